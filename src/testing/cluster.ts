@@ -1,0 +1,63 @@
+import { rmSync } from 'node:fs'
+import { mkdtemp } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { delimiter, join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { execa } from 'execa'
+import { type ControlPlane, startControlPlane } from './control-plane.ts'
+import { findTools } from './tools.ts'
+
+/** A real etcd and kube-apiserver. It has no controllers and no nodes, so no Pod ever runs. */
+export interface TestCluster {
+  /** The path of an administrator's kubeconfig. */
+  kubeconfig: string
+  /** A whole environment for child processes: the test binaries first on PATH, this cluster, a Helm home. */
+  env: Record<string, string>
+  /** Runs kubectl and returns its output. Rejects if it fails. */
+  kubectl(args: string[], input?: string): Promise<string>
+  /** Runs the shipstep CLI in the current folder and returns its results. Rejects unless it exits 0. */
+  shipstep(args: string[]): Promise<string>
+  stop(): Promise<void>
+}
+
+export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url))
+
+/** Starts a throwaway cluster. It ends with `stop`, or else with this process. */
+export async function startCluster(): Promise<TestCluster> {
+  return startTunedCluster([])
+}
+
+export async function startTunedCluster(apiServerFlags: string[]): Promise<TestCluster & ControlPlane> {
+  const tools = await findTools()
+  const folder = await mkdtemp(join(tmpdir(), 'shipstep-cluster-'))
+  const removeFolder = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
+  process.once('exit', removeFolder)
+  const controlPlane = await startControlPlane(tools, folder, apiServerFlags)
+
+  const inherited = Object.entries(process.env).flatMap(([name, value]) =>
+    value === undefined || /^(KUBE|HELM|SHIPSTEP_)/.test(name) ? [] : [[name, value] as const],
+  )
+  const env = {
+    ...Object.fromEntries(inherited),
+    PATH: `${tools}${delimiter}${process.env.PATH}`,
+    KUBECONFIG: controlPlane.kubeconfig,
+    KUBECACHEDIR: join(folder, 'kube-cache'),
+    KUBERC: 'off',
+    HELM_CACHE_HOME: join(folder, 'helm', 'cache'),
+    HELM_CONFIG_HOME: join(folder, 'helm', 'config'),
+    HELM_DATA_HOME: join(folder, 'helm', 'data'),
+    HELMFILE_CACHE_HOME: join(folder, 'helm', 'helmfile'),
+  }
+  const run = execa({ env, extendEnv: false })
+  return {
+    ...controlPlane,
+    env,
+    kubectl: async (args, input = '') => (await run('kubectl', args, { input })).stdout,
+    shipstep: async (args) => (await run(process.execPath, [CLI, ...args])).stdout,
+    async stop() {
+      await controlPlane.stop()
+      process.off('exit', removeFolder)
+      removeFolder()
+    },
+  }
+}

@@ -1,0 +1,1 @@
+export { startCluster, type TestCluster } from './cluster.ts'

@@ -1,0 +1,5 @@
+import { findTools } from '../../src/testing/tools.ts'
+
+export async function setup() {
+  await findTools()
+}

@@ -1,0 +1,175 @@
+import { ShipstepError } from '../errors.ts'
+import type { LiveMetadata, LiveObject } from '../fields/object.ts'
+import { sleep } from '../time.ts'
+import { hasStatus } from './api-error.ts'
+import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
+import type { PinnedContext } from './kubeconfig.ts'
+import { type Address, collectionPath, objectPath, type Resource } from './resource.ts'
+import { retryDelay } from './retry.ts'
+import type { Reply, Request, Transport } from './transport.ts'
+
+export interface Guard {
+  /** Once it is aborted no request starts. Those under way finish, so that their outcome is known. */
+  signal?: () => AbortSignal
+  /** Throws if this client may not write now. Dry runs are not writes. */
+  assertMayWrite: () => void
+}
+
+export const READ_ONLY: Guard = {
+  assertMayWrite() {
+    throw new ShipstepError(
+      'A dry run cannot write',
+      'Test `dryRun` in the step, or do not mark it previewable.',
+    )
+  },
+}
+
+const ACCEPT_METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1'
+const MERGE_PATCH = 'application/merge-patch+json'
+
+/** The API server's verbs, with retries. A client writes only while its guard allows it. */
+export class KubeClient {
+  readonly #transport: Transport
+  readonly #guard: Guard
+
+  constructor(transport: Transport, guard: Guard = READ_ONLY) {
+    this.#transport = transport
+    this.#guard = guard
+  }
+
+  get context(): PinnedContext {
+    return this.#transport.context
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.#guard.signal?.()
+  }
+
+  /** A client on the same connections, with these parts of the guard replaced. */
+  guardedBy(guard: Partial<Guard>): KubeClient {
+    return new KubeClient(this.#transport, { ...this.#guard, ...guard })
+  }
+
+  assertMayWrite(): void {
+    this.signal?.throwIfAborted()
+    this.#guard.assertMayWrite()
+  }
+
+  async send<T>(request: Request): Promise<Reply<T>> {
+    const isWrite =
+      request.method !== 'GET' && !request.query?.dryRun && !request.path.endsWith('accessreviews')
+    const started = performance.now()
+    for (let count = 1, unauthorized = 0; ; count++) {
+      this.signal?.throwIfAborted()
+      if (isWrite) this.assertMayWrite()
+      try {
+        return await this.#transport.send<T>(request)
+      } catch (error) {
+        if (hasStatus(error, 401)) unauthorized++
+        const elapsedMs = performance.now() - started
+        const serverHasReplied = this.#transport.hasReplied
+        const delay = retryDelay(error, { count, elapsedMs, unauthorized, serverHasReplied }, Math.random())
+        if (delay === undefined) throw error
+        await sleep(delay, this.signal)
+      }
+    }
+  }
+
+  async request<T = LiveObject>(request: Request): Promise<T> {
+    return (await this.send<T>(request)).body
+  }
+
+  async serverVersion(): Promise<string> {
+    const request: Request = { method: 'GET', path: '/version', timeoutMs: 7000 }
+    return (await this.request<{ gitVersion: string }>(request)).gitVersion
+  }
+
+  async discover(): Promise<Discovery> {
+    const list = (path: string): Promise<DiscoveryList> =>
+      this.request({ method: 'GET', path, accept: ACCEPT_DISCOVERY })
+    return new Discovery([await list('/api'), await list('/apis')])
+  }
+
+  get<T = LiveObject>(resource: Resource, address: Address): Promise<T | undefined> {
+    return unlessAbsent(this.request<T>({ method: 'GET', path: objectPath(resource, address) }))
+  }
+
+  async getMetadata(resource: Resource, address: Address): Promise<LiveMetadata | undefined> {
+    const request: Request = { method: 'GET', path: objectPath(resource, address), accept: ACCEPT_METADATA }
+    return (await unlessAbsent(this.request(request)))?.metadata
+  }
+
+  async create(
+    resource: Resource,
+    object: { metadata: Address; [field: string]: unknown },
+  ): Promise<LiveMetadata> {
+    const path = collectionPath(resource, object.metadata.namespace)
+    const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object }
+    return (await this.request({ method: 'POST', path, body, accept: ACCEPT_METADATA })).metadata
+  }
+
+  patch<T = LiveObject>(resource: Resource, address: Address, body: object): Promise<T> {
+    return this.request({
+      method: 'PATCH',
+      path: objectPath(resource, address),
+      body,
+      contentType: MERGE_PATCH,
+    })
+  }
+
+  /** A merge patch of metadata, refused with 409 if the object has changed since `seen` was read. */
+  async patchMetadata(resource: Resource, seen: LiveMetadata, changes: object): Promise<LiveMetadata> {
+    const path = objectPath(resource, seen)
+    const body = { metadata: { resourceVersion: seen.resourceVersion, ...changes } }
+    const request: Request = {
+      method: 'PATCH',
+      path,
+      body,
+      contentType: MERGE_PATCH,
+      accept: ACCEPT_METADATA,
+    }
+    return (await this.request(request)).metadata
+  }
+
+  apply<T = LiveObject>(
+    resource: Resource,
+    manifest: { metadata: Address },
+    { manager, force, dryRun }: { manager: string; force?: boolean; dryRun?: boolean },
+  ): Promise<T> {
+    return this.request({
+      method: 'PATCH',
+      path: objectPath(resource, manifest.metadata),
+      query: { fieldManager: manager, force: force ? 'true' : undefined, dryRun: dryRun ? 'All' : undefined },
+      body: manifest,
+      contentType: 'application/apply-patch+yaml',
+    })
+  }
+
+  /** What the object would become under a JSON patch. Nothing is stored. */
+  tryOut(resource: Resource, address: Address, operations: object[]): Promise<LiveObject> {
+    return this.request({
+      method: 'PATCH',
+      path: objectPath(resource, address),
+      query: { dryRun: 'All' },
+      body: operations,
+      contentType: 'application/json-patch+json',
+    })
+  }
+
+  /** Whether there was anything to delete. */
+  async delete(resource: Resource, address: Address): Promise<boolean> {
+    const request: Request = {
+      method: 'DELETE',
+      path: objectPath(resource, address),
+      body: { propagationPolicy: 'Background' },
+    }
+    return (await unlessAbsent(this.request(request))) !== undefined
+  }
+}
+
+export function unlessAbsent<T>(reply: Promise<T>): Promise<T | undefined> {
+  return reply.catch((error: unknown) => {
+    if (hasStatus(error, 404)) return undefined
+    throw error
+  })
+}

@@ -1,0 +1,98 @@
+import type { LiveMetadata } from '../fields/object.ts'
+import { hasStatus } from './api-error.ts'
+import type { KubeClient } from './client.ts'
+import { collectionPath, type Resource } from './resource.ts'
+import { ReplyTooLarge } from './transport.ts'
+
+export interface ListOptions {
+  namespace?: string
+  labelSelector?: string
+  fieldSelector?: string
+  metadataOnly?: boolean
+}
+
+interface Page<T> {
+  items: T[]
+  next: Cursor | undefined
+}
+
+interface Cursor {
+  token: string | undefined
+  limit: number
+}
+
+const ACCEPT_METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1'
+const FIRST_LIMIT = 50
+const MAX_LIMIT = 1000
+const PAGE_BYTES = 4 * 1024 ** 2
+const MAX_PAGE_BYTES = 4 * PAGE_BYTES
+
+/** Lists in pages of about PAGE_BYTES. The next page is on its way while the caller works on this one. */
+export async function* pages<T = { metadata: LiveMetadata }>(
+  kube: KubeClient,
+  resource: Resource,
+  options: ListOptions = {},
+): AsyncGenerator<T[]> {
+  const fetchAhead = (cursor: Cursor): Promise<Page<T>> => {
+    const page = fetchPage<T>(kube, resource, options, cursor)
+    // A failure is thrown where the page is awaited, below.
+    page.catch(() => {})
+    return page
+  }
+  let pending: Promise<Page<T>> | undefined = fetchAhead({ token: undefined, limit: FIRST_LIMIT })
+  while (pending) {
+    const { items, next }: Page<T> = await pending
+    pending = next && fetchAhead(next)
+    yield items
+  }
+}
+
+/** A whole list, for kinds whose number is small. */
+export async function listAll<T = { metadata: LiveMetadata }>(
+  kube: KubeClient,
+  resource: Resource,
+  options: ListOptions,
+): Promise<T[]> {
+  const all: T[] = []
+  for await (const items of pages<T>(kube, resource, options)) all.push(...items)
+  return all
+}
+
+async function fetchPage<T>(
+  kube: KubeClient,
+  resource: Resource,
+  options: ListOptions,
+  { token, limit }: Cursor,
+): Promise<Page<T>> {
+  const { namespace, labelSelector, fieldSelector, metadataOnly } = options
+  try {
+    const { body, bytes } = await kube.send<{ items: T[] | null; metadata: { continue?: string } }>({
+      method: 'GET',
+      path: collectionPath(resource, namespace),
+      query: { labelSelector, fieldSelector, limit: String(limit), continue: token },
+      accept: metadataOnly ? ACCEPT_METADATA_LIST : undefined,
+      maxBytes: limit > 1 ? MAX_PAGE_BYTES : undefined,
+    })
+    const next = body.metadata.continue
+      ? { token: body.metadata.continue, limit: nextLimit(limit, bytes) }
+      : undefined
+    return { items: body.items ?? [], next }
+  } catch (error) {
+    // Large objects came after small ones.
+    if (error instanceof ReplyTooLarge) {
+      return fetchPage(kube, resource, options, {
+        token,
+        limit: Math.ceil(Math.min(limit, 4 * FIRST_LIMIT) / 8),
+      })
+    }
+    // The snapshot was compacted away. The new token goes on from the same item, in today's data.
+    if (hasStatus(error, 410) && error.continueToken && error.continueToken !== token) {
+      return fetchPage(kube, resource, options, { token: error.continueToken, limit })
+    }
+    throw error
+  }
+}
+
+function nextLimit(limit: number, bytes: number): number {
+  return Math.min(Math.ceil((limit * PAGE_BYTES) / bytes), limit * 4, MAX_LIMIT)
+}

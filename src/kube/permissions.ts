@@ -1,0 +1,43 @@
+import pLimit from 'p-limit'
+import type { KubeClient } from './client.ts'
+import { qualifiedName, type Resource } from './resource.ts'
+
+export interface Need {
+  verbs: string[]
+  resource: Resource
+  /** Leave out for all namespaces. */
+  namespace?: string
+  name?: string
+}
+
+/** Asks the API server, and describes all that it would refuse: `list, patch configmaps in all namespaces`. */
+export async function missingPermissions(
+  kube: KubeClient,
+  needs: Need[],
+  concurrency: number,
+): Promise<string[]> {
+  const limit = pLimit(concurrency)
+  const isAllowed = async (verb: string, { resource, namespace, name }: Need): Promise<boolean> => {
+    const resourceAttributes = { verb, group: resource.group, resource: resource.plural, namespace, name }
+    const review = await kube.request<{ status: { allowed: boolean } }>({
+      method: 'POST',
+      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+      body: { spec: { resourceAttributes } },
+    })
+    return review.status.allowed
+  }
+  const distinct = new Map(needs.map((need) => [`${need.verbs} ${describe(need)}`, need]))
+  const missing = await Promise.all(
+    [...distinct.values()].map(async (need) => {
+      const allowed = await limit.map(need.verbs, (verb) => isAllowed(verb, need))
+      const refused = need.verbs.filter((_, index) => !allowed[index])
+      return refused.length > 0 ? [`${refused.join(', ')} ${describe(need)}`] : []
+    }),
+  )
+  return [...new Set(missing.flat())]
+}
+
+function describe({ resource, namespace, name }: Need): string {
+  const scope = namespace ? ` in namespace ${namespace}` : ' in all namespaces'
+  return `${qualifiedName(resource)}${name ? `/${name}` : ''}${resource.namespaced ? scope : ''}`
+}

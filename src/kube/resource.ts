@@ -1,0 +1,59 @@
+import { ShipstepError } from '../errors.ts'
+
+/** A kind in one API version, and where the server keeps it. */
+export interface Resource {
+  group: string
+  apiVersion: string
+  kind: string
+  plural: string
+  namespaced: boolean
+}
+
+export interface Address {
+  namespace?: string
+  name: string
+}
+
+function builtIn(group: string, kind: string, namespaced: boolean): Resource {
+  return {
+    group,
+    apiVersion: group ? `${group}/v1` : 'v1',
+    kind,
+    plural: `${kind.toLowerCase()}s`,
+    namespaced,
+  }
+}
+
+export const CONFIG_MAPS = builtIn('', 'ConfigMap', true)
+export const SECRETS = builtIn('', 'Secret', true)
+export const NAMESPACES = builtIn('', 'Namespace', false)
+export const LEASES = builtIn('coordination.k8s.io', 'Lease', true)
+export const CRDS = builtIn('apiextensions.k8s.io', 'CustomResourceDefinition', false)
+
+/** As kubectl prints it: `configmaps`, `deployments.apps`. */
+export function qualifiedName({ plural, group }: Pick<Resource, 'plural' | 'group'>): string {
+  return group ? `${plural}.${group}` : plural
+}
+
+export function collectionPath(
+  { group, apiVersion, plural, namespaced }: Resource,
+  namespace?: string,
+): string {
+  const scope = namespaced && namespace ? `/namespaces/${segment(namespace)}` : ''
+  return `/${group ? 'apis' : 'api'}/${apiVersion}${scope}/${plural}`
+}
+
+export function objectPath(resource: Resource, { namespace, name }: Address): string {
+  if (resource.namespaced && !namespace) {
+    throw new ShipstepError(`${resource.kind} ${name} needs a namespace`, 'Add `namespace` to the reference.')
+  }
+  return `${collectionPath(resource, namespace)}/${segment(name)}`
+}
+
+/** An empty name would address, and so delete, the whole collection. */
+function segment(name: string): string {
+  if (!name || /^\.\.?$|[/%]/.test(name)) {
+    throw new ShipstepError(`"${name}" cannot be the name of an object or a namespace`, 'Check its spelling.')
+  }
+  return encodeURIComponent(name)
+}

@@ -1,0 +1,58 @@
+import { ShipstepError } from '../errors.ts'
+import { isStored, withoutLastApplied } from '../fields/entries.ts'
+import { LAST_APPLIED, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../fields/object.ts'
+import type { Change } from '../fields/undo.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { sleep } from '../time.ts'
+import type { Candidate } from './selection.ts'
+
+const MAX_CONFLICTS = 20
+
+/** One patch, so that the object is never stripped without being handed over. */
+export async function sendRepair(
+  kube: KubeClient,
+  { resource, metadata }: Candidate,
+  change: Change,
+): Promise<void> {
+  const annotations = { [LAST_APPLIED]: null }
+  const stored = await kube.patchMetadata(resource, metadata, { annotations, managedFields: change.after })
+  if (lastAppliedOf(stored) === undefined && isStored(change.after, stored.managedFields)) return
+
+  await putBack(kube, { resource, metadata: stored }, lastAppliedOf(metadata), change.before)
+  throw new ShipstepError(
+    'The API server accepted the patch but stored something else, so the object was put back as it was',
+    'Look for an admission webhook that rewrites its metadata.',
+  )
+}
+
+/** Two patches, because whoever writes the annotation becomes its owner, whatever managedFields it sends along. */
+export async function putBack(
+  kube: KubeClient,
+  { resource, metadata }: Candidate,
+  lastApplied: string | undefined,
+  entries: ManagedFieldsEntry[],
+): Promise<void> {
+  const annotated: LiveMetadata =
+    lastApplied === lastAppliedOf(metadata)
+      ? metadata
+      : await kube.patchMetadata(resource, metadata, { annotations: { [LAST_APPLIED]: lastApplied } })
+  const managedFields = lastApplied === undefined ? withoutLastApplied(entries) : entries
+  const stored = await kube.patchMetadata(resource, annotated, { managedFields })
+  if (!isStored(managedFields, stored.managedFields)) {
+    throw new ShipstepError(
+      'The API server did not store the original managedFields',
+      'Inspect them with `kubectl get --show-managed-fields -o yaml` before the next apply.',
+    )
+  }
+}
+
+/** Waits a little after a 409, or gives up on an object that never holds still. */
+export async function yieldToWriter(kube: KubeClient, conflicts: number): Promise<void> {
+  if (conflicts >= MAX_CONFLICTS) {
+    throw new ShipstepError(
+      `It changed under ${conflicts} attempts in a row`,
+      'Pause whatever keeps writing to it, and run this again.',
+    )
+  }
+  await sleep(Math.random() * 20 * conflicts, kube.signal)
+}

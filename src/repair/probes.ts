@@ -1,0 +1,98 @@
+import { isDeepStrictEqual } from 'node:util'
+import { ANNOTATION_PATHS, normalize, withFields } from '../fields/entries.ts'
+import { locate, sets } from '../fields/field-path.ts'
+import { type FieldPath, FieldSet, isListItem } from '../fields/field-set.ts'
+import {
+  BEFORE_FIRST_APPLY,
+  fieldsOf,
+  isApplyBy,
+  isUpdateBy,
+  KUBECTL_CLIENT_SIDE,
+  ownsLastApplied,
+  SHIPSTEP,
+} from '../fields/managers.ts'
+import type { LiveObject, ManagedFieldsEntry } from '../fields/object.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { objectPath } from '../kube/resource.ts'
+import type { Candidate } from './selection.ts'
+
+// For the rare objects whose metadata does not tell enough, these ask the server. None of them writes.
+
+/**
+ * An object without managedFields gets them at its first apply, all in one entry, whoever set what.
+ * This gives that entry, with the part that last-applied accounts for split off as client-side.
+ */
+export async function trackOwnership(
+  kube: KubeClient,
+  { resource, metadata: { name, namespace } }: Candidate,
+  entries: ManagedFieldsEntry[],
+  lastApplied: unknown,
+): Promise<ManagedFieldsEntry[]> {
+  const empty = { apiVersion: resource.apiVersion, kind: resource.kind, metadata: { name, namespace } }
+  const tracked =
+    entries.length > 0
+      ? entries
+      : (await kube.apply(resource, empty, { manager: SHIPSTEP, dryRun: true })).metadata.managedFields
+  const split = (entry: ManagedFieldsEntry): ManagedFieldsEntry[] => {
+    if (!isUpdateBy(entry, BEFORE_FIRST_APPLY) || !ownsLastApplied(entry)) return [entry]
+    const applied = fieldsOf(entry).filter((path) => sets(lastApplied, path))
+    const rest = fieldsOf(entry).minus(applied).minus(ANNOTATION_PATHS)
+    return [withFields({ ...entry, manager: KUBECTL_CLIENT_SIDE }, applied), withFields(entry, rest)]
+  }
+  return normalize((tracked ?? []).flatMap(split))
+}
+
+/** Relabels sources to the API version of the entry that they will join, where all their fields exist in it. */
+export async function alignVersions(
+  kube: KubeClient,
+  candidate: Candidate,
+  {
+    entries,
+    sources,
+    target,
+  }: { entries: ManagedFieldsEntry[]; sources: ManagedFieldsEntry[]; target: string },
+): Promise<ManagedFieldsEntry[]> {
+  const apiVersion = (entries.find((entry) => isApplyBy(entry, target)) ?? sources[0])?.apiVersion
+  if (!apiVersion || sources.every((source) => source.apiVersion === apiVersion)) return entries
+  const object = await read(kube, candidate, apiVersion)
+  const fits = (entry: ManagedFieldsEntry): boolean =>
+    fieldsOf(entry).paths.every((path) => locate(object, path))
+  return normalize(
+    entries.map((entry) => (sources.includes(entry) && fits(entry) ? { ...entry, apiVersion } : entry)),
+  )
+}
+
+/** Without last-applied only the server can tell a default: it is what comes back when it is removed. */
+export async function findDefaults(
+  kube: KubeClient,
+  candidate: Candidate,
+  apiVersion: string,
+  fields: FieldSet,
+): Promise<FieldSet> {
+  const suspects = fields.paths.filter(
+    (path) => !isListItem(path) && !/^f:(metadata|data|binaryData)$/.test(path[0] ?? ''),
+  )
+  if (suspects.length === 0) return new FieldSet()
+  const object = await read(kube, candidate, apiVersion)
+  const comesBack = async (path: FieldPath): Promise<boolean> => {
+    const found = locate(object, path)
+    if (!found) return false
+    try {
+      const removal = [{ op: 'remove', path: found.pointer }]
+      const result = await kube.tryOut({ ...candidate.resource, apiVersion }, candidate.metadata, removal)
+      return isDeepStrictEqual(locate(result, path)?.value, found.value)
+    } catch (error) {
+      // The object cannot do without it, or a policy says so.
+      if (hasStatus(error, 400, 422)) return false
+      throw error
+    }
+  }
+  const defaults: FieldPath[] = []
+  for (const path of suspects) if (await comesBack(path)) defaults.push(path)
+  return new FieldSet(defaults)
+}
+
+function read(kube: KubeClient, { resource, metadata }: Candidate, apiVersion: string): Promise<LiveObject> {
+  return kube.request({ method: 'GET', path: objectPath({ ...resource, apiVersion }, metadata) })
+}

@@ -1,0 +1,65 @@
+import { ShipstepError } from '../errors.ts'
+import { isUpdateBy, KUBECTL_CLIENT_SIDE } from '../fields/managers.ts'
+import {
+  ANNOTATION_LIMIT,
+  LAST_APPLIED,
+  type LiveMetadata,
+  lastAppliedOf,
+  type ObjectId,
+} from '../fields/object.ts'
+import type { Resource } from '../kube/resource.ts'
+import { parseBytes } from '../units.ts'
+
+/** Which objects to look at, and which of them to pick. */
+export interface Selection {
+  /** What `kubectl get` takes, or `all`. The default is CRDs and ConfigMaps. */
+  kinds?: string[]
+  /** The default is all. With namespaces, a cluster-scoped kind is included only if `kinds` names it. */
+  namespaces?: string[]
+  /** A label selector. */
+  selector?: string
+  /** Picks objects whose last-applied annotation is longer: bytes or a quantity. The default is 128Ki. */
+  threshold?: string | number
+  /** Also picks objects that lost the annotation and are still owned by client-side apply. */
+  includeStripped?: boolean
+}
+
+export interface Candidate {
+  resource: Resource
+  metadata: LiveMetadata
+  /** Also hand over what the target itself wrote client-side, where it will not do that on its own. */
+  withOwnUpdates?: boolean
+}
+
+// Half the limit, because real CRDs have grown by half in one release.
+const DEFAULT_THRESHOLD = '128Ki'
+const LARGEST_VALUE = ANNOTATION_LIMIT - LAST_APPLIED.length
+
+export function parseThreshold(threshold: string | number = DEFAULT_THRESHOLD): number {
+  const bytes = parseBytes(threshold)
+  if (bytes < LARGEST_VALUE) return bytes
+  throw new ShipstepError(
+    `Nothing can exceed a threshold of ${threshold}: the API server stores at most ${LARGEST_VALUE} bytes of last-applied`,
+    `Choose a lower one, such as ${DEFAULT_THRESHOLD}.`,
+  )
+}
+
+export function picker({ threshold, includeStripped }: Selection): (metadata: LiveMetadata) => boolean {
+  const bytes = parseThreshold(threshold)
+  return (metadata) => {
+    const lastApplied = lastAppliedOf(metadata)
+    if (lastApplied !== undefined) return Buffer.byteLength(lastApplied) > bytes
+    return Boolean(
+      includeStripped && metadata.managedFields?.some((entry) => isUpdateBy(entry, KUBECTL_CLIENT_SIDE)),
+    )
+  }
+}
+
+export function identify({ resource, metadata }: Candidate): ObjectId {
+  return {
+    group: resource.group,
+    kind: resource.kind,
+    namespace: metadata.namespace ?? '',
+    name: metadata.name,
+  }
+}

@@ -1,0 +1,108 @@
+import pLimit from 'p-limit'
+import { explain, ShipstepError } from '../errors.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import { pages } from '../kube/pages.ts'
+import { NAMESPACES, qualifiedName, type Resource } from '../kube/resource.ts'
+import type { Log } from '../log.ts'
+import { type Candidate, picker, type Selection } from './selection.ts'
+
+/** How much of the selection was seen. */
+export interface Coverage {
+  complete: boolean
+  scanned: number
+  /** What could not be listed, and why. */
+  gaps: string[]
+}
+
+interface Sweep {
+  kube: KubeClient
+  discovery: Discovery
+  log: Log
+  listsAtOnce: number
+}
+
+/** Lists the selection and passes on the picked objects of each page. A failed list does not stop the others. */
+export async function sweep(
+  { kube, discovery, log, listsAtOnce }: Sweep,
+  selection: Selection,
+  visit: (picked: Candidate[]) => Promise<void>,
+): Promise<Coverage> {
+  const isPicked = picker(selection)
+  const { resources, gaps } = resolveKinds(discovery, selection)
+  const namespaces = [...new Set(selection.namespaces)]
+  for (const namespace of namespaces) {
+    if (await isMissing(kube, namespace))
+      gaps.push(`Namespace ${namespace} does not exist. Check its spelling.`)
+  }
+  const lists = resources.flatMap((resource) =>
+    (resource.namespaced && namespaces.length > 0 ? namespaces : [undefined]).map((namespace) => ({
+      resource,
+      namespace,
+    })),
+  )
+
+  let scanned = 0
+  await pLimit(listsAtOnce).map(lists, async ({ resource, namespace }) => {
+    try {
+      const options = { namespace, labelSelector: selection.selector, metadataOnly: true }
+      for await (const items of pages(kube, resource, options)) {
+        scanned += items.length
+        log.progress(`Scanning ${qualifiedName(resource)}: ${scanned} objects so far`)
+        await visit(
+          items.filter(({ metadata }) => isPicked(metadata)).map(({ metadata }) => ({ resource, metadata })),
+        )
+      }
+    } catch (error) {
+      if (!(error instanceof ShipstepError)) throw error
+      gaps.push(
+        `Cannot list ${qualifiedName(resource)}${namespace ? ` in ${namespace}` : ''}: ${explain(error)}`,
+      )
+    }
+  })
+  return { complete: gaps.length === 0, scanned, gaps }
+}
+
+function resolveKinds(
+  discovery: Discovery,
+  { kinds = [], namespaces = [] }: Selection,
+): { resources: Resource[]; gaps: string[] } {
+  const gaps: string[] = []
+  const inScope = (resources: Resource[]): Resource[] =>
+    resources.filter(({ namespaced }) => namespaced || namespaces.length === 0)
+  const resolve = (kind: string): Resource[] => {
+    if (kind === 'all') {
+      gaps.push(
+        ...discovery.unavailable.map(
+          (version) => `The API ${version} is down. See \`kubectl get apiservices\`.`,
+        ),
+      )
+      return inScope(discovery.patchable())
+    }
+    try {
+      return [discovery.named(kind)]
+    } catch (error) {
+      // With every API up it is a misspelling, and nothing should start.
+      if (discovery.unavailable.length === 0) throw error
+      gaps.push(explain(error))
+      return []
+    }
+  }
+  const named = kinds.flatMap((list) => list.split(',')).flatMap(resolve)
+  const resources = kinds.length > 0 ? named : inScope(['crd', 'configmap'].flatMap(resolve))
+  return {
+    resources: [...new Map(resources.map((resource) => [qualifiedName(resource), resource])).values()],
+    gaps,
+  }
+}
+
+/** A list in a misspelt namespace is simply empty, and would pass for a clean result. */
+async function isMissing(kube: KubeClient, name: string): Promise<boolean> {
+  try {
+    return (await kube.getMetadata(NAMESPACES, { name })) === undefined
+  } catch (error) {
+    if (hasStatus(error, 403)) return false
+    throw error
+  }
+}

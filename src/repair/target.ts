@@ -1,0 +1,63 @@
+import type { Manifests } from '../fields/at-risk.ts'
+import { ARGO_CD, clientSideEntries, HELM, KUBECTL, KUBECTL_CLIENT_SIDE } from '../fields/managers.ts'
+import type { LiveMetadata, ObjectId } from '../fields/object.ts'
+
+/** An Argo CD Application that lists an object, and how it applies that object. */
+export interface Owner {
+  namespace: string
+  name: string
+  mode: 'client-side' | 'server-side' | 'replace'
+}
+
+/** What is known, from outside an object, of who will apply it next. */
+export interface Claims {
+  applications: Owner[]
+  /** The helmfile renders it. */
+  release?: { name: string; serverSide: boolean }
+  manifests: Manifests
+  warnings: string[]
+}
+
+export type Evidence = (id: ObjectId, metadata: LiveMetadata) => Promise<Claims>
+
+export interface Destination {
+  /** The field manager that takes over. With none, the annotation goes and ownership stays. */
+  target: string | null
+  applications: Owner[]
+  release: string | null
+  warnings: string[]
+}
+
+/** The target is whoever applies the object next: any other would be one more manager to conflict with. */
+export function chooseDestination(
+  metadata: LiveMetadata,
+  claims: Claims,
+  manager: string | undefined,
+): Destination {
+  const release = claims.release?.name ?? metadata.annotations?.['meta.helm.sh/release-name'] ?? null
+  const sources = clientSideEntries(metadata)
+  const to = (target: string | null, ...warnings: string[]): Destination => ({
+    target,
+    applications: claims.applications,
+    release,
+    warnings: [...claims.warnings, ...warnings],
+  })
+
+  if (manager) return to(manager)
+  if (claims.applications.length > 0) return to(ARGO_CD)
+  if (claims.release?.serverSide) return to(HELM)
+  if (sources.length === 0) return to(null)
+  if (!release && sources.every((source) => source.manager === KUBECTL_CLIENT_SIDE)) {
+    return to(
+      KUBECTL,
+      'Goes to kubectl: its next apply needs --server-side. If a helmfile is to apply it, pass -f.',
+    )
+  }
+  const remedy = claims.release
+    ? 'Syncing with Helm 4 through shipstep hands it over.'
+    : 'Name its next applier with -f, --argocd-context or --manager.'
+  return to(
+    null,
+    `Ownership stays client-side: a server-side apply will conflict with it, and fields dropped from its manifest will not be pruned. ${remedy}`,
+  )
+}

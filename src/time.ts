@@ -1,0 +1,21 @@
+import { setTimeout } from 'node:timers/promises'
+
+/** Waits, or throws the signal's own reason as soon as it is aborted. */
+export async function sleep(milliseconds: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(milliseconds, undefined, { signal }).catch(() => signal?.throwIfAborted())
+}
+
+/** Calls `probe` until it gives something truthy. Gives undefined if the time runs out first. */
+export async function poll<T>(
+  probe: () => T | Promise<T>,
+  { timeoutMs, signal }: { timeoutMs: number; signal?: AbortSignal },
+): Promise<Exclude<NonNullable<T>, false> | undefined> {
+  const deadline = performance.now() + timeoutMs
+  for (let pause = 100; ; pause = Math.min(pause * 1.5, 2000)) {
+    const result = await probe()
+    if (result) return result as Exclude<NonNullable<T>, false>
+    const left = deadline - performance.now()
+    if (left <= 0) return undefined
+    await sleep(Math.min(pause, left), signal)
+  }
+}

@@ -1,0 +1,76 @@
+import { annotationBytes, isRecord, LAST_APPLIED, type Manifest } from './object.ts'
+
+export interface Share {
+  path: string
+  bytes: number
+}
+
+/** The annotations that a manifest declares, apart from the one that kubectl overwrites. */
+export function ownAnnotations({ metadata }: Manifest): Record<string, string> {
+  const { [LAST_APPLIED]: _overwritten, ...own } = metadata.annotations ?? {}
+  return own
+}
+
+/**
+ * What a first client-side apply holds against ANNOTATION_LIMIT: the manifest's own annotations, and a copy of
+ * the manifest that ends in a newline. The manifest must already have the namespace that it will land in.
+ */
+export function clientSideBytes(manifest: Manifest): number {
+  const annotations = ownAnnotations(manifest)
+  const copy = { ...manifest, metadata: { ...manifest.metadata, annotations } }
+  return annotationBytes({ ...annotations, [LAST_APPLIED]: '\n' }) + goJsonBytes(copy)
+}
+
+/** Go's JSON has the length of JavaScript's, but for five characters that it writes as six-byte escapes. */
+function goJsonBytes(value: unknown): number {
+  const json = JSON.stringify(value)
+  let bytes = Buffer.byteLength(json)
+  for (const [character] of json.matchAll(/[<>&\u2028\u2029]/g)) bytes += 6 - Buffer.byteLength(character)
+  return bytes
+}
+
+/** The largest fields, found by going down for as long as one field holds nearly everything. */
+export function largestFields(manifest: Manifest): Share[] {
+  let fields = childrenOf(
+    { ...manifest, metadata: { ...manifest.metadata, annotations: ownAnnotations(manifest) } },
+    '',
+  )
+  const total = fields.reduce((sum, { bytes }) => sum + bytes, 0)
+  // Below this depth a path is too long to read.
+  for (let depth = 1; depth < 8; depth++) {
+    const [largest] = fields
+    const below = largest && largest.bytes > 0.8 * total ? childrenOf(largest.value, largest.path) : []
+    if (below.length === 0) break
+    fields = below
+  }
+  return fields
+    .filter(({ bytes }, rank) => rank === 0 || (rank < 3 && bytes > 0.05 * total))
+    .map(({ path, bytes }) => ({ path, bytes }))
+}
+
+/** The bytes that the prose in a CRD's schemas takes. */
+export function descriptionBytes(value: unknown): number {
+  if (typeof value !== 'object' || value === null) return 0
+  return Object.entries(value).reduce((total, [key, child]) => {
+    const isProse = key === 'description' && typeof child === 'string'
+    return total + (isProse ? '"description":,'.length + goJsonBytes(child) : descriptionBytes(child))
+  }, 0)
+}
+
+/** A field's path in the notation of jq and yq. */
+export function pathTo(parent: string, step: string | number): string {
+  return typeof step === 'string' && /^[a-z_]\w*$/i.test(step)
+    ? `${parent}.${step}`
+    : `${parent || '.'}[${JSON.stringify(step)}]`
+}
+
+function childrenOf(parent: unknown, path: string): (Share & { value: unknown })[] {
+  const entries = Array.isArray(parent)
+    ? [...parent.entries()]
+    : isRecord(parent)
+      ? Object.entries(parent)
+      : []
+  return entries
+    .map(([step, value]) => ({ path: pathTo(path, step), bytes: goJsonBytes(value), value }))
+    .sort((a, b) => b.bytes - a.bytes)
+}

@@ -1,0 +1,50 @@
+import { isRecord } from '../fields/object.ts'
+import { BadInput, type FieldPath } from './bad-input.ts'
+import { MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
+import { UNRENDERED } from './yaml.ts'
+
+/** How many more characters and values a file may expand to. */
+export interface Allowance {
+  left: number
+}
+
+export interface JsonData {
+  data: unknown
+  /** Digits gained by rounding integers to doubles, as when 9999999999999999 becomes 10000000000000000. */
+  roundedDigits: number
+}
+
+/** Copies a parsed value into a tree that JSON can hold, with every alias written out. */
+export function toJsonData(root: unknown, at: FieldPath, allowance: Allowance): JsonData {
+  const path = [...at]
+  let roundedDigits = 0
+
+  function copyChild(step: string | number, value: unknown): unknown {
+    // js-yaml makes this key of the inner braces in {{ .Values.name }}.
+    if (step === '[object Object]') throw new BadInput(UNRENDERED, path)
+    if (path.push(step) > MAX_DEPTH) throw new BadInput(TOO_DEEP, path)
+    allowance.left -= 1 + lengthOf(step) + lengthOf(value)
+    if (allowance.left < 0) throw new BadInput(TOO_MANY_ALIASES, path)
+    const child = copy(value)
+    path.pop()
+    return child
+  }
+
+  function copy(value: unknown): unknown {
+    if (typeof value === 'string') return value.replace(/\p{Surrogate}/gu, '\uFFFD')
+    if (Array.isArray(value)) return value.map((item, index) => copyChild(index, item))
+    if (isRecord(value)) {
+      return Object.fromEntries(Object.keys(value).map((key) => [key, copyChild(key, value[key])]))
+    }
+    if (Number.isNaN(value)) throw new BadInput('JSON has no .inf or .nan. Put the value in quotes.', path)
+    if (typeof value !== 'bigint') return value
+    roundedDigits += String(Number(value)).length - String(value).length
+    return Number(value)
+  }
+
+  return { data: copy(root), roundedDigits }
+}
+
+function lengthOf(value: unknown): number {
+  return typeof value === 'string' ? value.length : 0
+}

@@ -1,0 +1,11 @@
+/** Bytes in one file or on standard input. */
+export const MAX_FILE_BYTES = 64 * 1024 ** 2
+
+/** Levels of nesting. The deepest CRDs have about 50. */
+export const MAX_DEPTH = 200
+
+/** Characters and values that aliases may add to one file. */
+export const MAX_ALIAS_GROWTH = 8_000_000
+
+export const TOO_DEEP = `It is nested more than ${MAX_DEPTH} levels deep, or an alias refers to itself. Flatten it.`
+export const TOO_MANY_ALIASES = `Its aliases expand to more than ${MAX_ALIAS_GROWTH.toLocaleString('en-US')} characters. Use fewer, or split the file.`

@@ -1,0 +1,68 @@
+import { isRecord, type Manifest } from '../fields/object.ts'
+import { BadInput, type FieldPath } from './bad-input.ts'
+
+const HOOK_ANNOTATIONS = ['argocd.argoproj.io/hook', 'helm.sh/hook']
+
+/** False for Helm values, Chart.yaml, a kustomization and the like. */
+export function looksLikeManifest(document: unknown): document is Record<string, unknown> {
+  if (!isRecord(document) || !('kind' in document || 'apiVersion' in document)) return false
+  if (String(document.apiVersion).startsWith('kustomize.config.k8s.io/')) return false
+  return 'metadata' in document || 'items' in document
+}
+
+/** The objects in a document. For kubectl, whatever has `items` is a list. */
+export function objectsIn(document: Record<string, unknown>): { object: unknown; at: FieldPath }[] {
+  if (!('items' in document)) return [{ object: document, at: [] }]
+  const items = document.items ?? []
+  if (!Array.isArray(items)) throw new BadInput('"items" is not a list. Make it one.', ['items'])
+  const implied = { apiVersion: document.apiVersion, kind: String(document.kind ?? '').replace(/List$/, '') }
+  return items.map((item: unknown, index) => ({
+    object: isRecord(item) && !item.kind && !item.apiVersion ? { ...item, ...implied } : item,
+    at: ['items', index],
+  }))
+}
+
+/** Refuses what kubectl cannot decode, and drops the nulls that kubectl reads as absent. */
+export function toManifest(object: unknown, at: FieldPath): Manifest {
+  if (!isRecord(object)) throw new BadInput('This item is not an object. Remove it.', at)
+  if (at.length > 0 && Array.isArray(object.items)) {
+    throw new BadInput('kubectl takes no list inside a list. Move its items up.', at)
+  }
+  const text = (value: unknown, ...path: string[]): string => {
+    if (typeof value === 'string' && value !== '') return value
+    const fault = (value ?? '') === '' ? 'is missing. Add it' : 'is not a string. Put it in quotes'
+    throw new BadInput(`${path.join('.')} ${fault}.`, [...at, ...path])
+  }
+  const { name, namespace, annotations, ...rest } = isRecord(object.metadata) ? object.metadata : {}
+  stringMap(rest.labels, 'labels', at)
+  const own = stringMap(annotations, 'annotations', at)
+  return {
+    ...object,
+    apiVersion: text(object.apiVersion, 'apiVersion'),
+    kind: text(object.kind, 'kind'),
+    metadata: {
+      name: text(name ?? hookName(rest.generateName, own), 'metadata', 'name'),
+      ...((namespace ?? '') !== '' && { namespace: text(namespace, 'metadata', 'namespace') }),
+      ...(own && { annotations: own }),
+      ...rest,
+    },
+  }
+}
+
+/** A hook is created, not applied, so it may leave its name to the server. This stands in for that name. */
+function hookName(generateName: unknown, annotations: Record<string, string> = {}): string | undefined {
+  const isHook = HOOK_ANNOTATIONS.some((key) => key in annotations)
+  return isHook && typeof generateName === 'string' ? `${generateName}xxxxx` : undefined
+}
+
+function stringMap(map: unknown, field: string, at: FieldPath): Record<string, string> | undefined {
+  if (map === undefined || map === null) return undefined
+  const path = [...at, 'metadata', field]
+  if (!isRecord(map)) throw new BadInput(`metadata.${field} is not a map. Write "key: value" lines.`, path)
+  return Object.fromEntries(
+    Object.entries(map).map(([key, value]) => {
+      if (typeof value === 'string' || value === null) return [key, value ?? '']
+      throw new BadInput(`A value in metadata.${field} is not a string. Put it in quotes.`, [...path, key])
+    }),
+  )
+}

@@ -1,0 +1,97 @@
+import { type EventType, type LoadOptions, loadAll, type State, YAMLException } from 'js-yaml'
+import { BadInput, type FieldPath } from './bad-input.ts'
+import { MAX_ALIAS_GROWTH, MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
+import { FLOAT_TAG, KUBECTL_SCHEMA, MERGE_TAG } from './schema.ts'
+
+/** A value and where it was written. In a map's children, each key is followed by its value. */
+export interface YamlNode {
+  value: unknown
+  /** Counted from 0. */
+  line: number
+  role: 'key' | 'merge' | 'value'
+  children: YamlNode[]
+}
+
+export const UNRENDERED = 'It looks like a template. Render it first, and check the result.'
+
+const COLON = /[ \t]*:/y
+
+/** Parses one document. Aliases stay shared, and integers beyond 2^53 are bigints. */
+export function parseYaml(text: string): YamlNode | undefined {
+  const stream = emptyNode(0)
+  const open = [stream]
+  const options: LoadOptions & { maxDepth: number; maxTotalMergeKeys: number } = {
+    schema: KUBECTL_SCHEMA,
+    json: true, // A repeated key is no error: the last one wins.
+    maxDepth: 2 * MAX_DEPTH,
+    maxTotalMergeKeys: MAX_ALIAS_GROWTH / 8,
+    listener(event: EventType, state: State) {
+      if (event === 'open') open.push(emptyNode(state.line))
+      else close(open.pop() ?? stream, open.at(-1) ?? stream, state)
+    },
+  }
+  try {
+    loadAll(text, null, options)
+  } catch (error) {
+    throw error instanceof YAMLException ? new BadInput(reasonOf(error, text), error.mark.line) : error
+  }
+  const [root, second] = stream.children.filter(({ value }) => value !== null)
+  if (!second) return root
+  throw new BadInput(
+    'kubectl would not see the document that starts here. Put "---" before it, alone on a line that ends in LF or CRLF.',
+    lineAt(second, []),
+  )
+}
+
+/** The line of a field, or of the nearest field above it that was written out. */
+export function lineAt(node: YamlNode, path: FieldPath): number {
+  const [step, ...rest] = path
+  if (step === undefined) return node.children[0]?.line ?? node.line
+  if (typeof step === 'number') return node.children[step] ? lineAt(node.children[step], rest) : node.line
+  const index = node.children.findLastIndex(({ role, value }) => role === 'key' && String(value) === step)
+  const [key, value] = [node.children[index], node.children[index + 1]]
+  if (!key || !value) return node.line
+  return rest.length === 0 ? key.line : lineAt(value, rest)
+}
+
+function emptyNode(line: number): YamlNode {
+  return { value: null, line, role: 'value', children: [] }
+}
+
+function close(node: YamlNode, parent: YamlNode, state: State & { tag?: string | null }): void {
+  node.value = state.result
+  const [first] = node.children
+  // js-yaml reports a node twice when it first tries it as the key of a map.
+  if (node.children.length === 1 && first && first.value === node.value) node.children = first.children
+  else if (node.children.some(({ role }) => role === 'merge')) mergeInWrittenOrder(node)
+
+  COLON.lastIndex = state.position
+  const followsKey = (parent.children.at(-1)?.role ?? 'value') !== 'value'
+  if (!followsKey && state.kind === 'scalar' && COLON.test(state.input)) {
+    node.role = state.tag === MERGE_TAG ? 'merge' : 'key'
+    // kubectl refuses a null key, and respells a long float key in single precision.
+    if (node.value === null || (state.tag === FLOAT_TAG && !/^[\d.]{1,6}$/.test(String(node.value)))) {
+      throw new BadInput('This key is read as null or as a number. Put it in quotes.', node.line)
+    }
+  }
+  parent.children.push(node)
+}
+
+/** For kubectl, unlike the YAML specification, `<<` overwrites the keys that were written before it. */
+function mergeInWrittenOrder({ value: map, children }: YamlNode): void {
+  for (const [index, { role, value: key }] of children.entries()) {
+    if (role === 'value') continue
+    const value = children[index + 1]?.value
+    const sources = role === 'merge' ? [value].flat().reverse() : [{ [String(key)]: value }]
+    for (const source of sources) Object.defineProperties(map, Object.getOwnPropertyDescriptors(source))
+  }
+}
+
+function reasonOf({ reason }: YAMLException, text: string): string {
+  if (reason.includes('maxDepth')) return TOO_DEEP
+  if (reason.includes('maxTotalMergeKeys')) return TOO_MANY_ALIASES
+  if (reason.includes('null byte')) return 'It is not text. Save it as UTF-8.'
+  // What follows these marks is the document's own text.
+  const [cause] = reason.split(/ "| !<|: /)
+  return `It is not valid YAML or JSON: ${cause}. ${/^[ \t]*\{\{/m.test(text) ? UNRENDERED : 'Mend this line or the one before it.'}`
+}

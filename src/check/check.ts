@@ -1,0 +1,119 @@
+import { largestFields } from '../fields/annotation-size.ts'
+import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../fields/object.ts'
+import type { ManifestSet } from '../manifests/parse.ts'
+import { soleApplication } from './application.ts'
+import { APPLICATION_RULES, MANIFEST_RULES, PROJECT_RULES, requireKnownRules } from './catalogue.ts'
+import type { CheckedObject, CheckResult, Finding } from './result.ts'
+import type { Rule, Severity } from './rule.ts'
+import { type Applier, type Subject, subjectsOf } from './subject.ts'
+
+export type { CheckResult }
+
+const SKIP_ANNOTATION = 'shipstep/skip-rules'
+const NO_OBJECTS =
+  'No Kubernetes object was found. Check the paths, and that whatever renders them succeeded.'
+
+/** A finding about the project or the live cluster, which manifests alone cannot show. */
+export interface ProjectFinding {
+  rule: string
+  message: string
+  fix: string
+  object?: ObjectId
+  file?: string
+}
+
+export interface CheckOptions {
+  applier: Applier
+  namespace?: string
+  /** The Application that syncs the input. With it, the applier is Argo CD. */
+  applications?: ManifestSet
+  skip: string[]
+  projectFindings?: ProjectFinding[]
+}
+
+interface Candidate {
+  finding: Finding
+  subject: Subject | undefined
+}
+
+export function checkManifests(input: ManifestSet, options: CheckOptions): CheckResult {
+  const { applications, namespace, skip, projectFindings = [] } = options
+  requireKnownRules(skip)
+  const application = applications && soleApplication(applications)
+  const applier = application ? 'argocd' : options.applier
+  const subjects = subjectsOf(input.manifests, { applier, namespace, application })
+  const byKey = new Map(subjects.map((subject) => [keyOf(subject.id), subject]))
+  const owners = subjectsOf(applications?.manifests ?? [], { applier, namespace, application })
+
+  const candidates = [
+    ...projectFindings.map((finding) => locate(finding, byKey)),
+    ...owners.filter(({ id }) => !byKey.has(keyOf(id))).flatMap((owner) => run(APPLICATION_RULES, owner)),
+    ...subjects.flatMap((subject) => run(MANIFEST_RULES, subject)),
+  ]
+  const findings = candidates
+    .filter(({ finding, subject }) => ![...skip, ...rulesSkippedBy(subject)].includes(finding.rule))
+    .map(({ finding }) => finding)
+
+  const problems = input.problems.map(({ file, line = null, message }) => ({ file, line, message }))
+  const isEmptinessExplained = problems.length > 0 || findings.some(({ rule }) => rule === 'helmfile-renders')
+  return {
+    applier,
+    objects: subjects.map(summarize),
+    findings,
+    problems:
+      subjects.length > 0 || isEmptinessExplained
+        ? problems
+        : [{ file: null, line: null, message: NO_OBJECTS }],
+    skippedFiles: input.skipped,
+    skippedFindings: candidates.length - findings.length,
+  }
+}
+
+/** 1 wins over 2, because the findings of an incomplete check are not all there are. */
+export function exitCodeOf({ problems, findings }: CheckResult, failOn: Severity): 0 | 1 | 2 {
+  if (problems.length > 0) return 1
+  return findings.some(({ severity }) => severity === 'error' || failOn === 'warning') ? 2 : 0
+}
+
+function run(rules: Rule[], subject: Subject): Candidate[] {
+  const { file, line, lineOf } = subject.source
+  return rules.flatMap((rule) =>
+    rule.check(subject).map(({ at = [], ...fault }) => ({
+      finding: { rule: rule.id, ...fault, file, line: lineOf?.(at) ?? line, ...namesOf(subject.id) },
+      subject,
+    })),
+  )
+}
+
+function locate(
+  { rule, message, fix, object, file }: ProjectFinding,
+  byKey: Map<string, Subject>,
+): Candidate {
+  const subject = object && (byKey.get(keyOf(object)) ?? takenForNamespaced(object, byKey))
+  const place = { file: subject?.source.file ?? file ?? null, line: subject?.source.line ?? null }
+  const names = object ? namesOf(object) : { kind: null, namespace: null, name: null }
+  return {
+    finding: { rule, severity: PROJECT_RULES[rule] ?? 'error', message, fix, ...place, ...names },
+    subject,
+  }
+}
+
+/** The cluster may know that a kind is cluster-scoped where the offline check had to guess. */
+function takenForNamespaced(object: ObjectId, byKey: Map<string, Subject>): Subject | undefined {
+  return [...byKey.values()].find(({ id }) => keyOf({ ...id, namespace: '' }) === keyOf(object))
+}
+
+function rulesSkippedBy(subject: Subject | undefined): string[] {
+  const list = subject?.manifest.metadata.annotations?.[SKIP_ANNOTATION] ?? ''
+  return list.split(',').map((id) => id.trim())
+}
+
+function summarize({ source, id, mode, annotationBytes, manifest }: Subject): CheckedObject {
+  const headroom = ANNOTATION_LIMIT - annotationBytes
+  const size = { annotationBytes, fits: headroom >= 0, headroom, largestFields: largestFields(manifest) }
+  return { file: source.file, line: source.line, ...namesOf(id), mode, ...size }
+}
+
+function namesOf({ kind, namespace, name }: ObjectId): Omit<ObjectId, 'group'> {
+  return { kind, namespace, name }
+}

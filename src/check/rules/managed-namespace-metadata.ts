@@ -1,0 +1,26 @@
+import { isRecord } from '../../fields/object.ts'
+import { applicationIn } from '../application.ts'
+import { command } from '../fixes.ts'
+import type { Rule } from '../rule.ts'
+import { valueAt } from '../value-at.ts'
+
+export const managedNamespaceMetadata: Rule = {
+  id: 'managed-namespace-metadata',
+  check({ manifest }) {
+    const application = applicationIn(manifest)
+    // Without this option Argo CD does not touch the Namespace.
+    if (!application?.syncOptions.includes('CreateNamespace=true')) return []
+    const at = [...application.syncPolicyPath, 'managedNamespaceMetadata']
+    if (!isRecord(valueAt(manifest, at))) return []
+    const namespace = application.destinationNamespace ?? 'NAMESPACE'
+    const view = command('kubectl', 'apply', 'view-last-applied', `namespace/${namespace}`)
+    return [
+      {
+        severity: 'warning',
+        message: `managedNamespaceMetadata applies Namespace ${namespace} server-side. That deletes the labels and annotations that a client-side apply set and that it does not list, such as Pod Security labels.`,
+        fix: `Copy into it the labels and annotations that this prints, then skip the rule for this object:\n${view}`,
+        at,
+      },
+    ]
+  },
+}

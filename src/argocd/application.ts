@@ -1,0 +1,82 @@
+import type { LiveMetadata } from '../fields/object.ts'
+import type { Resource } from '../kube/resource.ts'
+
+const argoResource = (kind: string): Resource => ({
+  group: 'argoproj.io',
+  apiVersion: 'argoproj.io/v1alpha1',
+  kind,
+  plural: `${kind.toLowerCase()}s`,
+  namespaced: true,
+})
+
+export const APPLICATIONS = argoResource('Application')
+export const APPLICATION_SETS = argoResource('ApplicationSet')
+
+export interface Source {
+  repoURL?: string
+  path?: string
+  chart?: string
+  targetRevision?: string
+}
+
+export interface IgnoreRule {
+  kind?: string
+  name?: string
+  jsonPointers?: string[]
+  jqPathExpressions?: string[]
+  managedFieldsManagers?: string[]
+}
+
+/** The parts of Argo CD's Application that shipstep reads. */
+export interface Application {
+  metadata: LiveMetadata
+  spec: {
+    source?: Source
+    sources?: Source[]
+    sourceHydrator?: unknown
+    destination: { server?: string; name?: string; namespace?: string }
+    ignoreDifferences?: IgnoreRule[]
+    syncPolicy?: {
+      automated?: Record<string, unknown>
+      syncOptions?: string[]
+      managedNamespaceMetadata?: unknown
+    }
+  }
+  operation?: Operation
+  status?: {
+    resources?: {
+      group?: string
+      kind: string
+      namespace?: string
+      name: string
+      hook?: boolean
+      requiresPruning?: boolean
+    }[]
+    sync?: { status?: string; comparedTo?: { source?: Source; sources?: Source[] } }
+    health?: { status?: string; message?: string }
+    conditions?: { type: string; message: string }[]
+    operationState?: { phase: string; message?: string; operation?: Operation }
+  }
+}
+
+export interface Operation {
+  initiatedBy?: { username?: string }
+  info?: { name: string; value: string }[]
+  sync?: { syncOptions?: string[]; prune?: boolean }
+}
+
+/** The names by which Argo CD knows the cluster that it runs in. */
+export const LOCAL_CLUSTER = ['https://kubernetes.default.svc', 'in-cluster']
+
+export function applicationName({ metadata }: Application): string {
+  return `${metadata.namespace}/${metadata.name}`
+}
+
+export function syncOptionsOf({ spec }: Application): string[] {
+  return spec.syncPolicy?.syncOptions ?? []
+}
+
+export function deploysTo({ spec: { destination } }: Application, names: string[]): boolean {
+  const canonical = (name = ''): string => name.replace(/(:443)?\/*$/, '')
+  return names.map(canonical).includes(canonical(destination.server || destination.name))
+}

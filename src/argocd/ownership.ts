@@ -1,0 +1,114 @@
+import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
+import { ARGO_CD, clientSideEntries, fieldsOf } from '../fields/managers.ts'
+import { keyOf, type LiveMetadata, type Manifest, type ObjectId } from '../fields/object.ts'
+import { type Application, applicationName, syncOptionsOf } from './application.ts'
+import { type ApplyMode, applyMode, SYNC_OPTIONS_ANNOTATION, TRACKING_ANNOTATION } from './apply-mode.ts'
+
+export interface Ownership {
+  applications: { namespace: string; name: string; mode: ApplyMode }[]
+  warnings: string[]
+}
+
+interface Listing {
+  application: Application
+  /** It is no longer in Git. */
+  requiresPruning?: boolean
+  /** A Namespace that the Application does not list, but labels through managedNamespaceMetadata. */
+  isManagedNamespace?: boolean
+}
+
+/** CRDs carry no tracking metadata, so `status.resources` is the only link that holds for every kind. */
+export function indexOwners(
+  applications: Application[],
+): (id: ObjectId, metadata: LiveMetadata, next?: Manifest) => Ownership {
+  const index = new Map<string, Listing[]>()
+  const add = (id: ObjectId, listing: Listing): void => {
+    const listings = index.get(keyOf(id)) ?? []
+    if (!listings.some(({ application }) => application === listing.application))
+      index.set(keyOf(id), [...listings, listing])
+  }
+  for (const application of applications) {
+    for (const { group = '', kind, namespace = '', name, hook, requiresPruning } of application.status
+      ?.resources ?? []) {
+      if (!hook) add({ group, kind, namespace, name }, { application, requiresPruning })
+    }
+    const { destination, syncPolicy } = application.spec
+    if (syncPolicy?.managedNamespaceMetadata && destination.namespace) {
+      add(
+        { group: '', kind: 'Namespace', namespace: '', name: destination.namespace },
+        { application, isManagedNamespace: true },
+      )
+    }
+  }
+  return (id, metadata, next) => describe(index.get(keyOf(id)) ?? [], id, metadata, next)
+}
+
+function describe(
+  all: Listing[],
+  id: ObjectId,
+  metadata: LiveMetadata,
+  next: Manifest | undefined,
+): Ownership {
+  const tracker = trackingApplication(id, metadata)
+  const confirmed = all.filter(({ application: { metadata: app } }) =>
+    [app.name, `${app.namespace}_${app.name}`].includes(tracker ?? ''),
+  )
+  const listings = confirmed.length > 0 ? confirmed : all
+  const ownership: Ownership = { applications: [], warnings: [] }
+  if (tracker && listings.length === 0) {
+    ownership.warnings.push(
+      `Tracked by Application ${tracker}, which was not found. If Argo CD runs elsewhere, pass --argocd-context and --argocd-destination.`,
+    )
+  }
+  const managers = clientSideEntries(metadata).map(({ manager }) => manager)
+  for (const { application, requiresPruning, isManagedNamespace } of listings) {
+    const desired = next ? next.metadata.annotations : annotationsFromGit(metadata)
+    const mode = isManagedNamespace
+      ? 'server-side'
+      : applyMode(syncOptionsOf(application), desired, metadata.annotations)
+    const { namespace = '', name } = application.metadata
+    ownership.applications.push({ namespace, name, mode })
+
+    const warn = (text: string): number =>
+      ownership.warnings.push(`Application ${applicationName(application)} ${text}`)
+    if (mode === 'client-side') {
+      warn(
+        syncOptionsOf(application).includes('ServerSideApply=true')
+          ? 'applies it client-side, so its next sync writes last-applied again. Remove ServerSideApply=false from the manifest.'
+          : 'applies client-side, so its next sync writes last-applied again. Add to its spec.syncPolicy.syncOptions: - ServerSideApply=true',
+      )
+    }
+    if (requiresPruning) warn('no longer has it in Git, and deletes it when it prunes.')
+    const ignored =
+      application.spec.ignoreDifferences?.flatMap((rule) => rule.managedFieldsManagers ?? []) ?? []
+    for (const manager of managers.filter((candidate) => ignored.includes(candidate))) {
+      warn(
+        `ignores the fields of ${manager}, which the repair takes from it. Add shipstep-kept to its managedFieldsManagers.`,
+      )
+    }
+  }
+  return ownership
+}
+
+/** Controllers copy annotations to their children, so the id counts only on the object that it describes. */
+function trackingApplication(
+  { group, kind, namespace, name }: ObjectId,
+  { annotations }: LiveMetadata,
+): string | undefined {
+  const [, application, groupKind, where, what] =
+    /^([^:]+):([^:]+):([^/]*)\/(.+)$/.exec(annotations?.[TRACKING_ANNOTATION] ?? '') ?? []
+  return groupKind === `${group}/${kind}` && what === name && (!namespace || where === namespace)
+    ? application
+    : undefined
+}
+
+/** Argo CD heeds the annotation only in the manifest, and it came from there only if Argo CD wrote it. */
+function annotationsFromGit({
+  annotations,
+  managedFields = [],
+}: LiveMetadata): Record<string, string> | undefined {
+  const path = [...ANNOTATIONS_PATH, `f:${SYNC_OPTIONS_ANNOTATION}`]
+  return managedFields.some((entry) => entry.manager === ARGO_CD && fieldsOf(entry).has(path))
+    ? annotations
+    : undefined
+}

@@ -1,0 +1,62 @@
+import type { Application, Operation, Source } from './application.ts'
+import { syncOptionsOf } from './application.ts'
+
+const INFO_NAME = 'shipstep'
+
+export function isOperating({ operation, status }: Application): boolean {
+  return Boolean(operation) || /^(Running|Terminating)$/.test(status?.operationState?.phase ?? '')
+}
+
+/** Argo CD's API server copies the spec's options into an operation. Through Kubernetes, nobody else does. */
+export function syncOperation(application: Application, id: string, prune: boolean): Operation {
+  return {
+    initiatedBy: { username: 'shipstep' },
+    info: [{ name: INFO_NAME, value: id }],
+    sync: { syncOptions: syncOptionsOf(application), prune },
+  }
+}
+
+export function isOurs(operation: Operation | undefined, id: string): boolean {
+  return operation?.info?.some(({ name, value }) => name === INFO_NAME && value === id) ?? false
+}
+
+/** How the operation with this id stands. Only a state that carries the id is believed. */
+export function operationOutcome(
+  { operation, status }: Application,
+  id: string,
+): 'running' | 'succeeded' | 'failed' | 'superseded' {
+  const state = status?.operationState
+  if (!isOurs(state?.operation, id)) return isOurs(operation, id) ? 'running' : 'superseded'
+  if (state?.phase === 'Succeeded') return 'succeeded'
+  return state?.phase === 'Failed' || state?.phase === 'Error' ? 'failed' : 'running'
+}
+
+export function isSyncedAndHealthy(application: Application): boolean {
+  const { sync, health } = application.status ?? {}
+  return (
+    !isOperating(application) &&
+    isAboutSpec(application) &&
+    sync?.status === 'Synced' &&
+    health?.status === 'Healthy'
+  )
+}
+
+/** Whether the status comes from comparing the sources that the spec names now. */
+function isAboutSpec({ spec, status }: Application): boolean {
+  if (spec.sourceHydrator) return true
+  const identify = ({ source, sources }: { source?: Source; sources?: Source[] } = {}): string =>
+    (sources?.length ? sources : [source])
+      .map((entry) => [entry?.repoURL, entry?.path, entry?.chart, entry?.targetRevision].join(' '))
+      .join('\n')
+  return identify(spec) === identify(status?.sync?.comparedTo)
+}
+
+/** Argo CD's own account of where an Application stands. */
+export function describeStatus({ status }: Application): string[] {
+  const { sync, health, operationState, conditions = [] } = status ?? {}
+  return [
+    `${sync?.status ?? 'Unknown'}, ${health?.status ?? 'Unknown'}${health?.message ? `: ${health.message}` : ''}`,
+    ...(operationState ? [`last sync ${operationState.phase}: ${operationState.message}`] : []),
+    ...conditions.map(({ type, message }) => `${type}: ${message}`),
+  ]
+}

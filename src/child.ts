@@ -1,0 +1,72 @@
+import { createInterface } from 'node:readline'
+import { codeOf, ShipstepError } from './errors.ts'
+import { poll } from './time.ts'
+
+export interface ChildOptions {
+  env: NodeJS.ProcessEnv
+  signal: AbortSignal | undefined
+  input?: string
+  onLine?: (line: string) => void
+  /** Who gets the one SIGINT. helmfile passes it on by itself, and a second would cut Helm's clean-up short. */
+  interrupt: 'leader' | 'group'
+  /** How long the group may take to end after that, before it is killed. */
+  graceMs: number
+}
+
+export interface ChildResult {
+  /** Undefined if a signal ended it. */
+  exitCode: number | undefined
+  stdout: string
+  stderr: string
+}
+
+/**
+ * Runs a program in a process group of its own, out of reach of the terminal's Ctrl-C. When `signal` is
+ * aborted, this keeps reading until the whole group has ended, and only then throws the signal's reason.
+ */
+export async function runChild(program: string, args: string[], options: ChildOptions): Promise<ChildResult> {
+  const { env, signal, input = '', onLine, interrupt, graceMs } = options
+  const { execa } = await import('execa')
+  signal?.throwIfAborted()
+  const child = execa(program, args, { env, extendEnv: false, input, detached: true, reject: false })
+  if (onLine) for (const stream of [child.stdout, child.stderr]) createInterface(stream).on('line', onLine)
+
+  let stopped: Promise<void> | undefined
+  const stop = (): void => {
+    if (child.pid) stopped = stopGroup(child.pid, interrupt, graceMs)
+  }
+  signal?.addEventListener('abort', stop, { once: true })
+  const { exitCode, stdout, stderr, code } = await child
+  signal?.removeEventListener('abort', stop)
+  await stopped
+  signal?.throwIfAborted()
+
+  if (code === 'ENOENT')
+    throw new ShipstepError(`${program} is not installed`, 'Install it, or put it on PATH.')
+  if (code)
+    throw new ShipstepError(`${program} could not be started (${code})`, 'Check that it is executable.')
+  return { exitCode, stdout, stderr }
+}
+
+export function describeExit({ exitCode }: ChildResult): string {
+  return exitCode === undefined ? 'was killed by a signal' : `failed with exit code ${exitCode}`
+}
+
+async function stopGroup(
+  leader: number,
+  interrupt: ChildOptions['interrupt'],
+  graceMs: number,
+): Promise<void> {
+  send(interrupt === 'leader' ? leader : -leader, 'SIGINT')
+  const hasEnded = await poll(() => !send(-leader, 0), { timeoutMs: graceMs })
+  if (!hasEnded) send(-leader, 'SIGKILL')
+}
+
+/** Whether there was a process to receive it. */
+function send(pid: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(pid, signal)
+  } catch (error) {
+    return codeOf(error) !== 'ESRCH'
+  }
+}

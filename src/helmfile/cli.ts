@@ -1,0 +1,88 @@
+import { type ChildResult, describeExit, runChild } from '../child.ts'
+import { ShipstepError } from '../errors.ts'
+import type { PinnedContext } from '../kube/kubeconfig.ts'
+import { withPinnedEnv } from '../kube/pin.ts'
+
+/** How helmfile is called: which files, for which cluster. */
+export interface Invocation {
+  file: string
+  environment: string
+  selectors: string[]
+  helmBinary: string | undefined
+  /** Undefined where helmfile must reach no cluster at all. */
+  context: PinnedContext | undefined
+  env: NodeJS.ProcessEnv
+}
+
+// An atomic release rolls back when it is interrupted, which may take Helm's whole default timeout.
+const GRACE_MS = 6 * 60_000
+const ERROR_LINES = 25
+
+export function globalArgs({ file, environment, selectors, helmBinary }: Invocation): string[] {
+  return [
+    `--file=${file}`,
+    `--environment=${environment}`,
+    ...(helmBinary ? [`--helm-binary=${helmBinary}`] : []),
+    ...selectors.map((selector) => `--selector=${selector}`),
+    // Otherwise the files of helmfile.d run side by side, and go on after one has failed.
+    '--sequential-helmfiles',
+  ]
+}
+
+/** Runs a helmfile command on the pinned cluster, and gives its output. */
+export async function helmfile(
+  invocation: Invocation,
+  args: string[],
+  { signal, onLine }: { signal: AbortSignal | undefined; onLine?: (line: string) => void },
+): Promise<string> {
+  const result = await withPinnedEnv(invocation.context, invocation.env, (env) =>
+    runChild('helmfile', [...globalArgs(invocation), '--no-color', ...args], {
+      env,
+      signal,
+      onLine,
+      interrupt: 'leader',
+      graceMs: GRACE_MS,
+    }),
+  )
+  if (result.exitCode === 0) return result.stdout
+  throw explainFailure(invocation, args[0] ?? '', result, onLine !== undefined)
+}
+
+/** helmfile exits 3 for an unknown environment, for a selector without a match, and for an unknown flag. */
+export function explainFailure(
+  { file, environment, selectors }: Pick<Invocation, 'file' | 'environment' | 'selectors'>,
+  command: string,
+  result: ChildResult,
+  wasShown: boolean,
+): ShipstepError {
+  const unknownFlag = /^(?:Error: )?(unknown (?:flag|command).*)/m.exec(result.stderr)?.[1]
+  if (result.exitCode === 3 && result.stderr.includes('no releases found that matches specified selector')) {
+    // `build` prints each state file that knows the environment, even if nothing in it is selected.
+    if (command === 'build' && result.stdout.trim() === '') {
+      return new ShipstepError(`${file} has no environment "${environment}"`, 'Check --environment.')
+    }
+    const selection = selectors.length > 0 ? ` that matches ${selectors.join(' or ')}` : ''
+    return new ShipstepError(
+      `${file} has no enabled release${selection} in environment "${environment}"`,
+      'Check --release-selector and --environment.',
+    )
+  }
+  if (result.exitCode === 3 && unknownFlag) {
+    return new ShipstepError(`This helmfile is too old: ${unknownFlag}`, 'Install helmfile 1.3 or later.')
+  }
+  if (/executable file not found|fork\/exec .*no such file/.test(result.stderr) && !wasShown) {
+    const program = /exec: "(.+?)"|fork\/exec (.+?):/.exec(result.stderr)?.slice(1).find(Boolean)
+    return new ShipstepError(
+      `helmfile cannot find ${program}`,
+      'Install it. Helm can also be named with --helm-binary.',
+    )
+  }
+  const output = result.stderr
+    .split('\n')
+    .filter((line) => line.trim())
+    .slice(-ERROR_LINES)
+  return new ShipstepError(
+    [`helmfile ${command} ${describeExit(result)}`, ...(wasShown ? [] : output)].join('\n  '),
+    'Mend what it reports above, and run this again.',
+  )
+}

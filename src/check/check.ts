@@ -1,4 +1,3 @@
-import { largestFields } from '../fields/annotation-size.ts'
 import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../fields/object.ts'
 import type { ManifestSet } from '../manifests/parse.ts'
 import { soleApplication } from './application.ts'
@@ -108,9 +107,9 @@ function rulesSkippedBy(subject: Subject | undefined): string[] {
   return list.split(',').map((id) => id.trim())
 }
 
-function summarize({ source, id, mode, annotationBytes, manifest }: Subject): CheckedObject {
+function summarize({ source, id, mode, annotationBytes, largestFields }: Subject): CheckedObject {
   const headroom = ANNOTATION_LIMIT - annotationBytes
-  const size = { annotationBytes, fits: headroom >= 0, headroom, largestFields: largestFields(manifest) }
+  const size = { annotationBytes, fits: headroom >= 0, headroom, largestFields }
   return { file: source.file, line: source.line, ...namesOf(id), mode, ...size }
 }
 

@@ -1,5 +1,5 @@
 import { groupOf, idOf, type Manifest } from '../fields/object.ts'
-import { valueAt } from './value-at.ts'
+import { textAt } from './value-at.ts'
 
 /** Cluster-scoped kinds by API group: Kubernetes' own, then those of common add-ons. */
 const CLUSTER_SCOPED: Record<string, string> = {
@@ -44,8 +44,8 @@ export function clusterScopeTest(manifests: Manifest[]): (manifest: Manifest) =>
     for (const kind of kinds.split(/\s+/)) known.set(`${group}/${kind}`, true)
   }
   for (const { spec } of manifests.filter(isCrd)) {
-    const key = `${valueAt(spec, ['group'])}/${valueAt(spec, ['names', 'kind'])}`
-    known.set(key, valueAt(spec, ['scope']) === 'Cluster')
+    const key = `${textAt(spec, ['group'])}/${textAt(spec, ['names', 'kind'])}`
+    known.set(key, textAt(spec, ['scope']) === 'Cluster')
   }
   return ({ apiVersion, kind }) => known.get(`${groupOf(apiVersion)}/${kind}`) ?? false
 }

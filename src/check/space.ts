@@ -1,10 +1,10 @@
-import { descriptionBytes, largestFields } from '../fields/annotation-size.ts'
-import type { Manifest } from '../fields/object.ts'
+import { descriptionBytes } from '../fields/annotation-size.ts'
 import { bytes } from './rule.ts'
 import { isCrd } from './scope.ts'
+import type { Subject } from './subject.ts'
 
-export function whatTakesTheSpace(manifest: Manifest): string {
-  const fields = largestFields(manifest).map((field) => `${field.path} (${bytes(field.bytes)})`)
+export function whatTakesTheSpace({ manifest, largestFields }: Subject): string {
+  const fields = largestFields.map((field) => `${field.path} (${bytes(field.bytes)})`)
   const prose = isCrd(manifest) ? descriptionBytes(manifest.spec) : 0
   return `Largest: ${fields.join(', ')}.${prose > 0 ? ` Descriptions take ${bytes(prose)}.` : ''}`
 }

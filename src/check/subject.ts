@@ -1,5 +1,5 @@
 import { type ApplyMode, applyMode, TRACKING_ANNOTATION } from '../argocd/apply-mode.ts'
-import { clientSideBytes } from '../fields/annotation-size.ts'
+import { clientSideBytes, largestFields, type Share } from '../fields/annotation-size.ts'
 import { idOf, type Manifest, type ObjectId } from '../fields/object.ts'
 import type { LocatedManifest } from '../manifests/parse.ts'
 import type { Application } from './application.ts'
@@ -25,6 +25,7 @@ export interface Subject {
   mode: ApplyMode
   /** The annotation total that a client-side apply would store, whatever the mode. */
   annotationBytes: number
+  largestFields: Share[]
 }
 
 export function subjectsOf(sources: LocatedManifest[], delivery: Delivery): Subject[] {
@@ -42,8 +43,9 @@ export function subjectsOf(sources: LocatedManifest[], delivery: Delivery): Subj
       const trackingId = `${owner}:${id.group}/${id.kind}:${id.namespace || fallback}/${id.name}`
       metadata.annotations = { ...metadata.annotations, [TRACKING_ANNOTATION]: trackingId }
     }
-    const annotationBytes = clientSideBytes(manifest) - (source.roundedDigits ?? 0)
-    return { source, delivery, manifest, id, mode: modeOf(manifest, delivery), annotationBytes }
+    const annotationBytes = clientSideBytes(manifest) - (source.excessBytes ?? 0)
+    const mode = modeOf(manifest, delivery)
+    return { source, delivery, manifest, id, mode, annotationBytes, largestFields: largestFields(manifest) }
   })
 }
 

@@ -1,5 +1,8 @@
 import { annotationBytes, isRecord, LAST_APPLIED, type Manifest } from './object.ts'
 
+/** The most steps in a path that a report shows. */
+const READABLE_DEPTH = 8
+
 export interface Share {
   path: string
   bytes: number
@@ -25,27 +28,27 @@ export function clientSideBytes(manifest: Manifest): number {
 function goJsonBytes(value: unknown): number {
   const json = JSON.stringify(value)
   let bytes = Buffer.byteLength(json)
-  for (const [character] of json.matchAll(/[<>&\u2028\u2029]/g)) bytes += 6 - Buffer.byteLength(character)
+  for (const character of json.match(/[<>&\u2028\u2029]/g) ?? []) bytes += 6 - Buffer.byteLength(character)
   return bytes
 }
 
 /** The largest fields, found by going down for as long as one field holds nearly everything. */
 export function largestFields(manifest: Manifest): Share[] {
-  let fields = childrenOf(
-    { ...manifest, metadata: { ...manifest.metadata, annotations: ownAnnotations(manifest) } },
-    '',
-  )
+  const metadata = { ...manifest.metadata, annotations: ownAnnotations(manifest) }
+  let fields = childrenOf({ ...manifest, metadata })
+  let parent = ''
   const total = fields.reduce((sum, { bytes }) => sum + bytes, 0)
-  // Below this depth a path is too long to read.
-  for (let depth = 1; depth < 8; depth++) {
+  for (let depth = 1; depth < READABLE_DEPTH; depth++) {
     const [largest] = fields
-    const below = largest && largest.bytes > 0.8 * total ? childrenOf(largest.value, largest.path) : []
+    if (!largest || largest.bytes <= 0.8 * total) break
+    const below = childrenOf(largest.value)
     if (below.length === 0) break
+    parent = pathTo(parent, largest.step)
     fields = below
   }
   return fields
     .filter(({ bytes }, rank) => rank === 0 || (rank < 3 && bytes > 0.05 * total))
-    .map(({ path, bytes }) => ({ path, bytes }))
+    .map(({ step, bytes }) => ({ path: pathTo(parent, step), bytes }))
 }
 
 /** The bytes that the prose in a CRD's schemas takes. */
@@ -64,13 +67,11 @@ export function pathTo(parent: string, step: string | number): string {
     : `${parent || '.'}[${JSON.stringify(step)}]`
 }
 
-function childrenOf(parent: unknown, path: string): (Share & { value: unknown })[] {
-  const entries = Array.isArray(parent)
-    ? [...parent.entries()]
-    : isRecord(parent)
-      ? Object.entries(parent)
-      : []
-  return entries
-    .map(([step, value]) => ({ path: pathTo(path, step), bytes: goJsonBytes(value), value }))
-    .sort((a, b) => b.bytes - a.bytes)
+/** Largest first. */
+function childrenOf(parent: unknown): { step: string | number; value: unknown; bytes: number }[] {
+  const sized = (value: unknown, step: string | number) => ({ step, value, bytes: goJsonBytes(value) })
+  const children = Array.isArray(parent)
+    ? parent.map(sized)
+    : Object.entries(isRecord(parent) ? parent : {}).map(([key, value]) => sized(value, key))
+  return children.sort((a, b) => b.bytes - a.bytes)
 }

@@ -2,6 +2,8 @@ export interface DocumentText {
   text: string
   /** The line of the file on which the text starts. */
   line: number
+  /** kubectl has a parser of its own for JSON, which takes characters and escapes that its YAML parser does not. */
+  isJson: boolean
 }
 
 const SEPARATOR = /(?<=^|\n)---[ \t]*(?:#[^\n]*)?\r?(?=\n|$)/
@@ -18,6 +20,6 @@ export function splitDocuments(file: string): DocumentText[] {
       const line = nextLine
       for (let at = text.indexOf('\n'); at !== -1; at = text.indexOf('\n', at + 1)) nextLine++
       // Files that were joined bring their byte order marks with them.
-      return { text: text.replace(/^(\n?)\uFEFF/, '$1'), line }
+      return { text: text.replace(/^(\n?)\uFEFF/, '$1'), line, isJson: /^\s*\{\s*"/.test(text) }
     })
 }

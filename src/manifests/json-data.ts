@@ -10,14 +10,14 @@ export interface Allowance {
 
 export interface JsonData {
   data: unknown
-  /** Digits gained by rounding integers to doubles, as when 9999999999999999 becomes 10000000000000000. */
-  roundedDigits: number
+  /** How much longer JavaScript writes its numbers than kubectl: 9999999999999999 is rounded up, -0 loses its sign. */
+  excessBytes: number
 }
 
 /** Copies a parsed value into a tree that JSON can hold, with every alias written out. */
-export function toJsonData(root: unknown, at: FieldPath, allowance: Allowance): JsonData {
+export function toJsonData(root: unknown, at: FieldPath, allowance: Allowance, isJson: boolean): JsonData {
   const path = [...at]
-  let roundedDigits = 0
+  let excessBytes = 0
 
   function copyChild(step: string | number, value: unknown): unknown {
     // js-yaml makes this key of the inner braces in {{ .Values.name }}.
@@ -37,12 +37,13 @@ export function toJsonData(root: unknown, at: FieldPath, allowance: Allowance): 
       return Object.fromEntries(Object.keys(value).map((key) => [key, copyChild(key, value[key])]))
     }
     if (Number.isNaN(value)) throw new BadInput('JSON has no .inf or .nan. Put the value in quotes.', path)
+    if (isJson && Object.is(value, -0)) excessBytes -= 1
     if (typeof value !== 'bigint') return value
-    roundedDigits += String(Number(value)).length - String(value).length
+    excessBytes += String(Number(value)).length - String(value).length
     return Number(value)
   }
 
-  return { data: copy(root), roundedDigits }
+  return { data: copy(root), excessBytes }
 }
 
 function lengthOf(value: unknown): number {

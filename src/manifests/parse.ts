@@ -15,7 +15,7 @@ export interface LocatedManifest {
   /** The line of one of its fields. */
   lineOf?: (path: FieldPath) => number
   /** How much longer the manifest's JSON is than kubectl's, which keeps 64-bit integers exact. */
-  roundedDigits?: number
+  excessBytes?: number
 }
 
 export interface ReadProblem {
@@ -55,15 +55,15 @@ export function parseManifests(text: string, file: string): ManifestSet {
     }
 
     attempt(() => {
-      root = parseYaml(document.text)
+      root = parseYaml(document)
       if (!root) return
       if (!looksLikeManifest(root.value)) throw new BadInput(NOT_A_MANIFEST)
       for (const { object, at } of objectsIn(root.value)) {
         attempt(() => {
-          const { data, roundedDigits } = toJsonData(object, at, allowance)
+          const { data, excessBytes } = toJsonData(object, at, allowance, document.isJson)
           const manifest = toManifest(data, at)
           const lineOfField = (path: FieldPath): number => lineOf([...at, ...path])
-          set.manifests.push({ manifest, file, line: lineOf(at), lineOf: lineOfField, roundedDigits })
+          set.manifests.push({ manifest, file, line: lineOf(at), lineOf: lineOfField, excessBytes })
         })
       }
     })

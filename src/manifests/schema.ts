@@ -48,10 +48,11 @@ export const KUBECTL_SCHEMA = FAILSAFE_SCHEMA.extend({
     scalar(FLOAT_TAG, floatOf),
     scalar(MERGE_TAG, (text) => (text === '<<' ? text : undefined)),
   ],
-  // Local tags, such as !Ref, are passed over.
   explicit: [
-    new Type('!', { kind: 'scalar', multi: true, construct: (text: string | null) => text ?? '' }),
-    new Type('!', { kind: 'sequence', multi: true }),
-    new Type('!', { kind: 'mapping', multi: true }),
+    scalar('tag:yaml.org,2002:binary', (text) => Buffer.from(text, 'base64').toString()),
+    // Every other tag, such as !Ref or !!timestamp, is passed over.
+    new Type('', { kind: 'scalar', multi: true, construct: (text: string | null) => text ?? '' }),
+    new Type('', { kind: 'sequence', multi: true }),
+    new Type('', { kind: 'mapping', multi: true }),
   ],
 })

@@ -6,8 +6,10 @@ const HOOK_ANNOTATIONS = ['argocd.argoproj.io/hook', 'helm.sh/hook']
 /** False for Helm values, Chart.yaml, a kustomization and the like. */
 export function looksLikeManifest(document: unknown): document is Record<string, unknown> {
   if (!isRecord(document) || !('kind' in document || 'apiVersion' in document)) return false
-  if (String(document.apiVersion).startsWith('kustomize.config.k8s.io/')) return false
-  return 'metadata' in document || 'items' in document
+  if (textOf(document.apiVersion).startsWith('kustomize.config.k8s.io/')) return false
+  if ('metadata' in document || 'items' in document) return true
+  // One whose metadata is misspelt is broken, and must not pass for some other file.
+  return 'kind' in document && 'apiVersion' in document && ('spec' in document || 'data' in document)
 }
 
 /** The objects in a document. For kubectl, whatever has `items` is a list. */
@@ -15,7 +17,7 @@ export function objectsIn(document: Record<string, unknown>): { object: unknown;
   if (!('items' in document)) return [{ object: document, at: [] }]
   const items = document.items ?? []
   if (!Array.isArray(items)) throw new BadInput('"items" is not a list. Make it one.', ['items'])
-  const implied = { apiVersion: document.apiVersion, kind: String(document.kind ?? '').replace(/List$/, '') }
+  const implied = { apiVersion: document.apiVersion, kind: textOf(document.kind).replace(/List$/, '') }
   return items.map((item: unknown, index) => ({
     object: isRecord(item) && !item.kind && !item.apiVersion ? { ...item, ...implied } : item,
     at: ['items', index],
@@ -47,6 +49,11 @@ export function toManifest(object: unknown, at: FieldPath): Manifest {
       ...rest,
     },
   }
+}
+
+/** Not String(), which would write out aliases that have yet to be counted. */
+function textOf(value: unknown): string {
+  return typeof value === 'string' ? value : ''
 }
 
 /** A hook is created, not applied, so it may leave its name to the server. This stands in for that name. */

@@ -1,5 +1,8 @@
+// Not `yaml`, which the rest of the project uses: it is several times slower on large CRDs.
 import { type EventType, type LoadOptions, loadAll, type State, YAMLException } from 'js-yaml'
 import { BadInput, type FieldPath } from './bad-input.ts'
+import type { DocumentText } from './documents.ts'
+import { asGoYamlReadsIt, refuseJsonEscapes } from './go-yaml.ts'
 import { MAX_ALIAS_GROWTH, MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
 import { FLOAT_TAG, KUBECTL_SCHEMA, MERGE_TAG } from './schema.ts'
 
@@ -17,7 +20,8 @@ export const UNRENDERED = 'It looks like a template. Render it first, and check 
 const COLON = /[ \t]*:/y
 
 /** Parses one document. Aliases stay shared, and integers beyond 2^53 are bigints. */
-export function parseYaml(text: string): YamlNode | undefined {
+export function parseYaml({ text, isJson }: DocumentText): YamlNode | undefined {
+  let start = 0
   const stream = emptyNode(0)
   const open = [stream]
   const options: LoadOptions & { maxDepth: number; maxTotalMergeKeys: number } = {
@@ -27,11 +31,15 @@ export function parseYaml(text: string): YamlNode | undefined {
     maxTotalMergeKeys: MAX_ALIAS_GROWTH / 8,
     listener(event: EventType, state: State) {
       if (event === 'open') open.push(emptyNode(state.line))
-      else close(open.pop() ?? stream, open.at(-1) ?? stream, state)
+      else {
+        if (!isJson) refuseJsonEscapes(state, start)
+        close(open.pop() ?? stream, open.at(-1) ?? stream, state)
+      }
+      start = state.position
     },
   }
   try {
-    loadAll(text, null, options)
+    loadAll(isJson ? text : asGoYamlReadsIt(text), null, options)
   } catch (error) {
     throw error instanceof YAMLException ? new BadInput(reasonOf(error, text), error.mark.line) : error
   }
@@ -73,6 +81,9 @@ function close(node: YamlNode, parent: YamlNode, state: State & { tag?: string |
     if (node.value === null || (state.tag === FLOAT_TAG && !/^[\d.]{1,6}$/.test(String(node.value)))) {
       throw new BadInput('This key is read as null or as a number. Put it in quotes.', node.line)
     }
+    if (/[,}]/.test(state.input.charAt(COLON.lastIndex))) {
+      throw new BadInput('kubectl reads this colon as part of the key. Put a space after it.', node.line)
+    }
   }
   parent.children.push(node)
 }
@@ -90,7 +101,6 @@ function mergeInWrittenOrder({ value: map, children }: YamlNode): void {
 function reasonOf({ reason }: YAMLException, text: string): string {
   if (reason.includes('maxDepth')) return TOO_DEEP
   if (reason.includes('maxTotalMergeKeys')) return TOO_MANY_ALIASES
-  if (reason.includes('null byte')) return 'It is not text. Save it as UTF-8.'
   // What follows these marks is the document's own text.
   const [cause] = reason.split(/ "| !<|: /)
   return `It is not valid YAML or JSON: ${cause}. ${/^[ \t]*\{\{/m.test(text) ? UNRENDERED : 'Mend this line or the one before it.'}`

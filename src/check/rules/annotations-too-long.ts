@@ -22,7 +22,7 @@ export const annotationsTooLong: Rule = {
     return [
       {
         severity: 'error',
-        message: `Its own annotations take ${bytes(total)}, ${bytes(total - ANNOTATION_LIMIT)} over the limit, so server-side apply fails too. The largest is ${largest}.`,
+        message: `Its own annotations take ${bytes(total)}, ${bytes(total - ANNOTATION_LIMIT)} over the limit, so server-side apply fails too. The largest is ${JSON.stringify(largest)}.`,
         fix: editFix(subject, advice, `del(${jqPath(at)})`),
         at,
       },

@@ -11,7 +11,7 @@ export const lowHeadroom: Rule = {
   check(subject) {
     const headroom = ANNOTATION_LIMIT - subject.annotationBytes
     if (subject.mode !== 'client-side' || headroom < 0 || headroom >= SAFE_HEADROOM) return []
-    const message = `A client-side apply stores ${bytes(subject.annotationBytes)} of annotations, only ${bytes(headroom)} under the limit. ${whatTakesTheSpace(subject.manifest)}`
+    const message = `A client-side apply stores ${bytes(subject.annotationBytes)} of annotations, only ${bytes(headroom)} under the limit. ${whatTakesTheSpace(subject)}`
     return [{ severity: 'warning', message, fix: serverSideFix(subject) }]
   },
 }

@@ -1,6 +1,6 @@
+import { commandLine } from '../../command-line.ts'
 import { isRecord } from '../../fields/object.ts'
 import { applicationIn } from '../application.ts'
-import { command } from '../fixes.ts'
 import type { Rule } from '../rule.ts'
 import { valueAt } from '../value-at.ts'
 
@@ -13,7 +13,7 @@ export const managedNamespaceMetadata: Rule = {
     const at = [...application.syncPolicyPath, 'managedNamespaceMetadata']
     if (!isRecord(valueAt(manifest, at))) return []
     const namespace = application.destinationNamespace ?? 'NAMESPACE'
-    const view = command('kubectl', 'apply', 'view-last-applied', `namespace/${namespace}`)
+    const view = commandLine(['kubectl', 'apply', 'view-last-applied', `namespace/${namespace}`])
     return [
       {
         severity: 'warning',

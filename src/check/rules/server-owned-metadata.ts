@@ -8,6 +8,7 @@ const REFUSALS = {
   uid: 'unless that very object exists',
   resourceVersion: 'once the object has changed',
   deletionTimestamp: 'once the object exists',
+  deletionGracePeriodSeconds: 'once the object exists',
 }
 
 export const serverOwnedMetadata: Rule = {

@@ -5,21 +5,30 @@ import type { FieldPath } from '../manifests/bad-input.ts'
 import type { LocatedManifest } from '../manifests/parse.ts'
 import { STDIN } from '../manifests/read.ts'
 import type { Subject } from './subject.ts'
+import { textAt } from './value-at.ts'
 
 export function jqPath(path: FieldPath): string {
   return path.reduce<string>(pathTo, '')
 }
 
 /** Advice, followed by a yq command that carries it out where the object has a file of its own. */
-export function editFix({ source, id }: Subject, advice: string, edit: string): string {
+export function editFix({ source }: Subject, advice: string, edit: string): string {
   const file = fileOf(source)
   if (!file) return advice
-  const { namespace } = source.manifest.metadata
-  const tests = Object.entries({ kind: id.kind, 'metadata.name': id.name, 'metadata.namespace': namespace })
-    .filter(([, value]) => value !== undefined)
-    .map(([field, value]) => `.${field} == ${JSON.stringify(value)}`)
-  const expression = `with((., .items[]?) | select(${tests.join(' and ')}); ${edit})`
-  return `${advice}\n${commandLine(['yq', '-i', expression, file])}`
+  return `${advice}\n${commandLine(['yq', '-i', `with(${selectorOf(source)}; ${edit})`, file])}`
+}
+
+function selectorOf({ manifest: { kind, metadata }, isListItem }: LocatedManifest): string {
+  const generateName = textAt(metadata, ['generateName'])
+  const same = (field: string, value: string | null): string => `${field} == ${JSON.stringify(value)}`
+  const tests = [
+    // The items of a typed list may leave out their kind.
+    same(isListItem ? `(.kind // ${JSON.stringify(kind)})` : '.kind', kind),
+    generateName ? same('.metadata.generateName', generateName) : same('.metadata.name', metadata.name),
+    same('.metadata.namespace', metadata.namespace ?? null),
+  ]
+  // yq creates `items` wherever it looks for it, and kubectl takes any document with `items` for a list.
+  return `${isListItem ? 'select(has("items")) | .items[] | ' : ''}select(${tests.join(' and ')})`
 }
 
 /** How to take an object off client-side apply. */

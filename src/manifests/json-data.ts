@@ -31,10 +31,12 @@ export function toJsonData(root: unknown, at: FieldPath, allowance: Allowance, i
   }
 
   function copy(value: unknown): unknown {
-    if (typeof value === 'string') return value.replace(/\p{Surrogate}/gu, '\uFFFD')
+    if (typeof value === 'string') return wellFormed(value)
     if (Array.isArray(value)) return value.map((item, index) => copyChild(index, item))
     if (isRecord(value)) {
-      return Object.fromEntries(Object.keys(value).map((key) => [key, copyChild(key, value[key])]))
+      return Object.fromEntries(
+        Object.keys(value).map((key) => [wellFormed(key), copyChild(key, value[key])]),
+      )
     }
     if (Number.isNaN(value)) throw new BadInput('JSON has no .inf or .nan. Put the value in quotes.', path)
     if (isJson && Object.is(value, -0)) excessBytes -= 1
@@ -44,6 +46,11 @@ export function toJsonData(root: unknown, at: FieldPath, allowance: Allowance, i
   }
 
   return { data: copy(root), excessBytes }
+}
+
+/** Go replaces half of a surrogate pair, where JSON.stringify would escape it. */
+function wellFormed(text: string): string {
+  return text.replace(/\p{Surrogate}/gu, '\uFFFD')
 }
 
 function lengthOf(value: unknown): number {

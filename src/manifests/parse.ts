@@ -12,6 +12,7 @@ export interface LocatedManifest {
   line: number
   /** Where the object goes if it names no namespace: that of its Helm release. */
   defaultNamespace?: string
+  isListItem?: boolean
   /** The line of one of its fields. */
   lineOf?: (path: FieldPath) => number
   /** How much longer the manifest's JSON is than kubectl's, which keeps 64-bit integers exact. */
@@ -61,9 +62,14 @@ export function parseManifests(text: string, file: string): ManifestSet {
       for (const { object, at } of objectsIn(root.value)) {
         attempt(() => {
           const { data, excessBytes } = toJsonData(object, at, allowance, document.isJson)
-          const manifest = toManifest(data, at)
-          const lineOfField = (path: FieldPath): number => lineOf([...at, ...path])
-          set.manifests.push({ manifest, file, line: lineOf(at), lineOf: lineOfField, excessBytes })
+          set.manifests.push({
+            manifest: toManifest(data, at),
+            file,
+            line: lineOf(at),
+            isListItem: at.length > 0,
+            lineOf: (path) => lineOf([...at, ...path]),
+            excessBytes,
+          })
         })
       }
     })

@@ -12,7 +12,8 @@ const NOT_FINITE = /^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/
 
 /** The text of what may be a number, without the underscores that may group its digits. */
 function digitsOf(text: string): string {
-  return /^([-+\d]|\.\d)/.test(text) ? text.replaceAll('_', '') : ''
+  if (text.startsWith('.')) return text.replace(/(?<=\d)_(?=\d)/g, '')
+  return /^[-+\d]/.test(text) ? text.replaceAll('_', '') : ''
 }
 
 /** A bigint only where kubectl keeps digits that a double would lose. */

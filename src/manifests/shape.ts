@@ -35,13 +35,21 @@ export function toManifest(object: unknown, at: FieldPath): Manifest {
     const fault = (value ?? '') === '' ? 'is missing. Add it' : 'is not a string. Put it in quotes'
     throw new BadInput(`${path.join('.')} ${fault}.`, [...at, ...path])
   }
+  const kind = text(object.kind, 'kind')
+  // No rule would recognise it, so it would pass.
+  if (!/^[a-z][a-z\d-]*$/i.test(kind)) {
+    throw new BadInput('kind may hold only ASCII letters, digits and "-". Mend its spelling.', [
+      ...at,
+      'kind',
+    ])
+  }
   const { name, namespace, annotations, ...rest } = isRecord(object.metadata) ? object.metadata : {}
   stringMap(rest.labels, 'labels', at)
   const own = stringMap(annotations, 'annotations', at)
   return {
     ...object,
     apiVersion: text(object.apiVersion, 'apiVersion'),
-    kind: text(object.kind, 'kind'),
+    kind,
     metadata: {
       name: text(name ?? hookName(rest.generateName, own), 'metadata', 'name'),
       ...((namespace ?? '') !== '' && { namespace: text(namespace, 'metadata', 'namespace') }),

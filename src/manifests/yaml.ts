@@ -17,6 +17,14 @@ export interface YamlNode {
 
 export const UNRENDERED = 'It looks like a template. Render it first, and check the result.'
 
+/** What people leave in a file, where the parser's own reason would not tell them. */
+const LIKELY_CAUSES: [RegExp, string][] = [
+  [/^[ \t]*\{\{/m, UNRENDERED],
+  [/^(?: *|[ -]*[\w./"]+:)\u00A0/m, 'It has a no-break space where a space belongs. Replace it.'],
+  [/^```/m, 'It has a Markdown code fence. Delete that line.'],
+  [/^[ \t]*\/\//m, 'Neither has // comments. Delete them.'],
+]
+
 const COLON = /[ \t]*:/y
 
 /** Parses one document. Aliases stay shared, and integers beyond 2^53 are bigints. */
@@ -103,5 +111,7 @@ function reasonOf({ reason }: YAMLException, text: string): string {
   if (reason.includes('maxTotalMergeKeys')) return TOO_MANY_ALIASES
   // What follows these marks is the document's own text.
   const [cause] = reason.split(/ "| !<|: /)
-  return `It is not valid YAML or JSON: ${cause}. ${/^[ \t]*\{\{/m.test(text) ? UNRENDERED : 'Mend this line or the one before it.'}`
+  const advice =
+    LIKELY_CAUSES.find(([sign]) => sign.test(text))?.[1] ?? 'Mend this line or the one before it.'
+  return `It is not valid YAML or JSON: ${cause}. ${advice}`
 }

@@ -32,6 +32,10 @@ export class BlockedError extends ShipstepError {
   }
 }
 
+export function distinct(blockers: Blocker[]): Blocker[] {
+  return [...new Map(blockers.map((blocker) => [JSON.stringify(blocker), blocker])).values()]
+}
+
 export function assertUnblocked(blockers: Blocker[]): void {
   if (blockers.length > 0) throw new BlockedError(blockers)
 }

@@ -1,11 +1,21 @@
 /** A failure that people can act on. The message names the object and the cause; the hint, what to do. */
 export class ShipstepError extends Error {
   readonly hint: string | undefined
+  readonly exitCode: number = 1
 
   constructor(message: string, hint?: string, options?: ErrorOptions) {
     super(message, options)
     this.name = new.target.name
     this.hint = hint
+  }
+}
+
+export class InterruptedError extends ShipstepError {
+  override readonly exitCode: number
+
+  constructor(signal: string, exitCode: number) {
+    super(`Interrupted by ${signal}`, 'Run the same command to go on.')
+    this.exitCode = exitCode
   }
 }
 

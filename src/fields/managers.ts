@@ -10,6 +10,8 @@ export const ARGO_CD = 'argocd-controller'
 export const SHIPSTEP = 'shipstep'
 /** Holds the fields that are not the next applier's to delete. */
 export const KEEPER = 'shipstep-kept'
+/** The manager of the edits that upgrade steps make. */
+export const STEP = 'shipstep-step'
 /** The server gives it every field of an object that had no managedFields until its first apply. */
 export const BEFORE_FIRST_APPLY = 'before-first-apply'
 
@@ -41,6 +43,11 @@ export function isUpdateBy(entry: ManagedFieldsEntry, manager: string): boolean 
 
 export function isApplyBy(entry: ManagedFieldsEntry, manager: string): boolean {
   return entry.manager === manager && entry.operation === 'Apply' && !entry.subresource
+}
+
+/** Whether shipstep holds these fields only until a manifest claims them. */
+export function isHeldInTrust(entry: ManagedFieldsEntry): boolean {
+  return isUpdateBy(entry, KEEPER) || isUpdateBy(entry, STEP)
 }
 
 /** Whether the entry comes from applying a manifest, in either mode, rather than from an edit. */

@@ -14,6 +14,9 @@ export interface Invocation {
   env: NodeJS.ProcessEnv
 }
 
+/** A fault in the helmfile or its charts, rather than in how shipstep was called. */
+export class HelmfileError extends ShipstepError {}
+
 // An atomic release rolls back when it is interrupted, which may take Helm's whole default timeout.
 const GRACE_MS = 6 * 60_000
 const ERROR_LINES = 25
@@ -81,7 +84,7 @@ export function explainFailure(
     .split('\n')
     .filter((line) => line.trim())
     .slice(-ERROR_LINES)
-  return new ShipstepError(
+  return new HelmfileError(
     [`helmfile ${command} ${describeExit(result)}`, ...(wasShown ? [] : output)].join('\n  '),
     'Mend what it reports above, and run this again.',
   )

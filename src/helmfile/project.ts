@@ -34,19 +34,21 @@ export function defaultHelmfile(): string | undefined {
   return DEFAULT_FILES.find((file) => existsSync(file))
 }
 
+export function requireHelmfile(file = defaultHelmfile()): string {
+  if (file && existsSync(file)) return file
+  throw new ShipstepError(
+    file ? `The helmfile ${file} does not exist` : `This folder has no ${DEFAULT_FILES.join(' or ')}`,
+    'Name one with -f. If something else deploys, pass --no-sync to up or run, and paths to check.',
+  )
+}
+
 export async function loadProject(
   options: HelmfileOptions,
   context: PinnedContext | undefined,
   env: NodeJS.ProcessEnv,
   signal: AbortSignal | undefined,
 ): Promise<Project> {
-  const file = options.file ?? defaultHelmfile()
-  if (!file || !existsSync(file)) {
-    const what = file
-      ? `The helmfile ${file} does not exist`
-      : `This folder has no ${DEFAULT_FILES.join(' or ')}`
-    throw new ShipstepError(what, 'Name one with -f. If something else deploys, pass --no-sync to up or run.')
-  }
+  const file = requireHelmfile(options.file)
   const userFlags = parseSyncArgs(options.syncArgs)
   const environment = options.environment ?? (env.HELMFILE_ENVIRONMENT || 'default')
   // Always an absolute path: helmfile takes `-b helm` for no choice, and resolves others from its own folder.

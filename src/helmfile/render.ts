@@ -1,9 +1,8 @@
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join, relative } from 'node:path'
-import { ShipstepError } from '../errors.ts'
 import { type LocatedManifest, parseManifests } from '../manifests/parse.ts'
-import { helmfile } from './cli.ts'
+import { HelmfileError, helmfile } from './cli.ts'
 import { type Flag, formatFlags, parseFlags, valueFlags } from './flags.ts'
 import type { Project } from './project.ts'
 import { labelOf, type Release } from './state.ts'
@@ -52,7 +51,7 @@ export async function render(
       const adopt = project.helm.major >= 4 ? [{ name: '--take-ownership' }] : []
       return await attempt([{ name: '--dry-run', value: 'server' }, ...adopt, ...capabilities])
     } catch (error) {
-      if (!(error instanceof ShipstepError)) throw error
+      if (!(error instanceof HelmfileError)) throw error
     }
     // Helm cannot render, with the server, a chart whose CRDs have yet to arrive. Only that chart does without.
     if (releases.length > 1)
@@ -116,7 +115,7 @@ async function readRelease(folder: string, release: Release): Promise<Rendered[]
     const { manifests, problems } = parseManifests(await readFile(path, 'utf8'), file)
     const [problem] = problems
     if (problem) {
-      throw new ShipstepError(
+      throw new HelmfileError(
         `Release ${labelOf(release)}: line ${problem.line} of the rendered ${file}: ${problem.message}`,
         'See it with `helmfile template`.',
       )

@@ -1,4 +1,4 @@
-import type { Blocker } from '../blocker.ts'
+import { type Blocker, distinct } from '../blocker.ts'
 import { isOn, parseFlags } from './flags.ts'
 import { labelOf, type Release } from './state.ts'
 
@@ -15,7 +15,7 @@ export function settingBlockers(releases: Release[], situation: Situation): Bloc
     ...argumentBlockers(release),
     ...(release.installed ? helmBlockers(release, situation.helmMajor) : []),
   ])
-  return [...new Map(blockers.map((blocker) => [blocker.message, blocker])).values()]
+  return distinct(blockers)
 }
 
 function clusterBlockers(release: Release, pinned: string | undefined): Blocker[] {

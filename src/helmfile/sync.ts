@@ -1,7 +1,6 @@
 import { commandLine } from '../command-line.ts'
-import { ShipstepError } from '../errors.ts'
 import type { Log } from '../log.ts'
-import { globalArgs, helmfile, type Invocation } from './cli.ts'
+import { globalArgs, HelmfileError, helmfile, type Invocation } from './cli.ts'
 import { type Flag, formatFlags, parseFlags, syncFlags, withoutSecrets } from './flags.ts'
 import type { Project } from './project.ts'
 
@@ -47,7 +46,7 @@ export function syncCommands(
   if (new Set(files.map(({ syncArgs }) => syncArgs.join(' '))).size <= 1)
     return [command(invocation.file, files[0]?.syncArgs ?? [])]
   if (files.some(({ isNested }) => isNested)) {
-    throw new ShipstepError(
+    throw new HelmfileError(
       `The nested helmfiles of ${invocation.file} have different helmDefaults.syncArgs, and one --sync-args would replace them all`,
       'Give them the same syncArgs, or run shipstep on each with -f.',
     )

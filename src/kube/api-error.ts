@@ -49,6 +49,10 @@ export class ApiError extends ShipstepError {
   get isSchemaMismatch(): boolean {
     return this.message.includes('failed to create typed patch object')
   }
+
+  get isWebhookDown(): boolean {
+    return this.message.includes('failed calling webhook')
+  }
 }
 
 export class ConnectionError extends ShipstepError {

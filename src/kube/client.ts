@@ -15,7 +15,7 @@ export interface Guard {
   assertMayWrite: () => void
 }
 
-export const READ_ONLY: Guard = {
+const READ_ONLY: Guard = {
   assertMayWrite() {
     throw new ShipstepError(
       'A dry run cannot write',
@@ -108,10 +108,11 @@ export class KubeClient {
     return (await this.request({ method: 'POST', path, body, accept: ACCEPT_METADATA })).metadata
   }
 
-  patch<T = LiveObject>(resource: Resource, address: Address, body: object): Promise<T> {
+  patch<T = LiveObject>(resource: Resource, address: Address, body: object, manager?: string): Promise<T> {
     return this.request({
       method: 'PATCH',
       path: objectPath(resource, address),
+      query: { fieldManager: manager },
       body,
       contentType: MERGE_PATCH,
     })

@@ -52,16 +52,21 @@ export class Discovery {
   }
 
   /** Takes what `kubectl get` takes: cm, ConfigMap, deployments.apps, deployments.v1.apps. */
-  named(name: string): Resource {
+  lookUp(name: string): Resource | undefined {
     const [alias = '', ...rest] = name.toLowerCase().split('.')
     const suffix = rest.join('.')
     const candidates = this.#served.filter(({ aliases }) => aliases.includes(alias))
-    const found =
+    return (
       candidates.find(({ group }) => !suffix || group === suffix) ??
       candidates.find(
         ({ apiVersion }) => apiVersion.split('/').reverse().join('.') === suffix.replace(/\.$/, ''),
       ) ??
       candidates.find(({ group }) => group.startsWith(`${suffix}.`))
+    )
+  }
+
+  named(name: string): Resource {
+    const found = this.lookUp(name)
     if (found) return found
     const down =
       this.unavailable.length > 0 ? ` It may belong to ${this.unavailable.join(', ')}, which is down.` : ''
@@ -73,6 +78,12 @@ export class Discovery {
 
   find({ apiVersion, kind }: { apiVersion: string; kind: string }): Resource | undefined {
     return this.#served.find((resource) => resource.apiVersion === apiVersion && resource.kind === kind)
+  }
+
+  /** Whether the group is installed, even if it is down. */
+  hasGroup(group: string): boolean {
+    const versions = [...this.unavailable, ...this.#served.map(({ apiVersion }) => apiVersion)]
+    return versions.some((apiVersion) => apiVersion.startsWith(`${group}/`))
   }
 
   /** Every served version of a kind, the preferred one first. */

@@ -22,7 +22,7 @@ export function retryDelay(error: unknown, attempts: Attempts, random: number): 
   return attempts.elapsedMs + delay > BUDGET_MS ? undefined : delay
 }
 
-export function backOff(attempt: number, random: number): number {
+function backOff(attempt: number, random: number): number {
   return Math.min(FIRST_DELAY_MS * 2 ** (attempt - 1), LONGEST_DELAY_MS) * (0.75 + random / 2)
 }
 
@@ -36,5 +36,7 @@ function isPassing(error: unknown, { count, unauthorized, serverHasReplied }: At
   if (!(error instanceof ApiError)) return false
   // The transport has dropped the rejected credential, so the next attempt has a new one.
   if (error.status === 401) return unauthorized < 2
+  // A webhook that is down fails every object, and waiting for each would take hours.
+  if (error.isWebhookDown) return count < 3
   return error.status === 429 || (error.status >= 500 && !error.isSchemaMismatch)
 }

@@ -6,9 +6,9 @@ import { handOver } from '../fields/hand-over.ts'
 import {
   clientSideEntries,
   fieldsOf,
+  isHeldInTrust,
   isSameWriter,
   isUpdateBy,
-  KEEPER,
   ownsLastApplied,
 } from '../fields/managers.ts'
 import {
@@ -97,14 +97,14 @@ async function transfer(
   const lastApplied = parseLastApplied(metadata)
   // Fields that were kept earlier go back as soon as a manifest claims them.
   const stillKept = (entry: ManagedFieldsEntry): FieldSet =>
-    isUpdateBy(entry, KEEPER) ? unclaimed(fieldsOf(entry), new FieldSet(), manifests) : new FieldSet()
+    isHeldInTrust(entry) ? unclaimed(fieldsOf(entry), new FieldSet(), manifests) : new FieldSet()
   const sourcesIn = (entries: ManagedFieldsEntry[]): ManagedFieldsEntry[] => {
     const clientSide = clientSideEntries({ ...metadata, managedFields: entries })
     return entries.filter(
       (entry) =>
         clientSide.includes(entry) ||
         (candidate.withOwnUpdates && isUpdateBy(entry, target)) ||
-        (isUpdateBy(entry, KEEPER) && !stillKept(entry).equals(fieldsOf(entry))),
+        (isHeldInTrust(entry) && !stillKept(entry).equals(fieldsOf(entry))),
     )
   }
   const tracked = lastApplied ? await trackOwnership(kube, candidate, original, lastApplied) : original
@@ -115,7 +115,7 @@ async function transfer(
   })
   const sources = sourcesIn(entries)
 
-  const foreign = sources.filter(({ manager }) => manager !== KEEPER && !isSameWriter(manager, target))
+  const foreign = sources.filter((entry) => !isHeldInTrust(entry) && !isSameWriter(entry.manager, target))
   const ownedByOthers = FieldSet.union(entries.filter((entry) => !foreign.includes(entry)).map(fieldsOf))
   const deliberate: FieldSet[] = []
   for (const source of foreign) {

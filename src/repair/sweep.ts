@@ -1,10 +1,10 @@
 import pLimit from 'p-limit'
 import { explain, ShipstepError } from '../errors.ts'
-import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
+import { isNamespaceMissing } from '../kube/namespaces.ts'
 import { pages } from '../kube/pages.ts'
-import { NAMESPACES, qualifiedName, type Resource } from '../kube/resource.ts'
+import { qualifiedName, type Resource } from '../kube/resource.ts'
 import type { Log } from '../log.ts'
 import { type Candidate, picker, type Selection } from './selection.ts'
 
@@ -33,7 +33,8 @@ export async function sweep(
   const { resources, gaps } = resolveKinds(discovery, selection)
   const namespaces = [...new Set(selection.namespaces)]
   for (const namespace of namespaces) {
-    if (await isMissing(kube, namespace))
+    // A list in a misspelt namespace is simply empty, and would pass for a clean result.
+    if (await isNamespaceMissing(kube, namespace))
       gaps.push(`Namespace ${namespace} does not exist. Check its spelling.`)
   }
   const lists = resources.flatMap((resource) =>
@@ -64,7 +65,7 @@ export async function sweep(
   return { complete: gaps.length === 0, scanned, gaps }
 }
 
-function resolveKinds(
+export function resolveKinds(
   discovery: Discovery,
   { kinds = [], namespaces = [] }: Selection,
 ): { resources: Resource[]; gaps: string[] } {
@@ -94,15 +95,5 @@ function resolveKinds(
   return {
     resources: [...new Map(resources.map((resource) => [qualifiedName(resource), resource])).values()],
     gaps,
-  }
-}
-
-/** A list in a misspelt namespace is simply empty, and would pass for a clean result. */
-async function isMissing(kube: KubeClient, name: string): Promise<boolean> {
-  try {
-    return (await kube.getMetadata(NAMESPACES, { name })) === undefined
-  } catch (error) {
-    if (hasStatus(error, 403)) return false
-    throw error
   }
 }

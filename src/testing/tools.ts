@@ -17,6 +17,7 @@ const ENVIRONMENTS = [
     programs: {
       etcd: 'etcd',
       'kube-apiserver': 'kube-apiserver',
+      'kube-controller-manager': 'kube-controller-manager',
       kubectl: 'kubectl',
       helm: 'helm',
       helmfile: 'helmfile',
@@ -24,7 +25,8 @@ const ENVIRONMENTS = [
   },
   { packages: ['kubernetes-helm=3.19.0'], programs: { helm3: 'helm' } },
 ]
-const PROGRAMS = ENVIRONMENTS.flatMap(({ programs }) => Object.keys(programs))
+// Without kube-controller-manager, only shipstep's own tests of rollouts are skipped.
+const PROGRAMS = ['etcd', 'kube-apiserver', 'kubectl', 'helm', 'helm3', 'helmfile']
 const PINS = ENVIRONMENTS.flatMap(({ packages }) => packages.map((pin) => pin.split('=')[1])).join('_')
 const OWN_FOLDER = `a folder that holds ${PROGRAMS.join(', ')} (helm is Helm 4, helm3 is Helm 3)`
 

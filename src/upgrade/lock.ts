@@ -1,0 +1,149 @@
+import { explain, ShipstepError } from '../errors.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { ensureNamespace } from '../kube/namespaces.ts'
+import { LEASES, objectPath } from '../kube/resource.ts'
+import { LEASE_NAME, LEASE_SECONDS, type Lease, readLease } from './lease.ts'
+
+const RENEW_EVERY_MS = 2000
+// Short of the Lease's duration, so that the holder has stopped before anybody can take over.
+const VALID_FOR_MS = (LEASE_SECONDS - 5) * 1000
+const REQUEST_LIMIT_MS = 5000
+
+/** A Lease that is renewed for as long as this process holds it. */
+export class Lock {
+  readonly #kube: KubeClient
+  readonly #address: { namespace: string; name: string }
+  readonly #holder: string
+  readonly #lost = new AbortController()
+  #resourceVersion: string | undefined
+  #validUntil = 0
+  #timer: NodeJS.Timeout | undefined
+  #renewal: Promise<void> | undefined
+
+  constructor(kube: KubeClient, namespace: string, holder: string) {
+    this.#kube = kube.guardedBy({ signal: () => this.lost, assertMayWrite() {} })
+    this.#address = { namespace, name: LEASE_NAME }
+    this.#holder = holder
+  }
+
+  get lost(): AbortSignal {
+    return this.#lost.signal
+  }
+
+  /** False if the Lease is no longer as it was seen. */
+  async take(seen: Lease | undefined): Promise<boolean> {
+    const started = performance.now()
+    const spec = {
+      holderIdentity: this.#holder,
+      leaseDurationSeconds: LEASE_SECONDS,
+      acquireTime: microTime(),
+      renewTime: microTime(),
+    }
+    this.#resourceVersion = seen?.metadata.resourceVersion
+    if (!(await this.#claim(() => (seen ? this.#patch(spec) : this.#create(spec))))) return false
+    this.#validUntil = started + VALID_FOR_MS
+    this.#timer = setInterval(() => this.#tick(), RENEW_EVERY_MS)
+    return true
+  }
+
+  /** Looks at the time itself, since a process that was suspended may get here before any timer fires. */
+  assertHeld(): void {
+    this.#checkExpiry()
+    this.lost.throwIfAborted()
+  }
+
+  /** Gives the cause if the Lease has to be left to expire. */
+  async release(): Promise<string | undefined> {
+    clearInterval(this.#timer)
+    if (this.lost.aborted) return undefined
+    const giveUp = setTimeout(() => this.#lose('the API server did not answer'), REQUEST_LIMIT_MS)
+    try {
+      await this.#renewal
+      while (await this.#isOurs()) await this.#claim(() => this.#patch({ holderIdentity: null }))
+      return undefined
+    } catch (error) {
+      return explain(error)
+    } finally {
+      clearTimeout(giveUp)
+    }
+  }
+
+  #tick(): void {
+    this.#checkExpiry()
+    this.#renewal ??= this.#renew().finally(() => {
+      this.#renewal = undefined
+    })
+  }
+
+  async #renew(): Promise<void> {
+    const started = performance.now()
+    try {
+      this.#resourceVersion = await this.#patch({ renewTime: microTime() })
+      this.#validUntil = started + VALID_FOR_MS
+    } catch (error) {
+      // Any other failure is tried again at the next tick, until the lock expires.
+      if (hasStatus(error, 404, 409) && !(await this.#isOurs().catch(() => true)))
+        this.#lose('its Lease was taken over or deleted')
+    }
+  }
+
+  /** A conflict may come from our own write, if its reply was lost. */
+  async #claim(write: () => Promise<string>): Promise<boolean> {
+    try {
+      this.#resourceVersion = await write()
+      return true
+    } catch (error) {
+      if (!hasStatus(error, 404, 409)) throw error
+      return this.#isOurs()
+    }
+  }
+
+  async #isOurs(): Promise<boolean> {
+    const lease = await readLease(this.#kube, this.#address.namespace)
+    if (lease?.spec.holderIdentity !== this.#holder) return false
+    this.#resourceVersion = lease.metadata.resourceVersion
+    return true
+  }
+
+  async #create(spec: object): Promise<string> {
+    const create = async (): Promise<string> =>
+      (await this.#kube.create(LEASES, { metadata: this.#address, spec })).resourceVersion
+    return create().catch(async (error: unknown) => {
+      if (!hasStatus(error, 404)) throw error
+      await ensureNamespace(this.#kube, this.#address.namespace)
+      return create()
+    })
+  }
+
+  async #patch(spec: object): Promise<string> {
+    const { metadata } = await this.#kube.request({
+      method: 'PATCH',
+      path: objectPath(LEASES, this.#address),
+      body: { metadata: { resourceVersion: this.#resourceVersion }, spec },
+      contentType: 'application/merge-patch+json',
+      timeoutMs: REQUEST_LIMIT_MS,
+    })
+    return metadata.resourceVersion
+  }
+
+  #checkExpiry(): void {
+    if (performance.now() > this.#validUntil)
+      this.#lose(
+        `it could not be renewed for ${VALID_FOR_MS / 1000} s at ${this.#kube.context.cluster.server}`,
+      )
+  }
+
+  #lose(cause: string): void {
+    this.#lost.abort(
+      new ShipstepError(
+        `This run lost its lock and stopped writing: ${cause}`,
+        'Check `shipstep status`, and run this again.',
+      ),
+    )
+  }
+}
+
+function microTime(): string {
+  return new Date().toISOString().replace('Z', '000Z')
+}

@@ -1,0 +1,50 @@
+import type { Blocker } from '../blocker.ts'
+import type { Project } from '../helmfile/project.ts'
+import { settingBlockers } from '../helmfile/settings.ts'
+import { syncCommands } from '../helmfile/sync.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { Step } from './define.ts'
+import { objectNeeds, permissionBlockers, releaseNeeds, stateNeeds, stepNeeds } from './needs.ts'
+import type { Session } from './session.ts'
+import { rivalCrds } from './sync/crds.ts'
+import { atomicAdoptions, stuckReleases } from './sync/releases.ts'
+import { inspect, readHistories, type Survey, survey } from './sync/survey.ts'
+
+export interface Preflight {
+  blockers: Blocker[]
+  /** Undefined if there is no sync, or if the blockers rule out a closer look at it. */
+  survey?: Survey
+}
+
+/** Finds, without writing, all that is sure to stop these steps and this sync, whatever the steps do. */
+export async function preflight(
+  session: Session,
+  steps: Step[],
+  project: Project | undefined,
+): Promise<Preflight> {
+  const { kube, kubectl } = session
+  const needs = [...(await stateNeeds(session)), ...stepNeeds(steps, await kube.discover())]
+  if (!project) return { blockers: await permissionBlockers(session, needs) }
+
+  const settings = settingBlockers(project.releases, {
+    helmMajor: project.helm.major,
+    context: kube.context.name,
+  })
+  // Such a helmfile is not even rendered, since Helm might ask the wrong cluster.
+  if (settings.length > 0) return { blockers: [...settings, ...(await permissionBlockers(session, needs))] }
+  // Throws now, rather than after the first steps, if there can be no such command.
+  syncCommands(project, false)
+
+  const histories = await readHistories(session, project).catch((error: unknown) => {
+    // The permissions below name it, along with all else that is missing.
+    if (hasStatus(error, 403)) return new Map()
+    throw error
+  })
+  const surveyed = await survey(session, project, histories)
+  needs.push(...releaseNeeds(session, project.releases), ...objectNeeds(surveyed.objects))
+  const missing = await permissionBlockers(session, needs)
+  const stuck = stuckReleases(histories, kubectl, Date.now())
+  if (missing.length > 0) return { blockers: [...missing, ...stuck] }
+  const adoptions = atomicAdoptions(await inspect(session, surveyed))
+  return { blockers: [...stuck, ...adoptions, ...rivalCrds(surveyed)], survey: surveyed }
+}

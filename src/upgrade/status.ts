@@ -1,0 +1,38 @@
+import { hasStatus } from '../kube/api-error.ts'
+import { listBackups } from '../repair/backups.ts'
+import type { Upgrade } from './define.ts'
+import { readLease } from './lease.ts'
+import { LedgerStore } from './ledger.ts'
+import { asEnded, type RunRecord } from './ledger-format.ts'
+import { pendingUpgrades } from './plan.ts'
+import type { Session } from './session.ts'
+
+export interface Status {
+  version: string | null
+  /** With no deployed version on record, every module. */
+  pending: string[]
+  /** Newest first. */
+  runs: RunRecord[]
+  lock: { holder: string; renewedAt: string | null } | null
+  /** Null for a user who may not list Secrets. */
+  restorable: { runId: string; objects: number }[] | null
+  /** Applications whose auto-sync a run has turned off. */
+  paused: string[]
+}
+
+export async function readStatus({ kube, stateNamespace }: Session, upgrades: Upgrade[]): Promise<Status> {
+  const lease = await readLease(kube, stateNamespace)
+  const { version, runs, paused } = (await LedgerStore.read(kube, stateNamespace)).ledger
+  const backups = await listBackups(kube, stateNamespace).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error
+  })
+  const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
+  return {
+    version,
+    pending: (version ? pendingUpgrades(upgrades, version) : upgrades).map((upgrade) => upgrade.version),
+    runs: runs.map((run) => (holder?.startsWith(run.id) ? run : asEnded(run))),
+    lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
+    restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
+    paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
+  }
+}

@@ -1,0 +1,122 @@
+import { once } from 'node:events'
+import { findApplication } from '../argocd/installation.ts'
+import { explain, ShipstepError } from '../errors.ts'
+import { sleep } from '../time.ts'
+import type { StepContext } from './context.ts'
+import type { Step } from './define.ts'
+import type { Sources } from './evidence.ts'
+import type { LedgerStore } from './ledger.ts'
+import { type TimeLimit, withinLimit } from './scope.ts'
+import type { Session } from './session.ts'
+import type { PrepareOptions } from './sync/sync.ts'
+import { argoCdTool, pauseAutoSync } from './toolkit/argocd.ts'
+import { execTool } from './toolkit/exec.ts'
+import { helmfileTool } from './toolkit/helmfile.ts'
+import { kubeTool } from './toolkit/kube.ts'
+import { lastAppliedTool } from './toolkit/last-applied.ts'
+import { waitTool } from './toolkit/wait.ts'
+
+// For a step's own `finally` blocks. Code that heeds no signal is then left behind, with clients that refuse it.
+const GRACE_MS = 2000
+
+export interface Stage extends PrepareOptions, Pick<StepContext, 'from' | 'to'> {
+  session: Session
+  store: LedgerStore
+  survey: Sources['survey']
+  stepLimit: TimeLimit
+  /** What still stops a clean-up, when an interrupt does not. */
+  cleanUpSignal: AbortSignal
+}
+
+/** Runs a step and then its clean-ups. Gives the reason if it was skipped. */
+export async function runStep(stage: Stage, step: Step): Promise<string | undefined> {
+  const { session, stepLimit, cleanUpSignal } = stage
+  const cleanUps: (() => unknown)[] = []
+  const calls = new Set<Promise<unknown>>()
+  const supervise = <T>(outer: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> =>
+    withinLimit(outer, stepLimit, (signal) => untilAborted(work(signal), signal, calls))
+
+  const [outcome] = await Promise.allSettled([
+    supervise(session.signal(), (signal) =>
+      perform(session, step, createContext(stage, signal, cleanUps, calls)),
+    ),
+  ])
+  const failures: string[] = []
+  for (let cleanUp = cleanUps.pop(); cleanUp; cleanUp = cleanUps.pop()) {
+    await supervise(cleanUpSignal, async () => cleanUp()).catch((error: unknown) =>
+      failures.push(`A clean-up failed: ${explain(error)}`),
+    )
+  }
+  if (outcome.status === 'rejected') {
+    for (const failure of failures) session.log.warn(failure)
+    throw outcome.reason
+  }
+  if (failures.length > 0) throw new ShipstepError(failures.join('\n  '))
+  return outcome.value
+}
+
+async function perform(session: Session, step: Step, context: StepContext): Promise<string | undefined> {
+  const { application } = step
+  if (application && !(await findApplication(session.argocd, application)))
+    return `There is no Application ${application}`
+  if (step.when) {
+    const applies: unknown = await step.when(context)
+    // A forgotten `return` must not skip the step for good.
+    if (typeof applies !== 'boolean')
+      throw new ShipstepError(`Its \`when\` gave ${typeof applies}`, 'Have it return true or false.')
+    if (!applies) return 'Its `when` is false'
+  }
+  if (application) await context.argocd.wait(application)
+  await step.run(context)
+  return undefined
+}
+
+/** Ends with `work`, or soon after the signal; but never while a program or a repair is still under way. */
+async function untilAborted<T>(
+  work: Promise<T>,
+  signal: AbortSignal,
+  calls: Set<Promise<unknown>>,
+): Promise<T> {
+  const settled = Promise.allSettled([work])
+  if (!signal.aborted) await Promise.race([settled, once(signal, 'abort')])
+  await Promise.allSettled(calls)
+  if (signal.aborted) await Promise.race([settled, sleep(GRACE_MS)])
+  // Even if the step has caught the interrupt and returned, it has not done all its work.
+  signal.throwIfAborted()
+  return work
+}
+
+function createContext(
+  stage: Stage,
+  signal: AbortSignal,
+  cleanUps: (() => unknown)[],
+  calls: Set<Promise<unknown>>,
+): StepContext {
+  const { session, store, survey, onRepairs, from, to } = stage
+  const defer = (cleanUp: () => unknown): void => void cleanUps.push(cleanUp)
+  const tracked =
+    <Args extends unknown[], T>(call: (...args: Args) => Promise<T>) =>
+    (...args: Args): Promise<T> => {
+      const pending = call(...args)
+      calls.add(pending)
+      return pending.finally(() => calls.delete(pending))
+    }
+  const lastApplied = lastAppliedTool(session, survey, onRepairs)
+  return {
+    kube: kubeTool(session),
+    lastApplied: { ...lastApplied, fix: tracked(lastApplied.fix) },
+    helmfile: { sync: tracked(helmfileTool(session, stage).sync) },
+    argocd: {
+      ...argoCdTool(session),
+      pauseAutoSync: tracked((application) => pauseAutoSync(session, store, application, defer)),
+    },
+    exec: tracked(execTool(session)),
+    waitFor: waitTool(session),
+    defer,
+    log: { info: (message) => session.log.info(message), warn: (message) => session.log.warn(message) },
+    signal,
+    dryRun: !session.backups,
+    from,
+    to,
+  }
+}

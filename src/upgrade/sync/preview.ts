@@ -1,0 +1,162 @@
+import pLimit from 'p-limit'
+import type { Blocker } from '../../blocker.ts'
+import { BEFORE_FIRST_APPLY, HELM } from '../../fields/managers.ts'
+import { keyOf, type LiveObject, type ObjectId } from '../../fields/object.ts'
+import { ApiError, hasStatus } from '../../kube/api-error.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import type { Resource } from '../../kube/resource.ts'
+import type { RepairResult } from '../../repair/repair.ts'
+import type { Session } from '../session.ts'
+import { isForced } from './crds.ts'
+import { helmAbsorbsItsUpdates } from './hand-over.ts'
+import { namespacesCreatedByHelm, renderedNamespace } from './namespaces.ts'
+import { withHelmMetadata } from './releases.ts'
+import { definitionIn, type InspectedObject, type Inspection, kindKeyOf } from './survey.ts'
+import { conflictBlockers, isInconclusive, isRejection, rejectionBlocker } from './verdicts.ts'
+
+export interface Preview {
+  /** How many objects the API server has passed or refused. */
+  previewed: number
+  notPreviewed: (ObjectId & { reason: string })[]
+  blockers: Blocker[]
+}
+
+interface Previewer {
+  kube: KubeClient
+  inspection: Inspection
+  /** The managers that a hand-over, so far only planned, will replace; by object. */
+  planned: Map<string, string[]>
+  /** The kinds whose CRD this sync adds or changes. */
+  changingKinds: Set<string>
+}
+
+interface Verdict {
+  object: ObjectId
+  blockers: Blocker[]
+  notPreviewed?: string
+}
+
+/** Applies each object as `helm`, in a dry run. Helm's own dry run passes what the real one rejects. */
+export async function preview(
+  session: Session,
+  inspection: Inspection,
+  repairs: RepairResult[],
+): Promise<Preview> {
+  const pending = repairs.filter(({ outcome }) => outcome !== 'repaired')
+  const previewer: Previewer = {
+    kube: session.kube,
+    inspection,
+    planned: new Map(pending.map((repair) => [keyOf(repair), repair.from])),
+    changingKinds: new Set(),
+  }
+  const objects = inspection.objects.filter(({ serverSide }) => serverSide)
+  const crds = objects.filter(({ manifest }) => definitionIn(manifest))
+  const verdicts: Verdict[] = []
+  // CRDs first, because an old schema's verdict on a custom resource counts for nothing.
+  for (const batch of [crds, objects.filter((object) => !crds.includes(object))]) {
+    verdicts.push(...(await pLimit(session.concurrency).map(batch, (object) => judge(previewer, object))))
+  }
+  const notPreviewed = verdicts.flatMap(({ object, notPreviewed: reason }) =>
+    reason ? [{ ...object, reason }] : [],
+  )
+  return {
+    previewed: verdicts.length - notPreviewed.length,
+    notPreviewed,
+    blockers: verdicts.flatMap(({ blockers }) => blockers),
+  }
+}
+
+async function judge(previewer: Previewer, object: InspectedObject): Promise<Verdict> {
+  const { kube, inspection, changingKinds } = previewer
+  const { id, live, manifest } = object
+  const resource = inspection.discovery.find(manifest)
+  if (!resource) return judgeUnserved(previewer, object)
+
+  const absorbed = await absorbedManagers(previewer, object)
+  const apply = (force: boolean): Promise<LiveObject | ApiError> =>
+    orRefusal(kube.apply(resource, withHelmMetadata(object), { manager: HELM, force, dryRun: true }))
+  const first = await apply(isForced(inspection.project, object))
+  const blockers = hasStatus(first, 409) ? conflictBlockers(id, first.causes, absorbed) : []
+  const result = hasStatus(first, 409) ? await apply(true) : first
+
+  const definition = definitionIn(manifest)
+  if (definition && (result instanceof ApiError || result.metadata.generation !== live?.generation))
+    changingKinds.add(definition.kindKey)
+  if (!(result instanceof ApiError)) return { object: id, blockers }
+
+  const excuse = excuseFor(previewer, object, result)
+  if (excuse) return { object: id, blockers, notPreviewed: excuse }
+  if (!isRejection(result) && result.status !== 404) throw result
+  const isCured = absorbed.length > 0 && (await isCuredByPruning(kube, resource, object, result))
+  return { object: id, blockers: isCured ? blockers : [...blockers, rejectionBlocker(id, result)] }
+}
+
+function judgeUnserved(
+  { inspection, changingKinds }: Previewer,
+  { id, manifest, release }: InspectedObject,
+): Verdict {
+  const pass = (notPreviewed: string): Verdict => ({ object: id, blockers: [], notPreviewed })
+  if (changingKinds.has(kindKeyOf(id))) return pass('its CRD arrives in this upgrade')
+  // An operator may install its own CRDs, where no chart shows them.
+  if (release.hasPrerequisites || inspection.project.releases[0] !== release)
+    return pass(`${manifest.apiVersion} is not served yet; a hook or an earlier release may bring it`)
+  const message = `The cluster does not serve ${id.kind} in ${manifest.apiVersion}, and no chart brings it`
+  const fix = 'Install its CRD, or mend its apiVersion.'
+  return { object: id, blockers: [{ rule: 'invalid-object', object: id, message, fix }] }
+}
+
+function excuseFor(
+  { inspection, changingKinds }: Previewer,
+  { id: { namespace, ...kind }, release }: InspectedObject,
+  refusal: ApiError,
+): string | undefined {
+  if (refusal.message.startsWith(`namespaces "${namespace}" not found`)) {
+    if (renderedNamespace(inspection, namespace) || namespacesCreatedByHelm(inspection).includes(namespace))
+      return 'its namespace arrives in this upgrade'
+    return release.hasPrerequisites
+      ? 'its namespace is missing; a hook or another release may bring it'
+      : undefined
+  }
+  if (changingKinds.has(kindKeyOf(kind)) && isRejection(refusal)) return 'its CRD changes in this upgrade'
+  return isInconclusive(refusal) ? refusal.message : undefined
+}
+
+async function absorbedManagers({ planned }: Previewer, object: InspectedObject): Promise<string[]> {
+  const handedOver = planned.get(keyOf(object.id)) ?? []
+  return [
+    ...handedOver,
+    ...(handedOver.length > 0 && !object.live?.managedFields ? [BEFORE_FIRST_APPLY] : []),
+    ...((await helmAbsorbsItsUpdates(object)) ? [HELM] : []),
+  ]
+}
+
+/**
+ * Until `helm` owns them, a dry run keeps fields that the real apply will prune, such as the `rollingUpdate` that
+ * rules out `Recreate`. So a fault counts only if the manifest has it without those fields too.
+ */
+async function isCuredByPruning(
+  kube: KubeClient,
+  resource: Resource,
+  { id, manifest: { apiVersion, kind, metadata, ...body } }: InspectedObject,
+  refusal: ApiError,
+): Promise<boolean> {
+  if (refusal.status !== 422) return false
+  const operations = [
+    ...Object.entries(body).map(([field, value]) => ({ op: 'add', path: `/${field}`, value })),
+    { op: 'add', path: '/metadata/labels', value: metadata.labels ?? {} },
+    { op: 'add', path: '/metadata/annotations', value: metadata.annotations ?? {} },
+  ]
+  const alone = await orRefusal(kube.tryOut(resource, id, operations))
+  if (!(alone instanceof ApiError)) return true
+  return (
+    alone.causes.length > 0 &&
+    !alone.causes.some(({ field }) => refusal.causes.some((cause) => cause.field === field))
+  )
+}
+
+function orRefusal<T>(reply: Promise<T>): Promise<T | ApiError> {
+  return reply.catch((error: unknown) => {
+    if (error instanceof ApiError) return error
+    throw error
+  })
+}

@@ -1,0 +1,19 @@
+import { defineUpgrade } from 'shipstep'
+
+const kinds = ['crd', 'configmap']
+
+export default defineUpgrade({
+  version: '6.2.0',
+  description: 'Move large CRDs and ConfigMaps to server-side apply',
+  pre: [
+    {
+      id: 'strip-oversized-last-applied',
+      previewable: true,
+      permissions: [
+        { verbs: ['list', 'get', 'patch'], kinds },
+        { verbs: ['list'], kinds: ['applications.argoproj.io'] },
+      ],
+      run: ({ lastApplied }) => lastApplied.fix({ kinds, threshold: '128Ki' }),
+    },
+  ],
+})

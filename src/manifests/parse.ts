@@ -19,7 +19,7 @@ export interface LocatedManifest {
   excessBytes?: number
 }
 
-export interface ReadProblem {
+interface ReadProblem {
   file: string
   line?: number
   message: string

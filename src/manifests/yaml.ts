@@ -1,4 +1,5 @@
-// Not `yaml`, which the rest of the project uses: it is several times slower on large CRDs.
+// Not `yaml`, which the rest of the project uses. That is several times slower on large CRDs, reads all of an
+// over-nested file before refusing it, and rejects under-indented lists and strings that Helm and kubectl take.
 import { type EventType, type LoadOptions, loadAll, type State, YAMLException } from 'js-yaml'
 import { BadInput, type FieldPath } from './bad-input.ts'
 import type { DocumentText } from './documents.ts'

@@ -6,8 +6,6 @@ import type { CheckedObject, CheckResult, Finding } from './result.ts'
 import type { Rule, Severity } from './rule.ts'
 import { type Applier, type Subject, subjectsOf } from './subject.ts'
 
-export type { CheckResult }
-
 const SKIP_ANNOTATION = 'shipstep/skip-rules'
 const NO_OBJECTS =
   'No Kubernetes object was found. Check the paths, and that whatever renders them succeeded.'

@@ -24,8 +24,9 @@ export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`
 }
 
-/** Aligned lines in kubectl's manner. A heading that starts with '>' aligns its column to the right. */
+/** Aligned lines in kubectl's manner. A heading that starts with '>' aligns its column to the right. No rows, no lines. */
 export function table(headings: string[], rows: string[][], paint: Paint): string[] {
+  if (rows.length === 0) return []
   const cells = [headings.map((heading) => heading.replace(/^>/, '')), ...rows].map((row) =>
     row.map(printable),
   )

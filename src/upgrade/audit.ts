@@ -10,7 +10,7 @@ import type { RepairResult } from '../repair/repair.ts'
 import type { Upgrade } from './define.ts'
 import { LedgerStore } from './ledger.ts'
 import { inspectUpgrades } from './load.ts'
-import { pendingUpgrades } from './plan.ts'
+import { pendingUpgrades, stepsOf } from './plan.ts'
 import { preflight } from './preflight.ts'
 import { atRiskBlocker } from './repairs.ts'
 import type { Session, Surroundings } from './session.ts'
@@ -59,16 +59,10 @@ async function auditLive(session: Session, upgrades: Upgrade[]): Promise<Audit> 
     if (!hasStatus(error, 403)) throw error
   })
   const version = store?.ledger.version
-  const steps = (version ? pendingUpgrades(upgrades, version) : upgrades).flatMap(
-    ({ pre = [], post = [] }) => [...pre, ...post],
-  )
+  const steps = stepsOf(version ? pendingUpgrades(upgrades, version) : upgrades)
   const project = await openProject(session)
   const { blockers, survey } = await preflight(session, steps, project)
-  if (!survey)
-    return {
-      manifests: (await auditOffline(session.helmfile, { ...session, signal: session.signal() })).manifests,
-      findings: blockers,
-    }
+  if (!survey) return { manifests: await render(project, undefined, session.signal()), findings: blockers }
 
   const repairs: RepairResult[] = []
   const { plan, blockers: refusals } = await prepareSync(session, survey, {

@@ -46,7 +46,11 @@ export function pendingUpgrades(upgrades: Upgrade[], from: string, to?: string):
   return upgrades.filter(({ version }) => semver.gt(version, from) && (!to || semver.lte(version, to)))
 }
 
-export function tasksOf(upgrades: Upgrade[], phase: Phase): Task[] {
+export function stepsOf(upgrades: Upgrade[]): Step[] {
+  return upgrades.flatMap(({ pre = [], post = [] }) => [...pre, ...post])
+}
+
+function tasksOf(upgrades: Upgrade[], phase: Phase): Task[] {
   return upgrades.flatMap(({ version, [phase]: steps = [] }) =>
     steps.map((step) => ({ key: `${version}/${phase}/${step.id}`, step })),
   )
@@ -92,20 +96,15 @@ export function planUp(upgrades: Upgrade[], ledger: Ledger, request: UpRequest):
   }
 }
 
-export function planRun(upgrades: Upgrade[], ledger: Ledger, version: string, sync: boolean): Plan {
-  const chosen = upgrades.filter((upgrade) => upgrade.version === version)
-  if (chosen.length === 0) throw unknownVersion(upgrades, version)
-  const [pre, post] = [tasksOf(chosen, 'pre'), tasksOf(chosen, 'post')]
-  return {
-    from: ledger.version,
-    to: version,
-    pre,
-    sync,
-    post,
-    records: 'nothing',
-    done: [],
-    isUpToDate: false,
-  }
+export function planRun(upgrade: Upgrade, { version: from }: Ledger, sync: boolean): Plan {
+  const [pre, post] = [tasksOf([upgrade], 'pre'), tasksOf([upgrade], 'post')]
+  return { from, to: upgrade.version, pre, sync, post, records: 'nothing', done: [], isUpToDate: false }
+}
+
+export function findUpgrade(upgrades: Upgrade[], version: string): Upgrade {
+  const found = upgrades.find((upgrade) => upgrade.version === version)
+  if (found) return found
+  throw unknownVersion(upgrades, version)
 }
 
 /** A release needs no module. But once recorded, a typo such as 62.0.0 would skip every module to come. */

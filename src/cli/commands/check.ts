@@ -1,0 +1,61 @@
+import { requireKnownRules } from '../../check/catalogue.ts'
+import { checkManifests, exitCodeOf, type ProjectFinding } from '../../check/check.ts'
+import type { Severity } from '../../check/rule.ts'
+import type { Applier } from '../../check/subject.ts'
+import { ShipstepError } from '../../errors.ts'
+import type { ManifestSet } from '../../manifests/parse.ts'
+import { readManifests } from '../../manifests/read.ts'
+import { type CheckFormat, formatCheck } from '../../report/check.ts'
+import type { SessionFlags } from '../connect.ts'
+import type { Host } from '../host.ts'
+
+interface CheckFlags extends SessionFlags {
+  applier?: Applier
+  application?: string
+  namespace?: string
+  skip: string[]
+  failOn: Severity
+  live?: boolean
+  upgrades?: string
+  output: CheckFormat
+}
+
+export async function run(host: Host, flags: CheckFlags, paths: string[]): Promise<number> {
+  const { application, namespace, live, file } = flags
+  const skip = flags.skip.flatMap((list) => list.split(','))
+  requireKnownRules(skip)
+  if (paths.length > 0 && (live || file)) {
+    throw new ShipstepError(
+      `${live ? '--live' : '--file'} is about the helmfile, and cannot go with paths`,
+      'Check the paths and the helmfile in two runs.',
+    )
+  }
+  if (application && (flags.applier ?? 'argocd') !== 'argocd')
+    throw new ShipstepError(
+      `--application cannot go with --applier ${flags.applier}`,
+      'Leave out one of them.',
+    )
+
+  const applications = application ? await readManifests([application], process.stdin) : undefined
+  const { input, projectFindings } =
+    paths.length > 0
+      ? { input: await readManifests(paths, process.stdin), projectFindings: [] }
+      : await readProject(host, flags)
+  const applier = flags.applier ?? (paths.length > 0 ? 'kubectl' : 'helm')
+  const result = checkManifests(input, { applier, namespace, applications, skip, projectFindings })
+  host.terminal.print(formatCheck(result, flags.output, host.terminal.paint))
+  return exitCodeOf(result, flags.failOn)
+}
+
+/** Loaded only here, so that a check of files does not pay for the cluster's client. */
+async function readProject(
+  host: Host,
+  flags: CheckFlags,
+): Promise<{ input: ManifestSet; projectFindings: ProjectFinding[] }> {
+  const { connect, helmfileOptionsOf, surroundingsOf } = await import('../connect.ts')
+  const { auditProject } = await import('../../upgrade/audit.ts')
+  const options = { upgrades: flags.upgrades, helmfile: helmfileOptionsOf(flags) }
+  const session = flags.live ? await connect(host, flags) : undefined
+  const { manifests, findings } = await auditProject(options, surroundingsOf(host), session)
+  return { input: { manifests, skipped: 0, problems: [] }, projectFindings: findings }
+}

@@ -1,0 +1,59 @@
+import { ShipstepError } from '../../errors.ts'
+import type { Manifest } from '../../fields/object.ts'
+import { fix } from '../../repair/fix.ts'
+import { resolveKinds } from '../../repair/sweep.ts'
+import { fixText } from '../../report/repairs.ts'
+import { gatherEvidence } from '../../upgrade/evidence.ts'
+import { followUp } from '../../upgrade/follow-up.ts'
+import { underLock } from '../../upgrade/locked.ts'
+import type { Session } from '../../upgrade/session.ts'
+import { connect } from '../connect.ts'
+import type { Host } from '../host.ts'
+import { type SelectionFlags, selectionOf, surveyIfNamed } from '../selection.ts'
+
+interface FixFlags extends SelectionFlags {
+  manifests: string[]
+  dryRun?: boolean
+  lockTimeout: number
+  enableServerSide?: boolean
+  syncApplications?: boolean
+  syncTimeout: number
+}
+
+export async function run(host: Host, flags: FixFlags): Promise<number> {
+  const { dryRun = false, manager } = flags
+  const manifests = await readNextManifests(flags.manifests)
+  const session = await connect(host, flags)
+  const options = { ...selectionOf(flags), ...session.overrides }
+
+  const prepare = async (): Promise<(session: Session) => Promise<number>> => {
+    // Fails on a misspelt kind, before the lock is written.
+    resolveKinds(await session.kube.discover(), options)
+    const evidence = gatherEvidence(session, { survey: await surveyIfNamed(session), manifests, manager })
+    return async (writer) => {
+      const repairs = await fix({ ...writer, evidence }, writer.backups, options)
+      const applications = await followUp(writer, repairs.objects, flags)
+      const report = { runId: writer.backups?.runId ?? null, dryRun, ...repairs, applications }
+      host.terminal.result(report, (paint) => fixText(report, paint))
+      const outcomes = [...repairs.objects, ...applications].map(({ outcome }) => outcome)
+      if (!report.complete || outcomes.includes('failed')) return 1
+      if (!outcomes.includes('blocked')) return 0
+      return dryRun ? 2 : 1
+    }
+  }
+  if (dryRun) return (await prepare())(session)
+  return underLock(session, { command: 'fix', lockTimeoutMs: flags.lockTimeout }, prepare)
+}
+
+/** All or nothing, since a manifest that is missed changes which fields are kept. */
+async function readNextManifests(paths: string[]): Promise<Manifest[]> {
+  if (paths.length === 0) return []
+  const { readManifests } = await import('../../manifests/read.ts')
+  const { manifests, problems } = await readManifests(paths, process.stdin)
+  const [problem] = problems
+  if (problem)
+    throw new ShipstepError(`${[problem.file, problem.line].filter(Boolean).join(':')}: ${problem.message}`)
+  if (manifests.length === 0)
+    throw new ShipstepError(`${paths.join(', ')} holds no manifest`, 'Check --manifests.')
+  return manifests.map(({ manifest }) => manifest)
+}

@@ -1,0 +1,30 @@
+import { findBackups } from '../../repair/backups.ts'
+import { restore } from '../../repair/restore.ts'
+import { restoreText } from '../../report/repairs.ts'
+import { underLock } from '../../upgrade/locked.ts'
+import type { Session } from '../../upgrade/session.ts'
+import { connect, type SessionFlags } from '../connect.ts'
+import type { Host } from '../host.ts'
+
+interface RestoreFlags extends SessionFlags {
+  dryRun?: boolean
+  lockTimeout: number
+}
+
+export async function run(host: Host, flags: RestoreFlags, [runId = '']: string[]): Promise<number> {
+  const { dryRun = false } = flags
+  const session = await connect(host, flags)
+  const prepare = async (): Promise<(session: Session) => Promise<number>> => {
+    const backups = await findBackups(session.kube, session.stateNamespace, runId)
+    return async ({ kube, concurrency }) => {
+      const report = await restore(kube, backups, { dryRun, concurrency })
+      host.terminal.result({ runId, dryRun, ...report }, (paint) => restoreText(report, dryRun, paint))
+      const outcomes = report.objects.map(({ outcome }) => outcome)
+      if (report.gaps.length > 0 || outcomes.includes('failed')) return 1
+      if (!outcomes.includes('refused')) return 0
+      return dryRun ? 2 : 1
+    }
+  }
+  if (dryRun) return (await prepare())(session)
+  return underLock(session, { command: 'restore', lockTimeoutMs: flags.lockTimeout }, prepare)
+}

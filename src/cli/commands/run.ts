@@ -1,0 +1,14 @@
+import { loadUpgrades } from '../../upgrade/load.ts'
+import { findUpgrade, planRun, stepsOf } from '../../upgrade/plan.ts'
+import { parseVersion } from '../../upgrade/versions.ts'
+import type { Host } from '../host.ts'
+import { carryOut, type RunFlags } from '../upgrade.ts'
+
+export async function run(host: Host, flags: RunFlags, [version = '']: string[]): Promise<number> {
+  const upgrade = findUpgrade(await loadUpgrades(flags.upgrades), parseVersion(version))
+  return carryOut(host, flags, {
+    command: 'run',
+    plan: (ledger) => planRun(upgrade, ledger, flags.sync),
+    possibleSteps: stepsOf([upgrade]),
+  })
+}

@@ -1,0 +1,15 @@
+import { scan } from '../../repair/scan.ts'
+import { scanText } from '../../report/scan.ts'
+import { gatherEvidence } from '../../upgrade/evidence.ts'
+import { connect } from '../connect.ts'
+import type { Host } from '../host.ts'
+import { type SelectionFlags, selectionOf, surveyIfNamed } from '../selection.ts'
+
+export async function run(host: Host, flags: SelectionFlags): Promise<number> {
+  const session = await connect(host, flags)
+  const evidence = gatherEvidence(session, { survey: await surveyIfNamed(session), manager: flags.manager })
+  const report = await scan({ ...session, evidence }, selectionOf(flags))
+  host.terminal.result(report, (paint) => scanText(report, paint))
+  if (!report.complete) return 1
+  return report.objects.length > 0 ? 2 : 0
+}

@@ -1,0 +1,12 @@
+import { statusText } from '../../report/status.ts'
+import { loadUpgrades } from '../../upgrade/load.ts'
+import { readStatus } from '../../upgrade/status.ts'
+import { connect, type SessionFlags } from '../connect.ts'
+import type { Host } from '../host.ts'
+
+export async function run(host: Host, flags: SessionFlags & { upgrades?: string }): Promise<number> {
+  const upgrades = await loadUpgrades(flags.upgrades)
+  const status = await readStatus(await connect(host, flags), upgrades)
+  host.terminal.result(status, (paint) => statusText(status, Date.now(), paint))
+  return 0
+}

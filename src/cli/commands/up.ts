@@ -1,0 +1,31 @@
+import { lazy } from '../../lazy.ts'
+import type { Ledger } from '../../upgrade/ledger-format.ts'
+import { loadUpgrades } from '../../upgrade/load.ts'
+import { type Phase, type Plan, planUp, stepsOf } from '../../upgrade/plan.ts'
+import { parseVersion } from '../../upgrade/versions.ts'
+import type { Host } from '../host.ts'
+import { carryOut, type RunFlags } from '../upgrade.ts'
+
+interface UpFlags extends RunFlags {
+  to?: string
+  from?: string
+  phase?: Phase
+}
+
+export async function run(host: Host, flags: UpFlags): Promise<number> {
+  const { phase, sync } = flags
+  const [to, from] = [flags.to, flags.from].map((version) => version && parseVersion(version))
+  const upgrades = await loadUpgrades(flags.upgrades)
+  const passOverFrom = lazy(() =>
+    host.terminal.info('Passing over --from: the ledger has the deployed version.'),
+  )
+  const plan = (ledger: Ledger): Plan => {
+    if (from && ledger.version) passOverFrom()
+    return planUp(upgrades, ledger, { to, from, phase, sync })
+  }
+  return carryOut(host, flags, {
+    command: phase ? `up --phase ${phase}` : 'up',
+    plan,
+    possibleSteps: stepsOf(upgrades),
+  })
+}

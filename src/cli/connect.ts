@@ -1,0 +1,75 @@
+import { hostname } from 'node:os'
+import { ShipstepError } from '../errors.ts'
+import type { HelmfileOptions } from '../helmfile/project.ts'
+import type { AtRiskPolicy } from '../repair/plan.ts'
+import { parseThreshold } from '../repair/selection.ts'
+import { openSession, type Session, type Surroundings } from '../upgrade/session.ts'
+import type { Host } from './host.ts'
+
+/** The flags that shape a session. A command that has no use for one does not offer it. */
+export interface SessionFlags {
+  kubeconfig?: string
+  context?: string
+  stateNamespace: string
+  requestTimeout: number
+  threshold?: string
+  concurrency?: number
+  atRisk?: AtRiskPolicy
+  file?: string
+  environment?: string
+  helmBinary?: string
+  releaseSelector?: string[]
+  syncArg?: string[]
+  syncConcurrency?: number
+  forceConflicts?: boolean
+  skipCrds?: boolean
+  argocdContext?: string
+  argocdDestination?: string[]
+  argocdNamespace?: string[]
+  ownApplication?: string
+}
+
+export function connect(host: Host, flags: SessionFlags): Promise<Session> {
+  const { kubeconfig, context, stateNamespace, requestTimeout, threshold, concurrency, atRisk } = flags
+  if (requestTimeout === 0)
+    throw new ShipstepError(
+      '--request-timeout cannot be 0',
+      'Every request has a time limit. Give a long one.',
+    )
+  const options = {
+    kubeconfig,
+    context,
+    stateNamespace,
+    requestTimeoutMs: requestTimeout,
+    helmfile: helmfileOptionsOf(flags),
+    argocd: {
+      context: flags.argocdContext,
+      namespaces: flags.argocdNamespace ?? [],
+      destinations: flags.argocdDestination ?? [],
+      ownApplication: flags.ownApplication,
+    },
+    overrides: {
+      ...(threshold && { threshold: parseThreshold(threshold) }),
+      ...(concurrency && { concurrency }),
+      ...(atRisk && { atRisk }),
+    },
+  }
+  return openSession(options, surroundingsOf(host))
+}
+
+export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
+  const {
+    file,
+    environment,
+    helmBinary,
+    syncConcurrency = 1,
+    forceConflicts = false,
+    skipCrds = false,
+  } = flags
+  const lists = { selectors: flags.releaseSelector ?? [], syncArgs: flags.syncArg ?? [] }
+  return { file, environment, helmBinary, syncConcurrency, forceConflicts, skipCrds, ...lists }
+}
+
+export function surroundingsOf({ terminal, env, signal }: Host): Surroundings {
+  return { log: terminal, env, signal, operator: [env.USER, hostname()].filter(Boolean).join('@') }
+}

@@ -1,0 +1,30 @@
+import type { Command, Option } from 'commander'
+import { messageOf, ShipstepError } from '../errors.ts'
+
+/**
+ * Gives each flag that is not on the command line the value of its variable: SHIPSTEP_DRY_RUN for --dry-run.
+ * Commander's own support would read SHIPSTEP_FORCE_CONFLICTS=false as true.
+ */
+export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void {
+  for (const option of command.options.filter(({ long }) => long !== '--version')) {
+    const key = option.attributeName()
+    const variable = `SHIPSTEP_${option.name().toUpperCase().replaceAll('-', '_')}`
+    const text = env[variable]?.trim()
+    // An unset shell variable in `--context "$CONTEXT"` must not come to mean the current context.
+    if ([command.getOptionValue(key)].flat().includes(''))
+      throw new ShipstepError(`${option.long} is empty`, 'Give it a value, or leave it out.')
+    if (!text || command.getOptionValueSource(key) === 'cli') continue
+    try {
+      command.setOptionValueWithSource(key, parse(option, text), 'env')
+    } catch (error) {
+      throw new ShipstepError(`${variable} cannot be "${text}"`, messageOf(error))
+    }
+  }
+}
+
+function parse(option: Option, text: string): unknown {
+  if (Array.isArray(option.defaultValue)) return text.split(/\s+/)
+  if (option.required) return option.parseArg ? option.parseArg(text, undefined) : text
+  if (!/^(true|false|1|0)$/i.test(text)) throw new Error('Give true or false.')
+  return /^(true|1)$/i.test(text) !== option.negate
+}

@@ -1,0 +1,12 @@
+import type { Terminal } from './terminal.ts'
+
+/** What a command has of the process that it runs in. */
+export interface Host {
+  terminal: Terminal
+  env: NodeJS.ProcessEnv
+  /** Aborted on an interrupt. */
+  signal: AbortSignal
+}
+
+/** A command. It gives its exit code. */
+export type Run<Flags> = (host: Host, flags: Flags, args: string[]) => Promise<number>

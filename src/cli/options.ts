@@ -1,0 +1,124 @@
+import { InvalidArgumentError, Option } from 'commander'
+import { explain } from '../errors.ts'
+import { parseDuration } from '../units.ts'
+
+const MAX_CONCURRENCY = 64
+
+function group(heading: string, options: Option[]): Option[] {
+  return options.map((option) => option.helpGroup(`${heading}:`))
+}
+
+export function repeatable(flags: string, description: string): Option {
+  return new Option(flags, `${description}; repeatable`)
+    .argParser((value: string, earlier: string[]) => [...earlier, value])
+    .default([], 'none')
+}
+
+function duration(flags: string, description: string, fallback: string): Option {
+  const parse = (value: string): number => {
+    try {
+      return parseDuration(value)
+    } catch (error) {
+      throw new InvalidArgumentError(explain(error))
+    }
+  }
+  return new Option(flags, description).argParser(parse).default(parseDuration(fallback), fallback)
+}
+
+function concurrency(flags: string, description: string): Option {
+  return new Option(flags, description).argParser((value) => {
+    if (/^[1-9]\d*$/.test(value) && Number(value) <= MAX_CONCURRENCY) return Number(value)
+    throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_CONCURRENCY}.`)
+  })
+}
+
+export const output = (...formats: string[]): Option =>
+  new Option('-o, --output <format>', 'format of the result')
+    .choices(['text', 'json', ...formats])
+    .default('text')
+export const dryRun = (): Option => new Option('--dry-run', 'show what would be done, and write nothing')
+export const upgradesFolder = (): Option =>
+  new Option('--upgrades <dir>', "folder of upgrade modules (default: ./upgrades, else the package's own)")
+export const lockTimeout = (): Option =>
+  duration('--lock-timeout <duration>', 'how long to wait for another run', '0')
+export const patchConcurrency = (): Option =>
+  concurrency('--concurrency <n>', 'objects patched at once (default: 8)')
+export const threshold = (): Option =>
+  new Option('--threshold <size>', 'pick objects with more last-applied than this (default: 128Ki)')
+export const atRisk = (): Option =>
+  new Option('--at-risk <policy>', 'for fields that the next apply would delete (default: keep)').choices([
+    'keep',
+    'prune',
+    'fail',
+  ])
+
+export const globalOptions = (): Option[] => [
+  new Option('--kubeconfig <file>', 'default: $KUBECONFIG, ~/.kube/config, then in-cluster credentials'),
+  new Option('--context <name>', 'default: the current context'),
+  new Option('--state-namespace <name>', 'where the ledger, the lock and the backups are').default(
+    'shipstep',
+  ),
+  duration('--request-timeout <duration>', 'time limit of one API request', '60s'),
+  new Option('--debug', 'show stack traces'),
+]
+
+export const selectionOptions = (): Option[] =>
+  group('Selection', [
+    threshold(),
+    repeatable('--kind <kind>', 'as kubectl get takes it, or all (without it: crd and configmap)'),
+    repeatable('-n, --namespace <name>', 'look only here'),
+    new Option('-l, --selector <labels>', 'label selector'),
+    new Option('--include-stripped', 'also pick objects that were stripped but are still owned client-side'),
+    new Option('--manager <name>', 'the field manager that applies these objects next'),
+  ])
+
+export const helmfileOptions = (): Option[] =>
+  group('helmfile', [
+    new Option('-f, --file <path>', 'helmfile, or folder of them'),
+    new Option('-e, --environment <name>', 'helmfile environment'),
+    new Option('--helm-binary <path>', 'the Helm to use'),
+    repeatable('--release-selector <selector>', 'such as name=ingress'),
+    repeatable('--sync-arg <flag>', 'one more flag for Helm, as --sync-arg=--flag=value'),
+    new Option('--force-conflicts', 'let charts overwrite fields that other managers own'),
+    new Option('--skip-crds', "leave the charts' crds/ alone"),
+  ])
+
+export const argoCdOptions = (): Option[] =>
+  group('Argo CD', [
+    new Option('--argocd-context <name>', "the context of Argo CD's cluster, if that is another"),
+    repeatable('--argocd-destination <cluster>', 'the name or URL by which Argo CD knows this cluster'),
+    repeatable('--argocd-namespace <name>', 'look for Applications only here'),
+    new Option(
+      '--own-application <name>',
+      'the Application that runs this as a hook, which is never waited for',
+    ),
+  ])
+
+export const runOptions = (): Option[] => [
+  new Option('--no-sync', 'do not run helmfile sync'),
+  dryRun(),
+  upgradesFolder(),
+  output(),
+  ...group('Overriding the modules', [threshold(), patchConcurrency(), atRisk()]),
+  ...group('Time limits (0 for none)', [
+    duration('--step-timeout <duration>', 'of each step', '30m'),
+    duration('--sync-timeout <duration>', 'of helmfile sync', '1h'),
+  ]),
+  lockTimeout(),
+  ...helmfileOptions(),
+  ...group('helmfile', [
+    concurrency('--sync-concurrency <n>', 'releases synced at once').default(1),
+    new Option('--skip-preview', 'do not dry-run the apply first'),
+  ]),
+  ...argoCdOptions(),
+]
+
+export const applicationOptions = (): Option[] =>
+  group('Argo CD', [
+    new Option(
+      '--enable-server-side',
+      'turn on ServerSideApply=true in the Applications of repaired objects',
+    ),
+    new Option('--sync-applications', 'sync those Applications, and wait for them'),
+    duration('--sync-timeout <duration>', 'time limit for each', '10m'),
+  ])

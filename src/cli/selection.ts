@@ -1,0 +1,25 @@
+import type { Selection } from '../repair/selection.ts'
+import type { Sources } from '../upgrade/evidence.ts'
+import type { Session } from '../upgrade/session.ts'
+import type { SessionFlags } from './connect.ts'
+
+export interface SelectionFlags extends SessionFlags {
+  kind: string[]
+  namespace: string[]
+  selector?: string
+  includeStripped?: boolean
+  manager?: string
+}
+
+export function selectionOf(flags: SelectionFlags): Selection & { manager?: string } {
+  const { kind: kinds, namespace: namespaces, selector, threshold, includeStripped, manager } = flags
+  return { kinds, namespaces, selector, threshold, includeStripped, manager }
+}
+
+/** Only with -f, since rendering runs the helmfile's hooks. */
+export async function surveyIfNamed(session: Session): Promise<Sources['survey']> {
+  if (!session.helmfile.file) return undefined
+  const { openProject, survey } = await import('../upgrade/sync/survey.ts')
+  const surveyed = await survey(session, await openProject(session))
+  return async () => surveyed
+}

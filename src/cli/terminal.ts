@@ -1,0 +1,92 @@
+import { styleText } from 'node:util'
+import { BlockedError } from '../blocker.ts'
+import { messageOf, ShipstepError } from '../errors.ts'
+import type { Log } from '../log.ts'
+import { blockerLines } from '../report/notes.ts'
+import { json, type Paint, printable } from '../report/text.ts'
+
+const { stdout, stderr } = process
+const PROGRESS_EVERY_MS = stderr.isTTY ? 100 : 5000
+const CLEAR_LINE = '\r\x1b[2K'
+
+const painter =
+  (stream: NodeJS.WriteStream): Paint =>
+  (style, text) =>
+    styleText(style, text, { stream })
+
+/** Results go to stdout and all else to stderr: one changing line on a terminal, plain lines elsewhere. */
+export class Terminal implements Log {
+  format = 'text'
+  showsStacks = false
+  readonly paint = painter(stdout)
+  readonly #paintLog = painter(stderr)
+  #hasResult = false
+  #showsProgress = false
+  #lastProgress = performance.now()
+
+  constructor() {
+    // A reader that goes away, as `head` does, must not cut an upgrade short.
+    for (const stream of [stdout, stderr]) stream.on('error', () => {})
+  }
+
+  info(message: string): void {
+    this.#write(stderr, printable(message))
+  }
+
+  warn(message: string): void {
+    this.#write(stderr, `${this.#paintLog('yellow', 'Warning:')} ${printable(message)}`)
+  }
+
+  progress(message: string): void {
+    if (performance.now() - this.#lastProgress < PROGRESS_EVERY_MS) return
+    this.#lastProgress = performance.now()
+    if (stderr.isTTY && process.env.TERM !== 'dumb') {
+      stderr.write(`${CLEAR_LINE}${printable(message).slice(0, (stderr.columns || 80) - 1)}`)
+      this.#showsProgress = true
+    } else this.info(message)
+  }
+
+  /** A command's one result, as JSON or as text. */
+  result(document: object, text: (paint: Paint) => string): void {
+    this.print(this.format === 'json' ? json(document) : text(this.paint))
+  }
+
+  print(result: string): void {
+    this.#hasResult = true
+    this.#write(stdout, result)
+  }
+
+  fail(error: unknown): void {
+    const blockers = error instanceof BlockedError ? error.blockers : undefined
+    const { message, hint } = describeError(error)
+    if (this.format === 'json' && !this.#hasResult) this.print(json({ error: { message, hint }, blockers }))
+    const lines = [
+      ...blockerLines(blockers ?? [], this.#paintLog),
+      `${this.#paintLog('red', 'Error:')} ${printable(message)}`,
+      ...(hint ? [printable(hint)] : []),
+      ...(this.showsStacks ? stacksOf(error) : []),
+    ]
+    this.#write(stderr, lines.join('\n'))
+  }
+
+  async flush(): Promise<void> {
+    for (const stream of [stdout, stderr]) await new Promise((resolve) => stream.write('', resolve))
+  }
+
+  #write(stream: NodeJS.WriteStream, text: string): void {
+    if (this.#showsProgress) stderr.write(CLEAR_LINE)
+    this.#showsProgress = false
+    stream.write(`${text}\n`)
+  }
+}
+
+export function describeError(error: unknown): { message: string; hint: string | null } {
+  const hint = error instanceof ShipstepError ? error.hint : 'Run it again with --debug to see where.'
+  return { message: messageOf(error), hint: hint ?? null }
+}
+
+/** Stacks alone. An error's other properties may hold a whole request. */
+function stacksOf(error: unknown): string[] {
+  if (!(error instanceof Error)) return []
+  return [printable(error.stack ?? ''), ...stacksOf(error.cause)]
+}

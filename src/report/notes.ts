@@ -1,0 +1,54 @@
+import type { Blocker } from '../blocker.ts'
+import { nameOf, type ObjectId } from '../fields/object.ts'
+import { type Paint, printable } from './text.ts'
+
+const NAMES_SHOWN = 3
+
+/** Joins blocks of lines, with an empty line between those that have any. */
+export function sections(...blocks: string[][]): string {
+  return blocks
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.join('\n'))
+    .join('\n\n')
+}
+
+export function indented(text: string, depth = 2): string[] {
+  return printable(text)
+    .split('\n')
+    .map((line) => `${' '.repeat(depth)}${line}`)
+}
+
+/** Each note once, under the objects that it is about. A thousand objects often share one. */
+export function notesOn<T extends ObjectId>(
+  label: string,
+  objects: T[],
+  notesOf: (object: T) => string[],
+): string[] {
+  const names = new Map<string, string[]>()
+  for (const object of objects) {
+    for (const note of notesOf(object)) {
+      const list = names.get(note) ?? []
+      list.push(nameOf(object))
+      names.set(note, list)
+    }
+  }
+  return [...names].flatMap(([note, list]) => {
+    const more = list.length > NAMES_SHOWN ? ` and ${list.length - NAMES_SHOWN} more` : ''
+    return [`${label} ${printable(list.slice(0, NAMES_SHOWN).join(', '))}${more}`, ...indented(note)]
+  })
+}
+
+export function gapLines(gaps: string[], paint: Paint): string[] {
+  return gaps.map((gap) => `${paint('red', 'Incomplete:')} ${printable(gap)}`)
+}
+
+export function blockerLines(blockers: Blocker[], paint: Paint): string[] {
+  return blockers.flatMap(({ rule, object, message, fix }) => {
+    const [advice, ...toPaste] = fix.split('\n')
+    return [
+      `${paint('red', `Blocker [${rule}]`)} ${object ? printable(nameOf(object)) : ''}`.trimEnd(),
+      ...indented(`${message}\nFix: ${advice}`),
+      ...toPaste.flatMap((line) => indented(line, 4)),
+    ]
+  })
+}

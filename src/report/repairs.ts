@@ -1,0 +1,71 @@
+import { nameOf } from '../fields/object.ts'
+import type { FixReport, Repairs } from '../repair/fix.ts'
+import type { RestoreReport } from '../repair/restore.ts'
+import type { FollowUp } from '../upgrade/follow-up.ts'
+import { gapLines, indented, notesOn, sections } from './notes.ts'
+import { ownerOf } from './scan.ts'
+import { count, type Paint, printable, size, table } from './text.ts'
+
+const FATES = {
+  keep: 'kept under shipstep-kept',
+  prune: 'left for the next apply to delete',
+  fail: 'not yet decided',
+}
+
+export function repairSections(all: Repairs[], paint: Paint): string[][] {
+  const objects = all.flatMap((repairs) => repairs.objects)
+  const rows = objects.map((object) => [
+    nameOf(object),
+    object.lastAppliedBytes > 0 ? size(object.lastAppliedBytes) : '-',
+    ownerOf(object) || '-',
+    object.target ?? '-',
+    object.outcome,
+  ])
+  const atRisk = all.flatMap((repairs) =>
+    repairs.objects
+      .filter((object) => object.atRisk.length > 0 && object.outcome !== 'failed')
+      .flatMap((object) => [
+        `${paint('yellow', 'Fields at risk')} in ${printable(nameOf(object))}, ${FATES[repairs.atRisk]}:`,
+        ...indented(object.atRisk.join('\n')),
+      ]),
+  )
+  return [
+    table(['OBJECT', '>LAST-APPLIED', 'OWNER', 'HANDED TO', 'OUTCOME'], rows, paint),
+    atRisk,
+    notesOn(paint('yellow', 'Warning:'), objects, ({ warnings }) => warnings),
+    notesOn(paint('red', 'Not repaired:'), objects, ({ cause }) => (cause ? [cause] : [])),
+  ]
+}
+
+export function undoLines(runId: string | null, all: Repairs[]): string[] {
+  const hasRepaired = all.some(({ objects }) => objects.some(({ outcome }) => outcome === 'repaired'))
+  return runId && hasRepaired ? [`To undo the repairs: shipstep restore ${runId}`] : []
+}
+
+export function fixText(
+  report: FixReport & { runId: string | null; applications: FollowUp[] },
+  paint: Paint,
+): string {
+  const summary = `Scanned ${count(report.scanned, 'object')}: ${tally(report.objects) || 'nothing to repair'}.`
+  const applications = report.applications.flatMap(({ application, outcome, note }) => [
+    `Application ${printable(application)}: ${outcome}`,
+    ...indented(note),
+  ])
+  return sections(...repairSections([report], paint), applications, gapLines(report.gaps, paint), [
+    report.runId ? summary : `${summary} This was a dry run.`,
+    ...undoLines(report.runId, [report]),
+  ])
+}
+
+export function restoreText({ objects, gaps }: RestoreReport, dryRun: boolean, paint: Paint): string {
+  const rows = objects.map((object) => [nameOf(object), object.outcome, object.note ?? ''])
+  return sections(table(['OBJECT', 'OUTCOME', 'NOTE'], rows, paint), gapLines(gaps, paint), [
+    `${count(objects.length, 'object')}: ${tally(objects) || 'nothing to restore'}.${dryRun ? ' This was a dry run.' : ''}`,
+  ])
+}
+
+function tally(objects: { outcome: string }[]): string {
+  const counts = new Map<string, number>()
+  for (const { outcome } of objects) counts.set(outcome, (counts.get(outcome) ?? 0) + 1)
+  return [...counts].map(([outcome, amount]) => `${amount.toLocaleString('en-US')} ${outcome}`).join(', ')
+}

@@ -1,0 +1,32 @@
+import { ANNOTATION_LIMIT, nameOf } from '../fields/object.ts'
+import type { ScanReport } from '../repair/scan.ts'
+import type { Destination } from '../repair/target.ts'
+import { gapLines, notesOn, sections } from './notes.ts'
+import { count, type Paint, shareOfLimit, size, table } from './text.ts'
+
+export function scanText({ objects, scanned, threshold, gaps }: ScanReport, paint: Paint): string {
+  const rows = objects.map((object) => [
+    nameOf(object),
+    size(object.lastAppliedBytes),
+    shareOfLimit(object.annotationBytes),
+    size(ANNOTATION_LIMIT - object.annotationBytes),
+    ownerOf(object) || object.managers.join(', ') || '-',
+    object.target ? `hand over to ${object.target}` : 'strip only',
+  ])
+  const stripped = objects.filter(({ lastAppliedBytes }) => lastAppliedBytes === 0).length
+  const found = `${objects.length - stripped || 'none'} with more than ${size(threshold)} of last-applied`
+  const halfDone = stripped > 0 ? `, and ${stripped} stripped but still owned client-side` : ''
+  return sections(
+    table(['OBJECT', '>LAST-APPLIED', '>OF LIMIT', '>ROOM LEFT', 'OWNER', 'FIX WOULD'], rows, paint),
+    notesOn(paint('yellow', 'Warning:'), objects, ({ warnings }) => warnings),
+    gapLines(gaps, paint),
+    [
+      `Scanned ${count(scanned, 'object')}${gaps.length > 0 ? ', which is not all' : ''}: ${found}${halfDone}.`,
+    ],
+  )
+}
+
+export function ownerOf({ applications, release }: Destination): string {
+  const names = applications.map(({ namespace, name, mode }) => `Application ${namespace}/${name} (${mode})`)
+  return names.join(', ') || (release ? `release ${release}` : '')
+}

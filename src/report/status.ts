@@ -1,0 +1,43 @@
+import { formatDuration } from '../units.ts'
+import type { Status } from '../upgrade/status.ts'
+import { sections } from './notes.ts'
+import { stepTable } from './run.ts'
+import { count, type Paint, printable, table } from './text.ts'
+
+const RUNS_SHOWN = 5
+
+export function statusText(status: Status, now: number, paint: Paint): string {
+  const { version, pending, runs, lock, restorable, paused } = status
+  const ago = (time: string): string => `${formatDuration(now - Date.parse(time))} ago`
+  const facts = [
+    ['Deployed', version ?? 'not on record; the first `up` needs --from'],
+    ['Pending', pending.join(', ') || 'none'],
+    [
+      'Lock',
+      lock ? `held by ${lock.holder}${lock.renewedAt ? `, renewed ${ago(lock.renewedAt)}` : ''}` : 'free',
+    ],
+    ...(paused.length > 0
+      ? [['Paused', `auto-sync of ${paused.join(', ')}; the next \`up\` resumes it`]]
+      : []),
+  ]
+  return sections(
+    facts.map(([label = '', value = '']) => `${paint('bold', label.padEnd(9))} ${printable(value)}`),
+    ...runs
+      .slice(0, RUNS_SHOWN)
+      .map((run) => [
+        printable(
+          `Run ${run.id}: ${run.command} to ${run.to}, by ${run.operator}, ${ago(run.startedAt)}, ${run.status}`,
+        ),
+        ...stepTable(run.steps, paint).map((line) => `  ${line}`),
+      ]),
+    restorable
+      ? table(
+          ['RESTORABLE RUN', 'BACKUPS'],
+          restorable.map(({ runId, objects }) => [runId, count(objects, 'object')]),
+          paint,
+        )
+      : [
+          'The runs that can be restored are not shown: this user may not list Secrets in the state namespace.',
+        ],
+  )
+}

@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config'
 export default defineConfig({
   test: {
     maxWorkers: 3,
+    maxConcurrency: 5,
     testTimeout: 180_000,
     hookTimeout: 180_000,
     projects: [

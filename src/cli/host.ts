@@ -6,6 +6,7 @@ export interface Host {
   env: NodeJS.ProcessEnv
   /** Aborted on an interrupt. */
   signal: AbortSignal
+  stdin: () => NodeJS.ReadableStream
 }
 
 /** A command. It gives its exit code. */

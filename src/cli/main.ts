@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { constants } from 'node:os'
+import { addAbortSignal } from 'node:stream'
 import { InterruptedError, messageOf, ShipstepError } from '../errors.ts'
 import { runProgram } from './program.ts'
 import { Terminal } from './terminal.ts'
@@ -36,9 +37,11 @@ const onEarlyExit = (): void => {
 }
 process.on('exit', onEarlyExit)
 
+const stdin = (): NodeJS.ReadableStream => addAbortSignal(stop.signal, process.stdin)
+
 let exitCode: number
 try {
-  exitCode = await runProgram(process.argv, { terminal, env: process.env, signal: stop.signal })
+  exitCode = await runProgram(process.argv, { terminal, env: process.env, signal: stop.signal, stdin })
   if (exitCode !== 0 || strayError) stop.signal.throwIfAborted()
 } catch (thrown) {
   const error: unknown = stop.signal.reason instanceof InterruptedError ? stop.signal.reason : thrown

@@ -47,8 +47,11 @@ export async function runUpgrade(session: Session, request: RunRequest): Promise
       return (locked) => realRun(locked, request, prepared)
     })
   } catch (error) {
-    if (hasStatus(error, 403))
-      assertUnblocked((await preflight(session, request.possibleSteps, undefined)).blockers)
+    if (hasStatus(error, 403)) {
+      const project =
+        request.usesHelmfile && hasHelmfile(session, request) ? await openProject(session) : undefined
+      assertUnblocked((await preflight(session, request.possibleSteps, project)).blockers)
+    }
     throw error
   }
 }
@@ -131,7 +134,6 @@ function executionOf(
   { store, plan, report, surveyed }: Prepared,
   cleanUpSignal: AbortSignal,
 ): Execution {
-  const hasHelmfile = session.helmfile.file ?? (request.usesHelmfile && defaultHelmfile())
   return {
     plan,
     report,
@@ -142,7 +144,7 @@ function executionOf(
       store,
       from: plan.from,
       to: plan.to,
-      survey: hasHelmfile
+      survey: hasHelmfile(session, request)
         ? lazy(async () => surveyed ?? survey(session, await openProject(session)))
         : undefined,
       stepLimit: { ms: request.stepTimeoutMs, flag: '--step-timeout' },
@@ -151,4 +153,8 @@ function executionOf(
       onRepairs: (repairs) => report.repairs.push(withoutRepeats(report.repairs, repairs)),
     },
   }
+}
+
+function hasHelmfile({ helmfile }: Session, { usesHelmfile }: RunRequest): boolean {
+  return Boolean(helmfile.file ?? (usesHelmfile && defaultHelmfile()))
 }

@@ -36,10 +36,10 @@ export async function run(host: Host, flags: CheckFlags, paths: string[]): Promi
       'Leave out one of them.',
     )
 
-  const applications = application ? await readManifests([application], process.stdin) : undefined
+  const applications = application ? await readManifests([application], host.stdin()) : undefined
   const { input, projectFindings } =
     paths.length > 0
-      ? { input: await readManifests(paths, process.stdin), projectFindings: [] }
+      ? { input: await readManifests(paths, host.stdin()), projectFindings: [] }
       : await readProject(host, flags)
   const applier = flags.applier ?? (paths.length > 0 ? 'kubectl' : 'helm')
   const result = checkManifests(input, { applier, namespace, applications, skip, projectFindings })

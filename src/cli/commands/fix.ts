@@ -22,7 +22,7 @@ interface FixFlags extends SelectionFlags {
 
 export async function run(host: Host, flags: FixFlags): Promise<number> {
   const { dryRun = false, manager } = flags
-  const manifests = await readNextManifests(flags.manifests)
+  const manifests = await readNextManifests(host, flags.manifests)
   const session = await connect(host, flags)
   const options = { ...selectionOf(flags), ...session.overrides }
 
@@ -46,10 +46,10 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
 }
 
 /** All or nothing, since a manifest that is missed changes which fields are kept. */
-async function readNextManifests(paths: string[]): Promise<Manifest[]> {
+async function readNextManifests(host: Host, paths: string[]): Promise<Manifest[]> {
   if (paths.length === 0) return []
   const { readManifests } = await import('../../manifests/read.ts')
-  const { manifests, problems } = await readManifests(paths, process.stdin)
+  const { manifests, problems } = await readManifests(paths, host.stdin())
   const [problem] = problems
   if (problem)
     throw new ShipstepError(`${[problem.file, problem.line].filter(Boolean).join(':')}: ${problem.message}`)

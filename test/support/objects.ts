@@ -1,0 +1,61 @@
+export const configMap = (name: string, data = {}, metadata = {}) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name, ...metadata },
+  data,
+})
+
+export const namespace = (name: string, labels = {}) => ({
+  apiVersion: 'v1',
+  kind: 'Namespace',
+  metadata: { name, labels },
+})
+
+export const deployment = (
+  name: string,
+  spec = {},
+  containers = [{ name: 'app', image: 'app:1' }],
+  metadata = {},
+) => ({
+  apiVersion: 'apps/v1',
+  kind: 'Deployment',
+  metadata: { name, ...metadata },
+  spec: {
+    selector: { matchLabels: { app: name } },
+    template: { metadata: { labels: { app: name } }, spec: { containers } },
+    ...spec,
+  },
+})
+
+/** Defines the kind Widget in `group`. The first version is stored; without `fields`, anything goes in a spec. */
+export const widgetCrd = (
+  group: string,
+  { versions = ['v1'], fields = undefined, scope = 'Namespaced' } = {},
+) => {
+  const spec = fields
+    ? { type: 'object', properties: Object.fromEntries(fields.map((field) => [field, { type: 'string' }])) }
+    : { type: 'object', 'x-kubernetes-preserve-unknown-fields': true }
+  const status = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true }
+  const schema = { openAPIV3Schema: { type: 'object', properties: { spec, status } } }
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `widgets.${group}` },
+    spec: {
+      group,
+      scope,
+      names: { kind: 'Widget', plural: 'widgets' },
+      versions: versions.map((name, index) => ({ name, served: true, storage: index === 0, schema })),
+    },
+  }
+}
+
+export const widget = (apiVersion: string, name: string, spec = {}) => ({
+  apiVersion,
+  kind: 'Widget',
+  metadata: { name },
+  spec,
+})
+
+/** Enough text to put an object over the default threshold. */
+export const LARGE = 'x'.repeat(140_000)

@@ -1,0 +1,237 @@
+import { chmodSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
+import { dirname, join, resolve } from 'node:path'
+import { execa } from 'execa'
+import pLimit from 'p-limit'
+import { afterAll, beforeAll, expect, vi } from 'vitest'
+import { stringify } from 'yaml'
+import { LAST_APPLIED } from '../../src/fields/object.ts'
+import { KubeClient } from '../../src/kube/client.ts'
+import { pinContext } from '../../src/kube/pin.ts'
+import { Transport } from '../../src/kube/transport.ts'
+import { CLI, startTunedCluster } from '../../src/testing/cluster.ts'
+import { configMap } from './objects.ts'
+
+const YAML = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }
+
+export const ROOT = resolve(import.meta.dirname, '../..')
+
+/** One real control plane for a test file. Each test takes a scene of its own in it. */
+export function useCluster(apiServerFlags: string[] = []) {
+  let cluster
+  let count = 0
+  beforeAll(async () => {
+    cluster = await startTunedCluster(apiServerFlags)
+  })
+  afterAll(() => cluster?.stop())
+  return async (namespace = `t${++count}`) => {
+    const scene = new Scene(cluster, namespace)
+    await cluster.kubectl(['create', 'namespace', namespace])
+    return scene
+  }
+}
+
+/** A namespace, a state namespace and a project folder. */
+export class Scene {
+  constructor(cluster, namespace) {
+    this.cluster = cluster
+    this.namespace = namespace
+    this.state = `${namespace}-state`
+    this.folder = mkdtempSync(join(dirname(cluster.kubeconfig), 'project-'))
+    this.env = { ...cluster.env, SHIPSTEP_STATE_NAMESPACE: this.state }
+  }
+
+  /** Starts the built CLI. Await the result for its exit code and output. */
+  cli(args: string | string[], { env = {}, ...options } = {}) {
+    const words = typeof args === 'string' ? args.split(' ') : args
+    const settings = {
+      cwd: this.folder,
+      env: { ...this.env, ...env },
+      extendEnv: false,
+      reject: false,
+      all: true,
+    }
+    return execa(process.execPath, [CLI, ...words], { ...settings, ...options })
+  }
+
+  /** Runs the CLI, and asserts its exit code. */
+  async run(args: string | string[], exitCode = 0, options = {}) {
+    const result = await this.cli(args, options)
+    expect(result.exitCode, result.all).toBe(exitCode)
+    return result
+  }
+
+  async json(args: string, exitCode = 0, options = {}) {
+    return JSON.parse((await this.run(`${args} -o json`, exitCode, options)).stdout)
+  }
+
+  program(name: string, args: string[], options = {}) {
+    return execa(name, args, { cwd: this.folder, env: this.env, extendEnv: false, ...options })
+  }
+
+  kubectl(args: string | string[], input?: string) {
+    return this.cluster.kubectl(
+      ['-n', this.namespace, ...(typeof args === 'string' ? args.split(' ') : args)],
+      input,
+    )
+  }
+
+  apply(objects, ...flags: string[]) {
+    const list = { apiVersion: 'v1', kind: 'List', items: [objects].flat() }
+    return this.kubectl(['apply', '-f', '-', ...flags], JSON.stringify(list))
+  }
+
+  applyServerSide(objects, manager: string, ...flags: string[]) {
+    return this.apply(objects, '--server-side', `--field-manager=${manager}`, ...flags)
+  }
+
+  patch(what: string, patch, ...flags: string[]) {
+    return this.kubectl(['patch', what, '--type=merge', '-p', JSON.stringify(patch), ...flags])
+  }
+
+  async get(what: string, namespace = this.namespace) {
+    const text = await this.kubectl(
+      `get ${what} -n ${namespace} -o json --show-managed-fields --ignore-not-found`,
+    )
+    return text ? JSON.parse(text) : undefined
+  }
+
+  async ledger() {
+    const stored = await this.get('configmap/shipstep-ledger', this.state)
+    return stored && JSON.parse(stored.data['ledger.json'])
+  }
+
+  /** Equal before and after only if nothing was written here. */
+  async snapshot() {
+    const versions = '-o jsonpath={.items[*].metadata.resourceVersion}'
+    return Promise.all([
+      this.kubectl(`get configmaps,secrets,deployments ${versions}`),
+      this.kubectl(`get configmaps,secrets,leases -n ${this.state} ${versions}`),
+      this.kubectl(`get namespace ${this.state} --ignore-not-found -o name`),
+    ])
+  }
+
+  /** For seeding many objects, which kubectl is slow at. */
+  async client() {
+    const context = await pinContext({ kubeconfig: this.cluster.kubeconfig }, {})
+    return new KubeClient(new Transport(context, {}, 60_000), { assertMayWrite() {} })
+  }
+
+  /** ConfigMaps c0, c1 and so on, as `kubectl apply` would leave them. */
+  async seed(count: number, padding = '') {
+    const kube = await this.client()
+    await pLimit(8).map([...Array(count).keys()], (index) => {
+      const manifest = configMap(`c${index}`, { index: `${index}${padding}` }, { namespace: this.namespace })
+      const annotations = { [LAST_APPLIED]: JSON.stringify(manifest) }
+      return kube.request({
+        method: 'POST',
+        path: `/api/v1/namespaces/${this.namespace}/configmaps`,
+        query: { fieldManager: 'kubectl-client-side-apply' },
+        body: { ...manifest, metadata: { ...manifest.metadata, annotations } },
+      })
+    })
+  }
+
+  path(name: string) {
+    return join(this.folder, name)
+  }
+
+  write(name: string, content) {
+    mkdirSync(dirname(this.path(name)), { recursive: true })
+    writeFileSync(this.path(name), typeof content === 'string' ? content : stringify(content, YAML))
+    if (String(content).startsWith('#!')) chmodSync(this.path(name), 0o755)
+    return this.path(name)
+  }
+
+  read(name: string) {
+    return readFileSync(this.path(name), { encoding: 'utf8', flag: 'a+' })
+  }
+
+  /** `body` is the source of its `pre` and `post`. In it, `note(text)` adds a line to the file `notes`. */
+  module(version: string, body = '') {
+    this.write(
+      `upgrades/v${version.replaceAll('.', '_')}.ts`,
+      `import { appendFileSync, existsSync } from 'node:fs'
+       import { defineUpgrade } from 'shipstep'
+       const namespace: string = '${this.namespace}'
+       const note = (text: unknown) => appendFileSync('notes', text + '\\n')
+       const forever = () => new Promise(() => {})
+       export default defineUpgrade({ version: '${version}', description: 'test', ${body} })`,
+    )
+  }
+
+  notes() {
+    return this.read('notes').split('\n').filter(Boolean)
+  }
+
+  chart(name: string, templates, crds = []) {
+    const documents = (objects) =>
+      objects.map((object) => (typeof object === 'string' ? object : JSON.stringify(object))).join('\n---\n')
+    this.write(`${name}/Chart.yaml`, { apiVersion: 'v2', name, version: '1.0.0' })
+    this.write(`${name}/templates/all.yaml`, documents(templates))
+    if (crds.length > 0) this.write(`${name}/crds/all.yaml`, documents(crds))
+  }
+
+  /** Each release takes the chart of its name. */
+  helmfile(releases, rest = {}, file = 'helmfile.yaml') {
+    const full = releases.map((release) => ({
+      namespace: this.namespace,
+      chart: this.path(release.name),
+      ...release,
+    }))
+    this.write(file, { ...rest, releases: full })
+  }
+
+  /** A project with one empty module, 1.0.0, and one release, `app`. */
+  project(templates, settings = {}, crds = []) {
+    this.module('1.0.0')
+    this.chart('app', templates, crds)
+    this.helmfile([{ name: 'app', ...settings }])
+  }
+
+  helm(binary: 'helm' | 'helm3', args: string) {
+    return this.program(binary, [...args.split(' '), '-n', this.namespace])
+  }
+
+  /** A kubeconfig file that is the administrator's, but for these changes. */
+  kubeconfig(name: string, { user, cluster } = {}) {
+    const config = JSON.parse(readFileSync(this.cluster.kubeconfig, 'utf8'))
+    if (user) config.users[0].user = user
+    Object.assign(config.clusters[0].cluster, cluster)
+    return this.write(name, config)
+  }
+
+  /** The token of a new ServiceAccount that may do this and no more. */
+  async userWith(name: string, { everywhere = [], here = [] }) {
+    const subjects = [{ kind: 'ServiceAccount', name, namespace: this.namespace }]
+    const apiVersion = 'rbac.authorization.k8s.io/v1'
+    const metadata = { name: `${this.namespace}-${name}` }
+    const grant = (kind, rules) => [
+      { apiVersion, kind, metadata, rules },
+      {
+        apiVersion,
+        kind: `${kind}Binding`,
+        metadata,
+        subjects,
+        roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind, ...metadata },
+      },
+    ]
+    const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name } }
+    await this.applyServerSide([account, ...grant('ClusterRole', everywhere), ...grant('Role', here)], 'test')
+    return this.kubectl(`create token ${name}`)
+  }
+}
+
+export const lastApplied = (object) => object.metadata.annotations?.[LAST_APPLIED]
+
+export const managers = (object) =>
+  object.metadata.managedFields
+    .filter(({ subresource }) => !subresource)
+    .map(({ manager, operation }) => `${manager}/${operation}`)
+    .sort()
+
+/** Like `expect.poll`, which does not work in concurrent tests. */
+export const eventually = (probe) => {
+  const matcher = (name) => (expected) =>
+    vi.waitFor(async () => expect(await probe())[name](expected), { timeout: 90_000, interval: 200 })
+  return new Proxy({}, { get: (_, name) => matcher(name) })
+}

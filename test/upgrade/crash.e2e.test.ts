@@ -1,0 +1,100 @@
+import { describe, expect, test } from 'vitest'
+import { startFaultProxy } from '../support/fault-proxy.ts'
+import { configMap } from '../support/objects.ts'
+import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
+
+const newScene = useCluster()
+const OBJECTS = 20
+const FIX =
+  "{ id: 'fix', run: ({ lastApplied }) => lastApplied.fix({ namespaces: [namespace], threshold: 0 }) }"
+
+describe.concurrent('after SIGKILL, a second `up` takes the expired lock and finishes', () => {
+  const isPatch = ({ method, url }, pattern) =>
+    method === 'PATCH' && pattern.test(url) && !url.includes('dryRun')
+  const stages = {
+    'inside a step': (request) => request.url.endsWith('/configmaps/probe'),
+    'among the patches': (request) => isPatch(request, /configmaps\/c14$/),
+    'during the sync': (request) => isPatch(request, /configmaps\/app\?/),
+    'before the last ledger write': (request) =>
+      isPatch(request, /shipstep-ledger/) && request.body.includes('"version\\": \\"1.0.0'),
+  }
+
+  test.each(Object.entries(stages))('%s', async (stage, isFatal) => {
+    const scene = await newScene()
+    await scene.seed(OBJECTS)
+    const pidFile = scene.path('helmfile.pid')
+    const hooks = [{ events: ['presync'], command: 'sh', args: ['-c', `echo $PPID > ${pidFile}`] }]
+    scene.project([configMap('app', { a: '1' })], { hooks })
+    const probe =
+      "{ id: 'probe', run: async ({ kube }) => { await kube.get({ kind: 'cm', namespace, name: 'probe' }); note('pre') } }"
+    scene.module('1.0.0', `pre: [${probe}, ${FIX}], post: [{ id: 'a', run: () => note('post') }]`)
+
+    const proxy = await startFaultProxy(scene, (request) => {
+      if (!isFatal(request)) return undefined
+      first.kill('SIGKILL')
+      // As when a CI runner or a node goes away, helmfile's process group dies too.
+      if (stage === 'during the sync') process.kill(-Number(scene.read('helmfile.pid')), 'SIGKILL')
+      return 'reset-before'
+    })
+    const first = scene.cli(`up --from 0.1.0 ${proxy.flag}`, { env: { TMPDIR: scene.folder } })
+    expect((await first).signal).toBe('SIGKILL')
+    proxy.stop()
+    // A clock far ahead must not keep a dead run's lock alive.
+    await scene.patch(
+      'lease/shipstep',
+      { spec: { renewTime: '2099-01-01T00:00:00.000000Z' } },
+      `-n=${scene.state}`,
+    )
+
+    if (stage === 'during the sync') {
+      const { stderr } = await scene.run('up', 1)
+      expect(stderr).toMatch(/Release t\d+\/app has been pending-install for \d/)
+      const [program, ...args] = /kubectl --context.*/.exec(stderr)[0].split(' ')
+      await scene.program(program, args)
+      await scene.patch('lease/shipstep', { spec: { holderIdentity: null } }, `-n=${scene.state}`)
+    }
+    await scene.run('up')
+
+    const { items } = await scene.get('configmaps')
+    const states = items.map((object) => [lastApplied(object), ...managers(object)])
+    expect(states).toEqual([[undefined, 'helm/Apply'], ...Array(OBJECTS).fill([undefined, 'kubectl/Apply'])])
+    expect(scene.notes()).toEqual(['pre', 'post'])
+    const { version, runs } = await scene.ledger()
+    expect([version, ...runs.map(({ status }) => status)]).toEqual(['1.0.0', 'succeeded', 'interrupted'])
+  })
+
+  test('a server that has gone away ends the run, and is no fresh install', async () => {
+    const scene = await newScene()
+    await scene.seed(OBJECTS)
+    scene.module('1.0.0', `pre: [${FIX}]`)
+    const proxy = await startFaultProxy(scene, (request) =>
+      isPatch(request, /configmaps\/c14$/) ? proxy.stop() : undefined,
+    )
+    const up = `up --from 0.1.0 --no-sync ${proxy.flag}`
+    expect((await scene.run(up, 1)).stderr).toContain('could not be renewed')
+    expect((await scene.run(up, 1)).stderr).toContain(
+      `Cannot reach ${proxy.cluster.server} (context "throwaway")`,
+    )
+    expect((await scene.ledger()).version).toBe('0.1.0')
+  })
+})
+
+test('a run outlasts a restart of the API server', async () => {
+  const scene = await newScene()
+  await scene.seed(OBJECTS)
+  scene.module(
+    '1.0.0',
+    `pre: [{ id: 'gate', run: ({ waitFor }) => { note('gate'); return waitFor('go', () => existsSync('go')) } }, ${FIX}]`,
+  )
+  const running = scene.cli('up --from 0.1.0 --no-sync')
+  await eventually(() => scene.notes()).toEqual(['gate'])
+  await scene.cluster.stopApiServer()
+  scene.write('go', '')
+  await scene.cluster.startApiServer()
+  // On a very busy machine the restart outlasts the lock. Then the run stops, and the next one goes on.
+  const { exitCode, stderr } = await running
+  if (exitCode !== 0) expect(stderr).toContain('lost its lock')
+  await scene.run('up --no-sync')
+  expect((await scene.get('configmaps')).items.filter(lastApplied)).toEqual([])
+  expect((await scene.ledger()).version).toBe('1.0.0')
+})

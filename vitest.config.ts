@@ -20,7 +20,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: 'e2e',
-          include: ['test/**/*.e2e.test.ts'],
+          include: ['test/**/*.e2e.test.ts', 'docs/examples/*.test.ts'],
           setupFiles: ['test/support/seed.ts'],
           globalSetup: ['test/support/install-tools.ts'],
         },

@@ -31,6 +31,10 @@ export function operationOutcome(
   return state?.phase === 'Failed' || state?.phase === 'Error' ? 'failed' : 'running'
 }
 
+export function hasFailedMigration({ status }: Application): boolean {
+  return status?.operationState?.message?.includes('client-side apply migration') ?? false
+}
+
 export function isSyncedAndHealthy(application: Application): boolean {
   const { sync, health } = application.status ?? {}
   return (

@@ -2,11 +2,12 @@ import { randomUUID } from 'node:crypto'
 import { ShipstepError } from '../errors.ts'
 import { hasStatus, withoutValues } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
-import { poll } from '../time.ts'
+import { poll, sleep } from '../time.ts'
 import { formatDuration } from '../units.ts'
 import { APPLICATIONS, type Application, applicationName } from './application.ts'
 import {
   describeStatus,
+  hasFailedMigration,
   isOperating,
   isOurs,
   isSyncedAndHealthy,
@@ -15,6 +16,8 @@ import {
 } from './status.ts'
 
 const REFRESH_ANNOTATION = 'argocd.argoproj.io/refresh'
+// Argo CD up to 3.3.1 decides on its migration from a cache, which lags seconds behind the repair of a CRD.
+const CACHE_LAG_PAUSES_MS = [2000, 4000, 8000, 16_000, 32_000, 0]
 
 /** Follows one Application, with one deadline for all that is asked of it. */
 export class Follower {
@@ -32,6 +35,15 @@ export class Follower {
 
   /** Starts a sync once no other is running, and waits for it to succeed. */
   async sync(prune: boolean): Promise<void> {
+    for (const pauseMs of CACHE_LAG_PAUSES_MS) {
+      if (await this.#attemptSync(prune)) return
+      if (!hasFailedMigration(this.#application) || performance.now() + pauseMs > this.#deadline) break
+      await sleep(pauseMs, this.#kube.signal)
+    }
+    throw this.#failure('failed to sync')
+  }
+
+  async #attemptSync(prune: boolean): Promise<boolean> {
     const id = randomUUID()
     await this.#until('finish the operation before ours', async (application) => {
       // A write whose reply was lost comes back here as a conflict, with the operation in place.
@@ -43,10 +55,10 @@ export class Follower {
     })
     await this.#until('finish its sync', (application) => {
       const outcome = operationOutcome(application, id)
-      if (outcome === 'failed') throw this.#failure('failed to sync')
       if (outcome === 'superseded') throw this.#failure("had shipstep's sync replaced by another operation")
-      return outcome === 'succeeded'
+      return outcome !== 'running'
     })
+    return operationOutcome(this.#application, id) === 'succeeded'
   }
 
   /** Waits for Synced and Healthy, in a status that the controller worked out after this call began. */

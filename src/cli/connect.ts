@@ -15,6 +15,7 @@ export interface SessionFlags {
   threshold?: string
   concurrency?: number
   atRisk?: AtRiskPolicy
+  manager?: string
   file?: string
   environment?: string
   helmBinary?: string
@@ -30,7 +31,8 @@ export interface SessionFlags {
 }
 
 export function connect(host: Host, flags: SessionFlags): Promise<Session> {
-  const { kubeconfig, context, stateNamespace, requestTimeout, threshold, concurrency, atRisk } = flags
+  const { kubeconfig, context, stateNamespace, requestTimeout, threshold, concurrency, atRisk, manager } =
+    flags
   if (requestTimeout === 0)
     throw new ShipstepError(
       '--request-timeout cannot be 0',
@@ -52,6 +54,7 @@ export function connect(host: Host, flags: SessionFlags): Promise<Session> {
       ...(threshold && { threshold: parseThreshold(threshold) }),
       ...(concurrency && { concurrency }),
       ...(atRisk && { atRisk }),
+      ...(manager && { manager }),
     },
   }
   return openSession(options, surroundingsOf(host))

@@ -43,8 +43,10 @@ export const lockTimeout = (): Option =>
   duration('--lock-timeout <duration>', 'how long to wait for another run', '0')
 export const patchConcurrency = (): Option =>
   concurrency('--concurrency <n>', 'objects patched at once (default: 8)')
-export const threshold = (): Option =>
+const threshold = (): Option =>
   new Option('--threshold <size>', 'pick objects with more last-applied than this (default: 128Ki)')
+const manager = (): Option =>
+  new Option('--manager <name>', 'the field manager that applies the picked objects next')
 export const atRisk = (): Option =>
   new Option('--at-risk <policy>', 'for fields that the next apply would delete (default: keep)').choices([
     'keep',
@@ -69,7 +71,7 @@ export const selectionOptions = (): Option[] =>
     repeatable('-n, --namespace <name>', 'look only here'),
     new Option('-l, --selector <labels>', 'label selector'),
     new Option('--include-stripped', 'also pick objects that were stripped but are still owned client-side'),
-    new Option('--manager <name>', 'the field manager that applies these objects next'),
+    manager(),
   ])
 
 export const helmfileOptions = (): Option[] =>
@@ -99,7 +101,7 @@ export const runOptions = (): Option[] => [
   dryRun(),
   upgradesFolder(),
   output(),
-  ...group('Overriding the modules', [threshold(), patchConcurrency(), atRisk()]),
+  ...group('Overriding the modules', [threshold(), patchConcurrency(), atRisk(), manager()]),
   ...group('Time limits (0 for none)', [
     duration('--step-timeout <duration>', 'of each step', '30m'),
     duration('--sync-timeout <duration>', 'of helmfile sync', '1h'),

@@ -8,7 +8,6 @@ export interface SelectionFlags extends SessionFlags {
   namespace: string[]
   selector?: string
   includeStripped?: boolean
-  manager?: string
 }
 
 export function selectionOf(flags: SelectionFlags): Selection & { manager?: string } {

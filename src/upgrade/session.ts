@@ -17,7 +17,7 @@ export interface SessionOptions {
   argocd: { context?: string; namespaces: string[]; destinations: string[]; ownApplication?: string }
   helmfile: HelmfileOptions
   /** What the command line gave, which beats a module's own values. */
-  overrides: Pick<FixOptions, 'threshold' | 'concurrency' | 'atRisk'>
+  overrides: Pick<FixOptions, 'threshold' | 'concurrency' | 'atRisk' | 'manager'>
 }
 
 export interface Surroundings {

@@ -1,4 +1,5 @@
 import { once } from 'node:events'
+import { setImmediate } from 'node:timers/promises'
 import { findApplication } from '../argocd/installation.ts'
 import { explain, ShipstepError } from '../errors.ts'
 import { sleep } from '../time.ts'
@@ -71,7 +72,7 @@ async function perform(session: Session, step: Step, context: StepContext): Prom
   return undefined
 }
 
-/** Ends with `work`, or soon after the signal; but never while a program or a repair is still under way. */
+/** Ends with `work`, or soon after the signal; but never while a call that writes is under way. */
 async function untilAborted<T>(
   work: Promise<T>,
   signal: AbortSignal,
@@ -79,7 +80,11 @@ async function untilAborted<T>(
 ): Promise<T> {
   const settled = Promise.allSettled([work])
   if (!signal.aborted) await Promise.race([settled, once(signal, 'abort')])
-  await Promise.allSettled(calls)
+  do {
+    await Promise.allSettled(calls)
+    // Lets a call that nobody awaited fail the run, or start the next.
+    await setImmediate()
+  } while (calls.size > 0 && !signal.aborted)
   if (signal.aborted) await Promise.race([settled, sleep(GRACE_MS)])
   // Even if the step has caught the interrupt and returned, it has not done all its work.
   signal.throwIfAborted()
@@ -101,13 +106,24 @@ function createContext(
       calls.add(pending)
       return pending.finally(() => calls.delete(pending))
     }
+  const kube = kubeTool(session)
   const lastApplied = lastAppliedTool(session, survey, onRepairs)
+  const argocd = argoCdTool(session)
   return {
-    kube: kubeTool(session),
+    kube: {
+      ...kube,
+      apply: tracked(kube.apply),
+      patch: tracked(kube.patch) as typeof kube.patch,
+      delete: tracked(kube.delete),
+      restart: tracked(kube.restart),
+      scale: tracked(kube.scale),
+    },
     lastApplied: { ...lastApplied, fix: tracked(lastApplied.fix) },
     helmfile: { sync: tracked(helmfileTool(session, stage).sync) },
     argocd: {
-      ...argoCdTool(session),
+      ...argocd,
+      enableServerSideApply: tracked(argocd.enableServerSideApply),
+      sync: tracked(argocd.sync),
       pauseAutoSync: tracked((application) => pauseAutoSync(session, store, application, defer)),
     },
     exec: tracked(execTool(session)),

@@ -192,7 +192,9 @@ test("the real server's 429 is waited out", async () => {
     ],
     'test',
   )
-  await scene.kubectl('wait flowschema/narrow --for=condition=Dangling=False')
+  await eventually(async () => (await scene.get('flowschema/narrow')).status?.conditions?.[0].status).toBe(
+    'False',
+  )
   // A request whose body never ends holds the level's one seat.
   const { cluster } = JSON.parse(readFileSync(scene.cluster.kubeconfig, 'utf8')).clusters[0]
   const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/merge-patch+json' }

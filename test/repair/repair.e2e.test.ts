@@ -39,7 +39,7 @@ describe.concurrent('selection', () => {
   test('takes labels, custom kinds and `all`, and reports a misspelt namespace', async () => {
     const scene = await newScene()
     await scene.applyServerSide(widgetCrd('kinds.example.com'), 'test')
-    await scene.kubectl('wait --for=condition=Established crd/widgets.kinds.example.com')
+    await scene.established('crd/widgets.kinds.example.com')
     await scene.apply([
       widget('kinds.example.com/v1', 'w'),
       deployment('d'),
@@ -167,7 +167,7 @@ describe.concurrent('after the next real apply', () => {
       widgetCrd('versions.example.com', { versions: ['v1', 'v1beta1'], fields: ['a', 'b'] }),
       'test',
     )
-    await scene.kubectl('wait --for=condition=Established crd/widgets.versions.example.com')
+    await scene.established('crd/widgets.versions.example.com')
     await scene.apply(widget('versions.example.com/v1beta1', 'w', { a: '1', b: '1' }))
     await rawApply(scene, widget('versions.example.com/v1', 'w', { a: '1' }), 'kubectl')
     await scene.run(fixAll(scene, '--kind widgets.versions.example.com'))

@@ -95,6 +95,13 @@ export class Scene {
     return text ? JSON.parse(text) : undefined
   }
 
+  /** `kubectl wait` fails on a CRD that has no conditions yet. */
+  established(crd: string) {
+    const status = () =>
+      this.kubectl(['get', crd, '-o=jsonpath={.status.conditions[?(@.type=="Established")].status}'])
+    return eventually(status).toBe('True')
+  }
+
   async ledger() {
     const stored = await this.get('configmap/shipstep-ledger', this.state)
     return stored && JSON.parse(stored.data['ledger.json'])

@@ -183,7 +183,7 @@ describe.concurrent('stopping', () => {
   test.each([
     ['outlasts its time limit', 'forever()', 'longer than 3s'],
     ['exits the process', 'process.exit(0)', 'ended before its work did'],
-    ['does not await a call that fails', "{ kube.get({ kind: 'absent', name: 'x' }) }", 'Await every call'],
+    ['does not await a call that fails', "{ kube.delete({ kind: 'cm', name: 'x' }) }", 'Await every call'],
     [
       'has a clean-up that fails',
       "defer(() => exec('false'))",
@@ -191,10 +191,7 @@ describe.concurrent('stopping', () => {
     ],
   ])('a step that %s is no success', async (_, body, message) => {
     const scene = await newScene()
-    scene.module(
-      '1.0.0',
-      `pre: [{ id: 'a', run: ({ kube, defer, exec }) => ${body} }, { id: 'b', run: forever }]`,
-    )
+    scene.module('1.0.0', `pre: [{ id: 'a', run: ({ kube, defer, exec }) => ${body} }]`)
     expect((await scene.run(`${UP} --step-timeout 3s`, 1)).stderr).toContain(message)
     expect((await scene.ledger()).version).toBe('0.1.0')
   })

@@ -11,7 +11,7 @@ const rulesOf = ({ blockers }) =>
   blockers.map(({ rule, object }) => `${rule} ${object?.name ?? ''}`.trim()).sort()
 const establish = async (scene, crd, ...flags) => {
   await scene.apply(crd, ...flags)
-  await scene.kubectl(`wait --for=condition=Established crd/${crd.metadata.name}`)
+  await scene.established(`crd/${crd.metadata.name}`)
 }
 
 describe.concurrent('no field is lost', () => {
@@ -162,7 +162,7 @@ describe.concurrent('crds/', () => {
       const newer = ['prometheus-v0.52.0', 'argocd-applicationset-v3.3.0'].map(read)
       for (const text of older) await scene.kubectl('apply -f -', text)
       const names = newer.map((text) => `crd/${parse(text).metadata.name}`)
-      await scene.kubectl(['wait', '--for=condition=Established', ...names])
+      for (const name of names) await scene.established(name)
       const template = { metadata: {}, spec: { destination: {}, project: 'default' } }
       await scene.apply([
         {

@@ -20,13 +20,13 @@ export function lastAppliedTool(
   }
   return {
     async scan(selection) {
-      const evidence = gatherEvidence(session, { survey })
+      const evidence = gatherEvidence(session, { survey, manager: overrides.manager })
       const report = await scan({ kube, log, evidence }, { ...selection, ...overrides })
       assertComplete(report)
       return report
     },
     async fix(options) {
-      const evidence = gatherEvidence(session, { survey, manager: options?.manager })
+      const evidence = gatherEvidence(session, { survey, manager: overrides.manager ?? options?.manager })
       const report = await fix({ kube, log, evidence }, backups, { ...options, ...overrides })
       onRepairs(report)
       assertComplete(report)

@@ -1,0 +1,84 @@
+{{- $name := include "shipstep.name" . }}
+{{- $modules := .Values.modulesConfigMap | default (ternary "" (printf "%s-modules" $name) (empty .Values.modules)) }}
+{{- range $phase := ternary (list "") (list "pre" "post") (eq .Values.mode "job") }}
+{{- with $ }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- /* A Job cannot be changed, so new values make a new one. */}}
+  name: {{ $name }}-{{ $phase | default (list .Values .Chart.Version | toJson | sha256sum | trunc 8) }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: shipstep
+  {{- if eq .Values.mode "helm-hooks" }}
+  annotations:
+    helm.sh/hook: {{ $phase }}-install,{{ $phase }}-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation
+  {{- else if eq .Values.mode "argocd-hooks" }}
+  annotations:
+    argocd.argoproj.io/hook: {{ title $phase }}Sync
+    argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
+  {{- end }}
+spec:
+  backoffLimit: {{ .Values.backoffLimit }}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: shipstep
+    spec:
+      serviceAccountName: {{ $name }}
+      restartPolicy: Never
+      # For the steps' clean-ups.
+      terminationGracePeriodSeconds: 300
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: shipstep
+          image: {{ required "Set image to one that you have built from shipstep's Dockerfile" .Values.image | quote }}
+          args:
+            - up
+            - --no-sync
+            - --state-namespace={{ include "shipstep.stateNamespace" . }}
+            - --lock-timeout=5m
+            {{- with $phase }}
+            - --phase={{ . }}
+            {{- end }}
+            {{- with .Values.from }}
+            - {{ printf "--from=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.to }}
+            - {{ printf "--to=%s" . | quote }}
+            {{- end }}
+            {{- if $modules }}
+            - --upgrades=/upgrades
+            {{- end }}
+            {{- if or .Values.ownApplication (eq .Values.mode "argocd-hooks") }}
+            - {{ required "Set ownApplication to the Application that holds this chart" .Values.ownApplication | printf "--own-application=%s" | quote }}
+            {{- end }}
+            {{- range .Values.args }}
+            - {{ quote . }}
+            {{- end }}
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            {{- if $modules }}
+            - { name: modules, mountPath: /upgrades, readOnly: true }
+            {{- end }}
+      volumes:
+        - { name: tmp, emptyDir: {} }
+        {{- if $modules }}
+        - { name: modules, configMap: { name: {{ quote $modules }} } }
+        {{- end }}
+{{- end }}
+{{- end }}

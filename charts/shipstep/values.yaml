@@ -1,0 +1,48 @@
+# Required. Build it from the Dockerfile, and push it where the cluster can pull it.
+image: ""
+imagePullSecrets: []
+
+# job: one Job that runs the pre and post steps.
+# helm-hooks: a Job before the release's install or upgrade, and one after it.
+# argocd-hooks: a PreSync Job and a PostSync Job.
+mode: job
+
+# The deployed version, for a cluster that has no ledger yet.
+from: ""
+# The target. The default is the newest module.
+to: ""
+# More flags for `shipstep up`.
+args: []
+
+# Your own modules and their helpers, by file name. They take the place of those in the image.
+modules: {}
+# Or the name of a ConfigMap that holds them.
+modulesConfigMap: ""
+
+# Where the ledger, the lock and the backups are. It must exist, and the Job may list its Secrets.
+# The default is the release's namespace.
+stateNamespace: ""
+
+# Required for argocd-hooks: the Application that holds this chart, which a hook must not wait for.
+ownApplication: ""
+
+# What the modules need in the whole cluster. These are what v6_2_0 needs.
+clusterRules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, patch]
+  - apiGroups: [argoproj.io]
+    resources: [applications]
+    verbs: [list]
+# Added to those.
+extraClusterRules: []
+
+backoffLimit: 2
+resources:
+  requests: { cpu: 100m, memory: 256Mi }
+  limits: { memory: 1Gi }
+nodeSelector: {}
+tolerations: []

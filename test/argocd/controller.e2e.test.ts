@@ -1,0 +1,161 @@
+import { execaSync } from 'execa'
+import semver from 'semver'
+import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { parseManifests } from '../../src/manifests/parse.ts'
+import { configMap } from '../support/objects.ts'
+import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
+import { startRealController } from './support/real-controller.ts'
+import { application, commit, growingCrd, installCrd, refresh } from './support/setup.ts'
+import { startStandInController } from './support/stand-in-controller.ts'
+
+// The same scenarios run against the stand-in or, given the path of an `argocd` binary, against Argo CD itself.
+const binary = process.env.SHIPSTEP_TEST_ARGOCD
+const version = binary
+  ? /v(\d+\.\d+\.\d+)/.exec(
+      execaSync(binary, ['version', '--client', '--short'], { env: { ARGOCD_BINARY_NAME: 'argocd' } }).stdout,
+    )[1]
+  : '3.3.0'
+const hasBrokenMigration = semver.satisfies(version, '>=3.1.0 <=3.3.1')
+
+const newScene = useCluster()
+const UP = 'up --from 0.1.0 --no-sync'
+const create = (scene, spec) =>
+  scene.applyServerSide(
+    application('app', { destination: { name: 'in-cluster', namespace: scene.namespace }, ...spec }),
+    'test',
+  )
+const statusOf = async (scene) => (await scene.get('application/app')).status ?? {}
+const until = (scene, phase) =>
+  eventually(async () => (await statusOf(scene)).operationState?.phase).toBe(phase)
+
+describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 controller', () => {
+  let stop
+  let older
+  let newer
+  let crd
+  beforeAll(async () => {
+    const scene = await newScene('argocd')
+    await installCrd(scene, 'Application')
+    ;[older, newer] = (await growingCrd(scene)).map((text) => parseManifests(text, '').manifests[0].manifest)
+    crd = `crd/${older.metadata.name}`
+    stop = await (binary ? startRealController(scene, binary) : startStandInController(scene))
+  })
+  afterAll(() => stop?.())
+
+  const expectUpgraded = async (scene) => {
+    expect(await statusOf(scene)).toMatchObject({
+      sync: { status: 'Synced' },
+      operationState: { phase: 'Succeeded' },
+    })
+    const live = await scene.get(crd)
+    expect(live.spec.versions[0].schema).toEqual(newer.spec.versions[0].schema)
+    expect([lastApplied(live), managers(live)[0]]).toEqual([undefined, 'argocd-controller/Apply'])
+    await scene.kubectl(`delete application/app ${crd}`)
+    return live
+  }
+
+  test('a client-side Application that is stuck on Too long ends up Synced', async () => {
+    const scene = await newScene()
+    const source = await commit(scene, { 'crd.yaml': JSON.stringify(older) })
+    await create(scene, { source, syncPolicy: { automated: { selfHeal: true }, retry: { limit: 0 } } })
+    await until(scene, 'Succeeded')
+    await commit(scene, { 'crd.yaml': JSON.stringify(newer) })
+    await refresh(scene)
+    await until(scene, 'Failed')
+    const { operationState } = await statusOf(scene)
+    expect(operationState.message).toContain('Too long')
+
+    // Auto-sync has given up, and a change of options does not wake it.
+    await scene.patch('application/app', { spec: { syncPolicy: { syncOptions: ['Validate=false'] } } })
+    await refresh(scene)
+    const idle = await refresh(scene)
+    expect([idle.operation, idle.status.operationState]).toEqual([undefined, operationState])
+
+    const { stdout } = await scene.run('scan', 2)
+    expect(stdout).toMatch(
+      new RegExp(
+        `${older.metadata.name}.*Application ${scene.namespace}/app \\(client-side\\) +hand over to argocd-controller`,
+      ),
+    )
+    expect(stdout).toContain('- ServerSideApply=true')
+
+    const report = await scene.json('fix --enable-server-side --sync-applications')
+    expect(report.applications).toMatchObject([{ application: `${scene.namespace}/app`, outcome: 'done' }])
+    expect((await scene.get('application/app')).spec.syncPolicy.syncOptions).toEqual([
+      'Validate=false',
+      'ServerSideApply=true',
+    ])
+    await expectUpgraded(scene)
+  })
+
+  test("an Application that is stuck although it applies server-side is freed, and somebody else's label stays", async () => {
+    const scene = await newScene()
+    await scene.apply({
+      ...older,
+      metadata: { ...older.metadata, labels: { ...older.metadata.labels, team: 'a' } },
+    })
+    const source = await commit(scene, { 'crd.yaml': JSON.stringify(newer) })
+    const syncOptions = ['ServerSideApply=true']
+    await create(scene, { source, syncPolicy: { syncOptions } })
+    await refresh(scene)
+    if (hasBrokenMigration) {
+      await scene.patch('application/app', { operation: { sync: { syncOptions } } })
+      await until(scene, 'Failed')
+      expect((await statusOf(scene)).operationState.message).toContain('Too long')
+    }
+    const { objects } = await scene.json('fix --sync-applications')
+    expect(objects).toContainEqual(
+      expect.objectContaining({
+        target: 'argocd-controller',
+        atRisk: expect.arrayContaining(['.metadata.labels.team']),
+      }),
+    )
+    expect((await expectUpgraded(scene)).metadata.labels.team).toBe('a')
+  })
+
+  test('the toolkit is not fooled by an old status, syncs several sources, and passes on why a sync failed', async () => {
+    const scene = await newScene()
+    const sources = [
+      await commit(scene, { 'a.yaml': configMap('a', { v: '1' }) }, 'one'),
+      await commit(scene, { 'b.yaml': configMap('b', { v: '1' }) }, 'two'),
+    ]
+    await create(scene, { sources, syncPolicy: { syncOptions: ['ServerSideApply=true'] } })
+    const name = `${scene.namespace}/app`
+    const withStep = (call) =>
+      scene.module('1.0.0', `pre: [{ id: 'a', run: ({ argocd }) => argocd.${call} }]`)
+    withStep(`sync('${name}')`)
+    await scene.run('run 1.0.0 --no-sync')
+    for (const object of (await scene.get('configmaps')).items)
+      expect(managers(object)).toEqual(['argocd-controller/Apply'])
+
+    // The status still says Synced and Healthy, of the commit before this one.
+    await commit(scene, { 'b.yaml': configMap('b', { 'not a key': '1' }) }, 'two')
+    expect(await statusOf(scene)).toMatchObject({ sync: { status: 'Synced' }, health: { status: 'Healthy' } })
+    withStep(`wait('${name}', { timeout: '5s' })`)
+    expect((await scene.run(UP, 1)).stderr).toMatch(/did not .* within 5s/)
+    withStep(`sync('${name}')`)
+    expect((await scene.run(UP, 1)).stderr).toMatch(/failed to sync.*OutOfSync.*last sync Failed.*not a key/s)
+  })
+
+  test('a step waits for its Application, pauses it, and is skipped without one', async () => {
+    const scene = await newScene()
+    const automated = { prune: true }
+    await create(scene, {
+      source: await commit(scene, { 'a.yaml': configMap('a', { v: '1' }) }),
+      syncPolicy: { automated },
+    })
+    const look = `async ({ kube, argocd }) => {
+      await argocd.pauseAutoSync('app')
+      note((await kube.get({ kind: 'cm', namespace, name: 'a' })).data.v)
+      note((await kube.get({ kind: 'applications', namespace, name: 'app' })).spec.syncPolicy.automated)
+    }`
+    scene.module(
+      '1.0.0',
+      `pre: [{ id: 'absent', application: 'ap', run: () => note('ran') }, { id: 'a', application: 'app', run: ${look} }]`,
+    )
+    const { steps } = await scene.json(`${UP} --argocd-namespace ${scene.namespace}`)
+    expect(steps.map(({ status }) => status)).toEqual(['skipped', 'succeeded'])
+    expect(scene.notes()).toEqual(['1', 'undefined'])
+    expect((await scene.get('application/app')).spec.syncPolicy.automated).toEqual(automated)
+  })
+})

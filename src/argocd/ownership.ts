@@ -40,7 +40,21 @@ export function indexOwners(
       )
     }
   }
-  return (id, metadata, next) => describe(index.get(keyOf(id)) ?? [], id, metadata, next)
+  const unlisted = applications.filter(hasNotListed).map(applicationName)
+  return (id, metadata, next) => {
+    const ownership = describe(index.get(keyOf(id)) ?? [], id, metadata, next)
+    if (ownership.applications.length === 0 && unlisted.length > 0) {
+      ownership.warnings.push(
+        `Argo CD has not listed the objects of ${unlisted[0]}${unlisted.length > 1 ? ` and ${unlisted.length - 1} more` : ''}. If it applies this one, pass --manager ${ARGO_CD}.`,
+      )
+    }
+    return ownership
+  }
+}
+
+/** It is new, or Argo CD cannot read its source. */
+function hasNotListed({ status }: Application): boolean {
+  return !status?.resources && (status?.sync?.status ?? 'Unknown') === 'Unknown'
 }
 
 function describe(

@@ -24,8 +24,8 @@ interface Cursor {
 const ACCEPT_METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1'
 const FIRST_LIMIT = 50
 const MAX_LIMIT = 1000
-const PAGE_BYTES = 4 * 1024 ** 2
-const MAX_PAGE_BYTES = 4 * PAGE_BYTES
+const PAGE_BYTES = 2 * 1024 ** 2
+const MAX_PAGE_BYTES = 8 * PAGE_BYTES
 
 /** Lists in pages of about PAGE_BYTES. The next page is on its way while the caller works on this one. */
 export async function* pages<T = { metadata: LiveMetadata }>(

@@ -21,7 +21,8 @@ export function shareOfLimit(bytes: number): string {
 }
 
 export function count(amount: number, noun: string): string {
-  return `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`
+  // toLocaleString would load ICU, which takes a tenth of a second.
+  return `${String(amount).replace(/\B(?=(\d{3})+$)/g, ',')} ${noun}${amount === 1 ? '' : 's'}`
 }
 
 /** Aligned lines in kubectl's manner. A heading that starts with '>' aligns its column to the right. No rows, no lines. */

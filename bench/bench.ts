@@ -1,0 +1,49 @@
+import { table } from '../src/report/text.ts'
+import { startCluster, type TestCluster } from '../src/testing/cluster.ts'
+import { benchCheck } from './check.ts'
+import { benchFix, benchMemory } from './fix.ts'
+import { type Figure, measure, race, ratio, shipstep } from './measure.ts'
+import { benchScale, benchScan } from './scan.ts'
+
+async function benchStart(cluster: TestCluster): Promise<Figure[]> {
+  const { node, help, version } = await race(15, {
+    node: () => measure(cluster, [process.execPath, '-e', '0']),
+    help: () => measure(cluster, shipstep('--help')),
+    version: () => measure(cluster, shipstep('--version')),
+  })
+  return [
+    ratio('--help / node -e 0', 2.5, 'wall', help, node),
+    ratio('--version / node -e 0', 2.5, 'wall', version, node),
+  ]
+}
+
+const PARTS = {
+  scan: benchScan,
+  fix: benchFix,
+  scale: benchScale,
+  memory: benchMemory,
+  start: benchStart,
+  check: benchCheck,
+}
+
+const chosen = process.argv.slice(2)
+const unknown = chosen.filter((name) => !(name in PARTS))
+if (unknown.length > 0) throw new Error(`No part is called ${unknown}. Choose from ${Object.keys(PARTS)}.`)
+
+const figures: Figure[] = []
+for (const [name, run] of Object.entries(PARTS).filter(
+  ([name]) => chosen.length === 0 || chosen.includes(name),
+)) {
+  console.error(`${name}, on a new cluster`)
+  const cluster = await startCluster()
+  figures.push(...(await run(cluster).finally(cluster.stop)))
+}
+
+const rows = figures.map(({ measure, value, target, detail }) => [
+  measure,
+  String(Number(value.toPrecision(3))),
+  String(target),
+  value <= target ? 'met' : 'MISSED',
+  detail,
+])
+console.log(table(['MEASURE', '>RESULT', '>AT MOST', '', 'MEDIANS'], rows, (_, text) => text).join('\n'))

@@ -1,0 +1,79 @@
+import { deepStrictEqual } from 'node:assert'
+import { join } from 'node:path'
+import { LAST_APPLIED } from '../src/fields/object.ts'
+import { pinContext } from '../src/kube/pin.ts'
+import type { TestCluster } from '../src/testing/cluster.ts'
+import { type Cost, type Figure, measure, race, ratio, shipstep } from './measure.ts'
+import { crd, mixed, range, seed, small } from './workload.ts'
+
+const THRESHOLD = 128 * 1024
+const JQ = `.items[].metadata | select((.annotations["${LAST_APPLIED}"] // "" | utf8bytelength) > ${THRESHOLD}) | .name`
+
+export async function seedWorkload(cluster: TestCluster): Promise<void> {
+  await seed(cluster, range(0, 10_000), mixed)
+  await seed(cluster, range(0, 39), crd)
+}
+
+export function namesIn({ stdout }: Cost): string[] {
+  return (JSON.parse(stdout) as { objects: { name: string }[] }).objects.map(({ name }) => name).sort()
+}
+
+export async function benchScan(cluster: TestCluster): Promise<Figure[]> {
+  await seedWorkload(cluster)
+  const {
+    cluster: { server, 'certificate-authority': ca },
+    user,
+  } = await pinContext(cluster, {})
+  const curl = [
+    // The server pretty-prints for a client that calls itself curl.
+    ...`curl --silent --show-error --fail --noproxy * --user-agent bench --cacert ${ca}`.split(' '),
+    ...[
+      '-H',
+      `Authorization: Bearer ${user.token}`,
+      '-H',
+      'Accept: application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1',
+    ],
+    `${server}/api/v1/configmaps`,
+    `${server}/apis/apiextensions.k8s.io/v1/customresourcedefinitions`,
+  ]
+  const throughJq = (command: string[]): string[] => ['sh', '-c', '"$@" | jq -r "$0"', JQ, ...command]
+  const costs = await race(3, {
+    scan: () => measure(cluster, shipstep('scan -o json')),
+    curl: () =>
+      measure(cluster, [...curl, '-H', 'Accept-Encoding: gzip', '-o', '/dev/null', '-o', '/dev/null']),
+    client: () =>
+      measure(cluster, [
+        process.execPath,
+        join(import.meta.dirname, 'generated-client.mjs'),
+        LAST_APPLIED,
+        `${THRESHOLD}`,
+      ]),
+    kubectl: () => measure(cluster, throughJq('kubectl get configmaps,crds -A -o json'.split(' '))),
+  })
+  for (const { stdout } of [costs.client, costs.kubectl, await measure(cluster, throughJq(curl))])
+    deepStrictEqual(stdout.split('\n').sort(), namesIn(costs.scan))
+  console.error(`  all found the same ${namesIn(costs.scan).length} objects`)
+  return [
+    ratio('scan time / curl of the same lists', 1.5, 'wall', costs.scan, costs.curl),
+    ratio('scan time / kubectl get | jq', 0.1, 'wall', costs.scan, costs.kubectl),
+    ratio('scan CPU / generated client', 0.25, 'cpu', costs.scan, costs.client),
+    ratio('scan memory / generated client', 0.15, 'mebibytes', costs.scan, costs.client),
+  ]
+}
+
+/** Only the workload's small ConfigMaps, since ten times its large ones would not fit in etcd. */
+export async function benchScale(cluster: TestCluster): Promise<Figure[]> {
+  const scanAfterSeeding = async (from: number, to: number): Promise<Cost> => {
+    await seed(cluster, range(from, to), small)
+    const { scan } = await race(3, { scan: () => measure(cluster, shipstep('scan --kind cm -o json')) })
+    if ((JSON.parse(scan.stdout) as { scanned: number }).scanned < to)
+      throw new Error('The scan missed objects')
+    return scan
+  }
+  const fewer = await scanAfterSeeding(0, 10_000)
+  const more = await scanAfterSeeding(10_000, 100_000)
+  return [
+    ratio('scan time at 100,000 / at 10,000', 12, 'wall', more, fewer),
+    ratio('scan memory at 100,000 / at 10,000', 1.5, 'mebibytes', more, fewer),
+  ]
+}

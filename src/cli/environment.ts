@@ -1,6 +1,8 @@
 import type { Command, Option } from 'commander'
 import { messageOf, ShipstepError } from '../errors.ts'
 
+const CHOOSES_CLUSTER = ['context', 'kubeconfig', 'argocd-context']
+
 /**
  * Gives each flag that is not on the command line the value of its variable: SHIPSTEP_DRY_RUN for --dry-run.
  * Commander's own support would read SHIPSTEP_FORCE_CONFLICTS=false as true.
@@ -13,6 +15,8 @@ export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void
     // An unset shell variable in `--context "$CONTEXT"` must not come to mean the current context.
     if ([command.getOptionValue(key)].flat().includes(''))
       throw new ShipstepError(`${option.long} is empty`, 'Give it a value, or leave it out.')
+    if (text === '' && CHOOSES_CLUSTER.includes(option.name()) && command.getOptionValueSource(key) !== 'cli')
+      throw new ShipstepError(`${variable} is empty`, 'Give it a value, or unset it.')
     if (!text || command.getOptionValueSource(key) === 'cli') continue
     try {
       command.setOptionValueWithSource(key, parse(option, text), 'env')

@@ -110,7 +110,7 @@ export const runOptions = (): Option[] => [
   ...helmfileOptions(),
   ...group('helmfile', [
     concurrency('--sync-concurrency <n>', 'releases synced at once').default(1),
-    new Option('--skip-preview', 'do not dry-run the apply first'),
+    new Option('--skip-preview', 'do not render before the pre steps, nor dry-run the apply'),
   ]),
   ...argoCdOptions(),
 ]
@@ -122,5 +122,6 @@ export const applicationOptions = (): Option[] =>
       'turn on ServerSideApply=true in the Applications of repaired objects',
     ),
     new Option('--sync-applications', 'sync those Applications, and wait for them'),
+    repeatable('--argocd-application <name>', 'count this one among them, even with nothing to repair'),
     duration('--sync-timeout <duration>', 'time limit for each', '10m'),
   ])

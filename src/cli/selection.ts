@@ -1,3 +1,4 @@
+import { assertUnblocked } from '../blocker.ts'
 import type { Selection } from '../repair/selection.ts'
 import type { Sources } from '../upgrade/evidence.ts'
 import type { Session } from '../upgrade/session.ts'
@@ -18,7 +19,9 @@ export function selectionOf(flags: SelectionFlags): Selection & { manager?: stri
 /** Only with -f, since rendering runs the helmfile's hooks. */
 export async function surveyIfNamed(session: Session): Promise<Sources['survey']> {
   if (!session.helmfile.file) return undefined
-  const { openProject, survey } = await import('../upgrade/sync/survey.ts')
-  const surveyed = await survey(session, await openProject(session))
+  const { openProject, otherClusters, survey } = await import('../upgrade/sync/survey.ts')
+  const project = await openProject(session)
+  assertUnblocked(otherClusters(session, project))
+  const surveyed = await survey(session, project)
   return async () => surveyed
 }

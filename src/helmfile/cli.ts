@@ -1,7 +1,9 @@
 import { type ChildResult, describeExit, runChild } from '../child.ts'
 import { ShipstepError } from '../errors.ts'
+import { withoutValues } from '../kube/api-error.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
 import { withPinnedEnv } from '../kube/pin.ts'
+import { maskSecretFlags } from './flags.ts'
 
 /** How helmfile is called: which files, for which cluster. */
 export interface Invocation {
@@ -42,7 +44,7 @@ export async function helmfile(
     runChild('helmfile', [...globalArgs(invocation), '--no-color', ...args], {
       env,
       signal,
-      onLine,
+      onLine: onLine && ((line) => onLine(redacted(line))),
       interrupt: 'leader',
       graceMs: GRACE_MS,
     }),
@@ -84,8 +86,14 @@ export function explainFailure(
     .split('\n')
     .filter((line) => line.trim())
     .slice(-ERROR_LINES)
+    .map(redacted)
   return new HelmfileError(
     [`helmfile ${command} ${describeExit(result)}`, ...(wasShown ? [] : output)].join('\n  '),
     'Mend what it reports above, and run this again.',
   )
+}
+
+/** On a failure helmfile lists Helm's arguments, and Helm passes on the values that the API server quotes. */
+function redacted(line: string): string {
+  return withoutValues(maskSecretFlags(line), line.includes('Secret'))
 }

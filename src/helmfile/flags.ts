@@ -4,8 +4,6 @@ export interface Flag {
   value?: string
 }
 
-const SENSITIVE = /^(--set.*|--password|--kube-token)$/
-
 /** helmfile splits at spaces alone, knows no quoting, and drops a word that follows no bare flag. */
 export function parseFlags(args: string[]): { flags: Flag[]; mangled: string[] } {
   const flags: Flag[] = []
@@ -26,8 +24,8 @@ export function formatFlags(flags: Flag[]): string {
   return flags.map(({ name, value }) => (value === undefined ? name : `${name}=${value}`)).join(' ')
 }
 
-export function withoutSecrets(flags: Flag[]): Flag[] {
-  return flags.map((flag) => (SENSITIVE.test(flag.name) ? { ...flag, value: '***' } : flag))
+export function maskSecretFlags(text: string): string {
+  return text.replace(/(--set[\w-]*|--password|--kube-token)=\S+/g, '$1=***')
 }
 
 /** Whether a boolean flag, which may have several names, ends up on. The last mention wins. */

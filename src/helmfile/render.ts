@@ -20,6 +20,9 @@ export interface ClusterFacts {
   isUpgrade: (release: Release) => boolean
 }
 
+// Linux takes no argument over 128 KiB. Only a chart that cannot be rendered with the server misses the rest.
+const MAX_CAPABILITY_BYTES = 100_000
+
 /** Renders the releases that the sync will install, as near as can be to how it will render them. */
 export async function render(
   project: Project,
@@ -44,7 +47,7 @@ export async function render(
     if (!cluster) return attempt([])
     const capabilities = [
       { name: '--kube-version', value: cluster.version },
-      { name: '--api-versions', value: cluster.capabilities.join(',') },
+      { name: '--api-versions', value: cluster.capabilities.join(',').slice(0, MAX_CAPABILITY_BYTES) },
     ]
     try {
       // With the server, so that `lookup` works. Whether Helm 4 may adopt an object is judged later.

@@ -1,7 +1,7 @@
 import { commandLine } from '../command-line.ts'
 import type { Log } from '../log.ts'
 import { globalArgs, HelmfileError, helmfile, type Invocation } from './cli.ts'
-import { type Flag, formatFlags, parseFlags, syncFlags, withoutSecrets } from './flags.ts'
+import { type Flag, formatFlags, maskSecretFlags, parseFlags, syncFlags } from './flags.ts'
 import type { Project } from './project.ts'
 
 export interface SyncCommand {
@@ -25,20 +25,20 @@ export function syncCommands(
       forceConflicts: options.forceConflicts,
       namespacesExist,
     })
-    const argsWith = (shown: Flag[]): string[] => [
+    const args = [
       'sync',
       `--concurrency=${options.syncConcurrency}`,
       // shipstep has applied them, or was told to leave them. Helm 4 would apply them over what is there.
       '--skip-crds',
       ...(userFlags.some(isReuse) ? ['--reuse-values'] : []),
       '--sync-args',
-      formatFlags(shown),
+      formatFlags(flags),
     ]
     const own = { ...invocation, file }
     return {
       invocation: own,
-      args: argsWith(flags),
-      display: commandLine(['helmfile', ...globalArgs(own), ...argsWith(withoutSecrets(flags))]),
+      args,
+      display: commandLine(['helmfile', ...globalArgs(own), ...args.map(maskSecretFlags)]),
     }
   }
 

@@ -19,7 +19,12 @@ export class Credentials {
   #current: Promise<Credential> | undefined
 
   constructor(context: PinnedContext, env: NodeJS.ProcessEnv) {
-    this.#load = () => loadCredential(context, env)
+    this.#load = () =>
+      loadCredential(context, env).catch((error: unknown) => {
+        // A plugin that fails once must not fail every later request, such as the lock's renewals.
+        this.#current = undefined
+        throw error
+      })
   }
 
   async get(): Promise<Credential> {
@@ -27,7 +32,7 @@ export class Credentials {
     const pending = this.#current
     const credential = await pending
     if (credential.expiresAt > Date.now()) return credential
-    if (this.#current === pending) this.#current = this.#load()
+    if (this.#current === pending || !this.#current) this.#current = this.#load()
     return this.#current
   }
 }

@@ -102,9 +102,10 @@ export class Discovery {
     )
   }
 
-  /** As Helm's `.Capabilities.APIVersions` lists them. */
+  /** As Helm's `.Capabilities.APIVersions` lists them: every API version, then every kind. */
   capabilities(): string[] {
-    return [...new Set(this.#served.flatMap(({ apiVersion, kind }) => [apiVersion, `${apiVersion}/${kind}`]))]
+    const versions = new Set(this.#served.map(({ apiVersion }) => apiVersion))
+    return [...versions, ...this.#served.map(({ apiVersion, kind }) => `${apiVersion}/${kind}`)]
   }
 }
 

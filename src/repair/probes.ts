@@ -84,7 +84,7 @@ export async function findDefaults(
       return isDeepStrictEqual(locate(result, path)?.value, found.value)
     } catch (error) {
       // The object cannot do without it, or a policy says so.
-      if (hasStatus(error, 400, 422)) return false
+      if (hasStatus(error, 400, 403, 422)) return false
       throw error
     }
   }

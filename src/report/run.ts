@@ -13,7 +13,7 @@ const STATUS_WORDS: Partial<Record<StepReport['status'], string>> = {
 export function runText(report: RunReport, paint: Paint): string {
   // After a sync the repairs are refused by `restore`, as the objects have been applied since.
   const isUndoable = !report.steps.some(
-    ({ key, status }) => key.endsWith('/sync/helmfile') && status === 'succeeded',
+    ({ key, status }) => key.includes('/sync/helmfile') && status === 'succeeded',
   )
   return sections(
     ...repairSections(report.repairs, paint),

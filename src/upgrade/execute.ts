@@ -6,7 +6,7 @@ import { addBlockers, type RunReport, updateStep } from './run-report.ts'
 import { type TimeLimit, withinLimit } from './scope.ts'
 import { runStep, type Stage } from './step.ts'
 import { applyCrds } from './sync/crds.ts'
-import { type Survey, survey } from './sync/survey.ts'
+import { survey } from './sync/survey.ts'
 import { prepareSync, sync } from './sync/sync.ts'
 import { resumeAutoSync } from './toolkit/argocd.ts'
 
@@ -14,14 +14,14 @@ export interface Execution {
   stage: Stage
   plan: Plan
   report: RunReport
-  /** The pre-flight's view of the sync, if there is a sync. */
-  surveyed: Survey | undefined
+  /** Undefined if there is no sync. */
+  project: Project | undefined
   syncLimit: TimeLimit
 }
 
 /** Carries a plan out. The first failure stops it. */
 export async function execute(execution: Execution, journal: Journal): Promise<void> {
-  const { stage, plan, surveyed } = execution
+  const { stage, plan, project } = execution
   const { session, store } = stage
   const runSteps = async (tasks: Task[]): Promise<void> => {
     for (const { key, step } of tasks) await journal.step(key, () => runStep(stage, step))
@@ -30,7 +30,7 @@ export async function execute(execution: Execution, journal: Journal): Promise<v
   for (const paused of store.ledger.paused) await resumeAutoSync(session, store, paused)
   await runSteps(plan.pre)
   if (!plan.isUpToDate) await journal.finishPre()
-  if (surveyed) await runSync(execution, journal, surveyed.project)
+  if (project) await runSync(execution, journal, project)
   await runSteps(plan.post)
   // A call that a step did not await may have failed in the meantime.
   session.signal().throwIfAborted()
@@ -47,7 +47,10 @@ async function runSync(
     name: Parameters<typeof syncKey>[1],
     limit: TimeLimit,
     work: () => Promise<T>,
-  ): Promise<T> => journal.step(syncKey(plan.to, name), () => withinLimit(session.signal(), limit, work))
+  ): Promise<T> =>
+    journal.step(syncKey(plan.to, name, session.helmfile.selectors), () =>
+      withinLimit(session.signal(), limit, work),
+    )
 
   const preparation = await record('prepare', stepLimit, async () => {
     // Rendered again, since the steps may have changed what the charts look up.
@@ -63,7 +66,7 @@ async function runSync(
 }
 
 /** Calls the steps that allow it, with clients that cannot write. It goes on past blockers, to find them all. */
-export async function rehearse({ stage, plan, report, surveyed }: Execution): Promise<void> {
+export async function rehearse({ stage, plan, report, project }: Execution): Promise<void> {
   const previewSteps = async (tasks: Task[]): Promise<void> => {
     for (const { key, step } of tasks) {
       updateStep(report, { key, status: 'not-previewed' })
@@ -80,6 +83,7 @@ export async function rehearse({ stage, plan, report, surveyed }: Execution): Pr
     }
   }
   await previewSteps(plan.pre)
+  const surveyed = project && (await stage.survey?.())
   if (surveyed) {
     const { plan: syncPlan, blockers } = await prepareSync(stage.session, surveyed, stage)
     report.sync = syncPlan

@@ -10,7 +10,7 @@ import {
   withVersion,
 } from './ledger-format.ts'
 import type { LockedSession } from './locked.ts'
-import { type Plan, preKey } from './plan.ts'
+import { type Plan, preKey, withoutStaleSync } from './plan.ts'
 import { type RunReport, updateStep } from './run-report.ts'
 import { within } from './scope.ts'
 
@@ -43,7 +43,9 @@ export class Journal {
   /** The first `up` also records its --from, so that the next needs none. */
   begin(): Promise<void> {
     const { records, from } = this.#plan
-    return this.#write((ledger) => (records === 'nothing' ? ledger : { ...ledger, version: from }))
+    return this.#write((ledger) =>
+      records === 'nothing' ? ledger : { ...withoutStaleSync(ledger, this.#plan), version: from },
+    )
   }
 
   /** Records the start of `work` and its end. Work that gives a string was skipped, for that reason. */

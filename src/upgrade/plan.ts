@@ -31,10 +31,22 @@ export interface UpRequest {
   from?: string
   phase?: Phase
   sync: boolean
+  selectors?: string[]
 }
 
-export function syncKey(version: string, stage: 'prepare' | 'crds' | 'helmfile'): string {
-  return `${version}/sync/${stage}`
+/** A sync of some releases has a key of its own, so that it never passes for a sync of all. */
+export function syncKey(
+  version: string,
+  stage: 'prepare' | 'crds' | 'helmfile',
+  selectors: string[] = [],
+): string {
+  return `${version}/sync/${stage}${stage === 'helmfile' && selectors.length > 0 ? `[${selectors.join(' ')}]` : ''}`
+}
+
+/** Once new `pre` steps or a new sync begin, an earlier run's sync no longer counts. */
+export function withoutStaleSync(ledger: Ledger, { to, pre, sync }: Plan): Ledger {
+  if (pre.length === 0 && !sync) return ledger
+  return { ...ledger, completed: ledger.completed.filter((key) => !key.startsWith(`${to}/sync/`)) }
 }
 
 /** Completed when all the `pre` steps up to this version are, even if there are none. */
@@ -88,7 +100,11 @@ export function planUp(upgrades: Upgrade[], ledger: Ledger, request: UpRequest):
     from,
     to,
     pre,
-    sync: request.sync && !phase && from !== to && !(isPreDone && isDone(syncKey(to, 'helmfile'))),
+    sync:
+      request.sync &&
+      !phase &&
+      from !== to &&
+      !(isPreDone && isDone(syncKey(to, 'helmfile', request.selectors))),
     post: allPost.filter(({ key }) => !isDone(key)),
     records: phase === 'pre' && from !== to ? 'pre' : 'version',
     done: [...allPre, ...allPost].map(({ key }) => key).filter(isDone),

@@ -21,6 +21,7 @@ export async function preflight(
   session: Session,
   steps: Step[],
   project: Project | undefined,
+  mayRender = true,
 ): Promise<Preflight> {
   const { kube, kubectl } = session
   const needs = [...(await stateNeeds(session)), ...stepNeeds(steps, await kube.discover())]
@@ -40,11 +41,11 @@ export async function preflight(
     if (hasStatus(error, 403)) return new Map()
     throw error
   })
-  const surveyed = await survey(session, project, histories)
-  needs.push(...releaseNeeds(session, project.releases), ...objectNeeds(surveyed.objects))
+  const surveyed = mayRender ? await survey(session, project, histories) : undefined
+  needs.push(...releaseNeeds(session, project.releases), ...objectNeeds(surveyed?.objects ?? []))
   const missing = await permissionBlockers(session, needs)
   const stuck = stuckReleases(histories, kubectl, Date.now())
-  if (missing.length > 0) return { blockers: [...missing, ...stuck] }
+  if (missing.length > 0 || !surveyed) return { blockers: [...missing, ...stuck] }
   const adoptions = atomicAdoptions(await inspect(session, surveyed))
   return { blockers: [...stuck, ...adoptions, ...rivalCrds(surveyed)], survey: surveyed }
 }

@@ -1,5 +1,5 @@
 import { assertUnblocked, BlockedError } from '../blocker.ts'
-import { defaultHelmfile } from '../helmfile/project.ts'
+import { defaultHelmfile, type Project } from '../helmfile/project.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import { lazy } from '../lazy.ts'
 import type { Step } from './define.ts'
@@ -13,7 +13,7 @@ import { preflight } from './preflight.ts'
 import { withoutRepeats } from './repairs.ts'
 import { addBlockers, type RunReport, type RunResult, type StepReport } from './run-report.ts'
 import type { Session } from './session.ts'
-import { openProject, type Survey, survey } from './sync/survey.ts'
+import { openProject, otherClusters, type Survey, survey } from './sync/survey.ts'
 
 export interface RunRequest extends LockRequest {
   plan: (ledger: Ledger) => Plan
@@ -31,6 +31,7 @@ interface Prepared {
   store: LedgerStore
   plan: Plan
   report: RunReport
+  project?: Project
   surveyed?: Survey
 }
 
@@ -40,9 +41,9 @@ export async function runUpgrade(session: Session, request: RunRequest): Promise
     // Without the lock, so that a hook that fires on every sync costs one read.
     const first = await readPlan(session, request)
     if (isIdle(first)) return { report: { ...first.report, outcome: 'up-to-date' } }
-    if (request.dryRun) return await dryRun(session, request, await check(session, first))
+    if (request.dryRun) return await dryRun(session, request, await check(session, request, first))
     return await underLock(session, request, async () => {
-      const prepared = await check(session, await readPlan(session, request))
+      const prepared = await check(session, request, await readPlan(session, request))
       assertUnblocked(prepared.report.blockers)
       return (locked) => realRun(locked, request, prepared)
     })
@@ -56,11 +57,13 @@ export async function runUpgrade(session: Session, request: RunRequest): Promise
   }
 }
 
-async function readPlan({ kube, stateNamespace }: Session, request: RunRequest): Promise<Prepared> {
+async function readPlan({ kube, stateNamespace, helmfile }: Session, request: RunRequest): Promise<Prepared> {
   const store = await LedgerStore.read(kube, stateNamespace)
   const plan = request.plan(store.ledger)
   const { from, to, records } = plan
-  const syncKeys = plan.sync ? [syncKey(to, 'prepare'), syncKey(to, 'crds'), syncKey(to, 'helmfile')] : []
+  const syncKeys = plan.sync
+    ? [syncKey(to, 'prepare'), syncKey(to, 'crds'), syncKey(to, 'helmfile', helmfile.selectors)]
+    : []
   const pending = [...plan.pre.map(({ key }) => key), ...syncKeys, ...plan.post.map(({ key }) => key)]
   const steps = [
     ...plan.done.map((key): StepReport => ({ key, status: 'done' })),
@@ -87,22 +90,26 @@ function isIdle({ plan, store }: Prepared): boolean {
   return plan.isUpToDate && store.ledger.paused.length === 0
 }
 
-async function check(session: Session, prepared: Prepared): Promise<Prepared> {
+async function check(session: Session, request: RunRequest, prepared: Prepared): Promise<Prepared> {
   const { plan, report } = prepared
   const steps = [...plan.pre, ...plan.post].map(({ step }) => step)
+  const project = plan.sync || hasHelmfile(session, request) ? await openProject(session) : undefined
+  // Even without a sync, a helmfile that is meant for another cluster shows that this is the wrong one.
+  if (project) addBlockers(report, otherClusters(session, project))
   const { blockers, survey } = await preflight(
     session,
     steps,
-    plan.sync ? await openProject(session) : undefined,
+    plan.sync ? project : undefined,
+    !request.skipPreview,
   )
   addBlockers(report, blockers)
-  return { ...prepared, surveyed: survey }
+  return { ...prepared, project, surveyed: survey }
 }
 
 async function dryRun(session: Session, request: RunRequest, prepared: Prepared): Promise<RunResult> {
-  const { report, plan, surveyed } = prepared
+  const { report, surveyed } = prepared
   // Without its permissions or its helmfile, a step would only fail or mislead.
-  const canRehearse = plan.sync ? surveyed !== undefined : report.blockers.length === 0
+  const canRehearse = surveyed !== undefined || report.blockers.length === 0
   try {
     if (canRehearse) await rehearse(executionOf(session, request, prepared, session.signal()))
     return { report: { ...report, outcome: report.blockers.length > 0 ? 'blocked' : 'planned' } }
@@ -131,22 +138,20 @@ async function realRun(session: LockedSession, request: RunRequest, prepared: Pr
 function executionOf(
   session: Session,
   request: RunRequest,
-  { store, plan, report, surveyed }: Prepared,
+  { store, plan, report, project, surveyed }: Prepared,
   cleanUpSignal: AbortSignal,
 ): Execution {
   return {
     plan,
     report,
-    surveyed,
+    project: plan.sync ? project : undefined,
     syncLimit: { ms: request.syncTimeoutMs, flag: '--sync-timeout' },
     stage: {
       session,
       store,
       from: plan.from,
       to: plan.to,
-      survey: hasHelmfile(session, request)
-        ? lazy(async () => surveyed ?? survey(session, await openProject(session)))
-        : undefined,
+      survey: project && lazy(async () => surveyed ?? survey(session, project)),
       stepLimit: { ms: request.stepTimeoutMs, flag: '--step-timeout' },
       cleanUpSignal,
       skipPreview: request.skipPreview,

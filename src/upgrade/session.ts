@@ -1,5 +1,6 @@
 import { LOCAL_CLUSTER } from '../argocd/application.ts'
 import type { Installation } from '../argocd/installation.ts'
+import { ShipstepError } from '../errors.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
 import { KubeClient } from '../kube/client.ts'
 import { pinContext } from '../kube/pin.ts'
@@ -54,6 +55,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
     return new KubeClient(new Transport(pinned, env, options.requestTimeoutMs)).guardedBy({ signal })
   }
   const kube = await connect(options.context, 'Context')
+  if (!options.context) assertNoOtherChoice(kube.context.name, env)
   const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
 
   const { server } = kube.context.cluster
@@ -80,4 +82,16 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
     helmfile,
     overrides,
   }
+}
+
+/** A pipeline that picks its cluster in Helm's way must not be upgraded on whichever context is current. */
+function assertNoOtherChoice(current: string, env: NodeJS.ProcessEnv): void {
+  const variable = ['HELMFILE_KUBE_CONTEXT', 'HELM_KUBECONTEXT'].find(
+    (name) => env[name] && env[name] !== current,
+  )
+  if (!variable) return
+  throw new ShipstepError(
+    `${variable} names context "${env[variable]}", but the current one is "${current}"`,
+    'Say which is meant with --context.',
+  )
 }

@@ -108,7 +108,7 @@ function createContext(
     }
   const kube = kubeTool(session)
   const lastApplied = lastAppliedTool(session, survey, onRepairs)
-  const argocd = argoCdTool(session)
+  const argocd = argoCdTool(session, onRepairs)
   return {
     kube: {
       ...kube,

@@ -113,6 +113,20 @@ describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 contr
     expect((await expectUpgraded(scene)).metadata.labels.team).toBe('a')
   })
 
+  test('turning on server-side apply costs no label of a small object either', async () => {
+    const scene = await newScene()
+    await scene.apply(configMap('small', { v: '1' }, { labels: { team: 'a' } }))
+    await create(scene, { source: await commit(scene, { 'a.yaml': configMap('small', { v: '2' }) }) })
+    await refresh(scene)
+    await scene.run(
+      `fix --enable-server-side --sync-applications --argocd-application ${scene.namespace}/app`,
+    )
+    expect(await scene.get('cm/small')).toMatchObject({
+      data: { v: '2' },
+      metadata: { labels: { team: 'a' } },
+    })
+  })
+
   test('the toolkit is not fooled by an old status, syncs several sources, and passes on why a sync failed', async () => {
     const scene = await newScene()
     const sources = [

@@ -198,12 +198,14 @@ describe.concurrent("Helm's traps", () => {
     scene.module('1.0.0')
     scene.chart('spaces', [namespace(managed, { 'istio-injection': 'enabled' })])
     for (const name of ['app', 'old']) scene.chart(name, [configMap(name)])
+    scene.chart('heir', [configMap('old', { from: 'heir' })])
     scene.chart('empty', [])
     await scene.helm('helm', 'install old ./old')
     scene.helmfile([
       { name: 'spaces' },
       { name: 'app', namespace: managed },
       { name: 'empty', namespace: plain },
+      { name: 'heir' },
       { name: 'old', installed: false },
     ])
     const { stdout } = await scene.run(UP)
@@ -211,7 +213,7 @@ describe.concurrent("Helm's traps", () => {
     expect((await scene.get(`namespace/${managed}`)).metadata.labels['istio-injection']).toBe('enabled')
     expect(await scene.get('cm/app', managed)).toBeDefined()
     expect(await scene.get(`namespace/${plain}`)).toBeDefined()
-    expect(await scene.get('cm/old')).toBeUndefined()
+    expect((await scene.get('cm/old')).data).toEqual({ from: 'heir' })
   })
 
   test.each([
@@ -231,6 +233,28 @@ describe.concurrent("Helm's traps", () => {
 })
 
 describe.concurrent('helmfile', () => {
+  test('that is meant for another cluster stops a run without a sync too', async () => {
+    const scene = await newScene()
+    scene.project([configMap('c')], { kubeContext: 'staging' })
+    for (const command of [`${UP} --phase pre`, 'fix -f helmfile.yaml'])
+      expect(rulesOf(await scene.json(command, 1))).toEqual(['other-cluster'])
+    expect(await scene.get(`namespace/${scene.state}`)).toBeUndefined()
+  })
+
+  test('with --skip-preview, may need what a pre step makes; its failure shows no --set value', async () => {
+    const scene = await newScene()
+    scene.project([
+      `{{ if not (lookup "v1" "ConfigMap" .Release.Namespace "made") }}{{ fail "not made" }}{{ end }}`,
+    ])
+    const make = "kube.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name: 'made' } })"
+    scene.module('1.0.0', `pre: [{ id: 'a', run: ({ kube }) => ${make} }]`)
+    const { all } = await scene.run(`${UP} --sync-arg=--set=password=hunter2`, 1)
+    expect(all).toContain('not made')
+    expect(all).not.toContain('hunter2')
+    await scene.run(`${UP} --skip-preview`)
+    expect((await scene.ledger()).version).toBe('1.0.0')
+  })
+
   test("keeps each file's syncArgs and order, and its hooks see one context in a file that is then removed", async () => {
     const scene = await newScene()
     scene.module('1.0.0')
@@ -253,8 +277,9 @@ describe.concurrent('helmfile', () => {
     }
     const other = scene.write('other', { contexts: [{ name: 'other', context: { cluster: 'throwaway' } }] })
     const env = { KUBECONFIG: `${scene.cluster.kubeconfig}:${other}`, HELM_KUBECONTEXT: 'other' }
+    expect((await scene.run(UP, 1, { env })).stderr).toContain('HELM_KUBECONTEXT names context "other"')
     const { stderr } = await scene.run(
-      `${UP} --sync-arg=--set=u=hunter2 --release-selector name!=unselected`,
+      `${UP} --sync-arg=--set=u=hunter2 --release-selector name!=unselected --context throwaway`,
       0,
       { env },
     )

@@ -1,23 +1,21 @@
 import { ShipstepError } from '../../errors.ts'
 import type { Manifest } from '../../fields/object.ts'
-import { fix } from '../../repair/fix.ts'
+import { fix, type Repairs } from '../../repair/fix.ts'
 import { resolveKinds } from '../../repair/sweep.ts'
 import { fixText } from '../../report/repairs.ts'
 import { gatherEvidence } from '../../upgrade/evidence.ts'
-import { followUp } from '../../upgrade/follow-up.ts'
+import { type FollowUpOptions, followUp } from '../../upgrade/follow-up.ts'
 import { underLock } from '../../upgrade/locked.ts'
+import { withoutRepeats } from '../../upgrade/repairs.ts'
 import type { Session } from '../../upgrade/session.ts'
+import { argoCdTool } from '../../upgrade/toolkit/argocd.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { type SelectionFlags, selectionOf, surveyIfNamed } from '../selection.ts'
 
-interface FixFlags extends SelectionFlags {
+interface FixFlags extends SelectionFlags, FollowUpOptions {
   manifests: string[]
-  dryRun?: boolean
   lockTimeout: number
-  enableServerSide?: boolean
-  syncApplications?: boolean
-  syncTimeout: number
 }
 
 export async function run(host: Host, flags: FixFlags): Promise<number> {
@@ -32,7 +30,9 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
     const evidence = gatherEvidence(session, { survey: await surveyIfNamed(session), manifests, manager })
     return async (writer) => {
       const repairs = await fix({ ...writer, evidence }, writer.backups, options)
-      const applications = await followUp(writer, repairs.objects, flags)
+      const onRepairs = (more: Repairs): void =>
+        void repairs.objects.push(...withoutRepeats([repairs], more).objects)
+      const applications = await followUp(argoCdTool(writer, onRepairs, manifests), repairs, flags)
       const report = { runId: writer.backups?.runId ?? null, dryRun, ...repairs, applications }
       host.terminal.result(report, (paint) => fixText(report, paint))
       const outcomes = [...repairs.objects, ...applications].map(({ outcome }) => outcome)

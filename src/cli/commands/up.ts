@@ -21,7 +21,7 @@ export async function run(host: Host, flags: UpFlags): Promise<number> {
   )
   const plan = (ledger: Ledger): Plan => {
     if (from && ledger.version) passOverFrom()
-    return planUp(upgrades, ledger, { to, from, phase, sync })
+    return planUp(upgrades, ledger, { to, from, phase, sync, selectors: flags.releaseSelector })
   }
   return carryOut(host, flags, {
     command: phase ? `up --phase ${phase}` : 'up',

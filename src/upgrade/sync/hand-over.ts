@@ -1,10 +1,8 @@
-import pLimit from 'p-limit'
 import { clientSideEntries, HELM, isHeldInTrust, isUpdateBy } from '../../fields/managers.ts'
 import { keyOf, type LiveMetadata, lastAppliedOf } from '../../fields/object.ts'
 import type { Repairs } from '../../repair/fix.ts'
-import { repairBatch } from '../../repair/repair.ts'
 import type { Candidate } from '../../repair/selection.ts'
-import { gatherEvidence } from '../evidence.ts'
+import { handOver } from '../hand-over.ts'
 import type { Session } from '../session.ts'
 import type { InspectedObject, Inspection } from './survey.ts'
 
@@ -16,7 +14,6 @@ export async function helmAbsorbsItsUpdates({ origin, live, history }: Inspected
 
 /** Gives `helm` the client-side fields of all that the sync applies server-side, whatever its size. */
 export async function handOverToHelm(session: Session, inspection: Inspection): Promise<Repairs> {
-  const { kube, backups, concurrency, overrides } = session
   const candidates = new Map<string, Candidate>()
   for (const object of inspection.objects) {
     const { id, resource, live, serverSide } = object
@@ -25,21 +22,8 @@ export async function handOverToHelm(session: Session, inspection: Inspection): 
     if (withOwnUpdates || hasFieldsToGive(live))
       candidates.set(keyOf(id), { resource, metadata: live, withOwnUpdates })
   }
-  const atRisk = overrides.atRisk ?? 'keep'
-  const results = await repairBatch(
-    {
-      kube,
-      backups,
-      atRisk,
-      manager: HELM,
-      discovery: inspection.discovery,
-      evidence: gatherEvidence(session, { survey: async () => inspection, manager: HELM }),
-      limit: pLimit(concurrency),
-      isWanted: () => true,
-    },
-    [...candidates.values()],
-  )
-  return { atRisk, objects: results.filter(({ outcome }) => outcome !== 'unchanged') }
+  const sources = { survey: async () => inspection, manager: HELM }
+  return handOver(session, inspection.discovery, [...candidates.values()], sources)
 }
 
 function hasHelmUpdate(live: LiveMetadata | undefined): boolean {

@@ -71,6 +71,8 @@ async function judge(previewer: Previewer, object: InspectedObject): Promise<Ver
   const { id, live, manifest } = object
   const resource = inspection.discovery.find(manifest)
   if (!resource) return judgeUnserved(previewer, object)
+  if (object.isReplaced)
+    return { object: id, blockers: [], notPreviewed: 'it is deleted with its old release, and created again' }
 
   const absorbed = await absorbedManagers(previewer, object)
   const apply = (force: boolean): Promise<LiveObject | ApiError> =>

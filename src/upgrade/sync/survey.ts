@@ -1,9 +1,11 @@
 import pLimit from 'p-limit'
+import type { Blocker } from '../../blocker.ts'
 import { idOf, isRecord, type LiveMetadata, type Manifest, type ObjectId } from '../../fields/object.ts'
 import { isOn } from '../../helmfile/flags.ts'
 import { loadProject, type Project } from '../../helmfile/project.ts'
 import { type History, readHistory, recordStorage } from '../../helmfile/records.ts'
 import { type Rendered, render } from '../../helmfile/render.ts'
+import { settingBlockers } from '../../helmfile/settings.ts'
 import type { Release } from '../../helmfile/state.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import { CRDS, type Resource } from '../../kube/resource.ts'
@@ -21,6 +23,8 @@ export interface SyncObject extends Rendered {
 
 export interface InspectedObject extends SyncObject {
   live: LiveMetadata | undefined
+  /** The sync deletes it with another release before it creates it again, so it counts as absent. */
+  isReplaced: boolean
 }
 
 /** What a sync would do to this cluster now. */
@@ -38,6 +42,11 @@ export interface Inspection extends Survey {
 
 export function openProject(session: Session, selectors = session.helmfile.selectors): Promise<Project> {
   return loadProject({ ...session.helmfile, selectors }, session.kube.context, session.env, session.signal())
+}
+
+export function otherClusters({ kube }: Session, { releases, helm }: Project): Blocker[] {
+  const blockers = settingBlockers(releases, { helmMajor: helm.major, context: kube.context.name })
+  return blockers.filter(({ rule }) => rule === 'other-cluster')
 }
 
 export async function readHistories(
@@ -96,12 +105,28 @@ export async function survey(
 export async function inspect({ kube, concurrency }: Session, surveyed: Survey): Promise<Inspection> {
   const objects = await pLimit(concurrency).map(
     surveyed.objects.filter(({ origin }) => origin !== 'hook'),
-    async (object) => ({
-      ...object,
-      live: object.resource && (await kube.getMetadata(object.resource, object.id)),
-    }),
+    async (object) => {
+      const live = object.resource && (await kube.getMetadata(object.resource, object.id))
+      const isReplaced = live !== undefined && isUninstalledFirst(surveyed.project, object.release, live)
+      return { ...object, live: isReplaced ? undefined : live, isReplaced }
+    },
   )
   return { ...surveyed, objects }
+}
+
+/** helmfile takes its files in order, and within one file it uninstalls before it installs. */
+function isUninstalledFirst(
+  { releases }: Project,
+  heir: Release,
+  { annotations = {} }: LiveMetadata,
+): boolean {
+  const earlier = releases.slice(0, releases.findLastIndex(({ file }) => file === heir.file) + 1)
+  const owner = earlier.find(
+    ({ name, namespace }) =>
+      name === annotations['meta.helm.sh/release-name'] &&
+      namespace === annotations['meta.helm.sh/release-namespace'],
+  )
+  return owner?.installed === false && annotations['helm.sh/resource-policy'] !== 'keep'
 }
 
 export function kindKeyOf({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): string {

@@ -1,19 +1,35 @@
-import { type Application, applicationName } from '../../argocd/application.ts'
+import { type Application, applicationName, syncOptionsOf } from '../../argocd/application.ts'
 import { findApplication, isOwnApplication } from '../../argocd/installation.ts'
 import { Follower } from '../../argocd/sync.ts'
 import { enableServerSideApply, type Pause, pause, planPause, resume } from '../../argocd/sync-policy.ts'
+import { assertUnblocked } from '../../blocker.ts'
 import { ShipstepError } from '../../errors.ts'
+import type { Manifest } from '../../fields/object.ts'
+import type { Repairs } from '../../repair/fix.ts'
 import type { ArgoCd } from '../context.ts'
+import { handOverToArgoCd } from '../hand-over.ts'
 import type { LedgerStore } from '../ledger.ts'
+import { repairBlockers } from '../repairs.ts'
 import type { Session } from '../session.ts'
 import { timeoutOf } from './wait.ts'
 
-export function argoCdTool(session: Session): Omit<ArgoCd, 'pauseAutoSync'> {
+export function argoCdTool(
+  session: Session,
+  onRepairs: (repairs: Repairs) => void,
+  manifests?: Manifest[],
+): Omit<ArgoCd, 'pauseAutoSync'> {
   const { argocd, log } = session
   const dryRun = !session.backups
+  const protect = async (application: Application): Promise<void> => {
+    const repairs = await handOverToArgoCd(session, application, manifests)
+    onRepairs(repairs)
+    assertUnblocked(repairBlockers(repairs))
+  }
   return {
     async enableServerSideApply(reference) {
-      const result = await enableServerSideApply(argocd, await requireApplication(session, reference), dryRun)
+      const application = await requireApplication(session, reference)
+      await protect(application)
+      const result = await enableServerSideApply(argocd, application, dryRun)
       if (!result.enabled) log.warn(`Application ${reference} has to be changed in Git. ${result.gitChange}`)
       else log.info(`Application ${reference} ${dryRun ? 'would have' : 'has'} ServerSideApply=true`)
       return result
@@ -26,6 +42,8 @@ export function argoCdTool(session: Session): Omit<ArgoCd, 'pauseAutoSync'> {
           'Leave its sync to Argo CD.',
         )
       }
+      if (syncOptionsOf(application).includes('ServerSideApply=true')) await protect(application)
+      if (dryRun) return log.info(`Would sync Application ${applicationName(application)}`)
       log.info(`Syncing Application ${applicationName(application)}`)
       const follower = new Follower(argocd.kube, application, timeoutOf(options))
       await follower.sync(options?.prune ?? false)

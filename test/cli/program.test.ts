@@ -1,0 +1,95 @@
+import { readFileSync } from 'node:fs'
+import { Command } from 'commander'
+import { execa } from 'execa'
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { applyEnvironment } from '../../src/cli/environment.ts'
+import { runOptions } from '../../src/cli/options.ts'
+import { printable, table } from '../../src/report/text.ts'
+import { CLI } from '../../src/testing/cluster.ts'
+import { parseBytes, parseDuration } from '../../src/units.ts'
+
+const shipstep = (args, env = {}) =>
+  execa(process.execPath, [CLI, ...args], { env, extendEnv: false, reject: false })
+const flagsFrom = (args, env) => {
+  const command = runOptions().reduce((program, option) => program.addOption(option), new Command())
+  applyEnvironment(command.parse(args, { from: 'user' }), env)
+  return command.opts()
+}
+
+test.each(['up', 'run', 'status', 'scan', 'fix', 'restore', 'check', 'new'])(
+  '`%s --help` has examples, and the docs have its flags',
+  async (command) => {
+    const { stdout, exitCode } = await shipstep([command, '--help'])
+    expect([exitCode, stdout]).toEqual([0, expect.stringContaining(`Examples:\n  shipstep ${command}`)])
+    const docs = readFileSync(`${import.meta.dirname}/../../docs/commands.md`, 'utf8')
+    for (const [, flag] of stdout.matchAll(/^ {2}(?:-\w, )?(--[\w-]+)/gm)) expect(docs).toContain(flag)
+  },
+)
+
+test('a variable stands in for a flag, means what it says, and loses to the command line', () => {
+  const env = {
+    SHIPSTEP_FORCE_CONFLICTS: 'false',
+    SHIPSTEP_NO_SYNC: 'true',
+    SHIPSTEP_SYNC_ARG: '--a --b=c,d',
+    SHIPSTEP_FILE: 'x',
+    SHIPSTEP_LOCK_TIMEOUT: '1m',
+  }
+  expect(flagsFrom(['-f', 'y'], env)).toMatchObject({
+    forceConflicts: false,
+    sync: false,
+    syncArg: ['--a', '--b=c,d'],
+    file: 'y',
+    lockTimeout: 60_000,
+  })
+  expect(() => flagsFrom([], { SHIPSTEP_DRY_RUN: 'yes' })).toThrow('SHIPSTEP_DRY_RUN cannot be "yes"')
+  expect(() => flagsFrom([], { SHIPSTEP_ARGOCD_CONTEXT: '' })).toThrow('is empty')
+  expect(() => flagsFrom([], { SHIPSTEP_AT_RISK: 'drop' })).toThrow('SHIPSTEP_AT_RISK')
+})
+
+test('colour is for terminals that want it', async () => {
+  const hasColour = async (env) => {
+    const asTerminal =
+      '--import=data:text/javascript,process.stderr.isTTY=true;process.stderr.getColorDepth=process.getBuiltinModule(`tty`).WriteStream.prototype.getColorDepth'
+    const { stderr } = await execa(process.execPath, [asTerminal, CLI, 'upp'], {
+      env: { TERM: 'xterm-256color', ...env },
+      extendEnv: false,
+      reject: false,
+    })
+    expect(stderr).toContain('Did you mean up?')
+    return stderr.includes('\x1b[')
+  }
+  expect([await hasColour({}), await hasColour({ NO_COLOR: '1' })]).toEqual([true, false])
+  expect((await shipstep(['upp'], { TERM: 'xterm-256color' })).stderr).toMatch(/^Error: unknown command/)
+})
+
+test('with -o json, a failure is one JSON document too', async () => {
+  const { stdout, exitCode } = await shipstep(['new', 'six', '-o', 'json'])
+  expect([exitCode, JSON.parse(stdout)]).toMatchObject([
+    1,
+    { schemaVersion: 1, error: { message: '"six" is not a version' } },
+  ])
+})
+
+test('sizes and durations are read as Kubernetes writes them', () => {
+  expect(['0', '200Ki', '200k', '0.5Mi'].map(parseBytes)).toEqual([0, 204_800, 200_000, 524_288])
+  expect(['90s', '1h30m', '250ms'].map(parseDuration)).toEqual([90_000, 5_400_000, 250])
+  for (const size of ['200KB', '-1', '1,000']) expect(() => parseBytes(size)).toThrow('is not a size')
+  for (const duration of ['90', '1d', '']) expect(() => parseDuration(duration)).toThrow('is not a duration')
+})
+
+test('no text can steer the terminal, and columns line up', () => {
+  fc.assert(
+    fc.property(fc.string({ unit: 'binary-ascii' }), (text) => !/[^\P{Cc}\n\t]/u.test(printable(text))),
+  )
+  expect(
+    table(
+      ['A', '>B'],
+      [
+        ['long', '1'],
+        ['x', '100'],
+      ],
+      (_, text) => text,
+    ),
+  ).toEqual(['A       B', 'long    1', 'x     100'])
+})

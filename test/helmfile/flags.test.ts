@@ -1,0 +1,49 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { explainFailure } from '../../src/helmfile/cli.ts'
+import { formatFlags, parseFlags, syncFlags } from '../../src/helmfile/flags.ts'
+import { syncCommands } from '../../src/helmfile/sync.ts'
+
+const choices = { helmMajor: 4, forceConflicts: false, namespacesExist: false }
+const syncArgs = (given, changes = {}) =>
+  formatFlags(syncFlags(parseFlags([given]).flags, { ...choices, ...changes }))
+
+test("Helm 4 gets --server-side=true after the file's own arguments, and Helm 3 gets none", () => {
+  expect(syncArgs('--timeout 77s --no-hooks')).toBe('--qps=20 --timeout=77s --no-hooks --server-side=true')
+  expect(syncArgs('--qps=5', { forceConflicts: true })).toBe('--qps=5 --server-side=true --force-conflicts')
+  expect(syncArgs('', { helmMajor: 3, forceConflicts: true })).toBe('--qps=20')
+})
+
+test('--reuse-values goes to helmfile, where it works', () => {
+  const invocation = { file: 'f', environment: 'e', selectors: [] }
+  const project = {
+    invocation,
+    helm: { major: 4 },
+    releases: [],
+    userFlags: [{ name: '--reuse-values' }],
+    options: { syncConcurrency: 1 },
+  }
+  expect(syncCommands(project, false)[0].args.slice(-3)).toEqual([
+    '--reuse-values',
+    '--sync-args',
+    '--qps=20 --server-side=true',
+  ])
+})
+
+test('what is not refused as mangled survives being split again', () => {
+  const words = fc.array(fc.string({ unit: fc.constantFrom('--a', '-b', '=', ' ', 'x', '"', '\t') }))
+  fc.assert(
+    fc.property(words, (args) => {
+      const { flags, mangled } = parseFlags(args)
+      if (mangled.length === 0) expect(parseFlags([formatFlags(flags)])).toEqual({ flags, mangled })
+    }),
+  )
+  expect(parseFlags(['--description "two words"']).mangled).toEqual(['--description'])
+})
+
+test('exit 3 with an unknown flag is a stand-in for a helmfile that is too old', () => {
+  const result = { exitCode: 3, stdout: '', stderr: 'unknown flag: --sequential-helmfiles' }
+  expect(explainFailure({ selectors: [] }, 'build', result, false).message).toContain(
+    'This helmfile is too old',
+  )
+})

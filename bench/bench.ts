@@ -2,14 +2,17 @@ import { table } from '../src/report/text.ts'
 import { startCluster, type TestCluster } from '../src/testing/cluster.ts'
 import { benchCheck } from './check.ts'
 import { benchFix, benchMemory } from './fix.ts'
-import { type Figure, measure, race, ratio, shipstep } from './measure.ts'
+import { type Cost, type Figure, measure, race, ratio, shipstep } from './measure.ts'
 import { benchScale, benchScan } from './scan.ts'
 
 async function benchStart(cluster: TestCluster): Promise<Figure[]> {
-  const { node, help, version } = await race(15, {
-    node: () => measure(cluster, [process.execPath, '-e', '0']),
-    help: () => measure(cluster, shipstep('--help')),
-    version: () => measure(cluster, shipstep('--version')),
+  // Twenty in a row, so that the cost of measuring does not flatter the ratio.
+  const twenty = (command: string[]): Promise<Cost> =>
+    measure(cluster, ['sh', '-ec', 'for _ in $(seq 20); do "$@"; done', 'sh', ...command])
+  const { node, help, version } = await race(3, {
+    node: () => twenty([process.execPath, '-e', '0']),
+    help: () => twenty(shipstep('--help')),
+    version: () => twenty(shipstep('--version')),
   })
   return [
     ratio('--help / node -e 0', 2.5, 'wall', help, node),

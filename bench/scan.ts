@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { LAST_APPLIED } from '../src/fields/object.ts'
 import { pinContext } from '../src/kube/pin.ts'
 import type { TestCluster } from '../src/testing/cluster.ts'
+import { sleep } from '../src/time.ts'
 import { type Cost, type Figure, measure, race, ratio, shipstep } from './measure.ts'
 import { crd, mixed, range, seed, small } from './workload.ts'
 
@@ -12,6 +13,8 @@ const JQ = `.items[].metadata | select((.annotations["${LAST_APPLIED}"] // "" | 
 export async function seedWorkload(cluster: TestCluster): Promise<void> {
   await seed(cluster, range(0, 10_000), mixed)
   await seed(cluster, range(0, 39), crd)
+  // The server goes on digesting new CRDs for a while, which would count against whoever is measured first.
+  await sleep(20_000)
 }
 
 export function namesIn({ stdout }: Cost): string[] {

@@ -2,11 +2,12 @@ import { ShipstepError } from '../errors.ts'
 import type { LiveMetadata, LiveObject } from '../fields/object.ts'
 import { sleep } from '../time.ts'
 import { hasStatus } from './api-error.ts'
+import type { Body } from './body.ts'
 import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { type Address, collectionPath, objectPath, type Resource } from './resource.ts'
 import { retryDelay } from './retry.ts'
-import type { Reply, Request, Transport } from './transport.ts'
+import type { Request, Transport } from './transport.ts'
 
 export interface Guard {
   /** Once it is aborted no request starts. Those under way finish, so that their outcome is known. */
@@ -55,7 +56,7 @@ export class KubeClient {
     this.#guard.assertMayWrite()
   }
 
-  async send<T>(request: Request): Promise<Reply<T>> {
+  async send<T>(request: Request, decode: (body: Body) => T): Promise<T> {
     const isWrite =
       request.method !== 'GET' && !request.query?.dryRun && !request.path.endsWith('accessreviews')
     const started = performance.now()
@@ -63,7 +64,7 @@ export class KubeClient {
       this.signal?.throwIfAborted()
       if (isWrite) this.assertMayWrite()
       try {
-        return await this.#transport.send<T>(request)
+        return await this.#transport.send(request, decode)
       } catch (error) {
         if (hasStatus(error, 401)) unauthorized++
         const elapsedMs = performance.now() - started
@@ -75,8 +76,8 @@ export class KubeClient {
     }
   }
 
-  async request<T = LiveObject>(request: Request): Promise<T> {
-    return (await this.send<T>(request)).body
+  request<T = LiveObject>(request: Request): Promise<T> {
+    return this.send(request, (body) => JSON.parse(body.text()) as T)
   }
 
   async serverVersion(): Promise<string> {

@@ -1,8 +1,11 @@
+import { setImmediate } from 'node:timers/promises'
 import type { LiveMetadata } from '../fields/object.ts'
-import { hasStatus } from './api-error.ts'
+import { lazy } from '../lazy.ts'
+import { ConnectionError, hasStatus } from './api-error.ts'
+import { type Body, ReplyTooLarge } from './body.ts'
 import type { KubeClient } from './client.ts'
 import { collectionPath, type Resource } from './resource.ts'
-import { ReplyTooLarge } from './transport.ts'
+import type { Request } from './transport.ts'
 
 export interface ListOptions {
   namespace?: string
@@ -12,7 +15,7 @@ export interface ListOptions {
 }
 
 interface Page<T> {
-  items: T[]
+  items: () => T[]
   next: Cursor | undefined
 }
 
@@ -22,6 +25,8 @@ interface Cursor {
 }
 
 const ACCEPT_METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1'
+// Metadata lists and those of built-in kinds start with their token. Those of custom resources end with it.
+const LEADING_TOKEN = /^\{"kind":"\w+","apiVersion":"[^"]+","metadata":\{[^{}]*"continue":"([\w-]+)"/
 const FIRST_LIMIT = 50
 const MAX_LIMIT = 1000
 const PAGE_BYTES = 2 * 1024 ** 2
@@ -43,7 +48,9 @@ export async function* pages<T = { metadata: LiveMetadata }>(
   while (pending) {
     const { items, next }: Page<T> = await pending
     pending = next && fetchAhead(next)
-    yield items
+    // Lets that request leave, so that the server works while this page is decoded.
+    await setImmediate()
+    yield items()
   }
 }
 
@@ -66,17 +73,14 @@ async function fetchPage<T>(
 ): Promise<Page<T>> {
   const { namespace, labelSelector, fieldSelector, metadataOnly } = options
   try {
-    const { body, bytes } = await kube.send<{ items: T[] | null; metadata: { continue?: string } }>({
+    const request: Request = {
       method: 'GET',
       path: collectionPath(resource, namespace),
       query: { labelSelector, fieldSelector, limit: String(limit), continue: token },
       accept: metadataOnly ? ACCEPT_METADATA_LIST : undefined,
       maxBytes: limit > 1 ? MAX_PAGE_BYTES : undefined,
-    })
-    const next = body.metadata.continue
-      ? { token: body.metadata.continue, limit: nextLimit(limit, bytes) }
-      : undefined
-    return { items: body.items ?? [], next }
+    }
+    return await kube.send(request, (body) => pageOf<T>(kube, body, limit))
   } catch (error) {
     // Large objects came after small ones.
     if (error instanceof ReplyTooLarge) {
@@ -90,6 +94,21 @@ async function fetchPage<T>(
       return fetchPage(kube, resource, options, { token: error.continueToken, limit })
     }
     throw error
+  }
+}
+
+function pageOf<T>({ context }: KubeClient, body: Body, limit: number): Page<T> {
+  const list = lazy((): { items: T[] | null; metadata: { continue?: string } } => {
+    try {
+      return JSON.parse(body.text())
+    } catch (error) {
+      throw new ConnectionError(context, error, undefined)
+    }
+  })
+  const token = LEADING_TOKEN.exec(body.head())?.[1] ?? list().metadata.continue
+  return {
+    items: () => list().items ?? [],
+    next: token ? { token, limit: nextLimit(limit, body.bytes) } : undefined,
   }
 }
 

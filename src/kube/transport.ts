@@ -1,8 +1,9 @@
 import { once } from 'node:events'
 import { type Agent, request as httpRequest, type IncomingMessage } from 'node:http'
 import { request as httpsRequest } from 'node:https'
-import { constants, gunzipSync } from 'node:zlib'
+import { ShipstepError } from '../errors.ts'
 import { ApiError, ConnectionError } from './api-error.ts'
+import { Body, ReplyTooLarge } from './body.ts'
 import { type Credential, Credentials } from './credentials.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { keptAliveAgent, proxyFor } from './proxy.ts'
@@ -18,13 +19,6 @@ export interface Request {
   /** A longer reply is dropped part-way, with ReplyTooLarge. */
   maxBytes?: number
 }
-
-export interface Reply<T> {
-  body: T
-  bytes: number
-}
-
-export class ReplyTooLarge extends Error {}
 
 /** Sends single attempts, as raw JSON over one kept-alive agent. */
 export class Transport {
@@ -44,20 +38,21 @@ export class Transport {
     this.#timeoutMs = timeoutMs
   }
 
-  async send<T>(request: Request): Promise<Reply<T>> {
+  /** A reply that `decode` cannot read counts as a fault of the connection. */
+  async send<T>(request: Request, decode: (body: Body) => T): Promise<T> {
     const [credential, agent] = await Promise.all([this.#credentials.get(), this.#agent])
     const timeoutMs = Math.min(request.timeoutMs ?? Infinity, this.#timeoutMs)
     const deadline = new AbortController()
     const timer = setTimeout(() => deadline.abort(), timeoutMs)
     try {
       const response = await this.#open(request, credential, agent, deadline.signal)
-      const content = await readBody(response, request.maxBytes ?? Infinity)
+      const body = await Body.read(response, request.maxBytes)
       this.hasReplied = true
       if (response.statusCode === 401) credential.expiresAt = 0
-      if ((response.statusCode ?? 0) >= 300) throw new ApiError(request, response, content.toString())
-      return { body: JSON.parse(content.toString()) as T, bytes: content.length }
+      if ((response.statusCode ?? 0) >= 300) throw new ApiError(request, response, body.text())
+      return decode(body)
     } catch (error) {
-      if (error instanceof ApiError || error instanceof ReplyTooLarge) throw error
+      if (error instanceof ShipstepError || error instanceof ReplyTooLarge) throw error
       throw new ConnectionError(this.context, error, deadline.signal.aborted ? timeoutMs : undefined)
     } finally {
       clearTimeout(timer)
@@ -95,20 +90,4 @@ export class Transport {
     const [response] = (await once(outgoing.end(body), 'response')) as [IncomingMessage]
     return response
   }
-}
-
-async function readBody(response: IncomingMessage, maxBytes: number): Promise<Buffer> {
-  const chunks: Buffer[] = []
-  let bytes = 0
-  for await (const chunk of response as AsyncIterable<Buffer>) {
-    bytes += chunk.length
-    if (bytes > maxBytes) throw new ReplyTooLarge()
-    chunks.push(chunk)
-  }
-  const body = Buffer.concat(chunks, bytes)
-  if (response.headers['content-encoding'] !== 'gzip') return body
-  // gzip ends with the original's size. Inflating in one go, rather than as a stream, saves a third of a scan's CPU.
-  const size = body.readUInt32LE(bytes - 4)
-  if (size > maxBytes) throw new ReplyTooLarge()
-  return gunzipSync(body, { chunkSize: Math.max(size + 1, constants.Z_MIN_CHUNK) })
 }

@@ -122,7 +122,7 @@ test.each([
 test('the demo passes, and leaves the kubeconfig of its caller alone', async () => {
   const scene = await newScene()
   const kubeconfig = scene.write('own-kubeconfig', 'not even YAML: [')
-  const { all } = await execa('node_modules/.bin/jiti', ['demo/demo.ts'], {
+  const { all } = await execa('node_modules/.bin/jiti', [`${ROOT}/demo/demo.ts`], {
     cwd: ROOT,
     env: { KUBECONFIG: kubeconfig },
     all: true,

@@ -31,7 +31,7 @@ export function useCluster(apiServerFlags: string[] = []) {
 }
 
 /** A namespace, a state namespace and a project folder. */
-export class Scene {
+class Scene {
   constructor(cluster, namespace) {
     this.cluster = cluster
     this.namespace = namespace

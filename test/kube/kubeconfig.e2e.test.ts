@@ -101,7 +101,7 @@ test.each(['proxy-url', 'HTTPS_PROXY'])('%s is honoured', async (way) => {
   const url = `http://127.0.0.1:${proxy.address().port}`
   const cluster = {
     server: 'https://cluster.invalid',
-    'tls-server-name': 'localhost',
+    'tls-server-name': 'kubernetes',
     ...(way === 'proxy-url' && { [way]: url }),
   }
   const env = way === 'HTTPS_PROXY' ? { [way]: url, NO_PROXY: 'other.invalid' } : {}

@@ -9,7 +9,7 @@ async function benchStart(cluster: TestCluster): Promise<Figure[]> {
   // Twenty in a row, so that the cost of measuring does not flatter the ratio.
   const twenty = (command: string[]): Promise<Cost> =>
     measure(cluster, ['sh', '-ec', 'for _ in $(seq 20); do "$@"; done', 'sh', ...command])
-  const { node, help, version } = await race(3, {
+  const { node, help, version } = await race(7, {
     node: () => twenty([process.execPath, '-e', '0']),
     help: () => twenty(shipstep('--help')),
     version: () => twenty(shipstep('--version')),

@@ -25,7 +25,8 @@ export const shipstep = (args: string): string[] => [process.execPath, CLI, ...a
 export async function measure({ env, kubeconfig }: TestCluster, command: string[]): Promise<Cost> {
   const file = join(dirname(kubeconfig), 'cost')
   const result = await execa('time', ['-qf', '%U %S %M', '-o', file, ...command], {
-    env,
+    // With it, every Node takes twice as long to start, which would flatter the ratios to `node -e 0`.
+    env: { ...env, NODE_EXTRA_CA_CERTS: undefined },
     extendEnv: false,
     reject: false,
   })

@@ -8,13 +8,14 @@ import { type Cost, type Figure, measure, race, ratio, shipstep } from './measur
 import { crd, mixed, range, seed, small } from './workload.ts'
 
 const THRESHOLD = 128 * 1024
+// The server goes on digesting its writes for a while, which would count against whoever is measured first.
+const SETTLE_MS = 20_000
 const JQ = `.items[].metadata | select((.annotations["${LAST_APPLIED}"] // "" | utf8bytelength) > ${THRESHOLD}) | .name`
 
 export async function seedWorkload(cluster: TestCluster): Promise<void> {
   await seed(cluster, range(0, 10_000), mixed)
   await seed(cluster, range(0, 39), crd)
-  // The server goes on digesting new CRDs for a while, which would count against whoever is measured first.
-  await sleep(20_000)
+  await sleep(SETTLE_MS)
 }
 
 export function namesIn({ stdout }: Cost): string[] {
@@ -40,9 +41,13 @@ export async function benchScan(cluster: TestCluster): Promise<Figure[]> {
     `${server}/apis/apiextensions.k8s.io/v1/customresourcedefinitions`,
   ]
   const throughJq = (command: string[]): string[] => ['sh', '-c', '"$@" | jq -r "$0"', JQ, ...command]
-  const costs = await race(3, {
+  // A race of its own, since the server is slow for a while after each of the heavy baselines.
+  const floor = await race(9, {
     scan: () => measure(cluster, shipstep('scan -o json')),
     curl: () =>
+  })
+  const costs = await race(3, {
+    scan: () => measure(cluster, shipstep('scan -o json')),
       measure(cluster, [...curl, '-H', 'Accept-Encoding: gzip', '-o', '/dev/null', '-o', '/dev/null']),
     client: () =>
       measure(cluster, [
@@ -57,7 +62,7 @@ export async function benchScan(cluster: TestCluster): Promise<Figure[]> {
     deepStrictEqual(stdout.split('\n').sort(), namesIn(costs.scan))
   console.error(`  all found the same ${namesIn(costs.scan).length} objects`)
   return [
-    ratio('scan time / curl of the same lists', 1.5, 'wall', costs.scan, costs.curl),
+    ratio('scan time / curl of the same lists', 1.5, 'wall', floor.scan, floor.curl),
     ratio('scan time / kubectl get | jq', 0.1, 'wall', costs.scan, costs.kubectl),
     ratio('scan CPU / generated client', 0.25, 'cpu', costs.scan, costs.client),
     ratio('scan memory / generated client', 0.15, 'mebibytes', costs.scan, costs.client),
@@ -68,7 +73,8 @@ export async function benchScan(cluster: TestCluster): Promise<Figure[]> {
 export async function benchScale(cluster: TestCluster): Promise<Figure[]> {
   const scanAfterSeeding = async (from: number, to: number): Promise<Cost> => {
     await seed(cluster, range(from, to), small)
-    const { scan } = await race(3, { scan: () => measure(cluster, shipstep('scan --kind cm -o json')) })
+    await sleep(SETTLE_MS)
+    const { scan } = await race(7, { scan: () => measure(cluster, shipstep('scan --kind cm -o json')) })
     if ((JSON.parse(scan.stdout) as { scanned: number }).scanned < to)
       throw new Error('The scan missed objects')
     return scan

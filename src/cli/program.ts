@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { Command, CommanderError, Option } from 'commander'
 import { ShipstepError } from '../errors.ts'
-import { applyEnvironment } from './environment.ts'
-import type { Host, Run } from './host.ts'
+import type { Run } from './host.ts'
 import * as flags from './options.ts'
 
 interface Definition {
@@ -12,6 +11,10 @@ interface Definition {
   examples: string[]
   /** Loaded only when it runs, which keeps --help quick. */
   load: () => Promise<{ run: Run<never> }>
+}
+
+export interface Choice extends Pick<Definition, 'load'> {
+  command: Command
 }
 
 const COMMANDS: Definition[] = [
@@ -121,8 +124,8 @@ const EPILOGUE = `
 Every flag has a variable, such as SHIPSTEP_STATE_NAMESPACE for --state-namespace.
 Exit codes: 0 done or clean, 1 failed, 2 findings, 3 locked, 130 and 143 interrupted.`
 
-/** Gives the exit code, or throws what there is to tell. */
-export async function runProgram(argv: string[], host: Host): Promise<number> {
+/** Gives the command to run or what is wrong; or an exit code, if it has printed the help or the version. */
+export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exitCode: number } {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
     version: string
   }
@@ -138,25 +141,21 @@ export async function runProgram(argv: string[], host: Host): Promise<number> {
     .addHelpText('afterAll', EPILOGUE)
   for (const option of flags.globalOptions()) program.addOption(option)
 
-  let exitCode = 0
-  for (const definition of COMMANDS) {
-    const command = program.command(definition.usage).description(definition.description)
-    for (const option of definition.options) command.addOption(option)
-    command.addHelpText('after', examples(definition.examples)).action(async () => {
-      for (const level of [program, command]) applyEnvironment(level, host.env)
-      const options = command.optsWithGlobals<{ output: string; debug?: boolean }>()
-      host.terminal.format = options.output
-      host.terminal.showsStacks = options.debug ?? false
-      exitCode = await (await definition.load()).run(host, options as never, command.args)
+  let choice: Choice | undefined
+  for (const { usage, description, options, examples: lines, load } of COMMANDS) {
+    const command = program.command(usage).description(description).addHelpText('after', examples(lines))
+    for (const option of options) command.addOption(option)
+    command.action(() => {
+      choice = { command, load }
     })
   }
   try {
-    await program.parseAsync(argv)
-    return exitCode
+    program.parse(argv)
+    return choice ?? { exitCode: 1 }
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error
-    if (/^commander\.(help|version)/.test(error.code)) return error.exitCode
-    throw new ShipstepError(error.message.replace(/^error: /, ''), 'See --help.')
+    if (/^commander\.(help|version)/.test(error.code)) return { exitCode: error.exitCode }
+    return new ShipstepError(error.message.replace(/^error: /, ''), 'See --help.')
   }
 }
 

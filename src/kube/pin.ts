@@ -3,6 +3,7 @@ import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises'
 import { isIPv6 } from 'node:net'
 import { homedir, tmpdir } from 'node:os'
 import { delimiter, join, resolve } from 'node:path'
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { messageOf, ShipstepError } from '../errors.ts'
 import {
   type Kubeconfig,
@@ -46,10 +47,10 @@ export async function pinContext(
 }
 
 async function readKubeconfig(file: string): Promise<Kubeconfig> {
-  const content = await readFile(file, 'utf8').catch((error: unknown) => {
+  const content = await readFile(file).catch((error: unknown) => {
     throw new ShipstepError(`Cannot read the kubeconfig ${file}: ${messageOf(error)}`, 'Check the path.')
   })
-  return parseKubeconfig(content, file)
+  return parseKubeconfig(legacyHookDecode(content), file)
 }
 
 /**

@@ -5,29 +5,12 @@ import { explain, ShipstepError } from '../errors.ts'
 import { sleep } from '../time.ts'
 import type { StepContext } from './context.ts'
 import type { Step } from './define.ts'
-import type { Sources } from './evidence.ts'
-import type { LedgerStore } from './ledger.ts'
-import { type TimeLimit, withinLimit } from './scope.ts'
+import { withinLimit } from './scope.ts'
 import type { Session } from './session.ts'
-import type { PrepareOptions } from './sync/sync.ts'
-import { argoCdTool, pauseAutoSync } from './toolkit/argocd.ts'
-import { execTool } from './toolkit/exec.ts'
-import { helmfileTool } from './toolkit/helmfile.ts'
-import { kubeTool } from './toolkit/kube.ts'
-import { lastAppliedTool } from './toolkit/last-applied.ts'
-import { waitTool } from './toolkit/wait.ts'
+import { createContext, type Stage } from './stage.ts'
 
 // For a step's own `finally` blocks. Code that heeds no signal is then left behind, with clients that refuse it.
 const GRACE_MS = 2000
-
-export interface Stage extends PrepareOptions, Pick<StepContext, 'from' | 'to'> {
-  session: Session
-  store: LedgerStore
-  survey: Sources['survey']
-  stepLimit: TimeLimit
-  /** What still stops a clean-up, when an interrupt does not. */
-  cleanUpSignal: AbortSignal
-}
 
 /** Runs a step and then its clean-ups. Gives the reason if it was skipped. */
 export async function runStep(stage: Stage, step: Step): Promise<string | undefined> {
@@ -89,50 +72,4 @@ async function untilAborted<T>(
   // Even if the step has caught the interrupt and returned, it has not done all its work.
   signal.throwIfAborted()
   return work
-}
-
-function createContext(
-  stage: Stage,
-  signal: AbortSignal,
-  cleanUps: (() => unknown)[],
-  calls: Set<Promise<unknown>>,
-): StepContext {
-  const { session, store, survey, onRepairs, from, to } = stage
-  const defer = (cleanUp: () => unknown): void => void cleanUps.push(cleanUp)
-  const tracked =
-    <Args extends unknown[], T>(call: (...args: Args) => Promise<T>) =>
-    (...args: Args): Promise<T> => {
-      const pending = call(...args)
-      calls.add(pending)
-      return pending.finally(() => calls.delete(pending))
-    }
-  const kube = kubeTool(session)
-  const lastApplied = lastAppliedTool(session, survey, onRepairs)
-  const argocd = argoCdTool(session, onRepairs)
-  return {
-    kube: {
-      ...kube,
-      apply: tracked(kube.apply),
-      patch: tracked(kube.patch) as typeof kube.patch,
-      delete: tracked(kube.delete),
-      restart: tracked(kube.restart),
-      scale: tracked(kube.scale),
-    },
-    lastApplied: { ...lastApplied, fix: tracked(lastApplied.fix) },
-    helmfile: { sync: tracked(helmfileTool(session, stage).sync) },
-    argocd: {
-      ...argocd,
-      enableServerSideApply: tracked(argocd.enableServerSideApply),
-      sync: tracked(argocd.sync),
-      pauseAutoSync: tracked((application) => pauseAutoSync(session, store, application, defer)),
-    },
-    exec: tracked(execTool(session)),
-    waitFor: waitTool(session),
-    defer,
-    log: { info: (message) => session.log.info(message), warn: (message) => session.log.warn(message) },
-    signal,
-    dryRun: !session.backups,
-    from,
-    to,
-  }
 }

@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { readFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { connect } from 'node:net'
 import { pipeline } from 'node:stream'
@@ -27,12 +27,14 @@ test('several files, shared names and a missing file give the server that kubect
   scene.write('b', config('b', { shared: 3, b: 4 }))
   scene.write('no-current', config('', { b: 5 }))
   scene.write('windows', `\uFEFF${scene.read('b').replaceAll('\n', '\r\n')}`)
+  writeFileSync(scene.path('utf16'), scene.read('windows'), 'utf16le')
   scene.write('empty', '')
   for (const [files, context] of [
     ['a:b'],
     ['b:a'],
     ['missing:empty:no-current:b'],
     ['windows:a'],
+    ['utf16:a'],
     ['b:a', 'shared'],
   ]) {
     const KUBECONFIG = files

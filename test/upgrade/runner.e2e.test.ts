@@ -20,7 +20,7 @@ describe.concurrent('the ledger', () => {
     )
     scene.module(
       '1.9.0',
-      `pre: [${noted('b')}, { id: 'never', when: () => false, run: () => note('never') }], post: [${noted('post')}]`,
+      `pre: [${noted('b')}, { id: 'never', when: () => { console.log('not JSON'); return false }, run: () => note('never') }], post: [${noted('post')}]`,
     )
     scene.module('1.9.0-rc.1', `pre: [${noted('a')}]`)
     const failed = await scene.json(UP, 1)

@@ -1,0 +1,68 @@
+import { constants } from 'node:os'
+import { addAbortSignal } from 'node:stream'
+import { InterruptedError, messageOf, ShipstepError } from '../errors.ts'
+import { applyEnvironment } from './environment.ts'
+import type { Choice } from './program.ts'
+import { Terminal } from './terminal.ts'
+
+/** Runs a command, and ends the process with an exit code that is 0 only if all went well. */
+export async function supervise(choice: Choice | Error): Promise<never> {
+  const terminal = new Terminal()
+  const signal = stopSignal(terminal)
+  // What a module logs must not get into the result on stdout.
+  globalThis.console = new console.Console(process.stderr)
+  // A module that calls process.exit(0) must not pass for a finished run.
+  const onEarlyExit = (): void => {
+    terminal.fail(
+      new ShipstepError('The process ended before its work did', 'A step must return or throw, not exit.'),
+    )
+    process.exitCode = 1
+  }
+  process.on('exit', onEarlyExit)
+
+  let exitCode: number
+  try {
+    if (choice instanceof Error) throw choice
+    exitCode = await run(choice, terminal, signal)
+    // An interrupt that came too late to stop anything is no failure.
+    if (exitCode !== 0 || !(signal.reason instanceof InterruptedError)) signal.throwIfAborted()
+  } catch (thrown) {
+    const error: unknown = signal.reason instanceof InterruptedError ? signal.reason : thrown
+    terminal.fail(error)
+    exitCode = error instanceof ShipstepError ? error.exitCode : 1
+  }
+  await terminal.flush()
+  process.off('exit', onEarlyExit)
+  // A step that ran out of time may have left timers or sockets behind.
+  process.exit(exitCode)
+}
+
+async function run({ command, load }: Choice, terminal: Terminal, signal: AbortSignal): Promise<number> {
+  const { env } = process
+  for (const level of [command.parent, command]) if (level) applyEnvironment(level, env)
+  const flags = command.optsWithGlobals<{ output: string; debug?: boolean }>()
+  terminal.format = flags.output
+  terminal.showsStacks = flags.debug ?? false
+  const stdin = (): NodeJS.ReadableStream => addAbortSignal(signal, process.stdin)
+  return (await load()).run({ terminal, env, signal, stdin }, flags as never, command.args)
+}
+
+/** Aborted by an interrupt or a stray error. The run still gets to clean up, record its state and unlock. */
+function stopSignal(terminal: Terminal): AbortSignal {
+  const stop = new AbortController()
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+    process.on(name, () => {
+      const again = 'Still stopping. Killing this process now may leave a Helm release stuck.'
+      terminal.warn(stop.signal.aborted ? again : `Stopping on ${name}, once the work under way has ended.`)
+      stop.abort(new InterruptedError(name, 128 + constants.signals[name]))
+    })
+  }
+  const onStrayError = (cause: unknown): void =>
+    stop.abort(
+      new ShipstepError(`Nothing handled this error: ${messageOf(cause)}`, 'Await every call in a step.', {
+        cause,
+      }),
+    )
+  process.on('unhandledRejection', onStrayError).on('uncaughtException', onStrayError)
+  return stop.signal
+}

@@ -45,10 +45,10 @@ export async function benchScan(cluster: TestCluster): Promise<Figure[]> {
   const floor = await race(9, {
     scan: () => measure(cluster, shipstep('scan -o json')),
     curl: () =>
+      measure(cluster, [...curl, '-H', 'Accept-Encoding: gzip', '-o', '/dev/null', '-o', '/dev/null']),
   })
   const costs = await race(3, {
     scan: () => measure(cluster, shipstep('scan -o json')),
-      measure(cluster, [...curl, '-H', 'Accept-Encoding: gzip', '-o', '/dev/null', '-o', '/dev/null']),
     client: () =>
       measure(cluster, [
         process.execPath,

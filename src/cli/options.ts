@@ -67,7 +67,7 @@ export const globalOptions = (): Option[] => [
 export const selectionOptions = (): Option[] =>
   group('Selection', [
     threshold(),
-    repeatable('--kind <kind>', 'as kubectl get takes it, or all (without it: crd and configmap)'),
+    repeatable('--kind <kind>', 'as kubectl get takes it, or all (default: crd, configmap)'),
     repeatable('-n, --namespace <name>', 'look only here'),
     new Option('-l, --selector <labels>', 'label selector'),
     new Option('--include-stripped', 'also pick objects that were stripped but are still owned client-side'),

@@ -134,7 +134,10 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
       'Versioned upgrade steps around one helmfile sync, and a move to server-side apply that loses no field.',
     )
     .version(version)
-    .configureHelp({ showGlobalOptions: true })
+    .configureHelp({
+      showGlobalOptions: true,
+      styleOptionDescription: (text) => text.replace(' (default: none)', ''),
+    })
     .configureOutput({ outputError: () => {} })
     .exitOverride()
     .addHelpText('after', examples(['scan', 'up --from 6.1.0 --dry-run', 'check manifests/']))

@@ -24,6 +24,7 @@ export async function supervise(choice: Choice | Error): Promise<never> {
   try {
     if (choice instanceof Error) throw choice
     exitCode = await run(choice, terminal, signal)
+    await terminal.assertDelivered()
     // An interrupt that came too late to stop anything is no failure.
     if (exitCode !== 0 || !(signal.reason instanceof InterruptedError)) signal.throwIfAborted()
   } catch (thrown) {

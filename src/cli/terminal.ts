@@ -1,6 +1,7 @@
+import { setImmediate } from 'node:timers/promises'
 import { styleText } from 'node:util'
 import { BlockedError } from '../blocker.ts'
-import { messageOf, ShipstepError } from '../errors.ts'
+import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import type { Log } from '../log.ts'
 import { blockerLines } from '../report/notes.ts'
 import { json, type Paint, printable } from '../report/text.ts'
@@ -21,13 +22,9 @@ export class Terminal implements Log {
   readonly paint = painter(stdout)
   readonly #paintLog = painter(stderr)
   #hasResult = false
+  #outputFailure: Error | undefined
   #showsProgress = false
   #lastProgress = performance.now()
-
-  constructor() {
-    // A reader that goes away, as `head` does, must not cut an upgrade short.
-    for (const stream of [stdout, stderr]) stream.on('error', () => {})
-  }
 
   info(message: string): void {
     this.#write(stderr, printable(message))
@@ -53,6 +50,9 @@ export class Terminal implements Log {
 
   print(result: string): void {
     this.#hasResult = true
+    stdout.once('error', (error: Error) => {
+      if (codeOf(error) !== 'EPIPE') this.#outputFailure = error
+    })
     this.#write(stdout, result)
   }
 
@@ -67,6 +67,17 @@ export class Terminal implements Log {
       ...(this.showsStacks ? stacksOf(error) : []),
     ]
     this.#write(stderr, lines.join('\n'))
+  }
+
+  /** A full disk must not leave half a report behind an exit code of 0. */
+  async assertDelivered(): Promise<void> {
+    await this.flush()
+    await setImmediate()
+    if (this.#outputFailure)
+      throw new ShipstepError(
+        `The result could not be written: ${this.#outputFailure.message}`,
+        'Check where stdout goes.',
+      )
   }
 
   async flush(): Promise<void> {

@@ -25,7 +25,7 @@ const PHRASES = Array.from({ length: 3000 }, () =>
   Array.from({ length: between(2, 7) }, () => pick(WORDS)).join(' '),
 )
 
-/** Text that gzip shrinks about five times, like prose and configuration. */
+/** Text that gzip shrinks several times, like prose and configuration. */
 function text(length: number): string {
   let result = ''
   while (result.length < length) result += `${pick(PHRASES)}, `

@@ -60,7 +60,7 @@ export interface Application {
 }
 
 export interface Operation {
-  initiatedBy?: { username?: string }
+  initiatedBy?: { username?: string; automated?: boolean }
   info?: { name: string; value: string }[]
   sync?: { syncOptions?: string[]; prune?: boolean }
 }

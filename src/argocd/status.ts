@@ -20,15 +20,20 @@ export function isOurs(operation: Operation | undefined, id: string): boolean {
   return operation?.info?.some(({ name, value }) => name === INFO_NAME && value === id) ?? false
 }
 
-/** How the operation with this id stands. Only a state that carries the id is believed. */
+/**
+ * How the operation with this id stands. Starting it cleared the old state, so no state is from before. Self-heal
+ * can follow it at once, and wipe its result before anybody has seen it: then that sync's result counts instead.
+ */
 export function operationOutcome(
-  { operation, status }: Application,
+  application: Application,
   id: string,
 ): 'running' | 'succeeded' | 'failed' | 'superseded' {
-  const state = status?.operationState
-  if (!isOurs(state?.operation, id)) return isOurs(operation, id) ? 'running' : 'superseded'
-  if (state?.phase === 'Succeeded') return 'succeeded'
-  return state?.phase === 'Failed' || state?.phase === 'Error' ? 'failed' : 'running'
+  const state = application.status?.operationState
+  if (isOurs(state?.operation, id) && state?.phase === 'Succeeded') return 'succeeded'
+  const latest = application.operation ?? state?.operation
+  if (!isOurs(latest, id) && !latest?.initiatedBy?.automated) return 'superseded'
+  if (isOperating(application)) return 'running'
+  return state?.phase === 'Succeeded' ? 'succeeded' : 'failed'
 }
 
 export function hasFailedMigration({ status }: Application): boolean {
@@ -60,7 +65,9 @@ export function describeStatus({ status }: Application): string[] {
   const { sync, health, operationState, conditions = [] } = status ?? {}
   return [
     `${sync?.status ?? 'Unknown'}, ${health?.status ?? 'Unknown'}${health?.message ? `: ${health.message}` : ''}`,
-    ...(operationState ? [`last sync ${operationState.phase}: ${operationState.message}`] : []),
+    ...(operationState
+      ? [`last sync ${operationState.phase}: ${operationState.message ?? 'no message yet'}`]
+      : []),
     ...conditions.map(({ type, message }) => `${type}: ${message}`),
   ]
 }

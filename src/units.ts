@@ -40,3 +40,8 @@ export function formatDuration(milliseconds: number): string {
   if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)}m`
   return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`
 }
+
+/** A whole number as 262,144. toLocaleString would load ICU, which takes a tenth of a second. */
+export function withCommas(amount: number): string {
+  return String(amount).replace(/\B(?=(\d{3})+$)/g, ',')
+}

@@ -65,6 +65,8 @@ export interface Operation {
   sync?: { syncOptions?: string[]; prune?: boolean }
 }
 
+export const SERVER_SIDE = 'ServerSideApply=true'
+
 /** The names by which Argo CD knows the cluster that it runs in. */
 export const LOCAL_CLUSTER = ['https://kubernetes.default.svc', 'in-cluster']
 
@@ -74,6 +76,10 @@ export function applicationName({ metadata }: Application): string {
 
 export function syncOptionsOf({ spec }: Application): string[] {
   return spec.syncPolicy?.syncOptions ?? []
+}
+
+export function hasServerSideApply(application: Application): boolean {
+  return syncOptionsOf(application).includes(SERVER_SIDE)
 }
 
 export function deploysTo({ spec: { destination } }: Application, names: string[]): boolean {

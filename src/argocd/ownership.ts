@@ -1,7 +1,7 @@
 import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
 import { ARGO_CD, clientSideEntries, fieldsOf } from '../fields/managers.ts'
 import { keyOf, type LiveMetadata, type Manifest, type ObjectId } from '../fields/object.ts'
-import { type Application, applicationName, syncOptionsOf } from './application.ts'
+import { type Application, applicationName, hasServerSideApply, syncOptionsOf } from './application.ts'
 import { type ApplyMode, applyMode, SYNC_OPTIONS_ANNOTATION, TRACKING_ANNOTATION } from './apply-mode.ts'
 
 export interface Ownership {
@@ -87,7 +87,7 @@ function describe(
       ownership.warnings.push(`Application ${applicationName(application)} ${text}`)
     if (mode === 'client-side') {
       warn(
-        syncOptionsOf(application).includes('ServerSideApply=true')
+        hasServerSideApply(application)
           ? 'applies it client-side, so its next sync writes last-applied again. Remove ServerSideApply=false from the manifest.'
           : 'applies client-side, so its next sync writes last-applied again. Add to its spec.syncPolicy.syncOptions: - ServerSideApply=true',
       )

@@ -2,12 +2,18 @@ import { ShipstepError } from '../errors.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Address } from '../kube/resource.ts'
 import { poll } from '../time.ts'
-import { APPLICATIONS, type Application, applicationName, syncOptionsOf } from './application.ts'
+import {
+  APPLICATIONS,
+  type Application,
+  applicationName,
+  hasServerSideApply,
+  SERVER_SIDE,
+  syncOptionsOf,
+} from './application.ts'
 import type { Installation } from './installation.ts'
 import { revertingParent } from './parents.ts'
 import { patchUnlessChanged } from './sync.ts'
 
-const SERVER_SIDE = 'ServerSideApply=true'
 const EDIT_LIMIT_MS = 30_000
 
 /** Either the Application now has the option, or `gitChange` says where it has to be added. */
@@ -27,7 +33,7 @@ export async function enableServerSideApply(
   application: Application,
   dryRun: boolean,
 ): Promise<ServerSideResult> {
-  if (syncOptionsOf(application).includes(SERVER_SIDE)) return { enabled: true }
+  if (hasServerSideApply(application)) return { enabled: true }
   const parent = await revertingParent(installation, application, 'syncOptions')
   if (parent) return { enabled: false, gitChange: `Add "- ${SERVER_SIDE}" to ${parent.place}.` }
   if (dryRun) return { enabled: true }

@@ -1,4 +1,5 @@
 import type { FieldPath } from '../manifests/bad-input.ts'
+import { withCommas } from '../units.ts'
 import type { Subject } from './subject.ts'
 
 export type Severity = 'error' | 'warning'
@@ -23,5 +24,5 @@ export function serverSideSeverity({ mode }: Subject): Severity {
 }
 
 export function bytes(amount: number): string {
-  return `${amount.toLocaleString('en-US')} ${amount === 1 ? 'byte' : 'bytes'}`
+  return `${withCommas(amount)} ${amount === 1 ? 'byte' : 'bytes'}`
 }

@@ -5,8 +5,7 @@ import type { LocatedManifest } from '../manifests/parse.ts'
 import type { Application } from './application.ts'
 import { clusterScopeTest, isCrd } from './scope.ts'
 
-export const APPLIERS = ['kubectl', 'kubectl-ssa', 'helm', 'argocd'] as const
-export type Applier = (typeof APPLIERS)[number]
+export type Applier = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd'
 
 /** Who applies the manifests, and where. */
 export interface Delivery {

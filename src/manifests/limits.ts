@@ -1,3 +1,5 @@
+import { withCommas } from '../units.ts'
+
 /** Bytes in one file or on standard input. */
 export const MAX_FILE_BYTES = 64 * 1024 ** 2
 
@@ -8,4 +10,4 @@ export const MAX_DEPTH = 200
 export const MAX_ALIAS_GROWTH = 8_000_000
 
 export const TOO_DEEP = `It is nested more than ${MAX_DEPTH} levels deep, or an alias refers to itself. Flatten it.`
-export const TOO_MANY_ALIASES = `Its aliases expand to more than ${MAX_ALIAS_GROWTH.toLocaleString('en-US')} characters. Use fewer, or split the file.`
+export const TOO_MANY_ALIASES = `Its aliases expand to more than ${withCommas(MAX_ALIAS_GROWTH)} characters. Use fewer, or split the file.`

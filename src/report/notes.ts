@@ -42,13 +42,16 @@ export function gapLines(gaps: string[], paint: Paint): string[] {
   return gaps.map((gap) => `${paint('red', 'Incomplete:')} ${printable(gap)}`)
 }
 
+/** A fix is a sentence, then any lines to paste. */
+export function fixLines(fix: string): string[] {
+  const [advice, ...toPaste] = fix.split('\n')
+  return [...indented(`Fix: ${advice}`), ...toPaste.flatMap((line) => indented(line, 4))]
+}
+
 export function blockerLines(blockers: Blocker[], paint: Paint): string[] {
-  return blockers.flatMap(({ rule, object, message, fix }) => {
-    const [advice, ...toPaste] = fix.split('\n')
-    return [
-      `${paint('red', `Blocker [${rule}]`)} ${object ? printable(nameOf(object)) : ''}`.trimEnd(),
-      ...indented(`${message}\nFix: ${advice}`),
-      ...toPaste.flatMap((line) => indented(line, 4)),
-    ]
-  })
+  return blockers.flatMap(({ rule, object, message, fix }) => [
+    `${paint('red', `Blocker [${rule}]`)} ${object ? printable(nameOf(object)) : ''}`.trimEnd(),
+    ...indented(message),
+    ...fixLines(fix),
+  ])
 }

@@ -1,6 +1,7 @@
 import { nameOf } from '../fields/object.ts'
 import type { FixReport, Repairs } from '../repair/fix.ts'
 import type { RestoreReport } from '../repair/restore.ts'
+import { withCommas } from '../units.ts'
 import type { FollowUp } from '../upgrade/follow-up.ts'
 import { gapLines, indented, notesOn, sections } from './notes.ts'
 import { ownerOf } from './scan.ts'
@@ -67,5 +68,5 @@ export function restoreText({ objects, gaps }: RestoreReport, dryRun: boolean, p
 function tally(objects: { outcome: string }[]): string {
   const counts = new Map<string, number>()
   for (const { outcome } of objects) counts.set(outcome, (counts.get(outcome) ?? 0) + 1)
-  return [...counts].map(([outcome, amount]) => `${amount.toLocaleString('en-US')} ${outcome}`).join(', ')
+  return [...counts].map(([outcome, amount]) => `${withCommas(amount)} ${outcome}`).join(', ')
 }

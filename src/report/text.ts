@@ -1,4 +1,5 @@
 import { ANNOTATION_LIMIT } from '../fields/object.ts'
+import { withCommas } from '../units.ts'
 
 /** Colours a text, or leaves it plain where colour is not wanted. */
 export type Paint = (style: 'bold' | 'dim' | 'red' | 'yellow' | 'green', text: string) => string
@@ -21,8 +22,7 @@ export function shareOfLimit(bytes: number): string {
 }
 
 export function count(amount: number, noun: string): string {
-  // toLocaleString would load ICU, which takes a tenth of a second.
-  return `${String(amount).replace(/\B(?=(\d{3})+$)/g, ',')} ${noun}${amount === 1 ? '' : 's'}`
+  return `${withCommas(amount)} ${noun}${amount === 1 ? '' : 's'}`
 }
 
 /** Aligned lines in kubectl's manner. A heading that starts with '>' aligns its column to the right. No rows, no lines. */

@@ -2,6 +2,7 @@ import { deploysTo } from '../argocd/application.ts'
 import { listApplications } from '../argocd/installation.ts'
 import { indexOwners } from '../argocd/ownership.ts'
 import { explain, ShipstepError } from '../errors.ts'
+import { HELM } from '../fields/managers.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../fields/object.ts'
 import { lazy } from '../lazy.ts'
 import type { Evidence } from '../repair/target.ts'
@@ -38,7 +39,7 @@ export function gatherEvidence({ argocd }: Session, { survey, manifests = [], ma
       const next = findManifest(manifests, id) ?? object?.manifest
       const { applications, warnings } = (await owners())(id, metadata, next)
       // Helm's record tells what Helm applied, and nothing of what Argo CD did.
-      const isHelms = manager ? manager === 'helm' : applications.length === 0
+      const isHelms = manager ? manager === HELM : applications.length === 0
       return {
         applications,
         release: object && { name: object.release.name, serverSide: object.serverSide },

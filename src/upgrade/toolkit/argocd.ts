@@ -1,4 +1,4 @@
-import { type Application, applicationName, syncOptionsOf } from '../../argocd/application.ts'
+import { type Application, applicationName, hasServerSideApply } from '../../argocd/application.ts'
 import { findApplication, isOwnApplication } from '../../argocd/installation.ts'
 import { Follower } from '../../argocd/sync.ts'
 import { enableServerSideApply, type Pause, pause, planPause, resume } from '../../argocd/sync-policy.ts'
@@ -42,7 +42,7 @@ export function argoCdTool(
           'Leave its sync to Argo CD.',
         )
       }
-      if (syncOptionsOf(application).includes('ServerSideApply=true')) await protect(application)
+      if (hasServerSideApply(application)) await protect(application)
       if (dryRun) return log.info(`Would sync Application ${applicationName(application)}`)
       log.info(`Syncing Application ${applicationName(application)}`)
       const follower = new Follower(argocd.kube, application, timeoutOf(options))

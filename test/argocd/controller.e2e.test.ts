@@ -1,6 +1,6 @@
 import { execaSync } from 'execa'
 import semver from 'semver'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest'
 import { parseManifests } from '../../src/manifests/parse.ts'
 import { configMap } from '../support/objects.ts'
 import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
@@ -29,16 +29,22 @@ const until = (scene, phase) =>
   eventually(async () => (await statusOf(scene)).operationState?.phase).toBe(phase)
 
 describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 controller', () => {
+  let argocd
   let stop
   let older
   let newer
   let crd
   beforeAll(async () => {
-    const scene = await newScene('argocd')
-    await installCrd(scene, 'Application')
-    ;[older, newer] = (await growingCrd(scene)).map((text) => parseManifests(text, '').manifests[0].manifest)
+    argocd = await newScene('argocd')
+    await installCrd(argocd, 'Application')
+    ;[older, newer] = (await growingCrd(argocd)).map((text) => parseManifests(text, '').manifests[0].manifest)
     crd = `crd/${older.metadata.name}`
-    stop = await (binary ? startRealController(scene, binary) : startStandInController(scene))
+    stop = await (binary ? startRealController(argocd, binary) : startStandInController(argocd))
+  })
+  // `fix` looks at the whole cluster, so nothing of one scenario may be left for the next.
+  afterEach(async () => {
+    await argocd.cluster.kubectl(['delete', 'applications', '--all', '--all-namespaces'])
+    await argocd.kubectl(`delete ${crd} --ignore-not-found`)
   })
   afterAll(() => stop?.())
 
@@ -50,7 +56,6 @@ describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 contr
     const live = await scene.get(crd)
     expect(live.spec.versions[0].schema).toEqual(newer.spec.versions[0].schema)
     expect([lastApplied(live), managers(live)[0]]).toEqual([undefined, 'argocd-controller/Apply'])
-    await scene.kubectl(`delete application/app ${crd}`)
     return live
   }
 

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { APPLICATIONS } from '../../../src/argocd/application.ts'
 import { idOf, keyOf } from '../../../src/fields/object.ts'
+import { hasStatus } from '../../../src/kube/api-error.ts'
 import { listAll } from '../../../src/kube/pages.ts'
 import { parseManifests } from '../../../src/manifests/parse.ts'
 
@@ -55,11 +56,9 @@ export async function startStandInController(scene) {
     const isDue = automated && !isSynced && attempted.get(application.metadata.uid) !== revision
     if (isDue) attempted.set(application.metadata.uid, revision)
     const operation = isDue ? { sync: { syncOptions }, initiatedBy: { automated: true } } : undefined
-    await kube.patch(APPLICATIONS, application.metadata, {
-      metadata: { annotations: { [REFRESH]: null } },
-      status,
-      operation,
-    })
+    // A refresh that is asked for during a comparison stays, and gets one of its own.
+    const metadata = application.metadata.annotations?.[REFRESH] && { annotations: { [REFRESH]: null } }
+    await kube.patch(APPLICATIONS, application.metadata, { metadata, status, operation })
   }
 
   const sync = async (application) => {
@@ -93,23 +92,30 @@ export async function startStandInController(scene) {
       }
     }
     await report(outcome, { operation: null })
-    await compare(await kube.get(APPLICATIONS, metadata))
+    const latest = await kube.get(APPLICATIONS, metadata)
+    if (latest) await compare(latest)
+  }
+
+  const reconcile = async (application) => {
+    if (!(application.spec.source ?? application.spec.sources)) return
+    if (application.operation) await sync(application)
+    else if (!application.status || application.metadata.annotations?.[REFRESH]) await compare(application)
   }
 
   const loop = (async () => {
     for (; isRunning; await sleep(200)) {
-      for (const application of await listAll(kube, APPLICATIONS, {})) {
-        if (!(application.spec.source ?? application.spec.sources)) continue
-        if (application.operation) await sync(application)
-        else if (!application.status || application.metadata.annotations?.[REFRESH])
-          await compare(application)
-      }
+      for (const application of await listAll(kube, APPLICATIONS, {}))
+        await reconcile(application).catch(ignoreIfDeleted)
     }
   })()
   return async () => {
     isRunning = false
     await loop
   }
+}
+
+function ignoreIfDeleted(error) {
+  if (!hasStatus(error, 404)) throw error
 }
 
 function contains(live, wanted) {

@@ -20,6 +20,8 @@ const HINTS: Record<number, string> = {
   429: 'The API server is overloaded: try again, with a lower --concurrency.',
 }
 const MESSAGE_LIMIT = 600
+// How last-applied begins, however often it has been quoted. An admission policy may put it in any wording.
+const QUOTED_MANIFEST = /\{\\*"apiVersion\\*":.*/s
 
 /** The API server's refusal, without the values that it quotes. */
 export class ApiError extends ShipstepError {
@@ -93,9 +95,11 @@ export function withoutValues(message: string, isSecret: boolean): string {
   const quotedValue = isSecret
     ? /(Invalid value|Unsupported value|Duplicate value|, got|denied (?:the )?request):? .*/s
     : /(Invalid value|, got):? (?:"?\{|"?map\[|&).*/s
-  const hidden = message.replace(quotedValue, (quotation, lead: string) => {
-    const verdict = /: ([\w ,-]*(?:immutable|forbidden)[\w ,`-]*)\]?$/.exec(quotation)?.[1]
-    return `${lead}: (withheld)${verdict ? `: ${verdict}` : ''}`
-  })
+  const hidden = message
+    .replace(quotedValue, (quotation, lead: string) => {
+      const verdict = /: ([\w ,-]*(?:immutable|forbidden)[\w ,`-]*)\]?$/.exec(quotation)?.[1]
+      return `${lead}: (withheld)${verdict ? `: ${verdict}` : ''}`
+    })
+    .replace(QUOTED_MANIFEST, '(withheld)')
   return hidden.length > MESSAGE_LIMIT ? `${hidden.slice(0, MESSAGE_LIMIT)}...` : hidden
 }

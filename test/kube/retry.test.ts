@@ -39,6 +39,14 @@ test('a refusal loses the values that it quotes', () => {
   )
 })
 
+test.each([0, 1, 2])('last-applied is withheld from any message, when it is quoted %i times', (times) => {
+  let text = '{"apiVersion":"v1","data":{"a":"hunter2"}}\n'
+  for (let count = 0; count < times; count++) text = JSON.stringify(text)
+  expect(withoutValues(`policy forbids removing ${text}`, false)).toMatch(
+    /^policy forbids removing \W*withheld\)$/,
+  )
+})
+
 test.each(['', '..', 'a/b', 'a%2Fb'])('the name %j cannot reach another path', (name) => {
   expect(() => objectPath(CONFIG_MAPS, { namespace: 'a', name })).toThrow('cannot be the name')
 })

@@ -1,7 +1,6 @@
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { Agent, createServer, request } from 'node:https'
-import { dirname, join } from 'node:path'
 import { buffer } from 'node:stream/consumers'
 
 export const FAULTS = ['429', '500', 'reset-before', 'reset-after', 'cut-short', 'stall'] as const
@@ -11,9 +10,7 @@ export const FAULTS = ['429', '500', 'reset-before', 'reset-after', 'cut-short',
  * made to produce. `choose` sees each request, and may name a fault for it.
  */
 export async function startFaultProxy(scene, choose = (_request) => undefined) {
-  const [cert, key] = ['crt', 'key'].map((type) =>
-    readFileSync(join(dirname(scene.cluster.kubeconfig), `apiserver.${type}`)),
-  )
+  const { cert, key } = scene.loopbackTls()
   const { server: upstream } = JSON.parse(readFileSync(scene.cluster.kubeconfig, 'utf8')).clusters[0].cluster
   const agent = new Agent({ keepAlive: true, ca: cert })
   const seen = []

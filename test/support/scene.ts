@@ -207,6 +207,12 @@ class Scene {
     return this.write(name, config)
   }
 
+  /** The API server's certificate and key, with which any server on loopback is trusted as it is. */
+  loopbackTls() {
+    const read = (type) => readFileSync(join(dirname(this.cluster.kubeconfig), `apiserver.${type}`))
+    return { cert: read('crt'), key: read('key') }
+  }
+
   /** The token of a new ServiceAccount that may do this and no more. */
   async userWith(name: string, { everywhere = [], here = [] }) {
     const subjects = [{ kind: 'ServiceAccount', name, namespace: this.namespace }]

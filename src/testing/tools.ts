@@ -13,6 +13,7 @@ const ENVIRONMENTS = [
       'kubernetes-client=1.34.3',
       'kubernetes-helm=4.2.0',
       'helmfile=1.5.2',
+      'kustomize=5.8.1',
     ],
     programs: {
       etcd: 'etcd',
@@ -21,11 +22,12 @@ const ENVIRONMENTS = [
       kubectl: 'kubectl',
       helm: 'helm',
       helmfile: 'helmfile',
+      kustomize: 'kustomize',
     },
   },
   { packages: ['kubernetes-helm=3.19.0'], programs: { helm3: 'helm' } },
 ]
-// Without kube-controller-manager, only shipstep's own tests of rollouts are skipped.
+// Without kube-controller-manager or kustomize, only a few of shipstep's own tests are skipped.
 const PROGRAMS = ['etcd', 'kube-apiserver', 'kubectl', 'helm', 'helm3', 'helmfile']
 const PINS = ENVIRONMENTS.flatMap(({ packages }) => packages.map((pin) => pin.split('=')[1])).join('_')
 const OWN_FOLDER = `a folder that holds ${PROGRAMS.join(', ')} (helm is Helm 4, helm3 is Helm 3)`

@@ -14,7 +14,14 @@ export interface History {
   /** The newest revision. Only it can block a sync: a rollback leaves older pending ones behind. */
   latest: { status: string; record: LiveMetadata; storage: Resource }
   /** The revision that Helm upgrades from. It is fetched and parsed only when it is needed. */
-  current: () => Promise<{ serverSide: boolean; manifests: () => Manifest[] }>
+  current: () => Promise<Revision>
+}
+
+interface Revision {
+  serverSide: boolean
+  templates: () => Manifest[]
+  /** The templates and `crds/`. */
+  manifests: () => Manifest[]
 }
 
 const recordSchema = z.object({
@@ -52,11 +59,7 @@ export async function readHistory(
   }
 }
 
-async function readRecord(
-  kube: KubeClient,
-  storage: Resource,
-  address: LiveMetadata,
-): ReturnType<History['current']> {
+async function readRecord(kube: KubeClient, storage: Resource, address: LiveMetadata): Promise<Revision> {
   const stored = await kube.get<{ data?: { release?: string } }>(storage, address)
   const record = decode(stored?.data?.release ?? '', storage)
   if (!record) {
@@ -66,11 +69,13 @@ async function readRecord(
     )
   }
   const crds = (record.chart.files ?? []).filter(({ name }) => name.startsWith('crds/'))
-  const texts = [record.manifest, ...crds.map(({ data }) => Buffer.from(data ?? '', 'base64').toString())]
+  const crdTexts = crds.map(({ data }) => Buffer.from(data ?? '', 'base64').toString())
   // What cannot be parsed counts as never applied by Helm, so its fields are kept and not pruned.
   const parse = (text: string): Manifest[] =>
     parseManifests(text, address.name).manifests.map(({ manifest }) => manifest)
-  return { serverSide: record.apply_method === 'ssa', manifests: lazy(() => texts.flatMap(parse)) }
+  const templates = lazy(() => parse(record.manifest))
+  const manifests = lazy(() => [...templates(), ...crdTexts.flatMap(parse)])
+  return { serverSide: record.apply_method === 'ssa', templates, manifests }
 }
 
 function decode(value: string, storage: Resource): z.infer<typeof recordSchema> | undefined {

@@ -26,7 +26,11 @@ export async function missingPermissions(
     })
     return review.status.allowed
   }
-  const distinct = new Map(needs.map((need) => [`${need.verbs} ${describe(need)}`, need]))
+  const distinct = new Map<string, Need>()
+  for (const need of needs) {
+    const verbs = new Set([...(distinct.get(describe(need))?.verbs ?? []), ...need.verbs])
+    distinct.set(describe(need), { ...need, verbs: [...verbs] })
+  }
   const missing = await Promise.all(
     [...distinct.values()].map(async (need) => {
       const allowed = await limit.map(need.verbs, (verb) => isAllowed(verb, need))
@@ -34,7 +38,7 @@ export async function missingPermissions(
       return refused.length > 0 ? [`${refused.join(', ')} ${describe(need)}`] : []
     }),
   )
-  return [...new Set(missing.flat())]
+  return missing.flat()
 }
 
 function describe({ resource, namespace, name }: Need): string {

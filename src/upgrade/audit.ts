@@ -5,7 +5,7 @@ import { type HelmfileOptions, loadProject, requireHelmfile } from '../helmfile/
 import { type Rendered, render } from '../helmfile/render.ts'
 import { settingBlockers } from '../helmfile/settings.ts'
 import { syncCommands } from '../helmfile/sync.ts'
-import { hasStatus } from '../kube/api-error.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
 import type { RepairResult } from '../repair/repair.ts'
 import type { Upgrade } from './define.ts'
 import { LedgerStore } from './ledger.ts'
@@ -54,10 +54,8 @@ async function auditOffline(options: HelmfileOptions, { env, signal }: Surroundi
 }
 
 async function auditLive(session: Session, upgrades: Upgrade[]): Promise<Audit> {
-  const store = await LedgerStore.read(session.kube, session.stateNamespace).catch((error: unknown) => {
-    // The pre-flight names it, along with all else that is missing.
-    if (!hasStatus(error, 403)) throw error
-  })
+  // If it is forbidden the pre-flight says so, along with all else that is missing.
+  const store = await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace))
   const version = store?.ledger.version
   const steps = stepsOf(version ? pendingUpgrades(upgrades, version) : upgrades)
   const project = await openProject(session)

@@ -10,7 +10,6 @@ import type { Step } from './define.ts'
 import { LEASE_NAME } from './lease.ts'
 import { LEDGER_NAME } from './ledger.ts'
 import type { Session } from './session.ts'
-import type { SyncObject } from './sync/survey.ts'
 
 /** The lock, the ledger and the backups. */
 export async function stateNeeds({ kube, stateNamespace: namespace }: Session): Promise<Need[]> {
@@ -44,15 +43,6 @@ export function stepNeeds(steps: Step[], discovery: Discovery): Need[] {
 export function releaseNeeds({ env }: Session, releases: Release[]): Need[] {
   const verbs = ['list', 'get', 'create', 'update']
   return releases.map(({ namespace }) => ({ verbs, resource: recordStorage(env), namespace }))
-}
-
-/** For the hand-over, the preview and the apply. */
-export function objectNeeds(objects: SyncObject[]): Need[] {
-  return objects.flatMap(({ origin, resource, id }) =>
-    resource && origin !== 'hook'
-      ? [{ verbs: ['get', 'patch'], resource, namespace: id.namespace || undefined }]
-      : [],
-  )
 }
 
 export async function permissionBlockers(

@@ -2,11 +2,12 @@ import type { Blocker } from '../blocker.ts'
 import type { Project } from '../helmfile/project.ts'
 import { settingBlockers } from '../helmfile/settings.ts'
 import { syncCommands } from '../helmfile/sync.ts'
-import { hasStatus } from '../kube/api-error.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
 import type { Step } from './define.ts'
-import { objectNeeds, permissionBlockers, releaseNeeds, stateNeeds, stepNeeds } from './needs.ts'
+import { permissionBlockers, releaseNeeds, stateNeeds, stepNeeds } from './needs.ts'
 import type { Session } from './session.ts'
 import { rivalCrds } from './sync/crds.ts'
+import { syncNeeds } from './sync/needs.ts'
 import { atomicAdoptions, stuckReleases } from './sync/releases.ts'
 import { inspect, readHistories, type Survey, survey } from './sync/survey.ts'
 
@@ -36,16 +37,15 @@ export async function preflight(
   // Throws now, rather than after the first steps, if there can be no such command.
   syncCommands(project, false)
 
-  const histories = await readHistories(session, project).catch((error: unknown) => {
-    // The permissions below name it, along with all else that is missing.
-    if (hasStatus(error, 403)) return new Map()
-    throw error
-  })
+  // The permissions below name whatever is forbidden here, along with all else that is missing.
+  const histories = (await unlessForbidden(readHistories(session, project))) ?? new Map()
   const surveyed = mayRender ? await survey(session, project, histories) : undefined
-  needs.push(...releaseNeeds(session, project.releases), ...objectNeeds(surveyed?.objects ?? []))
+  const inspection = surveyed && (await unlessForbidden(inspect(session, surveyed)))
+  needs.push(...releaseNeeds(session, project.releases))
+  if (surveyed) needs.push(...(await syncNeeds(session, surveyed, inspection)))
   const missing = await permissionBlockers(session, needs)
   const stuck = stuckReleases(histories, kubectl, Date.now())
   if (missing.length > 0 || !surveyed) return { blockers: [...missing, ...stuck] }
-  const adoptions = atomicAdoptions(await inspect(session, surveyed))
+  const adoptions = atomicAdoptions(inspection ?? (await inspect(session, surveyed)))
   return { blockers: [...stuck, ...adoptions, ...rivalCrds(surveyed)], survey: surveyed }
 }

@@ -1,4 +1,4 @@
-import { hasStatus } from '../kube/api-error.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
 import { listBackups } from '../repair/backups.ts'
 import type { Upgrade } from './define.ts'
 import { readLease } from './lease.ts'
@@ -23,9 +23,7 @@ export interface Status {
 export async function readStatus({ kube, stateNamespace }: Session, upgrades: Upgrade[]): Promise<Status> {
   const lease = await readLease(kube, stateNamespace)
   const { version, runs, paused } = (await LedgerStore.read(kube, stateNamespace)).ledger
-  const backups = await listBackups(kube, stateNamespace).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error
-  })
+  const backups = await unlessForbidden(listBackups(kube, stateNamespace))
   const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
   return {
     version,

@@ -230,7 +230,7 @@ describe.concurrent('before any write', () => {
       'list, get, patch customresourcedefinitions.apiextensions.k8s.io',
       'list, get, patch configmaps in all namespaces',
       `list, get, create, update secrets in namespace ${scene.namespace}`,
-      `get, patch deployments.apps in namespace ${scene.namespace}`,
+      `get, patch, create deployments.apps in namespace ${scene.namespace}`,
     ])
       expect(stderr).toContain(`- ${missing}`)
   })

@@ -91,6 +91,16 @@ export async function startStandInController(scene) {
         message: `one or more objects failed to apply, reason: ${stage}${error.stderr.slice(-500)}`,
       }
     }
+    // Self-heal can follow another's sync at once, and wipe its result before anybody has seen it. Here it always does.
+    const { automated, syncOptions } = application.spec.syncPolicy ?? {}
+    if (automated?.selfHeal && outcome.phase === 'Succeeded' && !operation.initiatedBy?.automated) {
+      const successor = {
+        info: null,
+        sync: { syncOptions },
+        initiatedBy: { username: null, automated: true },
+      }
+      return kube.patch(APPLICATIONS, metadata, { operation: successor, status: { operationState: null } })
+    }
     await report(outcome, { operation: null })
     const latest = await kube.get(APPLICATIONS, metadata)
     if (latest) await compare(latest)

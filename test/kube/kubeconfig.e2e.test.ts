@@ -116,3 +116,37 @@ test("a server whose certificate is not the cluster's is refused", async () => {
   const kubeconfig = scene.kubeconfig('untrusting', { cluster: { 'certificate-authority': null } })
   expect((await scene.run(`scan --kubeconfig ${kubeconfig}`, 1)).stderr).toMatch(/Cannot reach .*certificate/)
 })
+
+test('an OIDC auth-provider and impersonation give the user that kubectl gives', async () => {
+  const scene = await newScene()
+  const { user: administrator } = await pinContext(scene.cluster, {})
+  // A ServiceAccount's token is a JWT too. While it is valid, nobody asks its issuer.
+  const oidc = {
+    'id-token': await scene.userWith('oidc', {}),
+    'client-id': 'test',
+    'idp-issuer-url': 'https://issuer.invalid',
+  }
+  for (const [name, user] of Object.entries({
+    oidc: { 'auth-provider': { name: 'oidc', config: oidc } },
+    deputy: {
+      ...administrator,
+      as: 'deputy',
+      'as-groups': ['a', 'b'],
+      'as-user-extra': { 'a.io/why': ['x'] },
+    },
+  })) {
+    const kubeconfig = scene.kubeconfig(name, { user })
+    const kube = new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), {}, 30_000), {
+      assertMayWrite() {},
+    })
+    const { status } = await kube.request({
+      method: 'POST',
+      path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',
+      body: {},
+    })
+    expect(status.userInfo.username).toContain(name)
+    expect(status).toEqual(
+      JSON.parse(await scene.kubectl(`auth whoami --kubeconfig ${kubeconfig} -o json`)).status,
+    )
+  }
+})

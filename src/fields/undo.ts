@@ -33,10 +33,7 @@ export type Undo =
 export function planUndo(change: Change, live: LiveMetadata): Undo {
   if (live.uid !== change.uid) return { state: 'moved-on', reason: 'it has been deleted and created again' }
   const { managedFields = [] } = live
-  const identities = new Set(
-    [...change.before, ...change.after, ...managedFields].filter(isOfRepair).map(identityOf),
-  )
-  const isCompared = (entry: ManagedFieldsEntry): boolean => identities.has(identityOf(entry))
+  const isCompared = concernOf(change, managedFields)
   const appliers = managedFields.filter(isCompared)
   const editors = managedFields.filter((entry) => !isCompared(entry))
   const edited = FieldSet.union(editors.map(fieldsOf))
@@ -61,8 +58,8 @@ export function planUndo(change: Change, live: LiveMetadata): Undo {
 
 /** Whether one backup serves both changes, which then differ only in what others have edited. */
 export function isSameChange(one: Change, other: Change): boolean {
-  const essence = ({ uid, before, after }: Change): string =>
-    JSON.stringify([uid, before.filter(isOfRepair), after.filter(isOfRepair)])
+  const essence = (change: Change): string =>
+    JSON.stringify([change.uid, ...[change.before, change.after].map((all) => all.filter(concernOf(change)))])
   return one.lastApplied === other.lastApplied && essence(one) === essence(other)
 }
 
@@ -76,6 +73,19 @@ export function hasLanded({ uid, before, after }: Change, live: LiveMetadata): b
     FieldSet.union(entries.filter((entry) => isUpdateBy(entry, KEEPER)).map(fieldsOf))
   const overKept = keeperFields(live.managedFields).minus(keeperFields(after))
   return live.uid === uid && lastAppliedOf(live) === undefined && !leftOver && overKept.isEmpty
+}
+
+/** Tells the entries that the repair has changed, and those of appliers, from those of mere editors. */
+function concernOf(
+  { before, after }: Change,
+  live: ManagedFieldsEntry[] = [],
+): (entry: ManagedFieldsEntry) => boolean {
+  const remaining = new Map(after.map((entry) => [identityOf(entry), fieldsOf(entry)]))
+  const changed = before.filter((entry) => !remaining.get(identityOf(entry))?.equals(fieldsOf(entry)))
+  const identities = new Set(
+    [...changed, ...[...before, ...after, ...live].filter(isOfRepair)].map(identityOf),
+  )
+  return (entry) => identities.has(identityOf(entry))
 }
 
 function isOfRepair(entry: ManagedFieldsEntry): boolean {

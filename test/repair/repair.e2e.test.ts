@@ -264,6 +264,23 @@ describe.concurrent('restore', () => {
     expect((await scene.json(`restore ${runId}`, 1)).objects.at(-1).outcome).toBe('unchanged')
   })
 
+  test("brings back every entry that was handed over: another API version's, and a step's", async () => {
+    const scene = await newScene()
+    const kind = 'widgets.restored.example.com'
+    await scene.applyServerSide(widgetCrd('restored.example.com', { versions: ['v1', 'v1beta1'] }), 'test')
+    await scene.established(`crd/${kind}`)
+    await scene.apply(widget('restored.example.com/v1beta1', 'w', { a: '1' }), '--field-manager=script')
+    await scene.apply(widget('restored.example.com/v1', 'w', { a: '1', b: '1' }), '--field-manager=script')
+    await scene.patch(`${kind}/w`, { spec: { c: '1', d: '1' } }, '--field-manager=shipstep-step')
+    const original = await scene.get(`${kind}/w`)
+    const next = scene.write('next.yaml', widget('restored.example.com/v1', 'w', { a: '1', b: '1', c: '1' }))
+
+    const { runId } = await scene.json(fixAll(scene, `--kind ${kind} --manager helm --manifests ${next}`))
+    expect(managers(await scene.get(`${kind}/w`))).toEqual(['helm/Apply', 'shipstep-kept/Update'])
+    await scene.run(`restore ${runId}`)
+    expect(withoutVersion(await scene.get(`${kind}/w`))).toEqual(withoutVersion(original))
+  })
+
   test('keeps ten runs, and refuses a newer format untouched', async () => {
     const scene = await newScene()
     await scene.kubectl(`create namespace ${scene.state}`)

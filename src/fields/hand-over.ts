@@ -1,4 +1,4 @@
-import { normalize, withFields } from './entries.ts'
+import { normalize, withFields, withoutLastApplied } from './entries.ts'
 import { FieldSet } from './field-set.ts'
 import { fieldsOf, isApplyBy, KEEPER } from './managers.ts'
 import type { ManagedFieldsEntry } from './object.ts'
@@ -19,8 +19,7 @@ export function handOver(
   target: string,
   kept: FieldSet = new FieldSet(),
 ): HandOver {
-  const existing = entries.find((entry) => isApplyBy(entry, target))
-  const destination = existing ?? sources[0]
+  const destination = destinationOf(entries, sources, target)
   if (!destination) return { entries, stranded: [] }
   const stranded = sources.filter(({ apiVersion }) => apiVersion !== destination.apiVersion)
 
@@ -37,4 +36,14 @@ export function handOver(
     ]
   }
   return { entries: normalize(entries.flatMap(split)), stranded }
+}
+
+/** The entry whose API version the target's will have. One that owns only last-applied is about to vanish. */
+export function destinationOf(
+  entries: ManagedFieldsEntry[],
+  sources: ManagedFieldsEntry[],
+  target: string,
+): ManagedFieldsEntry | undefined {
+  const isLasting = (source: ManagedFieldsEntry): boolean => withoutLastApplied([source]).length > 0
+  return entries.find((entry) => isApplyBy(entry, target)) ?? sources.find(isLasting) ?? sources[0]
 }

@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from 'node:util'
 import { ANNOTATION_PATHS, normalize, withFields } from '../fields/entries.ts'
 import { locate, sets } from '../fields/field-path.ts'
 import { type FieldPath, FieldSet, isListItem } from '../fields/field-set.ts'
+import { destinationOf } from '../fields/hand-over.ts'
 import {
   BEFORE_FIRST_APPLY,
   fieldsOf,
-  isApplyBy,
   isUpdateBy,
   KUBECTL_CLIENT_SIDE,
   ownsLastApplied,
@@ -53,7 +53,7 @@ export async function alignVersions(
     target,
   }: { entries: ManagedFieldsEntry[]; sources: ManagedFieldsEntry[]; target: string },
 ): Promise<ManagedFieldsEntry[]> {
-  const apiVersion = (entries.find((entry) => isApplyBy(entry, target)) ?? sources[0])?.apiVersion
+  const apiVersion = destinationOf(entries, sources, target)?.apiVersion
   if (!apiVersion || sources.every((source) => source.apiVersion === apiVersion)) return entries
   const object = await read(kube, candidate, apiVersion)
   const fits = (entry: ManagedFieldsEntry): boolean =>

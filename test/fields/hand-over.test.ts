@@ -8,6 +8,9 @@ import { handOver } from '../../src/fields/hand-over.ts'
 import { clientSideEntries, fieldsOf, identityOf } from '../../src/fields/managers.ts'
 import { planUndo } from '../../src/fields/undo.ts'
 
+// Several entries must coincide for most faults to show, which a hundred runs often miss.
+fc.configureGlobal({ ...fc.readConfigureGlobal(), numRuns: 1000 })
+
 const CSA = 'kubectl-client-side-apply'
 const entry = (manager, operation, paths, rest = {}) => ({
   manager,
@@ -81,7 +84,15 @@ describe('the hand-over', () => {
 
   test('changes nothing on a second pass', () => {
     const pass = (list) => withoutLastApplied(handOver(list, sourcesOf(list), 'helm').entries)
-    fc.assert(fc.property(entries, (before) => void expect(pass(pass(before))).toEqual(pass(before))))
+    // No manifest consists of last-applied alone.
+    const isRealistic = (list) =>
+      list.every((it) => it.operation === 'Update' || withoutLastApplied([it]).length > 0)
+    fc.assert(
+      fc.property(
+        entries.filter(isRealistic),
+        (before) => void expect(pass(pass(before))).toEqual(pass(before)),
+      ),
+    )
   })
 
   test("never touches a controller's entry or a subresource's", () => {
@@ -100,6 +111,15 @@ describe('the hand-over', () => {
       entry(CSA, 'Update', [['f:b']], { apiVersion: 'v1beta1' }),
     ]
     expect(handOver(before, sourcesOf(before), 'helm')).toEqual({ entries: before, stranded: [before[1]] })
+  })
+
+  test('does not take its API version from an entry that owns only last-applied', () => {
+    const before = [
+      entry(CSA, 'Update', [LAST_APPLIED_PATH], { apiVersion: 'v2' }),
+      entry(CSA, 'Update', [['f:a']]),
+    ]
+    const after = withoutLastApplied(handOver(before, sourcesOf(before), 'helm').entries)
+    expect(after).toEqual([entry('helm', 'Apply', [['f:a']])])
   })
 
   test('is known to be stored only if the server kept every entry', () => {

@@ -53,7 +53,14 @@ export function planUndo(change: Change, live: LiveMetadata): Undo {
   const originals = change.before
     .filter(isCompared)
     .map((entry) => withFields(entry, fieldsOf(entry).minus(taken)))
-  return { state: 'repaired', entries: normalize([...originals, ...editors]) }
+  // With the last annotation, the server took the map itself from whoever owned it.
+  const emptied = change.before.map((entry) =>
+    withFields(
+      entry,
+      fieldsOf(entry).filter((path) => ANNOTATION_PATHS.has(path)),
+    ),
+  )
+  return { state: 'repaired', entries: normalize([...originals, ...editors, ...emptied]) }
 }
 
 /** Whether one backup serves both changes, which then differ only in what others have edited. */

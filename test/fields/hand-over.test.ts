@@ -2,7 +2,7 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { unclaimed } from '../../src/fields/at-risk.ts'
 import { isStored, withoutLastApplied } from '../../src/fields/entries.ts'
-import { LAST_APPLIED_PATH, summarize } from '../../src/fields/field-path.ts'
+import { ANNOTATIONS_PATH, LAST_APPLIED_PATH, summarize } from '../../src/fields/field-path.ts'
 import { FieldSet } from '../../src/fields/field-set.ts'
 import { handOver } from '../../src/fields/hand-over.ts'
 import { clientSideEntries, fieldsOf, identityOf } from '../../src/fields/managers.ts'
@@ -147,6 +147,14 @@ describe('the hand-over', () => {
       }),
     )
   })
+})
+
+test('an undo gives the map of annotations back to the editor that lost it with the last one', () => {
+  const script = (...more) => entry('script', 'Update', [['f:a'], ...more])
+  const before = [script(ANNOTATIONS_PATH), entry(CSA, 'Update', [LAST_APPLIED_PATH, ['f:b']])]
+  const helm = entry('helm', 'Apply', [['f:b']])
+  const change = { uid: '1', lastApplied: '{}', before, after: [before[0], helm] }
+  expect(planUndo(change, { uid: '1', managedFields: [script(), helm] }).entries).toEqual(before.toReversed())
 })
 
 test('at risk is what neither manifest of the target sets, and nobody else owns', () => {

@@ -47,7 +47,7 @@ function hasKeys(item: unknown, keys: Record<string, unknown>): boolean {
 }
 
 /** As the API server prints paths in a conflict: `.spec.containers[name="app"].image`. */
-function formatPath(path: FieldPath): string {
+export function formatPath(path: FieldPath): string {
   const format = (element: string): string => {
     const selector = element.slice(2)
     if (element.startsWith('f:')) return `.${selector}`

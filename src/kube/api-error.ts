@@ -75,6 +75,13 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status)
 }
 
+export function orRefusal<T>(reply: Promise<T>): Promise<T | ApiError> {
+  return reply.catch((error: unknown) => {
+    if (error instanceof ApiError) return error
+    throw error
+  })
+}
+
 export function unlessForbidden<T>(reply: Promise<T>): Promise<T | undefined> {
   return reply.catch((error: unknown) => {
     if (hasStatus(error, 403)) return undefined

@@ -99,6 +99,57 @@ describe.concurrent('the preview', () => {
     expect((await scene.get('cm/c')).data).toEqual({ a: '2' })
   })
 
+  test.each(['helm3', 'helm'])(
+    "stops where somebody's field would leave a %s release's object invalid, and its way out works",
+    async (helm) => {
+      const scene = await newScene()
+      const probed = (name, more = {}) =>
+        deployment(name, {}, [
+          { name: 'app', image: 'app:1', livenessProbe: { tcpSocket: { port: 80 }, ...more } },
+        ])
+      scene.project([probed('applied'), probed('patched'), probed('untouched'), deployment('surged')])
+      await scene.helm(helm, 'install app ./app')
+      const change = (name, spec) =>
+        scene.kubectl(['patch', `deploy/${name}`, '-p', JSON.stringify({ spec })])
+      const probe = (livenessProbe) => ({
+        template: { spec: { containers: [{ name: 'app', livenessProbe }] } },
+      })
+      await change('patched', probe({ periodSeconds: 5 }))
+      await scene.apply([
+        probed('applied', { periodSeconds: 5 }),
+        deployment('surged', { strategy: { rollingUpdate: { maxSurge: 3 } } }),
+      ])
+      const strategy = { type: 'Recreate' }
+      scene.chart('app', [
+        ...['applied', 'patched', 'untouched'].map((name) => deployment(name)),
+        deployment('surged', { strategy }),
+      ])
+
+      const period = '.spec.template.spec.containers[name="app"].livenessProbe.periodSeconds'
+      const leftovers = ({ blockers }) =>
+        Object.fromEntries(
+          blockers.map(({ object, message }) => [object.name, /leaves (.*) holds/.exec(message)?.[1]]),
+        )
+      const expected = {
+        applied: `${period}, which "shipstep-kept"`,
+        patched: `${period}, which "kubectl-patch"`,
+        surged: '.spec.strategy.rollingUpdate.maxSurge, which "shipstep-kept"',
+      }
+      expect(leftovers(await scene.json(`${UP} --dry-run`, 2))).toEqual(expected)
+      expect(leftovers(await scene.json(UP, 1))).toEqual(expected)
+      expect((await scene.get('secrets')).items).toHaveLength(1)
+
+      for (const name of ['applied', 'patched']) await change(name, probe(null))
+      await change('surged', { strategy: { ...strategy, rollingUpdate: null } })
+      await scene.run(UP)
+      const { items } = await scene.get('deployments')
+      expect(items.map(({ spec }) => spec.template.spec.containers[0].livenessProbe)).toEqual(
+        Array(4).fill(undefined),
+      )
+      expect((await scene.get('deploy/surged')).spec.strategy).toEqual(strategy)
+    },
+  )
+
   test('raises no alarm for what arrives in the same upgrade, and CRDs go first', async () => {
     const scene = await newScene()
     const [changed, added] = ['changed.example.com', 'added.example.com']

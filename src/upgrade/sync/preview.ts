@@ -2,9 +2,9 @@ import pLimit from 'p-limit'
 import type { Blocker } from '../../blocker.ts'
 import { BEFORE_FIRST_APPLY, HELM } from '../../fields/managers.ts'
 import { keyOf, type LiveObject, type ObjectId } from '../../fields/object.ts'
-import { ApiError, hasStatus } from '../../kube/api-error.ts'
+import { ApiError, hasStatus, orRefusal } from '../../kube/api-error.ts'
 import type { KubeClient } from '../../kube/client.ts'
-import type { Resource } from '../../kube/resource.ts'
+import type { Repairs } from '../../repair/fix.ts'
 import type { RepairResult } from '../../repair/repair.ts'
 import type { Session } from '../session.ts'
 import { isForced } from './crds.ts'
@@ -12,6 +12,7 @@ import { helmAbsorbsItsUpdates } from './hand-over.ts'
 import { namespacesCreatedByHelm, renderedNamespace } from './namespaces.ts'
 import { withHelmMetadata } from './releases.ts'
 import { definitionIn, type InspectedObject, type Inspection, kindKeyOf } from './survey.ts'
+import { doubtAcceptance, doubtRefusal } from './validity.ts'
 import { conflictBlockers, isInconclusive, isRejection, rejectionBlocker } from './verdicts.ts'
 
 export interface Preview {
@@ -24,8 +25,9 @@ export interface Preview {
 interface Previewer {
   kube: KubeClient
   inspection: Inspection
-  /** The managers that a hand-over, so far only planned, will replace; by object. */
-  planned: Map<string, string[]>
+  /** The hand-overs that are so far only planned, by object. */
+  planned: Map<string, RepairResult>
+  atRisk: Repairs['atRisk']
   /** The kinds whose CRD this sync adds or changes. */
   changingKinds: Set<string>
 }
@@ -40,13 +42,14 @@ interface Verdict {
 export async function preview(
   session: Session,
   inspection: Inspection,
-  repairs: RepairResult[],
+  { objects: repairs, atRisk }: Repairs,
 ): Promise<Preview> {
   const pending = repairs.filter(({ outcome }) => outcome !== 'repaired')
   const previewer: Previewer = {
     kube: session.kube,
     inspection,
-    planned: new Map(pending.map((repair) => [keyOf(repair), repair.from])),
+    planned: new Map(pending.map((repair) => [keyOf(repair), repair])),
+    atRisk,
     changingKinds: new Set(),
   }
   const objects = inspection.objects.filter(({ serverSide }) => serverSide)
@@ -67,7 +70,7 @@ export async function preview(
 }
 
 async function judge(previewer: Previewer, object: InspectedObject): Promise<Verdict> {
-  const { kube, inspection, changingKinds } = previewer
+  const { kube, inspection, changingKinds, planned, atRisk } = previewer
   const { id, live, manifest } = object
   const resource = inspection.discovery.find(manifest)
   if (!resource) return judgeUnserved(previewer, object)
@@ -84,13 +87,16 @@ async function judge(previewer: Previewer, object: InspectedObject): Promise<Ver
   const definition = definitionIn(manifest)
   if (definition && (result instanceof ApiError || result.metadata.generation !== live?.generation))
     changingKinds.add(definition.kindKey)
-  if (!(result instanceof ApiError)) return { object: id, blockers }
+  const kept = atRisk === 'prune' ? [] : (planned.get(keyOf(id))?.atRisk ?? [])
+  const trial = { kube, resource, id, apply: { manager: HELM, manifest, absorbed, kept } }
+  const verdict = (more: Blocker[]): Verdict => ({ object: id, blockers: [...blockers, ...more] })
+  if (!(result instanceof ApiError))
+    return verdict(absorbed.length > 0 ? await doubtAcceptance(trial, result) : [])
 
   const excuse = excuseFor(previewer, object, result)
   if (excuse) return { object: id, blockers, notPreviewed: excuse }
   if (!isRejection(result) && result.status !== 404) throw result
-  const isCured = absorbed.length > 0 && (await isCuredByPruning(kube, resource, object, result))
-  return { object: id, blockers: isCured ? blockers : [...blockers, rejectionBlocker(id, result)] }
+  return verdict(live ? await doubtRefusal(trial, result) : [rejectionBlocker(id, result)])
 }
 
 function judgeUnserved(
@@ -124,41 +130,10 @@ function excuseFor(
 }
 
 async function absorbedManagers({ planned }: Previewer, object: InspectedObject): Promise<string[]> {
-  const handedOver = planned.get(keyOf(object.id)) ?? []
+  const handedOver = planned.get(keyOf(object.id))?.from ?? []
   return [
     ...handedOver,
     ...(handedOver.length > 0 && !object.live?.managedFields ? [BEFORE_FIRST_APPLY] : []),
     ...((await helmAbsorbsItsUpdates(object)) ? [HELM] : []),
   ]
-}
-
-/**
- * Until `helm` owns them, a dry run keeps fields that the real apply will prune, such as the `rollingUpdate` that
- * rules out `Recreate`. So a fault counts only if the manifest has it without those fields too.
- */
-async function isCuredByPruning(
-  kube: KubeClient,
-  resource: Resource,
-  { id, manifest: { apiVersion, kind, metadata, ...body } }: InspectedObject,
-  refusal: ApiError,
-): Promise<boolean> {
-  if (refusal.status !== 422) return false
-  const operations = [
-    ...Object.entries(body).map(([field, value]) => ({ op: 'add', path: `/${field}`, value })),
-    { op: 'add', path: '/metadata/labels', value: metadata.labels ?? {} },
-    { op: 'add', path: '/metadata/annotations', value: metadata.annotations ?? {} },
-  ]
-  const alone = await orRefusal(kube.tryOut(resource, id, operations))
-  if (!(alone instanceof ApiError)) return true
-  return (
-    alone.causes.length > 0 &&
-    !alone.causes.some(({ field }) => refusal.causes.some((cause) => cause.field === field))
-  )
-}
-
-function orRefusal<T>(reply: Promise<T>): Promise<T | ApiError> {
-  return reply.catch((error: unknown) => {
-    if (error instanceof ApiError) return error
-    throw error
-  })
 }

@@ -53,7 +53,7 @@ export async function prepareSync(
   blockers.push(...repairBlockers(repairs))
   const { blockers: refusals, ...previewed } = options.skipPreview
     ? { blockers: [], previewed: 0, notPreviewed: [] }
-    : await preview(session, inspection, repairs.objects)
+    : await preview(session, inspection, repairs)
 
   const namespaces = await planNamespaces(session, survey)
   const plan = {

@@ -16,13 +16,12 @@ export function conflictBlockers(object: ObjectId, causes: Cause[], absorbed: st
     fields.set(owner, [...(fields.get(owner) ?? []), field])
   }
   return [...fields].map(([owner, paths]) => {
-    const more = paths.length > FIELDS_SHOWN ? ` and ${paths.length - FIELDS_SHOWN} more` : ''
     const undo =
       owner === KUBECTL ? ' If `shipstep fix` gave it to kubectl, `shipstep restore` takes that back.' : ''
     return {
       rule: 'apply-conflict',
       object,
-      message: `The chart changes ${paths.slice(0, FIELDS_SHOWN).join(', ')}${more}, which "${owner}" owns`,
+      message: `The chart changes ${listOf(paths)}, which "${owner}" owns`,
       fix: `Give the chart the live value, take the field out of the chart, or let the chart win with --force-conflicts.${undo}`,
     }
   })
@@ -57,4 +56,24 @@ export function rejectionBlocker(object: ObjectId, { causes, message }: ApiError
     message: `The API server rejects it: ${message}`,
     fix: 'Mend the chart. If the same upgrade makes it acceptable, pass --skip-preview.',
   }
+}
+
+/** The chart is valid, and so is the live object, but not what the one leaves of the other. */
+export function leftoverBlocker(
+  object: ObjectId,
+  { message }: ApiError,
+  leftovers: { manager: string; paths: string[] }[],
+): Blocker {
+  const owned = leftovers.map(({ manager, paths }) => `${listOf(paths)}, which "${manager}" holds`)
+  return {
+    rule: 'invalid-object',
+    object,
+    message: `The apply leaves ${owned.join(' and ')}, and the API server rejects the result: ${message}`,
+    fix: "Make the chart's change to that part by hand first, with `kubectl edit`, or keep that part in the chart.",
+  }
+}
+
+function listOf(paths: string[]): string {
+  const more = paths.length > FIELDS_SHOWN ? ` and ${paths.length - FIELDS_SHOWN} more` : ''
+  return `${paths.slice(0, FIELDS_SHOWN).join(', ')}${more}`
 }

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit'
-import { idOf, keyOf, type Metadata, type ObjectId } from '../../fields/object.ts'
+import { idOf, keyOf, type ObjectId } from '../../fields/object.ts'
 import { isOn } from '../../helmfile/flags.ts'
 import type { History } from '../../helmfile/records.ts'
 import type { Release } from '../../helmfile/state.ts'
@@ -44,7 +44,7 @@ function needsOf(verbs: string[], targets: Target[]): Need[] {
 
 function isHookOfThisSync({ manifest, release, history }: SyncObject): boolean {
   const action = history ? 'upgrade' : 'install'
-  const events = wordsOf(manifest.metadata, 'helm.sh/hook')
+  const events = wordsOf(manifest.metadata.annotations?.['helm.sh/hook'] ?? '')
   return (
     !isOn(release.flags, '--no-hooks') && ['pre', 'post'].some((when) => events.includes(`${when}-${action}`))
   )
@@ -52,13 +52,14 @@ function isHookOfThisSync({ manifest, release, history }: SyncObject): boolean {
 
 /** By default Helm deletes a hook before it creates it, whether or not it exists. */
 function isDeletedHook({ id, manifest }: SyncObject): boolean {
-  const policies = wordsOf(manifest.metadata, 'helm.sh/hook-delete-policy')
+  const policies = wordsOf(
+    manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation',
+  )
   return kindKeyOf(id) !== kindKeyOf(CRDS) && policies.some((policy) => policy !== 'hook-failed')
 }
 
-/** An absent annotation gives one empty word. */
-function wordsOf({ annotations }: Metadata, annotation: string): string[] {
-  return (annotations?.[annotation] ?? '').split(',').map((word) => word.trim().toLowerCase())
+function wordsOf(list: string): string[] {
+  return list.split(',').map((word) => word.trim().toLowerCase())
 }
 
 /** The objects that Helm has on record, and will delete since their release no longer renders them. */

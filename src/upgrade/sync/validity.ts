@@ -1,10 +1,10 @@
 import type { Blocker } from '../../blocker.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../fields/object.ts'
 import { foreseePruning, leftoversIn, type PendingApply, prunedPointers } from '../../fields/pruning.ts'
-import { ApiError, hasStatus, orRefusal } from '../../kube/api-error.ts'
+import { ApiError, orRefusal } from '../../kube/api-error.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Resource } from '../../kube/resource.ts'
-import { leftoverBlocker, rejectionBlocker } from './verdicts.ts'
+import { isInconclusive, isRejection, leftoverBlocker, rejectionBlocker } from './verdicts.ts'
 
 // Until `helm` owns them, a dry run keeps fields that the real apply will prune. It can then be wrong both ways.
 
@@ -23,7 +23,8 @@ export async function doubtAcceptance(trial: Trial, result: LiveObject): Promise
   const removals = prunedPointers(result, pruning).map((path) => ({ op: 'remove', path }))
   if (removals.length === 0 || [...pruning.staying.values()].every(({ isEmpty }) => isEmpty)) return []
   const pruned = await orRefusal(kube.tryOut(resource, id, [...bodyOperations(result), ...removals]))
-  if (!hasStatus(pruned, 422)) return []
+  if (!(pruned instanceof ApiError) || isInconclusive(pruned)) return []
+  if (!isRejection(pruned)) throw pruned
   const leftovers = leftoversIn(pruning, fieldsAtFault(pruned))
   return leftovers.length > 0 ? [leftoverBlocker(id, pruned, leftovers)] : []
 }

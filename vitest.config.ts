@@ -22,6 +22,8 @@ export default defineConfig({
           name: 'e2e',
           include: ['test/**/*.e2e.test.ts', 'docs/examples/*.test.ts'],
           setupFiles: ['test/support/seed.ts'],
+          // The API servers, Helm and kubectl otherwise spend a fifth of the suite's CPU on collecting garbage.
+          env: { GOGC: '300' },
           globalSetup: ['test/support/install-tools.ts'],
         },
       },

@@ -1,6 +1,6 @@
 import { messageOf, ShipstepError } from '../errors.ts'
-import { hasStatus } from '../kube/api-error.ts'
-import { type KubeClient, unlessAbsent } from '../kube/client.ts'
+import { hasStatus, unlessAbsent } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
 import { APPLICATIONS, type Application, applicationName, deploysTo } from './application.ts'
 

@@ -65,8 +65,10 @@ export function planUndo(change: Change, live: LiveMetadata): Undo {
 
 /** Whether one backup serves both changes, which then differ only in what others have edited. */
 export function isSameChange(one: Change, other: Change): boolean {
-  const essence = (change: Change): string =>
-    JSON.stringify([change.uid, ...[change.before, change.after].map((all) => all.filter(concernOf(change)))])
+  const essence = (change: Change): string => {
+    const isCompared = concernOf(change)
+    return JSON.stringify([change.uid, change.before.filter(isCompared), change.after.filter(isCompared)])
+  }
   return one.lastApplied === other.lastApplied && essence(one) === essence(other)
 }
 

@@ -82,9 +82,17 @@ export function orRefusal<T>(reply: Promise<T>): Promise<T | ApiError> {
   })
 }
 
+export function unlessAbsent<T>(reply: Promise<T>): Promise<T | undefined> {
+  return unlessStatus(404, reply)
+}
+
 export function unlessForbidden<T>(reply: Promise<T>): Promise<T | undefined> {
+  return unlessStatus(403, reply)
+}
+
+function unlessStatus<T>(status: number, reply: Promise<T>): Promise<T | undefined> {
   return reply.catch((error: unknown) => {
-    if (hasStatus(error, 403)) return undefined
+    if (hasStatus(error, status)) return undefined
     throw error
   })
 }

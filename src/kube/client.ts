@@ -1,7 +1,7 @@
 import { ShipstepError } from '../errors.ts'
 import type { LiveMetadata, LiveObject } from '../fields/object.ts'
 import { sleep } from '../time.ts'
-import { hasStatus } from './api-error.ts'
+import { hasStatus, unlessAbsent } from './api-error.ts'
 import type { Body } from './body.ts'
 import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
 import type { PinnedContext } from './kubeconfig.ts'
@@ -167,11 +167,4 @@ export class KubeClient {
     }
     return (await unlessAbsent(this.request(request))) !== undefined
   }
-}
-
-export function unlessAbsent<T>(reply: Promise<T>): Promise<T | undefined> {
-  return reply.catch((error: unknown) => {
-    if (hasStatus(error, 404)) return undefined
-    throw error
-  })
 }

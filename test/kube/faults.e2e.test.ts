@@ -2,11 +2,10 @@ import { readFileSync } from 'node:fs'
 import { request } from 'node:https'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { FAULTS, seededRandom, startFaultProxy } from '../support/fault-proxy.ts'
-import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
+import { eventually, fixAll, lastApplied, managers, useCluster, withoutVersion } from '../support/scene.ts'
 
 // Without the watch cache, a continue token expires as soon as etcd is compacted.
 const newScene = useCluster(['--watch-cache=false'])
-const fixAll = (scene) => `fix -n ${scene.namespace} --threshold 0`
 const configMaps = async (scene) =>
   (
     await (
@@ -40,8 +39,7 @@ describe.concurrent('through a proxy', () => {
       expect([lastApplied(object), managers(object)]).toEqual([undefined, ['kubectl/Apply']])
 
     await scene.run(`restore ${report.runId}`)
-    const essence = ({ metadata: { resourceVersion, ...metadata }, data }) => ({ metadata, data })
-    expect((await configMaps(scene)).map(essence)).toEqual(original.map(essence))
+    expect((await configMaps(scene)).map(withoutVersion)).toEqual(original.map(withoutVersion))
   })
 
   test('lists are paged, metadata-only and compressed, on few connections; Retry-After is obeyed', async ({

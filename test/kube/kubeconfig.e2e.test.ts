@@ -136,9 +136,7 @@ test('an OIDC auth-provider and impersonation give the user that kubectl gives',
     },
   })) {
     const kubeconfig = scene.kubeconfig(name, { user })
-    const kube = new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), {}, 30_000), {
-      assertMayWrite() {},
-    })
+    const kube = await scene.client(kubeconfig)
     const { status } = await kube.request({
       method: 'POST',
       path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { content, manifestOf, valuesOf, withoutEmpties } from '../support/random-deployments.ts'
-import { lastApplied, useCluster } from '../support/scene.ts'
+import { fixAll, lastApplied, useCluster } from '../support/scene.ts'
 
 const newScene = useCluster()
 const OBJECTS = 40
@@ -13,14 +13,7 @@ const history = fc.record({ first: content, later: fc.array(writes, { maxLength:
 test('after random writers, a repair changes no value, can be undone, and lets the next apply delete nothing', async () => {
   const scene = await newScene()
   const histories = fc.sample(history, OBJECTS).map((it, index) => ({ name: `d${index}`, ...it }))
-  const kube = await scene.client()
-  const resource = (await kube.discover()).named('deploy')
-  const applyAs = (manager, manifest) =>
-    kube.apply(
-      resource,
-      { ...manifest, metadata: { ...manifest.metadata, namespace: scene.namespace } },
-      { manager, force: true },
-    )
+  const applyAs = (manager, manifest) => scene.applyRaw(manifest, manager, { force: true })
   await scene.apply(histories.map(({ name, first }) => manifestOf(name, first)))
   for (const round of [0, 1, 2]) {
     const dueBy = (writer) =>
@@ -38,7 +31,7 @@ test('after random writers, a repair changes no value, can be undone, and lets t
   const before = await read()
   const next = histories.map(({ name, next }) => manifestOf(name, next))
   const file = scene.write('next.json', JSON.stringify({ apiVersion: 'v1', kind: 'List', items: next }))
-  const fix = `fix -n ${scene.namespace} --kind deploy --threshold 0 --manager helm --manifests ${file}`
+  const fix = fixAll(scene, `--kind deploy --manager helm --manifests ${file}`)
 
   const { runId } = await scene.json(fix)
   const repaired = await read()

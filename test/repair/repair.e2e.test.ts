@@ -3,18 +3,10 @@ import { describe, expect, test } from 'vitest'
 import { handOver } from '../../src/fields/hand-over.ts'
 import { clientSideEntries } from '../../src/fields/managers.ts'
 import { LAST_APPLIED } from '../../src/fields/object.ts'
-import { configMap, deployment, LARGE, namespace, widget, widgetCrd } from '../support/objects.ts'
-import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
+import { configMap, deployment, LARGE, namespace, secret, widget, widgetCrd } from '../support/objects.ts'
+import { eventually, fixAll, lastApplied, managers, useCluster, withoutVersion } from '../support/scene.ts'
 
 const newScene = useCluster()
-const fixAll = (scene, flags = '') => `fix -n ${scene.namespace} --threshold 0 ${flags}`.trim()
-/** A raw apply, as Helm and Argo CD send it. kubectl would add a migration of its own. */
-const rawApply = async (scene, manifest, manager) => {
-  const kube = await scene.client()
-  const resource = (await kube.discover()).find(manifest)
-  const metadata = { ...manifest.metadata, namespace: resource.namespaced ? scene.namespace : undefined }
-  return kube.apply(resource, { ...manifest, metadata }, { manager })
-}
 
 describe.concurrent('selection', () => {
   test('the threshold counts UTF-8 bytes, and an object at it gets no write', async () => {
@@ -56,19 +48,14 @@ describe.concurrent('selection', () => {
 
   test("removes a Secret's plaintext copy, which no output or backup shows", async () => {
     const scene = await newScene()
-    await scene.apply({
-      apiVersion: 'v1',
-      kind: 'Secret',
-      metadata: { name: 's' },
-      stringData: { password: 'hunter2' },
-    })
+    await scene.apply(secret('s', { password: 'hunter2' }))
     const outputs = [
       await scene.run(`scan -n ${scene.namespace} --kind secret --threshold 0 -o json`, 2),
       await scene.run(fixAll(scene, '--kind secret --manager helm --dry-run')),
       await scene.run(fixAll(scene, '--kind secret --manager helm --debug -o json')),
     ]
-    const secret = await scene.get('secret/s')
-    expect([lastApplied(secret), atob(secret.data.password)]).toEqual([undefined, 'hunter2'])
+    const repaired = await scene.get('secret/s')
+    expect([lastApplied(repaired), atob(repaired.data.password)]).toEqual([undefined, 'hunter2'])
     const [backup] = (await scene.get('secrets', scene.state)).items
     const stored = gunzipSync(Buffer.from(Object.values(backup.data)[0], 'base64')).toString()
     expect(`${stored}${outputs.map(({ all }) => all)}`).not.toMatch(/hunter2|aHVudGVyMg/)
@@ -119,7 +106,7 @@ describe.concurrent('after the next real apply', () => {
     expect((await scene.json(`fix ${flags}`, exitCode)).objects[0].atRisk).toEqual([
       `.metadata.labels.${enforce}`,
     ])
-    expect((await rawApply(scene, next, 'helm')).metadata.labels[enforce]).toBe(label)
+    expect((await scene.applyRaw(next, 'helm')).metadata.labels[enforce]).toBe(label)
   })
 
   test('an object that a script stripped is found and mended when asked for, and keeps no default', async () => {
@@ -134,7 +121,7 @@ describe.concurrent('after the next real apply', () => {
       `fix ${flags} --manager helm --manifests ${scene.write('next.yaml', next)}`,
     )
     expect(objects[0].atRisk).toEqual(['.spec.replicas'])
-    expect((await rawApply(scene, next, 'helm')).spec).toMatchObject({
+    expect((await scene.applyRaw(next, 'helm')).spec).toMatchObject({
       replicas: 5,
       strategy: { type: 'Recreate' },
     })
@@ -146,7 +133,7 @@ describe.concurrent('after the next real apply', () => {
     await scene.apply(configMap('c', { a: '1', b: '1' }))
     await scene.patch('cm/c', { metadata: { managedFields: [{}] }, data: { foreign: '1' } })
     await scene.run(fixAll(scene, '--manager kubectl'))
-    expect((await rawApply(scene, configMap('c', { a: '2' }), 'kubectl')).data).toEqual({
+    expect((await scene.applyRaw(configMap('c', { a: '2' }), 'kubectl')).data).toEqual({
       a: '2',
       foreign: '1',
     })
@@ -169,10 +156,10 @@ describe.concurrent('after the next real apply', () => {
     )
     await scene.established('crd/widgets.versions.example.com')
     await scene.apply(widget('versions.example.com/v1beta1', 'w', { a: '1', b: '1' }))
-    await rawApply(scene, widget('versions.example.com/v1', 'w', { a: '1' }), 'kubectl')
+    await scene.applyRaw(widget('versions.example.com/v1', 'w', { a: '1' }), 'kubectl')
     await scene.run(fixAll(scene, '--kind widgets.versions.example.com'))
     expect(
-      (await rawApply(scene, widget('versions.example.com/v1', 'w', { a: '2' }), 'kubectl')).spec,
+      (await scene.applyRaw(widget('versions.example.com/v1', 'w', { a: '2' }), 'kubectl')).spec,
     ).toEqual({ a: '2' })
   })
 })
@@ -230,8 +217,6 @@ describe.concurrent("the hand-over gives what kubectl's own migration gives", ()
 })
 
 describe.concurrent('restore', () => {
-  const withoutVersion = ({ metadata: { resourceVersion, ...metadata }, ...rest }) => ({ ...rest, metadata })
-
   test('is exact, and refuses what has been applied or recreated since', async () => {
     const scene = await newScene()
     const names = ['applied', 'deleted', 'labelled', 'recreated', 'untouched']

@@ -1,13 +1,11 @@
 import { describe, expect, test } from 'vitest'
 import { LAST_APPLIED } from '../../src/fields/object.ts'
-import { configMap } from '../support/objects.ts'
-import { lastApplied, managers, useCluster } from '../support/scene.ts'
+import { configMap, secret } from '../support/objects.ts'
+import { fixAll, lastApplied, managers, useCluster, withoutVersion } from '../support/scene.ts'
 import { startWebhook } from '../support/webhook.ts'
 
 const newScene = useCluster()
-const fixAll = (scene) => `fix -n ${scene.namespace} --threshold 0`
 const outcomes = ({ objects }) => Object.fromEntries(objects.map(({ name, outcome }) => [name, outcome]))
-const essence = ({ metadata: { resourceVersion, ...metadata }, data }) => ({ metadata, data })
 const isStripped = ({ object, oldObject }) => oldObject && lastApplied(oldObject) && !lastApplied(object)
 
 describe.concurrent('an admission webhook', () => {
@@ -40,7 +38,7 @@ describe.concurrent('an admission webhook', () => {
     expect(objects).toMatchObject([
       { outcome: 'failed', cause: expect.stringContaining('admission webhook') },
     ])
-    expect(essence(await scene.get('cm/c0'))).toEqual(essence(before))
+    expect(withoutVersion(await scene.get('cm/c0'))).toEqual(withoutVersion(before))
   })
 
   test('that adds a label of its own does not hinder the repair or its undoing', async ({
@@ -56,17 +54,12 @@ describe.concurrent('an admission webhook', () => {
     expect([repaired.metadata.labels, managers(repaired)]).toEqual([{ audited: 'yes' }, ['kubectl/Apply']])
     await scene.run(`restore ${runId}`)
     before.metadata.labels = { audited: 'yes' }
-    expect(essence(await scene.get('cm/c0'))).toEqual(essence(before))
+    expect(withoutVersion(await scene.get('cm/c0'))).toEqual(withoutVersion(before))
   })
 
   test('that quotes a Secret gets none of it into the output', async ({ onTestFinished }) => {
     const scene = await newScene()
-    await scene.apply({
-      apiVersion: 'v1',
-      kind: 'Secret',
-      metadata: { name: 's' },
-      stringData: { a: 'hunter2' },
-    })
+    await scene.apply(secret('s', { a: 'hunter2' }))
     onTestFinished(await startWebhook(scene, ({ oldObject }) => ({ refusal: JSON.stringify(oldObject) })))
     const { all } = await scene.run(`${fixAll(scene)} --kind secret`, 1)
     expect(all).toContain('denied the request')

@@ -5,6 +5,13 @@ export const configMap = (name: string, data = {}, metadata = {}) => ({
   data,
 })
 
+export const secret = (name: string, stringData) => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  metadata: { name },
+  stringData,
+})
+
 export const namespace = (name: string, labels = {}) => ({
   apiVersion: 'v1',
   kind: 'Namespace',

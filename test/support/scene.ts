@@ -84,6 +84,14 @@ class Scene {
     return this.apply(objects, '--server-side', `--field-manager=${manager}`, ...flags)
   }
 
+  /** A raw apply, as Helm and Argo CD send it. kubectl would add a migration of its own. */
+  async applyRaw(manifest, manager: string, { force = false } = {}) {
+    const kube = await this.client()
+    const resource = (await kube.discover()).find(manifest)
+    const metadata = { ...manifest.metadata, namespace: resource.namespaced ? this.namespace : undefined }
+    return kube.apply(resource, { ...manifest, metadata }, { manager, force })
+  }
+
   patch(what: string, patch, ...flags: string[]) {
     return this.kubectl(['patch', what, '--type=merge', '-p', JSON.stringify(patch), ...flags])
   }
@@ -118,8 +126,8 @@ class Scene {
   }
 
   /** For seeding many objects, which kubectl is slow at. */
-  async client() {
-    const context = await pinContext({ kubeconfig: this.cluster.kubeconfig }, {})
+  async client(kubeconfig = this.cluster.kubeconfig) {
+    const context = await pinContext({ kubeconfig }, {})
     return new KubeClient(new Transport(context, {}, 60_000), { assertMayWrite() {} })
   }
 
@@ -233,6 +241,14 @@ class Scene {
     return this.kubectl(`create token ${name}`)
   }
 }
+
+export const fixAll = (scene, flags = '') => `fix -n ${scene.namespace} --threshold 0 ${flags}`.trim()
+
+/** Equal before a repair and after its undoing. */
+export const withoutVersion = ({ metadata: { resourceVersion, ...metadata }, ...rest }) => ({
+  ...rest,
+  metadata,
+})
 
 export const lastApplied = (object) => object.metadata.annotations?.[LAST_APPLIED]
 

@@ -19,7 +19,7 @@ const role = (name, annotations = {}) => ({
   metadata: { name, annotations },
 })
 
-/** `up`, as a user who may keep the state and Helm's records in the scene's namespace, and do what `rules` add. */
+/** `up`, as a user who may keep the state and Helm's records in the scene's namespace, and has these rules too. */
 async function upAs(scene, name, { here = [], everywhere = [] }) {
   const token = await scene.userWith(name, {
     here: [rule('*', 'leases configmaps secrets'), ...here],

@@ -3,13 +3,13 @@ import { idOf, keyOf, type ObjectId } from '../../fields/object.ts'
 import { isOn } from '../../helmfile/flags.ts'
 import type { History } from '../../helmfile/records.ts'
 import type { Release } from '../../helmfile/state.ts'
-import { hasStatus, unlessForbidden } from '../../kube/api-error.ts'
+import { unlessForbidden } from '../../kube/api-error.ts'
 import { isNamespaceMissing } from '../../kube/namespaces.ts'
 import type { Need } from '../../kube/permissions.ts'
 import { CRDS, NAMESPACES, type Resource } from '../../kube/resource.ts'
 import type { Session } from '../session.ts'
 import { namespacesCreatedByHelm, planNamespaces } from './namespaces.ts'
-import { type Inspection, kindKeyOf, type Survey, type SyncObject } from './survey.ts'
+import { type Inspection, kindKeyOf, outlivesItsRelease, type Survey, type SyncObject } from './survey.ts'
 
 /** What the hand-over, the preview and Helm will do to the charts' objects. */
 export async function syncNeeds(
@@ -78,17 +78,13 @@ async function droppedObjects({ kube, concurrency }: Session, survey: Survey): P
       .filter(({ id }) => !rendered.has(keyOf(id)))
   }
   const isToBeDeleted = async ({ resource, id }: Target): Promise<boolean> => {
-    try {
-      const live = resource && (await kube.getMetadata(resource, id))
-      return live !== undefined && live.annotations?.['helm.sh/resource-policy'] !== 'keep'
-    } catch (error) {
-      if (hasStatus(error, 403)) return true
-      throw error
-    }
+    const live = resource && (await kube.getMetadata(resource, id))
+    return live !== undefined && !outlivesItsRelease(live)
   }
   const dropped = (await limit.map(survey.histories, droppedBy)).flat()
-  const verdicts = await limit.map(dropped, isToBeDeleted)
-  return dropped.filter((_, index) => verdicts[index])
+  const verdicts = await limit.map(dropped, (target) => unlessForbidden(isToBeDeleted(target)))
+  // What this user may not read counts as there.
+  return dropped.filter((_, index) => verdicts[index] ?? true)
 }
 
 /** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */

@@ -5,7 +5,6 @@ import { keyOf, type LiveObject, type ObjectId } from '../../fields/object.ts'
 import { ApiError, hasStatus, orRefusal } from '../../kube/api-error.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Repairs } from '../../repair/fix.ts'
-import type { RepairResult } from '../../repair/repair.ts'
 import type { Session } from '../session.ts'
 import { isForced } from './crds.ts'
 import { helmAbsorbsItsUpdates } from './hand-over.ts'
@@ -25,9 +24,8 @@ export interface Preview {
 interface Previewer {
   kube: KubeClient
   inspection: Inspection
-  /** The hand-overs that are so far only planned, by object. */
-  planned: Map<string, RepairResult>
-  atRisk: Repairs['atRisk']
+  /** The hand-overs that are so far only planned, by object: whom each replaces, and the fields that it keeps. */
+  planned: Map<string, { from: string[]; kept: string[] }>
   /** The kinds whose CRD this sync adds or changes. */
   changingKinds: Set<string>
 }
@@ -48,8 +46,12 @@ export async function preview(
   const previewer: Previewer = {
     kube: session.kube,
     inspection,
-    planned: new Map(pending.map((repair) => [keyOf(repair), repair])),
-    atRisk,
+    planned: new Map(
+      pending.map((repair) => [
+        keyOf(repair),
+        { from: repair.from, kept: atRisk === 'prune' ? [] : repair.atRisk },
+      ]),
+    ),
     changingKinds: new Set(),
   }
   const objects = inspection.objects.filter(({ serverSide }) => serverSide)
@@ -70,7 +72,7 @@ export async function preview(
 }
 
 async function judge(previewer: Previewer, object: InspectedObject): Promise<Verdict> {
-  const { kube, inspection, changingKinds, planned, atRisk } = previewer
+  const { kube, inspection, changingKinds, planned } = previewer
   const { id, live, manifest } = object
   const resource = inspection.discovery.find(manifest)
   if (!resource) return judgeUnserved(previewer, object)
@@ -87,7 +89,7 @@ async function judge(previewer: Previewer, object: InspectedObject): Promise<Ver
   const definition = definitionIn(manifest)
   if (definition && (result instanceof ApiError || result.metadata.generation !== live?.generation))
     changingKinds.add(definition.kindKey)
-  const kept = atRisk === 'prune' ? [] : (planned.get(keyOf(id))?.atRisk ?? [])
+  const kept = planned.get(keyOf(id))?.kept ?? []
   const trial = { kube, resource, id, apply: { manager: HELM, manifest, absorbed, kept } }
   const verdict = (more: Blocker[]): Verdict => ({ object: id, blockers: [...blockers, ...more] })
   if (!(result instanceof ApiError))

@@ -115,18 +115,19 @@ export async function inspect({ kube, concurrency }: Session, surveyed: Survey):
 }
 
 /** helmfile takes its files in order, and within one file it uninstalls before it installs. */
-function isUninstalledFirst(
-  { releases }: Project,
-  heir: Release,
-  { annotations = {} }: LiveMetadata,
-): boolean {
+function isUninstalledFirst({ releases }: Project, heir: Release, live: LiveMetadata): boolean {
+  const { annotations = {} } = live
   const earlier = releases.slice(0, releases.findLastIndex(({ file }) => file === heir.file) + 1)
   const owner = earlier.find(
     ({ name, namespace }) =>
       name === annotations['meta.helm.sh/release-name'] &&
       namespace === annotations['meta.helm.sh/release-namespace'],
   )
-  return owner?.installed === false && annotations['helm.sh/resource-policy'] !== 'keep'
+  return owner?.installed === false && !outlivesItsRelease(live)
+}
+
+export function outlivesItsRelease({ annotations }: LiveMetadata): boolean {
+  return annotations?.['helm.sh/resource-policy'] === 'keep'
 }
 
 export function kindKeyOf({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): string {

@@ -1,7 +1,7 @@
 import { ShipstepError } from '../../errors.ts'
 import { STEP } from '../../fields/managers.ts'
 import { groupOf, type Manifest } from '../../fields/object.ts'
-import { unlessAbsent } from '../../kube/client.ts'
+import { unlessAbsent } from '../../kube/api-error.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import { pages } from '../../kube/pages.ts'
 import type { Resource } from '../../kube/resource.ts'

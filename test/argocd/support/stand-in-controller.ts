@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { APPLICATIONS } from '../../../src/argocd/application.ts'
 import { idOf, keyOf } from '../../../src/fields/object.ts'
-import { hasStatus } from '../../../src/kube/api-error.ts'
+import { unlessAbsent } from '../../../src/kube/api-error.ts'
 import { listAll } from '../../../src/kube/pages.ts'
 import { parseManifests } from '../../../src/manifests/parse.ts'
 
@@ -115,17 +115,13 @@ export async function startStandInController(scene) {
   const loop = (async () => {
     for (; isRunning; await sleep(200)) {
       for (const application of await listAll(kube, APPLICATIONS, {}))
-        await reconcile(application).catch(ignoreIfDeleted)
+        await unlessAbsent(reconcile(application))
     }
   })()
   return async () => {
     isRunning = false
     await loop
   }
-}
-
-function ignoreIfDeleted(error) {
-  if (!hasStatus(error, 404)) throw error
 }
 
 function contains(live, wanted) {

@@ -1,5 +1,5 @@
 import { table } from '../src/report/text.ts'
-import { startCluster, type TestCluster } from '../src/testing/cluster.ts'
+import { startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
 import { benchCheck } from './check.ts'
 import { benchFix, benchMemory } from './fix.ts'
 import { type Cost, type Figure, measure, race, ratio, shipstep } from './measure.ts'

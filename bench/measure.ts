@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { execa } from 'execa'
-import { CLI, type TestCluster } from '../src/testing/cluster.ts'
+import { CLI, type TestCluster } from '../src/sandbox/cluster.ts'
 
 export interface Figure {
   measure: string

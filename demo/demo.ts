@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { styleText } from 'node:util'
 import { execa } from 'execa'
 import { explain } from '../src/errors.ts'
-import { CLI, startCluster, type TestCluster } from '../src/testing/cluster.ts'
+import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
 
 const heading = (text: string): void => console.log(`\n${styleText('bold', `== ${text}`)}`)
 const prompt = (command: string): void => console.log(styleText('dim', `$ ${command}`))

@@ -1,4 +1,4 @@
 /// <reference types="node" preserve="true" />
 
-export type { StepContext } from './upgrade/context.ts'
-export { defineUpgrade, type Step, type Upgrade } from './upgrade/define.ts'
+export { defineUpgrade, type Step, type Upgrade } from './modules/define.ts'
+export type { StepContext } from './modules/step-context.ts'

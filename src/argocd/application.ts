@@ -1,5 +1,5 @@
-import type { LiveMetadata } from '../fields/object.ts'
 import type { Resource } from '../kube/resource.ts'
+import type { LiveMetadata } from '../objects/object.ts'
 
 const argoResource = (kind: string): Resource => ({
   group: 'argoproj.io',

@@ -1,6 +1,6 @@
 import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
 import { ARGO_CD, clientSideEntries, fieldsOf } from '../fields/managers.ts'
-import { keyOf, type LiveMetadata, type Manifest, type ObjectId } from '../fields/object.ts'
+import { keyOf, type LiveMetadata, type Manifest, type ObjectId } from '../objects/object.ts'
 import { type Application, applicationName, hasServerSideApply, syncOptionsOf } from './application.ts'
 import { type ApplyMode, applyMode, SYNC_OPTIONS_ANNOTATION, TRACKING_ANNOTATION } from './apply-mode.ts'
 

@@ -1,10 +1,10 @@
-import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../fields/object.ts'
+import { soleApplication } from '../argocd/declared-application.ts'
 import type { ManifestSet } from '../manifests/parse.ts'
-import { soleApplication } from './application.ts'
-import { APPLICATION_RULES, MANIFEST_RULES, PROJECT_RULES, requireKnownRules } from './catalogue.ts'
+import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../objects/object.ts'
+import { APPLICATION_RULES, MANIFEST_RULES, PROJECT_RULES, requireKnownRules } from '../rules/catalogue.ts'
+import type { Rule, Severity } from '../rules/manifest/support/rule.ts'
+import { type Applier, type Subject, subjectsOf } from '../rules/manifest/support/subject.ts'
 import type { CheckedObject, CheckResult, Finding } from './result.ts'
-import type { Rule, Severity } from './rule.ts'
-import { type Applier, type Subject, subjectsOf } from './subject.ts'
 
 const SKIP_ANNOTATION = 'shipstep/skip-rules'
 const NO_OBJECTS =

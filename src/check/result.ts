@@ -1,7 +1,7 @@
 import type { ApplyMode } from '../argocd/apply-mode.ts'
 import type { Share } from '../fields/annotation-size.ts'
-import type { Severity } from './rule.ts'
-import type { Applier } from './subject.ts'
+import type { Severity } from '../rules/manifest/support/rule.ts'
+import type { Applier } from '../rules/manifest/support/subject.ts'
 
 export interface CheckedObject {
   file: string

@@ -3,7 +3,7 @@ import { ShipstepError } from '../errors.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
 import type { AtRiskPolicy } from '../repair/plan.ts'
 import { parseThreshold } from '../repair/selection.ts'
-import { openSession, type Session, type Surroundings } from '../upgrade/session.ts'
+import { openSession, type Session, type Surroundings } from '../session/session.ts'
 import type { Host } from './host.ts'
 
 /** The flags that shape a session. A command that has no use for one does not offer it. */

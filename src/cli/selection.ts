@@ -1,7 +1,7 @@
-import { assertUnblocked } from '../blocker.ts'
+import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/selection.ts'
-import type { Sources } from '../upgrade/evidence.ts'
-import type { Session } from '../upgrade/session.ts'
+import { assertUnblocked } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
 import type { SessionFlags } from './connect.ts'
 
 export interface SelectionFlags extends SessionFlags {
@@ -19,7 +19,7 @@ export function selectionOf(flags: SelectionFlags): Selection & { manager?: stri
 /** Only with -f, since rendering runs the helmfile's hooks. */
 export async function surveyIfNamed(session: Session): Promise<Sources['survey']> {
   if (!session.helmfile.file) return undefined
-  const { openProject, otherClusters, survey } = await import('../upgrade/sync/survey.ts')
+  const { openProject, otherClusters, survey } = await import('../sync/survey.ts')
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const surveyed = await survey(session, project)

@@ -1,10 +1,10 @@
 import { setImmediate } from 'node:timers/promises'
 import { styleText } from 'node:util'
-import { BlockedError } from '../blocker.ts'
 import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import type { Log } from '../log.ts'
 import { blockerLines } from '../report/notes.ts'
 import { json, type Paint, printable } from '../report/text.ts'
+import { BlockedError } from '../rules/finding.ts'
 
 const { stdout, stderr } = process
 const PROGRESS_EVERY_MS = stderr.isTTY ? 100 : 5000

@@ -1,5 +1,5 @@
 import { runText } from '../report/run.ts'
-import { type RunRequest, runUpgrade } from '../upgrade/run.ts'
+import { type RunRequest, runUpgrade } from '../run/run.ts'
 import { connect, type SessionFlags } from './connect.ts'
 import type { Host } from './host.ts'
 import { describeError } from './terminal.ts'

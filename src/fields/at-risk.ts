@@ -1,7 +1,7 @@
+import type { Manifest } from '../objects/object.ts'
 import { ANNOTATION_PATHS } from './entries.ts'
 import { sets } from './field-path.ts'
 import { ancestorsOf, type FieldPath, type FieldSet, isListItem } from './field-set.ts'
-import type { Manifest } from './object.ts'
 
 /** What the target will apply, and what it applied last. Either may be unknown. */
 export interface Manifests {

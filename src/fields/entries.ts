@@ -1,7 +1,7 @@
+import type { ManagedFieldsEntry } from '../objects/object.ts'
 import { ANNOTATIONS_PATH, LAST_APPLIED_PATH } from './field-path.ts'
 import { FieldSet } from './field-set.ts'
 import { fieldsOf, identityOf } from './managers.ts'
-import type { ManagedFieldsEntry } from './object.ts'
 
 export function withFields(entry: ManagedFieldsEntry, fields: FieldSet): ManagedFieldsEntry {
   return { ...entry, fieldsV1: fields.toFieldsV1() }

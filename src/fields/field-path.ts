@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
+import { isRecord, LAST_APPLIED } from '../objects/object.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from './field-set.ts'
-import { isRecord, LAST_APPLIED } from './object.ts'
 
 export const ANNOTATIONS_PATH: FieldPath = ['f:metadata', 'f:annotations']
 export const LAST_APPLIED_PATH: FieldPath = [...ANNOTATIONS_PATH, `f:${LAST_APPLIED}`]

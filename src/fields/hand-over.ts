@@ -1,7 +1,7 @@
+import type { ManagedFieldsEntry } from '../objects/object.ts'
 import { normalize, withFields, withoutLastApplied } from './entries.ts'
 import { FieldSet } from './field-set.ts'
 import { fieldsOf, isApplyBy, KEEPER } from './managers.ts'
-import type { ManagedFieldsEntry } from './object.ts'
 
 export interface HandOver {
   entries: ManagedFieldsEntry[]

@@ -1,6 +1,6 @@
+import type { LiveMetadata, ManagedFieldsEntry } from '../objects/object.ts'
 import { LAST_APPLIED_PATH } from './field-path.ts'
 import { FieldSet } from './field-set.ts'
-import type { LiveMetadata, ManagedFieldsEntry } from './object.ts'
 
 export const HELM = 'helm'
 export const KUBECTL = 'kubectl'

@@ -1,7 +1,7 @@
+import type { ManagedFieldsEntry, Manifest } from '../objects/object.ts'
 import { formatPath, locate, sets, summarize } from './field-path.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from './field-set.ts'
 import { fieldsOf, isApplyBy, isHeldInTrust, isUpdateBy, KEEPER } from './managers.ts'
-import type { ManagedFieldsEntry, Manifest } from './object.ts'
 
 /** An apply, and the changes of ownership that will come before it. */
 export interface PendingApply {

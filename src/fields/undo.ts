@@ -1,3 +1,4 @@
+import { type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
 import { ANNOTATION_PATHS, normalize, withFields } from './entries.ts'
 import { FieldSet } from './field-set.ts'
 import {
@@ -9,7 +10,6 @@ import {
   KEEPER,
   SHIPSTEP,
 } from './managers.ts'
-import { type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from './object.ts'
 
 /** All that a repair changes on one object. */
 export interface Change {

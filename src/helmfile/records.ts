@@ -1,12 +1,12 @@
 import { gunzipSync } from 'node:zlib'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
-import type { LiveMetadata, Manifest } from '../fields/object.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
 import { CONFIG_MAPS, type Resource, SECRETS } from '../kube/resource.ts'
 import { lazy } from '../lazy.ts'
 import { parseManifests } from '../manifests/parse.ts'
+import type { LiveMetadata, Manifest } from '../objects/object.ts'
 import type { Release } from './state.ts'
 
 /** What Helm has on record of a release. */

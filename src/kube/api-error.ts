@@ -1,5 +1,5 @@
 import { codeOf, messageOf, ShipstepError } from '../errors.ts'
-import { isRecord } from '../fields/object.ts'
+import { isRecord } from '../objects/object.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 
 export interface Cause {

@@ -1,5 +1,5 @@
 import { ShipstepError } from '../errors.ts'
-import type { LiveMetadata, LiveObject } from '../fields/object.ts'
+import type { LiveMetadata, LiveObject } from '../objects/object.ts'
 import { sleep } from '../time.ts'
 import { hasStatus, unlessAbsent } from './api-error.ts'
 import type { Body } from './body.ts'

@@ -1,4 +1,4 @@
-import type { Manifest } from '../fields/object.ts'
+import type { Manifest } from '../objects/object.ts'
 import { BadInput, type FieldPath } from './bad-input.ts'
 import { splitDocuments } from './documents.ts'
 import { toJsonData } from './json-data.ts'

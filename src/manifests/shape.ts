@@ -1,4 +1,4 @@
-import { isRecord, type Manifest } from '../fields/object.ts'
+import { isRecord, type Manifest } from '../objects/object.ts'
 import { BadInput, type FieldPath } from './bad-input.ts'
 
 const HOOK_ANNOTATIONS = ['argocd.argoproj.io/hook', 'helm.sh/hook']

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit'
 import { ShipstepError } from '../errors.ts'
-import type { BackupWriter } from './backups.ts'
+import type { BackupWriter } from '../state/backups.ts'
 import type { AtRiskPolicy } from './plan.ts'
 import { type RepairResult, repairBatch } from './repair.ts'
 import { largestFirst, type Scanner } from './scan.ts'

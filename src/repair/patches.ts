@@ -1,8 +1,8 @@
 import { ShipstepError } from '../errors.ts'
 import { isStored, withoutLastApplied } from '../fields/entries.ts'
-import { LAST_APPLIED, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../fields/object.ts'
 import type { Change } from '../fields/undo.ts'
 import type { KubeClient } from '../kube/client.ts'
+import { LAST_APPLIED, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
 import { sleep } from '../time.ts'
 import type { Candidate } from './selection.ts'
 

@@ -11,16 +11,16 @@ import {
   isUpdateBy,
   ownsLastApplied,
 } from '../fields/managers.ts'
+import type { Change } from '../fields/undo.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Discovery } from '../kube/discovery.ts'
 import {
   isRecord,
   isSecret,
   type LiveMetadata,
   lastAppliedOf,
   type ManagedFieldsEntry,
-} from '../fields/object.ts'
-import type { Change } from '../fields/undo.ts'
-import type { KubeClient } from '../kube/client.ts'
-import type { Discovery } from '../kube/discovery.ts'
+} from '../objects/object.ts'
 import { alignVersions, findDefaults, trackOwnership } from './probes.ts'
 import { type Candidate, identify } from './selection.ts'
 import { chooseDestination, type Destination, type Evidence } from './target.ts'

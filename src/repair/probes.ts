@@ -11,10 +11,10 @@ import {
   ownsLastApplied,
   SHIPSTEP,
 } from '../fields/managers.ts'
-import type { LiveObject, ManagedFieldsEntry } from '../fields/object.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { objectPath } from '../kube/resource.ts'
+import type { LiveObject, ManagedFieldsEntry } from '../objects/object.ts'
 import type { Candidate } from './selection.ts'
 
 // For the rare objects whose metadata does not tell enough, these ask the server. None of them writes.

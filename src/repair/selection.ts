@@ -1,13 +1,13 @@
 import { ShipstepError } from '../errors.ts'
 import { isUpdateBy, KUBECTL_CLIENT_SIDE } from '../fields/managers.ts'
+import type { Resource } from '../kube/resource.ts'
 import {
   ANNOTATION_LIMIT,
   LAST_APPLIED,
   type LiveMetadata,
   lastAppliedOf,
   type ObjectId,
-} from '../fields/object.ts'
-import type { Resource } from '../kube/resource.ts'
+} from '../objects/object.ts'
 import { parseBytes } from '../units.ts'
 
 /** Which objects to look at, and which of them to pick. */

@@ -1,6 +1,6 @@
 import type { Manifests } from '../fields/at-risk.ts'
 import { ARGO_CD, clientSideEntries, HELM, KUBECTL, KUBECTL_CLIENT_SIDE } from '../fields/managers.ts'
-import type { LiveMetadata, ObjectId } from '../fields/object.ts'
+import type { LiveMetadata, ObjectId } from '../objects/object.ts'
 
 /** An Argo CD Application that lists an object, and how it applies that object. */
 export interface Owner {

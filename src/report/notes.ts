@@ -1,5 +1,5 @@
-import type { Blocker } from '../blocker.ts'
-import { nameOf, type ObjectId } from '../fields/object.ts'
+import { nameOf, type ObjectId } from '../objects/object.ts'
+import type { Blocker } from '../rules/finding.ts'
 import { type Paint, printable } from './text.ts'
 
 const NAMES_SHOWN = 3

@@ -1,6 +1,6 @@
+import type { RunReport, StepReport } from '../run/report.ts'
+import type { SyncPlan } from '../sync/sync.ts'
 import { formatDuration } from '../units.ts'
-import type { RunReport, StepReport } from '../upgrade/run-report.ts'
-import type { SyncPlan } from '../upgrade/sync/sync.ts'
 import { blockerLines, indented, notesOn, sections } from './notes.ts'
 import { repairSections, undoLines } from './repairs.ts'
 import { count, type Paint, table } from './text.ts'

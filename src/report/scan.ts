@@ -1,4 +1,4 @@
-import { ANNOTATION_LIMIT, nameOf } from '../fields/object.ts'
+import { ANNOTATION_LIMIT, nameOf } from '../objects/object.ts'
 import type { ScanReport } from '../repair/scan.ts'
 import type { Destination } from '../repair/target.ts'
 import { gapLines, notesOn, sections } from './notes.ts'

@@ -1,5 +1,5 @@
+import type { Status } from '../run/status.ts'
 import { formatDuration } from '../units.ts'
-import type { Status } from '../upgrade/status.ts'
 import { sections } from './notes.ts'
 import { stepTable } from './run.ts'
 import { count, type Paint, printable, table } from './text.ts'

@@ -1,4 +1,4 @@
-import { ANNOTATION_LIMIT } from '../fields/object.ts'
+import { ANNOTATION_LIMIT } from '../objects/object.ts'
 import { withCommas } from '../units.ts'
 
 /** Colours a text, or leaves it plain where colour is not wanted. */

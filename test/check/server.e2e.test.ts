@@ -1,14 +1,14 @@
 import { execa } from 'execa'
 import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { keyedListsOf } from '../../src/check/keyed-lists.ts'
 import {
   annotationBytes,
   LAST_APPLIED,
   ANNOTATION_LIMIT as LIMIT,
   type Manifest,
-} from '../../src/fields/object.ts'
-import { startCluster, type TestCluster } from '../../src/testing/cluster.ts'
+} from '../../src/objects/object.ts'
+import { keyedListsOf } from '../../src/rules/manifest/support/keyed-lists.ts'
+import { startCluster, type TestCluster } from '../../src/sandbox/cluster.ts'
 import { manifestFiles } from './arbitraries.ts'
 import { declaredLists, type Schemas, withRepeat } from './openapi.ts'
 import {

@@ -6,7 +6,7 @@ import { expect, test } from 'vitest'
 import { applyEnvironment } from '../../src/cli/environment.ts'
 import { runOptions } from '../../src/cli/options.ts'
 import { printable, table } from '../../src/report/text.ts'
-import { CLI } from '../../src/testing/cluster.ts'
+import { CLI } from '../../src/sandbox/cluster.ts'
 import { parseBytes, parseDuration } from '../../src/units.ts'
 
 const shipstep = (args, env = {}) =>

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { clientSideBytes, descriptionBytes, largestFields } from '../../src/fields/annotation-size.ts'
-import { LAST_APPLIED } from '../../src/fields/object.ts'
+import { LAST_APPLIED } from '../../src/objects/object.ts'
 
 const thing = (fields: object = {}, annotations: Record<string, string> = {}) => ({
   apiVersion: 'v1',

@@ -2,7 +2,7 @@ import { gunzipSync } from 'node:zlib'
 import { describe, expect, test } from 'vitest'
 import { handOver } from '../../src/fields/hand-over.ts'
 import { clientSideEntries } from '../../src/fields/managers.ts'
-import { LAST_APPLIED } from '../../src/fields/object.ts'
+import { LAST_APPLIED } from '../../src/objects/object.ts'
 import { configMap, deployment, LARGE, namespace, secret, widget, widgetCrd } from '../support/objects.ts'
 import { eventually, fixAll, lastApplied, managers, useCluster, withoutVersion } from '../support/scene.ts'
 

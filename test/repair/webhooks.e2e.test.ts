@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { LAST_APPLIED } from '../../src/fields/object.ts'
+import { LAST_APPLIED } from '../../src/objects/object.ts'
 import { configMap, secret } from '../support/objects.ts'
 import { fixAll, lastApplied, managers, useCluster, withoutVersion } from '../support/scene.ts'
 import { startWebhook } from '../support/webhook.ts'

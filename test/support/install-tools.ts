@@ -1,4 +1,4 @@
-import { findTools } from '../../src/testing/tools.ts'
+import { findTools } from '../../src/sandbox/tools.ts'
 
 export async function setup() {
   await findTools()

@@ -1,5 +1,5 @@
 import fc from 'fast-check'
-import { LAST_APPLIED } from '../../src/fields/object.ts'
+import { LAST_APPLIED } from '../../src/objects/object.ts'
 
 const some = (fields) => fc.record(fields, { requiredKeys: [], noNullPrototype: true })
 const value = fc.constantFrom('1', '2')

@@ -4,11 +4,11 @@ import { execa } from 'execa'
 import pLimit from 'p-limit'
 import { afterAll, beforeAll, expect, vi } from 'vitest'
 import { stringify } from 'yaml'
-import { LAST_APPLIED } from '../../src/fields/object.ts'
 import { KubeClient } from '../../src/kube/client.ts'
 import { pinContext } from '../../src/kube/pin.ts'
 import { Transport } from '../../src/kube/transport.ts'
-import { CLI, startTunedCluster } from '../../src/testing/cluster.ts'
+import { LAST_APPLIED } from '../../src/objects/object.ts'
+import { CLI, startTunedCluster } from '../../src/sandbox/cluster.ts'
 import { configMap } from './objects.ts'
 
 const YAML = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }

@@ -1,11 +1,11 @@
-import { requireKnownRules } from '../../check/catalogue.ts'
 import { checkManifests, exitCodeOf, type ProjectFinding } from '../../check/check.ts'
-import type { Severity } from '../../check/rule.ts'
-import type { Applier } from '../../check/subject.ts'
 import { ShipstepError } from '../../errors.ts'
 import type { ManifestSet } from '../../manifests/parse.ts'
 import { readManifests } from '../../manifests/read.ts'
 import { type CheckFormat, formatCheck } from '../../report/check.ts'
+import { requireKnownRules } from '../../rules/catalogue.ts'
+import type { Severity } from '../../rules/manifest/support/rule.ts'
+import type { Applier } from '../../rules/manifest/support/subject.ts'
 import type { SessionFlags } from '../connect.ts'
 import type { Host } from '../host.ts'
 
@@ -53,7 +53,7 @@ async function readProject(
   flags: CheckFlags,
 ): Promise<{ input: ManifestSet; projectFindings: ProjectFinding[] }> {
   const { connect, helmfileOptionsOf, surroundingsOf } = await import('../connect.ts')
-  const { auditProject } = await import('../../upgrade/audit.ts')
+  const { auditProject } = await import('../../check/project.ts')
   const options = { upgrades: flags.upgrades, helmfile: helmfileOptionsOf(flags) }
   const session = flags.live ? await connect(host, flags) : undefined
   const { manifests, findings } = await auditProject(options, surroundingsOf(host), session)

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
+import { DEFAULT_FOLDER, PACKAGED_FOLDER } from '../../modules/load.ts'
+import { scaffold } from '../../modules/scaffold.ts'
+import { parseVersion } from '../../modules/versions.ts'
 import { printable } from '../../report/text.ts'
-import { DEFAULT_FOLDER, PACKAGED_FOLDER } from '../../upgrade/load.ts'
-import { scaffold } from '../../upgrade/scaffold.ts'
-import { parseVersion } from '../../upgrade/versions.ts'
 import type { Host } from '../host.ts'
 
 export async function run(

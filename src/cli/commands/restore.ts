@@ -1,8 +1,8 @@
-import { findBackups } from '../../repair/backups.ts'
 import { restore } from '../../repair/restore.ts'
 import { restoreText } from '../../report/repairs.ts'
-import { underLock } from '../../upgrade/locked.ts'
-import type { Session } from '../../upgrade/session.ts'
+import type { Session } from '../../session/session.ts'
+import { underLock } from '../../session/under-lock.ts'
+import { findBackups } from '../../state/backups.ts'
 import { connect, type SessionFlags } from '../connect.ts'
 import type { Host } from '../host.ts'
 

@@ -1,6 +1,6 @@
-import { loadUpgrades } from '../../upgrade/load.ts'
-import { findUpgrade, planRun, stepsOf } from '../../upgrade/plan.ts'
-import { parseVersion } from '../../upgrade/versions.ts'
+import { loadUpgrades } from '../../modules/load.ts'
+import { parseVersion } from '../../modules/versions.ts'
+import { findUpgrade, planRun, stepsOf } from '../../run/agenda.ts'
 import type { Host } from '../host.ts'
 import { carryOut, type RunFlags } from '../upgrade.ts'
 

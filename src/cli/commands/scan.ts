@@ -1,6 +1,6 @@
+import { gatherEvidence } from '../../repair/next-applier.ts'
 import { scan } from '../../repair/scan.ts'
 import { scanText } from '../../report/scan.ts'
-import { gatherEvidence } from '../../upgrade/evidence.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { type SelectionFlags, selectionOf, surveyIfNamed } from '../selection.ts'

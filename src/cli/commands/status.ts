@@ -1,6 +1,6 @@
+import { loadUpgrades } from '../../modules/load.ts'
 import { statusText } from '../../report/status.ts'
-import { loadUpgrades } from '../../upgrade/load.ts'
-import { readStatus } from '../../upgrade/status.ts'
+import { readStatus } from '../../run/status.ts'
 import { connect, type SessionFlags } from '../connect.ts'
 import type { Host } from '../host.ts'
 

@@ -1,8 +1,8 @@
 import { lazy } from '../../lazy.ts'
-import type { Ledger } from '../../upgrade/ledger-format.ts'
-import { loadUpgrades } from '../../upgrade/load.ts'
-import { type Phase, type Plan, planUp, stepsOf } from '../../upgrade/plan.ts'
-import { parseVersion } from '../../upgrade/versions.ts'
+import { loadUpgrades } from '../../modules/load.ts'
+import { parseVersion } from '../../modules/versions.ts'
+import { type Phase, type Plan, planUp, stepsOf } from '../../run/agenda.ts'
+import type { Ledger } from '../../state/ledger-format.ts'
 import type { Host } from '../host.ts'
 import { carryOut, type RunFlags } from '../upgrade.ts'
 

@@ -1,5 +1,5 @@
 import type { CheckResult, Finding, Problem } from '../../check/result.ts'
-import { nameOf } from '../../fields/object.ts'
+import { nameOf } from '../../objects/object.ts'
 import { count, printable } from '../text.ts'
 
 /** Stands where a rule's id would, for input that could not be checked. */

@@ -1,5 +1,5 @@
 import { mkdirSync } from 'node:fs'
-import { freePort, startDaemon } from '../../../src/testing/daemon.ts'
+import { freePort, startDaemon } from '../../../src/sandbox/daemon.ts'
 import { configMap } from '../../support/objects.ts'
 import { installCrd } from './setup.ts'
 

@@ -3,10 +3,10 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { APPLICATIONS } from '../../../src/argocd/application.ts'
-import { idOf, keyOf } from '../../../src/fields/object.ts'
 import { unlessAbsent } from '../../../src/kube/api-error.ts'
 import { listAll } from '../../../src/kube/pages.ts'
 import { parseManifests } from '../../../src/manifests/parse.ts'
+import { idOf, keyOf } from '../../../src/objects/object.ts'
 
 const REFRESH = 'argocd.argoproj.io/refresh'
 

@@ -1,0 +1,51 @@
+import { groupOf, idOf, type Manifest } from './object.ts'
+import { textAt } from './value-at.ts'
+
+/** Cluster-scoped kinds by API group: Kubernetes' own, then those of common add-ons. */
+const CLUSTER_SCOPED: Record<string, string> = {
+  '': 'ComponentStatus Namespace Node PersistentVolume',
+  'admissionregistration.k8s.io': `MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration
+    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration`,
+  'apiextensions.k8s.io': 'CustomResourceDefinition',
+  'apiregistration.k8s.io': 'APIService',
+  'authentication.k8s.io': 'SelfSubjectReview TokenReview',
+  'authorization.k8s.io': 'SelfSubjectAccessReview SelfSubjectRulesReview SubjectAccessReview',
+  'certificates.k8s.io': 'CertificateSigningRequest ClusterTrustBundle',
+  'flowcontrol.apiserver.k8s.io': 'FlowSchema PriorityLevelConfiguration',
+  'networking.k8s.io': 'IngressClass IPAddress ServiceCIDR',
+  'node.k8s.io': 'RuntimeClass',
+  policy: 'PodSecurityPolicy',
+  'rbac.authorization.k8s.io': 'ClusterRole ClusterRoleBinding',
+  'resource.k8s.io': 'DeviceClass DeviceTaintRule ResourceSlice',
+  'scheduling.k8s.io': 'PriorityClass',
+  'storage.k8s.io': 'CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass',
+
+  'apiextensions.crossplane.io': 'CompositeResourceDefinition Composition',
+  'gateway.networking.k8s.io': 'GatewayClass',
+  'karpenter.k8s.aws': 'EC2NodeClass',
+  'karpenter.sh': 'NodeClaim NodePool',
+  'pkg.crossplane.io': 'Configuration Function Provider',
+  'snapshot.storage.k8s.io': 'VolumeSnapshotClass VolumeSnapshotContent',
+  'templates.gatekeeper.sh': 'ConstraintTemplate',
+  'cert-manager.io': 'ClusterIssuer',
+  'cilium.io': 'CiliumClusterwideNetworkPolicy',
+  'external-secrets.io': 'ClusterExternalSecret ClusterSecretStore',
+  'kyverno.io': 'ClusterCleanupPolicy ClusterPolicy',
+}
+
+export function isCrd(manifest: Manifest): boolean {
+  return manifest.kind === 'CustomResourceDefinition' && idOf(manifest).group === 'apiextensions.k8s.io'
+}
+
+/** Tells scope without a cluster. A CRD among the manifests has the last word; an unknown kind is namespaced. */
+export function clusterScopeTest(manifests: Manifest[]): (manifest: Manifest) => boolean {
+  const known = new Map<string, boolean>()
+  for (const [group, kinds] of Object.entries(CLUSTER_SCOPED)) {
+    for (const kind of kinds.split(/\s+/)) known.set(`${group}/${kind}`, true)
+  }
+  for (const { spec } of manifests.filter(isCrd)) {
+    const key = `${textAt(spec, ['group'])}/${textAt(spec, ['names', 'kind'])}`
+    known.set(key, textAt(spec, ['scope']) === 'Cluster')
+  }
+  return ({ apiVersion, kind }) => known.get(`${groupOf(apiVersion)}/${kind}`) ?? false
+}

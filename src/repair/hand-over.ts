@@ -1,0 +1,48 @@
+import pLimit from 'p-limit'
+import type { Application } from '../argocd/application.ts'
+import { ARGO_CD, clientSideEntries, isSameWriter } from '../fields/managers.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import type { Manifest } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+import type { Repairs } from './fix.ts'
+import { gatherEvidence, type Sources } from './next-applier.ts'
+import { repairBatch } from './repair.ts'
+import type { Candidate } from './selection.ts'
+
+/** Repairs these objects, whatever their size, for an applier that is about to apply them. */
+export async function handOver(
+  session: Session,
+  discovery: Discovery,
+  candidates: Candidate[],
+  sources: Sources & { manager: string },
+): Promise<Repairs> {
+  const { kube, backups, concurrency, overrides } = session
+  const { atRisk = 'keep' } = overrides
+  const evidence = gatherEvidence(session, sources)
+  const repairer = { kube, discovery, backups, atRisk, evidence, manager: sources.manager }
+  const results = await repairBatch(
+    { ...repairer, limit: pLimit(concurrency), isWanted: () => true },
+    candidates,
+  )
+  return { atRisk, objects: results.filter(({ outcome }) => outcome !== 'unchanged') }
+}
+
+/** Argo CD's first server-side apply takes over what others applied client-side, and prunes what Git lacks. */
+export async function handOverToArgoCd(
+  session: Session,
+  { status }: Application,
+  manifests?: Manifest[],
+): Promise<Repairs> {
+  const { kube, concurrency } = session
+  const discovery = await kube.discover()
+  const listed = status?.resources?.filter(({ hook }) => !hook) ?? []
+  const candidates = await pLimit(concurrency).map(listed, async ({ group = '', kind, ...address }) => {
+    const [resource] = discovery.versionsOf({ group, kind })
+    const metadata = resource && (await kube.getMetadata(resource, address))
+    if (!resource || !metadata) return []
+    return clientSideEntries(metadata).some(({ manager }) => !isSameWriter(manager, ARGO_CD))
+      ? [{ resource, metadata }]
+      : []
+  })
+  return handOver(session, discovery, candidates.flat(), { manifests, manager: ARGO_CD })
+}

@@ -1,0 +1,28 @@
+import type { FieldPath } from '../../../manifests/bad-input.ts'
+import { withCommas } from '../../../units.ts'
+import type { Subject } from './subject.ts'
+
+export type Severity = 'error' | 'warning'
+
+export interface Fault {
+  severity: Severity
+  message: string
+  /** A sentence, then any lines to paste. */
+  fix: string
+  /** The field to point at, if not the whole object. */
+  at?: FieldPath
+}
+
+export interface Rule {
+  id: string
+  check(subject: Subject): Fault[]
+}
+
+/** What only server-side apply refuses is an error under it, and a warning until the object moves to it. */
+export function serverSideSeverity({ mode }: Subject): Severity {
+  return mode === 'server-side' ? 'error' : 'warning'
+}
+
+export function bytes(amount: number): string {
+  return `${withCommas(amount)} ${amount === 1 ? 'byte' : 'bytes'}`
+}

@@ -1,0 +1,61 @@
+import { type ApplyMode, applyMode, TRACKING_ANNOTATION } from '../../../argocd/apply-mode.ts'
+import type { Application } from '../../../argocd/declared-application.ts'
+import { clientSideBytes, largestFields, type Share } from '../../../fields/annotation-size.ts'
+import type { LocatedManifest } from '../../../manifests/parse.ts'
+import { clusterScopeTest, isCrd } from '../../../objects/cluster-scope.ts'
+import { idOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
+
+export type Applier = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd'
+
+/** Who applies the manifests, and where. */
+export interface Delivery {
+  applier: Applier
+  namespace?: string | undefined
+  application?: Application | undefined
+}
+
+/** An object as its applier will send it. Rules look at this. */
+export interface Subject {
+  source: LocatedManifest
+  delivery: Delivery
+  /** With the namespace that it lands in, and with Argo CD's tracking annotation. */
+  manifest: Manifest
+  id: ObjectId
+  mode: ApplyMode
+  /** The annotation total that a client-side apply would store, whatever the mode. */
+  annotationBytes: number
+  largestFields: Share[]
+}
+
+export function subjectsOf(sources: LocatedManifest[], delivery: Delivery): Subject[] {
+  const isClusterScoped = clusterScopeTest(sources.map(({ manifest }) => manifest))
+  return sources.map((source) => {
+    const fallback =
+      delivery.application?.destinationNamespace ?? source.defaultNamespace ?? delivery.namespace ?? 'default'
+    const { namespace = fallback, ...rest } = source.manifest.metadata
+    const metadata = isClusterScoped(source.manifest) ? rest : { ...rest, namespace }
+    const manifest = { ...source.manifest, metadata }
+    const id = idOf(manifest)
+    if (delivery.applier === 'argocd' && isTracked(source.manifest)) {
+      // Without the Application, the shortest name keeps the total a lower bound.
+      const owner = delivery.application?.instanceName ?? 'a'
+      const trackingId = `${owner}:${id.group}/${id.kind}:${id.namespace || fallback}/${id.name}`
+      metadata.annotations = { ...metadata.annotations, [TRACKING_ANNOTATION]: trackingId }
+    }
+    const annotationBytes = clientSideBytes(manifest) - (source.excessBytes ?? 0)
+    const mode = modeOf(manifest, delivery)
+    return { source, delivery, manifest, id, mode, annotationBytes, largestFields: largestFields(manifest) }
+  })
+}
+
+/** Argo CD leaves CRDs untracked, unless it has to take a namespace off one. */
+function isTracked(manifest: Manifest): boolean {
+  return !isCrd(manifest) || manifest.metadata.namespace !== undefined
+}
+
+function modeOf({ metadata }: Manifest, { applier, application }: Delivery): ApplyMode {
+  // Helm 3 patches on the client side, but it too writes no last-applied annotation.
+  if (applier === 'kubectl-ssa' || applier === 'helm') return 'server-side'
+  const syncOptions = application?.syncOptions.filter((option) => typeof option === 'string') ?? []
+  return applyMode(syncOptions, metadata.annotations)
+}

@@ -1,0 +1,36 @@
+import { unlessForbidden } from '../kube/api-error.ts'
+import type { Upgrade } from '../modules/define.ts'
+import type { Session } from '../session/session.ts'
+import { listBackups } from '../state/backups.ts'
+import { readLease } from '../state/lease.ts'
+import { LedgerStore } from '../state/ledger.ts'
+import { asEnded, type RunRecord } from '../state/ledger-format.ts'
+import { pendingUpgrades } from './agenda.ts'
+
+export interface Status {
+  version: string | null
+  /** With no deployed version on record, every module. */
+  pending: string[]
+  /** Newest first. */
+  runs: RunRecord[]
+  lock: { holder: string; renewedAt: string | null } | null
+  /** Null for a user who may not list Secrets. */
+  restorable: { runId: string; objects: number }[] | null
+  /** Applications whose auto-sync a run has turned off. */
+  paused: string[]
+}
+
+export async function readStatus({ kube, stateNamespace }: Session, upgrades: Upgrade[]): Promise<Status> {
+  const lease = await readLease(kube, stateNamespace)
+  const { version, runs, paused } = (await LedgerStore.read(kube, stateNamespace)).ledger
+  const backups = await unlessForbidden(listBackups(kube, stateNamespace))
+  const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
+  return {
+    version,
+    pending: (version ? pendingUpgrades(upgrades, version) : upgrades).map((upgrade) => upgrade.version),
+    runs: runs.map((run) => (holder?.startsWith(run.id) ? run : asEnded(run))),
+    lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
+    restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
+    paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
+  }
+}

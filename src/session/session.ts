@@ -1,0 +1,97 @@
+import { LOCAL_CLUSTER } from '../argocd/application.ts'
+import type { Installation } from '../argocd/installation.ts'
+import { ShipstepError } from '../errors.ts'
+import type { HelmfileOptions } from '../helmfile/project.ts'
+import { KubeClient } from '../kube/client.ts'
+import { pinContext } from '../kube/pin.ts'
+import { Transport } from '../kube/transport.ts'
+import type { Log } from '../log.ts'
+import { DEFAULT_CONCURRENCY, type FixOptions } from '../repair/fix.ts'
+import type { BackupWriter } from '../state/backups.ts'
+import { scopedSignal } from './signals.ts'
+
+export interface SessionOptions {
+  kubeconfig?: string
+  context?: string
+  stateNamespace: string
+  requestTimeoutMs: number
+  argocd: { context?: string; namespaces: string[]; destinations: string[]; ownApplication?: string }
+  helmfile: HelmfileOptions
+  /** What the command line gave, which beats a module's own values. */
+  overrides: Pick<FixOptions, 'threshold' | 'concurrency' | 'atRisk' | 'manager'>
+}
+
+export interface Surroundings {
+  log: Log
+  env: NodeJS.ProcessEnv
+  signal: AbortSignal
+  /** Who is running this, and where. */
+  operator: string
+}
+
+/** One command's hold on one cluster. Its clients cannot write until it has the lock. */
+export interface Session
+  extends Omit<Surroundings, 'signal'>,
+    Pick<SessionOptions, 'stateNamespace' | 'helmfile' | 'overrides'> {
+  kube: KubeClient
+  argocd: Installation
+  serverVersion: string
+  /** The start of a kubectl command that reaches this cluster, for people to paste. */
+  kubectl: string[]
+  concurrency: number
+  /** The signal that applies to the caller. */
+  signal: () => AbortSignal
+  /** Undefined without the lock, and so in a dry run. */
+  backups?: BackupWriter
+}
+
+export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {
+  const { kubeconfig, argocd, stateNamespace, helmfile, overrides } = options
+  const { log, env } = surroundings
+  const signal = (): AbortSignal => scopedSignal() ?? surroundings.signal
+  const connect = async (context: string | undefined, role: string): Promise<KubeClient> => {
+    const pinned = await pinContext({ kubeconfig, context }, env)
+    log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
+    return new KubeClient(new Transport(pinned, env, options.requestTimeoutMs)).guardedBy({ signal })
+  }
+  const kube = await connect(options.context, 'Context')
+  if (!options.context) assertNoOtherChoice(kube.context.name, env)
+  const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
+
+  const { server } = kube.context.cluster
+  const defaultDestinations =
+    argoKube.context.cluster.server === server ? [...LOCAL_CLUSTER, server] : [server]
+  return {
+    ...surroundings,
+    signal,
+    kube,
+    argocd: {
+      kube: argoKube,
+      namespaces: argocd.namespaces,
+      destinations: argocd.destinations.length > 0 ? argocd.destinations : defaultDestinations,
+      ownApplication: argocd.ownApplication,
+    },
+    serverVersion: await kube.serverVersion(),
+    kubectl: [
+      'kubectl',
+      ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
+      `--context=${kube.context.name}`,
+    ],
+    concurrency: overrides.concurrency ?? DEFAULT_CONCURRENCY,
+    stateNamespace,
+    helmfile,
+    overrides,
+  }
+}
+
+/** A pipeline that picks its cluster in Helm's way must not be upgraded on whichever context is current. */
+function assertNoOtherChoice(current: string, env: NodeJS.ProcessEnv): void {
+  const variable = ['HELMFILE_KUBE_CONTEXT', 'HELM_KUBECONTEXT'].find(
+    (name) => env[name] && env[name] !== current,
+  )
+  if (!variable) return
+  throw new ShipstepError(
+    `${variable} names context "${env[variable]}", but the current one is "${current}"`,
+    'Say which is meant with --context.',
+  )
+}

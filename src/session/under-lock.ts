@@ -1,0 +1,77 @@
+import { randomBytes } from 'node:crypto'
+import { explain } from '../errors.ts'
+import { BackupWriter, pruneBackups } from '../state/backups.ts'
+import { awaitVacancy, readLease } from '../state/lease.ts'
+import { Lock } from '../state/lock.ts'
+import type { Session } from './session.ts'
+import { within } from './signals.ts'
+
+/** A session that may write, for as long as it holds the lock. */
+export interface LockedSession extends Session {
+  runId: string
+  backups: BackupWriter
+  /** For what must still be written after an interrupt. Only the loss of the lock stops that. */
+  lockLost: AbortSignal
+}
+
+export interface LockRequest {
+  command: string
+  lockTimeoutMs: number
+}
+
+type Work<T> = (session: LockedSession) => Promise<T>
+
+/**
+ * Calls `prepare`, which only reads, and then the work that it gives, under the lock. So a run that is refused
+ * leaves no trace. The lock is taken only if nobody has had it in between; otherwise `prepare` is called again.
+ */
+export async function underLock<T>(
+  session: Session,
+  { command, lockTimeoutMs }: LockRequest,
+  prepare: () => Promise<Work<T>>,
+): Promise<T> {
+  const { kube, stateNamespace, operator } = session
+  const deadline = performance.now() + lockTimeoutMs
+  for (;;) {
+    const lease = await awaitVacancy(session, deadline)
+    const work = await prepare().catch(async (error: unknown) => {
+      // Another run's work in progress looks like damage: a release that is pending, for one.
+      const now = await readLease(kube, stateNamespace)
+      if (now?.metadata.resourceVersion === lease?.metadata.resourceVersion) throw error
+    })
+    session.signal().throwIfAborted()
+    const runId = newRunId()
+    const lock = new Lock(kube, stateNamespace, `${runId} (${command}, by ${operator})`)
+    if (work && (await lock.take(lease))) return hold(session, lock, runId, work)
+  }
+}
+
+async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T>): Promise<T> {
+  const { stateNamespace, argocd, log } = session
+  const guard = { assertMayWrite: () => lock.assertHeld() }
+  const locked: LockedSession = {
+    ...session,
+    kube: session.kube.guardedBy(guard),
+    argocd: { ...argocd, kube: argocd.kube.guardedBy(guard) },
+    runId,
+    backups: new BackupWriter(stateNamespace, runId),
+    lockLost: lock.lost,
+  }
+  const signal = AbortSignal.any([session.signal(), lock.lost])
+  try {
+    return await within(signal, () => work(locked))
+  } finally {
+    if (!locked.backups.isEmpty && !signal.aborted) {
+      await within(signal, () => pruneBackups(locked.kube, stateNamespace)).catch((error: unknown) =>
+        log.warn(`The oldest backups could not be deleted: ${explain(error)}`),
+      )
+    }
+    const cause = await lock.release()
+    if (cause) log.warn(`The lock could not be released, and will expire by itself. ${cause}`)
+  }
+}
+
+function newRunId(): string {
+  const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-')
+  return `${time}-${randomBytes(3).toString('hex')}`
+}

@@ -1,0 +1,123 @@
+import { explain, ShipstepError } from '../errors.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { listAll } from '../kube/pages.ts'
+import { SECRETS } from '../kube/resource.ts'
+import type { LiveMetadata } from '../objects/object.ts'
+import { BACKUP_FORMAT, type BackupRecord, decodeRecord, encodeRecord, pack } from './backup-format.ts'
+
+const RUN_LABEL = 'shipstep/run'
+const FORMAT_ANNOTATION = 'shipstep/format'
+const OBJECTS_ANNOTATION = 'shipstep/objects'
+// A Secret holds 1 MiB.
+const SECRET_CAPACITY = 900 * 1024
+const RUNS_KEPT = 10
+
+export interface BackedUpRun {
+  runId: string
+  objects: number
+  format: number
+  /** Oldest first. */
+  secrets: LiveMetadata[]
+}
+
+/** Writes one run's backups to Secrets, where a laptop, a CI runner and a Job can all find them. */
+export class BackupWriter {
+  readonly runId: string
+  readonly #namespace: string
+  #written = 0
+
+  constructor(namespace: string, runId: string) {
+    this.#namespace = namespace
+    this.runId = runId
+  }
+
+  get isEmpty(): boolean {
+    return this.#written === 0
+  }
+
+  /** Gives the cause for each record that could not be stored, by uid. */
+  async save(kube: KubeClient, records: BackupRecord[]): Promise<Map<string, string>> {
+    const encoded = await Promise.all(
+      records.map(async (record) => ({ record, bytes: await encodeRecord(record) })),
+    )
+    const failures = new Map<string, string>()
+    for (const batch of pack(encoded, ({ bytes }) => bytes.length, SECRET_CAPACITY)) {
+      const metadata = {
+        namespace: this.#namespace,
+        name: `shipstep-backup-${this.runId}-${String(++this.#written).padStart(6, '0')}`,
+        labels: { [RUN_LABEL]: this.runId },
+        annotations: {
+          [FORMAT_ANNOTATION]: String(BACKUP_FORMAT),
+          [OBJECTS_ANNOTATION]: String(batch.filter(({ record }) => !record.supersedes).length),
+        },
+      }
+      const data = Object.fromEntries(
+        batch.map(({ record, bytes }) => [record.uid, bytes.toString('base64')]),
+      )
+      await kube
+        .create(SECRETS, { metadata, type: 'shipstep/backup', immutable: true, data })
+        .catch((error: unknown) => {
+          // Nobody else uses this name, so it exists only if an attempt whose reply was lost went through.
+          if (hasStatus(error, 409) && error.message.includes('already exists')) return
+          for (const { record } of batch) failures.set(record.uid, explain(error))
+        })
+    }
+    return failures
+  }
+}
+
+/** Newest first. */
+export async function listBackups(kube: KubeClient, namespace: string): Promise<BackedUpRun[]> {
+  const runs = new Map<string, BackedUpRun>()
+  for (const { metadata } of await listAll(kube, SECRETS, {
+    namespace,
+    labelSelector: RUN_LABEL,
+    metadataOnly: true,
+  })) {
+    const runId = metadata.labels?.[RUN_LABEL] ?? ''
+    const run = runs.get(runId) ?? { runId, objects: 0, format: 0, secrets: [] }
+    run.objects += Number(metadata.annotations?.[OBJECTS_ANNOTATION] ?? 0)
+    run.format = Math.max(run.format, Number(metadata.annotations?.[FORMAT_ANNOTATION]))
+    run.secrets.push(metadata)
+    runs.set(runId, run)
+  }
+  // By the server's clock, so that one runner's wrong date cannot get the newest backups pruned.
+  const age = ({ secrets, runId }: BackedUpRun): string => `${secrets[0]?.creationTimestamp} ${runId}`
+  return [...runs.values()].sort((one, other) => (age(one) < age(other) ? 1 : -1))
+}
+
+export async function findBackups(kube: KubeClient, namespace: string, runId: string): Promise<BackedUpRun> {
+  const run = (await listBackups(kube, namespace)).find((candidate) => candidate.runId === runId)
+  if (!run) {
+    throw new ShipstepError(
+      `Namespace ${namespace} holds no backups of run "${runId}"`,
+      '`shipstep status` lists the runs that can be restored.',
+    )
+  }
+  if (run.format !== BACKUP_FORMAT) {
+    throw new ShipstepError(
+      `The backups of run ${runId} are in format ${run.format}, and this shipstep reads format ${BACKUP_FORMAT}`,
+      'Restore them with the newer shipstep that wrote them.',
+    )
+  }
+  return run
+}
+
+export async function readBackup(kube: KubeClient, secret: LiveMetadata): Promise<BackupRecord[]> {
+  const stored = await kube.get<{ data?: Record<string, string> }>(SECRETS, secret)
+  const damaged = new ShipstepError(
+    `The backup in Secret ${secret.namespace}/${secret.name} is missing or damaged`,
+    'Its objects cannot be restored; they stay as they are.',
+  )
+  if (!stored?.data) throw damaged
+  // The decoder's own message would quote the backup.
+  return Promise.all(Object.values(stored.data).map(decodeRecord)).catch(() => Promise.reject(damaged))
+}
+
+/** Deletes all but the newest runs' backups. Those in another format are not this version's to delete. */
+export async function pruneBackups(kube: KubeClient, namespace: string): Promise<void> {
+  const runs = (await listBackups(kube, namespace)).filter(({ format }) => format === BACKUP_FORMAT)
+  for (const secret of runs.slice(RUNS_KEPT).flatMap(({ secrets }) => secrets))
+    await kube.delete(SECRETS, secret)
+}

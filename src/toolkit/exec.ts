@@ -1,0 +1,31 @@
+import { describeExit, runChild } from '../child.ts'
+import { ShipstepError } from '../errors.ts'
+import { withoutValues } from '../kube/api-error.ts'
+import { withPinnedEnv } from '../kube/pin.ts'
+import type { StepContext } from '../modules/step-context.ts'
+import type { Session } from '../session/session.ts'
+
+const GRACE_MS = 20_000
+
+export function execTool({ kube, env, signal }: Session): StepContext['exec'] {
+  return async (program, args = [], { input } = {}) => {
+    // Nobody can tell what a program will do, so it counts as a write.
+    kube.assertMayWrite()
+    const result = await withPinnedEnv(kube.context, env, (pinned) =>
+      runChild(program, args, {
+        env: pinned,
+        input,
+        signal: signal(),
+        interrupt: 'group',
+        graceMs: GRACE_MS,
+      }),
+    )
+    if (result.exitCode === 0) return result.stdout
+    // Neither its arguments nor all its output: kubectl, for one, prints the whole patch that failed.
+    const lastLine = withoutValues(result.stderr.trim().split('\n').at(-1) ?? '', true)
+    throw new ShipstepError(
+      `${program} ${describeExit(result)}${lastLine && `\n  ${lastLine}`}`,
+      'Mend the cause, and run this again.',
+    )
+  }
+}

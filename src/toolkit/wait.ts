@@ -1,0 +1,22 @@
+import { ShipstepError } from '../errors.ts'
+import type { StepContext, Wait } from '../modules/step-context.ts'
+import type { Session } from '../session/session.ts'
+import { poll } from '../time.ts'
+import { formatDuration, parseDuration } from '../units.ts'
+
+export function timeoutOf({ timeout = '10m' }: Wait = {}): number {
+  return parseDuration(timeout)
+}
+
+export function waitTool({ log, signal }: Session): StepContext['waitFor'] {
+  return async (what, probe, options) => {
+    const timeoutMs = timeoutOf(options)
+    log.info(`Waiting for ${what}`)
+    const result = await poll(probe, { timeoutMs, signal: signal() })
+    if (result) return result
+    throw new ShipstepError(
+      `Gave up waiting for ${what} after ${formatDuration(timeoutMs)}`,
+      'Find out what holds it up, and run this again.',
+    )
+  }
+}

@@ -1,0 +1,72 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { expect, onTestFinished, test } from 'vitest'
+import { loadUpgrades } from '../../src/modules/load.ts'
+import { scaffold } from '../../src/modules/scaffold.ts'
+
+function folderWith(files) {
+  const folder = mkdtempSync(join(tmpdir(), 'shipstep-modules-'))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  for (const [name, source] of Object.entries(files)) writeFileSync(join(folder, name), source)
+  return folder
+}
+const source = (version, rest = '') =>
+  `import { defineUpgrade } from 'shipstep'\nexport default defineUpgrade({ version: '${version}', description: '', ${rest} })\n`
+
+test('modules load in semver order, however they were saved, and what lies beside them is left alone', async () => {
+  const folder = folderWith({
+    'v6_10_0.ts':
+      `\uFEFFimport { id } from './v6_10_0-helpers.js'\n${source('6.10.0', 'pre: [{ id, run() {} }]')}`.replaceAll(
+        '\n',
+        '\r\n',
+      ),
+    'v6_10_0-helpers.ts': "export const id: string = 'shared'",
+    'v6_9_0.mjs': source('6.9.0'),
+    'v6_9_0.test.ts': "throw new Error('loaded')",
+    'helpers.ts': "throw new Error('loaded')",
+  })
+  await scaffold(folder, '6.10.0-rc.1')
+  expect(await loadUpgrades(folder)).toMatchObject([
+    { version: '6.9.0' },
+    { version: '6.10.0-rc.1' },
+    { pre: [{ id: 'shared' }] },
+  ])
+  await expect(scaffold(folder, '6.9.0')).rejects.toThrow('v6_9_0.mjs already exists')
+})
+
+test.each([
+  ['a syntax error', { 'v1_0_0.ts': '\nexport default {{' }, /v1_0_0\.ts: .*v1_0_0\.ts:2/],
+  [
+    'a duplicate version',
+    { 'v1_0_0.js': source('1.0.0'), 'v1_0_0.ts': source('1.0.0') },
+    /v1_0_0\.ts: .*v1_0_0\.js is also version 1\.0\.0/,
+  ],
+  [
+    'a duplicate step id',
+    { 'v1_0_0.ts': source('1.0.0', "pre: [{ id: 'a', run() {} }, { id: 'a', run() {} }]") },
+    /v1_0_0\.ts: pre: two steps have the id "a"/,
+  ],
+  [
+    'another version than its name',
+    { 'v1_0_0.ts': source('1.1.0') },
+    /v1_0_0\.ts: It says version "1\.1\.0"/,
+  ],
+  [
+    'a misspelt key',
+    { 'v1_0_0.ts': source('1.0.0', "pre: [{ id: 'a', run() {}, wehn() {} }]") },
+    /v1_0_0\.ts: pre\[0\]: .*wehn/,
+  ],
+  ['no default export', { 'v1_0_0.ts': 'export const a = 1' }, /v1_0_0\.ts: It has no default export/],
+  ['a name with dots', { 'v1.0.0.ts': source('1.0.0') }, /v1\.0\.0\.ts: A module is named like/],
+])('%s is reported with its file', async (_, files, message) => {
+  await expect(loadUpgrades(folderWith(files))).rejects.toThrow(message)
+})
+
+test.each(['v6_3_0.ts', 'v6_3_0.test.ts', 'v6_4_0.ts', 'v6_5_0.ts'])(
+  'the docs show the example %s as it is tested',
+  (name) => {
+    const read = (path) => readFileSync(join(import.meta.dirname, '../../docs', path), 'utf8')
+    expect(read('writing-upgrades.md')).toContain(read(`examples/${name}`))
+  },
+)

@@ -19,8 +19,19 @@ export class InterruptedError extends ShipstepError {
   }
 }
 
+/** A module may throw anything. Of an object only the message is shown, since the rest may hold a request. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error)
+  if (error instanceof AggregateError && error.errors.length > 0)
+    return error.errors.map(messageOf).join('; ')
+  if (typeof error !== 'object' || error === null) return String(error)
+  if ('message' in error && typeof error.message === 'string') return error.message
+  const keys = Object.keys(error).join(', ')
+  return `An object without a message was thrown${keys && `, with the keys ${keys}`}`
+}
+
+/** The error, and all that led to it. */
+export function causesOf(error: unknown): unknown[] {
+  return error instanceof Error && error.cause ? [error, ...causesOf(error.cause)] : [error]
 }
 
 /** The message and the hint as one text, for a report that lists many failures. */

@@ -1,3 +1,4 @@
+import { once } from 'node:events'
 import { setTimeout } from 'node:timers/promises'
 
 /** Waits, or throws the signal's own reason as soon as it is aborted. */
@@ -18,4 +19,12 @@ export async function poll<T>(
     if (left <= 0) return undefined
     await sleep(Math.min(pause, left), signal)
   }
+}
+
+/** Ends with `work`, or throws the signal's reason and leaves the work behind. */
+export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  signal?.throwIfAborted()
+  if (signal) await Promise.race([work, once(signal, 'abort')])
+  signal?.throwIfAborted()
+  return work
 }

@@ -4,7 +4,7 @@ import { type Rendered, render } from '../helmfile/render.ts'
 import { syncCommands } from '../helmfile/sync.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { Upgrade } from '../modules/define.ts'
-import { inspectUpgrades } from '../modules/load.ts'
+import { inspectModules } from '../modules/load.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { atRiskBlocker } from '../repair/outcomes.ts'
 import type { RepairResult } from '../repair/repair.ts'
@@ -30,7 +30,7 @@ export async function auditProject(
   session: Session | undefined,
 ): Promise<Audit> {
   const file = requireHelmfile(options.helmfile.file)
-  const { upgrades, problems } = await inspectUpgrades(options.upgrades)
+  const { upgrades, problems } = await inspectModules(options.upgrades)
   const modules = problems.map((problem) => ({ rule: 'module-loads', ...problem, fix: 'Mend the module.' }))
   try {
     const { manifests, findings } = await (session

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os'
 import { ShipstepError } from '../errors.ts'
+import type { AtRiskPolicy } from '../fields/at-risk.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
-import type { AtRiskPolicy } from '../repair/plan.ts'
 import { parseThreshold } from '../repair/selection.ts'
 import { openSession, type Session, type Surroundings } from '../session/session.ts'
 import type { Host } from './host.ts'

@@ -3,14 +3,14 @@ import { addAbortSignal } from 'node:stream'
 import { InterruptedError, messageOf, ShipstepError } from '../errors.ts'
 import { applyEnvironment } from './environment.ts'
 import type { Choice } from './program.ts'
+import { reserveStdout } from './stdout.ts'
 import { Terminal } from './terminal.ts'
 
 /** Runs a command, and ends the process with an exit code that is 0 only if all went well. */
 export async function supervise(choice: Choice | Error): Promise<never> {
   const terminal = new Terminal()
   const signal = stopSignal(terminal)
-  // What a module logs must not get into the result on stdout.
-  globalThis.console = new console.Console(process.stderr)
+  reserveStdout()
   // A module that calls process.exit(0) must not pass for a finished run.
   const onEarlyExit = (): void => {
     terminal.fail(
@@ -39,7 +39,8 @@ export async function supervise(choice: Choice | Error): Promise<never> {
 }
 
 async function run({ command, load }: Choice, terminal: Terminal, signal: AbortSignal): Promise<number> {
-  const { env } = process
+  // A copy, since the process's own is pinned to the run's cluster while steps run.
+  const env = { ...process.env }
   for (const level of [command.parent, command]) if (level) applyEnvironment(level, env)
   const flags = command.optsWithGlobals<{ output: string; debug?: boolean }>()
   terminal.format = flags.output

@@ -5,6 +5,7 @@ import type { Log } from '../log.ts'
 import { blockerLines } from '../report/notes.ts'
 import { json, type Paint, printable } from '../report/text.ts'
 import { BlockedError } from '../rules/finding.ts'
+import { writeResult } from './stdout.ts'
 
 const { stdout, stderr } = process
 const PROGRESS_EVERY_MS = stderr.isTTY ? 100 : 5000
@@ -81,13 +82,15 @@ export class Terminal implements Log {
   }
 
   async flush(): Promise<void> {
-    for (const stream of [stdout, stderr]) await new Promise((resolve) => stream.write('', resolve))
+    await new Promise<void>((resolve) => writeResult('', resolve))
+    await new Promise((resolve) => stderr.write('', resolve))
   }
 
   #write(stream: NodeJS.WriteStream, text: string): void {
     if (this.#showsProgress) stderr.write(CLEAR_LINE)
     this.#showsProgress = false
-    stream.write(`${text}\n`)
+    if (stream === stdout) writeResult(`${text}\n`)
+    else stream.write(`${text}\n`)
   }
 }
 

@@ -3,6 +3,9 @@ import { ANNOTATION_PATHS } from './entries.ts'
 import { sets } from './field-path.ts'
 import { ancestorsOf, type FieldPath, type FieldSet, isListItem } from './field-set.ts'
 
+/** What to do with fields that the next apply would delete, though its manifests never had them. */
+export type AtRiskPolicy = 'keep' | 'prune' | 'fail'
+
 /** What the target will apply, and what it applied last. Either may be unknown. */
 export interface Manifests {
   next?: Manifest

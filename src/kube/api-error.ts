@@ -20,6 +20,8 @@ const HINTS: Record<number, string> = {
   429: 'The API server is overloaded: try again, with a lower --concurrency.',
 }
 const MESSAGE_LIMIT = 600
+const REASON =
+  /["}\])]: ((?:field |may not |must |cannot |`selector` |[\w ,-]*(?:immutable|forbidden))[\w ,.`'()-]*)\]?$/
 // How last-applied begins, however often it has been quoted. An admission policy may put it in any wording.
 const QUOTED_MANIFEST = /\{\\*"apiVersion\\*":.*/s
 
@@ -39,7 +41,7 @@ export class ApiError extends ShipstepError {
     const code = response.statusCode ?? 0
     const status = parseStatus(body)
     const redact = (message = ''): string => withoutValues(message, /\/secrets(\/|$)/.test(request.path))
-    const hint = HINTS[code] ?? (code >= 500 ? "Check the API server's health, and try again." : undefined)
+    const hint = hintFor(code, status.message ?? '')
     super(`${redact(status.message) || `${request.path}: ${response.statusMessage}`} (HTTP ${code})`, hint)
     this.status = code
     this.causes = status.details?.causes?.map((cause) => ({ ...cause, message: redact(cause.message) })) ?? []
@@ -90,11 +92,29 @@ export function unlessForbidden<T>(reply: Promise<T>): Promise<T | undefined> {
   return unlessStatus(403, reply)
 }
 
+/** Names the object in an error of the API server or of the connection, which seldom does so itself. */
+export function about<T>(subject: string, work: Promise<T>): Promise<T> {
+  return work.catch((error: unknown) => {
+    if (error instanceof ApiError || error instanceof ConnectionError)
+      error.message = `${subject}: ${error.message}`
+    throw error
+  })
+}
+
 function unlessStatus<T>(status: number, reply: Promise<T>): Promise<T | undefined> {
   return reply.catch((error: unknown) => {
     if (hasStatus(error, status)) return undefined
     throw error
   })
+}
+
+function hintFor(code: number, message: string): string | undefined {
+  // The server answers these with 403 too, though no permission is missing.
+  if (/(exceeded|failed) quota/.test(message))
+    return 'Raise that ResourceQuota, or free some of it. `kubectl describe quota` shows its use.'
+  if (message.includes('because it is being terminated'))
+    return 'Wait until that namespace is gone, and run this again.'
+  return HINTS[code] ?? (code >= 500 ? "Check the API server's health, and try again." : undefined)
 }
 
 function parseStatus(body: string): Status {
@@ -119,7 +139,8 @@ export function withoutValues(message: string, isSecret: boolean): string {
     : /(Invalid value|, got):? (?:"?\{|"?map\[|&).*/s
   const hidden = message
     .replace(quotedValue, (quotation, lead: string) => {
-      const verdict = /: ([\w ,-]*(?:immutable|forbidden)[\w ,`-]*)\]?$/.exec(quotation)?.[1]
+      // The server's reason follows the value, which ends in a quote or a bracket.
+      const verdict = REASON.exec(quotation)?.[1]
       return `${lead}: (withheld)${verdict ? `: ${verdict}` : ''}`
     })
     .replace(QUOTED_MANIFEST, '(withheld)')

@@ -4,6 +4,8 @@ import type { RequestOptions } from 'node:https'
 import { messageOf, ShipstepError } from '../errors.ts'
 import { runExecPlugin } from './exec-plugin.ts'
 import type { PinnedContext } from './kubeconfig.ts'
+import { oidcToken } from './oidc.ts'
+import { systemAuthorities, trusting } from './trust.ts'
 
 export interface Credential {
   tls: Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>
@@ -49,7 +51,7 @@ async function loadCredential(context: PinnedContext, env: NodeJS.ProcessEnv): P
   }
   const ca = await material(cluster['certificate-authority-data'], cluster['certificate-authority'])
   const tls: Credential['tls'] = {
-    ca,
+    ...trusting(ca ? [ca] : await systemAuthorities(env)),
     cert: await material(user['client-certificate-data'], user['client-certificate']),
     key: await material(user['client-key-data'], user['client-key']),
     servername: cluster['tls-server-name'] ?? undefined,
@@ -66,6 +68,10 @@ async function loadCredential(context: PinnedContext, env: NodeJS.ProcessEnv): P
   if (user.token) return credential(`Bearer ${user.token}`)
   if (user.username)
     return credential(`Basic ${Buffer.from(`${user.username}:${user.password}`).toString('base64')}`)
+  if (user['auth-provider']?.name === 'oidc') {
+    const { token, expiresAt } = await oidcToken(context, env)
+    return credential(`Bearer ${token}`, expiresAt)
+  }
   if (user['auth-provider'])
     return credential(await providerAuthorization(context), Date.now() + REREAD_TOKEN_MS)
   if (!user.exec) return credential(undefined)

@@ -34,7 +34,9 @@ const userSchema = z.looseObject({
   'client-key': text,
   'client-key-data': text,
   exec: execSchema.nullish(),
-  'auth-provider': z.looseObject({ name: z.string() }).nullish(),
+  'auth-provider': z
+    .looseObject({ name: z.string(), config: z.record(z.string(), z.unknown()).nullish() })
+    .nullish(),
   as: text,
   'as-uid': text,
   'as-groups': z.array(z.string()).nullish(),
@@ -48,7 +50,7 @@ const kubeconfigSchema = z.object({
   contexts: z.array(z.object({ name: z.string(), context: contextSchema.nullish() })).nullish(),
 })
 
-export type Kubeconfig = z.infer<typeof kubeconfigSchema>
+export type Kubeconfig = z.infer<typeof kubeconfigSchema> & { file: string }
 export type ExecPlugin = z.infer<typeof execSchema>
 
 /** One context, resolved once. Nothing that happens to the kubeconfig later can move a run elsewhere. */
@@ -57,6 +59,8 @@ export interface PinnedContext {
   namespace: string
   cluster: z.infer<typeof clusterSchema> & { server: string }
   user: z.infer<typeof userSchema>
+  /** Where the user is written down, which is where refreshed tokens go. */
+  userSource?: { file: string; index: number }
 }
 
 /** Reads one file, with its relative paths made absolute. Errors never quote it: it holds tokens. */
@@ -83,7 +87,7 @@ export function parseKubeconfig(content: string, file: string): Kubeconfig {
     }
     if (user?.exec?.command.includes('/')) user.exec.command = absolute(user.exec.command)
   }
-  return data
+  return { ...data, file }
 }
 
 /** Merges as kubectl does: the first file to set a value or to use a name wins. */
@@ -102,13 +106,18 @@ export function selectContext(configs: Kubeconfig[], wanted: string | undefined)
   if (!cluster?.server) throw dangling(`cluster "${context.cluster}", for which the kubeconfig has no server`)
   const server = cluster.server.includes('://') ? cluster.server : `https://${cluster.server}`
   if (!URL.canParse(server)) throw dangling(`cluster "${context.cluster}", whose server is not a URL`)
-  const user = configs.flatMap((config) => config.users ?? []).find((entry) => entry.name === context.user)
+  const user = configs
+    .flatMap(({ users, file }) =>
+      (users ?? []).map((entry, index) => ({ ...entry, source: { file, index } })),
+    )
+    .find((entry) => entry.name === context.user)
   if (context.user && !user) throw dangling(`user "${context.user}", whom the kubeconfig lacks`)
   return {
     name,
     namespace: context.namespace || 'default',
     cluster: { ...cluster, server },
     user: user?.user ?? {},
+    userSource: user?.source,
   }
 }
 

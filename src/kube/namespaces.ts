@@ -1,4 +1,4 @@
-import { hasStatus } from './api-error.ts'
+import { hasStatus, unlessForbidden } from './api-error.ts'
 import type { KubeClient } from './client.ts'
 import { NAMESPACES } from './resource.ts'
 
@@ -16,4 +16,9 @@ export async function ensureNamespace(kube: KubeClient, name: string): Promise<v
   await kube.create(NAMESPACES, { metadata: { name } }).catch((error: unknown) => {
     if (!hasStatus(error, 409)) throw error
   })
+}
+
+/** A namespace that is being deleted takes no new objects. */
+export async function isNamespaceTerminating(kube: KubeClient, name: string): Promise<boolean> {
+  return (await unlessForbidden(kube.getMetadata(NAMESPACES, { name })))?.deletionTimestamp !== undefined
 }

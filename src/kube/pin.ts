@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs'
-import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises'
+import { readFile, writeFile } from 'node:fs/promises'
 import { isIPv6 } from 'node:net'
-import { homedir, tmpdir } from 'node:os'
+import { homedir } from 'node:os'
 import { delimiter, join, resolve } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { messageOf, ShipstepError } from '../errors.ts'
+import { withPrivateFolder } from '../temporary.ts'
 import {
   type Kubeconfig,
   type PinnedContext,
@@ -57,19 +58,20 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
  * Gives `use` an environment in which a child can reach the pinned context and nothing else.
  * With no context, it reaches no cluster at all.
  */
-export async function withPinnedEnv<T>(
+export function withPinnedEnv<T>(
   context: PinnedContext | undefined,
   env: NodeJS.ProcessEnv,
   use: (env: NodeJS.ProcessEnv) => Promise<T>,
 ): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), 'shipstep-kubeconfig-'))
-  try {
+  return withPrivateFolder('kubeconfig', async (folder) => {
     const file = join(folder, 'config')
     await writeFile(file, context ? serializeContext(context) : '', { mode: 0o600 })
-    // HELM_KUBEAPISERVER and its kin would beat the kubeconfig.
-    const harmless = Object.entries(env).filter(([name]) => !/^(HELM_KUBE|HELMFILE_KUBE_CONTEXT$)/.test(name))
-    return await use({ ...Object.fromEntries(harmless), KUBECONFIG: file })
-  } finally {
-    await rm(folder, { recursive: true, force: true })
-  }
+    return use(withKubeconfig(env, file))
+  })
+}
+
+export function withKubeconfig(env: NodeJS.ProcessEnv, file: string): NodeJS.ProcessEnv {
+  // HELM_KUBEAPISERVER and its kin would beat the kubeconfig.
+  const harmless = Object.entries(env).filter(([name]) => !/^(HELM_KUBE|HELMFILE_KUBE_CONTEXT$)/.test(name))
+  return { ...Object.fromEntries(harmless), KUBECONFIG: file }
 }

@@ -34,8 +34,11 @@ function covers(exception: string, server: URL): boolean {
 
 export async function keptAliveAgent(server: URL, proxy: string | undefined): Promise<HttpAgent> {
   const options = { keepAlive: true, maxSockets: 128 }
-  if (proxy?.startsWith('socks'))
-    return new (await import('socks-proxy-agent')).SocksProxyAgent(proxy, options)
+  if (proxy?.startsWith('socks')) {
+    const { SocksProxyAgent } = await import('socks-proxy-agent')
+    // Go always leaves names to the proxy, which this library does only for socks5h.
+    return new SocksProxyAgent(proxy.replace(/^socks5:/, 'socks5h:'), options)
+  }
   if (proxy) return new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, options)
   return server.protocol === 'http:' ? new HttpAgent(options) : new HttpsAgent(options)
 }

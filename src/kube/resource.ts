@@ -26,6 +26,9 @@ function builtIn(group: string, kind: string, namespaced: boolean): Resource {
 
 export const CONFIG_MAPS = builtIn('', 'ConfigMap', true)
 export const SECRETS = builtIn('', 'Secret', true)
+export const PODS = builtIn('', 'Pod', true)
+export const REPLICA_SETS = builtIn('apps', 'ReplicaSet', true)
+export const JOBS = builtIn('batch', 'Job', true)
 export const NAMESPACES = builtIn('', 'Namespace', false)
 export const LEASES = builtIn('coordination.k8s.io', 'Lease', true)
 export const CRDS = builtIn('apiextensions.k8s.io', 'CustomResourceDefinition', false)

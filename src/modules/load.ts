@@ -5,10 +5,14 @@ import { fileURLToPath } from 'node:url'
 import { createJiti } from 'jiti'
 import compare from 'semver/functions/compare.js'
 import { codeOf, messageOf, ShipstepError } from '../errors.ts'
+import { ApiError } from '../kube/api-error.ts'
 import { isRecord } from '../objects/object.ts'
+import { unlessAborted } from '../time.ts'
 import { defineUpgrade, type Upgrade } from './define.ts'
+import type { Stray } from './strays.ts'
+import { findStrays } from './strays.ts'
 import { validateUpgrade } from './validate.ts'
-import { isMisnamedModule, versionOfFile } from './versions.ts'
+import { versionOfFile } from './versions.ts'
 
 export const DEFAULT_FOLDER = 'upgrades'
 export const PACKAGED_FOLDER = fileURLToPath(new URL('../../upgrades', import.meta.url))
@@ -18,55 +22,73 @@ export interface ModuleProblem {
   message: string
 }
 
-/** The modules in semver order. Fails, before anything runs, if any of them has a problem. */
-export async function loadUpgrades(folder: string | undefined): Promise<Upgrade[]> {
-  const { upgrades, problems } = await inspectUpgrades(folder)
-  if (problems.length === 0) return upgrades
+export interface Modules {
+  /** In semver order. */
+  upgrades: Upgrade[]
+  strays: Stray[]
+  /** They are the package's, since the project has none of its own. */
+  arePackaged: boolean
+}
+
+/** Fails, before anything runs, if any module has a problem. */
+export async function loadModules(folder: string | undefined, signal?: AbortSignal): Promise<Modules> {
+  const { problems, ...modules } = await inspectModules(folder, signal)
+  assertNoProblems(problems)
+  return modules
+}
+
+export function assertNoProblems(problems: ModuleProblem[]): void {
+  if (problems.length === 0) return
   throw new ShipstepError(
     problems.map(({ file, message }) => `${file}: ${message}`).join('\n'),
-    'Mend the module. Nothing has run.',
+    'Fix the module. Nothing has run.',
   )
 }
 
-export async function inspectUpgrades(
+export async function inspectModules(
   folder = existsSync(DEFAULT_FOLDER) ? DEFAULT_FOLDER : PACKAGED_FOLDER,
-): Promise<{ upgrades: Upgrade[]; problems: ModuleProblem[] }> {
+  signal?: AbortSignal,
+): Promise<Modules & { problems: ModuleProblem[] }> {
   const names = await readdir(folder).catch((error: unknown) => {
     throw new ShipstepError(`Cannot read the folder ${folder} (${codeOf(error)})`, 'Check --upgrades.')
   })
   // The virtual module lets a bare folder of modules work, such as a ConfigMap mounted in a Job.
   const jiti = createJiti(import.meta.url, {
-    virtualModules: { shipstep: { defineUpgrade } },
+    virtualModules: { shipstep: { defineUpgrade, ApiError } },
     fsCache: false,
     interopDefault: false,
   })
   const upgrades: Upgrade[] = []
   const problems: ModuleProblem[] = []
+  const strays = await findStrays(folder)
   const files = new Map<string, string>()
 
   for (const name of names.sort()) {
     const file = join(folder, name)
     const version = versionOfFile(name)
-    if (isMisnamedModule(name))
-      problems.push({ file, message: 'A module is named like v6_2_0.ts. Rename it' })
     if (!version) continue
-    const loaded = await jiti.import<Record<string, unknown>>(resolve(file)).then(
-      (exports) => (isHelper(version, exports) ? undefined : validateUpgrade(exports.default, version)),
+    const loading = jiti.import<Record<string, unknown>>(resolve(file)).then(
+      (exports) => judge(file, version, exports),
       (error: unknown) => messageOf(error).replace(/\s+/g, ' ').trim(),
     )
-    if (loaded === undefined) continue
+    const loaded = await unlessAborted(loading, signal)
     if (typeof loaded === 'string') problems.push({ file, message: loaded })
+    else if (Array.isArray(loaded)) strays.push(...loaded)
     else if (files.has(version))
       problems.push({ file, message: `${files.get(version)} is also version ${version}` })
     else upgrades.push(loaded)
     files.set(version, file)
   }
-  return { upgrades: upgrades.sort((one, other) => compare(one.version, other.version)), problems }
+  upgrades.sort((one, other) => compare(one.version, other.version))
+  return { upgrades, strays, problems, arePackaged: folder === PACKAGED_FOLDER }
 }
 
-/** By its name alone, `v6_2_0-helpers.ts` could be a prerelease. */
-function isHelper(version: string, exports: Record<string, unknown>): boolean {
-  return (
-    version.includes('-') && !Object.values(exports).some((value) => isRecord(value) && 'version' in value)
-  )
+/** By its name alone, `v6_2_0-helpers.ts` could be a prerelease. So what such a file exports decides what it is. */
+function judge(file: string, version: string, exports: Record<string, unknown>): Upgrade | string | Stray[] {
+  const result = validateUpgrade(exports.default, version)
+  const hasKey = (...keys: string[]): boolean =>
+    Object.values(exports).some((value) => isRecord(value) && keys.some((key) => key in value))
+  if (typeof result !== 'string' || !version.includes('-') || hasKey('version')) return result
+  const isMeantAsModule = hasKey('pre', 'post') || /-(rc|alpha|beta)[.\d]*$/.test(version)
+  return isMeantAsModule ? [{ file, version, message: result }] : []
 }

@@ -38,7 +38,7 @@ export interface StepContext {
 }
 
 export interface Wait {
-  /** Such as `90s`. The default is `10m`. */
+  /** Such as `90s`. The default is `10m`, and `0` is no limit. */
   timeout?: string
 }
 
@@ -47,6 +47,11 @@ export interface KindRef {
   kind: string
   apiVersion?: string
   namespace?: string
+}
+
+export interface ListQuery extends KindRef {
+  /** A label selector. */
+  selector?: string
 }
 
 export interface ObjectRef extends KindRef {
@@ -58,7 +63,7 @@ export interface Kube {
   /** Undefined if it does not exist. */
   get<T = LiveObject>(ref: ObjectRef): Promise<T | undefined>
   /** Fetches page by page. Without a namespace it lists them all. */
-  list<T = LiveObject>(query: KindRef & { selector?: string }): AsyncIterable<T>
+  list<T = LiveObject>(query: ListQuery): AsyncIterable<T>
   /** Server-side apply. It removes what the same manager applied before and now leaves out. */
   apply<T extends object>(
     manifest: T,

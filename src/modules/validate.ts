@@ -1,8 +1,15 @@
+import { types } from 'node:util'
 import { z } from 'zod'
 import type { Step, Upgrade } from './define.ts'
 
 const callback = <T>(): z.ZodType<T> =>
-  z.custom<T>((value) => typeof value === 'function', 'expected a function')
+  z
+    .custom<T>((value) => typeof value === 'function', 'expected a function')
+    // Calling one runs none of its body, so the step would pass for done.
+    .refine(
+      (value) => !types.isGeneratorFunction(value),
+      'expected a function, not a generator: remove the *',
+    )
 
 // Strict, so that a misspelt `when` cannot turn into a step that always runs.
 const stepsSchema = z

@@ -18,7 +18,8 @@ export function versionOfFile(name: string): string | undefined {
   return valid(stem?.replaceAll('_', '.')) ?? undefined
 }
 
-/** A name such as `v6.2.0.ts`, which is surely meant for a module and must not be passed over in silence. */
-export function isMisnamedModule(name: string): boolean {
-  return !versionOfFile(name) && /^v?\d+([._-]\d+){1,2}(-(rc|alpha|beta)[._]?\d*)?\.[cm]?[jt]s$/i.test(name)
+/** The version in a path such as `v6.2.0-move-db.ts` or `6_2/index.ts`, which is no module's proper name. */
+export function versionHintIn(path: string): string | undefined {
+  const [, major, minor, patch = '0'] = /(?<![a-z\d])v?(\d+)[._-](\d+)(?:[._-](\d+))?/i.exec(path) ?? []
+  return valid(`${major}.${minor}.${patch}`) ?? undefined
 }

@@ -29,8 +29,10 @@ export interface LiveMetadata extends Metadata {
   resourceVersion: string
   creationTimestamp: string
   generation?: number
+  deletionTimestamp?: string
+  finalizers?: string[]
   managedFields?: ManagedFieldsEntry[]
-  ownerReferences?: { kind: string; name: string; controller?: boolean }[]
+  ownerReferences?: { kind: string; name: string; uid: string; controller?: boolean }[]
 }
 
 /** An object as somebody wrote it. */

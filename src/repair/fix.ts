@@ -1,13 +1,12 @@
 import pLimit from 'p-limit'
 import { ShipstepError } from '../errors.ts'
+import type { AtRiskPolicy } from '../fields/at-risk.ts'
+import { DEFAULT_CONCURRENCY } from '../session/session.ts'
 import type { BackupWriter } from '../state/backups.ts'
-import type { AtRiskPolicy } from './plan.ts'
 import { type RepairResult, repairBatch } from './repair.ts'
 import { largestFirst, type Scanner } from './scan.ts'
 import { picker, type Selection } from './selection.ts'
 import { type Coverage, sweep } from './sweep.ts'
-
-export const DEFAULT_CONCURRENCY = 8
 
 export interface FixOptions extends Selection {
   /** The field manager that applies these objects next. The default is worked out for each. */

@@ -1,3 +1,4 @@
+import type { AtRiskPolicy } from '../fields/at-risk.ts'
 import { type Manifests, unclaimed } from '../fields/at-risk.ts'
 import { isStored, normalize, withoutLastApplied } from '../fields/entries.ts'
 import { sets, summarize } from '../fields/field-path.ts'
@@ -24,9 +25,6 @@ import {
 import { alignVersions, findDefaults, trackOwnership } from './probes.ts'
 import { type Candidate, identify } from './selection.ts'
 import { chooseDestination, type Destination, type Evidence } from './target.ts'
-
-/** What to do with fields that the next apply would delete, though its manifests never had them. */
-export type AtRiskPolicy = 'keep' | 'prune' | 'fail'
 
 export interface Planner {
   kube: KubeClient

@@ -5,14 +5,14 @@ import { applyCrds } from '../sync/crds.ts'
 import { survey } from '../sync/survey.ts'
 import { prepareSync, sync } from '../sync/sync.ts'
 import { resumeAutoSync } from '../toolkit/argocd.ts'
-import type { Stage } from '../toolkit/context.ts'
+import type { StepSetting } from '../toolkit/context.ts'
 import { type Plan, syncKey, type Task } from './agenda.ts'
 import { inStep, type Journal } from './journal.ts'
 import { addBlockers, type RunReport, updateStep } from './report.ts'
 import { runStep } from './step.ts'
 
 export interface Execution {
-  stage: Stage
+  stage: StepSetting
   plan: Plan
   report: RunReport
   /** Undefined if there is no sync. */
@@ -25,7 +25,7 @@ export async function execute(execution: Execution, journal: Journal): Promise<v
   const { stage, plan, project } = execution
   const { session, store } = stage
   const runSteps = async (tasks: Task[]): Promise<void> => {
-    for (const { key, step } of tasks) await journal.step(key, () => runStep(stage, step))
+    for (const { key, step } of tasks) await journal.step(key, () => runStep(stage, key, step))
   }
   await journal.begin()
   for (const paused of store.ledger.paused) await resumeAutoSync(session, store, paused)
@@ -74,7 +74,7 @@ export async function rehearse({ stage, plan, report, project }: Execution): Pro
       if (!step.previewable) continue
       stage.session.log.info(`Step ${key} (dry run)`)
       try {
-        const note = await runStep(stage, step)
+        const note = await runStep(stage, key, step)
         updateStep(report, { key, status: note ? 'skipped' : 'previewed', note })
       } catch (error) {
         updateStep(report, { key, status: 'failed' })

@@ -1,28 +1,31 @@
 import { once } from 'node:events'
-import { setImmediate } from 'node:timers/promises'
-import { findApplication } from '../argocd/installation.ts'
+import { types } from 'node:util'
+import { findApplication, listApplications } from '../argocd/installation.ts'
 import { explain, ShipstepError } from '../errors.ts'
 import type { Step } from '../modules/define.ts'
 import type { StepContext } from '../modules/step-context.ts'
+import { didYouMean } from '../nearest.ts'
 import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
 import { sleep } from '../time.ts'
-import { createContext, type Stage } from '../toolkit/context.ts'
+import { Calls } from '../toolkit/calls.ts'
+import type { StepSetting } from '../toolkit/context.ts'
+import { createContext } from '../toolkit/context.ts'
 
 // For a step's own `finally` blocks. Code that heeds no signal is then left behind, with clients that refuse it.
 const GRACE_MS = 2000
 
-/** Runs a step and then its clean-ups. Gives the reason if it was skipped. */
-export async function runStep(stage: Stage, step: Step): Promise<string | undefined> {
-  const { session, stepLimit, cleanUpSignal } = stage
+/** Runs a step's code and then its clean-ups. Gives the reason if it was skipped. */
+export async function runStep(shared: StepSetting, key: string, step: Step): Promise<string | undefined> {
+  const { session, stepLimit, cleanUpSignal } = shared
   const cleanUps: (() => unknown)[] = []
-  const calls = new Set<Promise<unknown>>()
+  const calls = new Calls(key)
   const supervise = <T>(outer: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> =>
-    withinLimit(outer, stepLimit, (signal) => untilAborted(work(signal), signal, calls))
+    withinLimit(outer, stepLimit, (signal) => untilFinished(work(signal), signal, calls), calls.outlived())
 
   const [outcome] = await Promise.allSettled([
     supervise(session.signal(), (signal) =>
-      perform(session, step, createContext(stage, signal, cleanUps, calls)),
+      perform(session, step, createContext(shared, signal, cleanUps, calls)),
     ),
   ])
   const failures: string[] = []
@@ -36,13 +39,20 @@ export async function runStep(stage: Stage, step: Step): Promise<string | undefi
     throw outcome.reason
   }
   if (failures.length > 0) throw new ShipstepError(failures.join('\n  '))
+  // A call that a clean-up did not await may have failed.
+  session.signal().throwIfAborted()
   return outcome.value
 }
 
 async function perform(session: Session, step: Step, context: StepContext): Promise<string | undefined> {
   const { application } = step
-  if (application && !(await findApplication(session.argocd, application)))
+  if (application && !(await findApplication(session.argocd, application))) {
+    const names = (await listApplications(session.argocd)).map(({ metadata }) => metadata.name)
+    session.log.warn(
+      `Step ${step.id} is skipped, as there is no Application ${application}.${didYouMean(application, names)}`,
+    )
     return `There is no Application ${application}`
+  }
   if (step.when) {
     const applies: unknown = await step.when(context)
     // A forgotten `return` must not skip the step for good.
@@ -51,23 +61,16 @@ async function perform(session: Session, step: Step, context: StepContext): Prom
     if (!applies) return 'Its `when` is false'
   }
   if (application) await context.argocd.wait(application)
-  await step.run(context)
+  if (types.isGeneratorObject(await step.run(context)))
+    throw new ShipstepError('Its `run` gave a generator, whose code never ran', 'Use an async function.')
   return undefined
 }
 
-/** Ends with `work`, or soon after the signal; but never while a call that writes is under way. */
-async function untilAborted<T>(
-  work: Promise<T>,
-  signal: AbortSignal,
-  calls: Set<Promise<unknown>>,
-): Promise<T> {
+/** Ends with `work`, or soon after the signal; but never while one of its calls is under way. */
+async function untilFinished<T>(work: Promise<T>, signal: AbortSignal, calls: Calls): Promise<T> {
   const settled = Promise.allSettled([work])
   if (!signal.aborted) await Promise.race([settled, once(signal, 'abort')])
-  do {
-    await Promise.allSettled(calls)
-    // Lets a call that nobody awaited fail the run, or start the next.
-    await setImmediate()
-  } while (calls.size > 0 && !signal.aborted)
+  await calls.finish(signal)
   if (signal.aborted) await Promise.race([settled, sleep(GRACE_MS)])
   // Even if the step has caught the interrupt and returned, it has not done all its work.
   signal.throwIfAborted()

@@ -1,14 +1,16 @@
 import { LOCAL_CLUSTER } from '../argocd/application.ts'
 import type { Installation } from '../argocd/installation.ts'
 import { ShipstepError } from '../errors.ts'
+import type { AtRiskPolicy } from '../fields/at-risk.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
 import { KubeClient } from '../kube/client.ts'
 import { pinContext } from '../kube/pin.ts'
 import { Transport } from '../kube/transport.ts'
 import type { Log } from '../log.ts'
-import { DEFAULT_CONCURRENCY, type FixOptions } from '../repair/fix.ts'
 import type { BackupWriter } from '../state/backups.ts'
 import { scopedSignal } from './signals.ts'
+
+export const DEFAULT_CONCURRENCY = 8
 
 export interface SessionOptions {
   kubeconfig?: string
@@ -18,7 +20,7 @@ export interface SessionOptions {
   argocd: { context?: string; namespaces: string[]; destinations: string[]; ownApplication?: string }
   helmfile: HelmfileOptions
   /** What the command line gave, which beats a module's own values. */
-  overrides: Pick<FixOptions, 'threshold' | 'concurrency' | 'atRisk' | 'manager'>
+  overrides: { threshold?: number; concurrency?: number; atRisk?: AtRiskPolicy; manager?: string }
 }
 
 export interface Surroundings {
@@ -43,6 +45,8 @@ export interface Session
   signal: () => AbortSignal
   /** Undefined without the lock, and so in a dry run. */
   backups?: BackupWriter
+  /** How much longer this run may write, should the lock not be renewed. Undefined without the lock. */
+  lockRemainingMs?: () => number
 }
 
 export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {

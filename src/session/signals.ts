@@ -21,11 +21,12 @@ export interface TimeLimit {
   flag: string
 }
 
-/** Like `within`, with a signal that is also aborted at the time limit, and when `work` has ended. */
+/** Like `within`, with a signal that is also aborted at the time limit, and with `afterwards` once `work` has ended. */
 export async function withinLimit<T>(
   outer: AbortSignal,
   { ms, flag }: TimeLimit,
   work: (signal: AbortSignal) => Promise<T>,
+  afterwards: Error = new ShipstepError('The work has ended'),
 ): Promise<T> {
   const own = new AbortController()
   const expire = (): void =>
@@ -38,6 +39,6 @@ export async function withinLimit<T>(
     return await within(signal, () => work(signal))
   } finally {
     clearTimeout(timer)
-    own.abort(new ShipstepError('A call outlived its step', 'Await every call in the step.'))
+    own.abort(afterwards)
   }
 }

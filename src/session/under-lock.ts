@@ -12,6 +12,7 @@ export interface LockedSession extends Session {
   backups: BackupWriter
   /** For what must still be written after an interrupt. Only the loss of the lock stops that. */
   lockLost: AbortSignal
+  lockRemainingMs: () => number
 }
 
 export interface LockRequest {
@@ -33,7 +34,7 @@ export async function underLock<T>(
   const { kube, stateNamespace, operator } = session
   const deadline = performance.now() + lockTimeoutMs
   for (;;) {
-    const lease = await awaitVacancy(session, deadline)
+    const lease = await awaitVacancy(kube, stateNamespace, session.log, deadline)
     const work = await prepare().catch(async (error: unknown) => {
       // Another run's work in progress looks like damage: a release that is pending, for one.
       const now = await readLease(kube, stateNamespace)
@@ -56,6 +57,7 @@ async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T
     runId,
     backups: new BackupWriter(stateNamespace, runId),
     lockLost: lock.lost,
+    lockRemainingMs: () => lock.remainingMs(),
   }
   const signal = AbortSignal.any([session.signal(), lock.lost])
   try {

@@ -1,6 +1,8 @@
 import { explain, ShipstepError } from '../errors.ts'
+import { planUndo } from '../fields/undo.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
+import type { Discovery } from '../kube/discovery.ts'
 import { listAll } from '../kube/pages.ts'
 import { SECRETS } from '../kube/resource.ts'
 import type { LiveMetadata } from '../objects/object.ts'
@@ -105,7 +107,9 @@ export async function findBackups(kube: KubeClient, namespace: string, runId: st
 }
 
 export async function readBackup(kube: KubeClient, secret: LiveMetadata): Promise<BackupRecord[]> {
-  const stored = await kube.get<{ data?: Record<string, string> }>(SECRETS, secret)
+  // As a list, which is all that the pre-flight asks permission for.
+  const query = { namespace: secret.namespace, fieldSelector: `metadata.name=${secret.name}` }
+  const [stored] = await listAll<{ data?: Record<string, string> }>(kube, SECRETS, query)
   const damaged = new ShipstepError(
     `The backup in Secret ${secret.namespace}/${secret.name} is missing or damaged`,
     'Its objects cannot be restored; they stay as they are.',
@@ -115,9 +119,39 @@ export async function readBackup(kube: KubeClient, secret: LiveMetadata): Promis
   return Promise.all(Object.values(stored.data).map(decodeRecord)).catch(() => Promise.reject(damaged))
 }
 
-/** Deletes all but the newest runs' backups. Those in another format are not this version's to delete. */
+/**
+ * Deletes backups until those of ten runs are left: first the ones that can restore nothing, such as those of
+ * failed retries, and then the oldest. Those in another format are not this version's to delete.
+ */
 export async function pruneBackups(kube: KubeClient, namespace: string): Promise<void> {
   const runs = (await listBackups(kube, namespace)).filter(({ format }) => format === BACKUP_FORMAT)
-  for (const secret of runs.slice(RUNS_KEPT).flatMap(({ secrets }) => secrets))
+  const excess = runs.length - RUNS_KEPT
+  if (excess <= 0) return
+  const discovery = await kube.discover()
+  const useless: BackedUpRun[] = []
+  const useful: BackedUpRun[] = []
+  for (const run of runs.slice(1).reverse()) {
+    if (useless.length === excess) break
+    if (await canRestore(kube, discovery, run)) useful.push(run)
+    else useless.push(run)
+  }
+  for (const secret of [...useless, ...useful].slice(0, excess).flatMap(({ secrets }) => secrets))
     await kube.delete(SECRETS, secret)
+}
+
+async function canRestore(kube: KubeClient, discovery: Discovery, run: BackedUpRun): Promise<boolean> {
+  const isUndoable = async (record: BackupRecord): Promise<boolean> => {
+    const [resource] = discovery.versionsOf(record)
+    const live = resource && (await kube.getMetadata(resource, record))
+    return live !== undefined && planUndo(record, live).state === 'repaired'
+  }
+  try {
+    for (const secret of run.secrets)
+      for (const record of await readBackup(kube, secret)) if (await isUndoable(record)) return true
+    return false
+  } catch (error) {
+    // What cannot be judged is kept for as long as its age allows.
+    if (error instanceof ShipstepError) return true
+    throw error
+  }
 }

@@ -1,8 +1,8 @@
 import { ShipstepError } from '../errors.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { LEASES } from '../kube/resource.ts'
+import type { Log } from '../log.ts'
 import type { LiveMetadata } from '../objects/object.ts'
-import type { Session } from '../session/session.ts'
 import { sleep } from '../time.ts'
 
 export const LEASE_NAME = 'shipstep'
@@ -27,7 +27,9 @@ export function readLease(kube: KubeClient, namespace: string): Promise<Lease | 
  * changes, and dead if it has stood still for its whole duration while we watched.
  */
 export async function awaitVacancy(
-  { kube, stateNamespace, log, signal }: Session,
+  kube: KubeClient,
+  stateNamespace: string,
+  log: Log,
   deadline: number,
 ): Promise<Lease | undefined> {
   let seen: Lease | undefined
@@ -52,6 +54,6 @@ export async function awaitVacancy(
       return lease
     }
     seen = lease
-    await sleep(LOOK_EVERY_MS, signal())
+    await sleep(LOOK_EVERY_MS, kube.signal)
   }
 }

@@ -3,6 +3,7 @@ import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { ensureNamespace } from '../kube/namespaces.ts'
 import { LEASES, objectPath } from '../kube/resource.ts'
+import { formatDuration } from '../units.ts'
 import { LEASE_NAME, LEASE_SECONDS, type Lease, readLease } from './lease.ts'
 
 const RENEW_EVERY_MS = 2000
@@ -18,6 +19,7 @@ export class Lock {
   readonly #lost = new AbortController()
   #resourceVersion: string | undefined
   #validUntil = 0
+  #lastTick = 0
   #timer: NodeJS.Timeout | undefined
   #renewal: Promise<void> | undefined
 
@@ -43,6 +45,7 @@ export class Lock {
     this.#resourceVersion = seen?.metadata.resourceVersion
     if (!(await this.#claim(() => (seen ? this.#patch(spec) : this.#create(spec))))) return false
     this.#validUntil = started + VALID_FOR_MS
+    this.#lastTick = performance.now()
     this.#timer = setInterval(() => this.#tick(), RENEW_EVERY_MS)
     return true
   }
@@ -51,6 +54,11 @@ export class Lock {
   assertHeld(): void {
     this.#checkExpiry()
     this.lost.throwIfAborted()
+  }
+
+  /** How much longer the holder may write, should no renewal succeed. */
+  remainingMs(): number {
+    return this.lost.aborted ? 0 : Math.max(0, this.#validUntil - performance.now())
   }
 
   /** Gives the cause if the Lease has to be left to expire. */
@@ -71,6 +79,7 @@ export class Lock {
 
   #tick(): void {
     this.#checkExpiry()
+    this.#lastTick = performance.now()
     this.#renewal ??= this.#renew().finally(() => {
       this.#renewal = undefined
     })
@@ -128,19 +137,21 @@ export class Lock {
   }
 
   #checkExpiry(): void {
-    if (performance.now() > this.#validUntil)
+    const now = performance.now()
+    if (now <= this.#validUntil) return
+    if (now - this.#lastTick > VALID_FOR_MS / 2) {
+      this.#lose(
+        `the process was suspended, or a step blocked the event loop, for ${formatDuration(now - this.#lastTick)}`,
+        'Run it again. In a step, await `exec` instead of calling execSync or spawnSync.',
+      )
+    } else
       this.#lose(
         `it could not be renewed for ${VALID_FOR_MS / 1000} s at ${this.#kube.context.cluster.server}`,
       )
   }
 
-  #lose(cause: string): void {
-    this.#lost.abort(
-      new ShipstepError(
-        `This run lost its lock and stopped writing: ${cause}`,
-        'Check `shipstep status`, and run this again.',
-      ),
-    )
+  #lose(cause: string, hint = 'Check `shipstep status`, and run this again.'): void {
+    this.#lost.abort(new ShipstepError(`This run lost its lock and stopped writing: ${cause}`, hint))
   }
 }
 

@@ -1,3 +1,4 @@
+import type { LabelSelector } from '../objects/labels.ts'
 import type { LiveMetadata } from '../objects/object.ts'
 
 export interface Workload {
@@ -6,6 +7,7 @@ export interface Workload {
   spec: {
     replicas?: number
     paused?: boolean
+    selector?: LabelSelector
     updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } }
   }
   status?: {

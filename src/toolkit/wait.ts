@@ -4,8 +4,9 @@ import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
 import { formatDuration, parseDuration } from '../units.ts'
 
+/** As with the flags, 0 is no limit. */
 export function timeoutOf({ timeout = '10m' }: Wait = {}): number {
-  return parseDuration(timeout)
+  return parseDuration(timeout) || Infinity
 }
 
 export function waitTool({ log, signal }: Session): StepContext['waitFor'] {

@@ -1,6 +1,11 @@
 import { ShipstepError } from '../errors.ts'
 import { STEP } from '../fields/managers.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
+import { listAll } from '../kube/pages.ts'
 import type { Address, Resource } from '../kube/resource.ts'
+import { PODS } from '../kube/resource.ts'
+import { formatSelector } from '../objects/labels.ts'
+import type { LiveMetadata } from '../objects/object.ts'
 import { nameOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
@@ -11,6 +16,11 @@ export interface Target {
   resource: Resource
   address: Address
   timeoutMs: number
+}
+
+interface Pod {
+  metadata: LiveMetadata
+  status?: { phase?: string }
 }
 
 export async function restart(session: Session, target: Target): Promise<void> {
@@ -26,7 +36,38 @@ export async function scale(session: Session, target: Target, replicas: number):
   requireKind(target, ['Deployment', 'StatefulSet'])
   if (!Number.isInteger(replicas) || replicas < 0)
     throw new ShipstepError(`${labelOf(target)} cannot have ${replicas} replicas`, 'Give a whole number.')
+  const deadline = performance.now() + target.timeoutMs
   await rollOut(session, target, { replicas })
+  await awaitSurplusPods(session, target, replicas, deadline)
+}
+
+/** A controller stops counting a Pod once it is told to end, though it may go on running for minutes. */
+async function awaitSurplusPods(
+  session: Session,
+  target: Target,
+  replicas: number,
+  deadline: number,
+): Promise<void> {
+  const { kube, log, signal } = session
+  const { selector = {} } = (await read(session, target)).spec
+  const query = { namespace: target.address.namespace, labelSelector: formatSelector(selector) }
+  const isItsOwn = ({ metadata, status }: Pod): boolean =>
+    !/^(Succeeded|Failed)$/.test(status?.phase ?? '') &&
+    (metadata.ownerReferences ?? []).some(({ kind, name }) =>
+      kind === 'ReplicaSet'
+        ? name.replace(/-[^-]*$/, '') === target.address.name
+        : kind === target.resource.kind && name === target.address.name,
+    )
+  const haveEnded = async (): Promise<boolean> => {
+    const pods = await unlessForbidden(listAll<Pod>(kube, PODS, query))
+    if (!pods) log.warn(`This user may not list Pods, so those of ${labelOf(target)} may still be running.`)
+    return (pods ?? []).filter(isItsOwn).length <= replicas
+  }
+  if (await poll(haveEnded, { timeoutMs: deadline - performance.now(), signal: signal() })) return
+  throw new ShipstepError(
+    `${labelOf(target)} was scaled to ${replicas}, but its other Pods did not end in ${formatDuration(target.timeoutMs)}`,
+    'Look at its Pods, and run this again.',
+  )
 }
 
 async function rollOut(session: Session, target: Target, spec: object): Promise<void> {

@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { loadUpgrades } from '../../src/modules/load.ts'
+import { loadModules } from '../../src/modules/load.ts'
 import { scaffold } from '../../src/modules/scaffold.ts'
 
 function folderWith(files) {
@@ -27,7 +27,7 @@ test('modules load in semver order, however they were saved, and what lies besid
     'helpers.ts': "throw new Error('loaded')",
   })
   await scaffold(folder, '6.10.0-rc.1')
-  expect(await loadUpgrades(folder)).toMatchObject([
+  expect((await loadModules(folder)).upgrades).toMatchObject([
     { version: '6.9.0' },
     { version: '6.10.0-rc.1' },
     { pre: [{ id: 'shared' }] },
@@ -58,9 +58,8 @@ test.each([
     /v1_0_0\.ts: pre\[0\]: .*wehn/,
   ],
   ['no default export', { 'v1_0_0.ts': 'export const a = 1' }, /v1_0_0\.ts: It has no default export/],
-  ['a name with dots', { 'v1.0.0.ts': source('1.0.0') }, /v1\.0\.0\.ts: A module is named like/],
 ])('%s is reported with its file', async (_, files, message) => {
-  await expect(loadUpgrades(folderWith(files))).rejects.toThrow(message)
+  await expect(loadModules(folderWith(files))).rejects.toThrow(message)
 })
 
 test.each(['v6_3_0.ts', 'v6_3_0.test.ts', 'v6_4_0.ts', 'v6_5_0.ts'])(

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest'
 import { handOver } from '../../src/fields/hand-over.ts'
 import { clientSideEntries } from '../../src/fields/managers.ts'
 import { LAST_APPLIED } from '../../src/objects/object.ts'
+import { startFaultProxy } from '../support/fault-proxy.ts'
 import { configMap, deployment, LARGE, namespace, secret, widget, widgetCrd } from '../support/objects.ts'
 import { eventually, fixAll, lastApplied, managers, useCluster, withoutVersion } from '../support/scene.ts'
 
@@ -289,6 +290,21 @@ describe.concurrent('restore', () => {
     expect(kept).toEqual([runId, '19', '18', '17', '16', '15', '14', '13', '12', '11', '0-newer'])
     expect((await scene.run('restore 0-newer', 1)).stderr).toContain('in format 2')
     expect((await scene.run('restore 19', 1)).stdout).toContain('missing or damaged')
+  })
+
+  test('failed retries do not evict the backup that can still restore something', async () => {
+    const scene = await newScene()
+    await scene.apply([configMap('good'), configMap('bad')])
+    const original = await scene.get('cm/good')
+    const proxy = await startFaultProxy(scene, ({ method, url }) =>
+      method === 'PATCH' && url.endsWith('/configmaps/bad') ? '403' : undefined,
+    )
+    const { runId } = await scene.json(fixAll(scene, proxy.flag), 1)
+    for (let retry = 0; retry < 10; retry++) await scene.run(fixAll(scene, proxy.flag), 1)
+    proxy.stop()
+    expect((await scene.json('status')).restorable).toHaveLength(10)
+    await scene.run(`restore ${runId}`)
+    expect(withoutVersion(await scene.get('cm/good'))).toEqual(withoutVersion(original))
   })
 })
 

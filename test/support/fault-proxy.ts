@@ -27,7 +27,7 @@ export async function startFaultProxy(scene, choose = (_request) => undefined) {
       if (fault === 'stall') return
       if (fault === 'reset-before') return incoming.socket.destroy()
       if (fault === '429') return outgoing.writeHead(429, { 'retry-after': '1' }).end('Too many requests')
-      if (fault === '500') return outgoing.writeHead(500).end('{"message":"injected"}')
+      if (Number(fault)) return outgoing.writeHead(Number(fault)).end('{"message":"injected"}')
 
       const [reply] = await once(
         request(`${upstream}${url}`, { method, headers, agent }).end(body),

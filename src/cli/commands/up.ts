@@ -1,5 +1,5 @@
 import { lazy } from '../../lazy.ts'
-import { loadUpgrades } from '../../modules/load.ts'
+import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import { type Phase, type Plan, planUp, stepsOf } from '../../run/agenda.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
@@ -15,7 +15,7 @@ interface UpFlags extends RunFlags {
 export async function run(host: Host, flags: UpFlags): Promise<number> {
   const { phase, sync } = flags
   const [to, from] = [flags.to, flags.from].map((version) => version && parseVersion(version))
-  const upgrades = await loadUpgrades(flags.upgrades)
+  const upgrades = (await loadModules(flags.upgrades, host.signal)).upgrades
   const passOverFrom = lazy(() =>
     host.terminal.info('Passing over --from: the ledger has the deployed version.'),
   )

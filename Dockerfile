@@ -11,6 +11,7 @@ WORKDIR /opt/shipstep
 COPY --from=build /opt/shipstep/node_modules node_modules
 COPY --from=build /opt/shipstep/dist dist
 COPY package.json LICENSE ./
+COPY bin bin
 COPY upgrades upgrades
 USER 65532:65532
 ENTRYPOINT ["tini", "--", "node", "/opt/shipstep/dist/cli/main.js"]

@@ -2,10 +2,13 @@ import { createInterface } from 'node:readline'
 import { codeOf, ShipstepError } from './errors.ts'
 import { poll } from './time.ts'
 
+const MAX_OUTPUT_BYTES = 100e6
+
 export interface ChildOptions {
   env: NodeJS.ProcessEnv
   signal: AbortSignal | undefined
   input?: string
+  cwd?: string
   onLine?: (line: string) => void
   /** Who gets the one SIGINT. helmfile passes it on by itself, and a second would cut Helm's clean-up short. */
   interrupt: 'leader' | 'group'
@@ -25,10 +28,18 @@ export interface ChildResult {
  * aborted, this keeps reading until the whole group has ended, and only then throws the signal's reason.
  */
 export async function runChild(program: string, args: string[], options: ChildOptions): Promise<ChildResult> {
-  const { env, signal, input = '', onLine, interrupt, graceMs } = options
+  const { env, cwd, signal, input = '', onLine, interrupt, graceMs } = options
   const { execa } = await import('execa')
   signal?.throwIfAborted()
-  const child = execa(program, args, { env, extendEnv: false, input, detached: true, reject: false })
+  const child = execa(program, args, {
+    env,
+    cwd,
+    extendEnv: false,
+    input,
+    detached: true,
+    reject: false,
+    maxBuffer: MAX_OUTPUT_BYTES,
+  })
   if (onLine) for (const stream of [child.stdout, child.stderr]) createInterface(stream).on('line', onLine)
 
   let stopped: Promise<void> | undefined
@@ -36,11 +47,17 @@ export async function runChild(program: string, args: string[], options: ChildOp
     if (child.pid) stopped = stopGroup(child.pid, interrupt, graceMs)
   }
   signal?.addEventListener('abort', stop, { once: true })
-  const { exitCode, stdout, stderr, code } = await child
+  const { exitCode, stdout, stderr, code, isMaxBuffer } = await child
   signal?.removeEventListener('abort', stop)
   await stopped
   signal?.throwIfAborted()
 
+  if (isMaxBuffer) {
+    throw new ShipstepError(
+      `${program} printed more than ${MAX_OUTPUT_BYTES / 1e6} MB, which is the most that shipstep reads`,
+      'Split the chart, or have the program write to a file.',
+    )
+  }
   if (code === 'ENOENT')
     throw new ShipstepError(`${program} is not installed`, 'Install it, or put it on PATH.')
   if (code)

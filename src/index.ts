@@ -1,4 +1,6 @@
 /// <reference types="node" preserve="true" />
 
-export { defineUpgrade, type Step, type Upgrade } from './modules/define.ts'
-export type { StepContext } from './modules/step-context.ts'
+export { ApiError } from './kube/api-error.ts'
+export { defineUpgrade, type Remedy, type Step, type Upgrade } from './modules/define.ts'
+export type { ArgoCd, KindRef, Kube, ObjectRef, StepContext, Wait } from './modules/step-context.ts'
+export type { LiveObject, Manifest } from './objects/object.ts'

@@ -9,11 +9,14 @@ export default defineUpgrade({
     {
       id: 'strip-oversized-last-applied',
       previewable: true,
+      clears: [],
       permissions: [
         { verbs: ['list', 'get', 'patch'], kinds },
         { verbs: ['list'], kinds: ['applications.argoproj.io'] },
       ],
       run: ({ lastApplied }) => lastApplied.fix({ kinds, threshold: '128Ki' }),
+      // The old charts apply server-side just as well, so a rollback has nothing to take back.
+      undo: () => {},
     },
   ],
 })

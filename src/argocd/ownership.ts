@@ -7,6 +7,8 @@ import { type ApplyMode, applyMode, SYNC_OPTIONS_ANNOTATION, TRACKING_ANNOTATION
 export interface Ownership {
   applications: { namespace: string; name: string; mode: ApplyMode }[]
   warnings: string[]
+  /** Why an Application may own it all the same. */
+  blindSpot?: string
 }
 
 interface Listing {
@@ -44,9 +46,7 @@ export function indexOwners(
   return (id, metadata, next) => {
     const ownership = describe(index.get(keyOf(id)) ?? [], id, metadata, next)
     if (ownership.applications.length === 0 && unlisted.length > 0) {
-      ownership.warnings.push(
-        `Argo CD has not listed the objects of ${unlisted[0]}${unlisted.length > 1 ? ` and ${unlisted.length - 1} more` : ''}. If it applies this one, pass --manager ${ARGO_CD}.`,
-      )
+      ownership.blindSpot = `Argo CD has not listed the objects of ${unlisted[0]}${unlisted.length > 1 ? ` and ${unlisted.length - 1} more` : ''}. If it applies an object that is repaired here, pass --manager ${ARGO_CD}.`
     }
     return ownership
   }

@@ -1,23 +1,16 @@
 import { soleApplication } from '../argocd/declared-application.ts'
 import type { ManifestSet } from '../manifests/parse.ts'
 import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../objects/object.ts'
-import { APPLICATION_RULES, MANIFEST_RULES, PROJECT_RULES, requireKnownRules } from '../rules/catalogue.ts'
-import type { Rule, Severity } from '../rules/manifest/support/rule.ts'
+import { APPLICATION_RULES, MANIFEST_RULES, requireKnownRules } from '../rules/catalogue.ts'
+import type { Finding, Severity } from '../rules/finding.ts'
+import { isBlocker, summarizeFinding } from '../rules/finding.ts'
+import type { Rule } from '../rules/manifest/support/rule.ts'
 import { type Applier, type Subject, subjectsOf } from '../rules/manifest/support/subject.ts'
-import type { CheckedObject, CheckResult, Finding } from './result.ts'
+import type { CheckedObject, CheckFinding, CheckResult } from './result.ts'
 
 const SKIP_ANNOTATION = 'shipstep/skip-rules'
 const NO_OBJECTS =
   'No Kubernetes object was found. Check the paths, and that whatever renders them succeeded.'
-
-/** A finding about the project or the live cluster, which manifests alone cannot show. */
-export interface ProjectFinding {
-  rule: string
-  message: string
-  fix: string
-  object?: ObjectId
-  file?: string
-}
 
 export interface CheckOptions {
   applier: Applier
@@ -25,7 +18,8 @@ export interface CheckOptions {
   /** The Application that syncs the input. With it, the applier is Argo CD. */
   applications?: ManifestSet
   skip: string[]
-  projectFindings?: ProjectFinding[]
+  /** About the project or the live cluster, which manifests alone cannot show. */
+  projectFindings?: Finding[]
 }
 
 interface Candidate {
@@ -47,9 +41,14 @@ export function checkManifests(input: ManifestSet, options: CheckOptions): Check
     ...owners.filter(({ id }) => !byKey.has(keyOf(id))).flatMap((owner) => run(APPLICATION_RULES, owner)),
     ...subjects.flatMap((subject) => run(MANIFEST_RULES, subject)),
   ]
+  const isSkipped = ({ finding, subject }: Candidate): boolean =>
+    [...skip, ...rulesSkippedBy(subject)].includes(finding.rule)
   const findings = candidates
-    .filter(({ finding, subject }) => ![...skip, ...rulesSkippedBy(subject)].includes(finding.rule))
-    .map(({ finding }) => finding)
+    .filter((candidate) => !isSkipped(candidate))
+    .map(({ finding }) => asReported(finding))
+  const hidden = candidates
+    .slice(0, projectFindings.length)
+    .filter((it) => isSkipped(it) && isBlocker(it.finding))
 
   const problems = input.problems.map(({ file, line = null, message }) => ({ file, line, message }))
   const isEmptinessExplained = problems.length > 0 || findings.some(({ rule }) => rule === 'helmfile-renders')
@@ -63,36 +62,41 @@ export function checkManifests(input: ManifestSet, options: CheckOptions): Check
         : [{ file: null, line: null, message: NO_OBJECTS }],
     skippedFiles: input.skipped,
     skippedFindings: candidates.length - findings.length,
+    skippedBlockers: hidden.length > 0 ? [...new Set(hidden.map(({ finding }) => finding.rule))] : undefined,
   }
 }
 
 /** 1 wins over 2, because the findings of an incomplete check are not all there are. */
 export function exitCodeOf({ problems, findings }: CheckResult, failOn: Severity): 0 | 1 | 2 {
   if (problems.length > 0) return 1
-  return findings.some(({ severity }) => severity === 'error' || failOn === 'warning') ? 2 : 0
+  return findings.some(
+    ({ severity, coveredBy }) => !coveredBy && (severity === 'error' || failOn === 'warning'),
+  )
+    ? 2
+    : 0
 }
 
 function run(rules: Rule[], subject: Subject): Candidate[] {
   const { file, line, lineOf } = subject.source
   return rules.flatMap((rule) =>
     rule.check(subject).map(({ at = [], ...fault }) => ({
-      finding: { rule: rule.id, ...fault, file, line: lineOf?.(at) ?? line, ...namesOf(subject.id) },
+      finding: { rule: rule.id, ...fault, file, line: lineOf?.(at) ?? line, object: subject.id },
       subject,
     })),
   )
 }
 
-function locate(
-  { rule, message, fix, object, file }: ProjectFinding,
-  byKey: Map<string, Subject>,
-): Candidate {
+function locate(finding: Finding, byKey: Map<string, Subject>): Candidate {
+  const { object } = finding
   const subject = object && (byKey.get(keyOf(object)) ?? takenForNamespaced(object, byKey))
-  const place = { file: subject?.source.file ?? file ?? null, line: subject?.source.line ?? null }
-  const names = object ? namesOf(object) : { kind: null, namespace: null, name: null }
   return {
-    finding: { rule, severity: PROJECT_RULES[rule] ?? 'error', message, fix, ...place, ...names },
+    finding: { ...finding, file: subject?.source.file ?? finding.file, line: subject?.source.line },
     subject,
   }
+}
+
+function asReported(finding: Finding): CheckFinding {
+  return { ...summarizeFinding(finding), file: finding.file ?? null, line: finding.line ?? null }
 }
 
 /** The cluster may know that a kind is cluster-scoped where the offline check had to guess. */

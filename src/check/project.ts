@@ -1,81 +1,104 @@
+import lt from 'semver/functions/lt.js'
+import { maskFor, secretsIn } from '../changes/mask.ts'
+import { objectsOf } from '../changes/target.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
-import { type HelmfileOptions, loadProject, requireHelmfile } from '../helmfile/project.ts'
-import { type Rendered, render } from '../helmfile/render.ts'
-import { syncCommands } from '../helmfile/sync.ts'
+import type { HelmfileOptions } from '../helmfile/project.ts'
+import { loadProject, requireHelmfile } from '../helmfile/project.ts'
+import { renderOffline } from '../helmfile/render/offline.ts'
+import type { Rendered } from '../helmfile/render/output.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { inspectModules } from '../modules/load.ts'
-import type { ObjectId } from '../objects/object.ts'
-import { atRiskBlocker } from '../repair/outcomes.ts'
-import type { RepairResult } from '../repair/repair.ts'
-import { distinct } from '../rules/finding.ts'
-import { settingBlockers } from '../rules/project/helm-settings.ts'
-import { pendingUpgrades, stepsOf } from '../run/agenda.ts'
+import type { Stray } from '../modules/strays.ts'
+import type { Finding } from '../rules/finding.ts'
+import { settingFindings } from '../rules/helm-settings.ts'
+import { masked } from '../run/account.ts'
+import { keyedSteps, pendingUpgrades, stepsOf } from '../run/agenda.ts'
+import { acceptancesIn, clearedBy, remediesIn } from '../run/declarations.ts'
 import type { Session, Surroundings } from '../session/session.ts'
 import { LedgerStore } from '../state/ledger.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import { EMPTY_LEDGER } from '../state/ledger-format.ts'
+import { planSync } from '../sync/plan.ts'
 import { preflight } from '../sync/preflight.ts'
-import { openProject } from '../sync/survey.ts'
-import { prepareSync } from '../sync/sync.ts'
+import { openProject } from '../sync/render-target.ts'
 
 /** What `check` learns from the project itself: the manifests, and what is wrong apart from them. */
-export interface Audit {
+export interface ProjectCheck {
   manifests: Rendered[]
-  findings: { rule: string; message: string; fix: string; object?: ObjectId; file?: string }[]
+  findings: Finding[]
 }
 
 /** With a session, this adds what `up` would find in its cluster. Without one, helmfile can reach none. */
-export async function auditProject(
+export async function checkProject(
   options: { upgrades?: string; helmfile: HelmfileOptions },
   surroundings: Surroundings,
   session: Session | undefined,
-): Promise<Audit> {
-  const file = requireHelmfile(options.helmfile.file)
-  const { upgrades, problems } = await inspectModules(options.upgrades)
-  const modules = problems.map((problem) => ({ rule: 'module-loads', ...problem, fix: 'Mend the module.' }))
+): Promise<ProjectCheck> {
+  const file = requireHelmfile(options.helmfile.file, surroundings.env)
+  const { upgrades, problems, strays } = await inspectModules(options.upgrades, surroundings.signal)
+  // If it is forbidden the pre-flight says so, along with all else that is missing.
+  const store = session && (await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace)))
+  const ledger = store?.ledger ?? EMPTY_LEDGER
+  const modules = [...problems, ...mayBePending(strays, upgrades, ledger.version)].map(
+    ({ file, message }): Finding => ({
+      rule: 'module-loads',
+      severity: 'error',
+      file,
+      message,
+      fix: 'Fix the module.',
+    }),
+  )
   try {
     const { manifests, findings } = await (session
-      ? auditLive(session, upgrades)
-      : auditOffline(options.helmfile, surroundings))
+      ? checkLive(session, upgrades, ledger)
+      : checkOffline(options.helmfile, surroundings))
     return { manifests, findings: [...modules, ...findings] }
   } catch (error) {
     surroundings.signal.throwIfAborted()
     if (!(error instanceof HelmfileError)) throw error
-    const finding = { rule: 'helmfile-renders', file, message: error.message, fix: error.hint ?? 'Mend it.' }
+    const finding: Finding = {
+      rule: 'helmfile-renders',
+      severity: 'error',
+      file,
+      message: error.message,
+      fix: error.hint ?? 'Fix it.',
+    }
     return { manifests: [], findings: [...modules, finding] }
   }
 }
 
-async function auditOffline(options: HelmfileOptions, { env, signal }: Surroundings): Promise<Audit> {
-  const project = await loadProject(options, undefined, env, signal)
-  const findings = settingBlockers(project.releases, { helmMajor: project.helm.major, context: undefined })
-  // Throws if there can be no such command.
-  syncCommands(project, false)
-  return { manifests: await render(project, undefined, signal), findings }
+/** With no version to go by, what is older than every module is taken for an archive. */
+function mayBePending(strays: Stray[], [oldest]: Upgrade[], deployed: string | null): Stray[] {
+  return deployed
+    ? pendingUpgrades(strays, deployed)
+    : strays.filter(({ version }) => !oldest || !lt(version, oldest.version))
 }
 
-async function auditLive(session: Session, upgrades: Upgrade[]): Promise<Audit> {
-  // If it is forbidden the pre-flight says so, along with all else that is missing.
-  const store = await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace))
-  const version = store?.ledger.version
-  const steps = stepsOf(version ? pendingUpgrades(upgrades, version) : upgrades)
-  const project = await openProject(session)
-  const { blockers, survey } = await preflight(session, steps, project)
-  if (!survey) return { manifests: await render(project, undefined, session.signal()), findings: blockers }
+async function checkOffline(options: HelmfileOptions, { env, signal }: Surroundings): Promise<ProjectCheck> {
+  const project = await loadProject(options, undefined, env, signal)
+  const findings = settingFindings(project.releases, { helmMajor: project.helm.major, context: undefined })
+  return { manifests: (await renderOffline(project, signal)).flatMap(({ objects }) => objects), findings }
+}
 
-  const repairs: RepairResult[] = []
-  const { plan, blockers: refusals } = await prepareSync(session, survey, {
-    skipPreview: false,
-    onRepairs: ({ objects }) => repairs.push(...objects),
-  })
-  const findings = [
-    ...distinct([...blockers, ...refusals]),
-    ...repairs.filter(({ atRisk }) => atRisk.length > 0).map(atRiskBlocker),
-    ...plan.notPreviewed.map(({ reason, ...object }) => ({
-      rule: 'not-previewed',
-      object,
-      message: `The API server cannot judge it yet: ${reason}`,
-      fix: 'Nothing, if that is expected.',
-    })),
-  ]
-  return { manifests: survey.objects, findings }
+async function checkLive(
+  session: Session,
+  upgrades: Upgrade[],
+  { version, completed }: Ledger,
+): Promise<ProjectCheck> {
+  const pending = version ? pendingUpgrades(upgrades, version) : upgrades
+  const project = await openProject(session)
+  const { findings, paired } = await preflight(session, stepsOf(pending), project)
+  if (!paired)
+    return {
+      manifests: (await renderOffline(project, session.signal())).flatMap(({ objects }) => objects),
+      findings,
+    }
+
+  const steps = keyedSteps(pending, 'pre').filter(({ key }) => !completed.includes(key))
+  const waivers = [...acceptancesIn(pending), ...clearedBy(steps)]
+  const plan = await planSync(session, paired, { skipPreview: false, remedies: remediesIn(pending), waivers })
+  const { changes, target } = plan.forecast
+  const mask = maskFor(secretsIn(changes, target))
+  return { manifests: objectsOf(target), findings: plan.findings.map((finding) => masked(finding, mask)) }
 }

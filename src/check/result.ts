@@ -1,6 +1,6 @@
 import type { ApplyMode } from '../argocd/apply-mode.ts'
 import type { Share } from '../fields/annotation-size.ts'
-import type { Severity } from '../rules/manifest/support/rule.ts'
+import type { FindingSummary } from '../rules/finding.ts'
 import type { Applier } from '../rules/manifest/support/subject.ts'
 
 export interface CheckedObject {
@@ -17,17 +17,10 @@ export interface CheckedObject {
   largestFields: Share[]
 }
 
-/** Null where a finding is about no file or no object. */
-export interface Finding {
-  rule: string
-  severity: Severity
-  message: string
-  fix: string
+/** The file and the line are null where a finding is about no file. */
+export interface CheckFinding extends FindingSummary {
   file: string | null
   line: number | null
-  kind: string | null
-  namespace: string | null
-  name: string | null
 }
 
 /** Why the check is incomplete. */
@@ -40,8 +33,10 @@ export interface Problem {
 export interface CheckResult {
   applier: Applier
   objects: CheckedObject[]
-  findings: Finding[]
+  findings: CheckFinding[]
   problems: Problem[]
   skippedFiles: number
   skippedFindings: number
+  /** The rules of skipped findings on which `up` will stop all the same. */
+  skippedBlockers?: string[]
 }

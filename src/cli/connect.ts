@@ -1,4 +1,6 @@
+import { existsSync } from 'node:fs'
 import { hostname } from 'node:os'
+import { resolve } from 'node:path'
 import { ShipstepError } from '../errors.ts'
 import type { AtRiskPolicy } from '../fields/at-risk.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
@@ -20,6 +22,12 @@ export interface SessionFlags {
   environment?: string
   helmBinary?: string
   releaseSelector?: string[]
+  stateValuesSet?: string[]
+  stateValuesSetString?: string[]
+  stateValuesFile?: string[]
+  skipDeps?: boolean
+  includeNeeds?: boolean
+  includeTransitiveNeeds?: boolean
   syncArg?: string[]
   syncConcurrency?: number
   forceConflicts?: boolean
@@ -70,7 +78,17 @@ export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
     skipCrds = false,
   } = flags
   const lists = { selectors: flags.releaseSelector ?? [], syncArgs: flags.syncArg ?? [] }
-  return { file, environment, helmBinary, syncConcurrency, forceConflicts, skipCrds, ...lists }
+  const stateValues = [
+    // helmfile would look for it beside each state file.
+    ...(flags.stateValuesFile ?? []).map(
+      (path) => `--state-values-file=${existsSync(path) ? resolve(path) : path}`,
+    ),
+    ...(flags.stateValuesSet ?? []).map((values) => `--state-values-set=${values}`),
+    ...(flags.stateValuesSetString ?? []).map((values) => `--state-values-set-string=${values}`),
+  ]
+  const includeNeeds = flags.includeTransitiveNeeds ? 'transitive' : flags.includeNeeds ? 'direct' : false
+  const switches = { forceConflicts, skipCrds, skipDeps: flags.skipDeps ?? false }
+  return { file, environment, helmBinary, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }
 }
 
 export function surroundingsOf({ terminal, env, signal }: Host): Surroundings {

@@ -54,6 +54,15 @@ export const atRisk = (): Option =>
     'fail',
   ])
 
+const helmBinary = (): Option => new Option('--helm-binary <path>', 'the Helm to use')
+const forceConflicts = (): Option =>
+  new Option('--force-conflicts', 'let charts overwrite fields that other managers own')
+const accept = (): Option => repeatable('--accept <rule[=name]>', 'let a finding pass, and record that')
+export const diff = (): Option => new Option('--diff', 'show each changed field, with its old and new value')
+export const reviewedPlan = (): Option =>
+  new Option('--plan <file>', 'go no further than this reviewed output of plan -o json')
+export const noSync = (): Option => new Option('--no-sync', 'do not run helmfile sync')
+
 export const globalOptions = (): Option[] => [
   new Option('--kubeconfig <file>', 'default: $KUBECONFIG, ~/.kube/config, then in-cluster credentials'),
   new Option('--context <name>', 'default: the current context'),
@@ -76,12 +85,18 @@ export const selectionOptions = (): Option[] =>
 
 export const helmfileOptions = (): Option[] =>
   group('helmfile', [
-    new Option('-f, --file <path>', 'helmfile, or folder of them'),
+    new Option('-f, --file <path>', "helmfile, or folder of them (default: helmfile's own)"),
     new Option('-e, --environment <name>', 'helmfile environment'),
-    new Option('--helm-binary <path>', 'the Helm to use'),
+    helmBinary(),
     repeatable('--release-selector <selector>', 'such as name=ingress'),
+    new Option('--include-needs', 'also take the releases that the selected ones need'),
+    new Option('--include-transitive-needs', 'likewise, and the releases that those need'),
+    repeatable('--state-values-set <key=value>', 'as in helmfile'),
+    repeatable('--state-values-set-string <key=value>', 'as in helmfile'),
+    repeatable('--state-values-file <path>', 'as in helmfile'),
+    new Option('--skip-deps', 'neither update repositories nor build dependencies'),
     repeatable('--sync-arg <flag>', 'one more flag for Helm, as --sync-arg=--flag=value'),
-    new Option('--force-conflicts', 'let charts overwrite fields that other managers own'),
+    forceConflicts(),
     new Option('--skip-crds', "leave the charts' crds/ alone"),
   ])
 
@@ -96,22 +111,43 @@ export const argoCdOptions = (): Option[] =>
     ),
   ])
 
-export const runOptions = (): Option[] => [
-  new Option('--no-sync', 'do not run helmfile sync'),
-  dryRun(),
-  upgradesFolder(),
-  output(),
-  ...group('Overriding the modules', [threshold(), patchConcurrency(), atRisk(), manager()]),
+export const versionOptions = (): Option[] => [
+  new Option('--to <version>', 'the target (default: the newest module)'),
+  new Option('--from <version>', 'the deployed version, for a cluster that has none on record yet'),
+  new Option('--phase <phase>', 'run only one half, without the sync').choices(['pre', 'post']),
+  new Option('--record-version', 'finish the upgrade even if --release-selector leaves releases out'),
+  noSync(),
+]
+
+const limitOptions = (): Option[] => [
   ...group('Time limits (0 for none)', [
     duration('--step-timeout <duration>', 'of each step', '30m'),
     duration('--sync-timeout <duration>', 'of helmfile sync', '1h'),
   ]),
   lockTimeout(),
+]
+
+export const runOptions = (): Option[] => [
+  accept(),
+  upgradesFolder(),
+  ...group('Repairs', [threshold(), patchConcurrency(), atRisk(), manager()]),
+  ...limitOptions(),
   ...helmfileOptions(),
   ...group('helmfile', [
     concurrency('--sync-concurrency <n>', 'releases synced at once').default(1),
     new Option('--skip-preview', 'do not render before the pre steps, nor dry-run the apply'),
   ]),
+  ...argoCdOptions(),
+]
+
+export const rollbackOptions = (): Option[] => [
+  accept(),
+  upgradesFolder(),
+  helmBinary(),
+  forceConflicts(),
+  atRisk(),
+  patchConcurrency(),
+  ...limitOptions(),
   ...argoCdOptions(),
 ]
 

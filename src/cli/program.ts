@@ -6,6 +6,7 @@ import * as flags from './options.ts'
 
 interface Definition {
   usage: string
+  heading: string
   description: string
   options: Option[]
   examples: string[]
@@ -17,28 +18,58 @@ export interface Choice extends Pick<Definition, 'load'> {
   command: Command
 }
 
+const reportOptions = (): Option[] => [flags.diff(), flags.output('markdown')]
+
 const COMMANDS: Definition[] = [
   {
+    usage: 'plan',
+    heading: 'Before an upgrade',
+    description: 'show every change that up would make or, with nothing pending, that sync would',
+    options: [...flags.versionOptions(), ...reportOptions(), ...flags.runOptions()],
+    examples: ['plan', 'plan -e production --diff', 'plan -o json > plan.json', 'plan -o markdown'],
+    load: () => import('./commands/plan.ts'),
+  },
+  {
     usage: 'up',
+    heading: 'Changing a cluster',
     description: 'run the pending upgrade modules around one helmfile sync, and record the version',
     options: [
-      new Option('--to <version>', 'the target (default: the newest module)'),
-      new Option('--from <version>', 'the deployed version, for a cluster that has no ledger yet'),
-      new Option('--phase <phase>', 'run only one half, without the sync').choices(['pre', 'post']),
+      ...flags.versionOptions(),
+      flags.dryRun(),
+      flags.reviewedPlan(),
+      ...reportOptions(),
       ...flags.runOptions(),
     ],
-    examples: ['up --from 6.1.0 --dry-run', 'up --context prod -e production', 'up --phase pre'],
+    examples: ['up --from 6.1.0', 'up --context prod -e production --plan plan.json', 'up --phase pre'],
     load: () => import('./commands/up.ts'),
   },
   {
+    usage: 'sync',
+    heading: 'Changing a cluster',
+    description: 'run helmfile sync under the same checks, with no steps and no new version',
+    options: [flags.dryRun(), flags.reviewedPlan(), ...reportOptions(), ...flags.runOptions()],
+    examples: ['sync', 'sync --release-selector name=ingress', 'sync --plan plan.json'],
+    load: () => import('./commands/sync.ts'),
+  },
+  {
     usage: 'run <version>',
-    description: 'run one module and the sync, whatever the ledger says',
-    options: flags.runOptions(),
+    heading: 'Changing a cluster',
+    description: 'run one module and the sync, whichever version is deployed',
+    options: [flags.noSync(), flags.dryRun(), ...reportOptions(), ...flags.runOptions()],
     examples: ['run 6.2.0 --dry-run', 'run v6_2_0 --no-sync --threshold 200Ki'],
     load: () => import('./commands/run.ts'),
   },
   {
+    usage: 'rollback [run]',
+    heading: 'Changing a cluster',
+    description: 'take back the last upgrade or sync, whether or not it finished',
+    options: [flags.dryRun(), ...reportOptions(), ...flags.rollbackOptions()],
+    examples: ['rollback --dry-run', 'rollback --accept no-undo'],
+    load: () => import('./commands/rollback.ts'),
+  },
+  {
     usage: 'status',
+    heading: 'Changing a cluster',
     description: 'show the deployed version, pending modules, recent runs, the lock and backups',
     options: [flags.upgradesFolder(), flags.output()],
     examples: ['status', 'status -o json'],
@@ -46,6 +77,7 @@ const COMMANDS: Definition[] = [
   },
   {
     usage: 'scan',
+    heading: 'Large annotations',
     description: 'find objects with a large last-applied annotation, and say what fix would do',
     options: [
       flags.output(),
@@ -58,6 +90,7 @@ const COMMANDS: Definition[] = [
   },
   {
     usage: 'fix',
+    heading: 'Large annotations',
     description: 'strip those annotations, and hand the objects over to their next applier',
     options: [
       flags.dryRun(),
@@ -80,6 +113,7 @@ const COMMANDS: Definition[] = [
   },
   {
     usage: 'restore <run>',
+    heading: 'Large annotations',
     description: "undo a run's repairs",
     options: [flags.dryRun(), flags.patchConcurrency(), flags.lockTimeout(), flags.output()],
     examples: ['restore 20270114-093012-4be1c7 --dry-run'],
@@ -87,6 +121,7 @@ const COMMANDS: Definition[] = [
   },
   {
     usage: 'check [paths...]',
+    heading: 'Before an upgrade',
     description: 'find what will fail in manifests (- for stdin) or, without paths, in the project',
     options: [
       new Option('--applier <applier>', 'default: kubectl for paths, helm for the helmfile').choices([
@@ -110,12 +145,15 @@ const COMMANDS: Definition[] = [
   },
   {
     usage: 'new <version>',
+    heading: 'Before an upgrade',
     description: 'write a new upgrade module',
     options: [
-      new Option('--upgrades <dir>', 'folder of upgrade modules (default: ./upgrades)'),
+      new Option('--from-plan', 'plan the upgrade, and write a remedy for each finding that has a safe one'),
+      new Option('--from <version>', 'with --from-plan: the deployed version, if none is on record'),
       flags.output(),
+      ...flags.runOptions(),
     ],
-    examples: ['new 6.3.0'],
+    examples: ['new 6.3.0', 'new 6.3.0 --from-plan -e production'],
     load: () => import('./commands/new.ts'),
   },
 ]
@@ -131,7 +169,7 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
   }
   const program = new Command('shipstep')
     .description(
-      'Versioned upgrade steps around one helmfile sync, and a move to server-side apply that loses no field.',
+      'Plans a helmfile upgrade, stops the changes that would lose data, runs it, and can take it back.',
     )
     .version(version)
     .configureHelp({
@@ -140,13 +178,17 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
     })
     .configureOutput({ outputError: () => {} })
     .exitOverride()
-    .addHelpText('after', examples(['scan', 'up --from 6.1.0 --dry-run', 'check manifests/']))
+    .addHelpText('after', examples(['plan', 'up --from 6.1.0', 'check manifests/']))
     .addHelpText('afterAll', EPILOGUE)
   for (const option of flags.globalOptions()) program.addOption(option)
 
   let choice: Choice | undefined
-  for (const { usage, description, options, examples: lines, load } of COMMANDS) {
-    const command = program.command(usage).description(description).addHelpText('after', examples(lines))
+  for (const { usage, heading, description, options, examples: lines, load } of COMMANDS) {
+    const command = program
+      .command(usage)
+      .helpGroup(`${heading}:`)
+      .description(description)
+      .addHelpText('after', examples(lines))
     for (const option of options) command.addOption(option)
     command.action(() => {
       choice = { command, load }

@@ -1,3 +1,5 @@
+import { ShipstepError } from '../errors.ts'
+import { labelOf } from '../helmfile/state.ts'
 import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/selection.ts'
 import { assertUnblocked } from '../rules/finding.ts'
@@ -17,11 +19,20 @@ export function selectionOf(flags: SelectionFlags): Selection & { manager?: stri
 }
 
 /** Only with -f, since rendering runs the helmfile's hooks. */
-export async function surveyIfNamed(session: Session): Promise<Sources['survey']> {
+export async function renderIfNamed(session: Session): Promise<Sources['rendered']> {
   if (!session.helmfile.file) return undefined
-  const { openProject, otherClusters, survey } = await import('../sync/survey.ts')
+  const { openProject, renderTarget } = await import('../sync/render-target.ts')
+  const { otherClusters } = await import('../sync/preflight.ts')
+  const { claimsOf } = await import('../changes/hand-over.ts')
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
-  const surveyed = await survey(session, project)
-  return async () => surveyed
+  const { target } = await renderTarget(session, project)
+  const stuck = target.releases.find(({ unrendered }) => unrendered)
+  if (stuck)
+    throw new ShipstepError(
+      `Release ${labelOf(stuck)}: ${stuck.unrendered}`,
+      '`shipstep plan` says how to free it.',
+    )
+  const claims = claimsOf(target)
+  return async () => claims
 }

@@ -2,9 +2,9 @@ import { setImmediate } from 'node:timers/promises'
 import { styleText } from 'node:util'
 import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import type { Log } from '../log.ts'
-import { blockerLines } from '../report/notes.ts'
+import { findingLines } from '../report/notes.ts'
 import { json, type Paint, printable } from '../report/text.ts'
-import { BlockedError } from '../rules/finding.ts'
+import { BlockedError, blockersOf, isBlocker, summarizeFinding } from '../rules/finding.ts'
 import { writeResult } from './stdout.ts'
 
 const { stdout, stderr } = process
@@ -58,11 +58,13 @@ export class Terminal implements Log {
   }
 
   fail(error: unknown): void {
-    const blockers = error instanceof BlockedError ? error.blockers : undefined
+    const found = error instanceof BlockedError ? error.findings : undefined
+    const [blockers, findings] = [found && blockersOf(found), found?.map(summarizeFinding)]
     const { message, hint } = describeError(error)
-    if (this.format === 'json' && !this.#hasResult) this.print(json({ error: { message, hint }, blockers }))
+    if (this.format === 'json' && !this.#hasResult)
+      this.print(json({ error: { message, hint }, blockers, findings }))
     const lines = [
-      ...blockerLines(blockers ?? [], this.#paintLog),
+      ...findingLines('Blocker', 'red', found?.filter(isBlocker).map(summarizeFinding) ?? [], this.#paintLog),
       `${this.#paintLog('red', 'Error:')} ${printable(message)}`,
       ...(hint ? [printable(hint)] : []),
       ...(this.showsStacks ? stacksOf(error) : []),

@@ -30,7 +30,7 @@ export function handOver(
       withFields({ ...destination, manager: target, operation: 'Apply' }, fields.minus(kept)),
       // An Update entry, because an empty apply under the keeper's name would delete an Apply entry's fields.
       withFields(
-        { ...entry, manager: KEEPER },
+        { ...entry, manager: KEEPER, operation: 'Update' },
         fields.filter((path) => kept.has(path)),
       ),
     ]

@@ -12,6 +12,8 @@ export const SHIPSTEP = 'shipstep'
 export const KEEPER = 'shipstep-kept'
 /** The manager of the edits that upgrade steps make. */
 export const STEP = 'shipstep-step'
+/** Holds the keep policy that a remedy has put on an object. */
+export const REMEDY = 'shipstep-remedy'
 /** The server gives it every field of an object that had no managedFields until its first apply. */
 export const BEFORE_FIRST_APPLY = 'before-first-apply'
 

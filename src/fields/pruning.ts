@@ -1,19 +1,19 @@
 import type { ManagedFieldsEntry, Manifest } from '../objects/object.ts'
 import { formatPath, locate, sets, summarize } from './field-path.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from './field-set.ts'
-import { fieldsOf, isApplyBy, isHeldInTrust, isUpdateBy, KEEPER } from './managers.ts'
+import { fieldsOf, isApplyBy, isHeldInTrust, isUpdateBy, KEEPER, KUBECTL } from './managers.ts'
 
 /** An apply, and the changes of ownership that will come before it. */
 export interface PendingApply {
   manager: string
   manifest: Manifest
-  /** The managers whose Update entries will have become the applier's. */
+  /** The managers whose Update entries will have become the applier's. Of kubectl, that goes for its applies too. */
   absorbed: string[]
   /** The fields of theirs that go to the keeper instead, as `summarize` gives them. */
   kept: string[]
 }
 
-/** What becomes of the fields that a manifest lacks. Metadata is left out, as its parts are valid by themselves. */
+/** What becomes of the fields that a manifest lacks. */
 export interface Pruning {
   leaving: FieldSet
   /** By manager. */
@@ -25,9 +25,9 @@ export function foreseePruning(
   { manager, manifest, absorbed, kept }: PendingApply,
 ): Pruning {
   const unset = (some: ManagedFieldsEntry[]): FieldSet =>
-    FieldSet.union(some.map(fieldsOf)).filter((path) => path[0] !== 'f:metadata' && !sets(manifest, path))
+    FieldSet.union(some.map(fieldsOf)).filter((path) => !isMetadataMap(path) && !sets(manifest, path))
   const isAppliers = (entry: ManagedFieldsEntry): boolean =>
-    isApplyBy(entry, manager) || (absorbed.some((name) => isUpdateBy(entry, name)) && !isHeldInTrust(entry))
+    isApplyBy(entry, manager) || (isAbsorbed(entry, absorbed) && !isHeldInTrust(entry))
   const isKept = (path: FieldPath): boolean =>
     [...ancestorsOf(path), path].some((part) => kept.includes(formatPath(part)))
 
@@ -37,6 +37,14 @@ export function foreseePruning(
   for (const entry of others)
     staying.set(entry.manager, FieldSet.union([staying.get(entry.manager) ?? new FieldSet(), unset([entry])]))
   return { leaving: own.minus(FieldSet.union([...staying.values()])), staying }
+}
+
+export function isAbsorbed(entry: ManagedFieldsEntry, absorbed: string[]): boolean {
+  return absorbed.some((name) => isUpdateBy(entry, name) || (name === KUBECTL && isApplyBy(entry, name)))
+}
+
+function isMetadataMap(path: FieldPath): boolean {
+  return path[0] === 'f:metadata' && path.length <= 2
 }
 
 /** The JSON pointers that the apply removes from `object`, last first, so that none shifts another. */

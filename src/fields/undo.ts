@@ -12,7 +12,7 @@ import {
 } from './managers.ts'
 
 /** All that a repair changes on one object. */
-export interface Change {
+export interface MetadataEdit {
   uid: string
   lastApplied?: string
   /** There was an annotation, but it was a Secret's, of which no copy is kept. */
@@ -30,7 +30,7 @@ export type Undo =
  * Works out the managedFields that undo a repair. Edits since then, such as a label or a status, keep
  * their owners. An apply since then rules it out: the old record would no longer describe the object.
  */
-export function planUndo(change: Change, live: LiveMetadata): Undo {
+export function planUndo(change: MetadataEdit, live: LiveMetadata): Undo {
   if (live.uid !== change.uid) return { state: 'moved-on', reason: 'it has been deleted and created again' }
   const { managedFields = [] } = live
   const isCompared = concernOf(change, managedFields)
@@ -64,8 +64,8 @@ export function planUndo(change: Change, live: LiveMetadata): Undo {
 }
 
 /** Whether one backup serves both changes, which then differ only in what others have edited. */
-export function isSameChange(one: Change, other: Change): boolean {
-  const essence = (change: Change): string => {
+export function isSameEdit(one: MetadataEdit, other: MetadataEdit): boolean {
+  const essence = (change: MetadataEdit): string => {
     const isCompared = concernOf(change)
     return JSON.stringify([change.uid, change.before.filter(isCompared), change.after.filter(isCompared)])
   }
@@ -73,7 +73,7 @@ export function isSameChange(one: Change, other: Change): boolean {
 }
 
 /** Whether the patch went through, for when its reply was lost. */
-export function hasLanded({ uid, before, after }: Change, live: LiveMetadata): boolean {
+export function hasLanded({ uid, before, after }: MetadataEdit, live: LiveMetadata): boolean {
   const present = new Set(live.managedFields?.map(identityOf))
   const planned = new Set(after.map(identityOf))
   const isRemoved = (entry: ManagedFieldsEntry): boolean => !planned.has(identityOf(entry))
@@ -86,7 +86,7 @@ export function hasLanded({ uid, before, after }: Change, live: LiveMetadata): b
 
 /** Tells the entries that the repair has changed, and those of appliers, from those of mere editors. */
 function concernOf(
-  { before, after }: Change,
+  { before, after }: MetadataEdit,
   live: ManagedFieldsEntry[] = [],
 ): (entry: ManagedFieldsEntry) => boolean {
   const remaining = new Map(after.map((entry) => [identityOf(entry), fieldsOf(entry)]))

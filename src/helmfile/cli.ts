@@ -4,6 +4,8 @@ import { withoutValues } from '../kube/api-error.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
 import { withPinnedEnv } from '../kube/pin.ts'
 import { maskSecretFlags } from './flags.ts'
+import type { Interception } from './wrapper/server.ts'
+import { withHelmWrapper } from './wrapper/server.ts'
 
 /** How helmfile is called: which files, for which cluster. */
 export interface Invocation {
@@ -11,6 +13,11 @@ export interface Invocation {
   environment: string
   selectors: string[]
   helmBinary: string | undefined
+  /** `--state-values-set` and the like, which every helmfile command takes. */
+  stateValues: string[]
+  skipDeps: boolean
+  /** `--include-needs` or its transitive form, for the commands that take them. */
+  needs: string[]
   /** Undefined where helmfile must reach no cluster at all. */
   context: PinnedContext | undefined
   env: NodeJS.ProcessEnv
@@ -20,15 +27,18 @@ export interface Invocation {
 export class HelmfileError extends ShipstepError {}
 
 // An atomic release rolls back when it is interrupted, which may take Helm's whole default timeout.
-const GRACE_MS = 6 * 60_000
+export const HELM_GRACE_MS = 6 * 60_000
 const ERROR_LINES = 25
 
-export function globalArgs({ file, environment, selectors, helmBinary }: Invocation): string[] {
+export function globalArgs(invocation: Invocation): string[] {
+  const { file, environment, selectors, helmBinary, stateValues, skipDeps } = invocation
   return [
     `--file=${file}`,
     `--environment=${environment}`,
     ...(helmBinary ? [`--helm-binary=${helmBinary}`] : []),
     ...selectors.map((selector) => `--selector=${selector}`),
+    ...stateValues,
+    ...(skipDeps ? ['--skip-deps'] : []),
     // Otherwise the files of helmfile.d run side by side, and go on after one has failed.
     '--sequential-helmfiles',
   ]
@@ -46,11 +56,23 @@ export async function helmfile(
       signal,
       onLine: onLine && ((line) => onLine(redacted(line))),
       interrupt: 'leader',
-      graceMs: GRACE_MS,
+      graceMs: HELM_GRACE_MS,
     }),
   )
   if (result.exitCode === 0) return result.stdout
   throw explainFailure(invocation, args[0] ?? '', result, onLine !== undefined)
+}
+
+/** Runs a helmfile command whose calls of Helm go through shipstep. */
+export function interceptedHelmfile(
+  invocation: Invocation,
+  args: string[],
+  interception: Interception,
+  options: Parameters<typeof helmfile>[2],
+): Promise<string> {
+  return withHelmWrapper(interception, (helmBinary, env) =>
+    helmfile({ ...invocation, helmBinary, env: { ...invocation.env, ...env } }, args, options),
+  )
 }
 
 /** helmfile exits 3 for an unknown environment, for a selector without a match, and for an unknown flag. */
@@ -82,18 +104,22 @@ export function explainFailure(
       'Install it. Helm can also be named with --helm-binary.',
     )
   }
+  return failureOf(`helmfile ${command}`, wasShown ? { ...result, stderr: '' } : result)
+}
+
+export function failureOf(subject: string, result: ChildResult): HelmfileError {
   const output = result.stderr
     .split('\n')
     .filter((line) => line.trim())
     .slice(-ERROR_LINES)
     .map(redacted)
   return new HelmfileError(
-    [`helmfile ${command} ${describeExit(result)}`, ...(wasShown ? [] : output)].join('\n  '),
-    'Mend what it reports above, and run this again.',
+    [`${subject} ${describeExit(result)}`, ...output].join('\n  '),
+    'Fix what it reports above, and run this again.',
   )
 }
 
 /** On a failure helmfile lists Helm's arguments, and Helm passes on the values that the API server quotes. */
-function redacted(line: string): string {
+export function redacted(line: string): string {
   return withoutValues(maskSecretFlags(line), line.includes('Secret'))
 }

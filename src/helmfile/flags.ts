@@ -1,3 +1,6 @@
+import type { Helm } from './helm.ts'
+import { supports } from './helm.ts'
+
 /** A Helm flag, as helmfile reads it from `--sync-args`, `syncArgs` and `args`. */
 export interface Flag {
   name: string
@@ -20,12 +23,16 @@ export function parseFlags(args: string[]): { flags: Flag[]; mangled: string[] }
   return { flags, mangled: [...mangled] }
 }
 
+export function formatFlag({ name, value }: Flag): string {
+  return value === undefined ? name : `${name}=${value}`
+}
+
 export function formatFlags(flags: Flag[]): string {
-  return flags.map(({ name, value }) => (value === undefined ? name : `${name}=${value}`)).join(' ')
+  return flags.map(formatFlag).join(' ')
 }
 
 export function maskSecretFlags(text: string): string {
-  return text.replace(/(--set[\w-]*|--password|--kube-token)=\S+/g, '$1=***')
+  return text.replace(/(--(?:state-values-)?set[\w-]*|--password|--kube-token)=\S+/g, '$1=***')
 }
 
 /** Whether a boolean flag, which may have several names, ends up on. The last mention wins. */
@@ -42,20 +49,19 @@ export function valueFlags(flags: Flag[]): Flag[] {
 }
 
 export interface SyncChoices {
-  helmMajor: number
+  helm: Pick<Helm, 'version' | 'major'>
   forceConflicts: boolean
   /** shipstep has created the namespaces, so Helm must not apply its empty ones over them. */
   namespacesExist: boolean
 }
 
 /** The value of `--sync-args`. It replaces the file's own `syncArgs`, so those have to be in `given`. */
-export function syncFlags(
-  given: Flag[],
-  { helmMajor, forceConflicts, namespacesExist }: SyncChoices,
-): Flag[] {
-  const serverSide = helmMajor >= 4
+export function syncFlags(given: Flag[], { helm, forceConflicts, namespacesExist }: SyncChoices): Flag[] {
+  const serverSide = helm.major >= 4
   return [
-    ...(given.some(({ name }) => name === '--qps') ? [] : [{ name: '--qps', value: '20' }]),
+    ...(given.some(({ name }) => name === '--qps') || !supports(helm, '3.14.0')
+      ? []
+      : [{ name: '--qps', value: '20' }]),
     ...given.filter(({ name }) => name !== '--server-side'),
     // Bare, it eats the next word. `auto` leaves a Helm 3 release client-side, and still exits 0.
     ...(serverSide ? [{ name: '--server-side', value: 'true' }] : []),

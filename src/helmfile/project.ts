@@ -1,17 +1,26 @@
 import { existsSync, statSync } from 'node:fs'
-import { delimiter, dirname, join, resolve } from 'node:path'
-import { runChild } from '../child.ts'
+import { dirname, resolve } from 'node:path'
 import { ShipstepError } from '../errors.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
-import { helmfile, type Invocation } from './cli.ts'
-import { type Flag, parseFlags } from './flags.ts'
-import { parseReleases, type Release } from './state.ts'
+import type { Invocation } from './cli.ts'
+import { HelmfileError, helmfile } from './cli.ts'
+import type { Flag } from './flags.ts'
+import { parseFlags } from './flags.ts'
+import type { Helm } from './helm.ts'
+import { findHelm, identifyHelm } from './helm.ts'
+import type { HelmArgs } from './helm-args.ts'
+import type { Release } from './state.ts'
+import { parseReleases, withNeeds } from './state.ts'
 
 export interface HelmfileOptions {
   file?: string
   environment?: string
   helmBinary?: string
   selectors: string[]
+  /** As flags for helmfile: `--state-values-set=a=b`. */
+  stateValues: string[]
+  skipDeps: boolean
+  includeNeeds: false | 'direct' | 'transitive'
   syncArgs: string[]
   syncConcurrency: number
   forceConflicts: boolean
@@ -21,25 +30,59 @@ export interface HelmfileOptions {
 /** A helmfile as it will be synced: its selected releases, and the Helm that will really run. */
 export interface Project {
   invocation: Invocation
-  helm: { version: string; major: number }
+  helm: Helm
   releases: Release[]
   userFlags: Flag[]
   options: HelmfileOptions
 }
 
 const DEFAULT_FILES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d']
+const NEEDS_FLAGS = { direct: '--include-needs', transitive: '--include-transitive-needs' }
 
-/** The helmfile in the current folder, in helmfile's own order of preference. */
-export function defaultHelmfile(): string | undefined {
-  return DEFAULT_FILES.find((file) => existsSync(file))
+/** The helmfile that helmfile itself would take. */
+export function defaultHelmfile(env: NodeJS.ProcessEnv): string | undefined {
+  return env.HELMFILE_FILE_PATH || DEFAULT_FILES.find((file) => existsSync(file))
 }
 
-export function requireHelmfile(file = defaultHelmfile()): string {
+export function requireHelmfile(named: string | undefined, env: NodeJS.ProcessEnv): string {
+  const file = named ?? defaultHelmfile(env)
   if (file && existsSync(file)) return file
   throw new ShipstepError(
     file ? `The helmfile ${file} does not exist` : `This folder has no ${DEFAULT_FILES.join(' or ')}`,
     'Name one with -f. If something else deploys, pass --no-sync to up or run, and paths to check.',
   )
+}
+
+export function environmentOf({ environment }: HelmfileOptions, env: NodeJS.ProcessEnv): string {
+  return environment ?? (env.HELMFILE_ENVIRONMENT || 'default')
+}
+
+/** The variables by which a helmfile that a step starts takes this run's file, environment and Helm. */
+export function helmfileVariables({ file, environment, helmBinary }: HelmfileOptions): NodeJS.ProcessEnv {
+  return {
+    ...(file && { HELMFILE_FILE_PATH: resolve(file) }),
+    ...(environment && { HELMFILE_ENVIRONMENT: environment }),
+    ...(helmBinary && { HELMFILE_HELM_BINARY: helmBinary.includes('/') ? resolve(helmBinary) : helmBinary }),
+  }
+}
+
+export function invocationOf(
+  options: HelmfileOptions,
+  context: PinnedContext | undefined,
+  env: NodeJS.ProcessEnv,
+): Invocation {
+  const { selectors, stateValues, skipDeps, includeNeeds } = options
+  return {
+    file: resolve(requireHelmfile(options.file, env)),
+    environment: environmentOf(options, env),
+    helmBinary: options.helmBinary && findHelm(options.helmBinary, '.', env),
+    needs: includeNeeds ? [NEEDS_FLAGS[includeNeeds]] : [],
+    selectors,
+    stateValues,
+    skipDeps,
+    context,
+    env,
+  }
 }
 
 export async function loadProject(
@@ -48,28 +91,18 @@ export async function loadProject(
   env: NodeJS.ProcessEnv,
   signal: AbortSignal | undefined,
 ): Promise<Project> {
-  const file = requireHelmfile(options.file)
   const userFlags = parseSyncArgs(options.syncArgs)
-  const environment = options.environment ?? (env.HELMFILE_ENVIRONMENT || 'default')
-  // Always an absolute path: helmfile takes `-b helm` for no choice, and resolves others from its own folder.
-  const chosen = options.helmBinary && findProgram(options.helmBinary, '.', env)
-  const invocation = {
-    file: resolve(file),
-    environment,
-    selectors: options.selectors,
-    helmBinary: chosen,
-    context,
-    env,
-  }
-
-  const build = await helmfile(invocation, ['build'], { signal })
-  const list = await helmfile(invocation, ['list', '--skip-charts', '--output=json'], { signal })
-  const defaultNamespace = env.HELM_NAMESPACE || context?.namespace || 'default'
-  const releases = parseReleases(build, list, { environment, defaultNamespace, userFlags })
+  const invocation = invocationOf(options, context, env)
+  const { file, selectors, needs } = invocation
+  const selected = await readReleases(invocation, userFlags, signal)
+  const releases =
+    needs.length > 0 && selectors.length > 0
+      ? withNeeds(selected, await readReleases({ ...invocation, selectors: [] }, userFlags, signal))
+      : selected
 
   const folder = statSync(file).isDirectory() ? file : dirname(file)
   const binaries = releases.map(({ file }) =>
-    findProgram(file.helmBinary, dirname(resolve(folder, file.path)), env),
+    findHelm(file.helmBinary, dirname(resolve(folder, file.path)), env),
   )
   const [helmBinary, other] = new Set(binaries)
   if (!helmBinary) {
@@ -80,8 +113,40 @@ export async function loadProject(
   }
   if (other)
     throw new ShipstepError(`${file} uses both ${helmBinary} and ${other}`, 'Choose one with --helm-binary.')
-  const helm = await helmVersion(helmBinary, env, signal)
+  const helm = await identifyHelm(helmBinary, env, signal)
   return { invocation: { ...invocation, helmBinary }, helm, releases, userFlags, options }
+}
+
+/** The output of `helmfile build`. It holds the environment's secrets in clear. */
+export function buildStates(invocation: Invocation, signal: AbortSignal | undefined): Promise<string> {
+  const build = (): Promise<string> => helmfile(invocation, ['build'], { signal })
+  return build().catch(async (error: unknown) => {
+    if (!(error instanceof HelmfileError) || invocation.skipDeps) throw error
+    // `build` fetches some charts, but unlike `sync` it adds no repository and logs in to no registry.
+    await helmfile(invocation, ['repos'], { signal }).catch(() => Promise.reject(error))
+    return build()
+  })
+}
+
+export async function readReleases(
+  invocation: Invocation,
+  userFlags: Flag[],
+  signal: AbortSignal | undefined,
+): Promise<Release[]> {
+  const { environment, env, context } = invocation
+  const states = await buildStates(invocation, signal)
+  return parseReleases(states, { environment, defaultNamespace: defaultNamespaceOf(context, env), userFlags })
+}
+
+export function defaultNamespaceOf(context: PinnedContext | undefined, env: NodeJS.ProcessEnv): string {
+  return env.HELM_NAMESPACE || context?.namespace || 'default'
+}
+
+/** The release that one of helmfile's calls of Helm is about. */
+export function releaseCalled({ releases }: Project, call: HelmArgs): Release | undefined {
+  return releases.find(
+    ({ name, declaredNamespace }) => name === call.release && declaredNamespace === call.namespace,
+  )
 }
 
 function parseSyncArgs(args: string[]): Flag[] {
@@ -92,31 +157,4 @@ function parseSyncArgs(args: string[]): Flag[] {
     `helmfile would mangle the --sync-arg ${refused}: it splits at spaces, keeps quotes and drops stray words`,
     'Give each flag its own --sync-arg, as --flag=value without spaces.',
   )
-}
-
-function findProgram(name: string, folder: string, env: NodeJS.ProcessEnv): string {
-  const places = name.includes('/')
-    ? [resolve(folder, name)]
-    : (env.PATH ?? '').split(delimiter).map((entry) => resolve(join(entry, name)))
-  const found = places.find((path) => statSync(path, { throwIfNoEntry: false })?.isFile())
-  if (!found)
-    throw new ShipstepError(`Cannot find Helm as ${name}`, 'Install it, or name it with --helm-binary.')
-  return found
-}
-
-async function helmVersion(
-  binary: string,
-  env: NodeJS.ProcessEnv,
-  signal: AbortSignal | undefined,
-): Promise<Project['helm']> {
-  const { stdout } = await runChild(binary, ['version', '--short'], {
-    env,
-    signal,
-    interrupt: 'group',
-    graceMs: 1000,
-  })
-  const [, version, major] = /^v?(([34])\.\d+(?:\.\d+)?)/m.exec(stdout) ?? []
-  if (!version)
-    throw new ShipstepError(`${binary} is neither Helm 3 nor Helm 4`, 'Name one of those with --helm-binary.')
-  return { version, major: Number(major) }
 }

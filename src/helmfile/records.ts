@@ -1,34 +1,44 @@
-import { gunzipSync } from 'node:zlib'
-import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
+import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
-import { CONFIG_MAPS, type Resource, SECRETS } from '../kube/resource.ts'
+import type { Address, Resource } from '../kube/resource.ts'
+import { CONFIG_MAPS, objectPath, SECRETS } from '../kube/resource.ts'
 import { lazy } from '../lazy.ts'
 import { parseManifests } from '../manifests/parse.ts'
-import type { LiveMetadata, Manifest } from '../objects/object.ts'
-import type { Release } from './state.ts'
+import type { LiveMetadata, LiveObject, Manifest } from '../objects/object.ts'
+import { textAt } from '../objects/value-at.ts'
+import { withoutAmendments } from './record-edits.ts'
+import type { HelmRecord } from './record-format.ts'
+import { crdFilesOf, decodeHelmRecord, encodeHelmRecord } from './record-format.ts'
+import type { ReleaseName } from './state.ts'
 
 /** What Helm has on record of a release. */
 export interface History {
-  /** The newest revision. Only it can block a sync: a rollback leaves older pending ones behind. */
-  latest: { status: string; record: LiveMetadata; storage: Resource }
-  /** The revision that Helm upgrades from. It is fetched and parsed only when it is needed. */
-  current: () => Promise<Revision>
+  /** Newest first. */
+  revisions: Revision[]
+  /** Only the newest revision can block a sync: a rollback leaves older pending ones behind. */
+  latest: Revision
+  /** The revision that Helm upgrades from. */
+  current: Revision
 }
 
-interface Revision {
+export interface Revision {
+  number: number
+  status: string
+  record: LiveMetadata
+  storage: Resource
+  /** It is fetched and parsed only when it is needed. */
+  content: () => Promise<RevisionContent>
+}
+
+export interface RevisionContent {
   serverSide: boolean
+  description: string
   templates: () => Manifest[]
-  /** The templates and `crds/`. */
-  manifests: () => Manifest[]
+  crds: () => Manifest[]
+  hooks: () => Manifest[]
 }
-
-const recordSchema = z.object({
-  manifest: z.string().default(''),
-  apply_method: z.string().optional(),
-  chart: z.object({ files: z.array(z.object({ name: z.string(), data: z.string().nullable() })).nullish() }),
-})
 
 export function recordStorage({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resource {
   if (!driver || /^secrets?$/.test(driver)) return SECRETS
@@ -39,51 +49,72 @@ export function recordStorage({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resou
   )
 }
 
-/** Undefined if the sync will be a first install. */
+/** Undefined if the release is not installed. */
 export async function readHistory(
   kube: KubeClient,
   storage: Resource,
-  { name, namespace }: Release,
+  { name, namespace }: ReleaseName,
 ): Promise<History | undefined> {
   const labelSelector = `owner=helm,name=${name}`
   const revisions = (await listAll(kube, storage, { namespace, labelSelector, metadataOnly: true }))
-    .map(({ metadata }) => metadata)
-    .sort((one, other) => Number(other.labels?.version) - Number(one.labels?.version))
+    .map(({ metadata: record }) => ({
+      number: Number(record.labels?.version),
+      status: record.labels?.status ?? '',
+      record,
+      storage,
+      content: lazy(async () => contentOf((await readRecord(kube, storage, record)).record)),
+    }))
+    .sort((one, other) => other.number - one.number)
   const [latest] = revisions
-  const status = latest?.labels?.status ?? ''
-  if (!latest || status === 'uninstalled') return undefined
-  const current = revisions.find(({ labels }) => labels?.status === 'deployed') ?? latest
-  return {
-    latest: { status, record: latest, storage },
-    current: lazy(() => readRecord(kube, storage, current)),
-  }
+  if (!latest || latest.status === 'uninstalled') return undefined
+  return { revisions, latest, current: revisions.find(({ status }) => status === 'deployed') ?? latest }
 }
 
-async function readRecord(kube: KubeClient, storage: Resource, address: LiveMetadata): Promise<Revision> {
-  const stored = await kube.get<{ data?: { release?: string } }>(storage, address)
-  const record = decode(stored?.data?.release ?? '', storage)
-  if (!record) {
-    throw new ShipstepError(
-      `Helm's record ${address.namespace}/${address.name} cannot be read`,
-      'Check the release with `helm history`.',
-    )
-  }
-  const crds = (record.chart.files ?? []).filter(({ name }) => name.startsWith('crds/'))
-  const crdTexts = crds.map(({ data }) => Buffer.from(data ?? '', 'base64').toString())
+/** Changes the manifest of a stored revision. `beforeWrite` gets the record as it was, if there is a change. */
+export async function rewriteRecord(
+  kube: KubeClient,
+  { storage, record: address }: Revision,
+  edit: (manifest: string) => string,
+  beforeWrite?: (stored: LiveObject) => Promise<void>,
+): Promise<void> {
+  const { stored, record } = await readRecord(kube, storage, address)
+  const manifest = edit(record.manifest)
+  if (manifest === record.manifest) return
+  await beforeWrite?.(stored)
+  const data = { release: encodeHelmRecord({ ...record, manifest }, storage) }
+  // With `update`, which Helm needs on its records anyway.
+  await kube
+    .request({ method: 'PUT', path: objectPath(storage, address), body: { ...stored, data } })
+    .catch(async (error: unknown) => {
+      // A conflict may come from our own write, if its reply was lost.
+      if (!hasStatus(error, 409) || (await readRecord(kube, storage, address)).record.manifest !== manifest)
+        throw error
+    })
+}
+
+async function readRecord(
+  kube: KubeClient,
+  storage: Resource,
+  address: Address,
+): Promise<{ stored: LiveObject; record: HelmRecord }> {
+  const stored = await kube.get(storage, address)
+  const record = decodeHelmRecord(textAt(stored, ['data', 'release']) ?? '', storage)
+  if (stored && record) return { stored, record }
+  throw new ShipstepError(
+    `Helm's record ${address.namespace}/${address.name} cannot be read`,
+    'Check the release with `helm history`.',
+  )
+}
+
+function contentOf(record: HelmRecord): RevisionContent {
   // What cannot be parsed counts as never applied by Helm, so its fields are kept and not pruned.
-  const parse = (text: string): Manifest[] =>
-    parseManifests(text, address.name).manifests.map(({ manifest }) => manifest)
-  const templates = lazy(() => parse(record.manifest))
-  const manifests = lazy(() => [...templates(), ...crdTexts.flatMap(parse)])
-  return { serverSide: record.apply_method === 'ssa', templates, manifests }
-}
-
-function decode(value: string, storage: Resource): z.infer<typeof recordSchema> | undefined {
-  try {
-    const base64 = storage === SECRETS ? Buffer.from(value, 'base64').toString() : value
-    return recordSchema.parse(JSON.parse(gunzipSync(Buffer.from(base64, 'base64')).toString()))
-  } catch {
-    // The parser's own message would quote the release's values.
-    return undefined
+  const parse = (texts: string[]): (() => Manifest[]) =>
+    lazy(() => texts.flatMap((text) => parseManifests(text, '').manifests.map(({ manifest }) => manifest)))
+  return {
+    serverSide: record.apply_method === 'ssa',
+    description: record.info?.description ?? '',
+    templates: parse([withoutAmendments(record.manifest)]),
+    crds: parse(crdFilesOf(record).map(({ text }) => text)),
+    hooks: parse((record.hooks ?? []).map(({ manifest }) => manifest)),
   }
 }

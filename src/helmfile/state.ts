@@ -1,23 +1,26 @@
 import { parseAllDocuments } from 'yaml'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
+import { valueAt } from '../objects/value-at.ts'
 import { type Flag, parseFlags } from './flags.ts'
 
 /** One state file, as far as it bears on a sync. */
 export interface StateFile {
   path: string
   helmBinary: string
-  /** It is part of a helmfile that has `helmfiles:`, so it may not work by itself. */
-  isNested: boolean
+
   /** `helmDefaults.syncArgs`, which `--sync-args` replaces. */
   syncArgs: string[]
   /** `helmDefaults.args`, which helmfile puts last, where they beat every other flag. */
   args: string[]
 }
 
-export interface Release {
+export interface ReleaseName {
   name: string
   namespace: string
+}
+
+export interface Release extends ReleaseName {
   /** '' where the helmfile leaves it to the context. */
   declaredNamespace: string
   file: StateFile
@@ -26,11 +29,17 @@ export interface Release {
   context: string | undefined
   /** Every flag that Helm will get for it, but for shipstep's own, in helmfile's order. */
   flags: Flag[]
-  /** Hooks or other releases run first, and may create things that no chart shows. */
-  hasPrerequisites: boolean
+  /** As helmfile spells them: `name`, `namespace/name` or `context/namespace/name`. */
+  needs: string[]
+  /** helmfile's own hooks, the file's among them. Their arguments are left out, as they may hold secrets. */
+  hooks: { event: string; command: string }[]
+  /** helmfile uninstalls and installs it if the API server forbids the upgrade. */
+  reinstallsIfForbidden: boolean
 }
 
 const SETTING_FLAGS = {
+  wait: '--wait',
+  timeout: '--timeout',
   atomic: '--atomic',
   rollbackOnFailure: '--rollback-on-failure',
   force: '--force',
@@ -42,13 +51,15 @@ const SETTING_FLAGS = {
   serverSide: '--server-side',
 }
 
-const hooksSchema = z.array(z.object({ events: z.array(z.string()).nullish() })).nullish()
+const hooksSchema = z
+  .array(z.object({ events: z.array(z.string()).nullish(), command: z.string().nullish() }))
+  .nullish()
 const stateSchema = z.object({
   filepath: z.string(),
   helmBinary: z.string().default('helm'),
   kubeContext: z.string().optional(),
   namespace: z.string().optional(),
-  helmfiles: z.array(z.unknown()).nullish(),
+  renderedvalues: z.unknown().optional(),
   hooks: hooksSchema,
   environments: z.record(z.string(), z.object({ kubeContext: z.string().optional() }).nullable()).nullish(),
   helmDefaults: z
@@ -65,13 +76,13 @@ const stateSchema = z.object({
         namespace: z.string().optional(),
         kubeContext: z.string().optional(),
         installed: z.boolean().optional(),
+        condition: z.string().optional(),
         needs: z.array(z.string()).nullish(),
         hooks: hooksSchema,
       }),
     )
     .default([]),
 })
-const listSchema = z.array(z.object({ name: z.string(), namespace: z.string(), enabled: z.boolean() }))
 
 interface Surroundings {
   environment: string
@@ -79,23 +90,18 @@ interface Surroundings {
   userFlags: Flag[]
 }
 
-/** The releases of `helmfile build`, less those whose condition `helmfile list` shows to be off. */
+/** The releases of `helmfile build`, less those whose condition is off. */
 export function parseReleases(
   build: string,
-  list: string,
   { environment, defaultNamespace, userFlags }: Surroundings,
 ): Release[] {
-  const { states, listed } = parseOutput(build, list)
-  const isNested = states.some(({ helmfiles }) => helmfiles?.length)
-  return states.flatMap((state) => {
+  return parseStates(build).flatMap((state) => {
     const { syncArgs = [], args = [], ...defaults } = state.helmDefaults
-    const file = { path: state.filepath, helmBinary: state.helmBinary, isNested, syncArgs, args }
+    const file = { path: state.filepath, helmBinary: state.helmBinary, syncArgs, args }
     return state.releases.flatMap((release): Release[] => {
       const declaredNamespace = state.namespace ?? release.namespace ?? ''
-      const namesakes = listed.filter(
-        ({ name, namespace }) => name === release.name && namespace === declaredNamespace,
-      )
-      if (namesakes.length > 0 && !namesakes.some(({ enabled }) => enabled)) return []
+      // Not from `helmfile list`, which cannot tell namesakes apart, and hangs on more than 100 files.
+      if (release.condition && valueAt(state.renderedvalues, release.condition.split('.')) !== true) return []
       const settings: Record<string, unknown> = { createNamespace: true, ...defaults, ...release }
       const fromSettings = Object.entries(SETTING_FLAGS)
         .filter(([setting]) => settings[setting])
@@ -114,35 +120,53 @@ export function parseReleases(
             defaults.kubeContext ??
             state.environments?.[environment]?.kubeContext,
           flags: [...fromSettings, ...parseFlags(syncArgs).flags, ...userFlags, ...parseFlags(args).flags],
-          hasPrerequisites:
-            Boolean(release.needs?.length) || hooks.some(({ events }) => events?.includes('presync')),
+          needs: release.needs ?? [],
+          hooks: hooks.flatMap(({ events, command }) =>
+            (events ?? []).map((event) => ({ event, command: command ?? 'kubectl' })),
+          ),
+          reinstallsIfForbidden: release.updateStrategy === 'reinstallIfForbidden',
         },
       ]
     })
   })
 }
 
-function parseOutput(
-  build: string,
-  list: string,
-): { states: z.infer<typeof stateSchema>[]; listed: z.infer<typeof listSchema> } {
+/** The environment's values. Where the state files differ in a key, the later one wins. */
+export function parseValues(build: string): Record<string, unknown> {
+  return Object.assign({}, ...parseStates(build).map(({ renderedvalues }) => renderedvalues))
+}
+
+function parseStates(build: string): z.infer<typeof stateSchema>[] {
   try {
     const documents = parseAllDocuments(build, { logLevel: 'silent' }).map((document) =>
       document.toJS({ maxAliasCount: -1 }),
     )
-    return {
-      states: z.array(stateSchema).parse(documents.filter(Boolean)),
-      listed: listSchema.parse(JSON.parse(list || '[]')),
-    }
+    return z.array(stateSchema).parse(documents.filter(Boolean))
   } catch {
     // The parsers' messages would quote the output, which holds the environment's secrets in clear.
     throw new ShipstepError(
-      'The output of `helmfile build` or `helmfile list` cannot be read',
+      'The output of `helmfile build` cannot be read',
       'shipstep is tested with helmfile 1.5.',
     )
   }
 }
 
-export function labelOf({ namespace, name }: Release): string {
+/** The selected releases, and all that they need, directly or not. */
+export function withNeeds(selected: Release[], all: Release[]): Release[] {
+  const wanted = new Set(
+    all.filter((release) =>
+      selected.some((other) => labelOf(other) === labelOf(release) && other.context === release.context),
+    ),
+  )
+  for (const { needs, file } of wanted) {
+    for (const release of all.filter((other) => other.file === file)) {
+      const id = [release.declaredNamespace, release.name].filter(Boolean).join('/')
+      if (needs.some((need) => need === id || need.endsWith(`/${id}`))) wanted.add(release)
+    }
+  }
+  return all.filter((release) => wanted.has(release))
+}
+
+export function labelOf({ namespace, name }: ReleaseName): string {
   return `${namespace}/${name}`
 }

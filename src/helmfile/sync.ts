@@ -1,66 +1,100 @@
 import { commandLine } from '../command-line.ts'
 import type { Log } from '../log.ts'
-import { globalArgs, HelmfileError, helmfile, type Invocation } from './cli.ts'
-import { type Flag, formatFlags, maskSecretFlags, parseFlags, syncFlags } from './flags.ts'
+import { globalArgs, interceptedHelmfile } from './cli.ts'
+import type { Flag } from './flags.ts'
+import { formatFlags, maskSecretFlags, parseFlags, syncFlags } from './flags.ts'
+import type { HelmArgs } from './helm-args.ts'
+import { parseHelmArgs, withSyncFlags } from './helm-args.ts'
 import type { Project } from './project.ts'
+import { releaseCalled } from './project.ts'
+import type { Release } from './state.ts'
+import type { Answer, HelmCall } from './wrapper/server.ts'
 
 export interface SyncCommand {
-  invocation: Invocation
   args: string[]
   /** For people, without the values of `--set`. */
   display: string
 }
 
-/** One command; or one for each file if their `syncArgs` differ, since `--sync-args` replaces them all. */
-export function syncCommands(
-  { invocation, helm, releases, userFlags, options }: Project,
-  namespacesExist: boolean,
-): SyncCommand[] {
-  // Inside --sync-args it would lose to the --reset-values that helmfile adds.
-  const isReuse = ({ name, value = 'true' }: Flag): boolean => name === '--reuse-values' && value === 'true'
-  const command = (file: string, syncArgs: string[]): SyncCommand => {
-    const given = [...parseFlags(syncArgs).flags, ...userFlags.filter((flag) => !isReuse(flag))]
-    const flags = syncFlags(given, {
-      helmMajor: helm.major,
-      forceConflicts: options.forceConflicts,
-      namespacesExist,
-    })
-    const args = [
-      'sync',
-      `--concurrency=${options.syncConcurrency}`,
-      // shipstep has applied them, or was told to leave them. Helm 4 would apply them over what is there.
-      '--skip-crds',
-      ...(userFlags.some(isReuse) ? ['--reuse-values'] : []),
-      '--sync-args',
-      formatFlags(flags),
-    ]
-    const own = { ...invocation, file }
-    return {
-      invocation: own,
-      args,
-      display: commandLine(['helmfile', ...globalArgs(own), ...args.map(maskSecretFlags)]),
-    }
-  }
-
-  const files = [...new Set(releases.map(({ file }) => file))]
-  if (new Set(files.map(({ syncArgs }) => syncArgs.join(' '))).size <= 1)
-    return [command(invocation.file, files[0]?.syncArgs ?? [])]
-  if (files.some(({ isNested }) => isNested)) {
-    throw new HelmfileError(
-      `The nested helmfiles of ${invocation.file} have different helmDefaults.syncArgs, and one --sync-args would replace them all`,
-      'Give them the same syncArgs, or run shipstep on each with -f.',
-    )
-  }
-  return files.map(({ path, syncArgs }) => command(path, syncArgs))
+export interface SyncSupervisor {
+  log: Log
+  signal: AbortSignal
+  lockRemainingMs: () => number
+  /** shipstep has created the namespaces. */
+  namespacesExist: boolean
+  /** Whether shipstep has dealt with the release's `crds/`, which Helm 4 would otherwise apply over what is there. */
+  skipsCrds: (release: Release) => boolean
+  /** Wraps each write of Helm. The release is undefined if the helmfile did not list it beforehand. */
+  around: (release: Release | undefined, call: HelmArgs, runHelm: () => Promise<number>) => Promise<number>
 }
 
-export async function runSync(
-  commands: SyncCommand[],
-  log: Log,
-  signal: AbortSignal | undefined,
-): Promise<void> {
-  for (const { invocation, args, display } of commands) {
-    log.info(`$ ${display}`)
-    await helmfile(invocation, args, { signal, onLine: (line) => line.trim() && log.info(`  | ${line}`) })
+// Inside --sync-args it would lose to the --reset-values that helmfile adds.
+function isReuse({ name, value = 'true' }: Flag): boolean {
+  return name === '--reuse-values' && value === 'true'
+}
+
+export function reuseArgs({ userFlags }: Pick<Project, 'userFlags'>): string[] {
+  return userFlags.some(isReuse) ? ['--reuse-values'] : []
+}
+
+/** What Helm gets in the place of these `helmDefaults.syncArgs`. */
+export function syncFlagsFor(
+  { helm, userFlags, options }: Project,
+  syncArgs: string[],
+  namespacesExist = false,
+): Flag[] {
+  const given = [...parseFlags(syncArgs).flags, ...userFlags.filter((flag) => !isReuse(flag))]
+  return syncFlags(given, { helm, forceConflicts: options.forceConflicts, namespacesExist })
+}
+
+/** `--sync-args` replaces every file's `syncArgs`. Where those differ, the wrapper gives each release its own. */
+function sharedSyncArgs({ releases }: Project): string[] | undefined {
+  const distinct = new Set(releases.map(({ file }) => file.syncArgs.join(' ')))
+  return distinct.size <= 1 ? [...distinct] : undefined
+}
+
+export function syncCommand(project: Project, namespacesExist: boolean): SyncCommand {
+  const { invocation, options } = project
+  const shared = sharedSyncArgs(project)
+  const flags = syncFlagsFor(shared ? project : { ...project, userFlags: [] }, shared ?? [], namespacesExist)
+  // Never helmfile's own --skip-crds, with which a patched release drops CRDs from its manifest.
+  const args = [
+    'sync',
+    `--concurrency=${options.syncConcurrency}`,
+    ...invocation.needs,
+    ...reuseArgs(project),
+    ...(flags.length > 0 ? ['--sync-args', formatFlags(flags)] : []),
+  ]
+  return {
+    args,
+    display: commandLine(['helmfile', ...[...globalArgs(invocation), ...args].map(maskForDisplay)]),
   }
+}
+
+function maskForDisplay(word: string): string {
+  return word.startsWith('--state-values-set') ? word.replace(/=.*/s, '=***') : maskSecretFlags(word)
+}
+
+export async function runSync(project: Project, supervisor: SyncSupervisor): Promise<void> {
+  const { log, signal, lockRemainingMs, namespacesExist } = supervisor
+  const answer = async ({ args, run }: HelmCall): Promise<Answer> => {
+    const call = parseHelmArgs(args)
+    const release = releaseCalled(project, call)
+    const added =
+      release && call.verb === 'upgrade'
+        ? [
+            ...(sharedSyncArgs(project) ? [] : syncFlagsFor(project, release.file.syncArgs, namespacesExist)),
+            ...(supervisor.skipsCrds(release) ? [{ name: '--skip-crds' }] : []),
+          ]
+        : []
+    return { exitCode: await supervisor.around(release, call, () => run(withSyncFlags(args, added))) }
+  }
+  const { args, display } = syncCommand(project, namespacesExist)
+  log.info(`$ ${display}`)
+  await interceptedHelmfile(
+    project.invocation,
+    args,
+    { helmBinary: project.helm.binary, verbs: ['upgrade', 'delete', 'uninstall'], answer, lockRemainingMs },
+    { signal, onLine: (line) => line.trim() && log.info(`  | ${line}`) },
+  )
 }

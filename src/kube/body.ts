@@ -7,6 +7,7 @@ export class ReplyTooLarge extends Error {}
 
 /** A whole reply, left compressed until it is needed. */
 export class Body {
+  readonly contentType: string | undefined
   readonly #received: Buffer
   readonly #isCompressed: boolean
 
@@ -18,14 +19,15 @@ export class Body {
       if (bytes > maxBytes) throw new ReplyTooLarge()
       chunks.push(chunk)
     }
-    const body = new Body(Buffer.concat(chunks, bytes), response.headers['content-encoding'] === 'gzip')
+    const body = new Body(Buffer.concat(chunks, bytes), response)
     if (body.bytes > maxBytes) throw new ReplyTooLarge()
     return body
   }
 
-  private constructor(received: Buffer, isCompressed: boolean) {
+  private constructor(received: Buffer, { headers }: IncomingMessage) {
+    this.contentType = headers['content-type']
     this.#received = received
-    this.#isCompressed = isCompressed
+    this.#isCompressed = headers['content-encoding'] === 'gzip'
   }
 
   /** Uncompressed. gzip ends with that number. */
@@ -43,8 +45,12 @@ export class Body {
   }
 
   text(): string {
+    return this.buffer().toString()
+  }
+
+  buffer(): Buffer {
     // Inflating in one go, rather than as a stream, saves a third of a scan's CPU.
     const chunkSize = Math.max(this.bytes + 1, constants.Z_MIN_CHUNK)
-    return (this.#isCompressed ? gunzipSync(this.#received, { chunkSize }) : this.#received).toString()
+    return this.#isCompressed ? gunzipSync(this.#received, { chunkSize }) : this.#received
   }
 }

@@ -1,5 +1,5 @@
 import { ShipstepError } from '../errors.ts'
-import type { LiveMetadata, LiveObject } from '../objects/object.ts'
+import type { LiveMetadata, LiveObject, Manifest } from '../objects/object.ts'
 import { sleep } from '../time.ts'
 import { hasStatus, unlessAbsent } from './api-error.ts'
 import type { Body } from './body.ts'
@@ -26,7 +26,11 @@ const READ_ONLY: Guard = {
 }
 
 const ACCEPT_METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1'
-const MERGE_PATCH = 'application/merge-patch+json'
+export const PATCH_TYPES = {
+  merge: 'application/merge-patch+json',
+  json: 'application/json-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+}
 
 /** The API server's verbs, with retries. A client writes only while its guard allows it. */
 export class KubeClient {
@@ -115,7 +119,7 @@ export class KubeClient {
       path: objectPath(resource, address),
       query: { fieldManager: manager },
       body,
-      contentType: MERGE_PATCH,
+      contentType: PATCH_TYPES.merge,
     })
   }
 
@@ -127,7 +131,7 @@ export class KubeClient {
       method: 'PATCH',
       path,
       body,
-      contentType: MERGE_PATCH,
+      contentType: PATCH_TYPES.merge,
       accept: ACCEPT_METADATA,
     }
     return (await this.request(request)).metadata
@@ -147,23 +151,44 @@ export class KubeClient {
     })
   }
 
-  /** What the object would become under a JSON patch. Nothing is stored. */
-  tryOut(resource: Resource, address: Address, operations: object[]): Promise<LiveObject> {
+  /** What the object would become under a patch. Nothing is stored. */
+  tryOut(
+    resource: Resource,
+    address: Address,
+    patch: object,
+    type: keyof typeof PATCH_TYPES = 'json',
+  ): Promise<LiveObject> {
     return this.request({
       method: 'PATCH',
       path: objectPath(resource, address),
       query: { dryRun: 'All' },
-      body: operations,
-      contentType: 'application/json-patch+json',
+      body: patch,
+      contentType: PATCH_TYPES[type],
     })
   }
 
+  /** What a new object would become. Nothing is stored. */
+  tryCreating(resource: Resource, manifest: Manifest): Promise<LiveObject> {
+    const path = collectionPath(resource, manifest.metadata.namespace)
+    return this.request({ method: 'POST', path, query: { dryRun: 'All' }, body: manifest })
+  }
+
   /** Whether there was anything to delete. */
-  async delete(resource: Resource, address: Address): Promise<boolean> {
+  async delete(
+    resource: Resource,
+    address: Address,
+    { orphan, uid, dryRun }: { orphan?: boolean; uid?: string; dryRun?: boolean } = {},
+  ): Promise<boolean> {
     const request: Request = {
       method: 'DELETE',
       path: objectPath(resource, address),
-      body: { propagationPolicy: 'Background' },
+      query: { dryRun: dryRun ? 'All' : undefined },
+      // With a body, the server takes the options from there alone.
+      body: {
+        propagationPolicy: orphan ? 'Orphan' : 'Background',
+        preconditions: uid && { uid },
+        dryRun: dryRun ? ['All'] : undefined,
+      },
     }
     return (await unlessAbsent(this.request(request))) !== undefined
   }

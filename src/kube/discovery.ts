@@ -1,5 +1,8 @@
 import { ShipstepError } from '../errors.ts'
+import type { Definition } from '../objects/crd.ts'
+import { servedVersions } from '../objects/crd.ts'
 import type { Resource } from './resource.ts'
+import { resourceOf } from './resource.ts'
 
 interface DiscoveredResource {
   resource: string
@@ -16,6 +19,11 @@ export interface DiscoveryList {
     metadata: { name?: string }
     versions?: { version: string; freshness?: string; resources?: DiscoveredResource[] }[]
   }[]
+}
+
+export interface KindChanges {
+  added: Resource[]
+  removed: Resource[]
 }
 
 interface Served extends Resource {
@@ -80,6 +88,21 @@ export class Discovery {
     return this.#served.find((resource) => resource.apiVersion === apiVersion && resource.kind === kind)
   }
 
+  /** What would be served if these CRDs were applied, and how that differs from now. */
+  changesBy(definitions: Definition[]): KindChanges {
+    const added = definitions.flatMap((definition) =>
+      servedVersions(definition).map((version) => resourceOf(definition, version)),
+    )
+    const isAmong = (resources: Resource[], { apiVersion, kind }: Resource): boolean =>
+      resources.some((other) => other.apiVersion === apiVersion && other.kind === kind)
+    return {
+      added: added.filter((resource) => !this.find(resource)),
+      removed: definitions
+        .flatMap((it) => this.versionsOf(it))
+        .filter((resource) => !isAmong(added, resource)),
+    }
+  }
+
   /** Whether the group is installed, even if it is down. */
   hasGroup(group: string): boolean {
     const versions = [...this.unavailable, ...this.#served.map(({ apiVersion }) => apiVersion)]
@@ -102,10 +125,9 @@ export class Discovery {
     )
   }
 
-  /** As Helm's `.Capabilities.APIVersions` lists them: every API version, then every kind. */
-  capabilities(): string[] {
-    const versions = new Set(this.#served.map(({ apiVersion }) => apiVersion))
-    return [...versions, ...this.#served.map(({ apiVersion, kind }) => `${apiVersion}/${kind}`)]
+  /** Every served version of the kinds with this name, in whichever group. */
+  namesakesOf(kind: string): Resource[] {
+    return this.#served.filter((resource) => resource.kind === kind)
   }
 }
 

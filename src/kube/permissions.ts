@@ -5,6 +5,7 @@ import { qualifiedName, type Resource } from './resource.ts'
 export interface Need {
   verbs: string[]
   resource: Resource
+  subresource?: string
   /** Leave out for all namespaces. */
   namespace?: string
   name?: string
@@ -17,8 +18,18 @@ export async function missingPermissions(
   concurrency: number,
 ): Promise<string[]> {
   const limit = pLimit(concurrency)
-  const isAllowed = async (verb: string, { resource, namespace, name }: Need): Promise<boolean> => {
-    const resourceAttributes = { verb, group: resource.group, resource: resource.plural, namespace, name }
+  const isAllowed = async (
+    verb: string,
+    { resource, subresource, namespace, name }: Need,
+  ): Promise<boolean> => {
+    const resourceAttributes = {
+      verb,
+      group: resource.group,
+      resource: resource.plural,
+      subresource,
+      namespace,
+      name,
+    }
     const review = await kube.request<{ status: { allowed: boolean } }>({
       method: 'POST',
       path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
@@ -41,7 +52,7 @@ export async function missingPermissions(
   return missing.flat()
 }
 
-function describe({ resource, namespace, name }: Need): string {
+function describe({ resource, subresource, namespace, name }: Need): string {
   const scope = namespace ? ` in namespace ${namespace}` : ' in all namespaces'
-  return `${qualifiedName(resource)}${name ? `/${name}` : ''}${resource.namespaced ? scope : ''}`
+  return `${qualifiedName(resource)}${name ? `/${name}` : ''}${subresource ? ` (${subresource})` : ''}${resource.namespaced ? scope : ''}`
 }

@@ -1,4 +1,5 @@
 import { ShipstepError } from '../errors.ts'
+import type { Definition } from '../objects/crd.ts'
 
 /** A kind in one API version, and where the server keeps it. */
 export interface Resource {
@@ -29,9 +30,14 @@ export const SECRETS = builtIn('', 'Secret', true)
 export const PODS = builtIn('', 'Pod', true)
 export const REPLICA_SETS = builtIn('apps', 'ReplicaSet', true)
 export const JOBS = builtIn('batch', 'Job', true)
+export const ENDPOINT_SLICES = builtIn('discovery.k8s.io', 'EndpointSlice', true)
 export const NAMESPACES = builtIn('', 'Namespace', false)
 export const LEASES = builtIn('coordination.k8s.io', 'Lease', true)
 export const CRDS = builtIn('apiextensions.k8s.io', 'CustomResourceDefinition', false)
+
+export function resourceOf({ group, kind, plural, namespaced }: Definition, version: string): Resource {
+  return { group, apiVersion: `${group}/${version}`, kind, plural, namespaced }
+}
 
 /** As kubectl prints it: `configmaps`, `deployments.apps`. */
 export function qualifiedName({ plural, group }: Pick<Resource, 'plural' | 'group'>): string {
@@ -51,6 +57,14 @@ export function objectPath(resource: Resource, { namespace, name }: Address): st
     throw new ShipstepError(`${resource.kind} ${name} needs a namespace`, 'Add `namespace` to the reference.')
   }
   return `${collectionPath(resource, namespace)}/${segment(name)}`
+}
+
+export function subresourcePath(
+  resource: Resource,
+  address: Address,
+  subresource: string | undefined,
+): string {
+  return `${objectPath(resource, address)}${subresource ? `/${segment(subresource)}` : ''}`
 }
 
 /** An empty name would address, and so delete, the whole collection. */

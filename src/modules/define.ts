@@ -1,3 +1,5 @@
+import type { FindingPattern } from '../rules/cover.ts'
+import type { RemedyName } from '../rules/finding.ts'
 import type { StepContext } from './step-context.ts'
 
 /** What one version of the platform needs done around its sync. */
@@ -5,18 +7,30 @@ export interface Upgrade {
   /** The same version as in the file's name. */
   version: string
   description: string
+  /** The deployed versions from which this module may start, as a semver range such as `>=6.2.0`. */
+  requires?: string
+  /** Each is carried out only on a cluster where its finding is present. */
+  remedies?: Remedy[]
   /** Steps that run before the sync, in order. */
   pre?: Step[]
   /** Steps that run after it. */
   post?: Step[]
 }
 
+/** A built-in way past a finding. `kind` is what `kubectl get` takes, or `release` for `repair-record`. */
+export type Remedy =
+  { do: RemedyName; kind: string; namespace?: string; name: string } | ({ do: 'accept' } & FindingPattern)
+
 /** A step that was cut off runs again, so it must be safe to repeat. */
 export interface Step {
   /** Its name in the ledger. Renaming a step makes an unfinished upgrade run it again. */
   id: string
   run: (context: StepContext) => unknown
-  /** Lets `--dry-run` call it, with clients that cannot write. */
+  /** Its way back, for `shipstep rollback`. It must be safe to repeat too. */
+  undo?: (context: StepContext) => unknown
+  /** The findings that a `pre` step removes. With `[]`, any blocker stops the run before this step starts. */
+  clears?: FindingPattern[]
+  /** Lets a plan call it. Its `kube` writes are then dry runs, and appear as changes. */
   previewable?: boolean
   /** The step is skipped if this gives false. */
   when?: (context: StepContext) => boolean | Promise<boolean>

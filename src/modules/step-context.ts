@@ -16,6 +16,10 @@ export interface StepContext {
   helmfile: {
     /** Syncs the releases that match, such as `name=ingress`, prepared and previewed like the main sync. */
     sync(selector: string): Promise<void>
+    /** The helmfile environment of this run. */
+    environment: string
+    /** That environment's values, which the helmfile's templates see as `.Values`. They may hold secrets. */
+    values<T = Record<string, unknown>>(): Promise<T>
   }
   argocd: ArgoCd
   /** Runs a program, without a shell, and gives its output. Fails unless it exits 0. */
@@ -61,7 +65,7 @@ export interface ObjectRef extends KindRef {
 /** For `T`, give your own type or one from `@kubernetes/client-node`. Objects are plain JSON. */
 export interface Kube {
   /** Undefined if it does not exist. */
-  get<T = LiveObject>(ref: ObjectRef): Promise<T | undefined>
+  get<T = LiveObject>(ref: ObjectRef, options?: { subresource?: string }): Promise<T | undefined>
   /** Fetches page by page. Without a namespace it lists them all. */
   list<T = LiveObject>(query: ListQuery): AsyncIterable<T>
   /** Server-side apply. It removes what the same manager applied before and now leaves out. */
@@ -69,10 +73,16 @@ export interface Kube {
     manifest: T,
     options?: { manager?: string; force?: boolean },
   ): Promise<T & LiveObject>
-  /** A merge patch, in which null removes a field. Undefined if the object does not exist. */
-  patch<T = LiveObject>(ref: ObjectRef, patch: object): Promise<T | undefined>
-  /** Whether there was anything to delete. It does not wait for finalizers. */
-  delete(ref: ObjectRef): Promise<boolean>
+  /** By default a merge patch, in which null removes a field. Undefined if the object does not exist. */
+  patch<T = LiveObject>(
+    ref: ObjectRef,
+    patch: object,
+    options?: { type?: 'merge' | 'json' | 'strategic'; subresource?: string },
+  ): Promise<T | undefined>
+  /** Whether there was anything to delete. `orphan` leaves its dependents, and `wait` waits until it has gone. */
+  delete(ref: ObjectRef, options?: Wait & { orphan?: boolean; wait?: boolean }): Promise<boolean>
+  /** Runs a Job to its end. If it fails, the error ends with its log. A finished Job of that name is replaced. */
+  runJob(manifest: object, options?: Wait): Promise<void>
   /** Restarts a Deployment, StatefulSet or DaemonSet, and waits for the rollout. */
   restart(ref: ObjectRef, options?: Wait): Promise<void>
   /** Scales a Deployment or StatefulSet, and waits for the rollout. */

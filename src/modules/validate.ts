@@ -1,5 +1,9 @@
 import { types } from 'node:util'
+import validRange from 'semver/ranges/valid.js'
 import { z } from 'zod'
+import { didYouMean } from '../nearest.ts'
+import { RULE_IDS } from '../rules/catalogue.ts'
+import { REMEDY_NAMES } from '../rules/finding.ts'
 import type { Step, Upgrade } from './define.ts'
 
 const callback = <T>(): z.ZodType<T> =>
@@ -11,6 +15,28 @@ const callback = <T>(): z.ZodType<T> =>
       'expected a function, not a generator: remove the *',
     )
 
+const ruleSchema = z.string().refine((rule) => RULE_IDS.includes(rule), {
+  error: ({ input }) => `there is no such rule.${didYouMean(String(input), RULE_IDS)}`,
+})
+const name = z.string().min(1)
+const findingSchema = z.strictObject({
+  rule: ruleSchema,
+  kind: name.optional(),
+  namespace: name.optional(),
+  name: name.optional(),
+})
+const HOLDS_DATA =
+  /^(crds?|customresourcedefinitions?|pvc?s?|persistentvolume(claim)?s?|ns|namespaces?)(\.apiextensions.*)?$/i
+const remedySchema = z.discriminatedUnion('do', [
+  z
+    .strictObject({ do: z.enum(REMEDY_NAMES), kind: name, namespace: name.optional(), name })
+    .refine(
+      (it) => !(it.do === 'recreate' && HOLDS_DATA.test(it.kind)),
+      'a CRD, PVC, PV or Namespace is never recreated, as its data would go with it',
+    ),
+  findingSchema.extend({ do: z.literal('accept') }),
+])
+
 // Strict, so that a misspelt `when` cannot turn into a step that always runs.
 const stepsSchema = z
   .array(
@@ -19,6 +45,8 @@ const stepsSchema = z
         .string()
         .regex(/^[\w.-]{1,100}$/, 'expected up to 100 letters, digits, dashes, dots or underscores'),
       run: callback<Step['run']>(),
+      undo: callback<Step['run']>().optional(),
+      clears: z.array(findingSchema).optional(),
       previewable: z.boolean().optional(),
       when: callback<NonNullable<Step['when']>>().optional(),
       application: z.string().min(1).optional(),
@@ -42,6 +70,10 @@ const stepsSchema = z
 const upgradeSchema = z.strictObject({
   version: z.string(),
   description: z.string(),
+  requires: name
+    .refine((range) => validRange(range) !== null, 'expected a semver range, such as >=6.2.0')
+    .optional(),
+  remedies: z.array(remedySchema).optional(),
   pre: stepsSchema,
   post: stepsSchema,
 })

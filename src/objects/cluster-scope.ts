@@ -1,5 +1,5 @@
-import { groupOf, idOf, type Manifest } from './object.ts'
-import { textAt } from './value-at.ts'
+import { definitionIn } from './crd.ts'
+import { groupOf, kindKeyOf, type Manifest } from './object.ts'
 
 /** Cluster-scoped kinds by API group: Kubernetes' own, then those of common add-ons. */
 const CLUSTER_SCOPED: Record<string, string> = {
@@ -33,19 +33,13 @@ const CLUSTER_SCOPED: Record<string, string> = {
   'kyverno.io': 'ClusterCleanupPolicy ClusterPolicy',
 }
 
-export function isCrd(manifest: Manifest): boolean {
-  return manifest.kind === 'CustomResourceDefinition' && idOf(manifest).group === 'apiextensions.k8s.io'
-}
-
 /** Tells scope without a cluster. A CRD among the manifests has the last word; an unknown kind is namespaced. */
 export function clusterScopeTest(manifests: Manifest[]): (manifest: Manifest) => boolean {
   const known = new Map<string, boolean>()
   for (const [group, kinds] of Object.entries(CLUSTER_SCOPED)) {
     for (const kind of kinds.split(/\s+/)) known.set(`${group}/${kind}`, true)
   }
-  for (const { spec } of manifests.filter(isCrd)) {
-    const key = `${textAt(spec, ['group'])}/${textAt(spec, ['names', 'kind'])}`
-    known.set(key, textAt(spec, ['scope']) === 'Cluster')
-  }
+  for (const definition of manifests.flatMap((manifest) => definitionIn(manifest) ?? []))
+    known.set(kindKeyOf(definition), !definition.namespaced)
   return ({ apiVersion, kind }) => known.get(`${groupOf(apiVersion)}/${kind}`) ?? false
 }

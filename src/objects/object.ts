@@ -68,6 +68,14 @@ export function keyOf({ group, kind, namespace, name }: ObjectId): string {
   return `${group}/${kind}/${namespace}/${name}`
 }
 
+export function kindKeyOf({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): string {
+  return `${group}/${kind}`
+}
+
+export function versionOf(apiVersion: string): string {
+  return apiVersion.slice(apiVersion.indexOf('/') + 1)
+}
+
 export function nameOf({ kind, namespace, name }: Omit<ObjectId, 'group'>): string {
   return namespace ? `${kind} ${namespace}/${name}` : `${kind} ${name}`
 }

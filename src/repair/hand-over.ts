@@ -10,7 +10,7 @@ import { repairBatch } from './repair.ts'
 import type { Candidate } from './selection.ts'
 
 /** Repairs these objects, whatever their size, for an applier that is about to apply them. */
-export async function handOver(
+export async function repairForApplier(
   session: Session,
   discovery: Discovery,
   candidates: Candidate[],
@@ -18,7 +18,7 @@ export async function handOver(
 ): Promise<Repairs> {
   const { kube, backups, concurrency, overrides } = session
   const { atRisk = 'keep' } = overrides
-  const evidence = gatherEvidence(session, sources)
+  const evidence = gatherEvidence(session, { ...sources, warnsOnce: true })
   const repairer = { kube, discovery, backups, atRisk, evidence, manager: sources.manager }
   const results = await repairBatch(
     { ...repairer, limit: pLimit(concurrency), isWanted: () => true },
@@ -44,5 +44,5 @@ export async function handOverToArgoCd(
       ? [{ resource, metadata }]
       : []
   })
-  return handOver(session, discovery, candidates.flat(), { manifests, manager: ARGO_CD })
+  return repairForApplier(session, discovery, candidates.flat(), { manifests, manager: ARGO_CD })
 }

@@ -2,16 +2,23 @@ import { deploysTo } from '../argocd/application.ts'
 import { listApplications } from '../argocd/installation.ts'
 import { indexOwners } from '../argocd/ownership.ts'
 import { explain, ShipstepError } from '../errors.ts'
+import type { Manifests } from '../fields/at-risk.ts'
 import { HELM } from '../fields/managers.ts'
 import { lazy } from '../lazy.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
-import type { Survey, SyncObject } from '../sync/survey.ts'
-import type { Evidence } from './target.ts'
+import type { Claims, Evidence } from './target.ts'
+
+/** What a helmfile says of one object. */
+export interface HelmClaim extends Manifests {
+  release: Claims['release']
+}
 
 export interface Sources {
-  /** The rendered helmfile, if there is one. */
-  survey?: () => Promise<Survey>
+  /** The helmfile's objects by their keys, if there is one. It gives undefined while it must not be rendered. */
+  rendered?: () => Promise<Map<string, HelmClaim> | undefined>
+  /** Say once, and not of each object, that an Application has not listed its objects. */
+  warnsOnce?: boolean
   /** What the next applier will apply. These beat the helmfile's. */
   manifests?: Manifest[]
   /** The next applier, if it is already known. */
@@ -19,7 +26,8 @@ export interface Sources {
 }
 
 /** Finds out who applies an object next. Nothing is fetched or rendered until an object needs it. */
-export function gatherEvidence({ argocd }: Session, { survey, manifests = [], manager }: Sources): Evidence {
+export function gatherEvidence({ argocd, warnOnce }: Session, sources: Sources): Evidence {
+  const { manifests = [], manager, warnsOnce } = sources
   const owners = lazy(async () => {
     const applications = await listApplications(argocd).catch((error: unknown) => {
       // With the applier known, Applications only add detail to the report.
@@ -28,22 +36,23 @@ export function gatherEvidence({ argocd }: Session, { survey, manifests = [], ma
     })
     return indexOwners(applications.filter((application) => deploysTo(application, argocd.destinations)))
   })
-  const rendered = lazy(async () => {
-    const objects = (await survey?.())?.objects.filter(({ origin }) => origin !== 'hook') ?? []
-    return new Map(objects.map((object) => [keyOf(object.id), object]))
-  })
+  const rendered = lazy(async () => sources.rendered?.())
 
   return async (id, metadata) => {
     try {
-      const object = (await rendered()).get(keyOf(id))
-      const next = findManifest(manifests, id) ?? object?.manifest
-      const { applications, warnings } = (await owners())(id, metadata, next)
+      const helmfile = await rendered()
+      const claim = helmfile?.get(keyOf(id))
+      const next = findManifest(manifests, id) ?? claim?.next
+      const { applications, warnings, blindSpot } = (await owners())(id, metadata, next)
+      if (blindSpot && warnsOnce) warnOnce(blindSpot)
+      else if (blindSpot) warnings.push(blindSpot)
       // Helm's record tells what Helm applied, and nothing of what Argo CD did.
       const isHelms = manager ? manager === HELM : applications.length === 0
       return {
         applications,
-        release: object && { name: object.release.name, serverSide: object.serverSide },
-        manifests: { next, previous: isHelms ? await previousOf(object) : undefined },
+        release: claim?.release,
+        manifests: { next, previous: isHelms ? claim?.previous : undefined },
+        mayBeHelms: sources.rendered && !helmfile,
         warnings,
       }
     } catch (error) {
@@ -53,11 +62,6 @@ export function gatherEvidence({ argocd }: Session, { survey, manifests = [], ma
       })
     }
   }
-}
-
-async function previousOf(object: SyncObject | undefined): Promise<Manifest | undefined> {
-  const record = await object?.history?.current()
-  return object && record && findManifest(record.manifests(), object.id)
 }
 
 /** A manifest without a namespace stands for the object in whichever namespace it was applied to. */

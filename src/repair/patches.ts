@@ -1,6 +1,6 @@
 import { ShipstepError } from '../errors.ts'
 import { isStored, withoutLastApplied } from '../fields/entries.ts'
-import type { Change } from '../fields/undo.ts'
+import type { MetadataEdit } from '../fields/undo.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { LAST_APPLIED, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
 import { sleep } from '../time.ts'
@@ -12,7 +12,7 @@ const MAX_CONFLICTS = 20
 export async function sendRepair(
   kube: KubeClient,
   { resource, metadata }: Candidate,
-  change: Change,
+  change: MetadataEdit,
 ): Promise<void> {
   const annotations = { [LAST_APPLIED]: null }
   const stored = await kube.patchMetadata(resource, metadata, { annotations, managedFields: change.after })

@@ -7,12 +7,14 @@ import { handOver } from '../fields/hand-over.ts'
 import {
   clientSideEntries,
   fieldsOf,
+  isApplyBy,
   isHeldInTrust,
   isSameWriter,
   isUpdateBy,
+  KUBECTL,
   ownsLastApplied,
 } from '../fields/managers.ts'
-import type { Change } from '../fields/undo.ts'
+import type { MetadataEdit } from '../fields/undo.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import {
@@ -40,7 +42,7 @@ export interface RepairPlan {
   from: string[]
   atRisk: string[]
   /** Undefined if the object is already as it should be. */
-  change: Change | undefined
+  change: MetadataEdit | undefined
 }
 
 interface Transfer {
@@ -102,6 +104,7 @@ async function transfer(
       (entry) =>
         clientSide.includes(entry) ||
         (candidate.withOwnUpdates && isUpdateBy(entry, target)) ||
+        (candidate.withKubectlApplies && isApplyBy(entry, KUBECTL)) ||
         (isHeldInTrust(entry) && !stillKept(entry).equals(fieldsOf(entry))),
     )
   }

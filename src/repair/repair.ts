@@ -1,6 +1,6 @@
 import type { LimitFunction } from 'p-limit'
 import { explain, ShipstepError } from '../errors.ts'
-import { type Change, hasLanded, isSameChange } from '../fields/undo.ts'
+import { hasLanded, isSameEdit, type MetadataEdit } from '../fields/undo.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { LiveMetadata } from '../objects/object.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
@@ -33,7 +33,7 @@ export interface Repairer extends Planner {
 interface Pending {
   candidate: Candidate
   plan: RepairPlan
-  change: Change
+  change: MetadataEdit
 }
 
 /** Plans a batch, backs it up together, then patches each object. One object's failure is only its own. */
@@ -95,7 +95,7 @@ async function patch(
   if (!repairer.isWanted(metadata)) return result(candidate, undefined, 'unchanged')
   const next = await prepare(repairer, { ...candidate, metadata })
   if ('outcome' in next) return next
-  if (!isSameChange(change, next.change)) {
+  if (!isSameEdit(change, next.change)) {
     assertSaved(await backups.save(kube, [{ ...recordOf(next), supersedes: true }]), next)
   }
   return patch(repairer, backups, next, conflicts + 1)

@@ -29,6 +29,8 @@ export interface Candidate {
   metadata: LiveMetadata
   /** Also hand over what the target itself wrote client-side, where it will not do that on its own. */
   withOwnUpdates?: boolean
+  /** Also hand over what `kubectl apply --server-side` wrote. */
+  withKubectlApplies?: boolean
 }
 
 // Half the limit, because real CRDs have grown by half in one release.

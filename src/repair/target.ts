@@ -15,6 +15,8 @@ export interface Claims {
   /** The helmfile renders it. */
   release?: { name: string; serverSide: boolean }
   manifests: Manifests
+  /** A helmfile may be about to apply it, but has not been rendered yet. */
+  mayBeHelms?: boolean
   warnings: string[]
 }
 
@@ -46,7 +48,7 @@ export function chooseDestination(
   if (manager) return to(manager)
   if (claims.applications.length > 0) return to(ARGO_CD)
   if (claims.release?.serverSide) return to(HELM)
-  if (sources.length === 0) return to(null)
+  if (sources.length === 0 || claims.mayBeHelms) return to(null)
   if (!release && sources.every((source) => source.manager === KUBECTL_CLIENT_SIDE)) {
     return to(
       KUBECTL,

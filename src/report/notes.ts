@@ -1,5 +1,5 @@
 import { nameOf, type ObjectId } from '../objects/object.ts'
-import type { Blocker } from '../rules/finding.ts'
+import type { FindingSummary } from '../rules/finding.ts'
 import { type Paint, printable } from './text.ts'
 
 const NAMES_SHOWN = 3
@@ -19,7 +19,7 @@ export function indented(text: string, depth = 2): string[] {
 }
 
 /** Each note once, under the objects that it is about. A thousand objects often share one. */
-export function notesOn<T extends ObjectId>(
+export function notesOn<T extends Omit<ObjectId, 'group'>>(
   label: string,
   objects: T[],
   notesOf: (object: T) => string[],
@@ -34,7 +34,7 @@ export function notesOn<T extends ObjectId>(
   }
   return [...names].flatMap(([note, list]) => {
     const more = list.length > NAMES_SHOWN ? ` and ${list.length - NAMES_SHOWN} more` : ''
-    return [`${label} ${printable(list.slice(0, NAMES_SHOWN).join(', '))}${more}`, ...indented(note)]
+    return [`${label} ${oneLine(list.slice(0, NAMES_SHOWN).join(', '))}${more}`, ...indented(note)]
   })
 }
 
@@ -48,10 +48,28 @@ export function fixLines(fix: string): string[] {
   return [...indented(`Fix: ${advice}`), ...toPaste.flatMap((line) => indented(line, 4))]
 }
 
-export function blockerLines(blockers: Blocker[], paint: Paint): string[] {
-  return blockers.flatMap(({ rule, object, message, fix }) => [
-    `${paint('red', `Blocker [${rule}]`)} ${object ? printable(nameOf(object)) : ''}`.trimEnd(),
-    ...indented(message),
-    ...fixLines(fix),
+export function subjectOf({
+  kind,
+  namespace,
+  name,
+}: Pick<FindingSummary, 'kind' | 'namespace' | 'name'>): string {
+  return kind === null || name === null ? '' : nameOf({ kind, namespace: namespace ?? '', name })
+}
+
+/** A line break in a name must not start a line of its own, which a CI runner could take for a command. */
+export function oneLine(text: string): string {
+  return printable(text).replaceAll('\n', '\\n')
+}
+
+export function findingLines(
+  label: string,
+  style: Parameters<Paint>[0],
+  findings: FindingSummary[],
+  paint: Paint,
+): string[] {
+  return findings.flatMap((finding) => [
+    `${paint(style, `${label} [${finding.rule}]`)} ${oneLine(subjectOf(finding))}`.trimEnd(),
+    ...indented(finding.message),
+    ...(finding.coveredBy ? [] : fixLines(finding.fix)),
   ])
 }

@@ -1,26 +1,57 @@
 import type { RunReport, StepReport } from '../run/report.ts'
-import type { SyncPlan } from '../sync/sync.ts'
 import { formatDuration } from '../units.ts'
-import { blockerLines, indented, notesOn, sections } from './notes.ts'
+import { findingLines, oneLine, sections } from './notes.ts'
 import { repairSections, undoLines } from './repairs.ts'
-import { count, type Paint, table } from './text.ts'
+import { diffLines } from './run/diff.ts'
+import {
+  handOverSummary,
+  RELEASE_HEADINGS,
+  releaseRows,
+  remarks,
+  removals,
+  sortedFindings,
+  verdictOf,
+} from './run/wording.ts'
+import type { Paint } from './text.ts'
+import { count, printable, table } from './text.ts'
 
 const STATUS_WORDS: Partial<Record<StepReport['status'], string>> = {
   done: 'done earlier',
   'not-previewed': 'would run (not previewable)',
 }
+/** Without --diff, each list ends after this many entries, so that the decision fits one screen. */
+const SHOWN = 8
+const REPAIRS_SHOWN = 5
+const DIFF_STYLES: Record<string, Parameters<Paint>[0]> = { '+': 'green', '-': 'red', '#': 'bold' }
 
-export function runText(report: RunReport, paint: Paint): string {
+/** Blockers come first, then deletions, then a line for each release. */
+export function runText(report: RunReport, inFull: boolean, paint: Paint): string {
+  const { blockers, warnings, covered } = sortedFindings(report)
+  const limit = inFull ? Infinity : SHOWN
   // After a sync the repairs are refused by `restore`, as the objects have been applied since.
-  const isUndoable = !report.steps.some(
-    ({ key, status }) => key.includes('/sync/helmfile') && status === 'succeeded',
-  )
+  const isUndoable =
+    report.command !== 'rollback' &&
+    !report.steps.some(({ key, status }) => key.includes('sync/helmfile') && status === 'succeeded')
   return sections(
-    ...repairSections(report.repairs, paint),
-    report.sync ? syncLines(report.sync, report.dryRun, paint) : [],
-    stepTable(report.steps, paint),
-    blockerLines(report.blockers, paint),
-    [verdict(report), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
+    findingLines('Blocker', 'red', blockers, paint),
+    deletionLines(report, limit, paint),
+    table(RELEASE_HEADINGS, releaseRows(report), paint),
+    [
+      ...findingLines('Warning', 'yellow', warnings.slice(0, limit), paint),
+      ...more(warnings.length - limit, 'warning'),
+    ],
+    covered.map(oneLine),
+    ...repairLines(report, inFull, paint),
+    remarks(report, inFull ? Infinity : 3).map(oneLine),
+    ...(inFull
+      ? report.changes.map((change) => diffLines(change).map((line) => paintedDiff(line, paint)))
+      : []),
+    stepTable(
+      report.dryRun && !inFull ? report.steps.filter(({ key }) => !/(^|\/)sync\//.test(key)) : report.steps,
+      paint,
+    ),
+    report.stays.map((line) => `Not taken back: ${printable(line)}`),
+    [printable(verdictOf(report)), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
   )
 }
 
@@ -28,41 +59,36 @@ export function stepTable(steps: StepReport[], paint: Paint): string[] {
   const rows = steps.map(({ key, status, startedAt, finishedAt, note }) => [
     key,
     startedAt && finishedAt ? formatDuration(Date.parse(finishedAt) - Date.parse(startedAt)) : '-',
-    `${STATUS_WORDS[status] ?? status}${note ? `: ${note}` : ''}`,
+    status === 'not-previewed' && note
+      ? `would run (${note})`
+      : `${STATUS_WORDS[status] ?? status}${note ? `: ${note}` : ''}`,
   ])
   return table(['STEP', '>TIME', 'STATUS'], rows, paint)
 }
 
-function syncLines(plan: SyncPlan, dryRun: boolean, paint: Paint): string[] {
-  const { helmVersion, serverSide, releases, crds, commands, previewed, notPreviewed } = plan
-  const mode = serverSide ? 'server-side' : 'client-side, so only crds/ are previewed'
-  const lines = [
-    ...crds.map((name) => `apply crds/ ${name}`),
-    ...releases.map(
-      ({ release, action }) => `${action === 'uninstall' ? 'UNINSTALL' : action} release ${release}`,
-    ),
-    ...(dryRun ? commands.map((command) => `$ ${command}`) : []),
-  ]
+function deletionLines(report: RunReport, limit: number, paint: Paint): string[] {
+  const { uninstalls, heading, objects } = removals(report)
   return [
-    `${paint('bold', 'Sync')} with Helm ${helmVersion}, ${mode} (${count(previewed, 'object')} previewed):`,
-    ...indented(lines.join('\n')),
-    ...notesOn(paint('yellow', 'Not previewed:'), notPreviewed, ({ reason }) => [reason]),
+    ...uninstalls.map((release) => `${paint('red', 'UNINSTALL')} release ${oneLine(release)}`),
+    ...(objects.length > 0 ? [paint('bold', heading)] : []),
+    ...objects.slice(0, limit).map((line) => `  ${oneLine(line)}`),
+    ...more(objects.length - limit, 'object').map((line) => `  ${line}`),
   ]
 }
 
-function verdict({ outcome, dryRun, from, to, version, records, blockers }: RunReport): string {
-  if (outcome === 'up-to-date')
-    return version === to
-      ? `Already at ${to}. Nothing to do.`
-      : `The pre phase of ${to} is done. Nothing to do.`
-  if (dryRun) {
-    const found = blockers.length > 0 ? `found ${count(blockers.length, 'blocker')}` : 'found no blocker'
-    const journey = records === 'nothing' ? `of ${to}` : `from ${from} to ${to}`
-    return `The dry run ${journey} ${outcome === 'planned' || outcome === 'blocked' ? found : 'did not finish'}. Nothing was written.`
-  }
-  const standing = version ? `The deployed version is still ${version}.` : 'No deployed version is on record.'
-  if (outcome !== 'succeeded') return `The run stopped early. ${standing}`
-  if (records === 'nothing') return `Ran ${to}. ${standing}`
-  if (records === 'pre') return `The pre phase of ${to} is done. Deploy, then run \`up --phase post\`.`
-  return from === to ? `Recorded ${to} as the deployed version.` : `Upgraded from ${from} to ${to}.`
+function more(amount: number, noun: string): string[] {
+  return amount > 0 ? [`and ${count(amount, `more ${noun}`)}, which --diff lists`] : []
+}
+
+/** A long table of hand-overs would push all else off the screen. */
+function repairLines({ repairs, dryRun }: RunReport, inFull: boolean, paint: Paint): string[][] {
+  const objects = repairs.flatMap((it) => it.objects)
+  const [rows = [], ...notes] = repairSections(repairs, paint)
+  if (inFull || objects.length <= REPAIRS_SHOWN) return [rows, ...notes]
+  return [[handOverSummary(objects, dryRun), ...notes.flat()]]
+}
+
+function paintedDiff(line: string, paint: Paint): string {
+  const style = DIFF_STYLES[line[0] ?? '']
+  return style ? paint(style, line) : line
 }

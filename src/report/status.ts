@@ -7,11 +7,22 @@ import { count, type Paint, printable, table } from './text.ts'
 const RUNS_SHOWN = 5
 
 export function statusText(status: Status, now: number, paint: Paint): string {
-  const { version, pending, runs, lock, restorable, paused } = status
+  const { version, pending, runs, lock, restorable, paused, remaining, upgradingTo, rollback } = status
   const ago = (time: string): string => `${formatDuration(now - Date.parse(time))} ago`
   const facts = [
     ['Deployed', version ?? 'not on record; the first `up` needs --from'],
     ['Pending', pending.join(', ') || 'none'],
+    ...(remaining.length > 0
+      ? [['Remaining', `${remaining.join(', ')}, to be synced before ${upgradingTo} is recorded`]]
+      : []),
+    ...(rollback
+      ? [
+          [
+            'Rollback',
+            `${rollback.state === 'rolling-back' ? 'was cut off, and goes on taking' : 'takes'} back run ${rollback.runs.join(', ')}`,
+          ],
+        ]
+      : []),
     [
       'Lock',
       lock ? `held by ${lock.holder}${lock.renewedAt ? `, renewed ${ago(lock.renewedAt)}` : ''}` : 'free',
@@ -26,9 +37,12 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       .slice(0, RUNS_SHOWN)
       .map((run) => [
         printable(
-          `Run ${run.id}: ${run.command} to ${run.to}, by ${run.operator}, ${ago(run.startedAt)}, ${run.status}`,
+          `Run ${run.id}: ${run.command}${run.to && run.command !== 'sync' ? ` to ${run.to}` : ''}, by ${run.operator}, ${ago(run.startedAt)}, ${run.status}`,
         ),
         ...stepTable(run.steps, paint).map((line) => `  ${line}`),
+        ...(run.accepted ?? []).map(({ rule, name, by }) =>
+          printable(`  Accepted ${rule}${name ? ` of ${name}` : ''}, through ${by}`),
+        ),
       ]),
     restorable
       ? table(

@@ -1,4 +1,24 @@
+import type { Forecast } from '../changes/change.ts'
+import { withDeletions } from '../changes/deletions.ts'
 import { ShipstepError } from '../errors.ts'
+import { applyConflict } from './changes/apply-conflict.ts'
+import { atomicAdoption } from './changes/atomic-adoption.ts'
+import { crdDropsData } from './changes/crd-drops-data.ts'
+import { crdInvalidatesObjects } from './changes/crd-invalidates-objects.ts'
+import { crdUpdate } from './changes/crd-update.ts'
+import { deletesData } from './changes/deletes-data.ts'
+import { fieldsAtRisk } from './changes/fields-at-risk.ts'
+import { invalidObject } from './changes/invalid-object.ts'
+import { noEffect } from './changes/no-effect.ts'
+import { notAdoptable } from './changes/not-adoptable.ts'
+import { notPreviewed } from './changes/not-previewed.ts'
+import { recordTooLarge } from './changes/record-too-large.ts'
+import { recordUnservedKind } from './changes/record-unserved-kind.ts'
+import { releaseReinstalled } from './changes/release-reinstalled.ts'
+import { secretRegenerated } from './changes/secret-regenerated.ts'
+import { stuckRelease } from './changes/stuck-release.ts'
+import { webhookNotReady } from './changes/webhook-not-ready.ts'
+import type { Finding } from './finding.ts'
 import { annotationsTooLong } from './manifest/annotations-too-long.ts'
 import { appWideReplace } from './manifest/app-wide-replace.ts'
 import { dataTooLarge } from './manifest/data-too-large.ts'
@@ -9,8 +29,9 @@ import { managedNamespaceMetadata } from './manifest/managed-namespace-metadata.
 import { migrationDisabled } from './manifest/migration-disabled.ts'
 import { namespaceMismatch } from './manifest/namespace-mismatch.ts'
 import { serverOwnedMetadata } from './manifest/server-owned-metadata.ts'
-import type { Rule, Severity } from './manifest/support/rule.ts'
+import type { Rule } from './manifest/support/rule.ts'
 import { unknownSyncOption } from './manifest/unknown-sync-option.ts'
+import type { ChangeRule, RuleContext } from './rule.ts'
 
 export const APPLICATION_RULES: Rule[] = [
   unknownSyncOption,
@@ -30,30 +51,53 @@ export const MANIFEST_RULES: Rule[] = [
   ...APPLICATION_RULES,
 ]
 
-/** Rules about the project and the live cluster. Their findings are made by the pre-flight of `up`. */
-export const PROJECT_RULES: Record<string, Severity> = {
-  'module-loads': 'error',
-  'helmfile-renders': 'error',
-  'helm-settings': 'error',
-  'other-cluster': 'error',
-  'missing-permission': 'error',
-  'stuck-release': 'error',
-  'atomic-adoption': 'error',
-  'not-adoptable': 'error',
-  'apply-conflict': 'error',
-  'invalid-object': 'error',
-  'crd-update': 'error',
-  'fields-at-risk': 'warning',
-  'not-previewed': 'warning',
+/** They need no dry run, and hardly any step could clear what they find. So they stop a run before its first step. */
+export const EARLY_RULES: ChangeRule[] = [stuckRelease, atomicAdoption, crdUpdate]
+
+export const CHANGE_RULES: ChangeRule[] = [
+  deletesData,
+  crdDropsData,
+  invalidObject,
+  applyConflict,
+  notAdoptable,
+  recordUnservedKind,
+  recordTooLarge,
+  ...EARLY_RULES,
+  webhookNotReady,
+  releaseReinstalled,
+  crdInvalidatesObjects,
+  noEffect,
+  secretRegenerated,
+  fieldsAtRisk,
+  notPreviewed,
+]
+
+/** Rules about the project and the run itself. Their findings are made where that is looked at. */
+const RUN_RULES = [
+  'module-loads',
+  'helmfile-renders',
+  'helm-settings',
+  'other-cluster',
+  'missing-permission',
+  'state-namespace',
+  'plan-changed',
+  'release-changed',
+  'revision-missing',
+  'no-undo',
+]
+
+export const RULE_IDS = [...[...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id), ...RUN_RULES]
+
+export function applyRules(rules: ChangeRule[], forecast: Forecast, context: RuleContext): Finding[] {
+  const final = { ...forecast, changes: withDeletions(forecast.changes) }
+  return rules.flatMap(({ id, check }) => check(final, context).map((verdict) => ({ rule: id, ...verdict })))
 }
 
-export const RULE_IDS = [...MANIFEST_RULES.map(({ id }) => id), ...Object.keys(PROJECT_RULES)]
-
-export function requireKnownRules(ids: string[]): void {
+export function requireKnownRules(ids: string[], flag = '--skip'): void {
   const unknown = ids.filter((id) => !RULE_IDS.includes(id))
   if (unknown.length === 0) return
   throw new ShipstepError(
-    `--skip names no rule: ${unknown.join(', ')}.`,
+    `${flag} names no rule: ${unknown.join(', ')}.`,
     `The rules are ${RULE_IDS.join(', ')}.`,
   )
 }

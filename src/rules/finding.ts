@@ -1,41 +1,112 @@
 import { ShipstepError } from '../errors.ts'
+import type { ReleaseName } from '../helmfile/state.ts'
 import type { ObjectId } from '../objects/object.ts'
 
-/** A reason not to go on. `up` stops at it, and `check` reports it under the same rule. */
-export interface Blocker {
-  rule:
-    | 'helm-settings'
-    | 'other-cluster'
-    | 'missing-permission'
-    | 'stuck-release'
-    | 'atomic-adoption'
-    | 'not-adoptable'
-    | 'apply-conflict'
-    | 'invalid-object'
-    | 'crd-update'
-    | 'fields-at-risk'
-  message: string
-  fix: string
-  object?: ObjectId
+export type Severity = 'error' | 'warning'
+
+export const REMEDY_NAMES = [
+  'recreate',
+  'keep',
+  'adopt',
+  'overwrite',
+  'migrate-storage',
+  'repair-record',
+] as const
+export type RemedyName = (typeof REMEDY_NAMES)[number]
+
+/** A remedy that would deal with a finding. */
+export interface Offer {
+  do: RemedyName
+  /** One line for the module: what it achieves here. */
+  why: string
+  /** Why a person has to decide on it, if that is so. */
+  caution?: string
 }
 
-export class BlockedError extends ShipstepError {
-  readonly blockers: Blocker[]
+/** What a rule has found. Every command reports it in this one shape. */
+export interface Finding {
+  rule: string
+  severity: Severity
+  message: string
+  /** A sentence, then any lines to paste. */
+  fix: string
+  object?: ObjectId
+  file?: string
+  line?: number
+  /** The best first. */
+  offers?: Offer[]
+  /** The error is a risk that somebody may take, and no certain failure. Warnings can always be accepted. */
+  isAcceptable?: boolean
+  /** What lets it pass: a remedy, an acceptance or a step, and where that was declared. */
+  cover?: { remedy: RemedyName | 'accept' | 'step'; by: string }
+}
 
-  constructor(blockers: Blocker[]) {
-    // Only the rules, since this goes into the ledger and a blocker may quote the server.
-    super(
-      `Blocked by ${[...new Set(blockers.map(({ rule }) => rule))].join(', ')}`,
-      'Clear each blocker, and run this again.',
-    )
-    this.blockers = blockers
+/** A finding in JSON. The names are null where it is about no object. */
+export interface FindingSummary extends Pick<Finding, 'rule' | 'severity' | 'message' | 'fix'> {
+  kind: string | null
+  namespace: string | null
+  name: string | null
+  /** The remedy that covers it, or else the one that would. */
+  remedy: string | null
+  coveredBy: string | null
+}
+
+export type Blocker = Pick<Finding, 'rule' | 'object' | 'message' | 'fix'>
+
+export function summarizeFinding({
+  rule,
+  severity,
+  message,
+  fix,
+  object,
+  offers,
+  cover,
+}: Finding): FindingSummary {
+  const { kind = null, namespace = null, name = null } = object ?? {}
+  return {
+    rule,
+    severity,
+    message,
+    fix,
+    kind,
+    namespace,
+    name,
+    remedy: cover?.remedy ?? offers?.[0]?.do ?? null,
+    coveredBy: cover?.by ?? null,
   }
 }
 
-export function distinct(blockers: Blocker[]): Blocker[] {
-  return [...new Map(blockers.map((blocker) => [JSON.stringify(blocker), blocker])).values()]
+export function isBlocker({ severity, cover }: Finding): boolean {
+  return severity === 'error' && !cover
 }
 
-export function assertUnblocked(blockers: Blocker[]): void {
-  if (blockers.length > 0) throw new BlockedError(blockers)
+/** The errors that nothing covers. */
+export function blockersOf(findings: Finding[]): Blocker[] {
+  return findings.filter(isBlocker).map(({ rule, object, message, fix }) => ({ rule, object, message, fix }))
+}
+
+export class BlockedError extends ShipstepError {
+  readonly findings: Finding[]
+
+  constructor(findings: Finding[]) {
+    // Only the rules, since this goes into the ledger and a finding may quote the server.
+    super(
+      `Blocked by ${[...new Set(blockersOf(findings).map(({ rule }) => rule))].join(', ')}`,
+      'Clear each blocker, and run this again.',
+    )
+    this.findings = findings
+  }
+}
+
+export function assertUnblocked(findings: Finding[]): void {
+  if (findings.some(isBlocker)) throw new BlockedError(findings)
+}
+
+export function distinct(findings: Finding[]): Finding[] {
+  return [...new Map(findings.map((it) => [JSON.stringify([it.rule, it.object, it.message]), it])).values()]
+}
+
+/** A release, as the subject of a finding or a remedy. */
+export function releaseId({ namespace, name }: ReleaseName): ObjectId {
+  return { group: 'helm.sh', kind: 'Release', namespace, name }
 }

@@ -1,23 +1,29 @@
 import semver from 'semver'
 import { ShipstepError } from '../errors.ts'
 import type { Step, Upgrade } from '../modules/define.ts'
+import type { Modules } from '../modules/load.ts'
+import { assertNoProblems } from '../modules/load.ts'
+import { listOf } from '../rules/wording.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 
 export type Phase = 'pre' | 'post'
 
-export interface Task {
+export interface KeyedStep {
   /** `version/phase/id` */
   key: string
   step: Step
 }
 
-/** What a run has left to do. */
-export interface Plan {
+/** What a command has left to do, given the modules and the ledger. */
+export interface Agenda {
+  command: 'up' | 'run' | 'sync'
   from: string | null
-  to: string
-  pre: Task[]
+  to: string | null
+  /** The modules that it runs. */
+  upgrades: Upgrade[]
+  pre: KeyedStep[]
   sync: boolean
-  post: Task[]
+  post: KeyedStep[]
   /** How far the ledger says the upgrade has come, once all this has succeeded. */
   records: 'version' | 'pre' | 'nothing'
   /** The keys of the steps that an earlier run completed. */
@@ -31,30 +37,40 @@ export interface UpRequest {
   from?: string
   phase?: Phase
   sync: boolean
-  selectors?: string[]
 }
 
 /** A sync of some releases has a key of its own, so that it never passes for a sync of all. */
 export function syncKey(
-  version: string,
-  stage: 'prepare' | 'crds' | 'helmfile',
+  version: string | null,
+  part: 'prepare' | 'crds' | 'helmfile',
   selectors: string[] = [],
 ): string {
-  return `${version}/sync/${stage}${stage === 'helmfile' && selectors.length > 0 ? `[${selectors.join(' ')}]` : ''}`
+  const selection = part === 'helmfile' && selectors.length > 0 ? `[${selectors.join(' ')}]` : ''
+  return `${version ? `${version}/` : ''}sync/${part}${selection}`
 }
 
 /** Once new `pre` steps or a new sync begin, an earlier run's sync no longer counts. */
-export function withoutStaleSync(ledger: Ledger, { to, pre, sync }: Plan): Ledger {
+export function withoutStaleSync(ledger: Ledger, { to, pre, sync }: Agenda): Ledger {
   if (pre.length === 0 && !sync) return ledger
-  return { ...ledger, completed: ledger.completed.filter((key) => !key.startsWith(`${to}/sync/`)) }
+  const completed = ledger.completed.filter((key) => !key.startsWith(`${to}/sync/`))
+  // The releases that an earlier run has synced still count, unless steps come before them.
+  return {
+    ...ledger,
+    completed,
+    partial: pre.length === 0 && ledger.partial?.to === to ? ledger.partial : null,
+  }
 }
 
 /** Completed when all the `pre` steps up to this version are, even if there are none. */
-export function preKey(version: string): string {
+export function preKey(version: string | null): string {
   return `${version}/pre`
 }
 
-export function pendingUpgrades(upgrades: Upgrade[], from: string, to?: string): Upgrade[] {
+export function pendingUpgrades<T extends { version: string }>(
+  upgrades: T[],
+  from: string,
+  to?: string,
+): T[] {
   return upgrades.filter(({ version }) => semver.gt(version, from) && (!to || semver.lte(version, to)))
 }
 
@@ -62,16 +78,21 @@ export function stepsOf(upgrades: Upgrade[]): Step[] {
   return upgrades.flatMap(({ pre = [], post = [] }) => [...pre, ...post])
 }
 
-function tasksOf(upgrades: Upgrade[], phase: Phase): Task[] {
+export function keyedSteps(upgrades: Upgrade[], phase: Phase): KeyedStep[] {
   return upgrades.flatMap(({ version, [phase]: steps = [] }) =>
     steps.map((step) => ({ key: `${version}/${phase}/${step.id}`, step })),
   )
 }
 
-export function planUp(upgrades: Upgrade[], ledger: Ledger, request: UpRequest): Plan {
+export function agendaOfUp(
+  { upgrades, strays }: Omit<Modules, 'arePackaged'>,
+  ledger: Ledger,
+  request: UpRequest,
+): Agenda {
   const { phase } = request
-  const to = targetOf(upgrades, request.to)
   const from = ledger.version ?? request.from
+  if (from) assertNoProblems(pendingUpgrades(strays, from, request.to))
+  const to = targetVersion(upgrades, from, request.to)
   if (!from) {
     throw new ShipstepError(
       'This cluster has no deployed version on record',
@@ -81,30 +102,28 @@ export function planUp(upgrades: Upgrade[], ledger: Ledger, request: UpRequest):
   if (semver.gt(from, to)) {
     throw new ShipstepError(
       `The cluster is at ${from}, so going to ${to} would be a downgrade`,
-      'Check --to and --upgrades. To repeat one module, use `shipstep run`.',
+      'Check --to and --from. To take back the last upgrade, use `shipstep rollback`.',
     )
   }
 
   const isDone = (key: string): boolean => ledger.completed.includes(key)
   const pending = pendingUpgrades(upgrades, from, to)
-  const [allPre, allPost] = [tasksOf(pending, 'pre'), phase === 'pre' ? [] : tasksOf(pending, 'post')]
+  for (const upgrade of pending) assertMayStart(upgrade, from)
+  const [allPre, allPost] = [keyedSteps(pending, 'pre'), phase === 'pre' ? [] : keyedSteps(pending, 'post')]
   const pre = allPre.filter(({ key }) => !isDone(key))
   const isPreDone = from === to || (pre.length === 0 && isDone(preKey(to)))
-  if (phase === 'post' && !isPreDone) {
+  if (phase === 'post' && !isPreDone)
     throw new ShipstepError(
       `The pre phase of ${to} has not finished`,
       'Run `up --phase pre` first, then deploy.',
     )
-  }
   return {
+    command: 'up',
     from,
     to,
+    upgrades: pending,
     pre,
-    sync:
-      request.sync &&
-      !phase &&
-      from !== to &&
-      !(isPreDone && isDone(syncKey(to, 'helmfile', request.selectors))),
+    sync: request.sync && !phase && from !== to && !(isPreDone && isDone(syncKey(to, 'helmfile'))),
     post: allPost.filter(({ key }) => !isDone(key)),
     records: phase === 'pre' && from !== to ? 'pre' : 'version',
     done: [...allPre, ...allPost].map(({ key }) => key).filter(isDone),
@@ -112,31 +131,93 @@ export function planUp(upgrades: Upgrade[], ledger: Ledger, request: UpRequest):
   }
 }
 
-export function planRun(upgrade: Upgrade, { version: from }: Ledger, sync: boolean): Plan {
-  const [pre, post] = [tasksOf([upgrade], 'pre'), tasksOf([upgrade], 'post')]
-  return { from, to: upgrade.version, pre, sync, post, records: 'nothing', done: [], isUpToDate: false }
+export function agendaOfRun(upgrade: Upgrade, ledger: Ledger, sync: boolean): Agenda {
+  const upgrades = [upgrade]
+  const steps = { pre: keyedSteps(upgrades, 'pre'), post: keyedSteps(upgrades, 'post') }
+  return { ...syncAlone(ledger), command: 'run', to: upgrade.version, upgrades, ...steps, sync }
 }
 
-export function findUpgrade(upgrades: Upgrade[], version: string): Upgrade {
+/** Refuses charts that are newer than the ledger says, and those that are older than the cluster. */
+export function agendaOfSync({ upgrades, strays }: Omit<Modules, 'arePackaged'>, ledger: Ledger): Agenda {
+  const { version, newestModule } = ledger
+  const pending = version ? pendingUpgrades(upgrades, version) : []
+  if (version) assertNoProblems(pendingUpgrades(strays, version))
+  if (pending.length > 0) {
+    throw new ShipstepError(
+      `The cluster is at ${version}, and module ${listOf(pending.map((upgrade) => upgrade.version))} is pending`,
+      'Run `shipstep up`, which runs it around the sync.',
+    )
+  }
+  if (newestModule && ![...upgrades, ...strays].some((it) => semver.gte(it.version, newestModule))) {
+    throw new ShipstepError(
+      `Module ${newestModule} has run on this cluster, and this checkout lacks it, so its charts may be stale`,
+      'Update the checkout, or check --upgrades. To go back on purpose, use `shipstep rollback`.',
+    )
+  }
+  return syncAlone(ledger)
+}
+
+export function syncAlone({ version }: Ledger): Agenda {
+  return {
+    command: 'sync',
+    from: version,
+    to: version,
+    upgrades: [],
+    pre: [],
+    sync: true,
+    post: [],
+    records: 'nothing',
+    done: [],
+    isUpToDate: false,
+  }
+}
+
+export function findUpgrade({ upgrades, strays }: Modules, version: string): Upgrade {
+  assertNoProblems(strays.filter((stray) => stray.version === version))
   const found = upgrades.find((upgrade) => upgrade.version === version)
   if (found) return found
   throw unknownVersion(upgrades, version)
 }
 
 /** A release needs no module. But once recorded, a typo such as 62.0.0 would skip every module to come. */
-function targetOf(upgrades: Upgrade[], wanted: string | undefined): string {
+function targetVersion(
+  upgrades: Upgrade[],
+  deployed: string | undefined,
+  wanted: string | undefined,
+): string {
   const newest = upgrades.at(-1)?.version
-  if (!newest)
-    throw new ShipstepError('There are no upgrade modules', 'Check --upgrades, or use `shipstep new`.')
-  const nextMinor = `${semver.major(newest)}.${semver.minor(newest) + 1}.0-0`
-  if (wanted && semver.gte(wanted, nextMinor)) throw unknownVersion(upgrades, wanted)
-  return wanted ?? newest
+  if (!newest && !wanted)
+    throw new ShipstepError(
+      'There are no upgrade modules',
+      'Check --upgrades, or use `shipstep new`. `shipstep sync` needs none.',
+    )
+  const [highest = wanted ?? ''] = semver.rsort([newest, deployed].filter((version) => version !== undefined))
+  if (!wanted) return highest
+  const [major, minor] = [semver.major(highest), semver.minor(highest)]
+  const plausible = `<${major}.${minor + 2}.0-0 || ${major + 1}.0.x`
+  if (semver.satisfies(wanted, plausible, { includePrerelease: true })) return wanted
+  throw unknownVersion(
+    upgrades,
+    wanted,
+    `After ${highest} comes ${major}.${minor + 1} or ${major + 1}.0, so this looks like a typo. `,
+  )
 }
 
-function unknownVersion(upgrades: Upgrade[], version: string): ShipstepError {
+function assertMayStart({ version, requires }: Upgrade, from: string): void {
+  if (!requires || semver.satisfies(from, requires, { includePrerelease: true })) return
+  const stop = semver.minVersion(requires)?.version
+  throw new ShipstepError(
+    `Module ${version} requires a deployed version of ${requires}, and the cluster is at ${from}`,
+    stop && semver.gt(stop, from) && semver.lt(stop, version)
+      ? `Go to ${stop} first: run \`shipstep up --to ${stop}\` with the charts of that version.`
+      : "Check the module's `requires`.",
+  )
+}
+
+function unknownVersion(upgrades: Upgrade[], version: string, remark = ''): ShipstepError {
   const known = upgrades.map((upgrade) => upgrade.version).join(', ') || 'none'
   return new ShipstepError(
     `No upgrade module has version ${version} (known: ${known})`,
-    `Check the version and --upgrades, or add it with \`shipstep new ${version}\`.`,
+    `${remark}Check the version and --upgrades, or add it with \`shipstep new ${version}\`.`,
   )
 }

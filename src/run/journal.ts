@@ -1,66 +1,57 @@
-import { explain, InterruptedError, messageOf, ShipstepError } from '../errors.ts'
+import { causesOf, explain, InterruptedError, messageOf, ShipstepError } from '../errors.ts'
+import { summarizeFinding } from '../rules/finding.ts'
 import { within } from '../session/signals.ts'
 import type { LockedSession } from '../session/under-lock.ts'
 import type { LedgerStore } from '../state/ledger.ts'
-import {
-  type Ledger,
-  type RunRecord,
-  type StepRecord,
-  shortError,
-  withCompleted,
-  withRun,
-  withVersion,
-} from '../state/ledger-format.ts'
-import { type Plan, preKey, withoutStaleSync } from './agenda.ts'
-import { type RunReport, updateStep } from './report.ts'
+import type { Ledger, RunRecord, StepRecord } from '../state/ledger-format.ts'
+import { shortError, withRun } from '../state/ledger-format.ts'
+import { OutlivedError } from '../toolkit/calls.ts'
+import type { Account } from './account.ts'
+import type { Task } from './operation.ts'
 
-/** Keeps one run's account, in the ledger and in its report. */
+const ACCEPTANCES_KEPT = 500
+
+/** Keeps one run's record in the ledger, and its account up to date. */
 export class Journal {
   readonly #session: LockedSession
   readonly #store: LedgerStore
-  readonly #plan: Plan
-  readonly #report: RunReport
+  readonly #account: Account
   readonly #run: RunRecord
 
-  constructor(session: LockedSession, store: LedgerStore, command: string, plan: Plan, report: RunReport) {
+  constructor(
+    session: LockedSession,
+    store: LedgerStore,
+    account: Account,
+    run: Pick<RunRecord, 'command' | 'from' | 'to'>,
+  ) {
     this.#session = session
     this.#store = store
-    this.#plan = plan
-    this.#report = report
-    const { runId: id, operator } = session
+    this.#account = account
     this.#run = {
-      id,
-      command,
-      operator,
-      from: plan.from,
-      to: plan.to,
+      id: session.runId,
+      operator: session.operator,
+      ...run,
       status: 'running',
       startedAt: now(),
       steps: [],
     }
   }
 
-  /** The first `up` also records its --from, so that the next needs none. */
-  begin(): Promise<void> {
-    const { records, from } = this.#plan
-    return this.#write((ledger) =>
-      records === 'nothing' ? ledger : { ...withoutStaleSync(ledger, this.#plan), version: from },
-    )
-  }
-
   /** Records the start of `work` and its end. Work that gives a string was skipped, for that reason. */
-  async step<T>(key: string, work: () => Promise<T>): Promise<T> {
+  async step(
+    key: string,
+    work: () => Promise<string | undefined>,
+    onSuccess?: Task['record'],
+  ): Promise<void> {
     const { log, signal } = this.#session
     signal().throwIfAborted()
     const record: StepRecord = { key, status: 'running', startedAt: now() }
     this.#run.steps.push(record)
-    updateStep(this.#report, record)
+    this.#account.updateStep(record)
     log.info(`Step ${key}`)
-    let result: T
     try {
-      await this.#write()
-      result = await work()
-      const note = typeof result === 'string' ? result : undefined
+      await this.write()
+      const note = await work()
       Object.assign(record, { status: note ? 'skipped' : 'succeeded', finishedAt: now(), note })
     } catch (error) {
       Object.assign(record, {
@@ -70,37 +61,42 @@ export class Journal {
       })
       throw inStep(key, error)
     }
-    await this.#complete(key)
-    return result
+    await this.write((ledger) => onSuccess?.(ledger, record.status === 'skipped') ?? ledger)
   }
 
-  finishPre(): Promise<void> {
-    return this.#complete(preKey(this.#plan.to))
-  }
-
-  async succeed(): Promise<void> {
-    const { records, to } = this.#plan
+  succeed(change: (ledger: Ledger) => Ledger): Promise<void> {
     Object.assign(this.#run, { status: 'succeeded', finishedAt: now() })
-    await this.#write((ledger) => (records === 'version' ? withVersion(ledger, to) : ledger))
+    return this.write(change)
   }
 
   /** Never fails, so that it cannot hide the cause. */
   async fail(cause: unknown): Promise<void> {
     Object.assign(this.#run, { status: statusOf(cause), finishedAt: now() })
-    await this.#write().catch((error: unknown) =>
+    // A step whose own timer makes a call much later is found out only after it has been recorded.
+    const unfinished = causesOf(cause).find((error) => error instanceof OutlivedError)?.stepKey
+    await this.write((ledger) => ({
+      ...ledger,
+      completed: ledger.completed.filter((key) => key !== unfinished),
+    })).catch((error: unknown) =>
       this.#session.log.warn(`The end of this run could not be recorded. ${explain(error)}`),
     )
   }
 
-  #complete(key: string): Promise<void> {
-    return this.#write((ledger) => (this.#plan.records === 'nothing' ? ledger : withCompleted(ledger, key)))
-  }
-
-  async #write(change = (ledger: Ledger): Ledger => ledger): Promise<void> {
+  async write(change = (ledger: Ledger): Ledger => ledger): Promise<void> {
     const { kube, lockLost } = this.#session
-    const run = structuredClone(this.#run)
+    const accepted = this.#account.findings
+      .filter(({ cover }) => cover?.remedy === 'accept')
+      .slice(0, ACCEPTANCES_KEPT)
+      .map(summarizeFinding)
+      .map(({ rule, kind, namespace, name, coveredBy }) => ({
+        rule,
+        kind,
+        namespace,
+        name,
+        by: coveredBy ?? '',
+      }))
+    const run = structuredClone({ ...this.#run, ...(accepted.length > 0 && { accepted }) })
     await within(lockLost, () => this.#store.update(kube, (ledger) => withRun(change(ledger), run)))
-    this.#report.version = this.#store.ledger.version
   }
 }
 
@@ -111,7 +107,7 @@ export function statusOf(error: unknown): 'failed' | 'interrupted' {
 /** Names the step in an error. The original stays its cause. */
 export function inStep(key: string, error: unknown): unknown {
   if (error instanceof InterruptedError) return error
-  const hint = error instanceof ShipstepError ? error.hint : 'Mend the cause, and run this again.'
+  const hint = error instanceof ShipstepError ? error.hint : 'Fix the cause, and run this again.'
   return new ShipstepError(`Step ${key} failed: ${messageOf(error)}`, hint, { cause: error })
 }
 

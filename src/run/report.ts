@@ -1,8 +1,10 @@
+import type { ChangeSummary } from '../changes/summary.ts'
+import type { ReleaseTarget } from '../changes/target.ts'
+import type { ObjectId } from '../objects/object.ts'
 import type { Repairs } from '../repair/fix.ts'
-import { type Blocker, distinct } from '../rules/finding.ts'
+import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
 import type { StepRecord } from '../state/ledger-format.ts'
-import type { SyncPlan } from '../sync/sync.ts'
-import type { Plan } from './agenda.ts'
+import type { Operation } from './operation.ts'
 
 export interface StepReport extends Partial<Omit<StepRecord, 'status'>> {
   key: string
@@ -10,31 +12,57 @@ export interface StepReport extends Partial<Omit<StepRecord, 'status'>> {
   status: StepRecord['status'] | 'done' | 'pending' | 'previewed' | 'not-previewed'
 }
 
-/** All that a run did or would do. It is filled in as the run goes, so that a failure still has one. */
-export interface RunReport extends Pick<Plan, 'from' | 'to' | 'records'> {
+export interface ClusterIdentity {
+  context: string
+  server: string
+  /** That of the namespace kube-system. Null if this user may not read it. */
+  uid: string | null
+}
+
+/** What Helm is asked to do. */
+export interface SyncSummary {
+  helmVersion: string
+  serverSide: boolean
+  commands: string[]
+  releases: { release: string; action: ReleaseTarget['action']; unchanged: number }[]
+  /** From the charts' `crds/`. */
+  crds: string[]
+  /** How many objects the API server has passed or refused. */
+  previewed: number
+  notPreviewed: (ObjectId & { reason: string })[]
+  /** A chart's hook is an object, and helmfile's a command. */
+  hooks: { release: string; event: string; kind: string; name: string }[]
+  remedies: { do: RemedyName; kind: string; namespace: string; name: string; effect: string }[]
+}
+
+/** All that a run did or would do. As JSON, the report of a plan is the plan file. */
+export interface RunReport extends Pick<Operation, 'command' | 'from' | 'to' | 'records'> {
   /** Null if the run never took the lock. */
   runId: string | null
   dryRun: boolean
-  outcome: 'succeeded' | 'up-to-date' | 'planned' | 'blocked' | 'failed' | 'interrupted'
+  /** `partial` means that the selected releases are synced, and others remain. */
+  outcome: 'succeeded' | 'partial' | 'up-to-date' | 'planned' | 'blocked' | 'failed' | 'interrupted'
+  cluster: ClusterIdentity | null
   /** The deployed version, as the ledger has it now. */
   version: string | null
   steps: StepReport[]
   repairs: Repairs[]
-  sync: SyncPlan | null
+  sync: SyncSummary | null
+  /** What a dry run or a blocked run foresees, and otherwise what has really changed. */
+  changes: ChangeSummary[]
+  unchanged: number
+  findings: FindingSummary[]
   blockers: Blocker[]
+  /** The releases that have yet to be synced before the version is recorded. */
+  remaining: string[]
+  /** What a rollback does not take back. */
+  stays: string[]
 }
 
 export interface RunResult {
   report: RunReport
+  /** The report's findings, with the remedies that they offer. */
+  findings: Finding[]
   /** What stopped it, other than the blockers that a dry run has found. */
   error?: unknown
-}
-
-export function addBlockers(report: RunReport, blockers: Blocker[]): void {
-  report.blockers = distinct([...report.blockers, ...blockers])
-}
-
-export function updateStep(report: RunReport, step: StepReport): void {
-  const index = report.steps.findIndex(({ key }) => key === step.key)
-  report.steps[index < 0 ? report.steps.length : index] = step
 }

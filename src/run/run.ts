@@ -1,165 +1,141 @@
-import { defaultHelmfile, type Project } from '../helmfile/project.ts'
+import { causesOf } from '../errors.ts'
 import { hasStatus } from '../kube/api-error.ts'
-import { lazy } from '../lazy.ts'
-import type { Step } from '../modules/define.ts'
-import { withoutRepeats } from '../repair/outcomes.ts'
-import { assertUnblocked, BlockedError } from '../rules/finding.ts'
+import { finishRecreation } from '../remedies/recreate.ts'
+import type { Finding } from '../rules/finding.ts'
+import { assertUnblocked, BlockedError, isBlocker } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
-import { type LockedSession, type LockRequest, underLock } from '../session/under-lock.ts'
+import type { LockedSession } from '../session/under-lock.ts'
+import { underLock } from '../session/under-lock.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
-import { preflight } from '../sync/preflight.ts'
-import { openProject, otherClusters, type Survey, survey } from '../sync/survey.ts'
-import { type Plan, syncKey } from './agenda.ts'
-import { type Execution, execute, rehearse } from './execute.ts'
-import { Journal, statusOf } from './journal.ts'
-import { addBlockers, type RunReport, type RunResult, type StepReport } from './report.ts'
+import { resumeAutoSync } from '../toolkit/argocd.ts'
+import type { StepSetting } from '../toolkit/context.ts'
+import { Account } from './account.ts'
+import { inStep, Journal, statusOf } from './journal.ts'
+import type { Operation, RunOptions, Task } from './operation.ts'
+import type { RunReport, RunResult } from './report.ts'
 
-export interface RunRequest extends LockRequest {
-  plan: (ledger: Ledger) => Plan
-  /** Every step that the run might come to, for when the ledger cannot be read. */
-  possibleSteps: Step[]
-  /** False with --no-sync, where a helmfile counts only if -f names it. */
-  usesHelmfile: boolean
-  dryRun: boolean
-  skipPreview: boolean
-  stepTimeoutMs: number
-  syncTimeoutMs: number
+export interface RunRequest extends RunOptions {
+  /** What is left to do, given this ledger. */
+  operation: (ledger: Ledger, account: Account) => Operation
+  /** Lists every missing permission, for when not even the ledger can be read. */
+  explainForbidden: () => Promise<Finding[]>
 }
 
-interface Prepared {
+interface Run {
   store: LedgerStore
-  plan: Plan
-  report: RunReport
-  project?: Project
-  surveyed?: Survey
+  operation: Operation
+  account: Account
 }
 
-/** `up` and `run`. It throws only while nothing has been done; after that, an error comes with the report. */
-export async function runUpgrade(session: Session, request: RunRequest): Promise<RunResult> {
+/** Runs an operation, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
+export async function runOperation(session: Session, request: RunRequest): Promise<RunResult> {
+  const open = async (): Promise<Run> => {
+    const store = await LedgerStore.read(session.kube, session.stateNamespace)
+    const account = new Account()
+    return { store, account, operation: request.operation(store.ledger, account) }
+  }
+  let run: Run | undefined
   try {
     // Without the lock, so that a hook that fires on every sync costs one read.
-    const first = await readPlan(session, request)
-    if (isIdle(first)) return { report: { ...first.report, outcome: 'up-to-date' } }
-    if (request.dryRun) return await dryRun(session, request, await check(session, request, first))
+    run = await open()
+    if (isIdle(run)) return resultOf(run, 'up-to-date', request)
+    if (request.dryRun) return await dryRun(session, run, request)
     return await underLock(session, request, async () => {
-      const prepared = await check(session, request, await readPlan(session, request))
-      assertUnblocked(prepared.report.blockers)
-      return (locked) => realRun(locked, request, prepared)
+      const fresh = await open()
+      run = fresh
+      // The run that this one waited for has done it all.
+      if (isIdle(fresh)) return async () => resultOf(fresh, 'up-to-date', request)
+      await fresh.operation.preflight()
+      assertUnblocked(fresh.account.findings)
+      return (locked) => realRun(locked, fresh, request)
     })
   } catch (error) {
-    if (hasStatus(error, 403)) {
-      const project =
-        request.usesHelmfile && hasHelmfile(session, request) ? await openProject(session) : undefined
-      assertUnblocked((await preflight(session, request.possibleSteps, project)).blockers)
-    }
+    if (error instanceof BlockedError && run?.account.plan)
+      return { ...resultOf(run, 'blocked', request), error }
+    if (hasStatus(error, 403)) assertUnblocked(await request.explainForbidden())
     throw error
   }
 }
 
-async function readPlan({ kube, stateNamespace, helmfile }: Session, request: RunRequest): Promise<Prepared> {
-  const store = await LedgerStore.read(kube, stateNamespace)
-  const plan = request.plan(store.ledger)
-  const { from, to, records } = plan
-  const syncKeys = plan.sync
-    ? [syncKey(to, 'prepare'), syncKey(to, 'crds'), syncKey(to, 'helmfile', helmfile.selectors)]
-    : []
-  const pending = [...plan.pre.map(({ key }) => key), ...syncKeys, ...plan.post.map(({ key }) => key)]
-  const steps = [
-    ...plan.done.map((key): StepReport => ({ key, status: 'done' })),
-    ...pending.map((key): StepReport => ({ key, status: 'pending' })),
-  ]
-  const { dryRun } = request
-  const { version } = store.ledger
-  const report = {
-    runId: null,
-    dryRun,
-    from,
-    to,
-    records,
-    version,
-    steps,
-    repairs: [],
-    sync: null,
-    blockers: [],
+function isIdle({ operation, store: { ledger } }: Run): boolean {
+  return operation.isUpToDate && ledger.paused.length === 0 && ledger.recreating.length === 0
+}
+
+/** It goes on past blockers, to find them all. */
+async function dryRun(session: Session, run: Run, options: RunOptions): Promise<RunResult> {
+  const { operation, account } = run
+  const canPreview = await operation.preflight()
+  const setting = settingOf(session, run, options, session.signal(), async () => {})
+  const preview = async (task: Task): Promise<void> => {
+    const { key } = task
+    try {
+      if (task.preview) account.updateStep({ key, ...(await task.preview(setting)) })
+    } catch (error) {
+      account.updateStep({ key, status: 'failed' })
+      if (!(error instanceof BlockedError)) throw inStep(key, error)
+      account.addFindings(error.findings)
+    }
   }
-  return { store, plan, report: { ...report, outcome: 'planned' } }
-}
-
-function isIdle({ plan, store }: Prepared): boolean {
-  return plan.isUpToDate && store.ledger.paused.length === 0
-}
-
-async function check(session: Session, request: RunRequest, prepared: Prepared): Promise<Prepared> {
-  const { plan, report } = prepared
-  const steps = [...plan.pre, ...plan.post].map(({ step }) => step)
-  const project = plan.sync || hasHelmfile(session, request) ? await openProject(session) : undefined
-  // Even without a sync, a helmfile that is meant for another cluster shows that this is the wrong one.
-  if (project) addBlockers(report, otherClusters(session, project))
-  const { blockers, survey } = await preflight(
-    session,
-    steps,
-    plan.sync ? project : undefined,
-    !request.skipPreview,
-  )
-  addBlockers(report, blockers)
-  return { ...prepared, project, surveyed: survey }
-}
-
-async function dryRun(session: Session, request: RunRequest, prepared: Prepared): Promise<RunResult> {
-  const { report, surveyed } = prepared
-  // Without its permissions or its helmfile, a step would only fail or mislead.
-  const canRehearse = surveyed !== undefined || report.blockers.length === 0
   try {
-    if (canRehearse) await rehearse(executionOf(session, request, prepared, session.signal()))
-    return { report: { ...report, outcome: report.blockers.length > 0 ? 'blocked' : 'planned' } }
+    // Without its permissions or its helmfile, a step would only fail or mislead.
+    if (canPreview) await walk(operation.tasks, preview)
+    return resultOf(run, account.findings.some(isBlocker) ? 'blocked' : 'planned', options)
   } catch (error) {
-    return { report: { ...report, outcome: statusOf(error) }, error }
+    return { ...resultOf(run, statusOf(error), options), error }
   }
 }
 
-async function realRun(session: LockedSession, request: RunRequest, prepared: Prepared): Promise<RunResult> {
-  const { store, plan, report } = prepared
-  // The run that this one waited for has done it all.
-  if (isIdle(prepared)) return { report: { ...report, outcome: 'up-to-date' } }
-  report.runId = session.runId
-  const journal = new Journal(session, store, request.command, plan, report)
+/** The first failure stops it. */
+async function realRun(session: LockedSession, run: Run, options: RunOptions): Promise<RunResult> {
+  const { store, operation, account } = run
+  account.runId = session.runId
+  const journal = new Journal(session, store, account, {
+    command: options.command,
+    from: operation.from,
+    to: operation.to,
+  })
+  const setting = settingOf(session, run, options, session.lockLost, (key, work) => journal.step(key, work))
   try {
-    await execute(executionOf(session, request, prepared, session.lockLost), journal)
-    return { report: { ...report, outcome: 'succeeded' } }
+    await journal.write((ledger) => operation.begin(ledger, session.runId))
+    for (const paused of store.ledger.paused) await resumeAutoSync(session, store, paused)
+    for (const copy of store.ledger.recreating) await finishRecreation(setting, copy)
+    await walk(operation.tasks, (task) => journal.step(task.key, () => task.run(setting), task.record))
+    // A call that a step did not await may have failed in the meantime.
+    session.signal().throwIfAborted()
+    await journal.succeed(operation.end)
+    return resultOf(run, account.remaining.length > 0 ? 'partial' : 'succeeded', options)
   } catch (error) {
     await journal.fail(error)
-    const cause = error instanceof Error ? error.cause : undefined
-    if (cause instanceof BlockedError) addBlockers(report, cause.blockers)
-    return { report: { ...report, outcome: report.blockers.length > 0 ? 'blocked' : statusOf(error) }, error }
+    const blocked = causesOf(error).find((cause) => cause instanceof BlockedError)
+    account.addFindings(blocked?.findings ?? [])
+    return { ...resultOf(run, blocked ? 'blocked' : statusOf(error), options), error }
   }
 }
 
-function executionOf(
+async function walk(tasks: Task[], perform: (task: Task) => Promise<void>): Promise<void> {
+  for (const task of tasks) if (task.isDue?.() ?? true) await perform(task)
+}
+
+function settingOf(
   session: Session,
-  request: RunRequest,
-  { store, plan, report, project, surveyed }: Prepared,
+  { store, operation, account }: Run,
+  { stepLimit }: RunOptions,
   cleanUpSignal: AbortSignal,
-): Execution {
-  return {
-    plan,
-    report,
-    project: plan.sync ? project : undefined,
-    syncLimit: { ms: request.syncTimeoutMs, flag: '--sync-timeout' },
-    stage: {
-      session,
-      store,
-      from: plan.from,
-      to: plan.to,
-      survey: project && lazy(async () => surveyed ?? survey(session, project)),
-      stepLimit: { ms: request.stepTimeoutMs, flag: '--step-timeout' },
-      cleanUpSignal,
-      skipPreview: request.skipPreview,
-      onRepairs: (repairs) => report.repairs.push(withoutRepeats(report.repairs, repairs)),
-    },
+  asStep: StepSetting['asStep'],
+): StepSetting {
+  const listeners = {
+    onRepairs: account.addRepairs,
+    onChanges: account.addChanges,
+    onFindings: account.addFindings,
   }
+  return { session, store, stepLimit, cleanUpSignal, asStep, ...listeners, ...operation.forSteps }
 }
 
-function hasHelmfile({ helmfile }: Session, { usesHelmfile }: RunRequest): boolean {
-  return Boolean(helmfile.file ?? (usesHelmfile && defaultHelmfile()))
+function resultOf(
+  { store, operation, account }: Run,
+  outcome: RunReport['outcome'],
+  options: RunOptions,
+): RunResult {
+  return account.report(operation, outcome, store.ledger.version, options)
 }

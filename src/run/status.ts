@@ -5,6 +5,7 @@ import { listBackups } from '../state/backups.ts'
 import { readLease } from '../state/lease.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import { asEnded, type RunRecord } from '../state/ledger-format.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
 import { pendingUpgrades } from './agenda.ts'
 
 export interface Status {
@@ -18,11 +19,23 @@ export interface Status {
   restorable: { runId: string; objects: number }[] | null
   /** Applications whose auto-sync a run has turned off. */
   paused: string[]
+  /** The releases that an unfinished upgrade has yet to sync. */
+  remaining: string[]
+  /** The version of that upgrade. */
+  upgradingTo: string | null
+  /** What `rollback` would take back. */
+  rollback: Pick<RollbackPoint, 'from' | 'to' | 'state' | 'runs'> | null
 }
 
 export async function readStatus({ kube, stateNamespace }: Session, upgrades: Upgrade[]): Promise<Status> {
   const lease = await readLease(kube, stateNamespace)
-  const { version, runs, paused } = (await LedgerStore.read(kube, stateNamespace)).ledger
+  const {
+    version,
+    runs,
+    paused,
+    partial,
+    rollback: point,
+  } = (await LedgerStore.read(kube, stateNamespace)).ledger
   const backups = await unlessForbidden(listBackups(kube, stateNamespace))
   const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
   return {
@@ -32,5 +45,11 @@ export async function readStatus({ kube, stateNamespace }: Session, upgrades: Up
     lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
     restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
     paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
+    remaining: partial?.remaining ?? [],
+    upgradingTo: partial?.to ?? null,
+    rollback:
+      point && point.state !== 'rolled-back' && !point.obstacle
+        ? { from: point.from, to: point.to, state: point.state, runs: point.runs }
+        : null,
   }
 }

@@ -41,6 +41,8 @@ export interface Session
   /** The start of a kubectl command that reaches this cluster, for people to paste. */
   kubectl: string[]
   concurrency: number
+  /** For a warning that many objects give rise to. */
+  warnOnce: (message: string) => void
   /** The signal that applies to the caller. */
   signal: () => AbortSignal
   /** Undefined without the lock, and so in a dry run. */
@@ -62,12 +64,17 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
   if (!options.context) assertNoOtherChoice(kube.context.name, env)
   const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
 
+  const warned = new Set<string>()
   const { server } = kube.context.cluster
   const defaultDestinations =
     argoKube.context.cluster.server === server ? [...LOCAL_CLUSTER, server] : [server]
   return {
     ...surroundings,
     signal,
+    warnOnce(message) {
+      if (!warned.has(message)) log.warn(message)
+      warned.add(message)
+    },
     kube,
     argocd: {
       kube: argoKube,

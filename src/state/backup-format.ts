@@ -1,13 +1,13 @@
 import { promisify } from 'node:util'
 import { gunzip, gzip } from 'node:zlib'
 import { z } from 'zod'
-import type { Change } from '../fields/undo.ts'
+import type { MetadataEdit } from '../fields/undo.ts'
 import type { FieldsV1 } from '../objects/object.ts'
 
 export const BACKUP_FORMAT = 1
 
 /** One object's backup: a value in a Secret, as gzipped JSON. */
-export interface BackupRecord extends Change {
+export interface BackupRecord extends MetadataEdit {
   group: string
   kind: string
   namespace: string

@@ -1,16 +1,18 @@
+import compareVersions from 'semver/functions/compare.js'
 import gt from 'semver/functions/gt.js'
 import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
 import { isRecord } from '../objects/object.ts'
+import type { RollbackPoint } from './rollback-point.ts'
+import { newRollbackPoint, rollbackPointSchema, versionSchema } from './rollback-point.ts'
 
-const FORMAT = 1
+const FORMAT = 2
 const RUNS_KEPT = 20
-// A ConfigMap holds 1 MiB.
-const HISTORY_BYTES = 512 * 1024
+// A ConfigMap holds 1 MiB. This leaves room for the rollback point, and for indentation.
+const HISTORY_BYTES = 320 * 1024
 const ERROR_LENGTH = 300
 
-const versionSchema = z.string().refine((text) => valid(text) === text, 'not a version')
 const stepSchema = z.object({
   key: z.string(),
   status: z.enum(['running', 'succeeded', 'skipped', 'failed', 'interrupted']),
@@ -24,14 +26,27 @@ const runSchema = z.object({
   command: z.string(),
   operator: z.string(),
   from: versionSchema.nullable(),
-  to: versionSchema,
+  /** Null for a sync or a rollback on a cluster with no version. */
+  to: versionSchema.nullable(),
   status: z.enum(['running', 'succeeded', 'failed', 'interrupted']),
   startedAt: z.iso.datetime(),
   finishedAt: z.iso.datetime().optional(),
   steps: z.array(stepSchema),
+  /** The findings that this run's operator let pass, with `--accept` or through a module. */
+  accepted: z
+    .array(
+      z.object({
+        rule: z.string(),
+        kind: z.string().nullable(),
+        namespace: z.string().nullable(),
+        name: z.string().nullable(),
+        by: z.string(),
+      }),
+    )
+    .optional(),
 })
-const ledgerSchema = z.object({
-  format: z.literal(FORMAT),
+const format1Schema = z.object({
+  format: z.literal(1),
   /** Null while only `run` has been used. */
   version: versionSchema.nullable(),
   /** The keys of what is done of the upgrades above `version`. Apart from `runs`, which forgets. */
@@ -49,11 +64,74 @@ const ledgerSchema = z.object({
   runs: z.array(runSchema),
 })
 
+const ledgerSchema = format1Schema.extend({
+  format: z.literal(FORMAT),
+  /** The newest module that `up` has begun to run. A checkout without it is stale. */
+  newestModule: versionSchema.nullable(),
+  /** The releases, as `namespace/name`, of an upgrade that has not synced them all. */
+  partial: z
+    .object({ to: versionSchema, synced: z.array(z.string()), remaining: z.array(z.string()) })
+    .nullable(),
+  /** The Secrets that hold objects which are being recreated. */
+  recreating: z.array(z.object({ namespace: z.string(), name: z.string() })),
+  rollback: rollbackPointSchema.nullable(),
+})
+
 export type Ledger = z.infer<typeof ledgerSchema>
 export type RunRecord = z.infer<typeof runSchema>
 export type StepRecord = z.infer<typeof stepSchema>
 
-export const EMPTY_LEDGER: Ledger = { format: FORMAT, version: null, completed: [], paused: [], runs: [] }
+export const EMPTY_LEDGER: Ledger = {
+  format: FORMAT,
+  version: null,
+  completed: [],
+  paused: [],
+  runs: [],
+  newestModule: null,
+  partial: null,
+  recreating: [],
+  rollback: null,
+}
+
+/** Format 1 has no revisions, so an upgrade whose sync it has begun cannot be rolled back. */
+function migrate(old: z.infer<typeof format1Schema>): Ledger {
+  const ups = old.runs.filter(({ command }) => command.startsWith('up'))
+  const keys = [...old.completed, ...ups.flatMap(({ steps }) => steps.map(({ key }) => key))]
+  const modules = keys
+    .filter(isStepKey)
+    .map(versionInKey)
+    .filter((version) => valid(version))
+  const unfinished = ups.filter(({ to }) => to && old.version && gt(to, old.version))
+  const steps = unfinished.flatMap((run) => run.steps)
+  const hasSynced = [...old.completed, ...steps.map(({ key }) => key)].some((key) =>
+    key.includes('/sync/helmfile'),
+  )
+  const isSkipped = (key: string): boolean =>
+    steps.some((step) => step.key === key && step.status === 'skipped')
+  const [last] = unfinished
+  const point = last && {
+    ...newRollbackPoint(old.version, last.to, null),
+    runs: unfinished.map(({ id }) => id).reverse(),
+    steps: old.completed.filter((key) => isStepKey(key) && !isSkipped(key)),
+    obstacle: hasSynced ? 'an older shipstep began its sync, and recorded no revisions' : undefined,
+  }
+  return {
+    ...EMPTY_LEDGER,
+    ...old,
+    format: FORMAT,
+    newestModule: modules.sort(compareVersions).at(-1) ?? null,
+    rollback: point ?? null,
+  }
+}
+
+/** Whether the key is that of a module's step: `6.2.0/pre/id`. */
+export function isStepKey(key: string): boolean {
+  return /^[^/]+\/(pre|post)\/./.test(key)
+}
+
+export function versionInKey(key: string): string {
+  return key.split('/')[0] ?? ''
+}
 
 export function parseLedger(text: string | undefined, place: string): Ledger {
   const damaged = (cause: string): ShipstepError =>
@@ -73,9 +151,9 @@ export function parseLedger(text: string | undefined, place: string): Ledger {
       'It was left as it is. Use the newer shipstep that wrote it.',
     )
   }
-  const { data, error } = ledgerSchema.safeParse(stored)
+  const { data, error } = z.discriminatedUnion('format', [format1Schema, ledgerSchema]).safeParse(stored)
   if (error) throw damaged(`${error.issues[0]?.path.join('.') || 'top level'}: ${error.issues[0]?.message}`)
-  return data
+  return data.format === 1 ? migrate(data) : data
 }
 
 /** Adds or updates a run. Its writer holds the lock, so any other that seems to be running was killed. */
@@ -98,11 +176,29 @@ export function withCompleted(ledger: Ledger, key: string): Ledger {
 }
 
 export function withVersion(ledger: Ledger, version: string): Ledger {
-  const completed = ledger.completed.filter((key) => gt(key.split('/')[0] ?? '', version))
-  return { ...ledger, version, completed }
+  const completed = ledger.completed.filter((key) => gt(versionInKey(key), version))
+  const partial = ledger.partial && gt(ledger.partial.to, version) ? ledger.partial : null
+  return { ...ledger, version, completed, partial }
+}
+
+export function withModuleBegun(ledger: Ledger, version: string): Ledger {
+  return ledger.newestModule && gt(ledger.newestModule, version)
+    ? ledger
+    : { ...ledger, newestModule: version }
 }
 
 /** Only the first line, since those below it may quote another program's output. */
 export function shortError(message: string): string {
   return (message.split('\n')[0] ?? '').slice(0, ERROR_LENGTH)
+}
+
+export function withRollbackPoint(ledger: Ledger, change: (point: RollbackPoint) => RollbackPoint): Ledger {
+  return ledger.rollback ? { ...ledger, rollback: change(ledger.rollback) } : ledger
+}
+
+export function withReleaseSynced(ledger: Ledger, release: string): Ledger {
+  const { partial } = ledger
+  if (!partial) return ledger
+  const remaining = partial.remaining.filter((other) => other !== release)
+  return { ...ledger, partial: { ...partial, synced: [...new Set([...partial.synced, release])], remaining } }
 }

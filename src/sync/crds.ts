@@ -1,15 +1,14 @@
-import { isDeepStrictEqual } from 'node:util'
+import type { Forecast } from '../changes/change.ts'
+import type { DesiredObject } from '../changes/target.ts'
 import { ShipstepError } from '../errors.ts'
 import { HELM } from '../fields/managers.ts'
-import { isOn } from '../helmfile/flags.ts'
-import type { Project } from '../helmfile/project.ts'
-import { labelOf } from '../helmfile/state.ts'
+import { about } from '../kube/api-error.ts'
+import type { Discovery } from '../kube/discovery.ts'
 import { CRDS } from '../kube/resource.ts'
+import { isCrd } from '../objects/crd.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
-import type { Blocker } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
-import { definitionIn, type Survey, type SyncObject } from './survey.ts'
 
 const ESTABLISH_LIMIT_MS = 60_000
 
@@ -17,47 +16,35 @@ interface Crd {
   status?: { conditions?: { type: string; status: string; message?: string }[] }
 }
 
-/** What is in the charts' `crds/` folders, once each. */
-export function crdsOf({ objects }: Survey): SyncObject[] {
-  const crds = objects.filter(({ origin }) => origin === 'crds')
-  return [...new Map(crds.map((crd) => [keyOf(crd.id), crd])).values()]
-}
-
-/** With two different copies, whichever came last would win, and might be the older. */
-export function rivalCrds(survey: Survey): Blocker[] {
-  return crdsOf(survey).flatMap((crd): Blocker[] => {
-    const rival = survey.objects.find(
-      ({ id, manifest }) =>
-        keyOf(id) === keyOf(crd.id) && !isDeepStrictEqual(manifest.spec, crd.manifest.spec),
-    )
-    if (!rival) return []
-    const message = `Releases ${labelOf(rival.release)} and ${labelOf(crd.release)} ship different copies of it`
-    return [
-      { rule: 'crd-update', object: crd.id, message, fix: 'Ship it in one chart only, or pass --skip-crds.' },
-    ]
-  })
-}
-
-export function isForced({ options }: Project, { release }: SyncObject): boolean {
-  return options.forceConflicts || isOn(release.flags, '--force-conflicts')
-}
-
 /** Helm never upgrades `crds/`. This applies them, as Helm 4 would on a first install, and deletes none. */
-export async function applyCrds(session: Session, survey: Survey): Promise<void> {
-  const crds = crdsOf(survey)
-  for (const crd of crds) {
-    const resource = survey.discovery.find(crd.manifest)
+export async function applyCrds(
+  session: Session,
+  discovery: Discovery,
+  crds: DesiredObject[],
+): Promise<void> {
+  for (const { id, file, manifest, release } of crds) {
+    const resource = discovery.find(manifest) ?? (await session.kube.discover()).find(manifest)
     if (!resource) {
       throw new ShipstepError(
-        `${nameOf(crd.id)} in ${crd.file} is of ${crd.manifest.apiVersion}, which the cluster does not serve`,
+        `${nameOf(id)} in ${file} is of ${manifest.apiVersion}, which the cluster does not serve`,
         'Update the chart, or pass --skip-crds.',
       )
     }
-    await session.kube.apply(resource, crd.manifest, { manager: HELM, force: isForced(survey.project, crd) })
-    session.log.info(`Applied ${nameOf(crd.id)}`)
+    await about(
+      nameOf(id),
+      session.kube.apply(resource, manifest, { manager: HELM, force: release.settings.forcesConflicts }),
+    )
+    session.log.info(`Applied ${nameOf(id)}`)
   }
-  for (const { id } of crds.filter(({ manifest }) => definitionIn(manifest)))
-    await awaitEstablished(session, id.name)
+  for (const { id } of crds) if (isCrd(id)) await awaitEstablished(session, id.name)
+}
+
+/** Those of `crds/` that an apply would change, in content or in ownership. */
+export function crdsToApply({ changes, repairs }: Forecast): DesiredObject[] {
+  const handedOver = new Set(repairs.objects.map(keyOf))
+  return changes
+    .filter(({ id, action, doubt }) => action !== 'none' || doubt || handedOver.has(keyOf(id)))
+    .flatMap(({ desired }) => (desired?.origin === 'crds' ? [desired] : []))
 }
 
 async function awaitEstablished({ kube, signal }: Session, name: string): Promise<void> {

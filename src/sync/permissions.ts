@@ -1,12 +1,12 @@
 import { APPLICATIONS } from '../argocd/application.ts'
 import { recordStorage } from '../helmfile/records.ts'
-import type { Release } from '../helmfile/state.ts'
+import type { ReleaseName } from '../helmfile/state.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { isNamespaceMissing } from '../kube/namespaces.ts'
 import { missingPermissions, type Need } from '../kube/permissions.ts'
 import { CONFIG_MAPS, LEASES, NAMESPACES, qualifiedName, SECRETS } from '../kube/resource.ts'
 import type { Step } from '../modules/define.ts'
-import type { Blocker } from '../rules/finding.ts'
+import type { Finding } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import { LEASE_NAME } from '../state/lease.ts'
 import { LEDGER_NAME } from '../state/ledger.ts'
@@ -40,15 +40,15 @@ export function stepNeeds(steps: Step[], discovery: Discovery): Need[] {
 }
 
 /** Helm's own records. */
-export function releaseNeeds({ env }: Session, releases: Release[]): Need[] {
+export function releaseNeeds({ env }: Session, releases: ReleaseName[]): Need[] {
   const verbs = ['list', 'get', 'create', 'update']
   return releases.map(({ namespace }) => ({ verbs, resource: recordStorage(env), namespace }))
 }
 
-export async function permissionBlockers(
+export async function permissionFindings(
   { kube, argocd, concurrency }: Session,
   needs: Need[],
-): Promise<Blocker[]> {
+): Promise<Finding[]> {
   const isArgos = ({ resource }: Need): boolean => resource === APPLICATIONS
   const hasArgo = needs.some(isArgos) && (await argocd.kube.discover()).find(APPLICATIONS) !== undefined
   const argoNeeds = (hasArgo ? needs.filter(isArgos) : []).flatMap((need) =>
@@ -66,6 +66,7 @@ export async function permissionBlockers(
   return [
     {
       rule: 'missing-permission',
+      severity: 'error',
       message: ['This user may not:', ...missing.map((permission) => `- ${permission}`)].join('\n'),
       fix: 'Ask for these permissions, or use another --context.',
     },

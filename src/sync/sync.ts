@@ -1,90 +1,164 @@
+import pLimit from 'p-limit'
+import type { Forecast } from '../changes/change.ts'
+import { isNewToItsRelease } from '../changes/pair.ts'
+import type { DesiredObject, ReleaseTarget, Target } from '../changes/target.ts'
+import { crdsOf } from '../changes/target.ts'
 import { ShipstepError } from '../errors.ts'
+import type { HelmArgs } from '../helmfile/helm-args.ts'
+import { defaultNamespaceOf } from '../helmfile/project.ts'
+import { readHistory, recordStorage } from '../helmfile/records.ts'
+import type { Release } from '../helmfile/state.ts'
 import { labelOf } from '../helmfile/state.ts'
-import { runSync, syncCommands } from '../helmfile/sync.ts'
-import type { Repairs } from '../repair/fix.ts'
-import { repairBlockers } from '../repair/outcomes.ts'
-import { assertUnblocked, type Blocker } from '../rules/finding.ts'
+import type { SyncSupervisor } from '../helmfile/sync.ts'
+import { runSync } from '../helmfile/sync.ts'
+import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
+import { keyOf } from '../objects/object.ts'
+import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
-import { crdsOf, rivalCrds } from './crds.ts'
-import { handOverToHelm } from './hand-over.ts'
-import { createNamespaces, planNamespaces } from './namespaces.ts'
-import { type Preview, preview } from './preview.ts'
-import { adoptionBlockers, atomicAdoptions, type ReleaseAction, releaseActions } from './releases.ts'
-import { inspect, readHistories, type Survey } from './survey.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import { withRollbackPoint } from '../state/ledger-format.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+import { withAdopted } from '../state/rollback-point.ts'
+import { applyCrds, crdsToApply } from './crds.ts'
+import { createNamespaces } from './namespaces.ts'
+import type { SyncPlan } from './plan.ts'
+import type { SyncSetting } from './writes.ts'
+import { helmManner, PlannedWrites } from './writes.ts'
 
-/** What a sync will do, as it is shown to people. */
-export interface SyncPlan extends Omit<Preview, 'blockers'> {
-  helmVersion: string
-  serverSide: boolean
-  commands: string[]
-  releases: ReleaseAction[]
-  /** From the charts' `crds/`. */
-  crds: string[]
-}
+/** Carries out a plan, in three parts that a run records one by one. */
+export class Sync {
+  readonly #setting: SyncSetting
+  readonly #plan: SyncPlan
+  readonly #writes: PlannedWrites
 
-export interface Preparation {
-  survey: Survey
-  plan: SyncPlan
-  /** The namespaces to create, if Helm must not. */
-  namespaces: string[] | undefined
-  blockers: Blocker[]
-}
-
-export interface PrepareOptions {
-  skipPreview: boolean
-  onRepairs: (repairs: Repairs) => void
-}
-
-/** Hands objects over to `helm`, and previews the apply. Without the lock it only plans the hand-over. */
-export async function prepareSync(
-  session: Session,
-  survey: Survey,
-  options: PrepareOptions,
-): Promise<Preparation> {
-  const { project } = survey
-  const inspection = await inspect(session, survey)
-  const blockers = [...rivalCrds(survey), ...atomicAdoptions(inspection)]
-  for (const object of inspection.objects) blockers.push(...(await adoptionBlockers(object)))
-  // Nothing is handed to a Helm that will not take it. A dry run goes on, to show all that it can.
-  if (session.backups) assertUnblocked(blockers)
-
-  const repairs = await handOverToHelm(session, inspection)
-  options.onRepairs(repairs)
-  blockers.push(...repairBlockers(repairs))
-  const { blockers: refusals, ...previewed } = options.skipPreview
-    ? { blockers: [], previewed: 0, notPreviewed: [] }
-    : await preview(session, inspection, repairs)
-
-  const namespaces = await planNamespaces(session, survey)
-  const plan = {
-    helmVersion: project.helm.version,
-    serverSide: project.helm.major >= 4,
-    commands: syncCommands(project, namespaces !== undefined).map(({ display }) => display),
-    releases: releaseActions(survey),
-    crds: crdsOf(survey).map(({ id }) => id.name),
-    ...previewed,
+  constructor(setting: SyncSetting, plan: SyncPlan) {
+    this.#setting = setting
+    this.#plan = plan
+    this.#writes = new PlannedWrites(setting, plan)
   }
-  return { survey, plan, namespaces, blockers: [...blockers, ...refusals] }
-}
 
-export async function sync(session: Session, { survey, plan, namespaces }: Preparation): Promise<void> {
-  const { kube, log, signal } = session
-  if (!plan.serverSide)
-    log.info(`Helm ${plan.helmVersion} has no server-side apply: this sync is client-side.`)
-  for (const { release, action } of plan.releases)
-    if (action === 'uninstall') log.warn(`This sync uninstalls ${release}.`)
-  await createNamespaces(session, survey, namespaces ?? [])
-  kube.assertMayWrite()
-  await runSync(syncCommands(survey.project, namespaces !== undefined), log, signal())
+  /** Stops at any blocker. Then notes what a rollback must know, and hands the objects over to Helm. */
+  async prepare(): Promise<void> {
+    const { session, store } = this.#setting
+    assertUnblocked(this.#plan.findings)
+    await store.update(session.kube, (ledger) =>
+      withRollbackPoint(ledger, (point) => withPlanNoted(point, this.#plan)),
+    )
+    await this.#writes.handOver()
+  }
 
-  // helmfile's exit code says that Helm was content, not that it deployed here.
-  for (const [release, history] of await readHistories(session, survey.project)) {
-    const isNew = history?.latest.record.uid !== survey.histories.get(release)?.latest.record.uid
-    if (release.installed && !(isNew && history?.latest.status === 'deployed')) {
-      throw new ShipstepError(
-        `helmfile reported success, but release ${labelOf(release)} has no newly deployed revision in this cluster`,
-        "See `helm history`, and check the helmfile's hooks and Helm arguments.",
-      )
+  /** Gives the reason if there was nothing to do. */
+  async applyCrds(): Promise<string | undefined> {
+    const { forecast } = this.#plan
+    await this.#writes.remediesBefore(undefined)
+    await applyCrds(this.#setting.session, forecast.target.discovery, crdsToApply(forecast))
+    return crdsOf(forecast.target).length > 0 ? undefined : 'There are no crds/ to apply'
+  }
+
+  async runHelmfile(options: {
+    onSynced?: (ledger: Ledger, release: string) => Ledger
+    allowsUnplanned: boolean
+  }): Promise<void> {
+    const { session } = this.#setting
+    const { kube, log, signal, lockRemainingMs = () => 0 } = session
+    const { rendering, helm, namespaces, forecast } = this.#plan
+    const { target } = forecast
+    const planned = (release: Release | undefined): ReleaseTarget | undefined =>
+      target.releases.find((it) => release && labelOf(it) === labelOf(release))
+
+    const around: SyncSupervisor['around'] = (release, call, runHelm) => {
+      kube.assertMayWrite()
+      const releaseTarget = planned(release)
+      if (!releaseTarget) return this.#unplanned(call, runHelm, options.allowsUnplanned)
+      const work = async (): Promise<number> => {
+        await this.#writes.remediesBefore(releaseTarget)
+        await applyCrds(session, target.discovery, crdsDeletedBefore(forecast, releaseTarget))
+        return runHelm()
+      }
+      // A reinstall's uninstall is not yet its sync.
+      const isComplete = (call.verb === 'upgrade') === (releaseTarget.action !== 'uninstall')
+      const onSuccess = (ledger: Ledger): Ledger =>
+        (isComplete && options.onSynced?.(ledger, labelOf(releaseTarget))) || ledger
+      return this.#writes.aroundHelm(helmManner(releaseTarget), work, onSuccess)
     }
+
+    if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
+    for (const release of target.releases)
+      if (release.action === 'uninstall') log.warn(`This sync uninstalls ${labelOf(release)}.`)
+    await this.#writes.observing(async () => {
+      await createNamespaces(session, target, namespaces ?? [])
+      kube.assertMayWrite()
+      await runSync(rendering.project, {
+        log,
+        signal: signal(),
+        lockRemainingMs,
+        namespacesExist: namespaces !== undefined,
+        skipsCrds: (release) => rendering.project.options.skipCrds || !planned(release)?.unrendered,
+        around,
+      })
+      await assertDeployed(session, target)
+    })
   }
+
+  /** A helmfile's templates can run programs, and so list other releases each time. */
+  #unplanned(call: HelmArgs, runHelm: () => Promise<number>, isAllowed: boolean): Promise<number> {
+    const { kube, log, env } = this.#setting.session
+    const release = { name: call.release, namespace: call.namespace || defaultNamespaceOf(kube.context, env) }
+    const message = `helmfile has come to release ${labelOf(release)}, which it did not list for the plan`
+    const context = call.flags.includes('--kube-context')
+      ? call.flags[call.flags.indexOf('--kube-context') + 1]
+      : undefined
+    if (!isAllowed || (context && context !== kube.context.name))
+      throw new ShipstepError(message, 'Plan again.')
+    log.warn(`${message}. No rule has looked at it.`)
+    return this.#writes.aroundHelm({ ...release, runsHooks: true, waits: false, timeout: undefined }, runHelm)
+  }
+}
+
+/** Helm installs a missing `crds/` CRD itself, but has been told to skip them. */
+function crdsDeletedBefore({ changes }: Forecast, release: ReleaseTarget): DesiredObject[] {
+  return changes.flatMap(({ action, desired }) =>
+    action === 'recreate' && desired?.origin === 'crds' && desired.release === release ? [desired] : [],
+  )
+}
+
+function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): RollbackPoint {
+  const touched = point.releases.map(labelOf)
+  const adopted = forecast.changes.filter(isNewToItsRelease).flatMap(({ id, before, desired }) => {
+    if (!before || !desired) return []
+    // An earlier attempt has created it.
+    if (touched.includes(labelOf(desired.release)) && isMarkedFor(before.metadata, desired.release)) return []
+    return [[keyOf(id), ownerNote(before.metadata)] as const]
+  })
+  const recreated = remedies
+    .filter((remedy) => remedy.do === 'recreate')
+    .map(({ subject }) => keyOf(subject.id))
+  const crds = forecast.changes.filter(
+    ({ action, desired }) => action !== 'none' && desired?.origin === 'crds',
+  ).length
+  return withAdopted(
+    {
+      ...point,
+      recreated: [...new Set([...point.recreated, ...recreated])],
+      crds: Math.max(point.crds, crds),
+    },
+    Object.fromEntries(adopted),
+  )
+}
+
+/** helmfile's exit code says that Helm was content, not that it deployed here. */
+export async function assertDeployed(
+  { kube, env, concurrency }: Session,
+  { releases }: Pick<Target, 'releases'>,
+): Promise<void> {
+  await pLimit(concurrency).map(releases, async (release) => {
+    const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
+    const isNew = latest?.status === 'deployed' && latest.record.uid !== release.history?.latest.record.uid
+    if (release.action === 'uninstall' ? !latest : isNew) return
+    const state = release.action === 'uninstall' ? 'is still installed' : 'has no newly deployed revision'
+    throw new ShipstepError(
+      `Helm reported success, but release ${labelOf(release)} ${state} in this cluster`,
+      "See `helm history`, and check the helmfile's hooks and Helm arguments.",
+    )
+  })
 }

@@ -7,10 +7,9 @@ import type { ArgoCd } from '../modules/step-context.ts'
 import type { Manifest } from '../objects/object.ts'
 import type { Repairs } from '../repair/fix.ts'
 import { handOverToArgoCd } from '../repair/hand-over.ts'
-import { repairBlockers } from '../repair/outcomes.ts'
-import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import type { LedgerStore } from '../state/ledger.ts'
+import { assertRepaired } from '../sync/repairs.ts'
 import { timeoutOf } from './wait.ts'
 
 export function argoCdTool(
@@ -23,7 +22,7 @@ export function argoCdTool(
   const protect = async (application: Application): Promise<void> => {
     const repairs = await handOverToArgoCd(session, application, manifests)
     onRepairs(repairs)
-    assertUnblocked(repairBlockers(repairs))
+    assertRepaired(repairs)
   }
   return {
     async enableServerSideApply(reference) {

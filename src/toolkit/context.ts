@@ -1,9 +1,10 @@
+import { environmentOf } from '../helmfile/project.ts'
 import type { ListQuery, StepContext } from '../modules/step-context.ts'
 import type { Sources } from '../repair/next-applier.ts'
-import type { Session } from '../session/session.ts'
+import type { Finding } from '../rules/finding.ts'
 import type { TimeLimit } from '../session/signals.ts'
-import type { LedgerStore } from '../state/ledger.ts'
-import type { PrepareOptions } from '../sync/sync.ts'
+import type { PlanOptions } from '../sync/plan.ts'
+import type { SyncSetting } from '../sync/writes.ts'
 import { argoCdTool, pauseAutoSync } from './argocd.ts'
 import type { Calls } from './calls.ts'
 import { execTool } from './exec.ts'
@@ -11,15 +12,15 @@ import { helmfileTool } from './helmfile.ts'
 import { kubeTool } from './kube.ts'
 import { lastAppliedTool } from './last-applied.ts'
 import { waitTool } from './wait.ts'
+import { StepWrites } from './writes.ts'
 
 /** What all the steps of one run share. */
-export interface StepSetting extends PrepareOptions, Pick<StepContext, 'from' | 'to'> {
-  session: Session
-  store: LedgerStore
-  survey: Sources['survey']
+export interface StepSetting extends SyncSetting, Pick<StepContext, 'from' | 'to'> {
+  rendered: Sources['rendered']
   stepLimit: TimeLimit
-  /** What still stops a clean-up, when an interrupt does not. */
-  cleanUpSignal: AbortSignal
+  /** For the syncs that steps start. */
+  planOptions: PlanOptions
+  onFindings: (findings: Finding[]) => void
 }
 
 /** A step's context. It collects the step's clean-ups, and keeps track of its calls. */
@@ -29,21 +30,25 @@ export function createContext(
   cleanUps: (() => unknown)[],
   calls: Calls,
 ): StepContext {
-  const { session, store, survey, onRepairs, from, to } = shared
+  const { session, store, rendered, onRepairs, from, to } = shared
+  const writes = new StepWrites(session, shared.onChanges)
   const defer = (cleanUp: () => unknown): void => void cleanUps.push(cleanUp)
-  const { list, ...kube } = kubeTool(session)
+  const { list, ...kube } = kubeTool(session, writes)
   const { wait, ...argocd } = argoCdTool(session, onRepairs)
   return {
     kube: { ...calls.trackAll(kube), list: <T>(query: ListQuery) => calls.trackItems(list<T>(query)) },
-    lastApplied: calls.trackAll(lastAppliedTool(session, survey, onRepairs)),
-    helmfile: calls.trackAll(helmfileTool(session, shared)),
+    lastApplied: calls.trackAll(lastAppliedTool(session, rendered, onRepairs)),
+    helmfile: {
+      ...calls.trackAll(helmfileTool(shared)),
+      environment: environmentOf(session.helmfile, session.env),
+    },
     argocd: {
       ...calls.trackAll(argocd),
       wait: calls.trackWait(wait),
       pauseAutoSync: calls.track((application) => pauseAutoSync(session, store, application, defer)),
     },
     exec: calls.track(execTool(session)),
-    waitFor: calls.trackWait(waitTool(session)),
+    waitFor: calls.trackWait(waitTool(session, writes)),
     defer,
     log: { info: (message) => session.log.info(message), warn: (message) => session.log.warn(message) },
     signal,

@@ -1,5 +1,7 @@
+import { basename } from 'node:path'
 import { describeExit, runChild } from '../child.ts'
 import { ShipstepError } from '../errors.ts'
+import { helmfileVariables } from '../helmfile/project.ts'
 import { withoutValues } from '../kube/api-error.ts'
 import { withPinnedEnv } from '../kube/pin.ts'
 import type { StepContext } from '../modules/step-context.ts'
@@ -7,12 +9,14 @@ import type { Session } from '../session/session.ts'
 
 const GRACE_MS = 20_000
 
-export function execTool({ kube, env, signal }: Session): StepContext['exec'] {
+export function execTool({ kube, env, signal, helmfile }: Session): StepContext['exec'] {
   return async (program, args = [], { input } = {}) => {
     // Nobody can tell what a program will do, so it counts as a write.
     kube.assertMayWrite()
-    const result = await withPinnedEnv(kube.context, env, (pinned) =>
-      runChild(program, args, {
+    // helmfile has no variable for its state values.
+    const stateValues = basename(program) === 'helmfile' ? helmfile.stateValues : []
+    const result = await withPinnedEnv(kube.context, { ...env, ...helmfileVariables(helmfile) }, (pinned) =>
+      runChild(program, [...stateValues, ...args], {
         env: pinned,
         input,
         signal: signal(),

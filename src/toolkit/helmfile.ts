@@ -1,25 +1,38 @@
 import { ShipstepError } from '../errors.ts'
+import { buildStates, invocationOf } from '../helmfile/project.ts'
+import { parseValues } from '../helmfile/state.ts'
 import type { StepContext } from '../modules/step-context.ts'
 import { assertUnblocked } from '../rules/finding.ts'
-import type { Session } from '../session/session.ts'
-import { applyCrds } from '../sync/crds.ts'
+import { planSync } from '../sync/plan.ts'
 import { preflight } from '../sync/preflight.ts'
-import { openProject } from '../sync/survey.ts'
-import { type PrepareOptions, prepareSync, sync } from '../sync/sync.ts'
+import { openProject } from '../sync/render-target.ts'
+import { Sync } from '../sync/sync.ts'
+import type { StepSetting } from './context.ts'
 
-export function helmfileTool(session: Session, options: PrepareOptions): StepContext['helmfile'] {
+export function helmfileTool(setting: StepSetting): Omit<StepContext['helmfile'], 'environment'> {
+  const { session, planOptions, onChanges } = setting
   return {
     async sync(selector) {
       if (!selector)
         throw new ShipstepError('helmfile.sync needs a selector', 'Give one, such as name=ingress.')
-      const { blockers, survey } = await preflight(session, [], await openProject(session, [selector]))
-      assertUnblocked(blockers)
-      if (!survey) return
-      const preparation = await prepareSync(session, survey, options)
-      assertUnblocked(preparation.blockers)
-      if (!session.backups) return session.log.info(`Would run ${preparation.plan.commands.join(' and ')}`)
-      await applyCrds(session, survey)
-      await sync(session, preparation)
+      const { findings, paired } = await preflight(session, [], await openProject(session, [selector]))
+      if (!paired) return assertUnblocked(findings)
+      const plan = await planSync(session, paired, planOptions)
+      setting.onFindings(plan.findings)
+      assertUnblocked(plan.findings)
+      if (!session.backups) {
+        setting.onRepairs(plan.forecast.repairs)
+        onChanges(plan.forecast.changes, plan.forecast.target)
+        return session.log.info(`Would run ${plan.commands.join(' and ')}`)
+      }
+      const sync = new Sync(setting, plan)
+      await sync.prepare()
+      await sync.applyCrds()
+      await sync.runHelmfile({ allowsUnplanned: true })
+    },
+    async values<T>() {
+      const invocation = invocationOf(session.helmfile, session.kube.context, session.env)
+      return parseValues(await buildStates(invocation, session.signal())) as T
     },
   }
 }

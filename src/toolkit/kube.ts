@@ -4,17 +4,24 @@ import { unlessAbsent } from '../kube/api-error.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { pages } from '../kube/pages.ts'
 import type { Resource } from '../kube/resource.ts'
-import type { KindRef, Kube, ObjectRef, Wait } from '../modules/step-context.ts'
+import { subresourcePath } from '../kube/resource.ts'
+import type { KindRef, Kube, ListQuery, ObjectRef, Wait } from '../modules/step-context.ts'
+import type { LiveObject } from '../objects/object.ts'
 import { groupOf, type Manifest } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
+import type { CallTarget } from './call-target.ts'
+import { deleteObject } from './delete.ts'
+import { runJob } from './job.ts'
 import { timeoutOf } from './wait.ts'
-import { restart, scale, type Target } from './workloads.ts'
+import { restart, scale } from './workloads.ts'
+import type { PatchOptions } from './writes.ts'
+import { PreviewEnded, type StepWrites } from './writes.ts'
 
 // A CRD that the step has just applied takes a moment to be served.
 const NEW_KIND_LIMIT_MS = 3000
 
-export function kubeTool(session: Session): Kube {
+export function kubeTool(session: Session, writes: StepWrites): Kube {
   const { kube, signal } = session
   let discovery: Discovery | undefined
 
@@ -26,6 +33,7 @@ export function kubeTool(session: Session): Kube {
     }
     const found = known ?? (await poll(rediscover, { timeoutMs: NEW_KIND_LIMIT_MS, signal: signal() }))
     if (found) return found
+    if (writes.areImagined) throw new PreviewEnded(`the kind ${ref.kind} is not served yet`)
     throw new ShipstepError(
       `The cluster has no kind "${ref.kind}"${ref.apiVersion ? ` in ${ref.apiVersion}` : ''}`,
       '`kubectl api-resources` lists them.',
@@ -40,18 +48,22 @@ export function kubeTool(session: Session): Kube {
     }
     return resolve(ref)
   }
-  const target = async (ref: ObjectRef, options: Wait | undefined): Promise<Target> => ({
+  const target = async (ref: ObjectRef, options: Wait | undefined): Promise<CallTarget> => ({
+    writes,
     resource: await resolve(ref),
     address: ref,
     timeoutMs: timeoutOf(options),
   })
 
   return {
-    async get<T>(ref: ObjectRef) {
+    async get<T>(ref: ObjectRef, { subresource }: { subresource?: string } = {}) {
       const resource = await ifInstalled(ref)
-      return resource && kube.get<T>(resource, ref)
+      if (!resource || !subresource) return resource && ((await writes.read(resource, ref)) as T | undefined)
+      return unlessAbsent(
+        kube.request<T>({ method: 'GET', path: subresourcePath(resource, ref, subresource) }),
+      )
     },
-    async *list<T>(query: KindRef & { selector?: string }) {
+    async *list<T>(query: ListQuery) {
       const resource = await ifInstalled(query)
       if (!resource) return
       const { apiVersion, kind } = resource
@@ -60,23 +72,40 @@ export function kubeTool(session: Session): Kube {
       for await (const items of pages<T>(kube, resource, options))
         yield* items.map((item) => ({ apiVersion, kind, ...item }))
     },
-    async apply(manifest, { manager = STEP, force } = {}) {
-      const { apiVersion, kind, metadata } = manifest as Partial<Manifest>
-      if (!apiVersion || !kind || !metadata?.name)
-        throw new ShipstepError('kube.apply needs a manifest', 'Give it apiVersion, kind and metadata.name.')
-      return kube.apply(await resolve({ apiVersion, kind }), { ...manifest, metadata }, { manager, force })
+    async apply<T extends object>(
+      given: T,
+      { manager = STEP, force }: { manager?: string; force?: boolean } = {},
+    ) {
+      const manifest = requireManifest('kube.apply', given)
+      const resource = await resolve(manifest)
+      const send = (): Promise<LiveObject> =>
+        kube.apply(resource, manifest, { manager, force, dryRun: writes.dryRun })
+      return (await writes.write(resource, manifest.metadata, send, manifest)) as T & LiveObject
     },
-    async patch<T>(ref: ObjectRef, patch: object) {
+    async patch<T>(ref: ObjectRef, patch: object, options?: PatchOptions) {
       const resource = await ifInstalled(ref)
-      return resource && unlessAbsent(kube.patch<T>(resource, ref, patch, STEP))
+      return resource && ((await writes.patch(resource, ref, patch, options)) as T | undefined)
     },
-    async delete(ref) {
+    async delete(ref, { orphan, wait, ...options } = {}) {
       const resource = await ifInstalled(ref)
-      return resource ? kube.delete(resource, ref) : false
+      return resource ? deleteObject(session, await target(ref, options), { orphan, wait }) : false
+    },
+    async runJob(given, options) {
+      const manifest = requireManifest('kube.runJob', given)
+      await runJob(
+        session,
+        await target({ ...manifest.metadata, kind: manifest.kind, apiVersion: manifest.apiVersion }, options),
+        manifest,
+      )
     },
     restart: async (ref, options) => restart(session, await target(ref, options)),
     scale: async (ref, replicas, options) => scale(session, await target(ref, options), replicas),
   }
+}
+
+function requireManifest(call: string, given: Partial<Manifest>): Manifest {
+  if (given.apiVersion && given.kind && given.metadata?.name) return given as Manifest
+  throw new ShipstepError(`${call} needs a manifest`, 'Give it apiVersion, kind and metadata.name.')
 }
 
 function lookUp(discovery: Discovery, { apiVersion, kind }: KindRef): Resource | undefined {

@@ -2,15 +2,14 @@ import { ShipstepError } from '../errors.ts'
 import type { StepContext } from '../modules/step-context.ts'
 import { fix, type Repairs } from '../repair/fix.ts'
 import { gatherEvidence, type Sources } from '../repair/next-applier.ts'
-import { repairBlockers } from '../repair/outcomes.ts'
 import { scan } from '../repair/scan.ts'
 import type { Coverage } from '../repair/sweep.ts'
-import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
+import { assertRepaired } from '../sync/repairs.ts'
 
 export function lastAppliedTool(
   session: Session,
-  survey: Sources['survey'],
+  rendered: Sources['rendered'],
   onRepairs: (repairs: Repairs) => void,
 ): StepContext['lastApplied'] {
   const { kube, log, backups, overrides, signal } = session
@@ -20,17 +19,21 @@ export function lastAppliedTool(
   }
   return {
     async scan(selection) {
-      const evidence = gatherEvidence(session, { survey, manager: overrides.manager })
+      const evidence = gatherEvidence(session, { rendered, warnsOnce: true, manager: overrides.manager })
       const report = await scan({ kube, log, evidence }, { ...selection, ...overrides })
       assertComplete(report)
       return report
     },
     async fix(options) {
-      const evidence = gatherEvidence(session, { survey, manager: overrides.manager ?? options?.manager })
+      const evidence = gatherEvidence(session, {
+        rendered,
+        warnsOnce: true,
+        manager: overrides.manager ?? options?.manager,
+      })
       const report = await fix({ kube, log, evidence }, backups, { ...options, ...overrides })
       onRepairs(report)
       assertComplete(report)
-      assertUnblocked(repairBlockers(report))
+      assertRepaired(report)
       return report
     },
   }

@@ -3,18 +3,20 @@ import type { StepContext, Wait } from '../modules/step-context.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
 import { formatDuration, parseDuration } from '../units.ts'
+import { PreviewEnded, type StepWrites } from './writes.ts'
 
 /** As with the flags, 0 is no limit. */
 export function timeoutOf({ timeout = '10m' }: Wait = {}): number {
   return parseDuration(timeout) || Infinity
 }
 
-export function waitTool({ log, signal }: Session): StepContext['waitFor'] {
+export function waitTool({ log, signal }: Session, writes: StepWrites): StepContext['waitFor'] {
   return async (what, probe, options) => {
     const timeoutMs = timeoutOf(options)
     log.info(`Waiting for ${what}`)
-    const result = await poll(probe, { timeoutMs, signal: signal() })
+    const result = await poll(probe, { timeoutMs: writes.areImagined ? 0 : timeoutMs, signal: signal() })
     if (result) return result
+    if (writes.areImagined) throw new PreviewEnded(`it waits for ${what}`)
     throw new ShipstepError(
       `Gave up waiting for ${what} after ${formatDuration(timeoutMs)}`,
       'Find out what holds it up, and run this again.',

@@ -1,10 +1,10 @@
-import { checkManifests, exitCodeOf, type ProjectFinding } from '../../check/check.ts'
+import { checkManifests, exitCodeOf } from '../../check/check.ts'
 import { ShipstepError } from '../../errors.ts'
 import type { ManifestSet } from '../../manifests/parse.ts'
 import { readManifests } from '../../manifests/read.ts'
 import { type CheckFormat, formatCheck } from '../../report/check.ts'
 import { requireKnownRules } from '../../rules/catalogue.ts'
-import type { Severity } from '../../rules/manifest/support/rule.ts'
+import type { Finding, Severity } from '../../rules/finding.ts'
 import type { Applier } from '../../rules/manifest/support/subject.ts'
 import type { SessionFlags } from '../connect.ts'
 import type { Host } from '../host.ts'
@@ -51,11 +51,11 @@ export async function run(host: Host, flags: CheckFlags, paths: string[]): Promi
 async function readProject(
   host: Host,
   flags: CheckFlags,
-): Promise<{ input: ManifestSet; projectFindings: ProjectFinding[] }> {
+): Promise<{ input: ManifestSet; projectFindings: Finding[] }> {
   const { connect, helmfileOptionsOf, surroundingsOf } = await import('../connect.ts')
-  const { auditProject } = await import('../../check/project.ts')
+  const { checkProject } = await import('../../check/project.ts')
   const options = { upgrades: flags.upgrades, helmfile: helmfileOptionsOf(flags) }
   const session = flags.live ? await connect(host, flags) : undefined
-  const { manifests, findings } = await auditProject(options, surroundingsOf(host), session)
+  const { manifests, findings } = await checkProject(options, surroundingsOf(host), session)
   return { input: { manifests, skipped: 0, problems: [] }, projectFindings: findings }
 }

@@ -2,16 +2,16 @@ import { ShipstepError } from '../../errors.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { fix, type Repairs } from '../../repair/fix.ts'
 import { gatherEvidence } from '../../repair/next-applier.ts'
-import { withoutRepeats } from '../../repair/outcomes.ts'
 import { resolveKinds } from '../../repair/sweep.ts'
 import { fixText } from '../../report/repairs.ts'
 import type { Session } from '../../session/session.ts'
 import { underLock } from '../../session/under-lock.ts'
+import { withoutRepeats } from '../../sync/repairs.ts'
 import { argoCdTool } from '../../toolkit/argocd.ts'
 import { type FollowUpOptions, followUp } from '../../toolkit/free-applications.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
-import { type SelectionFlags, selectionOf, surveyIfNamed } from '../selection.ts'
+import { renderIfNamed, type SelectionFlags, selectionOf } from '../selection.ts'
 
 interface FixFlags extends SelectionFlags, FollowUpOptions {
   manifests: string[]
@@ -27,7 +27,7 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
   const prepare = async (): Promise<(session: Session) => Promise<number>> => {
     // Fails on a misspelt kind, before the lock is written.
     resolveKinds(await session.kube.discover(), options)
-    const evidence = gatherEvidence(session, { survey: await surveyIfNamed(session), manifests, manager })
+    const evidence = gatherEvidence(session, { rendered: await renderIfNamed(session), manifests, manager })
     return async (writer) => {
       const repairs = await fix({ ...writer, evidence }, writer.backups, options)
       const onRepairs = (more: Repairs): void =>

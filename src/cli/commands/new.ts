@@ -1,22 +1,79 @@
 import { existsSync } from 'node:fs'
-import { DEFAULT_FOLDER, PACKAGED_FOLDER } from '../../modules/load.ts'
-import { scaffold } from '../../modules/scaffold.ts'
+import { DEFAULT_FOLDER, loadModules, PACKAGED_FOLDER } from '../../modules/load.ts'
+import { assertVacant, safeOffer, scaffold } from '../../modules/scaffold.ts'
 import { parseVersion } from '../../modules/versions.ts'
-import { printable } from '../../report/text.ts'
+import { findingLines, sections } from '../../report/notes.ts'
+import { count, printable } from '../../report/text.ts'
+import type { Finding } from '../../rules/finding.ts'
+import { assertUnblocked, isBlocker, summarizeFinding } from '../../rules/finding.ts'
+import type { Agenda } from '../../run/agenda.ts'
+import type { Ledger } from '../../state/ledger-format.ts'
+import type { RunFlags } from '../carry-out.ts'
 import type { Host } from '../host.ts'
 
-export async function run(
-  { terminal }: Host,
-  flags: { upgrades?: string },
-  [version = '']: string[],
-): Promise<number> {
+interface NewFlags extends RunFlags {
+  fromPlan?: boolean
+  from?: string
+}
+
+export async function run(host: Host, flags: NewFlags, [given = '']: string[]): Promise<number> {
+  const { terminal } = host
   const { upgrades: folder = DEFAULT_FOLDER } = flags
+  const version = parseVersion(given)
   const isFirst = !existsSync(folder)
-  const file = await scaffold(folder, parseVersion(version))
+  await assertVacant(folder, version)
+  const findings = flags.fromPlan
+    ? await planWithout(host, flags, isFirst ? undefined : folder, version)
+    : undefined
+  const file = await scaffold(folder, version, findings)
   if (isFirst)
     terminal.warn(
       `${folder} takes the place of the package's own modules. Copy those that you need from ${PACKAGED_FOLDER}.`,
     )
-  terminal.result({ file }, () => `Wrote ${printable(file)}`)
+
+  const open = findings?.filter(({ cover }) => !cover) ?? []
+  const remedied = open.filter(safeOffer).map(summarizeFinding)
+  const undecided = open.filter((finding) => isBlocker(finding) && !safeOffer(finding)).map(summarizeFinding)
+  terminal.result({ file, ...(findings && { remedied, undecided }) }, (paint) =>
+    sections(
+      [
+        `Wrote ${printable(file)}${findings ? `, with remedies for ${count(remedied.length, 'finding')}.` : ''}`,
+      ],
+      undecided.length > 0
+        ? ['These need your code or your decision. They are marked TODO in the file, and still block:']
+        : [],
+      findingLines('Blocker', 'red', undecided, paint),
+    ),
+  )
   return 0
+}
+
+/** The findings of an upgrade to `version`, while that has no module. Those before it cover what they can. */
+async function planWithout(
+  host: Host,
+  flags: NewFlags,
+  folder: string | undefined,
+  version: string,
+): Promise<Finding[]> {
+  const { upgrade } = await import('../carry-out.ts')
+  const { keyedSteps, pendingUpgrades, syncAlone } = await import('../../run/agenda.ts')
+  const { upgrades = [] } = folder ? await loadModules(folder, host.signal) : {}
+  const agenda = (ledger: Ledger): Agenda => {
+    const from = ledger.version ?? (flags.from && parseVersion(flags.from))
+    const pending = from ? pendingUpgrades(upgrades, from, version) : []
+    return {
+      ...syncAlone(ledger),
+      upgrades: pending,
+      pre: keyedSteps(pending, 'pre').filter(({ key }) => !ledger.completed.includes(key)),
+    }
+  }
+  const result = await upgrade(
+    host,
+    { ...flags, dryRun: true, sync: true },
+    { command: 'new', upgrades, agenda },
+  )
+  if ('error' in result) throw result.error
+  // Without a plan, the module would lack whatever that would have found.
+  if (!result.report.sync) assertUnblocked(result.findings)
+  return result.findings
 }

@@ -1,17 +1,14 @@
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
-import { findUpgrade, planRun, stepsOf } from '../../run/agenda.ts'
+import type { Agenda } from '../../run/agenda.ts'
+import { agendaOfRun, findUpgrade } from '../../run/agenda.ts'
+import type { Ledger } from '../../state/ledger-format.ts'
+import type { RunFlags } from '../carry-out.ts'
+import { conclude, upgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
-import { carryOut, type RunFlags } from '../upgrade.ts'
 
 export async function run(host: Host, flags: RunFlags, [version = '']: string[]): Promise<number> {
-  const upgrade = findUpgrade(
-    (await loadModules(flags.upgrades, host.signal)).upgrades,
-    parseVersion(version),
-  )
-  return carryOut(host, flags, {
-    command: 'run',
-    plan: (ledger) => planRun(upgrade, ledger, flags.sync),
-    possibleSteps: stepsOf([upgrade]),
-  })
+  const module = findUpgrade(await loadModules(flags.upgrades, host.signal), parseVersion(version))
+  const agenda = (ledger: Ledger): Agenda => agendaOfRun(module, ledger, flags.sync ?? true)
+  return conclude(host, flags, await upgrade(host, flags, { command: 'run', upgrades: [module], agenda }))
 }

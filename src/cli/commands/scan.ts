@@ -3,11 +3,11 @@ import { scan } from '../../repair/scan.ts'
 import { scanText } from '../../report/scan.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
-import { type SelectionFlags, selectionOf, surveyIfNamed } from '../selection.ts'
+import { renderIfNamed, type SelectionFlags, selectionOf } from '../selection.ts'
 
 export async function run(host: Host, flags: SelectionFlags): Promise<number> {
   const session = await connect(host, flags)
-  const evidence = gatherEvidence(session, { survey: await surveyIfNamed(session), manager: flags.manager })
+  const evidence = gatherEvidence(session, { rendered: await renderIfNamed(session), manager: flags.manager })
   const report = await scan({ ...session, evidence }, selectionOf(flags))
   host.terminal.result(report, (paint) => scanText(report, paint))
   if (!report.complete) return 1

@@ -1,12 +1,15 @@
 import { loadModules } from '../../modules/load.ts'
 import { statusText } from '../../report/status.ts'
+import { pendingUpgrades } from '../../run/agenda.ts'
 import { readStatus } from '../../run/status.ts'
 import { connect, type SessionFlags } from '../connect.ts'
 import type { Host } from '../host.ts'
 
 export async function run(host: Host, flags: SessionFlags & { upgrades?: string }): Promise<number> {
-  const upgrades = (await loadModules(flags.upgrades, host.signal)).upgrades
+  const { upgrades, strays } = await loadModules(flags.upgrades, host.signal)
   const status = await readStatus(await connect(host, flags), upgrades)
+  for (const { file, message } of pendingUpgrades(strays, status.version ?? '0.0.0'))
+    host.terminal.warn(`${file}: ${message}.`)
   host.terminal.result(status, (paint) => statusText(status, Date.now(), paint))
   return 0
 }

@@ -1,31 +1,40 @@
 import { lazy } from '../../lazy.ts'
+import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
-import { type Phase, type Plan, planUp, stepsOf } from '../../run/agenda.ts'
+import type { Agenda, Phase } from '../../run/agenda.ts'
+import { agendaOfUp } from '../../run/agenda.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
+import type { RunFlags } from '../carry-out.ts'
+import { conclude, upgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
-import { carryOut, type RunFlags } from '../upgrade.ts'
 
-interface UpFlags extends RunFlags {
+export interface UpFlags extends RunFlags {
   to?: string
   from?: string
   phase?: Phase
 }
 
 export async function run(host: Host, flags: UpFlags): Promise<number> {
-  const { phase, sync } = flags
-  const [to, from] = [flags.to, flags.from].map((version) => version && parseVersion(version))
-  const upgrades = (await loadModules(flags.upgrades, host.signal)).upgrades
-  const passOverFrom = lazy(() =>
-    host.terminal.info('Passing over --from: the ledger has the deployed version.'),
+  const modules = await loadModules(flags.upgrades, host.signal)
+  const command = flags.phase ? `up --phase ${flags.phase}` : 'up'
+  return conclude(
+    host,
+    flags,
+    await upgrade(host, flags, {
+      command,
+      upgrades: modules.upgrades,
+      agenda: upAgenda(host, flags, modules),
+    }),
   )
-  const plan = (ledger: Ledger): Plan => {
-    if (from && ledger.version) passOverFrom()
-    return planUp(upgrades, ledger, { to, from, phase, sync, selectors: flags.releaseSelector })
+}
+
+export function upAgenda({ terminal }: Host, flags: UpFlags, modules: Modules): (ledger: Ledger) => Agenda {
+  const { phase, sync = true } = flags
+  const [to, from] = [flags.to, flags.from].map((version) => version && parseVersion(version))
+  const ignoreFrom = lazy(() => terminal.info('Ignoring --from: the ledger has the deployed version.'))
+  return (ledger) => {
+    if (from && ledger.version) ignoreFrom()
+    return agendaOfUp(modules, ledger, { to, from, phase, sync })
   }
-  return carryOut(host, flags, {
-    command: phase ? `up --phase ${phase}` : 'up',
-    plan,
-    possibleSteps: stepsOf(upgrades),
-  })
 }

@@ -1,14 +1,15 @@
 import type { CheckResult, Problem } from '../../check/result.ts'
+import { subjectOf } from '../notes.ts'
 import { printable } from '../text.ts'
-import { objectOf, summaryOf, UNCHECKED } from './wording.ts'
+import { adviceOn, levelOf, summaryOf, UNCHECKED } from './wording.ts'
 
 /** Workflow commands, which GitHub Actions shows as annotations on the lines of a pull request. */
 export function githubReport(result: CheckResult): string {
   return [
     ...result.problems.map((problem) => annotation('error', UNCHECKED, problem)),
     ...result.findings.map((finding) => {
-      const message = `${[objectOf(finding), finding.message].filter(Boolean).join(': ')}\nFix: ${finding.fix}`
-      return annotation(finding.severity, finding.rule, { ...finding, message })
+      const message = `${[subjectOf(finding), finding.message].filter(Boolean).join(': ')}\nFix: ${adviceOn(finding)}`
+      return annotation(levelOf(finding), finding.rule, { ...finding, message })
     }),
     summaryOf(result),
   ].join('\n')

@@ -1,11 +1,12 @@
-import type { CheckResult, Finding, Problem } from '../../check/result.ts'
+import type { CheckFinding, CheckResult, Problem } from '../../check/result.ts'
+import { subjectOf } from '../notes.ts'
 import { printable } from '../text.ts'
-import { objectOf, placeOf, UNCHECKED } from './wording.ts'
+import { adviceOn, levelOf, placeOf, UNCHECKED } from './wording.ts'
 
 /** A test case for each problem, each finding and each clean object. A warning passes, and shows as output. */
 export function junitReport({ objects, findings, problems }: CheckResult): string {
-  const keyOf = (about: Finding | CheckResult['objects'][number]): string =>
-    `${about.file}/${objectOf(about)}`
+  const keyOf = (about: CheckFinding | CheckResult['objects'][number]): string =>
+    `${about.file}/${subjectOf(about)}`
   const faulted = new Set(findings.map(keyOf))
   const cases = [
     ...problems.map((problem) => {
@@ -15,22 +16,23 @@ export function junitReport({ objects, findings, problems }: CheckResult): strin
     ...findings.map(findingCase),
     ...objects
       .filter((object) => !faulted.has(keyOf(object)))
-      .map((object) => testCase(object, objectOf(object), '')),
+      .map((object) => testCase(object, subjectOf(object), '')),
   ]
-  const failures = findings.filter(({ severity }) => severity === 'error').length
+  const failures = findings.filter((finding) => levelOf(finding) === 'error').length
   const totals = { name: 'shipstep check', tests: cases.length, failures, errors: problems.length }
   const suite = element('testsuite', totals, `${cases.map((line) => `\n    ${line}`).join('')}\n  `)
   return `<?xml version="1.0" encoding="UTF-8"?>\n${element('testsuites', totals, `\n  ${suite}\n`)}`
 }
 
-function findingCase(finding: Finding): string {
-  const { rule, severity, message, fix } = finding
+function findingCase(finding: CheckFinding): string {
+  const { rule, message } = finding
+  const [severity, fix] = [levelOf(finding), adviceOn(finding)]
   const details = xml(`${severity}: ${message}\nFix: ${fix}`)
   const outcome =
     severity === 'error'
       ? element('failure', { type: rule, message }, details)
       : element('system-out', {}, details)
-  return testCase(finding, `${rule} ${objectOf(finding)}`.trimEnd(), outcome)
+  return testCase(finding, `${rule} ${subjectOf(finding)}`.trimEnd(), outcome)
 }
 
 // GitLab shows only one of the cases that share a class and a name, so the class includes the line.

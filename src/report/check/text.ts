@@ -1,8 +1,8 @@
-import type { CheckedObject, CheckResult, Finding, Problem } from '../../check/result.ts'
+import type { CheckedObject, CheckFinding, CheckResult, Problem } from '../../check/result.ts'
 import { withCommas } from '../../units.ts'
-import { fixLines, indented, sections } from '../notes.ts'
+import { fixLines, indented, oneLine, sections, subjectOf } from '../notes.ts'
 import { type Paint, shareOfLimit, table } from '../text.ts'
-import { objectOf, oneLine, placeOf, summaryOf, UNCHECKED } from './wording.ts'
+import { adviceOn, levelOf, placeOf, summaryOf, UNCHECKED } from './wording.ts'
 
 const LARGEST_SHOWN = 5
 
@@ -20,7 +20,7 @@ function largestObjects(objects: CheckedObject[], paint: Paint): string[] {
     .toSorted((a, b) => b.annotationBytes - a.annotationBytes)
     .slice(0, LARGEST_SHOWN)
     .map((object) => [
-      oneLine(objectOf(object)),
+      oneLine(subjectOf(object)),
       object.mode,
       withCommas(object.annotationBytes),
       shareOfLimit(object.annotationBytes),
@@ -29,14 +29,14 @@ function largestObjects(objects: CheckedObject[], paint: Paint): string[] {
   return table(['LARGEST OBJECTS', 'APPLY', '>CLIENT-SIDE BYTES', '>OF LIMIT', '>HEADROOM'], rows, paint)
 }
 
-function describeFinding(finding: Finding, paint: Paint): string[] {
+function describeFinding(finding: CheckFinding, paint: Paint): string[] {
   const label = paint(
-    finding.severity === 'error' ? 'red' : 'yellow',
-    `${finding.severity} [${finding.rule}]`,
+    levelOf(finding) === 'error' ? 'red' : 'yellow',
+    `${levelOf(finding)} [${finding.rule}]`,
   )
   return [
-    ...describe(finding, `${label} ${oneLine(objectOf(finding))}`.trimEnd(), paint),
-    ...fixLines(finding.fix),
+    ...describe(finding, `${label} ${oneLine(subjectOf(finding))}`.trimEnd(), paint),
+    ...fixLines(adviceOn(finding)),
   ]
 }
 

@@ -1,14 +1,9 @@
 import type { FieldPath } from '../../../manifests/bad-input.ts'
 import { withCommas } from '../../../units.ts'
+import type { Finding, Severity } from '../../finding.ts'
 import type { Subject } from './subject.ts'
 
-export type Severity = 'error' | 'warning'
-
-export interface Fault {
-  severity: Severity
-  message: string
-  /** A sentence, then any lines to paste. */
-  fix: string
+export interface Fault extends Pick<Finding, 'severity' | 'message' | 'fix'> {
   /** The field to point at, if not the whole object. */
   at?: FieldPath
 }

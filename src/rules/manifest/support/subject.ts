@@ -2,7 +2,8 @@ import { type ApplyMode, applyMode, TRACKING_ANNOTATION } from '../../../argocd/
 import type { Application } from '../../../argocd/declared-application.ts'
 import { clientSideBytes, largestFields, type Share } from '../../../fields/annotation-size.ts'
 import type { LocatedManifest } from '../../../manifests/parse.ts'
-import { clusterScopeTest, isCrd } from '../../../objects/cluster-scope.ts'
+import { clusterScopeTest } from '../../../objects/cluster-scope.ts'
+import { isCrd } from '../../../objects/crd.ts'
 import { idOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 
 export type Applier = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd'
@@ -50,7 +51,7 @@ export function subjectsOf(sources: LocatedManifest[], delivery: Delivery): Subj
 
 /** Argo CD leaves CRDs untracked, unless it has to take a namespace off one. */
 function isTracked(manifest: Manifest): boolean {
-  return !isCrd(manifest) || manifest.metadata.namespace !== undefined
+  return !isCrd(idOf(manifest)) || manifest.metadata.namespace !== undefined
 }
 
 function modeOf({ metadata }: Manifest, { applier, application }: Delivery): ApplyMode {

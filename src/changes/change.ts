@@ -1,0 +1,107 @@
+import type { ReleaseName } from '../helmfile/state.ts'
+import type { Resource } from '../kube/resource.ts'
+import type { LiveMetadata, LiveObject, Manifest, ObjectId } from '../objects/object.ts'
+import type { Repairs } from '../repair/fix.ts'
+import type { Difference } from './compare.ts'
+import { compare, fieldsSetBy } from './compare.ts'
+import type { CrdUsage } from './crd-usage.ts'
+import type { DesiredObject, ReleaseTarget, Target } from './target.ts'
+import type { UnservedKind } from './unserved.ts'
+import type { WebhookFacts } from './webhooks.ts'
+
+/** `keep` is for an object that leaves its release, but stays in the cluster. */
+export type Action = 'create' | 'update' | 'delete' | 'recreate' | 'keep' | 'none'
+
+/** What happens to one object, with all that the rules need to know of it. */
+export interface Change {
+  id: ObjectId
+  apiVersion: string
+  action: Action
+  fields: Difference[]
+  before?: LiveObject
+  after?: Manifest
+  /** Why `after` comes from the manifests, and not from the API server. */
+  doubt?: string
+  /** The API server could not even say whether it would accept the object. */
+  isUnjudged?: boolean
+  /** What a release applies. */
+  desired?: DesiredObject
+  /** What Helm applied last, by its record. */
+  previous?: Manifest
+  drop?: Drop
+  refusal?: Refusal
+  conflicts: Conflict[]
+  /** Whose it is, if it exists and is new to its release. */
+  stranger?: { owner: ReleaseName | undefined; isStillWanted: boolean }
+  /** For a CRD that is deleted or changed. */
+  usage?: CrdUsage
+  /** The paths whose values differ at each render. */
+  volatile: string[]
+  hasVolatileName?: boolean
+}
+
+/** A release has the object on record, and lets go of it. */
+export interface Drop {
+  release: ReleaseTarget
+  cause: 'dropped' | 'uninstalled' | 'reinstalled'
+  resource: Resource
+  isKept: boolean
+  /** It happens before the release that wants the object applies it. */
+  comesFirst: boolean
+}
+
+export interface Conflict {
+  manager: string
+  paths: string[]
+}
+
+/** Why the API server will not take the object. */
+export type Refusal = { message: string } & (
+  | { reason: 'invalid' | 'unserved' | 'stored-version' | 'webhook' }
+  /** It would take the same manifest as a new object. */
+  | { reason: 'immutable'; atFault: string[]; fields: Difference[] }
+  /** The manifest is valid, and so is the live object, but not what the one leaves of the other. */
+  | { reason: 'leftover'; atFault: string[]; holders: Conflict[] }
+)
+
+/** All that a sync or a rollback will do to the cluster as it is now. */
+export interface Forecast {
+  target: Target
+  changes: Change[]
+  /** The hand-overs that come first. */
+  repairs: Repairs
+  webhooks: WebhookFacts
+  /** For each release, the objects in its record whose API version will not be served. */
+  unserved: Map<ReleaseTarget, UnservedKind[]>
+}
+
+/** The change from one known state to another. */
+export function changeBetween(
+  before: LiveObject | undefined,
+  after: Manifest | undefined,
+): Pick<Change, 'action' | 'fields' | 'before' | 'after'> {
+  if (!before)
+    return { action: after ? 'create' : 'none', fields: after ? fieldsSetBy(after) : [], before, after }
+  if (!after) return { action: 'delete', fields: [], before, after }
+  const fields = compare(before, after)
+  const { uid = before.metadata.uid } = after.metadata as Partial<LiveMetadata>
+  return {
+    action: uid !== before.metadata.uid ? 'recreate' : fields.length > 0 ? 'update' : 'none',
+    fields,
+    before,
+    after,
+  }
+}
+
+export function newChange(id: ObjectId, apiVersion: string, before: LiveObject | undefined): Change {
+  return { id, apiVersion, action: 'none', fields: [], before, after: before, conflicts: [], volatile: [] }
+}
+
+export function releaseOf({ action, desired, drop }: Change): ReleaseTarget | undefined {
+  return action === 'delete' ? drop?.release : (desired?.release ?? drop?.release)
+}
+
+/** Whether Helm goes on to delete the object, even if something creates it again. */
+export function isDeleted({ drop }: Change): boolean {
+  return drop?.isKept === false
+}

@@ -1,0 +1,110 @@
+import { isDeepStrictEqual } from 'node:util'
+import { isRecord } from '../objects/object.ts'
+import { valueAt } from '../objects/value-at.ts'
+
+// The patches that Helm 3 sends, so that the API server can try them out.
+
+/** An OpenAPI schema, as far as a strategic merge patch needs it. */
+export interface PatchSchema {
+  property(name: string): PatchSchema
+  items(): PatchSchema
+  mergeKey: string | undefined
+  strategies: string[]
+}
+
+type Patch = Record<string, unknown>
+
+/** For custom resources: from the old manifest to the new, so drift stays where the chart has not changed. */
+export function twoWayPatch(previous: unknown, next: Patch): Patch {
+  const old = isRecord(previous) ? previous : {}
+  const changed = Object.entries(next)
+    .filter(([key, value]) => !isDeepStrictEqual(old[key], value))
+    .map(([key, value]) => [
+      key,
+      isRecord(value) && isRecord(old[key]) ? twoWayPatch(old[key], value) : value,
+    ])
+  return { ...deletions(old, next), ...Object.fromEntries(changed) }
+}
+
+/** For built-in kinds: what the old manifest has and the new lacks, and where the new differs from the live object. */
+export function threeWayPatch(previous: unknown, next: Patch, live: unknown, schema: PatchSchema): Patch {
+  const [old, current] = [isRecord(previous) ? previous : {}, isRecord(live) ? live : {}]
+  const patch = deletions(old, next)
+  for (const [key, value] of Object.entries(next)) {
+    const field = schema.property(key)
+    const [had, has] = [old[key], current[key]]
+    if (isRecord(value) && isRecord(has) && !field.strategies.includes('replace')) {
+      const nested = retaining(threeWayPatch(had, value, has, field), value, field)
+      if (Object.keys(nested).length > 0) patch[key] = nested
+    } else if (Array.isArray(value) && Array.isArray(has) && field.strategies.includes('merge'))
+      Object.assign(patch, listPatch(key, Array.isArray(had) ? had : [], value, has, field))
+    else if (!isDeepStrictEqual(value, has ?? null)) patch[key] = value
+  }
+  return patch
+}
+
+function deletions(old: Patch, next: Patch): Patch {
+  return Object.fromEntries(
+    Object.keys(old)
+      .filter((key) => !(key in next))
+      .map((key) => [key, null]),
+  )
+}
+
+/** In a union, such as a Deployment's strategy, the members that the manifest lacks are cleared. */
+function retaining(patch: Patch, next: Patch, { strategies }: PatchSchema): Patch {
+  const keys = Object.keys(next).filter((key) => next[key] !== null)
+  const isNeeded = strategies.includes('retainKeys') && Object.keys(patch).length > 0 && keys.length > 0
+  return isNeeded ? { ...patch, $retainKeys: keys.sort() } : patch
+}
+
+function listPatch(
+  key: string,
+  old: unknown[],
+  next: unknown[],
+  live: unknown[],
+  schema: PatchSchema,
+): Patch {
+  const { mergeKey } = schema
+  if (!mergeKey) {
+    const gone = old.filter((item) => !next.includes(item))
+    return {
+      ...(next.some((item) => !live.includes(item)) && { [key]: next }),
+      ...(gone.length > 0 && { [`$deleteFromPrimitiveList/${key}`]: gone }),
+    }
+  }
+  const idOfItem = (item: unknown): unknown => valueAt(item, [mergeKey])
+  const namesakes = (list: unknown[], item: unknown): unknown[] =>
+    list.filter((it) => idOfItem(it) === idOfItem(item))
+  const changed = next.filter(isRecord).flatMap((item) => {
+    // Two ports may share their number.
+    const rank = namesakes(next, item).indexOf(item)
+    const has = namesakes(live, item)[rank]
+    if (!isRecord(has)) return [item]
+    const patch = retaining(
+      threeWayPatch(namesakes(old, item)[rank], item, has, schema.items()),
+      item,
+      schema,
+    )
+    return Object.keys(patch).length > 0 ? [{ ...patch, [mergeKey]: idOfItem(item) }] : []
+  })
+  const gone = old
+    .filter((item) => namesakes(next, item).length === 0)
+    .map((item) => ({ $patch: 'delete', [mergeKey]: idOfItem(item) }))
+  const items = [...changed, ...gone]
+  if (items.length === 0 && isDeepStrictEqual(live.map(idOfItem), next.map(idOfItem))) return {}
+  return {
+    [`$setElementOrder/${key}`]: next.map((item) => ({ [mergeKey]: idOfItem(item) })),
+    ...(items.length > 0 && { [key]: items }),
+  }
+}
+
+/** Applies a JSON merge patch. */
+export function mergePatched(object: unknown, patch: unknown): unknown {
+  if (!isRecord(patch)) return patch
+  const base = isRecord(object) ? object : {}
+  const patched = Object.entries(patch).map(([key, value]) => [key, mergePatched(base[key], value)])
+  return Object.fromEntries(
+    Object.entries({ ...base, ...Object.fromEntries(patched) }).filter(([, value]) => value !== null),
+  )
+}

@@ -1,0 +1,103 @@
+import { HELM, isApplyBy, KUBECTL } from '../fields/managers.ts'
+import type { PendingApply, Pruning } from '../fields/pruning.ts'
+import { foreseePruning, isAbsorbed, prunedPointers } from '../fields/pruning.ts'
+import type { Cause } from '../kube/api-error.ts'
+import { type ApiError, hasStatus, orRefusal } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Resource } from '../kube/resource.ts'
+import { objectPath } from '../kube/resource.ts'
+import { definitionIn } from '../objects/crd.ts'
+import type { LiveObject } from '../objects/object.ts'
+import type { Change, Conflict } from './change.ts'
+import type { PatchSchema } from './client-side-patch.ts'
+import { threeWayPatch, twoWayPatch } from './client-side-patch.ts'
+import { without } from './merge.ts'
+import { isBuiltIn } from './patch-schemas.ts'
+import type { DesiredObject } from './target.ts'
+
+/** An object, and the write that it is about to get. */
+export interface Trial {
+  kube: KubeClient
+  resource: Resource
+  change: Change
+  desired: DesiredObject
+  apply: PendingApply
+}
+
+export interface TrialResult {
+  result: LiveObject | ApiError
+  conflicts: Conflict[]
+}
+
+// The server fills these in again, so that a large CRD needs no second dry run to show it.
+const CRD_DEFAULTS = /^\/spec\/(conversion(\/strategy)?|names\/(listKind|singular))$/
+
+/** Applies the object as `helm`, in a dry run. Helm's own dry run passes what the real one rejects. */
+export async function tryServerSide({ kube, resource, change, desired, apply }: Trial): Promise<TrialResult> {
+  const attempt = (force: boolean): Promise<LiveObject | ApiError> =>
+    orRefusal(kube.apply(resource, apply.manifest, { manager: HELM, force, dryRun: true }))
+  // Where every owner is about to become `helm`, forcing hides no conflict, and saves a request.
+  const isAllAbsorbed = change.before?.metadata.managedFields?.every(
+    (entry) => entry.subresource === 'status' || isApplyBy(entry, HELM) || isAbsorbed(entry, apply.absorbed),
+  )
+  const first = await attempt(desired.release.settings.forcesConflicts || Boolean(isAllAbsorbed))
+  if (!hasStatus(first, 409)) return { result: first, conflicts: [] }
+  return { result: await attempt(true), conflicts: conflictsIn(first.causes, apply.absorbed) }
+}
+
+/** The conflicts that are left once these managers' entries have gone to `helm`, by owner. */
+function conflictsIn(causes: Cause[], absorbed: string[]): Conflict[] {
+  const paths = new Map<string, string[]>()
+  for (const { field = '', message = '' } of causes) {
+    // The server names the API version of an Update entry, and not that of an Apply entry.
+    const [, manager = message, subresource, isUpdate] =
+      /^conflict with "(.*?)"( with subresource "[^"]*")?( using)?/.exec(message) ?? []
+    if ((isUpdate || manager === KUBECTL) && !subresource && absorbed.includes(manager)) continue
+    paths.set(manager, [...(paths.get(manager) ?? []), field])
+  }
+  return [...paths].map(([manager, paths]) => ({ manager, paths }))
+}
+
+/** Until `helm` owns them, a dry run keeps fields that the real apply will prune. This takes them out. */
+export function pruned(
+  { apply }: Trial,
+  object: LiveObject,
+): { object: LiveObject; isValidated: boolean; pruning: Pruning } {
+  const pruning = foreseePruning(object.metadata.managedFields ?? [], apply)
+  const hasDefaults = definitionIn(object)?.convertsByWebhook === false
+  const pointers = prunedPointers(object, pruning).filter(
+    (pointer) => !(hasDefaults && CRD_DEFAULTS.test(pointer)),
+  )
+  const isValidated = pointers.every((pointer) => pointer.startsWith('/metadata/'))
+  return { object: pointers.length > 0 ? without(object, pointers) : object, isValidated, pruning }
+}
+
+/** Sends what Helm 3 would, in a dry run. */
+export async function tryClientSide(
+  { kube, resource, change: { id, before, previous }, desired, apply: { manifest } }: Trial,
+  schemaOf: (resource: Resource) => Promise<PatchSchema>,
+): Promise<TrialResult> {
+  const { settings, action } = desired.release
+  const attempt = async (): Promise<LiveObject> => {
+    if (!before) return kube.tryCreating(resource, manifest)
+    if (settings.replaces) {
+      const body = {
+        ...manifest,
+        metadata: { ...manifest.metadata, resourceVersion: before.metadata.resourceVersion },
+      }
+      return kube.request({ method: 'PUT', path: objectPath(resource, id), query: { dryRun: 'All' }, body })
+    }
+    // For an object that it adopts, Helm takes the new manifest for the old one too.
+    const old = previous ?? manifest
+    if (!isBuiltIn(id.group)) {
+      const patch = twoWayPatch(
+        !previous && action === 'install' && settings.takesOwnership ? {} : old,
+        manifest,
+      )
+      return kube.tryOut(resource, id, patch, 'merge')
+    }
+    const patch = threeWayPatch(old, manifest, before, await schemaOf(resource))
+    return Object.keys(patch).length > 0 ? kube.tryOut(resource, id, patch, 'strategic') : before
+  }
+  return { result: await orRefusal(attempt()), conflicts: [] }
+}

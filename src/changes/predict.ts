@@ -1,0 +1,228 @@
+import pLimit from 'p-limit'
+import { BEFORE_FIRST_APPLY, HELM } from '../fields/managers.ts'
+import { leftoversIn } from '../fields/pruning.ts'
+import { ApiError, about, orRefusal } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Resource } from '../kube/resource.ts'
+import type { Definition } from '../objects/crd.ts'
+import { definitionIn, isCrd, schemaOf, servedVersions } from '../objects/crd.ts'
+import type { LiveObject, Manifest } from '../objects/object.ts'
+import { keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
+import { conform } from '../objects/schema.ts'
+import type { Repairs } from '../repair/fix.ts'
+import type { Session } from '../session/session.ts'
+import type { Change } from './change.ts'
+import { changeBetween } from './change.ts'
+import type { PatchSchema } from './client-side-patch.ts'
+import { mergePatched, twoWayPatch } from './client-side-patch.ts'
+import type { Difference } from './compare.ts'
+import { overlaps } from './compare.ts'
+import type { Trial } from './dry-run.ts'
+import { pruned, tryClientSide, tryServerSide } from './dry-run.ts'
+import { helmAbsorbsItsUpdates } from './hand-over.ts'
+import { mergeManifests, replacingPatch } from './merge.ts'
+import { isBuiltIn, patchSchemas } from './patch-schemas.ts'
+import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
+import type { DesiredObject, Target } from './target.ts'
+import { asSent, isServerSide, namespacesCreatedByHelm, renderedNamespace } from './target.ts'
+
+interface Predictor {
+  kube: KubeClient
+  target: Target
+  /** The hand-overs that come first, by object: whom each replaces, and the fields that it keeps. */
+  handOvers: Map<string, { from: string[]; kept: string[] }>
+  /** The kinds whose CRD this run adds or changes. */
+  redefined: Map<string, Definition>
+  schemaOf: (resource: Resource) => Promise<PatchSchema>
+}
+
+/** Gives each applied object its state afterwards, as the API server answers a dry run. */
+export async function predictAll(
+  { kube, concurrency }: Session,
+  target: Target,
+  changes: Change[],
+  repairs: Repairs,
+): Promise<Change[]> {
+  const predictor: Predictor = {
+    kube,
+    target,
+    handOvers: new Map(
+      repairs.objects.map((repair) => [
+        keyOf(repair),
+        { from: repair.from, kept: repairs.atRisk === 'prune' ? [] : repair.atRisk },
+      ]),
+    ),
+    redefined: new Map(),
+    schemaOf: patchSchemas(kube),
+  }
+  const predicted = new Map<Change, Change>()
+  // CRDs first, because an old schema's verdict on a custom resource counts for nothing.
+  for (const isTheirTurn of [true, false]) {
+    await pLimit(concurrency).map(changes, async (change) => {
+      if (!change.desired || isCrd(change.id) !== isTheirTurn) return
+      const result = await about(
+        `The dry run of ${nameOf(change.id)}`,
+        predict(predictor, change, change.desired),
+      )
+      const definition = definitionIn(change.desired.manifest)
+      if (definition && result.fields.some(({ path }) => overlaps(path, '.spec')))
+        predictor.redefined.set(kindKeyOf(definition), definition)
+      predicted.set(change, result)
+    })
+  }
+  return changes.map((change) => predicted.get(change) ?? change)
+}
+
+/** The change as the manifests alone have it. */
+export function fromManifests(change: Change, doubt: string): Change {
+  const { desired, before, previous } = change
+  if (!desired) return change
+  const sent = asSent(desired)
+  return {
+    ...change,
+    ...changeBetween(before, before ? mergeManifests(before, previous, sent) : sent),
+    doubt,
+  }
+}
+
+async function predict(predictor: Predictor, change: Change, desired: DesiredObject): Promise<Change> {
+  const { kube, target, redefined, handOvers } = predictor
+  const { id, before } = change
+  const definition = redefined.get(kindKeyOf(id))
+  const resource = target.discovery.find(desired.manifest)
+  if (!resource || (definition && !servedVersions(definition).includes(versionOf(change.apiVersion))))
+    return predictUnserved(predictor, change, desired)
+
+  const { from = [], kept = [] } = handOvers.get(keyOf(id)) ?? {}
+  const absorbed = [
+    ...from,
+    ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
+    ...(helmAbsorbsItsUpdates(change) ? [HELM] : []),
+  ]
+  const trial = {
+    kube,
+    resource,
+    change,
+    desired,
+    apply: { manager: HELM, manifest: asSent(desired), absorbed, kept },
+  }
+  const { result, conflicts } = await (isServerSide(desired)
+    ? tryServerSide(trial)
+    : tryClientSide(trial, predictor.schemaOf))
+  const predicted = await (result instanceof ApiError
+    ? onRefusal(predictor, trial, result)
+    : onAcceptance(trial, result))
+  return {
+    ...(definition && !predicted.refusal ? underNewSchema(predicted, definition) : predicted),
+    conflicts,
+  }
+}
+
+async function onAcceptance(trial: Trial, result: LiveObject): Promise<Change> {
+  const { kube, resource, change, desired, apply } = trial
+  const { id, before } = change
+  // What the server adds to a new object is noise, and some of it differs at each try.
+  if (!before) return { ...change, ...changeBetween(undefined, apply.manifest) }
+  const accepted = (after: Manifest): Change =>
+    withAllocations({ ...change, ...changeBetween(before, after) })
+  if (!isServerSide(desired) || apply.absorbed.length === 0) return accepted(result)
+  const { object, isValidated, pruning } = pruned(trial, result)
+  if (isValidated) return accepted(object)
+
+  // Defaults come back, and half a struct may be left, such as the period that somebody gave a probe that is dropped.
+  const again = await orRefusal(kube.tryOut(resource, id, replacingPatch(before, object)))
+  if (!(again instanceof ApiError)) return accepted(again)
+  if (!isRejection(again) && !isInconclusive(again)) throw again
+  const { message } = again
+  const atFault = fieldsAtFault(again)
+  const holders = leftoversIn(pruning, atFault)
+  const doubtful = { ...accepted(object), doubt: message }
+  if (holders.length > 0) return { ...doubtful, refusal: { reason: 'leftover', message, atFault, holders } }
+  // Without a field, it is a policy that objects to what the apply prunes.
+  return atFault.length === 0 && !isInconclusive(again)
+    ? { ...doubtful, refusal: { reason: 'invalid', message } }
+    : doubtful
+}
+
+/** A dry run picks other ports and addresses than the real write will. */
+function withAllocations(change: Change): Change {
+  if (kindKeyOf(change.id) !== '/Service' || !change.desired) return change
+  const written = JSON.stringify(change.desired.manifest)
+  const isAllocated = ({ path, after }: Difference): boolean =>
+    [
+      ...`${JSON.stringify({ [path.split('.').at(-1) ?? '']: after })}`.matchAll(
+        /"(?:nodePort|healthCheckNodePort|clusterIPs?)":\[?("?[\w.:]+)/g,
+      ),
+    ].some(([, value = '']) => !written.includes(value))
+  return { ...change, volatile: change.fields.filter(isAllocated).map(({ path }) => path) }
+}
+
+async function onRefusal(predictor: Predictor, trial: Trial, error: ApiError): Promise<Change> {
+  const { change, desired } = trial
+  const excuse = excuseFor(predictor, desired, error)
+  if (excuse)
+    return {
+      ...unjudged(change, excuse),
+      refusal: error.isWebhookDown ? { reason: 'webhook', message: error.message } : undefined,
+    }
+  if (!isRejection(error) && error.status !== 404) throw error
+  const verdict = await explainRefusal(trial, error)
+  if ('metadata' in verdict) return { ...change, ...changeBetween(change.before, verdict) }
+  return { ...fromManifests(change, 'the API server rejects it'), refusal: verdict }
+}
+
+function unjudged(change: Change, reason: string): Change {
+  return { ...fromManifests(change, reason), isUnjudged: true }
+}
+
+function predictUnserved(
+  { target, redefined }: Predictor,
+  change: Change,
+  { id, manifest, release }: DesiredObject,
+): Change {
+  const { apiVersion } = manifest
+  const definition = redefined.get(kindKeyOf(id))
+  if (definition && servedVersions(definition).includes(versionOf(apiVersion)))
+    return underNewSchema(unjudged(change, 'its CRD arrives in this upgrade'), definition)
+  // An operator may install its own CRDs, where no chart shows them. Nobody brings back a built-in API.
+  if (
+    !definition &&
+    !isBuiltIn(id.group) &&
+    (release.settings.hasPrerequisites || target.releases[0] !== release)
+  )
+    return unjudged(change, `${apiVersion} is not served yet; a hook or an earlier release may bring it`)
+  const message = definition
+    ? `The new CRD does not serve ${id.kind} in ${apiVersion}`
+    : `The cluster does not serve ${id.kind} in ${apiVersion}, and no chart brings it`
+  return { ...fromManifests(change, message), refusal: { reason: 'unserved', message } }
+}
+
+/** The server has judged by the old schema. The new one prunes other fields, and has other defaults. */
+function underNewSchema(change: Change, definition: Definition): Change {
+  const { before, after, previous, desired } = change
+  const schema = schemaOf(definition, versionOf(change.apiVersion))
+  const doubt = change.doubt ?? 'its CRD changes in this upgrade'
+  if (!schema || !before || !after || !desired) return { ...change, doubt }
+  // Under Helm 3 the old schema has pruned the new fields from the answer, without a word.
+  const written = isServerSide(desired)
+    ? after
+    : (mergePatched(after, twoWayPatch(previous, desired.manifest)) as Manifest)
+  return { ...change, ...changeBetween(before, conform(written, schema) as Manifest), doubt }
+}
+
+function excuseFor(
+  { target, redefined }: Predictor,
+  { id, release }: DesiredObject,
+  error: ApiError,
+): string | undefined {
+  const { namespace } = id
+  if (error.message.startsWith(`namespaces "${namespace}" not found`)) {
+    if (renderedNamespace(target, namespace) || namespacesCreatedByHelm(target).includes(namespace))
+      return 'its namespace arrives in this upgrade'
+    return release.settings.hasPrerequisites
+      ? 'its namespace is missing; a hook or another release may bring it'
+      : undefined
+  }
+  if (redefined.has(kindKeyOf(id)) && isRejection(error)) return 'its CRD changes in this upgrade'
+  return isInconclusive(error) ? error.message : undefined
+}

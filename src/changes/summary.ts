@@ -1,0 +1,82 @@
+import { createHash } from 'node:crypto'
+import { isDeepStrictEqual } from 'node:util'
+import { labelOf } from '../helmfile/state.ts'
+import { isRecord, isSecret } from '../objects/object.ts'
+import type { Action, Change } from './change.ts'
+import { releaseOf } from './change.ts'
+import type { Mask } from './mask.ts'
+import { isVolatile } from './volatile.ts'
+
+/** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
+export interface ChangeSummary {
+  /** Null for a step's write. */
+  release: string | null
+  action: Exclude<Action, 'none'>
+  apiVersion: string
+  kind: string
+  namespace: string
+  name: string
+  certain: boolean
+  reason?: string
+  /** Its name differs at each render. */
+  volatile?: boolean
+  /** Stands for the whole rendered manifest. */
+  digest?: string
+  fields: FieldSummary[]
+}
+
+export interface FieldSummary {
+  path: string
+  volatile: boolean
+  /** Stands for the new value. */
+  digest?: string
+  before?: unknown
+  after?: unknown
+}
+
+export function summarizeChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeSummary[] {
+  return changes.flatMap((change) => {
+    const { id, apiVersion, action, doubt, desired, hasVolatileName } = change
+    if (action === 'none') return []
+    const release = releaseOf(change)
+    const digestOf = (value: unknown): string | undefined =>
+      isSecret(id) || !isDeepStrictEqual(mask(value), value) ? undefined : digest(value)
+    const fields = change.fields.map(({ path, before, after }): FieldSummary => {
+      const volatile = isVolatile(change, path)
+      const values = withValues &&
+        !isSecret(id) && { before: mask(before ?? null), after: mask(after ?? null) }
+      return {
+        path: maskPath(path, mask),
+        volatile,
+        digest: volatile ? undefined : digestOf(after ?? null),
+        ...values,
+      }
+    })
+    return {
+      release: release ? labelOf(release) : null,
+      action,
+      apiVersion,
+      kind: id.kind,
+      namespace: id.namespace,
+      name: id.name,
+      certain: doubt === undefined,
+      reason: mask(doubt),
+      volatile: hasVolatileName,
+      digest: desired && digestOf(desired.manifest),
+      fields,
+    }
+  })
+}
+
+/** Only a list item's key comes from a value. */
+function maskPath(path: string, mask: Mask): string {
+  return path.replace(/="(?:[^"\\]|\\.)*"/g, mask)
+}
+
+function digest(value: unknown): string {
+  const sorted = (_key: string, child: unknown): unknown =>
+    isRecord(child)
+      ? Object.fromEntries(Object.entries(child).sort(([one], [other]) => (one < other ? -1 : 1)))
+      : child
+  return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex').slice(0, 32)
+}

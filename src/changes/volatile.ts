@@ -1,0 +1,34 @@
+import { labelOf } from '../helmfile/state.ts'
+import { isSecret, keyOf } from '../objects/object.ts'
+import type { Change } from './change.ts'
+import { compare, overlaps, shapeOf } from './compare.ts'
+import type { ReleaseTarget } from './target.ts'
+
+/** Marks what differs between the render that the changes come from, and a second render of some releases. */
+export function withVolatile(changes: Change[], again: ReleaseTarget[]): Change[] {
+  const seconds = new Map(
+    again.map((release) => [
+      labelOf(release),
+      new Map(release.objects.map(({ id, manifest }) => [keyOf(id), manifest])),
+    ]),
+  )
+  return changes.map((change) => {
+    const { id, desired, before, after } = change
+    const manifests = desired && seconds.get(labelOf(desired.release))
+    if (!desired || !manifests) return change
+    const second = manifests.get(keyOf(id))
+    if (!second) return { ...change, hasVolatileName: true }
+    const shape = before ? shapeOf(before, after) : []
+    const paths = compare(desired.manifest, second, { shape }).map(({ path }) => path)
+    return { ...change, volatile: [...new Set([...change.volatile, ...paths])] }
+  })
+}
+
+export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: string): boolean {
+  return volatile.some((other) => overlaps(path, other))
+}
+
+/** A random value nearly always sits in a Secret, and from there gets into checksums. */
+export function changesSecretValue({ id, fields }: Change): boolean {
+  return isSecret(id) && fields.some(({ path, after }) => overlaps(path, '.data') && after !== undefined)
+}

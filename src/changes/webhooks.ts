@@ -1,0 +1,67 @@
+import { unlessForbidden } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { listAll } from '../kube/pages.ts'
+import { ENDPOINT_SLICES, NAMESPACES } from '../kube/resource.ts'
+import type { LabelSelector } from '../objects/labels.ts'
+import type { LiveObject, Manifest } from '../objects/object.ts'
+import { listAt, valueAt } from '../objects/value-at.ts'
+import type { Change } from './change.ts'
+
+export interface Webhook {
+  name: string
+  failurePolicy?: string
+  clientConfig?: { service?: { namespace: string; name: string } }
+  rules?: { apiGroups?: string[]; operations?: string[]; resources?: string[] }[]
+  namespaceSelector?: LabelSelector
+  objectSelector?: LabelSelector
+  matchConditions?: unknown[]
+}
+
+export interface WebhookFacts {
+  /** By `namespace/name`, for the Services of arriving webhooks. Undefined if this user may not look. */
+  hasEndpoints: Map<string, boolean | undefined>
+  namespaceLabels: Map<string, Record<string, string>>
+}
+
+export const NO_WEBHOOK_FACTS: WebhookFacts = { hasEndpoints: new Map(), namespaceLabels: new Map() }
+
+export function webhooksIn(object: Manifest | undefined): Webhook[] {
+  return object?.kind.endsWith('WebhookConfiguration') ? (listAt(object, ['webhooks']) as Webhook[]) : []
+}
+
+export function failsClosed({ failurePolicy }: Webhook): boolean {
+  return failurePolicy !== 'Ignore'
+}
+
+/** The webhooks that start to fail closed with this change. */
+export function arrivingWebhooks({ before, after }: Change): Webhook[] {
+  const present = webhooksIn(before)
+    .filter(failsClosed)
+    .map(({ name }) => name)
+  return webhooksIn(after).filter((webhook) => failsClosed(webhook) && !present.includes(webhook.name))
+}
+
+/** Of the webhooks that exist, a dry run tells. These facts are for those that the run brings. */
+export async function readWebhookFacts(kube: KubeClient, changes: Change[]): Promise<WebhookFacts> {
+  const services = changes
+    .flatMap(arrivingWebhooks)
+    .flatMap(({ clientConfig }) => clientConfig?.service ?? [])
+  if (services.length === 0) return NO_WEBHOOK_FACTS
+  const hasEndpoints: WebhookFacts['hasEndpoints'] = new Map()
+  for (const { namespace, name } of services) {
+    const query = { namespace, labelSelector: `kubernetes.io/service-name=${name}` }
+    const slices = await unlessForbidden(listAll<LiveObject>(kube, ENDPOINT_SLICES, query))
+    const endpoints = slices?.flatMap((slice) => listAt(slice, ['endpoints']))
+    hasEndpoints.set(
+      `${namespace}/${name}`,
+      endpoints?.some((it) => valueAt(it, ['conditions', 'ready']) !== false),
+    )
+  }
+  const namespaceLabels: WebhookFacts['namespaceLabels'] = new Map()
+  for (const name of new Set(changes.map(({ id }) => id.namespace).filter(Boolean))) {
+    const rendered = changes.find(({ id }) => id.kind === 'Namespace' && id.name === name)?.after?.metadata
+    const { labels } = rendered ?? (await unlessForbidden(kube.getMetadata(NAMESPACES, { name }))) ?? {}
+    namespaceLabels.set(name, { ...labels, 'kubernetes.io/metadata.name': name })
+  }
+  return { hasEndpoints, namespaceLabels }
+}

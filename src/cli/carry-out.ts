@@ -1,0 +1,103 @@
+import { ShipstepError } from '../errors.ts'
+import type { Upgrade } from '../modules/define.ts'
+import { runMarkdown } from '../report/run/markdown.ts'
+import { runText } from '../report/run.ts'
+import { parseAcceptance } from '../rules/cover.ts'
+import { BlockedError } from '../rules/finding.ts'
+import type { Agenda } from '../run/agenda.ts'
+import { stepsOf } from '../run/agenda.ts'
+import type { RunOptions } from '../run/operation.ts'
+import { readPlanFile } from '../run/plan-file.ts'
+import type { RunReport, RunResult } from '../run/report.ts'
+import { runOperation } from '../run/run.ts'
+import { hasHelmfile } from '../run/sync-planner.ts'
+import { upgradeOperation } from '../run/upgrade.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import { preflight } from '../sync/preflight.ts'
+import { openProject } from '../sync/render-target.ts'
+import type { SessionFlags } from './connect.ts'
+import { connect } from './connect.ts'
+import type { Host } from './host.ts'
+import { withProcessPinned } from './pin-process.ts'
+import { describeError } from './terminal.ts'
+
+export interface RunFlags extends SessionFlags {
+  upgrades?: string
+  sync?: boolean
+  dryRun?: boolean
+  diff?: boolean
+  plan?: string
+  accept: string[]
+  skipPreview?: boolean
+  recordVersion?: boolean
+  lockTimeout: number
+  stepTimeout: number
+  syncTimeout: number
+}
+
+export function runOptionsOf(command: string, flags: RunFlags): RunOptions {
+  return {
+    command,
+    dryRun: flags.dryRun ?? false,
+    withValues: flags.diff ?? false,
+    accepted: flags.accept.map(parseAcceptance),
+    lockTimeoutMs: flags.lockTimeout,
+    stepLimit: { ms: flags.stepTimeout, flag: '--step-timeout' },
+    syncLimit: { ms: flags.syncTimeout, flag: '--sync-timeout' },
+  }
+}
+
+/** What `plan`, `up`, `run` and `sync` share: all but the agenda. */
+export async function upgrade(
+  host: Host,
+  flags: RunFlags,
+  request: { command: string; upgrades: Upgrade[]; agenda: (ledger: Ledger) => Agenda },
+): Promise<RunResult> {
+  const { sync: usesHelmfile = true, skipPreview = false, recordVersion = false } = flags
+  if (flags.plan && skipPreview)
+    throw new ShipstepError(
+      '--plan cannot go with --skip-preview, as it has to see every change first',
+      'Leave out one of them.',
+    )
+  const reviewed = flags.plan ? await readPlanFile(flags.plan) : undefined
+  const options = {
+    ...runOptionsOf(request.command, flags),
+    usesHelmfile,
+    skipPreview,
+    recordVersion,
+    reviewed,
+  }
+  const session = await connect(host, flags)
+  return withProcessPinned(session, () =>
+    runOperation(session, {
+      ...options,
+      operation: (ledger, account) =>
+        upgradeOperation(session, options, request.agenda(ledger), ledger, account),
+      async explainForbidden() {
+        const project = usesHelmfile && hasHelmfile(session, true) ? await openProject(session) : undefined
+        return (await preflight(session, stepsOf(request.upgrades), project)).findings
+      },
+    }),
+  )
+}
+
+/** Prints the report, and gives the exit code or throws what stopped the run. */
+export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult): number {
+  const { report } = result
+  const error = 'error' in result ? withWaysOn(report, result.error) : undefined
+  const document = { ...report, error: error ? describeError(error) : null }
+  if (terminal.format === 'markdown')
+    terminal.print(runMarkdown(report, flags.diff ?? false, document.error?.message))
+  else terminal.result(document, (paint) => runText(report, flags.diff ?? false, paint))
+  if (error) throw error
+  return report.outcome === 'blocked' ? 2 : 0
+}
+
+function withWaysOn({ runId, command, outcome }: RunReport, error: unknown): unknown {
+  const { message, hint } = describeError(error)
+  // The report has the blockers, so they are not printed again.
+  if (!runId) return error instanceof BlockedError ? new ShipstepError(message, hint ?? undefined) : error
+  if (outcome === 'interrupted' || command === 'rollback') return error
+  const ways = `There are two ways on: run this again, which goes on from where it stopped, or take it back with \`shipstep rollback\`.`
+  return new ShipstepError(message, [hint, ways].filter(Boolean).join('\n'), { cause: error })
+}

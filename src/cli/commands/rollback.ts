@@ -1,0 +1,24 @@
+import { loadModules } from '../../modules/load.ts'
+import { rollbackOperation } from '../../run/rollback.ts'
+import { runOperation } from '../../run/run.ts'
+import { preflight } from '../../sync/preflight.ts'
+import type { RunFlags } from '../carry-out.ts'
+import { conclude, runOptionsOf } from '../carry-out.ts'
+import { connect } from '../connect.ts'
+import type { Host } from '../host.ts'
+import { withProcessPinned } from '../pin-process.ts'
+
+export async function run(host: Host, flags: RunFlags, [runId]: string[]): Promise<number> {
+  const options = runOptionsOf('rollback', flags)
+  const { upgrades } = await loadModules(flags.upgrades, host.signal)
+  const session = await connect(host, flags)
+  const result = await withProcessPinned(session, () =>
+    runOperation(session, {
+      ...options,
+      operation: (ledger, account) =>
+        rollbackOperation(session, options, { upgrades, runId }, ledger, account),
+      explainForbidden: async () => (await preflight(session, [], undefined)).findings,
+    }),
+  )
+  return conclude(host, flags, result)
+}

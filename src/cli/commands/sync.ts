@@ -1,0 +1,30 @@
+import { lazy } from '../../lazy.ts'
+import type { Modules } from '../../modules/load.ts'
+import { loadModules } from '../../modules/load.ts'
+import type { Agenda } from '../../run/agenda.ts'
+import { agendaOfSync } from '../../run/agenda.ts'
+import type { Ledger } from '../../state/ledger-format.ts'
+import type { RunFlags } from '../carry-out.ts'
+import { conclude, upgrade } from '../carry-out.ts'
+import type { Host } from '../host.ts'
+
+export async function run(host: Host, flags: RunFlags): Promise<number> {
+  const agenda = syncAgenda(host, await loadModules(flags.upgrades, host.signal))
+  return conclude(
+    host,
+    flags,
+    await upgrade(host, { ...flags, sync: true }, { command: 'sync', upgrades: [], agenda }),
+  )
+}
+
+export function syncAgenda({ terminal }: Host, modules: Modules): (ledger: Ledger) => Agenda {
+  const warn = lazy(() =>
+    terminal.warn(
+      "This cluster has no deployed version on record, so none of the project's modules runs. To run them, use `up --from VERSION`.",
+    ),
+  )
+  return (ledger) => {
+    if (!ledger.version && !modules.arePackaged && modules.upgrades.length > 0) warn()
+    return agendaOfSync(modules, ledger)
+  }
+}

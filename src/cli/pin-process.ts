@@ -1,0 +1,28 @@
+import { accessSync, constants } from 'node:fs'
+import { devNull, tmpdir } from 'node:os'
+import { helmfileVariables } from '../helmfile/project.ts'
+import { withKubeconfig, withPinnedEnv } from '../kube/pin.ts'
+import type { Session } from '../session/session.ts'
+
+/** Gives this process the environment of `exec`, so that whatever a module starts by itself reaches the same cluster. */
+export function withProcessPinned<T>({ kube, env, helmfile }: Session, work: () => Promise<T>): Promise<T> {
+  const base = { ...env, ...helmfileVariables(helmfile) }
+  const pinned = (variables: NodeJS.ProcessEnv): Promise<T> => {
+    for (const name of Object.keys(env)) if (!(name in variables)) delete process.env[name]
+    Object.assign(process.env, variables)
+    return work()
+  }
+  // Steps alone need no temporary folder. Their children then have no kubeconfig, rather than the wrong one.
+  return isWritable(tmpdir())
+    ? withPinnedEnv(kube.context, base, pinned)
+    : pinned(withKubeconfig(base, devNull))
+}
+
+function isWritable(folder: string): boolean {
+  try {
+    accessSync(folder, constants.W_OK)
+    return true
+  } catch {
+    return false
+  }
+}

@@ -1,0 +1,155 @@
+import { randomUUID } from 'node:crypto'
+import { once } from 'node:events'
+import { createServer, type IncomingMessage } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { dirname } from 'node:path'
+import { messageOf } from '../../errors.ts'
+import { ApiError, unlessAbsent } from '../../kube/api-error.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import type { DiscoveryList, KindChanges } from '../../kube/discovery.ts'
+import { withPinnedEnv } from '../../kube/pin.ts'
+import type { Resource } from '../../kube/resource.ts'
+import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts'
+import { versionOf } from '../../objects/object.ts'
+import { decodeHelmRecord, encodeHelmRecord } from '../record-format.ts'
+
+/** How the cluster that Helm renders against differs from today's. */
+export interface ClusterView {
+  /** Helm renders no chart whose kinds are unknown, and charts ask which kinds there are. */
+  kinds: KindChanges
+  /** Helm refuses even a dry run if its record holds a kind that is not served. */
+  hidesOldManifests: boolean
+}
+
+interface Reply {
+  status: number
+  contentType?: string
+  body: string | Buffer
+}
+
+/**
+ * Gives `use` an environment in which Helm can read the cluster, as `view` has it, and cannot write. The proxy
+ * carries the operator's credentials, so it answers only under a random path, and upgrades no connection.
+ */
+export async function withClusterView<T>(
+  kube: KubeClient,
+  view: ClusterView,
+  env: NodeJS.ProcessEnv,
+  use: (env: NodeJS.ProcessEnv, proxyUrl: string) => Promise<T>,
+): Promise<T> {
+  const prefix = `/${randomUUID()}`
+  const server = createServer(async (request, response) => {
+    const {
+      status,
+      contentType = 'application/json',
+      body,
+    } = await relay(kube, view, prefix, request).catch(refusal)
+    response.writeHead(status, { 'content-type': contentType }).end(body)
+  })
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}${prefix}`
+  try {
+    return await withPinnedEnv({ ...kube.context, cluster: { server: url }, user: {} }, env, (pinned) =>
+      use({ ...pinned, KUBECACHEDIR: dirname(pinned.KUBECONFIG ?? '') }, url),
+    )
+  } finally {
+    server.close()
+    server.closeAllConnections()
+  }
+}
+
+async function relay(
+  kube: KubeClient,
+  view: ClusterView,
+  prefix: string,
+  request: IncomingMessage,
+): Promise<Reply> {
+  const { method, url = '', headers } = request
+  if (method !== 'GET' || !url.startsWith(`${prefix}/`)) return failure(403, 'A render may only read')
+  const { pathname, searchParams } = new URL(url.slice(prefix.length), 'http://cluster')
+  const { added, removed } = view.kinds
+  const arriving = added.filter(({ apiVersion }) => pathname === `/apis/${apiVersion}`)
+  const hidesManifests = view.hidesOldManifests && searchParams.get('labelSelector')?.includes('owner=helm')
+  const query = Object.fromEntries(searchParams)
+  const accept = hidesManifests ? undefined : headers.accept
+  const reading = kube.send({ method, path: pathname, query, accept }, (body) => body)
+
+  if (arriving.length > 0) {
+    const { resources = [] } = JSON.parse((await unlessAbsent(reading))?.text() ?? '{}') as {
+      resources?: object[]
+    }
+    const more = arriving.map(({ plural, kind, namespaced }) => ({
+      name: plural,
+      kind,
+      namespaced,
+      verbs: VERBS,
+    }))
+    const list = { kind: 'APIResourceList', apiVersion: 'v1', groupVersion: arriving[0]?.apiVersion }
+    return { status: 200, body: JSON.stringify({ ...list, resources: [...resources, ...more] }) }
+  }
+  const body = await reading
+  const reply = { status: 200, contentType: body.contentType }
+  if (pathname === '/apis' && added.length + removed.length > 0)
+    return { ...reply, body: JSON.stringify(withKindChanges(JSON.parse(body.text()), view.kinds)) }
+  if (hidesManifests)
+    return {
+      ...reply,
+      body: withoutManifests(body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
+    }
+  return { ...reply, body: body.buffer() }
+}
+
+const VERBS = ['get', 'list', 'create', 'update', 'patch', 'delete']
+
+function withKindChanges(list: DiscoveryList, { added, removed }: KindChanges): DiscoveryList {
+  const groups = list.items ?? []
+  const versionEntry = ({ group, apiVersion }: Resource) => {
+    const entry = findOrAdd(groups, ({ metadata }) => metadata.name === group, { metadata: { name: group } })
+    const version = versionOf(apiVersion)
+    entry.versions ??= []
+    return findOrAdd(entry.versions, (it) => it.version === version, { version, freshness: 'Current' })
+  }
+  for (const resource of added) {
+    const { group, apiVersion, kind, plural, namespaced } = resource
+    const entry = versionEntry(resource)
+    const responseKind = { group, version: versionOf(apiVersion), kind }
+    const scope = namespaced ? 'Namespaced' : 'Cluster'
+    entry.resources = [
+      ...(entry.resources ?? []),
+      { resource: plural, singularResource: kind.toLowerCase(), responseKind, scope, verbs: VERBS },
+    ]
+  }
+  for (const resource of removed) {
+    const entry = versionEntry(resource)
+    entry.resources = entry.resources?.filter((it) => it.resource !== resource.plural)
+  }
+  for (const group of groups)
+    group.versions = group.versions?.filter(({ resources }) => resources?.length !== 0)
+  return { ...list, items: groups }
+}
+
+function findOrAdd<T>(items: T[], matches: (item: T) => boolean, fresh: T): T {
+  const found = items.find(matches)
+  if (!found) items.push(fresh)
+  return found ?? fresh
+}
+
+function withoutManifests(text: string, storage: Resource): string {
+  const list = JSON.parse(text) as { items: { data: { release: string } }[] }
+  for (const { data } of list.items) {
+    const record = decodeHelmRecord(data.release, storage)
+    if (record) data.release = encodeHelmRecord({ ...record, manifest: '' }, storage)
+  }
+  return JSON.stringify(list)
+}
+
+function refusal(error: unknown): Reply {
+  return failure(error instanceof ApiError ? error.status : 502, messageOf(error))
+}
+
+function failure(code: number, message: string): Reply {
+  return {
+    status: code,
+    body: JSON.stringify({ kind: 'Status', apiVersion: 'v1', status: 'Failure', code, message }),
+  }
+}

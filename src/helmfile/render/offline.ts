@@ -1,0 +1,40 @@
+import { withPinnedEnv } from '../../kube/pin.ts'
+import { failureOf, interceptedHelmfile } from '../cli.ts'
+import { valueFlags } from '../flags.ts'
+import { askHelm } from '../helm.ts'
+import { parseHelmArgs, withSyncFlags } from '../helm-args.ts'
+import type { Project } from '../project.ts'
+import { releaseCalled } from '../project.ts'
+import { labelOf } from '../state.ts'
+import { syncFlagsFor } from '../sync.ts'
+import type { Answer, HelmCall } from '../wrapper/server.ts'
+import type { Render } from './output.ts'
+import { parseOutput } from './output.ts'
+
+/** Renders with no cluster: `lookup` finds nothing, and every release is a first install. */
+export async function renderOffline(project: Project, signal: AbortSignal | undefined): Promise<Render[]> {
+  const { invocation, helm } = project
+  const renders: Render[] = []
+  const answer = async ({ args, cwd }: HelmCall): Promise<Answer> => {
+    // helmfile renders a chart into a folder before it patches it.
+    const release = args.some((word) => word.startsWith('--output-dir'))
+      ? undefined
+      : releaseCalled(project, parseHelmArgs(args))
+    const flags = release ? valueFlags(syncFlagsFor(project, release.file.syncArgs)) : []
+    const result = await withPinnedEnv(undefined, invocation.env, (env) =>
+      askHelm(helm.binary, withSyncFlags(args, flags), { env, cwd, signal }),
+    )
+    if (!release) return { ...result, exitCode: result.exitCode ?? 1 }
+    if (result.exitCode !== 0) throw failureOf(`Rendering release ${labelOf(release)}`, result)
+    renders.push({ release, objects: parseOutput(result.stdout, release) })
+    return { exitCode: 0 }
+  }
+  const args = ['template', '--include-crds', '--skip-tests', '--concurrency=1', ...invocation.needs]
+  await interceptedHelmfile(
+    invocation,
+    args,
+    { helmBinary: helm.binary, verbs: ['template'], answer },
+    { signal },
+  )
+  return renders
+}

@@ -1,0 +1,75 @@
+import type { LocatedManifest } from '../../manifests/parse.ts'
+import { parseManifests } from '../../manifests/parse.ts'
+import type { Manifest } from '../../objects/object.ts'
+import { HelmfileError } from '../cli.ts'
+import type { RecordSize } from '../record-format.ts'
+import type { Release } from '../state.ts'
+import { labelOf } from '../state.ts'
+
+export interface Rendered extends LocatedManifest {
+  /** Helm applies templates on every sync, hooks at their events, and `crds/` only on a first install. */
+  origin: 'template' | 'hook' | 'crds'
+}
+
+/** What one release renders to. */
+export interface Render {
+  release: Release
+  /** `crds/` first, and then the order in which Helm applies them. */
+  objects: Rendered[]
+  recordSize?: RecordSize
+  /** Why there is no render, if that is so. */
+  failure?: HelmfileError
+}
+
+const SOURCE = /^(?=---\n# Source: )/m
+const IN_CRDS = /^[^/]+(\/charts\/[^/]+)*\/crds\//
+
+/** Splits Helm's output by its `# Source:` comments. Lines count as in the files of `helm template --output-dir`. */
+export function parseOutput(
+  text: string,
+  release: Release,
+  isWanted = (_file: string): boolean => true,
+): Rendered[] {
+  const linesSoFar = new Map<string, number>()
+  return text.split(SOURCE).flatMap((chunk) => {
+    const file = /^# Source: (.*)/m.exec(chunk)?.[1] ?? release.name
+    if (!isWanted(file)) return []
+    const offset = linesSoFar.get(file) ?? 0
+    linesSoFar.set(file, offset + chunk.split('\n').length - 1)
+    const { manifests, problems } = parseManifests(chunk, file)
+    const [problem] = problems
+    if (problem) {
+      throw new HelmfileError(
+        `Release ${labelOf(release)}: line ${offset + (problem.line ?? 1)} of the rendered ${file}: ${problem.message}`,
+        'See it with `helmfile template`.',
+      )
+    }
+    // Without `lineOf`, which would keep the parser's whole tree alive.
+    return manifests.map(({ lineOf, ...located }): Rendered => {
+      const isHook = located.manifest.metadata.annotations?.['helm.sh/hook'] !== undefined
+      const origin = isInCrds(file) ? 'crds' : isHook ? 'hook' : 'template'
+      return { ...located, line: located.line + offset, defaultNamespace: release.namespace, origin }
+    })
+  })
+}
+
+export function isInCrds(file: string): boolean {
+  return IN_CRDS.test(file)
+}
+
+export function asOutput(files: { name: string; text: string }[]): string {
+  return files.map(({ name, text }) => `---\n# Source: ${name}\n${text}\n`).join('')
+}
+
+export function hookEventsOf({ metadata }: Manifest): string[] {
+  return wordsOf(metadata.annotations?.['helm.sh/hook'] ?? '')
+}
+
+export function wordsOf(list: string): string[] {
+  return list.split(',').map((word) => word.trim().toLowerCase())
+}
+
+/** Manifests from one of Helm's records, in the place of a render. */
+export function asRendered(manifests: Manifest[], origin: Rendered['origin']): Rendered[] {
+  return manifests.map((manifest) => ({ manifest, origin, file: '', line: 0 }))
+}

@@ -1,0 +1,140 @@
+import { existsSync } from 'node:fs'
+import { writeFile } from 'node:fs/promises'
+import { join, resolve } from 'node:path'
+import type { ChildResult } from '../../child.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import type { KindChanges } from '../../kube/discovery.ts'
+import { withPinnedEnv } from '../../kube/pin.ts'
+import { groupOf } from '../../objects/object.ts'
+import { textAt } from '../../objects/value-at.ts'
+import { withPrivateFolder } from '../../temporary.ts'
+import { failureOf, HelmfileError } from '../cli.ts'
+import { askHelm } from '../helm.ts'
+import type { HelmArgs } from '../helm-args.ts'
+import { crdTemplateArgs, dryRunArgs, serverDryRun } from '../helm-args.ts'
+import type { Project } from '../project.ts'
+import type { HelmRecord } from '../record-format.ts'
+import { crdFilesOf, measureRecord, recordSchema } from '../record-format.ts'
+import type { Release } from '../state.ts'
+import { labelOf } from '../state.ts'
+import { syncFlagsFor } from '../sync.ts'
+import { withClusterView } from './cluster-view.ts'
+import type { Render } from './output.ts'
+import { asOutput, isInCrds, parseOutput } from './output.ts'
+
+/** Runs Helm's calls for one release, against the cluster as it will be by then. */
+export interface Renderer {
+  project: Project
+  kube: KubeClient
+  cwd: string
+  kinds: KindChanges
+}
+
+const UNKNOWN_KIND = /no matches for kind "(\w+)" in version "([\w./-]+)"/g
+const MAX_ATTEMPTS = 4
+
+/** Renders a release with a dry run of the very upgrade that the sync will run. */
+export async function renderRelease(renderer: Renderer, release: Release, diff: HelmArgs): Promise<Render> {
+  const { project } = renderer
+  const subject = `Rendering release ${labelOf(release)}`
+  const result = await helmInView(
+    renderer,
+    dryRunArgs(diff, syncFlagsFor(project, release.file.syncArgs), project.helm),
+  )
+  if (result.exitCode !== 0) return { release, objects: [], failure: failureOf(subject, result) }
+
+  // Helm may first say which chart it has pulled.
+  const json = result.stdout.slice(result.stdout.search(/^\{"/m))
+  const record = parseRecord(json, subject)
+  const hooks = (record.hooks ?? [])
+    .filter(({ events }) => events?.some((event) => !event.startsWith('test')))
+    .map(({ path, manifest }) => ({ name: path, text: manifest }))
+  const crds = parseOutput(await crdsOutput(renderer, diff, record, subject), release, isInCrds)
+  const objects = [...crds, ...parseOutput(`${record.manifest}\n${asOutput(hooks)}`, release)]
+  return { release, objects, recordSize: measureRecord(json, record) }
+}
+
+function parseRecord(json: string, subject: string): HelmRecord {
+  try {
+    return recordSchema.parse(JSON.parse(json))
+  } catch {
+    // The parser's own message would quote the release's Secrets.
+    throw new HelmfileError(
+      `${subject}: Helm's output cannot be read`,
+      'shipstep is tested with Helm 3.19 and 4.2.',
+    )
+  }
+}
+
+/** The record has only the top chart's `crds/`. Which subcharts are enabled, only Helm can tell. */
+async function crdsOutput(
+  renderer: Renderer,
+  diff: HelmArgs,
+  record: HelmRecord,
+  subject: string,
+): Promise<string> {
+  const { project, kube, cwd } = renderer
+  const folder = resolve(cwd, diff.chart)
+  if (await hasOnlyOwnCrds(folder)) {
+    const chart = textAt(record.chart, ['metadata', 'name'])
+    return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
+  }
+  return withPrivateFolder('values', async (scratch) => {
+    // With --reuse-values, the record's defaults are those of the old chart.
+    const layers = [...(diff.flags.includes('--reuse-values') ? [record.chart.values] : []), record.config]
+    const args = crdTemplateArgs(diff)
+    for (const [index, values] of layers.entries()) {
+      await writeFile(join(scratch, `${index}.json`), JSON.stringify(values ?? {}), { mode: 0o600 })
+      args.push(`--values=${join(scratch, `${index}.json`)}`)
+    }
+    const quick = await withPinnedEnv(kube.context, project.invocation.env, (env) =>
+      askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal }),
+    )
+    if (quick.exitCode === 0) return quick.stdout
+    // The chart insists on `lookup`, on a kind or on an upgrade.
+    const asUpgrade = record.version === 1 ? [] : ['--is-upgrade']
+    const result = await helmInView(renderer, [...args, ...serverDryRun(project.helm), ...asUpgrade])
+    if (result.exitCode === 0) return result.stdout
+    throw failureOf(`${subject} for its crds/`, result)
+  })
+}
+
+async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
+  if (!existsSync(join(chart, 'Chart.yaml'))) return false
+  const { default: glob } = await import('fast-glob')
+  return (await glob(['charts/**/crds/**', 'charts/**/*.tgz'], { cwd: chart })).length === 0
+}
+
+/** A kind that Helm misses is added to the view, and the call repeated. Whether it will be served is judged later. */
+export async function helmInView(
+  { project, kube, cwd, kinds }: Renderer,
+  args: string[],
+): Promise<ChildResult> {
+  const view = { kinds: { ...kinds }, hidesOldManifests: false }
+  for (let attempt = 1; ; attempt++) {
+    const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
+      const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal })
+      return { ...ended, stderr: ended.stderr.replaceAll(proxyUrl, kube.context.cluster.server) }
+    })
+    const missing = new Map(
+      [...result.stderr.matchAll(UNKNOWN_KIND)].map(([all, kind = '', apiVersion = '']) => [
+        all,
+        { kind, apiVersion },
+      ]),
+    )
+    if (result.exitCode === 0 || missing.size === 0 || attempt === MAX_ATTEMPTS) return result
+    if (result.stderr.includes('current release manifest')) view.hidesOldManifests = true
+    else {
+      const guessed = [...missing.values()].map(({ kind, apiVersion }) => {
+        return {
+          group: groupOf(apiVersion),
+          apiVersion,
+          kind,
+          plural: `${kind.toLowerCase()}s`,
+          namespaced: true,
+        }
+      })
+      view.kinds = { added: [...view.kinds.added, ...guessed], removed: [] }
+    }
+  }
+}

@@ -1,0 +1,117 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { randomUUID } from 'node:crypto'
+import { once } from 'node:events'
+import { symlink } from 'node:fs/promises'
+import { type AddressInfo, createServer, type Socket } from 'node:net'
+import { join } from 'node:path'
+import { createInterface } from 'node:readline'
+import { fileURLToPath } from 'node:url'
+import { withPrivateFolder } from '../../temporary.ts'
+import type { FromWrapper, ToWrapper } from './protocol.ts'
+
+const SCRIPT = fileURLToPath(new URL('../../../bin/helm-wrapper', import.meta.url))
+const CLIENT = fileURLToPath(new URL('../../../dist/helmfile/wrapper/client.js', import.meta.url))
+const DEADLINE_EVERY_MS = 500
+
+/** A call of Helm that waits for shipstep's answer. */
+export interface HelmCall {
+  args: string[]
+  cwd: string
+  /** Has the wrapper run Helm, with these arguments, and gives the exit code. */
+  run: (args: string[]) => Promise<number>
+}
+
+export interface Answer {
+  exitCode: number
+  stdout?: string
+  stderr?: string
+}
+
+export interface Interception {
+  helmBinary: string
+  /** Helm's commands that come to `answer`. */
+  verbs: string[]
+  answer: (call: HelmCall) => Promise<Answer>
+  /** How much longer Helm may write. Without it, `run` starts nothing. */
+  lockRemainingMs?: () => number
+}
+
+/** Gives `use` a program to call in Helm's place, and the variables that it needs. */
+export function withHelmWrapper<T>(
+  interception: Interception,
+  use: (wrapper: string, env: NodeJS.ProcessEnv) => Promise<T>,
+): Promise<T> {
+  return withPrivateFolder('helm', async (folder) => {
+    // A link, because helmfile splits the path at spaces, and the temporary folder may be mounted noexec.
+    const wrapper = join(folder, 'helm')
+    await symlink(SCRIPT, wrapper)
+    const token = randomUUID()
+    const calls: Promise<void>[] = []
+    const failures: unknown[] = []
+    const sockets: Socket[] = []
+    const inCallersScope = AsyncLocalStorage.snapshot()
+    const server = createServer((socket) => {
+      sockets.push(socket)
+      calls.push(inCallersScope(() => serve(socket, token, interception, failures)))
+    })
+    await once(server.listen(0, '127.0.0.1'), 'listening')
+    const [outcome] = await Promise.allSettled([
+      use(wrapper, {
+        _SHIPSTEP_HELM: interception.helmBinary,
+        _SHIPSTEP_VERBS: interception.verbs.join(' '),
+        _SHIPSTEP_NODE: process.execPath,
+        _SHIPSTEP_CLIENT: CLIENT,
+        _SHIPSTEP_PORT: String((server.address() as AddressInfo).port),
+        _SHIPSTEP_TOKEN: token,
+      }),
+    ])
+    server.close()
+    for (const socket of sockets) socket.destroy()
+    await Promise.all(calls)
+    // It is the cause of whatever helmfile went on to report.
+    if (failures.length > 0) throw failures[0]
+    if (outcome.status === 'rejected') throw outcome.reason
+    return outcome.value
+  })
+}
+
+async function serve(
+  socket: Socket,
+  token: string,
+  { answer, lockRemainingMs = () => 0 }: Interception,
+  failures: unknown[],
+): Promise<void> {
+  const reader = createInterface(socket)
+  socket.on('close', () => reader.close())
+  // The end of the lines tells of it.
+  reader.on('error', () => {})
+  const lines = reader[Symbol.asyncIterator]()
+  const receive = (): Promise<FromWrapper | undefined> =>
+    lines
+      .next()
+      .then(({ value }) => JSON.parse(value) as FromWrapper)
+      // The wrapper has gone, or this is some other program.
+      .catch(() => undefined)
+  const send = (message: ToWrapper): void =>
+    void (socket.writable && socket.write(`${JSON.stringify(message)}\n`))
+  const sendDeadline = (): void => send({ type: 'deadline', at: Date.now() + lockRemainingMs() })
+
+  const call = await receive()
+  if (call?.type !== 'call' || call.token !== token) return void socket.destroy()
+  const run = async (args: string[]): Promise<number> => {
+    const timer = setInterval(sendDeadline, DEADLINE_EVERY_MS)
+    sendDeadline()
+    send({ type: 'run', args })
+    const reply = await receive()
+    clearInterval(timer)
+    return reply?.type === 'ended' ? reply.exitCode : 1
+  }
+  try {
+    if (failures.length > 0) throw failures[0]
+    const { exitCode, stdout = '', stderr = '' } = await answer({ args: call.args, cwd: call.cwd, run })
+    send({ type: 'exit', exitCode, stdout, stderr })
+  } catch (error) {
+    failures.push(error)
+    send({ type: 'exit', exitCode: 1, stdout: '', stderr: 'shipstep did not let Helm go on.\n' })
+  }
+}

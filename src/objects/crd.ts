@@ -1,0 +1,70 @@
+import type { Manifest, ObjectId } from './object.ts'
+import { idOf, isRecord } from './object.ts'
+import { listAt, textAt } from './value-at.ts'
+
+export interface Schema {
+  type?: string
+  properties?: Record<string, Schema>
+  additionalProperties?: Schema | boolean
+  items?: Schema
+  default?: unknown
+  nullable?: boolean
+  [keyword: string]: unknown
+}
+
+export interface CrdVersion {
+  name: string
+  served?: boolean
+  storage?: boolean
+  schema?: { openAPIV3Schema?: Schema }
+}
+
+/** What a CustomResourceDefinition defines. */
+export interface Definition {
+  group: string
+  kind: string
+  plural: string
+  namespaced: boolean
+  versions: CrdVersion[]
+  /** Without a conversion webhook, versions differ only in their schemas. */
+  convertsByWebhook: boolean
+}
+
+export function isCrd({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): boolean {
+  return group === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition'
+}
+
+/** Undefined for anything but a CRD. */
+export function definitionIn(manifest: Manifest | undefined): Definition | undefined {
+  if (!manifest || !isCrd(idOf(manifest))) return undefined
+  const text = (...path: string[]): string => textAt(manifest.spec, path) ?? ''
+  return {
+    group: text('group'),
+    kind: text('names', 'kind'),
+    plural: text('names', 'plural'),
+    namespaced: text('scope') !== 'Cluster',
+    versions: listAt(manifest.spec, ['versions']).filter(isRecord) as unknown as CrdVersion[],
+    convertsByWebhook: text('conversion', 'strategy') === 'Webhook',
+  }
+}
+
+export function servedVersions({ versions }: Definition): string[] {
+  return versions.filter(({ served }) => served).map(({ name }) => name)
+}
+
+export function storageVersion({ versions }: Definition): string | undefined {
+  return versions.find(({ storage }) => storage)?.name
+}
+
+export function schemaOf({ versions }: Definition, version: string | undefined): Schema | undefined {
+  return versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema
+}
+
+/** The version to store objects in before `next` is applied. Undefined if only a webhook could convert to it. */
+export function migrationVersion(old: Definition, next: Definition): string | undefined {
+  const has = ({ versions }: Definition, name: string | undefined): boolean =>
+    versions.some((it) => it.name === name)
+  if (has(next, storageVersion(old))) return storageVersion(old)
+  const wanted = storageVersion(next)
+  return has(old, wanted) || !(old.convertsByWebhook || next.convertsByWebhook) ? wanted : undefined
+}

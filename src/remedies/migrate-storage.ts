@@ -1,0 +1,86 @@
+import pLimit from 'p-limit'
+import { readableVersion } from '../changes/crd-usage.ts'
+import { ShipstepError } from '../errors.ts'
+import { STEP } from '../fields/managers.ts'
+import { about, unlessAbsent } from '../kube/api-error.ts'
+import { PATCH_TYPES } from '../kube/client.ts'
+import { pages } from '../kube/pages.ts'
+import { CRDS, objectPath, resourceOf } from '../kube/resource.ts'
+import type { Definition } from '../objects/crd.ts'
+import { definitionIn, migrationVersion, storageVersion } from '../objects/crd.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { nameOf } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+import { sleep } from '../time.ts'
+import { giveToHelm } from './overwrite.ts'
+import type { RemedyAction, RemedySubject } from './remedy.ts'
+import { beforeItsApply, changing } from './remedy.ts'
+
+// The server rebuilds a CRD's storage a moment after the CRD has changed. Until then it writes the old version.
+const STORAGE_SWITCH_MS = 5000
+
+export const migrateStorage: RemedyAction = {
+  describe: (subject) =>
+    `its objects are rewritten in ${versionsOf(subject).version}, and status.storedVersions is trimmed`,
+  foresee: changing((change) => ({ ...change, refusal: undefined, doubt: 'its storage is migrated first' })),
+  needs(subject) {
+    const { old, version } = versionsOf(subject)
+    return [
+      { verbs: ['list', 'patch'], resource: resourceOf(old, version) },
+      { verbs: ['patch'], resource: CRDS, subresource: 'status', name: subject.id.name },
+    ]
+  },
+  before: beforeItsApply,
+  async carryOut(subject, { session }) {
+    const { kube, log, concurrency } = session
+    const { id } = subject
+    const { next, version } = versionsOf(subject)
+    const live = await storeIn(session, id, version, next)
+    const resource = resourceOf(live, readableVersion(live) ?? version)
+    let count = 0
+    for await (const items of pages(kube, resource, { metadataOnly: true })) {
+      // An empty patch changes no field, and the server writes the object if it would now be stored otherwise.
+      await pLimit(concurrency).map(items, ({ metadata }) =>
+        about(`${live.kind} ${metadata.name}`, unlessAbsent(kube.patch(resource, metadata, {}))),
+      )
+      count += items.length
+      log.progress(`Rewritten ${count} objects of ${id.name}`)
+    }
+    const body = { status: { storedVersions: [version] } }
+    await kube.request({
+      method: 'PATCH',
+      path: `${objectPath(CRDS, id)}/status`,
+      body,
+      contentType: PATCH_TYPES.merge,
+    })
+  },
+}
+
+function versionsOf({ id, change }: RemedySubject): { old: Definition; next: Definition; version: string } {
+  const [old, next] = [definitionIn(change?.before), definitionIn(change?.desired?.manifest)]
+  const version = old && next && migrationVersion(old, next)
+  if (old && next && version) return { old, next, version }
+  throw new ShipstepError(`${nameOf(id)} has no version to migrate to`, 'Plan again.')
+}
+
+/** Makes `version` the one that the live CRD stores, and adds it from the new CRD if need be. */
+async function storeIn(
+  { kube, signal }: Session,
+  id: ObjectId,
+  version: string,
+  next: Definition,
+): Promise<Definition> {
+  const live = definitionIn(await kube.get(CRDS, id))
+  if (!live) throw new ShipstepError(`${nameOf(id)} has been deleted`, 'Plan again.')
+  const added = next.versions.filter(
+    ({ name }) => name === version && !live.versions.some((it) => it.name === name),
+  )
+  const versions = [...live.versions, ...added].map((it) => ({ ...it, storage: it.name === version }))
+  if (storageVersion(live) !== version) {
+    await kube.patch(CRDS, id, { spec: { versions } }, STEP)
+    await giveToHelm(kube, CRDS, id, ['.spec.versions'])
+  }
+  // Also when an earlier run made the switch, and was cut off right after it.
+  await sleep(STORAGE_SWITCH_MS, signal())
+  return { ...live, versions }
+}

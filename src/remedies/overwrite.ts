@@ -1,0 +1,67 @@
+import type { Change } from '../changes/change.ts'
+import { normalize, withFields } from '../fields/entries.ts'
+import { formatPath } from '../fields/field-path.ts'
+import type { FieldPath } from '../fields/field-set.ts'
+import { FieldSet } from '../fields/field-set.ts'
+import { fieldsOf, HELM, isApplyBy } from '../fields/managers.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Resource } from '../kube/resource.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { yieldToWriter } from '../repair/patches.ts'
+import { listOf } from '../rules/wording.ts'
+import type { RemedyAction } from './remedy.ts'
+import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
+
+export const overwrite: RemedyAction = {
+  describe: ({ change }) => `the chart wins ${listOf(conflictingPaths(change), 3)}`,
+  foresee: changing((change) => ({ ...change, conflicts: [] })),
+  needs: (subject) => [needOn(subject, 'patch')],
+  before: beforeItsApply,
+  carryOut: (subject, { session }) =>
+    giveToHelm(session.kube, resourceOfSubject(subject), subject.id, conflictingPaths(subject.change)),
+}
+
+function conflictingPaths(change: Change | undefined): string[] {
+  return change?.conflicts.flatMap(({ paths }) => paths) ?? []
+}
+
+/** Moves the ownership of these fields, and changes no value. Helm's own apply then meets no conflict. */
+export async function giveToHelm(
+  kube: KubeClient,
+  resource: Resource,
+  id: ObjectId,
+  paths: string[],
+): Promise<void> {
+  const isWanted = (path: FieldPath): boolean => paths.includes(formatPath(path))
+  for (let conflicts = 0; ; conflicts++) {
+    const metadata = await kube.getMetadata(resource, id)
+    const entries = metadata?.managedFields ?? []
+    const holders = entries.filter((entry) => !isApplyBy(entry, HELM) && fieldsOf(entry).paths.some(isWanted))
+    if (!metadata || holders.length === 0) return
+    const helm = {
+      manager: HELM,
+      operation: 'Apply' as const,
+      apiVersion: resource.apiVersion,
+      fieldsType: 'FieldsV1',
+    }
+    const managedFields = normalize([
+      ...entries.map((entry) =>
+        holders.includes(entry)
+          ? withFields(
+              entry,
+              fieldsOf(entry).filter((path) => !isWanted(path)),
+            )
+          : entry,
+      ),
+      withFields(helm, FieldSet.union(holders.map(fieldsOf)).filter(isWanted)),
+    ])
+    try {
+      await kube.patchMetadata(resource, metadata, { managedFields })
+      return
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error
+    }
+    await yieldToWriter(kube, conflicts)
+  }
+}

@@ -1,0 +1,169 @@
+import { gunzipSync, gzipSync } from 'node:zlib'
+import { compare } from '../changes/compare.ts'
+import { isBuiltIn } from '../changes/patch-schemas.ts'
+import { refusalAsNew } from '../changes/refusal.ts'
+import { asSent } from '../changes/target.ts'
+import { ShipstepError } from '../errors.ts'
+import { REMEDY } from '../fields/managers.ts'
+import { hasStatus, unlessAbsent } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { listAll } from '../kube/pages.ts'
+import type { Address, Resource } from '../kube/resource.ts'
+import { PODS, REPLICA_SETS, SECRETS } from '../kube/resource.ts'
+import type { LabelSelector } from '../objects/labels.ts'
+import { formatSelector } from '../objects/labels.ts'
+import type { LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../objects/object.ts'
+import { idOf, isSecret, nameOf } from '../objects/object.ts'
+import { textAt, valueAt } from '../objects/value-at.ts'
+import { poll } from '../time.ts'
+import { formatDuration } from '../units.ts'
+import { saveCopy } from './copies.ts'
+import type { RemedyAction, RemedyRun } from './remedy.ts'
+import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
+import { adoptionLabels, isWorkload, recreated, replacementsFor } from './replacement.ts'
+
+const DELETION_LIMIT_MS = 5 * 60_000
+
+/** All that it takes to finish, should the run be killed once the old object has been deleted. */
+interface Recreation {
+  resource: Resource
+  uid: string
+  replacement: Manifest
+  managedFields: ManagedFieldsEntry[]
+  /** The ReplicaSets or Pods of a workload. */
+  children: string[]
+}
+
+export const recreate: RemedyAction = {
+  describe({ id }) {
+    const spared = isWorkload(id) ? '; its Pods and claims stay' : isSecret(id) ? ', with its data' : ''
+    return `is deleted and created again${spared}`
+  },
+  foresee: changing((change) => {
+    const { before, desired } = change
+    if (!before || !desired) return change
+    const after = recreated(change, before, asSent(desired))
+    const doubt = 'the API server cannot create it while the old one exists'
+    return { ...change, action: 'recreate', after, fields: compare(before, after), doubt, refusal: undefined }
+  }),
+  needs: (subject, { stateNamespace }) => [
+    needOn(subject, 'create', 'delete', 'patch'),
+    {
+      verbs: ['create', 'get', 'delete'],
+      resource: SECRETS,
+      namespace: subject.id.namespace || stateNamespace,
+    },
+    ...(isWorkload(subject.id)
+      ? [{ verbs: ['list', 'patch'], resource: childKindOf(subject.id), namespace: subject.id.namespace }]
+      : []),
+  ],
+  before: beforeItsApply,
+  async carryOut(subject, run) {
+    const { id, change } = subject
+    const { kube, stateNamespace } = run.session
+    const resource = resourceOfSubject(subject)
+    const live = await kube.get(resource, id)
+    if (!change?.desired || !live || live.metadata.uid !== change.before?.metadata.uid) return
+    const sent = asSent(change.desired)
+    const refusal = await refusalAsNew(kube, resource, sent)
+    if (refusal)
+      throw new ShipstepError(
+        `${nameOf(id)} was left as it is, since the new one would be refused: ${refusal.message}`,
+        'Fix the cause, and run this again.',
+      )
+    const { uid, managedFields = [] } = live.metadata
+    const replacement = await firstValid(kube, resource, replacementsFor(change, live, sent))
+    if (!replacement) return remove(kube, resource, id, uid)
+
+    const recreation: Recreation = {
+      resource,
+      uid,
+      replacement,
+      managedFields,
+      children: await childrenOfWorkload(kube, id, live),
+    }
+    const copy = { namespace: id.namespace || stateNamespace, name: `shipstep-copy-${uid}` }
+    // The ledger first, so that whichever run comes next knows where to look.
+    await run.store.update(kube, (ledger) => ({ ...ledger, recreating: [...ledger.recreating, copy] }))
+    await saveCopy(kube, copy, { recreation: gzipSync(JSON.stringify(recreation)).toString('base64') })
+    await remove(kube, resource, id, uid)
+    await finishRecreation(run, copy)
+  },
+}
+
+/** Puts the replacement in place if the old object has gone, and then deletes the copy. */
+export async function finishRecreation(
+  { session: { kube }, store }: RemedyRun,
+  copy: Required<Address>,
+): Promise<void> {
+  const saved = textAt(await kube.get(SECRETS, copy), ['data', 'recreation'])
+  if (saved)
+    await replace(kube, JSON.parse(gunzipSync(Buffer.from(saved, 'base64')).toString()) as Recreation)
+  await kube.delete(SECRETS, copy)
+  await store.update(kube, (ledger) => ({
+    ...ledger,
+    recreating: ledger.recreating.filter(({ name }) => name !== copy.name),
+  }))
+}
+
+async function replace(
+  kube: KubeClient,
+  { resource, uid, replacement, managedFields, children }: Recreation,
+): Promise<void> {
+  const id = idOf(replacement)
+  const old = await kube.getMetadata(resource, id)
+  if (old?.uid === uid && !old.deletionTimestamp) return
+  await awaitGone(kube, resource, id, uid)
+  // With these labels the new workload adopts them, and replaces them in an ordinary rollout.
+  for (const name of children) {
+    const metadata = { labels: adoptionLabels(replacement) }
+    await unlessAbsent(kube.patch(childKindOf(id), { namespace: id.namespace, name }, { metadata }, REMEDY))
+  }
+  await kube.create(resource, replacement).catch((error: unknown) => {
+    if (!hasStatus(error, 409)) throw error
+  })
+  // Whoever creates an object owns all its fields. They go back to their old owners.
+  await kube.patch(resource, id, {
+    metadata: { managedFields: managedFields.length > 0 ? managedFields : [{}] },
+  })
+}
+
+async function firstValid(
+  kube: KubeClient,
+  resource: Resource,
+  candidates: Manifest[],
+): Promise<Manifest | undefined> {
+  for (const candidate of candidates) if (!(await refusalAsNew(kube, resource, candidate))) return candidate
+  return undefined
+}
+
+async function remove(kube: KubeClient, resource: Resource, id: ObjectId, uid: string): Promise<void> {
+  await kube.delete(resource, id, { uid, orphan: isWorkload(id) || !isBuiltIn(id.group) })
+  await awaitGone(kube, resource, id, uid)
+}
+
+async function awaitGone(kube: KubeClient, resource: Resource, id: ObjectId, uid: string): Promise<void> {
+  const isGone = async (): Promise<boolean> => (await kube.getMetadata(resource, id))?.uid !== uid
+  if (await poll(isGone, { timeoutMs: DELETION_LIMIT_MS, signal: kube.signal })) return
+  throw new ShipstepError(
+    `${nameOf(id)} is still being deleted after ${formatDuration(DELETION_LIMIT_MS)}`,
+    'Look at its finalizers, and run this again.',
+  )
+}
+
+function childKindOf({ kind }: ObjectId): Resource {
+  return kind === 'Deployment' ? REPLICA_SETS : PODS
+}
+
+async function childrenOfWorkload(kube: KubeClient, id: ObjectId, live: LiveObject): Promise<string[]> {
+  if (!isWorkload(id)) return []
+  const labelSelector = formatSelector(valueAt(live, ['spec', 'selector']) as LabelSelector)
+  const selected = await listAll(kube, childKindOf(id), {
+    namespace: id.namespace,
+    labelSelector,
+    metadataOnly: true,
+  })
+  return selected
+    .filter(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === live.metadata.uid))
+    .map(({ metadata }) => metadata.name)
+}

@@ -1,0 +1,67 @@
+import type { Change, Forecast } from '../changes/change.ts'
+import type { ReleaseTarget } from '../changes/target.ts'
+import { ShipstepError } from '../errors.ts'
+import type { Need } from '../kube/permissions.ts'
+import type { Resource } from '../kube/resource.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { keyOf, nameOf } from '../objects/object.ts'
+import type { RemedyName } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
+import type { LedgerStore } from '../state/ledger.ts'
+
+/** A remedy as a module declares it. */
+export interface DeclaredRemedy {
+  do: RemedyName
+  kind: string
+  namespace?: string
+  name: string
+  /** The version of its module. */
+  version: string
+}
+
+/** What a remedy acts on, as it was foreseen before any remedy. */
+export interface RemedySubject {
+  id: ObjectId
+  /** Undefined if it is a release. */
+  change: Change | undefined
+  forecast: Forecast
+}
+
+export interface RemedyRun {
+  session: Session
+  store: LedgerStore
+}
+
+export interface RemedyAction {
+  /** For the plan: what it does to this subject. */
+  describe(subject: RemedySubject): string
+  /** The forecast once it has been carried out. */
+  foresee(forecast: Forecast, id: ObjectId): Forecast
+  needs(subject: RemedySubject, session: Session): Need[]
+  /** It is carried out just before the first of these. Undefined stands for shipstep's apply of `crds/`. */
+  before(subject: RemedySubject): (ReleaseTarget | undefined)[]
+  /** Safe to repeat, and to cut off at any point. */
+  carryOut(subject: RemedySubject, run: RemedyRun): Promise<void>
+}
+
+/** For `foresee`: the forecast, with the change of one object replaced. */
+export function changing(update: (change: Change) => Change): RemedyAction['foresee'] {
+  return (forecast, id) => ({
+    ...forecast,
+    changes: forecast.changes.map((change) => (keyOf(change.id) === keyOf(id) ? update(change) : change)),
+  })
+}
+
+export function resourceOfSubject({ id, change }: RemedySubject): Resource {
+  const resource = change?.desired?.resource ?? change?.drop?.resource
+  if (resource) return resource
+  throw new ShipstepError(`The cluster does not serve the kind of ${nameOf(id)}`, 'Plan again.')
+}
+
+export function needOn(subject: RemedySubject, ...verbs: string[]): Need {
+  return { verbs, resource: resourceOfSubject(subject), namespace: subject.id.namespace || undefined }
+}
+
+export function beforeItsApply({ change }: RemedySubject): (ReleaseTarget | undefined)[] {
+  return [change?.desired?.origin === 'template' ? change.desired.release : undefined]
+}

@@ -1,0 +1,88 @@
+import { nameOf } from '../../objects/object.ts'
+import type { FindingSummary } from '../../rules/finding.ts'
+import type { RunReport } from '../../run/report.ts'
+import { findingLines, oneLine } from '../notes.ts'
+import { repairSections } from '../repairs.ts'
+import { stepTable } from '../run.ts'
+import type { Paint } from '../text.ts'
+import { count, printable } from '../text.ts'
+import { diffLines } from './diff.ts'
+import { RELEASE_HEADINGS, releaseRows, remarks, removals, sortedFindings, verdictOf } from './wording.ts'
+
+// GitHub takes 65,536 characters in a comment. This leaves room for whatever a pipeline adds.
+const MAX_LENGTH = 59_000
+const MAX_BLOCK = 12_000
+const plain: Paint = (_style, text) => text
+
+/** For a comment on a pull request. What does not fit is left out from the end, and the comment says so. */
+export function runMarkdown(report: RunReport, inFull: boolean, error: string | undefined): string {
+  const { blockers, warnings, covered } = sortedFindings(report)
+  const { uninstalls, heading, objects } = removals(report)
+  const removed = [...uninstalls.map((release) => `UNINSTALL release ${release}`), ...objects]
+  const findings = (title: string, list: FindingSummary[]): string[] =>
+    list.map(
+      (finding, index) =>
+        `${index === 0 ? `#### ${title}s\n\n` : ''}${fenced(findingLines(title, 'red', [finding], plain))}`,
+    )
+  const others = report.changes.filter(({ action }) => action !== 'delete')
+  const blocks = [
+    `### shipstep ${report.dryRun ? 'plan' : report.command}\n\n${fenced([verdictOf(report), ...(error ? [error] : [])].map(printable))}`,
+    ...findings('Blocker', blockers),
+    ...(removed.length > 0 ? [`#### ${heading.slice(0, -1)}\n\n${fenced(removed.map(oneLine))}`] : []),
+    releaseTable(report),
+    ...findings('Warning', warnings),
+    fenced([...covered, ...remarks(report, 10), ...report.stays].map(oneLine)),
+    folded('Steps', stepTable(report.steps, plain)),
+    folded('Hand-overs', repairSections(report.repairs, plain).flat()),
+    ...(inFull
+      ? report.changes.map((change) =>
+          folded(`${change.action} ${nameOf(change)}`, diffLines(change), 'diff'),
+        )
+      : [
+          folded(
+            count(others.length, 'changed object'),
+            others.map((it) => oneLine(`${it.action} ${nameOf(it)}`)),
+          ),
+        ]),
+  ].filter(Boolean)
+
+  let length = 0
+  const fitting = blocks.filter((block) => {
+    length += block.length + 2
+    return length <= MAX_LENGTH
+  })
+  const rest = blocks.length - fitting.length
+  return [
+    ...fitting,
+    ...(rest > 0 ? [`**${count(rest, 'more section')} did not fit.** \`shipstep plan\` shows them.`] : []),
+  ].join('\n\n')
+}
+
+function releaseTable(report: RunReport): string {
+  const rows = releaseRows(report)
+  if (rows.length === 0) return ''
+  const headings = RELEASE_HEADINGS.map((it) =>
+    it.replace(/^>?(.)(.*)/, (_, first, rest) => `${first}${rest.toLowerCase()}`),
+  )
+  const rule = RELEASE_HEADINGS.map((it) => (it.startsWith('>') ? '--:' : '---'))
+  const cells = rows.map(([release = '', ...rest]) => [code(release), ...rest])
+  return [headings, rule, ...cells].map((row) => `| ${row.join(' | ')} |`).join('\n')
+}
+
+function folded(summary: string, lines: string[], language = ''): string {
+  return lines.length > 0
+    ? `<details><summary>${code(summary)}</summary>\n\n${fenced(lines, language)}\n\n</details>`
+    : ''
+}
+
+/** Inside a fence that is longer than any run of backticks in it, nothing is markup, a link or a mention. */
+function fenced(lines: string[], language = ''): string {
+  const whole = lines.join('\n')
+  const text = whole.length > MAX_BLOCK ? `${whole.slice(0, MAX_BLOCK)}\n(cut short)` : whole
+  const fence = '`'.repeat(Math.max(2, ...[...text.matchAll(/`+/g)].map(([run]) => run.length)) + 1)
+  return text && `${fence}${language}\n${text}\n${fence}`
+}
+
+function code(text: string): string {
+  return `<code>${oneLine(text).replace(/[^a-z\d ./-]/giu, (character) => `&#${character.codePointAt(0)};`)}</code>`
+}

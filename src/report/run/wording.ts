@@ -1,0 +1,152 @@
+import { nameOf } from '../../objects/object.ts'
+import type { RepairResult } from '../../repair/repair.ts'
+import type { FindingSummary } from '../../rules/finding.ts'
+import { listOf } from '../../rules/wording.ts'
+import type { RunReport } from '../../run/report.ts'
+import { withCommas } from '../../units.ts'
+import { subjectOf } from '../notes.ts'
+import { count } from '../text.ts'
+
+// What the text and the Markdown of a run's report both say. Each format escapes it in its own way.
+
+const ACTIONS = ['create', 'update', 'recreate', 'delete', 'keep'] as const
+export const RELEASE_HEADINGS = [
+  'RELEASE',
+  'ACTION',
+  ...ACTIONS.map((action) => `>${action.toUpperCase()}`),
+  '>UNCHANGED',
+]
+
+export function sortedFindings({ findings, sync }: RunReport): {
+  blockers: FindingSummary[]
+  warnings: FindingSummary[]
+  covered: string[]
+} {
+  const open = findings.filter(({ coveredBy }) => !coveredBy)
+  // The hand-overs and the remarks tell of these, for many objects at once.
+  const isToldElsewhere = ({ rule, kind }: FindingSummary): boolean =>
+    rule === 'fields-at-risk' || (rule === 'not-previewed' && kind !== 'Release')
+  const waived = findings.filter(
+    ({ coveredBy, remedy }) => coveredBy && (remedy === 'accept' || remedy === 'step'),
+  )
+  return {
+    blockers: open.filter(({ severity }) => severity === 'error'),
+    warnings: open.filter((finding) => finding.severity === 'warning' && !isToldElsewhere(finding)),
+    covered: [
+      ...(sync?.remedies ?? []).map((remedy) => `Remedy ${remedy.do}: ${nameOf(remedy)}: ${remedy.effect}`),
+      ...waived.map(
+        (it) =>
+          `${it.remedy === 'accept' ? 'Accepted through' : 'Cleared by step'} ${it.coveredBy} [${it.rule}]: ${[subjectOf(it), it.message].filter(Boolean).join(': ')}`,
+      ),
+    ],
+  }
+}
+
+function isForeseen({ dryRun, outcome }: RunReport): boolean {
+  return dryRun || outcome === 'blocked'
+}
+
+export function removals(report: RunReport): { uninstalls: string[]; heading: string; objects: string[] } {
+  const removed = report.changes.filter(({ action }) => action === 'delete' || action === 'recreate')
+  return {
+    uninstalls: (report.sync?.releases ?? [])
+      .filter(({ action }) => action === 'uninstall')
+      .map(({ release }) => release),
+    heading: `${isForeseen(report) ? 'Deletes' : 'Deleted'} ${count(removed.length, 'object')}:`,
+    objects: removed.map(
+      (change) =>
+        `${nameOf(change)} (${change.release ?? 'a step'})${change.action === 'recreate' ? ', to be created again' : ''}`,
+    ),
+  }
+}
+
+export function releaseRows({ sync, changes }: RunReport): string[][] {
+  const listed = sync?.releases ?? []
+  const others = [...new Set(changes.map(({ release }) => release))].filter(
+    (release) => !listed.some((it) => it.release === release),
+  )
+  return [...others.map((release) => ({ release, action: '-', unchanged: 0 })), ...listed].map(
+    ({ release, action, unchanged }) => {
+      const own = changes.filter((change) => change.release === release)
+      const counts = [...ACTIONS.map((it) => own.filter((change) => change.action === it).length), unchanged]
+      return [
+        release ?? '(steps)',
+        action,
+        ...counts.map((amount) => (amount > 0 ? withCommas(amount) : '-')),
+      ]
+    },
+  )
+}
+
+export function handOverSummary(objects: RepairResult[], dryRun: boolean): string {
+  const managers = [...new Set(objects.map(({ target }) => target ?? 'nobody'))].join(', ')
+  const isAhead = dryRun || objects.every(({ outcome }) => outcome !== 'repaired')
+  return `Hand-over: the client-side fields of ${count(objects.length, 'object')} ${isAhead ? 'go' : 'went'} to ${managers}. --diff lists them.`
+}
+
+/** One line each: what comes first, what else runs, and what the plan cannot be sure of. */
+export function remarks(report: RunReport, shown: number): string[] {
+  const { sync, changes } = report
+  if (!sync || !isForeseen(report)) return []
+  const crds = changes.filter(
+    (change) =>
+      change.kind === 'CustomResourceDefinition' &&
+      sync.crds.includes(change.name) &&
+      change.action !== 'delete',
+  )
+  const hooks = sync.hooks.map(({ release, event, kind, name }) => `${kind} ${name} (${release}, ${event})`)
+  const doubts = new Map<string, Set<string>>()
+  for (const it of [...sync.notPreviewed, ...changes.filter(({ certain }) => !certain)])
+    doubts.set(it.reason ?? '', (doubts.get(it.reason ?? '') ?? new Set<string>()).add(nameOf(it)))
+  return [
+    ...(crds.length > 0
+      ? [
+          `First, apply crds/ ${listOf(
+            crds.map(({ name }) => name),
+            shown,
+          )}`,
+        ]
+      : []),
+    ...(hooks.length > 0 ? [`Hooks that will run: ${listOf(hooks, shown)}`] : []),
+    ...[...doubts].map(([reason, names]) => `Not certain, as ${reason}: ${listOf([...names], shown)}`),
+    ...(sync.commands.length === 1 || shown > sync.commands.length
+      ? sync.commands.map((command) => `$ ${command}`)
+      : []),
+  ]
+}
+
+export function verdictOf(report: RunReport): string {
+  const { command, outcome, dryRun, from, to, version, records, blockers, remaining, changes, runId } = report
+  if (outcome === 'up-to-date') {
+    if (command === 'rollback') return 'The last upgrade or sync has already been rolled back. Nothing to do.'
+    return version === to
+      ? `Already at ${to}. Nothing to do. To apply changed values, run \`shipstep sync\`.`
+      : `The pre phase of ${to} is done. Nothing to do.`
+  }
+  const left =
+    remaining.length > 0
+      ? ` ${to} is recorded, and its post steps run, once these releases are synced too: ${remaining.join(', ')}.`
+      : ''
+  const journey =
+    command === 'run'
+      ? `the run of ${to}`
+      : from === to
+        ? `the ${command}`
+        : `the ${command === 'up' ? 'upgrade' : command} from ${from} to ${to}`
+  if (dryRun || !runId) {
+    const found = `has ${count(changes.length, 'change')} and ${blockers.length > 0 ? count(blockers.length, 'blocker') : 'no blocker'}`
+    return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? found : 'is incomplete'}. Nothing was written.${left}`
+  }
+  const standing = version ? `The deployed version is still ${version}.` : 'No deployed version is on record.'
+  const changed = `${count(changes.length, 'object')} changed`
+  if (outcome === 'partial') return `Synced the selected releases: ${changed}. ${standing}${left}`
+  if (command === 'rollback')
+    return outcome === 'succeeded'
+      ? `Rolled back${from === to ? '' : ` from ${from} to ${to}`}: ${changed}.`
+      : 'The rollback stopped early. Run it again to go on.'
+  if (outcome !== 'succeeded') return `The run stopped early. ${standing}`
+  if (command === 'sync') return `Synced: ${changed}. ${standing}`
+  if (records === 'nothing') return `Ran ${to}. ${standing}`
+  if (records === 'pre') return `The pre phase of ${to} is done. Deploy, then run \`up --phase post\`.`
+  return from === to ? `Recorded ${to} as the deployed version.` : `Upgraded from ${from} to ${to}.`
+}

@@ -1,0 +1,134 @@
+import type { Change } from '../changes/change.ts'
+import { changeBetween, isDeleted } from '../changes/change.ts'
+import { mergePatched } from '../changes/client-side-patch.ts'
+import { forecast, readChanges } from '../changes/forecast.ts'
+import type { ReleaseTarget } from '../changes/target.ts'
+import { targetOf } from '../changes/target.ts'
+import { commandLine } from '../command-line.ts'
+import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
+import { fieldsOf, REMEDY } from '../fields/managers.ts'
+import type { Helm } from '../helmfile/helm.ts'
+import { labelOf } from '../helmfile/state.ts'
+import { isKeptByUpgrade, RESOURCE_POLICY } from '../objects/helm-marks.ts'
+import type { LiveMetadata, Manifest } from '../objects/object.ts'
+import { keyOf } from '../objects/object.ts'
+import type { RemedyChooser } from '../remedies/catalogue.ts'
+import { dueRemedy, judge } from '../remedies/catalogue.ts'
+import type { Waiver } from '../rules/cover.ts'
+import type { RemedyName } from '../rules/finding.ts'
+import { assertUnblocked } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+import { syncNeeds } from '../sync/helm-permissions.ts'
+import { permissionFindings } from '../sync/permissions.ts'
+import type { HelmPlan } from '../sync/plan.ts'
+import { concluded } from '../sync/plan.ts'
+import { ruleContextOf } from '../sync/preflight.ts'
+import { withHandEdits } from './hand-edits.ts'
+import type { Way } from './target.ts'
+import { readWayBack } from './target.ts'
+
+export interface RollbackPlan extends HelmPlan {
+  revisions: Way['revisions']
+}
+
+/** Remedies that a rollback applies by itself, since there is no module to declare them in. */
+const AUTOMATIC: RemedyName[] = ['recreate', 'repair-record', 'migrate-storage']
+const KEY_PREFIX = 'rollback'
+
+/** Writes nothing. */
+export async function planRollback(
+  session: Session,
+  point: RollbackPoint,
+  helm: Helm,
+  waivers: Waiver[],
+): Promise<RollbackPlan> {
+  const { drafts, findings, revisions } = await readWayBack(session, point, helm)
+  const target = targetOf(await session.kube.discover(), drafts)
+  const paired = await readChanges(session, target)
+  assertUnblocked(await permissionFindings(session, await syncNeeds(session, target, paired)))
+  for (const { desired, before } of paired)
+    if (desired && before && !desired.release.settings.forcesConflicts)
+      desired.manifest = withHandEdits(desired.manifest, before)
+
+  const foreseen = await forecast(session, target, paired)
+  const spared = foreseen.changes.filter((change) => isDeleted(change) && mustStay(point, change))
+  const keeps = spared.map(({ id }) => dueRemedy('keep', KEY_PREFIX, id, foreseen))
+  const changes = foreseen.changes.map((change) =>
+    withoutOwnPolicy(
+      change.drop && spared.includes(change) ? { ...change, drop: { ...change.drop, isKept: true } } : change,
+    ),
+  )
+  const judgement = judge({ ...foreseen, changes }, chooseFor(point), ruleContextOf(session))
+  const whole = {
+    ...judgement,
+    findings: [...findings, ...judgement.findings],
+    remedies: [...keeps, ...judgement.remedies],
+  }
+  const commands = target.releases.map((release) =>
+    commandLine(['helm', ...helmArgsFor(release, revisions, helm)]),
+  )
+  return { ...(await concluded(session, whole, waivers)), helm, commands, revisions }
+}
+
+/** It existed before the run, or an old release takes it back, or it has the keep policy that an uninstall ignores. */
+function mustStay({ adopted }: RollbackPoint, { id, desired, before }: Change): boolean {
+  return (
+    Object.hasOwn(adopted, keyOf(id)) ||
+    desired !== undefined ||
+    (before !== undefined && isKeptByUpgrade(before.metadata))
+  )
+}
+
+function chooseFor({ recreated }: RollbackPoint): RemedyChooser {
+  return ({ object, offers = [] }) => {
+    const wasRecreated = object && recreated.includes(keyOf(object))
+    const offer = offers.find((it) => AUTOMATIC.includes(it.do) && (!it.caution || wasRecreated))
+    return offer && { do: offer.do, version: KEY_PREFIX }
+  }
+}
+
+export function hasOwnPolicy({ managedFields = [] }: LiveMetadata): boolean {
+  const holders = managedFields.filter((entry) =>
+    fieldsOf(entry).has([...ANNOTATIONS_PATH, `f:${RESOURCE_POLICY}`]),
+  )
+  return holders.length > 0 && holders.every(({ manager }) => manager === REMEDY)
+}
+
+/** The keep policy that a remedy has put on an object comes off again once that is back in its release. */
+function withoutOwnPolicy(change: Change): Change {
+  const { before, after, desired } = change
+  if (
+    !desired ||
+    !before ||
+    !after ||
+    !hasOwnPolicy(before.metadata) ||
+    isKeptByUpgrade(desired.manifest.metadata)
+  )
+    return change
+  const cleared = mergePatched(after, { metadata: { annotations: { [RESOURCE_POLICY]: null } } }) as Manifest
+  return { ...change, ...changeBetween(before, cleared) }
+}
+
+export function helmArgsFor(release: ReleaseTarget, revisions: Way['revisions'], helm: Helm): string[] {
+  const { name, namespace, settings } = release
+  const revision = revisions.get(labelOf(release))
+  const common = [
+    `--namespace=${namespace}`,
+    ...(settings.runsHooks ? [] : ['--no-hooks']),
+    ...(settings.timeout ? [`--timeout=${settings.timeout}`] : []),
+  ]
+  if (!revision) return ['uninstall', name, ...common]
+  return [
+    'rollback',
+    name,
+    String(revision.number),
+    ...common,
+    // Its own limit could cost a second attempt the very revision that it needs.
+    '--history-max=0',
+    ...(settings.waits ? ['--wait'] : []),
+    // Otherwise Helm 4 applies a Helm 3 revision client-side, and overwrites hand edits.
+    ...(helm.major >= 4 ? [`--server-side=${settings.serverSide}`] : []),
+    ...(settings.serverSide && settings.forcesConflicts ? ['--force-conflicts'] : []),
+  ]
+}

@@ -1,0 +1,151 @@
+import pLimit from 'p-limit'
+import { compare } from '../changes/compare.ts'
+import type { ReleaseTarget } from '../changes/target.ts'
+import { resourceFor } from '../changes/target.ts'
+import { runChild } from '../child.ts'
+import { commandLine } from '../command-line.ts'
+import { REMEDY, STEP } from '../fields/managers.ts'
+import { failureOf, HELM_GRACE_MS } from '../helmfile/cli.ts'
+import type { Helm } from '../helmfile/helm.ts'
+import { amendManifest, withoutAmendments } from '../helmfile/record-edits.ts'
+import { readHistory, recordStorage, rewriteRecord } from '../helmfile/records.ts'
+import { labelOf } from '../helmfile/state.ts'
+import type { Answer, HelmCall } from '../helmfile/wrapper/server.ts'
+import { withHelmWrapper } from '../helmfile/wrapper/server.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import { withPinnedEnv } from '../kube/pin.ts'
+import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
+import type { Manifest } from '../objects/object.ts'
+import { idOf, keyOf } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+import { assertDeployed } from '../sync/sync.ts'
+import type { SyncSetting } from '../sync/writes.ts'
+import { helmManner, PlannedWrites } from '../sync/writes.ts'
+import type { RollbackPlan } from './plan.ts'
+import { hasOwnPolicy, helmArgsFor } from './plan.ts'
+
+/** Takes each release back with Helm, and then gives adopted objects back to their owners. */
+export async function rollBackReleases(
+  setting: SyncSetting,
+  plan: RollbackPlan,
+  point: RollbackPoint,
+): Promise<void> {
+  const { session, asStep } = setting
+  const writes = new PlannedWrites(setting, plan)
+  await writes.observing(async () => {
+    await writes.handOver()
+    for (const release of plan.forecast.target.releases) {
+      await asStep(`rollback/release/${labelOf(release)}`, async () => {
+        await writes.aroundHelm(helmManner(release), async () => {
+          await amendRecords(session, plan, release)
+          await writes.remediesBefore(release)
+          return runHelm(session, plan.helm, helmArgsFor(release, plan.revisions, plan.helm))
+        })
+        return void (await assertDeployed(session, { releases: [release] }))
+      })
+    }
+    await tidyUp(session, point)
+  })
+}
+
+/**
+ * Helm goes from its newest record to the old one, and knows nothing else. So for the time of the rollback, the one
+ * lists every object that there is, and the other has the hand edits.
+ */
+async function amendRecords(
+  { kube }: Session,
+  { forecast, revisions }: RollbackPlan,
+  release: ReleaseTarget,
+): Promise<void> {
+  const { history, previous, objects, settings } = release
+  if (!history) return
+  const keyIn = (manifest: Manifest): string =>
+    placedKey(forecast.target.discovery, manifest, release.namespace)
+  const old = revisions.get(labelOf(release))
+  if (old) {
+    const wanted = new Map(
+      objects.filter(({ origin }) => origin === 'template').map(({ id, manifest }) => [keyOf(id), manifest]),
+    )
+    const withEdits = (manifest: Manifest): Manifest => {
+      const edited = wanted.get(keyIn(manifest))
+      return edited && compare(manifest, edited).length > 0 ? edited : manifest
+    }
+    await rewriteRecord(kube, old, (text) => amendManifest(text, withEdits, []))
+  }
+  if (old === history.latest) return
+
+  const listed = new Set((await history.latest.content()).templates().map(keyIn))
+  const existing = new Set(forecast.changes.filter(({ before }) => before).map(({ id }) => keyOf(id)))
+  const unlisted = previous.filter(
+    (manifest) => !listed.has(keyIn(manifest)) && existing.has(keyIn(manifest)),
+  )
+  // Server-side, only an object's identity matters here. Client-side, Helm's patch starts from this manifest.
+  const added = settings.serverSide
+    ? unlisted.map(({ apiVersion, kind, metadata }) => ({ apiVersion, kind, metadata }))
+    : unlisted
+  const applied = new Map(settings.serverSide ? [] : previous.map((manifest) => [keyIn(manifest), manifest]))
+  const asApplied = (manifest: Manifest): Manifest => {
+    const other = applied.get(keyIn(manifest))
+    return other && compare(manifest, other).length > 0 ? other : manifest
+  }
+  await rewriteRecord(kube, history.latest, (text) => amendManifest(text, asApplied, added))
+}
+
+function placedKey(discovery: Discovery, manifest: Manifest, fallback: string): string {
+  const id = idOf(manifest)
+  return keyOf({
+    ...id,
+    namespace: resourceFor(discovery, manifest)?.namespaced === false ? '' : id.namespace || fallback,
+  })
+}
+
+/** Through the wrapper, which stops Helm should this process lose its lock, or its life. */
+async function runHelm(session: Session, helm: Helm, args: string[]): Promise<number> {
+  const { kube, log, env, signal, lockRemainingMs } = session
+  kube.assertMayWrite()
+  log.info(`$ ${commandLine(['helm', ...args])}`)
+  const answer = async ({ run }: HelmCall): Promise<Answer> => ({ exitCode: await run(args) })
+  const result = await withHelmWrapper(
+    { helmBinary: helm.binary, verbs: ['rollback', 'uninstall'], answer, lockRemainingMs },
+    (wrapper, variables) =>
+      withPinnedEnv(kube.context, { ...env, ...variables }, (pinned) =>
+        runChild(wrapper, args, {
+          env: pinned,
+          signal: signal(),
+          interrupt: 'leader',
+          graceMs: HELM_GRACE_MS,
+        }),
+      ),
+  )
+  if (result.exitCode !== 0) throw failureOf(`helm ${args[0]}`, result)
+  return 0
+}
+
+/** It goes by the ledger and the cluster alone, so that it also finishes what an earlier attempt has left. */
+async function tidyUp({ kube, env, concurrency }: Session, point: RollbackPoint): Promise<void> {
+  const discovery = await kube.discover()
+  const limit = pLimit(concurrency)
+  const restored = await limit.map(point.releases, async (touched) => {
+    const history = await readHistory(kube, recordStorage(env), touched)
+    for (const revision of history?.revisions.filter(
+      ({ number }) => number >= (touched.before?.number ?? 0),
+    ) ?? [])
+      await rewriteRecord(kube, revision, withoutAmendments)
+    const manifests = (await history?.current.content())?.templates() ?? []
+    return manifests
+      .filter(({ metadata }) => !isKeptByUpgrade(metadata))
+      .map((it) => placedKey(discovery, it, touched.namespace))
+  })
+  await limit.map(new Set([...restored.flat(), ...Object.keys(point.adopted)]), async (key) => {
+    const [group = '', kind = '', namespace = '', name = ''] = key.split('/')
+    const [resource] = discovery.versionsOf({ group, kind })
+    const live = resource && (await kube.getMetadata(resource, { namespace, name }))
+    if (!resource || !live) return
+    const owner = point.adopted[key]
+    if (owner !== undefined && owner !== ownerNote(live))
+      await kube.patch(resource, live, { metadata: marksFromNote(owner) }, STEP)
+    if (hasOwnPolicy(live))
+      await kube.patch(resource, live, { metadata: { annotations: { [RESOURCE_POLICY]: null } } }, REMEDY)
+  })
+}

@@ -1,0 +1,55 @@
+import type { Change, Conflict } from '../../changes/change.ts'
+import { downgradeOf } from '../../changes/crd-usage.ts'
+import { isCrdAppliedByKubectl } from '../../changes/hand-over.ts'
+import { isApplyBy, KUBECTL } from '../../fields/managers.ts'
+import type { ChangeRule, Verdict } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { listOf, remedySource } from '../wording.ts'
+import { recreateOffer } from './recreate-offer.ts'
+
+export const applyConflict: ChangeRule = {
+  id: 'apply-conflict',
+  check: eachChange((change) => change.conflicts.flatMap((conflict) => verdictOn(change, conflict))),
+}
+
+function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
+  const { id, refusal, before } = change
+  const message = `The chart changes ${listOf(paths)}, which "${manager}" owns`
+  // Winning the conflict would only meet the refusal, as when a claim that somebody has grown would shrink.
+  if (refusal?.reason === 'immutable' && !recreateOffer(change, '')) return []
+  const lacks = manager === KUBECTL && isCrdAppliedByKubectl(change) ? downgradeOf(change) : []
+  if (lacks.length > 0) {
+    return [
+      {
+        severity: 'error',
+        message: `${message}. The chart's copy looks older than the live CRD, as it lacks ${listOf(lacks)}`,
+        fix: 'Use a newer chart, or leave the CRD as it is with --skip-crds.',
+        offers: [
+          {
+            do: 'overwrite',
+            why: "The chart's copy replaces the one that kubectl applied.",
+            caution: `The CRD loses ${listOf(lacks)}.`,
+          },
+        ],
+      },
+    ]
+  }
+  const undo =
+    manager === KUBECTL && before?.metadata.managedFields?.some((entry) => isApplyBy(entry, KUBECTL))
+      ? ' If `shipstep fix` gave it to kubectl, `shipstep restore` takes that back.'
+      : ''
+  return [
+    {
+      severity: 'error',
+      message,
+      fix: `Give the chart the live value, or take the field out of the chart.${undo} Or let the chart win: everywhere with --force-conflicts, or on this object with this remedy in the module:\n${remedySource('overwrite', id)}`,
+      offers: [
+        {
+          do: 'overwrite',
+          why: `The chart wins ${listOf(paths, 3)}.`,
+          caution: `It undoes what "${manager}" has set.`,
+        },
+      ],
+    },
+  ]
+}

@@ -1,0 +1,63 @@
+import { isDeepStrictEqual } from 'node:util'
+import type { Target } from '../../changes/target.ts'
+import { crdsOf, objectsOf } from '../../changes/target.ts'
+import { labelOf } from '../../helmfile/state.ts'
+import { definitionIn, migrationVersion } from '../../objects/crd.ts'
+import { keyOf } from '../../objects/object.ts'
+import type { ChangeRule, Verdict } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { remedyFix } from '../wording.ts'
+
+export const crdUpdate: ChangeRule = {
+  id: 'crd-update',
+  check: (forecast, context) => [...rivalCopies(forecast.target), ...droppedVersions(forecast, context)],
+}
+
+/** With two different copies, whichever came last would win, and might be the older. */
+function rivalCopies(target: Target): Verdict[] {
+  const objects = objectsOf(target)
+  return crdsOf(target).flatMap((crd): Verdict[] => {
+    const rival = objects.find(
+      ({ id, manifest }) =>
+        id.name === crd.id.name &&
+        keyOf(id) === keyOf(crd.id) &&
+        !isDeepStrictEqual(manifest.spec, crd.manifest.spec),
+    )
+    if (!rival) return []
+    const message = `Releases ${labelOf(rival.release)} and ${labelOf(crd.release)} ship different copies of it`
+    return [
+      {
+        severity: 'error',
+        object: crd.id,
+        message,
+        fix: 'Ship it in one chart only, or pass --skip-crds.',
+        isAcceptable: true,
+      },
+    ]
+  })
+}
+
+const droppedVersions = eachChange(({ id, refusal, before, desired }) => {
+  const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]
+  if (refusal?.reason !== 'stored-version' || !old || !next) return undefined
+  const verdict = {
+    severity: 'error' as const,
+    message: `The new CRD drops a version in which objects may still be stored: ${refusal.message}`,
+  }
+  if (!migrationVersion(old, next))
+    return {
+      ...verdict,
+      fix: 'Keep that version, with `served: false`, until its conversion webhook has moved the objects to a new one.',
+    }
+  return {
+    ...verdict,
+    fix: remedyFix(
+      'Keep that version with `served: false`, or have its objects rewritten first.',
+      'migrate-storage',
+      id,
+    ),
+    offers: [
+      { do: 'migrate-storage', why: 'The new CRD drops a version in which objects may still be stored.' },
+    ],
+  }
+})

@@ -1,0 +1,110 @@
+import type { Change, Refusal } from '../../changes/change.ts'
+import { overlaps } from '../../changes/compare.ts'
+import { causesReinstall } from '../../changes/deletions.ts'
+import { STEP } from '../../fields/managers.ts'
+import { isSecret } from '../../objects/object.ts'
+import { textAt, valueAt } from '../../objects/value-at.ts'
+import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { kubectlOn, listOf, remedyFix, shortValue } from '../wording.ts'
+import { recreateOffer } from './recreate-offer.ts'
+
+export const invalidObject: ChangeRule = {
+  id: 'invalid-object',
+  check: eachChange((change, _forecast, context): Verdict | undefined => {
+    const { refusal } = change
+    if (causesReinstall(change)) return undefined
+    switch (refusal?.reason) {
+      case 'unserved':
+        return {
+          severity: 'error',
+          message: refusal.message,
+          fix: 'Install its CRD, or give the chart an apiVersion that is served.',
+        }
+      case 'invalid':
+        return {
+          severity: 'error',
+          message: `The API server rejects it: ${refusal.message}`,
+          fix: 'Fix the chart or its values. If the same upgrade makes it acceptable, pass --skip-preview.',
+        }
+      case 'immutable':
+        return immutable(change, refusal)
+      case 'leftover':
+        return leftover(change, refusal, context)
+      default:
+        return undefined
+    }
+  }),
+}
+
+function immutable(
+  change: Change,
+  { fields, atFault, message }: Extract<Refusal, { reason: 'immutable' }>,
+): Verdict {
+  const { id } = change
+  const described = fields.map(({ path, before, after }) =>
+    isSecret(id) && overlaps(path, '.data')
+      ? path
+      : `${path} (from ${shortValue(before)} to ${shortValue(after)})`,
+  )
+  const what = listOf(described.length > 0 ? described : atFault, 5) || 'a field'
+  const verdict = {
+    severity: 'error' as const,
+    message: `The chart changes ${what}, which is immutable. The API server says: ${message}`,
+  }
+  const offer = recreateOffer(
+    change,
+    `${listOf(atFault.includes('spec') ? fields.map(({ path }) => path) : atFault, 3) || 'A field'} is immutable.`,
+  )
+  return offer
+    ? { ...verdict, fix: remedyFix('The object has to be recreated.', 'recreate', id), offers: [offer] }
+    : { ...verdict, fix: 'Give the chart the live value, since a new object would not have the data.' }
+}
+
+function leftover(
+  change: Change,
+  { holders, atFault, message }: Extract<Refusal, { reason: 'leftover' }>,
+  context: RuleContext,
+): Verdict {
+  if (holders.length > 0) {
+    const owned = holders.map(({ manager, paths }) => `${listOf(paths)}, which "${manager}" holds`)
+    return {
+      severity: 'error',
+      message: `The apply leaves ${owned.join(' and ')}, and the API server rejects the result: ${message}`,
+      fix: "Make the chart's change to that part by hand first, with `kubectl edit`, or keep that part in the chart.",
+    }
+  }
+  const offer = recreateOffer(change, `The apply cannot clear ${listOf(atFault)}.`)
+  const patch = clearingPatch(change, atFault)
+  const byHand =
+    patch &&
+    kubectlOn(
+      context,
+      'patch',
+      change.id,
+      '--type=merge',
+      `--field-manager=${STEP}`,
+      `--patch=${JSON.stringify(patch)}`,
+    )
+  const orRecreate = offer ? ', or use the remedy `recreate`' : ''
+  return {
+    severity: 'error',
+    message: `The apply leaves ${listOf(atFault)}, which the chart never set, and the API server rejects the result: ${message}`,
+    fix: byHand
+      ? `Clear it with one patch${orRecreate}:\n${byHand}`
+      : `Make the chart's change to that part by hand first${orRecreate}.`,
+    offers: offer && [offer],
+  }
+}
+
+/** Clears the fields, and in the same write sets the `type` beside them that rules them out. */
+function clearingPatch({ desired }: Change, atFault: string[]): unknown {
+  const [field = '', ...others] = atFault
+  const steps = field.split('.')
+  const type = textAt(desired?.manifest, [...steps.slice(0, -1), 'type'])
+  if (others.length > 0 || field.includes('[') || !type || valueAt(desired?.manifest, steps) !== undefined)
+    return undefined
+  return steps
+    .slice(0, -1)
+    .reduceRight<object>((child, key) => ({ [key]: child }), { type, [steps.at(-1) ?? '']: null })
+}

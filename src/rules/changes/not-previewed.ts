@@ -1,0 +1,27 @@
+import type { ChangeRule } from '../rule.ts'
+import { eachChange, eachRelease } from '../rule.ts'
+
+export const notPreviewed: ChangeRule = {
+  id: 'not-previewed',
+  check: (forecast, context) => [...objects(forecast, context), ...releases(forecast, context)],
+}
+
+const objects = eachChange(({ isUnjudged, doubt }) =>
+  isUnjudged
+    ? {
+        severity: 'warning',
+        message: `The API server cannot judge it yet: ${doubt}`,
+        fix: 'Nothing, if that is expected.',
+      }
+    : undefined,
+)
+
+const releases = eachRelease(({ unrendered }) =>
+  unrendered
+    ? {
+        severity: 'warning',
+        message: `Its changes are unknown, and no rule has looked at them: ${unrendered}`,
+        fix: 'Plan again once it can be rendered.',
+      }
+    : undefined,
+)

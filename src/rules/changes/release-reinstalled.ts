@@ -1,0 +1,28 @@
+import { causesReinstall } from '../../changes/deletions.ts'
+import { labelOf } from '../../helmfile/state.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { listOf, remedyFix } from '../wording.ts'
+import { recreateOffer } from './recreate-offer.ts'
+
+export const releaseReinstalled: ChangeRule = {
+  id: 'release-reinstalled',
+  check: eachChange((change) => {
+    const { id, desired, refusal } = change
+    if (!desired || !causesReinstall(change)) return undefined
+    const fields =
+      refusal?.reason === 'immutable'
+        ? listOf(
+            refusal.fields.map(({ path }) => path),
+            3,
+          )
+        : ''
+    const offer = recreateOffer(change, 'Otherwise helmfile reinstalls the whole release.')
+    return {
+      severity: 'warning',
+      message: `The API server forbids the change to ${fields || 'it'}, so release ${labelOf(desired.release)} will be reinstalled (updateStrategy: reinstallIfForbidden): all its objects are deleted and created again`,
+      fix: remedyFix('Nothing, if that is meant. Or have only this object recreated.', 'recreate', id),
+      offers: offer && [offer],
+    }
+  }),
+}

@@ -1,0 +1,23 @@
+import { isVolatile } from '../../changes/volatile.ts'
+import { isSecret } from '../../objects/object.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { listOf } from '../wording.ts'
+
+export const secretRegenerated: ChangeRule = {
+  id: 'secret-regenerated',
+  check: eachChange((change) => {
+    if (!isSecret(change.id) || change.action !== 'update') return undefined
+    const keys = change.fields
+      .filter(
+        ({ path, before }) => path.startsWith('.data.') && before !== undefined && isVolatile(change, path),
+      )
+      .map(({ path }) => path.slice('.data.'.length))
+    if (keys.length === 0) return undefined
+    return {
+      severity: 'warning',
+      message: `The chart gives ${listOf(keys)} a new random value at every sync, so whatever knows the old one loses access`,
+      fix: "Pass the live value to the chart, or use the chart's setting for an existing Secret.",
+    }
+  }),
+}

@@ -1,0 +1,40 @@
+import type { Change, Forecast } from '../changes/change.ts'
+import type { ReleaseTarget } from '../changes/target.ts'
+import type { Finding } from './finding.ts'
+import { releaseId } from './finding.ts'
+
+/** What a rule says. The catalogue adds the rule's id. */
+export type Verdict = Omit<Finding, 'rule' | 'cover'>
+
+/** What a rule knows beside the forecast. */
+export interface RuleContext {
+  /** The start of a kubectl command that reaches this cluster. */
+  kubectl: string[]
+  now: number
+}
+
+/** A pure function of the changes, and of facts that were read for it beforehand. */
+export interface ChangeRule {
+  id: string
+  check(forecast: Forecast, context: RuleContext): Verdict[]
+}
+
+/** For a rule that looks at one change at a time. Its verdict is about that change's object. */
+export function eachChange(
+  check: (change: Change, forecast: Forecast, context: RuleContext) => Verdict | Verdict[] | undefined,
+): ChangeRule['check'] {
+  return (forecast, context) =>
+    forecast.changes.flatMap((change) =>
+      [check(change, forecast, context) ?? []].flat().map((verdict) => ({ object: change.id, ...verdict })),
+    )
+}
+
+export function eachRelease(
+  check: (release: ReleaseTarget, forecast: Forecast, context: RuleContext) => Verdict | undefined,
+): ChangeRule['check'] {
+  return (forecast, context) =>
+    forecast.target.releases.flatMap((release) => {
+      const verdict = check(release, forecast, context)
+      return verdict ? [{ object: releaseId(release), ...verdict }] : []
+    })
+}

@@ -1,0 +1,86 @@
+import type { Tally } from '../changes/crd-usage.ts'
+import { isBuiltIn } from '../changes/patch-schemas.ts'
+import { commandLine } from '../command-line.ts'
+import { isCrd } from '../objects/crd.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { withCommas } from '../units.ts'
+import type { RemedyName } from './finding.ts'
+import type { RuleContext } from './rule.ts'
+
+const ITEMS_SHOWN = 10
+const VALUE_LENGTH = 60
+
+export function listOf(items: string[], shown = ITEMS_SHOWN): string {
+  return `${items.slice(0, shown).join(', ')}${items.length > shown ? ` and ${items.length - shown} more` : ''}`
+}
+
+/** `214 Certificates, such as web/tls, api/tls` */
+export function tallyOf({ count, examples }: Tally, kind: string): string {
+  const plural = kind.replace(/(?<=[^aeiou])y$/, 'ie').replace(/(s|x|ch|sh)$/, '$1e')
+  const amount = count === 1 ? `1 ${kind}` : `${withCommas(count)} ${plural}s`
+  return count > examples.length
+    ? `${amount}, such as ${examples.join(', ')}`
+    : `${amount} (${examples.join(', ')})`
+}
+
+/** A long value is left out whole. Part of one might be part of a secret, which could then not be masked. */
+export function shortValue(value: unknown): string {
+  const text = JSON.stringify(value) ?? 'unset'
+  return text.length > VALUE_LENGTH ? 'a long value' : text
+}
+
+/** A kubectl command about one object, to paste. */
+export function kubectlOn(
+  { kubectl }: RuleContext,
+  verb: string,
+  { group, kind, namespace, name }: ObjectId,
+  ...args: string[]
+): string {
+  const type = [kind.toLowerCase(), group].filter(Boolean).join('.')
+  return commandLine([
+    ...kubectl,
+    ...(namespace ? [`--namespace=${namespace}`] : []),
+    verb,
+    type,
+    name,
+    ...args,
+  ])
+}
+
+/** A remedy as it stands in a module. Names stay data, whatever characters they hold. */
+export function remedySource(
+  name: RemedyName | 'accept',
+  object: ObjectId | undefined,
+  rule?: string,
+): string {
+  const fields = {
+    do: name,
+    rule,
+    kind: object && kindArgument(object),
+    namespace: object?.namespace,
+    name: object?.name,
+  }
+  const pairs = Object.entries(fields).flatMap(([key, value]) => (value ? [`${key}: ${quoted(value)}`] : []))
+  return `{ ${pairs.join(', ')} }`
+}
+
+export function quoted(text: string): string {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
+  return `'${text.replace(/[^ -~]|['\\]/g, escaped)}'`
+}
+
+/** What `kubectl get` takes for it, with the group where another kind might have the same name. */
+function kindArgument(object: ObjectId): string {
+  if (isCrd(object)) return 'crd'
+  const kind = object.kind.toLowerCase()
+  return isBuiltIn(object.group) || object.group === 'helm.sh' ? kind : `${kind}.${object.group}`
+}
+
+/** The part of a fix that offers a remedy. */
+export function remedyFix(advice: string, name: RemedyName, object: ObjectId): string {
+  return `${advice} Put this in the \`remedies\` of the upgrade's module:\n${remedySource(name, object)}`
+}
+
+export function acceptFlag(rule: string, { name }: ObjectId): string {
+  return commandLine(['--accept', `${rule}=${name}`])
+}

@@ -1,0 +1,87 @@
+import type { Change } from '../changes/change.ts'
+import { forecast } from '../changes/forecast.ts'
+import type { Target } from '../changes/target.ts'
+import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
+import type { Helm } from '../helmfile/helm.ts'
+import { syncCommand } from '../helmfile/sync.ts'
+import type { Judgement } from '../remedies/catalogue.ts'
+import { chooseDeclared, judge } from '../remedies/catalogue.ts'
+import type { DeclaredRemedy } from '../remedies/remedy.ts'
+import type { Waiver } from '../rules/cover.ts'
+import { withWaivers } from '../rules/cover.ts'
+import type { Session } from '../session/session.ts'
+import { planNamespaces } from './namespaces.ts'
+import { permissionFindings } from './permissions.ts'
+import type { Paired } from './preflight.ts'
+import { ruleContextOf } from './preflight.ts'
+import type { Rendering } from './render-target.ts'
+import { assertNoneFailed } from './repairs.ts'
+
+/** All that a sync or a rollback will do, as the rules have judged it. */
+export interface HelmPlan extends Judgement {
+  helm: Helm
+  commands: string[]
+}
+
+export interface SyncPlan extends HelmPlan {
+  rendering: Rendering
+  /** The namespaces to create, if Helm must not. */
+  namespaces: string[] | undefined
+}
+
+export interface PlanOptions {
+  skipPreview: boolean
+  remedies: DeclaredRemedy[]
+  waivers: Waiver[]
+  /** Picks further changes whose releases are to be rendered again, to see whether they are merely volatile. */
+  suspects?: (changes: Change[], target: Target) => Change[]
+}
+
+/** Writes nothing, and may be called without the lock. */
+export async function planSync(
+  session: Session,
+  { rendering, changes }: Paired,
+  options: PlanOptions,
+): Promise<SyncPlan> {
+  const { project, target } = rendering
+  const foreseen = await forecast(session, target, changes, options.skipPreview)
+  const judgeAll = (changes: Change[]): Judgement =>
+    judge({ ...foreseen, changes }, chooseDeclared(options.remedies), ruleContextOf(session))
+
+  const first = judgeAll(foreseen.changes)
+  const suspects = [
+    ...first.forecast.changes.filter(changesSecretValue),
+    ...(options.suspects?.(first.forecast.changes, target) ?? []),
+  ]
+  const releases = [...new Set(suspects.flatMap(({ desired }) => desired?.release ?? []))]
+  const judgement =
+    releases.length > 0 ? judgeAll(withVolatile(foreseen.changes, await rendering.again(releases))) : first
+
+  const namespaces = await planNamespaces(session, target)
+  const { display } = syncCommand(project, namespaces !== undefined)
+  return {
+    ...(await concluded(session, judgement, options.waivers)),
+    rendering,
+    namespaces,
+    helm: project.helm,
+    commands: [display],
+  }
+}
+
+/** Adds the permissions that the remedies lack, and lets pass what is waived. */
+export async function concluded(
+  session: Session,
+  judgement: Judgement,
+  waivers: Waiver[],
+): Promise<Judgement> {
+  const { forecast, remedies, findings } = judgement
+  assertNoneFailed(forecast.repairs)
+  const missing = await permissionFindings(
+    session,
+    remedies.flatMap(({ remedy, subject }) => remedy.needs(subject, session)),
+  )
+  return {
+    ...judgement,
+    findings: withWaivers([...missing, ...findings], waivers, forecast.target.discovery),
+  }
+}

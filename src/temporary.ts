@@ -3,14 +3,18 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { codeOf, ShipstepError } from './errors.ts'
 
-/** Gives `use` a temporary folder that only this user can read, and removes it afterwards. */
-export async function withPrivateFolder<T>(purpose: string, use: (folder: string) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), `shipstep-${purpose}-`)).catch((error: unknown) => {
+/** A temporary folder that only this user can read. */
+export function makePrivateFolder(purpose: string): Promise<string> {
+  return mkdtemp(join(tmpdir(), `shipstep-${purpose}-`)).catch((error: unknown) => {
     throw new ShipstepError(
       `The temporary folder ${tmpdir()} cannot be written (${codeOf(error)})`,
       'Set TMPDIR to a writable folder. In a Pod with a read-only file system, mount an emptyDir there.',
     )
   })
+}
+
+export async function withPrivateFolder<T>(purpose: string, use: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await makePrivateFolder(purpose)
   try {
     return await use(folder)
   } finally {

@@ -33,6 +33,20 @@ export function failsClosed({ failurePolicy }: Webhook): boolean {
   return failurePolicy !== 'Ignore'
 }
 
+export function hasRuleFor(
+  { rules = [] }: Webhook,
+  write: { group: string; resource: string; operation: string },
+): boolean {
+  const allows = (list: string[] | undefined, value: string): boolean =>
+    list?.some((it) => [value, '*', '*/*'].includes(it)) ?? false
+  return rules.some(
+    (rule) =>
+      allows(rule.apiGroups, write.group) &&
+      allows(rule.resources, write.resource) &&
+      allows(rule.operations, write.operation),
+  )
+}
+
 /** The webhooks that start to fail closed with this change. */
 export function arrivingWebhooks({ before, after }: Change): Webhook[] {
   const present = webhooksIn(before)

@@ -1,6 +1,7 @@
 import { ShipstepError } from '../errors.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { runMarkdown } from '../report/run/markdown.ts'
+import { verdictOf } from '../report/run/wording.ts'
 import { runText } from '../report/run.ts'
 import { parseAcceptance } from '../rules/cover.ts'
 import { BlockedError } from '../rules/finding.ts'
@@ -86,8 +87,9 @@ export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult)
   const { report } = result
   const error = 'error' in result ? withWaysOn(report, result.error) : undefined
   const document = { ...report, error: error ? describeError(error) : null }
+  const verdict = [verdictOf(report), ...(document.error ? [document.error.message] : [])]
   if (terminal.format === 'markdown')
-    terminal.print(runMarkdown(report, flags.diff ?? false, document.error?.message))
+    terminal.print(runMarkdown(report, flags.diff ?? false, verdict, report.dryRun ? 'plan' : report.command))
   else terminal.result(document, (paint) => runText(report, flags.diff ?? false, paint))
   if (error) throw error
   return report.outcome === 'blocked' ? 2 : 0

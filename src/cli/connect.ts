@@ -91,6 +91,6 @@ export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
   return { file, environment, helmBinary, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }
 }
 
-export function surroundingsOf({ terminal, env, signal }: Host): Surroundings {
-  return { log: terminal, env, signal, operator: [env.USER, hostname()].filter(Boolean).join('@') }
+export function surroundingsOf({ terminal, env, signal, rehearsal }: Host): Surroundings {
+  return { log: terminal, env, signal, rehearsal, operator: [env.USER, hostname()].filter(Boolean).join('@') }
 }

@@ -1,3 +1,4 @@
+import type { Rehearsal } from '../session/rehearsal.ts'
 import type { Terminal } from './terminal.ts'
 
 /** What a command has of the process that it runs in. */
@@ -7,6 +8,7 @@ export interface Host {
   /** Aborted on an interrupt. */
   signal: AbortSignal
   stdin: () => NodeJS.ReadableStream
+  rehearsal?: Rehearsal
 }
 
 /** A command. It gives its exit code. */

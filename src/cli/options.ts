@@ -61,6 +61,12 @@ const accept = (): Option => repeatable('--accept <rule[=name]>', 'let a finding
 export const diff = (): Option => new Option('--diff', 'show each changed field, with its old and new value')
 export const reviewedPlan = (): Option =>
   new Option('--plan <file>', 'go no further than this reviewed output of plan -o json')
+export const kubeVersion = (description: string): Option =>
+  new Option('--kube-version <version>', description).argParser((value) => {
+    const minor = /^v?(1\.\d+)(\.\S*)?$/.exec(value)?.[1]
+    if (minor) return minor
+    throw new InvalidArgumentError('Give a version of Kubernetes, such as 1.34.')
+  })
 export const noSync = (): Option => new Option('--no-sync', 'do not run helmfile sync')
 
 export const globalOptions = (): Option[] => [

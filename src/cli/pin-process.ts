@@ -8,14 +8,18 @@ import type { Session } from '../session/session.ts'
 export function withProcessPinned<T>({ kube, env, helmfile }: Session, work: () => Promise<T>): Promise<T> {
   const base = { ...env, ...helmfileVariables(helmfile) }
   const pinned = (variables: NodeJS.ProcessEnv): Promise<T> => {
-    for (const name of Object.keys(env)) if (!(name in variables)) delete process.env[name]
-    Object.assign(process.env, variables)
+    replaceProcessEnv(variables)
     return work()
   }
   // Steps alone need no temporary folder. Their children then have no kubeconfig, rather than the wrong one.
   return isWritable(tmpdir())
     ? withPinnedEnv(kube.context, base, pinned)
     : pinned(withKubeconfig(base, devNull))
+}
+
+export function replaceProcessEnv(variables: NodeJS.ProcessEnv): void {
+  for (const name of Object.keys(process.env)) if (!(name in variables)) delete process.env[name]
+  Object.assign(process.env, variables)
 }
 
 function isWritable(folder: string): boolean {

@@ -30,6 +30,23 @@ const COMMANDS: Definition[] = [
     load: () => import('./commands/plan.ts'),
   },
   {
+    usage: 'rehearse',
+    heading: 'Before an upgrade',
+    description: 'run the real upgrade on a sealed, throwaway copy of the cluster',
+    options: [
+      new Option('--against <dir>', "need no cluster: start from a sync of this older checkout's helmfile"),
+      flags.kubeVersion('the Kubernetes to run (default: that of the cluster)'),
+      new Option('--keep', 'leave the copy running afterwards'),
+      new Option('--allow-commands', "run exec and helmfile's sync hooks, which can touch the outside world"),
+      ...flags.versionOptions(),
+      flags.reviewedPlan(),
+      ...reportOptions(),
+      ...flags.runOptions(),
+    ],
+    examples: ['rehearse', 'rehearse --context prod --keep', 'rehearse --against ../main'],
+    load: () => import('./commands/rehearse.ts'),
+  },
+  {
     usage: 'up',
     heading: 'Changing a cluster',
     description: 'run the pending upgrade modules around one helmfile sync, and record the version',

@@ -7,6 +7,10 @@ export function withFields(entry: ManagedFieldsEntry, fields: FieldSet): Managed
   return { ...entry, fieldsV1: fields.toFieldsV1() }
 }
 
+export function applyEntry(manager: string, apiVersion: string, fields: FieldSet): ManagedFieldsEntry {
+  return withFields({ manager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1' }, fields)
+}
+
 /** Unites entries of one identity, of which the server would keep only the last, and drops empty ones. */
 export function normalize(entries: ManagedFieldsEntry[]): ManagedFieldsEntry[] {
   const united = new Map<string, ManagedFieldsEntry>()

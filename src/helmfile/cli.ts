@@ -104,7 +104,9 @@ export function explainFailure(
       'Install it. Helm can also be named with --helm-binary.',
     )
   }
-  return failureOf(`helmfile ${command}`, wasShown ? { ...result, stderr: '' } : result)
+  // Output that has been shown is not repeated, but for Helm's own message, which a report needs.
+  const helmSays = [...new Set(result.stderr.match(/(?<=^\s*)Error: .*/gm))].join('\n')
+  return failureOf(`helmfile ${command}`, wasShown ? { ...result, stderr: helmSays } : result)
 }
 
 export function failureOf(subject: string, result: ChildResult): HelmfileError {

@@ -1,5 +1,5 @@
 import { existsSync, statSync } from 'node:fs'
-import { dirname, resolve } from 'node:path'
+import { dirname, join, relative, resolve } from 'node:path'
 import { ShipstepError } from '../errors.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
 import type { Invocation } from './cli.ts'
@@ -50,6 +50,18 @@ export function requireHelmfile(named: string | undefined, env: NodeJS.ProcessEn
   throw new ShipstepError(
     file ? `The helmfile ${file} does not exist` : `This folder has no ${DEFAULT_FILES.join(' or ')}`,
     'Name one with -f. If something else deploys, pass --no-sync to up or run, and paths to check.',
+  )
+}
+
+/** The same helmfile, in an older copy of the project. */
+export function olderHelmfile({ file }: HelmfileOptions, env: NodeJS.ProcessEnv, folder: string): string {
+  const named = file ?? env.HELMFILE_FILE_PATH
+  const candidates = (named ? [relative('.', named)] : DEFAULT_FILES).map((name) => join(folder, name))
+  const found = candidates.find((candidate) => existsSync(candidate))
+  if (found && resolve(found) !== resolve(named ?? '')) return found
+  throw new ShipstepError(
+    `${folder} has no ${named ?? DEFAULT_FILES.join(' or ')}`,
+    'Name the folder of the older project, which corresponds to the current folder.',
   )
 }
 

@@ -12,6 +12,8 @@ export interface ListOptions {
   labelSelector?: string
   fieldSelector?: string
   metadataOnly?: boolean
+  /** In the place of JSON.parse. */
+  parse?: (json: string) => unknown
 }
 
 interface Page<T> {
@@ -80,7 +82,7 @@ async function fetchPage<T>(
       accept: metadataOnly ? ACCEPT_METADATA_LIST : undefined,
       maxBytes: limit > 1 ? MAX_PAGE_BYTES : undefined,
     }
-    return await kube.send(request, (body) => pageOf<T>(kube, body, limit))
+    return await kube.send(request, (body) => pageOf<T>(kube, body, limit, options.parse))
   } catch (error) {
     // Large objects came after small ones.
     if (error instanceof ReplyTooLarge) {
@@ -97,10 +99,15 @@ async function fetchPage<T>(
   }
 }
 
-function pageOf<T>({ context }: KubeClient, body: Body, limit: number): Page<T> {
-  const list = lazy((): { items: T[] | null; metadata: { continue?: string } } => {
+function pageOf<T>(
+  { context }: KubeClient,
+  body: Body,
+  limit: number,
+  parse: ListOptions['parse'] = JSON.parse,
+): Page<T> {
+  const list = lazy(() => {
     try {
-      return JSON.parse(body.text())
+      return parse(body.text()) as { items: T[] | null; metadata: { continue?: string } }
     } catch (error) {
       throw new ConnectionError(context, error, undefined)
     }

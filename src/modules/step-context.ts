@@ -36,6 +36,8 @@ export interface StepContext {
   /** Aborted when the step has to stop. The calls above heed it by themselves. */
   signal: AbortSignal
   dryRun: boolean
+  /** True on the copy of `shipstep rehearse`. Your own code should then leave the outside world alone. */
+  rehearsal: boolean
   /** The deployed version. It is null for `shipstep run` on a cluster that has none on record. */
   from: string | null
   to: string

@@ -1,5 +1,5 @@
 import type { Change } from '../changes/change.ts'
-import { normalize, withFields } from '../fields/entries.ts'
+import { applyEntry, normalize, withFields } from '../fields/entries.ts'
 import { formatPath } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { FieldSet } from '../fields/field-set.ts'
@@ -39,12 +39,7 @@ export async function giveToHelm(
     const entries = metadata?.managedFields ?? []
     const holders = entries.filter((entry) => !isApplyBy(entry, HELM) && fieldsOf(entry).paths.some(isWanted))
     if (!metadata || holders.length === 0) return
-    const helm = {
-      manager: HELM,
-      operation: 'Apply' as const,
-      apiVersion: resource.apiVersion,
-      fieldsType: 'FieldsV1',
-    }
+
     const managedFields = normalize([
       ...entries.map((entry) =>
         holders.includes(entry)
@@ -54,7 +49,7 @@ export async function giveToHelm(
             )
           : entry,
       ),
-      withFields(helm, FieldSet.union(holders.map(fieldsOf)).filter(isWanted)),
+      applyEntry(HELM, resource.apiVersion, FieldSet.union(holders.map(fieldsOf)).filter(isWanted)),
     ])
     try {
       await kube.patchMetadata(resource, metadata, { managedFields })

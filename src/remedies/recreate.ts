@@ -2,7 +2,7 @@ import { gunzipSync, gzipSync } from 'node:zlib'
 import { compare } from '../changes/compare.ts'
 import { isBuiltIn } from '../changes/patch-schemas.ts'
 import { refusalAsNew } from '../changes/refusal.ts'
-import { asSent } from '../changes/target.ts'
+import { asSent, isServerSide } from '../changes/target.ts'
 import { ShipstepError } from '../errors.ts'
 import { REMEDY } from '../fields/managers.ts'
 import { hasStatus, unlessAbsent } from '../kube/api-error.ts'
@@ -20,7 +20,7 @@ import { formatDuration } from '../units.ts'
 import { saveCopy } from './copies.ts'
 import type { RemedyAction, RemedyRun } from './remedy.ts'
 import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
-import { adoptionLabels, isWorkload, recreated, replacementsFor } from './replacement.ts'
+import { adoptionLabels, isWorkload, pausedUntilHelm, recreated, replacementsFor } from './replacement.ts'
 
 const DELETION_LIMIT_MS = 5 * 60_000
 
@@ -75,11 +75,13 @@ export const recreate: RemedyAction = {
     const replacement = await firstValid(kube, resource, replacementsFor(change, live, sent))
     if (!replacement) return remove(kube, resource, id, uid)
 
+    const content = isServerSide(change.desired)
+      ? pausedUntilHelm(replacement, managedFields)
+      : { replacement, managedFields }
     const recreation: Recreation = {
       resource,
       uid,
-      replacement,
-      managedFields,
+      ...content,
       children: await childrenOfWorkload(kube, id, live),
     }
     const copy = { namespace: id.namespace || stateNamespace, name: `shipstep-copy-${uid}` }

@@ -1,8 +1,12 @@
 import type { Change } from '../changes/change.ts'
+import { mergePatched } from '../changes/client-side-patch.ts'
 import { mergeManifests, without } from '../changes/merge.ts'
+import { applyEntry, normalize } from '../fields/entries.ts'
+import { FieldSet } from '../fields/field-set.ts'
+import { HELM } from '../fields/managers.ts'
 import type { LabelSelector } from '../objects/labels.ts'
-import type { LiveMetadata, LiveObject, Manifest, ObjectId } from '../objects/object.ts'
-import { isSecret, kindKeyOf } from '../objects/object.ts'
+import type { LiveMetadata, LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../objects/object.ts'
+import { idOf, isSecret, kindKeyOf } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 
 const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'apps/ReplicaSet']
@@ -55,6 +59,25 @@ export function replacementsFor(change: Change, live: LiveObject, sent: Manifest
     whole,
     sent,
   ]
+}
+
+/**
+ * New Pod labels would start a rollout of the old code. So the replacement is paused, in a field that belongs to
+ * Helm: the very apply that brings the new code prunes it.
+ */
+export function pausedUntilHelm(
+  replacement: Manifest,
+  managedFields: ManagedFieldsEntry[],
+): { replacement: Manifest; managedFields: ManagedFieldsEntry[] } {
+  if (kindKeyOf(idOf(replacement)) !== 'apps/Deployment' || valueAt(replacement, ['spec', 'paused']))
+    return { replacement, managedFields }
+  return {
+    replacement: mergePatched(replacement, { spec: { paused: true } }) as Manifest,
+    managedFields: normalize([
+      ...managedFields,
+      applyEntry(HELM, replacement.apiVersion, new FieldSet([['f:spec', 'f:paused']])),
+    ]),
+  }
 }
 
 /** The labels by which the new workload will know the old one's children for its own. */

@@ -25,7 +25,7 @@ const REPAIRS_SHOWN = 5
 const DIFF_STYLES: Record<string, Parameters<Paint>[0]> = { '+': 'green', '-': 'red', '#': 'bold' }
 
 /** Blockers come first, then deletions, then a line for each release. */
-export function runText(report: RunReport, inFull: boolean, paint: Paint): string {
+export function runText(report: RunReport, inFull: boolean, paint: Paint, ending?: string[]): string {
   const { blockers, warnings, covered } = sortedFindings(report)
   const limit = inFull ? Infinity : SHOWN
   // After a sync the repairs are refused by `restore`, as the objects have been applied since.
@@ -51,7 +51,7 @@ export function runText(report: RunReport, inFull: boolean, paint: Paint): strin
       paint,
     ),
     report.stays.map((line) => `Not taken back: ${printable(line)}`),
-    [printable(verdictOf(report)), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
+    ending ?? [printable(verdictOf(report)), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
   )
 }
 

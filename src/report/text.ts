@@ -4,6 +4,8 @@ import { withCommas } from '../units.ts'
 /** Colours a text, or leaves it plain where colour is not wanted. */
 export type Paint = (style: 'bold' | 'dim' | 'red' | 'yellow' | 'green', text: string) => string
 
+export const plain: Paint = (_style, text) => text
+
 /** Makes control characters visible, so that a name from a cluster or a file cannot steer the terminal. */
 export function printable(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (character) => {

@@ -59,7 +59,7 @@ export class Account {
   }
 
   report(
-    operation: Operation,
+    operation: Pick<Operation, 'command' | 'from' | 'to' | 'records' | 'done' | 'tasks'>,
     outcome: RunReport['outcome'],
     version: string | null,
     options: RunOptions,
@@ -104,7 +104,7 @@ export class Account {
   }
 
   /** The tasks in their order, and then the remedies, which run in the midst of them. */
-  #orderedSteps({ done, tasks }: Operation): StepReport[] {
+  #orderedSteps({ done, tasks }: Pick<Operation, 'done' | 'tasks'>): StepReport[] {
     const keys = new Set([...done, ...tasks.map(({ key }) => key), ...this.#steps.keys()])
     return [...keys].map(
       (key) => this.#steps.get(key) ?? { key, status: done.includes(key) ? 'done' : 'pending' },

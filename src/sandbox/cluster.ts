@@ -4,10 +4,17 @@ import { tmpdir } from 'node:os'
 import { delimiter, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { execa } from 'execa'
+import { ShipstepError } from '../errors.ts'
 import { type ControlPlane, startControlPlane } from './control-plane.ts'
-import { findTools } from './tools.ts'
+import { runStandIns } from './stand-ins.ts'
+import { findTools, hasControllerManager } from './tools.ts'
 
-/** A real etcd and kube-apiserver. It has no controllers and no nodes, so no Pod ever runs. */
+export interface ClusterOptions {
+  /** Also run the workload controllers and the garbage collector, and have Pods, claims and load balancers become ready. */
+  controllers?: boolean
+}
+
+/** A real etcd and kube-apiserver. It has no nodes, so no container ever runs. */
 export interface TestCluster {
   /** The path of an administrator's kubeconfig. */
   kubeconfig: string
@@ -23,16 +30,28 @@ export interface TestCluster {
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url))
 
 /** Starts a throwaway cluster. It ends with `stop`, or else with this process. */
-export async function startCluster(): Promise<TestCluster> {
-  return startTunedCluster([])
+export async function startCluster(options: ClusterOptions = {}): Promise<TestCluster> {
+  return startTunedCluster([], options)
 }
 
-export async function startTunedCluster(apiServerFlags: string[]): Promise<TestCluster & ControlPlane> {
+export async function startTunedCluster(
+  apiServerFlags: string[],
+  { controllers }: ClusterOptions = {},
+): Promise<TestCluster & ControlPlane> {
   const tools = await findTools()
   const folder = await mkdtemp(join(tmpdir(), 'shipstep-cluster-'))
   const removeFolder = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
   process.once('exit', removeFolder)
-  const controlPlane = await startControlPlane(tools, folder, apiServerFlags)
+  if (controllers && !hasControllerManager(tools))
+    throw new ShipstepError(`${tools} lacks kube-controller-manager`, 'Add it, or leave out `controllers`.')
+  const controlPlane = await startControlPlane({
+    binaries: tools,
+    folder,
+    prepare: async () => apiServerFlags,
+  })
+  const stopping = new AbortController()
+  if (controllers) await controlPlane.startControllers()
+  const standIns = controllers ? runStandIns(controlPlane.systemKubeconfig, stopping.signal) : undefined
 
   const inherited = Object.entries(process.env).flatMap(([name, value]) =>
     value === undefined || /^(KUBE|HELM|SHIPSTEP_)/.test(name) ? [] : [[name, value] as const],
@@ -55,6 +74,8 @@ export async function startTunedCluster(apiServerFlags: string[]): Promise<TestC
     kubectl: async (args, input = '') => (await run('kubectl', args, { input })).stdout,
     shipstep: async (args) => (await run(process.execPath, [CLI, ...args])).stdout,
     async stop() {
+      stopping.abort()
+      await standIns
       await controlPlane.stop()
       process.off('exit', removeFolder)
       removeFolder()

@@ -1,105 +1,174 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { execa } from 'execa'
-import { type Daemon, freePort, startDaemon } from './daemon.ts'
+import { KubeClient } from '../kube/client.ts'
+import { pinContext } from '../kube/pin.ts'
+import { Transport } from '../kube/transport.ts'
+import type { Daemon } from './daemon.ts'
+import { freePort, startDaemon } from './daemon.ts'
+import { ETCD_URL, Etcd, etcdArgs } from './etcd.ts'
+
+export interface ControlPlaneOptions {
+  /** The folder of etcd, kube-apiserver and, if it is wanted, kube-controller-manager. */
+  binaries: string
+  /** Private, and the programs' working directory. */
+  folder: string
+  contextName?: string
+  /** The namespace of the kubeconfig's context. */
+  namespace?: string
+  /** Fills etcd before the API server starts, and gives more flags for it. */
+  prepare?: (etcd: Etcd) => Promise<string[]>
+  signal?: AbortSignal
+}
 
 export interface ControlPlane {
   kubeconfig: string
-  etcdUrl: string
+  etcd: Etcd
+  /** For the stand-ins and the controllers, so that an audit log can tell their writes from a run's. */
+  systemKubeconfig: string
   stopApiServer(): Promise<void>
   startApiServer(): Promise<void>
+  startControllers(flags?: string[]): Promise<void>
+  daemons(): Daemon[]
   stop(): Promise<void>
 }
 
-/** Starts etcd and kube-apiserver on free loopback ports, with all their files in `folder`. */
-export async function startControlPlane(
-  tools: string,
-  folder: string,
-  apiServerFlags: string[] = [],
-): Promise<ControlPlane> {
-  const [etcdPort, peerPort, port] = await Promise.all([freePort(), freePort(), freePort()])
-  const etcdUrl = `http://127.0.0.1:${etcdPort}`
-  const { kubeconfig, tokens, signingKey } = await writeCredentials(folder, port)
+export const ADMINISTRATOR = 'admin'
+const CONTROLLERS = [
+  'garbage-collector',
+  'namespace',
+  'serviceaccount',
+  'root-ca-certificate-publisher',
+  'clusterrole-aggregation',
+  'resourcequota',
+  'persistentvolumeclaim-protection',
+  'persistentvolume-protection',
+  'deployment',
+  'replicaset',
+  'statefulset',
+  'daemonset',
+  'job',
+]
 
-  const etcd = startDaemon(join(tools, 'etcd'), [
-    `--data-dir=${join(folder, 'etcd')}`,
-    `--listen-client-urls=${etcdUrl}`,
-    `--advertise-client-urls=${etcdUrl}`,
-    `--listen-peer-urls=http://127.0.0.1:${peerPort}`,
-    '--unsafe-no-fsync',
-  ])
-  let apiServer: Daemon | undefined
+/** Starts etcd and kube-apiserver. Only the API server has a port, on loopback, and it lets in only its two tokens. */
+export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
+  const { binaries, folder, prepare, signal } = options
+  const port = await freePort()
+  const { kubeconfig, systemKubeconfig } = await writeCredentials(options, port)
+  const etcd = new Etcd(folder)
+  const start = (program: string, args: string[]): Daemon =>
+    startDaemon(join(binaries, program), args, undefined, folder)
+  const passes = (probe: () => Promise<unknown>) => async (): Promise<boolean> => {
+    signal?.throwIfAborted()
+    return (await Promise.allSettled([probe()]))[0].status === 'fulfilled'
+  }
+  const isReady = passes(async () =>
+    new Transport(await pinContext({ kubeconfig }, {}), {}, 5000).send(
+      { method: 'GET', path: '/readyz' },
+      () => {},
+    ),
+  )
 
-  const answers = (url: string): Promise<boolean> =>
-    fetch(url).then(
-      ({ ok }) => ok,
-      () => false,
-    )
-  const isReady = async (): Promise<boolean> => {
-    const args = [`--kubeconfig=${kubeconfig}`, 'get', '--raw=/readyz']
-    return !(await execa(join(tools, 'kubectl'), args, { reject: false })).failed
+  const store = start('etcd', etcdArgs())
+  let [apiServer, controllers]: (Daemon | undefined)[] = []
+  let extraFlags: string[] = []
+  const plane: ControlPlane = {
+    kubeconfig,
+    systemKubeconfig,
+    etcd,
+    async startApiServer() {
+      apiServer = start('kube-apiserver', apiServerArgs(port, extraFlags))
+      await apiServer.ready(isReady)
+    },
+    stopApiServer: async () => apiServer?.stop(),
+    async startControllers(flags = []) {
+      controllers = start('kube-controller-manager', [
+        `--kubeconfig=${systemKubeconfig}`,
+        `--controllers=${CONTROLLERS.map((name) => `${name}-controller`).join(',')}`,
+        '--secure-port=0',
+        '--leader-elect=false',
+        '--kube-api-qps=200',
+        '--kube-api-burst=400',
+        ...flags,
+      ])
+      await controllers.ready(passes(() => awaitControllers(systemKubeconfig)))
+    },
+    daemons: () => [controllers, apiServer, store].filter((daemon) => daemon !== undefined),
+    async stop() {
+      for (const daemon of plane.daemons()) await daemon.stop()
+    },
   }
-  const startApiServer = async (): Promise<void> => {
-    apiServer = startDaemon(join(tools, 'kube-apiserver'), [
-      `--etcd-servers=${etcdUrl}`,
-      '--bind-address=127.0.0.1',
-      '--advertise-address=127.0.0.1',
-      '--endpoint-reconciler-type=none',
-      `--secure-port=${port}`,
-      `--cert-dir=${folder}`,
-      `--token-auth-file=${tokens}`,
-      '--authorization-mode=RBAC',
-      `--service-account-key-file=${signingKey}`,
-      `--service-account-signing-key-file=${signingKey}`,
-      '--service-account-issuer=https://kubernetes.default.svc',
-      '--service-cluster-ip-range=10.96.0.0/16',
-      '--disable-admission-plugins=ServiceAccount',
-      ...apiServerFlags,
-    ])
-    await apiServer.ready(isReady)
-  }
-  const stopApiServer = async (): Promise<void> => apiServer?.stop()
-  const stop = async (): Promise<void> => {
-    await stopApiServer()
-    await etcd.stop()
-  }
-
   try {
-    await etcd.ready(() => answers(`${etcdUrl}/health`))
-    await startApiServer()
+    await store.ready(passes(() => etcd.call('kv/range', { key: btoa('health') })))
+    extraFlags = (await prepare?.(etcd)) ?? []
+    await plane.startApiServer()
+    return plane
   } catch (error) {
-    await stop()
+    await plane.stop()
     throw error
   }
-  return { kubeconfig, etcdUrl, startApiServer, stopApiServer, stop }
+}
+
+/** Rejects until a controller has given the default namespace its ServiceAccount. */
+async function awaitControllers(kubeconfig: string): Promise<void> {
+  const path = '/api/v1/namespaces/default/serviceaccounts/default'
+  await (await clientFor(kubeconfig)).request({ method: 'GET', path })
+}
+
+/** A client that may write, for a cluster of shipstep's own. */
+export async function clientFor(kubeconfig: string, signal?: AbortSignal): Promise<KubeClient> {
+  const transport = new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000)
+  return new KubeClient(transport, { assertMayWrite() {}, signal: signal && (() => signal) })
+}
+
+/** A flag in `extra` takes the place of the default of that name. */
+function apiServerArgs(port: number, extra: string[]): string[] {
+  const defaults = [
+    `--etcd-servers=${ETCD_URL}`,
+    '--bind-address=127.0.0.1',
+    '--advertise-address=127.0.0.1',
+    '--endpoint-reconciler-type=none',
+    `--secure-port=${port}`,
+    '--cert-dir=.',
+    '--token-auth-file=tokens.csv',
+    '--authorization-mode=RBAC',
+    '--service-account-key-file=service-accounts.key',
+    '--service-account-signing-key-file=service-accounts.key',
+    '--service-account-issuer=https://kubernetes.default.svc',
+    '--service-cluster-ip-range=10.96.0.0/16',
+    '--disable-admission-plugins=ServiceAccount',
+    '--allow-privileged',
+  ]
+  const nameOfFlag = (flag: string): string | undefined => flag.split('=')[0]
+  return [...defaults.filter((flag) => !extra.map(nameOfFlag).includes(nameOfFlag(flag))), ...extra]
 }
 
 async function writeCredentials(
-  folder: string,
+  { folder, contextName: name = 'throwaway', namespace }: ControlPlaneOptions,
   port: number,
-): Promise<Record<'kubeconfig' | 'tokens' | 'signingKey', string>> {
-  const files = {
-    kubeconfig: join(folder, 'kubeconfig'),
-    tokens: join(folder, 'tokens.csv'),
-    signingKey: join(folder, 'service-accounts.key'),
-  }
-  const token = randomUUID()
-  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' })
+): Promise<Pick<ControlPlane, 'kubeconfig' | 'systemKubeconfig'>> {
+  const write = (file: string, content: string | Buffer): Promise<void> =>
+    writeFile(join(folder, file), content, { mode: 0o600 })
   const cluster = {
     server: `https://127.0.0.1:${port}`,
     'certificate-authority': join(folder, 'apiserver.crt'),
   }
-  const kubeconfig = {
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': 'throwaway',
-    contexts: [{ name: 'throwaway', context: { cluster: 'throwaway', user: 'admin' } }],
-    clusters: [{ name: 'throwaway', cluster }],
-    users: [{ name: 'admin', user: { token } }],
+  const tokens: string[] = []
+  for (const [file, user] of [
+    ['kubeconfig', ADMINISTRATOR],
+    ['system.kubeconfig', 'sandbox'],
+  ] as const) {
+    const token = randomUUID()
+    tokens.push(`${token},${user},${user},system:masters\n`)
+    const contexts = [{ name, context: { cluster: name, user, namespace } }]
+    const entries = { contexts, clusters: [{ name, cluster }], users: [{ name: user, user: { token } }] }
+    await write(
+      file,
+      JSON.stringify({ apiVersion: 'v1', kind: 'Config', 'current-context': name, ...entries }),
+    )
   }
-  await writeFile(files.kubeconfig, JSON.stringify(kubeconfig), { mode: 0o600 })
-  await writeFile(files.tokens, `${token},admin,admin,system:masters\n`)
-  await writeFile(files.signingKey, privateKey.export({ type: 'sec1', format: 'pem' }))
-  return files
+  await write('tokens.csv', tokens.join(''))
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' })
+  await write('service-accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }))
+  return { kubeconfig: join(folder, 'kubeconfig'), systemKubeconfig: join(folder, 'system.kubeconfig') }
 }

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { type AddressInfo, createServer } from 'node:net'
+import type { Stream } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ShipstepError } from '../errors.ts'
 
@@ -8,6 +9,8 @@ export interface Daemon {
   /** Polls `probe` until it passes. Fails with the program's last output if it exits or takes too long. */
   ready(probe: () => Promise<boolean>): Promise<void>
   stop(): Promise<void>
+  /** It lives for as long as some process holds these open, and reads them. */
+  pipes: Stream[]
 }
 
 const START_LIMIT_MS = 120_000
@@ -16,8 +19,8 @@ const START_LIMIT_MS = 120_000
 const TIED_TO_STDIN =
   'exec 3<&0; "$@" & child=$!; (read -r _ <&3; kill -KILL $child) >/dev/null 2>&1 & wait $child'
 
-export function startDaemon(program: string, args: string[], env?: NodeJS.ProcessEnv): Daemon {
-  const child = spawn('/bin/sh', ['-c', TIED_TO_STDIN, 'sh', program, ...args], { detached: true, env })
+export function startDaemon(program: string, args: string[], env?: NodeJS.ProcessEnv, cwd?: string): Daemon {
+  const child = spawn('/bin/sh', ['-c', TIED_TO_STDIN, 'sh', program, ...args], { detached: true, env, cwd })
   const exited = once(child, 'exit')
   let output = ''
   for (const stream of [child.stdout, child.stderr]) {
@@ -26,6 +29,7 @@ export function startDaemon(program: string, args: string[], env?: NodeJS.Proces
     })
   }
   return {
+    pipes: [child.stdin, child.stdout, child.stderr],
     async ready(probe) {
       const deadline = performance.now() + START_LIMIT_MS
       while (!(await probe())) {

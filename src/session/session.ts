@@ -8,6 +8,7 @@ import { pinContext } from '../kube/pin.ts'
 import { Transport } from '../kube/transport.ts'
 import type { Log } from '../log.ts'
 import type { BackupWriter } from '../state/backups.ts'
+import type { Rehearsal } from './rehearsal.ts'
 import { scopedSignal } from './signals.ts'
 
 export const DEFAULT_CONCURRENCY = 8
@@ -29,6 +30,8 @@ export interface Surroundings {
   signal: AbortSignal
   /** Who is running this, and where. */
   operator: string
+  /** Set if the cluster is a throwaway copy. */
+  rehearsal?: Rehearsal
 }
 
 /** One command's hold on one cluster. Its clients cannot write until it has the lock. */

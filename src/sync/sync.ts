@@ -14,6 +14,7 @@ import { runSync } from '../helmfile/sync.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
 import { keyOf } from '../objects/object.ts'
 import { assertUnblocked } from '../rules/finding.ts'
+import type { Rehearsal } from '../session/rehearsal.ts'
 import type { Session } from '../session/session.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { withRollbackPoint } from '../state/ledger-format.ts'
@@ -82,6 +83,10 @@ export class Sync {
       return this.#writes.aroundHelm(helmManner(releaseTarget), work, onSuccess)
     }
 
+    assertHooksMayRun(
+      session.rehearsal,
+      target.releases.flatMap(({ settings }) => settings.helmfileHooks),
+    )
     if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
     for (const release of target.releases)
       if (release.action === 'uninstall') log.warn(`This sync uninstalls ${labelOf(release)}.`)
@@ -113,6 +118,16 @@ export class Sync {
     log.warn(`${message}. No rule has looked at it.`)
     return this.#writes.aroundHelm({ ...release, runsHooks: true, waits: false, timeout: undefined }, runHelm)
   }
+}
+
+/** helmfile cannot leave out its sync hooks alone, so a rehearsal that may not run them ends here. */
+export function assertHooksMayRun(rehearsal: Rehearsal | undefined, hooks: Release['hooks']): void {
+  if (!rehearsal || rehearsal.allowsCommands || hooks.length === 0) return
+  rehearsal.withheld.push(...hooks.map(({ event, command }) => `the ${event} hook ${command}`))
+  throw new ShipstepError(
+    'The rehearsal stops before the sync, since helmfile would run its hooks',
+    'Pass --allow-commands if they are harmless.',
+  )
 }
 
 /** Helm installs a missing `crds/` CRD itself, but has been told to skip them. */

@@ -44,7 +44,7 @@ export function argoCdTool(
       if (hasServerSideApply(application)) await protect(application)
       if (dryRun) return log.info(`Would sync Application ${applicationName(application)}`)
       log.info(`Syncing Application ${applicationName(application)}`)
-      const follower = new Follower(argocd.kube, application, timeoutOf(options))
+      const follower = new Follower(argocd.kube, application, timeoutOf(session, options))
       await follower.sync(options?.prune ?? false)
       await follower.settle()
     },
@@ -56,7 +56,7 @@ export function argoCdTool(
       // Asking for a fresh status is a write.
       if (dryRun) return log.info(`Would wait for Application ${name}`)
       log.info(`Waiting for Application ${name} to be Synced and Healthy`)
-      await new Follower(argocd.kube, application, timeoutOf(options)).settle()
+      await new Follower(argocd.kube, application, timeoutOf(session, options)).settle()
     },
   }
 }

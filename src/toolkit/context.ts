@@ -53,6 +53,7 @@ export function createContext(
     log: { info: (message) => session.log.info(message), warn: (message) => session.log.warn(message) },
     signal,
     dryRun: !session.backups,
+    rehearsal: session.rehearsal !== undefined,
     from,
     to,
   }

@@ -9,10 +9,14 @@ import type { Session } from '../session/session.ts'
 
 const GRACE_MS = 20_000
 
-export function execTool({ kube, env, signal, helmfile }: Session): StepContext['exec'] {
+export function execTool({ kube, env, signal, helmfile, rehearsal }: Session): StepContext['exec'] {
   return async (program, args = [], { input } = {}) => {
     // Nobody can tell what a program will do, so it counts as a write.
     kube.assertMayWrite()
+    if (rehearsal && !rehearsal.allowsCommands) {
+      rehearsal.withheld.push(`exec of ${program}`)
+      return ''
+    }
     // helmfile has no variable for its state values.
     const stateValues = basename(program) === 'helmfile' ? helmfile.stateValues : []
     const result = await withPinnedEnv(kube.context, { ...env, ...helmfileVariables(helmfile) }, (pinned) =>

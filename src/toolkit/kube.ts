@@ -52,7 +52,7 @@ export function kubeTool(session: Session, writes: StepWrites): Kube {
     writes,
     resource: await resolve(ref),
     address: ref,
-    timeoutMs: timeoutOf(options),
+    timeoutMs: timeoutOf(session, options),
   })
 
   return {

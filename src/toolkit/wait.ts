@@ -1,18 +1,20 @@
 import { ShipstepError } from '../errors.ts'
 import type { StepContext, Wait } from '../modules/step-context.ts'
+import { REHEARSAL_WAIT_MS } from '../session/rehearsal.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
 import { formatDuration, parseDuration } from '../units.ts'
 import { PreviewEnded, type StepWrites } from './writes.ts'
 
 /** As with the flags, 0 is no limit. */
-export function timeoutOf({ timeout = '10m' }: Wait = {}): number {
-  return parseDuration(timeout) || Infinity
+export function timeoutOf({ rehearsal }: Session, { timeout = '10m' }: Wait = {}): number {
+  return Math.min(parseDuration(timeout) || Infinity, rehearsal ? REHEARSAL_WAIT_MS : Infinity)
 }
 
-export function waitTool({ log, signal }: Session, writes: StepWrites): StepContext['waitFor'] {
+export function waitTool(session: Session, writes: StepWrites): StepContext['waitFor'] {
+  const { log, signal } = session
   return async (what, probe, options) => {
-    const timeoutMs = timeoutOf(options)
+    const timeoutMs = timeoutOf(session, options)
     log.info(`Waiting for ${what}`)
     const result = await poll(probe, { timeoutMs: writes.areImagined ? 0 : timeoutMs, signal: signal() })
     if (result) return result

@@ -1,5 +1,6 @@
 import { loadModules } from '../../modules/load.ts'
 import type { Agenda } from '../../run/agenda.ts'
+import type { RunResult } from '../../run/report.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import { conclude, upgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
@@ -7,8 +8,12 @@ import { syncAgenda } from './sync.ts'
 import type { UpFlags } from './up.ts'
 import { upAgenda } from './up.ts'
 
-export async function run(host: Host, given: UpFlags): Promise<number> {
-  const flags = { ...given, dryRun: true }
+export async function run(host: Host, flags: UpFlags): Promise<number> {
+  return conclude(host, flags, await upOrSync(host, { ...flags, dryRun: true }, 'plan'))
+}
+
+/** What `up` would do or, with nothing pending or no version to start from, what `sync` would. */
+export async function upOrSync(host: Host, flags: UpFlags, command: string): Promise<RunResult> {
   const modules = await loadModules(flags.upgrades, host.signal)
   const [ofUp, ofSync] = [upAgenda(host, flags, modules), syncAgenda(host, modules)]
   const agenda = (ledger: Ledger): Agenda => {
@@ -17,9 +22,5 @@ export async function run(host: Host, given: UpFlags): Promise<number> {
     const up = hasUpgrade ? ofUp(ledger) : undefined
     return up && up.from !== up.to ? up : ofSync(ledger)
   }
-  return conclude(
-    host,
-    flags,
-    await upgrade(host, flags, { command: 'plan', upgrades: modules.upgrades, agenda }),
-  )
+  return upgrade(host, flags, { command, upgrades: modules.upgrades, agenda })
 }

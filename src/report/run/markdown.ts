@@ -4,18 +4,16 @@ import type { RunReport } from '../../run/report.ts'
 import { findingLines, oneLine } from '../notes.ts'
 import { repairSections } from '../repairs.ts'
 import { stepTable } from '../run.ts'
-import type { Paint } from '../text.ts'
-import { count, printable } from '../text.ts'
+import { count, plain, printable } from '../text.ts'
 import { diffLines } from './diff.ts'
-import { RELEASE_HEADINGS, releaseRows, remarks, removals, sortedFindings, verdictOf } from './wording.ts'
+import { RELEASE_HEADINGS, releaseRows, remarks, removals, sortedFindings } from './wording.ts'
 
 // GitHub takes 65,536 characters in a comment. This leaves room for whatever a pipeline adds.
 const MAX_LENGTH = 59_000
 const MAX_BLOCK = 12_000
-const plain: Paint = (_style, text) => text
 
 /** For a comment on a pull request. What does not fit is left out from the end, and the comment says so. */
-export function runMarkdown(report: RunReport, inFull: boolean, error: string | undefined): string {
+export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[], title: string): string {
   const { blockers, warnings, covered } = sortedFindings(report)
   const { uninstalls, heading, objects } = removals(report)
   const removed = [...uninstalls.map((release) => `UNINSTALL release ${release}`), ...objects]
@@ -26,7 +24,7 @@ export function runMarkdown(report: RunReport, inFull: boolean, error: string | 
     )
   const others = report.changes.filter(({ action }) => action !== 'delete')
   const blocks = [
-    `### shipstep ${report.dryRun ? 'plan' : report.command}\n\n${fenced([verdictOf(report), ...(error ? [error] : [])].map(printable))}`,
+    `### shipstep ${title}\n\n${fenced(verdict.map(printable))}`,
     ...findings('Blocker', blockers),
     ...(removed.length > 0 ? [`#### ${heading.slice(0, -1)}\n\n${fenced(removed.map(oneLine))}`] : []),
     releaseTable(report),

@@ -3,7 +3,7 @@ import { releaseOf } from '../../changes/change.ts'
 import type { Target } from '../../changes/target.ts'
 import { isServerSide } from '../../changes/target.ts'
 import type { Webhook, WebhookFacts } from '../../changes/webhooks.ts'
-import { arrivingWebhooks, failsClosed, webhooksIn } from '../../changes/webhooks.ts'
+import { arrivingWebhooks, failsClosed, hasRuleFor, webhooksIn } from '../../changes/webhooks.ts'
 import { selects } from '../../objects/labels.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { nameOf } from '../../objects/object.ts'
@@ -94,18 +94,12 @@ function intercepts(webhook: Webhook, { id, action, after, desired }: Change, fa
   // Helm 4 applies even what has not changed.
   const isWritten = desired && (action !== 'none' || isServerSide(desired))
   if (!isWritten || webhook.matchConditions?.length || webhooksIn(after).length > 0) return false
-  const allows = (list: string[] = [], value: string): boolean =>
-    list.some((it) => it === value || it === '*' || it === '*/*')
+
   const plural =
     desired.resource?.plural ?? `${id.kind.toLowerCase()}s`.replace(/ys$/, 'ies').replace(/ss$/, 'ses')
   const operation = action === 'create' || action === 'recreate' ? 'CREATE' : 'UPDATE'
   return (
-    (webhook.rules ?? []).some(
-      (rule) =>
-        allows(rule.apiGroups, id.group) &&
-        allows(rule.resources, plural) &&
-        allows(rule.operations, operation),
-    ) &&
+    hasRuleFor(webhook, { group: id.group, resource: plural, operation }) &&
     selects(webhook.objectSelector, after?.metadata.labels) &&
     (!id.namespace || selects(webhook.namespaceSelector, facts.namespaceLabels.get(id.namespace)))
   )

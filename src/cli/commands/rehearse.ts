@@ -1,0 +1,139 @@
+import { existsSync } from 'node:fs'
+import { readdir } from 'node:fs/promises'
+import { join, relative } from 'node:path'
+import compareVersions from 'semver/functions/compare.js'
+import { olderHelmfile } from '../../helmfile/project.ts'
+import { withKubeconfig } from '../../kube/pin.ts'
+import { DEFAULT_FOLDER } from '../../modules/load.ts'
+import { versionOfFile } from '../../modules/versions.ts'
+import { observeSandbox } from '../../rehearsal/observe.ts'
+import { syncOlderCheckout } from '../../rehearsal/older-checkout.ts'
+import { verdictOn } from '../../rehearsal/verdict.ts'
+import { rehearsalLines } from '../../report/rehearsal.ts'
+import { runMarkdown } from '../../report/run/markdown.ts'
+import { runText } from '../../report/run.ts'
+import type { Paint } from '../../report/text.ts'
+import { plain } from '../../report/text.ts'
+import { BlockedError } from '../../rules/finding.ts'
+import { listOf } from '../../rules/wording.ts'
+import { Account } from '../../run/account.ts'
+import type { RunReport, RunResult } from '../../run/report.ts'
+import type { Sandbox } from '../../sandbox/sandbox.ts'
+import { withSandbox } from '../../sandbox/sandbox.ts'
+import type { Rehearsal } from '../../session/rehearsal.ts'
+import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
+import type { Session } from '../../session/session.ts'
+import { runOptionsOf } from '../carry-out.ts'
+import { connect, helmfileOptionsOf, surroundingsOf } from '../connect.ts'
+import type { Host } from '../host.ts'
+import { replaceProcessEnv } from '../pin-process.ts'
+import { describeError } from '../terminal.ts'
+import { upOrSync } from './plan.ts'
+import type { UpFlags } from './up.ts'
+
+interface RehearseFlags extends UpFlags {
+  against?: string
+  keep?: boolean
+  allowCommands?: boolean
+  kubeVersion?: string
+}
+
+const EXIT_CODES = { passed: 0, failed: 2, inconclusive: 1 }
+// Each would lead a child process back to a live cluster.
+const LEADS_OUTSIDE = /^(KUBERNETES_SERVICE_|SHIPSTEP_(KUBECONFIG|CONTEXT|ARGOCD_CONTEXT)$)/
+
+export async function run(host: Host, flags: RehearseFlags): Promise<number> {
+  const { against, allowCommands = false } = flags
+  if (against) olderHelmfile(helmfileOptionsOf(flags), host.env, against)
+  const source = against ? undefined : await connect(host, flags)
+  const options = { source, minor: flags.kubeVersion, contextName: flags.context, withControllers: true }
+  return withSandbox(surroundingsOf(host), options, async (sandbox) => {
+    const rehearsal: Rehearsal = { allowsCommands: allowCommands, withheld: [] }
+    const env = withKubeconfig(
+      Object.fromEntries(Object.entries(host.env).filter(([name]) => !LEADS_OUTSIDE.test(name))),
+      sandbox.kubeconfig,
+    )
+    // Before any module is loaded, as one may read the kubeconfig at once.
+    replaceProcessEnv(env)
+    const inside = { ...host, env, signal: sandbox.signal, rehearsal }
+    const result = await rehearse(inside, flagsInside(flags, sandbox, source), against)
+    sandbox.signal.throwIfAborted()
+
+    const failure = 'error' in result ? describeError(result.error) : null
+    const seen = await observeSandbox(sandbox)
+    const gaps = [...seen.gaps, ...absentArgoCd(flags, result.report)]
+    const verdict = verdictOn({ ...seen, gaps, failure: failure?.message, withheld: rehearsal.withheld })
+    const report = {
+      ...verdict,
+      kept: flags.keep ? { kubeconfig: sandbox.kubeconfig, pid: sandbox.keep() } : null,
+    }
+    const { terminal } = host
+    const ending = (paint: Paint): string[] => rehearsalLines(report, failure?.message, paint)
+    if (terminal.format === 'markdown')
+      terminal.print(runMarkdown(result.report, flags.diff ?? false, ending(plain), 'rehearse'))
+    else
+      terminal.result({ ...result.report, ...report, error: failure }, (paint) =>
+        runText(result.report, flags.diff ?? false, paint, ending(paint)),
+      )
+    return EXIT_CODES[verdict.outcome]
+  })
+}
+
+/** Argo CD is looked for in the copy too, whose Applications still know it by its live address. */
+function flagsInside(flags: RehearseFlags, sandbox: Sandbox, source: Session | undefined): RehearseFlags {
+  return {
+    ...flags,
+    kubeconfig: sandbox.kubeconfig,
+    context: undefined,
+    argocdContext: undefined,
+    argocdDestination: source?.argocd.destinations ?? flags.argocdDestination,
+    syncArg: [...(flags.syncArg ?? []), `--timeout=${REHEARSAL_WAIT_MS / 1000}s`],
+  }
+}
+
+/** A refusal before the first write is the upgrade's failure too, and not the rehearsal's. */
+async function rehearse(host: Host, flags: RehearseFlags, against: string | undefined): Promise<RunResult> {
+  try {
+    if (against) await syncOlderCheckout(await connect(host, flags), against)
+    return await upOrSync(
+      host,
+      { ...flags, from: flags.from ?? (against && (await versionOfCheckout(against, flags))) },
+      'rehearse',
+    )
+  } catch (error) {
+    if (!(error instanceof BlockedError) && !host.rehearsal?.withheld.length) throw error
+    const account = new Account()
+    account.addFindings(error instanceof BlockedError ? error.findings : [])
+    const nothing = {
+      command: 'up' as const,
+      from: null,
+      to: null,
+      records: 'nothing' as const,
+      done: [],
+      tasks: [],
+    }
+    return { ...account.report(nothing, 'blocked', null, runOptionsOf('rehearse', flags)), error }
+  }
+}
+
+/** That of its newest module. If it has none, all of today's are pending. */
+async function versionOfCheckout(
+  folder: string,
+  { upgrades = DEFAULT_FOLDER }: RehearseFlags,
+): Promise<string | undefined> {
+  if (!existsSync(upgrades)) return undefined
+  const older = join(folder, relative('.', upgrades))
+  const versions = (existsSync(older) ? await readdir(older) : []).flatMap(
+    (name) => versionOfFile(name) ?? [],
+  )
+  return versions.sort(compareVersions).at(-1) ?? '0.0.0'
+}
+
+function absentArgoCd({ argocdContext }: RehearseFlags, { steps }: RunReport): string[] {
+  const skipped = steps
+    .filter(({ note }) => note?.startsWith('There is no Application'))
+    .map(({ key }) => key)
+  return argocdContext && skipped.length > 0
+    ? [`Argo CD's own cluster is not copied, so ${listOf(skipped)} found no Application`]
+    : []
+}

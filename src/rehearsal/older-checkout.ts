@@ -1,0 +1,29 @@
+import { ShipstepError } from '../errors.ts'
+import { HelmfileError, helmfile } from '../helmfile/cli.ts'
+import { loadProject, olderHelmfile } from '../helmfile/project.ts'
+import { assertUnblocked } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
+import { otherClusters } from '../sync/preflight.ts'
+import { assertHooksMayRun } from '../sync/sync.ts'
+
+/** Builds the starting state in an empty sandbox, as plain helmfile would have, from the project in `folder`. */
+export async function syncOlderCheckout(session: Session, folder: string): Promise<void> {
+  const { kube, env, log, signal, helmfile: options, rehearsal } = session
+  const older = { ...options, file: olderHelmfile(options, env, folder), selectors: [] }
+  const project = await loadProject(older, kube.context, env, signal())
+  assertUnblocked(otherClusters(session, project))
+  assertHooksMayRun(
+    rehearsal,
+    project.releases.flatMap(({ hooks }) => hooks).filter(({ event }) => event.endsWith('sync')),
+  )
+  log.info(`Syncing ${project.invocation.file} into the empty control plane`)
+  await helmfile(project.invocation, ['sync', '--concurrency=1'], { signal: signal() }).catch(
+    (error: unknown) => {
+      if (!(error instanceof HelmfileError)) throw error
+      throw new ShipstepError(
+        `The older checkout in ${folder} could not be synced: ${error.message}`,
+        error.hint,
+      )
+    },
+  )
+}

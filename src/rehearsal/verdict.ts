@@ -1,0 +1,64 @@
+import { listOf } from '../rules/wording.ts'
+import { REHEARSAL_WAIT_MS } from '../session/rehearsal.ts'
+import { formatDuration } from '../units.ts'
+
+export interface RehearsalVerdict {
+  outcome: 'passed' | 'failed' | 'inconclusive'
+  /** Why it is inconclusive. For a failed wait, what held it up. */
+  reasons: string[]
+  notExercised: string[]
+}
+
+/** What was seen of a rehearsal, apart from the run's own report. */
+export interface Observations {
+  /** Why the run stopped, if it did. */
+  failure: string | undefined
+  gaps: string[]
+  withheld: string[]
+  /** The kinds that the run wrote, and that only a conversion webhook could have handled. */
+  conversions: string[]
+  /** Why controllers could not create Pods. */
+  refusedPods: string[]
+  skippedWebhooks: string[]
+  aggregated: string[]
+  hasControllers: boolean
+}
+
+// shipstep's own words for a wait that ran out, and Helm's.
+const RAN_OUT =
+  /Gave up waiting|did not (roll out|finish|end) in|did not .* within|was still there after|is still being deleted|context deadline exceeded|timed out waiting|not ready/
+
+export function verdictOn(seen: Observations): RehearsalVerdict {
+  const { failure = '', refusedPods, hasControllers } = seen
+  const hasRunOut = RAN_OUT.test(failure)
+  const doubts = [
+    ...seen.gaps,
+    ...(seen.withheld.length > 0
+      ? [`Without --allow-commands, these were not run: ${listOf([...new Set(seen.withheld)])}`]
+      : []),
+    ...(seen.conversions.length > 0 || failure.includes('conversion webhook')
+      ? [
+          `A conversion webhook was needed${seen.conversions.length > 0 ? ` for ${listOf(seen.conversions)}` : ''}, and the copy reaches none`,
+        ]
+      : []),
+    ...(hasRunOut && refusedPods.length === 0
+      ? [
+          `A wait did not end in ${formatDuration(REHEARSAL_WAIT_MS)}. It is most likely for an operator, and none runs in the copy`,
+        ]
+      : []),
+  ]
+  const notExercised = [
+    'No container ran. Pods, volumes and load balancers were only marked as ready.',
+    seen.skippedWebhooks.length > 0 && `These webhooks were skipped: ${seen.skippedWebhooks.join(', ')}.`,
+    seen.aggregated.length > 0 &&
+      `These aggregated APIs were absent, also for charts that ask about them: ${seen.aggregated.join(', ')}.`,
+    !hasControllers &&
+      'There was no kube-controller-manager. So no Pod was created, no rollout or Job ended, quotas were not kept up, and no namespace, claim or orphaning deletion finished.',
+  ].filter((line) => line !== false)
+  if (doubts.length > 0) return { outcome: 'inconclusive', reasons: doubts, notExercised }
+  return {
+    outcome: seen.failure === undefined ? 'passed' : 'failed',
+    reasons: hasRunOut ? refusedPods : [],
+    notExercised,
+  }
+}

@@ -1,1 +1,0 @@
-export { startCluster, type TestCluster } from './cluster.ts'

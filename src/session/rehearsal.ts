@@ -1,0 +1,9 @@
+/** No operator answers in a sandbox, and all else is quick there. So a wait that takes longer will not end. */
+export const REHEARSAL_WAIT_MS = 20_000
+
+/** What sets a run on a copy apart. */
+export interface Rehearsal {
+  allowsCommands: boolean
+  /** The commands that were not run, since they could touch the outside world. */
+  withheld: string[]
+}

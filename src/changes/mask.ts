@@ -19,13 +19,9 @@ export function maskFor(objects: (Manifest | undefined)[]): Mask {
     .flatMap((secret) => Object.values(withStoredData(secret).data ?? {}))
     .map((base64) => [String(base64), Buffer.from(String(base64), 'base64').toString()] as const)
     .filter(([, text]) => text.length >= SHORTEST_SECRET && !names.includes(text))
-    .flatMap(([base64, text]) => [
-      base64,
-      text,
-      text.trim(),
-      JSON.stringify(text).slice(1, -1),
-      encodeURIComponent(text),
-    ])
+    .flatMap(([base64, text]) => [base64, text, text.trim(), encodeURIComponent(text)])
+    // As it stands in JSON, and in JSON that is itself a value.
+    .flatMap((spelling) => [spelling, inJson(spelling), inJson(inJson(spelling))])
     .filter((spelling) => spelling.length >= SHORTEST_SECRET)
   const secrets = [...new Set(values)].sort((one, other) => other.length - one.length)
 
@@ -42,6 +38,10 @@ export function maskFor(objects: (Manifest | undefined)[]): Mask {
       : value
   }
   return (secrets.length > 0 ? mask : (value: unknown) => value) as Mask
+}
+
+function inJson(text: string): string {
+  return JSON.stringify(text).slice(1, -1)
 }
 
 /** The Secrets that a run touches or knows of, old and new. */

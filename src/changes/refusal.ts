@@ -95,7 +95,11 @@ async function immutableFields(trial: Trial, live: LiveObject, atFault: string[]
   const shape = shapeOf(live)
   // Between two manifests, no default of the server's shows up as a change.
   const byChart = previous ? compare(previous, desired.manifest, { shape, exhaustive: true }) : []
-  const changed = [byChart, compare(live, next, { shape, exhaustive: true })]
+  const fromLive = compare(live, next, { shape, exhaustive: true })
+  const changed = [
+    byChart.map((field) => fromLive.find(({ path }) => path === field.path) ?? field),
+    fromLive,
+  ]
 
   const suspects = atFault.map((field) => `.${field.replace(/\[.*/, '')}`)
   if (suspects.includes('.spec') && isRecord(next.spec)) {

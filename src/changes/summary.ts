@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto'
-import { isDeepStrictEqual } from 'node:util'
 import { labelOf } from '../helmfile/state.ts'
 import { isRecord, isSecret } from '../objects/object.ts'
 import type { Action, Change } from './change.ts'
@@ -39,8 +38,12 @@ export function summarizeChanges(changes: Change[], mask: Mask, withValues: bool
     const { id, apiVersion, action, doubt, desired, hasVolatileName } = change
     if (action === 'none') return []
     const release = releaseOf(change)
-    const digestOf = (value: unknown): string | undefined =>
-      isSecret(id) || !isDeepStrictEqual(mask(value), value) ? undefined : digest(value)
+    const digestOf = (value: unknown): string | undefined => {
+      const json = canonicalJson(value)
+      return isSecret(id) || mask(json) !== json
+        ? undefined
+        : createHash('sha256').update(json).digest('hex').slice(0, 32)
+    }
     const fields = change.fields.map(({ path, before, after }): FieldSummary => {
       const volatile = isVolatile(change, path)
       const values = withValues &&
@@ -73,10 +76,10 @@ function maskPath(path: string, mask: Mask): string {
   return path.replace(/="(?:[^"\\]|\\.)*"/g, mask)
 }
 
-function digest(value: unknown): string {
+function canonicalJson(value: unknown): string {
   const sorted = (_key: string, child: unknown): unknown =>
     isRecord(child)
       ? Object.fromEntries(Object.entries(child).sort(([one], [other]) => (one < other ? -1 : 1)))
       : child
-  return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex').slice(0, 32)
+  return JSON.stringify(value, sorted)
 }

@@ -149,6 +149,7 @@ export const runOptions = (): Option[] => [
 export const rollbackOptions = (): Option[] => [
   accept(),
   upgradesFolder(),
+  new Option('--no-wait', 'do not wait for the old workloads, even where the sync waited'),
   helmBinary(),
   forceConflicts(),
   atRisk(),

@@ -27,7 +27,7 @@ import { limited, stepTask } from './operation.ts'
 export function rollbackOperation(
   session: Session,
   options: RunOptions,
-  { upgrades, runId }: { upgrades: Upgrade[]; runId: string | undefined },
+  { upgrades, runId, mayWait }: { upgrades: Upgrade[]; runId: string | undefined; mayWait: boolean },
   ledger: Ledger,
   account: Account,
 ): Operation {
@@ -53,8 +53,9 @@ export function rollbackOperation(
     ),
   )
   let plan: RollbackPlan | undefined
-  const makePlan = async (current: Session, now: RollbackPoint): Promise<RollbackPlan> => {
-    plan = await planRollback(current, now, await helm(), accepted)
+  const makePlan = async (current: Session): Promise<RollbackPlan> => {
+    const releases = point.releases.map((release) => ({ ...release, waits: release.waits && mayWait }))
+    plan = await planRollback(current, { ...point, releases }, await helm(), accepted)
     account.plan = plan
     return plan
   }
@@ -63,9 +64,7 @@ export function rollbackOperation(
     run: limited(syncLimit, async (setting) => {
       const isStale = post.length > 0 || ledger.recreating.length > 0
       const final =
-        plan && !isStale
-          ? plan
-          : await withinLimit(signal(), stepLimit, () => makePlan(setting.session, point))
+        plan && !isStale ? plan : await withinLimit(signal(), stepLimit, () => makePlan(setting.session))
       assertUnblocked(final.findings)
       return void (await rollBackReleases(setting, final, point))
     }),
@@ -108,7 +107,7 @@ export function rollbackOperation(
         ),
       )
       account.stays = whatStays(point, lacksUndo)
-      if (point.releases.length > 0) await makePlan(session, point)
+      if (point.releases.length > 0) await makePlan(session)
       return true
     },
 

@@ -133,7 +133,13 @@ describe('an Application', () => {
 describe('a finding about the project', () => {
   const about = (rule: string, namespace = 'default') => ({
     projectFindings: [
-      { rule, message: 'm', fix: 'f', object: { group: '', kind: 'ConfigMap', namespace, name: 'a' } },
+      {
+        rule,
+        severity: rule === 'fields-at-risk' ? 'warning' : 'error',
+        message: 'm',
+        fix: 'f',
+        object: { group: '', kind: 'ConfigMap', namespace, name: 'a' },
+      },
     ],
   })
 
@@ -148,18 +154,22 @@ describe('a finding about the project', () => {
 
   test('can be skipped by annotation', () => {
     const manifest = configMap('a', {}, { annotations: { 'shipstep/skip-rules': 'apply-conflict' } })
-    expect(check(manifest, about('apply-conflict'))).toMatchObject({ findings: [], skippedFindings: 1 })
+    expect(check(manifest, about('apply-conflict'))).toMatchObject({
+      findings: [],
+      skippedFindings: 1,
+      skippedBlockers: ['apply-conflict'],
+    })
   })
 
   test('explains why there are no objects, unless it is skipped', () => {
-    const projectFindings = [{ rule: 'helmfile-renders', message: 'm', fix: 'f' }]
+    const projectFindings = [{ rule: 'helmfile-renders', severity: 'error', message: 'm', fix: 'f' }]
     expect(exitCodeOf(check('', { projectFindings }), 'error')).toBe(2)
     expect(exitCodeOf(check('', { projectFindings, skip: ['helmfile-renders'] }), 'error')).toBe(1)
   })
 })
 
 test('the docs have an entry for each rule and for no other', () => {
-  const page = readFileSync(new URL('../../docs/ci-checks.md', import.meta.url), 'utf8')
+  const page = readFileSync(new URL('../../docs/rules.md', import.meta.url), 'utf8')
   const entries = [...page.matchAll(/^\| `([a-z-]+)` \| (?:error|warning)/gm)].map(([, id]) => id)
-  expect(entries).toEqual(RULE_IDS)
+  expect(entries.sort()).toEqual(RULE_IDS.toSorted())
 })

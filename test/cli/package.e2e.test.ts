@@ -11,7 +11,7 @@ const sources = {}
 beforeAll(async () => {
   const scene = await newScene()
   const files =
-    'package.json package-lock.json .npmrc .gitignore tsconfig.json tsconfig.build.json src upgrades charts'
+    'package.json package-lock.json .npmrc .gitignore tsconfig.json tsconfig.build.json bin src upgrades charts'
   for (const file of files.split(' ')) cpSync(`${ROOT}/${file}`, scene.path(file), { recursive: true })
   const git = (args) =>
     scene.program('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args.split(' ')], {
@@ -40,6 +40,12 @@ test.each(['npm pack', 'a git URL'])(
     await shipstep('new 6.3.0')
     expect((await shipstep('up --no-sync')).stderr).toContain('Upgrading from 6.2.0 to 6.3.0')
     expect((await scene.ledger()).version).toBe('6.3.0')
+
+    scene.chart('app', [configMap('c')])
+    scene.helmfile([{ name: 'app' }])
+    scene.env.SHIPSTEP_TEST_BIN = scene.env.PATH.split(':')[0]
+    await shipstep(source === 'npm pack' ? 'rehearse' : 'sync')
+    expect(Boolean(await scene.get('cm/c'))).toBe(source !== 'npm pack')
 
     scene.write(
       'check.mts',

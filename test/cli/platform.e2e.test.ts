@@ -58,7 +58,7 @@ describe('v6_2_0 on the example platform', () => {
 
     const upgraded = await scene.snapshot()
     const again = await scene.run('up --from 6.1.0')
-    expect(again.all).toMatch(/Passing over --from.*Already at 6\.2\.0/s)
+    expect(again.all).toMatch(/Ignoring --from.*Already at 6\.2\.0/s)
     expect((await scene.run('up --to 6.1.0', 1)).stderr).toContain('would be a downgrade')
     expect(await scene.snapshot()).toEqual(upgraded)
   })

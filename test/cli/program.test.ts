@@ -4,7 +4,7 @@ import { execa } from 'execa'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { applyEnvironment } from '../../src/cli/environment.ts'
-import { runOptions } from '../../src/cli/options.ts'
+import { dryRun, noSync, runOptions } from '../../src/cli/options.ts'
 import { printable, table } from '../../src/report/text.ts'
 import { CLI } from '../../src/sandbox/cluster.ts'
 import { parseBytes, parseDuration } from '../../src/units.ts'
@@ -12,20 +12,33 @@ import { parseBytes, parseDuration } from '../../src/units.ts'
 const shipstep = (args, env = {}) =>
   execa(process.execPath, [CLI, ...args], { env, extendEnv: false, reject: false })
 const flagsFrom = (args, env) => {
-  const command = runOptions().reduce((program, option) => program.addOption(option), new Command())
+  const command = [noSync(), dryRun(), ...runOptions()].reduce(
+    (program, option) => program.addOption(option),
+    new Command(),
+  )
   applyEnvironment(command.parse(args, { from: 'user' }), env)
   return command.opts()
 }
 
-test.each(['up', 'run', 'status', 'scan', 'fix', 'restore', 'check', 'new'])(
-  '`%s --help` has examples, and the docs have its flags',
-  async (command) => {
-    const { stdout, exitCode } = await shipstep([command, '--help'])
-    expect([exitCode, stdout]).toEqual([0, expect.stringContaining(`Examples:\n  shipstep ${command}`)])
-    const docs = readFileSync(`${import.meta.dirname}/../../docs/commands.md`, 'utf8')
-    for (const [, flag] of stdout.matchAll(/^ {2}(?:-\w, )?(--[\w-]+)/gm)) expect(docs).toContain(flag)
-  },
-)
+test.each([
+  'plan',
+  'rehearse',
+  'up',
+  'sync',
+  'rollback',
+  'run',
+  'status',
+  'scan',
+  'fix',
+  'restore',
+  'check',
+  'new',
+])('`%s --help` has examples, and the docs have its flags', async (command) => {
+  const { stdout, exitCode } = await shipstep([command, '--help'])
+  expect([exitCode, stdout]).toEqual([0, expect.stringContaining(`Examples:\n  shipstep ${command}`)])
+  const docs = readFileSync(`${import.meta.dirname}/../../docs/commands.md`, 'utf8')
+  for (const [, flag] of stdout.matchAll(/^ {2}(?:-\w, )?(--[\w-]+)/gm)) expect(docs).toContain(flag)
+})
 
 test('a variable stands in for a flag, means what it says, and loses to the command line', () => {
   const env = {

@@ -2,28 +2,30 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { explainFailure } from '../../src/helmfile/cli.ts'
 import { formatFlags, parseFlags, syncFlags } from '../../src/helmfile/flags.ts'
-import { syncCommands } from '../../src/helmfile/sync.ts'
+import { syncCommand } from '../../src/helmfile/sync.ts'
 
-const choices = { helmMajor: 4, forceConflicts: false, namespacesExist: false }
+const helm = (version) => ({ version, major: Number(version[0]) })
+const choices = { helm: helm('4.2.0'), forceConflicts: false, namespacesExist: false }
 const syncArgs = (given, changes = {}) =>
   formatFlags(syncFlags(parseFlags([given]).flags, { ...choices, ...changes }))
 
 test("Helm 4 gets --server-side=true after the file's own arguments, and Helm 3 gets none", () => {
   expect(syncArgs('--timeout 77s --no-hooks')).toBe('--qps=20 --timeout=77s --no-hooks --server-side=true')
   expect(syncArgs('--qps=5', { forceConflicts: true })).toBe('--qps=5 --server-side=true --force-conflicts')
-  expect(syncArgs('', { helmMajor: 3, forceConflicts: true })).toBe('--qps=20')
+  expect(syncArgs('', { helm: helm('3.14.0'), forceConflicts: true })).toBe('--qps=20')
+  expect(syncArgs('', { helm: helm('3.13.3') })).toBe('')
 })
 
 test('--reuse-values goes to helmfile, where it works', () => {
-  const invocation = { file: 'f', environment: 'e', selectors: [] }
+  const invocation = { file: 'f', environment: 'e', selectors: [], stateValues: [], needs: [] }
   const project = {
     invocation,
-    helm: { major: 4 },
+    helm: helm('4.2.0'),
     releases: [],
     userFlags: [{ name: '--reuse-values' }],
     options: { syncConcurrency: 1 },
   }
-  expect(syncCommands(project, false)[0].args.slice(-3)).toEqual([
+  expect(syncCommand(project, false).args.slice(-3)).toEqual([
     '--reuse-values',
     '--sync-args',
     '--qps=20 --server-side=true',

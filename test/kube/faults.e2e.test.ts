@@ -145,10 +145,7 @@ test("the real server's 410 in the middle of a list loses and repeats nothing", 
     const revision = await scene.kubectl(
       'create secret generic later -o jsonpath={.metadata.resourceVersion}',
     )
-    await fetch(`${scene.cluster.etcdUrl}/v3/kv/compaction`, {
-      method: 'POST',
-      body: JSON.stringify({ revision, physical: true }),
-    })
+    await scene.cluster.etcd.call('kv/compaction', { revision, physical: true })
   })
   onTestFinished(proxy.stop)
   const { objects, complete } = await scene.json(`scan -n ${scene.namespace} --threshold 0 ${proxy.flag}`, 2)

@@ -1,7 +1,8 @@
 import { once } from 'node:events'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
-import { connect } from 'node:net'
+import { createServer as createTlsServer } from 'node:https'
+import { connect, createServer as createTcpServer } from 'node:net'
 import { pipeline } from 'node:stream'
 import { expect, onTestFinished, test } from 'vitest'
 import { KubeClient } from '../../src/kube/client.ts'
@@ -147,4 +148,71 @@ test('an OIDC auth-provider and impersonation give the user that kubectl gives',
       JSON.parse(await scene.kubectl(`auth whoami --kubeconfig ${kubeconfig} -o json`)).status,
     )
   }
+})
+
+test("an intermediate CA, the system's CAs, SOCKS5 and an OIDC refresh work as they do for kubectl", async () => {
+  const scene = await newScene()
+  const issue = (name, ...more) =>
+    scene.program(
+      'openssl',
+      `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ${name}.key -out ${name}.crt -subj /CN=${name} ${more.join(' ')}`
+        .trim()
+        .split(' '),
+    )
+  await issue('root')
+  await issue('middle', '-CA root.crt -CAkey root.key')
+  await issue(
+    'leaf',
+    '-CA middle.crt -CAkey middle.key -addext subjectAltName=DNS:localhost,DNS:only-the-proxy.invalid',
+  )
+  const jwt = (exp) => `e30.${Buffer.from(JSON.stringify({ exp })).toString('base64url')}.x`
+  // A STAND-IN for an API server's front and for an issuer. It answers with the token that it was shown.
+  const front = createTlsServer(
+    { key: scene.read('leaf.key'), cert: scene.read('leaf.crt') + scene.read('middle.crt') },
+    ({ url, headers }, response) => {
+      const issued = { token_endpoint: `${origin}/token`, id_token: jwt(4e9), refresh_token: 'second' }
+      response.end(JSON.stringify(url === '/version' ? { gitVersion: headers.authorization } : issued))
+    },
+  )
+  const socks = createTcpServer((client) => {
+    client.once('data', () => {
+      client.write(Buffer.from([5, 0]))
+      client.once('data', () => {
+        client.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]))
+        pipeline(client, connect(front.address().port, '127.0.0.1'), client, () => {})
+      })
+    })
+  })
+  for (const server of [front, socks]) {
+    await once(server.listen(0, '127.0.0.1'), 'listening')
+    onTestFinished(() => void server.close())
+  }
+  const origin = `https://localhost:${front.address().port}`
+  const tokenShown = async (cluster, user = { token: 't' }, env = {}) => {
+    const kubeconfig = scene.kubeconfig('k', {
+      user,
+      cluster: { server: origin, 'certificate-authority': 'root.crt', ...cluster },
+    })
+    return new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), env, 10_000)).serverVersion()
+  }
+  expect(await tokenShown({ 'certificate-authority': 'middle.crt' })).toBe('Bearer t')
+  expect(
+    await tokenShown({ 'certificate-authority': null }, undefined, { SSL_CERT_FILE: scene.path('root.crt') }),
+  ).toBe('Bearer t')
+  await expect(tokenShown({ 'certificate-authority': null })).rejects.toThrow('Cannot reach')
+  expect(
+    await tokenShown({
+      server: 'https://only-the-proxy.invalid',
+      'proxy-url': `socks5://127.0.0.1:${socks.address().port}`,
+    }),
+  ).toBe('Bearer t')
+  const config = {
+    'id-token': jwt(1),
+    'refresh-token': 'first',
+    'client-id': 'c',
+    'idp-issuer-url': origin,
+    'idp-certificate-authority': scene.path('root.crt'),
+  }
+  expect(await tokenShown({}, { 'auth-provider': { name: 'oidc', config } })).toBe(`Bearer ${jwt(4e9)}`)
+  expect(scene.read('k')).toContain('refresh-token: second')
 })

@@ -1,6 +1,6 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+import { dirname, join, relative } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { loadModules } from '../../src/modules/load.ts'
 import { scaffold } from '../../src/modules/scaffold.ts'
@@ -8,7 +8,10 @@ import { scaffold } from '../../src/modules/scaffold.ts'
 function folderWith(files) {
   const folder = mkdtempSync(join(tmpdir(), 'shipstep-modules-'))
   onTestFinished(() => rmSync(folder, { recursive: true }))
-  for (const [name, source] of Object.entries(files)) writeFileSync(join(folder, name), source)
+  for (const [name, source] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true })
+    writeFileSync(join(folder, name), source)
+  }
   return folder
 }
 const source = (version, rest = '') =>
@@ -57,6 +60,21 @@ test.each([
     { 'v1_0_0.ts': source('1.0.0', "pre: [{ id: 'a', run() {}, wehn() {} }]") },
     /v1_0_0\.ts: pre\[0\]: .*wehn/,
   ],
+  [
+    'a generator',
+    { 'v1_0_0.ts': source('1.0.0', "pre: [{ id: 'a', async *run() {} }]") },
+    /pre\[0\]\.run: .*generator/,
+  ],
+  [
+    'a recreated claim',
+    { 'v1_0_0.ts': source('1.0.0', "remedies: [{ do: 'recreate', kind: 'pvc', name: 'a' }]") },
+    /never recreated/,
+  ],
+  [
+    'a misspelt rule',
+    { 'v1_0_0.ts': source('1.0.0', "remedies: [{ do: 'accept', rule: 'delete-data' }]") },
+    /Did you mean deletes-data/,
+  ],
   ['no default export', { 'v1_0_0.ts': 'export const a = 1' }, /v1_0_0\.ts: It has no default export/],
 ])('%s is reported with its file', async (_, files, message) => {
   await expect(loadModules(folderWith(files))).rejects.toThrow(message)
@@ -69,3 +87,43 @@ test.each(['v6_3_0.ts', 'v6_3_0.test.ts', 'v6_4_0.ts', 'v6_5_0.ts'])(
     expect(read('writing-upgrades.md')).toContain(read(`examples/${name}`))
   },
 )
+
+test('what is plainly meant as a module is found by its name or its text, and nothing else is', async () => {
+  const meant = ['v1.1.0.ts', 'v1_1_0/index.ts', 'v1_1_0_move_db.ts', 'move-db.ts']
+  const folder = folderWith({
+    ...Object.fromEntries(
+      [...meant, '..data/v1_1_0.ts', 'test/fixture.ts', 'v1_1_0.test.ts'].map((name) => [
+        name,
+        source('1.1.0'),
+      ]),
+    ),
+    'v1_2_0-rc_1.ts': "export default { verison: '1.2.0-rc.1', description: '', pre: [] }",
+    'v1_3_0.ts': "export { default } from './lib/shared.ts'",
+    'lib/shared.ts': source('1.3.0'),
+    'lib/v1_3_0_tables.ts': 'export default { tables: [] }',
+  })
+  const { upgrades, strays } = await loadModules(folder)
+  expect(upgrades).toMatchObject([{ version: '1.3.0' }])
+  expect(strays.map(({ file }) => relative(folder, file)).sort()).toEqual([...meant, 'v1_2_0-rc_1.ts'].sort())
+})
+
+test('names from the cluster stay data in a module that is written from a plan', async () => {
+  const name = "a'\\\n`${process.exit(1)}`*/\u2028b"
+  const object = { group: 'rbac.authorization.k8s.io', kind: 'RoleBinding', namespace: 'n', name }
+  const finding = (offer) => ({
+    rule: 'invalid-object',
+    severity: 'error',
+    object,
+    message: name,
+    fix: name,
+    offers: [offer],
+  })
+  const folder = folderWith({})
+  await scaffold(folder, '1.0.0', [
+    finding({ do: 'recreate', why: name }),
+    finding({ do: 'overwrite', why: name, caution: name }),
+  ])
+  expect((await loadModules(folder)).upgrades[0].remedies).toEqual([
+    { do: 'recreate', kind: 'rolebinding', namespace: 'n', name },
+  ])
+})

@@ -81,7 +81,7 @@ describe.concurrent('an admission webhook', () => {
     expect(all).not.toContain('hunter2')
   })
 
-  test('that refuses a rendered object stops the sync; one that is down does not stop the preview', async ({
+  test('that refuses a rendered object stops the sync, and so does one that is down', async ({
     onTestFinished,
   }) => {
     const scene = await newScene()
@@ -94,7 +94,9 @@ describe.concurrent('an admission webhook', () => {
     expect(await scene.get('secrets')).toBeUndefined()
 
     stop()
-    expect((await scene.json('up --dry-run')).sync.notPreviewed).toMatchObject([
+    const { sync, blockers } = await scene.json('plan --from 0.1.0', 2)
+    expect(blockers).toMatchObject([{ rule: 'webhook-not-ready' }])
+    expect(sync.notPreviewed).toMatchObject([
       { name: 'c', reason: expect.stringContaining('failed calling webhook') },
     ])
   })

@@ -15,6 +15,7 @@ test.each(['text', 'json', 'github', 'junit'] as const)('a report as %s', async 
   const projectFindings = [
     {
       rule: 'stuck-release',
+      severity: 'error',
       message: 'Release web is pending-upgrade.',
       fix: 'Roll it back:\nhelm rollback web',
     },

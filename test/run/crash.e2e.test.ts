@@ -63,6 +63,20 @@ describe.concurrent('after SIGKILL, a second `up` takes the expired lock and fin
     expect([version, ...runs.map(({ status }) => status)]).toEqual(['1.0.0', 'succeeded', 'interrupted'])
   })
 
+  test('a run outlasts an API server that refuses every request for a while', async ({ onTestFinished }) => {
+    const scene = await newScene()
+    await scene.seed(OBJECTS)
+    scene.module('1.0.0', `pre: [${FIX}]`)
+    let outageEnds: number | undefined
+    const proxy = await startFaultProxy(scene, (request) => {
+      if (isPatch(request, /configmaps\/c14$/)) outageEnds ??= performance.now() + 5000
+      return performance.now() < outageEnds ? 'reset-before' : undefined
+    })
+    onTestFinished(proxy.stop)
+    await scene.run(`up --from 0.1.0 --no-sync ${proxy.flag}`)
+    expect((await scene.get('configmaps')).items.filter(lastApplied)).toEqual([])
+  })
+
   test('a server that has gone away ends the run, and is no fresh install', async () => {
     const scene = await newScene()
     await scene.seed(OBJECTS)
@@ -79,7 +93,7 @@ describe.concurrent('after SIGKILL, a second `up` takes the expired lock and fin
   })
 })
 
-test('a run outlasts a restart of the API server', async () => {
+test('a restart of the API server that outlasts the lock stops the run, and the next one goes on', async () => {
   const scene = await newScene()
   await scene.seed(OBJECTS)
   scene.module(
@@ -89,11 +103,9 @@ test('a run outlasts a restart of the API server', async () => {
   const running = scene.cli('up --from 0.1.0 --no-sync')
   await eventually(() => scene.notes()).toEqual(['gate'])
   await scene.cluster.stopApiServer()
+  expect(await running).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('lost its lock') })
   scene.write('go', '')
   await scene.cluster.startApiServer()
-  // On a very busy machine the restart outlasts the lock. Then the run stops, and the next one goes on.
-  const { exitCode, stderr } = await running
-  if (exitCode !== 0) expect(stderr).toContain('lost its lock')
   await scene.run('up --no-sync')
   expect((await scene.get('configmaps')).items.filter(lastApplied)).toEqual([])
   expect((await scene.ledger()).version).toBe('1.0.0')

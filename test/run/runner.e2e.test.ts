@@ -43,7 +43,7 @@ describe.concurrent('the ledger', () => {
     scene.write('mended', '')
     await scene.run('up --no-sync')
     expect(scene.notes()).toEqual(['a', 'b', 'c', 'post'])
-    expect(await scene.ledger()).toMatchObject({ format: 1, version: '1.10.0', completed: [] })
+    expect(await scene.ledger()).toMatchObject({ format: 2, version: '1.10.0', completed: [] })
   })
 
   test('--phase post records the version, but only after pre', async () => {
@@ -62,7 +62,7 @@ describe.concurrent('the ledger', () => {
 
   test.each([
     ['{"format":1,"version":', 'is damaged'],
-    ['{"format":2}', 'is in format 2'],
+    ['{"format":3}', 'is in format 3'],
   ])('%s is refused and left untouched', async (text, message) => {
     const scene = await newScene()
     await scene.kubectl(`create namespace ${scene.state}`)
@@ -212,7 +212,7 @@ describe.concurrent('before any write', () => {
       '1.0.0/pre/real not-previewed',
       '1.0.0/pre/p previewed',
     ])
-    expect(scene.notes()).toEqual(['true,0.1.0,1.0.0', 'A dry run cannot write', 'A dry run cannot write'])
+    expect(scene.notes()).toEqual(['true,0.1.0,1.0.0', 'A dry run cannot write'])
     expect(await scene.snapshot()).toEqual(before)
   })
 

@@ -3,10 +3,62 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { EMPTY_LEDGER, parseLedger, withRun } from '../../src/state/ledger-format.ts'
 
+import { newRollbackPoint, withAdopted, withRelease } from '../../src/state/rollback-point.ts'
+
 const stored = readFileSync(`${import.meta.dirname}/ledger-format-1.json`, 'utf8')
 
 test('a ledger in format 1 opens whole', () => {
-  expect(parseLedger(stored, 'here')).toEqual(JSON.parse(stored))
+  const ledger = parseLedger(stored, 'here')
+  expect(ledger).toMatchObject({ ...JSON.parse(stored), format: 2, newestModule: '6.2.0' })
+  expect(ledger.rollback).toMatchObject({
+    from: '6.1.0',
+    to: '6.2.0',
+    steps: ['6.2.0/pre/strip-oversized-last-applied'],
+    obstacle: undefined,
+  })
+  expect(parseLedger(JSON.stringify(ledger), 'here')).toEqual(ledger)
+})
+
+test('an upgrade whose sync began under format 1 cannot be rolled back, as it has no revisions', () => {
+  expect(parseLedger(stored.replace('sync/prepare', 'sync/helmfile'), 'here').rollback.obstacle).toContain(
+    'no revisions',
+  )
+})
+
+test('with 500 releases, thousands of adoptions and a full history, it fits its ConfigMap', () => {
+  const [run] = JSON.parse(stored).runs
+  const revision = { number: 1000, uid: crypto.randomUUID() }
+  const names = Array.from({ length: 500 }, (_, index) => ({
+    namespace: 'n'.repeat(30),
+    name: `${'r'.repeat(40)}${index}`,
+  }))
+  const touched = names.map((name) => ({
+    ...name,
+    before: revision,
+    last: revision,
+    isInFlight: false,
+    runsHooks: true,
+    waits: true,
+    timeout: '600s',
+  }))
+  const adopted = Object.fromEntries(
+    Array.from({ length: 3500 }, (_, index) => [`apps/Deployment/${'n'.repeat(20)}/object-${index}`, 'a/b']),
+  )
+  const rollback = withAdopted(touched.reduce(withRelease, newRollbackPoint('1.0.0', '2.0.0', null)), adopted)
+  const partial = {
+    to: '2.0.0',
+    synced: names.map(({ namespace, name }) => `${namespace}/${name}`),
+    remaining: [],
+  }
+  const runs = Array.from({ length: 20 }, (_, id) => ({
+    ...run,
+    id: `${id}`,
+    steps: Array(500).fill(run.steps[0]),
+  }))
+  expect(rollback.obstacle).toBeUndefined()
+  expect(
+    JSON.stringify(runs.reduce(withRun, { ...EMPTY_LEDGER, rollback, partial }), null, 1).length,
+  ).toBeLessThan(1024 ** 2)
 })
 
 test.each([undefined, '', 'null', '{}', stored.replace('"6.1.0"', '"six"')])(

@@ -66,3 +66,53 @@ export const widget = (apiVersion: string, name: string, spec = {}) => ({
 
 /** Enough text to put an object over the default threshold. */
 export const LARGE = 'x'.repeat(140_000)
+
+export const service = (name: string, spec = {}) => ({
+  apiVersion: 'v1',
+  kind: 'Service',
+  metadata: { name },
+  spec: { selector: { app: name }, ports: [{ name: 'http', port: 80 }], ...spec },
+})
+
+export const claim = (name: string, storage = '1Gi', metadata = {}) => ({
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  metadata: { name, ...metadata },
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage } } },
+})
+
+export const job = (name: string, image = 'app:1', metadata = {}) => ({
+  apiVersion: 'batch/v1',
+  kind: 'Job',
+  metadata: { name, ...metadata },
+  spec: { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'app', image }] } } },
+})
+
+export const statefulSet = (name: string, spec = {}) => ({
+  ...deployment(name, { serviceName: name, ...spec }),
+  kind: 'StatefulSet',
+})
+
+/** A Deployment's spec with another selector. */
+export const selecting = (labels) => ({
+  selector: { matchLabels: labels },
+  template: { metadata: { labels }, spec: { containers: [{ name: 'app', image: 'app:2' }] } },
+})
+
+/** Fails closed, for the scene's objects that have the label `hooked`. */
+export const webhookConfiguration = (name: string, clientConfig, resources = ['configmaps']) => ({
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingWebhookConfiguration',
+  metadata: { name },
+  webhooks: [
+    {
+      name: `${name}.example.com`,
+      clientConfig,
+      objectSelector: { matchLabels: { hooked: name } },
+      rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE', 'UPDATE'], resources }],
+      sideEffects: 'None',
+      timeoutSeconds: 1,
+      admissionReviewVersions: ['v1'],
+    },
+  ],
+})

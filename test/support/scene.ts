@@ -16,11 +16,11 @@ const YAML = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }
 export const ROOT = resolve(import.meta.dirname, '../..')
 
 /** One real control plane for a test file. Each test takes a scene of its own in it. */
-export function useCluster(apiServerFlags: string[] = []) {
+export function useCluster(apiServerFlags: string[] = [], options = {}) {
   let cluster
   let count = 0
   beforeAll(async () => {
-    cluster = await startTunedCluster(apiServerFlags)
+    cluster = await startTunedCluster(apiServerFlags, options)
   })
   afterAll(() => cluster?.stop())
   return async (namespace = `t${++count}`) => {
@@ -37,7 +37,9 @@ class Scene {
     this.namespace = namespace
     this.state = `${namespace}-state`
     this.folder = mkdtempSync(join(dirname(cluster.kubeconfig), 'project-'))
-    this.env = { ...cluster.env, SHIPSTEP_STATE_NAMESPACE: this.state }
+    // A bundle of extra CAs would cost every start of Node a quarter of a second.
+    const { NODE_EXTRA_CA_CERTS, ...env } = cluster.env
+    this.env = { ...env, SHIPSTEP_STATE_NAMESPACE: this.state, HELMFILE_UPGRADE_NOTICE_DISABLED: '1' }
   }
 
   /** Starts the built CLI. Await the result for its exit code and output. */
@@ -166,7 +168,7 @@ class Scene {
     this.write(
       `upgrades/v${version.replaceAll('.', '_')}.ts`,
       `import { appendFileSync, existsSync } from 'node:fs'
-       import { defineUpgrade } from 'shipstep'
+       import { ApiError, defineUpgrade } from 'shipstep'
        const namespace: string = '${this.namespace}'
        const note = (text: unknown) => appendFileSync('notes', text + '\\n')
        const forever = () => new Promise(() => {})

@@ -8,7 +8,11 @@ import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { withProcessPinned } from '../pin-process.ts'
 
-export async function run(host: Host, flags: RunFlags, [runId]: string[]): Promise<number> {
+export async function run(
+  host: Host,
+  flags: RunFlags & { wait: boolean },
+  [runId]: string[],
+): Promise<number> {
   const options = runOptionsOf('rollback', flags)
   const { upgrades } = await loadModules(flags.upgrades, host.signal)
   const session = await connect(host, flags)
@@ -16,7 +20,7 @@ export async function run(host: Host, flags: RunFlags, [runId]: string[]): Promi
     runOperation(session, {
       ...options,
       operation: (ledger, account) =>
-        rollbackOperation(session, options, { upgrades, runId }, ledger, account),
+        rollbackOperation(session, options, { upgrades, runId, mayWait: flags.wait }, ledger, account),
       explainForbidden: async () => (await preflight(session, [], undefined)).findings,
     }),
   )

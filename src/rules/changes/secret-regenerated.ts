@@ -16,7 +16,7 @@ export const secretRegenerated: ChangeRule = {
     if (keys.length === 0) return undefined
     return {
       severity: 'warning',
-      message: `The chart gives ${listOf(keys)} a new random value at every sync, so whatever knows the old one loses access`,
+      message: `The chart gives ${listOf(keys)} a new random value at every sync, so whatever relies on the old one may stop working`,
       fix: "Pass the live value to the chart, or use the chart's setting for an existing Secret.",
     }
   }),

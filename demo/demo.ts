@@ -3,12 +3,14 @@ import { styleText } from 'node:util'
 import { execa } from 'execa'
 import { explain } from '../src/errors.ts'
 import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
+import { findTools } from '../src/sandbox/tools.ts'
 
 const heading = (text: string): void => console.log(`\n${styleText('bold', `== ${text}`)}`)
 const prompt = (command: string): void => console.log(styleText('dim', `$ ${command}`))
 
 async function demo(cluster: TestCluster): Promise<void> {
-  const run = execa({ env: cluster.env, extendEnv: false })
+  // The rehearsal uses the binaries that the demo has fetched.
+  const run = execa({ env: { ...cluster.env, SHIPSTEP_TEST_BIN: await findTools() }, extendEnv: false })
   const render = async (version: string): Promise<string> =>
     (await run`helm template platform charts/platform --namespace=platform --set=version=${version}`).stdout
   const shipstep = async (expectedExitCode: number, ...args: string[]): Promise<void> => {
@@ -40,7 +42,11 @@ async function demo(cluster: TestCluster): Promise<void> {
 
   heading('shipstep finds the objects')
   await shipstep(2, 'scan', '-f', 'helmfile.d')
-  heading('and upgrades')
+  heading('The plan shows every change, and writes nothing')
+  await shipstep(0, 'plan', '--from', '6.1.0')
+  heading('The rehearsal runs the upgrade on a copy of the cluster')
+  await shipstep(0, 'rehearse', '--from', '6.1.0')
+  heading('The upgrade')
   await shipstep(0, 'up', '--from', '6.1.0')
   heading('The result')
   await shipstep(0, 'status')

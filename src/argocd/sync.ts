@@ -102,7 +102,7 @@ export class Follower {
     )
     return new ShipstepError(
       [`Application ${applicationName(this.#application)} ${what}`, ...account].join('\n  '),
-      'Look at it in Argo CD, mend the cause, and run this again.',
+      'Look at it in Argo CD, fix the cause, and run this again.',
     )
   }
 }

@@ -5,6 +5,7 @@ import { APPLICATION_RULES, MANIFEST_RULES, requireKnownRules } from '../rules/c
 import type { Finding, Severity } from '../rules/finding.ts'
 import { isBlocker, summarizeFinding } from '../rules/finding.ts'
 import type { Rule } from '../rules/manifest/support/rule.ts'
+import type { Delivery } from '../rules/manifest/support/subject.ts'
 import { type Applier, type Subject, subjectsOf } from '../rules/manifest/support/subject.ts'
 import type { CheckedObject, CheckFinding, CheckResult } from './result.ts'
 
@@ -20,6 +21,8 @@ export interface CheckOptions {
   skip: string[]
   /** About the project or the live cluster, which manifests alone cannot show. */
   projectFindings?: Finding[]
+  /** What the sandbox's API server has said. */
+  serverFindings?: Finding[]
 }
 
 interface Candidate {
@@ -28,18 +31,18 @@ interface Candidate {
 }
 
 export function checkManifests(input: ManifestSet, options: CheckOptions): CheckResult {
-  const { applications, namespace, skip, projectFindings = [] } = options
+  const { applications, skip, projectFindings = [], serverFindings = [] } = options
   requireKnownRules(skip)
-  const application = applications && soleApplication(applications)
-  const applier = application ? 'argocd' : options.applier
-  const subjects = subjectsOf(input.manifests, { applier, namespace, application })
+  const delivery = deliveryOf(options)
+  const subjects = subjectsOf(input.manifests, delivery)
   const byKey = new Map(subjects.map((subject) => [keyOf(subject.id), subject]))
-  const owners = subjectsOf(applications?.manifests ?? [], { applier, namespace, application })
+  const owners = subjectsOf(applications?.manifests ?? [], delivery)
 
   const candidates = [
     ...projectFindings.map((finding) => locate(finding, byKey)),
     ...owners.filter(({ id }) => !byKey.has(keyOf(id))).flatMap((owner) => run(APPLICATION_RULES, owner)),
     ...subjects.flatMap((subject) => run(MANIFEST_RULES, subject)),
+    ...serverFindings.map((finding) => locate(finding, byKey)),
   ]
   const isSkipped = ({ finding, subject }: Candidate): boolean =>
     [...skip, ...rulesSkippedBy(subject)].includes(finding.rule)
@@ -53,7 +56,7 @@ export function checkManifests(input: ManifestSet, options: CheckOptions): Check
   const problems = input.problems.map(({ file, line = null, message }) => ({ file, line, message }))
   const isEmptinessExplained = problems.length > 0 || findings.some(({ rule }) => rule === 'helmfile-renders')
   return {
-    applier,
+    applier: delivery.applier,
     objects: subjects.map(summarize),
     findings,
     problems:
@@ -64,6 +67,11 @@ export function checkManifests(input: ManifestSet, options: CheckOptions): Check
     skippedFindings: candidates.length - findings.length,
     skippedBlockers: hidden.length > 0 ? [...new Set(hidden.map(({ finding }) => finding.rule))] : undefined,
   }
+}
+
+export function deliveryOf({ applier, namespace, applications }: CheckOptions): Delivery {
+  const application = applications && soleApplication(applications)
+  return { applier: application ? 'argocd' : applier, namespace, application }
 }
 
 /** 1 wins over 2, because the findings of an incomplete check are not all there are. */
@@ -89,10 +97,8 @@ function run(rules: Rule[], subject: Subject): Candidate[] {
 function locate(finding: Finding, byKey: Map<string, Subject>): Candidate {
   const { object } = finding
   const subject = object && (byKey.get(keyOf(object)) ?? takenForNamespaced(object, byKey))
-  return {
-    finding: { ...finding, file: subject?.source.file ?? finding.file, line: subject?.source.line },
-    subject,
-  }
+  const { file = finding.file, line } = finding.line === undefined ? (subject?.source ?? finding) : finding
+  return { finding: { ...finding, file, line }, subject }
 }
 
 function asReported(finding: Finding): CheckFinding {

@@ -152,6 +152,8 @@ const COMMANDS: Definition[] = [
       flags.repeatable('--skip <rule>', 'leave out a rule'),
       new Option('--fail-on <severity>', 'what exits 2').choices(['error', 'warning']).default('error'),
       new Option('--live', 'add, read-only, what up would find in the cluster'),
+      new Option('--sandbox', 'have a throwaway API server judge each object'),
+      flags.kubeVersion('the Kubernetes of --sandbox, such as 1.34'),
       flags.upgradesFolder(),
       flags.output('github', 'junit'),
       ...flags.helmfileOptions(),

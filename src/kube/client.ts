@@ -168,9 +168,9 @@ export class KubeClient {
   }
 
   /** What a new object would become. Nothing is stored. */
-  tryCreating(resource: Resource, manifest: Manifest): Promise<LiveObject> {
+  tryCreating(resource: Resource, manifest: Manifest, fieldValidation?: 'Strict'): Promise<LiveObject> {
     const path = collectionPath(resource, manifest.metadata.namespace)
-    return this.request({ method: 'POST', path, query: { dryRun: 'All' }, body: manifest })
+    return this.request({ method: 'POST', path, query: { dryRun: 'All', fieldValidation }, body: manifest })
   }
 
   /** Whether there was anything to delete. */

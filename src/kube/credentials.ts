@@ -46,7 +46,7 @@ async function loadCredential(context: PinnedContext, env: NodeJS.ProcessEnv): P
     if (!file) return undefined
     return readFile(file).catch((error: unknown) => {
       const message = `Context "${context.name}" needs a file that cannot be read: ${messageOf(error)}`
-      throw new ShipstepError(message, 'Mend its path in the kubeconfig.')
+      throw new ShipstepError(message, 'Fix its path in the kubeconfig.')
     })
   }
   const ca = await material(cluster['certificate-authority-data'], cluster['certificate-authority'])

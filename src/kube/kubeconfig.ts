@@ -65,7 +65,7 @@ export interface PinnedContext {
 
 /** Reads one file, with its relative paths made absolute. Errors never quote it: it holds tokens. */
 export function parseKubeconfig(content: string, file: string): Kubeconfig {
-  const hint = 'Mend it, or name another with --kubeconfig.'
+  const hint = 'Fix it, or name another with --kubeconfig.'
   const document = parseDocument(content, { uniqueKeys: false, merge: true })
   const [syntax] = document.errors
   if (syntax)

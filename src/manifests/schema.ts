@@ -51,7 +51,7 @@ export const KUBECTL_SCHEMA = FAILSAFE_SCHEMA.extend({
   ],
   explicit: [
     scalar('tag:yaml.org,2002:binary', (text) => Buffer.from(text, 'base64').toString()),
-    // Every other tag, such as !Ref or !!timestamp, is passed over.
+    // Every other tag, such as !Ref or !!timestamp, is ignored.
     new Type('', { kind: 'scalar', multi: true, construct: (text: string | null) => text ?? '' }),
     new Type('', { kind: 'sequence', multi: true }),
     new Type('', { kind: 'mapping', multi: true }),

@@ -38,10 +38,7 @@ export function toManifest(object: unknown, at: FieldPath): Manifest {
   const kind = text(object.kind, 'kind')
   // No rule would recognise it, so it would pass.
   if (!/^[a-z][a-z\d-]*$/i.test(kind)) {
-    throw new BadInput('kind may hold only ASCII letters, digits and "-". Mend its spelling.', [
-      ...at,
-      'kind',
-    ])
+    throw new BadInput('kind may hold only ASCII letters, digits and "-". Fix its spelling.', [...at, 'kind'])
   }
   const { name, namespace, annotations, ...rest } = isRecord(object.metadata) ? object.metadata : {}
   stringMap(rest.labels, 'labels', at)

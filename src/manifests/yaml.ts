@@ -112,7 +112,6 @@ function reasonOf({ reason }: YAMLException, text: string): string {
   if (reason.includes('maxTotalMergeKeys')) return TOO_MANY_ALIASES
   // What follows these marks is the document's own text.
   const [cause] = reason.split(/ "| !<|: /)
-  const advice =
-    LIKELY_CAUSES.find(([sign]) => sign.test(text))?.[1] ?? 'Mend this line or the one before it.'
+  const advice = LIKELY_CAUSES.find(([sign]) => sign.test(text))?.[1] ?? 'Fix this line or the one before it.'
   return `It is not valid YAML or JSON: ${cause}. ${advice}`
 }

@@ -36,7 +36,7 @@ export interface Step {
   when?: (context: StepContext) => boolean | Promise<boolean>
   /** An Argo CD Application. The step is skipped if it does not exist, and otherwise waits for it first. */
   application?: string
-  /** What the pre-flight should ask the API server about. Kinds that the cluster lacks are passed over. */
+  /** What the pre-flight should ask the API server about. Kinds that the cluster lacks are ignored. */
   permissions?: { verbs: string[]; kinds: string[]; namespace?: string }[]
 }
 

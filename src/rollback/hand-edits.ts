@@ -3,7 +3,7 @@ import { withStoredData } from '../changes/compare.ts'
 import { locate } from '../fields/field-path.ts'
 import { ancestorsOf, FieldSet, isListItem } from '../fields/field-set.ts'
 import { BEFORE_FIRST_APPLY, fieldsOf, HELM, REMEDY, STEP } from '../fields/managers.ts'
-import type { LiveObject, ManagedFieldsEntry, Manifest } from '../objects/object.ts'
+import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isRecord } from '../objects/object.ts'
 
 /**
@@ -12,14 +12,10 @@ import { isRecord } from '../objects/object.ts'
  */
 export function withHandEdits(manifest: Manifest, live: LiveObject): Manifest {
   const entries = (live.metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status')
-  const isHelms = ({ manager }: ManagedFieldsEntry): boolean => manager === HELM
   // What the upgrade's own steps and remedies have set is for the rollback to take back.
-  const others = entries.filter(
-    (entry) => !isHelms(entry) && ![STEP, REMEDY, BEFORE_FIRST_APPLY].includes(entry.manager),
-  )
-  const edits = FieldSet.union(others.map(fieldsOf)).minus(
-    FieldSet.union(entries.filter(isHelms).map(fieldsOf)),
-  )
+  const others = entries.filter(({ manager }) => ![HELM, STEP, REMEDY, BEFORE_FIRST_APPLY].includes(manager))
+  // Also where Helm shares the field, as it does once an earlier attempt has applied the edit.
+  const edits = FieldSet.union(others.map(fieldsOf))
   const parents = new FieldSet(FieldSet.union(entries.map(fieldsOf)).paths.flatMap(ancestorsOf))
 
   const edited = structuredClone(withStoredData(manifest))

@@ -8,7 +8,7 @@ import { rollBackReleases } from '../rollback/releases.ts'
 import { withWaivers } from '../rules/cover.ts'
 import type { Finding } from '../rules/finding.ts'
 import { assertUnblocked, isBlocker } from '../rules/finding.ts'
-import { acceptFlag } from '../rules/wording.ts'
+import { acceptFlag, listOf } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
 import type { Ledger } from '../state/ledger-format.ts'
@@ -196,10 +196,15 @@ function noUndo(key: string, isKnown: boolean): Finding {
   }
 }
 
-function whatStays({ crds, releases, adopted, from, to }: RollbackPoint, lacksUndo: string[]): string[] {
+function whatStays(
+  { crds, releases, adopted, overwritten, from, to }: RollbackPoint,
+  lacksUndo: string[],
+): string[] {
   return [
     crds > 0 && `The CRDs that were applied from crds/ (${crds}) stay at their new version.`,
     lacksUndo.length > 0 && `What these steps did stays, as they have no undo: ${lacksUndo.join(', ')}.`,
+    overwritten.length > 0 &&
+      `Hand edits that a chart has overwritten do not come back. The upgrade allowed that in ${listOf(overwritten)}.`,
     Object.keys(adopted).length > 0 &&
       'Adopted objects go back to their old owners. Those from outside these releases keep what the chart gave them.',
     releases.length === 0 &&

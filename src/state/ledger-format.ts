@@ -137,7 +137,7 @@ export function parseLedger(text: string | undefined, place: string): Ledger {
   const damaged = (cause: string): ShipstepError =>
     new ShipstepError(
       `The ledger in ${place} is damaged: ${cause}`,
-      'It was left as it is. Mend it, or save a copy, delete it and run `up --from` the deployed version.',
+      'It was left as it is. Fix it, or save a copy, delete it and run `up --from` the deployed version.',
     )
   let stored: unknown
   try {

@@ -40,6 +40,8 @@ export const rollbackPointSchema = z.object({
   adopted: z.record(z.string(), z.string()),
   /** The keys of the objects that a remedy has recreated. */
   recreated: z.array(z.string()),
+  /** The first few objects and releases in which a chart was allowed to overwrite what somebody else had set. */
+  overwritten: z.array(z.string()),
   /** How many CRDs were created or changed from `crds/`. */
   crds: z.number(),
   /** Why there is no way back, if there is none. */
@@ -64,6 +66,7 @@ export function newRollbackPoint(
     releases: [],
     adopted: {},
     recreated: [],
+    overwritten: [],
     crds: 0,
   }
 }

@@ -47,12 +47,15 @@ export function crdsToApply({ changes, repairs }: Forecast): DesiredObject[] {
     .flatMap(({ desired }) => (desired?.origin === 'crds' ? [desired] : []))
 }
 
-async function awaitEstablished({ kube, signal }: Session, name: string): Promise<void> {
+export async function awaitEstablished(
+  { kube, signal }: Pick<Session, 'kube' | 'signal'>,
+  name: string,
+): Promise<void> {
   const isEstablished = async (): Promise<boolean> => {
     const conditions = (await kube.get<Crd>(CRDS, { name }))?.status?.conditions ?? []
     const refusal = conditions.find(({ type, status }) => type === 'NamesAccepted' && status === 'False')
     if (refusal)
-      throw new ShipstepError(`CRD ${name} was not accepted: ${refusal.message}`, 'Mend its spec.names.')
+      throw new ShipstepError(`CRD ${name} was not accepted: ${refusal.message}`, 'Fix its spec.names.')
     return conditions.some(({ type, status }) => type === 'Established' && status === 'True')
   }
   if (await poll(isEstablished, { timeoutMs: ESTABLISH_LIMIT_MS, signal: signal() })) return

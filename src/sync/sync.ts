@@ -12,7 +12,7 @@ import { labelOf } from '../helmfile/state.ts'
 import type { SyncSupervisor } from '../helmfile/sync.ts'
 import { runSync } from '../helmfile/sync.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
-import { keyOf } from '../objects/object.ts'
+import { keyOf, nameOf } from '../objects/object.ts'
 import { assertUnblocked } from '../rules/finding.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
 import type { Session } from '../session/session.ts'
@@ -137,6 +137,8 @@ function crdsDeletedBefore({ changes }: Forecast, release: ReleaseTarget): Desir
   )
 }
 
+const OVERWRITTEN_NAMED = 50
+
 function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): RollbackPoint {
   const touched = point.releases.map(labelOf)
   const adopted = forecast.changes.filter(isNewToItsRelease).flatMap(({ id, before, desired }) => {
@@ -148,6 +150,12 @@ function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): 
   const recreated = remedies
     .filter((remedy) => remedy.do === 'recreate')
     .map(({ subject }) => keyOf(subject.id))
+  const overwritten = [
+    ...remedies.filter((remedy) => remedy.do === 'overwrite').map(({ subject }) => nameOf(subject.id)),
+    ...forecast.target.releases
+      .filter(({ settings }) => settings.forcesConflicts)
+      .map((release) => `release ${labelOf(release)}`),
+  ]
   const crds = forecast.changes.filter(
     ({ action, desired }) => action !== 'none' && desired?.origin === 'crds',
   ).length
@@ -155,6 +163,7 @@ function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): 
     {
       ...point,
       recreated: [...new Set([...point.recreated, ...recreated])],
+      overwritten: [...new Set([...point.overwritten, ...overwritten])].slice(0, OVERWRITTEN_NAMED),
       crds: Math.max(point.crds, crds),
     },
     Object.fromEntries(adopted),

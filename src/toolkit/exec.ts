@@ -33,7 +33,7 @@ export function execTool({ kube, env, signal, helmfile, rehearsal }: Session): S
     const lastLine = withoutValues(result.stderr.trim().split('\n').at(-1) ?? '', true)
     throw new ShipstepError(
       `${program} ${describeExit(result)}${lastLine && `\n  ${lastLine}`}`,
-      'Mend the cause, and run this again.',
+      'Fix the cause, and run this again.',
     )
   }
 }

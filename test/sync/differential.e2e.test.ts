@@ -56,7 +56,7 @@ const SET_UPS = {
       { annotations: { 'helm.sh/hook': 'pre-install,pre-upgrade' } },
     )
     scene.chart('late', [
-      configMap('late', { seen: '{{ (lookup "v1" "ConfigMap" .Release.Namespace "parent").kind }}' }),
+      configMap('late', { seen: '{{ (lookup `v1` `ConfigMap` .Release.Namespace `parent`).kind }}' }),
       hook,
     ])
     const hooks = [{ events: ['presync', 'postsync'], command: 'sh', args: ['-c', 'echo hook >> notes'] }]

@@ -9,7 +9,7 @@ export const lastAppliedTooLong: Rule = {
   check(subject) {
     const excess = subject.annotationBytes - ANNOTATION_LIMIT
     if (subject.mode !== 'client-side' || excess <= 0) return []
-    // Server-side apply would be no cure, and annotations-too-long says so.
+    // Server-side apply would not help, and annotations-too-long says so.
     if (annotationBytes(ownAnnotations(subject.manifest)) > ANNOTATION_LIMIT) return []
     const message = `A client-side apply will fail with "Too long": it stores ${bytes(subject.annotationBytes)} of annotations, ${bytes(excess)} over the limit. ${whatTakesTheSpace(subject)}`
     return [{ severity: 'error', message, fix: serverSideFix(subject) }]

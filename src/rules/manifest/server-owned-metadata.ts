@@ -2,7 +2,7 @@ import { valueAt } from '../../objects/value-at.ts'
 import { editFix } from './support/fixes.ts'
 import { type Rule, serverSideSeverity } from './support/rule.ts'
 
-// creationTimestamp, generation and selfLink are server-owned too, but the server passes over them.
+// creationTimestamp, generation and selfLink are server-owned too, but the server ignores them.
 const REFUSALS = {
   managedFields: 'always',
   uid: 'unless that very object exists',

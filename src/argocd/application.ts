@@ -10,6 +10,7 @@ const argoResource = (kind: string): Resource => ({
 })
 
 export const APPLICATIONS = argoResource('Application')
+export const PROJECTS = argoResource('AppProject')
 export const APPLICATION_SETS = argoResource('ApplicationSet')
 
 export interface Source {
@@ -31,6 +32,7 @@ export interface IgnoreRule {
 export interface Application {
   metadata: LiveMetadata
   spec: {
+    project?: string
     source?: Source
     sources?: Source[]
     sourceHydrator?: unknown
@@ -55,7 +57,14 @@ export interface Application {
     sync?: { status?: string; comparedTo?: { source?: Source; sources?: Source[] } }
     health?: { status?: string; message?: string }
     conditions?: { type: string; message: string }[]
-    operationState?: { phase: string; message?: string; operation?: Operation }
+    operationState?: {
+      phase: string
+      message?: string
+      operation?: Operation
+      syncResult?: {
+        resources?: { group?: string; kind: string; namespace?: string; name: string; message?: string }[]
+      }
+    }
   }
 }
 
@@ -76,6 +85,12 @@ export function applicationName({ metadata }: Application): string {
 
 export function syncOptionsOf({ spec }: Application): string[] {
   return spec.syncPolicy?.syncOptions ?? []
+}
+
+/** Since Argo CD 3.1, `enabled: false` turns auto-sync off and keeps its settings. */
+export function autoSyncOf({ spec }: Application): Record<string, unknown> | undefined {
+  const automated = spec.syncPolicy?.automated
+  return automated?.enabled === false ? undefined : automated
 }
 
 export function hasServerSideApply(application: Application): boolean {

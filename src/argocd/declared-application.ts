@@ -1,7 +1,9 @@
+import { dirname, join, normalize, resolve } from 'node:path'
 import { ShipstepError } from '../errors.ts'
-import type { ManifestSet } from '../manifests/parse.ts'
+import type { LocatedManifest, ManifestSet } from '../manifests/parse.ts'
 import { idOf, type Manifest } from '../objects/object.ts'
-import { listAt, textAt } from '../objects/value-at.ts'
+import { listAt, textAt, valueAt } from '../objects/value-at.ts'
+import { generatedBy } from './application-set.ts'
 
 const CONTROL_PLANE_NAMESPACE = 'argocd'
 
@@ -13,6 +15,8 @@ export interface Application {
   /** As written, so not always strings. */
   syncOptions: unknown[]
   syncPolicyPath: string[]
+  /** The folders of its repositories that it deploys. */
+  paths: string[]
 }
 
 export function applicationIn(manifest: Manifest): Application | undefined {
@@ -26,7 +30,44 @@ export function applicationIn(manifest: Manifest): Application | undefined {
     destinationNamespace: textAt(manifest, [...root, 'spec', 'destination', 'namespace']),
     syncOptions: listAt(manifest, [...syncPolicyPath, 'syncOptions']),
     syncPolicyPath,
+    paths: [
+      valueAt(manifest, [...root, 'spec', 'source']),
+      ...listAt(manifest, [...root, 'spec', 'sources']),
+    ].flatMap((source) => textAt(source, ['path']) ?? []),
   }
+}
+
+/** As the controller gets them: an ApplicationSet's have their parameters and its `templatePatch`. */
+export function effectiveApplications(manifest: Manifest): Application[] {
+  const written = applicationIn(manifest)
+  if (!written || manifest.kind === 'Application') return written ? [written] : []
+  return generatedBy(manifest).flatMap((template) => applicationIn({ ...manifest, spec: { template } }) ?? [])
+}
+
+/** The Applications whose path holds this file. The repository's root is taken to be some folder above theirs. */
+export function applicationsOf(sources: LocatedManifest[]): (file: string) => Application[] {
+  const claims = sources.flatMap(({ manifest, file }) =>
+    effectiveApplications(manifest).flatMap((application) =>
+      application.paths.flatMap((path) => {
+        const roots =
+          normalize(`${path}/`) === './' ? [resolve()] : [resolve(), ...foldersAbove(resolve(file))]
+        return roots.map((root) => ({ application, folder: join(root, path, '/') }))
+      }),
+    ),
+  )
+  return (file) => {
+    const holding = claims.filter(({ folder }) => resolve(file).startsWith(folder))
+    const deepest = Math.max(...holding.map(({ folder }) => folder.length))
+    return [
+      ...new Set(
+        holding.filter(({ folder }) => folder.length === deepest).map(({ application }) => application),
+      ),
+    ]
+  }
+}
+
+function foldersAbove(path: string): string[] {
+  return dirname(path) === path ? [] : [dirname(path), ...foldersAbove(dirname(path))]
 }
 
 /** The one Application that syncs the manifests. Guessing among several would give a wrong verdict. */
@@ -36,7 +77,12 @@ export function soleApplication({ manifests, problems }: ManifestSet): Applicati
     const place = problem.line ? `${problem.file}:${problem.line}` : problem.file
     throw new ShipstepError(`The Application in ${place} cannot be read.`, problem.message)
   }
-  const found = manifests.flatMap(({ manifest }) => applicationIn(manifest) ?? [])
+  const found = manifests.flatMap(({ manifest }) => {
+    // Of several that an ApplicationSet makes, only what they have in common is known.
+    const [only, other] = effectiveApplications(manifest)
+    const template = { ...manifest, spec: { ...(manifest.spec as object), generators: [] } }
+    return other ? effectiveApplications(template) : (only ?? [])
+  })
   if (found[0] && found.length === 1) return found[0]
   throw new ShipstepError(
     `--application needs one Argo CD Application or ApplicationSet, and ${manifests[0]?.file ?? 'its file'} holds ${found.length}.`,

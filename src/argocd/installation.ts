@@ -38,6 +38,7 @@ export async function listApplications(
     throw new ShipstepError(
       `Cannot list Argo CD's Applications: ${messageOf(error)}`,
       'Ask for that permission, or look only where you may with --argocd-namespace.',
+      { cause: error },
     )
   }
 }

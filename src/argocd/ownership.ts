@@ -19,6 +19,22 @@ interface Listing {
   isManagedNamespace?: boolean
 }
 
+const NEEDS_SERVER_SIDE =
+  'applies client-side, so its next sync writes last-applied again. Add to its spec.syncPolicy.syncOptions: - ServerSideApply=true'
+
+/** Takes back the advice to turn on server-side apply, for the Applications where the same run has done so. */
+export function withoutSettledWarnings<T extends { objects: { warnings: string[] }[] }>(
+  report: T,
+  settled: Set<string>,
+): T {
+  const stale = [...settled].map((name) => `Application ${name} ${NEEDS_SERVER_SIDE}`)
+  const objects = report.objects.map((object) => ({
+    ...object,
+    warnings: object.warnings.filter((it) => !stale.includes(it)),
+  }))
+  return { ...report, objects }
+}
+
 /** CRDs carry no tracking metadata, so `status.resources` is the only link that holds for every kind. */
 export function indexOwners(
   applications: Application[],
@@ -89,7 +105,7 @@ function describe(
       warn(
         hasServerSideApply(application)
           ? 'applies it client-side, so its next sync writes last-applied again. Remove ServerSideApply=false from the manifest.'
-          : 'applies client-side, so its next sync writes last-applied again. Add to its spec.syncPolicy.syncOptions: - ServerSideApply=true',
+          : NEEDS_SERVER_SIDE,
       )
     }
     if (requiresPruning) warn('no longer has it in Git, and deletes it when it prunes.')

@@ -6,6 +6,7 @@ import {
   APPLICATIONS,
   type Application,
   applicationName,
+  autoSyncOf,
   hasServerSideApply,
   SERVER_SIDE,
   syncOptionsOf,
@@ -51,7 +52,7 @@ export async function planPause(
   installation: Installation,
   application: Application,
 ): Promise<Pause | undefined> {
-  const automated = application.spec.syncPolicy?.automated
+  const automated = autoSyncOf(application)
   if (!automated) return undefined
   const parent = await revertingParent(installation, application, 'automated')
   if (parent?.revertsAtOnce) {

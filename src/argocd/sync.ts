@@ -14,6 +14,7 @@ import {
   operationOutcome,
   syncOperation,
 } from './status.ts'
+import { isRetryingInVain } from './stuck.ts'
 
 const REFRESH_ANNOTATION = 'argocd.argoproj.io/refresh'
 // Argo CD up to 3.3.1 decides on its migration from a cache, which lags seconds behind the repair of a CRD.
@@ -49,6 +50,13 @@ export class Follower {
       // A write whose reply was lost comes back here as a conflict, with the operation in place.
       if (isOurs(application.operation, id) || isOurs(application.status?.operationState?.operation, id))
         return true
+      if (isRetryingInVain(application)) {
+        // As `argocd app terminate-op` does.
+        await patchUnlessChanged(this.#kube, application, {
+          status: { operationState: { phase: 'Terminating' } },
+        })
+        return false
+      }
       // The old state goes in the same write, or the controller would merge ours into it.
       const start = { operation: syncOperation(application, id, prune), status: { operationState: null } }
       return !isOperating(application) && (await patchUnlessChanged(this.#kube, application, start))

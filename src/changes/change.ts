@@ -73,6 +73,8 @@ export interface Forecast {
   webhooks: WebhookFacts
   /** For each release, the objects in its record whose API version will not be served. */
   unserved: Map<ReleaseTarget, UnservedKind[]>
+  /** It comes from two sets of manifests and no cluster. This says who applies them. */
+  offline?: 'helm' | 'other'
 }
 
 /** The change from one known state to another. */

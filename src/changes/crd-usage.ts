@@ -82,7 +82,7 @@ interface Reading {
 }
 
 /** An object is pruned by the schema of the version that it is stored in, and at its next write by the new one's. */
-function readingOf(old: Definition, next: Definition): Reading | undefined {
+export function readingOf(old: Definition, next: Definition): Reading | undefined {
   const [stored, willBeStored] = [storageVersion(old), storageVersion(next)]
   const version = readableVersion(old)
   const schema = schemaOf(old, version)

@@ -6,23 +6,21 @@ import type { Finding, Severity } from '../rules/finding.ts'
 import { isBlocker, summarizeFinding } from '../rules/finding.ts'
 import type { Rule } from '../rules/manifest/support/rule.ts'
 import type { Delivery } from '../rules/manifest/support/subject.ts'
-import { type Applier, type Subject, subjectsOf } from '../rules/manifest/support/subject.ts'
+import { type Subject, subjectsOf } from '../rules/manifest/support/subject.ts'
 import type { CheckedObject, CheckFinding, CheckResult } from './result.ts'
 
 const SKIP_ANNOTATION = 'shipstep/skip-rules'
 const NO_OBJECTS =
   'No Kubernetes object was found. Check the paths, and that whatever renders them succeeded.'
 
-export interface CheckOptions {
-  applier: Applier
-  namespace?: string
+export interface CheckOptions extends Omit<Delivery, 'application'> {
   /** The Application that syncs the input. With it, the applier is Argo CD. */
   applications?: ManifestSet
   skip: string[]
   /** About the project or the live cluster, which manifests alone cannot show. */
   projectFindings?: Finding[]
-  /** What the sandbox's API server has said. */
-  serverFindings?: Finding[]
+  /** What an API server has said, or a comparison with the older state. */
+  otherFindings?: Finding[]
 }
 
 interface Candidate {
@@ -31,18 +29,18 @@ interface Candidate {
 }
 
 export function checkManifests(input: ManifestSet, options: CheckOptions): CheckResult {
-  const { applications, skip, projectFindings = [], serverFindings = [] } = options
+  const { applications, skip, projectFindings = [], otherFindings = [] } = options
   requireKnownRules(skip)
   const delivery = deliveryOf(options)
   const subjects = subjectsOf(input.manifests, delivery)
   const byKey = new Map(subjects.map((subject) => [keyOf(subject.id), subject]))
-  const owners = subjectsOf(applications?.manifests ?? [], delivery)
+  const owners = subjectsOf(applications?.manifests ?? [], { ...delivery, followsApplications: false })
 
   const candidates = [
     ...projectFindings.map((finding) => locate(finding, byKey)),
     ...owners.filter(({ id }) => !byKey.has(keyOf(id))).flatMap((owner) => run(APPLICATION_RULES, owner)),
     ...subjects.flatMap((subject) => run(MANIFEST_RULES, subject)),
-    ...serverFindings.map((finding) => locate(finding, byKey)),
+    ...otherFindings.map((finding) => locate(finding, byKey)),
   ]
   const isSkipped = ({ finding, subject }: Candidate): boolean =>
     [...skip, ...rulesSkippedBy(subject)].includes(finding.rule)
@@ -69,9 +67,21 @@ export function checkManifests(input: ManifestSet, options: CheckOptions): Check
   }
 }
 
-export function deliveryOf({ applier, namespace, applications }: CheckOptions): Delivery {
+export function deliveryOf({
+  applier,
+  namespace,
+  applications,
+  followsApplications,
+  kubeVersion,
+}: CheckOptions): Delivery {
   const application = applications && soleApplication(applications)
-  return { applier: application ? 'argocd' : applier, namespace, application }
+  return {
+    applier: application ? 'argocd' : applier,
+    namespace,
+    application,
+    followsApplications,
+    kubeVersion,
+  }
 }
 
 /** 1 wins over 2, because the findings of an incomplete check are not all there are. */

@@ -1,5 +1,6 @@
 import lt from 'semver/functions/lt.js'
 import { maskFor, secretsIn } from '../changes/mask.ts'
+import type { Bundle } from '../changes/offline.ts'
 import { objectsOf } from '../changes/target.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
@@ -21,12 +22,14 @@ import type { Ledger } from '../state/ledger-format.ts'
 import { EMPTY_LEDGER } from '../state/ledger-format.ts'
 import { planSync } from '../sync/plan.ts'
 import { preflight } from '../sync/preflight.ts'
-import { openProject } from '../sync/render-target.ts'
+import { openProject, settingsOf } from '../sync/render-target.ts'
 
 /** What `check` learns from the project itself: the manifests, and what is wrong apart from them. */
 export interface ProjectCheck {
   manifests: Rendered[]
   findings: Finding[]
+  /** Without a session, and if the helmfile renders. */
+  bundles?: Bundle[]
 }
 
 /** With a session, this adds what `up` would find in its cluster. Without one, helmfile can reach none. */
@@ -50,10 +53,10 @@ export async function checkProject(
     }),
   )
   try {
-    const { manifests, findings } = await (session
+    const { findings, ...rendered } = await (session
       ? checkLive(session, upgrades, ledger)
       : checkOffline(options.helmfile, surroundings))
-    return { manifests, findings: [...modules, ...findings] }
+    return { ...rendered, findings: [...modules, ...findings] }
   } catch (error) {
     surroundings.signal.throwIfAborted()
     if (!(error instanceof HelmfileError)) throw error
@@ -75,10 +78,19 @@ function mayBePending(strays: Stray[], [oldest]: Upgrade[], deployed: string | n
     : strays.filter(({ version }) => !oldest || !lt(version, oldest.version))
 }
 
-async function checkOffline(options: HelmfileOptions, { env, signal }: Surroundings): Promise<ProjectCheck> {
+export async function checkOffline(
+  options: HelmfileOptions,
+  { env, signal }: Surroundings,
+): Promise<ProjectCheck> {
   const project = await loadProject(options, undefined, env, signal)
   const findings = settingFindings(project.releases, { helmMajor: project.helm.major, context: undefined })
-  return { manifests: (await renderOffline(project, signal)).flatMap(({ objects }) => objects), findings }
+  const renders = await renderOffline(project, signal)
+  const bundles = project.releases.map((release) => ({
+    ...release,
+    objects: renders.find((it) => it.release === release)?.objects ?? [],
+    settings: settingsOf(project, release, true),
+  }))
+  return { manifests: renders.flatMap(({ objects }) => objects), findings, bundles }
 }
 
 async function checkLive(

@@ -1,46 +1,116 @@
 import pLimit from 'p-limit'
+import { overlaps } from '../changes/compare.ts'
+import { readCrdUsage } from '../changes/crd-usage.ts'
+import { readChanges, unjudgedForecast } from '../changes/forecast.ts'
+import { targetBetween } from '../changes/offline.ts'
+import { isBuiltIn } from '../changes/patch-schemas.ts'
+import { fromManifests } from '../changes/predict.ts'
 import { ShipstepError } from '../errors.ts'
-import { ApiError, hasStatus } from '../kube/api-error.ts'
+import { KUBECTL } from '../fields/managers.ts'
+import { ApiError } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
-import { NAMESPACES, type Resource } from '../kube/resource.ts'
-import { isCrd } from '../objects/crd.ts'
-import { kindKeyOf, type Manifest, nameOf } from '../objects/object.ts'
+import type { Resource } from '../kube/resource.ts'
+import { NAMESPACES } from '../kube/resource.ts'
+import { isHook } from '../manifests/shape.ts'
+import { definitionIn, isCrd } from '../objects/crd.ts'
+import type { Manifest } from '../objects/object.ts'
+import { keyOf, kindKeyOf, nameOf } from '../objects/object.ts'
+import { applyRules } from '../rules/catalogue.ts'
+import { crdDropsData } from '../rules/changes/crd-drops-data.ts'
+import { crdInvalidatesObjects } from '../rules/changes/crd-invalidates-objects.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { Subject } from '../rules/manifest/support/subject.ts'
 import type { Sandbox } from '../sandbox/sandbox.ts'
+import type { Session } from '../session/session.ts'
 import { awaitEstablished } from '../sync/crds.ts'
+import { ruleContextOf } from '../sync/preflight.ts'
+import { asBundle } from './against.ts'
 
-const AS_CHECK = { manager: 'shipstep-check', force: true }
 const CONCURRENCY = 8
-// The answer depends on the real cluster's address and port ranges.
+const MANAGER = 'shipstep-check'
+// The answer depends on the address and port ranges of the real cluster.
 const OUT_OF_RANGE = /failed to allocate IP|provided port is not in the valid range/
 
-/** What an empty API server says to each object. CRDs and namespaces go in first, and all else is a dry run. */
-export async function serverFindings({ kube, signal }: Sandbox, subjects: Subject[]): Promise<Finding[]> {
+/**
+ * What an empty API server says to each object. CRDs, namespaces and the older versions of these objects go in
+ * first, and all else is a dry run.
+ */
+export async function sandboxFindings(
+  { kube, signal }: Sandbox,
+  subjects: Subject[],
+  older: Subject[],
+): Promise<Finding[]> {
   const limit = pLimit(CONCURRENCY)
-  const builtIn = await kube.discover()
-  const foundations = subjects.filter(({ id }) => isCrd(id) || kindKeyOf(id) === kindKeyOf(NAMESPACES))
-  const early = await limit.map(foundations, (subject) =>
-    judged(subject, builtIn, builtIn, async (resource) => {
-      await kube.apply(resource, subject.manifest, AS_CHECK)
-      if (isCrd(subject.id)) await awaitEstablished({ kube, signal: () => signal }, subject.id.name)
-    }),
-  )
-
-  const discovery = await kube.discover()
-  const rest = subjects.filter((subject) => !foundations.includes(subject))
   const namespaces = new Map<string, Promise<unknown>>()
-  const late = await limit.map(rest, (subject) =>
-    judged(subject, discovery, builtIn, async (resource) => {
-      const { namespace = 'default', ...metadata } = subject.manifest.metadata
-      if (!resource.namespaced) return dryRun(kube, resource, { ...subject.manifest, metadata }, subject)
-      if (!namespaces.has(namespace)) namespaces.set(namespace, ensureNamespace(kube, namespace))
-      await namespaces.get(namespace)
-      return dryRun(kube, resource, { ...subject.manifest, metadata: { ...metadata, namespace } }, subject)
-    }),
+  const sendAll = async (list: Subject[], isStored: (subject: Subject) => boolean): Promise<Finding[]> => {
+    const findings: Finding[] = []
+    for (const isTheirTurn of [true, false]) {
+      const discovery = await kube.discover()
+      const turn = list.filter((subject) => isFoundation(subject) === isTheirTurn)
+      const send = async (subject: Subject, resource: Resource, manifest: Manifest): Promise<unknown> => {
+        const { namespace, name } = manifest.metadata
+        if (namespace && !namespaces.has(namespace))
+          namespaces.set(namespace, ensureNamespace(kube, namespace))
+        await namespaces.get(namespace ?? '')
+        if (!isStored(subject))
+          return dryRun(kube, resource, manifest, subject, { manager: MANAGER, force: true })
+        await kube.apply(resource, manifest, { manager: MANAGER, force: true })
+        return isCrd(subject.id) && awaitEstablished({ kube, signal: () => signal }, name)
+      }
+      findings.push(
+        ...(await limit.map(turn, (subject) => judged(subject, discovery, 'sandbox', send))).flat(),
+      )
+    }
+    return findings
+  }
+  const staying = new Set(
+    subjects.filter(({ manifest }) => !isHook(manifest.metadata)).map(({ id }) => keyOf(id)),
   )
-  return [...early, ...late].flat()
+  // What the server refuses of the older state was never there, and is no finding about the new one.
+  await sendAll(
+    older.filter(({ id }) => staying.has(keyOf(id))),
+    () => true,
+  )
+  return sendAll(subjects, isFoundation)
+}
+
+/** What the real cluster says to each object, and what a new CRD would do to its objects. It writes nothing. */
+export async function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {
+  const { kube } = session
+  const discovery = await kube.discover()
+  const target = targetBetween(discovery, [], [asBundle(subjects.filter(({ id }) => isCrd(id)))])
+  const limit = pLimit(CONCURRENCY)
+  const paired = await readChanges(session, target)
+  const crds = await limit.map(paired, async (change) => ({
+    ...fromManifests(change, ''),
+    usage: await readCrdUsage(kube, change, paired),
+  }))
+  const redefined = crds
+    .filter(({ fields }) => fields.some(({ path }) => overlaps(path, '.spec.versions')))
+    .flatMap(({ desired }) => definitionIn(desired?.manifest) ?? [])
+    .map(kindKeyOf)
+  const send = (subject: Subject, resource: Resource, manifest: Manifest): Promise<unknown> => {
+    // Only `kubectl apply --server-side` stops at a conflict.
+    const force = subject.delivery.applier !== 'kubectl-ssa'
+    return dryRun(kube, resource, manifest, subject, { manager: KUBECTL, force })
+  }
+  const verdicts = await limit.map(
+    subjects.filter(({ manifest }) => !isHook(manifest.metadata)),
+    (subject) =>
+      redefined.includes(kindKeyOf(subject.id))
+        ? [unjudged(subject, 'Its CRD arrives or changes with it', 'Add --sandbox to have it judged.')]
+        : judged(subject, discovery, 'live', send),
+  )
+  const context = ruleContextOf(session)
+  return [
+    ...verdicts.flat(),
+    ...applyRules([crdDropsData, crdInvalidatesObjects], unjudgedForecast(target, crds), context),
+  ]
+}
+
+function isFoundation({ id }: Subject): boolean {
+  return isCrd(id) || kindKeyOf(id) === kindKeyOf(NAMESPACES)
 }
 
 function ensureNamespace(kube: KubeClient, name: string): Promise<unknown> {
@@ -55,49 +125,76 @@ async function dryRun(
   resource: Resource,
   manifest: Manifest,
   { mode }: Subject,
+  options: { manager: string; force: boolean },
 ): Promise<unknown> {
-  const apply = (): Promise<unknown> => kube.apply(resource, manifest, { ...AS_CHECK, dryRun: true })
-  if (mode === 'server-side') return apply()
-  return kube.tryCreating(resource, manifest, 'Strict').catch((error: unknown) => {
-    if (hasStatus(error, 409)) return apply()
-    throw error
-  })
+  return mode === 'server-side' || (await kube.getMetadata(resource, manifest.metadata))
+    ? kube.apply(resource, manifest, { ...options, dryRun: true })
+    : kube.tryCreating(resource, manifest, 'Strict')
 }
 
 async function judged(
-  { id, manifest, source }: Subject,
+  subject: Subject,
   discovery: Discovery,
-  builtIn: Discovery,
-  send: (resource: Resource) => Promise<unknown>,
+  server: 'sandbox' | 'live',
+  send: (subject: Subject, resource: Resource, manifest: Manifest) => Promise<unknown>,
 ): Promise<Finding[]> {
-  const place = { object: id, file: source.file, line: source.line }
-  const rejected = (message: string): Finding[] => [
-    { ...place, rule: 'invalid-object', severity: 'error', message, fix: 'Fix the manifest.' },
-  ]
-  const unjudged = (message: string, fix: string): Finding[] => [
-    { ...place, rule: 'not-previewed', severity: 'warning', message, fix },
-  ]
+  const { id, manifest } = subject
   const resource = discovery.find(manifest)
   if (!resource) {
-    // The group of a CRD always has a dot.
-    const isKnown =
-      !id.group.includes('.') || builtIn.hasGroup(id.group) || discovery.versionsOf(id).length > 0
-    return isKnown
-      ? rejected(`The API server does not serve ${manifest.kind} in ${manifest.apiVersion}`)
-      : unjudged('The API server cannot judge it without its CRD', 'Add the CRD to the paths that you check.')
+    return server === 'live' || isBuiltIn(id.group) || discovery.versionsOf(id).length > 0
+      ? [rejected(subject, `The API server does not serve ${manifest.kind} in ${manifest.apiVersion}`)]
+      : [
+          unjudged(
+            subject,
+            'The API server cannot judge it without its CRD',
+            'Add the CRD to the paths that you check.',
+          ),
+        ]
   }
+  const { namespace = 'default', ...rest } = manifest.metadata
   try {
-    await send(resource)
+    await send(subject, resource, {
+      ...manifest,
+      metadata: resource.namespaced ? { ...rest, namespace } : rest,
+    })
     return []
   } catch (error) {
     if (!(error instanceof ApiError)) throw error
-    if (error.status === 403 || OUT_OF_RANGE.test(error.message))
-      return unjudged(
-        `It depends on the real cluster: ${error.message}`,
-        'Try it there with `kubectl apply --dry-run=server`.',
-      )
-    if (error.status < 500 || error.isSchemaMismatch)
-      return rejected(`The API server rejects it: ${error.message}`)
-    throw new ShipstepError(`${nameOf(id)}: ${error.message}`, 'Run the check again.')
+    const { status, message } = error
+    if (status === 409)
+      return [
+        {
+          ...rejected(subject, message),
+          rule: 'apply-conflict',
+          fix: 'Give the manifest the live value, or apply it with --force-conflicts.',
+        },
+      ]
+    if (status === 404 || (server === 'sandbox' && (status === 403 || OUT_OF_RANGE.test(message))))
+      return [
+        unjudged(
+          subject,
+          `It depends on what else the cluster will have: ${message}`,
+          'Nothing, if it will have that.',
+        ),
+      ]
+    if (status < 500 || error.isSchemaMismatch)
+      return [rejected(subject, `The API server rejects it: ${message}`)]
+    throw new ShipstepError(`${nameOf(id)}: ${message}`, 'Fix the cause, and run the check again.')
   }
+}
+
+function rejected({ id, source: { file, line } }: Subject, message: string): Finding {
+  return {
+    rule: 'invalid-object',
+    severity: 'error',
+    object: id,
+    file,
+    line,
+    message,
+    fix: 'Fix the manifest.',
+  }
+}
+
+function unjudged(subject: Subject, message: string, fix: string): Finding {
+  return { ...rejected(subject, message), rule: 'not-previewed', severity: 'warning', fix }
 }

@@ -16,10 +16,10 @@ import { upgradeOperation } from '../run/upgrade.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { preflight } from '../sync/preflight.ts'
 import { openProject } from '../sync/render-target.ts'
-import type { SessionFlags } from './connect.ts'
 import { connect } from './connect.ts'
 import type { Host } from './host.ts'
 import { withProcessPinned } from './pin-process.ts'
+import type { SessionFlags } from './session-flags.ts'
 import { describeError } from './terminal.ts'
 
 export interface RunFlags extends SessionFlags {

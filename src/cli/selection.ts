@@ -4,7 +4,7 @@ import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/selection.ts'
 import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
-import type { SessionFlags } from './connect.ts'
+import type { SessionFlags } from './session-flags.ts'
 
 export interface SelectionFlags extends SessionFlags {
   kind: string[]

@@ -13,6 +13,12 @@ export interface LocatedManifest {
   /** Where the object goes if it names no namespace: that of its Helm release. */
   defaultNamespace?: string
   isListItem?: boolean
+  /** Names what is applied in one go with it, such as its release. The default is its file. */
+  appliedWith?: string
+  /** The template that Helm's `# Source:` comment names. */
+  template?: string
+  /** A tool has built it from its file, so an edit cannot be given for that. */
+  isGenerated?: boolean
   /** The line of one of its fields. */
   lineOf?: (path: FieldPath) => number
   /** How much longer the manifest's JSON is than kubectl's, which keeps 64-bit integers exact. */
@@ -67,6 +73,7 @@ export function parseManifests(text: string, file: string): ManifestSet {
             file,
             line: lineOf(at),
             isListItem: at.length > 0,
+            template: /^# Source: (.*\S)/m.exec(document.text)?.[1],
             lineOf: (path) => lineOf([...at, ...path]),
             excessBytes,
           })

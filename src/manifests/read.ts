@@ -1,34 +1,70 @@
 import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
-import { join, resolve } from 'node:path'
+import { basename, join, resolve } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
-import { codeOf, messageOf } from '../errors.ts'
+import { codeOf, messageOf, ShipstepError } from '../errors.ts'
+import type { WalkOptions } from './folder.ts'
 import { MAX_FILE_BYTES } from './limits.ts'
+import { isOtherToolsFile } from './other-tools.ts'
 import { holdsOtherData, type ManifestSet, parseManifests } from './parse.ts'
 
 export const STDIN = '<stdin>'
 
+const NOTHING: ManifestSet = { manifests: [], skipped: 0, problems: [] }
 const ADVICE: Record<string, string> = {
   ENOENT: 'There is no such file or folder. Check the path.',
   EACCES: 'It, or a folder in it, may not be read. Check the permissions.',
 }
 
-/** Reads files, folders with all that is below them, and `-`. A file that is reached twice is read once. */
-export async function readManifests(paths: string[], stdin?: NodeJS.ReadableStream): Promise<ManifestSet> {
+/**
+ * Reads files, folders with all that is below them, and `-`. A file that is reached twice is read once.
+ * With `walk`, a folder gives only what is meant to be applied as it stands.
+ */
+export async function readManifests(
+  paths: string[],
+  stdin?: NodeJS.ReadableStream,
+  walk?: WalkOptions & { signal?: AbortSignal },
+): Promise<ManifestSet> {
   const sets: ManifestSet[] = []
   const seen = new Set<string>()
+  const named = new Set(paths.map((path) => resolve(path)))
   const isNew = (file: string): boolean => seen.size < seen.add(resolve(file)).size
+
+  const readFolder = async (folder: string): Promise<void> => {
+    const { filesBelow, sortFolder } = await import('./folder.ts')
+    const { files, skipped, kustomizations } = walk
+      ? await sortFolder(folder, walk)
+      : { files: await filesBelow(folder), skipped: 0, kustomizations: [] }
+    sets.push({ ...NOTHING, skipped })
+    for (const file of files.filter((it) => !named.has(resolve(it)) && isNew(it))) {
+      const { set, text } = await readStream(createReadStream(file), file)
+      if (holdsOtherData(set) || (walk && text !== undefined && isOtherToolsFile(text, set)))
+        sets.push({ ...NOTHING, skipped: 1 })
+      // `kubectl apply -f` takes the files that lie directly in a folder as one.
+      else
+        sets.push(
+          inWalk(
+            set,
+            join(folder, basename(file)) === file && kustomizations.length === 0 ? folder : file,
+            Boolean(walk),
+          ),
+        )
+    }
+    if (!walk?.kustomize) return
+    const [{ outermost }, { buildKustomization }] = [
+      await import('./kustomization.ts'),
+      await import('./kustomize.ts'),
+    ]
+    for (const { file } of outermost(kustomizations)) sets.push(await buildKustomization(file, walk.signal))
+  }
 
   for (const path of paths) {
     try {
-      if (path === '-') sets.push(await readStream(stdin ?? process.stdin, STDIN))
-      else if ((await stat(path)).isDirectory()) {
-        for (const file of (await filesBelow(path)).filter(isNew)) {
-          const set = await readStream(createReadStream(file), file)
-          sets.push(holdsOtherData(set) ? { manifests: [], skipped: 1, problems: [] } : set)
-        }
-      } else if (isNew(path)) sets.push(await readStream(createReadStream(path), path))
+      if (path === '-') sets.push((await readStream(stdin ?? process.stdin, STDIN)).set)
+      else if ((await stat(path)).isDirectory()) await readFolder(path)
+      else if (isNew(path)) sets.push((await readStream(createReadStream(path), path)).set)
     } catch (error) {
+      if (error instanceof ShipstepError || walk?.signal?.aborted) throw error
       sets.push(unreadable(path, error))
     }
   }
@@ -39,25 +75,19 @@ export async function readManifests(paths: string[], stdin?: NodeJS.ReadableStre
   }
 }
 
-async function filesBelow(folder: string): Promise<string[]> {
-  const { default: glob } = await import('fast-glob')
-  // As with `kubectl -R`, a link to a file is read and a link to a folder is not followed.
-  const entries = await glob('**/*.{yaml,yml,json}', {
-    cwd: folder,
-    ignore: ['**/.git/**', '**/node_modules/**'],
-    dot: true,
-    caseSensitiveMatch: false,
-    followSymbolicLinks: false,
-    onlyFiles: false,
-    objectMode: true,
-  })
-  return entries
-    .filter(({ dirent }) => dirent.isFile() || dirent.isSymbolicLink())
-    .map(({ path }) => join(folder, path))
-    .sort()
+function inWalk({ manifests, problems }: ManifestSet, appliedWith: string, mayExclude: boolean): ManifestSet {
+  const offer = mayExclude ? ' If the file is not meant to be applied, leave it out with --exclude.' : ''
+  return {
+    manifests: manifests.map((manifest) => ({ ...manifest, appliedWith })),
+    skipped: 0,
+    problems: problems.map((problem) => ({ ...problem, message: `${problem.message}${offer}` })),
+  }
 }
 
-async function readStream(stream: NodeJS.ReadableStream, file: string): Promise<ManifestSet> {
+async function readStream(
+  stream: NodeJS.ReadableStream,
+  file: string,
+): Promise<{ set: ManifestSet; text?: string }> {
   const chunks: Buffer[] = []
   let bytes = 0
   try {
@@ -65,13 +95,14 @@ async function readStream(stream: NodeJS.ReadableStream, file: string): Promise<
       chunks.push(Buffer.from(chunk))
       bytes += Buffer.byteLength(chunk)
       if (bytes > MAX_FILE_BYTES) {
-        return refused(file, `It is larger than ${MAX_FILE_BYTES / 1024 ** 2} MiB. Split it.`)
+        return { set: refused(file, `It is larger than ${MAX_FILE_BYTES / 1024 ** 2} MiB. Split it.`) }
       }
     }
   } catch (error) {
-    return unreadable(file, error)
+    return { set: unreadable(file, error) }
   }
-  return parseManifests(legacyHookDecode(Buffer.concat(chunks)), file)
+  const text = legacyHookDecode(Buffer.concat(chunks))
+  return { set: parseManifests(text, file), text }
 }
 
 function unreadable(file: string, error: unknown): ManifestSet {

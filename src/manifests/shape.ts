@@ -1,3 +1,4 @@
+import type { Metadata } from '../objects/object.ts'
 import { isRecord, type Manifest } from '../objects/object.ts'
 import { BadInput, type FieldPath } from './bad-input.ts'
 
@@ -63,8 +64,12 @@ function textOf(value: unknown): string {
 
 /** A hook is created, not applied, so it may leave its name to the server. This stands in for that name. */
 function hookName(generateName: unknown, annotations: Record<string, string> = {}): string | undefined {
-  const isHook = HOOK_ANNOTATIONS.some((key) => key in annotations)
-  return isHook && typeof generateName === 'string' ? `${generateName}xxxxx` : undefined
+  return isHook({ annotations }) && typeof generateName === 'string' ? `${generateName}xxxxx` : undefined
+}
+
+/** Of Helm or of Argo CD. */
+export function isHook({ annotations = {} }: Pick<Metadata, 'annotations'>): boolean {
+  return HOOK_ANNOTATIONS.some((key) => key in annotations)
 }
 
 function stringMap(map: unknown, field: string, at: FieldPath): Record<string, string> | undefined {

@@ -5,6 +5,7 @@ import { sets, summarize } from '../fields/field-path.ts'
 import { FieldSet } from '../fields/field-set.ts'
 import { handOver } from '../fields/hand-over.ts'
 import {
+  ARGO_CD,
   clientSideEntries,
   fieldsOf,
   isApplyBy,
@@ -103,7 +104,8 @@ async function transfer(
     return entries.filter(
       (entry) =>
         clientSide.includes(entry) ||
-        (candidate.withOwnUpdates && isUpdateBy(entry, target)) ||
+        // A hot-fix by kubectl takes last-applied from Argo CD, whose other fields must still become prunable.
+        ((candidate.withOwnUpdates || target === ARGO_CD) && isUpdateBy(entry, target)) ||
         (candidate.withKubectlApplies && isApplyBy(entry, KUBECTL)) ||
         (isHeldInTrust(entry) && !stillKept(entry).equals(fieldsOf(entry))),
     )

@@ -1,10 +1,11 @@
 import type { CheckResult } from '../check/result.ts'
 import { githubReport } from './check/github.ts'
 import { junitReport } from './check/junit.ts'
+import { markdownReport } from './check/markdown.ts'
 import { textReport } from './check/text.ts'
 import { json, type Paint } from './text.ts'
 
-export type CheckFormat = 'text' | 'json' | 'github' | 'junit'
+export type CheckFormat = 'text' | 'json' | 'github' | 'junit' | 'markdown'
 
 export function formatCheck(result: CheckResult, format: CheckFormat, paint: Paint): string {
   switch (format) {
@@ -14,6 +15,8 @@ export function formatCheck(result: CheckResult, format: CheckFormat, paint: Pai
       return json({ complete: result.problems.length === 0, ...result })
     case 'github':
       return githubReport(result)
+    case 'markdown':
+      return markdownReport(result)
     case 'junit':
       return junitReport(result)
   }

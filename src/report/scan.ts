@@ -1,10 +1,16 @@
 import { ANNOTATION_LIMIT, nameOf } from '../objects/object.ts'
 import type { ScanReport } from '../repair/scan.ts'
+import type { StuckApplication } from '../repair/stuck-applications.ts'
 import type { Destination } from '../repair/target.ts'
-import { gapLines, notesOn, sections } from './notes.ts'
+import { listOf } from '../rules/wording.ts'
+import { gapLines, notesOn, oneLine, sections } from './notes.ts'
 import { count, type Paint, shareOfLimit, size, table } from './text.ts'
 
-export function scanText({ objects, scanned, threshold, gaps }: ScanReport, paint: Paint): string {
+export function scanText(
+  { objects, scanned, threshold, gaps }: ScanReport,
+  paint: Paint,
+  stuck: StuckApplication[] = [],
+): string {
   const rows = objects.map((object) => [
     nameOf(object),
     size(object.lastAppliedBytes),
@@ -19,6 +25,7 @@ export function scanText({ objects, scanned, threshold, gaps }: ScanReport, pain
   return sections(
     table(['OBJECT', '>LAST-APPLIED', '>OF LIMIT', '>ROOM LEFT', 'OWNER', 'FIX WOULD'], rows, paint),
     notesOn(paint('yellow', 'Warning:'), objects, ({ warnings }) => warnings),
+    stuck.map((it) => `${paint('red', 'Stuck:')} ${oneLine(describeStuck(it))}`),
     gapLines(gaps, paint),
     [
       `Scanned ${count(scanned, 'object')}${gaps.length > 0 ? ', which is not all' : ''}: ${found}${halfDone}.`,
@@ -29,4 +36,8 @@ export function scanText({ objects, scanned, threshold, gaps }: ScanReport, pain
 export function ownerOf({ applications, release }: Destination): string {
   const names = applications.map(({ namespace, name, mode }) => `Application ${namespace}/${name} (${mode})`)
   return names.join(', ') || (release ? `release ${release}` : '')
+}
+
+export function describeStuck({ application, objects }: StuckApplication): string {
+  return `Application ${application} cannot sync ${listOf(objects.map(nameOf))}, as its annotations would be too long. Free it with \`shipstep fix --enable-server-side --sync-applications\`.`
 }

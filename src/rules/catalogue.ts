@@ -21,13 +21,17 @@ import { webhookNotReady } from './changes/webhook-not-ready.ts'
 import type { Finding } from './finding.ts'
 import { annotationsTooLong } from './manifest/annotations-too-long.ts'
 import { appWideReplace } from './manifest/app-wide-replace.ts'
+import { argoCdTypo } from './manifest/argocd-typo.ts'
 import { dataTooLarge } from './manifest/data-too-large.ts'
 import { duplicateListKey } from './manifest/duplicate-list-key.ts'
+import { duplicateObject } from './manifest/duplicate-object.ts'
+import { kindCase } from './manifest/kind-case.ts'
 import { lastAppliedTooLong } from './manifest/last-applied-too-long.ts'
 import { lowHeadroom } from './manifest/low-headroom.ts'
 import { managedNamespaceMetadata } from './manifest/managed-namespace-metadata.ts'
 import { migrationDisabled } from './manifest/migration-disabled.ts'
 import { namespaceMismatch } from './manifest/namespace-mismatch.ts'
+import { removedApi } from './manifest/removed-api.ts'
 import { serverOwnedMetadata } from './manifest/server-owned-metadata.ts'
 import type { Rule } from './manifest/support/rule.ts'
 import { unknownSyncOption } from './manifest/unknown-sync-option.ts'
@@ -37,6 +41,7 @@ export const APPLICATION_RULES: Rule[] = [
   unknownSyncOption,
   appWideReplace,
   migrationDisabled,
+  argoCdTypo,
   managedNamespaceMetadata,
 ]
 
@@ -48,6 +53,9 @@ export const MANIFEST_RULES: Rule[] = [
   duplicateListKey,
   serverOwnedMetadata,
   namespaceMismatch,
+  duplicateObject,
+  kindCase,
+  removedApi,
   ...APPLICATION_RULES,
 ]
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { withoutSettledWarnings } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
 import { releaseOf } from '../changes/change.ts'
 import { PREVIEW_SKIPPED } from '../changes/forecast.ts'
@@ -28,6 +29,7 @@ export class Account {
   plan: HelmPlan | undefined
   readonly #steps = new Map<string, StepReport>()
   readonly #repairs: Repairs[] = []
+  readonly #nowServerSide: Set<string>
   readonly #findings: Finding[] = []
   readonly #changes = new Map<string, Change>()
   readonly #secrets: (Manifest | undefined)[] = []
@@ -42,6 +44,10 @@ export class Account {
 
   readonly addFindings = (findings: Finding[]): void => {
     this.#findings.push(...findings)
+  }
+
+  constructor(nowServerSide = new Set<string>()) {
+    this.#nowServerSide = nowServerSide
   }
 
   readonly addRepairs = (repairs: Repairs): void => {
@@ -91,7 +97,7 @@ export class Account {
       records,
       version,
       steps: this.#orderedSteps(operation),
-      repairs: this.#repairs,
+      repairs: this.#repairs.map((repairs) => withoutSettledWarnings(repairs, this.#nowServerSide)),
       sync: plan ? summarizeSync(plan, changes, mask) : null,
       changes: summarizeChanges(changes, mask, withValues),
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,

@@ -46,6 +46,8 @@ export interface Session
   concurrency: number
   /** For a warning that many objects give rise to. */
   warnOnce: (message: string) => void
+  /** The Applications that this command has switched to server-side apply. */
+  nowServerSide: Set<string>
   /** The signal that applies to the caller. */
   signal: () => AbortSignal
   /** Undefined without the lock, and so in a dry run. */
@@ -74,6 +76,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
   return {
     ...surroundings,
     signal,
+    nowServerSide: new Set(),
     warnOnce(message) {
       if (!warned.has(message)) log.warn(message)
       warned.add(message)

@@ -114,7 +114,11 @@ async function draftOf(
   }
 }
 
-function settingsOf({ helm, options }: Project, release: Release, wasServerSide: boolean): ReleaseSettings {
+export function settingsOf(
+  { helm, options }: Project,
+  release: Release,
+  wasServerSide: boolean,
+): ReleaseSettings {
   const { flags, hooks, needs, installed } = release
   const events = installed
     ? ['presync', 'postsync']

@@ -29,6 +29,7 @@ export function argoCdTool(
       const application = await requireApplication(session, reference)
       await protect(application)
       const result = await enableServerSideApply(argocd, application, dryRun)
+      if (result.enabled && !dryRun) session.nowServerSide.add(applicationName(application))
       if (!result.enabled) log.warn(`Application ${reference} has to be changed in Git. ${result.gitChange}`)
       else log.info(`Application ${reference} ${dryRun ? 'would have' : 'has'} ServerSideApply=true`)
       return result
@@ -41,6 +42,8 @@ export function argoCdTool(
           'Leave its sync to Argo CD.',
         )
       }
+      const { assertWindowIsOpen } = await import('../argocd/sync-windows.ts')
+      await assertWindowIsOpen(argocd, application, log)
       if (hasServerSideApply(application)) await protect(application)
       if (dryRun) return log.info(`Would sync Application ${applicationName(application)}`)
       log.info(`Syncing Application ${applicationName(application)}`)

@@ -37,6 +37,7 @@ describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 contr
   beforeAll(async () => {
     argocd = await newScene('argocd')
     await installCrd(argocd, 'Application')
+    await installCrd(argocd, 'AppProject')
     ;[older, newer] = (await growingCrd(argocd)).map((text) => parseManifests(text, '').manifests[0].manifest)
     crd = `crd/${older.metadata.name}`
     stop = await (binary ? startRealController(argocd, binary) : startStandInController(argocd))
@@ -90,7 +91,69 @@ describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 contr
       'Validate=false',
       'ServerSideApply=true',
     ])
+    expect(JSON.stringify(report.objects)).not.toContain('applies client-side')
     await expectUpgraded(scene)
+  })
+
+  test.for([
+    ['was never created, and auto-sync has given up', false, { retry: { limit: 0 } }],
+    ['is still small, and auto-sync is still retrying', true, {}],
+  ])('an Application is found and freed whose object %s', async ([, exists, policy]) => {
+    const scene = await newScene()
+    const syncPolicy = { automated: {}, ...policy }
+    const large = { 'a.yaml': configMap('grown', { v: 'x'.repeat(300_000) }) }
+    await create(scene, {
+      source: await commit(scene, exists ? { 'a.yaml': configMap('grown', { v: '1' }) } : large),
+      syncPolicy,
+    })
+    if (exists) {
+      await until(scene, 'Succeeded')
+      await commit(scene, large)
+      await scene.kubectl('annotate application/app argocd.argoproj.io/refresh=hard')
+    }
+    await eventually(async () => (await statusOf(scene)).operationState?.message).toContain('Too long')
+    await until(scene, exists ? 'Running' : 'Failed')
+
+    const objects = [{ group: '', kind: 'ConfigMap', namespace: scene.namespace, name: 'grown' }]
+    expect((await scene.json('scan', 2)).stuckApplications).toEqual([
+      { application: `${scene.namespace}/app`, objects },
+    ])
+    for (const narrower of ['--kind secret', '-n default', '-l no=such'])
+      expect((await scene.json(`scan ${narrower}`)).stuckApplications).toEqual([])
+    await scene.run('fix --enable-server-side --sync-applications --sync-timeout 90s')
+    expect((await scene.get('cm/grown')).data.v).toHaveLength(300_000)
+  })
+
+  test('after a hot-fix by kubectl, a key that Git drops is pruned, and the hot-fix stays', async () => {
+    const scene = await newScene()
+    const source = await commit(scene, { 'a.yaml': configMap('c', { v: '1', dropped: '1' }) })
+    await create(scene, { source })
+    await scene.patch('application/app', { operation: { sync: {} } })
+    await until(scene, 'Succeeded')
+    await scene.apply(configMap('c', { v: '1', dropped: '1', hotfix: '1' }))
+    await commit(scene, { 'a.yaml': configMap('c', { v: '2' }) })
+    await refresh(scene)
+    await scene.run(`fix --threshold 0 -n ${scene.namespace} --enable-server-side --sync-applications`)
+    expect((await scene.get('cm/c')).data).toEqual({ v: '2', hotfix: '1' })
+  })
+
+  test('no sync is started while a sync window forbids it', async () => {
+    const scene = await newScene()
+    const syncWindows = [{ kind: 'deny', schedule: '* * * * *', duration: '1h', applications: ['a*'] }]
+    await argocd.apply({
+      apiVersion: 'argoproj.io/v1alpha1',
+      kind: 'AppProject',
+      metadata: { name: 'frozen' },
+      spec: { syncWindows },
+    })
+    await create(scene, { project: 'frozen', source: await commit(scene, { 'a.yaml': configMap('c') }) })
+    const { stdout } = await scene.run(
+      `fix --sync-applications --argocd-application ${scene.namespace}/app`,
+      1,
+    )
+    expect(stdout).toContain('sync windows of project frozen forbid')
+    const { operation, status } = await scene.get('application/app')
+    expect([operation, status?.operationState]).toEqual([undefined, undefined])
   })
 
   test("an Application that is stuck although it applies server-side is freed, and somebody else's label stays", async () => {

@@ -40,17 +40,28 @@ test('`check --sandbox` has a real server judge each file, and leaves nothing be
   for (const [name, object] of Object.entries({ ...REJECTED, ...ACCEPTED }))
     writeFileSync(join(folder, `${name}.json`), JSON.stringify(object))
 
+  // An update that no table of shipstep's knows to be refused.
+  const runtime = (handler) =>
+    JSON.stringify({ apiVersion: 'node.k8s.io/v1', kind: 'RuntimeClass', metadata: { name: 'r' }, handler })
+  writeFileSync(join(temporary, 'older.json'), runtime('old'))
+  writeFileSync(join(folder, 'update.json'), runtime('new'))
+
   const env = { SHIPSTEP_TEST_BIN: await findTools(), KUBECONFIG: join(folder, 'none'), TMPDIR: temporary }
-  const { exitCode, stdout, all } = await execa('node', [CLI, 'check', folder, '--sandbox', '-o', 'json'], {
-    env,
-    all: true,
-    reject: false,
-  })
+  const { exitCode, stdout, all } = await execa(
+    'node',
+    [CLI, 'check', folder, '--sandbox', `--against=${temporary}/older.json`, '-o', 'json'],
+    {
+      env,
+      all: true,
+      reject: false,
+    },
+  )
   expect(exitCode, all).toBe(2)
   const found = JSON.parse(stdout).findings.map(({ rule, file }) => `${rule} ${basename(file, '.json')}`)
   expect(found.sort()).toEqual([
     'duplicate-list-key privileged',
     ...Object.keys(REJECTED).map((name) => `invalid-object ${name}`),
+    'invalid-object update',
     'not-previewed without-crd',
   ])
   expect(all).not.toContain('hunter2')

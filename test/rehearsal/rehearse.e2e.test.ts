@@ -143,9 +143,7 @@ describe.concurrent('a rehearsal', () => {
     const [rehearsed, real] = [await scene.json('rehearse', 2), await scene.json('sync', 1)]
     expect(rehearsed.outcome).toBe('failed')
     for (const { error } of [rehearsed, real])
-      expect([error.message.includes('already allocated'), error.message.includes('exceeded quota')]).toEqual(
-        [true, true],
-      )
+      for (const cause of ['already allocated', 'exceeded quota']) expect(error.message).toContain(cause)
     expect(readdirSync(scene.path('tmp'))).toEqual([])
   })
 

@@ -1,19 +1,26 @@
 import { checkManifests, deliveryOf, exitCodeOf } from '../../check/check.ts'
+import { type CheckInput, type CheckSource, readInput, readOlder } from '../../check/input.ts'
 import { ShipstepError } from '../../errors.ts'
-import type { ManifestSet } from '../../manifests/parse.ts'
 import { readManifests } from '../../manifests/read.ts'
 import { type CheckFormat, formatCheck } from '../../report/check.ts'
 import { requireKnownRules } from '../../rules/catalogue.ts'
 import type { Finding, Severity } from '../../rules/finding.ts'
-import type { Applier, Subject } from '../../rules/manifest/support/subject.ts'
-import { subjectsOf } from '../../rules/manifest/support/subject.ts'
-import type { SessionFlags } from '../connect.ts'
+import { distinct } from '../../rules/finding.ts'
+import { type Applier, type Delivery, subjectsOf } from '../../rules/manifest/support/subject.ts'
+import type { Session } from '../../session/session.ts'
 import type { Host } from '../host.ts'
+import type { SessionFlags } from '../session-flags.ts'
+import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
 
 interface CheckFlags extends SessionFlags {
   applier?: Applier
   application?: string
+  applications?: boolean
   namespace?: string
+  exclude: string[]
+  kustomize?: boolean
+  against?: string
+  againstRef?: string
   skip: string[]
   failOn: Severity
   live?: boolean
@@ -24,59 +31,106 @@ interface CheckFlags extends SessionFlags {
 }
 
 export async function run(host: Host, flags: CheckFlags, paths: string[]): Promise<number> {
-  const { application, namespace, live, file } = flags
+  const { application, namespace, kubeVersion, exclude, kustomize = false, against, againstRef } = flags
   const skip = flags.skip.flatMap((list) => list.split(','))
   requireKnownRules(skip)
-  if (paths.length > 0 && (live || file)) {
-    throw new ShipstepError(
-      `${live ? '--live' : '--file'} is about the helmfile, and cannot go with paths`,
-      'Check the paths and the helmfile in two runs.',
-    )
-  }
-  if (application && (flags.applier ?? 'argocd') !== 'argocd')
-    throw new ShipstepError(
-      `--application cannot go with --applier ${flags.applier}`,
-      'Leave out one of them.',
-    )
-
-  if (flags.kubeVersion && !flags.sandbox)
-    throw new ShipstepError('--kube-version is the version of the sandbox', 'Add --sandbox.')
+  refuseClashes(flags, paths)
 
   const applications = application ? await readManifests([application], host.stdin()) : undefined
-  const { input, projectFindings } =
-    paths.length > 0
-      ? { input: await readManifests(paths, host.stdin()), projectFindings: [] }
-      : await readProject(host, flags)
-  const applier = flags.applier ?? (paths.length > 0 ? 'kubectl' : 'helm')
-  const options = { applier, namespace, applications, skip, projectFindings }
-  const serverFindings = flags.sandbox
-    ? await askSandbox(host, flags.kubeVersion, subjectsOf(input.manifests, deliveryOf(options)))
-    : []
-  const result = checkManifests(input, { ...options, serverFindings })
+  const session = flags.live ? await (await import('../connect.ts')).connect(host, flags) : undefined
+  const source: CheckSource = {
+    paths,
+    walk: { exclude, kustomize },
+    upgrades: flags.upgrades,
+    helmfile: helmfileOptionsOf(flags),
+  }
+  const input = await readInput(source, surroundingsOf(host), host.stdin(), session)
+  const older =
+    (against ?? againstRef) === undefined
+      ? undefined
+      : await readOlder(source, { path: against, ref: againstRef }, surroundingsOf(host))
+
+  const applier = flags.applier ?? (flags.applications ? 'argocd' : paths.length > 0 ? 'kubectl' : 'helm')
+  const options = {
+    applier,
+    namespace,
+    applications,
+    followsApplications: flags.applications,
+    kubeVersion,
+    skip,
+  }
+  const otherFindings = await furtherFindings(
+    host,
+    flags,
+    { input, older, delivery: deliveryOf(options) },
+    paths.length > 0 ? session : undefined,
+  )
+  const result = checkManifests(
+    { ...input, problems: [...input.problems, ...(older?.problems ?? [])] },
+    { ...options, projectFindings: input.projectFindings, otherFindings },
+  )
   host.terminal.print(formatCheck(result, flags.output, host.terminal.paint))
   return exitCodeOf(result, flags.failOn)
 }
 
-/** Loaded only here, so that a check of files does not pay for the cluster's client. */
-async function readProject(
-  host: Host,
-  flags: CheckFlags,
-): Promise<{ input: ManifestSet; projectFindings: Finding[] }> {
-  const { connect, helmfileOptionsOf, surroundingsOf } = await import('../connect.ts')
-  const { checkProject } = await import('../../check/project.ts')
-  const options = { upgrades: flags.upgrades, helmfile: helmfileOptionsOf(flags) }
-  const session = flags.live ? await connect(host, flags) : undefined
-  const { manifests, findings } = await checkProject(options, surroundingsOf(host), session)
-  return { input: { manifests, skipped: 0, problems: [] }, projectFindings: findings }
+function refuseClashes(flags: CheckFlags, paths: string[]): void {
+  const { application, applications, applier = 'argocd', against, againstRef, live, file, kustomize } = flags
+  if (paths.length > 0 && file)
+    throw new ShipstepError(
+      '--file is about the helmfile, and cannot go with paths',
+      'Check the paths and the helmfile in two runs.',
+    )
+  if (against === '' || againstRef === '')
+    throw new ShipstepError('There is nothing to compare with', 'Give --against or --against-ref a value.')
+  const clash = [
+    application && applier !== 'argocd' && `--application cannot go with --applier ${applier}`,
+    application && applications && '--application cannot go with --applications',
+    against && againstRef && '--against cannot go with --against-ref',
+    (against || againstRef) && live && '--live compares with the cluster, and cannot go with an older state',
+    againstRef &&
+      paths.includes('-') &&
+      '--against-ref cannot go with standard input, which Git does not have',
+  ].find(Boolean)
+  if (clash) throw new ShipstepError(clash, 'Leave out one of them.')
+  if (kustomize && paths.length === 0)
+    throw new ShipstepError('--kustomize builds what is in a folder', 'Name one, such as `.`.')
 }
 
-async function askSandbox(host: Host, minor: string | undefined, subjects: Subject[]): Promise<Finding[]> {
-  const { surroundingsOf } = await import('../connect.ts')
+/** Those that take an older state or an API server. Each is loaded only when a flag asks for it. */
+async function furtherFindings(
+  host: Host,
+  { sandbox, kubeVersion }: CheckFlags,
+  {
+    input,
+    older,
+    delivery,
+  }: { input: CheckInput; older?: Omit<CheckInput, 'projectFindings'>; delivery: Delivery },
+  session: Session | undefined,
+): Promise<Finding[]> {
+  if (!older && !sandbox && !session) return []
+  const { asBundle, findingsBetween, withServersVerdicts } = await import('../../check/against.ts')
+  const { liveFindings, sandboxFindings } = await import('../../check/server.ts')
+  const [subjects, before] = [
+    subjectsOf(input.manifests, delivery),
+    subjectsOf(older?.manifests ?? [], delivery),
+  ]
+  const compared = !older
+    ? []
+    : older.bundles
+      ? await findingsBetween(older.bundles, input.bundles ?? [], 'helm')
+      : await findingsBetween([asBundle(before)], [asBundle(subjects)], 'other')
+  const live = session ? await liveFindings(session, subjects) : []
+  if (!sandbox) return [...compared, ...live]
+
   const { withSandbox } = await import('../../sandbox/sandbox.ts')
-  const { serverFindings } = await import('../../check/server.ts')
-  return withSandbox(surroundingsOf(host), { minor, withControllers: false }, (sandbox) => {
-    if (sandbox.gaps.length > 0)
-      throw new ShipstepError(sandbox.gaps.join('. '), 'Name other binaries, or leave out --kube-version.')
-    return serverFindings(sandbox, subjects)
-  })
+  const verdicts = await withSandbox(
+    surroundingsOf(host),
+    { minor: kubeVersion, withControllers: false },
+    (it) => {
+      if (it.gaps.length > 0)
+        throw new ShipstepError(it.gaps.join('. '), 'Name other binaries, or leave out --kube-version.')
+      return sandboxFindings(it, subjects, before)
+    },
+  )
+  return distinct([...withServersVerdicts(compared, verdicts), ...live])
 }

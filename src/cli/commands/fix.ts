@@ -1,9 +1,12 @@
+import { withoutSettledWarnings } from '../../argocd/ownership.ts'
 import { ShipstepError } from '../../errors.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { fix, type Repairs } from '../../repair/fix.ts'
 import { gatherEvidence } from '../../repair/next-applier.ts'
+import { findStuckApplications } from '../../repair/stuck-applications.ts'
 import { resolveKinds } from '../../repair/sweep.ts'
 import { fixText } from '../../report/repairs.ts'
+import { describeStuck } from '../../report/scan.ts'
 import type { Session } from '../../session/session.ts'
 import { underLock } from '../../session/under-lock.ts'
 import { withoutRepeats } from '../../sync/repairs.ts'
@@ -32,8 +35,20 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
       const repairs = await fix({ ...writer, evidence }, writer.backups, options)
       const onRepairs = (more: Repairs): void =>
         void repairs.objects.push(...withoutRepeats([repairs], more).objects)
-      const applications = await followUp(argoCdTool(writer, onRepairs, manifests), repairs, flags)
-      const report = { runId: writer.backups?.runId ?? null, dryRun, ...repairs, applications }
+      const stuck = await findStuckApplications(writer, options)
+      if (!flags.enableServerSide && !flags.syncApplications)
+        for (const it of stuck) writer.log.warn(describeStuck(it))
+      const named = [...stuck.map(({ application }) => application), ...flags.argocdApplication]
+      const applications = await followUp(argoCdTool(writer, onRepairs, manifests), repairs, {
+        ...flags,
+        argocdApplication: named,
+      })
+      const report = {
+        runId: writer.backups?.runId ?? null,
+        dryRun,
+        ...withoutSettledWarnings(repairs, writer.nowServerSide),
+        applications,
+      }
       host.terminal.result(report, (paint) => fixText(report, paint))
       const outcomes = [...repairs.objects, ...applications].map(({ outcome }) => outcome)
       if (!report.complete || outcomes.includes('failed')) return 1

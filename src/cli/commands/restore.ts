@@ -3,8 +3,9 @@ import { restoreText } from '../../report/repairs.ts'
 import type { Session } from '../../session/session.ts'
 import { underLock } from '../../session/under-lock.ts'
 import { findBackups } from '../../state/backups.ts'
-import { connect, type SessionFlags } from '../connect.ts'
+import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
+import type { SessionFlags } from '../session-flags.ts'
 
 interface RestoreFlags extends SessionFlags {
   dryRun?: boolean

@@ -1,5 +1,6 @@
 import { gatherEvidence } from '../../repair/next-applier.ts'
 import { scan } from '../../repair/scan.ts'
+import { findStuckApplications } from '../../repair/stuck-applications.ts'
 import { scanText } from '../../report/scan.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
@@ -9,7 +10,10 @@ export async function run(host: Host, flags: SelectionFlags): Promise<number> {
   const session = await connect(host, flags)
   const evidence = gatherEvidence(session, { rendered: await renderIfNamed(session), manager: flags.manager })
   const report = await scan({ ...session, evidence }, selectionOf(flags))
-  host.terminal.result(report, (paint) => scanText(report, paint))
+  const stuckApplications = await findStuckApplications(session, selectionOf(flags))
+  host.terminal.result({ ...report, stuckApplications }, (paint) =>
+    scanText(report, paint, stuckApplications),
+  )
   if (!report.complete) return 1
-  return report.objects.length > 0 ? 2 : 0
+  return report.objects.length + stuckApplications.length > 0 ? 2 : 0
 }

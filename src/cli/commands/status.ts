@@ -2,8 +2,9 @@ import { loadModules } from '../../modules/load.ts'
 import { statusText } from '../../report/status.ts'
 import { pendingUpgrades } from '../../run/agenda.ts'
 import { readStatus } from '../../run/status.ts'
-import { connect, type SessionFlags } from '../connect.ts'
+import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
+import type { SessionFlags } from '../session-flags.ts'
 
 export async function run(host: Host, flags: SessionFlags & { upgrades?: string }): Promise<number> {
   const { upgrades, strays } = await loadModules(flags.upgrades, host.signal)

@@ -48,7 +48,13 @@ export function parseOutput(
     return manifests.map(({ lineOf, ...located }): Rendered => {
       const isHook = located.manifest.metadata.annotations?.['helm.sh/hook'] !== undefined
       const origin = isInCrds(file) ? 'crds' : isHook ? 'hook' : 'template'
-      return { ...located, line: located.line + offset, defaultNamespace: release.namespace, origin }
+      return {
+        ...located,
+        line: located.line + offset,
+        defaultNamespace: release.namespace,
+        appliedWith: `${labelOf(release)} ${origin}`,
+        origin,
+      }
     })
   })
 }

@@ -10,7 +10,7 @@ export function textReport(result: CheckResult, paint: Paint): string {
   return sections(
     largestObjects(result.objects, paint),
     ...result.findings.map((finding) => describeFinding(finding, paint)),
-    ...result.problems.map((problem) => describe(problem, paint('red', `error [${UNCHECKED}]`), paint)),
+    ...result.problems.map((problem) => describeProblem(problem, paint)),
     [summaryOf(result)],
   )
 }
@@ -29,7 +29,11 @@ function largestObjects(objects: CheckedObject[], paint: Paint): string[] {
   return table(['LARGEST OBJECTS', 'APPLY', '>CLIENT-SIDE BYTES', '>OF LIMIT', '>HEADROOM'], rows, paint)
 }
 
-function describeFinding(finding: CheckFinding, paint: Paint): string[] {
+export function describeProblem(problem: Problem, paint: Paint): string[] {
+  return describe(problem, paint('red', `error [${UNCHECKED}]`), paint)
+}
+
+export function describeFinding(finding: CheckFinding, paint: Paint): string[] {
   const label = paint(
     levelOf(finding) === 'error' ? 'red' : 'yellow',
     `${levelOf(finding)} [${finding.rule}]`,

@@ -19,7 +19,7 @@ export function summaryOf(result: CheckResult): string {
     skippedFindings > 0 && `Skipped ${count(skippedFindings, 'finding')} as asked.`,
     skippedBlockers.length > 0 &&
       `\`up\` will still stop on ${skippedBlockers.join(', ')}, since skipping a rule counts only for \`check\`.`,
-    skippedFiles > 0 && `Skipped ${count(skippedFiles, 'file')} with no manifest.`,
+    skippedFiles > 0 && `Skipped ${count(skippedFiles, 'file')} with no manifest to apply.`,
     problems.length > 0 && `The check is incomplete: ${count(problems.length, 'problem')} with the input.`,
   ]
     .filter(Boolean)

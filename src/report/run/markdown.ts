@@ -1,6 +1,7 @@
 import { nameOf } from '../../objects/object.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
 import type { RunReport } from '../../run/report.ts'
+import { comment, fenced } from '../markdown.ts'
 import { findingLines, oneLine } from '../notes.ts'
 import { repairSections } from '../repairs.ts'
 import { stepTable } from '../run.ts'
@@ -8,11 +9,6 @@ import { count, plain, printable } from '../text.ts'
 import { diffLines } from './diff.ts'
 import { RELEASE_HEADINGS, releaseRows, remarks, removals, sortedFindings } from './wording.ts'
 
-// GitHub takes 65,536 characters in a comment. This leaves room for whatever a pipeline adds.
-const MAX_LENGTH = 59_000
-const MAX_BLOCK = 12_000
-
-/** For a comment on a pull request. What does not fit is left out from the end, and the comment says so. */
 export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[], title: string): string {
   const { blockers, warnings, covered } = sortedFindings(report)
   const { uninstalls, heading, objects } = removals(report)
@@ -44,16 +40,7 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
         ]),
   ].filter(Boolean)
 
-  let length = 0
-  const fitting = blocks.filter((block) => {
-    length += block.length + 2
-    return length <= MAX_LENGTH
-  })
-  const rest = blocks.length - fitting.length
-  return [
-    ...fitting,
-    ...(rest > 0 ? [`**${count(rest, 'more section')} did not fit.** \`shipstep plan\` shows them.`] : []),
-  ].join('\n\n')
+  return comment(blocks, 'plan')
 }
 
 function releaseTable(report: RunReport): string {
@@ -71,14 +58,6 @@ function folded(summary: string, lines: string[], language = ''): string {
   return lines.length > 0
     ? `<details><summary>${code(summary)}</summary>\n\n${fenced(lines, language)}\n\n</details>`
     : ''
-}
-
-/** Inside a fence that is longer than any run of backticks in it, nothing is markup, a link or a mention. */
-function fenced(lines: string[], language = ''): string {
-  const whole = lines.join('\n')
-  const text = whole.length > MAX_BLOCK ? `${whole.slice(0, MAX_BLOCK)}\n(cut short)` : whole
-  const fence = '`'.repeat(Math.max(2, ...[...text.matchAll(/`+/g)].map(([run]) => run.length)) + 1)
-  return text && `${fence}${language}\n${text}\n${fence}`
 }
 
 function code(text: string): string {

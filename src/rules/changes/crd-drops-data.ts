@@ -6,7 +6,7 @@ import { acceptFlag, listOf, tallyOf } from '../wording.ts'
 
 export const crdDropsData: ChangeRule = {
   id: 'crd-drops-data',
-  check: eachChange(({ id, before, usage, action, desired }) => {
+  check: eachChange(({ id, before, usage, action, desired }, { offline }) => {
     const kind = definitionIn(before)?.kind
     if (!usage || !kind || action !== 'update') return undefined
     const { pruned, prunedStatus, lostProperties } = usage
@@ -22,6 +22,12 @@ export const crdDropsData: ChangeRule = {
         fix: 'Nothing, if their operator no longer needs that part of the status.',
       }
     if (pruned || lostProperties.length === 0) return undefined
+    if (offline)
+      return {
+        severity: 'warning',
+        message: `The new schema drops ${listOf(lostProperties)}, so any ${kind} that sets that loses it`,
+        fix: 'See whether one does, with `shipstep check --live`.',
+      }
     return {
       severity: 'error',
       message: `The new schema drops ${listOf(lostProperties)}, and this user may not list the objects to see whether any sets that`,

@@ -37,13 +37,18 @@ function rivalCopies(target: Target): Verdict[] {
   })
 }
 
-const droppedVersions = eachChange(({ id, refusal, before, desired }) => {
+const droppedVersions = eachChange(({ id, refusal, before, desired }, { offline }) => {
   const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]
   if (refusal?.reason !== 'stored-version' || !old || !next) return undefined
   const verdict = {
     severity: 'error' as const,
     message: `The new CRD drops a version in which objects may still be stored: ${refusal.message}`,
   }
+  if (offline === 'other')
+    return {
+      ...verdict,
+      fix: 'Keep that version, with `served: false`, until its objects have moved to a new one.',
+    }
   if (!migrationVersion(old, next))
     return {
       ...verdict,

@@ -11,10 +11,18 @@ import { acceptFlag, kubectlOn, listOf, remedyFix, tallyOf } from '../wording.ts
 
 export const deletesData: ChangeRule = {
   id: 'deletes-data',
-  check: eachChange((change, _forecast, context) => {
+  check: eachChange((change, { offline }, context) => {
     const { id, drop, desired } = change
     if (!drop || drop.isKept) return undefined
-    const loss = lossOf(change)
+    const loss = lossOf(change, offline !== undefined)
+    if (offline === 'other')
+      return loss
+        ? {
+            severity: 'warning',
+            message: `The manifests no longer have it, so a sync that prunes deletes ${loss}`,
+            fix: 'If that is not meant, put it back, or first turn pruning off for it.',
+          }
+        : undefined
     // The release that wants it will have adopted it, and then finds it gone.
     const isSnatched = desired !== undefined && !drop.comesFirst
     if (!loss && !isSnatched) return undefined
@@ -64,10 +72,11 @@ function causeOf({ desired }: Change, { cause, release }: Drop): string {
 }
 
 /** Undefined if no data goes with the object. */
-function lossOf({ id, before, usage, drop }: Change): string | undefined {
+function lossOf({ id, before, usage, drop }: Change, isOffline: boolean): string | undefined {
   const definition = definitionIn(before)
   if (definition) {
-    if (!usage?.objects) return `it and every ${definition.kind}, which this user may not list`
+    if (!usage?.objects)
+      return `it and every ${definition.kind}${isOffline ? '' : ', which this user may not list'}`
     if (usage.objects.count > 0) return `it and ${tallyOf(usage.objects, definition.kind)}`
     return drop?.cause === 'reinstalled' ? 'this CRD' : undefined
   }

@@ -11,7 +11,7 @@ import { recreateOffer } from './recreate-offer.ts'
 
 export const invalidObject: ChangeRule = {
   id: 'invalid-object',
-  check: eachChange((change, _forecast, context): Verdict | undefined => {
+  check: eachChange((change, { offline }, context): Verdict | undefined => {
     const { refusal } = change
     if (causesReinstall(change)) return undefined
     switch (refusal?.reason) {
@@ -28,7 +28,7 @@ export const invalidObject: ChangeRule = {
           fix: 'Fix the chart or its values. If the same upgrade makes it acceptable, pass --skip-preview.',
         }
       case 'immutable':
-        return immutable(change, refusal)
+        return immutable(change, refusal, offline !== 'other')
       case 'leftover':
         return leftover(change, refusal, context)
       default:
@@ -40,6 +40,7 @@ export const invalidObject: ChangeRule = {
 function immutable(
   change: Change,
   { fields, atFault, message }: Extract<Refusal, { reason: 'immutable' }>,
+  isHelms: boolean,
 ): Verdict {
   const { id } = change
   const described = fields.map(({ path, before, after }) =>
@@ -50,12 +51,17 @@ function immutable(
   const what = listOf(described.length > 0 ? described : atFault, 5) || 'a field'
   const verdict = {
     severity: 'error' as const,
-    message: `The chart changes ${what}, which is immutable. The API server says: ${message}`,
+    message: `The ${isHelms ? 'chart' : 'manifest'} changes ${what}, which is immutable${message && `. The API server says: ${message}`}`,
   }
   const offer = recreateOffer(
     change,
     `${listOf(atFault.includes('spec') ? fields.map(({ path }) => path) : atFault, 3) || 'A field'} is immutable.`,
   )
+  if (!isHelms)
+    return {
+      ...verdict,
+      fix: `Keep the old value${offer ? ', or delete the object before the apply' : ', since a new object would not have the data'}.`,
+    }
   return offer
     ? { ...verdict, fix: remedyFix('The object has to be recreated.', 'recreate', id), offers: [offer] }
     : { ...verdict, fix: 'Give the chart the live value, since a new object would not have the data.' }

@@ -91,6 +91,10 @@ export async function startStandInController(scene) {
         message: `one or more objects failed to apply, reason: ${stage}${error.stderr.slice(-500)}`,
       }
     }
+    // An automated operation goes on retrying with its first options, unless the policy says otherwise.
+    const retries = operation.initiatedBy?.automated && application.spec.syncPolicy.retry?.limit !== 0
+    if (outcome.phase === 'Failed' && retries)
+      return report({ phase: 'Running', message: `${outcome.message}. Retrying attempt #1` })
     // Self-heal can follow another's sync at once, and wipe its result before anybody has seen it. Here it always does.
     const { automated, syncOptions } = application.spec.syncPolicy ?? {}
     if (automated?.selfHeal && outcome.phase === 'Succeeded' && !operation.initiatedBy?.automated) {
@@ -108,7 +112,12 @@ export async function startStandInController(scene) {
 
   const reconcile = async (application) => {
     if (!(application.spec.source ?? application.spec.sources)) return
-    if (application.operation) await sync(application)
+    const state = application.status?.operationState
+    if (state?.phase === 'Terminating') {
+      const operationState = { phase: 'Failed', message: 'Operation terminated' }
+      await kube.patch(APPLICATIONS, application.metadata, { operation: null, status: { operationState } })
+    } else if (application.operation && !state?.message?.includes('Retrying')) await sync(application)
+    else if (application.operation) return
     else if (!application.status || application.metadata.annotations?.[REFRESH]) await compare(application)
   }
 

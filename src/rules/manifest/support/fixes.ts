@@ -51,7 +51,7 @@ export function serverSideFix({ source, delivery, manifest }: Subject): string {
 }
 
 /** The file as an argument. What was piped in or rendered by Helm has none. */
-function fileOf({ file, defaultNamespace }: LocatedManifest): string | undefined {
-  if (file === STDIN || defaultNamespace !== undefined) return undefined
+function fileOf({ file, defaultNamespace, isGenerated }: LocatedManifest): string | undefined {
+  if (file === STDIN || isGenerated || defaultNamespace !== undefined) return undefined
   return file.startsWith('-') ? `./${file}` : file
 }

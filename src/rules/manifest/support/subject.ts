@@ -1,18 +1,24 @@
 import { type ApplyMode, applyMode, TRACKING_ANNOTATION } from '../../../argocd/apply-mode.ts'
 import type { Application } from '../../../argocd/declared-application.ts'
+import { applicationsOf } from '../../../argocd/declared-application.ts'
 import { clientSideBytes, largestFields, type Share } from '../../../fields/annotation-size.ts'
 import type { LocatedManifest } from '../../../manifests/parse.ts'
 import { clusterScopeTest } from '../../../objects/cluster-scope.ts'
-import { isCrd } from '../../../objects/crd.ts'
-import { idOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
+import type { Definition } from '../../../objects/crd.ts'
+import { definitionIn, isCrd } from '../../../objects/crd.ts'
+import { idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 
-export type Applier = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd'
+export type Applier = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd' | 'flux'
 
 /** Who applies the manifests, and where. */
 export interface Delivery {
   applier: Applier
   namespace?: string | undefined
   application?: Application | undefined
+  /** Each Application among the manifests delivers the path that it names. */
+  followsApplications?: boolean
+  /** The cluster's minor version, such as `1.34`. */
+  kubeVersion?: string
 }
 
 /** An object as its applier will send it. Rules look at this. */
@@ -26,11 +32,24 @@ export interface Subject {
   /** The annotation total that a client-side apply would store, whatever the mode. */
   annotationBytes: number
   largestFields: Share[]
+  /** An earlier definition of the same object, in what is applied together. */
+  twin?: LocatedManifest
+  /** What the CRDs among the manifests define. */
+  definitions: Definition[]
 }
 
-export function subjectsOf(sources: LocatedManifest[], delivery: Delivery): Subject[] {
+export function subjectsOf(sources: LocatedManifest[], common: Delivery): Subject[] {
+  const definitions = sources.flatMap(({ manifest }) => definitionIn(manifest) ?? [])
+  const ownersOf = applicationsOf(common.followsApplications ? sources : [])
+  const delivered = sources.flatMap((source) => {
+    const deliveries = ownersOf(source.file).map(
+      (application): Delivery => ({ ...common, applier: 'argocd', application }),
+    )
+    return (deliveries.length > 0 ? deliveries : [common]).map((delivery) => ({ source, delivery }))
+  })
+  const firsts = new Map<string, LocatedManifest>()
   const isClusterScoped = clusterScopeTest(sources.map(({ manifest }) => manifest))
-  return sources.map((source) => {
+  return delivered.map(({ source, delivery }) => {
     const fallback =
       delivery.application?.destinationNamespace ?? source.defaultNamespace ?? delivery.namespace ?? 'default'
     const { namespace = fallback, ...rest } = source.manifest.metadata
@@ -45,7 +64,25 @@ export function subjectsOf(sources: LocatedManifest[], delivery: Delivery): Subj
     }
     const annotationBytes = clientSideBytes(manifest) - (source.excessBytes ?? 0)
     const mode = modeOf(manifest, delivery)
-    return { source, delivery, manifest, id, mode, annotationBytes, largestFields: largestFields(manifest) }
+    const key = JSON.stringify([
+      delivery.application?.instanceName,
+      source.appliedWith ?? source.file,
+      keyOf(id),
+    ])
+    const first = firsts.get(key) ?? source
+    firsts.set(key, first)
+    const twin = first === source ? undefined : first
+    return {
+      source,
+      delivery,
+      manifest,
+      id,
+      mode,
+      annotationBytes,
+      largestFields: largestFields(manifest),
+      twin,
+      definitions,
+    }
   })
 }
 
@@ -56,7 +93,7 @@ function isTracked(manifest: Manifest): boolean {
 
 function modeOf({ metadata }: Manifest, { applier, application }: Delivery): ApplyMode {
   // Helm 3 patches on the client side, but it too writes no last-applied annotation.
-  if (applier === 'kubectl-ssa' || applier === 'helm') return 'server-side'
+  if (applier === 'kubectl-ssa' || applier === 'helm' || applier === 'flux') return 'server-side'
   const syncOptions = application?.syncOptions.filter((option) => typeof option === 'string') ?? []
   return applyMode(syncOptions, metadata.annotations)
 }

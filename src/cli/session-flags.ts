@@ -1,0 +1,64 @@
+import { existsSync } from 'node:fs'
+import { hostname } from 'node:os'
+import { resolve } from 'node:path'
+import type { AtRiskPolicy } from '../fields/at-risk.ts'
+import type { HelmfileOptions } from '../helmfile/project.ts'
+import type { Surroundings } from '../session/session.ts'
+import type { Host } from './host.ts'
+
+/** The flags that shape a session. A command that has no use for one does not offer it. */
+export interface SessionFlags {
+  kubeconfig?: string
+  context?: string
+  stateNamespace: string
+  requestTimeout: number
+  threshold?: string
+  concurrency?: number
+  atRisk?: AtRiskPolicy
+  manager?: string
+  file?: string
+  environment?: string
+  helmBinary?: string
+  releaseSelector?: string[]
+  stateValuesSet?: string[]
+  stateValuesSetString?: string[]
+  stateValuesFile?: string[]
+  skipDeps?: boolean
+  includeNeeds?: boolean
+  includeTransitiveNeeds?: boolean
+  syncArg?: string[]
+  syncConcurrency?: number
+  forceConflicts?: boolean
+  skipCrds?: boolean
+  argocdContext?: string
+  argocdDestination?: string[]
+  argocdNamespace?: string[]
+  ownApplication?: string
+}
+
+export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
+  const {
+    file,
+    environment,
+    helmBinary,
+    syncConcurrency = 1,
+    forceConflicts = false,
+    skipCrds = false,
+  } = flags
+  const lists = { selectors: flags.releaseSelector ?? [], syncArgs: flags.syncArg ?? [] }
+  const stateValues = [
+    // helmfile would look for it beside each state file.
+    ...(flags.stateValuesFile ?? []).map(
+      (path) => `--state-values-file=${existsSync(path) ? resolve(path) : path}`,
+    ),
+    ...(flags.stateValuesSet ?? []).map((values) => `--state-values-set=${values}`),
+    ...(flags.stateValuesSetString ?? []).map((values) => `--state-values-set-string=${values}`),
+  ]
+  const includeNeeds = flags.includeTransitiveNeeds ? 'transitive' : flags.includeNeeds ? 'direct' : false
+  const switches = { forceConflicts, skipCrds, skipDeps: flags.skipDeps ?? false }
+  return { file, environment, helmBinary, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }
+}
+
+export function surroundingsOf({ terminal, env, signal, rehearsal }: Host): Surroundings {
+  return { log: terminal, env, signal, rehearsal, operator: [env.USER, hostname()].filter(Boolean).join('@') }
+}

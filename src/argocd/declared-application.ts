@@ -38,7 +38,7 @@ export function applicationIn(manifest: Manifest): Application | undefined {
 }
 
 /** As the controller gets them: an ApplicationSet's have their parameters and its `templatePatch`. */
-export function effectiveApplications(manifest: Manifest): Application[] {
+function effectiveApplications(manifest: Manifest): Application[] {
   const written = applicationIn(manifest)
   if (!written || manifest.kind === 'Application') return written ? [written] : []
   return generatedBy(manifest).flatMap((template) => applicationIn({ ...manifest, spec: { template } }) ?? [])

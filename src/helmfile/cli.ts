@@ -122,6 +122,6 @@ export function failureOf(subject: string, result: ChildResult): HelmfileError {
 }
 
 /** On a failure helmfile lists Helm's arguments, and Helm passes on the values that the API server quotes. */
-export function redacted(line: string): string {
+function redacted(line: string): string {
   return withoutValues(maskSecretFlags(line), line.includes('Secret'))
 }

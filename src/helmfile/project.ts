@@ -37,6 +37,7 @@ export interface Project {
 }
 
 const DEFAULT_FILES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d']
+const EVERY_RELEASE = 'name!=_'
 const NEEDS_FLAGS = { direct: '--include-needs', transitive: '--include-transitive-needs' }
 
 /** The helmfile that helmfile itself would take. */
@@ -131,7 +132,13 @@ export async function loadProject(
 
 /** The output of `helmfile build`. It holds the environment's secrets in clear. */
 export function buildStates(invocation: Invocation, signal: AbortSignal | undefined): Promise<string> {
-  const build = (): Promise<string> => helmfile(invocation, ['build'], { signal })
+  const build = (): Promise<string> =>
+    helmfile(invocation, ['build'], { signal }).catch((error: unknown) => {
+      const isNamesake = error instanceof HelmfileError && error.message.includes('duplicate release')
+      if (!isNamesake || invocation.selectors.length > 0) throw error
+      // Unlike `sync`, `build` drops the releases whose condition is off only when it has a selector.
+      return helmfile({ ...invocation, selectors: [EVERY_RELEASE] }, ['build'], { signal })
+    })
   return build().catch(async (error: unknown) => {
     if (!(error instanceof HelmfileError) || invocation.skipDeps) throw error
     // `build` fetches some charts, but unlike `sync` it adds no repository and logs in to no registry.

@@ -53,7 +53,7 @@ export function safeOffer({ offers = [] }: Finding): Offer | undefined {
   return offers[0]?.caution ? undefined : offers[0]
 }
 
-export function fromFindings(version: string, findings: Finding[]): string {
+function fromFindings(version: string, findings: Finding[]): string {
   const open = findings.filter(
     (finding) => !finding.cover && (finding.severity === 'error' || finding.offers),
   )

@@ -2,9 +2,9 @@ import type { Manifest, Metadata } from './object.ts'
 
 // How Helm marks an object as a release's, and how people tell it to leave one alone.
 
-export const RELEASE_NAME = 'meta.helm.sh/release-name'
-export const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace'
-export const MANAGED_BY = 'app.kubernetes.io/managed-by'
+const RELEASE_NAME = 'meta.helm.sh/release-name'
+const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace'
+const MANAGED_BY = 'app.kubernetes.io/managed-by'
 export const RESOURCE_POLICY = 'helm.sh/resource-policy'
 
 interface Owner {

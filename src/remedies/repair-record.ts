@@ -39,7 +39,7 @@ export const repairRecord: RemedyAction = {
   },
 }
 
-export function withServedKinds(text: string, kinds: UnservedKind[]): string {
+function withServedKinds(text: string, kinds: UnservedKind[]): string {
   return editManifest(text, (manifest) => {
     const unserved = kinds.find(
       ({ apiVersion, kind }) => apiVersion === manifest.apiVersion && kind === manifest.kind,

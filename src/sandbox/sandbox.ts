@@ -112,7 +112,7 @@ export async function withSandbox<T>(
   }
 }
 
-export function minorOf(version: string): string | undefined {
+function minorOf(version: string): string | undefined {
   return /^v?(\d+\.\d+)/.exec(version)?.[1]
 }
 

@@ -125,7 +125,7 @@ function migrate(old: z.infer<typeof format1Schema>): Ledger {
 }
 
 /** Whether the key is that of a module's step: `6.2.0/pre/id`. */
-export function isStepKey(key: string): boolean {
+function isStepKey(key: string): boolean {
   return /^[^/]+\/(pre|post)\/./.test(key)
 }
 

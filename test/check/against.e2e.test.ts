@@ -110,7 +110,10 @@ test.concurrent('--against compares two helmfiles by the rules of the plan', asy
     job('run-{{ .Release.Revision }}'),
   ])
   scene.chart('b', [configMap('b')])
-  scene.helmfile([{ name: 'a' }, { name: 'b' }])
+  scene.helmfile([
+    { name: 'a', chart: './a' },
+    { name: 'b', chart: './b' },
+  ])
   await scene.program('sh', ['-c', 'mkdir old && cp -r a b helmfile.yaml old'])
   scene.chart('a', [
     deployment('web', selecting({ app: 'new' })),

@@ -203,9 +203,9 @@ describe('duplicate-list-key', () => {
           Object.values(schemas).find((it) => it['x-kubernetes-group-version-kind']?.[0]?.kind === kind) ?? {}
         const lists = declaredLists(schema, schemas)
         expect(keyedListsOf({ group, kind }), kind).toEqual(lists)
-        return Object.keys(lists).map((path) => {
+        return Object.keys(lists).map((path, index) => {
           const fields = withRepeat(schema, schemas, path.split('.')) as { metadata?: object }
-          return { ...fields, apiVersion, kind, metadata: { ...fields.metadata, name: 'a' } }
+          return { ...fields, apiVersion, kind, metadata: { ...fields.metadata, name: `a${index}` } }
         })
       })
       const list = { apiVersion: 'v1', kind: 'List', items }

@@ -108,6 +108,7 @@ test('what is plainly meant as a module is found by its name or its text, and no
 })
 
 test('names from the cluster stay data in a module that is written from a plan', async () => {
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the hostile text under test.
   const name = "a'\\\n`${process.exit(1)}`*/\u2028b"
   const object = { group: 'rbac.authorization.k8s.io', kind: 'RoleBinding', namespace: 'n', name }
   const finding = (offer) => ({

@@ -122,13 +122,13 @@ describe.concurrent('a rehearsal', () => {
 
   test('fails as the real run does on what only the sum of the changes breaks', LONG, async () => {
     const scene = await rehearsing()
-    await scene.kubectl('create quota few --hard services=2,count/persistentvolumeclaims=1')
+    await scene.kubectl('create quota few --hard services.loadbalancers=1')
     await scene.patch(
       'quota/few',
       {
         status: {
-          hard: { services: '2', 'count/persistentvolumeclaims': '1' },
-          used: { services: '0', 'count/persistentvolumeclaims': '0' },
+          hard: { 'services.loadbalancers': '1' },
+          used: { 'services.loadbalancers': '0' },
         },
       },
       '--subresource=status',
@@ -136,7 +136,8 @@ describe.concurrent('a rehearsal', () => {
     for (const name of ['a', 'b'])
       scene.chart(name, [
         service(name, { type: 'NodePort', ports: [{ port: 80, nodePort: 30_777 }] }),
-        claim(name),
+        // Helm stops after the first kind that fails, so the quota is on Services too.
+        service(`${name}-public`, { type: 'LoadBalancer' }),
       ])
     scene.helmfile([{ name: 'a' }, { name: 'b' }])
     await scene.run('plan')

@@ -192,7 +192,8 @@ describe.concurrent('stopping', () => {
   ])('a step that %s is no success', async (_, body, message) => {
     const scene = await newScene()
     scene.module('1.0.0', `pre: [{ id: 'a', run: ({ kube, defer, exec }) => ${body} }]`)
-    expect((await scene.run(`${UP} --step-timeout 3s`, 1)).stderr).toContain(message)
+    const limit = body === 'forever()' ? ' --step-timeout 3s' : ''
+    expect((await scene.run(`${UP}${limit}`, 1)).stderr).toContain(message)
     expect((await scene.ledger()).version).toBe('0.1.0')
   })
 })

@@ -10,7 +10,6 @@ import type { LiveObject, Manifest, ObjectId } from '../objects/object.ts'
 import { groupOf, keyOf, versionOf } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
 import { valueAt } from '../objects/value-at.ts'
-import { listOf } from '../rules/wording.ts'
 import type { Change, Forecast } from './change.ts'
 import { changeBetween } from './change.ts'
 import type { Difference } from './compare.ts'
@@ -121,7 +120,7 @@ function refusalOf(
   const dropped = had?.versions.filter(({ name }) => !has?.versions.some((it) => it.name === name)) ?? []
   if (dropped.length > 0)
     return {
-      refusal: { reason: 'stored-version', message: listOf(dropped.map(({ name }) => name)) },
+      refusal: { reason: 'stored-version', message: dropped.map(({ name }) => name).join(', ') },
       doubt: dropped.some(({ storage }) => storage)
         ? undefined
         : 'it may never have been the storage version',

@@ -36,25 +36,18 @@ export async function readManifests(
       ? await sortFolder(folder, walk)
       : { files: await filesBelow(folder), skipped: 0, kustomizations: [] }
     sets.push({ ...NOTHING, skipped })
-    for (const file of files.filter((it) => !named.has(resolve(it)) && isNew(it))) {
+    for (const file of files.filter(isNew)) {
       const { set, text } = await readStream(createReadStream(file), file)
-      if (holdsOtherData(set) || (walk && text !== undefined && isOtherToolsFile(text, set)))
-        sets.push({ ...NOTHING, skipped: 1 })
+      const isForeign = holdsOtherData(set) || (walk && text !== undefined && isOtherToolsFile(text, set))
       // `kubectl apply -f` takes the files that lie directly in a folder as one.
-      else
-        sets.push(
-          inWalk(
-            set,
-            join(folder, basename(file)) === file && kustomizations.length === 0 ? folder : file,
-            Boolean(walk),
-          ),
-        )
+      const isOfFolder = join(folder, basename(file)) === file && kustomizations.length === 0
+      if (named.has(resolve(file))) sets.push(set)
+      else if (isForeign) sets.push({ ...NOTHING, skipped: 1 })
+      else sets.push(inWalk(set, isOfFolder ? folder : file, Boolean(walk)))
     }
     if (!walk?.kustomize) return
-    const [{ outermost }, { buildKustomization }] = [
-      await import('./kustomization.ts'),
-      await import('./kustomize.ts'),
-    ]
+    const { outermost } = await import('./kustomization.ts')
+    const { buildKustomization } = await import('./kustomize.ts')
     for (const { file } of outermost(kustomizations)) sets.push(await buildKustomization(file, walk.signal))
   }
 

@@ -7,7 +7,7 @@ const FILES = {
   'app.yaml': application({ syncOptions: ['ServerSideApply=true'] }),
   'big.yaml': configMapOf(262_145),
   'web.yaml': deployment(REPEATED_ENV),
-  'mixed/broken.yaml': 'a: 1\n b: 2\n',
+  'mixed/broken.yaml': 'apiVersion: v1\n kind: ConfigMap\n',
   'mixed/good.yaml': configMap('good'),
   'other/values.yaml': 'replicas: 2\n',
 }

@@ -4,7 +4,7 @@ import type { FindingSummary } from '../../rules/finding.ts'
 import { listOf } from '../../rules/wording.ts'
 import type { RunReport } from '../../run/report.ts'
 import { withCommas } from '../../units.ts'
-import { subjectOf } from '../notes.ts'
+import { oneLine, subjectOf } from '../notes.ts'
 import { count } from '../text.ts'
 
 // What the text and the Markdown of a run's report both say. Each format escapes it in its own way.
@@ -70,7 +70,7 @@ export function releaseRows({ sync, changes }: RunReport): string[][] {
       const own = changes.filter((change) => change.release === release)
       const counts = [...ACTIONS.map((it) => own.filter((change) => change.action === it).length), unchanged]
       return [
-        release ?? '(steps)',
+        oneLine(release ?? '(steps)'),
         action,
         ...counts.map((amount) => (amount > 0 ? withCommas(amount) : '-')),
       ]

@@ -4,7 +4,8 @@ export default defineConfig({
   test: {
     maxWorkers: 3,
     maxConcurrency: 5,
-    testTimeout: 180_000,
+    // Fifteen tests share the CPUs, so one takes many times longer than it would alone.
+    testTimeout: 400_000,
     hookTimeout: 180_000,
     projects: [
       {

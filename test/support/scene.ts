@@ -39,14 +39,7 @@ class Scene {
     this.folder = mkdtempSync(join(dirname(cluster.kubeconfig), 'project-'))
     // A bundle of extra CAs would cost every start of Node a quarter of a second.
     const { NODE_EXTRA_CA_CERTS, ...env } = cluster.env
-    // Helm, helmfile and kubectl live for a second, and need neither threads nor a garbage collector for that.
-    const brief = { GOGC: 'off', GOMEMLIMIT: '500MiB', GOMAXPROCS: '1' }
-    this.env = {
-      ...env,
-      ...brief,
-      SHIPSTEP_STATE_NAMESPACE: this.state,
-      HELMFILE_UPGRADE_NOTICE_DISABLED: '1',
-    }
+    this.env = { ...env, SHIPSTEP_STATE_NAMESPACE: this.state, HELMFILE_UPGRADE_NOTICE_DISABLED: '1' }
   }
 
   /** Starts the built CLI. Await the result for its exit code and output. */

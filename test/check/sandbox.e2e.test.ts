@@ -18,11 +18,16 @@ const twice = { name: 'A', value: '1' }
 const REJECTED = {
   'bad-base64': { ...secret, data: { password: 'hunter2!' } },
   'bad-name': configMap('Not_A_Name'),
-  encrypted: { ...secret, stringData: { password: 'hunter2' }, sops: { version: '3' } },
+  encrypted: {
+    ...secret,
+    metadata: { name: 'encrypted' },
+    stringData: { password: 'hunter2' },
+    sops: { version: '3' },
+  },
   'misspelt-field': withContainer('a', { imagePullPolcy: 'Always' }),
   'number-for-text': withContainer('b', { env: [{ name: 'PORT', value: 80 }] }),
   'removed-api': { apiVersion: 'policy/v1beta1', kind: 'PodDisruptionBudget', metadata: { name: 'p' } },
-  'unserved-version': widget('a.example.com/v9', 'w'),
+  'unserved-version': widget('a.example.com/v9', 'old'),
 }
 const ACCEPTED = {
   'custom-resource': widget('a.example.com/v1', 'w'),

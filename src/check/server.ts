@@ -10,6 +10,7 @@ import { KUBECTL } from '../fields/managers.ts'
 import { ApiError } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
+import { ensureNamespace } from '../kube/namespaces.ts'
 import type { Resource } from '../kube/resource.ts'
 import { NAMESPACES } from '../kube/resource.ts'
 import { isHook } from '../manifests/shape.ts'
@@ -23,11 +24,11 @@ import type { Finding } from '../rules/finding.ts'
 import type { Subject } from '../rules/manifest/support/subject.ts'
 import type { Sandbox } from '../sandbox/sandbox.ts'
 import type { Session } from '../session/session.ts'
+import { DEFAULT_CONCURRENCY } from '../session/session.ts'
 import { awaitEstablished } from '../sync/crds.ts'
 import { ruleContextOf } from '../sync/preflight.ts'
 import { asBundle } from './against.ts'
 
-const CONCURRENCY = 8
 const MANAGER = 'shipstep-check'
 // The answer depends on the address and port ranges of the real cluster.
 const OUT_OF_RANGE = /failed to allocate IP|provided port is not in the valid range/
@@ -41,7 +42,7 @@ export async function sandboxFindings(
   subjects: Subject[],
   older: Subject[],
 ): Promise<Finding[]> {
-  const limit = pLimit(CONCURRENCY)
+  const limit = pLimit(DEFAULT_CONCURRENCY)
   const namespaces = new Map<string, Promise<unknown>>()
   const sendAll = async (list: Subject[], isStored: (subject: Subject) => boolean): Promise<Finding[]> => {
     const findings: Finding[] = []
@@ -80,7 +81,7 @@ export async function liveFindings(session: Session, subjects: Subject[]): Promi
   const { kube } = session
   const discovery = await kube.discover()
   const target = targetBetween(discovery, [], [asBundle(subjects.filter(({ id }) => isCrd(id)))])
-  const limit = pLimit(CONCURRENCY)
+  const limit = pLimit(DEFAULT_CONCURRENCY)
   const paired = await readChanges(session, target)
   const crds = await limit.map(paired, async (change) => ({
     ...fromManifests(change, ''),
@@ -111,12 +112,6 @@ export async function liveFindings(session: Session, subjects: Subject[]): Promi
 
 function isFoundation({ id }: Subject): boolean {
   return isCrd(id) || kindKeyOf(id) === kindKeyOf(NAMESPACES)
-}
-
-function ensureNamespace(kube: KubeClient, name: string): Promise<unknown> {
-  const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } }
-  // As another manager, so that the labels of a Namespace in the input stay.
-  return kube.apply(NAMESPACES, namespace, { manager: 'shipstep-sandbox' })
 }
 
 /** A client-side apply creates what is absent. Unlike a server-side one, that takes a repeated list key. */

@@ -1,6 +1,6 @@
 FROM node:24-alpine AS build
 WORKDIR /opt/shipstep
-COPY package.json package-lock.json .npmrc tsconfig.json tsconfig.build.json ./
+COPY package.json package-lock.json .npmrc tsconfig.json tsconfig.build.json rolldown.config.js ./
 COPY src src
 RUN npm ci && npm prune --omit=dev
 

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { Command, CommanderError, Option } from 'commander'
 import { ShipstepError } from '../errors.ts'
+import { packageFile } from '../package.ts'
 import type { Run } from './host.ts'
 import * as flags from './options.ts'
 
@@ -193,7 +194,7 @@ Exit codes: 0 done or clean, 1 failed, 2 findings, 3 locked, 130 and 143 interru
 
 /** Gives the command to run or what is wrong; or an exit code, if it has printed the help or the version. */
 export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exitCode: number } {
-  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+  const { version } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8')) as {
     version: string
   }
   const program = new Command('shipstep')

@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { createJiti } from 'jiti'
 import compare from 'semver/functions/compare.js'
 import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import { ApiError } from '../kube/api-error.ts'
 import { isRecord } from '../objects/object.ts'
+import { packageFile } from '../package.ts'
 import { unlessAborted } from '../time.ts'
 import { defineUpgrade, type Upgrade } from './define.ts'
 import type { Stray } from './strays.ts'
@@ -15,7 +15,7 @@ import { validateUpgrade } from './validate.ts'
 import { versionOfFile } from './versions.ts'
 
 export const DEFAULT_FOLDER = 'upgrades'
-export const PACKAGED_FOLDER = fileURLToPath(new URL('../../upgrades', import.meta.url))
+export const PACKAGED_FOLDER = packageFile('upgrades')
 
 export interface ModuleProblem {
   file: string

@@ -2,9 +2,9 @@ import { rmSync } from 'node:fs'
 import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { delimiter, join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { execa } from 'execa'
 import { ShipstepError } from '../errors.ts'
+import { packageFile } from '../package.ts'
 import { type ControlPlane, startControlPlane } from './control-plane.ts'
 import { runStandIns } from './stand-ins.ts'
 import { findTools, hasControllerManager } from './tools.ts'
@@ -27,7 +27,7 @@ export interface TestCluster {
   stop(): Promise<void>
 }
 
-export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url))
+export const CLI = packageFile('dist/cli/main.js')
 
 /** Starts a throwaway cluster. It ends with `stop`, or else with this process. */
 export async function startCluster(options: ClusterOptions = {}): Promise<TestCluster> {

@@ -2,10 +2,10 @@ import { spawn } from 'node:child_process'
 import { rmSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import type { KubeClient } from '../kube/client.ts'
 import { CONFIG_MAPS } from '../kube/resource.ts'
 import { textAt } from '../objects/value-at.ts'
+import { packageFile } from '../package.ts'
 import type { Session, Surroundings } from '../session/session.ts'
 import { makePrivateFolder } from '../temporary.ts'
 import { withCommas } from '../units.ts'
@@ -18,7 +18,7 @@ import { Seal } from './seal.ts'
 import { runStandIns } from './stand-ins.ts'
 import { findServerBinaries, hasControllerManager } from './tools.ts'
 
-const KEEPER_SCRIPT = fileURLToPath(new URL('../../dist/sandbox/keeper.js', import.meta.url))
+const KEEPER_SCRIPT = packageFile('dist/sandbox-keeper.js')
 
 export interface SandboxOptions {
   /** The live cluster to copy. Without one, the sandbox starts empty. */

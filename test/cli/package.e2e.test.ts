@@ -11,7 +11,7 @@ const sources = {}
 beforeAll(async () => {
   const scene = await newScene()
   const files =
-    'package.json package-lock.json .npmrc .gitignore tsconfig.json tsconfig.build.json bin src upgrades charts'
+    'package.json package-lock.json .npmrc .gitignore tsconfig.json tsconfig.build.json rolldown.config.js bin src upgrades charts'
   for (const file of files.split(' ')) cpSync(`${ROOT}/${file}`, scene.path(file), { recursive: true })
   const git = (args) =>
     scene.program('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args.split(' ')], {

@@ -5,12 +5,12 @@ import { symlink } from 'node:fs/promises'
 import { type AddressInfo, createServer, type Socket } from 'node:net'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { fileURLToPath } from 'node:url'
+import { packageFile } from '../../package.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import type { FromWrapper, ToWrapper } from './protocol.ts'
 
-const SCRIPT = fileURLToPath(new URL('../../../bin/helm-wrapper', import.meta.url))
-const CLIENT = fileURLToPath(new URL('../../../dist/helmfile/wrapper/client.js', import.meta.url))
+const SCRIPT = packageFile('bin/helm-wrapper')
+const CLIENT = packageFile('dist/helm-wrapper.js')
 const DEADLINE_EVERY_MS = 500
 
 /** A call of Helm that waits for shipstep's answer. */

@@ -1,0 +1,16 @@
+import { defineConfig } from 'rolldown'
+
+// Node spends about a second on finding and loading the 700 files that an `up` would otherwise import.
+export default defineConfig({
+  input: {
+    index: 'src/index.ts',
+    testing: 'src/testing.ts',
+    'cli/main': 'src/cli/main.ts',
+    'helm-wrapper': 'src/helmfile/wrapper/client.ts',
+    'sandbox-keeper': 'src/sandbox/keeper.ts',
+  },
+  platform: 'node',
+  // jiti reads its own files as it runs, and few runs need the others.
+  external: ['jiti', '@kubernetes/client-node', 'https-proxy-agent', 'socks-proxy-agent'],
+  output: { dir: 'dist', cleanDir: true, chunkFileNames: 'chunks/[name]-[hash].js' },
+})

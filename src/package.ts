@@ -1,0 +1,10 @@
+import { createRequire } from 'node:module'
+import { dirname, join } from 'node:path'
+
+// By the package's own name, which works alike from the source and from the bundle.
+const ROOT = dirname(createRequire(import.meta.url).resolve('shipstep/package.json'))
+
+/** The path of a file that comes with shipstep. */
+export function packageFile(path: string): string {
+  return join(ROOT, path)
+}

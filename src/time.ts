@@ -28,3 +28,11 @@ export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | u
   signal?.throwIfAborted()
   return work
 }
+
+/** Like `Promise.all`, but a failure waits for the rest, so that no work is left running. */
+export async function allEnded<T extends Promise<unknown>[]>(
+  work: [...T],
+): Promise<{ [Index in keyof T]: Awaited<T[Index]> }> {
+  await Promise.allSettled(work)
+  return Promise.all(work)
+}

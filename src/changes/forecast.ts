@@ -2,9 +2,10 @@ import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../helmfile/records.ts'
 import { labelOf } from '../helmfile/state.ts'
 import { about, unlessForbidden } from '../kube/api-error.ts'
+import type { Resource } from '../kube/resource.ts'
 import { isMarkedFor, markedOwner } from '../objects/helm-marks.ts'
-import type { Manifest } from '../objects/object.ts'
-import { nameOf } from '../objects/object.ts'
+import type { LiveObject, Manifest, ObjectId } from '../objects/object.ts'
+import { keyOf, nameOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import type { Change, Forecast } from './change.ts'
 import { readCrdUsage } from './crd-usage.ts'
@@ -17,8 +18,19 @@ import { NO_WEBHOOK_FACTS, readWebhookFacts } from './webhooks.ts'
 
 export const PREVIEW_SKIPPED = 'the preview is skipped'
 
-export function readChanges({ kube, concurrency }: Session, target: Target): Promise<Change[]> {
-  return pairWithLive(target, (resource, id) => about(nameOf(id), kube.get(resource, id)), concurrency)
+/** An object that has not been written to since the `earlier` changes is not fetched again. */
+export function readChanges(
+  { kube, concurrency }: Session,
+  target: Target,
+  earlier: Change[] = [],
+): Promise<Change[]> {
+  const known = new Map(earlier.map(({ id, before }) => [keyOf(id), before]))
+  const read = async (resource: Resource, id: ObjectId): Promise<LiveObject | undefined> => {
+    const object = known.get(keyOf(id))
+    const now = object?.apiVersion === resource.apiVersion ? await kube.getMetadata(resource, id) : undefined
+    return now && now.resourceVersion === object?.metadata.resourceVersion ? object : kube.get(resource, id)
+  }
+  return pairWithLive(target, (resource, id) => about(nameOf(id), read(resource, id)), concurrency)
 }
 
 /** A forecast that has asked the API server for no verdict. */
@@ -27,12 +39,18 @@ export function unjudgedForecast(target: Target, changes: Change[]): Forecast {
   return { target, changes, repairs: { atRisk: 'keep', objects: [] }, webhooks: NO_WEBHOOK_FACTS, unserved }
 }
 
+export interface ForecastOptions {
+  skipPreview?: boolean
+  /** An earlier forecast's changes, if nothing has been written since but repairs. Their dry runs still hold. */
+  settled?: Change[]
+}
+
 /** Works out what Helm will do to these objects, and reads what the rules need. It writes nothing. */
 export async function forecast(
   session: Session,
   target: Target,
   paired: Change[],
-  skipPreview = false,
+  { skipPreview, settled = [] }: ForecastOptions = {},
 ): Promise<Forecast> {
   const { kube, log, concurrency } = session
   log.progress(`Comparing ${paired.length} objects with the cluster`)
@@ -44,7 +62,7 @@ export async function forecast(
   const repairs = await handOverToHelm({ ...session, backups: undefined }, target, informed)
   const changes = skipPreview
     ? informed.map((change) => fromManifests(change, PREVIEW_SKIPPED))
-    : await predictAll(session, target, informed, repairs)
+    : await predictAll(session, target, informed, repairs, settled)
   return { ...unjudgedForecast(target, changes), repairs, webhooks: await readWebhookFacts(kube, changes) }
 }
 

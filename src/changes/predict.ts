@@ -20,6 +20,7 @@ import { overlaps } from './compare.ts'
 import type { Trial } from './dry-run.ts'
 import { pruned, tryClientSide, tryServerSide } from './dry-run.ts'
 import { helmAbsorbsItsUpdates } from './hand-over.ts'
+import { knownOutcome } from './known-outcome.ts'
 import { mergeManifests, replacingPatch } from './merge.ts'
 import { isBuiltIn, patchSchemas } from './patch-schemas.ts'
 import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
@@ -34,6 +35,8 @@ interface Predictor {
   /** The kinds whose CRD this run adds or changes. */
   redefined: Map<string, Definition>
   schemaOf: (resource: Resource) => Promise<PatchSchema>
+  /** Earlier predictions, by object. */
+  settled: Map<string, Change>
 }
 
 /** Gives each applied object its state afterwards, as the API server answers a dry run. */
@@ -42,6 +45,7 @@ export async function predictAll(
   target: Target,
   changes: Change[],
   repairs: Repairs,
+  settled: Change[],
 ): Promise<Change[]> {
   const predictor: Predictor = {
     kube,
@@ -54,6 +58,7 @@ export async function predictAll(
     ),
     redefined: new Map(),
     schemaOf: patchSchemas(kube),
+    settled: new Map(settled.map((change) => [keyOf(change.id), change])),
   }
   const predicted = new Map<Change, Change>()
   // CRDs first, because an old schema's verdict on a custom resource counts for nothing.
@@ -92,6 +97,9 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   const resource = target.discovery.find(desired.manifest)
   if (!resource || (definition && !servedVersions(definition).includes(versionOf(change.apiVersion))))
     return predictUnserved(predictor, change, desired)
+
+  const known = definition ? undefined : knownOutcome(change, predictor.settled.get(keyOf(id)))
+  if (known) return known
 
   const { from = [], kept = [] } = handOvers.get(keyOf(id)) ?? {}
   const absorbed = [

@@ -35,6 +35,8 @@ export interface Release extends ReleaseName {
   hooks: { event: string; command: string }[]
   /** helmfile uninstalls and installs it if the API server forbids the upgrade. */
   reinstallsIfForbidden: boolean
+  /** `helmfile diff` prints nothing for it. */
+  suppressesDiff: boolean
 }
 
 const SETTING_FLAGS = {
@@ -125,6 +127,7 @@ export function parseReleases(
             (events ?? []).map((event) => ({ event, command: command ?? 'kubectl' })),
           ),
           reinstallsIfForbidden: release.updateStrategy === 'reinstallIfForbidden',
+          suppressesDiff: release.suppressDiff === true,
         },
       ]
     })

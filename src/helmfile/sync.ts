@@ -22,8 +22,8 @@ export interface SyncSupervisor {
   lockRemainingMs: () => number
   /** shipstep has created the namespaces. */
   namespacesExist: boolean
-  /** Whether shipstep has dealt with the release's `crds/`, which Helm 4 would otherwise apply over what is there. */
-  skipsCrds: (release: Release) => boolean
+  /** What shipstep adds to a release's upgrade. */
+  flagsFor: (release: Release) => Flag[]
   /** Wraps each write of Helm. The release is undefined if the helmfile did not list it beforehand. */
   around: (release: Release | undefined, call: HelmArgs, runHelm: () => Promise<number>) => Promise<number>
 }
@@ -84,7 +84,7 @@ export async function runSync(project: Project, supervisor: SyncSupervisor): Pro
       release && call.verb === 'upgrade'
         ? [
             ...(sharedSyncArgs(project) ? [] : syncFlagsFor(project, release.file.syncArgs, namespacesExist)),
-            ...(supervisor.skipsCrds(release) ? [{ name: '--skip-crds' }] : []),
+            ...supervisor.flagsFor(release),
           ]
         : []
     return { exitCode: await supervisor.around(release, call, () => run(withSyncFlags(args, added))) }

@@ -145,7 +145,13 @@ export class KubeClient {
     return this.request({
       method: 'PATCH',
       path: objectPath(resource, manifest.metadata),
-      query: { fieldManager: manager, force: force ? 'true' : undefined, dryRun: dryRun ? 'All' : undefined },
+      query: {
+        fieldManager: manager,
+        force: force ? 'true' : undefined,
+        dryRun: dryRun ? 'All' : undefined,
+        // An apply refuses unknown fields anyway. To look for repeated keys, the server would parse it a second time.
+        fieldValidation: 'Ignore',
+      },
       body: manifest,
       contentType: 'application/apply-patch+yaml',
     })

@@ -32,7 +32,7 @@ export interface Operation extends Pick<Agenda, 'from' | 'to' | 'records' | 'don
   /** Only reads, and tells the account what it finds. Gives false if that rules out any closer look. */
   preflight(): Promise<boolean>
   /** What its steps are given. */
-  forSteps: Pick<StepSetting, 'from' | 'to' | 'rendered' | 'planOptions'>
+  forSteps: Pick<StepSetting, 'from' | 'to' | 'rendered' | 'planOptions' | 'onWrite'>
   begin(ledger: Ledger, runId: string): Ledger
   end(ledger: Ledger): Ledger
 }

@@ -41,6 +41,8 @@ export class SyncPlanner {
   readonly #account: Account
   /** Steps, or the end of a recreation, come between the pre-flight and the sync. */
   readonly #isPreceded: boolean
+  /** What comes before the sync may have changed how the API server judges an object. */
+  #isDisturbed: boolean
   #paired: Paired | undefined
   #first: SyncPlan | undefined
 
@@ -50,12 +52,18 @@ export class SyncPlanner {
     this.#agenda = agenda
     this.#account = account
     this.#isPreceded = agenda.pre.length > 0 || ledger.recreating.length > 0
+    // Only a previewable step has promised to do all its work through its context.
+    this.#isDisturbed = ledger.recreating.length > 0 || agenda.pre.some(({ step }) => !step.previewable)
     const { upgrades } = agenda
     this.options = {
       skipPreview: run.skipPreview,
       remedies: remediesIn(upgrades),
       waivers: [...run.accepted, ...acceptancesIn(upgrades)],
     }
+  }
+
+  readonly onStepWrite = (): void => {
+    this.#isDisturbed = true
   }
 
   async preflight(): Promise<boolean> {
@@ -92,7 +100,7 @@ export class SyncPlanner {
   /** For the cluster as it is before any step. What the steps will clear counts as covered. */
   async firstPlan(): Promise<SyncPlan> {
     const paired = this.#paired ?? (await this.#render(this.#session))
-    this.#first = await this.#plan(this.#session, paired, this.#firstWaivers(), () => true)
+    this.#first = await this.#plan(this.#session, paired, { waivers: this.#firstWaivers() }, () => true)
     return this.#first
   }
 
@@ -113,7 +121,12 @@ export class SyncPlanner {
     // Steps may have changed what the helmfile's templates read, and what the charts look up.
     if (this.#isPreceded) this.project = await openProject(session)
     assertUnblocked(this.project ? otherClusters(session, this.project) : [])
-    return this.#plan(session, await this.#render(session), this.options.waivers, isNews)
+    return this.#plan(
+      session,
+      await this.#render(session),
+      { settled: this.#isDisturbed ? [] : first?.predicted },
+      isNews,
+    )
   }
 
   /** The releases that this run syncs. */
@@ -133,13 +146,14 @@ export class SyncPlanner {
   async #render(session: Session): Promise<Paired> {
     return renderAndPair(session, this.project ?? (await openProject(session)), {
       mayFail: this.#run.skipPreview,
+      earlier: this.#paired,
     })
   }
 
   async #plan(
     session: Session,
     paired: Paired,
-    waivers: Waiver[],
+    options: Partial<PlanOptions>,
     isToBeChecked: (change: Change) => boolean,
   ): Promise<SyncPlan> {
     const { reviewed } = this.#run
@@ -147,7 +161,7 @@ export class SyncPlanner {
       reviewed ? departures(reviewed, changes.filter(isToBeChecked), maskFor(secretsIn(changes, target))) : []
     const suspects = (changes: Change[], target: Target): Change[] =>
       departing(changes, target).map(({ change }) => change)
-    const plan = await planSync(session, paired, { ...this.options, waivers, suspects })
+    const plan = await planSync(session, paired, { ...this.options, ...options, suspects })
     const { changes, target } = plan.forecast
     const unreviewed = reviewed
       ? [...unreviewedWork(reviewed, plan), ...departing(changes, target).map(({ finding }) => finding)]

@@ -103,7 +103,13 @@ export function upgradeOperation(
       ...(agenda.sync ? syncTasks : []),
       ...post.map((step) => ({ ...moduleTask(step), isDue: isWhole })),
     ],
-    forSteps: { from, to: to ?? '', rendered: planner.claims(), planOptions: planner.options },
+    forSteps: {
+      from,
+      to: to ?? '',
+      rendered: planner.claims(),
+      planOptions: planner.options,
+      onWrite: planner.onStepWrite,
+    },
 
     async preflight() {
       const canPreview = await planner.preflight()

@@ -1,15 +1,19 @@
 import type { Change } from '../changes/change.ts'
+import type { ForecastOptions } from '../changes/forecast.ts'
 import { forecast } from '../changes/forecast.ts'
-import type { Target } from '../changes/target.ts'
+import { fromManifests } from '../changes/predict.ts'
+import type { ReleaseTarget, Target } from '../changes/target.ts'
 import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
 import type { Helm } from '../helmfile/helm.ts'
 import { syncCommand } from '../helmfile/sync.ts'
+import { isSecret } from '../objects/object.ts'
 import type { Judgement } from '../remedies/catalogue.ts'
 import { chooseDeclared, judge } from '../remedies/catalogue.ts'
 import type { DeclaredRemedy } from '../remedies/remedy.ts'
 import type { Waiver } from '../rules/cover.ts'
 import { withWaivers } from '../rules/cover.ts'
 import type { Session } from '../session/session.ts'
+import { allEnded } from '../time.ts'
 import { planNamespaces } from './namespaces.ts'
 import { permissionFindings } from './permissions.ts'
 import type { Paired } from './preflight.ts'
@@ -25,12 +29,13 @@ export interface HelmPlan extends Judgement {
 
 export interface SyncPlan extends HelmPlan {
   rendering: Rendering
+  /** The changes as the API server answered, before any remedy. */
+  predicted: Change[]
   /** The namespaces to create, if Helm must not. */
   namespaces: string[] | undefined
 }
 
-export interface PlanOptions {
-  skipPreview: boolean
+export interface PlanOptions extends ForecastOptions {
   remedies: DeclaredRemedy[]
   waivers: Waiver[]
   /** Picks further changes whose releases are to be rendered again, to see whether they are merely volatile. */
@@ -44,7 +49,12 @@ export async function planSync(
   options: PlanOptions,
 ): Promise<SyncPlan> {
   const { project, target } = rendering
-  const foreseen = await forecast(session, target, changes, options.skipPreview)
+  // The releases that will most likely need a second render get it while the server does the dry runs.
+  const secrets = changes.filter(({ id }) => isSecret(id)).map((change) => fromManifests(change, ''))
+  const [foreseen] = await allEnded([
+    forecast(session, target, changes, options),
+    rendering.again(releasesOf(secrets.filter(changesSecretValue))),
+  ])
   const judgeAll = (changes: Change[]): Judgement =>
     judge({ ...foreseen, changes }, chooseDeclared(options.remedies), ruleContextOf(session))
 
@@ -53,7 +63,7 @@ export async function planSync(
     ...first.forecast.changes.filter(changesSecretValue),
     ...(options.suspects?.(first.forecast.changes, target) ?? []),
   ]
-  const releases = [...new Set(suspects.flatMap(({ desired }) => desired?.release ?? []))]
+  const releases = releasesOf(suspects)
   const judgement =
     releases.length > 0 ? judgeAll(withVolatile(foreseen.changes, await rendering.again(releases))) : first
 
@@ -62,10 +72,15 @@ export async function planSync(
   return {
     ...(await concluded(session, judgement, options.waivers)),
     rendering,
+    predicted: foreseen.changes,
     namespaces,
     helm: project.helm,
     commands: [display],
   }
+}
+
+function releasesOf(changes: Change[]): ReleaseTarget[] {
+  return [...new Set(changes.flatMap(({ desired }) => desired?.release ?? []))]
 }
 
 /** Adds the permissions that the remedies lack, and lets pass what is waived. */

@@ -47,10 +47,10 @@ export function otherClusters({ kube }: Session, { releases, helm }: Project): F
 export async function renderAndPair(
   session: Session,
   project: Project,
-  options?: { mayFail: boolean },
+  { mayFail, earlier }: { mayFail?: boolean; earlier?: Paired } = {},
 ): Promise<Paired> {
-  const rendering = await renderTarget(session, project, options)
-  return { rendering, changes: await readChanges(session, rendering.target) }
+  const rendering = await renderTarget(session, project, { mayFail, earlier: earlier?.rendering })
+  return { rendering, changes: await readChanges(session, rendering.target, earlier?.changes) }
 }
 
 /** Finds, without writing, all that is sure to stop these steps and this sync, whatever the steps do. */

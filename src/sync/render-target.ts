@@ -6,8 +6,9 @@ import type { Project } from '../helmfile/project.ts'
 import { loadProject } from '../helmfile/project.ts'
 import type { History } from '../helmfile/records.ts'
 import { readHistory, recordStorage } from '../helmfile/records.ts'
+import type { LiveCluster } from '../helmfile/render/live.ts'
 import { renderAgain, renderLive } from '../helmfile/render/live.ts'
-import type { Render } from '../helmfile/render/output.ts'
+import type { Render, Rendered } from '../helmfile/render/output.ts'
 import { asRendered } from '../helmfile/render/output.ts'
 import type { Release } from '../helmfile/state.ts'
 import { labelOf } from '../helmfile/state.ts'
@@ -20,6 +21,15 @@ export interface Rendering {
   target: Target
   /** Renders these releases a second time. */
   again: (releases: ReleaseTarget[]) => Promise<ReleaseTarget[]>
+  /** What a later rendering may keep. */
+  sources: RenderSources
+}
+
+interface RenderSources {
+  renders: Render[]
+  histories: Histories
+  /** The second renders, by the objects of the first. */
+  seconds: WeakMap<Rendered[], Render>
 }
 
 export type Histories = Map<Release, History | undefined>
@@ -39,33 +49,62 @@ export async function readHistories(
   return new Map(await pLimit(concurrency).map(releases, read))
 }
 
-/** A release that fails to render is an error, unless it `mayFail`. Then it is left to Helm alone. */
+export interface RenderOptions {
+  /** A release that fails to render is then left to Helm alone. Otherwise it is an error. */
+  mayFail?: boolean
+  /** What has not changed since this rendering is taken from it. */
+  earlier?: Rendering
+}
+
 export async function renderTarget(
   session: Session,
   project: Project,
-  { mayFail = false } = {},
+  { mayFail = false, earlier }: RenderOptions = {},
 ): Promise<Rendering> {
   const { kube, log } = session
-  const histories = await readHistories(session, project.releases)
+  const histories = withKnownHistories(
+    await readHistories(session, project.releases),
+    earlier?.sources.histories,
+  )
   const discovery = await kube.discover()
-  const cluster = { kube, discovery, log, skips: (release: Release) => isStuck(histories.get(release)) }
-  const renders = await renderLive(project, cluster)
+  const cluster: LiveCluster = {
+    kube,
+    discovery,
+    log,
+    skips: (release) => isStuck(histories.get(release)),
+    newestRevisionOf: (release) => histories.get(release)?.latest.number,
+  }
+  const renders = await renderLive(project, cluster, earlier?.sources.renders)
   const failure = renders.find((render) => render.failure)?.failure
   if (failure && !mayFail) throw failure
-  return {
-    project,
-    target: await targetFrom(session, project, renders, histories, discovery),
-    async again(releases) {
-      const labels = releases.map(labelOf)
-      const wanted = renders
-        .map(({ release }) => release)
-        .filter((release) => labels.includes(labelOf(release)))
-      const second = await renderAgain(project, cluster, renders, wanted)
-      for (const { failure } of second) if (failure) throw failure
-      return (await targetFrom(session, { ...project, releases: wanted }, second, histories, discovery))
-        .releases
-    },
+
+  const seconds = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
+  const again = async (wanted: ReleaseTarget[]): Promise<ReleaseTarget[]> => {
+    const labels = wanted.map(labelOf)
+    const firsts = renders.filter(({ release }) => labels.includes(labelOf(release)))
+    const missing = firsts.filter(({ objects }) => !seconds.has(objects))
+    const releases = missing.map(({ release }) => release)
+    for (const second of releases.length > 0 ? await renderAgain(project, cluster, renders, releases) : []) {
+      if (second.failure) throw second.failure
+      seconds.set(missing[releases.indexOf(second.release)]?.objects ?? [], second)
+    }
+    const drafts = firsts.map(({ release, objects }) =>
+      draftOf(project, { objects, ...seconds.get(objects), release }, histories.get(release)),
+    )
+    return targetOf(discovery, await Promise.all(drafts)).releases
   }
+  const target = await targetFrom(session, project, renders, histories, discovery)
+  return { project, target, again, sources: { renders, histories, seconds } }
+}
+
+/** A history that is as it was keeps the records that have been read and parsed for it. */
+function withKnownHistories(histories: Histories, known: Histories = new Map()): Histories {
+  const stateOf = (history: History | undefined): string | undefined =>
+    history?.revisions.map(({ record }) => `${record.uid}@${record.resourceVersion}`).join()
+  const byState = new Map([...known.values()].map((history) => [stateOf(history), history]))
+  return new Map(
+    [...histories].map(([release, history]) => [release, byState.get(stateOf(history)) ?? history]),
+  )
 }
 
 /** helmfile takes its files in order, and within one file it uninstalls before it installs. */

@@ -1,9 +1,11 @@
 import pLimit from 'p-limit'
-import type { Forecast } from '../changes/change.ts'
+import type { Change, Forecast } from '../changes/change.ts'
+import { PREVIEW_SKIPPED } from '../changes/forecast.ts'
 import { isNewToItsRelease } from '../changes/pair.ts'
 import type { DesiredObject, ReleaseTarget, Target } from '../changes/target.ts'
 import { crdsOf } from '../changes/target.ts'
 import { ShipstepError } from '../errors.ts'
+import type { Flag } from '../helmfile/flags.ts'
 import type { HelmArgs } from '../helmfile/helm-args.ts'
 import { defaultNamespaceOf } from '../helmfile/project.ts'
 import { readHistory, recordStorage } from '../helmfile/records.ts'
@@ -98,7 +100,7 @@ export class Sync {
         signal: signal(),
         lockRemainingMs,
         namespacesExist: namespaces !== undefined,
-        skipsCrds: (release) => rendering.project.options.skipCrds || !planned(release)?.unrendered,
+        flagsFor: (release) => workAlreadyDone(this.#plan, planned(release)),
         around,
       })
       await assertDeployed(session, target)
@@ -118,6 +120,20 @@ export class Sync {
     log.warn(`${message}. No rule has looked at it.`)
     return this.#writes.aroundHelm({ ...release, runsHooks: true, waits: false, timeout: undefined }, runHelm)
   }
+}
+
+/** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
+function workAlreadyDone({ rendering, forecast }: SyncPlan, release: ReleaseTarget | undefined): Flag[] {
+  // Helm 4 would apply `crds/` over what is there.
+  const hasCrds = rendering.project.options.skipCrds || !release?.unrendered
+  const isJudged = ({ desired, isUnjudged, doubt }: Change): boolean =>
+    desired?.release !== release || (!isUnjudged && doubt !== PREVIEW_SKIPPED)
+  // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
+  const isValidated = release?.settings.serverSide && !release.unrendered && forecast.changes.every(isJudged)
+  return [
+    ...(hasCrds ? [{ name: '--skip-crds' }] : []),
+    ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),
+  ]
 }
 
 /** helmfile cannot leave out its sync hooks alone, so a rehearsal that may not run them ends here. */

@@ -1,7 +1,9 @@
 import { environmentOf } from '../helmfile/project.ts'
+import type { KubeClient } from '../kube/client.ts'
 import type { ListQuery, StepContext } from '../modules/step-context.ts'
 import type { Sources } from '../repair/next-applier.ts'
 import type { Finding } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
 import type { TimeLimit } from '../session/signals.ts'
 import type { PlanOptions } from '../sync/plan.ts'
 import type { SyncSetting } from '../sync/writes.ts'
@@ -21,6 +23,8 @@ export interface StepSetting extends SyncSetting, Pick<StepContext, 'from' | 'to
   /** For the syncs that steps start. */
   planOptions: PlanOptions
   onFindings: (findings: Finding[]) => void
+  /** Hears of each write and each program of a step, but not of its repairs. */
+  onWrite?: () => void
 }
 
 /** A step's context. It collects the step's clean-ups, and keeps track of its calls. */
@@ -30,16 +34,17 @@ export function createContext(
   cleanUps: (() => unknown)[],
   calls: Calls,
 ): StepContext {
-  const { session, store, rendered, onRepairs, from, to } = shared
+  const { store, rendered, onRepairs, from, to } = shared
+  const session = withWritesReported(shared)
   const writes = new StepWrites(session, shared.onChanges)
   const defer = (cleanUp: () => unknown): void => void cleanUps.push(cleanUp)
   const { list, ...kube } = kubeTool(session, writes)
   const { wait, ...argocd } = argoCdTool(session, onRepairs)
   return {
     kube: { ...calls.trackAll(kube), list: <T>(query: ListQuery) => calls.trackItems(list<T>(query)) },
-    lastApplied: calls.trackAll(lastAppliedTool(session, rendered, onRepairs)),
+    lastApplied: calls.trackAll(lastAppliedTool(shared.session, rendered, onRepairs)),
     helmfile: {
-      ...calls.trackAll(helmfileTool(shared)),
+      ...calls.trackAll(helmfileTool({ ...shared, session })),
       environment: environmentOf(session.helmfile, session.env),
     },
     argocd: {
@@ -56,5 +61,20 @@ export function createContext(
     rehearsal: session.rehearsal !== undefined,
     from,
     to,
+  }
+}
+
+function withWritesReported({ session, onWrite }: StepSetting): Session {
+  const reporting = (kube: KubeClient): KubeClient =>
+    kube.guardedBy({
+      assertMayWrite() {
+        kube.assertMayWrite()
+        onWrite?.()
+      },
+    })
+  return {
+    ...session,
+    kube: reporting(session.kube),
+    argocd: { ...session.argocd, kube: reporting(session.argocd.kube) },
   }
 }

@@ -5,13 +5,17 @@ import type { AddressInfo } from 'node:net'
 import { dirname } from 'node:path'
 import { messageOf } from '../../errors.ts'
 import { ApiError, unlessAbsent } from '../../kube/api-error.ts'
+import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { DiscoveryList, KindChanges } from '../../kube/discovery.ts'
 import { withPinnedEnv } from '../../kube/pin.ts'
 import type { Resource } from '../../kube/resource.ts'
 import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts'
+import type { Request } from '../../kube/transport.ts'
 import { versionOf } from '../../objects/object.ts'
 import { decodeHelmRecord, encodeHelmRecord } from '../record-format.ts'
+import type { Read } from './inputs.ts'
+import { digestOfReply } from './inputs.ts'
 
 /** How the cluster that Helm renders against differs from today's. */
 export interface ClusterView {
@@ -19,6 +23,10 @@ export interface ClusterView {
   kinds: KindChanges
   /** Helm refuses even a dry run if its record holds a kind that is not served. */
   hidesOldManifests: boolean
+  /** Helm reads and unpacks all of a release's revisions, twice, to find the newest. This is its number. */
+  newestRevision: number | undefined
+  /** Gets each read that the proxy makes for Helm. */
+  onRead: (read: Read) => void
 }
 
 interface Reply {
@@ -69,10 +77,13 @@ async function relay(
   const { pathname, searchParams } = new URL(url.slice(prefix.length), 'http://cluster')
   const { added, removed } = view.kinds
   const arriving = added.filter(({ apiVersion }) => pathname === `/apis/${apiVersion}`)
-  const hidesManifests = view.hidesOldManifests && searchParams.get('labelSelector')?.includes('owner=helm')
   const query = Object.fromEntries(searchParams)
-  const accept = hidesManifests ? undefined : headers.accept
-  const reading = kube.send({ method, path: pathname, query, accept }, (body) => body)
+  const readsRecords = query.labelSelector?.includes('owner=helm')
+  const hidesManifests = readsRecords && view.hidesOldManifests
+  if (view.newestRevision && query.labelSelector?.endsWith(',owner=helm'))
+    query.labelSelector += `,version=${view.newestRevision}`
+  const accept = readsRecords ? undefined : headers.accept
+  const reading = read(kube, view, { method, path: pathname, query, accept })
 
   if (arriving.length > 0) {
     const { resources = [] } = JSON.parse((await unlessAbsent(reading))?.text() ?? '{}') as {
@@ -97,6 +108,17 @@ async function relay(
       body: withoutManifests(body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
     }
   return { ...reply, body: body.buffer() }
+}
+
+async function read(kube: KubeClient, { onRead }: ClusterView, request: Request): Promise<Body> {
+  let digest: string | undefined
+  try {
+    const body = await kube.send(request, (body) => body)
+    digest = digestOfReply(body)
+    return body
+  } finally {
+    onRead({ request, digest })
+  }
 }
 
 const VERBS = ['get', 'list', 'create', 'update', 'patch', 'delete']

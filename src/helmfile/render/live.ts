@@ -1,6 +1,8 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
+import { availableParallelism } from 'node:os'
 import { delimiter, join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
+import pLimit from 'p-limit'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Discovery, KindChanges } from '../../kube/discovery.ts'
 import type { Log } from '../../log.ts'
@@ -26,18 +28,25 @@ export interface LiveCluster {
   log: Log
   /** Releases that Helm cannot render, such as stuck ones. */
   skips: (release: Release) => boolean
+  newestRevisionOf: (release: Release) => number | undefined
 }
+
+// Each Helm takes over 100 MiB, and more than a core.
+const MOST_AT_ONCE = 4
 
 /**
  * Renders what the sync will apply, in its order. `helmfile diff` calls Helm with the sync's own charts and values,
  * and runs no sync hook. The wrapper turns each of those calls into a dry run of the upgrade.
  */
-export async function renderLive(project: Project, cluster: LiveCluster): Promise<Render[]> {
-  const renders = new Map<Release, Render>()
-  const outdated = await renderPass(project, cluster, renders)
+export async function renderLive(
+  project: Project,
+  cluster: LiveCluster,
+  earlier: Render[] = [],
+): Promise<Render[]> {
+  const { renders, outdated } = await renderPass(project, cluster, { known: [], earlier })
   // Every `crds/` is applied before the sync, so a chart may ask about a kind that a later chart brings.
-  if (outdated.length > 0) await renderPass(project, cluster, renders, outdated)
-  return [...renders.values()]
+  if (outdated.length === 0) return renders
+  return (await renderPass(project, cluster, { known: renders, only: outdated, earlier })).renders
 }
 
 /** Renders some releases a second time, to see what differs. */
@@ -47,83 +56,125 @@ export async function renderAgain(
   first: Render[],
   releases: Release[],
 ): Promise<Render[]> {
-  const renders = new Map(first.map((render) => [render.release, render]))
-  await renderPass(project, cluster, renders, releases)
-  return releases.flatMap((release) => renders.get(release) ?? [])
+  const { renders } = await renderPass(project, cluster, { known: first, only: releases, earlier: [] })
+  return renders.filter(({ release }) => releases.includes(release))
 }
 
-/** Fills in `renders`. Gives the releases that saw other kinds than they will in the sync. */
+interface Pass {
+  /** What an earlier pass of the same plan has rendered, in the sync's order. */
+  known: Render[]
+  only?: Release[]
+  /** The renders of an earlier plan, which are kept where they still hold. */
+  earlier: Render[]
+}
+
+/** Also gives the releases that saw other kinds than they will in the sync. */
 async function renderPass(
   project: Project,
-  { kube, discovery, log, skips }: LiveCluster,
-  renders: Map<Release, Render>,
-  only?: Release[],
-): Promise<Release[]> {
-  const seen: { release: Release; kinds: KindChanges; kindsNow: () => KindChanges }[] = []
+  { kube, discovery, log, skips, newestRevisionOf }: LiveCluster,
+  { known, only, earlier }: Pass,
+): Promise<{ renders: Render[]; outdated: Release[] }> {
+  const renders = new Map(known.map((render) => [render.release, render]))
+  const earlierOf = (release: Release): Render | undefined =>
+    earlier.find((it) => labelOf(it.release) === labelOf(release))
+  const seen: { release: Release; kinds: KindChanges; isForPatches: boolean }[] = []
+  const kindsFor = (all: Render[], release: Release | undefined, isForPatches: boolean): KindChanges =>
+    discovery.changesBy(definitionsBefore(project, all, release, isForPatches))
+  // Many post-renderers write to a file of a fixed name.
+  const postRendering = pLimit(1)
+
   const answer = async ({ args, cwd }: HelmCall): Promise<Answer> => {
     const call = parseHelmArgs(args)
     const release = releaseCalled(project, call)
     // helmfile renders a chart before it patches it, and does so before it syncs any release of that file.
     const isForPatches = call.verb === 'template'
-    const kindsNow = (): KindChanges =>
-      discovery.changesBy(definitionsBefore(project, renders, release, isForPatches))
-    const renderer = { project, kube, cwd, kinds: kindsNow() }
-    if (release) seen.push({ release, kinds: renderer.kinds, kindsNow })
+    // Until this pass has its own renders, the earlier plan's are the best guess at the kinds.
+    const guess = known.length === 0 && earlier.length > 0 ? earlier : [...renders.values()]
+    const kinds = kindsFor(guess, release, isForPatches)
+    const renderer = {
+      project,
+      kube,
+      cwd,
+      kinds,
+      newestRevision: release && newestRevisionOf(release),
+      reads: [],
+    }
+    if (release) seen.push({ release, kinds, isForPatches })
     if (isForPatches) {
       const result = await helmInView(renderer, args)
       return { ...result, exitCode: result.exitCode ?? 1 }
     }
-    if (release && (only?.includes(release) ?? true)) {
-      log.progress(`Rendering ${labelOf(release)}`)
-      renders.set(
-        release,
-        skips(release) ? { release, objects: [] } : await renderRelease(renderer, release, call),
-      )
-    }
-    return { exitCode: 0 }
+    if (!release || (only && !only.includes(release))) return { exitCode: 0 }
+    log.progress(`Rendering ${labelOf(release)}`)
+    const render = async (): Promise<Render> =>
+      skips(release) ? { release, objects: [] } : renderRelease(renderer, release, call, earlierOf(release))
+    const isPostRendered = call.flags.some((word) => word.startsWith('--post-renderer'))
+    renders.set(release, await (isPostRendered ? postRendering(render) : render()))
+    return { exitCode: 0, stdout: receiptFor(release) }
   }
 
   const invocation = only
     ? { ...project.invocation, selectors: only.map(selectorOf), needs: [] }
     : project.invocation
+  const concurrency = concurrencyFor(project)
   // The last flag takes the place of the file's `diffArgs`.
   const args = [
     'diff',
-    '--concurrency=1',
+    `--concurrency=${concurrency}`,
     ...invocation.needs,
     ...reuseArgs(project),
     '--diff-args=--no-color',
   ]
   const interception = { helmBinary: project.helm.binary, verbs: ['diff', 'template'], answer }
-  await withDiffPlugin(project, kube.signal, (env) =>
+  const output = await withDiffPlugin(project, kube.signal, (env) =>
     interceptedHelmfile({ ...invocation, env }, args, interception, { signal: kube.signal }),
   )
-  return [
-    ...new Set(
-      seen
-        .filter(({ kinds, kindsNow }) => !isDeepStrictEqual(kinds, kindsNow()))
-        .map(({ release }) => release),
-    ),
-  ]
+  const inOrder = [...renders.values()]
+  if (concurrency > 1 && !only)
+    inOrder.sort(
+      (one, other) => output.indexOf(receiptFor(one.release)) - output.indexOf(receiptFor(other.release)),
+    )
+  const outdated = seen
+    .filter(
+      ({ release, kinds, isForPatches }) =>
+        !isDeepStrictEqual(kinds, kindsFor(inOrder, release, isForPatches)),
+    )
+    .map(({ release }) => release)
+  return { renders: inOrder, outdated: [...new Set(outdated)] }
+}
+
+/** However the calls overlap, helmfile prints their output in the order of the sync. */
+function receiptFor(release: Release): string {
+  return `shipstep rendered ${labelOf(release)};`
+}
+
+/** One at a time if hooks run around the renders, or if helmfile would hold back a receipt. */
+function concurrencyFor({ releases }: Project): number {
+  const needsTurns = ({ hooks, suppressesDiff }: Release): boolean =>
+    suppressesDiff || hooks.some(({ event }) => event === 'prepare' || event === 'cleanup')
+  return releases.some(needsTurns) ? 1 : Math.min(availableParallelism(), MOST_AT_ONCE)
 }
 
 /** The CRDs that will be in place when Helm renders this release: every `crds/`, and earlier releases' templates. */
 function definitionsBefore(
   { options }: Project,
-  renders: Map<Release, Render>,
+  all: Render[],
   release: Release | undefined,
   isForPatches: boolean,
 ): Definition[] {
-  const all = [...renders.values()]
-  const own = all.findIndex((render) =>
-    isForPatches ? render.release.file === release?.file : render.release === release,
+  const own = all.findIndex(
+    ({ release: other }) =>
+      release && (isForPatches ? other.file.path === release.file.path : labelOf(other) === labelOf(release)),
   )
   const definitions = all.flatMap(({ objects }, index) =>
     objects
       .filter(({ origin }) => (origin === 'crds' ? !options.skipCrds : own < 0 || index < own))
       .flatMap(({ manifest }) => definitionIn(manifest) ?? []),
   )
-  return [...new Map(definitions.map((definition) => [kindKeyOf(definition), definition])).values()]
+  // Sorted, so that the order in which renders end makes no difference.
+  return [...new Map(definitions.map((definition) => [kindKeyOf(definition), definition]))]
+    .sort(([one], [other]) => one.localeCompare(other))
+    .map(([, definition]) => definition)
 }
 
 function selectorOf({ name, declaredNamespace }: Release): string {

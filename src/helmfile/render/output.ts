@@ -5,6 +5,7 @@ import { HelmfileError } from '../cli.ts'
 import type { RecordSize } from '../record-format.ts'
 import type { Release } from '../state.ts'
 import { labelOf } from '../state.ts'
+import type { RenderInputs } from './inputs.ts'
 
 export interface Rendered extends LocatedManifest {
   /** Helm applies templates on every sync, hooks at their events, and `crds/` only on a first install. */
@@ -19,6 +20,8 @@ export interface Render {
   recordSize?: RecordSize
   /** Why there is no render, if that is so. */
   failure?: HelmfileError
+  /** Undefined if they cannot all be known. */
+  inputs?: RenderInputs
 }
 
 const SOURCE = /^(?=---\n# Source: )/m

@@ -3,7 +3,6 @@ import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import type { ChildResult } from '../../child.ts'
 import type { KubeClient } from '../../kube/client.ts'
-import type { KindChanges } from '../../kube/discovery.ts'
 import { withPinnedEnv } from '../../kube/pin.ts'
 import { groupOf } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
@@ -18,29 +17,40 @@ import { crdFilesOf, measureRecord, recordSchema } from '../record-format.ts'
 import type { Release } from '../state.ts'
 import { labelOf } from '../state.ts'
 import { syncFlagsFor } from '../sync.ts'
+import type { ClusterView } from './cluster-view.ts'
 import { withClusterView } from './cluster-view.ts'
+import type { Read } from './inputs.ts'
+import { digestOfCall, readsStillHold } from './inputs.ts'
 import type { Render } from './output.ts'
 import { asOutput, isInCrds, parseOutput } from './output.ts'
 
 /** Runs Helm's calls for one release, against the cluster as it will be by then. */
-export interface Renderer {
+export interface Renderer extends Pick<ClusterView, 'kinds' | 'newestRevision'> {
   project: Project
   kube: KubeClient
   cwd: string
-  kinds: KindChanges
+  /** Collects what Helm reads from the cluster. */
+  reads: Read[]
 }
 
 const UNKNOWN_KIND = /no matches for kind "(\w+)" in version "([\w./-]+)"/g
 const MAX_ATTEMPTS = 4
 
-/** Renders a release with a dry run of the very upgrade that the sync will run. */
-export async function renderRelease(renderer: Renderer, release: Release, diff: HelmArgs): Promise<Render> {
-  const { project } = renderer
+/** Renders a release with a dry run of the very upgrade that the sync will run, unless an earlier render still holds. */
+export async function renderRelease(
+  renderer: Renderer,
+  release: Release,
+  diff: HelmArgs,
+  earlier: Render | undefined,
+): Promise<Render> {
+  const { project, kube, cwd, kinds, newestRevision, reads } = renderer
+  const args = dryRunArgs(diff, syncFlagsFor(project, release.file.syncArgs), project.helm)
+  const digest = await digestOfCall({ chart: diff.chart, args, cwd }, [project.helm, kinds, newestRevision])
+  if (digest && digest === earlier?.inputs?.digest && (await readsStillHold(kube, earlier.inputs.reads)))
+    return { ...earlier, release }
+
   const subject = `Rendering release ${labelOf(release)}`
-  const result = await helmInView(
-    renderer,
-    dryRunArgs(diff, syncFlagsFor(project, release.file.syncArgs), project.helm),
-  )
+  const result = await helmInView(renderer, args)
   if (result.exitCode !== 0) return { release, objects: [], failure: failureOf(subject, result) }
 
   // Helm may first say which chart it has pulled.
@@ -51,7 +61,12 @@ export async function renderRelease(renderer: Renderer, release: Release, diff: 
     .map(({ path, manifest }) => ({ name: path, text: manifest }))
   const crds = parseOutput(await crdsOutput(renderer, diff, record, subject), release, isInCrds)
   const objects = [...crds, ...parseOutput(`${record.manifest}\n${asOutput(hooks)}`, release)]
-  return { release, objects, recordSize: measureRecord(json, record) }
+  return {
+    release,
+    objects,
+    recordSize: measureRecord(json, record),
+    inputs: digest ? { digest, reads } : undefined,
+  }
 }
 
 function parseRecord(json: string, subject: string): HelmRecord {
@@ -107,10 +122,11 @@ async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
 
 /** A kind that Helm misses is added to the view, and the call repeated. Whether it will be served is judged later. */
 export async function helmInView(
-  { project, kube, cwd, kinds }: Renderer,
+  { project, kube, cwd, kinds, newestRevision, reads }: Renderer,
   args: string[],
 ): Promise<ChildResult> {
-  const view = { kinds: { ...kinds }, hidesOldManifests: false }
+  const onRead = (read: Read): void => void reads.push(read)
+  const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, onRead }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
       const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal })

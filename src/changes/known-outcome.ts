@@ -1,0 +1,42 @@
+import { isDeepStrictEqual } from 'node:util'
+import { isCrd } from '../objects/crd.ts'
+import { valueAt } from '../objects/value-at.ts'
+import type { Change } from './change.ts'
+import type { Difference } from './compare.ts'
+import { compare } from './compare.ts'
+import { asSent } from './target.ts'
+
+/** The change with its outcome, where that needs no dry run. */
+export function knownOutcome(change: Change, earlier: Change | undefined): Change | undefined {
+  if (earlier && isSameWrite(change, earlier)) {
+    const { action, fields, after, conflicts, volatile } = earlier
+    return { ...change, action, fields, after, conflicts, volatile }
+  }
+  return isUnchangedCrd(change) ? change : undefined
+}
+
+/** The server has accepted the same manifest, written in the same way over the same object. */
+function isSameWrite(change: Change, earlier: Change): boolean {
+  const writeOf = ({ before, desired, previous }: Change): unknown[] => [
+    before?.metadata.resourceVersion,
+    previous,
+    desired && [asSent(desired), desired.origin, desired.release.action, desired.release.settings],
+  ]
+  return !earlier.doubt && !earlier.refusal && isDeepStrictEqual(writeOf(change), writeOf(earlier))
+}
+
+/** An apply of what is already there conflicts with nobody and prunes nothing. For a CRD its dry run is dear. */
+function isUnchangedCrd({ id, before, desired }: Change): boolean {
+  if (!isCrd(id) || !before || !desired) return false
+  const kind = String(valueAt(before, ['spec', 'names', 'kind']))
+  const defaults: Record<string, unknown> = {
+    '.spec.conversion.strategy': 'None',
+    '.spec.names.listKind': `${kind}List`,
+    '.spec.names.singular': kind.toLowerCase(),
+  }
+  const isDefault = ({ path, before, after }: Difference): boolean =>
+    after === undefined
+      ? before === defaults[path]
+      : path === '.spec.preserveUnknownFields' && !before && after === false
+  return compare(before, asSent(desired)).every(isDefault)
+}

@@ -1,6 +1,9 @@
 import { once } from 'node:events'
-import { styleText } from 'node:util'
+import { chmod, symlink } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { parseArgs, styleText } from 'node:util'
 import { execa } from 'execa'
+import { commandLine } from '../src/command-line.ts'
 import { explain } from '../src/errors.ts'
 import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
 import { findTools } from '../src/sandbox/tools.ts'
@@ -56,10 +59,13 @@ async function demo(cluster: TestCluster): Promise<void> {
   await kubectl(['get', 'configmaps', '-n', 'platform', '-o', `custom-columns=${columns}`])
 }
 
-async function stayUp({ kubeconfig, env }: TestCluster): Promise<void> {
-  heading('The cluster stays up until Ctrl-C. In another terminal, in this folder:')
-  console.log(`export KUBECONFIG=${kubeconfig} PATH="${env.PATH?.split(':')[0]}:$PATH"`)
-  console.log('node dist/cli/main.js scan --kind all --threshold 0')
+async function stayUp({ kubeconfig }: TestCluster): Promise<void> {
+  const [folder, tools] = [dirname(kubeconfig), await findTools()]
+  await chmod(CLI, 0o755)
+  await symlink(CLI, join(folder, 'shipstep'))
+  const variables = [`KUBECONFIG=${kubeconfig}`, `SHIPSTEP_TEST_BIN=${tools}`, `PATH=${folder}:${tools}`]
+  heading('The cluster stays up until Ctrl-C. To use it, paste this line into another terminal:')
+  console.log(`${commandLine(['export', ...variables])}:"$PATH"`)
   await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
 }
 
@@ -67,11 +73,13 @@ async function stayUp({ kubeconfig, env }: TestCluster): Promise<void> {
 process.on('SIGINT', () => process.exit(130)).on('SIGTERM', () => process.exit(143))
 
 try {
+  const options = { keep: { type: 'boolean' }, empty: { type: 'boolean' } } as const
+  const { keep, empty } = parseArgs({ options }).values
   heading('Starting a throwaway etcd and kube-apiserver on loopback')
-  const cluster = await startCluster()
+  const cluster = await startCluster({ controllers: keep || empty })
   try {
-    await demo(cluster)
-    if (process.argv.includes('--keep')) await stayUp(cluster)
+    if (!empty) await demo(cluster)
+    if (keep || empty) await stayUp(cluster)
     else console.log('\nTo keep the cluster and play with it: npm run demo -- --keep')
   } finally {
     await cluster.stop()

@@ -1,0 +1,4 @@
+releases:
+  - name: shop
+    namespace: shop
+    chart: charts/shop-1.0.0

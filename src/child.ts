@@ -5,6 +5,8 @@ import { poll } from './time.ts'
 const MAX_OUTPUT_BYTES = 100e6
 
 export interface ChildOptions {
+  /** What the program is run for. By default, a message names the program. */
+  subject?: string
   env: NodeJS.ProcessEnv
   signal: AbortSignal | undefined
   input?: string
@@ -54,7 +56,7 @@ export async function runChild(program: string, args: string[], options: ChildOp
 
   if (isMaxBuffer) {
     throw new ShipstepError(
-      `${program} printed more than ${MAX_OUTPUT_BYTES / 1e6} MB, which is the most that shipstep reads`,
+      `${options.subject ?? program} printed more than ${MAX_OUTPUT_BYTES / 1e6} MB, which is the most that shipstep reads`,
       'Split the chart, or have the program write to a file.',
     )
   }

@@ -43,7 +43,7 @@ export async function identifyHelm(
 export function askHelm(
   binary: string,
   args: string[],
-  options: Pick<ChildOptions, 'env' | 'signal' | 'input' | 'cwd'>,
+  options: Pick<ChildOptions, 'env' | 'signal' | 'input' | 'cwd' | 'subject'>,
 ): Promise<ChildResult> {
   return runChild(binary, args, { ...options, interrupt: 'group', graceMs: 1000 })
 }

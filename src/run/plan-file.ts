@@ -1,4 +1,5 @@
-import { readFile, stat } from 'node:fs/promises'
+import { createReadStream } from 'node:fs'
+import { buffer } from 'node:stream/consumers'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { z } from 'zod'
 import { codeOf, ShipstepError } from '../errors.ts'
@@ -43,12 +44,14 @@ export async function readPlanFile(file: string): Promise<ReviewedPlan> {
   const unreadable = (error: unknown): never => {
     throw new ShipstepError(`Cannot read the plan ${file} (${codeOf(error)})`, 'Check --plan.')
   }
-  if ((await stat(file).catch(unreadable)).size > MAX_BYTES)
+  // One byte past the limit, since a pipe has no size to ask for.
+  const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch(unreadable)
+  if (bytes.length > MAX_BYTES)
     throw new ShipstepError(
       `The plan ${file} is larger than ${MAX_BYTES / 1024 ** 2} MiB`,
       'Make it without --diff.',
     )
-  return parsePlan(legacyHookDecode(await readFile(file).catch(unreadable)), file)
+  return parsePlan(legacyHookDecode(bytes), file)
 }
 
 export function parsePlan(text: string, file: string): ReviewedPlan {

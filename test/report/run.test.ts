@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import { runMarkdown } from '../../src/report/run/markdown.ts'
 import { runText } from '../../src/report/run.ts'
 import { plain } from '../../src/report/text.ts'
-import { parsePlan } from '../../src/run/plan-file.ts'
+import { parsePlan, readPlanFile } from '../../src/run/plan-file.ts'
 
 const planOf = (changes) => ({
   command: 'sync',
@@ -58,4 +58,8 @@ test.each([
   [JSON.stringify({ schemaVersion: 1, ...planOf([{}]) }), 'changes.0.kind'],
 ])('a plan file that is damaged or newer is refused (%#)', (text, message) => {
   expect(() => parsePlan(text, 'plan.json')).toThrow(message)
+})
+
+test('a plan file past the limit is refused, even one that never ends', async () => {
+  await expect(readPlanFile('/dev/zero')).rejects.toThrow('larger than 64 MiB')
 })

@@ -50,7 +50,7 @@ export async function renderRelease(
     return { ...earlier, release }
 
   const subject = `Rendering release ${labelOf(release)}`
-  const result = await helmInView(renderer, args)
+  const result = await helmInView(renderer, args, subject)
   if (result.exitCode !== 0) return { release, objects: [], failure: failureOf(subject, result) }
 
   // Helm may first say which chart it has pulled.
@@ -124,12 +124,13 @@ async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
 export async function helmInView(
   { project, kube, cwd, kinds, newestRevision, reads }: Renderer,
   args: string[],
+  subject?: string,
 ): Promise<ChildResult> {
   const onRead = (read: Read): void => void reads.push(read)
   const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, onRead }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
-      const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal })
+      const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal, subject })
       return { ...ended, stderr: ended.stderr.replaceAll(proxyUrl, kube.context.cluster.server) }
     })
     const missing = new Map(

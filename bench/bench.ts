@@ -1,8 +1,9 @@
 import { table } from '../src/report/text.ts'
-import { startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
+import type { TestCluster } from '../src/sandbox/cluster.ts'
 import { benchCheck } from './check.ts'
 import { benchFix, benchMemory } from './fix.ts'
-import { type Cost, type Figure, measure, race, ratio, shipstep } from './measure.ts'
+import { type Cost, type Figure, measure, onNewCluster, race, ratio, shipstep } from './measure.ts'
+import { benchCrdRule, benchPlatform, benchTenfold } from './platform.ts'
 import { benchScale, benchScan } from './scan.ts'
 
 async function benchStart(cluster: TestCluster): Promise<Figure[]> {
@@ -21,12 +22,15 @@ async function benchStart(cluster: TestCluster): Promise<Figure[]> {
 }
 
 const PARTS = {
-  scan: benchScan,
-  fix: benchFix,
-  scale: benchScale,
-  memory: benchMemory,
-  start: benchStart,
-  check: benchCheck,
+  platform: benchPlatform,
+  tenfold: benchTenfold,
+  'crd-rule': () => onNewCluster(benchCrdRule),
+  scan: () => onNewCluster(benchScan),
+  fix: () => onNewCluster(benchFix),
+  scale: () => onNewCluster(benchScale),
+  memory: () => onNewCluster(benchMemory),
+  start: () => onNewCluster(benchStart),
+  check: () => onNewCluster(benchCheck),
 }
 
 const chosen = process.argv.slice(2)
@@ -37,9 +41,8 @@ const figures: Figure[] = []
 for (const [name, run] of Object.entries(PARTS).filter(
   ([name]) => chosen.length === 0 || chosen.includes(name),
 )) {
-  console.error(`${name}, on a new cluster`)
-  const cluster = await startCluster()
-  figures.push(...(await run(cluster).finally(cluster.stop)))
+  console.error(name)
+  figures.push(...(await run()))
 }
 
 const rows = figures.map(({ measure, value, target, detail }) => [

@@ -1,7 +1,9 @@
 import { readFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { execa } from 'execa'
-import { CLI, type TestCluster } from '../src/sandbox/cluster.ts'
+import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
+
+const OWN_MEMORY = join(import.meta.dirname, 'own-memory.cjs')
 
 export interface Figure {
   measure: string
@@ -14,52 +16,72 @@ export interface Cost {
   /** Seconds. */
   wall: number
   cpu: number
-  /** The peak of the largest process. */
+  /** The peak of shipstep's own process or, for a baseline, of its largest. */
   mebibytes: number
   stdout: string
 }
 
 export const shipstep = (args: string): string[] => [process.execPath, CLI, ...args.split(' ')]
 
+export async function onNewCluster<T>(use: (cluster: TestCluster) => Promise<T>): Promise<T> {
+  const cluster = await startCluster()
+  return use(cluster).finally(cluster.stop)
+}
+
 /** Runs a command under GNU time. Exit code 2 is shipstep's "found something". */
-export async function measure({ env, kubeconfig }: TestCluster, command: string[]): Promise<Cost> {
-  const file = join(dirname(kubeconfig), 'cost')
-  const result = await execa('time', ['-qf', '%U %S %M', '-o', file, ...command], {
+export async function measure({ env, kubeconfig }: TestCluster, command: string[], cwd = '.'): Promise<Cost> {
+  const [file, memoryFile] = [join(dirname(kubeconfig), 'cost'), join(dirname(kubeconfig), 'memory')]
+  const isShipstep = command[1] === CLI
+  const words = isShipstep ? command.toSpliced(1, 0, '--require', OWN_MEMORY) : command
+  const result = await execa('time', ['-qf', '%U %S %M', '-o', file, ...words], {
     // With it, every Node takes twice as long to start, which would flatter the ratios to `node -e 0`.
-    env: { ...env, NODE_EXTRA_CA_CERTS: undefined },
+    env: { ...env, NODE_EXTRA_CA_CERTS: undefined, BENCH_MEMORY_FILE: memoryFile },
     extendEnv: false,
     reject: false,
+    cwd,
   })
-  if (result.failed && !(result.exitCode === 2 && command.includes(CLI))) throw result
-  const [user = 0, system = 0, kibibytes = 0] = (await readFile(file, 'utf8')).split(' ').map(Number)
+  if (result.failed && !(result.exitCode === 2 && isShipstep)) throw result
+  const [user = 0, system = 0, largest = 0] = (await readFile(file, 'utf8')).split(' ').map(Number)
   return {
     wall: result.durationMs / 1000,
     cpu: user + system,
-    mebibytes: kibibytes / 1024,
+    mebibytes: (isShipstep ? Number(await readFile(memoryFile, 'utf8')) : largest) / 1024,
     stdout: result.stdout,
   }
 }
 
-/** Runs the contenders in turn, round after round, and gives the medians of each. */
-export async function race<Name extends string>(
+/** Reports a cost as it comes in. */
+type Timed = (name: string, cost: Promise<Cost>) => Promise<Cost>
+
+/** Gives the medians of each cost that a round measures. */
+export async function repeat<Name extends string>(
+  rounds: number,
+  round: (timed: Timed) => Promise<Record<Name, Cost>>,
+): Promise<Record<Name, Cost>> {
+  const results: Record<Name, Cost>[] = []
+  const timed: Timed = async (name, pending) => {
+    const { wall, cpu, mebibytes } = await pending
+    console.error(
+      `  ${results.length + 1}/${rounds} ${name}: ${wall.toFixed(2)} s, ${cpu.toFixed(2)} s of CPU, ${mebibytes.toFixed(0)} MiB`,
+    )
+    return pending
+  }
+  while (results.length < rounds) results.push(await round(timed))
+  const names = Object.keys(results[0] ?? {}) as Name[]
+  const entries = names.map((name) => [name, medians(results.map((result) => result[name]))])
+  return Object.fromEntries(entries) as Record<Name, Cost>
+}
+
+/** Runs the contenders in turn, round after round. */
+export function race<Name extends string>(
   rounds: number,
   contenders: Record<Name, () => Promise<Cost>>,
 ): Promise<Record<Name, Cost>> {
-  const names = Object.keys(contenders) as Name[]
-  const costs = names.map((): Cost[] => [])
-  for (let round = 1; round <= rounds; round++) {
-    for (const [index, name] of names.entries()) {
-      const cost = await contenders[name]()
-      costs[index]?.push(cost)
-      console.error(
-        `  ${round}/${rounds} ${name}: ${cost.wall.toFixed(2)} s, ${cost.cpu.toFixed(2)} s of CPU, ${cost.mebibytes.toFixed(0)} MiB`,
-      )
-    }
-  }
-  return Object.fromEntries(names.map((name, index) => [name, medians(costs[index] ?? [])])) as Record<
-    Name,
-    Cost
-  >
+  return repeat(rounds, async (timed) => {
+    const costs = {} as Record<Name, Cost>
+    for (const name of Object.keys(contenders) as Name[]) costs[name] = await timed(name, contenders[name]())
+    return costs
+  })
 }
 
 export function ratio(

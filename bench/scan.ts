@@ -41,28 +41,23 @@ export async function benchScan(cluster: TestCluster): Promise<Figure[]> {
     `${server}/apis/apiextensions.k8s.io/v1/customresourcedefinitions`,
   ]
   const throughJq = (command: string[]): string[] => ['sh', '-c', '"$@" | jq -r "$0"', JQ, ...command]
-  // A race of its own, since the server is slow for a while after each of the heavy baselines.
-  const floor = await race(9, {
-    scan: () => measure(cluster, shipstep('scan -o json')),
-    curl: () =>
-      measure(cluster, [...curl, '-H', 'Accept-Encoding: gzip', '-o', '/dev/null', '-o', '/dev/null']),
-  })
-  const costs = await race(3, {
-    scan: () => measure(cluster, shipstep('scan -o json')),
-    client: () =>
-      measure(cluster, [
-        process.execPath,
-        join(import.meta.dirname, 'generated-client.mjs'),
-        LAST_APPLIED,
-        `${THRESHOLD}`,
-      ]),
-    kubectl: () => measure(cluster, throughJq('kubectl get configmaps,crds -A -o json'.split(' '))),
-  })
+  const contender = (command: string[]) => (): Promise<Cost> => measure(cluster, command)
+  const scan = contender(shipstep('scan -o json'))
+  const lists = contender([...curl, '-H', 'Accept-Encoding: gzip', '-o', '/dev/null', '-o', '/dev/null'])
+  const kubectl = contender(throughJq('kubectl get configmaps,crds -A -o json'.split(' ')))
+  const script = join(import.meta.dirname, 'generated-client.mjs')
+  const client = contender([process.execPath, script, LAST_APPLIED, `${THRESHOLD}`])
+  // The server is slow for a while after kubectl's heavy list, so the order matters.
+  const alone = await race(9, { scan, curl: lists })
+  const scanFirst = await race(3, { kubectl, scan, curl: lists })
+  const costs = await race(3, { client, kubectl, curl: lists, scan })
   for (const { stdout } of [costs.client, costs.kubectl, await measure(cluster, throughJq(curl))])
     deepStrictEqual(stdout.split('\n').sort(), namesIn(costs.scan))
   console.error(`  all found the same ${namesIn(costs.scan).length} objects`)
   return [
-    ratio('scan time / curl of the same lists', 1.5, 'wall', floor.scan, floor.curl),
+    ratio('scan time / curl of the same lists, in turn', 1.5, 'wall', alone.scan, alone.curl),
+    ratio('the same, in the order kubectl, scan, curl', 1.5, 'wall', scanFirst.scan, scanFirst.curl),
+    ratio('the same, in the order kubectl, curl, scan', 1.5, 'wall', costs.scan, costs.curl),
     ratio('scan time / kubectl get | jq', 0.1, 'wall', costs.scan, costs.kubectl),
     ratio('scan CPU / generated client', 0.25, 'cpu', costs.scan, costs.client),
     ratio('scan memory / generated client', 0.15, 'mebibytes', costs.scan, costs.client),

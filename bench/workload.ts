@@ -26,7 +26,7 @@ const PHRASES = Array.from({ length: 3000 }, () =>
 )
 
 /** Text that gzip shrinks several times, like prose and configuration. */
-function text(length: number): string {
+export function text(length: number): string {
   let result = ''
   while (result.length < length) result += `${pick(PHRASES)}, `
   return result.slice(0, length)
@@ -78,16 +78,20 @@ export function range(from: number, to: number): number[] {
   return Array.from({ length: to - from }, (_, offset) => from + offset)
 }
 
+export async function clientFor({ kubeconfig }: TestCluster): Promise<KubeClient> {
+  return new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000), {
+    assertMayWrite() {},
+  })
+}
+
 /** Creates the objects as `kubectl apply` would leave them, but faster. */
 export async function seed(
-  { kubeconfig }: TestCluster,
+  cluster: TestCluster,
   indexes: number[],
   make: (index: number) => Seed,
 ): Promise<void> {
   console.error(`  seeding ${indexes.length} objects`)
-  const kube = new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000), {
-    assertMayWrite() {},
-  })
+  const kube = await clientFor(cluster)
   for (const index of range(0, NAMESPACES)) await ensureNamespace(kube, `bench-${index}`)
   await pLimit(8).map(indexes, async (index) => {
     const { manifest, hasLastApplied } = make(index)

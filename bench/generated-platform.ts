@@ -1,0 +1,136 @@
+import { mkdir, writeFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { stringify } from 'yaml'
+import { range, text } from './workload.ts'
+
+/** For each release: its number of CRDs, how many branches each has, and whether they are in `crds/`. */
+const DEFINITIONS: [count: number, branches: number, isInCrds?: boolean][] = [
+  [10, 14, true],
+  [6, 5],
+  [1, 1, true],
+  [23, 2],
+  [14, 2],
+  [0, 0],
+  [10, 4],
+  [3, 18],
+  [12, 1, true],
+  [0, 0],
+  [0, 0],
+]
+const RELEASES = DEFINITIONS.length
+const HELMFILES = 3
+const OBJECTS = 440
+const CRDS = DEFINITIONS.reduce((sum, [count]) => sum + count, 0)
+const VERSIONS = { old: 1, prod: 2 }
+
+const yaml = (value: unknown): string => stringify(value, { aliasDuplicateObjects: false })
+
+/**
+ * Writes a platform of 11 releases in 3 helmfiles, with about 440 objects, of which 79 are CRDs. `times` multiplies
+ * the releases and the objects. The CRDs stay as many, since a cluster has each only once.
+ */
+export async function generatePlatform(folder: string, times: number): Promise<void> {
+  const write = async (name: string, content: string): Promise<void> => {
+    await mkdir(dirname(join(folder, name)), { recursive: true })
+    await writeFile(join(folder, name), content, { mode: 0o755 })
+  }
+  const releases = range(0, RELEASES * times)
+  const components = Math.round((OBJECTS * times - CRDS) / releases.length / OBJECTS_IN_A_COMPONENT)
+  for (const index of releases) {
+    const [count = 0, branches = 0, isInCrds = false] = DEFINITIONS[index] ?? []
+    const schemas = range(0, count).map(() => range(0, branches + 1).map(() => schemaOfDepth(3)))
+    const settings = range(0, components).map(() => text(4000))
+    for (const [environment, version] of Object.entries(VERSIONS)) {
+      const chart = `charts/${environment}/app${index}`
+      await write(`${chart}/Chart.yaml`, yaml({ apiVersion: 'v2', name: 'app', version: `${version}.0.0` }))
+      await write(`${chart}/values.yaml`, yaml({ settings }))
+      await write(`${chart}/templates/components.yaml`, COMPONENTS)
+      for (const [kind, all] of schemas.entries()) {
+        // The new version of each CRD has one more branch.
+        const definition = crd(`app${index}.example.com`, `Kind${kind}`, version === 1 ? all.slice(1) : all)
+        await write(`${chart}/${isInCrds ? 'crds' : 'templates'}/kind${kind}.yaml`, yaml(definition))
+      }
+    }
+  }
+  for (const file of range(0, HELMFILES)) {
+    const own = releases.filter((index) => Math.floor((index * HELMFILES) / releases.length) === file)
+    await write(`helmfile.d/${file}.yaml.gotmpl`, helmfileOf(own))
+  }
+  await write('old-state.sh', '#!/bin/sh\nexec helmfile -b helm3 -e old sync --concurrency 1\n')
+}
+
+function helmfileOf(releases: number[]): string {
+  const release = (index: number): object => ({
+    name: `app${index}`,
+    namespace: `app${index}`,
+    chart: `../charts/{{ .Environment.Name }}/app${index}`,
+  })
+  return [
+    { environments: { old: {}, prod: {} } },
+    { helmDefaults: { skipDeps: true }, releases: releases.map(release) },
+  ]
+    .map(yaml)
+    .join('---\n')
+}
+
+function schemaOfDepth(depth: number): object {
+  if (depth === 0) return { type: 'string', description: text(120) }
+  const fields = range(0, 4).map((index) => [`someField${index}`, schemaOfDepth(depth - 1)])
+  return { type: 'object', description: text(120), properties: Object.fromEntries(fields) }
+}
+
+function crd(group: string, kind: string, branches: object[]): object {
+  const plural = `${kind.toLowerCase()}s`
+  const properties = Object.fromEntries(
+    branches.map((branch, index) => [`part${branches.length - index}`, branch]),
+  )
+  const openAPIV3Schema = { type: 'object', properties: { spec: { type: 'object', properties } } }
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}` },
+    spec: {
+      group,
+      scope: 'Namespaced',
+      names: { kind, plural },
+      versions: [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema } }],
+    },
+  }
+}
+
+const OBJECTS_IN_A_COMPONENT = 4
+const COMPONENTS = `
+{{- range $index, $settings := .Values.settings }}
+{{- $metadata := dict "name" (printf "part%d" $index) "labels" (dict "version" $.Chart.Version) | toJson }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{ $metadata }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{ $metadata }}
+data: { settings: {{ quote $settings }} }
+---
+apiVersion: v1
+kind: Service
+metadata: {{ $metadata }}
+spec: { clusterIP: None, selector: { app: part{{ $index }} }, ports: [{ name: http, port: 80 }] }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{ $metadata }}
+spec:
+  selector: { matchLabels: { app: part{{ $index }} } }
+  template:
+    metadata: { labels: { app: part{{ $index }} } }
+    spec:
+      serviceAccountName: part{{ $index }}
+      containers:
+        - name: app
+          image: app:{{ $.Chart.Version }}
+          envFrom: [{ configMapRef: { name: part{{ $index }} } }]
+          readinessProbe: { httpGet: { path: /ready, port: 80 } }
+          resources: { requests: { cpu: 100m, memory: 64Mi } }
+{{- end }}
+`

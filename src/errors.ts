@@ -14,7 +14,7 @@ export class InterruptedError extends ShipstepError {
   override readonly exitCode: number
 
   constructor(signal: string, exitCode: number) {
-    super(`Interrupted by ${signal}`, 'Run the same command to go on.')
+    super(`Interrupted by ${signal}`, 'Run the same command to resume.')
     this.exitCode = exitCode
   }
 }

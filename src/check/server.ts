@@ -169,7 +169,7 @@ async function judged(
         unjudged(
           subject,
           `It depends on what else the cluster will have: ${message}`,
-          'Nothing, if it will have that.',
+          'No action is needed if it will have that.',
         ),
       ]
     if (status < 500 || error.isSchemaMismatch)

@@ -100,6 +100,6 @@ function withWaysOn({ runId, command, outcome }: RunReport, error: unknown): unk
   // The report has the blockers, so they are not printed again.
   if (!runId) return error instanceof BlockedError ? new ShipstepError(message, hint ?? undefined) : error
   if (outcome === 'interrupted' || command === 'rollback') return error
-  const ways = `There are two ways on: run this again, which goes on from where it stopped, or take it back with \`shipstep rollback\`.`
+  const ways = `You can run this again, which resumes where it stopped, or undo it with \`shipstep rollback\`.`
   return new ShipstepError(message, [hint, ways].filter(Boolean).join('\n'), { cause: error })
 }

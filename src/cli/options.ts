@@ -44,23 +44,22 @@ export const lockTimeout = (): Option =>
 export const patchConcurrency = (): Option =>
   concurrency('--concurrency <n>', 'objects patched at once (default: 8)')
 const threshold = (): Option =>
-  new Option('--threshold <size>', 'pick objects with more last-applied than this (default: 128Ki)')
+  new Option('--threshold <size>', 'select objects whose last-applied annotation is larger (default: 128Ki)')
 const manager = (): Option =>
-  new Option('--manager <name>', 'the field manager that applies the picked objects next')
+  new Option('--manager <name>', 'who applies these objects next, as named in their managedFields')
 export const atRisk = (): Option =>
-  new Option('--at-risk <policy>', 'for fields that the next apply would delete (default: keep)').choices([
-    'keep',
-    'prune',
-    'fail',
-  ])
+  new Option(
+    '--at-risk <policy>',
+    'what to do with fields that the next apply would delete (default: keep)',
+  ).choices(['keep', 'prune', 'fail'])
 
 const helmBinary = (): Option => new Option('--helm-binary <path>', 'the Helm to use')
 const forceConflicts = (): Option =>
-  new Option('--force-conflicts', 'let charts overwrite fields that other managers own')
+  new Option('--force-conflicts', 'let charts overwrite fields that other clients have set')
 const accept = (): Option => repeatable('--accept <rule[=name]>', 'let a finding pass, and record that')
 export const diff = (): Option => new Option('--diff', 'show each changed field, with its old and new value')
 export const reviewedPlan = (): Option =>
-  new Option('--plan <file>', 'go no further than this reviewed output of plan -o json')
+  new Option('--plan <file>', 'refuse any change that this reviewed output of plan -o json lacks')
 export const kubeVersion = (description: string): Option =>
   new Option('--kube-version <version>', description).argParser((value) => {
     const minor = /^v?(1\.\d+)(\.\S*)?$/.exec(value)?.[1]
@@ -72,9 +71,10 @@ export const noSync = (): Option => new Option('--no-sync', 'do not run helmfile
 export const globalOptions = (): Option[] => [
   new Option('--kubeconfig <file>', 'default: $KUBECONFIG, ~/.kube/config, then in-cluster credentials'),
   new Option('--context <name>', 'default: the current context'),
-  new Option('--state-namespace <name>', 'where the ledger, the lock and the backups are').default(
-    'shipstep',
-  ),
+  new Option(
+    '--state-namespace <name>',
+    'where shipstep keeps its records, its lock and its backups',
+  ).default('shipstep'),
   duration('--request-timeout <duration>', 'time limit of one API request', '60s'),
   new Option('--debug', 'show stack traces'),
 ]
@@ -82,10 +82,13 @@ export const globalOptions = (): Option[] => [
 export const selectionOptions = (): Option[] =>
   group('Selection', [
     threshold(),
-    repeatable('--kind <kind>', 'as kubectl get takes it, or all (default: crd, configmap)'),
-    repeatable('-n, --namespace <name>', 'look only here'),
+    repeatable('--kind <kind>', 'a kind as kubectl get takes it, or all (default: crd, configmap)'),
+    repeatable('-n, --namespace <name>', 'look only in this namespace'),
     new Option('-l, --selector <labels>', 'label selector'),
-    new Option('--include-stripped', 'also pick objects that were stripped but are still owned client-side'),
+    new Option(
+      '--include-stripped',
+      'also select objects that lost the annotation but are still owned client-side',
+    ),
     manager(),
   ])
 
@@ -94,9 +97,9 @@ export const helmfileOptions = (): Option[] =>
     new Option('-f, --file <path>', "helmfile, or folder of them (default: helmfile's own)"),
     new Option('-e, --environment <name>', 'helmfile environment'),
     helmBinary(),
-    repeatable('--release-selector <selector>', 'such as name=ingress'),
+    repeatable('--release-selector <selector>', 'select releases, such as name=ingress'),
     new Option('--include-needs', 'also take the releases that the selected ones need'),
-    new Option('--include-transitive-needs', 'likewise, and the releases that those need'),
+    new Option('--include-transitive-needs', 'also take the releases that they need indirectly'),
     repeatable('--state-values-set <key=value>', 'as in helmfile'),
     repeatable('--state-values-set-string <key=value>', 'as in helmfile'),
     repeatable('--state-values-file <path>', 'as in helmfile'),
@@ -118,9 +121,9 @@ export const argoCdOptions = (): Option[] =>
   ])
 
 export const versionOptions = (): Option[] => [
-  new Option('--to <version>', 'the target (default: the newest module)'),
+  new Option('--to <version>', 'the version to upgrade to (default: that of the newest module)'),
   new Option('--from <version>', 'the deployed version, for a cluster that has none on record yet'),
-  new Option('--phase <phase>', 'run only one half, without the sync').choices(['pre', 'post']),
+  new Option('--phase <phase>', 'run only the steps before or after the sync').choices(['pre', 'post']),
   new Option('--record-version', 'finish the upgrade even if --release-selector leaves releases out'),
   noSync(),
 ]
@@ -165,6 +168,6 @@ export const applicationOptions = (): Option[] =>
       'turn on ServerSideApply=true in the Applications of repaired objects',
     ),
     new Option('--sync-applications', 'sync those Applications, and wait for them'),
-    repeatable('--argocd-application <name>', 'count this one among them, even with nothing to repair'),
-    duration('--sync-timeout <duration>', 'time limit for each', '10m'),
+    repeatable('--argocd-application <name>', 'include this Application, even if it has nothing to repair'),
+    duration('--sync-timeout <duration>', "time limit of each Application's sync", '10m'),
   ])

@@ -25,7 +25,7 @@ const COMMANDS: Definition[] = [
   {
     usage: 'plan',
     heading: 'Before an upgrade',
-    description: 'show every change that up would make or, with nothing pending, that sync would',
+    description: 'show every change and risk of the next up or sync, and write nothing',
     options: [...flags.versionOptions(), ...reportOptions(), ...flags.runOptions()],
     examples: ['plan', 'plan -e production --diff', 'plan -o json > plan.json', 'plan -o markdown'],
     load: () => import('./commands/plan.ts'),
@@ -33,9 +33,12 @@ const COMMANDS: Definition[] = [
   {
     usage: 'rehearse',
     heading: 'Before an upgrade',
-    description: 'run the real upgrade on a sealed, throwaway copy of the cluster',
+    description: 'run the real upgrade on an isolated, throwaway copy of the cluster',
     options: [
-      new Option('--against <dir>', "need no cluster: start from a sync of this older checkout's helmfile"),
+      new Option(
+        '--against <dir>',
+        "use no cluster, and start from a sync of this older checkout's helmfile",
+      ),
       flags.kubeVersion('the Kubernetes to run (default: that of the cluster)'),
       new Option('--keep', 'leave the copy running afterwards'),
       new Option('--allow-commands', "run exec and helmfile's sync hooks, which can touch the outside world"),
@@ -80,7 +83,7 @@ const COMMANDS: Definition[] = [
   {
     usage: 'rollback [run]',
     heading: 'Changing a cluster',
-    description: 'take back the last upgrade or sync, whether or not it finished',
+    description: 'undo the last upgrade or sync, whether or not it finished',
     options: [flags.dryRun(), ...reportOptions(), ...flags.rollbackOptions()],
     examples: ['rollback --dry-run', 'rollback --accept no-undo'],
     load: () => import('./commands/rollback.ts'),
@@ -109,7 +112,7 @@ const COMMANDS: Definition[] = [
   {
     usage: 'fix',
     heading: 'Large annotations',
-    description: 'strip those annotations, and hand the objects over to their next applier',
+    description: 'remove those annotations, and move the objects to server-side apply',
     options: [
       flags.dryRun(),
       flags.repeatable('--manifests <path>', 'file or folder with what will be applied next'),
@@ -132,7 +135,7 @@ const COMMANDS: Definition[] = [
   {
     usage: 'restore <run>',
     heading: 'Large annotations',
-    description: "undo a run's repairs",
+    description: 'bring back the annotations and the field ownership that a run changed',
     options: [flags.dryRun(), flags.patchConcurrency(), flags.lockTimeout(), flags.output()],
     examples: ['restore 20270114-093012-4be1c7 --dry-run'],
     load: () => import('./commands/restore.ts'),
@@ -142,22 +145,21 @@ const COMMANDS: Definition[] = [
     heading: 'Before an upgrade',
     description: 'find what will fail in manifests (- for stdin) or, without paths, in the project',
     options: [
-      new Option('--applier <applier>', 'default: kubectl for paths, helm for the helmfile').choices([
-        'kubectl',
-        'kubectl-ssa',
-        'helm',
-        'argocd',
-        'flux',
-      ]),
+      new Option(
+        '--applier <applier>',
+        'the tool that will apply the objects (default: kubectl for paths, helm for the helmfile)',
+      ).choices(['kubectl', 'kubectl-ssa', 'helm', 'argocd', 'flux']),
       new Option('--application <file>', 'the Argo CD Application that syncs the manifests'),
       new Option('--applications', 'let each Application in the input say how its path is synced'),
-      new Option('-n, --namespace <name>', 'for objects that name none'),
+      new Option('-n, --namespace <name>', 'the namespace of objects that name none'),
       flags.repeatable('--exclude <glob>', 'leave these files of a folder out'),
       new Option('--kustomize', 'build each outermost kustomization, and check the result'),
       new Option('--against <path>', 'compare with these older manifests, or with this older project'),
       new Option('--against-ref <ref>', 'compare with this Git revision'),
       flags.repeatable('--skip <rule>', 'leave out a rule'),
-      new Option('--fail-on <severity>', 'what exits 2').choices(['error', 'warning']).default('error'),
+      new Option('--fail-on <severity>', 'the lowest severity that exits 2')
+        .choices(['error', 'warning'])
+        .default('error'),
       new Option('--live', 'add what the cluster says, without writing to it'),
       new Option('--sandbox', 'have a throwaway API server judge each object'),
       flags.kubeVersion('find the APIs that this Kubernetes has removed, and run it for --sandbox'),
@@ -189,8 +191,9 @@ const COMMANDS: Definition[] = [
 ]
 
 const EPILOGUE = `
-Every flag has a variable, such as SHIPSTEP_STATE_NAMESPACE for --state-namespace.
-Exit codes: 0 done or clean, 1 failed, 2 findings, 3 locked, 130 and 143 interrupted.`
+Every flag has an environment variable, such as SHIPSTEP_CONTEXT for --context.
+The exit code is 0 for success, 1 for a failure, 2 if problems were found,
+3 if another run holds the lock, and 130 or 143 after an interrupt.`
 
 /** Gives the command to run or what is wrong; or an exit code, if it has printed the help or the version. */
 export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exitCode: number } {
@@ -199,7 +202,7 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
   }
   const program = new Command('shipstep')
     .description(
-      'Plans a helmfile upgrade, stops the changes that would lose data, runs it, and can take it back.',
+      'Plans a helmfile upgrade, stops the changes that would lose data, runs it, and can roll it back.',
     )
     .version(version)
     .configureHelp({

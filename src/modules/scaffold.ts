@@ -38,7 +38,7 @@ export default defineUpgrade({
       // The findings that this step removes. Any other blocker stops the run before the step starts.
       clears: [],
       run: ({ log, from, to }) => log.info(\`Upgrading from \${from} to \${to}\`),
-      // Its way back, for \`shipstep rollback\`.
+      // Undoes the step, in a \`shipstep rollback\`.
       undo: () => {},
     },
   ],

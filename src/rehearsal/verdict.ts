@@ -53,7 +53,7 @@ export function verdictOn(seen: Observations): RehearsalVerdict {
     seen.aggregated.length > 0 &&
       `These aggregated APIs were absent, also for charts that ask about them: ${seen.aggregated.join(', ')}.`,
     !hasControllers &&
-      'There was no kube-controller-manager. So no Pod was created, no rollout or Job ended, quotas were not kept up, and no namespace, claim or orphaning deletion finished.',
+      'There was no kube-controller-manager. So no Pod was created, no rollout or Job ended, quota usage was not updated, and no namespace, claim or orphaning deletion finished.',
   ].filter((line) => line !== false)
   if (doubts.length > 0) return { outcome: 'inconclusive', reasons: doubts, notExercised }
   return {

@@ -12,7 +12,7 @@ import { changing, needOn, resourceOfSubject } from './remedy.ts'
 
 export const keep: RemedyAction = {
   describe: ({ change }) =>
-    `stays in the cluster when release ${change?.drop && labelOf(change.drop.release)} lets go of it`,
+    `stays in the cluster when release ${change?.drop && labelOf(change.drop.release)} no longer has it`,
   foresee: changing(asKept),
   needs: (subject) => (isUninstalled(subject) ? [] : [needOn(subject, 'patch')]),
   before: ({ change }) => [change?.drop?.release],

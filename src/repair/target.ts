@@ -52,7 +52,7 @@ export function chooseDestination(
   if (!release && sources.every((source) => source.manager === KUBECTL_CLIENT_SIDE)) {
     return to(
       KUBECTL,
-      'Goes to kubectl: its next apply needs --server-side. If a helmfile is to apply it, pass -f.',
+      'kubectl keeps it, and its next apply needs --server-side. If a helmfile is to apply it, pass -f.',
     )
   }
   const remedy = claims.release

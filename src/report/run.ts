@@ -50,7 +50,7 @@ export function runText(report: RunReport, inFull: boolean, paint: Paint, ending
       report.dryRun && !inFull ? report.steps.filter(({ key }) => !/(^|\/)sync\//.test(key)) : report.steps,
       paint,
     ),
-    report.stays.map((line) => `Not taken back: ${printable(line)}`),
+    report.stays.map((line) => `Not undone: ${printable(line)}`),
     ending ?? [printable(verdictOf(report)), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
   )
 }

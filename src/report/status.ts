@@ -19,7 +19,7 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       ? [
           [
             'Rollback',
-            `${rollback.state === 'rolling-back' ? 'was cut off, and goes on taking' : 'takes'} back run ${rollback.runs.join(', ')}`,
+            `${rollback.state === 'rolling-back' ? 'was interrupted, and will finish undoing' : 'would undo'} run ${rollback.runs.join(', ')}`,
           ],
         ]
       : []),

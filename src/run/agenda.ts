@@ -102,7 +102,7 @@ export function agendaOfUp(
   if (semver.gt(from, to)) {
     throw new ShipstepError(
       `The cluster is at ${from}, so going to ${to} would be a downgrade`,
-      'Check --to and --from. To take back the last upgrade, use `shipstep rollback`.',
+      'Check --to and --from. To undo the last upgrade, use `shipstep rollback`.',
     )
   }
 

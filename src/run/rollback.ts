@@ -204,12 +204,12 @@ function whatStays(
     crds > 0 && `The CRDs that were applied from crds/ (${crds}) stay at their new version.`,
     lacksUndo.length > 0 && `What these steps did stays, as they have no undo: ${lacksUndo.join(', ')}.`,
     overwritten.length > 0 &&
-      `Hand edits that a chart has overwritten do not come back. The upgrade allowed that in ${listOf(overwritten)}.`,
+      `Manual edits that a chart has overwritten do not come back. The upgrade allowed that in ${listOf(overwritten)}.`,
     Object.keys(adopted).length > 0 &&
       'Adopted objects go back to their old owners. Those from outside these releases keep what the chart gave them.',
     releases.length === 0 &&
       from !== to &&
       'shipstep synced no release, so it takes none back. Whatever else deployed them has to.',
-    'Data that a step, a hook or an operator has changed stays as it is, unless an undo takes it back.',
+    'Data that a step, a hook or an operator has changed stays as it is, unless the undo of a step restores it.',
   ].filter((line) => line !== false)
 }

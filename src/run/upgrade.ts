@@ -158,7 +158,7 @@ async function releasesToSync(session: Session, project: Project, onlySelected: 
   const readAll = (): Promise<Release[]> =>
     readReleases({ ...invocation, selectors: [] }, userFlags, session.signal()).catch((error: unknown) => {
       if (!(error instanceof HelmfileError)) throw error
-      const message = `The releases outside the selection cannot be listed, so it is unknown whether the upgrade will be whole: ${error.message}`
+      const message = `The releases outside the selection cannot be listed, so it is unknown whether the upgrade will be complete: ${error.message}`
       throw new ShipstepError(
         message,
         'Fix that, or pass --record-version if the selected releases are all that this cluster needs.',

@@ -113,7 +113,7 @@ describe.concurrent('rollback', () => {
     expect(await scene.snapshot()).toEqual(untouched)
     await scene.kubectl('annotate pvc/data helm.sh/resource-policy=keep')
     expect((await scene.run('rollback --accept no-undo=for-good --accept release-changed')).stdout).toContain(
-      'Not taken back: What these steps did',
+      'Not undone: What these steps did',
     )
     expect([
       (await scene.get('cm/c')).data.v,

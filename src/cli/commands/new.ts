@@ -28,7 +28,7 @@ export async function run(host: Host, flags: NewFlags, [given = '']: string[]): 
   const file = await scaffold(folder, version, findings)
   if (isFirst)
     terminal.warn(
-      `${folder} takes the place of the package's own modules. Copy those that you need from ${PACKAGED_FOLDER}.`,
+      `shipstep now runs the modules in the folder ${folder}, and no longer its built-in ones. If you still need those, copy them from ${PACKAGED_FOLDER}.`,
     )
 
   const open = findings?.filter(({ cover }) => !cover) ?? []

@@ -81,7 +81,7 @@ export function releaseRows({ sync, changes }: RunReport): string[][] {
 export function handOverSummary(objects: RepairResult[], dryRun: boolean): string {
   const managers = [...new Set(objects.map(({ target }) => target ?? 'nobody'))].join(', ')
   const isAhead = dryRun || objects.every(({ outcome }) => outcome !== 'repaired')
-  return `Hand-over: the client-side fields of ${count(objects.length, 'object')} ${isAhead ? 'go' : 'went'} to ${managers}. --diff lists them.`
+  return `Field ownership: the fields that kubectl set in ${count(objects.length, 'object')} ${isAhead ? 'move' : 'moved'} to ${managers}. --diff lists them.`
 }
 
 /** One line each: what comes first, what else runs, and what the plan cannot be sure of. */
@@ -143,7 +143,7 @@ export function verdictOf(report: RunReport): string {
   if (command === 'rollback')
     return outcome === 'succeeded'
       ? `Rolled back${from === to ? '' : ` from ${from} to ${to}`}: ${changed}.`
-      : 'The rollback stopped early. Run it again to go on.'
+      : 'The rollback stopped early. Run it again to finish it.'
   if (outcome !== 'succeeded') return `The run stopped early. ${standing}`
   if (command === 'sync') return `Synced: ${changed}. ${standing}`
   if (records === 'nothing') return `Ran ${to}. ${standing}`

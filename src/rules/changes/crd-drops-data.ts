@@ -19,7 +19,7 @@ export const crdDropsData: ChangeRule = {
       return {
         severity: 'warning',
         message: drops(prunedStatus),
-        fix: 'Nothing, if their operator no longer needs that part of the status.',
+        fix: 'No action is needed if their operator no longer needs that part of the status.',
       }
     if (pruned || lostProperties.length === 0) return undefined
     if (offline)

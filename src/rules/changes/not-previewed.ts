@@ -11,7 +11,7 @@ const objects = eachChange(({ isUnjudged, doubt }) =>
     ? {
         severity: 'warning',
         message: `The API server cannot judge it yet: ${doubt}`,
-        fix: 'Nothing, if that is expected.',
+        fix: 'No action is needed if that is expected.',
       }
     : undefined,
 )

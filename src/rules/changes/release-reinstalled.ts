@@ -21,7 +21,11 @@ export const releaseReinstalled: ChangeRule = {
     return {
       severity: 'warning',
       message: `The API server forbids the change to ${fields || 'it'}, so release ${labelOf(desired.release)} will be reinstalled (updateStrategy: reinstallIfForbidden): all its objects are deleted and created again`,
-      fix: remedyFix('Nothing, if that is meant. Or have only this object recreated.', 'recreate', id),
+      fix: remedyFix(
+        'No action is needed if that is meant. Or have only this object recreated.',
+        'recreate',
+        id,
+      ),
       offers: offer && [offer],
     }
   }),

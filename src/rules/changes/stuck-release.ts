@@ -23,7 +23,7 @@ export const stuckRelease: ChangeRule = {
       message: isPending
         ? `Release ${labelOf(release)} has been ${status} for ${age}`
         : `Release ${labelOf(release)} is ${status}, and has no revision from which Helm can upgrade`,
-      fix: `Make sure that no Helm is still at work on it. ${advice}:\n${kubectlOn(context, 'delete', id)}`,
+      fix: `Make sure that no Helm is still working on it. ${advice}:\n${kubectlOn(context, 'delete', id)}`,
     }
   }),
 }

@@ -1,5 +1,6 @@
 import { constants } from 'node:os'
 import { addAbortSignal } from 'node:stream'
+import { setFlagsFromString } from 'node:v8'
 import { InterruptedError, messageOf, ShipstepError } from '../errors.ts'
 import { applyEnvironment } from './environment.ts'
 import type { Choice } from './program.ts'
@@ -8,6 +9,8 @@ import { Terminal } from './terminal.ts'
 
 /** Runs a command, and ends the process with an exit code that is 0 only if all went well. */
 export async function supervise(choice: Choice | Error): Promise<never> {
+  // On a large machine, V8 otherwise lets the heap grow to four times what is in use.
+  setFlagsFromString('--heap-growing-percent=40')
   const terminal = new Terminal()
   const signal = stopSignal(terminal)
   reserveStdout()

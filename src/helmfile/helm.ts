@@ -4,6 +4,7 @@ import gte from 'semver/functions/gte.js'
 import type { ChildOptions, ChildResult } from '../child.ts'
 import { runChild } from '../child.ts'
 import { ShipstepError } from '../errors.ts'
+import { helmEnv } from './helm-env.ts'
 
 /** The Helm that will really run. */
 export interface Helm {
@@ -45,5 +46,5 @@ export function askHelm(
   args: string[],
   options: Pick<ChildOptions, 'env' | 'signal' | 'input' | 'cwd' | 'subject'>,
 ): Promise<ChildResult> {
-  return runChild(binary, args, { ...options, interrupt: 'group', graceMs: 1000 })
+  return runChild(binary, args, { ...options, env: helmEnv(options.env), interrupt: 'group', graceMs: 1000 })
 }

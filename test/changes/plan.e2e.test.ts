@@ -126,6 +126,7 @@ describe.concurrent("the render is the sync's own", () => {
       revision: '{{ .Release.Revision }}',
       seen: '{{ (lookup "v1" "ConfigMap" .Release.Namespace "facts").kind }}',
       has: '{{ .Capabilities.APIVersions.Has "later.example.com/v1" }}',
+      scale: '{{ .Capabilities.APIVersions.Has "apps/v1/Scale" }}',
       order: '{{ .Values.order }}',
     }
     const hook = job('migrate', 'app:1', { annotations: { 'helm.sh/hook': 'pre-rollback,post-upgrade' } })
@@ -165,7 +166,14 @@ describe.concurrent("the render is the sync's own", () => {
 
     const before = (await stateOf(scene, 'configmaps'))['ConfigMap/facts']
     await scene.run(`sync ${flags} --sync-arg=--no-hooks`)
-    const data = { stored: 'yes', revision: '2', seen: 'ConfigMap', has: 'true', order: 'helmfile' }
+    const data = {
+      stored: 'yes',
+      revision: '2',
+      seen: 'ConfigMap',
+      has: 'true',
+      scale: 'true',
+      order: 'helmfile',
+    }
     expect((await scene.get('cm/facts')).data).toEqual(data)
     expect(withFields(before, plan.changes.find(({ name }) => name === 'facts').fields).data).toEqual(data)
   })

@@ -7,13 +7,13 @@ import { messageOf } from '../../errors.ts'
 import { ApiError, unlessAbsent } from '../../kube/api-error.ts'
 import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
-import type { DiscoveryList, KindChanges } from '../../kube/discovery.ts'
+import type { KindChanges } from '../../kube/discovery.ts'
 import { withPinnedEnv } from '../../kube/pin.ts'
 import type { Resource } from '../../kube/resource.ts'
 import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts'
 import type { Request } from '../../kube/transport.ts'
-import { versionOf } from '../../objects/object.ts'
 import { decodeHelmRecord, encodeHelmRecord } from '../record-format.ts'
+import { discoveryFor, withResources } from './discovery-view.ts'
 import type { Read } from './inputs.ts'
 import { digestOfReply } from './inputs.ts'
 
@@ -75,8 +75,7 @@ async function relay(
   const { method, url = '', headers } = request
   if (method !== 'GET' || !url.startsWith(`${prefix}/`)) return failure(403, 'A render may only read')
   const { pathname, searchParams } = new URL(url.slice(prefix.length), 'http://cluster')
-  const { added, removed } = view.kinds
-  const arriving = added.filter(({ apiVersion }) => pathname === `/apis/${apiVersion}`)
+  const arriving = view.kinds.added.filter(({ apiVersion }) => pathname === `/apis/${apiVersion}`)
   const query = Object.fromEntries(searchParams)
   const readsRecords = query.labelSelector?.includes('owner=helm')
   const hidesManifests = readsRecords && view.hidesOldManifests
@@ -85,23 +84,12 @@ async function relay(
   const accept = readsRecords ? undefined : headers.accept
   const reading = read(kube, view, { method, path: pathname, query, accept })
 
-  if (arriving.length > 0) {
-    const { resources = [] } = JSON.parse((await unlessAbsent(reading))?.text() ?? '{}') as {
-      resources?: object[]
-    }
-    const more = arriving.map(({ plural, kind, namespaced }) => ({
-      name: plural,
-      kind,
-      namespaced,
-      verbs: VERBS,
-    }))
-    const list = { kind: 'APIResourceList', apiVersion: 'v1', groupVersion: arriving[0]?.apiVersion }
-    return { status: 200, body: JSON.stringify({ ...list, resources: [...resources, ...more] }) }
-  }
+  if (arriving.length > 0)
+    return { status: 200, body: withResources((await unlessAbsent(reading))?.text(), arriving) }
   const body = await reading
   const reply = { status: 200, contentType: body.contentType }
-  if (pathname === '/apis' && added.length + removed.length > 0)
-    return { ...reply, body: JSON.stringify(withKindChanges(JSON.parse(body.text()), view.kinds)) }
+  if (pathname === '/api') return { ...reply, body: discoveryFor(body.text(), { added: [], removed: [] }) }
+  if (pathname === '/apis') return { ...reply, body: discoveryFor(body.text(), view.kinds) }
   if (hidesManifests)
     return {
       ...reply,
@@ -119,41 +107,6 @@ async function read(kube: KubeClient, { onRead }: ClusterView, request: Request)
   } finally {
     onRead({ request, digest })
   }
-}
-
-const VERBS = ['get', 'list', 'create', 'update', 'patch', 'delete']
-
-function withKindChanges(list: DiscoveryList, { added, removed }: KindChanges): DiscoveryList {
-  const groups = list.items ?? []
-  const versionEntry = ({ group, apiVersion }: Resource) => {
-    const entry = findOrAdd(groups, ({ metadata }) => metadata.name === group, { metadata: { name: group } })
-    const version = versionOf(apiVersion)
-    entry.versions ??= []
-    return findOrAdd(entry.versions, (it) => it.version === version, { version, freshness: 'Current' })
-  }
-  for (const resource of added) {
-    const { group, apiVersion, kind, plural, namespaced } = resource
-    const entry = versionEntry(resource)
-    const responseKind = { group, version: versionOf(apiVersion), kind }
-    const scope = namespaced ? 'Namespaced' : 'Cluster'
-    entry.resources = [
-      ...(entry.resources ?? []),
-      { resource: plural, singularResource: kind.toLowerCase(), responseKind, scope, verbs: VERBS },
-    ]
-  }
-  for (const resource of removed) {
-    const entry = versionEntry(resource)
-    entry.resources = entry.resources?.filter((it) => it.resource !== resource.plural)
-  }
-  for (const group of groups)
-    group.versions = group.versions?.filter(({ resources }) => resources?.length !== 0)
-  return { ...list, items: groups }
-}
-
-function findOrAdd<T>(items: T[], matches: (item: T) => boolean, fresh: T): T {
-  const found = items.find(matches)
-  if (!found) items.push(fresh)
-  return found ?? fresh
 }
 
 function withoutManifests(text: string, storage: Resource): string {

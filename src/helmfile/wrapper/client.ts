@@ -2,6 +2,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { connect } from 'node:net'
 import { createInterface } from 'node:readline'
+import { helmEnv } from '../helm-env.ts'
 import type { FromWrapper, ToWrapper } from './protocol.ts'
 
 // Helm records an interrupt at once. Nobody can take the lock until five seconds after the deadline.
@@ -30,7 +31,7 @@ function interrupt(): void {
 
 function run(args: string[]): void {
   if (Date.now() >= deadline) killGroup()
-  helm = spawn(binary, args, { stdio: 'inherit' })
+  helm = spawn(binary, args, { stdio: 'inherit', env: helmEnv(process.env) })
   const watch = setInterval(() => {
     if (Date.now() >= deadline) interrupt()
     if (Date.now() >= deadline + KILL_AFTER_MS) killGroup()

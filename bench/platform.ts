@@ -1,6 +1,6 @@
 import { deepStrictEqual, ok } from 'node:assert'
 import { mkdir, writeFile } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { execa } from 'execa'
 import pLimit from 'p-limit'
 import type { TestCluster } from '../src/sandbox/cluster.ts'
@@ -23,10 +23,10 @@ const reportOf = ({ stdout }: Cost): Report => JSON.parse(stdout) as Report
 
 /** Puts the old version of the platform in `given`, or of a generated one, on the cluster. */
 async function installOld(cluster: TestCluster, times: number, given?: string): Promise<string> {
-  const folder = given ?? join(dirname(cluster.kubeconfig), 'platform')
+  const folder = given ? resolve(given) : join(dirname(cluster.kubeconfig), 'platform')
   if (!given) await generatePlatform(folder, times)
   console.error('  installing the old version')
-  await execa('./old-state.sh', { cwd: folder, env: cluster.env, extendEnv: false })
+  await execa(join(folder, 'old-state.sh'), { cwd: folder, env: cluster.env, extendEnv: false })
   return folder
 }
 

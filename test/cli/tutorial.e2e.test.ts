@@ -16,7 +16,7 @@ function commandsIn(markdown: string) {
 
 test("the tutorial's commands work on the demo's cluster, and print what it shows", async () => {
   const home = await mkdtemp(join(tmpdir(), 'shipstep-tutorial-'))
-  const demo = execa('node_modules/.bin/jiti', ['demo/demo.ts', '--empty'], {
+  const demo = execa('node_modules/.bin/jiti', [`${ROOT}/demo/demo.ts`, '--empty'], {
     cwd: ROOT,
     reject: false,
     all: true,

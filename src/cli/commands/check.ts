@@ -109,7 +109,8 @@ async function furtherFindings(
 ): Promise<Finding[]> {
   if (!older && !sandbox && !session) return []
   const { asBundle, findingsBetween, withServersVerdicts } = await import('../../check/against.ts')
-  const { liveFindings, sandboxFindings } = await import('../../check/server.ts')
+  const { liveFindings } = await import('../../check/server/live.ts')
+  const { sandboxFindings } = await import('../../check/server/sandbox.ts')
   const [subjects, before] = [
     subjectsOf(input.manifests, delivery),
     subjectsOf(older?.manifests ?? [], delivery),

@@ -3,6 +3,7 @@ import { mkdir, writeFile } from 'node:fs/promises'
 import { dirname, join, resolve } from 'node:path'
 import { execa } from 'execa'
 import pLimit from 'p-limit'
+import { stringify } from 'yaml'
 import type { TestCluster } from '../src/sandbox/cluster.ts'
 import { findTools } from '../src/sandbox/tools.ts'
 import { generatePlatform } from './generated-platform.ts'
@@ -89,7 +90,7 @@ export async function benchCrdRule(cluster: TestCluster): Promise<Figure[]> {
   const cwd = join(dirname(cluster.kubeconfig), 'project')
   await mkdir(join(cwd, 'chart/templates'), { recursive: true })
   const write = (name: string, content: object): Promise<void> =>
-    writeFile(join(cwd, name), JSON.stringify(content))
+    writeFile(join(cwd, name), stringify(content))
   await write('helmfile.yaml', { releases: [{ name: 'app', namespace: 'default', chart: './chart' }] })
   await write('chart/Chart.yaml', { apiVersion: 'v2', name: 'app', version: '1.0.0' })
   await write('chart/templates/crd.yaml', widgetCrd(['kept', 'dropped']))

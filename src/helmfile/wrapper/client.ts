@@ -32,8 +32,10 @@ function interrupt(): void {
 function run(args: string[]): void {
   if (Date.now() >= deadline) killGroup()
   helm = spawn(binary, args, { stdio: 'inherit', env: helmEnv(process.env) })
+  let missedDeadline = false
   const watch = setInterval(() => {
-    if (Date.now() >= deadline) interrupt()
+    missedDeadline ||= Date.now() >= deadline
+    if (missedDeadline) interrupt()
     if (Date.now() >= deadline + KILL_AFTER_MS) killGroup()
   }, 100)
   helm.on('error', (error) => process.stderr.write(`${error.message}\n`))
@@ -41,7 +43,7 @@ function run(args: string[]): void {
     clearInterval(watch)
     helm = undefined
     if (socket.destroyed) killGroup()
-    send({ type: 'ended', exitCode: exitCode ?? 1 })
+    send({ type: 'ended', exitCode: exitCode ?? 1, missedDeadline })
   })
 }
 

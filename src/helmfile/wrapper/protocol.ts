@@ -1,7 +1,8 @@
 // What the wrapper and shipstep say to each other, as one line of JSON a message.
 
 export type FromWrapper =
-  { type: 'call'; token: string; args: string[]; cwd: string } | { type: 'ended'; exitCode: number }
+  | { type: 'call'; token: string; args: string[]; cwd: string }
+  | { type: 'ended'; exitCode: number; missedDeadline: boolean }
 
 export type ToWrapper =
   | { type: 'run'; args: string[] }

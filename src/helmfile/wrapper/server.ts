@@ -5,6 +5,7 @@ import { symlink } from 'node:fs/promises'
 import { type AddressInfo, createServer, type Socket } from 'node:net'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
+import { ShipstepError } from '../../errors.ts'
 import { packageFile } from '../../package.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import type { FromWrapper, ToWrapper } from './protocol.ts'
@@ -104,7 +105,10 @@ async function serve(
     send({ type: 'run', args })
     const reply = await receive()
     clearInterval(timer)
-    return reply?.type === 'ended' ? reply.exitCode : 1
+    if (reply?.type !== 'ended') return 1
+    // The lock may have been renewed just after the wrapper last heard of it. A lost lock reports itself.
+    if (reply.missedDeadline && reply.exitCode !== 0 && lockRemainingMs() > 0) failures.push(nearlyLostLock())
+    return reply.exitCode
   }
   try {
     if (failures.length > 0) throw failures[0]
@@ -114,4 +118,11 @@ async function serve(
     failures.push(error)
     send({ type: 'exit', exitCode: 1, stdout: '', stderr: 'shipstep did not let Helm go on.\n' })
   }
+}
+
+function nearlyLostLock(): ShipstepError {
+  return new ShipstepError(
+    'Helm was stopped because this run nearly lost its lock: the process was suspended, or the API server was slow to answer',
+    'Run this again.',
+  )
 }

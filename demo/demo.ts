@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { chmod, symlink } from 'node:fs/promises'
+import { symlink } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { parseArgs, styleText } from 'node:util'
 import { execa } from 'execa'
@@ -61,7 +61,6 @@ async function demo(cluster: TestCluster): Promise<void> {
 
 async function stayUp({ kubeconfig }: TestCluster): Promise<void> {
   const [folder, tools] = [dirname(kubeconfig), await findTools()]
-  await chmod(CLI, 0o755)
   await symlink(CLI, join(folder, 'shipstep'))
   const variables = [`KUBECONFIG=${kubeconfig}`, `SHIPSTEP_TEST_BIN=${tools}`, `PATH=${folder}:${tools}`]
   heading('The cluster stays up until Ctrl-C. To use it, paste this line into another terminal:')

@@ -32,11 +32,18 @@ export async function findingsBetween(
     (finding) => {
       const { refusal, doubt } = (finding.object && byKey.get(keyOf(finding.object))) ?? {}
       const isRefusal = refusal && ['invalid-object', 'crd-update'].includes(finding.rule)
-      if (isRefusal && !doubt) return finding
+      if (isRefusal && !doubt)
+        return finding.offers
+          ? { ...finding, message: `${finding.message}\n${remediesUnseen(finding)}` }
+          : finding
       const message = isRefusal ? `${finding.message}. That is not certain, since ${doubt}` : finding.message
       return { ...finding, severity: 'warning', message }
     },
   )
+}
+
+function remediesUnseen({ rule }: Finding): string {
+  return `Only \`check --live\` sees remedies. Once a module has one for this, pass --skip ${rule} here.`
 }
 
 /** Manifests that no Helm release holds, each where it will land. */

@@ -3,7 +3,7 @@ import type { Upgrade } from '../modules/define.ts'
 import { runMarkdown } from '../report/run/markdown.ts'
 import { verdictOf } from '../report/run/wording.ts'
 import { runText } from '../report/run.ts'
-import { parseAcceptance } from '../rules/cover.ts'
+import { parseAcceptance, unmatchedAcceptances } from '../rules/cover.ts'
 import { BlockedError } from '../rules/finding.ts'
 import type { Agenda } from '../run/agenda.ts'
 import { stepsOf } from '../run/agenda.ts'
@@ -85,6 +85,9 @@ export async function upgrade(
 /** Prints the report, and gives the exit code or throws what stopped the run. */
 export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult): number {
   const { report } = result
+  if (report.outcome === 'blocked')
+    for (const text of unmatchedAcceptances(flags.accept, result.findings))
+      terminal.warn(`--accept ${text} matches no finding. Check its rule and its name.`)
   const error = 'error' in result ? withWaysOn(report, result.error) : undefined
   const document = { ...report, error: error ? describeError(error) : null }
   const verdict = [verdictOf(report), ...(document.error ? [document.error.message] : [])]

@@ -192,8 +192,9 @@ const COMMANDS: Definition[] = [
 
 const EPILOGUE = `
 Every flag has an environment variable, such as SHIPSTEP_CONTEXT for --context.
-The exit code is 0 for success, 1 for a failure, 2 if problems were found,
-3 if another run holds the lock, and 130 or 143 after an interrupt.`
+The exit code is 0 for success, 1 for a failed or blocked run, 2 if a plan, a
+rehearsal, a scan or a check found problems, 3 if another run holds the lock,
+and 130 or 143 after an interrupt.`
 
 /** Gives the command to run or what is wrong; or an exit code, if it has printed the help or the version. */
 export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exitCode: number } {
@@ -233,7 +234,9 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error
     if (/^commander\.(help|version)/.test(error.code)) return { exitCode: error.exitCode }
-    return new ShipstepError(error.message.replace(/^error: /, ''), 'See --help.')
+    const isHelmfileHabit = /^error: unknown option '(-l|--selector)/.test(error.message)
+    const hint = isHelmfileHabit ? 'To select releases, use --release-selector. See --help.' : 'See --help.'
+    return new ShipstepError(error.message.replace(/^error: /, ''), hint)
   }
 }
 

@@ -36,7 +36,11 @@ interface Recreation {
 
 export const recreate: RemedyAction = {
   describe({ id }) {
-    const spared = isWorkload(id) ? '; its Pods and claims stay' : isSecret(id) ? ', with its data' : ''
+    const spared = isWorkload(id)
+      ? '; its Pods and volume claims stay'
+      : isSecret(id)
+        ? ', with its data'
+        : ''
     return `is deleted and created again${spared}`
   },
   foresee: changing((change) => {

@@ -5,6 +5,7 @@ import { repairSections, undoLines } from './repairs.ts'
 import { diffLines } from './run/diff.ts'
 import {
   handOverSummary,
+  moduleAdvice,
   RELEASE_HEADINGS,
   releaseRows,
   remarks,
@@ -34,6 +35,7 @@ export function runText(report: RunReport, inFull: boolean, paint: Paint, ending
     !report.steps.some(({ key, status }) => key.includes('sync/helmfile') && status === 'succeeded')
   return sections(
     findingLines('Blocker', 'red', blockers, paint),
+    moduleAdvice(report),
     deletionLines(report, limit, paint),
     table(RELEASE_HEADINGS, releaseRows(report), paint),
     [

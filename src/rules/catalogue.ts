@@ -1,6 +1,7 @@
 import type { Forecast } from '../changes/change.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import { ShipstepError } from '../errors.ts'
+import { didYouMean } from '../nearest.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
 import { crdDropsData } from './changes/crd-drops-data.ts'
@@ -103,9 +104,9 @@ export function applyRules(rules: ChangeRule[], forecast: Forecast, context: Rul
 
 export function requireKnownRules(ids: string[], flag = '--skip'): void {
   const unknown = ids.filter((id) => !RULE_IDS.includes(id))
-  if (unknown.length === 0) return
+  if (unknown[0] === undefined) return
   throw new ShipstepError(
-    `${flag} names no rule: ${unknown.join(', ')}.`,
+    `${flag} names no rule: ${unknown.join(', ')}.${didYouMean(unknown[0], RULE_IDS)}`,
     `The rules are ${RULE_IDS.join(', ')}.`,
   )
 }

@@ -54,6 +54,14 @@ export function withWaivers(
   })
 }
 
+/** The values of `--accept` that name none of the findings. */
+export function unmatchedAcceptances(texts: string[], findings: Finding[]): string[] {
+  return texts.filter((text) => {
+    const pattern = parseAcceptance(text)
+    return !findings.some(({ rule, object }) => rule === pattern.rule && names(pattern, object, undefined))
+  })
+}
+
 /** Whether each part that the pattern gives fits the object. A kind is spelt as `kubectl get` takes it. */
 export function names(
   { kind, namespace, name }: Omit<FindingPattern, 'rule'>,

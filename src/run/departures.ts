@@ -49,8 +49,11 @@ export function otherRun(
   { command, from, to, pre, post, sync, isUpToDate }: Agenda,
   context: PinnedContext,
 ): Finding[] {
-  if (reviewed.command !== command)
-    return [planChanged(`The plan was made for \`${reviewed.command}\`, and this is \`${command}\``)]
+  if (reviewed.command !== command) {
+    const finding = planChanged(`The plan was made for \`${reviewed.command}\`, and this is \`${command}\``)
+    const lackedFrom = command === 'up' && reviewed.from === null
+    return [lackedFrom ? { ...finding, fix: 'Make a new plan with --from, and have it reviewed.' } : finding]
+  }
   const journey = (from: string | null, to: string | null): string =>
     from === to ? `at ${to ?? 'no version'}` : `from ${from} to ${to}`
   if (reviewed.to !== to || (reviewed.from !== from && !isUpToDate))

@@ -201,7 +201,8 @@ function whatStays(
   lacksUndo: string[],
 ): string[] {
   return [
-    crds > 0 && `The CRDs that were applied from crds/ (${crds}) stay at their new version.`,
+    crds > 0 &&
+      `The CRDs that were applied from crds/ (${crds}) stay at their new version, unless an old chart has them as templates.`,
     lacksUndo.length > 0 && `What these steps did stays, as they have no undo: ${lacksUndo.join(', ')}.`,
     overwritten.length > 0 &&
       `Manual edits that a chart has overwritten do not come back. The upgrade allowed that in ${listOf(overwritten)}.`,

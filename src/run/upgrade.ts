@@ -122,6 +122,7 @@ export function upgradeOperation(
         account.remaining = remainingNow.filter((release) => !planner.selected().includes(release))
       }
       if (options.usesHelmfile === false || records === 'pre') warnOfIdleRemedies(session, agenda)
+      if (!isRecorded && options.command !== 'new') noteLostRollback(session, ledger)
       return canPreview
     },
 
@@ -150,6 +151,11 @@ export function upgradeOperation(
       )
     },
   }
+}
+
+function noteLostRollback({ log }: Session, { rollback: point }: Ledger): void {
+  if (point?.state === 'finished' && point.from !== point.to)
+    log.info(`After this run, the upgrade from ${point.from} to ${point.to} can no longer be rolled back.`)
 }
 
 /** All the releases that are meant for this cluster, selected or not. One that is to be absent, and is, is done. */

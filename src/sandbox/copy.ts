@@ -160,7 +160,7 @@ function digestOf(
 export async function verifyCopy(kube: KubeClient, { kinds }: Copy, log: Log): Promise<string[]> {
   const gaps = await pLimit(2).map(kinds, async ({ resource, prefix, digests }) => {
     const name = qualifiedName(resource)
-    log.progress(`Reading ${name} back`)
+    log.progress(`Verifying the copy of ${name}`)
     const unconfirmed = new Set([...digests.keys()].filter((key) => !SERVERS_OWN.test(key)))
     try {
       for await (const items of pages<LiveObject>(kube, resource, { parse: parseExactly })) {

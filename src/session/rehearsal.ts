@@ -4,6 +4,8 @@ export const REHEARSAL_WAIT_MS = 20_000
 /** What sets a run on a copy apart. */
 export interface Rehearsal {
   allowsCommands: boolean
+  /** How to reach the cluster that was copied, for fixes that are read once the copy has gone. */
+  liveKubectl?: string[]
   /** The commands that were not run, since they could touch the outside world. */
   withheld: string[]
 }

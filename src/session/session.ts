@@ -58,14 +58,14 @@ export interface Session
 
 export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {
   const { kubeconfig, argocd, stateNamespace, helmfile, overrides } = options
-  const { log, env } = surroundings
+  const { log, env, rehearsal } = surroundings
   const signal = (): AbortSignal => scopedSignal() ?? surroundings.signal
   const connect = async (context: string | undefined, role: string): Promise<KubeClient> => {
     const pinned = await pinContext({ kubeconfig, context }, env)
     log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
     return new KubeClient(new Transport(pinned, env, options.requestTimeoutMs)).guardedBy({ signal })
   }
-  const kube = await connect(options.context, 'Context')
+  const kube = await connect(options.context, rehearsal ? 'Sandbox' : 'Context')
   if (!options.context) assertNoOtherChoice(kube.context.name, env)
   const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
 
@@ -89,7 +89,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
       ownApplication: argocd.ownApplication,
     },
     serverVersion: await kube.serverVersion(),
-    kubectl: [
+    kubectl: rehearsal?.liveKubectl ?? [
       'kubectl',
       ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
       `--context=${kube.context.name}`,

@@ -122,7 +122,9 @@ test.concurrent('--against compares two helmfiles by the rules of the plan', asy
     job('run-{{ .Release.Revision }}', 'app:2'),
   ])
   scene.chart('b', [configMap('b'), crd('moved')])
-  expect(findingsOf(await scene.json('check --against old', 2))).toEqual([
+  const report = await scene.json('check --against old', 2)
+  expect(report.findings.find(({ name }) => name === 'web').message).toContain('--skip invalid-object')
+  expect(findingsOf(report)).toEqual([
     'error crd-update widgets.version.example.com',
     'error invalid-object web',
     'warning crd-drops-data widgets.field.example.com',

@@ -60,6 +60,8 @@ async function planWithout(
   const { upgrades = [] } = folder ? await loadModules(folder, host.signal) : {}
   const agenda = (ledger: Ledger): Agenda => {
     const from = ledger.version ?? (flags.from && parseVersion(flags.from))
+    if (from && pendingUpgrades([{ version }], from).length === 0)
+      host.terminal.warn(`The cluster is at ${from}, so \`up\` will not run a module for ${version} on it.`)
     const pending = from ? pendingUpgrades(upgrades, from, version) : []
     return {
       ...syncAlone(ledger),

@@ -49,7 +49,8 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
   const source = against ? undefined : await connect(host, flags)
   const options = { source, minor: flags.kubeVersion, contextName: flags.context, withControllers: true }
   return withSandbox(surroundingsOf(host), options, async (sandbox) => {
-    const rehearsal: Rehearsal = { allowsCommands: allowCommands, withheld: [] }
+    const liveKubectl = flags.keep ? undefined : source?.kubectl
+    const rehearsal: Rehearsal = { allowsCommands: allowCommands, liveKubectl, withheld: [] }
     const env = withKubeconfig(
       Object.fromEntries(Object.entries(host.env).filter(([name]) => !LEADS_OUTSIDE.test(name))),
       sandbox.kubeconfig,

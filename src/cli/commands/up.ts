@@ -33,8 +33,15 @@ export function upAgenda({ terminal }: Host, flags: UpFlags, modules: Modules): 
   const { phase, sync = true } = flags
   const [to, from] = [flags.to, flags.from].map((version) => version && parseVersion(version))
   const ignoreFrom = lazy(() => terminal.info('Ignoring --from: the ledger has the deployed version.'))
+  const explainTarget = lazy(() =>
+    terminal.info(
+      "There is no folder `upgrades` here, so the new version is that of shipstep's built-in module. For a version of your own, run `shipstep new VERSION`.",
+    ),
+  )
   return (ledger) => {
     if (from && ledger.version) ignoreFrom()
-    return agendaOfUp(modules, ledger, { to, from, phase, sync })
+    const agenda = agendaOfUp(modules, ledger, { to, from, phase, sync })
+    if (modules.arePackaged && !to && agenda.upgrades.length > 0) explainTarget()
+    return agenda
   }
 }

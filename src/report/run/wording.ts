@@ -48,6 +48,7 @@ function isForeseen({ dryRun, outcome }: RunReport): boolean {
 
 export function removals(report: RunReport): { uninstalls: string[]; heading: string; objects: string[] } {
   const removed = report.changes.filter(({ action }) => action === 'delete' || action === 'recreate')
+  const recreation = isForeseen(report) ? ', to be created again' : ', and created it again'
   return {
     uninstalls: (report.sync?.releases ?? [])
       .filter(({ action }) => action === 'uninstall')
@@ -55,7 +56,7 @@ export function removals(report: RunReport): { uninstalls: string[]; heading: st
     heading: `${isForeseen(report) ? 'Deletes' : 'Deleted'} ${count(removed.length, 'object')}:`,
     objects: removed.map(
       (change) =>
-        `${nameOf(change)} (${change.release ?? 'a step'})${change.action === 'recreate' ? ', to be created again' : ''}`,
+        `${nameOf(change)} (${change.release ?? 'a step'})${change.action === 'recreate' ? recreation : ''}`,
     ),
   }
 }
@@ -96,12 +97,16 @@ export function remarks(report: RunReport, shown: number): string[] {
   )
   const hooks = sync.hooks.map(({ release, event, kind, name }) => `${kind} ${name} (${release}, ${event})`)
   const doubts = new Map<string, Set<string>>()
-  for (const it of [...sync.notPreviewed, ...changes.filter(({ certain }) => !certain)])
+  const rejected = report.findings
+    .filter(({ rule, coveredBy }) => rule === 'invalid-object' && !coveredBy)
+    .map(subjectOf)
+  const doubtful = changes.filter((change) => !change.certain && !rejected.includes(nameOf(change)))
+  for (const it of [...sync.notPreviewed, ...doubtful])
     doubts.set(it.reason ?? '', (doubts.get(it.reason ?? '') ?? new Set<string>()).add(nameOf(it)))
   return [
     ...(crds.length > 0
       ? [
-          `First, apply crds/ ${listOf(
+          `CRDs that will be applied first, from crds/: ${listOf(
             crds.map(({ name }) => name),
             shown,
           )}`,
@@ -110,9 +115,18 @@ export function remarks(report: RunReport, shown: number): string[] {
     ...(hooks.length > 0 ? [`Hooks that will run: ${listOf(hooks, shown)}`] : []),
     ...[...doubts].map(([reason, names]) => `Not certain, as ${reason}: ${listOf([...names], shown)}`),
     ...(sync.commands.length === 1 || shown > sync.commands.length
-      ? sync.commands.map((command) => `$ ${command}`)
+      ? sync.commands.map((command) => `Would run: ${command}`)
       : []),
   ]
+}
+
+export function moduleAdvice({ command, findings }: RunReport): string[] {
+  const hasRemedy = findings.some(
+    ({ severity, remedy, coveredBy }) => severity === 'error' && remedy && !coveredBy,
+  )
+  return hasRemedy && command !== 'rollback'
+    ? ['To write the remedies into an upgrade module, run `shipstep new VERSION --from-plan`.']
+    : []
 }
 
 export function verdictOf(report: RunReport): string {

@@ -11,7 +11,7 @@ export const crdDropsData: ChangeRule = {
     if (!usage || !kind || action !== 'update') return undefined
     const { pruned, prunedStatus, lostProperties } = usage
     const skip = desired?.origin === 'crds' ? ' --skip-crds leaves the CRD as it is.' : ''
-    const fix = `Move the values in a \`pre\` step, and name this finding in its \`clears\`. If they may go, pass ${acceptFlag('crd-drops-data', id)}.${skip}`
+    const fix = `Move the values elsewhere first. In an upgrade, use a \`pre\` step that names this finding in its \`clears\`. If they may go, pass ${acceptFlag('crd-drops-data', id)}.${skip}`
     const drops = (tally: Tally): string =>
       `The new schema drops ${listOf(tally.details)}, which is set in ${tallyOf(tally, kind)}`
     if (pruned?.count) return { severity: 'error', message: drops(pruned), fix, isAcceptable: true }

@@ -30,7 +30,7 @@ export const deletesData: ChangeRule = {
     const isAskedFor = drop.cause === 'uninstalled' && drop.release.settings.isUninstallAskedFor
     const severity = loss && !isAskedFor ? 'error' : 'warning'
     const message = `${causeOf(change, drop)}, so Helm deletes ${loss ?? 'it'}`
-    const accept = `If that is meant, pass ${acceptFlag('deletes-data', id)}.`
+    const accept = `If the deletion is meant, pass ${acceptFlag('deletes-data', id)}${offline ? ' to `up` or `sync`' : ''}.`
     if (drop.cause === 'reinstalled') {
       const fix = `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`
       return { severity, message, fix, isAcceptable: true }
@@ -53,7 +53,7 @@ export const deletesData: ChangeRule = {
     // Helm's uninstall ignores the live annotation. A rollback makes it heed that, and a sync does not.
     const fix = isAskedFor
       ? `${accept} ${remedyFix('Otherwise, keep it.', 'keep', id)}`
-      : `${accept} Otherwise tell Helm to leave it, as the remedy \`keep\` does:\n${kubectlOn(context, 'annotate', id, '--overwrite', `${RESOURCE_POLICY}=keep`)}`
+      : `To keep it, use the remedy \`keep\` or the command below. ${accept}\n${kubectlOn(context, 'annotate', id, '--overwrite', `${RESOURCE_POLICY}=keep`)}`
     return { severity, message, fix, offers: [keep], isAcceptable: true }
   }),
 }
@@ -86,7 +86,7 @@ function lossOf({ id, before, usage, drop }: Change, isOffline: boolean): string
   }
   switch (kindKeyOf(id)) {
     case '/PersistentVolumeClaim':
-      return `this claim${size('spec', 'resources', 'requests')}, and with it the volume's data`
+      return `this volume claim${size('spec', 'resources', 'requests')}, and with it the volume's data`
     case '/PersistentVolume':
       return `this volume${size('spec', 'capacity')}`
     case '/Namespace':
@@ -98,7 +98,7 @@ function lossOf({ id, before, usage, drop }: Change, isOffline: boolean): string
       const takesThem =
         textAt(before, ['spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted']) === 'Delete'
       return takesThem && claims.length > 0
-        ? `it and, by its retention policy, the claims ${listOf(claims)}`
+        ? `it and, by its retention policy, the volume claims ${listOf(claims)}`
         : undefined
     }
     default:

@@ -1,0 +1,40 @@
+import { expect, test } from 'vitest'
+import { findTools } from '../../src/sandbox/tools.ts'
+import { claim, configMap } from '../support/objects.ts'
+import { useCluster } from '../support/scene.ts'
+
+const newScene = useCluster()
+
+test.concurrent('a blocked plan and a blocked rehearsal lead to fixes that work', async () => {
+  const scene = await newScene()
+  scene.chart('app', [configMap('c'), claim('data')])
+  scene.helmfile([{ name: 'app' }])
+  await scene.helm('helm', 'install app ./app')
+  scene.chart('app', [configMap('c')])
+
+  const plan = await scene.run('plan --accept deletes-data=dta', 2)
+  expect(plan.stderr).toContain('--accept deletes-data=dta matches no finding')
+  expect(plan.stdout).toContain('shipstep new VERSION --from-plan')
+  expect((await scene.run('plan --accept delete-data', 1)).stderr).toContain('Did you mean deletes-data?')
+  expect((await scene.run('plan -l name=app', 1)).stderr).toContain('--release-selector')
+
+  const { blockers } = await scene.json('rehearse', 2, { env: { SHIPSTEP_TEST_BIN: await findTools() } })
+  await scene.program('sh', ['-c', blockers[0].fix.split('\n').at(-1)])
+  await scene.run('sync')
+  expect((await scene.get('pvc/data')).metadata.deletionTimestamp).toBeUndefined()
+})
+
+test.concurrent('a first upgrade says where its version comes from, and what ends its way back', async () => {
+  const scene = await newScene()
+  scene.chart('app', [configMap('c')])
+  scene.helmfile([{ name: 'app' }])
+  scene.write('plan.json', (await scene.run('plan -o json')).stdout)
+  const refused = await scene.run('up --from 1.0.0 --plan plan.json', 1)
+  expect(refused.stderr).toContain('Make a new plan with --from')
+  expect(refused.stderr).toContain("the new version is that of shipstep's built-in module")
+
+  await scene.run('new 1.1.0')
+  await scene.run('up --from 1.0.0')
+  expect((await scene.run('plan')).stderr).toContain('from 1.0.0 to 1.1.0 can no longer be rolled back')
+  expect((await scene.run('new 1.0.5 --from-plan')).stderr).toContain('will not run a module for 1.0.5')
+})

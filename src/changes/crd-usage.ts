@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
+import { isInAny } from '../fields/entries.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { pages } from '../kube/pages.ts'
 import { resourceOf } from '../kube/resource.ts'
 import type { Definition, Schema } from '../objects/crd.ts'
-import { definitionIn, schemaOf, servedVersions, storageVersion } from '../objects/crd.ts'
+import { definitionIn, droppedApiVersions, schemaOf, servedVersions, storageVersion } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { keyOf, kindKeyOf } from '../objects/object.ts'
 import { lostProperties, prunedFields, violations } from '../objects/schema.ts'
@@ -28,6 +29,8 @@ export interface CrdUsage {
   /** Those that lose only part of their status, which their operator writes again. */
   prunedStatus?: Tally
   invalid?: Tally
+  /** Those whose managedFields name a version that the CRD drops. */
+  ownedInDropped?: Tally
   /** By the schemas alone. */
   lostProperties: string[]
 }
@@ -35,7 +38,7 @@ export interface CrdUsage {
 const EXAMPLES = 3
 const DETAILS = 20
 
-/** Undefined unless the change deletes a CRD or gives it another schema. `all` are the other changes of the run. */
+/** Undefined unless the change deletes a CRD, or changes its schema or versions. `all` are the other changes of the run. */
 export async function readCrdUsage(
   kube: KubeClient,
   change: Change,
@@ -45,7 +48,8 @@ export async function readCrdUsage(
   if (!old) return undefined
   const reading = next && readingOf(old, next)
   const mayBeDeleted = isDeleted(change) || change.desired?.release.settings.reinstallsIfForbidden
-  if (!reading && !mayBeDeleted) return undefined
+  const dropped = next ? droppedApiVersions(old, next) : []
+  if (!reading && !mayBeDeleted && dropped.length === 0) return undefined
 
   const lost = reading?.nextSchemas.flatMap((it) => lostProperties(reading.schema, it))
   const usage = {
@@ -53,6 +57,7 @@ export async function readCrdUsage(
     pruned: tally(),
     prunedStatus: tally(),
     invalid: tally(),
+    ownedInDropped: tally(),
     lostProperties: [...new Set(lost)],
   }
   const inThisRun = new Map(
@@ -64,9 +69,10 @@ export async function readCrdUsage(
   const scan = async (): Promise<CrdUsage> => {
     for await (const items of pages<LiveObject>(kube, resourceOf(old, version), { metadataOnly: !reading })) {
       for (const item of items) {
-        const { namespace = '', name } = item.metadata
+        const { namespace = '', name, managedFields = [] } = item.metadata
         const label = namespace ? `${namespace}/${name}` : name
         add(usage.objects, label, [])
+        if (managedFields.some((entry) => isInAny(entry, dropped))) add(usage.ownedInDropped, label, dropped)
         const object = reading && asItWillBe(item, inThisRun.get(keyOf({ ...old, namespace, name })))
         if (reading && object) judge(usage, label, object, reading)
       }

@@ -24,6 +24,19 @@ export function normalize(entries: ManagedFieldsEntry[]): ManagedFieldsEntry[] {
   return [...united.values()].filter(({ fieldsV1 = {} }) => Object.keys(fieldsV1).length > 0)
 }
 
+/** The same owners of the same fields, with `apiVersion` in the place of the dropped ones. */
+export function inApiVersion(
+  entries: ManagedFieldsEntry[],
+  dropped: string[],
+  apiVersion: string,
+): ManagedFieldsEntry[] {
+  return normalize(entries.map((entry) => (isInAny(entry, dropped) ? { ...entry, apiVersion } : entry)))
+}
+
+export function isInAny({ apiVersion = '' }: ManagedFieldsEntry, apiVersions: string[]): boolean {
+  return apiVersions.includes(apiVersion)
+}
+
 export function withoutLastApplied(entries: ManagedFieldsEntry[]): ManagedFieldsEntry[] {
   const annotation = new FieldSet([LAST_APPLIED_PATH])
   return normalize(entries.map((entry) => withFields(entry, fieldsOf(entry).minus(annotation))))

@@ -60,6 +60,13 @@ export function schemaOf({ versions }: Definition, version: string | undefined):
   return versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema
 }
 
+/** The API versions, as `group/version`, that `next` no longer has at all. */
+export function droppedApiVersions(old: Definition, next: Definition): string[] {
+  return old.versions
+    .filter(({ name }) => !next.versions.some((it) => it.name === name))
+    .map(({ name }) => `${old.group}/${name}`)
+}
+
 /** The version to store objects in before `next` is applied. Undefined if only a webhook could convert to it. */
 export function migrationVersion(old: Definition, next: Definition): string | undefined {
   const has = ({ versions }: Definition, name: string | undefined): boolean =>

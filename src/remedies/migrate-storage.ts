@@ -1,15 +1,19 @@
 import pLimit from 'p-limit'
 import { readableVersion } from '../changes/crd-usage.ts'
 import { ShipstepError } from '../errors.ts'
+import { inApiVersion, isInAny } from '../fields/entries.ts'
 import { STEP } from '../fields/managers.ts'
-import { about, unlessAbsent } from '../kube/api-error.ts'
+import { about, hasStatus, unlessAbsent } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
 import { PATCH_TYPES } from '../kube/client.ts'
 import { pages } from '../kube/pages.ts'
+import type { Resource } from '../kube/resource.ts'
 import { CRDS, objectPath, resourceOf } from '../kube/resource.ts'
 import type { Definition } from '../objects/crd.ts'
-import { definitionIn, migrationVersion, storageVersion } from '../objects/crd.ts'
-import type { ObjectId } from '../objects/object.ts'
+import { definitionIn, droppedApiVersions, migrationVersion, storageVersion } from '../objects/crd.ts'
+import type { LiveMetadata, ObjectId } from '../objects/object.ts'
 import { nameOf } from '../objects/object.ts'
+import { yieldToWriter } from '../repair/patches.ts'
 import type { Session } from '../session/session.ts'
 import { sleep } from '../time.ts'
 import { giveToHelm } from './overwrite.ts'
@@ -22,11 +26,16 @@ const STORAGE_SWITCH_MS = 5000
 export const migrateStorage: RemedyAction = {
   describe: (subject) =>
     `its objects are rewritten in ${versionsOf(subject).version}, and status.storedVersions is trimmed`,
-  foresee: changing((change) => ({ ...change, refusal: undefined, doubt: 'its storage is migrated first' })),
+  foresee: changing((change) => ({
+    ...change,
+    usage: change.usage && { ...change.usage, ownedInDropped: undefined },
+    refusal: undefined,
+    doubt: 'its storage is migrated first',
+  })),
   needs(subject) {
     const { old, version } = versionsOf(subject)
     return [
-      { verbs: ['list', 'patch'], resource: resourceOf(old, version) },
+      { verbs: ['list', 'get', 'patch'], resource: resourceOf(old, version) },
       { verbs: ['patch'], resource: CRDS, subresource: 'status', name: subject.id.name },
     ]
   },
@@ -34,14 +43,17 @@ export const migrateStorage: RemedyAction = {
   async carryOut(subject, { session }) {
     const { kube, log, concurrency } = session
     const { id } = subject
-    const { next, version } = versionsOf(subject)
+    const { old, next, version } = versionsOf(subject)
+    const dropped = droppedApiVersions(old, next)
     const live = await storeIn(session, id, version, next)
     const resource = resourceOf(live, readableVersion(live) ?? version)
     let count = 0
     for await (const items of pages(kube, resource, { metadataOnly: true })) {
-      // An empty patch changes no field, and the server writes the object if it would now be stored otherwise.
       await pLimit(concurrency).map(items, ({ metadata }) =>
-        about(`${live.kind} ${metadata.name}`, unlessAbsent(kube.patch(resource, metadata, {}))),
+        about(
+          `${live.kind} ${metadata.name}`,
+          unlessAbsent(rewrite(kube, resource, metadata, dropped, `${live.group}/${version}`)),
+        ),
       )
       count += items.length
       log.progress(`Rewritten ${count} objects of ${id.name}`)
@@ -54,6 +66,33 @@ export const migrateStorage: RemedyAction = {
       contentType: PATCH_TYPES.merge,
     })
   },
+}
+
+/** Once a version has left the CRD, the server refuses every apply to an object whose managedFields still name it. */
+async function rewrite(
+  kube: KubeClient,
+  resource: Resource,
+  listed: LiveMetadata,
+  dropped: string[],
+  apiVersion: string,
+): Promise<void> {
+  let metadata: LiveMetadata | undefined = listed
+  for (let conflicts = 0; metadata; conflicts++) {
+    const { managedFields: entries = [] } = metadata
+    // An empty patch changes no field, and the server writes the object if it would now be stored otherwise.
+    if (!entries.some((entry) => isInAny(entry, dropped)))
+      return void (await kube.patch(resource, metadata, {}))
+    try {
+      await kube.patchMetadata(resource, metadata, {
+        managedFields: inApiVersion(entries, dropped, apiVersion),
+      })
+      return
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error
+    }
+    await yieldToWriter(kube, conflicts)
+    metadata = await kube.getMetadata(resource, listed)
+  }
 }
 
 function versionsOf({ id, change }: RemedySubject): { old: Definition; next: Definition; version: string } {

@@ -314,3 +314,32 @@ test.concurrent('the toolkit orphans, patches, runs Jobs, and waits for the Pods
     (await scene.get('pods')).items.filter(({ metadata }) => metadata.name.startsWith('orphaned')),
   ).toHaveLength(1)
 })
+
+test.concurrent(
+  'objects can still be applied after their CRD drops a version that was never stored',
+  LONG,
+  async () => {
+    const scene = await newScene()
+    const group = `${scene.namespace}.example.com`
+    const applyOwn = (version, spec) =>
+      scene.kubectl('apply --server-side -f -', JSON.stringify(widget(`${group}/${version}`, 'own', spec)))
+    const chartWith = (versions, ...templates) =>
+      scene.chart('app', templates, [widgetCrd(group, { versions })])
+    chartWith(['v1', 'v1beta1'], configMap('c'))
+    scene.helmfile([{ name: 'app' }])
+    await scene.helm('helm', 'install app ./app')
+    await applyOwn('v1beta1', { kept: '1', pruned: '1' })
+    chartWith(['v1'], configMap('c'))
+    expect(findingsOf(await scene.json('plan'))).toEqual([`warning crd-update widgets.${group}`])
+
+    chartWith(['v1', 'v1beta1'], widget(`${group}/v1beta1`, 'charted', { a: '1' }))
+    await scene.helm('helm', 'upgrade app ./app')
+    chartWith(['v1'], widget(`${group}/v1`, 'charted', { a: '2' }))
+    expect(findingsOf(await scene.json('plan', 2))).toContain(`error crd-update widgets.${group}`)
+    await scene.run('new 1.0.0 --from-plan')
+    await scene.run('up --from 0.1.0')
+    await applyOwn('v1', { kept: '2' })
+    const specs = async () => (await scene.get(`widgets.v1.${group}`)).items.map(({ spec }) => spec)
+    expect(await specs()).toEqual([{ a: '2' }, { kept: '2' }])
+  },
+)

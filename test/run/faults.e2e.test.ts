@@ -88,7 +88,7 @@ describe.concurrent('with a fifth of the requests failing', () => {
     expect(upgraded['Secret/login']).toMatchObject({ type: 'example.com/login', data: { own: 'MQ==' } })
   })
 
-  test('the remedies for a stored version and a hand edit end as they do without', async ({
+  test('the remedies for a stored version, a release record and a hand edit end as they do without', async ({
     onTestFinished,
   }) => {
     const scene = await newScene()
@@ -98,13 +98,18 @@ describe.concurrent('with a fifth of the requests failing', () => {
     await scene.helm('helm', 'install app ./app')
     await scene.established(`crd/widgets.${group}`)
     const names = [...'abcdefgh']
-    await scene.apply(names.map((name) => widget(`${group}/v1alpha1`, name, { name })))
+    const named = (version, name) => widget(`${group}/${version}`, name, { name })
+    scene.chart('app', [crd('v1alpha1'), configMap('edited', { a: '1' }), named('v1alpha1', 'a')])
+    await scene.helm('helm', 'upgrade app ./app')
+    await scene.apply(names.slice(1).map((name) => named('v1alpha1', name)))
     await scene.patch('cm/edited', { data: { a: 'drift', own: '1' } })
-    scene.project([crd('v1'), configMap('edited', { a: '2' })])
+    scene.project([configMap('edited', { a: '2' }), named('v1', 'a')], {}, [crd('v1')])
     scene.module(
       '1.0.0',
       `remedies: [
         { do: 'migrate-storage', kind: 'crd', name: 'widgets.${group}' },
+        { do: 'keep', kind: 'crd', name: 'widgets.${group}' },
+        { do: 'repair-record', kind: 'release', namespace, name: 'app' },
         { do: 'overwrite', kind: 'cm', namespace, name: 'edited' },
       ]`,
     )
@@ -112,6 +117,7 @@ describe.concurrent('with a fifth of the requests failing', () => {
     expect((await scene.get(`crd/widgets.${group}`)).status.storedVersions).toEqual(['v1'])
     expect((await scene.get(`widgets.v1.${group}`)).items.map(({ spec }) => spec.name)).toEqual(names)
     expect((await scene.get('cm/edited')).data).toEqual({ a: '2', own: '1' })
+    expect(await scene.get('secret/shipstep-copy-sh.helm.release.v1.app.v2')).toBeDefined()
   })
 
   test('`sync` ends as it does without', async ({ onTestFinished }) => {

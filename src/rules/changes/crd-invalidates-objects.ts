@@ -21,7 +21,7 @@ export const crdInvalidatesObjects: ChangeRule = {
     return {
       severity: 'warning',
       message:
-        'Its schema changes, and shipstep could not look at its objects, since this user may not list them',
+        'Its schema or versions change, and shipstep could not look at its objects, since this user may not list them',
       fix: `Ask for permission to list ${id.name} in all namespaces.`,
     }
   }),

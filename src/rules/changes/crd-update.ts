@@ -1,16 +1,21 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Target } from '../../changes/target.ts'
 import { crdsOf, objectsOf } from '../../changes/target.ts'
+import { isInAny } from '../../fields/entries.ts'
 import { labelOf } from '../../helmfile/state.ts'
 import { definitionIn, migrationVersion } from '../../objects/crd.ts'
-import { keyOf } from '../../objects/object.ts'
+import { keyOf, kindKeyOf } from '../../objects/object.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { remedyFix } from '../wording.ts'
+import { listOf, remedyFix, tallyOf } from '../wording.ts'
 
 export const crdUpdate: ChangeRule = {
   id: 'crd-update',
-  check: (forecast, context) => [...rivalCopies(forecast.target), ...droppedVersions(forecast, context)],
+  check: (forecast, context) => [
+    ...rivalCopies(forecast.target),
+    ...droppedVersions(forecast, context),
+    ...strandedOwners(forecast, context),
+  ],
 }
 
 /** With two different copies, whichever came last would win, and might be the older. */
@@ -64,5 +69,27 @@ const droppedVersions = eachChange(({ id, refusal, before, desired }, { offline 
     offers: [
       { do: 'migrate-storage', why: 'The new CRD drops a version in which objects may still be stored.' },
     ],
+  }
+})
+
+/** The server accepts such a CRD, and then refuses every server-side apply to these objects. */
+const strandedOwners = eachChange(({ id, before, refusal, usage }, { changes }) => {
+  const [definition, stranded] = [definitionIn(before), usage?.ownedInDropped]
+  if (!definition || !stranded?.count || refusal) return undefined
+  const isApplied = changes.some(
+    ({ id, before, desired }) =>
+      kindKeyOf(id) === kindKeyOf(definition) &&
+      desired?.release.settings.serverSide &&
+      before?.metadata.managedFields?.some((entry) => isInAny(entry, stranded.details)),
+  )
+  return {
+    severity: isApplied ? 'error' : 'warning',
+    message: `The new CRD drops ${listOf(stranded.details)}, which the managedFields of ${tallyOf(stranded, definition.kind)} still name, so a server-side apply to them would fail`,
+    fix: remedyFix(
+      'Keep that version with `served: false`, or have its objects rewritten first.',
+      'migrate-storage',
+      id,
+    ),
+    offers: [{ do: 'migrate-storage', why: 'The new CRD drops a version that managedFields still name.' }],
   }
 })

@@ -1,0 +1,24 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { inApiVersion } from '../../src/fields/entries.ts'
+import { fieldsOf, identityOf } from '../../src/fields/managers.ts'
+
+const entry = fc.record({
+  manager: fc.constantFrom('helm', 'operator'),
+  operation: fc.constantFrom('Apply', 'Update'),
+  apiVersion: fc.constantFrom('g/v1alpha1', 'g/v1beta1', 'g/v1'),
+  fieldsV1: fc.dictionary(fc.constantFrom('f:a', 'f:b', 'f:c'), fc.constant({}), { minKeys: 1 }),
+})
+const ownership = (entries) =>
+  new Set(entries.flatMap((it) => fieldsOf(it).paths.map((path) => `${it.manager} ${it.operation} ${path}`)))
+
+test('moving entries out of a dropped version keeps every owner, in one entry each', () => {
+  fc.assert(
+    fc.property(fc.array(entry), (entries) => {
+      const moved = inApiVersion(entries, ['g/v1alpha1'], 'g/v1')
+      expect(ownership(moved)).toEqual(ownership(entries))
+      expect(moved.map(({ apiVersion }) => apiVersion)).not.toContain('g/v1alpha1')
+      expect(new Set(moved.map(identityOf)).size).toBe(moved.length)
+    }),
+  )
+})

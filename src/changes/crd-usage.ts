@@ -5,7 +5,14 @@ import type { KubeClient } from '../kube/client.ts'
 import { pages } from '../kube/pages.ts'
 import { resourceOf } from '../kube/resource.ts'
 import type { Definition, Schema } from '../objects/crd.ts'
-import { definitionIn, droppedApiVersions, schemaOf, servedVersions, storageVersion } from '../objects/crd.ts'
+import {
+  definitionIn,
+  droppedApiVersions,
+  hasVersion,
+  schemaOf,
+  servedVersions,
+  storageVersion,
+} from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { keyOf, kindKeyOf } from '../objects/object.ts'
 import { lostProperties, prunedFields, violations } from '../objects/schema.ts'
@@ -139,9 +146,7 @@ function add(to: Tally, example: string, details: string[]): void {
 export function downgradeOf({ before, desired, usage }: Change): string[] {
   const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]
   if (!old || !next) return []
-  const versions = servedVersions(old).filter(
-    (version) => !next.versions.some(({ name }) => name === version),
-  )
+  const versions = servedVersions(old).filter((version) => !hasVersion(next, version))
   const properties = usage?.pruned?.details ?? usage?.lostProperties ?? []
   return [...versions.map((version) => `version ${version}`), ...properties]
 }

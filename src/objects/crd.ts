@@ -48,6 +48,10 @@ export function definitionIn(manifest: Manifest | undefined): Definition | undef
   }
 }
 
+export function hasVersion({ versions }: Definition, version: string | undefined): boolean {
+  return versions.some(({ name }) => name === version)
+}
+
 export function servedVersions({ versions }: Definition): string[] {
   return versions.filter(({ served }) => served).map(({ name }) => name)
 }
@@ -62,16 +66,12 @@ export function schemaOf({ versions }: Definition, version: string | undefined):
 
 /** The API versions, as `group/version`, that `next` no longer has at all. */
 export function droppedApiVersions(old: Definition, next: Definition): string[] {
-  return old.versions
-    .filter(({ name }) => !next.versions.some((it) => it.name === name))
-    .map(({ name }) => `${old.group}/${name}`)
+  return old.versions.filter(({ name }) => !hasVersion(next, name)).map(({ name }) => `${old.group}/${name}`)
 }
 
 /** The version to store objects in before `next` is applied. Undefined if only a webhook could convert to it. */
 export function migrationVersion(old: Definition, next: Definition): string | undefined {
-  const has = ({ versions }: Definition, name: string | undefined): boolean =>
-    versions.some((it) => it.name === name)
-  if (has(next, storageVersion(old))) return storageVersion(old)
+  if (hasVersion(next, storageVersion(old))) return storageVersion(old)
   const wanted = storageVersion(next)
-  return has(old, wanted) || !(old.convertsByWebhook || next.convertsByWebhook) ? wanted : undefined
+  return hasVersion(old, wanted) || !(old.convertsByWebhook || next.convertsByWebhook) ? wanted : undefined
 }

@@ -3,17 +3,23 @@ import { readableVersion } from '../changes/crd-usage.ts'
 import { ShipstepError } from '../errors.ts'
 import { inApiVersion, isInAny } from '../fields/entries.ts'
 import { STEP } from '../fields/managers.ts'
-import { about, hasStatus, unlessAbsent } from '../kube/api-error.ts'
+import { about, unlessAbsent } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { PATCH_TYPES } from '../kube/client.ts'
 import { pages } from '../kube/pages.ts'
 import type { Resource } from '../kube/resource.ts'
 import { CRDS, objectPath, resourceOf } from '../kube/resource.ts'
 import type { Definition } from '../objects/crd.ts'
-import { definitionIn, droppedApiVersions, migrationVersion, storageVersion } from '../objects/crd.ts'
+import {
+  definitionIn,
+  droppedApiVersions,
+  hasVersion,
+  migrationVersion,
+  storageVersion,
+} from '../objects/crd.ts'
 import type { LiveMetadata, ObjectId } from '../objects/object.ts'
 import { nameOf } from '../objects/object.ts'
-import { yieldToWriter } from '../repair/patches.ts'
+import { editManagedFields } from '../repair/patches.ts'
 import type { Session } from '../session/session.ts'
 import { sleep } from '../time.ts'
 import { giveToHelm } from './overwrite.ts'
@@ -76,23 +82,11 @@ async function rewrite(
   dropped: string[],
   apiVersion: string,
 ): Promise<void> {
-  let metadata: LiveMetadata | undefined = listed
-  for (let conflicts = 0; metadata; conflicts++) {
-    const { managedFields: entries = [] } = metadata
-    // An empty patch changes no field, and the server writes the object if it would now be stored otherwise.
-    if (!entries.some((entry) => isInAny(entry, dropped)))
-      return void (await kube.patch(resource, metadata, {}))
-    try {
-      await kube.patchMetadata(resource, metadata, {
-        managedFields: inApiVersion(entries, dropped, apiVersion),
-      })
-      return
-    } catch (error) {
-      if (!hasStatus(error, 409)) throw error
-    }
-    await yieldToWriter(kube, conflicts)
-    metadata = await kube.getMetadata(resource, listed)
-  }
+  const isWritten = await editManagedFields(kube, resource, listed, (entries) =>
+    entries.some((entry) => isInAny(entry, dropped)) ? inApiVersion(entries, dropped, apiVersion) : undefined,
+  )
+  // An empty patch changes no field, and the server writes the object if it would now be stored otherwise.
+  if (!isWritten) await kube.patch(resource, listed, {})
 }
 
 function versionsOf({ id, change }: RemedySubject): { old: Definition; next: Definition; version: string } {
@@ -111,9 +105,7 @@ async function storeIn(
 ): Promise<Definition> {
   const live = definitionIn(await kube.get(CRDS, id))
   if (!live) throw new ShipstepError(`${nameOf(id)} has been deleted`, 'Plan again.')
-  const added = next.versions.filter(
-    ({ name }) => name === version && !live.versions.some((it) => it.name === name),
-  )
+  const added = next.versions.filter(({ name }) => name === version && !hasVersion(live, name))
   const versions = [...live.versions, ...added].map((it) => ({ ...it, storage: it.name === version }))
   if (storageVersion(live) !== version) {
     await kube.patch(CRDS, id, { spec: { versions } }, STEP)

@@ -4,11 +4,10 @@ import { formatPath } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { FieldSet } from '../fields/field-set.ts'
 import { fieldsOf, HELM, isApplyBy } from '../fields/managers.ts'
-import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { ObjectId } from '../objects/object.ts'
-import { yieldToWriter } from '../repair/patches.ts'
+import { editManagedFields } from '../repair/patches.ts'
 import { listOf } from '../rules/wording.ts'
 import type { RemedyAction } from './remedy.ts'
 import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
@@ -34,13 +33,10 @@ export async function giveToHelm(
   paths: string[],
 ): Promise<void> {
   const isWanted = (path: FieldPath): boolean => paths.includes(formatPath(path))
-  for (let conflicts = 0; ; conflicts++) {
-    const metadata = await kube.getMetadata(resource, id)
-    const entries = metadata?.managedFields ?? []
+  await editManagedFields(kube, resource, await kube.getMetadata(resource, id), (entries) => {
     const holders = entries.filter((entry) => !isApplyBy(entry, HELM) && fieldsOf(entry).paths.some(isWanted))
-    if (!metadata || holders.length === 0) return
-
-    const managedFields = normalize([
+    if (holders.length === 0) return undefined
+    return normalize([
       ...entries.map((entry) =>
         holders.includes(entry)
           ? withFields(
@@ -51,12 +47,5 @@ export async function giveToHelm(
       ),
       applyEntry(HELM, resource.apiVersion, FieldSet.union(holders.map(fieldsOf)).filter(isWanted)),
     ])
-    try {
-      await kube.patchMetadata(resource, metadata, { managedFields })
-      return
-    } catch (error) {
-      if (!hasStatus(error, 409)) throw error
-    }
-    await yieldToWriter(kube, conflicts)
-  }
+  })
 }

@@ -1,7 +1,9 @@
 import { ShipstepError } from '../errors.ts'
 import { isStored, withoutLastApplied } from '../fields/entries.ts'
 import type { MetadataEdit } from '../fields/undo.ts'
+import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
+import type { Resource } from '../kube/resource.ts'
 import { LAST_APPLIED, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
 import { sleep } from '../time.ts'
 import type { Candidate } from './selection.ts'
@@ -44,6 +46,28 @@ export async function putBack(
       'Inspect them with `kubectl get --show-managed-fields -o yaml` before the next apply.',
     )
   }
+}
+
+/** Stores what `edit` makes of the entries, and reads them again after a conflict. False if it had nothing to store. */
+export async function editManagedFields(
+  kube: KubeClient,
+  resource: Resource,
+  seen: LiveMetadata | undefined,
+  edit: (entries: ManagedFieldsEntry[]) => ManagedFieldsEntry[] | undefined,
+): Promise<boolean> {
+  for (let metadata = seen, conflicts = 0; metadata; conflicts++) {
+    const managedFields = edit(metadata.managedFields ?? [])
+    if (!managedFields) break
+    try {
+      await kube.patchMetadata(resource, metadata, { managedFields })
+      return true
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error
+    }
+    await yieldToWriter(kube, conflicts)
+    metadata = await kube.getMetadata(resource, metadata)
+  }
+  return false
 }
 
 /** Waits a little after a 409, or gives up on an object that never holds still. */

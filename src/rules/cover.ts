@@ -40,9 +40,7 @@ export function withWaivers(
   discovery: Discovery | undefined,
 ): Finding[] {
   return findings.map((finding) => {
-    const matching = finding.cover
-      ? []
-      : waivers.filter((it) => it.rule === finding.rule && names(it, finding.object, discovery))
+    const matching = finding.cover ? [] : waivers.filter((it) => matches(it, finding, discovery))
     const isAcceptable = finding.severity === 'warning' || finding.isAcceptable
     const waiver = matching.find(({ remedy }) => remedy === 'step' || isAcceptable)
     if (waiver) return { ...finding, cover: { remedy: waiver.remedy, by: waiver.by } }
@@ -58,8 +56,16 @@ export function withWaivers(
 export function unmatchedAcceptances(texts: string[], findings: Finding[]): string[] {
   return texts.filter((text) => {
     const pattern = parseAcceptance(text)
-    return !findings.some(({ rule, object }) => rule === pattern.rule && names(pattern, object, undefined))
+    return !findings.some((finding) => matches(pattern, finding, undefined))
   })
+}
+
+function matches(
+  pattern: FindingPattern,
+  { rule, object }: Finding,
+  discovery: Discovery | undefined,
+): boolean {
+  return pattern.rule === rule && names(pattern, object, discovery)
 }
 
 /** Whether each part that the pattern gives fits the object. A kind is spelt as `kubectl get` takes it. */

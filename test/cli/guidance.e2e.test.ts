@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
 import { findTools } from '../../src/sandbox/tools.ts'
 import { claim, configMap } from '../support/objects.ts'
-import { useCluster } from '../support/scene.ts'
+import { paste, useCluster } from '../support/scene.ts'
 
 const newScene = useCluster()
 
@@ -19,7 +19,7 @@ test.concurrent('a blocked plan and a blocked rehearsal lead to fixes that work'
   expect((await scene.run('plan -l name=app', 1)).stderr).toContain('--release-selector')
 
   const { blockers } = await scene.json('rehearse', 2, { env: { SHIPSTEP_TEST_BIN: await findTools() } })
-  await scene.program('sh', ['-c', blockers[0].fix.split('\n').at(-1)])
+  await paste(scene, blockers[0])
   await scene.run('sync')
   expect((await scene.get('pvc/data')).metadata.deletionTimestamp).toBeUndefined()
 })

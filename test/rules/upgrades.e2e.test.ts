@@ -14,7 +14,7 @@ import {
   widget,
   widgetCrd,
 } from '../support/objects.ts'
-import { eventually, useCluster } from '../support/scene.ts'
+import { eventually, paste, useCluster } from '../support/scene.ts'
 import { findingsOf, stateOf } from '../support/states.ts'
 
 const newScene = useCluster([], { controllers: true })
@@ -24,7 +24,6 @@ const login = (type) =>
 const withClaims = (labels) =>
   statefulSet('db', { volumeClaimTemplates: [{ metadata: { name: 'data', labels }, spec: claim('').spec }] })
 const uids = async (scene, kinds) => (await scene.get(kinds)).items.map(({ metadata }) => metadata.uid).sort()
-const paste = (scene, { fix }) => scene.program('sh', ['-c', fix.split('\n').at(-1)])
 
 describe.concurrent('`new --from-plan` and `up` get past', () => {
   test(

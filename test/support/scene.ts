@@ -266,3 +266,6 @@ export const eventually = (probe) => {
     vi.waitFor(async () => expect(await probe())[name](expected), { timeout: 90_000, interval: 200 })
   return new Proxy({}, { get: (_, name) => matcher(name) })
 }
+
+/** Runs the command that a finding's fix ends with. */
+export const paste = (scene, { fix }) => scene.program('sh', ['-c', fix.split('\n').at(-1)])

@@ -120,11 +120,9 @@ export function remarks(report: RunReport, shown: number): string[] {
   ]
 }
 
-export function moduleAdvice({ command, findings }: RunReport): string[] {
-  const hasRemedy = findings.some(
-    ({ severity, remedy, coveredBy }) => severity === 'error' && remedy && !coveredBy,
-  )
-  return hasRemedy && command !== 'rollback'
+export function moduleAdvice(report: RunReport): string[] {
+  const hasRemedy = sortedFindings(report).blockers.some(({ remedy }) => remedy)
+  return hasRemedy && report.command !== 'rollback'
     ? ['To write the remedies into an upgrade module, run `shipstep new VERSION --from-plan`.']
     : []
 }

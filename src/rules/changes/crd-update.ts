@@ -4,6 +4,7 @@ import { crdsOf, objectsOf } from '../../changes/target.ts'
 import { isInAny } from '../../fields/entries.ts'
 import { labelOf } from '../../helmfile/state.ts'
 import { definitionIn, migrationVersion } from '../../objects/crd.ts'
+import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf } from '../../objects/object.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
@@ -61,11 +62,7 @@ const droppedVersions = eachChange(({ id, refusal, before, desired }, { offline 
     }
   return {
     ...verdict,
-    fix: remedyFix(
-      'Keep that version with `served: false`, or have its objects rewritten first.',
-      'migrate-storage',
-      id,
-    ),
+    fix: migrationFix(id),
     offers: [
       { do: 'migrate-storage', why: 'The new CRD drops a version in which objects may still be stored.' },
     ],
@@ -85,11 +82,12 @@ const strandedOwners = eachChange(({ id, before, refusal, usage }, { changes }) 
   return {
     severity: isApplied ? 'error' : 'warning',
     message: `The new CRD drops ${listOf(stranded.details)}, which the managedFields of ${tallyOf(stranded, definition.kind)} still name, so a server-side apply to them would fail`,
-    fix: remedyFix(
-      'Keep that version with `served: false`, or have its objects rewritten first.',
-      'migrate-storage',
-      id,
-    ),
+    fix: migrationFix(id),
     offers: [{ do: 'migrate-storage', why: 'The new CRD drops a version that managedFields still name.' }],
   }
 })
+
+function migrationFix(crd: ObjectId): string {
+  const advice = 'Keep that version with `served: false`, or have its objects rewritten first.'
+  return remedyFix(advice, 'migrate-storage', crd)
+}

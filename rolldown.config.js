@@ -7,6 +7,7 @@ export default defineConfig({
     testing: 'src/testing.ts',
     'cli/main': 'src/cli/main.ts',
     'helm-wrapper': 'src/helmfile/wrapper/client.ts',
+    watchdog: 'src/watchdog/main.ts',
     'sandbox-keeper': 'src/sandbox/keeper.ts',
   },
   platform: 'node',

@@ -1,6 +1,8 @@
 import { createInterface } from 'node:readline'
-import { codeOf, ShipstepError } from './errors.ts'
+import { ShipstepError } from './errors.ts'
+import { signalProcess } from './signal-process.ts'
 import { poll } from './time.ts'
+import { watchGroup } from './watchdog/watchdog.ts'
 
 const MAX_OUTPUT_BYTES = 100e6
 
@@ -42,6 +44,7 @@ export async function runChild(program: string, args: string[], options: ChildOp
     reject: false,
     maxBuffer: MAX_OUTPUT_BYTES,
   })
+  const whyStopped = child.pid ? watchGroup(child.pid) : undefined
   if (onLine) for (const stream of [child.stdout, child.stderr]) createInterface(stream).on('line', onLine)
 
   let stopped: Promise<void> | undefined
@@ -53,6 +56,8 @@ export async function runChild(program: string, args: string[], options: ChildOp
   signal?.removeEventListener('abort', stop)
   await stopped
   signal?.throwIfAborted()
+  const stoppage = exitCode !== 0 && whyStopped?.()
+  if (stoppage) throw stoppage
 
   if (isMaxBuffer) {
     throw new ShipstepError(
@@ -76,16 +81,7 @@ async function stopGroup(
   interrupt: ChildOptions['interrupt'],
   graceMs: number,
 ): Promise<void> {
-  send(interrupt === 'leader' ? leader : -leader, 'SIGINT')
-  const hasEnded = await poll(() => !send(-leader, 0), { timeoutMs: graceMs })
-  if (!hasEnded) send(-leader, 'SIGKILL')
-}
-
-/** Whether there was a process to receive it. */
-function send(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(pid, signal)
-  } catch (error) {
-    return codeOf(error) !== 'ESRCH'
-  }
+  signalProcess(interrupt === 'leader' ? leader : -leader, 'SIGINT')
+  const hasEnded = await poll(() => !signalProcess(-leader, 0), { timeoutMs: graceMs })
+  if (!hasEnded) signalProcess(-leader, 'SIGKILL')
 }

@@ -19,7 +19,6 @@ export interface SyncCommand {
 export interface SyncSupervisor {
   log: Log
   signal: AbortSignal
-  lockRemainingMs: () => number
   /** shipstep has created the namespaces. */
   namespacesExist: boolean
   /** What shipstep adds to a release's upgrade. */
@@ -76,7 +75,7 @@ function maskForDisplay(word: string): string {
 }
 
 export async function runSync(project: Project, supervisor: SyncSupervisor): Promise<void> {
-  const { log, signal, lockRemainingMs, namespacesExist } = supervisor
+  const { log, signal, namespacesExist } = supervisor
   const answer = async ({ args, run }: HelmCall): Promise<Answer> => {
     const call = parseHelmArgs(args)
     const release = releaseCalled(project, call)
@@ -94,7 +93,7 @@ export async function runSync(project: Project, supervisor: SyncSupervisor): Pro
   await interceptedHelmfile(
     project.invocation,
     args,
-    { helmBinary: project.helm.binary, verbs: ['upgrade', 'delete', 'uninstall'], answer, lockRemainingMs },
+    { helmBinary: project.helm.binary, verbs: ['upgrade', 'delete', 'uninstall'], answer },
     { signal, onLine: (line) => line.trim() && log.info(`  | ${line}`) },
   )
 }

@@ -102,12 +102,12 @@ function placedKey(discovery: Discovery, manifest: Manifest, fallback: string): 
 
 /** Through the wrapper, which stops Helm should this process lose its lock, or its life. */
 async function runHelm(session: Session, helm: Helm, args: string[]): Promise<number> {
-  const { kube, log, env, signal, lockRemainingMs } = session
+  const { kube, log, env, signal } = session
   kube.assertMayWrite()
   log.info(`$ ${commandLine(['helm', ...args])}`)
   const answer = async ({ run }: HelmCall): Promise<Answer> => ({ exitCode: await run(args) })
   const result = await withHelmWrapper(
-    { helmBinary: helm.binary, verbs: ['rollback', 'uninstall'], answer, lockRemainingMs },
+    { helmBinary: helm.binary, verbs: ['rollback', 'uninstall'], answer },
     (wrapper, variables) =>
       withPinnedEnv(kube.context, { ...env, ...variables }, (pinned) =>
         runChild(wrapper, args, {

@@ -52,8 +52,6 @@ export interface Session
   signal: () => AbortSignal
   /** Undefined without the lock, and so in a dry run. */
   backups?: BackupWriter
-  /** How much longer this run may write, should the lock not be renewed. Undefined without the lock. */
-  lockRemainingMs?: () => number
 }
 
 export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {

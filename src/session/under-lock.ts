@@ -3,6 +3,7 @@ import { explain } from '../errors.ts'
 import { BackupWriter, pruneBackups } from '../state/backups.ts'
 import { awaitVacancy, readLease } from '../state/lease.ts'
 import { Lock } from '../state/lock.ts'
+import { underWatchdog } from '../watchdog/watchdog.ts'
 import type { Session } from './session.ts'
 import { within } from './signals.ts'
 
@@ -12,7 +13,6 @@ export interface LockedSession extends Session {
   backups: BackupWriter
   /** For what must still be written after an interrupt. Only the loss of the lock stops that. */
   lockLost: AbortSignal
-  lockRemainingMs: () => number
 }
 
 export interface LockRequest {
@@ -57,11 +57,13 @@ async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T
     runId,
     backups: new BackupWriter(stateNamespace, runId),
     lockLost: lock.lost,
-    lockRemainingMs: () => lock.remainingMs(),
   }
   const signal = AbortSignal.any([session.signal(), lock.lost])
   try {
-    return await within(signal, () => work(locked))
+    return await underWatchdog(
+      () => lock.remainingMs(),
+      () => within(signal, () => work(locked)),
+    )
   } finally {
     if (!locked.backups.isEmpty && !signal.aborted) {
       await within(signal, () => pruneBackups(locked.kube, stateNamespace)).catch((error: unknown) =>

@@ -63,7 +63,7 @@ export class Sync {
     allowsUnplanned: boolean
   }): Promise<void> {
     const { session } = this.#setting
-    const { kube, log, signal, lockRemainingMs = () => 0 } = session
+    const { kube, log, signal } = session
     const { rendering, helm, namespaces, forecast } = this.#plan
     const { target } = forecast
     const planned = (release: Release | undefined): ReleaseTarget | undefined =>
@@ -98,7 +98,6 @@ export class Sync {
       await runSync(rendering.project, {
         log,
         signal: signal(),
-        lockRemainingMs,
         namespacesExist: namespaces !== undefined,
         flagsFor: (release) => workAlreadyDone(this.#plan, planned(release)),
         around,

@@ -5,13 +5,10 @@ import { createInterface } from 'node:readline'
 import { helmEnv } from '../helm-env.ts'
 import type { FromWrapper, ToWrapper } from './protocol.ts'
 
-// Helm records an interrupt at once. Nobody can take the lock until five seconds after the deadline.
-const KILL_AFTER_MS = 3000
 const { _SHIPSTEP_HELM: binary = '', _SHIPSTEP_PORT: port, _SHIPSTEP_TOKEN: token = '' } = process.env
 
 const socket = connect(Number(port), '127.0.0.1')
 let helm: ChildProcess | undefined
-let deadline = 0
 let isAnswered = false
 
 function send(message: FromWrapper): void {
@@ -30,26 +27,17 @@ function interrupt(): void {
 }
 
 function run(args: string[]): void {
-  if (Date.now() >= deadline) killGroup()
   helm = spawn(binary, args, { stdio: 'inherit', env: helmEnv(process.env) })
-  let missedDeadline = false
-  const watch = setInterval(() => {
-    missedDeadline ||= Date.now() >= deadline
-    if (missedDeadline) interrupt()
-    if (Date.now() >= deadline + KILL_AFTER_MS) killGroup()
-  }, 100)
   helm.on('error', (error) => process.stderr.write(`${error.message}\n`))
   helm.on('close', (exitCode) => {
-    clearInterval(watch)
     helm = undefined
     if (socket.destroyed) killGroup()
-    send({ type: 'ended', exitCode: exitCode ?? 1, missedDeadline })
+    send({ type: 'ended', exitCode: exitCode ?? 1 })
   })
 }
 
 function receive(message: ToWrapper): void {
-  if (message.type === 'deadline') deadline = message.at
-  else if (message.type === 'run') run(message.args)
+  if (message.type === 'run') run(message.args)
   else {
     isAnswered = true
     process.stdout.write(message.stdout)

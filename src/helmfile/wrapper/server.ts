@@ -5,14 +5,12 @@ import { symlink } from 'node:fs/promises'
 import { type AddressInfo, createServer, type Socket } from 'node:net'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { ShipstepError } from '../../errors.ts'
 import { packageFile } from '../../package.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import type { FromWrapper, ToWrapper } from './protocol.ts'
 
 const SCRIPT = packageFile('bin/helm-wrapper')
 const CLIENT = packageFile('dist/helm-wrapper.js')
-const DEADLINE_EVERY_MS = 500
 
 /** A call of Helm that waits for shipstep's answer. */
 export interface HelmCall {
@@ -33,8 +31,6 @@ export interface Interception {
   /** Helm's commands that come to `answer`. */
   verbs: string[]
   answer: (call: HelmCall) => Promise<Answer>
-  /** How much longer Helm may write. Without it, `run` starts nothing. */
-  lockRemainingMs?: () => number
 }
 
 /** Gives `use` a program to call in Helm's place, and the variables that it needs. */
@@ -79,7 +75,7 @@ export function withHelmWrapper<T>(
 async function serve(
   socket: Socket,
   token: string,
-  { answer, lockRemainingMs = () => 0 }: Interception,
+  { answer }: Interception,
   failures: unknown[],
 ): Promise<void> {
   const reader = createInterface(socket)
@@ -95,20 +91,13 @@ async function serve(
       .catch(() => undefined)
   const send = (message: ToWrapper): void =>
     void (socket.writable && socket.write(`${JSON.stringify(message)}\n`))
-  const sendDeadline = (): void => send({ type: 'deadline', at: Date.now() + lockRemainingMs() })
 
   const call = await receive()
   if (call?.type !== 'call' || call.token !== token) return void socket.destroy()
   const run = async (args: string[]): Promise<number> => {
-    const timer = setInterval(sendDeadline, DEADLINE_EVERY_MS)
-    sendDeadline()
     send({ type: 'run', args })
     const reply = await receive()
-    clearInterval(timer)
-    if (reply?.type !== 'ended') return 1
-    // The lock may have been renewed just after the wrapper last heard of it. A lost lock reports itself.
-    if (reply.missedDeadline && reply.exitCode !== 0 && lockRemainingMs() > 0) failures.push(nearlyLostLock())
-    return reply.exitCode
+    return reply?.type === 'ended' ? reply.exitCode : 1
   }
   try {
     if (failures.length > 0) throw failures[0]
@@ -118,11 +107,4 @@ async function serve(
     failures.push(error)
     send({ type: 'exit', exitCode: 1, stdout: '', stderr: 'shipstep did not let Helm go on.\n' })
   }
-}
-
-function nearlyLostLock(): ShipstepError {
-  return new ShipstepError(
-    'Helm was stopped because this run nearly lost its lock: the process was suspended, or the API server was slow to answer',
-    'Run this again.',
-  )
 }

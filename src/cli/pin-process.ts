@@ -1,7 +1,7 @@
 import { accessSync, constants } from 'node:fs'
 import { devNull, tmpdir } from 'node:os'
 import { helmfileVariables } from '../helmfile/project.ts'
-import { withKubeconfig, withPinnedEnv } from '../kube/pin.ts'
+import { withKubeconfig, withPinnedEnv } from '../kube/child-env.ts'
 import type { Session } from '../session/session.ts'
 
 /** Gives this process the environment of `exec`, so that whatever a module starts by itself reaches the same cluster. */

@@ -120,15 +120,3 @@ export function selectContext(configs: Kubeconfig[], wanted: string | undefined)
     userSource: user?.source,
   }
 }
-
-/** A kubeconfig that holds this context and no other. */
-export function serializeContext({ name, namespace, cluster, user }: PinnedContext): string {
-  return JSON.stringify({
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': name,
-    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
-    clusters: [{ name, cluster }],
-    users: [{ name, user }],
-  })
-}

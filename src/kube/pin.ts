@@ -1,18 +1,11 @@
 import { existsSync } from 'node:fs'
-import { readFile, writeFile } from 'node:fs/promises'
+import { readFile } from 'node:fs/promises'
 import { isIPv6 } from 'node:net'
 import { homedir } from 'node:os'
 import { delimiter, join, resolve } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { messageOf, ShipstepError } from '../errors.ts'
-import { withPrivateFolder } from '../temporary.ts'
-import {
-  type Kubeconfig,
-  type PinnedContext,
-  parseKubeconfig,
-  selectContext,
-  serializeContext,
-} from './kubeconfig.ts'
+import { type Kubeconfig, type PinnedContext, parseKubeconfig, selectContext } from './kubeconfig.ts'
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount'
 
@@ -52,26 +45,4 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
     throw new ShipstepError(`Cannot read the kubeconfig ${file}: ${messageOf(error)}`, 'Check the path.')
   })
   return parseKubeconfig(legacyHookDecode(content), file)
-}
-
-/**
- * Gives `use` an environment in which a child can reach the pinned context and nothing else.
- * With no context, it reaches no cluster at all.
- */
-export function withPinnedEnv<T>(
-  context: PinnedContext | undefined,
-  env: NodeJS.ProcessEnv,
-  use: (env: NodeJS.ProcessEnv) => Promise<T>,
-): Promise<T> {
-  return withPrivateFolder('kubeconfig', async (folder) => {
-    const file = join(folder, 'config')
-    await writeFile(file, context ? serializeContext(context) : '', { mode: 0o600 })
-    return use(withKubeconfig(env, file))
-  })
-}
-
-export function withKubeconfig(env: NodeJS.ProcessEnv, file: string): NodeJS.ProcessEnv {
-  // HELM_KUBEAPISERVER and its kin would beat the kubeconfig.
-  const harmless = Object.entries(env).filter(([name]) => !/^(HELM_KUBE|HELMFILE_KUBE_CONTEXT$)/.test(name))
-  return { ...Object.fromEntries(harmless), KUBECONFIG: file }
 }

@@ -3,7 +3,7 @@ import { describeExit, runChild } from '../child.ts'
 import { ShipstepError } from '../errors.ts'
 import { helmfileVariables } from '../helmfile/project.ts'
 import { withoutValues } from '../kube/api-error.ts'
-import { withPinnedEnv } from '../kube/pin.ts'
+import { withPinnedEnv } from '../kube/child-env.ts'
 import type { StepContext } from '../modules/step-context.ts'
 import type { Session } from '../session/session.ts'
 

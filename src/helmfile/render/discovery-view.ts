@@ -2,9 +2,15 @@ import type { DiscoveryList, KindChanges } from '../../kube/discovery.ts'
 import type { Resource } from '../../kube/resource.ts'
 import { versionOf } from '../../objects/object.ts'
 
-/** The server's aggregated discovery document, with the kinds as they will be. */
+/** What an older Helm gets in the place of aggregated discovery. It then asks each version for its kinds. */
+interface GroupList {
+  groups: { name: string; versions: { groupVersion: string; version: string }[]; preferredVersion: object }[]
+}
+
+/** The server's discovery document, with the kinds as they will be. */
 export function discoveryFor(text: string, kinds: KindChanges): string {
-  const list = JSON.parse(text) as DiscoveryList
+  const list = JSON.parse(text) as DiscoveryList | GroupList
+  if ('groups' in list) return JSON.stringify(withGroupVersions(list, kinds.added))
   const isChanged = kinds.added.length + kinds.removed.length > 0
   return JSON.stringify(isChanged ? withKindChanges(list, kinds) : list, onlyWhatHelmUses)
 }
@@ -22,6 +28,19 @@ export function withResources(text: string | undefined, arriving: Resource[]): s
   const more = arriving.map(({ plural, kind, namespaced }) => ({ name: plural, kind, namespaced }))
   const list = { kind: 'APIResourceList', apiVersion: 'v1', groupVersion: arriving[0]?.apiVersion }
   return JSON.stringify({ ...list, resources: [...resources, ...more] })
+}
+
+function withGroupVersions(list: GroupList, added: Resource[]): GroupList {
+  for (const { group: name, apiVersion } of added) {
+    const entry = { groupVersion: apiVersion, version: versionOf(apiVersion) }
+    const group = findOrAdd(list.groups, (it) => it.name === name, {
+      name,
+      versions: [],
+      preferredVersion: entry,
+    })
+    findOrAdd(group.versions, ({ version }) => version === entry.version, entry)
+  }
+  return list
 }
 
 function withKindChanges(list: DiscoveryList, { added, removed }: KindChanges): DiscoveryList {

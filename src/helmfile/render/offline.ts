@@ -1,4 +1,4 @@
-import { withPinnedEnv } from '../../kube/pin.ts'
+import { withPinnedEnv } from '../../kube/child-env.ts'
 import { failureOf, interceptedHelmfile } from '../cli.ts'
 import { valueFlags } from '../flags.ts'
 import { askHelm } from '../helm.ts'

@@ -1,7 +1,8 @@
+import valid from 'semver/functions/valid.js'
 import type { Flag } from './flags.ts'
 import { formatFlag, parseFlags } from './flags.ts'
 import type { Helm } from './helm.ts'
-import { supports } from './helm.ts'
+import { SERVER_DRY_RUN_SINCE, supports, TAKES_OWNERSHIP_SINCE } from './helm.ts'
 
 /** One of helmfile's calls of Helm, taken apart. */
 export interface HelmArgs {
@@ -16,11 +17,13 @@ export interface HelmArgs {
   flags: string[]
 }
 
-const DIFF_ONLY = /^--(disable-validation|no-color|color)$/
+/** Takes the place of the file's `diffArgs`. helmfile puts the file's `templateArgs` right after it. */
+export const DIFF_MARKER = '--shipstep-render'
+const DIFF_ONLY = /^--(disable-validation|no-color|color|take-ownership)$/
 const DIFF_ONLY_WITH_VALUE = /^--(kube-version|api-versions|suppress-output-line-regex)$/
 const STARTS_THE_VALUES = /^--(namespace|values|set|set-string|set-file|set-json|reset-values|reuse-values)$/
 const FINDS_THE_CHART =
-  /^--(version|devel|repo|plain-http|insecure-skip-tls-verify|(ca|cert|key)-file|username|password|pass-credentials|namespace|skip-schema-validation|enable-dns)$/
+  /^--(devel|repo|plain-http|insecure-skip-tls-verify|(ca|cert|key)-file|username|password|pass-credentials|namespace|skip-schema-validation|enable-dns)$/
 
 export function parseHelmArgs(args: string[]): HelmArgs {
   let start = 0
@@ -46,6 +49,13 @@ export function withSyncFlags(words: string[], syncFlags: Flag[]): string[] {
   return words.toSpliced(at < 0 ? words.length : at, 0, ...syncFlags.map(formatFlag))
 }
 
+/** helmfile's call of the diff plugin, without the file's `templateArgs`, which the upgrade will not get. */
+export function withoutTemplateArgs(diff: HelmArgs, templateArgs: string[]): HelmArgs {
+  const at = diff.flags.indexOf(DIFF_MARKER)
+  const count = templateArgs.join(' ').split(' ').filter(Boolean).length
+  return at < 0 ? diff : { ...diff, flags: diff.flags.toSpliced(at, 1 + count) }
+}
+
 /** The upgrade that the sync will run, as a dry run, made from helmfile's call of the diff plugin. */
 export function dryRunArgs(diff: HelmArgs, syncFlags: Flag[], helm: Helm): string[] {
   const flags = diff.flags.filter(
@@ -61,14 +71,21 @@ export function dryRunArgs(diff: HelmArgs, syncFlags: Flag[], helm: Helm): strin
 /** The API server judges validity later, and shipstep ownership, where Helm would stop at the first fault. */
 export function serverDryRun(helm: Helm): string[] {
   return [
-    supports(helm, '3.13.0') ? '--dry-run=server' : '--dry-run',
-    ...(supports(helm, '3.17.0') ? ['--take-ownership'] : []),
+    supports(helm, SERVER_DRY_RUN_SINCE) ? '--dry-run=server' : '--dry-run',
+    ...(supports(helm, TAKES_OWNERSHIP_SINCE) ? ['--take-ownership'] : []),
     '--disable-openapi-validation',
   ]
 }
 
 /** Lists the `crds/` of the enabled subcharts too. No post-renderer is passed, as Helm gives it none of them. */
-export function crdTemplateArgs({ globals, release, chart, flags }: HelmArgs): string[] {
+export function crdTemplateArgs({ globals, release, chart, flags }: HelmArgs, version: string): string[] {
   const locating = parseFlags(flags).flags.filter(({ name }) => FINDS_THE_CHART.test(name))
-  return [...globals, 'template', release, chart, '--include-crds', '--no-hooks', ...locating.map(formatFlag)]
+  const pinned = [...locating, { name: '--version', value: exactVersion(flags) ?? version }]
+  return [...globals, 'template', release, chart, '--include-crds', '--no-hooks', ...pinned.map(formatFlag)]
+}
+
+/** Undefined if the call names a range, or no version at all, and so may find a newer chart each time. */
+export function exactVersion(words: string[]): string | undefined {
+  const version = words[words.indexOf('--version') + 1]
+  return words.includes('--version') && valid(version) ? version : undefined
 }

@@ -13,8 +13,16 @@ export interface Helm {
   major: number
 }
 
+export const SERVER_DRY_RUN_SINCE = '3.13.0'
+export const TAKES_OWNERSHIP_SINCE = '3.17.0'
+
 export function supports({ version }: Pick<Helm, 'version'>, since: string): boolean {
   return gte(version, since)
+}
+
+/** helm/helm#31768 */
+export function dropsOldApiVersions(helm: Helm): boolean {
+  return supports(helm, '4.0.0') && !supports(helm, '4.1.1')
 }
 
 /** Always an absolute path: helmfile takes `-b helm` for no choice, and resolves others from its own folder. */

@@ -107,11 +107,11 @@ export async function loadProject(
   const userFlags = parseSyncArgs(options.syncArgs)
   const invocation = invocationOf(options, context, env)
   const { file, selectors, needs } = invocation
-  const selected = await readReleases(invocation, userFlags, signal)
-  const releases =
-    needs.length > 0 && selectors.length > 0
-      ? withNeeds(selected, await readReleases({ ...invocation, selectors: [] }, userFlags, signal))
-      : selected
+  const selected = await readDeclared(invocation, userFlags, signal)
+  const readAll = async (): Promise<Release[]> =>
+    selectors.length > 0 ? readDeclared({ ...invocation, selectors: [] }, userFlags, signal) : selected
+  const enabled = selected.filter(({ isEnabled }) => isEnabled)
+  const releases = needs.length > 0 ? withNeeds(enabled, await readAll()) : enabled
 
   const folder = statSync(file).isDirectory() ? file : dirname(file)
   const binaries = releases.map(({ file }) =>
@@ -147,7 +147,16 @@ export function buildStates(invocation: Invocation, signal: AbortSignal | undefi
   })
 }
 
+/** Those whose condition is on. */
 export async function readReleases(
+  invocation: Invocation,
+  userFlags: Flag[],
+  signal: AbortSignal | undefined,
+): Promise<Release[]> {
+  return (await readDeclared(invocation, userFlags, signal)).filter(({ isEnabled }) => isEnabled)
+}
+
+async function readDeclared(
   invocation: Invocation,
   userFlags: Flag[],
   signal: AbortSignal | undefined,
@@ -161,10 +170,26 @@ export function defaultNamespaceOf(context: PinnedContext | undefined, env: Node
   return env.HELM_NAMESPACE || context?.namespace || 'default'
 }
 
-/** The release that one of helmfile's calls of Helm is about. */
-export function releaseCalled({ releases }: Project, call: HelmArgs): Release | undefined {
+/** The release that one of helmfile's calls of Helm is about. One that several files hold comes up once for each. */
+export function releaseCalled(
+  { releases }: Project,
+  call: HelmArgs,
+  done: Release[] = [],
+): Release | undefined {
   return releases.find(
-    ({ name, declaredNamespace }) => name === call.release && declaredNamespace === call.namespace,
+    (release) =>
+      release.name === call.release &&
+      release.declaredNamespace === call.namespace &&
+      (release.installed || call.chart === '') &&
+      !done.includes(release),
+  )
+}
+
+/** A helmfile's templates can run programs, and so list other releases each time. */
+export function unlistedRelease({ release, namespace }: HelmArgs): HelmfileError {
+  return new HelmfileError(
+    `helmfile has come to release ${[namespace, release].filter(Boolean).join('/')}, which it did not list for the plan, so no rule has judged it`,
+    'Run this again. If it happens again, have the helmfile list the same releases each time it is read.',
   )
 }
 

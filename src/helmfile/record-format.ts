@@ -19,6 +19,7 @@ export const recordSchema = z.looseObject({
     )
     .nullish(),
   chart: z.looseObject({
+    metadata: z.looseObject({ name: z.string(), version: z.string() }).partial().nullish(),
     values: z.unknown().optional(),
     files: z.array(z.looseObject({ name: z.string(), data: z.string().nullable() })).nullish(),
   }),

@@ -35,6 +35,7 @@ export interface Revision {
 export interface RevisionContent {
   serverSide: boolean
   description: string
+  chartVersion: string | undefined
   templates: () => Manifest[]
   crds: () => Manifest[]
   hooks: () => Manifest[]
@@ -113,6 +114,7 @@ function contentOf(record: HelmRecord): RevisionContent {
   return {
     serverSide: record.apply_method === 'ssa',
     description: record.info?.description ?? '',
+    chartVersion: record.chart.metadata?.version,
     templates: parse([withoutAmendments(record.manifest)]),
     crds: parse(crdFilesOf(record).map(({ text }) => text)),
     hooks: parse((record.hooks ?? []).map(({ manifest }) => manifest)),

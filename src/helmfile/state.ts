@@ -13,6 +13,8 @@ export interface StateFile {
   syncArgs: string[]
   /** `helmDefaults.args`, which helmfile puts last, where they beat every other flag. */
   args: string[]
+  /** `helmDefaults.templateArgs`, which helmfile 1.7 gives to every render, but not to the upgrade. */
+  templateArgs: string[]
 }
 
 export interface ReleaseName {
@@ -26,6 +28,8 @@ export interface Release extends ReleaseName {
   file: StateFile
   /** False if the sync uninstalls it. */
   installed: boolean
+  /** False if its condition is off. helmfile then comes to it only as another release's need. */
+  isEnabled: boolean
   context: string | undefined
   /** Every flag that Helm will get for it, but for shipstep's own, in helmfile's order. */
   flags: Flag[]
@@ -69,6 +73,7 @@ const stateSchema = z.object({
       kubeContext: z.string().optional(),
       args: z.array(z.string()).optional(),
       syncArgs: z.array(z.string()).optional(),
+      templateArgs: z.array(z.string()).optional(),
     })
     .default({}),
   releases: z
@@ -92,46 +97,56 @@ interface Surroundings {
   userFlags: Flag[]
 }
 
-/** The releases of `helmfile build`, less those whose condition is off. */
+/** The releases of `helmfile build`. */
 export function parseReleases(
   build: string,
   { environment, defaultNamespace, userFlags }: Surroundings,
 ): Release[] {
   return parseStates(build).flatMap((state) => {
-    const { syncArgs = [], args = [], ...defaults } = state.helmDefaults
-    const file = { path: state.filepath, helmBinary: state.helmBinary, syncArgs, args }
-    return state.releases.flatMap((release): Release[] => {
+    const { syncArgs = [], args = [], templateArgs = [], ...defaults } = state.helmDefaults
+    const file = { path: state.filepath, helmBinary: state.helmBinary, syncArgs, args, templateArgs }
+    return state.releases.map((release): Release => {
       const declaredNamespace = state.namespace ?? release.namespace ?? ''
-      // Not from `helmfile list`, which cannot tell namesakes apart, and hangs on more than 100 files.
-      if (release.condition && valueAt(state.renderedvalues, release.condition.split('.')) !== true) return []
-      const settings: Record<string, unknown> = { createNamespace: true, ...defaults, ...release }
+      // Unlike any other setting, a release cannot turn this one off.
+      const takeOwnership = defaults.takeOwnership || release.takeOwnership
+      const settings: Record<string, unknown> = {
+        createNamespace: true,
+        ...defaults,
+        ...release,
+        takeOwnership,
+      }
       const fromSettings = Object.entries(SETTING_FLAGS)
         .filter(([setting]) => settings[setting])
         .map(([setting, name]) => ({ name, value: String(settings[setting]) }))
       const hooks = [...(state.hooks ?? []), ...(release.hooks ?? [])]
-      return [
-        {
-          name: release.name,
-          namespace: declaredNamespace || defaultNamespace,
-          declaredNamespace,
-          file,
-          installed: release.installed ?? true,
-          context:
-            state.kubeContext ??
-            release.kubeContext ??
-            defaults.kubeContext ??
-            state.environments?.[environment]?.kubeContext,
-          flags: [...fromSettings, ...parseFlags(syncArgs).flags, ...userFlags, ...parseFlags(args).flags],
-          needs: release.needs ?? [],
-          hooks: hooks.flatMap(({ events, command }) =>
-            (events ?? []).map((event) => ({ event, command: command ?? 'kubectl' })),
-          ),
-          reinstallsIfForbidden: release.updateStrategy === 'reinstallIfForbidden',
-          suppressesDiff: release.suppressDiff === true,
-        },
-      ]
+      return {
+        name: release.name,
+        namespace: declaredNamespace || defaultNamespace,
+        declaredNamespace,
+        file,
+        installed: release.installed ?? true,
+        isEnabled: holds(release.condition, state.renderedvalues),
+        context:
+          state.kubeContext ??
+          release.kubeContext ??
+          defaults.kubeContext ??
+          state.environments?.[environment]?.kubeContext,
+        flags: [...fromSettings, ...parseFlags(syncArgs).flags, ...userFlags, ...parseFlags(args).flags],
+        needs: release.needs ?? [],
+        hooks: hooks.flatMap(({ events, command }) =>
+          (events ?? []).map((event) => ({ event, command: command ?? 'kubectl' })),
+        ),
+        reinstallsIfForbidden: release.updateStrategy === 'reinstallIfForbidden',
+        suppressesDiff: release.suppressDiff === true,
+      }
     })
   })
+}
+
+/** Not from `helmfile list`, which cannot tell namesakes apart, and hangs on more than 100 files. */
+function holds(condition: string | undefined, values: unknown): boolean {
+  // helmfile 1.7 turns a `conditionTemplate` into `true` or `false`.
+  return !condition || condition.toLowerCase() === 'true' || valueAt(values, condition.split('.')) === true
 }
 
 /** The environment's values. Where the state files differ in a key, the later one wins. */
@@ -154,11 +169,18 @@ function parseStates(build: string): z.infer<typeof stateSchema>[] {
   }
 }
 
-/** The selected releases, and all that they need, directly or not. */
+/** The selected releases, and all that they need, directly or not, whatever its condition. */
 export function withNeeds(selected: Release[], all: Release[]): Release[] {
   const wanted = new Set(
-    all.filter((release) =>
-      selected.some((other) => labelOf(other) === labelOf(release) && other.context === release.context),
+    all.filter(
+      (release) =>
+        release.isEnabled &&
+        selected.some(
+          (other) =>
+            other.file.path === release.file.path &&
+            labelOf(other) === labelOf(release) &&
+            other.context === release.context,
+        ),
     ),
   )
   for (const { needs, file } of wanted) {

@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
-import valid from 'semver/functions/valid.js'
 import { unlessAbsent } from '../../kube/api-error.ts'
 import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Request } from '../../kube/transport.ts'
+import { exactVersion } from '../helm-args.ts'
 
 /** All that went into a render. While none of it changes, Helm would render the same again. */
 export interface RenderInputs {
@@ -43,7 +43,7 @@ export async function digestOfCall(
   } else {
     const archive = await digestOfFile(chartPath)
     // A range of versions may find a newer chart in its repository.
-    if (!archive && !valid(args[args.indexOf('--version') + 1])) return undefined
+    if (!archive && !exactVersion(args)) return undefined
     hash.update(archive ?? chart)
   }
   // helmfile gives its values files other names each time.

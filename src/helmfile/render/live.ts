@@ -1,6 +1,4 @@
-import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { availableParallelism } from 'node:os'
-import { delimiter, join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import type { KubeClient } from '../../kube/client.ts'
@@ -9,16 +7,15 @@ import type { Log } from '../../log.ts'
 import type { Definition } from '../../objects/crd.ts'
 import { definitionIn } from '../../objects/crd.ts'
 import { kindKeyOf } from '../../objects/object.ts'
-import { withPrivateFolder } from '../../temporary.ts'
 import { interceptedHelmfile } from '../cli.ts'
-import { askHelm } from '../helm.ts'
-import { parseHelmArgs } from '../helm-args.ts'
+import { DIFF_MARKER, parseHelmArgs, withoutTemplateArgs } from '../helm-args.ts'
 import type { Project } from '../project.ts'
-import { releaseCalled } from '../project.ts'
+import { releaseCalled, unlistedRelease } from '../project.ts'
 import type { Release } from '../state.ts'
 import { labelOf } from '../state.ts'
 import { reuseArgs } from '../sync.ts'
 import type { Answer, HelmCall } from '../wrapper/server.ts'
+import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
 import { helmInView, renderRelease } from './release.ts'
 
@@ -80,12 +77,13 @@ async function renderPass(
   const seen: { release: Release; kinds: KindChanges; isForPatches: boolean }[] = []
   const kindsFor = (all: Render[], release: Release | undefined, isForPatches: boolean): KindChanges =>
     discovery.changesBy(definitionsBefore(project, all, release, isForPatches))
+  const called: Release[] = []
   // Many post-renderers write to a file of a fixed name.
   const postRendering = pLimit(1)
 
   const answer = async ({ args, cwd }: HelmCall): Promise<Answer> => {
     const call = parseHelmArgs(args)
-    const release = releaseCalled(project, call)
+    const release = releaseCalled(project, call, called)
     // helmfile renders a chart before it patches it, and does so before it syncs any release of that file.
     const isForPatches = call.verb === 'template'
     // Until this pass has its own renders, the earlier plan's are the best guess at the kinds.
@@ -104,26 +102,37 @@ async function renderPass(
       const result = await helmInView(renderer, args)
       return { ...result, exitCode: result.exitCode ?? 1 }
     }
-    if (!release || (only && !only.includes(release))) return { exitCode: 0 }
+    if (!release) throw unlistedRelease(call)
+    called.push(release)
+    if (only && !only.includes(release)) return { exitCode: 0 }
     log.progress(`Rendering ${labelOf(release)}`)
     const render = async (): Promise<Render> =>
-      skips(release) ? { release, objects: [] } : renderRelease(renderer, release, call, earlierOf(release))
+      skips(release)
+        ? { release, objects: [] }
+        : renderRelease(
+            renderer,
+            release,
+            withoutTemplateArgs(call, release.file.templateArgs),
+            earlierOf(release),
+          )
     const isPostRendered = call.flags.some((word) => word.startsWith('--post-renderer'))
     renders.set(release, await (isPostRendered ? postRendering(render) : render()))
     return { exitCode: 0, stdout: receiptFor(release) }
   }
 
-  const invocation = only
-    ? { ...project.invocation, selectors: only.map(selectorOf), needs: [] }
+  // Other selectors could bring up a namesake that the user's leave out, or miss a release that is only needed.
+  const { selectors, needs } = project.invocation
+  const isNarrowed = only && selectors.length + needs.length === 0
+  const invocation = isNarrowed
+    ? { ...project.invocation, selectors: only.map(selectorOf) }
     : project.invocation
   const concurrency = concurrencyFor(project)
-  // The last flag takes the place of the file's `diffArgs`.
   const args = [
     'diff',
     `--concurrency=${concurrency}`,
     ...invocation.needs,
     ...reuseArgs(project),
-    '--diff-args=--no-color',
+    `--diff-args=${DIFF_MARKER}`,
   ]
   const interception = { helmBinary: project.helm.binary, verbs: ['diff', 'template'], answer }
   const output = await withDiffPlugin(project, kube.signal, (env) =>
@@ -145,7 +154,7 @@ async function renderPass(
 
 /** However the calls overlap, helmfile prints their output in the order of the sync. */
 function receiptFor(release: Release): string {
-  return `shipstep rendered ${labelOf(release)};`
+  return `shipstep rendered ${labelOf(release)} of ${release.file.path};`
 }
 
 /** One at a time if hooks run around the renders, or if helmfile would hold back a receipt. */
@@ -179,23 +188,4 @@ function definitionsBefore(
 
 function selectorOf({ name, declaredNamespace }: Release): string {
   return declaredNamespace ? `name=${name},namespace=${declaredNamespace}` : `name=${name}`
-}
-
-/** For some settings, helmfile looks up the diff plugin's version. The plugin itself is never run. */
-async function withDiffPlugin<T>(
-  { helm, invocation: { env } }: Project,
-  signal: AbortSignal | undefined,
-  use: (env: NodeJS.ProcessEnv) => Promise<T>,
-): Promise<T> {
-  const folders = (await askHelm(helm.binary, ['env', 'HELM_PLUGINS'], { env, signal })).stdout.trim()
-  const { default: glob } = await import('fast-glob')
-  for (const cwd of folders.split(delimiter)) {
-    for (const file of await glob('*/plugin.yaml', { cwd, absolute: true }))
-      if (/^name: *["']?diff["']?\s*$/m.test(await readFile(file, 'utf8'))) return use(env)
-  }
-  return withPrivateFolder('plugins', async (folder) => {
-    await mkdir(join(folder, 'diff'))
-    await writeFile(join(folder, 'diff', 'plugin.yaml'), 'name: diff\nversion: 99.0.0\n')
-    return use({ ...env, HELM_PLUGINS: `${folders}${delimiter}${folder}` })
-  })
 }

@@ -4,7 +4,7 @@ import { valueFlags } from '../flags.ts'
 import { askHelm } from '../helm.ts'
 import { parseHelmArgs, withSyncFlags } from '../helm-args.ts'
 import type { Project } from '../project.ts'
-import { releaseCalled } from '../project.ts'
+import { releaseCalled, unlistedRelease } from '../project.ts'
 import { labelOf } from '../state.ts'
 import { syncFlagsFor } from '../sync.ts'
 import type { Answer, HelmCall } from '../wrapper/server.ts'
@@ -15,11 +15,20 @@ import { parseOutput } from './output.ts'
 export async function renderOffline(project: Project, signal: AbortSignal | undefined): Promise<Render[]> {
   const { invocation, helm } = project
   const renders: Render[] = []
-  const answer = async ({ args, cwd }: HelmCall): Promise<Answer> => {
+  const answer = async ({ args: words, cwd }: HelmCall): Promise<Answer> => {
+    // With these, which a helmfile's `templateArgs` may hold, Helm would ask a cluster.
+    const args = words.filter((word) => !/^--(dry-run|validate)(=|$)/.test(word))
     // helmfile renders a chart into a folder before it patches it.
-    const release = args.some((word) => word.startsWith('--output-dir'))
+    const isForPatches = args.some((word) => word.startsWith('--output-dir'))
+    const call = parseHelmArgs(args)
+    const release = isForPatches
       ? undefined
-      : releaseCalled(project, parseHelmArgs(args))
+      : releaseCalled(
+          project,
+          call,
+          renders.map((it) => it.release),
+        )
+    if (!release && !isForPatches) throw unlistedRelease(call)
     const flags = release ? valueFlags(syncFlagsFor(project, release.file.syncArgs)) : []
     const result = await withPinnedEnv(undefined, invocation.env, (env) =>
       askHelm(helm.binary, withSyncFlags(args, flags), { env, cwd, signal }),

@@ -17,6 +17,7 @@ export interface Render {
   release: Release
   /** `crds/` first, and then the order in which Helm applies them. */
   objects: Rendered[]
+  chartVersion?: string
   recordSize?: RecordSize
   /** Why there is no render, if that is so. */
   failure?: HelmfileError

@@ -2,13 +2,13 @@ import { existsSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import type { ChildResult } from '../../child.ts'
-import type { KubeClient } from '../../kube/client.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
+import type { KubeClient } from '../../kube/client.ts'
 import { groupOf } from '../../objects/object.ts'
-import { textAt } from '../../objects/value-at.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import { failureOf, HelmfileError } from '../cli.ts'
-import { askHelm } from '../helm.ts'
+import type { Helm } from '../helm.ts'
+import { askHelm, supports, TAKES_OWNERSHIP_SINCE } from '../helm.ts'
 import type { HelmArgs } from '../helm-args.ts'
 import { crdTemplateArgs, dryRunArgs, serverDryRun } from '../helm-args.ts'
 import type { Project } from '../project.ts'
@@ -51,7 +51,8 @@ export async function renderRelease(
 
   const subject = `Rendering release ${labelOf(release)}`
   const result = await helmInView(renderer, args, subject)
-  if (result.exitCode !== 0) return { release, objects: [], failure: failureOf(subject, result) }
+  if (result.exitCode !== 0)
+    return { release, objects: [], failure: renderFailure(project.helm, subject, result) }
 
   // Helm may first say which chart it has pulled.
   const json = result.stdout.slice(result.stdout.search(/^\{"/m))
@@ -64,9 +65,19 @@ export async function renderRelease(
   return {
     release,
     objects,
+    chartVersion: record.chart.metadata?.version,
     recordSize: measureRecord(json, record),
     inputs: digest ? { digest, reads } : undefined,
   }
+}
+
+function renderFailure(helm: Helm, subject: string, result: ChildResult): HelmfileError {
+  const failure = failureOf(subject, result)
+  if (supports(helm, TAKES_OWNERSHIP_SINCE) || !result.stderr.includes('cannot be imported')) return failure
+  return new HelmfileError(
+    failure.message,
+    `Helm ${helm.version} cannot render a release that adopts an object. Use Helm ${TAKES_OWNERSHIP_SINCE} or later, or give the object that label and those annotations yourself.`,
+  )
 }
 
 function parseRecord(json: string, subject: string): HelmRecord {
@@ -91,13 +102,13 @@ async function crdsOutput(
   const { project, kube, cwd } = renderer
   const folder = resolve(cwd, diff.chart)
   if (await hasOnlyOwnCrds(folder)) {
-    const chart = textAt(record.chart, ['metadata', 'name'])
+    const chart = record.chart.metadata?.name
     return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
   }
   return withPrivateFolder('values', async (scratch) => {
     // With --reuse-values, the record's defaults are those of the old chart.
     const layers = [...(diff.flags.includes('--reuse-values') ? [record.chart.values] : []), record.config]
-    const args = crdTemplateArgs(diff)
+    const args = crdTemplateArgs(diff, record.chart.metadata?.version ?? '')
     for (const [index, values] of layers.entries()) {
       await writeFile(join(scratch, `${index}.json`), JSON.stringify(values ?? {}), { mode: 0o600 })
       args.push(`--values=${join(scratch, `${index}.json`)}`)

@@ -3,10 +3,12 @@ import type { LiveMetadata, LiveObject, Manifest } from '../objects/object.ts'
 import { sleep } from '../time.ts'
 import { hasStatus, unlessAbsent } from './api-error.ts'
 import type { Body } from './body.ts'
+import type { Credential } from './credentials.ts'
 import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { type Address, collectionPath, objectPath, type Resource } from './resource.ts'
 import { retryDelay } from './retry.ts'
+import type { Route } from './route.ts'
 import type { Request, Transport } from './transport.ts'
 
 export interface Guard {
@@ -25,6 +27,7 @@ const READ_ONLY: Guard = {
   },
 }
 
+const IS_A_QUESTION = /^\/apis\/(authorization|authentication)\.k8s\.io\/v1\/selfsubject(access)?reviews$/
 const ACCEPT_METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1'
 export const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
@@ -46,6 +49,14 @@ export class KubeClient {
     return this.#transport.context
   }
 
+  get route(): Route {
+    return this.#transport.route
+  }
+
+  credential(wasRejected: boolean): Promise<Credential> {
+    return this.#transport.credential(wasRejected)
+  }
+
   get signal(): AbortSignal | undefined {
     return this.#guard.signal?.()
   }
@@ -61,8 +72,7 @@ export class KubeClient {
   }
 
   async send<T>(request: Request, decode: (body: Body) => T): Promise<T> {
-    const isWrite =
-      request.method !== 'GET' && !request.query?.dryRun && !request.path.endsWith('accessreviews')
+    const isWrite = request.method !== 'GET' && !request.query?.dryRun && !IS_A_QUESTION.test(request.path)
     const started = performance.now()
     for (let count = 1, unauthorized = 0; ; count++) {
       this.signal?.throwIfAborted()

@@ -1,14 +1,14 @@
 import { readFile } from 'node:fs/promises'
 import type { OutgoingHttpHeaders } from 'node:http'
-import type { RequestOptions } from 'node:https'
 import { messageOf, ShipstepError } from '../errors.ts'
 import { runExecPlugin } from './exec-plugin.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { oidcToken } from './oidc.ts'
 import { systemAuthorities, trusting } from './trust.ts'
 
+/** It is plain data, so that it can be handed to another process. */
 export interface Credential {
-  tls: Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>
+  tls: { ca: string[]; cert?: string; key?: string; servername?: string; rejectUnauthorized: boolean }
   headers: OutgoingHttpHeaders
   expiresAt: number
 }
@@ -51,9 +51,9 @@ async function loadCredential(context: PinnedContext, env: NodeJS.ProcessEnv): P
   }
   const ca = await material(cluster['certificate-authority-data'], cluster['certificate-authority'])
   const tls: Credential['tls'] = {
-    ...trusting(ca ? [ca] : await systemAuthorities(env)),
-    cert: await material(user['client-certificate-data'], user['client-certificate']),
-    key: await material(user['client-key-data'], user['client-key']),
+    ...trusting((ca ? [ca] : await systemAuthorities(env)).map(String)),
+    cert: (await material(user['client-certificate-data'], user['client-certificate']))?.toString(),
+    key: (await material(user['client-key-data'], user['client-key']))?.toString(),
     servername: cluster['tls-server-name'] ?? undefined,
     rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
   }

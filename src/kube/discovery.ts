@@ -88,6 +88,10 @@ export class Discovery {
     return this.#served.find((resource) => resource.apiVersion === apiVersion && resource.kind === kind)
   }
 
+  at({ apiVersion, plural }: { apiVersion: string; plural: string }): Resource | undefined {
+    return this.#served.find((resource) => resource.apiVersion === apiVersion && resource.plural === plural)
+  }
+
   /** What would be served if these CRDs were applied, and how that differs from now. */
   changesBy(definitions: Definition[]): KindChanges {
     const added = definitions.flatMap((definition) =>

@@ -32,8 +32,12 @@ function covers(exception: string, server: URL): boolean {
   )
 }
 
-export async function keptAliveAgent(server: URL, proxy: string | undefined): Promise<HttpAgent> {
-  const options = { keepAlive: true, maxSockets: 128 }
+export async function keptAliveAgent(
+  server: URL,
+  proxy: string | undefined,
+  maxSockets = 128,
+): Promise<HttpAgent> {
+  const options = { keepAlive: true, maxSockets }
   if (proxy?.startsWith('socks')) {
     const { SocksProxyAgent } = await import('socks-proxy-agent')
     // Go always leaves names to the proxy, which this library does only for socks5h.

@@ -1,12 +1,11 @@
-import { once } from 'node:events'
-import { type Agent, request as httpRequest, type IncomingMessage } from 'node:http'
-import { request as httpsRequest } from 'node:https'
+import type { Agent, IncomingMessage } from 'node:http'
 import { ShipstepError } from '../errors.ts'
 import { ApiError, ConnectionError } from './api-error.ts'
 import { Body, ReplyTooLarge } from './body.ts'
 import { type Credential, Credentials } from './credentials.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { keptAliveAgent, proxyFor } from './proxy.ts'
+import { openRequest, type Route } from './route.ts'
 
 export interface Request {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'
@@ -23,6 +22,7 @@ export interface Request {
 /** Sends single attempts, as raw JSON over one kept-alive agent. */
 export class Transport {
   readonly context: PinnedContext
+  readonly route: Route
   /** Whether the server has ever replied. Until then, a refused connection is not worth retrying. */
   hasReplied = false
   readonly #server: URL
@@ -34,8 +34,18 @@ export class Transport {
     this.context = context
     this.#server = new URL(context.cluster.server)
     this.#credentials = new Credentials(context, env)
-    this.#agent = keptAliveAgent(this.#server, context.cluster['proxy-url'] || proxyFor(this.#server, env))
+    this.route = {
+      server: context.cluster.server,
+      proxy: context.cluster['proxy-url'] || proxyFor(this.#server, env),
+    }
+    this.#agent = keptAliveAgent(this.#server, this.route.proxy)
     this.#timeoutMs = timeoutMs
+  }
+
+  /** For requests that another process sends. If the server has rejected the last one, this gets a new one. */
+  async credential(wasRejected: boolean): Promise<Credential> {
+    if (wasRejected) (await this.#credentials.get()).expiresAt = 0
+    return this.#credentials.get()
   }
 
   /** A reply that `decode` cannot read counts as a fault of the connection. */
@@ -59,7 +69,7 @@ export class Transport {
     }
   }
 
-  async #open(
+  #open(
     request: Request,
     credential: Credential,
     agent: Agent,
@@ -68,26 +78,17 @@ export class Transport {
     const query = new URLSearchParams()
     for (const [name, value] of Object.entries(request.query ?? {})) if (value) query.set(name, value)
     const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body))
-    const isSecure = this.#server.protocol === 'https:'
-    const outgoing = (isSecure ? httpsRequest : httpRequest)(this.#server, {
-      ...credential.tls,
-      agent,
-      signal,
+    return openRequest(this.#server, agent, credential, {
       method: request.method,
-      path: `${this.#server.pathname.replace(/\/$/, '')}${request.path}${query.size > 0 ? `?${query}` : ''}`,
+      path: `${request.path}${query.size > 0 ? `?${query}` : ''}`,
       headers: {
-        // Like kubectl, never send credentials in clear.
-        ...(isSecure && credential.headers),
-        ...(body && {
-          'content-type': request.contentType ?? 'application/json',
-          'content-length': body.length,
-        }),
+        ...(body && { 'content-type': request.contentType ?? 'application/json' }),
         accept: request.accept ?? 'application/json',
         'accept-encoding': 'gzip',
         'user-agent': 'shipstep',
       },
+      body,
+      signal,
     })
-    const [response] = (await once(outgoing.end(body), 'response')) as [IncomingMessage]
-    return response
   }
 }

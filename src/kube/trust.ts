@@ -27,6 +27,6 @@ function isFile(path: string): boolean {
 }
 
 /** Go trusts any certificate that it is given. OpenSSL would insist on a self-signed root. */
-export function trusting(ca: (string | Buffer)[]): { ca: (string | Buffer)[]; allowPartialTrustChain: true } {
+export function trusting<T extends string | Buffer>(ca: T[]): { ca: T[]; allowPartialTrustChain: true } {
   return { ca, allowPartialTrustChain: true }
 }

@@ -3,14 +3,15 @@ import gt from 'semver/functions/gt.js'
 import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
-import { isRecord } from '../objects/object.ts'
+import { isRecord, keyOf } from '../objects/object.ts'
 import type { RollbackPoint } from './rollback-point.ts'
 import { newRollbackPoint, rollbackPointSchema, versionSchema } from './rollback-point.ts'
 
-const FORMAT = 2
+const FORMAT = 3
 const RUNS_KEPT = 20
 // A ConfigMap holds 1 MiB. This leaves room for the rollback point, and for indentation.
 const HISTORY_BYTES = 320 * 1024
+const SPARED_KEPT = 500
 const ERROR_LENGTH = 300
 
 const stepSchema = z.object({
@@ -64,8 +65,8 @@ const format1Schema = z.object({
   runs: z.array(runSchema),
 })
 
-const ledgerSchema = format1Schema.extend({
-  format: z.literal(FORMAT),
+const format2Schema = format1Schema.extend({
+  format: z.literal(2),
   /** The newest module that `up` has begun to run. A checkout without it is stale. */
   newestModule: versionSchema.nullable(),
   /** The releases, as `namespace/name`, of an upgrade that has not synced them all. */
@@ -77,6 +78,25 @@ const ledgerSchema = format1Schema.extend({
   rollback: rollbackPointSchema.nullable(),
 })
 
+const sparedSchema = z.object({
+  group: z.string(),
+  kind: z.string(),
+  namespace: z.string(),
+  name: z.string(),
+  /** Absent if the object could not be read. */
+  uid: z.string().optional(),
+  release: z.object({ namespace: z.string(), name: z.string() }),
+})
+
+const ledgerSchema = format2Schema.extend({
+  format: z.literal(FORMAT),
+  /** The deletions that the gate has stopped, until a later run has settled them. */
+  spared: z.array(sparedSchema),
+  /** The first version on record, and the modules that have run since. Null while there is no version. */
+  modules: z.object({ since: versionSchema, ran: z.array(versionSchema) }).nullable(),
+})
+
+export type SparedObject = z.infer<typeof sparedSchema>
 export type Ledger = z.infer<typeof ledgerSchema>
 export type RunRecord = z.infer<typeof runSchema>
 export type StepRecord = z.infer<typeof stepSchema>
@@ -91,16 +111,13 @@ export const EMPTY_LEDGER: Ledger = {
   partial: null,
   recreating: [],
   rollback: null,
+  spared: [],
+  modules: null,
 }
 
 /** Format 1 has no revisions, so an upgrade whose sync it has begun cannot be rolled back. */
-function migrate(old: z.infer<typeof format1Schema>): Ledger {
+function toFormat2(old: z.infer<typeof format1Schema>): z.infer<typeof format2Schema> {
   const ups = old.runs.filter(({ command }) => command.startsWith('up'))
-  const keys = [...old.completed, ...ups.flatMap(({ steps }) => steps.map(({ key }) => key))]
-  const modules = keys
-    .filter(isStepKey)
-    .map(versionInKey)
-    .filter((version) => valid(version))
   const unfinished = ups.filter(({ to }) => to && old.version && gt(to, old.version))
   const steps = unfinished.flatMap((run) => run.steps)
   const hasSynced = [...old.completed, ...steps.map(({ key }) => key)].some((key) =>
@@ -116,12 +133,31 @@ function migrate(old: z.infer<typeof format1Schema>): Ledger {
     obstacle: hasSynced ? 'an older shipstep began its sync, and recorded no revisions' : undefined,
   }
   return {
-    ...EMPTY_LEDGER,
     ...old,
-    format: FORMAT,
-    newestModule: modules.sort(compareVersions).at(-1) ?? null,
+    format: 2,
+    newestModule: modulesIn(old.completed, ups).at(-1) ?? null,
+    partial: null,
+    recreating: [],
     rollback: point ?? null,
   }
+}
+
+/** Format 2 knows which modules have run only as far back as its history goes. */
+function toFormat3(old: z.infer<typeof format2Schema>): Ledger {
+  const ups = old.runs.filter(({ command }) => command.startsWith('up'))
+  const since = ups.at(-1)?.from ?? old.version
+  const targets = [old.newestModule, ...ups.map(({ to }) => to)].filter((version) => version !== null)
+  const ran = [...new Set([...modulesIn(old.completed, old.runs), ...targets])]
+  return { ...old, format: FORMAT, spared: [], modules: since ? { since, ran } : null }
+}
+
+/** The modules whose steps are on record, the oldest first. */
+function modulesIn(completed: string[], runs: RunRecord[]): string[] {
+  return [...completed, ...runs.flatMap(({ steps }) => steps.map(({ key }) => key))]
+    .filter(isStepKey)
+    .map(versionInKey)
+    .filter((version) => valid(version) === version)
+    .sort(compareVersions)
 }
 
 /** Whether the key is that of a module's step: `6.2.0/pre/id`. */
@@ -151,9 +187,12 @@ export function parseLedger(text: string | undefined, place: string): Ledger {
       'It was left as it is. Use the newer shipstep that wrote it.',
     )
   }
-  const { data, error } = z.discriminatedUnion('format', [format1Schema, ledgerSchema]).safeParse(stored)
+  const { data, error } = z
+    .discriminatedUnion('format', [format1Schema, format2Schema, ledgerSchema])
+    .safeParse(stored)
   if (error) throw damaged(`${error.issues[0]?.path.join('.') || 'top level'}: ${error.issues[0]?.message}`)
-  return data.format === 1 ? migrate(data) : data
+  if (data.format === FORMAT) return data
+  return toFormat3(data.format === 1 ? toFormat2(data) : data)
 }
 
 /** Adds or updates a run. Its writer holds the lock, so any other that seems to be running was killed. */
@@ -201,4 +240,16 @@ export function withReleaseSynced(ledger: Ledger, release: string): Ledger {
   if (!partial) return ledger
   const remaining = partial.remaining.filter((other) => other !== release)
   return { ...ledger, partial: { ...partial, synced: [...new Set([...partial.synced, release])], remaining } }
+}
+
+/** Notes that these modules have run. The first note says from which version on that is known. */
+export function withModulesRun(ledger: Ledger, versions: string[]): Ledger {
+  const { since = ledger.version, ran = [] } = ledger.modules ?? {}
+  return since ? { ...ledger, modules: { since, ran: [...new Set([...ran, ...versions])] } } : ledger
+}
+
+export function withSpared(ledger: Ledger, object: SparedObject): Ledger {
+  const others = ledger.spared.filter((it) => keyOf(it) !== keyOf(object))
+  if (others.length < SPARED_KEPT) return { ...ledger, spared: [...others, object] }
+  throw new ShipstepError(`The ledger already holds ${SPARED_KEPT} spared objects, which is its limit`)
 }

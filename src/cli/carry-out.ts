@@ -41,7 +41,7 @@ export function runOptionsOf(command: string, flags: RunFlags): RunOptions {
     command,
     dryRun: flags.dryRun ?? false,
     withValues: flags.diff ?? false,
-    accepted: flags.accept.map(parseAcceptance),
+    accepted: flags.accept.flatMap(parseAcceptance),
     lockTimeoutMs: flags.lockTimeout,
     stepLimit: { ms: flags.stepTimeout, flag: '--step-timeout' },
     syncLimit: { ms: flags.syncTimeout, flag: '--sync-timeout' },

@@ -4,6 +4,7 @@ import type { ObjectId } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
 import { requireKnownRules } from './catalogue.ts'
 import type { Finding } from './finding.ts'
+import { kindArgument } from './wording.ts'
 
 /** Names findings by their rule, and by as much of their object as it gives. */
 export interface FindingPattern {
@@ -18,10 +19,12 @@ export interface Waiver extends FindingPattern {
   remedy: 'accept' | 'step'
   /** `--accept`, a module or a step. */
   by: string
+  /** It names one object: a kind without a group is a built-in one, and no namespace means none. */
+  isExact?: boolean
 }
 
-/** `RULE`, `RULE=NAME` or `RULE=NAMESPACE/NAME` */
-export function parseAcceptance(text: string): Waiver {
+/** `RULE`, `RULE=NAME`, `RULE=NAMESPACE/NAME`, `RULE=KIND/NAME` or `RULE=KIND/NAMESPACE/NAME`. It gives each way to read it. */
+export function parseAcceptance(text: string): Waiver[] {
   const [rule = '', ...rest] = text.split('=')
   requireKnownRules([rule], '--accept')
   const [, namespace, name] = rest.length > 0 ? (/^(?:(.*)\/)?(.*)$/s.exec(rest.join('=')) ?? []) : []
@@ -31,7 +34,9 @@ export function parseAcceptance(text: string): Waiver {
       `--accept ${text} names no object`,
       `Give a name, or accept them all with --accept ${rule}.`,
     )
-  return { rule, namespace, name, remedy: 'accept', by: '--accept' }
+  const waiver: Waiver = { rule, namespace, name, remedy: 'accept', by: '--accept' }
+  const [kind, ...path] = namespace?.split('/') ?? []
+  return kind ? [waiver, { ...waiver, kind, namespace: path.join('/'), isExact: true }] : [waiver]
 }
 
 export function withWaivers(
@@ -54,18 +59,22 @@ export function withWaivers(
 
 /** The values of `--accept` that name none of the findings. */
 export function unmatchedAcceptances(texts: string[], findings: Finding[]): string[] {
-  return texts.filter((text) => {
-    const pattern = parseAcceptance(text)
-    return !findings.some((finding) => matches(pattern, finding, undefined))
-  })
+  // Without discovery a kind's short name is unknown, but then its finding is covered.
+  const fits = (waiver: Waiver, finding: Finding): boolean =>
+    matches(finding.cover ? { ...waiver, kind: undefined } : waiver, finding, undefined)
+  return texts.filter(
+    (text) => !parseAcceptance(text).some((waiver) => findings.some((it) => fits(waiver, it))),
+  )
 }
 
-function matches(
-  pattern: FindingPattern,
-  { rule, object }: Finding,
-  discovery: Discovery | undefined,
-): boolean {
-  return pattern.rule === rule && names(pattern, object, discovery)
+function matches(waiver: Waiver, { rule, object }: Finding, discovery: Discovery | undefined): boolean {
+  if (waiver.rule !== rule || !names(waiver, object, discovery)) return false
+  if (!waiver.isExact || !object) return true
+  const { kind = kindArgument(object) } = waiver
+  const resource = discovery?.lookUp(kind)
+  const isItsKind =
+    kind.toLowerCase() === kindArgument(object) || (resource && kindKeyOf(resource) === kindKeyOf(object))
+  return waiver.namespace === object.namespace && Boolean(isItsKind)
 }
 
 /** Whether each part that the pattern gives fits the object. A kind is spelt as `kubectl get` takes it. */
@@ -76,7 +85,9 @@ export function names(
 ): boolean {
   const isKind = (wanted: string): boolean => {
     const resource = discovery?.lookUp(wanted)
-    const spellings = [object?.kind, `${object?.kind}.${object?.group}`].map((it) => it?.toLowerCase())
+    const spellings = [object?.kind, `${object?.kind}.${object?.group}`, object && kindArgument(object)].map(
+      (it) => it?.toLowerCase(),
+    )
     return (
       spellings.includes(wanted.toLowerCase()) ||
       Boolean(resource && object && kindKeyOf(resource) === kindKeyOf(object))

@@ -70,7 +70,7 @@ export function quoted(text: string): string {
 }
 
 /** What `kubectl get` takes for it, with the group where another kind might have the same name. */
-function kindArgument(object: ObjectId): string {
+export function kindArgument(object: ObjectId): string {
   if (isCrd(object)) return 'crd'
   const kind = object.kind.toLowerCase()
   return isBuiltIn(object.group) || object.group === 'helm.sh' ? kind : `${kind}.${object.group}`
@@ -81,6 +81,8 @@ export function remedyFix(advice: string, name: RemedyName, object: ObjectId): s
   return `${advice} Put this in the \`remedies\` of the upgrade's module:\n${remedySource(name, object)}`
 }
 
-export function acceptFlag(rule: string, { name }: ObjectId): string {
-  return commandLine(['--accept', `${rule}=${name}`])
+/** It names this object and no other. */
+export function acceptFlag(rule: string, object: ObjectId): string {
+  const subject = [kindArgument(object), object.namespace, object.name].filter(Boolean).join('/')
+  return commandLine(['--accept', `${rule}=${subject}`])
 }

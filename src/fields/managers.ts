@@ -31,6 +31,11 @@ export function isSameWriter(one: string, other: string): boolean {
   return (WRITERS.get(one) ?? one) === (WRITERS.get(other) ?? other)
 }
 
+/** Whether a person is behind the manager. What the keeper holds, somebody has once applied with kubectl. */
+export function isKubectl(manager: string): boolean {
+  return manager.startsWith(KUBECTL) || manager === KEEPER
+}
+
 export function fieldsOf(entry: ManagedFieldsEntry): FieldSet {
   return FieldSet.parse(entry.fieldsV1)
 }

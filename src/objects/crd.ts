@@ -16,6 +16,7 @@ export interface CrdVersion {
   name: string
   served?: boolean
   storage?: boolean
+  subresources?: Record<string, unknown> | null
   schema?: { openAPIV3Schema?: Schema }
 }
 
@@ -74,4 +75,27 @@ export function migrationVersion(old: Definition, next: Definition): string | un
   if (hasVersion(next, storageVersion(old))) return storageVersion(old)
   const wanted = storageVersion(next)
   return hasVersion(old, wanted) || !(old.convertsByWebhook || next.convertsByWebhook) ? wanted : undefined
+}
+
+/** What shows a copy to be older than the live CRD: a subresource that it lacks, or a served version newer than all of its own. */
+export function signsOfAge(copy: Definition, live: Definition): string[] {
+  const newer = servedVersions(live).filter((version) =>
+    copy.versions.every(({ name }) => isNewer(version, name)),
+  )
+  const subresources = live.versions.flatMap(({ name, subresources }) => {
+    const own = copy.versions.find((version) => version.name === name)
+    return Object.keys(subresources ?? {})
+      .filter((it) => own && !own.subresources?.[it])
+      .map((it) => `the ${it} subresource of ${name}`)
+  })
+  return [...newer.map((version) => `version ${version}`), ...subresources]
+}
+
+/** v1alpha1, v1beta1, v1, v2alpha1, v2. A name of another form is neither newer nor older. */
+function isNewer(one: string, other: string): boolean {
+  const [first, second] = [one, other].map((name) => {
+    const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? []
+    return major && `${major} ${stage} ${minor}`
+  })
+  return Boolean(first && second && first.localeCompare(second, 'en', { numeric: true }) > 0)
 }

@@ -32,7 +32,7 @@ export interface LiveMetadata extends Metadata {
   deletionTimestamp?: string
   finalizers?: string[]
   managedFields?: ManagedFieldsEntry[]
-  ownerReferences?: { kind: string; name: string; uid: string; controller?: boolean }[]
+  ownerReferences?: { apiVersion: string; kind: string; name: string; uid: string; controller?: boolean }[]
 }
 
 /** An object as somebody wrote it. */

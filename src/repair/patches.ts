@@ -4,7 +4,13 @@ import type { MetadataEdit } from '../fields/undo.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Resource } from '../kube/resource.ts'
-import { LAST_APPLIED, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
+import {
+  LAST_APPLIED,
+  type LiveMetadata,
+  lastAppliedOf,
+  type ManagedFieldsEntry,
+  nameOf,
+} from '../objects/object.ts'
 import { sleep } from '../time.ts'
 import type { Candidate } from './selection.ts'
 
@@ -59,8 +65,12 @@ export async function editManagedFields(
     const managedFields = edit(metadata.managedFields ?? [])
     if (!managedFields) break
     try {
-      await kube.patchMetadata(resource, metadata, { managedFields })
-      return true
+      const stored = await kube.patchMetadata(resource, metadata, { managedFields })
+      if (isStored(managedFields, stored.managedFields)) return true
+      throw new ShipstepError(
+        `The API server accepted new managedFields for ${nameOf({ ...resource, namespace: metadata.namespace ?? '', name: metadata.name })}, but stored others`,
+        'Look for an admission webhook that rewrites its metadata, and see `kubectl get --show-managed-fields -o yaml`.',
+      )
     } catch (error) {
       if (!hasStatus(error, 409)) throw error
     }

@@ -3,7 +3,7 @@ import { orRefusal } from '../kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../kube/client.ts'
 import { pages } from '../kube/pages.ts'
 import type { Resource } from '../kube/resource.ts'
-import { collectionPath, NAMESPACES, objectPath, PODS, subresourcePath } from '../kube/resource.ts'
+import { CLAIMS, collectionPath, NAMESPACES, objectPath, PODS, subresourcePath } from '../kube/resource.ts'
 import type { LiveObject } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import { clientFor } from './control-plane.ts'
@@ -13,7 +13,6 @@ import { clientFor } from './control-plane.ts'
 type StandIn = (object: LiveObject, kube: KubeClient, resource: Resource) => Promise<unknown> | undefined
 
 const SERVICES: Resource = { ...PODS, kind: 'Service', plural: 'services' }
-const CLAIMS: Resource = { ...PODS, kind: 'PersistentVolumeClaim', plural: 'persistentvolumeclaims' }
 const READY = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready']
 
 /** Runs until the signal is aborted. It rejects if the API server stops answering before that. */

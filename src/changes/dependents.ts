@@ -1,0 +1,196 @@
+import pLimit from 'p-limit'
+import type { Application } from '../argocd/application.ts'
+import { APPLICATIONS, deploysTo, LOCAL_CLUSTER } from '../argocd/application.ts'
+import { asCascading, deployedBy, outlivesItsApplication } from '../argocd/cascade.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import { pages } from '../kube/pages.ts'
+import type { Resource } from '../kube/resource.ts'
+import { CLAIMS, CRDS, NAMESPACES, qualifiedName, resourceOf, VOLUMES } from '../kube/resource.ts'
+import { definitionIn, isCrd } from '../objects/crd.ts'
+import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
+import { groupOf, idOf, keyOf } from '../objects/object.ts'
+import { isDataKind, isEphemeral } from '../objects/storage.ts'
+import type { Session } from '../session/session.ts'
+import { readableVersion } from './crd-usage.ts'
+import { isBuiltIn } from './patch-schemas.ts'
+
+/** An object that holds data, and that somebody other than Helm deletes because of a change. */
+export interface Dependent {
+  id: ObjectId
+  apiVersion: string
+  /** Undefined if it is in another cluster, or may not be read. */
+  live?: LiveObject
+  /** For each of its other owners, the uids of which one has to go too. */
+  otherOwners: string[][]
+}
+
+/** Follows deletions through owner references and Argo CD's finalizer. It reads each list and each owner once. */
+export class DependentFinder {
+  /** The kinds that this user may not read, so that a dependent may have been missed. */
+  readonly unreadable = new Set<string>()
+  readonly #kube: KubeClient
+  readonly #discovery: Discovery
+  readonly #concurrency: number
+  readonly #gone: Set<string | undefined>
+  readonly #lists = new Map<string, Promise<LiveObject[]>>()
+  readonly #owners = new Map<string, Promise<LiveMetadata | undefined>>()
+
+  constructor({ kube, concurrency }: Session, discovery: Discovery, gone = new Set<string | undefined>()) {
+    this.#gone = gone
+    this.#kube = kube
+    this.#discovery = discovery
+    this.#concurrency = concurrency
+  }
+
+  /** A deletion that orphans leaves what the object owns, though a finalizer still runs. */
+  async dependentsOf(root: LiveObject, orphans = false): Promise<Dependent[]> {
+    const reached = new Map([[keyOf(idOf(root)), dependent(root)]])
+    for (const { live, otherOwners } of reached.values()) {
+      if (!live) continue
+      const application = asCascading(live)
+      const next = [
+        ...(application ? await this.#deployedBy(application) : []),
+        ...(orphans && live === root ? [] : await this.#ownedBy(live)),
+      ]
+      for (const it of next.filter(({ id }) => !reached.has(keyOf(id))))
+        reached.set(keyOf(it.id), { ...it, otherOwners: [...otherOwners, ...it.otherOwners] })
+    }
+    const holders = [...reached.values()].slice(1).filter(({ id }) => isDataKind(id))
+    const isInUse = await Promise.all(holders.map(({ id }) => !isCrd(id) || this.#hasObjects(id)))
+    return holders.filter((_, index) => isInUse[index])
+  }
+
+  async claimsIn(namespace: string): Promise<Dependent[]> {
+    return (await this.#list(CLAIMS, namespace, () => true)).map(dependent)
+  }
+
+  /** Those that exist, or may not be read. */
+  async named(ids: ObjectId[]): Promise<Dependent[]> {
+    const read = async (id: ObjectId): Promise<Dependent[]> => {
+      const [resource] = this.#discovery.versionsOf(id)
+      if (!resource) return []
+      const live = await this.#unlessUnreadable(resource, this.#kube.get(resource, id), null)
+      if (live === null) return [{ id, apiVersion: resource.apiVersion, otherOwners: [] }]
+      return live && !live.metadata.deletionTimestamp ? [dependent(live)] : []
+    }
+    return (await pLimit(this.#concurrency).map(ids, read)).flat()
+  }
+
+  async #deployedBy(application: Application): Promise<Dependent[]> {
+    const ids = deployedBy(application)
+    if (!deploysTo(application, [...LOCAL_CLUSTER, this.#kube.context.cluster.server]))
+      return ids.filter(isDataKind).map((id) => ({ id, apiVersion: 'v1', otherOwners: [] }))
+    return (await this.named(ids)).filter(({ live }) => !live || !outlivesItsApplication(live.metadata))
+  }
+
+  /** It is cheaper to walk up from each object that matters than down through every kind. */
+  async #ownedBy({ apiVersion, metadata: { namespace, uid } }: LiveObject): Promise<Dependent[]> {
+    // Only an operator's resource is known to own Applications or CRDs, and the list of CRDs is dear.
+    const isCustom = !isBuiltIn(groupOf(apiVersion))
+    const kinds = [
+      CLAIMS,
+      ...(isCustom && this.#discovery.find(APPLICATIONS) ? [APPLICATIONS] : []),
+      ...(namespace ? [] : [NAMESPACES, VOLUMES, ...(isCustom ? [CRDS] : [])]),
+    ]
+    const candidates = (await Promise.all(kinds.map((kind) => this.#withOwners(kind, namespace)))).flat()
+    const found = await pLimit(this.#concurrency).map(candidates, async (live) => {
+      const otherOwners = await this.#ownersBeside(uid, live.metadata, [])
+      return otherOwners ? [{ ...dependent(live), otherOwners }] : []
+    })
+    return found.flat()
+  }
+
+  /** Undefined unless the object descends from `uid`. The garbage collector leaves it while any other owner remains. */
+  async #ownersBeside(uid: string, object: LiveMetadata, below: string[]): Promise<string[][] | undefined> {
+    const others: string[][] = []
+    let descends = object.ownerReferences?.some((it) => it.uid === uid)
+    for (const owner of await this.#ownersOf(object, [uid, ...below])) {
+      const above = await this.#ownersBeside(uid, owner, [...below, object.uid])
+      descends ||= above !== undefined
+      others.push(...(above ?? [await this.#lineOf(owner, [])]))
+    }
+    return descends ? others : undefined
+  }
+
+  async #lineOf(object: LiveMetadata, below: string[]): Promise<string[]> {
+    const line = [...below, object.uid]
+    const above = await Promise.all((await this.#ownersOf(object, line)).map((it) => this.#lineOf(it, line)))
+    return [object.uid, ...above.flat()]
+  }
+
+  /** Those that can be seen to stay, less the `excluded` uids. */
+  async #ownersOf(
+    { ownerReferences = [], namespace }: LiveMetadata,
+    excluded: string[],
+  ): Promise<LiveMetadata[]> {
+    const owners = ownerReferences
+      .filter(({ uid }) => !excluded.includes(uid) && !this.#gone.has(uid))
+      .map(({ apiVersion, kind, name, uid }) =>
+        cached(this.#owners, uid, async () => {
+          const [resource] = this.#discovery.versionsOf({ group: groupOf(apiVersion), kind })
+          if (!resource || (resource.namespaced && !namespace)) return undefined
+          const reading = this.#kube.getMetadata(resource, { namespace, name })
+          const owner = await this.#unlessUnreadable(resource, reading, undefined)
+          return owner?.uid === uid && !owner.deletionTimestamp ? owner : undefined
+        }),
+      )
+    return (await Promise.all(owners)).filter((owner) => owner !== undefined)
+  }
+
+  #withOwners(resource: Resource, namespace: string | undefined): Promise<LiveObject[]> {
+    return cached(this.#lists, `${resource.kind}/${namespace}`, () =>
+      this.#list(resource, namespace, ({ metadata }) => metadata.ownerReferences !== undefined),
+    )
+  }
+
+  #list(
+    resource: Resource,
+    namespace: string | undefined,
+    isWanted: (it: LiveObject) => boolean,
+  ): Promise<LiveObject[]> {
+    const { apiVersion, kind } = resource
+    const list = async (): Promise<LiveObject[]> => {
+      const wanted: LiveObject[] = []
+      for await (const items of pages<LiveObject>(this.#kube, resource, {
+        namespace,
+        metadataOnly: resource === CRDS,
+      }))
+        wanted.push(...items.filter(isWanted).map((item) => ({ ...item, apiVersion, kind })))
+      return wanted.filter((it) => !it.metadata.deletionTimestamp && !isEphemeral(it))
+    }
+    return this.#unlessUnreadable(resource, list(), [])
+  }
+
+  /** What may not be read counts as in use. */
+  #hasObjects(crd: ObjectId): Promise<boolean> {
+    const look = async (): Promise<boolean> => {
+      const definition = definitionIn(await this.#kube.get(CRDS, crd))
+      const version = definition && readableVersion(definition)
+      if (!version) return definition !== undefined
+      for await (const items of pages(this.#kube, resourceOf(definition, version), { metadataOnly: true }))
+        if (items.length > 0) return true
+      return false
+    }
+    return this.#unlessUnreadable(CRDS, look(), true)
+  }
+
+  #unlessUnreadable<T, U>(resource: Resource, reading: Promise<T>, otherwise: U): Promise<T | U> {
+    return reading.catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error
+      this.unreadable.add(qualifiedName(resource))
+      return otherwise
+    })
+  }
+}
+
+function dependent(live: LiveObject): Dependent {
+  return { id: idOf(live), apiVersion: live.apiVersion, live, otherOwners: [] }
+}
+
+function cached<T>(cache: Map<string, T>, key: string, compute: () => T): T {
+  const value = cache.get(key) ?? compute()
+  cache.set(key, value)
+  return value
+}

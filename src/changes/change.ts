@@ -5,6 +5,8 @@ import type { Repairs } from '../repair/fix.ts'
 import type { Difference } from './compare.ts'
 import { compare, fieldsSetBy } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
+import type { Dependent } from './dependents.ts'
+import type { Stakes } from './stakes.ts'
 import type { DesiredObject, ReleaseTarget, Target } from './target.ts'
 import type { UnservedKind } from './unserved.ts'
 import type { WebhookFacts } from './webhooks.ts'
@@ -28,7 +30,20 @@ export interface Change {
   desired?: DesiredObject
   /** What Helm applied last, by its record. */
   previous?: Manifest
+  /** A hook that has the object's name, and that this run starts. */
+  hook?: DesiredObject
+  /** Helm will not replace the object before that hook runs. Without a failure, the hook counts as done. */
+  leftover?: { failure?: string }
   drop?: Drop
+  stakes?: Stakes
+  /** What others delete because of this change. */
+  casualties?: Dependent[]
+  /** It is a binding that grants rights to the user who runs this, or may be. */
+  bindsDeployer?: boolean
+  /** These say that the remedy `keep`, `adopt` or `overwrite` acts on it. */
+  mustStay?: boolean
+  isAdopted?: boolean
+  isOverwritten?: boolean
   refusal?: Refusal
   conflicts: Conflict[]
   /** Whose it is, if it exists and is new to its release. */
@@ -40,14 +55,26 @@ export interface Change {
   hasVolatileName?: boolean
 }
 
-/** A release has the object on record, and lets go of it. */
+/** A release lets go of the object. */
 export interface Drop {
   release: ReleaseTarget
-  cause: 'dropped' | 'uninstalled' | 'reinstalled'
+  cause:
+    | 'dropped'
+    | 'uninstalled'
+    | 'reinstalled'
+    /** Helm takes back an upgrade or an install that has failed. */
+    | 'rolled-back'
+    | 'hook'
+    /** A fault of Helm's. */
+    | 'still-rendered'
+    /** The gate has stopped its deletion in an earlier run. */
+    | 'spared'
   resource: Resource
   isKept: boolean
-  /** It happens before the release that wants the object applies it. */
+  /** It happens before the release or the hook that wants the object applies it. */
   comesFirst: boolean
+  /** The object is a hook, and never was anything else. */
+  isRoutine?: boolean
 }
 
 export interface Conflict {
@@ -99,8 +126,8 @@ export function newChange(id: ObjectId, apiVersion: string, before: LiveObject |
   return { id, apiVersion, action: 'none', fields: [], before, after: before, conflicts: [], volatile: [] }
 }
 
-export function releaseOf({ action, desired, drop }: Change): ReleaseTarget | undefined {
-  return action === 'delete' ? drop?.release : (desired?.release ?? drop?.release)
+export function releaseOf({ action, desired, drop, hook }: Change): ReleaseTarget | undefined {
+  return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.release
 }
 
 /** Whether Helm goes on to delete the object, even if something creates it again. */

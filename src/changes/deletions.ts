@@ -1,19 +1,24 @@
 import { isKeptByUninstall } from '../objects/helm-marks.ts'
-import type { Change } from './change.ts'
-import { changeBetween } from './change.ts'
+import { isDataKind } from '../objects/storage.ts'
+import type { Change, Drop } from './change.ts'
+import { changeBetween, isDeleted } from './change.ts'
 import { compare } from './compare.ts'
+import type { Dependent } from './dependents.ts'
+import { editedKeys } from './edited-keys.ts'
 import { mergeManifests } from './merge.ts'
 import { asSent } from './target.ts'
 
 /**
- * Gives each change its final action. Until here a change says what the apply does, and only notes who drops the
- * object, so that a remedy can still keep it.
+ * Gives each change its final action, and its casualties. Until here a change says what the apply does, and only notes
+ * who drops the object, so that a remedy can still keep it.
  */
 export function withDeletions(changes: Change[]): Change[] {
   const reinstalled = new Set(changes.filter(causesReinstall).map(({ desired }) => desired?.release))
-  return changes.map((change) =>
-    withDeletion(reinstalled.has(change.desired?.release) ? asReinstalled(change) : change),
+  const dropped = changes.map((change) =>
+    reinstalled.has(change.desired?.release) ? asReinstalled(change) : change,
   )
+  const doomed = new Set(dropped.filter(isDeleted).map(({ before }) => before?.metadata.uid))
+  return dropped.map((change) => withDeletion({ ...change, casualties: casualtiesOf(change, doomed) }))
 }
 
 /** helmfile looks for these very words in Helm's error. */
@@ -24,7 +29,7 @@ export function causesReinstall({ desired, refusal }: Change): boolean {
 }
 
 function asReinstalled(change: Change): Change {
-  const { desired, before } = change
+  const { desired, before, mustStay = false } = change
   if (desired?.origin !== 'template' || !desired.resource || !before) return change
   const { release, resource, manifest } = desired
   return {
@@ -33,27 +38,49 @@ function asReinstalled(change: Change): Change {
       release,
       resource,
       cause: 'reinstalled',
-      isKept: isKeptByUninstall(manifest.metadata),
+      isKept: mustStay || isKeptByUninstall(manifest.metadata),
       comesFirst: true,
     },
   }
 }
 
+function casualtiesOf(change: Change, doomed: Set<string | undefined>): Dependent[] {
+  const { dependents = [], scaledAway = [] } = change.stakes ?? {}
+  if (!isDeleted(change)) return scaledAway
+  return dependents.filter(({ otherOwners }) =>
+    otherOwners.every((line) => line.some((uid) => doomed.has(uid))),
+  )
+}
+
 function withDeletion(change: Change): Change {
-  const { drop, desired, before } = change
+  const { drop, desired, hook, before } = change
   if (!drop || !before) return change
   if (drop.isKept) return desired ? change : { ...change, action: 'keep' }
-  if (!desired || !drop.comesFirst) return { ...change, ...changeBetween(before, undefined) }
-  const after = asSent(desired)
+  // The plan lists the hooks that will run, and a Job that replaces its last run is no news.
+  if (drop.isRoutine && !holdsAnything(change)) return change
+  const after = desired ? asSent(desired) : hook?.manifest
+  if (!after || !drop.comesFirst) return { ...change, ...changeBetween(before, undefined) }
   return {
     ...change,
     action: 'recreate',
     after,
     fields: compare(before, mergeManifests(before, change.previous, after)),
-    doubt: `it is deleted with its ${drop.cause === 'reinstalled' ? '' : 'old '}release, and created again`,
-    isUnjudged: true,
+    doubt: `it is deleted ${occasionOf(drop)}, and created again`,
+    isUnjudged: desired !== undefined,
     refusal: drop.cause === 'reinstalled' && causesReinstall(change) ? change.refusal : undefined,
     conflicts: [],
     stranger: undefined,
   }
+}
+
+function holdsAnything(change: Change): boolean {
+  return (
+    isDataKind(change.id) ||
+    Boolean(change.casualties?.length) ||
+    editedKeys(change).some((it) => it.isByHand)
+  )
+}
+
+function occasionOf({ cause }: Drop): string {
+  return cause === 'hook' ? 'for a hook' : `with its ${cause === 'reinstalled' ? '' : 'old '}release`
 }

@@ -1,17 +1,20 @@
 import pLimit from 'p-limit'
-import { readHistory, recordStorage } from '../helmfile/records.ts'
-import { labelOf } from '../helmfile/state.ts'
-import { about, unlessForbidden } from '../kube/api-error.ts'
+import { about } from '../kube/api-error.ts'
 import type { Resource } from '../kube/resource.ts'
-import { isMarkedFor, markedOwner } from '../objects/helm-marks.ts'
-import type { LiveObject, Manifest, ObjectId } from '../objects/object.ts'
+import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
+import { withDeployersBindings } from './bindings.ts'
 import type { Change, Forecast } from './change.ts'
 import { readCrdUsage } from './crd-usage.ts'
+import { withoutForeignCrds } from './foreign-crds.ts'
 import { handOverToHelm } from './hand-over.ts'
-import { isNewToItsRelease, pairWithLive } from './pair.ts'
+import { tryLeftoverHook } from './hooks.ts'
+import { readStranger } from './ownership.ts'
+import { pairWithLive } from './pair.ts'
 import { fromManifests, predictAll } from './predict.ts'
+import { sparedChanges } from './spared.ts'
+import { withStakes } from './stakes.ts'
 import type { Target } from './target.ts'
 import { unservedKinds } from './unserved.ts'
 import { NO_WEBHOOK_FACTS, readWebhookFacts } from './webhooks.ts'
@@ -31,6 +34,16 @@ export function readChanges(
     return now && now.resourceVersion === object?.metadata.resourceVersion ? object : kube.get(resource, id)
   }
   return pairWithLive(target, (resource, id) => about(nameOf(id), read(resource, id)), concurrency)
+}
+
+/** The changes of a sync or a rollback, before any is judged. */
+export async function readRunChanges(
+  session: Session,
+  target: Target,
+  earlier?: Change[],
+): Promise<Change[]> {
+  const paired = await withoutForeignCrds(session, target, await readChanges(session, target, earlier))
+  return [...paired, ...(await sparedChanges(session, target, paired))]
 }
 
 /** A forecast that has asked the API server for no verdict. */
@@ -58,31 +71,12 @@ export async function forecast(
     ...change,
     usage: await about(`The objects of ${nameOf(change.id)}`, readCrdUsage(kube, change, paired)),
     stranger: await readStranger(session, target, change),
+    leftover: await about(`The dry run of ${nameOf(change.id)}`, tryLeftoverHook(kube, change)),
   }))
   const repairs = await handOverToHelm({ ...session, backups: undefined }, target, informed)
-  const changes = skipPreview
+  const predicted = skipPreview
     ? informed.map((change) => fromManifests(change, PREVIEW_SKIPPED))
     : await predictAll(session, target, informed, repairs, settled)
+  const changes = await withDeployersBindings(kube, await withStakes(session, target.discovery, predicted))
   return { ...unjudgedForecast(target, changes), repairs, webhooks: await readWebhookFacts(kube, changes) }
-}
-
-async function readStranger(
-  { kube, env }: Session,
-  target: Target,
-  change: Change,
-): Promise<Change['stranger']> {
-  const { id, desired, before } = change
-  if (!desired || !before || isMarkedFor(before.metadata, desired.release) || !isNewToItsRelease(change))
-    return undefined
-  const owner = markedOwner(before.metadata)
-  if (!owner) return { owner, isStillWanted: false }
-  const isIt = ({ kind, metadata }: Manifest): boolean => kind === id.kind && metadata.name === id.name
-  const inThisRun = target.releases.find((release) => labelOf(release) === labelOf(owner))
-  const wantsIt = async (): Promise<boolean> => {
-    if (inThisRun)
-      return inThisRun.objects.some(({ origin, manifest }) => origin === 'template' && isIt(manifest))
-    const history = await readHistory(kube, recordStorage(env), owner)
-    return (await history?.current.content())?.templates().some(isIt) ?? false
-  }
-  return { owner, isStillWanted: (await unlessForbidden(wantsIt())) ?? true }
 }

@@ -26,7 +26,7 @@ function isSameWrite(change: Change, earlier: Change): boolean {
 }
 
 /** An apply of what is already there conflicts with nobody and prunes nothing. For a CRD its dry run is dear. */
-function isUnchangedCrd({ id, before, desired }: Change): boolean {
+export function isUnchangedCrd({ id, before, desired }: Change): boolean {
   if (!isCrd(id) || !before || !desired) return false
   const kind = String(valueAt(before, ['spec', 'names', 'kind']))
   const defaults: Record<string, unknown> = {

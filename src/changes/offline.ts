@@ -20,7 +20,7 @@ import { unjudgedForecast } from './forecast.ts'
 import { immutableChanges } from './immutable.ts'
 import { isNewToItsRelease, pairWithLive } from './pair.ts'
 import type { DesiredObject, ReleaseDraft, ReleaseSettings, Target } from './target.ts'
-import { objectsOf, targetOf } from './target.ts'
+import { objectsOf, PLAIN_SETTINGS, targetOf } from './target.ts'
 
 // A forecast with no cluster: the older manifests stand in for the live objects.
 
@@ -28,23 +28,6 @@ import { objectsOf, targetOf } from './target.ts'
 export interface Bundle extends ReleaseName {
   objects: Rendered[]
   settings?: Partial<ReleaseSettings>
-}
-
-const PLAIN_SETTINGS: ReleaseSettings = {
-  serverSide: false,
-  absorbsOwnUpdates: false,
-  forcesConflicts: false,
-  takesOwnership: false,
-  isAtomic: false,
-  createsNamespace: false,
-  runsHooks: true,
-  waits: false,
-  timeout: undefined,
-  replaces: false,
-  reinstallsIfForbidden: false,
-  isUninstallAskedFor: false,
-  hasPrerequisites: false,
-  helmfileHooks: [],
 }
 
 /** A release that only `older` has is left alone, as helmfile leaves it. */
@@ -63,7 +46,8 @@ export function targetBetween(discovery: Discovery, older: Bundle[], newer: Bund
         objects,
         previous: from('template'),
         previousCrds: from('crds'),
-        settings: { ...PLAIN_SETTINGS, ...settings },
+        previousHooks: from('hook'),
+        settings: { ...PLAIN_SETTINGS, runsHooks: settings !== undefined, ...settings },
       }
     }),
   )

@@ -1,23 +1,25 @@
 import pLimit from 'p-limit'
-import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
-import { fieldsOf, HELM } from '../fields/managers.ts'
+import { isPolicyHeldBy } from '../fields/keep-policy.ts'
+import { HELM, REMEDY } from '../fields/managers.ts'
+import { labelOf } from '../helmfile/state.ts'
+import { hasStatus } from '../kube/api-error.ts'
 import type { Resource } from '../kube/resource.ts'
-import { isKeptByUninstall, isKeptByUpgrade, RESOURCE_POLICY } from '../objects/helm-marks.ts'
+import { qualifiedName } from '../kube/resource.ts'
+import { isKeptByUninstall, isKeptByUpgrade, markedOwner } from '../objects/helm-marks.ts'
 import type { LiveObject, Manifest, Metadata, ObjectId } from '../objects/object.ts'
 import { idOf, keyOf } from '../objects/object.ts'
 import type { Change, Drop } from './change.ts'
 import { isDeleted, newChange } from './change.ts'
+import { hooksToRun, withHook } from './hooks.ts'
 import type { DesiredObject, ReleaseTarget, Target } from './target.ts'
-import { crdsOf, isServerSide, objectsOf, resourceFor } from './target.ts'
+import { crdsOf, isServerSide, objectsOf, onRecord, resourceFor } from './target.ts'
 
-/** One change for each object that a release applies or lets go of, with its live state. Nothing is judged yet. */
-export async function pairWithLive(
-  target: Target,
-  read: (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>,
-  concurrency: number,
-): Promise<Change[]> {
+type Reader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
+
+/** One change for each object that a release applies, lets go of or meets with a hook, with its live state. Nothing is judged yet. */
+export async function pairWithLive(target: Target, read: Reader, concurrency: number): Promise<Change[]> {
   const limit = pLimit(concurrency)
-  const onRecord = new Map(
+  const records = new Map(
     target.releases.map((release) => {
       const manifests = [...release.previousCrds, ...release.previous]
       return [release, new Map(manifests.map((manifest) => [keyOf(idOf(manifest)), manifest]))]
@@ -27,7 +29,7 @@ export async function pairWithLive(
   const changes = await limit.map(applied, async (desired): Promise<Change> => {
     const { id, manifest, resource, release } = desired
     const change = newChange(id, manifest.apiVersion, resource && (await read(resource, id)))
-    return { ...change, desired, previous: onRecord.get(release)?.get(keyOf(id)) }
+    return { ...change, desired, previous: records.get(release)?.get(keyOf(id)) }
   })
 
   const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
@@ -46,13 +48,42 @@ export async function pairWithLive(
     const change = byKey.get(keyOf(idOf(manifest)))
     if (change && !isDeleted(change)) change.drop = dropOf(target, change, release, manifest)
   }
+  await limit.map(hooksToRun(target), async (hook) => {
+    const known = byKey.get(keyOf(hook.id))
+    if (known?.before) Object.assign(known, withHook(known, hook))
+    else if (!known) for (const change of await pairHook(hook, read)) byKey.set(keyOf(hook.id), change)
+  })
   return [...changes, ...[...byKey.values()].filter(({ desired }) => !desired)]
 }
 
+/** Helm needs no permission to read a hook, so neither does the plan. */
+async function pairHook(hook: DesiredObject, read: Reader): Promise<Change[]> {
+  const { id, manifest, resource } = hook
+  if (!resource) return []
+  try {
+    const before = await read(resource, id)
+    return before ? [withHook(newChange(id, manifest.apiVersion, before), hook)] : []
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error
+    const stakes = {
+      dependents: [],
+      scaledAway: [],
+      uniqueKeys: [],
+      isUnused: false,
+      unreadable: [qualifiedName(resource)],
+    }
+    return [{ ...newChange(id, manifest.apiVersion, undefined), stakes }]
+  }
+}
+
 /** Helm deletes what its record has and the new manifest lacks, even if it is now a hook, or another release's. */
-function droppedBy({ objects, previous, unrendered }: ReleaseTarget): Manifest[] {
-  const kept = new Set(objects.filter(({ origin }) => origin === 'template').map(({ id }) => keyOf(id)))
-  return unrendered ? [] : previous.filter((manifest) => !kept.has(keyOf(idOf(manifest))))
+function droppedBy({ objects, previous, unrendered, settings }: ReleaseTarget): Manifest[] {
+  const identityOf = (manifest: Manifest): string =>
+    `${keyOf(idOf(manifest))} ${settings.dropsOldApiVersions ? manifest.apiVersion : ''}`
+  const kept = new Set(
+    objects.filter(({ origin }) => origin === 'template').map(({ manifest }) => identityOf(manifest)),
+  )
+  return unrendered ? [] : previous.filter((manifest) => !kept.has(identityOf(manifest)))
 }
 
 function dropOf(
@@ -64,16 +95,22 @@ function dropOf(
   const resource = resourceFor(discovery, manifest)
   if (!before || !resource) return undefined
   const isUninstalled = release.action === 'uninstall'
+  const isStillRendered = desired?.release === release && desired.origin === 'template'
   const comesFirst = desired !== undefined && releases.indexOf(release) < releases.indexOf(desired.release)
   return {
     release,
     resource,
-    cause: isUninstalled ? 'uninstalled' : 'dropped',
+    cause: isUninstalled ? 'uninstalled' : isStillRendered ? 'still-rendered' : 'dropped',
     isKept: isUninstalled
-      ? isKeptByUninstall(manifest.metadata)
+      ? isKeptByUninstall(manifest.metadata) || hasMovedOn(before, release)
       : isKeptByUpgrade(liveWhenDropped(before, desired, comesFirst)),
     comesFirst,
   }
+}
+
+/** An earlier run has given it to another release, with the remedy `adopt`. */
+function hasMovedOn({ metadata }: LiveObject, release: ReleaseTarget): boolean {
+  return isPolicyHeldBy(metadata, REMEDY) && labelOf(markedOwner(metadata) ?? release) !== labelOf(release)
 }
 
 /** Another apply may get there first, and add the keep policy, or prune the one that Helm had set. */
@@ -83,17 +120,12 @@ function liveWhenDropped(
   comesFirst: boolean,
 ): Metadata {
   if (!desired || (comesFirst && desired.origin !== 'crds')) return metadata
-  const policy = [...ANNOTATIONS_PATH, `f:${RESOURCE_POLICY}`]
-  const holders = (metadata.managedFields ?? []).filter((entry) => fieldsOf(entry).has(policy))
-  const isPruned =
-    isServerSide(desired) && holders.length > 0 && holders.every(({ manager }) => manager === HELM)
+  const isPruned = isServerSide(desired) && isPolicyHeldBy(metadata, HELM)
   return isPruned || isKeptByUpgrade(desired.manifest.metadata) ? desired.manifest.metadata : metadata
 }
 
 /** Whether the object exists, and Helm has to adopt it. */
 export function isNewToItsRelease({ desired, before, id }: Change): boolean {
   if (desired?.origin !== 'template' || !before) return false
-  return !desired.release.previous.some(
-    (manifest) => manifest.metadata.name === id.name && keyOf(idOf(manifest)) === keyOf(id),
-  )
+  return !onRecord(desired.release, id)
 }

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto'
 import { labelOf } from '../helmfile/state.ts'
-import { isRecord, isSecret } from '../objects/object.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { isRecord, isSecret, keyOf } from '../objects/object.ts'
 import type { Action, Change } from './change.ts'
 import { releaseOf } from './change.ts'
 import type { Mask } from './mask.ts'
@@ -19,6 +20,8 @@ export interface ChangeSummary {
   reason?: string
   /** Its name differs at each render. */
   volatile?: boolean
+  /** The object whose change has somebody other than Helm delete this one. */
+  causedBy?: Omit<ObjectId, 'group'>
   /** Stands for the whole rendered manifest. */
   digest?: string
   fields: FieldSummary[]
@@ -33,7 +36,37 @@ export interface FieldSummary {
   after?: unknown
 }
 
+/** The changes, and then what goes with them. */
 export function summarizeChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeSummary[] {
+  return [...ownChanges(changes, mask, withValues), ...consequences(changes)]
+}
+
+function consequences(changes: Change[]): ChangeSummary[] {
+  const listed = new Set(changes.filter(({ action }) => action === 'delete').map(({ id }) => keyOf(id)))
+  return changes.flatMap((change) => {
+    const [release, { group, ...causedBy }] = [releaseOf(change), change.id]
+    return (change.casualties ?? []).flatMap(({ id, apiVersion }): ChangeSummary[] => {
+      if (listed.has(keyOf(id))) return []
+      listed.add(keyOf(id))
+      const { kind, namespace, name } = id
+      return [
+        {
+          release: release ? labelOf(release) : null,
+          action: 'delete',
+          apiVersion,
+          kind,
+          namespace,
+          name,
+          certain: true,
+          causedBy,
+          fields: [],
+        },
+      ]
+    })
+  })
+}
+
+function ownChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeSummary[] {
   return changes.flatMap((change) => {
     const { id, apiVersion, action, doubt, desired, hasVolatileName } = change
     if (action === 'none') return []

@@ -9,6 +9,7 @@ import { definitionIn } from '../objects/crd.ts'
 import { marksOf, withMetadata } from '../objects/helm-marks.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, keyOf, kindKeyOf } from '../objects/object.ts'
+import type { ForeignCrd } from './foreign-crds.ts'
 
 /** The state that Helm is to bring about: a helmfile's render, or earlier revisions. */
 export interface Target {
@@ -19,12 +20,18 @@ export interface Target {
 
 export interface ReleaseTarget extends ReleaseName {
   action: 'install' | 'upgrade' | 'uninstall' | 'rollback'
+  /** Its entry in the helmfile. Two files may each have one for the same release. */
+  declaration?: Release
+  chartVersion?: string
   history: History | undefined
   objects: DesiredObject[]
   /** The manifests on record, from which Helm works out what to delete. Each has its namespace. */
   previous: Manifest[]
   /** The `crds/` on record. */
   previousCrds: Manifest[]
+  previousHooks: Manifest[]
+  /** The copies in its `crds/` that are left out of `objects`. */
+  foreignCrds?: ForeignCrd[]
   settings: ReleaseSettings
   recordSize?: RecordSize
   /** Why its objects are unknown, if they are. */
@@ -45,11 +52,31 @@ export interface ReleaseSettings {
   /** Helm 3's `--force`, which sends the whole object. */
   replaces: boolean
   reinstallsIfForbidden: boolean
+  /** This Helm takes an object whose apiVersion changes for a new one, and deletes the old: the very same. */
+  dropsOldApiVersions: boolean
   /** It has `installed: false`, as against being uninstalled by a rollback. */
   isUninstallAskedFor: boolean
   /** Hooks or other releases run first, and may create things that no chart shows. */
   hasPrerequisites: boolean
   helmfileHooks: Release['hooks']
+}
+
+export const PLAIN_SETTINGS: ReleaseSettings = {
+  serverSide: false,
+  absorbsOwnUpdates: false,
+  forcesConflicts: false,
+  takesOwnership: false,
+  isAtomic: false,
+  createsNamespace: false,
+  runsHooks: true,
+  waits: false,
+  timeout: undefined,
+  replaces: false,
+  reinstallsIfForbidden: false,
+  dropsOldApiVersions: false,
+  isUninstallAskedFor: false,
+  hasPrerequisites: false,
+  helmfileHooks: [],
 }
 
 /** An object that a release applies. Its manifest has the namespace that it will land in. */
@@ -90,6 +117,19 @@ export function targetOf(discovery: Discovery, drafts: ReleaseDraft[]): Target {
     return release
   })
   return { discovery, releases }
+}
+
+/** A release that this run does not touch. */
+export function bystander({ name, namespace }: ReleaseName): ReleaseTarget {
+  const nothing = { objects: [], previous: [], previousCrds: [], previousHooks: [] }
+  return { name, namespace, action: 'upgrade', history: undefined, settings: PLAIN_SETTINGS, ...nothing }
+}
+
+/** The release's manifest of the object in Helm's record. */
+export function onRecord({ previous }: ReleaseTarget, id: ObjectId): Manifest | undefined {
+  return previous.find(
+    (manifest) => manifest.metadata.name === id.name && keyOf(idOf(manifest)) === keyOf(id),
+  )
 }
 
 export function resourceFor(discovery: Discovery, manifest: Manifest): Resource | undefined {

@@ -1,4 +1,3 @@
-import { labelOf } from '../helmfile/state.ts'
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
 import { compare, overlaps, shapeOf } from './compare.ts'
@@ -8,13 +7,13 @@ import type { ReleaseTarget } from './target.ts'
 export function withVolatile(changes: Change[], again: ReleaseTarget[]): Change[] {
   const seconds = new Map(
     again.map((release) => [
-      labelOf(release),
+      release.declaration,
       new Map(release.objects.map(({ id, manifest }) => [keyOf(id), manifest])),
     ]),
   )
   return changes.map((change) => {
     const { id, desired, before, after } = change
-    const manifests = desired && seconds.get(labelOf(desired.release))
+    const manifests = desired && seconds.get(desired.release.declaration)
     if (!desired || !manifests) return change
     const second = manifests.get(keyOf(id))
     if (!second) return { ...change, hasVolatileName: true }

@@ -1,29 +1,29 @@
 import type { Change } from '../changes/change.ts'
 import { changeBetween, isDeleted } from '../changes/change.ts'
 import { mergePatched } from '../changes/client-side-patch.ts'
-import { forecast, readChanges } from '../changes/forecast.ts'
+import { forecast, readRunChanges } from '../changes/forecast.ts'
 import type { ReleaseTarget } from '../changes/target.ts'
 import { targetOf } from '../changes/target.ts'
 import { commandLine } from '../command-line.ts'
-import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
-import { fieldsOf, REMEDY } from '../fields/managers.ts'
+import { isPolicyHeldBy } from '../fields/keep-policy.ts'
+import { REMEDY } from '../fields/managers.ts'
 import type { Helm } from '../helmfile/helm.ts'
 import { labelOf } from '../helmfile/state.ts'
 import { isKeptByUpgrade, RESOURCE_POLICY } from '../objects/helm-marks.ts'
-import type { LiveMetadata, Manifest } from '../objects/object.ts'
+import type { Manifest } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
 import type { RemedyChooser } from '../remedies/catalogue.ts'
 import { dueRemedy, judge } from '../remedies/catalogue.ts'
 import type { Waiver } from '../rules/cover.ts'
 import type { RemedyName } from '../rules/finding.ts'
 import { assertUnblocked } from '../rules/finding.ts'
+import { ruleContextOf } from '../rules/rule.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import { syncNeeds } from '../sync/helm-permissions.ts'
 import { permissionFindings } from '../sync/permissions.ts'
 import type { HelmPlan } from '../sync/plan.ts'
 import { concluded } from '../sync/plan.ts'
-import { ruleContextOf } from '../sync/preflight.ts'
 import { withHandEdits } from './hand-edits.ts'
 import type { Way } from './target.ts'
 import { readWayBack } from './target.ts'
@@ -45,7 +45,7 @@ export async function planRollback(
 ): Promise<RollbackPlan> {
   const { drafts, findings, revisions } = await readWayBack(session, point, helm)
   const target = targetOf(await session.kube.discover(), drafts)
-  const paired = await readChanges(session, target)
+  const paired = await readRunChanges(session, target)
   assertUnblocked(await permissionFindings(session, await syncNeeds(session, target, paired)))
   for (const { desired, before } of paired)
     if (desired && before && !desired.release.settings.forcesConflicts)
@@ -88,13 +88,6 @@ function chooseFor({ recreated }: RollbackPoint): RemedyChooser {
   }
 }
 
-export function hasOwnPolicy({ managedFields = [] }: LiveMetadata): boolean {
-  const holders = managedFields.filter((entry) =>
-    fieldsOf(entry).has([...ANNOTATIONS_PATH, `f:${RESOURCE_POLICY}`]),
-  )
-  return holders.length > 0 && holders.every(({ manager }) => manager === REMEDY)
-}
-
 /** The keep policy that a remedy has put on an object comes off again once that is back in its release. */
 function withoutOwnPolicy(change: Change): Change {
   const { before, after, desired } = change
@@ -102,7 +95,7 @@ function withoutOwnPolicy(change: Change): Change {
     !desired ||
     !before ||
     !after ||
-    !hasOwnPolicy(before.metadata) ||
+    !isPolicyHeldBy(before.metadata, REMEDY) ||
     isKeptByUpgrade(desired.manifest.metadata)
   )
     return change

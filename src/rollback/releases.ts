@@ -1,3 +1,4 @@
+import { isPolicyHeldBy } from '../fields/keep-policy.ts'
 import pLimit from 'p-limit'
 import { compare } from '../changes/compare.ts'
 import type { ReleaseTarget } from '../changes/target.ts'
@@ -23,7 +24,7 @@ import { assertDeployed } from '../sync/sync.ts'
 import type { SyncSetting } from '../sync/writes.ts'
 import { helmManner, PlannedWrites } from '../sync/writes.ts'
 import type { RollbackPlan } from './plan.ts'
-import { hasOwnPolicy, helmArgsFor } from './plan.ts'
+import { helmArgsFor } from './plan.ts'
 
 /** Takes each release back with Helm, and then gives adopted objects back to their owners. */
 export async function rollBackReleases(
@@ -145,7 +146,7 @@ async function tidyUp({ kube, env, concurrency }: Session, point: RollbackPoint)
     const owner = point.adopted[key]
     if (owner !== undefined && owner !== ownerNote(live))
       await kube.patch(resource, live, { metadata: marksFromNote(owner) }, STEP)
-    if (hasOwnPolicy(live))
+    if (isPolicyHeldBy(live, REMEDY))
       await kube.patch(resource, live, { metadata: { annotations: { [RESOURCE_POLICY]: null } } }, REMEDY)
   })
 }

@@ -1,7 +1,9 @@
 import pLimit from 'p-limit'
 import type { ReleaseDraft, ReleaseSettings } from '../changes/target.ts'
+import { PLAIN_SETTINGS } from '../changes/target.ts'
 import { ShipstepError } from '../errors.ts'
 import type { Helm } from '../helmfile/helm.ts'
+import { dropsOldApiVersions } from '../helmfile/helm.ts'
 import type { History, Revision, RevisionContent } from '../helmfile/records.ts'
 import { readHistory, recordStorage } from '../helmfile/records.ts'
 import { asRendered } from '../helmfile/render/output.ts'
@@ -74,7 +76,8 @@ async function wayOf(
     ],
     previous: await appliedSince(history, revision),
     previousCrds: [],
-    settings: settingsOf(touched, latest.serverSide, session.helmfile.forceConflicts),
+    previousHooks: latest.hooks(),
+    settings: settingsOf(touched, helm, latest.serverSide, session.helmfile.forceConflicts),
   }
   return {
     draft,
@@ -112,25 +115,21 @@ function isOurs({ last, isInFlight }: TouchedRelease, latest: Revision, descript
 
 function settingsOf(
   { runsHooks, waits, timeout }: TouchedRelease,
+  helm: Helm,
   serverSide: boolean,
   forcesConflicts: boolean,
 ): ReleaseSettings {
   return {
+    ...PLAIN_SETTINGS,
     serverSide,
     // Helm would do so only for the objects of its newest revision. shipstep hands them all over.
     absorbsOwnUpdates: false,
     forcesConflicts,
     takesOwnership: true,
-    isAtomic: false,
-    createsNamespace: false,
     runsHooks,
     waits,
     timeout,
-    replaces: false,
-    reinstallsIfForbidden: false,
-    isUninstallAskedFor: false,
-    hasPrerequisites: false,
-    helmfileHooks: [],
+    dropsOldApiVersions: dropsOldApiVersions(helm),
   }
 }
 

@@ -9,6 +9,7 @@ import { crdInvalidatesObjects } from './changes/crd-invalidates-objects.ts'
 import { crdUpdate } from './changes/crd-update.ts'
 import { deletesData } from './changes/deletes-data.ts'
 import { fieldsAtRisk } from './changes/fields-at-risk.ts'
+import { hookExists } from './changes/hook-exists.ts'
 import { invalidObject } from './changes/invalid-object.ts'
 import { noEffect } from './changes/no-effect.ts'
 import { notAdoptable } from './changes/not-adoptable.ts'
@@ -16,7 +17,9 @@ import { notPreviewed } from './changes/not-previewed.ts'
 import { recordTooLarge } from './changes/record-too-large.ts'
 import { recordUnservedKind } from './changes/record-unserved-kind.ts'
 import { releaseReinstalled } from './changes/release-reinstalled.ts'
+import { revertsHandEdit } from './changes/reverts-hand-edit.ts'
 import { secretRegenerated } from './changes/secret-regenerated.ts'
+import { sharedObject } from './changes/shared-object.ts'
 import { stuckRelease } from './changes/stuck-release.ts'
 import { webhookNotReady } from './changes/webhook-not-ready.ts'
 import type { Finding } from './finding.ts'
@@ -68,7 +71,10 @@ export const CHANGE_RULES: ChangeRule[] = [
   crdDropsData,
   invalidObject,
   applyConflict,
+  revertsHandEdit,
   notAdoptable,
+  sharedObject,
+  hookExists,
   recordUnservedKind,
   recordTooLarge,
   ...EARLY_RULES,

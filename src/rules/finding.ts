@@ -110,3 +110,13 @@ export function distinct(findings: Finding[]): Finding[] {
 export function releaseId({ namespace, name }: ReleaseName): ObjectId {
   return { group: 'helm.sh', kind: 'Release', namespace, name }
 }
+
+export function planChanged(message: string, object?: ObjectId): Finding {
+  return {
+    rule: 'plan-changed',
+    severity: 'error',
+    object,
+    message,
+    fix: 'Make a new plan, and have it reviewed.',
+  }
+}

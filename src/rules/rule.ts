@@ -13,6 +13,10 @@ export interface RuleContext {
   now: number
 }
 
+export function ruleContextOf({ kubectl }: Pick<RuleContext, 'kubectl'>): RuleContext {
+  return { kubectl, now: Date.now() }
+}
+
 /** A pure function of the changes, and of facts that were read for it beforehand. */
 export interface ChangeRule {
   id: string

@@ -1,12 +1,11 @@
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
+import { hookDeletions, hooksToRun } from '../changes/hooks.ts'
 import type { DesiredObject, Target } from '../changes/target.ts'
-import { hooksOf, namespacesCreatedByHelm } from '../changes/target.ts'
-import { wordsOf } from '../helmfile/render/output.ts'
+import { namespacesCreatedByHelm } from '../changes/target.ts'
 import { isNamespaceMissing } from '../kube/namespaces.ts'
 import type { Need } from '../kube/permissions.ts'
 import { NAMESPACES } from '../kube/resource.ts'
-import { isCrd } from '../objects/crd.ts'
 import type { Session } from '../session/session.ts'
 import { planNamespaces } from './namespaces.ts'
 
@@ -16,12 +15,17 @@ export async function syncNeeds(session: Session, target: Target, changes: Chang
   const added = changes.flatMap((change) =>
     !change.before || isDeleted(change) ? (change.desired ?? []) : [],
   )
-  const deleted = changes.filter(isDeleted).map(({ id, drop }) => ({ id, resource: drop?.resource }))
-  const hooks = target.releases.flatMap(hooksOf).map(({ hook }) => hook)
+  const deleted = changes
+    .filter((it) => isDeleted(it) && it.drop?.cause !== 'hook')
+    .map(({ id, drop }) => ({ id, resource: drop?.resource }))
+  const hooks = hooksToRun(target)
   return [
     ...needsOf(['get', 'patch'], applied),
     ...needsOf(['create'], [...added, ...hooks]),
-    ...needsOf(['delete'], hooks.filter(isDeletedHook)),
+    ...needsOf(
+      ['delete'],
+      hooks.filter((hook) => hookDeletions(hook).before || hookDeletions(hook).after),
+    ),
     // Helm skips an object that it may not read, and Helm 3 one that it may not delete. Both exit 0.
     ...needsOf(['get', 'delete'], deleted),
     ...(await namespaceNeeds(session, target)),
@@ -32,14 +36,6 @@ function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'
   return objects.flatMap(({ resource, id }) =>
     resource ? [{ verbs, resource, namespace: id.namespace || undefined }] : [],
   )
-}
-
-/** By default Helm deletes a hook before it creates it, whether or not it exists. */
-function isDeletedHook({ id, manifest }: DesiredObject): boolean {
-  const policies = wordsOf(
-    manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation',
-  )
-  return !isCrd(id) && policies.some((policy) => policy !== 'hook-failed')
 }
 
 /** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */

@@ -17,7 +17,7 @@ import { allEnded } from '../time.ts'
 import { planNamespaces } from './namespaces.ts'
 import { permissionFindings } from './permissions.ts'
 import type { Paired } from './preflight.ts'
-import { ruleContextOf } from './preflight.ts'
+import { ruleContextOf } from '../rules/rule.ts'
 import type { Rendering } from './render-target.ts'
 import { assertNoneFailed } from './repairs.ts'
 

@@ -1,5 +1,5 @@
 import type { Change } from '../changes/change.ts'
-import { readChanges, unjudgedForecast } from '../changes/forecast.ts'
+import { readRunChanges, unjudgedForecast } from '../changes/forecast.ts'
 import { pairWithLive } from '../changes/pair.ts'
 import type { Target } from '../changes/target.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
@@ -16,7 +16,7 @@ import { idOf, keyOf } from '../objects/object.ts'
 import { applyRules, EARLY_RULES } from '../rules/catalogue.ts'
 import type { Finding } from '../rules/finding.ts'
 import { settingFindings } from '../rules/helm-settings.ts'
-import type { RuleContext } from '../rules/rule.ts'
+import { ruleContextOf } from '../rules/rule.ts'
 import type { Session } from '../session/session.ts'
 import { syncNeeds } from './helm-permissions.ts'
 import { permissionFindings, releaseNeeds, stateNeeds, stepNeeds } from './permissions.ts'
@@ -35,10 +35,6 @@ export interface Preflight {
   paired?: Paired
 }
 
-export function ruleContextOf({ kubectl }: Session): RuleContext {
-  return { kubectl, now: Date.now() }
-}
-
 export function otherClusters({ kube }: Session, { releases, helm }: Project): Finding[] {
   const findings = settingFindings(releases, { helmMajor: helm.major, context: kube.context.name })
   return findings.filter(({ rule }) => rule === 'other-cluster')
@@ -50,7 +46,7 @@ export async function renderAndPair(
   { mayFail, earlier }: { mayFail?: boolean; earlier?: Paired } = {},
 ): Promise<Paired> {
   const rendering = await renderTarget(session, project, { mayFail, earlier: earlier?.rendering })
-  return { rendering, changes: await readChanges(session, rendering.target, earlier?.changes) }
+  return { rendering, changes: await readRunChanges(session, rendering.target, earlier?.changes) }
 }
 
 /** Finds, without writing, all that is sure to stop these steps and this sync, whatever the steps do. */

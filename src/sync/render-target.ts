@@ -2,6 +2,12 @@ import pLimit from 'p-limit'
 import type { ReleaseDraft, ReleaseSettings, ReleaseTarget, Target } from '../changes/target.ts'
 import { isStuck, targetOf } from '../changes/target.ts'
 import { isOn } from '../helmfile/flags.ts'
+import {
+  dropsOldApiVersions,
+  SERVER_DRY_RUN_SINCE,
+  supports,
+  TAKES_OWNERSHIP_SINCE,
+} from '../helmfile/helm.ts'
 import type { Project } from '../helmfile/project.ts'
 import { loadProject } from '../helmfile/project.ts'
 import type { History } from '../helmfile/records.ts'
@@ -61,7 +67,11 @@ export async function renderTarget(
   project: Project,
   { mayFail = false, earlier }: RenderOptions = {},
 ): Promise<Rendering> {
-  const { kube, log } = session
+  const { kube, log, warnOnce } = session
+  if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
+    warnOnce(
+      `Helm ${project.helm.version} renders without \`lookup\`, so the plan of a chart that uses it may be wrong. A right one takes Helm ${SERVER_DRY_RUN_SINCE} or later.`,
+    )
   const histories = withKnownHistories(
     await readHistories(session, project.releases),
     earlier?.sources.histories,
@@ -80,8 +90,7 @@ export async function renderTarget(
 
   const seconds = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
   const again = async (wanted: ReleaseTarget[]): Promise<ReleaseTarget[]> => {
-    const labels = wanted.map(labelOf)
-    const firsts = renders.filter(({ release }) => labels.includes(labelOf(release)))
+    const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
     const missing = firsts.filter(({ objects }) => !seconds.has(objects))
     const releases = missing.map(({ release }) => release)
     for (const second of releases.length > 0 ? await renderAgain(project, cluster, renders, releases) : []) {
@@ -130,7 +139,7 @@ export async function targetFrom(
 
 async function draftOf(
   project: Project,
-  { release, objects, recordSize, failure }: Render,
+  { release, objects, chartVersion, recordSize, failure }: Render,
   history: History | undefined,
 ): Promise<ReleaseDraft> {
   const { name, namespace, installed, flags } = release
@@ -141,12 +150,15 @@ async function draftOf(
     name,
     namespace,
     action: installed ? (history ? 'upgrade' : 'install') : 'uninstall',
+    declaration: release,
+    chartVersion,
     history,
     objects: installed
       ? objects.filter(({ origin }) => origin !== 'crds' || !skipsCrds)
       : asRendered(record?.hooks() ?? [], 'hook'),
     previous: record?.templates() ?? [],
     previousCrds: record?.crds() ?? [],
+    previousHooks: record?.hooks() ?? [],
     settings: settingsOf(project, release, record?.serverSide ?? false),
     recordSize,
     unrendered: failure?.message ?? stuck,
@@ -154,7 +166,7 @@ async function draftOf(
 }
 
 export function settingsOf(
-  { helm, options }: Project,
+  { helm, options, releases }: Project,
   release: Release,
   wasServerSide: boolean,
 ): ReleaseSettings {
@@ -166,7 +178,7 @@ export function settingsOf(
     serverSide: helm.major >= 4,
     absorbsOwnUpdates: !wasServerSide,
     forcesConflicts: options.forceConflicts || isOn(flags, '--force-conflicts'),
-    takesOwnership: isOn(flags, '--take-ownership'),
+    takesOwnership: isOn(flags, '--take-ownership') && supports(helm, TAKES_OWNERSHIP_SINCE),
     isAtomic: isOn(flags, '--atomic', '--rollback-on-failure'),
     createsNamespace: isOn(flags, '--create-namespace'),
     // An uninstall gets none of the sync's arguments.
@@ -175,7 +187,9 @@ export function settingsOf(
     timeout: flags.findLast(({ name }) => name === '--timeout')?.value?.replace(/^\d+$/, '$&s'),
     replaces: isOn(flags, '--force'),
     reinstallsIfForbidden: release.reinstallsIfForbidden,
-    isUninstallAskedFor: !installed,
+    dropsOldApiVersions: dropsOldApiVersions(helm),
+    // Another file may install it again.
+    isUninstallAskedFor: releases.every((it) => labelOf(it) !== labelOf(release) || !it.installed),
     hasPrerequisites: needs.length > 0 || hooks.some(({ event }) => event === 'presync'),
     helmfileHooks: hooks.filter(({ event }) => events.includes(event)),
   }

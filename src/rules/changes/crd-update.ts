@@ -3,17 +3,19 @@ import type { Target } from '../../changes/target.ts'
 import { crdsOf, objectsOf } from '../../changes/target.ts'
 import { isInAny } from '../../fields/entries.ts'
 import { labelOf } from '../../helmfile/state.ts'
-import { definitionIn, migrationVersion } from '../../objects/crd.ts'
+import { definitionIn, migrationVersion, signsOfAge } from '../../objects/crd.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf } from '../../objects/object.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { listOf, remedyFix, tallyOf } from '../wording.ts'
+import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
 
 export const crdUpdate: ChangeRule = {
   id: 'crd-update',
   check: (forecast, context) => [
     ...rivalCopies(forecast.target),
+    ...foreignCopies(forecast.target),
+    ...olderCopies(forecast, context),
     ...droppedVersions(forecast, context),
     ...strandedOwners(forecast, context),
   ],
@@ -42,6 +44,37 @@ function rivalCopies(target: Target): Verdict[] {
     ]
   })
 }
+
+function foreignCopies({ releases }: Target): Verdict[] {
+  return releases
+    .flatMap(({ foreignCrds = [] }) => foreignCrds)
+    .filter(({ differs }) => differs)
+    .map(({ copy, owner }) => ({
+      severity: 'warning',
+      object: copy.id,
+      message: `It is a template of release ${labelOf(owner)}, so the different copy in the crds/ of ${labelOf(copy.release)} is not applied`,
+      fix: 'No action is needed if that release has the version that both need.',
+    }))
+}
+
+const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
+  const [live, copy] = [definitionIn(before), definitionIn(desired?.manifest)]
+  const lacks = desired?.origin === 'crds' && live && copy && !isOverwritten ? signsOfAge(copy, live) : []
+  if (lacks.length === 0) return undefined
+  return {
+    severity: 'error',
+    message: `The copy in crds/ is older than the live CRD, as it lacks ${listOf(lacks)}`,
+    fix: `Use a newer chart, or leave the CRDs as they are with --skip-crds. To go back to that copy, pass ${acceptFlag('crd-update', id)}.`,
+    offers: [
+      {
+        do: 'overwrite',
+        why: "The chart's copy replaces the live CRD.",
+        caution: `The CRD loses ${listOf(lacks)}.`,
+      },
+    ],
+    isAcceptable: true,
+  }
+})
 
 const droppedVersions = eachChange(({ id, refusal, before, desired }, { offline }) => {
   const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]

@@ -1,107 +1,167 @@
-import type { Change, Drop } from '../../changes/change.ts'
+import type { Change, Drop, Forecast } from '../../changes/change.ts'
+import { isDeleted } from '../../changes/change.ts'
+import { hookDeletions, hooksToRun } from '../../changes/hooks.ts'
 import { labelOf } from '../../helmfile/state.ts'
-import { definitionIn } from '../../objects/crd.ts'
 import { RESOURCE_POLICY } from '../../objects/helm-marks.ts'
-import { kindKeyOf } from '../../objects/object.ts'
-import { listAt, textAt } from '../../objects/value-at.ts'
-import type { Offer } from '../finding.ts'
-import type { ChangeRule } from '../rule.ts'
+import type { ObjectId } from '../../objects/object.ts'
+import { keyOf, kindKeyOf } from '../../objects/object.ts'
+import type { Finding, Offer } from '../finding.ts'
+import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { acceptFlag, kubectlOn, listOf, remedyFix, tallyOf } from '../wording.ts'
+import { acceptFlag, kubectlOn, remedyFix } from '../wording.ts'
+import { casualtyList, certainLoss, possibleLoss } from './loss.ts'
 
+const ID = 'deletes-data'
+
+/** The plan applies it to what it foresees, and the gate to what Helm really asks for. */
 export const deletesData: ChangeRule = {
-  id: 'deletes-data',
-  check: eachChange((change, { offline }, context) => {
-    const { id, drop, desired } = change
-    if (!drop || drop.isKept) return undefined
-    const loss = lossOf(change, offline !== undefined)
-    if (offline === 'other')
-      return loss
-        ? {
-            severity: 'warning',
-            message: `The manifests no longer have it, so a sync that prunes deletes ${loss}`,
-            fix: 'If that is not meant, put it back, or first turn pruning off for it.',
-          }
-        : undefined
-    // The release that wants it will have adopted it, and then finds it gone.
-    const isSnatched = desired !== undefined && !drop.comesFirst
-    if (!loss && !isSnatched) return undefined
-
-    const isAskedFor = drop.cause === 'uninstalled' && drop.release.settings.isUninstallAskedFor
-    const severity = loss && !isAskedFor ? 'error' : 'warning'
-    const message = `${causeOf(change, drop)}, so Helm deletes ${loss ?? 'it'}`
-    const accept = `If the deletion is meant, pass ${acceptFlag('deletes-data', id)}${offline ? ' to `up` or `sync`' : ''}.`
-    if (drop.cause === 'reinstalled') {
-      const fix = `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`
-      return { severity, message, fix, isAcceptable: true }
-    }
-    const caution = isAskedFor && !desired ? 'The helmfile asks for this uninstall.' : undefined
-    const keep: Offer = { do: 'keep', why: `Helm would delete ${loss ?? 'it'}.`, caution }
-    if (desired?.origin === 'template') {
-      const adopt: Offer = {
-        do: 'adopt',
-        why: `It moves to release ${labelOf(desired.release)}, and Helm would delete ${loss ?? 'it'} on the way.`,
-      }
-      return {
-        severity,
-        message,
-        fix: remedyFix('Move it without deleting it.', 'adopt', id),
-        offers: [adopt, keep],
-        isAcceptable: true,
-      }
-    }
-    // Helm's uninstall ignores the live annotation. A rollback makes it heed that, and a sync does not.
-    const fix = isAskedFor
-      ? `${accept} ${remedyFix('Otherwise, keep it.', 'keep', id)}`
-      : `To keep it, use the remedy \`keep\` or the command below. ${accept}\n${kubectlOn(context, 'annotate', id, '--overwrite', `${RESOURCE_POLICY}=keep`)}`
-    return { severity, message, fix, offers: [keep], isAcceptable: true }
-  }),
+  id: ID,
+  check: (forecast, context) => [
+    ...deletions(forecast, context),
+    ...scaleDowns(forecast, context),
+    ...passingClaims(forecast),
+    ...blindSpots(forecast),
+  ],
 }
 
-function causeOf({ desired }: Change, { cause, release }: Drop): string {
-  const event = {
-    dropped: 'no longer renders it',
-    uninstalled: 'is uninstalled',
-    reinstalled: 'is reinstalled',
-  }[cause]
+const deletions = eachChange((change, { offline }, context) => {
+  const { drop, desired } = change
+  if (!drop || drop.isKept) return undefined
+  const certain = certainLoss(change, offline !== undefined)
+  if (offline === 'other')
+    return certain
+      ? {
+          severity: 'warning',
+          message: `The manifests no longer have it, so a sync that prunes deletes ${certain}`,
+          fix: 'If that is not meant, put it back, or first turn pruning off for it.',
+        }
+      : undefined
+  // The release that wants it will have applied it, and then finds it gone.
+  const isSnatched = desired !== undefined && !drop.comesFirst
+  const loss = certain ?? possibleLoss(change) ?? (isSnatched ? 'it' : undefined)
+  if (!loss) return undefined
+  const isError = drop.cause === 'still-rendered' || (certain !== undefined && !isAskedFor(drop))
+  return {
+    severity: isError ? 'error' : 'warning',
+    message: `${causeOf(change, drop)} deletes ${loss}`,
+    ...waysOut(change, drop, loss, context, offline !== undefined),
+    isAcceptable: true,
+  }
+})
+
+function isAskedFor({ cause, release }: Drop): boolean {
+  return release.settings.isUninstallAskedFor && (cause === 'uninstalled' || cause === 'hook')
+}
+
+/** The start of a sentence, up to who deletes. */
+function causeOf({ desired, previous }: Change, { cause, release }: Drop): string {
+  const subject = `Release ${labelOf(release)}`
   const heir =
     desired?.origin === 'crds'
       ? 'crds/ ships it'
       : desired && `release ${labelOf(desired.release)} renders it`
-  return `Release ${labelOf(release)} ${event}${heir && cause !== 'reinstalled' ? `, although ${heir}` : ''}`
+  const although = heir ? `, although ${heir}` : ''
+  const versions =
+    previous && desired ? `, in ${desired.manifest.apiVersion} where it had ${previous.apiVersion}` : ''
+  return {
+    dropped: `${subject} no longer renders it${although}, so Helm`,
+    uninstalled: `${subject} is uninstalled${although}, so Helm`,
+    reinstalled: `${subject} is reinstalled, so Helm`,
+    'rolled-back': `${subject} has failed and is taken back, so Helm`,
+    hook: `${subject} has a hook of this name, against which the keep policy does not protect, so Helm`,
+    'still-rendered': `${subject} still renders it${versions}, and yet this Helm`,
+    spared: `An earlier run spared it when Helm went to delete it from release ${labelOf(release)}, and no release has it now, so this run`,
+  }[cause]
 }
 
-/** Undefined if no data goes with the object. */
-function lossOf({ id, before, usage, drop }: Change, isOffline: boolean): string | undefined {
-  const definition = definitionIn(before)
-  if (definition) {
-    if (!usage?.objects)
-      return `it and every ${definition.kind}${isOffline ? '' : ', which this user may not list'}`
-    if (usage.objects.count > 0) return `it and ${tallyOf(usage.objects, definition.kind)}`
-    return drop?.cause === 'reinstalled' ? 'this CRD' : undefined
-  }
-  const size = (...path: string[]): string => {
-    const storage = textAt(before, [...path, 'storage'])
-    return storage ? ` (${storage})` : ''
-  }
-  switch (kindKeyOf(id)) {
-    case '/PersistentVolumeClaim':
-      return `this volume claim${size('spec', 'resources', 'requests')}, and with it the volume's data`
-    case '/PersistentVolume':
-      return `this volume${size('spec', 'capacity')}`
-    case '/Namespace':
-      return 'this namespace and all that is in it'
-    case 'apps/StatefulSet': {
-      const claims = listAt(before, ['spec', 'volumeClaimTemplates']).map(
-        (it) => `${textAt(it, ['metadata', 'name'])}-${id.name}-*`,
-      )
-      const takesThem =
-        textAt(before, ['spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted']) === 'Delete'
-      return takesThem && claims.length > 0
-        ? `it and, by its retention policy, the volume claims ${listOf(claims)}`
-        : undefined
+function waysOut(
+  { id, desired }: Change,
+  drop: Drop,
+  loss: string,
+  context: RuleContext,
+  isOffline: boolean,
+): Pick<Verdict, 'fix' | 'offers'> {
+  const accept = `If the deletion is meant, pass ${acceptFlag(ID, id)}${isOffline ? ' to `up` or `sync`' : ''}.`
+  if (drop.cause === 'hook')
+    return {
+      fix: `Make it an ordinary template, or give the hook another name or the delete policy hook-failed. ${accept}`,
     }
-    default:
-      return undefined
+  const caution = isAskedFor(drop) && !desired ? 'The helmfile asks for this uninstall.' : undefined
+  const keep: Offer = { do: 'keep', why: `Helm would delete ${loss}.`, caution }
+  if (drop.cause === 'reinstalled')
+    return {
+      fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`,
+    }
+  if (desired?.origin === 'template' && labelOf(desired.release) !== labelOf(drop.release)) {
+    const why = `It moves to release ${labelOf(desired.release)}, and Helm would delete ${loss} on the way.`
+    return {
+      fix: remedyFix('Move it without deleting it.', 'adopt', id),
+      offers: [{ do: 'adopt', why }, keep],
+    }
+  }
+  // Helm's uninstall ignores the live annotation. A rollback makes it heed that, and a sync does not.
+  if (isAskedFor(drop))
+    return { fix: `${accept} ${remedyFix('Otherwise, keep it.', 'keep', id)}`, offers: [keep] }
+  const newerHelm =
+    drop.cause === 'still-rendered'
+      ? 'Helm 4.0.0 to 4.1.0 do that when an apiVersion changes, so use 4.1.1 or later. '
+      : ''
+  const annotate = kubectlOn(context, 'annotate', id, '--overwrite', `${RESOURCE_POLICY}=keep`)
+  return {
+    fix: `${newerHelm}To keep it, use the remedy \`keep\` or the command below. ${accept}\n${annotate}`,
+    offers: [keep],
+  }
+}
+
+const scaleDowns = eachChange((change) => {
+  const { id, casualties = [] } = change
+  if (isDeleted(change) || casualties.length === 0) return undefined
+  return {
+    severity: 'error',
+    message: `It is scaled down, and its retention policy (whenScaled: Delete) then deletes ${casualtyList(casualties)}`,
+    fix: `Keep its replicas, or set whenScaled to Retain. If the deletion is meant, pass ${acceptFlag(ID, id)}.`,
+    isAcceptable: true,
+  }
+})
+
+/** The gate cannot tell a hook's scratch space from data, so it is better to ask before the sync than in its midst. */
+function passingClaims({ target, changes, offline }: Forecast): Verdict[] {
+  const known = new Set(changes.map(({ id }) => keyOf(id)))
+  return hooksToRun(target)
+    .filter(
+      (hook) => !offline && kindKeyOf(hook.id) === '/PersistentVolumeClaim' && hookDeletions(hook).after,
+    )
+    .filter(({ id, release }) => !known.has(keyOf(id)) && !release.settings.isUninstallAskedFor)
+    .map(({ id, release }) => ({
+      severity: 'warning',
+      object: id,
+      message: `Release ${labelOf(release)} creates it as a hook, and deletes it afterwards. If it is bound by then, it is spared and the run fails`,
+      fix: `If it is only scratch space, pass ${acceptFlag(ID, id)}.`,
+    }))
+}
+
+function blindSpots({ changes }: Forecast): Verdict[] {
+  const kinds = [...new Set(changes.flatMap(({ stakes }) => stakes?.unreadable ?? []))]
+  return kinds.sort().map(unreadableFinding)
+}
+
+/** The same for every object, so that a run says it once. */
+export function unreadableFinding(kind: string): Finding {
+  return {
+    rule: ID,
+    severity: 'warning',
+    message: `This user may not read ${kind}, so shipstep cannot see all that goes with the objects that Helm deletes`,
+    fix: 'Ask for permission to get and list them.',
+  }
+}
+
+export function unjudgedDeletion(object: ObjectId, cause: string): Finding {
+  return {
+    rule: ID,
+    severity: 'error',
+    object,
+    message: `Helm went to delete it, and shipstep cannot see what it holds: ${cause}`,
+    fix: `Ask for permission to get it. If the deletion is meant, pass ${acceptFlag(ID, object)}.`,
+    isAcceptable: true,
   }
 }

@@ -1,25 +1,24 @@
 import type { Change } from '../../changes/change.ts'
 import { isBuiltIn } from '../../changes/patch-schemas.ts'
-import { kindKeyOf } from '../../objects/object.ts'
+import { claimPrefixesOf, isDataKind } from '../../objects/storage.ts'
 import { textAt } from '../../objects/value-at.ts'
 import type { Offer } from '../finding.ts'
 import { listOf } from '../wording.ts'
-
-const HOLDS_DATA = [
-  'apiextensions.k8s.io/CustomResourceDefinition',
-  '/PersistentVolumeClaim',
-  '/PersistentVolume',
-  '/Namespace',
-]
+import { certainLoss } from './loss.ts'
 
 /** Undefined for the kinds whose data would go with them. */
 export function recreateOffer(change: Change, why: string): Offer | undefined {
-  return HOLDS_DATA.includes(kindKeyOf(change.id))
-    ? undefined
-    : { do: 'recreate', why, caution: cautionFor(change) }
+  return isDataKind(change.id) ? undefined : { do: 'recreate', why, caution: cautionFor(change) }
 }
 
-function cautionFor({ id, before }: Change): string | undefined {
+function cautionFor(change: Change): string | undefined {
+  const { id, before, desired, bindsDeployer } = change
+  if (bindsDeployer) return 'This user may have its own rights from it, and then could not create it again.'
+  const loss = desired ? undefined : certainLoss(change, false)
+  if (loss) return `That deletes ${loss}.`
+  const left = claimPrefixesOf(before).filter((it) => !claimPrefixesOf(desired?.manifest).includes(it))
+  if (left.length > 0)
+    return `Its Pods will no longer mount the volume claims ${listOf(left.map((it) => `${it}*`))}, and so start without their data.`
   if (!isBuiltIn(id.group)) return 'Its operator may tear down what it stands for.'
   if (id.kind === 'Service' && textAt(before, ['spec', 'type']) === 'LoadBalancer')
     return 'The load balancer may get another address.'

@@ -1,0 +1,34 @@
+import { fieldsOf, HELM, isKubectl } from '../fields/managers.ts'
+import type { Manifest } from '../objects/object.ts'
+import { kindKeyOf } from '../objects/object.ts'
+import { valueAt } from '../objects/value-at.ts'
+import type { Change } from './change.ts'
+import { withStoredData } from './compare.ts'
+
+export interface EditedKeys {
+  manager: string
+  keys: string[]
+  isByHand: boolean
+}
+
+/** The keys of a Secret or ConfigMap that somebody other than Helm has set, and that no manifest would bring back. */
+export function editedKeys({ id, before, previous, desired, hook }: Change): EditedKeys[] {
+  if (!before || !['/Secret', '/ConfigMap'].includes(kindKeyOf(id))) return []
+  const manifests = [previous, desired?.manifest, hook?.manifest].filter(
+    (it): it is Manifest => it !== undefined,
+  )
+  const isInNoManifest = (path: string[]): boolean =>
+    manifests.every((manifest) => valueAt(withStoredData(manifest), path) !== valueAt(before, path))
+  return (before.metadata.managedFields ?? [])
+    .filter(({ manager }) => manager !== HELM)
+    .map((entry) => ({
+      manager: entry.manager,
+      keys: fieldsOf(entry)
+        .paths.map((path) => path.map((element) => element.slice(2)))
+        .filter(([map, key]) => (map === 'data' || map === 'binaryData') && key !== undefined)
+        .filter(isInNoManifest)
+        .map(([, key = '']) => key),
+      isByHand: isKubectl(entry.manager),
+    }))
+    .filter(({ keys }) => keys.length > 0)
+}

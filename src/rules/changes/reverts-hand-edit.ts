@@ -1,0 +1,48 @@
+import type { Change } from '../../changes/change.ts'
+import { isBuiltIn } from '../../changes/patch-schemas.ts'
+import type { RevertedEdit } from '../../changes/reverted-edits.ts'
+import { revertedEdits } from '../../changes/reverted-edits.ts'
+import { isSecret } from '../../objects/object.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { listOf, remedyFix, shortValue } from '../wording.ts'
+
+export const revertsHandEdit: ChangeRule = {
+  id: 'reverts-hand-edit',
+  check: eachChange((change) => {
+    const { id, isOverwritten } = change
+    const edits = isOverwritten ? [] : revertedEdits(change)
+    if (edits.length === 0) return undefined
+    const described = edits.map(({ path, before, after }) =>
+      isSecret(id) ? path : `${path} (from ${shortValue(before)} to ${shortValue(after)})`,
+    )
+    const managers = [...new Set(edits.flatMap((edit) => edit.managers))].map((manager) => `"${manager}"`)
+    const editor = managers.join(' and ') || 'somebody'
+    const isError = edits.some((edit) => survivesPlainHelmfile(change, edit))
+    return {
+      severity: isError ? 'error' : 'warning',
+      message: `The chart has not changed ${listOf(described, 5)}, but ${editor} has, and the sync takes that back${isError ? '. Plain helmfile would leave it' : ''}`,
+      fix: remedyFix('Give the chart the live value. Or let the chart win.', 'overwrite', id),
+      offers: [
+        {
+          do: 'overwrite',
+          why: `The chart wins ${listOf(
+            edits.map(({ path }) => path),
+            3,
+          )}.`,
+          caution: `It undoes what ${editor} has set.`,
+        },
+      ],
+      isAcceptable: true,
+    }
+  }),
+}
+
+function survivesPlainHelmfile({ id, desired }: Change, { before, managers }: RevertedEdit): boolean {
+  const settings = desired?.release.settings
+  if (!settings || settings.forcesConflicts || before === undefined) return false
+  if (desired.origin === 'crds') return true
+  // Plain Helm 4 stays client-side where the release was, and patches a custom resource only where the chart differs.
+  // Server-side, it stops at a conflict with the editor.
+  return settings.absorbsOwnUpdates ? settings.serverSide && !isBuiltIn(id.group) : managers.length > 0
+}

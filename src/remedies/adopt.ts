@@ -1,21 +1,34 @@
 import { STEP } from '../fields/managers.ts'
 import { labelOf } from '../helmfile/state.ts'
 import { marksOf } from '../objects/helm-marks.ts'
-import { asKept, keepFromDeletion } from './keep.ts'
+import { asKept, canBeKept, keep, needsPolicy, setKeepPolicy } from './keep.ts'
 import type { RemedyAction } from './remedy.ts'
 import { changing, needOn, resourceOfSubject } from './remedy.ts'
 
 export const adopt: RemedyAction = {
-  describe: ({ change }) =>
-    `goes to release ${change?.desired && labelOf(change.desired.release)} without being deleted`,
-  foresee: changing((change) => ({ ...asKept(change), stranger: undefined })),
-  needs: (subject) => [needOn(subject, 'patch')],
-  before: ({ change }) => [change?.drop?.release, change?.desired?.release].filter((it) => it !== undefined),
-  async carryOut(subject, run) {
+  actsOn: (change) => canBeKept(change) || change.stranger !== undefined,
+  describe(subject) {
     const heir = subject.change?.desired?.release
-    await keepFromDeletion(subject, run)
+    // Its new release is not in this run.
+    return heir ? `goes to release ${labelOf(heir)} without being deleted` : keep.describe(subject)
+  },
+  foresee: changing((change) => ({ ...asKept(change), stranger: undefined, isAdopted: true })),
+  needs: (subject) => [needOn(subject, 'patch')],
+  before: (subject) => [
+    ...(subject.change?.drop ? keep.before(subject) : []),
+    ...(subject.change?.desired ? [subject.change.desired.release] : []),
+  ],
+  async carryOut(subject, run) {
+    const { desired, stranger } = subject.change ?? {}
+    // Its old release may let go of it only in a later run, or under plain helmfile.
+    if (needsPolicy(subject.change) || stranger?.isStillWanted) await setKeepPolicy(subject, run)
     // As a step's edit, so that the next sync gives these fields back to Helm.
-    if (heir)
-      await run.session.kube.patch(resourceOfSubject(subject), subject.id, { metadata: marksOf(heir) }, STEP)
+    if (desired?.origin === 'template')
+      await run.session.kube.patch(
+        resourceOfSubject(subject),
+        subject.id,
+        { metadata: marksOf(desired.release) },
+        STEP,
+      )
   },
 }

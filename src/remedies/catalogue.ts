@@ -3,7 +3,6 @@ import { withDeletions } from '../changes/deletions.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
 import { applyRules, CHANGE_RULES } from '../rules/catalogue.ts'
-import { names } from '../rules/cover.ts'
 import type { Finding, RemedyName } from '../rules/finding.ts'
 import { distinct } from '../rules/finding.ts'
 import type { RuleContext } from '../rules/rule.ts'
@@ -13,6 +12,7 @@ import { migrateStorage } from './migrate-storage.ts'
 import { overwrite } from './overwrite.ts'
 import { recreate } from './recreate.ts'
 import type { DeclaredRemedy, RemedyAction, RemedySubject } from './remedy.ts'
+import { isAimedAt } from './remedy.ts'
 import { repairRecord } from './repair-record.ts'
 
 const REMEDIES: Record<RemedyName, RemedyAction> = {
@@ -50,8 +50,18 @@ export function chooseDeclared(declared: DeclaredRemedy[]): RemedyChooser {
   return ({ object, offers = [] }, { target }) =>
     offers
       .flatMap((offer) => declared.filter((it) => it.do === offer.do))
-      // Without its namespace, a remedy must not hit every namesake.
-      .find((it) => (it.namespace ?? '') === object?.namespace && names(it, object, target.discovery))
+      .find((it) => isAimedAt(it, object, target.discovery))
+}
+
+/** The declared remedies that no due one stands for. */
+export function unmatchedRemedies(
+  declared: DeclaredRemedy[],
+  { remedies, forecast }: Judgement,
+): DeclaredRemedy[] {
+  return declared.filter(
+    (it) =>
+      !remedies.some((due) => due.do === it.do && isAimedAt(it, due.subject.id, forecast.target.discovery)),
+  )
 }
 
 export function dueRemedy(name: RemedyName, version: string, id: ObjectId, forecast: Forecast): DueRemedy {
@@ -62,27 +72,45 @@ export function dueRemedy(name: RemedyName, version: string, id: ObjectId, forec
   return { key, do: name, remedy: REMEDIES[name], subject: { id, change, forecast } }
 }
 
-/** Applies the rules, then the remedies for what they find, and the rules again, until no further remedy is due. */
-export function judge(initial: Forecast, choose: RemedyChooser, context: RuleContext): Judgement {
+/**
+ * Applies the rules, then the remedies for what they find, and the rules again, until no further remedy is due.
+ * Of the `declared` ones, those that need no finding are due wherever their change happens.
+ */
+export function judge(
+  initial: Forecast,
+  choose: RemedyChooser,
+  context: RuleContext,
+  declared: DeclaredRemedy[] = [],
+): Judgement {
   const due = new Map<string, DueRemedy>()
   const covered: Finding[] = []
-  for (let forecast = initial; ; ) {
+  let forecast = initial
+  const schedule = ({ do: name, version }: { do: RemedyName; version: string }, id: ObjectId): string => {
+    const remedy = dueRemedy(name, version, id, initial)
+    if (!due.has(remedy.key)) forecast = remedy.remedy.foresee(forecast, id)
+    due.set(remedy.key, remedy)
+    return remedy.key
+  }
+  for (;;) {
     const findings = applyRules(CHANGE_RULES, forecast, context)
     const known = due.size
     for (const finding of findings) {
-      const { object: id } = finding
       const chosen = choose(finding, initial)
-      if (!id || !chosen) continue
-      const remedy = dueRemedy(chosen.do, chosen.version, id, initial)
-      covered.push({ ...finding, cover: { remedy: chosen.do, by: remedy.key } })
-      if (due.has(remedy.key)) continue
-      due.set(remedy.key, remedy)
-      forecast = remedy.remedy.foresee(forecast, id)
+      if (finding.object && chosen)
+        covered.push({ ...finding, cover: { remedy: chosen.do, by: schedule(chosen, finding.object) } })
+    }
+    if (due.size > known) continue
+    const changes = withDeletions(forecast.changes)
+    for (const it of declared) {
+      const change = changes.find(
+        (one) => REMEDIES[it.do].actsOn?.(one) && isAimedAt(it, one.id, initial.target.discovery),
+      )
+      if (change) schedule(it, change.id)
     }
     if (due.size > known) continue
     const order = Object.keys(REMEDIES)
     return {
-      forecast: { ...forecast, changes: withDeletions(forecast.changes) },
+      forecast: { ...forecast, changes },
       // A finding that its remedy has not removed stands.
       findings: distinct([...covered, ...findings]),
       remedies: [...due.values()].sort((one, other) => order.indexOf(one.do) - order.indexOf(other.do)),

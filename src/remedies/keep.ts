@@ -1,34 +1,40 @@
 import type { Change } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import { REMEDY } from '../fields/managers.ts'
-import { editManifest } from '../helmfile/record-edits.ts'
-import { rewriteRecord } from '../helmfile/records.ts'
 import { labelOf } from '../helmfile/state.ts'
 import { RESOURCE_POLICY, withMetadata } from '../objects/helm-marks.ts'
-import type { Manifest } from '../objects/object.ts'
-import { idOf, keyOf } from '../objects/object.ts'
 import type { RemedyAction, RemedyRun, RemedySubject } from './remedy.ts'
 import { changing, needOn, resourceOfSubject } from './remedy.ts'
 
 export const keep: RemedyAction = {
-  describe: ({ change }) =>
-    `stays in the cluster when release ${change?.drop && labelOf(change.drop.release)} no longer has it`,
+  actsOn: canBeKept,
+  describe({ change }) {
+    const release = (change?.drop ?? change?.desired)?.release
+    return `stays in the cluster when release ${release && labelOf(release)} no longer has it`
+  },
   foresee: changing(asKept),
-  needs: (subject) => (isUninstalled(subject) ? [] : [needOn(subject, 'patch')]),
-  before: ({ change }) => [change?.drop?.release],
-  carryOut: keepFromDeletion,
+  needs: (subject) => (needsPolicy(subject.change) ? [needOn(subject, 'patch')] : []),
+  before: ({ change }) => [change?.drop?.cause === 'spared' ? undefined : change?.drop?.release],
+  async carryOut(subject, run) {
+    if (needsPolicy(subject.change)) await setKeepPolicy(subject, run)
+  },
 }
 
 const POLICY = { annotations: { [RESOURCE_POLICY]: 'keep' } }
 
-function isUninstalled({ change }: RemedySubject): boolean {
-  return change?.drop?.cause === 'uninstalled'
+export function canBeKept({ drop }: Change): boolean {
+  return drop?.isKept === false && drop.cause !== 'hook'
+}
+
+/** An upgrade heeds the policy on the live object. An uninstall does not, so there it is the gate that keeps the object. */
+export function needsPolicy(change: Change | undefined): boolean {
+  return change !== undefined && canBeKept(change) && change.drop?.cause !== 'uninstalled'
 }
 
 export function asKept(change: Change): Change {
   const { drop, before, after, desired } = change
-  if (!drop || drop.isKept) return change
-  const marked = drop.cause === 'dropped' && after && changeBetween(before, withMetadata(after, POLICY))
+  if (!drop || !canBeKept(change)) return { ...change, mustStay: true }
+  const marked = needsPolicy(change) && after && changeBetween(before, withMetadata(after, POLICY))
   return {
     ...change,
     ...(marked && (desired ? marked : { fields: marked.fields })),
@@ -36,21 +42,6 @@ export function asKept(change: Change): Change {
   }
 }
 
-/** An upgrade heeds the policy on the live object, and an uninstall the one in its record. */
-export async function keepFromDeletion(subject: RemedySubject, { session }: RemedyRun): Promise<void> {
-  const { id, change } = subject
-  const release = change?.drop?.release
-  if (!release || change.drop?.isKept) return
-  if (!isUninstalled(subject) || !release.history) {
-    await session.kube.patch(resourceOfSubject(subject), id, { metadata: POLICY }, REMEDY)
-    return
-  }
-  const isIt = (manifest: Manifest): boolean =>
-    keyOf({
-      ...idOf(manifest),
-      namespace: id.namespace && (manifest.metadata.namespace ?? release.namespace),
-    }) === keyOf(id)
-  await rewriteRecord(session.kube, release.history.latest, (text) =>
-    editManifest(text, (manifest) => (isIt(manifest) ? withMetadata(manifest, POLICY) : manifest)),
-  )
+export async function setKeepPolicy(subject: RemedySubject, { session }: RemedyRun): Promise<void> {
+  await session.kube.patch(resourceOfSubject(subject), subject.id, { metadata: POLICY }, REMEDY)
 }

@@ -13,8 +13,9 @@ import type { RemedyAction } from './remedy.ts'
 import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
 
 export const overwrite: RemedyAction = {
-  describe: ({ change }) => `the chart wins ${listOf(conflictingPaths(change), 3)}`,
-  foresee: changing((change) => ({ ...change, conflicts: [] })),
+  describe: ({ change }) =>
+    `the chart wins${change?.conflicts.length ? ` ${listOf(conflictingPaths(change), 3)}` : ''}`,
+  foresee: changing((change) => ({ ...change, conflicts: [], isOverwritten: true })),
   needs: (subject) => [needOn(subject, 'patch')],
   before: beforeItsApply,
   carryOut: (subject, { session }) =>

@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from 'node:util'
 import { gunzipSync, gzipSync } from 'node:zlib'
 import { compare } from '../changes/compare.ts'
+import { DependentFinder } from '../changes/dependents.ts'
 import { isBuiltIn } from '../changes/patch-schemas.ts'
 import { refusalAsNew } from '../changes/refusal.ts'
 import { asSent, isServerSide } from '../changes/target.ts'
@@ -15,9 +17,10 @@ import { formatSelector } from '../objects/labels.ts'
 import type { LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, isSecret, nameOf } from '../objects/object.ts'
 import { textAt, valueAt } from '../objects/value-at.ts'
+import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
 import { formatDuration } from '../units.ts'
-import { saveCopy } from './copies.ts'
+import { readCopy, saveCopy } from './copies.ts'
 import type { RemedyAction, RemedyRun } from './remedy.ts'
 import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
 import { adoptionLabels, isWorkload, pausedUntilHelm, recreated, replacementsFor } from './replacement.ts'
@@ -35,7 +38,8 @@ interface Recreation {
 }
 
 export const recreate: RemedyAction = {
-  describe({ id }) {
+  describe({ id, change }) {
+    if (!change?.desired) return 'is deleted, so that its hook can create it again'
     const spared = isWorkload(id)
       ? '; its Pods and volume claims stay'
       : isSecret(id)
@@ -44,7 +48,11 @@ export const recreate: RemedyAction = {
     return `is deleted and created again${spared}`
   },
   foresee: changing((change) => {
-    const { before, desired } = change
+    const { before, desired, hook } = change
+    if (before && hook && !desired) {
+      const doubt = 'Helm creates it as a hook'
+      return { ...change, action: 'recreate', after: hook.manifest, doubt, leftover: undefined }
+    }
     if (!before || !desired) return change
     const after = recreated(change, before, asSent(desired))
     const doubt = 'the API server cannot create it while the old one exists'
@@ -67,7 +75,8 @@ export const recreate: RemedyAction = {
     const { kube, stateNamespace } = run.session
     const resource = resourceOfSubject(subject)
     const live = await kube.get(resource, id)
-    if (!change?.desired || !live || live.metadata.uid !== change.before?.metadata.uid) return
+    if (!change || !live || live.metadata.uid !== change.before?.metadata.uid) return
+    if (!change.desired) return remove(run.session, resource, live)
     const sent = asSent(change.desired)
     const refusal = await refusalAsNew(kube, resource, sent)
     if (refusal)
@@ -77,7 +86,7 @@ export const recreate: RemedyAction = {
       )
     const { uid, managedFields = [] } = live.metadata
     const replacement = await firstValid(kube, resource, replacementsFor(change, live, sent))
-    if (!replacement) return remove(kube, resource, id, uid)
+    if (!replacement) return remove(run.session, resource, live)
 
     const content = isServerSide(change.desired)
       ? pausedUntilHelm(replacement, managedFields)
@@ -92,7 +101,7 @@ export const recreate: RemedyAction = {
     // The ledger first, so that whichever run comes next knows where to look.
     await run.store.update(kube, (ledger) => ({ ...ledger, recreating: [...ledger.recreating, copy] }))
     await saveCopy(kube, copy, { recreation: gzipSync(JSON.stringify(recreation)).toString('base64') })
-    await remove(kube, resource, id, uid)
+    await remove(run.session, resource, live)
     await finishRecreation(run, copy)
   },
 }
@@ -102,23 +111,29 @@ export async function finishRecreation(
   { session: { kube }, store }: RemedyRun,
   copy: Required<Address>,
 ): Promise<void> {
-  const saved = textAt(await kube.get(SECRETS, copy), ['data', 'recreation'])
-  if (saved)
-    await replace(kube, JSON.parse(gunzipSync(Buffer.from(saved, 'base64')).toString()) as Recreation)
-  await kube.delete(SECRETS, copy)
+  const saved = textAt(await readCopy(kube, copy), ['data', 'recreation'])
+  const recreation = saved && (JSON.parse(gunzipSync(Buffer.from(saved, 'base64')).toString()) as Recreation)
+  const isSafe = !recreation || (await replace(kube, recreation))
+  if (isSafe) await kube.delete(SECRETS, copy)
   await store.update(kube, (ledger) => ({
     ...ledger,
     recreating: ledger.recreating.filter(({ name }) => name !== copy.name),
   }))
+  if (isSafe) return
+  throw new ShipstepError(
+    `Somebody else has created ${nameOf(idOf(recreation.replacement))} while it was being recreated, with other data`,
+    `Its old data stays in Secret ${copy.namespace}/${copy.name}, as gzipped JSON under the key recreation. Put back what is needed, delete that copy, and run this again.`,
+  )
 }
 
+/** False if another object has taken the name, and lacks the data. */
 async function replace(
   kube: KubeClient,
   { resource, uid, replacement, managedFields, children }: Recreation,
-): Promise<void> {
+): Promise<boolean> {
   const id = idOf(replacement)
   const old = await kube.getMetadata(resource, id)
-  if (old?.uid === uid && !old.deletionTimestamp) return
+  if (old?.uid === uid && !old.deletionTimestamp) return true
   await awaitGone(kube, resource, id, uid)
   // With these labels the new workload adopts them, and replaces them in an ordinary rollout.
   for (const name of children) {
@@ -126,12 +141,23 @@ async function replace(
     await unlessAbsent(kube.patch(childKindOf(id), { namespace: id.namespace, name }, { metadata }, REMEDY))
   }
   await kube.create(resource, replacement).catch((error: unknown) => {
+    // This may be the replacement itself, from an attempt that was cut off.
     if (!hasStatus(error, 409)) throw error
   })
+  if (!hasDataOf(await kube.get(resource, id), replacement)) return false
   // Whoever creates an object owns all its fields. They go back to their old owners.
   await kube.patch(resource, id, {
     metadata: { managedFields: managedFields.length > 0 ? managedFields : [{}] },
   })
+  return true
+}
+
+function hasDataOf(live: Manifest | undefined, replacement: Manifest): boolean {
+  return ['data', 'binaryData'].every((map) =>
+    Object.entries(replacement[map] ?? {}).every(([key, value]) =>
+      isDeepStrictEqual(valueAt(live, [map, key]), value),
+    ),
+  )
 }
 
 async function firstValid(
@@ -143,8 +169,15 @@ async function firstValid(
   return undefined
 }
 
-async function remove(kube: KubeClient, resource: Resource, id: ObjectId, uid: string): Promise<void> {
-  await kube.delete(resource, id, { uid, orphan: isWorkload(id) || !isBuiltIn(id.group) })
+async function remove(session: Session, resource: Resource, live: LiveObject): Promise<void> {
+  const { kube } = session
+  const [id, { uid }] = [idOf(live), live.metadata]
+  const ownsData = async (): Promise<boolean> =>
+    (await new DependentFinder(session, await kube.discover()).dependentsOf(live)).length > 0
+  await kube.delete(resource, id, {
+    uid,
+    orphan: isWorkload(id) || !isBuiltIn(id.group) || (await ownsData()),
+  })
   await awaitGone(kube, resource, id, uid)
 }
 

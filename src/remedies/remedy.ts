@@ -1,10 +1,12 @@
 import type { Change, Forecast } from '../changes/change.ts'
 import type { ReleaseTarget } from '../changes/target.ts'
 import { ShipstepError } from '../errors.ts'
+import type { Discovery } from '../kube/discovery.ts'
 import type { Need } from '../kube/permissions.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
+import { names } from '../rules/cover.ts'
 import type { RemedyName } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import type { LedgerStore } from '../state/ledger.ts'
@@ -17,6 +19,15 @@ export interface DeclaredRemedy {
   name: string
   /** The version of its module. */
   version: string
+}
+
+/** Without its namespace, a remedy must not hit every namesake. */
+export function isAimedAt(
+  remedy: DeclaredRemedy,
+  object: ObjectId | undefined,
+  discovery: Discovery,
+): boolean {
+  return (remedy.namespace ?? '') === object?.namespace && names(remedy, object, discovery)
 }
 
 /** What a remedy acts on, as it was foreseen before any remedy. */
@@ -33,6 +44,8 @@ export interface RemedyRun {
 }
 
 export interface RemedyAction {
+  /** Whether it is due for this change even without a finding. */
+  actsOn?(change: Change): boolean
   /** For the plan: what it does to this subject. */
   describe(subject: RemedySubject): string
   /** The forecast once it has been carried out. */
@@ -53,7 +66,7 @@ export function changing(update: (change: Change) => Change): RemedyAction['fore
 }
 
 export function resourceOfSubject({ id, change }: RemedySubject): Resource {
-  const resource = change?.desired?.resource ?? change?.drop?.resource
+  const resource = change?.desired?.resource ?? change?.drop?.resource ?? change?.hook?.resource
   if (resource) return resource
   throw new ShipstepError(`The cluster does not serve the kind of ${nameOf(id)}`, 'Plan again.')
 }
@@ -63,5 +76,5 @@ export function needOn(subject: RemedySubject, ...verbs: string[]): Need {
 }
 
 export function beforeItsApply({ change }: RemedySubject): (ReleaseTarget | undefined)[] {
-  return [change?.desired?.origin === 'template' ? change.desired.release : undefined]
+  return [change?.desired?.origin === 'template' ? change.desired.release : change?.hook?.release]
 }

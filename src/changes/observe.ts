@@ -2,6 +2,7 @@ import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../helmfile/records.ts'
 import { asRendered } from '../helmfile/render/output.ts'
 import { about } from '../kube/api-error.ts'
+import { parseApiPath } from '../kube/api-path.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { idOf, keyOf, nameOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
@@ -11,8 +12,21 @@ import { fieldsSetBy } from './compare.ts'
 import type { DesiredObject, ReleaseTarget, Target } from './target.ts'
 import { asSent, objectsOf, targetOf } from './target.ts'
 
-/** What has really become of the objects of a forecast. */
-export async function observe(session: Session, target: Target, expected: Change[]): Promise<Change[]> {
+/** What the gate has seen of Helm's work. */
+export interface Witnessed {
+  /** The deletions and scale-downs that it has let through. */
+  passed: Change[]
+  /** The paths of the objects that Helm has written, for each release. */
+  written: Map<ReleaseTarget, string[]>
+}
+
+/** What has really become of the objects of a forecast, and of those that Helm has touched beyond it. */
+export async function observe(
+  session: Session,
+  target: Target,
+  expected: Change[],
+  { passed, written }: Witnessed,
+): Promise<Change[]> {
   const { kube, concurrency } = session
   const discovery = await kube.discover()
   const look = async (change: Change): Promise<Change> => {
@@ -27,24 +41,50 @@ export async function observe(session: Session, target: Target, expected: Change
       ...change,
       ...actual,
       action: action === 'keep' && after ? 'keep' : actual.action,
+      // Their controllers may not have got to them yet.
+      casualties: actual.action === 'none' ? [] : change.casualties,
       doubt: undefined,
     }
   }
-  const observed = await pLimit(concurrency).map(expected, look)
 
-  // A name that differs at each render, and all of a release that could not be rendered, only Helm's record knows.
-  const surprising = target.releases.filter(
-    (release) =>
-      release.unrendered || observed.some(({ desired, after }) => desired?.release === release && !after),
-  )
-  const known = new Set(expected.map(({ id }) => keyOf(id)))
+  const known = asWitnessed(expected, passed)
+  const knownKeys = new Set([...known, ...objectsOf(target)].map(({ id }) => keyOf(id)))
+  const isSurprise = (path: string): boolean => {
+    const place = parseApiPath(path)
+    const resource = place && discovery.at(place)
+    return Boolean(
+      place && resource && resource.kind !== 'Namespace' && !knownKeys.has(keyOf({ ...resource, ...place })),
+    )
+  }
+  const surprising = [...written].filter(([, paths]) => paths.some(isSurprise)).map(([release]) => release)
   const more = (
     await pLimit(concurrency).map(surprising, (release) => newlyOnRecord(session, discovery, release))
   )
     .flat()
-    .filter(({ id }) => !known.has(keyOf(id)))
+    .filter(({ id }) => !knownKeys.has(keyOf(id)))
     .map((desired) => ({ ...newChange(desired.id, desired.manifest.apiVersion, undefined), desired }))
-  return [...observed, ...(await pLimit(concurrency).map(more, look))]
+  return pLimit(concurrency).map([...known, ...more], look)
+}
+
+/** Who has deleted an object, and what went with it, only the gate knows. A loss that it did not pass has not happened. */
+function asWitnessed(expected: Change[], passed: Change[]): Change[] {
+  const seen = new Map(passed.map((change) => [keyOf(change.id), change]))
+  const foreseen = expected.flatMap((change): Change[] => {
+    const { id, before, desired, drop } = change
+    if (!before && !desired) return []
+    const witnessed = seen.get(keyOf(id))
+    seen.delete(keyOf(id))
+    if (!witnessed) return [drop?.cause === 'spared' ? change : { ...change, casualties: [] }]
+    return [
+      {
+        ...change,
+        before: before ?? witnessed.before,
+        drop: witnessed.drop ?? drop,
+        casualties: witnessed.casualties,
+      },
+    ]
+  })
+  return [...foreseen, ...seen.values()]
 }
 
 async function newlyOnRecord(

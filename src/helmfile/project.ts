@@ -166,7 +166,7 @@ async function readDeclared(
   return parseReleases(states, { environment, defaultNamespace: defaultNamespaceOf(context, env), userFlags })
 }
 
-export function defaultNamespaceOf(context: PinnedContext | undefined, env: NodeJS.ProcessEnv): string {
+function defaultNamespaceOf(context: PinnedContext | undefined, env: NodeJS.ProcessEnv): string {
   return env.HELM_NAMESPACE || context?.namespace || 'default'
 }
 

@@ -6,9 +6,9 @@ import { formatFlags, maskSecretFlags, parseFlags, syncFlags } from './flags.ts'
 import type { HelmArgs } from './helm-args.ts'
 import { parseHelmArgs, withSyncFlags } from './helm-args.ts'
 import type { Project } from './project.ts'
-import { releaseCalled } from './project.ts'
+import { releaseCalled, unlistedRelease } from './project.ts'
 import type { Release } from './state.ts'
-import type { Answer, HelmCall } from './wrapper/server.ts'
+import type { Answer, HelmCall, HelmOutcome, Passage } from './wrapper/server.ts'
 
 export interface SyncCommand {
   args: string[]
@@ -22,9 +22,13 @@ export interface SyncSupervisor {
   /** shipstep has created the namespaces. */
   namespacesExist: boolean
   /** What shipstep adds to a release's upgrade. */
-  flagsFor: (release: Release) => Flag[]
-  /** Wraps each write of Helm. The release is undefined if the helmfile did not list it beforehand. */
-  around: (release: Release | undefined, call: HelmArgs, runHelm: () => Promise<number>) => Promise<number>
+  flagsFor: (release: Release, call: HelmArgs) => Flag[]
+  /** Wraps each write of Helm, and gives its exit code. */
+  around: (
+    release: Release,
+    call: HelmArgs,
+    runHelm: (passage: Passage) => Promise<HelmOutcome>,
+  ) => Promise<number>
 }
 
 // Inside --sync-args it would lose to the --reset-values that helmfile adds.
@@ -76,17 +80,23 @@ function maskForDisplay(word: string): string {
 
 export async function runSync(project: Project, supervisor: SyncSupervisor): Promise<void> {
   const { log, signal, namespacesExist } = supervisor
+  const done: Release[] = []
   const answer = async ({ args, run }: HelmCall): Promise<Answer> => {
     const call = parseHelmArgs(args)
-    const release = releaseCalled(project, call)
+    const release = releaseCalled(project, call, done)
+    if (!release || leadsElsewhere(args, project.invocation.context?.name)) throw unlistedRelease(call)
     const added =
-      release && call.verb === 'upgrade'
+      call.verb === 'upgrade'
         ? [
             ...(sharedSyncArgs(project) ? [] : syncFlagsFor(project, release.file.syncArgs, namespacesExist)),
-            ...supervisor.flagsFor(release),
+            ...supervisor.flagsFor(release, call),
           ]
         : []
-    return { exitCode: await supervisor.around(release, call, () => run(withSyncFlags(args, added))) }
+    const exitCode = await supervisor.around(release, call, (passage) =>
+      run(withSyncFlags(args, added), passage),
+    )
+    if (exitCode === 0 && completes(call, release)) done.push(release)
+    return { exitCode }
   }
   const { args, display } = syncCommand(project, namespacesExist)
   log.info(`$ ${display}`)
@@ -95,5 +105,18 @@ export async function runSync(project: Project, supervisor: SyncSupervisor): Pro
     args,
     { helmBinary: project.helm.binary, verbs: ['upgrade', 'delete', 'uninstall'], answer },
     { signal, onLine: (line) => line.trim() && log.info(`  | ${line}`) },
+  )
+}
+
+/** A reinstall's uninstall is not yet its sync. */
+export function completes({ verb }: HelmArgs, { installed }: Release): boolean {
+  return (verb === 'upgrade') === installed
+}
+
+/** The helmfile named no other cluster when it was read for the plan. With these flags, Helm would go round the gate. */
+function leadsElsewhere(args: string[], context: string | undefined): boolean {
+  return parseFlags(args).flags.some(
+    ({ name, value }) =>
+      /^--kube(config|-apiserver)$/.test(name) || (name === '--kube-context' && value !== context),
   )
 }

@@ -68,7 +68,7 @@ export async function planRollback(
   const commands = target.releases.map((release) =>
     commandLine(['helm', ...helmArgsFor(release, revisions, helm)]),
   )
-  return { ...(await concluded(session, whole, waivers)), helm, commands, revisions }
+  return { ...(await concluded(session, whole, waivers)), declared: [], helm, commands, revisions }
 }
 
 /** It existed before the run, or an old release takes it back, or it has the keep policy that an uninstall ignores. */

@@ -1,28 +1,28 @@
-import { isPolicyHeldBy } from '../fields/keep-policy.ts'
 import pLimit from 'p-limit'
 import { compare } from '../changes/compare.ts'
 import type { ReleaseTarget } from '../changes/target.ts'
 import { resourceFor } from '../changes/target.ts'
 import { runChild } from '../child.ts'
 import { commandLine } from '../command-line.ts'
+import { isPolicyHeldBy } from '../fields/keep-policy.ts'
 import { REMEDY, STEP } from '../fields/managers.ts'
 import { failureOf, HELM_GRACE_MS } from '../helmfile/cli.ts'
 import type { Helm } from '../helmfile/helm.ts'
 import { amendManifest, withoutAmendments } from '../helmfile/record-edits.ts'
 import { readHistory, recordStorage, rewriteRecord } from '../helmfile/records.ts'
 import { labelOf } from '../helmfile/state.ts'
-import type { Answer, HelmCall } from '../helmfile/wrapper/server.ts'
+import type { Answer, HelmCall, HelmOutcome, Passage } from '../helmfile/wrapper/server.ts'
 import { withHelmWrapper } from '../helmfile/wrapper/server.ts'
-import type { Discovery } from '../kube/discovery.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
+import type { Discovery } from '../kube/discovery.ts'
 import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, keyOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
-import { assertDeployed } from '../sync/sync.ts'
+import { assertDeployed } from '../sync/deployed.ts'
 import type { SyncSetting } from '../sync/writes.ts'
-import { helmManner, PlannedWrites } from '../sync/writes.ts'
+import { PlannedWrites } from '../sync/writes.ts'
 import type { RollbackPlan } from './plan.ts'
 import { helmArgsFor } from './plan.ts'
 
@@ -36,12 +36,14 @@ export async function rollBackReleases(
   const writes = new PlannedWrites(setting, plan)
   await writes.observing(async () => {
     await writes.handOver()
+    await writes.remediesBefore(undefined)
     for (const release of plan.forecast.target.releases) {
       await asStep(`rollback/release/${labelOf(release)}`, async () => {
-        await writes.aroundHelm(helmManner(release), async () => {
+        const args = helmArgsFor(release, plan.revisions, plan.helm)
+        await writes.aroundHelm(release, args[0] ?? '', async (passage) => {
           await amendRecords(session, plan, release)
           await writes.remediesBefore(release)
-          return runHelm(session, plan.helm, helmArgsFor(release, plan.revisions, plan.helm))
+          return runHelm(session, plan.helm, args, passage)
         })
         return void (await assertDeployed(session, { releases: [release] }))
       })
@@ -101,12 +103,16 @@ function placedKey(discovery: Discovery, manifest: Manifest, fallback: string): 
   })
 }
 
-/** Through the wrapper, which stops Helm should this process lose its lock, or its life. */
-async function runHelm(session: Session, helm: Helm, args: string[]): Promise<number> {
+/** Through the wrapper, which holds Helm's end of the gate. */
+async function runHelm(session: Session, helm: Helm, args: string[], passage: Passage): Promise<HelmOutcome> {
   const { kube, log, env, signal } = session
   kube.assertMayWrite()
   log.info(`$ ${commandLine(['helm', ...args])}`)
-  const answer = async ({ run }: HelmCall): Promise<Answer> => ({ exitCode: await run(args) })
+  let outcome: HelmOutcome = { exitCode: 1, written: [] }
+  const answer = async ({ run }: HelmCall): Promise<Answer> => {
+    outcome = await run(args, passage)
+    return outcome
+  }
   const result = await withHelmWrapper(
     { helmBinary: helm.binary, verbs: ['rollback', 'uninstall'], answer },
     (wrapper, variables) =>
@@ -120,7 +126,7 @@ async function runHelm(session: Session, helm: Helm, args: string[]): Promise<nu
       ),
   )
   if (result.exitCode !== 0) throw failureOf(`helm ${args[0]}`, result)
-  return 0
+  return outcome
 }
 
 /** It goes by the ledger and the cluster alone, so that it also finishes what an earlier attempt has left. */

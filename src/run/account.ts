@@ -11,9 +11,11 @@ import { crdsOf, hooksOf } from '../changes/target.ts'
 import { labelOf } from '../helmfile/state.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isSecret, keyOf } from '../objects/object.ts'
+import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Finding } from '../rules/finding.ts'
 import { blockersOf, distinct, summarizeFinding } from '../rules/finding.ts'
+import type { SparedObject } from '../state/ledger-format.ts'
 import type { HelmPlan } from '../sync/plan.ts'
 import { withoutRepeats } from '../sync/repairs.ts'
 import type { Operation, RunOptions } from './operation.ts'
@@ -25,12 +27,14 @@ export class Account {
   cluster: ClusterIdentity | null = null
   remaining: string[] = []
   stays: string[] = []
+  neverRan: string[] = []
   /** The latest plan of the sync, or of the rollback. */
   plan: HelmPlan | undefined
   readonly #steps = new Map<string, StepReport>()
   readonly #repairs: Repairs[] = []
   readonly #nowServerSide: Set<string>
   readonly #findings: Finding[] = []
+  readonly #spared = new Map<string, RunReport['spared'][number]>()
   readonly #changes = new Map<string, Change>()
   readonly #secrets: (Manifest | undefined)[] = []
 
@@ -44,6 +48,11 @@ export class Account {
 
   readonly addFindings = (findings: Finding[]): void => {
     this.#findings.push(...findings)
+  }
+
+  readonly addSpared = (object: SparedObject): void => {
+    const { kind, namespace, name } = object
+    this.#spared.set(keyOf(object), { release: labelOf(object.release), kind, namespace, name })
   }
 
   constructor(nowServerSide = new Set<string>()) {
@@ -103,6 +112,8 @@ export class Account {
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,
       findings: findings.map(summarizeFinding),
       blockers: blockersOf(findings),
+      spared: [...this.#spared.values()],
+      neverRan: this.neverRan,
       remaining,
       stays,
     }
@@ -139,11 +150,8 @@ function inSequence(first: Change | undefined, second: Change): Change {
   }
 }
 
-function summarizeSync(
-  { helm, commands, forecast, remedies }: HelmPlan,
-  changes: Change[],
-  mask: Mask,
-): SyncSummary {
+function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSummary {
+  const { helm, commands, forecast, remedies, declared } = plan
   const { releases } = forecast.target
   const unjudged = forecast.changes.filter(({ isUnjudged }) => isUnjudged)
   const judged = forecast.changes.filter(
@@ -176,5 +184,11 @@ function summarizeSync(
       const { group, ...object } = subject.id
       return { do: name, ...object, effect: mask(remedy.describe(subject)) }
     }),
+    unmatchedRemedies: unmatchedRemedies(declared, plan).map((it) => ({
+      do: it.do,
+      kind: it.kind,
+      namespace: it.namespace ?? '',
+      name: it.name,
+    })),
   }
 }

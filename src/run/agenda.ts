@@ -30,6 +30,8 @@ export interface Agenda {
   done: string[]
   /** The ledger already says what this run would have it say. */
   isUpToDate: boolean
+  /** The modules that were added below the deployed version, and so never became pending. */
+  neverRan: string[]
 }
 
 export interface UpRequest {
@@ -84,6 +86,20 @@ export function keyedSteps(upgrades: Upgrade[], phase: Phase): KeyedStep[] {
   )
 }
 
+/**
+ * The modules that are meant for a cluster. The built-in one is for a platform whose versions were past 4.0.0 long before
+ * it. Below that, the versions are the project's own, unless somebody has asked for that module's.
+ */
+export function modulesFor<T extends Pick<Modules, 'upgrades' | 'arePackaged'>>(
+  modules: T,
+  { version, newestModule }: Pick<Ledger, 'version' | 'newestModule'>,
+  { from, to }: Pick<UpRequest, 'from' | 'to'> = {},
+): T {
+  const deployed = version ?? from
+  const hasOwnVersions = modules.arePackaged && deployed && semver.major(deployed) < 4 && !to && !newestModule
+  return hasOwnVersions ? { ...modules, upgrades: [] } : modules
+}
+
 export function agendaOfUp(
   { upgrades, strays }: Omit<Modules, 'arePackaged'>,
   ledger: Ledger,
@@ -128,6 +144,9 @@ export function agendaOfUp(
     records: phase === 'pre' && from !== to ? 'pre' : 'version',
     done: [...allPre, ...allPost].map(({ key }) => key).filter(isDone),
     isUpToDate: ledger.version === to || (ledger.version !== null && phase === 'pre' && isPreDone),
+    neverRan: pendingUpgrades(upgrades, ledger.modules?.since ?? from, from)
+      .map(({ version }) => version)
+      .filter((version) => !ledger.modules?.ran.includes(version)),
   }
 }
 
@@ -169,6 +188,7 @@ export function syncAlone({ version }: Ledger): Agenda {
     records: 'nothing',
     done: [],
     isUpToDate: false,
+    neverRan: [],
   }
 }
 
@@ -189,7 +209,7 @@ function targetVersion(
   if (!newest && !wanted)
     throw new ShipstepError(
       'There are no upgrade modules',
-      'Check --upgrades, or use `shipstep new`. `shipstep sync` needs none.',
+      'Check --upgrades, write one with `shipstep new`, or name the new version with --to. `shipstep sync` needs neither.',
     )
   const [highest = wanted ?? ''] = semver.rsort([newest, deployed].filter((version) => version !== undefined))
   if (!wanted) return highest

@@ -6,11 +6,10 @@ import { summarizeChanges } from '../changes/summary.ts'
 import { hooksOf } from '../changes/target.ts'
 import { labelOf } from '../helmfile/state.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
-import type { ObjectId } from '../objects/object.ts'
 import { groupOf, keyOf, nameOf } from '../objects/object.ts'
 import type { Judgement } from '../remedies/catalogue.ts'
 import type { Finding } from '../rules/finding.ts'
-import { releaseId } from '../rules/finding.ts'
+import { planChanged, releaseId } from '../rules/finding.ts'
 import { listOf } from '../rules/wording.ts'
 import type { Agenda } from './agenda.ts'
 import type { ReviewedPlan } from './plan-file.ts'
@@ -32,16 +31,6 @@ const COVERED_BY: Record<ChangeSummary['action'], string[]> = {
   recreate: ['recreate'],
   delete: ['delete'],
   keep: ['keep', 'delete'],
-}
-
-function planChanged(message: string, object?: ObjectId): Finding {
-  return {
-    rule: 'plan-changed',
-    severity: 'error',
-    object,
-    message,
-    fix: 'Make a new plan, and have it reviewed.',
-  }
 }
 
 export function otherRun(
@@ -106,9 +95,7 @@ export function unreviewedWork({ sync }: ReviewedPlan, { forecast, remedies }: J
 
 export function departures(reviewed: ReviewedPlan, changes: Change[], mask: Mask): Departure[] {
   const ofReleases = reviewed.changes.filter(({ release }) => release !== null)
-  const byKey = new Map(
-    ofReleases.map((change) => [keyOf({ ...change, group: groupOf(change.apiVersion) }), change]),
-  )
+  const byKey = new Map(ofReleases.map((change) => [keyOfReviewed(change), change]))
   return changes.flatMap((change) => {
     const [now] = summarizeChanges([change], mask, false)
     if (!now) return []
@@ -118,6 +105,17 @@ export function departures(reviewed: ReviewedPlan, changes: Change[], mask: Mask
     const difference = differenceFrom(byKey.get(keyOf(change.id)), now)
     return difference ? [{ change, finding: planChanged(difference, change.id) }] : []
   })
+}
+
+/** The keys of the objects that the plan deletes, be it to create them again. */
+export function deletionsIn({ changes }: ReviewedPlan): Set<string> {
+  return new Set(
+    changes.filter(({ action }) => action === 'delete' || action === 'recreate').map(keyOfReviewed),
+  )
+}
+
+function keyOfReviewed(change: ReviewedChange): string {
+  return keyOf({ ...change, group: groupOf(change.apiVersion) })
 }
 
 function differenceFrom(then: ReviewedChange | undefined, now: ChangeSummary): string | undefined {

@@ -33,6 +33,8 @@ export interface SyncSummary {
   /** A chart's hook is an object, and helmfile's a command. */
   hooks: { release: string; event: string; kind: string; name: string }[]
   remedies: { do: RemedyName; kind: string; namespace: string; name: string; effect: string }[]
+  /** The declared remedies that find nothing to act on in this cluster. */
+  unmatchedRemedies: { do: RemedyName; kind: string; namespace: string; name: string }[]
 }
 
 /** All that a run did or would do. As JSON, the report of a plan is the plan file. */
@@ -53,6 +55,10 @@ export interface RunReport extends Pick<Operation, 'command' | 'from' | 'to' | '
   unchanged: number
   findings: FindingSummary[]
   blockers: Blocker[]
+  /** The deletions that the gate has stopped in this run. */
+  spared: { release: string; kind: string; namespace: string; name: string }[]
+  /** The modules at or below the deployed version that the ledger has no run of. */
+  neverRan: string[]
   /** The releases that have yet to be synced before the version is recorded. */
   remaining: string[]
   /** What a rollback does not take back. */

@@ -128,6 +128,7 @@ function settingOf(
     onRepairs: account.addRepairs,
     onChanges: account.addChanges,
     onFindings: account.addFindings,
+    onSpared: account.addSpared,
   }
   return { session, store, stepLimit, cleanUpSignal, asStep, ...listeners, ...operation.forSteps }
 }

@@ -27,7 +27,7 @@ import type { Account } from './account.ts'
 import type { Agenda } from './agenda.ts'
 import { acceptancesIn, clearedBy, remediesIn } from './declarations.ts'
 import type { Departure } from './departures.ts'
-import { departures, otherCluster, unreviewedWork } from './departures.ts'
+import { deletionsIn, departures, otherCluster, unreviewedWork } from './departures.ts'
 import type { ClusterIdentity } from './report.ts'
 import type { UpgradeOptions } from './upgrade.ts'
 
@@ -166,7 +166,11 @@ export class SyncPlanner {
     const unreviewed = reviewed
       ? [...unreviewedWork(reviewed, plan), ...departing(changes, target).map(({ finding }) => finding)]
       : []
-    const checked = { ...plan, findings: [...unreviewed, ...plan.findings] }
+    const checked = {
+      ...plan,
+      findings: [...unreviewed, ...plan.findings],
+      reviewedDeletions: reviewed && deletionsIn(reviewed),
+    }
     this.#account.plan = checked
     return checked
   }

@@ -13,6 +13,7 @@ import {
   versionInKey,
   withCompleted,
   withModuleBegun,
+  withModulesRun,
   withReleaseSynced,
   withRollbackPoint,
   withVersion,
@@ -55,6 +56,7 @@ export function upgradeOperation(
   const complete = (ledger: Ledger, ...keys: string[]): Ledger =>
     isRecorded ? keys.reduce(withCompleted, ledger) : ledger
   const isWhole = (): boolean => account.remaining.length === 0
+  account.neverRan = agenda.neverRan
   if (reviewed) assertUnblocked(otherRun(reviewed, agenda, session.kube.context))
 
   const moduleTask = ({ key, step }: KeyedStep): Task => ({
@@ -85,11 +87,7 @@ export function upgradeOperation(
       key: syncKey(to, 'helmfile', selectors),
       run: limited(
         syncLimit,
-        async () =>
-          void (await sync?.runHelmfile({
-            onSynced: isRecorded ? withReleaseSynced : undefined,
-            allowsUnplanned: !reviewed,
-          })),
+        async () => void (await sync?.runHelmfile(isRecorded ? withReleaseSynced : undefined)),
       ),
       record: (ledger) => (isWhole() ? complete(ledger, syncKey(to, 'helmfile')) : ledger),
     },
@@ -129,7 +127,9 @@ export function upgradeOperation(
     begin(current, runId) {
       if (agenda.isUpToDate) return current
       // The first `up` also records its --from, so that the next needs none.
-      const ledger = isRecorded ? { ...withoutStaleSync(current, agenda), version: from } : current
+      const ledger = isRecorded
+        ? withModulesRun({ ...withoutStaleSync(current, agenda), version: from }, [])
+        : current
       const partial =
         isRecorded && agenda.sync && to
           ? { to, synced: ledger.partial?.synced ?? [], remaining: remainingNow }
@@ -143,8 +143,9 @@ export function upgradeOperation(
 
     end(ledger) {
       if (agenda.isUpToDate || !isWhole() || records === 'pre') return ledger
-      const versions = isRecorded ? agenda.upgrades.map(({ version }) => version) : []
-      const recorded = isRecorded && to ? withVersion(versions.reduce(withModuleBegun, ledger), to) : ledger
+      const versions = agenda.upgrades.map(({ version }) => version)
+      const noted = withModulesRun(ledger, versions)
+      const recorded = isRecorded && to ? withVersion(versions.reduce(withModuleBegun, noted), to) : noted
       // A `run` or a `sync` in the midst of an upgrade does not finish that upgrade.
       return withRollbackPoint(recorded, (point) =>
         isRecorded || point.to === recorded.version ? { ...point, state: 'finished' } : point,

@@ -4,6 +4,7 @@ import { forecast } from '../changes/forecast.ts'
 import { fromManifests } from '../changes/predict.ts'
 import type { ReleaseTarget, Target } from '../changes/target.ts'
 import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
+import type { Mandate } from '../gate/gate.ts'
 import type { Helm } from '../helmfile/helm.ts'
 import { syncCommand } from '../helmfile/sync.ts'
 import { isSecret } from '../objects/object.ts'
@@ -12,17 +13,17 @@ import { chooseDeclared, judge } from '../remedies/catalogue.ts'
 import type { DeclaredRemedy } from '../remedies/remedy.ts'
 import type { Waiver } from '../rules/cover.ts'
 import { withWaivers } from '../rules/cover.ts'
+import { ruleContextOf } from '../rules/rule.ts'
 import type { Session } from '../session/session.ts'
 import { allEnded } from '../time.ts'
 import { planNamespaces } from './namespaces.ts'
 import { permissionFindings } from './permissions.ts'
 import type { Paired } from './preflight.ts'
-import { ruleContextOf } from '../rules/rule.ts'
 import type { Rendering } from './render-target.ts'
 import { assertNoneFailed } from './repairs.ts'
 
 /** All that a sync or a rollback will do, as the rules have judged it. */
-export interface HelmPlan extends Judgement {
+export interface HelmPlan extends Judgement, Mandate {
   helm: Helm
   commands: string[]
 }
@@ -56,7 +57,12 @@ export async function planSync(
     rendering.again(releasesOf(secrets.filter(changesSecretValue))),
   ])
   const judgeAll = (changes: Change[]): Judgement =>
-    judge({ ...foreseen, changes }, chooseDeclared(options.remedies), ruleContextOf(session))
+    judge(
+      { ...foreseen, changes },
+      chooseDeclared(options.remedies),
+      ruleContextOf(session),
+      options.remedies,
+    )
 
   const first = judgeAll(foreseen.changes)
   const suspects = [
@@ -71,6 +77,7 @@ export async function planSync(
   const { display } = syncCommand(project, namespaces !== undefined)
   return {
     ...(await concluded(session, judgement, options.waivers)),
+    declared: options.remedies,
     rendering,
     predicted: foreseen.changes,
     namespaces,
@@ -88,7 +95,7 @@ export async function concluded(
   session: Session,
   judgement: Judgement,
   waivers: Waiver[],
-): Promise<Judgement> {
+): Promise<Judgement & Pick<Mandate, 'waivers'>> {
   const { forecast, remedies, findings } = judgement
   assertNoneFailed(forecast.repairs)
   const missing = await permissionFindings(
@@ -98,5 +105,6 @@ export async function concluded(
   return {
     ...judgement,
     findings: withWaivers([...missing, ...findings], waivers, forecast.target.discovery),
+    waivers: waivers.filter(({ remedy }) => remedy === 'accept'),
   }
 }

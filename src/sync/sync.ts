@@ -1,32 +1,31 @@
-import pLimit from 'p-limit'
 import type { Change, Forecast } from '../changes/change.ts'
 import { PREVIEW_SKIPPED } from '../changes/forecast.ts'
 import { isNewToItsRelease } from '../changes/pair.ts'
-import type { DesiredObject, ReleaseTarget, Target } from '../changes/target.ts'
+import type { DesiredObject, ReleaseTarget } from '../changes/target.ts'
 import { crdsOf } from '../changes/target.ts'
 import { ShipstepError } from '../errors.ts'
 import type { Flag } from '../helmfile/flags.ts'
 import type { HelmArgs } from '../helmfile/helm-args.ts'
-import { defaultNamespaceOf } from '../helmfile/project.ts'
-import { readHistory, recordStorage } from '../helmfile/records.ts'
+import { exactVersion } from '../helmfile/helm-args.ts'
+import { unlistedRelease } from '../helmfile/project.ts'
 import type { Release } from '../helmfile/state.ts'
 import { labelOf } from '../helmfile/state.ts'
 import type { SyncSupervisor } from '../helmfile/sync.ts'
-import { runSync } from '../helmfile/sync.ts'
+import { completes, runSync } from '../helmfile/sync.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
 import { assertUnblocked } from '../rules/finding.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
-import type { Session } from '../session/session.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { withRollbackPoint } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import { withAdopted } from '../state/rollback-point.ts'
 import { applyCrds, crdsToApply } from './crds.ts'
+import { assertDeployed } from './deployed.ts'
 import { createNamespaces } from './namespaces.ts'
 import type { SyncPlan } from './plan.ts'
 import type { SyncSetting } from './writes.ts'
-import { helmManner, PlannedWrites } from './writes.ts'
+import { PlannedWrites } from './writes.ts'
 
 /** Carries out a plan, in three parts that a run records one by one. */
 export class Sync {
@@ -58,31 +57,29 @@ export class Sync {
     return crdsOf(forecast.target).length > 0 ? undefined : 'There are no crds/ to apply'
   }
 
-  async runHelmfile(options: {
-    onSynced?: (ledger: Ledger, release: string) => Ledger
-    allowsUnplanned: boolean
-  }): Promise<void> {
+  async runHelmfile(onSynced?: (ledger: Ledger, release: string) => Ledger): Promise<void> {
     const { session } = this.#setting
     const { kube, log, signal } = session
     const { rendering, helm, namespaces, forecast } = this.#plan
     const { target } = forecast
-    const planned = (release: Release | undefined): ReleaseTarget | undefined =>
-      target.releases.find((it) => release && labelOf(it) === labelOf(release))
+    const planned = (release: Release, call: HelmArgs): ReleaseTarget => {
+      const found = target.releases.find(({ declaration }) => declaration === release)
+      if (found) return found
+      throw unlistedRelease(call)
+    }
 
-    const around: SyncSupervisor['around'] = (release, call, runHelm) => {
+    const around: SyncSupervisor['around'] = (declaration, call, runHelm) => {
       kube.assertMayWrite()
-      const releaseTarget = planned(release)
-      if (!releaseTarget) return this.#unplanned(call, runHelm, options.allowsUnplanned)
-      const work = async (): Promise<number> => {
-        await this.#writes.remediesBefore(releaseTarget)
-        await applyCrds(session, target.discovery, crdsDeletedBefore(forecast, releaseTarget))
-        return runHelm()
+      const release = planned(declaration, call)
+      const work: typeof runHelm = async (passage) => {
+        await this.#writes.remediesBefore(release)
+        await applyCrds(session, target.discovery, crdsDeletedBefore(forecast, release))
+        kube.assertMayWrite()
+        return runHelm(passage)
       }
-      // A reinstall's uninstall is not yet its sync.
-      const isComplete = (call.verb === 'upgrade') === (releaseTarget.action !== 'uninstall')
       const onSuccess = (ledger: Ledger): Ledger =>
-        (isComplete && options.onSynced?.(ledger, labelOf(releaseTarget))) || ledger
-      return this.#writes.aroundHelm(helmManner(releaseTarget), work, onSuccess)
+        (completes(call, declaration) && onSynced?.(ledger, labelOf(release))) || ledger
+      return this.#writes.aroundHelm(release, call.verb, work, onSuccess)
     }
 
     assertHooksMayRun(
@@ -99,40 +96,36 @@ export class Sync {
         log,
         signal: signal(),
         namespacesExist: namespaces !== undefined,
-        flagsFor: (release) => workAlreadyDone(this.#plan, planned(release)),
+        flagsFor: (release, call) => [
+          ...workAlreadyDone(this.#plan, planned(release, call)),
+          ...plannedVersion(planned(release, call), call),
+        ],
         around,
       })
       await assertDeployed(session, target)
     })
   }
-
-  /** A helmfile's templates can run programs, and so list other releases each time. */
-  #unplanned(call: HelmArgs, runHelm: () => Promise<number>, isAllowed: boolean): Promise<number> {
-    const { kube, log, env } = this.#setting.session
-    const release = { name: call.release, namespace: call.namespace || defaultNamespaceOf(kube.context, env) }
-    const message = `helmfile has come to release ${labelOf(release)}, which it did not list for the plan`
-    const context = call.flags.includes('--kube-context')
-      ? call.flags[call.flags.indexOf('--kube-context') + 1]
-      : undefined
-    if (!isAllowed || (context && context !== kube.context.name))
-      throw new ShipstepError(message, 'Plan again.')
-    log.warn(`${message}. No rule has looked at it.`)
-    return this.#writes.aroundHelm({ ...release, runsHooks: true, waits: false, timeout: undefined }, runHelm)
-  }
 }
 
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
-function workAlreadyDone({ rendering, forecast }: SyncPlan, release: ReleaseTarget | undefined): Flag[] {
+function workAlreadyDone({ rendering, forecast }: SyncPlan, release: ReleaseTarget): Flag[] {
   // Helm 4 would apply `crds/` over what is there.
-  const hasCrds = rendering.project.options.skipCrds || !release?.unrendered
+  const hasCrds = rendering.project.options.skipCrds || !release.unrendered
   const isJudged = ({ desired, isUnjudged, doubt }: Change): boolean =>
     desired?.release !== release || (!isUnjudged && doubt !== PREVIEW_SKIPPED)
   // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
-  const isValidated = release?.settings.serverSide && !release.unrendered && forecast.changes.every(isJudged)
+  const isValidated = release.settings.serverSide && !release.unrendered && forecast.changes.every(isJudged)
   return [
     ...(hasCrds ? [{ name: '--skip-crds' }] : []),
     ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),
   ]
+}
+
+/** A range may by now find a newer chart in its repository than the one that was judged, and whose `crds/` were applied. */
+function plannedVersion({ chartVersion }: ReleaseTarget, { chart, flags }: HelmArgs): Flag[] {
+  return chartVersion && !chart.includes('://') && !exactVersion(flags)
+    ? [{ name: '--version', value: chartVersion }]
+    : []
 }
 
 /** helmfile cannot leave out its sync hooks alone, so a rehearsal that may not run them ends here. */
@@ -183,21 +176,4 @@ function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): 
     },
     Object.fromEntries(adopted),
   )
-}
-
-/** helmfile's exit code says that Helm was content, not that it deployed here. */
-export async function assertDeployed(
-  { kube, env, concurrency }: Session,
-  { releases }: Pick<Target, 'releases'>,
-): Promise<void> {
-  await pLimit(concurrency).map(releases, async (release) => {
-    const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
-    const isNew = latest?.status === 'deployed' && latest.record.uid !== release.history?.latest.record.uid
-    if (release.action === 'uninstall' ? !latest : isNew) return
-    const state = release.action === 'uninstall' ? 'is still installed' : 'has no newly deployed revision'
-    throw new ShipstepError(
-      `Helm reported success, but release ${labelOf(release)} ${state} in this cluster`,
-      "See `helm history`, and check the helmfile's hooks and Helm arguments.",
-    )
-  })
 }

@@ -1,13 +1,16 @@
 import type { Change } from '../changes/change.ts'
+import { isDeleted } from '../changes/change.ts'
 import { handOverToHelm } from '../changes/hand-over.ts'
 import { observe } from '../changes/observe.ts'
-import type { ReleaseSettings, ReleaseTarget, Target } from '../changes/target.ts'
+import type { ReleaseTarget, Target } from '../changes/target.ts'
 import { explain } from '../errors.ts'
+import { Gate, type GateSetting } from '../gate/gate.ts'
 import type { Revision } from '../helmfile/records.ts'
 import { readHistory, recordStorage } from '../helmfile/records.ts'
-import type { ReleaseName } from '../helmfile/state.ts'
+import type { HelmOutcome, Passage } from '../helmfile/wrapper/server.ts'
+import { about } from '../kube/api-error.ts'
+import { nameOf } from '../objects/object.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
-import type { RemedyRun } from '../remedies/remedy.ts'
 import type { Repairs } from '../repair/fix.ts'
 import { within } from '../session/signals.ts'
 import type { Ledger } from '../state/ledger-format.ts'
@@ -18,9 +21,7 @@ import type { HelmPlan } from './plan.ts'
 import { assertRepaired } from './repairs.ts'
 
 /** What a sync or a rollback needs of the run that it is part of. */
-export interface SyncSetting extends RemedyRun {
-  /** What still stops a write to the ledger or a clean-up, when an interrupt does not. */
-  cleanUpSignal: AbortSignal
+export interface SyncSetting extends GateSetting {
   onRepairs: (repairs: Repairs) => void
   /** What has really changed. */
   onChanges: (changes: Change[], target?: Target) => void
@@ -33,12 +34,16 @@ export class PlannedWrites {
   readonly plan: HelmPlan
   readonly #setting: SyncSetting
   readonly #pending: Set<DueRemedy>
+  readonly #gate: Gate
+  /** The paths of the objects that Helm has written, for each release. */
+  readonly #written = new Map<ReleaseTarget, string[]>()
   #remedying: Promise<void> = Promise.resolve()
 
   constructor(setting: SyncSetting, plan: HelmPlan) {
     this.plan = plan
     this.#setting = setting
     this.#pending = new Set(plan.remedies)
+    this.#gate = new Gate(setting, plan)
   }
 
   async handOver(): Promise<void> {
@@ -62,63 +67,73 @@ export class PlannedWrites {
     return this.#remedying
   }
 
-  /** Notes the release's revisions in the ledger, before and after Helm's work. Gives Helm's exit code. */
+  /** Runs Helm behind the gate, and notes the release's revisions in the ledger before and after. Gives Helm's exit code. */
   async aroundHelm(
-    release: ReleaseName & Pick<ReleaseSettings, 'runsHooks' | 'waits' | 'timeout'>,
-    work: () => Promise<number>,
+    release: ReleaseTarget,
+    verb: string,
+    work: (passage: Passage) => Promise<HelmOutcome>,
     onSuccess = (ledger: Ledger): Ledger => ledger,
   ): Promise<number> {
     const { session, store, cleanUpSignal } = this.#setting
     const { kube, env } = session
-    const note = async (isInFlight: boolean, more = (ledger: Ledger): Ledger => ledger): Promise<void> => {
+    const { name, namespace } = release
+    const { runsHooks, waits, timeout } = release.settings
+    const note = async (isInFlight: boolean, more = (ledger: Ledger): Ledger => ledger): Promise<number> => {
       const history = await readHistory(kube, recordStorage(env), release)
-      const touched = {
-        ...release,
-        before: revisionOf(history?.current),
-        last: revisionOf(history?.latest),
-        isInFlight,
-      }
+      const [before, last] = [revisionOf(history?.current), revisionOf(history?.latest)]
+      const touched = { name, namespace, runsHooks, waits, timeout, before, last, isInFlight }
       await store.update(kube, (ledger) =>
         more(withRollbackPoint(ledger, (point) => withRelease(point, touched))),
       )
+      return last?.number ?? 0
     }
-    await note(true)
-    let exitCode = 1
+    this.#gate.assertNothingStopped()
+    const call = { release, verb, revisionBefore: await note(true) }
+    let hasSucceeded = false
     try {
-      exitCode = await work()
+      const { exitCode, written } = await work({ kube, judge: (request) => this.#gate.judge(call, request) })
+      this.#written.set(release, [...(this.#written.get(release) ?? []), ...written])
+      hasSucceeded = exitCode === 0 && !this.#gate.hasStopped(release)
       return exitCode
     } finally {
-      await within(cleanUpSignal, () => note(false, exitCode === 0 ? onSuccess : undefined))
+      await within(cleanUpSignal, () => note(false, hasSucceeded ? onSuccess : undefined))
+      this.#gate.assertNothingStopped()
     }
   }
 
-  /** Runs `work`, and then reports what has really changed, whether or not it succeeded. */
+  /** Runs `work` and settles what earlier runs have spared. Then reports what has really changed, whether or not that succeeded. */
   async observing(work: () => Promise<void>): Promise<void> {
     const { session, onChanges } = this.#setting
     const { target, changes } = this.plan.forecast
-    const report = async (): Promise<void> => onChanges(await observe(session, target, changes), target)
+    const { passed } = this.#gate
+    const report = async (): Promise<void> =>
+      onChanges(await observe(session, target, changes, { passed, written: this.#written }), target)
     try {
       await work()
+      await this.#settleSpared()
     } catch (error) {
-      if (!session.signal().aborted)
-        await report().catch((cause: unknown) =>
-          session.log.warn(`What has changed could not be read. ${explain(cause)}`),
-        )
+      await report().catch((cause: unknown) => {
+        onChanges(passed, target)
+        if (!session.signal().aborted)
+          session.log.warn(`What else has changed could not be read. ${explain(cause)}`)
+      })
       throw error
     }
     await report()
+  }
+
+  /** The plan had no blocker, so each is by now rendered again, kept, gone, or free to be deleted. */
+  async #settleSpared(): Promise<void> {
+    const { session, store } = this.#setting
+    for (const change of this.plan.forecast.changes.filter(isDeleted)) {
+      const { id, drop, before } = change
+      if (drop?.cause === 'spared')
+        await about(nameOf(id), session.kube.delete(drop.resource, id, { uid: before?.metadata.uid }))
+    }
+    await store.update(session.kube, (ledger) => ({ ...ledger, spared: [] }))
   }
 }
 
 function revisionOf(revision: Revision | undefined): TouchedRelease['before'] {
   return revision ? { number: revision.number, uid: revision.record.uid } : null
-}
-
-export function helmManner({
-  name,
-  namespace,
-  settings,
-}: ReleaseTarget): Parameters<PlannedWrites['aroundHelm']>[0] {
-  const { runsHooks, waits, timeout } = settings
-  return { name, namespace, runsHooks, waits, timeout }
 }

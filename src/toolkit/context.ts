@@ -2,7 +2,6 @@ import { environmentOf } from '../helmfile/project.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { ListQuery, StepContext } from '../modules/step-context.ts'
 import type { Sources } from '../repair/next-applier.ts'
-import type { Finding } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import type { TimeLimit } from '../session/signals.ts'
 import type { PlanOptions } from '../sync/plan.ts'
@@ -22,7 +21,6 @@ export interface StepSetting extends SyncSetting, Pick<StepContext, 'from' | 'to
   stepLimit: TimeLimit
   /** For the syncs that steps start. */
   planOptions: PlanOptions
-  onFindings: (findings: Finding[]) => void
   /** Hears of each write and each program of a step, but not of its repairs. */
   onWrite?: () => void
 }

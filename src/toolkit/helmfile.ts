@@ -28,7 +28,7 @@ export function helmfileTool(setting: StepSetting): Omit<StepContext['helmfile']
       const sync = new Sync(setting, plan)
       await sync.prepare()
       await sync.applyCrds()
-      await sync.runHelmfile({ allowsUnplanned: true })
+      await sync.runHelmfile()
     },
     async values<T>() {
       const invocation = invocationOf(session.helmfile, session.kube.context, session.env)

@@ -1,18 +1,37 @@
-// The wrapper's own process. It outlives a shipstep that is killed or suspended, and stops Helm in time.
+// The wrapper's own process. It outlives a shipstep that is killed, so that Helm can still record its failure.
 import { type ChildProcess, spawn } from 'node:child_process'
 import { connect } from 'node:net'
 import { createInterface } from 'node:readline'
+import { setTimeout } from 'node:timers/promises'
+import { explain } from '../../errors.ts'
 import { helmEnv } from '../helm-env.ts'
-import type { FromWrapper, ToWrapper } from './protocol.ts'
+import type { Answers, Denial, Destination, FromWrapper, Question, ToWrapper } from './protocol.ts'
+import type { Keeper } from './relay.ts'
 
+// Long enough for Helm to take note of an interrupt.
+const INTERRUPT_MS = 1000
+const NOBODY_TO_ASK: Denial = {
+  status: 403,
+  message: 'shipstep has ended, so nobody can tell whether this would delete data',
+}
 const { _SHIPSTEP_HELM: binary = '', _SHIPSTEP_PORT: port, _SHIPSTEP_TOKEN: token = '' } = process.env
 
-const socket = connect(Number(port), '127.0.0.1')
+const socket = connect(Number(port), '127.0.0.1').setNoDelay()
+const waiting = new Map<number, (answer: unknown) => void>()
+let questions = 0
 let helm: ChildProcess | undefined
 let isAnswered = false
 
 function send(message: FromWrapper): void {
   socket.write(`${JSON.stringify(message)}\n`)
+}
+
+/** Undefined once shipstep has gone. */
+function ask<Q extends Question>(question: Q): Promise<Answers[Q['about']] | undefined> {
+  if (socket.destroyed) return Promise.resolve(undefined)
+  const id = ++questions
+  send({ type: 'ask', id, question })
+  return new Promise((resolve) => waiting.set(id, resolve as (answer: unknown) => void))
 }
 
 /** Ends helmfile and its hooks too, which would otherwise go on to the next release. */
@@ -26,18 +45,43 @@ function interrupt(): void {
   if (!helm.killed) helm.kill('SIGINT')
 }
 
-function run(args: string[]): void {
-  helm = spawn(binary, args, { stdio: 'inherit', env: helmEnv(process.env) })
-  helm.on('error', (error) => process.stderr.write(`${error.message}\n`))
-  helm.on('close', (exitCode) => {
-    helm = undefined
-    if (socket.destroyed) killGroup()
-    send({ type: 'ended', exitCode: exitCode ?? 1 })
-  })
+function keeperFor(args: string[]): Keeper {
+  let last: Answers['credential'] = NOBODY_TO_ASK
+  return {
+    async credential(wasRejected) {
+      const isFresh = 'expiresAt' in last && !wasRejected && (last.expiresAt ?? Infinity) > Date.now()
+      if (!isFresh) last = (await ask({ about: 'credential', wasRejected })) ?? last
+      return last
+    },
+    async judge(request) {
+      const answer = await ask({ about: 'request', request })
+      if (answer !== undefined) return answer
+      // Helm 3 would pass over the refusal, and record a success. Only an upgrade records an interrupt.
+      if (helm && args.includes('upgrade')) interrupt()
+      return setTimeout(INTERRUPT_MS, NOBODY_TO_ASK)
+    },
+  }
+}
+
+async function run(args: string[], destination: Destination): Promise<void> {
+  const [{ Relay }, { withLocalServer }] = await Promise.all([
+    import('./relay.ts'),
+    import('../../kube/local-server.ts'),
+  ])
+  const relay = new Relay(destination, keeperFor(args))
+  const exitCode = await withLocalServer(destination, process.env, relay.handle, (env) => {
+    const child = spawn(binary, args, { stdio: 'inherit', env: helmEnv(env) })
+    helm = child
+    return new Promise<number | null>((resolve, reject) => child.on('error', reject).on('close', resolve))
+  }).catch((error: unknown) => void process.stderr.write(`${explain(error)}\n`))
+  helm = undefined
+  if (socket.destroyed) killGroup()
+  send({ type: 'ended', exitCode: exitCode ?? 1, written: [...relay.written] })
 }
 
 function receive(message: ToWrapper): void {
-  if (message.type === 'run') run(message.args)
+  if (message.type === 'run') void run(message.args, message.destination)
+  else if (message.type === 'answer') waiting.get(message.id)?.(message.answer)
   else {
     isAnswered = true
     process.stdout.write(message.stdout)
@@ -48,8 +92,11 @@ function receive(message: ToWrapper): void {
 }
 
 process.on('SIGINT', interrupt).on('SIGTERM', interrupt)
-// A Helm that is at work may finish, for as long as the lock lasts.
-socket.on('close', () => isAnswered || helm || killGroup())
+socket.on('close', () => {
+  for (const answer of waiting.values()) answer(undefined)
+  // A Helm that is at work may finish, for as long as the lock lasts.
+  if (!isAnswered && !helm) killGroup()
+})
 createInterface(socket)
   .on('line', (line) => receive(JSON.parse(line) as ToWrapper))
   // 'close' follows.

@@ -1,7 +1,45 @@
+import type { Credential } from '../../kube/credentials.ts'
+import type { PinnedContext } from '../../kube/kubeconfig.ts'
+import type { Route } from '../../kube/route.ts'
+
 // What the wrapper and shipstep say to each other, as one line of JSON a message.
 
+/** A request of Helm's that could delete data. */
+export interface RiskyRequest {
+  method: string
+  path: string
+  query: Record<string, string>
+  contentType: string | undefined
+  /** Undefined unless it is JSON. */
+  body: unknown
+}
+
+/** What Helm is told in the place of the API server's answer. */
+export interface Denial {
+  status: number
+  message: string
+  /** Helm will wait for the object to go, so it must no longer see it. */
+  hides?: boolean
+}
+
+export type Question =
+  { about: 'credential'; wasRejected: boolean } | { about: 'request'; request: RiskyRequest }
+
+export interface Answers {
+  credential: Credential | Denial
+  /** Null lets it pass. */
+  request: Denial | null
+}
+
+export interface Destination extends Route, Pick<PinnedContext, 'name' | 'namespace'> {}
+
 export type FromWrapper =
-  { type: 'call'; token: string; args: string[]; cwd: string } | { type: 'ended'; exitCode: number }
+  | { type: 'call'; token: string; args: string[]; cwd: string }
+  | { type: 'ask'; id: number; question: Question }
+  /** `written` has the paths of the objects that Helm has created or changed. */
+  | { type: 'ended'; exitCode: number; written: string[] }
 
 export type ToWrapper =
-  { type: 'run'; args: string[] } | { type: 'exit'; exitCode: number; stdout: string; stderr: string }
+  | { type: 'run'; args: string[]; destination: Destination }
+  | { type: 'answer'; id: number; answer: Answers[keyof Answers] }
+  | { type: 'exit'; exitCode: number; stdout: string; stderr: string }

@@ -5,9 +5,12 @@ import { symlink } from 'node:fs/promises'
 import { type AddressInfo, createServer, type Socket } from 'node:net'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
+import { explain } from '../../errors.ts'
+import type { KubeClient } from '../../kube/client.ts'
 import { packageFile } from '../../package.ts'
 import { withPrivateFolder } from '../../temporary.ts'
-import type { FromWrapper, ToWrapper } from './protocol.ts'
+import { parseFlags } from '../flags.ts'
+import type { Answers, Denial, FromWrapper, Question, RiskyRequest, ToWrapper } from './protocol.ts'
 
 const SCRIPT = packageFile('bin/helm-wrapper')
 const CLIENT = packageFile('dist/helm-wrapper.js')
@@ -16,8 +19,19 @@ const CLIENT = packageFile('dist/helm-wrapper.js')
 export interface HelmCall {
   args: string[]
   cwd: string
-  /** Has the wrapper run Helm, with these arguments, and gives the exit code. */
-  run: (args: string[]) => Promise<number>
+  /** Has the wrapper run Helm with these arguments, and with no way to the cluster but this one. */
+  run: (args: string[], passage: Passage) => Promise<HelmOutcome>
+}
+
+export interface Passage {
+  kube: KubeClient
+  judge: (request: RiskyRequest) => Promise<Denial | null>
+}
+
+export interface HelmOutcome {
+  exitCode: number
+  /** The paths of the objects that Helm has created or changed. */
+  written: string[]
 }
 
 export interface Answer {
@@ -47,7 +61,7 @@ export function withHelmWrapper<T>(
     const failures: unknown[] = []
     const sockets: Socket[] = []
     const inCallersScope = AsyncLocalStorage.snapshot()
-    const server = createServer((socket) => {
+    const server = createServer({ noDelay: true }, (socket) => {
       sockets.push(socket)
       calls.push(inCallersScope(() => serve(socket, token, interception, failures)))
     })
@@ -94,10 +108,17 @@ async function serve(
 
   const call = await receive()
   if (call?.type !== 'call' || call.token !== token) return void socket.destroy()
-  const run = async (args: string[]): Promise<number> => {
-    send({ type: 'run', args })
-    const reply = await receive()
-    return reply?.type === 'ended' ? reply.exitCode : 1
+  const run: HelmCall['run'] = async (args, passage) => {
+    const { route, context } = passage.kube
+    send({ type: 'run', args, destination: { ...route, name: context.name, namespace: context.namespace } })
+    const answering: Promise<void>[] = []
+    let message = await receive()
+    for (; message?.type === 'ask'; message = await receive()) {
+      const { id, question } = message
+      answering.push(answerTo(question, passage, args).then((answer) => send({ type: 'answer', id, answer })))
+    }
+    await Promise.all(answering)
+    return message?.type === 'ended' ? message : { exitCode: 1, written: [] }
   }
   try {
     if (failures.length > 0) throw failures[0]
@@ -107,4 +128,18 @@ async function serve(
     failures.push(error)
     send({ type: 'exit', exitCode: 1, stdout: '', stderr: 'shipstep did not let Helm go on.\n' })
   }
+}
+
+async function answerTo(
+  question: Question,
+  { kube, judge }: Passage,
+  args: string[],
+): Promise<Answers[keyof Answers]> {
+  if (question.about === 'request') return judge(question.request)
+  // Helm sends no token without TLS, so the one that it was given has to be added for it.
+  const token = parseFlags(args).flags.findLast(({ name }) => name === '--kube-token')?.value
+  return kube.credential(question.wasRejected).then(
+    (it) => (token ? { ...it, headers: { ...it.headers, authorization: `Bearer ${token}` } } : it),
+    (error: unknown) => ({ status: 401, message: explain(error) }),
+  )
 }

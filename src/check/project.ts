@@ -14,7 +14,7 @@ import type { Stray } from '../modules/strays.ts'
 import type { Finding } from '../rules/finding.ts'
 import { settingFindings } from '../rules/helm-settings.ts'
 import { masked } from '../run/account.ts'
-import { keyedSteps, pendingUpgrades, stepsOf } from '../run/agenda.ts'
+import { keyedSteps, modulesFor, pendingUpgrades, stepsOf } from '../run/agenda.ts'
 import { acceptancesIn, clearedBy, remediesIn } from '../run/declarations.ts'
 import type { Session, Surroundings } from '../session/session.ts'
 import { LedgerStore } from '../state/ledger.ts'
@@ -39,10 +39,11 @@ export async function checkProject(
   session: Session | undefined,
 ): Promise<ProjectCheck> {
   const file = requireHelmfile(options.helmfile.file, surroundings.env)
-  const { upgrades, problems, strays } = await inspectModules(options.upgrades, surroundings.signal)
+  const inspected = await inspectModules(options.upgrades, surroundings.signal)
   // If it is forbidden the pre-flight says so, along with all else that is missing.
   const store = session && (await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace)))
   const ledger = store?.ledger ?? EMPTY_LEDGER
+  const { upgrades, problems, strays } = modulesFor(inspected, ledger)
   const modules = [...problems, ...mayBePending(strays, upgrades, ledger.version)].map(
     ({ file, message }): Finding => ({
       rule: 'module-loads',

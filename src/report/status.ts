@@ -1,3 +1,5 @@
+import { nameOf } from '../objects/object.ts'
+import { listOf } from '../rules/wording.ts'
 import type { Status } from '../run/status.ts'
 import { formatDuration } from '../units.ts'
 import { sections } from './notes.ts'
@@ -7,7 +9,8 @@ import { count, type Paint, printable, table } from './text.ts'
 const RUNS_SHOWN = 5
 
 export function statusText(status: Status, now: number, paint: Paint): string {
-  const { version, pending, runs, lock, restorable, paused, remaining, upgradingTo, rollback } = status
+  const { version, pending, runs, lock, restorable, paused, remaining, upgradingTo, rollback, spared } =
+    status
   const ago = (time: string): string => `${formatDuration(now - Date.parse(time))} ago`
   const facts = [
     ['Deployed', version ?? 'not on record; the first `up` needs --from'],
@@ -27,6 +30,9 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       'Lock',
       lock ? `held by ${lock.holder}${lock.renewedAt ? `, renewed ${ago(lock.renewedAt)}` : ''}` : 'free',
     ],
+    ...(spared.length > 0
+      ? [['Spared', `${listOf(spared.map(nameOf))}; \`shipstep plan\` says what is left to decide`]]
+      : []),
     ...(paused.length > 0
       ? [['Paused', `auto-sync of ${paused.join(', ')}; the next \`up\` resumes it`]]
       : []),

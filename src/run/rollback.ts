@@ -1,3 +1,4 @@
+import lte from 'semver/functions/lte.js'
 import { ShipstepError } from '../errors.ts'
 import { findHelm, identifyHelm } from '../helmfile/helm.ts'
 import { lazy } from '../lazy.ts'
@@ -126,6 +127,10 @@ export function rollbackOperation(
       ...ledger,
       completed: ledger.completed.filter((key) => !point.steps.includes(key)),
       newestModule: point.newestModule,
+      modules: ledger.modules && {
+        ...ledger.modules,
+        ran: ledger.modules.ran.filter((it) => !point.from || lte(it, point.from)),
+      },
       rollback: {
         ...newRollbackPoint(point.from, point.to, point.newestModule),
         state: 'rolled-back',

@@ -1,12 +1,14 @@
+import { labelOf } from '../helmfile/state.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
-import type { Upgrade } from '../modules/define.ts'
+import type { Modules } from '../modules/load.ts'
 import type { Session } from '../session/session.ts'
 import { listBackups } from '../state/backups.ts'
 import { readLease } from '../state/lease.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import { asEnded, type RunRecord } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
-import { pendingUpgrades } from './agenda.ts'
+import { modulesFor, pendingUpgrades } from './agenda.ts'
+import type { RunReport } from './report.ts'
 
 export interface Status {
   version: string | null
@@ -19,6 +21,8 @@ export interface Status {
   restorable: { runId: string; objects: number }[] | null
   /** Applications whose auto-sync a run has turned off. */
   paused: string[]
+  /** The deletions that the gate has stopped, and that no run has settled yet. */
+  spared: RunReport['spared']
   /** The releases that an unfinished upgrade has yet to sync. */
   remaining: string[]
   /** The version of that upgrade. */
@@ -27,15 +31,11 @@ export interface Status {
   rollback: Pick<RollbackPoint, 'from' | 'to' | 'state' | 'runs'> | null
 }
 
-export async function readStatus({ kube, stateNamespace }: Session, upgrades: Upgrade[]): Promise<Status> {
+export async function readStatus({ kube, stateNamespace }: Session, modules: Modules): Promise<Status> {
   const lease = await readLease(kube, stateNamespace)
-  const {
-    version,
-    runs,
-    paused,
-    partial,
-    rollback: point,
-  } = (await LedgerStore.read(kube, stateNamespace)).ledger
+  const { ledger } = await LedgerStore.read(kube, stateNamespace)
+  const { version, runs, paused, partial, rollback: point, spared } = ledger
+  const { upgrades } = modulesFor(modules, ledger)
   const backups = await unlessForbidden(listBackups(kube, stateNamespace))
   const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
   return {
@@ -45,6 +45,12 @@ export async function readStatus({ kube, stateNamespace }: Session, upgrades: Up
     lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
     restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
     paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
+    spared: spared.map(({ release, kind, namespace, name }) => ({
+      release: labelOf(release),
+      kind,
+      namespace,
+      name,
+    })),
     remaining: partial?.remaining ?? [],
     upgradingTo: partial?.to ?? null,
     rollback:

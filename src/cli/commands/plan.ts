@@ -1,5 +1,7 @@
 import { loadModules } from '../../modules/load.ts'
+import { parseVersion } from '../../modules/versions.ts'
 import type { Agenda } from '../../run/agenda.ts'
+import { modulesFor } from '../../run/agenda.ts'
 import type { RunResult } from '../../run/report.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import { conclude, upgrade } from '../carry-out.ts'
@@ -18,7 +20,9 @@ export async function upOrSync(host: Host, flags: UpFlags, command: string): Pro
   const [ofUp, ofSync] = [upAgenda(host, flags, modules), syncAgenda(host, modules)]
   const agenda = (ledger: Ledger): Agenda => {
     if (flags.phase || flags.sync === false) return ofUp(ledger)
-    const hasUpgrade = (ledger.version ?? flags.from) && (flags.to || modules.upgrades.length > 0)
+    const from = flags.from && parseVersion(flags.from)
+    const hasUpgrade =
+      (ledger.version ?? from) && (flags.to || modulesFor(modules, ledger, { from }).upgrades.length > 0)
     const up = hasUpgrade ? ofUp(ledger) : undefined
     return up && up.from !== up.to ? up : ofSync(ledger)
   }

@@ -7,9 +7,9 @@ import type { Host } from '../host.ts'
 import type { SessionFlags } from '../session-flags.ts'
 
 export async function run(host: Host, flags: SessionFlags & { upgrades?: string }): Promise<number> {
-  const { upgrades, strays } = await loadModules(flags.upgrades, host.signal)
-  const status = await readStatus(await connect(host, flags), upgrades)
-  for (const { file, message } of pendingUpgrades(strays, status.version ?? '0.0.0'))
+  const modules = await loadModules(flags.upgrades, host.signal)
+  const status = await readStatus(await connect(host, flags), modules)
+  for (const { file, message } of pendingUpgrades(modules.strays, status.version ?? '0.0.0'))
     host.terminal.warn(`${file}: ${message}.`)
   host.terminal.result(status, (paint) => statusText(status, Date.now(), paint))
   return 0

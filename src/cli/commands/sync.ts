@@ -2,7 +2,7 @@ import { lazy } from '../../lazy.ts'
 import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
 import type { Agenda } from '../../run/agenda.ts'
-import { agendaOfSync } from '../../run/agenda.ts'
+import { agendaOfSync, modulesFor } from '../../run/agenda.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { RunFlags } from '../carry-out.ts'
 import { conclude, upgrade } from '../carry-out.ts'
@@ -25,6 +25,6 @@ export function syncAgenda({ terminal }: Host, modules: Modules): (ledger: Ledge
   )
   return (ledger) => {
     if (!ledger.version && !modules.arePackaged && modules.upgrades.length > 0) warn()
-    return agendaOfSync(modules, ledger)
+    return agendaOfSync(modulesFor(modules, ledger), ledger)
   }
 }

@@ -3,7 +3,7 @@ import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import type { Agenda, Phase } from '../../run/agenda.ts'
-import { agendaOfUp } from '../../run/agenda.ts'
+import { agendaOfUp, modulesFor } from '../../run/agenda.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { RunFlags } from '../carry-out.ts'
 import { conclude, upgrade } from '../carry-out.ts'
@@ -40,7 +40,7 @@ export function upAgenda({ terminal }: Host, flags: UpFlags, modules: Modules): 
   )
   return (ledger) => {
     if (from && ledger.version) ignoreFrom()
-    const agenda = agendaOfUp(modules, ledger, { to, from, phase, sync })
+    const agenda = agendaOfUp(modulesFor(modules, ledger, { from, to }), ledger, { to, from, phase, sync })
     if (modules.arePackaged && !to && agenda.upgrades.length > 0) explainTarget()
     return agenda
   }

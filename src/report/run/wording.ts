@@ -17,7 +17,7 @@ export const RELEASE_HEADINGS = [
   '>UNCHANGED',
 ]
 
-export function sortedFindings({ findings, sync }: RunReport): {
+export function sortedFindings({ findings, sync, spared }: RunReport): {
   blockers: FindingSummary[]
   warnings: FindingSummary[]
   covered: string[]
@@ -33,7 +33,11 @@ export function sortedFindings({ findings, sync }: RunReport): {
     blockers: open.filter(({ severity }) => severity === 'error'),
     warnings: open.filter((finding) => finding.severity === 'warning' && !isToldElsewhere(finding)),
     covered: [
+      ...spared.map((it) => `Spared: ${nameOf(it)} (${it.release}) is still in the cluster`),
       ...(sync?.remedies ?? []).map((remedy) => `Remedy ${remedy.do}: ${nameOf(remedy)}: ${remedy.effect}`),
+      ...(sync?.unmatchedRemedies ?? []).map(
+        (it) => `Remedy ${it.do}: ${nameOf(it)}: matches nothing in this cluster`,
+      ),
       ...waived.map(
         (it) =>
           `${it.remedy === 'accept' ? 'Accepted through' : 'Cleared by step'} ${it.coveredBy} [${it.rule}]: ${[subjectOf(it), it.message].filter(Boolean).join(': ')}`,
@@ -56,7 +60,7 @@ export function removals(report: RunReport): { uninstalls: string[]; heading: st
     heading: `${isForeseen(report) ? 'Deletes' : 'Deleted'} ${count(removed.length, 'object')}:`,
     objects: removed.map(
       (change) =>
-        `${nameOf(change)} (${change.release ?? 'a step'})${change.action === 'recreate' ? recreation : ''}`,
+        `${nameOf(change)} (${change.release ?? 'a step'})${change.action === 'recreate' ? recreation : ''}${change.causedBy ? `, because of ${nameOf(change.causedBy)}` : ''}`,
     ),
   }
 }
@@ -131,9 +135,13 @@ export function verdictOf(report: RunReport): string {
   const { command, outcome, dryRun, from, to, version, records, blockers, remaining, changes, runId } = report
   if (outcome === 'up-to-date') {
     if (command === 'rollback') return 'The last upgrade or sync has already been rolled back. Nothing to do.'
+    const skipped = report.neverRan.map(
+      (it) =>
+        ` Module ${it} has no run on record, and is not pending, as the cluster is past it. To run it, use \`shipstep run ${it}\`.`,
+    )
     return version === to
-      ? `Already at ${to}. Nothing to do. To apply changed values, run \`shipstep sync\`.`
-      : `The pre phase of ${to} is done. Nothing to do.`
+      ? `Already at ${to}. Nothing to do. To apply changed values, run \`shipstep sync\`.${skipped.join('')}`
+      : `The pre phase of ${to} is done. Nothing to do.${skipped.join('')}`
   }
   const left =
     remaining.length > 0

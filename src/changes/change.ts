@@ -35,6 +35,8 @@ export interface Change {
   /** Helm will not replace the object before that hook runs. Without a failure, the hook counts as done. */
   leftover?: { failure?: string }
   drop?: Drop
+  /** The gate has stopped its deletion in an earlier run. */
+  wasSpared?: boolean
   stakes?: Stakes
   /** What others delete because of this change. */
   casualties?: Dependent[]

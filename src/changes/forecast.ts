@@ -13,7 +13,7 @@ import { tryLeftoverHook } from './hooks.ts'
 import { readStranger } from './ownership.ts'
 import { pairWithLive } from './pair.ts'
 import { fromManifests, predictAll } from './predict.ts'
-import { sparedChanges } from './spared.ts'
+import { withSparedObjects } from './spared.ts'
 import { withStakes } from './stakes.ts'
 import type { Target } from './target.ts'
 import { unservedKinds } from './unserved.ts'
@@ -43,7 +43,7 @@ export async function readRunChanges(
   earlier?: Change[],
 ): Promise<Change[]> {
   const paired = await withoutForeignCrds(session, target, await readChanges(session, target, earlier))
-  return [...paired, ...(await sparedChanges(session, target, paired))]
+  return withSparedObjects(session, target, paired)
 }
 
 /** A forecast that has asked the API server for no verdict. */

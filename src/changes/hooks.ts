@@ -8,7 +8,7 @@ import { keyOf } from '../objects/object.ts'
 import type { Change, Drop } from './change.ts'
 import { isInconclusive } from './refusal.ts'
 import type { DesiredObject, Target } from './target.ts'
-import { hooksOf } from './target.ts'
+import { hookOnRecord, hooksOf } from './target.ts'
 
 /** When Helm deletes the object of a hook's name. The keep policy has no say in that, and a CRD is never deleted. */
 export function hookDeletions({ id, manifest }: DesiredObject): { before: boolean; after: boolean } {
@@ -31,9 +31,7 @@ export function hooksToRun({ releases }: Target): DesiredObject[] {
 export function withHook(change: Change, hook: DesiredObject): Change {
   const { release, resource, manifest } = hook
   const deletions = hookDeletions(hook)
-  const previous =
-    change.previous ??
-    release.previousHooks.find((it) => it.kind === manifest.kind && it.metadata.name === hook.id.name)
+  const previous = change.previous ?? hookOnRecord(release, hook.id)
   if (!resource || (!deletions.before && !deletions.after)) return { ...change, previous, hook }
 
   const runsLast = hookEventsOf(manifest).includes(`post-${release.action}`)

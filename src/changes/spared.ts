@@ -13,10 +13,14 @@ import type { Target } from './target.ts'
 import { bystander, objectsOf } from './target.ts'
 
 /**
- * The deletions that the gate has stopped in earlier runs, and that are still open. Helm believes that it has made
+ * Adds the deletions that the gate has stopped in earlier runs, and that are still open. Helm believes that it has made
  * them, so only the ledger knows. One is settled once its object is rendered again, kept or gone.
  */
-export async function sparedChanges(session: Session, target: Target, paired: Change[]): Promise<Change[]> {
+export async function withSparedObjects(
+  session: Session,
+  target: Target,
+  paired: Change[],
+): Promise<Change[]> {
   const { kube, stateNamespace, concurrency } = session
   const { spared = [] } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace)))?.ledger ?? {}
   const known = new Set([...paired, ...objectsOf(target)].map(({ id }) => keyOf(id)))
@@ -33,5 +37,9 @@ export async function sparedChanges(session: Session, target: Target, paired: Ch
     return [{ ...newChange(id, before.apiVersion, before), drop }]
   }
   const open = spared.filter((it) => !known.has(keyOf(it)))
-  return (await pLimit(concurrency).map(open, reopen)).flat()
+  const keys = new Set(spared.map(keyOf))
+  return [
+    ...paired.map((change) => (keys.has(keyOf(change.id)) ? { ...change, wasSpared: true } : change)),
+    ...(await pLimit(concurrency).map(open, reopen)).flat(),
+  ]
 }

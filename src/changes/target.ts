@@ -132,6 +132,10 @@ export function onRecord({ previous }: ReleaseTarget, id: ObjectId): Manifest | 
   )
 }
 
+export function hookOnRecord({ previousHooks }: ReleaseTarget, id: ObjectId): Manifest | undefined {
+  return previousHooks.find(({ kind, metadata }) => kind === id.kind && metadata.name === id.name)
+}
+
 export function resourceFor(discovery: Discovery, manifest: Manifest): Resource | undefined {
   return discovery.find(manifest) ?? discovery.versionsOf(idOf(manifest))[0]
 }

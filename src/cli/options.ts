@@ -56,7 +56,7 @@ export const atRisk = (): Option =>
 const helmBinary = (): Option => new Option('--helm-binary <path>', 'the Helm to use')
 const forceConflicts = (): Option =>
   new Option('--force-conflicts', 'let charts overwrite fields that other clients have set')
-const accept = (): Option => repeatable('--accept <rule[=name]>', 'let a finding pass, and record that')
+const accept = (): Option => repeatable('--accept <rule[=object]>', 'let a finding pass, and record that')
 export const diff = (): Option => new Option('--diff', 'show each changed field, with its old and new value')
 export const reviewedPlan = (): Option =>
   new Option('--plan <file>', 'refuse any change that this reviewed output of plan -o json lacks')

@@ -9,7 +9,7 @@ export interface Upgrade {
   description: string
   /** The deployed versions from which this module may start, as a semver range such as `>=6.2.0`. */
   requires?: string
-  /** Each is carried out only on a cluster where its finding is present. */
+  /** Each is carried out only on a cluster where its finding is present, or for `keep` and `adopt`, its change. */
   remedies?: Remedy[]
   /** Steps that run before the sync, in order. */
   pre?: Step[]

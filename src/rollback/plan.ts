@@ -1,5 +1,5 @@
 import type { Change } from '../changes/change.ts'
-import { changeBetween, isDeleted } from '../changes/change.ts'
+import { changeBetween } from '../changes/change.ts'
 import { mergePatched } from '../changes/client-side-patch.ts'
 import { forecast, readRunChanges } from '../changes/forecast.ts'
 import type { ReleaseTarget } from '../changes/target.ts'
@@ -14,6 +14,7 @@ import type { Manifest } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
 import type { RemedyChooser } from '../remedies/catalogue.ts'
 import { dueRemedy, judge } from '../remedies/catalogue.ts'
+import { canBeKept } from '../remedies/keep.ts'
 import type { Waiver } from '../rules/cover.ts'
 import type { RemedyName } from '../rules/finding.ts'
 import { assertUnblocked } from '../rules/finding.ts'
@@ -52,11 +53,13 @@ export async function planRollback(
       desired.manifest = withHandEdits(desired.manifest, before)
 
   const foreseen = await forecast(session, target, paired)
-  const spared = foreseen.changes.filter((change) => isDeleted(change) && mustStay(point, change))
-  const keeps = spared.map(({ id }) => dueRemedy('keep', KEY_PREFIX, id, foreseen))
+  const staying = foreseen.changes.filter((change) => canBeKept(change) && mustStay(point, change))
+  const keeps = staying.map(({ id }) => dueRemedy('keep', KEY_PREFIX, id, foreseen))
   const changes = foreseen.changes.map((change) =>
     withoutOwnPolicy(
-      change.drop && spared.includes(change) ? { ...change, drop: { ...change.drop, isKept: true } } : change,
+      change.drop && staying.includes(change)
+        ? { ...change, drop: { ...change.drop, isKept: true } }
+        : change,
     ),
   )
   const judgement = judge({ ...foreseen, changes }, chooseFor(point), ruleContextOf(session))

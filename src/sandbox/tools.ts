@@ -107,7 +107,7 @@ export async function findServerBinaries(
   return cache
 }
 
-async function install(
+export async function install(
   installer: string,
   cache: string,
   environments: Environment[],
@@ -136,7 +136,7 @@ async function install(
   }
 }
 
-async function findInstaller(alternative: string): Promise<string> {
+export async function findInstaller(alternative: string): Promise<string> {
   for (const installer of ['micromamba', 'mamba', 'conda']) {
     const { failed } = await execa(installer, ['--version'], { reject: false })
     if (!failed) return installer

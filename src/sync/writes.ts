@@ -88,10 +88,10 @@ export class PlannedWrites {
       return last?.number ?? 0
     }
     this.#gate.assertNothingStopped()
-    const call = { release, verb, revisionBefore: await note(true) }
+    const judge = this.#gate.admit({ release, verb, revisionBefore: await note(true) })
     let hasSucceeded = false
     try {
-      const { exitCode, written } = await work({ kube, judge: (request) => this.#gate.judge(call, request) })
+      const { exitCode, written } = await work({ kube, judge })
       this.#written.set(release, [...(this.#written.get(release) ?? []), ...written])
       hasSucceeded = exitCode === 0 && !this.#gate.hasStopped(release)
       return exitCode

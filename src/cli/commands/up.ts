@@ -38,9 +38,16 @@ export function upAgenda({ terminal }: Host, flags: UpFlags, modules: Modules): 
       "There is no folder `upgrades` here, so the new version is that of shipstep's built-in module. For a version of your own, run `shipstep new VERSION`.",
     ),
   )
+  const explainAbsence = lazy(() =>
+    terminal.info(
+      "There is no folder `upgrades` here. From a version below 4.0.0, shipstep's built-in module runs only with --to.",
+    ),
+  )
   return (ledger) => {
     if (from && ledger.version) ignoreFrom()
-    const agenda = agendaOfUp(modulesFor(modules, ledger, { from, to }), ledger, { to, from, phase, sync })
+    const meant = modulesFor(modules, ledger, { from, to })
+    if (meant !== modules) explainAbsence()
+    const agenda = agendaOfUp(meant, ledger, { to, from, phase, sync })
     if (modules.arePackaged && !to && agenda.upgrades.length > 0) explainTarget()
     return agenda
   }

@@ -161,7 +161,7 @@ export function unjudgedDeletion(object: ObjectId, cause: string): Finding {
     severity: 'error',
     object,
     message: `Helm went to delete it, and shipstep cannot see what it holds: ${cause}`,
-    fix: `Ask for permission to get it. If the deletion is meant, pass ${acceptFlag(ID, object)}.`,
+    fix: `Fix that, and run this again. If the deletion is meant, pass ${acceptFlag(ID, object)}.`,
     isAcceptable: true,
   }
 }

@@ -21,7 +21,7 @@ export const revertsHandEdit: ChangeRule = {
     const isError = edits.some((edit) => survivesPlainHelmfile(change, edit))
     return {
       severity: isError ? 'error' : 'warning',
-      message: `The chart has not changed ${listOf(described, 5)}, but ${editor} has, and the sync takes that back${isError ? '. Plain helmfile would leave it' : ''}`,
+      message: `The chart has not changed ${listOf(described, 5)}, but ${editor} has, and the sync takes that back${isError ? '. Plain helmfile would not' : ''}`,
       fix: remedyFix('Give the chart the live value. Or let the chart win.', 'overwrite', id),
       offers: [
         {

@@ -116,3 +116,38 @@ export const webhookConfiguration = (name: string, clientConfig, resources = ['c
     },
   ],
 })
+
+export const annotated = (object, annotations) => ({
+  ...object,
+  metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...annotations } },
+})
+
+export const hook = (object, events = 'pre-install,pre-upgrade', deletePolicy = undefined) =>
+  annotated(object, { 'helm.sh/hook': events, 'helm.sh/hook-delete-policy': deletePolicy })
+
+export const kept = (object) => annotated(object, { 'helm.sh/resource-policy': 'keep' })
+
+/** The API server refuses its name. No plan looks at that, so Helm fails after it has applied all else. */
+export const failingHook = () => hook(configMap('Invalid'), 'post-install,post-upgrade')
+
+export const ownedBy = (object, ...owners) => ({
+  ...object,
+  metadata: {
+    ...object.metadata,
+    ownerReferences: owners.map(({ apiVersion, kind, metadata: { name, uid } }) => ({
+      apiVersion,
+      kind,
+      name,
+      uid,
+    })),
+  },
+})
+
+/** Its claims are data-NAME-0 and so on, and go when it is scaled down. */
+export const shrinkingSet = (name: string, replicas: number) =>
+  statefulSet(name, {
+    replicas,
+    podManagementPolicy: 'Parallel',
+    persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' },
+    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim('').spec }],
+  })

@@ -105,6 +105,16 @@ class Scene {
     return text ? JSON.parse(text) : undefined
   }
 
+  /** The names of the objects of these kinds that exist, and are not being deleted. */
+  async alive(kinds: string) {
+    const { items = [] } = (await this.get(kinds)) ?? {}
+    return items
+      .filter(({ metadata, type = '' }) => !metadata.deletionTimestamp && !type.startsWith('helm.sh/'))
+      .map(({ metadata }) => metadata.name)
+      .filter((name) => name !== 'kube-root-ca.crt')
+      .sort()
+  }
+
   /** `kubectl wait` fails on a CRD that has no conditions yet. */
   established(crd: string) {
     const status = () =>
@@ -186,6 +196,13 @@ class Scene {
     this.write(`${name}/Chart.yaml`, { apiVersion: 'v2', name, version: '1.0.0' })
     this.write(`${name}/templates/all.yaml`, documents(templates))
     if (crds.length > 0) this.write(`${name}/crds/all.yaml`, documents(crds))
+  }
+
+  /** A helmfile hook that changes a chart after the plan, and just before Helm reads it. */
+  chartAfterPlan(name: string, templates) {
+    this.chart(`late/${name}`, templates)
+    const paths = [`late/${name}/templates/all.yaml`, `${name}/templates/all.yaml`].map((it) => this.path(it))
+    return [{ events: ['presync'], command: 'cp', args: paths }]
   }
 
   /** Each release takes the chart of its name. */

@@ -29,7 +29,7 @@ test.concurrent('a first upgrade says where its version comes from, and what end
   scene.chart('app', [configMap('c')])
   scene.helmfile([{ name: 'app' }])
   scene.write('plan.json', (await scene.run('plan -o json')).stdout)
-  const refused = await scene.run('up --from 1.0.0 --plan plan.json', 1)
+  const refused = await scene.run('up --from 5.0.0 --plan plan.json', 1)
   expect(refused.stderr).toContain('Make a new plan with --from')
   expect(refused.stderr).toContain("the new version is that of shipstep's built-in module")
 

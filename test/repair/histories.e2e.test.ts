@@ -65,9 +65,10 @@ test.for(['helm3', 'helm'])(
     await scene.apply(hotfixes)
     scene.chart('app', next)
 
-    const { blockers } = JSON.parse((await scene.cli('up --from 0.1.0 --dry-run -o json')).stdout)
+    const up = 'up --from 0.1.0 --accept reverts-hand-edit'
+    const { blockers } = JSON.parse((await scene.cli(`${up} --dry-run -o json`)).stdout)
     // Helm goes on past an object that the server rejects, so what it has left out is the truth.
-    await scene.run('up --from 0.1.0 --skip-preview --sync-arg=--qps=200', blockers.length > 0 ? 1 : 0)
+    await scene.run(`${up} --skip-preview --sync-arg=--qps=200`, blockers.length > 0 ? 1 : 0)
     const { items } = await scene.get('deployments')
     const rejected = items.filter(({ spec }) => !spec.minReadySeconds)
     expect(blockers.map(({ object }) => object.name).sort()).toEqual(

@@ -13,7 +13,7 @@ const planOf = (changes) => ({
   to: null,
   sync: null,
   ...Object.fromEntries(
-    ['steps', 'repairs', 'findings', 'blockers', 'remaining', 'stays'].map((list) => [list, []]),
+    ['steps', 'repairs', 'findings', 'blockers', 'spared', 'remaining', 'stays'].map((list) => [list, []]),
   ),
   changes,
 })

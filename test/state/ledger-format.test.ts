@@ -9,7 +9,7 @@ const stored = readFileSync(`${import.meta.dirname}/ledger-format-1.json`, 'utf8
 
 test('a ledger in format 1 opens whole', () => {
   const ledger = parseLedger(stored, 'here')
-  expect(ledger).toMatchObject({ ...JSON.parse(stored), format: 2, newestModule: '6.2.0' })
+  expect(ledger).toMatchObject({ ...JSON.parse(stored), format: 3, newestModule: '6.2.0', spared: [] })
   expect(ledger.rollback).toMatchObject({
     from: '6.1.0',
     to: '6.2.0',
@@ -17,6 +17,19 @@ test('a ledger in format 1 opens whole', () => {
     obstacle: undefined,
   })
   expect(parseLedger(JSON.stringify(ledger), 'here')).toEqual(ledger)
+})
+
+test('a ledger in format 2 opens whole, and its history says which modules have run', () => {
+  const text = readFileSync(`${import.meta.dirname}/ledger-format-2.json`, 'utf8')
+  const ledger = parseLedger(text, 'here')
+  expect(ledger).toEqual({
+    ...JSON.parse(text),
+    format: 3,
+    spared: [],
+    modules: { since: '1.0.0', ran: ['1.2.0'] },
+  })
+  expect(parseLedger(JSON.stringify(ledger), 'here')).toEqual(ledger)
+  expect(() => parseLedger(JSON.stringify({ ...ledger, format: 4 }), 'here')).toThrow('is in format 4')
 })
 
 test('an upgrade whose sync began under format 1 cannot be rolled back, as it has no revisions', () => {

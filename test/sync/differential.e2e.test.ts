@@ -209,6 +209,7 @@ describe.concurrent('what pipelines pass to helmfile', () => {
     scene.project([], {}, [crd(['v1'])])
     expect((await scene.json('plan', 2)).blockers).toMatchObject([
       { rule: 'apply-conflict', message: expect.stringContaining('lacks version v2') },
+      { rule: 'crd-update', message: expect.stringContaining('lacks version v2') },
     ])
     scene.project([], {}, [crd(['v1', 'v2', 'v3'])])
     await scene.run('sync')

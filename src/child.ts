@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline'
 import { ShipstepError } from './errors.ts'
-import { signalProcess } from './signal-process.ts'
+import { cutOff, signalProcess } from './signal-process.ts'
 import { poll } from './time.ts'
 import { watchGroup } from './watchdog/watchdog.ts'
 
@@ -44,19 +44,19 @@ export async function runChild(program: string, args: string[], options: ChildOp
     reject: false,
     maxBuffer: MAX_OUTPUT_BYTES,
   })
-  const whyStopped = child.pid ? watchGroup(child.pid) : undefined
+  const watch = child.pid ? watchGroup(child.pid) : undefined
   if (onLine) for (const stream of [child.stdout, child.stderr]) createInterface(stream).on('line', onLine)
 
   let stopped: Promise<void> | undefined
   const stop = (): void => {
-    if (child.pid) stopped = stopGroup(child.pid, interrupt, graceMs)
+    if (child.pid) stopped = stopGroup(child.pid, watch?.isLockOver() ? 'cut-off' : interrupt, graceMs)
   }
   signal?.addEventListener('abort', stop, { once: true })
   const { exitCode, stdout, stderr, code, isMaxBuffer } = await child
   signal?.removeEventListener('abort', stop)
   await stopped
   signal?.throwIfAborted()
-  const stoppage = exitCode !== 0 && whyStopped?.()
+  const stoppage = exitCode !== 0 && watch?.whyStopped()
   if (stoppage) throw stoppage
 
   if (isMaxBuffer) {
@@ -78,10 +78,12 @@ export function describeExit({ exitCode }: ChildResult): string {
 
 async function stopGroup(
   leader: number,
-  interrupt: ChildOptions['interrupt'],
+  interrupt: ChildOptions['interrupt'] | 'cut-off',
   graceMs: number,
 ): Promise<void> {
-  signalProcess(interrupt === 'leader' ? leader : -leader, 'SIGINT')
+  // An interrupt would start an atomic rollback, and helmfile's postsync hooks.
+  if (interrupt === 'cut-off') cutOff(leader)
+  else signalProcess(interrupt === 'leader' ? leader : -leader, 'SIGINT')
   const hasEnded = await poll(() => !signalProcess(-leader, 0), { timeoutMs: graceMs })
   if (!hasEnded) signalProcess(-leader, 'SIGKILL')
 }

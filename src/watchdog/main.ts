@@ -1,6 +1,7 @@
 // The watchdog's own process. It outlives a shipstep that is killed or suspended.
+
 import { createInterface } from 'node:readline'
-import { signalProcess } from '../signal-process.ts'
+import { cutOff, signalProcess } from '../signal-process.ts'
 import type { Order } from './protocol.ts'
 
 // Helm records an interrupt at once. Nobody can take the lock until five seconds after the deadline.
@@ -15,10 +16,11 @@ function patrol(): void {
   const now = Date.now()
   for (const [group, toldAt] of groups) {
     const isOverdue = toldAt !== undefined && now >= toldAt + KILL_AFTER_MS
-    const isDue = toldAt === undefined && now >= deadline
-    if (isDue) groups.set(group, now)
-    if (!signalProcess(-group, isOverdue ? 'SIGKILL' : isDue ? 'SIGTERM' : 0) || isOverdue)
-      groups.delete(group)
+    if (!signalProcess(-group, isOverdue ? 'SIGKILL' : 0) || isOverdue) groups.delete(group)
+    else if (toldAt === undefined && now >= deadline) {
+      groups.set(group, now)
+      cutOff(group)
+    }
   }
   if (!hasMaster && groups.size === 0) process.exit()
 }

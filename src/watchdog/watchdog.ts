@@ -20,9 +20,15 @@ export async function underWatchdog<T>(remainingMs: () => number, work: () => Pr
   }
 }
 
-/** Puts a process group under the caller's watchdog, if it has one. Gives a way to ask why that has ended it. */
-export function watchGroup(group: number): () => ShipstepError | undefined {
-  return scope.getStore()?.watch(group) ?? (() => undefined)
+export interface Watch {
+  isLockOver: () => boolean
+  /** Undefined unless the watchdog has ended the group. */
+  whyStopped: () => ShipstepError | undefined
+}
+
+/** Puts a process group under the caller's watchdog. Undefined if it has none. */
+export function watchGroup(group: number): Watch | undefined {
+  return scope.getStore()?.watch(group)
 }
 
 class Watchdog {
@@ -35,13 +41,16 @@ class Watchdog {
     this.#remainingMs = remainingMs
   }
 
-  watch(group: number): () => ShipstepError | undefined {
+  watch(group: number): Watch {
     this.#running ??= this.#start()
     this.#renew(group)
     const lapses = this.#lapses
-    return () => {
-      this.#renew()
-      return this.#lapses > lapses ? nearlyLostLock() : undefined
+    return {
+      isLockOver: () => this.#remainingMs() <= 0,
+      whyStopped: () => {
+        this.#renew()
+        return this.#lapses > lapses ? nearlyLostLock() : undefined
+      },
     }
   }
 

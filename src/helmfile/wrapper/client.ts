@@ -21,6 +21,7 @@ const waiting = new Map<number, (answer: unknown) => void>()
 let questions = 0
 let helm: ChildProcess | undefined
 let isAnswered = false
+let isLockOver = false
 
 function send(message: FromWrapper): void {
   socket.write(`${JSON.stringify(message)}\n`)
@@ -48,6 +49,7 @@ function interrupt(): void {
 function keeperFor(args: string[]): Keeper {
   let last: Answers['credential'] = NOBODY_TO_ASK
   return {
+    holdsLock: () => !isLockOver,
     async credential(wasRejected) {
       const isFresh = 'expiresAt' in last && !wasRejected && (last.expiresAt ?? Infinity) > Date.now()
       if (!isFresh) last = (await ask({ about: 'credential', wasRejected })) ?? last
@@ -91,7 +93,10 @@ function receive(message: ToWrapper): void {
   }
 }
 
-process.on('SIGINT', interrupt).on('SIGTERM', interrupt)
+process.on('SIGINT', interrupt).on('SIGTERM', () => {
+  isLockOver = true
+  interrupt()
+})
 socket.on('close', () => {
   for (const answer of waiting.values()) answer(undefined)
   // A Helm that is at work may finish, for as long as the lock lasts.

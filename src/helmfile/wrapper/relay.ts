@@ -13,10 +13,12 @@ import type { Denial, RiskyRequest } from './protocol.ts'
 
 /** What the relay needs of shipstep. */
 export interface Keeper {
+  holdsLock: () => boolean
   credential: (wasRejected: boolean) => Promise<Credential | Denial>
   judge: (request: RiskyRequest) => Promise<Denial | null>
 }
 
+const LOCK_IS_OVER: Denial = { status: 403, message: 'shipstep no longer holds its lock' }
 const HOP_BY_HOP = /^(host|connection|keep-alive|transfer-encoding|upgrade|te|proxy-.*|authorization)$/
 
 /** The gate's outer half: it streams Helm's requests to the API server, and first asks shipstep about the risky ones. */
@@ -80,6 +82,8 @@ export class Relay {
     body: Buffer | undefined,
   ): Promise<Denial | null> {
     const { pathname: path, searchParams } = url
+    // All that is left to Helm then is to mark its revision as failed.
+    if (!this.#keeper.holdsLock() && !(method === 'PUT' && isHelmRecord(path))) return LOCK_IS_OVER
     if (!isRisky(method, path)) return null
     const query = Object.fromEntries(searchParams)
     const denial = await this.#keeper.judge({
@@ -111,11 +115,11 @@ export class Relay {
   }
 }
 
-/** Any deletion but that of Helm's own records, and any change of a StatefulSet, since fewer replicas may mean fewer claims. */
+/** Any deletion but that of Helm's own records, and any write of a StatefulSet, since fewer replicas may mean fewer claims. */
 function isRisky(method: string, path: string): boolean {
   if (method === 'DELETE') return !isHelmRecord(path)
   const { apiVersion, plural } = parseApiPath(path) ?? {}
-  return method !== 'POST' && apiVersion === 'apps/v1' && plural === 'statefulsets'
+  return apiVersion === 'apps/v1' && plural === 'statefulsets'
 }
 
 function isHelmRecord(path: string): boolean {

@@ -2,12 +2,23 @@ import pLimit from 'p-limit'
 import type { Application } from '../argocd/application.ts'
 import { APPLICATIONS, deploysTo, LOCAL_CLUSTER } from '../argocd/application.ts'
 import { asCascading, deployedBy, outlivesItsApplication } from '../argocd/cascade.ts'
+import { isKubectl } from '../fields/managers.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { pages } from '../kube/pages.ts'
 import type { Resource } from '../kube/resource.ts'
-import { CLAIMS, CRDS, NAMESPACES, qualifiedName, resourceOf, VOLUMES } from '../kube/resource.ts'
+import {
+  CLAIMS,
+  CONFIG_MAPS,
+  CRDS,
+  NAMESPACES,
+  PODS,
+  qualifiedName,
+  resourceOf,
+  SECRETS,
+  VOLUMES,
+} from '../kube/resource.ts'
 import { definitionIn, isCrd } from '../objects/crd.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { groupOf, idOf, keyOf } from '../objects/object.ts'
@@ -26,6 +37,15 @@ export interface Dependent {
   otherOwners: string[][]
 }
 
+type DearLists = Map<string, Promise<LiveObject[]>>
+
+export interface Foreknowledge {
+  /** The uids of objects that count as deleted, though they may still be there. */
+  gone?: Set<string | undefined>
+  /** The list of CRDs takes the server up to a second, so several finders may share it. */
+  dearLists?: DearLists
+}
+
 /** Follows deletions through owner references and Argo CD's finalizer. It reads each list and each owner once. */
 export class DependentFinder {
   /** The kinds that this user may not read, so that a dependent may have been missed. */
@@ -35,10 +55,16 @@ export class DependentFinder {
   readonly #concurrency: number
   readonly #gone: Set<string | undefined>
   readonly #lists = new Map<string, Promise<LiveObject[]>>()
+  readonly #dearLists: DearLists
   readonly #owners = new Map<string, Promise<LiveMetadata | undefined>>()
 
-  constructor({ kube, concurrency }: Session, discovery: Discovery, gone = new Set<string | undefined>()) {
+  constructor(
+    { kube, concurrency }: Session,
+    discovery: Discovery,
+    { gone = new Set(), dearLists = new Map() }: Foreknowledge = {},
+  ) {
     this.#gone = gone
+    this.#dearLists = dearLists
     this.#kube = kube
     this.#discovery = discovery
     this.#concurrency = concurrency
@@ -62,8 +88,21 @@ export class DependentFinder {
     return holders.filter((_, index) => isInUse[index])
   }
 
-  async claimsIn(namespace: string): Promise<Dependent[]> {
-    return (await this.#list(CLAIMS, namespace, () => true)).map(dependent)
+  /** The claims, and the Secrets and ConfigMaps that somebody has written with kubectl. */
+  async dataIn(namespace: string): Promise<Dependent[]> {
+    const isByHand = ({ metadata }: LiveObject): boolean =>
+      metadata.managedFields?.some(({ manager }) => isKubectl(manager)) ?? false
+    const lists = await Promise.all([
+      this.#list(CLAIMS, namespace, () => true),
+      ...[SECRETS, CONFIG_MAPS].map((resource) => this.#list(resource, namespace, isByHand)),
+    ])
+    return lists.flat().map(dependent)
+  }
+
+  /** The ordinals of the Pods that an earlier StatefulSet of this name has left. */
+  async orphansOf({ namespace, name }: ObjectId): Promise<number[]> {
+    const pods = await this.#list(PODS, namespace, ({ metadata }) => metadata.name.startsWith(`${name}-`))
+    return pods.map(({ metadata }) => Number(metadata.name.slice(name.length + 1))).filter(Number.isInteger)
   }
 
   /** Those that exist, or may not be read. */
@@ -87,12 +126,12 @@ export class DependentFinder {
 
   /** It is cheaper to walk up from each object that matters than down through every kind. */
   async #ownedBy({ apiVersion, metadata: { namespace, uid } }: LiveObject): Promise<Dependent[]> {
-    // Only an operator's resource is known to own Applications or CRDs, and the list of CRDs is dear.
+    // Only an operator's resource is known to own Applications, which many users may not list.
     const isCustom = !isBuiltIn(groupOf(apiVersion))
     const kinds = [
       CLAIMS,
       ...(isCustom && this.#discovery.find(APPLICATIONS) ? [APPLICATIONS] : []),
-      ...(namespace ? [] : [NAMESPACES, VOLUMES, ...(isCustom ? [CRDS] : [])]),
+      ...(namespace ? [] : [NAMESPACES, VOLUMES, CRDS]),
     ]
     const candidates = (await Promise.all(kinds.map((kind) => this.#withOwners(kind, namespace)))).flat()
     const found = await pLimit(this.#concurrency).map(candidates, async (live) => {
@@ -140,7 +179,7 @@ export class DependentFinder {
   }
 
   #withOwners(resource: Resource, namespace: string | undefined): Promise<LiveObject[]> {
-    return cached(this.#lists, `${resource.kind}/${namespace}`, () =>
+    return cached(resource === CRDS ? this.#dearLists : this.#lists, `${resource.kind}/${namespace}`, () =>
       this.#list(resource, namespace, ({ metadata }) => metadata.ownerReferences !== undefined),
     )
   }
@@ -155,7 +194,7 @@ export class DependentFinder {
       const wanted: LiveObject[] = []
       for await (const items of pages<LiveObject>(this.#kube, resource, {
         namespace,
-        metadataOnly: resource === CRDS,
+        metadataOnly: [CRDS, PODS, SECRETS, CONFIG_MAPS].includes(resource),
       }))
         wanted.push(...items.filter(isWanted).map((item) => ({ ...item, apiVersion, kind })))
       return wanted.filter((it) => !it.metadata.deletionTimestamp && !isEphemeral(it))

@@ -25,6 +25,7 @@ export function editedKeys({ id, before, previous, desired, hook }: Change): Edi
       manager: entry.manager,
       keys: fieldsOf(entry)
         .paths.map((path) => path.map((element) => element.slice(2)))
+        .map(([map = '', ...rest]) => [map === 'stringData' ? 'data' : map, ...rest])
         .filter(([map, key]) => (map === 'data' || map === 'binaryData') && key !== undefined)
         .filter(isInNoManifest)
         .map(([, key = '']) => key),

@@ -68,7 +68,16 @@ export async function observe(
 
 /** Who has deleted an object, and what went with it, only the gate knows. A loss that it did not pass has not happened. */
 function asWitnessed(expected: Change[], passed: Change[]): Change[] {
-  const seen = new Map(passed.map((change) => [keyOf(change.id), change]))
+  const seen = new Map<string, Change>()
+  // A hook may be deleted both before it runs and after.
+  for (const change of passed) {
+    const { before = change.before, casualties = [] } = seen.get(keyOf(change.id)) ?? {}
+    seen.set(keyOf(change.id), {
+      ...change,
+      before,
+      casualties: [...casualties, ...(change.casualties ?? [])],
+    })
+  }
   const foreseen = expected.flatMap((change): Change[] => {
     const { id, before, desired, drop } = change
     if (!before && !desired) return []

@@ -28,7 +28,10 @@ export async function isWantedBy(
   release: ReleaseName,
   id: ObjectId,
 ): Promise<boolean> {
-  const isIt = ({ kind, metadata }: Manifest): boolean => kind === id.kind && metadata.name === id.name
+  const isIt = ({ kind, metadata }: Manifest): boolean =>
+    kind === id.kind &&
+    metadata.name === id.name &&
+    (!id.namespace || (metadata.namespace ?? release.namespace) === id.namespace)
   const inThisRun = target.releases.findLast((it) => labelOf(it) === labelOf(release) && !it.unrendered)
   if (inThisRun)
     return inThisRun.objects.some(({ origin, manifest }) => origin === 'template' && isIt(manifest))

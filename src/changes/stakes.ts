@@ -5,14 +5,20 @@ import { pages } from '../kube/pages.ts'
 import { CLAIMS, SECRETS } from '../kube/resource.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isSecret, kindKeyOf, nameOf } from '../objects/object.ts'
-import { claimsScaledAway, isStatefulSet, wasNeverBound } from '../objects/storage.ts'
+import {
+  claimsScaledAway,
+  deletesClaims,
+  isStatefulSet,
+  ordinalsOf,
+  wasNeverBound,
+} from '../objects/storage.ts'
 import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
 import { isDeleted } from './change.ts'
 import { withStoredData } from './compare.ts'
 import { readCrdUsage } from './crd-usage.ts'
 import { withDeletions } from './deletions.ts'
-import type { Dependent } from './dependents.ts'
+import type { Dependent, Foreknowledge } from './dependents.ts'
 import { DependentFinder } from './dependents.ts'
 
 /** What a change puts at stake, beyond its own object. */
@@ -29,13 +35,11 @@ export interface Stakes {
   unreadable: string[]
 }
 
-export interface Circumstances {
+export interface Circumstances extends Foreknowledge {
   /** The server's time at which Helm began. What is newer, and was never bound, holds no data. */
   since?: string
   /** The deletion leaves the object's dependents. */
   orphans?: boolean
-  /** The uids of objects that count as deleted, though they may still be there. */
-  gone?: Set<string | undefined>
 }
 
 /** Reads all that `deletes-data` has to know of these changes: for a plan, and again for the gate. */
@@ -43,9 +47,9 @@ export async function withStakes(
   session: Session,
   discovery: Discovery,
   changes: Change[],
-  { since, orphans, gone }: Circumstances = {},
+  { since, orphans, ...known }: Circumstances = {},
 ): Promise<Change[]> {
-  const finder = new DependentFinder(session, discovery, gone)
+  const finder = new DependentFinder(session, discovery, known)
   const final = withDeletions(changes)
   const isNew = ({ metadata }: LiveObject): boolean =>
     since !== undefined && metadata.creationTimestamp >= since
@@ -53,22 +57,25 @@ export async function withStakes(
     all.filter(({ live }) => !(live && isNew(live) && wasNeverBound(live)))
 
   const read = async (change: Change, index: number): Promise<Change> => {
-    const { id, before, after } = change
+    const { id, before } = change
     const mayGo = isDeleted(final[index] ?? change)
-    const shed = before && after && isStatefulSet(id) ? claimsScaledAway(before, after) : []
-    if (!before || (!mayGo && shed.length === 0)) return change
+    const shed = await shedBy(finder, change)
+    const going = mayGo ? before : undefined
+    if (!going && shed.length === 0) return change
 
-    const isNewNamespace = kindKeyOf(id) === '/Namespace' && isNew(before)
+    const isNewNamespace = going && kindKeyOf(id) === '/Namespace' && isNew(going)
     const [dependents, contents, scaledAway] = await Promise.all([
-      mayGo ? finder.dependentsOf(before, orphans) : [],
-      isNewNamespace ? finder.claimsIn(id.name) : [],
+      going ? finder.dependentsOf(going, orphans) : [],
+      isNewNamespace ? finder.dataIn(id.name) : [],
       finder.named(shed.map((name) => ({ group: '', kind: CLAIMS.kind, namespace: id.namespace, name }))),
     ])
-    const isUnused = isNew(before) && (wasNeverBound(before) || isNewNamespace || isStatefulSet(id))
+    const isUnused = Boolean(
+      going && isNew(going) && (wasNeverBound(going) || isNewNamespace || isStatefulSet(id)),
+    )
     const stakes = {
       dependents: inUse([...dependents, ...contents]),
       scaledAway: inUse(scaledAway),
-      uniqueKeys: mayGo && isSecret(id) && !isNew(before) ? await uniqueKeysOf(session, before, final) : [],
+      uniqueKeys: going && isSecret(id) && !isNew(going) ? await uniqueKeysOf(session, going, final) : [],
       isUnused: isUnused && finder.unreadable.size === 0,
       unreadable: [...finder.unreadable],
     }
@@ -77,6 +84,12 @@ export async function withStakes(
   return pLimit(session.concurrency).map(changes, (change, index) =>
     about(`What depends on ${nameOf(change.id)}`, read(change, index)),
   )
+}
+
+/** A new StatefulSet adopts the Pods that are there, and scales down from those. */
+async function shedBy(finder: DependentFinder, { id, before, after }: Change): Promise<string[]> {
+  if (!after || !isStatefulSet(id) || !deletesClaims(after, 'whenScaled')) return []
+  return claimsScaledAway(after, before ? ordinalsOf(before) : await finder.orphansOf(id))
 }
 
 async function uniqueKeysOf({ kube }: Session, secret: LiveObject, changes: Change[]): Promise<string[]> {

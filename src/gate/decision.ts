@@ -1,10 +1,10 @@
 import type { Change } from '../changes/change.ts'
 import { isNewToItsRelease } from '../changes/pair.ts'
 import { onRecord } from '../changes/target.ts'
-import { labelOf } from '../helmfile/state.ts'
-import { keyOf } from '../objects/object.ts'
+import { keyOf, nameOf } from '../objects/object.ts'
 import type { Finding } from '../rules/finding.ts'
 import { isBlocker, planChanged } from '../rules/finding.ts'
+import { listOf } from '../rules/wording.ts'
 
 /** A deletion that Helm asks for, and all that bears on it. */
 export interface Case {
@@ -33,17 +33,22 @@ export function decide({ change, findings, planned, hasKeepRemedy, reviewedDelet
 
   const blockers = findings.filter(isBlocker)
   if (blockers.length > 0) return { do: 'spare', findings: blockers }
-  if (!drop) return { do: 'pass' }
 
   const isPromised = planned.some(
     (it) =>
       it.drop?.isKept ||
-      (drop.cause === 'rolled-back' && it.desired?.release === drop.release && isNewToItsRelease(it)),
+      (drop?.cause === 'rolled-back' && it.desired?.release === drop.release && isNewToItsRelease(it)),
   )
   if (mayBeKept && isPromised) return { do: 'keep' }
 
-  if (!reviewedDeletions || reviewedDeletions.has(keyOf(id)) || !onRecord(drop.release, id))
-    return { do: 'pass' }
-  const message = `Helm went to delete it from release ${labelOf(drop.release)}, which the plan lacks`
+  if (!reviewedDeletions) return { do: 'pass' }
+  // A file from an older shipstep lists no casualties, but the run's own plan was held to it.
+  const foreseen = new Set(planned.flatMap(({ casualties = [] }) => casualties).map((it) => keyOf(it.id)))
+  const unreviewed = [
+    ...(drop && onRecord(drop.release, id) ? [id] : []),
+    ...(change.casualties ?? []).map((it) => it.id).filter((it) => !foreseen.has(keyOf(it))),
+  ].filter((it) => !reviewedDeletions.has(keyOf(it)))
+  if (unreviewed.length === 0) return { do: 'pass' }
+  const message = `Helm went to delete ${listOf(unreviewed.map(nameOf))}, which the plan lacks`
   return { do: 'spare', findings: [planChanged(message, id)] }
 }

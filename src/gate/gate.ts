@@ -76,8 +76,8 @@ export class Gate {
   }
 
   /** Helm's exit code says nothing here, as it takes a spared object for deleted. */
-  assertNothingStopped(): void {
-    const [first] = this.#stopped
+  assertNothingStopped(butIn?: ReleaseTarget): void {
+    const first = this.#stopped.find(({ release }) => release !== butIn)
     if (!first) return
     const stopped = listOf([...new Set(this.#stopped.map(({ what }) => what))], 3)
     throw new ShipstepError(
@@ -90,7 +90,9 @@ export class Gate {
     this.#setting.session.kube.assertMayWrite()
     const subject = await inquiry.subjectOf(request)
     const gone = new Set(this.passed.filter(isDeleted).map(({ before }) => before?.metadata.uid))
-    const [weighing] = await Promise.allSettled([inquiry.weigh(request, subject, gone)])
+    const [weighing] = await Promise.allSettled([
+      inquiry.weigh(request, subject, this.#planned(subject.id), gone),
+    ])
     if (weighing.status === 'rejected') return this.#ruleBlind(inquiry, request, subject, weighing.reason)
     return weighing.value ? this.#rule(inquiry.call.release, weighing.value) : null
   }
@@ -101,7 +103,7 @@ export class Gate {
     const { change, occasion } = evidence
     const { id, before, casualties = [] } = change
     const findings = this.#withWaivers(evidence.findings)
-    const planned = forecast.changes.filter((it) => it.id.name === id.name && keyOf(it.id) === keyOf(id))
+    const planned = this.#planned(id)
     const hasKeepRemedy = declared.some(
       (it) => it.do === 'keep' && isAimedAt(it, id, forecast.target.discovery),
     )
@@ -155,6 +157,10 @@ export class Gate {
     if (occasion) await store.update(session.kube, (ledger) => withSpared(ledger, spared))
     const message = `shipstep has spared ${nameOf(object)}, as this would delete data`
     return { status: occasion && occasion.cause !== 'hook' ? 404 : 403, message, hides: occasion?.isAwaited }
+  }
+
+  #planned(id: ObjectId): Change[] {
+    return this.#mandate.forecast.changes.filter((it) => it.id.name === id.name && keyOf(it.id) === keyOf(id))
   }
 
   #withWaivers(findings: Finding[]): Finding[] {

@@ -52,6 +52,7 @@ export interface Evidence {
 export class Inquiry {
   readonly call: Call
   readonly #session: Session
+  readonly #dearLists = new Map()
   #discovery: Discovery
   /** Helm's newest revision, whose manifests are parsed only once. */
   #revision: { uid: string; content: RevisionContent } | undefined
@@ -62,31 +63,39 @@ export class Inquiry {
     this.#discovery = discovery
   }
 
-  async subjectOf({ path }: RiskyRequest): Promise<Subject> {
+  async subjectOf({ method, path, body }: RiskyRequest): Promise<Subject> {
     const place = parseApiPath(path)
     const resource = place && (this.#discovery.at(place) ?? (await this.#session.kube.discover()).at(place))
-    if (!place?.name || !resource) throw new ShipstepError('It names no single object of a known kind')
+    const name = method === 'POST' ? textAt(body, ['metadata', 'name']) : place?.name
+    if (!name || !resource) throw new ShipstepError('It names no single object of a known kind')
     const { group, kind } = resource
-    return { resource, id: { group, kind, namespace: place.namespace, name: place.name } }
+    return { resource, id: { group, kind, namespace: place.namespace, name } }
   }
 
   /** Undefined if the request can cost nothing. `gone` has the uids of the objects that Helm may be deleting right now. */
   async weigh(
     request: RiskyRequest,
     { resource, id }: Subject,
+    planned: Change[],
     gone: Set<string | undefined>,
   ): Promise<Evidence | undefined> {
     const session = this.#session
     const live = await session.kube.get(resource, id)
-    if (!live || live.metadata.deletionTimestamp) return undefined
+    if (live?.metadata.deletionTimestamp) return undefined
     const isUpdate = request.method !== 'DELETE'
-    const update = isUpdate ? await this.#updateOf(live, request) : undefined
-    if (isUpdate && !update) return undefined
+    const update = isUpdate ? await this.#updateOf({ resource, id }, live, request) : undefined
+    if (!(isUpdate ? update : live)) return undefined
 
     const { occasion, since } = await this.progressOn(id)
-    const asked = update ?? this.#deletionOf(live, resource, occasion)
+    const asked = update ?? (live && this.#deletionOf(live, resource, occasion, planned))
+    if (!asked) return undefined
     const orphans = textAt(request.body, ['propagationPolicy']) === 'Orphan'
-    const changes = await withStakes(session, this.#discovery, [asked], { since, orphans, gone })
+    const changes = await withStakes(session, this.#discovery, [asked], {
+      since,
+      orphans,
+      gone,
+      dearLists: this.#dearLists,
+    })
     const forecast = unjudgedForecast({ discovery: this.#discovery, releases: [] }, changes)
     return {
       change: withDeletions(changes)[0] ?? asked,
@@ -111,19 +120,26 @@ export class Inquiry {
     }
   }
 
-  #deletionOf(live: LiveObject, resource: Resource, { cause, hook }: Occasion): Change {
+  #deletionOf(live: LiveObject, resource: Resource, { cause, hook }: Occasion, planned: Change[]): Change {
     const { release } = this.call
     const id = idOf(live)
+    // What the plan has coming in its place may bring a hand edit back.
+    const { desired } = planned.find(({ drop }) => drop?.comesFirst && drop.cause === cause) ?? {}
     return {
       ...newChange(id, live.apiVersion, live),
+      desired,
       previous: onRecord(release, id) ?? hookOnRecord(release, id),
       hook: hook && { manifest: hook, origin: 'hook', file: '', line: 0, id, release, resource },
-      drop: { release, resource, cause, isKept: false, comesFirst: false },
+      drop: { release, resource, cause, isKept: false, comesFirst: desired !== undefined },
     }
   }
 
   /** Undefined if this write to a StatefulSet can cost no claim. */
-  async #updateOf(live: LiveObject, request: RiskyRequest): Promise<Change | undefined> {
+  async #updateOf(
+    { id, resource }: Subject,
+    live: LiveObject | undefined,
+    request: RiskyRequest,
+  ): Promise<Change | undefined> {
     if (!deletesClaims(live, 'whenScaled') && !JSON.stringify(request.body ?? '').includes('whenScaled'))
       return undefined
     const query = { ...request.query, dryRun: 'All' }
@@ -133,8 +149,8 @@ export class Inquiry {
     // A webhook that takes no dry run must not stop the write, so the request then has to speak for itself.
     const after =
       result instanceof ApiError || result.kind === 'Scale'
-        ? (mergePatched(live, { spec: valueAt(request.body, ['spec']) ?? {} }) as Manifest)
+        ? (mergePatched(live ?? request.body, { spec: valueAt(request.body, ['spec']) ?? {} }) as Manifest)
         : result
-    return { ...newChange(idOf(live), live.apiVersion, live), ...changeBetween(live, after) }
+    return { ...newChange(id, resource.apiVersion, live), ...changeBetween(live, after) }
   }
 }

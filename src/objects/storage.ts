@@ -45,17 +45,16 @@ export function deletesClaims(set: Manifest | undefined, when: 'whenDeleted' | '
   return textAt(set, ['spec', 'persistentVolumeClaimRetentionPolicy', when]) === 'Delete'
 }
 
-/** The claims that a StatefulSet's controller deletes when the set changes from `before` to `after`. */
-export function claimsScaledAway(before: Manifest, after: Manifest): string[] {
-  if (!deletesClaims(after, 'whenScaled')) return []
-  const [had, has] = [ordinalsOf(before), ordinalsOf(after)]
-  const ordinals = Array.from({ length: had.end - had.start }, (_, index) => had.start + index)
+/** The claims that a StatefulSet's controller deletes, where it finds Pods with these ordinals. */
+export function claimsScaledAway(set: Manifest, ordinals: number[]): string[] {
+  if (!deletesClaims(set, 'whenScaled')) return []
+  const staying = new Set(ordinalsOf(set))
   return ordinals
-    .filter((ordinal) => ordinal < has.start || ordinal >= has.end)
-    .flatMap((ordinal) => claimPrefixesOf(after).map((prefix) => `${prefix}${ordinal}`))
+    .filter((ordinal) => !staying.has(ordinal))
+    .flatMap((ordinal) => claimPrefixesOf(set).map((prefix) => `${prefix}${ordinal}`))
 }
 
-function ordinalsOf(set: Manifest): { start: number; end: number } {
+export function ordinalsOf(set: Manifest): number[] {
   const start = Number(valueAt(set, ['spec', 'ordinals', 'start']) ?? 0)
-  return { start, end: start + Number(valueAt(set, ['spec', 'replicas']) ?? 1) }
+  return Array.from({ length: Number(valueAt(set, ['spec', 'replicas']) ?? 1) }, (_, index) => start + index)
 }

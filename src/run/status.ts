@@ -1,10 +1,14 @@
+import pLimit from 'p-limit'
 import { labelOf } from '../helmfile/state.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
 import type { Modules } from '../modules/load.ts'
 import type { Session } from '../session/session.ts'
+import { DEFAULT_CONCURRENCY } from '../session/session.ts'
 import { listBackups } from '../state/backups.ts'
 import { readLease } from '../state/lease.ts'
 import { LedgerStore } from '../state/ledger.ts'
+import type { SparedObject } from '../state/ledger-format.ts'
 import { asEnded, type RunRecord } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import { modulesFor, pendingUpgrades } from './agenda.ts'
@@ -45,7 +49,7 @@ export async function readStatus({ kube, stateNamespace }: Session, modules: Mod
     lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
     restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
     paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
-    spared: spared.map(({ release, kind, namespace, name }) => ({
+    spared: (await stillThere(kube, spared)).map(({ release, kind, namespace, name }) => ({
       release: labelOf(release),
       kind,
       namespace,
@@ -58,4 +62,17 @@ export async function readStatus({ kube, stateNamespace }: Session, modules: Mod
         ? { from: point.from, to: point.to, state: point.state, runs: point.runs }
         : null,
   }
+}
+
+/** Only the next run takes an object that has gone out of the ledger. */
+async function stillThere(kube: KubeClient, spared: SparedObject[]): Promise<SparedObject[]> {
+  if (spared.length === 0) return []
+  const discovery = await kube.discover()
+  const isThere = async (object: SparedObject): Promise<boolean> => {
+    const [resource] = discovery.versionsOf(object)
+    const live = resource && (await kube.getMetadata(resource, object))
+    return live !== undefined && !live.deletionTimestamp
+  }
+  const answers = await pLimit(DEFAULT_CONCURRENCY).map(spared, (it) => unlessForbidden(isThere(it)))
+  return spared.filter((_, index) => answers[index] ?? true)
 }

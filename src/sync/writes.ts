@@ -9,6 +9,7 @@ import type { Revision } from '../helmfile/records.ts'
 import { readHistory, recordStorage } from '../helmfile/records.ts'
 import type { HelmOutcome, Passage } from '../helmfile/wrapper/server.ts'
 import { about } from '../kube/api-error.ts'
+import { objectPath } from '../kube/resource.ts'
 import { nameOf } from '../objects/object.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/fix.ts'
@@ -87,7 +88,10 @@ export class PlannedWrites {
       )
       return last?.number ?? 0
     }
-    this.#gate.assertNothingStopped()
+    // A reinstall that stopped after its uninstall would leave the release absent.
+    const isHalfway =
+      release.settings.reinstallsIfForbidden && release.action !== 'uninstall' && verb !== 'upgrade'
+    this.#gate.assertNothingStopped(release)
     const judge = this.#gate.admit({ release, verb, revisionBefore: await note(true) })
     let hasSucceeded = false
     try {
@@ -97,7 +101,7 @@ export class PlannedWrites {
       return exitCode
     } finally {
       await within(cleanUpSignal, () => note(false, hasSucceeded ? onSuccess : undefined))
-      this.#gate.assertNothingStopped()
+      this.#gate.assertNothingStopped(isHalfway ? release : undefined)
     }
   }
 
@@ -127,9 +131,14 @@ export class PlannedWrites {
     const { session, store } = this.#setting
     for (const change of this.plan.forecast.changes.filter(isDeleted)) {
       const { id, drop, before } = change
-      if (drop?.cause === 'spared')
+      if (drop?.cause !== 'spared') continue
+      // It may have come to hold data since the plan.
+      const judge = this.#gate.admit({ release: drop.release, verb: 'upgrade', revisionBefore: Infinity })
+      const path = objectPath(drop.resource, id)
+      if (!(await judge({ method: 'DELETE', path, query: {}, contentType: undefined, body: undefined })))
         await about(nameOf(id), session.kube.delete(drop.resource, id, { uid: before?.metadata.uid }))
     }
+    this.#gate.assertNothingStopped()
     await store.update(session.kube, (ledger) => ({ ...ledger, spared: [] }))
   }
 }

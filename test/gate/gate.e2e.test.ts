@@ -131,11 +131,7 @@ describe.concurrent.each(HELMS)('under %s, the gate alone saves the data', (helm
     const late = [statefulSet('s', { serviceName: 'other' }), claim('data')]
     const settings = { updateStrategy: 'reinstallIfForbidden', deleteWait: true, deleteTimeout: 3600 }
     expect(names((await syncChangingTo(scene, late, settings)).spared)).toEqual(['data'])
-    expect([await scene.alive('pvc,sts'), await statuses(scene)]).toEqual([['data'], []])
-
-    scene.helmfile([{ name: 'app' }])
-    await scene.run('sync')
-    expect(await scene.alive('pvc,sts')).toEqual(['data', 's'])
+    expect([await scene.alive('pvc,sts'), await statuses(scene)]).toEqual([['data', 's'], ['deployed']])
   })
 
   test('that a scale-down deletes', async () => {
@@ -146,6 +142,14 @@ describe.concurrent.each(HELMS)('under %s, the gate alone saves the data', (helm
       { rule: 'deletes-data', message: expect.stringContaining('/data-q-1 (1Gi)') },
     ])
     expect((await scene.get('sts/q')).spec.replicas).toBe(2)
+  })
+
+  test('that a new StatefulSet sheds, over the Pods of an old one', async () => {
+    const scene = await installed(helm, [configMap('c')])
+    await scene.apply([claim('data-q-1'), { ...PAUSE, metadata: { name: 'q-1' } }])
+    const { blockers } = await syncChangingTo(scene, [shrinkingSet('q', 1)])
+    expect(blockers).toMatchObject([{ message: expect.stringContaining('/data-q-1 (1Gi)') }])
+    expect(await scene.alive('sts')).toEqual([])
   })
 })
 
@@ -175,6 +179,76 @@ describe.concurrent('the gate', () => {
 
     await scene.run('rollback')
     expect([await scene.alive('cm'), (await scene.ledger()).spared]).toEqual([['a', 'b', 'c'], []])
+  })
+
+  test('holds an accepted scale-down to the claims of the reviewed plan', async () => {
+    const scene = await installed('helm', [shrinkingSet('q', 2)])
+    await scene.apply([claim('data-q-0'), claim('data-q-1')])
+    scene.chart('app', [shrinkingSet('q', 1)])
+    scene.helmfile([{ name: 'app', hooks: scene.chartAfterPlan('app', [shrinkingSet('q', 0)]) }])
+    scene.write('plan.json', (await scene.run('plan --accept deletes-data=q -o json')).stdout)
+    const { blockers } = await scene.json('sync --accept deletes-data=q --plan plan.json', 1)
+    expect(blockers).toMatchObject([{ rule: 'plan-changed', message: expect.stringContaining('/data-q-0,') }])
+    expect((await scene.get('sts/q')).spec.replicas).toBe(2)
+  })
+
+  test('judges a spared object again before it goes, and remembers it beside a namesake', async () => {
+    const scene = await newScene()
+    const group = `${scene.namespace}.example.com`
+    const far = claim('data', '1Gi', { namespace: 'default' })
+    scene.chart('app', [claim('data'), far, widgetCrd(group)])
+    await scene.helm('helm', 'install app ./app')
+    scene.helmfile([{ name: 'app', hooks: scene.chartAfterPlan('app', [claim('data')]) }])
+    scene.write('plan.json', (await scene.run('plan -o json')).stdout)
+    await scene.run('sync --plan plan.json', 1)
+    expect((await scene.json('plan', 2)).blockers).toMatchObject([{ object: { namespace: 'default' } }])
+
+    await scene.kubectl('delete pvc/data -n default --wait=false')
+    expect(names((await scene.json('status')).spared)).toEqual([`widgets.${group}`])
+    scene.chart('user', [widget(`${group}/v1`, 'w')])
+    scene.helmfile([{ name: 'user' }])
+    expect(names((await scene.json('sync', 1)).spared)).toEqual([`widgets.${group}`])
+    expect(await scene.alive(`widgets.${group}`)).toEqual(['w'])
+  })
+
+  test('spares a new Namespace in which somebody has made a Secret', async () => {
+    const scene = await newScene()
+    const own = `${scene.namespace}-own`
+    scene.project([namespace(own), hook(PAUSE, 'post-install')], { atomic: true })
+    const running = scene.json('sync', 1)
+    await eventually(() => scene.get('pod/pause')).toBeDefined()
+    await scene.kubectl(`create secret generic licence -n ${own} --from-literal=key=value`)
+    await scene.patch('pod/pause', { status: { phase: 'Failed' } }, '--subresource=status')
+    expect(names((await running).spared)).toEqual([own])
+    expect((await scene.get(`ns/${own}`)).status.phase).toBe('Active')
+  })
+
+  test('passes a hand edit that the new chart has, as the plan did, and reports all that a hook took', async () => {
+    const scene = await installed('helm', [statefulSet('s'), configMap('c', { v: '1' }), configMap('owner')])
+    await scene.patch('cm/c', { data: { v: '2' } })
+    await scene.apply(ownedBy(claim('owned'), await scene.get('cm/owner')))
+    const passing = hook(configMap('owner'), 'pre-upgrade', 'before-hook-creation,hook-succeeded')
+    scene.chart('app', [statefulSet('s', { serviceName: 'other' }), configMap('c', { v: '2' }), passing])
+    scene.helmfile([{ name: 'app', updateStrategy: 'reinstallIfForbidden' }])
+    const { changes } = await scene.json('sync --accept deletes-data=owner')
+    expect(changes).toContainEqual(expect.objectContaining({ name: 'owned', action: 'delete' }))
+    expect([await scene.alive('sts'), (await scene.get('cm/c')).data]).toEqual([['s'], { v: '2' }])
+  })
+
+  test.each(HELMS)('lets neither %s nor a hook of helmfile write once the lock is taken', async (helm) => {
+    const undo = hook(configMap('of-helm'), 'pre-rollback', 'hook-failed')
+    const scene = await installed(helm, [configMap('c', { v: '1' }), undo])
+    scene.chart('app', [configMap('c', { v: '2' }), undo, hook(PAUSE, 'post-upgrade')])
+    const args = ['-n', scene.namespace, 'create', 'cm', 'of-helmfile']
+    scene.helmfile([
+      { name: 'app', atomic: true, hooks: [{ events: ['postsync'], command: 'kubectl', args }] },
+    ])
+    const running = scene.run('sync', 1)
+    await eventually(() => scene.get('pod/pause')).toBeDefined()
+    await scene.patch('lease/shipstep', { spec: { holderIdentity: 'other' } }, '-n', scene.state)
+    expect((await running).stderr).toContain('lost its lock')
+    expect([await scene.alive('cm'), (await scene.get('cm/c')).data]).toEqual([['c'], { v: '2' }])
+    expect(await statuses(scene)).toEqual(['deployed', 'failed'])
   })
 
   test('stands before a Helm with a bug, also in a rollback, and answers nobody else', async () => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { claimsScaledAway } from '../../src/objects/storage.ts'
+import { claimsScaledAway, ordinalsOf } from '../../src/objects/storage.ts'
 import { shrinkingSet } from '../support/objects.ts'
 
 const range = fc.record({ start: fc.nat(4), replicas: fc.nat(4) })
@@ -15,11 +15,11 @@ test('a StatefulSet sheds the claims of the ordinals that it no longer has, unle
   fc.assert(
     fc.property(range, range, (old, next) => {
       const [before, after] = [setOf(old), setOf(next)]
-      expect(claimsScaledAway(before, after)).toEqual(
+      expect(claimsScaledAway(after, ordinalsOf(before))).toEqual(
         claimsOf(old).filter((it) => !claimsOf(next).includes(it)),
       )
       after.spec.persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete' }
-      expect(claimsScaledAway(before, after)).toEqual([])
+      expect(claimsScaledAway(after, ordinalsOf(before))).toEqual([])
     }),
   )
 })

@@ -209,6 +209,23 @@ describe.concurrent('the plan sees what dies with a change', () => {
     )
   })
 
+  test('in a CRD that a built-in object owns, in applied stringData, and in a Namespace around what is kept', async () => {
+    const scene = await newScene()
+    const name = `${scene.namespace}-own`
+    const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name } }
+    scene.chart('app', [role, secret('login', { user: 'app' })])
+    scene.chart('gone', [namespace(name), kept(claim('data', '1Gi', { namespace: name }))])
+    for (const release of ['app', 'gone']) await scene.helm('helm', `install ${release} ./${release}`)
+    await scene.apply(ownedBy(widgetCrd(`${name}.example.com`), await scene.get(`clusterrole/${name}`)))
+    await scene.established(`crd/widgets.${name}.example.com`)
+    await scene.apply(widget(`${name}.example.com/v1`, 'w'))
+    await scene.applyServerSide(secret('login', { licence: 'the only copy' }), 'kubectl')
+    scene.chart('app', [])
+    scene.helmfile([{ name: 'app' }, { name: 'gone', installed: false }])
+    const { blockers } = await scene.json('plan', 2)
+    expect(blockers.map(({ object }) => object.kind).sort()).toEqual(['ClusterRole', 'Namespace', 'Secret'])
+  })
+
   test('a changed apiVersion under Helm 4.0, which `keep` survives', async () => {
     const scene = await newScene()
     const group = `${scene.namespace}.example.com`

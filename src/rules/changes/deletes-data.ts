@@ -4,11 +4,11 @@ import { hookDeletions, hooksToRun } from '../../changes/hooks.ts'
 import { labelOf } from '../../helmfile/state.ts'
 import { RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { ObjectId } from '../../objects/object.ts'
-import { keyOf, kindKeyOf } from '../../objects/object.ts'
+import { keyOf, kindKeyOf, nameOf } from '../../objects/object.ts'
 import type { Finding, Offer } from '../finding.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { acceptFlag, kubectlOn, remedyFix } from '../wording.ts'
+import { acceptFlag, kubectlOn, listOf, remedyFix } from '../wording.ts'
 import { casualtyList, certainLoss, possibleLoss } from './loss.ts'
 
 const ID = 'deletes-data'
@@ -24,7 +24,7 @@ export const deletesData: ChangeRule = {
   ],
 }
 
-const deletions = eachChange((change, { offline }, context) => {
+const deletions = eachChange((change, { offline, changes }, context) => {
   const { drop, desired } = change
   if (!drop || drop.isKept) return undefined
   const certain = certainLoss(change, offline !== undefined)
@@ -40,14 +40,24 @@ const deletions = eachChange((change, { offline }, context) => {
   const isSnatched = desired !== undefined && !drop.comesFirst
   const loss = certain ?? possibleLoss(change) ?? (isSnatched ? 'it' : undefined)
   if (!loss) return undefined
-  const isError = drop.cause === 'still-rendered' || (certain !== undefined && !isAskedFor(drop))
+  const kept = keptWithin(change, changes)
+  const although = kept.length > 0 ? `, even what is to be kept: ${listOf(kept)}` : ''
+  const isError =
+    drop.cause === 'still-rendered' || (certain !== undefined && !isAskedFor(drop)) || kept.length > 0
   return {
     severity: isError ? 'error' : 'warning',
-    message: `${causeOf(change, drop)} deletes ${loss}`,
+    message: `${causeOf(change, drop)} deletes ${loss}${although}`,
     ...waysOut(change, drop, loss, context, offline !== undefined),
     isAcceptable: true,
   }
 })
+
+function keptWithin({ id }: Change, changes: Change[]): string[] {
+  if (kindKeyOf(id) !== '/Namespace') return []
+  return changes
+    .filter((it) => it.action === 'keep' && it.id.namespace === id.name)
+    .map((it) => nameOf(it.id))
+}
 
 function isAskedFor({ cause, release }: Drop): boolean {
   return release.settings.isUninstallAskedFor && (cause === 'uninstalled' || cause === 'hook')

@@ -1,14 +1,14 @@
 import type { ReleaseName } from '../helmfile/state.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { LiveMetadata, LiveObject, Manifest, ObjectId } from '../objects/object.ts'
+import type { UnservedKind } from '../releases/unserved.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Difference } from './compare.ts'
 import { compare, fieldsSetBy } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
 import type { Dependent } from './dependents.ts'
 import type { Stakes } from './stakes.ts'
-import type { DesiredObject, ReleaseTarget, Target } from './target.ts'
-import type { UnservedKind } from './unserved.ts'
+import type { DesiredObject, ReleaseTarget, Target } from './unit.ts'
 import type { WebhookFacts } from './webhooks.ts'
 
 /** `keep` is for an object that leaves its release, but stays in the cluster. */

@@ -6,7 +6,7 @@ import { compare } from './compare.ts'
 import type { Dependent } from './dependents.ts'
 import { editedKeys } from './edited-keys.ts'
 import { mergeManifests } from './merge.ts'
-import { asSent } from './target.ts'
+import { asSent } from './unit.ts'
 
 /**
  * Gives each change its final action, and its casualties. Until here a change says what the apply does, and only notes

@@ -23,9 +23,9 @@ import { definitionIn, isCrd } from '../objects/crd.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { groupOf, idOf, keyOf } from '../objects/object.ts'
 import { isDataKind, isEphemeral } from '../objects/storage.ts'
+import { isBuiltIn } from '../releases/patch-schemas.ts'
 import type { Session } from '../session/session.ts'
 import { readableVersion } from './crd-usage.ts'
-import { isBuiltIn } from './patch-schemas.ts'
 
 /** An object that holds data, and that somebody other than Helm deletes because of a change. */
 export interface Dependent {

@@ -8,12 +8,12 @@ import type { Resource } from '../kube/resource.ts'
 import { objectPath } from '../kube/resource.ts'
 import { definitionIn } from '../objects/crd.ts'
 import type { LiveObject } from '../objects/object.ts'
+import type { PatchSchema } from '../releases/client-side-patch.ts'
+import { threeWayPatch, twoWayPatch } from '../releases/client-side-patch.ts'
+import { isBuiltIn } from '../releases/patch-schemas.ts'
 import type { Change, Conflict } from './change.ts'
-import type { PatchSchema } from './client-side-patch.ts'
-import { threeWayPatch, twoWayPatch } from './client-side-patch.ts'
 import { without } from './merge.ts'
-import { isBuiltIn } from './patch-schemas.ts'
-import type { DesiredObject } from './target.ts'
+import type { DesiredObject } from './unit.ts'
 
 /** An object, and the write that it is about to get. */
 export interface Trial {

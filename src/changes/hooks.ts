@@ -7,8 +7,8 @@ import { isKeptByUpgrade } from '../objects/helm-marks.ts'
 import { keyOf } from '../objects/object.ts'
 import type { Change, Drop } from './change.ts'
 import { isInconclusive } from './refusal.ts'
-import type { DesiredObject, Target } from './target.ts'
-import { hookOnRecord, hooksOf } from './target.ts'
+import type { DesiredObject, Target } from './unit.ts'
+import { hookOnRecord, hooksOf } from './unit.ts'
 
 /** When Helm deletes the object of a hook's name. The keep policy has no say in that, and a CRD is never deleted. */
 export function hookDeletions({ id, manifest }: DesiredObject): { before: boolean; after: boolean } {

@@ -4,7 +4,7 @@ import { valueAt } from '../objects/value-at.ts'
 import type { Change } from './change.ts'
 import type { Difference } from './compare.ts'
 import { compare } from './compare.ts'
-import { asSent } from './target.ts'
+import { asSent } from './unit.ts'
 
 /** The change with its outcome, where that needs no dry run. */
 export function knownOutcome(change: Change, earlier: Change | undefined): Change | undefined {

@@ -11,8 +11,8 @@ import { idOf, keyOf } from '../objects/object.ts'
 import type { Change, Drop } from './change.ts'
 import { isDeleted, newChange } from './change.ts'
 import { hooksToRun, withHook } from './hooks.ts'
-import type { DesiredObject, ReleaseTarget, Target } from './target.ts'
-import { crdsOf, isServerSide, objectsOf, onRecord, resourceFor } from './target.ts'
+import type { DesiredObject, ReleaseTarget, Target } from './unit.ts'
+import { crdsOf, isServerSide, objectsOf, onRecord, resourceFor } from './unit.ts'
 
 type Reader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
 

@@ -12,7 +12,7 @@ import { compare, overlaps, shapeOf, withStoredData } from './compare.ts'
 import type { Trial } from './dry-run.ts'
 import { pruned } from './dry-run.ts'
 import { mergeManifests, replacingPatch } from './merge.ts'
-import { isServerSide } from './target.ts'
+import { isServerSide } from './unit.ts'
 
 /** Whether a refusal says nothing about the object, since the same upgrade may bring what is lacking. */
 export function isInconclusive({ status, message, isWebhookDown }: ApiError): boolean {

@@ -1,7 +1,7 @@
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
 import { compare, overlaps, shapeOf } from './compare.ts'
-import type { ReleaseTarget } from './target.ts'
+import type { ReleaseTarget } from './unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some releases. */
 export function withVolatile(changes: Change[], again: ReleaseTarget[]): Change[] {

@@ -21,9 +21,9 @@ export function selectionOf(flags: SelectionFlags): Selection & { manager?: stri
 /** Only with -f, since rendering runs the helmfile's hooks. */
 export async function renderIfNamed(session: Session): Promise<Sources['rendered']> {
   if (!session.helmfile.file) return undefined
-  const { openProject, renderTarget } = await import('../sync/render-target.ts')
-  const { otherClusters } = await import('../sync/preflight.ts')
-  const { claimsOf } = await import('../changes/hand-over.ts')
+  const { openProject, renderTarget } = await import('../sources/helmfile/render.ts')
+  const { otherClusters } = await import('../plan/preflight.ts')
+  const { claimsOf } = await import('../releases/hand-over.ts')
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const { target } = await renderTarget(session, project)

@@ -1,11 +1,11 @@
 import { type ChildResult, describeExit, runChild } from '../child.ts'
 import { ShipstepError } from '../errors.ts'
+import { maskSecretFlags } from '../helm/flags.ts'
+import type { Interception } from '../helm/wrapper/server.ts'
+import { withHelmWrapper } from '../helm/wrapper/server.ts'
 import { withoutValues } from '../kube/api-error.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
-import { maskSecretFlags } from './flags.ts'
-import type { Interception } from './wrapper/server.ts'
-import { withHelmWrapper } from './wrapper/server.ts'
 
 /** How helmfile is called: which files, for which cluster. */
 export interface Invocation {

@@ -1,8 +1,8 @@
 import { parseAllDocuments } from 'yaml'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
+import { type Flag, parseFlags } from '../helm/flags.ts'
 import { valueAt } from '../objects/value-at.ts'
-import { type Flag, parseFlags } from './flags.ts'
 
 /** One state file, as far as it bears on a sync. */
 export interface StateFile {

@@ -1,5 +1,5 @@
-import type { FindingPattern } from '../rules/cover.ts'
 import type { RemedyName } from '../rules/finding.ts'
+import type { FindingPattern } from '../rules/waivers.ts'
 import type { StepContext } from './step-context.ts'
 
 /** What one version of the platform needs done around its sync. */

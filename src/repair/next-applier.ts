@@ -7,7 +7,7 @@ import { HELM } from '../fields/managers.ts'
 import { lazy } from '../lazy.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
-import type { Claims, Evidence } from './target.ts'
+import type { Claims, Evidence } from './destination.ts'
 
 /** What a helmfile says of one object. */
 export interface HelmClaim extends Manifests {

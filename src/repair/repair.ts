@@ -5,11 +5,11 @@ import { hasStatus } from '../kube/api-error.ts'
 import type { LiveMetadata } from '../objects/object.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import type { BackupWriter } from '../state/backups.ts'
+import { type Planner, planRepair, type RepairPlan } from './decision.ts'
+import type { Destination } from './destination.ts'
 import { sendRepair, yieldToWriter } from './patches.ts'
-import { type Planner, planRepair, type RepairPlan } from './plan.ts'
 import { type Measured, measure, UNDECIDED } from './scan.ts'
 import { type Candidate, identify } from './selection.ts'
-import type { Destination } from './target.ts'
 
 export interface RepairResult extends Measured, Destination {
   /** `planned` is a dry run's `repaired`. `blocked` means fields at risk under the policy `fail`. */

@@ -3,9 +3,9 @@ import { clientSideEntries } from '../fields/managers.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Log } from '../log.ts'
 import { annotationBytes, keyOf, lastAppliedOf, type ObjectId } from '../objects/object.ts'
+import { chooseDestination, type Destination, type Evidence } from './destination.ts'
 import { type Candidate, identify, parseThreshold, type Selection } from './selection.ts'
 import { type Coverage, sweep } from './sweep.ts'
-import { chooseDestination, type Destination, type Evidence } from './target.ts'
 
 export interface Measured extends ObjectId {
   lastAppliedBytes: number

@@ -1,4 +1,4 @@
-import type { RunReport, StepReport } from '../run/report.ts'
+import type { RunReport, StepReport } from '../execute/report.ts'
 import { formatDuration } from '../units.ts'
 import { findingLines, oneLine, sections } from './notes.ts'
 import { repairSections, undoLines } from './repairs.ts'

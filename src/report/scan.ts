@@ -1,7 +1,7 @@
 import { ANNOTATION_LIMIT, nameOf } from '../objects/object.ts'
+import type { Destination } from '../repair/destination.ts'
 import type { ScanReport } from '../repair/scan.ts'
 import type { StuckApplication } from '../repair/stuck-applications.ts'
-import type { Destination } from '../repair/target.ts'
 import { listOf } from '../rules/wording.ts'
 import { gapLines, notesOn, oneLine, sections } from './notes.ts'
 import { count, type Paint, shareOfLimit, size, table } from './text.ts'

@@ -1,6 +1,6 @@
+import type { Status } from '../commands/status.ts'
 import { nameOf } from '../objects/object.ts'
 import { listOf } from '../rules/wording.ts'
-import type { Status } from '../run/status.ts'
 import { formatDuration } from '../units.ts'
 import { sections } from './notes.ts'
 import { stepTable } from './run.ts'

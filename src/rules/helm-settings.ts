@@ -1,4 +1,4 @@
-import { isOn, parseFlags } from '../helmfile/flags.ts'
+import { isOn, parseFlags } from '../helm/flags.ts'
 import { labelOf, type Release } from '../helmfile/state.ts'
 import { distinct, type Finding } from './finding.ts'
 

@@ -1,5 +1,5 @@
 import type { Change, Forecast } from '../changes/change.ts'
-import type { ReleaseTarget } from '../changes/target.ts'
+import type { ReleaseTarget } from '../changes/unit.ts'
 import type { Finding } from './finding.ts'
 import { releaseId } from './finding.ts'
 

@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { formatFlags, parseFlags, syncFlags } from '../../src/helm/flags.ts'
 import { explainFailure } from '../../src/helmfile/cli.ts'
-import { formatFlags, parseFlags, syncFlags } from '../../src/helmfile/flags.ts'
-import { syncCommand } from '../../src/helmfile/sync.ts'
+import { syncCommand } from '../../src/helmfile/sync-command.ts'
 
 const helm = (version) => ({ version, major: Number(version[0]) })
 const choices = { helm: helm('4.2.0'), forceConflicts: false, namespacesExist: false }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { stringify } from 'yaml'
-import { DIFF_MARKER, dryRunArgs, parseHelmArgs, withoutTemplateArgs } from '../../src/helmfile/helm-args.ts'
+import { DIFF_MARKER, dryRunArgs, parseHelmArgs, withoutTemplateArgs } from '../../src/helm/args.ts'
 import { parseReleases } from '../../src/helmfile/state.ts'
 
 // conda-forge has no helmfile 1.7, so these inputs are STAND-INS for what it prints and passes.

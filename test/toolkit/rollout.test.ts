@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { rolloutOf } from '../../src/toolkit/rollout.ts'
+import { rolloutOf } from '../../src/execute/toolkit/rollout.ts'
 
 const ready = { replicas: 2, updatedReplicas: 2, availableReplicas: 2 }
 const stalled = { conditions: [{ reason: 'ProgressDeadlineExceeded' }] }

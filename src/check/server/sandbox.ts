@@ -1,4 +1,5 @@
 import pLimit from 'p-limit'
+import { awaitEstablished } from '../../execute/crds.ts'
 import { ensureNamespace } from '../../kube/namespaces.ts'
 import type { Resource } from '../../kube/resource.ts'
 import { NAMESPACES } from '../../kube/resource.ts'
@@ -10,7 +11,6 @@ import type { Finding } from '../../rules/finding.ts'
 import type { Subject } from '../../rules/manifest/support/subject.ts'
 import type { Sandbox } from '../../sandbox/sandbox.ts'
 import { DEFAULT_CONCURRENCY } from '../../session/session.ts'
-import { awaitEstablished } from '../../sync/crds.ts'
 
 import { dryRun, judged } from './verdict.ts'
 

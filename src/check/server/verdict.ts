@@ -1,4 +1,3 @@
-import { isBuiltIn } from '../../changes/patch-schemas.ts'
 import { ShipstepError } from '../../errors.ts'
 import { ApiError } from '../../kube/api-error.ts'
 import type { KubeClient } from '../../kube/client.ts'
@@ -6,6 +5,7 @@ import type { Discovery } from '../../kube/discovery.ts'
 import type { Resource } from '../../kube/resource.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { nameOf } from '../../objects/object.ts'
+import { isBuiltIn } from '../../releases/patch-schemas.ts'
 import type { Finding } from '../../rules/finding.ts'
 import type { Subject } from '../../rules/manifest/support/subject.ts'
 

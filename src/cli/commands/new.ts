@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs'
+import type { Agenda } from '../../commands/pending-work.ts'
 import { DEFAULT_FOLDER, loadModules, PACKAGED_FOLDER } from '../../modules/load.ts'
 import { assertVacant, safeOffer, scaffold } from '../../modules/scaffold.ts'
 import { parseVersion } from '../../modules/versions.ts'
@@ -6,7 +7,6 @@ import { findingLines, sections } from '../../report/notes.ts'
 import { count, printable } from '../../report/text.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { assertUnblocked, isBlocker, summarizeFinding } from '../../rules/finding.ts'
-import type { Agenda } from '../../run/agenda.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { RunFlags } from '../carry-out.ts'
 import type { Host } from '../host.ts'
@@ -56,7 +56,7 @@ async function planWithout(
   version: string,
 ): Promise<Finding[]> {
   const { upgrade } = await import('../carry-out.ts')
-  const { keyedSteps, pendingUpgrades, syncAlone } = await import('../../run/agenda.ts')
+  const { keyedSteps, pendingUpgrades, syncAlone } = await import('../../commands/pending-work.ts')
   const { upgrades = [] } = folder ? await loadModules(folder, host.signal) : {}
   const agenda = (ledger: Ledger): Agenda => {
     const from = ledger.version ?? (flags.from && parseVersion(flags.from))

@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
+import { exactVersion } from '../../helm/args.ts'
 import { unlessAbsent } from '../../kube/api-error.ts'
 import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Request } from '../../kube/transport.ts'
-import { exactVersion } from '../helm-args.ts'
 
 /** All that went into a render. While none of it changes, Helm would render the same again. */
 export interface RenderInputs {

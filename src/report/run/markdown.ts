@@ -1,6 +1,6 @@
+import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
-import type { RunReport } from '../../run/report.ts'
 import { comment, fenced } from '../markdown.ts'
 import { findingLines, oneLine } from '../notes.ts'
 import { repairSections } from '../repairs.ts'

@@ -1,7 +1,7 @@
 import type { Change, Conflict } from '../../changes/change.ts'
 import { downgradeOf } from '../../changes/crd-usage.ts'
-import { isCrdAppliedByKubectl } from '../../changes/hand-over.ts'
 import { isApplyBy, KUBECTL } from '../../fields/managers.ts'
+import { isCrdAppliedByKubectl } from '../../releases/hand-over.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { listOf, remedySource } from '../wording.ts'

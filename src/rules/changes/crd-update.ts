@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Target } from '../../changes/target.ts'
-import { crdsOf, objectsOf } from '../../changes/target.ts'
+import type { Target } from '../../changes/unit.ts'
+import { crdsOf, objectsOf } from '../../changes/unit.ts'
 import { isInAny } from '../../fields/entries.ts'
 import { labelOf } from '../../helmfile/state.ts'
 import { definitionIn, migrationVersion, signsOfAge } from '../../objects/crd.ts'

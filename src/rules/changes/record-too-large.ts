@@ -1,4 +1,4 @@
-import { RECORD_LIMIT } from '../../helmfile/record-format.ts'
+import { RECORD_LIMIT } from '../../helm/record-format.ts'
 import { withCommas } from '../../units.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachRelease } from '../rule.ts'

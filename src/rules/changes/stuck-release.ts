@@ -1,4 +1,4 @@
-import { isStuck } from '../../changes/target.ts'
+import { isStuck } from '../../changes/unit.ts'
 import { labelOf } from '../../helmfile/state.ts'
 import { formatDuration } from '../../units.ts'
 import type { ChangeRule } from '../rule.ts'

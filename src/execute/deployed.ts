@@ -1,0 +1,37 @@
+import pLimit from 'p-limit'
+import type { ReleaseTarget, Target } from '../changes/unit.ts'
+import { ShipstepError } from '../errors.ts'
+import type { Revision } from '../helm/records.ts'
+import { readHistory, recordStorage } from '../helm/records.ts'
+import { labelOf } from '../helmfile/state.ts'
+import type { Session } from '../session/session.ts'
+
+/** helmfile's exit code says that Helm was content, not that it deployed here, nor what. */
+export async function assertDeployed(
+  { kube, env, concurrency }: Session,
+  { releases }: Pick<Target, 'releases'>,
+): Promise<void> {
+  // Of a release that several files hold, the last has its way.
+  const last = new Map(releases.map((release) => [labelOf(release), release]))
+  await pLimit(concurrency).map(last.values(), async (release) => {
+    const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
+    const isNew = latest?.status === 'deployed' && latest.record.uid !== release.history?.latest.record.uid
+    if (release.action === 'uninstall' ? !latest : isNew) return assertCrdsFit(release, latest)
+    const state = release.action === 'uninstall' ? 'is still installed' : 'has no newly deployed revision'
+    throw new ShipstepError(
+      `Helm reported success, but release ${labelOf(release)} ${state} in this cluster`,
+      "See `helm history`, and check the helmfile's hooks and Helm arguments.",
+    )
+  })
+}
+
+/** A chart that helmfile fetches by itself, or that is a folder, cannot be held to the plan's version. */
+async function assertCrdsFit(release: ReleaseTarget, deployed: Revision | undefined): Promise<void> {
+  if (!deployed || !release.objects.some(({ origin }) => origin === 'crds')) return
+  const { chartVersion } = await deployed.content()
+  if (chartVersion === release.chartVersion) return
+  throw new ShipstepError(
+    `Release ${labelOf(release)} was synced with chart version ${chartVersion}, but the crds/ that were applied are those of ${release.chartVersion}`,
+    'Its chart has changed since the plan. Run this again, which applies the right ones.',
+  )
+}

@@ -1,0 +1,169 @@
+import pLimit from 'p-limit'
+import type { Change, Forecast } from '../../changes/change.ts'
+import { isDeleted } from '../../changes/change.ts'
+import type { ReleaseTarget } from '../../changes/unit.ts'
+import { explain, messageOf, ShipstepError } from '../../errors.ts'
+import type { Denial, RiskyRequest } from '../../helm/wrapper/protocol.ts'
+import { labelOf } from '../../helmfile/state.ts'
+import { hasStatus } from '../../kube/api-error.ts'
+import { qualifiedName } from '../../kube/resource.ts'
+import type { ObjectId } from '../../objects/object.ts'
+import { keyOf, nameOf } from '../../objects/object.ts'
+import { isDataKind } from '../../objects/storage.ts'
+import type { DeclaredRemedy, RemedyRun } from '../../remedies/remedy.ts'
+import { isAimedAt } from '../../remedies/remedy.ts'
+import { unjudgedDeletion, unreadableFinding } from '../../rules/changes/deletes-data.ts'
+import type { Finding } from '../../rules/finding.ts'
+import { isBlocker } from '../../rules/finding.ts'
+import type { Waiver } from '../../rules/waivers.ts'
+import { withWaivers } from '../../rules/waivers.ts'
+import { listOf } from '../../rules/wording.ts'
+import { within } from '../../session/signals.ts'
+import type { SparedObject } from '../../state/ledger-format.ts'
+import { withSpared } from '../../state/ledger-format.ts'
+import { decide } from './decision.ts'
+import type { Call, Evidence, Subject } from './inquiry.ts'
+import { Inquiry } from './inquiry.ts'
+import type { Occasion } from './occasion.ts'
+
+export interface GateSetting extends RemedyRun {
+  /** What still stops the gate, a write to the ledger or a clean-up, when an interrupt does not. */
+  cleanUpSignal: AbortSignal
+  onFindings: (findings: Finding[]) => void
+  onSpared: (object: SparedObject) => void
+}
+
+/** What was foreseen and agreed before Helm started. */
+export interface Mandate {
+  forecast: Forecast
+  waivers: Waiver[]
+  declared: DeclaredRemedy[]
+  /** The keys of the objects that a reviewed plan deletes, if the run is held to one. */
+  reviewedDeletions?: Set<string>
+}
+
+/** Judges each request of Helm's that could delete data, by what is in the cluster when it arrives. */
+export class Gate {
+  /** The deletions and scale-downs that it has let through. */
+  readonly passed: Change[] = []
+  readonly #setting: GateSetting
+  readonly #mandate: Mandate
+  readonly #stopped: { release: ReleaseTarget; what: string }[] = []
+  // Two owners of one claim must not each pass on the grounds that the other remains.
+  readonly #inTurn = pLimit(1)
+
+  constructor(setting: GateSetting, mandate: Mandate) {
+    this.#setting = setting
+    this.#mandate = mandate
+  }
+
+  /** Gives the judge of this call's requests. It never fails, and goes on after an interrupt, when an atomic release rolls back. */
+  admit(call: Call): (request: RiskyRequest) => Promise<Denial | null> {
+    const { session, cleanUpSignal } = this.#setting
+    const inquiry = new Inquiry(session, this.#mandate.forecast.target.discovery, call)
+    return (request) =>
+      this.#inTurn(() => within(cleanUpSignal, () => this.#judge(inquiry, request))).catch(
+        (error: unknown) => {
+          const message = `${request.method} ${request.path} was refused: ${explain(error)}`
+          this.#stopped.push({ release: call.release, what: message })
+          return { status: 403, message }
+        },
+      )
+  }
+
+  hasStopped(release: ReleaseTarget): boolean {
+    return this.#stopped.some((it) => it.release === release)
+  }
+
+  /** Helm's exit code says nothing here, as it takes a spared object for deleted. */
+  assertNothingStopped(butIn?: ReleaseTarget): void {
+    const first = this.#stopped.find(({ release }) => release !== butIn)
+    if (!first) return
+    const stopped = listOf([...new Set(this.#stopped.map(({ what }) => what))], 3)
+    throw new ShipstepError(
+      `shipstep stopped Helm from deleting data in release ${labelOf(first.release)}: ${stopped}`,
+      '`shipstep plan` shows what is left to decide.',
+    )
+  }
+
+  async #judge(inquiry: Inquiry, request: RiskyRequest): Promise<Denial | null> {
+    this.#setting.session.kube.assertMayWrite()
+    const subject = await inquiry.subjectOf(request)
+    const gone = new Set(this.passed.filter(isDeleted).map(({ before }) => before?.metadata.uid))
+    const [weighing] = await Promise.allSettled([
+      inquiry.weigh(request, subject, this.#planned(subject.id), gone),
+    ])
+    if (weighing.status === 'rejected') return this.#ruleBlind(inquiry, request, subject, weighing.reason)
+    return weighing.value ? this.#rule(inquiry.call.release, weighing.value) : null
+  }
+
+  async #rule(release: ReleaseTarget, evidence: Evidence): Promise<Denial | null> {
+    const { session, onFindings } = this.#setting
+    const { forecast, declared, reviewedDeletions } = this.#mandate
+    const { change, occasion } = evidence
+    const { id, before, casualties = [] } = change
+    const findings = this.#withWaivers(evidence.findings)
+    const planned = this.#planned(id)
+    const hasKeepRemedy = declared.some(
+      (it) => it.do === 'keep' && isAimedAt(it, id, forecast.target.discovery),
+    )
+    const decision = decide({ change, findings, planned, hasKeepRemedy, reviewedDeletions })
+    if (decision.do === 'spare') {
+      onFindings(decision.findings)
+      return this.#spare(release, { ...id, uid: before?.metadata.uid }, occasion)
+    }
+    if (decision.do === 'keep') {
+      session.log.info(`Kept ${nameOf(id)}, which Helm went to delete`)
+      return { status: 404, message: `${nameOf(id)} is kept`, hides: occasion?.isAwaited }
+    }
+    // What the plan has foreseen, it has already reported.
+    const wasForeseen = planned.some(isDeleted)
+    onFindings(findings.filter(({ object, severity }) => !object || severity === 'error' || !wasForeseen))
+    if (occasion || casualties.length > 0) this.passed.push(change)
+    return null
+  }
+
+  /** A missing permission must not stop every sync. Any other fault may hide anything. */
+  async #ruleBlind(
+    inquiry: Inquiry,
+    request: RiskyRequest,
+    { id, resource }: Subject,
+    error: unknown,
+  ): Promise<Denial | null> {
+    const mayPass = hasStatus(error, 403) && !isDataKind(id)
+    const findings = this.#withWaivers([
+      mayPass ? unreadableFinding(qualifiedName(resource)) : unjudgedDeletion(id, messageOf(error)),
+    ])
+    this.#setting.onFindings(findings)
+    if (!findings.some(isBlocker)) return null
+    const occasion = request.method === 'DELETE' ? (await inquiry.progressOn(id)).occasion : undefined
+    return this.#spare(inquiry.call.release, id, occasion)
+  }
+
+  /**
+   * A 404 leaves Helm's records usable, where a 403 would leave an uninstall stuck. A hook or an update has to fail,
+   * or Helm would go on as if it had taken place.
+   */
+  async #spare(
+    release: ReleaseTarget,
+    object: ObjectId & { uid?: string },
+    occasion: Occasion | undefined,
+  ): Promise<Denial> {
+    const { session, store, onSpared } = this.#setting
+    const spared = { ...object, release: { namespace: release.namespace, name: release.name } }
+    onSpared(spared)
+    this.#stopped.push({ release, what: nameOf(object) })
+    // Before Helm hears of it, and forgets the object.
+    if (occasion) await store.update(session.kube, (ledger) => withSpared(ledger, spared))
+    const message = `shipstep has spared ${nameOf(object)}, as this would delete data`
+    return { status: occasion && occasion.cause !== 'hook' ? 404 : 403, message, hides: occasion?.isAwaited }
+  }
+
+  #planned(id: ObjectId): Change[] {
+    return this.#mandate.forecast.changes.filter((it) => it.id.name === id.name && keyOf(it.id) === keyOf(id))
+  }
+
+  #withWaivers(findings: Finding[]): Finding[] {
+    return withWaivers(findings, this.#mandate.waivers, this.#mandate.forecast.target.discovery)
+  }
+}

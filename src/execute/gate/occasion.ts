@@ -1,0 +1,46 @@
+import type { Drop } from '../../changes/change.ts'
+import type { ReleaseTarget } from '../../changes/unit.ts'
+import type { RevisionContent } from '../../helm/records.ts'
+import { hookEventsOf } from '../../helmfile/render/output.ts'
+import type { Manifest, ObjectId } from '../../objects/object.ts'
+import { idOf, kindKeyOf } from '../../objects/object.ts'
+
+/** Helm's newest revision of a release. Helm stores it before it touches any object, so it tells what Helm is at. */
+export interface Progress extends Pick<RevisionContent, 'templates' | 'hooks'> {
+  status: string
+}
+
+/** Why Helm asks for a deletion. */
+export interface Occasion {
+  cause: Drop['cause']
+  hook?: Manifest
+  /** Helm goes on to wait until the object has gone. */
+  isAwaited: boolean
+}
+
+export function occasionOf(
+  id: ObjectId,
+  verb: string,
+  release: ReleaseTarget,
+  progress: Progress | undefined,
+): Occasion {
+  const isIt = (manifest: Manifest): boolean =>
+    manifest.metadata.name === id.name &&
+    kindKeyOf(idOf(manifest)) === kindKeyOf(id) &&
+    (!id.namespace || (manifest.metadata.namespace ?? release.namespace) === id.namespace)
+  const { status = '' } = progress ?? {}
+  const pending = /^pending-(.*)/.exec(status)?.[1]
+  const events = [`pre-${pending ?? 'delete'}`, `post-${pending ?? 'delete'}`]
+  const hook = progress
+    ?.hooks()
+    .find((it) => isIt(it) && hookEventsOf(it).some((event) => events.includes(event)))
+  if (hook) return { cause: 'hook', hook, isAwaited: false }
+
+  if (verb === 'delete' || verb === 'uninstall') {
+    const isReinstall = release.action !== 'uninstall' && release.settings.reinstallsIfForbidden
+    return { cause: isReinstall ? 'reinstalled' : 'uninstalled', isAwaited: true }
+  }
+  if (pending && progress?.templates().some(isIt)) return { cause: 'still-rendered', isAwaited: false }
+  const hasFailed = verb === 'upgrade' && ['pending-rollback', 'failed', 'uninstalling'].includes(status)
+  return { cause: hasFailed ? 'rolled-back' : 'dropped', isAwaited: status === 'uninstalling' }
+}

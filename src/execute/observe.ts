@@ -1,0 +1,110 @@
+import pLimit from 'p-limit'
+import type { Change } from '../changes/change.ts'
+import { changeBetween, newChange } from '../changes/change.ts'
+import { fieldsSetBy } from '../changes/compare.ts'
+import type { DesiredObject, ReleaseTarget, Target } from '../changes/unit.ts'
+import { asSent, objectsOf, targetOf } from '../changes/unit.ts'
+import { readHistory, recordStorage } from '../helm/records.ts'
+import { asRendered } from '../helmfile/render/output.ts'
+import { about } from '../kube/api-error.ts'
+import { parseApiPath } from '../kube/api-path.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import { idOf, keyOf, nameOf } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+
+/** What the gate has seen of Helm's work. */
+export interface Witnessed {
+  /** The deletions and scale-downs that it has let through. */
+  passed: Change[]
+  /** The paths of the objects that Helm has written, for each release. */
+  written: Map<ReleaseTarget, string[]>
+}
+
+/** What has really become of the objects of a forecast, and of those that Helm has touched beyond it. */
+export async function observe(
+  session: Session,
+  target: Target,
+  expected: Change[],
+  { passed, written }: Witnessed,
+): Promise<Change[]> {
+  const { kube, concurrency } = session
+  const discovery = await kube.discover()
+  const look = async (change: Change): Promise<Change> => {
+    const { id, apiVersion, before, action } = change
+    const resource = discovery.find({ apiVersion, kind: id.kind }) ?? discovery.versionsOf(id)[0]
+    const live = resource && (await about(nameOf(id), kube.get(resource, id)))
+    // A finalizer may hold it for a while.
+    const after = live?.metadata.deletionTimestamp && !before?.metadata.deletionTimestamp ? undefined : live
+    const actual = changeBetween(before, after)
+    if (actual.action === 'create' && change.desired) actual.fields = fieldsSetBy(asSent(change.desired))
+    return {
+      ...change,
+      ...actual,
+      action: action === 'keep' && after ? 'keep' : actual.action,
+      // Their controllers may not have got to them yet.
+      casualties: actual.action === 'none' ? [] : change.casualties,
+      doubt: undefined,
+    }
+  }
+
+  const known = asWitnessed(expected, passed)
+  const knownKeys = new Set([...known, ...objectsOf(target)].map(({ id }) => keyOf(id)))
+  const isSurprise = (path: string): boolean => {
+    const place = parseApiPath(path)
+    const resource = place && discovery.at(place)
+    return Boolean(
+      place && resource && resource.kind !== 'Namespace' && !knownKeys.has(keyOf({ ...resource, ...place })),
+    )
+  }
+  const surprising = [...written].filter(([, paths]) => paths.some(isSurprise)).map(([release]) => release)
+  const more = (
+    await pLimit(concurrency).map(surprising, (release) => newlyOnRecord(session, discovery, release))
+  )
+    .flat()
+    .filter(({ id }) => !knownKeys.has(keyOf(id)))
+    .map((desired) => ({ ...newChange(desired.id, desired.manifest.apiVersion, undefined), desired }))
+  return pLimit(concurrency).map([...known, ...more], look)
+}
+
+/** Who has deleted an object, and what went with it, only the gate knows. A loss that it did not pass has not happened. */
+function asWitnessed(expected: Change[], passed: Change[]): Change[] {
+  const seen = new Map<string, Change>()
+  // A hook may be deleted both before it runs and after.
+  for (const change of passed) {
+    const { before = change.before, casualties = [] } = seen.get(keyOf(change.id)) ?? {}
+    seen.set(keyOf(change.id), {
+      ...change,
+      before,
+      casualties: [...casualties, ...(change.casualties ?? [])],
+    })
+  }
+  const foreseen = expected.flatMap((change): Change[] => {
+    const { id, before, desired, drop } = change
+    if (!before && !desired) return []
+    const witnessed = seen.get(keyOf(id))
+    seen.delete(keyOf(id))
+    if (!witnessed) return [drop?.cause === 'spared' ? change : { ...change, casualties: [] }]
+    return [
+      {
+        ...change,
+        before: before ?? witnessed.before,
+        drop: witnessed.drop ?? drop,
+        casualties: witnessed.casualties,
+      },
+    ]
+  })
+  return [...foreseen, ...seen.values()]
+}
+
+async function newlyOnRecord(
+  { kube, env }: Session,
+  discovery: Discovery,
+  release: ReleaseTarget,
+): Promise<DesiredObject[]> {
+  const record = await (await readHistory(kube, recordStorage(env), release))?.latest.content()
+  const target = targetOf(discovery, [
+    { ...release, objects: asRendered(record?.templates() ?? [], 'template') },
+  ])
+  const old = new Set(release.previous.map((manifest) => keyOf(idOf(manifest))))
+  return objectsOf(target).filter(({ id }) => !old.has(keyOf(id)))
+}

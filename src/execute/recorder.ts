@@ -1,0 +1,116 @@
+import { causesOf, explain, InterruptedError, messageOf, ShipstepError } from '../errors.ts'
+import { summarizeFinding } from '../rules/finding.ts'
+import { within } from '../session/signals.ts'
+import type { LockedSession } from '../session/under-lock.ts'
+import type { LedgerStore } from '../state/ledger.ts'
+import type { Ledger, RunRecord, StepRecord } from '../state/ledger-format.ts'
+import { shortError, withRun } from '../state/ledger-format.ts'
+import type { Task } from './operation.ts'
+import type { Account } from './report-builder.ts'
+import { OutlivedError } from './toolkit/calls.ts'
+
+const ACCEPTANCES_KEPT = 500
+
+/** Keeps one run's record in the ledger, and its account up to date. */
+export class Journal {
+  readonly #session: LockedSession
+  readonly #store: LedgerStore
+  readonly #account: Account
+  readonly #run: RunRecord
+
+  constructor(
+    session: LockedSession,
+    store: LedgerStore,
+    account: Account,
+    run: Pick<RunRecord, 'command' | 'from' | 'to'>,
+  ) {
+    this.#session = session
+    this.#store = store
+    this.#account = account
+    this.#run = {
+      id: session.runId,
+      operator: session.operator,
+      ...run,
+      status: 'running',
+      startedAt: now(),
+      steps: [],
+    }
+  }
+
+  /** Records the start of `work` and its end. Work that gives a string was skipped, for that reason. */
+  async step(
+    key: string,
+    work: () => Promise<string | undefined>,
+    onSuccess?: Task['record'],
+  ): Promise<void> {
+    const { log, signal } = this.#session
+    signal().throwIfAborted()
+    const record: StepRecord = { key, status: 'running', startedAt: now() }
+    this.#run.steps.push(record)
+    this.#account.updateStep(record)
+    log.info(`Step ${key}`)
+    try {
+      await this.write()
+      const note = await work()
+      Object.assign(record, { status: note ? 'skipped' : 'succeeded', finishedAt: now(), note })
+    } catch (error) {
+      Object.assign(record, {
+        status: statusOf(error),
+        finishedAt: now(),
+        note: shortError(messageOf(error)),
+      })
+      throw inStep(key, error)
+    }
+    await this.write((ledger) => onSuccess?.(ledger, record.status === 'skipped') ?? ledger)
+  }
+
+  succeed(change: (ledger: Ledger) => Ledger): Promise<void> {
+    Object.assign(this.#run, { status: 'succeeded', finishedAt: now() })
+    return this.write(change)
+  }
+
+  /** Never fails, so that it cannot hide the cause. */
+  async fail(cause: unknown): Promise<void> {
+    Object.assign(this.#run, { status: statusOf(cause), finishedAt: now() })
+    // A step whose own timer makes a call much later is found out only after it has been recorded.
+    const unfinished = causesOf(cause).find((error) => error instanceof OutlivedError)?.stepKey
+    await this.write((ledger) => ({
+      ...ledger,
+      completed: ledger.completed.filter((key) => key !== unfinished),
+    })).catch((error: unknown) =>
+      this.#session.log.warn(`The end of this run could not be recorded. ${explain(error)}`),
+    )
+  }
+
+  async write(change = (ledger: Ledger): Ledger => ledger): Promise<void> {
+    const { kube, lockLost } = this.#session
+    const accepted = this.#account.findings
+      .filter(({ cover }) => cover?.remedy === 'accept')
+      .slice(0, ACCEPTANCES_KEPT)
+      .map(summarizeFinding)
+      .map(({ rule, kind, namespace, name, coveredBy }) => ({
+        rule,
+        kind,
+        namespace,
+        name,
+        by: coveredBy ?? '',
+      }))
+    const run = structuredClone({ ...this.#run, ...(accepted.length > 0 && { accepted }) })
+    await within(lockLost, () => this.#store.update(kube, (ledger) => withRun(change(ledger), run)))
+  }
+}
+
+export function statusOf(error: unknown): 'failed' | 'interrupted' {
+  return error instanceof InterruptedError ? 'interrupted' : 'failed'
+}
+
+/** Names the step in an error. The original stays its cause. */
+export function inStep(key: string, error: unknown): unknown {
+  if (error instanceof InterruptedError) return error
+  const hint = error instanceof ShipstepError ? error.hint : 'Fix the cause, and run this again.'
+  return new ShipstepError(`Step ${key} failed: ${messageOf(error)}`, hint, { cause: error })
+}
+
+function now(): string {
+  return new Date().toISOString()
+}

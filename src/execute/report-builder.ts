@@ -1,0 +1,194 @@
+import { isDeepStrictEqual } from 'node:util'
+import { withoutSettledWarnings } from '../argocd/ownership.ts'
+import type { Change } from '../changes/change.ts'
+import { releaseOf } from '../changes/change.ts'
+import type { Target } from '../changes/unit.ts'
+import { crdsOf, hooksOf } from '../changes/unit.ts'
+import { labelOf } from '../helmfile/state.ts'
+import type { Manifest } from '../objects/object.ts'
+import { idOf, isSecret, keyOf } from '../objects/object.ts'
+import { PREVIEW_SKIPPED } from '../plan/forecast.ts'
+import type { Mask } from '../plan/mask.ts'
+import { maskFor, secretsIn } from '../plan/mask.ts'
+import type { HelmPlan } from '../plan/plan.ts'
+import { withoutRepeats } from '../plan/repairs.ts'
+import { summarizeChanges } from '../plan/summary.ts'
+import { unmatchedRemedies } from '../remedies/catalogue.ts'
+import type { Repairs } from '../repair/fix.ts'
+import type { Finding } from '../rules/finding.ts'
+import { blockersOf, distinct, summarizeFinding } from '../rules/finding.ts'
+import type { SparedObject } from '../state/ledger-format.ts'
+import type { Operation, RunOptions } from './operation.ts'
+import type { ClusterIdentity, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
+
+/** Collects what a run learns and does, so that even a failure has a report. */
+export class Account {
+  runId: string | null = null
+  cluster: ClusterIdentity | null = null
+  remaining: string[] = []
+  stays: string[] = []
+  neverRan: string[] = []
+  /** The latest plan of the sync, or of the rollback. */
+  plan: HelmPlan | undefined
+  readonly #steps = new Map<string, StepReport>()
+  readonly #repairs: Repairs[] = []
+  readonly #nowServerSide: Set<string>
+  readonly #findings: Finding[] = []
+  readonly #spared = new Map<string, RunReport['spared'][number]>()
+  readonly #changes = new Map<string, Change>()
+  readonly #secrets: (Manifest | undefined)[] = []
+
+  get findings(): Finding[] {
+    return distinct([...this.#findings, ...(this.plan?.findings ?? [])])
+  }
+
+  updateStep(step: StepReport): void {
+    this.#steps.set(step.key, step)
+  }
+
+  readonly addFindings = (findings: Finding[]): void => {
+    this.#findings.push(...findings)
+  }
+
+  readonly addSpared = (object: SparedObject): void => {
+    const { kind, namespace, name } = object
+    this.#spared.set(keyOf(object), { release: labelOf(object.release), kind, namespace, name })
+  }
+
+  constructor(nowServerSide = new Set<string>()) {
+    this.#nowServerSide = nowServerSide
+  }
+
+  readonly addRepairs = (repairs: Repairs): void => {
+    this.#repairs.push(withoutRepeats(this.#repairs, repairs))
+  }
+
+  /** Writes that have been made, or that a step would make. Of whole objects only Secrets are held on to. */
+  readonly addChanges = (changes: Change[], target?: Target): void => {
+    for (const secret of secretsIn(changes, target))
+      if (secret && isSecret(idOf(secret))) this.#secrets.push(secret)
+    for (const { before, after, ...change } of changes) {
+      const key = `${keyOf(change.id)} ${releaseOf(change) !== undefined}`
+      this.#changes.set(key, inSequence(this.#changes.get(key), change))
+    }
+  }
+
+  report(
+    operation: Pick<Operation, 'command' | 'from' | 'to' | 'records' | 'done' | 'tasks'>,
+    outcome: RunReport['outcome'],
+    version: string | null,
+    options: RunOptions,
+  ): RunResult {
+    const { command, from, to, records } = operation
+    const { dryRun, withValues } = options
+    const { plan, runId, cluster, remaining, stays } = this
+    const foreseen = dryRun || outcome === 'blocked' ? plan?.forecast : undefined
+    if (foreseen) this.addRepairs(foreseen.repairs)
+    const planned = new Set(foreseen?.changes.map(({ id }) => keyOf(id)))
+    // A previewed step may sync a release that the main sync comes to again.
+    const made = [...this.#changes.values()].filter(
+      (change) => !(dryRun && releaseOf(change) && planned.has(keyOf(change.id))),
+    )
+    const changes = [...made, ...(foreseen?.changes ?? [])]
+    const mask = maskFor([
+      ...this.#secrets,
+      ...secretsIn(plan?.forecast.changes ?? [], plan?.forecast.target),
+    ])
+    const findings = this.findings.map((finding) => masked(finding, mask))
+    const report: RunReport = {
+      command,
+      runId,
+      dryRun,
+      outcome,
+      cluster,
+      from,
+      to,
+      records,
+      version,
+      steps: this.#orderedSteps(operation),
+      repairs: this.#repairs.map((repairs) => withoutSettledWarnings(repairs, this.#nowServerSide)),
+      sync: plan ? summarizeSync(plan, changes, mask) : null,
+      changes: summarizeChanges(changes, mask, withValues),
+      unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,
+      findings: findings.map(summarizeFinding),
+      blockers: blockersOf(findings),
+      spared: [...this.#spared.values()],
+      neverRan: this.neverRan,
+      remaining,
+      stays,
+    }
+    return { report, findings }
+  }
+
+  /** The tasks in their order, and then the remedies, which run in the midst of them. */
+  #orderedSteps({ done, tasks }: Pick<Operation, 'done' | 'tasks'>): StepReport[] {
+    const keys = new Set([...done, ...tasks.map(({ key }) => key), ...this.#steps.keys()])
+    return [...keys].map(
+      (key) => this.#steps.get(key) ?? { key, status: done.includes(key) ? 'done' : 'pending' },
+    )
+  }
+}
+
+export function masked(finding: Finding, mask: Mask): Finding {
+  return { ...finding, message: mask(finding.message), fix: mask(finding.fix), offers: mask(finding.offers) }
+}
+
+/** Two writes to one object, as one change. */
+function inSequence(first: Change | undefined, second: Change): Change {
+  if (!first || first.action === 'none') return second
+  if (second.action === 'none') return first
+  if (second.action === 'delete') return first.action === 'create' ? { ...second, action: 'none' } : second
+  if (first.action === 'delete') return { ...second, action: 'recreate' }
+  const fields = new Map(first.fields.map((field) => [field.path, field]))
+  for (const field of second.fields)
+    fields.set(field.path, { ...field, before: (fields.get(field.path) ?? field).before })
+  const action = first.action === 'update' ? second.action : first.action
+  return {
+    ...second,
+    action,
+    fields: [...fields.values()].filter(({ before, after }) => !isDeepStrictEqual(before, after)),
+  }
+}
+
+function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSummary {
+  const { helm, commands, forecast, remedies, declared } = plan
+  const { releases } = forecast.target
+  const unjudged = forecast.changes.filter(({ isUnjudged }) => isUnjudged)
+  const judged = forecast.changes.filter(
+    ({ desired, isUnjudged, doubt }) => desired && !isUnjudged && doubt !== PREVIEW_SKIPPED,
+  )
+  return {
+    helmVersion: helm.version,
+    serverSide: releases.length > 0 ? releases.some(({ settings }) => settings.serverSide) : helm.major >= 4,
+    commands,
+    releases: releases.map((release) => ({
+      release: labelOf(release),
+      action: release.action,
+      unchanged: changes.filter(({ action, desired }) => action === 'none' && desired?.release === release)
+        .length,
+    })),
+    crds: crdsOf(forecast.target).map(({ id }) => id.name),
+    previewed: judged.length,
+    notPreviewed: unjudged.map(({ id, doubt = '' }) => ({ ...id, reason: mask(doubt) })),
+    hooks: releases.flatMap((release) =>
+      [
+        ...release.settings.helmfileHooks.map(({ event, command }) => ({
+          event,
+          kind: 'command',
+          name: command,
+        })),
+        ...hooksOf(release).map(({ event, hook: { id } }) => ({ event, kind: id.kind, name: id.name })),
+      ].map((hook) => ({ release: labelOf(release), ...hook })),
+    ),
+    remedies: remedies.map(({ do: name, remedy, subject }) => {
+      const { group, ...object } = subject.id
+      return { do: name, ...object, effect: mask(remedy.describe(subject)) }
+    }),
+    unmatchedRemedies: unmatchedRemedies(declared, plan).map((it) => ({
+      do: it.do,
+      kind: it.kind,
+      namespace: it.namespace ?? '',
+      name: it.name,
+    })),
+  }
+}

@@ -1,0 +1,74 @@
+import type { ReleaseTarget } from '../changes/unit.ts'
+import type { ObjectId } from '../objects/object.ts'
+import type { ChangeSummary } from '../plan/summary.ts'
+import type { Repairs } from '../repair/fix.ts'
+import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
+import type { StepRecord } from '../state/ledger-format.ts'
+import type { Operation } from './operation.ts'
+
+export interface StepReport extends Partial<Omit<StepRecord, 'status'>> {
+  key: string
+  /** The last four are never in the ledger. `done` means by an earlier run. */
+  status: StepRecord['status'] | 'done' | 'pending' | 'previewed' | 'not-previewed'
+}
+
+export interface ClusterIdentity {
+  context: string
+  server: string
+  /** That of the namespace kube-system. Null if this user may not read it. */
+  uid: string | null
+}
+
+/** What Helm is asked to do. */
+export interface SyncSummary {
+  helmVersion: string
+  serverSide: boolean
+  commands: string[]
+  releases: { release: string; action: ReleaseTarget['action']; unchanged: number }[]
+  /** From the charts' `crds/`. */
+  crds: string[]
+  /** How many objects the API server has passed or refused. */
+  previewed: number
+  notPreviewed: (ObjectId & { reason: string })[]
+  /** A chart's hook is an object, and helmfile's a command. */
+  hooks: { release: string; event: string; kind: string; name: string }[]
+  remedies: { do: RemedyName; kind: string; namespace: string; name: string; effect: string }[]
+  /** The declared remedies that find nothing to act on in this cluster. */
+  unmatchedRemedies: { do: RemedyName; kind: string; namespace: string; name: string }[]
+}
+
+/** All that a run did or would do. As JSON, the report of a plan is the plan file. */
+export interface RunReport extends Pick<Operation, 'command' | 'from' | 'to' | 'records'> {
+  /** Null if the run never took the lock. */
+  runId: string | null
+  dryRun: boolean
+  /** `partial` means that the selected releases are synced, and others remain. */
+  outcome: 'succeeded' | 'partial' | 'up-to-date' | 'planned' | 'blocked' | 'failed' | 'interrupted'
+  cluster: ClusterIdentity | null
+  /** The deployed version, as the ledger has it now. */
+  version: string | null
+  steps: StepReport[]
+  repairs: Repairs[]
+  sync: SyncSummary | null
+  /** What a dry run or a blocked run foresees, and otherwise what has really changed. */
+  changes: ChangeSummary[]
+  unchanged: number
+  findings: FindingSummary[]
+  blockers: Blocker[]
+  /** The deletions that the gate has stopped in this run. */
+  spared: { release: string; kind: string; namespace: string; name: string }[]
+  /** The modules at or below the deployed version that the ledger has no run of. */
+  neverRan: string[]
+  /** The releases that have yet to be synced before the version is recorded. */
+  remaining: string[]
+  /** What a rollback does not take back. */
+  stays: string[]
+}
+
+export interface RunResult {
+  report: RunReport
+  /** The report's findings, with the remedies that they offer. */
+  findings: Finding[]
+  /** What stopped it, other than the blockers that a dry run has found. */
+  error?: unknown
+}

@@ -1,0 +1,158 @@
+import pLimit from 'p-limit'
+import { compare } from '../changes/compare.ts'
+import type { ReleaseTarget } from '../changes/unit.ts'
+import { resourceFor } from '../changes/unit.ts'
+import { runChild } from '../child.ts'
+import { commandLine } from '../command-line.ts'
+import { isPolicyHeldBy } from '../fields/keep-policy.ts'
+import { REMEDY, STEP } from '../fields/managers.ts'
+import type { Helm } from '../helm/binary.ts'
+import { amendManifest, withoutAmendments } from '../helm/record-edits.ts'
+import { readHistory, recordStorage, rewriteRecord } from '../helm/records.ts'
+import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/server.ts'
+import { withHelmWrapper } from '../helm/wrapper/server.ts'
+import { failureOf, HELM_GRACE_MS } from '../helmfile/cli.ts'
+import { labelOf } from '../helmfile/state.ts'
+import { withPinnedEnv } from '../kube/child-env.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
+import type { Manifest } from '../objects/object.ts'
+import { idOf, keyOf } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+import type { RollbackPlan } from '../sources/revisions/source.ts'
+import { helmArgsFor } from '../sources/revisions/source.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+import { assertDeployed } from './deployed.ts'
+import type { SyncSetting } from './release.ts'
+import { PlannedWrites } from './release.ts'
+
+/** Takes each release back with Helm, and then gives adopted objects back to their owners. */
+export async function rollBackReleases(
+  setting: SyncSetting,
+  plan: RollbackPlan,
+  point: RollbackPoint,
+): Promise<void> {
+  const { session, asStep } = setting
+  const writes = new PlannedWrites(setting, plan)
+  await writes.observing(async () => {
+    await writes.handOver()
+    await writes.remediesBefore(undefined)
+    for (const release of plan.forecast.target.releases) {
+      await asStep(`rollback/release/${labelOf(release)}`, async () => {
+        const args = helmArgsFor(release, plan.revisions, plan.helm)
+        await writes.aroundHelm(release, args[0] ?? '', async (passage) => {
+          await amendRecords(session, plan, release)
+          await writes.remediesBefore(release)
+          return runHelm(session, plan.helm, args, passage)
+        })
+        return void (await assertDeployed(session, { releases: [release] }))
+      })
+    }
+    await tidyUp(session, point)
+  })
+}
+
+/**
+ * Helm goes from its newest record to the old one, and knows nothing else. So for the time of the rollback, the one
+ * lists every object that there is, and the other has the hand edits.
+ */
+async function amendRecords(
+  { kube }: Session,
+  { forecast, revisions }: RollbackPlan,
+  release: ReleaseTarget,
+): Promise<void> {
+  const { history, previous, objects, settings } = release
+  if (!history) return
+  const keyIn = (manifest: Manifest): string =>
+    placedKey(forecast.target.discovery, manifest, release.namespace)
+  const old = revisions.get(labelOf(release))
+  if (old) {
+    const wanted = new Map(
+      objects.filter(({ origin }) => origin === 'template').map(({ id, manifest }) => [keyOf(id), manifest]),
+    )
+    const withEdits = (manifest: Manifest): Manifest => {
+      const edited = wanted.get(keyIn(manifest))
+      return edited && compare(manifest, edited).length > 0 ? edited : manifest
+    }
+    await rewriteRecord(kube, old, (text) => amendManifest(text, withEdits, []))
+  }
+  if (old === history.latest) return
+
+  const listed = new Set((await history.latest.content()).templates().map(keyIn))
+  const existing = new Set(forecast.changes.filter(({ before }) => before).map(({ id }) => keyOf(id)))
+  const unlisted = previous.filter(
+    (manifest) => !listed.has(keyIn(manifest)) && existing.has(keyIn(manifest)),
+  )
+  // Server-side, only an object's identity matters here. Client-side, Helm's patch starts from this manifest.
+  const added = settings.serverSide
+    ? unlisted.map(({ apiVersion, kind, metadata }) => ({ apiVersion, kind, metadata }))
+    : unlisted
+  const applied = new Map(settings.serverSide ? [] : previous.map((manifest) => [keyIn(manifest), manifest]))
+  const asApplied = (manifest: Manifest): Manifest => {
+    const other = applied.get(keyIn(manifest))
+    return other && compare(manifest, other).length > 0 ? other : manifest
+  }
+  await rewriteRecord(kube, history.latest, (text) => amendManifest(text, asApplied, added))
+}
+
+function placedKey(discovery: Discovery, manifest: Manifest, fallback: string): string {
+  const id = idOf(manifest)
+  return keyOf({
+    ...id,
+    namespace: resourceFor(discovery, manifest)?.namespaced === false ? '' : id.namespace || fallback,
+  })
+}
+
+/** Through the wrapper, which holds Helm's end of the gate. */
+async function runHelm(session: Session, helm: Helm, args: string[], passage: Passage): Promise<HelmOutcome> {
+  const { kube, log, env, signal } = session
+  kube.assertMayWrite()
+  log.info(`$ ${commandLine(['helm', ...args])}`)
+  let outcome: HelmOutcome = { exitCode: 1, written: [] }
+  const answer = async ({ run }: HelmCall): Promise<Answer> => {
+    outcome = await run(args, passage)
+    return outcome
+  }
+  const result = await withHelmWrapper(
+    { helmBinary: helm.binary, verbs: ['rollback', 'uninstall'], answer },
+    (wrapper, variables) =>
+      withPinnedEnv(kube.context, { ...env, ...variables }, (pinned) =>
+        runChild(wrapper, args, {
+          env: pinned,
+          signal: signal(),
+          interrupt: 'leader',
+          graceMs: HELM_GRACE_MS,
+        }),
+      ),
+  )
+  if (result.exitCode !== 0) throw failureOf(`helm ${args[0]}`, result)
+  return outcome
+}
+
+/** It goes by the ledger and the cluster alone, so that it also finishes what an earlier attempt has left. */
+async function tidyUp({ kube, env, concurrency }: Session, point: RollbackPoint): Promise<void> {
+  const discovery = await kube.discover()
+  const limit = pLimit(concurrency)
+  const restored = await limit.map(point.releases, async (touched) => {
+    const history = await readHistory(kube, recordStorage(env), touched)
+    for (const revision of history?.revisions.filter(
+      ({ number }) => number >= (touched.before?.number ?? 0),
+    ) ?? [])
+      await rewriteRecord(kube, revision, withoutAmendments)
+    const manifests = (await history?.current.content())?.templates() ?? []
+    return manifests
+      .filter(({ metadata }) => !isKeptByUpgrade(metadata))
+      .map((it) => placedKey(discovery, it, touched.namespace))
+  })
+  await limit.map(new Set([...restored.flat(), ...Object.keys(point.adopted)]), async (key) => {
+    const [group = '', kind = '', namespace = '', name = ''] = key.split('/')
+    const [resource] = discovery.versionsOf({ group, kind })
+    const live = resource && (await kube.getMetadata(resource, { namespace, name }))
+    if (!resource || !live) return
+    const owner = point.adopted[key]
+    if (owner !== undefined && owner !== ownerNote(live))
+      await kube.patch(resource, live, { metadata: marksFromNote(owner) }, STEP)
+    if (isPolicyHeldBy(live, REMEDY))
+      await kube.patch(resource, live, { metadata: { annotations: { [RESOURCE_POLICY]: null } } }, REMEDY)
+  })
+}

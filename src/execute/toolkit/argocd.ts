@@ -1,0 +1,103 @@
+import { type Application, applicationName, hasServerSideApply } from '../../argocd/application.ts'
+import { findApplication, isOwnApplication } from '../../argocd/installation.ts'
+import { Follower } from '../../argocd/sync.ts'
+import { enableServerSideApply, type Pause, pause, planPause, resume } from '../../argocd/sync-policy.ts'
+import { ShipstepError } from '../../errors.ts'
+import type { ArgoCd } from '../../modules/step-context.ts'
+import type { Manifest } from '../../objects/object.ts'
+import { assertRepaired } from '../../plan/repairs.ts'
+import type { Repairs } from '../../repair/fix.ts'
+import { handOverToArgoCd } from '../../repair/hand-over.ts'
+import type { Session } from '../../session/session.ts'
+import type { LedgerStore } from '../../state/ledger.ts'
+import { timeoutOf } from './wait.ts'
+
+export function argoCdTool(
+  session: Session,
+  onRepairs: (repairs: Repairs) => void,
+  manifests?: Manifest[],
+): Omit<ArgoCd, 'pauseAutoSync'> {
+  const { argocd, log } = session
+  const dryRun = !session.backups
+  const protect = async (application: Application): Promise<void> => {
+    const repairs = await handOverToArgoCd(session, application, manifests)
+    onRepairs(repairs)
+    assertRepaired(repairs)
+  }
+  return {
+    async enableServerSideApply(reference) {
+      const application = await requireApplication(session, reference)
+      await protect(application)
+      const result = await enableServerSideApply(argocd, application, dryRun)
+      if (result.enabled && !dryRun) session.nowServerSide.add(applicationName(application))
+      if (!result.enabled) log.warn(`Application ${reference} has to be changed in Git. ${result.gitChange}`)
+      else log.info(`Application ${reference} ${dryRun ? 'would have' : 'has'} ServerSideApply=true`)
+      return result
+    },
+    async sync(reference, options) {
+      const application = await requireApplication(session, reference)
+      if (isOwnApplication(argocd, application)) {
+        throw new ShipstepError(
+          `Application ${applicationName(application)} runs this hook, and cannot sync again until the hook has ended`,
+          'Leave its sync to Argo CD.',
+        )
+      }
+      const { assertWindowIsOpen } = await import('../../argocd/sync-windows.ts')
+      await assertWindowIsOpen(argocd, application, log)
+      if (hasServerSideApply(application)) await protect(application)
+      if (dryRun) return log.info(`Would sync Application ${applicationName(application)}`)
+      log.info(`Syncing Application ${applicationName(application)}`)
+      const follower = new Follower(argocd.kube, application, timeoutOf(session, options))
+      await follower.sync(options?.prune ?? false)
+      await follower.settle()
+    },
+    async wait(reference, options) {
+      const application = await requireApplication(session, reference)
+      const name = applicationName(application)
+      if (isOwnApplication(argocd, application))
+        return log.info(`Not waiting for ${name}, which runs this hook`)
+      // Asking for a fresh status is a write.
+      if (dryRun) return log.info(`Would wait for Application ${name}`)
+      log.info(`Waiting for Application ${name} to be Synced and Healthy`)
+      await new Follower(argocd.kube, application, timeoutOf(session, options)).settle()
+    },
+  }
+}
+
+/** The policy goes into the ledger before it leaves the Application, so that no kill can lose it. */
+export async function pauseAutoSync(
+  session: Session,
+  store: LedgerStore,
+  reference: string,
+  defer: (cleanUp: () => Promise<void>) => void,
+): Promise<void> {
+  const { kube, argocd, log } = session
+  const paused = await planPause(argocd, await requireApplication(session, reference))
+  if (!paused) return
+  await store.update(kube, (ledger) => ({ ...ledger, paused: [...ledger.paused, paused] }))
+  defer(() => resumeAutoSync(session, store, paused))
+  await pause(argocd.kube, paused)
+  log.info(`Paused auto-sync of Application ${paused.namespace}/${paused.name}`)
+}
+
+export async function resumeAutoSync(
+  { kube, argocd, log }: Session,
+  store: LedgerStore,
+  paused: Pause,
+): Promise<void> {
+  await resume(argocd.kube, paused)
+  await store.update(kube, (ledger) => ({
+    ...ledger,
+    paused: ledger.paused.filter((other) => other !== paused),
+  }))
+  log.info(`Resumed auto-sync of Application ${paused.namespace}/${paused.name}`)
+}
+
+async function requireApplication({ argocd }: Session, reference: string): Promise<Application> {
+  const application = await findApplication(argocd, reference)
+  if (application) return application
+  throw new ShipstepError(
+    `There is no Application ${reference}`,
+    'Check its name and --argocd-context. A step with `application` is skipped in this case.',
+  )
+}

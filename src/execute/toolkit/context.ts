@@ -1,0 +1,78 @@
+import { environmentOf } from '../../helmfile/project.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import type { ListQuery, StepContext } from '../../modules/step-context.ts'
+import type { PlanOptions } from '../../plan/plan.ts'
+import type { Sources } from '../../repair/next-applier.ts'
+import type { Session } from '../../session/session.ts'
+import type { TimeLimit } from '../../session/signals.ts'
+import type { SyncSetting } from '../release.ts'
+import { argoCdTool, pauseAutoSync } from './argocd.ts'
+import type { Calls } from './calls.ts'
+import { execTool } from './exec.ts'
+import { helmfileTool } from './helmfile.ts'
+import { kubeTool } from './kube.ts'
+import { lastAppliedTool } from './last-applied.ts'
+import { waitTool } from './wait.ts'
+import { StepWrites } from './writes.ts'
+
+/** What all the steps of one run share. */
+export interface StepSetting extends SyncSetting, Pick<StepContext, 'from' | 'to'> {
+  rendered: Sources['rendered']
+  stepLimit: TimeLimit
+  /** For the syncs that steps start. */
+  planOptions: PlanOptions
+  /** Hears of each write and each program of a step, but not of its repairs. */
+  onWrite?: () => void
+}
+
+/** A step's context. It collects the step's clean-ups, and keeps track of its calls. */
+export function createContext(
+  shared: StepSetting,
+  signal: AbortSignal,
+  cleanUps: (() => unknown)[],
+  calls: Calls,
+): StepContext {
+  const { store, rendered, onRepairs, from, to } = shared
+  const session = withWritesReported(shared)
+  const writes = new StepWrites(session, shared.onChanges)
+  const defer = (cleanUp: () => unknown): void => void cleanUps.push(cleanUp)
+  const { list, ...kube } = kubeTool(session, writes)
+  const { wait, ...argocd } = argoCdTool(session, onRepairs)
+  return {
+    kube: { ...calls.trackAll(kube), list: <T>(query: ListQuery) => calls.trackItems(list<T>(query)) },
+    lastApplied: calls.trackAll(lastAppliedTool(shared.session, rendered, onRepairs)),
+    helmfile: {
+      ...calls.trackAll(helmfileTool({ ...shared, session })),
+      environment: environmentOf(session.helmfile, session.env),
+    },
+    argocd: {
+      ...calls.trackAll(argocd),
+      wait: calls.trackWait(wait),
+      pauseAutoSync: calls.track((application) => pauseAutoSync(session, store, application, defer)),
+    },
+    exec: calls.track(execTool(session)),
+    waitFor: calls.trackWait(waitTool(session, writes)),
+    defer,
+    log: { info: (message) => session.log.info(message), warn: (message) => session.log.warn(message) },
+    signal,
+    dryRun: !session.backups,
+    rehearsal: session.rehearsal !== undefined,
+    from,
+    to,
+  }
+}
+
+function withWritesReported({ session, onWrite }: StepSetting): Session {
+  const reporting = (kube: KubeClient): KubeClient =>
+    kube.guardedBy({
+      assertMayWrite() {
+        kube.assertMayWrite()
+        onWrite?.()
+      },
+    })
+  return {
+    ...session,
+    kube: reporting(session.kube),
+    argocd: { ...session.argocd, kube: reporting(session.argocd.kube) },
+  }
+}

@@ -1,0 +1,39 @@
+import { basename } from 'node:path'
+import { describeExit, runChild } from '../../child.ts'
+import { ShipstepError } from '../../errors.ts'
+import { helmfileVariables } from '../../helmfile/project.ts'
+import { withoutValues } from '../../kube/api-error.ts'
+import { withPinnedEnv } from '../../kube/child-env.ts'
+import type { StepContext } from '../../modules/step-context.ts'
+import type { Session } from '../../session/session.ts'
+
+const GRACE_MS = 20_000
+
+export function execTool({ kube, env, signal, helmfile, rehearsal }: Session): StepContext['exec'] {
+  return async (program, args = [], { input } = {}) => {
+    // Nobody can tell what a program will do, so it counts as a write.
+    kube.assertMayWrite()
+    if (rehearsal && !rehearsal.allowsCommands) {
+      rehearsal.withheld.push(`exec of ${program}`)
+      return ''
+    }
+    // helmfile has no variable for its state values.
+    const stateValues = basename(program) === 'helmfile' ? helmfile.stateValues : []
+    const result = await withPinnedEnv(kube.context, { ...env, ...helmfileVariables(helmfile) }, (pinned) =>
+      runChild(program, [...stateValues, ...args], {
+        env: pinned,
+        input,
+        signal: signal(),
+        interrupt: 'group',
+        graceMs: GRACE_MS,
+      }),
+    )
+    if (result.exitCode === 0) return result.stdout
+    // Neither its arguments nor all its output: kubectl, for one, prints the whole patch that failed.
+    const lastLine = withoutValues(result.stderr.trim().split('\n').at(-1) ?? '', true)
+    throw new ShipstepError(
+      `${program} ${describeExit(result)}${lastLine && `\n  ${lastLine}`}`,
+      'Fix the cause, and run this again.',
+    )
+  }
+}

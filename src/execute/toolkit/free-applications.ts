@@ -1,0 +1,66 @@
+import { explain } from '../../errors.ts'
+import type { ArgoCd } from '../../modules/step-context.ts'
+import type { FixReport } from '../../repair/fix.ts'
+import { hasFailed } from '../../repair/repair.ts'
+
+export interface FollowUpOptions {
+  enableServerSide?: boolean
+  syncApplications?: boolean
+  /** Applications to act on even if this run repairs none of their objects. */
+  argocdApplication: string[]
+  syncTimeout: number
+  dryRun?: boolean
+}
+
+export interface FollowUp {
+  application: string
+  outcome: 'done' | 'planned' | 'blocked' | 'failed'
+  note: string
+}
+
+type Tool = Pick<ArgoCd, 'enableServerSideApply' | 'sync'>
+
+/** Does what else it takes to free the Applications whose objects `fix` has repaired. */
+export async function followUp(
+  argocd: Tool,
+  { objects, complete }: FixReport,
+  options: FollowUpOptions,
+): Promise<FollowUp[]> {
+  if (!options.enableServerSide && !options.syncApplications) return []
+  const repaired = objects
+    .filter(({ outcome }) => outcome === 'repaired' || outcome === 'planned')
+    .flatMap(({ applications }) => applications.map(({ namespace, name }) => `${namespace}/${name}`))
+  // An object that was missed, or whose owner is unknown, may be any Application's.
+  const isUnfinished = !complete || objects.some(hasFailed)
+  const followUps: FollowUp[] = []
+  for (const application of new Set([...repaired, ...options.argocdApplication])) {
+    const { outcome, note } = isUnfinished
+      ? { outcome: 'blocked' as const, note: 'Left alone, since not every object was repaired.' }
+      : await free(argocd, application, options).catch((error: unknown) => ({
+          outcome: 'failed' as const,
+          note: explain(error),
+        }))
+    const again =
+      outcome === 'blocked' || outcome === 'failed'
+        ? `\nNext time, add --argocd-application=${application}.`
+        : ''
+    followUps.push({ application, outcome, note: `${note}${again}` })
+  }
+  return followUps
+}
+
+async function free(
+  argocd: Tool,
+  application: string,
+  options: FollowUpOptions,
+): Promise<Omit<FollowUp, 'application'>> {
+  const { enableServerSide, syncApplications, syncTimeout, dryRun } = options
+  const serverSide = enableServerSide ? await argocd.enableServerSideApply(application) : undefined
+  if (serverSide?.enabled === false)
+    return { outcome: 'blocked', note: `A parent would revert the change. ${serverSide.gitChange}` }
+  if (syncApplications) await argocd.sync(application, { timeout: `${syncTimeout}ms` })
+  const note = [enableServerSide && 'turn on ServerSideApply=true', syncApplications && 'sync']
+    .filter(Boolean)
+    .join(', ')
+  return { outcome: dryRun ? 'planned' : 'done', note }
+}

@@ -1,0 +1,86 @@
+import { messageOf, ShipstepError } from '../../errors.ts'
+import { STEP } from '../../fields/managers.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import { listAll } from '../../kube/pages.ts'
+import type { Address } from '../../kube/resource.ts'
+import { JOBS, PODS, subresourcePath } from '../../kube/resource.ts'
+import type { LiveObject, Manifest } from '../../objects/object.ts'
+import { kindKeyOf } from '../../objects/object.ts'
+import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
+import type { Session } from '../../session/session.ts'
+import { poll } from '../../time.ts'
+import { formatDuration } from '../../units.ts'
+import type { CallTarget } from './call-target.ts'
+import { describeTarget } from './call-target.ts'
+import { deleteObject } from './delete.ts'
+
+const LOG_LINES = 30
+
+interface Ending {
+  type: 'Complete' | 'Failed'
+  status: string
+  message?: string
+}
+
+/** A Job of that name which is still running is taken for an earlier attempt, and followed to its end. */
+export async function runJob(session: Session, target: CallTarget, manifest: Manifest): Promise<void> {
+  const { kube, log, signal } = session
+  const { resource, address, timeoutMs, writes } = target
+  if (kindKeyOf(resource) !== kindKeyOf(JOBS))
+    throw new ShipstepError(`${describeTarget(target)} is not a Job`, 'Use kube.apply and waitFor.')
+  const earlier = await writes.read(resource, address)
+  if (endingOf(earlier)) await deleteObject(session, target, { wait: true })
+  if (!earlier || endingOf(earlier))
+    await writes.write(
+      resource,
+      address,
+      () => kube.apply(resource, manifest, { manager: STEP, dryRun: writes.dryRun }),
+      manifest,
+    )
+  if (writes.dryRun) return
+
+  log.info(`Waiting for ${describeTarget(target)} to finish`)
+  const probe = async (): Promise<Ending | undefined> => {
+    const job = await kube.get(resource, address)
+    if (job) return endingOf(job)
+    throw new ShipstepError(
+      `${describeTarget(target)} was deleted before its end was seen`,
+      'Raise its ttlSecondsAfterFinished.',
+    )
+  }
+  const ending = await poll(probe, { timeoutMs, signal: signal() })
+  if (ending?.type === 'Complete') return
+  const what = ending ? `failed: ${ending.message}` : `did not finish in ${formatDuration(timeoutMs)}`
+  const lines = await logOf(kube, address).catch((error: unknown) => [
+    `Its log cannot be read: ${messageOf(error)}`,
+  ])
+  throw new ShipstepError(
+    [`${describeTarget(target)} ${what}`, ...lines].join('\n  '),
+    'Fix the cause, and run this again.',
+  )
+}
+
+function endingOf(job: LiveObject | undefined): Ending | undefined {
+  const conditions = listAt(job, ['status', 'conditions']) as Ending[]
+  return conditions.find(({ type, status }) => /^(Complete|Failed)$/.test(type) && status === 'True')
+}
+
+/** The end of the log of its newest Pod, from the container that has failed. */
+async function logOf(kube: KubeClient, { namespace, name }: Address): Promise<string[]> {
+  const pods = await listAll<LiveObject>(kube, PODS, { namespace, labelSelector: `job-name=${name}` })
+  const pod = pods
+    .sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp))
+    .at(-1)
+  if (!pod) return ['It has no Pod.']
+  const statuses = ['initContainerStatuses', 'containerStatuses'].flatMap((key) =>
+    listAt(pod, ['status', key]),
+  )
+  const failed = statuses.find((status) => valueAt(status, ['state', 'terminated', 'exitCode']))
+  const container = textAt(failed ?? listAt(pod, ['spec', 'containers'])[0], ['name'])
+  const query = { container, tailLines: String(LOG_LINES), limitBytes: '65536' }
+  const text = await kube.send(
+    { method: 'GET', path: subresourcePath(PODS, pod.metadata, 'log'), query, accept: '*/*' },
+    (body) => body.text(),
+  )
+  return [`The log of Pod ${pod.metadata.name} ends:`, ...text.trimEnd().split('\n')]
+}

@@ -1,0 +1,40 @@
+import { ShipstepError } from '../../errors.ts'
+import type { StepContext } from '../../modules/step-context.ts'
+import { assertRepaired } from '../../plan/repairs.ts'
+import { fix, type Repairs } from '../../repair/fix.ts'
+import { gatherEvidence, type Sources } from '../../repair/next-applier.ts'
+import { scan } from '../../repair/scan.ts'
+import type { Coverage } from '../../repair/sweep.ts'
+import type { Session } from '../../session/session.ts'
+
+export function lastAppliedTool(
+  session: Session,
+  rendered: Sources['rendered'],
+  onRepairs: (repairs: Repairs) => void,
+): StepContext['lastApplied'] {
+  const { kube, log, backups, overrides, signal } = session
+  const assertComplete = ({ gaps }: Coverage): void => {
+    signal().throwIfAborted()
+    if (gaps.length > 0) throw new ShipstepError(`The scan is incomplete. ${gaps.join('\n  ')}`)
+  }
+  return {
+    async scan(selection) {
+      const evidence = gatherEvidence(session, { rendered, warnsOnce: true, manager: overrides.manager })
+      const report = await scan({ kube, log, evidence }, { ...selection, ...overrides })
+      assertComplete(report)
+      return report
+    },
+    async fix(options) {
+      const evidence = gatherEvidence(session, {
+        rendered,
+        warnsOnce: true,
+        manager: overrides.manager ?? options?.manager,
+      })
+      const report = await fix({ kube, log, evidence }, backups, { ...options, ...overrides })
+      onRepairs(report)
+      assertComplete(report)
+      assertRepaired(report)
+      return report
+    },
+  }
+}

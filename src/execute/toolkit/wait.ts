@@ -1,0 +1,27 @@
+import { ShipstepError } from '../../errors.ts'
+import type { StepContext, Wait } from '../../modules/step-context.ts'
+import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
+import type { Session } from '../../session/session.ts'
+import { poll } from '../../time.ts'
+import { formatDuration, parseDuration } from '../../units.ts'
+import { PreviewEnded, type StepWrites } from './writes.ts'
+
+/** As with the flags, 0 is no limit. */
+export function timeoutOf({ rehearsal }: Session, { timeout = '10m' }: Wait = {}): number {
+  return Math.min(parseDuration(timeout) || Infinity, rehearsal ? REHEARSAL_WAIT_MS : Infinity)
+}
+
+export function waitTool(session: Session, writes: StepWrites): StepContext['waitFor'] {
+  const { log, signal } = session
+  return async (what, probe, options) => {
+    const timeoutMs = timeoutOf(session, options)
+    log.info(`Waiting for ${what}`)
+    const result = await poll(probe, { timeoutMs: writes.areImagined ? 0 : timeoutMs, signal: signal() })
+    if (result) return result
+    if (writes.areImagined) throw new PreviewEnded(`it waits for ${what}`)
+    throw new ShipstepError(
+      `Gave up waiting for ${what} after ${formatDuration(timeoutMs)}`,
+      'Find out what holds it up, and run this again.',
+    )
+  }
+}

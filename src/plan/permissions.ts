@@ -1,0 +1,74 @@
+import { APPLICATIONS } from '../argocd/application.ts'
+import { recordStorage } from '../helm/records.ts'
+import type { ReleaseName } from '../helmfile/state.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import { isNamespaceMissing } from '../kube/namespaces.ts'
+import { missingPermissions, type Need } from '../kube/permissions.ts'
+import { CONFIG_MAPS, LEASES, NAMESPACES, qualifiedName, SECRETS } from '../kube/resource.ts'
+import type { Step } from '../modules/define.ts'
+import type { Finding } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
+import { LEASE_NAME } from '../state/lease.ts'
+import { LEDGER_NAME } from '../state/ledger.ts'
+
+/** The lock, the ledger and the backups. */
+export async function stateNeeds({ kube, stateNamespace: namespace }: Session): Promise<Need[]> {
+  return [
+    ...((await isNamespaceMissing(kube, namespace)) ? [{ verbs: ['create'], resource: NAMESPACES }] : []),
+    { verbs: ['create'], resource: LEASES, namespace },
+    { verbs: ['get', 'patch'], resource: LEASES, namespace, name: LEASE_NAME },
+    { verbs: ['create'], resource: CONFIG_MAPS, namespace },
+    { verbs: ['get', 'patch'], resource: CONFIG_MAPS, namespace, name: LEDGER_NAME },
+    { verbs: ['create', 'list', 'delete'], resource: SECRETS, namespace },
+  ]
+}
+
+export function stepNeeds(steps: Step[], discovery: Discovery): Need[] {
+  const declared = steps.flatMap(({ permissions = [] }) => permissions)
+  return [
+    ...(steps.some(({ application }) => application)
+      ? [{ verbs: ['list', 'get', 'patch'], resource: APPLICATIONS }]
+      : []),
+    ...declared.flatMap(({ verbs, kinds, namespace }) =>
+      kinds.flatMap((kind) => {
+        // Applications may be in another cluster, which is asked later.
+        const resource = kind === qualifiedName(APPLICATIONS) ? APPLICATIONS : discovery.lookUp(kind)
+        return resource ? [{ verbs, resource, namespace }] : []
+      }),
+    ),
+  ]
+}
+
+/** Helm's own records. */
+export function releaseNeeds({ env }: Session, releases: ReleaseName[]): Need[] {
+  const verbs = ['list', 'get', 'create', 'update']
+  return releases.map(({ namespace }) => ({ verbs, resource: recordStorage(env), namespace }))
+}
+
+export async function permissionFindings(
+  { kube, argocd, concurrency }: Session,
+  needs: Need[],
+): Promise<Finding[]> {
+  const isArgos = ({ resource }: Need): boolean => resource === APPLICATIONS
+  const hasArgo = needs.some(isArgos) && (await argocd.kube.discover()).find(APPLICATIONS) !== undefined
+  const argoNeeds = (hasArgo ? needs.filter(isArgos) : []).flatMap((need) =>
+    argocd.namespaces.length > 0 ? argocd.namespaces.map((namespace) => ({ ...need, namespace })) : [need],
+  )
+  const missing = [
+    ...(await missingPermissions(
+      kube,
+      needs.filter((need) => !isArgos(need)),
+      concurrency,
+    )),
+    ...(await missingPermissions(argocd.kube, argoNeeds, concurrency)),
+  ]
+  if (missing.length === 0) return []
+  return [
+    {
+      rule: 'missing-permission',
+      severity: 'error',
+      message: ['This user may not:', ...missing.map((permission) => `- ${permission}`)].join('\n'),
+      fix: 'Ask for these permissions, or use another --context.',
+    },
+  ]
+}

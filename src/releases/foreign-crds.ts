@@ -1,0 +1,74 @@
+import { isDeepStrictEqual } from 'node:util'
+import pLimit from 'p-limit'
+import type { Change } from '../changes/change.ts'
+import { isUnchangedCrd } from '../changes/known-outcome.ts'
+import type { DesiredObject, Target } from '../changes/unit.ts'
+import { objectsOf } from '../changes/unit.ts'
+import type { ReleaseName } from '../helmfile/state.ts'
+import { labelOf } from '../helmfile/state.ts'
+import { markedOwner } from '../objects/helm-marks.ts'
+import { keyOf } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+import { isWantedBy } from './ownership.ts'
+
+/** A copy in `crds/` that is not applied, since the object is a template of another release. */
+export interface ForeignCrd {
+  copy: DesiredObject
+  owner: ReleaseName
+  differs: boolean
+}
+
+/** Takes such copies out of the target and its changes. An apply would overwrite the owner's CRD, and prune Helm's marks. */
+export async function withoutForeignCrds(
+  session: Session,
+  target: Target,
+  changes: Change[],
+): Promise<Change[]> {
+  const owned = await pLimit(session.concurrency).map(changes, (change) => ownerOf(session, target, change))
+  const owners = new Map(
+    changes.flatMap((change, index) => (owned[index] ? [[keyOf(change.id), owned[index]]] : [])),
+  )
+  for (const release of target.releases) {
+    const copies = release.objects.filter(({ origin, id }) => origin === 'crds' && owners.has(keyOf(id)))
+    release.objects = release.objects.filter((object) => !copies.includes(object))
+    release.foreignCrds = copies.flatMap((copy) => {
+      const found = owners.get(keyOf(copy.id))
+      return found ? [{ copy, owner: found.owner, differs: !found.isSameAs(copy) }] : []
+    })
+  }
+  return changes.filter((_, index) => !owned[index])
+}
+
+async function ownerOf(
+  session: Session,
+  target: Target,
+  change: Change,
+): Promise<{ owner: ReleaseName; isSameAs: (copy: DesiredObject) => boolean } | undefined> {
+  const { id, desired, before } = change
+  if (desired?.origin !== 'crds') return undefined
+  const template = objectsOf(target).find(
+    (it) => it.origin === 'template' && it.id.name === id.name && keyOf(it.id) === keyOf(id),
+  )
+  const { releases } = target
+  // Where the copy's release comes first on a new cluster, it may need the kind before the template brings it.
+  if (template && (before || releases.indexOf(template.release) < releases.indexOf(desired.release)))
+    return {
+      owner: template.release,
+      isSameAs: (copy) => isDeepStrictEqual(copy.manifest.spec, template.manifest.spec),
+    }
+  const owner = before && markedOwner(before.metadata)
+  if (
+    !owner ||
+    labelOf(owner) === labelOf(desired.release) ||
+    !(await isWantedBy(session, target, owner, id))
+  )
+    return undefined
+  return {
+    owner,
+    isSameAs: (copy) =>
+      isUnchangedCrd({
+        ...change,
+        desired: { ...copy, manifest: { ...copy.manifest, metadata: before.metadata } },
+      }),
+  }
+}

@@ -1,0 +1,37 @@
+import type { Target } from '../changes/unit.ts'
+import { asSent, namespacesCreatedByHelm, renderedNamespace } from '../changes/unit.ts'
+import { HELM } from '../fields/managers.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import { ensureNamespace } from '../kube/namespaces.ts'
+import { NAMESPACES } from '../kube/resource.ts'
+import type { Session } from '../session/session.ts'
+
+/**
+ * Helm 4 creates a namespace by applying an empty one as `helm`, which wipes the labels that another release has
+ * given it. Where that could happen, this gives the namespaces for shipstep to create in Helm's place.
+ */
+export async function planNamespaces({ kube }: Session, target: Target): Promise<string[] | undefined> {
+  if (!target.releases.some(({ settings }) => settings.serverSide)) return undefined
+  const missing: string[] = []
+  let isEndangered = false
+  for (const name of namespacesCreatedByHelm(target)) {
+    const live = await kube.getMetadata(NAMESPACES, { name }).catch((error: unknown) => {
+      // Whoever may not read it may hardly create it, and what it holds is unknown.
+      if (hasStatus(error, 403)) return { managedFields: [{ manager: HELM }] }
+      throw error
+    })
+    if (!live) missing.push(name)
+    if (renderedNamespace(target, name) || live?.managedFields?.some(({ manager }) => manager === HELM))
+      isEndangered = true
+  }
+  return isEndangered ? missing : undefined
+}
+
+/** One that a chart renders is created as that release's, so that Helm accepts it. */
+export async function createNamespaces({ kube }: Session, target: Target, names: string[]): Promise<void> {
+  for (const name of names) {
+    const rendered = renderedNamespace(target, name)
+    if (rendered?.origin === 'template') await kube.apply(NAMESPACES, asSent(rendered), { manager: HELM })
+    else await ensureNamespace(kube, name)
+  }
+}

@@ -1,0 +1,43 @@
+import type { Change } from '../changes/change.ts'
+import { isNewToItsRelease } from '../changes/pair.ts'
+import type { Target } from '../changes/unit.ts'
+import { readHistory, recordStorage } from '../helm/records.ts'
+import type { ReleaseName } from '../helmfile/state.ts'
+import { labelOf } from '../helmfile/state.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
+import { isMarkedFor, markedOwner } from '../objects/helm-marks.ts'
+import type { Manifest, ObjectId } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+
+export async function readStranger(
+  session: Session,
+  target: Target,
+  change: Change,
+): Promise<Change['stranger']> {
+  const { id, desired, before } = change
+  if (!desired || !before || isMarkedFor(before.metadata, desired.release) || !isNewToItsRelease(change))
+    return undefined
+  const owner = markedOwner(before.metadata)
+  return { owner, isStillWanted: owner !== undefined && (await isWantedBy(session, target, owner, id)) }
+}
+
+/** Whether the object is a template of the release once this run is over. A record that may not be read counts as having it. */
+export async function isWantedBy(
+  { kube, env }: Session,
+  target: Target,
+  release: ReleaseName,
+  id: ObjectId,
+): Promise<boolean> {
+  const isIt = ({ kind, metadata }: Manifest): boolean =>
+    kind === id.kind &&
+    metadata.name === id.name &&
+    (!id.namespace || (metadata.namespace ?? release.namespace) === id.namespace)
+  const inThisRun = target.releases.findLast((it) => labelOf(it) === labelOf(release) && !it.unrendered)
+  if (inThisRun)
+    return inThisRun.objects.some(({ origin, manifest }) => origin === 'template' && isIt(manifest))
+  const isOnRecord = async (): Promise<boolean> => {
+    const history = await readHistory(kube, recordStorage(env), release)
+    return (await history?.current.content())?.templates().some(isIt) ?? false
+  }
+  return (await unlessForbidden(isOnRecord())) ?? true
+}

@@ -1,0 +1,52 @@
+import type { Change } from '../changes/change.ts'
+import { isDeleted } from '../changes/change.ts'
+import { hookDeletions, hooksToRun } from '../changes/hooks.ts'
+import type { DesiredObject, Target } from '../changes/unit.ts'
+import { namespacesCreatedByHelm } from '../changes/unit.ts'
+import { isNamespaceMissing } from '../kube/namespaces.ts'
+import type { Need } from '../kube/permissions.ts'
+import { NAMESPACES } from '../kube/resource.ts'
+import type { Session } from '../session/session.ts'
+import { planNamespaces } from './namespaces.ts'
+
+/** What the hand-over, the dry runs and Helm will do to the charts' objects. */
+export async function syncNeeds(session: Session, target: Target, changes: Change[]): Promise<Need[]> {
+  const applied = changes.flatMap(({ desired }) => desired ?? [])
+  const added = changes.flatMap((change) =>
+    !change.before || isDeleted(change) ? (change.desired ?? []) : [],
+  )
+  const deleted = changes
+    .filter((it) => isDeleted(it) && it.drop?.cause !== 'hook')
+    .map(({ id, drop }) => ({ id, resource: drop?.resource }))
+  const hooks = hooksToRun(target)
+  return [
+    ...needsOf(['get', 'patch'], applied),
+    ...needsOf(['create'], [...added, ...hooks]),
+    ...needsOf(
+      ['delete'],
+      hooks.filter((hook) => hookDeletions(hook).before || hookDeletions(hook).after),
+    ),
+    // Helm skips an object that it may not read, and Helm 3 one that it may not delete. Both exit 0.
+    ...needsOf(['get', 'delete'], deleted),
+    ...(await namespaceNeeds(session, target)),
+  ]
+}
+
+function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'>[]): Need[] {
+  return objects.flatMap(({ resource, id }) =>
+    resource ? [{ verbs, resource, namespace: id.namespace || undefined }] : [],
+  )
+}
+
+/** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */
+async function namespaceNeeds(session: Session, target: Target): Promise<Need[]> {
+  const own = await planNamespaces(session, target)
+  const isApplied = !own && target.releases.some(({ settings }) => settings.serverSide)
+  const needs: Need[] = []
+  for (const name of own ?? namespacesCreatedByHelm(target)) {
+    if (isApplied) needs.push({ verbs: ['patch'], resource: NAMESPACES, namespace: name, name })
+    if (!isApplied || (await isNamespaceMissing(session.kube, name)))
+      needs.push({ verbs: ['create'], resource: NAMESPACES })
+  }
+  return needs
+}

@@ -1,0 +1,64 @@
+import type { Change } from '../changes/change.ts'
+import type { Difference } from '../changes/compare.ts'
+import { compare, overlaps, shapeOf } from '../changes/compare.ts'
+import { mergeManifests } from '../changes/merge.ts'
+import { isVolatile } from '../changes/volatile.ts'
+import { formatPath } from '../fields/field-path.ts'
+import { fieldsOf, HELM, REMEDY, SHIPSTEP, STEP } from '../fields/managers.ts'
+import { definitionIn, schemaOf } from '../objects/crd.ts'
+import type { LiveObject, Manifest } from '../objects/object.ts'
+import { lostProperties } from '../objects/schema.ts'
+
+export interface RevertedEdit extends Difference {
+  /** Who holds the field, other than Helm. Nobody does if the edit removed it, or if it has been handed over. */
+  managers: string[]
+}
+
+/** The fields that go back to a value which the chart has not changed, and over which the API server raises no conflict. */
+export function revertedEdits(change: Change): RevertedEdit[] {
+  const { before, previous, desired, action, conflicts, doubt } = change
+  if (!before || !previous || !desired || action !== 'update') return []
+  const shape = shapeOf(before)
+  const isAmong = (paths: string[], { path }: Difference): boolean =>
+    paths.some((other) => overlaps(path, other))
+  const explained = [
+    ...compare(previous, desired.manifest, { shape }).map(({ path }) => path),
+    ...conflicts.flatMap(({ paths }) => paths),
+  ]
+  const unexplained = change.fields.filter((it) => !isAmong(explained, it) && !isVolatile(change, it.path))
+  if (unexplained.length === 0) return []
+  if (desired.origin === 'crds' && !losesProperties(before, desired.manifest)) return []
+
+  const drifted = compare(before, mergeManifests(before, undefined, desired.manifest), { shape }).map(
+    ({ path }) => path,
+  )
+  const { history } = desired.release
+  // Otherwise the live value may be that of a revision that failed, or only another spelling of the chart's.
+  const isAnyDriftAnEdit = desired.origin === 'template' && !doubt && history?.latest.status === 'deployed'
+  return unexplained
+    .filter((field) => isAmong(drifted, field))
+    .map((field) => ({ ...field, managers: holdersOf(before, field.path) }))
+    .filter(({ managers }) => !managers.some((manager) => [STEP, REMEDY, SHIPSTEP].includes(manager)))
+    .filter(({ managers }) => managers.length > 0 || isAnyDriftAnEdit)
+}
+
+/** Helm never upgrades `crds/`, so a live CRD that differs from the copy on record may simply be the older one. */
+function losesProperties(live: Manifest, copy: Manifest): boolean {
+  const [old, next] = [definitionIn(live), definitionIn(copy)]
+  if (!old || !next) return true
+  return old.versions.some(({ name }) => {
+    const [had, has] = [schemaOf(old, name), schemaOf(next, name)]
+    return had && has && lostProperties(had, has).length > 0
+  })
+}
+
+function holdersOf({ metadata: { managedFields = [] } }: LiveObject, path: string): string[] {
+  const holders = managedFields
+    .filter(({ manager, subresource }) => manager !== HELM && subresource !== 'status')
+    .filter((entry) =>
+      fieldsOf(entry)
+        .paths.map(formatPath)
+        .some((it) => it.length >= path.length && overlaps(it, path)),
+    )
+  return [...new Set(holders.map(({ manager }) => manager))]
+}

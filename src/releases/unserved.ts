@@ -1,0 +1,49 @@
+import type { ReleaseTarget, Target } from '../changes/unit.ts'
+import { objectsOf } from '../changes/unit.ts'
+import { definitionIn } from '../objects/crd.ts'
+import { groupOf } from '../objects/object.ts'
+import { isBuiltIn } from './patch-schemas.ts'
+
+/** A kind in Helm's record that it will be unable to read. */
+export interface UnservedKind {
+  apiVersion: string
+  kind: string
+  /** The API version that serves the same objects. Undefined if the kind is gone. */
+  successor: string | undefined
+  /** It is served until this run changes its CRD. */
+  isServedNow: boolean
+}
+
+/** Helm builds every object of the old manifest before it upgrades or uninstalls, and fails on an unknown one. */
+export function unservedKinds(target: Target, release: ReleaseTarget): UnservedKind[] {
+  const { discovery, releases } = target
+  const earlier = releases.slice(0, releases.indexOf(release))
+  const definitions = objectsOf(target)
+    .filter(
+      (object) =>
+        object.origin === 'crds' || (object.origin === 'template' && earlier.includes(object.release)),
+    )
+    .flatMap(({ manifest }) => definitionIn(manifest) ?? [])
+  const { added, removed } = discovery.changesBy(definitions)
+  const kinds = new Map(
+    release.previous.map(({ apiVersion, kind }) => [`${apiVersion} ${kind}`, { apiVersion, kind }]),
+  )
+  return [...kinds.values()].flatMap(({ apiVersion, kind }) => {
+    const served = [...discovery.namesakesOf(kind), ...added].filter(
+      (it) => it.kind === kind && !removed.includes(it),
+    )
+    if (served.some((it) => it.apiVersion === apiVersion) || discovery.unavailable.includes(apiVersion))
+      return []
+    const group = groupOf(apiVersion)
+    // The kinds of `extensions` moved to other groups.
+    const successor = served.find((it) => (group === 'extensions' ? isBuiltIn(it.group) : it.group === group))
+    return [
+      {
+        apiVersion,
+        kind,
+        successor: successor?.apiVersion,
+        isServedNow: discovery.find({ apiVersion, kind }) !== undefined,
+      },
+    ]
+  })
+}

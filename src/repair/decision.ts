@@ -1,0 +1,156 @@
+import type { AtRiskPolicy } from '../fields/at-risk.ts'
+import { type Manifests, unclaimed } from '../fields/at-risk.ts'
+import { isStored, normalize, withoutLastApplied } from '../fields/entries.ts'
+import { sets, summarize } from '../fields/field-path.ts'
+import { FieldSet } from '../fields/field-set.ts'
+import { handOver } from '../fields/hand-over.ts'
+import {
+  ARGO_CD,
+  clientSideEntries,
+  fieldsOf,
+  isApplyBy,
+  isHeldInTrust,
+  isSameWriter,
+  isUpdateBy,
+  KUBECTL,
+  ownsLastApplied,
+} from '../fields/managers.ts'
+import type { MetadataEdit } from '../fields/undo.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import {
+  isRecord,
+  isSecret,
+  type LiveMetadata,
+  lastAppliedOf,
+  type ManagedFieldsEntry,
+} from '../objects/object.ts'
+import { chooseDestination, type Destination, type Evidence } from './destination.ts'
+import { alignVersions, findDefaults, trackOwnership } from './probes.ts'
+import { type Candidate, identify } from './selection.ts'
+
+export interface Planner {
+  kube: KubeClient
+  discovery: Discovery
+  evidence: Evidence
+  atRisk: AtRiskPolicy
+  manager?: string
+}
+
+export interface RepairPlan {
+  destination: Destination
+  /** The managers whose fields go to the target. */
+  from: string[]
+  atRisk: string[]
+  /** Undefined if the object is already as it should be. */
+  change: MetadataEdit | undefined
+}
+
+interface Transfer {
+  entries: ManagedFieldsEntry[]
+  from: string[]
+  atRisk: string[]
+  warnings: string[]
+}
+
+export async function planRepair(planner: Planner, candidate: Candidate): Promise<RepairPlan> {
+  const { resource, metadata } = candidate
+  const claims = await planner.evidence(identify(candidate), metadata)
+  const destination = chooseDestination(metadata, claims, planner.manager)
+
+  // Any patch wipes managedFields that name a version which the server has forgotten.
+  const served = planner.discovery.versionsOf(resource).map(({ apiVersion }) => apiVersion)
+  const { managedFields = [] } = metadata
+  const retired = managedFields.filter(({ apiVersion }) => !served.includes(apiVersion))
+  const before = normalize(
+    managedFields.map((entry) =>
+      retired.includes(entry) ? { ...entry, apiVersion: resource.apiVersion } : entry,
+    ),
+  )
+  const relabelled = retired.map(
+    ({ manager, apiVersion }) =>
+      `The entry of ${manager} moves from ${apiVersion}, which is not served, to ${resource.apiVersion}.`,
+  )
+
+  const { entries, from, atRisk, warnings } = destination.target
+    ? await transfer(planner, candidate, before, destination.target, claims.manifests)
+    : { entries: before, from: [], atRisk: [], warnings: [] }
+  const after = withoutLastApplied(entries)
+  const lastApplied = lastAppliedOf(metadata)
+  const backedUp = isSecret(resource) ? { withheld: lastApplied !== undefined } : { lastApplied }
+  const isNeeded = lastApplied !== undefined || !isStored(after, before)
+  return {
+    destination: { ...destination, warnings: [...destination.warnings, ...relabelled, ...warnings] },
+    from,
+    atRisk,
+    change: isNeeded ? { uid: metadata.uid, ...backedUp, before, after } : undefined,
+  }
+}
+
+async function transfer(
+  { kube, atRisk: policy }: Planner,
+  candidate: Candidate,
+  original: ManagedFieldsEntry[],
+  target: string,
+  manifests: Manifests,
+): Promise<Transfer> {
+  const { metadata } = candidate
+  const lastApplied = parseLastApplied(metadata)
+  // Fields that were kept earlier go back as soon as a manifest claims them.
+  const stillKept = (entry: ManagedFieldsEntry): FieldSet =>
+    isHeldInTrust(entry) ? unclaimed(fieldsOf(entry), new FieldSet(), manifests) : new FieldSet()
+  const sourcesIn = (entries: ManagedFieldsEntry[]): ManagedFieldsEntry[] => {
+    const clientSide = clientSideEntries({ ...metadata, managedFields: entries })
+    return entries.filter(
+      (entry) =>
+        clientSide.includes(entry) ||
+        // A hot-fix by kubectl takes last-applied from Argo CD, whose other fields must still become prunable.
+        ((candidate.withOwnUpdates || target === ARGO_CD) && isUpdateBy(entry, target)) ||
+        (candidate.withKubectlApplies && isApplyBy(entry, KUBECTL)) ||
+        (isHeldInTrust(entry) && !stillKept(entry).equals(fieldsOf(entry))),
+    )
+  }
+  const tracked = lastApplied ? await trackOwnership(kube, candidate, original, lastApplied) : original
+  const entries = await alignVersions(kube, candidate, {
+    entries: tracked,
+    sources: sourcesIn(tracked),
+    target,
+  })
+  const sources = sourcesIn(entries)
+
+  const foreign = sources.filter((entry) => !isHeldInTrust(entry) && !isSameWriter(entry.manager, target))
+  const ownedByOthers = FieldSet.union(entries.filter((entry) => !foreign.includes(entry)).map(fieldsOf))
+  const deliberate: FieldSet[] = []
+  for (const source of foreign) {
+    const fields = unclaimed(fieldsOf(source), ownedByOthers, manifests)
+    // Last-applied speaks only for the entry that wrote it.
+    deliberate.push(
+      lastApplied && ownsLastApplied(source)
+        ? fields.filter((path) => sets(lastApplied, path))
+        : fields.minus(await findDefaults(kube, candidate, source.apiVersion, fields)),
+    )
+  }
+  const atRisk = FieldSet.union(deliberate)
+
+  const kept = FieldSet.union([...sources.map(stillKept), ...(policy === 'prune' ? [] : [atRisk])])
+  const { entries: handedOver, stranded } = handOver(entries, sources, target, kept)
+  return {
+    entries: handedOver,
+    from: [...new Set(sources.filter((source) => !stranded.includes(source)).map(({ manager }) => manager))],
+    atRisk: summarize(atRisk),
+    warnings: stranded.map(
+      ({ manager, apiVersion }) =>
+        `${manager} keeps the fields that it set through ${apiVersion}, as they differ in the version that ${target} uses. Changing them will conflict.`,
+    ),
+  }
+}
+
+/** Undefined if there is none, or if somebody has filled it with something other than a manifest. */
+function parseLastApplied(metadata: LiveMetadata): unknown {
+  try {
+    const manifest: unknown = JSON.parse(lastAppliedOf(metadata) ?? '')
+    return isRecord(manifest) && 'kind' in manifest ? manifest : undefined
+  } catch {
+    return undefined
+  }
+}

@@ -1,0 +1,196 @@
+import pLimit from 'p-limit'
+import type { ReleaseDraft, ReleaseSettings, ReleaseTarget, Target } from '../../changes/unit.ts'
+import { isStuck, targetOf } from '../../changes/unit.ts'
+import {
+  dropsOldApiVersions,
+  SERVER_DRY_RUN_SINCE,
+  supports,
+  TAKES_OWNERSHIP_SINCE,
+} from '../../helm/binary.ts'
+import { isOn } from '../../helm/flags.ts'
+import type { History } from '../../helm/records.ts'
+import { readHistory, recordStorage } from '../../helm/records.ts'
+import type { Project } from '../../helmfile/project.ts'
+import { loadProject } from '../../helmfile/project.ts'
+import type { LiveCluster } from '../../helmfile/render/live.ts'
+import { renderAgain, renderLive } from '../../helmfile/render/live.ts'
+import type { Render, Rendered } from '../../helmfile/render/output.ts'
+import { asRendered } from '../../helmfile/render/output.ts'
+import type { Release } from '../../helmfile/state.ts'
+import { labelOf } from '../../helmfile/state.ts'
+import type { Discovery } from '../../kube/discovery.ts'
+import type { Session } from '../../session/session.ts'
+
+/** A helmfile, rendered for this cluster. */
+export interface Rendering {
+  project: Project
+  target: Target
+  /** Renders these releases a second time. */
+  again: (releases: ReleaseTarget[]) => Promise<ReleaseTarget[]>
+  /** What a later rendering may keep. */
+  sources: RenderSources
+}
+
+interface RenderSources {
+  renders: Render[]
+  histories: Histories
+  /** The second renders, by the objects of the first. */
+  seconds: WeakMap<Rendered[], Render>
+}
+
+export type Histories = Map<Release, History | undefined>
+
+export function openProject(session: Session, selectors = session.helmfile.selectors): Promise<Project> {
+  return loadProject({ ...session.helmfile, selectors }, session.kube.context, session.env, session.signal())
+}
+
+export async function readHistories(
+  { kube, env, concurrency }: Session,
+  releases: Release[],
+): Promise<Histories> {
+  const read = async (release: Release): Promise<[Release, History | undefined]> => [
+    release,
+    await readHistory(kube, recordStorage(env), release),
+  ]
+  return new Map(await pLimit(concurrency).map(releases, read))
+}
+
+export interface RenderOptions {
+  /** A release that fails to render is then left to Helm alone. Otherwise it is an error. */
+  mayFail?: boolean
+  /** What has not changed since this rendering is taken from it. */
+  earlier?: Rendering
+}
+
+export async function renderTarget(
+  session: Session,
+  project: Project,
+  { mayFail = false, earlier }: RenderOptions = {},
+): Promise<Rendering> {
+  const { kube, log, warnOnce } = session
+  if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
+    warnOnce(
+      `Helm ${project.helm.version} renders without \`lookup\`, so the plan of a chart that uses it may be wrong. A right one takes Helm ${SERVER_DRY_RUN_SINCE} or later.`,
+    )
+  const histories = withKnownHistories(
+    await readHistories(session, project.releases),
+    earlier?.sources.histories,
+  )
+  const discovery = await kube.discover()
+  const cluster: LiveCluster = {
+    kube,
+    discovery,
+    log,
+    skips: (release) => isStuck(histories.get(release)),
+    newestRevisionOf: (release) => histories.get(release)?.latest.number,
+  }
+  const renders = await renderLive(project, cluster, earlier?.sources.renders)
+  const failure = renders.find((render) => render.failure)?.failure
+  if (failure && !mayFail) throw failure
+
+  const seconds = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
+  const again = async (wanted: ReleaseTarget[]): Promise<ReleaseTarget[]> => {
+    const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
+    const missing = firsts.filter(({ objects }) => !seconds.has(objects))
+    const releases = missing.map(({ release }) => release)
+    for (const second of releases.length > 0 ? await renderAgain(project, cluster, renders, releases) : []) {
+      if (second.failure) throw second.failure
+      seconds.set(missing[releases.indexOf(second.release)]?.objects ?? [], second)
+    }
+    const drafts = firsts.map(({ release, objects }) =>
+      draftOf(project, { objects, ...seconds.get(objects), release }, histories.get(release)),
+    )
+    return targetOf(discovery, await Promise.all(drafts)).releases
+  }
+  const target = await targetFrom(session, project, renders, histories, discovery)
+  return { project, target, again, sources: { renders, histories, seconds } }
+}
+
+/** A history that is as it was keeps the records that have been read and parsed for it. */
+function withKnownHistories(histories: Histories, known: Histories = new Map()): Histories {
+  const stateOf = (history: History | undefined): string | undefined =>
+    history?.revisions.map(({ record }) => `${record.uid}@${record.resourceVersion}`).join()
+  const byState = new Map([...known.values()].map((history) => [stateOf(history), history]))
+  return new Map(
+    [...histories].map(([release, history]) => [release, byState.get(stateOf(history)) ?? history]),
+  )
+}
+
+/** helmfile takes its files in order, and within one file it uninstalls before it installs. */
+export async function targetFrom(
+  { concurrency }: Session,
+  project: Project,
+  renders: Render[],
+  histories: Histories,
+  discovery: Discovery,
+): Promise<Target> {
+  const files = [...new Set(project.releases.map(({ file }) => file))]
+  const uninstalls = project.releases
+    .filter((release) => !release.installed && histories.get(release))
+    .map((release): Render => ({ release, objects: [] }))
+  const ordered = files.flatMap((file) =>
+    [...uninstalls, ...renders].filter(({ release }) => release.file === file),
+  )
+  const drafts = await pLimit(concurrency).map(ordered, (render) =>
+    draftOf(project, render, histories.get(render.release)),
+  )
+  return targetOf(discovery, drafts)
+}
+
+async function draftOf(
+  project: Project,
+  { release, objects, chartVersion, recordSize, failure }: Render,
+  history: History | undefined,
+): Promise<ReleaseDraft> {
+  const { name, namespace, installed, flags } = release
+  const record = await (installed ? history?.current : history?.latest)?.content()
+  const skipsCrds = project.options.skipCrds || isOn(flags, '--skip-crds')
+  const stuck = installed && isStuck(history) ? 'Helm cannot render a release that is stuck' : undefined
+  return {
+    name,
+    namespace,
+    action: installed ? (history ? 'upgrade' : 'install') : 'uninstall',
+    declaration: release,
+    chartVersion,
+    history,
+    objects: installed
+      ? objects.filter(({ origin }) => origin !== 'crds' || !skipsCrds)
+      : asRendered(record?.hooks() ?? [], 'hook'),
+    previous: record?.templates() ?? [],
+    previousCrds: record?.crds() ?? [],
+    previousHooks: record?.hooks() ?? [],
+    settings: settingsOf(project, release, record?.serverSide ?? false),
+    recordSize,
+    unrendered: failure?.message ?? stuck,
+  }
+}
+
+export function settingsOf(
+  { helm, options, releases }: Project,
+  release: Release,
+  wasServerSide: boolean,
+): ReleaseSettings {
+  const { flags, hooks, needs, installed } = release
+  const events = installed
+    ? ['presync', 'postsync']
+    : ['presync', 'preuninstall', 'postuninstall', 'postsync']
+  return {
+    serverSide: helm.major >= 4,
+    absorbsOwnUpdates: !wasServerSide,
+    forcesConflicts: options.forceConflicts || isOn(flags, '--force-conflicts'),
+    takesOwnership: isOn(flags, '--take-ownership') && supports(helm, TAKES_OWNERSHIP_SINCE),
+    isAtomic: isOn(flags, '--atomic', '--rollback-on-failure'),
+    createsNamespace: isOn(flags, '--create-namespace'),
+    // An uninstall gets none of the sync's arguments.
+    runsHooks: !installed || !isOn(flags, '--no-hooks'),
+    waits: isOn(flags, '--wait', '--atomic', '--rollback-on-failure'),
+    timeout: flags.findLast(({ name }) => name === '--timeout')?.value?.replace(/^\d+$/, '$&s'),
+    replaces: isOn(flags, '--force'),
+    reinstallsIfForbidden: release.reinstallsIfForbidden,
+    dropsOldApiVersions: dropsOldApiVersions(helm),
+    // Another file may install it again.
+    isUninstallAskedFor: releases.every((it) => labelOf(it) !== labelOf(release) || !it.installed),
+    hasPrerequisites: needs.length > 0 || hooks.some(({ event }) => event === 'presync'),
+    helmfileHooks: hooks.filter(({ event }) => events.includes(event)),
+  }
+}

@@ -1,6 +1,5 @@
-import type { ReleaseName } from '../helmfile/state.ts'
 import type { Resource } from '../kube/resource.ts'
-import type { LiveMetadata, LiveObject, Manifest, ObjectId } from '../objects/object.ts'
+import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import type { UnservedKind } from '../releases/unserved.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Difference } from './compare.ts'
@@ -8,7 +7,7 @@ import { compare, fieldsSetBy } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
 import type { Dependent } from './dependents.ts'
 import type { Stakes } from './stakes.ts'
-import type { DesiredObject, ReleaseTarget, Target } from './unit.ts'
+import type { DesiredObject, DesiredState, Release } from './unit.ts'
 import type { WebhookFacts } from './webhooks.ts'
 
 /** `keep` is for an object that leaves its release, but stays in the cluster. */
@@ -23,7 +22,7 @@ export interface Change {
   before?: LiveObject
   after?: Manifest
   /** Why `after` comes from the manifests, and not from the API server. */
-  doubt?: string
+  uncertainty?: string
   /** The API server could not even say whether it would accept the object. */
   isUnjudged?: boolean
   /** What a release applies. */
@@ -49,7 +48,7 @@ export interface Change {
   refusal?: Refusal
   conflicts: Conflict[]
   /** Whose it is, if it exists and is new to its release. */
-  stranger?: { owner: ReleaseName | undefined; isStillWanted: boolean }
+  foreignOwner?: { owner: NamespacedName | undefined; isStillWanted: boolean }
   /** For a CRD that is deleted or changed. */
   usage?: CrdUsage
   /** The paths whose values differ at each render. */
@@ -59,7 +58,7 @@ export interface Change {
 
 /** A release lets go of the object. */
 export interface Drop {
-  release: ReleaseTarget
+  release: Release
   cause:
     | 'dropped'
     | 'uninstalled'
@@ -94,14 +93,14 @@ export type Refusal = { message: string } & (
 )
 
 /** All that a sync or a rollback will do to the cluster as it is now. */
-export interface Forecast {
-  target: Target
+export interface ChangeSet {
+  target: DesiredState
   changes: Change[]
   /** The hand-overs that come first. */
   repairs: Repairs
   webhooks: WebhookFacts
   /** For each release, the objects in its record whose API version will not be served. */
-  unserved: Map<ReleaseTarget, UnservedKind[]>
+  unserved: Map<Release, UnservedKind[]>
   /** It comes from two sets of manifests and no cluster. This says who applies them. */
   offline?: 'helm' | 'other'
 }
@@ -128,7 +127,7 @@ export function newChange(id: ObjectId, apiVersion: string, before: LiveObject |
   return { id, apiVersion, action: 'none', fields: [], before, after: before, conflicts: [], volatile: [] }
 }
 
-export function releaseOf({ action, desired, drop, hook }: Change): ReleaseTarget | undefined {
+export function releaseOf({ action, desired, drop, hook }: Change): Release | undefined {
   return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.release
 }
 

@@ -65,11 +65,11 @@ function withDeletion(change: Change): Change {
     action: 'recreate',
     after,
     fields: compare(before, mergeManifests(before, change.previous, after)),
-    doubt: `it is deleted ${occasionOf(drop)}, and created again`,
+    uncertainty: `it is deleted ${occasionOf(drop)}, and created again`,
     isUnjudged: desired !== undefined,
     refusal: drop.cause === 'reinstalled' && causesReinstall(change) ? change.refusal : undefined,
     conflicts: [],
-    stranger: undefined,
+    foreignOwner: undefined,
   }
 }
 

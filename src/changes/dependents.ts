@@ -21,9 +21,8 @@ import {
 } from '../kube/resource.ts'
 import { definitionIn, isCrd } from '../objects/crd.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
-import { groupOf, idOf, keyOf } from '../objects/object.ts'
+import { groupOf, idOf, isBuiltIn, keyOf } from '../objects/object.ts'
 import { isDataKind, isEphemeral } from '../objects/storage.ts'
-import { isBuiltIn } from '../releases/patch-schemas.ts'
 import type { Session } from '../session/session.ts'
 import { readableVersion } from './crd-usage.ts'
 

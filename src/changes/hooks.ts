@@ -7,7 +7,7 @@ import { isKeptByUpgrade } from '../objects/helm-marks.ts'
 import { keyOf } from '../objects/object.ts'
 import type { Change, Drop } from './change.ts'
 import { isInconclusive } from './refusal.ts'
-import type { DesiredObject, Target } from './unit.ts'
+import type { DesiredObject, DesiredState } from './unit.ts'
 import { hookOnRecord, hooksOf } from './unit.ts'
 
 /** When Helm deletes the object of a hook's name. The keep policy has no say in that, and a CRD is never deleted. */
@@ -22,7 +22,7 @@ export function hookDeletions({ id, manifest }: DesiredObject): { before: boolea
 }
 
 /** The hooks that this run will start, each object once. */
-export function hooksToRun({ releases }: Target): DesiredObject[] {
+export function hooksToRun({ releases }: DesiredState): DesiredObject[] {
   const hooks = releases.flatMap(hooksOf).map(({ hook }) => hook)
   return [...new Map(hooks.toReversed().map((hook) => [keyOf(hook.id), hook])).values()].reverse()
 }

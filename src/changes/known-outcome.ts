@@ -22,7 +22,7 @@ function isSameWrite(change: Change, earlier: Change): boolean {
     previous,
     desired && [asSent(desired), desired.origin, desired.release.action, desired.release.settings],
   ]
-  return !earlier.doubt && !earlier.refusal && isDeepStrictEqual(writeOf(change), writeOf(earlier))
+  return !earlier.uncertainty && !earlier.refusal && isDeepStrictEqual(writeOf(change), writeOf(earlier))
 }
 
 /** An apply of what is already there conflicts with nobody and prunes nothing. For a CRD its dry run is dear. */

@@ -1,23 +1,26 @@
 import pLimit from 'p-limit'
 import { isPolicyHeldBy } from '../fields/keep-policy.ts'
 import { HELM, REMEDY } from '../fields/managers.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { Resource } from '../kube/resource.ts'
 import { qualifiedName } from '../kube/resource.ts'
 import { isKeptByUninstall, isKeptByUpgrade, markedOwner } from '../objects/helm-marks.ts'
 import type { LiveObject, Manifest, Metadata, ObjectId } from '../objects/object.ts'
-import { idOf, keyOf } from '../objects/object.ts'
+import { idOf, keyOf, labelOf } from '../objects/object.ts'
 import type { Change, Drop } from './change.ts'
 import { isDeleted, newChange } from './change.ts'
 import { hooksToRun, withHook } from './hooks.ts'
-import type { DesiredObject, ReleaseTarget, Target } from './unit.ts'
+import type { DesiredObject, DesiredState, Release } from './unit.ts'
 import { crdsOf, isServerSide, objectsOf, onRecord, resourceFor } from './unit.ts'
 
 type Reader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
 
 /** One change for each object that a release applies, lets go of or meets with a hook, with its live state. Nothing is judged yet. */
-export async function pairWithLive(target: Target, read: Reader, concurrency: number): Promise<Change[]> {
+export async function pairWithLive(
+  target: DesiredState,
+  read: Reader,
+  concurrency: number,
+): Promise<Change[]> {
   const limit = pLimit(concurrency)
   const records = new Map(
     target.releases.map((release) => {
@@ -77,7 +80,7 @@ async function pairHook(hook: DesiredObject, read: Reader): Promise<Change[]> {
 }
 
 /** Helm deletes what its record has and the new manifest lacks, even if it is now a hook, or another release's. */
-function droppedBy({ objects, previous, unrendered, settings }: ReleaseTarget): Manifest[] {
+function droppedBy({ objects, previous, unrendered, settings }: Release): Manifest[] {
   const identityOf = (manifest: Manifest): string =>
     `${keyOf(idOf(manifest))} ${settings.dropsOldApiVersions ? manifest.apiVersion : ''}`
   const kept = new Set(
@@ -87,9 +90,9 @@ function droppedBy({ objects, previous, unrendered, settings }: ReleaseTarget): 
 }
 
 function dropOf(
-  { releases, discovery }: Target,
+  { releases, discovery }: DesiredState,
   { before, desired }: Change,
-  release: ReleaseTarget,
+  release: Release,
   manifest: Manifest,
 ): Drop | undefined {
   const resource = resourceFor(discovery, manifest)
@@ -109,7 +112,7 @@ function dropOf(
 }
 
 /** An earlier run has given it to another release, with the remedy `adopt`. */
-function hasMovedOn({ metadata }: LiveObject, release: ReleaseTarget): boolean {
+function hasMovedOn({ metadata }: LiveObject, release: Release): boolean {
   return isPolicyHeldBy(metadata, REMEDY) && labelOf(markedOwner(metadata) ?? release) !== labelOf(release)
 }
 

@@ -7,12 +7,12 @@ import type { Resource } from '../kube/resource.ts'
 import type { Definition } from '../objects/crd.ts'
 import { definitionIn, isCrd, schemaOf, servedVersions } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
-import { keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
+import { isBuiltIn, keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
 import { conform } from '../objects/schema.ts'
 import type { PatchSchema } from '../releases/client-side-patch.ts'
 import { mergePatched, twoWayPatch } from '../releases/client-side-patch.ts'
 import { helmAbsorbsItsUpdates } from '../releases/hand-over.ts'
-import { isBuiltIn, patchSchemas } from '../releases/patch-schemas.ts'
+import { patchSchemas } from '../releases/patch-schemas.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
@@ -24,12 +24,12 @@ import { pruned, tryClientSide, tryServerSide } from './dry-run.ts'
 import { knownOutcome } from './known-outcome.ts'
 import { mergeManifests, replacingPatch } from './merge.ts'
 import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
-import type { DesiredObject, Target } from './unit.ts'
+import type { DesiredObject, DesiredState } from './unit.ts'
 import { asSent, isServerSide, namespacesCreatedByHelm, renderedNamespace } from './unit.ts'
 
 interface Predictor {
   kube: KubeClient
-  target: Target
+  target: DesiredState
   /** The hand-overs that come first, by object: whom each replaces, and the fields that it keeps. */
   handOvers: Map<string, { from: string[]; kept: string[] }>
   /** The kinds whose CRD this run adds or changes. */
@@ -42,7 +42,7 @@ interface Predictor {
 /** Gives each applied object its state afterwards, as the API server answers a dry run. */
 export async function predictAll(
   { kube, concurrency }: Session,
-  target: Target,
+  target: DesiredState,
   changes: Change[],
   repairs: Repairs,
   settled: Change[],
@@ -79,14 +79,14 @@ export async function predictAll(
 }
 
 /** The change as the manifests alone have it. */
-export function fromManifests(change: Change, doubt: string): Change {
+export function fromManifests(change: Change, uncertainty: string): Change {
   const { desired, before, previous } = change
   if (!desired) return change
   const sent = asSent(desired)
   return {
     ...change,
     ...changeBetween(before, before ? mergeManifests(before, previous, sent) : sent),
-    doubt,
+    uncertainty,
   }
 }
 
@@ -144,7 +144,7 @@ async function onAcceptance(trial: Trial, result: LiveObject): Promise<Change> {
   const { message } = again
   const atFault = fieldsAtFault(again)
   const holders = leftoversIn(pruning, atFault)
-  const doubtful = { ...accepted(object), doubt: message }
+  const doubtful = { ...accepted(object), uncertainty: message }
   if (holders.length > 0) return { ...doubtful, refusal: { reason: 'leftover', message, atFault, holders } }
   // Without a field, it is a policy that objects to what the apply prunes.
   return atFault.length === 0 && !isInconclusive(again)
@@ -209,13 +209,13 @@ function predictUnserved(
 function underNewSchema(change: Change, definition: Definition): Change {
   const { before, after, previous, desired } = change
   const schema = schemaOf(definition, versionOf(change.apiVersion))
-  const doubt = change.doubt ?? 'its CRD changes in this upgrade'
-  if (!schema || !before || !after || !desired) return { ...change, doubt }
+  const uncertainty = change.uncertainty ?? 'its CRD changes in this upgrade'
+  if (!schema || !before || !after || !desired) return { ...change, uncertainty }
   // Under Helm 3 the old schema has pruned the new fields from the answer, without a word.
   const written = isServerSide(desired)
     ? after
     : (mergePatched(after, twoWayPatch(previous, desired.manifest)) as Manifest)
-  return { ...change, ...changeBetween(before, conform(written, schema) as Manifest), doubt }
+  return { ...change, ...changeBetween(before, conform(written, schema) as Manifest), uncertainty }
 }
 
 function excuseFor(

@@ -2,26 +2,26 @@ import type { RecordSize } from '../helm/record-format.ts'
 import type { History } from '../helm/records.ts'
 import type { Rendered } from '../helmfile/render/output.ts'
 import { hookEventsOf } from '../helmfile/render/output.ts'
-import type { Release, ReleaseName } from '../helmfile/state.ts'
+import type { DeclaredRelease } from '../helmfile/state.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { Resource } from '../kube/resource.ts'
 import { definitionIn } from '../objects/crd.ts'
 import { marksOf, withMetadata } from '../objects/helm-marks.ts'
-import type { Manifest, ObjectId } from '../objects/object.ts'
+import type { Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import { idOf, keyOf, kindKeyOf } from '../objects/object.ts'
 import type { ForeignCrd } from '../releases/foreign-crds.ts'
 
 /** The state that Helm is to bring about: a helmfile's render, or earlier revisions. */
-export interface Target {
+export interface DesiredState {
   discovery: Discovery
   /** In the order in which Helm gets to them. */
-  releases: ReleaseTarget[]
+  releases: Release[]
 }
 
-export interface ReleaseTarget extends ReleaseName {
+export interface Release extends NamespacedName {
   action: 'install' | 'upgrade' | 'uninstall' | 'rollback'
   /** Its entry in the helmfile. Two files may each have one for the same release. */
-  declaration?: Release
+  declaration?: DeclaredRelease
   chartVersion?: string
   history: History | undefined
   objects: DesiredObject[]
@@ -58,7 +58,7 @@ export interface ReleaseSettings {
   isUninstallAskedFor: boolean
   /** Hooks or other releases run first, and may create things that no chart shows. */
   hasPrerequisites: boolean
-  helmfileHooks: Release['hooks']
+  helmfileHooks: DeclaredRelease['hooks']
 }
 
 export const PLAIN_SETTINGS: ReleaseSettings = {
@@ -82,15 +82,15 @@ export const PLAIN_SETTINGS: ReleaseSettings = {
 /** An object that a release applies. Its manifest has the namespace that it will land in. */
 export interface DesiredObject extends Rendered {
   id: ObjectId
-  release: ReleaseTarget
+  release: Release
   /** Its kind in the manifest's version, or else in any that is served. Undefined if its CRD has yet to arrive. */
   resource: Resource | undefined
 }
 
-export type ReleaseDraft = Omit<ReleaseTarget, 'objects'> & { objects: Rendered[] }
+export type ReleaseDraft = Omit<Release, 'objects'> & { objects: Rendered[] }
 
 /** Puts each object where it will land. */
-export function targetOf(discovery: Discovery, drafts: ReleaseDraft[]): Target {
+export function targetOf(discovery: Discovery, drafts: ReleaseDraft[]): DesiredState {
   const scopes = new Map(
     drafts
       .flatMap(({ objects }) => objects.flatMap(({ manifest }) => definitionIn(manifest) ?? []))
@@ -104,7 +104,7 @@ export function targetOf(discovery: Discovery, drafts: ReleaseDraft[]): Target {
   }
   const releases = drafts.map((draft) => {
     const place = (manifest: Manifest): Manifest => placed(manifest, draft.namespace)
-    const release: ReleaseTarget = {
+    const release: Release = {
       ...draft,
       objects: [],
       previous: draft.previous.map(place),
@@ -120,19 +120,19 @@ export function targetOf(discovery: Discovery, drafts: ReleaseDraft[]): Target {
 }
 
 /** A release that this run does not touch. */
-export function bystander({ name, namespace }: ReleaseName): ReleaseTarget {
+export function bystander({ name, namespace }: NamespacedName): Release {
   const nothing = { objects: [], previous: [], previousCrds: [], previousHooks: [] }
   return { name, namespace, action: 'upgrade', history: undefined, settings: PLAIN_SETTINGS, ...nothing }
 }
 
 /** The release's manifest of the object in Helm's record. */
-export function onRecord({ previous }: ReleaseTarget, id: ObjectId): Manifest | undefined {
+export function onRecord({ previous }: Release, id: ObjectId): Manifest | undefined {
   return previous.find(
     (manifest) => manifest.metadata.name === id.name && keyOf(idOf(manifest)) === keyOf(id),
   )
 }
 
-export function hookOnRecord({ previousHooks }: ReleaseTarget, id: ObjectId): Manifest | undefined {
+export function hookOnRecord({ previousHooks }: Release, id: ObjectId): Manifest | undefined {
   return previousHooks.find(({ kind, metadata }) => kind === id.kind && metadata.name === id.name)
 }
 
@@ -140,12 +140,12 @@ export function resourceFor(discovery: Discovery, manifest: Manifest): Resource 
   return discovery.find(manifest) ?? discovery.versionsOf(idOf(manifest))[0]
 }
 
-export function objectsOf({ releases }: Target): DesiredObject[] {
+export function objectsOf({ releases }: DesiredState): DesiredObject[] {
   return releases.flatMap(({ objects }) => objects)
 }
 
 /** What is in the charts' `crds/` folders, once each. */
-export function crdsOf(target: Target): DesiredObject[] {
+export function crdsOf(target: DesiredState): DesiredObject[] {
   const crds = objectsOf(target).filter(({ origin }) => origin === 'crds')
   return [...new Map(crds.map((crd) => [keyOf(crd.id), crd])).values()]
 }
@@ -161,11 +161,7 @@ export function asSent({ manifest, origin, release }: DesiredObject): Manifest {
 }
 
 /** The chart's hooks that this run will start, with their events. */
-export function hooksOf({
-  action,
-  objects,
-  settings,
-}: ReleaseTarget): { event: string; hook: DesiredObject }[] {
+export function hooksOf({ action, objects, settings }: Release): { event: string; hook: DesiredObject }[] {
   const occasion = action === 'uninstall' ? 'delete' : action
   const hooks = settings.runsHooks ? objects.filter(({ origin }) => origin === 'hook') : []
   return ['pre', 'post']
@@ -175,12 +171,12 @@ export function hooksOf({
     )
 }
 
-export function renderedNamespace(target: Target, name: string): DesiredObject | undefined {
+export function renderedNamespace(target: DesiredState, name: string): DesiredObject | undefined {
   return objectsOf(target).find(({ id }) => id.group === '' && id.kind === 'Namespace' && id.name === name)
 }
 
 /** The namespaces that Helm's --create-namespace will apply, which it does on a first install. */
-export function namespacesCreatedByHelm({ releases }: Target): string[] {
+export function namespacesCreatedByHelm({ releases }: DesiredState): string[] {
   const creating = releases.filter(
     ({ action, settings }) => action === 'install' && settings.createsNamespace,
   )

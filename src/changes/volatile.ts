@@ -1,10 +1,10 @@
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
 import { compare, overlaps, shapeOf } from './compare.ts'
-import type { ReleaseTarget } from './unit.ts'
+import type { Release } from './unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some releases. */
-export function withVolatile(changes: Change[], again: ReleaseTarget[]): Change[] {
+export function withVolatile(changes: Change[], again: Release[]): Change[] {
   const seconds = new Map(
     again.map((release) => [
       release.declaration,

@@ -30,13 +30,15 @@ export async function findingsBetween(
   const byKey = new Map(forecast.changes.map((change) => [keyOf(change.id), change]))
   return applyRules(applier === 'helm' ? [...RULES, ...HELM_RULES] : RULES, forecast, NO_CLUSTER).map(
     (finding) => {
-      const { refusal, doubt } = (finding.object && byKey.get(keyOf(finding.object))) ?? {}
+      const { refusal, uncertainty } = (finding.object && byKey.get(keyOf(finding.object))) ?? {}
       const isRefusal = refusal && ['invalid-object', 'crd-update'].includes(finding.rule)
-      if (isRefusal && !doubt)
+      if (isRefusal && !uncertainty)
         return finding.offers
           ? { ...finding, message: `${finding.message}\n${remediesUnseen(finding)}` }
           : finding
-      const message = isRefusal ? `${finding.message}. That is not certain, since ${doubt}` : finding.message
+      const message = isRefusal
+        ? `${finding.message}. That is not certain, since ${uncertainty}`
+        : finding.message
       return { ...finding, severity: 'warning', message }
     },
   )
@@ -56,7 +58,7 @@ export function asBundle(subjects: Subject[]): Bundle {
   return { name: '', namespace: 'default', objects }
 }
 
-/** Where the API server has judged an update, its verdict takes the place of shipstep's. A doubt still holds. */
+/** Where the API server has judged an update, its verdict takes the place of shipstep's. An uncertainty still holds. */
 export function withServersVerdicts(offline: Finding[], server: Finding[]): Finding[] {
   const isOn = (one: Finding, other: Finding): boolean => isDeepStrictEqual(one.object, other.object)
   const refusals = offline.filter(({ rule }) => ['invalid-object', 'crd-update'].includes(rule))

@@ -1,4 +1,4 @@
-import type { Agenda } from '../commands/pending-work.ts'
+import type { PendingWork } from '../commands/pending-work.ts'
 import { stepsOf } from '../commands/pending-work.ts'
 import { hasHelmfile } from '../commands/sync-planner.ts'
 import { upgradeOperation } from '../commands/upgrade.ts'
@@ -52,7 +52,7 @@ export function runOptionsOf(command: string, flags: RunFlags): RunOptions {
 export async function upgrade(
   host: Host,
   flags: RunFlags,
-  request: { command: string; upgrades: Upgrade[]; agenda: (ledger: Ledger) => Agenda },
+  request: { command: string; upgrades: Upgrade[]; agenda: (ledger: Ledger) => PendingWork },
 ): Promise<RunResult> {
   const { sync: usesHelmfile = true, skipPreview = false, recordVersion = false } = flags
   if (flags.plan && skipPreview)

@@ -1,5 +1,5 @@
 import { ShipstepError } from '../errors.ts'
-import { labelOf } from '../helmfile/state.ts'
+import { labelOf } from '../objects/object.ts'
 import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/selection.ts'
 import { assertUnblocked } from '../rules/finding.ts'

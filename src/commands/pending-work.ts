@@ -15,7 +15,7 @@ export interface KeyedStep {
 }
 
 /** What a command has left to do, given the modules and the ledger. */
-export interface Agenda {
+export interface PendingWork {
   command: 'up' | 'run' | 'sync'
   from: string | null
   to: string | null
@@ -52,7 +52,7 @@ export function syncKey(
 }
 
 /** Once new `pre` steps or a new sync begin, an earlier run's sync no longer counts. */
-export function withoutStaleSync(ledger: Ledger, { to, pre, sync }: Agenda): Ledger {
+export function withoutStaleSync(ledger: Ledger, { to, pre, sync }: PendingWork): Ledger {
   if (pre.length === 0 && !sync) return ledger
   const completed = ledger.completed.filter((key) => !key.startsWith(`${to}/sync/`))
   // The releases that an earlier run has synced still count, unless steps come before them.
@@ -100,11 +100,11 @@ export function modulesFor<T extends Pick<Modules, 'upgrades' | 'arePackaged'>>(
   return hasOwnVersions ? { ...modules, upgrades: [] } : modules
 }
 
-export function agendaOfUp(
+export function workOfUp(
   { upgrades, strays }: Omit<Modules, 'arePackaged'>,
   ledger: Ledger,
   request: UpRequest,
-): Agenda {
+): PendingWork {
   const { phase } = request
   const from = ledger.version ?? request.from
   if (from) assertNoProblems(pendingUpgrades(strays, from, request.to))
@@ -150,14 +150,14 @@ export function agendaOfUp(
   }
 }
 
-export function agendaOfRun(upgrade: Upgrade, ledger: Ledger, sync: boolean): Agenda {
+export function workOfRun(upgrade: Upgrade, ledger: Ledger, sync: boolean): PendingWork {
   const upgrades = [upgrade]
   const steps = { pre: keyedSteps(upgrades, 'pre'), post: keyedSteps(upgrades, 'post') }
   return { ...syncAlone(ledger), command: 'run', to: upgrade.version, upgrades, ...steps, sync }
 }
 
 /** Refuses charts that are newer than the ledger says, and those that are older than the cluster. */
-export function agendaOfSync({ upgrades, strays }: Omit<Modules, 'arePackaged'>, ledger: Ledger): Agenda {
+export function workOfSync({ upgrades, strays }: Omit<Modules, 'arePackaged'>, ledger: Ledger): PendingWork {
   const { version, newestModule } = ledger
   const pending = version ? pendingUpgrades(upgrades, version) : []
   if (version) assertNoProblems(pendingUpgrades(strays, version))
@@ -176,7 +176,7 @@ export function agendaOfSync({ upgrades, strays }: Omit<Modules, 'arePackaged'>,
   return syncAlone(ledger)
 }
 
-export function syncAlone({ version }: Ledger): Agenda {
+export function syncAlone({ version }: Ledger): PendingWork {
   return {
     command: 'sync',
     from: version,

@@ -2,7 +2,7 @@ import lte from 'semver/functions/lte.js'
 import { ShipstepError } from '../errors.ts'
 import type { Operation, RunOptions, Task } from '../execute/operation.ts'
 import { limited, stepTask } from '../execute/operation.ts'
-import type { Account } from '../execute/report-builder.ts'
+import type { ReportBuilder } from '../execute/report-builder.ts'
 import { rollBackReleases } from '../execute/revision.ts'
 import { findHelm, identifyHelm } from '../helm/binary.ts'
 import { lazy } from '../lazy.ts'
@@ -30,7 +30,7 @@ export function rollbackOperation(
   options: RunOptions,
   { upgrades, runId, mayWait }: { upgrades: Upgrade[]; runId: string | undefined; mayWait: boolean },
   ledger: Ledger,
-  account: Account,
+  account: ReportBuilder,
 ): Operation {
   const point = requirePoint(ledger, runId)
   const { accepted, stepLimit, syncLimit } = options

@@ -1,17 +1,16 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import type { ClusterIdentity } from '../execute/report.ts'
-import type { Account } from '../execute/report-builder.ts'
+import type { ReportBuilder } from '../execute/report-builder.ts'
 import type { Project } from '../helmfile/project.ts'
 import { defaultHelmfile } from '../helmfile/project.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { NAMESPACES } from '../kube/resource.ts'
 import { lazy } from '../lazy.ts'
-import { keyOf } from '../objects/object.ts'
+import { keyOf, labelOf } from '../objects/object.ts'
 import { maskFor, secretsIn } from '../plan/mask.ts'
 import type { PlanOptions, SyncPlan } from '../plan/plan.ts'
 import { planSync } from '../plan/plan.ts'
@@ -28,7 +27,7 @@ import type { Session } from '../session/session.ts'
 import { openProject, renderTarget } from '../sources/helmfile/render.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { acceptancesIn, clearedBy, remediesIn } from './declarations.ts'
-import type { Agenda } from './pending-work.ts'
+import type { PendingWork } from './pending-work.ts'
 import type { UpgradeOptions } from './upgrade.ts'
 
 /** Plans one run's sync: before the first write if it can, and again if the cluster has been changed since. */
@@ -37,8 +36,8 @@ export class SyncPlanner {
   project: Project | undefined
   readonly #session: Session
   readonly #run: UpgradeOptions
-  readonly #agenda: Agenda
-  readonly #account: Account
+  readonly #agenda: PendingWork
+  readonly #account: ReportBuilder
   /** Steps, or the end of a recreation, come between the pre-flight and the sync. */
   readonly #isPreceded: boolean
   /** What comes before the sync may have changed how the API server judges an object. */
@@ -46,7 +45,13 @@ export class SyncPlanner {
   #paired: Paired | undefined
   #first: SyncPlan | undefined
 
-  constructor(session: Session, run: UpgradeOptions, agenda: Agenda, ledger: Ledger, account: Account) {
+  constructor(
+    session: Session,
+    run: UpgradeOptions,
+    agenda: PendingWork,
+    ledger: Ledger,
+    account: ReportBuilder,
+  ) {
     this.#session = session
     this.#run = run
     this.#agenda = agenda
@@ -157,9 +162,9 @@ export class SyncPlanner {
     isToBeChecked: (change: Change) => boolean,
   ): Promise<SyncPlan> {
     const { reviewed } = this.#run
-    const departing = (changes: Change[], target: Target): Departure[] =>
+    const departing = (changes: Change[], target: DesiredState): Departure[] =>
       reviewed ? departures(reviewed, changes.filter(isToBeChecked), maskFor(secretsIn(changes, target))) : []
-    const suspects = (changes: Change[], target: Target): Change[] =>
+    const suspects = (changes: Change[], target: DesiredState): Change[] =>
       departing(changes, target).map(({ change }) => change)
     const plan = await planSync(session, paired, { ...this.options, ...options, suspects })
     const { changes, target } = plan.forecast

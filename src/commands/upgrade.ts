@@ -2,13 +2,13 @@ import { ShipstepError } from '../errors.ts'
 import { Sync } from '../execute/helmfile.ts'
 import type { Operation, RunOptions, Task } from '../execute/operation.ts'
 import { limited, stepTask } from '../execute/operation.ts'
-import type { Account } from '../execute/report-builder.ts'
+import type { ReportBuilder } from '../execute/report-builder.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
 import type { Project } from '../helmfile/project.ts'
 import { readReleases } from '../helmfile/project.ts'
-import type { Release } from '../helmfile/state.ts'
-import { labelOf } from '../helmfile/state.ts'
+import type { DeclaredRelease } from '../helmfile/state.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
+import { labelOf } from '../objects/object.ts'
 import type { ReviewedPlan } from '../plan/plan-file.ts'
 import { otherRun } from '../plan/reviewed-plan.ts'
 import { assertUnblocked, isBlocker } from '../rules/finding.ts'
@@ -27,7 +27,7 @@ import {
 } from '../state/ledger-format.ts'
 import { joinedBy, newRollbackPoint } from '../state/rollback-point.ts'
 import { remediesIn } from './declarations.ts'
-import type { Agenda, KeyedStep } from './pending-work.ts'
+import type { KeyedStep, PendingWork } from './pending-work.ts'
 import { preKey, syncKey, withoutStaleSync } from './pending-work.ts'
 import { SyncPlanner } from './sync-planner.ts'
 
@@ -44,9 +44,9 @@ export interface UpgradeOptions extends RunOptions {
 export function upgradeOperation(
   session: Session,
   options: UpgradeOptions,
-  agenda: Agenda,
+  agenda: PendingWork,
   ledger: Ledger,
-  account: Account,
+  account: ReportBuilder,
 ): Operation {
   const { command, from, to, records, pre, post } = agenda
   const { stepLimit, syncLimit, reviewed } = options
@@ -162,7 +162,7 @@ function noteLostRollback({ log }: Session, { rollback: point }: Ledger): void {
 /** All the releases that are meant for this cluster, selected or not. One that is to be absent, and is, is done. */
 async function releasesToSync(session: Session, project: Project, onlySelected: boolean): Promise<string[]> {
   const { invocation, userFlags } = project
-  const readAll = (): Promise<Release[]> =>
+  const readAll = (): Promise<DeclaredRelease[]> =>
     readReleases({ ...invocation, selectors: [] }, userFlags, session.signal()).catch((error: unknown) => {
       if (!(error instanceof HelmfileError)) throw error
       const message = `The releases outside the selection cannot be listed, so it is unknown whether the upgrade will be complete: ${error.message}`
@@ -182,7 +182,7 @@ async function releasesToSync(session: Session, project: Project, onlySelected: 
   return here.filter((release) => release.installed || !histories || histories.get(release)).map(labelOf)
 }
 
-function warnOfIdleRemedies({ log }: Session, { upgrades }: Agenda): void {
+function warnOfIdleRemedies({ log }: Session, { upgrades }: PendingWork): void {
   for (const version of new Set(remediesIn(upgrades).map((remedy) => remedy.version)))
     log.warn(`The remedies of module ${version} are not carried out, since shipstep does not run the sync.`)
 }

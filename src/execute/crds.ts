@@ -1,4 +1,4 @@
-import type { Forecast } from '../changes/change.ts'
+import type { ChangeSet } from '../changes/change.ts'
 import type { DesiredObject } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import { HELM } from '../fields/managers.ts'
@@ -40,10 +40,10 @@ export async function applyCrds(
 }
 
 /** Those of `crds/` that an apply would change, in content or in ownership. */
-export function crdsToApply({ changes, repairs }: Forecast): DesiredObject[] {
+export function crdsToApply({ changes, repairs }: ChangeSet): DesiredObject[] {
   const handedOver = new Set(repairs.objects.map(keyOf))
   return changes
-    .filter(({ id, action, doubt }) => action !== 'none' || doubt || handedOver.has(keyOf(id)))
+    .filter(({ id, action, uncertainty }) => action !== 'none' || uncertainty || handedOver.has(keyOf(id)))
     .flatMap(({ desired }) => (desired?.origin === 'crds' ? [desired] : []))
 }
 

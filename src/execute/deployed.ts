@@ -1,15 +1,15 @@
 import pLimit from 'p-limit'
-import type { ReleaseTarget, Target } from '../changes/unit.ts'
+import type { DesiredState, Release } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { Revision } from '../helm/records.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
-import { labelOf } from '../helmfile/state.ts'
+import { labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 
 /** helmfile's exit code says that Helm was content, not that it deployed here, nor what. */
 export async function assertDeployed(
   { kube, env, concurrency }: Session,
-  { releases }: Pick<Target, 'releases'>,
+  { releases }: Pick<DesiredState, 'releases'>,
 ): Promise<void> {
   // Of a release that several files hold, the last has its way.
   const last = new Map(releases.map((release) => [labelOf(release), release]))
@@ -26,7 +26,7 @@ export async function assertDeployed(
 }
 
 /** A chart that helmfile fetches by itself, or that is a folder, cannot be held to the plan's version. */
-async function assertCrdsFit(release: ReleaseTarget, deployed: Revision | undefined): Promise<void> {
+async function assertCrdsFit(release: Release, deployed: Revision | undefined): Promise<void> {
   if (!deployed || !release.objects.some(({ origin }) => origin === 'crds')) return
   const { chartVersion } = await deployed.content()
   if (chartVersion === release.chartVersion) return

@@ -1,18 +1,17 @@
-import type { Change, Forecast } from '../changes/change.ts'
+import type { Change, ChangeSet } from '../changes/change.ts'
 import { isNewToItsRelease } from '../changes/pair.ts'
-import type { DesiredObject, ReleaseTarget } from '../changes/unit.ts'
+import type { DesiredObject, Release } from '../changes/unit.ts'
 import { crdsOf } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { HelmArgs } from '../helm/args.ts'
 import { exactVersion } from '../helm/args.ts'
 import type { Flag } from '../helm/flags.ts'
 import { unlistedRelease } from '../helmfile/project.ts'
-import type { Release } from '../helmfile/state.ts'
-import { labelOf } from '../helmfile/state.ts'
+import type { DeclaredRelease } from '../helmfile/state.ts'
 import type { SyncSupervisor } from '../helmfile/sync-command.ts'
 import { completes, runSync } from '../helmfile/sync-command.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
-import { keyOf, nameOf } from '../objects/object.ts'
+import { keyOf, labelOf, nameOf } from '../objects/object.ts'
 import { PREVIEW_SKIPPED } from '../plan/forecast.ts'
 import type { SyncPlan } from '../plan/plan.ts'
 import { createNamespaces } from '../releases/namespaces.ts'
@@ -62,7 +61,7 @@ export class Sync {
     const { kube, log, signal } = session
     const { rendering, helm, namespaces, forecast } = this.#plan
     const { target } = forecast
-    const planned = (release: Release, call: HelmArgs): ReleaseTarget => {
+    const planned = (release: DeclaredRelease, call: HelmArgs): Release => {
       const found = target.releases.find(({ declaration }) => declaration === release)
       if (found) return found
       throw unlistedRelease(call)
@@ -108,11 +107,11 @@ export class Sync {
 }
 
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
-function workAlreadyDone({ rendering, forecast }: SyncPlan, release: ReleaseTarget): Flag[] {
+function workAlreadyDone({ rendering, forecast }: SyncPlan, release: Release): Flag[] {
   // Helm 4 would apply `crds/` over what is there.
   const hasCrds = rendering.project.options.skipCrds || !release.unrendered
-  const isJudged = ({ desired, isUnjudged, doubt }: Change): boolean =>
-    desired?.release !== release || (!isUnjudged && doubt !== PREVIEW_SKIPPED)
+  const isJudged = ({ desired, isUnjudged, uncertainty }: Change): boolean =>
+    desired?.release !== release || (!isUnjudged && uncertainty !== PREVIEW_SKIPPED)
   // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
   const isValidated = release.settings.serverSide && !release.unrendered && forecast.changes.every(isJudged)
   return [
@@ -122,14 +121,14 @@ function workAlreadyDone({ rendering, forecast }: SyncPlan, release: ReleaseTarg
 }
 
 /** A range may by now find a newer chart in its repository than the one that was judged, and whose `crds/` were applied. */
-function plannedVersion({ chartVersion }: ReleaseTarget, { chart, flags }: HelmArgs): Flag[] {
+function plannedVersion({ chartVersion }: Release, { chart, flags }: HelmArgs): Flag[] {
   return chartVersion && !chart.includes('://') && !exactVersion(flags)
     ? [{ name: '--version', value: chartVersion }]
     : []
 }
 
 /** helmfile cannot leave out its sync hooks alone, so a rehearsal that may not run them ends here. */
-export function assertHooksMayRun(rehearsal: Rehearsal | undefined, hooks: Release['hooks']): void {
+export function assertHooksMayRun(rehearsal: Rehearsal | undefined, hooks: DeclaredRelease['hooks']): void {
   if (!rehearsal || rehearsal.allowsCommands || hooks.length === 0) return
   rehearsal.withheld.push(...hooks.map(({ event, command }) => `the ${event} hook ${command}`))
   throw new ShipstepError(
@@ -139,7 +138,7 @@ export function assertHooksMayRun(rehearsal: Rehearsal | undefined, hooks: Relea
 }
 
 /** Helm installs a missing `crds/` CRD itself, but has been told to skip them. */
-function crdsDeletedBefore({ changes }: Forecast, release: ReleaseTarget): DesiredObject[] {
+function crdsDeletedBefore({ changes }: ChangeSet, release: Release): DesiredObject[] {
   return changes.flatMap(({ action, desired }) =>
     action === 'recreate' && desired?.origin === 'crds' && desired.release === release ? [desired] : [],
   )

@@ -2,7 +2,7 @@ import pLimit from 'p-limit'
 import type { Change } from '../changes/change.ts'
 import { changeBetween, newChange } from '../changes/change.ts'
 import { fieldsSetBy } from '../changes/compare.ts'
-import type { DesiredObject, ReleaseTarget, Target } from '../changes/unit.ts'
+import type { DesiredObject, DesiredState, Release } from '../changes/unit.ts'
 import { asSent, objectsOf, targetOf } from '../changes/unit.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
 import { asRendered } from '../helmfile/render/output.ts'
@@ -17,13 +17,13 @@ export interface Witnessed {
   /** The deletions and scale-downs that it has let through. */
   passed: Change[]
   /** The paths of the objects that Helm has written, for each release. */
-  written: Map<ReleaseTarget, string[]>
+  written: Map<Release, string[]>
 }
 
 /** What has really become of the objects of a forecast, and of those that Helm has touched beyond it. */
 export async function observe(
   session: Session,
-  target: Target,
+  target: DesiredState,
   expected: Change[],
   { passed, written }: Witnessed,
 ): Promise<Change[]> {
@@ -43,7 +43,7 @@ export async function observe(
       action: action === 'keep' && after ? 'keep' : actual.action,
       // Their controllers may not have got to them yet.
       casualties: actual.action === 'none' ? [] : change.casualties,
-      doubt: undefined,
+      uncertainty: undefined,
     }
   }
 
@@ -99,7 +99,7 @@ function asWitnessed(expected: Change[], passed: Change[]): Change[] {
 async function newlyOnRecord(
   { kube, env }: Session,
   discovery: Discovery,
-  release: ReleaseTarget,
+  release: Release,
 ): Promise<DesiredObject[]> {
   const record = await (await readHistory(kube, recordStorage(env), release))?.latest.content()
   const target = targetOf(discovery, [

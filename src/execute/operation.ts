@@ -1,4 +1,4 @@
-import type { Agenda } from '../commands/pending-work.ts'
+import type { PendingWork } from '../commands/pending-work.ts'
 import type { Step } from '../modules/define.ts'
 import type { Waiver } from '../rules/waivers.ts'
 import type { TimeLimit } from '../session/signals.ts'
@@ -7,7 +7,7 @@ import type { LockRequest } from '../session/under-lock.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { StepReport } from './report.ts'
 import { runStep } from './step.ts'
-import type { StepSetting } from './toolkit/context.ts'
+import type { RunContext } from './toolkit/context.ts'
 import { PreviewEnded } from './toolkit/writes.ts'
 
 /** One thing that a run does. A dry run walks the same tasks, and calls `preview`. */
@@ -15,9 +15,9 @@ export interface Task {
   /** Its name in the ledger and in the report. */
   key: string
   /** Gives the reason if it was skipped. */
-  run(setting: StepSetting): Promise<string | undefined>
+  run(setting: RunContext): Promise<string | undefined>
   /** Without it, a dry run leaves the task pending. */
-  preview?(setting: StepSetting): Promise<Pick<StepReport, 'status' | 'note'>>
+  preview?(setting: RunContext): Promise<Pick<StepReport, 'status' | 'note'>>
   /** A task that is not due when its turn comes stays pending. */
   isDue?(): boolean
   /** What the ledger says once it has succeeded. */
@@ -25,14 +25,14 @@ export interface Task {
 }
 
 /** An upgrade, a sync or a rollback, as far as it is left to do. */
-export interface Operation extends Pick<Agenda, 'from' | 'to' | 'records' | 'done' | 'isUpToDate'> {
-  command: Agenda['command'] | 'rollback'
+export interface Operation extends Pick<PendingWork, 'from' | 'to' | 'records' | 'done' | 'isUpToDate'> {
+  command: PendingWork['command'] | 'rollback'
   /** They are complete once the pre-flight has run. */
   tasks: Task[]
   /** Only reads, and tells the account what it finds. Gives false if that rules out any closer look. */
   preflight(): Promise<boolean>
   /** What its steps are given. */
-  forSteps: Pick<StepSetting, 'from' | 'to' | 'rendered' | 'planOptions' | 'onWrite'>
+  forSteps: Pick<RunContext, 'from' | 'to' | 'rendered' | 'planOptions' | 'onWrite'>
   begin(ledger: Ledger, runId: string): Ledger
   end(ledger: Ledger): Ledger
 }

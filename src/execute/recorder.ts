@@ -6,22 +6,22 @@ import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger, RunRecord, StepRecord } from '../state/ledger-format.ts'
 import { shortError, withRun } from '../state/ledger-format.ts'
 import type { Task } from './operation.ts'
-import type { Account } from './report-builder.ts'
+import type { ReportBuilder } from './report-builder.ts'
 import { OutlivedError } from './toolkit/calls.ts'
 
 const ACCEPTANCES_KEPT = 500
 
 /** Keeps one run's record in the ledger, and its account up to date. */
-export class Journal {
+export class RunRecorder {
   readonly #session: LockedSession
   readonly #store: LedgerStore
-  readonly #account: Account
+  readonly #account: ReportBuilder
   readonly #run: RunRecord
 
   constructor(
     session: LockedSession,
     store: LedgerStore,
-    account: Account,
+    account: ReportBuilder,
     run: Pick<RunRecord, 'command' | 'from' | 'to'>,
   ) {
     this.#session = session

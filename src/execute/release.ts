@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
-import type { ReleaseTarget, Target } from '../changes/unit.ts'
+import type { DesiredState, Release } from '../changes/unit.ts'
 import { explain } from '../errors.ts'
 import type { Revision } from '../helm/records.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
@@ -25,7 +25,7 @@ import { observe } from './observe.ts'
 export interface SyncSetting extends GateSetting {
   onRepairs: (repairs: Repairs) => void
   /** What has really changed. */
-  onChanges: (changes: Change[], target?: Target) => void
+  onChanges: (changes: Change[], target?: DesiredState) => void
   /** Carries out a remedy as a step of its own. */
   asStep: (key: string, work: () => Promise<undefined>) => Promise<unknown>
 }
@@ -37,7 +37,7 @@ export class PlannedWrites {
   readonly #pending: Set<DueRemedy>
   readonly #gate: Gate
   /** The paths of the objects that Helm has written, for each release. */
-  readonly #written = new Map<ReleaseTarget, string[]>()
+  readonly #written = new Map<Release, string[]>()
   #remedying: Promise<void> = Promise.resolve()
 
   constructor(setting: SyncSetting, plan: HelmPlan) {
@@ -56,7 +56,7 @@ export class PlannedWrites {
   }
 
   /** One after another, since with --sync-concurrency two releases may be waiting for the same remedy. */
-  remediesBefore(release: ReleaseTarget | undefined): Promise<void> {
+  remediesBefore(release: Release | undefined): Promise<void> {
     this.#remedying = this.#remedying.then(async () => {
       for (const due of this.#pending) {
         const { key, remedy, subject } = due
@@ -70,7 +70,7 @@ export class PlannedWrites {
 
   /** Runs Helm behind the gate, and notes the release's revisions in the ledger before and after. Gives Helm's exit code. */
   async aroundHelm(
-    release: ReleaseTarget,
+    release: Release,
     verb: string,
     work: (passage: Passage) => Promise<HelmOutcome>,
     onSuccess = (ledger: Ledger): Ledger => ledger,

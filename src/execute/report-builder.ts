@@ -2,11 +2,10 @@ import { isDeepStrictEqual } from 'node:util'
 import { withoutSettledWarnings } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
 import { releaseOf } from '../changes/change.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { crdsOf, hooksOf } from '../changes/unit.ts'
-import { labelOf } from '../helmfile/state.ts'
 import type { Manifest } from '../objects/object.ts'
-import { idOf, isSecret, keyOf } from '../objects/object.ts'
+import { idOf, isSecret, keyOf, labelOf } from '../objects/object.ts'
 import { PREVIEW_SKIPPED } from '../plan/forecast.ts'
 import type { Mask } from '../plan/mask.ts'
 import { maskFor, secretsIn } from '../plan/mask.ts'
@@ -22,7 +21,7 @@ import type { Operation, RunOptions } from './operation.ts'
 import type { ClusterIdentity, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
 
 /** Collects what a run learns and does, so that even a failure has a report. */
-export class Account {
+export class ReportBuilder {
   runId: string | null = null
   cluster: ClusterIdentity | null = null
   remaining: string[] = []
@@ -64,7 +63,7 @@ export class Account {
   }
 
   /** Writes that have been made, or that a step would make. Of whole objects only Secrets are held on to. */
-  readonly addChanges = (changes: Change[], target?: Target): void => {
+  readonly addChanges = (changes: Change[], target?: DesiredState): void => {
     for (const secret of secretsIn(changes, target))
       if (secret && isSecret(idOf(secret))) this.#secrets.push(secret)
     for (const { before, after, ...change } of changes) {
@@ -155,7 +154,7 @@ function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSumma
   const { releases } = forecast.target
   const unjudged = forecast.changes.filter(({ isUnjudged }) => isUnjudged)
   const judged = forecast.changes.filter(
-    ({ desired, isUnjudged, doubt }) => desired && !isUnjudged && doubt !== PREVIEW_SKIPPED,
+    ({ desired, isUnjudged, uncertainty }) => desired && !isUnjudged && uncertainty !== PREVIEW_SKIPPED,
   )
   return {
     helmVersion: helm.version,
@@ -169,7 +168,7 @@ function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSumma
     })),
     crds: crdsOf(forecast.target).map(({ id }) => id.name),
     previewed: judged.length,
-    notPreviewed: unjudged.map(({ id, doubt = '' }) => ({ ...id, reason: mask(doubt) })),
+    notPreviewed: unjudged.map(({ id, uncertainty = '' }) => ({ ...id, reason: mask(uncertainty) })),
     hooks: releases.flatMap((release) =>
       [
         ...release.settings.helmfileHooks.map(({ event, command }) => ({

@@ -1,4 +1,4 @@
-import type { ReleaseTarget } from '../changes/unit.ts'
+import type { Release } from '../changes/unit.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { ChangeSummary } from '../plan/summary.ts'
 import type { Repairs } from '../repair/fix.ts'
@@ -24,7 +24,7 @@ export interface SyncSummary {
   helmVersion: string
   serverSide: boolean
   commands: string[]
-  releases: { release: string; action: ReleaseTarget['action']; unchanged: number }[]
+  releases: { release: string; action: Release['action']; unchanged: number }[]
   /** From the charts' `crds/`. */
   crds: string[]
   /** How many objects the API server has passed or refused. */

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit'
 import { compare } from '../changes/compare.ts'
-import type { ReleaseTarget } from '../changes/unit.ts'
+import type { Release } from '../changes/unit.ts'
 import { resourceFor } from '../changes/unit.ts'
 import { runChild } from '../child.ts'
 import { commandLine } from '../command-line.ts'
@@ -12,12 +12,11 @@ import { readHistory, recordStorage, rewriteRecord } from '../helm/records.ts'
 import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/server.ts'
 import { withHelmWrapper } from '../helm/wrapper/server.ts'
 import { failureOf, HELM_GRACE_MS } from '../helmfile/cli.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
-import { idOf, keyOf } from '../objects/object.ts'
+import { idOf, keyOf, labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPlan } from '../sources/revisions/source.ts'
 import { helmArgsFor } from '../sources/revisions/source.ts'
@@ -59,7 +58,7 @@ export async function rollBackReleases(
 async function amendRecords(
   { kube }: Session,
   { forecast, revisions }: RollbackPlan,
-  release: ReleaseTarget,
+  release: Release,
 ): Promise<void> {
   const { history, previous, objects, settings } = release
   if (!history) return

@@ -9,15 +9,15 @@ import { underLock } from '../session/under-lock.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { Operation, RunOptions, Task } from './operation.ts'
-import { inStep, Journal, statusOf } from './recorder.ts'
+import { inStep, RunRecorder, statusOf } from './recorder.ts'
 import type { RunReport, RunResult } from './report.ts'
-import { Account } from './report-builder.ts'
+import { ReportBuilder } from './report-builder.ts'
 import { resumeAutoSync } from './toolkit/argocd.ts'
-import type { StepSetting } from './toolkit/context.ts'
+import type { RunContext } from './toolkit/context.ts'
 
 export interface RunRequest extends RunOptions {
   /** What is left to do, given this ledger. */
-  operation: (ledger: Ledger, account: Account) => Operation
+  operation: (ledger: Ledger, account: ReportBuilder) => Operation
   /** Lists every missing permission, for when not even the ledger can be read. */
   explainForbidden: () => Promise<Finding[]>
 }
@@ -25,14 +25,14 @@ export interface RunRequest extends RunOptions {
 interface Run {
   store: LedgerStore
   operation: Operation
-  account: Account
+  account: ReportBuilder
 }
 
 /** Runs an operation, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
 export async function runOperation(session: Session, request: RunRequest): Promise<RunResult> {
   const open = async (): Promise<Run> => {
     const store = await LedgerStore.read(session.kube, session.stateNamespace)
-    const account = new Account(session.nowServerSide)
+    const account = new ReportBuilder(session.nowServerSide)
     return { store, account, operation: request.operation(store.ledger, account) }
   }
   let run: Run | undefined
@@ -90,7 +90,7 @@ async function dryRun(session: Session, run: Run, options: RunOptions): Promise<
 async function realRun(session: LockedSession, run: Run, options: RunOptions): Promise<RunResult> {
   const { store, operation, account } = run
   account.runId = session.runId
-  const journal = new Journal(session, store, account, {
+  const journal = new RunRecorder(session, store, account, {
     command: options.command,
     from: operation.from,
     to: operation.to,
@@ -122,8 +122,8 @@ function settingOf(
   { store, operation, account }: Run,
   { stepLimit }: RunOptions,
   cleanUpSignal: AbortSignal,
-  asStep: StepSetting['asStep'],
-): StepSetting {
+  asStep: RunContext['asStep'],
+): RunContext {
   const listeners = {
     onRepairs: account.addRepairs,
     onChanges: account.addChanges,

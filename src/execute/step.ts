@@ -9,14 +9,14 @@ import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
 import { sleep } from '../time.ts'
 import { Calls } from './toolkit/calls.ts'
-import type { StepSetting } from './toolkit/context.ts'
+import type { RunContext } from './toolkit/context.ts'
 import { createContext } from './toolkit/context.ts'
 
 // For a step's own `finally` blocks. Code that heeds no signal is then left behind, with clients that refuse it.
 const GRACE_MS = 2000
 
 /** Runs a step's code and then its clean-ups. Gives the reason if it was skipped. */
-export async function runStep(shared: StepSetting, key: string, step: Step): Promise<string | undefined> {
+export async function runStep(shared: RunContext, key: string, step: Step): Promise<string | undefined> {
   const { session, stepLimit, cleanUpSignal } = shared
   const cleanUps: (() => unknown)[] = []
   const calls = new Calls(key)

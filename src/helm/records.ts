@@ -1,5 +1,4 @@
 import { ShipstepError } from '../errors.ts'
-import type { ReleaseName } from '../helmfile/state.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
@@ -7,7 +6,7 @@ import type { Address, Resource } from '../kube/resource.ts'
 import { CONFIG_MAPS, objectPath, SECRETS } from '../kube/resource.ts'
 import { lazy } from '../lazy.ts'
 import { parseManifests } from '../manifests/parse.ts'
-import type { LiveMetadata, LiveObject, Manifest } from '../objects/object.ts'
+import type { LiveMetadata, LiveObject, Manifest, NamespacedName } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
 import { withoutAmendments } from './record-edits.ts'
 import type { HelmRecord } from './record-format.ts'
@@ -54,7 +53,7 @@ export function recordStorage({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resou
 export async function readHistory(
   kube: KubeClient,
   storage: Resource,
-  { name, namespace }: ReleaseName,
+  { name, namespace }: NamespacedName,
 ): Promise<History | undefined> {
   const labelSelector = `owner=helm,name=${name}`
   const revisions = (await listAll(kube, storage, { namespace, labelSelector, metadataOnly: true }))

@@ -9,7 +9,7 @@ import { parseFlags } from '../helm/flags.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
 import type { Invocation } from './cli.ts'
 import { HelmfileError, helmfile } from './cli.ts'
-import type { Release } from './state.ts'
+import type { DeclaredRelease } from './state.ts'
 import { parseReleases, withNeeds } from './state.ts'
 
 export interface HelmfileOptions {
@@ -31,7 +31,7 @@ export interface HelmfileOptions {
 export interface Project {
   invocation: Invocation
   helm: Helm
-  releases: Release[]
+  releases: DeclaredRelease[]
   userFlags: Flag[]
   options: HelmfileOptions
 }
@@ -108,7 +108,7 @@ export async function loadProject(
   const invocation = invocationOf(options, context, env)
   const { file, selectors, needs } = invocation
   const selected = await readDeclared(invocation, userFlags, signal)
-  const readAll = async (): Promise<Release[]> =>
+  const readAll = async (): Promise<DeclaredRelease[]> =>
     selectors.length > 0 ? readDeclared({ ...invocation, selectors: [] }, userFlags, signal) : selected
   const enabled = selected.filter(({ isEnabled }) => isEnabled)
   const releases = needs.length > 0 ? withNeeds(enabled, await readAll()) : enabled
@@ -152,7 +152,7 @@ export async function readReleases(
   invocation: Invocation,
   userFlags: Flag[],
   signal: AbortSignal | undefined,
-): Promise<Release[]> {
+): Promise<DeclaredRelease[]> {
   return (await readDeclared(invocation, userFlags, signal)).filter(({ isEnabled }) => isEnabled)
 }
 
@@ -160,7 +160,7 @@ async function readDeclared(
   invocation: Invocation,
   userFlags: Flag[],
   signal: AbortSignal | undefined,
-): Promise<Release[]> {
+): Promise<DeclaredRelease[]> {
   const { environment, env, context } = invocation
   const states = await buildStates(invocation, signal)
   return parseReleases(states, { environment, defaultNamespace: defaultNamespaceOf(context, env), userFlags })
@@ -174,8 +174,8 @@ function defaultNamespaceOf(context: PinnedContext | undefined, env: NodeJS.Proc
 export function releaseCalled(
   { releases }: Project,
   call: HelmArgs,
-  done: Release[] = [],
-): Release | undefined {
+  done: DeclaredRelease[] = [],
+): DeclaredRelease | undefined {
   return releases.find(
     (release) =>
       release.name === call.release &&

@@ -2,6 +2,8 @@ import { parseAllDocuments } from 'yaml'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
 import { type Flag, parseFlags } from '../helm/flags.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import { labelOf } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 
 /** One state file, as far as it bears on a sync. */
@@ -17,12 +19,7 @@ export interface StateFile {
   templateArgs: string[]
 }
 
-export interface ReleaseName {
-  name: string
-  namespace: string
-}
-
-export interface Release extends ReleaseName {
+export interface DeclaredRelease extends NamespacedName {
   /** '' where the helmfile leaves it to the context. */
   declaredNamespace: string
   file: StateFile
@@ -101,11 +98,11 @@ interface Surroundings {
 export function parseReleases(
   build: string,
   { environment, defaultNamespace, userFlags }: Surroundings,
-): Release[] {
+): DeclaredRelease[] {
   return parseStates(build).flatMap((state) => {
     const { syncArgs = [], args = [], templateArgs = [], ...defaults } = state.helmDefaults
     const file = { path: state.filepath, helmBinary: state.helmBinary, syncArgs, args, templateArgs }
-    return state.releases.map((release): Release => {
+    return state.releases.map((release): DeclaredRelease => {
       const declaredNamespace = state.namespace ?? release.namespace ?? ''
       // Unlike any other setting, a release cannot turn this one off.
       const takeOwnership = defaults.takeOwnership || release.takeOwnership
@@ -170,7 +167,7 @@ function parseStates(build: string): z.infer<typeof stateSchema>[] {
 }
 
 /** The selected releases, and all that they need, directly or not, whatever its condition. */
-export function withNeeds(selected: Release[], all: Release[]): Release[] {
+export function withNeeds(selected: DeclaredRelease[], all: DeclaredRelease[]): DeclaredRelease[] {
   const wanted = new Set(
     all.filter(
       (release) =>
@@ -190,8 +187,4 @@ export function withNeeds(selected: Release[], all: Release[]): Release[] {
     }
   }
   return all.filter((release) => wanted.has(release))
-}
-
-export function labelOf({ namespace, name }: ReleaseName): string {
-  return `${namespace}/${name}`
 }

@@ -8,7 +8,7 @@ import type { Log } from '../log.ts'
 import { globalArgs, interceptedHelmfile } from './cli.ts'
 import type { Project } from './project.ts'
 import { releaseCalled, unlistedRelease } from './project.ts'
-import type { Release } from './state.ts'
+import type { DeclaredRelease } from './state.ts'
 
 export interface SyncCommand {
   args: string[]
@@ -22,10 +22,10 @@ export interface SyncSupervisor {
   /** shipstep has created the namespaces. */
   namespacesExist: boolean
   /** What shipstep adds to a release's upgrade. */
-  flagsFor: (release: Release, call: HelmArgs) => Flag[]
+  flagsFor: (release: DeclaredRelease, call: HelmArgs) => Flag[]
   /** Wraps each write of Helm, and gives its exit code. */
   around: (
-    release: Release,
+    release: DeclaredRelease,
     call: HelmArgs,
     runHelm: (passage: Passage) => Promise<HelmOutcome>,
   ) => Promise<number>
@@ -80,7 +80,7 @@ function maskForDisplay(word: string): string {
 
 export async function runSync(project: Project, supervisor: SyncSupervisor): Promise<void> {
   const { log, signal, namespacesExist } = supervisor
-  const done: Release[] = []
+  const done: DeclaredRelease[] = []
   const answer = async ({ args, run }: HelmCall): Promise<Answer> => {
     const call = parseHelmArgs(args)
     const release = releaseCalled(project, call, done)
@@ -109,7 +109,7 @@ export async function runSync(project: Project, supervisor: SyncSupervisor): Pro
 }
 
 /** A reinstall's uninstall is not yet its sync. */
-export function completes({ verb }: HelmArgs, { installed }: Release): boolean {
+export function completes({ verb }: HelmArgs, { installed }: DeclaredRelease): boolean {
   return (verb === 'upgrade') === installed
 }
 

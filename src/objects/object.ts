@@ -99,3 +99,22 @@ export function annotationBytes(annotations: Record<string, string> = {}): numbe
     0,
   )
 }
+
+export interface NamespacedName {
+  name: string
+  namespace: string
+}
+
+export function labelOf({ namespace, name }: NamespacedName): string {
+  return `${namespace}/${name}`
+}
+
+/** The groups that are compiled into Kubernetes' clients. They patch all others as plain JSON. */
+export function isBuiltIn(group: string): boolean {
+  return (
+    !group.includes('.') ||
+    /^(admissionregistration|apiextensions|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io$/.test(
+      group,
+    )
+  )
+}

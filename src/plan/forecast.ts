@@ -1,12 +1,12 @@
 import pLimit from 'p-limit'
 import { withDeployersBindings } from '../changes/bindings.ts'
-import type { Change, Forecast } from '../changes/change.ts'
+import type { Change, ChangeSet } from '../changes/change.ts'
 import { readCrdUsage } from '../changes/crd-usage.ts'
 import { tryLeftoverHook } from '../changes/hooks.ts'
 import { pairWithLive } from '../changes/pair.ts'
 import { fromManifests, predictAll } from '../changes/predict.ts'
 import { withStakes } from '../changes/stakes.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { NO_WEBHOOK_FACTS, readWebhookFacts } from '../changes/webhooks.ts'
 import { about } from '../kube/api-error.ts'
 import type { Resource } from '../kube/resource.ts'
@@ -14,7 +14,7 @@ import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
 import { withoutForeignCrds } from '../releases/foreign-crds.ts'
 import { handOverToHelm } from '../releases/hand-over.ts'
-import { readStranger } from '../releases/ownership.ts'
+import { readForeignOwner } from '../releases/ownership.ts'
 import { withSparedObjects } from '../releases/spared.ts'
 import { unservedKinds } from '../releases/unserved.ts'
 import type { Session } from '../session/session.ts'
@@ -24,7 +24,7 @@ export const PREVIEW_SKIPPED = 'the preview is skipped'
 /** An object that has not been written to since the `earlier` changes is not fetched again. */
 export function readChanges(
   { kube, concurrency }: Session,
-  target: Target,
+  target: DesiredState,
   earlier: Change[] = [],
 ): Promise<Change[]> {
   const known = new Map(earlier.map(({ id, before }) => [keyOf(id), before]))
@@ -39,7 +39,7 @@ export function readChanges(
 /** The changes of a sync or a rollback, before any is judged. */
 export async function readRunChanges(
   session: Session,
-  target: Target,
+  target: DesiredState,
   earlier?: Change[],
 ): Promise<Change[]> {
   const paired = await withoutForeignCrds(session, target, await readChanges(session, target, earlier))
@@ -47,7 +47,7 @@ export async function readRunChanges(
 }
 
 /** A forecast that has asked the API server for no verdict. */
-export function unjudgedForecast(target: Target, changes: Change[]): Forecast {
+export function unjudgedForecast(target: DesiredState, changes: Change[]): ChangeSet {
   const unserved = new Map(target.releases.map((release) => [release, unservedKinds(target, release)]))
   return { target, changes, repairs: { atRisk: 'keep', objects: [] }, webhooks: NO_WEBHOOK_FACTS, unserved }
 }
@@ -61,16 +61,16 @@ export interface ForecastOptions {
 /** Works out what Helm will do to these objects, and reads what the rules need. It writes nothing. */
 export async function forecast(
   session: Session,
-  target: Target,
+  target: DesiredState,
   paired: Change[],
   { skipPreview, settled = [] }: ForecastOptions = {},
-): Promise<Forecast> {
+): Promise<ChangeSet> {
   const { kube, log, concurrency } = session
   log.progress(`Comparing ${paired.length} objects with the cluster`)
   const informed = await pLimit(concurrency).map(paired, async (change) => ({
     ...change,
     usage: await about(`The objects of ${nameOf(change.id)}`, readCrdUsage(kube, change, paired)),
-    stranger: await readStranger(session, target, change),
+    foreignOwner: await readForeignOwner(session, target, change),
     leftover: await about(`The dry run of ${nameOf(change.id)}`, tryLeftoverHook(kube, change)),
   }))
   const repairs = await handOverToHelm({ ...session, backups: undefined }, target, informed)

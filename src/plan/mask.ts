@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
 import { withStoredData } from '../changes/compare.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isRecord, isSecret } from '../objects/object.ts'
@@ -45,7 +45,7 @@ function inJson(text: string): string {
 }
 
 /** The Secrets that a run touches or knows of, old and new. */
-export function secretsIn(changes: Change[], target: Target | undefined): (Manifest | undefined)[] {
+export function secretsIn(changes: Change[], target: DesiredState | undefined): (Manifest | undefined)[] {
   const rendered = target ? objectsOf(target).map(({ manifest }) => manifest) : []
   return [...changes.flatMap(({ before, after, previous }) => [before, after, previous]), ...rendered]
 }

@@ -1,5 +1,5 @@
 import { ownSyncOptions } from '../argocd/apply-mode.ts'
-import type { Change, Forecast } from '../changes/change.ts'
+import type { Change, ChangeSet } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
 import { overlaps } from '../changes/compare.ts'
@@ -7,17 +7,15 @@ import type { CrdUsage } from '../changes/crd-usage.ts'
 import { readingOf } from '../changes/crd-usage.ts'
 import { immutableChanges } from '../changes/immutable.ts'
 import { isNewToItsRelease, pairWithLive } from '../changes/pair.ts'
-import type { DesiredObject, ReleaseDraft, ReleaseSettings, Target } from '../changes/unit.ts'
+import type { DesiredObject, DesiredState, ReleaseDraft, ReleaseSettings } from '../changes/unit.ts'
 import { objectsOf, PLAIN_SETTINGS, targetOf } from '../changes/unit.ts'
 import type { Rendered } from '../helmfile/render/output.ts'
-import type { ReleaseName } from '../helmfile/state.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { Discovery } from '../kube/discovery.ts'
 import type { Resource } from '../kube/resource.ts'
 import { clusterScopeTest } from '../objects/cluster-scope.ts'
 import { definitionIn } from '../objects/crd.ts'
-import type { LiveObject, Manifest, ObjectId } from '../objects/object.ts'
-import { groupOf, keyOf, versionOf } from '../objects/object.ts'
+import type { LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
+import { groupOf, keyOf, labelOf, versionOf } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
 import { valueAt } from '../objects/value-at.ts'
 import { unjudgedForecast } from './forecast.ts'
@@ -25,13 +23,13 @@ import { unjudgedForecast } from './forecast.ts'
 // A forecast with no cluster: the older manifests stand in for the live objects.
 
 /** A release of a helmfile, or all the manifests that some other tool applies. */
-export interface Bundle extends ReleaseName {
+export interface Bundle extends NamespacedName {
   objects: Rendered[]
   settings?: Partial<ReleaseSettings>
 }
 
 /** A release that only `older` has is left alone, as helmfile leaves it. */
-export function targetBetween(discovery: Discovery, older: Bundle[], newer: Bundle[]): Target {
+export function targetBetween(discovery: Discovery, older: Bundle[], newer: Bundle[]): DesiredState {
   return targetOf(
     discovery,
     newer.map(({ name, namespace, objects, settings }): ReleaseDraft => {
@@ -57,7 +55,7 @@ export async function offlineForecast(
   older: Bundle[],
   newer: Bundle[],
   applier: 'helm' | 'other',
-): Promise<Forecast> {
+): Promise<ChangeSet> {
   const discovery = discoveryOf(
     [...older, ...newer].flatMap(({ objects }) => objects.map(({ manifest }) => manifest)),
   )
@@ -90,22 +88,24 @@ function judged(change: Change, old: DesiredObject | undefined, applier: 'helm' 
     ...changeBetween(before, desired.manifest),
     ...refusalOf(before, desired, applier),
     usage: schemaLosses(before, desired.manifest),
-    stranger: isNewToItsRelease(change) ? { owner, isStillWanted: owner !== undefined && !drop } : undefined,
+    foreignOwner: isNewToItsRelease(change)
+      ? { owner, isStillWanted: owner !== undefined && !drop }
+      : undefined,
   }
 }
 
-/** With a doubt, only the cluster could say whether the server will refuse. */
+/** With an uncertainty, only the cluster could say whether the server will refuse. */
 function refusalOf(
   old: Manifest,
   { manifest: next, release }: DesiredObject,
   applier: 'helm' | 'other',
-): Pick<Change, 'refusal' | 'doubt'> {
+): Pick<Change, 'refusal' | 'uncertainty'> {
   const [had, has] = [definitionIn(old), definitionIn(next)]
   const dropped = had?.versions.filter(({ name }) => !has?.versions.some((it) => it.name === name)) ?? []
   if (dropped.length > 0)
     return {
       refusal: { reason: 'stored-version', message: dropped.map(({ name }) => name).join(', ') },
-      doubt: dropped.some(({ storage }) => storage)
+      uncertainty: dropped.some(({ storage }) => storage)
         ? undefined
         : 'it may never have been the storage version',
     }
@@ -115,7 +115,7 @@ function refusalOf(
   if (fields.length > 0)
     return {
       refusal: { reason: 'immutable', message: '', fields, atFault: fields.map(({ path }) => path.slice(1)) },
-      doubt: isCertain ? doubtAbout(old, fields, applier) : 'the server may have chosen the same value',
+      uncertainty: isCertain ? doubtAbout(old, fields, applier) : 'the server may have chosen the same value',
     }
   const strategy = (manifest: Manifest, key: string): unknown => valueAt(manifest, ['spec', 'strategy', key])
   const keepsDefault =
@@ -129,7 +129,7 @@ function refusalOf(
       atFault: ['spec.strategy.rollingUpdate'],
       holders: [],
     },
-    doubt: 'it depends on who owns that field',
+    uncertainty: 'it depends on who owns that field',
   }
 }
 

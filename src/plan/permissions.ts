@@ -1,11 +1,11 @@
 import { APPLICATIONS } from '../argocd/application.ts'
 import { recordStorage } from '../helm/records.ts'
-import type { ReleaseName } from '../helmfile/state.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { isNamespaceMissing } from '../kube/namespaces.ts'
 import { missingPermissions, type Need } from '../kube/permissions.ts'
 import { CONFIG_MAPS, LEASES, NAMESPACES, qualifiedName, SECRETS } from '../kube/resource.ts'
 import type { Step } from '../modules/define.ts'
+import type { NamespacedName } from '../objects/object.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import { LEASE_NAME } from '../state/lease.ts'
@@ -40,7 +40,7 @@ export function stepNeeds(steps: Step[], discovery: Discovery): Need[] {
 }
 
 /** Helm's own records. */
-export function releaseNeeds({ env }: Session, releases: ReleaseName[]): Need[] {
+export function releaseNeeds({ env }: Session, releases: NamespacedName[]): Need[] {
   const verbs = ['list', 'get', 'create', 'update']
   return releases.map(({ namespace }) => ({ verbs, resource: recordStorage(env), namespace }))
 }

@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
 import { fromManifests } from '../changes/predict.ts'
-import type { ReleaseTarget, Target } from '../changes/unit.ts'
+import type { DesiredState, Release } from '../changes/unit.ts'
 import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
 import type { Mandate } from '../execute/gate/gate.ts'
 import type { Helm } from '../helm/binary.ts'
@@ -40,7 +40,7 @@ export interface PlanOptions extends ForecastOptions {
   remedies: DeclaredRemedy[]
   waivers: Waiver[]
   /** Picks further changes whose releases are to be rendered again, to see whether they are merely volatile. */
-  suspects?: (changes: Change[], target: Target) => Change[]
+  suspects?: (changes: Change[], target: DesiredState) => Change[]
 }
 
 /** Writes nothing, and may be called without the lock. */
@@ -86,7 +86,7 @@ export async function planSync(
   }
 }
 
-function releasesOf(changes: Change[]): ReleaseTarget[] {
+function releasesOf(changes: Change[]): Release[] {
   return [...new Set(changes.flatMap(({ desired }) => desired?.release ?? []))]
 }
 

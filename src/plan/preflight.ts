@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
 import { pairWithLive } from '../changes/pair.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
 import type { Project } from '../helmfile/project.ts'
 import { renderOffline } from '../helmfile/render/offline.ts'
@@ -100,7 +100,11 @@ export async function preflight(
   }
 }
 
-async function unrenderedTarget(session: Session, project: Project, discovery: Discovery): Promise<Target> {
+async function unrenderedTarget(
+  session: Session,
+  project: Project,
+  discovery: Discovery,
+): Promise<DesiredState> {
   const renders = project.releases
     .filter(({ installed }) => installed)
     .map((release) => ({ release, objects: [] }))
@@ -110,7 +114,7 @@ async function unrenderedTarget(session: Session, project: Project, discovery: D
 /** What the sync needs, for a user who may not see it all. What cannot be read counts as there, if it is on record. */
 async function blindNeeds(session: Session, project: Project, discovery: Discovery): Promise<Need[]> {
   const renders = await renderOffline(project, session.signal())
-  const withHistories = async (): Promise<Target> =>
+  const withHistories = async (): Promise<DesiredState> =>
     targetFrom(session, project, renders, await readHistories(session, project.releases), discovery)
   const target =
     (await unlessForbidden(withHistories())) ??

@@ -1,11 +1,10 @@
 import type { Change } from '../changes/change.ts'
 import { overlaps } from '../changes/compare.ts'
 import { hooksOf } from '../changes/unit.ts'
-import type { Agenda } from '../commands/pending-work.ts'
+import type { PendingWork } from '../commands/pending-work.ts'
 import type { ClusterIdentity } from '../execute/report.ts'
-import { labelOf } from '../helmfile/state.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
-import { groupOf, keyOf, nameOf } from '../objects/object.ts'
+import { groupOf, keyOf, labelOf, nameOf } from '../objects/object.ts'
 import type { Judgement } from '../remedies/catalogue.ts'
 import type { Finding } from '../rules/finding.ts'
 import { planChanged, releaseId } from '../rules/finding.ts'
@@ -35,7 +34,7 @@ const COVERED_BY: Record<ChangeSummary['action'], string[]> = {
 
 export function otherRun(
   reviewed: ReviewedPlan,
-  { command, from, to, pre, post, sync, isUpToDate }: Agenda,
+  { command, from, to, pre, post, sync, isUpToDate }: PendingWork,
   context: PinnedContext,
 ): Finding[] {
   if (reviewed.command !== command) {

@@ -2,9 +2,8 @@ import { createHash } from 'node:crypto'
 import type { Action, Change } from '../changes/change.ts'
 import { releaseOf } from '../changes/change.ts'
 import { isVolatile } from '../changes/volatile.ts'
-import { labelOf } from '../helmfile/state.ts'
 import type { ObjectId } from '../objects/object.ts'
-import { isRecord, isSecret, keyOf } from '../objects/object.ts'
+import { isRecord, isSecret, keyOf, labelOf } from '../objects/object.ts'
 import type { Mask } from './mask.ts'
 
 /** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
@@ -68,7 +67,7 @@ function consequences(changes: Change[]): ChangeSummary[] {
 
 function ownChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeSummary[] {
   return changes.flatMap((change) => {
-    const { id, apiVersion, action, doubt, desired, hasVolatileName } = change
+    const { id, apiVersion, action, uncertainty, desired, hasVolatileName } = change
     if (action === 'none') return []
     const release = releaseOf(change)
     const digestOf = (value: unknown): string | undefined => {
@@ -95,8 +94,8 @@ function ownChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeS
       kind: id.kind,
       namespace: id.namespace,
       name: id.name,
-      certain: doubt === undefined,
-      reason: mask(doubt),
+      certain: uncertainty === undefined,
+      reason: mask(uncertainty),
       volatile: hasVolatileName,
       digest: desired && digestOf(desired.manifest),
       fields,

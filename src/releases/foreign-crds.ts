@@ -2,26 +2,25 @@ import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import type { Change } from '../changes/change.ts'
 import { isUnchangedCrd } from '../changes/known-outcome.ts'
-import type { DesiredObject, Target } from '../changes/unit.ts'
+import type { DesiredObject, DesiredState } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
-import type { ReleaseName } from '../helmfile/state.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { markedOwner } from '../objects/helm-marks.ts'
-import { keyOf } from '../objects/object.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import { keyOf, labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import { isWantedBy } from './ownership.ts'
 
 /** A copy in `crds/` that is not applied, since the object is a template of another release. */
 export interface ForeignCrd {
   copy: DesiredObject
-  owner: ReleaseName
+  owner: NamespacedName
   differs: boolean
 }
 
 /** Takes such copies out of the target and its changes. An apply would overwrite the owner's CRD, and prune Helm's marks. */
 export async function withoutForeignCrds(
   session: Session,
-  target: Target,
+  target: DesiredState,
   changes: Change[],
 ): Promise<Change[]> {
   const owned = await pLimit(session.concurrency).map(changes, (change) => ownerOf(session, target, change))
@@ -41,9 +40,9 @@ export async function withoutForeignCrds(
 
 async function ownerOf(
   session: Session,
-  target: Target,
+  target: DesiredState,
   change: Change,
-): Promise<{ owner: ReleaseName; isSameAs: (copy: DesiredObject) => boolean } | undefined> {
+): Promise<{ owner: NamespacedName; isSameAs: (copy: DesiredObject) => boolean } | undefined> {
   const { id, desired, before } = change
   if (desired?.origin !== 'crds') return undefined
   const template = objectsOf(target).find(

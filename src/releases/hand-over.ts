@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
 import { downgradeOf } from '../changes/crd-usage.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { asSent, isServerSide } from '../changes/unit.ts'
 import { clientSideEntries, HELM, isApplyBy, isHeldInTrust, isUpdateBy, KUBECTL } from '../fields/managers.ts'
 import type { LiveMetadata, LiveObject } from '../objects/object.ts'
@@ -24,7 +24,11 @@ export function helmAbsorbsItsUpdates({ desired, before }: Change): boolean {
  * Gives `helm` the client-side fields of all that it is about to apply server-side, whatever its size. Without the
  * session's backups it only plans that.
  */
-export async function handOverToHelm(session: Session, target: Target, changes: Change[]): Promise<Repairs> {
+export async function handOverToHelm(
+  session: Session,
+  target: DesiredState,
+  changes: Change[],
+): Promise<Repairs> {
   const candidates = new Map<string, Candidate>()
   for (const change of changes) {
     const { id, desired, before } = change
@@ -49,7 +53,7 @@ export function isCrdAppliedByKubectl({ desired, before }: Change): boolean {
 }
 
 /** What the repair needs to know of the objects that Helm will apply, by their keys. */
-export function claimsOf(target: Target): Map<string, HelmClaim> {
+export function claimsOf(target: DesiredState): Map<string, HelmClaim> {
   return new Map(
     target.releases.flatMap(({ name, objects, previous, previousCrds }) => {
       const onRecord = new Map(

@@ -1,4 +1,4 @@
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { asSent, namespacesCreatedByHelm, renderedNamespace } from '../changes/unit.ts'
 import { HELM } from '../fields/managers.ts'
 import { hasStatus } from '../kube/api-error.ts'
@@ -10,7 +10,7 @@ import type { Session } from '../session/session.ts'
  * Helm 4 creates a namespace by applying an empty one as `helm`, which wipes the labels that another release has
  * given it. Where that could happen, this gives the namespaces for shipstep to create in Helm's place.
  */
-export async function planNamespaces({ kube }: Session, target: Target): Promise<string[] | undefined> {
+export async function planNamespaces({ kube }: Session, target: DesiredState): Promise<string[] | undefined> {
   if (!target.releases.some(({ settings }) => settings.serverSide)) return undefined
   const missing: string[] = []
   let isEndangered = false
@@ -28,7 +28,11 @@ export async function planNamespaces({ kube }: Session, target: Target): Promise
 }
 
 /** One that a chart renders is created as that release's, so that Helm accepts it. */
-export async function createNamespaces({ kube }: Session, target: Target, names: string[]): Promise<void> {
+export async function createNamespaces(
+  { kube }: Session,
+  target: DesiredState,
+  names: string[],
+): Promise<void> {
   for (const name of names) {
     const rendered = renderedNamespace(target, name)
     if (rendered?.origin === 'template') await kube.apply(NAMESPACES, asSent(rendered), { manager: HELM })

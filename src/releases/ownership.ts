@@ -1,19 +1,18 @@
 import type { Change } from '../changes/change.ts'
 import { isNewToItsRelease } from '../changes/pair.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
-import type { ReleaseName } from '../helmfile/state.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import { isMarkedFor, markedOwner } from '../objects/helm-marks.ts'
-import type { Manifest, ObjectId } from '../objects/object.ts'
+import type { Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
+import { labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 
-export async function readStranger(
+export async function readForeignOwner(
   session: Session,
-  target: Target,
+  target: DesiredState,
   change: Change,
-): Promise<Change['stranger']> {
+): Promise<Change['foreignOwner']> {
   const { id, desired, before } = change
   if (!desired || !before || isMarkedFor(before.metadata, desired.release) || !isNewToItsRelease(change))
     return undefined
@@ -24,8 +23,8 @@ export async function readStranger(
 /** Whether the object is a template of the release once this run is over. A record that may not be read counts as having it. */
 export async function isWantedBy(
   { kube, env }: Session,
-  target: Target,
-  release: ReleaseName,
+  target: DesiredState,
+  release: NamespacedName,
   id: ObjectId,
 ): Promise<boolean> {
   const isIt = ({ kind, metadata }: Manifest): boolean =>

@@ -15,16 +15,6 @@ interface Node {
 
 type Schemas = Record<string, Node>
 
-/** The groups that are compiled into Helm. It patches all others as plain JSON. */
-export function isBuiltIn(group: string): boolean {
-  return (
-    !group.includes('.') ||
-    /^(admissionregistration|apiextensions|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io$/.test(
-      group,
-    )
-  )
-}
-
 /** Fetches the schema of an API version when it is first needed. */
 export function patchSchemas(kube: KubeClient): (resource: Resource) => Promise<PatchSchema> {
   const documents = new Map<string, Promise<{ components: { schemas: Schemas } }>>()

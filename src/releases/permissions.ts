@@ -1,7 +1,7 @@
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
 import { hookDeletions, hooksToRun } from '../changes/hooks.ts'
-import type { DesiredObject, Target } from '../changes/unit.ts'
+import type { DesiredObject, DesiredState } from '../changes/unit.ts'
 import { namespacesCreatedByHelm } from '../changes/unit.ts'
 import { isNamespaceMissing } from '../kube/namespaces.ts'
 import type { Need } from '../kube/permissions.ts'
@@ -10,7 +10,7 @@ import type { Session } from '../session/session.ts'
 import { planNamespaces } from './namespaces.ts'
 
 /** What the hand-over, the dry runs and Helm will do to the charts' objects. */
-export async function syncNeeds(session: Session, target: Target, changes: Change[]): Promise<Need[]> {
+export async function syncNeeds(session: Session, target: DesiredState, changes: Change[]): Promise<Need[]> {
   const applied = changes.flatMap(({ desired }) => desired ?? [])
   const added = changes.flatMap((change) =>
     !change.before || isDeleted(change) ? (change.desired ?? []) : [],
@@ -39,7 +39,7 @@ function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'
 }
 
 /** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */
-async function namespaceNeeds(session: Session, target: Target): Promise<Need[]> {
+async function namespaceNeeds(session: Session, target: DesiredState): Promise<Need[]> {
   const own = await planNamespaces(session, target)
   const isApplied = !own && target.releases.some(({ settings }) => settings.serverSide)
   const needs: Need[] = []

@@ -16,7 +16,7 @@ export interface RevertedEdit extends Difference {
 
 /** The fields that go back to a value which the chart has not changed, and over which the API server raises no conflict. */
 export function revertedEdits(change: Change): RevertedEdit[] {
-  const { before, previous, desired, action, conflicts, doubt } = change
+  const { before, previous, desired, action, conflicts, uncertainty } = change
   if (!before || !previous || !desired || action !== 'update') return []
   const shape = shapeOf(before)
   const isAmong = (paths: string[], { path }: Difference): boolean =>
@@ -34,7 +34,8 @@ export function revertedEdits(change: Change): RevertedEdit[] {
   )
   const { history } = desired.release
   // Otherwise the live value may be that of a revision that failed, or only another spelling of the chart's.
-  const isAnyDriftAnEdit = desired.origin === 'template' && !doubt && history?.latest.status === 'deployed'
+  const isAnyDriftAnEdit =
+    desired.origin === 'template' && !uncertainty && history?.latest.status === 'deployed'
   return unexplained
     .filter((field) => isAmong(drifted, field))
     .map((field) => ({ ...field, managers: holdersOf(before, field.path) }))

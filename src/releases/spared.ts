@@ -1,12 +1,11 @@
 import pLimit from 'p-limit'
 import type { Change } from '../changes/change.ts'
 import { newChange } from '../changes/change.ts'
-import type { Target } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { bystander, objectsOf } from '../changes/unit.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { about, unlessForbidden } from '../kube/api-error.ts'
 import { isKeptByUpgrade, markedOwner } from '../objects/helm-marks.ts'
-import { keyOf, nameOf } from '../objects/object.ts'
+import { keyOf, labelOf, nameOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
@@ -18,7 +17,7 @@ import { isWantedBy } from './ownership.ts'
  */
 export async function withSparedObjects(
   session: Session,
-  target: Target,
+  target: DesiredState,
   paired: Change[],
 ): Promise<Change[]> {
   const { kube, stateNamespace, concurrency } = session

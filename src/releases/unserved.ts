@@ -1,8 +1,7 @@
-import type { ReleaseTarget, Target } from '../changes/unit.ts'
+import type { DesiredState, Release } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
 import { definitionIn } from '../objects/crd.ts'
-import { groupOf } from '../objects/object.ts'
-import { isBuiltIn } from './patch-schemas.ts'
+import { groupOf, isBuiltIn } from '../objects/object.ts'
 
 /** A kind in Helm's record that it will be unable to read. */
 export interface UnservedKind {
@@ -15,7 +14,7 @@ export interface UnservedKind {
 }
 
 /** Helm builds every object of the old manifest before it upgrades or uninstalls, and fails on an unknown one. */
-export function unservedKinds(target: Target, release: ReleaseTarget): UnservedKind[] {
+export function unservedKinds(target: DesiredState, release: Release): UnservedKind[] {
   const { discovery, releases } = target
   const earlier = releases.slice(0, releases.indexOf(release))
   const definitions = objectsOf(target)

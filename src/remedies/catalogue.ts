@@ -1,4 +1,4 @@
-import type { Forecast } from '../changes/change.ts'
+import type { ChangeSet } from '../changes/change.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
@@ -35,7 +35,7 @@ export interface DueRemedy {
 
 export interface Judgement {
   /** With the remedies applied, and each change's final action. */
-  forecast: Forecast
+  forecast: ChangeSet
   findings: Finding[]
   remedies: DueRemedy[]
 }
@@ -43,7 +43,7 @@ export interface Judgement {
 /** Picks the remedy for a finding, and gives the version under which it is recorded. */
 export type RemedyChooser = (
   finding: Finding,
-  forecast: Forecast,
+  forecast: ChangeSet,
 ) => { do: RemedyName; version: string } | undefined
 
 export function chooseDeclared(declared: DeclaredRemedy[]): RemedyChooser {
@@ -64,7 +64,7 @@ export function unmatchedRemedies(
   )
 }
 
-export function dueRemedy(name: RemedyName, version: string, id: ObjectId, forecast: Forecast): DueRemedy {
+export function dueRemedy(name: RemedyName, version: string, id: ObjectId, forecast: ChangeSet): DueRemedy {
   const key = [version, 'remedy', name, id.kind.toLowerCase(), id.namespace, id.name]
     .filter(Boolean)
     .join('/')
@@ -77,7 +77,7 @@ export function dueRemedy(name: RemedyName, version: string, id: ObjectId, forec
  * Of the `declared` ones, those that need no finding are due wherever their change happens.
  */
 export function judge(
-  initial: Forecast,
+  initial: ChangeSet,
   choose: RemedyChooser,
   context: RuleContext,
   declared: DeclaredRemedy[] = [],

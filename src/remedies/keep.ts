@@ -1,8 +1,8 @@
 import type { Change } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import { REMEDY } from '../fields/managers.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { RESOURCE_POLICY, withMetadata } from '../objects/helm-marks.ts'
+import { labelOf } from '../objects/object.ts'
 import type { RemedyAction, RemedyRun, RemedySubject } from './remedy.ts'
 import { changing, needOn, resourceOfSubject } from './remedy.ts'
 

@@ -36,7 +36,7 @@ export const migrateStorage: RemedyAction = {
     ...change,
     usage: change.usage && { ...change.usage, ownedInDropped: undefined },
     refusal: undefined,
-    doubt: 'its storage is migrated first',
+    uncertainty: 'its storage is migrated first',
   })),
   needs(subject) {
     const { old, version } = versionsOf(subject)

@@ -14,9 +14,8 @@ import { PODS, REPLICA_SETS, SECRETS } from '../kube/resource.ts'
 import type { LabelSelector } from '../objects/labels.ts'
 import { formatSelector } from '../objects/labels.ts'
 import type { LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../objects/object.ts'
-import { idOf, isSecret, nameOf } from '../objects/object.ts'
+import { idOf, isBuiltIn, isSecret, nameOf } from '../objects/object.ts'
 import { textAt, valueAt } from '../objects/value-at.ts'
-import { isBuiltIn } from '../releases/patch-schemas.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
 import { formatDuration } from '../units.ts'
@@ -50,13 +49,20 @@ export const recreate: RemedyAction = {
   foresee: changing((change) => {
     const { before, desired, hook } = change
     if (before && hook && !desired) {
-      const doubt = 'Helm creates it as a hook'
-      return { ...change, action: 'recreate', after: hook.manifest, doubt, leftover: undefined }
+      const uncertainty = 'Helm creates it as a hook'
+      return { ...change, action: 'recreate', after: hook.manifest, uncertainty, leftover: undefined }
     }
     if (!before || !desired) return change
     const after = recreated(change, before, asSent(desired))
-    const doubt = 'the API server cannot create it while the old one exists'
-    return { ...change, action: 'recreate', after, fields: compare(before, after), doubt, refusal: undefined }
+    const uncertainty = 'the API server cannot create it while the old one exists'
+    return {
+      ...change,
+      action: 'recreate',
+      after,
+      fields: compare(before, after),
+      uncertainty,
+      refusal: undefined,
+    }
   }),
   needs: (subject, { stateNamespace }) => [
     needOn(subject, 'create', 'delete', 'patch'),

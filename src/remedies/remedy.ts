@@ -1,5 +1,5 @@
-import type { Change, Forecast } from '../changes/change.ts'
-import type { ReleaseTarget } from '../changes/unit.ts'
+import type { Change, ChangeSet } from '../changes/change.ts'
+import type { Release } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { Need } from '../kube/permissions.ts'
@@ -35,7 +35,7 @@ export interface RemedySubject {
   id: ObjectId
   /** Undefined if it is a release. */
   change: Change | undefined
-  forecast: Forecast
+  forecast: ChangeSet
 }
 
 export interface RemedyRun {
@@ -49,10 +49,10 @@ export interface RemedyAction {
   /** For the plan: what it does to this subject. */
   describe(subject: RemedySubject): string
   /** The forecast once it has been carried out. */
-  foresee(forecast: Forecast, id: ObjectId): Forecast
+  foresee(forecast: ChangeSet, id: ObjectId): ChangeSet
   needs(subject: RemedySubject, session: Session): Need[]
   /** It is carried out just before the first of these. Undefined stands for shipstep's apply of `crds/`. */
-  before(subject: RemedySubject): (ReleaseTarget | undefined)[]
+  before(subject: RemedySubject): (Release | undefined)[]
   /** Safe to repeat, and to cut off at any point. */
   carryOut(subject: RemedySubject, run: RemedyRun): Promise<void>
 }
@@ -75,6 +75,6 @@ export function needOn(subject: RemedySubject, ...verbs: string[]): Need {
   return { verbs, resource: resourceOfSubject(subject), namespace: subject.id.namespace || undefined }
 }
 
-export function beforeItsApply({ change }: RemedySubject): (ReleaseTarget | undefined)[] {
+export function beforeItsApply({ change }: RemedySubject): (Release | undefined)[] {
   return [change?.desired?.origin === 'template' ? change.desired.release : change?.hook?.release]
 }

@@ -1,8 +1,8 @@
-import type { ReleaseTarget } from '../changes/unit.ts'
+import type { Release } from '../changes/unit.ts'
 import { editManifest } from '../helm/record-edits.ts'
 import { rewriteRecord } from '../helm/records.ts'
-import { labelOf } from '../helmfile/state.ts'
 import { SECRETS } from '../kube/resource.ts'
+import { labelOf } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
 import type { UnservedKind } from '../releases/unserved.ts'
 import { saveCopy } from './copies.ts'
@@ -49,7 +49,7 @@ function withServedKinds(text: string, kinds: UnservedKind[]): string {
   })
 }
 
-function releaseIn({ id, forecast }: RemedySubject): ReleaseTarget | undefined {
+function releaseIn({ id, forecast }: RemedySubject): Release | undefined {
   return forecast.target.releases.find((release) => labelOf(release) === labelOf(id))
 }
 

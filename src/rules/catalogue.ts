@@ -1,4 +1,4 @@
-import type { Forecast } from '../changes/change.ts'
+import type { ChangeSet } from '../changes/change.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import { ShipstepError } from '../errors.ts'
 import { didYouMean } from '../nearest.ts'
@@ -103,7 +103,7 @@ const RUN_RULES = [
 
 export const RULE_IDS = [...[...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id), ...RUN_RULES]
 
-export function applyRules(rules: ChangeRule[], forecast: Forecast, context: RuleContext): Finding[] {
+export function applyRules(rules: ChangeRule[], forecast: ChangeSet, context: RuleContext): Finding[] {
   const final = { ...forecast, changes: withDeletions(forecast.changes) }
   return rules.flatMap(({ id, check }) => check(final, context).map((verdict) => ({ rule: id, ...verdict })))
 }

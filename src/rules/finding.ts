@@ -1,6 +1,5 @@
 import { ShipstepError } from '../errors.ts'
-import type { ReleaseName } from '../helmfile/state.ts'
-import type { ObjectId } from '../objects/object.ts'
+import type { NamespacedName, ObjectId } from '../objects/object.ts'
 
 export type Severity = 'error' | 'warning'
 
@@ -107,7 +106,7 @@ export function distinct(findings: Finding[]): Finding[] {
 }
 
 /** A release, as the subject of a finding or a remedy. */
-export function releaseId({ namespace, name }: ReleaseName): ObjectId {
+export function releaseId({ namespace, name }: NamespacedName): ObjectId {
   return { group: 'helm.sh', kind: 'Release', namespace, name }
 }
 

@@ -1,5 +1,6 @@
 import { isOn, parseFlags } from '../helm/flags.ts'
-import { labelOf, type Release } from '../helmfile/state.ts'
+import type { DeclaredRelease } from '../helmfile/state.ts'
+import { labelOf } from '../objects/object.ts'
 import { distinct, type Finding } from './finding.ts'
 
 interface Situation {
@@ -9,7 +10,7 @@ interface Situation {
 }
 
 /** What in the helmfile would send the sync elsewhere, cancel shipstep's flags, or fail half-way. */
-export function settingFindings(releases: Release[], situation: Situation): Finding[] {
+export function settingFindings(releases: DeclaredRelease[], situation: Situation): Finding[] {
   const findings = releases.flatMap((release) => [
     ...clusterFindings(release, situation.context),
     ...argumentFindings(release),
@@ -18,11 +19,11 @@ export function settingFindings(releases: Release[], situation: Situation): Find
   return distinct(findings)
 }
 
-export function isMeantFor(release: Release, context: string): boolean {
+export function isMeantFor(release: DeclaredRelease, context: string): boolean {
   return clusterFindings(release, context).length === 0
 }
 
-function clusterFindings(release: Release, pinned: string | undefined): Finding[] {
+function clusterFindings(release: DeclaredRelease, pinned: string | undefined): Finding[] {
   if (pinned === undefined) return []
   const named = release.flags.filter(({ name }) => name === '--kube-context').map(({ value }) => value)
   const contexts = [release.context, ...named].filter((context) => context && context !== pinned)
@@ -43,7 +44,7 @@ function clusterFindings(release: Release, pinned: string | undefined): Finding[
   ]
 }
 
-function argumentFindings({ file }: Release): Finding[] {
+function argumentFindings({ file }: DeclaredRelease): Finding[] {
   const mangled = [file.syncArgs, file.args].flatMap((args) => parseFlags(args).mangled)
   // helmfile puts `args` last, so they would undo the flag that protects managed Namespaces.
   const cancelling = parseFlags(file.args).flags.filter(({ name }) => name === '--create-namespace')
@@ -63,7 +64,7 @@ function argumentFindings({ file }: Release): Finding[] {
   ]
 }
 
-function helmFindings(release: Release, helmMajor: number): Finding[] {
+function helmFindings(release: DeclaredRelease, helmMajor: number): Finding[] {
   const { flags } = release
   const serverSide = flags.filter(({ name }) => /^--server-?side$/i.test(name))
   const has = (what: string, fix: string): Finding => setting(`Release ${labelOf(release)} has ${what}`, fix)

@@ -1,5 +1,5 @@
-import type { Change, Forecast } from '../changes/change.ts'
-import type { ReleaseTarget } from '../changes/unit.ts'
+import type { Change, ChangeSet } from '../changes/change.ts'
+import type { Release } from '../changes/unit.ts'
 import type { Finding } from './finding.ts'
 import { releaseId } from './finding.ts'
 
@@ -20,12 +20,12 @@ export function ruleContextOf({ kubectl }: Pick<RuleContext, 'kubectl'>): RuleCo
 /** A pure function of the changes, and of facts that were read for it beforehand. */
 export interface ChangeRule {
   id: string
-  check(forecast: Forecast, context: RuleContext): Verdict[]
+  check(forecast: ChangeSet, context: RuleContext): Verdict[]
 }
 
 /** For a rule that looks at one change at a time. Its verdict is about that change's object. */
 export function eachChange(
-  check: (change: Change, forecast: Forecast, context: RuleContext) => Verdict | Verdict[] | undefined,
+  check: (change: Change, forecast: ChangeSet, context: RuleContext) => Verdict | Verdict[] | undefined,
 ): ChangeRule['check'] {
   return (forecast, context) =>
     forecast.changes.flatMap((change) =>
@@ -34,7 +34,7 @@ export function eachChange(
 }
 
 export function eachRelease(
-  check: (release: ReleaseTarget, forecast: Forecast, context: RuleContext) => Verdict | undefined,
+  check: (release: Release, forecast: ChangeSet, context: RuleContext) => Verdict | undefined,
 ): ChangeRule['check'] {
   return (forecast, context) =>
     forecast.target.releases.flatMap((release) => {

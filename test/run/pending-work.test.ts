@@ -1,12 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import {
-  agendaOfSync,
-  agendaOfUp,
-  preKey,
-  syncKey,
-  withoutStaleSync,
-} from '../../src/commands/pending-work.ts'
+import { preKey, syncKey, withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
 import { fileNameOf, parseVersion, versionOfFile } from '../../src/modules/versions.ts'
 import { EMPTY_LEDGER, withCompleted, withVersion } from '../../src/state/ledger-format.ts'
 
@@ -19,7 +13,7 @@ const upgrades = VERSIONS.map((version) => ({
 const modules = { upgrades, strays: [] }
 const at = (version, completed = []) => ({ ...EMPTY_LEDGER, version, completed })
 const modulesRun = (from, to) =>
-  agendaOfUp(modules, at(from), { to, sync: true }).post.map(({ key }) => key.split('/')[0])
+  workOfUp(modules, at(from), { to, sync: true }).post.map(({ key }) => key.split('/')[0])
 
 test('a prerelease comes before its release, so each module runs once on the way', () => {
   expect(modulesRun('6.1.0', '6.2.0-rc.2')).toEqual(['6.2.0-rc.1'])
@@ -36,28 +30,28 @@ test('a release needs no module of its own, unless it leaps past the next minor 
 })
 
 test('a cluster that is ahead of the newest module is up to date', () => {
-  expect(agendaOfUp(modules, at('7.3.0'), { sync: true })).toMatchObject({ to: '7.3.0', isUpToDate: true })
+  expect(workOfUp(modules, at('7.3.0'), { sync: true })).toMatchObject({ to: '7.3.0', isUpToDate: true })
 })
 
 test('`requires` names the version to go to first', () => {
   const strict = { strays: [], upgrades: [{ version: '6.2.0' }, { version: '6.3.0', requires: '>=6.2.0' }] }
-  expect(() => agendaOfUp(strict, at('6.1.0'), { sync: true })).toThrow(
+  expect(() => workOfUp(strict, at('6.1.0'), { sync: true })).toThrow(
     expect.objectContaining({ hint: expect.stringContaining('--to 6.2.0') }),
   )
-  expect(agendaOfUp(strict, at('6.1.0'), { to: '6.2.0', sync: true }).to).toBe('6.2.0')
-  expect(agendaOfUp(strict, at('6.2.0'), { sync: true }).to).toBe('6.3.0')
+  expect(workOfUp(strict, at('6.1.0'), { to: '6.2.0', sync: true }).to).toBe('6.2.0')
+  expect(workOfUp(strict, at('6.2.0'), { sync: true }).to).toBe('6.3.0')
 })
 
 test('a misnamed module stops `up` and `sync` only while its version is pending', () => {
   const withStray = { upgrades, strays: [{ file: 'v6.11.0.ts', version: '6.11.0', message: 'Rename it' }] }
-  for (const agendaOf of [agendaOfUp, agendaOfSync]) {
+  for (const agendaOf of [workOfUp, workOfSync]) {
     expect(() => agendaOf(withStray, at('6.10.0'), { sync: true })).toThrow('v6.11.0.ts: Rename it')
     expect(agendaOf(withStray, at('6.11.0'), { sync: true }).to).toBe('6.11.0')
   }
 })
 
 test('--from counts only without a ledger', () => {
-  const from = (ledger) => agendaOfUp(modules, ledger, { from: '6.1.0', sync: true }).from
+  const from = (ledger) => workOfUp(modules, ledger, { from: '6.1.0', sync: true }).from
   expect([from(EMPTY_LEDGER), from(at('6.9.0'))]).toEqual(['6.1.0', '6.9.0'])
 })
 
@@ -72,13 +66,13 @@ test('wherever its runs are cut off, an upgrade does each step and the sync once
       let ledger = at(from)
       const done = []
       for (const cut of [...cuts, Infinity]) {
-        const plan = agendaOfUp(modules, ledger, { sync: true })
+        const plan = workOfUp(modules, ledger, { sync: true })
         const keys = keysOf(plan).slice(0, cut)
         done.push(...keys)
         ledger = keys.reduce(withCompleted, ledger)
         if (cut >= plan.pre.length) ledger = withCompleted(ledger, preKey(plan.to))
       }
-      expect(done).toEqual(keysOf(agendaOfUp(modules, at(from), { sync: true })))
+      expect(done).toEqual(keysOf(workOfUp(modules, at(from), { sync: true })))
       expect(withVersion(ledger, '6.10.0').completed).toEqual([])
     }),
   )
@@ -86,10 +80,10 @@ test('wherever its runs are cut off, an upgrade does each step and the sync once
 
 test('a step that is added to `pre` after the sync has the sync run again', () => {
   const ledger = at('6.9.0', ['6.10.0/pre/a', preKey('6.10.0'), syncKey('6.10.0', 'helmfile')])
-  const plan = agendaOfUp(modules, ledger, { sync: true })
+  const plan = workOfUp(modules, ledger, { sync: true })
   expect(plan).toMatchObject({ pre: [{ key: '6.10.0/pre/b' }], sync: true })
   const afterFailedSync = withCompleted(withoutStaleSync(ledger, plan), '6.10.0/pre/b')
-  expect(agendaOfUp(modules, afterFailedSync, { sync: true })).toMatchObject({ pre: [], sync: true })
+  expect(workOfUp(modules, afterFailedSync, { sync: true })).toMatchObject({ pre: [], sync: true })
 })
 
 test('a sync of some releases does not pass for a sync of all', () => {
@@ -100,7 +94,7 @@ test('a sync of some releases does not pass for a sync of all', () => {
     preKey('6.10.0'),
     syncKey('6.10.0', 'helmfile', selectors),
   ])
-  expect(agendaOfUp(modules, ledger, { sync: true }).sync).toBe(true)
+  expect(workOfUp(modules, ledger, { sync: true }).sync).toBe(true)
 })
 
 test('a version is spelt in three ways, and has one file name', () => {

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs'
-import type { Agenda } from '../../commands/pending-work.ts'
+import type { PendingWork } from '../../commands/pending-work.ts'
 import { DEFAULT_FOLDER, loadModules, PACKAGED_FOLDER } from '../../modules/load.ts'
 import { assertVacant, safeOffer, scaffold } from '../../modules/scaffold.ts'
 import { parseVersion } from '../../modules/versions.ts'
@@ -58,7 +58,7 @@ async function planWithout(
   const { upgrade } = await import('../carry-out.ts')
   const { keyedSteps, pendingUpgrades, syncAlone } = await import('../../commands/pending-work.ts')
   const { upgrades = [] } = folder ? await loadModules(folder, host.signal) : {}
-  const agenda = (ledger: Ledger): Agenda => {
+  const agenda = (ledger: Ledger): PendingWork => {
     const from = ledger.version ?? (flags.from && parseVersion(flags.from))
     if (from && pendingUpgrades([{ version }], from).length === 0)
       host.terminal.warn(`The cluster is at ${from}, so \`up\` will not run a module for ${version} on it.`)

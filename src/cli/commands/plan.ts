@@ -1,4 +1,4 @@
-import type { Agenda } from '../../commands/pending-work.ts'
+import type { PendingWork } from '../../commands/pending-work.ts'
 import { modulesFor } from '../../commands/pending-work.ts'
 import type { RunResult } from '../../execute/report.ts'
 import { loadModules } from '../../modules/load.ts'
@@ -6,9 +6,9 @@ import { parseVersion } from '../../modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import { conclude, upgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
-import { syncAgenda } from './sync.ts'
+import { pendingForSync } from './sync.ts'
 import type { UpFlags } from './up.ts'
-import { upAgenda } from './up.ts'
+import { pendingForUp } from './up.ts'
 
 export async function run(host: Host, flags: UpFlags): Promise<number> {
   return conclude(host, flags, await upOrSync(host, { ...flags, dryRun: true }, 'plan'))
@@ -17,8 +17,8 @@ export async function run(host: Host, flags: UpFlags): Promise<number> {
 /** What `up` would do or, with nothing pending or no version to start from, what `sync` would. */
 export async function upOrSync(host: Host, flags: UpFlags, command: string): Promise<RunResult> {
   const modules = await loadModules(flags.upgrades, host.signal)
-  const [ofUp, ofSync] = [upAgenda(host, flags, modules), syncAgenda(host, modules)]
-  const agenda = (ledger: Ledger): Agenda => {
+  const [ofUp, ofSync] = [pendingForUp(host, flags, modules), pendingForSync(host, modules)]
+  const agenda = (ledger: Ledger): PendingWork => {
     if (flags.phase || flags.sync === false) return ofUp(ledger)
     const from = flags.from && parseVersion(flags.from)
     const hasUpgrade =

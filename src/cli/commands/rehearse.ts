@@ -3,7 +3,7 @@ import { readdir } from 'node:fs/promises'
 import { join, relative } from 'node:path'
 import compareVersions from 'semver/functions/compare.js'
 import type { RunReport, RunResult } from '../../execute/report.ts'
-import { Account } from '../../execute/report-builder.ts'
+import { ReportBuilder } from '../../execute/report-builder.ts'
 import { olderHelmfile } from '../../helmfile/project.ts'
 import { withKubeconfig } from '../../kube/child-env.ts'
 import { DEFAULT_FOLDER } from '../../modules/load.ts'
@@ -104,7 +104,7 @@ async function rehearse(host: Host, flags: RehearseFlags, against: string | unde
     )
   } catch (error) {
     if (!(error instanceof BlockedError) && !host.rehearsal?.withheld.length) throw error
-    const account = new Account()
+    const account = new ReportBuilder()
     account.addFindings(error instanceof BlockedError ? error.findings : [])
     const nothing = {
       command: 'up' as const,

@@ -1,5 +1,5 @@
-import type { Agenda } from '../../commands/pending-work.ts'
-import { agendaOfRun, findUpgrade } from '../../commands/pending-work.ts'
+import type { PendingWork } from '../../commands/pending-work.ts'
+import { findUpgrade, workOfRun } from '../../commands/pending-work.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
@@ -9,6 +9,6 @@ import type { Host } from '../host.ts'
 
 export async function run(host: Host, flags: RunFlags, [version = '']: string[]): Promise<number> {
   const module = findUpgrade(await loadModules(flags.upgrades, host.signal), parseVersion(version))
-  const agenda = (ledger: Ledger): Agenda => agendaOfRun(module, ledger, flags.sync ?? true)
+  const agenda = (ledger: Ledger): PendingWork => workOfRun(module, ledger, flags.sync ?? true)
   return conclude(host, flags, await upgrade(host, flags, { command: 'run', upgrades: [module], agenda }))
 }

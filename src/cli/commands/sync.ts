@@ -1,5 +1,5 @@
-import type { Agenda } from '../../commands/pending-work.ts'
-import { agendaOfSync, modulesFor } from '../../commands/pending-work.ts'
+import type { PendingWork } from '../../commands/pending-work.ts'
+import { modulesFor, workOfSync } from '../../commands/pending-work.ts'
 import { lazy } from '../../lazy.ts'
 import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
@@ -9,7 +9,7 @@ import { conclude, upgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
 
 export async function run(host: Host, flags: RunFlags): Promise<number> {
-  const agenda = syncAgenda(host, await loadModules(flags.upgrades, host.signal))
+  const agenda = pendingForSync(host, await loadModules(flags.upgrades, host.signal))
   return conclude(
     host,
     flags,
@@ -17,7 +17,7 @@ export async function run(host: Host, flags: RunFlags): Promise<number> {
   )
 }
 
-export function syncAgenda({ terminal }: Host, modules: Modules): (ledger: Ledger) => Agenda {
+export function pendingForSync({ terminal }: Host, modules: Modules): (ledger: Ledger) => PendingWork {
   const warn = lazy(() =>
     terminal.warn(
       "This cluster has no deployed version on record, so none of the project's modules runs. To run them, use `up --from VERSION`.",
@@ -25,6 +25,6 @@ export function syncAgenda({ terminal }: Host, modules: Modules): (ledger: Ledge
   )
   return (ledger) => {
     if (!ledger.version && !modules.arePackaged && modules.upgrades.length > 0) warn()
-    return agendaOfSync(modulesFor(modules, ledger), ledger)
+    return workOfSync(modulesFor(modules, ledger), ledger)
   }
 }

@@ -1,5 +1,5 @@
-import type { Agenda, Phase } from '../../commands/pending-work.ts'
-import { agendaOfUp, modulesFor } from '../../commands/pending-work.ts'
+import type { PendingWork, Phase } from '../../commands/pending-work.ts'
+import { modulesFor, workOfUp } from '../../commands/pending-work.ts'
 import { lazy } from '../../lazy.ts'
 import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
@@ -24,12 +24,16 @@ export async function run(host: Host, flags: UpFlags): Promise<number> {
     await upgrade(host, flags, {
       command,
       upgrades: modules.upgrades,
-      agenda: upAgenda(host, flags, modules),
+      agenda: pendingForUp(host, flags, modules),
     }),
   )
 }
 
-export function upAgenda({ terminal }: Host, flags: UpFlags, modules: Modules): (ledger: Ledger) => Agenda {
+export function pendingForUp(
+  { terminal }: Host,
+  flags: UpFlags,
+  modules: Modules,
+): (ledger: Ledger) => PendingWork {
   const { phase, sync = true } = flags
   const [to, from] = [flags.to, flags.from].map((version) => version && parseVersion(version))
   const ignoreFrom = lazy(() => terminal.info('Ignoring --from: the ledger has the deployed version.'))
@@ -47,7 +51,7 @@ export function upAgenda({ terminal }: Host, flags: UpFlags, modules: Modules): 
     if (from && ledger.version) ignoreFrom()
     const meant = modulesFor(modules, ledger, { from, to })
     if (meant !== modules) explainAbsence()
-    const agenda = agendaOfUp(meant, ledger, { to, from, phase, sync })
+    const agenda = workOfUp(meant, ledger, { to, from, phase, sync })
     if (modules.arePackaged && !to && agenda.upgrades.length > 0) explainTarget()
     return agenda
   }

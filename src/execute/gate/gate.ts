@@ -1,14 +1,13 @@
 import pLimit from 'p-limit'
-import type { Change, Forecast } from '../../changes/change.ts'
+import type { Change, ChangeSet } from '../../changes/change.ts'
 import { isDeleted } from '../../changes/change.ts'
-import type { ReleaseTarget } from '../../changes/unit.ts'
+import type { Release } from '../../changes/unit.ts'
 import { explain, messageOf, ShipstepError } from '../../errors.ts'
 import type { Denial, RiskyRequest } from '../../helm/wrapper/protocol.ts'
-import { labelOf } from '../../helmfile/state.ts'
 import { hasStatus } from '../../kube/api-error.ts'
 import { qualifiedName } from '../../kube/resource.ts'
 import type { ObjectId } from '../../objects/object.ts'
-import { keyOf, nameOf } from '../../objects/object.ts'
+import { keyOf, labelOf, nameOf } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
 import type { DeclaredRemedy, RemedyRun } from '../../remedies/remedy.ts'
 import { isAimedAt } from '../../remedies/remedy.ts'
@@ -35,7 +34,7 @@ export interface GateSetting extends RemedyRun {
 
 /** What was foreseen and agreed before Helm started. */
 export interface Mandate {
-  forecast: Forecast
+  forecast: ChangeSet
   waivers: Waiver[]
   declared: DeclaredRemedy[]
   /** The keys of the objects that a reviewed plan deletes, if the run is held to one. */
@@ -48,7 +47,7 @@ export class Gate {
   readonly passed: Change[] = []
   readonly #setting: GateSetting
   readonly #mandate: Mandate
-  readonly #stopped: { release: ReleaseTarget; what: string }[] = []
+  readonly #stopped: { release: Release; what: string }[] = []
   // Two owners of one claim must not each pass on the grounds that the other remains.
   readonly #inTurn = pLimit(1)
 
@@ -71,12 +70,12 @@ export class Gate {
       )
   }
 
-  hasStopped(release: ReleaseTarget): boolean {
+  hasStopped(release: Release): boolean {
     return this.#stopped.some((it) => it.release === release)
   }
 
   /** Helm's exit code says nothing here, as it takes a spared object for deleted. */
-  assertNothingStopped(butIn?: ReleaseTarget): void {
+  assertNothingStopped(butIn?: Release): void {
     const first = this.#stopped.find(({ release }) => release !== butIn)
     if (!first) return
     const stopped = listOf([...new Set(this.#stopped.map(({ what }) => what))], 3)
@@ -97,7 +96,7 @@ export class Gate {
     return weighing.value ? this.#rule(inquiry.call.release, weighing.value) : null
   }
 
-  async #rule(release: ReleaseTarget, evidence: Evidence): Promise<Denial | null> {
+  async #rule(release: Release, evidence: Evidence): Promise<Denial | null> {
     const { session, onFindings } = this.#setting
     const { forecast, declared, reviewedDeletions } = this.#mandate
     const { change, occasion } = evidence
@@ -145,7 +144,7 @@ export class Gate {
    * or Helm would go on as if it had taken place.
    */
   async #spare(
-    release: ReleaseTarget,
+    release: Release,
     object: ObjectId & { uid?: string },
     occasion: Occasion | undefined,
   ): Promise<Denial> {

@@ -2,7 +2,7 @@ import type { Change } from '../../changes/change.ts'
 import { changeBetween, newChange } from '../../changes/change.ts'
 import { withDeletions } from '../../changes/deletions.ts'
 import { withStakes } from '../../changes/stakes.ts'
-import type { ReleaseTarget } from '../../changes/unit.ts'
+import type { Release } from '../../changes/unit.ts'
 import { hookOnRecord, onRecord } from '../../changes/unit.ts'
 import { ShipstepError } from '../../errors.ts'
 import type { RevisionContent } from '../../helm/records.ts'
@@ -29,7 +29,7 @@ import { occasionOf } from './occasion.ts'
 
 /** One call of Helm. */
 export interface Call {
-  release: ReleaseTarget
+  release: Release
   verb: string
   /** The number of the release's newest revision before it, or 0. */
   revisionBefore: number

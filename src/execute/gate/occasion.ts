@@ -1,5 +1,5 @@
 import type { Drop } from '../../changes/change.ts'
-import type { ReleaseTarget } from '../../changes/unit.ts'
+import type { Release } from '../../changes/unit.ts'
 import type { RevisionContent } from '../../helm/records.ts'
 import { hookEventsOf } from '../../helmfile/render/output.ts'
 import type { Manifest, ObjectId } from '../../objects/object.ts'
@@ -21,7 +21,7 @@ export interface Occasion {
 export function occasionOf(
   id: ObjectId,
   verb: string,
-  release: ReleaseTarget,
+  release: Release,
   progress: Progress | undefined,
 ): Occasion {
   const isIt = (manifest: Manifest): boolean =>

@@ -16,7 +16,7 @@ import { waitTool } from './wait.ts'
 import { StepWrites } from './writes.ts'
 
 /** What all the steps of one run share. */
-export interface StepSetting extends SyncSetting, Pick<StepContext, 'from' | 'to'> {
+export interface RunContext extends SyncSetting, Pick<StepContext, 'from' | 'to'> {
   rendered: Sources['rendered']
   stepLimit: TimeLimit
   /** For the syncs that steps start. */
@@ -27,7 +27,7 @@ export interface StepSetting extends SyncSetting, Pick<StepContext, 'from' | 'to
 
 /** A step's context. It collects the step's clean-ups, and keeps track of its calls. */
 export function createContext(
-  shared: StepSetting,
+  shared: RunContext,
   signal: AbortSignal,
   cleanUps: (() => unknown)[],
   calls: Calls,
@@ -62,7 +62,7 @@ export function createContext(
   }
 }
 
-function withWritesReported({ session, onWrite }: StepSetting): Session {
+function withWritesReported({ session, onWrite }: RunContext): Session {
   const reporting = (kube: KubeClient): KubeClient =>
     kube.guardedBy({
       assertMayWrite() {

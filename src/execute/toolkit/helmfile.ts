@@ -7,9 +7,9 @@ import { preflight } from '../../plan/preflight.ts'
 import { assertUnblocked } from '../../rules/finding.ts'
 import { openProject } from '../../sources/helmfile/render.ts'
 import { Sync } from '../helmfile.ts'
-import type { StepSetting } from './context.ts'
+import type { RunContext } from './context.ts'
 
-export function helmfileTool(setting: StepSetting): Omit<StepContext['helmfile'], 'environment'> {
+export function helmfileTool(setting: RunContext): Omit<StepContext['helmfile'], 'environment'> {
   const { session, planOptions, onChanges } = setting
   return {
     async sync(selector) {

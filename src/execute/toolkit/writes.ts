@@ -68,9 +68,9 @@ export class StepWrites {
       Object.assign(change, {
         action: after ? 'update' : 'delete',
         fields: [],
-        doubt: 'this user may not read it',
+        uncertainty: 'this user may not read it',
       })
-    else if (isUnjudged) change.doubt = 'it depends on an earlier write of the same step'
+    else if (isUnjudged) change.uncertainty = 'it depends on an earlier write of the same step'
     if (this.dryRun && change.action !== 'none') this.#imagined.set(keyOf(id), after)
     this.#onChanges([change])
     return after

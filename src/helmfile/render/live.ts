@@ -8,12 +8,11 @@ import type { Discovery, KindChanges } from '../../kube/discovery.ts'
 import type { Log } from '../../log.ts'
 import type { Definition } from '../../objects/crd.ts'
 import { definitionIn } from '../../objects/crd.ts'
-import { kindKeyOf } from '../../objects/object.ts'
+import { kindKeyOf, labelOf } from '../../objects/object.ts'
 import { interceptedHelmfile } from '../cli.ts'
 import type { Project } from '../project.ts'
 import { releaseCalled, unlistedRelease } from '../project.ts'
-import type { Release } from '../state.ts'
-import { labelOf } from '../state.ts'
+import type { DeclaredRelease } from '../state.ts'
 import { reuseArgs } from '../sync-command.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
@@ -24,8 +23,8 @@ export interface LiveCluster {
   discovery: Discovery
   log: Log
   /** Releases that Helm cannot render, such as stuck ones. */
-  skips: (release: Release) => boolean
-  newestRevisionOf: (release: Release) => number | undefined
+  skips: (release: DeclaredRelease) => boolean
+  newestRevisionOf: (release: DeclaredRelease) => number | undefined
 }
 
 // Each Helm takes over 100 MiB, and more than a core.
@@ -51,7 +50,7 @@ export async function renderAgain(
   project: Project,
   cluster: LiveCluster,
   first: Render[],
-  releases: Release[],
+  releases: DeclaredRelease[],
 ): Promise<Render[]> {
   const { renders } = await renderPass(project, cluster, { known: first, only: releases, earlier: [] })
   return renders.filter(({ release }) => releases.includes(release))
@@ -60,7 +59,7 @@ export async function renderAgain(
 interface Pass {
   /** What an earlier pass of the same plan has rendered, in the sync's order. */
   known: Render[]
-  only?: Release[]
+  only?: DeclaredRelease[]
   /** The renders of an earlier plan, which are kept where they still hold. */
   earlier: Render[]
 }
@@ -70,14 +69,17 @@ async function renderPass(
   project: Project,
   { kube, discovery, log, skips, newestRevisionOf }: LiveCluster,
   { known, only, earlier }: Pass,
-): Promise<{ renders: Render[]; outdated: Release[] }> {
+): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
   const renders = new Map(known.map((render) => [render.release, render]))
-  const earlierOf = (release: Release): Render | undefined =>
+  const earlierOf = (release: DeclaredRelease): Render | undefined =>
     earlier.find((it) => labelOf(it.release) === labelOf(release))
-  const seen: { release: Release; kinds: KindChanges; isForPatches: boolean }[] = []
-  const kindsFor = (all: Render[], release: Release | undefined, isForPatches: boolean): KindChanges =>
-    discovery.changesBy(definitionsBefore(project, all, release, isForPatches))
-  const called: Release[] = []
+  const seen: { release: DeclaredRelease; kinds: KindChanges; isForPatches: boolean }[] = []
+  const kindsFor = (
+    all: Render[],
+    release: DeclaredRelease | undefined,
+    isForPatches: boolean,
+  ): KindChanges => discovery.changesBy(definitionsBefore(project, all, release, isForPatches))
+  const called: DeclaredRelease[] = []
   // Many post-renderers write to a file of a fixed name.
   const postRendering = pLimit(1)
 
@@ -153,13 +155,13 @@ async function renderPass(
 }
 
 /** However the calls overlap, helmfile prints their output in the order of the sync. */
-function receiptFor(release: Release): string {
+function receiptFor(release: DeclaredRelease): string {
   return `shipstep rendered ${labelOf(release)} of ${release.file.path};`
 }
 
 /** One at a time if hooks run around the renders, or if helmfile would hold back a receipt. */
 function concurrencyFor({ releases }: Project): number {
-  const needsTurns = ({ hooks, suppressesDiff }: Release): boolean =>
+  const needsTurns = ({ hooks, suppressesDiff }: DeclaredRelease): boolean =>
     suppressesDiff || hooks.some(({ event }) => event === 'prepare' || event === 'cleanup')
   return releases.some(needsTurns) ? 1 : Math.min(availableParallelism(), MOST_AT_ONCE)
 }
@@ -168,7 +170,7 @@ function concurrencyFor({ releases }: Project): number {
 function definitionsBefore(
   { options }: Project,
   all: Render[],
-  release: Release | undefined,
+  release: DeclaredRelease | undefined,
   isForPatches: boolean,
 ): Definition[] {
   const own = all.findIndex(
@@ -186,6 +188,6 @@ function definitionsBefore(
     .map(([, definition]) => definition)
 }
 
-function selectorOf({ name, declaredNamespace }: Release): string {
+function selectorOf({ name, declaredNamespace }: DeclaredRelease): string {
   return declaredNamespace ? `name=${name},namespace=${declaredNamespace}` : `name=${name}`
 }

@@ -2,9 +2,9 @@ import type { RecordSize } from '../../helm/record-format.ts'
 import type { LocatedManifest } from '../../manifests/parse.ts'
 import { parseManifests } from '../../manifests/parse.ts'
 import type { Manifest } from '../../objects/object.ts'
+import { labelOf } from '../../objects/object.ts'
 import { HelmfileError } from '../cli.ts'
-import type { Release } from '../state.ts'
-import { labelOf } from '../state.ts'
+import type { DeclaredRelease } from '../state.ts'
 import type { RenderInputs } from './inputs.ts'
 
 export interface Rendered extends LocatedManifest {
@@ -14,7 +14,7 @@ export interface Rendered extends LocatedManifest {
 
 /** What one release renders to. */
 export interface Render {
-  release: Release
+  release: DeclaredRelease
   /** `crds/` first, and then the order in which Helm applies them. */
   objects: Rendered[]
   chartVersion?: string
@@ -31,7 +31,7 @@ const IN_CRDS = /^[^/]+(\/charts\/[^/]+)*\/crds\//
 /** Splits Helm's output by its `# Source:` comments. Lines count as in the files of `helm template --output-dir`. */
 export function parseOutput(
   text: string,
-  release: Release,
+  release: DeclaredRelease,
   isWanted = (_file: string): boolean => true,
 ): Rendered[] {
   const linesSoFar = new Map<string, number>()

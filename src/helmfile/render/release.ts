@@ -10,12 +10,11 @@ import type { HelmRecord } from '../../helm/record-format.ts'
 import { crdFilesOf, measureRecord, recordSchema } from '../../helm/record-format.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
 import type { KubeClient } from '../../kube/client.ts'
-import { groupOf } from '../../objects/object.ts'
+import { groupOf, labelOf } from '../../objects/object.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import { failureOf, HelmfileError } from '../cli.ts'
 import type { Project } from '../project.ts'
-import type { Release } from '../state.ts'
-import { labelOf } from '../state.ts'
+import type { DeclaredRelease } from '../state.ts'
 import { syncFlagsFor } from '../sync-command.ts'
 import type { ClusterView } from './cluster-view.ts'
 import { withClusterView } from './cluster-view.ts'
@@ -39,7 +38,7 @@ const MAX_ATTEMPTS = 4
 /** Renders a release with a dry run of the very upgrade that the sync will run, unless an earlier render still holds. */
 export async function renderRelease(
   renderer: Renderer,
-  release: Release,
+  release: DeclaredRelease,
   diff: HelmArgs,
   earlier: Render | undefined,
 ): Promise<Render> {

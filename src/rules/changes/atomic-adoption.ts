@@ -1,4 +1,4 @@
-import { labelOf } from '../../helmfile/state.ts'
+import { labelOf } from '../../objects/object.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 

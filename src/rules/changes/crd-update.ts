@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Target } from '../../changes/unit.ts'
+import type { DesiredState } from '../../changes/unit.ts'
 import { crdsOf, objectsOf } from '../../changes/unit.ts'
 import { isInAny } from '../../fields/entries.ts'
-import { labelOf } from '../../helmfile/state.ts'
 import { definitionIn, migrationVersion, signsOfAge } from '../../objects/crd.ts'
 import type { ObjectId } from '../../objects/object.ts'
-import { keyOf, kindKeyOf } from '../../objects/object.ts'
+import { keyOf, kindKeyOf, labelOf } from '../../objects/object.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
@@ -22,7 +21,7 @@ export const crdUpdate: ChangeRule = {
 }
 
 /** With two different copies, whichever came last would win, and might be the older. */
-function rivalCopies(target: Target): Verdict[] {
+function rivalCopies(target: DesiredState): Verdict[] {
   const objects = objectsOf(target)
   return crdsOf(target).flatMap((crd): Verdict[] => {
     const rival = objects.find(
@@ -45,7 +44,7 @@ function rivalCopies(target: Target): Verdict[] {
   })
 }
 
-function foreignCopies({ releases }: Target): Verdict[] {
+function foreignCopies({ releases }: DesiredState): Verdict[] {
   return releases
     .flatMap(({ foreignCrds = [] }) => foreignCrds)
     .filter(({ differs }) => differs)

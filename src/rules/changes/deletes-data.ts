@@ -1,10 +1,9 @@
-import type { Change, Drop, Forecast } from '../../changes/change.ts'
+import type { Change, ChangeSet, Drop } from '../../changes/change.ts'
 import { isDeleted } from '../../changes/change.ts'
 import { hookDeletions, hooksToRun } from '../../changes/hooks.ts'
-import { labelOf } from '../../helmfile/state.ts'
 import { RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { ObjectId } from '../../objects/object.ts'
-import { keyOf, kindKeyOf, nameOf } from '../../objects/object.ts'
+import { keyOf, kindKeyOf, labelOf, nameOf } from '../../objects/object.ts'
 import type { Finding, Offer } from '../finding.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
@@ -135,7 +134,7 @@ const scaleDowns = eachChange((change) => {
 })
 
 /** The gate cannot tell a hook's scratch space from data, so it is better to ask before the sync than in its midst. */
-function passingClaims({ target, changes, offline }: Forecast): Verdict[] {
+function passingClaims({ target, changes, offline }: ChangeSet): Verdict[] {
   const known = new Set(changes.map(({ id }) => keyOf(id)))
   return hooksToRun(target)
     .filter(
@@ -150,7 +149,7 @@ function passingClaims({ target, changes, offline }: Forecast): Verdict[] {
     }))
 }
 
-function blindSpots({ changes }: Forecast): Verdict[] {
+function blindSpots({ changes }: ChangeSet): Verdict[] {
   const kinds = [...new Set(changes.flatMap(({ stakes }) => stakes?.unreadable ?? []))]
   return kinds.sort().map(unreadableFinding)
 }

@@ -1,4 +1,4 @@
-import { labelOf } from '../../helmfile/state.ts'
+import { labelOf } from '../../objects/object.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
@@ -6,9 +6,9 @@ import { remedyFix } from '../wording.ts'
 /** Helm refuses an object that is new to a release, exists, and is not marked as that release's. */
 export const notAdoptable: ChangeRule = {
   id: 'not-adoptable',
-  check: eachChange(({ id, desired, stranger }) => {
-    if (!desired || !stranger || desired.release.settings.takesOwnership) return undefined
-    const { owner, isStillWanted } = stranger
+  check: eachChange(({ id, desired, foreignOwner }) => {
+    if (!desired || !foreignOwner || desired.release.settings.takesOwnership) return undefined
+    const { owner, isStillWanted } = foreignOwner
     const heir = labelOf(desired.release)
     const caution = owner && isStillWanted ? `Release ${labelOf(owner)} still renders it too.` : undefined
     return {

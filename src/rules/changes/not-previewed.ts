@@ -6,11 +6,11 @@ export const notPreviewed: ChangeRule = {
   check: (forecast, context) => [...objects(forecast, context), ...releases(forecast, context)],
 }
 
-const objects = eachChange(({ isUnjudged, doubt }) =>
+const objects = eachChange(({ isUnjudged, uncertainty }) =>
   isUnjudged
     ? {
         severity: 'warning',
-        message: `The API server cannot judge it yet: ${doubt}`,
+        message: `The API server cannot judge it yet: ${uncertainty}`,
         fix: 'No action is needed if that is expected.',
       }
     : undefined,

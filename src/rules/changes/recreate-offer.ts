@@ -1,7 +1,7 @@
 import type { Change } from '../../changes/change.ts'
+import { isBuiltIn } from '../../objects/object.ts'
 import { claimPrefixesOf, isDataKind } from '../../objects/storage.ts'
 import { textAt } from '../../objects/value-at.ts'
-import { isBuiltIn } from '../../releases/patch-schemas.ts'
 import type { Offer } from '../finding.ts'
 import { listOf } from '../wording.ts'
 import { certainLoss } from './loss.ts'

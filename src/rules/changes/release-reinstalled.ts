@@ -1,5 +1,5 @@
 import { causesReinstall } from '../../changes/deletions.ts'
-import { labelOf } from '../../helmfile/state.ts'
+import { labelOf } from '../../objects/object.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { listOf, remedyFix } from '../wording.ts'

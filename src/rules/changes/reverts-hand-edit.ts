@@ -1,6 +1,5 @@
 import type { Change } from '../../changes/change.ts'
-import { isSecret } from '../../objects/object.ts'
-import { isBuiltIn } from '../../releases/patch-schemas.ts'
+import { isBuiltIn, isSecret } from '../../objects/object.ts'
 import type { RevertedEdit } from '../../releases/reverted-edits.ts'
 import { revertedEdits } from '../../releases/reverted-edits.ts'
 import type { ChangeRule } from '../rule.ts'

@@ -1,9 +1,8 @@
-import type { Change, Forecast } from '../../changes/change.ts'
+import type { Change, ChangeSet } from '../../changes/change.ts'
 import { compare } from '../../changes/compare.ts'
 import type { DesiredObject } from '../../changes/unit.ts'
 import { onRecord } from '../../changes/unit.ts'
-import { labelOf } from '../../helmfile/state.ts'
-import { keyOf } from '../../objects/object.ts'
+import { keyOf, labelOf } from '../../objects/object.ts'
 import { releaseId } from '../finding.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { listOf } from '../wording.ts'
@@ -14,7 +13,7 @@ export const sharedObject: ChangeRule = {
 }
 
 /** helmfile syncs such a release once for each file, and each sync undoes the one before. */
-function sharedReleases({ target, changes }: Forecast): Verdict[] {
+function sharedReleases({ target, changes }: ChangeSet): Verdict[] {
   return repeated(target.releases, labelOf).map((entries) => {
     const [first] = entries
     const files = entries.map(({ declaration }) => declaration?.file.path ?? '')
@@ -36,7 +35,7 @@ function sharedReleases({ target, changes }: Forecast): Verdict[] {
   })
 }
 
-function sharedObjects({ changes }: Forecast): Verdict[] {
+function sharedObjects({ changes }: ChangeSet): Verdict[] {
   const templates = changes.flatMap(({ desired, isAdopted }) =>
     desired?.origin === 'template' ? [{ ...desired, isAdopted }] : [],
   )

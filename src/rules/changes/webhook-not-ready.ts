@@ -1,6 +1,6 @@
-import type { Change, Forecast } from '../../changes/change.ts'
+import type { Change, ChangeSet } from '../../changes/change.ts'
 import { releaseOf } from '../../changes/change.ts'
-import type { Target } from '../../changes/unit.ts'
+import type { DesiredState } from '../../changes/unit.ts'
 import { isServerSide } from '../../changes/unit.ts'
 import type { Webhook, WebhookFacts } from '../../changes/webhooks.ts'
 import { arrivingWebhooks, failsClosed, hasRuleFor, webhooksIn } from '../../changes/webhooks.ts'
@@ -48,7 +48,7 @@ const failingNow = eachChange((change, { changes, target }): Verdict | undefined
 })
 
 /** The sync brings a webhook, and writes through it before anything has waited for its Pods. */
-function arriving({ changes, target, webhooks }: Forecast): Verdict[] {
+function arriving({ changes, target, webhooks }: ChangeSet): Verdict[] {
   return changes.flatMap((configuration) =>
     arrivingWebhooks(configuration).flatMap((webhook): Verdict[] => {
       const service = webhook.clientConfig?.service
@@ -82,7 +82,7 @@ function arriving({ changes, target, webhooks }: Forecast): Verdict[] {
 }
 
 /** `crds/` come first. Then releases go in order, and each applies its objects before it deletes any. */
-function comesBefore({ releases }: Target, changes: Change[], one: Change, other: Change): boolean {
+function comesBefore({ releases }: DesiredState, changes: Change[], one: Change, other: Change): boolean {
   const rank = (change: Change): number => {
     const release = releaseOf(change)
     return release && change.desired?.origin !== 'crds' ? releases.indexOf(release) : -1

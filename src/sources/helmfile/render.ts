@@ -1,5 +1,5 @@
 import pLimit from 'p-limit'
-import type { ReleaseDraft, ReleaseSettings, ReleaseTarget, Target } from '../../changes/unit.ts'
+import type { DesiredState, Release, ReleaseDraft, ReleaseSettings } from '../../changes/unit.ts'
 import { isStuck, targetOf } from '../../changes/unit.ts'
 import {
   dropsOldApiVersions,
@@ -16,17 +16,17 @@ import type { LiveCluster } from '../../helmfile/render/live.ts'
 import { renderAgain, renderLive } from '../../helmfile/render/live.ts'
 import type { Render, Rendered } from '../../helmfile/render/output.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
-import type { Release } from '../../helmfile/state.ts'
-import { labelOf } from '../../helmfile/state.ts'
+import type { DeclaredRelease } from '../../helmfile/state.ts'
 import type { Discovery } from '../../kube/discovery.ts'
+import { labelOf } from '../../objects/object.ts'
 import type { Session } from '../../session/session.ts'
 
 /** A helmfile, rendered for this cluster. */
 export interface Rendering {
   project: Project
-  target: Target
+  target: DesiredState
   /** Renders these releases a second time. */
-  again: (releases: ReleaseTarget[]) => Promise<ReleaseTarget[]>
+  again: (releases: Release[]) => Promise<Release[]>
   /** What a later rendering may keep. */
   sources: RenderSources
 }
@@ -38,7 +38,7 @@ interface RenderSources {
   seconds: WeakMap<Rendered[], Render>
 }
 
-export type Histories = Map<Release, History | undefined>
+export type Histories = Map<DeclaredRelease, History | undefined>
 
 export function openProject(session: Session, selectors = session.helmfile.selectors): Promise<Project> {
   return loadProject({ ...session.helmfile, selectors }, session.kube.context, session.env, session.signal())
@@ -46,9 +46,9 @@ export function openProject(session: Session, selectors = session.helmfile.selec
 
 export async function readHistories(
   { kube, env, concurrency }: Session,
-  releases: Release[],
+  releases: DeclaredRelease[],
 ): Promise<Histories> {
-  const read = async (release: Release): Promise<[Release, History | undefined]> => [
+  const read = async (release: DeclaredRelease): Promise<[DeclaredRelease, History | undefined]> => [
     release,
     await readHistory(kube, recordStorage(env), release),
   ]
@@ -89,7 +89,7 @@ export async function renderTarget(
   if (failure && !mayFail) throw failure
 
   const seconds = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
-  const again = async (wanted: ReleaseTarget[]): Promise<ReleaseTarget[]> => {
+  const again = async (wanted: Release[]): Promise<Release[]> => {
     const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
     const missing = firsts.filter(({ objects }) => !seconds.has(objects))
     const releases = missing.map(({ release }) => release)
@@ -123,7 +123,7 @@ export async function targetFrom(
   renders: Render[],
   histories: Histories,
   discovery: Discovery,
-): Promise<Target> {
+): Promise<DesiredState> {
   const files = [...new Set(project.releases.map(({ file }) => file))]
   const uninstalls = project.releases
     .filter((release) => !release.installed && histories.get(release))
@@ -167,7 +167,7 @@ async function draftOf(
 
 export function settingsOf(
   { helm, options, releases }: Project,
-  release: Release,
+  release: DeclaredRelease,
   wasServerSide: boolean,
 ): ReleaseSettings {
   const { flags, hooks, needs, installed } = release

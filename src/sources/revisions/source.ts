@@ -1,15 +1,14 @@
 import type { Change } from '../../changes/change.ts'
 import { changeBetween } from '../../changes/change.ts'
-import type { ReleaseTarget } from '../../changes/unit.ts'
+import type { Release } from '../../changes/unit.ts'
 import { targetOf } from '../../changes/unit.ts'
 import { commandLine } from '../../command-line.ts'
 import { isPolicyHeldBy } from '../../fields/keep-policy.ts'
 import { REMEDY } from '../../fields/managers.ts'
 import type { Helm } from '../../helm/binary.ts'
-import { labelOf } from '../../helmfile/state.ts'
 import { isKeptByUpgrade, RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { Manifest } from '../../objects/object.ts'
-import { keyOf } from '../../objects/object.ts'
+import { keyOf, labelOf } from '../../objects/object.ts'
 import { forecast, readRunChanges } from '../../plan/forecast.ts'
 import { permissionFindings } from '../../plan/permissions.ts'
 import type { HelmPlan } from '../../plan/plan.ts'
@@ -106,7 +105,7 @@ function withoutOwnPolicy(change: Change): Change {
   return { ...change, ...changeBetween(before, cleared) }
 }
 
-export function helmArgsFor(release: ReleaseTarget, revisions: Way['revisions'], helm: Helm): string[] {
+export function helmArgsFor(release: Release, revisions: Way['revisions'], helm: Helm): string[] {
   const { name, namespace, settings } = release
   const revision = revisions.get(labelOf(release))
   const common = [

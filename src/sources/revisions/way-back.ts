@@ -7,10 +7,8 @@ import { dropsOldApiVersions } from '../../helm/binary.ts'
 import type { History, Revision, RevisionContent } from '../../helm/records.ts'
 import { readHistory, recordStorage } from '../../helm/records.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
-import type { ReleaseName } from '../../helmfile/state.ts'
-import { labelOf } from '../../helmfile/state.ts'
-import type { Manifest } from '../../objects/object.ts'
-import { idOf, keyOf } from '../../objects/object.ts'
+import type { Manifest, NamespacedName } from '../../objects/object.ts'
+import { idOf, keyOf, labelOf } from '../../objects/object.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { releaseId } from '../../rules/finding.ts'
 import { acceptFlag } from '../../rules/wording.ts'
@@ -133,7 +131,7 @@ function settingsOf(
   }
 }
 
-function revisionMissing(release: ReleaseName, number: number): Finding {
+function revisionMissing(release: NamespacedName, number: number): Finding {
   const object = releaseId(release)
   return {
     rule: 'revision-missing',
@@ -145,7 +143,7 @@ function revisionMissing(release: ReleaseName, number: number): Finding {
   }
 }
 
-function releaseChanged(release: ReleaseName, { number, status }: Revision): Finding {
+function releaseChanged(release: NamespacedName, { number, status }: Revision): Finding {
   const object = releaseId(release)
   return {
     rule: 'release-changed',

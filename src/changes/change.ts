@@ -1,3 +1,5 @@
+import type { FieldPath } from '../fields/field-set.ts'
+import type { Leftover } from '../fields/pruning.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import type { UnservedKind } from '../releases/unserved.ts'
@@ -52,7 +54,7 @@ export interface Change {
   /** For a CRD that is deleted or changed. */
   usage?: CrdUsage
   /** The paths whose values differ at each render. */
-  volatile: string[]
+  volatile: FieldPath[]
   hasVolatileName?: boolean
 }
 
@@ -80,7 +82,7 @@ export interface Drop {
 
 export interface Conflict {
   manager: string
-  paths: string[]
+  paths: FieldPath[]
 }
 
 /** Why the API server will not take the object. */
@@ -89,7 +91,7 @@ export type Refusal = { message: string } & (
   /** It would take the same manifest as a new object. */
   | { reason: 'immutable'; atFault: string[]; fields: Difference[] }
   /** The manifest is valid, and so is the live object, but not what the one leaves of the other. */
-  | { reason: 'leftover'; atFault: string[]; holders: Conflict[] }
+  | { reason: 'leftover'; atFault: string[]; holders: Leftover[] }
 )
 
 /** All that a sync or a rollback will do to the cluster as it is now. */

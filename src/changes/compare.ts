@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util'
-import { formatPath } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { isListItem } from '../fields/field-set.ts'
 import { isCrd } from '../objects/crd.ts'
@@ -8,8 +7,7 @@ import { idOf, isRecord, isSecret, LAST_APPLIED } from '../objects/object.ts'
 
 /** One field that differs. A side on which it is absent is undefined. */
 export interface Difference {
-  /** As the API server prints paths in a conflict: `.spec.containers[name="app"].image`. */
-  path: string
+  path: FieldPath
   before: unknown
   after: unknown
 }
@@ -78,7 +76,7 @@ function walk(
   const [before, after] = [old ?? undefined, next ?? undefined]
   if (isDeepStrictEqual(before, after)) return []
   const whole = (at: FieldPath, before: unknown, after: unknown): Difference[] => [
-    { path: formatPath(at), before, after },
+    { path: at, before, after },
   ]
   const [one, other] = childrenOf([before, after], shape, opens === 'all') ?? []
   if (!one || !other) return whole(path, before, after)
@@ -135,10 +133,4 @@ function elementOf(item: unknown, keys: string[]): string | undefined {
   return values.some(([, value]) => value === undefined)
     ? undefined
     : `k:${JSON.stringify(Object.fromEntries(values))}`
-}
-
-/** Whether one path is the other, or lies within it. */
-export function overlaps(one: string, other: string): boolean {
-  const [short, long] = one.length < other.length ? [one, other] : [other, one]
-  return long.startsWith(short) && /^($|[.[])/.test(long.slice(short.length))
 }

@@ -18,7 +18,6 @@ import { keyOf, kindKeyOf } from '../objects/object.ts'
 import { lostProperties, prunedFields, violations } from '../objects/schema.ts'
 import type { Change } from './change.ts'
 import { isDeleted } from './change.ts'
-import { overlaps } from './compare.ts'
 import { mergeManifests } from './merge.ts'
 
 /** Some objects, counted in flat memory. */
@@ -124,7 +123,7 @@ function judge(
   { schema, nextSchemas }: Reading,
 ): void {
   const pruned = nextSchemas.flatMap((next) => prunedFields(object, schema, next))
-  const outsideStatus = pruned.filter((path) => !overlaps(path, '.status'))
+  const outsideStatus = pruned.filter((path) => !/^\.status($|[.[])/.test(path))
   if (outsideStatus.length > 0) add(usage.pruned, label, outsideStatus)
   else if (pruned.length > 0) add(usage.prunedStatus, label, pruned)
   const faults = nextSchemas.flatMap((next) => violations(object, next))

@@ -1,4 +1,7 @@
-import { HELM, isApplyBy, KUBECTL } from '../fields/managers.ts'
+import { formatPath, pathOf } from '../fields/field-path.ts'
+import type { FieldPath } from '../fields/field-set.ts'
+import { FieldSet } from '../fields/field-set.ts'
+import { fieldsOf, HELM, isApplyBy, KUBECTL } from '../fields/managers.ts'
 import type { PendingApply, Pruning } from '../fields/pruning.ts'
 import { foreseePruning, isAbsorbed, prunedPointers } from '../fields/pruning.ts'
 import type { Cause } from '../kube/api-error.ts'
@@ -42,18 +45,24 @@ export async function tryServerSide({ kube, resource, change, desired, apply }: 
   )
   const first = await attempt(desired.release.settings.forcesConflicts || Boolean(isAllAbsorbed))
   if (!hasStatus(first, 409)) return { result: first, conflicts: [] }
-  return { result: await attempt(true), conflicts: conflictsIn(first.causes, apply.absorbed) }
+  return { result: await attempt(true), conflicts: conflictsIn(first.causes, change.before, apply.absorbed) }
 }
 
 /** The conflicts that are left once these managers' entries have gone to `helm`, by owner. */
-function conflictsIn(causes: Cause[], absorbed: string[]): Conflict[] {
-  const paths = new Map<string, string[]>()
+function conflictsIn(causes: Cause[], live: LiveObject | undefined, absorbed: string[]): Conflict[] {
+  // The server prints a path, in which a dot may be part of a key. The managedFields have its segments.
+  const owned = FieldSet.union((live?.metadata.managedFields ?? []).map(fieldsOf))
+  const byText = new Map(owned.paths.map((path) => [formatPath(path), path]))
+  const paths = new Map<string, FieldPath[]>()
   for (const { field = '', message = '' } of causes) {
     // The server names the API version of an Update entry, and not that of an Apply entry.
     const [, manager = message, subresource, isUpdate] =
       /^conflict with "(.*?)"( with subresource "[^"]*")?( using)?/.exec(message) ?? []
     if ((isUpdate || manager === KUBECTL) && !subresource && absorbed.includes(manager)) continue
-    paths.set(manager, [...(paths.get(manager) ?? []), field])
+    paths.set(manager, [
+      ...(paths.get(manager) ?? []),
+      byText.get(field) ?? pathOf(...field.slice(1).split('.')),
+    ])
   }
   return [...paths].map(([manager, paths]) => ({ manager, paths }))
 }

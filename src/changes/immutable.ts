@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
+import { overlaps, pathOf } from '../fields/field-path.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isRecord, kindKeyOf } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Difference } from './compare.ts'
-import { compare, overlaps, withStoredData } from './compare.ts'
+import { compare, withStoredData } from './compare.ts'
 
 // What Kubernetes will not change in place, for when there is no API server to ask.
 
@@ -85,8 +86,9 @@ export function immutableChanges(
   const details = compare(old, next, { exhaustive: true })
   return {
     fields: changed.flatMap(({ path, before, after }) => {
-      const within = details.filter((it) => overlaps(it.path, `.${path}`))
-      return within.length > 0 ? within : [{ path: `.${path}`, before, after }]
+      const whole = { path: pathOf(...path.split('.')), before, after }
+      const within = details.filter((it) => overlaps(it.path, whole.path))
+      return within.length > 0 ? within : [whole]
     }),
     isCertain: changed.some(({ isCertain }) => isCertain),
   }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { formatPath } from '../fields/field-path.ts'
 import { isCrd } from '../objects/crd.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Change } from './change.ts'
@@ -36,7 +37,7 @@ export function isUnchangedCrd({ id, before, desired }: Change): boolean {
   }
   const isDefault = ({ path, before, after }: Difference): boolean =>
     after === undefined
-      ? before === defaults[path]
-      : path === '.spec.preserveUnknownFields' && !before && after === false
+      ? before === defaults[formatPath(path)]
+      : formatPath(path) === '.spec.preserveUnknownFields' && !before && after === false
   return compare(before, asSent(desired)).every(isDefault)
 }

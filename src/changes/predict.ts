@@ -1,4 +1,5 @@
 import pLimit from 'p-limit'
+import { overlaps, pathOf } from '../fields/field-path.ts'
 import { BEFORE_FIRST_APPLY, HELM } from '../fields/managers.ts'
 import { leftoversIn } from '../fields/pruning.ts'
 import { ApiError, about, orRefusal } from '../kube/api-error.ts'
@@ -18,7 +19,6 @@ import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
 import { changeBetween } from './change.ts'
 import type { Difference } from './compare.ts'
-import { overlaps } from './compare.ts'
 import type { Trial } from './dry-run.ts'
 import { pruned, tryClientSide, tryServerSide } from './dry-run.ts'
 import { knownOutcome } from './known-outcome.ts'
@@ -70,7 +70,7 @@ export async function predictAll(
         predict(predictor, change, change.desired),
       )
       const definition = definitionIn(change.desired.manifest)
-      if (definition && result.fields.some(({ path }) => overlaps(path, '.spec')))
+      if (definition && result.fields.some(({ path }) => overlaps(path, pathOf('spec'))))
         predictor.redefined.set(kindKeyOf(definition), definition)
       predicted.set(change, result)
     })
@@ -158,7 +158,7 @@ function withAllocations(change: Change): Change {
   const written = JSON.stringify(change.desired.manifest)
   const isAllocated = ({ path, after }: Difference): boolean =>
     [
-      ...`${JSON.stringify({ [path.split('.').at(-1) ?? '']: after })}`.matchAll(
+      ...`${JSON.stringify({ [path.at(-1)?.slice(2) ?? '']: after })}`.matchAll(
         /"(?:nodePort|healthCheckNodePort|clusterIPs?)":\[?("?[\w.:]+)/g,
       ),
     ].some(([, value = '']) => !written.includes(value))

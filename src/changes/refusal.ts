@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
 import { leftoversIn } from '../fields/pruning.ts'
 import { ApiError, orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
@@ -8,7 +9,7 @@ import { isRecord } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Refusal } from './change.ts'
 import type { Difference } from './compare.ts'
-import { compare, overlaps, shapeOf, withStoredData } from './compare.ts'
+import { compare, shapeOf, withStoredData } from './compare.ts'
 import type { Trial } from './dry-run.ts'
 import { pruned } from './dry-run.ts'
 import { mergeManifests, replacingPatch } from './merge.ts'
@@ -97,21 +98,23 @@ async function immutableFields(trial: Trial, live: LiveObject, atFault: string[]
   const byChart = previous ? compare(previous, desired.manifest, { shape, exhaustive: true }) : []
   const fromLive = compare(live, next, { shape, exhaustive: true })
   const changed = [
-    byChart.map((field) => fromLive.find(({ path }) => path === field.path) ?? field),
+    byChart.map((field) => fromLive.find(({ path }) => isDeepStrictEqual(path, field.path)) ?? field),
     fromLive,
   ]
 
-  const suspects = atFault.map((field) => `.${field.replace(/\[.*/, '')}`)
-  if (suspects.includes('.spec') && isRecord(next.spec)) {
-    suspects.splice(suspects.indexOf('.spec'), 1)
+  const named = atFault.map((field) => field.replace(/\[.*/, ''))
+  const isVague = named.includes('spec') && isRecord(next.spec)
+  const suspects = named.filter((it) => !isVague || it !== 'spec').map((it) => pathOf(...it.split('.')))
+  if (isVague && isRecord(next.spec)) {
     for (const [part, value] of Object.entries(next.spec)) {
       if (isDeepStrictEqual(value, valueAt(live, ['spec', part]))) continue
       const result = await orRefusal(kube.tryOut(resource, id, [{ op: 'add', path: `/spec/${part}`, value }]))
-      if (result instanceof ApiError && fieldsAtFault(result).includes('spec')) suspects.push(`.spec.${part}`)
+      if (result instanceof ApiError && fieldsAtFault(result).includes('spec'))
+        suspects.push(pathOf('spec', part))
     }
   }
   // The server says `clusterIPs` of `clusterIP`.
   const isSuspect = ({ path }: Difference): boolean =>
-    suspects.some((it) => overlaps(path, it) || `${path}s` === it)
+    suspects.some((it) => overlaps(path, it) || `${formatPath(path)}s` === formatPath(it))
   return changed.map((fields) => fields.filter(isSuspect)).find((fields) => fields.length > 0) ?? []
 }

@@ -1,6 +1,8 @@
+import { overlaps, pathOf } from '../fields/field-path.ts'
+import type { FieldPath } from '../fields/field-set.ts'
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
-import { compare, overlaps, shapeOf } from './compare.ts'
+import { compare, shapeOf } from './compare.ts'
 import type { Release } from './unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some releases. */
@@ -19,15 +21,17 @@ export function withVolatile(changes: Change[], again: Release[]): Change[] {
     if (!second) return { ...change, hasVolatileName: true }
     const shape = before ? shapeOf(before, after) : []
     const paths = compare(desired.manifest, second, { shape }).map(({ path }) => path)
-    return { ...change, volatile: [...new Set([...change.volatile, ...paths])] }
+    return { ...change, volatile: [...change.volatile, ...paths] }
   })
 }
 
-export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: string): boolean {
+export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: FieldPath): boolean {
   return volatile.some((other) => overlaps(path, other))
 }
 
 /** A random value nearly always sits in a Secret, and from there gets into checksums. */
 export function changesSecretValue({ id, fields }: Change): boolean {
-  return isSecret(id) && fields.some(({ path, after }) => overlaps(path, '.data') && after !== undefined)
+  return (
+    isSecret(id) && fields.some(({ path, after }) => overlaps(path, pathOf('data')) && after !== undefined)
+  )
 }

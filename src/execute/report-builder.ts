@@ -138,9 +138,11 @@ function inSequence(first: Change | undefined, second: Change): Change {
   if (second.action === 'none') return first
   if (second.action === 'delete') return first.action === 'create' ? { ...second, action: 'none' } : second
   if (first.action === 'delete') return { ...second, action: 'recreate' }
-  const fields = new Map(first.fields.map((field) => [field.path, field]))
-  for (const field of second.fields)
-    fields.set(field.path, { ...field, before: (fields.get(field.path) ?? field).before })
+  const fields = new Map(first.fields.map((field) => [JSON.stringify(field.path), field]))
+  for (const field of second.fields) {
+    const key = JSON.stringify(field.path)
+    fields.set(key, { ...field, before: (fields.get(key) ?? field).before })
+  }
   const action = first.action === 'update' ? second.action : first.action
   return {
     ...second,

@@ -67,3 +67,17 @@ export function summarize(fields: FieldSet): string[] {
     .map(formatPath)
     .sort()
 }
+
+/** The path through these keys of maps. */
+export function pathOf(...keys: string[]): FieldPath {
+  return keys.map((key) => `f:${key}`)
+}
+
+/** Whether the path is `outer`, or lies within it. */
+export function isWithin(path: FieldPath, outer: FieldPath): boolean {
+  return outer.every((element, index) => element === path[index])
+}
+
+export function overlaps(one: FieldPath, other: FieldPath): boolean {
+  return isWithin(one, other) || isWithin(other, one)
+}

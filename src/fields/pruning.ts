@@ -56,12 +56,18 @@ export function prunedPointers(object: unknown, { leaving, staying }: Pruning): 
   return [...pointers].sort((one, other) => other.localeCompare(one, 'en', { numeric: true }))
 }
 
+/** Fields that an apply leaves to their manager, as `summarize` gives them. */
+export interface Leftover {
+  manager: string
+  paths: string[]
+}
+
 /** Who keeps what within these fields, which are spelt as in a validation error: `spec.containers[0].probe`. */
-export function leftoversIn({ staying }: Pruning, fields: string[]): { manager: string; paths: string[] }[] {
+export function leftoversIn({ staying }: Pruning, fields: string[]): Leftover[] {
   const withoutItems = (path: string): string => `${path.replace(/\[.*?\]/g, '')}.`
-  const isWithin = (path: FieldPath): boolean =>
+  const isAtFault = (path: FieldPath): boolean =>
     fields.some((field) => withoutItems(formatPath(path)).startsWith(withoutItems(`.${field}`)))
   return [...staying]
-    .map(([manager, owned]) => ({ manager, paths: summarize(owned.filter(isWithin)) }))
+    .map(([manager, owned]) => ({ manager, paths: summarize(owned.filter(isAtFault)) }))
     .filter(({ paths }) => paths.length > 0)
 }

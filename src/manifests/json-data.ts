@@ -1,5 +1,5 @@
 import { isRecord } from '../objects/object.ts'
-import { BadInput, type FieldPath } from './bad-input.ts'
+import { BadInput, type DocumentPath } from './bad-input.ts'
 import { MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
 import { UNRENDERED } from './yaml.ts'
 
@@ -15,7 +15,7 @@ export interface JsonData {
 }
 
 /** Copies a parsed value into a tree that JSON can hold, with every alias written out. */
-export function toJsonData(root: unknown, at: FieldPath, allowance: Allowance, isJson: boolean): JsonData {
+export function toJsonData(root: unknown, at: DocumentPath, allowance: Allowance, isJson: boolean): JsonData {
   const path = [...at]
   let excessBytes = 0
 

@@ -1,5 +1,5 @@
 import type { Manifest } from '../objects/object.ts'
-import { BadInput, type FieldPath } from './bad-input.ts'
+import { BadInput, type DocumentPath } from './bad-input.ts'
 import { splitDocuments } from './documents.ts'
 import { toJsonData } from './json-data.ts'
 import { MAX_ALIAS_GROWTH } from './limits.ts'
@@ -20,7 +20,7 @@ export interface LocatedManifest {
   /** A tool has built it from its file, so an edit cannot be given for that. */
   isGenerated?: boolean
   /** The line of one of its fields. */
-  lineOf?: (path: FieldPath) => number
+  lineOf?: (path: DocumentPath) => number
   /** How much longer the manifest's JSON is than kubectl's, which keeps 64-bit integers exact. */
   excessBytes?: number
 }
@@ -48,7 +48,7 @@ export function parseManifests(text: string, file: string): ManifestSet {
 
   for (const document of splitDocuments(text)) {
     let root: YamlNode | undefined
-    const lineOf = (at: number | FieldPath): number =>
+    const lineOf = (at: number | DocumentPath): number =>
       document.line + (typeof at === 'number' ? at : root ? lineAt(root, at) : 0)
     const attempt = (read: () => void): void => {
       // One refusal is enough for a file whose aliases have used up the allowance.

@@ -1,6 +1,6 @@
 import type { Metadata } from '../objects/object.ts'
 import { isRecord, type Manifest } from '../objects/object.ts'
-import { BadInput, type FieldPath } from './bad-input.ts'
+import { BadInput, type DocumentPath } from './bad-input.ts'
 
 const HOOK_ANNOTATIONS = ['argocd.argoproj.io/hook', 'helm.sh/hook']
 
@@ -14,7 +14,7 @@ export function looksLikeManifest(document: unknown): document is Record<string,
 }
 
 /** The objects in a document. For kubectl, whatever has `items` is a list. */
-export function objectsIn(document: Record<string, unknown>): { object: unknown; at: FieldPath }[] {
+export function objectsIn(document: Record<string, unknown>): { object: unknown; at: DocumentPath }[] {
   if (!('items' in document)) return [{ object: document, at: [] }]
   const items = document.items ?? []
   if (!Array.isArray(items)) throw new BadInput('"items" is not a list. Make it one.', ['items'])
@@ -26,7 +26,7 @@ export function objectsIn(document: Record<string, unknown>): { object: unknown;
 }
 
 /** Refuses what kubectl cannot decode, and drops the nulls that kubectl reads as absent. */
-export function toManifest(object: unknown, at: FieldPath): Manifest {
+export function toManifest(object: unknown, at: DocumentPath): Manifest {
   if (!isRecord(object)) throw new BadInput('This item is not an object. Remove it.', at)
   if (at.length > 0 && Array.isArray(object.items)) {
     throw new BadInput('kubectl takes no list inside a list. Move its items up.', at)
@@ -72,7 +72,7 @@ export function isHook({ annotations = {} }: Pick<Metadata, 'annotations'>): boo
   return HOOK_ANNOTATIONS.some((key) => key in annotations)
 }
 
-function stringMap(map: unknown, field: string, at: FieldPath): Record<string, string> | undefined {
+function stringMap(map: unknown, field: string, at: DocumentPath): Record<string, string> | undefined {
   if (map === undefined || map === null) return undefined
   const path = [...at, 'metadata', field]
   if (!isRecord(map)) throw new BadInput(`metadata.${field} is not a map. Write "key: value" lines.`, path)

@@ -1,7 +1,7 @@
 // Not `yaml`, which the rest of the project uses. That is several times slower on large CRDs, reads all of an
 // over-nested file before refusing it, and rejects under-indented lists and strings that Helm and kubectl take.
 import { type EventType, type LoadOptions, loadAll, type State, YAMLException } from 'js-yaml'
-import { BadInput, type FieldPath } from './bad-input.ts'
+import { BadInput, type DocumentPath } from './bad-input.ts'
 import type { DocumentText } from './documents.ts'
 import { asGoYamlReadsIt, refuseJsonEscapes } from './go-yaml.ts'
 import { MAX_ALIAS_GROWTH, MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
@@ -61,7 +61,7 @@ export function parseYaml({ text, isJson }: DocumentText): YamlNode | undefined 
 }
 
 /** The line of a field, or of the nearest field above it that was written out. */
-export function lineAt(node: YamlNode, path: FieldPath): number {
+export function lineAt(node: YamlNode, path: DocumentPath): number {
   const [step, ...rest] = path
   if (step === undefined) return node.children[0]?.line ?? node.line
   if (typeof step === 'number') return node.children[step] ? lineAt(node.children[step], rest) : node.line

@@ -2,13 +2,13 @@ import { ownSyncOptions } from '../argocd/apply-mode.ts'
 import type { Change, ChangeSet } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
-import { overlaps } from '../changes/compare.ts'
 import type { CrdUsage } from '../changes/crd-usage.ts'
 import { readingOf } from '../changes/crd-usage.ts'
 import { immutableChanges } from '../changes/immutable.ts'
 import { isNewToItsRelease, pairWithLive } from '../changes/pair.ts'
 import type { DesiredObject, DesiredState, ReleaseDraft, ReleaseSettings } from '../changes/unit.ts'
 import { objectsOf, PLAIN_SETTINGS, targetOf } from '../changes/unit.ts'
+import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
 import type { Rendered } from '../helmfile/render/output.ts'
 import { Discovery } from '../kube/discovery.ts'
 import type { Resource } from '../kube/resource.ts'
@@ -114,7 +114,12 @@ function refusalOf(
   const { fields, isCertain } = immutableChanges(old, next)
   if (fields.length > 0)
     return {
-      refusal: { reason: 'immutable', message: '', fields, atFault: fields.map(({ path }) => path.slice(1)) },
+      refusal: {
+        reason: 'immutable',
+        message: '',
+        fields,
+        atFault: fields.map(({ path }) => formatPath(path).slice(1)),
+      },
       uncertainty: isCertain ? doubtAbout(old, fields, applier) : 'the server may have chosen the same value',
     }
   const strategy = (manifest: Manifest, key: string): unknown => valueAt(manifest, ['spec', 'strategy', key])
@@ -138,7 +143,7 @@ function doubtAbout(old: Manifest, fields: Difference[], applier: 'helm' | 'othe
   if (applier !== 'helm') return undefined
   // With no cluster, every render is revision 1, and `lookup` finds nothing.
   if (/(^|\D)0*1(\D|$)/.test(old.metadata.name)) return "its name may come from the release's revision"
-  return old.kind === 'Secret' && fields.every(({ path }) => overlaps(path, '.data'))
+  return old.kind === 'Secret' && fields.every(({ path }) => overlaps(path, pathOf('data')))
     ? 'its data may come from `lookup`'
     : undefined
 }

@@ -1,5 +1,4 @@
 import type { Change } from '../changes/change.ts'
-import { overlaps } from '../changes/compare.ts'
 import { hooksOf } from '../changes/unit.ts'
 import type { PendingWork } from '../commands/pending-work.ts'
 import type { ClusterIdentity } from '../execute/report.ts'
@@ -132,7 +131,9 @@ function differenceFrom(then: ReviewedChange | undefined, now: ChangeSummary): s
 
   const known = new Map(then.fields.map((field) => [field.path, field]))
   const isWithinCreation = ({ path, digest }: FieldSummary): boolean =>
-    then.action === 'create' && !digest && then.fields.some((it) => overlaps(it.path, path))
+    then.action === 'create' &&
+    !digest &&
+    then.fields.some((it) => isPrintedWithin(it.path, path) || isPrintedWithin(path, it.path))
   const added = now.fields.filter((field) => !known.has(field.path) && !isWithinCreation(field))
   // An admission webhook may stamp each write with another value, which is no change of the chart's.
   const altered = now.fields.filter(({ path, digest, volatile }) => {
@@ -141,7 +142,10 @@ function differenceFrom(then: ReviewedChange | undefined, now: ChangeSummary): s
   })
   const lost =
     now.action === 'create'
-      ? then.fields.filter(({ path }) => !now.fields.some((it) => overlaps(it.path, path)))
+      ? then.fields.filter(
+          ({ path }) =>
+            !now.fields.some((it) => isPrintedWithin(it.path, path) || isPrintedWithin(path, it.path)),
+        )
       : []
   const parts = [
     added.length > 0 && `change ${paths(added)}, which the plan lacks`,
@@ -149,4 +153,8 @@ function differenceFrom(then: ReviewedChange | undefined, now: ChangeSummary): s
     lost.length > 0 && `create it without ${listOf(lost.map(({ path }) => path))}`,
   ].filter(Boolean)
   return parts.length > 0 ? `The run would ${parts.join(', and ')}` : undefined
+}
+
+function isPrintedWithin(path: string, outer: string): boolean {
+  return path.startsWith(outer) && /^($|[.[])/.test(path.slice(outer.length))
 }

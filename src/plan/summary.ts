@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto'
 import type { Action, Change } from '../changes/change.ts'
 import { releaseOf } from '../changes/change.ts'
 import { isVolatile } from '../changes/volatile.ts'
+import { formatPath } from '../fields/field-path.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { isRecord, isSecret, keyOf, labelOf } from '../objects/object.ts'
 import type { Mask } from './mask.ts'
@@ -81,7 +82,7 @@ function ownChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeS
       const values = withValues &&
         !isSecret(id) && { before: mask(before ?? null), after: mask(after ?? null) }
       return {
-        path: maskPath(path, mask),
+        path: maskPath(formatPath(path), mask),
         volatile,
         digest: volatile ? undefined : digestOf(after ?? null),
         ...values,

@@ -1,9 +1,10 @@
 import type { Change } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
-import { compare, overlaps, shapeOf } from '../changes/compare.ts'
+import { compare, shapeOf } from '../changes/compare.ts'
 import { mergeManifests } from '../changes/merge.ts'
 import { isVolatile } from '../changes/volatile.ts'
-import { formatPath } from '../fields/field-path.ts'
+import { isWithin, overlaps } from '../fields/field-path.ts'
+import type { FieldPath } from '../fields/field-set.ts'
 import { fieldsOf, HELM, REMEDY, SHIPSTEP, STEP } from '../fields/managers.ts'
 import { definitionIn, schemaOf } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
@@ -19,7 +20,7 @@ export function revertedEdits(change: Change): RevertedEdit[] {
   const { before, previous, desired, action, conflicts, uncertainty } = change
   if (!before || !previous || !desired || action !== 'update') return []
   const shape = shapeOf(before)
-  const isAmong = (paths: string[], { path }: Difference): boolean =>
+  const isAmong = (paths: FieldPath[], { path }: Difference): boolean =>
     paths.some((other) => overlaps(path, other))
   const explained = [
     ...compare(previous, desired.manifest, { shape }).map(({ path }) => path),
@@ -53,13 +54,9 @@ function losesProperties(live: Manifest, copy: Manifest): boolean {
   })
 }
 
-function holdersOf({ metadata: { managedFields = [] } }: LiveObject, path: string): string[] {
+function holdersOf({ metadata: { managedFields = [] } }: LiveObject, path: FieldPath): string[] {
   const holders = managedFields
     .filter(({ manager, subresource }) => manager !== HELM && subresource !== 'status')
-    .filter((entry) =>
-      fieldsOf(entry)
-        .paths.map(formatPath)
-        .some((it) => it.length >= path.length && overlaps(it, path)),
-    )
+    .filter((entry) => fieldsOf(entry).paths.some((it) => isWithin(it, path)))
   return [...new Set(holders.map(({ manager }) => manager))]
 }

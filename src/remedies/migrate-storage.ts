@@ -2,6 +2,7 @@ import pLimit from 'p-limit'
 import { readableVersion } from '../changes/crd-usage.ts'
 import { ShipstepError } from '../errors.ts'
 import { inApiVersion, isInAny } from '../fields/entries.ts'
+import { pathOf } from '../fields/field-path.ts'
 import { STEP } from '../fields/managers.ts'
 import { about, unlessAbsent } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
@@ -109,7 +110,7 @@ async function storeIn(
   const versions = [...live.versions, ...added].map((it) => ({ ...it, storage: it.name === version }))
   if (storageVersion(live) !== version) {
     await kube.patch(CRDS, id, { spec: { versions } }, STEP)
-    await giveToHelm(kube, CRDS, id, ['.spec.versions'])
+    await giveToHelm(kube, CRDS, id, [pathOf('spec', 'versions')])
   }
   // Also when an earlier run made the switch, and was cut off right after it.
   await sleep(STORAGE_SWITCH_MS, signal())

@@ -1,6 +1,5 @@
 import type { Change } from '../changes/change.ts'
 import { applyEntry, normalize, withFields } from '../fields/entries.ts'
-import { formatPath } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { FieldSet } from '../fields/field-set.ts'
 import { fieldsOf, HELM, isApplyBy } from '../fields/managers.ts'
@@ -8,13 +7,13 @@ import type { KubeClient } from '../kube/client.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { editManagedFields } from '../repair/patches.ts'
-import { listOf } from '../rules/wording.ts'
+import { listOfPaths } from '../rules/wording.ts'
 import type { RemedyAction } from './remedy.ts'
 import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
 
 export const overwrite: RemedyAction = {
   describe: ({ change }) =>
-    `the chart wins${change?.conflicts.length ? ` ${listOf(conflictingPaths(change), 3)}` : ''}`,
+    `the chart wins${change?.conflicts.length ? ` ${listOfPaths(conflictingPaths(change), 3)}` : ''}`,
   foresee: changing((change) => ({ ...change, conflicts: [], isOverwritten: true })),
   needs: (subject) => [needOn(subject, 'patch')],
   before: beforeItsApply,
@@ -22,7 +21,7 @@ export const overwrite: RemedyAction = {
     giveToHelm(session.kube, resourceOfSubject(subject), subject.id, conflictingPaths(subject.change)),
 }
 
-function conflictingPaths(change: Change | undefined): string[] {
+function conflictingPaths(change: Change | undefined): FieldPath[] {
   return change?.conflicts.flatMap(({ paths }) => paths) ?? []
 }
 
@@ -31,9 +30,10 @@ export async function giveToHelm(
   kube: KubeClient,
   resource: Resource,
   id: ObjectId,
-  paths: string[],
+  paths: FieldPath[],
 ): Promise<void> {
-  const isWanted = (path: FieldPath): boolean => paths.includes(formatPath(path))
+  const wanted = new FieldSet(paths)
+  const isWanted = (path: FieldPath): boolean => wanted.has(path)
   await editManagedFields(kube, resource, await kube.getMetadata(resource, id), (entries) => {
     const holders = entries.filter((entry) => !isApplyBy(entry, HELM) && fieldsOf(entry).paths.some(isWanted))
     if (holders.length === 0) return undefined

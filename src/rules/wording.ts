@@ -1,5 +1,7 @@
 import type { Tally } from '../changes/crd-usage.ts'
 import { commandLine } from '../command-line.ts'
+import { formatPath } from '../fields/field-path.ts'
+import type { FieldPath } from '../fields/field-set.ts'
 import { isCrd } from '../objects/crd.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { isBuiltIn } from '../objects/object.ts'
@@ -12,6 +14,10 @@ const VALUE_LENGTH = 60
 
 export function listOf(items: string[], shown = ITEMS_SHOWN): string {
   return `${items.slice(0, shown).join(', ')}${items.length > shown ? ` and ${items.length - shown} more` : ''}`
+}
+
+export function listOfPaths(paths: FieldPath[], shown?: number): string {
+  return listOf([...new Set(paths.map(formatPath))], shown)
 }
 
 /** `214 Certificates, such as web/tls, api/tls` */

@@ -2,6 +2,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { compare } from '../../src/changes/compare.ts'
 import { mergeManifests } from '../../src/changes/merge.ts'
+import { formatPath } from '../../src/fields/field-path.ts'
 import { amendManifest, withoutAmendments } from '../../src/helm/record-edits.ts'
 import { conform, prunedFields, violations } from '../../src/objects/schema.ts'
 import { maskFor } from '../../src/plan/mask.ts'
@@ -24,7 +25,11 @@ const widgets = fc
 test('the differences of two objects lead from the one to the other', () => {
   fc.assert(
     fc.property(widgets, widgets, (before, after) => {
-      const fields = compare(before, after).map((field) => ({ ...field, after: field.after ?? null }))
+      const fields = compare(before, after).map((field) => ({
+        ...field,
+        path: formatPath(field.path),
+        after: field.after ?? null,
+      }))
       expect(canonical(withFields(before, fields))).toEqual(canonical(after))
       expect(compare(after, structuredClone(after))).toEqual([])
     }),

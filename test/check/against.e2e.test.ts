@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { IMMUTABLE_FIELDS, immutableChanges } from '../../src/changes/immutable.ts'
+import { formatPath } from '../../src/fields/field-path.ts'
 import { idOf, kindKeyOf } from '../../src/objects/object.ts'
 import {
   claim,
@@ -90,7 +91,7 @@ test.concurrent('the real server refuses just what the table of immutable fields
     expect([status, isCertain], JSON.stringify(row)).toEqual(
       REFUSED.includes(row) ? [422, true] : [200, false],
     )
-    proven.push(...fields.map(({ path }) => `${kindKeyOf(idOf(old))}${path}`))
+    proven.push(...fields.map(({ path }) => `${kindKeyOf(idOf(old))}${formatPath(path)}`))
   }
   const claimed = Object.entries(IMMUTABLE_FIELDS).flatMap(([kind, fields]) =>
     fields.map(({ path }) => `${kind}.${path}`),

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
-import { overlaps } from '../../changes/compare.ts'
 import { readCrdUsage } from '../../changes/crd-usage.ts'
 import { fromManifests } from '../../changes/predict.ts'
+import { overlaps, pathOf } from '../../fields/field-path.ts'
 import { KUBECTL } from '../../fields/managers.ts'
 import type { Resource } from '../../kube/resource.ts'
 import { isHook } from '../../manifests/shape.ts'
@@ -34,7 +34,7 @@ export async function liveFindings(session: Session, subjects: Subject[]): Promi
     usage: await readCrdUsage(kube, change, paired),
   }))
   const redefined = crds
-    .filter(({ fields }) => fields.some(({ path }) => overlaps(path, '.spec.versions')))
+    .filter(({ fields }) => fields.some(({ path }) => overlaps(path, pathOf('spec', 'versions'))))
     .flatMap(({ desired }) => definitionIn(desired?.manifest) ?? [])
     .map(kindKeyOf)
   const send = (subject: Subject, resource: Resource, manifest: Manifest): Promise<unknown> => {

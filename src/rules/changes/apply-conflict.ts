@@ -4,7 +4,7 @@ import { isApplyBy, KUBECTL } from '../../fields/managers.ts'
 import { isCrdAppliedByKubectl } from '../../releases/hand-over.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { listOf, remedySource } from '../wording.ts'
+import { listOf, listOfPaths, remedySource } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 
 export const applyConflict: ChangeRule = {
@@ -14,7 +14,7 @@ export const applyConflict: ChangeRule = {
 
 function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
   const { id, refusal, before } = change
-  const message = `The chart changes ${listOf(paths)}, which "${manager}" owns`
+  const message = `The chart changes ${listOfPaths(paths)}, which "${manager}" owns`
   // Winning the conflict would only meet the refusal, as when a claim that somebody has grown would shrink.
   if (refusal?.reason === 'immutable' && !recreateOffer(change, '')) return []
   const lacks = manager === KUBECTL && isCrdAppliedByKubectl(change) ? downgradeOf(change) : []
@@ -46,7 +46,7 @@ function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
       offers: [
         {
           do: 'overwrite',
-          why: `The chart wins ${listOf(paths, 3)}.`,
+          why: `The chart wins ${listOfPaths(paths, 3)}.`,
           caution: `It undoes what "${manager}" has set.`,
         },
       ],

@@ -1,6 +1,6 @@
 import type { Change, Refusal } from '../../changes/change.ts'
-import { overlaps } from '../../changes/compare.ts'
 import { causesReinstall } from '../../changes/deletions.ts'
+import { formatPath, overlaps, pathOf } from '../../fields/field-path.ts'
 import { STEP } from '../../fields/managers.ts'
 import { isSecret } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
@@ -44,9 +44,9 @@ function immutable(
 ): Verdict {
   const { id } = change
   const described = fields.map(({ path, before, after }) =>
-    isSecret(id) && overlaps(path, '.data')
-      ? path
-      : `${path} (from ${shortValue(before)} to ${shortValue(after)})`,
+    isSecret(id) && overlaps(path, pathOf('data'))
+      ? formatPath(path)
+      : `${formatPath(path)} (from ${shortValue(before)} to ${shortValue(after)})`,
   )
   const what = listOf(described.length > 0 ? described : atFault, 5) || 'a field'
   const verdict = {
@@ -55,7 +55,7 @@ function immutable(
   }
   const offer = recreateOffer(
     change,
-    `${listOf(atFault.includes('spec') ? fields.map(({ path }) => path) : atFault, 3) || 'A field'} is immutable.`,
+    `${listOf(atFault.includes('spec') ? fields.map(({ path }) => formatPath(path)) : atFault, 3) || 'A field'} is immutable.`,
   )
   if (!isHelms)
     return {

@@ -2,7 +2,7 @@ import { causesReinstall } from '../../changes/deletions.ts'
 import { labelOf } from '../../objects/object.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { listOf, remedyFix } from '../wording.ts'
+import { listOfPaths, remedyFix } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 
 export const releaseReinstalled: ChangeRule = {
@@ -12,7 +12,7 @@ export const releaseReinstalled: ChangeRule = {
     if (!desired || !causesReinstall(change)) return undefined
     const fields =
       refusal?.reason === 'immutable'
-        ? listOf(
+        ? listOfPaths(
             refusal.fields.map(({ path }) => path),
             3,
           )

@@ -1,10 +1,11 @@
 import type { Change } from '../../changes/change.ts'
+import { formatPath } from '../../fields/field-path.ts'
 import { isBuiltIn, isSecret } from '../../objects/object.ts'
 import type { RevertedEdit } from '../../releases/reverted-edits.ts'
 import { revertedEdits } from '../../releases/reverted-edits.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { listOf, remedyFix, shortValue } from '../wording.ts'
+import { listOf, listOfPaths, remedyFix, shortValue } from '../wording.ts'
 
 export const revertsHandEdit: ChangeRule = {
   id: 'reverts-hand-edit',
@@ -13,7 +14,9 @@ export const revertsHandEdit: ChangeRule = {
     const edits = isOverwritten ? [] : revertedEdits(change)
     if (edits.length === 0) return undefined
     const described = edits.map(({ path, before, after }) =>
-      isSecret(id) ? path : `${path} (from ${shortValue(before)} to ${shortValue(after)})`,
+      isSecret(id)
+        ? formatPath(path)
+        : `${formatPath(path)} (from ${shortValue(before)} to ${shortValue(after)})`,
     )
     const managers = [...new Set(edits.flatMap((edit) => edit.managers))].map((manager) => `"${manager}"`)
     const editor = managers.join(' and ') || 'somebody'
@@ -25,7 +28,7 @@ export const revertsHandEdit: ChangeRule = {
       offers: [
         {
           do: 'overwrite',
-          why: `The chart wins ${listOf(
+          why: `The chart wins ${listOfPaths(
             edits.map(({ path }) => path),
             3,
           )}.`,

@@ -9,10 +9,8 @@ export const secretRegenerated: ChangeRule = {
   check: eachChange((change) => {
     if (!isSecret(change.id) || change.action !== 'update') return undefined
     const keys = change.fields
-      .filter(
-        ({ path, before }) => path.startsWith('.data.') && before !== undefined && isVolatile(change, path),
-      )
-      .map(({ path }) => path.slice('.data.'.length))
+      .filter(({ path, before }) => path[0] === 'f:data' && before !== undefined && isVolatile(change, path))
+      .flatMap(({ path }) => path[1]?.slice(2) ?? [])
     if (keys.length === 0) return undefined
     return {
       severity: 'warning',

@@ -5,7 +5,7 @@ import { onRecord } from '../../changes/unit.ts'
 import { keyOf, labelOf } from '../../objects/object.ts'
 import { releaseId } from '../finding.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
-import { listOf } from '../wording.ts'
+import { listOfPaths } from '../wording.ts'
 
 export const sharedObject: ChangeRule = {
   id: 'shared-object',
@@ -69,9 +69,7 @@ function harmOfSharing([first, ...later]: [Copy, ...Copy[]]): string | undefined
     .flatMap(({ manifest }) => compare(manifest, last.manifest))
     .filter(({ after }) => after === undefined)
     .map(({ path }) => path)
-  return lost.length > 0
-    ? `the apply of ${labelOf(last.release)} removes ${listOf([...new Set(lost)])}`
-    : undefined
+  return lost.length > 0 ? `the apply of ${labelOf(last.release)} removes ${listOfPaths(lost)}` : undefined
 }
 
 /** The groups of two or more that have one key. */

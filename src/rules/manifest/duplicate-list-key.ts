@@ -1,4 +1,4 @@
-import type { FieldPath } from '../../manifests/bad-input.ts'
+import type { DocumentPath } from '../../manifests/bad-input.ts'
 import { isRecord } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { editFix, jqPath } from './support/fixes.ts'
@@ -7,7 +7,7 @@ import { type Fault, type Rule, serverSideSeverity } from './support/rule.ts'
 import type { Subject } from './support/subject.ts'
 
 interface List {
-  path: FieldPath
+  path: DocumentPath
   items: unknown[]
 }
 
@@ -19,7 +19,7 @@ export const duplicateListKey: Rule = {
     ),
 }
 
-function listsAt(value: unknown, [step, ...rest]: string[], path: FieldPath): List[] {
+function listsAt(value: unknown, [step, ...rest]: string[], path: DocumentPath): List[] {
   if (step === undefined) return Array.isArray(value) ? [{ path, items: value }] : []
   if (step !== '*') return isRecord(value) ? listsAt(value[step], rest, [...path, step]) : []
   return Array.isArray(value) ? value.flatMap((item, index) => listsAt(item, rest, [...path, index])) : []

@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein'
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../argocd/apply-mode.ts'
 import { applicationIn } from '../../argocd/declared-application.ts'
-import type { FieldPath } from '../../manifests/bad-input.ts'
+import type { DocumentPath } from '../../manifests/bad-input.ts'
 import type { Fault, Rule } from './support/rule.ts'
 
 const SWITCHES = [
@@ -51,7 +51,7 @@ export const unknownSyncOption: Rule = {
   },
 }
 
-function judge(written: unknown, at: FieldPath): Fault[] {
+function judge(written: unknown, at: DocumentPath): Fault[] {
   const option = typeof written === 'string' ? written : JSON.stringify(written)
   const isTemplate = typeof written === 'string' && written.includes('{{')
   if (isTemplate || KNOWN.includes(option)) return []

@@ -1,13 +1,13 @@
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../argocd/apply-mode.ts'
 import { commandLine } from '../../../command-line.ts'
 import { pathTo } from '../../../fields/annotation-size.ts'
-import type { FieldPath } from '../../../manifests/bad-input.ts'
+import type { DocumentPath } from '../../../manifests/bad-input.ts'
 import type { LocatedManifest } from '../../../manifests/parse.ts'
 import { STDIN } from '../../../manifests/read.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import type { Subject } from './subject.ts'
 
-export function jqPath(path: FieldPath): string {
+export function jqPath(path: DocumentPath): string {
   return path.reduce<string>(pathTo, '')
 }
 

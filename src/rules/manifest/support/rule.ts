@@ -1,11 +1,11 @@
-import type { FieldPath } from '../../../manifests/bad-input.ts'
+import type { DocumentPath } from '../../../manifests/bad-input.ts'
 import { withCommas } from '../../../units.ts'
 import type { Finding, Severity } from '../../finding.ts'
 import type { Subject } from './subject.ts'
 
 export interface Fault extends Pick<Finding, 'severity' | 'message' | 'fix'> {
   /** The field to point at, if not the whole object. */
-  at?: FieldPath
+  at?: DocumentPath
 }
 
 export interface Rule {

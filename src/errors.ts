@@ -10,6 +10,23 @@ export class ShipstepError extends Error {
   }
 }
 
+/** A wait of shipstep's own has run out. */
+export class TimedOutError extends ShipstepError {}
+
+/** A program has failed. Its own words are kept apart from shipstep's, and private, since they may hold secrets. */
+export class ProgramError extends ShipstepError {
+  readonly #output: string
+
+  constructor(message: string, hint?: string, { output = '' } = {}) {
+    super(message, hint)
+    this.#output = output
+  }
+
+  says(words: RegExp): boolean {
+    return words.test(this.#output)
+  }
+}
+
 export class InterruptedError extends ShipstepError {
   override readonly exitCode: number
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError, TimedOutError } from '../errors.ts'
 import { hasStatus, withoutValues } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { poll, sleep } from '../time.ts'
@@ -101,14 +101,14 @@ export class Follower {
     }
     if (await poll(probe, { timeoutMs: this.#deadline - performance.now(), signal: this.#kube.signal }))
       return
-    throw this.#failure(`did not ${goal} within ${formatDuration(this.#timeoutMs)}`)
+    throw this.#failure(`did not ${goal} within ${formatDuration(this.#timeoutMs)}`, TimedOutError)
   }
 
-  #failure(what: string): ShipstepError {
+  #failure(what: string, Failure = ShipstepError): ShipstepError {
     const account = describeStatus(this.#application).map((line) =>
       withoutValues(line, line.includes('Secret')),
     )
-    return new ShipstepError(
+    return new Failure(
       [`Application ${applicationName(this.#application)} ${what}`, ...account].join('\n  '),
       'Look at it in Argo CD, fix the cause, and run this again.',
     )

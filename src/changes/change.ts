@@ -27,6 +27,8 @@ export interface Change {
   uncertainty?: string
   /** The API server could not even say whether it would accept the object. */
   isUnjudged?: boolean
+  /** The API server was not asked about it. */
+  isPreviewSkipped?: boolean
   /** What a release applies. */
   desired?: DesiredObject
   /** What Helm applied last, by its record. */

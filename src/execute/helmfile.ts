@@ -12,7 +12,6 @@ import type { SyncSupervisor } from '../helmfile/sync-command.ts'
 import { completes, runSync } from '../helmfile/sync-command.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
 import { keyOf, labelOf, nameOf } from '../objects/object.ts'
-import { PREVIEW_SKIPPED } from '../plan/forecast.ts'
 import type { SyncPlan } from '../plan/plan.ts'
 import { createNamespaces } from '../releases/namespaces.ts'
 import { assertUnblocked } from '../rules/finding.ts'
@@ -110,8 +109,8 @@ export class Sync {
 function workAlreadyDone({ rendering, forecast }: SyncPlan, release: Release): Flag[] {
   // Helm 4 would apply `crds/` over what is there.
   const hasCrds = rendering.project.options.skipCrds || !release.unrendered
-  const isJudged = ({ desired, isUnjudged, uncertainty }: Change): boolean =>
-    desired?.release !== release || (!isUnjudged && uncertainty !== PREVIEW_SKIPPED)
+  const isJudged = ({ desired, isUnjudged, isPreviewSkipped }: Change): boolean =>
+    desired?.release !== release || (!isUnjudged && !isPreviewSkipped)
   // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
   const isValidated = release.settings.serverSide && !release.unrendered && forecast.changes.every(isJudged)
   return [

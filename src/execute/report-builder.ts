@@ -6,7 +6,6 @@ import type { DesiredState } from '../changes/unit.ts'
 import { crdsOf, hooksOf } from '../changes/unit.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isSecret, keyOf, labelOf } from '../objects/object.ts'
-import { PREVIEW_SKIPPED } from '../plan/forecast.ts'
 import type { Mask } from '../plan/mask.ts'
 import { maskFor, secretsIn } from '../plan/mask.ts'
 import type { HelmPlan } from '../plan/plan.ts'
@@ -156,7 +155,7 @@ function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSumma
   const { releases } = forecast.target
   const unjudged = forecast.changes.filter(({ isUnjudged }) => isUnjudged)
   const judged = forecast.changes.filter(
-    ({ desired, isUnjudged, uncertainty }) => desired && !isUnjudged && uncertainty !== PREVIEW_SKIPPED,
+    ({ desired, isUnjudged, isPreviewSkipped }) => desired && !isUnjudged && !isPreviewSkipped,
   )
   return {
     helmVersion: helm.version,

@@ -25,7 +25,7 @@ export async function runStep(shared: RunContext, key: string, step: Step): Prom
 
   const [outcome] = await Promise.allSettled([
     supervise(session.signal(), (signal) =>
-      perform(session, step, createContext(shared, signal, cleanUps, calls)),
+      perform(session, key, step, createContext(shared, signal, cleanUps, calls)),
     ),
   ])
   const failures: string[] = []
@@ -44,13 +44,19 @@ export async function runStep(shared: RunContext, key: string, step: Step): Prom
   return outcome.value
 }
 
-async function perform(session: Session, step: Step, context: StepContext): Promise<string | undefined> {
+async function perform(
+  session: Session,
+  key: string,
+  step: Step,
+  context: StepContext,
+): Promise<string | undefined> {
   const { application } = step
   if (application && !(await findApplication(session.argocd, application))) {
     const names = (await listApplications(session.argocd)).map(({ metadata }) => metadata.name)
     session.log.warn(
       `Step ${step.id} is skipped, as there is no Application ${application}.${didYouMean(application, names)}`,
     )
+    session.rehearsal?.lackingApplication.push(key)
     return `There is no Application ${application}`
   }
   if (step.when) {

@@ -1,5 +1,5 @@
 import { type ChildResult, describeExit, runChild } from '../child.ts'
-import { ShipstepError } from '../errors.ts'
+import { ProgramError, ShipstepError } from '../errors.ts'
 import { maskSecretFlags } from '../helm/flags.ts'
 import type { Interception } from '../helm/wrapper/server.ts'
 import { withHelmWrapper } from '../helm/wrapper/server.ts'
@@ -24,7 +24,7 @@ export interface Invocation {
 }
 
 /** A fault in the helmfile or its charts, rather than in how shipstep was called. */
-export class HelmfileError extends ShipstepError {}
+export class HelmfileError extends ProgramError {}
 
 // An atomic release rolls back when it is interrupted, which may take Helm's whole default timeout.
 export const HELM_GRACE_MS = 6 * 60_000
@@ -118,6 +118,7 @@ export function failureOf(subject: string, result: ChildResult): HelmfileError {
   return new HelmfileError(
     [`${subject} ${describeExit(result)}`, ...output].join('\n  '),
     'Fix what it reports above, and run this again.',
+    { output: result.stderr },
   )
 }
 

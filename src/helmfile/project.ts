@@ -134,7 +134,7 @@ export async function loadProject(
 export function buildStates(invocation: Invocation, signal: AbortSignal | undefined): Promise<string> {
   const build = (): Promise<string> =>
     helmfile(invocation, ['build'], { signal }).catch((error: unknown) => {
-      const isNamesake = error instanceof HelmfileError && error.message.includes('duplicate release')
+      const isNamesake = error instanceof HelmfileError && error.says(/duplicate release/)
       if (!isNamesake || invocation.selectors.length > 0) throw error
       // Unlike `sync`, `build` drops the releases whose condition is off only when it has a selector.
       return helmfile({ ...invocation, selectors: [EVERY_RELEASE] }, ['build'], { signal })

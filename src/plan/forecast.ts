@@ -19,8 +19,6 @@ import { withSparedObjects } from '../releases/spared.ts'
 import { unservedKinds } from '../releases/unserved.ts'
 import type { Session } from '../session/session.ts'
 
-export const PREVIEW_SKIPPED = 'the preview is skipped'
-
 /** An object that has not been written to since the `earlier` changes is not fetched again. */
 export function readChanges(
   { kube, concurrency }: Session,
@@ -75,7 +73,10 @@ export async function forecast(
   }))
   const repairs = await handOverToHelm({ ...session, backups: undefined }, target, informed)
   const predicted = skipPreview
-    ? informed.map((change) => fromManifests(change, PREVIEW_SKIPPED))
+    ? informed.map((change) => ({
+        ...fromManifests(change, 'the preview is skipped'),
+        isPreviewSkipped: true,
+      }))
     : await predictAll(session, target, informed, repairs, settled)
   const changes = await withDeployersBindings(kube, await withStakes(session, target.discovery, predicted))
   return { ...unjudgedForecast(target, changes), repairs, webhooks: await readWebhookFacts(kube, changes) }

@@ -77,7 +77,7 @@ export async function preflight(
   try {
     paired = mayRender ? await renderAndPair(session, project) : undefined
   } catch (error) {
-    if (!hasStatus(error, 403) && !(error instanceof HelmfileError && /\bforbidden\b/.test(error.message)))
+    if (!hasStatus(error, 403) && !(error instanceof HelmfileError && error.says(/\bforbidden\b/)))
       throw error
     // The permissions name whatever is forbidden here, along with all else that is missing.
     needs.push(...(await blindNeeds(session, project, discovery)))

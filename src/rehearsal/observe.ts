@@ -37,7 +37,7 @@ export async function observeSandbox({
   copy,
   gaps,
   hasControllers,
-}: Sandbox): Promise<Omit<Observations, 'failure' | 'withheld'>> {
+}: Sandbox): Promise<Omit<Observations, 'failures' | 'withheld'>> {
   const writes = await readWrites(join(folder, AUDIT_LOG))
   const refusals = await listAll<LiveObject>(kube, EVENTS, { fieldSelector: 'reason=FailedCreate' })
   return {

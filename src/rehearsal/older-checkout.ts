@@ -23,6 +23,7 @@ export async function syncOlderCheckout(session: Session, folder: string): Promi
       throw new ShipstepError(
         `The older checkout in ${folder} could not be synced: ${error.message}`,
         error.hint,
+        { cause: error },
       )
     },
   )

@@ -1,3 +1,5 @@
+import { ProgramError, TimedOutError } from '../errors.ts'
+import { ApiError } from '../kube/api-error.ts'
 import { listOf } from '../rules/wording.ts'
 import { REHEARSAL_WAIT_MS } from '../session/rehearsal.ts'
 import { formatDuration } from '../units.ts'
@@ -11,8 +13,8 @@ export interface RehearsalVerdict {
 
 /** What was seen of a rehearsal, apart from the run's own report. */
 export interface Observations {
-  /** Why the run stopped, if it did. */
-  failure: string | undefined
+  /** What stopped the run, and all that led to that. Empty if nothing did. */
+  failures: unknown[]
   gaps: string[]
   withheld: string[]
   /** The kinds that the run wrote, and that only a conversion webhook could have handled. */
@@ -24,19 +26,24 @@ export interface Observations {
   hasControllers: boolean
 }
 
-// shipstep's own words for a wait that ran out, and Helm's.
-const RAN_OUT =
-  /Gave up waiting|did not (roll out|finish|end) in|did not .* within|was still there after|is still being deleted|context deadline exceeded|timed out waiting|not ready/
+// As Helm and kubectl say it.
+const RAN_OUT = /context deadline exceeded|timed out waiting|not ready/
+const CONVERSION = /conversion webhook/
 
 export function verdictOn(seen: Observations): RehearsalVerdict {
-  const { failure = '', refusedPods, hasControllers } = seen
-  const hasRunOut = RAN_OUT.test(failure)
+  const { failures, refusedPods, hasControllers } = seen
+  const hasRunOut = failures.some(
+    (it) => it instanceof TimedOutError || (it instanceof ProgramError && it.says(RAN_OUT)),
+  )
+  const needsConversion = failures.some((it) =>
+    it instanceof ProgramError ? it.says(CONVERSION) : it instanceof ApiError && CONVERSION.test(it.message),
+  )
   const doubts = [
     ...seen.gaps,
     ...(seen.withheld.length > 0
       ? [`Without --allow-commands, these were not run: ${listOf([...new Set(seen.withheld)])}`]
       : []),
-    ...(seen.conversions.length > 0 || failure.includes('conversion webhook')
+    ...(seen.conversions.length > 0 || needsConversion
       ? [
           `A conversion webhook was needed${seen.conversions.length > 0 ? ` for ${listOf(seen.conversions)}` : ''}, and the copy reaches none`,
         ]
@@ -57,7 +64,7 @@ export function verdictOn(seen: Observations): RehearsalVerdict {
   ].filter((line) => line !== false)
   if (doubts.length > 0) return { outcome: 'inconclusive', reasons: doubts, notExercised }
   return {
-    outcome: seen.failure === undefined ? 'passed' : 'failed',
+    outcome: failures.length === 0 ? 'passed' : 'failed',
     reasons: hasRunOut ? refusedPods : [],
     notExercised,
   }

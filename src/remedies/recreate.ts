@@ -4,7 +4,7 @@ import { compare } from '../changes/compare.ts'
 import { DependentFinder } from '../changes/dependents.ts'
 import { refusalAsNew } from '../changes/refusal.ts'
 import { asSent, isServerSide } from '../changes/unit.ts'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError, TimedOutError } from '../errors.ts'
 import { REMEDY } from '../fields/managers.ts'
 import { hasStatus, unlessAbsent } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
@@ -190,7 +190,7 @@ async function remove(session: Session, resource: Resource, live: LiveObject): P
 async function awaitGone(kube: KubeClient, resource: Resource, id: ObjectId, uid: string): Promise<void> {
   const isGone = async (): Promise<boolean> => (await kube.getMetadata(resource, id))?.uid !== uid
   if (await poll(isGone, { timeoutMs: DELETION_LIMIT_MS, signal: kube.signal })) return
-  throw new ShipstepError(
+  throw new TimedOutError(
     `${nameOf(id)} is still being deleted after ${formatDuration(DELETION_LIMIT_MS)}`,
     'Look at its finalizers, and run this again.',
   )

@@ -8,4 +8,6 @@ export interface Rehearsal {
   liveKubectl?: string[]
   /** The commands that were not run, since they could touch the outside world. */
   withheld: string[]
+  /** The keys of the steps that were skipped for want of their Application. */
+  lackingApplication: string[]
 }

@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join, relative } from 'node:path'
 import compareVersions from 'semver/functions/compare.js'
-import type { RunReport, RunResult } from '../../execute/report.ts'
+import { causesOf } from '../../errors.ts'
+import type { RunResult } from '../../execute/report.ts'
 import { ReportBuilder } from '../../execute/report-builder.ts'
 import { olderHelmfile } from '../../helmfile/project.ts'
 import { withKubeconfig } from '../../kube/child-env.ts'
@@ -50,7 +51,12 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
   const options = { source, minor: flags.kubeVersion, contextName: flags.context, withControllers: true }
   return withSandbox(surroundingsOf(host), options, async (sandbox) => {
     const liveKubectl = flags.keep ? undefined : source?.kubectl
-    const rehearsal: Rehearsal = { allowsCommands: allowCommands, liveKubectl, withheld: [] }
+    const rehearsal: Rehearsal = {
+      allowsCommands: allowCommands,
+      liveKubectl,
+      withheld: [],
+      lackingApplication: [],
+    }
     const env = withKubeconfig(
       Object.fromEntries(Object.entries(host.env).filter(([name]) => !LEADS_OUTSIDE.test(name))),
       sandbox.kubeconfig,
@@ -63,8 +69,9 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
 
     const failure = 'error' in result ? describeError(result.error) : null
     const seen = await observeSandbox(sandbox)
-    const gaps = [...seen.gaps, ...absentArgoCd(flags, result.report)]
-    const verdict = verdictOn({ ...seen, gaps, failure: failure?.message, withheld: rehearsal.withheld })
+    const gaps = [...seen.gaps, ...absentArgoCd(flags, rehearsal)]
+    const failures = 'error' in result ? causesOf(result.error) : []
+    const verdict = verdictOn({ ...seen, gaps, failures, withheld: rehearsal.withheld })
     const report = {
       ...verdict,
       kept: flags.keep ? { kubeconfig: sandbox.kubeconfig, pid: sandbox.keep() } : null,
@@ -131,10 +138,10 @@ async function versionOfCheckout(
   return versions.sort(compareVersions).at(-1) ?? '0.0.0'
 }
 
-function absentArgoCd({ argocdContext }: RehearseFlags, { steps }: RunReport): string[] {
-  const skipped = steps
-    .filter(({ note }) => note?.startsWith('There is no Application'))
-    .map(({ key }) => key)
+function absentArgoCd(
+  { argocdContext }: RehearseFlags,
+  { lackingApplication: skipped }: Rehearsal,
+): string[] {
   return argocdContext && skipped.length > 0
     ? [`Argo CD's own cluster is not copied, so ${listOf(skipped)} found no Application`]
     : []

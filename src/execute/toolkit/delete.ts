@@ -1,4 +1,4 @@
-import { ShipstepError } from '../../errors.ts'
+import { TimedOutError } from '../../errors.ts'
 import type { Session } from '../../session/session.ts'
 import { poll } from '../../time.ts'
 import { formatDuration } from '../../units.ts'
@@ -24,7 +24,7 @@ export async function deleteObject(
   // Its controller may create another of the same name at once.
   const isGone = async (): Promise<boolean> => (await kube.getMetadata(resource, address))?.uid !== uid
   if (await poll(isGone, { timeoutMs, signal: signal() })) return existed
-  throw new ShipstepError(
+  throw new TimedOutError(
     `${describeTarget(target)} was still there after ${formatDuration(timeoutMs)}`,
     'Look at its finalizers, and run this again.',
   )

@@ -1,6 +1,6 @@
 import { basename } from 'node:path'
 import { describeExit, runChild } from '../../child.ts'
-import { ShipstepError } from '../../errors.ts'
+import { ProgramError } from '../../errors.ts'
 import { helmfileVariables } from '../../helmfile/project.ts'
 import { withoutValues } from '../../kube/api-error.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
@@ -31,9 +31,10 @@ export function execTool({ kube, env, signal, helmfile, rehearsal }: Session): S
     if (result.exitCode === 0) return result.stdout
     // Neither its arguments nor all its output: kubectl, for one, prints the whole patch that failed.
     const lastLine = withoutValues(result.stderr.trim().split('\n').at(-1) ?? '', true)
-    throw new ShipstepError(
+    throw new ProgramError(
       `${program} ${describeExit(result)}${lastLine && `\n  ${lastLine}`}`,
       'Fix the cause, and run this again.',
+      { output: result.stderr },
     )
   }
 }

@@ -1,4 +1,4 @@
-import { messageOf, ShipstepError } from '../../errors.ts'
+import { messageOf, ShipstepError, TimedOutError } from '../../errors.ts'
 import { STEP } from '../../fields/managers.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import { listAll } from '../../kube/pages.ts'
@@ -54,7 +54,7 @@ export async function runJob(session: Session, target: CallTarget, manifest: Man
   const lines = await logOf(kube, address).catch((error: unknown) => [
     `Its log cannot be read: ${messageOf(error)}`,
   ])
-  throw new ShipstepError(
+  throw new (ending ? ShipstepError : TimedOutError)(
     [`${describeTarget(target)} ${what}`, ...lines].join('\n  '),
     'Fix the cause, and run this again.',
   )

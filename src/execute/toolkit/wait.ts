@@ -1,4 +1,4 @@
-import { ShipstepError } from '../../errors.ts'
+import { TimedOutError } from '../../errors.ts'
 import type { StepContext, Wait } from '../../modules/step-context.ts'
 import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
 import type { Session } from '../../session/session.ts'
@@ -19,7 +19,7 @@ export function waitTool(session: Session, writes: StepWrites): StepContext['wai
     const result = await poll(probe, { timeoutMs: writes.areImagined ? 0 : timeoutMs, signal: signal() })
     if (result) return result
     if (writes.areImagined) throw new PreviewEnded(`it waits for ${what}`)
-    throw new ShipstepError(
+    throw new TimedOutError(
       `Gave up waiting for ${what} after ${formatDuration(timeoutMs)}`,
       'Find out what holds it up, and run this again.',
     )

@@ -1,4 +1,4 @@
-import { ShipstepError } from '../../errors.ts'
+import { ShipstepError, TimedOutError } from '../../errors.ts'
 import { unlessForbidden } from '../../kube/api-error.ts'
 import { listAll } from '../../kube/pages.ts'
 import { PODS } from '../../kube/resource.ts'
@@ -64,7 +64,7 @@ async function awaitSurplusPods(
     return (pods ?? []).filter(isItsOwn).length <= replicas
   }
   if (await poll(haveEnded, { timeoutMs: deadline - performance.now(), signal: signal() })) return
-  throw new ShipstepError(
+  throw new TimedOutError(
     `${describeTarget(target)} was scaled to ${replicas}, but its other Pods did not end in ${formatDuration(target.timeoutMs)}`,
     'Look at its Pods, and run this again.',
   )
@@ -84,7 +84,7 @@ async function rollOut(session: Session, target: CallTarget, spec: object): Prom
   await poll(hasEnded, { timeoutMs, signal: signal() })
   if (rollout.state === 'done') return
   const what = rollout.state === 'failed' ? 'has stalled' : `did not roll out in ${formatDuration(timeoutMs)}`
-  throw new ShipstepError(
+  throw new (rollout.state === 'failed' ? ShipstepError : TimedOutError)(
     `${describeTarget(target)} ${what}: ${rollout.detail}`,
     'Look at its Pods, and run this again.',
   )

@@ -28,7 +28,7 @@ export class RunRecorder {
     this.#store = store
     this.#account = account
     this.#run = {
-      id: session.runId,
+      id: session.access.runId,
       operator: session.operator,
       ...run,
       status: 'running',

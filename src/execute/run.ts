@@ -89,7 +89,7 @@ async function dryRun(session: Session, run: Run, options: RunOptions): Promise<
 /** The first failure stops it. */
 async function realRun(session: LockedSession, run: Run, options: RunOptions): Promise<RunResult> {
   const { store, operation, account } = run
-  account.runId = session.runId
+  account.runId = session.access.runId
   const journal = new RunRecorder(session, store, account, {
     command: options.command,
     from: operation.from,
@@ -97,7 +97,7 @@ async function realRun(session: LockedSession, run: Run, options: RunOptions): P
   })
   const setting = settingOf(session, run, options, session.lockLost, (key, work) => journal.step(key, work))
   try {
-    await journal.write((ledger) => operation.begin(ledger, session.runId))
+    await journal.write((ledger) => operation.begin(ledger, session.access.runId))
     for (const paused of store.ledger.paused) await resumeAutoSync(session, store, paused)
     for (const copy of store.ledger.recreating) await finishRecreation(setting, copy)
     await walk(operation.tasks, (task) => journal.step(task.key, () => task.run(setting), task.record))

@@ -18,6 +18,7 @@ import { readForeignOwner } from '../releases/ownership.ts'
 import { withSparedObjects } from '../releases/spared.ts'
 import { unservedKinds } from '../releases/unserved.ts'
 import type { Session } from '../session/session.ts'
+import { DRY_RUN } from '../session/session.ts'
 
 /** An object that has not been written to since the `earlier` changes is not fetched again. */
 export function readChanges(
@@ -71,7 +72,7 @@ export async function forecast(
     foreignOwner: await readForeignOwner(session, target, change),
     leftover: await about(`The dry run of ${nameOf(change.id)}`, tryLeftoverHook(kube, change)),
   }))
-  const repairs = await handOverToHelm({ ...session, backups: undefined }, target, informed)
+  const repairs = await handOverToHelm({ ...session, access: DRY_RUN }, target, informed)
   const predicted = skipPreview
     ? informed.map((change) => ({
         ...fromManifests(change, 'the preview is skipped'),

@@ -21,8 +21,8 @@ export function helmAbsorbsItsUpdates({ desired, before }: Change): boolean {
 }
 
 /**
- * Gives `helm` the client-side fields of all that it is about to apply server-side, whatever its size. Without the
- * session's backups it only plans that.
+ * Gives `helm` the client-side fields of all that it is about to apply server-side, whatever its size. A dry run only
+ * plans that.
  */
 export async function handOverToHelm(
   session: Session,

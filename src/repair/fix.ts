@@ -1,8 +1,8 @@
 import pLimit from 'p-limit'
 import { ShipstepError } from '../errors.ts'
 import type { AtRiskPolicy } from '../fields/at-risk.ts'
+import type { Access } from '../session/session.ts'
 import { DEFAULT_CONCURRENCY } from '../session/session.ts'
-import type { BackupWriter } from '../state/backups.ts'
 import { type RepairResult, repairBatch } from './repair.ts'
 import { largestFirst, type Scanner } from './scan.ts'
 import { picker, type Selection } from './selection.ts'
@@ -24,12 +24,8 @@ export interface Repairs {
 
 export interface FixReport extends Coverage, Repairs {}
 
-/** Repairs each page's findings while the next page is fetched. Without `backups` it only plans. */
-export async function fix(
-  scanner: Scanner,
-  backups: BackupWriter | undefined,
-  options: FixOptions,
-): Promise<FixReport> {
+/** Repairs each page's findings while the next page is fetched. A dry run only plans. */
+export async function fix(scanner: Scanner, access: Access, options: FixOptions): Promise<FixReport> {
   const { kube, log } = scanner
   const { manager, atRisk = 'keep', concurrency = DEFAULT_CONCURRENCY } = options
   if (!['keep', 'prune', 'fail'].includes(atRisk)) {
@@ -39,7 +35,7 @@ export async function fix(
   const repairer = {
     ...scanner,
     discovery,
-    backups,
+    access,
     manager,
     atRisk,
     limit: pLimit(concurrency),

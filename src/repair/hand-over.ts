@@ -16,10 +16,10 @@ export async function repairForApplier(
   candidates: Candidate[],
   sources: Sources & { manager: string },
 ): Promise<Repairs> {
-  const { kube, backups, concurrency, overrides } = session
+  const { kube, access, concurrency, overrides } = session
   const { atRisk = 'keep' } = overrides
   const evidence = gatherEvidence(session, { ...sources, warnsOnce: true })
-  const repairer = { kube, discovery, backups, atRisk, evidence, manager: sources.manager }
+  const repairer = { kube, discovery, access, atRisk, evidence, manager: sources.manager }
   const results = await repairBatch(
     { ...repairer, limit: pLimit(concurrency), isWanted: () => true },
     candidates,

@@ -3,6 +3,7 @@ import { explain, ShipstepError } from '../errors.ts'
 import { hasLanded, isSameEdit, type MetadataEdit } from '../fields/undo.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { LiveMetadata } from '../objects/object.ts'
+import type { Access } from '../session/session.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import type { BackupWriter } from '../state/backups.ts'
 import { type Planner, planRepair, type RepairPlan } from './decision.ts'
@@ -23,8 +24,7 @@ export interface RepairResult extends Measured, Destination {
 }
 
 export interface Repairer extends Planner {
-  /** Undefined in a dry run. */
-  backups: BackupWriter | undefined
+  access: Access
   limit: LimitFunction
   /** Asked again when the object has changed under the patch. */
   isWanted: (metadata: LiveMetadata) => boolean
@@ -38,15 +38,16 @@ interface Pending {
 
 /** Plans a batch, backs it up together, then patches each object. One object's failure is only its own. */
 export async function repairBatch(repairer: Repairer, candidates: Candidate[]): Promise<RepairResult[]> {
-  const { kube, backups, limit } = repairer
+  const { kube, access, limit } = repairer
   const planned = await limit.map(candidates, (candidate) =>
     prepare(repairer, candidate).catch((error: unknown) => failure(candidate, undefined, error)),
   )
   const settled = planned.filter((item) => 'outcome' in item)
   const pending = planned.filter((item) => 'change' in item)
-  if (!backups)
+  if (access.mode === 'dry-run')
     return [...settled, ...pending.map(({ candidate, plan }) => result(candidate, plan, 'planned'))]
 
+  const { backups } = access
   const unsaved = await backups.save(kube, pending.map(recordOf))
   const patched = await limit.map(pending, async (item) => {
     try {

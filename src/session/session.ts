@@ -13,6 +13,11 @@ import { scopedSignal } from './signals.ts'
 
 export const DEFAULT_CONCURRENCY = 8
 
+/** Only a session that holds the lock may write. */
+export type Access = { mode: 'dry-run' } | { mode: 'write'; runId: string; backups: BackupWriter }
+
+export const DRY_RUN: Access = { mode: 'dry-run' }
+
 export interface SessionOptions {
   kubeconfig?: string
   context?: string
@@ -50,8 +55,7 @@ export interface Session
   nowServerSide: Set<string>
   /** The signal that applies to the caller. */
   signal: () => AbortSignal
-  /** Undefined without the lock, and so in a dry run. */
-  backups?: BackupWriter
+  access: Access
 }
 
 export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {
@@ -74,6 +78,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
   return {
     ...surroundings,
     signal,
+    access: DRY_RUN,
     nowServerSide: new Set(),
     warnOnce(message) {
       if (!warned.has(message)) log.warn(message)

@@ -4,13 +4,12 @@ import { BackupWriter, pruneBackups } from '../state/backups.ts'
 import { awaitVacancy, readLease } from '../state/lease.ts'
 import { Lock } from '../state/lock.ts'
 import { underWatchdog } from '../watchdog/watchdog.ts'
-import type { Session } from './session.ts'
+import type { Access, Session } from './session.ts'
 import { within } from './signals.ts'
 
 /** A session that may write, for as long as it holds the lock. */
 export interface LockedSession extends Session {
-  runId: string
-  backups: BackupWriter
+  access: Extract<Access, { mode: 'write' }>
   /** For what must still be written after an interrupt. Only the loss of the lock stops that. */
   lockLost: AbortSignal
 }
@@ -54,8 +53,7 @@ async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T
     ...session,
     kube: session.kube.guardedBy(guard),
     argocd: { ...argocd, kube: argocd.kube.guardedBy(guard) },
-    runId,
-    backups: new BackupWriter(stateNamespace, runId),
+    access: { mode: 'write', runId, backups: new BackupWriter(stateNamespace, runId) },
     lockLost: lock.lost,
   }
   const signal = AbortSignal.any([session.signal(), lock.lost])
@@ -65,7 +63,7 @@ async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T
       () => within(signal, () => work(locked)),
     )
   } finally {
-    if (!locked.backups.isEmpty && !signal.aborted) {
+    if (!locked.access.backups.isEmpty && !signal.aborted) {
       await within(signal, () => pruneBackups(locked.kube, stateNamespace)).catch((error: unknown) =>
         log.warn(`The oldest backups could not be deleted: ${explain(error)}`),
       )

@@ -32,7 +32,7 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
     resolveKinds(await session.kube.discover(), options)
     const evidence = gatherEvidence(session, { rendered: await renderIfNamed(session), manifests, manager })
     return async (writer) => {
-      const repairs = await fix({ ...writer, evidence }, writer.backups, options)
+      const repairs = await fix({ ...writer, evidence }, writer.access, options)
       const onRepairs = (more: Repairs): void =>
         void repairs.objects.push(...withoutRepeats([repairs], more).objects)
       const stuck = await findStuckApplications(writer, options)
@@ -44,7 +44,7 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
         argocdApplication: named,
       })
       const report = {
-        runId: writer.backups?.runId ?? null,
+        runId: writer.access.mode === 'write' ? writer.access.runId : null,
         dryRun,
         ...withoutSettledWarnings(repairs, writer.nowServerSide),
         applications,

@@ -18,7 +18,7 @@ export function argoCdTool(
   manifests?: Manifest[],
 ): Omit<ArgoCd, 'pauseAutoSync'> {
   const { argocd, log } = session
-  const dryRun = !session.backups
+  const dryRun = session.access.mode === 'dry-run'
   const protect = async (application: Application): Promise<void> => {
     const repairs = await handOverToArgoCd(session, application, manifests)
     onRepairs(repairs)

@@ -55,7 +55,7 @@ export function createContext(
     defer,
     log: { info: (message) => session.log.info(message), warn: (message) => session.log.warn(message) },
     signal,
-    dryRun: !session.backups,
+    dryRun: session.access.mode === 'dry-run',
     rehearsal: session.rehearsal !== undefined,
     from,
     to,

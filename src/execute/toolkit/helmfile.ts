@@ -20,7 +20,7 @@ export function helmfileTool(setting: RunContext): Omit<StepContext['helmfile'],
       const plan = await planSync(session, paired, planOptions)
       setting.onFindings(plan.findings)
       assertUnblocked(plan.findings)
-      if (!session.backups) {
+      if (session.access.mode === 'dry-run') {
         setting.onRepairs(plan.forecast.repairs)
         onChanges(plan.forecast.changes, plan.forecast.target)
         return session.log.info(`Would run ${plan.commands.join(' and ')}`)

@@ -12,7 +12,7 @@ export function lastAppliedTool(
   rendered: Sources['rendered'],
   onRepairs: (repairs: Repairs) => void,
 ): StepContext['lastApplied'] {
-  const { kube, log, backups, overrides, signal } = session
+  const { kube, log, access, overrides, signal } = session
   const assertComplete = ({ gaps }: Coverage): void => {
     signal().throwIfAborted()
     if (gaps.length > 0) throw new ShipstepError(`The scan is incomplete. ${gaps.join('\n  ')}`)
@@ -30,7 +30,7 @@ export function lastAppliedTool(
         warnsOnce: true,
         manager: overrides.manager ?? options?.manager,
       })
-      const report = await fix({ kube, log, evidence }, backups, { ...options, ...overrides })
+      const report = await fix({ kube, log, evidence }, access, { ...options, ...overrides })
       onRepairs(report)
       assertComplete(report)
       assertRepaired(report)

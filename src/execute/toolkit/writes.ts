@@ -24,8 +24,8 @@ export class StepWrites {
   /** What a dry run's writes would have left, by key. */
   readonly #imagined = new Map<string, LiveObject | undefined>()
 
-  constructor({ kube, backups }: Session, onChanges: (changes: Change[]) => void) {
-    this.dryRun = !backups
+  constructor({ kube, access }: Session, onChanges: (changes: Change[]) => void) {
+    this.dryRun = access.mode === 'dry-run'
     this.#kube = kube
     this.#onChanges = onChanges
   }

@@ -2,17 +2,14 @@ import type { FieldPath } from '../fields/field-set.ts'
 import type { Leftover } from '../fields/pruning.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
-import type { UnservedKind } from '../releases/unserved.ts'
-import type { Repairs } from '../repair/fix.ts'
 import type { Difference } from './compare.ts'
 import { compare, fieldsSetBy } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
 import type { Dependent } from './dependents.ts'
 import type { Stakes } from './stakes.ts'
-import type { DesiredObject, DesiredState, Release } from './unit.ts'
-import type { WebhookFacts } from './webhooks.ts'
+import type { DesiredObject, Unit } from './unit.ts'
 
-/** `keep` is for an object that leaves its release, but stays in the cluster. */
+/** `keep` is for an object that leaves its unit, but stays in the cluster. */
 export type Action = 'create' | 'update' | 'delete' | 'recreate' | 'keep' | 'none'
 
 /** What happens to one object, with all that the rules need to know of it. */
@@ -29,13 +26,13 @@ export interface Change {
   isUnjudged?: boolean
   /** The API server was not asked about it. */
   isPreviewSkipped?: boolean
-  /** What a release applies. */
+  /** What a unit applies. */
   desired?: DesiredObject
-  /** What Helm applied last, by its record. */
+  /** What its unit applied last. */
   previous?: Manifest
   /** A hook that has the object's name, and that this run starts. */
   hook?: DesiredObject
-  /** Helm will not replace the object before that hook runs. Without a failure, the hook counts as done. */
+  /** The applier will not replace the object before that hook runs. Without a failure, the hook counts as done. */
   leftover?: { failure?: string }
   drop?: Drop
   /** The gate has stopped its deletion in an earlier run. */
@@ -51,7 +48,7 @@ export interface Change {
   isOverwritten?: boolean
   refusal?: Refusal
   conflicts: Conflict[]
-  /** Whose it is, if it exists and is new to its release. */
+  /** Whose it is, if it exists and is new to its unit. */
   foreignOwner?: { owner: NamespacedName | undefined; isStillWanted: boolean }
   /** For a CRD that is deleted or changed. */
   usage?: CrdUsage
@@ -60,23 +57,23 @@ export interface Change {
   hasVolatileName?: boolean
 }
 
-/** A release lets go of the object. */
+/** A unit lets go of the object. */
 export interface Drop {
-  release: Release
+  unit: Unit
   cause:
     | 'dropped'
     | 'uninstalled'
     | 'reinstalled'
-    /** Helm takes back an upgrade or an install that has failed. */
+    /** The applier takes back an upgrade or an install that has failed. */
     | 'rolled-back'
     | 'hook'
-    /** A fault of Helm's. */
+    /** A fault of the applier's. */
     | 'still-rendered'
     /** The gate has stopped its deletion in an earlier run. */
     | 'spared'
   resource: Resource
   isKept: boolean
-  /** It happens before the release or the hook that wants the object applies it. */
+  /** It happens before the unit or the hook that wants the object applies it. */
   comesFirst: boolean
   /** The object is a hook, and never was anything else. */
   isRoutine?: boolean
@@ -95,19 +92,6 @@ export type Refusal = { message: string } & (
   /** The manifest is valid, and so is the live object, but not what the one leaves of the other. */
   | { reason: 'leftover'; atFault: string[]; holders: Leftover[] }
 )
-
-/** All that a sync or a rollback will do to the cluster as it is now. */
-export interface ChangeSet {
-  target: DesiredState
-  changes: Change[]
-  /** The hand-overs that come first. */
-  repairs: Repairs
-  webhooks: WebhookFacts
-  /** For each release, the objects in its record whose API version will not be served. */
-  unserved: Map<Release, UnservedKind[]>
-  /** It comes from two sets of manifests and no cluster. This says who applies them. */
-  offline?: 'helm' | 'other'
-}
 
 /** The change from one known state to another. */
 export function changeBetween(
@@ -131,11 +115,11 @@ export function newChange(id: ObjectId, apiVersion: string, before: LiveObject |
   return { id, apiVersion, action: 'none', fields: [], before, after: before, conflicts: [], volatile: [] }
 }
 
-export function releaseOf({ action, desired, drop, hook }: Change): Release | undefined {
-  return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.release
+export function unitOf({ action, desired, drop, hook }: Change): Unit | undefined {
+  return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.unit
 }
 
-/** Whether Helm goes on to delete the object, even if something creates it again. */
+/** Whether the applier goes on to delete the object, even if something creates it again. */
 export function isDeleted({ drop }: Change): boolean {
   return drop?.isKept === false
 }

@@ -53,7 +53,7 @@ export async function readCrdUsage(
   const [old, next] = [definitionIn(change.before), definitionIn(change.desired?.manifest)]
   if (!old) return undefined
   const reading = next && readingOf(old, next)
-  const mayBeDeleted = isDeleted(change) || change.desired?.release.settings.reinstallsIfForbidden
+  const mayBeDeleted = isDeleted(change) || change.desired?.unit.applier.mayReinstall
   const dropped = next ? droppedApiVersions(old, next) : []
   if (!reading && !mayBeDeleted && dropped.length === 0) return undefined
 

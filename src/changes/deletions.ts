@@ -1,4 +1,3 @@
-import { isKeptByUninstall } from '../objects/helm-marks.ts'
 import { isDataKind } from '../objects/storage.ts'
 import type { Change, Drop } from './change.ts'
 import { changeBetween, isDeleted } from './change.ts'
@@ -13,32 +12,36 @@ import { asSent } from './unit.ts'
  * who drops the object, so that a remedy can still keep it.
  */
 export function withDeletions(changes: Change[]): Change[] {
-  const reinstalled = new Set(changes.filter(causesReinstall).map(({ desired }) => desired?.release))
+  const reinstalled = new Set(changes.filter(causesReinstall).map(({ desired }) => desired?.unit))
   const dropped = changes.map((change) =>
-    reinstalled.has(change.desired?.release) ? asReinstalled(change) : change,
+    reinstalled.has(change.desired?.unit) ? asReinstalled(change) : change,
   )
   const doomed = new Set(dropped.filter(isDeleted).map(({ before }) => before?.metadata.uid))
   return dropped.map((change) => withDeletion({ ...change, casualties: casualtiesOf(change, doomed) }))
 }
 
-/** helmfile looks for these very words in Helm's error. */
 export function causesReinstall({ desired, refusal }: Change): boolean {
-  return Boolean(
-    desired?.release.settings.reinstallsIfForbidden && refusal?.message.includes('Forbidden: updates'),
-  )
+  return Boolean(refusal && desired?.unit.applier.reinstallsOver(refusal))
 }
 
 function asReinstalled(change: Change): Change {
   const { desired, before, mustStay = false } = change
   if (desired?.origin !== 'template' || !desired.resource || !before) return change
-  const { release, resource, manifest } = desired
+  const { unit, resource, manifest } = desired
   return {
     ...change,
     drop: {
-      release,
+      unit,
       resource,
       cause: 'reinstalled',
-      isKept: mustStay || isKeptByUninstall(manifest.metadata),
+      isKept:
+        mustStay ||
+        unit.applier.keeps({
+          unit,
+          cause: 'reinstalled',
+          live: before.metadata,
+          recorded: manifest.metadata,
+        }),
       comesFirst: true,
     },
   }

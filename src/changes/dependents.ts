@@ -26,7 +26,7 @@ import { isDataKind, isEphemeral } from '../objects/storage.ts'
 import type { Session } from '../session/session.ts'
 import { readableVersion } from './crd-usage.ts'
 
-/** An object that holds data, and that somebody other than Helm deletes because of a change. */
+/** An object that holds data, and that somebody other than its applier deletes because of a change. */
 export interface Dependent {
   id: ObjectId
   apiVersion: string

@@ -1,19 +1,15 @@
 import { formatPath, pathOf } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { FieldSet } from '../fields/field-set.ts'
-import { fieldsOf, HELM, isApplyBy, KUBECTL } from '../fields/managers.ts'
+import { fieldsOf, isApplyBy, KUBECTL } from '../fields/managers.ts'
 import type { PendingApply, Pruning } from '../fields/pruning.ts'
 import { foreseePruning, isAbsorbed, prunedPointers } from '../fields/pruning.ts'
 import type { Cause } from '../kube/api-error.ts'
 import { type ApiError, hasStatus, orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Resource } from '../kube/resource.ts'
-import { objectPath } from '../kube/resource.ts'
 import { definitionIn } from '../objects/crd.ts'
 import type { LiveObject } from '../objects/object.ts'
-import { isBuiltIn } from '../objects/object.ts'
-import type { PatchSchema } from '../releases/client-side-patch.ts'
-import { threeWayPatch, twoWayPatch } from '../releases/client-side-patch.ts'
 import type { Change, Conflict } from './change.ts'
 import { without } from './merge.ts'
 import type { DesiredObject } from './unit.ts'
@@ -35,20 +31,21 @@ export interface TrialResult {
 // The server fills these in again, so that a large CRD needs no second dry run to show it.
 const CRD_DEFAULTS = /^\/spec\/(conversion(\/strategy)?|names\/(listKind|singular))$/
 
-/** Applies the object as `helm`, in a dry run. Helm's own dry run passes what the real one rejects. */
+/** Applies the object as its applier will, in a dry run. */
 export async function tryServerSide({ kube, resource, change, desired, apply }: Trial): Promise<TrialResult> {
   const attempt = (force: boolean): Promise<LiveObject | ApiError> =>
-    orRefusal(kube.apply(resource, apply.manifest, { manager: HELM, force, dryRun: true }))
-  // Where every owner is about to become `helm`, forcing hides no conflict, and saves a request.
+    orRefusal(kube.apply(resource, apply.manifest, { manager: apply.manager, force, dryRun: true }))
+  // Where every owner is about to become the applier, forcing hides no conflict, and saves a request.
   const isAllAbsorbed = change.before?.metadata.managedFields?.every(
-    (entry) => entry.subresource === 'status' || isApplyBy(entry, HELM) || isAbsorbed(entry, apply.absorbed),
+    (entry) =>
+      entry.subresource === 'status' || isApplyBy(entry, apply.manager) || isAbsorbed(entry, apply.absorbed),
   )
-  const first = await attempt(desired.release.settings.forcesConflicts || Boolean(isAllAbsorbed))
+  const first = await attempt(desired.unit.applier.forcesConflicts || Boolean(isAllAbsorbed))
   if (!hasStatus(first, 409)) return { result: first, conflicts: [] }
   return { result: await attempt(true), conflicts: conflictsIn(first.causes, change.before, apply.absorbed) }
 }
 
-/** The conflicts that are left once these managers' entries have gone to `helm`, by owner. */
+/** The conflicts that are left once these managers' entries have gone to the applier, by owner. */
 function conflictsIn(causes: Cause[], live: LiveObject | undefined, absorbed: string[]): Conflict[] {
   // The server prints a path, in which a dot may be part of a key. The managedFields have its segments.
   const owned = FieldSet.union((live?.metadata.managedFields ?? []).map(fieldsOf))
@@ -67,7 +64,7 @@ function conflictsIn(causes: Cause[], live: LiveObject | undefined, absorbed: st
   return [...paths].map(([manager, paths]) => ({ manager, paths }))
 }
 
-/** Until `helm` owns them, a dry run keeps fields that the real apply will prune. This takes them out. */
+/** Until the applier owns them, a dry run keeps fields that the real apply will prune. This takes them out. */
 export function pruned(
   { apply }: Trial,
   object: LiveObject,
@@ -79,34 +76,4 @@ export function pruned(
   )
   const isValidated = pointers.every((pointer) => pointer.startsWith('/metadata/'))
   return { object: pointers.length > 0 ? without(object, pointers) : object, isValidated, pruning }
-}
-
-/** Sends what Helm 3 would, in a dry run. */
-export async function tryClientSide(
-  { kube, resource, change: { id, before, previous }, desired, apply: { manifest } }: Trial,
-  schemaOf: (resource: Resource) => Promise<PatchSchema>,
-): Promise<TrialResult> {
-  const { settings, action } = desired.release
-  const attempt = async (): Promise<LiveObject> => {
-    if (!before) return kube.tryCreating(resource, manifest)
-    if (settings.replaces) {
-      const body = {
-        ...manifest,
-        metadata: { ...manifest.metadata, resourceVersion: before.metadata.resourceVersion },
-      }
-      return kube.request({ method: 'PUT', path: objectPath(resource, id), query: { dryRun: 'All' }, body })
-    }
-    // For an object that it adopts, Helm takes the new manifest for the old one too.
-    const old = previous ?? manifest
-    if (!isBuiltIn(id.group)) {
-      const patch = twoWayPatch(
-        !previous && action === 'install' && settings.takesOwnership ? {} : old,
-        manifest,
-      )
-      return kube.tryOut(resource, id, patch, 'merge')
-    }
-    const patch = threeWayPatch(old, manifest, before, await schemaOf(resource))
-    return Object.keys(patch).length > 0 ? kube.tryOut(resource, id, patch, 'strategic') : before
-  }
-  return { result: await orRefusal(attempt()), conflicts: [] }
 }

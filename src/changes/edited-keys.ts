@@ -1,8 +1,9 @@
-import { fieldsOf, HELM, isKubectl } from '../fields/managers.ts'
+import { fieldsOf, isKubectl } from '../fields/managers.ts'
 import type { Manifest } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Change } from './change.ts'
+import { unitOf } from './change.ts'
 import { withStoredData } from './compare.ts'
 
 export interface EditedKeys {
@@ -11,8 +12,9 @@ export interface EditedKeys {
   isByHand: boolean
 }
 
-/** The keys of a Secret or ConfigMap that somebody other than Helm has set, and that no manifest would bring back. */
-export function editedKeys({ id, before, previous, desired, hook }: Change): EditedKeys[] {
+/** The keys of a Secret or ConfigMap that somebody other than its applier has set, and that no manifest would bring back. */
+export function editedKeys(change: Change): EditedKeys[] {
+  const { id, before, previous, desired, hook } = change
   if (!before || !['/Secret', '/ConfigMap'].includes(kindKeyOf(id))) return []
   const manifests = [previous, desired?.manifest, hook?.manifest].filter(
     (it): it is Manifest => it !== undefined,
@@ -20,7 +22,7 @@ export function editedKeys({ id, before, previous, desired, hook }: Change): Edi
   const isInNoManifest = (path: string[]): boolean =>
     manifests.every((manifest) => valueAt(withStoredData(manifest), path) !== valueAt(before, path))
   return (before.metadata.managedFields ?? [])
-    .filter(({ manager }) => manager !== HELM)
+    .filter(({ manager }) => manager !== unitOf(change)?.applier.manager)
     .map((entry) => ({
       manager: entry.manager,
       keys: fieldsOf(entry)

@@ -21,7 +21,7 @@ function isSameWrite(change: Change, earlier: Change): boolean {
   const writeOf = ({ before, desired, previous }: Change): unknown[] => [
     before?.metadata.resourceVersion,
     previous,
-    desired && [asSent(desired), desired.origin, desired.release.action, desired.release.settings],
+    desired && [asSent(desired), desired.origin, desired.unit.action, desired.unit.applier],
   ]
   return !earlier.uncertainty && !earlier.refusal && isDeepStrictEqual(writeOf(change), writeOf(earlier))
 }

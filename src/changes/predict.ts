@@ -1,40 +1,37 @@
 import pLimit from 'p-limit'
 import { overlaps, pathOf } from '../fields/field-path.ts'
-import { BEFORE_FIRST_APPLY, HELM } from '../fields/managers.ts'
+import { BEFORE_FIRST_APPLY } from '../fields/managers.ts'
 import { leftoversIn } from '../fields/pruning.ts'
 import { ApiError, about, orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
-import type { Resource } from '../kube/resource.ts'
 import type { Definition } from '../objects/crd.ts'
 import { definitionIn, isCrd, schemaOf, servedVersions } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isBuiltIn, keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
 import { conform } from '../objects/schema.ts'
-import type { PatchSchema } from '../releases/client-side-patch.ts'
 import { mergePatched, twoWayPatch } from '../releases/client-side-patch.ts'
-import { helmAbsorbsItsUpdates } from '../releases/hand-over.ts'
-import { patchSchemas } from '../releases/patch-schemas.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
 import { changeBetween } from './change.ts'
 import type { Difference } from './compare.ts'
 import type { Trial } from './dry-run.ts'
-import { pruned, tryClientSide, tryServerSide } from './dry-run.ts'
+import { pruned, tryServerSide } from './dry-run.ts'
 import { knownOutcome } from './known-outcome.ts'
 import { mergeManifests, replacingPatch } from './merge.ts'
 import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
 import type { DesiredObject, DesiredState } from './unit.ts'
-import { asSent, isServerSide, namespacesCreatedByHelm, renderedNamespace } from './unit.ts'
+import { asSent, createdNamespaces, isServerSide, renderedNamespace } from './unit.ts'
+
+const OUT_OF_RANGE = /failed to allocate IP|provided port is not in the valid range/
 
 interface Predictor {
   kube: KubeClient
-  target: DesiredState
+  state: DesiredState
   /** The hand-overs that come first, by object: whom each replaces, and the fields that it keeps. */
   handOvers: Map<string, { from: string[]; kept: string[] }>
   /** The kinds whose CRD this run adds or changes. */
   redefined: Map<string, Definition>
-  schemaOf: (resource: Resource) => Promise<PatchSchema>
   /** Earlier predictions, by object. */
   settled: Map<string, Change>
 }
@@ -42,14 +39,14 @@ interface Predictor {
 /** Gives each applied object its state afterwards, as the API server answers a dry run. */
 export async function predictAll(
   { kube, concurrency }: Session,
-  target: DesiredState,
+  state: DesiredState,
   changes: Change[],
   repairs: Repairs,
   settled: Change[],
 ): Promise<Change[]> {
   const predictor: Predictor = {
     kube,
-    target,
+    state,
     handOvers: new Map(
       repairs.objects.map((repair) => [
         keyOf(repair),
@@ -57,7 +54,6 @@ export async function predictAll(
       ]),
     ),
     redefined: new Map(),
-    schemaOf: patchSchemas(kube),
     settled: new Map(settled.map((change) => [keyOf(change.id), change])),
   }
   const predicted = new Map<Change, Change>()
@@ -91,10 +87,10 @@ export function fromManifests(change: Change, uncertainty: string): Change {
 }
 
 async function predict(predictor: Predictor, change: Change, desired: DesiredObject): Promise<Change> {
-  const { kube, target, redefined, handOvers } = predictor
+  const { kube, state, redefined, handOvers } = predictor
   const { id, before } = change
   const definition = redefined.get(kindKeyOf(id))
-  const resource = target.discovery.find(desired.manifest)
+  const resource = state.discovery.find(desired.manifest)
   if (!resource || (definition && !servedVersions(definition).includes(versionOf(change.apiVersion))))
     return predictUnserved(predictor, change, desired)
 
@@ -102,21 +98,22 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   if (known) return known
 
   const { from = [], kept = [] } = handOvers.get(keyOf(id)) ?? {}
+  const { applier } = desired.unit
   const absorbed = [
     ...from,
     ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
-    ...(helmAbsorbsItsUpdates(change) ? [HELM] : []),
+    ...(applier.absorbsOwnUpdates(change) ? [applier.manager] : []),
   ]
   const trial = {
     kube,
     resource,
     change,
     desired,
-    apply: { manager: HELM, manifest: asSent(desired), absorbed, kept },
+    apply: { manager: applier.manager, manifest: asSent(desired), absorbed, kept },
   }
-  const { result, conflicts } = await (isServerSide(desired)
-    ? tryServerSide(trial)
-    : tryClientSide(trial, predictor.schemaOf))
+  const { result, conflicts } = isServerSide(desired)
+    ? await tryServerSide(trial)
+    : { result: await orRefusal(applier.tryClientSide(trial)), conflicts: [] }
   const predicted = await (result instanceof ApiError
     ? onRefusal(predictor, trial, result)
     : onAcceptance(trial, result))
@@ -184,20 +181,16 @@ function unjudged(change: Change, reason: string): Change {
 }
 
 function predictUnserved(
-  { target, redefined }: Predictor,
+  { redefined }: Predictor,
   change: Change,
-  { id, manifest, release }: DesiredObject,
+  { id, manifest, unit }: DesiredObject,
 ): Change {
   const { apiVersion } = manifest
   const definition = redefined.get(kindKeyOf(id))
   if (definition && servedVersions(definition).includes(versionOf(apiVersion)))
     return underNewSchema(unjudged(change, 'its CRD arrives in this upgrade'), definition)
-  // An operator may install its own CRDs, where no chart shows them. Nobody brings back a built-in API.
-  if (
-    !definition &&
-    !isBuiltIn(id.group) &&
-    (release.settings.hasPrerequisites || target.releases[0] !== release)
-  )
+  // Nobody brings back a built-in API.
+  if (!definition && !isBuiltIn(id.group) && unit.mayBeGiven.includes('kinds'))
     return unjudged(change, `${apiVersion} is not served yet; a hook or an earlier release may bring it`)
   const message = definition
     ? `The new CRD does not serve ${id.kind} in ${apiVersion}`
@@ -211,7 +204,7 @@ function underNewSchema(change: Change, definition: Definition): Change {
   const schema = schemaOf(definition, versionOf(change.apiVersion))
   const uncertainty = change.uncertainty ?? 'its CRD changes in this upgrade'
   if (!schema || !before || !after || !desired) return { ...change, uncertainty }
-  // Under Helm 3 the old schema has pruned the new fields from the answer, without a word.
+  // In a client-side write the old schema has pruned the new fields from the answer, without a word.
   const written = isServerSide(desired)
     ? after
     : (mergePatched(after, twoWayPatch(previous, desired.manifest)) as Manifest)
@@ -219,18 +212,20 @@ function underNewSchema(change: Change, definition: Definition): Change {
 }
 
 function excuseFor(
-  { target, redefined }: Predictor,
-  { id, release }: DesiredObject,
+  { state, redefined }: Predictor,
+  { id, unit }: DesiredObject,
   error: ApiError,
 ): string | undefined {
   const { namespace } = id
   if (error.message.startsWith(`namespaces "${namespace}" not found`)) {
-    if (renderedNamespace(target, namespace) || namespacesCreatedByHelm(target).includes(namespace))
+    if (renderedNamespace(state, namespace) || createdNamespaces(state).includes(namespace))
       return 'its namespace arrives in this upgrade'
-    return release.settings.hasPrerequisites
+    return unit.mayBeGiven.includes('namespaces')
       ? 'its namespace is missing; a hook or another release may bring it'
       : undefined
   }
+  if (unit.mayBeGiven.includes('address-ranges') && OUT_OF_RANGE.test(error.message))
+    return `it depends on the cluster's ranges: ${error.message}`
   if (redefined.has(kindKeyOf(id)) && isRejection(error)) return 'its CRD changes in this upgrade'
   return isInconclusive(error) ? error.message : undefined
 }

@@ -4,7 +4,7 @@ import type { Discovery } from '../kube/discovery.ts'
 import { pages } from '../kube/pages.ts'
 import { CLAIMS, SECRETS } from '../kube/resource.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
-import { isSecret, kindKeyOf, nameOf } from '../objects/object.ts'
+import { isSecret, kindKeyOf, nameOf, RECORD_TYPE } from '../objects/object.ts'
 import {
   claimsScaledAway,
   deletesClaims,
@@ -29,14 +29,14 @@ export interface Stakes {
   scaledAway: Dependent[]
   /** The keys of a Secret whose values no other Secret will have. */
   uniqueKeys: string[]
-  /** Helm has only just created it, and it holds nothing of its own. */
+  /** Its applier has only just created it, and it holds nothing of its own. */
   isUnused: boolean
   /** The kinds that this user may not read, so that these lists may be short. */
   unreadable: string[]
 }
 
 export interface Circumstances extends Foreknowledge {
-  /** The server's time at which Helm began. What is newer, and was never bound, holds no data. */
+  /** The server's time at which the applier began. What is newer, and was never bound, holds no data. */
   since?: string
   /** The deletion leaves the object's dependents. */
   orphans?: boolean
@@ -103,7 +103,7 @@ async function uniqueKeysOf({ kube }: Session, secret: LiveObject, changes: Chan
 
   // People copy the values to a Secret of their own, and point the chart at that.
   const touched = new Set([secret, ...secrets.map(({ before }) => before)].map((it) => it?.metadata.uid))
-  const query = { namespace: secret.metadata.namespace, fieldSelector: 'type!=helm.sh/release.v1' }
+  const query = { namespace: secret.metadata.namespace, fieldSelector: `type!=${RECORD_TYPE}` }
   const searchNamespace = async (): Promise<void> => {
     for await (const items of pages<LiveObject>(kube, SECRETS, query))
       strikeOff(

@@ -3,19 +3,19 @@ import type { FieldPath } from '../fields/field-set.ts'
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
 import { compare, shapeOf } from './compare.ts'
-import type { Release } from './unit.ts'
+import type { Unit } from './unit.ts'
 
-/** Marks what differs between the render that the changes come from, and a second render of some releases. */
-export function withVolatile(changes: Change[], again: Release[]): Change[] {
+/** Marks what differs between the render that the changes come from, and a second render of some units. */
+export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {
   const seconds = new Map(
-    again.map((release) => [
-      release.declaration,
-      new Map(release.objects.map(({ id, manifest }) => [keyOf(id), manifest])),
+    [...again].map(([first, second]) => [
+      first,
+      new Map(second.objects.map(({ id, manifest }) => [keyOf(id), manifest])),
     ]),
   )
   return changes.map((change) => {
     const { id, desired, before, after } = change
-    const manifests = desired && seconds.get(desired.release.declaration)
+    const manifests = desired && seconds.get(desired.unit)
     if (!desired || !manifests) return change
     const second = manifests.get(keyOf(id))
     if (!second) return { ...change, hasVolatileName: true }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Rendered } from '../helmfile/render/output.ts'
+import type { Rendered } from '../changes/unit.ts'
 import { isHook } from '../manifests/shape.ts'
 import { keyOf } from '../objects/object.ts'
 import type { Bundle } from '../plan/offline.ts'

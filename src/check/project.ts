@@ -1,4 +1,5 @@
 import lt from 'semver/functions/lt.js'
+import type { Rendered } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
 import { acceptancesIn, clearedBy, remediesIn } from '../commands/declarations.ts'
 import { keyedSteps, modulesFor, pendingUpgrades, stepsOf } from '../commands/pending-work.ts'
@@ -7,7 +8,6 @@ import { HelmfileError } from '../helmfile/cli.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
 import { loadProject, requireHelmfile } from '../helmfile/project.ts'
 import { renderOffline } from '../helmfile/render/offline.ts'
-import type { Rendered } from '../helmfile/render/output.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { inspectModules } from '../modules/load.ts'
@@ -19,7 +19,7 @@ import { preflight } from '../plan/preflight.ts'
 import type { Finding } from '../rules/finding.ts'
 import { settingFindings } from '../rules/helm-settings.ts'
 import type { Session, Surroundings } from '../session/session.ts'
-import { openProject, settingsOf } from '../sources/helmfile/render.ts'
+import { openProject, settingsFor } from '../sources/helmfile/render.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { EMPTY_LEDGER } from '../state/ledger-format.ts'
@@ -89,7 +89,7 @@ export async function checkOffline(
   const bundles = project.releases.map((release) => ({
     ...release,
     objects: renders.find((it) => it.release === release)?.objects ?? [],
-    settings: settingsOf(project, release, true),
+    settings: settingsFor(project, release, true),
   }))
   return { manifests: renders.flatMap(({ objects }) => objects), findings, bundles }
 }
@@ -111,7 +111,8 @@ async function checkLive(
   const steps = keyedSteps(pending, 'pre').filter(({ key }) => !completed.includes(key))
   const waivers = [...acceptancesIn(pending), ...clearedBy(steps)]
   const plan = await planSync(session, paired, { skipPreview: false, remedies: remediesIn(pending), waivers })
-  const { changes, target } = plan.forecast
+  const target = plan.forecast
+  const { changes } = target
   const mask = maskFor(secretsIn(changes, target))
   return { manifests: objectsOf(target), findings: plan.findings.map((finding) => masked(finding, mask)) }
 }

@@ -1,7 +1,7 @@
 import type { ApplyMode } from '../argocd/apply-mode.ts'
 import type { Share } from '../fields/annotation-size.ts'
 import type { FindingSummary } from '../rules/finding.ts'
-import type { Applier } from '../rules/manifest/support/subject.ts'
+import type { ApplierName } from '../rules/manifest/support/subject.ts'
 
 export interface CheckedObject {
   file: string
@@ -31,7 +31,7 @@ export interface Problem {
 }
 
 export interface CheckResult {
-  applier: Applier
+  applier: ApplierName
   objects: CheckedObject[]
   findings: CheckFinding[]
   problems: Problem[]

@@ -27,7 +27,7 @@ export async function renderIfNamed(session: Session): Promise<Sources['rendered
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const { target } = await renderTarget(session, project)
-  const stuck = target.releases.find(({ unrendered }) => unrendered)
+  const stuck = target.units.find(({ unrendered }) => unrendered)
   if (stuck)
     throw new ShipstepError(
       `Release ${labelOf(stuck)}: ${stuck.unrendered}`,

@@ -136,7 +136,7 @@ export class SyncPlanner {
 
   /** The releases that this run syncs. */
   selected(): string[] {
-    return (this.#paired?.rendering.target.releases ?? this.project?.releases ?? []).map(labelOf)
+    return (this.#paired?.rendering.target.units ?? this.project?.releases ?? []).map(labelOf)
   }
 
   /** For the repairs that steps make. */
@@ -167,7 +167,8 @@ export class SyncPlanner {
     const suspects = (changes: Change[], target: DesiredState): Change[] =>
       departing(changes, target).map(({ change }) => change)
     const plan = await planSync(session, paired, { ...this.options, ...options, suspects })
-    const { changes, target } = plan.forecast
+    const target = plan.forecast
+    const { changes } = target
     const unreviewed = reviewed
       ? [...unreviewedWork(reviewed, plan), ...departing(changes, target).map(({ finding }) => finding)]
       : []

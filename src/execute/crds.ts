@@ -1,12 +1,11 @@
-import type { ChangeSet } from '../changes/change.ts'
 import type { DesiredObject } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
-import { HELM } from '../fields/managers.ts'
 import { about } from '../kube/api-error.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { CRDS } from '../kube/resource.ts'
 import { isCrd } from '../objects/crd.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
 
@@ -22,7 +21,7 @@ export async function applyCrds(
   discovery: Discovery,
   crds: DesiredObject[],
 ): Promise<void> {
-  for (const { id, file, manifest, release } of crds) {
+  for (const { id, file, manifest, unit } of crds) {
     const resource = discovery.find(manifest) ?? (await session.kube.discover()).find(manifest)
     if (!resource) {
       throw new ShipstepError(
@@ -32,7 +31,10 @@ export async function applyCrds(
     }
     await about(
       nameOf(id),
-      session.kube.apply(resource, manifest, { manager: HELM, force: release.settings.forcesConflicts }),
+      session.kube.apply(resource, manifest, {
+        manager: unit.applier.manager,
+        force: unit.applier.forcesConflicts,
+      }),
     )
     session.log.info(`Applied ${nameOf(id)}`)
   }

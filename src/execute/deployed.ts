@@ -1,15 +1,15 @@
 import pLimit from 'p-limit'
-import type { DesiredState, Release } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { Revision } from '../helm/records.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
 import { labelOf } from '../objects/object.ts'
+import type { Release } from '../releases/release.ts'
 import type { Session } from '../session/session.ts'
 
 /** helmfile's exit code says that Helm was content, not that it deployed here, nor what. */
 export async function assertDeployed(
   { kube, env, concurrency }: Session,
-  { releases }: Pick<DesiredState, 'releases'>,
+  releases: Release[],
 ): Promise<void> {
   // Of a release that several files hold, the last has its way.
   const last = new Map(releases.map((release) => [labelOf(release), release]))

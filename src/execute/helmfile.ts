@@ -1,6 +1,6 @@
-import type { Change, ChangeSet } from '../changes/change.ts'
-import { isNewToItsRelease } from '../changes/pair.ts'
-import type { DesiredObject, Release } from '../changes/unit.ts'
+import type { Change } from '../changes/change.ts'
+import { isNewToItsUnit } from '../changes/pair.ts'
+import type { DesiredObject } from '../changes/unit.ts'
 import { crdsOf } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { HelmArgs } from '../helm/args.ts'
@@ -14,6 +14,9 @@ import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
 import { keyOf, labelOf, nameOf } from '../objects/object.ts'
 import type { SyncPlan } from '../plan/plan.ts'
 import { createNamespaces } from '../releases/namespaces.ts'
+import type { Release } from '../releases/release.ts'
+import { releasesIn } from '../releases/release.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
 import { assertUnblocked } from '../rules/finding.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
 import type { Ledger } from '../state/ledger-format.ts'
@@ -51,17 +54,17 @@ export class Sync {
   async applyCrds(): Promise<string | undefined> {
     const { forecast } = this.#plan
     await this.#writes.remediesBefore(undefined)
-    await applyCrds(this.#setting.session, forecast.target.discovery, crdsToApply(forecast))
-    return crdsOf(forecast.target).length > 0 ? undefined : 'There are no crds/ to apply'
+    await applyCrds(this.#setting.session, forecast.discovery, crdsToApply(forecast))
+    return crdsOf(forecast).length > 0 ? undefined : 'There are no crds/ to apply'
   }
 
   async runHelmfile(onSynced?: (ledger: Ledger, release: string) => Ledger): Promise<void> {
     const { session } = this.#setting
     const { kube, log, signal } = session
     const { rendering, helm, namespaces, forecast } = this.#plan
-    const { target } = forecast
+    const target = forecast
     const planned = (release: DeclaredRelease, call: HelmArgs): Release => {
-      const found = target.releases.find(({ declaration }) => declaration === release)
+      const found = releasesIn(target).find(({ declaration }) => declaration === release)
       if (found) return found
       throw unlistedRelease(call)
     }
@@ -82,10 +85,10 @@ export class Sync {
 
     assertHooksMayRun(
       session.rehearsal,
-      target.releases.flatMap(({ settings }) => settings.helmfileHooks),
+      releasesIn(target).flatMap(({ settings }) => settings.helmfileHooks),
     )
     if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
-    for (const release of target.releases)
+    for (const release of releasesIn(target))
       if (release.action === 'uninstall') log.warn(`This sync uninstalls ${labelOf(release)}.`)
     await this.#writes.observing(async () => {
       await createNamespaces(session, target, namespaces ?? [])
@@ -100,7 +103,7 @@ export class Sync {
         ],
         around,
       })
-      await assertDeployed(session, target)
+      await assertDeployed(session, releasesIn(target))
     })
   }
 }
@@ -110,7 +113,7 @@ function workAlreadyDone({ rendering, forecast }: SyncPlan, release: Release): F
   // Helm 4 would apply `crds/` over what is there.
   const hasCrds = rendering.project.options.skipCrds || !release.unrendered
   const isJudged = ({ desired, isUnjudged, isPreviewSkipped }: Change): boolean =>
-    desired?.release !== release || (!isUnjudged && !isPreviewSkipped)
+    desired?.unit !== release || (!isUnjudged && !isPreviewSkipped)
   // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
   const isValidated = release.settings.serverSide && !release.unrendered && forecast.changes.every(isJudged)
   return [
@@ -139,7 +142,7 @@ export function assertHooksMayRun(rehearsal: Rehearsal | undefined, hooks: Decla
 /** Helm installs a missing `crds/` CRD itself, but has been told to skip them. */
 function crdsDeletedBefore({ changes }: ChangeSet, release: Release): DesiredObject[] {
   return changes.flatMap(({ action, desired }) =>
-    action === 'recreate' && desired?.origin === 'crds' && desired.release === release ? [desired] : [],
+    action === 'recreate' && desired?.origin === 'crds' && desired.unit === release ? [desired] : [],
   )
 }
 
@@ -147,10 +150,10 @@ const OVERWRITTEN_NAMED = 50
 
 function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): RollbackPoint {
   const touched = point.releases.map(labelOf)
-  const adopted = forecast.changes.filter(isNewToItsRelease).flatMap(({ id, before, desired }) => {
+  const adopted = forecast.changes.filter(isNewToItsUnit).flatMap(({ id, before, desired }) => {
     if (!before || !desired) return []
     // An earlier attempt has created it.
-    if (touched.includes(labelOf(desired.release)) && isMarkedFor(before.metadata, desired.release)) return []
+    if (touched.includes(labelOf(desired.unit)) && isMarkedFor(before.metadata, desired.unit)) return []
     return [[keyOf(id), ownerNote(before.metadata)] as const]
   })
   const recreated = remedies
@@ -158,7 +161,7 @@ function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): 
     .map(({ subject }) => keyOf(subject.id))
   const overwritten = [
     ...remedies.filter((remedy) => remedy.do === 'overwrite').map(({ subject }) => nameOf(subject.id)),
-    ...forecast.target.releases
+    ...releasesIn(forecast)
       .filter(({ settings }) => settings.forcesConflicts)
       .map((release) => `release ${labelOf(release)}`),
   ]

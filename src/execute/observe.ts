@@ -2,14 +2,16 @@ import pLimit from 'p-limit'
 import type { Change } from '../changes/change.ts'
 import { changeBetween, newChange } from '../changes/change.ts'
 import { fieldsSetBy } from '../changes/compare.ts'
-import type { DesiredObject, DesiredState, Release } from '../changes/unit.ts'
-import { asSent, objectsOf, targetOf } from '../changes/unit.ts'
+import type { DesiredObject, DesiredState } from '../changes/unit.ts'
+import { asSent, objectsOf } from '../changes/unit.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
 import { asRendered } from '../helmfile/render/output.ts'
 import { about } from '../kube/api-error.ts'
 import { parseApiPath } from '../kube/api-path.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { idOf, keyOf, nameOf } from '../objects/object.ts'
+import type { Release } from '../releases/release.ts'
+import { releasesFrom } from '../releases/release.ts'
 import type { Session } from '../session/session.ts'
 
 /** What the gate has seen of Helm's work. */
@@ -102,9 +104,9 @@ async function newlyOnRecord(
   release: Release,
 ): Promise<DesiredObject[]> {
   const record = await (await readHistory(kube, recordStorage(env), release))?.latest.content()
-  const target = targetOf(discovery, [
+  const units = releasesFrom(discovery, [
     { ...release, objects: asRendered(record?.templates() ?? [], 'template') },
   ])
   const old = new Set(release.previous.map((manifest) => keyOf(idOf(manifest))))
-  return objectsOf(target).filter(({ id }) => !old.has(keyOf(id)))
+  return objectsOf({ units }).filter(({ id }) => !old.has(keyOf(id)))
 }

@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
-import type { DesiredState, Release } from '../changes/unit.ts'
+import type { DesiredState, Unit } from '../changes/unit.ts'
 import { explain } from '../errors.ts'
 import type { Revision } from '../helm/records.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
@@ -11,6 +11,8 @@ import { nameOf } from '../objects/object.ts'
 import type { HelmPlan } from '../plan/plan.ts'
 import { assertRepaired } from '../plan/repairs.ts'
 import { handOverToHelm } from '../releases/hand-over.ts'
+import type { Release } from '../releases/release.ts'
+import { isRelease } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/fix.ts'
 import { within } from '../session/signals.ts'
@@ -49,14 +51,15 @@ export class PlannedWrites {
 
   async handOver(): Promise<void> {
     const { session, onRepairs } = this.#setting
-    const { target, changes } = this.plan.forecast
+    const target = this.plan.forecast
+    const { changes } = target
     const repairs = await handOverToHelm(session, target, changes)
     onRepairs(repairs)
     assertRepaired(repairs)
   }
 
   /** One after another, since with --sync-concurrency two releases may be waiting for the same remedy. */
-  remediesBefore(release: Release | undefined): Promise<void> {
+  remediesBefore(release: Unit | undefined): Promise<void> {
     this.#remedying = this.#remedying.then(async () => {
       for (const due of this.#pending) {
         const { key, remedy, subject } = due
@@ -108,7 +111,8 @@ export class PlannedWrites {
   /** Runs `work` and settles what earlier runs have spared. Then reports what has really changed, whether or not that succeeded. */
   async observing(work: () => Promise<void>): Promise<void> {
     const { session, onChanges } = this.#setting
-    const { target, changes } = this.plan.forecast
+    const target = this.plan.forecast
+    const { changes } = target
     const { passed } = this.#gate
     const report = async (): Promise<void> =>
       onChanges(await observe(session, target, changes, { passed, written: this.#written }), target)
@@ -131,9 +135,9 @@ export class PlannedWrites {
     const { session, store } = this.#setting
     for (const change of this.plan.forecast.changes.filter(isDeleted)) {
       const { id, drop, before } = change
-      if (drop?.cause !== 'spared') continue
+      if (drop?.cause !== 'spared' || !isRelease(drop.unit)) continue
       // It may have come to hold data since the plan.
-      const judge = this.#gate.admit({ release: drop.release, verb: 'upgrade', revisionBefore: Infinity })
+      const judge = this.#gate.admit({ release: drop.unit, verb: 'upgrade', revisionBefore: Infinity })
       const path = objectPath(drop.resource, id)
       if (!(await judge({ method: 'DELETE', path, query: {}, contentType: undefined, body: undefined })))
         await about(nameOf(id), session.kube.delete(drop.resource, id, { uid: before?.metadata.uid }))

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
 import { withoutSettledWarnings } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
-import { releaseOf } from '../changes/change.ts'
+import { unitOf } from '../changes/change.ts'
 import type { DesiredState } from '../changes/unit.ts'
-import { crdsOf, hooksOf } from '../changes/unit.ts'
+import { crdsOf } from '../changes/unit.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isSecret, keyOf, labelOf } from '../objects/object.ts'
 import type { Mask } from '../plan/mask.ts'
@@ -11,6 +11,7 @@ import { maskFor, secretsIn } from '../plan/mask.ts'
 import type { HelmPlan } from '../plan/plan.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
 import { summarizeChanges } from '../plan/summary.ts'
+import { releasesIn } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Finding } from '../rules/finding.ts'
@@ -66,7 +67,7 @@ export class ReportBuilder {
     for (const secret of secretsIn(changes, target))
       if (secret && isSecret(idOf(secret))) this.#secrets.push(secret)
     for (const { before, after, ...change } of changes) {
-      const key = `${keyOf(change.id)} ${releaseOf(change) !== undefined}`
+      const key = `${keyOf(change.id)} ${unitOf(change) !== undefined}`
       this.#changes.set(key, inSequence(this.#changes.get(key), change))
     }
   }
@@ -85,13 +86,10 @@ export class ReportBuilder {
     const planned = new Set(foreseen?.changes.map(({ id }) => keyOf(id)))
     // A previewed step may sync a release that the main sync comes to again.
     const made = [...this.#changes.values()].filter(
-      (change) => !(dryRun && releaseOf(change) && planned.has(keyOf(change.id))),
+      (change) => !(dryRun && unitOf(change) && planned.has(keyOf(change.id))),
     )
     const changes = [...made, ...(foreseen?.changes ?? [])]
-    const mask = maskFor([
-      ...this.#secrets,
-      ...secretsIn(plan?.forecast.changes ?? [], plan?.forecast.target),
-    ])
+    const mask = maskFor([...this.#secrets, ...secretsIn(plan?.forecast.changes ?? [], plan?.forecast)])
     const findings = this.findings.map((finding) => masked(finding, mask))
     const report: RunReport = {
       command,
@@ -152,7 +150,7 @@ function inSequence(first: Change | undefined, second: Change): Change {
 
 function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSummary {
   const { helm, commands, forecast, remedies, declared } = plan
-  const { releases } = forecast.target
+  const releases = releasesIn(forecast)
   const unjudged = forecast.changes.filter(({ isUnjudged }) => isUnjudged)
   const judged = forecast.changes.filter(
     ({ desired, isUnjudged, isPreviewSkipped }) => desired && !isUnjudged && !isPreviewSkipped,
@@ -164,10 +162,10 @@ function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSumma
     releases: releases.map((release) => ({
       release: labelOf(release),
       action: release.action,
-      unchanged: changes.filter(({ action, desired }) => action === 'none' && desired?.release === release)
+      unchanged: changes.filter(({ action, desired }) => action === 'none' && desired?.unit === release)
         .length,
     })),
-    crds: crdsOf(forecast.target).map(({ id }) => id.name),
+    crds: crdsOf(forecast).map(({ id }) => id.name),
     previewed: judged.length,
     notPreviewed: unjudged.map(({ id, uncertainty = '' }) => ({ ...id, reason: mask(uncertainty) })),
     hooks: releases.flatMap((release) =>
@@ -177,7 +175,7 @@ function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSumma
           kind: 'command',
           name: command,
         })),
-        ...hooksOf(release).map(({ event, hook: { id } }) => ({ event, kind: id.kind, name: id.name })),
+        ...release.hooks.map(({ event, id }) => ({ event, kind: id.kind, name: id.name })),
       ].map((hook) => ({ release: labelOf(release), ...hook })),
     ),
     remedies: remedies.map(({ do: name, remedy, subject }) => {

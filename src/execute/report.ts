@@ -1,6 +1,6 @@
-import type { Release } from '../changes/unit.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { ChangeSummary } from '../plan/summary.ts'
+import type { Release } from '../releases/release.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
 import type { StepRecord } from '../state/ledger-format.ts'

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit'
 import { compare } from '../changes/compare.ts'
-import type { Release } from '../changes/unit.ts'
 import { resourceFor } from '../changes/unit.ts'
 import { runChild } from '../child.ts'
 import { commandLine } from '../command-line.ts'
@@ -17,6 +16,8 @@ import type { Discovery } from '../kube/discovery.ts'
 import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, keyOf, labelOf } from '../objects/object.ts'
+import type { Release } from '../releases/release.ts'
+import { releasesIn } from '../releases/release.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPlan } from '../sources/revisions/source.ts'
 import { helmArgsFor } from '../sources/revisions/source.ts'
@@ -36,7 +37,7 @@ export async function rollBackReleases(
   await writes.observing(async () => {
     await writes.handOver()
     await writes.remediesBefore(undefined)
-    for (const release of plan.forecast.target.releases) {
+    for (const release of releasesIn(plan.forecast)) {
       await asStep(`rollback/release/${labelOf(release)}`, async () => {
         const args = helmArgsFor(release, plan.revisions, plan.helm)
         await writes.aroundHelm(release, args[0] ?? '', async (passage) => {
@@ -44,7 +45,7 @@ export async function rollBackReleases(
           await writes.remediesBefore(release)
           return runHelm(session, plan.helm, args, passage)
         })
-        return void (await assertDeployed(session, { releases: [release] }))
+        return void (await assertDeployed(session, [release]))
       })
     }
     await tidyUp(session, point)
@@ -62,8 +63,7 @@ async function amendRecords(
 ): Promise<void> {
   const { history, previous, objects, settings } = release
   if (!history) return
-  const keyIn = (manifest: Manifest): string =>
-    placedKey(forecast.target.discovery, manifest, release.namespace)
+  const keyIn = (manifest: Manifest): string => placedKey(forecast.discovery, manifest, release.namespace)
   const old = revisions.get(labelOf(release))
   if (old) {
     const wanted = new Map(

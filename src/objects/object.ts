@@ -118,3 +118,6 @@ export function isBuiltIn(group: string): boolean {
     )
   )
 }
+
+/** The type of the Secrets that hold release records, and no value of a user's. */
+export const RECORD_TYPE = 'helm.sh/release.v1'

@@ -1,22 +1,23 @@
 import pLimit from 'p-limit'
 import { withDeployersBindings } from '../changes/bindings.ts'
-import type { Change, ChangeSet } from '../changes/change.ts'
+import type { Change } from '../changes/change.ts'
 import { readCrdUsage } from '../changes/crd-usage.ts'
-import { tryLeftoverHook } from '../changes/hooks.ts'
 import { pairWithLive } from '../changes/pair.ts'
 import { fromManifests, predictAll } from '../changes/predict.ts'
 import { withStakes } from '../changes/stakes.ts'
 import type { DesiredState } from '../changes/unit.ts'
-import { NO_WEBHOOK_FACTS, readWebhookFacts } from '../changes/webhooks.ts'
+import { readWebhookFacts } from '../changes/webhooks.ts'
 import { about } from '../kube/api-error.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
 import { withoutForeignCrds } from '../releases/foreign-crds.ts'
 import { handOverToHelm } from '../releases/hand-over.ts'
+import { tryLeftoverHook } from '../releases/hooks.ts'
 import { readForeignOwner } from '../releases/ownership.ts'
 import { withSparedObjects } from '../releases/spared.ts'
-import { unservedKinds } from '../releases/unserved.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+import { changeSetOf } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
 import { DRY_RUN } from '../session/session.ts'
 
@@ -43,12 +44,6 @@ export async function readRunChanges(
 ): Promise<Change[]> {
   const paired = await withoutForeignCrds(session, target, await readChanges(session, target, earlier))
   return withSparedObjects(session, target, paired)
-}
-
-/** A forecast that has asked the API server for no verdict. */
-export function unjudgedForecast(target: DesiredState, changes: Change[]): ChangeSet {
-  const unserved = new Map(target.releases.map((release) => [release, unservedKinds(target, release)]))
-  return { target, changes, repairs: { atRisk: 'keep', objects: [] }, webhooks: NO_WEBHOOK_FACTS, unserved }
 }
 
 export interface ForecastOptions {
@@ -80,5 +75,5 @@ export async function forecast(
       }))
     : await predictAll(session, target, informed, repairs, settled)
   const changes = await withDeployersBindings(kube, await withStakes(session, target.discovery, predicted))
-  return { ...unjudgedForecast(target, changes), repairs, webhooks: await readWebhookFacts(kube, changes) }
+  return { ...changeSetOf(target, changes), repairs, webhooks: await readWebhookFacts(kube, changes) }
 }

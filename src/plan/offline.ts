@@ -1,15 +1,14 @@
 import { ownSyncOptions } from '../argocd/apply-mode.ts'
-import type { Change, ChangeSet } from '../changes/change.ts'
+import type { Change } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
 import type { CrdUsage } from '../changes/crd-usage.ts'
 import { readingOf } from '../changes/crd-usage.ts'
 import { immutableChanges } from '../changes/immutable.ts'
-import { isNewToItsRelease, pairWithLive } from '../changes/pair.ts'
-import type { DesiredObject, DesiredState, ReleaseDraft, ReleaseSettings } from '../changes/unit.ts'
-import { objectsOf, PLAIN_SETTINGS, targetOf } from '../changes/unit.ts'
+import { isNewToItsUnit, pairWithLive } from '../changes/pair.ts'
+import type { DesiredObject, DesiredState, Rendered } from '../changes/unit.ts'
+import { objectsOf } from '../changes/unit.ts'
 import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
-import type { Rendered } from '../helmfile/render/output.ts'
 import { Discovery } from '../kube/discovery.ts'
 import type { Resource } from '../kube/resource.ts'
 import { clusterScopeTest } from '../objects/cluster-scope.ts'
@@ -18,7 +17,12 @@ import type { LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/
 import { groupOf, keyOf, labelOf, versionOf } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
 import { valueAt } from '../objects/value-at.ts'
-import { unjudgedForecast } from './forecast.ts'
+import type { ReleaseDraft } from '../releases/release.ts'
+import { releasesFrom, settingsOf } from '../releases/release.ts'
+import type { ReleaseSettings } from '../releases/settings.ts'
+import { PLAIN_SETTINGS } from '../releases/settings.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+import { changeSetOf } from '../rules/change-set.ts'
 
 // A forecast with no cluster: the older manifests stand in for the live objects.
 
@@ -30,7 +34,7 @@ export interface Bundle extends NamespacedName {
 
 /** A release that only `older` has is left alone, as helmfile leaves it. */
 export function targetBetween(discovery: Discovery, older: Bundle[], newer: Bundle[]): DesiredState {
-  return targetOf(
+  const units = releasesFrom(
     discovery,
     newer.map(({ name, namespace, objects, settings }): ReleaseDraft => {
       const old = older.find((it) => labelOf(it) === labelOf({ name, namespace }))
@@ -49,6 +53,7 @@ export function targetBetween(discovery: Discovery, older: Bundle[], newer: Bund
       }
     }),
   )
+  return { discovery, units }
 }
 
 export async function offlineForecast(
@@ -72,7 +77,7 @@ export async function offlineForecast(
   const changes = (await pairWithLive(target, read, 1)).map((change) =>
     judged(change, byKey.get(keyOf(change.id)), applier),
   )
-  return { ...unjudgedForecast(target, changes), offline: applier }
+  return { ...changeSetOf(target, changes), isOffline: true }
 }
 
 function judged(change: Change, old: DesiredObject | undefined, applier: 'helm' | 'other'): Change {
@@ -82,22 +87,20 @@ function judged(change: Change, old: DesiredObject | undefined, applier: 'helm' 
     return drop && applier === 'other'
       ? { ...change, drop: { ...drop, isKept: isNeverPruned(before) } }
       : change
-  const owner = old.origin === 'template' ? old.release : undefined
+  const owner = old.origin === 'template' ? old.unit : undefined
   return {
     ...change,
     ...changeBetween(before, desired.manifest),
     ...refusalOf(before, desired, applier),
     usage: schemaLosses(before, desired.manifest),
-    foreignOwner: isNewToItsRelease(change)
-      ? { owner, isStillWanted: owner !== undefined && !drop }
-      : undefined,
+    foreignOwner: isNewToItsUnit(change) ? { owner, isStillWanted: owner !== undefined && !drop } : undefined,
   }
 }
 
 /** With an uncertainty, only the cluster could say whether the server will refuse. */
 function refusalOf(
   old: Manifest,
-  { manifest: next, release }: DesiredObject,
+  { manifest: next, unit }: DesiredObject,
   applier: 'helm' | 'other',
 ): Pick<Change, 'refusal' | 'uncertainty'> {
   const [had, has] = [definitionIn(old), definitionIn(next)]
@@ -124,7 +127,7 @@ function refusalOf(
     }
   const strategy = (manifest: Manifest, key: string): unknown => valueAt(manifest, ['spec', 'strategy', key])
   const keepsDefault =
-    release.settings.serverSide && next.kind === 'Deployment' && !strategy(old, 'rollingUpdate')
+    settingsOf(unit).serverSide && next.kind === 'Deployment' && !strategy(old, 'rollingUpdate')
   if (!keepsDefault || strategy(next, 'type') !== 'Recreate' || strategy(old, 'type') === 'Recreate')
     return {}
   return {

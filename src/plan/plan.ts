@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
 import { fromManifests } from '../changes/predict.ts'
-import type { DesiredState, Release } from '../changes/unit.ts'
+import type { DesiredState, Unit } from '../changes/unit.ts'
 import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
 import type { Mandate } from '../execute/gate/gate.ts'
 import type { Helm } from '../helm/binary.ts'
@@ -86,8 +86,8 @@ export async function planSync(
   }
 }
 
-function releasesOf(changes: Change[]): Release[] {
-  return [...new Set(changes.flatMap(({ desired }) => desired?.release ?? []))]
+function releasesOf(changes: Change[]): Unit[] {
+  return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))]
 }
 
 /** Adds the permissions that the remedies lack, and lets pass what is waived. */
@@ -104,7 +104,7 @@ export async function concluded(
   )
   return {
     ...judgement,
-    findings: withWaivers([...missing, ...findings], waivers, forecast.target.discovery),
+    findings: withWaivers([...missing, ...findings], waivers, forecast.discovery),
     waivers: waivers.filter(({ remedy }) => remedy === 'accept'),
   }
 }

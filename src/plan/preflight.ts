@@ -14,13 +14,14 @@ import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { idOf, keyOf } from '../objects/object.ts'
 import { syncNeeds } from '../releases/permissions.ts'
 import { applyRules, EARLY_RULES } from '../rules/catalogue.ts'
+import { changeSetOf } from '../rules/change-set.ts'
 import type { Finding } from '../rules/finding.ts'
 import { settingFindings } from '../rules/helm-settings.ts'
 import { ruleContextOf } from '../rules/rule.ts'
 import type { Session } from '../session/session.ts'
 import type { Rendering } from '../sources/helmfile/render.ts'
 import { readHistories, renderTarget, targetFrom } from '../sources/helmfile/render.ts'
-import { readRunChanges, unjudgedForecast } from './forecast.ts'
+import { readRunChanges } from './forecast.ts'
 import { permissionFindings, releaseNeeds, stateNeeds, stepNeeds } from './permissions.ts'
 
 /** The helmfile's objects, paired with the cluster's. */
@@ -91,11 +92,7 @@ export async function preflight(
 
   const target = paired?.rendering.target ?? (await unrenderedTarget(session, project, discovery))
   return {
-    findings: applyRules(
-      EARLY_RULES,
-      unjudgedForecast(target, paired?.changes ?? []),
-      ruleContextOf(session),
-    ),
+    findings: applyRules(EARLY_RULES, changeSetOf(target, paired?.changes ?? []), ruleContextOf(session)),
     paired,
   }
 }
@@ -120,7 +117,7 @@ async function blindNeeds(session: Session, project: Project, discovery: Discove
     (await unlessForbidden(withHistories())) ??
     (await targetFrom(session, project, renders, new Map(), discovery))
   const onRecord = new Map(
-    target.releases.flatMap(({ previous }) => previous).map((it) => [keyOf(idOf(it)), it as LiveObject]),
+    target.units.flatMap(({ previous }) => previous).map((it) => [keyOf(idOf(it)), it as LiveObject]),
   )
   const read = (resource: Resource, id: ObjectId): Promise<LiveObject | undefined> =>
     session.kube

@@ -1,5 +1,4 @@
 import type { Change } from '../changes/change.ts'
-import { hooksOf } from '../changes/unit.ts'
 import type { PendingWork } from '../commands/pending-work.ts'
 import type { ClusterIdentity } from '../execute/report.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
@@ -70,17 +69,17 @@ export function otherCluster({ cluster }: ReviewedPlan, here: ClusterIdentity): 
 
 export function unreviewedWork({ sync }: ReviewedPlan, { forecast, remedies }: Judgement): Finding[] {
   return [
-    ...forecast.target.releases.flatMap((release) => {
+    ...forecast.units.flatMap((release) => {
       const label = labelOf(release)
       const known = sync?.releases.find((it) => it.release === label)
       if (!known || (known.action === 'uninstall') !== (release.action === 'uninstall'))
         return [planChanged(`The plan lacks the ${release.action} of this release`, releaseId(release))]
       // An install that has begun goes on as an upgrade, with the hooks of one.
-      const hooks = (known.action === release.action ? hooksOf(release) : []).filter(
-        ({ event, hook }) =>
-          !sync?.hooks.some((it) => it.release === label && it.event === event && it.kind === hook.id.kind),
+      const hooks = (known.action === release.action ? release.hooks : []).filter(
+        ({ event, id }) =>
+          !sync?.hooks.some((it) => it.release === label && it.event === event && it.kind === id.kind),
       )
-      return hooks.map(({ event, hook }) => planChanged(`The plan lacks this ${event} hook`, hook.id))
+      return hooks.map(({ event, id }) => planChanged(`The plan lacks this ${event} hook`, id))
     }),
     ...remedies
       .filter(

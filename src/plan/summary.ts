@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import type { Action, Change } from '../changes/change.ts'
-import { releaseOf } from '../changes/change.ts'
+import { unitOf } from '../changes/change.ts'
 import { isVolatile } from '../changes/volatile.ts'
 import { formatPath } from '../fields/field-path.ts'
 import type { ObjectId } from '../objects/object.ts'
@@ -44,7 +44,7 @@ export function summarizeChanges(changes: Change[], mask: Mask, withValues: bool
 function consequences(changes: Change[]): ChangeSummary[] {
   const listed = new Set(changes.filter(({ action }) => action === 'delete').map(({ id }) => keyOf(id)))
   return changes.flatMap((change) => {
-    const [release, { group, ...causedBy }] = [releaseOf(change), change.id]
+    const [release, { group, ...causedBy }] = [unitOf(change), change.id]
     return (change.casualties ?? []).flatMap(({ id, apiVersion }): ChangeSummary[] => {
       if (listed.has(keyOf(id))) return []
       listed.add(keyOf(id))
@@ -70,7 +70,7 @@ function ownChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeS
   return changes.flatMap((change) => {
     const { id, apiVersion, action, uncertainty, desired, hasVolatileName } = change
     if (action === 'none') return []
-    const release = releaseOf(change)
+    const release = unitOf(change)
     const digestOf = (value: unknown): string | undefined => {
       const json = canonicalJson(value)
       return isSecret(id) || mask(json) !== json

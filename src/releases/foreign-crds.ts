@@ -9,6 +9,7 @@ import type { NamespacedName } from '../objects/object.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import { isWantedBy } from './ownership.ts'
+import { releasesIn } from './release.ts'
 
 /** A copy in `crds/` that is not applied, since the object is a template of another release. */
 export interface ForeignCrd {
@@ -27,7 +28,7 @@ export async function withoutForeignCrds(
   const owners = new Map(
     changes.flatMap((change, index) => (owned[index] ? [[keyOf(change.id), owned[index]]] : [])),
   )
-  for (const release of target.releases) {
+  for (const release of releasesIn(target)) {
     const copies = release.objects.filter(({ origin, id }) => origin === 'crds' && owners.has(keyOf(id)))
     release.objects = release.objects.filter((object) => !copies.includes(object))
     release.foreignCrds = copies.flatMap((copy) => {
@@ -48,19 +49,15 @@ async function ownerOf(
   const template = objectsOf(target).find(
     (it) => it.origin === 'template' && it.id.name === id.name && keyOf(it.id) === keyOf(id),
   )
-  const { releases } = target
+  const { units } = target
   // Where the copy's release comes first on a new cluster, it may need the kind before the template brings it.
-  if (template && (before || releases.indexOf(template.release) < releases.indexOf(desired.release)))
+  if (template && (before || units.indexOf(template.unit) < units.indexOf(desired.unit)))
     return {
-      owner: template.release,
+      owner: template.unit,
       isSameAs: (copy) => isDeepStrictEqual(copy.manifest.spec, template.manifest.spec),
     }
   const owner = before && markedOwner(before.metadata)
-  if (
-    !owner ||
-    labelOf(owner) === labelOf(desired.release) ||
-    !(await isWantedBy(session, target, owner, id))
-  )
+  if (!owner || labelOf(owner) === labelOf(desired.unit) || !(await isWantedBy(session, target, owner, id)))
     return undefined
   return {
     owner,

@@ -10,15 +10,7 @@ import { repairForApplier } from '../repair/hand-over.ts'
 import type { HelmClaim } from '../repair/next-applier.ts'
 import type { Candidate } from '../repair/selection.ts'
 import type { Session } from '../session/session.ts'
-
-/** Whether Helm 4 will itself take over what Helm wrote client-side. */
-export function helmAbsorbsItsUpdates({ desired, before }: Change): boolean {
-  return (
-    desired?.origin === 'template' &&
-    desired.release.settings.absorbsOwnUpdates &&
-    hasEntry(before, isUpdateBy, HELM)
-  )
-}
+import { isRelease } from './release.ts'
 
 /**
  * Gives `helm` the client-side fields of all that it is about to apply server-side, whatever its size. A dry run only
@@ -32,8 +24,9 @@ export async function handOverToHelm(
   const candidates = new Map<string, Candidate>()
   for (const change of changes) {
     const { id, desired, before } = change
-    if (!desired?.resource || !before || !isServerSide(desired)) continue
-    const withOwnUpdates = hasEntry(before, isUpdateBy, HELM) && !helmAbsorbsItsUpdates(change)
+    if (!desired?.resource || !before || !isRelease(desired.unit) || !isServerSide(desired)) continue
+    const withOwnUpdates =
+      hasEntry(before, isUpdateBy, HELM) && !desired.unit.applier.absorbsOwnUpdates(change)
     const withKubectlApplies = isCrdAppliedByKubectl(change) && downgradeOf(change).length === 0
     if (withOwnUpdates || withKubectlApplies || hasFieldsToGive(before.metadata))
       candidates.set(keyOf(id), {
@@ -55,7 +48,7 @@ export function isCrdAppliedByKubectl({ desired, before }: Change): boolean {
 /** What the repair needs to know of the objects that Helm will apply, by their keys. */
 export function claimsOf(target: DesiredState): Map<string, HelmClaim> {
   return new Map(
-    target.releases.flatMap(({ name, objects, previous, previousCrds }) => {
+    target.units.flatMap(({ name, objects, previous, previousCrds }) => {
       const onRecord = new Map(
         [...previousCrds, ...previous].map((manifest) => [keyOf(idOf(manifest)), manifest]),
       )

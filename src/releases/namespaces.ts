@@ -1,20 +1,21 @@
 import type { DesiredState } from '../changes/unit.ts'
-import { asSent, namespacesCreatedByHelm, renderedNamespace } from '../changes/unit.ts'
+import { asSent, createdNamespaces, renderedNamespace } from '../changes/unit.ts'
 import { HELM } from '../fields/managers.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import { ensureNamespace } from '../kube/namespaces.ts'
 import { NAMESPACES } from '../kube/resource.ts'
 import type { Session } from '../session/session.ts'
+import { releasesIn } from './release.ts'
 
 /**
  * Helm 4 creates a namespace by applying an empty one as `helm`, which wipes the labels that another release has
  * given it. Where that could happen, this gives the namespaces for shipstep to create in Helm's place.
  */
 export async function planNamespaces({ kube }: Session, target: DesiredState): Promise<string[] | undefined> {
-  if (!target.releases.some(({ settings }) => settings.serverSide)) return undefined
+  if (!releasesIn(target).some(({ settings }) => settings.serverSide)) return undefined
   const missing: string[] = []
   let isEndangered = false
-  for (const name of namespacesCreatedByHelm(target)) {
+  for (const name of createdNamespaces(target)) {
     const live = await kube.getMetadata(NAMESPACES, { name }).catch((error: unknown) => {
       // Whoever may not read it may hardly create it, and what it holds is unknown.
       if (hasStatus(error, 403)) return { managedFields: [{ manager: HELM }] }

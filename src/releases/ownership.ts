@@ -1,5 +1,5 @@
 import type { Change } from '../changes/change.ts'
-import { isNewToItsRelease } from '../changes/pair.ts'
+import { isNewToItsUnit } from '../changes/pair.ts'
 import type { DesiredState } from '../changes/unit.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
@@ -7,6 +7,7 @@ import { isMarkedFor, markedOwner } from '../objects/helm-marks.ts'
 import type { Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
+import { isRelease } from './release.ts'
 
 export async function readForeignOwner(
   session: Session,
@@ -14,7 +15,12 @@ export async function readForeignOwner(
   change: Change,
 ): Promise<Change['foreignOwner']> {
   const { id, desired, before } = change
-  if (!desired || !before || isMarkedFor(before.metadata, desired.release) || !isNewToItsRelease(change))
+  if (
+    !isRelease(desired?.unit) ||
+    !before ||
+    isMarkedFor(before.metadata, desired.unit) ||
+    !isNewToItsUnit(change)
+  )
     return undefined
   const owner = markedOwner(before.metadata)
   return { owner, isStillWanted: owner !== undefined && (await isWantedBy(session, target, owner, id)) }
@@ -31,7 +37,7 @@ export async function isWantedBy(
     kind === id.kind &&
     metadata.name === id.name &&
     (!id.namespace || (metadata.namespace ?? release.namespace) === id.namespace)
-  const inThisRun = target.releases.findLast((it) => labelOf(it) === labelOf(release) && !it.unrendered)
+  const inThisRun = target.units.findLast((it) => labelOf(it) === labelOf(release) && !it.unrendered)
   if (inThisRun)
     return inThisRun.objects.some(({ origin, manifest }) => origin === 'template' && isIt(manifest))
   const isOnRecord = async (): Promise<boolean> => {

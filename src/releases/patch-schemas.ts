@@ -15,18 +15,20 @@ interface Node {
 
 type Schemas = Record<string, Node>
 
-/** Fetches the schema of an API version when it is first needed. */
-export function patchSchemas(kube: KubeClient): (resource: Resource) => Promise<PatchSchema> {
-  const documents = new Map<string, Promise<{ components: { schemas: Schemas } }>>()
-  return async ({ group, apiVersion, kind }) => {
-    const path = `/openapi/v3/${group ? 'apis' : 'api'}/${apiVersion}`
-    const document = documents.get(path) ?? kube.request({ method: 'GET', path })
-    documents.set(path, document)
-    const { schemas } = (await document).components
-    const isRoot = (node: Node): boolean =>
-      node['x-kubernetes-group-version-kind']?.some((it) => it.group === group && it.kind === kind) ?? false
-    return schemaAt(schemas, Object.values(schemas).find(isRoot))
-  }
+const fetched = new WeakMap<KubeClient, Map<string, Promise<{ components: { schemas: Schemas } }>>>()
+
+/** The document of each API version is fetched once. */
+export async function patchSchemaOf(
+  kube: KubeClient,
+  { group, apiVersion, kind }: Resource,
+): Promise<PatchSchema> {
+  const path = `/openapi/v3/${group ? 'apis' : 'api'}/${apiVersion}`
+  const document = fetched.get(kube)?.get(path) ?? kube.request({ method: 'GET', path })
+  fetched.set(kube, (fetched.get(kube) ?? new Map()).set(path, document))
+  const { schemas } = (await document).components
+  const isRoot = (node: Node): boolean =>
+    node['x-kubernetes-group-version-kind']?.some((it) => it.group === group && it.kind === kind) ?? false
+  return schemaAt(schemas, Object.values(schemas).find(isRoot))
 }
 
 function schemaAt(schemas: Schemas, node: Node = {}): PatchSchema {

@@ -1,13 +1,13 @@
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
-import { hookDeletions, hooksToRun } from '../changes/hooks.ts'
 import type { DesiredObject, DesiredState } from '../changes/unit.ts'
-import { namespacesCreatedByHelm } from '../changes/unit.ts'
+import { createdNamespaces, hooksToRun } from '../changes/unit.ts'
 import { isNamespaceMissing } from '../kube/namespaces.ts'
 import type { Need } from '../kube/permissions.ts'
 import { NAMESPACES } from '../kube/resource.ts'
 import type { Session } from '../session/session.ts'
 import { planNamespaces } from './namespaces.ts'
+import { releasesIn } from './release.ts'
 
 /** What the hand-over, the dry runs and Helm will do to the charts' objects. */
 export async function syncNeeds(session: Session, target: DesiredState, changes: Change[]): Promise<Need[]> {
@@ -24,7 +24,7 @@ export async function syncNeeds(session: Session, target: DesiredState, changes:
     ...needsOf(['create'], [...added, ...hooks]),
     ...needsOf(
       ['delete'],
-      hooks.filter((hook) => hookDeletions(hook).before || hookDeletions(hook).after),
+      hooks.filter((hook) => hook.isDeletedBefore || hook.isDeletedAfter),
     ),
     // Helm skips an object that it may not read, and Helm 3 one that it may not delete. Both exit 0.
     ...needsOf(['get', 'delete'], deleted),
@@ -41,9 +41,9 @@ function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'
 /** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */
 async function namespaceNeeds(session: Session, target: DesiredState): Promise<Need[]> {
   const own = await planNamespaces(session, target)
-  const isApplied = !own && target.releases.some(({ settings }) => settings.serverSide)
+  const isApplied = !own && releasesIn(target).some(({ settings }) => settings.serverSide)
   const needs: Need[] = []
-  for (const name of own ?? namespacesCreatedByHelm(target)) {
+  for (const name of own ?? createdNamespaces(target)) {
     if (isApplied) needs.push({ verbs: ['patch'], resource: NAMESPACES, namespace: name, name })
     if (!isApplied || (await isNamespaceMissing(session.kube, name)))
       needs.push({ verbs: ['create'], resource: NAMESPACES })

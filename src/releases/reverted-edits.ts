@@ -9,6 +9,7 @@ import { fieldsOf, HELM, REMEDY, SHIPSTEP, STEP } from '../fields/managers.ts'
 import { definitionIn, schemaOf } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
+import { isRelease } from './release.ts'
 
 export interface RevertedEdit extends Difference {
   /** Who holds the field, other than Helm. Nobody does if the edit removed it, or if it has been handed over. */
@@ -33,7 +34,7 @@ export function revertedEdits(change: Change): RevertedEdit[] {
   const drifted = compare(before, mergeManifests(before, undefined, desired.manifest), { shape }).map(
     ({ path }) => path,
   )
-  const { history } = desired.release
+  const history = isRelease(desired.unit) ? desired.unit.history : undefined
   // Otherwise the live value may be that of a revision that failed, or only another spelling of the chart's.
   const isAnyDriftAnEdit =
     desired.origin === 'template' && !uncertainty && history?.latest.status === 'deployed'

@@ -2,7 +2,7 @@ import pLimit from 'p-limit'
 import type { Change } from '../changes/change.ts'
 import { newChange } from '../changes/change.ts'
 import type { DesiredState } from '../changes/unit.ts'
-import { bystander, objectsOf } from '../changes/unit.ts'
+import { objectsOf } from '../changes/unit.ts'
 import { about, unlessForbidden } from '../kube/api-error.ts'
 import { isKeptByUpgrade, markedOwner } from '../objects/helm-marks.ts'
 import { keyOf, labelOf, nameOf } from '../objects/object.ts'
@@ -10,6 +10,7 @@ import type { Session } from '../session/session.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
 import { isWantedBy } from './ownership.ts'
+import { bystander } from './release.ts'
 
 /**
  * Adds the deletions that the gate has stopped in earlier runs, and that are still open. Helm believes that it has made
@@ -31,8 +32,8 @@ export async function withSparedObjects(
     const { metadata } = before
     if ((uid && metadata.uid !== uid) || metadata.deletionTimestamp || isKeptByUpgrade(metadata)) return []
     if (await isWantedBy(session, target, markedOwner(metadata) ?? name, id)) return []
-    const release = target.releases.find((it) => labelOf(it) === labelOf(name)) ?? bystander(name)
-    const drop = { release, resource, cause: 'spared' as const, isKept: false, comesFirst: false }
+    const unit = target.units.find((it) => labelOf(it) === labelOf(name)) ?? bystander(name)
+    const drop = { unit, resource, cause: 'spared' as const, isKept: false, comesFirst: false }
     return [{ ...newChange(id, before.apiVersion, before), drop }]
   }
   const open = spared.filter((it) => !known.has(keyOf(it)))

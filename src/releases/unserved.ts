@@ -1,7 +1,8 @@
-import type { DesiredState, Release } from '../changes/unit.ts'
+import type { DesiredState } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
 import { definitionIn } from '../objects/crd.ts'
 import { groupOf, isBuiltIn } from '../objects/object.ts'
+import type { Release } from './release.ts'
 
 /** A kind in Helm's record that it will be unable to read. */
 export interface UnservedKind {
@@ -15,12 +16,11 @@ export interface UnservedKind {
 
 /** Helm builds every object of the old manifest before it upgrades or uninstalls, and fails on an unknown one. */
 export function unservedKinds(target: DesiredState, release: Release): UnservedKind[] {
-  const { discovery, releases } = target
-  const earlier = releases.slice(0, releases.indexOf(release))
+  const { discovery, units } = target
+  const earlier = units.slice(0, units.indexOf(release))
   const definitions = objectsOf(target)
     .filter(
-      (object) =>
-        object.origin === 'crds' || (object.origin === 'template' && earlier.includes(object.release)),
+      (object) => object.origin === 'crds' || (object.origin === 'template' && earlier.includes(object.unit)),
     )
     .flatMap(({ manifest }) => definitionIn(manifest) ?? [])
   const { added, removed } = discovery.changesBy(definitions)

@@ -8,7 +8,7 @@ import { changing, needOn, resourceOfSubject } from './remedy.ts'
 export const adopt: RemedyAction = {
   actsOn: (change) => canBeKept(change) || change.foreignOwner !== undefined,
   describe(subject) {
-    const heir = subject.change?.desired?.release
+    const heir = subject.change?.desired?.unit
     // Its new release is not in this run.
     return heir ? `goes to release ${labelOf(heir)} without being deleted` : keep.describe(subject)
   },
@@ -16,7 +16,7 @@ export const adopt: RemedyAction = {
   needs: (subject) => [needOn(subject, 'patch')],
   before: (subject) => [
     ...(subject.change?.drop ? keep.before(subject) : []),
-    ...(subject.change?.desired ? [subject.change.desired.release] : []),
+    ...(subject.change?.desired ? [subject.change.desired.unit] : []),
   ],
   async carryOut(subject, run) {
     const { desired, foreignOwner } = subject.change ?? {}
@@ -27,7 +27,7 @@ export const adopt: RemedyAction = {
       await run.session.kube.patch(
         resourceOfSubject(subject),
         subject.id,
-        { metadata: marksOf(desired.release) },
+        { metadata: marksOf(desired.unit) },
         STEP,
       )
   },

@@ -1,8 +1,8 @@
-import type { ChangeSet } from '../changes/change.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
 import { applyRules, CHANGE_RULES } from '../rules/catalogue.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
 import type { Finding, RemedyName } from '../rules/finding.ts'
 import { distinct } from '../rules/finding.ts'
 import type { RuleContext } from '../rules/rule.ts'
@@ -47,10 +47,10 @@ export type RemedyChooser = (
 ) => { do: RemedyName; version: string } | undefined
 
 export function chooseDeclared(declared: DeclaredRemedy[]): RemedyChooser {
-  return ({ object, offers = [] }, { target }) =>
+  return ({ object, offers = [] }, { discovery }) =>
     offers
       .flatMap((offer) => declared.filter((it) => it.do === offer.do))
-      .find((it) => isAimedAt(it, object, target.discovery))
+      .find((it) => isAimedAt(it, object, discovery))
 }
 
 /** The declared remedies that no due one stands for. */
@@ -59,8 +59,7 @@ export function unmatchedRemedies(
   { remedies, forecast }: Judgement,
 ): DeclaredRemedy[] {
   return declared.filter(
-    (it) =>
-      !remedies.some((due) => due.do === it.do && isAimedAt(it, due.subject.id, forecast.target.discovery)),
+    (it) => !remedies.some((due) => due.do === it.do && isAimedAt(it, due.subject.id, forecast.discovery)),
   )
 }
 
@@ -103,7 +102,7 @@ export function judge(
     const changes = withDeletions(forecast.changes)
     for (const it of declared) {
       const change = changes.find(
-        (one) => REMEDIES[it.do].actsOn?.(one) && isAimedAt(it, one.id, initial.target.discovery),
+        (one) => REMEDIES[it.do].actsOn?.(one) && isAimedAt(it, one.id, initial.discovery),
       )
       if (change) schedule(it, change.id)
     }

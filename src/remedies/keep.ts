@@ -9,12 +9,12 @@ import { changing, needOn, resourceOfSubject } from './remedy.ts'
 export const keep: RemedyAction = {
   actsOn: canBeKept,
   describe({ change }) {
-    const release = (change?.drop ?? change?.desired)?.release
+    const release = (change?.drop ?? change?.desired)?.unit
     return `stays in the cluster when release ${release && labelOf(release)} no longer has it`
   },
   foresee: changing(asKept),
   needs: (subject) => (needsPolicy(subject.change) ? [needOn(subject, 'patch')] : []),
-  before: ({ change }) => [change?.drop?.cause === 'spared' ? undefined : change?.drop?.release],
+  before: ({ change }) => [change?.drop?.cause === 'spared' ? undefined : change?.drop?.unit],
   async carryOut(subject, run) {
     if (needsPolicy(subject.change)) await setKeepPolicy(subject, run)
   },

@@ -1,11 +1,12 @@
-import type { Change, ChangeSet } from '../changes/change.ts'
-import type { Release } from '../changes/unit.ts'
+import type { Change } from '../changes/change.ts'
+import type { Unit } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { Need } from '../kube/permissions.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
 import type { RemedyName } from '../rules/finding.ts'
 import { names } from '../rules/waivers.ts'
 import type { Session } from '../session/session.ts'
@@ -52,7 +53,7 @@ export interface RemedyAction {
   foresee(forecast: ChangeSet, id: ObjectId): ChangeSet
   needs(subject: RemedySubject, session: Session): Need[]
   /** It is carried out just before the first of these. Undefined stands for shipstep's apply of `crds/`. */
-  before(subject: RemedySubject): (Release | undefined)[]
+  before(subject: RemedySubject): (Unit | undefined)[]
   /** Safe to repeat, and to cut off at any point. */
   carryOut(subject: RemedySubject, run: RemedyRun): Promise<void>
 }
@@ -75,6 +76,6 @@ export function needOn(subject: RemedySubject, ...verbs: string[]): Need {
   return { verbs, resource: resourceOfSubject(subject), namespace: subject.id.namespace || undefined }
 }
 
-export function beforeItsApply({ change }: RemedySubject): (Release | undefined)[] {
-  return [change?.desired?.origin === 'template' ? change.desired.release : change?.hook?.release]
+export function beforeItsApply({ change }: RemedySubject): (Unit | undefined)[] {
+  return [change?.desired?.origin === 'template' ? change.desired.unit : change?.hook?.unit]
 }

@@ -1,9 +1,10 @@
-import type { Release } from '../changes/unit.ts'
 import { editManifest } from '../helm/record-edits.ts'
 import { rewriteRecord } from '../helm/records.ts'
 import { SECRETS } from '../kube/resource.ts'
 import { labelOf } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
+import type { Release } from '../releases/release.ts'
+import { releasesIn } from '../releases/release.ts'
 import type { UnservedKind } from '../releases/unserved.ts'
 import { saveCopy } from './copies.ts'
 import type { RemedyAction, RemedySubject } from './remedy.ts'
@@ -50,7 +51,7 @@ function withServedKinds(text: string, kinds: UnservedKind[]): string {
 }
 
 function releaseIn({ id, forecast }: RemedySubject): Release | undefined {
-  return forecast.target.releases.find((release) => labelOf(release) === labelOf(id))
+  return releasesIn(forecast).find((release) => labelOf(release) === labelOf(id))
 }
 
 function kindsOf(subject: RemedySubject): UnservedKind[] {

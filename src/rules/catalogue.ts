@@ -1,7 +1,7 @@
-import type { ChangeSet } from '../changes/change.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import { ShipstepError } from '../errors.ts'
 import { didYouMean } from '../nearest.ts'
+import type { ChangeSet } from './change-set.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
 import { crdDropsData } from './changes/crd-drops-data.ts'

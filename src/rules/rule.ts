@@ -1,5 +1,7 @@
-import type { Change, ChangeSet } from '../changes/change.ts'
-import type { Release } from '../changes/unit.ts'
+import type { Change } from '../changes/change.ts'
+import type { Release } from '../releases/release.ts'
+import { releasesIn } from '../releases/release.ts'
+import type { ChangeSet } from './change-set.ts'
 import type { Finding } from './finding.ts'
 import { releaseId } from './finding.ts'
 
@@ -29,7 +31,7 @@ export function eachChange(
 ): ChangeRule['check'] {
   return (forecast, context) =>
     forecast.changes.flatMap((change) =>
-      [check(change, forecast, context) ?? []].flat().map((verdict) => ({ object: change.id, ...verdict })),
+      [check(change, forecast, context) ?? []].flat().map((verdict) => ({ ...placeOf(change), ...verdict })),
     )
 }
 
@@ -37,8 +39,12 @@ export function eachRelease(
   check: (release: Release, forecast: ChangeSet, context: RuleContext) => Verdict | undefined,
 ): ChangeRule['check'] {
   return (forecast, context) =>
-    forecast.target.releases.flatMap((release) => {
+    releasesIn(forecast).flatMap((release) => {
       const verdict = check(release, forecast, context)
       return verdict ? [{ object: releaseId(release), ...verdict }] : []
     })
+}
+
+function placeOf({ id, desired }: Change): Pick<Finding, 'object' | 'file' | 'line'> {
+  return desired?.file ? { object: id, file: desired.file, line: desired.line } : { object: id }
 }

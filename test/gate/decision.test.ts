@@ -1,12 +1,12 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { newChange } from '../../src/changes/change.ts'
-import { bystander } from '../../src/changes/unit.ts'
 import { decide } from '../../src/execute/gate/decision.ts'
 import { occasionOf } from '../../src/execute/gate/occasion.ts'
 import { parseApiPath } from '../../src/kube/api-path.ts'
 import { objectPath } from '../../src/kube/resource.ts'
 import { idOf, keyOf } from '../../src/objects/object.ts'
+import { bystander } from '../../src/releases/release.ts'
 import { claim, hook } from '../support/objects.ts'
 
 const data = claim('data', '1Gi', { namespace: 'n' })
@@ -15,7 +15,7 @@ const release = { ...bystander({ namespace: 'n', name: 'app' }), previous: [data
 const CAUSES = ['dropped', 'uninstalled', 'reinstalled', 'rolled-back', 'hook', 'still-rendered']
 const dropping = (cause, isKept = false) => ({
   ...newChange(id, 'v1', data),
-  drop: { release, cause, isKept },
+  drop: { unit: release, cause, isKept },
 })
 const loss = { rule: 'deletes-data', severity: 'error', object: id }
 

@@ -8,9 +8,10 @@ import { isHook } from '../../manifests/shape.ts'
 import { definitionIn, isCrd } from '../../objects/crd.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { kindKeyOf } from '../../objects/object.ts'
-import { readChanges, unjudgedForecast } from '../../plan/forecast.ts'
+import { readChanges } from '../../plan/forecast.ts'
 import { targetBetween } from '../../plan/offline.ts'
 import { applyRules } from '../../rules/catalogue.ts'
+import { changeSetOf } from '../../rules/change-set.ts'
 import { crdDropsData } from '../../rules/changes/crd-drops-data.ts'
 import { crdInvalidatesObjects } from '../../rules/changes/crd-invalidates-objects.ts'
 import type { Finding } from '../../rules/finding.ts'
@@ -52,6 +53,6 @@ export async function liveFindings(session: Session, subjects: Subject[]): Promi
   const context = ruleContextOf(session)
   return [
     ...verdicts.flat(),
-    ...applyRules([crdDropsData, crdInvalidatesObjects], unjudgedForecast(target, crds), context),
+    ...applyRules([crdDropsData, crdInvalidatesObjects], changeSetOf(target, crds), context),
   ]
 }

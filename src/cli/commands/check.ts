@@ -6,14 +6,14 @@ import { type CheckFormat, formatCheck } from '../../report/check.ts'
 import { requireKnownRules } from '../../rules/catalogue.ts'
 import type { Finding, Severity } from '../../rules/finding.ts'
 import { distinct } from '../../rules/finding.ts'
-import { type Applier, type Delivery, subjectsOf } from '../../rules/manifest/support/subject.ts'
+import { type ApplierName, type Delivery, subjectsOf } from '../../rules/manifest/support/subject.ts'
 import type { Session } from '../../session/session.ts'
 import type { Host } from '../host.ts'
 import type { SessionFlags } from '../session-flags.ts'
 import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
 
 interface CheckFlags extends SessionFlags {
-  applier?: Applier
+  applier?: ApplierName
   application?: string
   applications?: boolean
   namespace?: string

@@ -1,5 +1,5 @@
 import type { Change } from '../../changes/change.ts'
-import { isNewToItsRelease } from '../../changes/pair.ts'
+import { isNewToItsUnit } from '../../changes/pair.ts'
 import { onRecord } from '../../changes/unit.ts'
 import { keyOf, nameOf } from '../../objects/object.ts'
 import type { Finding } from '../../rules/finding.ts'
@@ -27,7 +27,7 @@ export function decide({ change, findings, planned, hasKeepRemedy, reviewedDelet
   const mayBeKept = drop !== undefined && drop.cause !== 'hook'
   // An uninstall overlooks the live keep policy, and that of an item in a List.
   const isKeptFromUninstall = planned.some(
-    (it) => it.drop?.isKept && it.drop.release === drop?.release && /installed$/.test(it.drop.cause),
+    (it) => it.drop?.isKept && it.drop.unit === drop?.unit && /installed$/.test(it.drop.cause),
   )
   if (mayBeKept && (hasKeepRemedy || isKeptFromUninstall)) return { do: 'keep' }
 
@@ -37,7 +37,7 @@ export function decide({ change, findings, planned, hasKeepRemedy, reviewedDelet
   const isPromised = planned.some(
     (it) =>
       it.drop?.isKept ||
-      (drop?.cause === 'rolled-back' && it.desired?.release === drop.release && isNewToItsRelease(it)),
+      (drop?.cause === 'rolled-back' && it.desired?.unit === drop.unit && isNewToItsUnit(it)),
   )
   if (mayBeKept && isPromised) return { do: 'keep' }
 
@@ -45,7 +45,7 @@ export function decide({ change, findings, planned, hasKeepRemedy, reviewedDelet
   // A file from an older shipstep lists no casualties, but the run's own plan was held to it.
   const foreseen = new Set(planned.flatMap(({ casualties = [] }) => casualties).map((it) => keyOf(it.id)))
   const unreviewed = [
-    ...(drop && onRecord(drop.release, id) ? [id] : []),
+    ...(drop && onRecord(drop.unit, id) ? [id] : []),
     ...(change.casualties ?? []).map((it) => it.id).filter((it) => !foreseen.has(keyOf(it))),
   ].filter((it) => !reviewedDeletions.has(keyOf(it)))
   if (unreviewed.length === 0) return { do: 'pass' }

@@ -1,7 +1,6 @@
 import pLimit from 'p-limit'
-import type { Change, ChangeSet } from '../../changes/change.ts'
+import type { Change } from '../../changes/change.ts'
 import { isDeleted } from '../../changes/change.ts'
-import type { Release } from '../../changes/unit.ts'
 import { explain, messageOf, ShipstepError } from '../../errors.ts'
 import type { Denial, RiskyRequest } from '../../helm/wrapper/protocol.ts'
 import { hasStatus } from '../../kube/api-error.ts'
@@ -9,8 +8,10 @@ import { qualifiedName } from '../../kube/resource.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, labelOf, nameOf } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
+import type { Release } from '../../releases/release.ts'
 import type { DeclaredRemedy, RemedyRun } from '../../remedies/remedy.ts'
 import { isAimedAt } from '../../remedies/remedy.ts'
+import type { ChangeSet } from '../../rules/change-set.ts'
 import { unjudgedDeletion, unreadableFinding } from '../../rules/changes/deletes-data.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { isBlocker } from '../../rules/finding.ts'
@@ -59,7 +60,7 @@ export class Gate {
   /** Gives the judge of this call's requests. It never fails, and goes on after an interrupt, when an atomic release rolls back. */
   admit(call: Call): (request: RiskyRequest) => Promise<Denial | null> {
     const { session, cleanUpSignal } = this.#setting
-    const inquiry = new Inquiry(session, this.#mandate.forecast.target.discovery, call)
+    const inquiry = new Inquiry(session, this.#mandate.forecast.discovery, call)
     return (request) =>
       this.#inTurn(() => within(cleanUpSignal, () => this.#judge(inquiry, request))).catch(
         (error: unknown) => {
@@ -103,9 +104,7 @@ export class Gate {
     const { id, before, casualties = [] } = change
     const findings = this.#withWaivers(evidence.findings)
     const planned = this.#planned(id)
-    const hasKeepRemedy = declared.some(
-      (it) => it.do === 'keep' && isAimedAt(it, id, forecast.target.discovery),
-    )
+    const hasKeepRemedy = declared.some((it) => it.do === 'keep' && isAimedAt(it, id, forecast.discovery))
     const decision = decide({ change, findings, planned, hasKeepRemedy, reviewedDeletions })
     if (decision.do === 'spare') {
       onFindings(decision.findings)
@@ -163,6 +162,6 @@ export class Gate {
   }
 
   #withWaivers(findings: Finding[]): Finding[] {
-    return withWaivers(findings, this.#mandate.waivers, this.#mandate.forecast.target.discovery)
+    return withWaivers(findings, this.#mandate.waivers, this.#mandate.forecast.discovery)
   }
 }

@@ -2,7 +2,6 @@ import type { Change } from '../../changes/change.ts'
 import { changeBetween, newChange } from '../../changes/change.ts'
 import { withDeletions } from '../../changes/deletions.ts'
 import { withStakes } from '../../changes/stakes.ts'
-import type { Release } from '../../changes/unit.ts'
 import { hookOnRecord, onRecord } from '../../changes/unit.ts'
 import { ShipstepError } from '../../errors.ts'
 import type { RevisionContent } from '../../helm/records.ts'
@@ -17,9 +16,10 @@ import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { idOf } from '../../objects/object.ts'
 import { deletesClaims } from '../../objects/storage.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
-import { unjudgedForecast } from '../../plan/forecast.ts'
 import { mergePatched } from '../../releases/client-side-patch.ts'
+import type { Release } from '../../releases/release.ts'
 import { applyRules } from '../../rules/catalogue.ts'
+import { changeSetOf } from '../../rules/change-set.ts'
 import { deletesData } from '../../rules/changes/deletes-data.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { ruleContextOf } from '../../rules/rule.ts'
@@ -96,7 +96,7 @@ export class Inquiry {
       gone,
       dearLists: this.#dearLists,
     })
-    const forecast = unjudgedForecast({ discovery: this.#discovery, releases: [] }, changes)
+    const forecast = changeSetOf({ discovery: this.#discovery, units: [] }, changes)
     return {
       change: withDeletions(changes)[0] ?? asked,
       findings: applyRules([deletesData], forecast, ruleContextOf(session)),
@@ -129,8 +129,8 @@ export class Inquiry {
       ...newChange(id, live.apiVersion, live),
       desired,
       previous: onRecord(release, id) ?? hookOnRecord(release, id),
-      hook: hook && { manifest: hook, origin: 'hook', file: '', line: 0, id, release, resource },
-      drop: { release, resource, cause, isKept: false, comesFirst: desired !== undefined },
+      hook: hook && { manifest: hook, origin: 'hook', file: '', line: 0, id, unit: release, resource },
+      drop: { unit: release, resource, cause, isKept: false, comesFirst: desired !== undefined },
     }
   }
 

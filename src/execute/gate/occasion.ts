@@ -1,9 +1,9 @@
 import type { Drop } from '../../changes/change.ts'
-import type { Release } from '../../changes/unit.ts'
 import type { RevisionContent } from '../../helm/records.ts'
 import { hookEventsOf } from '../../helmfile/render/output.ts'
 import type { Manifest, ObjectId } from '../../objects/object.ts'
 import { idOf, kindKeyOf } from '../../objects/object.ts'
+import type { Release } from '../../releases/release.ts'
 
 /** Helm's newest revision of a release. Helm stores it before it touches any object, so it tells what Helm is at. */
 export interface Progress extends Pick<RevisionContent, 'templates' | 'hooks'> {

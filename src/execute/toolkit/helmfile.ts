@@ -22,7 +22,7 @@ export function helmfileTool(setting: RunContext): Omit<StepContext['helmfile'],
       assertUnblocked(plan.findings)
       if (session.access.mode === 'dry-run') {
         setting.onRepairs(plan.forecast.repairs)
-        onChanges(plan.forecast.changes, plan.forecast.target)
+        onChanges(plan.forecast.changes, plan.forecast)
         return session.log.info(`Would run ${plan.commands.join(' and ')}`)
       }
       const sync = new Sync(setting, plan)

@@ -1,16 +1,11 @@
+import type { Rendered } from '../../changes/unit.ts'
 import type { RecordSize } from '../../helm/record-format.ts'
-import type { LocatedManifest } from '../../manifests/parse.ts'
 import { parseManifests } from '../../manifests/parse.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { labelOf } from '../../objects/object.ts'
 import { HelmfileError } from '../cli.ts'
 import type { DeclaredRelease } from '../state.ts'
 import type { RenderInputs } from './inputs.ts'
-
-export interface Rendered extends LocatedManifest {
-  /** Helm applies templates on every sync, hooks at their events, and `crds/` only on a first install. */
-  origin: 'template' | 'hook' | 'crds'
-}
 
 /** What one release renders to. */
 export interface Render {

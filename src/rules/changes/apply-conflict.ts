@@ -2,6 +2,7 @@ import type { Change, Conflict } from '../../changes/change.ts'
 import { downgradeOf } from '../../changes/crd-usage.ts'
 import { isApplyBy, KUBECTL } from '../../fields/managers.ts'
 import { isCrdAppliedByKubectl } from '../../releases/hand-over.ts'
+import { isRelease } from '../../releases/release.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { listOf, listOfPaths, remedySource } from '../wording.ts'
@@ -14,7 +15,16 @@ export const applyConflict: ChangeRule = {
 
 function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
   const { id, refusal, before } = change
-  const message = `The chart changes ${listOfPaths(paths)}, which "${manager}" owns`
+  const isHelms = isRelease(change.desired?.unit)
+  const message = `The ${isHelms ? 'chart' : 'manifest'} changes ${listOfPaths(paths)}, which "${manager}" owns`
+  if (!isHelms)
+    return [
+      {
+        severity: 'error',
+        message,
+        fix: 'Give the manifest the live value, or apply it with --force-conflicts.',
+      },
+    ]
   // Winning the conflict would only meet the refusal, as when a claim that somebody has grown would shrink.
   if (refusal?.reason === 'immutable' && !recreateOffer(change, '')) return []
   const lacks = manager === KUBECTL && isCrdAppliedByKubectl(change) ? downgradeOf(change) : []

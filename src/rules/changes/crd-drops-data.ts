@@ -6,7 +6,7 @@ import { acceptFlag, listOf, tallyOf } from '../wording.ts'
 
 export const crdDropsData: ChangeRule = {
   id: 'crd-drops-data',
-  check: eachChange(({ id, before, usage, action, desired }, { offline }) => {
+  check: eachChange(({ id, before, usage, action, desired }, { isOffline }) => {
     const kind = definitionIn(before)?.kind
     if (!usage || !kind || action !== 'update') return undefined
     const { pruned, prunedStatus, lostProperties } = usage
@@ -22,7 +22,7 @@ export const crdDropsData: ChangeRule = {
         fix: 'No action is needed if their operator no longer needs that part of the status.',
       }
     if (pruned || lostProperties.length === 0) return undefined
-    if (offline)
+    if (isOffline)
       return {
         severity: 'warning',
         message: `The new schema drops ${listOf(lostProperties)}, so any ${kind} that sets that loses it`,

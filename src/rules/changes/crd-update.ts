@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { DesiredState } from '../../changes/unit.ts'
-import { crdsOf, objectsOf } from '../../changes/unit.ts'
+import { crdsOf, isServerSide, objectsOf } from '../../changes/unit.ts'
 import { isInAny } from '../../fields/entries.ts'
 import { definitionIn, migrationVersion, signsOfAge } from '../../objects/crd.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf, labelOf } from '../../objects/object.ts'
+import { isRelease, releasesIn } from '../../releases/release.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
@@ -12,8 +13,8 @@ import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
 export const crdUpdate: ChangeRule = {
   id: 'crd-update',
   check: (forecast, context) => [
-    ...rivalCopies(forecast.target),
-    ...foreignCopies(forecast.target),
+    ...rivalCopies(forecast),
+    ...foreignCopies(forecast),
     ...olderCopies(forecast, context),
     ...droppedVersions(forecast, context),
     ...strandedOwners(forecast, context),
@@ -31,7 +32,7 @@ function rivalCopies(target: DesiredState): Verdict[] {
         !isDeepStrictEqual(manifest.spec, crd.manifest.spec),
     )
     if (!rival) return []
-    const message = `Releases ${labelOf(rival.release)} and ${labelOf(crd.release)} ship different copies of it`
+    const message = `Releases ${labelOf(rival.unit)} and ${labelOf(crd.unit)} ship different copies of it`
     return [
       {
         severity: 'error',
@@ -44,14 +45,14 @@ function rivalCopies(target: DesiredState): Verdict[] {
   })
 }
 
-function foreignCopies({ releases }: DesiredState): Verdict[] {
-  return releases
+function foreignCopies(state: DesiredState): Verdict[] {
+  return releasesIn(state)
     .flatMap(({ foreignCrds = [] }) => foreignCrds)
     .filter(({ differs }) => differs)
     .map(({ copy, owner }) => ({
       severity: 'warning',
       object: copy.id,
-      message: `It is a template of release ${labelOf(owner)}, so the different copy in the crds/ of ${labelOf(copy.release)} is not applied`,
+      message: `It is a template of release ${labelOf(owner)}, so the different copy in the crds/ of ${labelOf(copy.unit)} is not applied`,
       fix: 'No action is needed if that release has the version that both need.',
     }))
 }
@@ -75,14 +76,14 @@ const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
   }
 })
 
-const droppedVersions = eachChange(({ id, refusal, before, desired }, { offline }) => {
+const droppedVersions = eachChange(({ id, refusal, before, desired }) => {
   const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]
   if (refusal?.reason !== 'stored-version' || !old || !next) return undefined
   const verdict = {
     severity: 'error' as const,
     message: `The new CRD drops a version in which objects may still be stored: ${refusal.message}`,
   }
-  if (offline === 'other')
+  if (!isRelease(desired?.unit))
     return {
       ...verdict,
       fix: 'Keep that version, with `served: false`, until its objects have moved to a new one.',
@@ -102,19 +103,20 @@ const droppedVersions = eachChange(({ id, refusal, before, desired }, { offline 
 })
 
 /** The server accepts such a CRD, and then refuses every server-side apply to these objects. */
-const strandedOwners = eachChange(({ id, before, refusal, usage }, { changes }) => {
+const strandedOwners = eachChange(({ id, before, desired, refusal, usage }, { changes }) => {
   const [definition, stranded] = [definitionIn(before), usage?.ownedInDropped]
   if (!definition || !stranded?.count || refusal) return undefined
   const isApplied = changes.some(
     ({ id, before, desired }) =>
       kindKeyOf(id) === kindKeyOf(definition) &&
-      desired?.release.settings.serverSide &&
+      desired &&
+      isServerSide(desired) &&
       before?.metadata.managedFields?.some((entry) => isInAny(entry, stranded.details)),
   )
   return {
     severity: isApplied ? 'error' : 'warning',
     message: `The new CRD drops ${listOf(stranded.details)}, which the managedFields of ${tallyOf(stranded, definition.kind)} still name, so a server-side apply to them would fail`,
-    fix: migrationFix(id),
+    fix: isRelease(desired?.unit) ? migrationFix(id) : 'Keep that version, with `served: false`.',
     offers: [{ do: 'migrate-storage', why: 'The new CRD drops a version that managedFields still name.' }],
   }
 })

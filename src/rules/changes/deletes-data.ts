@@ -1,9 +1,11 @@
-import type { Change, ChangeSet, Drop } from '../../changes/change.ts'
+import type { Change, Drop } from '../../changes/change.ts'
 import { isDeleted } from '../../changes/change.ts'
-import { hookDeletions, hooksToRun } from '../../changes/hooks.ts'
+import { hooksToRun } from '../../changes/unit.ts'
 import { RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf, labelOf, nameOf } from '../../objects/object.ts'
+import { isRelease, settingsOf } from '../../releases/release.ts'
+import type { ChangeSet } from '../change-set.ts'
 import type { Finding, Offer } from '../finding.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
@@ -23,11 +25,11 @@ export const deletesData: ChangeRule = {
   ],
 }
 
-const deletions = eachChange((change, { offline, changes }, context) => {
+const deletions = eachChange((change, { isOffline, changes }, context) => {
   const { drop, desired } = change
   if (!drop || drop.isKept) return undefined
-  const certain = certainLoss(change, offline !== undefined)
-  if (offline === 'other')
+  const certain = certainLoss(change, isOffline)
+  if (!isRelease(drop.unit))
     return certain
       ? {
           severity: 'warning',
@@ -46,7 +48,7 @@ const deletions = eachChange((change, { offline, changes }, context) => {
   return {
     severity: isError ? 'error' : 'warning',
     message: `${causeOf(change, drop)} deletes ${loss}${although}`,
-    ...waysOut(change, drop, loss, context, offline !== undefined),
+    ...waysOut(change, drop, loss, context, isOffline),
     isAcceptable: true,
   }
 })
@@ -58,17 +60,15 @@ function keptWithin({ id }: Change, changes: Change[]): string[] {
     .map((it) => nameOf(it.id))
 }
 
-function isAskedFor({ cause, release }: Drop): boolean {
-  return release.settings.isUninstallAskedFor && (cause === 'uninstalled' || cause === 'hook')
+function isAskedFor({ cause, unit }: Drop): boolean {
+  return settingsOf(unit).isUninstallAskedFor && (cause === 'uninstalled' || cause === 'hook')
 }
 
 /** The start of a sentence, up to who deletes. */
-function causeOf({ desired, previous }: Change, { cause, release }: Drop): string {
-  const subject = `Release ${labelOf(release)}`
+function causeOf({ desired, previous }: Change, { cause, unit }: Drop): string {
+  const subject = `Release ${labelOf(unit)}`
   const heir =
-    desired?.origin === 'crds'
-      ? 'crds/ ships it'
-      : desired && `release ${labelOf(desired.release)} renders it`
+    desired?.origin === 'crds' ? 'crds/ ships it' : desired && `release ${labelOf(desired.unit)} renders it`
   const although = heir ? `, although ${heir}` : ''
   const versions =
     previous && desired ? `, in ${desired.manifest.apiVersion} where it had ${previous.apiVersion}` : ''
@@ -79,7 +79,7 @@ function causeOf({ desired, previous }: Change, { cause, release }: Drop): strin
     'rolled-back': `${subject} has failed and is taken back, so Helm`,
     hook: `${subject} has a hook of this name, against which the keep policy does not protect, so Helm`,
     'still-rendered': `${subject} still renders it${versions}, and yet this Helm`,
-    spared: `An earlier run spared it when Helm went to delete it from release ${labelOf(release)}, and no release has it now, so this run`,
+    spared: `An earlier run spared it when Helm went to delete it from release ${labelOf(unit)}, and no release has it now, so this run`,
   }[cause]
 }
 
@@ -101,8 +101,8 @@ function waysOut(
     return {
       fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`,
     }
-  if (desired?.origin === 'template' && labelOf(desired.release) !== labelOf(drop.release)) {
-    const why = `It moves to release ${labelOf(desired.release)}, and Helm would delete ${loss} on the way.`
+  if (desired?.origin === 'template' && labelOf(desired.unit) !== labelOf(drop.unit)) {
+    const why = `It moves to release ${labelOf(desired.unit)}, and Helm would delete ${loss} on the way.`
     return {
       fix: remedyFix('Move it without deleting it.', 'adopt', id),
       offers: [{ do: 'adopt', why }, keep],
@@ -134,17 +134,16 @@ const scaleDowns = eachChange((change) => {
 })
 
 /** The gate cannot tell a hook's scratch space from data, so it is better to ask before the sync than in its midst. */
-function passingClaims({ target, changes, offline }: ChangeSet): Verdict[] {
+function passingClaims(changeSet: ChangeSet): Verdict[] {
+  const { changes, isOffline } = changeSet
   const known = new Set(changes.map(({ id }) => keyOf(id)))
-  return hooksToRun(target)
-    .filter(
-      (hook) => !offline && kindKeyOf(hook.id) === '/PersistentVolumeClaim' && hookDeletions(hook).after,
-    )
-    .filter(({ id, release }) => !known.has(keyOf(id)) && !release.settings.isUninstallAskedFor)
-    .map(({ id, release }) => ({
+  return hooksToRun(changeSet)
+    .filter((hook) => !isOffline && kindKeyOf(hook.id) === '/PersistentVolumeClaim' && hook.isDeletedAfter)
+    .filter(({ id, unit }) => !known.has(keyOf(id)) && !settingsOf(unit).isUninstallAskedFor)
+    .map(({ id, unit }) => ({
       severity: 'warning',
       object: id,
-      message: `Release ${labelOf(release)} creates it as a hook, and deletes it afterwards. If it is bound by then, it is spared and the run fails`,
+      message: `Release ${labelOf(unit)} creates it as a hook, and deletes it afterwards. If it is bound by then, it is spared and the run fails`,
       fix: `If it is only scratch space, pass ${acceptFlag(ID, id)}.`,
     }))
 }

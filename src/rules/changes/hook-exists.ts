@@ -17,7 +17,7 @@ export const hookExists: ChangeRule = {
     const accept = failure ? '' : ` If it need not run, pass ${acceptFlag('hook-exists', id)}.`
     return {
       severity: 'error',
-      message: `It exists, and is a hook of release ${labelOf(hook.release)} that Helm does not delete before it runs, so ${outcome}`,
+      message: `It exists, and is a hook of release ${labelOf(hook.unit)} that Helm does not delete before it runs, so ${outcome}`,
       fix: offer
         ? `Add before-hook-creation to its delete policy, use the remedy \`recreate\`, or delete it with the command below.${accept}\n${kubectlOn(context, 'delete', id)}`
         : 'Make it an ordinary template, or have the chart leave it out when it exists.',

@@ -4,6 +4,7 @@ import { formatPath, overlaps, pathOf } from '../../fields/field-path.ts'
 import { STEP } from '../../fields/managers.ts'
 import { isSecret } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
+import { isRelease } from '../../releases/release.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { kubectlOn, listOf, remedyFix, shortValue } from '../wording.ts'
@@ -11,24 +12,27 @@ import { recreateOffer } from './recreate-offer.ts'
 
 export const invalidObject: ChangeRule = {
   id: 'invalid-object',
-  check: eachChange((change, { offline }, context): Verdict | undefined => {
-    const { refusal } = change
+  check: eachChange((change, _, context): Verdict | undefined => {
+    const { refusal, desired } = change
+    const isHelms = isRelease(desired?.unit)
     if (causesReinstall(change)) return undefined
     switch (refusal?.reason) {
       case 'unserved':
         return {
           severity: 'error',
           message: refusal.message,
-          fix: 'Install its CRD, or give the chart an apiVersion that is served.',
+          fix: `Install its CRD, or give the ${isHelms ? 'chart' : 'manifest'} an apiVersion that is served.`,
         }
       case 'invalid':
         return {
           severity: 'error',
           message: `The API server rejects it: ${refusal.message}`,
-          fix: 'Fix the chart or its values. If the same upgrade makes it acceptable, pass --skip-preview.',
+          fix: isHelms
+            ? 'Fix the chart or its values. If the same upgrade makes it acceptable, pass --skip-preview.'
+            : 'Fix the manifest.',
         }
       case 'immutable':
-        return immutable(change, refusal, offline !== 'other')
+        return immutable(change, refusal, isHelms)
       case 'leftover':
         return leftover(change, refusal, context)
       default:

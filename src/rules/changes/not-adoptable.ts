@@ -1,4 +1,5 @@
 import { labelOf } from '../../objects/object.ts'
+import { settingsOf } from '../../releases/release.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
@@ -7,9 +8,9 @@ import { remedyFix } from '../wording.ts'
 export const notAdoptable: ChangeRule = {
   id: 'not-adoptable',
   check: eachChange(({ id, desired, foreignOwner }) => {
-    if (!desired || !foreignOwner || desired.release.settings.takesOwnership) return undefined
+    if (!desired || !foreignOwner || settingsOf(desired.unit).takesOwnership) return undefined
     const { owner, isStillWanted } = foreignOwner
-    const heir = labelOf(desired.release)
+    const heir = labelOf(desired.unit)
     const caution = owner && isStillWanted ? `Release ${labelOf(owner)} still renders it too.` : undefined
     return {
       severity: 'error',

@@ -20,7 +20,7 @@ export const releaseReinstalled: ChangeRule = {
     const offer = recreateOffer(change, 'Otherwise helmfile reinstalls the whole release.')
     return {
       severity: 'warning',
-      message: `The API server forbids the change to ${fields || 'it'}, so release ${labelOf(desired.release)} will be reinstalled (updateStrategy: reinstallIfForbidden): all its objects are deleted and created again`,
+      message: `The API server forbids the change to ${fields || 'it'}, so release ${labelOf(desired.unit)} will be reinstalled (updateStrategy: reinstallIfForbidden): all its objects are deleted and created again`,
       fix: remedyFix(
         'No action is needed if that is meant. Or have only this object recreated.',
         'recreate',

@@ -1,6 +1,7 @@
 import type { Change } from '../../changes/change.ts'
 import { formatPath } from '../../fields/field-path.ts'
 import { isBuiltIn, isSecret } from '../../objects/object.ts'
+import { settingsOf } from '../../releases/release.ts'
 import type { RevertedEdit } from '../../releases/reverted-edits.ts'
 import { revertedEdits } from '../../releases/reverted-edits.ts'
 import type { ChangeRule } from '../rule.ts'
@@ -41,8 +42,8 @@ export const revertsHandEdit: ChangeRule = {
 }
 
 function survivesPlainHelmfile({ id, desired }: Change, { before, managers }: RevertedEdit): boolean {
-  const settings = desired?.release.settings
-  if (!settings || settings.forcesConflicts || before === undefined) return false
+  const settings = settingsOf(desired?.unit)
+  if (!desired || settings.forcesConflicts || before === undefined) return false
   if (desired.origin === 'crds') return true
   // Plain Helm 4 stays client-side where the release was, and patches a custom resource only where the chart differs.
   // Server-side, it stops at a conflict with the editor.

@@ -1,8 +1,10 @@
-import type { Change, ChangeSet } from '../../changes/change.ts'
+import type { Change } from '../../changes/change.ts'
 import { compare } from '../../changes/compare.ts'
 import type { DesiredObject } from '../../changes/unit.ts'
-import { onRecord } from '../../changes/unit.ts'
+import { isServerSide, onRecord } from '../../changes/unit.ts'
 import { keyOf, labelOf } from '../../objects/object.ts'
+import { isRelease, releasesIn, settingsOf } from '../../releases/release.ts'
+import type { ChangeSet } from '../change-set.ts'
 import { releaseId } from '../finding.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { listOfPaths } from '../wording.ts'
@@ -13,8 +15,9 @@ export const sharedObject: ChangeRule = {
 }
 
 /** helmfile syncs such a release once for each file, and each sync undoes the one before. */
-function sharedReleases({ target, changes }: ChangeSet): Verdict[] {
-  return repeated(target.releases, labelOf).map((entries) => {
+function sharedReleases(changeSet: ChangeSet): Verdict[] {
+  const { changes } = changeSet
+  return repeated(releasesIn(changeSet), labelOf).map((entries) => {
     const [first] = entries
     const files = entries.map(({ declaration }) => declaration?.file.path ?? '')
     const deletesAtEachSync = changes.some(
@@ -22,8 +25,7 @@ function sharedReleases({ target, changes }: ChangeSet): Verdict[] {
         drop &&
         !drop.isKept &&
         desired &&
-        entries.includes(drop.release) &&
-        entries.includes(desired.release),
+        [drop, desired].every(({ unit }) => labelOf(unit) === labelOf(first)),
     )
     return {
       severity: deletesAtEachSync ? 'error' : 'warning',
@@ -37,10 +39,10 @@ function sharedReleases({ target, changes }: ChangeSet): Verdict[] {
 
 function sharedObjects({ changes }: ChangeSet): Verdict[] {
   const templates = changes.flatMap(({ desired, isAdopted }) =>
-    desired?.origin === 'template' ? [{ ...desired, isAdopted }] : [],
+    desired?.origin === 'template' && isRelease(desired.unit) ? [{ ...desired, isAdopted }] : [],
   )
   return repeated(templates, ({ id }) => keyOf(id)).flatMap((copies): Verdict[] => {
-    const releases = [...new Set(copies.map(({ release }) => labelOf(release)))]
+    const releases = [...new Set(copies.map(({ unit }) => labelOf(unit)))]
     if (releases.length < 2) return []
     const harm = harmOfSharing(copies)
     return [
@@ -59,17 +61,17 @@ type Copy = DesiredObject & Pick<Change, 'isAdopted'>
 
 function harmOfSharing([first, ...later]: [Copy, ...Copy[]]): string | undefined {
   const refused = later.find(
-    ({ id, release, isAdopted }) => !isAdopted && !release.settings.takesOwnership && !onRecord(release, id),
+    ({ id, unit, isAdopted }) => !isAdopted && !settingsOf(unit).takesOwnership && !onRecord(unit, id),
   )
-  if (refused) return `Helm will refuse it to ${labelOf(refused.release)}`
+  if (refused) return `Helm will refuse it to ${labelOf(refused.unit)}`
   // Every release applies as the manager `helm`, so each apply prunes what the one before has set.
   const last = later.at(-1)
-  if (!last?.release.settings.serverSide) return undefined
+  if (!last || !isServerSide(last)) return undefined
   const lost = [first, ...later]
     .flatMap(({ manifest }) => compare(manifest, last.manifest))
     .filter(({ after }) => after === undefined)
     .map(({ path }) => path)
-  return lost.length > 0 ? `the apply of ${labelOf(last.release)} removes ${listOfPaths(lost)}` : undefined
+  return lost.length > 0 ? `the apply of ${labelOf(last.unit)} removes ${listOfPaths(lost)}` : undefined
 }
 
 /** The groups of two or more that have one key. */

@@ -1,5 +1,5 @@
-import { isStuck } from '../../changes/unit.ts'
 import { labelOf } from '../../objects/object.ts'
+import { isStuck } from '../../releases/release.ts'
 import { formatDuration } from '../../units.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachRelease } from '../rule.ts'

@@ -1,12 +1,14 @@
-import type { Change, ChangeSet } from '../../changes/change.ts'
-import { releaseOf } from '../../changes/change.ts'
-import type { DesiredState } from '../../changes/unit.ts'
+import type { Change } from '../../changes/change.ts'
+import { unitOf } from '../../changes/change.ts'
+import type { Unit } from '../../changes/unit.ts'
 import { isServerSide } from '../../changes/unit.ts'
 import type { Webhook, WebhookFacts } from '../../changes/webhooks.ts'
 import { arrivingWebhooks, failsClosed, hasRuleFor, webhooksIn } from '../../changes/webhooks.ts'
 import { selects } from '../../objects/labels.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { nameOf } from '../../objects/object.ts'
+import { settingsOf } from '../../releases/release.ts'
+import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { listOf } from '../wording.ts'
@@ -19,12 +21,12 @@ export const webhookNotReady: ChangeRule = {
 }
 
 /** The dry run has failed on a webhook that exists. */
-const failingNow = eachChange((change, { changes, target }): Verdict | undefined => {
+const failingNow = eachChange((change, { changes, units }): Verdict | undefined => {
   const { refusal, desired } = change
   if (refusal?.reason !== 'webhook' || !desired) return undefined
   const name = /failed calling webhook "(.*?)"/.exec(refusal.message)?.[1]
   const earlier = changes.filter(
-    (other) => other.action !== 'none' && comesBefore(target, changes, other, change),
+    (other) => other.action !== 'none' && comesBefore(units, changes, other, change),
   )
   const own = (object: Manifest | undefined): Webhook | undefined =>
     webhooksIn(object).find((it) => it.name === name)
@@ -38,7 +40,7 @@ const failingNow = eachChange((change, { changes, target }): Verdict | undefined
     earlier.some(
       ({ id, action }) => id.namespace === namespace && WORKLOADS.includes(id.kind) && action !== 'delete',
     ) ||
-    desired.release.settings.helmfileHooks.some(({ event }) => event === 'presync')
+    settingsOf(desired.unit).helmfileHooks.some(({ event }) => event === 'presync')
   return {
     severity: mayRecover ? 'warning' : 'error',
     message: `It is written through a webhook that fails now, ${mayRecover ? 'though an earlier part of the sync may bring it back' : 'and nothing earlier in the sync touches that'}: ${refusal.message}`,
@@ -48,17 +50,17 @@ const failingNow = eachChange((change, { changes, target }): Verdict | undefined
 })
 
 /** The sync brings a webhook, and writes through it before anything has waited for its Pods. */
-function arriving({ changes, target, webhooks }: ChangeSet): Verdict[] {
+function arriving({ changes, units, webhooks }: ChangeSet): Verdict[] {
   return changes.flatMap((configuration) =>
     arrivingWebhooks(configuration).flatMap((webhook): Verdict[] => {
       const service = webhook.clientConfig?.service
-      const release = configuration.desired?.release
+      const release = configuration.desired?.unit
       const label = `${service?.namespace}/${service?.name}`
       if (!service || webhooks.hasEndpoints.get(label)) return []
       const matched = changes.filter(
         (change) =>
-          comesBefore(target, changes, configuration, change) &&
-          !(release?.settings.waits && releaseOf(change) !== release) &&
+          comesBefore(units, changes, configuration, change) &&
+          !(settingsOf(release).waits && unitOf(change) !== release) &&
           intercepts(webhook, change, webhooks),
       )
       if (matched.length === 0) return []
@@ -82,10 +84,10 @@ function arriving({ changes, target, webhooks }: ChangeSet): Verdict[] {
 }
 
 /** `crds/` come first. Then releases go in order, and each applies its objects before it deletes any. */
-function comesBefore({ releases }: DesiredState, changes: Change[], one: Change, other: Change): boolean {
+function comesBefore(units: Unit[], changes: Change[], one: Change, other: Change): boolean {
   const rank = (change: Change): number => {
-    const release = releaseOf(change)
-    return release && change.desired?.origin !== 'crds' ? releases.indexOf(release) : -1
+    const release = unitOf(change)
+    return release && change.desired?.origin !== 'crds' ? units.indexOf(release) : -1
   }
   return (rank(one) - rank(other) || changes.indexOf(one) - changes.indexOf(other)) < 0
 }

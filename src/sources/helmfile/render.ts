@@ -1,6 +1,5 @@
 import pLimit from 'p-limit'
-import type { DesiredState, Release, ReleaseDraft, ReleaseSettings } from '../../changes/unit.ts'
-import { isStuck, targetOf } from '../../changes/unit.ts'
+import type { DesiredState, Rendered, Unit } from '../../changes/unit.ts'
 import {
   dropsOldApiVersions,
   SERVER_DRY_RUN_SINCE,
@@ -14,11 +13,14 @@ import type { Project } from '../../helmfile/project.ts'
 import { loadProject } from '../../helmfile/project.ts'
 import type { LiveCluster } from '../../helmfile/render/live.ts'
 import { renderAgain, renderLive } from '../../helmfile/render/live.ts'
-import type { Render, Rendered } from '../../helmfile/render/output.ts'
+import type { Render } from '../../helmfile/render/output.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
 import type { DeclaredRelease } from '../../helmfile/state.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import { labelOf } from '../../objects/object.ts'
+import type { ReleaseDraft } from '../../releases/release.ts'
+import { isStuck, releasesFrom, releasesIn } from '../../releases/release.ts'
+import type { ReleaseSettings } from '../../releases/settings.ts'
 import type { Session } from '../../session/session.ts'
 
 /** A helmfile, rendered for this cluster. */
@@ -26,7 +28,7 @@ export interface Rendering {
   project: Project
   target: DesiredState
   /** Renders these releases a second time. */
-  again: (releases: Release[]) => Promise<Release[]>
+  again: (units: Unit[]) => Promise<Map<Unit, Unit>>
   /** What a later rendering may keep. */
   sources: RenderSources
 }
@@ -89,7 +91,8 @@ export async function renderTarget(
   if (failure && !mayFail) throw failure
 
   const seconds = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
-  const again = async (wanted: Release[]): Promise<Release[]> => {
+  const again = async (units: Unit[]): Promise<Map<Unit, Unit>> => {
+    const wanted = releasesIn({ units })
     const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
     const missing = firsts.filter(({ objects }) => !seconds.has(objects))
     const releases = missing.map(({ release }) => release)
@@ -100,7 +103,10 @@ export async function renderTarget(
     const drafts = firsts.map(({ release, objects }) =>
       draftOf(project, { objects, ...seconds.get(objects), release }, histories.get(release)),
     )
-    return targetOf(discovery, await Promise.all(drafts)).releases
+    const others = releasesFrom(discovery, await Promise.all(drafts))
+    return new Map(
+      wanted.map((it) => [it, others.find(({ declaration }) => declaration === it.declaration) ?? it]),
+    )
   }
   const target = await targetFrom(session, project, renders, histories, discovery)
   return { project, target, again, sources: { renders, histories, seconds } }
@@ -134,7 +140,7 @@ export async function targetFrom(
   const drafts = await pLimit(concurrency).map(ordered, (render) =>
     draftOf(project, render, histories.get(render.release)),
   )
-  return targetOf(discovery, drafts)
+  return { discovery, units: releasesFrom(discovery, drafts) }
 }
 
 async function draftOf(
@@ -159,13 +165,13 @@ async function draftOf(
     previous: record?.templates() ?? [],
     previousCrds: record?.crds() ?? [],
     previousHooks: record?.hooks() ?? [],
-    settings: settingsOf(project, release, record?.serverSide ?? false),
+    settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
     unrendered: failure?.message ?? stuck,
   }
 }
 
-export function settingsOf(
+export function settingsFor(
   { helm, options, releases }: Project,
   release: DeclaredRelease,
   wasServerSide: boolean,

@@ -1,7 +1,5 @@
 import type { Change } from '../../changes/change.ts'
 import { changeBetween } from '../../changes/change.ts'
-import type { Release } from '../../changes/unit.ts'
-import { targetOf } from '../../changes/unit.ts'
 import { commandLine } from '../../command-line.ts'
 import { isPolicyHeldBy } from '../../fields/keep-policy.ts'
 import { REMEDY } from '../../fields/managers.ts'
@@ -15,6 +13,8 @@ import type { HelmPlan } from '../../plan/plan.ts'
 import { concluded } from '../../plan/plan.ts'
 import { mergePatched } from '../../releases/client-side-patch.ts'
 import { syncNeeds } from '../../releases/permissions.ts'
+import type { Release } from '../../releases/release.ts'
+import { releasesFrom, settingsOf } from '../../releases/release.ts'
 import type { RemedyChooser } from '../../remedies/catalogue.ts'
 import { dueRemedy, judge } from '../../remedies/catalogue.ts'
 import { canBeKept } from '../../remedies/keep.ts'
@@ -44,11 +44,12 @@ export async function planRollback(
   waivers: Waiver[],
 ): Promise<RollbackPlan> {
   const { drafts, findings, revisions } = await readWayBack(session, point, helm)
-  const target = targetOf(await session.kube.discover(), drafts)
+  const discovery = await session.kube.discover()
+  const target = { discovery, units: releasesFrom(discovery, drafts) }
   const paired = await readRunChanges(session, target)
   assertUnblocked(await permissionFindings(session, await syncNeeds(session, target, paired)))
   for (const { desired, before } of paired)
-    if (desired && before && !desired.release.settings.forcesConflicts)
+    if (desired && before && !settingsOf(desired.unit).forcesConflicts)
       desired.manifest = withHandEdits(desired.manifest, before)
 
   const foreseen = await forecast(session, target, paired)
@@ -67,7 +68,7 @@ export async function planRollback(
     findings: [...findings, ...judgement.findings],
     remedies: [...keeps, ...judgement.remedies],
   }
-  const commands = target.releases.map((release) =>
+  const commands = target.units.map((release) =>
     commandLine(['helm', ...helmArgsFor(release, revisions, helm)]),
   )
   return { ...(await concluded(session, whole, waivers)), declared: [], helm, commands, revisions }

@@ -1,6 +1,4 @@
 import pLimit from 'p-limit'
-import type { ReleaseDraft, ReleaseSettings } from '../../changes/unit.ts'
-import { PLAIN_SETTINGS } from '../../changes/unit.ts'
 import { ShipstepError } from '../../errors.ts'
 import type { Helm } from '../../helm/binary.ts'
 import { dropsOldApiVersions } from '../../helm/binary.ts'
@@ -9,6 +7,9 @@ import { readHistory, recordStorage } from '../../helm/records.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
 import type { Manifest, NamespacedName } from '../../objects/object.ts'
 import { idOf, keyOf, labelOf } from '../../objects/object.ts'
+import type { ReleaseDraft } from '../../releases/release.ts'
+import type { ReleaseSettings } from '../../releases/settings.ts'
+import { PLAIN_SETTINGS } from '../../releases/settings.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { releaseId } from '../../rules/finding.ts'
 import { acceptFlag } from '../../rules/wording.ts'
@@ -75,7 +76,7 @@ async function wayOf(
     previous: await appliedSince(history, revision),
     previousCrds: [],
     previousHooks: latest.hooks(),
-    settings: settingsOf(touched, helm, latest.serverSide, session.helmfile.forceConflicts),
+    settings: settingsFor(touched, helm, latest.serverSide, session.helmfile.forceConflicts),
   }
   return {
     draft,
@@ -111,7 +112,7 @@ function isOurs({ last, isInFlight }: TouchedRelease, latest: Revision, descript
   return isInFlight && (since === 1 || (since === 2 && description.startsWith('Rollback ')))
 }
 
-function settingsOf(
+function settingsFor(
   { runsHooks, waits, timeout }: TouchedRelease,
   helm: Helm,
   serverSide: boolean,

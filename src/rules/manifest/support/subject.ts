@@ -8,11 +8,11 @@ import type { Definition } from '../../../objects/crd.ts'
 import { definitionIn, isCrd } from '../../../objects/crd.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 
-export type Applier = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd' | 'flux'
+export type ApplierName = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd' | 'flux'
 
 /** Who applies the manifests, and where. */
 export interface Delivery {
-  applier: Applier
+  applier: ApplierName
   namespace?: string | undefined
   application?: Application | undefined
   /** Each Application among the manifests delivers the path that it names. */

@@ -1,0 +1,36 @@
+import type { LiveObject, Manifest, Metadata } from '../objects/object.ts'
+import type { Change, Drop, Refusal } from './change.ts'
+import type { Trial } from './dry-run.ts'
+import type { DesiredObject, Hook, Unit } from './unit.ts'
+
+/** The ways of the program that writes a unit's objects. */
+export interface Applier {
+  /** Its name in managedFields. */
+  manager: string
+  forcesConflicts: boolean
+  /** It takes an object whose apiVersion changes for a new one, and deletes the old: the very same. */
+  dropsOldApiVersions: boolean
+  /** Over some refusals it deletes all of its unit's objects, and creates them again. */
+  mayReinstall: boolean
+  reinstallsOver(refusal: Refusal): boolean
+  hooksOf(unit: Unit): Hook[]
+  isServerSide(object: DesiredObject): boolean
+  /** The manifest as it reaches the API server. */
+  asSent(object: DesiredObject): Manifest
+  /** Whether its apply takes over what it once wrote client-side. */
+  absorbsOwnUpdates(change: Change): boolean
+  /** Sends its client-side write, as a dry run. */
+  tryClientSide(trial: Trial): Promise<LiveObject>
+  /** Whether it leaves an object in the cluster that its unit lets go of. */
+  keeps(leaving: Leaving): boolean
+}
+
+export interface Leaving {
+  unit: Unit
+  cause: Drop['cause']
+  live: Metadata
+  /** In the unit's own manifest. */
+  recorded: Metadata
+  /** What is applied over the object before its unit lets go of it. */
+  heir?: DesiredObject
+}

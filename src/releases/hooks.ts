@@ -1,0 +1,45 @@
+import type { Change } from '../changes/change.ts'
+import { isInconclusive } from '../changes/refusal.ts'
+import type { DesiredObject, Hook, Unit } from '../changes/unit.ts'
+import { isServerSide } from '../changes/unit.ts'
+import { HELM } from '../fields/managers.ts'
+import { hookEventsOf, wordsOf } from '../helmfile/render/output.ts'
+import { ApiError, orRefusal } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { isCrd } from '../objects/crd.ts'
+
+/** The chart's hooks that Helm starts for the unit's action. */
+export function hooksOf({ action, objects }: Unit): Hook[] {
+  const occasion = action === 'uninstall' ? 'delete' : action
+  const hooks = objects.filter(({ origin }) => origin === 'hook')
+  return [`pre-${occasion}`, `post-${occasion}`].flatMap((event) =>
+    hooks
+      .filter(({ manifest }) => hookEventsOf(manifest).includes(event))
+      .map((hook) => ({
+        ...hook,
+        event,
+        runsLast: hookEventsOf(hook.manifest).includes(`post-${action}`),
+        isDeletedBefore: hasDeletePolicy(hook, 'before-hook-creation'),
+        isDeletedAfter: hasDeletePolicy(hook, 'hook-succeeded'),
+      })),
+  )
+}
+
+/** The keep policy has no say in that, and a CRD is never deleted. */
+function hasDeletePolicy({ id, manifest }: DesiredObject, policy: string): boolean {
+  const policies = manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation'
+  return !isCrd(id) && wordsOf(policies).includes(policy)
+}
+
+/** Helm 3 creates a hook, which fails if it exists. Helm 4 applies it, and so takes a Job that has ended for one that it ran. */
+export async function tryLeftoverHook(
+  kube: KubeClient,
+  { hook, before }: Change,
+): Promise<Change['leftover']> {
+  if (!hook?.resource || !before || before.metadata.deletionTimestamp) return undefined
+  if (hasDeletePolicy(hook, 'before-hook-creation')) return undefined
+  if (!isServerSide(hook)) return { failure: 'it already exists' }
+  const result = await orRefusal(kube.apply(hook.resource, hook.manifest, { manager: HELM, dryRun: true }))
+  if (result instanceof ApiError && !isInconclusive(result)) return { failure: result.message }
+  return ['Job', 'Pod'].includes(hook.id.kind) ? {} : undefined
+}

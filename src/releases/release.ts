@@ -1,0 +1,70 @@
+import type { DesiredState, Draft, Unit } from '../changes/unit.ts'
+import { placed } from '../changes/unit.ts'
+import type { RecordSize } from '../helm/record-format.ts'
+import type { History } from '../helm/records.ts'
+import type { DeclaredRelease } from '../helmfile/state.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import { HelmApplier } from './applier.ts'
+import type { ForeignCrd } from './foreign-crds.ts'
+import type { ReleaseSettings } from './settings.ts'
+import { PLAIN_SETTINGS } from './settings.ts'
+
+/** A Helm release, as a unit. */
+export interface Release extends Unit {
+  /** Its entry in the helmfile. Two files may each have one for the same release. */
+  declaration?: DeclaredRelease
+  chartVersion?: string
+  history: History | undefined
+  /** The copies in its `crds/` that are left out of `objects`. */
+  foreignCrds?: ForeignCrd[]
+  settings: ReleaseSettings
+  recordSize?: RecordSize
+}
+
+export type ReleaseDraft = Omit<Draft<Release>, 'applier' | 'needs' | 'createsNamespace' | 'mayBeGiven'>
+
+export function releasesFrom(discovery: Discovery, drafts: ReleaseDraft[]): Release[] {
+  return placed<Release>(discovery, drafts.map(completed))
+}
+
+function completed(draft: ReleaseDraft, index: number): Draft<Release> {
+  const { action, settings } = draft
+  return {
+    ...draft,
+    applier: new HelmApplier(settings),
+    needs: [],
+    createsNamespace: action === 'install' && settings.createsNamespace,
+    // An operator may install its own CRDs, where no chart shows them.
+    mayBeGiven: settings.hasPrerequisites ? ['kinds', 'namespaces'] : index > 0 ? ['kinds'] : [],
+  }
+}
+
+/** A release that this run does not touch. */
+export function bystander({ name, namespace }: NamespacedName): Release {
+  const nothing = { objects: [], previous: [], previousCrds: [], previousHooks: [], history: undefined }
+  const draft = completed({ name, namespace, action: 'upgrade', settings: PLAIN_SETTINGS, ...nothing }, 0)
+  return { ...draft, objects: [], hooks: [] }
+}
+
+export function isRelease(unit: Unit | undefined): unit is Release {
+  return unit?.applier instanceof HelmApplier
+}
+
+export function releasesIn({ units }: Pick<DesiredState, 'units'>): Release[] {
+  return units.filter(isRelease)
+}
+
+/** Another sort of unit has none of Helm's features on. */
+export function settingsOf(unit: Unit | undefined): ReleaseSettings {
+  return isRelease(unit) ? unit.settings : PLAIN_SETTINGS
+}
+
+/** Helm upgrades from the last deployed revision, or else from one that has failed or been superseded. */
+export function isStuck(history: History | undefined): boolean {
+  if (!history) return false
+  const { latest, current } = history
+  return (
+    latest.status.startsWith('pending-') || !['deployed', 'failed', 'superseded'].includes(current.status)
+  )
+}

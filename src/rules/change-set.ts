@@ -1,0 +1,33 @@
+import type { Change } from '../changes/change.ts'
+import type { DesiredState, Unit } from '../changes/unit.ts'
+import type { WebhookFacts } from '../changes/webhooks.ts'
+import { NO_WEBHOOK_FACTS } from '../changes/webhooks.ts'
+import { releasesIn } from '../releases/release.ts'
+import type { UnservedKind } from '../releases/unserved.ts'
+import { unservedKinds } from '../releases/unserved.ts'
+import type { Repairs } from '../repair/fix.ts'
+
+/** All that a run will do to the cluster as it is now, with the facts that the rules need. */
+export interface ChangeSet extends DesiredState {
+  changes: Change[]
+  /** The hand-overs that come first. */
+  repairs: Repairs
+  webhooks: WebhookFacts
+  /** For each release, the objects in its record whose API version will not be served. */
+  unserved: Map<Unit, UnservedKind[]>
+  /** It comes from two sets of manifests, and no cluster. */
+  isOffline: boolean
+}
+
+/** With none of the facts that take a question to the API server. */
+export function changeSetOf({ discovery, units }: DesiredState, changes: Change[]): ChangeSet {
+  const state = { discovery, units }
+  return {
+    ...state,
+    changes,
+    repairs: { atRisk: 'keep', objects: [] },
+    webhooks: NO_WEBHOOK_FACTS,
+    unserved: new Map(releasesIn(state).map((release) => [release, unservedKinds(state, release)])),
+    isOffline: false,
+  }
+}

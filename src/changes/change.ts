@@ -7,7 +7,7 @@ import { compare, fieldsSetBy } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
 import type { Dependent } from './dependents.ts'
 import type { Stakes } from './stakes.ts'
-import type { DesiredObject, Unit } from './unit.ts'
+import type { DesiredObject, DesiredState, Unit } from './unit.ts'
 
 /** `keep` is for an object that leaves its unit, but stays in the cluster. */
 export type Action = 'create' | 'update' | 'delete' | 'recreate' | 'keep' | 'none'
@@ -122,4 +122,16 @@ export function unitOf({ action, desired, drop, hook }: Change): Unit | undefine
 /** Whether the applier goes on to delete the object, even if something creates it again. */
 export function isDeleted({ drop }: Change): boolean {
   return drop?.isKept === false
+}
+
+/** Every state of these objects, old and new, and all that the units hold. */
+export function manifestsIn(changes: Change[], state?: DesiredState): (Manifest | undefined)[] {
+  return [
+    ...changes.flatMap(({ before, after, previous }) => [before, after, previous]),
+    ...(state?.units ?? []).flatMap((unit) => [
+      ...unit.objects.map(({ manifest }) => manifest),
+      ...unit.previous,
+      ...unit.previousHooks,
+    ]),
+  ]
 }

@@ -3,7 +3,6 @@ import type { Rendered } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
 import { acceptancesIn, clearedBy, remediesIn } from '../commands/declarations.ts'
 import { keyedSteps, modulesFor, pendingUpgrades, stepsOf } from '../commands/pending-work.ts'
-import { masked } from '../execute/report-builder.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
 import type { HelmfileOptions } from '../helmfile/project.ts'
 import { loadProject, requireHelmfile } from '../helmfile/project.ts'
@@ -12,11 +11,11 @@ import { unlessForbidden } from '../kube/api-error.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { inspectModules } from '../modules/load.ts'
 import type { Stray } from '../modules/strays.ts'
-import { maskFor, secretsIn } from '../plan/mask.ts'
 import type { Bundle } from '../plan/offline.ts'
 import { planSync } from '../plan/plan.ts'
 import { preflight } from '../plan/preflight.ts'
 import type { Finding } from '../rules/finding.ts'
+import { masked } from '../rules/finding.ts'
 import { settingFindings } from '../rules/helm-settings.ts'
 import type { Session, Surroundings } from '../session/session.ts'
 import { openProject, settingsFor } from '../sources/helmfile/render.ts'
@@ -65,7 +64,7 @@ export async function checkProject(
       rule: 'helmfile-renders',
       severity: 'error',
       file,
-      message: error.message,
+      message: surroundings.secrets.maskOutput(error.message),
       fix: error.hint ?? 'Fix it.',
     }
     return { manifests: [], findings: [...modules, finding] }
@@ -81,11 +80,11 @@ function mayBePending(strays: Stray[], [oldest]: Upgrade[], deployed: string | n
 
 export async function checkOffline(
   options: HelmfileOptions,
-  { env, signal }: Surroundings,
+  { env, secrets, signal }: Surroundings,
 ): Promise<ProjectCheck> {
   const project = await loadProject(options, undefined, env, signal)
   const findings = settingFindings(project.releases, { helmMajor: project.helm.major, context: undefined })
-  const renders = await renderOffline(project, signal)
+  const renders = await renderOffline(project, secrets, signal)
   const bundles = project.releases.map((release) => ({
     ...release,
     objects: renders.find((it) => it.release === release)?.objects ?? [],
@@ -104,7 +103,9 @@ async function checkLive(
   const { findings, paired } = await preflight(session, stepsOf(pending), project)
   if (!paired)
     return {
-      manifests: (await renderOffline(project, session.signal())).flatMap(({ objects }) => objects),
+      manifests: (await renderOffline(project, session.secrets, session.signal())).flatMap(
+        ({ objects }) => objects,
+      ),
       findings,
     }
 
@@ -112,7 +113,6 @@ async function checkLive(
   const waivers = [...acceptancesIn(pending), ...clearedBy(steps)]
   const plan = await planSync(session, paired, { skipPreview: false, remedies: remediesIn(pending), waivers })
   const target = plan.forecast
-  const { changes } = target
-  const mask = maskFor(secretsIn(changes, target))
+  const { mask } = session.secrets
   return { manifests: objectsOf(target), findings: plan.findings.map((finding) => masked(finding, mask)) }
 }

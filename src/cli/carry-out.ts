@@ -20,7 +20,7 @@ import { connect } from './connect.ts'
 import type { Host } from './host.ts'
 import { withProcessPinned } from './pin-process.ts'
 import type { SessionFlags } from './session-flags.ts'
-import { describeError } from './terminal.ts'
+import type { Terminal } from './terminal.ts'
 
 export interface RunFlags extends SessionFlags {
   upgrades?: string
@@ -88,8 +88,8 @@ export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult)
   if (report.outcome === 'blocked')
     for (const text of unmatchedAcceptances(flags.accept, result.findings))
       terminal.warn(`--accept ${text} matches no finding. Check its rule and its name.`)
-  const error = 'error' in result ? withWaysOn(report, result.error) : undefined
-  const document = { ...report, error: error ? describeError(error) : null }
+  const error = 'error' in result ? withWaysOn(terminal, report, result.error) : undefined
+  const document = { ...report, error: error ? terminal.describe(error) : null }
   const verdict = [verdictOf(report), ...(document.error ? [document.error.message] : [])]
   if (terminal.format === 'markdown')
     terminal.print(runMarkdown(report, flags.diff ?? false, verdict, report.dryRun ? 'plan' : report.command))
@@ -98,8 +98,8 @@ export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult)
   return report.outcome === 'blocked' ? 2 : 0
 }
 
-function withWaysOn({ runId, command, outcome }: RunReport, error: unknown): unknown {
-  const { message, hint } = describeError(error)
+function withWaysOn(terminal: Terminal, { runId, command, outcome }: RunReport, error: unknown): unknown {
+  const { message, hint } = terminal.describe(error)
   // The report has the blockers, so they are not printed again.
   if (!runId) return error instanceof BlockedError ? new ShipstepError(message, hint ?? undefined) : error
   if (outcome === 'interrupted' || command === 'rollback') return error

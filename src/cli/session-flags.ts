@@ -60,5 +60,12 @@ export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
 }
 
 export function surroundingsOf({ terminal, env, signal, rehearsal }: Host): Surroundings {
-  return { log: terminal, env, signal, rehearsal, operator: [env.USER, hostname()].filter(Boolean).join('@') }
+  return {
+    log: terminal,
+    secrets: terminal.secrets,
+    env,
+    signal,
+    rehearsal,
+    operator: [env.USER, hostname()].filter(Boolean).join('@'),
+  }
 }

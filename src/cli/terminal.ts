@@ -4,7 +4,8 @@ import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import type { Log } from '../log.ts'
 import { findingLines } from '../report/notes.ts'
 import { json, type Paint, printable } from '../report/text.ts'
-import { BlockedError, blockersOf, isBlocker, summarizeFinding } from '../rules/finding.ts'
+import { BlockedError, blockersOf, isBlocker, masked, summarizeFinding } from '../rules/finding.ts'
+import { Secrets } from '../secrets/secrets.ts'
 import { writeResult } from './stdout.ts'
 
 const { stdout, stderr } = process
@@ -20,6 +21,7 @@ const painter =
 export class Terminal implements Log {
   format = 'text'
   showsStacks = false
+  readonly secrets = new Secrets()
   readonly paint = painter(stdout)
   readonly #paintLog = painter(stderr)
   #hasResult = false
@@ -28,18 +30,18 @@ export class Terminal implements Log {
   #lastProgress = performance.now()
 
   info(message: string): void {
-    this.#write(stderr, printable(message))
+    this.#write(stderr, this.#shown(message))
   }
 
   warn(message: string): void {
-    this.#write(stderr, `${this.#paintLog('yellow', 'Warning:')} ${printable(message)}`)
+    this.#write(stderr, `${this.#paintLog('yellow', 'Warning:')} ${this.#shown(message)}`)
   }
 
   progress(message: string): void {
     if (performance.now() - this.#lastProgress < PROGRESS_EVERY_MS) return
     this.#lastProgress = performance.now()
     if (stderr.isTTY && process.env.TERM !== 'dumb') {
-      stderr.write(`${CLEAR_LINE}${printable(message).slice(0, (stderr.columns || 80) - 1)}`)
+      stderr.write(`${CLEAR_LINE}${this.#shown(message).slice(0, (stderr.columns || 80) - 1)}`)
       this.#showsProgress = true
     } else this.info(message)
   }
@@ -58,18 +60,24 @@ export class Terminal implements Log {
   }
 
   fail(error: unknown): void {
-    const found = error instanceof BlockedError ? error.findings : undefined
+    const found =
+      error instanceof BlockedError ? error.findings.map((it) => masked(it, this.secrets.mask)) : undefined
     const [blockers, findings] = [found && blockersOf(found), found?.map(summarizeFinding)]
-    const { message, hint } = describeError(error)
+    const { message, hint } = this.describe(error)
     if (this.format === 'json' && !this.#hasResult)
       this.print(json({ error: { message, hint }, blockers, findings }))
     const lines = [
       ...findingLines('Blocker', 'red', found?.filter(isBlocker).map(summarizeFinding) ?? [], this.#paintLog),
       `${this.#paintLog('red', 'Error:')} ${printable(message)}`,
       ...(hint ? [printable(hint)] : []),
-      ...(this.showsStacks ? stacksOf(error) : []),
+      ...(this.showsStacks ? stacksOf(error).map((stack) => this.#shown(stack)) : []),
     ]
     this.#write(stderr, lines.join('\n'))
+  }
+
+  describe(error: unknown): { message: string; hint: string | null } {
+    const hint = error instanceof ShipstepError ? error.hint : 'Run it again with --debug to see where.'
+    return { message: this.secrets.maskOutput(messageOf(error)), hint: this.secrets.mask(hint ?? null) }
   }
 
   /** A full disk must not leave half a report behind an exit code of 0. */
@@ -88,6 +96,10 @@ export class Terminal implements Log {
     await new Promise((resolve) => stderr.write('', resolve))
   }
 
+  #shown(message: string): string {
+    return printable(this.secrets.maskOutput(message))
+  }
+
   #write(stream: NodeJS.WriteStream, text: string): void {
     if (this.#showsProgress) stderr.write(CLEAR_LINE)
     this.#showsProgress = false
@@ -96,13 +108,8 @@ export class Terminal implements Log {
   }
 }
 
-export function describeError(error: unknown): { message: string; hint: string | null } {
-  const hint = error instanceof ShipstepError ? error.hint : 'Run it again with --debug to see where.'
-  return { message: messageOf(error), hint: hint ?? null }
-}
-
 /** Stacks alone. An error's other properties may hold a whole request. */
 function stacksOf(error: unknown): string[] {
   if (!(error instanceof Error)) return []
-  return [printable(error.stack ?? ''), ...stacksOf(error.cause)]
+  return [error.stack ?? '', ...stacksOf(error.cause)]
 }

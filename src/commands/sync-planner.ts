@@ -11,7 +11,6 @@ import type { KubeClient } from '../kube/client.ts'
 import { NAMESPACES } from '../kube/resource.ts'
 import { lazy } from '../lazy.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
-import { maskFor, secretsIn } from '../plan/mask.ts'
 import type { PlanOptions, SyncPlan } from '../plan/plan.ts'
 import { planSync } from '../plan/plan.ts'
 import type { Paired } from '../plan/preflight.ts'
@@ -162,8 +161,8 @@ export class SyncPlanner {
     isToBeChecked: (change: Change) => boolean,
   ): Promise<SyncPlan> {
     const { reviewed } = this.#run
-    const departing = (changes: Change[], target: DesiredState): Departure[] =>
-      reviewed ? departures(reviewed, changes.filter(isToBeChecked), maskFor(secretsIn(changes, target))) : []
+    const departing = (changes: Change[], _target: DesiredState): Departure[] =>
+      reviewed ? departures(reviewed, changes.filter(isToBeChecked), session.secrets.mask) : []
     const suspects = (changes: Change[], target: DesiredState): Change[] =>
       departing(changes, target).map(({ change }) => change)
     const plan = await planSync(session, paired, { ...this.options, ...options, suspects })

@@ -57,7 +57,7 @@ export class RunRecorder {
       Object.assign(record, {
         status: statusOf(error),
         finishedAt: now(),
-        note: shortError(messageOf(error)),
+        note: shortError(this.#session.secrets.maskOutput(messageOf(error))),
       })
       throw inStep(key, error)
     }

@@ -1,13 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
 import { withoutSettledWarnings } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
-import { unitOf } from '../changes/change.ts'
+import { manifestsIn, unitOf } from '../changes/change.ts'
 import type { DesiredState } from '../changes/unit.ts'
 import { crdsOf } from '../changes/unit.ts'
-import type { Manifest } from '../objects/object.ts'
-import { idOf, isSecret, keyOf, labelOf } from '../objects/object.ts'
-import type { Mask } from '../plan/mask.ts'
-import { maskFor, secretsIn } from '../plan/mask.ts'
+import { keyOf, labelOf } from '../objects/object.ts'
 import type { HelmPlan } from '../plan/plan.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
 import { summarizeChanges } from '../plan/summary.ts'
@@ -15,7 +12,8 @@ import { releasesIn } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Finding } from '../rules/finding.ts'
-import { blockersOf, distinct, summarizeFinding } from '../rules/finding.ts'
+import { blockersOf, distinct, masked, summarizeFinding } from '../rules/finding.ts'
+import type { Mask, Secrets } from '../secrets/secrets.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
 import type { Operation, RunOptions } from './operation.ts'
 import type { ClusterIdentity, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
@@ -35,7 +33,7 @@ export class ReportBuilder {
   readonly #findings: Finding[] = []
   readonly #spared = new Map<string, RunReport['spared'][number]>()
   readonly #changes = new Map<string, Change>()
-  readonly #secrets: (Manifest | undefined)[] = []
+  readonly #secrets: Secrets
 
   get findings(): Finding[] {
     return distinct([...this.#findings, ...(this.plan?.findings ?? [])])
@@ -54,7 +52,8 @@ export class ReportBuilder {
     this.#spared.set(keyOf(object), { release: labelOf(object.release), kind, namespace, name })
   }
 
-  constructor(nowServerSide = new Set<string>()) {
+  constructor(secrets: Secrets, nowServerSide = new Set<string>()) {
+    this.#secrets = secrets
     this.#nowServerSide = nowServerSide
   }
 
@@ -62,10 +61,9 @@ export class ReportBuilder {
     this.#repairs.push(withoutRepeats(this.#repairs, repairs))
   }
 
-  /** Writes that have been made, or that a step would make. Of whole objects only Secrets are held on to. */
+  /** Writes that have been made, or that a step would make. */
   readonly addChanges = (changes: Change[], target?: DesiredState): void => {
-    for (const secret of secretsIn(changes, target))
-      if (secret && isSecret(idOf(secret))) this.#secrets.push(secret)
+    this.#secrets.addFrom(manifestsIn(changes, target))
     for (const { before, after, ...change } of changes) {
       const key = `${keyOf(change.id)} ${unitOf(change) !== undefined}`
       this.#changes.set(key, inSequence(this.#changes.get(key), change))
@@ -89,7 +87,7 @@ export class ReportBuilder {
       (change) => !(dryRun && unitOf(change) && planned.has(keyOf(change.id))),
     )
     const changes = [...made, ...(foreseen?.changes ?? [])]
-    const mask = maskFor([...this.#secrets, ...secretsIn(plan?.forecast.changes ?? [], plan?.forecast)])
+    const { mask } = this.#secrets
     const findings = this.findings.map((finding) => masked(finding, mask))
     const report: RunReport = {
       command,
@@ -123,10 +121,6 @@ export class ReportBuilder {
       (key) => this.#steps.get(key) ?? { key, status: done.includes(key) ? 'done' : 'pending' },
     )
   }
-}
-
-export function masked(finding: Finding, mask: Mask): Finding {
-  return { ...finding, message: mask(finding.message), fix: mask(finding.fix), offers: mask(finding.offers) }
 }
 
 /** Two writes to one object, as one change. */

@@ -32,7 +32,7 @@ interface Run {
 export async function runOperation(session: Session, request: RunRequest): Promise<RunResult> {
   const open = async (): Promise<Run> => {
     const store = await LedgerStore.read(session.kube, session.stateNamespace)
-    const account = new ReportBuilder(session.nowServerSide)
+    const account = new ReportBuilder(session.secrets, session.nowServerSide)
     return { store, account, operation: request.operation(store.ledger, account) }
   }
   let run: Run | undefined

@@ -35,6 +35,8 @@ export interface RevisionContent {
   serverSide: boolean
   description: string
   chartVersion: string | undefined
+  /** The values that it was given. */
+  values: unknown
   templates: () => Manifest[]
   crds: () => Manifest[]
   hooks: () => Manifest[]
@@ -114,6 +116,7 @@ function contentOf(record: HelmRecord): RevisionContent {
     serverSide: record.apply_method === 'ssa',
     description: record.info?.description ?? '',
     chartVersion: record.chart.metadata?.version,
+    values: record.config,
     templates: parse([withoutAmendments(record.manifest)]),
     crds: parse(crdFilesOf(record).map(({ text }) => text)),
     hooks: parse((record.hooks ?? []).map(({ manifest }) => manifest)),

@@ -1,3 +1,4 @@
+import { dirname } from 'node:path'
 import { type ChildResult, describeExit, runChild } from '../child.ts'
 import { ProgramError, ShipstepError } from '../errors.ts'
 import { maskSecretFlags } from '../helm/flags.ts'
@@ -50,14 +51,18 @@ export async function helmfile(
   args: string[],
   { signal, onLine }: { signal: AbortSignal | undefined; onLine?: (line: string) => void },
 ): Promise<string> {
-  const result = await withPinnedEnv(invocation.context, invocation.env, (env) =>
-    runChild('helmfile', [...globalArgs(invocation), '--no-color', ...args], {
-      env,
-      signal,
-      onLine: onLine && ((line) => onLine(redacted(line))),
-      interrupt: 'leader',
-      graceMs: HELM_GRACE_MS,
-    }),
+  const result = await withPinnedEnv(
+    invocation.context,
+    invocation.env,
+    ({ HELMFILE_TEMPDIR, CHARTIFY_TEMPDIR, ...env }) =>
+      runChild('helmfile', [...globalArgs(invocation), '--no-color', ...args], {
+        // It writes the decrypted values there, and cannot remove them if it is killed.
+        env: { ...env, TMPDIR: dirname(env.KUBECONFIG ?? '') },
+        signal,
+        onLine: onLine && ((line) => onLine(redacted(line))),
+        interrupt: 'leader',
+        graceMs: HELM_GRACE_MS,
+      }),
   )
   if (result.exitCode === 0) return result.stdout
   throw explainFailure(invocation, args[0] ?? '', result, onLine !== undefined)

@@ -1,10 +1,12 @@
+import { basename } from 'node:path'
 import { parseAllDocuments } from 'yaml'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
 import { type Flag, parseFlags } from '../helm/flags.ts'
 import type { NamespacedName } from '../objects/object.ts'
-import { labelOf } from '../objects/object.ts'
-import { valueAt } from '../objects/value-at.ts'
+import { isRecord, labelOf } from '../objects/object.ts'
+import { textAt, valueAt } from '../objects/value-at.ts'
+import type { ValueSources } from './secret-values.ts'
 
 /** One state file, as far as it bears on a sync. */
 export interface StateFile {
@@ -38,6 +40,7 @@ export interface DeclaredRelease extends NamespacedName {
   reinstallsIfForbidden: boolean
   /** `helmfile diff` prints nothing for it. */
   suppressesDiff: boolean
+  valueSources: ValueSources
 }
 
 const SETTING_FLAGS = {
@@ -57,6 +60,8 @@ const SETTING_FLAGS = {
 const hooksSchema = z
   .array(z.object({ events: z.array(z.string()).nullish(), command: z.string().nullish() }))
   .nullish()
+const listSchema = z.array(z.unknown()).nullish()
+const valuesSchema = z.object({ values: listSchema, secrets: listSchema })
 const stateSchema = z.object({
   filepath: z.string(),
   helmBinary: z.string().default('helm'),
@@ -64,7 +69,9 @@ const stateSchema = z.object({
   namespace: z.string().optional(),
   renderedvalues: z.unknown().optional(),
   hooks: hooksSchema,
-  environments: z.record(z.string(), z.object({ kubeContext: z.string().optional() }).nullable()).nullish(),
+  environments: z
+    .record(z.string(), valuesSchema.extend({ kubeContext: z.string().optional() }).nullable())
+    .nullish(),
   helmDefaults: z
     .looseObject({
       kubeContext: z.string().optional(),
@@ -83,10 +90,15 @@ const stateSchema = z.object({
         condition: z.string().optional(),
         needs: z.array(z.string()).nullish(),
         hooks: hooksSchema,
+        ...valuesSchema.shape,
+        set: listSchema,
+        setString: listSchema,
       }),
     )
     .default([]),
 })
+
+type State = z.infer<typeof stateSchema>
 
 interface Surroundings {
   environment: string
@@ -135,9 +147,27 @@ export function parseReleases(
         ),
         reinstallsIfForbidden: release.updateStrategy === 'reinstallIfForbidden',
         suppressesDiff: release.suppressDiff === true,
+        valueSources: valueSourcesOf(state, environment, release),
       }
     })
   })
+}
+
+function valueSourcesOf(state: State, environment: string, release: State['releases'][number]): ValueSources {
+  const lists = [state.environments?.[environment], release]
+  const [values = [], secrets = []] = (['values', 'secrets'] as const).map((key) =>
+    lists.flatMap((it) => it?.[key] ?? []),
+  )
+  const settings = [...(release.set ?? []), ...(release.setString ?? [])].map((it) => ({
+    [textAt(it, ['name'])?.split('.').at(-1) ?? '']: valueAt(it, ['value']),
+  }))
+  const isFile = (entry: unknown): entry is string => typeof entry === 'string'
+  return {
+    plainFiles: [basename(state.filepath), ...values.filter(isFile)],
+    secretFiles: secrets.filter(isFile),
+    inline: [...values.filter(isRecord), ...settings],
+    stateValues: state.renderedvalues,
+  }
 }
 
 /** Not from `helmfile list`, which cannot tell namesakes apart, and hangs on more than 100 files. */
@@ -151,7 +181,7 @@ export function parseValues(build: string): Record<string, unknown> {
   return Object.assign({}, ...parseStates(build).map(({ renderedvalues }) => renderedvalues))
 }
 
-function parseStates(build: string): z.infer<typeof stateSchema>[] {
+function parseStates(build: string): State[] {
   try {
     const documents = parseAllDocuments(build, { logLevel: 'silent' }).map((document) =>
       document.toJS({ maxAliasCount: -1 }),

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { RE2JS } from 're2js'
 import type { Schema } from './crd.ts'
 import { isRecord } from './object.ts'
 import { listAt } from './value-at.ts'
@@ -115,14 +116,18 @@ function boundFaults(value: unknown, schema: Schema): string[] {
   return isRecord(value) ? bounded(Object.keys(value).length, 'minProperties', 'maxProperties') : []
 }
 
+const patterns = new Map<string, RE2JS | undefined>()
+
+/** On the API server's own sort of engine, which cannot backtrack. A pattern that it refuses is not judged. */
 function matches(text: string, pattern: string): boolean {
-  // Go has syntax that JavaScript lacks or reads otherwise. Such a pattern is not judged.
-  if (/\[\[:|\\[pPAzQ]|\(\?[^:]/.test(pattern)) return true
-  try {
-    return new RegExp(pattern).test(text)
-  } catch {
-    return true
+  if (!patterns.has(pattern)) {
+    try {
+      patterns.set(pattern, RE2JS.compile(pattern))
+    } catch {
+      patterns.set(pattern, undefined)
+    }
   }
+  return patterns.get(pattern)?.test(text) ?? true
 }
 
 /** The properties that one schema has and the other would prune, without those below them. */

@@ -1,4 +1,5 @@
 import type { Change } from '../changes/change.ts'
+import { manifestsIn } from '../changes/change.ts'
 import { pairWithLive } from '../changes/pair.ts'
 import type { DesiredState } from '../changes/unit.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
@@ -47,7 +48,9 @@ export async function renderAndPair(
   { mayFail, earlier }: { mayFail?: boolean; earlier?: Paired } = {},
 ): Promise<Paired> {
   const rendering = await renderTarget(session, project, { mayFail, earlier: earlier?.rendering })
-  return { rendering, changes: await readRunChanges(session, rendering.target, earlier?.changes) }
+  const changes = await readRunChanges(session, rendering.target, earlier?.changes)
+  session.secrets.addFrom(manifestsIn(changes, rendering.target))
+  return { rendering, changes }
 }
 
 /** Finds, without writing, all that is sure to stop these steps and this sync, whatever the steps do. */
@@ -110,7 +113,7 @@ async function unrenderedTarget(
 
 /** What the sync needs, for a user who may not see it all. What cannot be read counts as there, if it is on record. */
 async function blindNeeds(session: Session, project: Project, discovery: Discovery): Promise<Need[]> {
-  const renders = await renderOffline(project, session.signal())
+  const renders = await renderOffline(project, session.secrets, session.signal())
   const withHistories = async (): Promise<DesiredState> =>
     targetFrom(session, project, renders, await readHistories(session, project.releases), discovery)
   const target =

@@ -5,7 +5,7 @@ import { isVolatile } from '../changes/volatile.ts'
 import { formatPath } from '../fields/field-path.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { isRecord, isSecret, keyOf, labelOf } from '../objects/object.ts'
-import type { Mask } from './mask.ts'
+import type { Mask } from '../secrets/secrets.ts'
 
 /** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
 export interface ChangeSummary {

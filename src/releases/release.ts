@@ -2,6 +2,7 @@ import type { DesiredState, Draft, Unit } from '../changes/unit.ts'
 import { placed } from '../changes/unit.ts'
 import type { RecordSize } from '../helm/record-format.ts'
 import type { History } from '../helm/records.ts'
+import type { ValuePath } from '../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { NamespacedName } from '../objects/object.ts'
@@ -15,6 +16,8 @@ export interface Release extends Unit {
   /** Its entry in the helmfile. Two files may each have one for the same release. */
   declaration?: DeclaredRelease
   chartVersion?: string
+  /** Where its values are secret. */
+  secretPaths?: ValuePath[]
   history: History | undefined
   /** The copies in its `crds/` that are left out of `objects`. */
   foreignCrds?: ForeignCrd[]

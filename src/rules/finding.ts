@@ -1,5 +1,6 @@
 import { ShipstepError } from '../errors.ts'
 import type { NamespacedName, ObjectId } from '../objects/object.ts'
+import type { Mask } from '../secrets/secrets.ts'
 
 export type Severity = 'error' | 'warning'
 
@@ -118,4 +119,8 @@ export function planChanged(message: string, object?: ObjectId): Finding {
     message,
     fix: 'Make a new plan, and have it reviewed.',
   }
+}
+
+export function masked(finding: Finding, mask: Mask): Finding {
+  return { ...finding, message: mask(finding.message), fix: mask(finding.fix), offers: mask(finding.offers) }
 }

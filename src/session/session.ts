@@ -7,6 +7,7 @@ import { KubeClient } from '../kube/client.ts'
 import { pinContext } from '../kube/pin.ts'
 import { Transport } from '../kube/transport.ts'
 import type { Log } from '../log.ts'
+import type { Secrets } from '../secrets/secrets.ts'
 import type { BackupWriter } from '../state/backups.ts'
 import type { Rehearsal } from './rehearsal.ts'
 import { scopedSignal } from './signals.ts'
@@ -31,6 +32,7 @@ export interface SessionOptions {
 
 export interface Surroundings {
   log: Log
+  secrets: Secrets
   env: NodeJS.ProcessEnv
   signal: AbortSignal
   /** Who is running this, and where. */

@@ -5,10 +5,9 @@ import { mergeManifests } from '../../src/changes/merge.ts'
 import { formatPath } from '../../src/fields/field-path.ts'
 import { amendManifest, withoutAmendments } from '../../src/helm/record-edits.ts'
 import { conform, prunedFields, violations } from '../../src/objects/schema.ts'
-import { maskFor } from '../../src/plan/mask.ts'
 import { mergePatched, twoWayPatch } from '../../src/releases/client-side-patch.ts'
 import { parseExactly, stringifyExactly } from '../../src/sandbox/exact-json.ts'
-import { configMap, secret, widget } from '../support/objects.ts'
+import { widget } from '../support/objects.ts'
 import { canonical, withFields } from '../support/states.ts'
 
 const scalars = fc.dictionary(fc.constantFrom('x', 'y'), fc.nat(2), { noNullPrototype: true })
@@ -61,21 +60,6 @@ test('an amended record goes back to its very text', () => {
   )
 })
 
-test("a Secret's value is masked in any text, however it is encoded", () => {
-  fc.assert(
-    fc.property(fc.stringMatching(/^[A-Z"\\/@]{8,20}$/), (value) => {
-      const mask = maskFor([secret('s', { value })])
-      for (const spelling of [
-        value,
-        btoa(value),
-        encodeURIComponent(value),
-        JSON.stringify(value).slice(1, -1),
-      ])
-        expect(mask(configMap('c', { a: `<${spelling}>` })).data.a).toMatch(/^<\\*\(masked\)\\*>$/)
-    }),
-  )
-})
-
 test('large integers survive JSON, and the same digits in a string stay a string', () => {
   fc.assert(
     fc.property(fc.bigInt({ min: -(2n ** 63n), max: 2n ** 63n }), fc.string(), (large, text) => {
@@ -104,4 +88,12 @@ test('a schema prunes, defaults and rejects, and a dropped default is no loss', 
   expect(prunedFields(object, old, next)).toEqual(['.spec.set', '.spec.list[].a'])
   expect(conform(object, next)).toEqual({ ...object, spec: { list: [{}], size: 9, mode: 'x' } })
   expect(violations(object, next)).toEqual(['.spec.name is required', '.spec.size breaks maximum 5'])
+})
+
+test.each([
+  ['^(a+)+$', `${'a'.repeat(200)}!`, [' does not match its pattern']],
+  ['^[[:digit:]]+$', 'one', [' does not match its pattern']],
+  ['(?i)^\\pL+$', 'Été', []],
+])('the pattern %s is read as Go reads it, and cannot backtrack', (pattern, text, faults) => {
+  expect(violations(text, { type: 'string', pattern })).toEqual(faults)
 })

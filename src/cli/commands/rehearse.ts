@@ -29,7 +29,6 @@ import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { replaceProcessEnv } from '../pin-process.ts'
 import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
-import { describeError } from '../terminal.ts'
 import { upOrSync } from './plan.ts'
 import type { UpFlags } from './up.ts'
 
@@ -67,7 +66,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
     const result = await rehearse(inside, flagsInside(flags, sandbox, source), against)
     sandbox.signal.throwIfAborted()
 
-    const failure = 'error' in result ? describeError(result.error) : null
+    const failure = 'error' in result ? host.terminal.describe(result.error) : null
     const seen = await observeSandbox(sandbox)
     const gaps = [...seen.gaps, ...absentArgoCd(flags, rehearsal)]
     const failures = 'error' in result ? causesOf(result.error) : []
@@ -111,7 +110,7 @@ async function rehearse(host: Host, flags: RehearseFlags, against: string | unde
     )
   } catch (error) {
     if (!(error instanceof BlockedError) && !host.rehearsal?.withheld.length) throw error
-    const account = new ReportBuilder()
+    const account = new ReportBuilder(host.terminal.secrets)
     account.addFindings(error instanceof BlockedError ? error.findings : [])
     const nothing = {
       command: 'up' as const,

@@ -10,6 +10,8 @@ import { sendFailure, withLocalServer } from '../../kube/local-server.ts'
 import type { Resource } from '../../kube/resource.ts'
 import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts'
 import type { Request } from '../../kube/transport.ts'
+import type { Manifest } from '../../objects/object.ts'
+import type { Secrets } from '../../secrets/secrets.ts'
 import { discoveryFor, withResources } from './discovery-view.ts'
 import type { Read } from './inputs.ts'
 import { digestOfReply } from './inputs.ts'
@@ -22,6 +24,8 @@ export interface ClusterView {
   hidesOldManifests: boolean
   /** Helm reads and unpacks all of a release's revisions, twice, to find the newest. This is its number. */
   newestRevision: number | undefined
+  /** Gets the Secrets that a chart looks up. */
+  secrets: Secrets
   /** Gets each read that the proxy makes for Helm. */
   onRead: (read: Read) => void
 }
@@ -68,6 +72,8 @@ async function replyTo(
   if (arriving.length > 0) return { body: withResources((await unlessAbsent(reading))?.text(), arriving) }
   const body = await reading
   const reply = { contentType: body.contentType }
+  if (!readsRecords && /^\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(pathname))
+    view.secrets.addFrom(secretsIn(body))
   if (pathname === '/api') return { ...reply, body: discoveryFor(body.text(), { added: [], removed: [] }) }
   if (pathname === '/apis') return { ...reply, body: discoveryFor(body.text(), view.kinds) }
   if (hidesManifests)
@@ -87,6 +93,13 @@ async function read(kube: KubeClient, { onRead }: ClusterView, request: Request)
   } finally {
     onRead({ request, digest })
   }
+}
+
+function secretsIn(body: Body): Manifest[] {
+  // Only Helm's records come as protobuf.
+  if (!body.contentType?.startsWith('application/json')) return []
+  const reply = JSON.parse(body.text()) as Manifest & { items?: Manifest[] }
+  return (reply.items ?? [reply]).map((secret) => ({ ...secret, apiVersion: 'v1', kind: 'Secret' }))
 }
 
 function withoutManifests(text: string, storage: Resource): string {

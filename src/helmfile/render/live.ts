@@ -9,9 +9,11 @@ import type { Log } from '../../log.ts'
 import type { Definition } from '../../objects/crd.ts'
 import { definitionIn } from '../../objects/crd.ts'
 import { kindKeyOf, labelOf } from '../../objects/object.ts'
+import type { Secrets } from '../../secrets/secrets.ts'
 import { interceptedHelmfile } from '../cli.ts'
 import type { Project } from '../project.ts'
 import { releaseCalled, unlistedRelease } from '../project.ts'
+import { addSecretValues } from '../secret-values.ts'
 import type { DeclaredRelease } from '../state.ts'
 import { reuseArgs } from '../sync-command.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
@@ -22,6 +24,7 @@ export interface LiveCluster {
   kube: KubeClient
   discovery: Discovery
   log: Log
+  secrets: Secrets
   /** Releases that Helm cannot render, such as stuck ones. */
   skips: (release: DeclaredRelease) => boolean
   newestRevisionOf: (release: DeclaredRelease) => number | undefined
@@ -67,7 +70,7 @@ interface Pass {
 /** Also gives the releases that saw other kinds than they will in the sync. */
 async function renderPass(
   project: Project,
-  { kube, discovery, log, skips, newestRevisionOf }: LiveCluster,
+  { kube, discovery, log, secrets, skips, newestRevisionOf }: LiveCluster,
   { known, only, earlier }: Pass,
 ): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
   const renders = new Map(known.map((render) => [render.release, render]))
@@ -86,6 +89,7 @@ async function renderPass(
   const answer = async ({ args, cwd }: HelmCall): Promise<Answer> => {
     const call = parseHelmArgs(args)
     const release = releaseCalled(project, call, called)
+    if (release && call.verb !== 'template') called.push(release)
     // helmfile renders a chart before it patches it, and does so before it syncs any release of that file.
     const isForPatches = call.verb === 'template'
     // Until this pass has its own renders, the earlier plan's are the best guess at the kinds.
@@ -94,18 +98,19 @@ async function renderPass(
     const renderer = {
       project,
       kube,
+      secrets,
       cwd,
       kinds,
       newestRevision: release && newestRevisionOf(release),
       reads: [],
     }
     if (release) seen.push({ release, kinds, isForPatches })
+    const secretPaths = release && (await addSecretValues(secrets, release.valueSources, { args, cwd }))
     if (isForPatches) {
       const result = await helmInView(renderer, args)
       return { ...result, exitCode: result.exitCode ?? 1 }
     }
     if (!release) throw unlistedRelease(call)
-    called.push(release)
     if (only && !only.includes(release)) return { exitCode: 0 }
     log.progress(`Rendering ${labelOf(release)}`)
     const render = async (): Promise<Render> =>
@@ -118,7 +123,7 @@ async function renderPass(
             earlierOf(release),
           )
     const isPostRendered = call.flags.some((word) => word.startsWith('--post-renderer'))
-    renders.set(release, await (isPostRendered ? postRendering(render) : render()))
+    renders.set(release, { ...(await (isPostRendered ? postRendering(render) : render())), secretPaths })
     return { exitCode: 0, stdout: receiptFor(release) }
   }
 

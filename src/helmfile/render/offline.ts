@@ -4,15 +4,21 @@ import { valueFlags } from '../../helm/flags.ts'
 import type { Answer, HelmCall } from '../../helm/wrapper/server.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
 import { labelOf } from '../../objects/object.ts'
+import type { Secrets } from '../../secrets/secrets.ts'
 import { failureOf, interceptedHelmfile } from '../cli.ts'
 import type { Project } from '../project.ts'
 import { releaseCalled, unlistedRelease } from '../project.ts'
+import { addSecretValues } from '../secret-values.ts'
 import { syncFlagsFor } from '../sync-command.ts'
 import type { Render } from './output.ts'
 import { parseOutput } from './output.ts'
 
 /** Renders with no cluster: `lookup` finds nothing, and every release is a first install. */
-export async function renderOffline(project: Project, signal: AbortSignal | undefined): Promise<Render[]> {
+export async function renderOffline(
+  project: Project,
+  secrets: Secrets,
+  signal: AbortSignal | undefined,
+): Promise<Render[]> {
   const { invocation, helm } = project
   const renders: Render[] = []
   const answer = async ({ args: words, cwd }: HelmCall): Promise<Answer> => {
@@ -29,6 +35,8 @@ export async function renderOffline(project: Project, signal: AbortSignal | unde
           renders.map((it) => it.release),
         )
     if (!release && !isForPatches) throw unlistedRelease(call)
+    const { valueSources } = release ?? releaseCalled(project, call) ?? {}
+    if (valueSources) await addSecretValues(secrets, valueSources, { args, cwd })
     const flags = release ? valueFlags(syncFlagsFor(project, release.file.syncArgs)) : []
     const result = await withPinnedEnv(undefined, invocation.env, (env) =>
       askHelm(helm.binary, withSyncFlags(args, flags), { env, cwd, signal }),

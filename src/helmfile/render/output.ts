@@ -4,6 +4,7 @@ import { parseManifests } from '../../manifests/parse.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { labelOf } from '../../objects/object.ts'
 import { HelmfileError } from '../cli.ts'
+import type { ValuePath } from '../secret-values.ts'
 import type { DeclaredRelease } from '../state.ts'
 import type { RenderInputs } from './inputs.ts'
 
@@ -13,6 +14,8 @@ export interface Render {
   /** `crds/` first, and then the order in which Helm applies them. */
   objects: Rendered[]
   chartVersion?: string
+  /** Where its values are secret. */
+  secretPaths?: ValuePath[]
   recordSize?: RecordSize
   /** Why there is no render, if that is so. */
   failure?: HelmfileError

@@ -15,6 +15,7 @@ import type { LiveCluster } from '../../helmfile/render/live.ts'
 import { renderAgain, renderLive } from '../../helmfile/render/live.ts'
 import type { Render } from '../../helmfile/render/output.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
+import { addValuesAt } from '../../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../../helmfile/state.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import { labelOf } from '../../objects/object.ts'
@@ -69,7 +70,7 @@ export async function renderTarget(
   project: Project,
   { mayFail = false, earlier }: RenderOptions = {},
 ): Promise<Rendering> {
-  const { kube, log, warnOnce } = session
+  const { kube, log, secrets, warnOnce } = session
   if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
     warnOnce(
       `Helm ${project.helm.version} renders without \`lookup\`, so the plan of a chart that uses it may be wrong. A right one takes Helm ${SERVER_DRY_RUN_SINCE} or later.`,
@@ -83,10 +84,13 @@ export async function renderTarget(
     kube,
     discovery,
     log,
+    secrets,
     skips: (release) => isStuck(histories.get(release)),
     newestRevisionOf: (release) => histories.get(release)?.latest.number,
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
+  for (const { release, secretPaths = [] } of renders.filter((it) => it.secretPaths?.length))
+    addValuesAt(secrets, (await histories.get(release)?.current.content())?.values, secretPaths)
   const failure = renders.find((render) => render.failure)?.failure
   if (failure && !mayFail) throw failure
 
@@ -145,7 +149,7 @@ export async function targetFrom(
 
 async function draftOf(
   project: Project,
-  { release, objects, chartVersion, recordSize, failure }: Render,
+  { release, objects, chartVersion, secretPaths, recordSize, failure }: Render,
   history: History | undefined,
 ): Promise<ReleaseDraft> {
   const { name, namespace, installed, flags } = release
@@ -158,6 +162,7 @@ async function draftOf(
     action: installed ? (history ? 'upgrade' : 'install') : 'uninstall',
     declaration: release,
     chartVersion,
+    secretPaths,
     history,
     objects: installed
       ? objects.filter(({ origin }) => origin !== 'crds' || !skipsCrds)

@@ -1,0 +1,109 @@
+import { readFile } from 'node:fs/promises'
+import { resolve } from 'node:path'
+import { loadAll } from 'js-yaml'
+import { codeOf } from '../errors.ts'
+import type { HelmCall } from '../helm/wrapper/server.ts'
+import { isRecord } from '../objects/object.ts'
+import type { Secrets } from '../secrets/secrets.ts'
+
+// helmfile decrypts `secrets:` and resolves vals references before it calls Helm, and keeps no note of which they were.
+// But the files that it read them from still name their keys.
+
+/** Where a release's values come from. Files are named from the folder of its helmfile. */
+export interface ValueSources {
+  plainFiles: string[]
+  secretFiles: string[]
+  /** Its inline values and `set` entries, with their references unresolved. */
+  inline: unknown[]
+  stateValues: unknown
+}
+
+export type ValuePath = string[]
+type Leaf = [path: ValuePath, text: string]
+
+const KEY = String.raw`\b([\w.-]{1,99})["']?:(?=[\s"'{[])`
+const REFERENCE = String.raw`ref\+|fetchSecretValue|expandSecretRefs`
+const ANY_VALUE = String.raw`(?<=: |:"|- )\S`
+
+/** Adds the secret values that this call of Helm is given. Gives their paths, where the release's record has the old ones. */
+export async function addSecretValues(
+  secrets: Secrets,
+  sources: ValueSources,
+  { args, cwd }: Pick<HelmCall, 'args' | 'cwd'>,
+): Promise<ValuePath[]> {
+  const [plain = [], encrypted = []] = await Promise.all(
+    [sources.plainFiles, sources.secretFiles].map((files) => readAll(cwd, files)),
+  )
+  const keys = secretKeys(plain, encrypted, sources)
+  if (keys.size === 0) return []
+  const given = await valuesGiven(args, cwd)
+  const isSecret = ([path, text]: Leaf): boolean =>
+    path.some((key) => keys.has(key)) && !text.includes('ref+') && !plain.some((it) => it.includes(text))
+  const found = [...given, ...leavesOf(sources.stateValues)].filter(isSecret)
+  for (const [, text] of found) secrets.add(text)
+  return given
+    .filter((leaf) => found.includes(leaf) || secrets.mask(leaf[1]) !== leaf[1])
+    .map(([path]) => path)
+}
+
+export function addValuesAt(secrets: Secrets, values: unknown, paths: ValuePath[]): void {
+  const wanted = new Set(paths.map((path) => JSON.stringify(path)))
+  for (const [path, text] of leavesOf(values)) if (wanted.has(JSON.stringify(path))) secrets.add(text)
+}
+
+/** The names of the keys that hold a reference, a state value that is one, or anything in an encrypted file. */
+export function secretKeys(
+  plain: string[],
+  encrypted: string[],
+  { inline, stateValues }: Pick<ValueSources, 'inline' | 'stateValues'>,
+): Set<string> {
+  const references = (values: unknown): string[] =>
+    leavesOf(values).flatMap(([path, text]) => (text.includes('ref+') ? path.slice(-1) : []))
+  const ofState = references(stateValues)
+  const marks = [REFERENCE, ...ofState.filter((key) => /^\w+$/.test(key)).map((key) => `\\.${key}\\b`)]
+  return new Set([
+    ...ofState,
+    ...references(inline),
+    ...plain.flatMap((text) => keysBefore(marks.join('|'), text)),
+    ...encrypted.flatMap((text) => keysBefore(ANY_VALUE, text.replace(/^\s*"?sops"?:[\s\S]*/m, ''))),
+  ])
+}
+
+/** By the text, since a template is no YAML yet. */
+function keysBefore(mark: string, text: string): string[] {
+  let latest: string[] = []
+  return [...text.matchAll(new RegExp(`${KEY}|${mark}`, 'g'))].flatMap(([, key]) => {
+    if (key === undefined) return latest
+    latest = [key]
+    return []
+  })
+}
+
+async function valuesGiven(args: string[], cwd: string): Promise<Leaf[]> {
+  const after = (flag: RegExp): string[] => args.filter((_, index) => flag.test(args[index - 1] ?? ''))
+  const settings = after(/^--set(-string)?$/).map((setting): Leaf => {
+    const [name = '', ...value] = setting.split('=')
+    return [name.split(/[.[\]]+/).filter((key) => /\D/.test(key)), value.join('=').replace(/\\(.)/g, '$1')]
+  })
+  const files = await readAll(cwd, after(/^--values$/))
+  return [...settings, ...files.flatMap((text) => leavesOf(loadAll(text, null, { json: true })))]
+}
+
+function leavesOf(value: unknown, path: ValuePath = []): Leaf[] {
+  // An item goes by its name, so that it is still found once others have moved.
+  if (Array.isArray(value))
+    return value.flatMap((item) =>
+      leavesOf(item, [...path, ...(isRecord(item) && item.name ? [`${item.name}`] : [])]),
+    )
+  if (isRecord(value)) return Object.entries(value).flatMap(([key, child]) => leavesOf(child, [...path, key]))
+  return value === null || value === undefined ? [] : [[path, String(value)]]
+}
+
+/** helmfile may pass over a missing file, and fetches one that is a URL. */
+async function readAll(folder: string, files: string[]): Promise<string[]> {
+  const read = (file: string): Promise<string> =>
+    readFile(resolve(folder, file), 'utf8').catch((error: unknown) =>
+      codeOf(error) === 'ENOENT' ? '' : Promise.reject(error),
+    )
+  return Promise.all(files.map(read))
+}

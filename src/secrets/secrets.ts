@@ -1,0 +1,63 @@
+import type { Manifest } from '../objects/object.ts'
+import { idOf, isRecord, isSecret, RECORD_TYPE } from '../objects/object.ts'
+import { Finder } from './finder.ts'
+import { linesOf, SHORTEST_SECRET, spellingsOf } from './spellings.ts'
+
+/** Hides secrets wherever they turn up in a value. */
+export type Mask = <T>(value: T) => T
+
+const MASKED = '(masked)'
+
+/** All that one command has come to know as secret. Whatever it prints or records goes through here. */
+export class Secrets {
+  readonly #finder = new Finder()
+  readonly #known = new Set<string>()
+  /** Of the values that have several. */
+  readonly #lines = new Set<string>()
+
+  add(value: string | Buffer): void {
+    const bytes = Buffer.from(value)
+    const key = bytes.toString('base64')
+    if (this.#known.has(key)) return
+    this.#known.add(key)
+    for (const spelling of new Set(spellingsOf(bytes))) this.#finder.add(spelling)
+    const lines = linesOf(bytes.toString().trim())
+    if (lines.length > 1) for (const line of lines) if (line.length >= SHORTEST_SECRET) this.#lines.add(line)
+  }
+
+  /** Takes the values of the Secrets among these. A user name such as `postgres` may be in their names, which every report shows. */
+  addFrom(objects: (Manifest | undefined)[]): void {
+    const present = objects.filter((object) => object !== undefined)
+    for (const secret of present.filter((it) => isSecret(idOf(it)) && it.type !== RECORD_TYPE)) {
+      for (const base64 of Object.values(secret.data ?? {})) this.add(Buffer.from(String(base64), 'base64'))
+      for (const text of Object.values(secret.stringData ?? {})) this.add(String(text))
+    }
+    this.#finder.ignore(
+      [...new Set(present.map(({ metadata }) => `${metadata.namespace} ${metadata.name}`))].join(' '),
+    )
+  }
+
+  readonly mask: Mask = <T>(value: T): T => this.#maskValue(value) as T
+
+  /** For a program's output, which comes a line at a time. */
+  maskOutput(text: string): string {
+    return this.#maskText(text).replace(/^([ \t|]*)(.*)$/gm, (all, margin: string, line: string) =>
+      this.#lines.has(line.trim()) ? `${margin}${MASKED}` : all,
+    )
+  }
+
+  #maskValue(value: unknown): unknown {
+    if (typeof value === 'string') return this.#maskText(value)
+    if (typeof value === 'number') return this.#maskText(String(value)) === MASKED ? MASKED : value
+    if (Array.isArray(value)) return value.map((item) => this.#maskValue(item))
+    return isRecord(value)
+      ? Object.fromEntries(Object.entries(value).map(([key, child]) => [key, this.#maskValue(child)]))
+      : value
+  }
+
+  #maskText(text: string): string {
+    const spans = this.#finder.spansIn(text)
+    const between = spans.map(([start], index) => text.slice(spans[index - 1]?.[1] ?? 0, start))
+    return [...between, text.slice(spans.at(-1)?.[1] ?? 0)].join(MASKED)
+  }
+}

@@ -1,0 +1,65 @@
+// The forms in which a chart, or a message, may repeat a secret.
+
+/** Shorter values, such as `admin` or `true`, would hide half of every manifest. */
+export const SHORTEST_SECRET = 8
+
+const CREDENTIAL =
+  /(?:pass(?:word|wd|phrase)?|secret|token|auth|(?:api|access|private|secret)[_-]?key)["']?[ \t]{0,9}[:=][ \t]{0,9}["']?([^\s"',;/$][^\s"',;]*)|:\/\/[^\s:@/]{0,99}:([^\s@/]{1,199})@/gi
+// One such line says little by itself, and other files have it too.
+const SETTING = /^(- )?["']?[\w./-]{1,99}["']? ?(:( |$)|=[^=])|[{};]$|^[#[<]/
+const HTML: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&#34;', "'": '&#39;' }
+
+export function spellingsOf(bytes: Buffer): string[] {
+  const text = bytes.toString()
+  if (text.length < SHORTEST_SECRET) return []
+  const parts = [...new Set([text, text.trim(), ...partsOf(text)])].filter(isLongEnough)
+  return [
+    ...inBase64(bytes),
+    ...parts.flatMap((part) => [...escaped(part), ...inBase64(Buffer.from(part))]),
+  ].filter(isLongEnough)
+}
+
+export function linesOf(text: string): string[] {
+  return text.split('\n').map((line) => line.trim())
+}
+
+/** What is secret by itself in a file: its credentials, and the lines of a key. */
+function partsOf(text: string): string[] {
+  const credentials = [...text.matchAll(CREDENTIAL)].map(([, setting, inUrl]) => setting ?? inUrl ?? '')
+  return [...credentials, ...linesOf(text).filter((line) => !SETTING.test(line))]
+}
+
+function escaped(text: string): string[] {
+  const inJson = (plain: string): string => JSON.stringify(plain).slice(1, -1)
+  const inGoJson = (plain: string): string => inJson(plain).replace(/[&<>]/g, (it) => `\\u00${hex(it)}`)
+  const inUrl = encodeURIComponent(text)
+  const inGoUrl = inUrl.replace(/[!'()*]/g, (it) => `%${hex(it).toUpperCase()}`)
+  return [
+    text,
+    // As it stands in JSON, and in JSON that is itself a value.
+    ...[inJson(text), inGoJson(text)].flatMap((once) => [once, inJson(once)]),
+    inUrl,
+    inGoUrl,
+    inGoUrl.replaceAll('%20', '+'),
+    text.replaceAll("'", "''"),
+    text.replace(/[&<>"']/g, (it) => HTML[it] ?? it),
+  ]
+}
+
+/** Within a longer text, as in `user:password`, it may start at any of three places in a group of base64. */
+function inBase64(bytes: Buffer): string[] {
+  const within = [0, 1, 2].map((before) =>
+    Buffer.concat([Buffer.alloc(before), bytes])
+      .toString('base64')
+      .slice(Math.ceil((before * 4) / 3), Math.floor(((before + bytes.length) * 4) / 3)),
+  )
+  return [bytes.toString('base64'), ...within]
+}
+
+function hex(character: string): string {
+  return character.charCodeAt(0).toString(16)
+}
+
+function isLongEnough(text: string): boolean {
+  return text.length >= SHORTEST_SECRET
+}

@@ -13,7 +13,7 @@ export const APPLICATIONS = argoResource('Application')
 export const PROJECTS = argoResource('AppProject')
 export const APPLICATION_SETS = argoResource('ApplicationSet')
 
-export interface Source {
+export interface ApplicationSource {
   repoURL?: string
   path?: string
   chart?: string
@@ -33,8 +33,8 @@ export interface Application {
   metadata: LiveMetadata
   spec: {
     project?: string
-    source?: Source
-    sources?: Source[]
+    source?: ApplicationSource
+    sources?: ApplicationSource[]
     sourceHydrator?: unknown
     destination: { server?: string; name?: string; namespace?: string }
     ignoreDifferences?: IgnoreRule[]
@@ -54,7 +54,7 @@ export interface Application {
       hook?: boolean
       requiresPruning?: boolean
     }[]
-    sync?: { status?: string; comparedTo?: { source?: Source; sources?: Source[] } }
+    sync?: { status?: string; comparedTo?: { source?: ApplicationSource; sources?: ApplicationSource[] } }
     health?: { status?: string; message?: string }
     conditions?: { type: string; message: string }[]
     operationState?: {

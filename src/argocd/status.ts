@@ -1,4 +1,4 @@
-import type { Application, Operation, Source } from './application.ts'
+import type { Application, ApplicationSource, Operation } from './application.ts'
 import { syncOptionsOf } from './application.ts'
 
 const INFO_NAME = 'shipstep'
@@ -53,7 +53,13 @@ export function isSyncedAndHealthy(application: Application): boolean {
 /** Whether the status comes from comparing the sources that the spec names now. */
 function isAboutSpec({ spec, status }: Application): boolean {
   if (spec.sourceHydrator) return true
-  const identify = ({ source, sources }: { source?: Source; sources?: Source[] } = {}): string =>
+  const identify = ({
+    source,
+    sources,
+  }: {
+    source?: ApplicationSource
+    sources?: ApplicationSource[]
+  } = {}): string =>
     (sources?.length ? sources : [source])
       .map((entry) => [entry?.repoURL, entry?.path, entry?.chart, entry?.targetRevision].join(' '))
       .join('\n')

@@ -68,3 +68,13 @@ export function replacingPatch(live: Manifest, content: Manifest): object[] {
     })),
   ]
 }
+
+/** Applies a JSON merge patch. */
+export function mergePatched(object: unknown, patch: unknown): unknown {
+  if (!isRecord(patch)) return patch
+  const base = isRecord(object) ? object : {}
+  const patched = Object.entries(patch).map(([key, value]) => [key, mergePatched(base[key], value)])
+  return Object.fromEntries(
+    Object.entries({ ...base, ...Object.fromEntries(patched) }).filter(([, value]) => value !== null),
+  )
+}

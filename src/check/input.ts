@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs'
 import { join, relative } from 'node:path'
-import type { HelmfileOptions } from '../helmfile/project.ts'
 import type { WalkOptions } from '../manifests/folder.ts'
 import type { ManifestSet } from '../manifests/parse.ts'
 import { readManifests } from '../manifests/read.ts'
 import { withTemplates } from '../manifests/templates.ts'
-import type { Bundle } from '../plan/offline.ts'
 import type { Finding } from '../rules/finding.ts'
+import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import type { Session, Surroundings } from '../session/session.ts'
+import type { Bundle } from '../sources/manifests.ts'
 
 // The heavier modules are loaded only when a flag asks for them, so that a check of files stays quick.
 

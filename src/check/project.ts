@@ -1,24 +1,24 @@
 import lt from 'semver/functions/lt.js'
 import type { Rendered } from '../changes/unit.ts'
-import { objectsOf } from '../changes/unit.ts'
 import { acceptancesIn, clearedBy, remediesIn } from '../commands/declarations.ts'
 import { keyedSteps, modulesFor, pendingUpgrades, stepsOf } from '../commands/pending-work.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
-import type { HelmfileOptions } from '../helmfile/project.ts'
 import { loadProject, requireHelmfile } from '../helmfile/project.ts'
 import { renderOffline } from '../helmfile/render/offline.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { inspectModules } from '../modules/load.ts'
 import type { Stray } from '../modules/strays.ts'
-import type { Bundle } from '../plan/offline.ts'
-import { planSync } from '../plan/plan.ts'
-import { preflight } from '../plan/preflight.ts'
+import { liveCluster } from '../plan/cluster.ts'
+import { plan } from '../plan/plan.ts'
+import { Preflight } from '../plan/preflight.ts'
 import type { Finding } from '../rules/finding.ts'
-import { masked } from '../rules/finding.ts'
 import { settingFindings } from '../rules/helm-settings.ts'
+import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import type { Session, Surroundings } from '../session/session.ts'
 import { openProject, settingsFor } from '../sources/helmfile/render.ts'
+import { helmfileSource } from '../sources/helmfile/source.ts'
+import type { Bundle } from '../sources/manifests.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { EMPTY_LEDGER } from '../state/ledger-format.ts'
@@ -86,9 +86,10 @@ export async function checkOffline(
   const findings = settingFindings(project.releases, { helmMajor: project.helm.major, context: undefined })
   const renders = await renderOffline(project, secrets, signal)
   const bundles = project.releases.map((release) => ({
-    ...release,
+    name: release.name,
+    namespace: release.namespace,
     objects: renders.find((it) => it.release === release)?.objects ?? [],
-    settings: settingsFor(project, release, true),
+    appliedBy: { helm: settingsFor(project, release, true) },
   }))
   return { manifests: renders.flatMap(({ objects }) => objects), findings, bundles }
 }
@@ -100,19 +101,13 @@ async function checkLive(
 ): Promise<ProjectCheck> {
   const pending = version ? pendingUpgrades(upgrades, version) : upgrades
   const project = await openProject(session)
-  const { findings, paired } = await preflight(session, stepsOf(pending), project)
-  if (!paired)
-    return {
-      manifests: (await renderOffline(project, session.secrets, session.signal())).flatMap(
-        ({ objects }) => objects,
-      ),
-      findings,
-    }
-
   const steps = keyedSteps(pending, 'pre').filter(({ key }) => !completed.includes(key))
-  const waivers = [...acceptancesIn(pending), ...clearedBy(steps)]
-  const plan = await planSync(session, paired, { skipPreview: false, remedies: remediesIn(pending), waivers })
-  const target = plan.forecast
-  const { mask } = session.secrets
-  return { manifests: objectsOf(target), findings: plan.findings.map((finding) => masked(finding, mask)) }
+  const { depth, findings, units } = await plan(liveCluster(session), helmfileSource(session, project), {
+    depth: 'whole',
+    preflight: new Preflight(session, stepsOf(pending)),
+    declared: remediesIn(pending),
+    waivers: [...acceptancesIn(pending), ...clearedBy(steps)],
+  })
+  const rendered = depth === 'whole' ? units : await renderOffline(project, session.secrets, session.signal())
+  return { manifests: rendered.flatMap(({ objects }) => objects), findings }
 }

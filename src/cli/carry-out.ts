@@ -1,21 +1,14 @@
-import type { PendingWork } from '../commands/pending-work.ts'
-import { stepsOf } from '../commands/pending-work.ts'
-import { hasHelmfile } from '../commands/sync-planner.ts'
-import { upgradeOperation } from '../commands/upgrade.ts'
+import type { UpgradeRequest } from '../commands/upgrade.ts'
+import { upgrade } from '../commands/upgrade.ts'
 import { ShipstepError } from '../errors.ts'
-import type { RunOptions } from '../execute/operation.ts'
 import type { RunReport, RunResult } from '../execute/report.ts'
-import { runOperation } from '../execute/run.ts'
-import type { Upgrade } from '../modules/define.ts'
+import type { RunOptions } from '../execute/run.ts'
 import { readPlanFile } from '../plan/plan-file.ts'
-import { preflight } from '../plan/preflight.ts'
 import { runMarkdown } from '../report/run/markdown.ts'
 import { verdictOf } from '../report/run/wording.ts'
 import { runText } from '../report/run.ts'
 import { BlockedError } from '../rules/finding.ts'
 import { parseAcceptance, unmatchedAcceptances } from '../rules/waivers.ts'
-import { openProject } from '../sources/helmfile/render.ts'
-import type { Ledger } from '../state/ledger-format.ts'
 import { connect } from './connect.ts'
 import type { Host } from './host.ts'
 import { withProcessPinned } from './pin-process.ts'
@@ -48,11 +41,11 @@ export function runOptionsOf(command: string, flags: RunFlags): RunOptions {
   }
 }
 
-/** What `plan`, `up`, `run` and `sync` share: all but the agenda. */
-export async function upgrade(
+/** What `plan`, `up`, `run` and `sync` share: all but what is pending. */
+export async function runUpgrade(
   host: Host,
   flags: RunFlags,
-  request: { command: string; upgrades: Upgrade[]; agenda: (ledger: Ledger) => PendingWork },
+  request: Pick<UpgradeRequest, 'command' | 'upgrades' | 'pendingWork'>,
 ): Promise<RunResult> {
   const { sync: usesHelmfile = true, skipPreview = false, recordVersion = false } = flags
   if (flags.plan && skipPreview)
@@ -69,17 +62,7 @@ export async function upgrade(
     reviewed,
   }
   const session = await connect(host, flags)
-  return withProcessPinned(session, () =>
-    runOperation(session, {
-      ...options,
-      operation: (ledger, account) =>
-        upgradeOperation(session, options, request.agenda(ledger), ledger, account),
-      async explainForbidden() {
-        const project = usesHelmfile && hasHelmfile(session, true) ? await openProject(session) : undefined
-        return (await preflight(session, stepsOf(request.upgrades), project)).findings
-      },
-    }),
-  )
+  return withProcessPinned(session, () => upgrade(session, { ...options, ...request }))
 }
 
 /** Prints the report, and gives the exit code or throws what stopped the run. */

@@ -21,18 +21,18 @@ export function selectionOf(flags: SelectionFlags): Selection & { manager?: stri
 /** Only with -f, since rendering runs the helmfile's hooks. */
 export async function renderIfNamed(session: Session): Promise<Sources['rendered']> {
   if (!session.helmfile.file) return undefined
-  const { openProject, renderTarget } = await import('../sources/helmfile/render.ts')
-  const { otherClusters } = await import('../plan/preflight.ts')
+  const { openProject, renderHelmfile } = await import('../sources/helmfile/render.ts')
+  const { otherClusters } = await import('../sources/helmfile/source.ts')
   const { claimsOf } = await import('../releases/hand-over.ts')
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
-  const { target } = await renderTarget(session, project)
-  const stuck = target.units.find(({ unrendered }) => unrendered)
+  const { state } = await renderHelmfile(session, project)
+  const stuck = state.units.find(({ unrendered }) => unrendered)
   if (stuck)
     throw new ShipstepError(
       `Release ${labelOf(stuck)}: ${stuck.unrendered}`,
       '`shipstep plan` says how to free it.',
     )
-  const claims = claimsOf(target)
+  const claims = claimsOf(state)
   return async () => claims
 }

@@ -1,8 +1,10 @@
 import semver from 'semver'
 import { ShipstepError } from '../errors.ts'
+import type { Outline } from '../execute/report.ts'
 import type { Step, Upgrade } from '../modules/define.ts'
 import type { Modules } from '../modules/load.ts'
 import { assertNoProblems } from '../modules/load.ts'
+import { syncKey } from '../plan/task.ts'
 import { listOf } from '../rules/wording.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 
@@ -15,23 +17,13 @@ export interface KeyedStep {
 }
 
 /** What a command has left to do, given the modules and the ledger. */
-export interface PendingWork {
+export interface PendingWork extends Omit<Outline, 'pending'> {
   command: 'up' | 'run' | 'sync'
-  from: string | null
-  to: string | null
   /** The modules that it runs. */
   upgrades: Upgrade[]
   pre: KeyedStep[]
   sync: boolean
   post: KeyedStep[]
-  /** How far the ledger says the upgrade has come, once all this has succeeded. */
-  records: 'version' | 'pre' | 'nothing'
-  /** The keys of the steps that an earlier run completed. */
-  done: string[]
-  /** The ledger already says what this run would have it say. */
-  isUpToDate: boolean
-  /** The modules that were added below the deployed version, and so never became pending. */
-  neverRan: string[]
 }
 
 export interface UpRequest {
@@ -41,14 +33,10 @@ export interface UpRequest {
   sync: boolean
 }
 
-/** A sync of some releases has a key of its own, so that it never passes for a sync of all. */
-export function syncKey(
-  version: string | null,
-  part: 'prepare' | 'crds' | 'helmfile',
-  selectors: string[] = [],
-): string {
-  const selection = part === 'helmfile' && selectors.length > 0 ? `[${selectors.join(' ')}]` : ''
-  return `${version ? `${version}/` : ''}sync/${part}${selection}`
+/** The keys of the steps that are left, in their order. */
+export function pendingKeys({ to, pre, sync, post }: PendingWork, selectors: string[]): string[] {
+  const ofSync = (['prepare', 'crds', 'helmfile'] as const).map((part) => syncKey(to, part, selectors))
+  return [...pre.map(({ key }) => key), ...(sync ? ofSync : []), ...post.map(({ key }) => key)]
 }
 
 /** Once new `pre` steps or a new sync begin, an earlier run's sync no longer counts. */

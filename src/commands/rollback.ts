@@ -1,148 +1,148 @@
-import lte from 'semver/functions/lte.js'
 import { ShipstepError } from '../errors.ts'
-import type { Operation, RunOptions, Task } from '../execute/operation.ts'
-import { limited, stepTask } from '../execute/operation.ts'
+import { deploy, prepareToDeploy } from '../execute/deploy.ts'
+import type { Outline, RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
-import { rollBackReleases } from '../execute/revision.ts'
-import { findHelm, identifyHelm } from '../helm/binary.ts'
-import { lazy } from '../lazy.ts'
+import type { RunOptions, Writes } from '../execute/run.ts'
+import { asStep, carryOut, finishLeftovers } from '../execute/run.ts'
+import { runSteps } from '../execute/step.ts'
 import type { Step, Upgrade } from '../modules/define.ts'
-import { permissionFindings, releaseNeeds } from '../plan/permissions.ts'
-import { preflight } from '../plan/preflight.ts'
+import { liveCluster } from '../plan/cluster.ts'
+import { plan } from '../plan/plan.ts'
+import { Preflight } from '../plan/preflight.ts'
+import type { StepTask } from '../plan/task.ts'
+import { stepTasks } from '../plan/task.ts'
 import type { Finding } from '../rules/finding.ts'
-import { assertUnblocked, isBlocker } from '../rules/finding.ts'
 import { withWaivers } from '../rules/waivers.ts'
 import { acceptFlag, listOf } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
-import type { RollbackPlan } from '../sources/revisions/source.ts'
-import { planRollback } from '../sources/revisions/source.ts'
+import { remediesOfRollback, revisionsSource } from '../sources/revisions/source.ts'
+import { noSource } from '../sources/source.ts'
 import type { Ledger } from '../state/ledger-format.ts'
-import { versionInKey, withRollbackPoint } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
-import { newRollbackPoint } from '../state/rollback-point.ts'
 import type { Phase } from './pending-work.ts'
-import { keyedSteps, pendingUpgrades } from './pending-work.ts'
+import { keyedSteps } from './pending-work.ts'
+import { rollbackEntries } from './rollback-entries.ts'
 
-/** Takes back what the ledger's rollback point records. `runId` has to be one of its runs, if it is given. */
-export function rollbackOperation(
+export interface RollbackRequest extends RunOptions {
+  upgrades: Upgrade[]
+  /** It has to be one of the rollback point's runs, if it is given. */
+  runId: string | undefined
+  mayWait: boolean
+}
+
+interface RollbackWork extends Outline {
+  point: RollbackPoint
+  /** The steps that the point's runs have completed, by their keys. Undefined for one that this checkout lacks. */
+  steps: Map<string, Step | undefined>
+  undo: Record<Phase, StepTask[]>
+}
+
+const RELEASES_KEY = 'rollback/releases'
+
+/** Takes back what the ledger's rollback point records. */
+export function rollback(session: Session, request: RollbackRequest): Promise<RunResult> {
+  return carryOut(session, request, {
+    workIn: (ledger) => workOf(requirePoint(ledger, request.runId), request.upgrades),
+    prepare: (work, ledger, report) => flow(session, request, work, ledger, report),
+    async explainForbidden() {
+      const preflight = new Preflight(session, [])
+      return (await plan(liveCluster(session), noSource(session), { depth: 'early', preflight })).findings
+    },
+  })
+}
+
+async function flow(
   session: Session,
-  options: RunOptions,
-  { upgrades, runId, mayWait }: { upgrades: Upgrade[]; runId: string | undefined; mayWait: boolean },
+  { dryRun, accepted: waivers, mayWait }: RollbackRequest,
+  { point, steps, undo }: RollbackWork,
   ledger: Ledger,
-  account: ReportBuilder,
-): Operation {
-  const point = requirePoint(ledger, runId)
-  const { accepted, stepLimit, syncLimit } = options
-  const known = new Map(
-    [...keyedSteps(upgrades, 'pre'), ...keyedSteps(upgrades, 'post')].map(({ key, step }) => [key, step]),
+  report: ReportBuilder,
+): Promise<Writes | undefined> {
+  const releases = point.releases.map((release) => ({ ...release, waits: release.waits && mayWait }))
+  const cluster = liveCluster(session)
+  const source = releases.length > 0 ? revisionsSource(session, { ...point, releases }) : noSource(session)
+  const preflight = new Preflight(
+    session,
+    [...steps.values()].filter((step) => step !== undefined),
   )
-  const undoTasks = (phase: Phase): Task[] =>
-    point.steps
-      .filter((key) => key.split('/')[1] === phase)
-      .reverse()
-      .flatMap((key) => undoTask(key, known.get(key)))
-  const [post, pre] = [undoTasks('post'), undoTasks('pre')]
-  const lacksUndo = point.steps.filter((key) => !known.get(key)?.undo)
+  const request = { depth: 'whole' as const, preflight, waivers, choose: remediesOfRollback(point) }
+  const first = await plan(cluster, source, request)
+  if (first.deployer) report.plan = first
+  else report.addFindings(first.findings)
+  if (first.depth === 'none') return undefined
 
-  const { env, helmfile, signal } = session
-  const helm = lazy(() =>
-    identifyHelm(
-      findHelm(helmfile.helmBinary ?? (env.HELMFILE_HELM_BINARY || 'helm'), '.', env),
-      env,
-      signal(),
+  const lacksUndo = point.steps.filter((key) => !steps.get(key)?.undo)
+  report.addFindings(
+    withWaivers(
+      lacksUndo.map((key) => noUndo(key, steps.get(key) !== undefined)),
+      waivers,
+      undefined,
     ),
   )
-  let plan: RollbackPlan | undefined
-  const makePlan = async (current: Session): Promise<RollbackPlan> => {
-    const releases = point.releases.map((release) => ({ ...release, waits: release.waits && mayWait }))
-    plan = await planRollback(current, { ...point, releases }, await helm(), accepted)
-    account.plan = plan
-    return plan
-  }
-  const releasesTask: Task = {
-    key: 'rollback/releases',
-    run: limited(syncLimit, async (setting) => {
-      const isStale = post.length > 0 || ledger.recreating.length > 0
-      const final =
-        plan && !isStale ? plan : await withinLimit(signal(), stepLimit, () => makePlan(setting.session))
-      assertUnblocked(final.findings)
-      return void (await rollBackReleases(setting, final, point))
-    }),
-    preview: async () => ({ status: plan?.findings.some(isBlocker) ? 'failed' : 'previewed' }),
-  }
+  if (point.state !== 'rolled-back') report.stays = whatStays(point, lacksUndo)
 
+  return async (run) => {
+    const entries = rollbackEntries(point)
+    // An `undo` sees the versions that its step saw.
+    const stepRun = {
+      ...run,
+      from: point.from,
+      to: point.to ?? '',
+      rendered: undefined,
+      planning: { waivers },
+    }
+    await run.recorder.begin(entries.begun)
+    await finishLeftovers(run)
+    await runSteps(stepRun, undo.post, entries.afterTask)
+
+    if (releases.length > 0)
+      await asStep(run, RELEASES_KEY, run.syncLimit, async () => {
+        const isStale = !dryRun && (undo.post.length > 0 || ledger.recreating.length > 0)
+        const final = isStale
+          ? await withinLimit(session.signal(), run.stepLimit, () => plan(cluster, source, request))
+          : first
+        report.plan = final
+        await prepareToDeploy(run, final)
+        await deploy(run, final)
+      })
+
+    await runSteps(stepRun, undo.pre, entries.afterTask)
+    await run.recorder.end(entries.ended)
+  }
+}
+
+function workOf(point: RollbackPoint, upgrades: Upgrade[]): RollbackWork {
+  const known = [...keyedSteps(upgrades, 'pre'), ...keyedSteps(upgrades, 'post')]
+  const steps = new Map(point.steps.map((key) => [key, known.find((it) => it.key === key)?.step]))
+  const undoTasks = (phase: Phase): StepTask[] =>
+    stepTasks(
+      [...steps].reverse().flatMap(([key, step]) =>
+        step?.undo && key.split('/')[1] === phase
+          ? // Not previewable, whatever its step is: an author may well have tested `dryRun` only there.
+            [{ key: key.replace('/', '/undo/'), step: { id: step.id, run: step.undo }, undoes: key }]
+          : [],
+      ),
+    )
+  const undo = { pre: undoTasks('pre'), post: undoTasks('post') }
+  const keysOf = (tasks: StepTask[]): string[] => tasks.map(({ key }) => key)
   return {
     command: 'rollback',
     from: point.to,
     to: point.from,
     records: 'version',
     done: [],
+    pending: [
+      ...keysOf(undo.post),
+      ...(point.releases.length > 0 ? [RELEASES_KEY] : []),
+      ...keysOf(undo.pre),
+    ],
     isUpToDate: point.state === 'rolled-back',
-    tasks:
-      point.state === 'rolled-back'
-        ? []
-        : [...post, ...(point.releases.length > 0 ? [releasesTask] : []), ...pre],
-    // An `undo` sees the versions that its step saw.
-    forSteps: {
-      from: point.from,
-      to: point.to ?? '',
-      rendered: undefined,
-      planOptions: { skipPreview: false, remedies: [], waivers: accepted },
-    },
-
-    async preflight() {
-      if (point.state === 'rolled-back') return true
-      const steps = point.steps.flatMap((key) => known.get(key) ?? [])
-      const { findings } = await preflight(session, steps, undefined)
-      account.addFindings([
-        ...findings,
-        ...(await permissionFindings(session, releaseNeeds(session, point.releases))),
-      ])
-      if (account.findings.length > 0) return false
-      account.addFindings(
-        withWaivers(
-          lacksUndo.map((key) => noUndo(key, known.has(key))),
-          accepted,
-          undefined,
-        ),
-      )
-      account.stays = whatStays(point, lacksUndo)
-      if (point.releases.length > 0) await makePlan(session)
-      return true
-    },
-
-    // The version goes back first, since from the first write on the cluster no longer has the new one whole.
-    begin: (ledger) =>
-      point.state === 'rolled-back'
-        ? ledger
-        : {
-            ...ledger,
-            version: point.from,
-            completed: point.from === point.to ? ledger.completed : pendingSteps(point),
-            partial: null,
-            rollback: { ...point, state: 'rolling-back' },
-          },
-    end: (ledger) => ({
-      ...ledger,
-      completed: ledger.completed.filter((key) => !point.steps.includes(key)),
-      newestModule: point.newestModule,
-      modules: ledger.modules && {
-        ...ledger.modules,
-        ran: ledger.modules.ran.filter((it) => !point.from || lte(it, point.from)),
-      },
-      rollback: {
-        ...newRollbackPoint(point.from, point.to, point.newestModule),
-        state: 'rolled-back',
-        runs: point.runs,
-      },
-    }),
+    neverRan: [],
+    point,
+    steps,
+    undo,
   }
-}
-
-/** Until it is undone a step counts as completed, should somebody go forward again instead. */
-function pendingSteps({ steps, from }: RollbackPoint): string[] {
-  return steps.filter((key) => from && pendingUpgrades([{ version: versionInKey(key) }], from).length > 0)
 }
 
 function requirePoint({ rollback: point, runs }: Ledger, runId: string | undefined): RollbackPoint {
@@ -166,22 +166,6 @@ function requirePoint({ rollback: point, runs }: Ledger, runId: string | undefin
       'Use `helm rollback` on each release, or finish the upgrade.',
     )
   return point
-}
-
-function undoTask(key: string, step: Step | undefined): Task[] {
-  if (!step?.undo) return []
-  const without = (keys: string[]): string[] => keys.filter((other) => other !== key)
-  return [
-    {
-      // Not previewable, whatever its step is: an author may well have tested `dryRun` only there.
-      ...stepTask(key.replace('/', '/undo/'), { id: step.id, run: step.undo }),
-      record: (ledger) =>
-        withRollbackPoint({ ...ledger, completed: without(ledger.completed) }, (point) => ({
-          ...point,
-          steps: without(point.steps),
-        })),
-    },
-  ]
 }
 
 function noUndo(key: string, isKnown: boolean): Finding {

@@ -1,37 +1,37 @@
-import { ShipstepError } from '../errors.ts'
-import { Sync } from '../execute/helmfile.ts'
-import type { Operation, RunOptions, Task } from '../execute/operation.ts'
-import { limited, stepTask } from '../execute/operation.ts'
+import { deploy, prepareToDeploy } from '../execute/deploy.ts'
+import type { RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
-import { HelmfileError } from '../helmfile/cli.ts'
-import type { Project } from '../helmfile/project.ts'
-import { readReleases } from '../helmfile/project.ts'
-import type { DeclaredRelease } from '../helmfile/state.ts'
-import { unlessForbidden } from '../kube/api-error.ts'
+import type { RunOptions, Writes } from '../execute/run.ts'
+import { asStep, carryOut, finishLeftovers } from '../execute/run.ts'
+import { runSteps } from '../execute/step.ts'
+import { defaultHelmfile } from '../helmfile/project.ts'
+import { lazy } from '../lazy.ts'
+import type { Upgrade } from '../modules/define.ts'
 import { labelOf } from '../objects/object.ts'
+import { liveCluster } from '../plan/cluster.ts'
+import { plan } from '../plan/plan.ts'
 import type { ReviewedPlan } from '../plan/plan-file.ts'
-import { otherRun } from '../plan/reviewed-plan.ts'
-import { assertUnblocked, isBlocker } from '../rules/finding.ts'
-import { isMeantFor } from '../rules/helm-settings.ts'
+import { Preflight } from '../plan/preflight.ts'
+import { stepTasks, syncKey } from '../plan/task.ts'
+import { claimsOf } from '../releases/hand-over.ts'
+import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
-import { readHistories } from '../sources/helmfile/render.ts'
+import { openProject, renderHelmfile } from '../sources/helmfile/render.ts'
+import { helmfileSource, otherClusters } from '../sources/helmfile/source.ts'
+import { noSource } from '../sources/source.ts'
 import type { Ledger } from '../state/ledger-format.ts'
-import {
-  versionInKey,
-  withCompleted,
-  withModuleBegun,
-  withModulesRun,
-  withReleaseSynced,
-  withRollbackPoint,
-  withVersion,
-} from '../state/ledger-format.ts'
-import { joinedBy, newRollbackPoint } from '../state/rollback-point.ts'
-import { remediesIn } from './declarations.ts'
-import type { KeyedStep, PendingWork } from './pending-work.ts'
-import { preKey, syncKey, withoutStaleSync } from './pending-work.ts'
-import { SyncPlanner } from './sync-planner.ts'
+import { acceptancesIn, clearedBy, remediesIn } from './declarations.ts'
+import type { PendingWork } from './pending-work.ts'
+import { pendingKeys, stepsOf } from './pending-work.ts'
+import { identifyCluster, otherCluster, otherRun } from './reviewed-run.ts'
+import { unsyncedReleases } from './unsynced.ts'
+import { upgradeEntries } from './upgrade-entries.ts'
 
-export interface UpgradeOptions extends RunOptions {
+export interface UpgradeRequest extends RunOptions {
+  /** What is left to do, given this ledger. */
+  pendingWork: (ledger: Ledger) => PendingWork
+  /** All the modules that might be pending. */
+  upgrades: Upgrade[]
   /** False with --no-sync, where a helmfile counts only if -f names it. */
   usesHelmfile: boolean
   skipPreview: boolean
@@ -40,149 +40,126 @@ export interface UpgradeOptions extends RunOptions {
   reviewed?: ReviewedPlan
 }
 
-/** `up`, `run` and `sync`: steps around one sync. */
-export function upgradeOperation(
-  session: Session,
-  options: UpgradeOptions,
-  agenda: PendingWork,
-  ledger: Ledger,
-  account: ReportBuilder,
-): Operation {
-  const { command, from, to, records, pre, post } = agenda
-  const { stepLimit, syncLimit, reviewed } = options
-  const { selectors } = session.helmfile
-  const planner = new SyncPlanner(session, options, agenda, ledger, account)
-  const isRecorded = records !== 'nothing'
-  const complete = (ledger: Ledger, ...keys: string[]): Ledger =>
-    isRecorded ? keys.reduce(withCompleted, ledger) : ledger
-  const isWhole = (): boolean => account.remaining.length === 0
-  account.neverRan = agenda.neverRan
-  if (reviewed) assertUnblocked(otherRun(reviewed, agenda, session.kube.context))
-
-  const moduleTask = ({ key, step }: KeyedStep): Task => ({
-    ...stepTask(key, step),
-    record(ledger, wasSkipped) {
-      const begun = isRecorded ? withModuleBegun(ledger, versionInKey(key)) : ledger
-      const noted = wasSkipped
-        ? begun
-        : withRollbackPoint(begun, (point) => ({ ...point, steps: [...new Set([...point.steps, key])] }))
-      return complete(noted, key, ...(key === pre.at(-1)?.key ? [preKey(to)] : []))
+/** `up`, `run`, `sync` and `plan`: steps around one sync. */
+export function upgrade(session: Session, request: UpgradeRequest): Promise<RunResult> {
+  return carryOut(session, request, {
+    workIn(ledger) {
+      const work = request.pendingWork(ledger)
+      if (request.reviewed) assertUnblocked(otherRun(request.reviewed, work, session.kube.context))
+      return { ...work, pending: pendingKeys(work, session.helmfile.selectors) }
+    },
+    prepare: (work, ledger, report) => flow(session, request, work, ledger, report),
+    async explainForbidden() {
+      const hasSync = request.usesHelmfile && hasHelmfile(session, request)
+      const source = hasSync ? helmfileSource(session, await openProject(session)) : noSource(session)
+      const preflight = new Preflight(session, stepsOf(request.upgrades))
+      return (await plan(liveCluster(session), source, { depth: 'early', preflight })).findings
     },
   })
+}
 
-  let sync: Sync | undefined
-  const syncTasks: Task[] = [
-    {
-      key: syncKey(to, 'prepare'),
-      run: limited(stepLimit, async (setting) => {
-        sync = new Sync(setting, await planner.finalPlan(setting.session))
-        return void (await sync.prepare())
-      }),
-      preview: async () => ({
-        status: (await planner.firstPlan()).findings.some(isBlocker) ? 'failed' : 'previewed',
-      }),
-    },
-    { key: syncKey(to, 'crds'), run: limited(stepLimit, async () => sync?.applyCrds()) },
-    {
-      key: syncKey(to, 'helmfile', selectors),
-      run: limited(
-        syncLimit,
-        async () => void (await sync?.runHelmfile(isRecorded ? withReleaseSynced : undefined)),
-      ),
-      record: (ledger) => (isWhole() ? complete(ledger, syncKey(to, 'helmfile')) : ledger),
-    },
+/** The whole of an upgrade, from top to bottom. A dry run takes the same way, with a session that cannot write. */
+async function flow(
+  session: Session,
+  request: UpgradeRequest,
+  work: PendingWork,
+  ledger: Ledger,
+  report: ReportBuilder,
+): Promise<Writes | undefined> {
+  const { dryRun, skipPreview, reviewed } = request
+  const { pre, post } = work
+
+  // Is this the right cluster? Even without a sync, a helmfile that is meant for another one shows that it is not.
+  report.cluster = await identifyCluster(session.kube)
+  const project = work.sync || hasHelmfile(session, request) ? await openProject(session) : undefined
+  const elsewhere = [
+    ...(reviewed ? otherCluster(reviewed, report.cluster) : []),
+    ...(project ? otherClusters(session, project) : []),
   ]
+  report.addFindings(elsewhere)
+  if (reviewed && elsewhere.length > 0) return undefined
 
-  let remainingNow: string[] = []
-  return {
-    ...agenda,
-    tasks: [
-      ...pre.map(moduleTask),
-      ...(agenda.sync ? syncTasks : []),
-      ...post.map((step) => ({ ...moduleTask(step), isDue: isWhole })),
-    ],
-    forSteps: {
-      from,
-      to: to ?? '',
-      rendered: planner.claims(),
-      planOptions: planner.options,
-      onWrite: planner.onStepWrite,
-    },
+  // Plan, before anything is written. A step that has not said what it clears may clear anything.
+  const cluster = liveCluster(session)
+  const source = project && work.sync ? helmfileSource(session, project, { skipPreview }) : noSource(session)
+  const preflight = new Preflight(
+    session,
+    [...pre, ...post].map(({ step }) => step),
+  )
+  const waivers = [...request.accepted, ...acceptancesIn(work.upgrades)]
+  const planning = { skipPreview, declared: remediesIn(work.upgrades), waivers }
+  const ofSync = { ...planning, preflight, reviewed, recordedAs: { version: work.to } }
+  const isDecisive = pre.every(({ step }) => step.clears)
+  const depth = work.sync && (dryRun || (!skipPreview && (isDecisive || reviewed))) ? 'whole' : 'early'
+  const first = await plan(cluster, source, { ...ofSync, depth, waivers: [...waivers, ...clearedBy(pre)] })
+  const isChanged = first.findings.some(({ rule }) => rule === 'plan-changed')
+  if (first.depth === 'whole' && (dryRun || isDecisive || isChanged)) report.plan = first
+  else report.addFindings(first.earlyBlockers)
+  if (first.depth === 'none' || elsewhere.length > 0) return undefined
 
-    async preflight() {
-      const canPreview = await planner.preflight()
-      const { project } = planner
-      if (canPreview && project && agenda.sync && isRecorded) {
-        const synced = withoutStaleSync(ledger, agenda).partial?.synced ?? []
-        remainingNow = (await releasesToSync(session, project, options.recordVersion)).filter(
-          (it) => !synced.includes(it),
-        )
-        account.remaining = remainingNow.filter((release) => !planner.selected().includes(release))
-      }
-      if (options.usesHelmfile === false || records === 'pre') warnOfIdleRemedies(session, agenda)
-      if (!isRecorded && options.command !== 'new') noteLostRollback(session, ledger)
-      return canPreview
-    },
+  const unsynced = project
+    ? await unsyncedReleases(session, project, work, ledger, request.recordVersion)
+    : []
+  report.remaining = unsynced.filter((label) => !first.units.some((unit) => labelOf(unit) === label))
+  const entries = upgradeEntries(work, unsynced, report.remaining.length === 0)
+  warnOfSideEffects(session, request, work, ledger)
 
-    begin(current, runId) {
-      if (agenda.isUpToDate) return current
-      // The first `up` also records its --from, so that the next needs none.
-      const ledger = isRecorded
-        ? withModulesRun({ ...withoutStaleSync(current, agenda), version: from }, [])
-        : current
-      const partial =
-        isRecorded && agenda.sync && to
-          ? { to, synced: ledger.partial?.synced ?? [], remaining: remainingNow }
-          : ledger.partial
-      const fresh = newRollbackPoint(from, command === 'up' ? to : from, ledger.newestModule)
-      return complete(
-        { ...ledger, partial, rollback: joinedBy(ledger.rollback, fresh, runId) },
-        ...(pre.length === 0 ? [preKey(to)] : []),
+  // The lock is taken here, unless there is a blocker.
+  return async (run) => {
+    const rendered =
+      project &&
+      lazy(async () =>
+        skipPreview
+          ? undefined
+          : claimsOf(work.sync ? first : (await renderHelmfile(session, project)).state),
       )
-    },
+    const stepRun = { ...run, from: work.from, to: work.to ?? '', rendered, planning }
+    await run.recorder.begin(entries.begun)
+    await finishLeftovers(run)
+    await runSteps(stepRun, stepTasks(pre), entries.afterTask)
 
-    end(ledger) {
-      if (agenda.isUpToDate || !isWhole() || records === 'pre') return ledger
-      const versions = agenda.upgrades.map(({ version }) => version)
-      const noted = withModulesRun(ledger, versions)
-      const recorded = isRecorded && to ? withVersion(versions.reduce(withModuleBegun, noted), to) : noted
-      // A `run` or a `sync` in the midst of an upgrade does not finish that upgrade.
-      return withRollbackPoint(recorded, (point) =>
-        isRecorded || point.to === recorded.version ? { ...point, state: 'finished' } : point,
-      )
-    },
+    if (work.sync) {
+      let final = first
+      await asStep(run, syncKey(work.to, 'prepare'), run.stepLimit, async () => {
+        const isRecreating = ledger.recreating.length > 0
+        // Only a previewable step has promised to do all its work through its context.
+        const isDisturbed = isRecreating || report.hasStepWritten || pre.some(({ step }) => !step.previewable)
+        if (!dryRun && (depth === 'early' || pre.length > 0 || isRecreating)) {
+          final = await plan(cluster, source, {
+            ...ofSync,
+            depth: 'whole',
+            earlier: { plan: first, isDisturbed },
+          })
+          report.plan = final
+        }
+        await prepareToDeploy(run, final)
+      })
+      await deploy(run, final, entries.afterTask)
+    }
+
+    if (report.remaining.length === 0) await runSteps(stepRun, stepTasks(post), entries.afterTask)
+    await run.recorder.end(entries.ended)
   }
 }
 
-function noteLostRollback({ log }: Session, { rollback: point }: Ledger): void {
-  if (point?.state === 'finished' && point.from !== point.to)
-    log.info(`After this run, the upgrade from ${point.from} to ${point.to} can no longer be rolled back.`)
+function hasHelmfile({ helmfile, env }: Session, { usesHelmfile }: UpgradeRequest): boolean {
+  return Boolean(helmfile.file ?? (usesHelmfile && defaultHelmfile(env)))
 }
 
-/** All the releases that are meant for this cluster, selected or not. One that is to be absent, and is, is done. */
-async function releasesToSync(session: Session, project: Project, onlySelected: boolean): Promise<string[]> {
-  const { invocation, userFlags } = project
-  const readAll = (): Promise<DeclaredRelease[]> =>
-    readReleases({ ...invocation, selectors: [] }, userFlags, session.signal()).catch((error: unknown) => {
-      if (!(error instanceof HelmfileError)) throw error
-      const message = `The releases outside the selection cannot be listed, so it is unknown whether the upgrade will be complete: ${error.message}`
-      throw new ShipstepError(
-        message,
-        'Fix that, or pass --record-version if the selected releases are all that this cluster needs.',
-      )
-    })
-  const all = invocation.selectors.length === 0 || onlySelected ? project.releases : await readAll()
-  const here = all.filter((release) => isMeantFor(release, session.kube.context.name))
-  const histories = await unlessForbidden(
-    readHistories(
-      session,
-      here.filter(({ installed }) => !installed),
-    ),
-  )
-  return here.filter((release) => release.installed || !histories || histories.get(release)).map(labelOf)
-}
-
-function warnOfIdleRemedies({ log }: Session, { upgrades }: PendingWork): void {
-  for (const version of new Set(remediesIn(upgrades).map((remedy) => remedy.version)))
+function warnOfSideEffects(
+  { log }: Session,
+  request: UpgradeRequest,
+  work: PendingWork,
+  { rollback: point }: Ledger,
+): void {
+  const idle = !request.usesHelmfile || work.records === 'pre' ? remediesIn(work.upgrades) : []
+  for (const version of new Set(idle.map((remedy) => remedy.version)))
     log.warn(`The remedies of module ${version} are not carried out, since shipstep does not run the sync.`)
+  if (
+    work.records === 'nothing' &&
+    request.command !== 'new' &&
+    point?.state === 'finished' &&
+    point.from !== point.to
+  )
+    log.info(`After this run, the upgrade from ${point.from} to ${point.to} can no longer be rolled back.`)
 }

@@ -1,121 +1,129 @@
 import type { Change } from '../changes/change.ts'
-import { isNewToItsUnit } from '../changes/pair.ts'
 import type { DesiredObject } from '../changes/unit.ts'
-import { crdsOf } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { HelmArgs } from '../helm/args.ts'
-import { exactVersion } from '../helm/args.ts'
+import { exactVersion, parseHelmArgs, withSyncFlags } from '../helm/args.ts'
 import type { Flag } from '../helm/flags.ts'
-import { unlistedRelease } from '../helmfile/project.ts'
+import { parseFlags } from '../helm/flags.ts'
+import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/server.ts'
+import { interceptedHelmfile } from '../helmfile/cli.ts'
+import type { Project } from '../helmfile/project.ts'
+import { releaseCalled, unlistedRelease } from '../helmfile/project.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
-import type { SyncSupervisor } from '../helmfile/sync-command.ts'
-import { completes, runSync } from '../helmfile/sync-command.ts'
-import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
-import { keyOf, labelOf, nameOf } from '../objects/object.ts'
-import type { SyncPlan } from '../plan/plan.ts'
+import { unsharedSyncFlags } from '../helmfile/sync-command.ts'
+import { labelOf } from '../objects/object.ts'
+import type { Plan } from '../plan/plan.ts'
+import type { TaskOf } from '../plan/task.ts'
 import { createNamespaces } from '../releases/namespaces.ts'
 import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
-import { assertUnblocked } from '../rules/finding.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import { withRollbackPoint } from '../state/ledger-format.ts'
-import type { RollbackPoint } from '../state/rollback-point.ts'
-import { withAdopted } from '../state/rollback-point.ts'
-import { applyCrds, crdsToApply } from './crds.ts'
+import { applyCrds } from './crds.ts'
+import type { Deployment } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
-import type { SyncSetting } from './release.ts'
-import { PlannedWrites } from './release.ts'
 
-/** Carries out a plan, in three parts that a run records one by one. */
-export class Sync {
-  readonly #setting: SyncSetting
-  readonly #plan: SyncPlan
-  readonly #writes: PlannedWrites
+/** Runs `helmfile sync`. Its calls of Helm come back here through the wrapper, which holds each until its task is ready. */
+export async function runHelmfile(deployment: Deployment, task: TaskOf<'helmfile'>): Promise<void> {
+  const { run, plan, loop } = deployment
+  const { session } = run
+  const { kube, log } = session
+  const { project, command, oneAtATime } = task
+  const { helm, invocation } = project
+  const tasks = plan.tasks.filter((it) => it.kind === 'release')
+  const releases = releasesIn(plan)
+  const done: DeclaredRelease[] = []
 
-  constructor(setting: SyncSetting, plan: SyncPlan) {
-    this.#setting = setting
-    this.#plan = plan
-    this.#writes = new PlannedWrites(setting, plan)
-  }
-
-  /** Stops at any blocker. Then notes what a rollback must know, and hands the objects over to Helm. */
-  async prepare(): Promise<void> {
-    const { session, store } = this.#setting
-    assertUnblocked(this.#plan.findings)
-    await store.update(session.kube, (ledger) =>
-      withRollbackPoint(ledger, (point) => withPlanNoted(point, this.#plan)),
+  const answer = async (call: HelmCall): Promise<Answer> => {
+    kube.assertMayWrite()
+    const parsed = parseHelmArgs(call.args)
+    const declaration = releaseCalled(project, parsed, done)
+    const turn = tasks.find(({ release }) => release.declaration === declaration)
+    if (!declaration || !turn || leadsElsewhere(call.args, invocation.context?.name))
+      throw unlistedRelease(parsed)
+    // helmfile goes on to the other releases of a batch after one has failed.
+    const missed = tasks.find(
+      ({ key, release }) =>
+        turn.after.includes(key) && release.declaration?.installed && !done.includes(release.declaration),
     )
-    await this.#writes.handOver()
-  }
-
-  /** Gives the reason if there was nothing to do. */
-  async applyCrds(): Promise<string | undefined> {
-    const { forecast } = this.#plan
-    await this.#writes.remediesBefore(undefined)
-    await applyCrds(this.#setting.session, forecast.discovery, crdsToApply(forecast))
-    return crdsOf(forecast).length > 0 ? undefined : 'There are no crds/ to apply'
-  }
-
-  async runHelmfile(onSynced?: (ledger: Ledger, release: string) => Ledger): Promise<void> {
-    const { session } = this.#setting
-    const { kube, log, signal } = session
-    const { rendering, helm, namespaces, forecast } = this.#plan
-    const target = forecast
-    const planned = (release: DeclaredRelease, call: HelmArgs): Release => {
-      const found = releasesIn(target).find(({ declaration }) => declaration === release)
-      if (found) return found
-      throw unlistedRelease(call)
-    }
-
-    const around: SyncSupervisor['around'] = (declaration, call, runHelm) => {
-      kube.assertMayWrite()
-      const release = planned(declaration, call)
-      const work: typeof runHelm = async (passage) => {
-        await this.#writes.remediesBefore(release)
-        await applyCrds(session, target.discovery, crdsDeletedBefore(forecast, release))
-        kube.assertMayWrite()
-        return runHelm(passage)
+    if (missed)
+      return {
+        exitCode: 1,
+        stderr: `shipstep has not started this release, as ${labelOf(missed.release)} has to come first.\n`,
       }
-      const onSuccess = (ledger: Ledger): Ledger =>
-        (completes(call, declaration) && onSynced?.(ledger, labelOf(release))) || ledger
-      return this.#writes.aroundHelm(release, call.verb, work, onSuccess)
-    }
-
-    assertHooksMayRun(
-      session.rehearsal,
-      releasesIn(target).flatMap(({ settings }) => settings.helmfileHooks),
-    )
-    if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
-    for (const release of releasesIn(target))
-      if (release.action === 'uninstall') log.warn(`This sync uninstalls ${labelOf(release)}.`)
-    await this.#writes.observing(async () => {
-      await createNamespaces(session, target, namespaces ?? [])
-      kube.assertMayWrite()
-      await runSync(rendering.project, {
-        log,
-        signal: signal(),
-        namespacesExist: namespaces !== undefined,
-        flagsFor: (release, call) => [
-          ...workAlreadyDone(this.#plan, planned(release, call)),
-          ...plannedVersion(planned(release, call), call),
-        ],
-        around,
-      })
-      await assertDeployed(session, releasesIn(target))
-    })
+    const exitCode = await loop.attempt(turn, () => syncRelease(deployment, project, turn, call))
+    if (exitCode === 0 && completes(parsed, turn.release)) done.push(declaration)
+    return { exitCode }
   }
+
+  assertHooksMayRun(
+    session.rehearsal,
+    releases.flatMap(({ settings }) => settings.helmfileHooks),
+  )
+  if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
+  if (oneAtATime)
+    log.info(
+      `This sync takes one release at a time, as ${oneAtATime}. Say so in \`needs\` to let others overlap.`,
+    )
+  for (const release of releases)
+    if (release.action === 'uninstall') log.warn(`This sync uninstalls ${labelOf(release)}.`)
+  await createNamespaces(session, plan, plan.namespaces ?? [])
+  kube.assertMayWrite()
+  log.info(`$ ${command.display}`)
+  await interceptedHelmfile(
+    invocation,
+    command.args,
+    { helmBinary: helm.binary, verbs: ['upgrade', 'delete', 'uninstall'], answer },
+    { signal: session.signal(), onLine: (line) => line.trim() && log.info(`  | ${line}`) },
+  )
+  await assertDeployed(session, releases)
+}
+
+/** Gives Helm's exit code. */
+function syncRelease(
+  { run: { session }, plan, helm, afterTask }: Deployment,
+  project: Project,
+  task: TaskOf<'release'>,
+  { args, run }: HelmCall,
+): Promise<number> {
+  const { release } = task
+  const call = parseHelmArgs(args)
+  const added = [
+    ...unsharedSyncFlags(project, release.declaration, plan.namespaces !== undefined),
+    ...workAlreadyDone(project, plan, release),
+    ...plannedVersion(release, call),
+  ]
+  const work = async (passage: Passage): Promise<HelmOutcome> => {
+    await applyCrds(session, plan.discovery, crdsDeletedBefore(plan, release))
+    session.kube.assertMayWrite()
+    return run(withSyncFlags(args, call.verb === 'upgrade' ? added : []), passage)
+  }
+  return helm.call(release, call.verb, work, (ledger) =>
+    completes(call, release) ? afterTask(ledger, task, false) : ledger,
+  )
+}
+
+/** A reinstall's uninstall is not yet its sync. */
+function completes({ verb }: HelmArgs, { action }: Release): boolean {
+  return (verb === 'upgrade') === (action !== 'uninstall')
+}
+
+/** The helmfile named no other cluster when it was read for the plan. With these flags, Helm would go round the gate. */
+function leadsElsewhere(args: string[], context: string | undefined): boolean {
+  return parseFlags(args).flags.some(
+    ({ name, value }) =>
+      /^--kube(config|-apiserver)$/.test(name) || (name === '--kube-context' && value !== context),
+  )
 }
 
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
-function workAlreadyDone({ rendering, forecast }: SyncPlan, release: Release): Flag[] {
+function workAlreadyDone({ options }: Project, { changes }: Plan, release: Release): Flag[] {
   // Helm 4 would apply `crds/` over what is there.
-  const hasCrds = rendering.project.options.skipCrds || !release.unrendered
+  const hasCrds = options.skipCrds || !release.unrendered
   const isJudged = ({ desired, isUnjudged, isPreviewSkipped }: Change): boolean =>
     desired?.unit !== release || (!isUnjudged && !isPreviewSkipped)
   // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
-  const isValidated = release.settings.serverSide && !release.unrendered && forecast.changes.every(isJudged)
+  const isValidated = release.settings.serverSide && !release.unrendered && changes.every(isJudged)
   return [
     ...(hasCrds ? [{ name: '--skip-crds' }] : []),
     ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),
@@ -143,38 +151,5 @@ export function assertHooksMayRun(rehearsal: Rehearsal | undefined, hooks: Decla
 function crdsDeletedBefore({ changes }: ChangeSet, release: Release): DesiredObject[] {
   return changes.flatMap(({ action, desired }) =>
     action === 'recreate' && desired?.origin === 'crds' && desired.unit === release ? [desired] : [],
-  )
-}
-
-const OVERWRITTEN_NAMED = 50
-
-function withPlanNoted(point: RollbackPoint, { forecast, remedies }: SyncPlan): RollbackPoint {
-  const touched = point.releases.map(labelOf)
-  const adopted = forecast.changes.filter(isNewToItsUnit).flatMap(({ id, before, desired }) => {
-    if (!before || !desired) return []
-    // An earlier attempt has created it.
-    if (touched.includes(labelOf(desired.unit)) && isMarkedFor(before.metadata, desired.unit)) return []
-    return [[keyOf(id), ownerNote(before.metadata)] as const]
-  })
-  const recreated = remedies
-    .filter((remedy) => remedy.do === 'recreate')
-    .map(({ subject }) => keyOf(subject.id))
-  const overwritten = [
-    ...remedies.filter((remedy) => remedy.do === 'overwrite').map(({ subject }) => nameOf(subject.id)),
-    ...releasesIn(forecast)
-      .filter(({ settings }) => settings.forcesConflicts)
-      .map((release) => `release ${labelOf(release)}`),
-  ]
-  const crds = forecast.changes.filter(
-    ({ action, desired }) => action !== 'none' && desired?.origin === 'crds',
-  ).length
-  return withAdopted(
-    {
-      ...point,
-      recreated: [...new Set([...point.recreated, ...recreated])],
-      overwritten: [...new Set([...point.overwritten, ...overwritten])].slice(0, OVERWRITTEN_NAMED),
-      crds: Math.max(point.crds, crds),
-    },
-    Object.fromEntries(adopted),
   )
 }

@@ -2,7 +2,7 @@ import pLimit from 'p-limit'
 import type { Change } from '../changes/change.ts'
 import { changeBetween, newChange } from '../changes/change.ts'
 import { fieldsSetBy } from '../changes/compare.ts'
-import type { DesiredObject, DesiredState } from '../changes/unit.ts'
+import type { DesiredObject } from '../changes/unit.ts'
 import { asSent, objectsOf } from '../changes/unit.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
 import { asRendered } from '../helmfile/render/output.ts'
@@ -12,6 +12,7 @@ import type { Discovery } from '../kube/discovery.ts'
 import { idOf, keyOf, nameOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
 import { releasesFrom } from '../releases/release.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
 
 /** What the gate has seen of Helm's work. */
@@ -22,11 +23,10 @@ export interface Witnessed {
   written: Map<Release, string[]>
 }
 
-/** What has really become of the objects of a forecast, and of those that Helm has touched beyond it. */
+/** What has really become of the objects of a plan, and of those that Helm has touched beyond it. */
 export async function observe(
   session: Session,
-  target: DesiredState,
-  expected: Change[],
+  changeSet: ChangeSet,
   { passed, written }: Witnessed,
 ): Promise<Change[]> {
   const { kube, concurrency } = session
@@ -49,8 +49,8 @@ export async function observe(
     }
   }
 
-  const known = asWitnessed(expected, passed)
-  const knownKeys = new Set([...known, ...objectsOf(target)].map(({ id }) => keyOf(id)))
+  const known = asWitnessed(changeSet.changes, passed)
+  const knownKeys = new Set([...known, ...objectsOf(changeSet)].map(({ id }) => keyOf(id)))
   const isSurprise = (path: string): boolean => {
     const place = parseApiPath(path)
     const resource = place && discovery.at(place)

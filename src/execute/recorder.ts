@@ -1,32 +1,62 @@
 import { causesOf, explain, InterruptedError, messageOf, ShipstepError } from '../errors.ts'
-import { summarizeFinding } from '../rules/finding.ts'
+import { BlockedError, summarizeFinding } from '../rules/finding.ts'
 import { within } from '../session/signals.ts'
 import type { LockedSession } from '../session/under-lock.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger, RunRecord, StepRecord } from '../state/ledger-format.ts'
 import { shortError, withRun } from '../state/ledger-format.ts'
-import type { Task } from './operation.ts'
 import type { ReportBuilder } from './report-builder.ts'
 import { OutlivedError } from './toolkit/calls.ts'
 
 const ACCEPTANCES_KEPT = 500
 
-/** Keeps one run's record in the ledger, and its account up to date. */
-export class RunRecorder {
+/** How a step ended, if it did not simply succeed. */
+export type Outcome = { status: 'skipped' | 'not-previewed'; note?: string } | undefined
+
+/** Notes how far a run has come. */
+export interface Recorder {
+  begin(change: (ledger: Ledger, runId: string) => Ledger): Promise<void>
+  step(
+    key: string,
+    work: () => Promise<Outcome>,
+    onSuccess?: (ledger: Ledger, wasSkipped: boolean) => Ledger,
+  ): Promise<void>
+  end(change: (ledger: Ledger) => Ledger): Promise<void>
+}
+
+/** For a dry run. It notes steps in the report alone, and goes on past blockers, to find them all. */
+export function previewRecorder(report: ReportBuilder): Recorder {
+  return {
+    async begin() {},
+    async step(key, work) {
+      try {
+        report.updateStep({ key, ...((await work()) ?? { status: 'previewed' }) })
+      } catch (error) {
+        report.updateStep({ key, status: 'failed' })
+        if (!(error instanceof BlockedError)) throw inStep(key, error)
+        report.addFindings(error.findings)
+      }
+    },
+    async end() {},
+  }
+}
+
+/** Keeps one run's record in the ledger, and its report up to date. */
+export class RunRecorder implements Recorder {
   readonly #session: LockedSession
   readonly #store: LedgerStore
-  readonly #account: ReportBuilder
+  readonly #report: ReportBuilder
   readonly #run: RunRecord
 
   constructor(
     session: LockedSession,
     store: LedgerStore,
-    account: ReportBuilder,
+    report: ReportBuilder,
     run: Pick<RunRecord, 'command' | 'from' | 'to'>,
   ) {
     this.#session = session
     this.#store = store
-    this.#account = account
+    this.#report = report
     this.#run = {
       id: session.access.runId,
       operator: session.operator,
@@ -37,22 +67,25 @@ export class RunRecorder {
     }
   }
 
-  /** Records the start of `work` and its end. Work that gives a string was skipped, for that reason. */
+  begin(change: (ledger: Ledger, runId: string) => Ledger): Promise<void> {
+    return this.#write((ledger) => change(ledger, this.#run.id))
+  }
+
   async step(
     key: string,
-    work: () => Promise<string | undefined>,
-    onSuccess?: Task['record'],
+    work: () => Promise<Outcome>,
+    onSuccess?: (ledger: Ledger, wasSkipped: boolean) => Ledger,
   ): Promise<void> {
     const { log, signal } = this.#session
     signal().throwIfAborted()
     const record: StepRecord = { key, status: 'running', startedAt: now() }
     this.#run.steps.push(record)
-    this.#account.updateStep(record)
+    this.#report.updateStep(record)
     log.info(`Step ${key}`)
     try {
-      await this.write()
-      const note = await work()
-      Object.assign(record, { status: note ? 'skipped' : 'succeeded', finishedAt: now(), note })
+      await this.#write()
+      const skip = await work()
+      Object.assign(record, { status: skip ? 'skipped' : 'succeeded', finishedAt: now(), note: skip?.note })
     } catch (error) {
       Object.assign(record, {
         status: statusOf(error),
@@ -61,12 +94,14 @@ export class RunRecorder {
       })
       throw inStep(key, error)
     }
-    await this.write((ledger) => onSuccess?.(ledger, record.status === 'skipped') ?? ledger)
+    await this.#write((ledger) => onSuccess?.(ledger, record.status === 'skipped') ?? ledger)
   }
 
-  succeed(change: (ledger: Ledger) => Ledger): Promise<void> {
+  end(change: (ledger: Ledger) => Ledger): Promise<void> {
+    // A call that a step did not await may have failed in the meantime.
+    this.#session.signal().throwIfAborted()
     Object.assign(this.#run, { status: 'succeeded', finishedAt: now() })
-    return this.write(change)
+    return this.#write(change)
   }
 
   /** Never fails, so that it cannot hide the cause. */
@@ -74,7 +109,7 @@ export class RunRecorder {
     Object.assign(this.#run, { status: statusOf(cause), finishedAt: now() })
     // A step whose own timer makes a call much later is found out only after it has been recorded.
     const unfinished = causesOf(cause).find((error) => error instanceof OutlivedError)?.stepKey
-    await this.write((ledger) => ({
+    await this.#write((ledger) => ({
       ...ledger,
       completed: ledger.completed.filter((key) => key !== unfinished),
     })).catch((error: unknown) =>
@@ -82,9 +117,9 @@ export class RunRecorder {
     )
   }
 
-  async write(change = (ledger: Ledger): Ledger => ledger): Promise<void> {
+  async #write(change = (ledger: Ledger): Ledger => ledger): Promise<void> {
     const { kube, lockLost } = this.#session
-    const accepted = this.#account.findings
+    const accepted = this.#report.findings
       .filter(({ cover }) => cover?.remedy === 'accept')
       .slice(0, ACCEPTANCES_KEPT)
       .map(summarizeFinding)
@@ -105,7 +140,7 @@ export function statusOf(error: unknown): 'failed' | 'interrupted' {
 }
 
 /** Names the step in an error. The original stays its cause. */
-export function inStep(key: string, error: unknown): unknown {
+function inStep(key: string, error: unknown): unknown {
   if (error instanceof InterruptedError) return error
   const hint = error instanceof ShipstepError ? error.hint : 'Fix the cause, and run this again.'
   return new ShipstepError(`Step ${key} failed: ${messageOf(error)}`, hint, { cause: error })

@@ -2,21 +2,22 @@ import { isDeepStrictEqual } from 'node:util'
 import { withoutSettledWarnings } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
 import { manifestsIn, unitOf } from '../changes/change.ts'
-import type { DesiredState } from '../changes/unit.ts'
 import { crdsOf } from '../changes/unit.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
-import type { HelmPlan } from '../plan/plan.ts'
+import type { Plan } from '../plan/plan.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
-import { summarizeChanges } from '../plan/summary.ts'
+import { summarizeChanges, summarizeCommands, summarizeHook } from '../plan/summary.ts'
+import { commandsOf } from '../plan/tasks.ts'
 import { releasesIn } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Finding } from '../rules/finding.ts'
 import { blockersOf, distinct, masked, summarizeFinding } from '../rules/finding.ts'
 import type { Mask, Secrets } from '../secrets/secrets.ts'
+import type { Deployer } from '../sources/source.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
-import type { Operation, RunOptions } from './operation.ts'
-import type { ClusterIdentity, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
+import type { ClusterIdentity, Outline, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
+import type { RunOptions } from './run.ts'
 
 /** Collects what a run learns and does, so that even a failure has a report. */
 export class ReportBuilder {
@@ -24,9 +25,10 @@ export class ReportBuilder {
   cluster: ClusterIdentity | null = null
   remaining: string[] = []
   stays: string[] = []
-  neverRan: string[] = []
+  /** A step has written, or run a program. Its repairs do not count. */
+  hasStepWritten = false
   /** The latest plan of the sync, or of the rollback. */
-  plan: HelmPlan | undefined
+  plan: Plan | undefined
   readonly #steps = new Map<string, StepReport>()
   readonly #repairs: Repairs[] = []
   readonly #nowServerSide: Set<string>
@@ -62,24 +64,24 @@ export class ReportBuilder {
   }
 
   /** Writes that have been made, or that a step would make. */
-  readonly addChanges = (changes: Change[], target?: DesiredState): void => {
-    this.#secrets.addFrom(manifestsIn(changes, target))
+  readonly addChanges = (changes: Change[]): void => {
+    this.#secrets.addFrom(manifestsIn(changes))
     for (const { before, after, ...change } of changes) {
       const key = `${keyOf(change.id)} ${unitOf(change) !== undefined}`
       this.#changes.set(key, inSequence(this.#changes.get(key), change))
     }
   }
 
-  report(
-    operation: Pick<Operation, 'command' | 'from' | 'to' | 'records' | 'done' | 'tasks'>,
+  result(
+    outline: Outline,
     outcome: RunReport['outcome'],
     version: string | null,
     options: RunOptions,
   ): RunResult {
-    const { command, from, to, records } = operation
+    const { command, from, to, records, neverRan } = outline
     const { dryRun, withValues } = options
     const { plan, runId, cluster, remaining, stays } = this
-    const foreseen = dryRun || outcome === 'blocked' ? plan?.forecast : undefined
+    const foreseen = dryRun || outcome === 'blocked' ? plan : undefined
     if (foreseen) this.addRepairs(foreseen.repairs)
     const planned = new Set(foreseen?.changes.map(({ id }) => keyOf(id)))
     // A previewed step may sync a release that the main sync comes to again.
@@ -99,15 +101,15 @@ export class ReportBuilder {
       to,
       records,
       version,
-      steps: this.#orderedSteps(operation),
+      steps: this.#orderedSteps(outline),
       repairs: this.#repairs.map((repairs) => withoutSettledWarnings(repairs, this.#nowServerSide)),
-      sync: plan ? summarizeSync(plan, changes, mask) : null,
+      sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, mask, withValues) : null,
       changes: summarizeChanges(changes, mask, withValues),
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,
       findings: findings.map(summarizeFinding),
       blockers: blockersOf(findings),
       spared: [...this.#spared.values()],
-      neverRan: this.neverRan,
+      neverRan,
       remaining,
       stays,
     }
@@ -115,8 +117,8 @@ export class ReportBuilder {
   }
 
   /** The tasks in their order, and then the remedies, which run in the midst of them. */
-  #orderedSteps({ done, tasks }: Pick<Operation, 'done' | 'tasks'>): StepReport[] {
-    const keys = new Set([...done, ...tasks.map(({ key }) => key), ...this.#steps.keys()])
+  #orderedSteps({ done, pending }: Outline): StepReport[] {
+    const keys = new Set([...done, ...pending, ...this.#steps.keys()])
     return [...keys].map(
       (key) => this.#steps.get(key) ?? { key, status: done.includes(key) ? 'done' : 'pending' },
     )
@@ -142,41 +144,43 @@ function inSequence(first: Change | undefined, second: Change): Change {
   }
 }
 
-function summarizeSync(plan: HelmPlan, changes: Change[], mask: Mask): SyncSummary {
-  const { helm, commands, forecast, remedies, declared } = plan
-  const releases = releasesIn(forecast)
-  const unjudged = forecast.changes.filter(({ isUnjudged }) => isUnjudged)
-  const judged = forecast.changes.filter(
+function summarizeSync(
+  plan: Plan,
+  { helm }: Deployer,
+  changes: Change[],
+  mask: Mask,
+  withValues: boolean,
+): SyncSummary {
+  const { remedies, mandate } = plan
+  const releases = releasesIn(plan)
+  const unjudged = plan.changes.filter(({ isUnjudged }) => isUnjudged)
+  const judged = plan.changes.filter(
     ({ desired, isUnjudged, isPreviewSkipped }) => desired && !isUnjudged && !isPreviewSkipped,
   )
   return {
     helmVersion: helm.version,
     serverSide: releases.length > 0 ? releases.some(({ settings }) => settings.serverSide) : helm.major >= 4,
-    commands,
+    commands: commandsOf(plan.tasks),
     releases: releases.map((release) => ({
       release: labelOf(release),
       action: release.action,
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired?.unit === release)
         .length,
     })),
-    crds: crdsOf(forecast).map(({ id }) => id.name),
+    crds: crdsOf(plan).map(({ id }) => id.name),
     previewed: judged.length,
     notPreviewed: unjudged.map(({ id, uncertainty = '' }) => ({ ...id, reason: mask(uncertainty) })),
-    hooks: releases.flatMap((release) =>
-      [
-        ...release.settings.helmfileHooks.map(({ event, command }) => ({
-          event,
-          kind: 'command',
-          name: command,
-        })),
-        ...release.hooks.map(({ event, id }) => ({ event, kind: id.kind, name: id.name })),
-      ].map((hook) => ({ release: labelOf(release), ...hook })),
-    ),
+    hooks: releases.flatMap((release) => [
+      ...summarizeCommands(release, mask),
+      ...plan.hooks
+        .filter(({ desired }) => desired?.unit === release)
+        .map((hook) => summarizeHook(hook, mask, withValues)),
+    ]),
     remedies: remedies.map(({ do: name, remedy, subject }) => {
       const { group, ...object } = subject.id
       return { do: name, ...object, effect: mask(remedy.describe(subject)) }
     }),
-    unmatchedRemedies: unmatchedRemedies(declared, plan).map((it) => ({
+    unmatchedRemedies: unmatchedRemedies(mandate.declared, remedies).map((it) => ({
       do: it.do,
       kind: it.kind,
       namespace: it.namespace ?? '',

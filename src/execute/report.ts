@@ -1,10 +1,9 @@
 import type { ObjectId } from '../objects/object.ts'
-import type { ChangeSummary } from '../plan/summary.ts'
+import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
 import type { Release } from '../releases/release.ts'
 import type { Repairs } from '../repair/fix.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
 import type { StepRecord } from '../state/ledger-format.ts'
-import type { Operation } from './operation.ts'
 
 export interface StepReport extends Partial<Omit<StepRecord, 'status'>> {
   key: string
@@ -30,15 +29,30 @@ export interface SyncSummary {
   /** How many objects the API server has passed or refused. */
   previewed: number
   notPreviewed: (ObjectId & { reason: string })[]
-  /** A chart's hook is an object, and helmfile's a command. */
-  hooks: { release: string; event: string; kind: string; name: string }[]
+  hooks: HookSummary[]
   remedies: { do: RemedyName; kind: string; namespace: string; name: string; effect: string }[]
   /** The declared remedies that find nothing to act on in this cluster. */
   unmatchedRemedies: { do: RemedyName; kind: string; namespace: string; name: string }[]
 }
 
+/** An upgrade, a sync or a rollback, as far as it is left to do. */
+export interface Outline {
+  command: 'up' | 'run' | 'sync' | 'rollback'
+  from: string | null
+  to: string | null
+  /** How far the ledger says the upgrade has come, once all this has succeeded. */
+  records: 'version' | 'pre' | 'nothing'
+  /** The keys of the steps that an earlier run completed, and of those that are left. */
+  done: string[]
+  pending: string[]
+  /** The ledger already says what this run would have it say. */
+  isUpToDate: boolean
+  /** The modules that were added below the deployed version, and so never became pending. */
+  neverRan: string[]
+}
+
 /** All that a run did or would do. As JSON, the report of a plan is the plan file. */
-export interface RunReport extends Pick<Operation, 'command' | 'from' | 'to' | 'records'> {
+export interface RunReport extends Pick<Outline, 'command' | 'from' | 'to' | 'records'> {
   /** Null if the run never took the lock. */
   runId: string | null
   dryRun: boolean

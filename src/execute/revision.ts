@@ -15,56 +15,35 @@ import { withPinnedEnv } from '../kube/child-env.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
-import { idOf, keyOf, labelOf } from '../objects/object.ts'
-import type { Release } from '../releases/release.ts'
-import { releasesIn } from '../releases/release.ts'
+import { idOf, keyOf } from '../objects/object.ts'
+import type { Plan } from '../plan/plan.ts'
+import type { TaskOf } from '../plan/task.ts'
 import type { Session } from '../session/session.ts'
-import type { RollbackPlan } from '../sources/revisions/source.ts'
-import { helmArgsFor } from '../sources/revisions/source.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
+import type { Deployment } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
-import type { SyncSetting } from './release.ts'
-import { PlannedWrites } from './release.ts'
 
-/** Takes each release back with Helm, and then gives adopted objects back to their owners. */
-export async function rollBackReleases(
-  setting: SyncSetting,
-  plan: RollbackPlan,
-  point: RollbackPoint,
+/** Has Helm take one release back. */
+export async function goBack(
+  { run, helm: gated }: Deployment,
+  { release, helm, args }: TaskOf<'revision'>,
 ): Promise<void> {
-  const { session, asStep } = setting
-  const writes = new PlannedWrites(setting, plan)
-  await writes.observing(async () => {
-    await writes.handOver()
-    await writes.remediesBefore(undefined)
-    for (const release of releasesIn(plan.forecast)) {
-      await asStep(`rollback/release/${labelOf(release)}`, async () => {
-        const args = helmArgsFor(release, plan.revisions, plan.helm)
-        await writes.aroundHelm(release, args[0] ?? '', async (passage) => {
-          await amendRecords(session, plan, release)
-          await writes.remediesBefore(release)
-          return runHelm(session, plan.helm, args, passage)
-        })
-        return void (await assertDeployed(session, [release]))
-      })
-    }
-    await tidyUp(session, point)
-  })
+  await gated.call(release, args[0] ?? '', (passage) => runHelm(run.session, helm, args, passage))
+  await assertDeployed(run.session, [release])
 }
 
 /**
  * Helm goes from its newest record to the old one, and knows nothing else. So for the time of the rollback, the one
  * lists every object that there is, and the other has the hand edits.
  */
-async function amendRecords(
+export async function amendRecords(
   { kube }: Session,
-  { forecast, revisions }: RollbackPlan,
-  release: Release,
+  { discovery, changes }: Plan,
+  { release, revision: old }: TaskOf<'records'>,
 ): Promise<void> {
   const { history, previous, objects, settings } = release
   if (!history) return
-  const keyIn = (manifest: Manifest): string => placedKey(forecast.discovery, manifest, release.namespace)
-  const old = revisions.get(labelOf(release))
+  const keyIn = (manifest: Manifest): string => placedKey(discovery, manifest, release.namespace)
   if (old) {
     const wanted = new Map(
       objects.filter(({ origin }) => origin === 'template').map(({ id, manifest }) => [keyOf(id), manifest]),
@@ -78,7 +57,7 @@ async function amendRecords(
   if (old === history.latest) return
 
   const listed = new Set((await history.latest.content()).templates().map(keyIn))
-  const existing = new Set(forecast.changes.filter(({ before }) => before).map(({ id }) => keyOf(id)))
+  const existing = new Set(changes.filter(({ before }) => before).map(({ id }) => keyOf(id)))
   const unlisted = previous.filter(
     (manifest) => !listed.has(keyIn(manifest)) && existing.has(keyIn(manifest)),
   )
@@ -129,7 +108,7 @@ async function runHelm(session: Session, helm: Helm, args: string[], passage: Pa
 }
 
 /** It goes by the ledger and the cluster alone, so that it also finishes what an earlier attempt has left. */
-async function tidyUp({ kube, env, concurrency }: Session, point: RollbackPoint): Promise<void> {
+export async function handBack({ kube, env, concurrency }: Session, point: RollbackPoint): Promise<void> {
   const discovery = await kube.discover()
   const limit = pLimit(concurrency)
   const restored = await limit.map(point.releases, async (touched) => {

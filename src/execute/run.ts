@@ -3,140 +3,157 @@ import { hasStatus } from '../kube/api-error.ts'
 import { finishRecreation } from '../remedies/recreate.ts'
 import type { Finding } from '../rules/finding.ts'
 import { assertUnblocked, BlockedError, isBlocker } from '../rules/finding.ts'
+import type { Waiver } from '../rules/waivers.ts'
 import type { Session } from '../session/session.ts'
-import type { LockedSession } from '../session/under-lock.ts'
+import type { TimeLimit } from '../session/signals.ts'
+import { withinLimit } from '../session/signals.ts'
+import type { LockedSession, LockRequest } from '../session/under-lock.ts'
 import { underLock } from '../session/under-lock.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
-import type { Operation, RunOptions, Task } from './operation.ts'
-import { inStep, RunRecorder, statusOf } from './recorder.ts'
-import type { RunReport, RunResult } from './report.ts'
+import type { Recorder } from './recorder.ts'
+import { previewRecorder, RunRecorder, statusOf } from './recorder.ts'
+import type { Outline, RunReport, RunResult } from './report.ts'
 import { ReportBuilder } from './report-builder.ts'
 import { resumeAutoSync } from './toolkit/argocd.ts'
-import type { RunContext } from './toolkit/context.ts'
 
-export interface RunRequest extends RunOptions {
-  /** What is left to do, given this ledger. */
-  operation: (ledger: Ledger, account: ReportBuilder) => Operation
-  /** Lists every missing permission, for when not even the ledger can be read. */
-  explainForbidden: () => Promise<Finding[]>
+export interface RunOptions extends LockRequest {
+  dryRun: boolean
+  /** Whether the report has the fields' values. */
+  withValues: boolean
+  accepted: Waiver[]
+  stepLimit: TimeLimit
+  syncLimit: TimeLimit
 }
 
-interface Run {
+/** What the tasks of one run share. In a dry run its session cannot write. */
+export interface RunContext extends Pick<RunOptions, 'stepLimit' | 'syncLimit'> {
+  session: Session
   store: LedgerStore
-  operation: Operation
-  account: ReportBuilder
+  report: ReportBuilder
+  recorder: Recorder
+  /** What still stops the gate, a write to the ledger or a clean-up, when an interrupt does not. */
+  cleanUpSignal: AbortSignal
 }
 
-/** Runs an operation, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
-export async function runOperation(session: Session, request: RunRequest): Promise<RunResult> {
-  const open = async (): Promise<Run> => {
+/** The half of a command that writes. */
+export type Writes = (run: RunContext) => Promise<void>
+
+export interface Command<Work extends Outline> {
+  /** What is left to do, given this ledger. */
+  workIn(ledger: Ledger): Work
+  /** Only reads, and tells the report what it finds. Gives nothing if that rules out even a dry run. */
+  prepare(work: Work, ledger: Ledger, report: ReportBuilder): Promise<Writes | undefined>
+  /** Lists every missing permission, for when not even the ledger can be read. */
+  explainForbidden(): Promise<Finding[]>
+}
+
+/** Runs a command under the lock, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
+export async function carryOut<Work extends Outline>(
+  session: Session,
+  options: RunOptions,
+  command: Command<Work>,
+): Promise<RunResult> {
+  const open = async (): Promise<Attempt<Work>> => {
     const store = await LedgerStore.read(session.kube, session.stateNamespace)
-    const account = new ReportBuilder(session.secrets, session.nowServerSide)
-    return { store, account, operation: request.operation(store.ledger, account) }
+    const report = new ReportBuilder(session.secrets, session.nowServerSide)
+    return { store, report, options, work: command.workIn(store.ledger) }
   }
-  let run: Run | undefined
+  const prepare = ({ work, store, report }: Attempt<Work>): Promise<Writes | undefined> =>
+    command.prepare(work, store.ledger, report)
+  let attempt: Attempt<Work> | undefined
   try {
     // Without the lock, so that a hook that fires on every sync costs one read.
-    run = await open()
-    if (isIdle(run)) return resultOf(run, 'up-to-date', request)
-    if (request.dryRun) return await dryRun(session, run, request)
-    return await underLock(session, request, async () => {
+    attempt = await open()
+    if (isIdle(attempt)) return resultOf(attempt, 'up-to-date')
+    if (options.dryRun) return await dryRun(session, attempt, await prepare(attempt))
+    return await underLock(session, options, async () => {
       const fresh = await open()
-      run = fresh
+      attempt = fresh
       // The run that this one waited for has done it all.
-      if (isIdle(fresh)) return async () => resultOf(fresh, 'up-to-date', request)
-      await fresh.operation.preflight()
-      assertUnblocked(fresh.account.findings)
-      return (locked) => realRun(locked, fresh, request)
+      if (isIdle(fresh)) return async () => resultOf(fresh, 'up-to-date')
+      const writes = await prepare(fresh)
+      assertUnblocked(fresh.report.findings)
+      return (locked) => realRun(locked, fresh, writes)
     })
   } catch (error) {
-    if (error instanceof BlockedError && run?.account.plan)
-      return { ...resultOf(run, 'blocked', request), error }
-    if (hasStatus(error, 403)) assertUnblocked(await request.explainForbidden())
+    if (error instanceof BlockedError && attempt?.report.plan)
+      return { ...resultOf(attempt, 'blocked'), error }
+    if (hasStatus(error, 403)) assertUnblocked(await command.explainForbidden())
     throw error
   }
 }
 
-function isIdle({ operation, store: { ledger } }: Run): boolean {
-  return operation.isUpToDate && ledger.paused.length === 0 && ledger.recreating.length === 0
+/** Finishes what a run that was cut off has left half done. */
+export async function finishLeftovers(run: RunContext): Promise<void> {
+  const { session, store } = run
+  if (session.access.mode === 'dry-run') return
+  for (const paused of store.ledger.paused) await resumeAutoSync(session, store, paused)
+  for (const copy of store.ledger.recreating) await finishRecreation(run, copy)
 }
 
-/** It goes on past blockers, to find them all. */
-async function dryRun(session: Session, run: Run, options: RunOptions): Promise<RunResult> {
-  const { operation, account } = run
-  const canPreview = await operation.preflight()
-  const setting = settingOf(session, run, options, session.signal(), async () => {})
-  const preview = async (task: Task): Promise<void> => {
-    const { key } = task
-    try {
-      if (task.preview) account.updateStep({ key, ...(await task.preview(setting)) })
-    } catch (error) {
-      account.updateStep({ key, status: 'failed' })
-      if (!(error instanceof BlockedError)) throw inStep(key, error)
-      account.addFindings(error.findings)
-    }
-  }
+/** Records a part of shipstep's own work as a step. */
+export function asStep(
+  run: RunContext,
+  key: string,
+  limit: TimeLimit,
+  work: () => Promise<void>,
+): Promise<void> {
+  return run.recorder.step(key, async () => void (await withinLimit(run.session.signal(), limit, work)))
+}
+
+interface Attempt<Work extends Outline = Outline> {
+  store: LedgerStore
+  report: ReportBuilder
+  options: RunOptions
+  work: Work
+}
+
+function isIdle({ work, store: { ledger } }: Attempt): boolean {
+  return work.isUpToDate && ledger.paused.length === 0 && ledger.recreating.length === 0
+}
+
+async function dryRun(session: Session, attempt: Attempt, writes: Writes | undefined): Promise<RunResult> {
+  const { store, report, options } = attempt
   try {
-    // Without its permissions or its helmfile, a step would only fail or mislead.
-    if (canPreview) await walk(operation.tasks, preview)
-    return resultOf(run, account.findings.some(isBlocker) ? 'blocked' : 'planned', options)
+    await writes?.({
+      ...options,
+      session,
+      store,
+      report,
+      recorder: previewRecorder(report),
+      cleanUpSignal: session.signal(),
+    })
+    return resultOf(attempt, report.findings.some(isBlocker) ? 'blocked' : 'planned')
   } catch (error) {
-    return { ...resultOf(run, statusOf(error), options), error }
+    return { ...resultOf(attempt, statusOf(error)), error }
   }
 }
 
 /** The first failure stops it. */
-async function realRun(session: LockedSession, run: Run, options: RunOptions): Promise<RunResult> {
-  const { store, operation, account } = run
-  account.runId = session.access.runId
-  const journal = new RunRecorder(session, store, account, {
+async function realRun(
+  session: LockedSession,
+  attempt: Attempt,
+  writes: Writes | undefined,
+): Promise<RunResult> {
+  const { store, report, options, work } = attempt
+  report.runId = session.access.runId
+  const recorder = new RunRecorder(session, store, report, {
     command: options.command,
-    from: operation.from,
-    to: operation.to,
+    from: work.from,
+    to: work.to,
   })
-  const setting = settingOf(session, run, options, session.lockLost, (key, work) => journal.step(key, work))
   try {
-    await journal.write((ledger) => operation.begin(ledger, session.access.runId))
-    for (const paused of store.ledger.paused) await resumeAutoSync(session, store, paused)
-    for (const copy of store.ledger.recreating) await finishRecreation(setting, copy)
-    await walk(operation.tasks, (task) => journal.step(task.key, () => task.run(setting), task.record))
-    // A call that a step did not await may have failed in the meantime.
-    session.signal().throwIfAborted()
-    await journal.succeed(operation.end)
-    return resultOf(run, account.remaining.length > 0 ? 'partial' : 'succeeded', options)
+    await writes?.({ ...options, session, store, report, recorder, cleanUpSignal: session.lockLost })
+    return resultOf(attempt, report.remaining.length > 0 ? 'partial' : 'succeeded')
   } catch (error) {
-    await journal.fail(error)
+    await recorder.fail(error)
     const blocked = causesOf(error).find((cause) => cause instanceof BlockedError)
-    account.addFindings(blocked?.findings ?? [])
-    return { ...resultOf(run, blocked ? 'blocked' : statusOf(error), options), error }
+    report.addFindings(blocked?.findings ?? [])
+    return { ...resultOf(attempt, blocked ? 'blocked' : statusOf(error)), error }
   }
 }
 
-async function walk(tasks: Task[], perform: (task: Task) => Promise<void>): Promise<void> {
-  for (const task of tasks) if (task.isDue?.() ?? true) await perform(task)
-}
-
-function settingOf(
-  session: Session,
-  { store, operation, account }: Run,
-  { stepLimit }: RunOptions,
-  cleanUpSignal: AbortSignal,
-  asStep: RunContext['asStep'],
-): RunContext {
-  const listeners = {
-    onRepairs: account.addRepairs,
-    onChanges: account.addChanges,
-    onFindings: account.addFindings,
-    onSpared: account.addSpared,
-  }
-  return { session, store, stepLimit, cleanUpSignal, asStep, ...listeners, ...operation.forSteps }
-}
-
-function resultOf(
-  { store, operation, account }: Run,
-  outcome: RunReport['outcome'],
-  options: RunOptions,
-): RunResult {
-  return account.report(operation, outcome, store.ledger.version, options)
+function resultOf({ store, report, options, work }: Attempt, outcome: RunReport['outcome']): RunResult {
+  return report.result(work, outcome, store.ledger.version, options)
 }

@@ -5,18 +5,43 @@ import { explain, ShipstepError } from '../errors.ts'
 import type { Step } from '../modules/define.ts'
 import type { StepContext } from '../modules/step-context.ts'
 import { didYouMean } from '../nearest.ts'
+import type { StepTask } from '../plan/task.ts'
 import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
 import { sleep } from '../time.ts'
+import type { AfterTask } from './loop.ts'
+import { TaskLoop } from './loop.ts'
+import type { Outcome } from './recorder.ts'
 import { Calls } from './toolkit/calls.ts'
-import type { RunContext } from './toolkit/context.ts'
+import type { StepRun } from './toolkit/context.ts'
 import { createContext } from './toolkit/context.ts'
+import { PreviewEnded } from './toolkit/writes.ts'
 
 // For a step's own `finally` blocks. Code that heeds no signal is then left behind, with clients that refuse it.
 const GRACE_MS = 2000
 
+export function runSteps(run: StepRun, tasks: StepTask[], afterTask: AfterTask): Promise<void> {
+  return new TaskLoop(run.recorder, tasks, (task) => runOrPreview(run, task), afterTask).run()
+}
+
+async function runOrPreview(run: StepRun, { key, step }: StepTask): Promise<Outcome> {
+  const { access, log } = run.session
+  if (access.mode === 'dry-run') {
+    if (!step.previewable) return { status: 'not-previewed' }
+    log.info(`Step ${key} (dry run)`)
+  }
+  try {
+    const note = await runStep(run, key, step)
+    return note ? { status: 'skipped', note } : undefined
+  } catch (error) {
+    if (error instanceof PreviewEnded)
+      return { status: 'not-previewed', note: `previewed only until ${error.message}` }
+    throw error
+  }
+}
+
 /** Runs a step's code and then its clean-ups. Gives the reason if it was skipped. */
-export async function runStep(shared: RunContext, key: string, step: Step): Promise<string | undefined> {
+async function runStep(shared: StepRun, key: string, step: Step): Promise<string | undefined> {
   const { session, stepLimit, cleanUpSignal } = shared
   const cleanUps: (() => unknown)[] = []
   const calls = new Calls(key)

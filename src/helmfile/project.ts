@@ -7,25 +7,11 @@ import { findHelm, identifyHelm } from '../helm/binary.ts'
 import type { Flag } from '../helm/flags.ts'
 import { parseFlags } from '../helm/flags.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
+import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import type { Invocation } from './cli.ts'
 import { HelmfileError, helmfile } from './cli.ts'
 import type { DeclaredRelease } from './state.ts'
 import { parseReleases, withNeeds } from './state.ts'
-
-export interface HelmfileOptions {
-  file?: string
-  environment?: string
-  helmBinary?: string
-  selectors: string[]
-  /** As flags for helmfile: `--state-values-set=a=b`. */
-  stateValues: string[]
-  skipDeps: boolean
-  includeNeeds: false | 'direct' | 'transitive'
-  syncArgs: string[]
-  syncConcurrency: number
-  forceConflicts: boolean
-  skipCrds: boolean
-}
 
 /** A helmfile as it will be synced: its selected releases, and the Helm that will really run. */
 export interface Project {

@@ -35,7 +35,7 @@ export interface DeclaredRelease extends NamespacedName {
   /** As helmfile spells them: `name`, `namespace/name` or `context/namespace/name`. */
   needs: string[]
   /** helmfile's own hooks, the file's among them. Their arguments are left out, as they may hold secrets. */
-  hooks: { event: string; command: string }[]
+  hooks: { event: string; command: string; args: unknown }[]
   /** helmfile uninstalls and installs it if the API server forbids the upgrade. */
   reinstallsIfForbidden: boolean
   /** `helmfile diff` prints nothing for it. */
@@ -58,7 +58,14 @@ const SETTING_FLAGS = {
 }
 
 const hooksSchema = z
-  .array(z.object({ events: z.array(z.string()).nullish(), command: z.string().nullish() }))
+  .array(
+    z.object({
+      events: z.array(z.string()).nullish(),
+      command: z.string().nullish(),
+      args: z.unknown().optional(),
+      kubectlApply: z.unknown().optional(),
+    }),
+  )
   .nullish()
 const listSchema = z.array(z.unknown()).nullish()
 const valuesSchema = z.object({ values: listSchema, secrets: listSchema })
@@ -142,8 +149,12 @@ export function parseReleases(
           state.environments?.[environment]?.kubeContext,
         flags: [...fromSettings, ...parseFlags(syncArgs).flags, ...userFlags, ...parseFlags(args).flags],
         needs: release.needs ?? [],
-        hooks: hooks.flatMap(({ events, command }) =>
-          (events ?? []).map((event) => ({ event, command: command ?? 'kubectl' })),
+        hooks: hooks.flatMap(({ events, command, args, kubectlApply }) =>
+          (events ?? []).map((event) => ({
+            event,
+            command: command ?? 'kubectl',
+            args: args ?? kubectlApply ?? [],
+          })),
         ),
         reinstallsIfForbidden: release.updateStrategy === 'reinstallIfForbidden',
         suppressesDiff: release.suppressDiff === true,
@@ -210,11 +221,11 @@ export function withNeeds(selected: DeclaredRelease[], all: DeclaredRelease[]): 
         ),
     ),
   )
-  for (const { needs, file } of wanted) {
-    for (const release of all.filter((other) => other.file === file)) {
-      const id = [release.declaredNamespace, release.name].filter(Boolean).join('/')
-      if (needs.some((need) => need === id || need.endsWith(`/${id}`))) wanted.add(release)
-    }
-  }
+  for (const release of wanted) for (const other of all) if (isNeededBy(other, release)) wanted.add(other)
   return all.filter((release) => wanted.has(release))
+}
+
+export function isNeededBy(other: DeclaredRelease, { needs, file }: DeclaredRelease): boolean {
+  const id = [other.declaredNamespace, other.name].filter(Boolean).join('/')
+  return other.file === file && needs.some((need) => need === id || need.endsWith(`/${id}`))
 }

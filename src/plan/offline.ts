@@ -1,4 +1,3 @@
-import { ownSyncOptions } from '../argocd/apply-mode.ts'
 import type { Change } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
@@ -6,94 +5,68 @@ import type { CrdUsage } from '../changes/crd-usage.ts'
 import { readingOf } from '../changes/crd-usage.ts'
 import { immutableChanges } from '../changes/immutable.ts'
 import { isNewToItsUnit, pairWithLive } from '../changes/pair.ts'
-import type { DesiredObject, DesiredState, Rendered } from '../changes/unit.ts'
+import type { DesiredObject, DesiredState, Unit } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
 import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
-import { Discovery } from '../kube/discovery.ts'
-import type { Resource } from '../kube/resource.ts'
-import { clusterScopeTest } from '../objects/cluster-scope.ts'
 import { definitionIn } from '../objects/crd.ts'
-import type { LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
-import { groupOf, keyOf, labelOf, versionOf } from '../objects/object.ts'
+import type { LiveObject, Manifest } from '../objects/object.ts'
+import { keyOf } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
 import { valueAt } from '../objects/value-at.ts'
-import type { ReleaseDraft } from '../releases/release.ts'
-import { releasesFrom, settingsOf } from '../releases/release.ts'
-import type { ReleaseSettings } from '../releases/settings.ts'
-import { PLAIN_SETTINGS } from '../releases/settings.ts'
-import type { ChangeSet } from '../rules/change-set.ts'
+import { isRelease, settingsOf } from '../releases/release.ts'
 import { changeSetOf } from '../rules/change-set.ts'
+import type { Secrets } from '../secrets/secrets.ts'
+import type { Bundle } from '../sources/manifests.ts'
+import { unitsOf } from '../sources/manifests.ts'
+import { isReplacedByForce } from '../sources/plain-applier.ts'
+import type { Cluster } from './cluster.ts'
 
-// A forecast with no cluster: the older manifests stand in for the live objects.
-
-/** A release of a helmfile, or all the manifests that some other tool applies. */
-export interface Bundle extends NamespacedName {
-  objects: Rendered[]
-  settings?: Partial<ReleaseSettings>
+/** No cluster: the older manifests stand in for its objects, and shipstep's own tables for its verdicts. */
+export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
+  const existingIn = ({ discovery }: DesiredState): Map<string, DesiredObject> =>
+    new Map(
+      objectsOf({ units: unitsOf(discovery, older) })
+        .filter(staysInCluster)
+        .map((it) => [keyOf(it.id), it]),
+    )
+  return {
+    secrets,
+    kubectl: ['kubectl'],
+    pair(loaded) {
+      const existing = existingIn(loaded)
+      return pairWithLive(
+        loaded,
+        async (_, id) => existing.get(keyOf(id))?.manifest as LiveObject | undefined,
+        1,
+      )
+    },
+    async predict(loaded, paired) {
+      const existing = existingIn(loaded)
+      const changes = paired.map((change) => betweenManifests(change, existing.get(keyOf(change.id))))
+      return { ...changeSetOf(loaded, changes), isOffline: true }
+    },
+  }
 }
 
-/** A release that only `older` has is left alone, as helmfile leaves it. */
-export function targetBetween(discovery: Discovery, older: Bundle[], newer: Bundle[]): DesiredState {
-  const units = releasesFrom(
-    discovery,
-    newer.map(({ name, namespace, objects, settings }): ReleaseDraft => {
-      const old = older.find((it) => labelOf(it) === labelOf({ name, namespace }))
-      const from = (origin: Rendered['origin']): Manifest[] =>
-        old?.objects.filter((it) => it.origin === origin).map(({ manifest }) => manifest) ?? []
-      return {
-        name,
-        namespace,
-        action: settings?.isUninstallAskedFor ? 'uninstall' : old ? 'upgrade' : 'install',
-        history: undefined,
-        objects,
-        previous: from('template'),
-        previousCrds: from('crds'),
-        previousHooks: from('hook'),
-        settings: { ...PLAIN_SETTINGS, runsHooks: settings !== undefined, ...settings },
-      }
-    }),
-  )
-  return { discovery, units }
+function staysInCluster({ origin, manifest, unit }: DesiredObject): boolean {
+  const policy = manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? ''
+  return origin !== 'hook' || (isRelease(unit) && !policy.includes('succeeded'))
 }
 
-export async function offlineForecast(
-  older: Bundle[],
-  newer: Bundle[],
-  applier: 'helm' | 'other',
-): Promise<ChangeSet> {
-  const discovery = discoveryOf(
-    [...older, ...newer].flatMap(({ objects }) => objects.map(({ manifest }) => manifest)),
-  )
-  const existing = objectsOf(targetBetween(discovery, [], older)).filter(
-    ({ origin, manifest }) =>
-      origin !== 'hook' ||
-      (applier === 'helm' &&
-        !/succeeded/.test(manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? '')),
-  )
-  const byKey = new Map(existing.map((object) => [keyOf(object.id), object]))
-  const read = async (_: Resource, id: ObjectId): Promise<LiveObject | undefined> =>
-    byKey.get(keyOf(id))?.manifest as LiveObject | undefined
-  const target = targetBetween(discovery, older, newer)
-  const changes = (await pairWithLive(target, read, 1)).map((change) =>
-    judged(change, byKey.get(keyOf(change.id)), applier),
-  )
-  return { ...changeSetOf(target, changes), isOffline: true }
-}
-
-function judged(change: Change, old: DesiredObject | undefined, applier: 'helm' | 'other'): Change {
+function betweenManifests(change: Change, old: DesiredObject | undefined): Change {
   const { before, desired, drop } = change
   if (!before || !old) return desired ? { ...change, ...changeBetween(undefined, desired.manifest) } : change
-  if (!desired)
-    return drop && applier === 'other'
-      ? { ...change, drop: { ...drop, isKept: isNeverPruned(before) } }
-      : change
+  if (!desired) return change
   const owner = old.origin === 'template' ? old.unit : undefined
   return {
     ...change,
     ...changeBetween(before, desired.manifest),
-    ...refusalOf(before, desired, applier),
+    ...refusalOf(before, desired),
     usage: schemaLosses(before, desired.manifest),
-    foreignOwner: isNewToItsUnit(change) ? { owner, isStillWanted: owner !== undefined && !drop } : undefined,
+    foreignOwner:
+      isRelease(desired.unit) && isNewToItsUnit(change)
+        ? { owner, isStillWanted: owner !== undefined && !drop }
+        : undefined,
   }
 }
 
@@ -101,7 +74,6 @@ function judged(change: Change, old: DesiredObject | undefined, applier: 'helm' 
 function refusalOf(
   old: Manifest,
   { manifest: next, unit }: DesiredObject,
-  applier: 'helm' | 'other',
 ): Pick<Change, 'refusal' | 'uncertainty'> {
   const [had, has] = [definitionIn(old), definitionIn(next)]
   const dropped = had?.versions.filter(({ name }) => !has?.versions.some((it) => it.name === name)) ?? []
@@ -123,7 +95,7 @@ function refusalOf(
         fields,
         atFault: fields.map(({ path }) => formatPath(path).slice(1)),
       },
-      uncertainty: isCertain ? doubtAbout(old, fields, applier) : 'the server may have chosen the same value',
+      uncertainty: isCertain ? uncertaintyOf(old, fields, unit) : 'the server may have chosen the same value',
     }
   const strategy = (manifest: Manifest, key: string): unknown => valueAt(manifest, ['spec', 'strategy', key])
   const keepsDefault =
@@ -141,9 +113,9 @@ function refusalOf(
   }
 }
 
-function doubtAbout(old: Manifest, fields: Difference[], applier: 'helm' | 'other'): string | undefined {
+function uncertaintyOf(old: Manifest, fields: Difference[], unit: Unit): string | undefined {
   if (valueAt(old, ['spec', 'ttlSecondsAfterFinished']) !== undefined) return 'the Job may be gone by then'
-  if (applier !== 'helm') return undefined
+  if (!isRelease(unit)) return undefined
   // With no cluster, every render is revision 1, and `lookup` finds nothing.
   if (/(^|\D)0*1(\D|$)/.test(old.metadata.name)) return "its name may come from the release's revision"
   return old.kind === 'Secret' && fields.every(({ path }) => overlaps(path, pathOf('data')))
@@ -159,40 +131,4 @@ function schemaLosses(old: Manifest, next: Manifest): CrdUsage | undefined {
       lostProperties: [...new Set(reading.nextSchemas.flatMap((it) => lostProperties(reading.schema, it)))],
     }
   )
-}
-
-function hasOption(
-  { metadata: { annotations = {}, labels = {} } }: Manifest,
-  argoCd: string,
-  [key, value]: [string, string],
-): boolean {
-  const flux = `kustomize.toolkit.fluxcd.io/${key}`
-  return (
-    ownSyncOptions(annotations).includes(argoCd) ||
-    (annotations[flux] ?? labels[flux])?.toLowerCase() === value
-  )
-}
-
-function isNeverPruned(manifest: Manifest): boolean {
-  return hasOption(manifest, 'Prune=false', ['prune', 'disabled'])
-}
-
-function isReplacedByForce(manifest: Manifest): boolean {
-  return hasOption(manifest, 'Force=true', ['force', 'enabled'])
-}
-
-/** As if a server had every kind and version that these manifests use. */
-function discoveryOf(manifests: Manifest[]): Discovery {
-  const isClusterScoped = clusterScopeTest(manifests)
-  const kinds = new Map(manifests.map((manifest) => [`${manifest.apiVersion} ${manifest.kind}`, manifest]))
-  const items = [...kinds.values()].map((manifest) => {
-    const { apiVersion, kind } = manifest
-    const scope = isClusterScoped(manifest) ? ('Cluster' as const) : ('Namespaced' as const)
-    const resources = [{ resource: kind.toLowerCase(), responseKind: { kind }, scope }]
-    return {
-      metadata: { name: groupOf(apiVersion) },
-      versions: [{ version: versionOf(apiVersion), resources }],
-    }
-  })
-  return new Discovery([{ kind: 'APIGroupDiscoveryList', items }])
 }

@@ -9,6 +9,17 @@ const SCHEMA_VERSION = 1
 const MAX_BYTES = 64 * 1024 ** 2
 
 const objectSchema = z.object({ kind: z.string(), namespace: z.string(), name: z.string() })
+const digestsSchema = z.object({ digest: z.string().nullish(), visibleDigest: z.string().optional() })
+const fieldsSchema = z.array(digestsSchema.extend({ path: z.string() }))
+/** An older shipstep wrote no content of a hook. */
+const hookSchema = digestsSchema.extend({
+  release: z.string(),
+  event: z.string(),
+  kind: z.string(),
+  name: z.string().optional(),
+  namespace: z.string().optional(),
+  fields: fieldsSchema.optional(),
+})
 const planSchema = z.object({
   schemaVersion: z.literal(SCHEMA_VERSION),
   command: z.enum(['up', 'sync']),
@@ -21,7 +32,7 @@ const planSchema = z.object({
   sync: z
     .object({
       releases: z.array(z.object({ release: z.string(), action: z.string() })),
-      hooks: z.array(z.object({ release: z.string(), event: z.string(), kind: z.string() })),
+      hooks: z.array(hookSchema),
       remedies: z.array(objectSchema.extend({ do: z.string() })),
     })
     .nullable(),
@@ -32,7 +43,7 @@ const planSchema = z.object({
       apiVersion: z.string(),
       certain: z.boolean(),
       digest: z.string().optional(),
-      fields: z.array(z.object({ path: z.string(), volatile: z.boolean(), digest: z.string().nullish() })),
+      fields: fieldsSchema,
     }),
   ),
 })

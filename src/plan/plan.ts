@@ -1,110 +1,196 @@
 import type { Change } from '../changes/change.ts'
+import { changeBetween, manifestsIn, newChange } from '../changes/change.ts'
 import { fromManifests } from '../changes/predict.ts'
 import type { DesiredState, Unit } from '../changes/unit.ts'
 import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
-import type { Mandate } from '../execute/gate/gate.ts'
-import type { Helm } from '../helm/binary.ts'
-import { syncCommand } from '../helmfile/sync-command.ts'
+import { Discovery } from '../kube/discovery.ts'
 import { isSecret } from '../objects/object.ts'
-import { planNamespaces } from '../releases/namespaces.ts'
-import type { Judgement } from '../remedies/catalogue.ts'
-import { chooseDeclared, judge } from '../remedies/catalogue.ts'
+import type { DueRemedy, Judgement, RemedyChooser } from '../remedies/catalogue.ts'
+import { judge } from '../remedies/catalogue.ts'
 import type { DeclaredRemedy } from '../remedies/remedy.ts'
+import { CHANGE_RULES, EARLY_RULES } from '../rules/catalogue.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+import { changeSetOf } from '../rules/change-set.ts'
+import type { Finding } from '../rules/finding.ts'
+import { isBlocker, masked } from '../rules/finding.ts'
+import type { ChangeRule } from '../rules/rule.ts'
 import { ruleContextOf } from '../rules/rule.ts'
 import type { Waiver } from '../rules/waivers.ts'
 import { withWaivers } from '../rules/waivers.ts'
-import type { Session } from '../session/session.ts'
-import type { Rendering } from '../sources/helmfile/render.ts'
+import type { Deployer, Loaded, Source } from '../sources/source.ts'
 import { allEnded } from '../time.ts'
-import type { ForecastOptions } from './forecast.ts'
-import { forecast } from './forecast.ts'
-import { permissionFindings } from './permissions.ts'
-import type { Paired } from './preflight.ts'
-import { assertNoneFailed } from './repairs.ts'
+import type { Cluster, PredictionOptions } from './cluster.ts'
+import type { ReviewedPlan } from './plan-file.ts'
+import type { Preflight } from './preflight.ts'
+import type { Departure } from './reviewed-plan.ts'
+import { deletionsIn, departuresFrom, newSince, unreviewedWork } from './reviewed-plan.ts'
+import type { DeployTask } from './task.ts'
+import { tasksFor } from './tasks.ts'
 
-/** All that a sync or a rollback will do, as the rules have judged it. */
-export interface HelmPlan extends Judgement, Mandate {
-  helm: Helm
-  commands: string[]
-}
-
-export interface SyncPlan extends HelmPlan {
-  rendering: Rendering
+/** All that would happen to a cluster, as the rules have judged it. It is a value: running it and printing it only read it. */
+export interface Plan extends ChangeSet {
+  /** `none` if an obstacle has ruled out even an early look. */
+  depth: 'none' | PlanRequest['depth']
+  /** Masked, and with the waivers applied. */
+  findings: Finding[]
+  /** The blockers that hardly any step could clear. */
+  earlyBlockers: Finding[]
+  /** The hooks that will run, each as the creation of its object. */
+  hooks: Change[]
+  remedies: DueRemedy[]
+  deployer: Deployer | undefined
+  tasks: DeployTask[]
+  mandate: Mandate
   /** The changes as the API server answered, before any remedy. */
   predicted: Change[]
-  /** The namespaces to create, if Helm must not. */
-  namespaces: string[] | undefined
 }
 
-export interface PlanOptions extends ForecastOptions {
-  remedies: DeclaredRemedy[]
-  waivers: Waiver[]
-  /** Picks further changes whose releases are to be rendered again, to see whether they are merely volatile. */
-  suspects?: (changes: Change[], target: DesiredState) => Change[]
+/** What was agreed before the run. The gate holds Helm to it. */
+export interface Mandate {
+  accepted: Waiver[]
+  declared: DeclaredRemedy[]
+  /** The keys of the objects that a reviewed plan deletes, if the run is held to one. */
+  reviewedDeletions?: Set<string>
 }
 
-/** Writes nothing, and may be called without the lock. */
-export async function planSync(
-  session: Session,
-  { rendering, changes }: Paired,
-  options: PlanOptions,
-): Promise<SyncPlan> {
-  const { project, target } = rendering
-  // The releases that will most likely need a second render get it while the server does the dry runs.
-  const secrets = changes.filter(({ id }) => isSecret(id)).map((change) => fromManifests(change, ''))
-  const [foreseen] = await allEnded([
-    forecast(session, target, changes, options),
-    rendering.again(releasesOf(secrets.filter(changesSecretValue))),
-  ])
-  const judgeAll = (changes: Change[]): Judgement =>
-    judge(
-      { ...foreseen, changes },
-      chooseDeclared(options.remedies),
-      ruleContextOf(session),
-      options.remedies,
-    )
+export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview'> {
+  /** An `early` plan sends no dry run, and applies only the rules that need none. */
+  depth: 'early' | 'whole'
+  /** For a plan that shipstep may carry out. */
+  preflight?: Preflight
+  waivers?: Waiver[]
+  declared?: DeclaredRemedy[]
+  /** By default, the declared remedy that a finding offers. */
+  choose?: RemedyChooser
+  reviewed?: ReviewedPlan
+  /** The plan that was made before the steps. Unless they have `disturbed` the cluster, its dry runs still hold. */
+  earlier?: { plan: Plan; isDisturbed: boolean }
+  /** The version under which the ledger records the parts of a sync. Without it, it records only the remedies. */
+  recordedAs?: { version: string | null }
+}
 
-  const first = judgeAll(foreseen.changes)
-  const suspects = [
-    ...first.forecast.changes.filter(changesSecretValue),
-    ...(options.suspects?.(first.forecast.changes, target) ?? []),
+/** Every command that judges changes gets them from here. It writes nothing. */
+export async function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<Plan> {
+  const { depth, preflight, reviewed, earlier, waivers = [], declared = [] } = request
+  const { secrets } = cluster
+  const concluded = (findings: Finding[], state: DesiredState): Finding[] =>
+    withWaivers(findings, waivers, state.discovery).map((finding) => masked(finding, secrets.mask))
+  const judged = (rules: ChangeRule[], changeSet: ChangeSet): Judgement =>
+    judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose: request.choose })
+
+  let loaded: Loaded
+  let paired: Change[]
+  try {
+    loaded = await source.load(depth)
+    paired = await cluster.pair(loaded, earlier?.plan.predicted ?? [])
+  } catch (error) {
+    if (!preflight) throw error
+    return stoppedBy(await preflight.explain(error, source))
+  }
+  secrets.addFrom(manifestsIn(paired, loaded))
+
+  const obstacles = [
+    ...(loaded.obstacles ?? []),
+    ...((earlier ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),
   ]
-  const releases = releasesOf(suspects)
-  const judgement =
-    releases.length > 0 ? judgeAll(withVolatile(foreseen.changes, await rendering.again(releases))) : first
+  if (obstacles.length > 0) return stoppedBy(concluded(obstacles, loaded))
+  const unjudged = changeSetOf(loaded, paired)
+  const early = { ...stoppedBy(concluded(judged(EARLY_RULES, unjudged).findings, loaded)), ...unjudged }
+  if (depth === 'early') return { ...early, depth, predicted: paired }
 
-  const namespaces = await planNamespaces(session, target)
-  const { display } = syncCommand(project, namespaces !== undefined)
+  loaded.adaptTo?.(paired)
+  // The units that will most likely need a second render get it while the server does the dry runs.
+  const [predicted] = await allEnded([
+    cluster.predict(loaded, paired, {
+      ...request,
+      settled: earlier?.isDisturbed ? [] : earlier?.plan.predicted,
+    }),
+    renderAgain(
+      loaded,
+      paired
+        .filter(({ id }) => isSecret(id))
+        .map((it) => fromManifests(it, ''))
+        .filter(changesSecretValue),
+    ),
+  ])
+  secrets.addFrom(manifestsIn(predicted.changes))
+  const own = loaded.foresee?.(predicted) ?? { changes: predicted.changes, remedies: [] }
+
+  // What differs between two renders is random. It binds no reviewed plan, and in a Secret it is a finding.
+  const judgedWith = (
+    seconds: Map<Unit, Unit>,
+  ): Judgement & Pick<Plan, 'hooks'> & { departures: Departure[] } => {
+    const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
+    const judgement = judged(rules, { ...predicted, changes: withVolatile(own.changes, seconds) })
+    const hooks = withVolatile(hookChanges(loaded), seconds)
+    const changes = judgement.changeSet.changes.filter(newSince(earlier?.plan.changes))
+    return {
+      ...judgement,
+      hooks,
+      departures: reviewed ? departuresFrom(reviewed, changes, hooks, secrets.mask) : [],
+    }
+  }
+  const first = judgedWith(new Map())
+  const suspects = [
+    ...first.changeSet.changes.filter(changesSecretValue),
+    ...first.departures.map(({ change }) => change),
+  ]
+  const seconds = await renderAgain(loaded, suspects)
+  const { changeSet, hooks, departures, ...judgement } = seconds.size > 0 ? judgedWith(seconds) : first
+
+  const remedies = [...own.remedies, ...judgement.remedies]
+  const findings = [
+    ...(reviewed ? unreviewedWork(reviewed, loaded, remedies, secrets.mask) : []),
+    ...departures.map(({ finding }) => finding),
+    ...((await preflight?.ofRemedies(remedies)) ?? []),
+    ...(loaded.findings ?? []),
+    ...judgement.findings,
+  ]
+  const { deployer } = loaded
   return {
-    ...(await concluded(session, judgement, options.waivers)),
-    declared: options.remedies,
-    rendering,
-    predicted: foreseen.changes,
-    namespaces,
-    helm: project.helm,
-    commands: [display],
+    ...changeSet,
+    depth,
+    findings: concluded(findings, loaded),
+    earlyBlockers: early.earlyBlockers,
+    hooks,
+    remedies,
+    deployer,
+    tasks: deployer ? tasksFor(deployer, changeSet, remedies, request.recordedAs) : [],
+    mandate: {
+      accepted: waivers.filter(({ remedy }) => remedy === 'accept'),
+      declared,
+      reviewedDeletions: reviewed && deletionsIn(reviewed),
+    },
+    predicted: predicted.changes,
   }
 }
 
-function releasesOf(changes: Change[]): Unit[] {
-  return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))]
+function stoppedBy(findings: Finding[]): Plan {
+  return {
+    ...changeSetOf({ discovery: new Discovery([]), units: [] }, []),
+    depth: 'none',
+    findings,
+    earlyBlockers: findings.filter(isBlocker),
+    hooks: [],
+    remedies: [],
+    deployer: undefined,
+    tasks: [],
+    mandate: { accepted: [], declared: [] },
+    predicted: [],
+  }
 }
 
-/** Adds the permissions that the remedies lack, and lets pass what is waived. */
-export async function concluded(
-  session: Session,
-  judgement: Judgement,
-  waivers: Waiver[],
-): Promise<Judgement & Pick<Mandate, 'waivers'>> {
-  const { forecast, remedies, findings } = judgement
-  assertNoneFailed(forecast.repairs)
-  const missing = await permissionFindings(
-    session,
-    remedies.flatMap(({ remedy, subject }) => remedy.needs(subject, session)),
+async function renderAgain(loaded: Loaded, changes: Change[]): Promise<Map<Unit, Unit>> {
+  const units = [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))]
+  return (await loaded.renderAgain?.(units)) ?? new Map()
+}
+
+function hookChanges({ units }: DesiredState): Change[] {
+  return units.flatMap(({ hooks }) =>
+    hooks.map((hook) => ({
+      ...newChange(hook.id, hook.manifest.apiVersion, undefined),
+      ...changeBetween(undefined, hook.manifest),
+      desired: hook,
+    })),
   )
-  return {
-    ...judgement,
-    findings: withWaivers([...missing, ...findings], waivers, forecast.discovery),
-    waivers: waivers.filter(({ remedy }) => remedy === 'accept'),
-  }
 }

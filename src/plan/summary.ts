@@ -1,10 +1,13 @@
 import { createHash } from 'node:crypto'
 import type { Action, Change } from '../changes/change.ts'
 import { unitOf } from '../changes/change.ts'
+import type { Hook } from '../changes/unit.ts'
 import { isVolatile } from '../changes/volatile.ts'
 import { formatPath } from '../fields/field-path.ts'
+import type { FieldPath } from '../fields/field-set.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { isRecord, isSecret, keyOf, labelOf } from '../objects/object.ts'
+import type { Release } from '../releases/release.ts'
 import type { Mask } from '../secrets/secrets.ts'
 
 /** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
@@ -27,18 +30,39 @@ export interface ChangeSummary {
   fields: FieldSummary[]
 }
 
-export interface FieldSummary {
+export interface Digests {
+  /** Stands for a value. */
+  digest?: string
+  /** In its place, stands for what is left of a value once its secrets are masked. */
+  visibleDigest?: string
+}
+
+/** A chart's hook is an object, and helmfile's a command with its arguments. */
+export interface HookSummary
+  extends Digests,
+    Partial<Pick<ChangeSummary, 'namespace' | 'volatile' | 'fields'>> {
+  release: string
+  event: string
+  kind: string
+  name: string
+}
+
+/** Its digests are of the new value. */
+export interface FieldSummary extends Digests {
   path: string
   volatile: boolean
-  /** Stands for the new value. */
-  digest?: string
   before?: unknown
   after?: unknown
 }
 
 /** The changes, and then what goes with them. */
 export function summarizeChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeSummary[] {
-  return [...ownChanges(changes, mask, withValues), ...consequences(changes)]
+  const own = changes.flatMap((change): ChangeSummary[] => {
+    if (change.action === 'none') return []
+    const { release, ...summary } = summarizeChange(change, mask, withValues)
+    return [{ release, action: change.action, ...summary }]
+  })
+  return [...own, ...consequences(changes)]
 }
 
 function consequences(changes: Change[]): ChangeSummary[] {
@@ -66,47 +90,74 @@ function consequences(changes: Change[]): ChangeSummary[] {
   })
 }
 
-function ownChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeSummary[] {
-  return changes.flatMap((change) => {
-    const { id, apiVersion, action, uncertainty, desired, hasVolatileName } = change
-    if (action === 'none') return []
-    const release = unitOf(change)
-    const digestOf = (value: unknown): string | undefined => {
-      const json = canonicalJson(value)
-      return isSecret(id) || mask(json) !== json
-        ? undefined
-        : createHash('sha256').update(json).digest('hex').slice(0, 32)
-    }
-    const fields = change.fields.map(({ path, before, after }): FieldSummary => {
-      const volatile = isVolatile(change, path)
-      const values = withValues &&
-        !isSecret(id) && { before: mask(before ?? null), after: mask(after ?? null) }
-      return {
-        path: maskPath(formatPath(path), mask),
-        volatile,
-        digest: volatile ? undefined : digestOf(after ?? null),
-        ...values,
-      }
-    })
-    return {
-      release: release ? labelOf(release) : null,
-      action,
-      apiVersion,
-      kind: id.kind,
-      namespace: id.namespace,
-      name: id.name,
-      certain: uncertainty === undefined,
-      reason: mask(uncertainty),
-      volatile: hasVolatileName,
-      digest: desired && digestOf(desired.manifest),
-      fields,
-    }
+export function summarizeChange(
+  change: Change,
+  mask: Mask,
+  withValues: boolean,
+): Omit<ChangeSummary, 'action'> {
+  const { id, apiVersion, uncertainty, desired, hasVolatileName } = change
+  const unit = unitOf(change)
+  const digestsOf = (value: unknown): Digests => (isSecret(id) ? {} : digests(value, mask))
+  const fields = change.fields.map(({ path, before, after }): FieldSummary => {
+    const volatile = isVolatile(change, path)
+    const values = withValues && !isSecret(id) && { before: mask(before ?? null), after: mask(after ?? null) }
+    return { path: printedPath(path, mask), volatile, ...(!volatile && digestsOf(after ?? null)), ...values }
   })
+  return {
+    release: unit ? labelOf(unit) : null,
+    apiVersion,
+    kind: id.kind,
+    namespace: id.namespace,
+    name: id.name,
+    certain: uncertainty === undefined,
+    reason: mask(uncertainty),
+    volatile: hasVolatileName,
+    digest: desired && digestsOf(desired.manifest).digest,
+    fields,
+  }
+}
+
+export function summarizeHook(change: Change, mask: Mask, withValues: boolean): HookSummary {
+  const { release, kind, namespace, name, volatile, digest, fields } = summarizeChange(
+    change,
+    mask,
+    withValues,
+  )
+  return {
+    release: release ?? '',
+    event: (change.desired as Hook).event,
+    kind,
+    name,
+    namespace,
+    volatile,
+    digest,
+    fields,
+  }
+}
+
+/** helmfile's own hooks around a release. */
+export function summarizeCommands(release: Release, mask: Mask): HookSummary[] {
+  return release.settings.helmfileHooks.map(({ event, command, args }) => ({
+    release: labelOf(release),
+    event,
+    kind: 'command',
+    name: mask(command),
+    ...digests([command, args], mask),
+  }))
 }
 
 /** Only a list item's key comes from a value. */
-function maskPath(path: string, mask: Mask): string {
-  return path.replace(/="(?:[^"\\]|\\.)*"/g, mask)
+export function printedPath(path: FieldPath, mask: Mask): string {
+  return path
+    .map((element) => (element.startsWith('f:') ? formatPath([element]) : mask(formatPath([element]))))
+    .join('')
+}
+
+function digests(value: unknown, mask: Mask): Digests {
+  const json = canonicalJson(value)
+  const visible = mask(json)
+  const digest = createHash('sha256').update(visible).digest('hex').slice(0, 32)
+  return visible === json ? { digest } : { visibleDigest: digest }
 }
 
 function canonicalJson(value: unknown): string {

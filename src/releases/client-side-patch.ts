@@ -98,13 +98,3 @@ function listPatch(
     ...(items.length > 0 && { [key]: items }),
   }
 }
-
-/** Applies a JSON merge patch. */
-export function mergePatched(object: unknown, patch: unknown): unknown {
-  if (!isRecord(patch)) return patch
-  const base = isRecord(object) ? object : {}
-  const patched = Object.entries(patch).map(([key, value]) => [key, mergePatched(base[key], value)])
-  return Object.fromEntries(
-    Object.entries({ ...base, ...Object.fromEntries(patched) }).filter(([, value]) => value !== null),
-  )
-}

@@ -28,10 +28,10 @@ export interface Release extends Unit {
 export type ReleaseDraft = Omit<Draft<Release>, 'applier' | 'needs' | 'createsNamespace' | 'mayBeGiven'>
 
 export function releasesFrom(discovery: Discovery, drafts: ReleaseDraft[]): Release[] {
-  return placed<Release>(discovery, drafts.map(completed))
+  return placed<Release>(discovery, drafts.map(releaseDraft))
 }
 
-function completed(draft: ReleaseDraft, index: number): Draft<Release> {
+export function releaseDraft(draft: ReleaseDraft, index: number): Draft<Release> {
   const { action, settings } = draft
   return {
     ...draft,
@@ -46,7 +46,7 @@ function completed(draft: ReleaseDraft, index: number): Draft<Release> {
 /** A release that this run does not touch. */
 export function bystander({ name, namespace }: NamespacedName): Release {
   const nothing = { objects: [], previous: [], previousCrds: [], previousHooks: [], history: undefined }
-  const draft = completed({ name, namespace, action: 'upgrade', settings: PLAIN_SETTINGS, ...nothing }, 0)
+  const draft = releaseDraft({ name, namespace, action: 'upgrade', settings: PLAIN_SETTINGS, ...nothing }, 0)
   return { ...draft, objects: [], hooks: [] }
 }
 

@@ -1,11 +1,11 @@
 import { withDeletions } from '../changes/deletions.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
-import { applyRules, CHANGE_RULES } from '../rules/catalogue.ts'
+import { applyRules } from '../rules/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Finding, RemedyName } from '../rules/finding.ts'
 import { distinct } from '../rules/finding.ts'
-import type { RuleContext } from '../rules/rule.ts'
+import type { ChangeRule, RuleContext } from '../rules/rule.ts'
 import { adopt } from './adopt.ts'
 import { keep } from './keep.ts'
 import { migrateStorage } from './migrate-storage.ts'
@@ -35,7 +35,7 @@ export interface DueRemedy {
 
 export interface Judgement {
   /** With the remedies applied, and each change's final action. */
-  forecast: ChangeSet
+  changeSet: ChangeSet
   findings: Finding[]
   remedies: DueRemedy[]
 }
@@ -43,10 +43,10 @@ export interface Judgement {
 /** Picks the remedy for a finding, and gives the version under which it is recorded. */
 export type RemedyChooser = (
   finding: Finding,
-  forecast: ChangeSet,
+  changeSet: ChangeSet,
 ) => { do: RemedyName; version: string } | undefined
 
-export function chooseDeclared(declared: DeclaredRemedy[]): RemedyChooser {
+function chooseDeclared(declared: DeclaredRemedy[]): RemedyChooser {
   return ({ object, offers = [] }, { discovery }) =>
     offers
       .flatMap((offer) => declared.filter((it) => it.do === offer.do))
@@ -54,21 +54,28 @@ export function chooseDeclared(declared: DeclaredRemedy[]): RemedyChooser {
 }
 
 /** The declared remedies that no due one stands for. */
-export function unmatchedRemedies(
-  declared: DeclaredRemedy[],
-  { remedies, forecast }: Judgement,
-): DeclaredRemedy[] {
+export function unmatchedRemedies(declared: DeclaredRemedy[], remedies: DueRemedy[]): DeclaredRemedy[] {
   return declared.filter(
-    (it) => !remedies.some((due) => due.do === it.do && isAimedAt(it, due.subject.id, forecast.discovery)),
+    (it) =>
+      !remedies.some(
+        (due) => due.do === it.do && isAimedAt(it, due.subject.id, due.subject.changeSet.discovery),
+      ),
   )
 }
 
-export function dueRemedy(name: RemedyName, version: string, id: ObjectId, forecast: ChangeSet): DueRemedy {
+export function dueRemedy(name: RemedyName, version: string, id: ObjectId, changeSet: ChangeSet): DueRemedy {
   const key = [version, 'remedy', name, id.kind.toLowerCase(), id.namespace, id.name]
     .filter(Boolean)
     .join('/')
-  const change = forecast.changes.findLast((it) => keyOf(it.id) === keyOf(id))
-  return { key, do: name, remedy: REMEDIES[name], subject: { id, change, forecast } }
+  const change = changeSet.changes.findLast((it) => keyOf(it.id) === keyOf(id))
+  return { key, do: name, remedy: REMEDIES[name], subject: { id, change, changeSet } }
+}
+
+interface JudgeOptions {
+  rules: ChangeRule[]
+  context: RuleContext
+  declared: DeclaredRemedy[]
+  choose?: RemedyChooser
 }
 
 /**
@@ -77,21 +84,19 @@ export function dueRemedy(name: RemedyName, version: string, id: ObjectId, forec
  */
 export function judge(
   initial: ChangeSet,
-  choose: RemedyChooser,
-  context: RuleContext,
-  declared: DeclaredRemedy[] = [],
+  { rules, context, declared, choose = chooseDeclared(declared) }: JudgeOptions,
 ): Judgement {
   const due = new Map<string, DueRemedy>()
   const covered: Finding[] = []
-  let forecast = initial
+  let changeSet = initial
   const schedule = ({ do: name, version }: { do: RemedyName; version: string }, id: ObjectId): string => {
     const remedy = dueRemedy(name, version, id, initial)
-    if (!due.has(remedy.key)) forecast = remedy.remedy.foresee(forecast, id)
+    if (!due.has(remedy.key)) changeSet = remedy.remedy.foresee(changeSet, id)
     due.set(remedy.key, remedy)
     return remedy.key
   }
   for (;;) {
-    const findings = applyRules(CHANGE_RULES, forecast, context)
+    const findings = applyRules(rules, changeSet, context)
     const known = due.size
     for (const finding of findings) {
       const chosen = choose(finding, initial)
@@ -99,7 +104,7 @@ export function judge(
         covered.push({ ...finding, cover: { remedy: chosen.do, by: schedule(chosen, finding.object) } })
     }
     if (due.size > known) continue
-    const changes = withDeletions(forecast.changes)
+    const changes = withDeletions(changeSet.changes)
     for (const it of declared) {
       const change = changes.find(
         (one) => REMEDIES[it.do].actsOn?.(one) && isAimedAt(it, one.id, initial.discovery),
@@ -109,7 +114,7 @@ export function judge(
     if (due.size > known) continue
     const order = Object.keys(REMEDIES)
     return {
-      forecast: { ...forecast, changes },
+      changeSet: { ...changeSet, changes },
       // A finding that its remedy has not removed stands.
       findings: distinct([...covered, ...findings]),
       remedies: [...due.values()].sort((one, other) => order.indexOf(one.do) - order.indexOf(other.do)),

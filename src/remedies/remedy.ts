@@ -36,7 +36,7 @@ export interface RemedySubject {
   id: ObjectId
   /** Undefined if it is a release. */
   change: Change | undefined
-  forecast: ChangeSet
+  changeSet: ChangeSet
 }
 
 export interface RemedyRun {
@@ -49,8 +49,8 @@ export interface RemedyAction {
   actsOn?(change: Change): boolean
   /** For the plan: what it does to this subject. */
   describe(subject: RemedySubject): string
-  /** The forecast once it has been carried out. */
-  foresee(forecast: ChangeSet, id: ObjectId): ChangeSet
+  /** The changeSet once it has been carried out. */
+  foresee(changeSet: ChangeSet, id: ObjectId): ChangeSet
   needs(subject: RemedySubject, session: Session): Need[]
   /** It is carried out just before the first of these. Undefined stands for shipstep's apply of `crds/`. */
   before(subject: RemedySubject): (Unit | undefined)[]
@@ -58,11 +58,11 @@ export interface RemedyAction {
   carryOut(subject: RemedySubject, run: RemedyRun): Promise<void>
 }
 
-/** For `foresee`: the forecast, with the change of one object replaced. */
+/** For `foresee`: the changeSet, with the change of one object replaced. */
 export function changing(update: (change: Change) => Change): RemedyAction['foresee'] {
-  return (forecast, id) => ({
-    ...forecast,
-    changes: forecast.changes.map((change) => (keyOf(change.id) === keyOf(id) ? update(change) : change)),
+  return (changeSet, id) => ({
+    ...changeSet,
+    changes: changeSet.changes.map((change) => (keyOf(change.id) === keyOf(id) ? update(change) : change)),
   })
 }
 

@@ -17,9 +17,9 @@ export const repairRecord: RemedyAction = {
           `${kind} in ${apiVersion} ${successor ? `becomes ${successor}` : 'leaves the record'}`,
       )
       .join(', '),
-  foresee: (forecast, id) => ({
-    ...forecast,
-    unserved: new Map([...forecast.unserved].filter(([release]) => labelOf(release) !== labelOf(id))),
+  foresee: (changeSet, id) => ({
+    ...changeSet,
+    unserved: new Map([...changeSet.unserved].filter(([release]) => labelOf(release) !== labelOf(id))),
   }),
   needs: ({ id }) => [{ verbs: ['create'], resource: SECRETS, namespace: id.namespace }],
   before: (subject) => [releaseIn(subject)],
@@ -50,11 +50,11 @@ function withServedKinds(text: string, kinds: UnservedKind[]): string {
   })
 }
 
-function releaseIn({ id, forecast }: RemedySubject): Release | undefined {
-  return releasesIn(forecast).find((release) => labelOf(release) === labelOf(id))
+function releaseIn({ id, changeSet }: RemedySubject): Release | undefined {
+  return releasesIn(changeSet).find((release) => labelOf(release) === labelOf(id))
 }
 
 function kindsOf(subject: RemedySubject): UnservedKind[] {
   const release = releaseIn(subject)
-  return (release && subject.forecast.unserved.get(release)) ?? []
+  return (release && subject.changeSet.unserved.get(release)) ?? []
 }

@@ -1,5 +1,5 @@
 import type { Change } from '../changes/change.ts'
-import { mergeManifests, without } from '../changes/merge.ts'
+import { mergeManifests, mergePatched, without } from '../changes/merge.ts'
 import { applyEntry, normalize } from '../fields/entries.ts'
 import { FieldSet } from '../fields/field-set.ts'
 import { HELM } from '../fields/managers.ts'
@@ -7,7 +7,6 @@ import type { LabelSelector } from '../objects/labels.ts'
 import type { LiveMetadata, LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, isSecret, kindKeyOf } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
-import { mergePatched } from '../releases/client-side-patch.ts'
 
 const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'apps/ReplicaSet']
 // Creating one starts it, which is Helm's to do, after its hooks.

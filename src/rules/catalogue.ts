@@ -103,8 +103,8 @@ const RUN_RULES = [
 
 export const RULE_IDS = [...[...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id), ...RUN_RULES]
 
-export function applyRules(rules: ChangeRule[], forecast: ChangeSet, context: RuleContext): Finding[] {
-  const final = { ...forecast, changes: withDeletions(forecast.changes) }
+export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: RuleContext): Finding[] {
+  const final = { ...changeSet, changes: withDeletions(changeSet.changes) }
   return rules.flatMap(({ id, check }) => check(final, context).map((verdict) => ({ rule: id, ...verdict })))
 }
 

@@ -15,6 +15,8 @@ export interface ChangeSet extends DesiredState {
   webhooks: WebhookFacts
   /** For each release, the objects in its record whose API version will not be served. */
   unserved: Map<Unit, UnservedKind[]>
+  /** The namespaces that shipstep creates, if Helm must not create any. */
+  namespaces?: string[]
   /** It comes from two sets of manifests, and no cluster. */
   isOffline: boolean
 }

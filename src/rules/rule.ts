@@ -8,7 +8,7 @@ import { releaseId } from './finding.ts'
 /** What a rule says. The catalogue adds the rule's id. */
 export type Verdict = Omit<Finding, 'rule' | 'cover'>
 
-/** What a rule knows beside the forecast. */
+/** What a rule knows beside the changeSet. */
 export interface RuleContext {
   /** The start of a kubectl command that reaches this cluster. */
   kubectl: string[]
@@ -22,25 +22,27 @@ export function ruleContextOf({ kubectl }: Pick<RuleContext, 'kubectl'>): RuleCo
 /** A pure function of the changes, and of facts that were read for it beforehand. */
 export interface ChangeRule {
   id: string
-  check(forecast: ChangeSet, context: RuleContext): Verdict[]
+  /** Two sets of manifests alone give it nothing to go by. */
+  needsCluster?: boolean
+  check(changeSet: ChangeSet, context: RuleContext): Verdict[]
 }
 
 /** For a rule that looks at one change at a time. Its verdict is about that change's object. */
 export function eachChange(
-  check: (change: Change, forecast: ChangeSet, context: RuleContext) => Verdict | Verdict[] | undefined,
+  check: (change: Change, changeSet: ChangeSet, context: RuleContext) => Verdict | Verdict[] | undefined,
 ): ChangeRule['check'] {
-  return (forecast, context) =>
-    forecast.changes.flatMap((change) =>
-      [check(change, forecast, context) ?? []].flat().map((verdict) => ({ ...placeOf(change), ...verdict })),
+  return (changeSet, context) =>
+    changeSet.changes.flatMap((change) =>
+      [check(change, changeSet, context) ?? []].flat().map((verdict) => ({ ...placeOf(change), ...verdict })),
     )
 }
 
 export function eachRelease(
-  check: (release: Release, forecast: ChangeSet, context: RuleContext) => Verdict | undefined,
+  check: (release: Release, changeSet: ChangeSet, context: RuleContext) => Verdict | undefined,
 ): ChangeRule['check'] {
-  return (forecast, context) =>
-    releasesIn(forecast).flatMap((release) => {
-      const verdict = check(release, forecast, context)
+  return (changeSet, context) =>
+    releasesIn(changeSet).flatMap((release) => {
+      const verdict = check(release, changeSet, context)
       return verdict ? [{ object: releaseId(release), ...verdict }] : []
     })
 }

@@ -18,6 +18,8 @@ const releaseSchema = z.object({
   last: revisionSchema.nullable(),
   /** Helm has been started since, so the next two revisions may be shipstep's: an atomic release makes two. */
   isInFlight: z.boolean(),
+  /** Where its values are secret, so that a rollback can mask them without the helmfile. */
+  secretPaths: z.array(z.array(z.string())).optional(),
   /** How the sync ran Helm, so that the way back can do the same. */
   runsHooks: z.boolean(),
   waits: z.boolean(),

@@ -1,7 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { preKey, syncKey, withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
+import { preKey, withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
 import { fileNameOf, parseVersion, versionOfFile } from '../../src/modules/versions.ts'
+import { syncKey } from '../../src/plan/task.ts'
 import { EMPTY_LEDGER, withCompleted, withVersion } from '../../src/state/ledger-format.ts'
 
 const VERSIONS = ['6.1.0', '6.2.0-rc.1', '6.2.0-rc.10', '6.2.0', '6.9.0', '6.10.0']

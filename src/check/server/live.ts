@@ -1,58 +1,42 @@
-import pLimit from 'p-limit'
-import { readCrdUsage } from '../../changes/crd-usage.ts'
-import { fromManifests } from '../../changes/predict.ts'
-import { overlaps, pathOf } from '../../fields/field-path.ts'
-import { KUBECTL } from '../../fields/managers.ts'
-import type { Resource } from '../../kube/resource.ts'
+import type { Unit } from '../../changes/unit.ts'
+import type { Discovery } from '../../kube/discovery.ts'
 import { isHook } from '../../manifests/shape.ts'
-import { definitionIn, isCrd } from '../../objects/crd.ts'
-import type { Manifest } from '../../objects/object.ts'
-import { kindKeyOf } from '../../objects/object.ts'
-import { readChanges } from '../../plan/forecast.ts'
-import { targetBetween } from '../../plan/offline.ts'
-import { applyRules } from '../../rules/catalogue.ts'
-import { changeSetOf } from '../../rules/change-set.ts'
-import { crdDropsData } from '../../rules/changes/crd-drops-data.ts'
-import { crdInvalidatesObjects } from '../../rules/changes/crd-invalidates-objects.ts'
+import { liveCluster } from '../../plan/cluster.ts'
+import { plan } from '../../plan/plan.ts'
 import type { Finding } from '../../rules/finding.ts'
 import type { Subject } from '../../rules/manifest/support/subject.ts'
-import { ruleContextOf } from '../../rules/rule.ts'
 import type { Session } from '../../session/session.ts'
-import { DEFAULT_CONCURRENCY } from '../../session/session.ts'
-import { asBundle } from '../against.ts'
+import type { Bundle } from '../../sources/manifests.ts'
+import { manifestsSource } from '../../sources/manifests.ts'
+import { PlainApplier } from '../../sources/plain-applier.ts'
 
-import { dryRun, judged, unjudged } from './verdict.ts'
-
-/** What the real cluster says to each object, and what a new CRD would do to its objects. It writes nothing. */
-export async function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {
-  const { kube } = session
-  const discovery = await kube.discover()
-  const target = targetBetween(discovery, [], [asBundle(subjects.filter(({ id }) => isCrd(id)))])
-  const limit = pLimit(DEFAULT_CONCURRENCY)
-  const paired = await readChanges(session, target)
-  const crds = await limit.map(paired, async (change) => ({
-    ...fromManifests(change, ''),
-    usage: await readCrdUsage(kube, change, paired),
-  }))
-  const redefined = crds
-    .filter(({ fields }) => fields.some(({ path }) => overlaps(path, pathOf('spec', 'versions'))))
-    .flatMap(({ desired }) => definitionIn(desired?.manifest) ?? [])
-    .map(kindKeyOf)
-  const send = (subject: Subject, resource: Resource, manifest: Manifest): Promise<unknown> => {
-    // Only `kubectl apply --server-side` stops at a conflict.
-    const force = subject.delivery.applier !== 'kubectl-ssa'
-    return dryRun(kube, resource, manifest, subject, { manager: KUBECTL, force })
-  }
-  const verdicts = await limit.map(
+/** What a plan finds in the real cluster, for each object. It writes nothing. */
+export function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {
+  return findingsOn(
+    session,
     subjects.filter(({ manifest }) => !isHook(manifest.metadata)),
-    (subject) =>
-      redefined.includes(kindKeyOf(subject.id))
-        ? [unjudged(subject, 'Its CRD arrives or changes with it', 'Add --sandbox to have it judged.')]
-        : judged(subject, discovery, 'live', send),
+    () => ['namespaces'],
   )
-  const context = ruleContextOf(session)
-  return [
-    ...verdicts.flat(),
-    ...applyRules([crdDropsData, crdInvalidatesObjects], changeSetOf(target, crds), context),
-  ]
+}
+
+/** `mayBeGiven` says what the cluster that is meant may have for an object, beyond this one. */
+export async function findingsOn(
+  session: Session,
+  subjects: Subject[],
+  mayBeGiven: (subject: Subject, discovery: Discovery) => Unit['mayBeGiven'],
+): Promise<Finding[]> {
+  const discovery = await session.kube.discover()
+  const bundles = new Map<string, Bundle>()
+  for (const subject of subjects) {
+    const { source, manifest, mode, delivery } = subject
+    // Only `kubectl apply --server-side` stops at a conflict.
+    const ways = { isServerSide: mode === 'server-side', forcesConflicts: delivery.applier !== 'kubectl-ssa' }
+    const appliedBy = { applier: new PlainApplier(ways), mayBeGiven: mayBeGiven(subject, discovery) }
+    const key = JSON.stringify([ways, appliedBy.mayBeGiven])
+    const bundle: Bundle = bundles.get(key) ?? { name: '', namespace: 'default', objects: [], appliedBy }
+    bundle.objects.push({ ...source, manifest, origin: 'template' })
+    bundles.set(key, bundle)
+  }
+  const source = manifestsSource([...bundles.values()], { discovery })
+  return (await plan(liveCluster(session), source, { depth: 'whole' })).findings
 }

@@ -99,7 +99,7 @@ function refuseClashes(flags: CheckFlags, paths: string[]): void {
 /** Those that take an older state or an API server. Each is loaded only when a flag asks for it. */
 async function furtherFindings(
   host: Host,
-  { sandbox, kubeVersion }: CheckFlags,
+  flags: CheckFlags,
   {
     input,
     older,
@@ -107,6 +107,7 @@ async function furtherFindings(
   }: { input: CheckInput; older?: Omit<CheckInput, 'projectFindings'>; delivery: Delivery },
   session: Session | undefined,
 ): Promise<Finding[]> {
+  const { sandbox, kubeVersion } = flags
   if (!older && !sandbox && !session) return []
   const { asBundle, findingsBetween, withServersVerdicts } = await import('../../check/against.ts')
   const { liveFindings } = await import('../../check/server/live.ts')
@@ -115,11 +116,12 @@ async function furtherFindings(
     subjectsOf(input.manifests, delivery),
     subjectsOf(older?.manifests ?? [], delivery),
   ]
+  const { secrets } = host.terminal
   const compared = !older
     ? []
     : older.bundles
-      ? await findingsBetween(older.bundles, input.bundles ?? [], 'helm')
-      : await findingsBetween([asBundle(before)], [asBundle(subjects)], 'other')
+      ? await findingsBetween(older.bundles, input.bundles ?? [], secrets)
+      : await findingsBetween([asBundle(before)], [asBundle(subjects)], secrets)
   const live = session ? await liveFindings(session, subjects) : []
   if (!sandbox) return [...compared, ...live]
 
@@ -127,10 +129,17 @@ async function furtherFindings(
   const verdicts = await withSandbox(
     surroundingsOf(host),
     { minor: kubeVersion, withControllers: false },
-    (it) => {
+    async (it) => {
       if (it.gaps.length > 0)
         throw new ShipstepError(it.gaps.join('. '), 'Name other binaries, or leave out --kube-version.')
-      return sandboxFindings(it, subjects, before)
+      const { connect } = await import('../connect.ts')
+      const inside = {
+        ...flags,
+        kubeconfig: it.kubeconfig,
+        context: it.kube.context.name,
+        argocdContext: undefined,
+      }
+      return sandboxFindings(it, await connect(host, inside), subjects, before)
     },
   )
   return distinct([...withServersVerdicts(compared, verdicts), ...live])

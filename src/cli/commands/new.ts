@@ -55,10 +55,10 @@ async function planWithout(
   folder: string | undefined,
   version: string,
 ): Promise<Finding[]> {
-  const { upgrade } = await import('../carry-out.ts')
+  const { runUpgrade } = await import('../carry-out.ts')
   const { keyedSteps, pendingUpgrades, syncAlone } = await import('../../commands/pending-work.ts')
   const { upgrades = [] } = folder ? await loadModules(folder, host.signal) : {}
-  const agenda = (ledger: Ledger): PendingWork => {
+  const pendingWork = (ledger: Ledger): PendingWork => {
     const from = ledger.version ?? (flags.from && parseVersion(flags.from))
     if (from && pendingUpgrades([{ version }], from).length === 0)
       host.terminal.warn(`The cluster is at ${from}, so \`up\` will not run a module for ${version} on it.`)
@@ -69,10 +69,10 @@ async function planWithout(
       pre: keyedSteps(pending, 'pre').filter(({ key }) => !ledger.completed.includes(key)),
     }
   }
-  const result = await upgrade(
+  const result = await runUpgrade(
     host,
     { ...flags, dryRun: true, sync: true },
-    { command: 'new', upgrades, agenda },
+    { command: 'new', upgrades, pendingWork },
   )
   if ('error' in result) throw result.error
   // Without a plan, the module would lack whatever that would have found.

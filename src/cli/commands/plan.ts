@@ -4,7 +4,7 @@ import type { RunResult } from '../../execute/report.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
-import { conclude, upgrade } from '../carry-out.ts'
+import { conclude, runUpgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
 import { pendingForSync } from './sync.ts'
 import type { UpFlags } from './up.ts'
@@ -18,7 +18,7 @@ export async function run(host: Host, flags: UpFlags): Promise<number> {
 export async function upOrSync(host: Host, flags: UpFlags, command: string): Promise<RunResult> {
   const modules = await loadModules(flags.upgrades, host.signal)
   const [ofUp, ofSync] = [pendingForUp(host, flags, modules), pendingForSync(host, modules)]
-  const agenda = (ledger: Ledger): PendingWork => {
+  const pendingWork = (ledger: Ledger): PendingWork => {
     if (flags.phase || flags.sync === false) return ofUp(ledger)
     const from = flags.from && parseVersion(flags.from)
     const hasUpgrade =
@@ -26,5 +26,5 @@ export async function upOrSync(host: Host, flags: UpFlags, command: string): Pro
     const up = hasUpgrade ? ofUp(ledger) : undefined
     return up && up.from !== up.to ? up : ofSync(ledger)
   }
-  return upgrade(host, flags, { command, upgrades: modules.upgrades, agenda })
+  return runUpgrade(host, flags, { command, upgrades: modules.upgrades, pendingWork })
 }

@@ -110,17 +110,19 @@ async function rehearse(host: Host, flags: RehearseFlags, against: string | unde
     )
   } catch (error) {
     if (!(error instanceof BlockedError) && !host.rehearsal?.withheld.length) throw error
-    const account = new ReportBuilder(host.terminal.secrets)
-    account.addFindings(error instanceof BlockedError ? error.findings : [])
+    const report = new ReportBuilder(host.terminal.secrets)
+    report.addFindings(error instanceof BlockedError ? error.findings : [])
     const nothing = {
       command: 'up' as const,
       from: null,
       to: null,
       records: 'nothing' as const,
       done: [],
-      tasks: [],
+      pending: [],
+      isUpToDate: false,
+      neverRan: [],
     }
-    return { ...account.report(nothing, 'blocked', null, runOptionsOf('rehearse', flags)), error }
+    return { ...report.result(nothing, 'blocked', null, runOptionsOf('rehearse', flags)), error }
   }
 }
 

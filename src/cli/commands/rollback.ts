@@ -1,7 +1,5 @@
-import { rollbackOperation } from '../../commands/rollback.ts'
-import { runOperation } from '../../execute/run.ts'
+import { rollback } from '../../commands/rollback.ts'
 import { loadModules } from '../../modules/load.ts'
-import { preflight } from '../../plan/preflight.ts'
 import type { RunFlags } from '../carry-out.ts'
 import { conclude, runOptionsOf } from '../carry-out.ts'
 import { connect } from '../connect.ts'
@@ -17,12 +15,7 @@ export async function run(
   const { upgrades } = await loadModules(flags.upgrades, host.signal)
   const session = await connect(host, flags)
   const result = await withProcessPinned(session, () =>
-    runOperation(session, {
-      ...options,
-      operation: (ledger, account) =>
-        rollbackOperation(session, options, { upgrades, runId, mayWait: flags.wait }, ledger, account),
-      explainForbidden: async () => (await preflight(session, [], undefined)).findings,
-    }),
+    rollback(session, { ...options, upgrades, runId, mayWait: flags.wait }),
   )
   return conclude(host, flags, result)
 }

@@ -4,11 +4,15 @@ import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { RunFlags } from '../carry-out.ts'
-import { conclude, upgrade } from '../carry-out.ts'
+import { conclude, runUpgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
 
 export async function run(host: Host, flags: RunFlags, [version = '']: string[]): Promise<number> {
   const module = findUpgrade(await loadModules(flags.upgrades, host.signal), parseVersion(version))
-  const agenda = (ledger: Ledger): PendingWork => workOfRun(module, ledger, flags.sync ?? true)
-  return conclude(host, flags, await upgrade(host, flags, { command: 'run', upgrades: [module], agenda }))
+  const pendingWork = (ledger: Ledger): PendingWork => workOfRun(module, ledger, flags.sync ?? true)
+  return conclude(
+    host,
+    flags,
+    await runUpgrade(host, flags, { command: 'run', upgrades: [module], pendingWork }),
+  )
 }

@@ -5,15 +5,15 @@ import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { RunFlags } from '../carry-out.ts'
-import { conclude, upgrade } from '../carry-out.ts'
+import { conclude, runUpgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
 
 export async function run(host: Host, flags: RunFlags): Promise<number> {
-  const agenda = pendingForSync(host, await loadModules(flags.upgrades, host.signal))
+  const pendingWork = pendingForSync(host, await loadModules(flags.upgrades, host.signal))
   return conclude(
     host,
     flags,
-    await upgrade(host, { ...flags, sync: true }, { command: 'sync', upgrades: [], agenda }),
+    await runUpgrade(host, { ...flags, sync: true }, { command: 'sync', upgrades: [], pendingWork }),
   )
 }
 

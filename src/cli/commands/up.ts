@@ -6,7 +6,7 @@ import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { RunFlags } from '../carry-out.ts'
-import { conclude, upgrade } from '../carry-out.ts'
+import { conclude, runUpgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
 
 export interface UpFlags extends RunFlags {
@@ -21,10 +21,10 @@ export async function run(host: Host, flags: UpFlags): Promise<number> {
   return conclude(
     host,
     flags,
-    await upgrade(host, flags, {
+    await runUpgrade(host, flags, {
       command,
       upgrades: modules.upgrades,
-      agenda: pendingForUp(host, flags, modules),
+      pendingWork: pendingForUp(host, flags, modules),
     }),
   )
 }
@@ -51,8 +51,8 @@ export function pendingForUp(
     if (from && ledger.version) ignoreFrom()
     const meant = modulesFor(modules, ledger, { from, to })
     if (meant !== modules) explainAbsence()
-    const agenda = workOfUp(meant, ledger, { to, from, phase, sync })
-    if (modules.arePackaged && !to && agenda.upgrades.length > 0) explainTarget()
-    return agenda
+    const work = workOfUp(meant, ledger, { to, from, phase, sync })
+    if (modules.arePackaged && !to && work.upgrades.length > 0) explainTarget()
+    return work
   }
 }

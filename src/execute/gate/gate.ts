@@ -8,59 +8,41 @@ import { qualifiedName } from '../../kube/resource.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, labelOf, nameOf } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
+import type { Plan } from '../../plan/plan.ts'
 import type { Release } from '../../releases/release.ts'
-import type { DeclaredRemedy, RemedyRun } from '../../remedies/remedy.ts'
 import { isAimedAt } from '../../remedies/remedy.ts'
-import type { ChangeSet } from '../../rules/change-set.ts'
 import { unjudgedDeletion, unreadableFinding } from '../../rules/changes/deletes-data.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { isBlocker } from '../../rules/finding.ts'
-import type { Waiver } from '../../rules/waivers.ts'
 import { withWaivers } from '../../rules/waivers.ts'
 import { listOf } from '../../rules/wording.ts'
 import { within } from '../../session/signals.ts'
-import type { SparedObject } from '../../state/ledger-format.ts'
 import { withSpared } from '../../state/ledger-format.ts'
+import type { RunContext } from '../run.ts'
 import { decide } from './decision.ts'
-import type { Call, Evidence, Subject } from './inquiry.ts'
+import type { Call, RequestedObject, Weighing } from './inquiry.ts'
 import { Inquiry } from './inquiry.ts'
 import type { Occasion } from './occasion.ts'
-
-export interface GateSetting extends RemedyRun {
-  /** What still stops the gate, a write to the ledger or a clean-up, when an interrupt does not. */
-  cleanUpSignal: AbortSignal
-  onFindings: (findings: Finding[]) => void
-  onSpared: (object: SparedObject) => void
-}
-
-/** What was foreseen and agreed before Helm started. */
-export interface Mandate {
-  forecast: ChangeSet
-  waivers: Waiver[]
-  declared: DeclaredRemedy[]
-  /** The keys of the objects that a reviewed plan deletes, if the run is held to one. */
-  reviewedDeletions?: Set<string>
-}
 
 /** Judges each request of Helm's that could delete data, by what is in the cluster when it arrives. */
 export class Gate {
   /** The deletions and scale-downs that it has let through. */
   readonly passed: Change[] = []
-  readonly #setting: GateSetting
-  readonly #mandate: Mandate
+  readonly #run: RunContext
+  readonly #plan: Plan
   readonly #stopped: { release: Release; what: string }[] = []
   // Two owners of one claim must not each pass on the grounds that the other remains.
   readonly #inTurn = pLimit(1)
 
-  constructor(setting: GateSetting, mandate: Mandate) {
-    this.#setting = setting
-    this.#mandate = mandate
+  constructor(run: RunContext, plan: Plan) {
+    this.#run = run
+    this.#plan = plan
   }
 
   /** Gives the judge of this call's requests. It never fails, and goes on after an interrupt, when an atomic release rolls back. */
   admit(call: Call): (request: RiskyRequest) => Promise<Denial | null> {
-    const { session, cleanUpSignal } = this.#setting
-    const inquiry = new Inquiry(session, this.#mandate.forecast.discovery, call)
+    const { session, cleanUpSignal } = this.#run
+    const inquiry = new Inquiry(session, this.#plan.discovery, call)
     return (request) =>
       this.#inTurn(() => within(cleanUpSignal, () => this.#judge(inquiry, request))).catch(
         (error: unknown) => {
@@ -87,7 +69,7 @@ export class Gate {
   }
 
   async #judge(inquiry: Inquiry, request: RiskyRequest): Promise<Denial | null> {
-    this.#setting.session.kube.assertMayWrite()
+    this.#run.session.kube.assertMayWrite()
     const subject = await inquiry.subjectOf(request)
     const gone = new Set(this.passed.filter(isDeleted).map(({ before }) => before?.metadata.uid))
     const [weighing] = await Promise.allSettled([
@@ -97,17 +79,17 @@ export class Gate {
     return weighing.value ? this.#rule(inquiry.call.release, weighing.value) : null
   }
 
-  async #rule(release: Release, evidence: Evidence): Promise<Denial | null> {
-    const { session, onFindings } = this.#setting
-    const { forecast, declared, reviewedDeletions } = this.#mandate
+  async #rule(release: Release, evidence: Weighing): Promise<Denial | null> {
+    const { session, report } = this.#run
+    const { declared, reviewedDeletions } = this.#plan.mandate
     const { change, occasion } = evidence
     const { id, before, casualties = [] } = change
     const findings = this.#withWaivers(evidence.findings)
     const planned = this.#planned(id)
-    const hasKeepRemedy = declared.some((it) => it.do === 'keep' && isAimedAt(it, id, forecast.discovery))
+    const hasKeepRemedy = declared.some((it) => it.do === 'keep' && isAimedAt(it, id, this.#plan.discovery))
     const decision = decide({ change, findings, planned, hasKeepRemedy, reviewedDeletions })
     if (decision.do === 'spare') {
-      onFindings(decision.findings)
+      report.addFindings(decision.findings)
       return this.#spare(release, { ...id, uid: before?.metadata.uid }, occasion)
     }
     if (decision.do === 'keep') {
@@ -116,7 +98,9 @@ export class Gate {
     }
     // What the plan has foreseen, it has already reported.
     const wasForeseen = planned.some(isDeleted)
-    onFindings(findings.filter(({ object, severity }) => !object || severity === 'error' || !wasForeseen))
+    report.addFindings(
+      findings.filter(({ object, severity }) => !object || severity === 'error' || !wasForeseen),
+    )
     if (occasion || casualties.length > 0) this.passed.push(change)
     return null
   }
@@ -125,14 +109,14 @@ export class Gate {
   async #ruleBlind(
     inquiry: Inquiry,
     request: RiskyRequest,
-    { id, resource }: Subject,
+    { id, resource }: RequestedObject,
     error: unknown,
   ): Promise<Denial | null> {
     const mayPass = hasStatus(error, 403) && !isDataKind(id)
     const findings = this.#withWaivers([
       mayPass ? unreadableFinding(qualifiedName(resource)) : unjudgedDeletion(id, messageOf(error)),
     ])
-    this.#setting.onFindings(findings)
+    this.#run.report.addFindings(findings)
     if (!findings.some(isBlocker)) return null
     const occasion = request.method === 'DELETE' ? (await inquiry.progressOn(id)).occasion : undefined
     return this.#spare(inquiry.call.release, id, occasion)
@@ -147,9 +131,9 @@ export class Gate {
     object: ObjectId & { uid?: string },
     occasion: Occasion | undefined,
   ): Promise<Denial> {
-    const { session, store, onSpared } = this.#setting
+    const { session, store, report } = this.#run
     const spared = { ...object, release: { namespace: release.namespace, name: release.name } }
-    onSpared(spared)
+    report.addSpared(spared)
     this.#stopped.push({ release, what: nameOf(object) })
     // Before Helm hears of it, and forgets the object.
     if (occasion) await store.update(session.kube, (ledger) => withSpared(ledger, spared))
@@ -158,10 +142,10 @@ export class Gate {
   }
 
   #planned(id: ObjectId): Change[] {
-    return this.#mandate.forecast.changes.filter((it) => it.id.name === id.name && keyOf(it.id) === keyOf(id))
+    return this.#plan.changes.filter((it) => it.id.name === id.name && keyOf(it.id) === keyOf(id))
   }
 
   #withWaivers(findings: Finding[]): Finding[] {
-    return withWaivers(findings, this.#mandate.waivers, this.#mandate.forecast.discovery)
+    return withWaivers(findings, this.#plan.mandate.accepted, this.#plan.discovery)
   }
 }

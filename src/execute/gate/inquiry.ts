@@ -1,6 +1,7 @@
 import type { Change } from '../../changes/change.ts'
 import { changeBetween, newChange } from '../../changes/change.ts'
 import { withDeletions } from '../../changes/deletions.ts'
+import { mergePatched } from '../../changes/merge.ts'
 import { withStakes } from '../../changes/stakes.ts'
 import { hookOnRecord, onRecord } from '../../changes/unit.ts'
 import { ShipstepError } from '../../errors.ts'
@@ -16,7 +17,6 @@ import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { idOf } from '../../objects/object.ts'
 import { deletesClaims } from '../../objects/storage.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
-import { mergePatched } from '../../releases/client-side-patch.ts'
 import type { Release } from '../../releases/release.ts'
 import { applyRules } from '../../rules/catalogue.ts'
 import { changeSetOf } from '../../rules/change-set.ts'
@@ -35,13 +35,13 @@ export interface Call {
   revisionBefore: number
 }
 
-export interface Subject {
+export interface RequestedObject {
   id: ObjectId
   resource: Resource
 }
 
 /** What a request would do, and what the plan's own rule says of that. */
-export interface Evidence {
+export interface Weighing {
   change: Change
   findings: Finding[]
   /** Undefined for an update. */
@@ -63,7 +63,7 @@ export class Inquiry {
     this.#discovery = discovery
   }
 
-  async subjectOf({ method, path, body }: RiskyRequest): Promise<Subject> {
+  async subjectOf({ method, path, body }: RiskyRequest): Promise<RequestedObject> {
     const place = parseApiPath(path)
     const resource = place && (this.#discovery.at(place) ?? (await this.#session.kube.discover()).at(place))
     const name = method === 'POST' ? textAt(body, ['metadata', 'name']) : place?.name
@@ -75,10 +75,10 @@ export class Inquiry {
   /** Undefined if the request can cost nothing. `gone` has the uids of the objects that Helm may be deleting right now. */
   async weigh(
     request: RiskyRequest,
-    { resource, id }: Subject,
+    { resource, id }: RequestedObject,
     planned: Change[],
     gone: Set<string | undefined>,
-  ): Promise<Evidence | undefined> {
+  ): Promise<Weighing | undefined> {
     const session = this.#session
     const live = await session.kube.get(resource, id)
     if (live?.metadata.deletionTimestamp) return undefined
@@ -96,10 +96,10 @@ export class Inquiry {
       gone,
       dearLists: this.#dearLists,
     })
-    const forecast = changeSetOf({ discovery: this.#discovery, units: [] }, changes)
+    const changeSet = changeSetOf({ discovery: this.#discovery, units: [] }, changes)
     return {
       change: withDeletions(changes)[0] ?? asked,
-      findings: applyRules([deletesData], forecast, ruleContextOf(session)),
+      findings: applyRules([deletesData], changeSet, ruleContextOf(session)),
       occasion: isUpdate ? undefined : occasion,
     }
   }
@@ -136,7 +136,7 @@ export class Inquiry {
 
   /** Undefined if this write to a StatefulSet can cost no claim. */
   async #updateOf(
-    { id, resource }: Subject,
+    { id, resource }: RequestedObject,
     live: LiveObject | undefined,
     request: RiskyRequest,
   ): Promise<Change | undefined> {

@@ -1,11 +1,10 @@
 import { environmentOf } from '../../helmfile/project.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { ListQuery, StepContext } from '../../modules/step-context.ts'
-import type { PlanOptions } from '../../plan/plan.ts'
+import type { PlanRequest } from '../../plan/plan.ts'
 import type { Sources } from '../../repair/next-applier.ts'
 import type { Session } from '../../session/session.ts'
-import type { TimeLimit } from '../../session/signals.ts'
-import type { SyncSetting } from '../release.ts'
+import type { RunContext } from '../run.ts'
 import { argoCdTool, pauseAutoSync } from './argocd.ts'
 import type { Calls } from './calls.ts'
 import { execTool } from './exec.ts'
@@ -16,31 +15,28 @@ import { waitTool } from './wait.ts'
 import { StepWrites } from './writes.ts'
 
 /** What all the steps of one run share. */
-export interface RunContext extends SyncSetting, Pick<StepContext, 'from' | 'to'> {
+export interface StepRun extends RunContext, Pick<StepContext, 'from' | 'to'> {
   rendered: Sources['rendered']
-  stepLimit: TimeLimit
   /** For the syncs that steps start. */
-  planOptions: PlanOptions
-  /** Hears of each write and each program of a step, but not of its repairs. */
-  onWrite?: () => void
+  planning: Pick<PlanRequest, 'skipPreview' | 'declared' | 'waivers'>
 }
 
 /** A step's context. It collects the step's clean-ups, and keeps track of its calls. */
 export function createContext(
-  shared: RunContext,
+  shared: StepRun,
   signal: AbortSignal,
   cleanUps: (() => unknown)[],
   calls: Calls,
 ): StepContext {
-  const { store, rendered, onRepairs, from, to } = shared
+  const { store, rendered, report, from, to } = shared
   const session = withWritesReported(shared)
-  const writes = new StepWrites(session, shared.onChanges)
+  const writes = new StepWrites(session, report.addChanges)
   const defer = (cleanUp: () => unknown): void => void cleanUps.push(cleanUp)
   const { list, ...kube } = kubeTool(session, writes)
-  const { wait, ...argocd } = argoCdTool(session, onRepairs)
+  const { wait, ...argocd } = argoCdTool(session, report.addRepairs)
   return {
     kube: { ...calls.trackAll(kube), list: <T>(query: ListQuery) => calls.trackItems(list<T>(query)) },
-    lastApplied: calls.trackAll(lastAppliedTool(shared.session, rendered, onRepairs)),
+    lastApplied: calls.trackAll(lastAppliedTool(shared.session, rendered, report.addRepairs)),
     helmfile: {
       ...calls.trackAll(helmfileTool({ ...shared, session })),
       environment: environmentOf(session.helmfile, session.env),
@@ -62,12 +58,12 @@ export function createContext(
   }
 }
 
-function withWritesReported({ session, onWrite }: RunContext): Session {
+function withWritesReported({ session, report }: StepRun): Session {
   const reporting = (kube: KubeClient): KubeClient =>
     kube.guardedBy({
       assertMayWrite() {
         kube.assertMayWrite()
-        onWrite?.()
+        report.hasStepWritten = true
       },
     })
   return {

@@ -1,5 +1,6 @@
 import type { Change } from '../../changes/change.ts'
 import { changeBetween, newChange } from '../../changes/change.ts'
+import { mergePatched } from '../../changes/merge.ts'
 import { ShipstepError } from '../../errors.ts'
 import { STEP } from '../../fields/managers.ts'
 import { ApiError, hasStatus, orRefusal, unlessAbsent, unlessForbidden } from '../../kube/api-error.ts'
@@ -10,7 +11,6 @@ import type { Request } from '../../kube/transport.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { keyOf } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import { mergePatched } from '../../releases/client-side-patch.ts'
 import type { Session } from '../../session/session.ts'
 
 /** A dry run cannot follow the step any further, since it has only imagined the step's earlier writes. */

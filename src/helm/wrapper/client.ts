@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline'
 import { setTimeout } from 'node:timers/promises'
 import { explain } from '../../errors.ts'
 import { helmEnv } from '../env.ts'
-import type { Answers, Denial, Destination, FromWrapper, Question, ToWrapper } from './protocol.ts'
+import type { Answers, Denial, FromWrapper, Question, ToWrapper, Upstream } from './protocol.ts'
 import type { Keeper } from './relay.ts'
 
 // Long enough for Helm to take note of an interrupt.
@@ -65,7 +65,7 @@ function keeperFor(args: string[]): Keeper {
   }
 }
 
-async function run(args: string[], destination: Destination): Promise<void> {
+async function run(args: string[], destination: Upstream): Promise<void> {
   const [{ Relay }, { withLocalServer }] = await Promise.all([
     import('./relay.ts'),
     import('../../kube/local-server.ts'),

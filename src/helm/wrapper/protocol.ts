@@ -31,7 +31,7 @@ export interface Answers {
   request: Denial | null
 }
 
-export interface Destination extends Route, Pick<PinnedContext, 'name' | 'namespace'> {}
+export interface Upstream extends Route, Pick<PinnedContext, 'name' | 'namespace'> {}
 
 export type FromWrapper =
   | { type: 'call'; token: string; args: string[]; cwd: string }
@@ -40,6 +40,6 @@ export type FromWrapper =
   | { type: 'ended'; exitCode: number; written: string[] }
 
 export type ToWrapper =
-  | { type: 'run'; args: string[]; destination: Destination }
+  | { type: 'run'; args: string[]; destination: Upstream }
   | { type: 'answer'; id: number; answer: Answers[keyof Answers] }
   | { type: 'exit'; exitCode: number; stdout: string; stderr: string }

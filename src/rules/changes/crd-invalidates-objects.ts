@@ -5,6 +5,7 @@ import { listOf, tallyOf } from '../wording.ts'
 
 export const crdInvalidatesObjects: ChangeRule = {
   id: 'crd-invalidates-objects',
+  needsCluster: true,
   check: eachChange(({ id, before, usage, action }) => {
     const kind = definitionIn(before)?.kind
     if (!usage || !kind || action !== 'update') return undefined

@@ -12,12 +12,12 @@ import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
 
 export const crdUpdate: ChangeRule = {
   id: 'crd-update',
-  check: (forecast, context) => [
-    ...rivalCopies(forecast),
-    ...foreignCopies(forecast),
-    ...olderCopies(forecast, context),
-    ...droppedVersions(forecast, context),
-    ...strandedOwners(forecast, context),
+  check: (changeSet, context) => [
+    ...rivalCopies(changeSet),
+    ...foreignCopies(changeSet),
+    ...olderCopies(changeSet, context),
+    ...droppedVersions(changeSet, context),
+    ...strandedOwners(changeSet, context),
   ],
 }
 

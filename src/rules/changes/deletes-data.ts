@@ -17,11 +17,11 @@ const ID = 'deletes-data'
 /** The plan applies it to what it foresees, and the gate to what Helm really asks for. */
 export const deletesData: ChangeRule = {
   id: ID,
-  check: (forecast, context) => [
-    ...deletions(forecast, context),
-    ...scaleDowns(forecast, context),
-    ...passingClaims(forecast),
-    ...blindSpots(forecast),
+  check: (changeSet, context) => [
+    ...deletions(changeSet, context),
+    ...scaleDowns(changeSet, context),
+    ...passingClaims(changeSet),
+    ...blindSpots(changeSet),
   ],
 }
 

@@ -3,7 +3,7 @@ import { eachChange, eachRelease } from '../rule.ts'
 
 export const notPreviewed: ChangeRule = {
   id: 'not-previewed',
-  check: (forecast, context) => [...objects(forecast, context), ...releases(forecast, context)],
+  check: (changeSet, context) => [...objects(changeSet, context), ...releases(changeSet, context)],
 }
 
 const objects = eachChange(({ isUnjudged, uncertainty }) =>

@@ -11,7 +11,7 @@ import { listOfPaths } from '../wording.ts'
 
 export const sharedObject: ChangeRule = {
   id: 'shared-object',
-  check: (forecast) => [...sharedReleases(forecast), ...sharedObjects(forecast)],
+  check: (changeSet) => [...sharedReleases(changeSet), ...sharedObjects(changeSet)],
 }
 
 /** helmfile syncs such a release once for each file, and each sync undoes the one before. */

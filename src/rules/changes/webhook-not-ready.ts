@@ -17,7 +17,8 @@ const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet', 'Service']
 
 export const webhookNotReady: ChangeRule = {
   id: 'webhook-not-ready',
-  check: (forecast, context) => [...failingNow(forecast, context), ...arriving(forecast)],
+  needsCluster: true,
+  check: (changeSet, context) => [...failingNow(changeSet, context), ...arriving(changeSet)],
 }
 
 /** The dry run has failed on a webhook that exists. */

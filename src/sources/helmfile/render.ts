@@ -17,17 +17,16 @@ import type { Render } from '../../helmfile/render/output.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
 import { addValuesAt } from '../../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../../helmfile/state.ts'
-import type { Discovery } from '../../kube/discovery.ts'
+import { isNeededBy } from '../../helmfile/state.ts'
 import { labelOf } from '../../objects/object.ts'
-import type { ReleaseDraft } from '../../releases/release.ts'
+import type { Release, ReleaseDraft } from '../../releases/release.ts'
 import { isStuck, releasesFrom, releasesIn } from '../../releases/release.ts'
 import type { ReleaseSettings } from '../../releases/settings.ts'
 import type { Session } from '../../session/session.ts'
 
 /** A helmfile, rendered for this cluster. */
 export interface Rendering {
-  project: Project
-  target: DesiredState
+  state: DesiredState
   /** Renders these releases a second time. */
   again: (units: Unit[]) => Promise<Map<Unit, Unit>>
   /** What a later rendering may keep. */
@@ -65,7 +64,7 @@ export interface RenderOptions {
   earlier?: Rendering
 }
 
-export async function renderTarget(
+export async function renderHelmfile(
   session: Session,
   project: Project,
   { mayFail = false, earlier }: RenderOptions = {},
@@ -112,8 +111,8 @@ export async function renderTarget(
       wanted.map((it) => [it, others.find(({ declaration }) => declaration === it.declaration) ?? it]),
     )
   }
-  const target = await targetFrom(session, project, renders, histories, discovery)
-  return { project, target, again, sources: { renders, histories, seconds } }
+  const state = await stateFrom(session, project, renders, histories)
+  return { state, again, sources: { renders, histories, seconds } }
 }
 
 /** A history that is as it was keeps the records that have been read and parsed for it. */
@@ -127,12 +126,11 @@ function withKnownHistories(histories: Histories, known: Histories = new Map()):
 }
 
 /** helmfile takes its files in order, and within one file it uninstalls before it installs. */
-export async function targetFrom(
-  { concurrency }: Session,
+export async function stateFrom(
+  { kube, concurrency }: Session,
   project: Project,
   renders: Render[],
   histories: Histories,
-  discovery: Discovery,
 ): Promise<DesiredState> {
   const files = [...new Set(project.releases.map(({ file }) => file))]
   const uninstalls = project.releases
@@ -144,7 +142,19 @@ export async function targetFrom(
   const drafts = await pLimit(concurrency).map(ordered, (render) =>
     draftOf(project, render, histories.get(render.release)),
   )
-  return { discovery, units: releasesFrom(discovery, drafts) }
+  const discovery = await kube.discover()
+  const units = releasesFrom(discovery, drafts)
+  for (const [index, unit] of units.entries())
+    unit.needs = units.slice(0, index).filter((it) => comesFirst(it, unit))
+  return { discovery, units }
+}
+
+/** Whether helmfile finishes the one before it starts the other, at any concurrency. */
+function comesFirst({ declaration: earlier }: Release, { declaration: later }: Release): boolean {
+  if (!earlier || !later) return false
+  return (
+    earlier.file !== later.file || (later.installed && (!earlier.installed || isNeededBy(earlier, later)))
+  )
 }
 
 async function draftOf(

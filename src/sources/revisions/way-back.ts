@@ -5,6 +5,7 @@ import { dropsOldApiVersions } from '../../helm/binary.ts'
 import type { History, Revision, RevisionContent } from '../../helm/records.ts'
 import { readHistory, recordStorage } from '../../helm/records.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
+import { addValuesAt } from '../../helmfile/secret-values.ts'
 import type { Manifest, NamespacedName } from '../../objects/object.ts'
 import { idOf, keyOf, labelOf } from '../../objects/object.ts'
 import type { ReleaseDraft } from '../../releases/release.ts'
@@ -45,12 +46,13 @@ async function wayOf(
   touched: TouchedRelease,
   history: History | undefined,
 ): Promise<{ draft?: ReleaseDraft; revision?: Revision; findings: Finding[] }> {
-  const { name, namespace, before } = touched
+  const { name, namespace, before, secretPaths = [] } = touched
   const revision = history?.revisions.find(({ record }) => record.uid === before?.uid)
   if (before && !revision) return { findings: [revisionMissing(touched, before.number)] }
   if (!history) return { findings: [] }
 
   const [latest, wanted] = [await history.latest.content(), await revision?.content()]
+  for (const content of [latest, wanted]) addValuesAt(session.secrets, content?.values, secretPaths)
   const isBack =
     history.latest.status === 'deployed' && latest.description === `Rollback to ${before?.number}`
   // Helm has made no revision, though a remedy may have been at work.
@@ -69,6 +71,7 @@ async function wayOf(
     namespace,
     action: wanted ? 'rollback' : 'uninstall',
     history,
+    secretPaths,
     objects: [
       ...asRendered(wanted?.templates() ?? [], 'template'),
       ...asRendered((wanted ?? latest).hooks(), 'hook'),

@@ -1,0 +1,49 @@
+import { ShipstepError } from '../errors.ts'
+import { HelmfileError } from '../helmfile/cli.ts'
+import type { Project } from '../helmfile/project.ts'
+import { readReleases } from '../helmfile/project.ts'
+import type { DeclaredRelease } from '../helmfile/state.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
+import { labelOf } from '../objects/object.ts'
+import { isMeantFor } from '../rules/helm-settings.ts'
+import type { Session } from '../session/session.ts'
+import { readHistories } from '../sources/helmfile/render.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import type { PendingWork } from './pending-work.ts'
+import { withoutStaleSync } from './pending-work.ts'
+
+/** The releases that an upgrade has yet to sync before its version is recorded, whether or not they are selected. */
+export async function unsyncedReleases(
+  session: Session,
+  project: Project,
+  work: PendingWork,
+  ledger: Ledger,
+  onlySelected: boolean,
+): Promise<string[]> {
+  if (!work.sync || work.records === 'nothing') return []
+  const synced = withoutStaleSync(ledger, work).partial?.synced ?? []
+  return (await releasesToSync(session, project, onlySelected)).filter((it) => !synced.includes(it))
+}
+
+/** All the releases that are meant for this cluster, selected or not. One that is to be absent, and is, is done. */
+async function releasesToSync(session: Session, project: Project, onlySelected: boolean): Promise<string[]> {
+  const { invocation, userFlags } = project
+  const readAll = (): Promise<DeclaredRelease[]> =>
+    readReleases({ ...invocation, selectors: [] }, userFlags, session.signal()).catch((error: unknown) => {
+      if (!(error instanceof HelmfileError)) throw error
+      const message = `The releases outside the selection cannot be listed, so it is unknown whether the upgrade will be complete: ${error.message}`
+      throw new ShipstepError(
+        message,
+        'Fix that, or pass --record-version if the selected releases are all that this cluster needs.',
+      )
+    })
+  const all = invocation.selectors.length === 0 || onlySelected ? project.releases : await readAll()
+  const here = all.filter((release) => isMeantFor(release, session.kube.context.name))
+  const histories = await unlessForbidden(
+    readHistories(
+      session,
+      here.filter(({ installed }) => !installed),
+    ),
+  )
+  return here.filter((release) => release.installed || !histories || histories.get(release)).map(labelOf)
+}

@@ -1,0 +1,108 @@
+import { isDeleted } from '../changes/change.ts'
+import type { Revision } from '../helm/records.ts'
+import { readHistory, recordStorage } from '../helm/records.ts'
+import type { HelmOutcome, Passage } from '../helm/wrapper/server.ts'
+import { about } from '../kube/api-error.ts'
+import { objectPath } from '../kube/resource.ts'
+import { nameOf } from '../objects/object.ts'
+import type { Plan } from '../plan/plan.ts'
+import type { Release } from '../releases/release.ts'
+import { isRelease } from '../releases/release.ts'
+import { within } from '../session/signals.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import { withRollbackPoint } from '../state/ledger-format.ts'
+import type { TouchedRelease } from '../state/rollback-point.ts'
+import { withRelease } from '../state/rollback-point.ts'
+import { Gate } from './gate/gate.ts'
+import type { Witnessed } from './observe.ts'
+import type { RunContext } from './run.ts'
+
+const SECRET_PATHS_KEPT = 30
+
+/** Helm's calls for one plan. Each runs behind the gate, and has its release's revisions noted in the ledger. */
+export class GatedHelm {
+  readonly witnessed: Witnessed
+  readonly #run: RunContext
+  readonly #plan: Plan
+  readonly #gate: Gate
+
+  constructor(run: RunContext, plan: Plan) {
+    this.#run = run
+    this.#plan = plan
+    this.#gate = new Gate(run, plan)
+    this.witnessed = { passed: this.#gate.passed, written: new Map() }
+  }
+
+  /** Before any other write for a release, so that a rollback comes to it. */
+  async touch(release: Release): Promise<void> {
+    this.#gate.assertNothingStopped(release)
+    await this.#note(release, false)
+  }
+
+  /** Gives Helm's exit code. */
+  async call(
+    release: Release,
+    verb: string,
+    work: (passage: Passage) => Promise<HelmOutcome>,
+    onSuccess?: (ledger: Ledger) => Ledger,
+  ): Promise<number> {
+    const { session, cleanUpSignal } = this.#run
+    const { written } = this.witnessed
+    // A reinstall that stopped after its uninstall would leave the release absent.
+    const isHalfway =
+      release.settings.reinstallsIfForbidden && release.action !== 'uninstall' && verb !== 'upgrade'
+    this.#gate.assertNothingStopped(release)
+    const judge = this.#gate.admit({ release, verb, revisionBefore: await this.#note(release, true) })
+    let hasSucceeded = false
+    try {
+      const outcome = await work({ kube: session.kube, judge })
+      written.set(release, [...(written.get(release) ?? []), ...outcome.written])
+      hasSucceeded = outcome.exitCode === 0 && !this.#gate.hasStopped(release)
+      return outcome.exitCode
+    } finally {
+      await within(cleanUpSignal, () => this.#note(release, false, hasSucceeded ? onSuccess : undefined))
+      this.#gate.assertNothingStopped(isHalfway ? release : undefined)
+    }
+  }
+
+  /** The plan had no blocker, so each is by now rendered again, kept, gone, or free to be deleted. */
+  async settleSpared(): Promise<void> {
+    const { session, store } = this.#run
+    for (const change of this.#plan.changes.filter(isDeleted)) {
+      const { id, drop, before } = change
+      if (drop?.cause !== 'spared' || !isRelease(drop.unit)) continue
+      // It may have come to hold data since the plan.
+      const judge = this.#gate.admit({ release: drop.unit, verb: 'upgrade', revisionBefore: Infinity })
+      const path = objectPath(drop.resource, id)
+      if (!(await judge({ method: 'DELETE', path, query: {}, contentType: undefined, body: undefined })))
+        await about(nameOf(id), session.kube.delete(drop.resource, id, { uid: before?.metadata.uid }))
+    }
+    this.#gate.assertNothingStopped()
+    await store.update(session.kube, (ledger) => ({ ...ledger, spared: [] }))
+  }
+
+  /** Gives the number of its newest revision, or 0. */
+  async #note(
+    release: Release,
+    isInFlight: boolean,
+    more = (ledger: Ledger): Ledger => ledger,
+  ): Promise<number> {
+    const { session, store } = this.#run
+    const { name, namespace, settings } = release
+    const { runsHooks, waits, timeout } = settings
+    const history = await readHistory(session.kube, recordStorage(session.env), release)
+    const [before, last] = [revisionOf(history?.current), revisionOf(history?.latest)]
+    const secretPaths = release.secretPaths?.length
+      ? release.secretPaths.slice(0, SECRET_PATHS_KEPT)
+      : undefined
+    const touched = { name, namespace, runsHooks, waits, timeout, secretPaths, before, last, isInFlight }
+    await store.update(session.kube, (ledger) =>
+      more(withRollbackPoint(ledger, (point) => withRelease(point, touched))),
+    )
+    return last?.number ?? 0
+  }
+}
+
+function revisionOf(revision: Revision | undefined): TouchedRelease['before'] {
+  return revision ? { number: revision.number, uid: revision.record.uid } : null
+}

@@ -1,0 +1,97 @@
+import pLimit from 'p-limit'
+import { withDeployersBindings } from '../changes/bindings.ts'
+import type { Change } from '../changes/change.ts'
+import { readCrdUsage } from '../changes/crd-usage.ts'
+import { pairWithLive } from '../changes/pair.ts'
+import { fromManifests, predictAll } from '../changes/predict.ts'
+import { withStakes } from '../changes/stakes.ts'
+import type { DesiredState } from '../changes/unit.ts'
+import { readWebhookFacts } from '../changes/webhooks.ts'
+import { about } from '../kube/api-error.ts'
+import type { Resource } from '../kube/resource.ts'
+import type { LiveObject, ObjectId } from '../objects/object.ts'
+import { keyOf, nameOf } from '../objects/object.ts'
+import { withoutForeignCrds } from '../releases/foreign-crds.ts'
+import { handOverToHelm } from '../releases/hand-over.ts'
+import { tryLeftoverHook } from '../releases/hooks.ts'
+import { planNamespaces } from '../releases/namespaces.ts'
+import { readForeignOwner } from '../releases/ownership.ts'
+import { withSparedObjects } from '../releases/spared.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+import { changeSetOf } from '../rules/change-set.ts'
+import type { Session } from '../session/session.ts'
+import { DRY_RUN } from '../session/session.ts'
+import type { Loaded } from '../sources/source.ts'
+import { assertNoneFailed } from './repairs.ts'
+
+/** What a plan holds a source's manifests against. It is never written to. */
+export interface Cluster extends Pick<Session, 'secrets' | 'kubectl'> {
+  /** One change for each object, with its present state. What has not been written to since `earlier` is not fetched again. */
+  pair(loaded: Loaded, earlier: Change[]): Promise<Change[]>
+  /** Works out what becomes of each, and gathers the facts that the rules need. */
+  predict(loaded: Loaded, paired: Change[], options: PredictionOptions): Promise<ChangeSet>
+}
+
+export interface PredictionOptions {
+  skipPreview?: boolean
+  /** An earlier plan's changes, if nothing has been written since but repairs. Their dry runs still hold. */
+  settled?: Change[]
+}
+
+export function liveCluster(writer: Session): Cluster {
+  const session = { ...writer, access: DRY_RUN }
+  return {
+    secrets: session.secrets,
+    kubectl: session.kubectl,
+    pair: (loaded, earlier) => pair(session, loaded, earlier),
+    predict: (loaded, paired, options) => predict(session, loaded, paired, options),
+  }
+}
+
+async function pair(session: Session, loaded: Loaded, earlier: Change[]): Promise<Change[]> {
+  const { kube, concurrency } = session
+  const known = new Map(earlier.map(({ id, before }) => [keyOf(id), before]))
+  const read = async (resource: Resource, id: ObjectId): Promise<LiveObject | undefined> => {
+    const object = known.get(keyOf(id))
+    const now = object?.apiVersion === resource.apiVersion ? await kube.getMetadata(resource, id) : undefined
+    return now && now.resourceVersion === object?.metadata.resourceVersion ? object : kube.get(resource, id)
+  }
+  const paired = await pairWithLive(
+    loaded,
+    (resource, id) => about(nameOf(id), read(resource, id)),
+    concurrency,
+  )
+  if (!loaded.deployer) return paired
+  return withSparedObjects(session, loaded, await withoutForeignCrds(session, loaded, paired))
+}
+
+async function predict(
+  session: Session,
+  state: DesiredState,
+  paired: Change[],
+  { skipPreview, settled = [] }: PredictionOptions,
+): Promise<ChangeSet> {
+  const { kube, log, concurrency } = session
+  if (paired.length > 0) log.progress(`Comparing ${paired.length} objects with the cluster`)
+  const informed = await pLimit(concurrency).map(paired, async (change) => ({
+    ...change,
+    usage: await about(`The objects of ${nameOf(change.id)}`, readCrdUsage(kube, change, paired)),
+    foreignOwner: await readForeignOwner(session, state, change),
+    leftover: await about(`The dry run of ${nameOf(change.id)}`, tryLeftoverHook(kube, change)),
+  }))
+  const repairs = await handOverToHelm(session, state, informed)
+  assertNoneFailed(repairs)
+  const predicted = skipPreview
+    ? informed.map((change) => ({
+        ...fromManifests(change, 'the preview is skipped'),
+        isPreviewSkipped: true,
+      }))
+    : await predictAll(session, state, informed, repairs, settled)
+  const changes = await withDeployersBindings(kube, await withStakes(session, state.discovery, predicted))
+  return {
+    ...changeSetOf(state, changes),
+    repairs,
+    webhooks: await readWebhookFacts(kube, changes),
+    namespaces: await planNamespaces(session, state),
+  }
+}

@@ -1,0 +1,65 @@
+import type { Change } from '../changes/change.ts'
+import { unitOf } from '../changes/change.ts'
+import type { Unit } from '../changes/unit.ts'
+import { webhooksIn } from '../changes/webhooks.ts'
+import { definitionIn } from '../objects/crd.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { keyOf, kindKeyOf } from '../objects/object.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+
+/** The plan is right only if the one unit is deployed before the other. */
+export interface Dependency {
+  earlier: Unit
+  later: Unit
+  object: ObjectId
+}
+
+/** Whether the order of the two is left to chance, once several units are deployed at once. */
+export function isOpen({ earlier, later }: Dependency): boolean {
+  const needed = new Set(later.needs)
+  for (const unit of needed) for (const further of unit.needs) needed.add(further)
+  return !needed.has(earlier)
+}
+
+export function dependenciesIn({ units, changes }: ChangeSet): Dependency[] {
+  const templates = changes.filter(({ desired }) => desired?.origin === 'template')
+  const touching = new Map<string, Unit[]>()
+  for (const { id, desired, drop, hook } of changes) {
+    const more = [desired?.origin === 'template' ? desired : undefined, drop, hook].flatMap(
+      (it) => it?.unit ?? [],
+    )
+    touching.set(keyOf(id), [...(touching.get(keyOf(id)) ?? []), ...more])
+  }
+  // What a unit brings for others: a kind, a namespace, or the end of a webhook that fails.
+  const bringing = new Map(
+    templates.flatMap((it) => (it.desired ? broughtBy(it).map((key) => [key, it.desired?.unit]) : [])),
+  )
+  const webhooks = changes
+    .filter((it) => it.action !== 'none' && webhooksIn(it.before).length > 0)
+    .map(unitOf)
+
+  return changes.flatMap((change) => {
+    const { id, refusal } = change
+    const own = unitOf(change)
+    const providers = [
+      bringing.get(`kind ${kindKeyOf(id)}`),
+      bringing.get(`namespace ${id.namespace}`),
+      ...(refusal?.reason === 'webhook' ? webhooks : []),
+    ].filter((unit) => unit && own && units.indexOf(unit) < units.indexOf(own))
+    const sharing = units.filter((unit) => touching.get(keyOf(id))?.includes(unit))
+    return [
+      ...providers.flatMap((earlier) => (earlier && own ? [{ earlier, later: own, object: id }] : [])),
+      ...sharing.flatMap((later, index) =>
+        sharing.slice(0, index).map((earlier) => ({ earlier, later, object: id })),
+      ),
+    ]
+  })
+}
+
+function broughtBy({ id, action, after }: Change): string[] {
+  const definition = action === 'none' ? undefined : definitionIn(after)
+  return [
+    ...(definition ? [`kind ${kindKeyOf(definition)}`] : []),
+    ...(kindKeyOf(id) === '/Namespace' && action === 'create' ? [`namespace ${id.name}`] : []),
+  ]
+}

@@ -1,0 +1,64 @@
+import type { Helm } from '../helm/binary.ts'
+import type { Revision } from '../helm/records.ts'
+import type { Project } from '../helmfile/project.ts'
+import type { SyncCommand } from '../helmfile/sync-command.ts'
+import type { Step } from '../modules/define.ts'
+import type { Release } from '../releases/release.ts'
+import type { DueRemedy } from '../remedies/catalogue.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+
+/** One thing that a run does. */
+export type Task = StepTask | DeployTask
+
+interface Common {
+  /** Its name in the ledger and in the report. */
+  key: string
+  /** The keys of the tasks that have to be done first, in their order. */
+  after: string[]
+  /** Whether the ledger and the report list it as a step. */
+  isRecorded: boolean
+}
+
+/** A module's step, or the undo of the step whose key is `undoes`. */
+export type StepTask = Common & { kind: 'step'; step: Step; undoes?: string }
+
+/** A part of a sync or a rollback. */
+export type DeployTask = Common &
+  (
+    | { kind: 'remedy'; remedy: DueRemedy; release: Release | undefined }
+    | { kind: 'crds' }
+    /** helmfile runs, and comes to each `release` task by itself. `oneAtATime` says why it may not overlap them. */
+    | { kind: 'helmfile'; project: Project; command: SyncCommand; oneAtATime: string | undefined }
+    | { kind: 'release'; release: Release }
+    /** Helm's records are made ready for the `revision` task, in which shipstep has Helm go back. */
+    | { kind: 'records'; release: Release; revision: Revision | undefined }
+    | { kind: 'revision'; release: Release; helm: Helm; args: string[] }
+    /** Adopted objects go back to their old owners. */
+    | { kind: 'hand-back'; point: RollbackPoint }
+    /** What earlier runs have spared, and is now accepted, is deleted. */
+    | { kind: 'spared' }
+  )
+
+export type TaskOf<Kind extends Task['kind']> = Extract<Task, { kind: Kind }>
+
+/** A sync of some releases has a key of its own, so that it never passes for a sync of all. */
+export function syncKey(
+  version: string | null,
+  part: 'prepare' | 'crds' | 'helmfile',
+  selectors: string[] = [],
+): string {
+  const selection = part === 'helmfile' && selectors.length > 0 ? `[${selectors.join(' ')}]` : ''
+  return `${version ? `${version}/` : ''}sync/${part}${selection}`
+}
+
+/** Has each come after the one before it. */
+export function inTurn<T extends Task>(tasks: T[]): T[] {
+  return tasks.map((task, index) => ({
+    ...task,
+    after: tasks.slice(Math.max(0, index - 1), index).map(({ key }) => key),
+  }))
+}
+
+export function stepTasks(steps: Pick<StepTask, 'key' | 'step' | 'undoes'>[]): StepTask[] {
+  return inTurn(steps.map((it): StepTask => ({ ...it, kind: 'step', after: [], isRecorded: true })))
+}

@@ -1,0 +1,145 @@
+import type { Unit } from '../changes/unit.ts'
+import { commandLine } from '../command-line.ts'
+import type { Helm } from '../helm/binary.ts'
+import type { Revision } from '../helm/records.ts'
+import type { Project } from '../helmfile/project.ts'
+import { syncCommand } from '../helmfile/sync-command.ts'
+import { labelOf, nameOf } from '../objects/object.ts'
+import type { Release } from '../releases/release.ts'
+import { releasesIn } from '../releases/release.ts'
+import type { DueRemedy } from '../remedies/catalogue.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+import type { Deployer } from '../sources/source.ts'
+import { dependenciesIn, isOpen } from './order.ts'
+import type { DeployTask, TaskOf } from './task.ts'
+import { inTurn, syncKey } from './task.ts'
+
+const UNRECORDED = { after: [], isRecorded: false }
+
+/** The last task comes after all the others that have to run. */
+export function tasksFor(
+  deployer: Deployer,
+  changeSet: ChangeSet,
+  due: DueRemedy[],
+  recordedAs: { version: string | null } | undefined,
+): DeployTask[] {
+  const remedies = due.map((remedy) => remedyTask(changeSet, remedy))
+  return deployer.kind === 'helmfile'
+    ? syncTasks(deployer.project, changeSet, remedies, recordedAs)
+    : rollbackTasks(deployer, changeSet, remedies)
+}
+
+/** For people to read. */
+export function commandsOf(tasks: DeployTask[]): string[] {
+  return tasks.flatMap((task) => {
+    if (task.kind === 'helmfile') return task.command.display
+    return task.kind === 'revision' ? commandLine(['helm', ...task.args]) : []
+  })
+}
+
+/** A remedy runs as late as it can: just before the first release that needs it. */
+function remedyTask(changeSet: ChangeSet, due: DueRemedy): TaskOf<'remedy'> {
+  const waiting = due.remedy.before(due.subject)
+  const release = waiting.includes(undefined)
+    ? undefined
+    : releasesIn(changeSet).find((it) => waiting.includes(it))
+  return { kind: 'remedy', key: due.key, after: [], isRecorded: true, remedy: due, release }
+}
+
+function syncTasks(
+  opened: Project,
+  changeSet: ChangeSet,
+  remedies: TaskOf<'remedy'>[],
+  recordedAs: { version: string | null } | undefined,
+): DeployTask[] {
+  const [version, isRecorded] = [recordedAs?.version ?? null, recordedAs !== undefined]
+  const dependencies = dependenciesIn(changeSet)
+  // helmfile keeps to `needs` and to its files. Any other order holds only if it takes one release at a time.
+  const open = opened.options.syncConcurrency === 1 ? undefined : dependencies.find(isOpen)
+  const project = open ? { ...opened, options: { ...opened.options, syncConcurrency: 1 } } : opened
+  const oneAtATime =
+    open &&
+    `${labelOf(open.earlier)} has to come before ${labelOf(open.later)}, because of ${nameOf(open.object)}`
+
+  // One release may be in two files.
+  const keyOfUnit = (unit: Unit): string => `sync/release/${changeSet.units.indexOf(unit)}/${labelOf(unit)}`
+  const remediesBefore = (unit: Unit | undefined): string[] =>
+    remedies
+      .filter(({ remedy: { remedy, subject } }) => remedy.before(subject).includes(unit))
+      .map(({ key }) => key)
+  const releases = releasesIn(changeSet).map((release): DeployTask => {
+    const earlier = [
+      ...release.needs,
+      ...dependencies.filter(({ later }) => later === release).map((it) => it.earlier),
+    ]
+    const after = [...new Set(earlier.map(keyOfUnit)), ...remediesBefore(release)]
+    return { kind: 'release', key: keyOfUnit(release), after, isRecorded: false, release }
+  })
+  const [crds, helmfile] = [
+    syncKey(version, 'crds'),
+    syncKey(version, 'helmfile', project.invocation.selectors),
+  ]
+  const command = syncCommand(project, changeSet.namespaces !== undefined)
+  return [
+    ...remedies,
+    { kind: 'crds', key: crds, after: remediesBefore(undefined), isRecorded },
+    ...releases,
+    { kind: 'helmfile', key: helmfile, after: [crds], isRecorded, project, command, oneAtATime },
+    { kind: 'spared', key: 'sync/spared', after: [helmfile], isRecorded: false },
+  ]
+}
+
+function rollbackTasks(
+  { helm, point, revisions }: Extract<Deployer, { kind: 'rollback' }>,
+  changeSet: ChangeSet,
+  remedies: TaskOf<'remedy'>[],
+): DeployTask[] {
+  const takeBack = (release: Release): DeployTask[] => {
+    const [label, revision] = [labelOf(release), revisions.get(labelOf(release))]
+    const args = helmArgsFor(release, revision, helm)
+    return [
+      { kind: 'records', key: `rollback/records/${label}`, ...UNRECORDED, release, revision },
+      ...remedies.filter((it) => it.release === release),
+      {
+        kind: 'revision',
+        key: `rollback/release/${label}`,
+        after: [],
+        isRecorded: true,
+        release,
+        helm,
+        args,
+      },
+    ]
+  }
+  return inTurn([
+    ...remedies.filter(({ release }) => !release),
+    ...releasesIn(changeSet).flatMap(takeBack),
+    { kind: 'hand-back', key: 'rollback/hand-back', ...UNRECORDED, point },
+    { kind: 'spared', key: 'rollback/spared', ...UNRECORDED },
+  ])
+}
+
+function helmArgsFor(
+  { name, namespace, settings }: Release,
+  revision: Revision | undefined,
+  helm: Helm,
+): string[] {
+  const common = [
+    `--namespace=${namespace}`,
+    ...(settings.runsHooks ? [] : ['--no-hooks']),
+    ...(settings.timeout ? [`--timeout=${settings.timeout}`] : []),
+  ]
+  if (!revision) return ['uninstall', name, ...common]
+  return [
+    'rollback',
+    name,
+    String(revision.number),
+    ...common,
+    // Its own limit could cost a second attempt the very revision that it needs.
+    '--history-max=0',
+    ...(settings.waits ? ['--wait'] : []),
+    // Otherwise Helm 4 applies a Helm 3 revision client-side, and overwrites hand edits.
+    ...(helm.major >= 4 ? [`--server-side=${settings.serverSide}`] : []),
+    ...(settings.serverSide && settings.forcesConflicts ? ['--force-conflicts'] : []),
+  ]
+}

@@ -1,0 +1,56 @@
+import type { DesiredState } from '../../changes/unit.ts'
+import { HelmfileError } from '../../helmfile/cli.ts'
+import type { Project } from '../../helmfile/project.ts'
+import { renderOffline } from '../../helmfile/render/offline.ts'
+import { unlessForbidden } from '../../kube/api-error.ts'
+import type { Finding } from '../../rules/finding.ts'
+import { settingFindings } from '../../rules/helm-settings.ts'
+import type { Session } from '../../session/session.ts'
+import type { Deployer, Source } from '../source.ts'
+import type { Rendering } from './render.ts'
+import { openProject, readHistories, renderHelmfile, stateFrom } from './render.ts'
+
+/** A helmfile's selected releases, as Helm will render them in this cluster. */
+export function helmfileSource(session: Session, opened: Project, { skipPreview = false } = {}): Source {
+  const { kube, secrets, signal } = session
+  let rendering: Rendering | undefined
+  let isFirst = true
+  return {
+    records: opened.releases,
+
+    async load(depth) {
+      // Steps may have changed what the helmfile's templates read.
+      const project = isFirst ? opened : await openProject(session, opened.invocation.selectors)
+      isFirst = false
+      const { helm, releases } = project
+      const deployer: Deployer = { kind: 'helmfile', helm, project }
+      const obstacles = settingFindings(releases, { helmMajor: helm.major, context: kube.context.name })
+      // Such a helmfile is not even rendered, since Helm might ask the wrong cluster.
+      if (obstacles.length > 0) return { discovery: await kube.discover(), units: [], obstacles }
+      if (skipPreview && depth === 'early') {
+        const failure = new HelmfileError('The preview is skipped')
+        const renders = releases
+          .filter((it) => it.installed)
+          .map((release) => ({ release, objects: [], failure }))
+        return {
+          ...(await stateFrom(session, project, renders, await readHistories(session, releases))),
+          deployer,
+        }
+      }
+      rendering = await renderHelmfile(session, project, { mayFail: skipPreview, earlier: rendering })
+      return { ...rendering.state, deployer, renderAgain: rendering.again }
+    },
+
+    async guess() {
+      const renders = await renderOffline(opened, secrets, signal())
+      const withHistories = async (): Promise<DesiredState> =>
+        stateFrom(session, opened, renders, await readHistories(session, opened.releases))
+      return (await unlessForbidden(withHistories())) ?? stateFrom(session, opened, renders, new Map())
+    },
+  }
+}
+
+export function otherClusters({ kube }: Session, { releases, helm }: Project): Finding[] {
+  const findings = settingFindings(releases, { helmMajor: helm.major, context: kube.context.name })
+  return findings.filter(({ rule }) => rule === 'other-cluster')
+}

@@ -1,0 +1,46 @@
+import type { Change } from '../changes/change.ts'
+import type { DesiredState, Unit } from '../changes/unit.ts'
+import type { Helm } from '../helm/binary.ts'
+import type { Revision } from '../helm/records.ts'
+import type { Project } from '../helmfile/project.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import type { DueRemedy } from '../remedies/catalogue.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+import type { Finding } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+
+/** Where a plan's manifests come from. */
+export interface Source {
+  /** The releases whose records it reads, and Helm writes. */
+  records: NamespacedName[]
+  /** For an `early` plan it may leave its units unrendered. Asked again, it reuses what has not changed. */
+  load(depth: 'early' | 'whole'): Promise<Loaded>
+  /** Its units as far as they can be known by a user who may not read all that `load` needs. */
+  guess?(): Promise<DesiredState>
+}
+
+export interface Loaded extends DesiredState {
+  /** Undefined if shipstep only judges the units, and something else applies them. */
+  deployer?: Deployer
+  /** What rules out any closer look. */
+  obstacles?: Finding[]
+  findings?: Finding[]
+  /** Renders these units a second time, which shows what is random in them. */
+  renderAgain?(units: Unit[]): Promise<Map<Unit, Unit>>
+  /** Fits the manifests to the live objects, before their dry runs. */
+  adaptTo?(paired: Change[]): void
+  /** Adds what shipstep itself does for this source. */
+  foresee?(changeSet: ChangeSet): { changes: Change[]; remedies: DueRemedy[] }
+}
+
+/** What calls Helm for the units: helmfile, or shipstep itself, to go back to these revisions. */
+export type Deployer = { helm: Helm } & (
+  | { kind: 'helmfile'; project: Project }
+  | { kind: 'rollback'; point: RollbackPoint; revisions: Map<string, Revision> }
+)
+
+/** For a run that has only steps. */
+export function noSource({ kube }: Session): Source {
+  return { records: [], load: async () => ({ discovery: await kube.discover(), units: [] }) }
+}

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { LiveMetadata, Manifest } from '../objects/object.ts'
 import { isRecord } from '../objects/object.ts'
 import type { Shape } from './compare.ts'
@@ -76,5 +77,28 @@ export function mergePatched(object: unknown, patch: unknown): unknown {
   const patched = Object.entries(patch).map(([key, value]) => [key, mergePatched(base[key], value)])
   return Object.fromEntries(
     Object.entries({ ...base, ...Object.fromEntries(patched) }).filter(([, value]) => value !== null),
+  )
+}
+
+/** A JSON merge patch from the old manifest to the new, so drift stays where those do not differ. */
+export function twoWayPatch(previous: unknown, next: Record<string, unknown>): Record<string, unknown> {
+  const old = isRecord(previous) ? previous : {}
+  const changed = Object.entries(next)
+    .filter(([key, value]) => !isDeepStrictEqual(old[key], value))
+    .map(([key, value]) => [
+      key,
+      isRecord(value) && isRecord(old[key]) ? twoWayPatch(old[key], value) : value,
+    ])
+  return { ...nullsFor(old, next), ...Object.fromEntries(changed) }
+}
+
+export function nullsFor(
+  old: Record<string, unknown>,
+  next: Record<string, unknown>,
+): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.keys(old)
+      .filter((key) => !(key in next))
+      .map((key) => [key, null]),
   )
 }

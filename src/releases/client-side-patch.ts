@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
+import { nullsFor } from '../changes/merge.ts'
 import { isRecord } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 
-// The patches that Helm 3 sends, so that the API server can try them out.
+// The patch that Helm 3 sends for a built-in kind, so that the API server can try it out.
 
 /** An OpenAPI schema, as far as a strategic merge patch needs it. */
 export interface PatchSchema {
@@ -14,22 +15,10 @@ export interface PatchSchema {
 
 type Patch = Record<string, unknown>
 
-/** For custom resources: from the old manifest to the new, so drift stays where the chart has not changed. */
-export function twoWayPatch(previous: unknown, next: Patch): Patch {
-  const old = isRecord(previous) ? previous : {}
-  const changed = Object.entries(next)
-    .filter(([key, value]) => !isDeepStrictEqual(old[key], value))
-    .map(([key, value]) => [
-      key,
-      isRecord(value) && isRecord(old[key]) ? twoWayPatch(old[key], value) : value,
-    ])
-  return { ...deletions(old, next), ...Object.fromEntries(changed) }
-}
-
-/** For built-in kinds: what the old manifest has and the new lacks, and where the new differs from the live object. */
+/** What the old manifest has and the new lacks, and where the new differs from the live object. */
 export function threeWayPatch(previous: unknown, next: Patch, live: unknown, schema: PatchSchema): Patch {
   const [old, current] = [isRecord(previous) ? previous : {}, isRecord(live) ? live : {}]
-  const patch = deletions(old, next)
+  const patch = nullsFor(old, next)
   for (const [key, value] of Object.entries(next)) {
     const field = schema.property(key)
     const [had, has] = [old[key], current[key]]
@@ -41,14 +30,6 @@ export function threeWayPatch(previous: unknown, next: Patch, live: unknown, sch
     else if (!isDeepStrictEqual(value, has ?? null)) patch[key] = value
   }
   return patch
-}
-
-function deletions(old: Patch, next: Patch): Patch {
-  return Object.fromEntries(
-    Object.keys(old)
-      .filter((key) => !(key in next))
-      .map((key) => [key, null]),
-  )
 }
 
 /** In a union, such as a Deployment's strategy, the members that the manifest lacks are cleared. */

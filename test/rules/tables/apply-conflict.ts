@@ -1,0 +1,19 @@
+import { pathOf } from '../../../src/fields/field-path.ts'
+import { claim, deployment } from '../../support/objects.ts'
+import { error, upgrade } from '../../support/plain.ts'
+
+const conflicts = [{ manager: 'kubectl-edit', paths: [pathOf('spec', 'replicas')] }]
+const conflicting = (object, more) =>
+  upgrade([object], [object], { facts: { [object.metadata.name]: { conflicts, ...more } } })
+
+export default [
+  [
+    'a conflict names the field and its owner',
+    conflicting(deployment('d')),
+    error('d', '.spec.replicas, which "kubectl-edit" owns', 'overwrite'),
+  ],
+  [
+    'winning it would not help a claim that cannot shrink',
+    conflicting(claim('data'), { refusal: { reason: 'immutable', message: '' } }),
+  ],
+]

@@ -1,0 +1,79 @@
+import { pairWithLive } from '../../src/changes/pair.ts'
+import { fromManifests } from '../../src/changes/predict.ts'
+import { pathOf } from '../../src/fields/field-path.ts'
+import { FieldSet } from '../../src/fields/field-set.ts'
+import { marksOf, withMetadata } from '../../src/objects/helm-marks.ts'
+import { idOf, keyOf } from '../../src/objects/object.ts'
+import { PLAIN_SETTINGS } from '../../src/releases/settings.ts'
+import { changeSetOf } from '../../src/rules/change-set.ts'
+import { manifestsSource } from '../../src/sources/manifests.ts'
+
+// Change sets from plain values, with no cluster and no Helm.
+
+const originOf = ({ metadata }) => (metadata.annotations?.['helm.sh/hook'] ? 'hook' : 'template')
+const rendered = (templates = [], crds = []) => [
+  ...crds.map((manifest) => ({ manifest, origin: 'crds', file: '', line: 0 })),
+  ...templates.map((manifest) => ({ manifest, origin: originOf(manifest), file: '', line: 0 })),
+]
+
+/**
+ * `releases` has, by name, what each `was` (unless it is new) and `is`, its `crds`, its `settings`, and any other fields
+ * of its unit. The objects that they had are live, as are those in `live`. `facts` stands for what the API server would
+ * have said, by an object's name, and `set` for the facts about the whole.
+ */
+export async function changeSetFrom({ releases, live = [], facts = {}, set = {} }) {
+  const bundle = (name, objects, settings = {}) => ({
+    name,
+    namespace: 'n',
+    objects,
+    appliedBy: { helm: { ...PLAIN_SETTINGS, serverSide: true, ...settings } },
+  })
+  const entries = Object.entries(releases)
+  const older = entries.filter(([, { was }]) => was).map(([name, { was }]) => bundle(name, rendered(was)))
+  const newer = entries.map(([name, it]) => bundle(it.name ?? name, rendered(it.is, it.crds), it.settings))
+  const state = await manifestsSource(newer, { older }).load()
+  for (const [index, [, { was, is, crds, settings, needs = [], ...more }]] of entries.entries())
+    Object.assign(state.units[index], more, { needs: state.units.filter(({ name }) => needs.includes(name)) })
+
+  const stored = [
+    ...state.units.flatMap((unit) => unit.previous.map((manifest) => withMetadata(manifest, marksOf(unit)))),
+    ...live,
+  ].map((object) => ({ ...object, metadata: { uid: object.metadata.name, ...object.metadata } }))
+  const read = async (_, id) =>
+    stored.findLast((it) => keyOf({ ...idOf(it), namespace: id.namespace }) === keyOf(id))
+  const changes = (await pairWithLive(state, read, 1)).map((change) => ({
+    ...fromManifests(change, undefined),
+    ...facts[change.id.name],
+  }))
+  return { ...changeSetOf(state, changes), ...set }
+}
+
+/** One release, `app`, goes from these objects to those. */
+export const upgrade = (was, is, { settings, facts, live, set, ...more } = {}) => ({
+  releases: { app: { was, is, settings, ...more } },
+  facts,
+  live,
+  set,
+})
+
+/** The object, with a field that this manager has set. */
+export const editedBy = (manager, object, ...keys) => ({
+  ...object,
+  metadata: {
+    ...object.metadata,
+    managedFields: [{ manager, operation: 'Update', fieldsV1: new FieldSet([pathOf(...keys)]).toFieldsV1() }],
+  },
+})
+
+export const tally = (count, ...details) => ({ count, examples: count > 0 ? ['n/w'] : [], details })
+
+export const history = (status) => {
+  const record = { name: 'sh.helm.release.v1.app.v2', creationTimestamp: '2020-01-01T00:00:00Z' }
+  const latest = { status, record, storage: { group: '', kind: 'Secret' } }
+  return { latest, current: latest }
+}
+
+const verdict =
+  (severity) =>
+  (name, says = '', ...offers) => ({ severity, name, says, offers })
+export const [error, warning] = [verdict('error'), verdict('warning')]

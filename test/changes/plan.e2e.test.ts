@@ -259,3 +259,25 @@ describe.concurrent('steps', () => {
     expect((await scene.get('deploy/d')).spec.selector.matchLabels).toEqual({ app: 'other' })
   })
 })
+
+test.concurrent('where the plan depends on an open order, --sync-concurrency keeps to it, and a failure stops it', async () => {
+  const scene = await newScene()
+  scene.chart('old', [configMap('moving')])
+  await scene.helm('helm', 'install old ./old')
+  scene.chart('old', [configMap('stays')])
+  scene.chart('heir', [configMap('moving')])
+  // Side by side, the heir would be first, and the old release would then delete its object.
+  const hooks = [{ events: ['presync'], command: 'sh', args: ['-c', 'sleep 1; test -e fixed'] }]
+  scene.helmfile([
+    { name: 'old', hooks },
+    { name: 'heir', takeOwnership: true },
+  ])
+  await scene.run('sync --sync-concurrency 4', 1)
+  expect(await scene.get('secret/sh.helm.release.v1.heir.v1')).toBeUndefined()
+
+  scene.write('fixed', '')
+  const { changes, sync } = await scene.json('sync --sync-concurrency 4')
+  expect(sync.commands).toEqual([expect.stringContaining('--concurrency=1')])
+  expect(changes).toContainEqual(expect.objectContaining({ name: 'moving', action: 'recreate' }))
+  expect(await scene.alive('cm')).toEqual(['moving', 'stays'])
+})

@@ -1,0 +1,97 @@
+import { readdirSync, readFileSync } from 'node:fs'
+import { describe, expect, test } from 'vitest'
+import { configMap, hook, job, secret } from '../support/objects.ts'
+import { eventually, useCluster } from '../support/scene.ts'
+
+const newScene = useCluster()
+
+describe.concurrent('no output has a value', () => {
+  test('that a chart looks up, or that comes from `secrets:` or vals: old or new, in a plan or a rollback', async () => {
+    const scene = await newScene()
+    // A STAND-IN for helm-secrets, since conda-forge has no sops.
+    scene.write('plugins/secrets/plugin.yaml', {
+      name: 'secrets',
+      version: '4.6.0',
+      command: '$HELM_PLUGIN_DIR/run',
+    })
+    scene.write('plugins/secrets/run', '#!/bin/sh\nsed "s/ENC\\[\\(.*\\)\\]/LEAK-\\1/" "$2"')
+    Object.assign(scene.env, { HELM_PLUGINS: scene.path('plugins'), HELMFILE_HELM_BINARY: 'helm3' })
+    await scene.apply(secret('existing', { key: 'LEAK-looked-up' }))
+    const keys = ['decrypted', 'inline', 'file', 'set', 'ofState', 'plain']
+    const values = configMap('c', Object.fromEntries(keys.map((key) => [key, `<{{ .Values.${key} }}>`])))
+    const lookedUp = `{{ (lookup "v1" "Secret" .Release.Namespace "existing").data.key | b64dec }}`
+    const reference = (name) => `ref+file://${scene.path(name)}`
+    const at = (version, templates) => {
+      for (const name of keys) scene.write(name, `LEAK-${name}-${version}`)
+      scene.write('secrets.yaml', `decrypted: ENC[sops-${version}]`)
+      scene.write(
+        'values.yaml.gotmpl',
+        `file: ${reference('file')}\nofState: {{ .Values.state }}\nplain: visible-${version}`,
+      )
+      scene.chart('app', templates)
+    }
+    scene.helmfile(
+      [
+        {
+          name: 'app',
+          values: ['values.yaml.gotmpl', { inline: reference('inline') }],
+          secrets: ['secrets.yaml'],
+          set: [{ name: 'set', value: reference('set') }],
+        },
+      ],
+      { values: [{ state: reference('ofState') }] },
+    )
+    at('old', [values])
+    await scene.run('sync')
+    at('new', [values])
+    const outputs = [await scene.run('sync --diff'), await scene.run('rollback --dry-run --diff')]
+    expect((await scene.get('cm/c')).data).toMatchObject({
+      decrypted: '<LEAK-sops-new>',
+      ofState: '<LEAK-ofState-new>',
+    })
+    scene.chart('app', [
+      values,
+      `{apiVersion: v1, kind: ConfigMap, metadata: {name: d}, data: {key: ${lookedUp} }}`,
+    ])
+    outputs.push(await scene.run('plan --diff -o json'))
+    expect(outputs.map(({ all }) => [all.match(/LEAK\S*/g), all.includes('(masked)')])).toEqual(
+      outputs.map(() => [null, true]),
+    )
+    expect(outputs[0].stdout).toContain('visible-new')
+  })
+
+  test("of a Secret, in Helm's own words, in the ledger, or in a check against older charts", async () => {
+    const scene = await newScene()
+    const templates = (value) => [secret('s', { value }), job('j', value)]
+    scene.project(templates('LEAK-old-value'))
+    await scene.program('sh', ['-c', 'mkdir old && cp -r app old'])
+    scene.helmfile([{ name: 'app', chart: './app' }], {}, 'old/helmfile.yaml')
+    scene.chart('app', templates('LEAK-new-value'))
+    const checked = await scene.run('check --against old', 2)
+    expect(checked.stdout).toContain('(from "(masked)" to "(masked)")')
+
+    const invalid = hook(configMap('h', {}, { labels: { value: 'LEAK with spaces' } }), 'post-install')
+    scene.chart('app', [secret('s', { value: 'LEAK with spaces' }), invalid])
+    const failed = await scene.run('sync -o json --debug', 1)
+    expect(failed.stderr).toContain('(masked)')
+    expect(JSON.stringify([checked.all, failed.all, await scene.ledger()])).not.toContain('LEAK')
+  })
+
+  test("on disk outside shipstep's own folders, after a kill", async () => {
+    const scene = await newScene()
+    const helm = scene.write(
+      'slow-helm',
+      `#!/bin/sh\ncase "$*" in *--dry-run*) ;; upgrade*) echo started >> notes; sleep 600 ;; esac\nexec helm "$@"`,
+    )
+    scene.project([secret('s', { value: '{{ .Values.value }}' })], { values: [{ value: 'LEAK-on-disk' }] })
+    scene.write('tmp/empty', '')
+    const running = scene.cli(`sync --helm-binary ${helm}`, { env: { TMPDIR: scene.path('tmp') } })
+    await eventually(() => scene.notes()).toEqual(['started'])
+    running.kill('SIGKILL')
+    await running
+    const holders = readdirSync(scene.path('tmp'), { recursive: true, withFileTypes: true })
+      .filter((it) => it.isFile() && readFileSync(`${it.parentPath}/${it.name}`, 'utf8').includes('LEAK'))
+      .map(({ parentPath }) => parentPath.startsWith(scene.path('tmp/shipstep-')))
+    expect(holders).toEqual([true])
+  })
+})

@@ -1,4 +1,5 @@
 import { defineConfig } from 'rolldown'
+import license from 'rollup-plugin-license'
 
 // Node spends about a second on finding and loading the 700 files that an `up` would otherwise import.
 export default defineConfig({
@@ -13,5 +14,6 @@ export default defineConfig({
   platform: 'node',
   // jiti reads its own files as it runs, and few runs need the others.
   external: ['jiti', '@kubernetes/client-node', 'https-proxy-agent', 'socks-proxy-agent'],
+  plugins: [license({ thirdParty: { output: 'dist/THIRD-PARTY-NOTICES.txt', multipleVersions: true } })],
   output: { dir: 'dist', cleanDir: true, chunkFileNames: 'chunks/[name]-[hash].js' },
 })

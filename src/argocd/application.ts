@@ -101,3 +101,6 @@ export function deploysTo({ spec: { destination } }: Application, names: string[
   const canonical = (name = ''): string => name.replace(/(:443)?\/*$/, '')
   return names.map(canonical).includes(canonical(destination.server || destination.name))
 }
+
+/** Either the Application now has the option, or `gitChange` says where it has to be added. */
+export type ServerSideResult = { enabled: true } | { enabled: false; gitChange: string }

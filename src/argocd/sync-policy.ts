@@ -2,6 +2,7 @@ import { ShipstepError } from '../errors.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Address } from '../kube/resource.ts'
 import { poll } from '../time.ts'
+import type { ServerSideResult } from './application.ts'
 import {
   APPLICATIONS,
   type Application,
@@ -16,9 +17,6 @@ import { revertingParent } from './parents.ts'
 import { patchUnlessChanged } from './sync.ts'
 
 const EDIT_LIMIT_MS = 30_000
-
-/** Either the Application now has the option, or `gitChange` says where it has to be added. */
-export type ServerSideResult = { enabled: true } | { enabled: false; gitChange: string }
 
 /** An auto-sync policy that has been taken off an Application and has to go back. */
 export interface Pause {

@@ -9,7 +9,7 @@ import { definitionIn, isCrd, schemaOf, servedVersions } from '../objects/crd.ts
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isBuiltIn, keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
 import { conform } from '../objects/schema.ts'
-import type { Repairs } from '../repair/fix.ts'
+import type { Repairs } from '../repair/results.ts'
 import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
 import { changeBetween } from './change.ts'

@@ -1,7 +1,7 @@
 import { ShipstepError } from '../errors.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Sources } from '../repair/next-applier.ts'
-import type { Selection } from '../repair/selection.ts'
+import type { Selection } from '../repair/results.ts'
 import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import type { SessionFlags } from './session-flags.ts'

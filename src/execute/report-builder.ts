@@ -10,7 +10,7 @@ import { summarizeChanges, summarizeCommands, summarizeHook } from '../plan/summ
 import { commandsOf } from '../plan/tasks.ts'
 import { releasesIn } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
-import type { Repairs } from '../repair/fix.ts'
+import type { Repairs } from '../repair/results.ts'
 import type { Finding } from '../rules/finding.ts'
 import { blockersOf, distinct, masked, summarizeFinding } from '../rules/finding.ts'
 import type { Mask, Secrets } from '../secrets/secrets.ts'

@@ -1,7 +1,7 @@
 import type { ObjectId } from '../objects/object.ts'
 import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
 import type { Release } from '../releases/release.ts'
-import type { Repairs } from '../repair/fix.ts'
+import type { Repairs } from '../repair/results.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
 import type { StepRecord } from '../state/ledger-format.ts'
 

@@ -1,6 +1,5 @@
 import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import { isRecord } from '../objects/object.ts'
-import type { PinnedContext } from './kubeconfig.ts'
 
 export interface Cause {
   reason?: string
@@ -62,7 +61,11 @@ export class ApiError extends ShipstepError {
 export class ConnectionError extends ShipstepError {
   readonly code: string | undefined
 
-  constructor({ name, cluster }: PinnedContext, cause: unknown, timedOutAfterMs: number | undefined) {
+  constructor(
+    { name, cluster }: { name: string; cluster: { server: string } },
+    cause: unknown,
+    timedOutAfterMs: number | undefined,
+  ) {
     // JSON.parse quotes the text that it stumbles over.
     const reason = cause instanceof SyntaxError ? 'its reply is not JSON' : messageOf(cause) || codeOf(cause)
     super(

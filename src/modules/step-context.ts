@@ -1,8 +1,6 @@
-import type { ServerSideResult } from '../argocd/sync-policy.ts'
+import type { ServerSideResult } from '../argocd/application.ts'
 import type { LiveObject } from '../objects/object.ts'
-import type { FixOptions, FixReport } from '../repair/fix.ts'
-import type { ScanReport } from '../repair/scan.ts'
-import type { Selection } from '../repair/selection.ts'
+import type { FixOptions, FixReport, ScanReport, Selection } from '../repair/results.ts'
 
 /** All that a step is given. Every call goes to the one cluster that the run has pinned. */
 export interface StepContext {

@@ -1,7 +1,6 @@
 import { ShipstepError } from '../errors.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
-import type { Repairs } from '../repair/fix.ts'
-import type { RepairResult } from '../repair/repair.ts'
+import type { RepairResult, Repairs } from '../repair/results.ts'
 import { atRiskVerdicts, fieldsAtRisk } from '../rules/changes/fields-at-risk.ts'
 import { assertUnblocked, isBlocker } from '../rules/finding.ts'
 

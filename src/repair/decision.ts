@@ -25,8 +25,9 @@ import {
   lastAppliedOf,
   type ManagedFieldsEntry,
 } from '../objects/object.ts'
-import { chooseDestination, type Destination, type Evidence } from './destination.ts'
+import { chooseDestination, type Evidence } from './destination.ts'
 import { alignVersions, findDefaults, trackOwnership } from './probes.ts'
+import type { Destination } from './results.ts'
 import { type Candidate, identify } from './selection.ts'
 
 export interface Planner {

@@ -1,6 +1,7 @@
 import type { Manifests } from '../fields/at-risk.ts'
 import { ARGO_CD, clientSideEntries, HELM, KUBECTL, KUBECTL_CLIENT_SIDE } from '../fields/managers.ts'
 import type { LiveMetadata, ObjectId } from '../objects/object.ts'
+import type { Destination } from './results.ts'
 
 /** An Argo CD Application that lists an object, and how it applies that object. */
 export interface Owner {
@@ -21,14 +22,6 @@ export interface Claims {
 }
 
 export type Evidence = (id: ObjectId, metadata: LiveMetadata) => Promise<Claims>
-
-export interface Destination {
-  /** The field manager that takes over. With none, the annotation goes and ownership stays. */
-  target: string | null
-  applications: Owner[]
-  release: string | null
-  warnings: string[]
-}
 
 /** The target is whoever applies the object next: any other would be one more manager to conflict with. */
 export function chooseDestination(

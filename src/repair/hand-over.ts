@@ -4,9 +4,9 @@ import { ARGO_CD, clientSideEntries, isSameWriter } from '../fields/managers.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { Manifest } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
-import type { Repairs } from './fix.ts'
 import { gatherEvidence, type Sources } from './next-applier.ts'
 import { repairBatch } from './repair.ts'
+import type { Repairs } from './results.ts'
 import type { Candidate } from './selection.ts'
 
 /** Repairs these objects, whatever their size, for an applier that is about to apply them. */

@@ -7,21 +7,10 @@ import type { Access } from '../session/session.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import type { BackupWriter } from '../state/backups.ts'
 import { type Planner, planRepair, type RepairPlan } from './decision.ts'
-import type { Destination } from './destination.ts'
 import { sendRepair, yieldToWriter } from './patches.ts'
-import { type Measured, measure, UNDECIDED } from './scan.ts'
+import type { RepairResult } from './results.ts'
+import { measure, UNDECIDED } from './scan.ts'
 import { type Candidate, identify } from './selection.ts'
-
-export interface RepairResult extends Measured, Destination {
-  /** `planned` is a dry run's `repaired`. `blocked` means fields at risk under the policy `fail`. */
-  outcome: 'repaired' | 'planned' | 'unchanged' | 'gone' | 'blocked' | 'failed'
-  /** The managers whose fields go to the target. */
-  from: string[]
-  /** The paths of the fields at risk. */
-  atRisk: string[]
-  /** Why it is blocked or has failed. */
-  cause?: string
-}
 
 export interface Repairer extends Planner {
   access: Access

@@ -2,22 +2,11 @@ import { explain } from '../errors.ts'
 import { clientSideEntries } from '../fields/managers.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Log } from '../log.ts'
-import { annotationBytes, keyOf, lastAppliedOf, type ObjectId } from '../objects/object.ts'
-import { chooseDestination, type Destination, type Evidence } from './destination.ts'
-import { type Candidate, identify, parseThreshold, type Selection } from './selection.ts'
-import { type Coverage, sweep } from './sweep.ts'
-
-export interface Measured extends ObjectId {
-  lastAppliedBytes: number
-  annotationBytes: number
-  /** The client-side field managers that own it. */
-  managers: string[]
-}
-
-export interface ScanReport extends Coverage {
-  threshold: number
-  objects: (Measured & Destination)[]
-}
+import { annotationBytes, keyOf, lastAppliedOf } from '../objects/object.ts'
+import { chooseDestination, type Evidence } from './destination.ts'
+import type { Destination, Measured, ScanReport, Selection } from './results.ts'
+import { type Candidate, identify, parseThreshold } from './selection.ts'
+import { sweep } from './sweep.ts'
 
 export interface Scanner {
   kube: KubeClient

@@ -9,20 +9,7 @@ import {
   type ObjectId,
 } from '../objects/object.ts'
 import { parseBytes } from '../units.ts'
-
-/** Which objects to look at, and which of them to pick. */
-export interface Selection {
-  /** What `kubectl get` takes, or `all`. The default is CRDs and ConfigMaps. */
-  kinds?: string[]
-  /** The default is all. With namespaces, a cluster-scoped kind is included only if `kinds` names it. */
-  namespaces?: string[]
-  /** A label selector. */
-  selector?: string
-  /** Picks objects whose last-applied annotation is longer: bytes or a quantity. The default is 128Ki. */
-  threshold?: string | number
-  /** Also picks objects that lost the annotation and are still owned by client-side apply. */
-  includeStripped?: boolean
-}
+import type { Selection } from './results.ts'
 
 export interface Candidate {
   resource: Resource

@@ -7,7 +7,7 @@ import { listAll } from '../kube/pages.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
-import type { Selection } from './selection.ts'
+import type { Selection } from './results.ts'
 import { resolveKinds } from './sweep.ts'
 
 /** An Application whose sync fails with "Too long", whatever the size of the live objects, and even if there are none. */

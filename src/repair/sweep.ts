@@ -6,15 +6,8 @@ import { isNamespaceMissing } from '../kube/namespaces.ts'
 import { pages } from '../kube/pages.ts'
 import { qualifiedName, type Resource } from '../kube/resource.ts'
 import type { Log } from '../log.ts'
-import { type Candidate, picker, type Selection } from './selection.ts'
-
-/** How much of the selection was seen. */
-export interface Coverage {
-  complete: boolean
-  scanned: number
-  /** What could not be listed, and why. */
-  gaps: string[]
-}
+import type { Coverage, Selection } from './results.ts'
+import { type Candidate, picker } from './selection.ts'
 
 interface Sweep {
   kube: KubeClient

@@ -1,7 +1,7 @@
 import type { FollowUp } from '../execute/toolkit/free-applications.ts'
 import { nameOf } from '../objects/object.ts'
-import type { FixReport, Repairs } from '../repair/fix.ts'
 import type { RestoreReport } from '../repair/restore.ts'
+import type { FixReport, Repairs } from '../repair/results.ts'
 import { withCommas } from '../units.ts'
 import { gapLines, indented, notesOn, sections } from './notes.ts'
 import { ownerOf } from './scan.ts'

@@ -1,6 +1,5 @@
 import { ANNOTATION_LIMIT, nameOf } from '../objects/object.ts'
-import type { Destination } from '../repair/destination.ts'
-import type { ScanReport } from '../repair/scan.ts'
+import type { Destination, ScanReport } from '../repair/results.ts'
 import type { StuckApplication } from '../repair/stuck-applications.ts'
 import { listOf } from '../rules/wording.ts'
 import { gapLines, notesOn, oneLine, sections } from './notes.ts'

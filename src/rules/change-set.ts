@@ -5,7 +5,7 @@ import { NO_WEBHOOK_FACTS } from '../changes/webhooks.ts'
 import { releasesIn } from '../releases/release.ts'
 import type { UnservedKind } from '../releases/unserved.ts'
 import { unservedKinds } from '../releases/unserved.ts'
-import type { Repairs } from '../repair/fix.ts'
+import type { Repairs } from '../repair/results.ts'
 
 /** All that a run will do to the cluster as it is now, with the facts that the rules need. */
 export interface ChangeSet extends DesiredState {

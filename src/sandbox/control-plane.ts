@@ -1,9 +1,9 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { KubeClient } from '../kube/client.ts'
 import { pinContext } from '../kube/pin.ts'
 import { Transport } from '../kube/transport.ts'
+import { clientFor } from './client.ts'
 import type { Daemon } from './daemon.ts'
 import { freePort, startDaemon } from './daemon.ts'
 import { ETCD_URL, Etcd, etcdArgs } from './etcd.ts'
@@ -113,12 +113,6 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
 async function awaitControllers(kubeconfig: string): Promise<void> {
   const path = '/api/v1/namespaces/default/serviceaccounts/default'
   await (await clientFor(kubeconfig)).request({ method: 'GET', path })
-}
-
-/** A client that may write, for a cluster of shipstep's own. */
-export async function clientFor(kubeconfig: string, signal?: AbortSignal): Promise<KubeClient> {
-  const transport = new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000)
-  return new KubeClient(transport, { assertMayWrite() {}, signal: signal && (() => signal) })
 }
 
 /** A flag in `extra` takes the place of the default of that name. */

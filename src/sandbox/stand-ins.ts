@@ -6,7 +6,7 @@ import type { Resource } from '../kube/resource.ts'
 import { CLAIMS, collectionPath, NAMESPACES, objectPath, PODS, subresourcePath } from '../kube/resource.ts'
 import type { LiveObject } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
-import { clientFor } from './control-plane.ts'
+import { clientFor } from './client.ts'
 
 // STAND-INS for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.
 

@@ -1,4 +1,4 @@
-import { cpSync, symlinkSync } from 'node:fs'
+import { cpSync, existsSync, symlinkSync } from 'node:fs'
 import { execa } from 'execa'
 import { beforeAll, expect, test } from 'vitest'
 import { configMap, LARGE } from '../support/objects.ts'
@@ -32,6 +32,9 @@ test.each(['npm pack', 'a git URL'])(
     scene.write('package.json', '{}')
     await scene.program('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', sources[source]])
     const shipstep = (args) => scene.program('node_modules/.bin/shipstep', args.split(' '))
+
+    expect(scene.read('node_modules/shipstep/dist/THIRD-PARTY-NOTICES.txt')).toContain('Name: zod')
+    expect(existsSync(scene.path('node_modules/zod'))).toBe(false)
 
     await scene.apply(configMap('large', { a: LARGE }))
     await shipstep('up --from 6.1.0 --no-sync')

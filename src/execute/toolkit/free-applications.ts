@@ -1,7 +1,7 @@
 import { explain } from '../../errors.ts'
 import type { ArgoCd } from '../../modules/step-context.ts'
-import type { FixReport } from '../../repair/fix.ts'
 import { hasFailed } from '../../repair/repair.ts'
+import type { FixReport } from '../../repair/results.ts'
 
 export interface FollowUpOptions {
   enableServerSide?: boolean

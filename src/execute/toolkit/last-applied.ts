@@ -1,10 +1,10 @@
 import { ShipstepError } from '../../errors.ts'
 import type { StepContext } from '../../modules/step-context.ts'
 import { assertRepaired } from '../../plan/repairs.ts'
-import { fix, type Repairs } from '../../repair/fix.ts'
+import { fix } from '../../repair/fix.ts'
 import { gatherEvidence, type Sources } from '../../repair/next-applier.ts'
+import type { Coverage, Repairs } from '../../repair/results.ts'
 import { scan } from '../../repair/scan.ts'
-import type { Coverage } from '../../repair/sweep.ts'
 import type { Session } from '../../session/session.ts'
 
 export function lastAppliedTool(

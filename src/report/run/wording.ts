@@ -1,6 +1,6 @@
 import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
-import type { RepairResult } from '../../repair/repair.ts'
+import type { RepairResult } from '../../repair/results.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
 import { listOf } from '../../rules/wording.ts'
 import { withCommas } from '../../units.ts'

@@ -1,4 +1,4 @@
-import type { Repairs } from '../../repair/fix.ts'
+import type { Repairs } from '../../repair/results.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 
 export const fieldsAtRisk: ChangeRule = {

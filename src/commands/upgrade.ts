@@ -92,8 +92,8 @@ async function flow(
   const isDecisive = pre.every(({ step }) => step.clears)
   const depth = work.sync && (dryRun || (!skipPreview && (isDecisive || reviewed))) ? 'whole' : 'early'
   const first = await plan(cluster, source, { ...ofSync, depth, waivers: [...waivers, ...clearedBy(pre)] })
-  const isChanged = first.findings.some(({ rule }) => rule === 'plan-changed')
-  if (first.depth === 'whole' && (dryRun || isDecisive || isChanged)) report.plan = first
+  const isFinal = isDecisive || first.findings.some(({ rule }) => rule === 'plan-changed')
+  if (first.depth === 'whole' && (dryRun || (isFinal && first.earlyBlockers.length === 0))) report.plan = first
   else report.addFindings(first.earlyBlockers)
   if (first.depth === 'none' || elsewhere.length > 0) return undefined
 

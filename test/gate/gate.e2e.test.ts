@@ -171,9 +171,9 @@ describe.concurrent('the gate', () => {
   test('holds a run to the deletions of its reviewed plan, and a rollback brings the record back', async () => {
     const scene = await installed('helm', [configMap('a'), configMap('b'), configMap('c')])
     scene.chart('app', [configMap('a'), configMap('b')])
-    scene.helmfile([{ name: 'app' }])
+    scene.helmfile([{ name: 'app', hooks: scene.chartAfterPlan('app', [configMap('a')]) }])
     scene.write('plan.json', (await scene.run('plan -o json')).stdout)
-    const report = await syncChangingTo(scene, [configMap('a')], {}, '--plan plan.json')
+    const report = await scene.json('sync --plan plan.json', 1)
     expect([findingsOf(report), names(report.spared)]).toEqual([['error plan-changed b'], ['b']])
     expect(await scene.alive('cm')).toEqual(['a', 'b'])
 

@@ -25,7 +25,7 @@ export default defineConfig({
           setupFiles: ['test/support/seed.ts'],
           // The API servers, Helm and kubectl otherwise spend a fifth of the suite's CPU on collecting garbage.
           env: { GOGC: '300' },
-          globalSetup: ['test/support/install-tools.ts'],
+          globalSetup: ['test/support/install-tools.ts', 'test/support/shared-cluster.ts'],
         },
       },
     ],

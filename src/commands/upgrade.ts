@@ -93,7 +93,8 @@ async function flow(
   const depth = work.sync && (dryRun || (!skipPreview && (isDecisive || reviewed))) ? 'whole' : 'early'
   const first = await plan(cluster, source, { ...ofSync, depth, waivers: [...waivers, ...clearedBy(pre)] })
   const isFinal = isDecisive || first.findings.some(({ rule }) => rule === 'plan-changed')
-  if (first.depth === 'whole' && (dryRun || (isFinal && first.earlyBlockers.length === 0))) report.plan = first
+  if (first.depth === 'whole' && (dryRun || (isFinal && first.earlyBlockers.length === 0)))
+    report.plan = first
   else report.addFindings(first.earlyBlockers)
   if (first.depth === 'none' || elsewhere.length > 0) return undefined
 

@@ -73,7 +73,7 @@ export async function runHelmfile(deployment: Deployment, task: TaskOf<'helmfile
   await interceptedHelmfile(
     invocation,
     command.args,
-    { helmBinary: helm.binary, verbs: ['upgrade', 'delete', 'uninstall'], answer },
+    { helm, verbs: ['upgrade', 'delete', 'uninstall'], answer },
     { signal: session.signal(), onLine: (line) => line.trim() && log.info(`  | ${line}`) },
   )
   await assertDeployed(session, releases)

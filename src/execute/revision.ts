@@ -92,7 +92,7 @@ async function runHelm(session: Session, helm: Helm, args: string[], passage: Pa
     return outcome
   }
   const result = await withHelmWrapper(
-    { helmBinary: helm.binary, verbs: ['rollback', 'uninstall'], answer },
+    { helm, verbs: ['rollback', 'uninstall'], answer },
     (wrapper, variables) =>
       withPinnedEnv(kube.context, { ...env, ...variables }, (pinned) =>
         runChild(wrapper, args, {

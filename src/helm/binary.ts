@@ -11,6 +11,8 @@ export interface Helm {
   binary: string
   version: string
   major: number
+  /** What `helm version --short` prints. */
+  printedVersion: string
 }
 
 export const SERVER_DRY_RUN_SINCE = '3.13.0'
@@ -45,7 +47,12 @@ export async function identifyHelm(
   const [, major, minor, patch = '0'] = /^v?([34])\.(\d+)(?:\.(\d+))?/m.exec(stdout) ?? []
   if (!major)
     throw new ShipstepError(`${binary} is neither Helm 3 nor Helm 4`, 'Name one of those with --helm-binary.')
-  return { binary, version: `${major}.${minor}.${patch}`, major: Number(major) }
+  return {
+    binary,
+    version: `${major}.${minor}.${patch}`,
+    major: Number(major),
+    printedVersion: stdout.trimEnd(),
+  }
 }
 
 /** For calls that write nothing, and so can be cut short. */

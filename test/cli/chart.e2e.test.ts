@@ -21,7 +21,7 @@ async function runJob(scene, job) {
 
 function ownModules(scene, stepOptions = '') {
   const step = (text) => `{ id: 'a', ${stepOptions} run: () => note('${text}') }`
-  scene.module('7.0.0', `pre: [${step('pre')}], post: [${step('post')}]`)
+  scene.module('7.0.0', `pre: [${step('pre')}], post: [${step('post')}]`, 'ts')
   return { 'v7_0_0.ts': scene.read('upgrades/v7_0_0.ts') }
 }
 

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest'
 import { findTools } from '../../src/sandbox/tools.ts'
 import { claim, configMap } from '../support/objects.ts'
-import { paste, useCluster } from '../support/scene.ts'
+import { paste, useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('guidance')
 
 test.concurrent('a blocked plan and a blocked rehearsal lead to fixes that work', async () => {
   const scene = await newScene()

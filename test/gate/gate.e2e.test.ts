@@ -13,12 +13,12 @@ import {
   widget,
   widgetCrd,
 } from '../support/objects.ts'
-import { eventually, paste, useCluster } from '../support/scene.ts'
+import { eventually, paste, useSharedCluster } from '../support/scene.ts'
 import { findingsOf } from '../support/states.ts'
 
 // In each test the chart changes after the plan, so that no prediction can help.
 
-const newScene = useCluster()
+const newScene = useSharedCluster('gate')
 const HELMS = ['helm', 'helm3']
 const names = (objects) => objects.map(({ name }) => name).sort()
 const statuses = async (scene) =>

@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { content, manifestOf, valuesOf, withoutEmpties } from '../support/random-deployments.ts'
-import { fixAll, lastApplied, useCluster } from '../support/scene.ts'
+import { fixAll, lastApplied, useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('histories')
 const OBJECTS = 40
 
 const CLIENT_SIDE_WRITERS = ['kubectl-client-side-apply', 'script']

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest'
 import { killBefore } from '../support/kill.ts'
 import { claim, configMap, deployment, widget, widgetCrd } from '../support/objects.ts'
-import { useCluster } from '../support/scene.ts'
+import { useSharedCluster } from '../support/scene.ts'
 import { findingsOf, stateOf } from '../support/states.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('rollback')
 const LONG = { timeout: 400_000 }
 const step = (id) => `{ id: '${id}', run: () => note('${id}'), undo: () => note('undo ${id}') }`
 

@@ -17,11 +17,11 @@ import {
   widget,
   widgetCrd,
 } from '../support/objects.ts'
-import { eventually, useCluster } from '../support/scene.ts'
+import { eventually, useSharedCluster } from '../support/scene.ts'
 import { findingsOf } from '../support/states.ts'
 import { startWebhook } from '../support/webhook.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('losses')
 const messageOf = ({ findings }, name) => findings.find((it) => it.name === name).message
 const consequences = ({ changes }) =>
   changes.filter(({ causedBy }) => causedBy).map(({ name, causedBy }) => `${name} by ${causedBy.name}`)

@@ -2,10 +2,10 @@ import { describe, expect, test } from 'vitest'
 import { FAULTS, seededRandom, startFaultProxy } from '../support/fault-proxy.ts'
 import { killBefore } from '../support/kill.ts'
 import { claim, configMap, deployment, secret, selecting, widget, widgetCrd } from '../support/objects.ts'
-import { useCluster } from '../support/scene.ts'
+import { useSharedCluster } from '../support/scene.ts'
 import { stateOf } from '../support/states.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('faults')
 const isHelms = ({ headers }) => headers['user-agent'].startsWith('Helm/')
 
 /** Helm repeats a request only after a 429, so its own meet no other fault here. */

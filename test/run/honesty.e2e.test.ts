@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import { configMap, deployment } from '../support/objects.ts'
-import { eventually, useCluster } from '../support/scene.ts'
+import { eventually, useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('honesty')
 const UP = 'up --from 0.1.0 --no-sync'
 const COPY =
   "await kube.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name: 'copy' } })"

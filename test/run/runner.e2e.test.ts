@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest'
 import { configMap, deployment } from '../support/objects.ts'
-import { eventually, useCluster } from '../support/scene.ts'
+import { eventually, useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('runner')
 const UP = 'up --from 0.1.0 --no-sync'
 const noted = (id: string) => `{ id: '${id}', run: () => note('${id}') }`
 /** A step that notes its start, and then waits for the file `go`. */

@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { configMap, hook, job, secret } from '../support/objects.ts'
-import { eventually, useCluster } from '../support/scene.ts'
+import { eventually, useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('outputs')
 
 describe.concurrent('no output has a value', () => {
   test('that a chart looks up, or that comes from `secrets:` or vals: old or new, in a plan or a rollback', async () => {

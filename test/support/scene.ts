@@ -1,8 +1,16 @@
-import { chmodSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { execa } from 'execa'
 import pLimit from 'p-limit'
-import { afterAll, beforeAll, expect, vi } from 'vitest'
+import { afterAll, beforeAll, expect, inject, vi } from 'vitest'
 import { stringify } from 'yaml'
 import { KubeClient } from '../../src/kube/client.ts'
 import { pinContext } from '../../src/kube/pin.ts'
@@ -10,22 +18,42 @@ import { Transport } from '../../src/kube/transport.ts'
 import { LAST_APPLIED } from '../../src/objects/object.ts'
 import { CLI, startTunedCluster } from '../../src/sandbox/cluster.ts'
 import { configMap } from './objects.ts'
+import { readerOf } from './reader.ts'
 
 const YAML = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }
 
 export const ROOT = resolve(import.meta.dirname, '../..')
 
-/** One real control plane for a test file. Each test takes a scene of its own in it. */
+// Most runs end before V8's optimizer has paid for itself.
+const NODE_FLAGS = ['--no-opt']
+
+/** A real control plane for this test file alone. Each test takes a scene of its own in it. */
 export function useCluster(apiServerFlags: string[] = [], options = {}) {
   let cluster
-  let count = 0
   beforeAll(async () => {
     cluster = await startTunedCluster(apiServerFlags, options)
   })
   afterAll(() => cluster?.stop())
-  return async (namespace = `t${++count}`) => {
-    const scene = new Scene(cluster, namespace)
-    await cluster.kubectl(['create', 'namespace', namespace])
+  return scenesIn(() => cluster, 't')
+}
+
+/** The control plane of the whole suite, for a file whose tests read and write only their own objects. */
+export function useSharedCluster(prefix: string) {
+  const { kubeconfig, env } = inject('sharedCluster')
+  const kubectl = async (args: string[], input = '') =>
+    (await execa('kubectl', args, { env, extendEnv: false, input })).stdout
+  return scenesIn(() => ({ kubeconfig, env, kubectl }), prefix)
+}
+
+function scenesIn(cluster, prefix: string) {
+  let count = 0
+  return async (namespace = `${prefix}${++count}`) => {
+    const scene = new Scene(cluster(), namespace)
+    await (await scene.admin()).request({
+      method: 'POST',
+      path: '/api/v1/namespaces',
+      body: { metadata: { name: namespace } },
+    })
     return scene
   }
 }
@@ -52,7 +80,7 @@ class Scene {
       reject: false,
       all: true,
     }
-    return execa(process.execPath, [CLI, ...words], { ...settings, ...options })
+    return execa(process.execPath, [...NODE_FLAGS, CLI, ...words], { ...settings, ...options })
   }
 
   /** Runs the CLI, and asserts its exit code. */
@@ -88,7 +116,7 @@ class Scene {
 
   /** A raw apply, as Helm and Argo CD send it. kubectl would add a migration of its own. */
   async applyRaw(manifest, manager: string, { force = false } = {}) {
-    const kube = await this.client()
+    const kube = await this.admin()
     const resource = (await kube.discover()).find(manifest)
     const metadata = { ...manifest.metadata, namespace: resource.namespaced ? this.namespace : undefined }
     return kube.apply(resource, { ...manifest, metadata }, { manager, force })
@@ -98,11 +126,10 @@ class Scene {
     return this.kubectl(['patch', what, '--type=merge', '-p', JSON.stringify(patch), ...flags])
   }
 
+  /** Takes what `kubectl get` takes, and gives undefined if there is no such object. */
   async get(what: string, namespace = this.namespace) {
-    const text = await this.kubectl(
-      `get ${what} -n ${namespace} -o json --show-managed-fields --ignore-not-found`,
-    )
-    return text ? JSON.parse(text) : undefined
+    this.reader ??= readerOf(await this.admin())
+    return this.reader(what, namespace)
   }
 
   /** The names of the objects of these kinds that exist, and are not being deleted. */
@@ -115,10 +142,9 @@ class Scene {
       .sort()
   }
 
-  /** `kubectl wait` fails on a CRD that has no conditions yet. */
   established(crd: string) {
-    const status = () =>
-      this.kubectl(['get', crd, '-o=jsonpath={.status.conditions[?(@.type=="Established")].status}'])
+    const status = async () =>
+      (await this.get(crd)).status.conditions.find(({ type }) => type === 'Established').status
     return eventually(status).toBe('True')
   }
 
@@ -129,15 +155,20 @@ class Scene {
 
   /** Equal before and after only if nothing was written here. */
   async snapshot() {
-    const versions = '-o jsonpath={.items[*].metadata.resourceVersion}'
-    return Promise.all([
-      this.kubectl(`get configmaps,secrets,deployments ${versions}`),
-      this.kubectl(`get configmaps,secrets,leases -n ${this.state} ${versions}`),
-      this.kubectl(`get namespace ${this.state} --ignore-not-found -o name`),
-    ])
+    const versions = (list) => list?.items.map(({ metadata }) => metadata.resourceVersion)
+    return [
+      versions(await this.get('configmaps,secrets,deployments')),
+      versions(await this.get('configmaps,secrets,leases', this.state)),
+      (await this.get(`namespace/${this.state}`))?.metadata.name,
+    ]
   }
 
-  /** For seeding many objects, which kubectl is slow at. */
+  admin() {
+    this.adminClient ??= this.client()
+    return this.adminClient
+  }
+
+  /** For all that kubectl would be slow at. */
   async client(kubeconfig = this.cluster.kubeconfig) {
     const context = await pinContext({ kubeconfig }, {})
     return new KubeClient(new Transport(context, {}, 60_000), { assertMayWrite() {} })
@@ -145,7 +176,7 @@ class Scene {
 
   /** ConfigMaps c0, c1 and so on, as `kubectl apply` would leave them. */
   async seed(count: number, padding = '') {
-    const kube = await this.client()
+    const kube = await this.admin()
     await pLimit(8).map([...Array(count).keys()], (index) => {
       const manifest = configMap(`c${index}`, { index: `${index}${padding}` }, { namespace: this.namespace })
       const annotations = { [LAST_APPLIED]: JSON.stringify(manifest) }
@@ -173,14 +204,18 @@ class Scene {
     return readFileSync(this.path(name), { encoding: 'utf8', flag: 'a+' })
   }
 
-  /** `body` is the source of its `pre` and `post`. In it, `note(text)` adds a line to the file `notes`. */
-  module(version: string, body = '') {
+  /** `body` is the source of its `pre` and `post`. In it, `note(text)` adds a line to the file `notes`. Only `ts` needs a compiler. */
+  module(version: string, body = '', extension: 'mjs' | 'ts' = 'mjs') {
+    if (extension === 'mjs' && !existsSync(this.path('node_modules'))) {
+      mkdirSync(this.path('node_modules'))
+      symlinkSync(ROOT, this.path('node_modules/shipstep'))
+    }
     this.write(
-      `upgrades/v${version.replaceAll('.', '_')}.ts`,
+      `upgrades/v${version.replaceAll('.', '_')}.${extension}`,
       `import { appendFileSync, existsSync } from 'node:fs'
        import { ApiError, defineUpgrade } from 'shipstep'
-       const namespace: string = '${this.namespace}'
-       const note = (text: unknown) => appendFileSync('notes', text + '\\n')
+       const namespace = '${this.namespace}'
+       const note = (text) => appendFileSync('notes', text + '\\n')
        const forever = () => new Promise(() => {})
        export default defineUpgrade({ version: '${version}', description: 'test', ${body} })`,
     )
@@ -213,6 +248,8 @@ class Scene {
       ...release,
     }))
     this.write(file, { ...rest, releases: full })
+    // Without this folder, each command would compile the built-in modules.
+    mkdirSync(this.path('upgrades'), { recursive: true })
   }
 
   /** A project with one empty module, 1.0.0, and one release, `app`. */

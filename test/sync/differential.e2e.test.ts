@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest'
 import { serveChart } from '../support/chart-server.ts'
 import { configMap, statefulSet, widget, widgetCrd } from '../support/objects.ts'
-import { useCluster } from '../support/scene.ts'
+import { useSharedCluster } from '../support/scene.ts'
 import { findingsOf, stateOf } from '../support/states.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('differential')
 const valued = (name) => configMap(name, { value: '{{ .Values.v }}', upgrade: '{{ .Release.IsUpgrade }}' })
 const crdIn = (scene, name) => widgetCrd(`${name}.${scene.namespace}.example.com`)
 

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest'
 import { configMap, deployment } from '../support/objects.ts'
-import { useCluster } from '../support/scene.ts'
+import { useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('permissions')
 const rule = (verbs: string, resources: string) => ({
   apiGroups: ['*'],
   verbs: verbs.split(' '),

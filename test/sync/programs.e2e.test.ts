@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest'
 import { olderHelm } from '../support/install-tools.ts'
 import { configMap, widget, widgetCrd } from '../support/objects.ts'
-import { useCluster } from '../support/scene.ts'
+import { useSharedCluster } from '../support/scene.ts'
 import { findingsOf } from '../support/states.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('programs')
 
 describe.concurrent('it agrees with the programs that people have', () => {
   test('a downloader plugin, an old helm-diff, a default takeOwnership, and a range that finds a newer chart after the plan', async () => {

@@ -4,9 +4,9 @@ import { expect, test } from 'vitest'
 import { findTools } from '../../src/sandbox/tools.ts'
 import { serveChart } from '../support/chart-server.ts'
 import { configMap, widgetCrd } from '../support/objects.ts'
-import { lastApplied, managers, useCluster } from '../support/scene.ts'
+import { lastApplied, managers, useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('sources')
 const hasKustomize = existsSync(join(await findTools(), 'kustomize'))
 const settings = (data) => configMap('settings', data)
 

@@ -9,6 +9,7 @@ import { explain } from '../../errors.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import { packageFile } from '../../package.ts'
 import { withPrivateFolder } from '../../temporary.ts'
+import type { Helm } from '../binary.ts'
 import { parseFlags } from '../flags.ts'
 import type { Answers, Denial, FromWrapper, Question, RiskyRequest, ToWrapper } from './protocol.ts'
 
@@ -41,7 +42,7 @@ export interface Answer {
 }
 
 export interface Interception {
-  helmBinary: string
+  helm: Helm
   /** Helm's commands that come to `answer`. */
   verbs: string[]
   answer: (call: HelmCall) => Promise<Answer>
@@ -68,7 +69,8 @@ export function withHelmWrapper<T>(
     await once(server.listen(0, '127.0.0.1'), 'listening')
     const [outcome] = await Promise.allSettled([
       use(wrapper, {
-        _SHIPSTEP_HELM: interception.helmBinary,
+        _SHIPSTEP_HELM: interception.helm.binary,
+        _SHIPSTEP_HELM_VERSION: interception.helm.printedVersion,
         _SHIPSTEP_VERBS: interception.verbs.join(' '),
         _SHIPSTEP_NODE: process.execPath,
         _SHIPSTEP_CLIENT: CLIENT,

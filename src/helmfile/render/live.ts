@@ -141,7 +141,7 @@ async function renderPass(
     ...reuseArgs(project),
     `--diff-args=${DIFF_MARKER}`,
   ]
-  const interception = { helmBinary: project.helm.binary, verbs: ['diff', 'template'], answer }
+  const interception = { helm: project.helm, verbs: ['diff', 'template'], answer }
   const output = await withDiffPlugin(project, kube.signal, (env) =>
     interceptedHelmfile({ ...invocation, env }, args, interception, { signal: kube.signal }),
   )

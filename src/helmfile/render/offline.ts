@@ -47,11 +47,6 @@ export async function renderOffline(
     return { exitCode: 0 }
   }
   const args = ['template', '--include-crds', '--skip-tests', '--concurrency=1', ...invocation.needs]
-  await interceptedHelmfile(
-    invocation,
-    args,
-    { helmBinary: helm.binary, verbs: ['template'], answer },
-    { signal },
-  )
+  await interceptedHelmfile(invocation, args, { helm, verbs: ['template'], answer }, { signal })
   return renders
 }

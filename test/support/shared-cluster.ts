@@ -1,0 +1,8 @@
+import { startTunedCluster } from '../../src/sandbox/cluster.ts'
+
+export async function setup(project) {
+  Object.assign(process.env, project.config.env)
+  const { kubeconfig, env, stop } = await startTunedCluster([])
+  project.provide('sharedCluster', { kubeconfig, env })
+  return stop
+}

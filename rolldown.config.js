@@ -7,7 +7,7 @@ export default defineConfig({
     index: 'src/index.ts',
     testing: 'src/testing.ts',
     'cli/main': 'src/cli/main.ts',
-    'helm-wrapper': 'src/helm/wrapper/client.ts',
+    'helm/wrapper/client': 'src/helm/wrapper/client.ts',
     watchdog: 'src/watchdog/main.ts',
     'sandbox-keeper': 'src/sandbox/keeper.ts',
   },

@@ -44,7 +44,7 @@ const RELEASES_KEY = 'rollback/releases'
 export function rollback(session: Session, request: RollbackRequest): Promise<RunResult> {
   return carryOut(session, request, {
     workIn: (ledger) => workOf(requirePoint(ledger, request.runId), request.upgrades),
-    prepare: (work, ledger, report) => flow(session, request, work, ledger, report),
+    flow: (work, ledger, report) => flow(session, request, work, ledger, report),
     async explainForbidden() {
       const preflight = new Preflight(session, [])
       return (await plan(liveCluster(session), noSource(session), { depth: 'early', preflight })).findings
@@ -82,7 +82,7 @@ async function flow(
   )
   if (point.state !== 'rolled-back') report.stays = whatStays(point, lacksUndo)
 
-  return async (run) => {
+  return async function underTheLock(run) {
     const entries = rollbackEntries(point)
     // An `undo` sees the versions that its step saw.
     const stepRun = {

@@ -9,6 +9,7 @@ import { lazy } from '../lazy.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { labelOf } from '../objects/object.ts'
 import { liveCluster } from '../plan/cluster.ts'
+import type { Plan } from '../plan/plan.ts'
 import { plan } from '../plan/plan.ts'
 import type { ReviewedPlan } from '../plan/plan-file.ts'
 import { Preflight } from '../plan/preflight.ts'
@@ -48,7 +49,7 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
       if (request.reviewed) assertUnblocked(otherRun(request.reviewed, work, session.kube.context))
       return { ...work, pending: pendingKeys(work, session.helmfile.selectors) }
     },
-    prepare: (work, ledger, report) => flow(session, request, work, ledger, report),
+    flow: (work, ledger, report) => flow(session, request, work, ledger, report),
     async explainForbidden() {
       const hasSync = request.usesHelmfile && hasHelmfile(session, request)
       const source = hasSync ? helmfileSource(session, await openProject(session)) : noSource(session)
@@ -79,7 +80,7 @@ async function flow(
   report.addFindings(elsewhere)
   if (reviewed && elsewhere.length > 0) return undefined
 
-  // Plan, before anything is written. A step that has not said what it clears may clear anything.
+  // Plan, before anything is written.
   const cluster = liveCluster(session)
   const source = project && work.sync ? helmfileSource(session, project, { skipPreview }) : noSource(session)
   const preflight = new Preflight(
@@ -89,12 +90,9 @@ async function flow(
   const waivers = [...request.accepted, ...acceptancesIn(work.upgrades)]
   const planning = { skipPreview, declared: remediesIn(work.upgrades), waivers }
   const ofSync = { ...planning, preflight, reviewed, recordedAs: { version: work.to } }
-  const isDecisive = pre.every(({ step }) => step.clears)
-  const depth = work.sync && (dryRun || (!skipPreview && (isDecisive || reviewed))) ? 'whole' : 'early'
+  const depth = work.sync && needsWholePlanFirst(request, work) ? 'whole' : 'early'
   const first = await plan(cluster, source, { ...ofSync, depth, waivers: [...waivers, ...clearedBy(pre)] })
-  const isFinal = isDecisive || first.findings.some(({ rule }) => rule === 'plan-changed')
-  if (first.depth === 'whole' && (dryRun || (isFinal && first.earlyBlockers.length === 0)))
-    report.plan = first
+  if (first.depth === 'whole' && (dryRun || decides(first, work))) report.plan = first
   else report.addFindings(first.earlyBlockers)
   if (first.depth === 'none' || elsewhere.length > 0) return undefined
 
@@ -105,8 +103,8 @@ async function flow(
   const entries = upgradeEntries(work, unsynced, report.remaining.length === 0)
   warnOfSideEffects(session, request, work, ledger)
 
-  // The lock is taken here, unless there is a blocker.
-  return async (run) => {
+  // `carryOut` stops here if the report has a blocker. Otherwise it takes the lock, and goes on.
+  return async function underTheLock(run) {
     const rendered =
       project &&
       lazy(async () =>
@@ -141,6 +139,21 @@ async function flow(
     if (report.remaining.length === 0) await runSteps(stepRun, stepTasks(post), entries.afterTask)
     await run.recorder.end(entries.ended)
   }
+}
+
+/** A step that has not said what it clears may clear any blocker, so only the plan after it can refuse. */
+function saysWhatItClears({ pre }: PendingWork): boolean {
+  return pre.every(({ step }) => step.clears)
+}
+
+function needsWholePlanFirst({ dryRun, skipPreview, reviewed }: UpgradeRequest, work: PendingWork): boolean {
+  return dryRun || (!skipPreview && (saysWhatItClears(work) || reviewed !== undefined))
+}
+
+/** Whether all the blockers of the plan before the steps stop a real run, and not only the early ones. */
+function decides({ findings, earlyBlockers }: Plan, work: PendingWork): boolean {
+  const departsFromReview = findings.some(({ rule }) => rule === 'plan-changed')
+  return earlyBlockers.length === 0 && (saysWhatItClears(work) || departsFromReview)
 }
 
 function hasHelmfile({ helmfile, env }: Session, { usesHelmfile }: UpgradeRequest): boolean {

@@ -5,6 +5,7 @@ import { assertRepaired } from '../plan/repairs.ts'
 import type { DeployTask } from '../plan/task.ts'
 import { handOverToHelm } from '../releases/hand-over.ts'
 import { assertUnblocked } from '../rules/finding.ts'
+import type { TimeLimit } from '../session/signals.ts'
 import { withinLimit } from '../session/signals.ts'
 import { withRollbackPoint } from '../state/ledger-format.ts'
 import { applyCrds, crdsToApply } from './crds.ts'
@@ -19,10 +20,10 @@ import { amendRecords, goBack, handBack } from './revision.ts'
 import type { RunContext } from './run.ts'
 
 /** One plan, while it is carried out. */
-export interface Deployment {
+export interface Execution {
   run: RunContext
   plan: Plan
-  helm: GatedHelm
+  gatedHelm: GatedHelm
   loop: TaskLoop<DeployTask>
   afterTask: AfterTask
 }
@@ -48,16 +49,21 @@ export async function deploy(
 ): Promise<void> {
   const { session, report, recorder } = run
   if (session.access.mode === 'dry-run') return
-  const helm = new GatedHelm(run, plan)
-  const loop = new TaskLoop(recorder, plan.tasks, (task) => perform(deployment, task), afterTask)
-  const deployment: Deployment = { run, plan, helm, loop, afterTask }
+  const gatedHelm = new GatedHelm(run, plan)
+  const loop = new TaskLoop(
+    recorder,
+    plan.tasks,
+    (task) => perform(execution, task).then(() => outcomeOf(task, plan)),
+    afterTask,
+  )
+  const execution: Execution = { run, plan, gatedHelm, loop, afterTask }
   const reportChanges = async (): Promise<void> =>
-    report.addChanges(await observe(session, plan, helm.witnessed))
+    report.addChanges(await observe(session, plan, gatedHelm.witnessed))
   try {
     await loop.run()
   } catch (error) {
     await reportChanges().catch((cause: unknown) => {
-      report.addChanges(helm.witnessed.passed)
+      report.addChanges(gatedHelm.witnessed.passed)
       if (!session.signal().aborted)
         session.log.warn(`What else has changed could not be read. ${explain(cause)}`)
     })
@@ -66,35 +72,39 @@ export async function deploy(
   await reportChanges()
 }
 
-async function perform(deployment: Deployment, task: DeployTask): Promise<Outcome> {
-  const { run, plan, helm } = deployment
+async function perform(execution: Execution, task: DeployTask): Promise<void> {
+  const { run, plan, gatedHelm } = execution
   const { session, stepLimit, syncLimit } = run
+  const limited = (limit: TimeLimit, work: () => Promise<void>): Promise<void> =>
+    withinLimit(session.signal(), limit, work)
   switch (task.kind) {
-    case 'remedy': {
-      const { remedy, subject } = task.remedy
-      if (task.release) await helm.touch(task.release)
-      return void (await withinLimit(session.signal(), task.release ? syncLimit : stepLimit, () =>
-        remedy.carryOut(subject, run),
-      ))
-    }
+    case 'remedy':
+      if (task.release) await gatedHelm.touch(task.release)
+      return limited(task.release ? syncLimit : stepLimit, () =>
+        task.remedy.remedy.carryOut(task.remedy.subject, run),
+      )
     case 'crds':
-      if (crdsOf(plan).length === 0) return { status: 'skipped', note: 'There are no crds/ to apply' }
-      return void (await withinLimit(session.signal(), stepLimit, () =>
-        applyCrds(session, plan.discovery, crdsToApply(plan)),
-      ))
+      return limited(stepLimit, () => applyCrds(session, plan.discovery, crdsToApply(plan)))
     case 'helmfile':
-      return void (await withinLimit(session.signal(), syncLimit, () => runHelmfile(deployment, task)))
-    // Only one that helmfile has passed over comes here: a release to uninstall that is already gone.
+      await limited(syncLimit, () => runHelmfile(execution, task))
+      return gatedHelm.settleSpared()
     case 'release':
-      return undefined
+      // `runHelmfile` carries it out when helmfile calls Helm. Only one that is to go, and is gone, gets no such call.
+      return
     case 'records':
-      await helm.touch(task.release)
-      return void (await amendRecords(session, plan, task))
+      await gatedHelm.touch(task.release)
+      return amendRecords(session, plan, task)
     case 'revision':
-      return void (await goBack(deployment, task))
+      return goBack(execution, task)
     case 'hand-back':
-      return void (await handBack(session, task.point))
+      return handBack(session, task.point)
     case 'spared':
-      return void (await helm.settleSpared())
+      return gatedHelm.settleSpared()
   }
+}
+
+function outcomeOf({ kind }: DeployTask, plan: Plan): Outcome {
+  return kind === 'crds' && crdsOf(plan).length === 0
+    ? { status: 'skipped', note: 'There are no crds/ to apply' }
+    : undefined
 }

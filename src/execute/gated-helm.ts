@@ -36,7 +36,7 @@ export class GatedHelm {
   /** Before any other write for a release, so that a rollback comes to it. */
   async touch(release: Release): Promise<void> {
     this.#gate.assertNothingStopped(release)
-    await this.#note(release, false)
+    await this.#note(release, { isInFlight: false })
   }
 
   /** Gives Helm's exit code. */
@@ -52,7 +52,8 @@ export class GatedHelm {
     const isHalfway =
       release.settings.reinstallsIfForbidden && release.action !== 'uninstall' && verb !== 'upgrade'
     this.#gate.assertNothingStopped(release)
-    const judge = this.#gate.admit({ release, verb, revisionBefore: await this.#note(release, true) })
+    const revisionBefore = await this.#note(release, { isInFlight: true })
+    const judge = this.#gate.admit({ release, verb, revisionBefore })
     let hasSucceeded = false
     try {
       const outcome = await work({ kube: session.kube, judge })
@@ -60,7 +61,9 @@ export class GatedHelm {
       hasSucceeded = outcome.exitCode === 0 && !this.#gate.hasStopped(release)
       return outcome.exitCode
     } finally {
-      await within(cleanUpSignal, () => this.#note(release, false, hasSucceeded ? onSuccess : undefined))
+      await within(cleanUpSignal, () =>
+        this.#note(release, { isInFlight: false }, hasSucceeded ? onSuccess : undefined),
+      )
       this.#gate.assertNothingStopped(isHalfway ? release : undefined)
     }
   }
@@ -84,7 +87,7 @@ export class GatedHelm {
   /** Gives the number of its newest revision, or 0. */
   async #note(
     release: Release,
-    isInFlight: boolean,
+    { isInFlight }: Pick<TouchedRelease, 'isInFlight'>,
     more = (ledger: Ledger): Ledger => ledger,
   ): Promise<number> {
     const { session, store } = this.#run

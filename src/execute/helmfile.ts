@@ -20,12 +20,12 @@ import { releasesIn } from '../releases/release.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
 import { applyCrds } from './crds.ts'
-import type { Deployment } from './deploy.ts'
+import type { Execution } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
 
 /** Runs `helmfile sync`. Its calls of Helm come back here through the wrapper, which holds each until its task is ready. */
-export async function runHelmfile(deployment: Deployment, task: TaskOf<'helmfile'>): Promise<void> {
-  const { run, plan, loop } = deployment
+export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>): Promise<void> {
+  const { run, plan, loop } = execution
   const { session } = run
   const { kube, log } = session
   const { project, command, oneAtATime } = task
@@ -51,7 +51,7 @@ export async function runHelmfile(deployment: Deployment, task: TaskOf<'helmfile
         exitCode: 1,
         stderr: `shipstep has not started this release, as ${labelOf(missed.release)} has to come first.\n`,
       }
-    const exitCode = await loop.attempt(turn, () => syncRelease(deployment, project, turn, call))
+    const exitCode = await loop.attempt(turn, () => syncRelease(execution, project, turn, call))
     if (exitCode === 0 && completes(parsed, turn.release)) done.push(declaration)
     return { exitCode }
   }
@@ -81,31 +81,31 @@ export async function runHelmfile(deployment: Deployment, task: TaskOf<'helmfile
 
 /** Gives Helm's exit code. */
 function syncRelease(
-  { run: { session }, plan, helm, afterTask }: Deployment,
+  { run: { session }, plan, gatedHelm, afterTask }: Execution,
   project: Project,
   task: TaskOf<'release'>,
-  { args, run }: HelmCall,
+  call: HelmCall,
 ): Promise<number> {
   const { release } = task
-  const call = parseHelmArgs(args)
+  const parsed = parseHelmArgs(call.args)
   const added = [
     ...unsharedSyncFlags(project, release.declaration, plan.namespaces !== undefined),
     ...workAlreadyDone(project, plan, release),
-    ...plannedVersion(release, call),
+    ...plannedVersion(release, parsed),
   ]
-  const work = async (passage: Passage): Promise<HelmOutcome> => {
+  const startHelm = async (passage: Passage): Promise<HelmOutcome> => {
     await applyCrds(session, plan.discovery, crdsDeletedBefore(plan, release))
     session.kube.assertMayWrite()
-    return run(withSyncFlags(args, call.verb === 'upgrade' ? added : []), passage)
+    return call.start(withSyncFlags(call.args, parsed.verb === 'upgrade' ? added : []), passage)
   }
-  return helm.call(release, call.verb, work, (ledger) =>
-    completes(call, release) ? afterTask(ledger, task, false) : ledger,
+  return gatedHelm.call(release, parsed.verb, startHelm, (ledger) =>
+    completes(parsed, release) ? afterTask(ledger, task, false) : ledger,
   )
 }
 
 /** A reinstall's uninstall is not yet its sync. */
 function completes({ verb }: HelmArgs, { action }: Release): boolean {
-  return (verb === 'upgrade') === (action !== 'uninstall')
+  return action === 'uninstall' ? verb !== 'upgrade' : verb === 'upgrade'
 }
 
 /** The helmfile named no other cluster when it was read for the plan. With these flags, Helm would go round the gate. */
@@ -119,13 +119,13 @@ function leadsElsewhere(args: string[], context: string | undefined): boolean {
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
 function workAlreadyDone({ options }: Project, { changes }: Plan, release: Release): Flag[] {
   // Helm 4 would apply `crds/` over what is there.
-  const hasCrds = options.skipCrds || !release.unrendered
+  const skipsCrds = options.skipCrds || !release.unrendered
   const isJudged = ({ desired, isUnjudged, isPreviewSkipped }: Change): boolean =>
     desired?.unit !== release || (!isUnjudged && !isPreviewSkipped)
   // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
   const isValidated = release.settings.serverSide && !release.unrendered && changes.every(isJudged)
   return [
-    ...(hasCrds ? [{ name: '--skip-crds' }] : []),
+    ...(skipsCrds ? [{ name: '--skip-crds' }] : []),
     ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),
   ]
 }

@@ -23,9 +23,9 @@ export class TaskLoop<T extends Task> {
         : perform(task)
   }
 
-  /** The last task, and so all that it comes after. */
+  /** In the order of the list, but for those that have had their turn before that. */
   async run(): Promise<void> {
-    await this.#complete([...this.#tasks.keys()].at(-1))
+    for (const key of this.#tasks.keys()) await this.#complete(key)
   }
 
   /** For a task whose turn another program decides. It is held until it is ready, and then `work` carries it out. */
@@ -38,7 +38,7 @@ export class TaskLoop<T extends Task> {
     return attempt
   }
 
-  async #complete(key = ''): Promise<void> {
+  async #complete(key: string): Promise<void> {
     const task = this.#tasks.get(key)
     if (task) await (this.#attempts.get(key) ?? this.attempt(task, () => this.#perform(task)))
   }

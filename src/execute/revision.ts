@@ -20,15 +20,15 @@ import type { Plan } from '../plan/plan.ts'
 import type { TaskOf } from '../plan/task.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
-import type { Deployment } from './deploy.ts'
+import type { Execution } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
 
 /** Has Helm take one release back. */
 export async function goBack(
-  { run, helm: gated }: Deployment,
+  { run, gatedHelm }: Execution,
   { release, helm, args }: TaskOf<'revision'>,
 ): Promise<void> {
-  await gated.call(release, args[0] ?? '', (passage) => runHelm(run.session, helm, args, passage))
+  await gatedHelm.call(release, args[0] ?? '', (passage) => runHelm(run.session, helm, args, passage))
   await assertDeployed(run.session, [release])
 }
 
@@ -87,8 +87,8 @@ async function runHelm(session: Session, helm: Helm, args: string[], passage: Pa
   kube.assertMayWrite()
   log.info(`$ ${commandLine(['helm', ...args])}`)
   let outcome: HelmOutcome = { exitCode: 1, written: [] }
-  const answer = async ({ run }: HelmCall): Promise<Answer> => {
-    outcome = await run(args, passage)
+  const answer = async ({ start }: HelmCall): Promise<Answer> => {
+    outcome = await start(args, passage)
     return outcome
   }
   const result = await withHelmWrapper(

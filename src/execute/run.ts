@@ -42,8 +42,8 @@ export type Writes = (run: RunContext) => Promise<void>
 export interface Command<Work extends Outline> {
   /** What is left to do, given this ledger. */
   workIn(ledger: Ledger): Work
-  /** Only reads, and tells the report what it finds. Gives nothing if that rules out even a dry run. */
-  prepare(work: Work, ledger: Ledger, report: ReportBuilder): Promise<Writes | undefined>
+  /** The half that only reads. It tells the report what it finds, and gives nothing if that rules out even a dry run. */
+  flow(work: Work, ledger: Ledger, report: ReportBuilder): Promise<Writes | undefined>
   /** Lists every missing permission, for when not even the ledger can be read. */
   explainForbidden(): Promise<Finding[]>
 }
@@ -59,20 +59,21 @@ export async function carryOut<Work extends Outline>(
     const report = new ReportBuilder(session.secrets, session.nowServerSide)
     return { store, report, options, work: command.workIn(store.ledger) }
   }
-  const prepare = ({ work, store, report }: Attempt<Work>): Promise<Writes | undefined> =>
-    command.prepare(work, store.ledger, report)
+  const read = ({ work, store, report }: Attempt<Work>): Promise<Writes | undefined> =>
+    command.flow(work, store.ledger, report)
   let attempt: Attempt<Work> | undefined
   try {
     // Without the lock, so that a hook that fires on every sync costs one read.
     attempt = await open()
     if (isIdle(attempt)) return resultOf(attempt, 'up-to-date')
-    if (options.dryRun) return await dryRun(session, attempt, await prepare(attempt))
+    if (options.dryRun) return await dryRun(session, attempt, await read(attempt))
+    // This reads while the lock is free, and again if another run gets in between. What it returns runs under the lock.
     return await underLock(session, options, async () => {
       const fresh = await open()
       attempt = fresh
       // The run that this one waited for has done it all.
       if (isIdle(fresh)) return async () => resultOf(fresh, 'up-to-date')
-      const writes = await prepare(fresh)
+      const writes = await read(fresh)
       assertUnblocked(fresh.report.findings)
       return (locked) => realRun(locked, fresh, writes)
     })

@@ -24,8 +24,8 @@ import type { ReviewedPlan } from './plan-file.ts'
 import type { Preflight } from './preflight.ts'
 import type { Departure } from './reviewed-plan.ts'
 import { deletionsIn, departuresFrom, newSince, unreviewedWork } from './reviewed-plan.ts'
+import { tasksFor } from './schedule.ts'
 import type { DeployTask } from './task.ts'
-import { tasksFor } from './tasks.ts'
 
 /** All that would happen to a cluster, as the rules have judged it. It is a value: running it and printing it only read it. */
 export interface Plan extends ChangeSet {
@@ -85,7 +85,7 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
     paired = await cluster.pair(loaded, earlier?.plan.predicted ?? [])
   } catch (error) {
     if (!preflight) throw error
-    return stoppedBy(await preflight.explain(error, source))
+    return planWithOnly(await preflight.explain(error, source))
   }
   secrets.addFrom(manifestsIn(paired, loaded))
 
@@ -93,10 +93,10 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
     ...(loaded.obstacles ?? []),
     ...((earlier ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),
   ]
-  if (obstacles.length > 0) return stoppedBy(concluded(obstacles, loaded))
-  const unjudged = changeSetOf(loaded, paired)
-  const early = { ...stoppedBy(concluded(judged(EARLY_RULES, unjudged).findings, loaded)), ...unjudged }
-  if (depth === 'early') return { ...early, depth, predicted: paired }
+  if (obstacles.length > 0) return planWithOnly(concluded(obstacles, loaded))
+  const unpredicted = changeSetOf(loaded, paired)
+  const early = planWithOnly(concluded(judged(EARLY_RULES, unpredicted).findings, loaded))
+  if (depth === 'early') return { ...early, ...unpredicted, depth, predicted: paired }
 
   loaded.adaptTo?.(paired)
   // The units that will most likely need a second render get it while the server does the dry runs.
@@ -117,12 +117,12 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
   const own = loaded.foresee?.(predicted) ?? { changes: predicted.changes, remedies: [] }
 
   // What differs between two renders is random. It binds no reviewed plan, and in a Secret it is a finding.
-  const judgedWith = (
-    seconds: Map<Unit, Unit>,
+  const review = (
+    secondRenders: Map<Unit, Unit>,
   ): Judgement & Pick<Plan, 'hooks'> & { departures: Departure[] } => {
     const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
-    const judgement = judged(rules, { ...predicted, changes: withVolatile(own.changes, seconds) })
-    const hooks = withVolatile(hookChanges(loaded), seconds)
+    const judgement = judged(rules, { ...predicted, changes: withVolatile(own.changes, secondRenders) })
+    const hooks = withVolatile(hookChanges(loaded), secondRenders)
     const changes = judgement.changeSet.changes.filter(newSince(earlier?.plan.changes))
     return {
       ...judgement,
@@ -130,13 +130,14 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
       departures: reviewed ? departuresFrom(reviewed, changes, hooks, secrets.mask) : [],
     }
   }
-  const first = judgedWith(new Map())
+  const first = review(new Map())
   const suspects = [
     ...first.changeSet.changes.filter(changesSecretValue),
     ...first.departures.map(({ change }) => change),
   ]
-  const seconds = await renderAgain(loaded, suspects)
-  const { changeSet, hooks, departures, ...judgement } = seconds.size > 0 ? judgedWith(seconds) : first
+  const secondRenders = await renderAgain(loaded, suspects)
+  const { changeSet, hooks, departures, ...judgement } =
+    secondRenders.size > 0 ? review(secondRenders) : first
 
   const remedies = [...own.remedies, ...judgement.remedies]
   const findings = [
@@ -165,7 +166,7 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
   }
 }
 
-function stoppedBy(findings: Finding[]): Plan {
+function planWithOnly(findings: Finding[]): Plan {
   return {
     ...changeSetOf({ discovery: new Discovery([]), units: [] }, []),
     depth: 'none',

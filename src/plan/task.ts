@@ -35,7 +35,7 @@ export type DeployTask = Common &
     | { kind: 'revision'; release: Release; helm: Helm; args: string[] }
     /** Adopted objects go back to their old owners. */
     | { kind: 'hand-back'; point: RollbackPoint }
-    /** What earlier runs have spared, and is now accepted, is deleted. */
+    /** What earlier runs have spared, and is now accepted, is deleted. In a sync, `helmfile` ends with that. */
     | { kind: 'spared' }
   )
 

@@ -15,6 +15,7 @@ import type { DeclaredRemedy, RemedyAction, RemedySubject } from './remedy.ts'
 import { isAimedAt } from './remedy.ts'
 import { repairRecord } from './repair-record.ts'
 
+/** In the order in which they are carried out. */
 const REMEDIES: Record<RemedyName, RemedyAction> = {
   'repair-record': repairRecord,
   keep,

@@ -36,7 +36,7 @@ test('the loop carries out each task once, after its own, and none that waits fo
       }
       const outcome = await new TaskLoop(undefined, tasks, perform).run().catch((thrown) => thrown)
       expect(outcome).toBe(started.includes(`${failing}`) ? 'failure' : undefined)
-      expect(done.includes(tasks.at(-1).key)).toBe(!outcome)
+      expect(done.length === tasks.length).toBe(!outcome)
     }),
   )
 })

@@ -8,8 +8,8 @@ import { count, printable } from '../../report/text.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { assertUnblocked, isBlocker, summarizeFinding } from '../../rules/finding.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
-import type { RunFlags } from '../carry-out.ts'
 import type { Host } from '../host.ts'
+import type { RunFlags } from '../start-run.ts'
 
 interface NewFlags extends RunFlags {
   fromPlan?: boolean
@@ -55,7 +55,7 @@ async function planWithout(
   folder: string | undefined,
   version: string,
 ): Promise<Finding[]> {
-  const { runUpgrade } = await import('../carry-out.ts')
+  const { runUpgrade } = await import('../start-run.ts')
   const { keyedSteps, pendingUpgrades, syncAlone } = await import('../../commands/pending-work.ts')
   const { upgrades = [] } = folder ? await loadModules(folder, host.signal) : {}
   const pendingWork = (ledger: Ledger): PendingWork => {

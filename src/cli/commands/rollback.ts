@@ -1,10 +1,10 @@
 import { rollback } from '../../commands/rollback.ts'
 import { loadModules } from '../../modules/load.ts'
-import type { RunFlags } from '../carry-out.ts'
-import { conclude, runOptionsOf } from '../carry-out.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { withProcessPinned } from '../pin-process.ts'
+import type { RunFlags } from '../start-run.ts'
+import { conclude, runOptionsOf } from '../start-run.ts'
 
 export async function run(
   host: Host,

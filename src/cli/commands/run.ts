@@ -3,9 +3,9 @@ import { findUpgrade, workOfRun } from '../../commands/pending-work.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
-import type { RunFlags } from '../carry-out.ts'
-import { conclude, runUpgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
+import type { RunFlags } from '../start-run.ts'
+import { conclude, runUpgrade } from '../start-run.ts'
 
 export async function run(host: Host, flags: RunFlags, [version = '']: string[]): Promise<number> {
   const module = findUpgrade(await loadModules(flags.upgrades, host.signal), parseVersion(version))

@@ -4,9 +4,9 @@ import { lazy } from '../../lazy.ts'
 import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
-import type { RunFlags } from '../carry-out.ts'
-import { conclude, runUpgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
+import type { RunFlags } from '../start-run.ts'
+import { conclude, runUpgrade } from '../start-run.ts'
 
 export async function run(host: Host, flags: RunFlags): Promise<number> {
   const pendingWork = pendingForSync(host, await loadModules(flags.upgrades, host.signal))

@@ -5,9 +5,9 @@ import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
-import type { RunFlags } from '../carry-out.ts'
-import { conclude, runUpgrade } from '../carry-out.ts'
 import type { Host } from '../host.ts'
+import type { RunFlags } from '../start-run.ts'
+import { conclude, runUpgrade } from '../start-run.ts'
 
 export interface UpFlags extends RunFlags {
   to?: string

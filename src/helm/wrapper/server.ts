@@ -14,14 +14,14 @@ import { parseFlags } from '../flags.ts'
 import type { Answers, Denial, FromWrapper, Question, RiskyRequest, ToWrapper } from './protocol.ts'
 
 const SCRIPT = packageFile('bin/helm-wrapper')
-const CLIENT = packageFile('dist/helm-wrapper.js')
+const CLIENT = packageFile('dist/helm/wrapper/client.js')
 
 /** A call of Helm that waits for shipstep's answer. */
 export interface HelmCall {
   args: string[]
   cwd: string
-  /** Has the wrapper run Helm with these arguments, and with no way to the cluster but this one. */
-  run: (args: string[], passage: Passage) => Promise<HelmOutcome>
+  /** Has the wrapper start Helm with these arguments, and with no way to the cluster but this one. */
+  start: (args: string[], passage: Passage) => Promise<HelmOutcome>
 }
 
 export interface Passage {
@@ -110,7 +110,7 @@ async function serve(
 
   const call = await receive()
   if (call?.type !== 'call' || call.token !== token) return void socket.destroy()
-  const run: HelmCall['run'] = async (args, passage) => {
+  const start: HelmCall['start'] = async (args, passage) => {
     const { route, context } = passage.kube
     send({ type: 'run', args, destination: { ...route, name: context.name, namespace: context.namespace } })
     const answering: Promise<void>[] = []
@@ -124,7 +124,7 @@ async function serve(
   }
   try {
     if (failures.length > 0) throw failures[0]
-    const { exitCode, stdout = '', stderr = '' } = await answer({ args: call.args, cwd: call.cwd, run })
+    const { exitCode, stdout = '', stderr = '' } = await answer({ args: call.args, cwd: call.cwd, start })
     send({ type: 'exit', exitCode, stdout, stderr })
   } catch (error) {
     failures.push(error)

@@ -6,7 +6,7 @@ import { recreateOffer } from './recreate-offer.ts'
 
 export const hookExists: ChangeRule = {
   id: 'hook-exists',
-  check: eachChange((change, _forecast, context) => {
+  check: eachChange((change, _changeSet, context) => {
     const { id, hook, leftover } = change
     if (!hook || !leftover) return undefined
     const { failure } = leftover

@@ -7,7 +7,7 @@ import { kubectlOn } from '../wording.ts'
 
 export const stuckRelease: ChangeRule = {
   id: 'stuck-release',
-  check: eachRelease((release, _forecast, context) => {
+  check: eachRelease((release, _changeSet, context) => {
     const { history, action } = release
     // An uninstall and a rollback work from any state.
     if (!history || action !== 'upgrade' || !isStuck(history)) return undefined

@@ -16,7 +16,6 @@ import { inTurn, syncKey } from './task.ts'
 
 const UNRECORDED = { after: [], isRecorded: false }
 
-/** The last task comes after all the others that have to run. */
 export function tasksFor(
   deployer: Deployer,
   changeSet: ChangeSet,
@@ -81,11 +80,11 @@ function syncTasks(
   ]
   const command = syncCommand(project, changeSet.namespaces !== undefined)
   return [
-    ...remedies,
     { kind: 'crds', key: crds, after: remediesBefore(undefined), isRecorded },
-    ...releases,
     { kind: 'helmfile', key: helmfile, after: [crds], isRecorded, project, command, oneAtATime },
-    { kind: 'spared', key: 'sync/spared', after: [helmfile], isRecorded: false },
+    // These have their turn while helmfile runs.
+    ...releases,
+    ...remedies,
   ]
 }
 

@@ -14,10 +14,10 @@ import {
   widget,
   widgetCrd,
 } from '../support/objects.ts'
-import { useCluster } from '../support/scene.ts'
+import { useSharedCluster } from '../support/scene.ts'
 import { findingsOf } from '../support/states.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('against')
 const object = (apiVersion, kind, body) => ({ apiVersion, kind, metadata: {}, ...body })
 const RBAC = 'rbac.authorization.k8s.io'
 const binding = (kind) =>

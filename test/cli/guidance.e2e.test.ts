@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { findTools } from '../../src/sandbox/tools.ts'
 import { claim, configMap } from '../support/objects.ts'
@@ -28,6 +29,7 @@ test.concurrent('a first upgrade says where its version comes from, and what end
   const scene = await newScene()
   scene.chart('app', [configMap('c')])
   scene.helmfile([{ name: 'app' }])
+  rmSync(scene.path('upgrades'), { recursive: true })
   scene.write('plan.json', (await scene.run('plan -o json')).stdout)
   const refused = await scene.run('up --from 5.0.0 --plan plan.json', 1)
   expect(refused.stderr).toContain('Make a new plan with --from')

@@ -9,9 +9,9 @@ import { withPinnedEnv } from '../../src/kube/child-env.ts'
 import { KubeClient } from '../../src/kube/client.ts'
 import { pinContext } from '../../src/kube/pin.ts'
 import { Transport } from '../../src/kube/transport.ts'
-import { useCluster } from '../support/scene.ts'
+import { useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('kubeconfig')
 const config = (current, servers) => ({
   apiVersion: 'v1',
   kind: 'Config',

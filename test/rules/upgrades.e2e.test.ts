@@ -23,7 +23,11 @@ const login = (type) =>
   `{{ $old := lookup "v1" "Secret" .Release.Namespace "login" }}\n# The password stays.\n{apiVersion: v1, kind: Secret, metadata: {name: login}, type: ${type}, data: {password: '{{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 16 | b64enc }}{{ end }}'}}`
 const withClaims = (labels) =>
   statefulSet('db', { volumeClaimTemplates: [{ metadata: { name: 'data', labels }, spec: claim('').spec }] })
-const uids = async (scene, kinds) => (await scene.get(kinds)).items.map(({ metadata }) => metadata.uid).sort()
+const uids = async (scene, ...what) =>
+  (await Promise.all(what.map((it) => scene.get(it))))
+    .flatMap((it) => it.items ?? it)
+    .map(({ metadata }) => metadata.uid)
+    .sort()
 
 describe.concurrent('`new --from-plan` and `up` get past', () => {
   test(
@@ -55,7 +59,7 @@ describe.concurrent('`new --from-plan` and `up` get past', () => {
       ])
       scene.helmfile([{ name: 'app' }])
       const kinds = 'deployments,statefulsets,secrets,configmaps'
-      const [before, data] = [await stateOf(scene, kinds), await uids(scene, 'pod/db-0 pvc/data-db-0')]
+      const [before, data] = [await stateOf(scene, kinds), await uids(scene, 'pod/db-0', 'pvc/data-db-0')]
 
       const plan = await scene.json('plan', 2)
       expect(findingsOf(plan)).toEqual([
@@ -83,7 +87,7 @@ describe.concurrent('`new --from-plan` and `up` get past', () => {
           .filter(({ metadata }) => metadata.name.startsWith('web'))
           .map(({ spec }) => spec.containers[0].image)
       await eventually(images).toEqual(['app:2', 'app:2', 'app:2'])
-      expect(await uids(scene, 'pod/db-0 pvc/data-db-0')).toEqual(data)
+      expect(await uids(scene, 'pod/db-0', 'pvc/data-db-0')).toEqual(data)
       expect(await scene.get('secret/login')).toMatchObject({
         type: 'example.com/login',
         data: before['Secret/login'].data,
@@ -264,6 +268,7 @@ describe.concurrent('what needs a decision still blocks', () => {
       scene.module(
         '1.0.0',
         `remedies: [${finding('apply-conflict', 'edited').fix.split('\n').at(-1)}, { do: 'keep', kind: 'ns', name: '${here}-own' }]`,
+        'ts',
       )
       scene.helmfile([{ name: 'app' }])
       await scene.run(`up --from 0.1.0 --accept crd-drops-data=widgets.${group}`)

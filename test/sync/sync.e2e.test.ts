@@ -3,9 +3,9 @@ import { describe, expect, test } from 'vitest'
 import { parse } from 'yaml'
 import { corpusFile, hasCorpus } from '../support/corpus.ts'
 import { configMap, deployment, namespace, widget, widgetCrd } from '../support/objects.ts'
-import { lastApplied, managers, useCluster } from '../support/scene.ts'
+import { lastApplied, managers, useSharedCluster } from '../support/scene.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('sync')
 const UP = 'up --from 0.1.0'
 const rulesOf = ({ blockers }) =>
   blockers.map(({ rule, object }) => `${rule} ${object?.name ?? ''}`.trim()).sort()

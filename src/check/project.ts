@@ -94,20 +94,21 @@ export async function checkOffline(
   return { manifests: renders.flatMap(({ objects }) => objects), findings, bundles }
 }
 
-async function checkLive(
-  session: Session,
-  upgrades: Upgrade[],
-  { version, completed }: Ledger,
-): Promise<ProjectCheck> {
+async function checkLive(session: Session, upgrades: Upgrade[], ledger: Ledger): Promise<ProjectCheck> {
+  const { version, completed } = ledger
   const pending = version ? pendingUpgrades(upgrades, version) : upgrades
   const project = await openProject(session)
   const steps = keyedSteps(pending, 'pre').filter(({ key }) => !completed.includes(key))
-  const { depth, findings, units } = await plan(liveCluster(session), helmfileSource(session, project), {
-    depth: 'whole',
-    preflight: new Preflight(session, stepsOf(pending)),
-    declared: remediesIn(pending),
-    waivers: [...acceptancesIn(pending), ...clearedBy(steps)],
-  })
+  const { depth, findings, units } = await plan(
+    liveCluster(session),
+    helmfileSource(session, project, { ledger }),
+    {
+      depth: 'whole',
+      preflight: new Preflight(session, stepsOf(pending)),
+      declared: remediesIn(pending),
+      waivers: [...acceptancesIn(pending), ...clearedBy(steps)],
+    },
+  )
   const rendered = depth === 'whole' ? units : await renderOffline(project, session.secrets, session.signal())
   return { manifests: rendered.flatMap(({ objects }) => objects), findings }
 }

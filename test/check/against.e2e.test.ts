@@ -159,3 +159,19 @@ test.concurrent('--kustomize checks what the outermost kustomization builds, and
   ])
   expect(await scene.snapshot()).toEqual(untouched)
 })
+
+test('--live names what the user may not try, and still judges the rest', async () => {
+  const scene = await newScene()
+  const here = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['get', 'create', 'patch'] }]
+  const kubeconfig = scene.kubeconfig('limited', {
+    user: { token: await scene.userWith('limited', { here }) },
+  })
+  const { namespace } = scene
+  scene.write('m/c.yaml', configMap('c', { 'not a key': '' }, { namespace }))
+  scene.write('m/s.yaml', { ...secret('s', {}), metadata: { name: 's', namespace } })
+  const { findings } = await scene.json(`check m --live --kubeconfig ${kubeconfig}`, 2)
+  expect(findings.map(({ rule, file }) => `${rule} ${file}`).sort()).toEqual([
+    'invalid-object m/c.yaml',
+    'missing-permission m/s.yaml',
+  ])
+})

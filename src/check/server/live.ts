@@ -1,7 +1,10 @@
+import pLimit from 'p-limit'
 import type { Unit } from '../../changes/unit.ts'
+import { hasStatus } from '../../kube/api-error.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import { isHook } from '../../manifests/shape.ts'
 import { liveCluster } from '../../plan/cluster.ts'
+import { permissionFindings } from '../../plan/permissions.ts'
 import { plan } from '../../plan/plan.ts'
 import type { Finding } from '../../rules/finding.ts'
 import type { Subject } from '../../rules/manifest/support/subject.ts'
@@ -11,12 +14,32 @@ import { manifestsSource } from '../../sources/manifests.ts'
 import { PlainApplier } from '../../sources/plain-applier.ts'
 
 /** What a plan finds in the real cluster, for each object. It writes nothing. */
-export function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {
-  return findingsOn(
-    session,
-    subjects.filter(({ manifest }) => !isHook(manifest.metadata)),
-    () => ['namespaces'],
-  )
+export async function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {
+  const judge = (some: Subject[]): Promise<Finding[]> => findingsOn(session, some, () => ['namespaces'])
+  const all = subjects.filter(({ manifest }) => !isHook(manifest.metadata))
+  try {
+    return await judge(all)
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error
+    const discovery = await session.kube.discover()
+    const obstacles = await pLimit(session.concurrency).map(all, (it) => forbidding(session, discovery, it))
+    if (obstacles.flat().length === 0) throw error
+    return [...obstacles.flat(), ...(await judge(all.filter((_, index) => obstacles[index]?.length === 0)))]
+  }
+}
+
+async function forbidding(
+  session: Session,
+  discovery: Discovery,
+  { id, source }: Subject,
+): Promise<Finding[]> {
+  const resource = discovery.find(source.manifest)
+  if (!resource) return []
+  const namespace = resource.namespaced ? id.namespace || 'default' : undefined
+  const findings = await permissionFindings(session, [
+    { verbs: ['get', 'create', 'patch'], resource, namespace },
+  ])
+  return findings.map((finding) => ({ ...finding, object: id, file: source.file, line: source.line }))
 }
 
 /** `mayBeGiven` says what the cluster that is meant may have for an object, beyond this one. */

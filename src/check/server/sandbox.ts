@@ -5,14 +5,17 @@ import { ApiError, orRefusal } from '../../kube/api-error.ts'
 import { ensureNamespace } from '../../kube/namespaces.ts'
 import { NAMESPACES } from '../../kube/resource.ts'
 import { isHook } from '../../manifests/shape.ts'
-import { isCrd } from '../../objects/crd.ts'
+import { definitionIn, isCrd } from '../../objects/crd.ts'
 import { keyOf, kindKeyOf } from '../../objects/object.ts'
 import type { Finding } from '../../rules/finding.ts'
 import type { Subject } from '../../rules/manifest/support/subject.ts'
 import type { Sandbox } from '../../sandbox/sandbox.ts'
 import type { Session } from '../../session/session.ts'
 import { DEFAULT_CONCURRENCY } from '../../session/session.ts'
+import { poll } from '../../time.ts'
 import { findingsOn } from './live.ts'
+
+const DISCOVERY_LAG_MS = 5000
 
 /** What a plan finds in an empty API server, once that has the CRDs, the namespaces and the older versions of these objects. */
 export async function sandboxFindings(
@@ -41,13 +44,18 @@ export async function sandboxFindings(
 /** What the server refuses here was never there, or the plan will name it. */
 async function store({ kube, signal }: Sandbox, subjects: Subject[]): Promise<void> {
   const discovery = await kube.discover()
-  await pLimit(DEFAULT_CONCURRENCY).map(subjects, async ({ id, manifest }) => {
+  const definitions = await pLimit(DEFAULT_CONCURRENCY).map(subjects, async ({ id, manifest }) => {
     const resource = discovery.find(manifest)
     const stored =
       resource && (await orRefusal(kube.apply(resource, manifest, { manager: KUBECTL, force: true })))
-    if (stored && !(stored instanceof ApiError) && isCrd(id))
-      await awaitEstablished({ kube, signal: () => signal }, id.name)
+    if (!stored || stored instanceof ApiError || !isCrd(id)) return []
+    await awaitEstablished({ kube, signal: () => signal }, id.name)
+    return definitionIn(manifest) ?? []
   })
+  // Discovery lags a moment behind the condition.
+  const areServed = async (): Promise<boolean> =>
+    (await kube.discover()).changesBy(definitions.flat()).added.length === 0
+  await poll(areServed, { timeoutMs: DISCOVERY_LAG_MS, signal })
 }
 
 function isFoundation({ id }: Subject): boolean {

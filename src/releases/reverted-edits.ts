@@ -7,6 +7,7 @@ import { isWithin, overlaps } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { fieldsOf, HELM, REMEDY, SHIPSTEP, STEP } from '../fields/managers.ts'
 import { definitionIn, schemaOf } from '../objects/crd.ts'
+import { isMarkedFor } from '../objects/helm-marks.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
 import { isRelease } from './release.ts'
@@ -35,9 +36,12 @@ export function revertedEdits(change: Change): RevertedEdit[] {
     ({ path }) => path,
   )
   const history = isRelease(desired.unit) ? desired.unit.history : undefined
-  // Otherwise the live value may be that of a revision that failed, or only another spelling of the chart's.
+  // Otherwise the live value may be that of another release, of a revision that failed, or only another spelling of the chart's.
   const isAnyDriftAnEdit =
-    desired.origin === 'template' && !uncertainty && history?.latest.status === 'deployed'
+    desired.origin === 'template' &&
+    isMarkedFor(before.metadata, desired.unit) &&
+    !uncertainty &&
+    history?.latest.status === 'deployed'
   return unexplained
     .filter((field) => isAmong(drifted, field))
     .map((field) => ({ ...field, managers: holdersOf(before, field.path) }))

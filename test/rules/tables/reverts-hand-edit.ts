@@ -1,9 +1,14 @@
+import { marksOf, withMetadata } from '../../../src/objects/helm-marks.ts'
 import { widget } from '../../support/objects.ts'
-import { editedBy, error, upgrade, warning } from '../../support/plain.ts'
+import { editedBy, error, history, upgrade, warning } from '../../support/plain.ts'
 
 const sized = (size) => widget('example.com/v1', 'w', { size })
 const live = [editedBy('kubectl-edit', sized(5), 'spec', 'size')]
 const settings = { absorbsOwnUpdates: true }
+const markedFor = (name) => ({
+  live: [withMetadata(sized(5), marksOf({ name, namespace: 'n' }))],
+  history: history('deployed'),
+})
 
 export default [
   [
@@ -16,5 +21,11 @@ export default [
     upgrade([sized(1)], [sized(1)], { live, settings: { forcesConflicts: true } }),
     warning('w', '"kubectl-edit" has', 'overwrite'),
   ],
+  [
+    'somebody has changed it, and holds no field',
+    upgrade([sized(1)], [sized(1)], markedFor('app')),
+    warning('w', '.spec.size', 'overwrite'),
+  ],
+  ['another release has had it since', upgrade([sized(1)], [sized(1)], markedFor('other'))],
   ['the chart changes the field itself', upgrade([sized(1)], [sized(2)], { live, settings })],
 ]

@@ -7,7 +7,7 @@ import { compare, fieldsSetBy } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
 import type { Dependent } from './dependents.ts'
 import type { Stakes } from './stakes.ts'
-import type { DesiredObject, DesiredState, Unit } from './unit.ts'
+import type { DesiredObject, DesiredState, Hook, Unit } from './unit.ts'
 
 /** `keep` is for an object that leaves its unit, but stays in the cluster. */
 export type Action = 'create' | 'update' | 'delete' | 'recreate' | 'keep' | 'none'
@@ -134,4 +134,14 @@ export function manifestsIn(changes: Change[], state?: DesiredState): (Manifest 
       ...unit.previousHooks,
     ]),
   ]
+}
+
+/** A hook is created anew each time that it runs. */
+export function asCreation(hook: Hook): Change {
+  const { id, manifest } = hook
+  return {
+    ...newChange(id, manifest.apiVersion, undefined),
+    ...changeBetween(undefined, manifest),
+    desired: hook,
+  }
 }

@@ -3,26 +3,33 @@ import type { FieldPath } from '../fields/field-set.ts'
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
 import { compare, shapeOf } from './compare.ts'
-import type { Unit } from './unit.ts'
+import type { DesiredObject, Unit } from './unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some units. */
 export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {
-  const seconds = new Map(
-    [...again].map(([first, second]) => [
-      first,
-      new Map(second.objects.map(({ id, manifest }) => [keyOf(id), manifest])),
-    ]),
-  )
+  const twins = new Map([...again].map(([first, second]) => [first, twinsIn(first, second)]))
   return changes.map((change) => {
     const { id, desired, before, after } = change
-    const manifests = desired && seconds.get(desired.unit)
-    if (!desired || !manifests) return change
-    const second = manifests.get(keyOf(id))
-    if (!second) return { ...change, hasVolatileName: true }
+    const ofUnit = desired && twins.get(desired.unit)
+    if (!desired || !ofUnit) return change
+    const twin = ofUnit.get(keyOf(id))
     const shape = before ? shapeOf(before, after) : []
-    const paths = compare(desired.manifest, second, { shape }).map(({ path }) => path)
-    return { ...change, volatile: [...change.volatile, ...paths] }
+    const paths = twin ? compare(desired.manifest, twin.manifest, { shape }).map(({ path }) => path) : []
+    const marked = { ...change, volatile: [...change.volatile, ...paths] }
+    return twin && keyOf(twin.id) === keyOf(id) ? marked : { ...marked, hasVolatileName: true }
   })
+}
+
+/** What each object has become in the second render, by its key. One whose name has changed is found by its template. */
+function twinsIn(first: Unit, second: Unit): Map<string, DesiredObject | undefined> {
+  const names = new Set(first.objects.map(({ id }) => keyOf(id)))
+  const byKey = new Map(second.objects.map((object) => [keyOf(object.id), object]))
+  const renamed = second.objects.filter(({ id }) => !names.has(keyOf(id)))
+  const nextRenamed = ({ id, file }: DesiredObject): DesiredObject | undefined => {
+    const index = renamed.findIndex((it) => it.id.kind === id.kind && it.file === file)
+    return index < 0 ? undefined : renamed.splice(index, 1)[0]
+  }
+  return new Map(first.objects.map((it) => [keyOf(it.id), byKey.get(keyOf(it.id)) ?? nextRenamed(it)]))
 }
 
 export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: FieldPath): boolean {

@@ -82,7 +82,8 @@ async function flow(
 
   // Plan, before anything is written.
   const cluster = liveCluster(session)
-  const source = project && work.sync ? helmfileSource(session, project, { skipPreview }) : noSource(session)
+  const source =
+    project && work.sync ? helmfileSource(session, project, { skipPreview, ledger }) : noSource(session)
   const preflight = new Preflight(
     session,
     [...pre, ...post].map(({ step }) => step),

@@ -14,6 +14,7 @@ import { withRollbackPoint } from '../state/ledger-format.ts'
 import type { TouchedRelease } from '../state/rollback-point.ts'
 import { withRelease } from '../state/rollback-point.ts'
 import { Gate } from './gate/gate.ts'
+import { noteGeneratedSecrets } from './generated-secrets.ts'
 import type { Witnessed } from './observe.ts'
 import type { RunContext } from './run.ts'
 
@@ -58,6 +59,7 @@ export class GatedHelm {
     try {
       const outcome = await work({ kube: session.kube, judge })
       written.set(release, [...(written.get(release) ?? []), ...outcome.written])
+      await noteGeneratedSecrets(session, this.#plan, release)
       hasSucceeded = outcome.exitCode === 0 && !this.#gate.hasStopped(release)
       return outcome.exitCode
     } finally {
@@ -95,10 +97,21 @@ export class GatedHelm {
     const { runsHooks, waits, timeout } = settings
     const history = await readHistory(session.kube, recordStorage(session.env), release)
     const [before, last] = [revisionOf(history?.current), revisionOf(history?.latest)]
-    const secretPaths = release.secretPaths?.length
-      ? release.secretPaths.slice(0, SECRET_PATHS_KEPT)
-      : undefined
-    const touched = { name, namespace, runsHooks, waits, timeout, secretPaths, before, last, isInFlight }
+    const [secretPaths, formerSecretPaths] = [release.secretPaths, release.formerSecretPaths].map((paths) =>
+      paths?.length ? paths.slice(0, SECRET_PATHS_KEPT) : undefined,
+    )
+    const touched = {
+      name,
+      namespace,
+      runsHooks,
+      waits,
+      timeout,
+      secretPaths,
+      formerSecretPaths,
+      before,
+      last,
+      isInFlight,
+    }
     await store.update(session.kube, (ledger) =>
       more(withRollbackPoint(ledger, (point) => withRelease(point, touched))),
     )

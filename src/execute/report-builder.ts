@@ -1,19 +1,21 @@
 import { isDeepStrictEqual } from 'node:util'
 import { withoutSettledWarnings } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
-import { manifestsIn, unitOf } from '../changes/change.ts'
+import { asCreation, manifestsIn, unitOf } from '../changes/change.ts'
 import { crdsOf } from '../changes/unit.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
 import { commandsOf } from '../plan/schedule.ts'
+import type { HookSummary } from '../plan/summary.ts'
 import { summarizeChanges, summarizeCommands, summarizeHook } from '../plan/summary.ts'
+import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Finding } from '../rules/finding.ts'
 import { blockersOf, distinct, masked, summarizeFinding } from '../rules/finding.ts'
-import type { Mask, Secrets } from '../secrets/secrets.ts'
+import type { Secrets } from '../secrets/secrets.ts'
 import type { Deployer } from '../sources/source.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
 import type { ClusterIdentity, Outline, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
@@ -89,8 +91,8 @@ export class ReportBuilder {
       (change) => !(dryRun && unitOf(change) && planned.has(keyOf(change.id))),
     )
     const changes = [...made, ...(foreseen?.changes ?? [])]
-    const { mask } = this.#secrets
-    const findings = this.findings.map((finding) => masked(finding, mask))
+    const secrets = this.#secrets
+    const findings = this.findings.map((finding) => masked(finding, secrets.mask))
     const report: RunReport = {
       command,
       runId,
@@ -103,8 +105,8 @@ export class ReportBuilder {
       version,
       steps: this.#orderedSteps(outline),
       repairs: this.#repairs.map((repairs) => withoutSettledWarnings(repairs, this.#nowServerSide)),
-      sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, mask, withValues) : null,
-      changes: summarizeChanges(changes, mask, withValues),
+      sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
+      changes: summarizeChanges(changes, secrets, withValues),
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,
       findings: findings.map(summarizeFinding),
       blockers: blockersOf(findings),
@@ -148,10 +150,15 @@ function summarizeSync(
   plan: Plan,
   { helm }: Deployer,
   changes: Change[],
-  mask: Mask,
+  secrets: Secrets,
   withValues: boolean,
 ): SyncSummary {
   const { remedies, mandate } = plan
+  const { mask } = secrets
+  const retryHooksOf = (release: Release): HookSummary[] =>
+    release.applier
+      .hooksOf({ ...release, action: 'upgrade' })
+      .map((hook) => summarizeHook(asCreation(hook), secrets, false))
   const releases = releasesIn(plan)
   const unjudged = plan.changes.filter(({ isUnjudged }) => isUnjudged)
   const judged = plan.changes.filter(
@@ -166,15 +173,16 @@ function summarizeSync(
       action: release.action,
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired?.unit === release)
         .length,
+      retryHooks: release.action === 'install' ? retryHooksOf(release) : undefined,
     })),
     crds: crdsOf(plan).map(({ id }) => id.name),
     previewed: judged.length,
     notPreviewed: unjudged.map(({ id, uncertainty = '' }) => ({ ...id, reason: mask(uncertainty) })),
     hooks: releases.flatMap((release) => [
-      ...summarizeCommands(release, mask),
+      ...summarizeCommands(release, secrets),
       ...plan.hooks
         .filter(({ desired }) => desired?.unit === release)
-        .map((hook) => summarizeHook(hook, mask, withValues)),
+        .map((hook) => summarizeHook(hook, secrets, withValues)),
     ]),
     remedies: remedies.map(({ do: name, remedy, subject }) => {
       const { group, ...object } = subject.id

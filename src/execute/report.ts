@@ -23,7 +23,13 @@ export interface SyncSummary {
   helmVersion: string
   serverSide: boolean
   commands: string[]
-  releases: { release: string; action: Release['action']; unchanged: number }[]
+  releases: {
+    release: string
+    action: Release['action']
+    unchanged: number
+    /** For an install: the hooks that run if it is repeated, which makes it an upgrade. */
+    retryHooks?: HookSummary[]
+  }[]
   /** From the charts' `crds/`. */
   crds: string[]
   /** How many objects the API server has passed or refused. */

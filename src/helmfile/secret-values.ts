@@ -21,7 +21,9 @@ export interface ValueSources {
 export type ValuePath = string[]
 type Leaf = [path: ValuePath, text: string]
 
-const KEY = String.raw`\b([\w.-]{1,99})["']?:(?=[\s"'{[])`
+const KEY = String.raw`\b([\w./-]{1,99})["']?:(?=[\s"'{[])`
+const COMMENT = /(?<=^|\s)#(?: .*)?$/gm
+const VARIABLE = /\$(\w{1,99}) ?:?=[^}]{0,999}?(?:fetchSecretValue|expandSecretRefs)/g
 const REFERENCE = String.raw`ref\+|fetchSecretValue|expandSecretRefs`
 const ANY_VALUE = String.raw`(?<=: |:"|- )\S`
 
@@ -37,8 +39,10 @@ export async function addSecretValues(
   const keys = secretKeys(plain, encrypted, sources)
   if (keys.size === 0) return []
   const given = await valuesGiven(args, cwd)
+  // With `ref+echo://`, the secret stands in its reference.
+  const inClear = plain.map((text) => text.replace(/ref\+\S+/g, ''))
   const isSecret = ([path, text]: Leaf): boolean =>
-    path.some((key) => keys.has(key)) && !text.includes('ref+') && !plain.some((it) => it.includes(text))
+    path.some((key) => keys.has(key)) && !text.includes('ref+') && !inClear.some((it) => it.includes(text))
   const found = [...given, ...leavesOf(sources.stateValues)].filter(isSecret)
   for (const [, text] of found) secrets.add(text)
   return given
@@ -60,11 +64,17 @@ export function secretKeys(
   const references = (values: unknown): string[] =>
     leavesOf(values).flatMap(([path, text]) => (text.includes('ref+') ? path.slice(-1) : []))
   const ofState = references(stateValues)
-  const marks = [REFERENCE, ...ofState.filter((key) => /^\w+$/.test(key)).map((key) => `\\.${key}\\b`)]
+  const marksIn = (text: string): string[] => [
+    REFERENCE,
+    // As in `.Values.key`, or `get "key"`.
+    ...ofState.filter((key) => /^[\w-]+$/.test(key)).map((key) => `[."]${key}\\b(?!"?:)`),
+    ...[...text.matchAll(VARIABLE)].map(([, name]) => `\\$${name}\\b`),
+  ]
   return new Set([
     ...ofState,
     ...references(inline),
-    ...plain.flatMap((text) => keysBefore(marks.join('|'), text)),
+    ...plain.flatMap((text) => references(valuesIn(text))),
+    ...plain.flatMap((text) => keysBefore(marksIn(text).join('|'), text)),
     ...encrypted.flatMap((text) => keysBefore(ANY_VALUE, text.replace(/^\s*"?sops"?:[\s\S]*/m, ''))),
   ])
 }
@@ -72,18 +82,31 @@ export function secretKeys(
 /** By the text, since a template is no YAML yet. */
 function keysBefore(mark: string, text: string): string[] {
   let latest: string[] = []
-  return [...text.matchAll(new RegExp(`${KEY}|${mark}`, 'g'))].flatMap(([, key]) => {
+  return [...text.replace(COMMENT, '').matchAll(new RegExp(`${KEY}|${mark}`, 'g'))].flatMap(([, key]) => {
     if (key === undefined) return latest
     latest = [key]
     return []
   })
 }
 
+/** Nothing for a template that is no YAML even without its actions. */
+function valuesIn(text: string): unknown {
+  if (!text.includes('ref+')) return []
+  try {
+    return loadAll(text.replace(/\{\{.{0,999}?\}\}/g, ''), null, { json: true })
+  } catch {
+    return []
+  }
+}
+
 async function valuesGiven(args: string[], cwd: string): Promise<Leaf[]> {
   const after = (flag: RegExp): string[] => args.filter((_, index) => flag.test(args[index - 1] ?? ''))
-  const settings = after(/^--set(-string)?$/).map((setting): Leaf => {
+  const settings = after(/^--set(-string)?$/).flatMap((setting): Leaf[] => {
     const [name = '', ...value] = setting.split('=')
-    return [name.split(/[.[\]]+/).filter((key) => /\D/.test(key)), value.join('=').replace(/\\(.)/g, '$1')]
+    const path = name.split(/[.[\]]+/).filter((key) => /\D/.test(key))
+    const text = value.join('=')
+    const items = /^\{(.*)\}$/s.exec(text)?.[1]?.split(/(?<!\\),/) ?? [text]
+    return items.map((item) => [path, item.replace(/\\(.)/g, '$1')])
   })
   const files = await readAll(cwd, after(/^--values$/))
   return [...settings, ...files.flatMap((text) => leavesOf(loadAll(text, null, { json: true })))]
@@ -105,5 +128,7 @@ async function readAll(folder: string, files: string[]): Promise<string[]> {
     readFile(resolve(folder, file), 'utf8').catch((error: unknown) =>
       codeOf(error) === 'ENOENT' ? '' : Promise.reject(error),
     )
-  return Promise.all(files.map(read))
+  const named = async (file: string): Promise<string[]> =>
+    /[*?[]/.test(file) ? (await import('fast-glob')).default(file, { cwd: folder, dot: true }) : [file]
+  return Promise.all((await Promise.all(files.map(named))).flat().map(read))
 }

@@ -34,7 +34,7 @@ export interface DeclaredRelease extends NamespacedName {
   flags: Flag[]
   /** As helmfile spells them: `name`, `namespace/name` or `context/namespace/name`. */
   needs: string[]
-  /** helmfile's own hooks, the file's among them. Their arguments are left out, as they may hold secrets. */
+  /** helmfile's own hooks, the file's among them. Their arguments may hold secrets. */
   hooks: { event: string; command: string; args: unknown }[]
   /** helmfile uninstalls and installs it if the API server forbids the upgrade. */
   reinstallsIfForbidden: boolean
@@ -170,7 +170,7 @@ function valueSourcesOf(state: State, environment: string, release: State['relea
     lists.flatMap((it) => it?.[key] ?? []),
   )
   const settings = [...(release.set ?? []), ...(release.setString ?? [])].map((it) => ({
-    [textAt(it, ['name'])?.split('.').at(-1) ?? '']: valueAt(it, ['value']),
+    [textAt(it, ['name'])?.split('.').at(-1) ?? '']: [valueAt(it, ['value']), valueAt(it, ['values'])],
   }))
   const isFile = (entry: unknown): entry is string => typeof entry === 'string'
   return {

@@ -9,7 +9,14 @@ const SCHEMA_VERSION = 1
 const MAX_BYTES = 64 * 1024 ** 2
 
 const objectSchema = z.object({ kind: z.string(), namespace: z.string(), name: z.string() })
-const digestsSchema = z.object({ digest: z.string().nullish(), visibleDigest: z.string().optional() })
+const digestsSchema = z.object({
+  digest: z
+    .string()
+    .nullish()
+    .transform((it) => it ?? undefined),
+  visibleDigest: z.string().optional(),
+  masked: z.array(z.tuple([z.number(), z.number()])).optional(),
+})
 const fieldsSchema = z.array(digestsSchema.extend({ path: z.string() }))
 /** An older shipstep wrote no content of a hook. */
 const hookSchema = digestsSchema.extend({
@@ -31,7 +38,9 @@ const planSchema = z.object({
   steps: z.array(z.object({ key: z.string() })),
   sync: z
     .object({
-      releases: z.array(z.object({ release: z.string(), action: z.string() })),
+      releases: z.array(
+        z.object({ release: z.string(), action: z.string(), retryHooks: z.array(hookSchema).optional() }),
+      ),
       hooks: z.array(hookSchema),
       remedies: z.array(objectSchema.extend({ do: z.string() })),
     })

@@ -1,5 +1,5 @@
 import type { Change } from '../changes/change.ts'
-import { changeBetween, manifestsIn, newChange } from '../changes/change.ts'
+import { asCreation, manifestsIn } from '../changes/change.ts'
 import { fromManifests } from '../changes/predict.ts'
 import type { DesiredState, Unit } from '../changes/unit.ts'
 import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
@@ -23,7 +23,7 @@ import type { Cluster, PredictionOptions } from './cluster.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { Preflight } from './preflight.ts'
 import type { Departure } from './reviewed-plan.ts'
-import { deletionsIn, departuresFrom, newSince, unreviewedWork } from './reviewed-plan.ts'
+import { deletionsIn, departuresFrom, newSince, unreviewedHooks, unreviewedWork } from './reviewed-plan.ts'
 import { tasksFor } from './schedule.ts'
 import type { DeployTask } from './task.ts'
 
@@ -117,18 +117,11 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
   const own = loaded.foresee?.(predicted) ?? { changes: predicted.changes, remedies: [] }
 
   // What differs between two renders is random. It binds no reviewed plan, and in a Secret it is a finding.
-  const review = (
-    secondRenders: Map<Unit, Unit>,
-  ): Judgement & Pick<Plan, 'hooks'> & { departures: Departure[] } => {
+  const review = (secondRenders: Map<Unit, Unit>): Judgement & { departures: Departure[] } => {
     const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
     const judgement = judged(rules, { ...predicted, changes: withVolatile(own.changes, secondRenders) })
-    const hooks = withVolatile(hookChanges(loaded), secondRenders)
     const changes = judgement.changeSet.changes.filter(newSince(earlier?.plan.changes))
-    return {
-      ...judgement,
-      hooks,
-      departures: reviewed ? departuresFrom(reviewed, changes, hooks, secrets.mask) : [],
-    }
+    return { ...judgement, departures: reviewed ? departuresFrom(reviewed, changes, secrets) : [] }
   }
   const first = review(new Map())
   const suspects = [
@@ -136,13 +129,23 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
     ...first.departures.map(({ change }) => change),
   ]
   const secondRenders = await renderAgain(loaded, suspects)
-  const { changeSet, hooks, departures, ...judgement } =
-    secondRenders.size > 0 ? review(secondRenders) : first
+  const { changeSet, departures, ...judgement } = secondRenders.size > 0 ? review(secondRenders) : first
+
+  // Many a hook has the time or the revision in its name.
+  const plainHooks = loaded.units.flatMap(({ hooks }) => hooks.map(asCreation))
+  const unreviewed = (hooks: Change[]): Departure[] =>
+    reviewed ? unreviewedHooks(reviewed, hooks, secrets) : []
+  const laterRenders = await renderAgain(
+    loaded,
+    unreviewed(plainHooks).map(({ change }) => change),
+    { isLater: true },
+  )
+  const hooks = withVolatile(plainHooks, new Map([...secondRenders, ...laterRenders]))
 
   const remedies = [...own.remedies, ...judgement.remedies]
   const findings = [
-    ...(reviewed ? unreviewedWork(reviewed, loaded, remedies, secrets.mask) : []),
-    ...departures.map(({ finding }) => finding),
+    ...(reviewed ? unreviewedWork(reviewed, loaded, remedies, secrets) : []),
+    ...[...unreviewed(hooks), ...departures].map(({ finding }) => finding),
     ...((await preflight?.ofRemedies(remedies)) ?? []),
     ...(loaded.findings ?? []),
     ...judgement.findings,
@@ -181,17 +184,11 @@ function planWithOnly(findings: Finding[]): Plan {
   }
 }
 
-async function renderAgain(loaded: Loaded, changes: Change[]): Promise<Map<Unit, Unit>> {
+async function renderAgain(
+  loaded: Loaded,
+  changes: Change[],
+  options = { isLater: false },
+): Promise<Map<Unit, Unit>> {
   const units = [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))]
-  return (await loaded.renderAgain?.(units)) ?? new Map()
-}
-
-function hookChanges({ units }: DesiredState): Change[] {
-  return units.flatMap(({ hooks }) =>
-    hooks.map((hook) => ({
-      ...newChange(hook.id, hook.manifest.apiVersion, undefined),
-      ...changeBetween(undefined, hook.manifest),
-      desired: hook,
-    })),
-  )
+  return units.length > 0 && loaded.renderAgain ? loaded.renderAgain(units, options) : new Map()
 }

@@ -3,6 +3,7 @@ import type { Change } from '../changes/change.ts'
 import { isDeleted, unitOf } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
 import type { DesiredState } from '../changes/unit.ts'
+import { formatPath } from '../fields/field-path.ts'
 import { ancestorsOf } from '../fields/field-set.ts'
 import { groupOf, keyOf, labelOf, nameOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
@@ -11,10 +12,12 @@ import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { Finding } from '../rules/finding.ts'
 import { planChanged, releaseId } from '../rules/finding.ts'
 import { listOf } from '../rules/wording.ts'
-import type { Mask } from '../secrets/secrets.ts'
+import type { Secrets } from '../secrets/secrets.ts'
+import { MASKED, mayBe } from '../secrets/secrets.ts'
+import { fits } from './digests.ts'
 import type { ReviewedPlan } from './plan-file.ts'
-import type { ChangeSummary, Digests, HookSummary } from './summary.ts'
-import { printedPath, summarizeChange, summarizeCommands, summarizeHook } from './summary.ts'
+import type { ChangeSummary, HookSummary } from './summary.ts'
+import { summarizeChange, summarizeHook } from './summary.ts'
 
 // How a run would go further than the plan that somebody has reviewed. To do less is fine.
 
@@ -24,8 +27,9 @@ export interface Departure {
 }
 
 type ReviewedChange = ReviewedPlan['changes'][number]
+type ReviewedHook = NonNullable<ReviewedPlan['sync']>['hooks'][number]
 type ReviewedField = ReviewedChange['fields'][number]
-type ReviewedContent = Pick<ReviewedChange, 'action' | 'certain' | 'fields'> & Pick<ReviewedField, 'digest'>
+type ReviewedContent = Pick<ReviewedChange, 'action' | 'certain' | 'digest' | 'fields'>
 
 /** The reviewed actions that cover an action. A failed run may have made the first half of a change. */
 const COVERED_BY: Record<ChangeSummary['action'], string[]> = {
@@ -36,29 +40,26 @@ const COVERED_BY: Record<ChangeSummary['action'], string[]> = {
   keep: ['keep', 'delete'],
 }
 
-const UNMASKED: Mask = (value) => value
-
 export function unreviewedWork(
   { sync }: ReviewedPlan,
   state: DesiredState,
   remedies: DueRemedy[],
-  mask: Mask,
+  secrets: Secrets,
 ): Finding[] {
   const ofRelease = (release: Release): Finding[] => {
     const known = sync?.releases.find((it) => it.release === labelOf(release))
     if (!known || (known.action === 'uninstall') !== (release.action === 'uninstall'))
       return [planChanged(`The plan lacks the ${release.action} of this release`, releaseId(release))]
-    const plain = summarizeCommands(release, UNMASKED)
-    return summarizeCommands(release, mask)
-      .filter(
-        (now, index) =>
-          !sync?.hooks.some(
-            (then) => isLike(then, now) && then.name === now.name && isSameValue(then, now, plain[index]),
-          ),
-      )
-      .map(({ event, name }) =>
+    return release.settings.helmfileHooks
+      .filter(({ event, command, args }) => {
+        const now = { release: labelOf(release), event, kind: 'command' }
+        const isIt = (then: ReviewedHook): boolean =>
+          isLike(then, now) && mayBe(then.name ?? '', command) && fits(then, [command, args], secrets)
+        return !sync?.hooks.some(isIt)
+      })
+      .map(({ event, command }) =>
         planChanged(
-          `The plan lacks its ${event} hook ${name}, or has other arguments for it`,
+          `The plan lacks its ${event} hook ${command}, or has other arguments for it`,
           releaseId(release),
         ),
       )
@@ -73,12 +74,7 @@ export function unreviewedWork(
   ]
 }
 
-export function departuresFrom(
-  reviewed: ReviewedPlan,
-  changes: Change[],
-  hooks: Change[],
-  mask: Mask,
-): Departure[] {
+export function departuresFrom(reviewed: ReviewedPlan, changes: Change[], secrets: Secrets): Departure[] {
   const ofReleases = reviewed.changes.filter(({ release }) => release !== null)
   const byKey = new Map(ofReleases.map((change) => [keyOfReviewed(change), change]))
   const ofChange = (change: Change): string | undefined => {
@@ -86,14 +82,17 @@ export function departuresFrom(
     const isItsTwin = (it: ReviewedChange): boolean =>
       it.action === 'create' && it.release === (unit && labelOf(unit)) && it.kind === change.id.kind
     if (change.hasVolatileName && ofReleases.some(isItsTwin)) return undefined
-    return differenceFrom(byKey.get(keyOf(change.id)), change, mask)
+    return differenceFrom(byKey.get(keyOf(change.id)), change, secrets)
   }
-  const departure = (change: Change, difference: string | undefined): Departure[] =>
-    difference ? [{ change, finding: planChanged(difference, change.id) }] : []
-  return [
-    ...hooks.flatMap((hook) => departure(hook, hookDifference(reviewed, hook, mask))),
-    ...changes.flatMap((change) => departure(change, ofChange(change))),
-  ]
+  return changes.flatMap((change) => departure(change, ofChange(change)))
+}
+
+export function unreviewedHooks(reviewed: ReviewedPlan, hooks: Change[], secrets: Secrets): Departure[] {
+  return hooks.flatMap((hook) => departure(hook, hookDifference(reviewed, hook, secrets)))
+}
+
+function departure(change: Change, difference: string | undefined): Departure[] {
+  return difference ? [{ change, finding: planChanged(difference, change.id) }] : []
 }
 
 /** A reviewed plan cannot bind what a step has done to an object, only what is applied to it. */
@@ -120,41 +119,45 @@ function keyOfReviewed(change: ReviewedChange): string {
   return keyOf({ ...change, group: groupOf(change.apiVersion) })
 }
 
-function hookDifference({ sync }: ReviewedPlan, hook: Change, mask: Mask): string | undefined {
-  const now = summarizeHook(hook, mask, false)
-  // An install that has begun goes on as an upgrade, with the hooks of one.
-  if (sync?.releases.find(({ release }) => release === now.release)?.action !== hook.desired?.unit.action)
-    return undefined
-  const alike = sync?.hooks.filter((then) => isLike(then, now)) ?? []
+function hookDifference({ sync }: ReviewedPlan, hook: Change, secrets: Secrets): string | undefined {
+  const now = summarizeHook(hook, secrets, false)
+  const release = sync?.releases.find((it) => it.release === now.release)
+  // An install that has begun goes on as an upgrade, with the hooks of one. An older file does not have those.
+  const known = release?.action === hook.desired?.unit.action ? sync?.hooks : release?.retryHooks
+  const alike = known?.filter((then) => isLike(then, now))
   // A file that has no content of its hooks binds only their kinds and events.
-  if (alike.some(({ fields }) => !fields)) return undefined
+  if (!alike || alike.some(({ fields }) => !fields)) return undefined
   const differences = alike
     .filter(({ name, namespace }) => now.volatile || (name === now.name && namespace === now.namespace))
     .map(({ digest, fields = [] }) =>
-      differenceFrom({ action: 'create', certain: true, digest, fields }, hook, mask),
+      differenceFrom({ action: 'create', certain: true, digest, fields }, hook, secrets),
     )
   if (differences.length === 0) return `The plan lacks this ${now.event} hook`
   return differences.includes(undefined) ? undefined : differences[0]
 }
 
-function isLike(then: Pick<HookSummary, 'release' | 'event' | 'kind'>, now: HookSummary): boolean {
+function isLike(then: ReviewedHook, now: Pick<HookSummary, 'release' | 'event' | 'kind'>): boolean {
   return then.release === now.release && then.event === now.event && then.kind === now.kind
 }
 
-/** The file has the digest of the whole value, of its visible part, or of none of it. */
-function isSameValue(then: Omit<ReviewedField, 'path'>, now: Digests, plain: Digests | undefined): boolean {
-  if (then.digest) return then.digest === plain?.digest
-  return !then.visibleDigest || then.visibleDigest === now.visibleDigest
-}
-
-function differenceFrom(then: ReviewedContent | undefined, change: Change, mask: Mask): string | undefined {
-  const { action } = change
+function differenceFrom(
+  then: ReviewedContent | undefined,
+  change: Change,
+  secrets: Secrets,
+): string | undefined {
+  const { action, desired } = change
   if (action === 'none') return undefined
-  const [now, plain] = [summarizeChange(change, mask, false), summarizeChange(change, UNMASKED, false)]
-  const paths = (fields: { path: string }[]): string => listOf(fields.map(({ path }) => path))
+  const now = summarizeChange(change, secrets, false)
+  const fields = change.fields.map((field, index) => ({
+    ...now.fields[index],
+    path: formatPath(field.path),
+    value: field.after ?? null,
+    meets: meetingTest(field),
+  }))
+  const paths = (some: { path: string }[]): string => listOf(some.map(({ path }) => path))
   if (!then)
-    return `The run would ${action} ${action === 'update' ? paths(now.fields) : 'it'}, which the plan lacks`
-  const isSameManifest = Boolean(then.digest) && then.digest === plain.digest
+    return `The run would ${action} ${action === 'update' ? paths(fields) : 'it'}, which the plan lacks`
+  const isSameManifest = Boolean(then.digest && desired) && fits(then, desired?.manifest, secrets)
   const isCovered = COVERED_BY[action].includes(then.action)
   if (!isCovered || (action === 'create' && then.action === 'update' && !isSameManifest))
     return `The run would ${action} it, where the plan has ${then.action}`
@@ -162,21 +165,20 @@ function differenceFrom(then: ReviewedContent | undefined, change: Change, mask:
   if (isSameManifest && (action === 'create' || then.action === 'recreate' || !then.certain)) return undefined
   if (action === 'create' && then.action === 'recreate' && !then.digest && !now.digest) return undefined
 
-  const known = new Map(then.fields.map((field) => [field.path, field]))
-  const meets = change.fields.map((field) => meetingTest(field, mask))
-  const added = now.fields.filter(
-    ({ path, digest }, index) =>
-      !known.has(path) &&
-      !(then.action === 'create' && !digest && then.fields.some((it) => meets[index]?.(it.path))),
+  const reviewed = then.fields.flatMap((field) => withFullPaths(field, fields))
+  const known = new Map<string, ReviewedField[]>()
+  for (const field of reviewed) known.set(field.path, [...(known.get(field.path) ?? []), field])
+  const added = fields.filter(
+    ({ path, digest, meets }) =>
+      !known.has(path) && !(then.action === 'create' && !digest && reviewed.some((it) => meets(it.path))),
   )
   // An admission webhook may stamp each write with another value, which is no change of the chart's.
-  const altered = now.fields.filter(
-    (field, index) =>
-      !field.volatile &&
-      !isSameManifest &&
-      !isSameValue(known.get(field.path) ?? {}, field, plain.fields[index]),
+  const altered = fields.filter(
+    ({ path, value, volatile }) =>
+      !volatile && !isSameManifest && known.get(path)?.every((it) => !fits(it, value, secrets)),
   )
-  const lost = action === 'create' ? then.fields.filter(({ path }) => !meets.some((test) => test(path))) : []
+  const lost =
+    action === 'create' ? reviewed.filter(({ path }) => !fields.some(({ meets }) => meets(path))) : []
   const parts = [
     added.length > 0 && `change ${paths(added)}, which the plan lacks`,
     altered.length > 0 && `give ${paths(altered)} another value than the plan`,
@@ -185,10 +187,16 @@ function differenceFrom(then: ReviewedContent | undefined, change: Change, mask:
   return parts.length > 0 ? `The run would ${parts.join(', and ')}` : undefined
 }
 
+/** A path in which a key is masked stands for each of these that it may be. */
+function withFullPaths(field: ReviewedField, candidates: { path: string }[]): ReviewedField[] {
+  const meant = field.path.includes(MASKED) ? candidates.filter(({ path }) => mayBe(field.path, path)) : []
+  return meant.length > 0 ? meant.map(({ path }) => ({ ...field, path })) : [field]
+}
+
 /** Whether a printed path is this field's, holds it, or lies in it. A dot in such a path may be part of a key. */
-function meetingTest({ path, after }: Difference, mask: Mask): (printed: string) => boolean {
-  const outer = new Set([...ancestorsOf(path), path].map((it) => printedPath(it, mask)))
-  const own = printedPath(path, mask)
+function meetingTest({ path, after }: Difference): (printed: string) => boolean {
+  const outer = new Set([...ancestorsOf(path), path].map(formatPath))
+  const own = formatPath(path)
   const hasParts = typeof after === 'object'
   return (printed) =>
     outer.has(printed) || (hasParts && ['.', '['].some((it) => printed.startsWith(own + it)))

@@ -1,14 +1,14 @@
-import { createHash } from 'node:crypto'
 import type { Action, Change } from '../changes/change.ts'
 import { unitOf } from '../changes/change.ts'
 import type { Hook } from '../changes/unit.ts'
 import { isVolatile } from '../changes/volatile.ts'
 import { formatPath } from '../fields/field-path.ts'
-import type { FieldPath } from '../fields/field-set.ts'
 import type { ObjectId } from '../objects/object.ts'
-import { isRecord, isSecret, keyOf, labelOf } from '../objects/object.ts'
+import { isSecret, keyOf, labelOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
-import type { Mask } from '../secrets/secrets.ts'
+import type { Secrets } from '../secrets/secrets.ts'
+import type { Digests } from './digests.ts'
+import { digestsOf } from './digests.ts'
 
 /** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
 export interface ChangeSummary {
@@ -30,13 +30,6 @@ export interface ChangeSummary {
   fields: FieldSummary[]
 }
 
-export interface Digests {
-  /** Stands for a value. */
-  digest?: string
-  /** In its place, stands for what is left of a value once its secrets are masked. */
-  visibleDigest?: string
-}
-
 /** A chart's hook is an object, and helmfile's a command with its arguments. */
 export interface HookSummary
   extends Digests,
@@ -56,10 +49,10 @@ export interface FieldSummary extends Digests {
 }
 
 /** The changes, and then what goes with them. */
-export function summarizeChanges(changes: Change[], mask: Mask, withValues: boolean): ChangeSummary[] {
+export function summarizeChanges(changes: Change[], secrets: Secrets, withValues: boolean): ChangeSummary[] {
   const own = changes.flatMap((change): ChangeSummary[] => {
     if (change.action === 'none') return []
-    const { release, ...summary } = summarizeChange(change, mask, withValues)
+    const { release, ...summary } = summarizeChange(change, secrets, withValues)
     return [{ release, action: change.action, ...summary }]
   })
   return [...own, ...consequences(changes)]
@@ -92,16 +85,17 @@ function consequences(changes: Change[]): ChangeSummary[] {
 
 export function summarizeChange(
   change: Change,
-  mask: Mask,
+  secrets: Secrets,
   withValues: boolean,
 ): Omit<ChangeSummary, 'action'> {
   const { id, apiVersion, uncertainty, desired, hasVolatileName } = change
   const unit = unitOf(change)
-  const digestsOf = (value: unknown): Digests => (isSecret(id) ? {} : digests(value, mask))
+  const { mask } = secrets
+  const digests = (value: unknown): Digests => (isSecret(id) ? {} : digestsOf(value, secrets))
   const fields = change.fields.map(({ path, before, after }): FieldSummary => {
     const volatile = isVolatile(change, path)
     const values = withValues && !isSecret(id) && { before: mask(before ?? null), after: mask(after ?? null) }
-    return { path: printedPath(path, mask), volatile, ...(!volatile && digestsOf(after ?? null)), ...values }
+    return { path: mask(formatPath(path)), volatile, ...(!volatile && digests(after ?? null)), ...values }
   })
   return {
     release: unit ? labelOf(unit) : null,
@@ -112,15 +106,15 @@ export function summarizeChange(
     certain: uncertainty === undefined,
     reason: mask(uncertainty),
     volatile: hasVolatileName,
-    digest: desired && digestsOf(desired.manifest).digest,
+    digest: desired && digests(desired.manifest).digest,
     fields,
   }
 }
 
-export function summarizeHook(change: Change, mask: Mask, withValues: boolean): HookSummary {
+export function summarizeHook(change: Change, secrets: Secrets, withValues: boolean): HookSummary {
   const { release, kind, namespace, name, volatile, digest, fields } = summarizeChange(
     change,
-    mask,
+    secrets,
     withValues,
   )
   return {
@@ -136,34 +130,12 @@ export function summarizeHook(change: Change, mask: Mask, withValues: boolean): 
 }
 
 /** helmfile's own hooks around a release. */
-export function summarizeCommands(release: Release, mask: Mask): HookSummary[] {
+export function summarizeCommands(release: Release, secrets: Secrets): HookSummary[] {
   return release.settings.helmfileHooks.map(({ event, command, args }) => ({
     release: labelOf(release),
     event,
     kind: 'command',
-    name: mask(command),
-    ...digests([command, args], mask),
+    name: secrets.mask(command),
+    ...digestsOf([command, args], secrets),
   }))
-}
-
-/** Only a list item's key comes from a value. */
-export function printedPath(path: FieldPath, mask: Mask): string {
-  return path
-    .map((element) => (element.startsWith('f:') ? formatPath([element]) : mask(formatPath([element]))))
-    .join('')
-}
-
-function digests(value: unknown, mask: Mask): Digests {
-  const json = canonicalJson(value)
-  const visible = mask(json)
-  const digest = createHash('sha256').update(visible).digest('hex').slice(0, 32)
-  return visible === json ? { digest } : { visibleDigest: digest }
-}
-
-function canonicalJson(value: unknown): string {
-  const sorted = (_key: string, child: unknown): unknown =>
-    isRecord(child)
-      ? Object.fromEntries(Object.entries(child).sort(([one], [other]) => (one < other ? -1 : 1)))
-      : child
-  return JSON.stringify(value, sorted)
 }

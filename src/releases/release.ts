@@ -16,8 +16,9 @@ export interface Release extends Unit {
   /** Its entry in the helmfile. Two files may each have one for the same release. */
   declaration?: DeclaredRelease
   chartVersion?: string
-  /** Where its values are secret. */
+  /** Where its values are secret, and where they were in its last sync. */
   secretPaths?: ValuePath[]
+  formerSecretPaths?: ValuePath[]
   history: History | undefined
   /** The copies in its `crds/` that are left out of `objects`. */
   foreignCrds?: ForeignCrd[]

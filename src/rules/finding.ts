@@ -122,5 +122,10 @@ export function planChanged(message: string, object?: ObjectId): Finding {
 }
 
 export function masked(finding: Finding, mask: Mask): Finding {
-  return { ...finding, message: mask(finding.message), fix: mask(finding.fix), offers: mask(finding.offers) }
+  const offers = finding.offers?.map((offer) => ({
+    ...offer,
+    why: mask(offer.why),
+    caution: mask(offer.caution),
+  }))
+  return { ...finding, message: mask(finding.message), fix: mask(finding.fix), offers }
 }

@@ -5,7 +5,7 @@ export type Span = [start: number, end: number]
 const LONGEST_PIECE = 64
 const INDENTATION = /(?<=\n|\\n)[ \t]+/g
 
-/** Finds any of many texts, however they are indented, in a time that depends only on the text that is searched. */
+/** Finds any of many texts, however they are indented or folded, in a time that depends only on the text that is searched. */
 export class Finder {
   /** A long text is kept in pieces, which bounds the work at each place. */
   readonly #pieces = new Set<string>()
@@ -14,7 +14,7 @@ export class Finder {
   readonly #lengths = new Map<number, number[]>()
 
   add(text: string): void {
-    const flat = text.replace(INDENTATION, '')
+    const flat = flattened(text).trim()
     for (let at = 0; at < flat.length && flat.length >= SHORTEST_SECRET; at += LONGEST_PIECE) {
       const piece = flat.slice(Math.max(0, Math.min(at, flat.length - LONGEST_PIECE)), at + LONGEST_PIECE)
       const hash = hashAt(piece, 0)
@@ -36,7 +36,7 @@ export class Finder {
   spansIn(text: string): Span[] {
     if (this.#pieces.size === 0 || text.length < SHORTEST_SECRET) return []
     const spans: Span[] = []
-    for (const [start, end] of this.#matches(text.replace(INDENTATION, ''))) {
+    for (const [start, end] of this.#matches(flattened(text))) {
       const last = spans.at(-1)
       if (last && start <= last[1]) last[1] = Math.max(last[1], end)
       else spans.push([start, end])
@@ -52,6 +52,11 @@ export class Finder {
         if (end <= text.length && this.#pieces.has(text.slice(at, end))) yield [at, end]
     }
   }
+}
+
+/** YAML folds a long text by putting a line break in the place of a space. */
+function flattened(text: string): string {
+  return text.replace(INDENTATION, '').replaceAll('\n', ' ')
 }
 
 function hashAt(text: string, start: number): number {

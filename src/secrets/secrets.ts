@@ -1,12 +1,13 @@
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isRecord, isSecret, RECORD_TYPE } from '../objects/object.ts'
+import type { Span } from './finder.ts'
 import { Finder } from './finder.ts'
 import { linesOf, SHORTEST_SECRET, spellingsOf } from './spellings.ts'
 
 /** Hides secrets wherever they turn up in a value. */
 export type Mask = <T>(value: T) => T
 
-const MASKED = '(masked)'
+export const MASKED = '(masked)'
 
 /** All that one command has come to know as secret. Whatever it prints or records goes through here. */
 export class Secrets {
@@ -39,6 +40,10 @@ export class Secrets {
 
   readonly mask: Mask = <T>(value: T): T => this.#maskValue(value) as T
 
+  spansIn(text: string): Span[] {
+    return this.#finder.spansIn(text)
+  }
+
   /** For a program's output, which comes a line at a time. */
   maskOutput(text: string): string {
     return this.#maskText(text).replace(/^([ \t|]*)(.*)$/gm, (all, margin: string, line: string) =>
@@ -51,13 +56,28 @@ export class Secrets {
     if (typeof value === 'number') return this.#maskText(String(value)) === MASKED ? MASKED : value
     if (Array.isArray(value)) return value.map((item) => this.#maskValue(item))
     return isRecord(value)
-      ? Object.fromEntries(Object.entries(value).map(([key, child]) => [key, this.#maskValue(child)]))
+      ? Object.fromEntries(
+          Object.entries(value).map(([key, child]) => [this.#maskText(key), this.#maskValue(child)]),
+        )
       : value
   }
 
   #maskText(text: string): string {
-    const spans = this.#finder.spansIn(text)
-    const between = spans.map(([start], index) => text.slice(spans[index - 1]?.[1] ?? 0, start))
-    return [...between, text.slice(spans.at(-1)?.[1] ?? 0)].join(MASKED)
+    return maskedAt(text, this.spansIn(text))
   }
+}
+
+export function maskedAt(text: string, spans: Span[]): string {
+  const between = spans.map(([start], index) => text.slice(spans[index - 1]?.[1] ?? 0, start))
+  return [...between, text.slice(spans.at(-1)?.[1] ?? 0)].join(MASKED)
+}
+
+/** Whether masking could have made the one text of the other. */
+export function mayBe(masked: string, plain: string): boolean {
+  const [first = '', ...rest] = masked.split(MASKED)
+  const last = rest.pop()
+  if (last === undefined) return masked === plain
+  let at = plain.startsWith(first) ? first.length : Infinity
+  for (const part of rest) at = plain.includes(part, at) ? plain.indexOf(part, at) + part.length : Infinity
+  return at + last.length <= plain.length && plain.endsWith(last)
 }

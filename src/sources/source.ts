@@ -26,13 +26,15 @@ export interface Loaded extends DesiredState {
   /** What rules out any closer look. */
   obstacles?: Finding[]
   findings?: Finding[]
-  /** Renders these units a second time, which shows what is random in them. */
-  renderAgain?(units: Unit[]): Promise<Map<Unit, Unit>>
+  renderAgain?: RenderAgain
   /** Fits the manifests to the live objects, before their dry runs. */
   adaptTo?(paired: Change[]): void
   /** Adds what shipstep itself does for this source. */
   foresee?(changeSet: ChangeSet): { changes: Change[]; remedies: DueRemedy[] }
 }
+
+/** A second render shows what is random in some units. A later one also shows what comes from the time or the revision. */
+export type RenderAgain = (units: Unit[], options: { isLater: boolean }) => Promise<Map<Unit, Unit>>
 
 /** What calls Helm for the units: helmfile, or shipstep itself, to go back to these revisions. */
 export type Deployer = { helm: Helm } & (

@@ -8,6 +8,7 @@ import { seededRandom, startFaultProxy } from '../support/fault-proxy.ts'
 import {
   configMap,
   deployment,
+  hook,
   job,
   secret,
   selecting,
@@ -281,3 +282,28 @@ test.concurrent('where the plan depends on an open order, --sync-concurrency kee
   expect(changes).toContainEqual(expect.objectContaining({ name: 'moving', action: 'recreate' }))
   expect(await scene.alive('cm')).toEqual(['moving', 'stays'])
 })
+
+test.concurrent.each(['helm', 'helm3'])(
+  'under %s, a plan file holds for a hook that is named by the revision or the time',
+  async (helm) => {
+    const scene = await newScene()
+    scene.env.HELMFILE_HELM_BINARY = helm
+    const hooks = (value) =>
+      ['r{{ .Release.Revision }}', 't{{ now | unixEpoch }}'].map((name) =>
+        hook(configMap(name, { value }), 'pre-upgrade'),
+      )
+    scene.chart('app', [configMap('c')])
+    scene.helmfile([{ name: 'app' }])
+    await scene.helm(helm, 'install app ./app')
+    scene.chart('app', [configMap('c'), ...hooks('reviewed')])
+    scene.write('plan.json', (await scene.run('plan -o json')).stdout)
+    await scene.run('sync --plan plan.json')
+    await scene.run('sync --plan plan.json')
+    scene.chart('app', [configMap('c'), ...hooks('other')])
+    expect((await scene.json('sync --plan plan.json', 1)).blockers).toMatchObject([
+      { rule: 'plan-changed' },
+      { rule: 'plan-changed' },
+    ])
+    expect((await scene.alive('cm')).filter((name) => name.startsWith('r'))).toEqual(['r2', 'r3'])
+  },
+)

@@ -16,11 +16,12 @@ const project = {
 }
 project.releases.push({ file: { syncArgs: [] }, flags: [] })
 
-/** A STAND-IN for the cluster and the render. `again` is what a second render gives. */
-async function planOf({ was, is, again = is, commands = [] }, reviewed = undefined) {
+/** A STAND-IN for the cluster and the render. `again` is what a second render gives, and `known` has further secrets. */
+async function planOf({ was, is, again = is, commands = [], known = [] }, reviewed = undefined) {
   const setOf = (objects) => changeSetFrom(upgrade(was, objects, { settings: { helmfileHooks: commands } }))
   const [changeSet, second] = [await setOf(is), await setOf(again)]
   const secrets = new Secrets()
+  for (const value of known) secrets.add(value)
   const cluster = {
     secrets,
     kubectl: [],
@@ -53,6 +54,12 @@ const pulling = (tag, host = HOST) => [
   secret('s', { host }),
   deployment('d', {}, [{ name: 'app', image: `${host}/web:${tag}` }]),
 ]
+const containers = (one, other) =>
+  deployment('d', {}, [
+    { name: 'keycloak', image: one },
+    { name: 'postgres', image: other },
+  ])
+const NAMES = ['keycloak', 'postgres']
 const touch = (...args) => [{ event: 'presync', command: 'touch', args }]
 const token = (value, url) => map({ token: value, 'token.url': url })
 
@@ -90,6 +97,49 @@ test.each([
     pulling(1, 'old.example.com'),
     { is: pulling(2) },
     { is: pulling(2, 'other.example.com') },
+    [],
+  ],
+  [
+    'a secret that only the plan knew',
+    [],
+    { is: [map({ a: `at ${HOST}` })], known: [HOST] },
+    { is: [map({ a: `at ${HOST}` })] },
+    [],
+  ],
+  [
+    'and what is put after it',
+    [],
+    { is: [map({ a: `at ${HOST}` })], known: [HOST] },
+    { is: [map({ a: `at ${HOST}.evil` })] },
+    ['c'],
+  ],
+  [
+    'a secret that only the run knows',
+    [],
+    { is: [map({ a: 'at some.example.com' })] },
+    { is: [map({ a: 'at some.example.com' })], known: ['some.example.com'] },
+    [],
+  ],
+  [
+    'a key that is a secret',
+    [],
+    { is: [map({ [HOST]: 'a' })], known: [HOST] },
+    { is: [map({ [HOST]: 'a' })] },
+    [],
+  ],
+  ['its value', [], { is: [map({ [HOST]: 'a' })], known: [HOST] }, { is: [map({ [HOST]: 'b' })] }, ['c']],
+  [
+    'items whose keys are all masked',
+    [containers('a', 'a')],
+    { is: [containers('b', 'c')], known: NAMES },
+    { is: [containers('b', 'c')], known: NAMES },
+    [],
+  ],
+  [
+    'a hook whose random name is in its content',
+    [],
+    { is: [job('a', 'a')] },
+    { is: [job('b', 'b')], again: [job('c', 'c')] },
     [],
   ],
   ['a new hook', [], { is: [job('a', '1')] }, { is: [job('a', '1'), job('b', '1')] }, ['b']],
@@ -136,4 +186,9 @@ test('a file without the content of its hooks, as 30697ad wrote it, binds their 
   file.sync.hooks = file.sync.hooks.map(({ release, event, kind, name }) => ({ release, event, kind, name }))
   const is = [job('b', '2'), hook(secret('s', {}), 'pre-upgrade')]
   expect(await departures(JSON.stringify(file), { was: [], is, commands: touch('b') })).toEqual(['s'])
+})
+
+test('an install that is repeated as an upgrade may run only the hooks that the plan had for that', async () => {
+  const file = await fileOf({ is: [job('a', '1')] })
+  expect(await departures(file, { was: [], is: [job('a', '1'), job('b', '1')] })).toEqual(['b'])
 })

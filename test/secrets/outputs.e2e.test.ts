@@ -60,6 +60,31 @@ describe.concurrent('no output has a value', () => {
     expect(outputs[0].stdout).toContain('visible-new')
   })
 
+  test('from a glob or a list, from a key that has since gone, or that the chart has just made up', async () => {
+    const scene = await newScene()
+    scene.write('values/a.yaml', 'globbed: ref+echo://LEAK-globbed')
+    const made =
+      '{{ $_ := set .Values "made" (.Values.made | default (print "LEAK" (randAlpha 9))) }}{{ .Values.made }}'
+    const templates = [configMap('c', { a: '{{ .Values.globbed }}', b: '{{ .Values.list }}' })]
+    scene.project(
+      [...templates, `{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {p: '${made}'}}`],
+      {
+        values: ['values/*.yaml'],
+        set: [{ name: 'list', values: ['ref+echo://LEAK-listed'] }],
+      },
+    )
+    scene.write('app/templates/NOTES.txt', `Log in with ${made}`)
+    const outputs = [await scene.run('sync --diff')]
+    expect((await scene.get('cm/c')).data).toEqual({ a: 'LEAK-globbed', b: '[LEAK-listed]' })
+    expect(outputs[0].stderr).toContain('Log in with (masked)')
+    scene.project(templates)
+    scene.write('app/templates/NOTES.txt', '')
+    outputs.push(await scene.run('sync --diff'), await scene.run('rollback --dry-run --diff'))
+    expect(outputs.map(({ all }) => [all.match(/LEAK\S*/g), all.includes('(masked)')])).toEqual(
+      outputs.map(() => [null, true]),
+    )
+  })
+
   test("of a Secret, in Helm's own words, in the ledger, or in a check against older charts", async () => {
     const scene = await newScene()
     const templates = (value) => [secret('s', { value }), job('j', value)]

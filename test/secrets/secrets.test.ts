@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { secretKeys } from '../../src/helmfile/secret-values.ts'
-import { Secrets } from '../../src/secrets/secrets.ts'
+import { mayBe, Secrets } from '../../src/secrets/secrets.ts'
 import { configMap, secret } from '../support/objects.ts'
 
 function knowing(...values) {
@@ -43,11 +43,12 @@ test.each([
     'an indented file',
     'user: app\nhost: db one\n',
     'a:\n  user: app\n  host: db one\nb: 1',
-    'a:\n  (masked)b: 1',
+    'a:\n  (masked)\nb: 1',
   ],
   ['a line of a key', '--BEGIN--\nMIIEvQIBADANBg\n--END--', 'got MIIEvQIBADANBg.', 'got (masked).'],
   ['a password in a file', 'user=app\npassword=hunter2hunter2\n', 'p: hunter2hunter2', 'p: (masked)'],
   ['a password in a URL', 'postgres://app:hunter2hunter2@db/x', 'hunter2hunter2', '(masked)'],
+  ['a folded text', 'correct horse battery staple', 'p: correct horse\n  battery staple', 'p: (masked)'],
   ['a number', '123456789', 123456789, '(masked)'],
   ['no ordinary line of a file', 'level: warning\ntoken: hunter2hunter2', 'level: warning', 'level: warning'],
   ['no short value', 'admin', 'admin', 'admin'],
@@ -80,7 +81,33 @@ test.each([
     { db: { pw: 'ref+a://b' } },
     ['pw', 'mine'],
   ],
+  ['one in a block', ['conf: |\n  user: a\n  pw: ref+file://a'], [], {}, ['conf', 'pw']],
+  ['one after a comment', ['a/b: # see: here\n  {{ fetchSecretValue "x" }}'], [], {}, ['a/b']],
+  ['one after a map in a list', ['all:\n- {a: 1}\n- ref+file://a'], [], {}, ['all', 'a']],
+  ['one in a variable', ['{{ $p := fetchSecretValue "x" }}\nuser: a\nmine: {{ $p }}'], [], {}, ['mine']],
+  [
+    'a state value that is got by name',
+    ['mine: {{ .Values | get "a-b" }}'],
+    [],
+    { 'a-b': 'ref+a://b' },
+    ['a-b', 'mine'],
+  ],
   ['a sops file', [], ['db:\n  pass: ENC[AES256_GCM,data:x]\nsops:\n  version: 3.9.0'], {}, ['pass']],
 ])('the files tell the key of %s', (_, plain, encrypted, stateValues, keys) => {
   expect([...secretKeys(plain, encrypted, { inline: [], stateValues })]).toEqual(keys)
+})
+
+test('a masked text may be the one that it was made from, and no other around its secrets', () => {
+  const words = fc.array(fc.constantFrom('SECRET-ONE', 'SECRET-TWO', '.', 'a', '[]'))
+  fc.assert(
+    fc.property(words, (parts) => {
+      const plain = `<${parts.join('')}>`
+      const masked = knowing('SECRET-ONE', 'SECRET-TWO').mask(plain)
+      expect([mayBe(masked, plain), mayBe(masked, `${plain}x`), mayBe(masked, `x${plain}`)]).toEqual([
+        true,
+        false,
+        false,
+      ])
+    }),
+  )
 })

@@ -24,6 +24,8 @@ export interface ClusterView {
   hidesOldManifests: boolean
   /** Helm reads and unpacks all of a release's revisions, twice, to find the newest. This is its number. */
   newestRevision: number | undefined
+  /** The release is one revision further, as it will be when a run is repeated. */
+  isLater: boolean
   /** Gets the Secrets that a chart looks up. */
   secrets: Secrets
   /** Gets each read that the proxy makes for Helm. */
@@ -63,7 +65,6 @@ async function replyTo(
   const arriving = view.kinds.added.filter(({ apiVersion }) => pathname === `/apis/${apiVersion}`)
   const query = Object.fromEntries(searchParams)
   const readsRecords = query.labelSelector?.includes('owner=helm')
-  const hidesManifests = readsRecords && view.hidesOldManifests
   if (view.newestRevision && query.labelSelector?.endsWith(',owner=helm'))
     query.labelSelector += `,version=${view.newestRevision}`
   const accept = readsRecords ? undefined : headers.accept
@@ -76,10 +77,10 @@ async function replyTo(
     view.secrets.addFrom(secretsIn(body))
   if (pathname === '/api') return { ...reply, body: discoveryFor(body.text(), { added: [], removed: [] }) }
   if (pathname === '/apis') return { ...reply, body: discoveryFor(body.text(), view.kinds) }
-  if (hidesManifests)
+  if (readsRecords && (view.hidesOldManifests || view.isLater))
     return {
       ...reply,
-      body: withoutManifests(body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
+      body: withRecordsAs(view, body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
     }
   return { ...reply, body: body.buffer() }
 }
@@ -102,11 +103,14 @@ function secretsIn(body: Body): Manifest[] {
   return (reply.items ?? [reply]).map((secret) => ({ ...secret, apiVersion: 'v1', kind: 'Secret' }))
 }
 
-function withoutManifests(text: string, storage: Resource): string {
+function withRecordsAs({ hidesOldManifests, isLater }: ClusterView, text: string, storage: Resource): string {
   const list = JSON.parse(text) as { items: { data: { release: string } }[] }
   for (const { data } of list.items) {
     const record = decodeHelmRecord(data.release, storage)
-    if (record) data.release = encodeHelmRecord({ ...record, manifest: '' }, storage)
+    if (!record) continue
+    if (hidesOldManifests) record.manifest = ''
+    if (isLater) record.version = Number(record.version) + 1
+    data.release = encodeHelmRecord(record, storage)
   }
   return JSON.stringify(list)
 }

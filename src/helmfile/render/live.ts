@@ -54,8 +54,14 @@ export async function renderAgain(
   cluster: LiveCluster,
   first: Render[],
   releases: DeclaredRelease[],
+  isLater: boolean,
 ): Promise<Render[]> {
-  const { renders } = await renderPass(project, cluster, { known: first, only: releases, earlier: [] })
+  const { renders } = await renderPass(project, cluster, {
+    known: first,
+    only: releases,
+    earlier: [],
+    isLater,
+  })
   return renders.filter(({ release }) => releases.includes(release))
 }
 
@@ -65,13 +71,14 @@ interface Pass {
   only?: DeclaredRelease[]
   /** The renders of an earlier plan, which are kept where they still hold. */
   earlier: Render[]
+  isLater?: boolean
 }
 
 /** Also gives the releases that saw other kinds than they will in the sync. */
 async function renderPass(
   project: Project,
   { kube, discovery, log, secrets, skips, newestRevisionOf }: LiveCluster,
-  { known, only, earlier }: Pass,
+  { known, only, earlier, isLater = false }: Pass,
 ): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
   const renders = new Map(known.map((render) => [render.release, render]))
   const earlierOf = (release: DeclaredRelease): Render | undefined =>
@@ -102,6 +109,7 @@ async function renderPass(
       cwd,
       kinds,
       newestRevision: release && newestRevisionOf(release),
+      isLater,
       reads: [],
     }
     if (release) seen.push({ release, kinds, isForPatches })

@@ -14,8 +14,9 @@ export interface Render {
   /** `crds/` first, and then the order in which Helm applies them. */
   objects: Rendered[]
   chartVersion?: string
-  /** Where its values are secret. */
+  /** Where its values are secret, and where they were in its last sync. */
   secretPaths?: ValuePath[]
+  formerSecretPaths?: ValuePath[]
   recordSize?: RecordSize
   /** Why there is no render, if that is so. */
   failure?: HelmfileError

@@ -24,7 +24,7 @@ import type { Render } from './output.ts'
 import { asOutput, isInCrds, parseOutput } from './output.ts'
 
 /** Runs Helm's calls for one release, against the cluster as it will be by then. */
-export interface Renderer extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'secrets'> {
+export interface Renderer extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'isLater' | 'secrets'> {
   project: Project
   kube: KubeClient
   cwd: string
@@ -132,12 +132,12 @@ async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
 
 /** A kind that Helm misses is added to the view, and the call repeated. Whether it will be served is judged later. */
 export async function helmInView(
-  { project, kube, cwd, kinds, newestRevision, secrets, reads }: Renderer,
+  { project, kube, cwd, kinds, newestRevision, isLater, secrets, reads }: Renderer,
   args: string[],
   subject?: string,
 ): Promise<ChildResult> {
   const onRead = (read: Read): void => void reads.push(read)
-  const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, secrets, onRead }
+  const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, isLater, secrets, onRead }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
       const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal, subject })

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit'
-import type { DesiredState, Rendered, Unit } from '../../changes/unit.ts'
+import type { DesiredState, Rendered } from '../../changes/unit.ts'
 import {
   dropsOldApiVersions,
   SERVER_DRY_RUN_SINCE,
@@ -23,12 +23,14 @@ import type { Release, ReleaseDraft } from '../../releases/release.ts'
 import { isStuck, releasesFrom, releasesIn } from '../../releases/release.ts'
 import type { ReleaseSettings } from '../../releases/settings.ts'
 import type { Session } from '../../session/session.ts'
+import type { TouchedRelease } from '../../state/rollback-point.ts'
+import { sleep } from '../../time.ts'
+import type { RenderAgain } from '../source.ts'
 
 /** A helmfile, rendered for this cluster. */
 export interface Rendering {
   state: DesiredState
-  /** Renders these releases a second time. */
-  again: (units: Unit[]) => Promise<Map<Unit, Unit>>
+  again: RenderAgain
   /** What a later rendering may keep. */
   sources: RenderSources
 }
@@ -62,12 +64,14 @@ export interface RenderOptions {
   mayFail?: boolean
   /** What has not changed since this rendering is taken from it. */
   earlier?: Rendering
+  /** The ledger's notes on releases, which say where their old values are secret. */
+  touched?: TouchedRelease[]
 }
 
 export async function renderHelmfile(
   session: Session,
   project: Project,
-  { mayFail = false, earlier }: RenderOptions = {},
+  { mayFail = false, earlier, touched = [] }: RenderOptions = {},
 ): Promise<Rendering> {
   const { kube, log, secrets, warnOnce } = session
   if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
@@ -88,18 +92,29 @@ export async function renderHelmfile(
     newestRevisionOf: (release) => histories.get(release)?.latest.number,
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
-  for (const { release, secretPaths = [] } of renders.filter((it) => it.secretPaths?.length))
-    addValuesAt(secrets, (await histories.get(release)?.current.content())?.values, secretPaths)
+  for (const render of renders) {
+    const note = touched.find((it) => labelOf(it) === labelOf(render.release))
+    const paths = [render.secretPaths, note?.secretPaths, note?.formerSecretPaths].flatMap((it) => it ?? [])
+    if (paths.length > 0)
+      addValuesAt(secrets, (await histories.get(render.release)?.current.content())?.values, paths)
+    render.formerSecretPaths = note?.secretPaths
+  }
   const failure = renders.find((render) => render.failure)?.failure
   if (failure && !mayFail) throw failure
 
-  const seconds = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
-  const again = async (units: Unit[]): Promise<Map<Unit, Unit>> => {
+  const nextSecond = Math.ceil(Date.now() / 1000) * 1000
+  const kept = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
+  const again: RenderAgain = async (units, { isLater }) => {
+    const seconds = isLater ? new WeakMap<Rendered[], Render>() : kept
     const wanted = releasesIn({ units })
     const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
     const missing = firsts.filter(({ objects }) => !seconds.has(objects))
     const releases = missing.map(({ release }) => release)
-    for (const second of releases.length > 0 ? await renderAgain(project, cluster, renders, releases) : []) {
+    // Otherwise a chart's `now` may give the same in both renders.
+    if (isLater) await sleep(Math.max(0, nextSecond - Date.now()), kube.signal)
+    for (const second of releases.length > 0
+      ? await renderAgain(project, cluster, renders, releases, isLater)
+      : []) {
       if (second.failure) throw second.failure
       seconds.set(missing[releases.indexOf(second.release)]?.objects ?? [], second)
     }
@@ -112,7 +127,7 @@ export async function renderHelmfile(
     )
   }
   const state = await stateFrom(session, project, renders, histories)
-  return { state, again, sources: { renders, histories, seconds } }
+  return { state, again, sources: { renders, histories, seconds: kept } }
 }
 
 /** A history that is as it was keeps the records that have been read and parsed for it. */
@@ -159,7 +174,7 @@ function comesFirst({ declaration: earlier }: Release, { declaration: later }: R
 
 async function draftOf(
   project: Project,
-  { release, objects, chartVersion, secretPaths, recordSize, failure }: Render,
+  { release, objects, chartVersion, secretPaths, formerSecretPaths, recordSize, failure }: Render,
   history: History | undefined,
 ): Promise<ReleaseDraft> {
   const { name, namespace, installed, flags } = release
@@ -173,6 +188,7 @@ async function draftOf(
     declaration: release,
     chartVersion,
     secretPaths,
+    formerSecretPaths,
     history,
     objects: installed
       ? objects.filter(({ origin }) => origin !== 'crds' || !skipsCrds)

@@ -6,12 +6,17 @@ import { unlessForbidden } from '../../kube/api-error.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { settingFindings } from '../../rules/helm-settings.ts'
 import type { Session } from '../../session/session.ts'
+import { EMPTY_LEDGER } from '../../state/ledger-format.ts'
 import type { Deployer, Source } from '../source.ts'
 import type { Rendering } from './render.ts'
 import { openProject, readHistories, renderHelmfile, stateFrom } from './render.ts'
 
 /** A helmfile's selected releases, as Helm will render them in this cluster. */
-export function helmfileSource(session: Session, opened: Project, { skipPreview = false } = {}): Source {
+export function helmfileSource(
+  session: Session,
+  opened: Project,
+  { skipPreview = false, ledger = EMPTY_LEDGER } = {},
+): Source {
   const { kube, secrets, signal } = session
   let rendering: Rendering | undefined
   let isFirst = true
@@ -37,7 +42,11 @@ export function helmfileSource(session: Session, opened: Project, { skipPreview 
           deployer,
         }
       }
-      rendering = await renderHelmfile(session, project, { mayFail: skipPreview, earlier: rendering })
+      rendering = await renderHelmfile(session, project, {
+        mayFail: skipPreview,
+        earlier: rendering,
+        touched: ledger.rollback?.releases,
+      })
       return { ...rendering.state, deployer, renderAgain: rendering.again }
     },
 

@@ -46,13 +46,14 @@ async function wayOf(
   touched: TouchedRelease,
   history: History | undefined,
 ): Promise<{ draft?: ReleaseDraft; revision?: Revision; findings: Finding[] }> {
-  const { name, namespace, before, secretPaths = [] } = touched
+  const { name, namespace, before, secretPaths = [], formerSecretPaths = [] } = touched
   const revision = history?.revisions.find(({ record }) => record.uid === before?.uid)
   if (before && !revision) return { findings: [revisionMissing(touched, before.number)] }
   if (!history) return { findings: [] }
 
   const [latest, wanted] = [await history.latest.content(), await revision?.content()]
-  for (const content of [latest, wanted]) addValuesAt(session.secrets, content?.values, secretPaths)
+  for (const content of [latest, wanted])
+    addValuesAt(session.secrets, content?.values, [...secretPaths, ...formerSecretPaths])
   const isBack =
     history.latest.status === 'deployed' && latest.description === `Rollback to ${before?.number}`
   // Helm has made no revision, though a remedy may have been at work.

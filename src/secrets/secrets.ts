@@ -15,6 +15,12 @@ export class Secrets {
   readonly #known = new Set<string>()
   /** Of the values that have several. */
   readonly #lines = new Set<string>()
+  readonly #public: string[] = []
+
+  /** The operator's own words, such as an environment's name, stay readable even if a Secret holds them too. */
+  exempt(...words: string[]): void {
+    this.#public.push(...words)
+  }
 
   add(value: string | Buffer): void {
     const bytes = Buffer.from(value)
@@ -33,9 +39,8 @@ export class Secrets {
       for (const base64 of Object.values(secret.data ?? {})) this.add(Buffer.from(String(base64), 'base64'))
       for (const text of Object.values(secret.stringData ?? {})) this.add(String(text))
     }
-    this.#finder.ignore(
-      [...new Set(present.map(({ metadata }) => `${metadata.namespace} ${metadata.name}`))].join(' '),
-    )
+    const names = new Set(present.map(({ metadata }) => `${metadata.namespace} ${metadata.name}`))
+    this.#finder.ignore([...this.#public, ...names].join(' '))
   }
 
   readonly mask: Mask = <T>(value: T): T => this.#maskValue(value) as T

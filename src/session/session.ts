@@ -73,6 +73,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
   if (!options.context) assertNoOtherChoice(kube.context.name, env)
   const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
 
+  surroundings.secrets.exempt(kube.context.name, helmfile.environment ?? '')
   const warned = new Set<string>()
   const { server } = kube.context.cluster
   const defaultDestinations =

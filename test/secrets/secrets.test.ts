@@ -111,3 +111,10 @@ test('a masked text may be the one that it was made from, and no other around it
     }),
   )
 })
+
+test("the operator's own words stay readable", () => {
+  const secrets = new Secrets()
+  secrets.exempt('production')
+  secrets.addFrom([secret('s', { environment: 'production', password: 'hunter2hunter2' })])
+  expect(secrets.mask('-e production hunter2hunter2')).toBe('-e production (masked)')
+})

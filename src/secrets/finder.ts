@@ -3,6 +3,7 @@ import { SHORTEST_SECRET } from './spellings.ts'
 export type Span = [start: number, end: number]
 
 const LONGEST_PIECE = 64
+const SIEVE_BITS = 20
 const INDENTATION = /(?<=\n|\\n)[ \t]+/g
 
 /** Finds any of many texts, however they are indented or folded, in a time that depends only on the text that is searched. */
@@ -12,12 +13,16 @@ export class Finder {
   readonly #ignored = new Set<string>()
   /** The lengths of the pieces, by the hash of their start. */
   readonly #lengths = new Map<number, number[]>()
+  /** Rules out nearly every place, in less time than a look in the map. */
+  readonly #sieve = new Uint8Array(2 ** SIEVE_BITS)
 
   add(text: string): void {
     const flat = flattened(text).trim()
     for (let at = 0; at < flat.length && flat.length >= SHORTEST_SECRET; at += LONGEST_PIECE) {
       const piece = flat.slice(Math.max(0, Math.min(at, flat.length - LONGEST_PIECE)), at + LONGEST_PIECE)
-      const hash = hashAt(piece, 0)
+      let hash = 0
+      for (let index = 0; index < SHORTEST_SECRET; index++) hash = rolled(hash, piece.charCodeAt(index))
+      this.#sieve[slotOf(hash)] = 1
       const lengths = this.#lengths.get(hash) ?? []
       if (!lengths.includes(piece.length)) this.#lengths.set(hash, [...lengths, piece.length])
       if (!this.#ignored.has(piece)) this.#pieces.add(piece)
@@ -26,7 +31,7 @@ export class Finder {
 
   /** Stops looking for whatever this text holds. */
   ignore(text: string): void {
-    for (const piece of [...this.#matches(text)].map((span) => text.slice(...span))) {
+    for (const piece of this.#matches(text).map((span) => text.slice(...span))) {
       this.#ignored.add(piece)
       this.#pieces.delete(piece)
     }
@@ -44,13 +49,17 @@ export class Finder {
     return spans.length > 0 ? withIndentation(text, spans) : spans
   }
 
-  *#matches(text: string): Generator<Span> {
-    for (let at = 0; at + SHORTEST_SECRET <= text.length; at++) {
-      const lengths = this.#lengths.get(hashAt(text, at))
-      if (!lengths) continue
-      for (const end of lengths.map((length) => at + length))
-        if (end <= text.length && this.#pieces.has(text.slice(at, end))) yield [at, end]
+  #matches(text: string): Span[] {
+    const matches: Span[] = []
+    let hash = 0
+    for (let at = 1 - SHORTEST_SECRET; at + SHORTEST_SECRET <= text.length; at++) {
+      hash = rolled(hash, text.charCodeAt(at + SHORTEST_SECRET - 1))
+      if (at < 0 || !this.#sieve[slotOf(hash)]) continue
+      for (const length of this.#lengths.get(hash) ?? [])
+        if (at + length <= text.length && this.#pieces.has(text.slice(at, at + length)))
+          matches.push([at, at + length])
     }
+    return matches
   }
 }
 
@@ -59,11 +68,13 @@ function flattened(text: string): string {
   return text.replace(INDENTATION, '').replaceAll('\n', ' ')
 }
 
-function hashAt(text: string, start: number): number {
-  let hash = 0
-  for (let at = start; at < start + SHORTEST_SECRET; at++)
-    hash = (hash * 131 + text.charCodeAt(at)) & 0x3fffffff
-  return hash
+/** A character has left the 32 bits once as many more have come as the shortest secret has. */
+function rolled(hash: number, character: number): number {
+  return (hash << (32 / SHORTEST_SECRET)) ^ character
+}
+
+function slotOf(hash: number): number {
+  return Math.imul(hash, 0x9e3779b1) >>> (32 - SIEVE_BITS)
 }
 
 /** Moves places in the text without its indentation to the text itself. */

@@ -100,6 +100,8 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
       return handBack(session, task.point)
     case 'spared':
       return gatedHelm.settleSpared()
+    default:
+      return task satisfies never
   }
 }
 

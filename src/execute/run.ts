@@ -59,23 +59,26 @@ export async function carryOut<Work extends Outline>(
     const report = new ReportBuilder(session.secrets, session.nowServerSide)
     return { store, report, options, work: command.workIn(store.ledger) }
   }
-  const read = ({ work, store, report }: Attempt<Work>): Promise<Writes | undefined> =>
+  const firstHalf = ({ work, store, report }: Attempt<Work>): Promise<Writes | undefined> =>
     command.flow(work, store.ledger, report)
   let attempt: Attempt<Work> | undefined
   try {
     // Without the lock, so that a hook that fires on every sync costs one read.
     attempt = await open()
     if (isIdle(attempt)) return resultOf(attempt, 'up-to-date')
-    if (options.dryRun) return await dryRun(session, attempt, await read(attempt))
-    // This reads while the lock is free, and again if another run gets in between. What it returns runs under the lock.
-    return await underLock(session, options, async () => {
-      const fresh = await open()
-      attempt = fresh
-      // The run that this one waited for has done it all.
-      if (isIdle(fresh)) return async () => resultOf(fresh, 'up-to-date')
-      const writes = await read(fresh)
-      assertUnblocked(fresh.report.findings)
-      return (locked) => realRun(locked, fresh, writes)
+    if (options.dryRun) return await dryRun(session, attempt, await firstHalf(attempt))
+    return await underLock(session, options, {
+      // Before the lock is taken, and again if another run gets it first.
+      async read() {
+        const fresh = await open()
+        attempt = fresh
+        const writes = isIdle(fresh) ? undefined : await firstHalf(fresh)
+        assertUnblocked(fresh.report.findings)
+        return { fresh, writes }
+      },
+      // The run that this one waited for may have done it all.
+      write: async (locked, { fresh, writes }) =>
+        isIdle(fresh) ? resultOf(fresh, 'up-to-date') : realRun(locked, fresh, writes),
     })
   } catch (error) {
     if (error instanceof BlockedError && attempt?.report.plan)

@@ -21,28 +21,32 @@ export interface LockRequest {
 
 type Work<T> = (session: LockedSession) => Promise<T>
 
-/**
- * Calls `prepare`, which only reads, and then the work that it gives, under the lock. So a run that is refused
- * leaves no trace. The lock is taken only if nobody has had it in between; otherwise `prepare` is called again.
- */
-export async function underLock<T>(
+interface Halves<Read, Result> {
+  /** Runs while the lock is free, and again if somebody else gets it first. So a run that is refused leaves no trace. */
+  read: () => Promise<Read>
+  write: (session: LockedSession, read: Read) => Promise<Result>
+}
+
+export async function underLock<Read, Result>(
   session: Session,
   { command, lockTimeoutMs }: LockRequest,
-  prepare: () => Promise<Work<T>>,
-): Promise<T> {
+  { read, write }: Halves<Read, Result>,
+): Promise<Result> {
   const { kube, stateNamespace, operator } = session
   const deadline = performance.now() + lockTimeoutMs
   for (;;) {
     const lease = await awaitVacancy(kube, stateNamespace, session.log, deadline)
-    const work = await prepare().catch(async (error: unknown) => {
-      // Another run's work in progress looks like damage: a release that is pending, for one.
+    const [reading] = await Promise.allSettled([read()])
+    // Another run's work in progress looks like damage: a release that is pending, for one.
+    if (reading.status === 'rejected') {
       const now = await readLease(kube, stateNamespace)
-      if (now?.metadata.resourceVersion === lease?.metadata.resourceVersion) throw error
-    })
+      if (now?.metadata.resourceVersion === lease?.metadata.resourceVersion) throw reading.reason
+    }
     session.signal().throwIfAborted()
     const runId = newRunId()
     const lock = new Lock(kube, stateNamespace, `${runId} (${command}, by ${operator})`)
-    if (work && (await lock.take(lease))) return hold(session, lock, runId, work)
+    if (reading.status === 'fulfilled' && (await lock.take(lease)))
+      return hold(session, lock, runId, (locked) => write(locked, reading.value))
   }
 }
 

@@ -4,6 +4,7 @@ import { argoCdTool } from '../../execute/toolkit/argocd.ts'
 import { type FollowUpOptions, followUp } from '../../execute/toolkit/free-applications.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { withoutRepeats } from '../../plan/repairs.ts'
+import type { Evidence } from '../../repair/destination.ts'
 import { fix } from '../../repair/fix.ts'
 import { gatherEvidence } from '../../repair/next-applier.ts'
 import type { Repairs } from '../../repair/results.ts'
@@ -28,37 +29,37 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
   const session = await connect(host, flags)
   const options = { ...selectionOf(flags), ...session.overrides }
 
-  const prepare = async (): Promise<(session: Session) => Promise<number>> => {
+  const read = async (): Promise<Evidence> => {
     // Fails on a misspelt kind, before the lock is written.
     resolveKinds(await session.kube.discover(), options)
-    const evidence = gatherEvidence(session, { rendered: await renderIfNamed(session), manifests, manager })
-    return async (writer) => {
-      const repairs = await fix({ ...writer, evidence }, writer.access, options)
-      const onRepairs = (more: Repairs): void =>
-        void repairs.objects.push(...withoutRepeats([repairs], more).objects)
-      const stuck = await findStuckApplications(writer, options)
-      if (!flags.enableServerSide && !flags.syncApplications)
-        for (const it of stuck) writer.log.warn(describeStuck(it))
-      const named = [...stuck.map(({ application }) => application), ...flags.argocdApplication]
-      const applications = await followUp(argoCdTool(writer, onRepairs, manifests), repairs, {
-        ...flags,
-        argocdApplication: named,
-      })
-      const report = {
-        runId: writer.access.mode === 'write' ? writer.access.runId : null,
-        dryRun,
-        ...withoutSettledWarnings(repairs, writer.nowServerSide),
-        applications,
-      }
-      host.terminal.result(report, (paint) => fixText(report, paint))
-      const outcomes = [...repairs.objects, ...applications].map(({ outcome }) => outcome)
-      if (!report.complete || outcomes.includes('failed')) return 1
-      if (!outcomes.includes('blocked')) return 0
-      return dryRun ? 2 : 1
-    }
+    return gatherEvidence(session, { rendered: await renderIfNamed(session), manifests, manager })
   }
-  if (dryRun) return (await prepare())(session)
-  return underLock(session, { command: 'fix', lockTimeoutMs: flags.lockTimeout }, prepare)
+  const write = async (writer: Session, evidence: Evidence): Promise<number> => {
+    const repairs = await fix({ ...writer, evidence }, writer.access, options)
+    const onRepairs = (more: Repairs): void =>
+      void repairs.objects.push(...withoutRepeats([repairs], more).objects)
+    const stuck = await findStuckApplications(writer, options)
+    if (!flags.enableServerSide && !flags.syncApplications)
+      for (const it of stuck) writer.log.warn(describeStuck(it))
+    const named = [...stuck.map(({ application }) => application), ...flags.argocdApplication]
+    const applications = await followUp(argoCdTool(writer, onRepairs, manifests), repairs, {
+      ...flags,
+      argocdApplication: named,
+    })
+    const report = {
+      runId: writer.access.mode === 'write' ? writer.access.runId : null,
+      dryRun,
+      ...withoutSettledWarnings(repairs, writer.nowServerSide),
+      applications,
+    }
+    host.terminal.result(report, (paint) => fixText(report, paint))
+    const outcomes = [...repairs.objects, ...applications].map(({ outcome }) => outcome)
+    if (!report.complete || outcomes.includes('failed')) return 1
+    if (!outcomes.includes('blocked')) return 0
+    return dryRun ? 2 : 1
+  }
+  if (dryRun) return write(session, await read())
+  return underLock(session, { command: 'fix', lockTimeoutMs: flags.lockTimeout }, { read, write })
 }
 
 /** All or nothing, since a manifest that is missed changes which fields are kept. */

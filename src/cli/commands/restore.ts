@@ -2,6 +2,7 @@ import { restore } from '../../repair/restore.ts'
 import { restoreText } from '../../report/repairs.ts'
 import type { Session } from '../../session/session.ts'
 import { underLock } from '../../session/under-lock.ts'
+import type { BackedUpRun } from '../../state/backups.ts'
 import { findBackups } from '../../state/backups.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
@@ -15,17 +16,15 @@ interface RestoreFlags extends SessionFlags {
 export async function run(host: Host, flags: RestoreFlags, [runId = '']: string[]): Promise<number> {
   const { dryRun = false } = flags
   const session = await connect(host, flags)
-  const prepare = async (): Promise<(session: Session) => Promise<number>> => {
-    const backups = await findBackups(session.kube, session.stateNamespace, runId)
-    return async ({ kube, concurrency }) => {
-      const report = await restore(kube, backups, { dryRun, concurrency })
-      host.terminal.result({ runId, dryRun, ...report }, (paint) => restoreText(report, dryRun, paint))
-      const outcomes = report.objects.map(({ outcome }) => outcome)
-      if (report.gaps.length > 0 || outcomes.includes('failed')) return 1
-      if (!outcomes.includes('refused')) return 0
-      return dryRun ? 2 : 1
-    }
+  const read = (): Promise<BackedUpRun> => findBackups(session.kube, session.stateNamespace, runId)
+  const write = async ({ kube, concurrency }: Session, backups: BackedUpRun): Promise<number> => {
+    const report = await restore(kube, backups, { dryRun, concurrency })
+    host.terminal.result({ runId, dryRun, ...report }, (paint) => restoreText(report, dryRun, paint))
+    const outcomes = report.objects.map(({ outcome }) => outcome)
+    if (report.gaps.length > 0 || outcomes.includes('failed')) return 1
+    if (!outcomes.includes('refused')) return 0
+    return dryRun ? 2 : 1
   }
-  if (dryRun) return (await prepare())(session)
-  return underLock(session, { command: 'restore', lockTimeoutMs: flags.lockTimeout }, prepare)
+  if (dryRun) return write(session, await read())
+  return underLock(session, { command: 'restore', lockTimeoutMs: flags.lockTimeout }, { read, write })
 }

@@ -4,6 +4,8 @@ export default defineConfig({
   test: {
     maxWorkers: 3,
     maxConcurrency: 5,
+    // No test changes a module or the process, so a worker loads the source once.
+    isolate: false,
     // Fifteen tests share the CPUs, so one takes many times longer than it would alone.
     testTimeout: 400_000,
     hookTimeout: 180_000,

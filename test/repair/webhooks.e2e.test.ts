@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest'
 import { LAST_APPLIED } from '../../src/objects/object.ts'
 import { configMap, secret } from '../support/objects.ts'
-import { fixAll, lastApplied, managers, useCluster, withoutVersion } from '../support/scene.ts'
+import { fixAll, lastApplied, managers, useSharedCluster, withoutVersion } from '../support/scene.ts'
 import { startWebhook } from '../support/webhook.ts'
 
-const newScene = useCluster()
+const newScene = useSharedCluster('webhooks')
 const outcomes = ({ objects }) => Object.fromEntries(objects.map(({ name, outcome }) => [name, outcome]))
 const isStripped = ({ object, oldObject }) => oldObject && lastApplied(oldObject) && !lastApplied(object)
 

@@ -24,8 +24,8 @@ const YAML = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }
 
 export const ROOT = resolve(import.meta.dirname, '../..')
 
-// Most runs end before V8's optimizer has paid for itself.
-const NODE_FLAGS = ['--no-opt']
+// Most runs end before V8's optimizer and its helper threads have paid for themselves.
+const NODE_FLAGS = ['--no-opt', '--single-threaded-gc', '--min-semi-space-size=16']
 
 /** A real control plane for this test file alone. Each test takes a scene of its own in it. */
 export function useCluster(apiServerFlags: string[] = [], options = {}) {
@@ -245,6 +245,8 @@ class Scene {
     const full = releases.map((release) => ({
       namespace: this.namespace,
       chart: this.path(release.name),
+      // Such a chart has no dependencies, and helmfile would start Helm twice to find that out.
+      ...(!release.chart && { skipDeps: true }),
       ...release,
     }))
     this.write(file, { ...rest, releases: full })

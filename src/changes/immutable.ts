@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { overlaps, pathOf } from '../fields/field-path.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isRecord, kindKeyOf } from '../objects/object.ts'
+import { amountOf } from '../objects/quantity.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Difference } from './compare.ts'
 import { compare, withStoredData } from './compare.ts'
@@ -81,7 +82,7 @@ export function immutableChanges(
     return [{ path, before, after, isCertain: !isAssigned || Boolean(before) || after === 'None' }]
   })
   const [had, wants] = [at(old, STORAGE), at(next, STORAGE)]
-  if (kind === '/PersistentVolumeClaim' && bytesOf(wants) < bytesOf(had))
+  if (kind === '/PersistentVolumeClaim' && amountOf(wants) < amountOf(had))
     changed.push({ path: STORAGE, before: had, after: wants, isCertain: true })
   const details = compare(old, next, { exhaustive: true })
   return {
@@ -92,11 +93,6 @@ export function immutableChanges(
     }),
     isCertain: changed.some(({ isCertain }) => isCertain),
   }
-}
-
-function bytesOf(quantity: unknown): number {
-  const [, amount, prefix = '', binary] = /^([\d.]+)(?:([kKMGTPE])(i)?)?$/.exec(String(quantity)) ?? []
-  return Number(amount) * (binary ? 1024 : 1000) ** (prefix ? 'KMGTPE'.indexOf(prefix.toUpperCase()) + 1 : 0)
 }
 
 /** Undefined for what is empty, which the server takes for absent. */

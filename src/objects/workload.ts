@@ -1,0 +1,84 @@
+import type { Manifest, ObjectId } from './object.ts'
+import { idOf, isRecord, kindKeyOf } from './object.ts'
+import { listAt, textAt, valueAt } from './value-at.ts'
+
+export type GroupKind = Pick<ObjectId, 'group' | 'kind'>
+
+/** The kinds that keep their Pods running, and replace them when the template changes. */
+export const SERVERS: GroupKind[] = ['Deployment', 'StatefulSet', 'DaemonSet'].map((kind) => ({
+  group: 'apps',
+  kind,
+}))
+/** The kinds that will go on starting Pods. */
+export const WORKLOADS: GroupKind[] = [...SERVERS, { group: 'batch', kind: 'CronJob' }]
+
+const TEMPLATE = ['spec', 'template']
+const TEMPLATE_PATHS: Record<string, string[]> = {
+  '/Pod': [],
+  '/ReplicationController': TEMPLATE,
+  'apps/DaemonSet': TEMPLATE,
+  'apps/Deployment': TEMPLATE,
+  'apps/ReplicaSet': TEMPLATE,
+  'apps/StatefulSet': TEMPLATE,
+  'batch/CronJob': ['spec', 'jobTemplate', ...TEMPLATE],
+  'batch/Job': TEMPLATE,
+}
+
+export function isOneOf(kinds: GroupKind[], { group, kind }: GroupKind): boolean {
+  return kinds.some((it) => it.kind === kind && it.group === group)
+}
+
+/** Undefined for a kind that makes no Pods. A Pod is its own template. */
+export function templatePathOf(kind: GroupKind): string[] | undefined {
+  return TEMPLATE_PATHS[kindKeyOf(kind)]
+}
+
+export function podTemplateOf(workload: Manifest | undefined): Record<string, unknown> | undefined {
+  const path = workload && templatePathOf(idOf(workload))
+  const template = path && valueAt(workload, path)
+  return isRecord(template) ? template : undefined
+}
+
+export function podLabelsOf(workload: Manifest | undefined): Record<string, string> | undefined {
+  const template = podTemplateOf(workload)
+  return template && ((valueAt(template, ['metadata', 'labels']) ?? {}) as Record<string, string>)
+}
+
+export function containersOf(workload: Manifest | undefined): Record<string, unknown>[] {
+  return ['initContainers', 'containers']
+    .flatMap((list) => listAt(podTemplateOf(workload), ['spec', list]))
+    .filter(isRecord)
+}
+
+export function replicasOf(workload: Manifest): number {
+  return Number(valueAt(workload, ['spec', 'replicas']) ?? 1)
+}
+
+/** `postgres`, of `docker.io/library/postgres:15`. It outlasts a move to another registry. */
+export function programOf(image: string): string {
+  return image.split('@')[0]?.split('/').at(-1)?.split(':')[0] ?? ''
+}
+
+/** Whether a changed template replaces its Pods, without anybody's help. */
+export function rollsByItself(workload: Manifest): boolean {
+  const strategy = valueAt(workload, ['spec', 'updateStrategy'])
+  const partition = Number(valueAt(strategy, ['rollingUpdate', 'partition']) ?? 0)
+  return (
+    valueAt(workload, ['spec', 'paused']) !== true &&
+    textAt(strategy, ['type']) !== 'OnDelete' &&
+    partition < replicasOf(workload)
+  )
+}
+
+/** Whether a rollout keeps every old Pod until a new one is ready. */
+export function needsSparePod(workload: Manifest): boolean {
+  const strategy = valueAt(workload, ['spec', 'strategy'])
+  if (workload.kind !== 'Deployment' || textAt(strategy, ['type']) === 'Recreate') return false
+  const podsIn = (field: string, round: (amount: number) => number): number => {
+    const amount = String(valueAt(strategy, ['rollingUpdate', field]) ?? '25%')
+    return amount.endsWith('%')
+      ? round((Number.parseFloat(amount) * replicasOf(workload)) / 100)
+      : Number(amount)
+  }
+  return podsIn('maxUnavailable', Math.floor) === 0 && podsIn('maxSurge', Math.ceil) > 0
+}

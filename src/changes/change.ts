@@ -1,3 +1,4 @@
+import { isWithin, pathOf } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import type { Leftover } from '../fields/pruning.ts'
 import type { Resource } from '../kube/resource.ts'
@@ -48,6 +49,8 @@ export interface Change {
   isOverwritten?: boolean
   refusal?: Refusal
   conflicts: Conflict[]
+  /** What the API server warned of in the dry run. */
+  warnings?: string[]
   /** Whose it is, if it exists and is new to its unit. */
   foreignOwner?: { owner: NamespacedName | undefined; isStillWanted: boolean }
   /** For a CRD that is deleted or changed. */
@@ -86,7 +89,7 @@ export interface Conflict {
 
 /** Why the API server will not take the object. */
 export type Refusal = { message: string } & (
-  | { reason: 'invalid' | 'unserved' | 'stored-version' | 'webhook' }
+  | { reason: 'invalid' | 'unserved' | 'stored-version' | 'webhook' | 'port-taken' }
   /** It would take the same manifest as a new object. */
   | { reason: 'immutable'; atFault: string[]; fields: Difference[] }
   /** The manifest is valid, and so is the live object, but not what the one leaves of the other. */
@@ -117,6 +120,13 @@ export function newChange(id: ObjectId, apiVersion: string, before: LiveObject |
 
 export function unitOf({ action, desired, drop, hook }: Change): Unit | undefined {
   return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.unit
+}
+
+/** Whether it updates nothing but the labels that name the version of a chart or a program. */
+export function isRelabelling({ action, fields }: Change): boolean {
+  const isVersionLabel = ({ path }: Difference): boolean =>
+    isWithin(path, pathOf('metadata', 'labels')) && /[:/](chart|version)$/.test(path.at(-1) ?? '')
+  return action === 'update' && fields.every(isVersionLabel)
 }
 
 /** Whether the applier goes on to delete the object, even if something creates it again. */

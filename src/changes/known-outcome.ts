@@ -10,8 +10,8 @@ import { asSent } from './unit.ts'
 /** The change with its outcome, where that needs no dry run. */
 export function knownOutcome(change: Change, earlier: Change | undefined): Change | undefined {
   if (earlier && isSameWrite(change, earlier)) {
-    const { action, fields, after, conflicts, volatile } = earlier
-    return { ...change, action, fields, after, conflicts, volatile }
+    const { action, fields, after, conflicts, volatile, warnings } = earlier
+    return { ...change, action, fields, after, conflicts, volatile, warnings }
   }
   return isUnchangedCrd(change) ? change : undefined
 }

@@ -14,11 +14,13 @@ import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
 import { changeBetween } from './change.ts'
 import type { Difference } from './compare.ts'
+import { compare, shapeOf } from './compare.ts'
 import type { Trial } from './dry-run.ts'
 import { pruned, tryServerSide } from './dry-run.ts'
 import { knownOutcome } from './known-outcome.ts'
 import { mergeManifests, mergePatched, replacingPatch, twoWayPatch } from './merge.ts'
 import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
+import { withoutRespellings } from './respellings.ts'
 import type { DesiredObject, DesiredState } from './unit.ts'
 import { asSent, createdNamespaces, isServerSide, renderedNamespace } from './unit.ts'
 
@@ -78,11 +80,13 @@ export function fromManifests(change: Change, uncertainty: string): Change {
   const { desired, before, previous } = change
   if (!desired) return change
   const sent = asSent(desired)
-  return {
-    ...change,
-    ...changeBetween(before, before ? mergeManifests(before, previous, sent) : sent),
-    uncertainty,
-  }
+  const merged = changeBetween(before, before ? mergeManifests(before, previous, sent) : sent)
+  const fields =
+    before && previous
+      ? withoutRespellings(merged.fields, compare(previous, desired.manifest, { shape: shapeOf(before) }))
+      : merged.fields
+  const action = merged.action === 'update' && fields.length === 0 ? 'none' : merged.action
+  return { ...change, ...merged, action, fields, uncertainty }
 }
 
 async function predict(predictor: Predictor, change: Change, desired: DesiredObject): Promise<Change> {
@@ -103,8 +107,9 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
     ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
     ...(applier.absorbsOwnUpdates(change) ? [applier.manager] : []),
   ]
+  const warnings: string[] = []
   const trial = {
-    kube,
+    kube: kube.heeding(warnings),
     resource,
     change,
     desired,
@@ -119,6 +124,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   return {
     ...(definition && !predicted.refusal ? underNewSchema(predicted, definition) : predicted),
     conflicts,
+    warnings,
   }
 }
 
@@ -170,6 +176,12 @@ async function onRefusal(predictor: Predictor, trial: Trial, error: ApiError): P
       refusal: error.isWebhookDown ? { reason: 'webhook', message: error.message } : undefined,
     }
   if (!isRejection(error) && error.status !== 404) throw error
+  // The server looks no further, and the port's holder may let go of it in time.
+  if (error.message.includes('provided port is already allocated'))
+    return {
+      ...unjudged(change, 'its node port is in use now'),
+      refusal: { reason: 'port-taken', message: error.message },
+    }
   const verdict = await explainRefusal(trial, error)
   if ('metadata' in verdict) return { ...change, ...changeBetween(change.before, verdict) }
   return { ...fromManifests(change, 'the API server rejects it'), refusal: verdict }

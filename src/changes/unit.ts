@@ -28,7 +28,7 @@ export interface Unit extends NamespacedName {
   previousHooks: Manifest[]
   createsNamespace: boolean
   /** What the cluster may have by its turn, though no manifest shows it. The lack of that is then no fault. */
-  mayBeGiven: ('kinds' | 'namespaces' | 'address-ranges')[]
+  mayBeGiven: ('kinds' | 'namespaces' | 'address-ranges' | 'objects')[]
   /** Why its objects are unknown, if they are. */
   unrendered?: string
 }
@@ -78,6 +78,7 @@ export function placed<U extends Unit>(discovery: Discovery, drafts: Draft<U>[])
       ...draft,
       previous: draft.previous.map(place),
       previousCrds: draft.previousCrds.map(place),
+      previousHooks: draft.previousHooks.map(place),
     } as U
     unit.objects = draft.objects.map((object) => {
       const manifest = place(object.manifest)
@@ -86,6 +87,13 @@ export function placed<U extends Unit>(discovery: Discovery, drafts: Draft<U>[])
     unit.hooks = unit.applier.hooksOf(unit)
     return unit
   })
+}
+
+/** Whether the later unit starts only once the earlier is done, however many are deployed at once. */
+export function waitsFor(later: Unit, earlier: Unit): boolean {
+  const needed = new Set(later.needs)
+  for (const unit of needed) for (const further of unit.needs) needed.add(further)
+  return needed.has(earlier)
 }
 
 /** The unit's manifest of the object, as it was applied last. */

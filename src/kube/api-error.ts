@@ -39,7 +39,7 @@ export class ApiError extends ShipstepError {
   ) {
     const code = response.statusCode ?? 0
     const status = parseStatus(body)
-    const redact = (message = ''): string => withoutValues(message, /\/secrets(\/|$)/.test(request.path))
+    const redact = (message = ''): string => withoutValues(message, isAboutSecret(request))
     const hint = hintFor(code, status.message ?? '')
     super(`${redact(status.message) || `${request.path}: ${response.statusMessage}`} (HTTP ${code})`, hint)
     this.status = code
@@ -133,6 +133,10 @@ function parseStatus(body: string): Status {
 function parseRetryAfter(header: string | undefined): number | undefined {
   const milliseconds = Number(header) * 1000 || Date.parse(header ?? '') - Date.now()
   return milliseconds > 0 ? milliseconds : undefined
+}
+
+export function isAboutSecret({ path }: { path: string }): boolean {
+  return /\/secrets(\/|$)/.test(path)
 }
 
 /** Validation errors quote what they reject, up to the whole object with its last-applied annotation. */

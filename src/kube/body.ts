@@ -2,12 +2,15 @@ import type { IncomingMessage } from 'node:http'
 import { constants, gunzipSync } from 'node:zlib'
 
 const HEAD_BYTES = 2048
+const WARNING = /299 \S+ "((?:[^"\\]|\\.)*)"/g
 
 export class ReplyTooLarge extends Error {}
 
 /** A whole reply, left compressed until it is needed. */
 export class Body {
   readonly contentType: string | undefined
+  /** The texts of the server's `Warning` headers. */
+  readonly warnings: string[]
   readonly #received: Buffer
   readonly #isCompressed: boolean
 
@@ -26,6 +29,9 @@ export class Body {
 
   private constructor(received: Buffer, { headers }: IncomingMessage) {
     this.contentType = headers['content-type']
+    this.warnings = [...(headers.warning ?? '').matchAll(WARNING)].map(([, text = '']) =>
+      text.replace(/\\(.)/g, '$1'),
+    )
     this.#received = received
     this.#isCompressed = headers['content-encoding'] === 'gzip'
   }

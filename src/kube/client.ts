@@ -1,7 +1,7 @@
 import { ShipstepError } from '../errors.ts'
 import type { LiveMetadata, LiveObject, Manifest } from '../objects/object.ts'
 import { sleep } from '../time.ts'
-import { hasStatus, unlessAbsent } from './api-error.ts'
+import { hasStatus, isAboutSecret, unlessAbsent, withoutValues } from './api-error.ts'
 import type { Body } from './body.ts'
 import type { Credential } from './credentials.ts'
 import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
@@ -16,6 +16,8 @@ export interface Guard {
   signal?: () => AbortSignal
   /** Throws if this client may not write now. Dry runs are not writes. */
   assertMayWrite: () => void
+  /** Collects the server's warnings. */
+  warnings?: string[]
 }
 
 const READ_ONLY: Guard = {
@@ -66,6 +68,11 @@ export class KubeClient {
     return new KubeClient(this.#transport, { ...this.#guard, ...guard })
   }
 
+  /** A client that adds the server's warnings to this list. */
+  heeding(warnings: string[]): KubeClient {
+    return this.guardedBy({ warnings })
+  }
+
   assertMayWrite(): void {
     this.signal?.throwIfAborted()
     this.#guard.assertMayWrite()
@@ -78,7 +85,10 @@ export class KubeClient {
       this.signal?.throwIfAborted()
       if (isWrite) this.assertMayWrite()
       try {
-        return await this.#transport.send(request, decode)
+        return await this.#transport.send(request, (body) => {
+          this.#guard.warnings?.push(...body.warnings.map((it) => withoutValues(it, isAboutSecret(request))))
+          return decode(body)
+        })
       } catch (error) {
         if (hasStatus(error, 401)) unauthorized++
         const elapsedMs = performance.now() - started
@@ -184,7 +194,11 @@ export class KubeClient {
   }
 
   /** What a new object would become. Nothing is stored. */
-  tryCreating(resource: Resource, manifest: Manifest, fieldValidation?: 'Strict'): Promise<LiveObject> {
+  tryCreating(
+    resource: Resource,
+    manifest: Manifest,
+    fieldValidation?: 'Strict' | 'Ignore',
+  ): Promise<LiveObject> {
     const path = collectionPath(resource, manifest.metadata.namespace)
     return this.request({ method: 'POST', path, query: { dryRun: 'All', fieldValidation }, body: manifest })
   }

@@ -69,9 +69,18 @@ export function subresourcePath(
   return `${objectPath(resource, address)}${subresource ? `/${segment(subresource)}` : ''}`
 }
 
+/** False for a name that no object can have. */
+export function isAddressable({ namespaced }: Resource, { namespace = '', name }: Address): boolean {
+  return [name, ...(namespaced ? [namespace] : [])].every(isSegment)
+}
+
+function isSegment(name: string): boolean {
+  return name !== '' && !/^\.\.?$|[/%]/.test(name)
+}
+
 /** An empty name would address, and so delete, the whole collection. */
 function segment(name: string): string {
-  if (!name || /^\.\.?$|[/%]/.test(name)) {
+  if (!isSegment(name)) {
     throw new ShipstepError(`"${name}" cannot be the name of an object or a namespace`, 'Check its spelling.')
   }
   return encodeURIComponent(name)

@@ -1,10 +1,12 @@
 import type { Change } from '../changes/change.ts'
 import { unitOf } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
+import { waitsFor } from '../changes/unit.ts'
 import { webhooksIn } from '../changes/webhooks.ts'
 import { definitionIn } from '../objects/crd.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf, kindKeyOf } from '../objects/object.ts'
+import { nodePortsOf } from '../objects/service.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 
 /** The plan is right only if the one unit is deployed before the other. */
@@ -16,9 +18,7 @@ export interface Dependency {
 
 /** Whether the order of the two is left to chance, once several units are deployed at once. */
 export function isOpen({ earlier, later }: Dependency): boolean {
-  const needed = new Set(later.needs)
-  for (const unit of needed) for (const further of unit.needs) needed.add(further)
-  return !needed.has(earlier)
+  return !waitsFor(later, earlier)
 }
 
 export function dependenciesIn({ units, changes }: ChangeSet): Dependency[] {
@@ -30,10 +30,11 @@ export function dependenciesIn({ units, changes }: ChangeSet): Dependency[] {
     )
     touching.set(keyOf(id), [...(touching.get(keyOf(id)) ?? []), ...more])
   }
-  // What a unit brings for others: a kind, a namespace, or the end of a webhook that fails.
+  // What a unit brings for others: a kind, a namespace, a free node port, or the end of a webhook that fails.
   const bringing = new Map(
     templates.flatMap((it) => (it.desired ? broughtBy(it).map((key) => [key, it.desired?.unit]) : [])),
   )
+  const holding = new Map(changes.flatMap((it) => nodePortsOf(it.before).map((port) => [port, unitOf(it)])))
   const webhooks = changes
     .filter((it) => it.action !== 'none' && webhooksIn(it.before).length > 0)
     .map(unitOf)
@@ -44,6 +45,7 @@ export function dependenciesIn({ units, changes }: ChangeSet): Dependency[] {
     const providers = [
       bringing.get(`kind ${kindKeyOf(id)}`),
       bringing.get(`namespace ${id.namespace}`),
+      ...nodePortsOf(change.desired?.manifest).map((port) => holding.get(port)),
       ...(refusal?.reason === 'webhook' ? webhooks : []),
     ].filter((unit) => unit && own && units.indexOf(unit) < units.indexOf(own))
     const sharing = units.filter((unit) => touching.get(keyOf(id))?.includes(unit))

@@ -8,10 +8,16 @@ import { ApiError, orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { isCrd } from '../objects/crd.ts'
 
-/** The chart's hooks that Helm starts for the unit's action. */
+/** The chart's hooks that Helm starts for the unit's action, in its order: by weight, and then by name. */
 export function hooksOf({ action, objects }: Unit): Hook[] {
   const occasion = action === 'uninstall' ? 'delete' : action
-  const hooks = objects.filter(({ origin }) => origin === 'hook')
+  const hooks = objects
+    .filter(({ origin }) => origin === 'hook')
+    .sort(
+      (one, other) =>
+        weightOf(one) - weightOf(other) ||
+        Number(one.id.name > other.id.name) - Number(one.id.name < other.id.name),
+    )
   return [`pre-${occasion}`, `post-${occasion}`].flatMap((event) =>
     hooks
       .filter(({ manifest }) => hookEventsOf(manifest).includes(event))
@@ -25,21 +31,30 @@ export function hooksOf({ action, objects }: Unit): Hook[] {
   )
 }
 
+function weightOf({ manifest }: DesiredObject): number {
+  const weight = String(manifest.metadata.annotations?.['helm.sh/hook-weight'])
+  return /^[+-]?\d+$/.test(weight) ? Number(weight) : 0
+}
+
 /** The keep policy has no say in that, and a CRD is never deleted. */
 function hasDeletePolicy({ id, manifest }: DesiredObject, policy: string): boolean {
   const policies = manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation'
   return !isCrd(id) && wordsOf(policies).includes(policy)
 }
 
-/** Helm 3 creates a hook, which fails if it exists. Helm 4 applies it, and so takes a Job that has ended for one that it ran. */
+/**
+ * Helm 3 creates a hook, which fails if it exists. Helm 4 applies it, and so takes a Job that has ended for one that it
+ * ran. Without a client, that apply is taken to pass.
+ */
 export async function tryLeftoverHook(
-  kube: KubeClient,
+  kube: KubeClient | undefined,
   { hook, before }: Change,
 ): Promise<Change['leftover']> {
   if (!hook?.resource || !before || before.metadata.deletionTimestamp) return undefined
   if (hasDeletePolicy(hook, 'before-hook-creation')) return undefined
   if (!isServerSide(hook)) return { failure: 'it already exists' }
-  const result = await orRefusal(kube.apply(hook.resource, hook.manifest, { manager: HELM, dryRun: true }))
+  const result =
+    kube && (await orRefusal(kube.apply(hook.resource, hook.manifest, { manager: HELM, dryRun: true })))
   if (result instanceof ApiError && !isInconclusive(result)) return { failure: result.message }
   return ['Job', 'Pod'].includes(hook.id.kind) ? {} : undefined
 }

@@ -54,7 +54,11 @@ export async function findingsOn(
     const { source, manifest, mode, delivery } = subject
     // Only `kubectl apply --server-side` stops at a conflict.
     const ways = { isServerSide: mode === 'server-side', forcesConflicts: delivery.applier !== 'kubectl-ssa' }
-    const appliedBy = { applier: new PlainApplier(ways), mayBeGiven: mayBeGiven(subject, discovery) }
+    // What they refer to may be in files that were not given.
+    const appliedBy = {
+      applier: new PlainApplier(ways),
+      mayBeGiven: [...mayBeGiven(subject, discovery), 'objects' as const],
+    }
     const key = JSON.stringify([ways, appliedBy.mayBeGiven])
     const bundle: Bundle = bundles.get(key) ?? { name: '', namespace: 'default', objects: [], appliedBy }
     bundle.objects.push({ ...source, manifest, origin: 'template' })

@@ -28,10 +28,10 @@ export async function assertDeployed(
 /** A chart that helmfile fetches by itself, or that is a folder, cannot be held to the plan's version. */
 async function assertCrdsFit(release: Release, deployed: Revision | undefined): Promise<void> {
   if (!deployed || !release.objects.some(({ origin }) => origin === 'crds')) return
-  const { chartVersion } = await deployed.content()
-  if (chartVersion === release.chartVersion) return
+  const { version } = (await deployed.content()).chart
+  if (version === release.chart?.version) return
   throw new ShipstepError(
-    `Release ${labelOf(release)} was synced with chart version ${chartVersion}, but the crds/ that were applied are those of ${release.chartVersion}`,
+    `Release ${labelOf(release)} was synced with chart version ${version}, but the crds/ that were applied are those of ${release.chart?.version}`,
     'Its chart has changed since the plan. Run this again, which applies the right ones.',
   )
 }

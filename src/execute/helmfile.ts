@@ -131,7 +131,8 @@ function workAlreadyDone({ options }: Project, { changes }: Plan, release: Relea
 }
 
 /** A range may by now find a newer chart in its repository than the one that was judged, and whose `crds/` were applied. */
-function plannedVersion({ chartVersion }: Release, { chart, flags }: HelmArgs): Flag[] {
+function plannedVersion(release: Release, { chart, flags }: HelmArgs): Flag[] {
+  const chartVersion = release.chart?.version
   return chartVersion && !chart.includes('://') && !exactVersion(flags)
     ? [{ name: '--version', value: chartVersion }]
     : []

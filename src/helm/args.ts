@@ -22,6 +22,7 @@ export const DIFF_MARKER = '--shipstep-render'
 const DIFF_ONLY = /^--(disable-validation|no-color|color|take-ownership)$/
 const DIFF_ONLY_WITH_VALUE = /^--(kube-version|api-versions|suppress-output-line-regex)$/
 const STARTS_THE_VALUES = /^--(namespace|values|set|set-string|set-file|set-json|reset-values|reuse-values)$/
+const GIVES_VALUES = /^(-f|--(values|set(-string|-file|-json|-literal)?))$/
 const FINDS_THE_CHART =
   /^--(devel|repo|plain-http|insecure-skip-tls-verify|(ca|cert|key)-file|username|password|pass-credentials|namespace|skip-schema-validation|enable-dns)$/
 
@@ -66,6 +67,15 @@ export function dryRunArgs(diff: HelmArgs, syncFlags: Flag[], helm: Helm): strin
   )
   const upgrade = ['upgrade', '--install', diff.release, diff.chart, ...withSyncFlags(flags, syncFlags)]
   return [...diff.globals, ...upgrade, ...serverDryRun(helm), '--output=json']
+}
+
+/** The same call, with this file in the place of all its values. */
+export function withOnlyValues(args: string[], file: string): string[] {
+  const others = args.filter(
+    (word, index) =>
+      !GIVES_VALUES.test(word.split('=')[0] ?? '') && !GIVES_VALUES.test(args[index - 1] ?? ''),
+  )
+  return [...others, `--values=${file}`, '--reset-values']
 }
 
 /** The API server judges validity later, and shipstep ownership, where Helm would stop at the first fault. */

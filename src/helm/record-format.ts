@@ -28,6 +28,8 @@ export const recordSchema = z.looseObject({
 /** One revision of a release, as Helm stores it and as `--output=json` prints it. */
 export type HelmRecord = z.infer<typeof recordSchema>
 
+export type ChartId = Partial<Record<'name' | 'version', string>>
+
 export interface RecordSize {
   /** As it would be stored. Helm's own encoder has come out up to 1.4% larger. */
   bytes: number
@@ -68,6 +70,10 @@ export function measureRecord(json: string, record: HelmRecord): RecordSize | un
 
 function pack(text: string, level: number): string {
   return gzipSync(text, { level }).toString('base64')
+}
+
+export function chartOf({ chart }: HelmRecord): ChartId {
+  return { name: chart.metadata?.name, version: chart.metadata?.version }
 }
 
 /** The top chart's `crds/`. A record has none of its subcharts' files. */

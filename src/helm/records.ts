@@ -8,9 +8,11 @@ import { lazy } from '../lazy.ts'
 import { parseManifests } from '../manifests/parse.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
+import type { ChartValues } from './chart-values.ts'
+import { chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
-import type { HelmRecord } from './record-format.ts'
-import { crdFilesOf, decodeHelmRecord, encodeHelmRecord } from './record-format.ts'
+import type { ChartId, HelmRecord } from './record-format.ts'
+import { chartOf, crdFilesOf, decodeHelmRecord, encodeHelmRecord } from './record-format.ts'
 
 /** What Helm has on record of a release. */
 export interface History {
@@ -34,7 +36,8 @@ export interface Revision {
 export interface RevisionContent {
   serverSide: boolean
   description: string
-  chartVersion: string | undefined
+  chart: ChartId
+  chartValues: ChartValues
   /** The values that it was given. */
   values: unknown
   templates: () => Manifest[]
@@ -115,7 +118,8 @@ function contentOf(record: HelmRecord): RevisionContent {
   return {
     serverSide: record.apply_method === 'ssa',
     description: record.info?.description ?? '',
-    chartVersion: record.chart.metadata?.version,
+    chart: chartOf(record),
+    chartValues: chartValuesOf(record),
     values: record.config,
     templates: parse([withoutAmendments(record.manifest)]),
     crds: parse(crdFilesOf(record).map(({ text }) => text)),

@@ -1,6 +1,7 @@
 import type { DesiredState, Draft, Unit } from '../changes/unit.ts'
 import { placed } from '../changes/unit.ts'
-import type { RecordSize } from '../helm/record-format.ts'
+import type { IgnoredValue } from '../helm/chart-values.ts'
+import type { ChartId, RecordSize } from '../helm/record-format.ts'
 import type { History } from '../helm/records.ts'
 import type { ValuePath } from '../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
@@ -15,7 +16,9 @@ import { PLAIN_SETTINGS } from './settings.ts'
 export interface Release extends Unit {
   /** Its entry in the helmfile. Two files may each have one for the same release. */
   declaration?: DeclaredRelease
-  chartVersion?: string
+  chart?: ChartId
+  previousChart?: ChartId
+  ignoredValues?: IgnoredValue[]
   /** Where its values are secret, and where they were in its last sync. */
   secretPaths?: ValuePath[]
   formerSecretPaths?: ValuePath[]
@@ -24,6 +27,12 @@ export interface Release extends Unit {
   foreignCrds?: ForeignCrd[]
   settings: ReleaseSettings
   recordSize?: RecordSize
+}
+
+/** A deployed release that its helmfile no longer has. */
+export interface LeftBehind extends NamespacedName {
+  /** The first install that seems to take its place. */
+  movedTo?: NamespacedName
 }
 
 export type ReleaseDraft = Omit<Draft<Release>, 'applier' | 'needs' | 'createsNamespace' | 'mayBeGiven'>

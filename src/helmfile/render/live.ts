@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os'
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { DIFF_MARKER, parseHelmArgs, withoutTemplateArgs } from '../../helm/args.ts'
+import type { ChartValues } from '../../helm/chart-values.ts'
 import type { Answer, HelmCall } from '../../helm/wrapper/server.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Discovery, KindChanges } from '../../kube/discovery.ts'
@@ -28,6 +29,8 @@ export interface LiveCluster {
   /** Releases that Helm cannot render, such as stuck ones. */
   skips: (release: DeclaredRelease) => boolean
   newestRevisionOf: (release: DeclaredRelease) => number | undefined
+  /** Those of the chart that is deployed. */
+  chartValuesOf: (release: DeclaredRelease) => Promise<ChartValues | undefined>
 }
 
 // Each Helm takes over 100 MiB, and more than a core.
@@ -56,12 +59,16 @@ export async function renderAgain(
   releases: DeclaredRelease[],
   isLater: boolean,
 ): Promise<Render[]> {
-  const { renders } = await renderPass(project, cluster, {
-    known: first,
-    only: releases,
-    earlier: [],
-    isLater,
-  })
+  const { renders } = await renderPass(
+    project,
+    { ...cluster, chartValuesOf: async () => undefined },
+    {
+      known: first,
+      only: releases,
+      earlier: [],
+      isLater,
+    },
+  )
   return renders.filter(({ release }) => releases.includes(release))
 }
 
@@ -77,7 +84,7 @@ interface Pass {
 /** Also gives the releases that saw other kinds than they will in the sync. */
 async function renderPass(
   project: Project,
-  { kube, discovery, log, secrets, skips, newestRevisionOf }: LiveCluster,
+  { kube, discovery, log, secrets, skips, newestRevisionOf, chartValuesOf }: LiveCluster,
   { known, only, earlier, isLater = false }: Pass,
 ): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
   const renders = new Map(known.map((render) => [render.release, render]))
@@ -121,6 +128,8 @@ async function renderPass(
     if (!release) throw unlistedRelease(call)
     if (only && !only.includes(release)) return { exitCode: 0 }
     log.progress(`Rendering ${labelOf(release)}`)
+    // A patched release's chart is its render, and no longer reads any value.
+    const isPatched = seen.some((it) => it.release === release && it.isForPatches)
     const render = async (): Promise<Render> =>
       skips(release)
         ? { release, objects: [] }
@@ -129,6 +138,7 @@ async function renderPass(
             release,
             withoutTemplateArgs(call, release.file.templateArgs),
             earlierOf(release),
+            isPatched ? undefined : await chartValuesOf(release),
           )
     const isPostRendered = call.flags.some((word) => word.startsWith('--post-renderer'))
     renders.set(release, { ...(await (isPostRendered ? postRendering(render) : render())), secretPaths })

@@ -1,5 +1,6 @@
 import type { Rendered } from '../../changes/unit.ts'
-import type { RecordSize } from '../../helm/record-format.ts'
+import type { IgnoredValue } from '../../helm/chart-values.ts'
+import type { ChartId, RecordSize } from '../../helm/record-format.ts'
 import { parseManifests } from '../../manifests/parse.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { labelOf } from '../../objects/object.ts'
@@ -13,7 +14,8 @@ export interface Render {
   release: DeclaredRelease
   /** `crds/` first, and then the order in which Helm applies them. */
   objects: Rendered[]
-  chartVersion?: string
+  chart?: ChartId
+  ignoredValues?: IgnoredValue[]
   /** Where its values are secret, and where they were in its last sync. */
   secretPaths?: ValuePath[]
   formerSecretPaths?: ValuePath[]

@@ -3,11 +3,12 @@ import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import type { ChildResult } from '../../child.ts'
 import type { HelmArgs } from '../../helm/args.ts'
-import { crdTemplateArgs, dryRunArgs, serverDryRun } from '../../helm/args.ts'
+import { crdTemplateArgs, dryRunArgs, serverDryRun, withOnlyValues } from '../../helm/args.ts'
 import type { Helm } from '../../helm/binary.ts'
 import { askHelm, supports, TAKES_OWNERSHIP_SINCE } from '../../helm/binary.ts'
+import type { ChartValues } from '../../helm/chart-values.ts'
 import type { HelmRecord } from '../../helm/record-format.ts'
-import { crdFilesOf, measureRecord, recordSchema } from '../../helm/record-format.ts'
+import { chartOf, crdFilesOf, measureRecord, recordSchema } from '../../helm/record-format.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import { groupOf, labelOf } from '../../objects/object.ts'
@@ -18,6 +19,8 @@ import type { DeclaredRelease } from '../state.ts'
 import { syncFlagsFor } from '../sync-command.ts'
 import type { ClusterView } from './cluster-view.ts'
 import { withClusterView } from './cluster-view.ts'
+import type { RenderWith } from './ignored-values.ts'
+import { ignoredValues } from './ignored-values.ts'
 import type { Read } from './inputs.ts'
 import { digestOfCall, readsStillHold } from './inputs.ts'
 import type { Render } from './output.ts'
@@ -41,6 +44,7 @@ export async function renderRelease(
   release: DeclaredRelease,
   diff: HelmArgs,
   earlier: Render | undefined,
+  oldChart: ChartValues | undefined,
 ): Promise<Render> {
   const { project, kube, cwd, kinds, newestRevision, reads } = renderer
   const args = dryRunArgs(diff, syncFlagsFor(project, release.file.syncArgs), project.helm)
@@ -53,18 +57,25 @@ export async function renderRelease(
   if (result.exitCode !== 0)
     return { release, objects: [], failure: renderFailure(project.helm, subject, result) }
 
-  // Helm may first say which chart it has pulled.
-  const json = result.stdout.slice(result.stdout.search(/^\{"/m))
+  const json = jsonIn(result)
   const record = parseRecord(json, subject)
   const hooks = (record.hooks ?? [])
     .filter(({ events }) => events?.some((event) => !event.startsWith('test')))
     .map(({ path, manifest }) => ({ name: path, text: manifest }))
   const crds = parseOutput(await crdsOutput(renderer, diff, record, subject), release, isInCrds)
   const objects = [...crds, ...parseOutput(`${record.manifest}\n${asOutput(hooks)}`, release)]
+  const renderWith: RenderWith = (values) =>
+    withPrivateFolder('values', async (scratch) => {
+      const file = join(scratch, 'values.json')
+      await writeFile(file, JSON.stringify(values ?? {}), { mode: 0o600 })
+      const other = await helmInView(renderer, withOnlyValues(args, file), subject)
+      return other.exitCode === 0 ? parseRecord(jsonIn(other), subject) : undefined
+    })
   return {
     release,
     objects,
-    chartVersion: record.chart.metadata?.version,
+    chart: chartOf(record),
+    ignoredValues: oldChart && (await ignoredValues(record, oldChart, renderWith)),
     recordSize: measureRecord(json, record),
     inputs: digest ? { digest, reads } : undefined,
   }
@@ -77,6 +88,11 @@ function renderFailure(helm: Helm, subject: string, result: ChildResult): Helmfi
     failure.message,
     `Helm ${helm.version} cannot render a release that adopts an object. Use Helm ${TAKES_OWNERSHIP_SINCE} or later, or give the object that label and those annotations yourself.`,
   )
+}
+
+/** Helm may first say which chart it has pulled. */
+function jsonIn({ stdout }: ChildResult): string {
+  return stdout.slice(stdout.search(/^\{"/m))
 }
 
 function parseRecord(json: string, subject: string): HelmRecord {

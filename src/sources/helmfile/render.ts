@@ -90,6 +90,7 @@ export async function renderHelmfile(
     secrets,
     skips: (release) => isStuck(histories.get(release)),
     newestRevisionOf: (release) => histories.get(release)?.latest.number,
+    chartValuesOf: async (release) => (await histories.get(release)?.current.content())?.chartValues,
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
   for (const render of renders) {
@@ -174,7 +175,7 @@ function comesFirst({ declaration: earlier }: Release, { declaration: later }: R
 
 async function draftOf(
   project: Project,
-  { release, objects, chartVersion, secretPaths, formerSecretPaths, recordSize, failure }: Render,
+  { release, objects, chart, ignoredValues, secretPaths, formerSecretPaths, recordSize, failure }: Render,
   history: History | undefined,
 ): Promise<ReleaseDraft> {
   const { name, namespace, installed, flags } = release
@@ -186,7 +187,9 @@ async function draftOf(
     namespace,
     action: installed ? (history ? 'upgrade' : 'install') : 'uninstall',
     declaration: release,
-    chartVersion,
+    chart,
+    previousChart: record?.chart,
+    ignoredValues,
     secretPaths,
     formerSecretPaths,
     history,

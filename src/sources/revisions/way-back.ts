@@ -72,6 +72,8 @@ async function wayOf(
     namespace,
     action: wanted ? 'rollback' : 'uninstall',
     history,
+    chart: wanted?.chart,
+    previousChart: latest.chart,
     secretPaths,
     objects: [
       ...asRendered(wanted?.templates() ?? [], 'template'),

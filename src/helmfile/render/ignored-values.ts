@@ -1,0 +1,49 @@
+import type { ChartValues, IgnoredValue, Key } from '../../helm/chart-values.ts'
+import { chartValuesOf, nearestKey, suspectKeys, withoutKeys } from '../../helm/chart-values.ts'
+import type { HelmRecord } from '../../helm/record-format.ts'
+import { lazy } from '../../lazy.ts'
+
+/** Renders the same release with other values. Undefined if that fails. */
+export type RenderWith = (values: unknown) => Promise<HelmRecord | undefined>
+
+const MOST_RENDERS = 16
+
+/** The values that the old chart knew, and without which the new one renders the same. */
+export async function ignoredValues(
+  record: HelmRecord,
+  old: ChartValues,
+  renderWith: RenderWith,
+): Promise<IgnoredValue[]> {
+  const next = chartValuesOf(record)
+  const randomPlaces = lazy(async () => new Set(differences(record, await renderWith(record.config))))
+  let renders = 0
+  // Mostly all are ignored, and one render shows it. Otherwise they are halved.
+  const ignoredOf = async (keys: Key[]): Promise<Key[]> => {
+    if (keys.length === 0 || ++renders > MOST_RENDERS) return []
+    const changed = differences(record, await renderWith(withoutKeys(record.config, keys)))
+    const random = changed?.length ? await randomPlaces() : undefined
+    if (changed?.every((place) => random?.has(place))) return keys
+    const half = Math.ceil(keys.length / 2)
+    return keys.length > 1
+      ? [...(await ignoredOf(keys.slice(0, half))), ...(await ignoredOf(keys.slice(half)))]
+      : []
+  }
+  const keys = await ignoredOf(suspectKeys(record.config, old, next))
+  return keys.map((key) => ({ key: key.join('.'), nearest: nearestKey(key, old, next)?.join('.') }))
+}
+
+/** The places of the words that differ. Undefined if not even the lines match up. */
+function differences(record: HelmRecord, other: HelmRecord | undefined): string[] | undefined {
+  const [lines, others] = [linesOf(record), other && linesOf(other)]
+  if (others?.length !== lines.length) return undefined
+  return lines.flatMap((line, row) => {
+    if (line === others[row]) return []
+    const [words = [], otherWords = []] = [line, others[row]].map((it) => it?.split(/[\s",]/))
+    if (words.length !== otherWords.length) return `${row}`
+    return words.flatMap((word, column) => (word === otherWords[column] ? [] : `${row}:${column}`))
+  })
+}
+
+function linesOf({ manifest, hooks }: HelmRecord): string[] {
+  return [manifest, ...(hooks ?? []).map((hook) => hook.manifest)].join('\n').split('\n')
+}

@@ -4,6 +4,7 @@ import { didYouMean } from '../nearest.ts'
 import type { ChangeSet } from './change-set.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
+import { brokenReference } from './changes/broken-reference.ts'
 import { crdDropsData } from './changes/crd-drops-data.ts'
 import { crdInvalidatesObjects } from './changes/crd-invalidates-objects.ts'
 import { crdUpdate } from './changes/crd-update.ts'
@@ -78,6 +79,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   recordUnservedKind,
   recordTooLarge,
   ...EARLY_RULES,
+  brokenReference,
   webhookNotReady,
   releaseReinstalled,
   crdInvalidatesObjects,

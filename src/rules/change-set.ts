@@ -2,6 +2,8 @@ import type { Change } from '../changes/change.ts'
 import type { DesiredState, Unit } from '../changes/unit.ts'
 import type { WebhookFacts } from '../changes/webhooks.ts'
 import { NO_WEBHOOK_FACTS } from '../changes/webhooks.ts'
+import { Survey } from '../outlook/survey.ts'
+import type { LeftBehind } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
 import type { UnservedKind } from '../releases/unserved.ts'
 import { unservedKinds } from '../releases/unserved.ts'
@@ -19,6 +21,12 @@ export interface ChangeSet extends DesiredState {
   namespaces?: string[]
   /** It comes from two sets of manifests, and no cluster. */
   isOffline: boolean
+  /** Units that do not need each other may be deployed at once. */
+  isConcurrent: boolean
+  /** The API server was asked for no dry run, since this user may only read. */
+  isReadOnly: boolean
+  survey: Survey
+  leftBehind: LeftBehind[]
 }
 
 /** With none of the facts that take a question to the API server. */
@@ -31,5 +39,9 @@ export function changeSetOf({ discovery, units }: DesiredState, changes: Change[
     webhooks: NO_WEBHOOK_FACTS,
     unserved: new Map(releasesIn(state).map((release) => [release, unservedKinds(state, release)])),
     isOffline: false,
+    isConcurrent: false,
+    isReadOnly: false,
+    leftBehind: [],
+    survey: new Survey(),
   }
 }

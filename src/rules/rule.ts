@@ -8,7 +8,7 @@ import { releaseId } from './finding.ts'
 /** What a rule says. The catalogue adds the rule's id. */
 export type Verdict = Omit<Finding, 'rule' | 'cover'>
 
-/** What a rule knows beside the changeSet. */
+/** What a rule knows beside the changes. */
 export interface RuleContext {
   /** The start of a kubectl command that reaches this cluster. */
   kubectl: string[]
@@ -19,7 +19,7 @@ export function ruleContextOf({ kubectl }: Pick<RuleContext, 'kubectl'>): RuleCo
   return { kubectl, now: Date.now() }
 }
 
-/** A pure function of the changes, and of facts that were read for it beforehand. */
+/** A pure function of the changes, and of facts that are read for it. */
 export interface ChangeRule {
   id: string
   /** Two sets of manifests alone give it nothing to go by. */
@@ -47,6 +47,6 @@ export function eachRelease(
     })
 }
 
-function placeOf({ id, desired }: Change): Pick<Finding, 'object' | 'file' | 'line'> {
+export function placeOf({ id, desired }: Change): Pick<Finding, 'object' | 'file' | 'line'> {
   return desired?.file ? { object: id, file: desired.file, line: desired.line } : { object: id }
 }

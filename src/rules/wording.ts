@@ -38,7 +38,7 @@ export function shortValue(value: unknown): string {
 /** A kubectl command about one object, to paste. */
 export function kubectlOn(
   { kubectl }: RuleContext,
-  verb: string,
+  verb: string | string[],
   { group, kind, namespace, name }: ObjectId,
   ...args: string[]
 ): string {
@@ -46,7 +46,7 @@ export function kubectlOn(
   return commandLine([
     ...kubectl,
     ...(namespace ? [`--namespace=${namespace}`] : []),
-    verb,
+    ...[verb].flat(),
     type,
     name,
     ...args,

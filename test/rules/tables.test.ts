@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { applyRules, CHANGE_RULES } from '../../src/rules/catalogue.ts'
-import { changeSetFrom } from '../support/plain.ts'
+import { answerFrom, changeSetFrom } from '../support/plain.ts'
 
 // Each rule has a table of its name, whose rows are a title, a change set, and what the rule says of it.
 const tables = import.meta.glob('./tables/*.ts', { eager: true, import: 'default' })
@@ -14,9 +14,11 @@ describe.each(CHANGE_RULES)('$id', (rule) => {
 
   for (const [title, scenario, ...expected] of rows)
     test(title, async () => {
-      const findings = applyRules([rule], await changeSetFrom(scenario), { kubectl: ['kubectl'], now: 0 })
+      const changeSet = await changeSetFrom(scenario)
+      const apply = () => applyRules([rule], changeSet, { kubectl: ['kubectl'], now: 0 })
+      await changeSet.survey.complete(apply, answerFrom(scenario))
       expect(
-        findings.map(({ severity, object, message, offers = [] }) => ({
+        apply().map(({ severity, object, message, offers = [] }) => ({
           severity,
           name: object?.name,
           says: message,

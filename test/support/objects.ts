@@ -151,3 +151,61 @@ export const shrinkingSet = (name: string, replicas: number) =>
     persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' },
     volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim('').spec }],
   })
+
+/** The workload, with these fields in its Pod's spec and in its first container. */
+export const withPod = (workload, spec = {}, container = {}) => {
+  const { template } = workload.spec
+  const [first, ...others] = template.spec.containers
+  const containers = [{ ...first, ...container }, ...others]
+  return {
+    ...workload,
+    spec: { ...workload.spec, template: { ...template, spec: { ...template.spec, containers, ...spec } } },
+  }
+}
+
+export const withImage = (workload, image: string) => withPod(workload, {}, { image })
+
+/** It reads one key as a variable, or without a key all of them. */
+export const reading = (workload, kind: 'secret' | 'configMap', name: string, key = undefined, more = {}) =>
+  withPod(
+    workload,
+    {},
+    key
+      ? { env: [{ name: 'A', valueFrom: { [`${kind}KeyRef`]: { name, key, ...more } } }] }
+      : { envFrom: [{ [`${kind}Ref`]: { name, ...more } }] },
+  )
+
+export const mounting = (workload, source, mount = {}) =>
+  withPod(
+    workload,
+    { volumes: [{ name: 'volume', ...source }] },
+    { volumeMounts: [{ name: 'volume', mountPath: '/data', ...mount }] },
+  )
+
+export const onClaim = (workload, claimName: string) =>
+  mounting(workload, { persistentVolumeClaim: { claimName } })
+
+/** Its claims are VOLUME-NAME-0 and so on. */
+export const database = (name: string, volume = 'data', mountPath = '/data') =>
+  withPod(
+    statefulSet(name, { volumeClaimTemplates: [{ metadata: { name: volume }, spec: claim('').spec }] }),
+    {},
+    { volumeMounts: [{ name: volume, mountPath }] },
+  )
+
+export const onNodePort = (name: string, nodePort: number) =>
+  service(name, { type: 'NodePort', ports: [{ name: 'http', port: 80, nodePort }] })
+
+/** It has two versions, and converts through this Service. */
+export const convertingCrd = (group: string, service, versions = ['v1', 'v2']) => {
+  const crd = widgetCrd(group, { versions })
+  const webhook = { conversionReviewVersions: ['v1'], clientConfig: { service } }
+  return { ...crd, spec: { ...crd.spec, conversion: { strategy: 'Webhook', webhook } } }
+}
+
+export const coreObject = (kind: string, name: string, spec = undefined) => ({
+  apiVersion: 'v1',
+  kind,
+  metadata: { name },
+  spec,
+})

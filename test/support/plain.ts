@@ -3,7 +3,7 @@ import { fromManifests } from '../../src/changes/predict.ts'
 import { pathOf } from '../../src/fields/field-path.ts'
 import { FieldSet } from '../../src/fields/field-set.ts'
 import { marksOf, withMetadata } from '../../src/objects/helm-marks.ts'
-import { idOf, keyOf } from '../../src/objects/object.ts'
+import { idOf, keyOf, kindKeyOf } from '../../src/objects/object.ts'
 import { PLAIN_SETTINGS } from '../../src/releases/settings.ts'
 import { changeSetOf } from '../../src/rules/change-set.ts'
 import { manifestsSource } from '../../src/sources/manifests.ts'
@@ -48,12 +48,32 @@ export async function changeSetFrom({ releases, live = [], facts = {}, set = {} 
   return { ...changeSetOf(state, changes), ...set }
 }
 
+/** Answers a survey from the scenario's `live` objects, and its `admit`, a stand-in for admission. `hidden` kinds are forbidden. */
+export const answerFrom =
+  ({ live = [], admit = () => undefined, hidden = [] }) =>
+  async ({ objects, searches, pods }) => {
+    const stored = live.map((it) => ({
+      ...it,
+      metadata: { namespace: 'n', uid: it.metadata.name, ...it.metadata },
+    }))
+    const ofKind = (kind) =>
+      hidden.includes(kind.kind) ? undefined : stored.filter((it) => kindKeyOf(idOf(it)) === kindKeyOf(kind))
+    for (const it of objects) {
+      const found = ofKind(it.subject)?.filter(({ metadata }) => metadata.name === it.subject.name)
+      it.answer = found && (found[0] ?? null)
+    }
+    for (const it of searches) it.answer = ofKind(it.subject.kind)?.filter(it.subject.matches)
+    for (const it of pods) it.answer = { warnings: [], ...admit(it.subject) }
+  }
+
 /** One release, `app`, goes from these objects to those. */
-export const upgrade = (was, is, { settings, facts, live, set, ...more } = {}) => ({
+export const upgrade = (was, is, { settings, facts, live, set, admit, hidden, ...more } = {}) => ({
   releases: { app: { was, is, settings, ...more } },
   facts,
   live,
   set,
+  admit,
+  hidden,
 })
 
 /** The object, with a field that this manager has set. */

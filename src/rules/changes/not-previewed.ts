@@ -1,9 +1,15 @@
-import type { ChangeRule } from '../rule.ts'
+import type { ChangeSet } from '../change-set.ts'
+import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange, eachRelease } from '../rule.ts'
+import { listOf } from '../wording.ts'
 
 export const notPreviewed: ChangeRule = {
   id: 'not-previewed',
-  check: (changeSet, context) => [...objects(changeSet, context), ...releases(changeSet, context)],
+  check: (changeSet, context) => [
+    ...objects(changeSet, context),
+    ...releases(changeSet, context),
+    ...blindSpots(changeSet),
+  ],
 }
 
 const objects = eachChange(({ isUnjudged, uncertainty }) =>
@@ -25,3 +31,26 @@ const releases = eachRelease(({ unrendered }) =>
       }
     : undefined,
 )
+
+function blindSpots({ survey: { forbidden, undecided }, isReadOnly }: ChangeSet): Verdict[] {
+  const warning = (message: string, fix: string): Verdict[] => [{ severity: 'warning', message, fix }]
+  return [
+    ...(isReadOnly
+      ? warning(
+          'The API server has validated nothing: the changes come from the manifests, and are not certain',
+          'Plan with an account that may write, for the dry runs. A sync does them before it writes.',
+        )
+      : []),
+    ...(forbidden.size > 0
+      ? warning(
+          `This user may not ${listOf([...forbidden].sort())}, so the plan cannot see all that the sync may break`,
+          'Ask for those permissions. Pods are created only in dry runs.',
+        )
+      : []),
+    ...[...undecided]
+      .sort()
+      .flatMap((reason) =>
+        warning(`The API server cannot judge some new Pods: ${reason}`, 'Fix that, and plan again.'),
+      ),
+  ]
+}

@@ -12,14 +12,17 @@ import { deletesData } from './changes/deletes-data.ts'
 import { fieldsAtRisk } from './changes/fields-at-risk.ts'
 import { hookExists } from './changes/hook-exists.ts'
 import { invalidObject } from './changes/invalid-object.ts'
+import { losesAddress } from './changes/loses-address.ts'
 import { noEffect } from './changes/no-effect.ts'
 import { notAdoptable } from './changes/not-adoptable.ts'
 import { notPreviewed } from './changes/not-previewed.ts'
+import { portTaken } from './changes/port-taken.ts'
 import { recordTooLarge } from './changes/record-too-large.ts'
 import { recordUnservedKind } from './changes/record-unserved-kind.ts'
 import { releaseReinstalled } from './changes/release-reinstalled.ts'
 import { revertsHandEdit } from './changes/reverts-hand-edit.ts'
 import { secretRegenerated } from './changes/secret-regenerated.ts'
+import { serviceLosesPods } from './changes/service-loses-pods.ts'
 import { sharedObject } from './changes/shared-object.ts'
 import { stuckRelease } from './changes/stuck-release.ts'
 import { webhookNotReady } from './changes/webhook-not-ready.ts'
@@ -80,6 +83,9 @@ export const CHANGE_RULES: ChangeRule[] = [
   recordTooLarge,
   ...EARLY_RULES,
   brokenReference,
+  serviceLosesPods,
+  losesAddress,
+  portTaken,
   webhookNotReady,
   releaseReinstalled,
   crdInvalidatesObjects,

@@ -1,0 +1,65 @@
+import { keyOf, nameOf } from '../../objects/object.ts'
+import { isService, nodePortsOf, SERVICE } from '../../objects/service.ts'
+import type { Prospect } from '../../outlook/outlook.ts'
+import { outlookOf, turnAt } from '../../outlook/outlook.ts'
+import type { Moment } from '../../outlook/timeline.ts'
+import { END } from '../../outlook/timeline.ts'
+import type { ChangeRule, Verdict } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { kubectlOn } from '../wording.ts'
+
+export const portTaken: ChangeRule = {
+  id: 'port-taken',
+  check: eachChange(({ id, before, desired, refusal }, changeSet, context): Verdict[] => {
+    if (!isService(id) || !desired) return []
+    const outlook = outlookOf(changeSet)
+    const at = outlook.timeline.momentOf(desired)
+    const wanted = nodePortsOf(desired.manifest).filter((port) => !nodePortsOf(before).includes(port))
+    const rivals = wanted.flatMap((port) =>
+      outlook
+        .search([SERVICE], {
+          namespace: '',
+          topic: `${port}`,
+          matches: (it) => nodePortsOf(it).includes(port),
+        })
+        .prospects.filter((other) => keyOf(other.id) !== keyOf(id))
+        .map((other) => ({ port, other })),
+    )
+    if (
+      refusal?.reason === 'port-taken' &&
+      !rivals.some(({ port, other }) => nodePortsOf(other.now).includes(port))
+    )
+      return [
+        {
+          severity: 'error',
+          message: `A Service that this user cannot see has its node port: ${refusal.message}`,
+          fix: 'Give it another port.',
+        },
+      ]
+    return rivals
+      .filter(({ port, other }) => holds(other, port, at))
+      .map(({ port, other }) => {
+        const holder = nameOf(other.id)
+        if (holds(other, port, END))
+          return {
+            severity: 'error',
+            message: `It and ${holder} both want node port ${port}. Two Services cannot share one, whatever their protocols`,
+            fix: 'Give each a port of its own, or put both ports in one Service.',
+          }
+        return {
+          severity: 'error',
+          message: `It wants node port ${port}, which ${holder} lets go of only later in the sync`,
+          fix: `Give it another port, or delete ${holder} first, in a step or with this command:\n${kubectlOn(context, 'delete', other.id)}`,
+        }
+      })
+  }),
+}
+
+/** A dry run makes up ports that the real write will not get, so only those count that it has or asks for. */
+function holds(service: Prospect, port: number, moment: Moment): boolean {
+  const has = nodePortsOf(service.now).includes(port)
+  const turn = turnAt(service, moment)
+  if (!turn) return has
+  const asks = nodePortsOf(turn.change?.desired?.manifest ?? turn.object).includes(port)
+  return (has || asks) && nodePortsOf(turn.object).includes(port)
+}

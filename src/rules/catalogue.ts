@@ -2,9 +2,11 @@ import { withDeletions } from '../changes/deletions.ts'
 import { ShipstepError } from '../errors.ts'
 import { didYouMean } from '../nearest.ts'
 import type { ChangeSet } from './change-set.ts'
+import { abandonsClaim } from './changes/abandons-claim.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
 import { brokenReference } from './changes/broken-reference.ts'
+import { configNotReloaded } from './changes/config-not-reloaded.ts'
 import { crdDropsData } from './changes/crd-drops-data.ts'
 import { crdInvalidatesObjects } from './changes/crd-invalidates-objects.ts'
 import { crdUpdate } from './changes/crd-update.ts'
@@ -20,7 +22,9 @@ import { portTaken } from './changes/port-taken.ts'
 import { recordTooLarge } from './changes/record-too-large.ts'
 import { recordUnservedKind } from './changes/record-unserved-kind.ts'
 import { releaseReinstalled } from './changes/release-reinstalled.ts'
+import { replicasReset } from './changes/replicas-reset.ts'
 import { revertsHandEdit } from './changes/reverts-hand-edit.ts'
+import { rolloutMayHang } from './changes/rollout-may-hang.ts'
 import { secretRegenerated } from './changes/secret-regenerated.ts'
 import { serviceLosesPods } from './changes/service-loses-pods.ts'
 import { sharedObject } from './changes/shared-object.ts'
@@ -85,8 +89,12 @@ export const CHANGE_RULES: ChangeRule[] = [
   brokenReference,
   serviceLosesPods,
   losesAddress,
+  abandonsClaim,
   portTaken,
   webhookNotReady,
+  replicasReset,
+  configNotReloaded,
+  rolloutMayHang,
   releaseReinstalled,
   crdInvalidatesObjects,
   noEffect,

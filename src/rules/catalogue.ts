@@ -18,6 +18,7 @@ import { losesAddress } from './changes/loses-address.ts'
 import { noEffect } from './changes/no-effect.ts'
 import { notAdoptable } from './changes/not-adoptable.ts'
 import { notPreviewed } from './changes/not-previewed.ts'
+import { podRefused } from './changes/pod-refused.ts'
 import { portTaken } from './changes/port-taken.ts'
 import { recordTooLarge } from './changes/record-too-large.ts'
 import { recordUnservedKind } from './changes/record-unserved-kind.ts'
@@ -26,6 +27,7 @@ import { replicasReset } from './changes/replicas-reset.ts'
 import { revertsHandEdit } from './changes/reverts-hand-edit.ts'
 import { rolloutMayHang } from './changes/rollout-may-hang.ts'
 import { secretRegenerated } from './changes/secret-regenerated.ts'
+import { serverWarning } from './changes/server-warning.ts'
 import { serviceLosesPods } from './changes/service-loses-pods.ts'
 import { sharedObject } from './changes/shared-object.ts'
 import { stuckRelease } from './changes/stuck-release.ts'
@@ -90,6 +92,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   serviceLosesPods,
   losesAddress,
   abandonsClaim,
+  podRefused,
   portTaken,
   webhookNotReady,
   replicasReset,
@@ -99,6 +102,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   crdInvalidatesObjects,
   noEffect,
   secretRegenerated,
+  serverWarning,
   fieldsAtRisk,
   notPreviewed,
 ]

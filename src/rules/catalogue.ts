@@ -6,6 +6,7 @@ import { abandonsClaim } from './changes/abandons-claim.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
 import { brokenReference } from './changes/broken-reference.ts'
+import { chartDowngrade } from './changes/chart-downgrade.ts'
 import { configNotReloaded } from './changes/config-not-reloaded.ts'
 import { crdDropsData } from './changes/crd-drops-data.ts'
 import { crdInvalidatesObjects } from './changes/crd-invalidates-objects.ts'
@@ -22,6 +23,7 @@ import { podRefused } from './changes/pod-refused.ts'
 import { portTaken } from './changes/port-taken.ts'
 import { recordTooLarge } from './changes/record-too-large.ts'
 import { recordUnservedKind } from './changes/record-unserved-kind.ts'
+import { releaseLeftBehind } from './changes/release-left-behind.ts'
 import { releaseReinstalled } from './changes/release-reinstalled.ts'
 import { replicasReset } from './changes/replicas-reset.ts'
 import { revertsHandEdit } from './changes/reverts-hand-edit.ts'
@@ -31,6 +33,7 @@ import { serverWarning } from './changes/server-warning.ts'
 import { serviceLosesPods } from './changes/service-loses-pods.ts'
 import { sharedObject } from './changes/shared-object.ts'
 import { stuckRelease } from './changes/stuck-release.ts'
+import { valueIgnored } from './changes/value-ignored.ts'
 import { webhookNotReady } from './changes/webhook-not-ready.ts'
 import type { Finding } from './finding.ts'
 import { annotationsTooLong } from './manifest/annotations-too-long.ts'
@@ -95,6 +98,9 @@ export const CHANGE_RULES: ChangeRule[] = [
   podRefused,
   portTaken,
   webhookNotReady,
+  valueIgnored,
+  chartDowngrade,
+  releaseLeftBehind,
   replicasReset,
   configNotReloaded,
   rolloutMayHang,

@@ -1,0 +1,17 @@
+import type { ChangeRule } from '../rule.ts'
+import { eachRelease } from '../rule.ts'
+import { listOf } from '../wording.ts'
+
+export const valueIgnored: ChangeRule = {
+  id: 'value-ignored',
+  needsCluster: true,
+  check: eachRelease(({ ignoredValues = [] }) => {
+    if (ignoredValues.length === 0) return undefined
+    const keys = ignoredValues.map(({ key, nearest }) => (nearest ? `${key} (now perhaps ${nearest})` : key))
+    return {
+      severity: 'warning',
+      message: `The helmfile sets ${listOf(keys, Infinity)}, which the old chart knew and the new one ignores`,
+      fix: "Move each to its new key, going by the chart's upgrade notes, or take it out of the values.",
+    }
+  }),
+}

@@ -1,0 +1,10 @@
+import { upgrade, warning } from '../../support/plain.ts'
+
+const going = (from, to, name = 'app') =>
+  upgrade([], [], { previousChart: { name: 'app', version: from }, chart: { name, version: to } })
+
+export default [
+  ['a lower version', going('2.0.0', '1.10.0'), warning('app', 'from 2.0.0 back to 1.10.0')],
+  ['a higher one', going('1.9.0', '1.10.0')],
+  ['another chart', going('2.0.0', '1.0.0', 'fork')],
+]

@@ -1,5 +1,7 @@
 import { ShipstepError } from '../errors.ts'
+import { loadProject } from '../helmfile/project.ts'
 import { parseThreshold } from '../repair/selection.ts'
+import { contextAdvice } from '../rules/helm-settings.ts'
 import { openSession, type Session } from '../session/session.ts'
 import type { Host } from './host.ts'
 import type { SessionFlags } from './session-flags.ts'
@@ -16,6 +18,7 @@ export function connect(host: Host, flags: SessionFlags): Promise<Session> {
   const options = {
     kubeconfig,
     context,
+    unpinnedCommand: unpinnedCommandOf(flags),
     stateNamespace,
     requestTimeoutMs: requestTimeout,
     helmfile: helmfileOptionsOf(flags),
@@ -33,4 +36,25 @@ export function connect(host: Host, flags: SessionFlags): Promise<Session> {
     },
   }
   return openSession(options, surroundingsOf(host))
+}
+
+/** The current context may be none, or long gone, while the helmfile knows which is meant. */
+export async function connectForHelmfile(host: Host, flags: SessionFlags): Promise<Session> {
+  try {
+    return await connect(host, flags)
+  } catch (error) {
+    if (flags.context || !(error instanceof ShipstepError)) throw error
+    // Whatever is wrong with the helmfile, the failure to connect comes first.
+    const project = await loadProject(helmfileOptionsOf(flags), undefined, host.env, host.signal).catch(
+      () => undefined,
+    )
+    const advice = project && contextAdvice(project.releases, unpinnedCommandOf(flags))
+    throw advice
+      ? new ShipstepError(error.message, [error.hint, advice].filter(Boolean).join('\n'), { cause: error })
+      : error
+  }
+}
+
+function unpinnedCommandOf({ context }: SessionFlags): string[] | undefined {
+  return context ? undefined : ['shipstep', ...process.argv.slice(2)]
 }

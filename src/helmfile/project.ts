@@ -7,6 +7,7 @@ import { findHelm, identifyHelm } from '../helm/binary.ts'
 import type { Flag } from '../helm/flags.ts'
 import { parseFlags } from '../helm/flags.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
+import type { NamespacedName } from '../objects/object.ts'
 import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import type { Invocation } from './cli.ts'
 import { HelmfileError, helmfile } from './cli.ts'
@@ -18,6 +19,8 @@ export interface Project {
   invocation: Invocation
   helm: Helm
   releases: DeclaredRelease[]
+  /** Those too whose condition is off. */
+  listed: NamespacedName[]
   userFlags: Flag[]
   options: HelmfileOptions
 }
@@ -113,7 +116,14 @@ export async function loadProject(
   if (other)
     throw new ShipstepError(`${file} uses both ${helmBinary} and ${other}`, 'Choose one with --helm-binary.')
   const helm = await identifyHelm(helmBinary, env, signal)
-  return { invocation: { ...invocation, helmBinary }, helm, releases, userFlags, options }
+  return {
+    invocation: { ...invocation, helmBinary },
+    helm,
+    releases,
+    listed: [...selected, ...releases],
+    userFlags,
+    options,
+  }
 }
 
 /** The output of `helmfile build`. It holds the environment's secrets in clear. */
@@ -142,7 +152,7 @@ export async function readReleases(
   return (await readDeclared(invocation, userFlags, signal)).filter(({ isEnabled }) => isEnabled)
 }
 
-async function readDeclared(
+export async function readDeclared(
   invocation: Invocation,
   userFlags: Flag[],
   signal: AbortSignal | undefined,

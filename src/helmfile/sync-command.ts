@@ -50,11 +50,16 @@ export function syncCommand(project: Project, namespacesExist: boolean): SyncCom
   ]
   return {
     args,
-    display: commandLine(['helmfile', ...[...globalArgs(invocation), ...args].map(maskForDisplay)]),
+    display: commandLine([
+      'helmfile',
+      ...[...globalArgs(invocation), ...args].map((word) => maskedArgument(word)),
+    ]),
   }
 }
 
-function maskForDisplay(word: string): string {
+/** An argument of helmfile's or of shipstep's own, without the values that it sets. */
+export function maskedArgument(word: string, previous = ''): string {
+  if (/^--state-values-set(-string)?$/.test(previous)) return '***'
   return word.startsWith('--state-values-set') ? word.replace(/=.*/s, '=***') : maskSecretFlags(word)
 }
 

@@ -1,29 +1,48 @@
+import { commandLine } from '../command-line.ts'
 import { isOn, parseFlags } from '../helm/flags.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
+import { maskedArgument } from '../helmfile/sync-command.ts'
 import { labelOf } from '../objects/object.ts'
 import { distinct, type Finding } from './finding.ts'
 
-interface Situation {
+export interface Situation {
   helmMajor: number
   /** Undefined where there is no cluster to compare with. */
   context: string | undefined
+  /** shipstep's own command line, if that names no context. */
+  unpinnedCommand?: string[]
 }
 
 /** What in the helmfile would send the sync elsewhere, cancel shipstep's flags, or fail half-way. */
 export function settingFindings(releases: DeclaredRelease[], situation: Situation): Finding[] {
+  const fix = contextAdvice(releases, situation.unpinnedCommand)
   const findings = releases.flatMap((release) => [
-    ...clusterFindings(release, situation.context),
+    ...clusterFindings(release, situation.context, fix),
     ...argumentFindings(release),
     ...(release.installed ? helmFindings(release, situation.helmMajor) : []),
   ])
   return distinct(findings)
 }
 
+/** shipstep never picks a cluster by itself. But where the helmfile leaves no doubt, it can give the command. */
+export function contextAdvice(
+  releases: DeclaredRelease[],
+  command: string[] | undefined,
+): string | undefined {
+  const [context, ...others] = new Set(releases.map((it) => it.context))
+  if (!command || !context || others.length > 0) return undefined
+  const words = [
+    ...command.map((word, index) => maskedArgument(word, command[index - 1])),
+    `--context=${context}`,
+  ]
+  return `Every release names context "${context}". If that cluster is meant, run:\n${commandLine(words)}`
+}
+
 export function isMeantFor(release: DeclaredRelease, context: string): boolean {
   return clusterFindings(release, context).length === 0
 }
 
-function clusterFindings(release: DeclaredRelease, pinned: string | undefined): Finding[] {
+function clusterFindings(release: DeclaredRelease, pinned: string | undefined, fix?: string): Finding[] {
   if (pinned === undefined) return []
   const named = release.flags.filter(({ name }) => name === '--kube-context').map(({ value }) => value)
   const contexts = [release.context, ...named].filter((context) => context && context !== pinned)
@@ -33,7 +52,7 @@ function clusterFindings(release: DeclaredRelease, pinned: string | undefined): 
       rule: 'other-cluster',
       severity: 'error' as const,
       message: `Release ${labelOf(release)} is meant for context "${context}", but this run is on "${pinned}"`,
-      fix: 'Pass that --context, or leave the release out with --release-selector.',
+      fix: fix ?? 'Pass that --context, or leave the release out with --release-selector.',
     })),
     ...overrides.map(({ name }) => ({
       rule: 'other-cluster',

@@ -23,6 +23,8 @@ export interface SessionOptions {
   kubeconfig?: string
   context?: string
   stateNamespace: string
+  /** shipstep's own command line, if that names no context. */
+  unpinnedCommand?: string[]
   requestTimeoutMs: number
   argocd: { context?: string; namespaces: string[]; destinations: string[]; ownApplication?: string }
   helmfile: HelmfileOptions
@@ -44,7 +46,7 @@ export interface Surroundings {
 /** One command's hold on one cluster. Its clients cannot write until it has the lock. */
 export interface Session
   extends Omit<Surroundings, 'signal'>,
-    Pick<SessionOptions, 'stateNamespace' | 'helmfile' | 'overrides'> {
+    Pick<SessionOptions, 'stateNamespace' | 'helmfile' | 'overrides' | 'unpinnedCommand'> {
   kube: KubeClient
   argocd: Installation
   serverVersion: string
@@ -61,7 +63,7 @@ export interface Session
 }
 
 export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {
-  const { kubeconfig, argocd, stateNamespace, helmfile, overrides } = options
+  const { kubeconfig, argocd, stateNamespace, helmfile, overrides, unpinnedCommand } = options
   const { log, env, rehearsal } = surroundings
   const signal = (): AbortSignal => scopedSignal() ?? surroundings.signal
   const connect = async (context: string | undefined, role: string): Promise<KubeClient> => {
@@ -104,6 +106,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
     stateNamespace,
     helmfile,
     overrides,
+    unpinnedCommand,
   }
 }
 

@@ -4,11 +4,13 @@ import type { Helm } from '../helm/binary.ts'
 import type { Revision } from '../helm/records.ts'
 import type { Project } from '../helmfile/project.ts'
 import type { NamespacedName } from '../objects/object.ts'
+import type { LeftBehind } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
+import type { Roster } from '../state/rosters.ts'
 
 /** Where a plan's manifests come from. */
 export interface Source {
@@ -26,6 +28,7 @@ export interface Loaded extends DesiredState {
   /** What rules out any closer look. */
   obstacles?: Finding[]
   findings?: Finding[]
+  leftBehind?: LeftBehind[]
   renderAgain?: RenderAgain
   /** Fits the manifests to the live objects, before their dry runs. */
   adaptTo?(paired: Change[]): void
@@ -38,7 +41,7 @@ export type RenderAgain = (units: Unit[], options: { isLater: boolean }) => Prom
 
 /** What calls Helm for the units: helmfile, or shipstep itself, to go back to these revisions. */
 export type Deployer = { helm: Helm } & (
-  | { kind: 'helmfile'; project: Project }
+  | { kind: 'helmfile'; project: Project; roster: Roster; gone: string[] }
   | { kind: 'rollback'; point: RollbackPoint; revisions: Map<string, Revision> }
 )
 

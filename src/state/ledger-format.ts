@@ -6,6 +6,7 @@ import { ShipstepError } from '../errors.ts'
 import { isRecord, keyOf } from '../objects/object.ts'
 import type { RollbackPoint } from './rollback-point.ts'
 import { newRollbackPoint, rollbackPointSchema, versionSchema } from './rollback-point.ts'
+import { rosterSchema } from './rosters.ts'
 
 const FORMAT = 3
 const RUNS_KEPT = 20
@@ -94,6 +95,7 @@ const ledgerSchema = format2Schema.extend({
   spared: z.array(sparedSchema),
   /** The first version on record, and the modules that have run since. Null while there is no version. */
   modules: z.object({ since: versionSchema, ran: z.array(versionSchema) }).nullable(),
+  helmfiles: z.array(rosterSchema).default([]),
 })
 
 export type SparedObject = z.infer<typeof sparedSchema>
@@ -113,6 +115,7 @@ export const EMPTY_LEDGER: Ledger = {
   rollback: null,
   spared: [],
   modules: null,
+  helmfiles: [],
 }
 
 /** Format 1 has no revisions, so an upgrade whose sync it has begun cannot be rolled back. */
@@ -148,7 +151,7 @@ function toFormat3(old: z.infer<typeof format2Schema>): Ledger {
   const since = ups.at(-1)?.from ?? old.version
   const targets = [old.newestModule, ...ups.map(({ to }) => to)].filter((version) => version !== null)
   const ran = [...new Set([...modulesIn(old.completed, old.runs), ...targets])]
-  return { ...old, format: FORMAT, spared: [], modules: since ? { since, ran } : null }
+  return { ...old, format: FORMAT, spared: [], helmfiles: [], modules: since ? { since, ran } : null }
 }
 
 /** The modules whose steps are on record, the oldest first. */

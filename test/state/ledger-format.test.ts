@@ -25,6 +25,7 @@ test('a ledger in format 2 opens whole, and its history says which modules have 
   expect(ledger).toEqual({
     ...JSON.parse(text),
     format: 3,
+    helmfiles: [],
     spared: [],
     modules: { since: '1.0.0', ran: ['1.2.0'] },
   })

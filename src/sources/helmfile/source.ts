@@ -1,13 +1,17 @@
 import type { DesiredState } from '../../changes/unit.ts'
+import type { Helm } from '../../helm/binary.ts'
 import { HelmfileError } from '../../helmfile/cli.ts'
 import type { Project } from '../../helmfile/project.ts'
 import { renderOffline } from '../../helmfile/render/offline.ts'
 import { unlessForbidden } from '../../kube/api-error.ts'
+import { releasesIn } from '../../releases/release.ts'
 import type { Finding } from '../../rules/finding.ts'
+import type { Situation } from '../../rules/helm-settings.ts'
 import { settingFindings } from '../../rules/helm-settings.ts'
 import type { Session } from '../../session/session.ts'
 import { EMPTY_LEDGER } from '../../state/ledger-format.ts'
-import type { Deployer, Source } from '../source.ts'
+import type { Source } from '../source.ts'
+import { readDepartures, rosterOf } from './left-behind.ts'
 import type { Rendering } from './render.ts'
 import { openProject, readHistories, renderHelmfile, stateFrom } from './render.ts'
 
@@ -28,8 +32,8 @@ export function helmfileSource(
       const project = isFirst ? opened : await openProject(session, opened.invocation.selectors)
       isFirst = false
       const { helm, releases } = project
-      const deployer: Deployer = { kind: 'helmfile', helm, project }
-      const obstacles = settingFindings(releases, { helmMajor: helm.major, context: kube.context.name })
+      const deployer = { kind: 'helmfile' as const, helm, project, roster: rosterOf(project), gone: [] }
+      const obstacles = settingFindings(releases, situationOf(session, helm))
       // Such a helmfile is not even rendered, since Helm might ask the wrong cluster.
       if (obstacles.length > 0) return { discovery: await kube.discover(), units: [], obstacles }
       if (skipPreview && depth === 'early') {
@@ -47,7 +51,9 @@ export function helmfileSource(
         earlier: rendering,
         touched: ledger.rollback?.releases,
       })
-      return { ...rendering.state, deployer, renderAgain: rendering.again }
+      const { state, again } = rendering
+      const { leftBehind, gone } = await readDepartures(session, project, releasesIn(state), ledger.helmfiles)
+      return { ...state, deployer: { ...deployer, gone }, leftBehind, renderAgain: again }
     },
 
     async guess() {
@@ -59,7 +65,11 @@ export function helmfileSource(
   }
 }
 
-export function otherClusters({ kube }: Session, { releases, helm }: Project): Finding[] {
-  const findings = settingFindings(releases, { helmMajor: helm.major, context: kube.context.name })
+export function otherClusters(session: Session, { releases, helm }: Project): Finding[] {
+  const findings = settingFindings(releases, situationOf(session, helm))
   return findings.filter(({ rule }) => rule === 'other-cluster')
+}
+
+function situationOf({ kube, unpinnedCommand }: Session, helm: Helm): Situation {
+  return { helmMajor: helm.major, context: kube.context.name, unpinnedCommand }
 }

@@ -5,12 +5,13 @@ import { readCrdUsage } from '../changes/crd-usage.ts'
 import { pairWithLive } from '../changes/pair.ts'
 import { fromManifests, predictAll } from '../changes/predict.ts'
 import { withStakes } from '../changes/stakes.ts'
-import type { DesiredState } from '../changes/unit.ts'
 import { readWebhookFacts } from '../changes/webhooks.ts'
 import { about } from '../kube/api-error.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
+import { answer } from '../outlook/answers.ts'
+import type { Questions } from '../outlook/survey.ts'
 import { withoutForeignCrds } from '../releases/foreign-crds.ts'
 import { handOverToHelm } from '../releases/hand-over.ts'
 import { tryLeftoverHook } from '../releases/hooks.ts'
@@ -22,6 +23,7 @@ import { changeSetOf } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
 import { DRY_RUN } from '../session/session.ts'
 import type { Loaded } from '../sources/source.ts'
+import { withoutDryRun } from './offline.ts'
 import { assertNoneFailed } from './repairs.ts'
 
 /** What a plan holds a source's manifests against. It is never written to. */
@@ -30,10 +32,14 @@ export interface Cluster extends Pick<Session, 'secrets' | 'kubectl'> {
   pair(loaded: Loaded, earlier: Change[]): Promise<Change[]>
   /** Works out what becomes of each, and gathers the facts that the rules need. */
   predict(loaded: Loaded, paired: Change[], options: PredictionOptions): Promise<ChangeSet>
+  /** Answers the rules' questions about what else it holds. */
+  answer(changeSet: ChangeSet, questions: Questions): Promise<void>
 }
 
 export interface PredictionOptions {
   skipPreview?: boolean
+  /** The user may only read, which rules out a dry run too. */
+  readOnly?: boolean
   /** An earlier plan's changes, if nothing has been written since but repairs. Their dry runs still hold. */
   settled?: Change[]
 }
@@ -45,6 +51,10 @@ export function liveCluster(writer: Session): Cluster {
     kubectl: session.kubectl,
     pair: (loaded, earlier) => pair(session, loaded, earlier),
     predict: (loaded, paired, options) => predict(session, loaded, paired, options),
+    answer({ discovery, survey, isReadOnly, changes }, questions) {
+      const triesPods = !isReadOnly && !changes.some(({ isPreviewSkipped }) => isPreviewSkipped)
+      return answer({ ...session, discovery, triesPods }, survey, questions)
+    },
   }
 }
 
@@ -67,9 +77,9 @@ async function pair(session: Session, loaded: Loaded, earlier: Change[]): Promis
 
 async function predict(
   session: Session,
-  state: DesiredState,
+  state: Loaded,
   paired: Change[],
-  { skipPreview, settled = [] }: PredictionOptions,
+  { skipPreview, readOnly = false, settled = [] }: PredictionOptions,
 ): Promise<ChangeSet> {
   const { kube, log, concurrency } = session
   if (paired.length > 0) log.progress(`Comparing ${paired.length} objects with the cluster`)
@@ -77,20 +87,27 @@ async function predict(
     ...change,
     usage: await about(`The objects of ${nameOf(change.id)}`, readCrdUsage(kube, change, paired)),
     foreignOwner: await readForeignOwner(session, state, change),
-    leftover: await about(`The dry run of ${nameOf(change.id)}`, tryLeftoverHook(kube, change)),
+    leftover: await about(
+      `The dry run of ${nameOf(change.id)}`,
+      tryLeftoverHook(readOnly ? undefined : kube, change),
+    ),
   }))
   const repairs = await handOverToHelm(session, state, informed)
   assertNoneFailed(repairs)
-  const predicted = skipPreview
-    ? informed.map((change) => ({
-        ...fromManifests(change, 'the preview is skipped'),
-        isPreviewSkipped: true,
-      }))
-    : await predictAll(session, state, informed, repairs, settled)
+  const predicted =
+    skipPreview || readOnly
+      ? informed.map((change) => ({
+          ...(readOnly ? withoutDryRun(change) : fromManifests(change, 'the preview is skipped')),
+          isPreviewSkipped: true,
+        }))
+      : await predictAll(session, state, informed, repairs, settled)
   const changes = await withDeployersBindings(kube, await withStakes(session, state.discovery, predicted))
   return {
     ...changeSetOf(state, changes),
     repairs,
+    isReadOnly: readOnly,
+    isConcurrent: state.deployer?.kind === 'helmfile' && session.helmfile.syncConcurrency !== 1,
+    leftBehind: state.leftBehind ?? [],
     webhooks: await readWebhookFacts(kube, changes),
     namespaces: await planNamespaces(session, state),
   }

@@ -4,7 +4,9 @@ import type { Difference } from '../changes/compare.ts'
 import type { CrdUsage } from '../changes/crd-usage.ts'
 import { readingOf } from '../changes/crd-usage.ts'
 import { immutableChanges } from '../changes/immutable.ts'
+import { isUnchangedCrd } from '../changes/known-outcome.ts'
 import { isNewToItsUnit, pairWithLive } from '../changes/pair.ts'
+import { fromManifests } from '../changes/predict.ts'
 import type { DesiredObject, DesiredState, Unit } from '../changes/unit.ts'
 import { objectsOf } from '../changes/unit.ts'
 import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
@@ -45,7 +47,24 @@ export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
       const changes = paired.map((change) => betweenManifests(change, existing.get(keyOf(change.id))))
       return { ...changeSetOf(loaded, changes), isOffline: true }
     },
+    async answer() {},
   }
+}
+
+export const READ_ONLY = 'the plan is read-only'
+
+/** For a user who may only read. The manifests stand in for the dry run, and shipstep's own tables for its refusals. */
+export function withoutDryRun(change: Change): Change {
+  const { previous, desired } = change
+  if (!desired || isUnchangedCrd(change)) return change
+  const predicted = fromManifests(change, READ_ONLY)
+  const { refusal, uncertainty } = previous && change.before ? refusalOf(previous, desired) : {}
+  // The live object may have been given the new value already.
+  const isRefused =
+    refusal?.reason === 'immutable' &&
+    !uncertainty &&
+    refusal.fields.some(({ path }) => predicted.fields.some((it) => overlaps(it.path, path)))
+  return isRefused ? { ...predicted, refusal } : predicted
 }
 
 function staysInCluster({ origin, manifest, unit }: DesiredObject): boolean {

@@ -1,8 +1,9 @@
 import type { Change } from '../changes/change.ts'
 import { asCreation, manifestsIn } from '../changes/change.ts'
 import { fromManifests } from '../changes/predict.ts'
-import type { DesiredState, Unit } from '../changes/unit.ts'
+import type { Unit } from '../changes/unit.ts'
 import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
 import { Discovery } from '../kube/discovery.ts'
 import { isSecret } from '../objects/object.ts'
 import type { DueRemedy, Judgement, RemedyChooser } from '../remedies/catalogue.ts'
@@ -53,7 +54,7 @@ export interface Mandate {
   reviewedDeletions?: Set<string>
 }
 
-export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview'> {
+export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview' | 'readOnly'> {
   /** An `early` plan sends no dry run, and applies only the rules that need none. */
   depth: 'early' | 'whole'
   /** For a plan that shipstep may carry out. */
@@ -71,13 +72,7 @@ export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview'> {
 
 /** Every command that judges changes gets them from here. It writes nothing. */
 export async function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<Plan> {
-  const { depth, preflight, reviewed, earlier, waivers = [], declared = [] } = request
-  const { secrets } = cluster
-  const concluded = (findings: Finding[], state: DesiredState): Finding[] =>
-    withWaivers(findings, waivers, state.discovery).map((finding) => masked(finding, secrets.mask))
-  const judged = (rules: ChangeRule[], changeSet: ChangeSet): Judgement =>
-    judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose: request.choose })
-
+  const { depth, preflight, earlier } = request
   let loaded: Loaded
   let paired: Change[]
   try {
@@ -87,15 +82,40 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
     if (!preflight) throw error
     return planWithOnly(await preflight.explain(error, source))
   }
-  secrets.addFrom(manifestsIn(paired, loaded))
+  cluster.secrets.addFrom(manifestsIn(paired, loaded))
 
   const obstacles = [
     ...(loaded.obstacles ?? []),
     ...((earlier ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),
   ]
-  if (obstacles.length > 0) return planWithOnly(concluded(obstacles, loaded))
+  if (obstacles.length === 0) return planOf(cluster, loaded, paired, request)
+  const blocked = planWithOnly(concluded(obstacles, cluster, loaded, { ...request, waivers: [] }))
+  if (depth === 'early' || loaded.obstacles?.length) return blocked
+  // Whoever may not write still gets to see the changes.
+  const shown = await unlessForbidden(
+    planOf(cluster, loaded, paired, { ...request, readOnly: true, preflight: undefined }),
+  )
+  if (!shown) return blocked
+  return {
+    ...shown,
+    findings: [...blocked.findings, ...shown.findings],
+    earlyBlockers: [...blocked.earlyBlockers, ...shown.earlyBlockers],
+  }
+}
+
+async function planOf(
+  cluster: Cluster,
+  loaded: Loaded,
+  paired: Change[],
+  request: PlanRequest,
+): Promise<Plan> {
+  const { depth, preflight, reviewed, earlier, waivers = [], declared = [], choose } = request
+  const { secrets } = cluster
+  const judged = (rules: ChangeRule[], changeSet: ChangeSet): Judgement =>
+    judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose })
+
   const unpredicted = changeSetOf(loaded, paired)
-  const early = planWithOnly(concluded(judged(EARLY_RULES, unpredicted).findings, loaded))
+  const early = planWithOnly(concluded(judged(EARLY_RULES, unpredicted).findings, cluster, loaded, request))
   if (depth === 'early') return { ...early, ...unpredicted, depth, predicted: paired }
 
   loaded.adaptTo?.(paired)
@@ -115,10 +135,14 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
   ])
   secrets.addFrom(manifestsIn(predicted.changes))
   const own = loaded.foresee?.(predicted) ?? { changes: predicted.changes, remedies: [] }
+  const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
+  await predicted.survey.complete(
+    () => judged(rules, { ...predicted, changes: own.changes }),
+    (questions) => cluster.answer(predicted, questions),
+  )
 
   // What differs between two renders is random. It binds no reviewed plan, and in a Secret it is a finding.
   const review = (secondRenders: Map<Unit, Unit>): Judgement & { departures: Departure[] } => {
-    const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
     const judgement = judged(rules, { ...predicted, changes: withVolatile(own.changes, secondRenders) })
     const changes = judgement.changeSet.changes.filter(newSince(earlier?.plan.changes))
     return { ...judgement, departures: reviewed ? departuresFrom(reviewed, changes, secrets) : [] }
@@ -154,7 +178,7 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
   return {
     ...changeSet,
     depth,
-    findings: concluded(findings, loaded),
+    findings: concluded(findings, cluster, loaded, request),
     earlyBlockers: early.earlyBlockers,
     hooks,
     remedies,
@@ -167,6 +191,15 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
     },
     predicted: predicted.changes,
   }
+}
+
+function concluded(
+  findings: Finding[],
+  { secrets }: Cluster,
+  { discovery }: Loaded,
+  { waivers = [] }: PlanRequest,
+): Finding[] {
+  return withWaivers(findings, waivers, discovery).map((finding) => masked(finding, secrets.mask))
 }
 
 function planWithOnly(findings: Finding[]): Plan {

@@ -4,6 +4,7 @@ import type { DesiredState } from '../changes/unit.ts'
 import { ProgramError } from '../errors.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import { isNamespaceTerminating } from '../kube/namespaces.ts'
+import type { Need } from '../kube/permissions.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { Step } from '../modules/define.ts'
 import type { LiveObject, ObjectId } from '../objects/object.ts'
@@ -19,8 +20,10 @@ import { permissionFindings, releaseNeeds, stateNeeds, stepNeeds } from './permi
 export class Preflight {
   readonly #session: Session
   readonly #steps: Step[]
+  readonly #isReadOnly: boolean
 
-  constructor(session: Session, steps: Step[]) {
+  constructor(session: Session, steps: Step[], { readOnly = false } = {}) {
+    this.#isReadOnly = readOnly
     this.#session = session
     this.#steps = steps
   }
@@ -32,12 +35,14 @@ export class Preflight {
   ): Promise<Finding[]> {
     const session = this.#session
     const needs = [
-      ...(await stateNeeds(session)),
-      ...stepNeeds(this.#steps, state.discovery),
+      // A read-only plan has read the ledger by now, and runs no step.
+      ...(this.#isReadOnly
+        ? []
+        : [...(await stateNeeds(session)), ...stepNeeds(this.#steps, state.discovery)]),
       ...releaseNeeds(session, records),
       ...(await syncNeeds(session, state, paired)),
     ]
-    return [...(await stateFindings(session)), ...(await permissionFindings(session, needs))]
+    return [...(await stateFindings(session)), ...(await this.#missing(needs))]
   }
 
   /** The obstacles that account for a failure to load or to pair. Without any, the failure stands. */
@@ -60,11 +65,15 @@ export class Preflight {
   }
 
   ofRemedies(remedies: DueRemedy[]): Promise<Finding[]> {
-    const session = this.#session
-    return permissionFindings(
-      session,
-      remedies.flatMap(({ remedy, subject }) => remedy.needs(subject, session)),
-    )
+    return this.#missing(remedies.flatMap(({ remedy, subject }) => remedy.needs(subject, this.#session)))
+  }
+
+  #missing(needs: Need[]): Promise<Finding[]> {
+    const reading = needs.map((need) => ({
+      ...need,
+      verbs: need.verbs.filter((it) => it === 'get' || it === 'list'),
+    }))
+    return permissionFindings(this.#session, this.#isReadOnly ? reading : needs)
   }
 }
 

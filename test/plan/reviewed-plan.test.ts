@@ -25,6 +25,7 @@ async function planOf({ was, is, again = is, commands = [], known = [] }, review
   const cluster = {
     secrets,
     kubectl: [],
+    async answer() {},
     pair: async () => changeSet.changes,
     predict: async () => changeSet,
   }

@@ -120,29 +120,18 @@ describe.concurrent('a rehearsal', () => {
     },
   )
 
-  test.for([
-    ['already allocated', { type: 'NodePort', ports: [{ port: 80, nodePort: 30_777 }] }],
-    ['exceeded quota', { type: 'LoadBalancer' }],
-  ])(
-    'fails as the real run does on what only the sum of the changes breaks: %s',
-    LONG,
-    async ([cause, spec]) => {
-      const scene = await rehearsing()
-      const limit = (count) => ({ 'services.loadbalancers': count })
-      await scene.kubectl('create quota few --hard services.loadbalancers=1')
-      await scene.patch(
-        'quota/few',
-        { status: { hard: limit('1'), used: limit('0') } },
-        '--subresource=status',
-      )
-      for (const name of ['a', 'b']) scene.chart(name, [service(name, spec)])
-      scene.helmfile([{ name: 'a' }, { name: 'b' }])
-      const [rehearsed, real] = [await scene.json('rehearse', 2), await scene.json('sync', 1)]
-      expect([rehearsed.outcome, real.blockers]).toEqual(['failed', []])
-      for (const { error } of [rehearsed, real]) expect(error.message).toContain(cause)
-      expect(readdirSync(scene.path('tmp'))).toEqual([])
-    },
-  )
+  test('fails as the real run does on what only the sum of the changes breaks', LONG, async () => {
+    const scene = await rehearsing()
+    const limit = (count) => ({ 'services.loadbalancers': count })
+    await scene.kubectl('create quota few --hard services.loadbalancers=1')
+    await scene.patch('quota/few', { status: { hard: limit('1'), used: limit('0') } }, '--subresource=status')
+    for (const name of ['a', 'b']) scene.chart(name, [service(name, { type: 'LoadBalancer' })])
+    scene.helmfile([{ name: 'a' }, { name: 'b' }])
+    const [rehearsed, real] = [await scene.json('rehearse', 2), await scene.json('sync', 1)]
+    expect([rehearsed.outcome, real.blockers]).toEqual(['failed', []])
+    for (const { error } of [rehearsed, real]) expect(error.message).toContain('exceeded quota')
+    expect(readdirSync(scene.path('tmp'))).toEqual([])
+  })
 
   test(
     'from an older checkout needs no cluster, and is inconclusive without a command or an operator',

@@ -223,6 +223,7 @@ describe.concurrent('what needs a decision still blocks', () => {
         [
           claim('data', '1Gi'),
           configMap('edited', { a: '2' }),
+          service('nowhere', { ports: [{ port: 443 }] }),
           webhookConfiguration(`${here}-new`, nowhere),
           deployment('d', { strategy: { type: 'Recreate' } }),
         ],

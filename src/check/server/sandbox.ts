@@ -36,9 +36,11 @@ export async function sandboxFindings(
     old.filter((it) => !isFoundation(it)),
   )
   await store(sandbox, subjects.filter(isFoundation))
-  return findingsOn(session, subjects, ({ id }, discovery) =>
+  const findings = await findingsOn(session, subjects, ({ id }, discovery) =>
     discovery.versionsOf(id).length > 0 ? ['address-ranges'] : ['kinds'],
   )
+  // An empty server has none of the real one's policies, and the manifest rules have its other warnings.
+  return findings.filter(({ rule }) => rule !== 'server-warning')
 }
 
 /** What the server refuses here was never there, or the plan will name it. */

@@ -1,7 +1,6 @@
 import type { DesiredObject } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import { about } from '../kube/api-error.ts'
-import type { Discovery } from '../kube/discovery.ts'
 import { CRDS } from '../kube/resource.ts'
 import { isCrd } from '../objects/crd.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
@@ -18,9 +17,11 @@ interface Crd {
 /** Helm never upgrades `crds/`. This applies them, as Helm 4 would on a first install, and deletes none. */
 export async function applyCrds(
   session: Session,
-  discovery: Discovery,
-  crds: DesiredObject[],
+  changeSet: ChangeSet,
+  crds = crdsToApply(changeSet),
 ): Promise<void> {
+  const { discovery, changes } = changeSet
+  const unchanged = new Set(changes.filter(({ action }) => action === 'none').map(({ id }) => keyOf(id)))
   for (const { id, file, manifest, unit } of crds) {
     const resource = discovery.find(manifest) ?? (await session.kube.discover()).find(manifest)
     if (!resource) {
@@ -36,13 +37,13 @@ export async function applyCrds(
         force: unit.applier.forcesConflicts,
       }),
     )
-    session.log.info(`Applied ${nameOf(id)}`)
+    if (!unchanged.has(keyOf(id))) session.log.info(`Applied ${nameOf(id)}`)
   }
   for (const { id } of crds) if (isCrd(id)) await awaitEstablished(session, id.name)
 }
 
 /** Those of `crds/` that an apply would change, in content or in ownership. */
-export function crdsToApply({ changes, repairs }: ChangeSet): DesiredObject[] {
+function crdsToApply({ changes, repairs }: ChangeSet): DesiredObject[] {
   const handedOver = new Set(repairs.objects.map(keyOf))
   return changes
     .filter(({ id, action, uncertainty }) => action !== 'none' || uncertainty || handedOver.has(keyOf(id)))

@@ -1,14 +1,17 @@
 import { crdsOf } from '../changes/unit.ts'
 import { explain } from '../errors.ts'
+import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { assertRepaired } from '../plan/repairs.ts'
-import type { DeployTask } from '../plan/task.ts'
+import type { DeployTask, Task } from '../plan/task.ts'
 import { handOverToHelm } from '../releases/hand-over.ts'
 import { assertUnblocked } from '../rules/finding.ts'
 import type { TimeLimit } from '../session/signals.ts'
 import { withinLimit } from '../session/signals.ts'
+import type { Ledger } from '../state/ledger-format.ts'
 import { withRollbackPoint } from '../state/ledger-format.ts'
-import { applyCrds, crdsToApply } from './crds.ts'
+import { withSynced } from '../state/rosters.ts'
+import { applyCrds } from './crds.ts'
 import { GatedHelm } from './gated-helm.ts'
 import { runHelmfile } from './helmfile.ts'
 import type { AfterTask } from './loop.ts'
@@ -29,9 +32,13 @@ export interface Execution {
 }
 
 /** Stops at any blocker. Then notes what a rollback must know, and hands the objects over to Helm. */
-export async function prepareToDeploy({ session, store, report }: RunContext, plan: Plan): Promise<void> {
+export async function prepareToDeploy(
+  { session, store, report, announcePlan }: RunContext,
+  plan: Plan,
+): Promise<void> {
   assertUnblocked(plan.findings)
   if (session.access.mode === 'dry-run') return
+  if (plan === report.plan) announcePlan()
   if (plan.deployer?.kind === 'helmfile')
     await store.update(session.kube, (ledger) =>
       withRollbackPoint(ledger, (point) => withPlanNoted(point, plan)),
@@ -45,10 +52,12 @@ export async function prepareToDeploy({ session, store, report }: RunContext, pl
 export async function deploy(
   run: RunContext,
   plan: Plan,
-  afterTask: AfterTask = (ledger) => ledger,
+  ofCommand: AfterTask = (ledger) => ledger,
 ): Promise<void> {
   const { session, report, recorder } = run
   if (session.access.mode === 'dry-run') return
+  const afterTask: AfterTask = (ledger, task, wasSkipped) =>
+    ofCommand(withRoster(ledger, plan, task), task, wasSkipped)
   const gatedHelm = new GatedHelm(run, plan)
   const loop = new TaskLoop(
     recorder,
@@ -84,7 +93,7 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
         task.remedy.remedy.carryOut(task.remedy.subject, run),
       )
     case 'crds':
-      return limited(stepLimit, () => applyCrds(session, plan.discovery, crdsToApply(plan)))
+      return limited(stepLimit, () => applyCrds(session, plan))
     case 'helmfile':
       await limited(syncLimit, () => runHelmfile(execution, task))
       return gatedHelm.settleSpared()
@@ -103,6 +112,13 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
     default:
       return task satisfies never
   }
+}
+
+function withRoster(ledger: Ledger, { deployer }: Plan, task: Task): Ledger {
+  if (task.kind !== 'release' || deployer?.kind !== 'helmfile') return ledger
+  const label = labelOf(task.release)
+  const gone = [...deployer.gone, ...(task.release.action === 'uninstall' ? [label] : [])]
+  return { ...ledger, helmfiles: withSynced(ledger.helmfiles, deployer.roster, label, gone) }
 }
 
 function outcomeOf({ kind }: DeployTask, plan: Plan): Outcome {

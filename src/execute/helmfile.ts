@@ -94,7 +94,7 @@ function syncRelease(
     ...plannedVersion(release, parsed),
   ]
   const startHelm = async (passage: Passage): Promise<HelmOutcome> => {
-    await applyCrds(session, plan.discovery, crdsDeletedBefore(plan, release))
+    await applyCrds(session, plan, crdsDeletedBefore(plan, release))
     session.kube.assertMayWrite()
     return call.start(withSyncFlags(call.args, parsed.verb === 'upgrade' ? added : []), passage)
   }

@@ -4,7 +4,9 @@ import type { Change } from '../changes/change.ts'
 import { asCreation, manifestsIn, unitOf } from '../changes/change.ts'
 import { crdsOf } from '../changes/unit.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
+import { templatePathOf } from '../objects/workload.ts'
 import type { Plan } from '../plan/plan.ts'
+import { summarizeRelease } from '../plan/release-summary.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
 import { commandsOf } from '../plan/schedule.ts'
 import type { HookSummary } from '../plan/summary.ts'
@@ -68,7 +70,9 @@ export class ReportBuilder {
   /** Writes that have been made, or that a step would make. */
   readonly addChanges = (changes: Change[]): void => {
     this.#secrets.addFrom(manifestsIn(changes))
-    for (const { before, after, ...change } of changes) {
+    for (const whole of changes) {
+      // Only of a workload does the report need more than the fields.
+      const change = templatePathOf(whole.id) ? whole : { ...whole, before: undefined, after: undefined }
       const key = `${keyOf(change.id)} ${unitOf(change) !== undefined}`
       this.#changes.set(key, inSequence(this.#changes.get(key), change))
     }
@@ -83,8 +87,8 @@ export class ReportBuilder {
     const { command, from, to, records, neverRan } = outline
     const { dryRun, withValues } = options
     const { plan, runId, cluster, remaining, stays } = this
-    const foreseen = dryRun || outcome === 'blocked' ? plan : undefined
-    if (foreseen) this.addRepairs(foreseen.repairs)
+    const foreseen = dryRun || outcome === 'blocked' || outcome === 'planned' ? plan : undefined
+    const repairs = [...this.#repairs, ...(foreseen ? [withoutRepeats(this.#repairs, foreseen.repairs)] : [])]
     const planned = new Set(foreseen?.changes.map(({ id }) => keyOf(id)))
     // A previewed step may sync a release that the main sync comes to again.
     const made = [...this.#changes.values()].filter(
@@ -104,8 +108,11 @@ export class ReportBuilder {
       records,
       version,
       steps: this.#orderedSteps(outline),
-      repairs: this.#repairs.map((repairs) => withoutSettledWarnings(repairs, this.#nowServerSide)),
+      repairs: repairs.map((it) => withoutSettledWarnings(it, this.#nowServerSide)),
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
+      releases: plan?.deployer
+        ? releasesIn(plan).map((it) => summarizeRelease(it, changes, secrets.mask))
+        : [],
       changes: summarizeChanges(changes, secrets, withValues),
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,
       findings: findings.map(summarizeFinding),

@@ -1,4 +1,5 @@
 import type { ObjectId } from '../objects/object.ts'
+import type { ReleaseSummary } from '../plan/release-summary.ts'
 import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
 import type { Release } from '../releases/release.ts'
 import type { Repairs } from '../repair/results.ts'
@@ -70,6 +71,7 @@ export interface RunReport extends Pick<Outline, 'command' | 'from' | 'to' | 're
   steps: StepReport[]
   repairs: Repairs[]
   sync: SyncSummary | null
+  releases: ReleaseSummary[]
   /** What a dry run or a blocked run foresees, and otherwise what has really changed. */
   changes: ChangeSummary[]
   unchanged: number

@@ -24,6 +24,8 @@ export interface RunOptions extends LockRequest {
   accepted: Waiver[]
   stepLimit: TimeLimit
   syncLimit: TimeLimit
+  /** Gets the plan of a real run, just before its sync. */
+  announce?: (plan: RunReport) => void
 }
 
 /** What the tasks of one run share. In a dry run its session cannot write. */
@@ -34,6 +36,8 @@ export interface RunContext extends Pick<RunOptions, 'stepLimit' | 'syncLimit'> 
   recorder: Recorder
   /** What still stops the gate, a write to the ledger or a clean-up, when an interrupt does not. */
   cleanUpSignal: AbortSignal
+  /** Shows the report's plan to whoever is watching. */
+  announcePlan: () => void
 }
 
 /** The half of a command that writes. */
@@ -127,6 +131,7 @@ async function dryRun(session: Session, attempt: Attempt, writes: Writes | undef
       report,
       recorder: previewRecorder(report),
       cleanUpSignal: session.signal(),
+      announcePlan() {},
     })
     return resultOf(attempt, report.findings.some(isBlocker) ? 'blocked' : 'planned')
   } catch (error) {
@@ -148,7 +153,19 @@ async function realRun(
     to: work.to,
   })
   try {
-    await writes?.({ ...options, session, store, report, recorder, cleanUpSignal: session.lockLost })
+    const announcePlan = (): void =>
+      options.announce?.(
+        report.result(work, 'planned', store.ledger.version, { ...options, withValues: false }).report,
+      )
+    await writes?.({
+      ...options,
+      session,
+      store,
+      report,
+      recorder,
+      cleanUpSignal: session.lockLost,
+      announcePlan,
+    })
     return resultOf(attempt, report.remaining.length > 0 ? 'partial' : 'succeeded')
   } catch (error) {
     await recorder.fail(error)

@@ -1,5 +1,5 @@
 import type { Action, Change } from '../changes/change.ts'
-import { unitOf } from '../changes/change.ts'
+import { isRelabelling, unitOf } from '../changes/change.ts'
 import type { Hook } from '../changes/unit.ts'
 import { isVolatile } from '../changes/volatile.ts'
 import { formatPath } from '../fields/field-path.ts'
@@ -21,6 +21,8 @@ export interface ChangeSummary {
   name: string
   certain: boolean
   reason?: string
+  /** It updates nothing but the labels that name a version. */
+  onlyVersionLabels?: boolean
   /** Its name differs at each render. */
   volatile?: boolean
   /** The object whose change has somebody other than Helm delete this one. */
@@ -53,7 +55,9 @@ export function summarizeChanges(changes: Change[], secrets: Secrets, withValues
   const own = changes.flatMap((change): ChangeSummary[] => {
     if (change.action === 'none') return []
     const { release, ...summary } = summarizeChange(change, secrets, withValues)
-    return [{ release, action: change.action, ...summary }]
+    return [
+      { release, action: change.action, onlyVersionLabels: isRelabelling(change) || undefined, ...summary },
+    ]
   })
   return [...own, ...consequences(changes)]
 }

@@ -67,9 +67,12 @@ export function findingLines(
   findings: FindingSummary[],
   paint: Paint,
 ): string[] {
-  return findings.flatMap((finding) => [
+  // Findings in a row often share their fix.
+  const hasOwnFix = ({ fix, coveredBy }: FindingSummary, index: number): boolean =>
+    !coveredBy && fix !== findings[index + 1]?.fix
+  return findings.flatMap((finding, index) => [
     `${paint(style, `${label} [${finding.rule}]`)} ${oneLine(subjectOf(finding))}`.trimEnd(),
     ...indented(finding.message),
-    ...(finding.coveredBy ? [] : fixLines(finding.fix)),
+    ...(hasOwnFix(finding, index) ? fixLines(finding.fix) : []),
   ])
 }

@@ -3,7 +3,7 @@ import { nameOf } from '../objects/object.ts'
 import type { RestoreReport } from '../repair/restore.ts'
 import type { FixReport, Repairs } from '../repair/results.ts'
 import { withCommas } from '../units.ts'
-import { gapLines, indented, notesOn, sections } from './notes.ts'
+import { gapLines, indented, notesOn, oneLine, sections } from './notes.ts'
 import { ownerOf } from './scan.ts'
 import { count, type Paint, printable, size, table } from './text.ts'
 
@@ -22,16 +22,27 @@ export function repairSections(all: Repairs[], paint: Paint): string[][] {
     object.target ?? '-',
     object.outcome,
   ])
+  return [
+    table(['OBJECT', '>LAST-APPLIED', 'OWNER', 'HANDED TO', 'OUTCOME'], rows, paint),
+    ...repairNotes(all, paint),
+  ]
+}
+
+/** What a person has to know of repairs, even without their table. */
+export function repairNotes(all: Repairs[], paint: Paint, { isTerse = false } = {}): string[][] {
+  const objects = all.flatMap((repairs) => repairs.objects)
   const atRisk = all.flatMap((repairs) =>
     repairs.objects
       .filter((object) => object.atRisk.length > 0 && object.outcome !== 'failed')
-      .flatMap((object) => [
-        `${paint('yellow', 'Fields at risk')} in ${printable(nameOf(object))}, ${FATES[repairs.atRisk]}:`,
-        ...indented(object.atRisk.join('\n')),
-      ]),
+      .flatMap((object) => {
+        const heading = `${paint('yellow', 'Fields at risk')} in ${printable(nameOf(object))}, ${FATES[repairs.atRisk]}:`
+        const paths = object.atRisk.join('\n')
+        return isTerse && object.atRisk.length === 1
+          ? `${heading} ${oneLine(paths)}`
+          : [heading, ...indented(paths)]
+      }),
   )
   return [
-    table(['OBJECT', '>LAST-APPLIED', 'OWNER', 'HANDED TO', 'OUTCOME'], rows, paint),
     atRisk,
     notesOn(paint('yellow', 'Warning:'), objects, ({ warnings }) => warnings),
     notesOn(paint('red', 'Not repaired:'), objects, ({ cause }) => (cause ? [cause] : [])),

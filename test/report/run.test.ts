@@ -13,7 +13,10 @@ const planOf = (changes) => ({
   to: null,
   sync: null,
   ...Object.fromEntries(
-    ['steps', 'repairs', 'findings', 'blockers', 'spared', 'remaining', 'stays'].map((list) => [list, []]),
+    ['steps', 'releases', 'repairs', 'findings', 'blockers', 'spared', 'remaining', 'stays'].map((list) => [
+      list,
+      [],
+    ]),
   ),
   changes,
 })

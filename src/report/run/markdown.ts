@@ -7,7 +7,11 @@ import { repairSections } from '../repairs.ts'
 import { stepTable } from '../run.ts'
 import { count, plain, printable } from '../text.ts'
 import { diffLines } from './diff.ts'
-import { RELEASE_HEADINGS, releaseRows, remarks, removals, sortedFindings } from './wording.ts'
+import { imageLines, RELEASE_HEADINGS, releaseRows } from './releases.ts'
+import { commandLines, foldedChanges, remarks, removals, sortedFindings } from './wording.ts'
+
+const RESTARTS_WIDTH = 400
+const IMAGES_SHOWN = 10
 
 export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[], title: string): string {
   const { blockers, warnings, covered } = sortedFindings(report)
@@ -18,20 +22,21 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
       (finding, index) =>
         `${index === 0 ? `#### ${title}s\n\n` : ''}${fenced(findingLines(title, 'red', [finding], plain))}`,
     )
-  const others = report.changes.filter(({ action }) => action !== 'delete')
+  const { shown, folded: relabelled } = foldedChanges(report)
+  const others = shown.filter(({ action }) => action !== 'delete')
+  const images = imageLines(report).map(oneLine)
   const blocks = [
     `### shipstep ${title}\n\n${fenced(verdict.map(printable))}`,
     ...findings('Blocker', blockers),
     ...(removed.length > 0 ? [`#### ${heading.slice(0, -1)}\n\n${fenced(removed.map(oneLine))}`] : []),
-    releaseTable(report),
+    ...releaseBlocks(report),
+    images.length > IMAGES_SHOWN ? folded(count(images.length, 'image'), images) : fenced(images),
     ...findings('Warning', warnings),
-    fenced([...covered, ...remarks(report, 10), ...report.stays].map(oneLine)),
-    folded('Steps', stepTable(report.steps, plain)),
+    fenced([...covered, ...remarks(report, 10), ...relabelled, ...report.stays].map(oneLine)),
+    folded('Steps', [...stepTable(report.steps, plain), ...commandLines(report).map(oneLine)]),
     folded('Hand-overs', repairSections(report.repairs, plain).flat()),
     ...(inFull
-      ? report.changes.map((change) =>
-          folded(`${change.action} ${nameOf(change)}`, diffLines(change), 'diff'),
-        )
+      ? shown.map((change) => folded(`${change.action} ${nameOf(change)}`, diffLines(change), 'diff'))
       : [
           folded(
             count(others.length, 'changed object'),
@@ -43,15 +48,18 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
   return comment(blocks, 'plan')
 }
 
-function releaseTable(report: RunReport): string {
-  const rows = releaseRows(report)
-  if (rows.length === 0) return ''
-  const headings = RELEASE_HEADINGS.map((it) =>
-    it.replace(/^>?(.)(.*)/, (_, first, rest) => `${first}${rest.toLowerCase()}`),
-  )
-  const rule = RELEASE_HEADINGS.map((it) => (it.startsWith('>') ? '--:' : '---'))
-  const cells = rows.map(([release = '', ...rest]) => [code(release), ...rest])
-  return [headings, rule, ...cells].map((row) => `| ${row.join(' | ')} |`).join('\n')
+function releaseBlocks(report: RunReport): string[] {
+  const { rows, unchanged } = releaseRows(report, RESTARTS_WIDTH)
+  const headings = RELEASE_HEADINGS.map((it) => `${it[0]}${it.slice(1).toLowerCase()}`)
+  const cells = rows.map(([release = '', action = '', chart = '', changes = '', restarts = '']) => [
+    code(release),
+    action,
+    code(chart),
+    changes,
+    code(restarts),
+  ])
+  const table = [headings, headings.map(() => '---'), ...cells].map((row) => `| ${row.join(' | ')} |`)
+  return [rows.length > 0 ? table.join('\n') : '', fenced(unchanged.map(oneLine))]
 }
 
 function folded(summary: string, lines: string[], language = ''): string {
@@ -61,5 +69,5 @@ function folded(summary: string, lines: string[], language = ''): string {
 }
 
 function code(text: string): string {
-  return `<code>${oneLine(text).replace(/[^a-z\d ./-]/giu, (character) => `&#${character.codePointAt(0)};`)}</code>`
+  return `<code>${oneLine(text).replace(/[^a-z\d ,./-]/giu, (character) => `&#${character.codePointAt(0)};`)}</code>`
 }

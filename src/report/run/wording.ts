@@ -1,21 +1,13 @@
 import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
-import type { RepairResult } from '../../repair/results.ts'
+import { READ_ONLY } from '../../plan/offline.ts'
+import type { ChangeSummary } from '../../plan/summary.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
 import { listOf } from '../../rules/wording.ts'
-import { withCommas } from '../../units.ts'
-import { oneLine, subjectOf } from '../notes.ts'
+import { subjectOf } from '../notes.ts'
 import { count } from '../text.ts'
 
 // What the text and the Markdown of a run's report both say. Each format escapes it in its own way.
-
-const ACTIONS = ['create', 'update', 'recreate', 'delete', 'keep'] as const
-export const RELEASE_HEADINGS = [
-  'RELEASE',
-  'ACTION',
-  ...ACTIONS.map((action) => `>${action.toUpperCase()}`),
-  '>UNCHANGED',
-]
 
 export function sortedFindings({ findings, sync, spared }: RunReport): {
   blockers: FindingSummary[]
@@ -25,7 +17,7 @@ export function sortedFindings({ findings, sync, spared }: RunReport): {
   const open = findings.filter(({ coveredBy }) => !coveredBy)
   // The hand-overs and the remarks tell of these, for many objects at once.
   const isToldElsewhere = ({ rule, kind }: FindingSummary): boolean =>
-    rule === 'fields-at-risk' || (rule === 'not-previewed' && kind !== 'Release')
+    rule === 'fields-at-risk' || (rule === 'not-previewed' && kind !== 'Release' && kind !== null)
   const waived = findings.filter(
     ({ coveredBy, remedy }) => coveredBy && (remedy === 'accept' || remedy === 'step'),
   )
@@ -47,7 +39,7 @@ export function sortedFindings({ findings, sync, spared }: RunReport): {
 }
 
 function isForeseen({ dryRun, outcome }: RunReport): boolean {
-  return dryRun || outcome === 'blocked'
+  return dryRun || outcome === 'blocked' || outcome === 'planned'
 }
 
 export function removals(report: RunReport): { uninstalls: string[]; heading: string; objects: string[] } {
@@ -65,30 +57,6 @@ export function removals(report: RunReport): { uninstalls: string[]; heading: st
   }
 }
 
-export function releaseRows({ sync, changes }: RunReport): string[][] {
-  const listed = sync?.releases ?? []
-  const others = [...new Set(changes.map(({ release }) => release))].filter(
-    (release) => !listed.some((it) => it.release === release),
-  )
-  return [...others.map((release) => ({ release, action: '-', unchanged: 0 })), ...listed].map(
-    ({ release, action, unchanged }) => {
-      const own = changes.filter((change) => change.release === release)
-      const counts = [...ACTIONS.map((it) => own.filter((change) => change.action === it).length), unchanged]
-      return [
-        oneLine(release ?? '(steps)'),
-        action,
-        ...counts.map((amount) => (amount > 0 ? withCommas(amount) : '-')),
-      ]
-    },
-  )
-}
-
-export function handOverSummary(objects: RepairResult[], dryRun: boolean): string {
-  const managers = [...new Set(objects.map(({ target }) => target ?? 'nobody'))].join(', ')
-  const isAhead = dryRun || objects.every(({ outcome }) => outcome !== 'repaired')
-  return `Field ownership: the fields that kubectl set in ${count(objects.length, 'object')} ${isAhead ? 'move' : 'moved'} to ${managers}. --diff lists them.`
-}
-
 /** One line each: what comes first, what else runs, and what the plan cannot be sure of. */
 export function remarks(report: RunReport, shown: number): string[] {
   const { sync, changes } = report
@@ -104,7 +72,9 @@ export function remarks(report: RunReport, shown: number): string[] {
   const rejected = report.findings
     .filter(({ rule, coveredBy }) => rule === 'invalid-object' && !coveredBy)
     .map(subjectOf)
-  const doubtful = changes.filter((change) => !change.certain && !rejected.includes(nameOf(change)))
+  const doubtful = changes.filter(
+    (change) => !change.certain && change.reason !== READ_ONLY && !rejected.includes(nameOf(change)),
+  )
   for (const it of [...sync.notPreviewed, ...doubtful])
     doubts.set(it.reason ?? '', (doubts.get(it.reason ?? '') ?? new Set<string>()).add(nameOf(it)))
   return [
@@ -118,10 +88,21 @@ export function remarks(report: RunReport, shown: number): string[] {
       : []),
     ...(hooks.length > 0 ? [`Hooks that will run: ${listOf(hooks, shown)}`] : []),
     ...[...doubts].map(([reason, names]) => `Not certain, as ${reason}: ${listOf([...names], shown)}`),
-    ...(sync.commands.length === 1 || shown > sync.commands.length
-      ? sync.commands.map((command) => `Would run: ${command}`)
-      : []),
   ]
+}
+
+export function commandLines(report: RunReport): string[] {
+  return isForeseen(report) ? (report.sync?.commands ?? []).map((command) => `Would run: ${command}`) : []
+}
+
+/** The changes whose fields are worth reading, and a line for the rest. */
+export function foldedChanges({ changes }: RunReport): { shown: ChangeSummary[]; folded: string[] } {
+  const shown = changes.filter(({ onlyVersionLabels }) => !onlyVersionLabels)
+  const rest = changes.length - shown.length
+  return {
+    shown,
+    folded: rest > 0 ? [`In ${count(rest, 'more object')}, only the labels that name a version change.`] : [],
+  }
 }
 
 export function moduleAdvice(report: RunReport): string[] {

@@ -1,0 +1,32 @@
+import type { Change } from '../changes/change.ts'
+import { unitOf } from '../changes/change.ts'
+import type { ImageChange } from '../changes/rollout.ts'
+import { imageChangesIn, restarts } from '../changes/rollout.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { labelOf } from '../objects/object.ts'
+import type { Release } from '../releases/release.ts'
+import type { Mask } from '../secrets/secrets.ts'
+
+/** What a person wants to know of a release before approving it. */
+export interface ReleaseSummary {
+  release: string
+  action: Release['action']
+  /** The chart's versions. Null where it is not installed. */
+  fromChart: string | null
+  toChart: string | null
+  /** The workloads whose Pods are replaced. */
+  restarts: Omit<ObjectId, 'group'>[]
+  images: ImageChange[]
+}
+
+export function summarizeRelease(release: Release, changes: Change[], mask: Mask): ReleaseSummary {
+  const own = changes.filter((change) => unitOf(change) === release)
+  return {
+    release: labelOf(release),
+    action: release.action,
+    fromChart: release.previousChart?.version ?? null,
+    toChart: release.chart?.version ?? null,
+    restarts: own.filter(restarts).map(({ id: { kind, namespace, name } }) => ({ kind, namespace, name })),
+    images: mask(imageChangesIn(own)),
+  }
+}

@@ -1,0 +1,85 @@
+import type { ImageChange } from '../../changes/rollout.ts'
+import type { RunReport } from '../../execute/report.ts'
+import type { ReleaseSummary } from '../../plan/release-summary.ts'
+import type { ChangeSummary } from '../../plan/summary.ts'
+import { listOf } from '../../rules/wording.ts'
+import { withCommas } from '../../units.ts'
+import { oneLine } from '../notes.ts'
+import { count } from '../text.ts'
+
+// What the text and the Markdown both say of each release.
+
+export const RELEASE_HEADINGS = ['RELEASE', 'ACTION', 'CHART', 'CHANGES', 'RESTARTS']
+const LABELS_ONLY = 'labels only'
+const ACTIONS = ['create', 'update', 'recreate', 'delete', 'keep'] as const
+
+/** A row for each release that changes, and one line for the rest. `width` is the room for the names of workloads. */
+export function releaseRows(
+  { releases, changes }: RunReport,
+  width: number,
+): { rows: string[][]; unchanged: string[] } {
+  const changesOf = (release: string | null): ChangeSummary[] =>
+    changes.filter((it) => it.release === release)
+  const isUnchanged = ({ release, action, fromChart, toChart }: ReleaseSummary): boolean =>
+    action === 'upgrade' && fromChart === toChart && changesOf(release).length === 0
+  const unlisted = [...new Set(changes.map(({ release }) => release))].filter(
+    (release) => !releases.some((it) => it.release === release),
+  )
+  const rows = [
+    ...unlisted.map((release) => [release ?? '(steps)', '-', '-', tally(changesOf(release)), '-']),
+    ...releases
+      .filter((it) => !isUnchanged(it))
+      .map((it) => [
+        it.release,
+        it.action,
+        chartOf(it),
+        tally(changesOf(it.release)),
+        namesWithin(
+          it.restarts.map(({ name }) => name),
+          width,
+        ),
+      ]),
+  ]
+  const names = releases.filter(isUnchanged).map(({ release }) => release)
+  return {
+    rows: rows.map((row) => row.map(oneLine)),
+    unchanged:
+      names.length > 0
+        ? [`No change in ${count(names.length, 'release')}: ${listOf(names, width === Infinity ? width : 3)}`]
+        : [],
+  }
+}
+
+function chartOf({ fromChart, toChart }: ReleaseSummary): string {
+  return [...new Set([fromChart, toChart])].filter(Boolean).join(' -> ') || '-'
+}
+
+function tally(changes: ChangeSummary[]): string {
+  const amounts = [...ACTIONS, LABELS_ONLY].map((action) => ({
+    action,
+    amount: changes.filter((it) => (it.onlyVersionLabels ? LABELS_ONLY : it.action) === action).length,
+  }))
+  return (
+    amounts
+      .flatMap(({ action, amount }) => (amount > 0 ? `${withCommas(amount)} ${action}` : []))
+      .join(', ') || '-'
+  )
+}
+
+function namesWithin(names: string[], width: number): string {
+  const fitting = names.filter((_, index) => index === 0 || listOf(names, index + 1).length <= width)
+  return listOf(names, fitting.length) || '-'
+}
+
+/** A line for each image that is replaced, those with a new major version first. */
+export function imageLines({ releases }: RunReport): string[] {
+  const majorOf = (image: string | null): string | undefined =>
+    /:\D{0,1}(\d+)[^/]*$/.exec(image?.split('@')[0] ?? '')?.[1]
+  const leap = ({ from, to }: ImageChange): number =>
+    Math.abs(Number(majorOf(to)) - Number(majorOf(from))) || 0
+  return releases
+    .filter(({ action }) => action !== 'install' && action !== 'uninstall')
+    .flatMap(({ release, images }) => images.filter(({ to }) => to).map((image) => ({ release, ...image })))
+    .sort((one, other) => Math.sign(leap(other)) - Math.sign(leap(one)))
+    .map(({ release, from, to }) => `${from ? `${from} -> ${to}` : `${to} is new`} (${release})`)
+}

@@ -26,8 +26,22 @@ const COMMANDS: Definition[] = [
     usage: 'plan',
     heading: 'Before an upgrade',
     description: 'show every change and risk of the next up or sync, and write nothing',
-    options: [...flags.versionOptions(), ...reportOptions(), ...flags.runOptions()],
-    examples: ['plan', 'plan -e production --diff', 'plan -o json > plan.json', 'plan -o markdown'],
+    options: [
+      new Option(
+        '--read-only',
+        'for an account that may only read: send no dry run, and compare the manifests',
+      ),
+      new Option('--detailed-exitcode', 'exit 4 if there are changes and no blocker'),
+      ...flags.versionOptions(),
+      ...reportOptions(),
+      ...flags.runOptions(),
+    ],
+    examples: [
+      'plan',
+      'plan -e production --diff',
+      'plan -o json > plan.json',
+      'plan --read-only -o markdown',
+    ],
     load: () => import('./commands/plan.ts'),
   },
   {
@@ -194,7 +208,7 @@ const EPILOGUE = `
 Every flag has an environment variable, such as SHIPSTEP_CONTEXT for --context.
 The exit code is 0 for success, 1 for a failed or blocked run, 2 if a plan, a
 rehearsal, a scan or a check found problems, 3 if another run holds the lock,
-and 130 or 143 after an interrupt.`
+4 for changes under --detailed-exitcode, and 130 or 143 after an interrupt.`
 
 /** Gives the command to run or what is wrong; or an exit code, if it has printed the help or the version. */
 export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exitCode: number } {

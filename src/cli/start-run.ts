@@ -5,11 +5,13 @@ import type { RunReport, RunResult } from '../execute/report.ts'
 import type { RunOptions } from '../execute/run.ts'
 import { readPlanFile } from '../plan/plan-file.ts'
 import { runMarkdown } from '../report/run/markdown.ts'
+import { summaryText } from '../report/run/summary.ts'
 import { verdictOf } from '../report/run/wording.ts'
 import { runText } from '../report/run.ts'
+import { plain } from '../report/text.ts'
 import { BlockedError } from '../rules/finding.ts'
 import { parseAcceptance, unmatchedAcceptances } from '../rules/waivers.ts'
-import { connect } from './connect.ts'
+import { connect, connectForHelmfile } from './connect.ts'
 import type { Host } from './host.ts'
 import { withProcessPinned } from './pin-process.ts'
 import type { SessionFlags } from './session-flags.ts'
@@ -23,13 +25,14 @@ export interface RunFlags extends SessionFlags {
   plan?: string
   accept: string[]
   skipPreview?: boolean
+  readOnly?: boolean
   recordVersion?: boolean
   lockTimeout: number
   stepTimeout: number
   syncTimeout: number
 }
 
-export function runOptionsOf(command: string, flags: RunFlags): RunOptions {
+export function runOptionsOf({ terminal }: Host, command: string, flags: RunFlags): RunOptions {
   return {
     command,
     dryRun: flags.dryRun ?? false,
@@ -38,6 +41,7 @@ export function runOptionsOf(command: string, flags: RunFlags): RunOptions {
     lockTimeoutMs: flags.lockTimeout,
     stepLimit: { ms: flags.stepTimeout, flag: '--step-timeout' },
     syncLimit: { ms: flags.syncTimeout, flag: '--sync-timeout' },
+    announce: (plan) => terminal.info(`${summaryText(plan, false, plain)}\n`),
   }
 }
 
@@ -55,13 +59,14 @@ export async function runUpgrade(
     )
   const reviewed = flags.plan ? await readPlanFile(flags.plan) : undefined
   const options = {
-    ...runOptionsOf(request.command, flags),
+    ...runOptionsOf(host, request.command, flags),
     usesHelmfile,
     skipPreview,
+    readOnly: flags.readOnly ?? false,
     recordVersion,
     reviewed,
   }
-  const session = await connect(host, flags)
+  const session = await (usesHelmfile ? connectForHelmfile : connect)(host, flags)
   return withProcessPinned(session, () => upgrade(session, { ...options, ...request }))
 }
 

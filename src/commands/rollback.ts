@@ -70,7 +70,7 @@ async function flow(
   const first = await plan(cluster, source, request)
   if (first.deployer) report.plan = first
   else report.addFindings(first.findings)
-  if (first.depth === 'none') return undefined
+  if (first.depth === 'none' || first.isReadOnly) return undefined
 
   const lacksUndo = point.steps.filter((key) => !steps.get(key)?.undo)
   report.addFindings(

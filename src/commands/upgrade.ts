@@ -9,6 +9,7 @@ import { lazy } from '../lazy.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { labelOf } from '../objects/object.ts'
 import { liveCluster } from '../plan/cluster.ts'
+import { READ_ONLY } from '../plan/offline.ts'
 import type { Plan } from '../plan/plan.ts'
 import { plan } from '../plan/plan.ts'
 import type { ReviewedPlan } from '../plan/plan-file.ts'
@@ -36,6 +37,8 @@ export interface UpgradeRequest extends RunOptions {
   /** False with --no-sync, where a helmfile counts only if -f names it. */
   usesHelmfile: boolean
   skipPreview: boolean
+  /** For a plan by a user who may only read. */
+  readOnly: boolean
   /** Records the version even if releases remain unsynced. */
   recordVersion: boolean
   reviewed?: ReviewedPlan
@@ -53,7 +56,7 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
     async explainForbidden() {
       const hasSync = request.usesHelmfile && hasHelmfile(session, request)
       const source = hasSync ? helmfileSource(session, await openProject(session)) : noSource(session)
-      const preflight = new Preflight(session, stepsOf(request.upgrades))
+      const preflight = new Preflight(session, stepsOf(request.upgrades), request)
       return (await plan(liveCluster(session), source, { depth: 'early', preflight })).findings
     },
   })
@@ -67,7 +70,7 @@ async function flow(
   ledger: Ledger,
   report: ReportBuilder,
 ): Promise<Writes | undefined> {
-  const { dryRun, skipPreview, reviewed } = request
+  const { dryRun, skipPreview, readOnly, reviewed } = request
   const { pre, post } = work
 
   // Is this the right cluster? Even without a sync, a helmfile that is meant for another one shows that it is not.
@@ -87,10 +90,11 @@ async function flow(
   const preflight = new Preflight(
     session,
     [...pre, ...post].map(({ step }) => step),
+    request,
   )
   const waivers = [...request.accepted, ...acceptancesIn(work.upgrades)]
   const planning = { skipPreview, declared: remediesIn(work.upgrades), waivers }
-  const ofSync = { ...planning, preflight, reviewed, recordedAs: { version: work.to } }
+  const ofSync = { ...planning, preflight, readOnly, reviewed, recordedAs: { version: work.to } }
   const depth = work.sync && needsWholePlanFirst(request, work) ? 'whole' : 'early'
   const first = await plan(cluster, source, { ...ofSync, depth, waivers: [...waivers, ...clearedBy(pre)] })
   if (first.depth === 'whole' && (dryRun || decides(first, work))) report.plan = first
@@ -103,6 +107,12 @@ async function flow(
   report.remaining = unsynced.filter((label) => !first.units.some((unit) => labelOf(unit) === label))
   const entries = upgradeEntries(work, unsynced, report.remaining.length === 0)
   warnOfSideEffects(session, request, work, ledger)
+  if (readOnly || first.isReadOnly) {
+    // A step's preview is made of dry runs.
+    for (const { key } of [...pre, ...post])
+      report.updateStep({ key, status: 'not-previewed', note: READ_ONLY })
+    return undefined
+  }
 
   // `carryOut` stops here if the report has a blocker. Otherwise it takes the lock, and goes on.
   return async function underTheLock(run) {

@@ -10,8 +10,13 @@ import { pendingForSync } from './sync.ts'
 import type { UpFlags } from './up.ts'
 import { pendingForUp } from './up.ts'
 
-export async function run(host: Host, flags: UpFlags): Promise<number> {
-  return conclude(host, flags, await upOrSync(host, { ...flags, dryRun: true }, 'plan'))
+const HAS_CHANGES = 4
+
+export async function run(host: Host, flags: UpFlags & { detailedExitcode?: boolean }): Promise<number> {
+  const result = await upOrSync(host, { ...flags, dryRun: true }, 'plan')
+  const { changes, releases } = result.report
+  const hasChanges = changes.length > 0 || releases.some(({ action }) => action !== 'upgrade')
+  return conclude(host, flags, result) || (flags.detailedExitcode && hasChanges ? HAS_CHANGES : 0)
 }
 
 /** What `up` would do or, with nothing pending or no version to start from, what `sync` would. */

@@ -122,7 +122,7 @@ async function rehearse(host: Host, flags: RehearseFlags, against: string | unde
       isUpToDate: false,
       neverRan: [],
     }
-    return { ...report.result(nothing, 'blocked', null, runOptionsOf('rehearse', flags)), error }
+    return { ...report.result(nothing, 'blocked', null, runOptionsOf(host, 'rehearse', flags)), error }
   }
 }
 

@@ -21,6 +21,8 @@ export interface ChartValues {
 export interface IgnoredValue {
   key: string
   nearest?: string
+  /** A render without it has shown that. */
+  isConfirmed: boolean
 }
 
 export function chartValuesOf({ chart, manifest }: HelmRecord): ChartValues {

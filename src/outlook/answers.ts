@@ -22,6 +22,8 @@ export interface Respondent {
 
 // No rule needs more to make its point, and memory stays flat however many objects match.
 const MOST_FOUND = 200
+// Each holds two pages in memory.
+const LISTS_AT_ONCE = 2
 
 /** Answers a survey's questions from the cluster. What it may not read stays unanswered, and is noted. */
 export async function answer(
@@ -41,7 +43,7 @@ export async function answer(
     limit.map(objects, async (question) => {
       question.answer = await about(nameOf(question.subject), read(respondent, survey, question.subject))
     }),
-    limit.map([...lists.values()], async (questions) => {
+    pLimit(LISTS_AT_ONCE).map([...lists.values()], async (questions) => {
       const [resource] = questions[0] ? discovery.versionsOf(questions[0].subject.kind) : []
       const found = resource ? await unlessForbidden(search(kube, resource, questions)) : []
       if (resource && !found) survey.forbidden.add(`list ${qualifiedName(resource)}`)

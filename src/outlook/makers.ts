@@ -21,6 +21,7 @@ interface Window {
 
 // A name under one of these keys is that of some other kind of object.
 const NAMES_SOMETHING_ELSE = /label|selector|service|host|backendRefs|parentRefs|scaleTargetRef/i
+const MAKES_NOTHING = /(Monitor|Rule|Route|Policy|Service|Autoscaler|ScaledObject)$/
 
 /** `known` if a custom resource, a Job or a hook names it. `possible` if something runs that could bring it. */
 export function makerOf(
@@ -28,9 +29,9 @@ export function makerOf(
   target: Prospect,
   window: Window,
 ): 'known' | 'possible' | undefined {
-  const { touched, timeline } = outlookOf(changeSet)
+  const { touched, deleted, timeline } = outlookOf(changeSet)
   const { after = -1, before, except } = window
-  const { id, now, last } = target
+  const { id, now, turns, last } = target
   const running = timeline.turns
     .filter(({ at, change }) => at > after && at <= before && (!change || change.action === 'create'))
     .flatMap(({ id, object }) => (object && keyOf(id) !== keyOf(except) ? object : []))
@@ -42,21 +43,26 @@ export function makerOf(
     (isData && touched.some((other) => asksFor(other, target))) ||
     running.some((it) => mentions(scriptOf(it), id.name) && !refersTo(it, id)) ||
     mentions(commands, id.name)
-  if (isNamed || (!now && running.some((it) => letsHookCreate(it, id)))) return 'known'
-
-  const mayBeFilled = isData && last !== undefined && partsOf(last).length === 0
-  const hasOperator = now?.metadata.ownerReferences?.some(({ apiVersion }) => !isBuiltIn(groupOf(apiVersion)))
   // Operators name what they make after its custom resource.
-  const isNamesake = ({ id: other, change }: Prospect): boolean =>
-    change?.action === 'create' && !isBuiltIn(other.group) && id.name.startsWith(`${other.name}-`)
-  if (!now && id.kind === 'Secret' && touched.some(isNamesake)) return 'known'
-  const isPossible =
-    changeSet.units.some(({ unrendered }) => unrendered) ||
-    commands.length > 0 ||
-    mayBeFilled ||
-    (hasOperator && last) ||
-    touched.some(isNamesake)
-  return isPossible ? 'possible' : undefined
+  const hasNamesake = touched.some(
+    ({ id: other, change }) =>
+      change?.action === 'create' &&
+      !isBuiltIn(other.group) &&
+      !MAKES_NOTHING.test(other.kind) &&
+      id.name.startsWith(`${other.name}-`),
+  )
+  const isUnheardOf = !now && turns.length === 0
+  if (isNamed || (isUnheardOf && (running.some((it) => letsHookCreate(it, id)) || (isData && hasNamesake))))
+    return 'known'
+
+  const hasOperator = now?.metadata.ownerReferences?.some(
+    ({ apiVersion, uid }) =>
+      !isBuiltIn(groupOf(apiVersion)) && !deleted.some((it) => it.now?.metadata.uid === uid),
+  )
+  if (window.after !== undefined) return hasOperator ? 'possible' : undefined
+  const awaitsData = isData && last !== undefined && partsOf(last).length === 0
+  const isPartlyUnseen = commands.length > 0 || changeSet.units.some(({ unrendered }) => unrendered)
+  return hasOperator || hasNamesake || awaitsData || isPartlyUnseen ? 'possible' : undefined
 }
 
 /** Whether the text of a command, a script or its arguments has the name as a word. */

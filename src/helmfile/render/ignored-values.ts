@@ -12,14 +12,19 @@ const MOST_RENDERS = 16
 export async function ignoredValues(
   record: HelmRecord,
   old: ChartValues,
-  renderWith: RenderWith,
+  renderWith: RenderWith | undefined,
 ): Promise<IgnoredValue[]> {
   const next = chartValuesOf(record)
-  const randomPlaces = lazy(async () => new Set(differences(record, await renderWith(record.config))))
+  const randomPlaces = lazy(async () => new Set(differences(record, await renderWith?.(record.config))))
   let renders = 0
+  const untried: Key[] = []
   // Mostly all are ignored, and one render shows it. Otherwise they are halved.
   const ignoredOf = async (keys: Key[]): Promise<Key[]> => {
-    if (keys.length === 0 || ++renders > MOST_RENDERS) return []
+    if (keys.length === 0) return []
+    if (!renderWith || ++renders > MOST_RENDERS) {
+      untried.push(...keys)
+      return []
+    }
     const changed = differences(record, await renderWith(withoutKeys(record.config, keys)))
     const random = changed?.length ? await randomPlaces() : undefined
     if (changed?.every((place) => random?.has(place))) return keys
@@ -29,7 +34,13 @@ export async function ignoredValues(
       : []
   }
   const keys = await ignoredOf(suspectKeys(record.config, old, next))
-  return keys.map((key) => ({ key: key.join('.'), nearest: nearestKey(key, old, next)?.join('.') }))
+  const described = (key: Key): IgnoredValue => ({
+    key: key.join('.'),
+    nearest: nearestKey(key, old, next)?.join('.'),
+    isConfirmed: keys.includes(key),
+  })
+  // Where no render can tell, a new key for the value is the only sign.
+  return [...keys, ...untried].map(described).filter(({ nearest }) => renderWith || nearest)
 }
 
 /** The places of the words that differ. Undefined if not even the lines match up. */

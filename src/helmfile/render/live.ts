@@ -128,7 +128,6 @@ async function renderPass(
     if (!release) throw unlistedRelease(call)
     if (only && !only.includes(release)) return { exitCode: 0 }
     log.progress(`Rendering ${labelOf(release)}`)
-    // A patched release's chart is its render, and no longer reads any value.
     const isPatched = seen.some((it) => it.release === release && it.isForPatches)
     const render = async (): Promise<Render> =>
       skips(release)
@@ -138,7 +137,7 @@ async function renderPass(
             release,
             withoutTemplateArgs(call, release.file.templateArgs),
             earlierOf(release),
-            isPatched ? undefined : await chartValuesOf(release),
+            { oldChart: await chartValuesOf(release), isPatched },
           )
     const isPostRendered = call.flags.some((word) => word.startsWith('--post-renderer'))
     renders.set(release, { ...(await (isPostRendered ? postRendering(render) : render())), secretPaths })

@@ -44,7 +44,7 @@ export async function renderRelease(
   release: DeclaredRelease,
   diff: HelmArgs,
   earlier: Render | undefined,
-  oldChart: ChartValues | undefined,
+  { oldChart, isPatched }: { oldChart: ChartValues | undefined; isPatched: boolean },
 ): Promise<Render> {
   const { project, kube, cwd, kinds, newestRevision, reads } = renderer
   const args = dryRunArgs(diff, syncFlagsFor(project, release.file.syncArgs), project.helm)
@@ -75,7 +75,8 @@ export async function renderRelease(
     release,
     objects,
     chart: chartOf(record),
-    ignoredValues: oldChart && (await ignoredValues(record, oldChart, renderWith)),
+    // A patched release's chart is its render, and no longer reads any value.
+    ignoredValues: oldChart && (await ignoredValues(record, oldChart, isPatched ? undefined : renderWith)),
     recordSize: measureRecord(json, record),
     inputs: digest ? { digest, reads } : undefined,
   }

@@ -5,7 +5,7 @@ import type { Manifest } from '../../objects/object.ts'
 import { isBuiltIn } from '../../objects/object.ts'
 import { amountOf } from '../../objects/quantity.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
-import { needsSparePod } from '../../objects/workload.ts'
+import { needsSparePod, replicasOf } from '../../objects/workload.ts'
 import type { PodTrial } from '../../outlook/trial-pods.ts'
 import { podTrials } from '../../outlook/trial-pods.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
@@ -96,7 +96,11 @@ function verdictOn(
 
   const mayChange = bearing.length > 0 || (isIncomplete && judge === POLICY)
   const isCertain =
-    old && (!old.refusal || FULL_QUOTA.says.test(old.refusal)) && judge !== FULL_QUOTA && !mayChange
+    old &&
+    (!old.refusal || FULL_QUOTA.says.test(old.refusal)) &&
+    judge !== FULL_QUOTA &&
+    !mayChange &&
+    replicasOf(after) > 0
   return {
     ...placeOf(change),
     severity: isCertain ? 'error' : 'warning',

@@ -10,7 +10,7 @@ export const valueIgnored: ChangeRule = {
     const keys = ignoredValues.map(({ key, nearest }) => (nearest ? `${key} (now perhaps ${nearest})` : key))
     return {
       severity: 'warning',
-      message: `The helmfile sets ${listOf(keys, Infinity)}, which the old chart knew and the new one ignores`,
+      message: `The helmfile sets ${listOf(keys, Infinity)}, which the old chart knew and the new one ${ignoredValues.every((it) => it.isConfirmed) ? 'ignores' : 'seems to ignore'}`,
       fix: "Move each to its new key, going by the chart's upgrade notes, or take it out of the values.",
     }
   }),

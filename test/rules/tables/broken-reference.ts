@@ -118,6 +118,18 @@ export default [
     upgrade([configured, settings], [configured]),
     error('settings', 'Deployment n/web', 'keep'),
   ],
+  [
+    'the chart drops its last key',
+    upgrade([signing, signed], [signing, secret('login', {})], {
+      facts: { login: { after: secret('login', {}) } },
+    }),
+    error('login'),
+  ],
+  [
+    'an operator makes it again',
+    upgrade([signing, signed], [signing], { live: [ownedBy(signed, issuer)] }),
+    warning('login', '', 'keep'),
+  ],
   ['and its user too', upgrade([configured, settings], [])],
   [
     'a workload of no release needs it',

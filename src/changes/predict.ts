@@ -14,7 +14,6 @@ import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
 import { changeBetween } from './change.ts'
 import type { Difference } from './compare.ts'
-import { compare, shapeOf } from './compare.ts'
 import type { Trial } from './dry-run.ts'
 import { pruned, tryServerSide } from './dry-run.ts'
 import { knownOutcome } from './known-outcome.ts'
@@ -80,11 +79,10 @@ export function fromManifests(change: Change, uncertainty: string): Change {
   const { desired, before, previous } = change
   if (!desired) return change
   const sent = asSent(desired)
-  const merged = changeBetween(before, before ? mergeManifests(before, previous, sent) : sent)
-  const fields =
-    before && previous
-      ? withoutRespellings(merged.fields, compare(previous, desired.manifest, { shape: shapeOf(before) }))
-      : merged.fields
+  // The server turns `stringData` into `data`, of which nobody then takes a key away.
+  const removable = previous && { ...previous, stringData: undefined }
+  const merged = changeBetween(before, before ? mergeManifests(before, removable, sent) : sent)
+  const fields = withoutRespellings(merged.fields, change)
   const action = merged.action === 'update' && fields.length === 0 ? 'none' : merged.action
   return { ...change, ...merged, action, fields, uncertainty }
 }

@@ -33,8 +33,15 @@ export async function findingsBetween(
     const message = isRefusal
       ? `${finding.message}. That is not certain, since ${uncertainty}`
       : finding.message
-    return { ...finding, severity: 'warning', message }
+    return { ...finding, severity: 'warning', message, fix: fixInCheck(finding) }
   })
+}
+
+function fixInCheck({ fix, rule, isAcceptable }: Finding): string {
+  const [advice, ...toPaste] = fix.split('\n')
+  return isAcceptable
+    ? [`${advice} --accept is for \`up\` and \`sync\`. Here, pass --skip ${rule}.`, ...toPaste].join('\n')
+    : fix
 }
 
 function remediesUnseen({ rule }: Finding): string {

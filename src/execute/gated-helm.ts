@@ -55,6 +55,7 @@ export class GatedHelm {
     this.#gate.assertNothingStopped(release)
     const revisionBefore = await this.#note(release, { isInFlight: true })
     const judge = this.#gate.admit({ release, verb, revisionBefore })
+    this.#run.report.begun.add(release)
     let hasSucceeded = false
     try {
       const outcome = await work({ kube: session.kube, judge })

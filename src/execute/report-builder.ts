@@ -6,7 +6,7 @@ import { crdsOf } from '../changes/unit.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
 import { templatePathOf } from '../objects/workload.ts'
 import type { Plan } from '../plan/plan.ts'
-import { summarizeRelease } from '../plan/release-summary.ts'
+import { summarizeRelease, summarizeSkipped } from '../plan/release-summary.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
 import { commandsOf } from '../plan/schedule.ts'
 import type { HookSummary } from '../plan/summary.ts'
@@ -33,6 +33,8 @@ export class ReportBuilder {
   hasStepWritten = false
   /** The latest plan of the sync, or of the rollback. */
   plan: Plan | undefined
+  /** The releases for which Helm has been called. */
+  readonly begun = new Set<Release>()
   readonly #steps = new Map<string, StepReport>()
   readonly #repairs: Repairs[] = []
   readonly #nowServerSide: Set<string>
@@ -111,7 +113,11 @@ export class ReportBuilder {
       repairs: repairs.map((it) => withoutSettledWarnings(it, this.#nowServerSide)),
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
       releases: plan?.deployer
-        ? releasesIn(plan).map((it) => summarizeRelease(it, changes, secrets.mask))
+        ? releasesIn(plan).map((it) =>
+            foreseen || this.begun.has(it)
+              ? summarizeRelease(it, changes, secrets.mask)
+              : summarizeSkipped(it),
+          )
         : [],
       changes: summarizeChanges(changes, secrets, withValues),
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,

@@ -104,7 +104,7 @@ export function nearestKey(key: Key, old: ChartValues, next: ChartValues): Key |
     const isRespelt =
       distance(word, otherWord) <= Math.min(3, word.length / 3) ||
       otherWord.includes(word) ||
-      word.includes(otherWord)
+      word.includes(otherWord.replace(/s$/, ''))
     const isNewParent =
       !has(next.defaults, key.slice(0, at + 1)) && !has(old.defaults, other.slice(0, at + 1))
     return isRespelt || (at < key.length - 1 && isNewParent && key.at(-1) !== 'enabled')

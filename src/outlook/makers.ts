@@ -1,11 +1,11 @@
 import { overlaps, pathOf } from '../fields/field-path.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
 import { groupOf, isBuiltIn, isRecord, keyOf } from '../objects/object.ts'
-import { listAt, valueAt } from '../objects/value-at.ts'
-import { containersOf, isOneOf } from '../objects/workload.ts'
-import { settingsOf } from '../releases/release.ts'
+import { listAt } from '../objects/value-at.ts'
+import { isOneOf } from '../objects/workload.ts'
 import type { Judged, Prospect } from './outlook.ts'
 import { outlookOf } from './outlook.ts'
+import { commandsOfHooks, hasWord, isHook, scriptOf } from './programs.ts'
 import { CONFIG_MAP, partsOf, refersTo, SECRET } from './references.ts'
 import type { Moment } from './timeline.ts'
 
@@ -19,11 +19,18 @@ interface Window {
   except: ObjectId
 }
 
+const SHORT_NAMES: Record<string, string> = {
+  ConfigMap: 'cm',
+  ServiceAccount: 'sa',
+  Service: 'svc',
+  PersistentVolumeClaim: 'pvc',
+}
+const MAKES_SECRETS = /Secret|Credential|Password|Bundle/
+const MAKES_NOTHING = /(Monitor|Rule|Route|Policy|Service|Autoscaler|ScaledObject)$/
 // A name under one of these keys is that of some other kind of object.
 const NAMES_SOMETHING_ELSE = /label|selector|service|host|backendRefs|parentRefs|scaleTargetRef/i
-const MAKES_NOTHING = /(Monitor|Rule|Route|Policy|Service|Autoscaler|ScaledObject)$/
 
-/** `known` if a custom resource, a Job or a hook names it. `possible` if something runs that could bring it. */
+/** `known` if a custom resource, a Job or a hook is told to make it. `possible` if something runs that could. */
 export function makerOf(
   changeSet: Judged,
   target: Prospect,
@@ -31,18 +38,16 @@ export function makerOf(
 ): 'known' | 'possible' | undefined {
   const { touched, deleted, timeline } = outlookOf(changeSet)
   const { after = -1, before, except } = window
-  const { id, now, turns, last } = target
+  const { id, now, last } = target
   const running = timeline.turns
     .filter(({ at, change }) => at > after && at <= before && (!change || change.action === 'create'))
     .flatMap(({ id, object }) => (object && keyOf(id) !== keyOf(except) ? object : []))
-  const commands = changeSet.units
-    .filter((unit) => timeline.momentOf(unit) >= after)
-    .flatMap((unit) => settingsOf(unit).helmfileHooks)
+  const commands = commandsOfHooks(changeSet.units.filter((unit) => timeline.momentOf(unit) >= after))
+  const scripts = [...running.filter((it) => !refersTo(it, id)).map(scriptOf), ...commands]
   const isData = isOneOf([SECRET, CONFIG_MAP], id)
-  const isNamed =
-    (isData && touched.some((other) => asksFor(other, target))) ||
-    running.some((it) => mentions(scriptOf(it), id.name) && !refersTo(it, id)) ||
-    mentions(commands, id.name)
+  if (scripts.some((it) => isAbout(it, id)) || (isData && touched.some((it) => asksFor(it, target))))
+    return 'known'
+
   // Operators name what they make after its custom resource.
   const hasNamesake = touched.some(
     ({ id: other, change }) =>
@@ -51,48 +56,39 @@ export function makerOf(
       !MAKES_NOTHING.test(other.kind) &&
       id.name.startsWith(`${other.name}-`),
   )
-  const isUnheardOf = !now && turns.length === 0
-  if (isNamed || (isUnheardOf && (running.some((it) => letsHookCreate(it, id)) || (isData && hasNamesake))))
-    return 'known'
+  const mayHook = (verb: string): boolean => running.some((role) => allows(role, verb, id))
+  if (isUnheardOf(target) && (mayHook('create') || (isData && hasNamesake))) return 'known'
 
   const hasOperator = now?.metadata.ownerReferences?.some(
     ({ apiVersion, uid }) =>
       !isBuiltIn(groupOf(apiVersion)) && !deleted.some((it) => it.now?.metadata.uid === uid),
   )
   if (window.after !== undefined) return hasOperator ? 'possible' : undefined
-  const awaitsData = isData && last !== undefined && partsOf(last).length === 0
+  const awaitsData =
+    isData && last !== undefined && (partsOf(last).length === 0 || mayHook('patch') || mayHook('update'))
   const isPartlyUnseen = commands.length > 0 || changeSet.units.some(({ unrendered }) => unrendered)
   return hasOperator || hasNamesake || awaitsData || isPartlyUnseen ? 'possible' : undefined
 }
 
-/** Whether the text of a command, a script or its arguments has the name as a word. */
-export function mentions(text: unknown, name: string): boolean {
-  return JSON.stringify(text)
-    .split(/\\.|[^\w.-]/)
-    .includes(name)
+/** Neither the cluster nor the sync has it. */
+export function isUnheardOf({ now, turns }: Prospect): boolean {
+  return !now && turns.length === 0
 }
 
-/** What a Job or a Pod runs, or the script that a hook's ConfigMap holds for one. */
-export function scriptOf(object: Manifest): unknown[] {
-  if (object.kind === 'ConfigMap' && isHook(object)) return Object.values(object.data ?? {})
-  if (!['Job', 'Pod'].includes(object.kind)) return []
-  return containersOf(object).map(({ command, args, env }) => [
-    command,
-    args,
-    listAt({ env }, ['env']).map((it) => valueAt(it, ['value'])),
-  ])
+/** An app, its Service and its Secret often share a name, so the kind has to be there too. */
+function isAbout(script: string, { kind, name }: ObjectId): boolean {
+  const hasKind =
+    script.toLowerCase().replace(/[-_]/g, '').includes(kind.toLowerCase()) ||
+    hasWord(script, SHORT_NAMES[kind] ?? kind)
+  return hasKind && hasWord(script, name)
 }
 
-function isHook({ metadata }: Manifest): boolean {
-  return metadata.annotations?.['helm.sh/hook'] !== undefined
-}
-
-function letsHookCreate(role: Manifest, { kind }: ObjectId): boolean {
+function allows(role: Manifest, verb: string, { kind }: ObjectId): boolean {
   const has = (rule: unknown, list: string, word: string): boolean => listAt(rule, [list]).includes(word)
   return (
     isHook(role) &&
     listAt(role, ['rules']).some(
-      (rule) => has(rule, 'resources', `${kind.toLowerCase()}s`) && has(rule, 'verbs', 'create'),
+      (rule) => has(rule, 'resources', `${kind.toLowerCase()}s`) && has(rule, 'verbs', verb),
     )
   )
 }
@@ -101,26 +97,28 @@ function letsHookCreate(role: Manifest, { kind }: ObjectId): boolean {
 function asksFor({ id, last, change }: Prospect, target: Prospect): boolean {
   const { kind, namespace, name } = target.id
   if (!last || ![namespace, ''].includes(id.namespace)) return false
-  const annotations = Object.entries(last.metadata.annotations ?? {})
   if (isBuiltIn(id.group))
-    return (
-      annotations.some(([key, value]) => key.endsWith('-secret-name') && value === name) ||
-      (annotations.some(([key]) => /^cert-manager\.io\/|tls-acme$/.test(key)) &&
-        id.kind === 'Ingress' &&
-        refersTo(last, target.id))
+    return Object.entries(last.metadata.annotations ?? {}).some(
+      ([key, value]) =>
+        (key.endsWith('-secret-name') && value === name) ||
+        (/^cert-manager\.io\/|tls-acme$/.test(key) && id.kind === 'Ingress' && refersTo(last, target.id)),
     )
-  // What a chart goes on rendering, an operator changes only if it is told something new.
+  // What a chart has rendered so far, an operator takes on only if it is told something new.
   const isToldAnew = change?.fields.some(({ path }) => overlaps(path, pathOf('spec')))
-  if (target.last && target.change?.desired && !isToldAnew) return false
-  const names = (value: unknown): boolean => {
-    if (!isRecord(value)) return Array.isArray(value) ? value.some(names) : value === name
-    const isOtherKind = typeof value.kind === 'string' && value.kind !== kind
-    return (
-      !isOtherKind &&
-      Object.entries(value).some(
-        ([key, it]) => (/secret/i.test(key) || !NAMES_SOMETHING_ELSE.test(key)) && names(it),
-      )
-    )
-  }
-  return names(last.spec) || (id.name === name && /Secret|Credential|Password|Bundle/.test(id.kind))
+  if (!isToldAnew && (kind === CONFIG_MAP.kind ? target.change : target.change?.desired)) return false
+  const isMaker = MAKES_SECRETS.test(id.kind)
+  const isPlace = (path: string): boolean =>
+    new RegExp(`${kind}|target\\.|destination|output`, 'i').test(path.replace(/\w+TargetRef/, '')) ||
+    ((isMaker || isUnheardOf(target)) && !NAMES_SOMETHING_ELSE.test(path))
+  return (isMaker && id.name === name) || placesOf(last.spec, target.id).some(isPlace)
+}
+
+/** The paths at which the name stands, unless it is said there to be of another kind. */
+function placesOf(value: unknown, id: ObjectId, path = ''): string[] {
+  if (Array.isArray(value)) return value.flatMap((item) => placesOf(item, id, path))
+  if (!isRecord(value)) return value === id.name ? [path] : []
+  if (typeof value.kind === 'string' && value.kind !== id.kind) return []
+  return Object.entries(value).flatMap(([key, child]) =>
+    placesOf(child, id, `${path}${value.kind ?? ''}.${key}`),
+  )
 }

@@ -2,10 +2,11 @@ import type { Change } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
 import type { LiveObject, Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, keyOf } from '../objects/object.ts'
-import { listAt, textAt } from '../objects/value-at.ts'
+import { claimPrefixesOf, ordinalsOf } from '../objects/storage.ts'
+import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import type { GroupKind } from '../objects/workload.ts'
 import { isOneOf, podTemplateOf, programOf, SERVERS } from '../objects/workload.ts'
-import { kindsReferringTo, refersTo } from './references.ts'
+import { CLAIM, kindsReferringTo, refersTo } from './references.ts'
 import type { Search, Survey } from './survey.ts'
 import type { Moment, Turn } from './timeline.ts'
 import { Timeline } from './timeline.ts'
@@ -119,25 +120,29 @@ export class Outlook {
     return { prospects: found.flatMap((it) => it.prospects), isWhole: found.every((it) => it.isWhole) }
   }
 
-  /** The workload itself if it stays, or else the new ones beside it that run one of its programs. */
+  /** The workload itself if it stays, or else the new ones beside it that have its name or its main program. */
   successorsOf(workload: Prospect): Prospect[] {
-    if (workload.last) return [workload]
+    const { id: old, now: was } = workload
     const programsOf = (it: Manifest | undefined): string[] =>
       listAt(podTemplateOf(it), ['spec', 'containers']).map((container) =>
         programOf(textAt(container, ['image']) ?? ''),
       )
-    const programs = programsOf(workload.now)
+    const runsMainOf = (one: Manifest | undefined, other: Manifest | undefined): boolean =>
+      programsOf(one).includes(programsOf(other)[0] ?? '')
+    if (workload.last) return [workload]
     return this.touched.filter(
       ({ id, now, last }) =>
         isOneOf(SERVERS, id) &&
         !now &&
-        id.namespace === workload.id.namespace &&
-        programsOf(last).some((it) => programs.includes(it)),
+        id.namespace === old.namespace &&
+        (id.name === old.name || (runsMainOf(was, last) && runsMainOf(last, was))),
     )
   }
 
   #bystander(id: ObjectId, now: LiveObject | undefined): Prospect {
-    return this.#withConsequences({ id, now, turns: [], last: now })
+    const turns =
+      now || !isOneOf([CLAIM], id) ? [] : this.timeline.turns.flatMap((turn) => claimMadeBy(turn, id))
+    return this.#withConsequences({ id, now, turns, last: turns.at(-1)?.object ?? now })
   }
 
   /** What nothing writes again goes with its namespace, and with the last of its owners. */
@@ -149,4 +154,15 @@ export class Outlook {
     if (!last || !cause || turns.some(({ at }) => at > cause.at)) return prospect
     return { ...prospect, turns: [...turns, { ...cause, id }], last: undefined }
   }
+}
+
+/** A StatefulSet's controller makes a claim for each of its Pods. */
+function claimMadeBy(turn: Turn, id: ObjectId): Turn[] {
+  const { object: set } = turn
+  const index = claimPrefixesOf(set).findIndex(
+    (prefix) =>
+      set && turn.id.namespace === id.namespace && ordinalsOf(set).some((it) => `${prefix}${it}` === id.name),
+  )
+  const spec = valueAt(listAt(set, ['spec', 'volumeClaimTemplates'])[index], ['spec'])
+  return index < 0 ? [] : [{ ...turn, id, object: { apiVersion: 'v1', kind: id.kind, metadata: id, spec } }]
 }

@@ -60,6 +60,13 @@ const OF_VOLUMES: Row[] = [
 ]
 const OF_PODS: Row[] = [
   { at: '', to: kind('ServiceAccount'), name: 'serviceAccountName' },
+  // The older field counts where the newer is absent. The server keeps it when a manifest drops only the newer.
+  {
+    at: '',
+    to: kind('ServiceAccount'),
+    name: 'serviceAccount',
+    need: (_, spec) => (spec.serviceAccountName ? 'optional' : 'required'),
+  },
   { at: '', to: kind('PriorityClass', 'scheduling.k8s.io'), name: 'priorityClassName' },
   { at: '', to: kind('RuntimeClass', 'node.k8s.io'), name: 'runtimeClassName' },
   { at: 'imagePullSecrets', to: SECRET, need: 'helpful' },

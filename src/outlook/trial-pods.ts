@@ -46,7 +46,9 @@ export function podTrials(changeSet: Judged): PodTrial[] {
   return [...ofTemplates, ...ofHooks].flatMap(({ change, old }) => {
     const { id, after } = change
     if (!after || !podTemplateOf(after)) return []
-    const targets = referencesOf(after).flatMap(({ target }) => (target.kind in LOOKED_UP ? target : []))
+    const targets = referencesOf(after).flatMap(({ target, need }) =>
+      target.kind in LOOKED_UP && need === 'required' ? target : [],
+    )
     const absent = targets.filter((target) => !outlook.find(target)?.now)
     // What may not be read is left in, and so is what the next round will tell of.
     const omitted = absent.filter((it) => outlook.find(it)).flatMap(({ kind }) => LOOKED_UP[kind] ?? [])

@@ -97,7 +97,7 @@ async function predict(
   const predicted =
     skipPreview || readOnly
       ? informed.map((change) => ({
-          ...(readOnly ? withoutDryRun(change) : fromManifests(change, 'the preview is skipped')),
+          ...(readOnly ? withoutDryRun(change, repairs) : fromManifests(change, 'the preview is skipped')),
           isPreviewSkipped: true,
         }))
       : await predictAll(session, state, informed, repairs, settled)

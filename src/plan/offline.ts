@@ -1,4 +1,5 @@
-import type { Change } from '../changes/change.ts'
+import { isDeepStrictEqual } from 'node:util'
+import type { Change, Conflict } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
 import type { CrdUsage } from '../changes/crd-usage.ts'
@@ -7,8 +8,9 @@ import { immutableChanges } from '../changes/immutable.ts'
 import { isUnchangedCrd } from '../changes/known-outcome.ts'
 import { isNewToItsUnit, pairWithLive } from '../changes/pair.ts'
 import { fromManifests } from '../changes/predict.ts'
+import { othersFields } from '../changes/respellings.ts'
 import type { DesiredObject, DesiredState, Unit } from '../changes/unit.ts'
-import { objectsOf } from '../changes/unit.ts'
+import { isServerSide, objectsOf } from '../changes/unit.ts'
 import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
 import { definitionIn } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
@@ -16,6 +18,7 @@ import { keyOf } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
 import { valueAt } from '../objects/value-at.ts'
 import { isRelease, settingsOf } from '../releases/release.ts'
+import type { Repairs } from '../repair/results.ts'
 import { changeSetOf } from '../rules/change-set.ts'
 import type { Secrets } from '../secrets/secrets.ts'
 import type { Bundle } from '../sources/manifests.ts'
@@ -54,10 +57,11 @@ export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
 export const READ_ONLY = 'the plan is read-only'
 
 /** For a user who may only read. The manifests stand in for the dry run, and shipstep's own tables for its refusals. */
-export function withoutDryRun(change: Change): Change {
+export function withoutDryRun(change: Change, repairs: Repairs): Change {
   const { previous, desired } = change
   if (!desired || isUnchangedCrd(change)) return change
-  const predicted = fromManifests(change, READ_ONLY)
+  const merged = fromManifests(change, READ_ONLY)
+  const predicted = { ...merged, conflicts: conflictsOf(merged, repairs) }
   const { refusal, uncertainty } = previous && change.before ? refusalOf(previous, desired) : {}
   // The live object may have been given the new value already.
   const isRefused =
@@ -65,6 +69,19 @@ export function withoutDryRun(change: Change): Change {
     !uncertainty &&
     refusal.fields.some(({ path }) => predicted.fields.some((it) => overlaps(it.path, path)))
   return isRefused ? { ...predicted, refusal } : predicted
+}
+
+/** An apply conflicts where it changes what another manager owns, unless that is handed over first. */
+function conflictsOf({ id, before, desired, fields }: Change, repairs: Repairs): Conflict[] {
+  if (!before || !desired || !isServerSide(desired) || desired.unit.applier.forcesConflicts) return []
+  const absorbed = repairs.objects.find((it) => keyOf(it) === keyOf(id))?.from ?? []
+  const written = fields.filter(({ after }) => after !== undefined).map(({ path }) => path)
+  return othersFields(before, desired)
+    .map(({ manager, paths }) => ({
+      manager,
+      paths: written.filter((path) => paths.some((it) => isDeepStrictEqual(it, path))),
+    }))
+    .filter(({ manager, paths }) => paths.length > 0 && !absorbed.includes(manager))
 }
 
 function staysInCluster({ origin, manifest, unit }: DesiredObject): boolean {

@@ -10,13 +10,26 @@ import type { Mask } from '../secrets/secrets.ts'
 /** What a person wants to know of a release before approving it. */
 export interface ReleaseSummary {
   release: string
-  action: Release['action']
+  /** `skip` if the run has ended without coming to it. */
+  action: Release['action'] | 'skip'
   /** The chart's versions. Null where it is not installed. */
   fromChart: string | null
   toChart: string | null
   /** The workloads whose Pods are replaced. */
   restarts: Omit<ObjectId, 'group'>[]
   images: ImageChange[]
+}
+
+export function summarizeSkipped(release: Release): ReleaseSummary {
+  const chart = release.previousChart?.version ?? null
+  return {
+    release: labelOf(release),
+    action: 'skip',
+    fromChart: chart,
+    toChart: chart,
+    restarts: [],
+    images: [],
+  }
 }
 
 export function summarizeRelease(release: Release, changes: Change[], mask: Mask): ReleaseSummary {

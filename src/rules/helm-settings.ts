@@ -31,10 +31,9 @@ export function contextAdvice(
 ): string | undefined {
   const [context, ...others] = new Set(releases.map((it) => it.context))
   if (!command || !context || others.length > 0) return undefined
-  const words = [
-    ...command.map((word, index) => maskedArgument(word, command[index - 1])),
-    `--context=${context}`,
-  ]
+  const words = command
+    .map((word, index) => maskedArgument(word, command[index - 1]))
+    .toSpliced(command.includes('--') ? command.indexOf('--') : command.length, 0, '--context', context)
   return `Every release names context "${context}". If that cluster is meant, run:\n${commandLine(words)}`
 }
 

@@ -8,7 +8,7 @@ export const rosterSchema = z.object({
   /** Its path from the root of its repository, or else from the current folder. */
   file: z.string(),
   environment: z.string(),
-  /** A digest of that folder's path. */
+  /** A digest of that folder's path, or ''. */
   checkout: z.string(),
   /** As `namespace/name`. */
   releases: z.array(z.string()),
@@ -21,7 +21,8 @@ export function isSameHelmfile(roster: Roster, declared: Roster): boolean {
   return (
     roster.file === declared.file &&
     roster.environment === declared.environment &&
-    (roster.checkout === declared.checkout || roster.releases.some((it) => declared.releases.includes(it)))
+    ((declared.checkout !== '' && roster.checkout === declared.checkout) ||
+      roster.releases.some((it) => declared.releases.includes(it)))
   )
 }
 

@@ -3,6 +3,7 @@ import {
   configMap,
   database,
   deployment,
+  failingHook,
   selecting,
   widgetCrd,
   withImage,
@@ -19,7 +20,9 @@ describe.concurrent('the plan asks the helmfile', () => {
   test('which values the new chart ignores, in subcharts too, and whether it is older', async () => {
     const scene = await newScene()
     const chart = (version, [own, defaults], [declared, ofDeclared], vendored) => {
-      scene.chart('app', [showing('own', `random: "{{ randAlpha 9 }}", ${own}`)])
+      scene.chart('app', [
+        showing('own', `random: "{{ randAlpha 9 }}", sum: {{ toJson .Values | sha256sum }}, ${own}`),
+      ])
       scene.write('app/Chart.yaml', {
         apiVersion: 'v2',
         name: 'app',
@@ -110,7 +113,7 @@ describe.concurrent('the plan asks the helmfile', () => {
   test('for the context that all its releases name, and gives the command', async () => {
     const scene = await newScene()
     scene.project([configMap('c')], { kubeContext: 'production' })
-    const command = "shipstep plan --state-values-set '***' --context=production"
+    const command = "shipstep plan --state-values-set '***' --context production"
     expect((await scene.run('plan --state-values-set token=not-for-reports', 2)).stdout).toContain(command)
     const env = { KUBECONFIG: scene.write('none', { apiVersion: 'v1', kind: 'Config' }) }
     expect((await scene.run('plan --state-values-set token=a', 1, { env })).stderr).toContain(command)
@@ -167,8 +170,8 @@ describe.concurrent('a plan that a person can approve', () => {
     const scene = await newScene()
     const respelt = withPod(
       deployment('web'),
-      { hostNetwork: false, tolerations: [] },
-      { resources: { limits: { cpu: 0.5 } } },
+      { hostNetwork: false, tolerations: [], dnsPolicy: '' },
+      { resources: { limits: { cpu: 0.5 }, requests: { cpu: 0 } } },
     )
     scene.project([respelt, database('db')])
     scene.module('1.0.0', `pre: [{ id: 'a', previewable: true, run: () => note('ran') }]`)
@@ -191,5 +194,22 @@ describe.concurrent('a plan that a person can approve', () => {
 
     scene.chart('app', [deployment('web', selecting({ app: 'shop' })), database('db')])
     expect(findingsOf(await plan('--read-only', 2))).toEqual(['error invalid-object web'])
+    scene.chart('app', [respelt, database('db')])
+    scene.write('app/Chart.yaml', { apiVersion: 'v2', name: 'app', version: '2.0.0' })
+    await plan('--read-only', 4)
+    await scene.kubectl('set image deployment/web app=hotfix:1')
+    expect(findingsOf(await plan('--read-only', 2))).toEqual(['error apply-conflict web'])
+  })
+
+  test('after a failure, it says which releases the run did not come to', async () => {
+    const scene = await newScene()
+    scene.chart('first', [failingHook()])
+    scene.chart('second', [configMap('c')])
+    scene.helmfile([{ name: 'first' }, { name: 'second', needs: ['first'] }])
+    expect((await scene.json('sync', 1)).releases).toMatchObject([
+      { action: 'install' },
+      { action: 'skip', toChart: null },
+    ])
+    expect(await scene.alive('cm')).toEqual([])
   })
 })

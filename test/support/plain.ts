@@ -97,3 +97,6 @@ const verdict =
   (severity) =>
   (name, says = '', ...offers) => ({ severity, name, says, offers })
 export const [error, warning] = [verdict('error'), verdict('warning')]
+
+/** The settings of a release before which helmfile runs this. */
+export const command = (command, ...args) => ({ helmfileHooks: [{ event: 'presync', command, args }] })

@@ -15,7 +15,8 @@ const HAS_CHANGES = 4
 export async function run(host: Host, flags: UpFlags & { detailedExitcode?: boolean }): Promise<number> {
   const result = await upOrSync(host, { ...flags, dryRun: true }, 'plan')
   const { changes, releases } = result.report
-  const hasChanges = changes.length > 0 || releases.some(({ action }) => action !== 'upgrade')
+  const hasChanges =
+    changes.length > 0 || releases.some((it) => it.action !== 'upgrade' || it.fromChart !== it.toChart)
   return conclude(host, flags, result) || (flags.detailedExitcode && hasChanges ? HAS_CHANGES : 0)
 }
 

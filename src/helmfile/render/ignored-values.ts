@@ -7,6 +7,8 @@ import { lazy } from '../../lazy.ts'
 export type RenderWith = (values: unknown) => Promise<HelmRecord | undefined>
 
 const MOST_RENDERS = 16
+// One of all the values changes even with those that are ignored.
+const CHECKSUM = /^'?[\da-f]{32,}'?$/
 
 /** The values that the old chart knew, and without which the new one renders the same. */
 export async function ignoredValues(
@@ -51,7 +53,9 @@ function differences(record: HelmRecord, other: HelmRecord | undefined): string[
     if (line === others[row]) return []
     const [words = [], otherWords = []] = [line, others[row]].map((it) => it?.split(/[\s",]/))
     if (words.length !== otherWords.length) return `${row}`
-    return words.flatMap((word, column) => (word === otherWords[column] ? [] : `${row}:${column}`))
+    return words.flatMap((word, column) =>
+      word === otherWords[column] || CHECKSUM.test(word) ? [] : `${row}:${column}`,
+    )
   })
 }
 

@@ -22,13 +22,15 @@ export function releaseRows(
     changes.filter((it) => it.release === release)
   const isUnchanged = ({ release, action, fromChart, toChart }: ReleaseSummary): boolean =>
     action === 'upgrade' && fromChart === toChart && changesOf(release).length === 0
+  const isSkipped = ({ release, action }: ReleaseSummary): boolean =>
+    action === 'skip' && changesOf(release).length === 0
   const unlisted = [...new Set(changes.map(({ release }) => release))].filter(
     (release) => !releases.some((it) => it.release === release),
   )
   const rows = [
     ...unlisted.map((release) => [release ?? '(steps)', '-', '-', tally(changesOf(release)), '-']),
     ...releases
-      .filter((it) => !isUnchanged(it))
+      .filter((it) => !isUnchanged(it) && !isSkipped(it))
       .map((it) => [
         it.release,
         it.action,
@@ -40,13 +42,19 @@ export function releaseRows(
         ),
       ]),
   ]
-  const names = releases.filter(isUnchanged).map(({ release }) => release)
+  const line = (lead: string, some: ReleaseSummary[]): string[] => {
+    const names = listOf(
+      some.map(({ release }) => release),
+      width === Infinity ? width : 3,
+    )
+    return some.length > 0 ? [`${lead} ${count(some.length, 'release')}: ${names}`] : []
+  }
   return {
     rows: rows.map((row) => row.map(oneLine)),
-    unchanged:
-      names.length > 0
-        ? [`No change in ${count(names.length, 'release')}: ${listOf(names, width === Infinity ? width : 3)}`]
-        : [],
+    unchanged: [
+      ...line('No change in', releases.filter(isUnchanged)),
+      ...line('The run did not come to', releases.filter(isSkipped)),
+    ],
   }
 }
 

@@ -12,11 +12,15 @@ import { acceptFlag } from '../wording.ts'
 
 const ID = 'abandons-claim'
 
-/** A claim that a workload mounts. For a claim template it is that of the first Pod, which stands for all. */
-interface Mount {
-  claim: ObjectId
+interface Place {
   volume: string
   paths: unknown[]
+  claim?: ObjectId
+}
+
+/** A claim that a workload mounts. For a claim template it is that of the first Pod, which stands for all. */
+interface Mount extends Place {
+  claim: ObjectId
   /** The claim template's spec, if it comes from one. */
   template?: unknown
 }
@@ -28,34 +32,41 @@ export const abandonsClaim: ChangeRule = {
     const outlook = outlookOf(changeSet)
     const workload = outlook.known(id)
     const successors = workload ? outlook.successorsOf(workload) : []
-    const pairs = mountsOf(before)
-      .filter((old) => isAbandoned(old, outlook, changeSet.isOffline))
-      .flatMap((old) =>
-        successors.flatMap((successor) =>
-          mountsOf(successor.last)
-            .filter((fresh) => startsEmpty(fresh, successor, outlook, changeSet.isOffline))
-            .map((fresh) => ({ old, successor, fresh })),
-        ),
-      )
-    const inItsPlace = pairs.find(
-      ({ old, fresh }) => old.volume === fresh.volume || old.paths.some((path) => fresh.paths.includes(path)),
+    const abandoned = mountsOf(before).filter((old) => isAbandoned(old, outlook, changeSet.isOffline))
+    const pairs = abandoned.flatMap((old) =>
+      successors.flatMap((successor) =>
+        [
+          ...mountsOf(successor.last).filter((fresh) =>
+            startsEmpty(fresh, successor, outlook, changeSet.isOffline),
+          ),
+          ...scratchOf(successor.last).filter((fresh) => isInPlaceOf(old, fresh)),
+        ].map((fresh) => ({ old, successor, fresh })),
+      ),
     )
-    const { old, successor, fresh } = inItsPlace ?? pairs[0] ?? {}
+    const { old, successor, fresh } = pairs.find((it) => isInPlaceOf(it.old, it.fresh)) ?? pairs[0] ?? {}
     if (!old || !successor || !fresh) return undefined
     const isRenamed = keyOf(successor.id) !== keyOf(id)
+    const isStillRead = outlook.touched.some(({ last }) => refersTo(last, old.claim))
+    const start = fresh.claim ? `${fresh.claim.name}, which is new and empty` : 'an emptyDir'
+    const isCertain = fresh.claim && isInPlaceOf(old, fresh) && !isStillRead
     return {
-      severity: inItsPlace ? 'error' : 'warning',
-      message: `Nothing will mount its claim ${old.claim.name}, while ${isRenamed ? nameOf(successor.id) : 'it'} starts on ${fresh.claim.name}, which is new and empty`,
-      fix: `Have the chart keep the old name${isRenamed ? ', as with fullnameOverride' : ''}, or give it the old claim, or first create ${fresh.claim.name} with the data. If an empty start is meant, pass ${acceptFlag(ID, id)}.`,
+      severity: isCertain ? 'error' : 'warning',
+      message: `${isStillRead ? 'Only a CronJob' : 'Nothing'} will mount its claim ${old.claim.name}, while ${isRenamed ? nameOf(successor.id) : 'it'} starts on ${start}`,
+      fix: `Have the chart keep the old name${isRenamed ? ', as with fullnameOverride' : ''}, or give it the old claim. If an empty start is meant, or you will move the data, pass ${acceptFlag(ID, id)}.`,
       isAcceptable: true,
     }
   }),
 }
 
+function isInPlaceOf(old: Place, fresh: Place): boolean {
+  return old.volume === fresh.volume || old.paths.some((path) => fresh.paths.includes(path))
+}
+
 /** It stays, unused. If it is deleted, that is for deletes-data to say. */
 function isAbandoned({ claim }: Mount, outlook: Outlook, isOffline: boolean): boolean {
   const uses = (object: Manifest | undefined): boolean =>
-    refersTo(object, claim) || mountsOf(object).some((it) => keyOf(it.claim) === keyOf(claim))
+    object?.kind !== 'CronJob' &&
+    (refersTo(object, claim) || mountsOf(object).some((it) => keyOf(it.claim) === keyOf(claim)))
   if (
     outlook.touched.some(({ last }) => uses(last)) ||
     outlook.timeline.turns.some(({ object }) => uses(object))
@@ -84,11 +95,9 @@ function startsEmpty(
 function mountsOf(workload: Manifest | undefined): Mount[] {
   if (!workload || !isOneOf(SERVERS, { group: 'apps', kind: workload.kind })) return []
   const { name, namespace = '' } = workload.metadata
-  const mounts = containersOf(workload).flatMap((container) => listAt(container, ['volumeMounts']))
-  const mount = (volume = '', claim: string): Mount => ({
+  const mount = (volume: string | undefined, claim: string): Mount => ({
+    ...placeIn(workload, volume),
     claim: { ...CLAIM, namespace, name: claim },
-    volume,
-    paths: mounts.filter((it) => textAt(it, ['name']) === volume).map((it) => textAt(it, ['mountPath'])),
   })
   const [first = 0] = ordinalsOf(workload)
   return [
@@ -101,4 +110,19 @@ function mountsOf(workload: Manifest | undefined): Mount[] {
       return claim ? mount(textAt(it, ['name']), claim) : []
     }),
   ]
+}
+
+function scratchOf(workload: Manifest | undefined): Place[] {
+  const volumes = listAt(podTemplateOf(workload), ['spec', 'volumes'])
+  return volumes
+    .filter((it) => valueAt(it, ['emptyDir']))
+    .map((it) => placeIn(workload, textAt(it, ['name'])))
+}
+
+function placeIn(workload: Manifest | undefined, volume = ''): Place {
+  const mounts = containersOf(workload).flatMap((container) => listAt(container, ['volumeMounts']))
+  return {
+    volume,
+    paths: mounts.filter((it) => textAt(it, ['name']) === volume).map((it) => textAt(it, ['mountPath'])),
+  }
 }

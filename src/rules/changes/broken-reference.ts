@@ -8,7 +8,7 @@ import type { Manifest, ObjectId } from '../../objects/object.ts'
 import { isBuiltIn, keyOf, labelOf, nameOf } from '../../objects/object.ts'
 import { isService } from '../../objects/service.ts'
 import { isOneOf, replicasOf } from '../../objects/workload.ts'
-import { makerOf } from '../../outlook/makers.ts'
+import { isUnheardOf, makerOf } from '../../outlook/makers.ts'
 import type { Outlook, Prospect } from '../../outlook/outlook.ts'
 import { outlookOf, stateAt, turnAt } from '../../outlook/outlook.ts'
 import type { Reference } from '../../outlook/references.ts'
@@ -129,15 +129,14 @@ function breakOf(referrer: Referrer, reference: Reference, changeSet: ChangeSet)
   if (!loss && (need === 'helpful' || !(isNew || isHook))) return undefined
   const maker = makerOf(changeSet, target, { after: loss?.at, before: neededAt, except: referrer.id })
   if (maker === 'known') return undefined
-  const isUnheardOf = !target.now && target.turns.length === 0
-  const mayBeMade = isUnheardOf && isOneOf([SECRET, CONFIG_MAP], target.id)
-  if ((isUnheardOf && unit?.mayBeGiven.includes('objects')) || (mayBeMade && !isNew)) return undefined
+  const mayBeMade = isUnheardOf(target) && isOneOf([SECRET, CONFIG_MAP], target.id)
+  if ((isUnheardOf(target) && unit?.mayBeGiven.includes('objects')) || (mayBeMade && !isNew)) return undefined
 
   const arrival = arrivalOf(target, reference, neededAt)
   const mayArriveInTime =
     changeSet.isConcurrent && arrival && unit && arrival.unit !== unit && !waitsFor(arrival.unit, unit)
   // An Ingress often leads to what an operator makes, and starts to work when that arrives.
-  const mayFollow = !loss && referrer.id.kind === 'Ingress' && isUnheardOf
+  const mayFollow = !loss && referrer.id.kind === 'Ingress' && isUnheardOf(target)
   const isGuess = maker || mayCope || mayBeMade || mayArriveInTime || mayFollow
   return { referrer, reference, target, loss, isCertain: need === 'required' && !isGuess }
 }

@@ -5,11 +5,10 @@ import type { Manifest } from '../../objects/object.ts'
 import { keyOf, nameOf } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { isOneOf, podTemplateOf, replicasOf, SERVERS } from '../../objects/workload.ts'
-import { mentions, scriptOf } from '../../outlook/makers.ts'
 import type { Prospect } from '../../outlook/outlook.ts'
 import { outlookOf } from '../../outlook/outlook.ts'
+import { commandsOfHooks, hasWord, scriptsOfHooks } from '../../outlook/programs.ts'
 import { CONFIG_MAP, provides, referencesOf, SECRET } from '../../outlook/references.ts'
-import { settingsOf } from '../../releases/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
@@ -58,12 +57,10 @@ function isRestartedByOthers(workload: Manifest, { units }: ChangeSet): boolean 
   const annotations = [workload, podTemplateOf(workload)].flatMap((it) =>
     Object.keys(valueAt(it, ['metadata', 'annotations']) ?? {}),
   )
-  const programs = units.flatMap((unit) => [
-    ...unit.hooks.map(({ manifest }) => scriptOf(manifest)),
-    ...settingsOf(unit).helmfileHooks,
-  ])
   return (
     annotations.some((key) => RELOADERS.test(key)) ||
-    programs.some((program) => mentions(program, 'restart') && mentions(program, workload.metadata.name))
+    [...scriptsOfHooks(units), ...commandsOfHooks(units)].some(
+      (it) => hasWord(it, 'restart') && hasWord(it, workload.metadata.name),
+    )
   )
 }

@@ -48,7 +48,7 @@ const deletions = eachChange((change, { isOffline, changes }, context) => {
   return {
     severity: isError ? 'error' : 'warning',
     message: `${causeOf(change, drop)} deletes ${loss}${although}`,
-    ...waysOut(change, drop, loss, context, isOffline),
+    ...waysOut(change, drop, loss, context),
     isAcceptable: true,
   }
 })
@@ -88,9 +88,8 @@ function waysOut(
   drop: Drop,
   loss: string,
   context: RuleContext,
-  isOffline: boolean,
 ): Pick<Verdict, 'fix' | 'offers'> {
-  const accept = `If the deletion is meant, pass ${acceptFlag(ID, id)}${isOffline ? ' to `up` or `sync`' : ''}.`
+  const accept = `If the deletion is meant, pass ${acceptFlag(ID, id)}.`
   if (drop.cause === 'hook')
     return {
       fix: `Make it an ordinary template, or give the hook another name or the delete policy hook-failed. ${accept}`,

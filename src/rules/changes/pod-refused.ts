@@ -1,13 +1,18 @@
 import type { Change } from '../../changes/change.ts'
 import { isRelabelling } from '../../changes/change.ts'
 import { formatPath } from '../../fields/field-path.ts'
+import type { LabelSelector } from '../../objects/labels.ts'
+import { selects } from '../../objects/labels.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { isBuiltIn } from '../../objects/object.ts'
 import { amountOf } from '../../objects/quantity.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
-import { needsSparePod, replicasOf } from '../../objects/workload.ts'
+import { needsSparePod, replicasOf, templatePathOf } from '../../objects/workload.ts'
+import { outlookOf } from '../../outlook/outlook.ts'
+import { commandsOfHooks, scriptsOfHooks } from '../../outlook/programs.ts'
 import type { PodTrial } from '../../outlook/trial-pods.ts'
 import { podTrials } from '../../outlook/trial-pods.ts'
+import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { placeOf } from '../rule.ts'
 import { acceptFlag } from '../wording.ts'
@@ -76,16 +81,17 @@ const POLICY: Judge = {
 export const podRefused: ChangeRule = {
   id: ID,
   needsCluster: true,
-  check: (changeSet) => podTrials(changeSet).flatMap((trial) => verdictOn(trial, changeSet.changes) ?? []),
+  check: (changeSet) => podTrials(changeSet).flatMap((trial) => verdictOn(trial, changeSet) ?? []),
 }
 
 function verdictOn(
   { change, admission: { refusal }, isIncomplete, tryOld }: PodTrial,
-  changes: Change[],
+  changeSet: ChangeSet,
 ): Verdict | undefined {
   const { id, after } = change
   if (!refusal || !after) return undefined
   const judge = JUDGES.find(({ says }) => says.test(refusal)) ?? POLICY
+  const { changes, units } = changeSet
   const bearing = changes.filter(
     (it) => it.action !== 'none' && !isRelabelling(it) && judge.heeds(it, id.namespace),
   )
@@ -94,7 +100,11 @@ function verdictOn(
   // A full quota is news to a rollout only if that needs room for one more Pod.
   if (old?.refusal === refusal && !(judge === FULL_QUOTA && needsSparePod(after))) return undefined
 
-  const mayChange = bearing.length > 0 || (isIncomplete && judge === POLICY)
+  const mayChange =
+    bearing.length > 0 ||
+    commandsOfHooks(units, 'presync').length > 0 ||
+    scriptsOfHooks(units).some((script) => script.includes(ENFORCED_LEVEL)) ||
+    (judge === POLICY && (isIncomplete || changesParameters(refusal, changeSet)))
   const isCertain =
     old &&
     (!old.refusal || FULL_QUOTA.says.test(old.refusal)) &&
@@ -108,6 +118,29 @@ function verdictOn(
     fix: `${judge.fix}${isCertain ? ` If its controller is exempt, pass ${acceptFlag(ID, id)}.` : ''}`,
     isAcceptable: true,
   }
+}
+
+/** A ValidatingAdmissionPolicy takes them from an object that its binding names. */
+function changesParameters(refusal: string, changeSet: ChangeSet): boolean {
+  const name = /with binding '([^']+)'/.exec(refusal)?.[1]
+  const id = {
+    group: 'admissionregistration.k8s.io',
+    kind: 'ValidatingAdmissionPolicyBinding',
+    namespace: '',
+  }
+  if (!name) return false
+  const binding = outlookOf(changeSet).find({ ...id, name })
+  const reference = valueAt(binding?.now, ['spec', 'paramRef']) as
+    | { name?: string; selector?: LabelSelector }
+    | undefined
+  const isNamed = ({ id, after }: Change): boolean =>
+    reference?.name ? id.name === reference.name : selects(reference?.selector, after?.metadata.labels)
+  return (
+    (!binding || reference !== undefined) &&
+    changeSet.changes.some(
+      (it) => it.action !== 'none' && !templatePathOf(it.id) && !isRelabelling(it) && isNamed(it),
+    )
+  )
 }
 
 /** The refusal has the amounts: `requested: pods=1, used: pods=4, limited: pods=4`. */

@@ -2,6 +2,7 @@ import { keyOf, nameOf } from '../../objects/object.ts'
 import { isService, nodePortsOf, SERVICE } from '../../objects/service.ts'
 import type { Prospect } from '../../outlook/outlook.ts'
 import { outlookOf, turnAt } from '../../outlook/outlook.ts'
+import { commandsOfHooks, hasWord, scriptsOfHooks } from '../../outlook/programs.ts'
 import type { Moment } from '../../outlook/timeline.ts'
 import { END } from '../../outlook/timeline.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
@@ -36,20 +37,29 @@ export const portTaken: ChangeRule = {
           fix: 'Give it another port.',
         },
       ]
+    const soFar = changeSet.units.slice(0, changeSet.units.indexOf(desired.unit) + 1)
+    const [commands, scripts] = [commandsOfHooks(soFar, 'presync'), scriptsOfHooks(soFar, 'pre-')]
     return rivals
       .filter(({ port, other }) => holds(other, port, at))
       .map(({ port, other }) => {
         const holder = nameOf(other.id)
-        if (holds(other, port, END))
-          return {
-            severity: 'error',
-            message: `It and ${holder} both want node port ${port}. Two Services cannot share one, whatever their protocols`,
-            fix: 'Give each a port of its own, or put both ports in one Service.',
-          }
+        const verdict = holds(other, port, END)
+          ? {
+              message: `It and ${holder} both want node port ${port}. Two Services cannot share one, whatever their protocols`,
+              fix: 'Give each a port of its own, or put both ports in one Service.',
+            }
+          : {
+              message: `It wants node port ${port}, which ${holder} lets go of only later in the sync`,
+              fix: `Give it another port, or delete ${holder} first, in a step or with this command:\n${kubectlOn(context, 'delete', other.id)}`,
+            }
+        // A hook may delete a holder that is there now and that nothing applies again.
+        const mayGo = other.now !== undefined && !other.change?.desired
+        const isDeleted =
+          mayGo && [...commands, ...scripts].some((it) => hasWord(it, 'delete') && hasWord(it, other.id.name))
         return {
-          severity: 'error',
-          message: `It wants node port ${port}, which ${holder} lets go of only later in the sync`,
-          fix: `Give it another port, or delete ${holder} first, in a step or with this command:\n${kubectlOn(context, 'delete', other.id)}`,
+          ...verdict,
+          severity: isDeleted ? 'warning' : 'error',
+          isAcceptable: mayGo && commands.length > 0,
         }
       })
   }),

@@ -26,7 +26,7 @@ export const rolloutMayHang: ChangeRule = {
       return {
         severity: 'warning',
         message: `Its rollout keeps the old Pod until a new one is ready, and both need the ${modes[0]} claim ${target.name}. So it hangs${isOnePod ? '' : ' if the new Pod lands on another node'}`,
-        fix: 'Let the old Pod go first: set its strategy to maxSurge: 0 and maxUnavailable: 1, or to Recreate.',
+        fix: 'Let the old Pod go first: set its strategy to maxSurge: 0 and maxUnavailable: 1.',
       }
     }
     return undefined

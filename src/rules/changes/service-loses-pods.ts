@@ -54,7 +54,7 @@ function judge(service: Prospect, outlook: Outlook, isOffline: boolean): Verdict
   const fits = (selector: Labels, labels: Labels | undefined): boolean =>
     labels !== undefined && selects({ matchLabels: selector }, labels)
   const here = outlook.touched.filter(({ id }) => id.namespace === namespace)
-  if (here.some(({ last }) => fits(next, podLabelsOf(last)))) return undefined
+  if (here.some(({ id, last }) => id.group !== 'batch' && fits(next, podLabelsOf(last)))) return undefined
 
   const { pods, isWhole } = podsNear(outlook, service, [old, next])
   const lost = pods.find(({ now, last }) => fits(old, now) && last.length > 0)

@@ -24,9 +24,10 @@ export interface Departures {
 }
 
 /** The helmfile, with the releases that it lists. */
-export function rosterOf({ invocation: { file, environment }, listed }: Project): Roster {
+export function rosterOf({ invocation: { file, environment, stateValues }, listed }: Project): Roster {
   const root = repositoryOf(dirname(file)) ?? process.cwd()
-  const checkout = createHash('sha256').update(root).digest('hex').slice(0, 16)
+  // State values may choose the releases, as for one tenant. Then only those can tell which roster is meant.
+  const checkout = stateValues.length > 0 ? '' : createHash('sha256').update(root).digest('hex').slice(0, 16)
   return { file: relative(root, file), environment, checkout, releases: listed.map(labelOf) }
 }
 

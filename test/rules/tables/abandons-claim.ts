@@ -1,8 +1,21 @@
-import { claim, database, deployment, hook, job, kept, onClaim, withImage } from '../../support/objects.ts'
+import {
+  claim,
+  database,
+  deployment,
+  hook,
+  job,
+  kept,
+  mounting,
+  onClaim,
+  withImage,
+  withPod,
+} from '../../support/objects.ts'
 import { error, upgrade, warning } from '../../support/plain.ts'
 
 const [old, live] = [database('db'), [claim('data-db-0')]]
 const web = deployment('web')
+const withSidecar = (set) =>
+  withPod(set, { containers: [...set.spec.template.spec.containers, { name: 'logs', image: 'logs:1' }] })
 
 export default [
   [
@@ -42,5 +55,19 @@ export default [
       [onClaim(web, 'a'), kept(claim('a'))],
       [onClaim(web, 'b'), { ...claim('b'), spec: { dataSource: { name: 'a' } } }],
     ),
+  ],
+  [
+    'it gets another kind and image',
+    upgrade([onClaim(web, 'a'), kept(claim('a'))], [withImage(database('web'), 'other:1')]),
+    error('web'),
+  ],
+  [
+    'the two share only a sidecar',
+    upgrade([withSidecar(old)], [withSidecar(withImage(database('store'), 'other:1'))], { live }),
+  ],
+  [
+    'an emptyDir takes its place',
+    upgrade([onClaim(web, 'a'), kept(claim('a'))], [mounting(web, { emptyDir: {} })]),
+    warning('web', 'an emptyDir'),
   ],
 ]

@@ -4,6 +4,7 @@ import {
   configMap,
   convertingCrd,
   coreObject,
+  database,
   deployment,
   hook,
   job,
@@ -18,7 +19,7 @@ import {
   widget,
   withPod,
 } from '../../support/objects.ts'
-import { error, upgrade, warning } from '../../support/plain.ts'
+import { command, error, upgrade, warning } from '../../support/plain.ts'
 
 const web = deployment('web')
 const [login, signed] = [secret('login', { token: 't' }), secret('login', { token: 't', signer: 's' })]
@@ -206,5 +207,40 @@ export default [
     upgrade([service('api')], [service('api', { ports: [{ name: 'web', port: 80 }] })], {
       live: [ingress({ number: 80 })],
     }),
+  ],
+  [
+    'a hook only calls a namesake',
+    upgrade([web], [signing, hook(withPod(job('smoke'), {}, { args: ['http://login:80'] }))], {
+      live: [login],
+    }),
+    error('web'),
+  ],
+  [
+    "helmfile's hook only talks",
+    upgrade([web], [signing], { live: [login], settings: command('echo', 'secret', 'login') }),
+    error('web'),
+  ],
+  [
+    'it runs a script',
+    upgrade([web], [signing], { live: [login], settings: command('./prepare.sh') }),
+    warning('web'),
+  ],
+  [
+    'it writes the Secret',
+    upgrade([web], [signing], { live: [login], settings: command('kubectl', 'patch', 'secret', 'login') }),
+  ],
+  [
+    'a custom resource has the name by chance',
+    upgrade(
+      [configured, settings],
+      [configured, widget('example.com/v1', 'rules', { groups: [{ name: 'settings' }] })],
+    ),
+    error('settings', '', 'keep'),
+  ],
+  ['a StatefulSet makes the claim', upgrade([], [onClaim(web, 'data-db-0'), database('db')])],
+  [
+    'the older field for an account',
+    upgrade([web], [withPod(web, { serviceAccount: 'robot' })]),
+    error('web', 'ServiceAccount n/robot'),
   ],
 ]

@@ -1,4 +1,5 @@
 import {
+  configMap,
   coreObject,
   deployment,
   hook,
@@ -8,7 +9,7 @@ import {
   withImage,
   withPod,
 } from '../../support/objects.ts'
-import { error, upgrade, warning } from '../../support/plain.ts'
+import { command, error, upgrade, warning } from '../../support/plain.ts'
 
 const [web, db] = [deployment('web'), statefulSet('db')]
 const [web2, db2] = [withImage(web, 'app:2'), withImage(db, 'app:2')]
@@ -28,6 +29,15 @@ const withoutLimit = refusing(
   UNLIMITED,
   ({ spec }) => spec.containers[0].image === 'app:2' && !spec.containers[0].resources?.limits.memory,
 )
+const POLICY = "ValidatingAdmissionPolicy 'p' with binding 'b' denied request"
+const live = [
+  {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingAdmissionPolicyBinding',
+    metadata: { name: 'b' },
+    spec: { paramRef: { name: 'registries' } },
+  },
+]
 
 export default [
   ['the old Pod passes', upgrade([web], [web2], refusing(SECURITY)), error('web', SECURITY)],
@@ -69,6 +79,21 @@ export default [
   [
     'but too little',
     upgrade([web, quota('1Gi')], [web2, quota('1200Mi')], refusing(FULL, always)),
+    warning('web'),
+  ],
+  [
+    "helmfile's hook runs first",
+    upgrade([web], [web2], { ...refusing(SECURITY), settings: command('kubectl') }),
+    warning('web'),
+  ],
+  [
+    'a policy refuses it',
+    upgrade([web], [web2, configMap('other')], { ...refusing(POLICY), live }),
+    error('web'),
+  ],
+  [
+    'whose parameters change',
+    upgrade([web], [web2, configMap('registries')], { ...refusing(POLICY), live }),
     warning('web'),
   ],
 ]

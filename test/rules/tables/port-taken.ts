@@ -1,5 +1,5 @@
 import { onNodePort } from '../../support/objects.ts'
-import { error, upgrade } from '../../support/plain.ts'
+import { command, error, upgrade, warning } from '../../support/plain.ts'
 
 const [a, b] = [onNodePort('a', 30001), onNodePort('b', 30001)]
 const refused = { facts: { b: { refusal: { reason: 'port-taken', message: 'already allocated' } } } }
@@ -20,4 +20,9 @@ export default [
   ['an earlier one gives it up', upgrade([a], [onNodePort('a', 30002), b], refused)],
   ['an earlier release does', { releases: { old: { was: [a] }, app: { is: [b] } }, ...refused }],
   ['it keeps its own', upgrade([a], [a])],
+  [
+    'a hook deletes the holder',
+    upgrade([a], [b], { ...refused, settings: command('kubectl', 'delete', 'svc', 'a') }),
+    warning('b'),
+  ],
 ]

@@ -59,4 +59,9 @@ export default [
     upgrade([front], [narrowed], { live: [ownedBy(web, widget('example.com/v1', 'w'))] }),
     warning('web'),
   ],
+  [
+    'only a Job has the label',
+    upgrade([web, front], [relabelled, front, { ...deployment('web'), apiVersion: 'batch/v1', kind: 'Job' }]),
+    error('web'),
+  ],
 ]

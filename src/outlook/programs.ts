@@ -1,0 +1,40 @@
+import type { Unit } from '../changes/unit.ts'
+import type { Manifest } from '../objects/object.ts'
+import { containersOf } from '../objects/workload.ts'
+import { settingsOf } from '../releases/release.ts'
+
+// Hooks and Jobs can do anything. Their commands give only a hint of what.
+
+const ONLY_TALKS = /(^|\/)(echo|printf|true|sleep|date|logger|curl|wget)$/
+
+/** What a Job or a Pod runs, or the script that a hook's ConfigMap holds for one. */
+export function scriptOf(object: Manifest): string {
+  if (object.kind === 'ConfigMap' && isHook(object)) return JSON.stringify(object.data ?? '')
+  const containers = ['Job', 'Pod'].includes(object.kind) ? containersOf(object) : []
+  const withoutReferences = (key: string, value: unknown): unknown =>
+    key === 'valueFrom' ? undefined : value
+  return containers
+    .map(({ command, args, env }) => JSON.stringify([command, args, env], withoutReferences))
+    .join()
+}
+
+/** helmfile's own hooks, as far as they might write to the cluster. */
+export function commandsOfHooks(units: Unit[], event?: string): string[] {
+  return units
+    .flatMap((unit) => settingsOf(unit).helmfileHooks)
+    .filter((hook) => !ONLY_TALKS.test(hook.command) && (!event || hook.event === event))
+    .map(({ command, args }) => JSON.stringify([command, args]))
+}
+
+export function scriptsOfHooks(units: Unit[], event = ''): string[] {
+  const hooks = units.flatMap((unit) => unit.hooks).filter((hook) => hook.event.startsWith(event))
+  return hooks.map(({ manifest }) => scriptOf(manifest)).filter(Boolean)
+}
+
+export function hasWord(script: string, word: string): boolean {
+  return script.split(/\\.|[^\w.-]/).includes(word)
+}
+
+export function isHook({ metadata }: Manifest): boolean {
+  return metadata.annotations?.['helm.sh/hook'] !== undefined
+}

@@ -2,6 +2,7 @@ import { gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
 import type { Resource } from '../kube/resource.ts'
 import { SECRETS } from '../kube/resource.ts'
+import { textAt } from '../objects/value-at.ts'
 
 // Loose, so that a record can be changed and written back whole.
 export const recordSchema = z.looseObject({
@@ -28,7 +29,7 @@ export const recordSchema = z.looseObject({
 /** One revision of a release, as Helm stores it and as `--output=json` prints it. */
 export type HelmRecord = z.infer<typeof recordSchema>
 
-export type ChartId = Partial<Record<'name' | 'version', string>>
+export type ChartId = Partial<Record<'name' | 'version' | 'home', string>>
 
 export interface RecordSize {
   /** As it would be stored. Helm's own encoder has come out up to 1.4% larger. */
@@ -73,7 +74,11 @@ function pack(text: string, level: number): string {
 }
 
 export function chartOf({ chart }: HelmRecord): ChartId {
-  return { name: chart.metadata?.name, version: chart.metadata?.version }
+  return {
+    name: chart.metadata?.name,
+    version: chart.metadata?.version,
+    home: textAt(chart, ['metadata', 'home']),
+  }
 }
 
 /** The top chart's `crds/`. A record has none of its subcharts' files. */

@@ -8,8 +8,11 @@ export const chartDowngrade: ChangeRule = {
   needsCluster: true,
   check: eachRelease(({ action, chart, previousChart }) => {
     const [from, to] = [valid(previousChart?.version), valid(chart?.version)]
-    if (action !== 'upgrade' || chart?.name !== previousChart?.name || !from || !to || !lt(to, from))
-      return undefined
+    // Several vendors have a chart called `redis`, each with versions of its own.
+    const isSameChart =
+      chart?.name === previousChart?.name &&
+      (!chart?.home || !previousChart?.home || chart.home === previousChart.home)
+    if (action !== 'upgrade' || !isSameChart || !from || !to || !lt(to, from)) return undefined
     return {
       severity: 'warning',
       message: `Its chart goes from ${from} back to ${to}`,

@@ -18,7 +18,7 @@ export const rolloutMayHang: ChangeRule = {
     const outlook = outlookOf(changeSet)
     for (const { target, part } of referencesOf(after)) {
       const claim =
-        isOneOf([CLAIM], target) && !part && refersTo(before, target) ? outlook.find(target)?.now : undefined
+        isOneOf([CLAIM], target) && !part && refersTo(before, target) ? outlook.find(target)?.last : undefined
       const modes = listAt(claim, ['spec', 'accessModes'])
       const isOnePod = modes.includes('ReadWriteOncePod')
       const isOneNode = modes.length === 1 && modes.includes('ReadWriteOnce')

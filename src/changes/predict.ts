@@ -9,6 +9,7 @@ import { definitionIn, isCrd, schemaOf, servedVersions } from '../objects/crd.ts
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isBuiltIn, keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
 import { conform } from '../objects/schema.ts'
+import { isService } from '../objects/service.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Session } from '../session/session.ts'
 import type { Change } from './change.ts'
@@ -154,7 +155,7 @@ async function onAcceptance(trial: Trial, result: LiveObject): Promise<Change> {
 
 /** A dry run picks other ports and addresses than the real write will. */
 function withAllocations(change: Change): Change {
-  if (kindKeyOf(change.id) !== '/Service' || !change.desired) return change
+  if (!isService(change.id) || !change.desired) return change
   const written = JSON.stringify(change.desired.manifest)
   const isAllocated = ({ path, after }: Difference): boolean =>
     [

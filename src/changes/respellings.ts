@@ -16,7 +16,7 @@ export function withoutRespellings(
   fields: Difference[],
   { before, previous, desired }: Change,
 ): Difference[] {
-  if (!before || !previous || !desired) return fields
+  if (fields.length === 0 || !before || !previous || !desired) return fields
   const byChart = compare(previous, desired.manifest, { shape: shapeOf(before) })
   const byOthers = othersFields(before, desired).flatMap(({ paths }) => paths)
   return fields.filter(

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
 import { distance } from 'fastest-levenshtein'
+import { ancestorsOf } from '../fields/field-set.ts'
 import { isRecord } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import type { HelmRecord } from './record-format.ts'
 
-export type Key = string[]
+export type Key = readonly string[]
 
 /** What a release's record tells of the values that its chart takes. */
 export interface ChartValues {
@@ -49,11 +50,11 @@ export function suspectKeys(given: unknown, old: ChartValues, next: ChartValues)
   const isOff = (key: Key): boolean => valueAt(given, key) === false
   // Of what is turned off, only the switch itself matters.
   const isIdle = (key: Key): boolean =>
-    (key.at(-1) !== 'enabled' && prefixesOf(key).some((it) => isOff([...it, 'enabled']))) ||
+    (key.at(-1) !== 'enabled' && ancestorsOf(key).some((it) => isOff([...it, 'enabled']))) ||
     (old.switches.get(key[0] ?? '')?.some((it) => isOff(it) && it.join() !== key.join()) ?? false)
   const wasKnown = (key: Key): boolean =>
     knows(old, key) ||
-    prefixesOf(key).some(
+    ancestorsOf(key).some(
       (it) => old.named.has(it.join('.')) && !has(next.defaults, it) && !next.named.has(it.join('.')),
     ) ||
     leftItsSubchart(key, valueAt(given, key), old, next)
@@ -77,7 +78,7 @@ function knows({ defaults, named }: ChartValues, key: Key): boolean {
       ? named.has(prefix.join('.'))
       : typeof value === 'object' && Object.keys(value ?? {}).length === 0
   }
-  return has(defaults, key) || named.has(key.join('.')) || prefixesOf(key).some(isOpen)
+  return has(defaults, key) || named.has(key.join('.')) || ancestorsOf(key).some(isOpen)
 }
 
 /** A record has no defaults of a subchart that only lies in `charts/`. But its manifest shows that it took the value. */
@@ -138,10 +139,6 @@ function leavesOf(values: unknown, key: Key = []): Key[] {
   const entries = isRecord(values) ? Object.entries(values) : []
   if (entries.length === 0) return key.length > 0 ? [key] : []
   return entries.flatMap(([name, value]) => leavesOf(value, [...key, name]))
-}
-
-function prefixesOf(key: Key): Key[] {
-  return key.slice(1).map((_, index) => key.slice(0, index + 1))
 }
 
 function has(values: unknown, key: Key): boolean {

@@ -65,3 +65,7 @@ export function marksFromNote(note: string): object {
     annotations: { [RELEASE_NAME]: name || null, [RELEASE_NAMESPACE]: namespace || null },
   }
 }
+
+export function isHelmHook({ metadata }: Manifest): boolean {
+  return metadata.annotations?.['helm.sh/hook'] !== undefined
+}

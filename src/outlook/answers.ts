@@ -64,10 +64,10 @@ async function read(
   if (!resource || !isAddressable(resource, id)) return null
   const object = await unlessForbidden(kube.get(resource, id).then((it) => it ?? null))
   if (object === undefined) survey.forbidden.add(`get ${qualifiedName(resource)}`)
-  return object && isSecret(id) ? withoutValues(object) : object
+  return object && isSecret(id) ? withKeysOnly(object) : object
 }
 
-function withoutValues({ data, ...secret }: LiveObject): LiveObject {
+function withKeysOnly({ data, ...secret }: LiveObject): LiveObject {
   const keys = Object.keys(data ?? {}).map((key) => [key, ''])
   return { ...secret, metadata: { ...secret.metadata, annotations: {} }, data: Object.fromEntries(keys) }
 }

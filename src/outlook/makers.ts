@@ -1,11 +1,12 @@
 import { overlaps, pathOf } from '../fields/field-path.ts'
+import { isHelmHook } from '../objects/helm-marks.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
 import { groupOf, isBuiltIn, isRecord, keyOf } from '../objects/object.ts'
 import { listAt } from '../objects/value-at.ts'
 import { isOneOf } from '../objects/workload.ts'
 import type { Judged, Prospect } from './outlook.ts'
 import { outlookOf } from './outlook.ts'
-import { commandsOfHooks, hasWord, isHook, scriptOf } from './programs.ts'
+import { commandsOfHooks, hasWord, scriptOf } from './programs.ts'
 import { CONFIG_MAP, partsOf, refersTo, SECRET } from './references.ts'
 import type { Moment } from './timeline.ts'
 
@@ -86,7 +87,7 @@ function isAbout(script: string, { kind, name }: ObjectId): boolean {
 function allows(role: Manifest, verb: string, { kind }: ObjectId): boolean {
   const has = (rule: unknown, list: string, word: string): boolean => listAt(rule, [list]).includes(word)
   return (
-    isHook(role) &&
+    isHelmHook(role) &&
     listAt(role, ['rules']).some(
       (rule) => has(rule, 'resources', `${kind.toLowerCase()}s`) && has(rule, 'verbs', verb),
     )

@@ -111,13 +111,13 @@ export class Outlook {
   }
 
   /** What refers to the object now, or will, among the given kinds or all that can. */
-  referrersOf(id: ObjectId, kinds = kindsReferringTo(id)): Found {
+  referrersOf(id: ObjectId, kinds = kindsReferringTo(id)): Prospect[] {
     const matches = (referrer: Manifest): boolean => refersTo(referrer, id)
-    const found = kinds.map((kind) => {
+    return kinds.flatMap((kind) => {
       const isNamespaced = !/WebhookConfiguration$|^APIService$|^CustomResourceDefinition$/.test(kind.kind)
       return this.search([kind], { namespace: isNamespaced ? id.namespace : '', topic: keyOf(id), matches })
+        .prospects
     })
-    return { prospects: found.flatMap((it) => it.prospects), isWhole: found.every((it) => it.isWhole) }
   }
 
   /** The workload itself if it stays, or else the new ones beside it that have its name or its main program. */

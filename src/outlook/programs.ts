@@ -1,4 +1,5 @@
 import type { Unit } from '../changes/unit.ts'
+import { isHelmHook } from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
 import { containersOf } from '../objects/workload.ts'
 import { settingsOf } from '../releases/release.ts'
@@ -9,7 +10,7 @@ const ONLY_TALKS = /(^|\/)(echo|printf|true|sleep|date|logger|curl|wget)$/
 
 /** What a Job or a Pod runs, or the script that a hook's ConfigMap holds for one. */
 export function scriptOf(object: Manifest): string {
-  if (object.kind === 'ConfigMap' && isHook(object)) return JSON.stringify(object.data ?? '')
+  if (object.kind === 'ConfigMap' && isHelmHook(object)) return JSON.stringify(object.data ?? '')
   const containers = ['Job', 'Pod'].includes(object.kind) ? containersOf(object) : []
   const withoutReferences = (key: string, value: unknown): unknown =>
     key === 'valueFrom' ? undefined : value
@@ -33,8 +34,4 @@ export function scriptsOfHooks(units: Unit[], event = ''): string[] {
 
 export function hasWord(script: string, word: string): boolean {
   return script.split(/\\.|[^\w.-]/).includes(word)
-}
-
-export function isHook({ metadata }: Manifest): boolean {
-  return metadata.annotations?.['helm.sh/hook'] !== undefined
 }

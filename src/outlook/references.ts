@@ -1,10 +1,11 @@
+import { failsClosed, webhooksIn } from '../changes/webhooks.ts'
 import { definitionIn } from '../objects/crd.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, isRecord, keyOf } from '../objects/object.ts'
 import { SERVICE } from '../objects/service.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import type { GroupKind } from '../objects/workload.ts'
-import { isOneOf, podTemplateOf, WORKLOADS } from '../objects/workload.ts'
+import { containersOf, isOneOf, podTemplateOf, WORKLOADS } from '../objects/workload.ts'
 
 /**
  * What follows if the target is not there. `required`: the referrer cannot work. `expected`: it may not. `helpful`: it
@@ -33,7 +34,6 @@ interface Row {
   parts?: string[]
   defaultPart?: string
   need?: Need | ((referrer: Manifest, holder: Node) => Need)
-  isReadAtStart?: boolean
 }
 
 const kind = (kind: string, group = ''): GroupKind => ({ group, kind })
@@ -111,12 +111,12 @@ const known = new WeakMap<Manifest, Reference[]>()
 
 export function referencesOf(referrer: Manifest | undefined): Reference[] {
   if (!referrer) return []
+  const cached = known.get(referrer)
+  if (cached) return cached
   const rows = OF_KINDS.flatMap(([kind, rows]) => (isOneOf([kind], idOf(referrer)) ? rows : []))
-  const references =
-    known.get(referrer) ??
-    [...follow(rows, referrer, referrer), ...ofPods(referrer)].filter(
-      ({ target }) => !ALWAYS_THERE.test(keyOf(target)),
-    )
+  const references = [...follow(rows, referrer, referrer), ...ofPods(referrer)].filter(
+    ({ target }) => !ALWAYS_THERE.test(keyOf(target)),
+  )
   known.set(referrer, references)
   return references
 }
@@ -151,7 +151,7 @@ export function provides(object: Manifest | undefined, { part }: Reference): boo
 
 function ofPods(workload: Manifest): Reference[] {
   const spec = podTemplateOf(workload)?.spec
-  const containers = ['initContainers', 'containers'].flatMap((list) => nodesAt(spec, list))
+  const containers = containersOf(workload)
   const mounts = containers.flatMap((container) =>
     ['volumeMounts', 'volumeDevices'].flatMap((it) => nodesAt(container, it)),
   )
@@ -209,10 +209,8 @@ function follow(rows: Row[], root: unknown, referrer: Manifest): Reference[] {
 }
 
 function webhookNeed(configuration: Manifest, service: Node): Need {
-  const webhook = nodesAt(configuration, 'webhooks').find(
-    (it) => valueAt(it, ['clientConfig', 'service']) === service,
-  )
-  return webhook?.failurePolicy === 'Ignore' ? 'expected' : 'required'
+  const webhook = webhooksIn(configuration).find((it) => valueAt(it, ['clientConfig', 'service']) === service)
+  return webhook && !failsClosed(webhook) ? 'expected' : 'required'
 }
 
 /** With one version there is nothing to convert, and many such CRDs name a Service that never existed. */

@@ -3,6 +3,7 @@ import { commandLine } from '../command-line.ts'
 import { formatPath } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { isCrd } from '../objects/crd.ts'
+import { RESOURCE_POLICY } from '../objects/helm-marks.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { isBuiltIn } from '../objects/object.ts'
 import { withCommas } from '../units.ts'
@@ -51,6 +52,11 @@ export function kubectlOn(
     name,
     ...args,
   ])
+}
+
+/** Has an upgrade leave the object in the cluster. */
+export function keepCommand(context: RuleContext, object: ObjectId): string {
+  return kubectlOn(context, 'annotate', object, '--overwrite', `${RESOURCE_POLICY}=keep`)
 }
 
 /** A remedy as it stands in a module. Names stay data, whatever characters they hold. */

@@ -2,6 +2,7 @@ import type { Rendered } from '../../changes/unit.ts'
 import type { IgnoredValue } from '../../helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../../helm/record-format.ts'
 import { parseManifests } from '../../manifests/parse.ts'
+import { isHelmHook } from '../../objects/helm-marks.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { labelOf } from '../../objects/object.ts'
 import { HelmfileError } from '../cli.ts'
@@ -51,8 +52,7 @@ export function parseOutput(
     }
     // Without `lineOf`, which would keep the parser's whole tree alive.
     return manifests.map(({ lineOf, ...located }): Rendered => {
-      const isHook = located.manifest.metadata.annotations?.['helm.sh/hook'] !== undefined
-      const origin = isInCrds(file) ? 'crds' : isHook ? 'hook' : 'template'
+      const origin = isInCrds(file) ? 'crds' : isHelmHook(located.manifest) ? 'hook' : 'template'
       return {
         ...located,
         line: located.line + offset,

@@ -74,7 +74,7 @@ function isAbandoned({ claim }: Mount, outlook: Outlook, isOffline: boolean): bo
     return false
   const prospect = outlook.find(claim)
   if (prospect ? !prospect.now || !prospect.last : !isOffline) return false
-  return !outlook.referrersOf(claim, SERVERS).prospects.some(({ last }) => uses(last))
+  return !outlook.referrersOf(claim, SERVERS).some(({ last }) => uses(last))
 }
 
 function startsEmpty(

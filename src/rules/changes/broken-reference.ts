@@ -19,7 +19,7 @@ import { settingsOf } from '../../releases/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { placeOf } from '../rule.ts'
-import { acceptFlag, kubectlOn, listOf } from '../wording.ts'
+import { acceptFlag, keepCommand, listOf } from '../wording.ts'
 
 const ID = 'broken-reference'
 
@@ -101,7 +101,7 @@ function hooksIn({ units }: ChangeSet, { timeline }: Outlook): Referrer[] {
 function bystanders(outlook: Outlook): Referrer[] {
   const isWithdrawn = ({ now, last }: Prospect): boolean =>
     now !== undefined && (!last || partsOf(now).some((part) => !partsOf(last).includes(part)))
-  const found = outlook.touched.filter(isWithdrawn).flatMap(({ id }) => outlook.referrersOf(id).prospects)
+  const found = outlook.touched.filter(isWithdrawn).flatMap(({ id }) => outlook.referrersOf(id))
   return [...new Map(found.map((it) => [keyOf(it.id), it])).values()].flatMap(({ id, now, last }) => {
     if (!now || !last || outlook.known(id)) return []
     const { metadata } = now
@@ -175,10 +175,7 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
           ? `It was a template, and Helm deletes it as one. Make it a template again, or in the chart give the hook the annotation ${RESOURCE_POLICY}: keep, and no delete policy hook-succeeded. ${accept}`
           : `Make it an ordinary template, or take hook-succeeded out of its delete policy. ${accept}`,
     }
-  const byHand =
-    drop.cause === 'dropped'
-      ? kubectlOn(context, 'annotate', object, '--overwrite', `${RESOURCE_POLICY}=keep`)
-      : ''
+  const byHand = drop.cause === 'dropped' ? keepCommand(context, object) : ''
   return {
     ...place,
     message: `The sync deletes ${deleted}, ${need}`,

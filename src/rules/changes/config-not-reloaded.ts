@@ -27,7 +27,7 @@ export const configNotReloaded: ChangeRule = {
     const getsNewData = ({ change: own, now }: Prospect): boolean =>
       !now ||
       Boolean(own?.desired && restarts(own) && outlook.timeline.momentOf(own.desired.unit) > writtenAt)
-    return outlook.referrersOf(id, SERVERS).prospects.flatMap((workload) => {
+    return outlook.referrersOf(id, SERVERS).flatMap((workload) => {
       const { last } = workload
       if (!last || replicasOf(last) === 0 || getsNewData(workload) || isRestartedByOthers(last, changeSet))
         return []

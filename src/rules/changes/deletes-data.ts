@@ -1,7 +1,6 @@
 import type { Change, Drop } from '../../changes/change.ts'
 import { isDeleted } from '../../changes/change.ts'
 import { hooksToRun } from '../../changes/unit.ts'
-import { RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf, labelOf, nameOf } from '../../objects/object.ts'
 import { isRelease, settingsOf } from '../../releases/release.ts'
@@ -9,7 +8,7 @@ import type { ChangeSet } from '../change-set.ts'
 import type { Finding, Offer } from '../finding.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { acceptFlag, kubectlOn, listOf, remedyFix } from '../wording.ts'
+import { acceptFlag, keepCommand, listOf, remedyFix } from '../wording.ts'
 import { casualtyList, certainLoss, possibleLoss } from './loss.ts'
 
 const ID = 'deletes-data'
@@ -114,7 +113,7 @@ function waysOut(
     drop.cause === 'still-rendered'
       ? 'Helm 4.0.0 to 4.1.0 do that when an apiVersion changes, so use 4.1.1 or later. '
       : ''
-  const annotate = kubectlOn(context, 'annotate', id, '--overwrite', `${RESOURCE_POLICY}=keep`)
+  const annotate = keepCommand(context, id)
   return {
     fix: `${newerHelm}To keep it, use the remedy \`keep\` or the command below. ${accept}\n${annotate}`,
     offers: [keep],

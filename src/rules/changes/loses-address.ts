@@ -1,12 +1,11 @@
 import { isDeleted } from '../../changes/change.ts'
-import { RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { isService } from '../../objects/service.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
 import { settingsOf } from '../../releases/release.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { acceptFlag, kubectlOn, listOf } from '../wording.ts'
+import { acceptFlag, keepCommand, listOf } from '../wording.ts'
 
 const ID = 'loses-address'
 
@@ -31,10 +30,7 @@ export const losesAddress: ChangeRule = {
             isAcceptable: true,
           }
     const isAskedFor = drop.cause === 'uninstalled' && settingsOf(drop.unit).isUninstallAskedFor
-    const byHand =
-      drop.cause === 'dropped'
-        ? `\n${kubectlOn(context, 'annotate', id, '--overwrite', `${RESOURCE_POLICY}=keep`)}`
-        : ''
+    const byHand = drop.cause === 'dropped' ? `\n${keepCommand(context, id)}` : ''
     const caution = isAskedFor
       ? 'The helmfile asks for this uninstall.'
       : 'A Service that is kept keeps its old selector.'

@@ -1,5 +1,5 @@
 import type { Manifest } from '../../objects/object.ts'
-import { kindKeyOf } from '../../objects/object.ts'
+import { isService } from '../../objects/service.ts'
 import { textAt } from '../../objects/value-at.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
@@ -15,7 +15,7 @@ export const noEffect: ChangeRule = {
       textAt(service, ['spec', 'clusterIP'])
     const isIgnored =
       addressIn(previous) === 'None' && !addressIn(desired?.manifest) && addressIn(change.before) === 'None'
-    if (kindKeyOf(id) !== '/Service' || !desired || !after || refusal || action === 'recreate' || !isIgnored)
+    if (!isService(id) || !desired || !after || refusal || action === 'recreate' || !isIgnored)
       return undefined
     if (textAt(desired.manifest, ['spec', 'type']) === 'ExternalName') return undefined
     const offer = recreateOffer(change, 'Only a new Service can stop being headless.')

@@ -37,6 +37,7 @@ export const portTaken: ChangeRule = {
           fix: 'Give it another port.',
         },
       ]
+    if (rivals.length === 0) return []
     const soFar = changeSet.units.slice(0, changeSet.units.indexOf(desired.unit) + 1)
     const [commands, scripts] = [commandsOfHooks(soFar, 'presync'), scriptsOfHooks(soFar, 'pre-')]
     return rivals

@@ -17,7 +17,7 @@ import type { Session } from '../../session/session.ts'
 import type { Roster } from '../../state/rosters.ts'
 import { isSameHelmfile } from '../../state/rosters.ts'
 
-export interface Departures {
+interface Absentees {
   leftBehind: LeftBehind[]
   /** The releases of the roster that are no longer deployed. */
   gone: string[]
@@ -37,14 +37,13 @@ function repositoryOf(folder: string): string | undefined {
 }
 
 /** What has left the helmfile: exactly, by its roster, and before it has one, by a guess. */
-export async function readDepartures(
+export async function readLeftBehind(
   session: Session,
-  project: Project,
+  { project, roster: declared }: { project: Project; roster: Roster },
   releases: Release[],
   rosters: Roster[],
-): Promise<Departures> {
+): Promise<Absentees> {
   const { kube, env, concurrency, warnOnce } = session
-  const declared = rosterOf(project)
   const own = rosters.filter((it) => isSameHelmfile(it, declared))
   const suspects: LeftBehind[] =
     own.length > 0
@@ -53,7 +52,7 @@ export async function readDepartures(
           .map((label) => ({ namespace: dirname(label), name: label.slice(label.indexOf('/') + 1) }))
       : await namesakesOf(session, releases, rosters)
   const all = lazy(() => listedWithoutSelectors(session, project))
-  const departures: Departures = { leftBehind: [], gone: [] }
+  const absentees: Absentees = { leftBehind: [], gone: [] }
   await pLimit(concurrency).map(suspects, async (suspect) => {
     const label = labelOf(suspect)
     if (declared.releases.includes(label) || ((await all())?.includes(label) ?? true)) return
@@ -65,15 +64,15 @@ export async function readDepartures(
       warnOnce(
         `Release ${label} is no longer in the helmfile, and this user may not see whether it is deployed.`,
       )
-    else if (history === null) departures.gone.push(label)
+    else if (history === null) absentees.gone.push(label)
     else if (own.length > 0 || (await history.current.content()).chart?.name === heir?.chart?.name)
-      departures.leftBehind.push({
+      absentees.leftBehind.push({
         ...suspect,
         movedTo: heir && { namespace: heir.namespace, name: heir.name },
       })
   })
-  departures.leftBehind.sort((one, other) => labelOf(one).localeCompare(labelOf(other)))
-  return departures
+  absentees.leftBehind.sort((one, other) => labelOf(one).localeCompare(labelOf(other)))
+  return absentees
 }
 
 /** Undefined if a file outside the selection cannot be read, since that may have any release. */

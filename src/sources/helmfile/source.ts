@@ -11,7 +11,7 @@ import { settingFindings } from '../../rules/helm-settings.ts'
 import type { Session } from '../../session/session.ts'
 import { EMPTY_LEDGER } from '../../state/ledger-format.ts'
 import type { Source } from '../source.ts'
-import { readDepartures, rosterOf } from './left-behind.ts'
+import { readLeftBehind, rosterOf } from './left-behind.ts'
 import type { Rendering } from './render.ts'
 import { openProject, readHistories, renderHelmfile, stateFrom } from './render.ts'
 
@@ -52,7 +52,12 @@ export function helmfileSource(
         touched: ledger.rollback?.releases,
       })
       const { state, again } = rendering
-      const { leftBehind, gone } = await readDepartures(session, project, releasesIn(state), ledger.helmfiles)
+      const { leftBehind, gone } = await readLeftBehind(
+        session,
+        deployer,
+        releasesIn(state),
+        ledger.helmfiles,
+      )
       return { ...state, deployer: { ...deployer, gone }, leftBehind, renderAgain: again }
     },
 

@@ -1,4 +1,5 @@
-import type { Application, ApplicationSource, Operation } from './application.ts'
+import { isDeepStrictEqual } from 'node:util'
+import type { Application, Operation } from './application.ts'
 import { syncOptionsOf } from './application.ts'
 
 const INFO_NAME = 'shipstep'
@@ -51,19 +52,21 @@ export function isSyncedAndHealthy(application: Application): boolean {
 }
 
 /** Whether the status comes from comparing the sources that the spec names now. */
-function isAboutSpec({ spec, status }: Application): boolean {
-  if (spec.sourceHydrator) return true
-  const identify = ({
-    source,
-    sources,
-  }: {
-    source?: ApplicationSource
-    sources?: ApplicationSource[]
-  } = {}): string =>
-    (sources?.length ? sources : [source])
-      .map((entry) => [entry?.repoURL, entry?.path, entry?.chart, entry?.targetRevision].join(' '))
-      .join('\n')
-  return identify(spec) === identify(status?.sync?.comparedTo)
+export function isAboutSpec({ spec, status }: Application): boolean {
+  const sourcesOf = ({ source, sources }: { source?: unknown; sources?: unknown[] } = {}): unknown =>
+    withoutEmpties(sources?.length ? sources : [source])
+  return (
+    Boolean(spec.sourceHydrator) || isDeepStrictEqual(sourcesOf(spec), sourcesOf(status?.sync?.comparedTo))
+  )
+}
+
+/** Argo CD leaves these out when it writes a source. */
+function withoutEmpties(value: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value || undefined
+  const entries = Object.entries(value)
+    .map(([key, child]) => [key, withoutEmpties(child)])
+    .filter(([, child]) => child !== undefined)
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined
 }
 
 /** Argo CD's own account of where an Application stands. */

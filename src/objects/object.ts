@@ -68,6 +68,11 @@ export function keyOf({ group, kind, namespace, name }: ObjectId): string {
   return `${group}/${kind}/${namespace}/${name}`
 }
 
+export function idFromKey(key: string): ObjectId {
+  const [group = '', kind = '', namespace = '', name = ''] = key.split('/')
+  return { group, kind, namespace, name }
+}
+
 export function kindKeyOf({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): string {
   return `${group}/${kind}`
 }

@@ -1,4 +1,5 @@
 import { ShipstepError, TimedOutError } from '../../errors.ts'
+import { restartObstacle, rolloutOf, type Workload } from '../../health/kinds/rollout.ts'
 import { unlessForbidden } from '../../kube/api-error.ts'
 import { listAll } from '../../kube/pages.ts'
 import { PODS } from '../../kube/resource.ts'
@@ -9,7 +10,6 @@ import { poll } from '../../time.ts'
 import { formatDuration } from '../../units.ts'
 import type { CallTarget } from './call-target.ts'
 import { describeTarget } from './call-target.ts'
-import { restartObstacle, rolloutOf, type Workload } from './rollout.ts'
 
 interface Pod {
   metadata: LiveMetadata

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
-import { rolloutOf } from '../../src/execute/toolkit/rollout.ts'
+import { rolloutOf } from '../../src/health/kinds/rollout.ts'
 
 const ready = { replicas: 2, updatedReplicas: 2, availableReplicas: 2 }
-const stalled = { conditions: [{ reason: 'ProgressDeadlineExceeded' }] }
+const stalled = { conditions: [{ type: 'Progressing', reason: 'ProgressDeadlineExceeded' }] }
 const daemons = { desiredNumberScheduled: 3, numberAvailable: 3 }
 
 test.each([

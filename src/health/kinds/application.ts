@@ -1,0 +1,26 @@
+import type { Application } from '../../argocd/application.ts'
+import { autoSyncOf } from '../../argocd/application.ts'
+import { describeStatus, isAboutSpec, isOperating, isSyncedAndHealthy } from '../../argocd/status.ts'
+import type { LiveObject } from '../../objects/object.ts'
+import type { Health, Sighting } from '../health.ts'
+import { failing } from '../health.ts'
+import { NOT_SEEN } from './rollout.ts'
+
+export function applicationHealth({ live }: Sighting): Health {
+  const application = live as LiveObject & Application
+  const { sync, health, operationState } = application.status ?? {}
+  const summary = `${sync?.status ?? 'Unknown'}, ${health?.status ?? 'Unknown'}`
+  const details = describeStatus(application).filter((line) => line !== summary)
+  if (isSyncedAndHealthy(application)) return { status: 'healthy', summary }
+  if (!isAboutSpec(application)) return { status: 'progressing', summary: NOT_SEEN }
+  if (isOperating(application))
+    return { status: 'progressing', summary: `it is syncing: ${summary}`, details }
+
+  if (health?.status === 'Degraded') return failing(live, summary, details)
+  if (health?.status === 'Suspended') return { status: 'not-rolled-out', summary }
+  if (sync?.status === 'OutOfSync' && !autoSyncOf(application))
+    return { status: 'not-rolled-out', summary: `it does not sync by itself: ${summary}` }
+  return sync?.status !== 'Synced' && /^(Failed|Error)$/.test(operationState?.phase ?? '')
+    ? failing(live, `its sync has failed: ${summary}`, details)
+    : { status: 'progressing', summary, details }
+}

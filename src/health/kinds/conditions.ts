@@ -1,0 +1,53 @@
+import type { LiveObject } from '../../objects/object.ts'
+import type { Condition } from '../../objects/status.ts'
+import { conditionOf, heldCondition } from '../../objects/status.ts'
+import { valueAt } from '../../objects/value-at.ts'
+import type { Health, Sighting } from '../health.ts'
+import { failing } from '../health.ts'
+import { NOT_SEEN } from './rollout.ts'
+
+// Operators differ in what they call it. Each of these that an object has must be true.
+const GOOD = ['Ready', 'Available', 'Programmed', 'Healthy', 'Accepted', 'Reconciled', 'Synced']
+
+export const NO_CONDITION = 'it reports no condition that shipstep knows'
+
+/** A custom resource or an APIService. */
+export function conditionsHealth({ live, isChanged }: Sighting): Health {
+  const good = GOOD.flatMap((type) => conditionOf(live, type) ?? [])
+  const [stalled, reconciling] = [heldCondition(live, 'Stalled'), heldCondition(live, 'Reconciling')]
+  const main = stalled ?? reconciling ?? good[0]
+  if (!main) return { status: 'unknown', summary: NO_CONDITION }
+
+  // Some write it as text, and some write a hash there.
+  const seen = [main.observedGeneration, valueAt(live, ['status', 'observedGeneration'])]
+    .filter((generation) => /^[1-9]\d{0,8}$/.test(String(generation)))
+    .map(Number)[0]
+  if (seen !== undefined && seen < (live.metadata.generation ?? 0))
+    return { status: 'progressing', summary: NOT_SEEN }
+  if (stalled) return failing(live, summaryOf(stalled), messageOf(stalled))
+  const open = reconciling ?? good.find(({ type }) => !heldCondition(live, type))
+  if (open) return { status: 'progressing', summary: summaryOf(open), details: messageOf(open) }
+  return seen === undefined && isChanged && isStatusOlder(live)
+    ? { status: 'unknown', summary: `${main.type} is True, but may date from before the change` }
+    : { status: 'healthy', summary: `${main.type} is True` }
+}
+
+/** A reason should be one word. Whatever else an operator puts there stays out of the ledger. */
+function summaryOf({ type, status, reason }: Condition): string {
+  const isWord = (text: unknown): boolean => /^\w{1,60}$/.test(String(text ?? ''))
+  return `${type} is ${isWord(status) ? status : 'not True'}${isWord(reason) ? ` (${reason})` : ''}`
+}
+
+function messageOf({ message }: Condition): string[] {
+  return message ? [String(message)] : []
+}
+
+function isStatusOlder({ metadata: { generation = 1, managedFields = [] } }: LiveObject): boolean {
+  const lastWriteOf = (field: string): string =>
+    managedFields
+      .flatMap(({ fieldsV1, time = '' }) => (fieldsV1?.[field] ? time : []))
+      .sort()
+      .at(-1) ?? ''
+  // The times are in whole seconds, so a tie proves nothing.
+  return generation > 1 && lastWriteOf('f:status') <= lastWriteOf('f:spec')
+}

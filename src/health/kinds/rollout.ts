@@ -1,0 +1,60 @@
+import type { V1DaemonSetStatus, V1StatefulSetStatus } from '@kubernetes/client-node'
+import type { LabelSelector } from '../../objects/labels.ts'
+import type { LiveMetadata } from '../../objects/object.ts'
+import { conditionOf } from '../../objects/status.ts'
+
+export interface Workload {
+  kind: string
+  metadata: LiveMetadata
+  spec: {
+    replicas?: number
+    paused?: boolean
+    selector?: LabelSelector
+    updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } }
+  }
+  status?: Partial<V1StatefulSetStatus & V1DaemonSetStatus>
+}
+
+export type Rollout = { state: 'done' } | { state: 'waiting' | 'failed'; detail: string }
+
+export const NOT_SEEN = 'its controller has not seen the change'
+
+export function isSeen({ metadata, status }: Workload): boolean {
+  return (status?.observedGeneration ?? 0) >= (metadata.generation ?? 0)
+}
+
+export function podCountsOf({
+  kind,
+  spec,
+  status = {},
+}: Workload): Record<'wanted' | 'present' | 'updated' | 'available', number> {
+  const isDaemonSet = kind === 'DaemonSet'
+  const wanted = (isDaemonSet ? status.desiredNumberScheduled : spec.replicas) ?? 0
+  const present = isDaemonSet ? wanted : (status.replicas ?? 0)
+  const updated =
+    kind === 'ReplicaSet' ? present : isDaemonSet ? status.updatedNumberScheduled : status.updatedReplicas
+  const available = (isDaemonSet ? status.numberAvailable : status.availableReplicas) ?? 0
+  return { wanted, present, updated: updated ?? 0, available }
+}
+
+/** How a workload's rollout stands. A status from before its last change counts for nothing. */
+export function rolloutOf(workload: Workload): Rollout {
+  if (!isSeen(workload)) return { state: 'waiting', detail: NOT_SEEN }
+  const { wanted, present, updated, available } = podCountsOf(workload)
+  const { type, rollingUpdate } = workload.spec.updateStrategy ?? {}
+  const toUpdate = type === 'OnDelete' ? 0 : wanted - (rollingUpdate?.partition ?? 0)
+  if (updated >= toUpdate && present === wanted && available >= wanted) return { state: 'done' }
+
+  const detail = `${wanted} wanted, ${present} present, ${updated} updated, ${available} available`
+  const progress = conditionOf(workload, 'Progressing')
+  // Scaling down is how a stalled Deployment is often dealt with, and needs no progress from it.
+  return progress?.reason === 'ProgressDeadlineExceeded' && wanted > 0
+    ? { state: 'failed', detail: `${detail}: ${progress.message}` }
+    : { state: 'waiting', detail }
+}
+
+/** Why a change to its template would replace no Pod, if that is so. */
+export function restartObstacle({ spec }: Workload): string | undefined {
+  if (spec.paused) return 'it is paused'
+  return spec.updateStrategy?.type === 'OnDelete' ? 'its update strategy is OnDelete' : undefined
+}

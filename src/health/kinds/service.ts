@@ -1,0 +1,38 @@
+import type { LabelSelector } from '../../objects/labels.ts'
+import { selects } from '../../objects/labels.ts'
+import type { Manifest } from '../../objects/object.ts'
+import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
+import { podLabelsOf, replicasOf } from '../../objects/workload.ts'
+import type { Health, Sighting } from '../health.ts'
+import { failing, warningLines } from '../health.ts'
+
+export function isLoadBalancer(service: Manifest): boolean {
+  return textAt(service, ['spec', 'type']) === 'LoadBalancer'
+}
+
+export function serviceHealth(sighting: Sighting): Health {
+  const { live: service, endpoints, wasHealthy } = sighting
+  if (isLoadBalancer(service) && listAt(service, ['status', 'loadBalancer', 'ingress']).length === 0) {
+    const details = warningLines(sighting, service.metadata.uid)
+    return { status: 'progressing', summary: 'its load balancer has no address', details }
+  }
+  if (!endpoints) return { status: 'unknown', summary: 'its endpoints may not be read' }
+  if (endpoints.ready > 0) return { status: 'healthy', summary: 'it has a ready endpoint' }
+  // Many a chart has a Service for something that is optional, or not there yet.
+  if (!wasHealthy || isSwitchedOff(sighting))
+    return { status: 'unknown', summary: 'it has no ready endpoint' }
+  return endpoints.all > 0
+    ? { status: 'progressing', summary: 'none of its endpoints is ready' }
+    : failing(service, 'it has lost its endpoints', [
+        'Compare its selector and its target ports with its Pods.',
+      ])
+}
+
+function isSwitchedOff({ live, workloads }: Sighting): boolean {
+  if (textAt(live, ['spec', 'type']) === 'ExternalName') return true
+  const matchLabels = valueAt(live, ['spec', 'selector']) as LabelSelector['matchLabels']
+  const selected = workloads.filter(
+    (workload) => matchLabels && selects({ matchLabels }, podLabelsOf(workload)),
+  )
+  return selected.length > 0 && selected.every((workload) => replicasOf(workload) === 0)
+}

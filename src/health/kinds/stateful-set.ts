@@ -1,0 +1,34 @@
+import { valueAt } from '../../objects/value-at.ts'
+import type { Pod, Sighting } from '../health.ts'
+import { kubectlOnPod } from './pods.ts'
+import type { Workload } from './rollout.ts'
+
+// A StatefulSet's controller replaces no Pod while one is unready, not even the one that a bad template has broken.
+
+export function revisionOf({ metadata }: Pod): string | undefined {
+  return metadata.labels?.['controller-revision-hash']
+}
+
+export function ordinalOf({ metadata: { name } }: Pod): number {
+  return Number(name.slice(name.lastIndexOf('-') + 1))
+}
+
+/** Whether a rolling update of the StatefulSet comes to this Pod. */
+export function isRolled({ kind, spec }: Pick<Workload, 'kind' | 'spec'>, pod: Pod): boolean {
+  const { type, rollingUpdate } = spec.updateStrategy ?? {}
+  const first = Number(valueAt(spec, ['ordinals', 'start']) ?? 0) + (rollingUpdate?.partition ?? 0)
+  return kind === 'StatefulSet' && type !== 'OnDelete' && ordinalOf(pod) >= first
+}
+
+export function isOutdated(set: Workload, pod: Pod): boolean {
+  return isRolled(set, pod) && revisionOf(pod) !== set.status?.updateRevision
+}
+
+export function stuckLines({ kubectl }: Pick<Sighting, 'kubectl'>, stuck: Pod[]): string[] {
+  const [first] = stuck.toSorted((one, other) => ordinalOf(one) - ordinalOf(other))
+  if (!first) return []
+  return [
+    `Pod ${first.metadata.name} has an old template, and is not replaced while it is unready. Delete it:`,
+    kubectlOnPod(kubectl, first, ['delete', 'pod']),
+  ]
+}

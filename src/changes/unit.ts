@@ -111,6 +111,15 @@ export function resourceFor(discovery: Discovery, manifest: Manifest): Resource 
   return discovery.find(manifest) ?? discovery.versionsOf(idOf(manifest))[0]
 }
 
+/** The identity of a manifest that may name no namespace, or one that its kind ignores. */
+export function placedId(discovery: Discovery, manifest: Manifest, fallback: string): ObjectId {
+  const id = idOf(manifest)
+  return {
+    ...id,
+    namespace: resourceFor(discovery, manifest)?.namespaced === false ? '' : id.namespace || fallback,
+  }
+}
+
 export function objectsOf({ units }: Pick<DesiredState, 'units'>): DesiredObject[] {
   return units.flatMap(({ objects }) => objects)
 }

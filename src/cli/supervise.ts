@@ -47,7 +47,7 @@ async function run({ command, load }: Choice, terminal: Terminal, signal: AbortS
   for (const level of [command.parent, command]) if (level) applyEnvironment(level, env)
   const flags = command.optsWithGlobals<{ output: string; debug?: boolean }>()
   terminal.format = flags.output
-  terminal.showsStacks = flags.debug ?? false
+  terminal.isDebugging = flags.debug ?? false
   const stdin = (): NodeJS.ReadableStream => addAbortSignal(signal, process.stdin)
   return (await load()).run({ terminal, env, signal, stdin }, flags as never, command.args)
 }

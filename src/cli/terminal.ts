@@ -20,7 +20,7 @@ const painter =
 /** Results go to stdout and all else to stderr: one changing line on a terminal, plain lines elsewhere. */
 export class Terminal implements Log {
   format = 'text'
-  showsStacks = false
+  isDebugging = false
   readonly secrets = new Secrets()
   readonly paint = painter(stdout)
   readonly #paintLog = painter(stderr)
@@ -35,6 +35,10 @@ export class Terminal implements Log {
 
   warn(message: string): void {
     this.#write(stderr, `${this.#paintLog('yellow', 'Warning:')} ${this.#shown(message)}`)
+  }
+
+  debug(message: string): void {
+    if (this.isDebugging) this.info(message)
   }
 
   progress(message: string): void {
@@ -70,7 +74,7 @@ export class Terminal implements Log {
       ...findingLines('Blocker', 'red', found?.filter(isBlocker).map(summarizeFinding) ?? [], this.#paintLog),
       `${this.#paintLog('red', 'Error:')} ${printable(message)}`,
       ...(hint ? [printable(hint)] : []),
-      ...(this.showsStacks ? stacksOf(error).map((stack) => this.#shown(stack)) : []),
+      ...(this.isDebugging ? stacksOf(error).map((stack) => this.#shown(stack)) : []),
     ]
     this.#write(stderr, lines.join('\n'))
   }

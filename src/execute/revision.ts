@@ -1,6 +1,6 @@
 import pLimit from 'p-limit'
 import { compare } from '../changes/compare.ts'
-import { resourceFor } from '../changes/unit.ts'
+import { placedId } from '../changes/unit.ts'
 import { runChild } from '../child.ts'
 import { commandLine } from '../command-line.ts'
 import { isPolicyHeldBy } from '../fields/keep-policy.ts'
@@ -12,10 +12,9 @@ import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/ser
 import { withHelmWrapper } from '../helm/wrapper/server.ts'
 import { failureOf, HELM_GRACE_MS } from '../helmfile/cli.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
-import type { Discovery } from '../kube/discovery.ts'
 import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
-import { idOf, keyOf } from '../objects/object.ts'
+import { idFromKey, keyOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { TaskOf } from '../plan/task.ts'
 import type { Session } from '../session/session.ts'
@@ -43,7 +42,7 @@ export async function amendRecords(
 ): Promise<void> {
   const { history, previous, objects, settings } = release
   if (!history) return
-  const keyIn = (manifest: Manifest): string => placedKey(discovery, manifest, release.namespace)
+  const keyIn = (manifest: Manifest): string => keyOf(placedId(discovery, manifest, release.namespace))
   if (old) {
     const wanted = new Map(
       objects.filter(({ origin }) => origin === 'template').map(({ id, manifest }) => [keyOf(id), manifest]),
@@ -71,14 +70,6 @@ export async function amendRecords(
     return other && compare(manifest, other).length > 0 ? other : manifest
   }
   await rewriteRecord(kube, history.latest, (text) => amendManifest(text, asApplied, added))
-}
-
-function placedKey(discovery: Discovery, manifest: Manifest, fallback: string): string {
-  const id = idOf(manifest)
-  return keyOf({
-    ...id,
-    namespace: resourceFor(discovery, manifest)?.namespaced === false ? '' : id.namespace || fallback,
-  })
 }
 
 /** Through the wrapper, which holds Helm's end of the gate. */
@@ -120,12 +111,12 @@ export async function handBack({ kube, env, concurrency }: Session, point: Rollb
     const manifests = (await history?.current.content())?.templates() ?? []
     return manifests
       .filter(({ metadata }) => !isKeptByUpgrade(metadata))
-      .map((it) => placedKey(discovery, it, touched.namespace))
+      .map((it) => keyOf(placedId(discovery, it, touched.namespace)))
   })
   await limit.map(new Set([...restored.flat(), ...Object.keys(point.adopted)]), async (key) => {
-    const [group = '', kind = '', namespace = '', name = ''] = key.split('/')
-    const [resource] = discovery.versionsOf({ group, kind })
-    const live = resource && (await kube.getMetadata(resource, { namespace, name }))
+    const id = idFromKey(key)
+    const [resource] = discovery.versionsOf(id)
+    const live = resource && (await kube.getMetadata(resource, id))
     if (!resource || !live) return
     const owner = point.adopted[key]
     if (owner !== undefined && owner !== ownerNote(live))

@@ -18,6 +18,8 @@ export interface Guard {
   assertMayWrite: () => void
   /** Collects the server's warnings. */
   warnings?: string[]
+  /** For a caller that would rather know soon, or asks again anyway. */
+  maxAttempts?: number
 }
 
 const READ_ONLY: Guard = {
@@ -94,7 +96,7 @@ export class KubeClient {
         const elapsedMs = performance.now() - started
         const serverHasReplied = this.#transport.hasReplied
         const delay = retryDelay(error, { count, elapsedMs, unauthorized, serverHasReplied }, Math.random())
-        if (delay === undefined) throw error
+        if (delay === undefined || count === this.#guard.maxAttempts) throw error
         await sleep(delay, this.signal)
       }
     }

@@ -28,6 +28,7 @@ function builtIn(group: string, kind: string, namespaced: boolean): Resource {
 export const CONFIG_MAPS = builtIn('', 'ConfigMap', true)
 export const SECRETS = builtIn('', 'Secret', true)
 export const PODS = builtIn('', 'Pod', true)
+export const EVENTS = builtIn('', 'Event', true)
 export const REPLICA_SETS = builtIn('apps', 'ReplicaSet', true)
 export const JOBS = builtIn('batch', 'Job', true)
 export const ENDPOINT_SLICES = builtIn('discovery.k8s.io', 'EndpointSlice', true)

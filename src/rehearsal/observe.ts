@@ -4,8 +4,7 @@ import { createInterface } from 'node:readline'
 import { hasRuleFor, webhooksIn } from '../changes/webhooks.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
-import type { Resource } from '../kube/resource.ts'
-import { CRDS, PODS } from '../kube/resource.ts'
+import { CRDS, EVENTS } from '../kube/resource.ts'
 import { definitionIn, storageVersion } from '../objects/crd.ts'
 import type { LiveObject } from '../objects/object.ts'
 import { isBuiltIn } from '../objects/object.ts'
@@ -22,7 +21,6 @@ interface Write {
   hasFailed: boolean
 }
 
-const EVENTS: Resource = { ...PODS, kind: 'Event', plural: 'events' }
 const OPERATIONS: Record<string, string[]> = {
   create: ['CREATE'],
   update: ['UPDATE'],

@@ -1,0 +1,63 @@
+import type { LiveMetadata, LiveObject } from '../objects/object.ts'
+import { groupOf, isBuiltIn } from '../objects/object.ts'
+import { SERVERS } from '../objects/workload.ts'
+import type { Reader } from './reader.ts'
+import type { Subject } from './subjects.ts'
+
+const OWNERS_FOLLOWED = 4
+
+/** The workloads that these custom resources own, also through other custom resources. */
+export async function ownedWorkloads(
+  reader: Reader,
+  owners: { subject: Subject; live: LiveObject }[],
+): Promise<Subject[]> {
+  const { kube, discovery } = reader
+  const releases = new Map<string, string | undefined>(
+    owners.map(({ subject, live }) => [live.metadata.uid, subject.release]),
+  )
+  const releaseOf = async (
+    { ownerReferences = [], namespace }: Pick<LiveMetadata, 'ownerReferences' | 'namespace'>,
+    depth: number,
+  ): Promise<string | undefined> => {
+    for (const { apiVersion, kind, name, uid } of ownerReferences) {
+      const [resource] = discovery.versionsOf({ group: groupOf(apiVersion), kind })
+      if (!resource || isBuiltIn(resource.group) || (resource.namespaced && !namespace)) continue
+      if (!releases.has(uid) && depth < OWNERS_FOLLOWED) {
+        const owner = await reader.unlessForbidden(resource, kube.getMetadata(resource, { namespace, name }))
+        releases.set(uid, owner && (await releaseOf(owner, depth + 1)))
+      }
+      const release = releases.get(uid)
+      if (release) return release
+    }
+    return undefined
+  }
+
+  // What has no namespace may own a workload in any.
+  const places = new Set(owners.map(({ subject }) => subject.id.namespace))
+  const search = async (namespace: string): Promise<Subject[] | undefined> => {
+    const found: Subject[] = []
+    for (const resource of SERVERS.flatMap((kind) => discovery.versionsOf(kind).slice(0, 1))) {
+      const candidates = await reader.list(
+        resource,
+        { namespace, metadataOnly: true },
+        ({ metadata }: LiveObject) => {
+          const { name, namespace = '', ownerReferences } = metadata
+          return ownerReferences ? [{ name, namespace, ownerReferences }] : []
+        },
+      )
+      if (!candidates && !namespace) return undefined
+      for (const { name, namespace, ownerReferences } of candidates ?? []) {
+        const release = await releaseOf({ namespace, ownerReferences }, 0)
+        if (release)
+          found.push({
+            release,
+            role: 'owned',
+            id: { group: resource.group, kind: resource.kind, namespace, name },
+          })
+      }
+    }
+    return found
+  }
+  const everywhere = places.delete('') ? await search('') : undefined
+  return everywhere ?? (await Promise.all([...places].map(search))).flatMap((found) => found ?? [])
+}

@@ -1,0 +1,128 @@
+import type { CoreV1Event, V1EndpointSlice } from '@kubernetes/client-node'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import type { ListOptions } from '../kube/pages.ts'
+import { pages } from '../kube/pages.ts'
+import type { Resource } from '../kube/resource.ts'
+import { ENDPOINT_SLICES, EVENTS, PODS, qualifiedName, REPLICA_SETS } from '../kube/resource.ts'
+import type { LabelSelector } from '../objects/labels.ts'
+import { formatSelector } from '../objects/labels.ts'
+import type { LiveMetadata, LiveObject } from '../objects/object.ts'
+import { listAt, textAt, valueAt } from '../objects/value-at.ts'
+import type { Pod, Sighting, Warning } from './health.ts'
+
+/** Reads what lies around an object. It streams each list, and keeps only what is that object's. */
+export class Reader {
+  /** The kinds that this user may not read. */
+  readonly forbidden = new Set<string>()
+  readonly kube: KubeClient
+  readonly discovery: Discovery
+
+  constructor(kube: KubeClient, discovery: Discovery) {
+    this.kube = kube
+    this.discovery = discovery
+  }
+
+  async podsOf(workload: LiveObject): Promise<Pod[] | undefined> {
+    const { namespace, uid } = workload.metadata
+    const labelSelector = formatSelector((valueAt(workload, ['spec', 'selector']) ?? {}) as LabelSelector)
+    const query = { namespace, labelSelector }
+    const owners = workload.kind === 'Deployment' ? await this.#replicaSetsOf(workload, query) : [uid]
+    return (
+      owners &&
+      this.list(PODS, query, ({ metadata, status }: LiveObject & Pod): Pod[] => {
+        const { name, uid, labels, deletionTimestamp } = metadata
+        const pod = { metadata: { namespace, name, uid, labels, deletionTimestamp }, status }
+        return isOwnedBy(metadata, owners) ? [pod] : []
+      })
+    )
+  }
+
+  async endpointsOf(service: LiveObject): Promise<Sighting['endpoints']> {
+    const { namespace, name } = service.metadata
+    const hasPorts = listAt(service, ['spec', 'ports']).length > 0
+    const query = { namespace, labelSelector: `kubernetes.io/service-name=${name}` }
+    // A Pod that has none of the target ports is listed too, in a slice without ports.
+    const readiness = await this.list(ENDPOINT_SLICES, query, ({ endpoints, ports }: V1EndpointSlice) =>
+      hasPorts && !ports?.length
+        ? []
+        : (endpoints ?? []).map(({ conditions }) => conditions?.ready !== false),
+    )
+    return readiness && { ready: readiness.filter(Boolean).length, all: readiness.length }
+  }
+
+  async bindsLate(claim: LiveObject): Promise<boolean | undefined> {
+    const name = textAt(claim, ['spec', 'storageClassName'])
+    const [resource] = this.discovery.versionsOf({ group: 'storage.k8s.io', kind: 'StorageClass' })
+    if (!name || !resource) return false
+    const reading = this.kube.get(resource, { name })
+    return this.unlessForbidden(
+      resource,
+      reading.then((it) => it?.volumeBindingMode === 'WaitForFirstConsumer'),
+    )
+  }
+
+  /** The newest warning Event of each of these objects. */
+  async warningsOf(namespace: string, uids: Set<string>): Promise<[uid: string, Warning][]> {
+    const events = await this.list(
+      EVENTS,
+      { namespace, fieldSelector: 'type=Warning' },
+      (event: CoreV1Event) => {
+        const {
+          involvedObject: { uid = '' },
+          reason = '',
+          message = '',
+        } = event
+        const time = String(
+          event.series?.lastObservedTime ??
+            event.lastTimestamp ??
+            event.eventTime ??
+            event.metadata.creationTimestamp,
+        )
+        return uids.has(uid) ? [{ uid, time, reason, message }] : []
+      },
+    )
+    return (events ?? []).sort((one, other) => one.time.localeCompare(other.time)).map((it) => [it.uid, it])
+  }
+
+  /** Undefined if this user may not list the kind. */
+  list<Item, Kept>(
+    resource: Resource,
+    options: ListOptions,
+    keep: (item: Item) => Kept[],
+  ): Promise<Kept[] | undefined> {
+    const read = async (): Promise<Kept[]> => {
+      const kept: Kept[] = []
+      for await (const items of pages<Item>(this.kube, resource, options)) kept.push(...items.flatMap(keep))
+      return kept
+    }
+    return this.unlessForbidden(resource, read())
+  }
+
+  unlessForbidden<T>(resource: Resource, reading: Promise<T>): Promise<T | undefined> {
+    return reading.catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error
+      this.forbidden.add(qualifiedName(resource))
+      return undefined
+    })
+  }
+
+  /** The uid of the newest. An old Pod that crashes is what a rollout is there to replace, unless that is paused. */
+  async #replicaSetsOf(deployment: LiveObject, query: ListOptions): Promise<string[] | undefined> {
+    const sets = await this.list(
+      REPLICA_SETS,
+      { ...query, metadataOnly: true },
+      ({ metadata }: LiveObject) => {
+        const revision = Number(metadata.annotations?.['deployment.kubernetes.io/revision'])
+        return isOwnedBy(metadata, [deployment.metadata.uid]) ? [{ uid: metadata.uid, revision }] : []
+      },
+    )
+    const uids = sets?.sort((one, other) => other.revision - one.revision).map(({ uid }) => uid)
+    return valueAt(deployment, ['spec', 'paused']) ? uids : uids?.slice(0, 1)
+  }
+}
+
+function isOwnedBy({ ownerReferences = [] }: LiveMetadata, uids: string[]): boolean {
+  return ownerReferences.some(({ uid }) => uids.includes(uid))
+}

@@ -5,8 +5,10 @@ import { delimiter, join } from 'node:path'
 import { execa } from 'execa'
 import { ShipstepError } from '../errors.ts'
 import { packageFile } from '../package.ts'
+import { clientFor } from './client.ts'
 import { type ControlPlane, startControlPlane } from './control-plane.ts'
-import { runStandIns } from './stand-ins.ts'
+import type { PodFailure } from './pod-status.ts'
+import { Mishaps, revisitPods, runStandIns } from './stand-ins.ts'
 import { findTools, hasControllerManager } from './tools.ts'
 
 export interface ClusterOptions {
@@ -24,6 +26,11 @@ export interface TestCluster {
   kubectl(args: string[], input?: string): Promise<string>
   /** Runs the shipstep CLI in the current folder and returns its results. Rejects unless it exits 0. */
   shipstep(args: string[]): Promise<string>
+  /**
+   * Has the stand-in for the kubelet report this failure of every container with the image, whether it is running or yet
+   * to come. It gives a function that ends the failure. It needs `controllers`.
+   */
+  failPods(image: string, failure?: PodFailure): Promise<() => Promise<void>>
   stop(): Promise<void>
 }
 
@@ -37,7 +44,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<TestCl
 export async function startTunedCluster(
   apiServerFlags: string[],
   { controllers }: ClusterOptions = {},
-): Promise<TestCluster & ControlPlane> {
+): Promise<TestCluster & ControlPlane & { mishaps: Mishaps }> {
   const tools = await findTools()
   const folder = await mkdtemp(join(tmpdir(), 'shipstep-cluster-'))
   const removeFolder = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
@@ -50,8 +57,11 @@ export async function startTunedCluster(
     prepare: async () => apiServerFlags,
   })
   const stopping = new AbortController()
-  if (controllers) await controlPlane.startControllers()
-  const standIns = controllers ? runStandIns(controlPlane.systemKubeconfig, stopping.signal) : undefined
+  if (controllers) await controlPlane.startControllers(['--controllers=endpointslice-controller'])
+  const mishaps = new Mishaps()
+  const standIns = controllers
+    ? runStandIns(controlPlane.systemKubeconfig, stopping.signal, mishaps)
+    : undefined
 
   const inherited = Object.entries(process.env).flatMap(([name, value]) =>
     value === undefined || /^(KUBE|HELM|SHIPSTEP_)/.test(name) ? [] : [[name, value] as const],
@@ -73,6 +83,21 @@ export async function startTunedCluster(
     env,
     kubectl: async (args, input = '') => (await run('kubectl', args, { input })).stdout,
     shipstep: async (args) => (await run(process.execPath, [CLI, ...args])).stdout,
+    mishaps,
+    async failPods(image, failure = 'CrashLoopBackOff') {
+      if (!controllers)
+        throw new ShipstepError(
+          'This cluster has no Pods that could fail',
+          'Start it with `{ controllers: true }`.',
+        )
+      const kube = await clientFor(controlPlane.systemKubeconfig, stopping.signal)
+      mishaps.failures.set(image, failure)
+      await revisitPods(kube, mishaps)
+      return () => {
+        mishaps.failures.delete(image)
+        return revisitPods(kube, mishaps)
+      }
+    },
     async stop() {
       stopping.abort()
       await standIns

@@ -7,21 +7,40 @@ import { CLAIMS, collectionPath, NAMESPACES, objectPath, PODS, subresourcePath }
 import type { LiveObject } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import { clientFor } from './client.ts'
+import type { PodFailure } from './pod-status.ts'
+import { nextStatusOf } from './pod-status.ts'
 
 // STAND-INS for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.
 
 type StandIn = (object: LiveObject, kube: KubeClient, resource: Resource) => Promise<unknown> | undefined
 
+/** What a test has asked to go wrong. */
+export class Mishaps {
+  /** By image. */
+  readonly failures = new Map<string, PodFailure>()
+  /** The claims and load balancers that are left waiting, as `namespace/name`. */
+  readonly neglected = new Set<string>()
+}
+
 const SERVICES: Resource = { ...PODS, kind: 'Service', plural: 'services' }
-const READY = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready']
 
 /** Runs until the signal is aborted. It rejects if the API server stops answering before that. */
-export async function runStandIns(kubeconfig: string, signal: AbortSignal): Promise<void> {
+export async function runStandIns(
+  kubeconfig: string,
+  signal: AbortSignal,
+  mishaps = new Mishaps(),
+): Promise<void> {
   const kube = await clientFor(kubeconfig, signal)
+  const unlessNeglected =
+    (standIn: StandIn): StandIn =>
+    (object, ...rest) =>
+      mishaps.neglected.has(`${object.metadata.namespace}/${object.metadata.name}`)
+        ? undefined
+        : standIn(object, ...rest)
   const standIns: [Resource, StandIn][] = [
-    [PODS, kubelet],
-    [CLAIMS, provisioner],
-    [SERVICES, loadBalancer],
+    [PODS, kubelet(mishaps)],
+    [CLAIMS, unlessNeglected(provisioner)],
+    [SERVICES, unlessNeglected(loadBalancer)],
     [NAMESPACES, namespaceFinisher],
   ]
   try {
@@ -33,13 +52,10 @@ export async function runStandIns(kubeconfig: string, signal: AbortSignal): Prom
 
 /** Gives each object to the stand-in, now and whenever it changes. Each watch lasts a second. */
 async function follow(kube: KubeClient, resource: Resource, standIn: StandIn): Promise<never> {
-  // A refusal means that the object has gone or changed, and then an event follows.
-  const visit = (objects: LiveObject[]): Promise<unknown> =>
-    pLimit(8).map(objects, (object) => orRefusal(Promise.resolve(standIn(object, kube, resource))))
   const path = collectionPath(resource)
   for (;;) {
     let { resourceVersion } = (await kube.request({ method: 'GET', path, query: { limit: '1' } })).metadata
-    for await (const items of pages<LiveObject>(kube, resource)) await visit(items)
+    for await (const items of pages<LiveObject>(kube, resource)) await visit(kube, resource, standIn, items)
     for (let hasExpired = false; !hasExpired; ) {
       const query = { watch: 'true', timeoutSeconds: '1', resourceVersion }
       const lines = await kube.send({ method: 'GET', path, query }, (body) =>
@@ -50,12 +66,25 @@ async function follow(kube: KubeClient, resource: Resource, standIn: StandIn): P
       resourceVersion = events.at(-1)?.object.metadata.resourceVersion ?? resourceVersion
       const latest = new Map(events.map((event) => [event.object.metadata.uid, event]))
       await visit(
+        kube,
+        resource,
+        standIn,
         [...latest.values()]
           .filter(({ type }) => type === 'ADDED' || type === 'MODIFIED')
           .map(({ object }) => object),
       )
     }
   }
+}
+
+/** A refusal means that the object has gone or changed, and then an event follows. */
+function visit(
+  kube: KubeClient,
+  resource: Resource,
+  standIn: StandIn,
+  objects: LiveObject[],
+): Promise<unknown> {
+  return pLimit(8).map(objects, (object) => orRefusal(Promise.resolve(standIn(object, kube, resource))))
 }
 
 function setStatus(
@@ -73,32 +102,25 @@ function setStatus(
   })
 }
 
-const kubelet: StandIn = (pod, kube, resource) => {
-  const { metadata } = pod
-  if (
-    metadata.deletionTimestamp &&
-    textAt(pod, ['spec', 'nodeName']) &&
-    valueAt(metadata, ['deletionGracePeriodSeconds']) !== 0
-  )
-    return kube.request({
-      method: 'DELETE',
-      path: objectPath(resource, metadata),
-      body: { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } },
-    })
-  const phase = textAt(pod, ['status', 'phase'])
-  if (metadata.deletionTimestamp || phase === 'Succeeded' || phase === 'Failed') return undefined
-  if (textAt(pod, ['spec', 'restartPolicy']) !== 'Always')
-    return setStatus(kube, resource, pod, { phase: 'Succeeded' })
-  const isReady = listAt(pod, ['status', 'conditions']).some(
-    (it) => textAt(it, ['type']) === 'Ready' && textAt(it, ['status']) === 'True',
-  )
-  // Long ago, so that no minReadySeconds has to be waited out.
-  const conditions = READY.map((type) => ({
-    type,
-    status: 'True',
-    lastTransitionTime: '2000-01-01T00:00:00Z',
-  }))
-  return isReady ? undefined : setStatus(kube, resource, pod, { phase: 'Running', conditions })
+/** For Pods that are there already, when a test has changed its mishaps. */
+export async function revisitPods(kube: KubeClient, mishaps: Mishaps): Promise<void> {
+  for await (const pods of pages<LiveObject>(kube, PODS)) await visit(kube, PODS, kubelet(mishaps), pods)
+}
+
+function kubelet({ failures }: Mishaps): StandIn {
+  return (pod, kube, resource) => {
+    const { metadata } = pod
+    if (metadata.deletionTimestamp) {
+      const isHeld =
+        textAt(pod, ['spec', 'nodeName']) && valueAt(metadata, ['deletionGracePeriodSeconds']) !== 0
+      const body = { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } }
+      return isHeld
+        ? kube.request({ method: 'DELETE', path: objectPath(resource, metadata), body })
+        : undefined
+    }
+    const status = nextStatusOf(pod, failures)
+    return status && setStatus(kube, resource, pod, status)
+  }
 }
 
 const provisioner: StandIn = (claim, kube, resource) =>

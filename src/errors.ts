@@ -13,6 +13,9 @@ export class ShipstepError extends Error {
 /** A wait of shipstep's own has run out. */
 export class TimedOutError extends ShipstepError {}
 
+/** What a run has deployed does not work. */
+export class UnhealthyError extends ShipstepError {}
+
 /** A program has failed. Its own words are kept apart from shipstep's, and private, since they may hold secrets. */
 export class ProgramError extends ShipstepError {
   readonly #output: string

@@ -1,13 +1,9 @@
-import { ApiError, orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
+import type { Identity } from '../kube/identity.ts'
+import { whoAmI } from '../kube/identity.ts'
 import type { Manifest } from '../objects/object.ts'
 import { listAt, textAt } from '../objects/value-at.ts'
 import type { Change } from './change.ts'
-
-interface Identity {
-  username?: string
-  groups?: string[]
-}
 
 /** Marks the bindings that only a recreation could change, and that this user may draw its own rights from. */
 export async function withDeployersBindings(kube: KubeClient, changes: Change[]): Promise<Change[]> {
@@ -18,15 +14,6 @@ export async function withDeployersBindings(kube: KubeClient, changes: Change[])
   return changes.map((change) =>
     isAtStake(change) ? { ...change, bindsDeployer: !identity || binds(change.before, identity) } : change,
   )
-}
-
-/** Undefined if the server does not say, as before Kubernetes 1.28. */
-async function whoAmI(kube: KubeClient): Promise<Identity | undefined> {
-  const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews'
-  const review = await orRefusal(
-    kube.request<{ status: { userInfo: Identity } }>({ method: 'POST', path, body: {} }),
-  )
-  return review instanceof ApiError ? undefined : review.status.userInfo
 }
 
 function binds(binding: Manifest | undefined, { username, groups = [] }: Identity): boolean {

@@ -41,6 +41,8 @@ export interface Change {
   stakes?: Stakes
   /** What others delete because of this change. */
   casualties?: Dependent[]
+  /** The object because of which this one changes. */
+  causedBy?: ObjectId
   /** It is a binding that grants rights to the user who runs this, or may be. */
   bindsDeployer?: boolean
   /** These say that the remedy `keep`, `adopt` or `overwrite` acts on it. */

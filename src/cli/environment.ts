@@ -19,7 +19,9 @@ export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void
       throw new ShipstepError(`${variable} is empty`, 'Give it a value, or unset it.')
     if (!text || command.getOptionValueSource(key) === 'cli') continue
     try {
-      command.setOptionValueWithSource(key, parse(option, text), 'env')
+      const value = parse(option, text)
+      // SHIPSTEP_NO_VERIFY=false does not ask for a verification.
+      if (!option.negate || value === false) command.setOptionValueWithSource(key, value, 'env')
     } catch (error) {
       throw new ShipstepError(`${variable} cannot be "${text}"`, messageOf(error))
     }

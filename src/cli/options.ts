@@ -76,7 +76,7 @@ export const globalOptions = (): Option[] => [
     'where shipstep keeps its records, its lock and its backups',
   ).default('shipstep'),
   duration('--request-timeout <duration>', 'time limit of one API request', '60s'),
-  new Option('--debug', 'show stack traces'),
+  new Option('--debug', "show stack traces, and all of helmfile's output"),
 ]
 
 export const selectionOptions = (): Option[] =>
@@ -92,7 +92,8 @@ export const selectionOptions = (): Option[] =>
     manager(),
   ])
 
-export const helmfileOptions = (): Option[] =>
+/** What it takes to know which releases are meant. */
+export const releaseOptions = (): Option[] =>
   group('helmfile', [
     new Option('-f, --file <path>', "helmfile, or folder of them (default: helmfile's own)"),
     new Option('-e, --environment <name>', 'helmfile environment'),
@@ -103,11 +104,17 @@ export const helmfileOptions = (): Option[] =>
     repeatable('--state-values-set <key=value>', 'as in helmfile'),
     repeatable('--state-values-set-string <key=value>', 'as in helmfile'),
     repeatable('--state-values-file <path>', 'as in helmfile'),
+  ])
+
+export const helmfileOptions = (): Option[] => [
+  ...releaseOptions(),
+  ...group('helmfile', [
     new Option('--skip-deps', 'neither update repositories nor build dependencies'),
     repeatable('--sync-arg <flag>', 'one more flag for Helm, as --sync-arg=--flag=value'),
     forceConflicts(),
     new Option('--skip-crds', "leave the charts' crds/ alone"),
-  ])
+  ]),
+]
 
 export const argoCdOptions = (): Option[] =>
   group('Argo CD', [
@@ -134,6 +141,28 @@ const limitOptions = (): Option[] => [
     duration('--sync-timeout <duration>', 'of helmfile sync', '1h'),
   ]),
   lockTimeout(),
+]
+
+export const verifyLimitOptions = (): Option[] =>
+  group('Verification', [
+    duration('--verify-timeout <duration>', 'how long the releases may take to become healthy', '10m'),
+    duration('--settle <duration>', 'how long they must then stay healthy', '30s'),
+  ])
+
+export const verifyOptions = (): Option[] => [
+  ...group('Verification', [
+    new Option('--verify', 'wait until the releases are healthy, and fail if they are not'),
+    new Option('--no-verify', 'do not, even if a module asks for it'),
+  ]),
+  ...verifyLimitOptions(),
+]
+
+/** For the commands that change a live cluster. */
+export const safetyOptions = (): Option[] => [
+  ...verifyOptions(),
+  ...group('Verification', [
+    new Option('--rollback-on-failure', 'roll back a run that fails or is unhealthy, and verify that'),
+  ]),
 ]
 
 export const runOptions = (): Option[] => [

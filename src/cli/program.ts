@@ -59,6 +59,7 @@ const COMMANDS: Definition[] = [
       ...flags.versionOptions(),
       flags.reviewedPlan(),
       ...reportOptions(),
+      ...flags.verifyOptions(),
       ...flags.runOptions(),
     ],
     examples: ['rehearse', 'rehearse --context prod --keep', 'rehearse --against ../main'],
@@ -73,16 +74,28 @@ const COMMANDS: Definition[] = [
       flags.dryRun(),
       flags.reviewedPlan(),
       ...reportOptions(),
+      ...flags.safetyOptions(),
       ...flags.runOptions(),
     ],
-    examples: ['up --from 6.1.0', 'up --context prod -e production --plan plan.json', 'up --phase pre'],
+    examples: [
+      'up --from 6.1.0',
+      'up --context prod -e production --plan plan.json',
+      'up --verify --rollback-on-failure',
+      'up --phase pre',
+    ],
     load: () => import('./commands/up.ts'),
   },
   {
     usage: 'sync',
     heading: 'Changing a cluster',
     description: 'run helmfile sync under the same checks, with no steps and no new version',
-    options: [flags.dryRun(), flags.reviewedPlan(), ...reportOptions(), ...flags.runOptions()],
+    options: [
+      flags.dryRun(),
+      flags.reviewedPlan(),
+      ...reportOptions(),
+      ...flags.safetyOptions(),
+      ...flags.runOptions(),
+    ],
     examples: ['sync', 'sync --release-selector name=ingress', 'sync --plan plan.json'],
     load: () => import('./commands/sync.ts'),
   },
@@ -90,7 +103,13 @@ const COMMANDS: Definition[] = [
     usage: 'run <version>',
     heading: 'Changing a cluster',
     description: 'run one module and the sync, whichever version is deployed',
-    options: [flags.noSync(), flags.dryRun(), ...reportOptions(), ...flags.runOptions()],
+    options: [
+      flags.noSync(),
+      flags.dryRun(),
+      ...reportOptions(),
+      ...flags.safetyOptions(),
+      ...flags.runOptions(),
+    ],
     examples: ['run 6.2.0 --dry-run', 'run v6_2_0 --no-sync --threshold 200Ki'],
     load: () => import('./commands/run.ts'),
   },
@@ -98,16 +117,24 @@ const COMMANDS: Definition[] = [
     usage: 'rollback [run]',
     heading: 'Changing a cluster',
     description: 'undo the last upgrade or sync, whether or not it finished',
-    options: [flags.dryRun(), ...reportOptions(), ...flags.rollbackOptions()],
+    options: [flags.dryRun(), ...reportOptions(), ...flags.verifyOptions(), ...flags.rollbackOptions()],
     examples: ['rollback --dry-run', 'rollback --accept no-undo'],
     load: () => import('./commands/rollback.ts'),
   },
   {
-    usage: 'status',
+    usage: 'verify',
     heading: 'Changing a cluster',
-    description: 'show the deployed version, pending modules, recent runs, the lock and backups',
+    description: "judge the health of the helmfile's releases, and wait while they progress",
+    options: [flags.output(), ...flags.verifyLimitOptions(), ...flags.releaseOptions()],
+    examples: ['verify', 'verify --release-selector name=ingress --settle 0'],
+    load: () => import('./commands/verify.ts'),
+  },
+  {
+    usage: 'status [run]',
+    heading: 'Changing a cluster',
+    description: 'show the deployed version, pending modules, the lock and recent runs, or one run',
     options: [flags.upgradesFolder(), flags.output()],
-    examples: ['status', 'status -o json'],
+    examples: ['status', 'status 20270114-093012-4be1c7', 'status -o json'],
     load: () => import('./commands/status.ts'),
   },
   {
@@ -206,9 +233,9 @@ const COMMANDS: Definition[] = [
 
 const EPILOGUE = `
 Every flag has an environment variable, such as SHIPSTEP_CONTEXT for --context.
-The exit code is 0 for success, 1 for a failed or blocked run, 2 if a plan, a
-rehearsal, a scan or a check found problems, 3 if another run holds the lock,
-4 for changes under --detailed-exitcode, and 130 or 143 after an interrupt.`
+The exit code is 0 for success, 1 for a failed, unhealthy or blocked run, 2 if
+plan, rehearse, verify, scan or check found problems, 3 if another run holds the
+lock, 4 for changes under --detailed-exitcode, and 130 or 143 after an interrupt.`
 
 /** Gives the command to run or what is wrong; or an exit code, if it has printed the help or the version. */
 export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exitCode: number } {

@@ -3,6 +3,7 @@ import { upgrade } from '../commands/upgrade.ts'
 import { ShipstepError } from '../errors.ts'
 import type { RunReport, RunResult } from '../execute/report.ts'
 import type { RunOptions } from '../execute/run.ts'
+import type { VerifyLimits } from '../health/tracker.ts'
 import { readPlanFile } from '../plan/plan-file.ts'
 import { runMarkdown } from '../report/run/markdown.ts'
 import { summaryText } from '../report/run/summary.ts'
@@ -17,7 +18,14 @@ import { withProcessPinned } from './pin-process.ts'
 import type { SessionFlags } from './session-flags.ts'
 import type { Terminal } from './terminal.ts'
 
-export interface RunFlags extends SessionFlags {
+export interface VerifyFlags {
+  verifyTimeout?: number
+  settle?: number
+}
+
+export interface RunFlags extends SessionFlags, VerifyFlags {
+  verify?: boolean
+  rollbackOnFailure?: boolean
   upgrades?: string
   sync?: boolean
   dryRun?: boolean
@@ -32,6 +40,11 @@ export interface RunFlags extends SessionFlags {
   syncTimeout: number
 }
 
+/** A plan has neither flag, and waits for nothing. */
+export function verifyLimitsOf({ verifyTimeout = 0, settle = 0 }: VerifyFlags): VerifyLimits {
+  return { timeoutMs: verifyTimeout, settleMs: settle }
+}
+
 export function runOptionsOf({ terminal }: Host, command: string, flags: RunFlags): RunOptions {
   return {
     command,
@@ -41,6 +54,8 @@ export function runOptionsOf({ terminal }: Host, command: string, flags: RunFlag
     lockTimeoutMs: flags.lockTimeout,
     stepLimit: { ms: flags.stepTimeout, flag: '--step-timeout' },
     syncLimit: { ms: flags.syncTimeout, flag: '--sync-timeout' },
+    verify: flags.verify,
+    verifyLimits: verifyLimitsOf(flags),
     announce: (plan) => terminal.info(`${summaryText(plan, false, plain)}\n`),
   }
 }
@@ -65,6 +80,7 @@ export async function runUpgrade(
     readOnly: flags.readOnly ?? false,
     recordVersion,
     reviewed,
+    rollsBackOnFailure: flags.rollbackOnFailure ?? false,
   }
   const session = await (usesHelmfile ? connectForHelmfile : connect)(host, flags)
   return withProcessPinned(session, () => upgrade(session, { ...options, ...request }))
@@ -76,7 +92,7 @@ export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult)
   if (report.outcome === 'blocked')
     for (const text of unmatchedAcceptances(flags.accept, result.findings))
       terminal.warn(`--accept ${text} matches no finding. Check its rule and its name.`)
-  const error = 'error' in result ? withWaysOn(terminal, report, result.error) : undefined
+  const error = 'error' in result ? withWaysOn(terminal, result) : undefined
   const document = { ...report, error: error ? terminal.describe(error) : null }
   const verdict = [verdictOf(report), ...(document.error ? [document.error.message] : [])]
   if (terminal.format === 'markdown')
@@ -86,11 +102,27 @@ export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult)
   return report.outcome === 'blocked' ? 2 : 0
 }
 
-function withWaysOn(terminal: Terminal, { runId, command, outcome }: RunReport, error: unknown): unknown {
+function withWaysOn(terminal: Terminal, { report, error, hasChanged }: RunResult): unknown {
   const { message, hint } = terminal.describe(error)
   // The report has the blockers, so they are not printed again.
-  if (!runId) return error instanceof BlockedError ? new ShipstepError(message, hint ?? undefined) : error
-  if (outcome === 'interrupted' || command === 'rollback') return error
-  const ways = `You can run this again, which resumes where it stopped, or undo it with \`shipstep rollback\`.`
+  if (!report.runId)
+    return error instanceof BlockedError ? new ShipstepError(message, hint ?? undefined) : error
+  if (report.outcome === 'interrupted') return error
+  const ways = waysOn(report, hasChanged)
   return new ShipstepError(message, [hint, ways].filter(Boolean).join('\n'), { cause: error })
+}
+
+function waysOn({ command, outcome, rollback }: RunReport, hasChanged: boolean): string | undefined {
+  if (command === 'rollback')
+    return outcome === 'unhealthy'
+      ? 'Run it again to verify it again, or without --verify to end it as it is.'
+      : undefined
+  if (rollback)
+    return outcome === 'rolled-back' ? undefined : 'To go on with the rollback, run `shipstep rollback`.'
+  const again =
+    outcome === 'unhealthy'
+      ? 'You can fix the cause and run this again, which syncs again'
+      : 'You can run this again, which resumes where it stopped'
+  // After a sync that has changed nothing, a rollback would undo the one before it.
+  return hasChanged || command === 'up' ? `${again}, or undo it with \`shipstep rollback\`.` : `${again}.`
 }

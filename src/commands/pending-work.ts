@@ -4,7 +4,7 @@ import type { Outline } from '../execute/report.ts'
 import type { Step, Upgrade } from '../modules/define.ts'
 import type { Modules } from '../modules/load.ts'
 import { assertNoProblems } from '../modules/load.ts'
-import { syncKey } from '../plan/task.ts'
+import { syncKey, VERIFY_KEY } from '../plan/task.ts'
 import { listOf } from '../rules/wording.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 
@@ -17,7 +17,7 @@ export interface KeyedStep {
 }
 
 /** What a command has left to do, given the modules and the ledger. */
-export interface PendingWork extends Omit<Outline, 'pending'> {
+export interface PendingWork extends Omit<Outline, 'pending' | 'verifies'> {
   command: 'up' | 'run' | 'sync'
   /** The modules that it runs. */
   upgrades: Upgrade[]
@@ -34,9 +34,29 @@ export interface UpRequest {
 }
 
 /** The keys of the steps that are left, in their order. */
-export function pendingKeys({ to, pre, sync, post }: PendingWork, selectors: string[]): string[] {
+export function pendingKeys(
+  { to, pre, sync, post }: PendingWork,
+  selectors: string[],
+  verifies = false,
+): string[] {
   const ofSync = (['prepare', 'crds', 'helmfile'] as const).map((part) => syncKey(to, part, selectors))
-  return [...pre.map(({ key }) => key), ...(sync ? ofSync : []), ...post.map(({ key }) => key)]
+  return [
+    ...pre.map(({ key }) => key),
+    ...(sync ? ofSync : []),
+    ...post.map(({ key }) => key),
+    ...(verifies ? [VERIFY_KEY] : []),
+  ]
+}
+
+/** The flag decides. Without it, a module's `verify` covers what shipstep syncs, in this run or in the one that it resumes. */
+export function endsWithVerification(
+  work: PendingWork,
+  { completed }: Ledger,
+  asked: boolean | undefined,
+): boolean {
+  if (work.isUpToDate || work.records === 'pre') return false
+  const hasSynced = work.records === 'version' && completed.includes(syncKey(work.to, 'helmfile'))
+  return asked ?? ((work.sync || hasSynced) && work.upgrades.some(({ verify }) => verify))
 }
 
 /** Once new `pre` steps or a new sync begin, an earlier run's sync no longer counts. */

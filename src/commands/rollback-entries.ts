@@ -5,7 +5,8 @@ import { newRollbackPoint } from '../state/rollback-point.ts'
 import { pendingUpgrades } from './pending-work.ts'
 import type { LedgerEntries } from './upgrade-entries.ts'
 
-export function rollbackEntries(point: RollbackPoint): LedgerEntries {
+/** `failedRun` is the run that asked to be rolled back if it failed. */
+export function rollbackEntries(point: RollbackPoint, failedRun?: string): LedgerEntries {
   return {
     // The version goes back first, since from the first write on the cluster no longer has the new one whole.
     begun: (ledger) =>
@@ -31,6 +32,7 @@ export function rollbackEntries(point: RollbackPoint): LedgerEntries {
     ended: (ledger) => ({
       ...ledger,
       completed: ledger.completed.filter((key) => !point.steps.includes(key)),
+      runs: ledger.runs.map((run) => (run.id === failedRun ? { ...run, status: 'rolled-back' } : run)),
       newestModule: point.newestModule,
       modules: ledger.modules && {
         ...ledger.modules,

@@ -2,18 +2,20 @@ import { ShipstepError } from '../errors.ts'
 import { deploy, prepareToDeploy } from '../execute/deploy.ts'
 import type { Outline, RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
-import type { RunOptions, Writes } from '../execute/run.ts'
+import type { Command, RunOptions, Writes } from '../execute/run.ts'
 import { asStep, carryOut, finishLeftovers } from '../execute/run.ts'
 import { runSteps } from '../execute/step.ts'
+import { judgeHealth } from '../execute/verify.ts'
 import type { Step, Upgrade } from '../modules/define.ts'
+import { labelOf } from '../objects/object.ts'
 import { liveCluster } from '../plan/cluster.ts'
 import { plan } from '../plan/plan.ts'
 import { Preflight } from '../plan/preflight.ts'
 import type { StepTask } from '../plan/task.ts'
-import { stepTasks } from '../plan/task.ts'
+import { stepTasks, VERIFY_KEY } from '../plan/task.ts'
 import type { Finding } from '../rules/finding.ts'
 import { withWaivers } from '../rules/waivers.ts'
-import { acceptFlag, listOf } from '../rules/wording.ts'
+import { acceptFlag } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
 import { remediesOfRollback, revisionsSource } from '../sources/revisions/source.ts'
@@ -23,12 +25,15 @@ import type { RollbackPoint } from '../state/rollback-point.ts'
 import type { Phase } from './pending-work.ts'
 import { keyedSteps } from './pending-work.ts'
 import { rollbackEntries } from './rollback-entries.ts'
+import { whatStays } from './what-stays.ts'
 
 export interface RollbackRequest extends RunOptions {
   upgrades: Upgrade[]
   /** It has to be one of the rollback point's runs, if it is given. */
   runId: string | undefined
   mayWait: boolean
+  /** The run with that id has just failed. */
+  followsFailure?: boolean
 }
 
 interface RollbackWork extends Outline {
@@ -42,23 +47,28 @@ const RELEASES_KEY = 'rollback/releases'
 
 /** Takes back what the ledger's rollback point records. */
 export function rollback(session: Session, request: RollbackRequest): Promise<RunResult> {
-  return carryOut(session, request, {
-    workIn: (ledger) => workOf(requirePoint(ledger, request.runId), request.upgrades),
+  return carryOut(session, request, rollbackCommand(session, request))
+}
+
+export function rollbackCommand(session: Session, request: RollbackRequest): Command<RollbackWork> {
+  return {
+    workIn: (ledger) => workOf(requirePoint(ledger, request.runId), request),
     flow: (work, ledger, report) => flow(session, request, work, ledger, report),
     async explainForbidden() {
       const preflight = new Preflight(session, [])
       return (await plan(liveCluster(session), noSource(session), { depth: 'early', preflight })).findings
     },
-  })
+  }
 }
 
 async function flow(
   session: Session,
-  { dryRun, accepted: waivers, mayWait }: RollbackRequest,
-  { point, steps, undo }: RollbackWork,
+  { dryRun, accepted: waivers, mayWait, runId, followsFailure }: RollbackRequest,
+  work: RollbackWork,
   ledger: Ledger,
   report: ReportBuilder,
 ): Promise<Writes | undefined> {
+  const { point, steps, undo } = work
   const releases = point.releases.map((release) => ({ ...release, waits: release.waits && mayWait }))
   const cluster = liveCluster(session)
   const source = releases.length > 0 ? revisionsSource(session, { ...point, releases }) : noSource(session)
@@ -80,10 +90,11 @@ async function flow(
       undefined,
     ),
   )
-  if (point.state !== 'rolled-back') report.stays = whatStays(point, lacksUndo)
+  if (point.state !== 'rolled-back') report.stays = whatStays(point, lacksUndo, first)
 
   return async function underTheLock(run) {
-    const entries = rollbackEntries(point)
+    const { recorder, health } = run
+    const entries = rollbackEntries(point, followsFailure ? runId : undefined)
     // An `undo` sees the versions that its step saw.
     const stepRun = {
       ...run,
@@ -92,7 +103,8 @@ async function flow(
       rendered: undefined,
       planning: { waivers },
     }
-    await run.recorder.begin(entries.begun)
+    await recorder.begin(entries.begun)
+    await health.noteBeforeRecords(releases)
     await finishLeftovers(run)
     await runSteps(stepRun, undo.post, entries.afterTask)
 
@@ -108,11 +120,16 @@ async function flow(
       })
 
     await runSteps(stepRun, undo.pre, entries.afterTask)
-    await run.recorder.end(entries.ended)
+    // An earlier attempt may have taken some back, and then the plan lacks them.
+    await health.followRecords(
+      releases.filter((it) => !first.units.some((unit) => labelOf(unit) === labelOf(it))),
+    )
+    await judgeHealth(run, work)
+    await recorder.end((now) => health.withoutBaselines(entries.ended(now), { evenIfOwed: true }))
   }
 }
 
-function workOf(point: RollbackPoint, upgrades: Upgrade[]): RollbackWork {
+function workOf(point: RollbackPoint, { upgrades, verify: verifies = false }: RollbackRequest): RollbackWork {
   const known = [...keyedSteps(upgrades, 'pre'), ...keyedSteps(upgrades, 'post')]
   const steps = new Map(point.steps.map((key) => [key, known.find((it) => it.key === key)?.step]))
   const undoTasks = (phase: Phase): StepTask[] =>
@@ -136,7 +153,9 @@ function workOf(point: RollbackPoint, upgrades: Upgrade[]): RollbackWork {
       ...keysOf(undo.post),
       ...(point.releases.length > 0 ? [RELEASES_KEY] : []),
       ...keysOf(undo.pre),
+      ...(verifies && point.state !== 'rolled-back' ? [VERIFY_KEY] : []),
     ],
+    verifies,
     isUpToDate: point.state === 'rolled-back',
     neverRan: [],
     point,
@@ -183,23 +202,4 @@ function noUndo(key: string, isKnown: boolean): Finding {
     fix: `${isKnown ? 'Give it an `undo`' : 'Run this from the checkout that has it'}, or pass ${acceptFlag('no-undo', object)}.`,
     isAcceptable: true,
   }
-}
-
-function whatStays(
-  { crds, releases, adopted, overwritten, from, to }: RollbackPoint,
-  lacksUndo: string[],
-): string[] {
-  return [
-    crds > 0 &&
-      `The CRDs that were applied from crds/ (${crds}) stay at their new version, unless an old chart has them as templates.`,
-    lacksUndo.length > 0 && `What these steps did stays, as they have no undo: ${lacksUndo.join(', ')}.`,
-    overwritten.length > 0 &&
-      `Manual edits that a chart has overwritten do not come back. The upgrade allowed that in ${listOf(overwritten)}.`,
-    Object.keys(adopted).length > 0 &&
-      'Adopted objects go back to their old owners. Those from outside these releases keep what the chart gave them.',
-    releases.length === 0 &&
-      from !== to &&
-      'shipstep synced no release, so it takes none back. Whatever else deployed them has to.',
-    'Data that a step, a hook or an operator has changed stays as it is, unless the undo of a step restores it.',
-  ].filter((line) => line !== false)
 }

@@ -1,17 +1,21 @@
 import pLimit from 'p-limit'
+import { ShipstepError } from '../errors.ts'
 import type { RunReport } from '../execute/report.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Modules } from '../modules/load.ts'
 import { labelOf } from '../objects/object.ts'
+import { listOf } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { DEFAULT_CONCURRENCY } from '../session/session.ts'
 import { listBackups } from '../state/backups.ts'
 import { readLease } from '../state/lease.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
-import { asEnded, type RunRecord } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
+import type { RunRecord } from '../state/run-record.ts'
+import { asEnded } from '../state/run-record.ts'
+import { withOthersWork } from './others-work.ts'
 import { modulesFor, pendingUpgrades } from './pending-work.ts'
 
 export interface Status {
@@ -35,17 +39,22 @@ export interface Status {
   rollback: Pick<RollbackPoint, 'from' | 'to' | 'state' | 'runs'> | null
 }
 
-export async function readStatus({ kube, stateNamespace }: Session, modules: Modules): Promise<Status> {
+export async function readStatus(session: Session, modules: Modules): Promise<Status> {
+  const { kube, stateNamespace } = session
   const lease = await readLease(kube, stateNamespace)
   const { ledger } = await LedgerStore.read(kube, stateNamespace)
-  const { version, runs, paused, partial, rollback: point, spared } = ledger
+  const { version, runs, paused, rollback: point, spared } = ledger
+  // Under a run's hands, a release looks unsynced for a while.
+  const { partial } = lease?.spec?.holderIdentity
+    ? ledger
+    : await withOthersWork(session, ledger, { isSync: false })
   const { upgrades } = modulesFor(modules, ledger)
   const backups = await unlessForbidden(listBackups(kube, stateNamespace))
   const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
   return {
     version,
     pending: (version ? pendingUpgrades(upgrades, version) : upgrades).map((upgrade) => upgrade.version),
-    runs: runs.map((run) => (holder?.startsWith(run.id) ? run : asEnded(run))),
+    runs: runs.map((run) => asItStands(run, holder)),
     lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
     restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
     paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
@@ -62,6 +71,27 @@ export async function readStatus({ kube, stateNamespace }: Session, modules: Mod
         ? { from: point.from, to: point.to, state: point.state, runs: point.runs }
         : null,
   }
+}
+
+export async function readRun({ kube, stateNamespace }: Session, id: string): Promise<RunRecord> {
+  const lease = await readLease(kube, stateNamespace)
+  const { runs } = (await LedgerStore.read(kube, stateNamespace)).ledger
+  const run = runs.find((it) => it.id === id)
+  if (run) return asItStands(run, lease?.spec?.holderIdentity)
+  throw new ShipstepError(
+    `The ledger has no run "${id}"`,
+    runs.length > 0
+      ? `It has these: ${listOf(
+          runs.map((it) => it.id),
+          Infinity,
+        )}.`
+      : 'It has none at all. Check --context and --state-namespace.',
+  )
+}
+
+/** The rollback that follows a failure holds the lock in that run's name. */
+function asItStands(run: RunRecord, holder: string | undefined): RunRecord {
+  return holder && run.id.startsWith(holder.split(' ')[0] ?? '') ? run : asEnded(run)
 }
 
 /** Only the next run takes an object that has gone out of the ledger. */

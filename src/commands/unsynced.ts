@@ -47,3 +47,10 @@ async function releasesToSync(session: Session, project: Project, onlySelected: 
   )
   return here.filter((release) => release.installed || !histories || histories.get(release)).map(labelOf)
 }
+
+/** The selected releases that are to be installed in this cluster. */
+export function releasesHere({ kube }: Session, project: Project | undefined): DeclaredRelease[] {
+  return (
+    project?.releases.filter((release) => release.installed && isMeantFor(release, kube.context.name)) ?? []
+  )
+}

@@ -1,9 +1,11 @@
+import { ShipstepError } from '../errors.ts'
 import { deploy, prepareToDeploy } from '../execute/deploy.ts'
-import type { RunResult } from '../execute/report.ts'
+import type { Outline, RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
 import type { RunOptions, Writes } from '../execute/run.ts'
 import { asStep, carryOut, finishLeftovers } from '../execute/run.ts'
 import { runSteps } from '../execute/step.ts'
+import { judgeHealth } from '../execute/verify.ts'
 import { defaultHelmfile } from '../helmfile/project.ts'
 import { lazy } from '../lazy.ts'
 import type { Upgrade } from '../modules/define.ts'
@@ -23,11 +25,13 @@ import { helmfileSource, otherClusters } from '../sources/helmfile/source.ts'
 import { noSource } from '../sources/source.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { acceptancesIn, clearedBy, remediesIn } from './declarations.ts'
+import { withOthersWork } from './others-work.ts'
 import type { PendingWork } from './pending-work.ts'
-import { pendingKeys, stepsOf } from './pending-work.ts'
+import { endsWithVerification, pendingKeys, stepsOf } from './pending-work.ts'
 import { identifyCluster, otherCluster, otherRun } from './reviewed-run.ts'
-import { unsyncedReleases } from './unsynced.ts'
-import { upgradeEntries } from './upgrade-entries.ts'
+import { rollBackFailure } from './rollback-on-failure.ts'
+import { releasesHere, unsyncedReleases } from './unsynced.ts'
+import { upgradeEntries, withEarlierWayBack } from './upgrade-entries.ts'
 
 export interface UpgradeRequest extends RunOptions {
   /** What is left to do, given this ledger. */
@@ -42,15 +46,24 @@ export interface UpgradeRequest extends RunOptions {
   /** Records the version even if releases remain unsynced. */
   recordVersion: boolean
   reviewed?: ReviewedPlan
+  rollsBackOnFailure: boolean
 }
+
+type UpgradeWork = PendingWork & Outline
 
 /** `up`, `run`, `sync` and `plan`: steps around one sync. */
 export function upgrade(session: Session, request: UpgradeRequest): Promise<RunResult> {
   return carryOut(session, request, {
+    reconcile: (ledger) => withOthersWork(session, ledger, { isSync: request.command === 'sync' }),
     workIn(ledger) {
       const work = request.pendingWork(ledger)
       if (request.reviewed) assertUnblocked(otherRun(request.reviewed, work, session.kube.context))
-      return { ...work, pending: pendingKeys(work, session.helmfile.selectors) }
+      const verifies = endsWithVerification(
+        work,
+        ledger,
+        request.verify ?? (request.usesHelmfile && undefined),
+      )
+      return { ...work, verifies, pending: pendingKeys(work, session.helmfile.selectors, verifies) }
     },
     flow: (work, ledger, report) => flow(session, request, work, ledger, report),
     async explainForbidden() {
@@ -59,6 +72,7 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
       const preflight = new Preflight(session, stepsOf(request.upgrades), request)
       return (await plan(liveCluster(session), source, { depth: 'early', preflight })).findings
     },
+    ...(request.rollsBackOnFailure && { recover: (...failure) => rollBackFailure(request, ...failure) }),
   })
 }
 
@@ -66,7 +80,7 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
 async function flow(
   session: Session,
   request: UpgradeRequest,
-  work: PendingWork,
+  work: UpgradeWork,
   ledger: Ledger,
   report: ReportBuilder,
 ): Promise<Writes | undefined> {
@@ -76,6 +90,11 @@ async function flow(
   // Is this the right cluster? Even without a sync, a helmfile that is meant for another one shows that it is not.
   report.cluster = await identifyCluster(session.kube)
   const project = work.sync || hasHelmfile(session, request) ? await openProject(session) : undefined
+  if (work.verifies && !project)
+    throw new ShipstepError(
+      'There is no helmfile whose releases could be verified',
+      'Name it with --file, or pass --no-verify.',
+    )
   const elsewhere = [
     ...(reviewed ? otherCluster(reviewed, report.cluster) : []),
     ...(project ? otherClusters(session, project) : []),
@@ -106,7 +125,7 @@ async function flow(
     : []
   report.remaining = unsynced.filter((label) => !first.units.some((unit) => labelOf(unit) === label))
   const entries = upgradeEntries(work, unsynced, report.remaining.length === 0)
-  warnOfSideEffects(session, request, work, ledger)
+  warnOfSideEffects(session, request, work, ledger, first)
   if (readOnly || first.isReadOnly) {
     // A step's preview is made of dry runs.
     for (const { key } of [...pre, ...post])
@@ -124,7 +143,15 @@ async function flow(
           : claimsOf(work.sync ? first : (await renderHelmfile(session, project)).state),
       )
     const stepRun = { ...run, from: work.from, to: work.to ?? '', rendered, planning }
-    await run.recorder.begin(entries.begun)
+    const { recorder, health } = run
+    const keepingWayBack = (now: Ledger): Ledger =>
+      report.hasChanged ? now : withEarlierWayBack(now, ledger, work, first)
+    await recorder.begin(entries.begun, keepingWayBack)
+    // Once something else has deployed, it is too late to note how things were.
+    const othersDeploy = !work.sync && (work.verifies || request.verify) ? releasesHere(session, project) : []
+    if (work.sync) await health.noteBeforePlan(first)
+    else if (pre.length > 0 || work.command === 'run' || work.records === 'pre')
+      await health.noteBeforeRecords(othersDeploy)
     await finishLeftovers(run)
     await runSteps(stepRun, stepTasks(pre), entries.afterTask)
 
@@ -148,7 +175,11 @@ async function flow(
     }
 
     if (report.remaining.length === 0) await runSteps(stepRun, stepTasks(post), entries.afterTask)
-    await run.recorder.end(entries.ended)
+    if (work.verifies) await health.followRecords(othersDeploy)
+    await judgeHealth(run, work)
+    await recorder.end((now) =>
+      keepingWayBack(health.withoutBaselines(entries.ended(now), { evenIfOwed: work.verifies })),
+    )
   }
 }
 
@@ -167,8 +198,8 @@ function decides({ findings, earlyBlockers }: Plan, work: PendingWork): boolean 
   return earlyBlockers.length === 0 && (saysWhatItClears(work) || departsFromReview)
 }
 
-function hasHelmfile({ helmfile, env }: Session, { usesHelmfile }: UpgradeRequest): boolean {
-  return Boolean(helmfile.file ?? (usesHelmfile && defaultHelmfile(env)))
+function hasHelmfile({ helmfile, env }: Session, { usesHelmfile, verify }: UpgradeRequest): boolean {
+  return Boolean(helmfile.file ?? ((usesHelmfile || verify) && defaultHelmfile(env)))
 }
 
 function warnOfSideEffects(
@@ -176,6 +207,7 @@ function warnOfSideEffects(
   request: UpgradeRequest,
   work: PendingWork,
   { rollback: point }: Ledger,
+  { changes }: Plan,
 ): void {
   const idle = !request.usesHelmfile || work.records === 'pre' ? remediesIn(work.upgrades) : []
   for (const version of new Set(idle.map((remedy) => remedy.version)))
@@ -184,7 +216,8 @@ function warnOfSideEffects(
     work.records === 'nothing' &&
     request.command !== 'new' &&
     point?.state === 'finished' &&
-    point.from !== point.to
+    point.from !== point.to &&
+    (work.command === 'run' || changes.some(({ action }) => action !== 'none'))
   )
     log.info(`After this run, the upgrade from ${point.from} to ${point.to} can no longer be rolled back.`)
 }

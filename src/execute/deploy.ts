@@ -1,5 +1,6 @@
 import { crdsOf } from '../changes/unit.ts'
 import { explain } from '../errors.ts'
+import { subjectsIn } from '../health/subjects.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { assertRepaired } from '../plan/repairs.ts'
@@ -21,6 +22,7 @@ import { withPlanNoted } from './plan-note.ts'
 import type { Outcome } from './recorder.ts'
 import { amendRecords, goBack, handBack } from './revision.ts'
 import type { RunContext } from './run.ts'
+import { replaceStuckPods } from './stuck-pods.ts'
 
 /** One plan, while it is carried out. */
 export interface Execution {
@@ -33,12 +35,13 @@ export interface Execution {
 
 /** Stops at any blocker. Then notes what a rollback must know, and hands the objects over to Helm. */
 export async function prepareToDeploy(
-  { session, store, report, announcePlan }: RunContext,
+  { session, store, report, health, announcePlan }: RunContext,
   plan: Plan,
 ): Promise<void> {
   assertUnblocked(plan.findings)
   if (session.access.mode === 'dry-run') return
   if (plan === report.plan) announcePlan()
+  await health.noteBeforePlan(plan)
   if (plan.deployer?.kind === 'helmfile')
     await store.update(session.kube, (ledger) =>
       withRollbackPoint(ledger, (point) => withPlanNoted(point, plan)),
@@ -54,7 +57,7 @@ export async function deploy(
   plan: Plan,
   ofCommand: AfterTask = (ledger) => ledger,
 ): Promise<void> {
-  const { session, report, recorder } = run
+  const { session, report, recorder, health } = run
   if (session.access.mode === 'dry-run') return
   const afterTask: AfterTask = (ledger, task, wasSkipped) =>
     ofCommand(withRoster(ledger, plan, task), task, wasSkipped)
@@ -62,12 +65,18 @@ export async function deploy(
   const loop = new TaskLoop(
     recorder,
     plan.tasks,
-    (task) => perform(execution, task).then(() => outcomeOf(task, plan)),
+    (task) => perform(execution, task).then(() => endOf(task, plan)),
     afterTask,
   )
   const execution: Execution = { run, plan, gatedHelm, loop, afterTask }
-  const reportChanges = async (): Promise<void> =>
-    report.addChanges(await observe(session, plan, gatedHelm.witnessed))
+  const reportChanges = async (): Promise<void> => {
+    const changes = await observe(session, plan, gatedHelm.witnessed).catch((error: unknown) => {
+      report.hasUnlistedChange = true
+      throw error
+    })
+    report.addChanges(changes)
+    health.follow(subjectsIn(changes, [...gatedHelm.witnessed.written.values()].flat()))
+  }
   try {
     await loop.run()
   } catch (error) {
@@ -105,6 +114,8 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
       return amendRecords(session, plan, task)
     case 'revision':
       return goBack(execution, task)
+    case 'pods':
+      return replaceStuckPods(run, task.sets)
     case 'hand-back':
       return handBack(session, task.point)
     case 'spared':
@@ -121,7 +132,7 @@ function withRoster(ledger: Ledger, { deployer }: Plan, task: Task): Ledger {
   return { ...ledger, helmfiles: withSynced(ledger.helmfiles, deployer.roster, label, gone) }
 }
 
-function outcomeOf({ kind }: DeployTask, plan: Plan): Outcome {
+function endOf({ kind }: DeployTask, plan: Plan): Outcome {
   return kind === 'crds' && crdsOf(plan).length === 0
     ? { status: 'skipped', note: 'There are no crds/ to apply' }
     : undefined

@@ -15,7 +15,9 @@ import type { TouchedRelease } from '../state/rollback-point.ts'
 import { withRelease } from '../state/rollback-point.ts'
 import { Gate } from './gate/gate.ts'
 import { noteGeneratedSecrets } from './generated-secrets.ts'
+import { HelmWatch } from './helm-watch.ts'
 import type { Witnessed } from './observe.ts'
+import { ReleaseProgress } from './progress.ts'
 import type { RunContext } from './run.ts'
 
 const SECRET_PATHS_KEPT = 30
@@ -26,11 +28,13 @@ export class GatedHelm {
   readonly #run: RunContext
   readonly #plan: Plan
   readonly #gate: Gate
+  readonly #progress: ReleaseProgress
 
   constructor(run: RunContext, plan: Plan) {
     this.#run = run
     this.#plan = plan
     this.#gate = new Gate(run, plan)
+    this.#progress = new ReleaseProgress(run.session.log, plan)
     this.witnessed = { passed: this.#gate.passed, written: new Map() }
   }
 
@@ -47,23 +51,28 @@ export class GatedHelm {
     work: (passage: Passage) => Promise<HelmOutcome>,
     onSuccess?: (ledger: Ledger) => Ledger,
   ): Promise<number> {
-    const { session, cleanUpSignal } = this.#run
+    const { session, report, cleanUpSignal } = this.#run
     const { written } = this.witnessed
     // A reinstall that stopped after its uninstall would leave the release absent.
     const isHalfway =
       release.settings.reinstallsIfForbidden && release.action !== 'uninstall' && verb !== 'upgrade'
     this.#gate.assertNothingStopped(release)
     const revisionBefore = await this.#note(release, { isInFlight: true })
-    const judge = this.#gate.admit({ release, verb, revisionBefore })
-    this.#run.report.begun.add(release)
+    const gate = this.#gate.admit({ release, verb, revisionBefore })
+    const watch = new HelmWatch(this.#run, this.#plan, release, this.#progress.begin(release, verb))
+    const judge: Passage['judge'] = (request) => watch.before(request).then(() => gate(request))
+    report.begun.add(release)
     let hasSucceeded = false
     try {
       const outcome = await work({ kube: session.kube, judge })
       written.set(release, [...(written.get(release) ?? []), ...outcome.written])
       await noteGeneratedSecrets(session, this.#plan, release)
       hasSucceeded = outcome.exitCode === 0 && !this.#gate.hasStopped(release)
+      if (hasSucceeded && release.chart?.version !== release.previousChart?.version)
+        report.hasUnlistedChange = true
       return outcome.exitCode
     } finally {
+      await watch.end(hasSucceeded, written.get(release) ?? [])
       await within(cleanUpSignal, () =>
         this.#note(release, { isInFlight: false }, hasSucceeded ? onSuccess : undefined),
       )
@@ -95,7 +104,7 @@ export class GatedHelm {
   ): Promise<number> {
     const { session, store } = this.#run
     const { name, namespace, settings } = release
-    const { runsHooks, waits, timeout } = settings
+    const { runsHooks, waits, waitStrategy, waitsForJobs, timeout } = settings
     const history = await readHistory(session.kube, recordStorage(session.env), release)
     const [before, last] = [revisionOf(history?.current), revisionOf(history?.latest)]
     const [secretPaths, formerSecretPaths] = [release.secretPaths, release.formerSecretPaths].map((paths) =>
@@ -106,6 +115,8 @@ export class GatedHelm {
       namespace,
       runsHooks,
       waits,
+      waitStrategy,
+      waitsForJobs,
       timeout,
       secretPaths,
       formerSecretPaths,

@@ -19,9 +19,15 @@ import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
+import type { Ledger } from '../state/ledger-format.ts'
 import { applyCrds } from './crds.ts'
 import type { Execution } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
+
+// Helm's default.
+const HISTORY_MAX = 10
+// The output of a hook that has `showlogs`, and the one failure that helmfile only logs.
+const IS_ASKED_FOR = /^hook\[.*\] logs \||^kubedog tracking failed/
 
 /** Runs `helmfile sync`. Its calls of Helm come back here through the wrapper, which holds each until its task is ready. */
 export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>): Promise<void> {
@@ -69,19 +75,22 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
     if (release.action === 'uninstall') log.warn(`This sync uninstalls ${labelOf(release)}.`)
   await createNamespaces(session, plan, plan.namespaces ?? [])
   kube.assertMayWrite()
-  log.info(`$ ${command.display}`)
+  log.debug(`$ ${command.display}`)
   await interceptedHelmfile(
     invocation,
     command.args,
     { helm, verbs: ['upgrade', 'delete', 'uninstall'], answer },
-    { signal: session.signal(), onLine: (line) => line.trim() && log.info(`  | ${line}`) },
+    {
+      signal: session.signal(),
+      onLine: (line) => line.trim() && log[IS_ASKED_FOR.test(line) ? 'info' : 'debug'](`  | ${line}`),
+    },
   )
   await assertDeployed(session, releases)
 }
 
 /** Gives Helm's exit code. */
 function syncRelease(
-  { run: { session }, plan, gatedHelm, afterTask }: Execution,
+  { run: { session, store }, plan, gatedHelm, afterTask }: Execution,
   project: Project,
   task: TaskOf<'release'>,
   call: HelmCall,
@@ -96,7 +105,11 @@ function syncRelease(
   const startHelm = async (passage: Passage): Promise<HelmOutcome> => {
     await applyCrds(session, plan, crdsDeletedBefore(plan, release))
     session.kube.assertMayWrite()
-    return call.start(withSyncFlags(call.args, parsed.verb === 'upgrade' ? added : []), passage)
+    if (parsed.verb !== 'upgrade') return call.start(call.args, passage)
+    return call.start(
+      [...withSyncFlags(call.args, added), ...roomForWayBack(store.ledger, release, parsed)],
+      passage,
+    )
   }
   return gatedHelm.call(release, parsed.verb, startHelm, (ledger) =>
     completes(parsed, release) ? afterTask(ledger, task, false) : ledger,
@@ -136,6 +149,17 @@ function plannedVersion(release: Release, { chart, flags }: HelmArgs): Flag[] {
   return chartVersion && !chart.includes('://') && !exactVersion(flags)
     ? [{ name: '--version', value: chartVersion }]
     : []
+}
+
+/** Each retry makes a revision, and Helm would prune the one that a rollback needs. */
+function roomForWayBack({ rollback }: Ledger, release: Release, { flags }: HelmArgs): string[] {
+  const before = rollback?.releases.find((it) => labelOf(it) === labelOf(release))?.before
+  const limit = Number(
+    parseFlags(flags).flags.findLast(({ name }) => name === '--history-max')?.value ?? HISTORY_MAX,
+  )
+  const since = release.history?.revisions.filter(({ number }) => before && number >= before.number) ?? []
+  const needed = since.length + (release.settings.isAtomic ? 2 : 1)
+  return limit > 0 && needed > limit ? [`--history-max=${needed}`] : []
 }
 
 /** helmfile cannot leave out its sync hooks alone, so a rehearsal that may not run them ends here. */

@@ -1,14 +1,15 @@
 import { isNewToItsUnit } from '../changes/pair.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
-import { keyOf, labelOf, nameOf } from '../objects/object.ts'
+import { keyOf, labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
-import { releasesIn } from '../releases/release.ts'
+import { describeEdits, editsLostIn } from '../releases/hand-edits.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import { withAdopted } from '../state/rollback-point.ts'
 
 // What the ledger's rollback point has to know of a sync before it starts.
 
 const OVERWRITTEN_NAMED = 50
+const EDIT_LENGTH = 500
 
 export function withPlanNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
   const { remedies } = plan
@@ -22,12 +23,9 @@ export function withPlanNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
   const recreated = remedies
     .filter((remedy) => remedy.do === 'recreate')
     .map(({ subject }) => keyOf(subject.id))
-  const overwritten = [
-    ...remedies.filter((remedy) => remedy.do === 'overwrite').map(({ subject }) => nameOf(subject.id)),
-    ...releasesIn(plan)
-      .filter(({ settings }) => settings.forcesConflicts)
-      .map((release) => `release ${labelOf(release)}`),
-  ]
+  const overwritten = plan.changes
+    .flatMap((change) => describeEdits(change.id, editsLostIn(change)))
+    .map((line) => (line.length > EDIT_LENGTH ? `${line.slice(0, EDIT_LENGTH)}...` : line))
   const crds = plan.changes.filter(
     ({ action, desired }) => action !== 'none' && desired?.origin === 'crds',
   ).length

@@ -1,21 +1,30 @@
-import { causesOf, explain, InterruptedError, messageOf, ShipstepError } from '../errors.ts'
-import { BlockedError, summarizeFinding } from '../rules/finding.ts'
+import { causesOf, explain, InterruptedError, messageOf, ShipstepError, UnhealthyError } from '../errors.ts'
+import { stamped } from '../log.ts'
+import { BlockedError } from '../rules/finding.ts'
 import { within } from '../session/signals.ts'
 import type { LockedSession } from '../session/under-lock.ts'
 import type { LedgerStore } from '../state/ledger.ts'
-import type { Ledger, RunRecord, StepRecord } from '../state/ledger-format.ts'
-import { shortError, withRun } from '../state/ledger-format.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import type { RunRecord, StepRecord } from '../state/run-record.ts'
+import { shortError, withRun } from '../state/run-record.ts'
+import { originOf } from './origin.ts'
+import { doingsIn } from './record.ts'
 import type { ReportBuilder } from './report-builder.ts'
 import { OutlivedError } from './toolkit/calls.ts'
 
-const ACCEPTANCES_KEPT = 500
+// These are quick, or have lines of their own.
+const IS_ANNOUNCED_OTHERWISE = /^(?:[^/]+\/)?sync\/(?:prepare|crds|helmfile)|^rollback\/release|^verify$/
 
 /** How a step ended, if it did not simply succeed. */
 export type Outcome = { status: 'skipped' | 'not-previewed'; note?: string } | undefined
 
 /** Notes how far a run has come. */
 export interface Recorder {
-  begin(change: (ledger: Ledger, runId: string) => Ledger): Promise<void>
+  /** `onFailure` is written if the run does not come to its end. */
+  begin(
+    change: (ledger: Ledger, runId: string) => Ledger,
+    onFailure?: (ledger: Ledger) => Ledger,
+  ): Promise<void>
   step(
     key: string,
     work: () => Promise<Outcome>,
@@ -47,6 +56,7 @@ export class RunRecorder implements Recorder {
   readonly #store: LedgerStore
   readonly #report: ReportBuilder
   readonly #run: RunRecord
+  #onFailure = (ledger: Ledger): Ledger => ledger
 
   constructor(
     session: LockedSession,
@@ -67,8 +77,10 @@ export class RunRecorder implements Recorder {
     }
   }
 
-  begin(change: (ledger: Ledger, runId: string) => Ledger): Promise<void> {
-    return this.#write((ledger) => change(ledger, this.#run.id))
+  async begin(change: (ledger: Ledger, runId: string) => Ledger, onFailure = this.#onFailure): Promise<void> {
+    Object.assign(this.#run, await originOf(this.#session))
+    await this.#write((ledger) => change(ledger, this.#run.id))
+    this.#onFailure = onFailure
   }
 
   async step(
@@ -81,7 +93,7 @@ export class RunRecorder implements Recorder {
     const record: StepRecord = { key, status: 'running', startedAt: now() }
     this.#run.steps.push(record)
     this.#report.updateStep(record)
-    log.info(`Step ${key}`)
+    if (!IS_ANNOUNCED_OTHERWISE.test(key)) log.info(stamped(`Step ${key}`))
     try {
       await this.#write()
       const skip = await work()
@@ -106,11 +118,11 @@ export class RunRecorder implements Recorder {
 
   /** Never fails, so that it cannot hide the cause. */
   async fail(cause: unknown): Promise<void> {
-    Object.assign(this.#run, { status: statusOf(cause), finishedAt: now() })
+    Object.assign(this.#run, { status: outcomeOf(cause), finishedAt: now() })
     // A step whose own timer makes a call much later is found out only after it has been recorded.
     const unfinished = causesOf(cause).find((error) => error instanceof OutlivedError)?.stepKey
     await this.#write((ledger) => ({
-      ...ledger,
+      ...this.#onFailure(ledger),
       completed: ledger.completed.filter((key) => key !== unfinished),
     })).catch((error: unknown) =>
       this.#session.log.warn(`The end of this run could not be recorded. ${explain(error)}`),
@@ -119,31 +131,28 @@ export class RunRecorder implements Recorder {
 
   async #write(change = (ledger: Ledger): Ledger => ledger): Promise<void> {
     const { kube, lockLost } = this.#session
-    const accepted = this.#report.findings
-      .filter(({ cover }) => cover?.remedy === 'accept')
-      .slice(0, ACCEPTANCES_KEPT)
-      .map(summarizeFinding)
-      .map(({ rule, kind, namespace, name, coveredBy }) => ({
-        rule,
-        kind,
-        namespace,
-        name,
-        by: coveredBy ?? '',
-      }))
-    const run = structuredClone({ ...this.#run, ...(accepted.length > 0 && { accepted }) })
-    await within(lockLost, () => this.#store.update(kube, (ledger) => withRun(change(ledger), run)))
+    const run = structuredClone({ ...this.#run, ...doingsIn(this.#report) })
+    await within(lockLost, () =>
+      this.#store.update(kube, (ledger) => change({ ...ledger, runs: withRun(ledger.runs, run) })),
+    )
   }
 }
 
-export function statusOf(error: unknown): 'failed' | 'interrupted' {
+export function outcomeOf(error: unknown): 'failed' | 'interrupted' | 'unhealthy' {
+  return error instanceof UnhealthyError ? 'unhealthy' : statusOf(error)
+}
+
+function statusOf(error: unknown): 'failed' | 'interrupted' {
   return error instanceof InterruptedError ? 'interrupted' : 'failed'
 }
 
-/** Names the step in an error. The original stays its cause. */
+class StepError extends ShipstepError {}
+
+/** Names the innermost step in an error. The original stays its cause. */
 function inStep(key: string, error: unknown): unknown {
-  if (error instanceof InterruptedError) return error
+  if ([InterruptedError, UnhealthyError, StepError].some((kind) => error instanceof kind)) return error
   const hint = error instanceof ShipstepError ? error.hint : 'Fix the cause, and run this again.'
-  return new ShipstepError(`Step ${key} failed: ${messageOf(error)}`, hint, { cause: error })
+  return new StepError(`Step ${key} failed: ${messageOf(error)}`, hint, { cause: error })
 }
 
 function now(): string {

@@ -3,14 +3,16 @@ import { withoutSettledWarnings } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
 import { asCreation, manifestsIn, unitOf } from '../changes/change.ts'
 import { crdsOf } from '../changes/unit.ts'
+import type { HealthEntry } from '../health/entry.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
 import { templatePathOf } from '../objects/workload.ts'
 import type { Plan } from '../plan/plan.ts'
 import { summarizeRelease, summarizeSkipped } from '../plan/release-summary.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
-import { commandsOf } from '../plan/schedule.ts'
-import type { HookSummary } from '../plan/summary.ts'
+import { commandsOf, ownChangesOf } from '../plan/schedule.ts'
+import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
 import { summarizeChanges, summarizeCommands, summarizeHook } from '../plan/summary.ts'
+import { VERIFY_KEY } from '../plan/task.ts'
 import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
@@ -35,6 +37,11 @@ export class ReportBuilder {
   plan: Plan | undefined
   /** The releases for which Helm has been called. */
   readonly begun = new Set<Release>()
+  /** Something has changed that is not among the changes: a step has run, a chart has a new version, or it is unknown. */
+  hasUnlistedChange = false
+  health: HealthEntry[] = []
+  healthGaps: string[] = []
+  wasVerified = false
   readonly #steps = new Map<string, StepReport>()
   readonly #repairs: Repairs[] = []
   readonly #nowServerSide: Set<string>
@@ -45,6 +52,19 @@ export class ReportBuilder {
 
   get findings(): Finding[] {
     return distinct([...this.#findings, ...(this.plan?.findings ?? [])])
+  }
+
+  /** A hook that replaces its last run is no change. */
+  get hasChanged(): boolean {
+    const isReal = ({ action, desired, drop }: Change): boolean =>
+      action !== 'none' && Boolean(desired ?? !drop?.isRoutine)
+    return this.hasUnlistedChange || this.hasStepWritten || [...this.#changes.values()].some(isReal)
+  }
+
+  /** What has changed so far, without the fields. */
+  outlines(): ChangeSummary[] {
+    const changes = [...this.#changes.values()].map((change) => ({ ...change, fields: [] }))
+    return summarizeChanges(changes, this.#secrets, false)
   }
 
   updateStep(step: StepReport): void {
@@ -96,7 +116,7 @@ export class ReportBuilder {
     const made = [...this.#changes.values()].filter(
       (change) => !(dryRun && unitOf(change) && planned.has(keyOf(change.id))),
     )
-    const changes = [...made, ...(foreseen?.changes ?? [])]
+    const changes = [...made, ...(foreseen ? [...foreseen.changes, ...ownChangesOf(foreseen.tasks)] : [])]
     const secrets = this.#secrets
     const findings = this.findings.map((finding) => masked(finding, secrets.mask))
     const report: RunReport = {
@@ -127,13 +147,16 @@ export class ReportBuilder {
       neverRan,
       remaining,
       stays,
+      health: this.health,
+      healthGaps: this.healthGaps,
     }
-    return { report, findings }
+    return { report, findings, hasChanged: this.hasChanged }
   }
 
-  /** The tasks in their order, and then the remedies, which run in the midst of them. */
+  /** The tasks in their order, and then the remedies, which run in the midst of them. A verification comes last. */
   #orderedSteps({ done, pending }: Outline): StepReport[] {
     const keys = new Set([...done, ...pending, ...this.#steps.keys()])
+    if (keys.delete(VERIFY_KEY)) keys.add(VERIFY_KEY)
     return [...keys].map(
       (key) => this.#steps.get(key) ?? { key, status: done.includes(key) ? 'done' : 'pending' },
     )

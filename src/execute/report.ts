@@ -1,10 +1,11 @@
+import type { HealthEntry } from '../health/entry.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { ReleaseSummary } from '../plan/release-summary.ts'
 import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
 import type { Release } from '../releases/release.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
-import type { StepRecord } from '../state/ledger-format.ts'
+import type { RunRecord, StepRecord } from '../state/run-record.ts'
 
 export interface StepReport extends Partial<Omit<StepRecord, 'status'>> {
   key: string
@@ -56,6 +57,8 @@ export interface Outline {
   isUpToDate: boolean
   /** The modules that were added below the deployed version, and so never became pending. */
   neverRan: string[]
+  /** Whether it ends with a verification. */
+  verifies: boolean
 }
 
 /** All that a run did or would do. As JSON, the report of a plan is the plan file. */
@@ -64,7 +67,7 @@ export interface RunReport extends Pick<Outline, 'command' | 'from' | 'to' | 're
   runId: string | null
   dryRun: boolean
   /** `partial` means that the selected releases are synced, and others remain. */
-  outcome: 'succeeded' | 'partial' | 'up-to-date' | 'planned' | 'blocked' | 'failed' | 'interrupted'
+  outcome: 'partial' | 'up-to-date' | 'planned' | 'blocked' | Exclude<RunRecord['status'], 'running'>
   cluster: ClusterIdentity | null
   /** The deployed version, as the ledger has it now. */
   version: string | null
@@ -85,12 +88,20 @@ export interface RunReport extends Pick<Outline, 'command' | 'from' | 'to' | 're
   remaining: string[]
   /** What a rollback does not take back. */
   stays: string[]
+  /** As of the end of the verification, or else of one look at the end of the run. */
+  health: HealthEntry[]
+  /** What that could not see. */
+  healthGaps: string[]
+  /** The rollback that followed, under --rollback-on-failure. */
+  rollback?: RunReport & { error: string | null }
 }
 
 export interface RunResult {
   report: RunReport
   /** The report's findings, with the remedies that they offer. */
   findings: Finding[]
+  /** Whether there is anything of it to roll back. */
+  hasChanged: boolean
   /** What stopped it, other than the blockers that a dry run has found. */
   error?: unknown
 }

@@ -12,22 +12,32 @@ import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/ser
 import { withHelmWrapper } from '../helm/wrapper/server.ts'
 import { failureOf, HELM_GRACE_MS } from '../helmfile/cli.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
-import { isKeptByUpgrade, marksFromNote, ownerNote, RESOURCE_POLICY } from '../objects/helm-marks.ts'
+import {
+  isKeptByUpgrade,
+  markedOwner,
+  marksFromNote,
+  ownerNote,
+  RESOURCE_POLICY,
+} from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idFromKey, keyOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { TaskOf } from '../plan/task.ts'
+import { isWantedBy } from '../releases/ownership.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
+import { allEnded } from '../time.ts'
 import type { Execution } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
+import { replaceStuckPods } from './stuck-pods.ts'
 
 /** Has Helm take one release back. */
 export async function goBack(
   { run, gatedHelm }: Execution,
-  { release, helm, args }: TaskOf<'revision'>,
+  { release, helm, args, sets }: TaskOf<'revision'>,
 ): Promise<void> {
-  await gatedHelm.call(release, args[0] ?? '', (passage) => runHelm(run.session, helm, args, passage))
+  const call = gatedHelm.call(release, args[0] ?? '', (passage) => runHelm(run.session, helm, args, passage))
+  await allEnded([call, replaceStuckPods(run, sets, call)])
   await assertDeployed(run.session, [release])
 }
 
@@ -76,7 +86,7 @@ export async function amendRecords(
 async function runHelm(session: Session, helm: Helm, args: string[], passage: Passage): Promise<HelmOutcome> {
   const { kube, log, env, signal } = session
   kube.assertMayWrite()
-  log.info(`$ ${commandLine(['helm', ...args])}`)
+  log.info(`  $ ${commandLine(['helm', ...args])}`)
   let outcome: HelmOutcome = { exitCode: 1, written: [] }
   const answer = async ({ start }: HelmCall): Promise<Answer> => {
     outcome = await start(args, passage)
@@ -99,7 +109,8 @@ async function runHelm(session: Session, helm: Helm, args: string[], passage: Pa
 }
 
 /** It goes by the ledger and the cluster alone, so that it also finishes what an earlier attempt has left. */
-export async function handBack({ kube, env, concurrency }: Session, point: RollbackPoint): Promise<void> {
+export async function handBack(session: Session, point: RollbackPoint): Promise<void> {
+  const { kube, env, concurrency } = session
   const discovery = await kube.discover()
   const limit = pLimit(concurrency)
   const restored = await limit.map(point.releases, async (touched) => {
@@ -119,7 +130,10 @@ export async function handBack({ kube, env, concurrency }: Session, point: Rollb
     const live = resource && (await kube.getMetadata(resource, id))
     if (!resource || !live) return
     const owner = point.adopted[key]
-    if (owner !== undefined && owner !== ownerNote(live))
+    const holder = markedOwner(live)
+    const isHeld = async (): Promise<boolean> =>
+      holder !== undefined && isWantedBy(session, { discovery, units: [] }, holder, id)
+    if (owner !== undefined && owner !== ownerNote(live) && !(await isHeld()))
       await kube.patch(resource, live, { metadata: marksFromNote(owner) }, STEP)
     if (isPolicyHeldBy(live, REMEDY))
       await kube.patch(resource, live, { metadata: { annotations: { [RESOURCE_POLICY]: null } } }, REMEDY)

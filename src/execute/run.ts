@@ -1,4 +1,5 @@
 import { causesOf } from '../errors.ts'
+import type { VerifyLimits } from '../health/tracker.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import { finishRecreation } from '../remedies/recreate.ts'
 import type { Finding } from '../rules/finding.ts'
@@ -11,8 +12,9 @@ import type { LockedSession, LockRequest } from '../session/under-lock.ts'
 import { underLock } from '../session/under-lock.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
+import { RunHealth } from './health.ts'
 import type { Recorder } from './recorder.ts'
-import { previewRecorder, RunRecorder, statusOf } from './recorder.ts'
+import { outcomeOf, previewRecorder, RunRecorder } from './recorder.ts'
 import type { Outline, RunReport, RunResult } from './report.ts'
 import { ReportBuilder } from './report-builder.ts'
 import { resumeAutoSync } from './toolkit/argocd.ts'
@@ -24,16 +26,20 @@ export interface RunOptions extends LockRequest {
   accepted: Waiver[]
   stepLimit: TimeLimit
   syncLimit: TimeLimit
+  /** Undefined leaves it to the modules. */
+  verify: boolean | undefined
+  verifyLimits: VerifyLimits
   /** Gets the plan of a real run, just before its sync. */
   announce?: (plan: RunReport) => void
 }
 
 /** What the tasks of one run share. In a dry run its session cannot write. */
-export interface RunContext extends Pick<RunOptions, 'stepLimit' | 'syncLimit'> {
+export interface RunContext extends Pick<RunOptions, 'stepLimit' | 'syncLimit' | 'verifyLimits'> {
   session: Session
   store: LedgerStore
   report: ReportBuilder
   recorder: Recorder
+  health: RunHealth
   /** What still stops the gate, a write to the ledger or a clean-up, when an interrupt does not. */
   cleanUpSignal: AbortSignal
   /** Shows the report's plan to whoever is watching. */
@@ -44,12 +50,16 @@ export interface RunContext extends Pick<RunOptions, 'stepLimit' | 'syncLimit'> 
 export type Writes = (run: RunContext) => Promise<void>
 
 export interface Command<Work extends Outline> {
+  /** Gives what the ledger would say, had it known what others have done since it was written. */
+  reconcile?(ledger: Ledger): Promise<Ledger>
   /** What is left to do, given this ledger. */
   workIn(ledger: Ledger): Work
   /** The half that only reads. It tells the report what it finds, and gives nothing if that rules out even a dry run. */
   flow(work: Work, ledger: Ledger, report: ReportBuilder): Promise<Writes | undefined>
   /** Lists every missing permission, for when not even the ledger can be read. */
   explainForbidden(): Promise<Finding[]>
+  /** Follows a failure, under the same lock. */
+  recover?(session: LockedSession, failed: RunResult, report: ReportBuilder): Promise<RunResult>
 }
 
 /** Runs a command under the lock, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
@@ -58,31 +68,30 @@ export async function carryOut<Work extends Outline>(
   options: RunOptions,
   command: Command<Work>,
 ): Promise<RunResult> {
-  const open = async (): Promise<Attempt<Work>> => {
-    const store = await LedgerStore.read(session.kube, session.stateNamespace)
-    const report = new ReportBuilder(session.secrets, session.nowServerSide)
-    return { store, report, options, work: command.workIn(store.ledger) }
-  }
   const firstHalf = ({ work, store, report }: Attempt<Work>): Promise<Writes | undefined> =>
     command.flow(work, store.ledger, report)
   let attempt: Attempt<Work> | undefined
   try {
     // Without the lock, so that a hook that fires on every sync costs one read.
-    attempt = await open()
+    attempt = await open(session, options, command)
     if (isIdle(attempt)) return resultOf(attempt, 'up-to-date')
     if (options.dryRun) return await dryRun(session, attempt, await firstHalf(attempt))
     return await underLock(session, options, {
       // Before the lock is taken, and again if another run gets it first.
       async read() {
-        const fresh = await open()
+        const fresh = await open(session, options, command)
         attempt = fresh
         const writes = isIdle(fresh) ? undefined : await firstHalf(fresh)
         assertUnblocked(fresh.report.findings)
         return { fresh, writes }
       },
       // The run that this one waited for may have done it all.
-      write: async (locked, { fresh, writes }) =>
-        isIdle(fresh) ? resultOf(fresh, 'up-to-date') : realRun(locked, fresh, writes),
+      async write(locked, { fresh, writes }) {
+        if (isIdle(fresh)) return resultOf(fresh, 'up-to-date')
+        const result = await realRun(locked, fresh, writes)
+        const mayRecover = 'error' in result && !locked.signal().aborted
+        return (mayRecover && command.recover?.(locked, result, fresh.report)) || result
+      },
     })
   } catch (error) {
     if (error instanceof BlockedError && attempt?.report.plan)
@@ -90,6 +99,19 @@ export async function carryOut<Work extends Outline>(
     if (hasStatus(error, 403)) assertUnblocked(await command.explainForbidden())
     throw error
   }
+}
+
+/** For a caller that holds the lock already. */
+export async function carryOutLocked<Work extends Outline>(
+  session: LockedSession,
+  options: RunOptions,
+  command: Command<Work>,
+): Promise<RunResult> {
+  const attempt = await open(session, options, command)
+  const { work, store, report } = attempt
+  const writes = await command.flow(work, store.ledger, report)
+  if (!report.findings.some(isBlocker)) return realRun(session, attempt, writes)
+  return { ...resultOf(attempt, 'blocked'), error: new BlockedError(report.findings) }
 }
 
 /** Finishes what a run that was cut off has left half done. */
@@ -117,6 +139,17 @@ interface Attempt<Work extends Outline = Outline> {
   work: Work
 }
 
+async function open<Work extends Outline>(
+  session: Session,
+  options: RunOptions,
+  command: Command<Work>,
+): Promise<Attempt<Work>> {
+  const store = await LedgerStore.read(session.kube, session.stateNamespace)
+  if (command.reconcile) store.correct(await command.reconcile(store.ledger))
+  const report = new ReportBuilder(session.secrets, session.nowServerSide)
+  return { store, report, options, work: command.workIn(store.ledger) }
+}
+
 function isIdle({ work, store: { ledger } }: Attempt): boolean {
   return work.isUpToDate && ledger.paused.length === 0 && ledger.recreating.length === 0
 }
@@ -130,12 +163,13 @@ async function dryRun(session: Session, attempt: Attempt, writes: Writes | undef
       store,
       report,
       recorder: previewRecorder(report),
+      health: new RunHealth(session, store, report, { isOwed: false }),
       cleanUpSignal: session.signal(),
       announcePlan() {},
     })
     return resultOf(attempt, report.findings.some(isBlocker) ? 'blocked' : 'planned')
   } catch (error) {
-    return { ...resultOf(attempt, statusOf(error)), error }
+    return { ...resultOf(attempt, outcomeOf(error)), error }
   }
 }
 
@@ -152,6 +186,7 @@ async function realRun(
     from: work.from,
     to: work.to,
   })
+  const health = new RunHealth(session, store, report, { isOwed: work.verifies || options.verify === true })
   try {
     const announcePlan = (): void =>
       options.announce?.(
@@ -163,15 +198,18 @@ async function realRun(
       store,
       report,
       recorder,
+      health,
       cleanUpSignal: session.lockLost,
       announcePlan,
     })
     return resultOf(attempt, report.remaining.length > 0 ? 'partial' : 'succeeded')
   } catch (error) {
+    // The failure itself matters more than whatever keeps this look from ending.
+    if (report.health.length === 0 && !session.signal().aborted) await Promise.allSettled([health.lookOnce()])
     await recorder.fail(error)
     const blocked = causesOf(error).find((cause) => cause instanceof BlockedError)
     report.addFindings(blocked?.findings ?? [])
-    return { ...resultOf(attempt, blocked ? 'blocked' : statusOf(error)), error }
+    return { ...resultOf(attempt, blocked ? 'blocked' : outcomeOf(error)), error }
   }
 }
 

@@ -32,6 +32,7 @@ async function runOrPreview(run: StepRun, { key, step }: StepTask): Promise<Outc
   }
   try {
     const note = await runStep(run, key, step)
+    if (!note) run.report.hasUnlistedChange = true
     return note ? { status: 'skipped', note } : undefined
   } catch (error) {
     if (error instanceof PreviewEnded)

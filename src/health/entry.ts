@@ -1,6 +1,7 @@
 import { withoutValues } from '../kube/api-error.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { HealthStatus } from '../objects/status.ts'
+import { HEALTH_STATUSES } from '../objects/status.ts'
 import type { Secrets } from '../secrets/secrets.ts'
 import type { Assessment } from './look.ts'
 
@@ -43,4 +44,13 @@ function withoutTokens(line: string): string {
     .replace(/(https?:\/\/[^\s?"]*)\?[^\s"]*/g, '$1')
     .replace(/( probe (?:failed|errored|warning)): (?!Get "|HTTP probe|dial |command timed out).*/s, '$1')
   return withoutValues(bare.replace(/\s+/g, ' ').trim(), false)
+}
+
+/** Only the statuses that occur. */
+export function countsOf(entries: HealthEntry[]): Partial<Record<HealthStatus, number>> {
+  const counts = HEALTH_STATUSES.map((status) => [
+    status,
+    entries.filter((it) => it.status === status).length,
+  ])
+  return Object.fromEntries(counts.filter(([, amount]) => amount))
 }

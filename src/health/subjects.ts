@@ -3,13 +3,15 @@ import type { Change } from '../changes/change.ts'
 import { isDeleted, unitOf } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
 import { placedId } from '../changes/unit.ts'
-import type { Revision } from '../helm/records.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
+import { addValuesAt } from '../helmfile/secret-values.ts'
+import { parseApiPath } from '../kube/api-path.ts'
 import { isCrd } from '../objects/crd.ts'
 import type { NamespacedName, ObjectId } from '../objects/object.ts'
 import { idFromKey, idOf, keyOf, labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import type { Baseline } from '../state/baselines.ts'
+import type { TouchedRelease } from '../state/rollback-point.ts'
 import { hasHealth } from './judge.ts'
 
 /** An object whose health is of interest. */
@@ -22,18 +24,20 @@ export interface Subject {
 }
 
 /** What a unit has now, and what it will have. */
-export function subjectsOf(unit: Unit): Subject[] {
+export function subjectsOfUnit(unit: Unit): Subject[] {
   const templates = unit.objects.filter(({ origin }) => origin === 'template').map(({ id }) => id)
   return templatesOf(unit, [...unit.previous.map(idOf), ...templates])
 }
 
-/** Of changes that have been observed, and so have the names that Helm has really used. */
-export function subjectsIn(changes: Change[]): Subject[] {
+/** Of changes that have been observed. What Helm has not `written` under its planned name, and never existed, is left out. */
+export function subjectsIn(changes: Change[], written: string[]): Subject[] {
+  const names = new Set(written.map((path) => parseApiPath(path)?.name))
   return changes.flatMap((change): Subject[] => {
     const { id, before, after, desired } = change
     const unit = unitOf(change)
     if (!unit) return []
-    if (desired?.origin === 'template' && (after ?? before)) return templatesOf(unit, [id])
+    if (desired?.origin === 'template' && (after ?? before ?? names.has(id.name)))
+      return templatesOf(unit, [id])
     return mayLinger(change) ? [{ release: labelOf(unit), id, role: 'leaving' }] : []
   })
 }
@@ -51,19 +55,29 @@ export function leavingIn(baselines: Baseline[]): Subject[] {
   )
 }
 
-/** The objects of each release's newest revision, which is undefined if it is not installed. */
+/** The objects of each release's newest revision. The ledger's `notes` say where its values are secret. */
 export async function readSubjects(
   { kube, env, concurrency, secrets }: Session,
   releases: NamespacedName[],
-): Promise<{ release: NamespacedName; revision: Revision | undefined; subjects: Subject[] }[]> {
+  notes: TouchedRelease[] = [],
+): Promise<Subject[]> {
+  if (releases.length === 0) return []
   const discovery = await kube.discover()
-  return pLimit(concurrency).map(releases, async (release) => {
-    const revision = (await readHistory(kube, recordStorage(env), release))?.latest
-    const manifests = (await revision?.content())?.templates() ?? []
+  const subjects = await pLimit(concurrency).map(releases, async (release) => {
+    const record = await (await readHistory(kube, recordStorage(env), release))?.latest.content()
+    const manifests = record?.templates() ?? []
     secrets.addFrom(manifests)
-    const ids = manifests.map((manifest) => placedId(discovery, manifest, release.namespace))
-    return { release, revision, subjects: templatesOf(release, ids) }
+    addValuesAt(
+      secrets,
+      record?.values,
+      notes.find((it) => labelOf(it) === labelOf(release))?.secretPaths ?? [],
+    )
+    return templatesOf(
+      release,
+      manifests.map((manifest) => placedId(discovery, manifest, release.namespace)),
+    )
   })
+  return subjects.flat()
 }
 
 /** Each once. The last mention wins. */

@@ -1,4 +1,4 @@
-import { messageOf, ShipstepError } from '../errors.ts'
+import { messageOf, ShipstepError, UnhealthyError } from '../errors.ts'
 import { ApiError, ConnectionError } from '../kube/api-error.ts'
 import { stamped } from '../log.ts'
 import { nameOf } from '../objects/object.ts'
@@ -60,24 +60,33 @@ export function isPassing(error: unknown): error is ApiError | ConnectionError {
   return error instanceof ConnectionError || error instanceof ApiError
 }
 
-/** The worst first, since a terminal cuts the line. */
+/** One line, which a terminal may cut. */
 export function waitingFor(open: Assessment[], leftMs: number): string {
-  const [first] = open.toSorted(
-    (one, other) => Number(other.health.status === 'failed') - Number(one.health.status === 'failed'),
-  )
-  const subject = first && `${first.role === 'hook' ? 'hook ' : ''}${nameOf(first.id)}`
-  const more = open.length > 1 ? ` and ${open.length - 1} more` : ''
-  return `${leftMs > 0 ? `${inSeconds(leftMs)} left ` : 'waiting '}for ${subject}${more} (${first?.health.summary})`
+  return `${leftMs > 0 ? `${inSeconds(leftMs)} left` : 'waiting'} for ${namesOf(open)} (${worstOf(open)?.health.summary})`
 }
 
-export function describeFailure({ verdict, open }: Verification, { timeoutMs }: VerifyLimits): string {
-  const culprits = verdict === 'failed' ? open.filter(({ health }) => health.status === 'failed') : open
+export function namesOf(open: Assessment[]): string {
+  const worst = worstOf(open)
+  const name = worst && `${worst.role === 'hook' ? 'hook ' : ''}${nameOf(worst.id)}`
+  return `${name}${open.length > 1 ? ` and ${open.length - 1} more` : ''}`
+}
+
+function worstOf(open: Assessment[]): Assessment | undefined {
+  return open.find(({ health }) => health.status === 'failed') ?? open[0]
+}
+
+/** Names what is failing, or else what is late. */
+export function unhealthyError({ open }: Verification, { timeoutMs }: VerifyLimits): UnhealthyError {
+  const failed = open.filter(({ health }) => health.status === 'failed')
   const names = listOf(
-    culprits.map(({ id }) => nameOf(id)),
-    3,
+    (failed.length > 0 ? failed : open).map(({ id }) => nameOf(id)),
+    2,
   )
-  if (verdict === 'failed') return `${names} ${culprits.length === 1 ? 'is' : 'are'} failing`
-  return `${names} did not become healthy in ${formatDuration(timeoutMs)}`
+  if (failed.length > 0) return new UnhealthyError(`${names} ${failed.length === 1 ? 'is' : 'are'} failing`)
+  return new UnhealthyError(
+    `${names} did not become healthy in ${formatDuration(timeoutMs)}`,
+    'If it only needs longer, raise --verify-timeout.',
+  )
 }
 
 /** What it means that this user may not read these kinds. */

@@ -85,7 +85,7 @@ export function explainFailure(
   { file, environment, selectors }: Pick<Invocation, 'file' | 'environment' | 'selectors'>,
   command: string,
   result: ChildResult,
-  wasShown: boolean,
+  isSync: boolean,
 ): ShipstepError {
   const unknownFlag = /^(?:Error: )?(unknown (?:flag|command).*)/m.exec(result.stderr)?.[1]
   if (result.exitCode === 3 && result.stderr.includes('no releases found that matches specified selector')) {
@@ -102,16 +102,26 @@ export function explainFailure(
   if (result.exitCode === 3 && unknownFlag) {
     return new ShipstepError(`This helmfile is too old: ${unknownFlag}`, 'Install helmfile 1.3 or later.')
   }
-  if (/executable file not found|fork\/exec .*no such file/.test(result.stderr) && !wasShown) {
+  if (/executable file not found|fork\/exec .*no such file/.test(result.stderr) && !isSync) {
     const program = /exec: "(.+?)"|fork\/exec (.+?):/.exec(result.stderr)?.slice(1).find(Boolean)
     return new ShipstepError(
       `helmfile cannot find ${program}`,
       'Install it. Helm can also be named with --helm-binary.',
     )
   }
-  // Output that has been shown is not repeated, but for Helm's own message, which a report needs.
-  const helmSays = [...new Set(result.stderr.match(/(?<=^\s*)Error: .*/gm))].join('\n')
-  return failureOf(`helmfile ${command}`, wasShown ? { ...result, stderr: helmSays } : result)
+  return failureOf(`helmfile ${command}`, isSync ? { ...result, stderr: gistOf(result.stderr) } : result)
+}
+
+/** What failed and what that printed, without helmfile's list of its arguments, or the releases before it. */
+function gistOf(output: string): string {
+  const parts = output.match(
+    /(?<=: )hook\[.*?\]: command `.*?` failed|(?<=^ *COMBINED OUTPUT:\n)(?: .*\n?|\n(?= ))+/gm,
+  )
+  const lines = parts?.flatMap((part) => part.split('\n')).map((line) => line.trim())
+  // Helm 4 logs its error before it prints it.
+  return lines
+    ? [...new Set(lines)].filter((line) => !/^level=WARN msg="\w+ failed"/.test(line)).join('\n')
+    : output
 }
 
 export function failureOf(subject: string, result: ChildResult): HelmfileError {

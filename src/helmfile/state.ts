@@ -45,6 +45,7 @@ export interface DeclaredRelease extends NamespacedName {
 
 const SETTING_FLAGS = {
   wait: '--wait',
+  waitForJobs: '--wait-for-jobs',
   timeout: '--timeout',
   atomic: '--atomic',
   rollbackOnFailure: '--rollback-on-failure',
@@ -131,6 +132,7 @@ export function parseReleases(
         ...release,
         takeOwnership,
       }
+      settings.wait = waitOf(settings)
       const fromSettings = Object.entries(SETTING_FLAGS)
         .filter(([setting]) => settings[setting])
         .map(([setting, name]) => ({ name, value: String(settings[setting]) }))
@@ -162,6 +164,11 @@ export function parseReleases(
       }
     })
   })
+}
+
+/** With kubedog it is helmfile that waits, for which Helm's own wait is the nearest thing. */
+function waitOf({ wait, trackMode }: Record<string, unknown>): unknown {
+  return trackMode === 'kubedog' || (wait && trackMode === 'helm-legacy' ? 'legacy' : wait)
 }
 
 function valueSourcesOf(state: State, environment: string, release: State['releases'][number]): ValueSources {

@@ -73,6 +73,7 @@ const upgradeSchema = z.strictObject({
   requires: name
     .refine((range) => validRange(range) !== null, 'expected a semver range, such as >=6.2.0')
     .optional(),
+  verify: z.boolean().optional(),
   remedies: z.array(remedySchema).optional(),
   pre: stepsSchema,
   post: stepsSchema,

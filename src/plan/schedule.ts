@@ -1,3 +1,4 @@
+import type { Change } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
 import { commandLine } from '../command-line.ts'
 import type { Helm } from '../helm/binary.ts'
@@ -9,6 +10,7 @@ import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
+import { abandonedSets, replacementOf } from '../sources/revisions/stuck-pods.ts'
 import type { Deployer } from '../sources/source.ts'
 import { dependenciesIn, isOpen } from './order.ts'
 import type { DeployTask, TaskOf } from './task.ts'
@@ -34,6 +36,12 @@ export function commandsOf(tasks: DeployTask[]): string[] {
     if (task.kind === 'helmfile') return task.command.display
     return task.kind === 'revision' ? commandLine(['helm', ...task.args]) : []
   })
+}
+
+/** What shipstep changes by itself in these tasks, beside what Helm does. */
+export function ownChangesOf(tasks: DeployTask[]): Change[] {
+  const sets = tasks.flatMap((task) => ('sets' in task ? task.sets : []))
+  return sets.flatMap((set) => set.stuck.map((pod) => replacementOf(set, pod)))
 }
 
 /** A remedy runs as late as it can: just before the first release that needs it. */
@@ -89,13 +97,17 @@ function syncTasks(
 }
 
 function rollbackTasks(
-  { helm, point, revisions }: Extract<Deployer, { kind: 'rollback' }>,
+  { helm, point, revisions, sets }: Extract<Deployer, { kind: 'rollback' }>,
   changeSet: ChangeSet,
   remedies: TaskOf<'remedy'>[],
 ): DeployTask[] {
+  const abandoned = abandonedSets(sets, changeSet)
   const takeBack = (release: Release): DeployTask[] => {
     const [label, revision] = [labelOf(release), revisions.get(labelOf(release))]
-    const args = helmArgsFor(release, revision, helm)
+    const own = abandoned.filter((it) => it.release === release)
+    const args = helmArgsFor(release, revision, helm, {
+      hasStuckPods: own.some(({ stuck }) => stuck.length > 0),
+    })
     return [
       { kind: 'records', key: `rollback/records/${label}`, ...UNRECORDED, release, revision },
       ...remedies.filter((it) => it.release === release),
@@ -107,12 +119,19 @@ function rollbackTasks(
         release,
         helm,
         args,
+        sets: own,
       },
     ]
   }
   return inTurn([
     ...remedies.filter(({ release }) => !release),
     ...releasesIn(changeSet).flatMap(takeBack),
+    {
+      kind: 'pods',
+      key: 'rollback/pods',
+      ...UNRECORDED,
+      sets: abandoned.filter((it) => !changeSet.units.includes(it.release)),
+    },
     { kind: 'hand-back', key: 'rollback/hand-back', ...UNRECORDED, point },
     { kind: 'spared', key: 'rollback/spared', ...UNRECORDED },
   ])
@@ -122,7 +141,14 @@ function helmArgsFor(
   { name, namespace, settings }: Release,
   revision: Revision | undefined,
   helm: Helm,
+  { hasStuckPods }: { hasStuckPods: boolean },
 ): string[] {
+  // Helm 4's own way to wait gives up on a StatefulSet as soon as it sees a Pod that crashes.
+  const strategy = hasStuckPods ? 'legacy' : settings.waitStrategy
+  const wait = [
+    strategy && helm.major >= 4 ? `--wait=${strategy}` : '--wait',
+    ...(settings.waitsForJobs ? ['--wait-for-jobs'] : []),
+  ]
   const common = [
     `--namespace=${namespace}`,
     ...(settings.runsHooks ? [] : ['--no-hooks']),
@@ -136,7 +162,7 @@ function helmArgsFor(
     ...common,
     // Its own limit could cost a second attempt the very revision that it needs.
     '--history-max=0',
-    ...(settings.waits ? ['--wait'] : []),
+    ...(settings.waits ? wait : []),
     // Otherwise Helm 4 applies a Helm 3 revision client-side, and overwrites hand edits.
     ...(helm.major >= 4 ? [`--server-side=${settings.serverSide}`] : []),
     ...(settings.serverSide && settings.forcesConflicts ? ['--force-conflicts'] : []),

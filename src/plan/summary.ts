@@ -27,6 +27,8 @@ export interface ChangeSummary {
   volatile?: boolean
   /** The object whose change has somebody other than Helm delete this one. */
   causedBy?: Omit<ObjectId, 'group'>
+  /** A rehearsal has found it gone, though neither Helm nor a step has deleted it. */
+  isSideEffect?: boolean
   /** Stands for the whole rendered manifest. */
   digest?: string
   fields: FieldSummary[]
@@ -55,8 +57,16 @@ export function summarizeChanges(changes: Change[], secrets: Secrets, withValues
   const own = changes.flatMap((change): ChangeSummary[] => {
     if (change.action === 'none') return []
     const { release, ...summary } = summarizeChange(change, secrets, withValues)
+    const { action, causedBy: cause } = change
+    const causedBy = cause && { kind: cause.kind, namespace: cause.namespace, name: cause.name }
     return [
-      { release, action: change.action, onlyVersionLabels: isRelabelling(change) || undefined, ...summary },
+      {
+        release,
+        action,
+        onlyVersionLabels: isRelabelling(change) || undefined,
+        ...summary,
+        ...(causedBy && { causedBy }),
+      },
     ]
   })
   return [...own, ...consequences(changes)]

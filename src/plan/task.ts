@@ -5,6 +5,7 @@ import type { SyncCommand } from '../helmfile/sync-command.ts'
 import type { Step } from '../modules/define.ts'
 import type { Release } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
+import type { AbandonedSet } from '../sources/revisions/stuck-pods.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 
 /** One thing that a run does. */
@@ -22,6 +23,9 @@ interface Common {
 /** A module's step, or the undo of the step whose key is `undoes`. */
 export type StepTask = Common & { kind: 'step'; step: Step; undoes?: string }
 
+/** A run ends with this, if it is to wait until what it has deployed works. */
+export const VERIFY_KEY = 'verify'
+
 /** A part of a sync or a rollback. */
 export type DeployTask = Common &
   (
@@ -32,7 +36,9 @@ export type DeployTask = Common &
     | { kind: 'release'; release: Release }
     /** Helm's records are made ready for the `revision` task, in which shipstep has Helm go back. */
     | { kind: 'records'; release: Release; revision: Revision | undefined }
-    | { kind: 'revision'; release: Release; helm: Helm; args: string[] }
+    | { kind: 'revision'; release: Release; helm: Helm; args: string[]; sets: AbandonedSet[] }
+    /** The stuck Pods of releases that Helm has taken back already are replaced. */
+    | { kind: 'pods'; sets: AbandonedSet[] }
     /** Adopted objects go back to their old owners. */
     | { kind: 'hand-back'; point: RollbackPoint }
     /** What earlier runs have spared, and is now accepted, is deleted. In a sync, `helmfile` ends with that. */

@@ -35,7 +35,7 @@ export async function observeSandbox({
   copy,
   gaps,
   hasControllers,
-}: Sandbox): Promise<Omit<Observations, 'failures' | 'withheld'>> {
+}: Sandbox): Promise<Omit<Observations, 'failures' | 'withheld' | 'uncompared'>> {
   const writes = await readWrites(join(folder, AUDIT_LOG))
   const refusals = await listAll<LiveObject>(kube, EVENTS, { fieldSelector: 'reason=FailedCreate' })
   return {

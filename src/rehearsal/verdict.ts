@@ -17,6 +17,7 @@ export interface Observations {
   failures: unknown[]
   gaps: string[]
   withheld: string[]
+  uncompared?: string[]
   /** The kinds that the run wrote, and that only a conversion webhook could have handled. */
   conversions: string[]
   /** Why controllers could not create Pods. */
@@ -31,7 +32,7 @@ const RAN_OUT = /context deadline exceeded|timed out waiting|not ready/
 const CONVERSION = /conversion webhook/
 
 export function verdictOn(seen: Observations): RehearsalVerdict {
-  const { failures, refusedPods, hasControllers } = seen
+  const { failures, refusedPods, hasControllers, uncompared = [] } = seen
   const hasRunOut = failures.some(
     (it) => it instanceof TimedOutError || (it instanceof ProgramError && it.says(RAN_OUT)),
   )
@@ -55,7 +56,8 @@ export function verdictOn(seen: Observations): RehearsalVerdict {
       : []),
   ]
   const notExercised = [
-    'No container ran. Pods, volumes and load balancers were only marked as ready.',
+    'No container ran, so health is unknown. Pods, volumes and load balancers were only marked as ready.',
+    uncompared.length > 0 && `These kinds could not be compared before and after: ${listOf(uncompared)}.`,
     seen.skippedWebhooks.length > 0 && `These webhooks were skipped: ${seen.skippedWebhooks.join(', ')}.`,
     seen.aggregated.length > 0 &&
       `These aggregated APIs were absent, also for charts that ask about them: ${seen.aggregated.join(', ')}.`,

@@ -15,14 +15,11 @@ export async function readForeignOwner(
   change: Change,
 ): Promise<Change['foreignOwner']> {
   const { id, desired, before } = change
-  if (
-    !isRelease(desired?.unit) ||
-    !before ||
-    isMarkedFor(before.metadata, desired.unit) ||
-    !isNewToItsUnit(change)
-  )
-    return undefined
+  if (!isRelease(desired?.unit) || !before || isMarkedFor(before.metadata, desired.unit)) return undefined
   const owner = markedOwner(before.metadata)
+  const isTakenSince =
+    desired.unit.action === 'rollback' && owner && !target.units.some((it) => labelOf(it) === labelOf(owner))
+  if (!isNewToItsUnit(change) && !isTakenSince) return undefined
   return { owner, isStillWanted: owner !== undefined && (await isWantedBy(session, target, owner, id)) }
 }
 

@@ -1,4 +1,5 @@
 import type { DeclaredRelease } from '../helmfile/state.ts'
+import { parseDuration } from '../units.ts'
 
 export interface ReleaseSettings {
   serverSide: boolean
@@ -10,6 +11,9 @@ export interface ReleaseSettings {
   createsNamespace: boolean
   runsHooks: boolean
   waits: boolean
+  /** What Helm 4 is given as the value of `--wait`. */
+  waitStrategy?: string
+  waitsForJobs?: boolean
   timeout: string | undefined
   /** Helm 3's `--force`, which sends the whole object. */
   replaces: boolean
@@ -39,4 +43,12 @@ export const PLAIN_SETTINGS: ReleaseSettings = {
   isUninstallAskedFor: false,
   hasPrerequisites: false,
   helmfileHooks: [],
+}
+
+const HELM_TIMEOUT = '5m'
+
+/** How long Helm waits for each thing. */
+export function helmTimeoutOf({ timeout = HELM_TIMEOUT }: Pick<ReleaseSettings, 'timeout'>): number {
+  // Helm takes a few spellings that shipstep's own flags do not.
+  return parseDuration(/^(\d+[hms])+$/.test(timeout) ? timeout : HELM_TIMEOUT)
 }

@@ -1,10 +1,11 @@
 import type { RunReport, StepReport } from '../execute/report.ts'
 import { formatDuration } from '../units.ts'
+import { healthLines } from './health.ts'
 import { oneLine, sections } from './notes.ts'
 import { undoLines } from './repairs.ts'
 import { diffLines } from './run/diff.ts'
 import { summaryText } from './run/summary.ts'
-import { commandLines, foldedChanges, verdictOf } from './run/wording.ts'
+import { commandLines, foldedChanges, healthViewOf, verdictOf } from './run/wording.ts'
 import type { Paint } from './text.ts'
 import { printable, table } from './text.ts'
 
@@ -15,12 +16,27 @@ const STATUS_WORDS: Partial<Record<StepReport['status'], string>> = {
 const DIFF_STYLES: Record<string, Parameters<Paint>[0]> = { '+': 'green', '-': 'red', '#': 'bold' }
 
 export function runText(report: RunReport, inFull: boolean, paint: Paint, ending?: string[]): string {
-  const { shown, folded } = foldedChanges(report)
+  const { rollback } = report
   // After a sync the repairs are refused by `restore`, as the objects have been applied since.
   const isUndoable =
     report.command !== 'rollback' &&
     !report.steps.some(({ key, status }) => key.includes('sync/helmfile') && status === 'succeeded')
   return sections(
+    ...runSections(report, inFull, paint),
+    ...(rollback
+      ? [
+          [paint('bold', `The rollback${rollback.runId ? `, run ${rollback.runId}` : ''}:`)],
+          ...runSections(rollback, inFull, paint),
+        ]
+      : []),
+    ending ?? [printable(verdictOf(report)), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
+  )
+}
+
+/** Health comes last, since it is what the person on call looks for first. */
+function runSections(report: RunReport, inFull: boolean, paint: Paint): string[][] {
+  const { shown, folded } = foldedChanges(report)
+  return [
     [summaryText(report, inFull, paint)].filter(Boolean),
     ...(inFull
       ? [
@@ -34,8 +50,8 @@ export function runText(report: RunReport, inFull: boolean, paint: Paint, ending
       paint,
     ),
     report.stays.map((line) => `Not undone: ${printable(line)}`),
-    ending ?? [printable(verdictOf(report)), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
-  )
+    healthLines(report, healthViewOf(report), paint),
+  ]
 }
 
 export function stepTable(steps: StepReport[], paint: Paint): string[] {

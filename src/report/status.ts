@@ -1,8 +1,11 @@
 import type { Status } from '../commands/status.ts'
 import { nameOf } from '../objects/object.ts'
 import { listOf } from '../rules/wording.ts'
+import type { RunRecord } from '../state/run-record.ts'
 import { formatDuration } from '../units.ts'
-import { sections } from './notes.ts'
+import { tallyOfHealth } from './health.ts'
+import { oneLine, sections } from './notes.ts'
+import { chartOf } from './run/releases.ts'
 import { stepTable } from './run.ts'
 import { count, type Paint, printable, table } from './text.ts'
 
@@ -38,7 +41,7 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       : []),
   ]
   return sections(
-    facts.map(([label = '', value = '']) => `${paint('bold', label.padEnd(9))} ${printable(value)}`),
+    factLines(facts, paint),
     ...runs
       .slice(0, RUNS_SHOWN)
       .map((run) => [
@@ -46,10 +49,14 @@ export function statusText(status: Status, now: number, paint: Paint): string {
           `Run ${run.id}: ${run.command}${run.to && run.command !== 'sync' ? ` to ${run.to}` : ''}, by ${run.operator}, ${ago(run.startedAt)}, ${run.status}`,
         ),
         ...stepTable(run.steps, paint).map((line) => `  ${line}`),
-        ...(run.accepted ?? []).map(({ rule, name, by }) =>
-          printable(`  Accepted ${rule}${name ? ` of ${name}` : ''}, through ${by}`),
-        ),
+        ...acceptedLines(run).map((line) => `  ${line}`),
       ]),
+    table(
+      ['EARLIER RUN', 'COMMAND', 'STATUS'],
+      runs.slice(RUNS_SHOWN).map(({ id, command, status }) => [id, command, status]),
+      paint,
+    ),
+    runs.length > 0 ? ['`shipstep status RUN` shows all that is on record of a run.'] : [],
     restorable
       ? table(
           ['RESTORABLE RUN', 'BACKUPS'],
@@ -59,5 +66,56 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       : [
           'The runs that can be restored are not shown: this user may not list Secrets in the state namespace.',
         ],
+  )
+}
+
+/** One run: who, from which commit, what it deployed, deleted and accepted, and how healthy that was. */
+export function recordText(run: RunRecord, paint: Paint): string {
+  const { id, command, from, to, status, operator, user, commit, startedAt, finishedAt, health } = run
+  const took = finishedAt ? `, for ${formatDuration(Date.parse(finishedAt) - Date.parse(startedAt))}` : ''
+  const facts = [
+    ['Run', id],
+    ['Command', `${command}${from === to ? '' : `, from ${from ?? 'no version'} to ${to}`}`],
+    ['Status', status],
+    ['Started', `${startedAt.replace('T', ' ').replace(/\.\d+Z$/, ' UTC')}${took}`],
+    ['User', `${user ?? 'not on record'} (${operator})`],
+    [
+      'Commit',
+      commit ? `${commit.id}${commit.isModified ? ', with uncommitted changes' : ''}` : 'not on record',
+    ],
+    [
+      'Health',
+      health
+        ? `${tallyOfHealth(health.counts)}, ${health.wasVerified ? 'by a verification' : 'in one look at its end'}`
+        : 'not on record',
+    ],
+  ]
+  const releases = (run.releases ?? []).map((it) => [it.release, it.action, chartOf(it), String(it.changes)])
+  return sections(
+    factLines(facts, paint),
+    table(['RELEASE', 'ACTION', 'CHART', '>CHANGES'], releases, paint),
+    stepTable(run.steps, paint),
+    [
+      ...(run.deleted ?? []).map((it) =>
+        oneLine(`${it.isRecreated ? 'Recreated' : 'Deleted'} ${nameOf(it)}`),
+      ),
+      ...acceptedLines(run),
+      ...(health?.objects ?? []).map((it) =>
+        oneLine(`${nameOf(it)} was ${it.status.replaceAll('-', ' ')}: ${it.message}`),
+      ),
+      ...Object.entries(run.omitted ?? {}).map(([list, amount]) =>
+        oneLine(`There was no room for ${amount} more entries of "${list}".`),
+      ),
+    ],
+  )
+}
+
+function factLines(facts: string[][], paint: Paint): string[] {
+  return facts.map(([label = '', value = '']) => `${paint('bold', label.padEnd(9))} ${printable(value)}`)
+}
+
+function acceptedLines({ accepted = [] }: RunRecord): string[] {
+  return accepted.map(({ rule, name, by }) =>
+    printable(`Accepted ${rule}${name ? ` of ${name}` : ''}, through ${by}`),
   )
 }

@@ -8,7 +8,8 @@ import { packageFile } from '../package.ts'
 import { clientFor } from './client.ts'
 import { type ControlPlane, startControlPlane } from './control-plane.ts'
 import type { PodFailure } from './pod-status.ts'
-import { Mishaps, revisitPods, runStandIns } from './stand-ins.ts'
+import { Mishaps } from './pod-status.ts'
+import { revisitPods, runStandIns } from './stand-ins.ts'
 import { findTools, hasControllerManager } from './tools.ts'
 
 export interface ClusterOptions {

@@ -7,6 +7,14 @@ import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 /** How a container fails: it exits with code 1, its image cannot be pulled, or it runs and never gets ready. */
 export type PodFailure = 'CrashLoopBackOff' | 'ImagePullBackOff' | 'NotReady'
 
+/** What a test has asked to go wrong. */
+export class Mishaps {
+  /** By image. */
+  readonly failures = new Map<string, PodFailure>()
+  /** The claims and load balancers that are left waiting, as `namespace/name`. */
+  readonly neglected = new Set<string>()
+}
+
 // So that no minReadySeconds has to be waited out.
 const LONG_AGO = '2000-01-01T00:00:00Z'
 

@@ -7,20 +7,11 @@ import { CLAIMS, collectionPath, NAMESPACES, objectPath, PODS, subresourcePath }
 import type { LiveObject } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import { clientFor } from './client.ts'
-import type { PodFailure } from './pod-status.ts'
-import { nextStatusOf } from './pod-status.ts'
+import { Mishaps, nextStatusOf } from './pod-status.ts'
 
 // STAND-INS for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.
 
 type StandIn = (object: LiveObject, kube: KubeClient, resource: Resource) => Promise<unknown> | undefined
-
-/** What a test has asked to go wrong. */
-export class Mishaps {
-  /** By image. */
-  readonly failures = new Map<string, PodFailure>()
-  /** The claims and load balancers that are left waiting, as `namespace/name`. */
-  readonly neglected = new Set<string>()
-}
 
 const SERVICES: Resource = { ...PODS, kind: 'Service', plural: 'services' }
 

@@ -11,6 +11,7 @@ import type { Finding } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import type { Roster } from '../state/rosters.ts'
+import type { LiveSet } from './revisions/stuck-pods.ts'
 
 /** Where a plan's manifests come from. */
 export interface Source {
@@ -42,7 +43,14 @@ export type RenderAgain = (units: Unit[], options: { isLater: boolean }) => Prom
 /** What calls Helm for the units: helmfile, or shipstep itself, to go back to these revisions. */
 export type Deployer = { helm: Helm } & (
   | { kind: 'helmfile'; project: Project; roster: Roster; gone: string[] }
-  | { kind: 'rollback'; point: RollbackPoint; revisions: Map<string, Revision> }
+  | {
+      kind: 'rollback'
+      point: RollbackPoint
+      revisions: Map<string, Revision>
+      sets: LiveSet[]
+      /** The manual edits that it leaves as they are, in words. */
+      keptEdits: string[]
+    }
 )
 
 /** For a run that has only steps. */

@@ -4,49 +4,16 @@ import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
 import { isRecord, keyOf } from '../objects/object.ts'
+import { baselineSchema } from './baselines.ts'
 import type { RollbackPoint } from './rollback-point.ts'
 import { newRollbackPoint, rollbackPointSchema, versionSchema } from './rollback-point.ts'
 import { rosterSchema } from './rosters.ts'
+import type { RunRecord } from './run-record.ts'
+import { runSchema } from './run-record.ts'
 
 const FORMAT = 3
-const RUNS_KEPT = 20
-// A ConfigMap holds 1 MiB. This leaves room for the rollback point, and for indentation.
-const HISTORY_BYTES = 320 * 1024
 const SPARED_KEPT = 500
-const ERROR_LENGTH = 300
 
-const stepSchema = z.object({
-  key: z.string(),
-  status: z.enum(['running', 'succeeded', 'skipped', 'failed', 'interrupted']),
-  startedAt: z.iso.datetime(),
-  finishedAt: z.iso.datetime().optional(),
-  /** Why it was skipped, or the first line of its error. */
-  note: z.string().optional(),
-})
-const runSchema = z.object({
-  id: z.string(),
-  command: z.string(),
-  operator: z.string(),
-  from: versionSchema.nullable(),
-  /** Null for a sync or a rollback on a cluster with no version. */
-  to: versionSchema.nullable(),
-  status: z.enum(['running', 'succeeded', 'failed', 'interrupted']),
-  startedAt: z.iso.datetime(),
-  finishedAt: z.iso.datetime().optional(),
-  steps: z.array(stepSchema),
-  /** The findings that this run's operator let pass, with `--accept` or through a module. */
-  accepted: z
-    .array(
-      z.object({
-        rule: z.string(),
-        kind: z.string().nullable(),
-        namespace: z.string().nullable(),
-        name: z.string().nullable(),
-        by: z.string(),
-      }),
-    )
-    .optional(),
-})
 const format1Schema = z.object({
   format: z.literal(1),
   /** Null while only `run` has been used. */
@@ -96,12 +63,11 @@ const ledgerSchema = format2Schema.extend({
   /** The first version on record, and the modules that have run since. Null while there is no version. */
   modules: z.object({ since: versionSchema, ran: z.array(versionSchema) }).nullable(),
   helmfiles: z.array(rosterSchema).default([]),
+  baselines: z.array(baselineSchema).default([]),
 })
 
 export type SparedObject = z.infer<typeof sparedSchema>
 export type Ledger = z.infer<typeof ledgerSchema>
-export type RunRecord = z.infer<typeof runSchema>
-export type StepRecord = z.infer<typeof stepSchema>
 
 export const EMPTY_LEDGER: Ledger = {
   format: FORMAT,
@@ -116,6 +82,7 @@ export const EMPTY_LEDGER: Ledger = {
   spared: [],
   modules: null,
   helmfiles: [],
+  baselines: [],
 }
 
 /** Format 1 has no revisions, so an upgrade whose sync it has begun cannot be rolled back. */
@@ -151,7 +118,14 @@ function toFormat3(old: z.infer<typeof format2Schema>): Ledger {
   const since = ups.at(-1)?.from ?? old.version
   const targets = [old.newestModule, ...ups.map(({ to }) => to)].filter((version) => version !== null)
   const ran = [...new Set([...modulesIn(old.completed, old.runs), ...targets])]
-  return { ...old, format: FORMAT, spared: [], helmfiles: [], modules: since ? { since, ran } : null }
+  return {
+    ...old,
+    format: FORMAT,
+    spared: [],
+    helmfiles: [],
+    baselines: [],
+    modules: since ? { since, ran } : null,
+  }
 }
 
 /** The modules whose steps are on record, the oldest first. */
@@ -198,21 +172,6 @@ export function parseLedger(text: string | undefined, place: string): Ledger {
   return toFormat3(data.format === 1 ? toFormat2(data) : data)
 }
 
-/** Adds or updates a run. Its writer holds the lock, so any other that seems to be running was killed. */
-export function withRun(ledger: Ledger, run: RunRecord): Ledger {
-  const earlier = ledger.runs.filter(({ id }) => id !== run.id).map(asEnded)
-  const runs = [run, ...earlier].slice(0, RUNS_KEPT)
-  while (runs.length > 1 && Buffer.byteLength(JSON.stringify(runs)) > HISTORY_BYTES) runs.pop()
-  return { ...ledger, runs }
-}
-
-/** How a run stands once its process is known to be gone. */
-export function asEnded(run: RunRecord): RunRecord {
-  const ended = <T extends RunRecord | StepRecord>(record: T): T =>
-    record.status === 'running' ? { ...record, status: 'interrupted' } : record
-  return { ...ended(run), steps: run.steps.map(ended) }
-}
-
 export function withCompleted(ledger: Ledger, key: string): Ledger {
   return { ...ledger, completed: [...new Set([...ledger.completed, key])] }
 }
@@ -229,11 +188,6 @@ export function withModuleBegun(ledger: Ledger, version: string): Ledger {
     : { ...ledger, newestModule: version }
 }
 
-/** Only the first line, since those below it may quote another program's output. */
-export function shortError(message: string): string {
-  return (message.split('\n')[0] ?? '').slice(0, ERROR_LENGTH)
-}
-
 export function withRollbackPoint(ledger: Ledger, change: (point: RollbackPoint) => RollbackPoint): Ledger {
   return ledger.rollback ? { ...ledger, rollback: change(ledger.rollback) } : ledger
 }
@@ -243,6 +197,21 @@ export function withReleaseSynced(ledger: Ledger, release: string): Ledger {
   if (!partial) return ledger
   const remaining = partial.remaining.filter((other) => other !== release)
   return { ...ledger, partial: { ...partial, synced: [...new Set([...partial.synced, release])], remaining } }
+}
+
+/** These releases have to be synced again before the version is recorded. */
+export function withoutSynced(ledger: Ledger, releases: string[]): Ledger {
+  const { partial } = ledger
+  if (!partial || releases.length === 0) return ledger
+  return {
+    ...ledger,
+    completed: ledger.completed.filter((key) => !key.startsWith(`${partial.to}/sync/`)),
+    partial: {
+      ...partial,
+      synced: partial.synced.filter((it) => !releases.includes(it)),
+      remaining: [...new Set([...partial.remaining, ...releases])],
+    },
+  }
 }
 
 /** Notes that these modules have run. The first note says from which version on that is known. */

@@ -36,6 +36,11 @@ export class LedgerStore {
     return this.#ledger
   }
 
+  /** It is stored with the next write. */
+  correct(ledger: Ledger): void {
+    this.#ledger = ledger
+  }
+
   get #place(): string {
     return `ConfigMap ${this.#address.namespace}/${LEDGER_NAME}`
   }

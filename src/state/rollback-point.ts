@@ -25,6 +25,8 @@ const releaseSchema = z.object({
   /** How the sync ran Helm, so that the way back can do the same. */
   runsHooks: z.boolean(),
   waits: z.boolean(),
+  waitStrategy: z.string().optional(),
+  waitsForJobs: z.boolean().optional(),
   timeout: z.string().optional(),
 })
 
@@ -44,7 +46,7 @@ export const rollbackPointSchema = z.object({
   adopted: z.record(z.string(), z.string()),
   /** The keys of the objects that a remedy has recreated. */
   recreated: z.array(z.string()),
-  /** The first few objects and releases in which a chart was allowed to overwrite what somebody else had set. */
+  /** The first few manual edits that a chart has overwritten. Ledger format 2 named only their objects and releases. */
   overwritten: z.array(z.string()),
   /** How many CRDs were created or changed from `crds/`. */
   crds: z.number(),
@@ -75,10 +77,13 @@ export function newRollbackPoint(
   }
 }
 
+export function isOpenPoint(point: RollbackPoint | null): point is RollbackPoint {
+  return point?.state === 'unfinished' || point?.state === 'rolling-back'
+}
+
 /** A run goes on with what an earlier one left unfinished, and otherwise starts a new point. */
 export function joinedBy(point: RollbackPoint | null, fresh: RollbackPoint, runId: string): RollbackPoint {
-  const isOpen = point?.state === 'unfinished' || point?.state === 'rolling-back'
-  const joined = isOpen ? { ...point, to: fresh.to === fresh.from ? point.to : fresh.to } : fresh
+  const joined = isOpenPoint(point) ? { ...point, to: fresh.to === fresh.from ? point.to : fresh.to } : fresh
   return { ...joined, state: 'unfinished', runs: [...joined.runs, runId].slice(-RUNS_NAMED) }
 }
 

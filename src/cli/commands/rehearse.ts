@@ -5,12 +5,14 @@ import compareVersions from 'semver/functions/compare.js'
 import { causesOf } from '../../errors.ts'
 import type { RunResult } from '../../execute/report.ts'
 import { ReportBuilder } from '../../execute/report-builder.ts'
-import { olderHelmfile } from '../../helmfile/project.ts'
+import { loadProject, olderHelmfile } from '../../helmfile/project.ts'
 import { withKubeconfig } from '../../kube/child-env.ts'
 import { DEFAULT_FOLDER } from '../../modules/load.ts'
 import { versionOfFile } from '../../modules/versions.ts'
+import { goneSince, takeInventory } from '../../rehearsal/inventory.ts'
 import { observeSandbox } from '../../rehearsal/observe.ts'
 import { syncOlderCheckout } from '../../rehearsal/older-checkout.ts'
+import { withSideEffects } from '../../rehearsal/side-effects.ts'
 import { verdictOn } from '../../rehearsal/verdict.ts'
 import { rehearsalLines } from '../../report/rehearsal.ts'
 import { runMarkdown } from '../../report/run/markdown.ts'
@@ -24,6 +26,7 @@ import { withSandbox } from '../../sandbox/sandbox.ts'
 import type { Rehearsal } from '../../session/rehearsal.ts'
 import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
 import type { Session } from '../../session/session.ts'
+import { settingsFor } from '../../sources/helmfile/render.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { replaceProcessEnv } from '../pin-process.ts'
@@ -46,14 +49,17 @@ const LEADS_OUTSIDE = /^(KUBERNETES_SERVICE_|SHIPSTEP_(KUBECONFIG|CONTEXT|ARGOCD
 export async function run(host: Host, flags: RehearseFlags): Promise<number> {
   const { against, allowCommands = false } = flags
   if (against) olderHelmfile(helmfileOptionsOf(flags), host.env, against)
+  if (!allowCommands) await warnOfHooks(host, flags)
   const source = against ? undefined : await connect(host, flags)
   const options = { source, minor: flags.kubeVersion, contextName: flags.context, withControllers: true }
   return withSandbox(surroundingsOf(host), options, async (sandbox) => {
     const liveKubectl = flags.keep ? undefined : source?.kubectl
     const rehearsal: Rehearsal = {
       allowsCommands: allowCommands,
+      hasControllers: sandbox.hasControllers,
       liveKubectl,
       withheld: [],
+      uncompared: [],
       lackingApplication: [],
     }
     const env = withKubeconfig(
@@ -63,14 +69,20 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
     // Before any module is loaded, as one may read the kubeconfig at once.
     replaceProcessEnv(env)
     const inside = { ...host, env, signal: sandbox.signal, rehearsal }
-    const result = await rehearse(inside, flagsInside(flags, sandbox, source), against)
+    const result = await rehearse(inside, flagsInside(flags, sandbox, source), sandbox)
     sandbox.signal.throwIfAborted()
 
     const failure = 'error' in result ? host.terminal.describe(result.error) : null
     const seen = await observeSandbox(sandbox)
     const gaps = [...seen.gaps, ...absentArgoCd(flags, rehearsal)]
     const failures = 'error' in result ? causesOf(result.error) : []
-    const verdict = verdictOn({ ...seen, gaps, failures, withheld: rehearsal.withheld })
+    const verdict = verdictOn({
+      ...seen,
+      gaps,
+      failures,
+      withheld: rehearsal.withheld,
+      uncompared: rehearsal.uncompared,
+    })
     const report = {
       ...verdict,
       kept: flags.keep ? { kubeconfig: sandbox.kubeconfig, pid: sandbox.keep() } : null,
@@ -87,6 +99,20 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
   })
 }
 
+/** The copy may take minutes. Whatever is wrong with the helmfile, the run in the copy says so. */
+async function warnOfHooks({ terminal, env, signal }: Host, flags: RehearseFlags): Promise<void> {
+  if (flags.sync === false || flags.phase) return
+  const [loading] = await Promise.allSettled([loadProject(helmfileOptionsOf(flags), undefined, env, signal)])
+  if (loading.status === 'rejected') return
+  const project = loading.value
+  const hooks = project.releases.flatMap((release) => settingsFor(project, release, false).helmfileHooks)
+  if (hooks.length === 0) return
+  const names = [...new Set(hooks.map(({ event, command }) => `${command} (${event})`))]
+  terminal.warn(
+    `This rehearsal will stop before the sync, since helmfile would run these hooks: ${listOf(names, 3)}. Pass --allow-commands if they are harmless.`,
+  )
+}
+
 /** Argo CD is looked for in the copy too, whose Applications still know it by its live address. */
 function flagsInside(flags: RehearseFlags, sandbox: Sandbox, source: Session | undefined): RehearseFlags {
   return {
@@ -100,14 +126,22 @@ function flagsInside(flags: RehearseFlags, sandbox: Sandbox, source: Session | u
 }
 
 /** A refusal before the first write is the upgrade's failure too, and not the rehearsal's. */
-async function rehearse(host: Host, flags: RehearseFlags, against: string | undefined): Promise<RunResult> {
+async function rehearse(host: Host, flags: RehearseFlags, { kube }: Sandbox): Promise<RunResult> {
+  const { against } = flags
+  const options = runOptionsOf(host, 'rehearse', flags)
   try {
     if (against) await syncOlderCheckout(await connect(host, flags), against)
-    return await upOrSync(
+    const before = await takeInventory(kube)
+    const result = await upOrSync(
       host,
       { ...flags, from: flags.from ?? (against && (await versionOfCheckout(against, flags))) },
       'rehearse',
     )
+    if (!result.report.runId) return result
+    const after = await takeInventory(kube)
+    for (const kind of new Set([...before.unread, ...after.unread]))
+      host.rehearsal?.uncompared.push(kind.slice(kind.indexOf('/') + 1))
+    return withSideEffects(result, goneSince(before, after), options.accepted, await kube.discover())
   } catch (error) {
     if (!(error instanceof BlockedError) && !host.rehearsal?.withheld.length) throw error
     const report = new ReportBuilder(host.terminal.secrets)
@@ -121,8 +155,9 @@ async function rehearse(host: Host, flags: RehearseFlags, against: string | unde
       pending: [],
       isUpToDate: false,
       neverRan: [],
+      verifies: false,
     }
-    return { ...report.result(nothing, 'blocked', null, runOptionsOf(host, 'rehearse', flags)), error }
+    return { ...report.result(nothing, 'blocked', null, options), error }
   }
 }
 

@@ -9,14 +9,12 @@ import { NOT_SEEN } from './rollout.ts'
 // Operators differ in what they call it. Each of these that an object has must be true.
 const GOOD = ['Ready', 'Available', 'Programmed', 'Healthy', 'Accepted', 'Reconciled', 'Synced']
 
-export const NO_CONDITION = 'it reports no condition that shipstep knows'
-
 /** A custom resource or an APIService. */
 export function conditionsHealth({ live, isChanged }: Sighting): Health {
   const good = GOOD.flatMap((type) => conditionOf(live, type) ?? [])
   const [stalled, reconciling] = [heldCondition(live, 'Stalled'), heldCondition(live, 'Reconciling')]
   const main = stalled ?? reconciling ?? good[0]
-  if (!main) return { status: 'unknown', summary: NO_CONDITION }
+  if (!main) return { status: 'unknown', summary: 'it reports no condition that shipstep knows' }
 
   // Some write it as text, and some write a hash there.
   const seen = [main.observedGeneration, valueAt(live, ['status', 'observedGeneration'])]

@@ -28,7 +28,6 @@ export interface Restart {
 
 const CANNOT_START = /^Err|Error$|BackOff$|^InvalidImageName$/
 const CAUSES_SHOWN = 3
-const PODS_NAMED = 3
 
 export function isUnready(pod: Pod): boolean {
   return !pod.metadata.deletionTimestamp && pod.status?.phase !== 'Succeeded' && !heldCondition(pod, 'Ready')
@@ -91,7 +90,7 @@ function linesOf(
   { text, message, logs }: Omit<Trouble, 'reason'>,
 ): string[] {
   return [
-    `${names.length === 1 ? 'Pod' : 'Pods'} ${listOf(names, PODS_NAMED)}: ${text}`,
+    `${names.length === 1 ? 'Pod' : 'Pods'} ${listOf(names, 1)}: ${text}`,
     ...(message ? [message] : []),
     ...warningLines(sighting, pod.metadata.uid).filter((line) => !message || !line.endsWith(message)),
     ...(logs ? [kubectlOnPod(sighting.kubectl, pod, ['logs'], ...logs)] : []),

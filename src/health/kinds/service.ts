@@ -1,18 +1,14 @@
 import type { LabelSelector } from '../../objects/labels.ts'
 import { selects } from '../../objects/labels.ts'
-import type { Manifest } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { podLabelsOf, replicasOf } from '../../objects/workload.ts'
 import type { Health, Sighting } from '../health.ts'
 import { failing, warningLines } from '../health.ts'
 
-export function isLoadBalancer(service: Manifest): boolean {
-  return textAt(service, ['spec', 'type']) === 'LoadBalancer'
-}
-
 export function serviceHealth(sighting: Sighting): Health {
   const { live: service, endpoints, wasHealthy } = sighting
-  if (isLoadBalancer(service) && listAt(service, ['status', 'loadBalancer', 'ingress']).length === 0) {
+  const isLoadBalancer = textAt(service, ['spec', 'type']) === 'LoadBalancer'
+  if (isLoadBalancer && listAt(service, ['status', 'loadBalancer', 'ingress']).length === 0) {
     const details = warningLines(sighting, service.metadata.uid)
     return { status: 'progressing', summary: 'its load balancer has no address', details }
   }

@@ -15,7 +15,7 @@ export function workloadHealth(sighting: Sighting): Health {
   if (!isSeen(workload)) return { status: 'progressing', summary: NOT_SEEN }
   const { wanted, present, updated, available } = podCountsOf(workload)
   const { state } = rolloutOf(workload)
-  const counts = `${wanted} wanted, ${updated} updated, ${available} available${present > wanted ? `, ${present} present` : ''}`
+  const counts = `${updated}/${wanted} updated, ${available} available${present > updated && present > wanted ? `, ${present - updated} old` : ''}`
   if (state === 'done' && updated >= wanted) return { status: 'healthy', summary: counts }
   if (state === 'done' || (workload.spec.paused && (available >= wanted || present === 0))) {
     const partition = `its partition is ${workload.spec.updateStrategy?.rollingUpdate?.partition}`

@@ -1,14 +1,15 @@
 import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
+import { healthLines } from '../health.ts'
 import { comment, fenced } from '../markdown.ts'
 import { findingLines, oneLine } from '../notes.ts'
 import { repairSections } from '../repairs.ts'
-import { stepTable } from '../run.ts'
+import { runText, stepTable } from '../run.ts'
 import { count, plain, printable } from '../text.ts'
 import { diffLines } from './diff.ts'
 import { imageLines, RELEASE_HEADINGS, releaseRows } from './releases.ts'
-import { commandLines, foldedChanges, remarks, removals, sortedFindings } from './wording.ts'
+import { commandLines, foldedChanges, healthViewOf, remarks, removals, sortedFindings } from './wording.ts'
 
 const RESTARTS_WIDTH = 400
 const IMAGES_SHOWN = 10
@@ -28,6 +29,8 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
   const blocks = [
     `### shipstep ${title}\n\n${fenced(verdict.map(printable))}`,
     ...findings('Blocker', blockers),
+    fenced(healthLines(report, healthViewOf(report), plain)),
+    report.rollback ? folded('The rollback', runText(report.rollback, false, plain).split('\n')) : '',
     ...(removed.length > 0 ? [`#### ${heading.slice(0, -1)}\n\n${fenced(removed.map(oneLine))}`] : []),
     ...releaseBlocks(report),
     images.length > IMAGES_SHOWN ? folded(count(images.length, 'image'), images) : fenced(images),

@@ -28,7 +28,13 @@ export function releaseRows(
     (release) => !releases.some((it) => it.release === release),
   )
   const rows = [
-    ...unlisted.map((release) => [release ?? '(steps)', '-', '-', tally(changesOf(release)), '-']),
+    ...unlisted.map((release) => [
+      release ?? (changesOf(null).some((it) => it.isSideEffect) ? '(other)' : '(steps)'),
+      '-',
+      '-',
+      tally(changesOf(release)),
+      '-',
+    ]),
     ...releases
       .filter((it) => !isUnchanged(it) && !isSkipped(it))
       .map((it) => [
@@ -58,7 +64,7 @@ export function releaseRows(
   }
 }
 
-function chartOf({ fromChart, toChart }: ReleaseSummary): string {
+export function chartOf({ fromChart, toChart }: Pick<ReleaseSummary, 'fromChart' | 'toChart'>): string {
   return [...new Set([fromChart, toChart])].filter(Boolean).join(' -> ') || '-'
 }
 

@@ -2,8 +2,10 @@ import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
 import { READ_ONLY } from '../../plan/offline.ts'
 import type { ChangeSummary } from '../../plan/summary.ts'
+import { VERIFY_KEY } from '../../plan/task.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
 import { listOf } from '../../rules/wording.ts'
+import type { HealthView } from '../health.ts'
 import { subjectOf } from '../notes.ts'
 import { count } from '../text.ts'
 
@@ -45,6 +47,11 @@ function isForeseen({ dryRun, outcome }: RunReport): boolean {
 export function removals(report: RunReport): { uninstalls: string[]; heading: string; objects: string[] } {
   const removed = report.changes.filter(({ action }) => action === 'delete' || action === 'recreate')
   const recreation = isForeseen(report) ? ', to be created again' : ', and created it again'
+  const why = ({ action, kind, causedBy }: ChangeSummary): string => {
+    if (action === 'recreate' && kind === 'Pod' && causedBy)
+      return ', stuck unready at the abandoned revision'
+    return `${action === 'recreate' ? recreation : ''}${causedBy ? `, because of ${nameOf(causedBy)}` : ''}`
+  }
   return {
     uninstalls: (report.sync?.releases ?? [])
       .filter(({ action }) => action === 'uninstall')
@@ -52,7 +59,7 @@ export function removals(report: RunReport): { uninstalls: string[]; heading: st
     heading: `${isForeseen(report) ? 'Deletes' : 'Deleted'} ${count(removed.length, 'object')}:`,
     objects: removed.map(
       (change) =>
-        `${nameOf(change)} (${change.release ?? 'a step'})${change.action === 'recreate' ? recreation : ''}${change.causedBy ? `, because of ${nameOf(change.causedBy)}` : ''}`,
+        `${nameOf(change)} (${change.release ?? (change.isSideEffect ? 'a hook or a controller' : 'a step')})${why(change)}`,
     ),
   }
 }
@@ -112,7 +119,37 @@ export function moduleAdvice(report: RunReport): string[] {
     : []
 }
 
+export function healthViewOf({ steps, outcome }: RunReport): HealthView {
+  return {
+    isVerification: steps.some(
+      ({ key, status }) => key === VERIFY_KEY && (status === 'succeeded' || status === 'failed'),
+    ),
+    hasFailed: outcome !== 'succeeded' && outcome !== 'partial',
+  }
+}
+
 export function verdictOf(report: RunReport): string {
+  const { outcome, health, rollback } = report
+  const failing = health.filter(({ status, isOldDamage }) => status === 'failed' && !isOldDamage).length
+  const caveat =
+    failing > 0 && !healthViewOf(report).hasFailed
+      ? ` But ${count(failing, 'object')} ${failing === 1 ? 'is' : 'are'} failing.`
+      : ''
+  if (!rollback) return `${resultOf(report)}${caveat}`
+  if (outcome === 'rolled-back')
+    return `The run failed. It has been rolled back, and that passed its verification.\n${standingOf(report)}`
+  if (rollback.outcome === 'unhealthy')
+    return `The run failed, and has been rolled back, but that is not healthy either: ${rollback.error}.`
+  return rollback.runId
+    ? `The run failed, and so did its rollback: ${rollback.error}`
+    : `The run failed, and was NOT rolled back. ${rollback.error}.`
+}
+
+function standingOf({ version }: RunReport): string {
+  return version ? `The deployed version is still ${version}.` : 'No deployed version is on record.'
+}
+
+function resultOf(report: RunReport): string {
   const { command, outcome, dryRun, from, to, version, records, blockers, remaining, changes, runId } = report
   if (outcome === 'up-to-date') {
     if (command === 'rollback') return 'The last upgrade or sync has already been rolled back. Nothing to do.'
@@ -138,9 +175,13 @@ export function verdictOf(report: RunReport): string {
     const found = `has ${count(changes.length, 'change')} and ${blockers.length > 0 ? count(blockers.length, 'blocker') : 'no blocker'}`
     return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? found : 'is incomplete'}. Nothing was written.${left}`
   }
-  const standing = version ? `The deployed version is still ${version}.` : 'No deployed version is on record.'
+  const standing = standingOf(report)
   const changed = `${count(changes.length, 'object')} changed`
   if (outcome === 'partial') return `Synced the selected releases: ${changed}. ${standing}${left}`
+  if (outcome === 'unhealthy')
+    return command === 'rollback'
+      ? `The rollback is done, but is not healthy: ${changed}.`
+      : `The run is not healthy: ${changed}. ${standing}`
   if (command === 'rollback')
     return outcome === 'succeeded'
       ? `Rolled back${from === to ? '' : ` from ${from} to ${to}`}: ${changed}.`

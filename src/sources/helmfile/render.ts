@@ -224,6 +224,10 @@ export function settingsFor(
     // An uninstall gets none of the sync's arguments.
     runsHooks: !installed || !isOn(flags, '--no-hooks'),
     waits: isOn(flags, '--wait', '--atomic', '--rollback-on-failure'),
+    waitStrategy: /^(legacy|hookOnly)$/.exec(
+      flags.findLast(({ name }) => name === '--wait')?.value ?? '',
+    )?.[0],
+    waitsForJobs: isOn(flags, '--wait-for-jobs') || undefined,
     timeout: flags.findLast(({ name }) => name === '--timeout')?.value?.replace(/^\d+$/, '$&s'),
     replaces: isOn(flags, '--force'),
     reinstallsIfForbidden: release.reinstallsIfForbidden,

@@ -4,9 +4,10 @@ import { mergePatched } from '../../changes/merge.ts'
 import { isPolicyHeldBy } from '../../fields/keep-policy.ts'
 import { REMEDY } from '../../fields/managers.ts'
 import { findHelm, identifyHelm } from '../../helm/binary.ts'
-import { isKeptByUpgrade, RESOURCE_POLICY } from '../../objects/helm-marks.ts'
+import { isKeptByUpgrade, markedOwner, RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { Manifest } from '../../objects/object.ts'
-import { keyOf } from '../../objects/object.ts'
+import { keyOf, labelOf } from '../../objects/object.ts'
+import { describeEdits, handEditsIn, withHandEdits } from '../../releases/hand-edits.ts'
 import { releasesFrom } from '../../releases/release.ts'
 import type { RemedyChooser } from '../../remedies/catalogue.ts'
 import { dueRemedy } from '../../remedies/catalogue.ts'
@@ -15,7 +16,7 @@ import type { RemedyName } from '../../rules/finding.ts'
 import type { Session } from '../../session/session.ts'
 import type { RollbackPoint } from '../../state/rollback-point.ts'
 import type { Source } from '../source.ts'
-import { withHandEdits } from './hand-edits.ts'
+import { readLiveSets } from './stuck-pods.ts'
 import { readWayBack } from './way-back.ts'
 
 /** Remedies that a rollback applies by itself, since there is no module to declare them in. */
@@ -30,17 +31,34 @@ export function revisionsSource(session: Session, point: RollbackPoint): Source 
     async load() {
       const binary = findHelm(helmfile.helmBinary ?? (env.HELMFILE_HELM_BINARY || 'helm'), '.', env)
       const helm = await identifyHelm(binary, env, signal())
-      const { drafts, findings, revisions } = await readWayBack(session, point, helm)
+      const { drafts, findings, revisions, sets } = await readWayBack(session, point, helm)
       const discovery = await kube.discover()
+      const keptEdits: string[] = []
       return {
         discovery,
         units: releasesFrom(discovery, drafts),
-        deployer: { kind: 'rollback', helm, point, revisions },
+        deployer: {
+          kind: 'rollback',
+          helm,
+          point,
+          revisions,
+          keptEdits,
+          sets: await readLiveSets(session, discovery, sets),
+        },
         findings,
         adaptTo(paired) {
-          for (const { desired, before } of paired)
-            if (desired && before && !desired.unit.applier.forcesConflicts)
-              desired.manifest = withHandEdits(desired.manifest, before)
+          for (const { id, desired, before } of paired) {
+            if (!desired || !before) continue
+            const { forcesConflicts } = desired.unit.applier
+            const edits = handEditsIn(desired.manifest, before)
+            keptEdits.push(
+              ...describeEdits(
+                id,
+                edits.filter(({ isAddition }) => isAddition || !forcesConflicts),
+              ),
+            )
+            if (!forcesConflicts) desired.manifest = withHandEdits(desired.manifest, edits)
+          }
         },
         foresee(changeSet) {
           const staying = changeSet.changes.filter((change) => canBeKept(change) && mustStay(point, change))
@@ -58,9 +76,11 @@ export function revisionsSource(session: Session, point: RollbackPoint): Source 
   }
 }
 
-/** It existed before the run, or an old release takes it back, or it has the keep policy that an uninstall ignores. */
-function mustStay({ adopted }: RollbackPoint, { id, desired, before }: Change): boolean {
+/** It existed before the run, or another release has it or takes it back, or it has the keep policy that an uninstall ignores. */
+function mustStay({ adopted, releases }: RollbackPoint, { id, desired, before }: Change): boolean {
+  const owner = before && markedOwner(before.metadata)
   return (
+    (owner !== undefined && !releases.some((it) => labelOf(it) === labelOf(owner))) ||
     Object.hasOwn(adopted, keyOf(id)) ||
     desired !== undefined ||
     (before !== undefined && isKeptByUpgrade(before.metadata))

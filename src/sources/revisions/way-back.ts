@@ -8,6 +8,7 @@ import { asRendered } from '../../helmfile/render/output.ts'
 import { addValuesAt } from '../../helmfile/secret-values.ts'
 import type { Manifest, NamespacedName } from '../../objects/object.ts'
 import { idOf, keyOf, labelOf } from '../../objects/object.ts'
+import { isStatefulSet } from '../../objects/storage.ts'
 import type { ReleaseDraft } from '../../releases/release.ts'
 import type { ReleaseSettings } from '../../releases/settings.ts'
 import { PLAIN_SETTINGS } from '../../releases/settings.ts'
@@ -22,6 +23,8 @@ export interface Way {
   findings: Finding[]
   /** The revision that each release goes back to, by its label. */
   revisions: Map<string, Revision>
+  /** The StatefulSets of those revisions, also where a release is back at it already. */
+  sets: { release: NamespacedName; manifest: Manifest }[]
 }
 
 /** What Helm has to do to take each release back, the last one first. */
@@ -33,6 +36,7 @@ export async function readWayBack(session: Session, point: RollbackPoint, helm: 
   return {
     drafts: ways.flatMap(({ draft }) => draft ?? []),
     findings: ways.flatMap(({ findings }) => findings),
+    sets: ways.flatMap(({ sets = [] }) => sets),
     revisions: new Map(
       ways.flatMap(({ draft, revision }) => (draft && revision ? [[labelOf(draft), revision]] : [])),
     ),
@@ -45,7 +49,7 @@ async function wayOf(
   helm: Helm,
   touched: TouchedRelease,
   history: History | undefined,
-): Promise<{ draft?: ReleaseDraft; revision?: Revision; findings: Finding[] }> {
+): Promise<{ draft?: ReleaseDraft; revision?: Revision; findings: Finding[]; sets?: Way['sets'] }> {
   const { name, namespace, before, secretPaths = [], formerSecretPaths = [] } = touched
   const revision = history?.revisions.find(({ record }) => record.uid === before?.uid)
   if (before && !revision) return { findings: [revisionMissing(touched, before.number)] }
@@ -60,7 +64,11 @@ async function wayOf(
   const isUntouched =
     history.latest === revision &&
     !point.recreated.some((key) => wanted?.templates().some((it) => key.endsWith(`/${it.metadata.name}`)))
-  if (isBack || isUntouched) return { findings: [] }
+  const sets = (wanted?.templates() ?? [])
+    .filter((it) => isStatefulSet(idOf(it)))
+    .map((manifest) => ({ release: touched, manifest }))
+  if (isBack) return { findings: [], sets }
+  if (isUntouched) return { findings: [] }
   if (latest.serverSide && helm.major < 4)
     throw new ShipstepError(
       `Release ${labelOf(touched)} was applied server-side, which takes Helm 4`,
@@ -87,9 +95,8 @@ async function wayOf(
   return {
     draft,
     revision,
-    findings: isOurs(touched, history.latest, latest.description)
-      ? []
-      : [releaseChanged(touched, history.latest)],
+    sets,
+    findings: (await isOurs(touched, history.latest)) ? [] : [releaseChanged(touched, history.latest)],
   }
 }
 
@@ -111,15 +118,19 @@ async function appliedSince({ revisions }: History, target: Revision | undefined
   ]
 }
 
-function isOurs({ last, isInFlight }: TouchedRelease, latest: Revision, description: string): boolean {
+/** Whether shipstep has made the newest revision. */
+export async function isOurs({ last, isInFlight }: TouchedRelease, latest: Revision): Promise<boolean> {
   const since = latest.number - (last?.number ?? 0)
   // An unfinished revision may have been deleted, as the rule stuck-release advises.
   if (latest.record.uid === last?.uid || since < 0) return true
-  return isInFlight && (since === 1 || (since === 2 && description.startsWith('Rollback ')))
+  return (
+    isInFlight &&
+    (since === 1 || (since === 2 && (await latest.content()).description.startsWith('Rollback ')))
+  )
 }
 
 function settingsFor(
-  { runsHooks, waits, timeout }: TouchedRelease,
+  { runsHooks, waits, waitStrategy, waitsForJobs, timeout }: TouchedRelease,
   helm: Helm,
   serverSide: boolean,
   forcesConflicts: boolean,
@@ -133,6 +144,8 @@ function settingsFor(
     takesOwnership: true,
     runsHooks,
     waits,
+    waitStrategy,
+    waitsForJobs,
     timeout,
     dropsOldApiVersions: dropsOldApiVersions(helm),
   }

@@ -1,0 +1,23 @@
+import { verifyReleases } from '../../commands/verify.ts'
+import { healthLines } from '../../report/health.ts'
+import { oneLine, sections } from '../../report/notes.ts'
+import { connectForHelmfile } from '../connect.ts'
+import type { Host } from '../host.ts'
+import type { SessionFlags } from '../session-flags.ts'
+import type { VerifyFlags } from '../start-run.ts'
+import { verifyLimitsOf } from '../start-run.ts'
+
+const EXIT_CODES = { succeeded: 0, unhealthy: 2, incomplete: 1 }
+
+export async function run(host: Host, flags: SessionFlags & VerifyFlags): Promise<number> {
+  const report = await verifyReleases(await connectForHelmfile(host, flags), verifyLimitsOf(flags))
+  const { outcome, reason } = report
+  host.terminal.result(report, (paint) =>
+    sections(healthLines(report, { isVerification: true, hasFailed: outcome === 'unhealthy' }, paint), [
+      reason
+        ? `The verification ${outcome === 'unhealthy' ? 'failed' : 'is incomplete'}. ${oneLine(reason)}.`
+        : 'The verification passed.',
+    ]),
+  )
+  return EXIT_CODES[outcome]
+}

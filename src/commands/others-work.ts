@@ -1,0 +1,60 @@
+import pLimit from 'p-limit'
+import { readHistory, recordStorage } from '../helm/records.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
+import { labelOf } from '../objects/object.ts'
+import type { Session } from '../session/session.ts'
+import { isOurs } from '../sources/revisions/way-back.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import { withoutSynced } from '../state/ledger-format.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+import { isOpenPoint } from '../state/rollback-point.ts'
+
+/** How a release of an open rollback point stands now. */
+export interface ReleaseState {
+  /** As `namespace/name`. */
+  release: string
+  /** Somebody other than shipstep has made a revision, or has uninstalled it. */
+  isChanged: boolean
+  /** Its newest revision has not failed, and is not under way. */
+  isSettled: boolean
+}
+
+/** The ledger, less what has ceased to be true since a run left its work unfinished. */
+export async function withOthersWork(
+  { kube, env, concurrency }: Session,
+  ledger: Ledger,
+  command: { isSync: boolean },
+): Promise<Ledger> {
+  const point = ledger.rollback
+  if (!isOpenPoint(point)) return ledger
+  const reading = pLimit(concurrency).map(point.releases, async (touched): Promise<ReleaseState> => {
+    const latest = (await readHistory(kube, recordStorage(env), touched))?.latest
+    const isChanged = latest ? !(await isOurs(touched, latest)) : touched.last !== null && !touched.isInFlight
+    return { release: labelOf(touched), isChanged, isSettled: !latest || latest.status === 'deployed' }
+  })
+  // A user who may not read Helm's records syncs nothing either.
+  const states = await unlessForbidden(reading)
+  return states ? reconciled(ledger, point, states, command) : ledger
+}
+
+export function reconciled(
+  ledger: Ledger,
+  point: RollbackPoint,
+  states: ReleaseState[],
+  { isSync }: { isSync: boolean },
+): Ledger {
+  const changed = states.filter(({ isChanged }) => isChanged).map(({ release }) => release)
+  const stale = states
+    .filter(({ isChanged, isSettled }) => isChanged || !isSettled)
+    .map(({ release }) => release)
+  const corrected = withoutSynced(ledger, ledger.partial?.synced.filter((it) => stale.includes(it)) ?? [])
+  const hasFailed = ledger.runs.find(({ id }) => id === point.runs.at(-1))?.status !== 'succeeded'
+  // A sync after an upgrade that failed is the end of that upgrade.
+  const endsUpgrade = isSync && hasFailed && point.from !== point.to && point.steps.length === 0
+  const open = endsUpgrade ? { ...point, to: point.from } : point
+  const partial = endsUpgrade ? null : corrected.partial
+  if (changed.length === 0) return { ...corrected, partial, rollback: open }
+  // The old version is only true again once the steps and the other releases of an upgrade have gone back.
+  const releases = open.releases.filter((it) => !changed.includes(labelOf(it)))
+  return { ...corrected, partial, rollback: open.from === open.to ? null : { ...open, releases } }
+}

@@ -1,0 +1,54 @@
+import { explain, messageOf, ShipstepError } from '../errors.ts'
+import type { RunResult } from '../execute/report.ts'
+import type { ReportBuilder } from '../execute/report-builder.ts'
+import type { RunOptions } from '../execute/run.ts'
+import { carryOutLocked } from '../execute/run.ts'
+import { stamped } from '../log.ts'
+import type { Upgrade } from '../modules/define.ts'
+import type { LockedSession } from '../session/under-lock.ts'
+import { rollbackCommand } from './rollback.ts'
+
+// Any other acceptance was given for the way there, and must not let the way back delete data.
+const ROLLBACK_RULES = ['no-undo', 'release-changed', 'revision-missing']
+
+/** Takes a failed run back under its own lock, and verifies that. The result tells of both. */
+export async function rollBackFailure(
+  options: RunOptions & { upgrades: Upgrade[] },
+  session: LockedSession,
+  failed: RunResult,
+  { plan }: ReportBuilder,
+): Promise<RunResult> {
+  const { log, secrets, access, helmfile } = session
+  if (!failed.hasChanged) {
+    log.info('This run has changed nothing, so nothing is rolled back.')
+    return failed
+  }
+  log.info(stamped('The run has failed. Rolling it back.'))
+  const own: LockedSession = {
+    ...session,
+    access: { ...access, runId: `${access.runId}-rollback` },
+    helmfile: {
+      ...helmfile,
+      forceConflicts: false,
+      helmBinary: plan?.deployer?.helm.binary ?? helmfile.helmBinary,
+    },
+  }
+  const request = {
+    ...options,
+    command: 'rollback',
+    accepted: options.accepted.filter(({ rule }) => ROLLBACK_RULES.includes(rule)),
+    verify: true,
+    runId: access.runId,
+    mayWait: true,
+    followsFailure: true,
+  }
+  const [attempt] = await Promise.allSettled([carryOutLocked(own, request, rollbackCommand(own, request))])
+  if (attempt.status === 'rejected') {
+    const hint = `The rollback could not start. ${explain(attempt.reason)}`
+    return { ...failed, error: new ShipstepError(messageOf(failed.error), hint, { cause: failed.error }) }
+  }
+  const { report: back, error } = attempt.value
+  const rollback = { ...back, error: error === undefined ? null : secrets.maskOutput(messageOf(error)) }
+  const outcome = back.outcome === 'succeeded' ? 'rolled-back' : failed.report.outcome
+  return { ...failed, report: { ...failed.report, outcome, version: back.version, rollback } }
+}

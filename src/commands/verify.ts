@@ -1,0 +1,83 @@
+import type { ClusterIdentity } from '../execute/report.ts'
+import { beforeIn } from '../health/before.ts'
+import type { HealthEntry } from '../health/entry.ts'
+import { entryOf } from '../health/entry.ts'
+import type { Health } from '../health/health.ts'
+import type { Assessment, Look } from '../health/look.ts'
+import { FORBIDDEN, look } from '../health/look.ts'
+import { distinctSubjects, leavingIn, readSubjects } from '../health/subjects.ts'
+import type { VerifyLimits } from '../health/tracker.ts'
+import { gapsOf, unhealthyError, verify } from '../health/verify.ts'
+import type { Revision } from '../helm/records.ts'
+import { unlessForbidden } from '../kube/api-error.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import { labelOf, nameOf } from '../objects/object.ts'
+import { assertUnblocked, releaseId } from '../rules/finding.ts'
+import { listOf } from '../rules/wording.ts'
+import type { Session } from '../session/session.ts'
+import { openProject, readHistories } from '../sources/helmfile/render.ts'
+import { otherClusters } from '../sources/helmfile/source.ts'
+import { LedgerStore } from '../state/ledger.ts'
+import { EMPTY_LEDGER } from '../state/ledger-format.ts'
+import { identifyCluster } from './reviewed-run.ts'
+import { releasesHere } from './unsynced.ts'
+
+export interface VerifyReport {
+  command: 'verify'
+  /** `incomplete` if nothing is unhealthy, and this user may not read some of the objects. */
+  outcome: 'succeeded' | 'unhealthy' | 'incomplete'
+  cluster: ClusterIdentity
+  health: HealthEntry[]
+  healthGaps: string[]
+  /** Why it has not succeeded. */
+  reason: string | null
+}
+
+/** Judges the helmfile's releases as Helm has them on record. With no change to judge, it excuses nothing. */
+export async function verifyReleases(session: Session, limits: VerifyLimits): Promise<VerifyReport> {
+  const { kube, secrets, stateNamespace } = session
+  const project = await openProject(session)
+  assertUnblocked(otherClusters(session, project))
+  const releases = releasesHere(session, project)
+  const { ledger = EMPTY_LEDGER } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace))) ?? {}
+  // They know which Services had endpoints, and which deletions may hang.
+  const baselines = ledger.baselines.filter(({ release }) => releases.some((it) => labelOf(it) === release))
+  const recorded = await readSubjects(session, releases, ledger.rollback?.releases)
+  const subjects = distinctSubjects([...leavingIn(baselines), ...recorded])
+
+  const lookNow = async (): Promise<Look> => {
+    const seen = await look(session, subjects, { before: beforeIn(baselines), countsRestarts: true })
+    const histories = [...(await readHistories(session, releases))]
+    const undeployed = histories.flatMap(([release, history]) => ofRecord(release, history?.latest))
+    return { ...seen, assessments: [...undeployed, ...seen.assessments] }
+  }
+  const verification = await verify(session, lookNow, limits, () => true)
+  const { verdict, assessments, forbidden } = verification
+  const unread = assessments.filter(({ health }) => health.summary === FORBIDDEN).map(({ id }) => nameOf(id))
+  const [outcome, reason] =
+    verdict !== 'passed'
+      ? (['unhealthy', unhealthyError(verification, limits).message] as const)
+      : unread.length > 0
+        ? (['incomplete', `This user may not read ${listOf(unread, 3)}`] as const)
+        : (['succeeded', null] as const)
+  return {
+    command: 'verify',
+    outcome,
+    cluster: await identifyCluster(kube),
+    health: assessments.map((it) => entryOf(it, secrets)),
+    healthGaps: gapsOf(forbidden),
+    reason,
+  }
+}
+
+/** Nothing, if Helm has the release as deployed. */
+function ofRecord(release: NamespacedName, latest: Revision | undefined): Assessment[] {
+  if (latest?.status === 'deployed') return []
+  const summary = latest
+    ? `its newest revision, ${latest.number}, is ${latest.status}`
+    : 'it is not installed'
+  const health: Health = latest?.status.startsWith('pending-')
+    ? { status: 'progressing', summary }
+    : { status: 'failed', summary, faults: [{ source: '', patienceMs: 0 }] }
+  return [{ release: labelOf(release), id: releaseId(release), role: 'template', health, restarts: [] }]
+}

@@ -1,0 +1,27 @@
+import type { Plan } from '../plan/plan.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
+
+/** What a rollback does not take back, one sentence each. */
+export function whatStays(
+  { crds, releases, adopted, overwritten, from, to }: RollbackPoint,
+  lacksUndo: string[],
+  { deployer }: Plan,
+): string[] {
+  return [
+    crds > 0 &&
+      `The CRDs that were applied from crds/ (${crds}) stay at their new version, unless an old chart has them as templates.`,
+    lacksUndo.length > 0 && `What these steps did stays, as they have no undo: ${lacksUndo.join(', ')}.`,
+    ...(deployer?.kind === 'rollback' ? deployer.keptEdits : []).map(
+      (edit) => `A manual edit stays: ${edit}.`,
+    ),
+    ...overwritten.map(
+      (edit) => `A manual edit that the upgrade has overwritten does not come back: ${edit}.`,
+    ),
+    Object.keys(adopted).length > 0 &&
+      'Adopted objects go back to their old owners. Those from outside these releases keep what the chart gave them.',
+    releases.length === 0 &&
+      from !== to &&
+      'shipstep synced no release, so it takes none back. Whatever else deployed them has to.',
+    'Data that a step, a hook or an operator has changed stays, unless an undo restores it.',
+  ].filter((line) => line !== false)
+}

@@ -1,0 +1,187 @@
+import type { Change } from '../changes/change.ts'
+import { explain, UnhealthyError } from '../errors.ts'
+import type { Before } from '../health/before.ts'
+import { beforeIn, wordsFor } from '../health/before.ts'
+import { entryOf } from '../health/entry.ts'
+import type { Assessment, Look } from '../health/look.ts'
+import { look } from '../health/look.ts'
+import { NOT_EXERCISED, rehearseRollouts } from '../health/rehearsed.ts'
+import type { Subject } from '../health/subjects.ts'
+import { distinctSubjects, leavingIn, mayLinger, readSubjects, subjectsOfUnit } from '../health/subjects.ts'
+import type { VerifyLimits } from '../health/tracker.ts'
+import { isOldDamage } from '../health/tracker.ts'
+import { gapsOf, isPassing, unhealthyError, verify } from '../health/verify.ts'
+import { stamped } from '../log.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import { keyOf, labelOf, nameOf } from '../objects/object.ts'
+import type { Plan } from '../plan/plan.ts'
+import { listOf } from '../rules/wording.ts'
+import type { Session } from '../session/session.ts'
+import type { Baseline } from '../state/baselines.ts'
+import { withBaselines } from '../state/baselines.ts'
+import type { LedgerStore } from '../state/ledger.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import { formatDuration } from '../units.ts'
+import type { Outcome } from './recorder.ts'
+import type { ReportBuilder } from './report-builder.ts'
+
+/** The health of one run's releases: as it was before the first write, and as it is at the end. */
+export class RunHealth {
+  readonly #session: Session
+  readonly #store: LedgerStore
+  readonly #report: ReportBuilder
+  /** A verification is to follow, in this run or in its next phase. */
+  readonly #isOwed: boolean
+  readonly #releases = new Set<string>()
+  readonly #subjects: Subject[] = []
+  readonly #culprits: Assessment[] = []
+
+  constructor(session: Session, store: LedgerStore, report: ReportBuilder, { isOwed }: { isOwed: boolean }) {
+    this.#session = session
+    this.#store = store
+    this.#report = report
+    this.#isOwed = isOwed
+  }
+
+  /** As `namespace/name`. */
+  get releases(): string[] {
+    return [...this.#releases]
+  }
+
+  get before(): Before {
+    return beforeIn(this.#baselines)
+  }
+
+  get #baselines(): Baseline[] {
+    return this.#store.ledger.baselines.filter(({ release }) => this.#releases.has(release))
+  }
+
+  /** Notes how a plan's releases stand, and which of its deletions may hang. */
+  noteBeforePlan({ units, changes }: Plan): Promise<void> {
+    return this.#note(units, async () => units.flatMap(subjectsOfUnit), changes.filter(mayLinger))
+  }
+
+  /** For releases that something else deploys, or has deployed. */
+  noteBeforeRecords(releases: NamespacedName[]): Promise<void> {
+    return this.#note(releases, () => this.#onRecord(releases), [])
+  }
+
+  follow(subjects: Subject[]): void {
+    this.#subjects.push(...subjects)
+  }
+
+  async followRecords(releases: NamespacedName[]): Promise<void> {
+    if (this.#session.access.mode === 'dry-run') return
+    for (const release of releases) this.#releases.add(labelOf(release))
+    this.follow(await this.#onRecord(releases))
+  }
+
+  /** What Helm was waiting for when it failed. It may since have deleted that, or taken it back. */
+  blame(culprits: Assessment[]): void {
+    this.#culprits.push(...culprits)
+  }
+
+  /** It does not wait, and fails nothing. */
+  async lookOnce(): Promise<void> {
+    const { rehearsal, access } = this.#session
+    if (access.mode === 'dry-run') return
+    try {
+      this.#tell(rehearsal ? { assessments: [], forbidden: [] } : await this.#look(false))
+    } catch (error) {
+      if (!isPassing(error)) throw error
+      this.#tell({ assessments: [], forbidden: [] })
+      this.#report.healthGaps = [`The health could not be read. ${explain(error)}`]
+    }
+  }
+
+  async verify(limits: VerifyLimits): Promise<Outcome> {
+    const session = this.#session
+    if (session.access.mode === 'dry-run') return { status: 'not-previewed' }
+    if (session.rehearsal) return this.#rehearse()
+    const start = performance.now()
+    session.log.info(
+      stamped(
+        `Verifying the health of ${this.#releases.size === 1 ? this.releases : `${this.#releases.size} releases`}`,
+      ),
+    )
+    const verification = await verify(session, () => this.#look(true), limits)
+    this.#report.wasVerified = true
+    this.#tell(verification)
+    const hasPassed = verification.verdict === 'passed'
+    session.log.info(
+      stamped(
+        `The verification ${hasPassed ? 'passed' : 'failed'} after ${formatDuration(performance.now() - start)}`,
+      ),
+    )
+    if (hasPassed) return undefined
+    throw unhealthyError(verification, limits)
+  }
+
+  /** A baseline ends with a verification or a rollback, or with a success if no run was to verify it. */
+  withoutBaselines(ledger: Ledger, { evenIfOwed }: { evenIfOwed: boolean }): Ledger {
+    const stands = ({ release, isOwed }: Baseline): boolean =>
+      !this.#releases.has(release) || (isOwed && !evenIfOwed)
+    return { ...ledger, baselines: ledger.baselines.filter(stands) }
+  }
+
+  async #rehearse(): Promise<Outcome> {
+    const { assessments, refused } = await rehearseRollouts(this.#session, () => this.#look(false))
+    this.#tell({ assessments, forbidden: [] })
+    if (refused.length === 0) return { status: 'skipped', note: NOT_EXERCISED }
+    throw new UnhealthyError(`Admission refuses a new Pod of ${listOf(refused.map(({ id }) => nameOf(id)))}`)
+  }
+
+  async #note(
+    releases: NamespacedName[],
+    subjects: () => Promise<Subject[]>,
+    leaving: Change[],
+  ): Promise<void> {
+    const session = this.#session
+    if (session.access.mode === 'dry-run') return
+    const labels = releases.map(labelOf)
+    for (const label of labels) this.#releases.add(label)
+    const lacking = labels.filter((label) => !this.#baselines.some(({ release }) => release === label))
+    const read = async (): Promise<Assessment[]> => {
+      const wanted =
+        lacking.length > 0 ? (await subjects()).filter(({ release }) => lacking.includes(release)) : []
+      return (await look(session, distinctSubjects(wanted))).assessments
+    }
+    // Without it all counts as new, which only a verification would mind.
+    const assessments = await read().catch((error: unknown) =>
+      this.#isOwed || !isPassing(error) ? Promise.reject(error) : [],
+    )
+    const baselines = labels.map((release) => ({
+      release,
+      isOwed: this.#isOwed,
+      objects: wordsFor(
+        assessments.flatMap(({ id, health: { status }, fingerprint, ...rest }) =>
+          fingerprint && rest.release === release ? { id, status, fingerprint } : [],
+        ),
+      ),
+      leaving: leaving
+        .filter(({ drop }) => drop && labelOf(drop.unit) === release)
+        .map(({ id }) => keyOf(id)),
+    }))
+    await this.#store.update(session.kube, (ledger) => ({
+      ...ledger,
+      baselines: withBaselines(ledger.baselines, baselines),
+    }))
+  }
+
+  #onRecord(releases: NamespacedName[]): Promise<Subject[]> {
+    return readSubjects(this.#session, releases, this.#store.ledger.rollback?.releases)
+  }
+
+  #look(countsRestarts: boolean): Promise<Look> {
+    const subjects = distinctSubjects([...leavingIn(this.#baselines), ...this.#subjects])
+    return look(this.#session, subjects, { before: this.before, countsRestarts })
+  }
+
+  #tell({ assessments, forbidden }: Look): void {
+    const byKey = new Map(assessments.map((it) => [keyOf(it.id), it]))
+    for (const culprit of this.#culprits)
+      if (!byKey.get(keyOf(culprit.id))?.health.details?.length) byKey.set(keyOf(culprit.id), culprit)
+    this.#report.health = [...byKey.values()].map((it) => entryOf(it, this.#session.secrets, isOldDamage(it)))
+    this.#report.healthGaps = gapsOf(forbidden)
+  }
+}

@@ -1,0 +1,140 @@
+import { explain } from '../errors.ts'
+import type { Assessment } from '../health/look.ts'
+import { look } from '../health/look.ts'
+import type { Subject } from '../health/subjects.ts'
+import { distinctSubjects, subjectsOfUnit } from '../health/subjects.ts'
+import { inHindsight } from '../health/tracker.ts'
+import { namesOf, waitingFor } from '../health/verify.ts'
+import type { RiskyRequest } from '../helm/wrapper/protocol.ts'
+import { parseApiPath } from '../kube/api-path.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { keyOf, kindKeyOf, labelOf } from '../objects/object.ts'
+import { isUnhealthy } from '../objects/status.ts'
+import type { Plan } from '../plan/plan.ts'
+import type { Release } from '../releases/release.ts'
+import { helmTimeoutOf } from '../releases/settings.ts'
+import { sleep } from '../time.ts'
+import type { CallProgress } from './progress.ts'
+import type { RunContext } from './run.ts'
+
+const PAUSE_MS = 2000
+
+/** Shows what one call of Helm waits for, and remembers that in case it fails. */
+export class HelmWatch {
+  readonly #run: RunContext
+  readonly #plan: Plan
+  readonly #release: Release
+  readonly #progress: CallProgress
+  readonly #subjects: Subject[]
+  readonly #templates: Set<string>
+  readonly #lastSeen = new Map<string, Assessment>()
+  readonly #ended = new AbortController()
+  readonly #watching: Promise<unknown>
+
+  constructor(run: RunContext, plan: Plan, release: Release, progress: CallProgress) {
+    this.#run = run
+    this.#plan = plan
+    this.#release = release
+    this.#progress = progress
+    const role = release.action === 'uninstall' ? 'leaving' : 'template'
+    const templates = subjectsOfUnit(release)
+    this.#templates = new Set(templates.map(({ id }) => keyOf(id)))
+    this.#subjects = [
+      ...(release.settings.waits ? templates.map((it): Subject => ({ ...it, role })) : []),
+      ...release.hooks.flatMap(({ id }) => this.#asHook(id)),
+    ]
+    // It ends by being aborted.
+    this.#watching = Promise.allSettled([this.#watch()])
+  }
+
+  /** Helm may delete a hook that has failed, and its Pods go with it. */
+  async before({ method, path }: RiskyRequest): Promise<void> {
+    const hooks = method === 'DELETE' ? this.#hooksAt([path]) : []
+    this.#subjects.push(...hooks)
+    await this.#look(hooks)
+  }
+
+  async end(hasSucceeded: boolean, written: string[]): Promise<void> {
+    const { session, health } = this.#run
+    this.#ended.abort()
+    await this.#watching
+    if (hasSucceeded || session.signal().aborted) return this.#progress.ended(hasSucceeded)
+    await this.#look([...this.#subjects, ...this.#hooksAt(written)])
+    const open = this.#open()
+    health.blame(open.filter(({ role, health }) => role === 'hook' || health.details?.length).map(asPast))
+    this.#progress.ended(false, open.length > 0 ? `waiting for ${namesOf(open)}` : undefined)
+  }
+
+  async #watch(): Promise<void> {
+    const timeoutMs = helmTimeoutOf(this.#release.settings)
+    let stage = { name: '', since: performance.now() }
+    for (let pause = PAUSE_MS; ; ) {
+      await sleep(pause, this.#ended.signal)
+      const start = performance.now()
+      await this.#look(this.#subjects)
+      const [first] = this.#open()
+      // Helm's timeout starts anew for each hook.
+      const name = first?.role === 'hook' ? keyOf(first.id) : ''
+      if (name !== stage.name) stage = { name, since: start }
+      if (first) this.#progress.waiting(waitingFor(this.#open(), stage.since + timeoutMs - performance.now()))
+      pause = Math.max(PAUSE_MS, 4 * (performance.now() - start))
+    }
+  }
+
+  /** While a hook runs, Helm waits for nothing else. */
+  #open(): Assessment[] {
+    const open = [...this.#lastSeen.values()].filter(({ health }) => isUnhealthy(health.status))
+    const hooks = open.filter(({ role }) => role === 'hook')
+    return hooks.length > 0 ? hooks : open
+  }
+
+  /** It only informs, so it fails nothing. */
+  async #look(subjects: Subject[]): Promise<void> {
+    const { session, health } = this.#run
+    const [result] = await Promise.allSettled([
+      look(session, distinctSubjects(subjects), { before: health.before }),
+    ])
+    if (result.status === 'rejected')
+      return session.log.debug(`What Helm waits for could not be read. ${explain(result.reason)}`)
+    for (const now of result.value.assessments.filter((it) => it.uid && !this.#isLeftover(it))) {
+      const earlier = this.#lastSeen.get(keyOf(now.id))
+      const isTakenBack =
+        earlier && earlier.fingerprint !== now.fingerprint && now.fingerprint === now.before?.fingerprint
+      if (!isTakenBack)
+        this.#lastSeen.set(keyOf(now.id), { ...now, health: inHindsight(earlier?.health, now.health) })
+    }
+  }
+
+  /** A hook's last run, which Helm has yet to replace. */
+  #isLeftover({ role, uid }: Assessment): boolean {
+    return role === 'hook' && this.#plan.changes.some(({ before }) => before?.metadata.uid === uid)
+  }
+
+  /** A hook may have another name than it had in the plan. */
+  #hooksAt(paths: string[]): Subject[] {
+    return paths.flatMap((path) => {
+      const place = parseApiPath(path)
+      const resource = place && this.#plan.discovery.at(place)
+      const id = resource && {
+        group: resource.group,
+        kind: resource.kind,
+        namespace: place.namespace,
+        name: place.name,
+      }
+      return id && this.#release.hooks.length > 0 && !this.#templates.has(keyOf(id)) ? this.#asHook(id) : []
+    })
+  }
+
+  #asHook(id: ObjectId): Subject[] {
+    return ['batch/Job', '/Pod'].includes(kindKeyOf(id))
+      ? [{ release: labelOf(this.#release), id, role: 'hook' }]
+      : []
+  }
+}
+
+function asPast(culprit: Assessment): Assessment {
+  const { role, health } = culprit
+  return role === 'hook'
+    ? culprit
+    : { ...culprit, health: { ...health, summary: `while Helm waited, ${health.summary}` } }
+}

@@ -1,0 +1,61 @@
+import type { HealthEntry } from '../health/entry.ts'
+import { countsOf } from '../health/entry.ts'
+import { labelOf } from '../objects/object.ts'
+import { summarizeFinding } from '../rules/finding.ts'
+import type { RunRecord } from '../state/run-record.ts'
+import { shortError } from '../state/run-record.ts'
+import type { ReportBuilder } from './report-builder.ts'
+
+type Doings = Pick<RunRecord, 'accepted' | 'releases' | 'deleted' | 'health' | 'isIdle'>
+
+/** What the ledger keeps of a report: names, versions and shipstep's own words, and no value of any object. */
+export function doingsIn(report: ReportBuilder): Doings {
+  const accepted = report.findings
+    .filter(({ cover }) => cover?.remedy === 'accept')
+    .map(summarizeFinding)
+    .map(({ rule, kind, namespace, name, coveredBy }) => ({
+      rule,
+      kind,
+      namespace,
+      name,
+      by: coveredBy ?? '',
+    }))
+  const changes = report.outlines()
+  const releases = [...report.begun]
+    .map((it) => ({
+      release: labelOf(it),
+      action: it.action,
+      fromChart: it.previousChart?.version ?? null,
+      toChart: it.chart?.version ?? null,
+      changes: changes.filter(({ release }) => release === labelOf(it)).length,
+    }))
+    .sort((one, other) => Math.sign(other.changes) - Math.sign(one.changes))
+  const deleted = changes
+    .filter(({ action }) => action === 'delete' || action === 'recreate')
+    .map(({ kind, namespace, name, action }) => ({
+      kind,
+      namespace,
+      name,
+      isRecreated: action === 'recreate',
+    }))
+  return {
+    ...(accepted.length > 0 && { accepted }),
+    ...(releases.length > 0 && { releases }),
+    ...(deleted.length > 0 && { deleted }),
+    ...(report.health.length > 0 && { health: healthIn(report.health, report.wasVerified) }),
+    ...(releases.length > 0 && !report.hasChanged && { isIdle: true }),
+  }
+}
+
+function healthIn(entries: HealthEntry[], wasVerified: boolean): RunRecord['health'] {
+  const objects = (['failed', 'progressing', 'not-rolled-out'] as const)
+    .flatMap((status) => entries.filter((it) => it.status === status))
+    .map(({ kind, namespace, name, status, message }) => ({
+      kind,
+      namespace,
+      name,
+      status,
+      message: shortError(message),
+    }))
+  return { wasVerified, counts: countsOf(entries), objects }
+}

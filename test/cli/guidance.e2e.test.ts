@@ -37,6 +37,7 @@ test.concurrent('a first upgrade says where its version comes from, and what end
 
   await scene.run('new 1.1.0')
   await scene.run('up --from 1.0.0')
+  scene.chart('app', [configMap('c', { v: '2' })])
   expect((await scene.run('plan')).stderr).toContain('from 1.0.0 to 1.1.0 can no longer be rolled back')
   expect((await scene.run('new 1.0.5 --from-plan')).stderr).toContain('will not run a module for 1.0.5')
 })

@@ -43,7 +43,7 @@ describe('v6_2_0 on the example platform', () => {
     ])
     expect(await scene.snapshot()).toEqual(untouched)
 
-    const { stderr, stdout } = await scene.run(`up --from 6.1.0 ${helmfile}`)
+    const { stderr, stdout } = await scene.run(`up --from 6.1.0 --debug ${helmfile}`)
     expect(stderr).toMatch(/^Context: throwaway \(https:\/\/127\.0\.0\.1:\d+\)/)
     expect(stderr).toMatch(/--sequential-helmfiles sync --concurrency=1 .*'--qps=20 --server-side=true'/)
     expect(stderr).toContain('| STATUS: deployed')

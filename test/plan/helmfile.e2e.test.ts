@@ -162,7 +162,7 @@ describe.concurrent('a plan that a person can approve', () => {
         images: [],
       },
     ])
-    expect(stderr).toMatch(/1\.0\.0 -> 2\.0\.0.*\$ helmfile/s)
+    expect(stderr).toMatch(/1\.0\.0 -> 2\.0\.0.*\[1\/2\] \S+: upgrading/s)
     expect(stderr).not.toContain('Applied')
   })
 

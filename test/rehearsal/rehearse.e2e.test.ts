@@ -10,11 +10,14 @@ import {
   configMap,
   deployment,
   job,
+  ownedBy,
   secret,
   service,
+  statefulSet,
   webhookConfiguration,
   widget,
   widgetCrd,
+  withPod,
 } from '../support/objects.ts'
 import { eventually, useCluster } from '../support/scene.ts'
 
@@ -75,6 +78,7 @@ describe.concurrent('a rehearsal', () => {
       onTestFinished(() => void (existsSync(kubeconfig) && process.kill(pid)))
       expect(report).toMatchObject({
         outcome: 'passed',
+        health: Array(3).fill({ status: 'unknown' }),
         notExercised: [
           expect.stringContaining('No container ran'),
           expect.stringContaining(hook.webhooks[0].name),
@@ -174,3 +178,42 @@ describe.concurrent('a rehearsal', () => {
     expect(readdirSync(scene.path('tmp')).length > 0).toBe(signal === 'SIGKILL')
   })
 })
+
+test.concurrent(
+  'a rehearsal fails on a Pod that admission refuses, and sees what hooks and the garbage collector delete',
+  LONG,
+  async () => {
+    const scene = await rehearsing()
+    scene.project([configMap('owner'), statefulSet('db')])
+    await scene.helm('helm', 'install app ./app')
+    await scene.apply([ownedBy(configMap('owned'), await scene.get('cm/owner')), claim('unrelated')])
+    await scene.kubectl(`label namespace ${scene.namespace} pod-security.kubernetes.io/enforce=baseline`)
+    scene.chart('app', [withPod(statefulSet('db'), { hostNetwork: true })])
+    const hooks = [
+      { events: ['presync'], command: 'kubectl', args: ['-n', scene.namespace, 'delete', 'pvc/unrelated'] },
+    ]
+    scene.helmfile([{ name: 'app', hooks }])
+
+    const withheld = scene.cli('rehearse')
+    const [first] = await once(withheld.stderr, 'data')
+    withheld.kill('SIGINT')
+    await withheld
+    expect(String(first)).toContain('This rehearsal will stop before the sync')
+
+    const report = await scene.json('rehearse --allow-commands --accept pod-refused', 2)
+    expect(report.health).toMatchObject([
+      { name: 'db', status: 'failed', message: expect.stringContaining('violates PodSecurity') },
+    ])
+    expect(
+      report.changes
+        .filter(({ isSideEffect }) => isSideEffect)
+        .map(({ name, causedBy }) => [name, causedBy?.name])
+        .sort(),
+    ).toEqual([
+      ['owned', 'owner'],
+      ['unrelated', undefined],
+    ])
+    expect(report.blockers).toMatchObject([{ rule: 'deletes-data', object: { name: 'unrelated' } }])
+    expect([await scene.alive('pvc'), await scene.alive('cm')]).toEqual([['unrelated'], ['owned', 'owner']])
+  },
+)

@@ -13,10 +13,18 @@ const planOf = (changes) => ({
   to: null,
   sync: null,
   ...Object.fromEntries(
-    ['steps', 'releases', 'repairs', 'findings', 'blockers', 'spared', 'remaining', 'stays'].map((list) => [
-      list,
-      [],
-    ]),
+    [
+      'steps',
+      'releases',
+      'repairs',
+      'findings',
+      'blockers',
+      'spared',
+      'remaining',
+      'stays',
+      'health',
+      'healthGaps',
+    ].map((list) => [list, []]),
   ),
   changes,
 })

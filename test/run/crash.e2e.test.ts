@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { startFaultProxy } from '../support/fault-proxy.ts'
-import { configMap } from '../support/objects.ts'
+import { claim, configMap } from '../support/objects.ts'
 import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
 
 const newScene = useCluster()
@@ -109,4 +109,19 @@ test('a restart of the API server that outlasts the lock stops the run, and the 
   await scene.run('up --no-sync')
   expect((await scene.get('configmaps')).items.filter(lastApplied)).toEqual([])
   expect((await scene.ledger()).version).toBe('1.0.0')
+})
+
+test('a verification outlasts a restart of the API server', async () => {
+  const scene = await newScene()
+  scene.project([claim('data')])
+  await scene.helm('helm', 'install app ./app')
+  const running = scene.cli('verify --settle 1s')
+  let progress = ''
+  running.stderr.on('data', (text) => (progress += text))
+  await eventually(() => progress).toContain('it is not bound')
+  await scene.cluster.stopApiServer()
+  await eventually(() => progress).toContain('Cannot reach')
+  await scene.cluster.startApiServer()
+  await scene.patch('pvc/data', { status: { phase: 'Bound' } }, '--subresource=status')
+  expect(await running).toMatchObject({ exitCode: 0, stdout: expect.stringContaining('Health: 1 healthy') })
 })

@@ -74,7 +74,7 @@ describe.concurrent('no output has a value', () => {
       },
     )
     scene.write('app/templates/NOTES.txt', `Log in with ${made}`)
-    const outputs = [await scene.run('sync --diff')]
+    const outputs = [await scene.run('sync --diff --debug')]
     expect((await scene.get('cm/c')).data).toEqual({ a: 'LEAK-globbed', b: '[LEAK-listed]' })
     expect(outputs[0].stderr).toContain('Log in with (masked)')
     scene.project(templates)

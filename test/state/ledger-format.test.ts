@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { EMPTY_LEDGER, parseLedger, withRun } from '../../src/state/ledger-format.ts'
-
+import { withBaselines } from '../../src/state/baselines.ts'
+import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger-format.ts'
 import { newRollbackPoint, withAdopted, withRelease } from '../../src/state/rollback-point.ts'
+import { withRun } from '../../src/state/run-record.ts'
 
 const stored = readFileSync(`${import.meta.dirname}/ledger-format-1.json`, 'utf8')
 
@@ -25,6 +26,7 @@ test('a ledger in format 2 opens whole, and its history says which modules have 
   expect(ledger).toEqual({
     ...JSON.parse(text),
     format: 3,
+    baselines: [],
     helmfiles: [],
     spared: [],
     modules: { since: '1.0.0', ran: ['1.2.0'] },
@@ -69,9 +71,19 @@ test('with 500 releases, thousands of adoptions and a full history, it fits its 
     id: `${id}`,
     steps: Array(500).fill(run.steps[0]),
   }))
+  const baselines = withBaselines(
+    [],
+    partial.synced.map((release) => ({
+      release,
+      isOwed: true,
+      objects: '12345678:h:12345 '.repeat(50),
+      leaving: Object.keys(adopted).slice(0, 5),
+    })),
+  )
   expect(rollback.obstacle).toBeUndefined()
   expect(
-    JSON.stringify(runs.reduce(withRun, { ...EMPTY_LEDGER, rollback, partial }), null, 1).length,
+    JSON.stringify({ ...EMPTY_LEDGER, rollback, partial, baselines, runs: runs.reduce(withRun, []) }, null, 1)
+      .length,
   ).toBeLessThan(1024 ** 2)
 })
 
@@ -92,10 +104,10 @@ test('the history is bounded, newest first, and only its newest run can be runni
         status: 'running',
         steps: Array(size).fill(template.steps[0]),
       }))
-      const ledger = runs.reduce(withRun, EMPTY_LEDGER)
+      const ledger = { runs: runs.reduce(withRun, []) }
       expect(ledger.runs.length).toBeLessThanOrEqual(20)
       expect(JSON.stringify(ledger, null, 1).length).toBeLessThan(1024 ** 2)
-      expect(ledger.runs.filter(({ status }) => status === 'running')).toEqual([runs.at(-1)])
+      expect(ledger.runs.filter(({ status }) => status === 'running')).toMatchObject([{ id: runs.at(-1).id }])
     }),
     { numRuns: 10 },
   )

@@ -1,0 +1,107 @@
+import fc from 'fast-check'
+import { expect, test } from 'vitest'
+import { beforeIn, wordsFor } from '../../src/health/before.ts'
+import { Tracker } from '../../src/health/tracker.ts'
+import { HEALTH_STATUSES } from '../../src/objects/status.ts'
+import { withBaselines } from '../../src/state/baselines.ts'
+
+const idOf = (name) => ({ group: 'apps', kind: 'Deployment', namespace: 'ns', name })
+const seen = (name, status, { restarts = 0, ...more } = {}) => ({
+  id: idOf(name),
+  health: { status, summary: '', faults: status === 'failed' ? [{ source: 'pod', patienceMs: 60_000 }] : [] },
+  restarts: restarts > 0 ? [{ source: 'pod/app', count: restarts, details: [] }] : [],
+  ...more,
+})
+
+/** Takes a look each second, and gives the verdict and its second. */
+function follow(lookAt) {
+  const tracker = new Tracker({ timeoutMs: 600_000, settleMs: 30_000 })
+  for (let second = 0; ; second++) {
+    const verdict = tracker.take(lookAt(second), second * 1000)
+    if (verdict) return [verdict, second]
+  }
+}
+
+const wasFailing = { before: { status: 'failed', fingerprint: 'a' } }
+
+test.each([
+  ['nothing to judge', () => [], ['passed', 0]],
+  ['a slow rollout', (t) => [seen('a', t < 200 ? 'progressing' : 'healthy')], ['passed', 230]],
+  [
+    'a rollout that ends just in time',
+    (t) => [seen('a', t < 590 ? 'progressing' : 'healthy')],
+    ['passed', 620],
+  ],
+  ['one that never ends', () => [seen('a', 'progressing')], ['timed-out', 600]],
+  ['a cause that lasts', () => [seen('a', 'failed')], ['failed', 60]],
+  ['a cause that passes', (t) => [seen('a', t < 50 ? 'failed' : 'healthy')], ['passed', 80]],
+  ['a crash in the quiet period', (t) => [seen('a', t < 20 ? 'healthy' : 'failed')], ['failed', 80]],
+  ['restarts of long ago', () => [seen('a', 'healthy', { restarts: 40 })], ['passed', 30]],
+  [
+    'one restart between two looks',
+    (t) => [seen('a', 'healthy', { restarts: Number(t >= 10) })],
+    ['passed', 41],
+  ],
+  [
+    'restarts that no look catches',
+    (t) => [seen('a', 'healthy', { restarts: Math.floor(t / 10) })],
+    ['failed', 30],
+  ],
+  [
+    'a crash until the database is up',
+    (t) => [
+      seen('a', t < 170 ? 'failed' : 'healthy', { restarts: Math.min(Math.floor(t / 30), 5) }),
+      seen('db', t < 150 ? 'progressing' : 'healthy'),
+    ],
+    ['passed', 200],
+  ],
+  [
+    'a crash beside what never starts',
+    () => [seen('a', 'failed'), seen('db', 'progressing')],
+    ['failed', 240],
+  ],
+  ['old damage', () => [seen('a', 'failed', { ...wasFailing, fingerprint: 'a' })], ['passed', 30]],
+  [
+    'old damage that was changed',
+    () => [seen('a', 'failed', { ...wasFailing, fingerprint: 'b' })],
+    ['failed', 60],
+  ],
+  [
+    'a server that forbids all for a moment',
+    (t) => [seen('a', t === 30 ? 'unknown' : t < 30 ? 'healthy' : 'failed')],
+    ['failed', 91],
+  ],
+])('%s', (_, lookAt, expected) => {
+  expect(follow(lookAt)).toEqual(expected)
+})
+
+test('it always ends, and passes only after a whole quiet period', () => {
+  const phases = fc.array(
+    fc.tuple(fc.constantFrom('healthy', 'progressing', 'failed'), fc.integer({ min: 1, max: 70 })),
+    { minLength: 1 },
+  )
+  fc.assert(
+    fc.property(phases, (list) => {
+      const statuses = list.flatMap(([status, seconds]) => Array(seconds).fill(status))
+      const statusAt = (second) => statuses[second % statuses.length]
+      const [verdict, end] = follow((second) => [seen('a', statusAt(second))])
+      const wasQuiet =
+        end >= 30 &&
+        Array.from({ length: 31 }, (_, back) => statusAt(end - back)).every((it) => it === 'healthy')
+      expect([verdict === 'passed', end <= 630]).toEqual([wasQuiet, true])
+    }),
+  )
+})
+
+test('a baseline gives back what was noted first, and stays bounded', () => {
+  const objects = Array.from({ length: 20_000 }, (_, index) => ({
+    id: idOf(`d${index}`),
+    status: HEALTH_STATUSES[index % 9] ?? 'healthy',
+    fingerprint: 'abcde',
+  }))
+  const baseline = (some, isOwed) => ({ release: 'ns/app', isOwed, objects: wordsFor(some), leaving: [] })
+  const retried = withBaselines(withBaselines([], [baseline(objects, true)]), [baseline([], false)])
+  const before = beforeIn(retried)
+  expect([JSON.stringify(retried).length < 100_000, retried[0].isOwed]).toEqual([true, true])
+  expect(objects.filter(({ id, status }) => status === 'failed' && before(id)?.status !== status)).toEqual([])
+})

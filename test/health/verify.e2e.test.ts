@@ -1,0 +1,401 @@
+import { describe, expect, test } from 'vitest'
+import {
+  claim,
+  configMap,
+  hook,
+  job,
+  ownedBy,
+  secret,
+  service,
+  statefulSet,
+  widget,
+  withPod,
+} from '../support/objects.ts'
+import { eventually } from '../support/scene.ts'
+import {
+  available,
+  BRIEFLY,
+  GROUP,
+  imagesOf,
+  installed,
+  messageOf,
+  PATIENTLY,
+  running,
+  setStatus,
+  statusesOf,
+  useClusterWithPods,
+  web,
+} from './support.ts'
+
+const newScene = useClusterWithPods()
+const note = configMap('note')
+const set = (tag, spec = {}) => running(statefulSet('web', spec), tag)
+const daemons = (tag) => ({ ...web(tag, { updateStrategy: { type: 'OnDelete' } }), kind: 'DaemonSet' })
+const resource = (v) => widget(`${GROUP}/v1`, 'web', { v })
+const ready = (status) => (scene) =>
+  setStatus(scene, 'widget/web', { conditions: [{ type: 'Ready', status, observedGeneration: 1 }] })
+const oneAtMost = { strategy: { rollingUpdate: { maxUnavailable: 1 } } }
+const onDelete = { updateStrategy: { type: 'OnDelete' } }
+const neglect = (scene) => scene.cluster.mishaps.neglected.add(`${scene.namespace}/web`)
+const failingJob = { ...job('web', 'app:crash'), spec: { ...job('web', 'app:crash').spec, backoffLimit: 0 } }
+const lateClaim = { ...claim('web'), spec: { ...claim('').spec, storageClassName: 'late' } }
+
+// Helm's own wait passes most of the broken ones, or fails the harmless ones.
+const UPGRADES = [
+  { what: 'a good rollout', old: web('1'), next: web('2', { replicas: 2 }), status: 'healthy' },
+  {
+    what: 'a Deployment whose new Pod crashes',
+    old: web('1'),
+    next: web('crash'),
+    status: 'failed',
+    says: /Pod web-\S+: container app is in CrashLoopBackOff, last exit code 1\n.*logs web-\S+ --container=app --previous/,
+  },
+  {
+    what: 'a StatefulSet whose new Pod crashes',
+    old: set('1'),
+    next: set('crash'),
+    status: 'failed',
+    says: /Pod web-0: container app is in CrashLoopBackOff/,
+  },
+  {
+    what: 'one replica with maxUnavailable 1',
+    old: web('1', oneAtMost),
+    next: web('crash', oneAtMost),
+    status: 'failed',
+  },
+  {
+    what: 'a Pod that admission refuses',
+    old: web('1'),
+    prepare: (scene) =>
+      scene.kubectl(`label namespace ${scene.namespace} pod-security.kubernetes.io/enforce=baseline`),
+    next: withPod(web('2'), { hostNetwork: true }),
+    status: 'failed',
+    says: /cannot be created.*\n.*violates PodSecurity/,
+  },
+  {
+    what: 'a paused Deployment',
+    old: web('1'),
+    next: web('crash', { paused: true }),
+    status: 'not-rolled-out',
+    says: /paused/,
+  },
+  {
+    what: 'an OnDelete StatefulSet',
+    old: set('1', onDelete),
+    next: set('crash', onDelete),
+    status: 'not-rolled-out',
+    says: /OnDelete/,
+  },
+  {
+    what: 'an OnDelete DaemonSet',
+    old: daemons('1'),
+    next: daemons('crash'),
+    status: 'not-rolled-out',
+    says: /OnDelete/,
+  },
+  {
+    what: 'a Job that is about to fail',
+    next: failingJob,
+    status: 'failed',
+    says: /BackoffLimitExceeded\nPod web-\S+: container app has failed, last exit code 1/,
+  },
+  {
+    what: 'a LoadBalancer with no address',
+    prepare: neglect,
+    next: service('web', { type: 'LoadBalancer' }),
+    status: 'progressing',
+    says: /no address/,
+  },
+  { what: 'a custom resource with no status', next: resource('1'), status: 'unknown' },
+  {
+    what: 'a custom resource that was Ready a generation ago',
+    old: resource('1'),
+    prepare: ready('True'),
+    next: resource('2'),
+    status: 'progressing',
+  },
+  { what: 'an unused WaitForFirstConsumer claim', prepare: neglect, next: lateClaim, status: 'healthy' },
+  {
+    what: 'a custom resource that was not Ready before',
+    old: resource('1'),
+    prepare: ready('False'),
+    next: resource('1'),
+    status: 'progressing',
+    isOldDamage: true,
+  },
+]
+
+describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
+  test.each(UPGRADES)(
+    'judges $what as $status',
+    async ({ old, prepare, next, status, says = /./, isOldDamage }) => {
+      const scene = await newScene()
+      await installed(scene, [note, ...(old ? [old] : [])])
+      if (old?.spec.template) await available(scene, `${old.kind.toLowerCase()}/web`)
+      await prepare?.(scene)
+      scene.chart('app', [note, next])
+      const fails = ['failed', 'progressing'].includes(status) && !isOldDamage
+      const report = await scene.json(
+        `sync ${fails ? BRIEFLY : PATIENTLY} --accept pod-refused`,
+        Number(fails),
+      )
+      expect(report.outcome).toBe(fails ? 'unhealthy' : 'succeeded')
+      expect(report.health).toEqual([
+        {
+          release: `${scene.namespace}/app`,
+          kind: next.kind,
+          namespace: scene.namespace,
+          name: 'web',
+          status,
+          before: isOldDamage ? status : old ? 'healthy' : 'unknown',
+          message: expect.stringMatching(says),
+          isOldDamage,
+        },
+      ])
+    },
+  )
+
+  test('fails a Pod that is ready, and crashes in the quiet period', async () => {
+    const scene = await newScene()
+    await installed(scene, [web('1')])
+    scene.chart('app', [web('late')])
+    const run = scene.cli('sync --verify --verify-timeout 25s --settle 5m -o json')
+    await eventually(() => imagesOf(scene)).toEqual(['app:late'])
+    await available(scene, 'deployment/web')
+    await scene.cluster.failPods('app:late')
+    const { exitCode, stdout } = await run
+    expect([exitCode, statusesOf(JSON.parse(stdout))]).toEqual([1, { 'Deployment/web': 'failed' }])
+  })
+
+  test('records no version while it is unhealthy, however often it is retried, and then deploys the fix', async () => {
+    const scene = await newScene()
+    await installed(scene, [web('1'), web('crash', {}, 'broken')])
+    await available(scene, 'deployment/web')
+    scene.module('1.0.0', `verify: true, post: [{ id: 'after', run: () => note('after') }]`)
+    scene.chart('app', [web('absent', { replicas: 5 }), web('crash', {}, 'broken')])
+    const { stdout, stderr } = await scene.run('up --from 0.1.0 --verify-timeout 12s', 1)
+    expect(stdout).toMatch(
+      /Failed: Deployment \S+\/web, .*\n.*\n {2}Pods web-\S+ and 2 more: container app is in ImagePullBackOff for image app:absent\n/,
+    )
+    expect(stdout).toMatch(/Warning: unhealthy before this run.*\n {2}Deployment \S+\/broken/)
+    expect(stderr).toMatch(/^\d\d:\d\d:\d\d \[1\/1\] \S+\/app: upgraded in /m)
+    expect(stderr).not.toContain('  | ')
+    expect(await scene.json('up --verify-timeout 1s', 1)).toMatchObject({
+      outcome: 'unhealthy',
+      version: '0.1.0',
+      health: [
+        { name: 'web', before: 'healthy' },
+        { name: 'broken', isOldDamage: true },
+      ],
+    })
+    expect(await scene.json('verify --verify-timeout 1s', 2)).toMatchObject({ outcome: 'unhealthy' })
+
+    scene.chart('app', [web('2'), web('crash', {}, 'broken')])
+    expect(await scene.json('up --settle 1s')).toMatchObject({ outcome: 'succeeded', version: '1.0.0' })
+    expect((await imagesOf(scene)).sort()).toEqual(['app:2', 'app:crash'])
+    expect([scene.notes(), (await scene.ledger()).baselines]).toEqual([['after'], []])
+  })
+
+  test("follows an operator's workload, a Service's endpoints and a deletion that hangs, also on a retry", async () => {
+    const scene = await newScene()
+    const held = widget(`${GROUP}/v1`, 'held')
+    await installed(scene, [resource('1'), held, web('1'), service('web')])
+    await scene.patch('widget/held', { metadata: { finalizers: [`${GROUP}/clean-up`] } })
+    await scene.apply(ownedBy(widget(`${GROUP}/v1`, 'between'), await scene.get('widget/web')))
+    await scene.apply(ownedBy(web('operated', {}, 'operated'), await scene.get('widget/between')))
+    await available(scene, 'deployment/operated')
+    await eventually(
+      async () => (await scene.get('endpointslices')).items[0]?.endpoints?.[0]?.conditions.ready,
+    ).toBe(true)
+
+    scene.chart('app', [
+      resource('2'),
+      web('1'),
+      service('web', { ports: [{ name: 'http', port: 80, targetPort: 'renamed' }] }),
+    ])
+    scene.module(
+      '1.0.0',
+      `pre: [{ id: 'operate', run: ({ kube }) => kube.patch({ kind: 'deployment', namespace, name: 'operated' }, { spec: ${JSON.stringify(web('crash', {}, 'operated').spec)} }) }]`,
+    )
+    const expected = {
+      'Widget/web': 'unknown',
+      'Widget/held': 'progressing',
+      'Deployment/web': 'healthy',
+      'Deployment/operated': 'failed',
+      'Service/web': 'failed',
+    }
+    const report = await scene.json(`up --from 0.1.0 ${BRIEFLY}`, 1)
+    expect(statusesOf(report)).toEqual(expected)
+    expect(messageOf(report, 'held')).toContain(`finalizer ${GROUP}/clean-up`)
+    expect(statusesOf(await scene.json('up --verify --verify-timeout 1s', 1))).toEqual(expected)
+  })
+
+  test('without --verify it exits 0, and says what is amiss', async () => {
+    const scene = await newScene()
+    await installed(scene, [note])
+    scene.chart('app', [web('slow')])
+    expect((await scene.run('sync')).stdout).toMatch(/Still progressing:\n {2}Deployment \S+\/web/)
+    expect((await scene.ledger()).baselines).toEqual([])
+  })
+})
+
+describe.concurrent('while Helm waits', () => {
+  test.each([{ wait: true }, { atomic: true }])(
+    'with %j, it says for what, and explains the failure',
+    async (settings) => {
+      const scene = await newScene()
+      await installed(scene, [web('1')], { ...settings, timeout: 14 })
+      await available(scene, 'deployment/web')
+      scene.chart('app', [web('absent')])
+      const { stdout, stderr } = await scene.run('sync', 1)
+      expect(stderr).toMatch(
+        /\[1\/1\] \S+: [\d.]+s left for Deployment \S+\/web \(ImagePullBackOff: 1\/1 updated/,
+      )
+      expect(stderr).toContain('Error: UPGRADE FAILED')
+      expect(stdout).toMatch(/Pod web-\S+: container app is in ImagePullBackOff/)
+    },
+  )
+
+  test('it names a failed hook and its reason, though Helm deletes it', async () => {
+    const scene = await newScene()
+    await installed(scene, [note])
+    scene.chart('app', [
+      note,
+      hook(
+        { ...failingJob, metadata: { name: 'migrate-{{ randAlpha 4 | lower }}' } },
+        'pre-upgrade',
+        'hook-failed',
+      ),
+    ])
+    const { health } = await scene.json('sync', 1)
+    expect(health).toMatchObject([
+      {
+        kind: 'Job',
+        status: 'failed',
+        message: expect.stringMatching(/hook.*\nPod migrate-\S+: container app has failed, last exit code 1/),
+      },
+    ])
+    expect(await scene.alive('jobs')).toEqual([])
+  })
+})
+
+describe.concurrent('verify', () => {
+  test('writes nothing, masks what an Event quotes, and says what it may not read', async () => {
+    const scene = await newScene()
+    await installed(scene, [web('1'), secret('key', { token: 'a-well-kept-secret' })])
+    scene.chart('slow', [web('slow', {}, 'slow')])
+    const before = await available(scene, 'deployment/web').then(() => scene.snapshot())
+    expect(await scene.json('verify --settle 1s')).toMatchObject({
+      outcome: 'succeeded',
+      health: [{ status: 'healthy' }],
+    })
+    expect(await scene.snapshot()).toEqual(before)
+
+    const records = { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list'] }
+    const as = async (name, ...here) =>
+      `--kubeconfig ${scene.kubeconfig(name, { user: { token: await scene.userWith(name, { here }) } })}`
+    expect(await scene.json(`verify --settle 0 ${await as('blind', records)}`, 1)).toMatchObject({
+      outcome: 'incomplete',
+      health: [{ status: 'unknown' }],
+    })
+    const counting = await as('counting', records, {
+      apiGroups: ['apps'],
+      resources: ['deployments'],
+      verbs: ['get'],
+    })
+    expect((await scene.run(`verify --settle 0 ${counting}`)).stdout).toContain(
+      'Incomplete: This user may not read replicasets.apps',
+    )
+
+    await scene.kubectl('set image deployment/web app=app:slow')
+    await eventually(() => imagesOf(scene)).toContain('app:slow')
+    const { metadata } = (await scene.get('pods')).items.find(
+      ({ spec }) => spec.containers[0].image === 'app:slow',
+    )
+    const involvedObject = { kind: 'Pod', namespace: scene.namespace, name: metadata.name, uid: metadata.uid }
+    await scene.apply({
+      apiVersion: 'v1',
+      kind: 'Event',
+      metadata: { name: 'e' },
+      involvedObject,
+      type: 'Warning',
+      reason: 'FailedMount',
+      message: 'a-well-kept-secret is wrong',
+    })
+    scene.helmfile([{ name: 'app' }, { name: 'slow' }])
+    const report = await scene.json('verify --verify-timeout 5s', 2)
+    expect(messageOf(report, 'web')).toContain('Newest warning: FailedMount: (masked) is wrong')
+    expect(messageOf(report, 'slow')).toBe('it is not installed')
+  })
+})
+
+describe.concurrent('the way back', () => {
+  test('--rollback-on-failure replaces a stuck Pod while Helm waits, verifies that, and reports both', async () => {
+    const scene = await newScene()
+    await installed(scene, [set('1', { replicas: 2 })], { wait: true, timeout: 10 })
+    await available(scene, 'statefulset/web', 2)
+    scene.chart('app', [set('crash', { replicas: 2 })])
+    scene.module('1.0.0', `pre: [{ id: 'one', run() {}, undo: () => note('undone') }]`)
+    const report = await scene.json('up --from 0.1.0 --rollback-on-failure --settle 1s', 1)
+    expect(report).toMatchObject({
+      outcome: 'rolled-back',
+      version: '0.1.0',
+      health: [{ status: 'failed' }],
+      rollback: { outcome: 'succeeded', health: [{ status: 'healthy' }] },
+    })
+    expect(report.rollback.changes).toContainEqual(
+      expect.objectContaining({ kind: 'Pod', name: 'web-1', action: 'recreate' }),
+    )
+    expect([await imagesOf(scene), scene.notes()]).toEqual([['app:1', 'app:1'], ['undone']])
+    const { runs, baselines } = await scene.ledger()
+    expect([runs.map(({ status }) => status), baselines]).toEqual([['succeeded', 'rolled-back'], []])
+  })
+
+  test('a blocker stops that rollback, whatever was accepted for the way there', async () => {
+    const scene = await newScene()
+    await installed(scene, [note])
+    scene.chart('app', [note, claim('data'), failingJob])
+    const { stdout } = await scene.run(`sync ${PATIENTLY} --rollback-on-failure --accept deletes-data`, 1)
+    expect(stdout).toMatch(/The rollback:\n+Blocker \[deletes-data\].*was NOT rolled back/s)
+    expect(await scene.alive('pvc')).toEqual(['data'])
+  })
+
+  test('a rollback plans to replace the stuck Pods from the partition up, and does so one at a time', async () => {
+    const scene = await newScene()
+    const spec = { replicas: 3, updateStrategy: { rollingUpdate: { partition: 1 } } }
+    await installed(scene, [set('early', spec)])
+    await available(scene, 'statefulset/web', 3)
+    scene.chart('app', [set('later', spec)])
+    await scene.run(`sync ${PATIENTLY}`)
+    await scene.cluster.failPods('app:later')
+    await available(scene, 'statefulset/web', 1)
+    const first = (await scene.get('pod/web-0')).metadata.uid
+
+    expect((await scene.run('rollback --dry-run')).stdout).toMatch(
+      /Deletes 2 objects:\n {2}Pod \S+\/web-1 .*stuck unready.*\n {2}Pod \S+\/web-2 /,
+    )
+    await scene.run(`rollback ${PATIENTLY}`)
+    expect(await imagesOf(scene)).toEqual(['app:early', 'app:early', 'app:early'])
+    expect((await scene.get('pod/web-0')).metadata.uid).toBe(first)
+  })
+
+  test('without the permission to delete that Pod, it prints the command', async () => {
+    const scene = await newScene()
+    await installed(scene, [set('1')])
+    await available(scene, 'statefulset/web')
+    scene.chart('app', [set('absent')])
+    await scene.run('sync')
+    await eventually(() => imagesOf(scene)).toEqual(['app:absent'])
+    const everywhere = [
+      { apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list'] },
+      { apiGroups: ['*'], resources: ['statefulsets', 'secrets', 'configmaps', 'leases'], verbs: ['*'] },
+    ]
+    const token = await scene.userWith('deployer', { everywhere })
+    const { stdout, stderr } = await scene.run(
+      `rollback --kubeconfig ${scene.kubeconfig('deployer', { user: { token } })}`,
+    )
+    expect(stderr).toMatch(/kubectl .* delete pod web-0/)
+    expect(stdout).toMatch(/Rolled back.* But 1 object is failing/)
+    expect(await imagesOf(scene)).toEqual(['app:absent'])
+  })
+})

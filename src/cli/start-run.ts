@@ -102,27 +102,29 @@ export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult)
   return report.outcome === 'blocked' ? 2 : 0
 }
 
-function withWaysOn(terminal: Terminal, { report, error, hasChanged }: RunResult): unknown {
+function withWaysOn(terminal: Terminal, { report, error, canBeUndone }: RunResult): unknown {
   const { message, hint } = terminal.describe(error)
   // The report has the blockers, so they are not printed again.
   if (!report.runId)
     return error instanceof BlockedError ? new ShipstepError(message, hint ?? undefined) : error
   if (report.outcome === 'interrupted') return error
-  const ways = waysOn(report, hasChanged)
+  const ways = waysOn(report, canBeUndone)
   return new ShipstepError(message, [hint, ways].filter(Boolean).join('\n'), { cause: error })
 }
 
-function waysOn({ command, outcome, rollback }: RunReport, hasChanged: boolean): string | undefined {
+function waysOn({ command, outcome, rollback }: RunReport, canBeUndone = false): string | undefined {
   if (command === 'rollback')
     return outcome === 'unhealthy'
       ? 'Run it again to verify it again, or without --verify to end it as it is.'
       : undefined
   if (rollback)
-    return outcome === 'rolled-back' ? undefined : 'To go on with the rollback, run `shipstep rollback`.'
+    return outcome === 'rolled-back'
+      ? undefined
+      : `To ${rollback.runId ? 'go on with the rollback' : 'roll back'}, run \`shipstep rollback\`.`
   const again =
     outcome === 'unhealthy'
       ? 'You can fix the cause and run this again, which syncs again'
       : 'You can run this again, which resumes where it stopped'
   // After a sync that has changed nothing, a rollback would undo the one before it.
-  return hasChanged || command === 'up' ? `${again}, or undo it with \`shipstep rollback\`.` : `${again}.`
+  return canBeUndone ? `${again}, or undo it with \`shipstep rollback\`.` : `${again}.`
 }

@@ -16,10 +16,10 @@ export async function rollBackFailure(
   options: RunOptions & { upgrades: Upgrade[] },
   session: LockedSession,
   failed: RunResult,
-  { plan }: ReportBuilder,
+  { hasChanged, plan }: ReportBuilder,
 ): Promise<RunResult> {
   const { log, secrets, access, helmfile } = session
-  if (!failed.hasChanged) {
+  if (!hasChanged) {
     log.info('This run has changed nothing, so nothing is rolled back.')
     return failed
   }

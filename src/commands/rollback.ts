@@ -124,7 +124,7 @@ async function flow(
     await health.followRecords(
       releases.filter((it) => !first.units.some((unit) => labelOf(unit) === labelOf(it))),
     )
-    await judgeHealth(run, work)
+    await judgeHealth(run, work, waivers)
     await recorder.end((now) => health.withoutBaselines(entries.ended(now), { evenIfOwed: true }))
   }
 }

@@ -28,9 +28,10 @@ import { acceptancesIn, clearedBy, remediesIn } from './declarations.ts'
 import { withOthersWork } from './others-work.ts'
 import type { PendingWork } from './pending-work.ts'
 import { endsWithVerification, pendingKeys, stepsOf } from './pending-work.ts'
+import { withoutBygoneFailure } from './retry.ts'
 import { identifyCluster, otherCluster, otherRun } from './reviewed-run.ts'
 import { rollBackFailure } from './rollback-on-failure.ts'
-import { releasesHere, unsyncedReleases } from './unsynced.ts'
+import { releasesHere, unsyncedReleases, unverifiedReleases } from './unsynced.ts'
 import { upgradeEntries, withEarlierWayBack } from './upgrade-entries.ts'
 
 export interface UpgradeRequest extends RunOptions {
@@ -144,8 +145,12 @@ async function flow(
       )
     const stepRun = { ...run, from: work.from, to: work.to ?? '', rendered, planning }
     const { recorder, health } = run
+    const selected = first.units.map(labelOf)
+    if (work.command === 'sync' && !dryRun)
+      run.store.correct(await withoutBygoneFailure(session, ledger, selected))
+    const earlier = run.store.ledger
     const keepingWayBack = (now: Ledger): Ledger =>
-      report.hasChanged ? now : withEarlierWayBack(now, ledger, work, first)
+      report.hasChanged || report.hasFailedToChange ? now : withEarlierWayBack(now, earlier, work, first)
     await recorder.begin(entries.begun, keepingWayBack)
     // Once something else has deployed, it is too late to note how things were.
     const othersDeploy = !work.sync && (work.verifies || request.verify) ? releasesHere(session, project) : []
@@ -175,8 +180,10 @@ async function flow(
     }
 
     if (report.remaining.length === 0) await runSteps(stepRun, stepTasks(post), entries.afterTask)
-    if (work.verifies) await health.followRecords(othersDeploy)
-    await judgeHealth(run, work)
+    const unverified =
+      work.records === 'version' && report.remaining.length === 0 ? unverifiedReleases(earlier, selected) : []
+    if (work.verifies) await health.followRecords([...othersDeploy, ...unverified])
+    await judgeHealth(run, work, waivers)
     await recorder.end((now) =>
       keepingWayBack(health.withoutBaselines(entries.ended(now), { evenIfOwed: work.verifies })),
     )

@@ -3,6 +3,7 @@ import type { Revision } from '../helm/records.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
 import type { HelmOutcome, Passage } from '../helm/wrapper/server.ts'
 import { about } from '../kube/api-error.ts'
+import { parseApiPath } from '../kube/api-path.ts'
 import { objectPath } from '../kube/resource.ts'
 import { nameOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
@@ -72,6 +73,7 @@ export class GatedHelm {
         report.hasUnlistedChange = true
       return outcome.exitCode
     } finally {
+      if (!hasSucceeded) this.#noteFailure(release)
       await watch.end(hasSucceeded, written.get(release) ?? [])
       await within(cleanUpSignal, () =>
         this.#note(release, { isInFlight: false }, hasSucceeded ? onSuccess : undefined),
@@ -94,6 +96,18 @@ export class GatedHelm {
     }
     this.#gate.assertNothingStopped()
     await store.update(session.kube, (ledger) => ({ ...ledger, spared: [] }))
+  }
+
+  /** An atomic release ends as it began, though its Pods may not. */
+  #noteFailure(release: Release): void {
+    const { report } = this.#run
+    const planned = this.#plan.changes.filter(
+      ({ action, desired }) => action !== 'none' && desired?.unit === release,
+    )
+    const written = new Set(this.witnessed.written.get(release)?.map((path) => parseApiPath(path)?.name))
+    report.failed.add(release)
+    if (planned.length > 0) report.hasFailedToChange = true
+    if (planned.some(({ id }) => written.has(id.name))) report.hasUnlistedChange = true
   }
 
   /** Gives the number of its newest revision, or 0. */

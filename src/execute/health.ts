@@ -14,8 +14,12 @@ import { gapsOf, isPassing, unhealthyError, verify } from '../health/verify.ts'
 import { stamped } from '../log.ts'
 import type { NamespacedName } from '../objects/object.ts'
 import { keyOf, labelOf, nameOf } from '../objects/object.ts'
+import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
-import { listOf } from '../rules/wording.ts'
+import type { Finding } from '../rules/finding.ts'
+import type { Waiver } from '../rules/waivers.ts'
+import { withWaivers } from '../rules/waivers.ts'
+import { acceptFlag, listOf } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import type { Baseline } from '../state/baselines.ts'
 import { withBaselines } from '../state/baselines.ts'
@@ -94,7 +98,7 @@ export class RunHealth {
     }
   }
 
-  async verify(limits: VerifyLimits): Promise<Outcome> {
+  async verify(limits: VerifyLimits, waivers: Waiver[]): Promise<Outcome> {
     const session = this.#session
     if (session.access.mode === 'dry-run') return { status: 'not-previewed' }
     if (session.rehearsal) return this.#rehearse()
@@ -104,7 +108,14 @@ export class RunHealth {
         `Verifying the health of ${this.#releases.size === 1 ? this.releases : `${this.#releases.size} releases`}`,
       ),
     )
-    const verification = await verify(session, () => this.#look(true), limits)
+    const discovery = await session.kube.discover()
+    const acceptancesOf = (it: Assessment): Finding[] =>
+      withWaivers([findingOf(it)], waivers, discovery).filter(({ cover }) => cover)
+    const counts = (it: Assessment): boolean => !isOldDamage(it) && acceptancesOf(it).length === 0
+    const verification = await verify(session, () => this.#look(true), limits, counts)
+    this.#report.addFindings(
+      verification.assessments.filter(({ health }) => isUnhealthy(health.status)).flatMap(acceptancesOf),
+    )
     this.#report.wasVerified = true
     this.#tell(verification)
     const hasPassed = verification.verdict === 'passed'
@@ -125,8 +136,17 @@ export class RunHealth {
   }
 
   async #rehearse(): Promise<Outcome> {
-    const { assessments, refused } = await rehearseRollouts(this.#session, () => this.#look(false))
+    const { assessments, refused, unfinished } = await rehearseRollouts(this.#session, () =>
+      this.#look(false),
+    )
     this.#tell({ assessments, forbidden: [] })
+    if (unfinished.length > 0)
+      this.#report.healthGaps = [
+        `These did not finish rolling out in the copy, so admission has not seen all their Pods: ${listOf(
+          unfinished.map(({ id }) => nameOf(id)),
+          3,
+        )}.`,
+      ]
     if (refused.length === 0) return { status: 'skipped', note: NOT_EXERCISED }
     throw new UnhealthyError(`Admission refuses a new Pod of ${listOf(refused.map(({ id }) => nameOf(id)))}`)
   }
@@ -154,8 +174,8 @@ export class RunHealth {
       release,
       isOwed: this.#isOwed,
       objects: wordsFor(
-        assessments.flatMap(({ id, health: { status }, fingerprint, ...rest }) =>
-          fingerprint && rest.release === release ? { id, status, fingerprint } : [],
+        assessments.flatMap(({ id, health: { status, isServing }, fingerprint, ...rest }) =>
+          fingerprint && rest.release === release ? { id, status, fingerprint, isServing } : [],
         ),
       ),
       leaving: leaving
@@ -183,5 +203,17 @@ export class RunHealth {
       if (!byKey.get(keyOf(culprit.id))?.health.details?.length) byKey.set(keyOf(culprit.id), culprit)
     this.#report.health = [...byKey.values()].map((it) => entryOf(it, this.#session.secrets, isOldDamage(it)))
     this.#report.healthGaps = gapsOf(forbidden)
+  }
+}
+
+function findingOf({ id, health }: Assessment): Finding {
+  const fix = `If that is meant, pass ${acceptFlag('unhealthy', id)}.`
+  return {
+    rule: 'unhealthy',
+    severity: 'error',
+    object: id,
+    message: health.summary,
+    fix,
+    isAcceptable: true,
   }
 }

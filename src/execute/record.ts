@@ -28,6 +28,7 @@ export function doingsIn(report: ReportBuilder): Doings {
       fromChart: it.previousChart?.version ?? null,
       toChart: it.chart?.version ?? null,
       changes: changes.filter(({ release }) => release === labelOf(it)).length,
+      ...(report.failed.has(it) && { hasFailed: true }),
     }))
     .sort((one, other) => Math.sign(other.changes) - Math.sign(one.changes))
   const deleted = changes
@@ -50,7 +51,8 @@ export function doingsIn(report: ReportBuilder): Doings {
 function healthIn(entries: HealthEntry[], wasVerified: boolean): RunRecord['health'] {
   const objects = (['failed', 'progressing', 'not-rolled-out'] as const)
     .flatMap((status) => entries.filter((it) => it.status === status))
-    .map(({ kind, namespace, name, status, message }) => ({
+    .map(({ release, kind, namespace, name, status, message }) => ({
+      release,
       kind,
       namespace,
       name,

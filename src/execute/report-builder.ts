@@ -37,8 +37,11 @@ export class ReportBuilder {
   plan: Plan | undefined
   /** The releases for which Helm has been called. */
   readonly begun = new Set<Release>()
+  readonly failed = new Set<Release>()
   /** Something has changed that is not among the changes: a step has run, a chart has a new version, or it is unknown. */
   hasUnlistedChange = false
+  /** Helm has failed on a release that was to change. */
+  hasFailedToChange = false
   health: HealthEntry[] = []
   healthGaps: string[] = []
   wasVerified = false
@@ -150,7 +153,7 @@ export class ReportBuilder {
       health: this.health,
       healthGaps: this.healthGaps,
     }
-    return { report, findings, hasChanged: this.hasChanged }
+    return { report, findings }
   }
 
   /** The tasks in their order, and then the remedies, which run in the midst of them. A verification comes last. */

@@ -100,8 +100,8 @@ export interface RunResult {
   report: RunReport
   /** The report's findings, with the remedies that they offer. */
   findings: Finding[]
-  /** Whether there is anything of it to roll back. */
-  hasChanged: boolean
+  /** Whether `rollback` would now undo this run. */
+  canBeUndone?: boolean
   /** What stopped it, other than the blockers that a dry run has found. */
   error?: unknown
 }

@@ -214,5 +214,9 @@ async function realRun(
 }
 
 function resultOf({ store, report, options, work }: Attempt, outcome: RunReport['outcome']): RunResult {
-  return report.result(work, outcome, store.ledger.version, options)
+  const { version, rollback } = store.ledger
+  return {
+    ...report.result(work, outcome, version, options),
+    canBeUndone: rollback?.runs.includes(report.runId ?? ''),
+  }
 }

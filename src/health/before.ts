@@ -9,6 +9,7 @@ import type { Baseline } from '../state/baselines.ts'
 export interface Standing {
   status: HealthStatus
   fingerprint: string
+  isServing?: boolean
 }
 
 export type Before = (id: ObjectId) => Standing | undefined
@@ -17,9 +18,9 @@ export function beforeIn(baselines: Baseline[]): Before {
   const known = new Map<string | undefined, Standing>()
   // Of an object that moves between releases, the older note counts.
   for (const word of baselines.toReversed().flatMap(({ objects }) => objects.split(' '))) {
-    const [identity, initial, fingerprint = ''] = word.split(':')
+    const [identity, initial, fingerprint = '', serving] = word.split(':')
     const status = HEALTH_STATUSES.find((it) => it[0] === initial)
-    if (status) known.set(identity, { status, fingerprint })
+    if (status) known.set(identity, { status, fingerprint, isServing: serving !== undefined })
   }
   return (id) => known.get(identityOf(id))
 }
@@ -28,7 +29,10 @@ export function beforeIn(baselines: Baseline[]): Before {
 export function wordsFor(objects: (Standing & { id: ObjectId })[]): string {
   return objects
     .toSorted((one, other) => Number(isUnhealthy(other.status)) - Number(isUnhealthy(one.status)))
-    .map(({ id, status, fingerprint }) => `${identityOf(id)}:${status[0]}:${fingerprint}`)
+    .map(
+      ({ id, status, fingerprint, isServing }) =>
+        `${identityOf(id)}:${status[0]}:${fingerprint}${isServing ? ':s' : ''}`,
+    )
     .join(' ')
 }
 

@@ -40,7 +40,7 @@ export function entryOf(
 /** A registry's answer may quote a signed URL, and a failed probe adds the container's output. */
 function withoutTokens(line: string): string {
   const bare = line
-    .replace(/(https?:\/\/)[^\s/@]*@/g, '$1')
+    .replace(/:\/\/\S*@(?!sha256:)/g, '://')
     .replace(/(https?:\/\/[^\s?"]*)\?[^\s"]*/g, '$1')
     .replace(/( probe (?:failed|errored|warning)): (?!Get "|HTTP probe|dial |command timed out).*/s, '$1')
   return withoutValues(bare.replace(/\s+/g, ' ').trim(), false)

@@ -11,6 +11,8 @@ export interface Health {
   details?: string[]
   /** What will hardly mend by itself. */
   faults?: Fault[]
+  /** Some of its Pods are available. */
+  isServing?: boolean
 }
 
 export interface Fault {

@@ -118,9 +118,12 @@ interface Found {
   live?: LiveObject
   /** Why it could not be read. */
   refusal?: { status: number; message: string }
+  /** How a Job has ended that is gone, by its Events. */
+  ending?: string
 }
 
-async function read({ kube, discovery }: Reader, subject: Subject): Promise<Found> {
+async function read(reader: Reader, subject: Subject): Promise<Found> {
+  const { kube, discovery } = reader
   const [resource] = discovery.versionsOf(subject.id)
   const isDown = discovery.unavailable.some((apiVersion) => apiVersion.startsWith(`${subject.id.group}/`))
   if (!resource)
@@ -128,6 +131,8 @@ async function read({ kube, discovery }: Reader, subject: Subject): Promise<Foun
   const reply = isAddressable(resource, subject.id)
     ? await orRefusal(kube.get(resource, subject.id))
     : undefined
+  if (!reply && subject.role === 'template' && resource.kind === 'Job')
+    return { subject, ending: await reader.lastWordOn(subject.id) }
   return reply instanceof ApiError ? { subject, refusal: reply } : { subject, live: reply }
 }
 
@@ -155,10 +160,17 @@ function isOfInterest({ subject: { role }, live, refusal }: Found): boolean {
   return role === 'leaving' ? Boolean(live?.metadata.deletionTimestamp) : live !== undefined
 }
 
-function unseenHealth({ subject: { id }, refusal }: Found): Health {
+function unseenHealth({ subject: { id }, refusal, ending = '' }: Found): Health {
   if (refusal?.status === 403) return { status: 'unknown', summary: FORBIDDEN }
   if (refusal) return { status: 'progressing', summary: 'it cannot be read', details: [refusal.message] }
-  // Its ttlSecondsAfterFinished may have passed.
+  // A Job's ttlSecondsAfterFinished may have passed.
+  if (ending === 'Completed') return { status: 'healthy', summary: 'it is complete, and has gone' }
+  if (/^(BackoffLimitExceeded|DeadlineExceeded|PodFailurePolicy)$/.test(ending))
+    return {
+      status: 'failed',
+      summary: `${ending}, and it has gone`,
+      faults: [{ source: '', patienceMs: 0 }],
+    }
   if (kindKeyOf(id) === 'batch/Job') return { status: 'unknown', summary: ABSENT }
   return { status: 'failed', summary: ABSENT, faults: [{ source: '', patienceMs: PATIENCE_MS }] }
 }

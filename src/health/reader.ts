@@ -8,7 +8,7 @@ import type { Resource } from '../kube/resource.ts'
 import { ENDPOINT_SLICES, EVENTS, PODS, qualifiedName, REPLICA_SETS } from '../kube/resource.ts'
 import type { LabelSelector } from '../objects/labels.ts'
 import { formatSelector } from '../objects/labels.ts'
-import type { LiveMetadata, LiveObject } from '../objects/object.ts'
+import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import type { Pod, Sighting, Warning } from './health.ts'
 
@@ -84,6 +84,16 @@ export class Reader {
       },
     )
     return (events ?? []).sort((one, other) => one.time.localeCompare(other.time)).map((it) => [it.uid, it])
+  }
+
+  /** The reason of the newest Event of a Job that has gone. */
+  async lastWordOn({ namespace, name }: ObjectId): Promise<string | undefined> {
+    const fieldSelector = `involvedObject.kind=Job,involvedObject.name=${name}`
+    const events = await this.list(EVENTS, { namespace, fieldSelector }, (event: CoreV1Event) => [event])
+    // An Event's name ends in its time, which is finer than its timestamps.
+    return events
+      ?.sort((one, other) => String(one.metadata.name).localeCompare(String(other.metadata.name)))
+      .at(-1)?.reason
   }
 
   /** Undefined if this user may not list the kind. */

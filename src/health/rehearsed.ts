@@ -12,7 +12,7 @@ export const NOT_EXERCISED = 'No container runs in a rehearsal, so health is not
 export async function rehearseRollouts(
   session: Session,
   lookNow: () => Promise<Look>,
-): Promise<{ assessments: Assessment[]; refused: Assessment[] }> {
+): Promise<{ assessments: Assessment[]; refused: Assessment[]; unfinished: Assessment[] }> {
   const counts = (it: Assessment): boolean =>
     Boolean(session.rehearsal?.hasControllers) && makesPods(it.id) && !isOldDamage(it)
   const { assessments, open } = await verify(
@@ -26,5 +26,6 @@ export async function rehearseRollouts(
   return {
     assessments: assessments.map((it) => (refused.includes(it) ? it : { ...it, ...unexercised })),
     refused,
+    unfinished: open.filter((it) => !refused.includes(it)),
   }
 }

@@ -29,13 +29,14 @@ const RESTARTS_FORGIVEN = 2
 // A Pod often crashes until its database is up. So while others start, its time does not run.
 const LONGEST_START_MS = 180_000
 
-/** It was unhealthy before the change, and is no part of it. */
+/** It was unhealthy before the change, is no part of it, and has not gone down altogether since. */
 export function isOldDamage({ health, before, fingerprint }: Assessment): boolean {
   return (
     isUnhealthy(health.status) &&
     before !== undefined &&
     isUnhealthy(before.status) &&
-    before.fingerprint === fingerprint
+    before.fingerprint === fingerprint &&
+    !(before.isServing && health.isServing === false)
   )
 }
 

@@ -76,13 +76,18 @@ export function goneSince(before: Inventory, after: Inventory): Gone[] {
   const wasDoomed = ({ isTerminating, owners }: Item): boolean =>
     isTerminating ||
     (owners.length > 0 && owners.every((it) => !before.items.has(it) || before.items.get(it)?.isTerminating))
+  // The claim of an ephemeral volume goes with each Pod.
+  const isScratch = ({ owners }: Item): boolean => owners.some((it) => before.items.get(it)?.isRoutine)
   const endedAnyway = new Set(
     [...gone.values()]
       .filter((it) => it.isTerminating && kindKeyOf(it.id) === '/Namespace')
       .map(({ id }) => id.name),
   )
   return [...gone.values()]
-    .filter((item) => !item.isRoutine && !wasDoomed(item) && !endedAnyway.has(item.id.namespace))
+    .filter(
+      (item) =>
+        !item.isRoutine && !isScratch(item) && !wasDoomed(item) && !endedAnyway.has(item.id.namespace),
+    )
     .map((item) => ({
       ...item,
       cause: gone.get(item.owners[0] ?? '')?.id ?? namespaces.get(item.id.namespace),

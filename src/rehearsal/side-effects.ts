@@ -26,6 +26,12 @@ function sideEffectsOf(
   )
   const isHook = ({ kind, name }: ObjectId): boolean =>
     sync?.hooks.some((it) => it.kind === kind && it.name === name) ?? false
+  const causes = new Map(gone.map(({ id, cause }) => [nameOf(id), cause && nameOf(cause)]))
+  const followsFromReport = (id: ObjectId): boolean => {
+    const line = new Set([nameOf(id)])
+    for (const name of line) line.add(causes.get(name) ?? name)
+    return [...line].some((name) => reported.has(name))
+  }
   const unreported = gone.filter(
     ({ id }) => !reported.has(nameOf(id)) && !FURNITURE.test(nameOf(id)) && !isHook(id),
   )
@@ -43,7 +49,7 @@ function sideEffectsOf(
       fields: [],
     })),
     findings: unreported
-      .filter(({ id, cause }) => isDataKind(id) && !cause)
+      .filter(({ id }) => isDataKind(id) && !followsFromReport(id))
       .map(({ id }) => ({
         rule: 'deletes-data',
         severity: 'error',

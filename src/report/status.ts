@@ -90,7 +90,12 @@ export function recordText(run: RunRecord, paint: Paint): string {
         : 'not on record',
     ],
   ]
-  const releases = (run.releases ?? []).map((it) => [it.release, it.action, chartOf(it), String(it.changes)])
+  const releases = (run.releases ?? []).map((it) => [
+    it.release,
+    it.hasFailed ? `${it.action}, failed` : it.action,
+    chartOf(it),
+    String(it.changes),
+  ])
   return sections(
     factLines(facts, paint),
     table(['RELEASE', 'ACTION', 'CHART', '>CHANGES'], releases, paint),

@@ -125,6 +125,7 @@ const RUN_RULES = [
   'release-changed',
   'revision-missing',
   'no-undo',
+  'unhealthy',
 ]
 
 export const RULE_IDS = [...[...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id), ...RUN_RULES]

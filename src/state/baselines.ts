@@ -6,7 +6,7 @@ export const baselineSchema = z.object({
   release: z.string(),
   /** A run was to verify the change, so no run without a verification ends it. */
   isOwed: z.boolean(),
-  /** A word for each object: a digest of its identity, the initial of its status, and a digest of its spec. */
+  /** A word for each object: a digest of its identity, the initial of its status, a digest of its spec, and `s` if Pods served. */
   objects: z.string(),
   /** The keys of the deleted objects that a finalizer may still hold. Helm has forgotten them. */
   leaving: z.array(z.string()),

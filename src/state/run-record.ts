@@ -53,6 +53,7 @@ export const runSchema = z.object({
         fromChart: z.string().nullable(),
         toChart: z.string().nullable(),
         changes: z.number(),
+        hasFailed: z.boolean().optional(),
       }),
     )
     .optional(),
@@ -63,7 +64,9 @@ export const runSchema = z.object({
       wasVerified: z.boolean(),
       counts: z.partialRecord(z.enum(HEALTH_STATUSES), z.number()),
       /** Those that were neither healthy nor unknown. */
-      objects: z.array(objectSchema.extend({ status: z.enum(HEALTH_STATUSES), message: z.string() })),
+      objects: z.array(
+        objectSchema.extend({ release: z.string(), status: z.enum(HEALTH_STATUSES), message: z.string() }),
+      ),
     })
     .optional(),
   /** It has changed no object, and run no step. */

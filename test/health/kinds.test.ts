@@ -175,9 +175,10 @@ test("an entry has no signed URL, and no probe's output", () => {
   const details = [
     'GET https://me:pass@registry.example/blob?X-Signature=abc: 429',
     'Liveness probe failed: password is x\ny',
+    'no postgres://app:p@ss@db/x',
   ]
   const assessment = { id: {}, health: { status: 'failed', summary: 's', details } }
   expect(entryOf(assessment, new Secrets()).message).toBe(
-    's\nGET https://registry.example/blob 429\nLiveness probe failed',
+    's\nGET https://registry.example/blob 429\nLiveness probe failed\nno postgres://db/x',
   )
 })

@@ -60,6 +60,17 @@ test.each([
     () => [seen('a', 'failed'), seen('db', 'progressing')],
     ['failed', 240],
   ],
+  [
+    'old damage that has lost its last Pod',
+    () => [
+      seen('a', 'failed', {
+        before: { ...wasFailing.before, isServing: true },
+        fingerprint: 'a',
+        health: { ...seen('a', 'failed').health, isServing: false },
+      }),
+    ],
+    ['failed', 60],
+  ],
   ['old damage', () => [seen('a', 'failed', { ...wasFailing, fingerprint: 'a' })], ['passed', 30]],
   [
     'old damage that was changed',

@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest'
 import {
   claim,
   configMap,
+  failingHook,
   hook,
   job,
   ownedBy,
@@ -397,5 +398,56 @@ describe.concurrent('the way back', () => {
     expect(stderr).toMatch(/kubectl .* delete pod web-0/)
     expect(stdout).toMatch(/Rolled back.* But 1 object is failing/)
     expect(await imagesOf(scene)).toEqual(['app:absent'])
+  })
+})
+
+describe.concurrent('after a failure', () => {
+  test('an atomic release has changed its Pods, so --rollback-on-failure replaces the stuck one', async () => {
+    const scene = await newScene()
+    scene.chart('app', [set('1')])
+    scene.helmfile([{ name: 'app', atomic: true, timeout: 12 }])
+    await scene.run('sync')
+    scene.chart('app', [set('crash')])
+    expect(await scene.json('sync --rollback-on-failure --settle 0', 1)).toMatchObject({
+      outcome: 'rolled-back',
+    })
+    expect(await imagesOf(scene)).toEqual(['app:1'])
+  })
+
+  test('a retry of another release verifies this one too, until a Job that failed and has gone is accepted', async () => {
+    const scene = await newScene()
+    scene.chart('app', [failingJob])
+    scene.chart('b', [failingHook()])
+    scene.helmfile([{ name: 'app' }, { name: 'b', needs: ['app'] }])
+    scene.module('1.0.0', 'verify: true')
+    await scene.run('up --from 0.1.0', 1)
+    await eventually(async () =>
+      (await scene.get('job/web')).status.conditions.map(({ type }) => type),
+    ).toContain('Failed')
+    await scene.kubectl('delete job/web')
+    scene.chart('b', [note])
+    expect(await scene.json('up --release-selector name=b', 1)).toMatchObject({
+      outcome: 'unhealthy',
+      version: '0.1.0',
+      health: [{ message: 'BackoffLimitExceeded, and it has gone' }],
+    })
+    expect(await scene.json('up --settle 0 --accept unhealthy=web')).toMatchObject({
+      version: '1.0.0',
+      findings: [{ rule: 'unhealthy', remedy: 'accept' }],
+    })
+  })
+
+  test('a rollout that only took too long is no way back for the next one', async () => {
+    const scene = await newScene()
+    await installed(scene, [web('1')])
+    const mend = await scene.cluster.failPods('app:tardy', 'NotReady')
+    scene.chart('app', [web('tardy')])
+    await scene.run('sync --verify --verify-timeout 1s', 1)
+    await mend()
+    await scene.run('verify --settle 0')
+    scene.chart('app', [web('slow')])
+    await scene.run('sync')
+    await scene.run(`rollback ${PATIENTLY}`)
+    expect(await imagesOf(scene)).toEqual(['app:tardy'])
   })
 })

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { configMap, deployment, failingHook, secret, withImage } from '../support/objects.ts'
+import { configMap, deployment, failingHook, hook, secret, withImage } from '../support/objects.ts'
 import { useSharedCluster } from '../support/scene.ts'
 import { findingsOf } from '../support/states.ts'
 
@@ -42,6 +42,20 @@ describe.concurrent('the way back', () => {
     ]).toEqual([true, false, '2'])
     await scene.run(`rollback ${runId}`)
     expect(await dataOf(scene)).toBe('1')
+  })
+
+  test('of a sync that has failed to change anything is its own, and a sync of other releases has another', async () => {
+    const scene = await installed([conf(1)])
+    scene.chart('app', [conf(2)])
+    await scene.run('sync')
+    scene.chart('app', [conf(3), hook(configMap('Invalid'))])
+    await scene.run('sync', 1)
+    expect((await scene.json('rollback --dry-run')).changes).toEqual([])
+    scene.chart('b', [conf(1, 'b')])
+    scene.helmfile([{ name: 'app' }, { name: 'b' }])
+    await scene.run('sync --release-selector name=b')
+    expect((await scene.json('rollback')).releases).toMatchObject([{ action: 'uninstall' }])
+    expect(await dataOf(scene)).toBe('2')
   })
 
   test('is not pruned by retries, and waits as the sync did', async () => {

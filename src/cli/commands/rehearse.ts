@@ -74,7 +74,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
 
     const failure = 'error' in result ? host.terminal.describe(result.error) : null
     const seen = await observeSandbox(sandbox)
-    const gaps = [...seen.gaps, ...absentArgoCd(flags, rehearsal)]
+    const gaps = [...seen.gaps, ...absentArgoCd(flags, rehearsal), ...result.report.healthGaps]
     const failures = 'error' in result ? causesOf(result.error) : []
     const verdict = verdictOn({
       ...seen,

@@ -11,6 +11,13 @@ export const POD_REFUSED = 'a Pod cannot be created'
 
 /** A Deployment, a StatefulSet, a DaemonSet or a ReplicaSet. */
 export function workloadHealth(sighting: Sighting): Health {
+  return {
+    ...rolloutHealth(sighting),
+    isServing: podCountsOf(sighting.live as LiveObject & Workload).available > 0,
+  }
+}
+
+function rolloutHealth(sighting: Sighting): Health {
   const workload = sighting.live as LiveObject & Workload
   if (!isSeen(workload)) return { status: 'progressing', summary: NOT_SEEN }
   const { wanted, present, updated, available } = podCountsOf(workload)

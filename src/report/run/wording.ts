@@ -122,7 +122,7 @@ export function moduleAdvice(report: RunReport): string[] {
 export function healthViewOf({ steps, outcome }: RunReport): HealthView {
   return {
     isVerification: steps.some(
-      ({ key, status }) => key === VERIFY_KEY && (status === 'succeeded' || status === 'failed'),
+      ({ key, status }) => key === VERIFY_KEY && (status === 'succeeded' || outcome === 'unhealthy'),
     ),
     hasFailed: outcome !== 'succeeded' && outcome !== 'partial',
   }

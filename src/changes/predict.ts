@@ -1,9 +1,12 @@
 import pLimit from 'p-limit'
+import { isAlreadyApplied } from '../fields/applied.ts'
 import { overlaps, pathOf } from '../fields/field-path.ts'
 import { BEFORE_FIRST_APPLY } from '../fields/managers.ts'
 import { leftoversIn } from '../fields/pruning.ts'
 import { ApiError, about, orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
+import type { Resource } from '../kube/resource.ts'
+import { lazy } from '../lazy.ts'
 import type { Definition } from '../objects/crd.ts'
 import { definitionIn, isCrd, schemaOf, servedVersions } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
@@ -12,6 +15,7 @@ import { conform } from '../objects/schema.ts'
 import { isService } from '../objects/service.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Session } from '../session/session.ts'
+import { readAdmission } from './admission.ts'
 import type { Change } from './change.ts'
 import { changeBetween } from './change.ts'
 import type { Difference } from './compare.ts'
@@ -35,6 +39,8 @@ interface Predictor {
   redefined: Map<string, Definition>
   /** Earlier predictions, by object. */
   settled: Map<string, Change>
+  /** Whether admission may alter or refuse an update of the kind. */
+  admission: () => Promise<(resource: Resource) => boolean>
 }
 
 /** Gives each applied object its state afterwards, as the API server answers a dry run. */
@@ -56,6 +62,7 @@ export async function predictAll(
     ),
     redefined: new Map(),
     settled: new Map(settled.map((change) => [keyOf(change.id), change])),
+    admission: lazy(() => readAdmission(kube, state.discovery)),
   }
   const predicted = new Map<Change, Change>()
   // CRDs first, because an old schema's verdict on a custom resource counts for nothing.
@@ -106,6 +113,14 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
     ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
     ...(applier.absorbsOwnUpdates(change) ? [applier.manager] : []),
   ]
+  const isIdle =
+    before &&
+    !definition &&
+    absorbed.length === 0 &&
+    isServerSide(desired) &&
+    isAlreadyApplied(before, asSent(desired), applier.manager)
+  if (isIdle && !(await predictor.admission())(resource)) return change
+
   const warnings: string[] = []
   const trial = {
     kube: kube.heeding(warnings),

@@ -11,6 +11,12 @@ export interface Need {
   name?: string
 }
 
+const EVERYTHING: Need = {
+  verbs: [],
+  resource: { group: '*', apiVersion: '', kind: '', plural: '*', namespaced: false },
+  subresource: '*',
+}
+
 /** Asks the API server, and describes all that it would refuse: `list, patch configmaps in all namespaces`. */
 export async function missingPermissions(
   kube: KubeClient,
@@ -37,6 +43,8 @@ export async function missingPermissions(
     })
     return review.status.allowed
   }
+  // One question then does for hundreds.
+  if (needs.length > 0 && (await isAllowed('*', EVERYTHING))) return []
   const distinct = new Map<string, Need>()
   for (const need of needs) {
     const verbs = new Set([...(distinct.get(describe(need))?.verbs ?? []), ...need.verbs])

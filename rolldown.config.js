@@ -1,3 +1,4 @@
+import { readdirSync } from 'node:fs'
 import { defineConfig } from 'rolldown'
 import license from 'rollup-plugin-license'
 
@@ -10,6 +11,9 @@ export default defineConfig({
     'helm/wrapper/client': 'src/helm/wrapper/client.ts',
     watchdog: 'src/watchdog/main.ts',
     'sandbox-keeper': 'src/sandbox/keeper.ts',
+    ...Object.fromEntries(
+      readdirSync('upgrades').map((name) => [`upgrades/${name.replace(/\.ts$/, '')}`, `upgrades/${name}`]),
+    ),
   },
   platform: 'node',
   // jiti reads its own files as it runs, and few runs need the others.

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
-import { createJiti } from 'jiti'
+import { pathToFileURL } from 'node:url'
 import compare from 'semver/functions/compare.js'
 import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import { ApiError } from '../kube/api-error.ts'
+import { lazy } from '../lazy.ts'
 import { isRecord } from '../objects/object.ts'
 import { packageFile } from '../package.ts'
 import { unlessAborted } from '../time.ts'
@@ -16,6 +17,15 @@ import { versionOfFile } from './versions.ts'
 
 export const DEFAULT_FOLDER = 'upgrades'
 export const PACKAGED_FOLDER = packageFile('upgrades')
+
+// The virtual module lets a bare folder of modules work, such as a ConfigMap mounted in a Job.
+const compiler = lazy(async () =>
+  (await import('jiti')).createJiti(import.meta.url, {
+    virtualModules: { shipstep: { defineUpgrade, ApiError } },
+    fsCache: false,
+    interopDefault: false,
+  }),
+)
 
 export interface ModuleProblem {
   file: string
@@ -52,12 +62,6 @@ export async function inspectModules(
   const names = await readdir(folder).catch((error: unknown) => {
     throw new ShipstepError(`Cannot read the folder ${folder} (${codeOf(error)})`, 'Check --upgrades.')
   })
-  // The virtual module lets a bare folder of modules work, such as a ConfigMap mounted in a Job.
-  const jiti = createJiti(import.meta.url, {
-    virtualModules: { shipstep: { defineUpgrade, ApiError } },
-    fsCache: false,
-    interopDefault: false,
-  })
   const upgrades: Upgrade[] = []
   const problems: ModuleProblem[] = []
   const strays = await findStrays(folder)
@@ -67,7 +71,7 @@ export async function inspectModules(
     const file = join(folder, name)
     const version = versionOfFile(name)
     if (!version) continue
-    const loading = jiti.import<Record<string, unknown>>(resolve(file)).then(
+    const loading = importModule(folder, name).then(
       (exports) => judge(file, version, exports),
       (error: unknown) => messageOf(error).replace(/\s+/g, ' ').trim(),
     )
@@ -81,6 +85,13 @@ export async function inspectModules(
   }
   upgrades.sort((one, other) => compare(one.version, other.version))
   return { upgrades, strays, problems, arePackaged: folder === PACKAGED_FOLDER }
+}
+
+/** The build has compiled the package's own, which spares a project without modules half a second. */
+async function importModule(folder: string, name: string): Promise<Record<string, unknown>> {
+  const compiled = packageFile(`dist/upgrades/${name.replace(/\.ts$/, '.js')}`)
+  if (folder === PACKAGED_FOLDER && existsSync(compiled)) return import(pathToFileURL(compiled).href)
+  return (await compiler()).import(resolve(folder, name))
 }
 
 /** By its name alone, `v6_2_0-helpers.ts` could be a prerelease. So what such a file exports decides what it is. */

@@ -1,9 +1,12 @@
+import { isDeepStrictEqual } from 'node:util'
 import { overlaps, pathOf } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
+import type { Manifest } from '../objects/object.ts'
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
-import { compare, shapeOf } from './compare.ts'
+import { compare, shapeOf, withStoredData } from './compare.ts'
 import type { DesiredObject, Unit } from './unit.ts'
+import { onRecord } from './unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some units. */
 export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {
@@ -40,5 +43,16 @@ export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: FieldPa
 export function changesSecretValue({ id, fields }: Change): boolean {
   return (
     isSecret(id) && fields.some(({ path, after }) => overlaps(path, pathOf('data')) && after !== undefined)
+  )
+}
+
+/** By the manifests alone: whether one of its Secrets is to have other values than it had last. */
+export function hasNewSecretValue(unit: Unit): boolean {
+  const valuesOf = (secret: Manifest | undefined): unknown => secret && withStoredData(secret).data
+  return unit.objects.some(
+    ({ id, origin, manifest }) =>
+      origin === 'template' &&
+      isSecret(id) &&
+      !isDeepStrictEqual(valuesOf(manifest), valuesOf(onRecord(unit, id))),
   )
 }

@@ -25,10 +25,11 @@ function duration(flags: string, description: string, fallback: string): Option 
   return new Option(flags, description).argParser(parse).default(parseDuration(fallback), fallback)
 }
 
-function concurrency(flags: string, description: string): Option {
+function concurrency(flags: string, description: string, least = 1): Option {
   return new Option(flags, description).argParser((value) => {
-    if (/^[1-9]\d*$/.test(value) && Number(value) <= MAX_CONCURRENCY) return Number(value)
-    throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_CONCURRENCY}.`)
+    if (/^(0|[1-9]\d*)$/.test(value) && Number(value) >= least && Number(value) <= MAX_CONCURRENCY)
+      return Number(value)
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${MAX_CONCURRENCY}.`)
   })
 }
 
@@ -66,6 +67,8 @@ export const kubeVersion = (description: string): Option =>
     if (minor) return minor
     throw new InvalidArgumentError('Give a version of Kubernetes, such as 1.34.')
   })
+export const changedOnly = (): Option =>
+  new Option('--changed-only', 'skip each release whose sync would change nothing')
 export const noSync = (): Option => new Option('--no-sync', 'do not run helmfile sync')
 
 export const globalOptions = (): Option[] => [
@@ -152,7 +155,7 @@ export const verifyLimitOptions = (): Option[] =>
 export const verifyOptions = (): Option[] => [
   ...group('Verification', [
     new Option('--verify', 'wait until the releases are healthy, and fail if they are not'),
-    new Option('--no-verify', 'do not, even if a module asks for it'),
+    new Option('--no-verify', 'do not, even if a module or `apply` would'),
   ]),
   ...verifyLimitOptions(),
 ]
@@ -165,14 +168,16 @@ export const safetyOptions = (): Option[] => [
   ]),
 ]
 
-export const runOptions = (): Option[] => [
+export const runOptions = ({ syncConcurrency = 1 } = {}): Option[] => [
   accept(),
   upgradesFolder(),
   ...group('Repairs', [threshold(), patchConcurrency(), atRisk(), manager()]),
   ...limitOptions(),
   ...helmfileOptions(),
   ...group('helmfile', [
-    concurrency('--sync-concurrency <n>', 'releases synced at once').default(1),
+    concurrency('--sync-concurrency <n>', 'releases synced at once, or 0 for no limit', 0).default(
+      syncConcurrency,
+    ),
     new Option('--skip-preview', 'do not render before the pre steps, nor dry-run the apply'),
   ]),
   ...argoCdOptions(),

@@ -32,6 +32,7 @@ const COMMANDS: Definition[] = [
         'for an account that may only read: send no dry run, and compare the manifests',
       ),
       new Option('--detailed-exitcode', 'exit 4 if there are changes and no blocker'),
+      flags.changedOnly(),
       ...flags.versionOptions(),
       ...reportOptions(),
       ...flags.runOptions(),
@@ -66,11 +67,26 @@ const COMMANDS: Definition[] = [
     load: () => import('./commands/rehearse.ts'),
   },
   {
+    usage: 'apply',
+    heading: 'Changing a cluster',
+    description: 'sync the releases that have changed, side by side, and verify them',
+    options: [
+      flags.dryRun(),
+      flags.reviewedPlan(),
+      ...reportOptions(),
+      ...flags.safetyOptions(),
+      ...flags.runOptions({ syncConcurrency: 0 }),
+    ],
+    examples: ['apply', 'apply -e production --rollback-on-failure', 'apply --no-verify --plan plan.json'],
+    load: () => import('./commands/apply.ts'),
+  },
+  {
     usage: 'up',
     heading: 'Changing a cluster',
     description: 'run the pending upgrade modules around one helmfile sync, and record the version',
     options: [
       ...flags.versionOptions(),
+      flags.changedOnly(),
       flags.dryRun(),
       flags.reviewedPlan(),
       ...reportOptions(),
@@ -90,6 +106,7 @@ const COMMANDS: Definition[] = [
     heading: 'Changing a cluster',
     description: 'run helmfile sync under the same checks, with no steps and no new version',
     options: [
+      flags.changedOnly(),
       flags.dryRun(),
       flags.reviewedPlan(),
       ...reportOptions(),
@@ -253,7 +270,7 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
     })
     .configureOutput({ outputError: () => {} })
     .exitOverride()
-    .addHelpText('after', examples(['plan', 'up --from 6.1.0', 'check manifests/']))
+    .addHelpText('after', examples(['plan', 'apply', 'up --from 6.1.0', 'check manifests/']))
     .addHelpText('afterAll', EPILOGUE)
   for (const option of flags.globalOptions()) program.addOption(option)
 

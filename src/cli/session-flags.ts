@@ -28,6 +28,8 @@ export interface SessionFlags {
   includeTransitiveNeeds?: boolean
   syncArg?: string[]
   syncConcurrency?: number
+  /** No flag: `apply` sets it. */
+  runsPreapply?: boolean
   forceConflicts?: boolean
   skipCrds?: boolean
   argocdContext?: string
@@ -55,7 +57,12 @@ export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
     ...(flags.stateValuesSetString ?? []).map((values) => `--state-values-set-string=${values}`),
   ]
   const includeNeeds = flags.includeTransitiveNeeds ? 'transitive' : flags.includeNeeds ? 'direct' : false
-  const switches = { forceConflicts, skipCrds, skipDeps: flags.skipDeps ?? false }
+  const switches = {
+    forceConflicts,
+    skipCrds,
+    skipDeps: flags.skipDeps ?? false,
+    runsPreapply: flags.runsPreapply,
+  }
   return { file, environment, helmBinary, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }
 }
 

@@ -26,6 +26,7 @@ export interface VerifyFlags {
 export interface RunFlags extends SessionFlags, VerifyFlags {
   verify?: boolean
   rollbackOnFailure?: boolean
+  changedOnly?: boolean
   upgrades?: string
   sync?: boolean
   dryRun?: boolean
@@ -80,6 +81,7 @@ export async function runUpgrade(
     readOnly: flags.readOnly ?? false,
     recordVersion,
     reviewed,
+    changedOnly: flags.changedOnly ?? false,
     rollsBackOnFailure: flags.rollbackOnFailure ?? false,
   }
   const session = await (usesHelmfile ? connectForHelmfile : connect)(host, flags)

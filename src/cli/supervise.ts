@@ -10,7 +10,7 @@ import { Terminal } from './terminal.ts'
 /** Runs a command, and ends the process with an exit code that is 0 only if all went well. */
 export async function supervise(choice: Choice | Error): Promise<never> {
   // On a large machine, V8 otherwise lets the heap grow to four times what is in use.
-  setFlagsFromString('--heap-growing-percent=40')
+  setFlagsFromString('--heap-growing-percent=20')
   const terminal = new Terminal()
   const signal = stopSignal(terminal)
   reserveStdout()

@@ -48,6 +48,7 @@ export interface UpgradeRequest extends RunOptions {
   recordVersion: boolean
   reviewed?: ReviewedPlan
   rollsBackOnFailure: boolean
+  changedOnly: boolean
 }
 
 type UpgradeWork = PendingWork & Outline
@@ -55,7 +56,8 @@ type UpgradeWork = PendingWork & Outline
 /** `up`, `run`, `sync` and `plan`: steps around one sync. */
 export function upgrade(session: Session, request: UpgradeRequest): Promise<RunResult> {
   return carryOut(session, request, {
-    reconcile: (ledger) => withOthersWork(session, ledger, { isSync: request.command === 'sync' }),
+    reconcile: (ledger) =>
+      withOthersWork(session, ledger, { isSync: ['sync', 'apply'].includes(request.command) }),
     workIn(ledger) {
       const work = request.pendingWork(ledger)
       if (request.reviewed) assertUnblocked(otherRun(request.reviewed, work, session.kube.context))
@@ -106,7 +108,9 @@ async function flow(
   // Plan, before anything is written.
   const cluster = liveCluster(session)
   const source =
-    project && work.sync ? helmfileSource(session, project, { skipPreview, ledger }) : noSource(session)
+    project && work.sync
+      ? helmfileSource(session, project, { skipPreview, ledger, keepsInputs: !dryRun })
+      : noSource(session)
   const preflight = new Preflight(
     session,
     [...pre, ...post].map(({ step }) => step),
@@ -114,7 +118,14 @@ async function flow(
   )
   const waivers = [...request.accepted, ...acceptancesIn(work.upgrades)]
   const planning = { skipPreview, declared: remediesIn(work.upgrades), waivers }
-  const ofSync = { ...planning, preflight, readOnly, reviewed, recordedAs: { version: work.to } }
+  const ofSync = {
+    ...planning,
+    preflight,
+    readOnly,
+    reviewed,
+    recordedAs: { version: work.to },
+    changedOnly: request.changedOnly && !project?.hasNamesakes ? ledger : undefined,
+  }
   const depth = work.sync && needsWholePlanFirst(request, work) ? 'whole' : 'early'
   const first = await plan(cluster, source, { ...ofSync, depth, waivers: [...waivers, ...clearedBy(pre)] })
   if (first.depth === 'whole' && (dryRun || decides(first, work))) report.plan = first

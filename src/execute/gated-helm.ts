@@ -1,5 +1,4 @@
 import { isDeleted } from '../changes/change.ts'
-import type { Revision } from '../helm/records.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
 import type { HelmOutcome, Passage } from '../helm/wrapper/server.ts'
 import { about } from '../kube/api-error.ts'
@@ -12,16 +11,17 @@ import { isRelease } from '../releases/release.ts'
 import { within } from '../session/signals.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { withRollbackPoint } from '../state/ledger-format.ts'
+import { withProofs } from '../state/proofs.ts'
 import type { TouchedRelease } from '../state/rollback-point.ts'
 import { withRelease } from '../state/rollback-point.ts'
 import { Gate } from './gate/gate.ts'
 import { noteGeneratedSecrets } from './generated-secrets.ts'
 import { HelmWatch } from './helm-watch.ts'
 import type { Witnessed } from './observe.ts'
+import { touchedRelease } from './plan-note.ts'
 import { ReleaseProgress } from './progress.ts'
 import type { RunContext } from './run.ts'
-
-const SECRET_PATHS_KEPT = 30
+import { proofFor, withHooksOwed } from './skipped.ts'
 
 /** Helm's calls for one plan. Each runs behind the gate, and has its release's revisions noted in the ledger. */
 export class GatedHelm {
@@ -73,7 +73,8 @@ export class GatedHelm {
         report.hasUnlistedChange = true
       return outcome.exitCode
     } finally {
-      if (!hasSucceeded) this.#noteFailure(release)
+      if (hasSucceeded) report.failed.delete(release)
+      else this.#noteFailure(release)
       await watch.end(hasSucceeded, written.get(release) ?? [])
       await within(cleanUpSignal, () =>
         this.#note(release, { isInFlight: false }, hasSucceeded ? onSuccess : undefined),
@@ -113,38 +114,20 @@ export class GatedHelm {
   /** Gives the number of its newest revision, or 0. */
   async #note(
     release: Release,
-    { isInFlight }: Pick<TouchedRelease, 'isInFlight'>,
-    more = (ledger: Ledger): Ledger => ledger,
+    state: Pick<TouchedRelease, 'isInFlight'>,
+    onSuccess?: (ledger: Ledger) => Ledger,
   ): Promise<number> {
     const { session, store } = this.#run
-    const { name, namespace, settings } = release
-    const { runsHooks, waits, waitStrategy, waitsForJobs, timeout } = settings
     const history = await readHistory(session.kube, recordStorage(session.env), release)
-    const [before, last] = [revisionOf(history?.current), revisionOf(history?.latest)]
-    const [secretPaths, formerSecretPaths] = [release.secretPaths, release.formerSecretPaths].map((paths) =>
-      paths?.length ? paths.slice(0, SECRET_PATHS_KEPT) : undefined,
-    )
-    const touched = {
-      name,
-      namespace,
-      runsHooks,
-      waits,
-      waitStrategy,
-      waitsForJobs,
-      timeout,
-      secretPaths,
-      formerSecretPaths,
-      before,
-      last,
-      isInFlight,
-    }
-    await store.update(session.kube, (ledger) =>
-      more(withRollbackPoint(ledger, (point) => withRelease(point, touched))),
-    )
-    return last?.number ?? 0
+    // A proof only saves time, so the lack of one fails nothing.
+    const proofs = onSuccess ? await proofFor(release, history?.latest).catch(() => []) : []
+    await store.update(session.kube, (ledger) => {
+      const noted = withRollbackPoint(ledger, (point) =>
+        withRelease(point, touchedRelease(release, history, state)),
+      )
+      if (state.isInFlight) return withHooksOwed(noted, release)
+      return onSuccess?.({ ...noted, proofs: withProofs(noted.proofs, proofs) }) ?? noted
+    })
+    return history?.latest.number ?? 0
   }
-}
-
-function revisionOf(revision: Revision | undefined): TouchedRelease['before'] {
-  return revision ? { number: revision.number, uid: revision.record.uid } : null
 }

@@ -16,6 +16,7 @@ import type { NamespacedName } from '../objects/object.ts'
 import { keyOf, labelOf, nameOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
+import { isSkipped } from '../releases/release.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { Waiver } from '../rules/waivers.ts'
 import { withWaivers } from '../rules/waivers.ts'
@@ -36,6 +37,7 @@ export class RunHealth {
   readonly #report: ReportBuilder
   /** A verification is to follow, in this run or in its next phase. */
   readonly #isOwed: boolean
+  readonly #hasOlderBaseline: boolean
   readonly #releases = new Set<string>()
   readonly #subjects: Subject[] = []
   readonly #culprits: Assessment[] = []
@@ -45,6 +47,7 @@ export class RunHealth {
     this.#store = store
     this.#report = report
     this.#isOwed = isOwed
+    this.#hasOlderBaseline = store.ledger.baselines.length > 0
   }
 
   /** As `namespace/name`. */
@@ -61,7 +64,9 @@ export class RunHealth {
   }
 
   /** Notes how a plan's releases stand, and which of its deletions may hang. */
-  noteBeforePlan({ units, changes }: Plan): Promise<void> {
+  noteBeforePlan({ units: all, changes }: Plan): Promise<void> {
+    // Only a verification is worth the time that a look at the skipped ones takes.
+    const units = all.filter((it) => this.#isOwed || !isSkipped(it))
     return this.#note(units, async () => units.flatMap(subjectsOfUnit), changes.filter(mayLinger))
   }
 
@@ -71,7 +76,7 @@ export class RunHealth {
   }
 
   follow(subjects: Subject[]): void {
-    this.#subjects.push(...subjects)
+    this.#subjects.push(...subjects.filter(({ release }) => this.#releases.has(release)))
   }
 
   async followRecords(releases: NamespacedName[]): Promise<void> {
@@ -112,7 +117,14 @@ export class RunHealth {
     const acceptancesOf = (it: Assessment): Finding[] =>
       withWaivers([findingOf(it)], waivers, discovery).filter(({ cover }) => cover)
     const counts = (it: Assessment): boolean => !isOldDamage(it) && acceptancesOf(it).length === 0
-    const verification = await verify(session, () => this.#look(true), limits, counts)
+    // With nothing done, and nothing left from an earlier run, there is nothing that could settle.
+    const isIdle = !this.#hasOlderBaseline && this.#report.isIdle && this.#report.begun.size === 0
+    const verification = await verify(
+      session,
+      () => this.#look(true),
+      isIdle ? { ...limits, settleMs: 0 } : limits,
+      counts,
+    )
     this.#report.addFindings(
       verification.assessments.filter(({ health }) => isUnhealthy(health.status)).flatMap(acceptancesOf),
     )

@@ -9,6 +9,7 @@ import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/ser
 import { interceptedHelmfile } from '../helmfile/cli.ts'
 import type { Project } from '../helmfile/project.ts'
 import { releaseCalled, unlistedRelease } from '../helmfile/project.ts'
+import { withDiffPlugin } from '../helmfile/render/diff-plugin.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import { unsharedSyncFlags } from '../helmfile/sync-command.ts'
 import { labelOf } from '../objects/object.ts'
@@ -16,13 +17,14 @@ import type { Plan } from '../plan/plan.ts'
 import type { TaskOf } from '../plan/task.ts'
 import { createNamespaces } from '../releases/namespaces.ts'
 import type { Release } from '../releases/release.ts'
-import { releasesIn } from '../releases/release.ts'
+import { isSkipped, releasesIn } from '../releases/release.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { applyCrds } from './crds.ts'
 import type { Execution } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
+import { noteSkipped, withHooksSettled } from './skipped.ts'
 
 // Helm's default.
 const HISTORY_MAX = 10
@@ -31,40 +33,18 @@ const IS_ASKED_FOR = /^hook\[.*\] logs \||^kubedog tracking failed/
 
 /** Runs `helmfile sync`. Its calls of Helm come back here through the wrapper, which holds each until its task is ready. */
 export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>): Promise<void> {
-  const { run, plan, loop } = execution
+  const { run, plan } = execution
   const { session } = run
   const { kube, log } = session
   const { project, command, oneAtATime } = task
-  const { helm, invocation } = project
-  const tasks = plan.tasks.filter((it) => it.kind === 'release')
-  const releases = releasesIn(plan)
-  const done: DeclaredRelease[] = []
-
-  const answer = async (call: HelmCall): Promise<Answer> => {
-    kube.assertMayWrite()
-    const parsed = parseHelmArgs(call.args)
-    const declaration = releaseCalled(project, parsed, done)
-    const turn = tasks.find(({ release }) => release.declaration === declaration)
-    if (!declaration || !turn || leadsElsewhere(call.args, invocation.context?.name))
-      throw unlistedRelease(parsed)
-    // helmfile goes on to the other releases of a batch after one has failed.
-    const missed = tasks.find(
-      ({ key, release }) =>
-        turn.after.includes(key) && release.declaration?.installed && !done.includes(release.declaration),
-    )
-    if (missed)
-      return {
-        exitCode: 1,
-        stderr: `shipstep has not started this release, as ${labelOf(missed.release)} has to come first.\n`,
-      }
-    const exitCode = await loop.attempt(turn, () => syncRelease(execution, project, turn, call))
-    if (exitCode === 0 && completes(parsed, turn.release)) done.push(declaration)
-    return { exitCode }
-  }
+  const { helm } = project
+  const releases = releasesIn(plan).filter((it) => !isSkipped(it))
+  await noteSkipped(execution)
+  if (!command) return
 
   assertHooksMayRun(
     session.rehearsal,
-    releases.flatMap(({ settings }) => settings.helmfileHooks),
+    releasesIn(plan).flatMap(({ settings }) => settings.helmfileHooks),
   )
   if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
   if (oneAtATime)
@@ -76,16 +56,60 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   await createNamespaces(session, plan, plan.namespaces ?? [])
   kube.assertMayWrite()
   log.debug(`$ ${command.display}`)
-  await interceptedHelmfile(
-    invocation,
-    command.args,
-    { helm, verbs: ['upgrade', 'delete', 'uninstall'], answer },
-    {
-      signal: session.signal(),
-      onLine: (line) => line.trim() && log[IS_ASKED_FOR.test(line) ? 'info' : 'debug'](`  | ${line}`),
-    },
+  const { invocation, args } = command
+  const start = (env: NodeJS.ProcessEnv): Promise<string> =>
+    interceptedHelmfile(
+      { ...invocation, env },
+      args,
+      { helm, verbs: ['upgrade', 'delete', 'uninstall', 'diff'], answer: answerer(execution, project) },
+      {
+        signal: session.signal(),
+        onLine: (line) => line.trim() && log[IS_ASKED_FOR.test(line) ? 'info' : 'debug'](`  | ${line}`),
+      },
+    )
+  await withHooksSettled(run, () =>
+    args[0] === 'apply' ? withDiffPlugin(project, session.signal(), start) : start(invocation.env),
   )
   await assertDeployed(session, releases)
+}
+
+function answerer(execution: Execution, project: Project): (call: HelmCall) => Promise<Answer> {
+  const {
+    run: { session, report },
+    plan,
+    loop,
+  } = execution
+  const tasks = plan.tasks.filter((it) => it.kind === 'release')
+  const done: DeclaredRelease[] = []
+  const notStarted = (why: string): Answer => ({
+    exitCode: 1,
+    stderr: `shipstep has not started this release, as ${why}.\n`,
+  })
+  return async (call) => {
+    session.kube.assertMayWrite()
+    const parsed = parseHelmArgs(call.args)
+    const declaration = releaseCalled(project, parsed, done)
+    // A nested helmfile with selectors of its own comes to it all the same.
+    if (declaration && releasesIn(plan).some((it) => it.declaration === declaration && isSkipped(it)))
+      return { exitCode: 0 }
+    // `helmfile apply` asks whether the release has changed.
+    if (parsed.verb === 'diff') return { exitCode: 2 }
+    const turn = tasks.find(({ release }) => release.declaration === declaration)
+    if (!declaration || !turn || leadsElsewhere(call.args, project.invocation.context?.name))
+      throw unlistedRelease(parsed)
+
+    // helmfile goes on to the other releases of a batch after one has failed.
+    const failed = [...report.failed].find((it) => it !== turn.release && plan.units.includes(it))
+    if (failed && !report.begun.has(turn.release)) return notStarted(`${labelOf(failed)} has failed`)
+    const missed = tasks.find(
+      ({ key, release }) =>
+        turn.after.includes(key) && release.declaration?.installed && !done.includes(release.declaration),
+    )
+    if (missed) return notStarted(`${labelOf(missed.release)} has to come first`)
+    const exitCode = await loop.attempt(turn, () => syncRelease(execution, project, turn, call))
+    if (exitCode === 0 && completes(parsed, turn.release)) done.push(declaration)
+    return { exitCode }
+  }
 }
 
 /** Gives Helm's exit code. */

@@ -9,11 +9,14 @@ import { asRendered } from '../helmfile/render/output.ts'
 import { about } from '../kube/api-error.ts'
 import { parseApiPath } from '../kube/api-path.ts'
 import type { Discovery } from '../kube/discovery.ts'
+import { isCrd } from '../objects/crd.ts'
 import { idOf, keyOf, nameOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
-import { releasesFrom } from '../releases/release.ts'
+import { isSkipped, releasesFrom } from '../releases/release.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
+
+const CRDS_AT_ONCE = 2
 
 /** What the gate has seen of Helm's work. */
 export interface Witnessed {
@@ -33,6 +36,7 @@ export async function observe(
   const discovery = await kube.discover()
   const look = async (change: Change): Promise<Change> => {
     const { id, apiVersion, before, action } = change
+    if (isSkipped(change.desired?.unit)) return change
     const resource = discovery.find({ apiVersion, kind: id.kind }) ?? discovery.versionsOf(id)[0]
     const live = resource && (await about(nameOf(id), kube.get(resource, id)))
     // A finalizer may hold it for a while.
@@ -42,6 +46,8 @@ export async function observe(
     return {
       ...change,
       ...actual,
+      // Only its fields are reported, and a CRD is large.
+      ...(isCrd(id) && { after: undefined }),
       action: action === 'keep' && after ? 'keep' : actual.action,
       // Their controllers may not have got to them yet.
       casualties: actual.action === 'none' ? [] : change.casualties,
@@ -65,7 +71,10 @@ export async function observe(
     .flat()
     .filter(({ id }) => !knownKeys.has(keyOf(id)))
     .map((desired) => ({ ...newChange(desired.id, desired.manifest.apiVersion, undefined), desired }))
-  return pLimit(concurrency).map([...known, ...more], look)
+  const crdsInTurn = pLimit(CRDS_AT_ONCE)
+  return pLimit(concurrency).map([...known, ...more], (change) =>
+    isCrd(change.id) ? crdsInTurn(look, change) : look(change),
+  )
 }
 
 /** Who has deleted an object, and what went with it, only the gate knows. A loss that it did not pass has not happened. */

@@ -1,15 +1,18 @@
 import { isNewToItsUnit } from '../changes/pair.ts'
+import type { History } from '../helm/records.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { describeEdits, editsLostIn } from '../releases/hand-edits.ts'
-import type { RollbackPoint } from '../state/rollback-point.ts'
+import type { Release } from '../releases/release.ts'
+import type { RollbackPoint, TouchedRelease } from '../state/rollback-point.ts'
 import { withAdopted } from '../state/rollback-point.ts'
 
 // What the ledger's rollback point has to know of a sync before it starts.
 
 const OVERWRITTEN_NAMED = 50
 const EDIT_LENGTH = 500
+const SECRET_PATHS_KEPT = 30
 
 export function withPlanNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
   const { remedies } = plan
@@ -38,4 +41,22 @@ export function withPlanNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
     },
     Object.fromEntries(adopted),
   )
+}
+
+/** Where a release stands, and how the sync has run Helm for it. */
+export function touchedRelease(
+  release: Release,
+  history: History | undefined,
+  { isInFlight }: Pick<TouchedRelease, 'isInFlight'>,
+): TouchedRelease {
+  const { name, namespace, settings } = release
+  const { runsHooks, waits, waitStrategy, waitsForJobs, timeout } = settings
+  const [before = null, last = null] = [history?.current, history?.latest].map(
+    (it) => it && { number: it.number, uid: it.record.uid },
+  )
+  const [secretPaths, formerSecretPaths] = [release.secretPaths, release.formerSecretPaths].map((paths) =>
+    paths?.length ? paths.slice(0, SECRET_PATHS_KEPT) : undefined,
+  )
+  const manner = { runsHooks, waits, waitStrategy, waitsForJobs, timeout }
+  return { name, namespace, ...manner, secretPaths, formerSecretPaths, before, last, isInFlight }
 }

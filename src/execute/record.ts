@@ -44,7 +44,7 @@ export function doingsIn(report: ReportBuilder): Doings {
     ...(releases.length > 0 && { releases }),
     ...(deleted.length > 0 && { deleted }),
     ...(report.health.length > 0 && { health: healthIn(report.health, report.wasVerified) }),
-    ...(releases.length > 0 && !report.hasChanged && { isIdle: true }),
+    ...(report.isIdle && { isIdle: true }),
   }
 }
 

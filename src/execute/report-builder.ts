@@ -14,7 +14,7 @@ import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
 import { summarizeChanges, summarizeCommands, summarizeHook } from '../plan/summary.ts'
 import { VERIFY_KEY } from '../plan/task.ts'
 import type { Release } from '../releases/release.ts'
-import { releasesIn } from '../releases/release.ts'
+import { isSkipped, releasesIn } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Finding } from '../rules/finding.ts'
@@ -62,6 +62,11 @@ export class ReportBuilder {
     const isReal = ({ action, desired, drop }: Change): boolean =>
       action !== 'none' && Boolean(desired ?? !drop?.isRoutine)
     return this.hasUnlistedChange || this.hasStepWritten || [...this.#changes.values()].some(isReal)
+  }
+
+  /** It has come to a sync, which has changed nothing. */
+  get isIdle(): boolean {
+    return this.plan?.deployer?.kind === 'helmfile' && !this.hasChanged
   }
 
   /** What has changed so far, without the fields. */
@@ -137,7 +142,7 @@ export class ReportBuilder {
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
       releases: plan?.deployer
         ? releasesIn(plan).map((it) =>
-            foreseen || this.begun.has(it)
+            !isSkipped(it) && (foreseen || this.begun.has(it))
               ? summarizeRelease(it, changes, secrets.mask)
               : summarizeSkipped(it),
           )
@@ -209,7 +214,7 @@ function summarizeSync(
     commands: commandsOf(plan.tasks),
     releases: releases.map((release) => ({
       release: labelOf(release),
-      action: release.action,
+      action: release.skipped ? 'skip' : release.action,
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired?.unit === release)
         .length,
       retryHooks: release.action === 'install' ? retryHooksOf(release) : undefined,
@@ -218,11 +223,28 @@ function summarizeSync(
     previewed: judged.length,
     notPreviewed: unjudged.map(({ id, uncertainty = '' }) => ({ ...id, reason: mask(uncertainty) })),
     hooks: releases.flatMap((release) => [
-      ...summarizeCommands(release, secrets),
+      ...summarizeCommands(release, release.settings.helmfileHooks, secrets),
       ...plan.hooks
         .filter(({ desired }) => desired?.unit === release)
         .map((hook) => summarizeHook(hook, secrets, withValues)),
     ]),
+    skippedHooks: releases.flatMap(({ skipped, ...release }) =>
+      [
+        ...(skipped?.helmfileHooks ?? []).map(({ event, command }) => ({
+          event,
+          kind: 'command',
+          name: mask(command),
+        })),
+        ...(skipped?.hooks ?? []).map(({ event, id: { kind, name } }) => ({ event, kind, name })),
+      ].map((hook) => ({ release: labelOf(release), ...hook })),
+    ),
+    applyHooks: releases.flatMap((release) =>
+      summarizeCommands(
+        release,
+        release.declaration?.hooks.filter(({ event }) => event === 'preapply') ?? [],
+        secrets,
+      ),
+    ),
     remedies: remedies.map(({ do: name, remedy, subject }) => {
       const { group, ...object } = subject.id
       return { do: name, ...object, effect: mask(remedy.describe(subject)) }

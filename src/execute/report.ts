@@ -2,7 +2,6 @@ import type { HealthEntry } from '../health/entry.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { ReleaseSummary } from '../plan/release-summary.ts'
 import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
-import type { Release } from '../releases/release.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
 import type { RunRecord, StepRecord } from '../state/run-record.ts'
@@ -27,7 +26,8 @@ export interface SyncSummary {
   commands: string[]
   releases: {
     release: string
-    action: Release['action']
+    /** `skip` if it is left out because it has no change. */
+    action: ReleaseSummary['action']
     unchanged: number
     /** For an install: the hooks that run if it is repeated, which makes it an upgrade. */
     retryHooks?: HookSummary[]
@@ -38,6 +38,10 @@ export interface SyncSummary {
   previewed: number
   notPreviewed: (ObjectId & { reason: string })[]
   hooks: HookSummary[]
+  /** Those that will not run, as their releases are skipped. */
+  skippedHooks: Pick<HookSummary, 'release' | 'event' | 'kind' | 'name'>[]
+  /** The `preapply` hooks, which only `apply` runs. */
+  applyHooks: HookSummary[]
   remedies: { do: RemedyName; kind: string; namespace: string; name: string; effect: string }[]
   /** The declared remedies that find nothing to act on in this cluster. */
   unmatchedRemedies: { do: RemedyName; kind: string; namespace: string; name: string }[]

@@ -94,6 +94,15 @@ export function crdTemplateArgs({ globals, release, chart, flags }: HelmArgs, ve
   return [...globals, 'template', release, chart, '--include-crds', '--no-hooks', ...pinned.map(formatFlag)]
 }
 
+/** Fetches the chart that the call would take. */
+export function pullArgs({ chart, flags }: HelmArgs, folder: string): string[] {
+  const locating = parseFlags(flags).flags.filter(
+    ({ name }) =>
+      name === '--version' || (FINDS_THE_CHART.test(name) && !/^--(skip-schema|enable-dns)/.test(name)),
+  )
+  return ['pull', chart, `--destination=${folder}`, ...locating.map(formatFlag)]
+}
+
 /** Undefined if the call names a range, or no version at all, and so may find a newer chart each time. */
 export function exactVersion(words: string[]): string | undefined {
   const version = words[words.indexOf('--version') + 1]

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import { gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
 import type { Resource } from '../kube/resource.ts'
@@ -71,6 +72,25 @@ export function measureRecord(json: string, record: HelmRecord): RecordSize | un
 
 function pack(text: string, level: number): string {
   return gzipSync(text, { level }).toString('base64')
+}
+
+/** Those that an upgrade, an install, a rollback or an uninstall may run. */
+export function deployHooksOf({ hooks }: HelmRecord): NonNullable<HelmRecord['hooks']> {
+  return (hooks ?? []).filter(({ events }) => events?.some((event) => !event.startsWith('test')))
+}
+
+/** Equal for two revisions with the same objects, hooks, chart version and values. It is never stored or shown. */
+export function substanceOf(record: HelmRecord): string {
+  const { manifest, config, chart } = record
+  const hooks = deployHooksOf(record).map((hook) => hook.manifest)
+  const rest = [
+    hooks,
+    config ?? {},
+    chart.values ?? {},
+    chartOf(record),
+    textAt(chart, ['metadata', 'appVersion']),
+  ]
+  return createHash('sha256').update(manifest).update(JSON.stringify(rest)).digest('hex')
 }
 
 export function chartOf({ chart }: HelmRecord): ChartId {

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import { ShipstepError } from '../errors.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
@@ -12,7 +13,7 @@ import type { ChartValues } from './chart-values.ts'
 import { chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
 import type { ChartId, HelmRecord } from './record-format.ts'
-import { chartOf, crdFilesOf, decodeHelmRecord, encodeHelmRecord } from './record-format.ts'
+import { chartOf, crdFilesOf, decodeHelmRecord, encodeHelmRecord, substanceOf } from './record-format.ts'
 
 /** What Helm has on record of a release. */
 export interface History {
@@ -38,6 +39,9 @@ export interface RevisionContent {
   description: string
   chart: ChartId
   chartValues: ChartValues
+  substance: string
+  /** Only somebody who may read the record can know it. */
+  secretKey: string
   /** The values that it was given. */
   values: unknown
   templates: () => Manifest[]
@@ -67,7 +71,7 @@ export async function readHistory(
       status: record.labels?.status ?? '',
       record,
       storage,
-      content: lazy(async () => contentOf((await readRecord(kube, storage, record)).record)),
+      content: lazy(async () => contentOf(await readRecord(kube, storage, record))),
     }))
     .sort((one, other) => other.number - one.number)
   const [latest] = revisions
@@ -111,7 +115,7 @@ async function readRecord(
   )
 }
 
-function contentOf(record: HelmRecord): RevisionContent {
+function contentOf({ stored, record }: { stored: LiveObject; record: HelmRecord }): RevisionContent {
   // What cannot be parsed counts as never applied by Helm, so its fields are kept and not pruned.
   const parse = (texts: string[]): (() => Manifest[]) =>
     lazy(() => texts.flatMap((text) => parseManifests(text, '').manifests.map(({ manifest }) => manifest)))
@@ -120,6 +124,10 @@ function contentOf(record: HelmRecord): RevisionContent {
     description: record.info?.description ?? '',
     chart: chartOf(record),
     chartValues: chartValuesOf(record),
+    substance: substanceOf(record),
+    secretKey: createHash('sha256')
+      .update(textAt(stored, ['data', 'release']) ?? '')
+      .digest('hex'),
     values: record.config,
     templates: parse([withoutAmendments(record.manifest)]),
     crds: parse(crdFilesOf(record).map(({ text }) => text)),

@@ -7,6 +7,7 @@ import { withHelmWrapper } from '../helm/wrapper/server.ts'
 import { withoutValues } from '../kube/api-error.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
+import type { DeclaredRelease } from './state.ts'
 
 /** How helmfile is called: which files, for which cluster. */
 export interface Invocation {
@@ -109,13 +110,13 @@ export function explainFailure(
       'Install it. Helm can also be named with --helm-binary.',
     )
   }
-  return failureOf(`helmfile ${command}`, isSync ? { ...result, stderr: gistOf(result.stderr) } : result)
+  return failureOf(`helmfile ${command}`, result, isSync ? gistOf(result.stderr) : result.stderr)
 }
 
 /** What failed and what that printed, without helmfile's list of its arguments, or the releases before it. */
 function gistOf(output: string): string {
   const parts = output.match(
-    /(?<=: )hook\[.*?\]: command `.*?` failed|(?<=^ *COMBINED OUTPUT:\n)(?: .*\n?|\n(?= ))+/gm,
+    /(?<=failed processing )release \S+: hook\[.*?\]: command `.*?` failed|(?<=^ *COMBINED OUTPUT:\n)(?: .*\n?|\n(?= ))+/gm,
   )
   const lines = parts?.flatMap((part) => part.split('\n')).map((line) => line.trim())
   // Helm 4 logs its error before it prints it.
@@ -124,8 +125,8 @@ function gistOf(output: string): string {
     : output
 }
 
-export function failureOf(subject: string, result: ChildResult): HelmfileError {
-  const output = result.stderr
+export function failureOf(subject: string, result: ChildResult, shown = result.stderr): HelmfileError {
+  const output = shown
     .split('\n')
     .filter((line) => line.trim())
     .slice(-ERROR_LINES)
@@ -140,4 +141,18 @@ export function failureOf(subject: string, result: ChildResult): HelmfileError {
 /** On a failure helmfile lists Helm's arguments, and Helm passes on the values that the API server quotes. */
 function redacted(line: string): string {
   return withoutValues(maskSecretFlags(line), line.includes('Secret'))
+}
+
+/** The user's own selectors stay on, since they may leave out a namesake. A release that is only needed matches none of them. */
+export function narrowed(
+  invocation: Invocation,
+  releases: Pick<DeclaredRelease, 'name' | 'declaredNamespace'>[],
+): Invocation {
+  const given = invocation.needs.length > 0 || invocation.selectors.length === 0 ? [''] : invocation.selectors
+  const selectors = releases.flatMap(({ name, declaredNamespace: namespace }) =>
+    given.map((selector) =>
+      [selector, `name=${name}`, namespace && `namespace=${namespace}`].filter(Boolean).join(','),
+    ),
+  )
+  return { ...invocation, selectors, needs: [] }
 }

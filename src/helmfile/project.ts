@@ -8,6 +8,7 @@ import type { Flag } from '../helm/flags.ts'
 import { parseFlags } from '../helm/flags.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
 import type { NamespacedName } from '../objects/object.ts'
+import { labelOf } from '../objects/object.ts'
 import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import type { Invocation } from './cli.ts'
 import { HelmfileError, helmfile } from './cli.ts'
@@ -23,6 +24,8 @@ export interface Project {
   listed: NamespacedName[]
   userFlags: Flag[]
   options: HelmfileOptions
+  /** It includes needs, and no selector could tell one of its releases from another of the same name. */
+  hasNamesakes?: boolean
 }
 
 const DEFAULT_FILES = ['helmfile.yaml', 'helmfile.yaml.gotmpl', 'helmfile.d']
@@ -100,7 +103,11 @@ export async function loadProject(
   const readAll = async (): Promise<DeclaredRelease[]> =>
     selectors.length > 0 ? readDeclared({ ...invocation, selectors: [] }, userFlags, signal) : selected
   const enabled = selected.filter(({ isEnabled }) => isEnabled)
-  const releases = needs.length > 0 ? withNeeds(enabled, await readAll()) : enabled
+  const all = needs.length > 0 ? await readAll() : []
+  const releases = needs.length > 0 ? withNeeds(enabled, all) : enabled
+  const hasNamesakes = releases.some(
+    (it) => all.filter((other) => other.isEnabled && labelOf(other) === labelOf(it)).length > 1,
+  )
 
   const folder = statSync(file).isDirectory() ? file : dirname(file)
   const binaries = releases.map(({ file }) =>
@@ -120,6 +127,7 @@ export async function loadProject(
     invocation: { ...invocation, helmBinary },
     helm,
     releases,
+    hasNamesakes,
     listed: [...selected, ...releases],
     userFlags,
     options,

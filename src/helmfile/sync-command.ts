@@ -1,11 +1,13 @@
 import { commandLine } from '../command-line.ts'
 import type { Flag } from '../helm/flags.ts'
 import { formatFlags, maskSecretFlags, parseFlags, syncFlags } from '../helm/flags.ts'
-import { globalArgs } from './cli.ts'
+import type { Invocation } from './cli.ts'
+import { globalArgs, narrowed } from './cli.ts'
 import type { Project } from './project.ts'
 import type { DeclaredRelease } from './state.ts'
 
 export interface SyncCommand {
+  invocation: Invocation
   args: string[]
   /** For people, without the values of `--set`. */
   display: string
@@ -36,19 +38,28 @@ function sharedSyncArgs({ releases }: Project): string[] | undefined {
   return distinct.size <= 1 ? [...distinct] : undefined
 }
 
-export function syncCommand(project: Project, namespacesExist: boolean): SyncCommand {
-  const { invocation, options } = project
+/** With `only`, helmfile comes to no other release, and so runs none of their hooks. */
+export function syncCommand(
+  project: Project,
+  namespacesExist: boolean,
+  only?: DeclaredRelease[],
+): SyncCommand {
+  const { options, releases } = project
+  const invocation = only ? narrowed(project.invocation, only) : project.invocation
+  const hasPreapply =
+    options.runsPreapply && releases.some(({ hooks }) => hooks.some(({ event }) => event === 'preapply'))
   const shared = sharedSyncArgs(project)
   const flags = syncFlagsFor(shared ? project : { ...project, userFlags: [] }, shared ?? [], namespacesExist)
   // Never helmfile's own --skip-crds, with which a patched release drops CRDs from its manifest.
   const args = [
-    'sync',
+    hasPreapply ? 'apply' : 'sync',
     `--concurrency=${options.syncConcurrency}`,
     ...invocation.needs,
     ...reuseArgs(project),
     ...(flags.length > 0 ? ['--sync-args', formatFlags(flags)] : []),
   ]
   return {
+    invocation,
     args,
     display: commandLine([
       'helmfile',

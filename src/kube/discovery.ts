@@ -107,6 +107,13 @@ export class Discovery {
     }
   }
 
+  /** All that a chart can ask about, once these changes are made. */
+  kindsAfter({ added, removed }: KindChanges): string[] {
+    const nameOf = ({ apiVersion, kind }: Resource): string => `${apiVersion}/${kind}`
+    const gone = removed.map(nameOf)
+    return [...new Set([...this.#served, ...added].map(nameOf))].filter((it) => !gone.includes(it)).sort()
+  }
+
   /** Whether the group is installed, even if it is down. */
   hasGroup(group: string): boolean {
     const versions = [...this.unavailable, ...this.#served.map(({ apiVersion }) => apiVersion)]

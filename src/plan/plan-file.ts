@@ -42,6 +42,7 @@ const planSchema = z.object({
         z.object({ release: z.string(), action: z.string(), retryHooks: z.array(hookSchema).optional() }),
       ),
       hooks: z.array(hookSchema),
+      applyHooks: z.array(hookSchema).default([]),
       remedies: z.array(objectSchema.extend({ do: z.string() })),
     })
     .nullable(),

@@ -1,11 +1,9 @@
 import type { Change } from '../changes/change.ts'
 import { asCreation, manifestsIn } from '../changes/change.ts'
-import { fromManifests } from '../changes/predict.ts'
 import type { Unit } from '../changes/unit.ts'
-import { changesSecretValue, withVolatile } from '../changes/volatile.ts'
+import { changesSecretValue, hasNewSecretValue, withVolatile } from '../changes/volatile.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import { Discovery } from '../kube/discovery.ts'
-import { isSecret } from '../objects/object.ts'
 import type { DueRemedy, Judgement, RemedyChooser } from '../remedies/catalogue.ts'
 import { judge } from '../remedies/catalogue.ts'
 import type { DeclaredRemedy } from '../remedies/remedy.ts'
@@ -26,6 +24,7 @@ import type { Preflight } from './preflight.ts'
 import type { Departure } from './reviewed-plan.ts'
 import { deletionsIn, departuresFrom, newSince, unreviewedHooks, unreviewedWork } from './reviewed-plan.ts'
 import { tasksFor } from './schedule.ts'
+import { skippable, withSkipped } from './skip.ts'
 import type { DeployTask } from './task.ts'
 
 /** All that would happen to a cluster, as the rules have judged it. It is a value: running it and printing it only read it. */
@@ -68,20 +67,36 @@ export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview' | 're
   earlier?: { plan: Plan; isDisturbed: boolean }
   /** The version under which the ledger records the parts of a sync. Without it, it records only the remedies. */
   recordedAs?: { version: string | null }
+  /** Skips each release whose sync would change nothing, but for those whose helmfile hooks are still owed. */
+  changedOnly?: { owedHooks: string[] }
 }
 
 /** Every command that judges changes gets them from here. It writes nothing. */
 export async function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<Plan> {
   const { depth, preflight, earlier } = request
-  let loaded: Loaded
-  let paired: Change[]
-  try {
-    loaded = await source.load(depth)
-    paired = await cluster.pair(loaded, earlier?.plan.predicted ?? [])
-  } catch (error) {
+  const explained = async (error: unknown): Promise<Plan> => {
     if (!preflight) throw error
     return planWithOnly(await preflight.explain(error, source))
   }
+  const [loading] = await Promise.allSettled([source.load(depth)])
+  if (loading.status === 'rejected') return explained(loading.reason)
+  const loaded = loading.value
+  // The units that will most likely need a second render get it while the cluster is asked.
+  const suspects = depth === 'whole' ? loaded.units.filter(hasNewSecretValue) : []
+  const planning = cluster
+    .pair(loaded, earlier?.plan.predicted ?? [])
+    .then((paired) => planUnlessBlocked(cluster, source, loaded, paired, request), explained)
+  return (await allEnded([planning, renderAgain(loaded, suspects)]))[0]
+}
+
+async function planUnlessBlocked(
+  cluster: Cluster,
+  source: Source,
+  loaded: Loaded,
+  paired: Change[],
+  request: PlanRequest,
+): Promise<Plan> {
+  const { depth, preflight, earlier } = request
   cluster.secrets.addFrom(manifestsIn(paired, loaded))
 
   const obstacles = [
@@ -119,23 +134,17 @@ async function planOf(
   if (depth === 'early') return { ...early, ...unpredicted, depth, predicted: paired }
 
   loaded.adaptTo?.(paired)
-  // The units that will most likely need a second render get it while the server does the dry runs.
-  const [predicted] = await allEnded([
-    cluster.predict(loaded, paired, {
-      ...request,
-      settled: earlier?.isDisturbed ? [] : earlier?.plan.predicted,
-    }),
-    renderAgain(
-      loaded,
-      paired
-        .filter(({ id }) => isSecret(id))
-        .map((it) => fromManifests(it, ''))
-        .filter(changesSecretValue),
-    ),
-  ])
+  const predicted = await cluster.predict(loaded, paired, {
+    ...request,
+    settled: earlier?.isDisturbed ? [] : earlier?.plan.predicted,
+  })
   secrets.addFrom(manifestsIn(predicted.changes))
   const own = loaded.foresee?.(predicted) ?? { changes: predicted.changes, remedies: [] }
   const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
+  if (request.changedOnly) {
+    const { remedies = [] } = declared.length > 0 ? judged(rules, predicted) : {}
+    own.changes = withSkipped(own.changes, skippable(predicted, remedies, request.changedOnly.owedHooks))
+  }
   await predicted.survey.complete(
     () => judged(rules, { ...predicted, changes: own.changes }),
     (questions) => cluster.answer(predicted, questions),
@@ -152,7 +161,7 @@ async function planOf(
     ...first.changeSet.changes.filter(changesSecretValue),
     ...first.departures.map(({ change }) => change),
   ]
-  const secondRenders = await renderAgain(loaded, suspects)
+  const secondRenders = await renderAgain(loaded, unitsOf(suspects))
   const { changeSet, departures, ...judgement } = secondRenders.size > 0 ? review(secondRenders) : first
 
   // Many a hook has the time or the revision in its name.
@@ -161,7 +170,7 @@ async function planOf(
     reviewed ? unreviewedHooks(reviewed, hooks, secrets) : []
   const laterRenders = await renderAgain(
     loaded,
-    unreviewed(plainHooks).map(({ change }) => change),
+    unitsOf(unreviewed(plainHooks).map(({ change }) => change)),
     { isLater: true },
   )
   const hooks = withVolatile(plainHooks, new Map([...secondRenders, ...laterRenders]))
@@ -219,9 +228,12 @@ function planWithOnly(findings: Finding[]): Plan {
 
 async function renderAgain(
   loaded: Loaded,
-  changes: Change[],
+  units: Unit[],
   options = { isLater: false },
 ): Promise<Map<Unit, Unit>> {
-  const units = [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))]
   return units.length > 0 && loaded.renderAgain ? loaded.renderAgain(units, options) : new Map()
+}
+
+function unitsOf(changes: Change[]): Unit[] {
+  return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))]
 }

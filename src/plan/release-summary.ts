@@ -10,7 +10,7 @@ import type { Mask } from '../secrets/secrets.ts'
 /** What a person wants to know of a release before approving it. */
 export interface ReleaseSummary {
   release: string
-  /** `skip` if the run has ended without coming to it. */
+  /** `skip` if it has no change under --changed-only, or the run has ended without coming to it. */
   action: Release['action'] | 'skip'
   /** The chart's versions. Null where it is not installed. */
   fromChart: string | null

@@ -48,14 +48,18 @@ export function unreviewedWork(
 ): Finding[] {
   const ofRelease = (release: Release): Finding[] => {
     const known = sync?.releases.find((it) => it.release === labelOf(release))
-    if (!known || (known.action === 'uninstall') !== (release.action === 'uninstall'))
+    if (
+      !known ||
+      (known.action === 'skip' && !release.skipped) ||
+      (known.action === 'uninstall') !== (release.action === 'uninstall')
+    )
       return [planChanged(`The plan lacks the ${release.action} of this release`, releaseId(release))]
     return release.settings.helmfileHooks
       .filter(({ event, command, args }) => {
         const now = { release: labelOf(release), event, kind: 'command' }
         const isIt = (then: ReviewedHook): boolean =>
           isLike(then, now) && mayBe(then.name ?? '', command) && fits(then, [command, args], secrets)
-        return !sync?.hooks.some(isIt)
+        return ![...(sync?.hooks ?? []), ...(sync?.applyHooks ?? [])].some(isIt)
       })
       .map(({ event, command }) =>
         planChanged(

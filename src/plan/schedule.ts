@@ -7,7 +7,7 @@ import type { Project } from '../helmfile/project.ts'
 import { syncCommand } from '../helmfile/sync-command.ts'
 import { labelOf, nameOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
-import { releasesIn } from '../releases/release.ts'
+import { isSkipped, releasesIn } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import { abandonedSets, replacementOf } from '../sources/revisions/stuck-pods.ts'
@@ -33,7 +33,7 @@ export function tasksFor(
 /** For people to read. */
 export function commandsOf(tasks: DeployTask[]): string[] {
   return tasks.flatMap((task) => {
-    if (task.kind === 'helmfile') return task.command.display
+    if (task.kind === 'helmfile') return task.command?.display ?? []
     return task.kind === 'revision' ? commandLine(['helm', ...task.args]) : []
   })
 }
@@ -60,7 +60,9 @@ function syncTasks(
   recordedAs: { version: string | null } | undefined,
 ): DeployTask[] {
   const [version, isRecorded] = [recordedAs?.version ?? null, recordedAs !== undefined]
-  const dependencies = dependenciesIn(changeSet)
+  const dependencies = dependenciesIn(changeSet).filter(
+    ({ earlier, later }) => !isSkipped(earlier) && !isSkipped(later),
+  )
   // helmfile keeps to `needs` and to its files. Any other order holds only if it takes one release at a time.
   const open = opened.options.syncConcurrency === 1 ? undefined : dependencies.find(isOpen)
   const project = open ? { ...opened, options: { ...opened.options, syncConcurrency: 1 } } : opened
@@ -74,9 +76,10 @@ function syncTasks(
     remedies
       .filter(({ remedy: { remedy, subject } }) => remedy.before(subject).includes(unit))
       .map(({ key }) => key)
-  const releases = releasesIn(changeSet).map((release): DeployTask => {
+  const synced = releasesIn(changeSet).filter((it) => !isSkipped(it))
+  const releases = synced.map((release): DeployTask => {
     const earlier = [
-      ...release.needs,
+      ...neededBy(release),
       ...dependencies.filter(({ later }) => later === release).map((it) => it.earlier),
     ]
     const after = [...new Set(earlier.map(keyOfUnit)), ...remediesBefore(release)]
@@ -86,7 +89,12 @@ function syncTasks(
     syncKey(version, 'crds'),
     syncKey(version, 'helmfile', project.invocation.selectors),
   ]
-  const command = syncCommand(project, changeSet.namespaces !== undefined)
+  // Those with a `preapply` hook have to be selected for it.
+  const taking = releasesIn(changeSet).filter((it) => !isSkipped(it) || it.settings.helmfileHooks.length > 0)
+  const only =
+    synced.length < changeSet.units.length ? taking.flatMap((it) => it.declaration ?? []) : undefined
+  const command =
+    synced.length > 0 ? syncCommand(project, changeSet.namespaces !== undefined, only) : undefined
   return [
     { kind: 'crds', key: crds, after: remediesBefore(undefined), isRecorded },
     { kind: 'helmfile', key: helmfile, after: [crds], isRecorded, project, command, oneAtATime },
@@ -94,6 +102,13 @@ function syncTasks(
     ...releases,
     ...remedies,
   ]
+}
+
+/** A release that is skipped passes its own needs on. */
+function neededBy({ needs }: Unit): Unit[] {
+  const needed = new Set(needs)
+  for (const unit of needed) if (isSkipped(unit)) for (const further of unit.needs) needed.add(further)
+  return [...needed].filter((it) => !isSkipped(it))
 }
 
 function rollbackTasks(

@@ -3,6 +3,7 @@ import { isRelabelling, unitOf } from '../changes/change.ts'
 import type { Hook } from '../changes/unit.ts'
 import { isVolatile } from '../changes/volatile.ts'
 import { formatPath } from '../fields/field-path.ts'
+import type { DeclaredRelease } from '../helmfile/state.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { isSecret, keyOf, labelOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
@@ -144,8 +145,12 @@ export function summarizeHook(change: Change, secrets: Secrets, withValues: bool
 }
 
 /** helmfile's own hooks around a release. */
-export function summarizeCommands(release: Release, secrets: Secrets): HookSummary[] {
-  return release.settings.helmfileHooks.map(({ event, command, args }) => ({
+export function summarizeCommands(
+  release: Release,
+  hooks: DeclaredRelease['hooks'],
+  secrets: Secrets,
+): HookSummary[] {
+  return hooks.map(({ event, command, args }) => ({
     release: labelOf(release),
     event,
     kind: 'command',

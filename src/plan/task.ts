@@ -31,8 +31,8 @@ export type DeployTask = Common &
   (
     | { kind: 'remedy'; remedy: DueRemedy; release: Release | undefined }
     | { kind: 'crds' }
-    /** helmfile runs, and comes to each `release` task by itself. `oneAtATime` says why it may not overlap them. */
-    | { kind: 'helmfile'; project: Project; command: SyncCommand; oneAtATime: string | undefined }
+    /** helmfile runs, and comes to each `release` task by itself. `oneAtATime` says why it may not overlap them. It has no command if all are skipped. */
+    | { kind: 'helmfile'; project: Project; command: SyncCommand | undefined; oneAtATime: string | undefined }
     | { kind: 'release'; release: Release }
     /** Helm's records are made ready for the `revision` task, in which shipstep has Helm go back. */
     | { kind: 'records'; release: Release; revision: Revision | undefined }

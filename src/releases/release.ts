@@ -1,8 +1,9 @@
-import type { DesiredState, Draft, Unit } from '../changes/unit.ts'
+import type { DesiredState, Draft, Hook, Unit } from '../changes/unit.ts'
 import { placed } from '../changes/unit.ts'
 import type { IgnoredValue } from '../helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../helm/record-format.ts'
 import type { History } from '../helm/records.ts'
+import type { Render } from '../helmfile/render/output.ts'
 import type { ValuePath } from '../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import type { Discovery } from '../kube/discovery.ts'
@@ -27,6 +28,12 @@ export interface Release extends Unit {
   foreignCrds?: ForeignCrd[]
   settings: ReleaseSettings
   recordSize?: RecordSize
+  /** What a proof of its render is made from. */
+  render?: Pick<Render, 'inputs' | 'substance' | 'crdFiles' | 'lookups'>
+  /** Its newest revision is deployed, and a new one would have the same objects, hooks, chart version and values. */
+  isAsOnRecord?: boolean
+  /** What would run if it were synced, which it is not. Undefined unless it is skipped. */
+  skipped?: { hooks: Hook[]; helmfileHooks: DeclaredRelease['hooks'] }
 }
 
 /** A deployed release that its helmfile no longer has. */
@@ -62,6 +69,10 @@ export function bystander({ name, namespace }: NamespacedName): Release {
 
 export function isRelease(unit: Unit | undefined): unit is Release {
   return unit?.applier instanceof HelmApplier
+}
+
+export function isSkipped(unit: Unit | undefined): boolean {
+  return isRelease(unit) && unit.skipped !== undefined
 }
 
 export function releasesIn({ units }: Pick<DesiredState, 'units'>): Release[] {

@@ -46,7 +46,7 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       .slice(0, RUNS_SHOWN)
       .map((run) => [
         printable(
-          `Run ${run.id}: ${run.command}${run.to && run.command !== 'sync' ? ` to ${run.to}` : ''}, by ${run.operator}, ${ago(run.startedAt)}, ${run.status}`,
+          `Run ${run.id}: ${run.command}${run.to && !['sync', 'apply'].includes(run.command) ? ` to ${run.to}` : ''}, by ${run.operator}, ${ago(run.startedAt)}, ${run.status}`,
         ),
         ...stepTable(run.steps, paint).map((line) => `  ${line}`),
         ...acceptedLines(run).map((line) => `  ${line}`),

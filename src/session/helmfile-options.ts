@@ -10,6 +10,8 @@ export interface HelmfileOptions {
   includeNeeds: false | 'direct' | 'transitive'
   syncArgs: string[]
   syncConcurrency: number
+  /** As `helmfile apply` does. */
+  runsPreapply?: boolean
   forceConflicts: boolean
   skipCrds: boolean
 }

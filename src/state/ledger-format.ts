@@ -5,6 +5,7 @@ import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
 import { isRecord, keyOf } from '../objects/object.ts'
 import { baselineSchema } from './baselines.ts'
+import { proofSchema } from './proofs.ts'
 import type { RollbackPoint } from './rollback-point.ts'
 import { newRollbackPoint, rollbackPointSchema, versionSchema } from './rollback-point.ts'
 import { rosterSchema } from './rosters.ts'
@@ -64,6 +65,9 @@ const ledgerSchema = format2Schema.extend({
   modules: z.object({ since: versionSchema, ran: z.array(versionSchema) }).nullable(),
   helmfiles: z.array(rosterSchema).default([]),
   baselines: z.array(baselineSchema).default([]),
+  proofs: z.array(proofSchema).default([]),
+  /** The releases that Helm has synced, and whose `postsync` hooks may not have run. */
+  owedHooks: z.array(z.string()).default([]),
 })
 
 export type SparedObject = z.infer<typeof sparedSchema>
@@ -83,6 +87,8 @@ export const EMPTY_LEDGER: Ledger = {
   modules: null,
   helmfiles: [],
   baselines: [],
+  proofs: [],
+  owedHooks: [],
 }
 
 /** Format 1 has no revisions, so an upgrade whose sync it has begun cannot be rolled back. */
@@ -118,14 +124,7 @@ function toFormat3(old: z.infer<typeof format2Schema>): Ledger {
   const since = ups.at(-1)?.from ?? old.version
   const targets = [old.newestModule, ...ups.map(({ to }) => to)].filter((version) => version !== null)
   const ran = [...new Set([...modulesIn(old.completed, old.runs), ...targets])]
-  return {
-    ...old,
-    format: FORMAT,
-    spared: [],
-    helmfiles: [],
-    baselines: [],
-    modules: since ? { since, ran } : null,
-  }
+  return { ...EMPTY_LEDGER, ...old, format: FORMAT, modules: since ? { since, ran } : null }
 }
 
 /** The modules whose steps are on record, the oldest first. */

@@ -16,7 +16,8 @@ export async function run(host: Host, flags: UpFlags & { detailedExitcode?: bool
   const result = await upOrSync(host, { ...flags, dryRun: true }, 'plan')
   const { changes, releases } = result.report
   const hasChanges =
-    changes.length > 0 || releases.some((it) => it.action !== 'upgrade' || it.fromChart !== it.toChart)
+    changes.length > 0 ||
+    releases.some((it) => !['upgrade', 'skip'].includes(it.action) || it.fromChart !== it.toChart)
   return conclude(host, flags, result) || (flags.detailedExitcode && hasChanges ? HAS_CHANGES : 0)
 }
 

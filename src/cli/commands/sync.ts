@@ -8,12 +8,16 @@ import type { Host } from '../host.ts'
 import type { RunFlags } from '../start-run.ts'
 import { conclude, runUpgrade } from '../start-run.ts'
 
-export async function run(host: Host, flags: RunFlags): Promise<number> {
+export function run(host: Host, flags: RunFlags): Promise<number> {
+  return sync(host, flags, 'sync')
+}
+
+export async function sync(host: Host, flags: RunFlags, command: 'sync' | 'apply'): Promise<number> {
   const pendingWork = pendingForSync(host, await loadModules(flags.upgrades, host.signal))
   return conclude(
     host,
     flags,
-    await runUpgrade(host, { ...flags, sync: true }, { command: 'sync', upgrades: [], pendingWork }),
+    await runUpgrade(host, { ...flags, sync: true }, { command, upgrades: [], pendingWork }),
   )
 }
 

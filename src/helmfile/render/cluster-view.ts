@@ -2,19 +2,16 @@ import type { IncomingMessage } from 'node:http'
 import { messageOf } from '../../errors.ts'
 import { decodeHelmRecord, encodeHelmRecord } from '../../helm/record-format.ts'
 import { ApiError, unlessAbsent } from '../../kube/api-error.ts'
-import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { KindChanges } from '../../kube/discovery.ts'
 import type { LocalHandler } from '../../kube/local-server.ts'
 import { sendFailure, withLocalServer } from '../../kube/local-server.ts'
 import type { Resource } from '../../kube/resource.ts'
 import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts'
-import type { Request } from '../../kube/transport.ts'
-import type { Manifest } from '../../objects/object.ts'
 import type { Secrets } from '../../secrets/secrets.ts'
 import { discoveryFor, withResources } from './discovery-view.ts'
-import type { Read } from './inputs.ts'
-import { digestOfReply } from './inputs.ts'
+import type { Reads } from './inputs.ts'
+import { lookUp } from './inputs.ts'
 
 /** How the cluster that Helm renders against differs from today's. */
 export interface ClusterView {
@@ -28,8 +25,8 @@ export interface ClusterView {
   isLater: boolean
   /** Gets the Secrets that a chart looks up. */
   secrets: Secrets
-  /** Gets each read that the proxy makes for Helm. */
-  onRead: (read: Read) => void
+  /** Gets what a chart looks up. */
+  reads: Reads
 }
 
 interface Reply {
@@ -59,7 +56,7 @@ export function withClusterView<T>(
 async function replyTo(
   kube: KubeClient,
   view: ClusterView,
-  { pathname, searchParams }: URL,
+  { pathname, search, searchParams }: URL,
   { headers }: IncomingMessage,
 ): Promise<Reply> {
   const arriving = view.kinds.added.filter(({ apiVersion }) => pathname === `/apis/${apiVersion}`)
@@ -68,13 +65,17 @@ async function replyTo(
   if (view.newestRevision && query.labelSelector?.endsWith(',owner=helm'))
     query.labelSelector += `,version=${view.newestRevision}`
   const accept = readsRecords ? undefined : headers.accept
-  const reading = read(kube, view, { method: 'GET', path: pathname, query, accept })
+  // A render's inputs have the kinds, the version and the record by other means.
+  const isLookup = !readsRecords && !/^\/(apis?|version|openapi\/.*)$/.test(pathname)
+  const reading = isLookup
+    ? lookUp(kube, view.secrets, view.reads, `${pathname}${search}`).then((it) =>
+        it instanceof ApiError ? Promise.reject(it) : it,
+      )
+    : kube.send({ method: 'GET', path: pathname, query, accept }, (body) => body)
 
   if (arriving.length > 0) return { body: withResources((await unlessAbsent(reading))?.text(), arriving) }
   const body = await reading
   const reply = { contentType: body.contentType }
-  if (!readsRecords && /^\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(pathname))
-    view.secrets.addFrom(secretsIn(body))
   if (pathname === '/api') return { ...reply, body: discoveryFor(body.text(), { added: [], removed: [] }) }
   if (pathname === '/apis') return { ...reply, body: discoveryFor(body.text(), view.kinds) }
   if (readsRecords && (view.hidesOldManifests || view.isLater))
@@ -83,24 +84,6 @@ async function replyTo(
       body: withRecordsAs(view, body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
     }
   return { ...reply, body: body.buffer() }
-}
-
-async function read(kube: KubeClient, { onRead }: ClusterView, request: Request): Promise<Body> {
-  let digest: string | undefined
-  try {
-    const body = await kube.send(request, (body) => body)
-    digest = digestOfReply(body)
-    return body
-  } finally {
-    onRead({ request, digest })
-  }
-}
-
-function secretsIn(body: Body): Manifest[] {
-  // Only Helm's records come as protobuf.
-  if (!body.contentType?.startsWith('application/json')) return []
-  const reply = JSON.parse(body.text()) as Manifest & { items?: Manifest[] }
-  return (reply.items ?? [reply]).map((secret) => ({ ...secret, apiVersion: 'v1', kind: 'Secret' }))
 }
 
 function withRecordsAs({ hidesOldManifests, isLater }: ClusterView, text: string, storage: Resource): string {

@@ -13,7 +13,8 @@ export async function withDiffPlugin<T>(
   signal: AbortSignal | undefined,
   use: (env: NodeJS.ProcessEnv) => Promise<T>,
 ): Promise<T> {
-  const { stdout } = await askHelm(helm.binary, ['env', 'HELM_PLUGINS'], { env, signal })
+  const stdout =
+    env.HELM_PLUGINS || (await askHelm(helm.binary, ['env', 'HELM_PLUGINS'], { env, signal })).stdout
   const plugins = await pluginsBesideDiff(stdout.trim().split(delimiter).filter(Boolean))
   return withPrivateFolder('plugins', async (folder) => {
     await mkdir(join(folder, 'diff'))

@@ -1,73 +1,101 @@
-import { createHash } from 'node:crypto'
-import { statSync } from 'node:fs'
+import { createHash, createHmac } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
-import { exactVersion } from '../../helm/args.ts'
-import { unlessAbsent } from '../../kube/api-error.ts'
+import { ApiError, orRefusal } from '../../kube/api-error.ts'
 import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
-import type { Request } from '../../kube/transport.ts'
+import type { Manifest } from '../../objects/object.ts'
+import type { Secrets } from '../../secrets/secrets.ts'
+import type { Content, Dependence } from './chart-files.ts'
+import { anyOf, dependenceOf } from './chart-files.ts'
 
-/** All that went into a render. While none of it changes, Helm would render the same again. */
-export interface RenderInputs {
-  /** Stands for Helm's arguments, the files that they name, and the chart. */
+/** All that went into a render, beside the release's record. While none of it changes, Helm may render the same again. */
+export interface RenderInputs extends Dependence {
+  /** Stands for Helm, its arguments, the files that they name, the chart, and the cluster's version and kinds. */
   digest: string
-  reads: Read[]
+  /** What the chart has looked up. */
+  reads: Reads
 }
 
-/** Something that Helm read from the cluster: its kinds, the release's record, or an object that a chart looks up. */
-export interface Read {
-  request: Request
-  /** Undefined if there was no such object. */
-  digest: string | undefined
-}
+/** By path, with the query. A refusal has its status in the place of a digest. */
+export type Reads = Map<string, string>
 
 // With these, Helm runs a program or asks the network.
 const HAS_HIDDEN_INPUTS = /^--(post-renderer|enable-dns|dependency-update)|^(--values=|-f=)?\w+:\/\//
 
-/** Undefined if the call depends on more than its arguments, its files and the cluster. */
-export async function digestOfCall(
-  call: { chart: string; args: string[]; cwd: string },
+export function hasHiddenInputs(flags: string[]): boolean {
+  return flags.some((word) => HAS_HIDDEN_INPUTS.test(word))
+}
+
+/** `flags` are all of Helm's arguments but the chart, and those that choose the cluster. */
+export async function contentOfCall(
+  flags: string[],
+  cwd: string,
+  chart: Content,
   surroundings: unknown,
-): Promise<string | undefined> {
-  const { chart, args, cwd } = call
-  const others = args.toSpliced(args.lastIndexOf(chart), 1)
-  if (others.some((word) => HAS_HIDDEN_INPUTS.test(word))) return undefined
-  const hash = createHash('sha256').update(JSON.stringify(surroundings))
-
-  const chartPath = resolve(cwd, chart)
-  if (statSync(chartPath, { throwIfNoEntry: false })?.isDirectory()) {
-    const { default: glob } = await import('fast-glob')
-    for (const file of (await glob('**', { cwd: chartPath, dot: true, ignore: ['.git'] })).sort())
-      hash.update(`${file}\0${await digestOfFile(resolve(chartPath, file))}\0`)
-  } else {
-    const archive = await digestOfFile(chartPath)
-    // A range of versions may find a newer chart in its repository.
-    if (!archive && !exactVersion(args)) return undefined
-    hash.update(archive ?? chart)
-  }
+): Promise<Content> {
+  const hash = createHash('sha256').update(JSON.stringify([surroundings, chart.digest]))
+  const found: Dependence[] = [chart, dependenceOf(flags.join(' '))]
   // helmfile gives its values files other names each time.
-  for (const part of others.flatMap((word) => [...word.split(/([=,])/), '\0']))
-    hash.update((await digestOfFile(resolve(cwd, part))) ?? part)
-  return hash.digest('hex')
+  for (const word of flags)
+    for (const part of [...word.split(/([=,])/), '\0']) {
+      const file = /^(-|[=,\0]?$)/.test(part)
+        ? undefined
+        : await readFile(resolve(cwd, part)).catch(() => undefined)
+      if (file) found.push(dependenceOf(file))
+      hash.update(file ? `${part.includes('/') ? '' : part}${sha256(file)}` : part)
+    }
+  // The next revision starts from this one's values.
+  if (flags.some((word) => /^--(reset-then-)?reuse-values/.test(word)))
+    found.push({ onTime: true, onRevision: true })
+  return { digest: hash.digest('hex'), ...anyOf(found) }
 }
 
-/** Undefined for a word that names no readable file. */
-function digestOfFile(path: string): Promise<string | undefined> {
-  return readFile(path).then(sha256, () => undefined)
-}
-
-export function digestOfReply(body: Body): string {
+function digestOfReply(body: Body): string {
   if (!body.contentType?.startsWith('application/json')) return sha256(body.buffer())
   // A list's own resourceVersion moves with every write in the cluster.
   const reply = JSON.parse(body.text()) as { items?: unknown; metadata?: { name?: string } }
   return sha256(JSON.stringify(reply.metadata?.name ? reply : (reply.items ?? reply)))
 }
 
-export async function readsStillHold(kube: KubeClient, reads: Read[]): Promise<boolean> {
-  for (const { request, digest } of new Map(reads.map((read) => [JSON.stringify(read), read])).values())
-    if ((await unlessAbsent(kube.send(request, digestOfReply))) !== digest) return false
-  return true
+/** Reads for a chart, and notes what it got: for the render's inputs, and as secret if it is a Secret. */
+export async function lookUp(
+  kube: KubeClient,
+  secrets: Secrets,
+  reads: Reads,
+  url: string,
+): Promise<Body | ApiError> {
+  const { pathname: path, searchParams } = new URL(url, 'http://cluster')
+  const reply = await orRefusal(
+    kube.send({ method: 'GET', path, query: Object.fromEntries(searchParams) }, (body) => body),
+  )
+  const digest = reply instanceof ApiError ? String(reply.status) : digestOfReply(reply)
+  // If it has changed in the midst of the render, no later read may match.
+  reads.set(url, (reads.get(url) ?? digest) === digest ? digest : 'changed')
+  if (!(reply instanceof ApiError) && /^\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(path))
+    secrets.addFrom(secretsIn(reply))
+  return reply
+}
+
+export async function lookUpAgain(
+  kube: KubeClient,
+  secrets: Secrets,
+  urls: Iterable<string>,
+): Promise<Reads> {
+  const reads: Reads = new Map()
+  for (const url of urls) await lookUp(kube, secrets, reads, url)
+  return reads
+}
+
+export function sealOf({ digest, reads }: Pick<RenderInputs, 'digest' | 'reads'>, key: string): string {
+  return createHmac('sha256', key)
+    .update(JSON.stringify([digest, [...reads].sort()]))
+    .digest('base64url')
+}
+
+function secretsIn(body: Body): Manifest[] {
+  const reply = JSON.parse(body.text()) as Manifest & { items?: Manifest[] }
+  return (reply.items ?? [reply]).map((secret) => ({ ...secret, apiVersion: 'v1', kind: 'Secret' }))
 }
 
 function sha256(data: string | Buffer): string {

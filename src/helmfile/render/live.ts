@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os'
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { DIFF_MARKER, parseHelmArgs, withoutTemplateArgs } from '../../helm/args.ts'
-import type { ChartValues } from '../../helm/chart-values.ts'
+import type { History } from '../../helm/records.ts'
 import type { Answer, HelmCall } from '../../helm/wrapper/server.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Discovery, KindChanges } from '../../kube/discovery.ts'
@@ -11,7 +11,9 @@ import type { Definition } from '../../objects/crd.ts'
 import { definitionIn } from '../../objects/crd.ts'
 import { kindKeyOf, labelOf } from '../../objects/object.ts'
 import type { Secrets } from '../../secrets/secrets.ts'
-import { interceptedHelmfile } from '../cli.ts'
+import type { Proof } from '../../state/proofs.ts'
+import { allEnded } from '../../time.ts'
+import { interceptedHelmfile, narrowed } from '../cli.ts'
 import type { Project } from '../project.ts'
 import { releaseCalled, unlistedRelease } from '../project.ts'
 import { addSecretValues } from '../secret-values.ts'
@@ -19,6 +21,7 @@ import type { DeclaredRelease } from '../state.ts'
 import { reuseArgs } from '../sync-command.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
+import type { Precedent } from './release.ts'
 import { helmInView, renderRelease } from './release.ts'
 
 export interface LiveCluster {
@@ -28,9 +31,11 @@ export interface LiveCluster {
   secrets: Secrets
   /** Releases that Helm cannot render, such as stuck ones. */
   skips: (release: DeclaredRelease) => boolean
-  newestRevisionOf: (release: DeclaredRelease) => number | undefined
-  /** Those of the chart that is deployed. */
-  chartValuesOf: (release: DeclaredRelease) => Promise<ChartValues | undefined>
+  serverVersion: string
+  historyOf: (release: DeclaredRelease) => History | undefined
+  proofs: Proof[]
+  /** A dry run stores no proof, and makes no second plan. */
+  keepsInputs: boolean
 }
 
 // Each Helm takes over 100 MiB, and more than a core.
@@ -61,12 +66,13 @@ export async function renderAgain(
 ): Promise<Render[]> {
   const { renders } = await renderPass(
     project,
-    { ...cluster, chartValuesOf: async () => undefined },
+    { ...cluster, proofs: [], keepsInputs: false },
     {
       known: first,
       only: releases,
       earlier: [],
       isLater,
+      isSecond: true,
     },
   )
   return renders.filter(({ release }) => releases.includes(release))
@@ -79,13 +85,14 @@ interface Pass {
   /** The renders of an earlier plan, which are kept where they still hold. */
   earlier: Render[]
   isLater?: boolean
+  isSecond?: boolean
 }
 
 /** Also gives the releases that saw other kinds than they will in the sync. */
 async function renderPass(
   project: Project,
-  { kube, discovery, log, secrets, skips, newestRevisionOf, chartValuesOf }: LiveCluster,
-  { known, only, earlier, isLater = false }: Pass,
+  { kube, discovery, log, secrets, skips, serverVersion, historyOf, proofs, keepsInputs }: LiveCluster,
+  { known, only, earlier, isLater = false, isSecond = false }: Pass,
 ): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
   const renders = new Map(known.map((render) => [render.release, render]))
   const earlierOf = (release: DeclaredRelease): Render | undefined =>
@@ -115,9 +122,9 @@ async function renderPass(
       secrets,
       cwd,
       kinds,
-      newestRevision: release && newestRevisionOf(release),
+      newestRevision: release && historyOf(release)?.latest.number,
       isLater,
-      reads: [],
+      reads: new Map(),
     }
     if (release) seen.push({ release, kinds, isForPatches })
     const secretPaths = release && (await addSecretValues(secrets, release.valueSources, { args, cwd }))
@@ -129,27 +136,35 @@ async function renderPass(
     if (only && !only.includes(release)) return { exitCode: 0 }
     log.progress(`Rendering ${labelOf(release)}`)
     const isPatched = seen.some((it) => it.release === release && it.isForPatches)
+    const precedent: Precedent = {
+      earlier: earlierOf(release),
+      proof: proofs.find((it) => it.release === labelOf(release)),
+      history: historyOf(release),
+      cluster: [serverVersion, ...discovery.kindsAfter(kinds)],
+      keepsInputs,
+      looksForIgnored: !isSecond,
+      isPatched,
+    }
+    const diff = withoutTemplateArgs(call, release.file.templateArgs)
     const render = async (): Promise<Render> =>
-      skips(release)
-        ? { release, objects: [] }
-        : renderRelease(
-            renderer,
-            release,
-            withoutTemplateArgs(call, release.file.templateArgs),
-            earlierOf(release),
-            { oldChart: await chartValuesOf(release), isPatched },
-          )
+      skips(release) ? { release, objects: [] } : renderRelease(renderer, release, diff, precedent)
     const isPostRendered = call.flags.some((word) => word.startsWith('--post-renderer'))
-    renders.set(release, { ...(await (isPostRendered ? postRendering(render) : render())), secretPaths })
+    const isRenderedTwice =
+      precedent.proof?.isRandom && !precedent.earlier && !isPostRendered && !skips(release)
+    const bare = { ...precedent, proof: undefined, keepsInputs: false, looksForIgnored: false }
+    const [first, second] = await allEnded([
+      isPostRendered ? postRendering(render) : render(),
+      isRenderedTwice
+        ? renderRelease({ ...renderer, reads: new Map() }, release, diff, bare)
+        : Promise.resolve(undefined),
+    ])
+    renders.set(release, { ...first, secretPaths, second: second?.failure ? undefined : second })
     return { exitCode: 0, stdout: receiptFor(release) }
   }
 
-  // Other selectors could bring up a namesake that the user's leave out, or miss a release that is only needed.
-  const { selectors, needs } = project.invocation
-  const isNarrowed = only && selectors.length + needs.length === 0
-  const invocation = isNarrowed
-    ? { ...project.invocation, selectors: only.map(selectorOf) }
-    : project.invocation
+  // Other selectors could bring up a namesake of a release that is only needed.
+  const invocation =
+    only && project.invocation.needs.length === 0 ? narrowed(project.invocation, only) : project.invocation
   const concurrency = concurrencyFor(project)
   const args = [
     'diff',
@@ -208,8 +223,4 @@ function definitionsBefore(
   return [...new Map(definitions.map((definition) => [kindKeyOf(definition), definition]))]
     .sort(([one], [other]) => one.localeCompare(other))
     .map(([, definition]) => definition)
-}
-
-function selectorOf({ name, declaredNamespace }: DeclaredRelease): string {
-  return declaredNamespace ? `name=${name},namespace=${declaredNamespace}` : `name=${name}`
 }

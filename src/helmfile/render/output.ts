@@ -21,10 +21,20 @@ export interface Render {
   secretPaths?: ValuePath[]
   formerSecretPaths?: ValuePath[]
   recordSize?: RecordSize
+  /** A second render that was made beside it. */
+  second?: Render
   /** Why there is no render, if that is so. */
   failure?: HelmfileError
   /** Undefined if they cannot all be known. */
   inputs?: RenderInputs
+  /** The paths that its chart has looked up. */
+  lookups?: string[]
+  /** As a revision of it would have. */
+  substance?: string
+  /** The files in the chart's folder that its `crds/` come from, if they are there. */
+  crdFiles?: string[]
+  /** The uid and the resourceVersion of the newest record that it was rendered over. */
+  over?: string
 }
 
 const SOURCE = /^(?=---\n# Source: )/m

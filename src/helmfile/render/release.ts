@@ -1,57 +1,106 @@
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
+import type { Rendered } from '../../changes/unit.ts'
 import type { ChildResult } from '../../child.ts'
 import type { HelmArgs } from '../../helm/args.ts'
 import { crdTemplateArgs, dryRunArgs, serverDryRun, withOnlyValues } from '../../helm/args.ts'
 import type { Helm } from '../../helm/binary.ts'
 import { askHelm, supports, TAKES_OWNERSHIP_SINCE } from '../../helm/binary.ts'
-import type { ChartValues } from '../../helm/chart-values.ts'
 import type { HelmRecord } from '../../helm/record-format.ts'
-import { chartOf, crdFilesOf, measureRecord, recordSchema } from '../../helm/record-format.ts'
+import {
+  chartOf,
+  crdFilesOf,
+  deployHooksOf,
+  measureRecord,
+  recordSchema,
+  substanceOf,
+} from '../../helm/record-format.ts'
+import type { History, RevisionContent } from '../../helm/records.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import { groupOf, labelOf } from '../../objects/object.ts'
+import type { Proof } from '../../state/proofs.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import { failureOf, HelmfileError } from '../cli.ts'
 import type { Project } from '../project.ts'
 import type { DeclaredRelease } from '../state.ts'
 import { syncFlagsFor } from '../sync-command.ts'
+import { chartContent } from './chart-files.ts'
 import type { ClusterView } from './cluster-view.ts'
 import { withClusterView } from './cluster-view.ts'
 import type { RenderWith } from './ignored-values.ts'
 import { ignoredValues } from './ignored-values.ts'
-import type { Read } from './inputs.ts'
-import { digestOfCall, readsStillHold } from './inputs.ts'
+import { contentOfCall, hasHiddenInputs, lookUpAgain, sealOf } from './inputs.ts'
 import type { Render } from './output.ts'
-import { asOutput, isInCrds, parseOutput } from './output.ts'
+import { asOutput, asRendered, hookEventsOf, isInCrds, parseOutput } from './output.ts'
 
 /** Runs Helm's calls for one release, against the cluster as it will be by then. */
-export interface Renderer extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'isLater' | 'secrets'> {
+export interface Renderer
+  extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'isLater' | 'secrets' | 'reads'> {
   project: Project
   kube: KubeClient
   cwd: string
-  /** Collects what Helm reads from the cluster. */
-  reads: Read[]
 }
 
 const UNKNOWN_KIND = /no matches for kind "(\w+)" in version "([\w./-]+)"/g
 const MAX_ATTEMPTS = 4
 
-/** Renders a release with a dry run of the very upgrade that the sync will run, unless an earlier render still holds. */
+/** What may spare a release its render, and what that is compared with. */
+export interface Precedent {
+  /** Of an earlier plan of this run. */
+  earlier: Render | undefined
+  proof: Proof | undefined
+  history: History | undefined
+  /** The cluster's version, and its kinds as Helm will see them. */
+  cluster: string[]
+  /** Whether a later plan could make use of the render's inputs. */
+  keepsInputs: boolean
+  looksForIgnored: boolean
+  isPatched: boolean
+}
+
+/** Renders a release with a dry run of the very upgrade that the sync will run, unless the result is known. */
 export async function renderRelease(
   renderer: Renderer,
   release: DeclaredRelease,
   diff: HelmArgs,
-  earlier: Render | undefined,
-  { oldChart, isPatched }: { oldChart: ChartValues | undefined; isPatched: boolean },
+  precedent: Precedent,
 ): Promise<Render> {
-  const { project, kube, cwd, kinds, newestRevision, reads } = renderer
+  const { project, kube, secrets, cwd, reads } = renderer
+  const { earlier, proof, history, isPatched } = precedent
   const args = dryRunArgs(diff, syncFlagsFor(project, release.file.syncArgs), project.helm)
-  const digest = await digestOfCall({ chart: diff.chart, args, cwd }, [project.helm, kinds, newestRevision])
-  if (digest && digest === earlier?.inputs?.digest && (await readsStillHold(kube, earlier.inputs.reads)))
-    return { ...earlier, release }
+  const flags = args.toSpliced(args.lastIndexOf(diff.chart), 1).slice(diff.globals.length)
+  const isKnowable = (precedent.keepsInputs || proof?.seal) && !hasHiddenInputs(flags)
+  const chart = isKnowable ? await chartContent(project, diff, cwd, kube.signal) : undefined
+  const call =
+    chart &&
+    (await contentOfCall(flags, cwd, chart, [
+      project.helm.printedVersion,
+      release.namespace,
+      precedent.cluster,
+    ]))
+  const over = history && `${history.latest.record.uid}@${history.latest.record.resourceVersion}`
 
+  if (call && call.digest === earlier?.inputs?.digest && over === earlier.over) {
+    const again = await lookUpAgain(kube, secrets, earlier.inputs.reads.keys())
+    if (isDeepStrictEqual(again, earlier.inputs.reads)) return { ...earlier, release }
+  }
+  if (call && proof && history?.latest.status === 'deployed') {
+    const inputs = { ...call, reads: await lookUpAgain(kube, secrets, proof.reads) }
+    const record = await history.latest.content()
+    if (sealOf(inputs, record.secretKey) === proof.seal)
+      return {
+        ...(await fromRecord(renderer, release, diff, record, proof)),
+        release,
+        inputs,
+        lookups: proof.reads,
+        over,
+      }
+  }
+
+  const oldChart = precedent.looksForIgnored ? (await history?.current.content())?.chartValues : undefined
   const subject = `Rendering release ${labelOf(release)}`
   const result = await helmInView(renderer, args, subject)
   if (result.exitCode !== 0)
@@ -59,10 +108,9 @@ export async function renderRelease(
 
   const json = jsonIn(result)
   const record = parseRecord(json, subject)
-  const hooks = (record.hooks ?? [])
-    .filter(({ events }) => events?.some((event) => !event.startsWith('test')))
-    .map(({ path, manifest }) => ({ name: path, text: manifest }))
-  const crds = parseOutput(await crdsOutput(renderer, diff, record, subject), release, isInCrds)
+  const hooks = deployHooksOf(record).map(({ path, manifest }) => ({ name: path, text: manifest }))
+  const crdsText = await crdsOutput(renderer, diff, record, subject)
+  const crds = parseOutput(crdsText, release, isInCrds)
   const objects = [...crds, ...parseOutput(`${record.manifest}\n${asOutput(hooks)}`, release)]
   const renderWith: RenderWith = (values) =>
     withPrivateFolder('values', async (scratch) => {
@@ -78,8 +126,52 @@ export async function renderRelease(
     // A patched release's chart is its render, and no longer reads any value.
     ignoredValues: oldChart && (await ignoredValues(record, oldChart, isPatched ? undefined : renderWith)),
     recordSize: measureRecord(json, record),
-    inputs: digest ? { digest, reads } : undefined,
+    inputs: call && { ...call, reads },
+    lookups: [...reads.keys()],
+    substance: substanceOf(record),
+    crdFiles: crdFilesIn(resolve(cwd, diff.chart), crds, crdsText),
+    over,
   }
+}
+
+/** The render that a proof stands for. A record lacks the `crds/` of subcharts. */
+async function fromRecord(
+  renderer: Renderer,
+  release: DeclaredRelease,
+  diff: HelmArgs,
+  record: RevisionContent,
+  { crdFiles }: Proof,
+): Promise<Omit<Render, 'release'>> {
+  const { chart, substance, values } = record
+  const folder = resolve(renderer.cwd, diff.chart)
+  const text = crdFiles
+    ? asOutput(
+        crdFiles.map((file) => ({
+          name: `${chart.name}/${file}`,
+          text: readFileSync(join(folder, file), 'utf8'),
+        })),
+      )
+    : await crdsFromHelm(
+        renderer,
+        diff,
+        { manifest: '', config: values, chart: { metadata: chart } },
+        `Rendering release ${labelOf(release)}`,
+      )
+  const hooks = record.hooks().filter((hook) => hookEventsOf(hook).some((event) => !event.startsWith('test')))
+  const objects = [
+    ...parseOutput(text, release, isInCrds),
+    ...asRendered(record.templates(), 'template'),
+    ...asRendered(hooks, 'hook'),
+  ]
+  return { objects, chart, substance, crdFiles }
+}
+
+/** Undefined for a packed subchart, or one with an alias. */
+function crdFilesIn(folder: string, crds: Rendered[], output: string): string[] | undefined {
+  const files = [...new Set(crds.map(({ file }) => file.slice(file.indexOf('/') + 1)))]
+  const isThere = (path: string): boolean =>
+    existsSync(path) && output.includes(readFileSync(path, 'utf8').trim())
+  return files.every((file) => isThere(join(folder, file))) ? files : undefined
 }
 
 function renderFailure(helm: Helm, subject: string, result: ChildResult): HelmfileError {
@@ -115,12 +207,19 @@ async function crdsOutput(
   record: HelmRecord,
   subject: string,
 ): Promise<string> {
+  if (!(await hasOnlyOwnCrds(resolve(renderer.cwd, diff.chart))))
+    return crdsFromHelm(renderer, diff, record, subject)
+  const chart = record.chart.metadata?.name
+  return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
+}
+
+function crdsFromHelm(
+  renderer: Renderer,
+  diff: HelmArgs,
+  record: HelmRecord,
+  subject: string,
+): Promise<string> {
   const { project, kube, cwd } = renderer
-  const folder = resolve(cwd, diff.chart)
-  if (await hasOnlyOwnCrds(folder)) {
-    const chart = record.chart.metadata?.name
-    return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
-  }
   return withPrivateFolder('values', async (scratch) => {
     // With --reuse-values, the record's defaults are those of the old chart.
     const layers = [...(diff.flags.includes('--reuse-values') ? [record.chart.values] : []), record.config]
@@ -153,8 +252,7 @@ export async function helmInView(
   args: string[],
   subject?: string,
 ): Promise<ChildResult> {
-  const onRead = (read: Read): void => void reads.push(read)
-  const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, isLater, secrets, onRead }
+  const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, isLater, secrets, reads }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
       const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal, subject })

@@ -15,11 +15,14 @@ const ACTIONS = ['create', 'update', 'recreate', 'delete', 'keep'] as const
 
 /** A row for each release that changes, and one line for the rest. `width` is the room for the names of workloads. */
 export function releaseRows(
-  { releases, changes }: RunReport,
+  { releases, changes, sync }: RunReport,
   width: number,
 ): { rows: string[][]; unchanged: string[] } {
   const changesOf = (release: string | null): ChangeSummary[] =>
     changes.filter((it) => it.release === release)
+  const leftOut = new Set(
+    sync?.releases.filter(({ action }) => action === 'skip').map(({ release }) => release),
+  )
   const isUnchanged = ({ release, action, fromChart, toChart }: ReleaseSummary): boolean =>
     action === 'upgrade' && fromChart === toChart && changesOf(release).length === 0
   const isSkipped = ({ release, action }: ReleaseSummary): boolean =>
@@ -59,7 +62,14 @@ export function releaseRows(
     rows: rows.map((row) => row.map(oneLine)),
     unchanged: [
       ...line('No change in', releases.filter(isUnchanged)),
-      ...line('The run did not come to', releases.filter(isSkipped)),
+      ...line(
+        'Skipped, with no change in',
+        releases.filter(({ release }) => leftOut.has(release)),
+      ),
+      ...line(
+        'The run did not come to',
+        releases.filter((it) => isSkipped(it) && !leftOut.has(it.release)),
+      ),
     ],
   }
 }

@@ -74,7 +74,9 @@ export function remarks(report: RunReport, shown: number): string[] {
       sync.crds.includes(change.name) &&
       change.action !== 'delete',
   )
-  const hooks = sync.hooks.map(({ release, event, kind, name }) => `${kind} ${name} (${release}, ${event})`)
+  const [hooks = [], skippedHooks = []] = [sync.hooks, sync.skippedHooks].map((list) =>
+    list.map(({ release, event, kind, name }) => `${kind} ${name} (${release}, ${event})`),
+  )
   const doubts = new Map<string, Set<string>>()
   const rejected = report.findings
     .filter(({ rule, coveredBy }) => rule === 'invalid-object' && !coveredBy)
@@ -94,6 +96,7 @@ export function remarks(report: RunReport, shown: number): string[] {
         ]
       : []),
     ...(hooks.length > 0 ? [`Hooks that will run: ${listOf(hooks, shown)}`] : []),
+    ...(skippedHooks.length > 0 ? [`Hooks that will not run: ${listOf(skippedHooks, shown)}`] : []),
     ...[...doubts].map(([reason, names]) => `Not certain, as ${reason}: ${listOf([...names], shown)}`),
   ]
 }

@@ -23,6 +23,7 @@ import type { Release, ReleaseDraft } from '../../releases/release.ts'
 import { isStuck, releasesFrom, releasesIn } from '../../releases/release.ts'
 import type { ReleaseSettings } from '../../releases/settings.ts'
 import type { Session } from '../../session/session.ts'
+import type { Proof } from '../../state/proofs.ts'
 import type { TouchedRelease } from '../../state/rollback-point.ts'
 import { sleep } from '../../time.ts'
 import type { RenderAgain } from '../source.ts'
@@ -66,12 +67,15 @@ export interface RenderOptions {
   earlier?: Rendering
   /** The ledger's notes on releases, which say where their old values are secret. */
   touched?: TouchedRelease[]
+  proofs?: Proof[]
+  /** For a run that will plan again, or store proofs. */
+  keepsInputs?: boolean
 }
 
 export async function renderHelmfile(
   session: Session,
   project: Project,
-  { mayFail = false, earlier, touched = [] }: RenderOptions = {},
+  { mayFail = false, earlier, touched = [], proofs = [], keepsInputs = false }: RenderOptions = {},
 ): Promise<Rendering> {
   const { kube, log, secrets, warnOnce } = session
   if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
@@ -89,8 +93,10 @@ export async function renderHelmfile(
     log,
     secrets,
     skips: (release) => isStuck(histories.get(release)),
-    newestRevisionOf: (release) => histories.get(release)?.latest.number,
-    chartValuesOf: async (release) => (await histories.get(release)?.current.content())?.chartValues,
+    serverVersion: session.serverVersion,
+    historyOf: (release) => histories.get(release),
+    proofs,
+    keepsInputs,
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
   for (const render of renders) {
@@ -105,7 +111,8 @@ export async function renderHelmfile(
 
   const nextSecond = Math.ceil(Date.now() / 1000) * 1000
   const kept = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
-  const again: RenderAgain = async (units, { isLater }) => {
+  for (const { objects, second } of renders) if (second) kept.set(objects, second)
+  const renderSeconds: RenderAgain = async (units, { isLater }) => {
     const seconds = isLater ? new WeakMap<Rendered[], Render>() : kept
     const wanted = releasesIn({ units })
     const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
@@ -127,6 +134,9 @@ export async function renderHelmfile(
       wanted.map((it) => [it, others.find(({ declaration }) => declaration === it.declaration) ?? it]),
     )
   }
+  // So that a later call finds what an earlier one is still rendering.
+  const inTurn = pLimit(1)
+  const again: RenderAgain = (units, options) => inTurn(renderSeconds, units, options)
   const state = await stateFrom(session, project, renders, histories)
   return { state, again, sources: { renders, histories, seconds: kept } }
 }
@@ -175,7 +185,20 @@ function comesFirst({ declaration: earlier }: Release, { declaration: later }: R
 
 async function draftOf(
   project: Project,
-  { release, objects, chart, ignoredValues, secretPaths, formerSecretPaths, recordSize, failure }: Render,
+  {
+    release,
+    objects,
+    chart,
+    ignoredValues,
+    secretPaths,
+    formerSecretPaths,
+    recordSize,
+    failure,
+    inputs,
+    substance,
+    crdFiles,
+    lookups,
+  }: Render,
   history: History | undefined,
 ): Promise<ReleaseDraft> {
   const { name, namespace, installed, flags } = release
@@ -201,6 +224,11 @@ async function draftOf(
     previousHooks: record?.hooks() ?? [],
     settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
+    render: { inputs, substance, crdFiles, lookups },
+    isAsOnRecord:
+      history?.latest.status === 'deployed' &&
+      record?.substance === substance &&
+      record?.serverSide === project.helm.major >= 4,
     unrendered: failure?.message ?? stuck,
   }
 }
@@ -211,9 +239,8 @@ export function settingsFor(
   wasServerSide: boolean,
 ): ReleaseSettings {
   const { flags, hooks, needs, installed } = release
-  const events = installed
-    ? ['presync', 'postsync']
-    : ['presync', 'preuninstall', 'postuninstall', 'postsync']
+  const before = [...(options.runsPreapply ? ['preapply'] : []), 'presync']
+  const events = [...before, ...(installed ? [] : ['preuninstall', 'postuninstall']), 'postsync']
   return {
     serverSide: helm.major >= 4,
     absorbsOwnUpdates: !wasServerSide,
@@ -234,7 +261,7 @@ export function settingsFor(
     dropsOldApiVersions: dropsOldApiVersions(helm),
     // Another file may install it again.
     isUninstallAskedFor: releases.every((it) => labelOf(it) !== labelOf(release) || !it.installed),
-    hasPrerequisites: needs.length > 0 || hooks.some(({ event }) => event === 'presync'),
+    hasPrerequisites: needs.length > 0 || hooks.some(({ event }) => before.includes(event)),
     helmfileHooks: hooks.filter(({ event }) => events.includes(event)),
   }
 }

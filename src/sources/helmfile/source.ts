@@ -19,7 +19,7 @@ import { openProject, readHistories, renderHelmfile, stateFrom } from './render.
 export function helmfileSource(
   session: Session,
   opened: Project,
-  { skipPreview = false, ledger = EMPTY_LEDGER } = {},
+  { skipPreview = false, ledger = EMPTY_LEDGER, keepsInputs = false } = {},
 ): Source {
   const { kube, secrets, signal } = session
   let rendering: Rendering | undefined
@@ -50,6 +50,8 @@ export function helmfileSource(
         mayFail: skipPreview,
         earlier: rendering,
         touched: ledger.rollback?.releases,
+        proofs: ledger.proofs,
+        keepsInputs,
       })
       const { state, again } = rendering
       const { leftBehind, gone } = await readLeftBehind(

@@ -1,19 +1,10 @@
 import { describe, expect, test } from 'vitest'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import { configMap, widgetCrd } from '../support/objects.ts'
+import { notingHelm, showing } from '../support/renders.ts'
 import { useCluster } from '../support/scene.ts'
 
 const newScene = useCluster()
-const showing = (name, expression) =>
-  `{apiVersion: v1, kind: ConfigMap, metadata: {name: ${name}}, data: {seen: '{{ ${expression} }}'}}`
-
-/** The real Helm, behind a script that notes each render. */
-function notingHelm(scene) {
-  const script = `#!/bin/sh
-case "$*" in *--dry-run*) echo "$*" | sed 's/.*--install \\([^ ]*\\).*/\\1/' >> ${scene.path('notes')} ;; esac
-exec helm "$@"`
-  return `--helm-binary ${scene.write('noting-helm', script)}`
-}
 
 describe.concurrent('what makes a plan quick costs no exactness', () => {
   test('after the steps, just the releases whose chart, values or lookups have changed are rendered again', async () => {

@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { withBaselines } from '../../src/state/baselines.ts'
 import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger-format.ts'
+import { withProofs } from '../../src/state/proofs.ts'
 import { newRollbackPoint, withAdopted, withRelease } from '../../src/state/rollback-point.ts'
 import { withRun } from '../../src/state/run-record.ts'
 
@@ -27,6 +28,8 @@ test('a ledger in format 2 opens whole, and its history says which modules have 
     ...JSON.parse(text),
     format: 3,
     baselines: [],
+    proofs: [],
+    owedHooks: [],
     helmfiles: [],
     spared: [],
     modules: { since: '1.0.0', ran: ['1.2.0'] },
@@ -80,10 +83,17 @@ test('with 500 releases, thousands of adoptions and a full history, it fits its 
       leaving: Object.keys(adopted).slice(0, 5),
     })),
   )
+  const proofs = withProofs(
+    [],
+    partial.synced.map((release) => ({ release, seal: 's'.repeat(43), reads: Array(5).fill(release) })),
+  )
   expect(rollback.obstacle).toBeUndefined()
   expect(
-    JSON.stringify({ ...EMPTY_LEDGER, rollback, partial, baselines, runs: runs.reduce(withRun, []) }, null, 1)
-      .length,
+    JSON.stringify(
+      { ...EMPTY_LEDGER, rollback, partial, baselines, proofs, runs: runs.reduce(withRun, []) },
+      null,
+      1,
+    ).length,
   ).toBeLessThan(1024 ** 2)
 })
 

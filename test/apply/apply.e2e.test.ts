@@ -1,0 +1,144 @@
+import { describe, expect, test } from 'vitest'
+import { configMap, failingHook, hook, secret } from '../support/objects.ts'
+import { showing } from '../support/renders.ts'
+import { useSharedCluster } from '../support/scene.ts'
+
+const newScene = useSharedCluster('apply')
+const conf = (name, v = '1') => configMap(name, { v })
+const noting = (event, script = 'true') => ({
+  events: [event],
+  command: 'sh',
+  args: ['-c', `echo ${event} {{ .Release.Name }} >> notes; ${script}`],
+})
+const synced = ({ releases }) =>
+  releases
+    .filter(({ action }) => action !== 'skip')
+    .map(({ release }) => release.split('/')[1])
+    .sort()
+const revisionsOf = async (scene) =>
+  Object.fromEntries(
+    (await scene.get('secrets')).items
+      .filter(({ metadata }) => metadata.labels?.status === 'deployed')
+      .map(({ metadata: { labels } }) => [labels.name, Number(labels.version)]),
+  )
+
+async function platform(releases, chartOf = (name) => [conf(name)]) {
+  const scene = await newScene()
+  for (const { name } of releases) scene.chart(name, chartOf(name))
+  scene.helmfile(releases)
+  await scene.program('helmfile', ['sync'])
+  scene.write('notes', '')
+  return scene
+}
+
+describe.concurrent('apply', () => {
+  test('syncs just what would change, in the order of its needs, and says which hooks will not run', async () => {
+    const hooks = [noting('preapply'), noting('presync')]
+    const names = ['drifted', 'same', 'valued', 'hooked', 'bumped', 'deleted']
+    const releases = (more = {}) =>
+      names.map((name, index) => ({
+        name,
+        needs: names.slice(index + 1, index + 2),
+        ...(index < 3 && { hooks }),
+        ...more[name],
+      }))
+    const scene = await platform(releases(), (name) => [conf(name), hook(conf(`${name}-hook`))])
+    await scene.patch('cm/drifted', { data: { v: null } })
+    await scene.kubectl('delete cm/deleted')
+    scene.chart('hooked', [conf('hooked'), hook(conf('hooked-hook', '2'))])
+    scene.write('bumped/Chart.yaml', { apiVersion: 'v2', name: 'bumped', version: '1.0.1' })
+    scene.helmfile(releases({ valued: { values: [{ unused: 1 }] } }))
+
+    const { stdout } = await scene.run('plan --changed-only -o json')
+    expect(JSON.parse(stdout).sync.skippedHooks.map(({ event, name }) => `${event} ${name}`)).toEqual([
+      'presync sh',
+      'pre-upgrade same-hook',
+    ])
+    scene.write('plan.json', stdout)
+    await scene.run('apply --plan plan.json')
+    expect(await revisionsOf(scene)).toEqual({
+      same: 1,
+      drifted: 2,
+      valued: 2,
+      hooked: 2,
+      bumped: 2,
+      deleted: 2,
+    })
+    expect(scene.notes().slice(0, 3).sort()).toEqual(['preapply drifted', 'preapply same', 'preapply valued'])
+    expect(scene.notes().slice(3)).toEqual(['presync valued', 'presync drifted'])
+    expect([(await scene.get('cm/drifted')).data, (await scene.get('cm/deleted')).data]).toEqual([
+      { v: '1' },
+      { v: '1' },
+    ])
+
+    expect((await scene.run('apply')).stdout).toContain('Skipped, with no change in 6 releases')
+    expect(scene.notes()).toHaveLength(5)
+    await scene.run('plan --changed-only --detailed-exitcode')
+  })
+
+  test('a retry leaves out what has succeeded, but not a release whose hook has failed', async () => {
+    const after = (name) => [noting('postsync', `test ! -e ${name}-fails`)]
+    const scene = await platform(['good', 'bad'].map((name) => ({ name, hooks: after(name) })))
+    for (const name of ['good', 'bad']) scene.chart(name, [conf(name, '2')])
+    scene.write('bad-fails', '')
+    expect((await scene.run('apply', 1)).stderr).toContain('hook[sh]: command `sh` failed')
+    await scene.program('rm', ['bad-fails'])
+    expect(synced(await scene.json('apply'))).toEqual(['bad'])
+    expect(synced(await scene.json('apply'))).toEqual([])
+    await scene.run('rollback')
+    expect([(await scene.get('cm/good')).data.v, (await scene.get('cm/bad')).data.v]).toEqual(['1', '1'])
+  })
+
+  test('releases overlap, and a failure lets those under way end but starts no other', async () => {
+    const waitsFor = (what) => [
+      noting('presync', `for i in $(seq 300); do ${what} && exit; sleep 0.3; done; exit 1`),
+    ]
+    const scene = await platform(['fails', 'first', 'late'].map((name) => ({ name })))
+    const isThere = (labels) => `kubectl -n ${scene.namespace} get secrets -l ${labels} -o name | grep -q .`
+    scene.helmfile(
+      [
+        { name: 'fails', hooks: waitsFor(isThere('name=first,version=2')) },
+        { name: 'first' },
+        { name: 'late', hooks: waitsFor('grep -q "postsync fails" notes') },
+      ].map((it) => ({ ...it, hooks: [...(it.hooks ?? []), noting('postsync')] })),
+    )
+    for (const name of ['first', 'late']) scene.chart(name, [conf(name, '2')])
+    scene.chart('fails', [conf('fails', '2'), failingHook()])
+    expect(synced(await scene.json('apply', 1))).toEqual(['fails', 'first'])
+    expect(await revisionsOf(scene)).toEqual({ fails: 1, first: 2, late: 1 })
+
+    scene.helmfile(['fails', 'first', 'late'].map((name) => ({ name })))
+    scene.chart('fails', [conf('fails')])
+    expect(synced(await scene.json('apply'))).toEqual(['fails', 'late'])
+  })
+
+  test('does not skip a release that looks up what another one changes', async () => {
+    const scene = await newScene()
+    scene.chart('source', [secret('source', { v: 'the-first-value' })])
+    scene.chart('reader', [
+      showing('reader', '(lookup "v1" "Secret" .Release.Namespace "source").data | toJson | sha256sum'),
+    ])
+    scene.helmfile([{ name: 'source' }, { name: 'reader', needs: ['source'] }])
+    await scene.program('helmfile', ['sync'])
+    expect(synced(await scene.json('apply'))).toEqual([])
+    const before = (await scene.get('cm/reader')).data.seen
+    scene.chart('source', [secret('source', { v: 'the-second-value' })])
+    await scene.run('apply')
+    expect((await scene.get('cm/reader')).data.seen).not.toBe(before)
+  })
+
+  test('in an upgrade, a skipped release counts as synced', async () => {
+    const scene = await platform([{ name: 'a' }, { name: 'b' }])
+    scene.chart('b', [conf('b', '2')])
+    scene.module('1.0.0')
+    expect(await scene.json('up --from 0.1.0 --changed-only --release-selector name=a')).toMatchObject({
+      outcome: 'partial',
+      remaining: [`${scene.namespace}/b`],
+    })
+    expect(
+      await scene.json('up --changed-only --sync-concurrency 0 --release-selector name=b'),
+    ).toMatchObject({ version: '1.0.0' })
+    await scene.run('rollback')
+    expect([await revisionsOf(scene), (await scene.get('cm/b')).data.v]).toEqual([{ a: 1, b: 3 }, '1'])
+  })
+})

@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest'
+import { dependenceOf } from '../../src/helmfile/render/chart-files.ts'
+
+test.each([
+  ['{{ now | date "2006" }}', 'time'],
+  ['{{- if .Values.a }}{{ default (now) .Values.b }}{{ end }}', 'time'],
+  ['{{ printf "}}%s"\n  (ago .Values.t) }}', 'time'],
+  ['stamp: "{{ now }}"', 'time'],
+  ['{{ tpl "{{ now }}" . }}', 'time'],
+  ['{{/* 5" */}} {{ now | date "2006" }}', 'time'],
+  ['{{ .Release.Revision }}', 'revision'],
+  ['{{ with $.Release }}', 'revision'],
+  ['{{ toYaml $ | sha256sum }}', 'revision'],
+  ['{{ with .Values.a }}{{ end }}{{ toJson . | sha256sum }}', 'revision'],
+  ['{{ with .Values.a }}{{ if . }}{{ toYaml . }}{{ end }}{{ end }}', 'nothing'],
+  ['now {{ .Values.date }} {{ $now }} {{ .Release.Name }} {{/* now */}}', 'nothing'],
+  ['{{`{"from": "now-1h", "legend": "{{pod}}", "to": "now"}`}}', 'nothing'],
+])('%s depends on %s', (text, expected) => {
+  expect(dependenceOf(text)).toEqual({ onTime: expected === 'time', onRevision: expected === 'revision' })
+})

@@ -1,5 +1,6 @@
 import { table } from '../src/report/text.ts'
 import type { TestCluster } from '../src/sandbox/cluster.ts'
+import { benchApply, benchApplyTenfold, benchWaits } from './apply.ts'
 import { benchCheck } from './check.ts'
 import { benchFix, benchMemory } from './fix.ts'
 import { type Cost, type Figure, measure, onNewCluster, race, ratio, shipstep } from './measure.ts'
@@ -22,6 +23,9 @@ async function benchStart(cluster: TestCluster): Promise<Figure[]> {
 }
 
 const PARTS = {
+  apply: benchApply,
+  'apply-tenfold': benchApplyTenfold,
+  waits: benchWaits,
   platform: benchPlatform,
   tenfold: benchTenfold,
   'crd-rule': () => onNewCluster(benchCrdRule),

@@ -101,7 +101,7 @@ function crd(group: string, kind: string, branches: object[]): object {
 const OBJECTS_IN_A_COMPONENT = 4
 const COMPONENTS = `
 {{- range $index, $settings := .Values.settings }}
-{{- $metadata := dict "name" (printf "part%d" $index) "labels" (dict "version" $.Chart.Version) | toJson }}
+{{- $metadata := dict "name" (printf "part%d" $index) "labels" (merge (dict "version" $.Chart.Version) ($.Values.commonLabels | default dict)) | toJson }}
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises'
+import { readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { execa } from 'execa'
 import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
@@ -18,6 +18,8 @@ export interface Cost {
   cpu: number
   /** The peak of shipstep's own process or, for a baseline, of its largest. */
   mebibytes: number
+  /** The peak of the largest of the processes that stand between helmfile and Helm. */
+  wrapperMebibytes: number
   stdout: string
 }
 
@@ -32,20 +34,29 @@ export async function onNewCluster<T>(use: (cluster: TestCluster) => Promise<T>)
 export async function measure({ env, kubeconfig }: TestCluster, command: string[], cwd = '.'): Promise<Cost> {
   const [file, memoryFile] = [join(dirname(kubeconfig), 'cost'), join(dirname(kubeconfig), 'memory')]
   const isShipstep = command[1] === CLI
-  const words = isShipstep ? command.toSpliced(1, 0, '--require', OWN_MEMORY) : command
-  const result = await execa('time', ['-qf', '%U %S %M', '-o', file, ...words], {
+  await writeFile(memoryFile, '')
+  const result = await execa('time', ['-qf', '%U %S %M', '-o', file, ...command], {
     // With it, every Node takes twice as long to start, which would flatter the ratios to `node -e 0`.
-    env: { ...env, NODE_EXTRA_CA_CERTS: undefined, BENCH_MEMORY_FILE: memoryFile },
+    env: {
+      ...env,
+      NODE_EXTRA_CA_CERTS: undefined,
+      BENCH_MEMORY_FILE: memoryFile,
+      ...(isShipstep && { NODE_OPTIONS: `--require ${JSON.stringify(OWN_MEMORY)}` }),
+    },
     extendEnv: false,
     reject: false,
     cwd,
   })
   if (result.failed && !(result.exitCode === 2 && isShipstep)) throw result
   const [user = 0, system = 0, largest = 0] = (await readFile(file, 'utf8')).split(' ').map(Number)
+  const peaks = (await readFile(memoryFile, 'utf8')).split('\n')
+  const peakOf = (script: string): number =>
+    Math.max(0, ...peaks.filter((it) => it.endsWith(script)).map((it) => Number.parseInt(it, 10)))
   return {
     wall: result.durationMs / 1000,
     cpu: user + system,
-    mebibytes: (isShipstep ? Number(await readFile(memoryFile, 'utf8')) : largest) / 1024,
+    mebibytes: (isShipstep ? peakOf(CLI) : largest) / 1024,
+    wrapperMebibytes: peakOf('wrapper/client.js') / 1024,
     stdout: result.stdout,
   }
 }
@@ -103,6 +114,7 @@ function medians(costs: Cost[]): Cost {
     wall: median('wall'),
     cpu: median('cpu'),
     mebibytes: median('mebibytes'),
+    wrapperMebibytes: median('wrapperMebibytes'),
     stdout: costs[0]?.stdout ?? '',
   }
 }

@@ -1,4 +1,7 @@
-// GNU time gives the peak of the largest process, which may be a Helm that shipstep has started.
+// GNU time gives the peak of the largest process, which may be a Helm. Each Node notes its own here.
 process.on('exit', () =>
-  require('node:fs').writeFileSync(process.env.BENCH_MEMORY_FILE, String(process.resourceUsage().maxRSS)),
+  require('node:fs').appendFileSync(
+    process.env.BENCH_MEMORY_FILE,
+    `${process.resourceUsage().maxRSS} ${process.argv[1]}\n`,
+  ),
 )

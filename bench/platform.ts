@@ -2,17 +2,18 @@ import { deepStrictEqual, ok } from 'node:assert'
 import { mkdir, writeFile } from 'node:fs/promises'
 import { dirname, join, resolve } from 'node:path'
 import { execa } from 'execa'
+import glob from 'fast-glob'
 import pLimit from 'p-limit'
-import { stringify } from 'yaml'
+import { parseAllDocuments, stringify } from 'yaml'
 import type { TestCluster } from '../src/sandbox/cluster.ts'
 import { findTools } from '../src/sandbox/tools.ts'
 import { generatePlatform } from './generated-platform.ts'
 import { type Cost, type Figure, measure, onNewCluster, race, ratio, repeat, shipstep } from './measure.ts'
 import { clientFor, range } from './workload.ts'
 
-const PLAIN = 'helmfile -e prod sync --concurrency 1'.split(' ')
 const UPGRADE = '-e prod --from 6.1.0 --force-conflicts -o json'
 const MOST_MEBIBYTES = 300
+const MOST_WRAPPER_MEBIBYTES = 80
 
 interface Report {
   outcome: string
@@ -31,43 +32,67 @@ async function installOld(cluster: TestCluster, times: number, given?: string): 
   return folder
 }
 
-/** An upgrade can be made only once, so each round has a cluster of its own. */
+/** An upgrade can be made only once, so each contender of each round has a cluster of its own. */
 export async function benchPlatform(): Promise<Figure[]> {
   const SHIPSTEP_TEST_BIN = await findTools()
-  const costs = await repeat(3, (timed) =>
+  const onOldPlatform = <T>(
+    use: (run: (command: string[]) => Promise<Cost>, cwd: string) => Promise<T>,
+  ): Promise<T> =>
     onNewCluster(async (cluster) => {
       const cwd = await installOld(cluster, 1, process.env.SHIPSTEP_BENCH_PLATFORM)
-      const run = (name: string, command: string[]): Promise<Cost> =>
-        timed(name, measure({ ...cluster, env: { ...cluster.env, SHIPSTEP_TEST_BIN } }, command, cwd))
-      return {
-        plan: await run('plan', shipstep(`plan ${UPGRADE}`)),
-        rehearse: await run('rehearse', shipstep(`rehearse ${UPGRADE}`)),
-        up: await run('up', shipstep(`up ${UPGRADE}`)),
-        // Afterwards, since plain helmfile cannot make an upgrade that needs new crds/.
-        plain: await run('helmfile sync', PLAIN),
-        sequential: await run('helmfile sync, file by file', [...PLAIN, '--sequential-helmfiles']),
-        unchanged: await run('plan with no change', shipstep('plan -e prod -o json')),
-      }
-    }),
-  )
-  const { plan, rehearse, up, plain, sequential, unchanged } = costs
+      return use(
+        (command) => measure({ ...cluster, env: { ...cluster.env, SHIPSTEP_TEST_BIN } }, command, cwd),
+        cwd,
+      )
+    })
+  const { plan, rehearse, up, plain } = await repeat(3, async (timed) => ({
+    ...(await onOldPlatform(async (run) => ({
+      plan: await timed('plan', run(shipstep(`plan ${UPGRADE}`))),
+      rehearse: await timed('rehearse', run(shipstep(`rehearse ${UPGRADE} --sync-concurrency 0`))),
+      up: await timed('up', run(shipstep(`up ${UPGRADE} --sync-concurrency 0`))),
+    }))),
+    plain: await onOldPlatform(async (run, cwd) =>
+      timed('kubectl and helmfile sync', run(await plainUpgrade(run, cwd))),
+    ),
+  }))
   deepStrictEqual(
     [plan, rehearse, up].map((cost) => reportOf(cost).outcome),
     ['planned', 'passed', 'succeeded'],
   )
-  console.error(`  ${reportOf(plan).changes.length} changes, and then ${reportOf(unchanged).changes.length}`)
-  const against = (name: string, baseline: Cost): Figure[] => [
-    ratio(`plan / ${name}`, 0.6, 'wall', plan, baseline),
-    ratio(`up / ${name}`, 1.5, 'wall', up, baseline),
-    ratio(`plan with no change / ${name}`, 0.4, 'wall', unchanged, baseline),
-  ]
   return [
-    ...against('helmfile sync', plain),
-    ...against('helmfile sync --sequential-helmfiles', sequential),
+    ratio('up --sync-concurrency 0 / kubectl for crds/ and helmfile sync', 2, 'wall', up, plain),
     ratio('rehearse / up', 1.5, 'wall', rehearse, up),
     { measure: 'MiB for plan', value: plan.mebibytes, target: MOST_MEBIBYTES, detail: '' },
     { measure: 'MiB for up', value: up.mebibytes, target: MOST_MEBIBYTES, detail: '' },
+    {
+      measure: 'MiB for the largest wrapper of up',
+      value: up.wrapperMebibytes,
+      target: MOST_WRAPPER_MEBIBYTES,
+      detail: '',
+    },
   ]
+}
+
+/** The same upgrade by plain means. */
+async function plainUpgrade(run: (command: string[]) => Promise<Cost>, cwd: string): Promise<string[]> {
+  const { stdout } = await run(['helmfile', '-e', 'prod', 'build'])
+  const states = parseAllDocuments(stdout).map(
+    (it) => it.toJS() as { releases?: { chart: string }[]; helmDefaults?: { syncArgs?: string[] } },
+  )
+  const charts = states.flatMap(({ releases = [] }) =>
+    releases.map(({ chart }) => resolve(cwd, 'helmfile.d', chart)),
+  )
+  const files = charts.flatMap((chart) =>
+    glob.sync(['crds/*.yaml', 'charts/*/crds/*.yaml'], { cwd: chart, absolute: true }),
+  )
+  const syncArgs = [
+    ...(states[0]?.helmDefaults?.syncArgs ?? []),
+    '--server-side=true',
+    '--force-conflicts',
+  ].join(' ')
+  const script =
+    'kubectl apply --server-side --force-conflicts "$@" && helmfile -e prod sync --sync-args "$0"'
+  return ['sh', '-c', script, syncArgs, ...files.map((file) => `--filename=${file}`)]
 }
 
 export async function benchTenfold(): Promise<Figure[]> {

@@ -8,7 +8,7 @@ import type { KubeClient } from '../kube/client.ts'
 import type { Resource } from '../kube/resource.ts'
 import { lazy } from '../lazy.ts'
 import type { Definition } from '../objects/crd.ts'
-import { definitionIn, isCrd, schemaOf, servedVersions } from '../objects/crd.ts'
+import { definitionIn, isCrd, schemaOf, servedVersions, shareSchemas } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isBuiltIn, keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
 import { conform } from '../objects/schema.ts'
@@ -76,6 +76,10 @@ export async function predictAll(
       const definition = definitionIn(change.desired.manifest)
       if (definition && result.fields.some(({ path }) => overlaps(path, pathOf('spec'))))
         predictor.redefined.set(kindKeyOf(definition), definition)
+      if (definition) {
+        shareSchemas(result.before, change.previous)
+        shareSchemas(result.after, change.desired.manifest)
+      }
       predicted.set(change, result)
     })
   }

@@ -101,7 +101,8 @@ async function checkLive(session: Session, upgrades: Upgrade[], ledger: Ledger):
   const steps = keyedSteps(pending, 'pre').filter(({ key }) => !completed.includes(key))
   const { depth, findings, units } = await plan(
     liveCluster(session),
-    helmfileSource(session, project, { ledger }),
+    // Only a render knows from which file and line each object comes.
+    helmfileSource(session, project, { ledger: { ...ledger, proofs: [] } }),
     {
       depth: 'whole',
       preflight: new Preflight(session, stepsOf(pending)),

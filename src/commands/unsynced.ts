@@ -4,7 +4,6 @@ import type { Project } from '../helmfile/project.ts'
 import { readReleases } from '../helmfile/project.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
-import type { NamespacedName } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import { isMeantFor } from '../rules/helm-settings.ts'
 import type { Session } from '../session/session.ts'
@@ -54,16 +53,4 @@ export function releasesHere({ kube }: Session, project: Project | undefined): D
   return (
     project?.releases.filter((release) => release.installed && isMeantFor(release, kube.context.name)) ?? []
   )
-}
-
-/** The releases that an earlier run of the upgrade has synced, but not verified as it was to, and that this one leaves out. */
-export function unverifiedReleases({ partial, baselines }: Ledger, selected: string[]): NamespacedName[] {
-  return baselines
-    .filter(
-      ({ release, isOwed }) => isOwed && partial?.synced.includes(release) && !selected.includes(release),
-    )
-    .map(({ release }) => {
-      const [namespace = '', name = ''] = release.split('/')
-      return { namespace, name }
-    })
 }

@@ -1,9 +1,6 @@
 import type { AfterTask } from '../execute/loop.ts'
-import type { NamespacedName } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
-import type { Plan } from '../plan/plan.ts'
 import { syncKey } from '../plan/task.ts'
-import { releasesIn } from '../releases/release.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import {
   versionInKey,
@@ -72,22 +69,4 @@ export function upgradeEntries(work: PendingWork, unsynced: string[], isWhole: b
       )
     },
   }
-}
-
-/** For a run that has changed nothing. The rollback point from before it stands, and learns of the run's revisions. */
-export function withEarlierWayBack(
-  now: Ledger,
-  { rollback: earlier }: Ledger,
-  { records }: PendingWork,
-  plan: Plan,
-): Ledger {
-  if (records !== 'nothing' || earlier?.state !== 'finished') return now
-  const releases = earlier.releases.map((release) => {
-    const isIt = (other: NamespacedName): boolean => labelOf(other) === labelOf(release)
-    const touched = now.rollback?.releases.find(isIt)
-    // Somebody else's revision in between has to stay in sight.
-    const wasOurs = releasesIn(plan).find(isIt)?.history?.latest.record.uid === release.last?.uid
-    return touched && wasOurs ? { ...release, last: touched.last, isInFlight: touched.isInFlight } : release
-  })
-  return { ...now, rollback: { ...earlier, releases } }
 }

@@ -28,11 +28,12 @@ import { acceptancesIn, clearedBy, remediesIn } from './declarations.ts'
 import { withOthersWork } from './others-work.ts'
 import type { PendingWork } from './pending-work.ts'
 import { endsWithVerification, pendingKeys, stepsOf } from './pending-work.ts'
-import { withoutBygoneFailure } from './retry.ts'
 import { identifyCluster, otherCluster, otherRun } from './reviewed-run.ts'
 import { rollBackFailure } from './rollback-on-failure.ts'
-import { releasesHere, unsyncedReleases, unverifiedReleases } from './unsynced.ts'
-import { upgradeEntries, withEarlierWayBack } from './upgrade-entries.ts'
+import { unsyncedReleases } from './unsynced.ts'
+import { upgradeEntries } from './upgrade-entries.ts'
+import { noteHealth, otherReleasesToVerify } from './upgrade-health.ts'
+import { keeperOfWayBack } from './way-back.ts'
 
 export interface UpgradeRequest extends RunOptions {
   /** What is left to do, given this ledger. */
@@ -155,19 +156,9 @@ async function flow(
           : claimsOf(work.sync ? first : (await renderHelmfile(session, project)).state),
       )
     const stepRun = { ...run, from: work.from, to: work.to ?? '', rendered, planning }
-    const { recorder, health } = run
-    const selected = first.units.map(labelOf)
-    if (work.command === 'sync' && !dryRun)
-      run.store.correct(await withoutBygoneFailure(session, ledger, selected))
-    const earlier = run.store.ledger
-    const keepingWayBack = (now: Ledger): Ledger =>
-      report.hasChanged || report.hasFailedToChange ? now : withEarlierWayBack(now, earlier, work, first)
-    await recorder.begin(entries.begun, keepingWayBack)
-    // Once something else has deployed, it is too late to note how things were.
-    const othersDeploy = !work.sync && (work.verifies || request.verify) ? releasesHere(session, project) : []
-    if (work.sync) await health.noteBeforePlan(first)
-    else if (pre.length > 0 || work.command === 'run' || work.records === 'pre')
-      await health.noteBeforeRecords(othersDeploy)
+    const keepingWayBack = await keeperOfWayBack(run, work, first)
+    await run.recorder.begin(entries.begun, keepingWayBack)
+    await noteHealth(run, work, first, project)
     await finishLeftovers(run)
     await runSteps(stepRun, stepTasks(pre), entries.afterTask)
 
@@ -191,12 +182,10 @@ async function flow(
     }
 
     if (report.remaining.length === 0) await runSteps(stepRun, stepTasks(post), entries.afterTask)
-    const unverified =
-      work.records === 'version' && report.remaining.length === 0 ? unverifiedReleases(earlier, selected) : []
-    if (work.verifies) await health.followRecords([...othersDeploy, ...unverified])
+    if (work.verifies) await run.health.followRecords(otherReleasesToVerify(run, work, first, project))
     await judgeHealth(run, work, waivers)
-    await recorder.end((now) =>
-      keepingWayBack(health.withoutBaselines(entries.ended(now), { evenIfOwed: work.verifies })),
+    await run.recorder.end((now) =>
+      keepingWayBack(run.health.withoutBaselines(entries.ended(now), { evenIfOwed: work.verifies })),
     )
   }
 }

@@ -36,7 +36,7 @@ export class RunHealth {
   readonly #store: LedgerStore
   readonly #report: ReportBuilder
   /** A verification is to follow, in this run or in its next phase. */
-  readonly #isOwed: boolean
+  readonly isOwed: boolean
   readonly #hasOlderBaseline: boolean
   readonly #releases = new Set<string>()
   readonly #subjects: Subject[] = []
@@ -46,7 +46,7 @@ export class RunHealth {
     this.#session = session
     this.#store = store
     this.#report = report
-    this.#isOwed = isOwed
+    this.isOwed = isOwed
     this.#hasOlderBaseline = store.ledger.baselines.length > 0
   }
 
@@ -66,7 +66,7 @@ export class RunHealth {
   /** Notes how a plan's releases stand, and which of its deletions may hang. */
   noteBeforePlan({ units: all, changes }: Plan): Promise<void> {
     // Only a verification is worth the time that a look at the skipped ones takes.
-    const units = all.filter((it) => this.#isOwed || !isSkipped(it))
+    const units = all.filter((it) => this.isOwed || !isSkipped(it))
     return this.#note(units, async () => units.flatMap(subjectsOfUnit), changes.filter(mayLinger))
   }
 
@@ -180,11 +180,11 @@ export class RunHealth {
     }
     // Without it all counts as new, which only a verification would mind.
     const assessments = await read().catch((error: unknown) =>
-      this.#isOwed || !isPassing(error) ? Promise.reject(error) : [],
+      this.isOwed || !isPassing(error) ? Promise.reject(error) : [],
     )
     const baselines = labels.map((release) => ({
       release,
-      isOwed: this.#isOwed,
+      isOwed: this.isOwed,
       objects: wordsFor(
         assessments.flatMap(({ id, health: { status, isServing }, fingerprint, ...rest }) =>
           fingerprint && rest.release === release ? { id, status, fingerprint, isServing } : [],

@@ -1,9 +1,7 @@
-import type { Change } from '../changes/change.ts'
 import type { DesiredObject } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { HelmArgs } from '../helm/args.ts'
-import { exactVersion, parseHelmArgs, withSyncFlags } from '../helm/args.ts'
-import type { Flag } from '../helm/flags.ts'
+import { parseHelmArgs } from '../helm/args.ts'
 import { parseFlags } from '../helm/flags.ts'
 import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/server.ts'
 import { interceptedHelmfile } from '../helmfile/cli.ts'
@@ -11,23 +9,19 @@ import type { Project } from '../helmfile/project.ts'
 import { releaseCalled, unlistedRelease } from '../helmfile/project.ts'
 import { withDiffPlugin } from '../helmfile/render/diff-plugin.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
-import { unsharedSyncFlags } from '../helmfile/sync-command.ts'
 import { labelOf } from '../objects/object.ts'
-import type { Plan } from '../plan/plan.ts'
 import type { TaskOf } from '../plan/task.ts'
 import { createNamespaces } from '../releases/namespaces.ts'
 import type { Release } from '../releases/release.ts'
 import { isSkipped, releasesIn } from '../releases/release.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Rehearsal } from '../session/rehearsal.ts'
-import type { Ledger } from '../state/ledger-format.ts'
 import { applyCrds } from './crds.ts'
 import type { Execution } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
 import { noteSkipped, withHooksSettled } from './skipped.ts'
+import { upgradeArgs } from './upgrade-args.ts'
 
-// Helm's default.
-const HISTORY_MAX = 10
 // The output of a hook that has `showlogs`, and the one failure that helmfile only logs.
 const IS_ASKED_FOR = /^hook\[.*\] logs \||^kubedog tracking failed/
 
@@ -99,7 +93,10 @@ function answerer(execution: Execution, project: Project): (call: HelmCall) => P
       throw unlistedRelease(parsed)
 
     // helmfile goes on to the other releases of a batch after one has failed.
-    const failed = [...report.failed].find((it) => it !== turn.release && plan.units.includes(it))
+    // One that it may still reinstall has not failed for good.
+    const failed = [...report.failed].find(
+      (it) => plan.units.includes(it) && !it.settings.reinstallsIfForbidden,
+    )
     if (failed && !report.begun.has(turn.release)) return notStarted(`${labelOf(failed)} has failed`)
     const missed = tasks.find(
       ({ key, release }) =>
@@ -121,17 +118,11 @@ function syncRelease(
 ): Promise<number> {
   const { release } = task
   const parsed = parseHelmArgs(call.args)
-  const added = [
-    ...unsharedSyncFlags(project, release.declaration, plan.namespaces !== undefined),
-    ...workAlreadyDone(project, plan, release),
-    ...plannedVersion(release, parsed),
-  ]
   const startHelm = async (passage: Passage): Promise<HelmOutcome> => {
     await applyCrds(session, plan, crdsDeletedBefore(plan, release))
     session.kube.assertMayWrite()
-    if (parsed.verb !== 'upgrade') return call.start(call.args, passage)
     return call.start(
-      [...withSyncFlags(call.args, added), ...roomForWayBack(store.ledger, release, parsed)],
+      parsed.verb === 'upgrade' ? upgradeArgs(call.args, release, project, plan, store.ledger) : call.args,
       passage,
     )
   }
@@ -151,39 +142,6 @@ function leadsElsewhere(args: string[], context: string | undefined): boolean {
     ({ name, value }) =>
       /^--kube(config|-apiserver)$/.test(name) || (name === '--kube-context' && value !== context),
   )
-}
-
-/** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
-function workAlreadyDone({ options }: Project, { changes }: Plan, release: Release): Flag[] {
-  // Helm 4 would apply `crds/` over what is there.
-  const skipsCrds = options.skipCrds || !release.unrendered
-  const isJudged = ({ desired, isUnjudged, isPreviewSkipped }: Change): boolean =>
-    desired?.unit !== release || (!isUnjudged && !isPreviewSkipped)
-  // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
-  const isValidated = release.settings.serverSide && !release.unrendered && changes.every(isJudged)
-  return [
-    ...(skipsCrds ? [{ name: '--skip-crds' }] : []),
-    ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),
-  ]
-}
-
-/** A range may by now find a newer chart in its repository than the one that was judged, and whose `crds/` were applied. */
-function plannedVersion(release: Release, { chart, flags }: HelmArgs): Flag[] {
-  const chartVersion = release.chart?.version
-  return chartVersion && !chart.includes('://') && !exactVersion(flags)
-    ? [{ name: '--version', value: chartVersion }]
-    : []
-}
-
-/** Each retry makes a revision, and Helm would prune the one that a rollback needs. */
-function roomForWayBack({ rollback }: Ledger, release: Release, { flags }: HelmArgs): string[] {
-  const before = rollback?.releases.find((it) => labelOf(it) === labelOf(release))?.before
-  const limit = Number(
-    parseFlags(flags).flags.findLast(({ name }) => name === '--history-max')?.value ?? HISTORY_MAX,
-  )
-  const since = release.history?.revisions.filter(({ number }) => before && number >= before.number) ?? []
-  const needed = since.length + (release.settings.isAtomic ? 2 : 1)
-  return limit > 0 && needed > limit ? [`--history-max=${needed}`] : []
 }
 
 /** helmfile cannot leave out its sync hooks alone, so a rehearsal that may not run them ends here. */

@@ -6,7 +6,7 @@ import type { RunRecord } from '../state/run-record.ts'
 import { shortError } from '../state/run-record.ts'
 import type { ReportBuilder } from './report-builder.ts'
 
-type Doings = Pick<RunRecord, 'accepted' | 'releases' | 'deleted' | 'health' | 'isIdle'>
+type Doings = Pick<RunRecord, 'accepted' | 'releases' | 'deleted' | 'health'>
 
 /** What the ledger keeps of a report: names, versions and shipstep's own words, and no value of any object. */
 export function doingsIn(report: ReportBuilder): Doings {
@@ -44,7 +44,6 @@ export function doingsIn(report: ReportBuilder): Doings {
     ...(releases.length > 0 && { releases }),
     ...(deleted.length > 0 && { deleted }),
     ...(report.health.length > 0 && { health: healthIn(report.health, report.wasVerified) }),
-    ...(report.isIdle && { isIdle: true }),
   }
 }
 

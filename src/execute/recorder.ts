@@ -112,7 +112,11 @@ export class RunRecorder implements Recorder {
   end(change: (ledger: Ledger) => Ledger): Promise<void> {
     // A call that a step did not await may have failed in the meantime.
     this.#session.signal().throwIfAborted()
-    Object.assign(this.#run, { status: 'succeeded', finishedAt: now() })
+    Object.assign(
+      this.#run,
+      { status: 'succeeded', finishedAt: now() },
+      this.#report.isIdle && { isIdle: true },
+    )
     return this.#write(change)
   }
 

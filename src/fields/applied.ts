@@ -16,6 +16,8 @@ export function isAlreadyApplied(live: LiveObject, manifest: Manifest, manager: 
     metadata: { name, namespace, ...metadata },
     ...body
   } = manifest
+  // The server keeps it as `data`, where somebody may have set another value.
+  if (body.stringData) return false
   const hasMetadata = Object.keys(metadata).length > 0
   return (
     entry?.apiVersion === apiVersion &&

@@ -82,7 +82,7 @@ export function deployHooksOf({ hooks }: HelmRecord): NonNullable<HelmRecord['ho
 /** Equal for two revisions with the same objects, hooks, chart version and values. It is never stored or shown. */
 export function substanceOf(record: HelmRecord): string {
   const { manifest, config, chart } = record
-  const hooks = deployHooksOf(record).map((hook) => hook.manifest)
+  const hooks = (record.hooks ?? []).map((hook) => hook.manifest)
   const rest = [
     hooks,
     config ?? {},

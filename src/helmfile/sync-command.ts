@@ -46,13 +46,13 @@ export function syncCommand(
 ): SyncCommand {
   const { options, releases } = project
   const invocation = only ? narrowed(project.invocation, only) : project.invocation
-  const hasPreapply =
-    options.runsPreapply && releases.some(({ hooks }) => hooks.some(({ event }) => event === 'preapply'))
+  // `helmfile apply` runs `preapply`, and no other hook of an unchanged release that selectors cannot keep it from.
+  const isApply = options.runsPreapply && releases.some(({ hooks }) => hooks.length > 0)
   const shared = sharedSyncArgs(project)
   const flags = syncFlagsFor(shared ? project : { ...project, userFlags: [] }, shared ?? [], namespacesExist)
   // Never helmfile's own --skip-crds, with which a patched release drops CRDs from its manifest.
   const args = [
-    hasPreapply ? 'apply' : 'sync',
+    isApply ? 'apply' : 'sync',
     `--concurrency=${options.syncConcurrency}`,
     ...invocation.needs,
     ...reuseArgs(project),

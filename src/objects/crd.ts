@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { Manifest, ObjectId } from './object.ts'
 import { idOf, isRecord } from './object.ts'
-import { listAt, textAt } from './value-at.ts'
+import { listAt, textAt, valueAt } from './value-at.ts'
 
 export interface Schema {
   type?: string
@@ -98,4 +99,10 @@ function isNewer(one: string, other: string): boolean {
     return major && `${major} ${stage} ${minor}`
   })
   return Boolean(first && second && first.localeCompare(second, 'en', { numeric: true }) > 0)
+}
+
+/** Has it use the manifest's schemas where they equal its own. A plan holds four states of each CRD, of megabytes each. */
+export function shareSchemas(crd: Manifest | undefined, manifest: Manifest | undefined): void {
+  const versions = valueAt(manifest, ['spec', 'versions'])
+  if (isRecord(crd?.spec) && isDeepStrictEqual(crd.spec.versions, versions)) crd.spec.versions = versions
 }

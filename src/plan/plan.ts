@@ -143,7 +143,8 @@ async function planOf(
   const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
   if (request.changedOnly) {
     const { remedies = [] } = declared.length > 0 ? judged(rules, predicted) : {}
-    own.changes = withSkipped(own.changes, skippable(predicted, remedies, request.changedOnly.owedHooks))
+    const unchanged = skippable(predicted, remedies, request.changedOnly.owedHooks)
+    own.changes = withSkipped(predicted, (await loaded.excludable?.(unchanged)) ?? [])
   }
   await predicted.survey.complete(
     () => judged(rules, { ...predicted, changes: own.changes }),

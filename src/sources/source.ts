@@ -4,7 +4,7 @@ import type { Helm } from '../helm/binary.ts'
 import type { Revision } from '../helm/records.ts'
 import type { Project } from '../helmfile/project.ts'
 import type { NamespacedName } from '../objects/object.ts'
-import type { LeftBehind } from '../releases/release.ts'
+import type { LeftBehind, Release } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Finding } from '../rules/finding.ts'
@@ -31,6 +31,8 @@ export interface Loaded extends DesiredState {
   findings?: Finding[]
   leftBehind?: LeftBehind[]
   renderAgain?: RenderAgain
+  /** Those of these releases that can be left out, without their hooks being run all the same. */
+  excludable?(releases: Release[]): Promise<Release[]>
   /** Fits the manifests to the live objects, before their dry runs. */
   adaptTo?(paired: Change[]): void
   /** Adds what shipstep itself does for this source. */

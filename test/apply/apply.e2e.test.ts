@@ -118,13 +118,44 @@ describe.concurrent('apply', () => {
     scene.chart('reader', [
       showing('reader', '(lookup "v1" "Secret" .Release.Namespace "source").data | toJson | sha256sum'),
     ])
-    scene.helmfile([{ name: 'source' }, { name: 'reader', needs: ['source'] }])
+    scene.chart('third', [
+      showing('third', '(lookup "v1" "ConfigMap" .Release.Namespace "reader").data | toJson | sha256sum'),
+    ])
+    scene.helmfile([
+      { name: 'source' },
+      { name: 'reader', needs: ['source'] },
+      { name: 'third', needs: ['reader'] },
+    ])
     await scene.program('helmfile', ['sync'])
     expect(synced(await scene.json('apply'))).toEqual([])
-    const before = (await scene.get('cm/reader')).data.seen
+    const before = (await scene.get('cm/third')).data.seen
     scene.chart('source', [secret('source', { v: 'the-second-value' })])
     await scene.run('apply')
-    expect((await scene.get('cm/reader')).data.seen).not.toBe(before)
+    expect((await scene.get('cm/third')).data.seen).not.toBe(before)
+  })
+
+  test.each([
+    ['apply', ['a'], ['presync a']],
+    ['sync --changed-only', ['a', 'b'], ['presync a', 'presync b']],
+  ])(
+    'under the selectors of a nested helmfile, `%s` runs no hook without its Helm',
+    async (command, expected, notes) => {
+      const releases = ['a', 'b'].map((name) => ({ name, labels: { tier: 'x' }, hooks: [noting('presync')] }))
+      const scene = await platform(releases)
+      scene.helmfile(releases, {}, 'nested.yaml')
+      scene.write('helmfile.yaml', { helmfiles: [{ path: 'nested.yaml', selectors: ['tier=x'] }] })
+      scene.chart('a', [conf('a', '2')])
+      expect([synced(await scene.json(command)), scene.notes()]).toEqual([expected, notes])
+    },
+  )
+
+  test('takes a value that names a file for text, and sees a Secret that somebody has filled in', async () => {
+    const setting = (value) => [{ name: 'a', set: [{ name: 'log', value }] }, { name: 'b' }]
+    const scene = await platform(setting('/dev/zero'), (name) => [secret(name, { key: '' })])
+    expect(synced(await scene.json('apply'))).toEqual([])
+    scene.helmfile(setting('/dev/../dev/zero'))
+    await scene.patch('secret/b', { data: { key: btoa('filled in') } })
+    expect(synced(await scene.json('plan --changed-only', 2))).toEqual(['a', 'b'])
   })
 
   test('in an upgrade, a skipped release counts as synced', async () => {

@@ -8,6 +8,8 @@ test.each([
   ['stamp: "{{ now }}"', 'time'],
   ['{{ tpl "{{ now }}" . }}', 'time'],
   ['{{/* 5" */}} {{ now | date "2006" }}', 'time'],
+  [String.raw`a: "{{ printf \"%s\" (now | date \"15\") }}"`, 'time'],
+  ['{{ randInt 0 2 }}', 'time'],
   ['{{ .Release.Revision }}', 'revision'],
   ['{{ with $.Release }}', 'revision'],
   ['{{ toYaml $ | sha256sum }}', 'revision'],

@@ -19,12 +19,14 @@ export interface Content extends Dependence {
   digest: string
 }
 
-const STRING = /"(?:[^"\\\n]|\\.){0,2000}"|`[^`]*`/g
+// A quote that is escaped belongs to the YAML around a template.
+const STRING = /(?<!\\)"(?:[^"\\\n]|\\.){0,2000}"|`[^`]*`/g
 // A comment, or an action, whose strings may hold braces.
 const ACTION = new RegExp(String.raw`\{\{-? ?/\*[^}]*?\*/|\{\{(?:${STRING.source}|[^}]|\}(?!\}))*`, 'g')
 const COMMENT = /^\{\{-? ?\/\*[^}]*\*\/$/
-// Each function of dates takes the present for what is no date.
-const TIME = /(?<![\w.$])(now|ago|date|date_in_zone|dateInZone|htmlDate|htmlDateInZone|durationRound)\b/
+// Each function of dates takes the present for what is no date. `randInt` may well give the same twice.
+const TIME =
+  /(?<![\w.$])(now|ago|date|date_in_zone|dateInZone|htmlDate|htmlDateInZone|durationRound|randInt)\b/
 const REVISION = /\.Release(\.Revision|(?![\w.]))|"Release"|to\w+ \$(?![\w.])/
 const MAX_ARCHIVE_BYTES = 100 * 1024 ** 2
 

@@ -1,4 +1,5 @@
 import { createHash, createHmac } from 'node:crypto'
+import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import { ApiError, orRefusal } from '../../kube/api-error.ts'
@@ -20,6 +21,7 @@ export interface RenderInputs extends Dependence {
 /** By path, with the query. A refusal has its status in the place of a digest. */
 export type Reads = Map<string, string>
 
+const NAMES_FILES = /^(-f|--values|--set-file)$/
 // With these, Helm runs a program or asks the network.
 const HAS_HIDDEN_INPUTS = /^--(post-renderer|enable-dns|dependency-update)|^(--values=|-f=)?\w+:\/\//
 
@@ -27,24 +29,29 @@ export function hasHiddenInputs(flags: string[]): boolean {
   return flags.some((word) => HAS_HIDDEN_INPUTS.test(word))
 }
 
-/** `flags` are all of Helm's arguments but the chart, and those that choose the cluster. */
+/** `flags` are all of Helm's arguments but the chart, and those that choose the cluster. Undefined if they name what is no plain file. */
 export async function contentOfCall(
   flags: string[],
   cwd: string,
   chart: Content,
   surroundings: unknown,
-): Promise<Content> {
+): Promise<Content | undefined> {
   const hash = createHash('sha256').update(JSON.stringify([surroundings, chart.digest]))
   const found: Dependence[] = [chart, dependenceOf(flags.join(' '))]
-  // helmfile gives its values files other names each time.
-  for (const word of flags)
-    for (const part of [...word.split(/([=,])/), '\0']) {
-      const file = /^(-|[=,\0]?$)/.test(part)
-        ? undefined
-        : await readFile(resolve(cwd, part)).catch(() => undefined)
-      if (file) found.push(dependenceOf(file))
-      hash.update(file ? `${part.includes('/') ? '' : part}${sha256(file)}` : part)
-    }
+  for (const [index, word] of flags.entries()) {
+    const [, flag = flags[index - 1] ?? '', operand = word] = /^(-[\w-]+)=(.*)$/s.exec(word) ?? []
+    if (!NAMES_FILES.test(flag)) hash.update(`${word}\0`)
+    // helmfile gives its values files other names each time.
+    else
+      for (const item of operand.split(',')) {
+        const key = flag === '--set-file' ? item.slice(0, item.indexOf('=') + 1) : ''
+        const path = resolve(cwd, item.slice(key.length))
+        if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return undefined
+        const file = await readFile(path)
+        found.push(dependenceOf(file))
+        hash.update(`${flag} ${key}${sha256(file)}\0`)
+      }
+  }
   // The next revision starts from this one's values.
   if (flags.some((word) => /^--(reset-then-)?reuse-values/.test(word)))
     found.push({ onTime: true, onRevision: true })

@@ -22,7 +22,8 @@ import { reuseArgs } from '../sync-command.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
 import type { Precedent } from './release.ts'
-import { helmInView, renderRelease } from './release.ts'
+import { renderRelease } from './release.ts'
+import { helmInView } from './renderer.ts'
 
 export interface LiveCluster {
   kube: KubeClient

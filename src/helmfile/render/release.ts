@@ -1,51 +1,30 @@
-import { existsSync, readFileSync } from 'node:fs'
+import { readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import type { Rendered } from '../../changes/unit.ts'
 import type { ChildResult } from '../../child.ts'
 import type { HelmArgs } from '../../helm/args.ts'
-import { crdTemplateArgs, dryRunArgs, serverDryRun, withOnlyValues } from '../../helm/args.ts'
+import { dryRunArgs, withOnlyValues } from '../../helm/args.ts'
 import type { Helm } from '../../helm/binary.ts'
-import { askHelm, supports, TAKES_OWNERSHIP_SINCE } from '../../helm/binary.ts'
+import { supports, TAKES_OWNERSHIP_SINCE } from '../../helm/binary.ts'
 import type { HelmRecord } from '../../helm/record-format.ts'
-import {
-  chartOf,
-  crdFilesOf,
-  deployHooksOf,
-  measureRecord,
-  recordSchema,
-  substanceOf,
-} from '../../helm/record-format.ts'
+import { chartOf, deployHooksOf, measureRecord, recordSchema, substanceOf } from '../../helm/record-format.ts'
 import type { History, RevisionContent } from '../../helm/records.ts'
-import { withPinnedEnv } from '../../kube/child-env.ts'
-import type { KubeClient } from '../../kube/client.ts'
-import { groupOf, labelOf } from '../../objects/object.ts'
+import { labelOf } from '../../objects/object.ts'
 import type { Proof } from '../../state/proofs.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import { failureOf, HelmfileError } from '../cli.ts'
-import type { Project } from '../project.ts'
 import type { DeclaredRelease } from '../state.ts'
 import { syncFlagsFor } from '../sync-command.ts'
 import { chartContent } from './chart-files.ts'
-import type { ClusterView } from './cluster-view.ts'
-import { withClusterView } from './cluster-view.ts'
+import { crdFilesIn, crdsFromHelm, crdsOutput } from './crds.ts'
 import type { RenderWith } from './ignored-values.ts'
 import { ignoredValues } from './ignored-values.ts'
 import { contentOfCall, hasHiddenInputs, lookUpAgain, sealOf } from './inputs.ts'
 import type { Render } from './output.ts'
 import { asOutput, asRendered, hookEventsOf, isInCrds, parseOutput } from './output.ts'
-
-/** Runs Helm's calls for one release, against the cluster as it will be by then. */
-export interface Renderer
-  extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'isLater' | 'secrets' | 'reads'> {
-  project: Project
-  kube: KubeClient
-  cwd: string
-}
-
-const UNKNOWN_KIND = /no matches for kind "(\w+)" in version "([\w./-]+)"/g
-const MAX_ATTEMPTS = 4
+import type { Renderer } from './renderer.ts'
+import { helmInView } from './renderer.ts'
 
 /** What may spare a release its render, and what that is compared with. */
 export interface Precedent {
@@ -166,14 +145,6 @@ async function fromRecord(
   return { objects, chart, substance, crdFiles }
 }
 
-/** Undefined for a packed subchart, or one with an alias. */
-function crdFilesIn(folder: string, crds: Rendered[], output: string): string[] | undefined {
-  const files = [...new Set(crds.map(({ file }) => file.slice(file.indexOf('/') + 1)))]
-  const isThere = (path: string): boolean =>
-    existsSync(path) && output.includes(readFileSync(path, 'utf8').trim())
-  return files.every((file) => isThere(join(folder, file))) ? files : undefined
-}
-
 function renderFailure(helm: Helm, subject: string, result: ChildResult): HelmfileError {
   const failure = failureOf(subject, result)
   if (supports(helm, TAKES_OWNERSHIP_SINCE) || !result.stderr.includes('cannot be imported')) return failure
@@ -197,86 +168,5 @@ function parseRecord(json: string, subject: string): HelmRecord {
       `${subject}: Helm's output cannot be read`,
       'shipstep is tested with Helm 3.19 and 4.2.',
     )
-  }
-}
-
-/** The record has only the top chart's `crds/`. Which subcharts are enabled, only Helm can tell. */
-async function crdsOutput(
-  renderer: Renderer,
-  diff: HelmArgs,
-  record: HelmRecord,
-  subject: string,
-): Promise<string> {
-  if (!(await hasOnlyOwnCrds(resolve(renderer.cwd, diff.chart))))
-    return crdsFromHelm(renderer, diff, record, subject)
-  const chart = record.chart.metadata?.name
-  return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
-}
-
-function crdsFromHelm(
-  renderer: Renderer,
-  diff: HelmArgs,
-  record: HelmRecord,
-  subject: string,
-): Promise<string> {
-  const { project, kube, cwd } = renderer
-  return withPrivateFolder('values', async (scratch) => {
-    // With --reuse-values, the record's defaults are those of the old chart.
-    const layers = [...(diff.flags.includes('--reuse-values') ? [record.chart.values] : []), record.config]
-    const args = crdTemplateArgs(diff, record.chart.metadata?.version ?? '')
-    for (const [index, values] of layers.entries()) {
-      await writeFile(join(scratch, `${index}.json`), JSON.stringify(values ?? {}), { mode: 0o600 })
-      args.push(`--values=${join(scratch, `${index}.json`)}`)
-    }
-    const quick = await withPinnedEnv(kube.context, project.invocation.env, (env) =>
-      askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal }),
-    )
-    if (quick.exitCode === 0) return quick.stdout
-    // The chart insists on `lookup`, on a kind or on an upgrade.
-    const asUpgrade = record.version === 1 ? [] : ['--is-upgrade']
-    const result = await helmInView(renderer, [...args, ...serverDryRun(project.helm), ...asUpgrade])
-    if (result.exitCode === 0) return result.stdout
-    throw failureOf(`${subject} for its crds/`, result)
-  })
-}
-
-async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
-  if (!existsSync(join(chart, 'Chart.yaml'))) return false
-  const { default: glob } = await import('fast-glob')
-  return (await glob(['charts/**/crds/**', 'charts/**/*.tgz'], { cwd: chart })).length === 0
-}
-
-/** A kind that Helm misses is added to the view, and the call repeated. Whether it will be served is judged later. */
-export async function helmInView(
-  { project, kube, cwd, kinds, newestRevision, isLater, secrets, reads }: Renderer,
-  args: string[],
-  subject?: string,
-): Promise<ChildResult> {
-  const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, isLater, secrets, reads }
-  for (let attempt = 1; ; attempt++) {
-    const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
-      const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal, subject })
-      return { ...ended, stderr: ended.stderr.replaceAll(proxyUrl, kube.context.cluster.server) }
-    })
-    const missing = new Map(
-      [...result.stderr.matchAll(UNKNOWN_KIND)].map(([all, kind = '', apiVersion = '']) => [
-        all,
-        { kind, apiVersion },
-      ]),
-    )
-    if (result.exitCode === 0 || missing.size === 0 || attempt === MAX_ATTEMPTS) return result
-    if (result.stderr.includes('current release manifest')) view.hidesOldManifests = true
-    else {
-      const guessed = [...missing.values()].map(({ kind, apiVersion }) => {
-        return {
-          group: groupOf(apiVersion),
-          apiVersion,
-          kind,
-          plural: `${kind.toLowerCase()}s`,
-          namespaced: true,
-        }
-      })
-      view.kinds = { added: [...view.kinds.added, ...guessed], removed: [] }
-    }
   }
 }

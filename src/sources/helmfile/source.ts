@@ -11,6 +11,7 @@ import { settingFindings } from '../../rules/helm-settings.ts'
 import type { Session } from '../../session/session.ts'
 import { EMPTY_LEDGER } from '../../state/ledger-format.ts'
 import type { Source } from '../source.ts'
+import { excludable } from './excludable.ts'
 import { readLeftBehind, rosterOf } from './left-behind.ts'
 import type { Rendering } from './render.ts'
 import { openProject, readHistories, renderHelmfile, stateFrom } from './render.ts'
@@ -60,7 +61,13 @@ export function helmfileSource(
         releasesIn(state),
         ledger.helmfiles,
       )
-      return { ...state, deployer: { ...deployer, gone }, leftBehind, renderAgain: again }
+      return {
+        ...state,
+        deployer: { ...deployer, gone },
+        leftBehind,
+        renderAgain: again,
+        excludable: (some) => excludable(project, releasesIn(state), some, signal()),
+      }
     },
 
     async guess() {

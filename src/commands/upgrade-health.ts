@@ -1,0 +1,40 @@
+import type { RunContext } from '../execute/run.ts'
+import type { Project } from '../helmfile/project.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import { labelOf } from '../objects/object.ts'
+import type { Plan } from '../plan/plan.ts'
+import type { PendingWork } from './pending-work.ts'
+import { releasesHere } from './unsynced.ts'
+
+// Which releases an upgrade looks at, before its first write and at its end.
+
+export async function noteHealth(
+  { session, health }: RunContext,
+  work: PendingWork,
+  plan: Plan,
+  project: Project | undefined,
+): Promise<void> {
+  if (work.sync) return health.noteBeforePlan(plan)
+  // Once something else has deployed, it is too late to note how things were.
+  const isBeforeDeploy = work.pre.length > 0 || work.command === 'run' || work.records === 'pre'
+  if (health.isOwed && isBeforeDeploy) await health.noteBeforeRecords(releasesHere(session, project))
+}
+
+/** Beside those that this run syncs: what something else has deployed, and what an earlier run of the upgrade did not get to verify. */
+export function otherReleasesToVerify(
+  { session, store, report }: RunContext,
+  work: PendingWork,
+  { units }: Plan,
+  project: Project | undefined,
+): NamespacedName[] {
+  const { partial, baselines } = store.ledger
+  const recordsVersion = work.records === 'version' && report.remaining.length === 0
+  const unverified = baselines
+    .filter(({ release, isOwed }) => recordsVersion && isOwed && partial?.synced.includes(release))
+    .filter(({ release }) => !units.some((unit) => labelOf(unit) === release))
+    .map(({ release }) => {
+      const [namespace = '', name = ''] = release.split('/')
+      return { namespace, name }
+    })
+  return [...(work.sync ? [] : releasesHere(session, project)), ...unverified]
+}

@@ -1,18 +1,17 @@
 import type { DesiredObject } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import { about } from '../kube/api-error.ts'
+import type { Discovery } from '../kube/discovery.ts'
 import { CRDS } from '../kube/resource.ts'
-import { isCrd } from '../objects/crd.ts'
+import { definitionIn, isCrd } from '../objects/crd.ts'
+import type { LiveObject } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
+import { conditionOf, heldCondition } from '../objects/status.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
 import { poll } from '../time.ts'
 
 const ESTABLISH_LIMIT_MS = 60_000
-
-interface Crd {
-  status?: { conditions?: { type: string; status: string; message?: string }[] }
-}
 
 /** Helm never upgrades `crds/`. This applies them, as Helm 4 would on a first install, and deletes none. */
 export async function applyCrds(
@@ -39,7 +38,10 @@ export async function applyCrds(
     )
     if (!unchanged.has(keyOf(id))) session.log.info(`Applied ${nameOf(id)}`)
   }
-  for (const { id } of crds) if (isCrd(id)) await awaitEstablished(session, id.name)
+  await awaitEstablished(
+    session,
+    crds.flatMap(({ id }) => (isCrd(id) ? id.name : [])),
+  )
 }
 
 /** Those of `crds/` that an apply would change, in content or in ownership. */
@@ -50,20 +52,35 @@ function crdsToApply({ changes, repairs }: ChangeSet): DesiredObject[] {
     .flatMap(({ desired }) => (desired?.origin === 'crds' ? [desired] : []))
 }
 
+/** Discovery, by which Helm and kubectl find a kind, has it a little after the CRD is established. */
 export async function awaitEstablished(
   { kube, signal }: Pick<Session, 'kube' | 'signal'>,
-  name: string,
+  names: string[],
 ): Promise<void> {
-  const isEstablished = async (): Promise<boolean> => {
-    const conditions = (await kube.get<Crd>(CRDS, { name }))?.status?.conditions ?? []
-    const refusal = conditions.find(({ type, status }) => type === 'NamesAccepted' && status === 'False')
-    if (refusal)
-      throw new ShipstepError(`CRD ${name} was not accepted: ${refusal.message}`, 'Fix its spec.names.')
-    return conditions.some(({ type, status }) => type === 'Established' && status === 'True')
+  const waiting = new Set(names)
+  const areServed = async (): Promise<boolean> => {
+    const discovery = await kube.discover()
+    for (const name of waiting) if (isServed(await kube.get(CRDS, { name }), discovery)) waiting.delete(name)
+    return waiting.size === 0
   }
-  if (await poll(isEstablished, { timeoutMs: ESTABLISH_LIMIT_MS, signal: signal() })) return
+  if (names.length === 0 || (await poll(areServed, { timeoutMs: ESTABLISH_LIMIT_MS, signal: signal() })))
+    return
   throw new ShipstepError(
-    `CRD ${name} did not become established`,
+    `CRD ${[...waiting][0]} did not become established`,
     'See its conditions with `kubectl describe`.',
+  )
+}
+
+function isServed(crd: LiveObject | undefined, discovery: Discovery): boolean {
+  const definition = definitionIn(crd)
+  if (!crd || !definition) return false
+  const refusal = conditionOf(crd, 'NamesAccepted')
+  if (refusal?.status === 'False')
+    throw new ShipstepError(
+      `CRD ${crd.metadata.name} was not accepted: ${refusal.message}`,
+      'Fix its spec.names.',
+    )
+  return (
+    heldCondition(crd, 'Established') !== undefined && discovery.changesBy([definition]).added.length === 0
   )
 }

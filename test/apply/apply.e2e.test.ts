@@ -26,7 +26,7 @@ async function platform(releases, chartOf = (name) => [conf(name)]) {
   const scene = await newScene()
   for (const { name } of releases) scene.chart(name, chartOf(name))
   scene.helmfile(releases)
-  await scene.program('helmfile', ['sync'])
+  await scene.plainSync()
   scene.write('notes', '')
   return scene
 }
@@ -126,7 +126,7 @@ describe.concurrent('apply', () => {
       { name: 'reader', needs: ['source'] },
       { name: 'third', needs: ['reader'] },
     ])
-    await scene.program('helmfile', ['sync'])
+    await scene.plainSync()
     expect(synced(await scene.json('apply'))).toEqual([])
     const before = (await scene.get('cm/third')).data.seen
     scene.chart('source', [secret('source', { v: 'the-second-value' })])

@@ -40,7 +40,7 @@ test('a plan renders only what it cannot prove unchanged, from any checkout', as
       values: name === 'variable' ? values : [],
     })),
   )
-  await scene.program('helmfile', ['sync'])
+  await scene.plainSync()
   await scene.run('sync --sync-concurrency 0')
   const plan = `plan ${notingHelm(scene)}`
   await scene.program('cp', ['-r', scene.folder, `${scene.folder}-fresh`])
@@ -139,7 +139,7 @@ describe.concurrent('after random edits to charts, values and the cluster', () =
         for (const [index, name] of NAMES.entries())
           await edit(scene, [name, { template: templates[index], value: '1' }])
         scene.helmfile(NAMES.map((name) => ({ name, values: [`${name}.yaml`] })))
-        await scene.program('helmfile', ['sync'])
+        await scene.plainSync()
       })
       await quick.run(`apply --no-verify ${flags}`)
       expect((await quick.ledger()).proofs).toHaveLength(NAMES.length)

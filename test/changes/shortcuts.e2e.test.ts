@@ -46,7 +46,7 @@ describe.concurrent('what makes a plan quick costs no exactness', () => {
       })),
     )
     const { sync } = await scene.json('plan')
-    await scene.program('helmfile', ['sync', '--concurrency=1'])
+    await scene.plainSync('--concurrency=1')
     expect(sync.releases.map(({ release }) => release.split('/')[1])).toEqual(scene.notes())
   })
 

@@ -58,7 +58,7 @@ describe.concurrent('the plan asks the helmfile', () => {
       cache: { size: '64Mi' },
     }
     scene.helmfile([{ name: 'app', values: [values] }])
-    await scene.program('helmfile', ['sync'])
+    await scene.plainSync()
     chart(
       '1.0.0',
       [
@@ -133,7 +133,7 @@ describe.concurrent('a plan that a person can approve', () => {
     scene.chart('app', [web, still, manual], [crd])
     scene.chart('idle', [configMap('idle')])
     scene.helmfile([{ name: 'app' }, { name: 'idle' }])
-    await scene.program('helmfile', ['--helm-binary=helm3', 'sync'])
+    await scene.plainSync('--helm-binary=helm3')
     scene.chart('app', [withImage(web, 'app:2'), still, withImage(manual, 'app:2')], [crd])
     scene.write('app/Chart.yaml', { apiVersion: 'v2', name: 'app', version: '2.0.0' })
 

@@ -262,7 +262,23 @@ class Scene {
   }
 
   helm(binary: 'helm' | 'helm3', args: string) {
-    return this.program(binary, [...args.split(' '), '-n', this.namespace])
+    return this.#onceServed(binary, [...args.split(' '), '-n', this.namespace])
+  }
+
+  /** `helmfile sync`, without shipstep. */
+  plainSync(...flags: string[]) {
+    return this.#onceServed('helmfile', ['sync', ...flags])
+  }
+
+  /** Helm waits until a CRD of `crds/` is established, but a busy server lists its kind a little later. Helm has then stored nothing. */
+  async #onceServed(name: string, args: string[]) {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.program(name, args)
+      } catch (error) {
+        if (attempt === 5 || !error.stderr?.includes('ensure CRDs are installed first')) throw error
+      }
+    }
   }
 
   /** A kubeconfig file that is the administrator's, but for these changes. */

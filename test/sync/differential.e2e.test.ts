@@ -117,7 +117,7 @@ test.concurrent.for(['helm3', 'helm'])(
       ['2', 'up --to 1.1.0'],
     ]) {
       for (const scene of [plain, guarded]) await layOut(scene, helm, host, v)
-      await plain.program('helmfile', ['-b', helm, 'sync', '--concurrency=1'])
+      await plain.plainSync('-b', helm, '--concurrency=1')
       await guarded.run(`${command} --helm-binary ${helm}`)
       expect(await outcomeOf(guarded)).toEqual(await outcomeOf(plain))
       await guarded.apply(widget(`folder.${guarded.namespace}.example.com/v1`, 'data'))

@@ -51,7 +51,7 @@ async function store({ kube, signal }: Sandbox, subjects: Subject[]): Promise<vo
     const stored =
       resource && (await orRefusal(kube.apply(resource, manifest, { manager: KUBECTL, force: true })))
     if (!stored || stored instanceof ApiError || !isCrd(id)) return []
-    await awaitEstablished({ kube, signal: () => signal }, id.name)
+    await awaitEstablished({ kube, signal: () => signal }, [id.name])
     return definitionIn(manifest) ?? []
   })
   // Discovery lags a moment behind the condition.

@@ -30,7 +30,9 @@ export function wasNeverBound(object: Manifest): boolean {
 }
 
 /** The claim of a generic ephemeral volume, which goes at each restart of its Pod. */
-export function isEphemeral({ metadata: { name, ownerReferences = [] } }: LiveObject): boolean {
+export function isEphemeral({
+  metadata: { name, ownerReferences = [] },
+}: Pick<LiveObject, 'metadata'>): boolean {
   return ownerReferences.some((it) => it.kind === 'Pod' && it.controller && name.startsWith(`${it.name}-`))
 }
 

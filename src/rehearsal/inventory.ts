@@ -3,8 +3,10 @@ import { orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { pages } from '../kube/pages.ts'
 import type { Resource } from '../kube/resource.ts'
+import { CLAIMS } from '../kube/resource.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
+import { isEphemeral } from '../objects/storage.ts'
 
 /** Every object of a sandbox that somebody might miss. */
 export interface Inventory {
@@ -22,7 +24,7 @@ interface Item {
   apiVersion: string
   owners: string[]
   isTerminating: boolean
-  /** A controller makes and deletes such objects all day, though others may depend on it. */
+  /** A controller makes and deletes such objects all day, though others may depend on it. The claim of an ephemeral volume is one. */
   isRoutine: boolean
 }
 
@@ -45,7 +47,9 @@ export async function takeInventory(kube: KubeClient): Promise<Inventory> {
           owners: ownerReferences.map((it) => it.uid),
           isTerminating: metadata.deletionTimestamp !== undefined,
           isRoutine:
-            isRecord || (ownerReferences.length > 0 && ROUTINE_IF_OWNED.includes(kindKeyOf(resource))),
+            isRecord ||
+            (ownerReferences.length > 0 && ROUTINE_IF_OWNED.includes(kindKeyOf(resource))) ||
+            (kindKeyOf(resource) === kindKeyOf(CLAIMS) && isEphemeral({ metadata })),
         })
       }
   }
@@ -76,18 +80,13 @@ export function goneSince(before: Inventory, after: Inventory): Gone[] {
   const wasDoomed = ({ isTerminating, owners }: Item): boolean =>
     isTerminating ||
     (owners.length > 0 && owners.every((it) => !before.items.has(it) || before.items.get(it)?.isTerminating))
-  // The claim of an ephemeral volume goes with each Pod.
-  const isScratch = ({ owners }: Item): boolean => owners.some((it) => before.items.get(it)?.isRoutine)
   const endedAnyway = new Set(
     [...gone.values()]
       .filter((it) => it.isTerminating && kindKeyOf(it.id) === '/Namespace')
       .map(({ id }) => id.name),
   )
   return [...gone.values()]
-    .filter(
-      (item) =>
-        !item.isRoutine && !isScratch(item) && !wasDoomed(item) && !endedAnyway.has(item.id.namespace),
-    )
+    .filter((item) => !item.isRoutine && !wasDoomed(item) && !endedAnyway.has(item.id.namespace))
     .map((item) => ({
       ...item,
       cause: gone.get(item.owners[0] ?? '')?.id ?? namespaces.get(item.id.namespace),

@@ -186,7 +186,14 @@ test.concurrent(
     const scene = await rehearsing()
     scene.project([configMap('owner'), statefulSet('db')])
     await scene.helm('helm', 'install app ./app')
-    await scene.apply([ownedBy(configMap('owned'), await scene.get('cm/owner')), claim('unrelated')])
+    const routine = job('nightly')
+    routine.spec.suspend = true
+    await scene.apply(ownedBy(routine, await scene.get('statefulset/db')))
+    await scene.apply([
+      ownedBy(configMap('owned'), await scene.get('cm/owner')),
+      // Unlike the claim of an ephemeral volume, it does not come and go with its owner.
+      ownedBy(claim('unrelated'), await scene.get('job/nightly')),
+    ])
     await scene.kubectl(`label namespace ${scene.namespace} pod-security.kubernetes.io/enforce=baseline`)
     scene.chart('app', [withPod(statefulSet('db'), { hostNetwork: true })])
     const hooks = [

@@ -14,8 +14,11 @@ export function whatStays(
     ...(deployer?.kind === 'rollback' ? deployer.keptEdits : []).map(
       (edit) => `A manual edit stays: ${edit}.`,
     ),
-    ...overwritten.map(
-      (edit) => `A manual edit that the upgrade has overwritten does not come back: ${edit}.`,
+    // Ledger format 2 has no fields, but only where overwriting was allowed.
+    ...overwritten.map((edit) =>
+      edit.includes(', ')
+        ? `A manual edit that the upgrade has overwritten does not come back: ${edit}.`
+        : `If the upgrade has overwritten manual edits in ${edit}, they do not come back.`,
     ),
     Object.keys(adopted).length > 0 &&
       'Adopted objects go back to their old owners. Those from outside these releases keep what the chart gave them.',

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { whatStays } from '../../src/commands/what-stays.ts'
 import { withBaselines } from '../../src/state/baselines.ts'
 import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger-format.ts'
 import { withProofs } from '../../src/state/proofs.ts'
@@ -121,4 +122,17 @@ test('the history is bounded, newest first, and only its newest run can be runni
     }),
     { numRuns: 10 },
   )
+})
+
+test('where format 2 allowed overwriting, a rollback does not claim that an edit was lost', () => {
+  const point = {
+    crds: 0,
+    releases: [],
+    adopted: {},
+    overwritten: ['ConfigMap n/old', 'ConfigMap n/new, .data.a (by kubectl)'],
+  }
+  expect(whatStays(point, [], {}).slice(0, 2)).toEqual([
+    'If the upgrade has overwritten manual edits in ConfigMap n/old, they do not come back.',
+    'A manual edit that the upgrade has overwritten does not come back: ConfigMap n/new, .data.a (by kubectl).',
+  ])
 })

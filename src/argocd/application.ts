@@ -1,5 +1,6 @@
 import type { Resource } from '../kube/resource.ts'
-import type { LiveMetadata } from '../objects/object.ts'
+import type { LiveMetadata, ObjectId } from '../objects/object.ts'
+import { kindKeyOf } from '../objects/object.ts'
 
 const argoResource = (kind: string): Resource => ({
   group: 'argoproj.io',
@@ -21,6 +22,8 @@ export interface ApplicationSource {
 }
 
 export interface IgnoreRule {
+  group?: string
+  namespace?: string
   kind?: string
   name?: string
   jsonPointers?: string[]
@@ -48,13 +51,23 @@ export interface Application {
   status?: {
     resources?: {
       group?: string
+      version?: string
       kind: string
       namespace?: string
       name: string
+      /** `Synced` or `OutOfSync`. */
+      status?: string
       hook?: boolean
       requiresPruning?: boolean
     }[]
-    sync?: { status?: string; comparedTo?: { source?: ApplicationSource; sources?: ApplicationSource[] } }
+    sync?: {
+      status?: string
+      /** What its source, or each of its sources, came to at the last comparison. */
+      revision?: string
+      revisions?: string[]
+      comparedTo?: Partial<Pick<Application['spec'], 'source' | 'sources' | 'destination'>>
+    }
+    controllerNamespace?: string
     health?: { status?: string; message?: string }
     conditions?: { type: string; message: string }[]
     operationState?: {
@@ -62,7 +75,14 @@ export interface Application {
       message?: string
       operation?: Operation
       syncResult?: {
-        resources?: { group?: string; kind: string; namespace?: string; name: string; message?: string }[]
+        resources?: {
+          group?: string
+          kind: string
+          namespace?: string
+          name: string
+          status?: string
+          message?: string
+        }[]
       }
     }
   }
@@ -79,6 +99,23 @@ export const SERVER_SIDE = 'ServerSideApply=true'
 /** The names by which Argo CD knows the cluster that it runs in. */
 export const LOCAL_CLUSTER = ['https://kubernetes.default.svc', 'in-cluster']
 
+export function isApplication(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
+  return kindKeyOf(id) === kindKeyOf(APPLICATIONS)
+}
+
+/** Hooks are not among them. */
+export function listedBy({ status }: Application): (ObjectId & { requiresPruning?: boolean })[] {
+  return (status?.resources ?? [])
+    .filter(({ hook }) => !hook)
+    .map(({ group = '', kind, namespace = '', name, requiresPruning }) => ({
+      group,
+      kind,
+      namespace,
+      name,
+      ...(requiresPruning && { requiresPruning }),
+    }))
+}
+
 export function applicationName({ metadata }: Application): string {
   return `${metadata.namespace}/${metadata.name}`
 }
@@ -91,6 +128,10 @@ export function syncOptionsOf({ spec }: Application): string[] {
 export function autoSyncOf({ spec }: Application): Record<string, unknown> | undefined {
   const automated = spec.syncPolicy?.automated
   return automated?.enabled === false ? undefined : automated
+}
+
+export function prunesByItself(application: Application): boolean {
+  return autoSyncOf(application)?.prune === true
 }
 
 export function hasServerSideApply(application: Application): boolean {

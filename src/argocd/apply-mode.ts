@@ -11,6 +11,11 @@ export function ownSyncOptions(annotations: Record<string, string> = {}): string
     .filter((option) => option !== '')
 }
 
+/** The value of the first such option, as `false` in `Prune=false`. */
+export function optionIn(options: readonly string[], name: string): string | undefined {
+  return options.find((option) => option.startsWith(`${name}=`))?.slice(name.length + 1)
+}
+
 /** How Argo CD writes an object, given its Application's options. On the live object only Replace counts. */
 export function applyMode(
   syncOptions: readonly string[],

@@ -4,8 +4,7 @@ import type { LocatedManifest, ManifestSet } from '../manifests/parse.ts'
 import { idOf, type Manifest } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import { generatedBy } from './application-set.ts'
-
-const CONTROL_PLANE_NAMESPACE = 'argocd'
+import { DEFAULT_NAMESPACE } from './settings.ts'
 
 /** An Argo CD Application, or the template in an ApplicationSet. */
 export interface Application {
@@ -26,7 +25,7 @@ export function applicationIn(manifest: Manifest): Application | undefined {
   const ownName = textAt(manifest, [...root, 'metadata', 'name']) ?? name
   const syncPolicyPath = [...root, 'spec', 'syncPolicy']
   return {
-    instanceName: ['', CONTROL_PLANE_NAMESPACE].includes(namespace) ? ownName : `${namespace}_${ownName}`,
+    instanceName: ['', DEFAULT_NAMESPACE].includes(namespace) ? ownName : `${namespace}_${ownName}`,
     destinationNamespace: textAt(manifest, [...root, 'spec', 'destination', 'namespace']),
     syncOptions: listAt(manifest, [...syncPolicyPath, 'syncOptions']),
     syncPolicyPath,

@@ -1,8 +1,15 @@
 import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
 import { ARGO_CD, clientSideEntries, fieldsOf } from '../fields/managers.ts'
 import { keyOf, type LiveMetadata, type Manifest, type ObjectId } from '../objects/object.ts'
-import { type Application, applicationName, hasServerSideApply, syncOptionsOf } from './application.ts'
-import { type ApplyMode, applyMode, SYNC_OPTIONS_ANNOTATION, TRACKING_ANNOTATION } from './apply-mode.ts'
+import {
+  type Application,
+  applicationName,
+  hasServerSideApply,
+  listedBy,
+  syncOptionsOf,
+} from './application.ts'
+import { type ApplyMode, applyMode, SYNC_OPTIONS_ANNOTATION } from './apply-mode.ts'
+import { isNameOf, trackingApplication } from './tracking.ts'
 
 export interface Ownership {
   applications: { namespace: string; name: string; mode: ApplyMode }[]
@@ -46,10 +53,7 @@ export function indexOwners(
       index.set(keyOf(id), [...listings, listing])
   }
   for (const application of applications) {
-    for (const { group = '', kind, namespace = '', name, hook, requiresPruning } of application.status
-      ?.resources ?? []) {
-      if (!hook) add({ group, kind, namespace, name }, { application, requiresPruning })
-    }
+    for (const { requiresPruning, ...id } of listedBy(application)) add(id, { application, requiresPruning })
     const { destination, syncPolicy } = application.spec
     if (syncPolicy?.managedNamespaceMetadata && destination.namespace) {
       add(
@@ -80,9 +84,7 @@ function describe(
   next: Manifest | undefined,
 ): Ownership {
   const tracker = trackingApplication(id, metadata)
-  const confirmed = all.filter(({ application: { metadata: app } }) =>
-    [app.name, `${app.namespace}_${app.name}`].includes(tracker ?? ''),
-  )
+  const confirmed = all.filter(({ application }) => isNameOf(application.metadata, tracker))
   const listings = confirmed.length > 0 ? confirmed : all
   const ownership: Ownership = { applications: [], warnings: [] }
   if (tracker && listings.length === 0) {
@@ -118,18 +120,6 @@ function describe(
     }
   }
   return ownership
-}
-
-/** Controllers copy annotations to their children, so the id counts only on the object that it describes. */
-function trackingApplication(
-  { group, kind, namespace, name }: ObjectId,
-  { annotations }: LiveMetadata,
-): string | undefined {
-  const [, application, groupKind, where, what] =
-    /^([^:]+):([^:]+):([^/]*)\/(.+)$/.exec(annotations?.[TRACKING_ANNOTATION] ?? '') ?? []
-  return groupKind === `${group}/${kind}` && what === name && (!namespace || where === namespace)
-    ? application
-    : undefined
 }
 
 /** Argo CD heeds the annotation only in the manifest, and it came from there only if Argo CD wrote it. */

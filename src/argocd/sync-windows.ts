@@ -7,6 +7,7 @@ import type { LiveMetadata } from '../objects/object.ts'
 import { parseDuration } from '../units.ts'
 import type { Application } from './application.ts'
 import { applicationName, PROJECTS } from './application.ts'
+import { matchesGlob } from './glob.ts'
 import type { Installation } from './installation.ts'
 
 export interface SyncWindow {
@@ -77,19 +78,8 @@ function covers(window: SyncWindow, { metadata, spec: { destination } }: Applica
     { patterns: window.namespaces, values: [destination.namespace] },
   ].flatMap(({ patterns = [], values }) =>
     patterns.length > 0
-      ? [patterns.some((pattern) => values.some((value = '') => matches(pattern, value)))]
+      ? [patterns.some((pattern) => values.some((value = '') => matchesGlob(pattern, value)))]
       : [],
   )
   return criteria.includes(true) && !(window.andOperator && criteria.includes(false))
-}
-
-/** In Argo CD's globs, `*` also takes a slash. */
-function matches(pattern: string, value: string): boolean {
-  const expression = pattern
-    .replace(/[.+^$()|\\]/g, '\\$&')
-    .replace(/\{([^}]*)\}/g, (_, list: string) => `(${list.replaceAll(',', '|')})`)
-    .replaceAll('[!', '[^')
-    .replaceAll('?', '.')
-    .replace(/\*+/g, '.*')
-  return new RegExp(`^${expression}$`).test(value)
 }

@@ -13,12 +13,14 @@ export interface Applier {
   /** Over some refusals it deletes all of its unit's objects, and creates them again. */
   mayReinstall: boolean
   reinstallsOver(refusal: Refusal): boolean
+  /** Whether it deletes this one object and creates it again, in the place of an update. */
+  recreates?(change: Change): boolean
   hooksOf(unit: Unit): Hook[]
   isServerSide(object: DesiredObject): boolean
   /** The manifest as it reaches the API server. */
   asSent(object: DesiredObject): Manifest
-  /** Whether its apply takes over what it once wrote client-side. */
-  absorbsOwnUpdates(change: Change): boolean
+  /** The managers whose client-side fields its server-side apply takes over. */
+  absorbs(change: Change): string[]
   /** Sends its client-side write, as a dry run. */
   tryClientSide(trial: Trial): Promise<LiveObject>
   /** Whether it leaves an object in the cluster that its unit lets go of. */

@@ -1,7 +1,8 @@
 import pLimit from 'p-limit'
 import type { Application } from '../argocd/application.ts'
-import { APPLICATIONS, deploysTo, LOCAL_CLUSTER } from '../argocd/application.ts'
-import { asCascading, deployedBy, outlivesItsApplication } from '../argocd/cascade.ts'
+import { APPLICATIONS, deploysTo, LOCAL_CLUSTER, listedBy } from '../argocd/application.ts'
+import { asCascading, outlivesItsApplication } from '../argocd/cascade.ts'
+import { readSettings } from '../argocd/settings.ts'
 import { isKubectl } from '../fields/managers.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
@@ -117,10 +118,13 @@ export class DependentFinder {
   }
 
   async #deployedBy(application: Application): Promise<Dependent[]> {
-    const ids = deployedBy(application)
+    const ids = listedBy(application).filter((id) => !isCrd(id))
     if (!deploysTo(application, [...LOCAL_CLUSTER, this.#kube.context.cluster.server]))
       return ids.filter(isDataKind).map((id) => ({ id, apiVersion: 'v1', otherOwners: [] }))
-    return (await this.named(ids)).filter(({ live }) => !live || !outlivesItsApplication(live.metadata))
+    const settings = await readSettings(this.#kube, application)
+    return (await this.named(ids)).filter(
+      ({ id, live }) => !live || !outlivesItsApplication(application, settings, id, live.metadata),
+    )
   }
 
   /** It is cheaper to walk up from each object that matters than down through every kind. */

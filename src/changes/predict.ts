@@ -115,7 +115,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   const absorbed = [
     ...from,
     ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
-    ...(applier.absorbsOwnUpdates(change) ? [applier.manager] : []),
+    ...applier.absorbs(change),
   ]
   const isIdle =
     before &&

@@ -205,6 +205,12 @@ export class KubeClient {
     return this.request({ method: 'POST', path, query: { dryRun: 'All', fieldValidation }, body: manifest })
   }
 
+  /** What the object would become if the manifest took its place. Nothing is stored. */
+  tryReplacing(resource: Resource, live: LiveMetadata, manifest: Manifest): Promise<LiveObject> {
+    const body = { ...manifest, metadata: { ...manifest.metadata, resourceVersion: live.resourceVersion } }
+    return this.request({ method: 'PUT', path: objectPath(resource, live), query: { dryRun: 'All' }, body })
+  }
+
   /** Whether there was anything to delete. */
   async delete(
     resource: Resource,

@@ -1,11 +1,12 @@
 import type { Applier, Leaving } from '../changes/applier.ts'
 import type { Change, Refusal } from '../changes/change.ts'
+import { threeWayPatch } from '../changes/client-side-patch.ts'
 import type { Trial } from '../changes/dry-run.ts'
 import { twoWayPatch } from '../changes/merge.ts'
+import { patchSchemaOf } from '../changes/patch-schemas.ts'
 import type { DesiredObject, Hook, Unit } from '../changes/unit.ts'
 import { isPolicyHeldBy } from '../fields/keep-policy.ts'
 import { HELM, isUpdateBy, REMEDY } from '../fields/managers.ts'
-import { objectPath } from '../kube/resource.ts'
 import {
   isKeptByUninstall,
   isKeptByUpgrade,
@@ -15,9 +16,7 @@ import {
 } from '../objects/helm-marks.ts'
 import type { LiveObject, Manifest, Metadata } from '../objects/object.ts'
 import { isBuiltIn, labelOf } from '../objects/object.ts'
-import { threeWayPatch } from './client-side-patch.ts'
 import { hooksOf } from './hooks.ts'
-import { patchSchemaOf } from './patch-schemas.ts'
 import type { ReleaseSettings } from './settings.ts'
 
 /** What Helm does to a release's objects. */
@@ -53,20 +52,16 @@ export class HelmApplier implements Applier {
     return origin === 'crds' ? manifest : withMetadata(manifest, marksOf(unit))
   }
 
-  absorbsOwnUpdates({ desired, before }: Change): boolean {
+  absorbs({ desired, before }: Change): string[] {
     const hasUpdates = before?.metadata.managedFields?.some((entry) => isUpdateBy(entry, HELM)) ?? false
-    return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates
+    return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates ? [HELM] : []
   }
 
   /** What Helm 3 would send. */
   async tryClientSide({ kube, resource, change, desired, apply: { manifest } }: Trial): Promise<LiveObject> {
     const { id, before, previous } = change
     if (!before) return kube.tryCreating(resource, manifest)
-    if (this.settings.replaces) {
-      const { resourceVersion } = before.metadata
-      const body = { ...manifest, metadata: { ...manifest.metadata, resourceVersion } }
-      return kube.request({ method: 'PUT', path: objectPath(resource, id), query: { dryRun: 'All' }, body })
-    }
+    if (this.settings.replaces) return kube.tryReplacing(resource, before.metadata, manifest)
     // For an object that it adopts, Helm takes the new manifest for the old one too.
     const old = previous ?? manifest
     if (!isBuiltIn(id.group)) {

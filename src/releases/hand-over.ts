@@ -26,7 +26,7 @@ export async function handOverToHelm(
     const { id, desired, before } = change
     if (!desired?.resource || !before || !isRelease(desired.unit) || !isServerSide(desired)) continue
     const withOwnUpdates =
-      hasEntry(before, isUpdateBy, HELM) && !desired.unit.applier.absorbsOwnUpdates(change)
+      hasEntry(before, isUpdateBy, HELM) && !desired.unit.applier.absorbs(change).includes(HELM)
     const withKubectlApplies = isCrdAppliedByKubectl(change) && downgradeOf(change).length === 0
     if (withOwnUpdates || withKubectlApplies || hasFieldsToGive(before.metadata))
       candidates.set(keyOf(id), {

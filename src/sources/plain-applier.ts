@@ -34,8 +34,8 @@ export class PlainApplier implements Applier {
     return manifest
   }
 
-  absorbsOwnUpdates(): boolean {
-    return false
+  absorbs(): string[] {
+    return []
   }
 
   /** It creates what is absent, which unlike an apply takes a repeated list key. */

@@ -1,11 +1,12 @@
-import { type ApplyMode, applyMode, TRACKING_ANNOTATION } from '../../../argocd/apply-mode.ts'
+import { type ApplyMode, applyMode } from '../../../argocd/apply-mode.ts'
 import type { Application } from '../../../argocd/declared-application.ts'
 import { applicationsOf } from '../../../argocd/declared-application.ts'
+import { DEFAULT_TRACKING, getsTracking, withTracking } from '../../../argocd/tracking.ts'
 import { clientSideBytes, largestFields, type Share } from '../../../fields/annotation-size.ts'
 import type { LocatedManifest } from '../../../manifests/parse.ts'
 import { clusterScopeTest } from '../../../objects/cluster-scope.ts'
 import type { Definition } from '../../../objects/crd.ts'
-import { definitionIn, isCrd } from '../../../objects/crd.ts'
+import { definitionIn } from '../../../objects/crd.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 
 export type ApplierName = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd' | 'flux'
@@ -54,14 +55,12 @@ export function subjectsOf(sources: LocatedManifest[], common: Delivery): Subjec
       delivery.application?.destinationNamespace ?? source.defaultNamespace ?? delivery.namespace ?? 'default'
     const { namespace = fallback, ...rest } = source.manifest.metadata
     const metadata = isClusterScoped(source.manifest) ? rest : { ...rest, namespace }
-    const manifest = { ...source.manifest, metadata }
-    const id = idOf(manifest)
-    if (delivery.applier === 'argocd' && isTracked(source.manifest)) {
-      // Without the Application, the shortest name keeps the total a lower bound.
-      const owner = delivery.application?.instanceName ?? 'a'
-      const trackingId = `${owner}:${id.group}/${id.kind}:${id.namespace || fallback}/${id.name}`
-      metadata.annotations = { ...metadata.annotations, [TRACKING_ANNOTATION]: trackingId }
-    }
+    const placed = { ...source.manifest, metadata }
+    const id = idOf(placed)
+    // Without the Application, the shortest name keeps the total a lower bound.
+    const tracking = { ...DEFAULT_TRACKING, instanceName: delivery.application?.instanceName ?? 'a' }
+    const isMarked = delivery.applier === 'argocd' && getsTracking(source.manifest)
+    const manifest = isMarked ? withTracking(placed, tracking, fallback) : placed
     const annotationBytes = clientSideBytes(manifest) - (source.excessBytes ?? 0)
     const mode = modeOf(manifest, delivery)
     const key = JSON.stringify([
@@ -84,11 +83,6 @@ export function subjectsOf(sources: LocatedManifest[], common: Delivery): Subjec
       definitions,
     }
   })
-}
-
-/** Argo CD leaves CRDs untracked, unless it has to take a namespace off one. */
-function isTracked(manifest: Manifest): boolean {
-  return !isCrd(idOf(manifest)) || manifest.metadata.namespace !== undefined
 }
 
 function modeOf({ metadata }: Manifest, { applier, application }: Delivery): ApplyMode {

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
-import { nullsFor } from '../changes/merge.ts'
 import { isRecord } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
+import { nullsFor } from './merge.ts'
 
-// The patch that Helm 3 sends for a built-in kind, so that the API server can try it out.
+// The patch that Helm 3 and `kubectl apply` send, so that the API server can try it out.
 
 /** An OpenAPI schema, as far as a strategic merge patch needs it. */
 export interface PatchSchema {
@@ -11,6 +11,14 @@ export interface PatchSchema {
   items(): PatchSchema
   mergeKey: string | undefined
   strategies: string[]
+}
+
+/** For a kind that has no strategies. Its patch is a JSON merge patch. */
+export const PLAIN_JSON: PatchSchema = {
+  property: () => PLAIN_JSON,
+  items: () => PLAIN_JSON,
+  mergeKey: undefined,
+  strategies: [],
 }
 
 type Patch = Record<string, unknown>

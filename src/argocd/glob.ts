@@ -1,0 +1,16 @@
+import { RE2JS } from 're2js'
+
+/** In Argo CD's globs, `*` also takes a slash. One that is malformed matches nothing. */
+export function matchesGlob(pattern: string, value: string): boolean {
+  const expression = pattern
+    .replace(/[.+^$()|\\]/g, '\\$&')
+    .replace(/\{([^}]*)\}/g, (_, list: string) => `(${list.replaceAll(',', '|')})`)
+    .replaceAll('[!', '[^')
+    .replaceAll('?', '.')
+    .replace(/\*+/g, '.*')
+  try {
+    return RE2JS.matches(expression, value)
+  } catch {
+    return false
+  }
+}

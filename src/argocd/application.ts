@@ -1,5 +1,5 @@
 import type { Resource } from '../kube/resource.ts'
-import type { LiveMetadata, ObjectId } from '../objects/object.ts'
+import type { LiveMetadata, NamespacedName, ObjectId } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
 
 const argoResource = (kind: string): Resource => ({
@@ -101,6 +101,10 @@ export const LOCAL_CLUSTER = ['https://kubernetes.default.svc', 'in-cluster']
 
 export function isApplication(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
   return kindKeyOf(id) === kindKeyOf(APPLICATIONS)
+}
+
+export function applicationId({ namespace, name }: NamespacedName): ObjectId {
+  return { group: APPLICATIONS.group, kind: APPLICATIONS.kind, namespace, name }
 }
 
 /** Hooks are not among them. */

@@ -123,7 +123,7 @@ function describe(
 }
 
 /** Argo CD heeds the annotation only in the manifest, and it came from there only if Argo CD wrote it. */
-function annotationsFromGit({
+export function annotationsFromGit({
   annotations,
   managedFields = [],
 }: LiveMetadata): Record<string, string> | undefined {

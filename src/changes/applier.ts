@@ -1,4 +1,4 @@
-import type { LiveObject, Manifest, Metadata } from '../objects/object.ts'
+import type { LiveObject, Manifest, Metadata, ObjectId } from '../objects/object.ts'
 import type { Change, Drop, Refusal } from './change.ts'
 import type { Trial } from './dry-run.ts'
 import type { DesiredObject, Hook, Unit } from './unit.ts'
@@ -28,6 +28,7 @@ export interface Applier {
 }
 
 export interface Leaving {
+  id: ObjectId
   unit: Unit
   cause: Drop['cause']
   live: Metadata

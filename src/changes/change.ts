@@ -23,6 +23,8 @@ export interface Change {
   after?: Manifest
   /** Why `after` comes from the manifests, and not from the API server. */
   uncertainty?: string
+  /** What it takes for it to happen at all, worded to follow "only if". */
+  proviso?: string
   /** The API server could not even say whether it would accept the object. */
   isUnjudged?: boolean
   /** The API server was not asked about it. */
@@ -43,6 +45,8 @@ export interface Change {
   casualties?: Dependent[]
   /** The object because of which this one changes. */
   causedBy?: ObjectId
+  /** The file that declares it, if no unit applies it. */
+  file?: string
   /** It is a binding that grants rights to the user who runs this, or may be. */
   bindsDeployer?: boolean
   /** These say that the remedy `keep`, `adopt` or `overwrite` acts on it. */
@@ -72,6 +76,8 @@ export interface Drop {
     /** The applier takes back an upgrade or an install that has failed. */
     | 'rolled-back'
     | 'hook'
+    /** The applier deletes it to create it again, in the place of an update. */
+    | 'replaced'
     /** A fault of the applier's. */
     | 'still-rendered'
     /** The gate has stopped its deletion in an earlier run. */
@@ -89,9 +95,9 @@ export interface Conflict {
   paths: FieldPath[]
 }
 
-/** Why the API server will not take the object. */
+/** Why the API server, or Argo CD's project, will not take the object. */
 export type Refusal = { message: string } & (
-  | { reason: 'invalid' | 'unserved' | 'stored-version' | 'webhook' | 'port-taken' }
+  | { reason: 'invalid' | 'unserved' | 'stored-version' | 'webhook' | 'port-taken' | 'project' }
   /** It would take the same manifest as a new object. */
   | { reason: 'immutable'; atFault: string[]; fields: Difference[] }
   /** The manifest is valid, and so is the live object, but not what the one leaves of the other. */
@@ -134,6 +140,11 @@ export function isRelabelling({ action, fields }: Change): boolean {
 /** Whether the applier goes on to delete the object, even if something creates it again. */
 export function isDeleted({ drop }: Change): boolean {
   return drop?.isKept === false
+}
+
+/** A hook's last run, which only its next one replaces. */
+export function isOnlyHook({ hook, desired, drop }: Change): boolean {
+  return hook !== undefined && !desired && (drop?.isRoutine ?? !drop)
 }
 
 /** Every state of these objects, old and new, and all that the units hold. */

@@ -13,9 +13,14 @@ import { asSent } from './unit.ts'
  */
 export function withDeletions(changes: Change[]): Change[] {
   const reinstalled = new Set(changes.filter(causesReinstall).map(({ desired }) => desired?.unit))
-  const dropped = changes.map((change) =>
-    reinstalled.has(change.desired?.unit) ? asReinstalled(change) : change,
+  const writing = new Set(
+    changes.filter(({ action }) => action !== 'none').map(({ desired }) => desired?.unit),
   )
+  const dropped = changes.map((change) => {
+    const unit = change.desired?.unit
+    if (reinstalled.has(unit)) return asReinstalled(change)
+    return writing.has(unit) && unit?.applier.recreates?.(change) ? asReplaced(change) : change
+  })
   const doomed = new Set(dropped.filter(isDeleted).map(({ before }) => before?.metadata.uid))
   return dropped.map((change) => withDeletion({ ...change, casualties: casualtiesOf(change, doomed) }))
 }
@@ -37,6 +42,7 @@ function asReinstalled(change: Change): Change {
       isKept:
         mustStay ||
         unit.applier.keeps({
+          id: change.id,
           unit,
           cause: 'reinstalled',
           live: before.metadata,
@@ -45,6 +51,12 @@ function asReinstalled(change: Change): Change {
       comesFirst: true,
     },
   }
+}
+
+function asReplaced(change: Change): Change {
+  const { unit, resource } = change.desired ?? {}
+  if (!unit || !resource) return change
+  return { ...change, drop: { unit, resource, cause: 'replaced', isKept: false, comesFirst: true } }
 }
 
 function casualtiesOf(change: Change, doomed: Set<string | undefined>): Dependent[] {
@@ -85,5 +97,6 @@ function holdsAnything(change: Change): boolean {
 }
 
 function occasionOf({ cause }: Drop): string {
+  if (cause === 'replaced') return 'by force'
   return cause === 'hook' ? 'for a hook' : `with its ${cause === 'reinstalled' ? '' : 'old '}release`
 }

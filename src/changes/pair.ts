@@ -61,7 +61,13 @@ function withHook(change: Change, hook: Hook): Change {
   if (!resource || (!isDeletedBefore && !isDeletedAfter)) return { ...change, previous, hook }
 
   // Having made an early hook, the applier goes on to drop the template that it used to be.
-  const leaving: Leaving = { unit, cause: 'dropped', live: manifest.metadata, recorded: manifest.metadata }
+  const leaving: Leaving = {
+    id: hook.id,
+    unit,
+    cause: 'dropped',
+    live: manifest.metadata,
+    recorded: manifest.metadata,
+  }
   const isDroppedAgain = change.drop !== undefined && !runsLast && !unit.applier.keeps(leaving)
   const isAppliedAfterwards = change.desired !== undefined && !runsLast
   const drop: Drop = {
@@ -107,7 +113,7 @@ function droppedBy({ objects, previous, unrendered, applier }: Unit): Manifest[]
 
 function dropOf(
   { units, discovery }: DesiredState,
-  { before, desired }: Change,
+  { id, before, desired }: Change,
   unit: Unit,
   manifest: Manifest,
 ): Drop | undefined {
@@ -118,7 +124,14 @@ function dropOf(
   const comesFirst = desired !== undefined && units.indexOf(unit) < units.indexOf(desired.unit)
   const cause = isUninstalled ? 'uninstalled' : isStillRendered ? 'still-rendered' : 'dropped'
   const heir = comesFirst && desired.origin !== 'crds' ? undefined : desired
-  const isKept = unit.applier.keeps({ unit, cause, live: before.metadata, recorded: manifest.metadata, heir })
+  const isKept = unit.applier.keeps({
+    id,
+    unit,
+    cause,
+    live: before.metadata,
+    recorded: manifest.metadata,
+    heir,
+  })
   return { unit, resource, cause, isKept, comesFirst }
 }
 

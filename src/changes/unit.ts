@@ -26,6 +26,8 @@ export interface Unit extends NamespacedName {
   previous: Manifest[]
   previousCrds: Manifest[]
   previousHooks: Manifest[]
+  /** Where its objects go, if that is not its own namespace. */
+  destination?: string
   createsNamespace: boolean
   /** What the cluster may have by its turn, though no manifest shows it. The lack of that is then no fault. */
   mayBeGiven: ('kinds' | 'namespaces' | 'address-ranges' | 'objects')[]
@@ -59,21 +61,12 @@ export type Draft<U extends Unit = Unit> = Omit<U, 'objects' | 'hooks'> & { obje
 
 /** Puts each object where it will land. */
 export function placed<U extends Unit>(discovery: Discovery, drafts: Draft<U>[]): U[] {
-  const scopes = new Map(
-    drafts
-      .flatMap(({ objects }) => objects.flatMap(({ manifest }) => definitionIn(manifest) ?? []))
-      .map((definition) => [kindKeyOf(definition), definition.namespaced]),
+  const inNamespace = placer(
+    discovery,
+    drafts.flatMap(({ objects }) => objects.map(({ manifest }) => manifest)),
   )
   return drafts.map((draft) => {
-    const place = (manifest: Manifest): Manifest => {
-      const isNamespaced =
-        resourceFor(discovery, manifest)?.namespaced ?? scopes.get(kindKeyOf(idOf(manifest))) ?? true
-      const { namespace, ...rest } = manifest.metadata
-      return {
-        ...manifest,
-        metadata: isNamespaced ? { ...rest, namespace: namespace || draft.namespace } : rest,
-      }
-    }
+    const place = (manifest: Manifest): Manifest => inNamespace(manifest, draft.namespace)
     const unit = {
       ...draft,
       previous: draft.previous.map(place),
@@ -87,6 +80,22 @@ export function placed<U extends Unit>(discovery: Discovery, drafts: Draft<U>[])
     unit.hooks = unit.applier.hooksOf(unit)
     return unit
   })
+}
+
+/** Gives a manifest a namespace if it names none, or takes it off if its kind has none. `all` may hold the CRD of its kind. */
+export function placer(
+  discovery: Discovery,
+  all: Manifest[],
+): (manifest: Manifest, fallback: string) => Manifest {
+  const scopes = new Map(
+    all.flatMap((manifest) => definitionIn(manifest) ?? []).map((it) => [kindKeyOf(it), it.namespaced]),
+  )
+  return (manifest, fallback) => {
+    const isNamespaced =
+      resourceFor(discovery, manifest)?.namespaced ?? scopes.get(kindKeyOf(idOf(manifest))) ?? true
+    const { namespace, ...rest } = manifest.metadata
+    return { ...manifest, metadata: isNamespaced ? { ...rest, namespace: namespace || fallback } : rest }
+  }
 }
 
 /** Whether the later unit starts only once the earlier is done, however many are deployed at once. */
@@ -150,5 +159,5 @@ export function renderedNamespace(state: DesiredState, name: string): DesiredObj
 
 /** The namespaces that the appliers create for their units. */
 export function createdNamespaces({ units }: DesiredState): string[] {
-  return [...new Set(units.filter((it) => it.createsNamespace).map(({ namespace }) => namespace))]
+  return [...new Set(units.filter((it) => it.createsNamespace).map((it) => it.destination ?? it.namespace))]
 }

@@ -1,4 +1,5 @@
 import type { Change } from '../changes/change.ts'
+import { isOnlyHook } from '../changes/change.ts'
 import { createdNamespaces } from '../changes/unit.ts'
 import { parseApiPath } from '../kube/api-path.ts'
 import type { Discovery } from '../kube/discovery.ts'
@@ -65,11 +66,6 @@ export function withSkipped(changeSet: ChangeSet, skipped: Release[]): Change[] 
     release.settings = { ...settings, helmfileHooks: staying }
   }
   return changeSet.changes.filter((change) => !(isOnlyHook(change) && isSkipped(change.hook?.unit)))
-}
-
-/** A hook's last run, which only its next one replaces. */
-function isOnlyHook({ hook, desired, drop }: Change): boolean {
-  return hook !== undefined && !desired && (drop?.isRoutine ?? !drop)
 }
 
 function isAtWork(change: Change): boolean {

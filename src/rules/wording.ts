@@ -1,11 +1,12 @@
+import { isFollowed } from '../applications/followed.ts'
 import type { Tally } from '../changes/crd-usage.ts'
+import type { Unit } from '../changes/unit.ts'
 import { commandLine } from '../command-line.ts'
 import { formatPath } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { isCrd } from '../objects/crd.ts'
-import { RESOURCE_POLICY } from '../objects/helm-marks.ts'
 import type { ObjectId } from '../objects/object.ts'
-import { isBuiltIn } from '../objects/object.ts'
+import { isBuiltIn, labelOf } from '../objects/object.ts'
 import { withCommas } from '../units.ts'
 import type { RemedyName } from './finding.ts'
 import type { RuleContext } from './rule.ts'
@@ -54,9 +55,14 @@ export function kubectlOn(
   ])
 }
 
-/** Has an upgrade leave the object in the cluster. */
-export function keepCommand(context: RuleContext, object: ObjectId): string {
-  return kubectlOn(context, 'annotate', object, '--overwrite', `${RESOURCE_POLICY}=keep`)
+/** A unit, within a sentence. */
+export function titleOf(unit: Unit): string {
+  return `${isFollowed(unit) ? 'Application' : 'release'} ${labelOf(unit)}`
+}
+
+/** The program that writes its objects. */
+export function writerOf(unit: Unit): string {
+  return isFollowed(unit) ? 'Argo CD' : 'Helm'
 }
 
 /** A remedy as it stands in a module. Names stay data, whatever characters they hold. */

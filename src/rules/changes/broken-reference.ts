@@ -1,3 +1,4 @@
+import { isFollowed } from '../../applications/followed.ts'
 import type { Change } from '../../changes/change.ts'
 import { hasNewTemplate } from '../../changes/rollout.ts'
 import type { Unit } from '../../changes/unit.ts'
@@ -15,11 +16,12 @@ import type { Reference } from '../../outlook/references.ts'
 import { CONFIG_MAP, partsOf, provides, referencesOf, SECRET } from '../../outlook/references.ts'
 import type { Moment, Turn } from '../../outlook/timeline.ts'
 import { END } from '../../outlook/timeline.ts'
-import { settingsOf } from '../../releases/release.ts'
+import { isRelease, settingsOf } from '../../releases/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { placeOf } from '../rule.ts'
-import { acceptFlag, keepCommand, listOf } from '../wording.ts'
+import { acceptFlag, listOf, titleOf, writerOf } from '../wording.ts'
+import { keepingOf } from './keeping.ts'
 
 const ID = 'broken-reference'
 
@@ -133,8 +135,13 @@ function breakOf(referrer: Referrer, reference: Reference, changeSet: ChangeSet)
   if ((isUnheardOf(target) && unit?.mayBeGiven.includes('objects')) || (mayBeMade && !isNew)) return undefined
 
   const arrival = arrivalOf(target, reference, neededAt)
+  // Argo CD syncs its Applications side by side, and while Helm waits.
   const mayArriveInTime =
-    changeSet.isConcurrent && arrival && unit && arrival.unit !== unit && !waitsFor(arrival.unit, unit)
+    (changeSet.isConcurrent || isFollowed(arrival?.unit)) &&
+    arrival &&
+    unit &&
+    arrival.unit !== unit &&
+    !waitsFor(arrival.unit, unit)
   // An Ingress often leads to what an operator makes, and starts to work when that arrives.
   const mayFollow = !loss && referrer.id.kind === 'Ingress' && isUnheardOf(target)
   const isGuess = maker || mayCope || mayBeMade || mayArriveInTime || mayFollow
@@ -166,21 +173,23 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
     }
   const deleted = keyOf(object) === keyOf(target.id) ? 'it' : `it, and with it ${nameOf(target.id)}`
   const { drop, hook } = change ?? {}
-  if (!drop || drop.cause === 'hook')
+  if (!change || !drop || drop.cause === 'hook')
     return {
       ...place,
-      message: `It is a hook of release ${labelOf(unit)}, and Helm deletes ${deleted}, ${need}`,
+      message: `It is a hook of ${titleOf(unit)}, and ${writerOf(unit)} deletes ${deleted}, ${need}`,
       fix:
-        hook && !drop?.isRoutine
+        hook && !drop?.isRoutine && isRelease(unit)
           ? `It was a template, and Helm deletes it as one. Make it a template again, or in the chart give the hook the annotation ${RESOURCE_POLICY}: keep, and no delete policy hook-succeeded. ${accept}`
           : `Make it an ordinary template, or take hook-succeeded out of its delete policy. ${accept}`,
     }
-  const byHand = drop.cause === 'dropped' ? keepCommand(context, object) : ''
+  const { means, command, hasRemedy } = keepingOf(change, context)
   return {
     ...place,
-    message: `The sync deletes ${deleted}, ${need}`,
-    fix: `First change what needs it, or keep it with the remedy \`keep\`${byHand && ' or the command below'}. ${accept}${byHand && `\n${byHand}`}`,
-    offers: [{ do: 'keep', why: `${listOf(referrers, 3)} would lose ${nameOf(target.id)}.` }],
+    message: `${isFollowed(unit) ? 'Argo CD' : 'The sync'} deletes ${deleted}, ${need}`,
+    fix: `First change what needs it${means && `, or keep it with ${means}`}. ${accept}${command}`,
+    offers: hasRemedy
+      ? [{ do: 'keep', why: `${listOf(referrers, 3)} would lose ${nameOf(target.id)}.` }]
+      : undefined,
   }
 }
 
@@ -196,9 +205,9 @@ function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
   if (arrival)
     return {
       ...place,
-      message: `${subject}, and release ${labelOf(arrival.unit)} brings that only after Helm has waited for it`,
+      message: `${subject}, and ${titleOf(arrival.unit)} brings that only after ${writerOf(referrer.unit ?? arrival.unit)} has waited for it`,
       fix:
-        arrival.unit === referrer.unit
+        arrival.unit === referrer.unit || isFollowed(arrival.unit)
           ? `Have the chart bring it first, as an early hook of a lower weight, or bring it in a sync of its own. ${accept}`
           : `Put ${labelOf(arrival.unit)} in the \`needs\` of its release. ${accept}`,
     }
@@ -211,7 +220,7 @@ function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
   const last = turnAt(target, neededAt)
   return {
     ...place,
-    message: `${subject}, ${last ? `which release ${labelOf(last.unit)} will have deleted by then` : 'which neither exists nor comes with this sync'}`,
+    message: `${subject}, ${last ? `which ${titleOf(last.unit)} will have deleted by then` : 'which neither exists nor comes with this sync'}`,
     fix:
       change?.desired?.origin === 'crds'
         ? `Every read or write in another version would fail. Keep the old CRD, or pass --skip-crds, until the chart names the right Service. ${accept}`

@@ -1,14 +1,17 @@
+import { isFollowed, isUninstallAskedFor } from '../../applications/followed.ts'
 import type { Change, Drop } from '../../changes/change.ts'
 import { isDeleted } from '../../changes/change.ts'
 import { hooksToRun } from '../../changes/unit.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf, labelOf, nameOf } from '../../objects/object.ts'
+import { isDataKind } from '../../objects/storage.ts'
 import { isRelease, settingsOf } from '../../releases/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { Finding, Offer } from '../finding.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { acceptFlag, keepCommand, listOf, remedyFix } from '../wording.ts'
+import { acceptFlag, listOf, remedyFix, titleOf, writerOf } from '../wording.ts'
+import { keepingOf } from './keeping.ts'
 import { casualtyList, certainLoss, possibleLoss } from './loss.ts'
 
 const ID = 'deletes-data'
@@ -28,7 +31,14 @@ const deletions = eachChange((change, { isOffline, changes }, context) => {
   const { drop, desired } = change
   if (!drop || drop.isKept) return undefined
   const certain = certainLoss(change, isOffline)
-  if (!isRelease(drop.unit))
+  // A loss that is a consequence is reported on the Application that is deleted.
+  if (
+    isFollowed(drop.unit) &&
+    drop.cause === 'uninstalled' &&
+    (isDataKind(change.id) || change.casualties?.length)
+  )
+    return undefined
+  if (!isRelease(drop.unit) && !isFollowed(drop.unit))
     return certain
       ? {
           severity: 'warning',
@@ -60,11 +70,17 @@ function keptWithin({ id }: Change, changes: Change[]): string[] {
 }
 
 function isAskedFor({ cause, unit }: Drop): boolean {
-  return settingsOf(unit).isUninstallAskedFor && (cause === 'uninstalled' || cause === 'hook')
+  return isUninstallAskedFor(unit) && (cause === 'uninstalled' || cause === 'hook')
 }
 
 /** The start of a sentence, up to who deletes. */
 function causeOf({ desired, previous }: Change, { cause, unit }: Drop): string {
+  if (cause === 'replaced') return `It has the sync option Force=true, so the sync of ${titleOf(unit)}`
+  if (isFollowed(unit)) {
+    const why =
+      cause === 'hook' ? 'has a hook of this name' : cause === 'dropped' ? 'no longer has it' : 'is deleted'
+    return `${titleOf(unit)} ${why}, so Argo CD`
+  }
   const subject = `Release ${labelOf(unit)}`
   const heir =
     desired?.origin === 'crds' ? 'crds/ ships it' : desired && `release ${labelOf(desired.unit)} renders it`
@@ -83,18 +99,21 @@ function causeOf({ desired, previous }: Change, { cause, unit }: Drop): string {
 }
 
 function waysOut(
-  { id, desired }: Change,
+  change: Change,
   drop: Drop,
   loss: string,
   context: RuleContext,
 ): Pick<Verdict, 'fix' | 'offers'> {
+  const { id, desired } = change
   const accept = `If the deletion is meant, pass ${acceptFlag(ID, id)}.`
+  if (drop.cause === 'replaced')
+    return { fix: `Take Force=true off its manifest and the live object. ${accept}` }
   if (drop.cause === 'hook')
     return {
       fix: `Make it an ordinary template, or give the hook another name or the delete policy hook-failed. ${accept}`,
     }
   const caution = isAskedFor(drop) && !desired ? 'The helmfile asks for this uninstall.' : undefined
-  const keep: Offer = { do: 'keep', why: `Helm would delete ${loss}.`, caution }
+  const keep: Offer = { do: 'keep', why: `${writerOf(drop.unit)} would delete ${loss}.`, caution }
   if (drop.cause === 'reinstalled')
     return {
       fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`,
@@ -107,16 +126,16 @@ function waysOut(
     }
   }
   // Helm's uninstall ignores the live annotation. A rollback makes it heed that, and a sync does not.
-  if (isAskedFor(drop))
+  if (isAskedFor(drop) && isRelease(drop.unit))
     return { fix: `${accept} ${remedyFix('Otherwise, keep it.', 'keep', id)}`, offers: [keep] }
   const newerHelm =
     drop.cause === 'still-rendered'
       ? 'Helm 4.0.0 to 4.1.0 do that when an apiVersion changes, so use 4.1.1 or later. '
       : ''
-  const annotate = keepCommand(context, id)
+  const { means, command, hasRemedy } = keepingOf(change, context)
   return {
-    fix: `${newerHelm}To keep it, use the remedy \`keep\` or the command below. ${accept}\n${annotate}`,
-    offers: [keep],
+    fix: `${newerHelm}To keep it, use ${means}. ${accept}${command}`,
+    offers: hasRemedy ? [keep] : undefined,
   }
 }
 
@@ -137,7 +156,9 @@ function passingClaims(changeSet: ChangeSet): Verdict[] {
   const known = new Set(changes.map(({ id }) => keyOf(id)))
   return hooksToRun(changeSet)
     .filter((hook) => !isOffline && kindKeyOf(hook.id) === '/PersistentVolumeClaim' && hook.isDeletedAfter)
-    .filter(({ id, unit }) => !known.has(keyOf(id)) && !settingsOf(unit).isUninstallAskedFor)
+    .filter(
+      ({ id, unit }) => isRelease(unit) && !known.has(keyOf(id)) && !settingsOf(unit).isUninstallAskedFor,
+    )
     .map(({ id, unit }) => ({
       severity: 'warning',
       object: id,
@@ -156,7 +177,7 @@ export function unreadableFinding(kind: string): Finding {
   return {
     rule: ID,
     severity: 'warning',
-    message: `This user may not read ${kind}, so shipstep cannot see all that goes with the objects that Helm deletes`,
+    message: `This user may not read ${kind}, so shipstep cannot see all that goes with the objects that are deleted`,
     fix: 'Ask for permission to get and list them.',
   }
 }

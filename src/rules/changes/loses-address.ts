@@ -1,11 +1,12 @@
+import { isFollowed, isUninstallAskedFor } from '../../applications/followed.ts'
 import { isDeleted } from '../../changes/change.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { isService } from '../../objects/service.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
-import { settingsOf } from '../../releases/release.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { acceptFlag, keepCommand, listOf } from '../wording.ts'
+import { acceptFlag, listOf } from '../wording.ts'
+import { keepingOf } from './keeping.ts'
 
 const ID = 'loses-address'
 
@@ -29,17 +30,16 @@ export const losesAddress: ChangeRule = {
             fix: `Keep the type LoadBalancer: the chart may now take it from another value. ${accept}`,
             isAcceptable: true,
           }
-    const isAskedFor = drop.cause === 'uninstalled' && settingsOf(drop.unit).isUninstallAskedFor
-    const byHand = drop.cause === 'dropped' ? `\n${keepCommand(context, id)}` : ''
+    const isAskedFor = drop.cause === 'uninstalled' && isUninstallAskedFor(drop.unit)
+    const { means, command, hasRemedy } = keepingOf(change, context)
     const caution = isAskedFor
       ? 'The helmfile asks for this uninstall.'
       : 'A Service that is kept keeps its old selector.'
     return {
       severity: isAskedFor ? 'warning' : 'error',
-      message: `The sync deletes this load balancer, ${loss}`,
-      fix: `Keep its name in the chart, or keep it until its clients have moved, with the remedy \`keep\`${byHand && ' or the command below'}. ${accept}${byHand}`,
-      offers:
-        drop.cause === 'hook' ? undefined : [{ do: 'keep', why: 'Its address would be lost.', caution }],
+      message: `${isFollowed(drop.unit) ? 'Argo CD' : 'The sync'} deletes this load balancer, ${loss}`,
+      fix: `Keep its name in the chart${means && `, or keep it until its clients have moved, with ${means}`}. ${accept}${command}`,
+      offers: hasRemedy ? [{ do: 'keep', why: 'Its address would be lost.', caution }] : undefined,
       isAcceptable: true,
     }
   }),

@@ -51,7 +51,7 @@ export async function tryLeftoverHook(
   { hook, before }: Change,
 ): Promise<Change['leftover']> {
   if (!hook?.resource || !before || before.metadata.deletionTimestamp) return undefined
-  if (hasDeletePolicy(hook, 'before-hook-creation')) return undefined
+  if (hook.unit.applier.manager !== HELM || hasDeletePolicy(hook, 'before-hook-creation')) return undefined
   if (!isServerSide(hook)) return { failure: 'it already exists' }
   const result =
     kube && (await orRefusal(kube.apply(hook.resource, hook.manifest, { manager: HELM, dryRun: true })))

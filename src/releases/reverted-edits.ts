@@ -5,7 +5,7 @@ import { mergeManifests } from '../changes/merge.ts'
 import { isVolatile } from '../changes/volatile.ts'
 import { isWithin, overlaps } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
-import { fieldsOf, HELM, REMEDY, SHIPSTEP, STEP } from '../fields/managers.ts'
+import { fieldsOf, REMEDY, SHIPSTEP, STEP } from '../fields/managers.ts'
 import { definitionIn, schemaOf } from '../objects/crd.ts'
 import { isMarkedFor } from '../objects/helm-marks.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
@@ -13,7 +13,7 @@ import { lostProperties } from '../objects/schema.ts'
 import { isRelease } from './release.ts'
 
 export interface RevertedEdit extends Difference {
-  /** Who holds the field, other than Helm. Nobody does if the edit removed it, or if it has been handed over. */
+  /** Who holds the field, other than its applier. Nobody does if the edit removed it, or if it has been handed over. */
   managers: string[]
 }
 
@@ -44,7 +44,7 @@ export function revertedEdits(change: Change): RevertedEdit[] {
     history?.latest.status === 'deployed'
   return unexplained
     .filter((field) => isAmong(drifted, field))
-    .map((field) => ({ ...field, managers: holdersOf(before, field.path) }))
+    .map((field) => ({ ...field, managers: holdersOf(before, field.path, desired.unit.applier.manager) }))
     .filter(({ managers }) => !managers.some((manager) => [STEP, REMEDY, SHIPSTEP].includes(manager)))
     .filter(({ managers }) => managers.length > 0 || isAnyDriftAnEdit)
 }
@@ -59,9 +59,13 @@ function losesProperties(live: Manifest, copy: Manifest): boolean {
   })
 }
 
-function holdersOf({ metadata: { managedFields = [] } }: LiveObject, path: FieldPath): string[] {
+function holdersOf(
+  { metadata: { managedFields = [] } }: LiveObject,
+  path: FieldPath,
+  applier: string,
+): string[] {
   const holders = managedFields
-    .filter(({ manager, subresource }) => manager !== HELM && subresource !== 'status')
+    .filter(({ manager, subresource }) => manager !== applier && subresource !== 'status')
     .filter((entry) => fieldsOf(entry).paths.some((it) => isWithin(it, path)))
   return [...new Set(holders.map(({ manager }) => manager))]
 }

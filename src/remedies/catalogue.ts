@@ -1,3 +1,5 @@
+import { applicationOf } from '../applications/followed.ts'
+import { canBeProtected } from '../applications/protection.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
@@ -68,7 +70,11 @@ export function dueRemedy(name: RemedyName, version: string, id: ObjectId, chang
   const key = [version, 'remedy', name, id.kind.toLowerCase(), id.namespace, id.name]
     .filter(Boolean)
     .join('/')
-  const change = changeSet.changes.findLast((it) => keyOf(it.id) === keyOf(id))
+  // An object that moves between a release and an Application has a change of each.
+  const changes = changeSet.changes.filter((it) => keyOf(it.id) === keyOf(id))
+  const change =
+    (name === 'keep' ? changes.findLast(canBeProtected) : undefined) ??
+    changes.findLast((it) => !applicationOf(it))
   return { key, do: name, remedy: REMEDIES[name], subject: { id, change, changeSet } }
 }
 

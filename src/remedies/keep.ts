@@ -1,29 +1,40 @@
+import { isFollowed } from '../applications/followed.ts'
+import { canBeProtected, protectionOf } from '../applications/protection.ts'
+import { asCascading } from '../argocd/cascade.ts'
 import type { Change } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import { REMEDY } from '../fields/managers.ts'
 import { RESOURCE_POLICY, withMetadata } from '../objects/helm-marks.ts'
-import { labelOf } from '../objects/object.ts'
+import type { ObjectId } from '../objects/object.ts'
+import { keyOf } from '../objects/object.ts'
+import type { ChangeSet } from '../rules/change-set.ts'
+import { titleOf } from '../rules/wording.ts'
 import type { RemedyAction, RemedyRun, RemedySubject } from './remedy.ts'
 import { changing, needOn, resourceOfSubject } from './remedy.ts'
 
 export const keep: RemedyAction = {
-  actsOn: canBeKept,
+  actsOn: (change) => canBeKept(change) || canBeProtected(change),
   describe({ change }) {
-    const release = (change?.drop ?? change?.desired)?.unit
-    return `stays in the cluster when release ${release && labelOf(release)} no longer has it`
+    const unit = (change?.drop ?? change?.desired)?.unit
+    const protection = change && protectionOf(change)
+    return `${protection ? `gets ${protection.option}, and ` : ''}stays in the cluster when ${unit && titleOf(unit)} no longer has it`
   },
-  foresee: changing(asKept),
-  needs: (subject) => (needsPolicy(subject.change) ? [needOn(subject, 'patch')] : []),
-  before: ({ change }) => [change?.drop?.cause === 'spared' ? undefined : change?.drop?.unit],
+  foresee: (changeSet, id) => withProtected(changing(asKept)(changeSet, id), id),
+  needs: (subject) => (annotationsFor(subject.change) ? [needOn(subject, 'patch')] : []),
+  before({ change }) {
+    const { unit, cause } = change?.drop ?? {}
+    return [cause === 'spared' ? undefined : isFollowed(unit) ? unit.release : unit]
+  },
   async carryOut(subject, run) {
-    if (needsPolicy(subject.change)) await setKeepPolicy(subject, run)
+    const annotations = annotationsFor(subject.change)
+    if (annotations) await annotate(subject, run, annotations)
   },
 }
 
 const POLICY = { annotations: { [RESOURCE_POLICY]: 'keep' } }
 
 export function canBeKept({ drop }: Change): boolean {
-  return drop?.isKept === false && drop.cause !== 'hook'
+  return drop?.isKept === false && drop.cause !== 'hook' && !isFollowed(drop.unit)
 }
 
 /** An upgrade heeds the policy on the live object. An uninstall does not, so there it is the gate that keeps the object. */
@@ -42,6 +53,35 @@ export function asKept(change: Change): Change {
   }
 }
 
-export async function setKeepPolicy(subject: RemedySubject, { session }: RemedyRun): Promise<void> {
-  await session.kube.patch(resourceOfSubject(subject), subject.id, { metadata: POLICY }, REMEDY)
+/** Once Argo CD leaves it, neither it nor what it owns goes with its Application. */
+function withProtected(changeSet: ChangeSet, id: ObjectId): ChangeSet {
+  const own = changeSet.changes.findLast((it) => keyOf(it.id) === keyOf(id) && canBeProtected(it))
+  if (!own) return changeSet
+  const saved = new Set([own, ...(own.stakes?.dependents ?? [])].map((it) => keyOf(it.id)))
+  const changes = changeSet.changes.map((change) => {
+    const { drop, stakes, before } = change
+    if (drop && change === own) return { ...change, drop: { ...drop, isKept: true } }
+    if (!stakes || !before || !asCascading(before)) return change
+    return {
+      ...change,
+      stakes: { ...stakes, dependents: stakes.dependents.filter((it) => !saved.has(keyOf(it.id))) },
+    }
+  })
+  return { ...changeSet, changes }
+}
+
+function annotationsFor(change: Change | undefined): Record<string, string> | undefined {
+  return needsPolicy(change) ? POLICY.annotations : change && protectionOf(change)?.annotations
+}
+
+export function setKeepPolicy(subject: RemedySubject, run: RemedyRun): Promise<void> {
+  return annotate(subject, run, POLICY.annotations)
+}
+
+async function annotate(
+  subject: RemedySubject,
+  { session }: RemedyRun,
+  annotations: Record<string, string>,
+): Promise<void> {
+  await session.kube.patch(resourceOfSubject(subject), subject.id, { metadata: { annotations } }, REMEDY)
 }

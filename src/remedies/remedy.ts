@@ -1,3 +1,4 @@
+import { applicationOf } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
@@ -58,11 +59,13 @@ export interface RemedyAction {
   carryOut(subject: RemedySubject, run: RemedyRun): Promise<void>
 }
 
-/** For `foresee`: the changeSet, with the change of one object replaced. */
+/** For `foresee`: the changeSet, with Helm's change of one object replaced. */
 export function changing(update: (change: Change) => Change): RemedyAction['foresee'] {
   return (changeSet, id) => ({
     ...changeSet,
-    changes: changeSet.changes.map((change) => (keyOf(change.id) === keyOf(id) ? update(change) : change)),
+    changes: changeSet.changes.map((change) =>
+      keyOf(change.id) === keyOf(id) && !applicationOf(change) ? update(change) : change,
+    ),
   })
 }
 

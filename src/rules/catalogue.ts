@@ -1,6 +1,8 @@
+import { isFollowed } from '../applications/followed.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import { ShipstepError } from '../errors.ts'
 import { didYouMean } from '../nearest.ts'
+import { keyOf } from '../objects/object.ts'
 import type { ChangeSet } from './change-set.ts'
 import { abandonsClaim } from './changes/abandons-claim.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
@@ -15,9 +17,11 @@ import { deletesData } from './changes/deletes-data.ts'
 import { fieldsAtRisk } from './changes/fields-at-risk.ts'
 import { hookExists } from './changes/hook-exists.ts'
 import { invalidObject } from './changes/invalid-object.ts'
+import { lastAppliedOfApplication } from './changes/last-applied-too-long.ts'
 import { losesAddress } from './changes/loses-address.ts'
 import { noEffect } from './changes/no-effect.ts'
 import { notAdoptable } from './changes/not-adoptable.ts'
+import { notFollowed } from './changes/not-followed.ts'
 import { notPreviewed } from './changes/not-previewed.ts'
 import { podRefused } from './changes/pod-refused.ts'
 import { portTaken } from './changes/port-taken.ts'
@@ -83,6 +87,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   deletesData,
   crdDropsData,
   invalidObject,
+  lastAppliedOfApplication,
   applyConflict,
   revertsHandEdit,
   notAdoptable,
@@ -111,6 +116,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   serverWarning,
   fieldsAtRisk,
   notPreviewed,
+  notFollowed,
 ]
 
 /** Rules about the project and the run itself. Their findings are made where that is looked at. */
@@ -128,11 +134,37 @@ const RUN_RULES = [
   'unhealthy',
 ]
 
-export const RULE_IDS = [...[...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id), ...RUN_RULES]
+export const RULE_IDS = [...new Set([...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id)), ...RUN_RULES]
 
+/** What Argo CD does only if somebody has it do so gives warnings. */
 export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: RuleContext): Finding[] {
-  const final = { ...changeSet, changes: withDeletions(changeSet.changes) }
-  return rules.flatMap(({ id, check }) => check(final, context).map((verdict) => ({ rule: id, ...verdict })))
+  const findingsOn = (part: ChangeSet): Finding[] => {
+    const final = { ...part, changes: withDeletions(part.changes) }
+    return rules.flatMap(({ id, check }) =>
+      check(final, context).map((verdict) => ({ rule: id, ...verdict })),
+    )
+  }
+  const waiting = changeSet.changes.filter(({ proviso }) => proviso)
+  if (waiting.length === 0) return findingsOn(changeSet)
+  const certain = findingsOn({
+    ...changeSet,
+    units: changeSet.units.filter((unit) => !(isFollowed(unit) && unit.proviso)),
+    changes: changeSet.changes.filter(({ proviso }) => !proviso),
+  })
+  const subjectOf = ({ rule, object }: Finding): string => JSON.stringify([rule, object && keyOf(object)])
+  const known = new Set(certain.map(subjectOf))
+  const possible = findingsOn(changeSet)
+    .filter((finding) => !known.has(subjectOf(finding)))
+    .map((finding): Finding => {
+      const own = waiting.find(({ id }) => finding.object && keyOf(id) === keyOf(finding.object))
+      const proviso = own?.proviso ?? 'somebody has Argo CD do what it does not do by itself'
+      return {
+        ...finding,
+        severity: 'warning',
+        message: `${finding.message}. That happens only if ${proviso}`,
+      }
+    })
+  return [...certain, ...possible]
 }
 
 export function requireKnownRules(ids: string[], flag = '--skip'): void {

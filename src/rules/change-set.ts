@@ -1,3 +1,4 @@
+import type { Unfollowed } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import type { DesiredState, Unit } from '../changes/unit.ts'
 import type { WebhookFacts } from '../changes/webhooks.ts'
@@ -27,6 +28,7 @@ export interface ChangeSet extends DesiredState {
   isReadOnly: boolean
   survey: Survey
   leftBehind: LeftBehind[]
+  unfollowed: Unfollowed[]
 }
 
 /** With none of the facts that take a question to the API server. */
@@ -42,6 +44,7 @@ export function changeSetOf({ discovery, units }: DesiredState, changes: Change[
     isConcurrent: false,
     isReadOnly: false,
     leftBehind: [],
+    unfollowed: [],
     survey: new Survey(),
   }
 }

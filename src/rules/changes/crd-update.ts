@@ -116,8 +116,14 @@ const strandedOwners = eachChange(({ id, before, desired, refusal, usage }, { ch
   return {
     severity: isApplied ? 'error' : 'warning',
     message: `The new CRD drops ${listOf(stranded.details)}, which the managedFields of ${tallyOf(stranded, definition.kind)} still name, so a server-side apply to them would fail`,
-    fix: isRelease(desired?.unit) ? migrationFix(id) : 'Keep that version, with `served: false`.',
-    offers: [{ do: 'migrate-storage', why: 'The new CRD drops a version that managedFields still name.' }],
+    ...(isRelease(desired?.unit)
+      ? {
+          fix: migrationFix(id),
+          offers: [
+            { do: 'migrate-storage', why: 'The new CRD drops a version that managedFields still name.' },
+          ],
+        }
+      : { fix: 'Keep that version, with `served: false`.' }),
   }
 })
 

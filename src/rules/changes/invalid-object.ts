@@ -1,8 +1,10 @@
+import { applicationOf } from '../../applications/followed.ts'
 import type { Change, Refusal } from '../../changes/change.ts'
 import { causesReinstall } from '../../changes/deletions.ts'
 import { formatPath, overlaps, pathOf } from '../../fields/field-path.ts'
 import { STEP } from '../../fields/managers.ts'
 import { isSecret } from '../../objects/object.ts'
+import { isDataKind } from '../../objects/storage.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { isRelease } from '../../releases/release.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
@@ -30,6 +32,13 @@ export const invalidObject: ChangeRule = {
           fix: isHelms
             ? 'Fix the chart or its values. If the same upgrade makes it acceptable, pass --skip-preview.'
             : 'Fix the manifest.',
+        }
+      case 'project':
+        return {
+          severity: 'error',
+          message: `${refusal.message}, so Argo CD will not sync its Application`,
+          fix: 'Allow it in the project, or take it out of the source.',
+          isAcceptable: true,
         }
       case 'immutable':
         return immutable(change, refusal, isHelms)
@@ -61,11 +70,15 @@ function immutable(
     change,
     `${listOf(atFault.includes('spec') ? fields.map(({ path }) => formatPath(path)) : atFault, 3) || 'A field'} is immutable.`,
   )
-  if (!isHelms)
-    return {
-      ...verdict,
-      fix: `Keep the old value${offer ? ', or delete the object before the apply' : ', since a new object would not have the data'}.`,
-    }
+  if (!isHelms) {
+    const byForce = applicationOf(change)
+      ? ', or give its manifest the sync options Force=true,Replace=true'
+      : ''
+    const otherwise = isDataKind(id)
+      ? ', since a new object would not have the data'
+      : `, or delete the object before the apply${byForce}`
+    return { ...verdict, fix: `Keep the old value${otherwise}.` }
+  }
   return offer
     ? { ...verdict, fix: remedyFix('The object has to be recreated.', 'recreate', id), offers: [offer] }
     : { ...verdict, fix: 'Give the chart the live value, since a new object would not have the data.' }

@@ -6,6 +6,8 @@ import { eachChange } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 
+const ADVICE = 'It gets an address only if it is recreated.'
+
 /** The API server keeps a Service's address when a manifest stops naming one, and `None` counts as an address. */
 export const noEffect: ChangeRule = {
   id: 'no-effect',
@@ -22,7 +24,7 @@ export const noEffect: ChangeRule = {
     return {
       severity: 'warning',
       message: 'The chart drops .spec.clusterIP: None, which has no effect: the Service stays headless',
-      fix: remedyFix('It gets an address only if it is recreated.', 'recreate', id),
+      fix: offer ? remedyFix(ADVICE, 'recreate', id) : ADVICE,
       offers: offer && [offer],
     }
   }),

@@ -1,3 +1,4 @@
+import { applicationOf } from '../../applications/followed.ts'
 import type { Change } from '../../changes/change.ts'
 import { isBuiltIn } from '../../objects/object.ts'
 import { claimPrefixesOf, isDataKind } from '../../objects/storage.ts'
@@ -6,9 +7,11 @@ import type { Offer } from '../finding.ts'
 import { listOf } from '../wording.ts'
 import { certainLoss } from './loss.ts'
 
-/** Undefined for the kinds whose data would go with them. */
+/** Undefined for the kinds whose data would go with them, and where it is Argo CD that would have to create the object. */
 export function recreateOffer(change: Change, why: string): Offer | undefined {
-  return isDataKind(change.id) ? undefined : { do: 'recreate', why, caution: cautionFor(change) }
+  return isDataKind(change.id) || applicationOf(change)
+    ? undefined
+    : { do: 'recreate', why, caution: cautionFor(change) }
 }
 
 function cautionFor(change: Change): string | undefined {

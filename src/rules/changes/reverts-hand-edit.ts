@@ -1,3 +1,4 @@
+import { applicationOf } from '../../applications/followed.ts'
 import type { Change } from '../../changes/change.ts'
 import { formatPath } from '../../fields/field-path.ts'
 import { isBuiltIn, isSecret } from '../../objects/object.ts'
@@ -6,10 +7,12 @@ import type { RevertedEdit } from '../../releases/reverted-edits.ts'
 import { revertedEdits } from '../../releases/reverted-edits.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { listOf, listOfPaths, remedyFix, shortValue } from '../wording.ts'
+import { acceptFlag, listOf, listOfPaths, remedyFix, shortValue } from '../wording.ts'
+
+const ID = 'reverts-hand-edit'
 
 export const revertsHandEdit: ChangeRule = {
-  id: 'reverts-hand-edit',
+  id: ID,
   check: eachChange((change) => {
     const { id, isOverwritten } = change
     const edits = isOverwritten ? [] : revertedEdits(change)
@@ -21,11 +24,22 @@ export const revertsHandEdit: ChangeRule = {
     )
     const managers = [...new Set(edits.flatMap((edit) => edit.managers))].map((manager) => `"${manager}"`)
     const editor = managers.join(' and ') || 'somebody'
+    const message = `The chart has not changed ${listOf(described, 5)}, but ${editor} has, and the sync takes that back`
+    if (applicationOf(change))
+      return {
+        severity: 'warning',
+        message,
+        fix: "Give the chart the live value, or put the field in the Application's ignoreDifferences, with RespectIgnoreDifferences=true.",
+      }
     const isError = edits.some((edit) => survivesPlainHelmfile(change, edit))
     return {
       severity: isError ? 'error' : 'warning',
-      message: `The chart has not changed ${listOf(described, 5)}, but ${editor} has, and the sync takes that back${isError ? '. Plain helmfile would not' : ''}`,
-      fix: remedyFix('Give the chart the live value. Or let the chart win.', 'overwrite', id),
+      message: `${message}${isError ? '. Plain helmfile would not' : ''}`,
+      fix: remedyFix(
+        `Give the chart the live value. Or let the chart win, with ${acceptFlag(ID, id)} or a remedy.`,
+        'overwrite',
+        id,
+      ),
       offers: [
         {
           do: 'overwrite',

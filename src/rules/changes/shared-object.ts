@@ -1,3 +1,4 @@
+import { isFollowed } from '../../applications/followed.ts'
 import type { Change } from '../../changes/change.ts'
 import { compare } from '../../changes/compare.ts'
 import type { DesiredObject } from '../../changes/unit.ts'
@@ -7,11 +8,15 @@ import { isRelease, releasesIn, settingsOf } from '../../releases/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { releaseId } from '../finding.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
-import { listOfPaths } from '../wording.ts'
+import { listOfPaths, titleOf } from '../wording.ts'
 
 export const sharedObject: ChangeRule = {
   id: 'shared-object',
-  check: (changeSet) => [...sharedReleases(changeSet), ...sharedObjects(changeSet)],
+  check: (changeSet) => [
+    ...sharedReleases(changeSet),
+    ...sharedObjects(changeSet),
+    ...sharedWithArgoCd(changeSet),
+  ],
 }
 
 /** helmfile syncs such a release once for each file, and each sync undoes the one before. */
@@ -55,6 +60,19 @@ function sharedObjects({ changes }: ChangeSet): Verdict[] {
       },
     ]
   })
+}
+
+/** Each takes the object from the other at every sync. */
+function sharedWithArgoCd({ changes }: ChangeSet): Verdict[] {
+  const rendered = changes.flatMap(({ desired }) => desired ?? [])
+  return repeated(rendered, ({ id }) => keyOf(id))
+    .filter((copies) => copies.some(({ unit }) => isFollowed(unit)))
+    .map((copies) => ({
+      severity: 'warning',
+      object: copies[0].id,
+      message: `It is rendered by ${copies.map(({ unit }) => titleOf(unit)).join(' and by ')}, so the last to sync wins`,
+      fix: 'Render it in one of them only.',
+    }))
 }
 
 type Copy = DesiredObject & Pick<Change, 'isAdopted'>

@@ -1,3 +1,4 @@
+import { isFollowed } from '../../applications/followed.ts'
 import type { Change } from '../../changes/change.ts'
 import { unitOf } from '../../changes/change.ts'
 import type { Unit } from '../../changes/unit.ts'
@@ -77,7 +78,7 @@ function arriving({ changes, units, webhooks }: ChangeSet): Verdict[] {
             matched.map(({ id }) => nameOf(id)),
             3,
           )}, which it matches`,
-          fix: 'Set `wait: true` on the release that brings it, and put those objects in a release that needs it. Or set its failurePolicy to Ignore for this one upgrade.',
+          fix: `${isFollowed(release) ? 'Put those objects in a later sync wave' : 'Set `wait: true` on the release that brings it, and put those objects in a release that needs it'}. Or set its failurePolicy to Ignore for this one upgrade.`,
         },
       ]
     }),

@@ -6,3 +6,10 @@ export function lazy<T>(compute: () => T): () => T {
     return computed.value
   }
 }
+
+/** Computes the value of each key once. */
+export function cached<T>(cache: Map<string, T>, key: string, compute: () => T): T {
+  const value = cache.get(key) ?? compute()
+  cache.set(key, value)
+  return value
+}

@@ -2,6 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { codeOf, ShipstepError } from './errors.ts'
+import { lazy } from './lazy.ts'
 
 /** A temporary folder that only this user can read. */
 export function makePrivateFolder(purpose: string): Promise<string> {
@@ -19,5 +20,22 @@ export async function withPrivateFolder<T>(purpose: string, use: (folder: string
     return await use(folder)
   } finally {
     await rm(folder, { recursive: true, force: true })
+  }
+}
+
+/** Like `withPrivateFolder`, but the folder is made only once it is asked for. */
+export async function withScratch<T>(
+  purpose: string,
+  use: (scratch: () => Promise<string>) => Promise<T>,
+): Promise<T> {
+  let folder: string | undefined
+  const make = async (): Promise<string> => {
+    folder = await makePrivateFolder(purpose)
+    return folder
+  }
+  try {
+    return await use(lazy(make))
+  } finally {
+    if (folder) await rm(folder, { recursive: true, force: true })
   }
 }

@@ -1,4 +1,4 @@
-import { load } from 'js-yaml'
+import { yamlIn } from '../manifests/plain-yaml.ts'
 import { isRecord, type Manifest } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 
@@ -20,7 +20,8 @@ export function generatedBy(set: Manifest): unknown[] {
       JSON.stringify(valueAt(set, ['spec', 'template']) ?? {}),
       (_, value: unknown) => (typeof value === 'string' ? fill(value) : value),
     )
-    return patched(template, parsePatch(fill(textAt(set, ['spec', 'templatePatch']) ?? '')))
+    // A patch with more of Go's templates in it is no YAML yet. Without it, objects are judged as client-side, which is stricter.
+    return patched(template, yamlIn(fill(textAt(set, ['spec', 'templatePatch']) ?? '')))
   })
 }
 
@@ -31,15 +32,6 @@ function filled(text: string, element: unknown): string {
       parameter(name) ? then : otherwise,
     )
     .replace(PARAMETER, (written, name: string) => String(parameter(name) ?? written))
-}
-
-/** A patch with more of Go's templates in it is no YAML yet. Without it, objects are judged as client-side, which is stricter. */
-function parsePatch(text: string): unknown {
-  try {
-    return load(text)
-  } catch {
-    return undefined
-  }
 }
 
 function patched(base: unknown, patch: unknown): unknown {

@@ -1,4 +1,3 @@
-import { load } from 'js-yaml'
 import coerce from 'semver/functions/coerce.js'
 import gte from 'semver/functions/gte.js'
 import { z } from 'zod'
@@ -6,6 +5,7 @@ import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
 import { CONFIG_MAPS, STATEFUL_SETS } from '../kube/resource.ts'
+import { yamlIn } from '../manifests/plain-yaml.ts'
 import type { LiveObject, Manifest, ObjectId } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
 import { containersOf } from '../objects/workload.ts'
@@ -89,15 +89,6 @@ export function settingsIn(configMap: Manifest | undefined, namespace: string, v
     exclusions: [...NEVER_SYNCED, ...filtersSchema.parse(yamlIn(text('resource.exclusions')))],
     inclusions: filtersSchema.parse(yamlIn(text('resource.inclusions'))),
     ignoreRules,
-  }
-}
-
-/** With a setting that is no YAML, Argo CD syncs nothing at all. */
-function yamlIn(text = ''): unknown {
-  try {
-    return load(text)
-  } catch {
-    return undefined
   }
 }
 

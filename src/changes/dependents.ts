@@ -20,6 +20,7 @@ import {
   SECRETS,
   VOLUMES,
 } from '../kube/resource.ts'
+import { cached } from '../lazy.ts'
 import { definitionIn, isCrd } from '../objects/crd.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { groupOf, idOf, isBuiltIn, keyOf } from '../objects/object.ts'
@@ -229,10 +230,4 @@ export class DependentFinder {
 
 function dependent(live: LiveObject): Dependent {
   return { id: idOf(live), apiVersion: live.apiVersion, live, otherOwners: [] }
-}
-
-function cached<T>(cache: Map<string, T>, key: string, compute: () => T): T {
-  const value = cache.get(key) ?? compute()
-  cache.set(key, value)
-  return value
 }

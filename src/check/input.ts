@@ -64,7 +64,7 @@ export async function readOlder(
     const older = ref
       ? paths.map((it) => join(place, relative('.', it))).filter((it) => existsSync(it))
       : [place]
-    const exclude = walk.exclude.flatMap((pattern) => [pattern, join(place, pattern)])
+    const exclude = walk.exclude?.flatMap((pattern) => [pattern, join(place, pattern)])
     const set = await readManifests(older, undefined, { ...walk, exclude, signal: surroundings.signal })
     if (!ref) return set
     // As they are named today, so that the same Applications claim them.

@@ -1,3 +1,6 @@
+import { statSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { resolve } from 'node:path'
 import { ShipstepError } from '../errors.ts'
 import { loadProject } from '../helmfile/project.ts'
 import { parseThreshold } from '../repair/selection.ts'
@@ -28,6 +31,7 @@ export function connect(host: Host, flags: SessionFlags): Promise<Session> {
       destinations: flags.argocdDestination ?? [],
       ownApplication: flags.ownApplication,
     },
+    clones: (flags.repo ?? []).map(parseClone),
     overrides: {
       ...(threshold && { threshold: parseThreshold(threshold) }),
       ...(concurrency && { concurrency }),
@@ -53,6 +57,20 @@ export async function connectForHelmfile(host: Host, flags: SessionFlags): Promi
       ? new ShipstepError(error.message, [error.hint, advice].filter(Boolean).join('\n'), { cause: error })
       : error
   }
+}
+
+function parseClone(text: string): Session['clones'][number] {
+  const [, url, written] = /^([^=]+)=(.+)$/s.exec(text) ?? []
+  if (!url || !written)
+    throw new ShipstepError(
+      '--repo takes URL=DIR',
+      "Give an Application's repoURL, an equals sign, and the folder of your clone.",
+    )
+  // A shell does not expand a tilde in the middle of a word.
+  const folder = resolve(written.replace(/^~(?=\/|$)/, homedir()))
+  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory())
+    throw new ShipstepError(`--repo names ${written}, which is no folder`, 'Check the path.')
+  return { url, folder }
 }
 
 function unpinnedCommandOf({ context }: SessionFlags): string[] | undefined {

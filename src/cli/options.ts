@@ -130,6 +130,11 @@ export const argoCdOptions = (): Option[] =>
     ),
   ])
 
+const followingOptions = (): Option[] => [
+  ...argoCdOptions(),
+  ...group('Argo CD', [repeatable('--repo <url=dir>', "a local clone of an Application's Git repository")]),
+]
+
 export const versionOptions = (): Option[] => [
   new Option('--to <version>', 'the version to upgrade to (default: that of the newest module)'),
   new Option('--from <version>', 'the deployed version, for a cluster that has none on record yet'),
@@ -180,7 +185,7 @@ export const runOptions = ({ syncConcurrency = 1 } = {}): Option[] => [
     ),
     new Option('--skip-preview', 'do not render before the pre steps, nor dry-run the apply'),
   ]),
-  ...argoCdOptions(),
+  ...followingOptions(),
 ]
 
 export const rollbackOptions = (): Option[] => [
@@ -192,7 +197,7 @@ export const rollbackOptions = (): Option[] => [
   atRisk(),
   patchConcurrency(),
   ...limitOptions(),
-  ...argoCdOptions(),
+  ...followingOptions(),
 ]
 
 export const applicationOptions = (): Option[] =>

@@ -36,6 +36,7 @@ export interface SessionFlags {
   argocdDestination?: string[]
   argocdNamespace?: string[]
   ownApplication?: string
+  repo?: string[]
 }
 
 export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {

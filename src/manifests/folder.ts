@@ -14,7 +14,8 @@ export interface FolderContents {
 
 /** How `check` walks a repository. */
 export interface WalkOptions {
-  exclude: string[]
+  /** Undefined for a command that has no --exclude. */
+  exclude?: string[]
   /** The kustomizations are built, so their resources are checked in the result. */
   kustomize: boolean
 }
@@ -40,7 +41,7 @@ export async function filesBelow(folder: string, ignore: string[] = []): Promise
 
 export async function sortFolder(
   folder: string,
-  { exclude, kustomize }: WalkOptions,
+  { exclude = [], kustomize }: WalkOptions,
 ): Promise<FolderContents> {
   const all = await filesBelow(folder)
   const ignore = exclude.flatMap((pattern) => spellingsOf(pattern, folder))

@@ -43,7 +43,7 @@ export async function readManifests(
       const isOfFolder = join(folder, basename(file)) === file && kustomizations.length === 0
       if (named.has(resolve(file))) sets.push(set)
       else if (isForeign) sets.push({ ...NOTHING, skipped: 1 })
-      else sets.push(inWalk(set, isOfFolder ? folder : file, Boolean(walk)))
+      else sets.push(inWalk(set, isOfFolder ? folder : file, Boolean(walk?.exclude)))
     }
     if (!walk?.kustomize) return
     const { outermost } = await import('./kustomization.ts')

@@ -28,6 +28,8 @@ export interface SessionOptions {
   requestTimeoutMs: number
   argocd: { context?: string; namespaces: string[]; destinations: string[]; ownApplication?: string }
   helmfile: HelmfileOptions
+  /** The user's clones of the Git repositories that Applications name. */
+  clones: { url: string; folder: string }[]
   /** What the command line gave, which beats a module's own values. */
   overrides: { threshold?: number; concurrency?: number; atRisk?: AtRiskPolicy; manager?: string }
 }
@@ -46,7 +48,7 @@ export interface Surroundings {
 /** One command's hold on one cluster. Its clients cannot write until it has the lock. */
 export interface Session
   extends Omit<Surroundings, 'signal'>,
-    Pick<SessionOptions, 'stateNamespace' | 'helmfile' | 'overrides' | 'unpinnedCommand'> {
+    Pick<SessionOptions, 'stateNamespace' | 'helmfile' | 'clones' | 'overrides' | 'unpinnedCommand'> {
   kube: KubeClient
   argocd: Installation
   serverVersion: string
@@ -63,7 +65,7 @@ export interface Session
 }
 
 export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {
-  const { kubeconfig, argocd, stateNamespace, helmfile, overrides, unpinnedCommand } = options
+  const { kubeconfig, argocd, stateNamespace, helmfile, clones, overrides, unpinnedCommand } = options
   const { log, env, rehearsal } = surroundings
   const signal = (): AbortSignal => scopedSignal() ?? surroundings.signal
   const connect = async (context: string | undefined, role: string): Promise<KubeClient> => {
@@ -105,6 +107,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
     concurrency: overrides.concurrency ?? DEFAULT_CONCURRENCY,
     stateNamespace,
     helmfile,
+    clones,
     overrides,
     unpinnedCommand,
   }

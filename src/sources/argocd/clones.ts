@@ -1,0 +1,183 @@
+import { mkdir, mkdtemp } from 'node:fs/promises'
+import { devNull } from 'node:os'
+import { join, resolve } from 'node:path'
+import type { ChildResult } from '../../child.ts'
+import { runChild } from '../../child.ts'
+import { commandLine } from '../../command-line.ts'
+import { cached, lazy } from '../../lazy.ts'
+import type { Session } from '../../session/session.ts'
+import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
+import { assertNoLinkLeadsOut, Tree } from './tree.ts'
+
+interface Clone {
+  folder: string
+  /** Its names for the repository. */
+  remotes: string[]
+  isCurrent: boolean
+}
+
+// A partial clone would otherwise fetch what it lacks, and so be changed.
+const OFFLINE = ['-c', 'protocol.allow=never']
+// The branches that a pull request is for, in GitHub Actions and GitLab CI.
+const TARGET_BRANCH_VARIABLES = ['GITHUB_BASE_REF', 'CI_MERGE_REQUEST_TARGET_BRANCH_NAME']
+
+/** The user's clones of Git repositories. They are only read, and nothing is fetched. */
+export class Clones {
+  readonly #session: Session
+  readonly #scratch: () => Promise<string>
+  readonly #isBeforePush: boolean
+  readonly #copies = new Map<string, Promise<string>>()
+  readonly #current = lazy(() => this.#remotesOf('.'))
+
+  /** `isBeforePush` takes a branch as it will be once the clone's commits are pushed or merged, and not as it was fetched. */
+  constructor(session: Session, scratch: () => Promise<string>, { isBeforePush }: { isBeforePush: boolean }) {
+    this.#session = session
+    this.#scratch = scratch
+    this.#isBeforePush = isBeforePush
+  }
+
+  async checkOut(url: string, revision: string): Promise<Tree> {
+    const clone = await this.#cloneOf(url)
+    const commit = await this.#commitOf(clone, revision)
+    if (!commit)
+      throw new NotFollowed(
+        `the clone of ${withoutLogins(url)} in ${clone.folder} has no revision ${revision}`,
+        'Fetch it. In CI, clone with the whole history (`fetch-depth: 0`).',
+      )
+    return new Tree(await cached(this.#copies, commit, () => this.#copy(clone, commit)), commit)
+  }
+
+  /** The files in which the current checkout differs from a branch, among those that a render has used. */
+  async unseenEdits(url: string, revision: string, { root, used }: Tree): Promise<string[]> {
+    const clone = await this.#cloneOf(url)
+    if (!this.#isBeforePush || !clone.isCurrent || !(await this.#isBranch(clone, revision))) return []
+    const top = (await this.#git(clone.folder, ['rev-parse', '--show-toplevel'])).stdout
+    // With the copy's index, since Git would refresh the clone's own.
+    const index = { GIT_INDEX_FILE: join(root, '../git/index') }
+    const args = ['--literal-pathspecs', 'diff', '--name-only', '--no-ext-diff', '--', ...used]
+    return used.size > 0 ? linesOf(await this.#git(top, args, index)) : []
+  }
+
+  async #cloneOf(url: string): Promise<Clone> {
+    const named = this.#session.clones.findLast((it) => canonical(it.url) === canonical(url))
+    const remotes = (await (named ? this.#remotesOf(named.folder) : this.#current()))
+      .filter((it) => canonical(it.url) === canonical(url))
+      .map(({ name }) => name)
+    if (named) return { folder: named.folder, remotes, isCurrent: resolve(named.folder) === resolve() }
+    if (remotes.length > 0) return { folder: resolve(), remotes, isCurrent: true }
+    throw new NotFollowed(
+      `it has no clone of ${withoutLogins(url)}`,
+      `Clone it, and pass ${commandLine(['--repo', `${withoutLogins(url)}=DIR`])}.`,
+    )
+  }
+
+  async #remotesOf(folder: string): Promise<{ name: string; url: string }[]> {
+    const lines = linesOf(await this.#git(folder, ['config', '--get-regexp', String.raw`^remote\..*\.url$`]))
+    return lines.map((line) => {
+      const [, name = '', url = ''] = /^remote\.(.*?)\.url (.*)$/.exec(line) ?? []
+      return { name, url }
+    })
+  }
+
+  async #commitOf(clone: Clone, revision: string): Promise<string | undefined> {
+    const branch = revision.replace(/^refs\/heads\//, '')
+    const { env } = this.#session
+    const isTarget =
+      this.#isBeforePush && clone.isCurrent && TARGET_BRANCH_VARIABLES.some((it) => env[it] === branch)
+    if (isTarget || (this.#isBeforePush && branch === 'HEAD')) return this.#find(clone, ['HEAD'])
+
+    const fetched = await this.#find(
+      clone,
+      clone.remotes.map((remote) => `refs/remotes/${remote}/${branch}`),
+    )
+    const local = await this.#find(clone, [branch === 'HEAD' ? branch : `refs/heads/${branch}`])
+    const isAhead = async (): Promise<boolean> =>
+      (await this.#git(clone.folder, ['merge-base', '--is-ancestor', `${fetched}`, `${local}`])).exitCode ===
+      0
+    if (fetched && local) return this.#isBeforePush && (await isAhead()) ? local : fetched
+    const isPlain = /^([\da-f]{7,}|refs\/.*)$/i.test(revision)
+    return fetched ?? local ?? this.#find(clone, [`refs/tags/${revision}`, ...(isPlain ? [revision] : [])])
+  }
+
+  async #isBranch(clone: Clone, revision: string): Promise<boolean> {
+    const places = ['refs/heads', ...clone.remotes.map((remote) => `refs/remotes/${remote}`)]
+    return (
+      revision === 'HEAD' ||
+      (await this.#find(
+        clone,
+        places.map((it) => `${it}/${revision}`),
+      )) !== undefined
+    )
+  }
+
+  /** The commit of the first of these names that has one. To Argo CD, `main~1` and the like name nothing. */
+  async #find({ folder }: Clone, names: string[]): Promise<string | undefined> {
+    for (const name of names.filter((it) => !/[~^:]|@\{|\.\./.test(it))) {
+      const result = await this.#git(folder, ['rev-parse', '--verify', '--quiet', `${name}^{commit}`])
+      if (result.exitCode === 0) return result.stdout
+      if (result.exitCode !== 1)
+        throw new NotFollowed(`Git cannot read ${folder}: ${complaintIn(result.stderr)}`, 'Check --repo.')
+    }
+    return undefined
+  }
+
+  /** Through a repository of its own that borrows the objects. So none of the user's filters runs, as none does in Argo CD. */
+  async #copy({ folder }: Clone, commit: string): Promise<string> {
+    const place = await mkdtemp(join(await this.#scratch(), 'git-'))
+    const root = join(place, 'tree')
+    await mkdir(root)
+    const objects = await this.#git(folder, ['rev-parse', '--git-path', 'objects'])
+    const apart = {
+      GIT_DIR: join(place, 'git'),
+      GIT_WORK_TREE: root,
+      GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(resolve(folder, objects.stdout)),
+      GIT_CONFIG_GLOBAL: devNull,
+      GIT_CONFIG_NOSYSTEM: '1',
+    }
+    const run = async (...args: string[]): Promise<string> => {
+      const { exitCode, stdout, stderr } = await this.#git(root, args, apart)
+      if (exitCode === 0) return stdout
+      throw new NotFollowed(
+        `Git cannot check out ${commit} from ${folder}: ${complaintIn(stderr)}`,
+        'Use a clone that has all its files, and no partial one.',
+      )
+    }
+    await run('init', '--quiet', '--template=')
+    await run('read-tree', commit)
+    await run('checkout-index', '--all')
+    const entries = (await run('ls-files', '--stage', '-z')).split('\0')
+    await assertNoLinkLeadsOut(
+      root,
+      entries.flatMap((entry) => /^120000 .*?\t(.*)$/s.exec(entry)?.[1] ?? []),
+    )
+    return root
+  }
+
+  #git(folder: string, args: string[], variables: NodeJS.ProcessEnv = {}): Promise<ChildResult> {
+    const { env, signal } = this.#session
+    // In one of Git's own hooks, these name the repository that has called it.
+    const own = Object.entries(env).filter(
+      ([name]) => !/^GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_|COMMON_DIR)/.test(name),
+    )
+    return runChild('git', ['-C', folder, ...OFFLINE, ...args], {
+      env: { ...Object.fromEntries(own), ...variables },
+      signal: signal(),
+      interrupt: 'group',
+      graceMs: 1000,
+    })
+  }
+}
+
+function linesOf({ stdout }: ChildResult): string[] {
+  return stdout.split('\n').filter(Boolean)
+}
+
+/** One repository has one of these, whether it is reached by HTTPS or by SSH. */
+export function canonical(url: string): string {
+  return url
+    .trim()
+    .toLowerCase()
+    .replace(/^([a-z+]+:\/\/)(?:[^/]*@)?([^/:]*)(?::(?:22|443)(?=\/))?/, '$2')
+    .replace(/^[^/@]*@([^/:]*):\/?/, '$1/')
+    .replace(/\/*(\.git)?\/*$/, '')
+}

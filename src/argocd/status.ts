@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Application, Operation } from './application.ts'
-import { syncOptionsOf } from './application.ts'
+import { prunesByItself, syncOptionsOf } from './application.ts'
 
 const INFO_NAME = 'shipstep'
 
@@ -51,17 +51,38 @@ export function isSyncedAndHealthy(application: Application): boolean {
   )
 }
 
-/** Whether the status comes from comparing the sources that the spec names now. */
+/** Whether the status comes from comparing the sources and the namespace that the spec names now. */
 export function isAboutSpec({ spec, status }: Application): boolean {
   const sourcesOf = ({ source, sources }: { source?: unknown; sources?: unknown[] } = {}): unknown =>
     withoutEmpties(sources?.length ? sources : [source])
+  const { comparedTo } = status?.sync ?? {}
+  const hasMoved =
+    comparedTo?.destination && (comparedTo.destination.namespace ?? '') !== (spec.destination.namespace ?? '')
   return (
-    Boolean(spec.sourceHydrator) || isDeepStrictEqual(sourcesOf(spec), sourcesOf(status?.sync?.comparedTo))
+    !hasMoved && (Boolean(spec.sourceHydrator) || isDeepStrictEqual(sourcesOf(spec), sourcesOf(comparedTo)))
+  )
+}
+
+/** Whether it is OutOfSync only over objects that it no longer has, and that it is not about to prune. */
+export function hasOnlyLeftovers(application: Application): boolean {
+  const { resources = [], operationState } = application.status ?? {}
+  const open = resources.filter(({ status, hook }) => !hook && status !== 'Synced')
+  const wasPassedOver = ({ kind, namespace = '', name }: (typeof resources)[number]): boolean =>
+    operationState?.syncResult?.resources?.some(
+      (it) =>
+        it.status === 'PruneSkipped' &&
+        it.kind === kind &&
+        it.name === name &&
+        [it.namespace, ''].includes(namespace),
+    ) ?? false
+  return (
+    open.length > 0 &&
+    open.every((it) => it.requiresPruning && (!prunesByItself(application) || wasPassedOver(it)))
   )
 }
 
 /** Argo CD leaves these out when it writes a source. */
-function withoutEmpties(value: unknown): unknown {
+export function withoutEmpties(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value || undefined
   const entries = Object.entries(value)
     .map(([key, child]) => [key, withoutEmpties(child)])

@@ -26,6 +26,8 @@ export interface Source {
 export interface Loaded extends DesiredState {
   /** Undefined if shipstep only judges the units, and something else applies them. */
   deployer?: Deployer
+  /** Its Applications are followed even if they do not change. Otherwise only those of a deployer are, and only if they do. */
+  hasApplications?: boolean
   /** What rules out any closer look. */
   obstacles?: Finding[]
   findings?: Finding[]

@@ -1,0 +1,73 @@
+import { isDeepStrictEqual } from 'node:util'
+import pLimit from 'p-limit'
+import { APPLICATIONS } from '../../argocd/application.ts'
+import { DEFAULT_NAMESPACE } from '../../argocd/settings.ts'
+import { withoutEmpties } from '../../argocd/status.ts'
+import type { Change } from '../../changes/change.ts'
+import { changeBetween, newChange } from '../../changes/change.ts'
+import { ShipstepError } from '../../errors.ts'
+import { about } from '../../kube/api-error.ts'
+import type { LocatedManifest } from '../../manifests/parse.ts'
+import { readManifests } from '../../manifests/read.ts'
+import { idOf, nameOf } from '../../objects/object.ts'
+import type { Session } from '../../session/session.ts'
+import type { Source } from '../source.ts'
+import { isArgoCds } from './leads.ts'
+
+/** Applications as files have them. Something else applies those, so each spec is taken whole, and gets no dry run. */
+export function applicationFilesSource(session: Session, declared: LocatedManifest[]): Source {
+  const { kube, argocd, concurrency } = session
+  return {
+    records: [],
+    async load() {
+      const home = await argocd.kube.discover()
+      if (!home.find(APPLICATIONS))
+        throw new ShipstepError(
+          `The cluster of context ${argocd.kube.context.name} has no Argo CD`,
+          'Check --context. If Argo CD runs in another cluster than it deploys to, name that with --argocd-context.',
+        )
+      const changes = await pLimit(concurrency).map(
+        declared,
+        async ({ manifest: written, file }): Promise<Change> => {
+          const { namespace = argocd.namespaces[0] ?? DEFAULT_NAMESPACE } = written.metadata
+          const manifest = { ...written, metadata: { ...written.metadata, namespace } }
+          const id = idOf(manifest)
+          const [resource] = home.versionsOf(id)
+          const live = resource && (await about(nameOf(id), argocd.kube.get(resource, id)))
+          // Argo CD leaves empty fields out when it writes an Application.
+          const isSame = isDeepStrictEqual(withoutEmpties(live?.spec), withoutEmpties(written.spec))
+          const after = live ? { ...live, spec: isSame ? live.spec : written.spec } : manifest
+          return { ...newChange(id, manifest.apiVersion, live), ...changeBetween(live, after), file }
+        },
+      )
+      return {
+        discovery: argocd.kube === kube ? home : await kube.discover(),
+        units: [],
+        hasApplications: true,
+        foresee: () => ({ changes, remedies: [] }),
+      }
+    },
+  }
+}
+
+/** The Applications and ApplicationSets in these files and folders. Their other objects are left out. */
+export async function readApplications(
+  paths: string[],
+  stdin?: NodeJS.ReadableStream,
+): Promise<LocatedManifest[]> {
+  const {
+    manifests,
+    problems: [problem],
+  } = await readManifests(paths, stdin, { kustomize: false })
+  if (problem)
+    throw new ShipstepError(
+      `${problem.file}${problem.line ? `:${problem.line}` : ''} cannot be read`,
+      problem.message,
+    )
+  const applications = manifests.filter(({ manifest }) => isArgoCds(idOf(manifest)))
+  if (applications.length > 0) return applications
+  throw new ShipstepError(
+    `There is no Argo CD Application in ${paths.join(' or ')}`,
+    'Name a file or a folder that has one, with the apiVersion argoproj.io/v1alpha1. Render a chart of Applications first.',
+  )
+}

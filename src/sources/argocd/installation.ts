@@ -1,0 +1,73 @@
+import lt from 'semver/functions/lt.js'
+import type { Application } from '../../argocd/application.ts'
+import { listedBy, PROJECTS } from '../../argocd/application.ts'
+import type { Foresight, Settings } from '../../argocd/settings.ts'
+import { readSettings } from '../../argocd/settings.ts'
+import type { Tracking } from '../../argocd/tracking.ts'
+import { isNameOf, trackingApplication } from '../../argocd/tracking.ts'
+import { unlessForbidden } from '../../kube/api-error.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import type { Discovery } from '../../kube/discovery.ts'
+import { isAddressable } from '../../kube/resource.ts'
+import { isCrd } from '../../objects/crd.ts'
+import type { Manifest } from '../../objects/object.ts'
+
+/** How the Argo CD that has an Application is set up. */
+export interface Setup {
+  settings: Settings
+  tracking: Tracking
+  /** Undefined if it is absent or may not be read. It then forbids nothing. */
+  project: Manifest | undefined
+}
+
+export interface Clusters {
+  /** Where the Application is. */
+  home: KubeClient
+  /** Where it deploys. */
+  destination: KubeClient
+  discovery: Discovery
+  foreseen: Foresight
+}
+
+const OBJECTS_ASKED = 10
+
+export async function readSetup(clusters: Clusters, application: Application): Promise<Setup> {
+  const { home, foreseen } = clusters
+  const settings = await readSettings(home, application, foreseen)
+  const id = { ...PROJECTS, namespace: settings.namespace, name: application.spec.project || 'default' }
+  const project =
+    foreseen(id) ?? (isAddressable(PROJECTS, id) ? await unlessForbidden(home.get(PROJECTS, id)) : undefined)
+  return { settings, project, tracking: await readTracking(clusters, application, settings) }
+}
+
+/** Where the settings are silent, its objects tell. To take labels for annotations would hide all that it prunes. */
+async function readTracking(
+  { destination, discovery }: Clusters,
+  application: Application,
+  { trackingMethod, labelKey, installationId, version, namespace: own }: Settings,
+): Promise<Tracking> {
+  const { metadata } = application
+  const byDefault: Tracking = {
+    method: trackingMethod ?? (version && lt(version, '3.0.0') ? 'label' : 'annotation'),
+    labelKey,
+    installationId,
+    instanceName: metadata.namespace === own ? metadata.name : `${metadata.namespace}_${metadata.name}`,
+  }
+  let byLabel: Tracking | undefined
+  for (const id of listedBy(application)
+    .filter((it) => !isCrd(it))
+    .slice(0, OBJECTS_ASKED)) {
+    const [resource] = discovery.versionsOf(id)
+    const live =
+      resource &&
+      isAddressable(resource, id) &&
+      (await unlessForbidden(destination.getMetadata(resource, id)))
+    if (!live) continue
+    const [tracker, label] = [trackingApplication(id, live), live.labels?.[labelKey]]
+    if (tracker && isNameOf(metadata, tracker))
+      return { ...byDefault, method: trackingMethod ?? 'annotation', instanceName: tracker }
+    if (label && isNameOf(metadata, label))
+      byLabel = { ...byDefault, method: trackingMethod ?? 'label', instanceName: label }
+  }
+  return byLabel ?? byDefault
+}

@@ -1,0 +1,88 @@
+import type { Unfollowed } from '../../applications/followed.ts'
+import { applicationOf } from '../../applications/followed.ts'
+import type { Application } from '../../argocd/application.ts'
+import {
+  APPLICATION_SETS,
+  APPLICATIONS,
+  isApplication,
+  listedBy,
+  prunesByItself,
+} from '../../argocd/application.ts'
+import { asCascading } from '../../argocd/cascade.ts'
+import type { Change } from '../../changes/change.ts'
+import { asCreation, changeBetween, isDeleted, unitOf } from '../../changes/change.ts'
+import type { Unit } from '../../changes/unit.ts'
+import { isWithin, pathOf } from '../../fields/field-path.ts'
+import { unlessForbidden } from '../../kube/api-error.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import { listAll } from '../../kube/pages.ts'
+import { CLAIMS } from '../../kube/resource.ts'
+import type { ObjectId } from '../../objects/object.ts'
+import { keyOf, kindKeyOf } from '../../objects/object.ts'
+import { valueAt } from '../../objects/value-at.ts'
+
+/** An Application or an ApplicationSet that a plan creates, changes or deletes. */
+export interface Lead extends Pick<Change, 'id' | 'proviso' | 'file'> {
+  live: Application | undefined
+  /** Undefined if it is deleted, and its objects go with it. */
+  next: Application | undefined
+  /** The release whose sync sets it off, be it through other Applications. */
+  release: Unit | undefined
+  /** The first object of the line of deletions that has come to it. */
+  firstDeleted: ObjectId
+}
+
+export function isArgoCds(id: ObjectId): boolean {
+  return isApplication(id) || kindKeyOf(id) === kindKeyOf(APPLICATION_SETS)
+}
+
+/** `changes` have their final actions. An unchanged Application may still deploy a branch that has moved. */
+export function leadsIn(changes: Change[], units: Unit[], { evenIfUnchanged = false }): Lead[] {
+  // A chart that also brings Argo CD's CRDs often has its Applications as hooks.
+  const hooks = units
+    .flatMap((unit) => unit.hooks)
+    .filter(({ id, isDeletedAfter }) => isArgoCds(id) && !isDeletedAfter)
+  const ofHooks = [...new Map(hooks.map((hook) => [keyOf(hook.id), hook])).values()].flatMap((hook) => {
+    const known = changes.find(({ id }) => keyOf(id) === keyOf(hook.id))
+    return known && cascades(known)
+      ? []
+      : { ...asCreation(hook), ...changeBetween(known?.before, hook.manifest) }
+  })
+  return [...changes.filter(({ id }) => isArgoCds(id)), ...ofHooks].flatMap((change) => {
+    const { id, action, before, after, fields, desired, file, proviso, causedBy } = change
+    const hasNewSpec = fields.some(({ path }) => isWithin(path, pathOf('spec')))
+    const isApplied =
+      Boolean(desired ?? file) && action !== 'delete' && (hasNewSpec || !before || evenIfUnchanged)
+    if (!isApplied && !cascades(change)) return []
+    const [live, next] = [before, cascades(change) ? undefined : after] as unknown as (
+      | Application
+      | undefined
+    )[]
+    const release = (applicationOf(change) ?? { release: unitOf(change) }).release
+    return { id, live, next, release, proviso, file, firstDeleted: causedBy ?? id }
+  })
+}
+
+function cascades(change: Change): boolean {
+  const { id, before } = change
+  return (
+    isDeleted(change) && before !== undefined && (!isApplication(id) || asCascading(before) !== undefined)
+  )
+}
+
+/** For one that is not followed. An ApplicationSet holds what its Applications do. */
+export async function stakesOf(home: KubeClient, { id, live, next }: Lead): Promise<Unfollowed['stakes']> {
+  const spec = isApplication(id) ? next?.spec : valueAt(next, ['spec', 'template', 'spec'])
+  const isItsOwn = ({ metadata }: Application): boolean =>
+    metadata.ownerReferences?.some(({ uid }) => uid === live?.metadata.uid) ?? false
+  const holders =
+    live && !isApplication(id)
+      ? (
+          await unlessForbidden(listAll<Application>(home, APPLICATIONS, { namespace: id.namespace }))
+        )?.filter(isItsOwn)
+      : [live ?? []].flat()
+  return {
+    prunes: !next || prunesByItself({ spec: spec ?? {} } as Application),
+    claims: holders?.flatMap(listedBy).filter((it) => kindKeyOf(it) === kindKeyOf(CLAIMS)).length,
+  }
+}

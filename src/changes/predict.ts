@@ -49,7 +49,7 @@ export async function predictAll(
   state: DesiredState,
   changes: Change[],
   repairs: Repairs,
-  settled: Change[],
+  { settled, preceding }: Record<'settled' | 'preceding', Change[]>,
 ): Promise<Change[]> {
   const predictor: Predictor = {
     kube,
@@ -60,7 +60,7 @@ export async function predictAll(
         { from: repair.from, kept: repairs.atRisk === 'prune' ? [] : repair.atRisk },
       ]),
     ),
-    redefined: new Map(),
+    redefined: new Map(preceding.flatMap(redefinitionBy)),
     settled: new Map(settled.map((change) => [keyOf(change.id), change])),
     admission: lazy(() => readAdmission(kube, state.discovery)),
   }
@@ -73,10 +73,8 @@ export async function predictAll(
         `The dry run of ${nameOf(change.id)}`,
         predict(predictor, change, change.desired),
       )
-      const definition = definitionIn(change.desired.manifest)
-      if (definition && result.fields.some(({ path }) => overlaps(path, pathOf('spec'))))
-        predictor.redefined.set(kindKeyOf(definition), definition)
-      if (definition) {
+      for (const entry of redefinitionBy(result)) predictor.redefined.set(...entry)
+      if (isTheirTurn) {
         shareSchemas(result.before, change.previous)
         shareSchemas(result.after, change.desired.manifest)
       }
@@ -84,6 +82,13 @@ export async function predictAll(
     })
   }
   return changes.map((change) => predicted.get(change) ?? change)
+}
+
+function redefinitionBy({ desired, fields }: Change): [kind: string, Definition][] {
+  const definition = definitionIn(desired?.manifest)
+  return definition && fields.some(({ path }) => overlaps(path, pathOf('spec')))
+    ? [[kindKeyOf(definition), definition]]
+    : []
 }
 
 /** The change as the manifests alone have it. */

@@ -112,7 +112,7 @@ export class ReportBuilder {
     outline: Outline,
     outcome: RunReport['outcome'],
     version: string | null,
-    options: RunOptions,
+    options: Pick<RunOptions, 'dryRun' | 'withValues'>,
   ): RunResult {
     const { command, from, to, records, neverRan } = outline
     const { dryRun, withValues } = options
@@ -124,7 +124,12 @@ export class ReportBuilder {
     const made = [...this.#changes.values()].filter(
       (change) => !(dryRun && unitOf(change) && planned.has(keyOf(change.id))),
     )
-    const changes = [...made, ...(foreseen ? [...foreseen.changes, ...ownChangesOf(foreseen.tasks)] : [])]
+    const changes = [
+      ...made,
+      ...(foreseen
+        ? [...foreseen.changes, ...ownChangesOf(foreseen.tasks), ...foreseen.followed.changes]
+        : []),
+    ]
     const secrets = this.#secrets
     const findings = this.findings.map((finding) => masked(finding, secrets.mask))
     const report: RunReport = {
@@ -140,13 +145,14 @@ export class ReportBuilder {
       steps: this.#orderedSteps(outline),
       repairs: repairs.map((it) => withoutSettledWarnings(it, this.#nowServerSide)),
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
-      releases: plan?.deployer
-        ? releasesIn(plan).map((it) =>
-            !isSkipped(it) && (foreseen || this.begun.has(it))
-              ? summarizeRelease(it, changes, secrets.mask)
-              : summarizeSkipped(it),
-          )
-        : [],
+      releases: [
+        ...(plan?.deployer ? releasesIn(plan) : []).map((it) =>
+          !isSkipped(it) && (foreseen || this.begun.has(it))
+            ? summarizeRelease(it, changes, secrets.mask)
+            : summarizeSkipped(it),
+        ),
+        ...(foreseen?.followed.units ?? []).map((it) => summarizeRelease(it, changes, secrets.mask)),
+      ],
       changes: summarizeChanges(changes, secrets, withValues),
       unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,
       findings: findings.map(summarizeFinding),

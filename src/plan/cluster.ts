@@ -23,6 +23,8 @@ import { changeSetOf } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
 import { DRY_RUN } from '../session/session.ts'
 import type { Loaded } from '../sources/source.ts'
+import type { FollowOptions } from './applications.ts'
+import { withApplications } from './applications.ts'
 import { withoutDryRun } from './offline.ts'
 import { assertNoneFailed } from './repairs.ts'
 
@@ -32,6 +34,8 @@ export interface Cluster extends Pick<Session, 'secrets' | 'kubectl'> {
   pair(loaded: Loaded, earlier: Change[]): Promise<Change[]>
   /** Works out what becomes of each, and gathers the facts that the rules need. */
   predict(loaded: Loaded, paired: Change[], options: PredictionOptions): Promise<ChangeSet>
+  /** Adds what Argo CD will make of the changes to its Applications. */
+  follow(loaded: Loaded, changeSet: ChangeSet, options: FollowOptions): Promise<ChangeSet>
   /** Answers the rules' questions about what else it holds. */
   answer(changeSet: ChangeSet, questions: Questions): Promise<void>
 }
@@ -42,20 +46,24 @@ export interface PredictionOptions {
   readOnly?: boolean
   /** An earlier plan's changes, if nothing has been written since but repairs. Their dry runs still hold. */
   settled?: Change[]
+  /** The changes of the same plan that come first. Their CRDs count. */
+  preceding?: Change[]
 }
 
 export function liveCluster(writer: Session): Cluster {
   const session = { ...writer, access: DRY_RUN }
-  return {
+  const cluster: Cluster = {
     secrets: session.secrets,
     kubectl: session.kubectl,
     pair: (loaded, earlier) => pair(session, loaded, earlier),
     predict: (loaded, paired, options) => predict(session, loaded, paired, options),
+    follow: (...args) => withApplications(session, cluster, ...args),
     answer({ discovery, survey, isReadOnly, changes }, questions) {
       const triesPods = !isReadOnly && !changes.some(({ isPreviewSkipped }) => isPreviewSkipped)
       return answer({ ...session, discovery, triesPods }, survey, questions)
     },
   }
+  return cluster
 }
 
 async function pair(session: Session, loaded: Loaded, earlier: Change[]): Promise<Change[]> {
@@ -79,7 +87,7 @@ async function predict(
   session: Session,
   state: Loaded,
   paired: Change[],
-  { skipPreview, readOnly = false, settled = [] }: PredictionOptions,
+  { skipPreview, readOnly = false, settled = [], preceding = [] }: PredictionOptions,
 ): Promise<ChangeSet> {
   const { kube, log, concurrency } = session
   if (paired.length > 0) log.progress(`Comparing ${paired.length} objects with the cluster`)
@@ -100,7 +108,7 @@ async function predict(
           ...(readOnly ? withoutDryRun(change, repairs) : fromManifests(change, 'the preview is skipped')),
           isPreviewSkipped: true,
         }))
-      : await predictAll(session, state, informed, repairs, settled)
+      : await predictAll(session, state, informed, repairs, { settled, preceding })
   const changes = await withDeployersBindings(kube, await withStakes(session, state.discovery, predicted))
   return {
     ...changeSetOf(state, changes),

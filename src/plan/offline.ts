@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { isFollowed } from '../applications/followed.ts'
 import type { Change, Conflict } from '../changes/change.ts'
 import { changeBetween } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
@@ -50,6 +51,7 @@ export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
       const changes = paired.map((change) => betweenManifests(change, existing.get(keyOf(change.id))))
       return { ...changeSetOf(loaded, changes), isOffline: true }
     },
+    follow: async (_, changeSet) => changeSet,
     async answer() {},
   }
 }
@@ -120,7 +122,7 @@ function refusalOf(
         ? undefined
         : 'it may never have been the storage version',
     }
-  if (isReplacedByForce(next)) return {}
+  if (!isFollowed(unit) && isReplacedByForce(next)) return {}
 
   const { fields, isCertain } = immutableChanges(old, next)
   if (fields.length > 0)

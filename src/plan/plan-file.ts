@@ -46,9 +46,11 @@ const planSchema = z.object({
       remedies: z.array(objectSchema.extend({ do: z.string() })),
     })
     .nullable(),
+  releases: z.array(z.object({ application: z.string().optional() })).default([]),
   changes: z.array(
     objectSchema.extend({
       release: z.string().nullable(),
+      application: z.string().optional(),
       action: z.string(),
       apiVersion: z.string(),
       certain: z.boolean(),

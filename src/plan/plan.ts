@@ -1,3 +1,5 @@
+import type { FollowedApplication } from '../applications/followed.ts'
+import { applicationOf, isFollowed } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import { asCreation, manifestsIn } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
@@ -37,6 +39,8 @@ export interface Plan extends ChangeSet {
   earlyBlockers: Finding[]
   /** The hooks that will run, each as the creation of its object. */
   hooks: Change[]
+  /** What Argo CD does by itself. The rules have judged it along with `units` and `changes`, which lack it. */
+  followed: { units: FollowedApplication[]; changes: Change[] }
   remedies: DueRemedy[]
   deployer: Deployer | undefined
   tasks: DeployTask[]
@@ -146,15 +150,22 @@ async function planOf(
     const unchanged = skippable(predicted, remedies, request.changedOnly.owedHooks)
     own.changes = withSkipped(predicted, (await loaded.excludable?.(unchanged)) ?? [])
   }
-  await predicted.survey.complete(
-    () => judged(rules, { ...predicted, changes: own.changes }),
-    (questions) => cluster.answer(predicted, questions),
+  const whole = await cluster.follow(
+    loaded,
+    { ...predicted, changes: own.changes },
+    { ...request, settle: (changeSet) => judged(rules, changeSet).changeSet.changes },
+  )
+  await whole.survey.complete(
+    () => judged(rules, whole),
+    (questions) => cluster.answer(whole, questions),
   )
 
   // What differs between two renders is random. It binds no reviewed plan, and in a Secret it is a finding.
   const review = (secondRenders: Map<Unit, Unit>): Judgement & { departures: Departure[] } => {
-    const judgement = judged(rules, { ...predicted, changes: withVolatile(own.changes, secondRenders) })
-    const changes = judgement.changeSet.changes.filter(newSince(earlier?.plan.changes))
+    const judgement = judged(rules, { ...whole, changes: withVolatile(whole.changes, secondRenders) })
+    const changes = judgement.changeSet.changes.filter(
+      newSince(earlier && [...earlier.plan.changes, ...earlier.plan.followed.changes]),
+    )
     return { ...judgement, departures: reviewed ? departuresFrom(reviewed, changes, secrets) : [] }
   }
   const first = review(new Map())
@@ -163,7 +174,16 @@ async function planOf(
     ...first.departures.map(({ change }) => change),
   ]
   const secondRenders = await renderAgain(loaded, unitsOf(suspects))
-  const { changeSet, departures, ...judgement } = secondRenders.size > 0 ? review(secondRenders) : first
+  const {
+    changeSet: final,
+    departures,
+    ...judgement
+  } = secondRenders.size > 0 ? review(secondRenders) : first
+  const changeSet = {
+    ...final,
+    units: loaded.units,
+    changes: final.changes.filter((it) => !applicationOf(it)),
+  }
 
   // Many a hook has the time or the revision in its name.
   const plainHooks = loaded.units.flatMap(({ hooks }) => hooks.map(asCreation))
@@ -191,6 +211,7 @@ async function planOf(
     findings: concluded(findings, cluster, loaded, request),
     earlyBlockers: early.earlyBlockers,
     hooks,
+    followed: { units: final.units.filter(isFollowed), changes: final.changes.filter(applicationOf) },
     remedies,
     deployer,
     tasks: deployer ? tasksFor(deployer, changeSet, remedies, request.recordedAs) : [],
@@ -219,6 +240,7 @@ function planWithOnly(findings: Finding[]): Plan {
     findings,
     earlyBlockers: findings.filter(isBlocker),
     hooks: [],
+    followed: { units: [], changes: [] },
     remedies: [],
     deployer: undefined,
     tasks: [],
@@ -235,6 +257,7 @@ async function renderAgain(
   return units.length > 0 && loaded.renderAgain ? loaded.renderAgain(units, options) : new Map()
 }
 
+/** An Application has had its second render by now. */
 function unitsOf(changes: Change[]): Unit[] {
-  return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))]
+  return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))].filter((it) => !isFollowed(it))
 }

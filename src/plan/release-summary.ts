@@ -1,3 +1,5 @@
+import type { FollowedApplication, SourceRevision } from '../applications/followed.ts'
+import { isFollowed } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import { unitOf } from '../changes/change.ts'
 import type { ImageChange } from '../changes/rollout.ts'
@@ -7,7 +9,7 @@ import { labelOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
 import type { Mask } from '../secrets/secrets.ts'
 
-/** What a person wants to know of a release before approving it. */
+/** What a person wants to know of a release, or of an Argo CD Application, before approving it. */
 export interface ReleaseSummary {
   release: string
   /** `skip` if it has no change under --changed-only, or the run has ended without coming to it. */
@@ -18,6 +20,10 @@ export interface ReleaseSummary {
   /** The workloads whose Pods are replaced. */
   restarts: Omit<ObjectId, 'group'>[]
   images: ImageChange[]
+  /** These three are there if it is an Application. The first repeats `release`. */
+  application?: string
+  revisions?: SourceRevision[]
+  hooks?: { event: string; kind: string; name: string }[]
 }
 
 export function summarizeSkipped(release: Release): ReleaseSummary {
@@ -32,7 +38,11 @@ export function summarizeSkipped(release: Release): ReleaseSummary {
   }
 }
 
-export function summarizeRelease(release: Release, changes: Change[], mask: Mask): ReleaseSummary {
+export function summarizeRelease(
+  release: Release | FollowedApplication,
+  changes: Change[],
+  mask: Mask,
+): ReleaseSummary {
   const own = changes.filter((change) => unitOf(change) === release)
   return {
     release: labelOf(release),
@@ -41,5 +51,10 @@ export function summarizeRelease(release: Release, changes: Change[], mask: Mask
     toChart: release.chart?.version ?? null,
     restarts: own.filter(restarts).map(({ id: { kind, namespace, name } }) => ({ kind, namespace, name })),
     images: mask(imageChangesIn(own)),
+    ...(isFollowed(release) && {
+      application: labelOf(release),
+      revisions: mask(release.revisions),
+      hooks: release.hooks.map(({ event, id: { kind, name } }) => ({ event, kind, name })),
+    }),
   }
 }

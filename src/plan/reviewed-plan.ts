@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Change } from '../changes/change.ts'
-import { isDeleted, unitOf } from '../changes/change.ts'
+import { isDeleted } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
 import type { DesiredState } from '../changes/unit.ts'
 import { formatPath } from '../fields/field-path.ts'
@@ -17,7 +17,7 @@ import { MASKED, mayBe } from '../secrets/secrets.ts'
 import { fits } from './digests.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { ChangeSummary, HookSummary } from './summary.ts'
-import { summarizeChange, summarizeHook } from './summary.ts'
+import { ownerOf, summarizeChange, summarizeHook } from './summary.ts'
 
 // How a run would go further than the plan that somebody has reviewed. To do less is fine.
 
@@ -80,13 +80,20 @@ export function unreviewedWork(
 
 export function departuresFrom(reviewed: ReviewedPlan, changes: Change[], secrets: Secrets): Departure[] {
   const ofReleases = reviewed.changes.filter(({ release }) => release !== null)
-  const byKey = new Map(ofReleases.map((change) => [keyOfReviewed(change), change]))
+  const byKey = new Map(
+    ofReleases.map((change) => [`${change.application} ${keyOfReviewed(change)}`, change]),
+  )
   const ofChange = (change: Change): string | undefined => {
-    const unit = unitOf(change)
+    const { release, application } = ownerOf(change)
+    // The file binds only the Applications that it has followed. The rules judge the others all the same.
+    if (application && !reviewed.releases.some((it) => it.application === application)) return undefined
     const isItsTwin = (it: ReviewedChange): boolean =>
-      it.action === 'create' && it.release === (unit && labelOf(unit)) && it.kind === change.id.kind
+      it.action === 'create' &&
+      it.release === release &&
+      it.application === application &&
+      it.kind === change.id.kind
     if (change.hasVolatileName && ofReleases.some(isItsTwin)) return undefined
-    return differenceFrom(byKey.get(keyOf(change.id)), change, secrets)
+    return differenceFrom(byKey.get(`${application} ${keyOf(change.id)}`), change, secrets)
   }
   return changes.flatMap((change) => departure(change, ofChange(change)))
 }
@@ -115,7 +122,9 @@ export function newSince(earlier: Change[] = []): (change: Change) => boolean {
 /** The keys of the objects that the plan deletes, be it to create them again. */
 export function deletionsIn({ changes }: ReviewedPlan): Set<string> {
   return new Set(
-    changes.filter(({ action }) => action === 'delete' || action === 'recreate').map(keyOfReviewed),
+    changes
+      .filter(({ action, application }) => !application && ['delete', 'recreate'].includes(action))
+      .map(keyOfReviewed),
   )
 }
 

@@ -1,3 +1,4 @@
+import { applicationOf } from '../applications/followed.ts'
 import type { Action, Change } from '../changes/change.ts'
 import { isRelabelling, unitOf } from '../changes/change.ts'
 import type { Hook } from '../changes/unit.ts'
@@ -13,8 +14,12 @@ import { digestsOf } from './digests.ts'
 
 /** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
 export interface ChangeSummary {
-  /** Null for a step's write. */
+  /** Null for a step's write, and in a plan of Applications from files. */
   release: string | null
+  /** As `namespace/name`, if it is Argo CD that makes the change. `release` is then the one that sets that off. */
+  application?: string
+  /** Where `--application` has found it. */
+  file?: string
   action: Exclude<Action, 'none'>
   apiVersion: string
   kind: string
@@ -70,26 +75,26 @@ export function summarizeChanges(changes: Change[], secrets: Secrets, withValues
       },
     ]
   })
-  return [...own, ...consequences(changes)]
+  return [...own, ...consequences(changes, secrets)]
 }
 
-function consequences(changes: Change[]): ChangeSummary[] {
+function consequences(changes: Change[], secrets: Secrets): ChangeSummary[] {
   const listed = new Set(changes.filter(({ action }) => action === 'delete').map(({ id }) => keyOf(id)))
   return changes.flatMap((change) => {
-    const [release, { group, ...causedBy }] = [unitOf(change), change.id]
+    const { group, ...causedBy } = change.id
     return (change.casualties ?? []).flatMap(({ id, apiVersion }): ChangeSummary[] => {
       if (listed.has(keyOf(id))) return []
       listed.add(keyOf(id))
       const { kind, namespace, name } = id
       return [
         {
-          release: release ? labelOf(release) : null,
+          ...ownerOf(change),
           action: 'delete',
           apiVersion,
           kind,
           namespace,
           name,
-          certain: true,
+          ...certaintyOf({ proviso: change.proviso }, secrets),
           causedBy,
           fields: [],
         },
@@ -103,8 +108,7 @@ export function summarizeChange(
   secrets: Secrets,
   withValues: boolean,
 ): Omit<ChangeSummary, 'action'> {
-  const { id, apiVersion, uncertainty, desired, hasVolatileName } = change
-  const unit = unitOf(change)
+  const { id, apiVersion, desired, hasVolatileName } = change
   const { mask } = secrets
   const digests = (value: unknown): Digests => (isSecret(id) ? {} : digestsOf(value, secrets))
   const fields = change.fields.map(({ path, before, after }): FieldSummary => {
@@ -113,17 +117,34 @@ export function summarizeChange(
     return { path: mask(formatPath(path)), volatile, ...(!volatile && digests(after ?? null)), ...values }
   })
   return {
-    release: unit ? labelOf(unit) : null,
+    ...ownerOf(change),
     apiVersion,
     kind: id.kind,
     namespace: id.namespace,
     name: id.name,
-    certain: uncertainty === undefined,
-    reason: mask(uncertainty),
+    ...certaintyOf(change, secrets),
     volatile: hasVolatileName,
     digest: desired && digests(desired.manifest).digest,
     fields,
   }
+}
+
+export function ownerOf(change: Change): Pick<ChangeSummary, 'release' | 'application' | 'file'> {
+  const [application, { file }] = [applicationOf(change), change]
+  const release = application ? application.release : unitOf(change)
+  return {
+    release: release ? labelOf(release) : null,
+    ...(application && { application: labelOf(application) }),
+    ...(file && { file }),
+  }
+}
+
+function certaintyOf(
+  { uncertainty, proviso }: Pick<Change, 'uncertainty' | 'proviso'>,
+  { mask }: Secrets,
+): Pick<ChangeSummary, 'certain' | 'reason'> {
+  const reason = proviso ? `it happens only if ${proviso}` : uncertainty
+  return { certain: reason === undefined, reason: mask(reason) }
 }
 
 export function summarizeHook(change: Change, secrets: Secrets, withValues: boolean): HookSummary {

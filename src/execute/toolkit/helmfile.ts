@@ -30,7 +30,7 @@ export function helmfileTool(run: StepRun): Omit<StepContext['helmfile'], 'envir
       await deploy(run, own)
       if (session.access.mode === 'write') return
       report.addRepairs(own.repairs)
-      report.addChanges(own.changes)
+      report.addChanges([...own.changes, ...own.followed.changes])
       session.log.info(`Would run ${commandsOf(own.tasks).join(' and ')}`)
     },
     async values<T>() {

@@ -8,7 +8,7 @@ const CHOOSES_CLUSTER = ['context', 'kubeconfig', 'argocd-context']
  * Commander's own support would read SHIPSTEP_FORCE_CONFLICTS=false as true.
  */
 export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void {
-  for (const option of command.options.filter(({ long }) => long !== '--version')) {
+  for (const option of command.options) {
     const key = option.attributeName()
     const variable = `SHIPSTEP_${option.name().toUpperCase().replaceAll('-', '_')}`
     const text = env[variable]?.trim()
@@ -17,7 +17,7 @@ export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void
       throw new ShipstepError(`${option.long} is empty`, 'Give it a value, or leave it out.')
     if (text === '' && CHOOSES_CLUSTER.includes(option.name()) && command.getOptionValueSource(key) !== 'cli')
       throw new ShipstepError(`${variable} is empty`, 'Give it a value, or unset it.')
-    if (!text || command.getOptionValueSource(key) === 'cli') continue
+    if (!text || command.getOptionValueSource(key) === 'cli' || !hasVariable(command, option)) continue
     try {
       const value = parse(option, text)
       // SHIPSTEP_NO_VERIFY=false does not ask for a verification.
@@ -26,6 +26,11 @@ export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void
       throw new ShipstepError(`${variable} cannot be "${text}"`, messageOf(error))
     }
   }
+}
+
+/** SHIPSTEP_APPLICATION belongs to `check`, and must not turn the plan of a helmfile into another. */
+function hasVariable(command: Command, { long }: Option): boolean {
+  return long !== '--version' && !(long === '--application' && command.name() === 'plan')
 }
 
 function parse(option: Option, text: string): unknown {

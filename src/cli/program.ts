@@ -32,6 +32,12 @@ const COMMANDS: Definition[] = [
         'for an account that may only read: send no dry run, and compare the manifests',
       ),
       new Option('--detailed-exitcode', 'exit 4 if there are changes and no blocker'),
+      flags
+        .repeatable(
+          '--application <path>',
+          'use no helmfile, and plan the Argo CD Applications in this file or folder',
+        )
+        .conflicts(['file', 'releaseSelector', 'from', 'to', 'phase']),
       flags.changedOnly(),
       ...flags.versionOptions(),
       ...reportOptions(),
@@ -42,6 +48,7 @@ const COMMANDS: Definition[] = [
       'plan -e production --diff',
       'plan -o json > plan.json',
       'plan --read-only -o markdown',
+      'plan --application apps/ --repo https://git.example.com/charts.git=../charts',
     ],
     load: () => import('./commands/plan.ts'),
   },

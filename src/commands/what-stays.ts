@@ -1,12 +1,18 @@
+import { nameOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
+import { listOf } from '../rules/wording.ts'
+import { isArgoCds } from '../sources/argocd/leads.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 
 /** What a rollback does not take back, one sentence each. */
 export function whatStays(
   { crds, releases, adopted, overwritten, from, to }: RollbackPoint,
   lacksUndo: string[],
-  { deployer }: Plan,
+  { deployer, changes }: Plan,
 ): string[] {
+  const applications = changes.filter(
+    ({ id, action, desired }) => isArgoCds(id) && desired && action !== 'none',
+  )
   return [
     crds > 0 &&
       `The CRDs that were applied from crds/ (${crds}) stay at their new version, unless an old chart has them as templates.`,
@@ -20,6 +26,8 @@ export function whatStays(
         ? `A manual edit that the upgrade has overwritten does not come back: ${edit}.`
         : `If the upgrade has overwritten manual edits in ${edit}, they do not come back.`,
     ),
+    applications.length > 0 &&
+      `What Argo CD has pruned comes back empty, if at all, when these are restored: ${listOf(applications.map(({ id }) => nameOf(id)))}.`,
     Object.keys(adopted).length > 0 &&
       'Adopted objects go back to their old owners. Those from outside these releases keep what the chart gave them.',
     releases.length === 0 &&

@@ -1,6 +1,6 @@
 import { crdsOf } from '../changes/unit.ts'
 import { explain } from '../errors.ts'
-import { subjectsIn } from '../health/subjects.ts'
+import { childApplicationsIn, subjectsIn } from '../health/subjects.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { assertRepaired } from '../plan/repairs.ts'
@@ -88,6 +88,7 @@ export async function deploy(
     throw error
   }
   await reportChanges()
+  health.follow(childApplicationsIn(plan.followed.changes))
 }
 
 async function perform(execution: Execution, task: DeployTask): Promise<void> {

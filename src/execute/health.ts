@@ -7,7 +7,14 @@ import type { Assessment, Look } from '../health/look.ts'
 import { look } from '../health/look.ts'
 import { NOT_EXERCISED, rehearseRollouts } from '../health/rehearsed.ts'
 import type { Subject } from '../health/subjects.ts'
-import { distinctSubjects, leavingIn, mayLinger, readSubjects, subjectsOfUnit } from '../health/subjects.ts'
+import {
+  childApplicationsIn,
+  distinctSubjects,
+  leavingIn,
+  mayLinger,
+  readSubjects,
+  subjectsOfUnit,
+} from '../health/subjects.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
 import { isOldDamage } from '../health/tracker.ts'
 import { gapsOf, isPassing, unhealthyError, verify } from '../health/verify.ts'
@@ -64,10 +71,11 @@ export class RunHealth {
   }
 
   /** Notes how a plan's releases stand, and which of its deletions may hang. */
-  noteBeforePlan({ units: all, changes }: Plan): Promise<void> {
+  noteBeforePlan({ units: all, changes, followed }: Plan): Promise<void> {
     // Only a verification is worth the time that a look at the skipped ones takes.
     const units = all.filter((it) => this.isOwed || !isSkipped(it))
-    return this.#note(units, async () => units.flatMap(subjectsOfUnit), changes.filter(mayLinger))
+    const subjects = [...units.flatMap(subjectsOfUnit), ...childApplicationsIn(followed.changes)]
+    return this.#note(units, async () => subjects, changes.filter(mayLinger))
   }
 
   /** For releases that something else deploys, or has deployed. */

@@ -49,7 +49,8 @@ export interface SyncSummary {
 
 /** An upgrade, a sync or a rollback, as far as it is left to do. */
 export interface Outline {
-  command: 'up' | 'run' | 'sync' | 'rollback'
+  /** `plan` is for Applications from files, which shipstep does not deploy. */
+  command: 'up' | 'run' | 'sync' | 'rollback' | 'plan'
   from: string | null
   to: string | null
   /** How far the ledger says the upgrade has come, once all this has succeeded. */
@@ -63,6 +64,21 @@ export interface Outline {
   neverRan: string[]
   /** Whether it ends with a verification. */
   verifies: boolean
+}
+
+/** For a report that is about no step and no version. */
+export function emptyOutline(command: Outline['command']): Outline {
+  return {
+    command,
+    from: null,
+    to: null,
+    records: 'nothing',
+    done: [],
+    pending: [],
+    isUpToDate: false,
+    neverRan: [],
+    verifies: false,
+  }
 }
 
 /** All that a run did or would do. As JSON, the report of a plan is the plan file. */

@@ -1,4 +1,6 @@
 import pLimit from 'p-limit'
+import { applicationOf } from '../applications/followed.ts'
+import { isApplication } from '../argocd/application.ts'
 import type { Change } from '../changes/change.ts'
 import { isDeleted, unitOf } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
@@ -27,6 +29,17 @@ export interface Subject {
 export function subjectsOfUnit(unit: Unit): Subject[] {
   const templates = unit.objects.filter(({ origin }) => origin === 'template').map(({ id }) => id)
   return templatesOf(unit, [...unit.previous.map(idOf), ...templates])
+}
+
+/** The Applications that a release changes through its own. Argo CD does not count their health towards their parent's. */
+export function childApplicationsIn(followed: Change[]): Subject[] {
+  return followed.flatMap((change) => {
+    const { id, action, desired, proviso } = change
+    const release = applicationOf(change)?.release
+    return release && isApplication(id) && desired && action !== 'none' && !proviso
+      ? templatesOf(release, [id])
+      : []
+  })
 }
 
 /** Of changes that have been observed. What Helm has not `written` under its planned name, and never existed, is left out. */

@@ -25,6 +25,8 @@ export interface Observations {
   skippedWebhooks: string[]
   aggregated: string[]
   hasControllers: boolean
+  /** The Argo CD Applications and ApplicationSets that the run has changed. */
+  applications?: string[]
 }
 
 // As Helm and kubectl say it.
@@ -32,7 +34,7 @@ const RAN_OUT = /context deadline exceeded|timed out waiting|not ready/
 const CONVERSION = /conversion webhook/
 
 export function verdictOn(seen: Observations): RehearsalVerdict {
-  const { failures, refusedPods, hasControllers, uncompared = [] } = seen
+  const { failures, refusedPods, hasControllers, uncompared = [], applications = [] } = seen
   const hasRunOut = failures.some(
     (it) => it instanceof TimedOutError || (it instanceof ProgramError && it.says(RAN_OUT)),
   )
@@ -57,6 +59,8 @@ export function verdictOn(seen: Observations): RehearsalVerdict {
   ]
   const notExercised = [
     'No container ran, so health is unknown. Pods, volumes and load balancers were only marked as ready.',
+    applications.length > 0 &&
+      `No Argo CD ran, so only the plan has judged what it does about ${listOf(applications)}.`,
     uncompared.length > 0 && `These kinds could not be compared before and after: ${listOf(uncompared)}.`,
     seen.skippedWebhooks.length > 0 && `These webhooks were skipped: ${seen.skippedWebhooks.join(', ')}.`,
     seen.aggregated.length > 0 &&

@@ -131,7 +131,7 @@ test('where format 2 allowed overwriting, a rollback does not claim that an edit
     adopted: {},
     overwritten: ['ConfigMap n/old', 'ConfigMap n/new, .data.a (by kubectl)'],
   }
-  expect(whatStays(point, [], {}).slice(0, 2)).toEqual([
+  expect(whatStays(point, [], { changes: [] }).slice(0, 2)).toEqual([
     'If the upgrade has overwritten manual edits in ConfigMap n/old, they do not come back.',
     'A manual edit that the upgrade has overwritten does not come back: ConfigMap n/new, .data.a (by kubectl).',
   ])

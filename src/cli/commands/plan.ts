@@ -1,24 +1,46 @@
 import type { PendingWork } from '../../commands/pending-work.ts'
 import { modulesFor } from '../../commands/pending-work.ts'
+import { planApplications } from '../../commands/plan-applications.ts'
 import type { RunResult } from '../../execute/report.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
+import { readApplications } from '../../sources/argocd/files.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
+import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
-import { conclude, runUpgrade } from '../start-run.ts'
+import { conclude, runOptionsOf, runUpgrade } from '../start-run.ts'
 import { pendingForSync } from './sync.ts'
 import type { UpFlags } from './up.ts'
 import { pendingForUp } from './up.ts'
 
 const HAS_CHANGES = 4
 
-export async function run(host: Host, flags: UpFlags & { detailedExitcode?: boolean }): Promise<number> {
-  const result = await upOrSync(host, { ...flags, dryRun: true }, 'plan')
+interface PlanFlags extends UpFlags {
+  detailedExitcode?: boolean
+  application: string[]
+}
+
+export async function run(host: Host, flags: PlanFlags): Promise<number> {
+  const result = await (flags.application.length > 0
+    ? ofApplications(host, flags)
+    : upOrSync(host, { ...flags, dryRun: true }, 'plan'))
   const { changes, releases } = result.report
   const hasChanges =
     changes.length > 0 ||
     releases.some((it) => !['upgrade', 'skip'].includes(it.action) || it.fromChart !== it.toChart)
   return conclude(host, flags, result) || (flags.detailedExitcode && hasChanges ? HAS_CHANGES : 0)
+}
+
+async function ofApplications(host: Host, flags: PlanFlags): Promise<RunResult> {
+  const { application: paths, readOnly, skipPreview } = flags
+  const { accepted, withValues } = runOptionsOf(host, 'plan', flags)
+  const applications = await readApplications(paths, paths.includes('-') ? host.stdin() : undefined)
+  return planApplications(await connect(host, flags), applications, {
+    accepted,
+    withValues,
+    readOnly,
+    skipPreview,
+  })
 }
 
 /** What `up` would do or, with nothing pending or no version to start from, what `sync` would. */

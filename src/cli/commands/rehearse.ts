@@ -4,11 +4,13 @@ import { join, relative } from 'node:path'
 import compareVersions from 'semver/functions/compare.js'
 import { causesOf } from '../../errors.ts'
 import type { RunResult } from '../../execute/report.ts'
+import { emptyOutline } from '../../execute/report.ts'
 import { ReportBuilder } from '../../execute/report-builder.ts'
 import { loadProject, olderHelmfile } from '../../helmfile/project.ts'
 import { withKubeconfig } from '../../kube/child-env.ts'
 import { DEFAULT_FOLDER } from '../../modules/load.ts'
 import { versionOfFile } from '../../modules/versions.ts'
+import { groupOf, nameOf } from '../../objects/object.ts'
 import { goneSince, takeInventory } from '../../rehearsal/inventory.ts'
 import { observeSandbox } from '../../rehearsal/observe.ts'
 import { syncOlderCheckout } from '../../rehearsal/older-checkout.ts'
@@ -26,6 +28,7 @@ import { withSandbox } from '../../sandbox/sandbox.ts'
 import type { Rehearsal } from '../../session/rehearsal.ts'
 import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
 import type { Session } from '../../session/session.ts'
+import { isArgoCds } from '../../sources/argocd/leads.ts'
 import { settingsFor } from '../../sources/helmfile/render.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
@@ -82,6 +85,9 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
       failures,
       withheld: rehearsal.withheld,
       uncompared: rehearsal.uncompared,
+      applications: result.report.changes
+        .filter((it) => isArgoCds({ ...it, group: groupOf(it.apiVersion) }))
+        .map(nameOf),
     })
     const report = {
       ...verdict,
@@ -146,18 +152,7 @@ async function rehearse(host: Host, flags: RehearseFlags, { kube }: Sandbox): Pr
     if (!(error instanceof BlockedError) && !host.rehearsal?.withheld.length) throw error
     const report = new ReportBuilder(host.terminal.secrets)
     report.addFindings(error instanceof BlockedError ? error.findings : [])
-    const nothing = {
-      command: 'up' as const,
-      from: null,
-      to: null,
-      records: 'nothing' as const,
-      done: [],
-      pending: [],
-      isUpToDate: false,
-      neverRan: [],
-      verifies: false,
-    }
-    return { ...report.result(nothing, 'blocked', null, options), error }
+    return { ...report.result(emptyOutline('up'), 'blocked', null, options), error }
   }
 }
 

@@ -1,6 +1,12 @@
 import type { Application } from '../../argocd/application.ts'
 import { autoSyncOf } from '../../argocd/application.ts'
-import { describeStatus, isAboutSpec, isOperating, isSyncedAndHealthy } from '../../argocd/status.ts'
+import {
+  describeStatus,
+  hasOnlyLeftovers,
+  isAboutSpec,
+  isOperating,
+  isSyncedAndHealthy,
+} from '../../argocd/status.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import type { Health, Sighting } from '../health.ts'
 import { failing } from '../health.ts'
@@ -18,6 +24,8 @@ export function applicationHealth({ live }: Sighting): Health {
 
   if (health?.status === 'Degraded') return failing(live, summary, details)
   if (health?.status === 'Suspended') return { status: 'not-rolled-out', summary }
+  if (health?.status === 'Healthy' && hasOnlyLeftovers(application))
+    return { status: 'not-rolled-out', summary: `it has objects that it does not prune: ${summary}` }
   if (sync?.status === 'OutOfSync' && !autoSyncOf(application))
     return { status: 'not-rolled-out', summary: `it does not sync by itself: ${summary}` }
   return sync?.status !== 'Synced' && /^(Failed|Error)$/.test(operationState?.phase ?? '')

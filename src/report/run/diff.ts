@@ -9,6 +9,7 @@ import { listOf } from '../../rules/wording.ts'
 import { withCommas } from '../../units.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
+import { authorOf } from './wording.ts'
 
 const SHORT_VALUE = 100
 const LARGE_CRD = 4000
@@ -17,8 +18,8 @@ const MAX_EDITS = 2000
 
 /** One change, in lines that start with `#`, `+`, `-` or a space. No text from the cluster starts a line. */
 export function diffLines(change: ChangeSummary): string[] {
-  const { action, release, certain, reason, fields } = change
-  const heading = `# ${action} ${nameOf(change)} (${release ?? 'a step'})${certain ? '' : `, not certain: ${reason}`}`
+  const { action, certain, reason, fields } = change
+  const heading = `# ${action} ${nameOf(change)} (${authorOf(change)})${certain ? '' : `, not certain: ${reason}`}`
   return [heading, ...fields.flatMap((field) => fieldLines(change, field))].map(oneLine)
 }
 

@@ -18,53 +18,59 @@ export function releaseRows(
   { releases, changes, sync }: RunReport,
   width: number,
 ): { rows: string[][]; unchanged: string[] } {
-  const changesOf = (release: string | null): ChangeSummary[] =>
-    changes.filter((it) => it.release === release)
+  const changesOf = (summary: ReleaseSummary): ChangeSummary[] =>
+    changes.filter((it) => rowOf(it) === rowOf(summary))
   const leftOut = new Set(
     sync?.releases.filter(({ action }) => action === 'skip').map(({ release }) => release),
   )
-  const isUnchanged = ({ release, action, fromChart, toChart }: ReleaseSummary): boolean =>
-    action === 'upgrade' && fromChart === toChart && changesOf(release).length === 0
-  const isSkipped = ({ release, action }: ReleaseSummary): boolean =>
-    action === 'skip' && changesOf(release).length === 0
-  const unlisted = [...new Set(changes.map(({ release }) => release))].filter(
-    (release) => !releases.some((it) => it.release === release),
-  )
+  const isUnchanged = (it: ReleaseSummary): boolean =>
+    it.action === 'upgrade' && it.fromChart === it.toChart && changesOf(it).length === 0
+  const isSkipped = (it: ReleaseSummary): boolean => it.action === 'skip' && changesOf(it).length === 0
+  const listed = new Set(releases.map(rowOf))
+  const unlisted = changes.filter((it) => !listed.has(rowOf(it)))
   const rows = [
-    ...unlisted.map((release) => [
-      release ?? (changesOf(null).some((it) => it.isSideEffect) ? '(other)' : '(steps)'),
+    ...[...new Set(unlisted.map(rowOf))].map((row) => [
+      row,
       '-',
       '-',
-      tally(changesOf(release)),
+      tally(unlisted.filter((it) => rowOf(it) === row)),
       '-',
     ]),
     ...releases
       .filter((it) => !isUnchanged(it) && !isSkipped(it))
       .map((it) => [
-        it.release,
+        rowOf(it),
         it.action,
         chartOf(it),
-        tally(changesOf(it.release)),
+        tally(changesOf(it)),
         namesWithin(
           it.restarts.map(({ name }) => name),
           width,
         ),
       ]),
   ]
-  const line = (lead: string, some: ReleaseSummary[]): string[] => {
+  const line = (lead: string, some: ReleaseSummary[], noun = 'release'): string[] => {
     const names = listOf(
       some.map(({ release }) => release),
       width === Infinity ? width : 3,
     )
-    return some.length > 0 ? [`${lead} ${count(some.length, 'release')}: ${names}`] : []
+    return some.length > 0 ? [`${lead} ${count(some.length, noun)}: ${names}`] : []
   }
   return {
     rows: rows.map((row) => row.map(oneLine)),
     unchanged: [
-      ...line('No change in', releases.filter(isUnchanged)),
+      ...line(
+        'No change in',
+        releases.filter((it) => isUnchanged(it) && !it.application),
+      ),
+      ...line(
+        'No change in',
+        releases.filter((it) => isUnchanged(it) && it.application),
+        'Application',
+      ),
       ...line(
         'Skipped, with no change in',
-        releases.filter(({ release }) => leftOut.has(release)),
+        releases.filter(({ release, action }) => action === 'skip' && leftOut.has(release)),
       ),
       ...line(
         'The run did not come to',
@@ -72,6 +78,16 @@ export function releaseRows(
       ),
     ],
   }
+}
+
+function rowOf({
+  release,
+  application,
+  file,
+  isSideEffect,
+}: Pick<ChangeSummary, 'release' | 'application' | 'file' | 'isSideEffect'>): string {
+  if (application) return `Application ${application}`
+  return release ?? (file ? '(files)' : isSideEffect ? '(other)' : '(steps)')
 }
 
 export function chartOf({ fromChart, toChart }: Pick<ReleaseSummary, 'fromChart' | 'toChart'>): string {
@@ -103,7 +119,7 @@ export function imageLines({ releases }: RunReport): string[] {
     Math.abs(Number(majorOf(to)) - Number(majorOf(from))) || 0
   return releases
     .filter(({ action }) => action !== 'install' && action !== 'uninstall')
-    .flatMap(({ release, images }) => images.filter(({ to }) => to).map((image) => ({ release, ...image })))
+    .flatMap((it) => it.images.filter(({ to }) => to).map((image) => ({ release: rowOf(it), ...image })))
     .sort((one, other) => Math.sign(leap(other)) - Math.sign(leap(one)))
     .map(({ release, from, to }) => `${from ? `${from} -> ${to}` : `${to} is new`} (${release})`)
 }

@@ -1,6 +1,7 @@
 import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
 import { READ_ONLY } from '../../plan/offline.ts'
+import type { ReleaseSummary } from '../../plan/release-summary.ts'
 import type { ChangeSummary } from '../../plan/summary.ts'
 import { VERIFY_KEY } from '../../plan/task.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
@@ -44,39 +45,51 @@ function isForeseen({ dryRun, outcome }: RunReport): boolean {
   return dryRun || outcome === 'blocked' || outcome === 'planned'
 }
 
+/** Who makes the change. */
+export function authorOf({ release, application, file, isSideEffect }: ChangeSummary): string {
+  return application
+    ? `Application ${application}`
+    : (release ?? file ?? (isSideEffect ? 'a hook or a controller' : 'a step'))
+}
+
 export function removals(report: RunReport): { uninstalls: string[]; heading: string; objects: string[] } {
   const removed = report.changes.filter(({ action }) => action === 'delete' || action === 'recreate')
   const recreation = isForeseen(report) ? ', to be created again' : ', and created it again'
-  const why = ({ action, kind, causedBy }: ChangeSummary): string => {
+  const why = ({ action, kind, causedBy, application }: ChangeSummary): string => {
     if (action === 'recreate' && kind === 'Pod' && causedBy)
       return ', stuck unready at the abandoned revision'
-    return `${action === 'recreate' ? recreation : ''}${causedBy ? `, because of ${nameOf(causedBy)}` : ''}`
+    const cause =
+      causedBy && nameOf(causedBy) !== `Application ${application}` ? `, because of ${nameOf(causedBy)}` : ''
+    return `${action === 'recreate' ? recreation : ''}${cause}`
   }
   return {
     uninstalls: (report.sync?.releases ?? [])
       .filter(({ action }) => action === 'uninstall')
       .map(({ release }) => release),
     heading: `${isForeseen(report) ? 'Deletes' : 'Deleted'} ${count(removed.length, 'object')}:`,
-    objects: removed.map(
-      (change) =>
-        `${nameOf(change)} (${change.release ?? (change.isSideEffect ? 'a hook or a controller' : 'a step')})${why(change)}`,
-    ),
+    objects: removed.map((change) => `${nameOf(change)} (${authorOf(change)})${why(change)}`),
   }
 }
 
 /** One line each: what comes first, what else runs, and what the plan cannot be sure of. */
 export function remarks(report: RunReport, shown: number): string[] {
   const { sync, changes } = report
-  if (!sync || !isForeseen(report)) return []
+  const applications = report.releases.filter(({ application }) => application)
+  if (!(sync || applications.length > 0) || !isForeseen(report)) return []
   const crds = changes.filter(
     (change) =>
       change.kind === 'CustomResourceDefinition' &&
-      sync.crds.includes(change.name) &&
+      sync?.crds.includes(change.name) &&
+      !change.application &&
       change.action !== 'delete',
   )
-  const [hooks = [], skippedHooks = []] = [sync.hooks, sync.skippedHooks].map((list) =>
-    list.map(({ release, event, kind, name }) => `${kind} ${name} (${release}, ${event})`),
+  const ofArgoCd = applications.flatMap(({ hooks = [], release }) =>
+    hooks.map((hook) => ({ ...hook, release: `Application ${release}` })),
   )
+  const [hooks = [], skippedHooks = []] = [
+    [...(sync?.hooks ?? []), ...ofArgoCd],
+    sync?.skippedHooks ?? [],
+  ].map((list) => list.map(({ release, event, kind, name }) => `${kind} ${name} (${release}, ${event})`))
   const doubts = new Map<string, Set<string>>()
   const rejected = report.findings
     .filter(({ rule, coveredBy }) => rule === 'invalid-object' && !coveredBy)
@@ -84,7 +97,7 @@ export function remarks(report: RunReport, shown: number): string[] {
   const doubtful = changes.filter(
     (change) => !change.certain && change.reason !== READ_ONLY && !rejected.includes(nameOf(change)),
   )
-  for (const it of [...sync.notPreviewed, ...doubtful])
+  for (const it of [...(sync?.notPreviewed ?? []), ...doubtful])
     doubts.set(it.reason ?? '', (doubts.get(it.reason ?? '') ?? new Set<string>()).add(nameOf(it)))
   return [
     ...(crds.length > 0
@@ -98,6 +111,24 @@ export function remarks(report: RunReport, shown: number): string[] {
     ...(hooks.length > 0 ? [`Hooks that will run: ${listOf(hooks, shown)}`] : []),
     ...(skippedHooks.length > 0 ? [`Hooks that will not run: ${listOf(skippedHooks, shown)}`] : []),
     ...[...doubts].map(([reason, names]) => `Not certain, as ${reason}: ${listOf([...names], shown)}`),
+    ...argoCdRemarks(report, applications, shown),
+  ]
+}
+
+function argoCdRemarks({ sync }: RunReport, applications: ReleaseSummary[], shown: number): string[] {
+  const branches = applications
+    .flatMap(({ revisions = [] }) => revisions)
+    .filter(({ targetRevision, revision }) => !revision.startsWith(targetRevision))
+    .map(
+      ({ repoURL, targetRevision, revision }) => `${targetRevision} of ${repoURL} at ${revision.slice(0, 7)}`,
+    )
+  return [
+    ...(branches.length > 0 ? [`Rendered from ${listOf([...new Set(branches)], shown)}`] : []),
+    ...(sync && applications.length > 0
+      ? [
+          "The gate does not see Argo CD's requests, and a rollback does not bring back the data that it prunes.",
+        ]
+      : []),
   ]
 }
 
@@ -171,9 +202,11 @@ function resultOf(report: RunReport): string {
   const journey =
     command === 'run'
       ? `the run of ${to}`
-      : from === to
-        ? `the ${command}`
-        : `the ${command === 'up' ? 'upgrade' : command} from ${from} to ${to}`
+      : command === 'plan'
+        ? 'the Applications'
+        : from === to
+          ? `the ${command}`
+          : `the ${command === 'up' ? 'upgrade' : command} from ${from} to ${to}`
   if (dryRun || !runId) {
     const found = `has ${count(changes.length, 'change')} and ${blockers.length > 0 ? count(blockers.length, 'blocker') : 'no blocker'}`
     return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? found : 'is incomplete'}. Nothing was written.${left}`

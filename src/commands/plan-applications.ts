@@ -1,0 +1,30 @@
+import type { RunResult } from '../execute/report.ts'
+import { emptyOutline } from '../execute/report.ts'
+import { ReportBuilder } from '../execute/report-builder.ts'
+import type { RunOptions } from '../execute/run.ts'
+import type { LocatedManifest } from '../manifests/parse.ts'
+import { liveCluster } from '../plan/cluster.ts'
+import type { PlanRequest } from '../plan/plan.ts'
+import { plan } from '../plan/plan.ts'
+import { isBlocker } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
+import { applicationFilesSource } from '../sources/argocd/files.ts'
+import { identifyCluster } from './reviewed-run.ts'
+
+/** `plan --application`: what Argo CD will do once these Applications are applied. It needs no helmfile and no ledger. */
+export async function planApplications(
+  session: Session,
+  applications: LocatedManifest[],
+  {
+    accepted: waivers,
+    withValues,
+    ...options
+  }: Pick<RunOptions, 'accepted' | 'withValues'> & Pick<PlanRequest, 'readOnly' | 'skipPreview'>,
+): Promise<RunResult> {
+  const report = new ReportBuilder(session.secrets)
+  report.cluster = await identifyCluster(session.kube)
+  const source = applicationFilesSource(session, applications)
+  report.plan = await plan(liveCluster(session), source, { ...options, depth: 'whole', waivers })
+  const outcome = report.findings.some(isBlocker) ? 'blocked' : 'planned'
+  return report.result(emptyOutline('plan'), outcome, null, { dryRun: true, withValues })
+}

@@ -1,21 +1,12 @@
-import { execaSync } from 'execa'
 import semver from 'semver'
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest'
 import { parseManifests } from '../../src/manifests/parse.ts'
 import { configMap } from '../support/objects.ts'
 import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
-import { startRealController } from './support/real-controller.ts'
-import { application, commit, growingCrd, installCrd, refresh } from './support/setup.ts'
-import { startStandInController } from './support/stand-in-controller.ts'
+import { controllerName, startController, version } from './support/controller.ts'
+import { application, commit, growingCrd, refresh } from './support/setup.ts'
 
-// The same scenarios run against the stand-in or, given the path of an `argocd` binary, against Argo CD itself.
-const binary = process.env.SHIPSTEP_TEST_ARGOCD
-const version = binary
-  ? /v(\d+\.\d+\.\d+)/.exec(
-      execaSync(binary, ['version', '--client', '--short'], { env: { ARGOCD_BINARY_NAME: 'argocd' } }).stdout,
-    )[1]
-  : '3.3.0'
-const hasBrokenMigration = semver.satisfies(version, '>=3.1.0 <=3.3.1')
+const hasBrokenMigration = semver.satisfies(version ?? '3.3.0', '>=3.1.0 <=3.3.1')
 
 const newScene = useCluster()
 const UP = 'up --from 0.1.0 --no-sync'
@@ -28,7 +19,7 @@ const statusOf = async (scene) => (await scene.get('application/app')).status ??
 const until = (scene, phase) =>
   eventually(async () => (await statusOf(scene)).operationState?.phase).toBe(phase)
 
-describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 controller', () => {
+describe(controllerName, () => {
   let argocd
   let stop
   let older
@@ -36,11 +27,9 @@ describe(binary ? `Argo CD ${version}` : 'a stand-in for the Argo CD 3.3.0 contr
   let crd
   beforeAll(async () => {
     argocd = await newScene('argocd')
-    await installCrd(argocd, 'Application')
-    await installCrd(argocd, 'AppProject')
     ;[older, newer] = (await growingCrd(argocd)).map((text) => parseManifests(text, '').manifests[0].manifest)
     crd = `crd/${older.metadata.name}`
-    stop = await (binary ? startRealController(argocd, binary) : startStandInController(argocd))
+    stop = await startController(argocd)
   })
   // `fix` looks at the whole cluster, so nothing of one scenario may be left for the next.
   afterEach(async () => {

@@ -1,46 +1,50 @@
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
-import { readFileSync } from 'node:fs'
+import { readdirSync, readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import { createServer as createTlsServer } from 'node:https'
 
 const MANIFEST_TYPE = 'application/vnd.oci.image.manifest.v1+json'
 const digestOf = (content) => `sha256:${createHash('sha256').update(content).digest('hex')}`
 
-/** Serves one of the scene's charts on loopback: as a Helm repository, and as a STAND-IN for an OCI registry. */
-export async function serveChart(scene, name: string) {
-  await scene.helm('helm', `package ${name} --destination=packaged`)
+/**
+ * Serves the scene's charts in these folders on loopback: as a Helm repository, and as a STAND-IN for an OCI registry.
+ * With a `login`, as `user:password`, it serves nobody else.
+ */
+export async function serveChart(scene, folders: string, { tls = false, login = '' } = {}) {
+  await scene.helm('helm', `package ${folders} --destination=packaged`)
   await scene.helm('helm', 'repo index packaged')
-  const archive = readFileSync(scene.path(`packaged/${name}-1.0.0.tgz`))
-  const config = JSON.stringify({ apiVersion: 'v2', name, version: '1.0.0' })
-  const describe = (content, type) => ({
-    mediaType: `application/vnd.cncf.helm.${type}`,
-    digest: digestOf(content),
-    size: content.length,
-  })
-  const manifest = JSON.stringify({
-    schemaVersion: 2,
-    mediaType: MANIFEST_TYPE,
-    config: describe(config, 'config.v1+json'),
-    layers: [describe(archive, 'chart.content.v1.tar+gzip')],
-  })
-  const files = {
-    '/index.yaml': scene.read('packaged/index.yaml'),
-    [`/${name}-1.0.0.tgz`]: archive,
-    [`/v2/${name}/manifests/1.0.0`]: manifest,
-    [`/v2/${name}/manifests/${digestOf(manifest)}`]: manifest,
-    [`/v2/${name}/blobs/${digestOf(config)}`]: config,
-    [`/v2/${name}/blobs/${digestOf(archive)}`]: archive,
+  const files = new Map([['/index.yaml', scene.read('packaged/index.yaml')]])
+  for (const file of readdirSync(scene.path('packaged')).filter((it) => it.endsWith('.tgz'))) {
+    const [, name, version] = /^(.*)-([^-]*)\.tgz$/.exec(file)
+    const archive = readFileSync(scene.path(`packaged/${file}`))
+    const config = JSON.stringify({ apiVersion: 'v2', name, version })
+    const manifest = JSON.stringify({
+      schemaVersion: 2,
+      mediaType: MANIFEST_TYPE,
+      config: described(config, 'config.v1+json'),
+      layers: [described(archive, 'chart.content.v1.tar+gzip')],
+    })
+    files.set(`/${file}`, archive)
+    for (const tag of [version, digestOf(manifest)]) files.set(`/v2/${name}/manifests/${tag}`, manifest)
+    for (const blob of [config, archive]) files.set(`/v2/${name}/blobs/${digestOf(blob)}`, blob)
   }
-  const server = createServer(({ url }, response) => {
-    const content = files[url]
+  const answer = ({ url, headers: { authorization } }, response) => {
+    if (login && authorization !== `Basic ${btoa(login)}`) return response.writeHead(401).end()
+    const content = files.get(url)
     if (!content) return response.writeHead(404).end()
     const headers = {
-      'content-type': content === manifest ? MANIFEST_TYPE : 'application/octet-stream',
+      'content-type': url.includes('/manifests/') ? MANIFEST_TYPE : 'application/octet-stream',
       'content-length': Buffer.byteLength(content),
       'docker-content-digest': digestOf(content),
     }
     return response.writeHead(200, headers).end(content)
-  })
+  }
+  const server = tls ? createTlsServer(scene.loopbackTls(), answer) : createServer(answer)
   await once(server.listen(0, '127.0.0.1'), 'listening')
   return { host: `127.0.0.1:${server.address().port}`, stop: () => void server.close() }
+}
+
+function described(content, type: string) {
+  return { mediaType: `application/vnd.cncf.helm.${type}`, digest: digestOf(content), size: content.length }
 }

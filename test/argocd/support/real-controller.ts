@@ -1,11 +1,10 @@
 import { mkdirSync } from 'node:fs'
 import { freePort, startDaemon } from '../../../src/sandbox/daemon.ts'
 import { configMap } from '../../support/objects.ts'
-import { installCrd } from './setup.ts'
+import { trusting } from './setup.ts'
 
 /** The real application controller and repo-server from one `argocd` binary, with the `redis-server` on PATH. */
 export async function startRealController(scene, binary: string) {
-  await installCrd(scene, 'AppProject')
   const metadata = { labels: { 'app.kubernetes.io/part-of': 'argocd' } }
   const everything = {
     sourceRepos: ['*'],
@@ -35,7 +34,7 @@ export async function startRealController(scene, binary: string) {
   const [redis, repo, repoMetrics, metrics] = await Promise.all([1, 2, 3, 4].map(freePort))
   mkdirSync(scene.path('tmp'))
   const env = {
-    ...scene.env,
+    ...trusting(scene),
     HOME: scene.folder,
     TMPDIR: scene.path('tmp'),
     ARGOCD_FAKE_IN_CLUSTER: 'true',
@@ -62,6 +61,17 @@ export async function startRealController(scene, binary: string) {
     argocd(
       'application-controller',
       `--namespace=${scene.namespace} --application-namespaces=* --repo-server=127.0.0.1:${repo} --metrics-port=${metrics}`,
+    ),
+    // Argo CD deletes in the foreground, and waits for the object to go.
+    startDaemon(
+      'kube-controller-manager',
+      [
+        `--kubeconfig=${scene.cluster.kubeconfig}`,
+        '--secure-port=0',
+        '--leader-elect=false',
+        '--controllers=garbagecollector,pvc-protection',
+      ],
+      env,
     ),
   ]
   await daemons[1].ready(answers(repoMetrics))

@@ -1,4 +1,7 @@
+import { rmSync } from 'node:fs'
+import { dirname, join } from 'node:path'
 import { corpusFile, hasCorpus } from '../../support/corpus.ts'
+import { annotated } from '../../support/objects.ts'
 import { eventually, ROOT } from '../../support/scene.ts'
 
 const anyShapeCrd = (kind: string) => ({
@@ -44,9 +47,17 @@ export const application = (name: string, spec = {}, metadata = {}) => ({
   spec: { project: 'default', destination: { server: 'https://kubernetes.default.svc' }, ...spec },
 })
 
-/** Commits the files to a repository in the scene's folder, and gives it as an Application's source. */
-export async function commit(scene, files, repository = 'repository') {
-  for (const [name, content] of Object.entries(files)) scene.write(`${repository}/${name}`, content)
+/** An environment in which Helm trusts a server on loopback that has the scene's certificate. */
+export const trusting = ({ env, cluster }) => ({
+  ...env,
+  SSL_CERT_FILE: join(dirname(cluster.kubeconfig), 'apiserver.crt'),
+})
+
+/** Commits the files to a repository in the scene's folder, and gives it as an Application's source. Null deletes a file. */
+export async function commit(scene, files, repository = 'repository', tag = undefined) {
+  for (const [name, content] of Object.entries(files))
+    if (content === null) rmSync(scene.path(`${repository}/${name}`))
+    else scene.write(`${repository}/${name}`, content)
   const git = (args: string) =>
     scene.program(
       'git',
@@ -55,8 +66,9 @@ export async function commit(scene, files, repository = 'repository') {
         env: { ...scene.env, GIT_CONFIG_GLOBAL: '/dev/null' },
       },
     )
-  for (const args of ['init -b main', 'add .', 'commit -m change']) await git(args)
-  return { repoURL: `file://${scene.path(repository)}`, path: '.', targetRevision: 'main' }
+  for (const args of ['init -b main', 'add .', 'commit -m change', ...(tag ? [`tag ${tag}`] : [])])
+    await git(args)
+  return { repoURL: `file://${scene.path(repository)}`, path: '.', targetRevision: tag ?? 'main' }
 }
 
 /** Has the controller look at Git again, and gives the Application once it has. */
@@ -67,3 +79,17 @@ export async function refresh(scene, name = 'app') {
   ).toBeUndefined()
   return scene.get(`application/${name}`)
 }
+
+export const FINALIZER = 'resources-finalizer.argocd.argoproj.io'
+
+export const withOptions = (object, options: string) =>
+  annotated(object, { 'argocd.argoproj.io/sync-options': options })
+
+/** The files of a chart in this folder, with one template of these objects or texts. */
+export const chartFiles = (folder: string, version: string, objects, values = {}) => ({
+  [`${folder}/Chart.yaml`]: { apiVersion: 'v2', name: 'shop', version },
+  [`${folder}/values.yaml`]: values,
+  [`${folder}/templates/all.yaml`]: objects
+    .map((it) => (typeof it === 'string' ? it : JSON.stringify(it)))
+    .join('\n---\n'),
+})

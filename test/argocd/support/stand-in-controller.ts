@@ -1,64 +1,112 @@
-import { readdirSync, readFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { APPLICATIONS } from '../../../src/argocd/application.ts'
+import { withStoredData } from '../../../src/changes/compare.ts'
 import { unlessAbsent } from '../../../src/kube/api-error.ts'
 import { listAll } from '../../../src/kube/pages.ts'
-import { parseManifests } from '../../../src/manifests/parse.ts'
 import { idOf, keyOf } from '../../../src/objects/object.ts'
+import { standInRepoServer } from './stand-in-repo-server.ts'
 
+const TRACKING = 'argocd.argoproj.io/tracking-id'
 const REFRESH = 'argocd.argoproj.io/refresh'
 
+const annotationOf = (object, key: string) => object?.metadata.annotations?.[key] ?? ''
+const optionsOf = (object) => annotationOf(object, 'argocd.argoproj.io/sync-options').split(',')
+const hookOf = (object) =>
+  annotationOf(object, 'argocd.argoproj.io/hook') || annotationOf(object, 'helm.sh/hook')
+
 /**
- * A STAND-IN for Argo CD 3.3.0's application controller, on the real API server. It applies with real kubectl, as
- * Argo CD does. The scenarios that it has to pass are those that the opt-in suite runs against the real one.
+ * A STAND-IN for Argo CD's application controller, on the real API server. It applies with real kubectl, as Argo CD
+ * does, and has the faulty migration of 3.3.0. The scenarios that it has to pass are those that the opt-in suite runs
+ * against the real one.
  */
 export async function startStandInController(scene) {
   const kube = await scene.client()
-  const attempted = new Map()
-  const cache = new Map()
+  const render = standInRepoServer(scene)
+  const [attempted, applied, compared, cache, atWork] = [1, 2, 3, 4, 5].map(() => new Map())
   let isRunning = true
 
-  const desired = async ({ spec }) => {
-    const discovery = await kube.discover()
-    const files = (spec.sources ?? [spec.source]).flatMap(({ repoURL }) => {
-      const folder = fileURLToPath(repoURL)
-      return readdirSync(folder)
-        .filter((name) => name.endsWith('.yaml'))
-        .map((name) => readFileSync(join(folder, name), 'utf8'))
+  /** Those that it lists, and that are still marked as its own. */
+  const trackedBy = async ({ metadata, status }, discovery) => {
+    const read = async (id) => {
+      const [resource] = discovery.versionsOf(id)
+      const live = resource && (await kube.get(resource, id))
+      const isItsOwn = annotationOf(live, TRACKING).split(':')[0] === metadata.name
+      return isItsOwn && !live.metadata.deletionTimestamp ? [{ resource, live }] : []
+    }
+    return (await Promise.all((status?.resources ?? []).map(read))).flat()
+  }
+
+  const desired = async (application) => {
+    const { metadata, spec } = application
+    const [discovery, { manifests, ...rest }] = await Promise.all([kube.discover(), render(application)])
+    const all = manifests.map((written) => {
+      const resource = discovery.find(written)
+      const manifest = structuredClone(written)
+      manifest.metadata.namespace = resource.namespaced
+        ? (written.metadata.namespace ?? spec.destination.namespace)
+        : undefined
+      const { group, kind, namespace, name } = idOf(manifest)
+      const tracking = `${metadata.name}:${group}/${kind}:${namespace || spec.destination.namespace}/${name}`
+      if (kind !== 'CustomResourceDefinition')
+        manifest.metadata.annotations = { ...written.metadata.annotations, [TRACKING]: tracking }
+      return { resource, manifest }
     })
-    const objects = files
-      .flatMap((text) => parseManifests(text, '').manifests)
-      .map(({ manifest }) => {
-        const resource = discovery.find(manifest)
-        const namespace = resource.namespaced ? spec.destination.namespace : undefined
-        return { resource, manifest: { ...manifest, metadata: { ...manifest.metadata, namespace } } }
-      })
-    return { objects, revision: files.join() }
+    const objects = all.filter(({ manifest }) => !hookOf(manifest))
+    const hooks = all.filter(({ manifest }) => /^(pre|post)-?(install|upgrade|sync)/i.test(hookOf(manifest)))
+    const keys = objects.map(({ manifest }) => keyOf(idOf(manifest)))
+    const leftovers = (await trackedBy(application, discovery)).filter(
+      ({ live }) => !keys.includes(keyOf(idOf(live))),
+    )
+    return { objects, hooks, leftovers, ...rest }
   }
 
   const compare = async (application) => {
-    const { objects, revision } = await desired(application)
+    const { objects, leftovers, revisions, key } = await desired(application)
+    const { uid } = application.metadata
     const lives = await Promise.all(
       objects.map(({ resource, manifest }) => kube.get(resource, manifest.metadata)),
     )
     for (const [index, { manifest }] of objects.entries()) cache.set(keyOf(idOf(manifest)), lives[index])
-    const isSynced = objects.every(({ manifest }, index) => contains(lives[index], manifest))
+    const isAsApplied = (manifest, index) =>
+      (applied.get(keyOf(idOf(manifest))) ?? JSON.stringify(manifest)) === JSON.stringify(manifest) &&
+      contains(lives[index], withStoredData(respecting(application, manifest, lives[index])))
+    const resources = [
+      ...objects.map(({ manifest }, index) => ({
+        ...idOf(manifest),
+        status: isAsApplied(manifest, index) ? 'Synced' : 'OutOfSync',
+      })),
+      ...leftovers.map(({ live }) => ({
+        ...idOf(live),
+        requiresPruning: true,
+        ...(!annotationOf(live, 'argocd.argoproj.io/compare-options') && { status: 'OutOfSync' }),
+      })),
+    ]
+    const open = resources.filter(({ status }) => status === 'OutOfSync')
     const { source, sources, destination } = application.spec
     const status = {
-      resources: objects.map(({ manifest }) => idOf(manifest)),
-      sync: { status: isSynced ? 'Synced' : 'OutOfSync', comparedTo: { source, sources, destination } },
+      resources,
+      sync: {
+        status: open.length === 0 ? 'Synced' : 'OutOfSync',
+        ...(sources ? { revisions } : { revision: revisions[0] }),
+        comparedTo: { source, sources, destination },
+      },
       health: { status: lives.every(Boolean) ? 'Healthy' : 'Missing' },
     }
     // Auto-sync tries a revision once, whatever the options have become since.
     const { automated, syncOptions } = application.spec.syncPolicy ?? {}
-    const isDue = automated && !isSynced && attempted.get(application.metadata.uid) !== revision
-    if (isDue) attempted.set(application.metadata.uid, revision)
-    const operation = isDue ? { sync: { syncOptions }, initiatedBy: { automated: true } } : undefined
+    const isDue =
+      automated && attempted.get(uid) !== key && open.some((it) => automated.prune || !it.requiresPruning)
+    if (isDue) attempted.set(uid, key)
+    const operation = isDue
+      ? { sync: { syncOptions, prune: automated.prune }, initiatedBy: { automated: true } }
+      : undefined
     // A refresh that is asked for during a comparison stays, and gets one of its own.
     const metadata = application.metadata.annotations?.[REFRESH] && { annotations: { [REFRESH]: null } }
+    // A merge patch would leave what the last spec had.
+    if (compared.has(uid) && compared.get(uid) !== JSON.stringify(application.spec))
+      await kube.patch(APPLICATIONS, application.metadata, { status: { sync: { comparedTo: null } } })
     await kube.patch(APPLICATIONS, application.metadata, { metadata, status, operation })
+    compared.set(uid, JSON.stringify(application.spec))
   }
 
   const sync = async (application) => {
@@ -66,29 +114,52 @@ export async function startStandInController(scene) {
     const report = (state, rest = {}) =>
       kube.patch(APPLICATIONS, metadata, { status: { operationState: { operation, ...state } }, ...rest })
     await report({ phase: 'Running', startedAt: new Date().toISOString() })
-    const apply = (manifest, flags) =>
-      scene.cluster.kubectl(['apply', '-f', '-', ...flags.split(' ')], JSON.stringify(manifest))
+    const apply = (items, flags) =>
+      items.length > 0 &&
+      scene.cluster.kubectl(
+        ['apply', '-f', '-', ...flags.split(' ')],
+        JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
+      )
     let stage = ''
     let outcome = { phase: 'Succeeded', message: 'successfully synced' }
     try {
-      for (const { manifest } of (await desired(application)).objects) {
-        // Only the operation's options count, not the spec's.
-        if (!operation.sync.syncOptions?.includes('ServerSideApply=true')) {
-          await apply(manifest, '--field-manager=argocd-controller')
-          continue
-        }
-        // The migration of 3.1.0 to 3.3.1 is a real client-side apply, and goes by a cache that may be behind.
-        const entries = cache.get(keyOf(idOf(manifest)))?.metadata.managedFields ?? []
-        stage = 'Failed to perform client-side apply migration: '
-        if (entries.some(({ manager }) => manager === 'kubectl-client-side-apply'))
-          await apply(manifest, '--field-manager=kubectl-client-side-apply')
-        stage = ''
-        await apply(manifest, '--server-side --force-conflicts --field-manager=argocd-controller')
+      const { objects, hooks, leftovers } = await desired(application)
+      // Only the operation's options count, not the spec's.
+      const { syncOptions = [], prune } = operation.sync
+      const passedOver = leftovers.filter(
+        ({ live }) => !prune || [...optionsOf(live), ...syncOptions].includes('Prune=false'),
+      )
+      outcome.syncResult = {
+        revision: '',
+        resources: passedOver.map(({ live }) => ({ ...idOf(live), version: 'v1', status: 'PruneSkipped' })),
       }
+      const pruned = leftovers.filter((it) => !passedOver.includes(it))
+      if (pruned.some(({ live }) => optionsOf(live).includes('Prune=confirm')))
+        return report({ phase: 'Running', message: 'Waiting for pruning confirmation' })
+      for (const { resource, live } of pruned) await kube.delete(resource, live.metadata)
+      const replaced = objects.filter(({ manifest }) => optionsOf(manifest).includes('Force=true'))
+      for (const { resource, manifest } of [...hooks, ...replaced])
+        await kube.delete(resource, manifest.metadata)
+
+      const manifests = [...hooks, ...objects].map(({ manifest }) =>
+        respecting(application, manifest, cache.get(keyOf(idOf(manifest)))),
+      )
+      if (syncOptions.includes('ServerSideApply=true')) {
+        // The migration of 3.1.0 to 3.3.1 is a real client-side apply, and goes by a cache that may be behind.
+        const isKubectls = (manifest) =>
+          cache
+            .get(keyOf(idOf(manifest)))
+            ?.metadata.managedFields?.some(({ manager }) => manager === 'kubectl-client-side-apply')
+        stage = 'Failed to perform client-side apply migration: '
+        await apply(manifests.filter(isKubectls), '--field-manager=kubectl-client-side-apply')
+        stage = ''
+        await apply(manifests, '--server-side --force-conflicts --field-manager=argocd-controller')
+      } else await apply(manifests, '--field-manager=argocd-controller')
+      for (const { manifest } of objects) applied.set(keyOf(idOf(manifest)), JSON.stringify(manifest))
     } catch (error) {
       outcome = {
         phase: 'Failed',
-        message: `one or more objects failed to apply, reason: ${stage}${error.stderr.slice(-500)}`,
+        message: `one or more objects failed to apply, reason: ${stage}${error.stderr.replace(/^.*$/gm, (line) => line.slice(-500))}`,
       }
     }
     // An automated operation goes on retrying with its first options, unless the policy says otherwise.
@@ -110,27 +181,62 @@ export async function startStandInController(scene) {
     if (latest) await compare(latest)
   }
 
+  const finalize = async (application) => {
+    const byDefault = application.spec.syncPolicy?.syncOptions ?? []
+    for (const { resource, live } of await trackedBy(application, await kube.discover()))
+      if (
+        ![...optionsOf(live), ...byDefault].includes('Delete=false') &&
+        !annotationOf(live, 'helm.sh/resource-policy')
+      )
+        await kube.delete(resource, live.metadata)
+    await kube.patch(APPLICATIONS, application.metadata, { metadata: { finalizers: null } })
+  }
+
   const reconcile = async (application) => {
-    if (!(application.spec.source ?? application.spec.sources)) return
-    const state = application.status?.operationState
-    if (state?.phase === 'Terminating') {
+    const { metadata, spec, status, operation } = application
+    if (!(spec.source ?? spec.sources)) return
+    const state = status?.operationState
+    if (metadata.deletionTimestamp) await finalize(application)
+    else if (state?.phase === 'Terminating') {
       const operationState = { phase: 'Failed', message: 'Operation terminated' }
-      await kube.patch(APPLICATIONS, application.metadata, { operation: null, status: { operationState } })
-    } else if (application.operation && !state?.message?.includes('Retrying')) await sync(application)
-    else if (application.operation) return
-    else if (!application.status || application.metadata.annotations?.[REFRESH]) await compare(application)
+      await kube.patch(APPLICATIONS, metadata, { operation: null, status: { operationState } })
+    } else if (operation && !/Retrying|Waiting/.test(state?.message)) await sync(application)
+    else if (
+      !operation &&
+      (metadata.annotations?.[REFRESH] || compared.get(metadata.uid) !== JSON.stringify(spec))
+    )
+      await compare(application)
   }
 
   const loop = (async () => {
     for (; isRunning; await sleep(200)) {
-      for (const application of await listAll(kube, APPLICATIONS, {}))
-        await unlessAbsent(reconcile(application))
+      // What is read while one is at work is stale by its end.
+      const busy = new Set(atWork.keys())
+      for (const application of await listAll(kube, APPLICATIONS, {})) {
+        const { uid } = application.metadata
+        if (!busy.has(uid))
+          atWork.set(
+            uid,
+            unlessAbsent(reconcile(application)).finally(() => atWork.delete(uid)),
+          )
+      }
     }
+    await Promise.all(atWork.values())
   })()
   return async () => {
     isRunning = false
     await loop
   }
+}
+
+/** It knows only JSON pointers two steps deep. */
+function respecting({ spec }, manifest, live) {
+  if (!live || !spec.syncPolicy?.syncOptions?.includes('RespectIgnoreDifferences=true')) return manifest
+  const result = structuredClone(manifest)
+  for (const { jsonPointers } of spec.ignoreDifferences.filter(({ kind }) => kind === manifest.kind))
+    for (const [, part, key] of jsonPointers.map((pointer) => pointer.split('/')))
+      result[part][key] = live[part][key]
+  return result
 }
 
 function contains(live, wanted) {

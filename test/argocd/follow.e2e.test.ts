@@ -421,4 +421,106 @@ describe.concurrent(`the plan is what ${controllerName} then does`, () => {
     })
     expect(await scene.alive('pvc')).toEqual(['helm-keeps', 'no-delete', 'remedied', 'safe'])
   })
+
+  test('or else it says that it has not followed an Application, and why', async () => {
+    const scene = await newScene()
+    const repoURL = `file://${scene.path('repository')}`
+    const named = (name, source, rest = {}) =>
+      deploying(
+        scene,
+        { source: { repoURL, targetRevision: 'v1', ...source }, ...rest },
+        { name: `${scene.namespace}-${name}` },
+      )
+    const nested = [1, 2, 3, 4, 5, 6].map((level) => [
+      `level${level - 1}/app.yaml`,
+      named(`level${level}`, { path: `level${level}` }),
+    ])
+    const random = '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c{{ randNumeric 9 }}"}}'
+    await commit(
+      scene,
+      {
+        ...Object.fromEntries(nested),
+        ...chartFiles('random', '1.0.0', [random, claim('data')]),
+        'overlay/kustomization.yaml': {},
+      },
+      undefined,
+      'v1',
+    )
+    await declare(scene, {
+      ...named('random', { path: 'random' }),
+      spec: { ...named('random', { path: 'random' }).spec, syncPolicy: {} },
+    })
+    await eventually(
+      async () =>
+        (await scene.get(`application/${scene.namespace}-random`, 'argocd')).status?.resources?.length,
+    ).toBe(2)
+    const declared = [
+      named('random', { path: 'random' }),
+      named('kustomize', { path: 'overlay' }),
+      named('far', { path: 'random' }, { destination: { server: 'https://far.example.com' } }),
+      named('unmapped', { repoURL: 'https://git.example.com/other.git' }),
+      { ...named('set', {}), kind: 'ApplicationSet', spec: { template: {} } },
+      nested[0][1],
+    ]
+    for (const [index, manifest] of declared.entries()) scene.write(`apps/${index}.yaml`, manifest)
+    const { findings, releases } = await scene.json(
+      `plan --application apps --detailed-exitcode ${clone(scene)}`,
+      4,
+    )
+    const reasons = findings
+      .filter(({ rule }) => rule === 'not-followed')
+      .map(({ name, message }) => [name.slice(scene.namespace.length + 1), message])
+    expect(Object.fromEntries(reasons)).toEqual({
+      random: expect.stringMatching(
+        /does not give the objects in its status.resources.*It prunes by itself, and holds 1 volume claim$/,
+      ),
+      kustomize: expect.stringContaining('Kustomize'),
+      far: expect.stringContaining('another cluster, https://far.example.com'),
+      unmapped: expect.stringContaining('no clone of https://git.example.com/other.git'),
+      set: expect.stringMatching(/ApplicationSet. It does not prune by itself/),
+      level6: expect.stringContaining('more than 5 Applications deep'),
+    })
+    expect(releases).toHaveLength(5)
+  })
+
+  test('for a pull request in the current checkout, whatever the account may do', async () => {
+    const scene = await newScene()
+    const source = {
+      ...(await commit(scene, { 'k8s/a.yaml': configMap('c', { v: '1' }), 'k8s/b.yaml': claim('data') })),
+      path: 'k8s',
+    }
+    await install(scene, deploying(scene, { source }))
+    const git = (args) => scene.program('git', ['-C', 'repository', ...args.split(' ')])
+    await git(`remote add origin ${source.repoURL}`)
+    await git('checkout -b proposal')
+    await commit(scene, {
+      'app.yaml': deploying(scene, { source }),
+      'k8s/a.yaml': configMap('c', { v: '2' }),
+      'k8s/b.yaml': null,
+    })
+    const planAs = async (user, rules, exitCode, env = {}, flags = '') => {
+      const everywhere = [{ apiGroups: ['argoproj.io'], resources: ['applications'], verbs: ['get'] }]
+      const KUBECONFIG = scene.kubeconfig(user, {
+        user: { token: await scene.userWith(user, { everywhere, here: rules }) },
+      })
+      return (
+        await scene.run(`plan --application app.yaml ${flags}`.trim(), exitCode, {
+          cwd: scene.path('repository'),
+          env: { KUBECONFIG, ...env },
+        })
+      ).stdout
+    }
+    const reading = [{ apiGroups: ['', 'apps', 'batch'], resources: ['*'], verbs: ['get', 'list'] }]
+    const [elsewhere, proposed, blind] = await Promise.all([
+      planAs('local', reading, 0),
+      planAs('ci', reading, 2, { GITHUB_BASE_REF: 'main' }, '-o markdown --diff'),
+      planAs('blind', [], 0, { GITHUB_BASE_REF: 'main' }),
+    ])
+    expect(elsewhere).toContain(
+      'this checkout differs from the branch that it deploys, in k8s/a.yaml, k8s/b.yaml',
+    )
+    for (const words of ['Blocker [deletes-data]', 'this user may not send its dry run', '+ .data.v: "2"'])
+      expect(proposed).toContain(words)
+    expect(blind).toMatch(/not-followed.*forbidden.*holds 1 volume claim/s)
+  })
 })

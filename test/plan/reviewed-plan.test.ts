@@ -28,6 +28,7 @@ async function planOf({ was, is, again = is, commands = [], known = [] }, review
     async answer() {},
     pair: async () => changeSet.changes,
     predict: async () => changeSet,
+    follow: async (_, own) => own,
   }
   const renderAgain = async (units) => new Map(units.map((unit) => [unit, second.units[0]]))
   const load = async () => ({ ...changeSet, deployer: { kind: 'helmfile', helm, project }, renderAgain })

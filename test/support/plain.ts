@@ -1,3 +1,5 @@
+import { settingsIn } from '../../src/argocd/settings.ts'
+import { DEFAULT_TRACKING, withTracking } from '../../src/argocd/tracking.ts'
 import { pairWithLive } from '../../src/changes/pair.ts'
 import { fromManifests } from '../../src/changes/predict.ts'
 import { pathOf } from '../../src/fields/field-path.ts'
@@ -6,6 +8,7 @@ import { marksOf, withMetadata } from '../../src/objects/helm-marks.ts'
 import { idOf, keyOf, kindKeyOf } from '../../src/objects/object.ts'
 import { PLAIN_SETTINGS } from '../../src/releases/settings.ts'
 import { changeSetOf } from '../../src/rules/change-set.ts'
+import { applicationUnit } from '../../src/sources/argocd/unit.ts'
 import { manifestsSource } from '../../src/sources/manifests.ts'
 
 // Change sets from plain values, with no cluster and no Helm.
@@ -21,7 +24,7 @@ const rendered = (templates = [], crds = []) => [
  * of its unit. The objects that they had are live, as are those in `live`. `facts` stands for what the API server would
  * have said, by an object's name, and `set` for the facts about the whole.
  */
-export async function changeSetFrom({ releases, live = [], facts = {}, set = {} }) {
+export async function changeSetFrom({ releases, live = [], facts = {}, set = {}, syncPolicy }) {
   const bundle = (name, objects, settings = {}) => ({
     name,
     namespace: 'n',
@@ -34,9 +37,12 @@ export async function changeSetFrom({ releases, live = [], facts = {}, set = {} 
   const state = await manifestsSource(newer, { older }).load()
   for (const [index, [, { was, is, crds, settings, needs = [], ...more }]] of entries.entries())
     Object.assign(state.units[index], more, { needs: state.units.filter(({ name }) => needs.includes(name)) })
+  if (syncPolicy) state.units = state.units.map((unit) => asApplication(unit, syncPolicy, state.discovery))
 
   const stored = [
-    ...state.units.flatMap((unit) => unit.previous.map((manifest) => withMetadata(manifest, marksOf(unit)))),
+    ...state.units.flatMap((unit) =>
+      unit.previous.map((manifest) => (syncPolicy ? manifest : withMetadata(manifest, marksOf(unit)))),
+    ),
     ...live,
   ].map((object) => ({ ...object, metadata: { uid: object.metadata.name, ...object.metadata } }))
   const read = async (_, id) =>
@@ -47,6 +53,34 @@ export async function changeSetFrom({ releases, live = [], facts = {}, set = {} 
   }))
   return { ...changeSetOf(state, changes), ...set }
 }
+
+function asApplication(release, syncPolicy, discovery) {
+  const { name, action, objects, previous, chart, previousChart } = release
+  const application = {
+    metadata: { name, namespace: 'argocd' },
+    spec: { destination: { namespace: 'n' }, syncPolicy },
+  }
+  const tracking = { ...DEFAULT_TRACKING, instanceName: name }
+  const marked = (manifest) => withTracking(manifest, tracking, 'n')
+  return applicationUnit(
+    application,
+    { discovery, tracking, settings: settingsIn(undefined, 'argocd') },
+    {
+      action,
+      release,
+      chart,
+      previousChart,
+      objects: objects.map((it) => ({ ...it, manifest: marked(it.manifest), origin: originOf(it.manifest) })),
+      previous: previous.map(marked),
+    },
+  )
+}
+
+/** The same scenario, with an Application in the place of each release. */
+export const throughArgoCd = (scenario, syncPolicy = {}) => ({
+  ...scenario,
+  syncPolicy: { automated: { prune: true }, ...syncPolicy },
+})
 
 /** Answers a survey from the scenario's `live` objects, and its `admit`, a stand-in for admission. `hidden` kinds are forbidden. */
 export const answerFrom =

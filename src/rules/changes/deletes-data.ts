@@ -118,7 +118,11 @@ function waysOut(
     return {
       fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`,
     }
-  if (desired?.origin === 'template' && labelOf(desired.unit) !== labelOf(drop.unit)) {
+  if (
+    desired?.origin === 'template' &&
+    isRelease(drop.unit) &&
+    labelOf(desired.unit) !== labelOf(drop.unit)
+  ) {
     const why = `It moves to release ${labelOf(desired.unit)}, and Helm would delete ${loss} on the way.`
     return {
       fix: remedyFix('Move it without deleting it.', 'adopt', id),

@@ -16,6 +16,11 @@ interface Clone {
   isCurrent: boolean
 }
 
+interface Copy {
+  root: string
+  lacking: string[]
+}
+
 // A partial clone would otherwise fetch what it lacks, and so be changed.
 const OFFLINE = ['-c', 'protocol.allow=never']
 // The branches that a pull request is for, in GitHub Actions and GitLab CI.
@@ -26,7 +31,7 @@ export class Clones {
   readonly #session: Session
   readonly #scratch: () => Promise<string>
   readonly #isBeforePush: boolean
-  readonly #copies = new Map<string, Promise<string>>()
+  readonly #copies = new Map<string, Promise<Copy>>()
   readonly #current = lazy(() => this.#remotesOf('.'))
 
   /** `isBeforePush` takes a branch as it will be once the clone's commits are pushed or merged, and not as it was fetched. */
@@ -44,7 +49,8 @@ export class Clones {
         `the clone of ${withoutLogins(url)} in ${clone.folder} has no revision ${revision}`,
         'Fetch it. In CI, clone with the whole history (`fetch-depth: 0`).',
       )
-    return new Tree(await cached(this.#copies, commit, () => this.#copy(clone, commit)), commit)
+    const { root, lacking } = await cached(this.#copies, commit, () => this.#copy(clone, commit))
+    return new Tree(root, commit, lacking)
   }
 
   /** The files in which the current checkout differs from a branch, among those that a render has used. */
@@ -122,7 +128,7 @@ export class Clones {
   }
 
   /** Through a repository of its own that borrows the objects. So none of the user's filters runs, as none does in Argo CD. */
-  async #copy({ folder }: Clone, commit: string): Promise<string> {
+  async #copy({ folder }: Clone, commit: string): Promise<Copy> {
     const place = await mkdtemp(join(await this.#scratch(), 'git-'))
     const root = join(place, 'tree')
     await mkdir(root)
@@ -139,18 +145,20 @@ export class Clones {
       if (exitCode === 0) return stdout
       throw new NotFollowed(
         `Git cannot check out ${commit} from ${folder}: ${complaintIn(stderr)}`,
-        'Use a clone that has all its files, and no partial one.',
+        'Check the clone with `git fsck`.',
       )
     }
     await run('init', '--quiet', '--template=')
     await run('read-tree', commit)
-    await run('checkout-index', '--all')
+    // It goes on past a file that it cannot write, and a source may not need that one.
+    await this.#git(root, ['checkout-index', '--all'], apart)
+    const lacking = (await run('ls-files', '--deleted', '-z')).split('\0').filter(Boolean)
     const entries = (await run('ls-files', '--stage', '-z')).split('\0')
     await assertNoLinkLeadsOut(
       root,
       entries.flatMap((entry) => /^120000 .*?\t(.*)$/s.exec(entry)?.[1] ?? []),
     )
-    return root
+    return { root, lacking }
   }
 
   #git(folder: string, args: string[], variables: NodeJS.ProcessEnv = {}): Promise<ChildResult> {

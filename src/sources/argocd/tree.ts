@@ -12,7 +12,11 @@ export class Tree {
   /** The paths that were asked for, from its root. */
   readonly used = new Set<string>()
 
-  constructor(root: string, revision: string) {
+  readonly #lacking: string[]
+
+  /** `lacking` are the files that a partial clone does not have. */
+  constructor(root: string, revision: string, lacking: string[] = []) {
+    this.#lacking = lacking
     this.root = root
     this.revision = revision
   }
@@ -21,6 +25,12 @@ export class Tree {
   resolve(path: string, from = this.root): string {
     const full = join(isAbsolute(path) ? this.root : from, path)
     if (!isInside(this.root, full)) throw new NotFollowed(`the path ${path} leads out of its repository`)
+    const lacking = this.#lacking.find((file) => isInside(full, join(this.root, file)))
+    if (lacking)
+      throw new NotFollowed(
+        `the clone lacks ${lacking} at ${this.revision}`,
+        'Use a clone that was made without --filter.',
+      )
     this.used.add(relative(this.root, full) || '.')
     return full
   }

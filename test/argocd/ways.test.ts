@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { ignoringDifferences } from '../../src/applications/ignored-fields.ts'
@@ -8,8 +9,10 @@ import { isTracked, TRACKING_METHODS, withTracking } from '../../src/argocd/trac
 import { applicationHealth } from '../../src/health/kinds/application.ts'
 import { idOf } from '../../src/objects/object.ts'
 import { canonical } from '../../src/sources/argocd/clones.ts'
+import { readApplications } from '../../src/sources/argocd/files.ts'
 import { configMap, deployment } from '../support/objects.ts'
 import { editedBy } from '../support/plain.ts'
+import { application } from './support/setup.ts'
 
 const word = fc.stringMatching(/^[a-z][a-z0-9]{0,11}$/)
 
@@ -113,4 +116,15 @@ test.each([
     operationState: { phase: 'Succeeded', syncResult: { resources: results } },
   }
   expect(applicationHealth({ live: { spec: { syncPolicy: { automated } }, status } }).status).toBe(expected)
+})
+
+test.each([
+  [{ kind: 'application' }, "Argo CD's kinds are"],
+  [{ apiVersion: 'argocd.io/v1alpha1' }, "Argo CD's kinds are"],
+  [{ metadata: { name: 'My app' } }, 'lower-case letters'],
+])('an Application with %j is refused, and not left out', async (fault, says) => {
+  const text = [application('right'), { ...application('wrong'), ...fault }]
+    .map((it) => JSON.stringify(it))
+    .join('\n')
+  await expect(readApplications(['-'], Readable.from([text]))).rejects.toThrow(says)
 })

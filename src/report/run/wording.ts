@@ -209,7 +209,9 @@ function resultOf(report: RunReport): string {
           : `the ${command === 'up' ? 'upgrade' : command} from ${from} to ${to}`
   if (dryRun || !runId) {
     const found = `has ${count(changes.length, 'change')} and ${blockers.length > 0 ? count(blockers.length, 'blocker') : 'no blocker'}`
-    return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? found : 'is incomplete'}. Nothing was written.${left}`
+    const unfollowed = report.findings.filter(({ rule }) => rule === 'not-followed').length
+    const caveat = unfollowed > 0 ? `, but has not followed ${count(unfollowed, 'Application')}` : ''
+    return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? `${found}${caveat}` : 'is incomplete'}. Nothing was written.${left}`
   }
   const standing = standingOf(report)
   const changed = `${count(changes.length, 'object')} changed`

@@ -72,7 +72,7 @@ export class Clones {
     if (named) return { folder: named.folder, remotes, isCurrent: resolve(named.folder) === resolve() }
     if (remotes.length > 0) return { folder: resolve(), remotes, isCurrent: true }
     throw new NotFollowed(
-      `it has no clone of ${withoutLogins(url)}`,
+      `no clone of ${withoutLogins(url)} was given`,
       `Clone it, and pass ${commandLine(['--repo', `${withoutLogins(url)}=DIR`])}.`,
     )
   }

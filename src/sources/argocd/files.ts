@@ -9,7 +9,9 @@ import { ShipstepError } from '../../errors.ts'
 import { about } from '../../kube/api-error.ts'
 import type { LocatedManifest } from '../../manifests/parse.ts'
 import { readManifests } from '../../manifests/read.ts'
+import type { Manifest } from '../../objects/object.ts'
 import { idOf, nameOf } from '../../objects/object.ts'
+import { valueAt } from '../../objects/value-at.ts'
 import type { Session } from '../../session/session.ts'
 import type { Source } from '../source.ts'
 import { isArgoCds } from './leads.ts'
@@ -65,9 +67,28 @@ export async function readApplications(
       problem.message,
     )
   const applications = manifests.filter(({ manifest }) => isArgoCds(idOf(manifest)))
+  for (const { manifest, file, line } of manifests) {
+    const fault = faultOf(manifest)
+    if (fault) throw new ShipstepError(`${file}:${line}: ${fault}`, 'Correct it.')
+  }
   if (applications.length > 0) return applications
   throw new ShipstepError(
     `There is no Argo CD Application in ${paths.join(' or ')}`,
     'Name a file or a folder that has one, with the apiVersion argoproj.io/v1alpha1. Render a chart of Applications first.',
   )
+}
+
+/** No dry run will find these, and a misspelt Application must not pass for some other object. */
+function faultOf(manifest: Manifest): string | undefined {
+  const id = idOf(manifest)
+  if (isArgoCds(id))
+    return /^[a-z\d]([a-z\d.-]*[a-z\d])?$/.test(id.name)
+      ? undefined
+      : `the name of an ${id.kind} may hold only lower-case letters, digits, "-" and "."`
+  const isMeant =
+    /^application(set)?$/i.test(id.kind) &&
+    (/^argo/i.test(manifest.apiVersion) || valueAt(manifest, ['spec', 'destination']))
+  return isMeant
+    ? `Argo CD's kinds are Application and ApplicationSet, in ${APPLICATIONS.apiVersion}`
+    : undefined
 }

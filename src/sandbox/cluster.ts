@@ -58,7 +58,7 @@ export async function startTunedCluster(
     prepare: async () => apiServerFlags,
   })
   const stopping = new AbortController()
-  if (controllers) await controlPlane.startControllers(['--controllers=endpointslice-controller'])
+  if (controllers) await controlPlane.startControllers(['--controllers=endpointslice'])
   const mishaps = new Mishaps()
   const standIns = controllers
     ? runStandIns(controlPlane.systemKubeconfig, stopping.signal, mishaps)

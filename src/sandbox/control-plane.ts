@@ -34,15 +34,16 @@ export interface ControlPlane {
 }
 
 export const ADMINISTRATOR = 'admin'
+// Kubernetes 1.27 knows only these names, and later versions keep them as aliases.
 const CONTROLLERS = [
-  'garbage-collector',
+  'garbagecollector',
   'namespace',
   'serviceaccount',
-  'root-ca-certificate-publisher',
+  'root-ca-cert-publisher',
   'clusterrole-aggregation',
   'resourcequota',
-  'persistentvolumeclaim-protection',
-  'persistentvolume-protection',
+  'pvc-protection',
+  'pv-protection',
   'deployment',
   'replicaset',
   'statefulset',
@@ -84,7 +85,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     async startControllers(flags = []) {
       controllers = start('kube-controller-manager', [
         `--kubeconfig=${systemKubeconfig}`,
-        `--controllers=${CONTROLLERS.map((name) => `${name}-controller`).join(',')}`,
+        `--controllers=${CONTROLLERS.join(',')}`,
         '--secure-port=0',
         '--leader-elect=false',
         '--kube-api-qps=200',

@@ -1,60 +1,42 @@
 import { existsSync } from 'node:fs'
-import { copyFile, mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
-import { execa } from 'execa'
-import { codeOf, ShipstepError } from '../errors.ts'
+import { ShipstepError } from '../errors.ts'
 import type { Log } from '../log.ts'
+import type { Environment } from './conda.ts'
+import { install } from './conda.ts'
 
-interface Environment {
-  packages: string[]
-  /** By the names that they get here. */
-  programs: Record<string, string>
-}
-
-const ETCD = 'etcd=3.4.16'
 const DEFAULT_MINOR = '1.34'
-// Two conda environments, because both Helms are called `helm`.
-const ENVIRONMENTS: Environment[] = [
+const TEST_VERSION = '1.34.3'
+// Each Helm needs an environment of its own, because both are called `helm`.
+const CLIENTS: Environment[] = [
   {
     packages: [
-      ETCD,
-      'kubernetes-server=1.34.3',
-      'kubernetes-client=1.34.3',
+      `kubernetes-client=${TEST_VERSION}`,
       'kubernetes-helm=4.2.0',
       'helmfile=1.5.2',
       'kustomize=5.8.1',
     ],
-    programs: {
-      etcd: 'etcd',
-      'kube-apiserver': 'kube-apiserver',
-      'kube-controller-manager': 'kube-controller-manager',
-      kubectl: 'kubectl',
-      helm: 'helm',
-      helmfile: 'helmfile',
-      kustomize: 'kustomize',
-    },
+    programs: named('kubectl', 'helm', 'helmfile', 'kustomize'),
   },
   { packages: ['kubernetes-helm=3.19.0'], programs: { helm3: 'helm' } },
 ]
 // A module's tests can do without kube-controller-manager and kustomize.
 const PROGRAMS = ['etcd', 'kube-apiserver', 'kubectl', 'helm', 'helm3', 'helmfile']
-const PINS = ENVIRONMENTS.flatMap(({ packages }) => packages.map((pin) => pin.split('=')[1])).join('_')
-const OWN_FOLDER = `a folder that holds ${PROGRAMS.join(', ')} (helm is Helm 4, helm3 is Helm 3)`
+const OWN_TOOLS = `set SHIPSTEP_TEST_BIN to a folder that holds ${PROGRAMS.join(', ')} (helm is Helm 4, helm3 is Helm 3)`
+const OWN_SERVERS =
+  'set KUBEBUILDER_ASSETS to a folder that holds etcd, kube-apiserver and, if you have it, kube-controller-manager. `setup-envtest use -p path` fetches the first two'
 
 /** The folder of real binaries: SHIPSTEP_TEST_BIN, or a cache that is filled on first use. */
 export async function findTools(): Promise<string> {
   const own = process.env.SHIPSTEP_TEST_BIN
-  if (own) {
-    const missing = PROGRAMS.filter((program) => !existsSync(join(own, program)))
-    if (missing.length === 0) return resolve(own)
-    throw new ShipstepError(`${own} lacks ${missing.join(', ')}. Set SHIPSTEP_TEST_BIN to ${OWN_FOLDER}.`)
-  }
-  const cache = resolve('.cache', 'shipstep', PINS)
-  if (existsSync(cache)) return cache
-  const installer = await findInstaller(`set SHIPSTEP_TEST_BIN to ${OWN_FOLDER}`)
-  console.error(`Installing ${PROGRAMS.join(', ')} from conda-forge into ${dirname(cache)}`)
-  await install(installer, cache, ENVIRONMENTS)
+  if (own) return ownFolder('SHIPSTEP_TEST_BIN', own, PROGRAMS, OWN_TOOLS)
+  const environments = [...controlPlaneFor(process, TEST_VERSION, OWN_TOOLS), ...CLIENTS]
+  const pins = environments.flatMap(({ packages }) => packages.map((pin) => pin.split('=')[1]))
+  const cache = resolve('.cache', 'shipstep', pins.join('_'))
+  const onStart = (): void =>
+    console.error(`Installing ${PROGRAMS.join(', ')} from conda-forge into ${dirname(cache)}`)
+  if (!existsSync(cache)) await install(cache, environments, { alternative: OWN_TOOLS, onStart })
   return cache
 }
 
@@ -64,85 +46,58 @@ export function hasControllerManager(binaries: string): boolean {
 
 /** The folder of a control plane's binaries: the user's own, or else this minor version from conda-forge. */
 export async function findServerBinaries(
-  minor: string | undefined,
+  wanted: string | undefined,
   env: NodeJS.ProcessEnv,
   log: Log,
   signal: AbortSignal,
 ): Promise<string> {
   const variable = ['KUBEBUILDER_ASSETS', 'SHIPSTEP_TEST_BIN'].find((name) => env[name])
-  const advice =
-    'set KUBEBUILDER_ASSETS to a folder that holds etcd, kube-apiserver and kube-controller-manager'
-  if (variable) {
-    const own = resolve(env[variable] ?? '')
-    const missing = ['etcd', 'kube-apiserver'].filter((program) => !existsSync(join(own, program)))
-    if (missing.length === 0) return own
-    throw new ShipstepError(
-      `${variable} names ${own}, which lacks ${missing.join(' and ')}`,
-      `Unset it, or ${advice}.`,
+  if (variable) return ownFolder(variable, env[variable] ?? '', ['etcd', 'kube-apiserver'], OWN_SERVERS)
+  const minor = wanted ?? DEFAULT_MINOR
+  const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'shipstep', `kubernetes-${minor}`)
+  const onStart = (installer: string): void =>
+    log.info(
+      `Fetching etcd and the servers of Kubernetes ${minor} from conda-forge into ${cache}, with ${installer}`,
     )
-  }
-  const version = minor ?? DEFAULT_MINOR
-  const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'shipstep', `kubernetes-${version}`)
-  if (existsSync(cache)) return cache
-  const installer = await findInstaller(advice)
-  log.info(
-    `Fetching etcd and the servers of Kubernetes ${version} from conda-forge into ${cache}, with ${installer}`,
-  )
-  const programs = Object.fromEntries(
-    ['etcd', 'kube-apiserver', 'kube-controller-manager'].map((name) => [name, name]),
-  )
-  await install(
-    installer,
-    cache,
-    [{ packages: [ETCD, `kubernetes-server=${version}`], programs }],
-    signal,
-  ).catch((error: unknown) => {
-    signal.throwIfAborted()
-    throw new ShipstepError(
-      `${installer} could not fetch Kubernetes ${version} from conda-forge`,
-      `Check the network, or ${advice}.`,
-      { cause: error },
-    )
-  })
+  if (!existsSync(cache))
+    await install(cache, controlPlaneFor(process, minor, OWN_SERVERS), {
+      alternative: OWN_SERVERS,
+      signal,
+      onStart,
+    })
   return cache
 }
 
-export async function install(
-  installer: string,
-  cache: string,
-  environments: Environment[],
-  cancelSignal?: AbortSignal,
-): Promise<void> {
-  await mkdir(dirname(cache), { recursive: true })
-  await writeFile(join(dirname(cache), '.gitignore'), '*\n')
-  const staging = await mkdtemp(`${cache}-`)
-  try {
-    await mkdir(join(staging, 'bin'))
-    for (const [index, { packages, programs }] of environments.entries()) {
-      const prefix = join(staging, `env${index}`)
-      await execa({
-        cancelSignal,
-      })`${installer} create --yes --quiet --prefix ${prefix} --override-channels --channel conda-forge ${packages}`
-      for (const [name, original] of Object.entries(programs)) {
-        await copyFile(join(prefix, 'bin', original), join(staging, 'bin', name))
-      }
-    }
-    // The rename makes the cache whole or absent. Another test worker may get there first.
-    await rename(join(staging, 'bin'), cache).catch((error: unknown) => {
-      if (codeOf(error) !== 'ENOTEMPTY') throw error
-    })
-  } finally {
-    await rm(staging, { recursive: true, force: true })
-  }
+/** conda-forge builds etcd for Linux and Macs on Intel, and Kubernetes for Linux on Intel and Macs on Arm. */
+export function controlPlaneFor(
+  { platform, arch }: Pick<NodeJS.Process, 'platform' | 'arch'>,
+  version: string,
+  alternative: string,
+): Environment[] {
+  const machine = `${platform} on ${arch}`
+  if (machine !== 'linux on x64' && machine !== 'darwin on arm64')
+    throw new ShipstepError(
+      `conda-forge builds no current Kubernetes server for ${machine}`,
+      `Get the binaries elsewhere, and ${alternative}.`,
+    )
+  return [
+    {
+      packages: [`kubernetes-server=${version}`],
+      programs: named('kube-apiserver', 'kube-controller-manager'),
+    },
+    { packages: ['etcd=3.4.16'], programs: named('etcd'), needsRosetta: platform === 'darwin' },
+  ]
 }
 
-export async function findInstaller(alternative: string): Promise<string> {
-  for (const installer of ['micromamba', 'mamba', 'conda']) {
-    const { failed } = await execa(installer, ['--version'], { reject: false })
-    if (!failed) return installer
-  }
+function ownFolder(variable: string, folder: string, programs: string[], advice: string): string {
+  const missing = programs.filter((program) => !existsSync(join(folder, program)))
+  if (missing.length === 0) return resolve(folder)
   throw new ShipstepError(
-    "The control plane's binaries are missing",
-    `Install micromamba, mamba or conda, which will fetch them, or ${alternative}.`,
+    `${variable} names ${resolve(folder)}, which lacks ${missing.join(' and ')}`,
+    `Unset it, or ${advice}.`,
   )
+}
+
+function named(...programs: string[]): Record<string, string> {
+  return Object.fromEntries(programs.map((name) => [name, name]))
 }

@@ -1,17 +1,20 @@
 import { existsSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
-import { findInstaller, findTools, install } from '../../src/sandbox/tools.ts'
+import { install } from '../../src/sandbox/conda.ts'
+import { findTools } from '../../src/sandbox/tools.ts'
 
-const OLDER_HELMS = ['3.9.0', '4.0.5'] as const
-
-export const olderHelm = (version: (typeof OLDER_HELMS)[number]) =>
-  resolve(`.cache/shipstep/helm-${version}/helm`)
+export const olderHelm = (version: '3.9.0' | '4.0.5') => resolve(`.cache/shipstep/helm-${version}/helm`)
+export const ACTIONLINT = resolve('.cache/shipstep/actionlint-1.7.12/actionlint')
 
 export async function setup() {
   await findTools()
-  for (const version of OLDER_HELMS.filter((it) => !existsSync(olderHelm(it)))) {
-    const environment = { packages: [`kubernetes-helm=${version}`], programs: { helm: 'helm' } }
-    const installer = await findInstaller(`put Helm ${version} at ${olderHelm(version)}`)
-    await install(installer, dirname(olderHelm(version)), [environment])
-  }
+  for (const [path, name, pin] of [
+    [olderHelm('3.9.0'), 'helm', 'kubernetes-helm=3.9.0'],
+    [olderHelm('4.0.5'), 'helm', 'kubernetes-helm=4.0.5'],
+    [ACTIONLINT, 'actionlint', 'actionlint=1.7.12'],
+  ])
+    if (!existsSync(path))
+      await install(dirname(path), [{ packages: [pin], programs: { [name]: name } }], {
+        alternative: `put ${pin} at ${path}`,
+      })
 }

@@ -5,6 +5,7 @@ import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Modules } from '../modules/load.ts'
 import { labelOf } from '../objects/object.ts'
+import { isHelmfileKey } from '../plan/task.ts'
 import { listOf } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { DEFAULT_CONCURRENCY } from '../session/session.ts'
@@ -20,6 +21,8 @@ import { modulesFor, pendingUpgrades } from './pending-work.ts'
 
 export interface Status {
   version: string | null
+  /** Whether the run that recorded it had no sync, and shipstep has made none since. */
+  isUnsynced: boolean
   /** With no deployed version on record, every module. */
   pending: string[]
   /** Newest first. */
@@ -53,6 +56,7 @@ export async function readStatus(session: Session, modules: Modules): Promise<St
   const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
   return {
     version,
+    isUnsynced: isUnsynced(version, runs),
     pending: (version ? pendingUpgrades(upgrades, version) : upgrades).map((upgrade) => upgrade.version),
     runs: runs.map((run) => asItStands(run, holder)),
     lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
@@ -86,6 +90,16 @@ export async function readRun({ kube, stateNamespace }: Session, id: string): Pr
           Infinity,
         )}.`
       : 'It has none at all. Check --context and --state-namespace.',
+  )
+}
+
+function isUnsynced(version: string | null, runs: RunRecord[]): boolean {
+  const since = runs.filter(({ to }) => to === version)
+  return (
+    since.some(
+      ({ command, status, from }) => command === 'up' && status === 'succeeded' && from !== version,
+    ) &&
+    !since.some(({ steps }) => steps.some(({ key, status }) => isHelmfileKey(key) && status === 'succeeded'))
   )
 }
 

@@ -57,6 +57,10 @@ export function syncKey(
   return `${version ? `${version}/` : ''}sync/${part}${selection}`
 }
 
+export function isHelmfileKey(key: string): boolean {
+  return /(^|\/)sync\/helmfile/.test(key)
+}
+
 /** Has each come after the one before it. */
 export function inTurn<T extends Task>(tasks: T[]): T[] {
   return tasks.map((task, index) => ({

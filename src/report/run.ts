@@ -1,4 +1,5 @@
 import type { RunReport, StepReport } from '../execute/report.ts'
+import { isHelmfileKey } from '../plan/task.ts'
 import { formatDuration } from '../units.ts'
 import { healthLines } from './health.ts'
 import { oneLine, sections } from './notes.ts'
@@ -20,7 +21,7 @@ export function runText(report: RunReport, inFull: boolean, paint: Paint, ending
   // After a sync the repairs are refused by `restore`, as the objects have been applied since.
   const isUndoable =
     report.command !== 'rollback' &&
-    !report.steps.some(({ key, status }) => key.includes('sync/helmfile') && status === 'succeeded')
+    !report.steps.some(({ key, status }) => isHelmfileKey(key) && status === 'succeeded')
   return sections(
     ...runSections(report, inFull, paint),
     ...(rollback

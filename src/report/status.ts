@@ -16,7 +16,12 @@ export function statusText(status: Status, now: number, paint: Paint): string {
     status
   const ago = (time: string): string => `${formatDuration(now - Date.parse(time))} ago`
   const facts = [
-    ['Deployed', version ?? 'not on record; the first `up` needs --from'],
+    [
+      'Deployed',
+      version
+        ? `${version}${status.isUnsynced ? ', recorded with no sync by shipstep' : ''}`
+        : 'not on record; the first `up` needs --from',
+    ],
     ['Pending', pending.join(', ') || 'none'],
     ...(remaining.length > 0
       ? [['Remaining', `${remaining.join(', ')}, to be synced before ${upgradingTo} is recorded`]]

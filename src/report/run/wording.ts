@@ -3,7 +3,7 @@ import { nameOf } from '../../objects/object.ts'
 import { READ_ONLY } from '../../plan/offline.ts'
 import type { ReleaseSummary } from '../../plan/release-summary.ts'
 import type { ChangeSummary } from '../../plan/summary.ts'
-import { VERIFY_KEY } from '../../plan/task.ts'
+import { isHelmfileKey, VERIFY_KEY } from '../../plan/task.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
 import { listOf } from '../../rules/wording.ts'
 import type { HealthView } from '../health.ts'
@@ -171,7 +171,7 @@ export function verdictOf(report: RunReport): string {
       : ''
   if (!rollback) return `${resultOf(report)}${caveat}`
   if (outcome === 'rolled-back')
-    return `The run failed. It has been rolled back, and that passed its verification.\n${standingOf(report)}`
+    return `The run failed. It has been rolled back, and that passed its verification.${report.version || report.command === 'up' ? `\n${standingOf(report)}` : ''}`
   if (rollback.outcome === 'unhealthy')
     return `The run failed, and has been rolled back, but that is not healthy either: ${rollback.error}.`
   return rollback.runId
@@ -225,8 +225,13 @@ function resultOf(report: RunReport): string {
       ? `Rolled back${from === to ? '' : ` from ${from} to ${to}`}: ${changed}.`
       : 'The rollback stopped early. Run it again to finish it.'
   if (outcome !== 'succeeded') return `The run stopped early. ${standing}`
-  if (command === 'sync') return `Synced: ${changed}. ${standing}`
-  if (records === 'nothing') return `Ran ${to}. ${standing}`
+  if (command === 'sync') return `Synced: ${changed}.${version ? ` ${standing}` : ''}`
+  const hasSynced = report.steps.some(({ key }) => isHelmfileKey(key))
+  if (records === 'nothing') return `Ran ${to}${hasSynced ? '' : ', and deployed nothing'}. ${standing}`
   if (records === 'pre') return `The pre phase of ${to} is done. Deploy, then run \`up --phase post\`.`
-  return from === to ? `Recorded ${to} as the deployed version.` : `Upgraded from ${from} to ${to}.`
+  if (from === to)
+    return `Recorded ${to} as the deployed version.${hasSynced ? '' : ' This run deployed nothing.'}`
+  return hasSynced
+    ? `Upgraded from ${from} to ${to}.`
+    : `Ran the steps from ${from} to ${to}, and recorded ${to}. This run deployed nothing, as it had no sync.`
 }

@@ -54,7 +54,7 @@ export const atRisk = (): Option =>
     'what to do with fields that the next apply would delete (default: keep)',
   ).choices(['keep', 'prune', 'fail'])
 
-const helmBinary = (): Option => new Option('--helm-binary <path>', 'the Helm to use')
+const helmBinary = (): Option => new Option('-b, --helm-binary <path>', 'the Helm to use')
 const forceConflicts = (): Option =>
   new Option('--force-conflicts', 'let charts overwrite fields that other clients have set')
 const accept = (): Option => repeatable('--accept <rule[=object]>', 'let a finding pass, and record that')
@@ -87,7 +87,7 @@ export const selectionOptions = (): Option[] =>
     threshold(),
     repeatable('--kind <kind>', 'a kind as kubectl get takes it, or all (default: crd, configmap)'),
     repeatable('-n, --namespace <name>', 'look only in this namespace'),
-    new Option('-l, --selector <labels>', 'label selector'),
+    new Option('-l, --selector <labels>', 'label selector of objects; for releases, use --release-selector'),
     new Option(
       '--include-stripped',
       'also select objects that lost the annotation but are still owned client-side',
@@ -95,13 +95,16 @@ export const selectionOptions = (): Option[] =>
     manager(),
   ])
 
-/** What it takes to know which releases are meant. */
-export const releaseOptions = (): Option[] =>
+/** What it takes to know which releases are meant. Where a command selects objects, `-l` is kubectl's. */
+export const releaseOptions = ({ selectsObjects = false } = {}): Option[] =>
   group('helmfile', [
     new Option('-f, --file <path>', "helmfile, or folder of them (default: helmfile's own)"),
     new Option('-e, --environment <name>', 'helmfile environment'),
     helmBinary(),
-    repeatable('--release-selector <selector>', 'select releases, such as name=ingress'),
+    repeatable(
+      `${selectsObjects ? '' : '-l, '}--release-selector <selector>`,
+      'select releases, such as name=ingress',
+    ),
     new Option('--include-needs', 'also take the releases that the selected ones need'),
     new Option('--include-transitive-needs', 'also take the releases that they need indirectly'),
     repeatable('--state-values-set <key=value>', 'as in helmfile'),
@@ -109,8 +112,8 @@ export const releaseOptions = (): Option[] =>
     repeatable('--state-values-file <path>', 'as in helmfile'),
   ])
 
-export const helmfileOptions = (): Option[] => [
-  ...releaseOptions(),
+export const helmfileOptions = (use: { selectsObjects?: boolean } = {}): Option[] => [
+  ...releaseOptions(use),
   ...group('helmfile', [
     new Option('--skip-deps', 'neither update repositories nor build dependencies'),
     repeatable('--sync-arg <flag>', 'one more flag for Helm, as --sync-arg=--flag=value'),

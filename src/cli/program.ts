@@ -168,7 +168,7 @@ const COMMANDS: Definition[] = [
     options: [
       flags.output(),
       ...flags.selectionOptions(),
-      ...flags.helmfileOptions(),
+      ...flags.helmfileOptions({ selectsObjects: true }),
       ...flags.argoCdOptions(),
     ],
     examples: ['scan', 'scan --kind all --threshold 64Ki', 'scan -f helmfile.d -n monitoring -o json'],
@@ -186,7 +186,7 @@ const COMMANDS: Definition[] = [
       flags.lockTimeout(),
       flags.output(),
       ...flags.selectionOptions(),
-      ...flags.helmfileOptions(),
+      ...flags.helmfileOptions({ selectsObjects: true }),
       ...flags.argoCdOptions(),
       ...flags.applicationOptions(),
     ],
@@ -268,7 +268,7 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
   }
   const program = new Command('shipstep')
     .description(
-      'Plans a helmfile upgrade, stops the changes that would lose data, runs it, and can roll it back.',
+      'Deploys a helmfile: it foresees what will break, stops what would lose data, and verifies the result.',
     )
     .version(version)
     .configureHelp({
@@ -299,10 +299,18 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error
     if (/^commander\.(help|version)/.test(error.code)) return { exitCode: error.exitCode }
-    const isHelmfileHabit = /^error: unknown option '(-l|--selector)/.test(error.message)
-    const hint = isHelmfileHabit ? 'To select releases, use --release-selector. See --help.' : 'See --help.'
-    return new ShipstepError(error.message.replace(/^error: /, ''), hint)
+    return new ShipstepError(error.message.replace(/^error: /, ''), hintFor(error.message, argv.slice(2)))
   }
+}
+
+/** helmfile has other habits: its flags may come first, and its selector has another name. */
+function hintFor(message: string, words: string[]): string {
+  const flag = /^error: unknown option '([^'=]+)/.exec(message)?.[1]
+  if (flag === '--selector') return 'To select releases, use -l or --release-selector. See --help.'
+  const names = COMMANDS.map(({ usage }) => usage.split(' ')[0])
+  const command = words.findIndex((word) => names.includes(word))
+  const isEarly = flag && words.slice(0, Math.max(command, 0)).some((word) => word.startsWith(flag))
+  return isEarly ? `Put ${flag} after the command: shipstep ${words[command]} ${flag} ...` : 'See --help.'
 }
 
 function examples(lines: string[]): string {

@@ -17,7 +17,8 @@ test.concurrent('a blocked plan and a blocked rehearsal lead to fixes that work'
   expect(plan.stderr).toContain('--accept deletes-data=dta matches no finding')
   expect(plan.stdout).toContain('shipstep new VERSION --from-plan')
   expect((await scene.run('plan --accept delete-data', 1)).stderr).toContain('Did you mean deletes-data?')
-  expect((await scene.run('plan -l name=app', 1)).stderr).toContain('--release-selector')
+  expect((await scene.run('plan --selector name=app', 1)).stderr).toContain('-l or --release-selector')
+  expect((await scene.run('-l name=app apply', 1)).stderr).toContain('shipstep apply -l')
 
   const { blockers } = await scene.json('rehearse', 2, { env: { SHIPSTEP_TEST_BIN: await findTools() } })
   await paste(scene, blockers[0])

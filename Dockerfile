@@ -1,10 +1,12 @@
+# The default target runs steps alone. `--target sync` adds what a sync needs: see docs/in-cluster.md.
 FROM node:24-alpine AS build
 WORKDIR /opt/shipstep
 COPY package.json package-lock.json .npmrc tsconfig.json tsconfig.build.json rolldown.config.js ./
 COPY src src
+COPY upgrades upgrades
 RUN npm ci && npm prune --omit=dev
 
-FROM node:24-alpine
+FROM node:24-alpine AS steps
 # tini reaps the children of programs that steps run.
 RUN apk add --no-cache tini
 WORKDIR /opt/shipstep
@@ -15,3 +17,16 @@ COPY bin bin
 COPY upgrades upgrades
 USER 65532:65532
 ENTRYPOINT ["tini", "--", "node", "/opt/shipstep/dist/cli/main.js"]
+
+FROM ghcr.io/helmfile/helmfile:v1.5.2 AS helmfile
+
+FROM steps AS sync
+USER 0
+RUN apk add --no-cache ca-certificates git
+COPY --from=helmfile /usr/local/bin/helm /usr/local/bin/helmfile /usr/local/bin/kubectl /usr/local/bin/kustomize /usr/local/bin/
+# Helm needs a home that it can write to.
+ENV HOME=/tmp HELMFILE_UPGRADE_NOTICE_DISABLED=1
+WORKDIR /platform
+USER 65532:65532
+
+FROM steps

@@ -2,6 +2,13 @@
 image: ""
 imagePullSecrets: []
 
+# false: the Job runs the steps alone, and something else deploys the platform.
+# true: it runs the whole `up --verify`. Build the image from the target `sync`, with your helmfile in /platform.
+sync: false
+# A sync creates whatever the charts hold, roles included, so it takes a wide role: mostly cluster-admin. Whoever may
+# start a Pod in this namespace then has that role too. That is your choice, so none is bound until you name one here.
+clusterRole: ""
+
 # job: one Job that runs the pre and post steps.
 # helm-hooks: a Job before the release's install or upgrade, and one after it.
 # argocd-hooks: a PreSync Job and a PostSync Job.
@@ -13,6 +20,9 @@ from: ""
 to: ""
 # More flags for `shipstep up`.
 args: []
+# For the container, such as the variables that a helmfile reads.
+env: []
+envFrom: []
 
 # Your own modules and their helpers, by file name. They take the place of those in the image.
 modules: {}
@@ -41,6 +51,7 @@ clusterRules:
 extraClusterRules: []
 
 backoffLimit: 2
+# With `sync`, each Helm needs memory too. Raise the limit for large charts.
 resources:
   requests: { cpu: 100m, memory: 256Mi }
   limits: { memory: 1Gi }

@@ -1,11 +1,16 @@
-import { readFileSync } from 'node:fs'
+import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs'
+import { relative } from 'node:path'
 import { expect, test } from 'vitest'
-import { parseAllDocuments } from 'yaml'
+import { parse } from 'yaml'
+import { CLI } from '../../src/sandbox/cluster.ts'
 import { application, installCrd } from '../argocd/support/setup.ts'
+import { layOutImage } from '../support/image.ts'
+import { ACTIONLINT } from '../support/install-tools.ts'
 import { configMap, LARGE } from '../support/objects.ts'
-import { eventually, lastApplied, ROOT, useCluster } from '../support/scene.ts'
+import { eventually, lastApplied, ROOT, useCluster, useSharedCluster } from '../support/scene.ts'
 
 const newScene = useCluster()
+const inOtherCluster = useSharedCluster('fleet')
 const CHART = `${ROOT}/charts/shipstep`
 
 /** No Pod runs here, so this runs a Job's own arguments, with its ServiceAccount's token and its modules. */
@@ -113,13 +118,166 @@ test('as Argo CD hooks, it does not wait for its own Application, and a repeat w
   expect(scene.notes()).toEqual(['pre', 'post'])
 })
 
-test("the docs' ApplicationSet gives values that the chart takes", async () => {
+test("the docs' ApplicationSet gives values that the chart takes, and its Job says that it has deployed nothing", async () => {
   const scene = await newScene()
-  const [, text] = /```yaml\n(apiVersion: argoproj.*?)```/s.exec(
-    readFileSync(`${ROOT}/docs/in-cluster.md`, 'utf8'),
-  )
-  scene.write('values.yaml', parseAllDocuments(text)[0].toJS().spec.template.spec.source.helm.valuesObject)
+  const set = parse(readFileSync(`${ROOT}/docs/examples/application-set.yaml`, 'utf8'))
+  scene.write('values.yaml', set.spec.template.spec.source.helm.valuesObject)
   await scene.helm('helm', `install shipstep ${CHART} -f values.yaml`)
   const [job] = (await scene.get('jobs')).items
-  expect((await runJob(scene, job)).stdout).toContain('Upgraded from 6.1.0 to 6.2.0')
+  expect((await runJob(scene, job)).stdout).toContain('recorded 6.2.0. This run deployed nothing')
+  expect((await scene.run(`status --state-namespace ${scene.namespace}`)).stdout).toContain(
+    '6.2.0, recorded with no sync',
+  )
+})
+
+test('with `sync`, the Job runs the whole upgrade from what its image holds, under the role that the user names', async () => {
+  const scene = await newScene()
+  const { root, env, entrypoint } = await layOutImage(scene, 'sync')
+  const platform = relative(scene.folder, `${root}/platform`)
+  scene.chart(`${platform}/library`, [configMap('of-library')])
+  scene.chart(`${platform}/app`, [configMap('c', { colour: '{{ .Values.colour }}' })])
+  const dependencies = [{ name: 'library', version: '1.0.0', repository: 'file://../library' }]
+  for (const name of ['library', 'app'])
+    scene.write(`${platform}/${name}/Chart.yaml`, {
+      apiVersion: 'v2',
+      name,
+      version: '1.0.0',
+      ...(name === 'app' && { dependencies }),
+    })
+  const values = [{ colour: '{{ requiredEnv `COLOUR` }}' }]
+  scene.write(`${platform}/helmfile.yaml.gotmpl`, {
+    releases: [{ name: 'app', namespace: scene.namespace, chart: './app', values }],
+  })
+  scene.write(`${platform}/upgrades/v7_0_0.ts`, ownModules(scene)['v7_0_0.ts'])
+  const files = async () => (await scene.program('find', [root, '-printf', '%p %T@\n'])).stdout
+  const before = await files()
+
+  /** A path in the Pod leads to its volume's folder, or else into the image. */
+  const runPod = async (settings) => {
+    scene.write('values.yaml', {
+      image: 'platform:7',
+      sync: true,
+      from: '6.2.0',
+      env: [{ name: 'COLOUR', value: 'red' }],
+      ...settings,
+    })
+    await scene.helm('helm', `upgrade --install shipstep ${CHART} -f values.yaml`)
+    const { spec } = (await scene.get('jobs')).items.find((it) => !it.metadata.deletionTimestamp).spec
+      .template
+    await scene.apply({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'p' }, spec }, '--dry-run=server')
+    const volumes = mkdtempSync(scene.path('volumes-'))
+    for (const { name } of spec.volumes) mkdirSync(`${volumes}/${name}`)
+    const KUBECONFIG = scene.kubeconfig('job', {
+      user: { token: await scene.kubectl(`create token ${spec.serviceAccountName}`) },
+    })
+    let result
+    for (const {
+      command = entrypoint.slice(2),
+      args = [],
+      workingDir = '/',
+      volumeMounts,
+      env: own = [],
+    } of [...spec.initContainers, ...spec.containers]) {
+      const inside = (word) => {
+        const mount = volumeMounts.find(({ mountPath }) => word === mountPath)
+        return mount ? `${volumes}/${mount.name}` : word.replace(/^\//, `${root}/`)
+      }
+      const variables = [
+        ...Object.entries({ ...env, TMPDIR: '/tmp', PATH: '/usr/local/bin' }),
+        ...own.map(({ name, value }) => [name, value]),
+      ]
+      const [program, ...words] = [...command, ...args].map(inside)
+      result = await scene.program(program, words, {
+        cwd: inside(workingDir),
+        env: { ...Object.fromEntries(variables.map(([name, value]) => [name, inside(value)])), KUBECONFIG },
+        reject: false,
+        all: true,
+      })
+    }
+    return result
+  }
+  await scene.kubectl(`label namespace ${scene.namespace} pod-security.kubernetes.io/enforce=restricted`)
+  expect(await runPod({})).toMatchObject({ exitCode: 1, all: expect.stringContaining('missing-permission') })
+  expect(await runPod({ clusterRole: 'cluster-admin' })).toMatchObject({
+    exitCode: 0,
+    stdout: expect.stringMatching(/verify .*succeeded.*Upgraded from 6.2.0 to 7.0.0/s),
+  })
+  expect([(await scene.get('cm/c')).data, await scene.alive('cm')]).toEqual([
+    { colour: 'red' },
+    ['c', 'of-library', 'shipstep-ledger'],
+  ])
+  expect(await files()).toBe(before)
+  await expect(scene.helm('helm', `template ${CHART} -f values.yaml --set=mode=helm-hooks`)).rejects.toThrow(
+    'sync needs the mode job',
+  )
+})
+
+test("the docs' workflow plans each cluster with an account that only reads, and deploys in stages that stop at a failure", async () => {
+  const file = `${ROOT}/docs/examples/fleet.yml`
+  const [staging, production] = [await newScene('fleet'), await inOtherCluster('fleet')]
+  await staging.program(ACTIONLINT, [file])
+  staging.chart('app', [configMap('c', { cluster: '{{ .Values.cluster }}' })])
+  const releases = [
+    {
+      name: 'app',
+      namespace: 'fleet',
+      chart: './app',
+      skipDeps: true,
+      values: [{ cluster: '{{ .Environment.Name }}' }],
+    },
+  ]
+  staging.write(
+    'helmfile.yaml.gotmpl',
+    `environments: {staging: {}, production-eu: {}}\n---\n${JSON.stringify({ releases })}`,
+  )
+  staging.module('1.1.0', `pre: [{ id: 'a', run() { if (existsSync('broken')) throw new Error('broken') } }]`)
+  staging.write('node_modules/.bin/shipstep', `#!/bin/sh\nexec node ${CLI} "$@"`)
+  const secrets = {}
+  for (const [name, scene] of Object.entries({ staging, 'production-eu': production })) {
+    const everywhere = [{ apiGroups: [''], resources: ['configmaps', 'secrets'], verbs: ['get', 'list'] }]
+    const user = { token: await scene.userWith('reader', { everywhere }) }
+    secrets[name] = readFileSync(scene.cluster.kubeconfig, 'utf8')
+    secrets[`${name}-read-only`] = readFileSync(scene.kubeconfig('reader', { user }), 'utf8')
+  }
+
+  /** A STAND-IN for GitHub's runner, with two of the clusters. Gives the jobs that have passed. */
+  const runWorkflow = async (event) => {
+    const passed = []
+    for (const [name, job] of Object.entries(parse(readFileSync(file, 'utf8')).jobs)) {
+      if (job.needs ? !passed.includes(job.needs) : !job.if.includes(`'${event}'`)) continue
+      let hasFailed = false
+      for (const cluster of job.strategy.matrix.cluster.filter((it) => it in secrets)) {
+        const filled = (text) =>
+          text.replace(/\$\{\{ (\w+)\.\w+ }}/, (_, context) =>
+            context === 'matrix' ? cluster : secrets[filled(job.environment)],
+          )
+        for (const step of job.steps.filter(({ run }) => run && run !== 'npm ci')) {
+          const own = Object.entries({ ...job.env, ...step.env }).map(([key, value]) => [key, filled(value)])
+          const env = {
+            ...staging.env,
+            ...Object.fromEntries(own),
+            KUBECONFIG: staging.path('runner'),
+            GITHUB_STEP_SUMMARY: 'summary',
+          }
+          hasFailed ||= (
+            await staging.program('bash', ['-eo', 'pipefail', '-c', step.run], { env, reject: false })
+          ).failed
+        }
+      }
+      if (!hasFailed) passed.push(name)
+    }
+    return passed
+  }
+  const deployed = () =>
+    Promise.all([staging, production].map(async (it) => (await it.get('cm/c'))?.data.cluster))
+
+  expect(await runWorkflow('pull_request')).toEqual(['plan'])
+  expect(staging.read('summary').match(/has 1 change and no blocker/g)).toHaveLength(2)
+  staging.write('broken', '')
+  expect([await runWorkflow('push'), await deployed()]).toEqual([[], [undefined, undefined]])
+  rmSync(staging.path('broken'))
+  expect([await runWorkflow('push'), await deployed()]).toEqual([
+    ['staging', 'production'],
+    ['staging', 'production-eu'],
+  ])
 })

@@ -48,7 +48,7 @@ test.each(['npm pack', 'a git URL'])(
     scene.helmfile([{ name: 'app' }])
     scene.env.SHIPSTEP_TEST_BIN = scene.env.PATH.split(':')[0]
     expect((await shipstep('plan')).stdout).toContain('has 1 change and no blocker')
-    await shipstep(source === 'npm pack' ? 'rehearse' : 'sync')
+    await shipstep(source === 'npm pack' ? 'rehearse' : 'apply')
     expect(Boolean(await scene.get('cm/c'))).toBe(source !== 'npm pack')
 
     scene.write(

@@ -29,3 +29,12 @@ subjects:
     name: {{ include "shipstep.name" . }}
     namespace: {{ .Release.Namespace }}
 {{- end }}
+
+{{- define "shipstep.container" -}}
+image: {{ required "Set image to one that you have built from shipstep's Dockerfile" .Values.image | quote }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- end }}

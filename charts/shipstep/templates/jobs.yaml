@@ -1,5 +1,6 @@
 {{- $name := include "shipstep.name" . }}
 {{- $modules := .Values.modulesConfigMap | default (ternary "" (printf "%s-modules" $name) (empty .Values.modules)) }}
+{{- if and .Values.sync (ne .Values.mode "job") }}{{ fail "sync needs the mode job, since a hook runs around a deploy that something else makes" }}{{ end }}
 {{- range $phase := ternary (list "") (list "pre" "post") (eq .Values.mode "job") }}
 {{- with $ }}
 ---
@@ -29,8 +30,8 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
-      # For the steps' clean-ups.
-      terminationGracePeriodSeconds: 300
+      # For the steps' clean-ups, and for an atomic release to roll back.
+      terminationGracePeriodSeconds: {{ ternary 660 300 .Values.sync }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
@@ -39,12 +40,24 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: { type: RuntimeDefault }
+      {{- if .Values.sync }}
+      # helmfile writes the dependencies of a chart into its folder, and the root is read-only.
+      initContainers:
+        - name: copy
+          {{- include "shipstep.container" . | nindent 10 }}
+          command: [cp, -R, /platform/., /work]
+          volumeMounts:
+            - { name: work, mountPath: /work }
+      {{- end }}
       containers:
         - name: shipstep
-          image: {{ required "Set image to one that you have built from shipstep's Dockerfile" .Values.image | quote }}
+          {{- include "shipstep.container" . | nindent 10 }}
+          {{- if .Values.sync }}
+          workingDir: /work
+          {{- end }}
           args:
             - up
-            - --no-sync
+            - {{ ternary "--verify" "--no-sync" .Values.sync }}
             - --state-namespace={{ include "shipstep.stateNamespace" . }}
             - --lock-timeout=5m
             {{- with $phase }}
@@ -65,18 +78,21 @@ spec:
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
-          resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+          env: {{ toJson .Values.env }}
+          envFrom: {{ toJson .Values.envFrom }}
           volumeMounts:
             - { name: tmp, mountPath: /tmp }
+            {{- if .Values.sync }}
+            - { name: work, mountPath: /work }
+            {{- end }}
             {{- if $modules }}
             - { name: modules, mountPath: /upgrades, readOnly: true }
             {{- end }}
       volumes:
         - { name: tmp, emptyDir: {} }
+        {{- if .Values.sync }}
+        - { name: work, emptyDir: {} }
+        {{- end }}
         {{- if $modules }}
         - { name: modules, configMap: { name: {{ quote $modules }} } }
         {{- end }}

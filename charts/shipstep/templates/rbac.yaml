@@ -57,3 +57,14 @@ metadata:
   {{- include "shipstep.supportMetadata" . | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }} }
 {{ include "shipstep.binding" . }}
+{{- with .Values.clusterRole }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- /* The role of a binding cannot be changed. */}}
+  name: {{ printf "%s-%s" $clusterName . | quote }}
+  {{- include "shipstep.supportMetadata" $ | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote . }} }
+{{ include "shipstep.binding" $ }}
+{{- end }}

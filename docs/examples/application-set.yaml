@@ -1,0 +1,44 @@
+# Runs the chart's Job in each cluster, staging first.
+apiVersion: argoproj.io/v1alpha1
+kind: ApplicationSet
+metadata:
+  name: platform-upgrade
+  namespace: argocd
+spec:
+  goTemplate: true
+  goTemplateOptions: [missingkey=error]
+  generators:
+    - clusters:
+        selector:
+          matchExpressions: [{ key: stage, operator: In, values: [staging, production] }]
+  strategy:
+    type: RollingSync
+    rollingSync:
+      steps:
+        - matchExpressions: [{ key: stage, operator: In, values: [staging] }]
+        - matchExpressions: [{ key: stage, operator: In, values: [production] }]
+          maxUpdate: 25%
+  template:
+    metadata:
+      name: "upgrade-{{ .nameNormalized }}"
+      labels:
+        stage: "{{ .metadata.labels.stage }}"
+    spec:
+      project: default
+      destination: { server: "{{ .server }}", namespace: shipstep }
+      syncPolicy:
+        automated: { prune: true }
+        syncOptions: [CreateNamespace=true]
+      source:
+        repoURL: https://git.example.com/platform/shipstep.git
+        targetRevision: main
+        path: charts/shipstep
+        helm:
+          releaseName: shipstep
+          valuesObject:
+            image: your-registry/shipstep:0.1.0
+            from: 6.1.0
+            to: 6.2.0
+            # A Job there cannot see the Applications in Argo CD's cluster, so this names the next applier of every
+            # large object. Leave it out where Argo CD does not apply them all.
+            args: [--manager=argocd-controller]

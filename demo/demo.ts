@@ -1,62 +1,64 @@
 import { once } from 'node:events'
-import { symlink } from 'node:fs/promises'
+import { cp, readFile, symlink, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { parseArgs, styleText } from 'node:util'
-import { execa } from 'execa'
 import { commandLine } from '../src/command-line.ts'
 import { explain } from '../src/errors.ts'
 import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
 import { findTools } from '../src/sandbox/tools.ts'
+import { heading, prompt, type Stage, stageIn } from './stage.ts'
 
-const heading = (text: string): void => console.log(`\n${styleText('bold', `== ${text}`)}`)
-const prompt = (command: string): void => console.log(styleText('dim', `$ ${command}`))
+async function everyday({ folder, show, quietly }: Stage): Promise<void> {
+  const edit = async (file: string, from: string, to: string): Promise<void> => {
+    prompt(`# in ${file}, "${from}" becomes "${to}"`)
+    await writeFile(join(folder, file), (await readFile(join(folder, file), 'utf8')).replace(from, to))
+  }
+  heading('A shop runs, deployed by plain helmfile, and has one order')
+  await cp('docs/tutorial', folder, { recursive: true })
+  await quietly('helmfile sync')
+  await show('kubectl apply -f orders.yaml')
 
-async function demo(cluster: TestCluster): Promise<void> {
-  // The rehearsal uses the binaries that the demo has fetched.
-  const run = execa({ env: { ...cluster.env, SHIPSTEP_TEST_BIN: await findTools() }, extendEnv: false })
+  heading('The everyday loop: plan, and apply')
+  await edit('values.yaml', 'replicas: 1', 'replicas: 2')
+  await show('shipstep plan')
+  await show('shipstep apply --settle 2s')
+
+  heading('A rollout whose Pods crash is rolled back')
+  await edit('values.yaml', 'tag: null', 'tag: broken')
+  await show('shipstep apply --rollback-on-failure --settle 2s --verify-timeout 10s', 1)
+
+  heading('A new chart would delete the orders, and is stopped')
+  await edit('values.yaml', 'tag: broken', 'tag: null')
+  await edit('helmfile.yaml', 'shop-1.0.0', 'shop-2.0.0')
+  await show('shipstep apply', 1)
+  await show('kubectl get orders -n shop')
+}
+
+async function versioned({ show, quietly }: Stage): Promise<void> {
   const render = async (version: string): Promise<string> =>
-    (await run`helm template platform charts/platform --namespace=platform --set=version=${version}`).stdout
-  const shipstep = async (expectedExitCode: number, ...args: string[]): Promise<void> => {
-    prompt(`shipstep ${args.join(' ')}`)
-    const { exitCode } = await run(process.execPath, [CLI, ...args], { stdio: 'inherit', reject: false })
-    if (exitCode !== expectedExitCode) throw new Error(`shipstep ${args[0]} exited with ${exitCode}`)
-  }
-  const kubectl = async (args: string[], input?: string): Promise<void> => {
-    prompt(`kubectl ${args.join(' ')}`)
-    console.log(await cluster.kubectl(args, input))
-  }
+    (await quietly(`helm template platform charts/platform --namespace=platform --set=version=${version}`))
+      .stdout
 
-  heading('Platform 6.1.0 goes in by kubectl apply, and somebody adds a hotfix to its dashboard')
-  const hotfixed = (await render('6.1.0')).replace('  pipelines.json:', '  hotfix: keep me\n$&')
-  await cluster.kubectl(['create', 'namespace', 'platform'])
-  await kubectl(['apply', '-f', '-'], hotfixed)
-
-  heading('6.2.0 is larger, and cannot be applied')
-  prompt('kubectl apply --dry-run=server -f -')
-  const attempt = await run({
-    input: await render('6.2.0'),
-    reject: false,
-  })`kubectl apply --dry-run=server -f -`
-  const refusals = attempt.stderr.match(
-    /\w+(\.[\w.]+)? "[^"]+" is invalid: metadata.annotations: Too long.*/g,
+  heading('Another platform went in by kubectl apply, and somebody has added a hotfix to its dashboard')
+  await quietly('kubectl create namespace platform')
+  await show(
+    'kubectl apply -f -',
+    0,
+    (await render('6.1.0')).replace('  pipelines.json:', '  hotfix: keep me\n$&'),
   )
+
+  heading('Its next version is larger, and cannot be applied')
+  prompt('kubectl apply --dry-run=server -f -')
+  const { stderr } = await quietly('kubectl apply --dry-run=server -f -', 1, await render('6.2.0'))
+  const refusals = stderr.match(/\w+(\.[\w.]+)? "[^"]+" is invalid: metadata.annotations: Too long.*/g)
   if (!refusals) throw new Error('6.2.0 should have met Too long')
   console.log(styleText('red', refusals.join('\n')))
 
-  heading('shipstep finds the objects')
-  await shipstep(2, 'scan', '-f', 'helmfile.d')
-  heading('The plan shows every change, and writes nothing')
-  await shipstep(0, 'plan', '--from', '6.1.0')
-  heading('The rehearsal runs the upgrade on a copy of the cluster')
-  await shipstep(0, 'rehearse', '--from', '6.1.0')
-  heading('The upgrade')
-  await shipstep(0, 'up', '--from', '6.1.0')
-  heading('The result')
-  await shipstep(0, 'status')
-  console.log()
+  heading('The module upgrades/v6_2_0.ts repairs that, and the hotfix stays')
+  await show('shipstep up --from 6.1.0')
   const columns =
     'NAME:.metadata.name,VERSION:.data.version,HOTFIX:.data.hotfix,MANAGERS:.metadata.managedFields[*].manager'
-  await kubectl(['get', 'configmaps', '-n', 'platform', '-o', `custom-columns=${columns}`])
+  await show(`kubectl get configmaps -n platform -o custom-columns=${columns}`)
 }
 
 async function stayUp({ kubeconfig }: TestCluster): Promise<void> {
@@ -74,10 +76,14 @@ process.on('SIGINT', () => process.exit(130)).on('SIGTERM', () => process.exit(1
 try {
   const options = { keep: { type: 'boolean' }, empty: { type: 'boolean' } } as const
   const { keep, empty } = parseArgs({ options }).values
-  heading('Starting a throwaway etcd and kube-apiserver on loopback')
-  const cluster = await startCluster({ controllers: keep || empty })
+  heading('Starting a throwaway control plane on loopback, with a stand-in for the kubelet')
+  const cluster = await startCluster({ controllers: true })
   try {
-    if (!empty) await demo(cluster)
+    await cluster.failPods('shop:broken')
+    if (!empty) {
+      await everyday(stageIn(join(dirname(cluster.kubeconfig), 'shop'), cluster.env))
+      await versioned(stageIn('.', cluster.env))
+    }
     if (keep || empty) await stayUp(cluster)
     else console.log('\nTo keep the cluster and play with it: npm run demo -- --keep')
   } finally {

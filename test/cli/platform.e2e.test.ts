@@ -127,6 +127,8 @@ test('the demo passes, and leaves the kubeconfig of its caller alone', async () 
     env: { KUBECONFIG: kubeconfig },
     all: true,
   })
-  expect(all).toMatch(/Too long.*shipstep plan.*rehearsal passed.*Upgraded from 6\.1\.0 to 6\.2\.0.*keep me/s)
+  expect(all).toMatch(
+    /Synced: 1 object.*CrashLoopBackOff.*has been rolled back.*deletes-data.*Too long.*Upgraded from 6\.1\.0 to 6\.2\.0.*keep me/s,
+  )
   expect(readFileSync(kubeconfig, 'utf8')).toBe('not even YAML: [')
 })

@@ -44,7 +44,7 @@ test("the tutorial's commands work on the demo's cluster, and print what it show
   expect(results).toHaveLength(commands.length)
   for (const [index, { command, lines }] of commands.entries()) {
     const [, output, exitCode] = results[index]
-    expect(exitCode, `${command}\n${output}`).toBe(lines[0]?.startsWith('Blocker') ? '2' : '0')
+    expect(exitCode, `${command}\n${output}`).toBe(/# exits (\d)/.exec(command)?.[1] ?? '0')
     expect(output.split('\n'), command).toEqual(expect.arrayContaining(lines))
   }
 })

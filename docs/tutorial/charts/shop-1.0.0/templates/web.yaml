@@ -3,6 +3,7 @@ kind: Deployment
 metadata:
   name: web
 spec:
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: { app: web }
   template:
@@ -11,4 +12,4 @@ spec:
     spec:
       containers:
         - name: web
-          image: shop:1.0.0
+          image: shop:{{ .Values.tag | default .Chart.Version }}

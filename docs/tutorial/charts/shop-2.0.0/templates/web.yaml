@@ -3,6 +3,7 @@ kind: Deployment
 metadata:
   name: web
 spec:
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: { app.kubernetes.io/name: web }
   template:
@@ -11,4 +12,4 @@ spec:
     spec:
       containers:
         - name: web
-          image: shop:2.0.0
+          image: shop:{{ .Values.tag | default .Chart.Version }}

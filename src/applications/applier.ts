@@ -17,6 +17,7 @@ import { isCrd } from '../objects/crd.ts'
 import { withMetadata } from '../objects/helm-marks.ts'
 import type { LiveObject, Manifest, Metadata } from '../objects/object.ts'
 import { isBuiltIn, kindKeyOf, lastAppliedOf } from '../objects/object.ts'
+import { listAt } from '../objects/value-at.ts'
 import { hooksOf } from './hooks.ts'
 
 /** What Argo CD does to an Application's objects. */
@@ -94,7 +95,8 @@ export class ArgoApplier implements Applier {
   keeps({ id, cause, live }: Leaving): boolean {
     const { application, settings, tracking } = this
     if (cause === 'uninstalled') return outlivesItsApplication(application, settings, id, live)
-    return !isTracked(tracking, id, live) || removalOptionOf('Prune', application, settings, live) === 'false'
+    const isItsOwn = isTracked(tracking, id, live) && listAt(live, ['ownerReferences']).length === 0
+    return !isItsOwn || removalOptionOf('Prune', application, settings, live) === 'false'
   }
 }
 

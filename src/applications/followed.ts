@@ -16,6 +16,10 @@ export interface FollowedApplication extends Unit {
   revisions: SourceRevision[]
   /** As it is now, it puts back what somebody changes in its objects. */
   healsItself: boolean
+  /** Its last sync has failed, or is being tried again. */
+  isFailing?: boolean
+  /** The name of its AppProject, if that neither exists nor arrives in this run. */
+  missingProject?: string
   /** What it takes for Argo CD to act on it at all, worded to follow "only if". */
   proviso?: string
 }

@@ -6,7 +6,9 @@ import { removalOptionOf } from '../argocd/cascade.ts'
 import { projectRefusal } from '../argocd/project.ts'
 import { heedsApplicationOptions } from '../argocd/settings.ts'
 import type { Change } from '../changes/change.ts'
-import { isDeleted, isOnlyHook } from '../changes/change.ts'
+import { changeBetween, isDeleted, isOnlyHook } from '../changes/change.ts'
+import { compare, shapeOf } from '../changes/compare.ts'
+import { isWithin } from '../fields/field-path.ts'
 import type { Manifest } from '../objects/object.ts'
 import type { FollowedApplication } from './followed.ts'
 import type { Ignoring } from './ignored-fields.ts'
@@ -25,10 +27,21 @@ export function respectIgnoredFields(unit: FollowedApplication, paired: Change[]
 /** After the dry runs. An Application that stays in sync runs no hook. */
 export function asArgoCdMakesThem(
   unit: FollowedApplication,
-  changes: Change[],
+  tried: Change[],
   project: Manifest | undefined,
 ): Change[] {
-  const isOutOfSync = changes.some(({ action, drop }) => action !== 'none' || drop?.cause === 'dropped')
+  const differing = tried.filter(
+    (it) => (it.action !== 'none' || it.drop?.cause === 'dropped') && !differsOnlyInIgnored(unit, it),
+  )
+  const isOutOfSync = differing.length > 0
+  const appliesAll = syncOptionsOf(unit.applier.application).includes('ApplyOutOfSyncOnly=true')
+    ? false
+    : isOutOfSync || unit.proviso !== undefined
+  const changes = tried.map((it) =>
+    !appliesAll && differsOnlyInIgnored(unit, it)
+      ? { ...it, ...changeBetween(it.before, it.before), refusal: undefined, uncertainty: undefined }
+      : it,
+  )
   if (!isOutOfSync) unit.hooks = []
   const awaitsConfirmation = changes.some((it) => removalOf(unit, it) === 'confirm')
   if (unit.action === 'uninstall' && awaitsConfirmation) unit.proviso ??= 'somebody confirms the deletion'
@@ -48,7 +61,9 @@ export function asArgoCdMakesThem(
 
 function provisoOf(unit: FollowedApplication, change: Change): string | undefined {
   if (change.drop?.cause === 'dropped' && isDeleted(change)) {
-    if (!prunesByItself(unit.applier.application)) return 'somebody syncs its Application with pruning'
+    const { application } = unit.applier
+    if (!prunesByItself(application) && !application.operation?.sync?.prune)
+      return 'somebody syncs its Application with pruning'
     if (removalOf(unit, change) === 'confirm') return 'somebody confirms the pruning'
   }
   const isUnclear = change.action === 'update' && ignoringIn(unit, change)?.isWhole === false
@@ -67,6 +82,15 @@ function doubtAbout(unit: FollowedApplication, change: Change): string | undefin
   return ignoring && !(ignoring.isWhole && isDeepStrictEqual(ignoring.manifest, desired?.manifest))
     ? 'ignoreDifferences covers some of its fields, so Argo CD may see no reason to sync it'
     : undefined
+}
+
+/** To Argo CD, such an object is in sync. */
+function differsOnlyInIgnored(unit: FollowedApplication, change: Change): boolean {
+  const { action, desired, before, fields } = change
+  const ignoring = action === 'update' ? ignoringIn(unit, change) : undefined
+  if (!ignoring || !desired || !before) return false
+  const ignored = compare(desired.manifest, ignoring.manifest, { shape: shapeOf(before) })
+  return fields.length > 0 && fields.every(({ path }) => ignored.some((it) => isWithin(path, it.path)))
 }
 
 function removalOf(unit: FollowedApplication, change: Change): string | undefined {

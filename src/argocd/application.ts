@@ -103,6 +103,10 @@ export function isApplication(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
   return kindKeyOf(id) === kindKeyOf(APPLICATIONS)
 }
 
+export function isApplicationOrSet(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
+  return isApplication(id) || kindKeyOf(id) === kindKeyOf(APPLICATION_SETS)
+}
+
 export function applicationId({ namespace, name }: NamespacedName): ObjectId {
   return { group: APPLICATIONS.group, kind: APPLICATIONS.kind, namespace, name }
 }

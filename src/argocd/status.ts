@@ -37,6 +37,11 @@ export function operationOutcome(
   return state?.phase === 'Succeeded' ? 'succeeded' : 'failed'
 }
 
+export function isFailing({ status }: Application): boolean {
+  const { phase = '', message = '' } = status?.operationState ?? {}
+  return ['Failed', 'Error'].includes(phase) || message.includes('Retrying attempt')
+}
+
 export function hasFailedMigration({ status }: Application): boolean {
   return status?.operationState?.message?.includes('client-side apply migration') ?? false
 }

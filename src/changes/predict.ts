@@ -28,6 +28,7 @@ import { withoutRespellings } from './respellings.ts'
 import type { DesiredObject, DesiredState } from './unit.ts'
 import { asSent, createdNamespaces, isServerSide, renderedNamespace } from './unit.ts'
 
+export const NAMESPACE_MISSING = 'its namespace is missing; a hook or another release may bring it'
 const OUT_OF_RANGE = /failed to allocate IP|provided port is not in the valid range/
 
 interface Predictor {
@@ -254,9 +255,7 @@ function excuseFor(
   if (error.message.startsWith(`namespaces "${namespace}" not found`)) {
     if (renderedNamespace(state, namespace) || createdNamespaces(state).includes(namespace))
       return 'its namespace arrives in this upgrade'
-    return unit.mayBeGiven.includes('namespaces')
-      ? 'its namespace is missing; a hook or another release may bring it'
-      : undefined
+    return unit.mayBeGiven.includes('namespaces') ? NAMESPACE_MISSING : undefined
   }
   if (unit.mayBeGiven.includes('address-ranges') && OUT_OF_RANGE.test(error.message))
     return `it depends on the cluster's ranges: ${error.message}`

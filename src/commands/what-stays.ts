@@ -1,7 +1,7 @@
+import { isApplicationOrSet } from '../argocd/application.ts'
 import { nameOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { listOf } from '../rules/wording.ts'
-import { isArgoCds } from '../sources/argocd/leads.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 
 /** What a rollback does not take back, one sentence each. */
@@ -11,7 +11,7 @@ export function whatStays(
   { deployer, changes }: Plan,
 ): string[] {
   const applications = changes.filter(
-    ({ id, action, desired }) => isArgoCds(id) && desired && action !== 'none',
+    ({ id, action, desired }) => isApplicationOrSet(id) && desired && action !== 'none',
   )
   return [
     crds > 0 &&

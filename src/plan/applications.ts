@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { asArgoCdMakesThem, respectIgnoredFields } from '../applications/outcome.ts'
-import { LOCAL_CLUSTER } from '../argocd/application.ts'
+import { isApplicationOrSet, LOCAL_CLUSTER } from '../argocd/application.ts'
 import { withoutEmpties } from '../argocd/status.ts'
 import type { Change } from '../changes/change.ts'
 import { manifestsIn } from '../changes/change.ts'
@@ -19,7 +19,7 @@ import { Clones } from '../sources/argocd/clones.ts'
 import type { Followed, Follower } from '../sources/argocd/follow.ts'
 import { follow, followPruning } from '../sources/argocd/follow.ts'
 import type { Lead } from '../sources/argocd/leads.ts'
-import { isArgoCds, leadsIn, stakesOf } from '../sources/argocd/leads.ts'
+import { leadsIn, stakesOf } from '../sources/argocd/leads.ts'
 import { NotFollowed } from '../sources/argocd/not-followed.ts'
 import type { Repositories } from '../sources/argocd/render.ts'
 import type { Loaded } from '../sources/source.ts'
@@ -58,7 +58,7 @@ export async function withApplications(
   options: FollowOptions,
 ): Promise<ChangeSet> {
   const hasAny = ({ changes, units }: Additions): boolean =>
-    [...changes, ...units.flatMap(({ hooks }) => hooks)].some(({ id }) => isArgoCds(id))
+    [...changes, ...units.flatMap(({ hooks }) => hooks)].some(({ id }) => isApplicationOrSet(id))
   if (!(deployer || hasApplications) || !hasAny(own)) return own
 
   const all = await withScratch('argocd', async (scratch) => {

@@ -24,7 +24,14 @@ import type { Cluster, PredictionOptions } from './cluster.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { Preflight } from './preflight.ts'
 import type { Departure } from './reviewed-plan.ts'
-import { deletionsIn, departuresFrom, newSince, unreviewedHooks, unreviewedWork } from './reviewed-plan.ts'
+import {
+  deletionsIn,
+  departuresFrom,
+  newSince,
+  noLongerFollowed,
+  unreviewedHooks,
+  unreviewedWork,
+} from './reviewed-plan.ts'
 import { tasksFor } from './schedule.ts'
 import { skippable, withSkipped } from './skip.ts'
 import type { DeployTask } from './task.ts'
@@ -199,6 +206,7 @@ async function planOf(
   const remedies = [...own.remedies, ...judgement.remedies]
   const findings = [
     ...(reviewed ? unreviewedWork(reviewed, loaded, remedies, secrets) : []),
+    ...(reviewed ? noLongerFollowed(reviewed, final.unfollowed) : []),
     ...[...unreviewed(hooks), ...departures].map(({ finding }) => finding),
     ...((await preflight?.ofRemedies(remedies)) ?? []),
     ...(loaded.findings ?? []),

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { Unfollowed } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
@@ -76,6 +77,16 @@ export function unreviewedWork(
       .filter((it) => !isKnown(it))
       .map((it) => planChanged(`The plan lacks the remedy ${it.do}`, it.subject.id)),
   ]
+}
+
+/** The file vouches for what these will do, and the run can no longer tell whether that still holds. */
+export function noLongerFollowed({ releases }: ReviewedPlan, unfollowed: Unfollowed[]): Finding[] {
+  return unfollowed
+    .filter(({ id }) => releases.some(({ application }) => application === labelOf(id)))
+    .map(({ id, reason, fix }) => ({
+      ...planChanged(`The plan has followed it, and this run cannot: ${reason}`, id),
+      fix,
+    }))
 }
 
 export function departuresFrom(reviewed: ReviewedPlan, changes: Change[], secrets: Secrets): Departure[] {

@@ -1,3 +1,4 @@
+import { isApplication } from '../argocd/application.ts'
 import type { Change } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
 import { compare, shapeOf } from '../changes/compare.ts'
@@ -28,7 +29,12 @@ export function revertedEdits(change: Change): RevertedEdit[] {
     ...compare(previous, desired.manifest, { shape }).map(({ path }) => path),
     ...conflicts.flatMap(({ paths }) => paths),
   ]
-  const unexplained = change.fields.filter((it) => !isAmong(explained, it) && !isVolatile(change, it.path))
+  // Argo CD leaves out empty fields whenever it writes an Application.
+  const isOmitted = (it: Difference): boolean =>
+    isApplication(change.id) && it.before === undefined && isZero(it.after)
+  const unexplained = change.fields.filter(
+    (it) => !isAmong(explained, it) && !isVolatile(change, it.path) && !isOmitted(it),
+  )
   if (unexplained.length === 0) return []
   if (desired.origin === 'crds' && !losesProperties(before, desired.manifest)) return []
 
@@ -47,6 +53,10 @@ export function revertedEdits(change: Change): RevertedEdit[] {
     .map((field) => ({ ...field, managers: holdersOf(before, field.path, desired.unit.applier.manager) }))
     .filter(({ managers }) => !managers.some((manager) => [STEP, REMEDY, SHIPSTEP].includes(manager)))
     .filter(({ managers }) => managers.length > 0 || isAnyDriftAnEdit)
+}
+
+function isZero(value: unknown): boolean {
+  return typeof value === 'object' && value ? Object.values(value).every(isZero) : !value
 }
 
 /** Helm never upgrades `crds/`, so a live CRD that differs from the copy on record may simply be the older one. */

@@ -1,8 +1,9 @@
+import { isApplicationOrSet } from '../argocd/application.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isRecord, isSecret, RECORD_TYPE } from '../objects/object.ts'
 import type { Span } from './finder.ts'
 import { Finder } from './finder.ts'
-import { linesOf, SHORTEST_SECRET, spellingsOf } from './spellings.ts'
+import { credentialsIn, linesOf, SHORTEST_SECRET, spellingsOf } from './spellings.ts'
 
 /** Hides secrets wherever they turn up in a value. */
 export type Mask = <T>(value: T) => T
@@ -39,6 +40,9 @@ export class Secrets {
       for (const base64 of Object.values(secret.data ?? {})) this.add(Buffer.from(String(base64), 'base64'))
       for (const text of Object.values(secret.stringData ?? {})) this.add(String(text))
     }
+    // Where an Application's chart is not rendered, nothing else tells which of its values end up in a Secret.
+    for (const { spec } of present.filter((it) => isApplicationOrSet(idOf(it))))
+      for (const credential of credentialsIn(spec)) this.add(credential)
     const names = new Set(present.map(({ metadata }) => `${metadata.namespace} ${metadata.name}`))
     this.#finder.ignore([...this.#public, ...names].join(' '))
   }

@@ -25,8 +25,18 @@ export function linesOf(text: string): string[] {
 
 /** What is secret by itself in a file: its credentials, and the lines of a key. */
 function partsOf(text: string): string[] {
-  const credentials = [...text.matchAll(CREDENTIAL)].map(([, setting, inUrl]) => setting ?? inUrl ?? '')
-  return [...credentials, ...linesOf(text).filter((line) => !SETTING.test(line))]
+  return [...credentialsIn(text), ...linesOf(text).filter((line) => !SETTING.test(line))]
+}
+
+/** What has the name of a password or a token, or stands in a URL as one. */
+export function credentialsIn(value: unknown, name = ''): string[] {
+  if (typeof value === 'string')
+    return [...`${name}${name && '='}${value}`.matchAll(CREDENTIAL)].map(
+      ([, setting, inUrl]) => setting ?? inUrl ?? '',
+    )
+  if (typeof value !== 'object' || !value) return []
+  const nameOf = (key: string): string => (key === 'value' && 'name' in value ? String(value.name) : key)
+  return Object.entries(value).flatMap(([key, child]) => credentialsIn(child, nameOf(key)))
 }
 
 function escaped(text: string): string[] {

@@ -320,6 +320,82 @@ describe.concurrent(`the plan is what ${controllerName} then does`, () => {
     const { message } = (await scene.get(`application/${scene.namespace}`, 'argocd')).status.operationState
     expect(message).toMatch(/immutable/)
     expect(message).toMatch(/Too long/)
+    const again = await scene.json(`plan --application application.yaml ${clone(scene)}`, 2)
+    expect(again.findings.find(({ rule }) => rule === 'invalid-object')).toMatchObject({
+      severity: 'warning',
+      message: expect.stringContaining('fails with this manifest already'),
+    })
+  })
+
+  test.for([
+    ['and nothing else', undefined, '1'],
+    ['and only what is out of sync is applied', ['ApplyOutOfSyncOnly=true'], '2'],
+  ])('where an immutable field differs that it ignores, %s', async ([, syncOptions, v]) => {
+    const scene = await newScene()
+    const at = async (tag, size, data) => {
+      const { spec, ...rest } = claim('data')
+      const files = {
+        'a.yaml': configMap('c', data),
+        'b.yaml': { ...rest, spec: { ...spec, resources: { requests: { storage: size } } } },
+      }
+      const ignoreDifferences = [{ kind: 'PersistentVolumeClaim', jsonPointers: ['/spec/resources'] }]
+      const source = await commit(scene, files, undefined, tag)
+      return deploying(scene, { source, ignoreDifferences }, { syncOptions })
+    }
+    await install(scene, await at('v1', '2Gi', { v: '1' }))
+    const plan = await expectForeseen(scene, await at('v2', '1Gi', { v }), { flags: clone(scene) })
+    expect([plan.findings, changesIn(plan)]).toEqual([
+      [],
+      v === '1' ? {} : { 'ConfigMap c': { '.data.v': v } },
+    ])
+  })
+
+  test('where all that is left is skipped, and a dropped object has an owner', async () => {
+    const scene = await newScene()
+    const files = { 'a.yaml': claim('data'), 'b.yaml': claim('owned') }
+    await install(scene, deploying(scene, { source: await commit(scene, files, undefined, 'v1') }))
+    await scene.kubectl('create configmap owner')
+    const { uid } = (await scene.get('cm/owner')).metadata
+    await scene.patch('pvc/owned', {
+      metadata: { ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid }] },
+    })
+    const skipped = annotated(configMap('skipped'), { 'argocd.argoproj.io/hook': 'Skip' })
+    const source = await commit(scene, { 'a.yaml': skipped, 'b.yaml': null }, undefined, 'v2')
+    const plan = await expectForeseen(scene, deploying(scene, { source }), {
+      flags: clone(scene),
+      exitCode: 2,
+    })
+    expect(rulesIn(plan.findings)).toEqual(['deletes-data data'])
+  })
+
+  test('or else a reviewed plan stops the sync, and no credential is shown', async () => {
+    const scene = await newScene()
+    const files = { ...chartFiles('.', '1.0.0', [SETTINGS]) }
+    const helm = {
+      values: 'password: first-hidden-word',
+      parameters: [{ name: 'db.token', value: 'second-hidden-word' }],
+    }
+    const source = { ...(await commit(scene, files)), helm }
+    const destination = { server: 'https://kubernetes.default.svc', namespace: `${scene.namespace}-absent` }
+    const elsewhere = { source: { repoURL: 'https://bot:third-hidden-word@git.example.com/a' } }
+    scene.project([
+      deploying(scene, { source, destination, project: 'typo' }),
+      deploying(scene, elsewhere, { name: `${scene.namespace}-far` }),
+    ])
+    const plan = await scene.json(`plan ${clone(scene)}`)
+    expect(
+      plan.findings.filter(({ rule }) => !rule.startsWith('not-')).map(({ message }) => message),
+    ).toEqual([
+      expect.stringContaining('It needs AppProject typo'),
+      expect.stringContaining(`It needs the namespace ${destination.namespace}`),
+    ])
+    scene.write('plan.json', JSON.stringify(plan))
+    const { blockers } = await scene.json('sync --plan plan.json', 1)
+    expect(rulesIn(blockers)).toEqual([`plan-changed ${scene.namespace}`])
+    expect(await scene.get(`application/${scene.namespace}`, 'argocd')).toBeUndefined()
+    const { stdout } = await scene.run('plan --diff')
+    expect(stdout).toContain('password: (masked)')
+    expect(stdout).not.toContain('hidden-word')
   })
 
   test('under a helmfile, through a child Application, with `keep` and a verification', async () => {

@@ -80,6 +80,7 @@ describe.concurrent('the render of a source', () => {
       [{ repoURL: 'https://me:token@git.example.com/other' }, 'no clone of https://git.example.com/other'],
       [{ repoURL: 's3://bucket', chart: 'shop', targetRevision: '1.0.0' }, 'Helm plugin'],
       [{ repoURL: 'registry.invalid', chart: 'shop', targetRevision: '1.*' }, 'is a range'],
+      [{ targetRevision: 'v1.*' }, 'is a range'],
       [{ plugin: {} }, 'is a plugin'],
     ])
       await expect(rendered(scene, source)).rejects.toThrow(says)
@@ -121,6 +122,34 @@ describe.concurrent('the render of a source', () => {
       await nameAt('HEAD', true),
     ]).toEqual(['pushed', 'pushed', 'committed', 'feature'])
     expect(await state()).toBe(before)
+
+    await git(scene, 'repository', 'update-ref refs/remotes/origin/main feature')
+    await git(scene, 'repository', 'symbolic-ref HEAD refs/heads/main')
+    expect(await nameAt('HEAD', true)).toBe('feature')
+    await git(scene, 'repository', 'remote set-head origin --delete')
+    await expect(nameAt('HEAD')).rejects.toThrow("does not know which branch its remote's HEAD is")
+  })
+
+  test('says what is wrong with a folder, and reads no file that a schema names', async () => {
+    const scene = await newScene()
+    const outside = scene.write('outside.json', '{"required": ["absent"]}')
+    await commit(scene, {
+      ...chartFiles('shop', '1.0.0', [VALUES], { size: 'large' }),
+      'shop/values.schema.json': JSON.stringify({ $ref: `file://${outside}` }),
+      ...chartFiles('strict', '1.0.0', [VALUES], { size: 'large' }),
+      'strict/values.schema.json': '{"properties": {"size": {"type": "integer"}}}',
+      'overridden/.argocd-source.yaml': 'helm: [',
+    })
+    await git(scene, 'repository', `update-index --add --cacheinfo 160000,${'1'.repeat(40)},k8s/vendor`)
+    await git(scene, 'repository', 'commit -m submodule')
+    expect(await rendered(scene, {})).toMatchObject([{ data: { size: 'large' } }])
+    for (const [path, says] of [
+      ['strict', 'size'],
+      ['overridden', 'is no YAML mapping'],
+      ['k8s', 'has the submodule k8s/vendor'],
+      ['k8s/vendor/base', 'has the submodule k8s/vendor'],
+    ])
+      await expect(rendered(scene, { path })).rejects.toThrow(says)
   })
 
   test('needs of a partial clone only what it renders', async () => {

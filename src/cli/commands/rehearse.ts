@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join, relative } from 'node:path'
 import compareVersions from 'semver/functions/compare.js'
+import { isApplicationOrSet } from '../../argocd/application.ts'
 import { causesOf } from '../../errors.ts'
 import type { RunResult } from '../../execute/report.ts'
 import { emptyOutline } from '../../execute/report.ts'
@@ -28,7 +29,6 @@ import { withSandbox } from '../../sandbox/sandbox.ts'
 import type { Rehearsal } from '../../session/rehearsal.ts'
 import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
 import type { Session } from '../../session/session.ts'
-import { isArgoCds } from '../../sources/argocd/leads.ts'
 import { settingsFor } from '../../sources/helmfile/render.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
@@ -86,7 +86,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
       withheld: rehearsal.withheld,
       uncompared: rehearsal.uncompared,
       applications: result.report.changes
-        .filter((it) => isArgoCds({ ...it, group: groupOf(it.apiVersion) }))
+        .filter((it) => isApplicationOrSet({ ...it, group: groupOf(it.apiVersion) }))
         .map(nameOf),
     })
     const report = {

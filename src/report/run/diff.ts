@@ -6,6 +6,7 @@ import { isRecord, nameOf } from '../../objects/object.ts'
 import { lostProperties } from '../../objects/schema.ts'
 import type { ChangeSummary, FieldSummary } from '../../plan/summary.ts'
 import { listOf } from '../../rules/wording.ts'
+import { MASKED } from '../../secrets/secrets.ts'
 import { withCommas } from '../../units.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
@@ -35,6 +36,7 @@ function fieldLines({ kind }: ChangeSummary, field: FieldSummary): string[] {
   )
     return [`  ${path}:`, ...versionLines((before ?? []) as CrdVersion[], (after ?? []) as CrdVersion[])]
   if (volatile) return [`  ${path}:${note}`]
+  if (old && old === next && old.includes(MASKED)) return [`  ${path}: (hidden)`]
   if (
     [old, next].every((text) => text.length <= SHORT_VALUE && !text.includes('\n')) &&
     ![before, after].some(isRecord)

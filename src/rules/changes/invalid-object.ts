@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import { applicationOf } from '../../applications/followed.ts'
 import type { Change, Refusal } from '../../changes/change.ts'
 import { causesReinstall } from '../../changes/deletions.ts'
@@ -14,40 +15,53 @@ import { recreateOffer } from './recreate-offer.ts'
 
 export const invalidObject: ChangeRule = {
   id: 'invalid-object',
-  check: eachChange((change, _, context): Verdict | undefined => {
-    const { refusal, desired } = change
-    const isHelms = isRelease(desired?.unit)
-    if (causesReinstall(change)) return undefined
-    switch (refusal?.reason) {
-      case 'unserved':
-        return {
-          severity: 'error',
-          message: refusal.message,
-          fix: `Install its CRD, or give the ${isHelms ? 'chart' : 'manifest'} an apiVersion that is served.`,
+  check: eachChange((change, _, context) => {
+    const verdict = verdictOn(change, context)
+    const isOld =
+      applicationOf(change)?.isFailing && isDeepStrictEqual(change.previous, change.desired?.manifest)
+    return verdict && isOld
+      ? {
+          ...verdict,
+          severity: 'warning',
+          message: `${verdict.message}. Its Application fails with this manifest already`,
         }
-      case 'invalid':
-        return {
-          severity: 'error',
-          message: `The API server rejects it: ${refusal.message}`,
-          fix: isHelms
-            ? 'Fix the chart or its values. If the same upgrade makes it acceptable, pass --skip-preview.'
-            : 'Fix the manifest.',
-        }
-      case 'project':
-        return {
-          severity: 'error',
-          message: `${refusal.message}, so Argo CD will not sync its Application`,
-          fix: 'Allow it in the project, or take it out of the source.',
-          isAcceptable: true,
-        }
-      case 'immutable':
-        return immutable(change, refusal, isHelms)
-      case 'leftover':
-        return leftover(change, refusal, context)
-      default:
-        return undefined
-    }
+      : verdict
   }),
+}
+
+function verdictOn(change: Change, context: RuleContext): Verdict | undefined {
+  const { refusal, desired } = change
+  const isHelms = isRelease(desired?.unit)
+  if (causesReinstall(change)) return undefined
+  switch (refusal?.reason) {
+    case 'unserved':
+      return {
+        severity: 'error',
+        message: refusal.message,
+        fix: `Install its CRD, or give the ${isHelms ? 'chart' : 'manifest'} an apiVersion that is served.`,
+      }
+    case 'invalid':
+      return {
+        severity: 'error',
+        message: `The API server rejects it: ${refusal.message}`,
+        fix: isHelms
+          ? 'Fix the chart or its values. If the same upgrade makes it acceptable, pass --skip-preview.'
+          : 'Fix the manifest.',
+      }
+    case 'project':
+      return {
+        severity: 'error',
+        message: `${refusal.message}, so Argo CD will not sync its Application`,
+        fix: 'Allow it in the project, or take it out of the source.',
+        isAcceptable: true,
+      }
+    case 'immutable':
+      return immutable(change, refusal, isHelms)
+    case 'leftover':
+      return leftover(change, refusal, context)
+    default:
+      return undefined
+  }
 }
 
 function immutable(
@@ -70,18 +84,20 @@ function immutable(
     change,
     `${listOf(atFault.includes('spec') ? fields.map(({ path }) => formatPath(path)) : atFault, 3) || 'A field'} is immutable.`,
   )
-  if (!isHelms) {
-    const byForce = applicationOf(change)
-      ? ', or give its manifest the sync options Force=true,Replace=true'
-      : ''
-    const otherwise = isDataKind(id)
-      ? ', since a new object would not have the data'
-      : `, or delete the object before the apply${byForce}`
-    return { ...verdict, fix: `Keep the old value${otherwise}.` }
-  }
+  if (!isHelms) return { ...verdict, fix: `Keep the old value${otherwiseFor(change)}.` }
   return offer
     ? { ...verdict, fix: remedyFix('The object has to be recreated.', 'recreate', id), offers: [offer] }
     : { ...verdict, fix: 'Give the chart the live value, since a new object would not have the data.' }
+}
+
+function otherwiseFor(change: Change): string {
+  if (isDataKind(change.id)) return ', since a new object would not have the data'
+  if (change.id.kind === 'StatefulSet')
+    return ', or delete the object with --cascade=orphan before the apply, which leaves its Pods and volume claims'
+  const byForce = applicationOf(change)
+    ? ', or give its manifest the sync options Force=true,Replace=true'
+    : ''
+  return `, or delete the object before the apply${byForce}`
 }
 
 function leftover(

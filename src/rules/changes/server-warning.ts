@@ -5,8 +5,10 @@ import type { ChangeRule } from '../rule.ts'
 import { placeOf } from '../rule.ts'
 import { listOf } from '../wording.ts'
 
-// Kubernetes 1.34 says this of the ordinary formats of numbers, which nearly every CRD has.
-const IDLE = /^unrecognized format "(int32|int64|float|double)"$/
+// Kubernetes 1.34 says this of the ordinary formats of numbers, which nearly every CRD has, and objects to the name
+// that Argo CD's finalizer must have.
+const IDLE =
+  /^unrecognized format "(int32|int64|float|double)"$|^metadata.finalizers: "[\w-]+\.argocd\.argoproj\.io"/
 
 export const serverWarning: ChangeRule = {
   id: 'server-warning',

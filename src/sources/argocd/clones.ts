@@ -7,6 +7,7 @@ import { commandLine } from '../../command-line.ts'
 import { cached, lazy } from '../../lazy.ts'
 import type { Session } from '../../session/session.ts'
 import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
+import type { Gap } from './tree.ts'
 import { assertNoLinkLeadsOut, Tree } from './tree.ts'
 
 interface Clone {
@@ -18,11 +19,14 @@ interface Clone {
 
 interface Copy {
   root: string
-  lacking: string[]
+  gaps: Gap[]
 }
 
 // A partial clone would otherwise fetch what it lacks, and so be changed.
 const OFFLINE = ['-c', 'protocol.allow=never']
+// Git's modes of an entry.
+const [LINK, SUBMODULE] = ['120000', '160000']
+const IS_RANGE = /^[~^<>=]|\*|\.x$/
 // The branches that a pull request is for, in GitHub Actions and GitLab CI.
 const TARGET_BRANCH_VARIABLES = ['GITHUB_BASE_REF', 'CI_MERGE_REQUEST_TARGET_BRANCH_NAME']
 
@@ -44,13 +48,15 @@ export class Clones {
   async checkOut(url: string, revision: string): Promise<Tree> {
     const clone = await this.#cloneOf(url)
     const commit = await this.#commitOf(clone, revision)
+    if (!commit && IS_RANGE.test(revision))
+      throw new NotFollowed(`its revision, ${revision}, is a range`, 'Name one tag.')
     if (!commit)
       throw new NotFollowed(
         `the clone of ${withoutLogins(url)} in ${clone.folder} has no revision ${revision}`,
         'Fetch it. In CI, clone with the whole history (`fetch-depth: 0`).',
       )
-    const { root, lacking } = await cached(this.#copies, commit, () => this.#copy(clone, commit))
-    return new Tree(root, commit, lacking)
+    const { root, gaps } = await cached(this.#copies, commit, () => this.#copy(clone, commit))
+    return new Tree(root, commit, gaps)
   }
 
   /** The files in which the current checkout differs from a branch, among those that a render has used. */
@@ -88,19 +94,29 @@ export class Clones {
   async #commitOf(clone: Clone, revision: string): Promise<string | undefined> {
     const branch = revision.replace(/^refs\/heads\//, '')
     const { env } = this.#session
-    const isTarget =
-      this.#isBeforePush && clone.isCurrent && TARGET_BRANCH_VARIABLES.some((it) => env[it] === branch)
-    if (isTarget || (this.#isBeforePush && branch === 'HEAD')) return this.#find(clone, ['HEAD'])
+    if (this.#isBeforePush && clone.isCurrent && TARGET_BRANCH_VARIABLES.some((it) => env[it] === branch))
+      return this.#find(clone, ['HEAD'])
 
     const fetched = await this.#find(
       clone,
       clone.remotes.map((remote) => `refs/remotes/${remote}/${branch}`),
     )
     const local = await this.#find(clone, [branch === 'HEAD' ? branch : `refs/heads/${branch}`])
-    const isAhead = async (): Promise<boolean> =>
-      (await this.#git(clone.folder, ['merge-base', '--is-ancestor', `${fetched}`, `${local}`])).exitCode ===
-      0
-    if (fetched && local) return this.#isBeforePush && (await isAhead()) ? local : fetched
+    const precedes = async (one: string, other: string): Promise<boolean> =>
+      (await this.#git(clone.folder, ['merge-base', '--is-ancestor', one, other])).exitCode === 0
+    if (fetched && local) {
+      if (!this.#isBeforePush) return fetched
+      // What is checked out is the proposal, even if others have pushed since it began.
+      const isProposal =
+        branch === 'HEAD' ? !(await precedes(local, fetched)) : await precedes(fetched, local)
+      return isProposal ? local : fetched
+    }
+    const [remote] = clone.remotes
+    if (branch === 'HEAD' && remote && !fetched && !this.#isBeforePush)
+      throw new NotFollowed(
+        `the clone in ${clone.folder} does not know which branch its remote's HEAD is`,
+        `Run ${commandLine(['git', '-C', clone.folder, 'remote', 'set-head', remote, '--auto'])} after the fetch.`,
+      )
     const isPlain = /^([\da-f]{7,}|refs\/.*)$/i.test(revision)
     return fetched ?? local ?? this.#find(clone, [`refs/tags/${revision}`, ...(isPlain ? [revision] : [])])
   }
@@ -154,11 +170,14 @@ export class Clones {
     await this.#git(root, ['checkout-index', '--all'], apart)
     const lacking = (await run('ls-files', '--deleted', '-z')).split('\0').filter(Boolean)
     const entries = (await run('ls-files', '--stage', '-z')).split('\0')
-    await assertNoLinkLeadsOut(
-      root,
-      entries.flatMap((entry) => /^120000 .*?\t(.*)$/s.exec(entry)?.[1] ?? []),
-    )
-    return { root, lacking }
+    const withMode = (mode: string): string[] =>
+      entries.filter((it) => it.startsWith(mode)).map((it) => it.slice(it.indexOf('\t') + 1))
+    await assertNoLinkLeadsOut(root, withMode(LINK))
+    const gaps = [
+      ...lacking.map((path) => ({ path, isSubmodule: false })),
+      ...withMode(SUBMODULE).map((path) => ({ path, isSubmodule: true })),
+    ]
+    return { root, gaps }
   }
 
   #git(folder: string, args: string[], variables: NodeJS.ProcessEnv = {}): Promise<ChildResult> {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
-import { APPLICATIONS } from '../../argocd/application.ts'
+import { APPLICATIONS, isApplicationOrSet } from '../../argocd/application.ts'
 import { DEFAULT_NAMESPACE } from '../../argocd/settings.ts'
 import { withoutEmpties } from '../../argocd/status.ts'
 import type { Change } from '../../changes/change.ts'
@@ -14,7 +14,6 @@ import { idOf, nameOf } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Session } from '../../session/session.ts'
 import type { Source } from '../source.ts'
-import { isArgoCds } from './leads.ts'
 
 /** Applications as files have them. Something else applies those, so each spec is taken whole, and gets no dry run. */
 export function applicationFilesSource(session: Session, declared: LocatedManifest[]): Source {
@@ -66,7 +65,7 @@ export async function readApplications(
       `${problem.file}${problem.line ? `:${problem.line}` : ''} cannot be read`,
       problem.message,
     )
-  const applications = manifests.filter(({ manifest }) => isArgoCds(idOf(manifest)))
+  const applications = manifests.filter(({ manifest }) => isApplicationOrSet(idOf(manifest)))
   for (const { manifest, file, line } of manifests) {
     const fault = faultOf(manifest)
     if (fault) throw new ShipstepError(`${file}:${line}: ${fault}`, 'Correct it.')
@@ -81,7 +80,7 @@ export async function readApplications(
 /** No dry run will find these, and a misspelt Application must not pass for some other object. */
 function faultOf(manifest: Manifest): string | undefined {
   const id = idOf(manifest)
-  if (isArgoCds(id))
+  if (isApplicationOrSet(id))
     return /^[a-z\d]([a-z\d.-]*[a-z\d])?$/.test(id.name)
       ? undefined
       : `the name of an ${id.kind} may hold only lower-case letters, digits, "-" and "."`

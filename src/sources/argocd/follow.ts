@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { FollowedApplication } from '../../applications/followed.ts'
 import type { Application } from '../../argocd/application.ts'
 import { autoSyncOf, deploysTo, isApplication, listedBy, prunesByItself } from '../../argocd/application.ts'
-import { withoutEmpties } from '../../argocd/status.ts'
+import { isFailing, withoutEmpties } from '../../argocd/status.ts'
 import type { Rendered, Unit } from '../../changes/unit.ts'
 import type { Definition } from '../../objects/crd.ts'
 import { definitionIn } from '../../objects/crd.ts'
@@ -114,7 +114,8 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
 
   const leftovers = live && prunesByItself(next) ? listedBy(live).filter((it) => it.requiresPruning) : []
   const unitFrom = ({ manifests, chart, revisions }: Rendering): FollowedApplication => {
-    const { objects, skipped } = targetsOf(manifests, next, controller)
+    const targets = targetsOf(manifests, next, controller)
+    const { objects, skipped } = targets
     const before = (origin: Rendered['origin']): Manifest[] =>
       (old?.objects ?? []).flatMap((it) => (it.origin === origin ? it.manifest : []))
     const previous = [...before('template'), ...leftovers.flatMap((id) => stubOf(discovery, id))]
@@ -127,9 +128,11 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
       chart,
       previousChart: old?.chart,
       revisions,
+      isFailing: live && isFailing(live),
+      missingProject: controller.missingProject,
       healsItself: healsItself(live),
       proviso:
-        lead.proviso ?? (syncsByItself(lead, objects, old?.revisions, revisions) ? undefined : MANUAL_SYNC),
+        lead.proviso ?? (syncsByItself(lead, targets, old?.revisions, revisions) ? undefined : MANUAL_SYNC),
     })
   }
   return {
@@ -194,12 +197,13 @@ async function controllerOf(
 /** Auto-sync does not empty an Application unasked, and without self-heal it takes each revision once. */
 function syncsByItself(
   { live, next }: Lead & { next: Application },
-  objects: Rendered[],
+  { objects, skipped }: Targets,
   oldRevisions: Rendering['revisions'] | undefined,
   revisions: Rendering['revisions'],
 ): boolean {
+  if (next.operation?.sync) return true
   const automated = autoSyncOf(next)
-  if (!automated || (objects.length === 0 && !automated.allowEmpty)) return false
+  if (!automated || (objects.length + skipped.size === 0 && !automated.allowEmpty)) return false
   const isAsBefore =
     live?.status?.operationState?.phase === 'Succeeded' &&
     isDeepStrictEqual(withoutEmpties(live.spec), withoutEmpties(next.spec)) &&

@@ -10,7 +10,7 @@ import type { KubeClient } from '../../kube/client.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import { isAddressable } from '../../kube/resource.ts'
 import { isCrd } from '../../objects/crd.ts'
-import type { Manifest } from '../../objects/object.ts'
+import type { Manifest, ObjectId } from '../../objects/object.ts'
 
 /** How the Argo CD that has an Application is set up. */
 export interface Setup {
@@ -18,6 +18,8 @@ export interface Setup {
   tracking: Tracking
   /** Undefined if it is absent or may not be read. It then forbids nothing. */
   project: Manifest | undefined
+  /** Its name, if it is certainly absent. */
+  missingProject?: string
 }
 
 export interface Clusters {
@@ -35,9 +37,18 @@ export async function readSetup(clusters: Clusters, application: Application): P
   const { home, foreseen } = clusters
   const settings = await readSettings(home, application, foreseen)
   const id = { ...PROJECTS, namespace: settings.namespace, name: application.spec.project || 'default' }
-  const project =
-    foreseen(id) ?? (isAddressable(PROJECTS, id) ? await unlessForbidden(home.get(PROJECTS, id)) : undefined)
-  return { settings, project, tracking: await readTracking(clusters, application, settings) }
+  const project = foreseen(id) ?? (await unlessForbidden(readProject(home, id)))
+  return {
+    settings,
+    project: project ?? undefined,
+    // Argo CD makes the default one by itself.
+    missingProject: project === null && id.name !== 'default' ? id.name : undefined,
+    tracking: await readTracking(clusters, application, settings),
+  }
+}
+
+async function readProject(home: KubeClient, id: ObjectId): Promise<Manifest | null> {
+  return (isAddressable(PROJECTS, id) ? await home.get(PROJECTS, id) : undefined) ?? null
 }
 
 /** Where the settings are silent, its objects tell. To take labels for annotations would hide all that it prunes. */

@@ -2,9 +2,9 @@ import type { Unfollowed } from '../../applications/followed.ts'
 import { applicationOf } from '../../applications/followed.ts'
 import type { Application } from '../../argocd/application.ts'
 import {
-  APPLICATION_SETS,
   APPLICATIONS,
   isApplication,
+  isApplicationOrSet,
   listedBy,
   prunesByItself,
 } from '../../argocd/application.ts'
@@ -32,23 +32,19 @@ export interface Lead extends Pick<Change, 'id' | 'proviso' | 'file'> {
   firstDeleted: ObjectId
 }
 
-export function isArgoCds(id: ObjectId): boolean {
-  return isApplication(id) || kindKeyOf(id) === kindKeyOf(APPLICATION_SETS)
-}
-
 /** `changes` have their final actions. An unchanged Application may still deploy a branch that has moved. */
 export function leadsIn(changes: Change[], units: Unit[], { evenIfUnchanged = false }): Lead[] {
   // A chart that also brings Argo CD's CRDs often has its Applications as hooks.
   const hooks = units
     .flatMap((unit) => unit.hooks)
-    .filter(({ id, isDeletedAfter }) => isArgoCds(id) && !isDeletedAfter)
+    .filter(({ id, isDeletedAfter }) => isApplicationOrSet(id) && !isDeletedAfter)
   const ofHooks = [...new Map(hooks.map((hook) => [keyOf(hook.id), hook])).values()].flatMap((hook) => {
     const known = changes.find(({ id }) => keyOf(id) === keyOf(hook.id))
     return known && cascades(known)
       ? []
       : { ...asCreation(hook), ...changeBetween(known?.before, hook.manifest) }
   })
-  return [...changes.filter(({ id }) => isArgoCds(id)), ...ofHooks].flatMap((change) => {
+  return [...changes.filter(({ id }) => isApplicationOrSet(id)), ...ofHooks].flatMap((change) => {
     const { id, action, before, after, fields, desired, file, proviso, causedBy } = change
     const hasNewSpec = fields.some(({ path }) => isWithin(path, pathOf('spec')))
     const isApplied =

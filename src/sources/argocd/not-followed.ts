@@ -15,7 +15,10 @@ const QUOTED_LENGTH = 300
 /** What a program has said of its failure, in one line. */
 export function complaintIn(stderr: string): string {
   const lines = stderr.split('\n').filter(Boolean)
-  const line = lines.find((it) => /^(Error|fatal|error):/.test(it)) ?? lines.at(-1) ?? 'it gave no reason'
+  const at = lines.findIndex((it) => /^(Error|fatal|error):/.test(it))
+  // After a colon, the cause is in the next lines.
+  const line =
+    (lines[at]?.endsWith(':') ? lines.slice(at, at + 3).join(' ') : lines.at(at)) ?? 'it gave no reason'
   // Part of a long line might be part of a secret, which could then not be masked.
   return line.length > QUOTED_LENGTH
     ? 'its message is too long to quote'

@@ -1,11 +1,12 @@
 import { readdir, readFile } from 'node:fs/promises'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import type { SourceRevision } from '../../applications/followed.ts'
 import { mergePatched } from '../../changes/merge.ts'
 import type { ChartId } from '../../helm/record-format.ts'
 import type { LocatedManifest } from '../../manifests/parse.ts'
 import { parseManifests } from '../../manifests/parse.ts'
 import { yamlIn } from '../../manifests/plain-yaml.ts'
+import { isRecord } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
 import type { Charts } from './charts.ts'
 import type { Clones } from './clones.ts'
@@ -103,7 +104,7 @@ async function renderSource(
   if (!names)
     throw new NotFollowed(
       `${withoutLogins(declared.repoURL)} has no folder ${declared.path} at ${tree.revision}`,
-      'Check its path and its revision. Submodules are not read.',
+      'Check its path and its revision.',
     )
   const source = await withOverrides(declared, folder, request.instanceName)
   const isDiscovered = !source.helm && !source.directory
@@ -112,7 +113,10 @@ async function renderSource(
   if (!source.helm && !(isDiscovered && names.includes('Chart.yaml')))
     return { manifests: await readFolder(folder, source), chart: undefined }
 
-  const helm: HelmSpec = source.helm ?? {}
+  const helm: HelmSpec = {
+    ...source.helm,
+    ...((await schemaRefersOut(folder)) && { skipSchemaValidation: true }),
+  }
   const variables = variablesOf(request, source, tree.revision)
   const locate = (written: string): string => {
     const [first = '', ...rest] = written.split('/')
@@ -130,12 +134,25 @@ async function renderSource(
   return { manifests: wholly(parseManifests(output, 'its render')), chart: { name, version, home } }
 }
 
+/** To validate the values, Helm would read whatever file or URL a `$ref` names. */
+async function schemaRefersOut(folder: string): Promise<boolean> {
+  for (const path of await readdir(folder, { recursive: true }))
+    if (
+      basename(path) === 'values.schema.json' &&
+      /"\$ref"\s*:\s*"[^#]/.test((await textOf(join(folder, path))) ?? '')
+    )
+      return true
+  return false
+}
+
 /** The folder's own files may change all but where the source is. Argo CD's image updater writes them. */
 async function withOverrides(source: SourceSpec, folder: string, instanceName: string): Promise<SourceSpec> {
   let merged = source
   for (const name of ['.argocd-source.yaml', `.argocd-source-${instanceName}.yaml`]) {
     const text = name.includes('/') ? undefined : await textOf(join(folder, name))
-    if (text?.trim()) merged = parseSource(mergePatched(merged, yamlIn(text)), name)
+    const overrides = text?.replace(/^\s*#.*/gm, '').trim() ? yamlIn(text) : {}
+    if (!isRecord(overrides)) throw new NotFollowed(`its ${name} is no YAML mapping`, 'Correct that file.')
+    merged = parseSource(mergePatched(merged, overrides), name)
   }
   assertSupported(merged)
   const { repoURL, path, chart, targetRevision } = source

@@ -5,6 +5,12 @@ import { codeOf } from '../../errors.ts'
 import { MAX_FILE_BYTES } from '../../manifests/limits.ts'
 import { NotFollowed } from './not-followed.ts'
 
+/** What Argo CD would have, and the copy has not: a submodule, or a file that a partial clone lacks. */
+export interface Gap {
+  path: string
+  isSubmodule: boolean
+}
+
 /** A private copy of a repository at one revision, or of a chart. Nothing outside it is read. */
 export class Tree {
   readonly root: string
@@ -12,11 +18,10 @@ export class Tree {
   /** The paths that were asked for, from its root. */
   readonly used = new Set<string>()
 
-  readonly #lacking: string[]
+  readonly #gaps: Gap[]
 
-  /** `lacking` are the files that a partial clone does not have. */
-  constructor(root: string, revision: string, lacking: string[] = []) {
-    this.#lacking = lacking
+  constructor(root: string, revision: string, gaps: Gap[] = []) {
+    this.#gaps = gaps
     this.root = root
     this.revision = revision
   }
@@ -25,10 +30,13 @@ export class Tree {
   resolve(path: string, from = this.root): string {
     const full = join(isAbsolute(path) ? this.root : from, path)
     if (!isInside(this.root, full)) throw new NotFollowed(`the path ${path} leads out of its repository`)
-    const lacking = this.#lacking.find((file) => isInside(full, join(this.root, file)))
-    if (lacking)
+    const gap = this.#gaps.find(
+      (it) => isInside(full, join(this.root, it.path)) || isInside(join(this.root, it.path), full),
+    )
+    if (gap?.isSubmodule) throw new NotFollowed(`its source has the submodule ${gap.path}`)
+    if (gap)
       throw new NotFollowed(
-        `the clone lacks ${lacking} at ${this.revision}`,
+        `the clone lacks ${gap.path} at ${this.revision}`,
         'Use a clone that was made without --filter.',
       )
     this.used.add(relative(this.root, full) || '.')

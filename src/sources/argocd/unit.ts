@@ -97,7 +97,14 @@ type Particulars = Pick<FollowedApplication, 'action' | 'release' | 'healsItself
   Partial<
     Pick<
       Draft<FollowedApplication>,
-      'objects' | 'previous' | 'previousHooks' | 'chart' | 'previousChart' | 'revisions'
+      | 'objects'
+      | 'previous'
+      | 'previousHooks'
+      | 'chart'
+      | 'previousChart'
+      | 'revisions'
+      | 'isFailing'
+      | 'missingProject'
     >
   >
 

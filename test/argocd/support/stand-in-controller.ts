@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { isDeepStrictEqual } from 'node:util'
 import { APPLICATIONS } from '../../../src/argocd/application.ts'
 import { withStoredData } from '../../../src/changes/compare.ts'
 import { unlessAbsent } from '../../../src/kube/api-error.ts'
@@ -31,7 +32,9 @@ export async function startStandInController(scene) {
       const [resource] = discovery.versionsOf(id)
       const live = resource && (await kube.get(resource, id))
       const isItsOwn = annotationOf(live, TRACKING).split(':')[0] === metadata.name
-      return isItsOwn && !live.metadata.deletionTimestamp ? [{ resource, live }] : []
+      return isItsOwn && !live.metadata.deletionTimestamp && !live.metadata.ownerReferences
+        ? [{ resource, live }]
+        : []
     }
     return (await Promise.all((status?.resources ?? []).map(read))).flat()
   }
@@ -67,9 +70,13 @@ export async function startStandInController(scene) {
       objects.map(({ resource, manifest }) => kube.get(resource, manifest.metadata)),
     )
     for (const [index, { manifest }] of objects.entries()) cache.set(keyOf(idOf(manifest)), lives[index])
-    const isAsApplied = (manifest, index) =>
-      (applied.get(keyOf(idOf(manifest))) ?? JSON.stringify(manifest)) === JSON.stringify(manifest) &&
-      contains(lives[index], withStoredData(respecting(application, manifest, lives[index])))
+    const isAsApplied = (manifest, index) => {
+      const relevant = (it) => ignoring(application, it, lives[index])
+      return (
+        isDeepStrictEqual(relevant(applied.get(keyOf(idOf(manifest))) ?? manifest), relevant(manifest)) &&
+        contains(lives[index], withStoredData(relevant(manifest)))
+      )
+    }
     const resources = [
       ...objects.map(({ manifest }, index) => ({
         ...idOf(manifest),
@@ -141,9 +148,17 @@ export async function startStandInController(scene) {
       for (const { resource, manifest } of [...hooks, ...replaced])
         await kube.delete(resource, manifest.metadata)
 
-      const manifests = [...hooks, ...objects].map(({ manifest }) =>
-        respecting(application, manifest, cache.get(keyOf(idOf(manifest)))),
-      )
+      const isInSync = (manifest) =>
+        application.status?.resources?.some(
+          (it) => keyOf(it) === keyOf(idOf(manifest)) && it.status === 'Synced',
+        )
+      const manifests = [...hooks, ...objects]
+        .filter(({ manifest }) => !(syncOptions.includes('ApplyOutOfSyncOnly=true') && isInSync(manifest)))
+        .map(({ manifest }) =>
+          application.spec.syncPolicy?.syncOptions?.includes('RespectIgnoreDifferences=true')
+            ? ignoring(application, manifest, cache.get(keyOf(idOf(manifest))))
+            : manifest,
+        )
       if (syncOptions.includes('ServerSideApply=true')) {
         // The migration of 3.1.0 to 3.3.1 is a real client-side apply, and goes by a cache that may be behind.
         const isKubectls = (manifest) =>
@@ -155,7 +170,7 @@ export async function startStandInController(scene) {
         stage = ''
         await apply(manifests, '--server-side --force-conflicts --field-manager=argocd-controller')
       } else await apply(manifests, '--field-manager=argocd-controller')
-      for (const { manifest } of objects) applied.set(keyOf(idOf(manifest)), JSON.stringify(manifest))
+      for (const { manifest } of objects) applied.set(keyOf(idOf(manifest)), manifest)
     } catch (error) {
       outcome = {
         phase: 'Failed',
@@ -230,8 +245,8 @@ export async function startStandInController(scene) {
 }
 
 /** It knows only JSON pointers two steps deep. */
-function respecting({ spec }, manifest, live) {
-  if (!live || !spec.syncPolicy?.syncOptions?.includes('RespectIgnoreDifferences=true')) return manifest
+function ignoring({ spec }, manifest, live) {
+  if (!live || !spec.ignoreDifferences) return manifest
   const result = structuredClone(manifest)
   for (const { jsonPointers } of spec.ignoreDifferences.filter(({ kind }) => kind === manifest.kind))
     for (const [, part, key] of jsonPointers.map((pointer) => pointer.split('/')))

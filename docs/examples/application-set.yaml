@@ -1,4 +1,5 @@
-# Runs the chart's Job in each cluster, staging first.
+# Runs the chart's Job in each cluster, staging first. A failed Job leaves its Application Degraded, which holds back the
+# next stage. The ApplicationSet controller needs progressive syncs enabled.
 apiVersion: argoproj.io/v1alpha1
 kind: ApplicationSet
 metadata:

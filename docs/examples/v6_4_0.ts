@@ -11,6 +11,7 @@ export default defineUpgrade({
     {
       id: 'move-credentials',
       async run({ kube, defer }) {
+        // A constant, since a repeat after a kill would read 0.
         defer(() => kube.scale(operator, 1))
         await kube.scale(operator, 0)
         const old = await kube.get<V1Secret>(oldSecret)

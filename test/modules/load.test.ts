@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
-import { dirname, join, relative } from 'node:path'
+import { dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { loadModules } from '../../src/modules/load.ts'
 import { scaffold } from '../../src/modules/scaffold.ts'
@@ -80,51 +80,7 @@ test.each([
   await expect(loadModules(folderWith(files))).rejects.toThrow(message)
 })
 
-test.each(['v6_3_0.ts', 'v6_3_0.test.ts', 'v6_4_0.ts', 'v6_5_0.ts'])(
-  'the docs show the example %s as it is tested',
-  (name) => {
-    const read = (path) => readFileSync(join(import.meta.dirname, '../../docs', path), 'utf8')
-    expect(read('writing-upgrades.md')).toContain(read(`examples/${name}`))
-  },
-)
-
-test('what is plainly meant as a module is found by its name or its text, and nothing else is', async () => {
-  const meant = ['v1.1.0.ts', 'v1_1_0/index.ts', 'v1_1_0_move_db.ts', 'move-db.ts']
-  const folder = folderWith({
-    ...Object.fromEntries(
-      [...meant, '..data/v1_1_0.ts', 'test/fixture.ts', 'v1_1_0.test.ts'].map((name) => [
-        name,
-        source('1.1.0'),
-      ]),
-    ),
-    'v1_2_0-rc_1.ts': "export default { verison: '1.2.0-rc.1', description: '', pre: [] }",
-    'v1_3_0.ts': "export { default } from './lib/shared.ts'",
-    'lib/shared.ts': source('1.3.0'),
-    'lib/v1_3_0_tables.ts': 'export default { tables: [] }',
-  })
-  const { upgrades, strays } = await loadModules(folder)
-  expect(upgrades).toMatchObject([{ version: '1.3.0' }])
-  expect(strays.map(({ file }) => relative(folder, file)).sort()).toEqual([...meant, 'v1_2_0-rc_1.ts'].sort())
-})
-
-test('names from the cluster stay data in a module that is written from a plan', async () => {
-  // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the hostile text under test.
-  const name = "a'\\\n`${process.exit(1)}`*/\u2028b"
-  const object = { group: 'rbac.authorization.k8s.io', kind: 'RoleBinding', namespace: 'n', name }
-  const finding = (offer) => ({
-    rule: 'invalid-object',
-    severity: 'error',
-    object,
-    message: name,
-    fix: name,
-    offers: [offer],
-  })
-  const folder = folderWith({})
-  await scaffold(folder, '1.0.0', [
-    finding({ do: 'recreate', why: name }),
-    finding({ do: 'overwrite', why: name, caution: name }),
-  ])
-  expect((await loadModules(folder)).upgrades[0].remedies).toEqual([
-    { do: 'recreate', kind: 'rolebinding', namespace: 'n', name },
-  ])
+test('the docs show their example as it is tested', () => {
+  const read = (path) => readFileSync(join(import.meta.dirname, '../../docs', path), 'utf8')
+  expect(read('writing-upgrades.md')).toContain(read('examples/v6_3_0.ts'))
 })

@@ -33,11 +33,17 @@ test.each([
   'restore',
   'check',
   'new',
-])('`%s --help` has examples, and the docs have its flags', async (command) => {
+])('`%s --help` has examples', async (command) => {
   const { stdout, exitCode } = await shipstep([command, '--help'])
   expect([exitCode, stdout]).toEqual([0, expect.stringContaining(`Examples:\n  shipstep ${command}`)])
-  const docs = readFileSync(`${import.meta.dirname}/../../docs/commands.md`, 'utf8')
-  for (const [, flag] of stdout.matchAll(/^ {2}(?:-\w, )?(--[\w-]+)/gm)) expect(docs).toContain(flag)
+})
+
+test('every flag that the page on commands explains exists', async () => {
+  const helps = await Promise.all(['up', 'fix'].map((command) => shipstep([command, '--help'])))
+  const page = readFileSync(`${import.meta.dirname}/../../docs/commands.md`, 'utf8')
+  const flags = [...page.matchAll(/^\| (`-.*?) \|/gm)].flatMap(([, cell]) => cell.match(/-[\w-]+/g))
+  expect(flags).toContain('--sync-arg')
+  expect(flags.filter((flag) => !helps.some(({ stdout }) => stdout.includes(` ${flag}`)))).toEqual([])
 })
 
 test('a variable stands in for a flag, means what it says, and loses to the command line', () => {

@@ -5,7 +5,6 @@ import { didYouMean } from '../nearest.ts'
 import { keyOf } from '../objects/object.ts'
 import type { ChangeSet } from './change-set.ts'
 import { abandonsClaim } from './changes/abandons-claim.ts'
-import { applicationLacks } from './changes/application-lacks.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
 import { brokenReference } from './changes/broken-reference.ts'
@@ -98,7 +97,6 @@ export const CHANGE_RULES: ChangeRule[] = [
   recordTooLarge,
   ...EARLY_RULES,
   brokenReference,
-  applicationLacks,
   serviceLosesPods,
   losesAddress,
   abandonsClaim,

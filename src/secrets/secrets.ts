@@ -1,6 +1,5 @@
-import { isApplicationOrSet } from '../argocd/application.ts'
 import type { Manifest } from '../objects/object.ts'
-import { idOf, isRecord, isSecret, RECORD_TYPE } from '../objects/object.ts'
+import { idOf, isRecord, isSecret, kindKeyOf, RECORD_TYPE } from '../objects/object.ts'
 import type { Span } from './finder.ts'
 import { Finder } from './finder.ts'
 import { credentialsIn, linesOf, SHORTEST_SECRET, spellingsOf } from './spellings.ts'
@@ -41,7 +40,7 @@ export class Secrets {
       for (const text of Object.values(secret.stringData ?? {})) this.add(String(text))
     }
     // Where an Application's chart is not rendered, nothing else tells which of its values end up in a Secret.
-    for (const { spec } of present.filter((it) => isApplicationOrSet(idOf(it))))
+    for (const { spec } of present.filter((it) => kindKeyOf(idOf(it)).startsWith('argoproj.io/Application')))
       for (const credential of credentialsIn(spec)) this.add(credential)
     const names = new Set(present.map(({ metadata }) => `${metadata.namespace} ${metadata.name}`))
     this.#finder.ignore([...this.#public, ...names].join(' '))

@@ -171,7 +171,7 @@ export function verdictOf(report: RunReport): string {
       : ''
   if (!rollback) return `${resultOf(report)}${caveat}`
   if (outcome === 'rolled-back')
-    return `The run failed. It has been rolled back, and that passed its verification.${report.version || report.command === 'up' ? `\n${standingOf(report)}` : ''}`
+    return `The run failed. It has been rolled back, and that passed its verification.${standingOf(report, '\n')}`
   if (rollback.outcome === 'unhealthy')
     return `The run failed, and has been rolled back, but that is not healthy either: ${rollback.error}.`
   return rollback.runId
@@ -179,8 +179,10 @@ export function verdictOf(report: RunReport): string {
     : `The run failed, and was NOT rolled back. ${rollback.error}.`
 }
 
-function standingOf({ version }: RunReport): string {
-  return version ? `The deployed version is still ${version}.` : 'No deployed version is on record.'
+/** A project without modules has no use for a version. */
+function standingOf({ version, command }: RunReport, separator: string): string {
+  if (version) return `${separator}The deployed version is still ${version}.`
+  return ['up', 'run'].includes(command) ? `${separator}No deployed version is on record.` : ''
 }
 
 function resultOf(report: RunReport): string {
@@ -213,21 +215,21 @@ function resultOf(report: RunReport): string {
     const caveat = unfollowed > 0 ? `, but has not followed ${count(unfollowed, 'Application')}` : ''
     return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? `${found}${caveat}` : 'is incomplete'}. Nothing was written.${left}`
   }
-  const standing = standingOf(report)
+  const standing = standingOf(report, ' ')
   const changed = `${count(changes.length, 'object')} changed`
-  if (outcome === 'partial') return `Synced the selected releases: ${changed}. ${standing}${left}`
+  if (outcome === 'partial') return `Synced the selected releases: ${changed}.${standing}${left}`
   if (outcome === 'unhealthy')
     return command === 'rollback'
       ? `The rollback is done, but is not healthy: ${changed}.`
-      : `The run is not healthy: ${changed}. ${standing}`
+      : `The run is not healthy: ${changed}.${standing}`
   if (command === 'rollback')
     return outcome === 'succeeded'
       ? `Rolled back${from === to ? '' : ` from ${from} to ${to}`}: ${changed}.`
       : 'The rollback stopped early. Run it again to finish it.'
-  if (outcome !== 'succeeded') return `The run stopped early. ${standing}`
-  if (command === 'sync') return `Synced: ${changed}.${version ? ` ${standing}` : ''}`
+  if (outcome !== 'succeeded') return `The run stopped early.${standing}`
+  if (command === 'sync') return `Synced: ${changed}.${standing}`
   const hasSynced = report.steps.some(({ key }) => isHelmfileKey(key))
-  if (records === 'nothing') return `Ran ${to}${hasSynced ? '' : ', and deployed nothing'}. ${standing}`
+  if (records === 'nothing') return `Ran ${to}${hasSynced ? '' : ', and deployed nothing'}.${standing}`
   if (records === 'pre') return `The pre phase of ${to} is done. Deploy, then run \`up --phase post\`.`
   if (from === to)
     return `Recorded ${to} as the deployed version.${hasSynced ? '' : ' This run deployed nothing.'}`

@@ -1,35 +1,33 @@
 import { isFollowed } from '../../applications/followed.ts'
 import { applicationId } from '../../argocd/application.ts'
 import { NAMESPACE_MISSING } from '../../changes/predict.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
+import type { ChangeSet } from '../change-set.ts'
+import type { Verdict } from '../rule.ts'
 
 /** Only warnings, since an Application outside the plan may bring either, and Argo CD tries again. */
-export const applicationLacks: ChangeRule = {
-  id: 'broken-reference',
-  needsCluster: true,
-  check: ({ units, changes }) =>
-    units.filter(isFollowed).flatMap((unit) => {
-      const homeless = changes.find((it) => it.desired?.unit === unit && it.uncertainty === NAMESPACE_MISSING)
-      const lacks = (what: string | undefined, fix: string): Verdict[] =>
-        what
-          ? [
-              {
-                severity: 'warning',
-                object: applicationId(unit),
-                message: `It needs ${what}, which does not exist, and nothing in this plan creates it`,
-                fix,
-              },
-            ]
-          : []
-      return [
-        ...lacks(
-          unit.missingProject && `AppProject ${unit.missingProject}`,
-          'Correct spec.project, or create that project.',
-        ),
-        ...lacks(
-          homeless && `the namespace ${homeless.id.namespace}`,
-          'Create it. The sync option CreateNamespace=true does that for the destination.',
-        ),
-      ]
-    }),
+export function lacksOfApplications({ units, changes }: ChangeSet): Verdict[] {
+  return units.filter(isFollowed).flatMap((unit) => {
+    const homeless = changes.find((it) => it.desired?.unit === unit && it.uncertainty === NAMESPACE_MISSING)
+    const lacks = (what: string | undefined, fix: string): Verdict[] =>
+      what
+        ? [
+            {
+              severity: 'warning',
+              object: applicationId(unit),
+              message: `It needs ${what}, which does not exist, and nothing in this plan creates it`,
+              fix,
+            },
+          ]
+        : []
+    return [
+      ...lacks(
+        unit.missingProject && `AppProject ${unit.missingProject}`,
+        'Correct spec.project, or create that project.',
+      ),
+      ...lacks(
+        homeless && `the namespace ${homeless.id.namespace}`,
+        'Create it. The sync option CreateNamespace=true does that for the destination.',
+      ),
+    ]
+  })
 }

@@ -21,6 +21,7 @@ import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { placeOf } from '../rule.ts'
 import { acceptFlag, listOf, titleOf, writerOf } from '../wording.ts'
+import { lacksOfApplications } from './application-lacks.ts'
 import { keepingOf } from './keeping.ts'
 
 const ID = 'broken-reference'
@@ -60,11 +61,14 @@ export const brokenReference: ChangeRule = {
         const key = `${keyOf(found.target.id)} ${found.loss ? '' : keyOf(referrer.id)}`
         groups.set(key, [found, ...(groups.get(key) ?? [])])
       }
-    return [...groups.values()].map((breaks) => ({
-      severity: breaks.some(({ isCertain }) => isCertain) ? 'error' : 'warning',
-      isAcceptable: true,
-      ...(breaks[0].loss ? takenAway(breaks, breaks[0].loss, context) : lacking(breaks)),
-    }))
+    const verdicts = [...groups.values()].map(
+      (breaks): Verdict => ({
+        severity: breaks.some(({ isCertain }) => isCertain) ? 'error' : 'warning',
+        isAcceptable: true,
+        ...(breaks[0].loss ? takenAway(breaks, breaks[0].loss, context) : lacking(breaks)),
+      }),
+    )
+    return [...verdicts, ...lacksOfApplications(changeSet)]
   },
 }
 

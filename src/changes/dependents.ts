@@ -4,10 +4,10 @@ import { APPLICATIONS, deploysTo, LOCAL_CLUSTER, listedBy } from '../argocd/appl
 import { asCascading, outlivesItsApplication } from '../argocd/cascade.ts'
 import { readSettings } from '../argocd/settings.ts'
 import { isKubectl } from '../fields/managers.ts'
-import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
-import { pages } from '../kube/pages.ts'
+import { ForbiddenKinds } from '../kube/forbidden-kinds.ts'
+import { listKeeping, pages } from '../kube/pages.ts'
 import type { Resource } from '../kube/resource.ts'
 import {
   CLAIMS,
@@ -15,7 +15,6 @@ import {
   CRDS,
   NAMESPACES,
   PODS,
-  qualifiedName,
   resourceOf,
   SECRETS,
   VOLUMES,
@@ -49,8 +48,7 @@ export interface Foreknowledge {
 
 /** Follows deletions through owner references and Argo CD's finalizer. It reads each list and each owner once. */
 export class DependentFinder {
-  /** The kinds that this user may not read, so that a dependent may have been missed. */
-  readonly unreadable = new Set<string>()
+  readonly unreadable = new ForbiddenKinds()
   readonly #kube: KubeClient
   readonly #discovery: Discovery
   readonly #concurrency: number
@@ -111,8 +109,11 @@ export class DependentFinder {
     const read = async (id: ObjectId): Promise<Dependent[]> => {
       const [resource] = this.#discovery.versionsOf(id)
       if (!resource) return []
-      const live = await this.#unlessUnreadable(resource, this.#kube.get(resource, id), null)
-      if (live === null) return [{ id, apiVersion: resource.apiVersion, otherOwners: [] }]
+      const live = await this.unreadable.noting(
+        resource,
+        this.#kube.get(resource, id).then((it) => it ?? null),
+      )
+      if (live === undefined) return [{ id, apiVersion: resource.apiVersion, otherOwners: [] }]
       return live && !live.metadata.deletionTimestamp ? [dependent(live)] : []
     }
     return (await pLimit(this.#concurrency).map(ids, read)).flat()
@@ -175,7 +176,7 @@ export class DependentFinder {
           const [resource] = this.#discovery.versionsOf({ group: groupOf(apiVersion), kind })
           if (!resource || (resource.namespaced && !namespace)) return undefined
           const reading = this.#kube.getMetadata(resource, { namespace, name })
-          const owner = await this.#unlessUnreadable(resource, reading, undefined)
+          const owner = await this.unreadable.noting(resource, reading)
           return owner?.uid === uid && !owner.deletionTimestamp ? owner : undefined
         }),
       )
@@ -188,26 +189,22 @@ export class DependentFinder {
     )
   }
 
-  #list(
+  async #list(
     resource: Resource,
     namespace: string | undefined,
     isWanted: (it: LiveObject) => boolean,
   ): Promise<LiveObject[]> {
     const { apiVersion, kind } = resource
-    const list = async (): Promise<LiveObject[]> => {
-      const wanted: LiveObject[] = []
-      for await (const items of pages<LiveObject>(this.#kube, resource, {
-        namespace,
-        metadataOnly: [CRDS, PODS, SECRETS, CONFIG_MAPS].includes(resource),
-      }))
-        wanted.push(...items.filter(isWanted).map((item) => ({ ...item, apiVersion, kind })))
-      return wanted.filter((it) => !it.metadata.deletionTimestamp && !isEphemeral(it))
-    }
-    return this.#unlessUnreadable(resource, list(), [])
+    const options = { namespace, metadataOnly: [CRDS, PODS, SECRETS, CONFIG_MAPS].includes(resource) }
+    const listing = listKeeping(this.#kube, resource, options, (item: LiveObject) =>
+      isWanted(item) ? [{ ...item, apiVersion, kind }] : [],
+    )
+    const wanted = (await this.unreadable.noting(resource, listing)) ?? []
+    return wanted.filter((it) => !it.metadata.deletionTimestamp && !isEphemeral(it))
   }
 
   /** What may not be read counts as in use. */
-  #hasObjects(crd: ObjectId): Promise<boolean> {
+  async #hasObjects(crd: ObjectId): Promise<boolean> {
     const look = async (): Promise<boolean> => {
       const definition = definitionIn(await this.#kube.get(CRDS, crd))
       const version = definition && readableVersion(definition)
@@ -216,15 +213,7 @@ export class DependentFinder {
         if (items.length > 0) return true
       return false
     }
-    return this.#unlessUnreadable(CRDS, look(), true)
-  }
-
-  #unlessUnreadable<T, U>(resource: Resource, reading: Promise<T>, otherwise: U): Promise<T | U> {
-    return reading.catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error
-      this.unreadable.add(qualifiedName(resource))
-      return otherwise
-    })
+    return (await this.unreadable.noting(CRDS, look())) ?? true
   }
 }
 

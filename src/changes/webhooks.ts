@@ -1,10 +1,10 @@
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
-import { listAll } from '../kube/pages.ts'
-import { ENDPOINT_SLICES, NAMESPACES } from '../kube/resource.ts'
+import { countEndpoints } from '../kube/endpoints.ts'
+import { NAMESPACES } from '../kube/resource.ts'
 import type { LabelSelector } from '../objects/labels.ts'
-import type { LiveObject, Manifest } from '../objects/object.ts'
-import { listAt, valueAt } from '../objects/value-at.ts'
+import type { Manifest } from '../objects/object.ts'
+import { listAt } from '../objects/value-at.ts'
 import type { Change } from './change.ts'
 
 export interface Webhook {
@@ -63,13 +63,8 @@ export async function readWebhookFacts(kube: KubeClient, changes: Change[]): Pro
   if (services.length === 0) return NO_WEBHOOK_FACTS
   const hasEndpoints: WebhookFacts['hasEndpoints'] = new Map()
   for (const { namespace, name } of services) {
-    const query = { namespace, labelSelector: `kubernetes.io/service-name=${name}` }
-    const slices = await unlessForbidden(listAll<LiveObject>(kube, ENDPOINT_SLICES, query))
-    const endpoints = slices?.flatMap((slice) => listAt(slice, ['endpoints']))
-    hasEndpoints.set(
-      `${namespace}/${name}`,
-      endpoints?.some((it) => valueAt(it, ['conditions', 'ready']) !== false),
-    )
+    const endpoints = await unlessForbidden(countEndpoints(kube, { namespace, name }, { hasPorts: false }))
+    hasEndpoints.set(`${namespace}/${name}`, endpoints && endpoints.ready > 0)
   }
   const namespaceLabels: WebhookFacts['namespaceLabels'] = new Map()
   for (const name of new Set(changes.map(({ id }) => id.namespace).filter(Boolean))) {

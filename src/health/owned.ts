@@ -23,7 +23,7 @@ export async function ownedWorkloads(
       const [resource] = discovery.versionsOf({ group: groupOf(apiVersion), kind })
       if (!resource || isBuiltIn(resource.group) || (resource.namespaced && !namespace)) continue
       if (!releases.has(uid) && depth < OWNERS_FOLLOWED) {
-        const owner = await reader.unlessForbidden(resource, kube.getMetadata(resource, { namespace, name }))
+        const owner = await reader.forbidden.noting(resource, kube.getMetadata(resource, { namespace, name }))
         releases.set(uid, owner && (await releaseOf(owner, depth + 1)))
       }
       const release = releases.get(uid)

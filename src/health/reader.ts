@@ -1,11 +1,12 @@
-import type { CoreV1Event, V1EndpointSlice } from '@kubernetes/client-node'
-import { hasStatus } from '../kube/api-error.ts'
+import type { CoreV1Event } from '@kubernetes/client-node'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
+import { countEndpoints } from '../kube/endpoints.ts'
+import { ForbiddenKinds } from '../kube/forbidden-kinds.ts'
 import type { ListOptions } from '../kube/pages.ts'
-import { pages } from '../kube/pages.ts'
+import { listKeeping } from '../kube/pages.ts'
 import type { Resource } from '../kube/resource.ts'
-import { ENDPOINT_SLICES, EVENTS, PODS, qualifiedName, REPLICA_SETS } from '../kube/resource.ts'
+import { ENDPOINT_SLICES, EVENTS, PODS, REPLICA_SETS } from '../kube/resource.ts'
 import type { LabelSelector } from '../objects/labels.ts'
 import { formatSelector } from '../objects/labels.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
@@ -14,8 +15,7 @@ import type { Pod, Sighting, Warning } from './health.ts'
 
 /** Reads what lies around an object. It streams each list, and keeps only what is that object's. */
 export class Reader {
-  /** The kinds that this user may not read. */
-  readonly forbidden = new Set<string>()
+  readonly forbidden = new ForbiddenKinds()
   readonly kube: KubeClient
   readonly discovery: Discovery
 
@@ -39,17 +39,9 @@ export class Reader {
     )
   }
 
-  async endpointsOf(service: LiveObject): Promise<Sighting['endpoints']> {
-    const { namespace, name } = service.metadata
+  endpointsOf(service: LiveObject): Promise<Sighting['endpoints']> {
     const hasPorts = listAt(service, ['spec', 'ports']).length > 0
-    const query = { namespace, labelSelector: `kubernetes.io/service-name=${name}` }
-    // A Pod that has none of the target ports is listed too, in a slice without ports.
-    const readiness = await this.list(ENDPOINT_SLICES, query, ({ endpoints, ports }: V1EndpointSlice) =>
-      hasPorts && !ports?.length
-        ? []
-        : (endpoints ?? []).map(({ conditions }) => conditions?.ready !== false),
-    )
-    return readiness && { ready: readiness.filter(Boolean).length, all: readiness.length }
+    return this.forbidden.noting(ENDPOINT_SLICES, countEndpoints(this.kube, service.metadata, { hasPorts }))
   }
 
   async bindsLate(claim: LiveObject): Promise<boolean | undefined> {
@@ -57,7 +49,7 @@ export class Reader {
     const [resource] = this.discovery.versionsOf({ group: 'storage.k8s.io', kind: 'StorageClass' })
     if (!name || !resource) return false
     const reading = this.kube.get(resource, { name })
-    return this.unlessForbidden(
+    return this.forbidden.noting(
       resource,
       reading.then((it) => it?.volumeBindingMode === 'WaitForFirstConsumer'),
     )
@@ -102,20 +94,7 @@ export class Reader {
     options: ListOptions,
     keep: (item: Item) => Kept[],
   ): Promise<Kept[] | undefined> {
-    const read = async (): Promise<Kept[]> => {
-      const kept: Kept[] = []
-      for await (const items of pages<Item>(this.kube, resource, options)) kept.push(...items.flatMap(keep))
-      return kept
-    }
-    return this.unlessForbidden(resource, read())
-  }
-
-  unlessForbidden<T>(resource: Resource, reading: Promise<T>): Promise<T | undefined> {
-    return reading.catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error
-      this.forbidden.add(qualifiedName(resource))
-      return undefined
-    })
+    return this.forbidden.noting(resource, listKeeping(this.kube, resource, options, keep))
   }
 
   /** The uid of the newest. An old Pod that crashes is what a rollout is there to replace, unless that is paused. */

@@ -57,14 +57,24 @@ export async function* pages<T = { metadata: LiveMetadata }>(
 }
 
 /** A whole list, for kinds whose number is small. */
-export async function listAll<T = { metadata: LiveMetadata }>(
+export function listAll<T = { metadata: LiveMetadata }>(
   kube: KubeClient,
   resource: Resource,
   options: ListOptions,
 ): Promise<T[]> {
-  const all: T[] = []
-  for await (const items of pages<T>(kube, resource, options)) all.push(...items)
-  return all
+  return listKeeping(kube, resource, options, (item: T) => [item])
+}
+
+/** Holds only what `keep` makes of each item, and not the whole list. */
+export async function listKeeping<Item, Kept>(
+  kube: KubeClient,
+  resource: Resource,
+  options: ListOptions,
+  keep: (item: Item) => Kept[],
+): Promise<Kept[]> {
+  const kept: Kept[] = []
+  for await (const items of pages<Item>(kube, resource, options)) kept.push(...items.flatMap(keep))
+  return kept
 }
 
 async function fetchPage<T>(

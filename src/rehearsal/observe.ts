@@ -1,7 +1,8 @@
 import { createReadStream } from 'node:fs'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { hasRuleFor, webhooksIn } from '../changes/webhooks.ts'
+import { listWebhooks } from '../changes/admission.ts'
+import { hasRuleFor } from '../changes/webhooks.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
 import { CRDS, EVENTS } from '../kube/resource.ts'
@@ -84,20 +85,9 @@ async function neededConversions(kube: KubeClient, writes: Write[]): Promise<str
 
 /** By their rules alone, so a webhook whose selectors would have spared every object is named too. */
 async function matchingWebhooks(kube: KubeClient, writes: Write[]): Promise<string[]> {
-  const names = new Set<string>()
-  for (const kind of ['MutatingWebhookConfiguration', 'ValidatingWebhookConfiguration']) {
-    const group = 'admissionregistration.k8s.io'
-    const resource = {
-      group,
-      apiVersion: `${group}/v1`,
-      kind,
-      plural: `${kind.toLowerCase()}s`,
-      namespaced: false,
-    }
-    for (const configuration of await listAll<LiveObject>(kube, resource, {})) {
-      for (const webhook of webhooksIn({ ...configuration, kind }))
-        if (writes.some((write) => hasRuleFor(webhook, write))) names.add(webhook.name)
-    }
-  }
+  const webhooks = await listWebhooks(kube, await kube.discover())
+  const names = new Set(
+    webhooks.filter((it) => writes.some((write) => hasRuleFor(it, write))).map(({ name }) => name),
+  )
   return [...names].sort()
 }

@@ -24,7 +24,9 @@ export async function withoutForeignCrds(
   target: DesiredState,
   changes: Change[],
 ): Promise<Change[]> {
-  const owned = await pLimit(session.concurrency).map(changes, (change) => ownerOf(session, target, change))
+  const owned = await pLimit(session.concurrency).map(changes, (change) =>
+    releaseThatHas(session, target, change),
+  )
   const owners = new Map(
     changes.flatMap((change, index) => (owned[index] ? [[keyOf(change.id), owned[index]]] : [])),
   )
@@ -39,7 +41,7 @@ export async function withoutForeignCrds(
   return changes.filter((_, index) => !owned[index])
 }
 
-async function ownerOf(
+async function releaseThatHas(
   session: Session,
   target: DesiredState,
   change: Change,

@@ -4,7 +4,7 @@ import type { RestoreReport } from '../repair/restore.ts'
 import type { FixReport, Repairs } from '../repair/results.ts'
 import { withCommas } from '../units.ts'
 import { gapLines, indented, notesOn, oneLine, sections } from './notes.ts'
-import { ownerOf } from './scan.ts'
+import { ownerText } from './scan.ts'
 import { count, type Paint, printable, size, table } from './text.ts'
 
 const FATES = {
@@ -18,7 +18,7 @@ export function repairSections(all: Repairs[], paint: Paint): string[][] {
   const rows = objects.map((object) => [
     nameOf(object),
     object.lastAppliedBytes > 0 ? size(object.lastAppliedBytes) : '-',
-    ownerOf(object) || '-',
+    ownerText(object) || '-',
     object.target ?? '-',
     object.outcome,
   ])

@@ -15,7 +15,7 @@ export function scanText(
     size(object.lastAppliedBytes),
     shareOfLimit(object.annotationBytes),
     size(ANNOTATION_LIMIT - object.annotationBytes),
-    ownerOf(object) || object.managers.join(', ') || '-',
+    ownerText(object) || object.managers.join(', ') || '-',
     object.target ? `hand over to ${object.target}` : 'strip only',
   ])
   const stripped = objects.filter(({ lastAppliedBytes }) => lastAppliedBytes === 0).length
@@ -32,7 +32,7 @@ export function scanText(
   )
 }
 
-export function ownerOf({ applications, release }: Destination): string {
+export function ownerText({ applications, release }: Destination): string {
   const names = applications.map(({ namespace, name, mode }) => `Application ${namespace}/${name} (${mode})`)
   return names.join(', ') || (release ? `release ${release}` : '')
 }

@@ -5,7 +5,7 @@ import type { RunRecord } from '../state/run-record.ts'
 import { formatDuration } from '../units.ts'
 import { tallyOfHealth } from './health.ts'
 import { oneLine, sections } from './notes.ts'
-import { chartOf } from './run/releases.ts'
+import { chartText } from './run/releases.ts'
 import { stepTable } from './run.ts'
 import { count, type Paint, printable, table } from './text.ts'
 
@@ -98,7 +98,7 @@ export function recordText(run: RunRecord, paint: Paint): string {
   const releases = (run.releases ?? []).map((it) => [
     it.release,
     it.hasFailed ? `${it.action}, failed` : it.action,
-    chartOf(it),
+    chartText(it),
     String(it.changes),
   ])
   return sections(

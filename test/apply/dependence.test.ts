@@ -18,5 +18,8 @@ test.each([
   ['now {{ .Values.date }} {{ $now }} {{ .Release.Name }} {{/* now */}}', 'nothing'],
   ['{{`{"from": "now-1h", "legend": "{{pod}}", "to": "now"}`}}', 'nothing'],
 ])('%s depends on %s', (text, expected) => {
-  expect(dependenceOf(text)).toEqual({ onTime: expected === 'time', onRevision: expected === 'revision' })
+  expect(dependenceOf(text)).toEqual({
+    onTimeOrChance: expected === 'time',
+    onRevision: expected === 'revision',
+  })
 })

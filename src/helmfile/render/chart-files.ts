@@ -11,7 +11,7 @@ import type { Project } from '../project.ts'
 
 /** What the text of templates or values lets a render depend on, beside its inputs. */
 export interface Dependence {
-  onTime: boolean
+  onTimeOrChance: boolean
   onRevision: boolean
 }
 
@@ -25,7 +25,7 @@ const STRING = /(?<!\\)"(?:[^"\\\n]|\\.){0,2000}"|`[^`]*`/g
 const ACTION = new RegExp(String.raw`\{\{-? ?/\*[^}]*?\*/|\{\{(?:${STRING.source}|[^}]|\}(?!\}))*`, 'g')
 const COMMENT = /^\{\{-? ?\/\*[^}]*\*\/$/
 // Each function of dates takes the present for what is no date. `randInt` may well give the same twice.
-const TIME =
+const TIME_OR_CHANCE =
   /(?<![\w.$])(now|ago|date|date_in_zone|dateInZone|htmlDate|htmlDateInZone|durationRound|randInt)\b/
 const REVISION = /\.Release(\.Revision|(?![\w.]))|"Release"|to\w+ \$(?![\w.])/
 const MAX_ARCHIVE_BYTES = 100 * 1024 ** 2
@@ -72,7 +72,7 @@ async function contentAt(path: string): Promise<Content | undefined> {
 function dependenceOfFile(bytes: Buffer): Dependence {
   if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return dependenceOf(bytes)
   const archive = gunzipSync(bytes, { maxOutputLength: MAX_ARCHIVE_BYTES })
-  return archive.includes('.tgz\0') ? { onTime: true, onRevision: true } : dependenceOf(archive)
+  return archive.includes('.tgz\0') ? { onTimeOrChance: true, onRevision: true } : dependenceOf(archive)
 }
 
 /** By the text alone, so what is never evaluated counts too. With `tpl`, any file or value may be a template. */
@@ -84,7 +84,7 @@ export function dependenceOf(text: Buffer | string): Dependence {
   const codeOf = (action: string): string =>
     action.replace(STRING, (string) => ` ${string.match(/\{\{.*?(\}\}|$)/gs) ?? ''} `)
   return {
-    onTime: actions.some((it) => TIME.test(codeOf(it))),
+    onTimeOrChance: actions.some((it) => TIME_OR_CHANCE.test(codeOf(it))),
     onRevision: actions.some((it) => REVISION.test(it)) || showsWholeContext(actions),
   }
 }
@@ -104,5 +104,5 @@ function showsWholeContext(actions: string[]): boolean {
 }
 
 export function anyOf(all: Dependence[]): Dependence {
-  return { onTime: all.some((it) => it.onTime), onRevision: all.some((it) => it.onRevision) }
+  return { onTimeOrChance: all.some((it) => it.onTimeOrChance), onRevision: all.some((it) => it.onRevision) }
 }

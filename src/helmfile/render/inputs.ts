@@ -54,7 +54,7 @@ export async function contentOfCall(
   }
   // The next revision starts from this one's values.
   if (flags.some((word) => /^--(reset-then-)?reuse-values/.test(word)))
-    found.push({ onTime: true, onRevision: true })
+    found.push({ onTimeOrChance: true, onRevision: true })
   return { digest: hash.digest('hex'), ...anyOf(found) }
 }
 

@@ -17,7 +17,7 @@ export function proofOf(
 ): Proof | undefined {
   if (substance !== record.substance)
     return { release: labelOf(release), seal: '', isRandom: true, reads: [] }
-  if (!inputs || inputs.onTime || (isItsOwn && inputs.onRevision)) return undefined
+  if (!inputs || inputs.onTimeOrChance || (isItsOwn && inputs.onRevision)) return undefined
   return {
     release: labelOf(release),
     seal: sealOf(inputs, record.secretKey),

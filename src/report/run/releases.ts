@@ -41,7 +41,7 @@ export function releaseRows(
       .map((it) => [
         rowOf(it),
         it.action,
-        chartOf(it),
+        chartText(it),
         tally(changesOf(it)),
         namesWithin(
           it.restarts.map(({ name }) => name),
@@ -90,7 +90,7 @@ function rowOf({
   return release ?? (file ? '(files)' : isSideEffect ? '(other)' : '(steps)')
 }
 
-export function chartOf({ fromChart, toChart }: Pick<ReleaseSummary, 'fromChart' | 'toChart'>): string {
+export function chartText({ fromChart, toChart }: Pick<ReleaseSummary, 'fromChart' | 'toChart'>): string {
   return [...new Set([fromChart, toChart])].filter(Boolean).join(' -> ') || '-'
 }
 

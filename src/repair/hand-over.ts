@@ -1,5 +1,6 @@
 import pLimit from 'p-limit'
 import type { Application } from '../argocd/application.ts'
+import { listedBy } from '../argocd/application.ts'
 import { ARGO_CD, clientSideEntries, isSameWriter } from '../fields/managers.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { Manifest } from '../objects/object.ts'
@@ -30,15 +31,14 @@ export async function repairForApplier(
 /** Argo CD's first server-side apply takes over what others applied client-side, and prunes what Git lacks. */
 export async function handOverToArgoCd(
   session: Session,
-  { status }: Application,
+  application: Application,
   manifests?: Manifest[],
 ): Promise<Repairs> {
   const { kube, concurrency } = session
   const discovery = await kube.discover()
-  const listed = status?.resources?.filter(({ hook }) => !hook) ?? []
-  const candidates = await pLimit(concurrency).map(listed, async ({ group = '', kind, ...address }) => {
-    const [resource] = discovery.versionsOf({ group, kind })
-    const metadata = resource && (await kube.getMetadata(resource, address))
+  const candidates = await pLimit(concurrency).map(listedBy(application), async (id) => {
+    const [resource] = discovery.versionsOf(id)
+    const metadata = resource && (await kube.getMetadata(resource, id))
     if (!resource || !metadata) return []
     return clientSideEntries(metadata).some(({ manager }) => !isSameWriter(manager, ARGO_CD))
       ? [{ resource, metadata }]

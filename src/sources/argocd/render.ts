@@ -1,8 +1,10 @@
 import { readdir, readFile } from 'node:fs/promises'
-import { basename, join } from 'node:path'
+import { join } from 'node:path'
+import glob from 'fast-glob'
 import type { SourceRevision } from '../../applications/followed.ts'
 import { mergePatched } from '../../changes/merge.ts'
 import type { ChartId } from '../../helm/record-format.ts'
+import { KUSTOMIZATION_FILE } from '../../manifests/kustomization.ts'
 import type { LocatedManifest } from '../../manifests/parse.ts'
 import { parseManifests } from '../../manifests/parse.ts'
 import { yamlIn } from '../../manifests/plain-yaml.ts'
@@ -48,8 +50,6 @@ interface Opened {
   tree: Tree
   isGit: boolean
 }
-
-const KUSTOMIZATION = /^(kustomization\.ya?ml|Kustomization)$/
 
 /** Renders an Application's sources as Argo CD's repo server does. */
 export async function render(repositories: Repositories, request: RenderRequest): Promise<Rendering> {
@@ -108,7 +108,7 @@ async function renderSource(
     )
   const source = await withOverrides(declared, folder, request.instanceName)
   const isDiscovered = !source.helm && !source.directory
-  if (isDiscovered && names.some((name) => KUSTOMIZATION.test(name)))
+  if (isDiscovered && names.some((name) => KUSTOMIZATION_FILE.test(name)))
     assertSupported({ ...source, kustomize: {} })
   if (!source.helm && !(isDiscovered && names.includes('Chart.yaml')))
     return { manifests: await readFolder(folder, source), chart: undefined }
@@ -136,12 +136,12 @@ async function renderSource(
 
 /** To validate the values, Helm would read whatever file or URL a `$ref` names. */
 async function schemaRefersOut(folder: string): Promise<boolean> {
-  for (const path of await readdir(folder, { recursive: true }))
-    if (
-      basename(path) === 'values.schema.json' &&
-      /"\$ref"\s*:\s*"[^#]/.test((await textOf(join(folder, path))) ?? '')
-    )
-      return true
+  for (const path of await glob('**/values.schema.json', {
+    cwd: folder,
+    followSymbolicLinks: false,
+    onlyFiles: false,
+  }))
+    if (/"\$ref"\s*:\s*"[^#]/.test((await textOf(join(folder, path))) ?? '')) return true
   return false
 }
 

@@ -96,9 +96,7 @@ export async function readRun({ kube, stateNamespace }: Session, id: string): Pr
 function isUnsynced(version: string | null, runs: RunRecord[]): boolean {
   const since = runs.filter(({ to }) => to === version)
   return (
-    since.some(
-      ({ command, status, from }) => command === 'up' && status === 'succeeded' && from !== version,
-    ) &&
+    since.some(({ command, status }) => command === 'up' && status === 'succeeded') &&
     !since.some(({ steps }) => steps.some(({ key, status }) => isHelmfileKey(key) && status === 'succeeded'))
   )
 }

@@ -1,6 +1,5 @@
 import type { RunContext } from '../execute/run.ts'
 import type { Project } from '../helmfile/project.ts'
-import type { NamespacedName } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { PendingWork } from './pending-work.ts'
@@ -21,12 +20,12 @@ export async function noteHealth(
 }
 
 /** Beside those that this run syncs: what something else has deployed, and what an earlier run of the upgrade did not get to verify. */
-export function otherReleasesToVerify(
-  { session, store, report }: RunContext,
+export function followOtherReleases(
+  { session, store, report, health }: RunContext,
   work: PendingWork,
   { units }: Plan,
   project: Project | undefined,
-): NamespacedName[] {
+): Promise<void> {
   const { partial, baselines } = store.ledger
   const recordsVersion = work.records === 'version' && report.remaining.length === 0
   const unverified = baselines
@@ -36,5 +35,7 @@ export function otherReleasesToVerify(
       const [namespace = '', name = ''] = release.split('/')
       return { namespace, name }
     })
-  return [...(work.sync ? [] : releasesHere(session, project)), ...unverified]
+  const ofOthers = work.sync ? [] : releasesHere(session, project)
+  health.expectDeployed(ofOthers)
+  return health.followRecords([...ofOthers, ...unverified])
 }

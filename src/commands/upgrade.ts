@@ -32,7 +32,7 @@ import { identifyCluster, otherCluster, otherRun } from './reviewed-run.ts'
 import { rollBackFailure } from './rollback-on-failure.ts'
 import { unsyncedReleases } from './unsynced.ts'
 import { upgradeEntries } from './upgrade-entries.ts'
-import { noteHealth, otherReleasesToVerify } from './upgrade-health.ts'
+import { followOtherReleases, noteHealth } from './upgrade-health.ts'
 import { keeperOfWayBack } from './way-back.ts'
 
 export interface UpgradeRequest extends RunOptions {
@@ -182,7 +182,7 @@ async function flow(
     }
 
     if (report.remaining.length === 0) await runSteps(stepRun, stepTasks(post), entries.afterTask)
-    if (work.verifies) await run.health.followRecords(otherReleasesToVerify(run, work, first, project))
+    if (work.verifies) await followOtherReleases(run, work, first, project)
     await judgeHealth(run, work, waivers)
     await run.recorder.end((now) =>
       keepingWayBack(run.health.withoutBaselines(entries.ended(now), { evenIfOwed: work.verifies })),

@@ -2,20 +2,18 @@ import type { ClusterIdentity } from '../execute/report.ts'
 import { beforeIn } from '../health/before.ts'
 import type { HealthEntry } from '../health/entry.ts'
 import { entryOf } from '../health/entry.ts'
-import type { Health } from '../health/health.ts'
-import type { Assessment, Look } from '../health/look.ts'
+import type { Look } from '../health/look.ts'
 import { FORBIDDEN, look } from '../health/look.ts'
 import { distinctSubjects, leavingIn, readSubjects } from '../health/subjects.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
+import { withUndeployed } from '../health/undeployed.ts'
 import { gapsOf, unhealthyError, verify } from '../health/verify.ts'
-import type { Revision } from '../helm/records.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
-import type { NamespacedName } from '../objects/object.ts'
 import { labelOf, nameOf } from '../objects/object.ts'
-import { assertUnblocked, releaseId } from '../rules/finding.ts'
+import { assertUnblocked } from '../rules/finding.ts'
 import { listOf } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
-import { openProject, readHistories } from '../sources/helmfile/render.ts'
+import { openProject } from '../sources/helmfile/render.ts'
 import { otherClusters } from '../sources/helmfile/source.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import { EMPTY_LEDGER } from '../state/ledger-format.ts'
@@ -47,9 +45,7 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
 
   const lookNow = async (): Promise<Look> => {
     const seen = await look(session, subjects, { before: beforeIn(baselines), countsRestarts: true })
-    const histories = [...(await readHistories(session, releases))]
-    const undeployed = histories.flatMap(([release, history]) => ofRecord(release, history?.latest))
-    return { ...seen, assessments: [...undeployed, ...seen.assessments] }
+    return withUndeployed(session, releases, seen)
   }
   const verification = await verify(session, lookNow, limits, () => true)
   const { verdict, assessments, forbidden } = verification
@@ -68,16 +64,4 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
     healthGaps: gapsOf(forbidden),
     reason,
   }
-}
-
-/** Nothing, if Helm has the release as deployed. */
-function ofRecord(release: NamespacedName, latest: Revision | undefined): Assessment[] {
-  if (latest?.status === 'deployed') return []
-  const summary = latest
-    ? `its newest revision, ${latest.number}, is ${latest.status}`
-    : 'it is not installed'
-  const health: Health = latest?.status.startsWith('pending-')
-    ? { status: 'progressing', summary }
-    : { status: 'failed', summary, faults: [{ source: '', patienceMs: 0 }] }
-  return [{ release: labelOf(release), id: releaseId(release), role: 'template', health, restarts: [] }]
 }

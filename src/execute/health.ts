@@ -17,6 +17,7 @@ import {
 } from '../health/subjects.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
 import { isOldDamage } from '../health/tracker.ts'
+import { withUndeployed } from '../health/undeployed.ts'
 import { gapsOf, isPassing, unhealthyError, verify } from '../health/verify.ts'
 import { stamped } from '../log.ts'
 import type { NamespacedName } from '../objects/object.ts'
@@ -47,6 +48,7 @@ export class RunHealth {
   readonly #hasOlderBaseline: boolean
   readonly #releases = new Set<string>()
   readonly #subjects: Subject[] = []
+  readonly #expected: NamespacedName[] = []
   readonly #culprits: Assessment[] = []
 
   constructor(session: Session, store: LedgerStore, report: ReportBuilder, { isOwed }: { isOwed: boolean }) {
@@ -93,6 +95,11 @@ export class RunHealth {
     this.follow(await this.#onRecord(releases))
   }
 
+  /** For releases that this run has not synced. */
+  expectDeployed(releases: NamespacedName[]): void {
+    this.#expected.push(...releases)
+  }
+
   /** What Helm was waiting for when it failed. It may since have deleted that, or taken it back. */
   blame(culprits: Assessment[]): void {
     this.#culprits.push(...culprits)
@@ -129,7 +136,7 @@ export class RunHealth {
     const isIdle = !this.#hasOlderBaseline && this.#report.isIdle && this.#report.begun.size === 0
     const verification = await verify(
       session,
-      () => this.#look(true),
+      async () => withUndeployed(session, this.#expected, await this.#look(true)),
       isIdle ? { ...limits, settleMs: 0 } : limits,
       counts,
     )

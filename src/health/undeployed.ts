@@ -1,0 +1,32 @@
+import pLimit from 'p-limit'
+import type { Revision } from '../helm/records.ts'
+import { readHistory, recordStorage } from '../helm/records.ts'
+import type { NamespacedName } from '../objects/object.ts'
+import { labelOf } from '../objects/object.ts'
+import { releaseId } from '../rules/finding.ts'
+import type { Session } from '../session/session.ts'
+import type { Health } from './health.ts'
+import type { Assessment, Look } from './look.ts'
+
+/** Adds the releases that Helm does not have as deployed. With no object to judge, they would otherwise pass. */
+export async function withUndeployed(
+  { kube, env, concurrency }: Session,
+  releases: NamespacedName[],
+  seen: Look,
+): Promise<Look> {
+  const undeployed = await pLimit(concurrency).map(releases, async (release) =>
+    ofRecord(release, (await readHistory(kube, recordStorage(env), release))?.latest),
+  )
+  return { ...seen, assessments: [...undeployed.flat(), ...seen.assessments] }
+}
+
+function ofRecord(release: NamespacedName, latest: Revision | undefined): Assessment[] {
+  if (latest?.status === 'deployed') return []
+  const summary = latest
+    ? `its newest revision, ${latest.number}, is ${latest.status}`
+    : 'it is not installed'
+  const health: Health = latest?.status.startsWith('pending-')
+    ? { status: 'progressing', summary }
+    : { status: 'failed', summary, faults: [{ source: '', patienceMs: 0 }] }
+  return [{ release: labelOf(release), id: releaseId(release), role: 'template', health, restarts: [] }]
+}

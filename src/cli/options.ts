@@ -176,15 +176,17 @@ export const safetyOptions = (): Option[] => [
   ]),
 ]
 
-export const runOptions = ({ syncConcurrency = 1 } = {}): Option[] => [
+export const runOptions = ({ isConcurrent = false } = {}): Option[] => [
   accept(),
   upgradesFolder(),
   ...group('Repairs', [threshold(), patchConcurrency(), atRisk(), manager()]),
   ...limitOptions(),
   ...helmfileOptions(),
   ...group('helmfile', [
-    concurrency('--sync-concurrency <n>', 'releases synced at once, or 0 for no limit', 0).default(
-      syncConcurrency,
+    concurrency(
+      '--sync-concurrency <n>',
+      `releases synced at once, or 0 for no limit (default: ${isConcurrent ? '--concurrency if that is given, else 0' : 1})`,
+      0,
     ),
     new Option('--skip-preview', 'do not render before the pre steps, nor dry-run the apply'),
   ]),

@@ -82,7 +82,7 @@ const COMMANDS: Definition[] = [
       flags.reviewedPlan(),
       ...reportOptions(),
       ...flags.safetyOptions(),
-      ...flags.runOptions({ syncConcurrency: 0 }),
+      ...flags.runOptions({ isConcurrent: true }),
     ],
     examples: ['apply', 'apply -e production --rollback-on-failure', 'apply --no-verify --plan plan.json'],
     load: () => import('./commands/apply.ts'),
@@ -93,6 +93,7 @@ const COMMANDS: Definition[] = [
     description: 'run the pending upgrade modules around one helmfile sync, and record the version',
     options: [
       ...flags.versionOptions(),
+      new Option('--or-sync', 'with no new version, sync all the same').conflicts(['phase', 'sync']),
       flags.changedOnly(),
       flags.dryRun(),
       flags.reviewedPlan(),
@@ -294,7 +295,7 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
     })
   }
   try {
-    program.parse(argv)
+    program.parse(argv.flatMap(splitShortFlag))
     return choice ?? { exitCode: 1 }
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error
@@ -303,10 +304,22 @@ export function parseCommandLine(argv: string[]): Choice | ShipstepError | { exi
   }
 }
 
-/** helmfile has other habits: its flags may come first, and its selector has another name. */
+/** helmfile takes `-l=name=web` too. After `--sync-arg`, such a word is Helm's. */
+function splitShortFlag(word: string, index: number, words: string[]): string[] {
+  return (words[index - 1] !== '--sync-arg' && /^(-[a-z])=(.*)/s.exec(word)?.slice(1)) || [word]
+}
+
+const HELMFILE_HABITS = new Map([
+  ['--selector', 'To select releases, use -l or --release-selector.'],
+  ['--kube-context', 'Use --context.'],
+  ['diff', 'Use `shipstep plan --diff`.'],
+])
+
+/** helmfile has other names for some things, and its flags may come first. */
 function hintFor(message: string, words: string[]): string {
-  const flag = /^error: unknown option '([^'=]+)/.exec(message)?.[1]
-  if (flag === '--selector') return 'To select releases, use -l or --release-selector. See --help.'
+  const flag = /^error: unknown (?:option|command) '([^'=]+)/.exec(message)?.[1]
+  const equivalent = flag && HELMFILE_HABITS.get(flag)
+  if (equivalent) return `${equivalent} See --help.`
   const names = COMMANDS.map(({ usage }) => usage.split(' ')[0])
   const command = words.findIndex((word) => names.includes(word))
   const isEarly = flag && words.slice(0, Math.max(command, 0)).some((word) => word.startsWith(flag))

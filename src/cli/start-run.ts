@@ -12,6 +12,7 @@ import { runText } from '../report/run.ts'
 import { plain } from '../report/text.ts'
 import { BlockedError } from '../rules/finding.ts'
 import { parseAcceptance, unmatchedAcceptances } from '../rules/waivers.ts'
+import type { Session } from '../session/session.ts'
 import { connect, connectForHelmfile } from './connect.ts'
 import type { Host } from './host.ts'
 import { withProcessPinned } from './pin-process.ts'
@@ -46,9 +47,8 @@ export function verifyLimitsOf({ verifyTimeout = 0, settle = 0 }: VerifyFlags): 
   return { timeoutMs: verifyTimeout, settleMs: settle }
 }
 
-export function runOptionsOf({ terminal }: Host, command: string, flags: RunFlags): RunOptions {
+export function runOptionsOf({ terminal }: Host, flags: RunFlags): Omit<RunOptions, 'command'> {
   return {
-    command,
     dryRun: flags.dryRun ?? false,
     withValues: flags.diff ?? false,
     accepted: flags.accept.flatMap(parseAcceptance),
@@ -61,11 +61,13 @@ export function runOptionsOf({ terminal }: Host, command: string, flags: RunFlag
   }
 }
 
+export type Work = Pick<UpgradeRequest, 'command' | 'upgrades' | 'pendingWork'>
+
 /** What `plan`, `up`, `run` and `sync` share: all but what is pending. */
 export async function runUpgrade(
   host: Host,
   flags: RunFlags,
-  request: Pick<UpgradeRequest, 'command' | 'upgrades' | 'pendingWork'>,
+  work: Work | ((session: Session) => Promise<Work>),
 ): Promise<RunResult> {
   const { sync: usesHelmfile = true, skipPreview = false, recordVersion = false } = flags
   if (flags.plan && skipPreview)
@@ -75,7 +77,7 @@ export async function runUpgrade(
     )
   const reviewed = flags.plan ? await readPlanFile(flags.plan) : undefined
   const options = {
-    ...runOptionsOf(host, request.command, flags),
+    ...runOptionsOf(host, flags),
     usesHelmfile,
     skipPreview,
     readOnly: flags.readOnly ?? false,
@@ -85,6 +87,7 @@ export async function runUpgrade(
     rollsBackOnFailure: flags.rollbackOnFailure ?? false,
   }
   const session = await (usesHelmfile ? connectForHelmfile : connect)(host, flags)
+  const request = typeof work === 'function' ? await work(session) : work
   return withProcessPinned(session, () => upgrade(session, { ...options, ...request }))
 }
 

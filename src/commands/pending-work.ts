@@ -104,7 +104,11 @@ export function modulesFor<T extends Pick<Modules, 'upgrades' | 'arePackaged'>>(
   { from, to }: Pick<UpRequest, 'from' | 'to'> = {},
 ): T {
   const deployed = version ?? from
-  const hasOwnVersions = modules.arePackaged && deployed && semver.major(deployed) < 4 && !to && !newestModule
+  const hasOwnVersions =
+    modules.arePackaged &&
+    deployed &&
+    !to &&
+    [deployed, newestModule ?? deployed].every((it) => semver.major(it) < 4)
   return hasOwnVersions ? { ...modules, upgrades: [] } : modules
 }
 

@@ -30,7 +30,12 @@ export async function install(
 ): Promise<void> {
   const installer = await findInstaller(options.alternative)
   options.onStart?.(installer)
-  await mkdir(dirname(cache), { recursive: true })
+  await mkdir(dirname(cache), { recursive: true }).catch((error: unknown) => {
+    throw new ShipstepError(
+      `Cannot make the folder ${dirname(cache)} (${codeOf(error)})`,
+      `Make it writable, or ${options.alternative}.`,
+    )
+  })
   await writeFile(join(dirname(cache), '.gitignore'), '*\n')
   const staging = await mkdtemp(`${cache}-`)
   try {

@@ -82,7 +82,7 @@ export async function withSandbox<T>(
     const actual = minorOf(await kube.serverVersion())
     const gaps = [
       ...(wanted && wanted !== actual
-        ? [`The binaries are of Kubernetes ${actual}, and the cluster is of ${wanted}`]
+        ? [`The binaries are of Kubernetes ${actual}, and not of ${wanted}`]
         : []),
       ...(copy ? [...copy.gaps, ...(await verifyCopy(kube, copy, log))] : []),
     ]

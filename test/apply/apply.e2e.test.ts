@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { configMap, failingHook, hook, secret } from '../support/objects.ts'
 import { showing } from '../support/renders.ts'
@@ -172,4 +173,29 @@ describe.concurrent('apply', () => {
     await scene.run('rollback')
     expect([await revisionsOf(scene), (await scene.get('cm/b')).data.v]).toEqual([{ a: 1, b: 3 }, '1'])
   })
+})
+
+test.concurrent('`up --or-sync` deploys with or without a new version, and never past a module', async () => {
+  const scene = await newScene()
+  const deploy = async (v, flags, exitCode = 0) => {
+    scene.chart('app', [conf('c', v)])
+    const { stderr } = await scene.run(`up --or-sync ${flags}`.trim(), exitCode)
+    return [(await scene.get('cm/c'))?.data.v, stderr]
+  }
+  scene.project([])
+  expect(await deploy('1', '', 1)).toEqual([undefined, expect.stringContaining('--from')])
+  const { outcome, health } = await scene.json('up --from 1.0.0 --verify --settle 0', 1)
+  expect([outcome, health[0].message]).toEqual(['unhealthy', 'it is not installed'])
+
+  expect((await deploy('1', '--from 1.0.0'))[0]).toBe('1')
+  scene.module('1.1.0', `pre: [{ id: 'a', run: () => note('ran') }]`)
+  expect(await deploy('2', '--from 1.0.0')).toEqual(['2', expect.any(String)])
+  expect([(await deploy('3', ''))[0], scene.notes()]).toEqual(['3', ['ran']])
+  scene.chart('app', [conf('c', '4')])
+  expect((await scene.run('apply --concurrency 2 --dry-run --diff')).stdout).toContain('--concurrency=2')
+  rmSync(scene.path('upgrades'), { recursive: true })
+  expect(await deploy('4', '', 1)).toEqual([
+    '3',
+    expect.stringContaining('Module 1.1.0 has run on this cluster'),
+  ])
 })

@@ -66,6 +66,13 @@ test('a variable stands in for a flag, means what it says, and loses to the comm
   expect(() => flagsFrom([], { SHIPSTEP_AT_RISK: 'drop' })).toThrow('SHIPSTEP_AT_RISK')
 })
 
+test('a short flag may have an equals sign, as in helmfile', () => {
+  expect(flagsFrom(['-l=name=web', '--sync-arg', '-f=more.yaml'], {})).toMatchObject({
+    releaseSelector: ['name=web'],
+    syncArg: ['-f=more.yaml'],
+  })
+})
+
 test('colour is for terminals that want it', async () => {
   const hasColour = async (env) => {
     const asTerminal =

@@ -3,9 +3,11 @@ import type { RunFlags } from '../start-run.ts'
 import { sync } from './sync.ts'
 
 export function run(host: Host, flags: RunFlags): Promise<number> {
+  // To helmfile, --concurrency is a limit on releases.
+  const syncConcurrency = flags.syncConcurrency ?? flags.concurrency ?? 0
   return sync(
     host,
-    { ...flags, changedOnly: true, verify: flags.verify ?? true, runsPreapply: true },
+    { ...flags, syncConcurrency, changedOnly: true, verify: flags.verify ?? true, runsPreapply: true },
     'apply',
   )
 }

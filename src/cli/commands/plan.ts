@@ -1,9 +1,7 @@
 import type { PendingWork } from '../../commands/pending-work.ts'
-import { modulesFor } from '../../commands/pending-work.ts'
 import { planApplications } from '../../commands/plan-applications.ts'
 import type { RunResult } from '../../execute/report.ts'
 import { loadModules } from '../../modules/load.ts'
-import { parseVersion } from '../../modules/versions.ts'
 import { readApplications } from '../../sources/argocd/files.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import { connect } from '../connect.ts'
@@ -11,7 +9,7 @@ import type { Host } from '../host.ts'
 import { conclude, runOptionsOf, runUpgrade } from '../start-run.ts'
 import { pendingForSync } from './sync.ts'
 import type { UpFlags } from './up.ts'
-import { pendingForUp } from './up.ts'
+import { hasModulesToGoBy, pendingForUp } from './up.ts'
 
 const HAS_CHANGES = 4
 
@@ -33,7 +31,7 @@ export async function run(host: Host, flags: PlanFlags): Promise<number> {
 
 async function ofApplications(host: Host, flags: PlanFlags): Promise<RunResult> {
   const { application: paths, readOnly, skipPreview } = flags
-  const { accepted, withValues } = runOptionsOf(host, 'plan', flags)
+  const { accepted, withValues } = runOptionsOf(host, flags)
   const applications = await readApplications(paths, paths.includes('-') ? host.stdin() : undefined)
   return planApplications(await connect(host, flags), applications, {
     accepted,
@@ -46,13 +44,10 @@ async function ofApplications(host: Host, flags: PlanFlags): Promise<RunResult> 
 /** What `up` would do or, with nothing pending or no version to start from, what `sync` would. */
 export async function upOrSync(host: Host, flags: UpFlags, command: string): Promise<RunResult> {
   const modules = await loadModules(flags.upgrades, host.signal)
-  const [ofUp, ofSync] = [pendingForUp(host, flags, modules), pendingForSync(host, modules)]
+  const [ofUp, ofSync] = [pendingForUp(host, flags, modules), pendingForSync(host, modules, flags.from)]
   const pendingWork = (ledger: Ledger): PendingWork => {
     if (flags.phase || flags.sync === false) return ofUp(ledger)
-    const from = flags.from && parseVersion(flags.from)
-    const hasUpgrade =
-      (ledger.version ?? from) && (flags.to || modulesFor(modules, ledger, { from }).upgrades.length > 0)
-    const up = hasUpgrade ? ofUp(ledger) : undefined
+    const up = hasModulesToGoBy(flags, modules, ledger) ? ofUp(ledger) : undefined
     return up && up.from !== up.to ? up : ofSync(ledger)
   }
   return runUpgrade(host, flags, { command, upgrades: modules.upgrades, pendingWork })

@@ -134,7 +134,7 @@ function flagsInside(flags: RehearseFlags, sandbox: Sandbox, source: Session | u
 /** A refusal before the first write is the upgrade's failure too, and not the rehearsal's. */
 async function rehearse(host: Host, flags: RehearseFlags, { kube }: Sandbox): Promise<RunResult> {
   const { against } = flags
-  const options = runOptionsOf(host, 'rehearse', flags)
+  const options = { ...runOptionsOf(host, flags), command: 'rehearse' }
   try {
     if (against) await syncOlderCheckout(await connect(host, flags), against)
     const before = await takeInventory(kube)

@@ -11,7 +11,7 @@ export async function run(
   flags: RunFlags & { wait: boolean },
   [runId]: string[],
 ): Promise<number> {
-  const options = runOptionsOf(host, 'rollback', flags)
+  const options = { ...runOptionsOf(host, flags), command: 'rollback' }
   const { upgrades } = await loadModules(flags.upgrades, host.signal)
   const session = await connect(host, flags)
   const result = await withProcessPinned(session, () =>

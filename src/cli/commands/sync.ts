@@ -21,14 +21,23 @@ export async function sync(host: Host, flags: RunFlags, command: 'sync' | 'apply
   )
 }
 
-export function pendingForSync({ terminal }: Host, modules: Modules): (ledger: Ledger) => PendingWork {
+/** The project has modules, and the cluster no version from which they could start. */
+export function lacksStart({ arePackaged, upgrades }: Modules, { version }: Ledger): boolean {
+  return !version && !arePackaged && upgrades.length > 0
+}
+
+export function pendingForSync(
+  { terminal }: Host,
+  modules: Modules,
+  from?: string,
+): (ledger: Ledger) => PendingWork {
   const warn = lazy(() =>
     terminal.warn(
       "This cluster has no deployed version on record, so none of the project's modules runs. To run them, use `up --from VERSION`.",
     ),
   )
   return (ledger) => {
-    if (!ledger.version && !modules.arePackaged && modules.upgrades.length > 0) warn()
+    if (!from && lacksStart(modules, ledger)) warn()
     return workOfSync(modulesFor(modules, ledger), ledger)
   }
 }

@@ -1,31 +1,55 @@
 import type { PendingWork, Phase } from '../../commands/pending-work.ts'
 import { modulesFor, workOfUp } from '../../commands/pending-work.ts'
+import { unlessForbidden } from '../../kube/api-error.ts'
 import { lazy } from '../../lazy.ts'
 import type { Modules } from '../../modules/load.ts'
 import { loadModules } from '../../modules/load.ts'
 import { parseVersion } from '../../modules/versions.ts'
+import { neverRanText } from '../../report/run/wording.ts'
+import type { Session } from '../../session/session.ts'
+import { LedgerStore } from '../../state/ledger.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { Host } from '../host.ts'
-import type { RunFlags } from '../start-run.ts'
+import type { RunFlags, Work } from '../start-run.ts'
 import { conclude, runUpgrade } from '../start-run.ts'
+import { lacksStart, pendingForSync } from './sync.ts'
 
 export interface UpFlags extends RunFlags {
   to?: string
   from?: string
   phase?: Phase
+  orSync?: boolean
 }
 
 export async function run(host: Host, flags: UpFlags): Promise<number> {
   const modules = await loadModules(flags.upgrades, host.signal)
   const command = flags.phase ? `up --phase ${flags.phase}` : 'up'
-  return conclude(
-    host,
-    flags,
-    await runUpgrade(host, flags, {
-      command,
-      upgrades: modules.upgrades,
-      pendingWork: pendingForUp(host, flags, modules),
-    }),
+  const up = { command, upgrades: modules.upgrades, pendingWork: pendingForUp(host, flags, modules) }
+  const work = flags.orSync ? (session: Session) => orSync(host, flags, modules, up, session) : up
+  return conclude(host, flags, await runUpgrade(host, flags, work))
+}
+
+/** Under the lock, a sync still refuses if a module has become pending. */
+async function orSync(
+  host: Host,
+  flags: UpFlags,
+  modules: Modules,
+  up: Work,
+  { kube, stateNamespace }: Session,
+): Promise<Work> {
+  const ledger = (await unlessForbidden(LedgerStore.read(kube, stateNamespace)))?.ledger
+  // It is for `up` to name a missing permission, and to ask for the version from which modules start.
+  if (!ledger || (!flags.from && lacksStart(modules, ledger))) return up
+  const pending = hasModulesToGoBy(flags, modules, ledger) ? up.pendingWork(ledger) : undefined
+  if (pending && pending.from !== pending.to) return up
+  for (const version of pending?.neverRan ?? []) host.terminal.warn(neverRanText(version))
+  return { command: 'sync', upgrades: [], pendingWork: pendingForSync(host, modules, flags.from) }
+}
+
+export function hasModulesToGoBy(flags: UpFlags, modules: Modules, ledger: Ledger): boolean {
+  const from = flags.from && parseVersion(flags.from)
+  return Boolean(
+    (ledger.version ?? from) && (flags.to || modulesFor(modules, ledger, { from }).upgrades.length > 0),
   )
 }
 

@@ -185,14 +185,15 @@ function standingOf({ version, command }: RunReport, separator: string): string 
   return ['up', 'run'].includes(command) ? `${separator}No deployed version is on record.` : ''
 }
 
+export function neverRanText(version: string): string {
+  return `Module ${version} has no run on record, and is not pending, as the cluster is past it. To run it, use \`shipstep run ${version}\`.`
+}
+
 function resultOf(report: RunReport): string {
   const { command, outcome, dryRun, from, to, version, records, blockers, remaining, changes, runId } = report
   if (outcome === 'up-to-date') {
     if (command === 'rollback') return 'The last upgrade or sync has already been rolled back. Nothing to do.'
-    const skipped = report.neverRan.map(
-      (it) =>
-        ` Module ${it} has no run on record, and is not pending, as the cluster is past it. To run it, use \`shipstep run ${it}\`.`,
-    )
+    const skipped = report.neverRan.map((it) => ` ${neverRanText(it)}`)
     return version === to
       ? `Already at ${to}. Nothing to do. To apply changed values, run \`shipstep sync\`.${skipped.join('')}`
       : `The pre phase of ${to} is done. Nothing to do.${skipped.join('')}`

@@ -22,10 +22,11 @@ FROM ghcr.io/helmfile/helmfile:v1.5.2 AS helmfile
 
 FROM steps AS sync
 USER 0
-RUN apk add --no-cache ca-certificates git
+# The Job works in a volume that root owns, and a run records its commit.
+RUN apk add --no-cache ca-certificates git && git config --system safe.directory /work
 COPY --from=helmfile /usr/local/bin/helm /usr/local/bin/helmfile /usr/local/bin/kubectl /usr/local/bin/kustomize /usr/local/bin/
-# Helm needs a home that it can write to.
-ENV HOME=/tmp HELMFILE_UPGRADE_NOTICE_DISABLED=1
+# Helm needs a home that it can write to. A volume hides that, so plugins go elsewhere.
+ENV HOME=/tmp HELM_PLUGINS=/opt/helm-plugins HELMFILE_UPGRADE_NOTICE_DISABLED=1
 WORKDIR /platform
 USER 65532:65532
 

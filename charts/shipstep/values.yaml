@@ -3,18 +3,20 @@ image: ""
 imagePullSecrets: []
 
 # false: the Job runs the steps alone, and something else deploys the platform.
-# true: it runs the whole `up --verify`. Build the image from the target `sync`, with your helmfile in /platform.
+# true: it runs the whole `up --verify --or-sync`. Build the image from the target `sync`, with your helmfile in /platform.
 sync: false
 # A sync creates whatever the charts hold, roles included, so it takes a wide role: mostly cluster-admin. Whoever may
 # start a Pod in this namespace then has that role too. That is your choice, so none is bound until you name one here.
 clusterRole: ""
+# With `sync`, where a release goes that names no namespace. Give that of the kubeconfig that has deployed it so far.
+defaultNamespace: default
 
 # job: one Job that runs the pre and post steps.
 # helm-hooks: a Job before the release's install or upgrade, and one after it.
 # argocd-hooks: a PreSync Job and a PostSync Job.
 mode: job
 
-# The deployed version, for a cluster that has no ledger yet.
+# The deployed version, for a cluster that has no ledger yet. With `sync` and no modules, leave it out.
 from: ""
 # The target. The default is the newest module.
 to: ""
@@ -50,6 +52,7 @@ clusterRules:
 # Added to those.
 extraClusterRules: []
 
+# With --rollback-on-failure in `args`, set 0, or each retry deploys the broken change again.
 backoffLimit: 2
 # With `sync`, each Helm needs memory too. Raise the limit for large charts.
 resources:

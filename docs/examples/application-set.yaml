@@ -37,9 +37,9 @@ spec:
         helm:
           releaseName: shipstep
           valuesObject:
-            image: your-registry/shipstep:0.1.0
+            image: your-registry/platform:6.2.0
+            # Without these two, the Job runs the steps alone, and deploys nothing. See the chart's values.yaml.
+            sync: true
+            clusterRole: cluster-admin
             from: 6.1.0
             to: 6.2.0
-            # A Job there cannot see the Applications in Argo CD's cluster, so this names the next applier of every
-            # large object. Leave it out where Argo CD does not apply them all.
-            args: [--manager=argocd-controller]

@@ -24,6 +24,8 @@ jobs:
     env: &variables
       KUBECONFIG: /tmp/kubeconfig
       SHIPSTEP_ENVIRONMENT: ${{ matrix.cluster }}
+      # Put here the version that your clusters run before their first module, or delete this if you have no modules.
+      SHIPSTEP_FROM: 1.0.0
     steps:
       - &checkout
         uses: actions/checkout@v4
@@ -38,7 +40,7 @@ jobs:
         run: umask 077 && printenv CONTENT > "$KUBECONFIG"
         env:
           CONTENT: ${{ secrets.KUBECONFIG }}
-      - run: node_modules/.bin/shipstep plan --read-only -o markdown | tee -a "$GITHUB_STEP_SUMMARY"
+      - run: node_modules/.bin/shipstep plan --read-only --changed-only -o markdown | tee -a "$GITHUB_STEP_SUMMARY"
 
   staging:
     if: github.event_name == 'push'
@@ -53,10 +55,10 @@ jobs:
       - *tools
       - *install
       - *connect
-      # For a project with modules. --from counts only until a version is on record.
-      - if: hashFiles('upgrades/*') != ''
-        run: node_modules/.bin/shipstep up --from 1.0.0 --verify --rollback-on-failure
-      - run: node_modules/.bin/shipstep apply --rollback-on-failure
+      # A rollback takes an `undo` in each step of a module, or --accept no-undo.
+      - run: node_modules/.bin/shipstep up --or-sync --changed-only --verify --rollback-on-failure
+      # A run excuses what was broken before it, and that must not be promoted either.
+      - run: node_modules/.bin/shipstep verify
 
   production:
     needs: staging

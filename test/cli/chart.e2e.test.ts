@@ -118,11 +118,14 @@ test('as Argo CD hooks, it does not wait for its own Application, and a repeat w
   expect(scene.notes()).toEqual(['pre', 'post'])
 })
 
-test("the docs' ApplicationSet gives values that the chart takes, and its Job says that it has deployed nothing", async () => {
+test("the docs' ApplicationSet gives values that the chart takes, and without `sync` its Job says that it has deployed nothing", async () => {
   const scene = await newScene()
   const set = parse(readFileSync(`${ROOT}/docs/examples/application-set.yaml`, 'utf8'))
   scene.write('values.yaml', set.spec.template.spec.source.helm.valuesObject)
-  await scene.helm('helm', `install shipstep ${CHART} -f values.yaml`)
+  expect((await scene.helm('helm', `template ${CHART} -f values.yaml`)).stdout).toContain('--verify')
+  // As under --reuse-values, from a chart that had none of these.
+  const absent = ['sync', 'clusterRole', 'defaultNamespace', 'env', 'envFrom'].map((key) => `${key}=null`)
+  await scene.helm('helm', `install shipstep ${CHART} -f values.yaml --set=${absent}`)
   const [job] = (await scene.get('jobs')).items
   expect((await runJob(scene, job)).stdout).toContain('recorded 6.2.0. This run deployed nothing')
   expect((await scene.run(`status --state-namespace ${scene.namespace}`)).stdout).toContain(
@@ -146,7 +149,7 @@ test('with `sync`, the Job runs the whole upgrade from what its image holds, und
     })
   const values = [{ colour: '{{ requiredEnv `COLOUR` }}' }]
   scene.write(`${platform}/helmfile.yaml.gotmpl`, {
-    releases: [{ name: 'app', namespace: scene.namespace, chart: './app', values }],
+    releases: [{ name: 'app', chart: './app', values }],
   })
   scene.write(`${platform}/upgrades/v7_0_0.ts`, ownModules(scene)['v7_0_0.ts'])
   const files = async () => (await scene.program('find', [root, '-printf', '%p %T@\n'])).stdout
@@ -158,6 +161,7 @@ test('with `sync`, the Job runs the whole upgrade from what its image holds, und
       image: 'platform:7',
       sync: true,
       from: '6.2.0',
+      defaultNamespace: scene.namespace,
       env: [{ name: 'COLOUR', value: 'red' }],
       ...settings,
     })
@@ -206,6 +210,8 @@ test('with `sync`, the Job runs the whole upgrade from what its image holds, und
     { colour: 'red' },
     ['c', 'of-library', 'shipstep-ledger'],
   ])
+  const again = await runPod({ clusterRole: 'cluster-admin', env: [{ name: 'COLOUR', value: 'blue' }] })
+  expect([again.exitCode, (await scene.get('cm/c')).data]).toEqual([0, { colour: 'blue' }])
   expect(await files()).toBe(before)
   await expect(scene.helm('helm', `template ${CHART} -f values.yaml --set=mode=helm-hooks`)).rejects.toThrow(
     'sync needs the mode job',
@@ -258,6 +264,7 @@ test("the docs' workflow plans each cluster with an account that only reads, and
             ...Object.fromEntries(own),
             KUBECONFIG: staging.path('runner'),
             GITHUB_STEP_SUMMARY: 'summary',
+            SHIPSTEP_SETTLE: '0',
           }
           hasFailed ||= (
             await staging.program('bash', ['-eo', 'pipefail', '-c', step.run], { env, reject: false })
@@ -280,4 +287,8 @@ test("the docs' workflow plans each cluster with an account that only reads, and
     ['staging', 'production'],
     ['staging', 'production-eu'],
   ])
+  expect((await production.json('status')).rollback).toMatchObject({
+    from: '1.0.0',
+    to: '1.1.0',
+  })
 })

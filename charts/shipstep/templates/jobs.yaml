@@ -31,7 +31,7 @@ spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never
       # For the steps' clean-ups, and for an atomic release to roll back.
-      terminationGracePeriodSeconds: {{ ternary 660 300 .Values.sync }}
+      terminationGracePeriodSeconds: {{ if .Values.sync }}660{{ else }}300{{ end }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
@@ -57,7 +57,12 @@ spec:
           {{- end }}
           args:
             - up
-            - {{ ternary "--verify" "--no-sync" .Values.sync }}
+            {{- if .Values.sync }}
+            - --verify
+            - --or-sync
+            {{- else }}
+            - --no-sync
+            {{- end }}
             - --state-namespace={{ include "shipstep.stateNamespace" . }}
             - --lock-timeout=5m
             {{- with $phase }}
@@ -78,7 +83,10 @@ spec:
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
-          env: {{ toJson .Values.env }}
+          {{- /* Helm would otherwise take the Job's own namespace, and install such a release a second time. */}}
+          {{- $env := .Values.env | default list }}
+          {{- if .Values.sync }}{{ $env = prepend $env (dict "name" "HELM_NAMESPACE" "value" (.Values.defaultNamespace | default "default")) }}{{ end }}
+          env: {{ toJson $env }}
           envFrom: {{ toJson .Values.envFrom }}
           volumeMounts:
             - { name: tmp, mountPath: /tmp }

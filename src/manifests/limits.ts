@@ -3,6 +3,9 @@ import { withCommas } from '../units.ts'
 /** Bytes in one file or on standard input. */
 export const MAX_FILE_BYTES = 64 * 1024 ** 2
 
+/** Bytes in a packed chart, once it is unpacked. That is Helm's own limit. */
+export const MAX_ARCHIVE_BYTES = 100 * 1024 ** 2
+
 /** Levels of nesting. The deepest CRDs have about 50. */
 export const MAX_DEPTH = 200
 

@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { Charts } from '../../src/sources/argocd/charts.ts'
 import { Clones } from '../../src/sources/argocd/clones.ts'
@@ -39,6 +39,21 @@ async function rendered(scene, source, { folder = 'repository', isBeforePush = f
     sources,
   }
   return (await render(repositories, request)).manifests.map(({ manifest }) => manifest)
+}
+
+async function commitWithSubchart(scene, sort: string, schema: string) {
+  const dependencies = [{ name: 'library', version: '1.0.0', repository: 'file://../library' }]
+  await commit(scene, {
+    ...chartFiles('library', '1.0.0', [configMap('of-library')]),
+    'library/Chart.yaml': { apiVersion: 'v2', name: 'library', version: '1.0.0' },
+    'library/values.schema.json': schema,
+    'shop/Chart.yaml': { apiVersion: 'v2', name: 'shop', version: '1.0.0', dependencies },
+  })
+  if (sort === 'fetched') return
+  mkdirSync(scene.path('repository/shop/charts'))
+  if (sort === 'linked') symlinkSync('../../library', scene.path('repository/shop/charts/library'))
+  else await scene.program('helm', ['package', 'repository/library', '--destination=repository/shop/charts'])
+  await commit(scene, {})
 }
 
 const git = (scene, folder: string, args: string) =>
@@ -150,6 +165,27 @@ describe.concurrent('the render of a source', () => {
       ['k8s/vendor/base', 'has the submodule k8s/vendor'],
     ])
       await expect(rendered(scene, { path })).rejects.toThrow(says)
+  })
+
+  test.for([
+    ['packed', '{"$ref": "FILE"}'],
+    ['fetched', '{"$ref": "FILE"}'],
+    ['linked', '{"$ref": "FILE"}'],
+    ['packed', String.raw`{"\u0024ref": "FILE"}`],
+    ['packed', '{"$dynamicRef": "FILE"}'],
+    ['packed', '{"$schema": "FILE"}'],
+  ])('reads no file that the schema of a %s subchart names, as in %s', async ([sort, schema]) => {
+    const scene = await newScene()
+    const outside = scene.write('outside.json', 'Helm fails if it reads this.')
+    await commitWithSubchart(scene, sort, schema.replace('FILE', `file://${outside}`))
+    expect(await rendered(scene, {})).toMatchObject([{ metadata: { name: 'of-library' } }])
+  })
+
+  test('validates the values of a packed subchart whose schema names no file', async () => {
+    const scene = await newScene()
+    const schema = { $schema: 'http://json-schema.org/draft-07/schema#', required: ['absent'] }
+    await commitWithSubchart(scene, 'packed', JSON.stringify(schema))
+    await expect(rendered(scene, {})).rejects.toThrow('absent')
   })
 
   test('needs of a partial clone only what it renders', async () => {

@@ -6,6 +6,7 @@ import type { HelmArgs } from '../../helm/args.ts'
 import { pullArgs } from '../../helm/args.ts'
 import { askHelm } from '../../helm/binary.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
+import { MAX_ARCHIVE_BYTES } from '../../manifests/limits.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import type { Project } from '../project.ts'
 
@@ -28,7 +29,6 @@ const COMMENT = /^\{\{-? ?\/\*[^}]*\*\/$/
 const TIME_OR_CHANCE =
   /(?<![\w.$])(now|ago|date|date_in_zone|dateInZone|htmlDate|htmlDateInZone|durationRound|randInt)\b/
 const REVISION = /\.Release(\.Revision|(?![\w.]))|"Release"|to\w+ \$(?![\w.])/
-const MAX_ARCHIVE_BYTES = 100 * 1024 ** 2
 
 /** The chart as it is now. One in a repository is fetched, since its files may have changed under the same version. */
 export async function chartContent(

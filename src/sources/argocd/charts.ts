@@ -10,6 +10,7 @@ import { listAt, textAt } from '../../objects/value-at.ts'
 import type { Session } from '../../session/session.ts'
 import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
 import { Tree, textOf } from './tree.ts'
+import { schemasMayReferOut } from './value-schemas.ts'
 
 // Argo CD's own limit on each of its commands.
 const LIMIT_MS = 90_000
@@ -47,7 +48,10 @@ export class Charts {
 
   /** Gives the manifests. As in Argo CD, dependencies are fetched only if Helm misses one. */
   async template(tree: Tree, folder: string, name: string, flags: string[]): Promise<string> {
-    const render = (): Promise<ChildResult> => this.#helm(['template', ...flags, '--', name, folder])
+    const render = async (): Promise<ChildResult> => {
+      const guard = (await schemasMayReferOut(folder)) ? ['--skip-schema-validation'] : []
+      return this.#helm(['template', ...flags, ...guard, '--', name, folder])
+    }
     await this.#built.get(folder)
     let result = await render()
     if (result.exitCode !== 0 && result.stderr.includes('but missing in charts')) {

@@ -1,6 +1,5 @@
 import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import glob from 'fast-glob'
 import type { SourceRevision } from '../../applications/followed.ts'
 import { mergePatched } from '../../changes/merge.ts'
 import type { ChartId } from '../../helm/record-format.ts'
@@ -113,10 +112,7 @@ async function renderSource(
   if (!source.helm && !(isDiscovered && names.includes('Chart.yaml')))
     return { manifests: await readFolder(folder, source), chart: undefined }
 
-  const helm: HelmSpec = {
-    ...source.helm,
-    ...((await schemaRefersOut(folder)) && { skipSchemaValidation: true }),
-  }
+  const helm: HelmSpec = source.helm ?? {}
   const variables = variablesOf(request, source, tree.revision)
   const locate = (written: string): string => {
     const [first = '', ...rest] = written.split('/')
@@ -132,17 +128,6 @@ async function renderSource(
   const metadata = yamlIn(await textOf(join(folder, 'Chart.yaml')))
   const [name, version, home] = ['name', 'version', 'home'].map((key) => textAt(metadata, [key]))
   return { manifests: wholly(parseManifests(output, 'its render')), chart: { name, version, home } }
-}
-
-/** To validate the values, Helm would read whatever file or URL a `$ref` names. */
-async function schemaRefersOut(folder: string): Promise<boolean> {
-  for (const path of await glob('**/values.schema.json', {
-    cwd: folder,
-    followSymbolicLinks: false,
-    onlyFiles: false,
-  }))
-    if (/"\$ref"\s*:\s*"[^#]/.test((await textOf(join(folder, path))) ?? '')) return true
-  return false
 }
 
 /** The folder's own files may change all but where the source is. Argo CD's image updater writes them. */

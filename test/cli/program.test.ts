@@ -5,6 +5,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { applyEnvironment } from '../../src/cli/environment.ts'
 import { dryRun, noSync, runOptions } from '../../src/cli/options.ts'
+import { parseCommandLine } from '../../src/cli/program.ts'
 import { printable, table } from '../../src/report/text.ts'
 import { CLI } from '../../src/sandbox/cluster.ts'
 import { parseBytes, parseDuration } from '../../src/units.ts'
@@ -67,7 +68,8 @@ test('a variable stands in for a flag, means what it says, and loses to the comm
 })
 
 test('a short flag may have an equals sign, as in helmfile', () => {
-  expect(flagsFrom(['-l=name=web', '--sync-arg', '-f=more.yaml'], {})).toMatchObject({
+  const { command } = parseCommandLine('node shipstep sync -l=name=web --sync-arg -f=more.yaml'.split(' '))
+  expect(command.opts()).toMatchObject({
     releaseSelector: ['name=web'],
     syncArg: ['-f=more.yaml'],
   })

@@ -54,10 +54,11 @@ describe.concurrent('no output has a value', () => {
       `{apiVersion: v1, kind: ConfigMap, metadata: {name: d}, data: {key: ${lookedUp} }}`,
     ])
     outputs.push(await scene.run('plan --diff -o json'))
-    expect(outputs.map(({ all }) => [all.match(/LEAK\S*/g), all.includes('(masked)')])).toEqual(
-      outputs.map(() => [null, true]),
-    )
-    expect(outputs[0].stdout).toContain('visible-new')
+    expect(outputs.map(({ all }) => all.match(/LEAK\S*/g))).toEqual([null, null, null])
+    const [synced, rolledBack, planned] = outputs.map(({ stdout }) => stdout)
+    for (const diff of [synced, rolledBack]) expect(diff.match(/\.data\.\w+: \(hidden\)/g)).toHaveLength(5)
+    expect(planned).toContain('(masked)')
+    expect(synced).toContain('visible-new')
   })
 
   test('from a glob or a list, from a key that has since gone, or that the chart has just made up', async () => {

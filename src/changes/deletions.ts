@@ -70,7 +70,7 @@ function casualtiesOf(change: Change, doomed: Set<string | undefined>): Dependen
 function withDeletion(change: Change): Change {
   const { drop, desired, hook, before } = change
   if (!drop || !before) return change
-  if (drop.isKept) return desired ? change : { ...change, action: 'keep' }
+  if (drop.isKept) return desired ? change : { ...change, action: 'keep', causedBy: undefined }
   // The plan lists the hooks that will run, and a Job that replaces its last run is no news.
   if (drop.isRoutine && !holdsAnything(change)) return change
   const after = desired ? asSent(desired) : hook?.manifest

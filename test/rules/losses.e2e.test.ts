@@ -141,8 +141,13 @@ describe.concurrent('the plan sees what dies with a change', () => {
     expect(findingsOf(plan)).toEqual([
       ...['edited', 'parent', 'remote'].map((name) => `error deletes-data ${name}`),
       ...['operated', 'unique'].map((name) => `warning deletes-data ${name}`),
+      'warning not-followed remote',
     ])
-    expect(consequences(plan).sort()).toEqual(['data by parent', 'far by remote'])
+    expect(consequences(plan).sort()).toEqual(['child by parent', 'data by parent', 'far by remote'])
+    expect(plan.changes.filter(({ action }) => action === 'keep').map(({ name }) => name)).toEqual([
+      'safe',
+      'kept',
+    ])
     expect(messageOf(plan, 'edited')).toContain('what "kubectl-patch" has put in added')
     expect(JSON.stringify(plan)).not.toContain('value of unique')
   })

@@ -69,7 +69,7 @@ function everyday(
       await run(shipstep('sync -e prod --force-conflicts --sync-concurrency 0'))
     } else await run('helmfile -e prod sync --concurrency 2'.split(' '))
 
-    const values = join(cwd, process.env.SHIPSTEP_BENCH_VALUES ?? 'charts/prod/app5/values.yaml')
+    const values = join(cwd, (given && process.env.SHIPSTEP_BENCH_VALUES) || 'charts/prod/app5/values.yaml')
     const original = (await readFile(values, 'utf8')).replace(/^\{\}\s*$/, '')
     let edits = 0
     const edit = (): Promise<void> => writeFile(values, `${original}\ncommonLabels: { edit: n${++edits} }\n`)

@@ -16,8 +16,9 @@ export interface Daemon {
 const START_LIMIT_MS = 120_000
 
 // The shell ends the program when its input closes, which happens however this process dies, SIGKILL included.
+// That signal cannot go through `signalProcess`, so the shell makes the same check.
 const TIED_TO_STDIN =
-  'exec 3<&0; "$@" & child=$!; (read -r _ <&3; kill -KILL $child) >/dev/null 2>&1 & wait $child'
+  'exec 3<&0; "$@" & child=$!; (read -r _ <&3; [ "$child" -gt 1 ] && kill -KILL "$child") >/dev/null 2>&1 & wait $child'
 
 export function startDaemon(program: string, args: string[], env?: NodeJS.ProcessEnv, cwd?: string): Daemon {
   const child = spawn('/bin/sh', ['-c', TIED_TO_STDIN, 'sh', program, ...args], { detached: true, env, cwd })

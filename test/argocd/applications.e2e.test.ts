@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs'
 import { beforeAll, describe, expect, test } from 'vitest'
+import { signalChild } from '../../src/signal-process.ts'
 import { configMap, LARGE } from '../support/objects.ts'
 import { eventually, managers, useCluster } from '../support/scene.ts'
 import { application, installCrd } from './support/setup.ts'
@@ -120,7 +121,7 @@ describe.concurrent('the toolkit', () => {
     )
     const running = scene.cli(UP)
     await eventually(() => scene.notes()).toEqual(['paused'])
-    running.kill('SIGKILL')
+    signalChild(running, 'SIGKILL')
     await running
     const policy = async () => (await scene.get('application/paused')).spec.syncPolicy.automated
     expect(await policy()).toBeUndefined()

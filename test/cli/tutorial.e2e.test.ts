@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { execa } from 'execa'
 import { expect, onTestFinished, test } from 'vitest'
+import { signalChild } from '../../src/signal-process.ts'
 import { eventually, ROOT } from '../support/scene.ts'
 
 /** Each command of a page's `console` blocks, with the lines of output that the page shows for it. */
@@ -22,7 +23,7 @@ test("the tutorial's commands work on the demo's cluster, and print what it show
     all: true,
   })
   onTestFinished(async () => {
-    demo.kill('SIGINT')
+    signalChild(demo, 'SIGINT')
     await demo
     await rm(home, { recursive: true })
   })

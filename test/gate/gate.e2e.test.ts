@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { signalChild } from '../../src/signal-process.ts'
 import {
   claim,
   configMap,
@@ -281,7 +282,7 @@ describe.concurrent('the gate', () => {
     scene.helmfile([{ name: 'app', hooks: scene.chartAfterPlan('app', [configMap('c'), hook(PAUSE)]) }])
     const running = scene.cli('sync', { env: { TMPDIR: scene.folder } })
     await eventually(() => scene.get('pod/pause')).toBeDefined()
-    running.kill('SIGKILL')
+    signalChild(running, 'SIGKILL')
     await endPause(scene)
     await eventually(() => statuses(scene)).toEqual(['deployed', 'failed'])
     expect(await scene.alive('pvc,cm')).toEqual(['c', 'data', 'harmless'])

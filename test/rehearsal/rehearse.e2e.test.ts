@@ -4,6 +4,7 @@ import { createServer } from 'node:net'
 import { dirname } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { findTools } from '../../src/sandbox/tools.ts'
+import { signalChild, signalProcess } from '../../src/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import {
   claim,
@@ -75,7 +76,7 @@ describe.concurrent('a rehearsal', () => {
 
       const report = await scene.json(`rehearse --from 0.1.0 --keep ${proxy.flag}`)
       const { kubeconfig, pid } = report.kept
-      onTestFinished(() => void (existsSync(kubeconfig) && process.kill(pid)))
+      onTestFinished(() => void (existsSync(kubeconfig) && signalProcess(pid, 'SIGTERM')))
       expect(report).toMatchObject({
         outcome: 'passed',
         health: Array(3).fill({ status: 'unknown' }),
@@ -115,7 +116,7 @@ describe.concurrent('a rehearsal', () => {
       await expect(
         scene.program('kubectl', [`--kubeconfig=${stranger}`, 'get', '--raw=/version']),
       ).rejects.toThrow(/logged in|Unauthorized/)
-      process.kill(pid)
+      signalProcess(pid, 'SIGTERM')
       await eventually(() => readdirSync(scene.path('tmp'))).toEqual([])
 
       const real = await scene.json('up --from 0.1.0 --sync-arg=--no-hooks --sync-arg=--wait=hookOnly')
@@ -167,7 +168,7 @@ describe.concurrent('a rehearsal', () => {
     const running = scene.cli('rehearse --from 0.1.0 --no-sync')
     await eventually(() => scene.notes()).toHaveLength(1)
     const { port } = new URL(JSON.parse(readFileSync(scene.notes()[0], 'utf8')).clusters[0].cluster.server)
-    running.kill(signal)
+    signalChild(running, signal)
     await running
     await eventually(() =>
       fetch(`http://127.0.0.1:${port}`).then(
@@ -203,7 +204,7 @@ test.concurrent(
 
     const withheld = scene.cli('rehearse')
     const [first] = await once(withheld.stderr, 'data')
-    withheld.kill('SIGINT')
+    signalChild(withheld, 'SIGINT')
     await withheld
     expect(String(first)).toContain('This rehearsal will stop before the sync')
 

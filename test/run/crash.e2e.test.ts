@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { signalChild, signalProcess } from '../../src/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import { claim, configMap } from '../support/objects.ts'
 import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
@@ -31,9 +32,9 @@ describe.concurrent('after SIGKILL, a second `up` takes the expired lock and fin
 
     const proxy = await startFaultProxy(scene, (request) => {
       if (!isFatal(request)) return undefined
-      first.kill('SIGKILL')
+      signalChild(first, 'SIGKILL')
       // As when a CI runner or a node goes away, helmfile's process group dies too.
-      if (stage === 'during the sync') process.kill(-Number(scene.read('helmfile.pid')), 'SIGKILL')
+      if (stage === 'during the sync') signalProcess(-Number(scene.read('helmfile.pid')), 'SIGKILL')
       return 'reset-before'
     })
     const first = scene.cli(`up --from 0.1.0 ${proxy.flag}`, { env: { TMPDIR: scene.folder } })

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { signalChild } from '../../src/signal-process.ts'
 import { FAULTS, seededRandom, startFaultProxy } from '../support/fault-proxy.ts'
 import { killBefore } from '../support/kill.ts'
 import { claim, configMap, deployment, secret, selecting, widget, widgetCrd } from '../support/objects.ts'
@@ -155,7 +156,7 @@ test.concurrent('a plan that is killed leaves nothing in the cluster, and the ne
   await plainUpgrade(scene)
   const untouched = await scene.snapshot()
   const proxy = await startFaultProxy(scene, ({ url }) => {
-    if (url.includes('/added?') && url.includes('dryRun')) running.kill('SIGKILL')
+    if (url.includes('/added?') && url.includes('dryRun')) signalChild(running, 'SIGKILL')
   })
   onTestFinished(proxy.stop)
   const running = scene.cli(`plan ${proxy.flag}`, { env: { TMPDIR: scene.folder } })

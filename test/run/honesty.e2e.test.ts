@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { signalChild, signalProcess } from '../../src/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import { configMap, deployment } from '../support/objects.ts'
 import { eventually, useSharedCluster } from '../support/scene.ts'
@@ -76,7 +77,7 @@ describe.concurrent("a module's own code", () => {
     )
     const running = scene.cli(UP)
     await eventually(() => scene.notes()).toEqual(['loading'])
-    running.kill('SIGTERM')
+    signalChild(running, 'SIGTERM')
     expect((await running).exitCode).toBe(143)
   })
 })
@@ -97,16 +98,12 @@ describe.concurrent('Helm starts no write once the lock may be lost', () => {
       scene.helmfile([{ name: 'app', values: [{ v: 'new' }] }], {}, 'new.yaml')
       const first = scene.cli('up --from 0.1.0', { env: { TMPDIR: scene.folder } })
       await eventually(() => scene.notes()).toHaveLength(1)
-      first.kill(signal)
+      signalChild(first, signal)
       await scene.run('up --to 1.1.0 -f new.yaml')
       scene.write('go', '')
-      setTimeout(() => first.kill('SIGCONT'), 3000)
+      setTimeout(() => signalChild(first, 'SIGCONT'), 3000)
       expect((await first).exitCode).not.toBe(0)
-      await eventually(() =>
-        scene
-          .program('kill', ['-0', scene.notes()[0]], { reject: false, shell: true })
-          .then(({ failed }) => failed),
-      ).toBe(true)
+      await eventually(() => signalProcess(Number(scene.notes()[0]), 0)).toBe(false)
       expect([(await scene.get('cm/c')).data.v, (await scene.get('secrets')).items.length]).toEqual([
         'new',
         1,
@@ -120,9 +117,9 @@ describe.concurrent('Helm starts no write once the lock may be lost', () => {
     scene.project([deployment('d')], { wait: true })
     const first = scene.cli('up --from 0.1.0', { env: { TMPDIR: scene.folder } })
     await eventually(() => scene.get('deploy/d')).toBeDefined()
-    first.kill('SIGSTOP')
+    signalChild(first, 'SIGSTOP')
     await eventually(async () => (await scene.get('secrets')).items[0].metadata.labels.status).toBe('failed')
-    first.kill('SIGCONT')
+    signalChild(first, 'SIGCONT')
     expect(await first).toMatchObject({
       exitCode: 1,
       stderr: expect.stringContaining('the process was suspended'),

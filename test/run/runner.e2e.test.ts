@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { signalChild } from '../../src/signal-process.ts'
 import { configMap, deployment } from '../support/objects.ts'
 import { eventually, useSharedCluster } from '../support/scene.ts'
 
@@ -151,7 +152,7 @@ describe.concurrent('stopping', () => {
     )
     const running = scene.cli(UP)
     await eventually(() => scene.notes()).toEqual(['started'])
-    running.kill(signal)
+    signalChild(running, signal)
     expect((await running).exitCode).toBe(exitCode)
     expect(scene.notes()).toEqual(['started', 'child ended', 'last deferred', 'first deferred'])
     expect(await scene.get('cm/cleaned')).toBeDefined()
@@ -170,7 +171,7 @@ describe.concurrent('stopping', () => {
     scene.project([deployment('d')], { wait: true })
     const running = scene.cli(`up --from 0.1.0${flag}`)
     await eventually(() => scene.get('deploy/d')).toBeDefined()
-    if (!flag) running.kill('SIGINT')
+    if (!flag) signalChild(running, 'SIGINT')
     expect(await running).toMatchObject({
       exitCode,
       stderr: expect.stringContaining(flag ? 'longer than 25s' : 'Interrupted'),

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
+import { signalChild } from '../../src/signal-process.ts'
 import { configMap, hook, job, secret } from '../support/objects.ts'
 import { eventually, useSharedCluster } from '../support/scene.ts'
 
@@ -113,7 +114,7 @@ describe.concurrent('no output has a value', () => {
     scene.write('tmp/empty', '')
     const running = scene.cli(`sync --helm-binary ${helm}`, { env: { TMPDIR: scene.path('tmp') } })
     await eventually(() => scene.notes()).toEqual(['started'])
-    running.kill('SIGKILL')
+    signalChild(running, 'SIGKILL')
     await running
     const holders = readdirSync(scene.path('tmp'), { recursive: true, withFileTypes: true })
       .filter((it) => it.isFile() && readFileSync(`${it.parentPath}/${it.name}`, 'utf8').includes('LEAK'))

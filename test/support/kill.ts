@@ -1,4 +1,5 @@
 import { expect } from 'vitest'
+import { signalChild } from '../../src/signal-process.ts'
 import { startFaultProxy } from './fault-proxy.ts'
 
 /** Runs a command, and kills it just before the first write for which `isFatal` holds. Then frees its lock. */
@@ -8,7 +9,7 @@ export async function killBefore(scene, command: string, isFatal) {
     if (isDead) return 'reset-before'
     if (request.method === 'GET' || request.url.includes('dryRun') || !isFatal(request)) return undefined
     isDead = true
-    running.kill('SIGKILL')
+    signalChild(running, 'SIGKILL')
     return 'reset-before'
   })
   const running = scene.cli(`${command} ${proxy.flag}`, { env: { TMPDIR: scene.folder } })

@@ -1,9 +1,11 @@
 // The wrapper's own process. It outlives a shipstep that is killed, so that Helm can still record its failure.
+
 import { type ChildProcess, spawn } from 'node:child_process'
 import { connect } from 'node:net'
 import { createInterface } from 'node:readline'
 import { setTimeout } from 'node:timers/promises'
 import { explain } from '../../errors.ts'
+import { signalChild, signalProcess } from '../../signal-process.ts'
 import { helmEnv } from '../env.ts'
 import type { Answers, Denial, FromWrapper, Question, ToWrapper, Upstream } from './protocol.ts'
 import type { Keeper } from './relay.ts'
@@ -21,6 +23,7 @@ const waiting = new Map<number, (answer: unknown) => void>()
 let questions = 0
 let helm: ChildProcess | undefined
 let isAnswered = false
+let isInterrupted = false
 let isLockOver = false
 
 function send(message: FromWrapper): void {
@@ -37,13 +40,14 @@ function ask<Q extends Question>(question: Q): Promise<Answers[Q['about']] | und
 
 /** Ends helmfile and its hooks too, which would otherwise go on to the next release. */
 function killGroup(): void {
-  process.kill(0, 'SIGKILL')
+  signalProcess('own-group', 'SIGKILL')
 }
 
 /** Only once, since a second signal would cut Helm's clean-up short. */
 function interrupt(): void {
   if (!helm) process.exit(130)
-  if (!helm.killed) helm.kill('SIGINT')
+  if (!isInterrupted) signalChild(helm, 'SIGINT')
+  isInterrupted = true
 }
 
 function keeperFor(args: string[]): Keeper {

@@ -2,7 +2,7 @@ import type { DesiredObject } from '../changes/unit.ts'
 import { ShipstepError } from '../errors.ts'
 import type { HelmArgs } from '../helm/args.ts'
 import { parseHelmArgs } from '../helm/args.ts'
-import { parseFlags } from '../helm/flags.ts'
+import { flagsIn } from '../helm/flags.ts'
 import type { Answer, HelmCall, HelmOutcome, Passage } from '../helm/wrapper/server.ts'
 import { interceptedHelmfile } from '../helmfile/cli.ts'
 import type { Project } from '../helmfile/project.ts'
@@ -138,7 +138,7 @@ function completes({ verb }: HelmArgs, { action }: Release): boolean {
 
 /** The helmfile named no other cluster when it was read for the plan. With these flags, Helm would go round the gate. */
 function leadsElsewhere(args: string[], context: string | undefined): boolean {
-  return parseFlags(args).flags.some(
+  return flagsIn(args).some(
     ({ name, value }) =>
       /^--kube(config|-apiserver)$/.test(name) || (name === '--kube-context' && value !== context),
   )

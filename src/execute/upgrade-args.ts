@@ -2,7 +2,7 @@ import type { Change } from '../changes/change.ts'
 import type { HelmArgs } from '../helm/args.ts'
 import { exactVersion, parseHelmArgs, withSyncFlags } from '../helm/args.ts'
 import type { Flag } from '../helm/flags.ts'
-import { parseFlags } from '../helm/flags.ts'
+import { flagValue } from '../helm/flags.ts'
 import type { Project } from '../helmfile/project.ts'
 import { unsharedSyncFlags } from '../helmfile/sync-command.ts'
 import { labelOf } from '../objects/object.ts'
@@ -55,9 +55,7 @@ function plannedVersion(release: Release, { chart, flags }: HelmArgs): Flag[] {
 /** Each retry makes a revision, and Helm would prune the one that a rollback needs. */
 function roomForWayBack({ rollback }: Ledger, release: Release, { flags }: HelmArgs): string[] {
   const before = rollback?.releases.find((it) => labelOf(it) === labelOf(release))?.before
-  const limit = Number(
-    parseFlags(flags).flags.findLast(({ name }) => name === '--history-max')?.value ?? HISTORY_MAX,
-  )
+  const limit = Number(flagValue(flags, '--history-max') ?? HISTORY_MAX)
   const since = release.history?.revisions.filter(({ number }) => before && number >= before.number) ?? []
   const needed = since.length + (release.settings.isAtomic ? 2 : 1)
   return limit > 0 && needed > limit ? [`--history-max=${needed}`] : []

@@ -1,20 +1,52 @@
 import type { Helm } from './binary.ts'
 import { supports } from './binary.ts'
 
-/** A Helm flag, as helmfile reads it from `--sync-args`, `syncArgs` and `args`. */
 export interface Flag {
   name: string
   value?: string
 }
 
-/** helmfile splits at spaces alone, knows no quoting, and drops a word that follows no bare flag. */
+// The flags whose value may itself start with a dash. Any other takes the next word only if that does not.
+const TAKES_ANY_WORD =
+  /^--(set.*|post-renderer-args|description|password|username|suppress-output-line-regex)$/
+
+/** The flags of an argument list. Each argument stays whole, whatever spaces or dashes it holds. */
+export function flagsIn(argv: string[]): Flag[] {
+  return argumentsIn(argv).map(({ flag }) => flag)
+}
+
+/** Each flag, with the index of its first word. */
+export function argumentsIn(argv: string[]): { flag: Flag; at: number }[] {
+  const found: { flag: Flag; at: number }[] = []
+  for (const [at, word] of argv.entries()) {
+    const last = found.at(-1)?.flag
+    const isFlag = word.startsWith('-')
+    if (last && last.value === undefined && (!isFlag || TAKES_ANY_WORD.test(last.name))) last.value = word
+    else if (isFlag) found.push({ flag: flagOf(word), at })
+  }
+  return found
+}
+
+/** The value of a flag's last mention, which is the one that counts. */
+export function flagValue(flags: Flag[], name: string): string | undefined {
+  return flags.findLast((flag) => flag.name === name)?.value
+}
+
+function flagOf(word: string): Flag {
+  const [name = '', ...value] = word.split('=')
+  return value.length > 0 ? { name, value: value.join('=') } : { name }
+}
+
+/**
+ * Reads `--sync-args`, `syncArgs` and `args` as helmfile does: it splits at spaces alone, knows no quoting, and drops a
+ * word that follows no bare flag. It is not for an argument list, which has been split already.
+ */
 export function parseFlags(args: string[]): { flags: Flag[]; mangled: string[] } {
   const flags: Flag[] = []
   const mangled = new Set<string>()
   for (const word of args.join(' ').split(' ').filter(Boolean)) {
     const last = flags.at(-1)
-    const [name = '', ...value] = word.split('=')
-    if (word.startsWith('-')) flags.push(value.length > 0 ? { name, value: value.join('=') } : { name })
+    if (word.startsWith('-')) flags.push(flagOf(word))
     else if (last && last.value === undefined) last.value = word
     else mangled.add(last?.name ?? word)
   }
@@ -53,15 +85,17 @@ export interface SyncChoices {
   forceConflicts: boolean
   /** shipstep has created the namespaces, so Helm must not apply its empty ones over them. */
   namespacesExist: boolean
+  /** HELM_QPS is set, and a flag would beat it. */
+  hasOwnRate?: boolean
 }
 
 /** The value of `--sync-args`. It replaces the file's own `syncArgs`, so those have to be in `given`. */
-export function syncFlags(given: Flag[], { helm, forceConflicts, namespacesExist }: SyncChoices): Flag[] {
+export function syncFlags(given: Flag[], choices: SyncChoices): Flag[] {
+  const { helm, forceConflicts, namespacesExist, hasOwnRate } = choices
   const serverSide = helm.major >= 4
+  const setsRate = !hasOwnRate && !given.some(({ name }) => name === '--qps') && supports(helm, '3.14.0')
   return [
-    ...(given.some(({ name }) => name === '--qps') || !supports(helm, '3.14.0')
-      ? []
-      : [{ name: '--qps', value: '20' }]),
+    ...(setsRate ? [{ name: '--qps', value: '20' }] : []),
     ...given.filter(({ name }) => name !== '--server-side'),
     // Bare, it eats the next word. `auto` leaves a Helm 3 release client-side, and still exits 0.
     ...(serverSide ? [{ name: '--server-side', value: 'true' }] : []),

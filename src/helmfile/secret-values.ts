@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import { loadAll } from 'js-yaml'
 import { codeOf } from '../errors.ts'
+import { flagsIn } from '../helm/flags.ts'
 import type { HelmCall } from '../helm/wrapper/server.ts'
 import { isRecord } from '../objects/object.ts'
 import type { Secrets } from '../secrets/secrets.ts'
@@ -100,7 +101,8 @@ function valuesIn(text: string): unknown {
 }
 
 async function valuesGiven(args: string[], cwd: string): Promise<Leaf[]> {
-  const after = (flag: RegExp): string[] => args.filter((_, index) => flag.test(args[index - 1] ?? ''))
+  const after = (wanted: RegExp): string[] =>
+    flagsIn(args).flatMap(({ name, value }) => (wanted.test(name) && value ? value : []))
   const settings = after(/^--set(-string)?$/).flatMap((setting): Leaf[] => {
     const [name = '', ...value] = setting.split('=')
     const path = name.split(/[.[\]]+/).filter((key) => /\D/.test(key))

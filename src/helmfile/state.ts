@@ -32,6 +32,8 @@ export interface DeclaredRelease extends NamespacedName {
   context: string | undefined
   /** Every flag that Helm will get for it, but for shipstep's own, in helmfile's order. */
   flags: Flag[]
+  /** `--verify` and `--keyring`, which helmfile gives to the upgrade but not to the diff. */
+  signatureFlags: Flag[]
   /** As helmfile spells them: `name`, `namespace/name` or `context/namespace/name`. */
   needs: string[]
   /** helmfile's own hooks, the file's among them. Their arguments may hold secrets. */
@@ -70,6 +72,7 @@ const hooksSchema = z
   .nullish()
 const listSchema = z.array(z.unknown()).nullish()
 const valuesSchema = z.object({ values: listSchema, secrets: listSchema })
+const signatureSchema = z.object({ verify: z.boolean().optional(), keyring: z.string().optional() })
 const stateSchema = z.object({
   filepath: z.string(),
   helmBinary: z.string().default('helm'),
@@ -77,6 +80,7 @@ const stateSchema = z.object({
   namespace: z.string().optional(),
   renderedvalues: z.unknown().optional(),
   hooks: hooksSchema,
+  repositories: z.array(signatureSchema.extend({ name: z.string(), oci: z.boolean().optional() })).nullish(),
   environments: z
     .record(z.string(), valuesSchema.extend({ kubeContext: z.string().optional() }).nullable())
     .nullish(),
@@ -86,12 +90,15 @@ const stateSchema = z.object({
       args: z.array(z.string()).optional(),
       syncArgs: z.array(z.string()).optional(),
       templateArgs: z.array(z.string()).optional(),
+      ...signatureSchema.shape,
     })
     .default({}),
   releases: z
     .array(
       z.looseObject({
         name: z.string(),
+        chart: z.string().default(''),
+        ...signatureSchema.shape,
         namespace: z.string().optional(),
         kubeContext: z.string().optional(),
         installed: z.boolean().optional(),
@@ -150,6 +157,7 @@ export function parseReleases(
           defaults.kubeContext ??
           state.environments?.[environment]?.kubeContext,
         flags: [...fromSettings, ...parseFlags(syncArgs).flags, ...userFlags, ...parseFlags(args).flags],
+        signatureFlags: signatureFlagsOf(state, release),
         needs: release.needs ?? [],
         hooks: hooks.flatMap(({ events, command, args, kubectlApply }) =>
           (events ?? []).map((event) => ({
@@ -164,6 +172,15 @@ export function parseReleases(
       }
     })
   })
+}
+
+/** helmfile fetches and verifies an OCI chart itself, and gives Helm the folder. */
+function signatureFlagsOf({ repositories, helmDefaults }: State, release: State['releases'][number]): Flag[] {
+  const repository = repositories?.find(({ name }) => release.chart.startsWith(`${name}/`))
+  if (repository?.oci || release.chart.startsWith('oci://')) return []
+  if (!(release.verify ?? (repository?.verify || helmDefaults.verify))) return []
+  const keyring = release.keyring || repository?.keyring || helmDefaults.keyring
+  return [{ name: '--verify' }, ...(keyring ? [{ name: '--keyring', value: keyring }] : [])]
 }
 
 /** With kubedog it is helmfile that waits, for which Helm's own wait is the nearest thing. */

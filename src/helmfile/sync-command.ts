@@ -24,12 +24,13 @@ export function reuseArgs({ userFlags }: Pick<Project, 'userFlags'>): string[] {
 
 /** What Helm gets in the place of these `helmDefaults.syncArgs`. */
 export function syncFlagsFor(
-  { helm, userFlags, options }: Project,
+  { helm, userFlags, options, invocation }: Project,
   syncArgs: string[],
   namespacesExist = false,
 ): Flag[] {
   const given = [...parseFlags(syncArgs).flags, ...userFlags.filter((flag) => !isReuse(flag))]
-  return syncFlags(given, { helm, forceConflicts: options.forceConflicts, namespacesExist })
+  const hasOwnRate = Boolean(invocation.env.HELM_QPS)
+  return syncFlags(given, { helm, forceConflicts: options.forceConflicts, namespacesExist, hasOwnRate })
 }
 
 /** `--sync-args` replaces every file's `syncArgs`. Where those differ, the wrapper gives each release its own. */

@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { asUpgrade, parseHelmArgs, pullArgs } from '../../src/helm/args.ts'
 import { formatFlags, parseFlags, syncFlags } from '../../src/helm/flags.ts'
 import { explainFailure } from '../../src/helmfile/cli.ts'
 import { syncCommand } from '../../src/helmfile/sync-command.ts'
@@ -17,7 +18,7 @@ test("Helm 4 gets --server-side=true after the file's own arguments, and Helm 3 
 })
 
 test('--reuse-values goes to helmfile, where it works', () => {
-  const invocation = { file: 'f', environment: 'e', selectors: [], stateValues: [], needs: [] }
+  const invocation = { file: 'f', environment: 'e', selectors: [], stateValues: [], needs: [], env: {} }
   const project = {
     invocation,
     helm: helm('4.2.0'),
@@ -48,4 +49,36 @@ test('exit 3 with an unknown flag is a stand-in for a helmfile that is too old',
   expect(explainFailure({ selectors: [] }, 'build', result, false).message).toContain(
     'This helmfile is too old',
   )
+})
+
+test('an argument stays whole, whatever it holds', () => {
+  const text = fc.string({ unit: fc.constantFrom('--namespace', '--kubeconfig=x', '-', '=', ' ', 'x', '"') })
+  fc.assert(
+    fc.property(text, (value) => {
+      const range = '>=1.0.0 <2.0.0'
+      const words = ['--version', range, '--post-renderer-args', value, '--set', value, '--namespace', 'ns']
+      const call = parseHelmArgs([
+        '--kube-context',
+        'my cluster',
+        'diff',
+        'upgrade',
+        'app',
+        'repo/app',
+        ...words,
+      ])
+      expect(call.namespace).toBe('ns')
+      expect(pullArgs(call, 'dir').slice(3)).toEqual([`--version=${range}`, '--namespace=ns'])
+      expect(asUpgrade(call, [{ name: '--wait' }], []).flags).toEqual([
+        { name: '--version', value: range },
+        { name: '--post-renderer-args', value },
+        { name: '--wait' },
+        { name: '--set', value },
+        { name: '--namespace', value: 'ns' },
+      ])
+    }),
+  )
+})
+
+test('HELM_QPS is not overridden', () => {
+  expect(syncArgs('', { hasOwnRate: true })).toBe('--server-side=true')
 })

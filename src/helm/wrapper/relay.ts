@@ -19,6 +19,9 @@ export interface Keeper {
 }
 
 const LOCK_IS_OVER: Denial = { status: 403, message: 'shipstep no longer holds its lock' }
+// Helm creates all the objects of a kind at once. With a connection for each, this one thread falls so far behind with
+// the TLS handshakes on a busy machine that the API server hangs up on them.
+const MAX_CONNECTIONS = 64
 const HOP_BY_HOP = /^(host|connection|keep-alive|transfer-encoding|upgrade|te|proxy-.*|authorization)$/
 
 /** The gate's outer half: it streams Helm's requests to the API server, and first asks shipstep about the risky ones. */
@@ -27,14 +30,16 @@ export class Relay {
   readonly written = new Set<string>()
   readonly #server: URL
   readonly #agent: Promise<Agent>
+  readonly #watchAgent: Promise<Agent>
   readonly #keeper: Keeper
   /** The names that Helm is not to see, by the path of their collection. */
   readonly #hidden = new Map<string, string[]>()
 
   constructor({ server, proxy }: Route, keeper: Keeper) {
     this.#server = new URL(server)
-    // Each of Helm's watches holds a connection for as long as it waits.
-    this.#agent = keptAliveAgent(this.#server, proxy, Infinity)
+    this.#agent = keptAliveAgent(this.#server, proxy, MAX_CONNECTIONS)
+    // Each of Helm's watches holds a connection for as long as it waits, so none may queue behind another.
+    this.#watchAgent = keptAliveAgent(this.#server, proxy, Infinity)
     this.#keeper = keeper
   }
 
@@ -56,24 +61,32 @@ export class Relay {
     if (denial) return sendFailure(response, denial.status, denial.message)
 
     const path = `${url.pathname}${url.search}`
-    const reply = await this.#send({ method, path, headers: endToEnd(request), body, signal: left.signal })
+    const isWatch = url.searchParams.has('watch')
+    const agent = await (isWatch ? this.#watchAgent : this.#agent)
+    const reply = await this.#send(agent, {
+      method,
+      path,
+      headers: endToEnd(request),
+      body,
+      signal: left.signal,
+    })
     if ('message' in reply) return sendFailure(response, reply.status, reply.message)
     const { statusCode = 502 } = reply
     if (method !== 'GET' && method !== 'DELETE' && statusCode < 300) this.#noteWrite(method, url, body)
     response.writeHead(statusCode, endToEnd(reply))
     // A watch may send nothing for a long while.
-    if (url.searchParams.has('watch')) response.flushHeaders()
+    if (isWatch) response.flushHeaders()
     // If either side breaks off, so does the other, and Helm takes it from there.
     pipeline(reply, response, () => {})
   }
 
-  async #send(request: RawRequest, wasRejected = false): Promise<IncomingMessage | Denial> {
+  async #send(agent: Agent, request: RawRequest, wasRejected = false): Promise<IncomingMessage | Denial> {
     const credential = await this.#keeper.credential(wasRejected)
     if ('message' in credential) return credential
-    const reply = await openRequest(this.#server, await this.#agent, credential, request)
+    const reply = await openRequest(this.#server, agent, credential, request)
     if (reply.statusCode !== 401 || wasRejected) return reply
     reply.resume()
-    return this.#send(request, true)
+    return this.#send(agent, request, true)
   }
 
   async #judge(
@@ -131,8 +144,9 @@ function splitPath(path: string): [collection: string, name: string] {
   return [path.slice(0, at), decodeURIComponent(path.slice(at + 1))]
 }
 
-function endToEnd({ headers }: IncomingMessage): OutgoingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name)))
+/** Node's `headers` would join repeated ones, and so make one group of two `Impersonate-Group` headers. */
+function endToEnd({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
+  return Object.fromEntries(Object.entries(headersDistinct).filter(([name]) => !HOP_BY_HOP.test(name)))
 }
 
 /** Helm sends its own records as protobuf. */

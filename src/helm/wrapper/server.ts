@@ -10,7 +10,7 @@ import type { KubeClient } from '../../kube/client.ts'
 import { packageFile } from '../../package.ts'
 import { withPrivateFolder } from '../../temporary.ts'
 import type { Helm } from '../binary.ts'
-import { parseFlags } from '../flags.ts'
+import { flagsIn, flagValue } from '../flags.ts'
 import type { Answers, Denial, FromWrapper, Question, RiskyRequest, ToWrapper } from './protocol.ts'
 
 const SCRIPT = packageFile('bin/helm-wrapper')
@@ -139,7 +139,7 @@ async function answerTo(
 ): Promise<Answers[keyof Answers]> {
   if (question.about === 'request') return judge(question.request)
   // Helm sends no token without TLS, so the one that it was given has to be added for it.
-  const token = parseFlags(args).flags.findLast(({ name }) => name === '--kube-token')?.value
+  const token = flagValue(flagsIn(args), '--kube-token')
   return kube.credential(question.wasRejected).then(
     (it) => (token ? { ...it, headers: { ...it.headers, authorization: `Bearer ${token}` } } : it),
     (error: unknown) => ({ status: 401, message: explain(error) }),

@@ -5,6 +5,7 @@ import type { Rendered } from '../../changes/unit.ts'
 import type { HelmArgs } from '../../helm/args.ts'
 import { crdTemplateArgs, serverDryRun } from '../../helm/args.ts'
 import { askHelm } from '../../helm/binary.ts'
+import { isOn } from '../../helm/flags.ts'
 import type { HelmRecord } from '../../helm/record-format.ts'
 import { crdFilesOf } from '../../helm/record-format.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
@@ -17,27 +18,27 @@ import { helmInView } from './renderer.ts'
 /** The record has only the top chart's `crds/`. Which subcharts are enabled, only Helm can tell. */
 export async function crdsOutput(
   renderer: Renderer,
-  diff: HelmArgs,
+  upgrade: HelmArgs,
   record: HelmRecord,
   subject: string,
 ): Promise<string> {
-  if (!(await hasOnlyOwnCrds(resolve(renderer.cwd, diff.chart))))
-    return crdsFromHelm(renderer, diff, record, subject)
+  if (!(await hasOnlyOwnCrds(resolve(renderer.cwd, upgrade.chart))))
+    return crdsFromHelm(renderer, upgrade, record, subject)
   const chart = record.chart.metadata?.name
   return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
 }
 
 export function crdsFromHelm(
   renderer: Renderer,
-  diff: HelmArgs,
+  upgrade: HelmArgs,
   record: HelmRecord,
   subject: string,
 ): Promise<string> {
   const { project, kube, cwd } = renderer
   return withPrivateFolder('values', async (scratch) => {
     // With --reuse-values, the record's defaults are those of the old chart.
-    const layers = [...(diff.flags.includes('--reuse-values') ? [record.chart.values] : []), record.config]
-    const args = crdTemplateArgs(diff, record.chart.metadata?.version ?? '')
+    const layers = [...(isOn(upgrade.flags, '--reuse-values') ? [record.chart.values] : []), record.config]
+    const args = crdTemplateArgs(upgrade, record.chart.metadata?.version ?? '')
     for (const [index, values] of layers.entries()) {
       await writeFile(join(scratch, `${index}.json`), JSON.stringify(values ?? {}), { mode: 0o600 })
       args.push(`--values=${join(scratch, `${index}.json`)}`)
@@ -47,8 +48,8 @@ export function crdsFromHelm(
     )
     if (quick.exitCode === 0) return quick.stdout
     // The chart insists on `lookup`, on a kind or on an upgrade.
-    const asUpgrade = record.version === 1 ? [] : ['--is-upgrade']
-    const result = await helmInView(renderer, [...args, ...serverDryRun(project.helm), ...asUpgrade])
+    const isUpgrade = record.version === 1 ? [] : ['--is-upgrade']
+    const result = await helmInView(renderer, [...args, ...serverDryRun(project.helm), ...isUpgrade])
     if (result.exitCode === 0) return result.stdout
     throw failureOf(`${subject} for its crds/`, result)
   })

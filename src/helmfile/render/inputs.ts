@@ -2,6 +2,8 @@ import { createHash, createHmac } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
+import type { Flag } from '../../helm/flags.ts'
+import { formatFlag, formatFlags, isOn } from '../../helm/flags.ts'
 import { ApiError, orRefusal } from '../../kube/api-error.ts'
 import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
@@ -23,37 +25,37 @@ export type Reads = Map<string, string>
 
 const NAMES_FILES = /^(-f|--values|--set-file)$/
 // With these, Helm runs a program or asks the network.
-const HAS_HIDDEN_INPUTS = /^--(post-renderer|enable-dns|dependency-update)|^(--values=|-f=)?\w+:\/\//
+const HAS_HIDDEN_INPUTS = /^--(post-renderer|enable-dns|dependency-update)/
 
-export function hasHiddenInputs(flags: string[]): boolean {
-  return flags.some((word) => HAS_HIDDEN_INPUTS.test(word))
+export function hasHiddenInputs(flags: Flag[]): boolean {
+  return flags.some(({ name }) => HAS_HIDDEN_INPUTS.test(name))
 }
 
-/** `flags` are all of Helm's arguments but the chart, and those that choose the cluster. Undefined if they name what is no plain file. */
+/** Undefined if the flags name what is no plain file, such as a URL. */
 export async function contentOfCall(
-  flags: string[],
+  flags: Flag[],
   cwd: string,
   chart: Content,
   surroundings: unknown,
 ): Promise<Content | undefined> {
   const hash = createHash('sha256').update(JSON.stringify([surroundings, chart.digest]))
-  const found: Dependence[] = [chart, dependenceOf(flags.join(' '))]
-  for (const [index, word] of flags.entries()) {
-    const [, flag = flags[index - 1] ?? '', operand = word] = /^(-[\w-]+)=(.*)$/s.exec(word) ?? []
-    if (!NAMES_FILES.test(flag)) hash.update(`${word}\0`)
+  const found: Dependence[] = [chart, dependenceOf(formatFlags(flags))]
+  for (const flag of flags) {
+    const { name, value = '' } = flag
+    if (!NAMES_FILES.test(name)) hash.update(`${formatFlag(flag)}\0`)
     // helmfile gives its values files other names each time.
     else
-      for (const item of operand.split(',')) {
-        const key = flag === '--set-file' ? item.slice(0, item.indexOf('=') + 1) : ''
+      for (const item of value.split(',')) {
+        const key = name === '--set-file' ? item.slice(0, item.indexOf('=') + 1) : ''
         const path = resolve(cwd, item.slice(key.length))
         if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return undefined
         const file = await readFile(path)
         found.push(dependenceOf(file))
-        hash.update(`${flag} ${key}${sha256(file)}\0`)
+        hash.update(`${name} ${key}${sha256(file)}\0`)
       }
   }
   // The next revision starts from this one's values.
-  if (flags.some((word) => /^--(reset-then-)?reuse-values/.test(word)))
+  if (isOn(flags, '--reuse-values') || isOn(flags, '--reset-then-reuse-values'))
     found.push({ onTimeOrChance: true, onRevision: true })
   return { digest: hash.digest('hex'), ...anyOf(found) }
 }

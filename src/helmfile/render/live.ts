@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os'
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
-import { DIFF_MARKER, parseHelmArgs, withoutTemplateArgs } from '../../helm/args.ts'
+import { DIFF_MARKER, parseHelmArgs } from '../../helm/args.ts'
 import type { History } from '../../helm/records.ts'
 import type { Answer, HelmCall } from '../../helm/wrapper/server.ts'
 import type { KubeClient } from '../../kube/client.ts'
@@ -146,17 +146,16 @@ async function renderPass(
       looksForIgnored: !isSecond,
       isPatched,
     }
-    const diff = withoutTemplateArgs(call, release.file.templateArgs)
     const render = async (): Promise<Render> =>
-      skips(release) ? { release, objects: [] } : renderRelease(renderer, release, diff, precedent)
-    const isPostRendered = call.flags.some((word) => word.startsWith('--post-renderer'))
+      skips(release) ? { release, objects: [] } : renderRelease(renderer, release, call, precedent)
+    const isPostRendered = call.flags.some(({ name }) => name === '--post-renderer')
     const isRenderedTwice =
       precedent.proof?.isRandom && !precedent.earlier && !isPostRendered && !skips(release)
     const bare = { ...precedent, proof: undefined, keepsInputs: false, looksForIgnored: false }
     const [first, second] = await allEnded([
       isPostRendered ? postRendering(render) : render(),
       isRenderedTwice
-        ? renderRelease({ ...renderer, reads: new Map() }, release, diff, bare)
+        ? renderRelease({ ...renderer, reads: new Map() }, release, call, bare)
         : Promise.resolve(undefined),
     ])
     renders.set(release, { ...first, secretPaths, second: second?.failure ? undefined : second })

@@ -4,9 +4,10 @@ import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import type { ChildResult } from '../../child.ts'
 import type { HelmArgs } from '../../helm/args.ts'
-import { dryRunArgs, withOnlyValues } from '../../helm/args.ts'
+import { asUpgrade, dryRunArgs, withOnlyValues } from '../../helm/args.ts'
 import type { Helm } from '../../helm/binary.ts'
 import { supports, TAKES_OWNERSHIP_SINCE } from '../../helm/binary.ts'
+import { parseFlags } from '../../helm/flags.ts'
 import type { HelmRecord } from '../../helm/record-format.ts'
 import { chartOf, deployHooksOf, measureRecord, recordSchema, substanceOf } from '../../helm/record-format.ts'
 import type { History, RevisionContent } from '../../helm/records.ts'
@@ -49,17 +50,13 @@ export async function renderRelease(
 ): Promise<Render> {
   const { project, kube, secrets, cwd, reads } = renderer
   const { earlier, proof, history, isPatched } = precedent
-  const args = dryRunArgs(diff, syncFlagsFor(project, release.file.syncArgs), project.helm)
-  const flags = args.toSpliced(args.lastIndexOf(diff.chart), 1).slice(diff.globals.length)
-  const isKnowable = (precedent.keepsInputs || proof?.seal) && !hasHiddenInputs(flags)
-  const chart = isKnowable ? await chartContent(project, diff, cwd, kube.signal) : undefined
-  const call =
-    chart &&
-    (await contentOfCall(flags, cwd, chart, [
-      project.helm.printedVersion,
-      release.namespace,
-      precedent.cluster,
-    ]))
+  const { syncArgs, templateArgs } = release.file
+  const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
+  const upgrade = asUpgrade(diff, syncFlags, parseFlags(templateArgs).flags)
+  const isKnowable = (precedent.keepsInputs || proof?.seal) && !hasHiddenInputs(upgrade.flags)
+  const chart = isKnowable ? await chartContent(project, upgrade, cwd, kube.signal) : undefined
+  const surroundings = [project.helm.printedVersion, labelOf(release), precedent.cluster]
+  const call = chart && (await contentOfCall(upgrade.flags, cwd, chart, surroundings))
   const over = history && `${history.latest.record.uid}@${history.latest.record.resourceVersion}`
 
   if (call && call.digest === earlier?.inputs?.digest && over === earlier.over) {
@@ -71,7 +68,7 @@ export async function renderRelease(
     const record = await history.latest.content()
     if (sealOf(inputs, record.secretKey) === proof.seal)
       return {
-        ...(await fromRecord(renderer, release, diff, record, proof)),
+        ...(await fromRecord(renderer, release, upgrade, record, proof)),
         release,
         inputs,
         lookups: proof.reads,
@@ -81,21 +78,22 @@ export async function renderRelease(
 
   const oldChart = precedent.looksForIgnored ? (await history?.current.content())?.chartValues : undefined
   const subject = `Rendering release ${labelOf(release)}`
-  const result = await helmInView(renderer, args, subject)
+  const result = await helmInView(renderer, dryRunArgs(upgrade, project.helm), subject)
   if (result.exitCode !== 0)
     return { release, objects: [], failure: renderFailure(project.helm, subject, result) }
 
   const json = jsonIn(result)
   const record = parseRecord(json, subject)
   const hooks = deployHooksOf(record).map(({ path, manifest }) => ({ name: path, text: manifest }))
-  const crdsText = await crdsOutput(renderer, diff, record, subject)
+  const crdsText = await crdsOutput(renderer, upgrade, record, subject)
   const crds = parseOutput(crdsText, release, isInCrds)
   const objects = [...crds, ...parseOutput(`${record.manifest}\n${asOutput(hooks)}`, release)]
   const renderWith: RenderWith = (values) =>
     withPrivateFolder('values', async (scratch) => {
       const file = join(scratch, 'values.json')
       await writeFile(file, JSON.stringify(values ?? {}), { mode: 0o600 })
-      const other = await helmInView(renderer, withOnlyValues(args, file), subject)
+      const args = dryRunArgs(withOnlyValues(upgrade, file), project.helm)
+      const other = await helmInView(renderer, args, subject)
       return other.exitCode === 0 ? parseRecord(jsonIn(other), subject) : undefined
     })
   return {
@@ -117,12 +115,12 @@ export async function renderRelease(
 async function fromRecord(
   renderer: Renderer,
   release: DeclaredRelease,
-  diff: HelmArgs,
+  upgrade: HelmArgs,
   record: RevisionContent,
   { crdFiles }: Proof,
 ): Promise<Omit<Render, 'release'>> {
   const { chart, substance, values } = record
-  const folder = resolve(renderer.cwd, diff.chart)
+  const folder = resolve(renderer.cwd, upgrade.chart)
   const text = crdFiles
     ? asOutput(
         crdFiles.map((file) => ({
@@ -132,7 +130,7 @@ async function fromRecord(
       )
     : await crdsFromHelm(
         renderer,
-        diff,
+        upgrade,
         { manifest: '', config: values, chart: { metadata: chart } },
         `Rendering release ${labelOf(release)}`,
       )

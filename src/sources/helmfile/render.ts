@@ -6,7 +6,7 @@ import {
   supports,
   TAKES_OWNERSHIP_SINCE,
 } from '../../helm/binary.ts'
-import { isOn } from '../../helm/flags.ts'
+import { flagValue, isOn } from '../../helm/flags.ts'
 import type { History } from '../../helm/records.ts'
 import { readHistory, recordStorage } from '../../helm/records.ts'
 import type { Project } from '../../helmfile/project.ts'
@@ -251,11 +251,9 @@ export function settingsFor(
     // An uninstall gets none of the sync's arguments.
     runsHooks: !installed || !isOn(flags, '--no-hooks'),
     waits: isOn(flags, '--wait', '--atomic', '--rollback-on-failure'),
-    waitStrategy: /^(legacy|hookOnly)$/.exec(
-      flags.findLast(({ name }) => name === '--wait')?.value ?? '',
-    )?.[0],
+    waitStrategy: /^(legacy|hookOnly)$/.exec(flagValue(flags, '--wait') ?? '')?.[0],
     waitsForJobs: isOn(flags, '--wait-for-jobs') || undefined,
-    timeout: flags.findLast(({ name }) => name === '--timeout')?.value?.replace(/^\d+$/, '$&s'),
+    timeout: flagValue(flags, '--timeout')?.replace(/^\d+$/, '$&s'),
     replaces: isOn(flags, '--force'),
     reinstallsIfForbidden: release.reinstallsIfForbidden,
     dropsOldApiVersions: dropsOldApiVersions(helm),

@@ -1,21 +1,27 @@
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+import { resolve } from 'node:path'
 import { codeOf, ShipstepError } from './errors.ts'
 import { lazy } from './lazy.ts'
 
 /** A temporary folder that only this user can read. */
-export function makePrivateFolder(purpose: string): Promise<string> {
-  return mkdtemp(join(tmpdir(), `shipstep-${purpose}-`)).catch((error: unknown) => {
+export async function makePrivateFolder(purpose: string, parent = tmpdir()): Promise<string> {
+  try {
+    return await mkdtemp(resolve(parent, `shipstep-${purpose}-`))
+  } catch (error) {
     throw new ShipstepError(
-      `The temporary folder ${tmpdir()} cannot be written (${codeOf(error)})`,
+      `The temporary folder ${parent} cannot be written (${codeOf(error)})`,
       'Set TMPDIR to a writable folder. In a Pod with a read-only file system, mount an emptyDir there.',
     )
-  })
+  }
 }
 
-export async function withPrivateFolder<T>(purpose: string, use: (folder: string) => Promise<T>): Promise<T> {
-  const folder = await makePrivateFolder(purpose)
+export async function withPrivateFolder<T>(
+  purpose: string,
+  use: (folder: string) => Promise<T>,
+  parent?: string,
+): Promise<T> {
+  const folder = await makePrivateFolder(purpose, parent)
   try {
     return await use(folder)
   } finally {

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
 import { isAlreadyApplied } from '../fields/applied.ts'
 import { overlaps, pathOf } from '../fields/field-path.ts'
-import { BEFORE_FIRST_APPLY } from '../fields/managers.ts'
+import { BEFORE_FIRST_APPLY, HELM } from '../fields/managers.ts'
 import { leftoversIn } from '../fields/pruning.ts'
 import { ApiError, about, orRefusal } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
@@ -10,7 +10,7 @@ import { lazy } from '../lazy.ts'
 import type { Definition } from '../objects/crd.ts'
 import { definitionIn, isCrd, schemaOf, servedVersions, shareSchemas } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
-import { isBuiltIn, keyOf, kindKeyOf, nameOf, versionOf } from '../objects/object.ts'
+import { isBuiltIn, keyOf, kindKeyOf, labelOf, nameOf, versionOf } from '../objects/object.ts'
 import { conform } from '../objects/schema.ts'
 import { isService } from '../objects/service.ts'
 import type { Repairs } from '../repair/results.ts'
@@ -26,7 +26,7 @@ import { mergeManifests, mergePatched, replacingPatch, twoWayPatch } from './mer
 import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
 import { withoutRespellings } from './respellings.ts'
 import type { DesiredObject, DesiredState } from './unit.ts'
-import { asSent, createdNamespaces, isServerSide, renderedNamespace } from './unit.ts'
+import { asSent, createdNamespaces, isServerSide, objectsOf, renderedNamespace } from './unit.ts'
 
 export const NAMESPACE_MISSING = 'its namespace is missing; a hook or another release may bring it'
 const OUT_OF_RANGE = /failed to allocate IP|provided port is not in the valid range/
@@ -215,22 +215,40 @@ function unjudged(change: Change, reason: string): Change {
   return { ...fromManifests(change, reason), isUnjudged: true }
 }
 
-function predictUnserved(
-  { redefined }: Predictor,
-  change: Change,
-  { id, manifest, unit }: DesiredObject,
-): Change {
+function predictUnserved({ state, redefined }: Predictor, change: Change, desired: DesiredObject): Change {
+  const { id, manifest, unit } = desired
   const { apiVersion } = manifest
+  const refused = (message: string): Change => ({
+    ...fromManifests(change, message),
+    refusal: { reason: 'unserved', message },
+  })
   const definition = redefined.get(kindKeyOf(id))
-  if (definition && servedVersions(definition).includes(versionOf(apiVersion)))
+  if (definition && !servedVersions(definition).includes(versionOf(apiVersion)))
+    return refused(`The new CRD does not serve ${id.kind} in ${apiVersion}`)
+  const late = definition && lateCrdOf(state, desired)
+  if (definition && !late)
     return underNewSchema(unjudged(change, 'its CRD arrives in this upgrade'), definition)
+  const earlier = state.units.slice(0, state.units.indexOf(unit))
+  const mayArrive = unit.mayBeGiven.includes('kinds') || earlier.some(({ mayBringKinds }) => mayBringKinds)
   // Nobody brings back a built-in API.
-  if (!definition && !isBuiltIn(id.group) && unit.mayBeGiven.includes('kinds'))
+  if (mayArrive && !isBuiltIn(id.group))
     return unjudged(change, `${apiVersion} is not served yet; a hook or an earlier release may bring it`)
-  const message = definition
-    ? `The new CRD does not serve ${id.kind} in ${apiVersion}`
-    : `The cluster does not serve ${id.kind} in ${apiVersion}, and no chart brings it`
-  return { ...fromManifests(change, message), refusal: { reason: 'unserved', message } }
+  const cause = late
+    ? `Helm needs it before it applies the templates of release ${labelOf(late.unit)}, which have its CRD`
+    : 'nothing in this run brings it'
+  return refused(`The cluster does not serve ${id.kind} in ${apiVersion}, and ${cause}`)
+}
+
+/** Helm builds all of a release's objects before it applies any. So a CRD has to come from `crds/`, or from an earlier release. */
+function lateCrdOf(state: DesiredState, { id, unit, origin }: DesiredObject): DesiredObject | undefined {
+  if (unit.applier.manager !== HELM || origin !== 'template') return undefined
+  const crds = objectsOf(state).filter(({ manifest }) => {
+    const definition = definitionIn(manifest)
+    return definition && kindKeyOf(definition) === kindKeyOf(id)
+  })
+  const isInTime = (crd: DesiredObject): boolean =>
+    crd.origin === 'crds' || state.units.indexOf(crd.unit) < state.units.indexOf(unit)
+  return crds.some(isInTime) ? undefined : crds[0]
 }
 
 /** The server has judged by the old schema. The new one prunes other fields, and has other defaults. */

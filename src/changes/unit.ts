@@ -31,6 +31,8 @@ export interface Unit extends NamespacedName {
   createsNamespace: boolean
   /** What the cluster may have by its turn, though no manifest shows it. The lack of that is then no fault. */
   mayBeGiven: ('kinds' | 'namespaces' | 'address-ranges' | 'objects')[]
+  /** It starts a program that may install CRDs which no manifest shows, in time for the units after it. */
+  mayBringKinds?: boolean
   /** Why its objects are unknown, if they are. */
   unrendered?: string
 }

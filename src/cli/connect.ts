@@ -6,6 +6,7 @@ import { loadProject } from '../helmfile/project.ts'
 import { parseThreshold } from '../repair/selection.ts'
 import { contextAdvice } from '../rules/helm-settings.ts'
 import { openSession, type Session } from '../session/session.ts'
+import { refuseConnectionVariables } from './helm-variables.ts'
 import type { Host } from './host.ts'
 import type { SessionFlags } from './session-flags.ts'
 import { helmfileOptionsOf, surroundingsOf } from './session-flags.ts'
@@ -13,6 +14,7 @@ import { helmfileOptionsOf, surroundingsOf } from './session-flags.ts'
 export function connect(host: Host, flags: SessionFlags): Promise<Session> {
   const { kubeconfig, context, stateNamespace, requestTimeout, threshold, concurrency, atRisk, manager } =
     flags
+  refuseConnectionVariables(host.env)
   if (requestTimeout === 0)
     throw new ShipstepError(
       '--request-timeout cannot be 0',
@@ -44,6 +46,8 @@ export function connect(host: Host, flags: SessionFlags): Promise<Session> {
 
 /** The current context may be none, or long gone, while the helmfile knows which is meant. */
 export async function connectForHelmfile(host: Host, flags: SessionFlags): Promise<Session> {
+  // Outside the `try`, whose second look would run helmfile.
+  refuseConnectionVariables(host.env)
   try {
     return await connect(host, flags)
   } catch (error) {

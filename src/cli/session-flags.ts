@@ -64,7 +64,8 @@ export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
     skipDeps: flags.skipDeps ?? false,
     runsPreapply: flags.runsPreapply,
   }
-  return { file, environment, helmBinary, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }
+  const names = { file, environment, helmBinary, kubeContext: flags.context }
+  return { ...names, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }
 }
 
 export function surroundingsOf({ terminal, env, signal, rehearsal }: Host): Surroundings {

@@ -1,3 +1,4 @@
+import type { Phase } from '../commands/pending-work.ts'
 import type { UpgradeRequest } from '../commands/upgrade.ts'
 import { upgrade } from '../commands/upgrade.ts'
 import { ShipstepError } from '../errors.ts'
@@ -14,6 +15,7 @@ import { BlockedError } from '../rules/finding.ts'
 import { parseAcceptance, unmatchedAcceptances } from '../rules/waivers.ts'
 import type { Session } from '../session/session.ts'
 import { connect, connectForHelmfile } from './connect.ts'
+import { refuseReleaseVariables } from './helm-variables.ts'
 import type { Host } from './host.ts'
 import { withProcessPinned } from './pin-process.ts'
 import type { SessionFlags } from './session-flags.ts'
@@ -30,6 +32,7 @@ export interface RunFlags extends SessionFlags, VerifyFlags {
   changedOnly?: boolean
   upgrades?: string
   sync?: boolean
+  phase?: Phase
   dryRun?: boolean
   diff?: boolean
   plan?: string
@@ -75,6 +78,7 @@ export async function runUpgrade(
       '--plan cannot go with --skip-preview, as it has to see every change first',
       'Leave out one of them.',
     )
+  if (usesHelmfile && !flags.phase) refuseReleaseVariables(host.env)
   const reviewed = flags.plan ? await readPlanFile(flags.plan) : undefined
   const options = {
     ...runOptionsOf(host, flags),

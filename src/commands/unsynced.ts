@@ -1,7 +1,7 @@
 import { ShipstepError } from '../errors.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
 import type { Project } from '../helmfile/project.ts'
-import { readReleases } from '../helmfile/project.ts'
+import { readReleases, unselected } from '../helmfile/project.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import { labelOf } from '../objects/object.ts'
@@ -29,7 +29,7 @@ export async function unsyncedReleases(
 async function releasesToSync(session: Session, project: Project, onlySelected: boolean): Promise<string[]> {
   const { invocation, userFlags } = project
   const readAll = (): Promise<DeclaredRelease[]> =>
-    readReleases({ ...invocation, selectors: [] }, userFlags, session.signal()).catch((error: unknown) => {
+    readReleases(unselected(invocation), userFlags, session.signal()).catch((error: unknown) => {
       if (!(error instanceof HelmfileError)) throw error
       const message = `The releases outside the selection cannot be listed, so it is unknown whether the upgrade will be complete: ${error.message}`
       throw new ShipstepError(

@@ -1,4 +1,5 @@
-import { dirname } from 'node:path'
+import { mkdir } from 'node:fs/promises'
+import type { ChildOptions } from '../child.ts'
 import { type ChildResult, describeExit, runChild } from '../child.ts'
 import { ProgramError, ShipstepError } from '../errors.ts'
 import { maskSecretFlags } from '../helm/flags.ts'
@@ -7,6 +8,7 @@ import { withHelmWrapper } from '../helm/wrapper/server.ts'
 import { withoutValues } from '../kube/api-error.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
+import { withPrivateFolder } from '../temporary.ts'
 import type { DeclaredRelease } from './state.ts'
 
 /** How helmfile is called: which files, for which cluster. */
@@ -15,6 +17,8 @@ export interface Invocation {
   environment: string
   selectors: string[]
   helmBinary: string | undefined
+  /** For `.Release.KubeContext`. It beats a release's own context, so it is set only once those have been checked. */
+  kubeContext?: string
   /** `--state-values-set` and the like, which every helmfile command takes. */
   stateValues: string[]
   skipDeps: boolean
@@ -33,11 +37,12 @@ export const HELM_GRACE_MS = 6 * 60_000
 const ERROR_LINES = 25
 
 export function globalArgs(invocation: Invocation): string[] {
-  const { file, environment, selectors, helmBinary, stateValues, skipDeps } = invocation
+  const { file, environment, selectors, helmBinary, kubeContext, stateValues, skipDeps } = invocation
   return [
     `--file=${file}`,
     `--environment=${environment}`,
     ...(helmBinary ? [`--helm-binary=${helmBinary}`] : []),
+    ...(kubeContext ? [`--kube-context=${kubeContext}`] : []),
     ...selectors.map((selector) => `--selector=${selector}`),
     ...stateValues,
     ...(skipDeps ? ['--skip-deps'] : []),
@@ -50,21 +55,23 @@ export function globalArgs(invocation: Invocation): string[] {
 export async function helmfile(
   invocation: Invocation,
   args: string[],
-  { signal, onLine }: { signal: AbortSignal | undefined; onLine?: (line: string) => void },
+  { signal, input, onLine }: Pick<ChildOptions, 'signal' | 'input' | 'onLine'>,
 ): Promise<string> {
-  const result = await withPinnedEnv(
-    invocation.context,
-    invocation.env,
-    ({ HELMFILE_TEMPDIR, CHARTIFY_TEMPDIR, ...env }) =>
+  const { HELMFILE_TEMPDIR, CHARTIFY_TEMPDIR, ...env } = invocation.env
+  const run = (TMPDIR: string): Promise<ChildResult> =>
+    withPinnedEnv(invocation.context, { ...env, TMPDIR }, (pinned) =>
       runChild('helmfile', [...globalArgs(invocation), '--no-color', ...args], {
-        // It writes the decrypted values there, and cannot remove them if it is killed.
-        env: { ...env, TMPDIR: dirname(env.KUBECONFIG ?? '') },
+        env: pinned,
         signal,
+        input,
         onLine: onLine && ((line) => onLine(redacted(line))),
         interrupt: 'leader',
         graceMs: HELM_GRACE_MS,
       }),
-  )
+    )
+  if (HELMFILE_TEMPDIR) await mkdir(HELMFILE_TEMPDIR, { recursive: true })
+  // helmfile writes the decrypted values to its temporary folder, and cannot remove them if it is killed.
+  const result = await withPrivateFolder('helmfile', run, HELMFILE_TEMPDIR || undefined)
   if (result.exitCode === 0) return result.stdout
   throw explainFailure(invocation, args[0] ?? '', result, onLine !== undefined)
 }

@@ -97,18 +97,13 @@ export async function loadProject(
   signal: AbortSignal | undefined,
 ): Promise<Project> {
   const userFlags = parseSyncArgs(options.syncArgs)
-  const invocation = invocationOf(options, context, env)
-  const { file, selectors, needs } = invocation
-  const selected = await readDeclared(invocation, userFlags, signal)
-  const readAll = async (): Promise<DeclaredRelease[]> =>
-    selectors.length > 0 ? readDeclared({ ...invocation, selectors: [] }, userFlags, signal) : selected
-  const enabled = selected.filter(({ isEnabled }) => isEnabled)
-  const all = needs.length > 0 ? await readAll() : []
-  const releases = needs.length > 0 ? withNeeds(enabled, all) : enabled
-  const hasNamesakes = releases.some(
-    (it) => all.filter((other) => other.isEnabled && labelOf(other) === labelOf(it)).length > 1,
-  )
-
+  const plain = invocationOf(options, context, env)
+  const kubeContext = options.kubeContext ?? env.HELMFILE_KUBE_CONTEXT
+  const selection = await readSelection(plain, userFlags, signal)
+  const { invocation, releases, ...rest } = kubeContext
+    ? await inContext(selection, kubeContext, userFlags, signal)
+    : selection
+  const { file } = invocation
   const folder = statSync(file).isDirectory() ? file : dirname(file)
   const binaries = releases.map(({ file }) =>
     findHelm(file.helmBinary, dirname(resolve(folder, file.path)), env),
@@ -123,15 +118,53 @@ export async function loadProject(
   if (other)
     throw new ShipstepError(`${file} uses both ${helmBinary} and ${other}`, 'Choose one with --helm-binary.')
   const helm = await identifyHelm(helmBinary, env, signal)
-  return {
-    invocation: { ...invocation, helmBinary },
-    helm,
-    releases,
-    hasNamesakes,
-    listed: [...selected, ...releases],
-    userFlags,
-    options,
-  }
+  return { ...rest, invocation: { ...invocation, helmBinary }, helm, releases, userFlags, options }
+}
+
+type Selection = Pick<Project, 'invocation' | 'releases' | 'listed' | 'hasNamesakes'>
+
+async function readSelection(
+  invocation: Invocation,
+  userFlags: Flag[],
+  signal: AbortSignal | undefined,
+): Promise<Selection> {
+  const { selectors, needs } = invocation
+  const selected = await readDeclared(invocation, userFlags, signal)
+  const readAll = async (): Promise<DeclaredRelease[]> =>
+    selectors.length > 0 ? readDeclared({ ...invocation, selectors: [] }, userFlags, signal) : selected
+  const enabled = selected.filter(({ isEnabled }) => isEnabled)
+  const all = needs.length > 0 ? await readAll() : []
+  const releases = needs.length > 0 ? withNeeds(enabled, all) : enabled
+  const hasNamesakes = releases.some(
+    (it) => all.filter((other) => other.isEnabled && labelOf(other) === labelOf(it)).length > 1,
+  )
+  return { invocation, releases, hasNamesakes, listed: [...selected, ...releases] }
+}
+
+/**
+ * The selection as helmfile reads it with `--kube-context`. That flag would send a release that names another context
+ * here without a word, so such a selection stays as it is, for `other-cluster` to find.
+ */
+async function inContext(
+  selection: Selection,
+  kubeContext: string,
+  userFlags: Flag[],
+  signal: AbortSignal | undefined,
+): Promise<Selection> {
+  if (selection.releases.some(({ context }) => context && context !== kubeContext)) return selection
+  return readSelection({ ...selection.invocation, kubeContext }, userFlags, signal).catch(
+    (error: unknown) => {
+      // A file that sets `kubeContext` at its top takes no flag, and nor does one with a release for each context.
+      if (error instanceof HelmfileError && error.says(/Cannot use option --kube-context|duplicate release/))
+        return selection
+      throw error
+    },
+  )
+}
+
+/** For a look at every release of the helmfile, each with the context that it names itself. */
+export function unselected(invocation: Invocation): Invocation {
+  return { ...invocation, selectors: [], kubeContext: undefined }
 }
 
 /** The output of `helmfile build`. It holds the environment's secrets in clear. */

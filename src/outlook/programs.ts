@@ -3,10 +3,9 @@ import { isHelmHook } from '../objects/helm-marks.ts'
 import type { Manifest } from '../objects/object.ts'
 import { containersOf } from '../objects/workload.ts'
 import { settingsOf } from '../releases/release.ts'
+import { mayWrite } from '../releases/settings.ts'
 
 // Hooks and Jobs can do anything. Their commands give only a hint of what.
-
-const ONLY_TALKS = /(^|\/)(echo|printf|true|sleep|date|logger|curl|wget)$/
 
 /** What a Job or a Pod runs, or the script that a hook's ConfigMap holds for one. */
 export function scriptOf(object: Manifest): string {
@@ -23,7 +22,7 @@ export function scriptOf(object: Manifest): string {
 export function commandsOfHooks(units: Unit[], event?: string): string[] {
   return units
     .flatMap((unit) => settingsOf(unit).helmfileHooks)
-    .filter((hook) => !ONLY_TALKS.test(hook.command) && (!event || hook.event === event))
+    .filter((hook) => mayWrite(hook) && (!event || hook.event === event))
     .map(({ command, args }) => JSON.stringify([command, args]))
 }
 

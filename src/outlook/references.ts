@@ -149,6 +149,11 @@ export function provides(object: Manifest | undefined, { part }: Reference): boo
   return textAt(object, ['spec', 'type']) === 'ExternalName' || partsOf(object).includes(part)
 }
 
+/** ingress-nginx also takes a backend's port for the Service's `targetPort`, which other controllers do not. */
+export function isTargetPort(service: Manifest | undefined, { part = '' }: Reference): boolean {
+  return textsAt(service, 'spec.ports.targetPort').includes(part)
+}
+
 function ofPods(workload: Manifest): Reference[] {
   const spec = podTemplateOf(workload)?.spec
   const containers = containersOf(workload)

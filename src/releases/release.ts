@@ -1,4 +1,4 @@
-import type { DesiredState, Draft, Hook, Unit } from '../changes/unit.ts'
+import type { DesiredState, Draft, Hook, Rendered, Unit } from '../changes/unit.ts'
 import { placed } from '../changes/unit.ts'
 import type { IgnoredValue } from '../helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../helm/record-format.ts'
@@ -8,10 +8,12 @@ import type { ValuePath } from '../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { NamespacedName } from '../objects/object.ts'
+import { idOf, isBuiltIn } from '../objects/object.ts'
+import { templatePathOf } from '../objects/workload.ts'
 import { HelmApplier } from './applier.ts'
 import type { ForeignCrd } from './foreign-crds.ts'
 import type { ReleaseSettings } from './settings.ts'
-import { PLAIN_SETTINGS } from './settings.ts'
+import { mayWrite, PLAIN_SETTINGS } from './settings.ts'
 
 /** A Helm release, as a unit. */
 export interface Release extends Unit {
@@ -48,22 +50,30 @@ export function releasesFrom(discovery: Discovery, drafts: ReleaseDraft[]): Rele
   return placed<Release>(discovery, drafts.map(releaseDraft))
 }
 
-export function releaseDraft(draft: ReleaseDraft, index: number): Draft<Release> {
-  const { action, settings } = draft
+export function releaseDraft(draft: ReleaseDraft): Draft<Release> {
+  const { action, settings, objects, unrendered } = draft
+  const commands = settings.helmfileHooks.filter(mayWrite)
+  const hasEarlyCommand = commands.some(({ event }) => event.startsWith('pre'))
   return {
     ...draft,
     applier: new HelmApplier(settings),
     needs: [],
     createsNamespace: action === 'install' && settings.createsNamespace,
-    // An operator may install its own CRDs, where no chart shows them.
-    mayBeGiven: settings.hasPrerequisites ? ['kinds', 'namespaces'] : index > 0 ? ['kinds'] : [],
+    mayBeGiven: hasEarlyCommand ? ['kinds', 'namespaces'] : settings.hasPrerequisites ? ['namespaces'] : [],
+    mayBringKinds: commands.length > 0 || unrendered !== undefined || objects.some(startsProgram),
   }
+}
+
+/** A workload or a Job may be an operator, and a custom resource may have one install more. */
+function startsProgram({ manifest }: Rendered): boolean {
+  const id = idOf(manifest)
+  return !isBuiltIn(id.group) || id.kind === 'APIService' || templatePathOf(id) !== undefined
 }
 
 /** A release that this run does not touch. */
 export function bystander({ name, namespace }: NamespacedName): Release {
   const nothing = { objects: [], previous: [], previousCrds: [], previousHooks: [], history: undefined }
-  const draft = releaseDraft({ name, namespace, action: 'upgrade', settings: PLAIN_SETTINGS, ...nothing }, 0)
+  const draft = releaseDraft({ name, namespace, action: 'upgrade', settings: PLAIN_SETTINGS, ...nothing })
   return { ...draft, objects: [], hooks: [] }
 }
 

@@ -52,3 +52,8 @@ export function helmTimeoutOf({ timeout = HELM_TIMEOUT }: Pick<ReleaseSettings, 
   // Helm takes a few spellings that shipstep's own flags do not.
   return parseDuration(/^(\d+[hms])+$/.test(timeout) ? timeout : HELM_TIMEOUT)
 }
+
+/** False for one of helmfile's hooks whose program only talks. */
+export function mayWrite({ command }: DeclaredRelease['hooks'][number]): boolean {
+  return !/(^|\/)(echo|printf|true|sleep|date|logger|curl|wget)$/.test(command)
+}

@@ -3,6 +3,8 @@ export interface HelmfileOptions {
   file?: string
   environment?: string
   helmBinary?: string
+  /** As --context names it. */
+  kubeContext?: string
   selectors: string[]
   /** As flags for helmfile: `--state-values-set=a=b`. */
   stateValues: string[]

@@ -27,7 +27,7 @@ export function manifestsSource(
 
 /** A release that only `older` has is left alone, as helmfile leaves it. */
 export function unitsOf(discovery: Discovery, bundles: Bundle[], older: Bundle[] = []): Unit[] {
-  const drafts = bundles.map(({ name, namespace, objects, appliedBy }, index): Draft => {
+  const drafts = bundles.map(({ name, namespace, objects, appliedBy }): Draft => {
     const old = older.find((it) => labelOf(it) === labelOf({ name, namespace }))
     const from = (origin: Rendered['origin']): Manifest[] =>
       old?.objects.filter((it) => it.origin === origin).map(({ manifest }) => manifest) ?? []
@@ -43,7 +43,7 @@ export function unitsOf(discovery: Discovery, bundles: Bundle[], older: Bundle[]
     if ('applier' in appliedBy) return { ...draft, ...appliedBy, needs: [], createsNamespace: false }
     const { helm: settings } = appliedBy
     const action = settings.isUninstallAskedFor ? 'uninstall' : draft.action
-    return releaseDraft({ ...draft, action, settings, history: undefined }, index)
+    return releaseDraft({ ...draft, action, settings, history: undefined })
   })
   return placed(discovery, drafts)
 }

@@ -8,6 +8,7 @@ import type { Finding, Severity } from '../../rules/finding.ts'
 import { distinct } from '../../rules/finding.ts'
 import { type ApplierName, type Delivery, subjectsOf } from '../../rules/manifest/support/subject.ts'
 import type { Session } from '../../session/session.ts'
+import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
 import type { SessionFlags } from '../session-flags.ts'
 import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
@@ -35,6 +36,7 @@ export async function run(host: Host, flags: CheckFlags, paths: string[]): Promi
   const skip = flags.skip.flatMap((list) => list.split(','))
   requireKnownRules(skip)
   refuseClashes(flags, paths)
+  if (flags.live && paths.length === 0) refuseReleaseVariables(host.env)
 
   const applications = application ? await readManifests([application], host.stdin()) : undefined
   const session = flags.live ? await (await import('../connect.ts')).connect(host, flags) : undefined

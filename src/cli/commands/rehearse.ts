@@ -31,6 +31,7 @@ import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
 import type { Session } from '../../session/session.ts'
 import { settingsFor } from '../../sources/helmfile/render.ts'
 import { connect } from '../connect.ts'
+import { refuseConnectionVariables, refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
 import { replaceProcessEnv } from '../pin-process.ts'
 import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
@@ -51,6 +52,8 @@ const LEADS_OUTSIDE = /^(KUBERNETES_SERVICE_|SHIPSTEP_(KUBECONFIG|CONTEXT|ARGOCD
 
 export async function run(host: Host, flags: RehearseFlags): Promise<number> {
   const { against, allowCommands = false } = flags
+  refuseConnectionVariables(host.env)
+  refuseReleaseVariables(host.env)
   if (against) olderHelmfile(helmfileOptionsOf(flags), host.env, against)
   if (!allowCommands) await warnOfHooks(host, flags)
   const source = against ? undefined : await connect(host, flags)
@@ -72,7 +75,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
     // Before any module is loaded, as one may read the kubeconfig at once.
     replaceProcessEnv(env)
     const inside = { ...host, env, signal: sandbox.signal, rehearsal }
-    const result = await rehearse(inside, flagsInside(flags, sandbox, source), sandbox)
+    const result = await rehearse(inside, flagsInside(flags, host, sandbox, source), sandbox)
     sandbox.signal.throwIfAborted()
 
     const failure = 'error' in result ? host.terminal.describe(result.error) : null
@@ -120,11 +123,16 @@ async function warnOfHooks({ terminal, env, signal }: Host, flags: RehearseFlags
 }
 
 /** Argo CD is looked for in the copy too, whose Applications still know it by its live address. */
-function flagsInside(flags: RehearseFlags, sandbox: Sandbox, source: Session | undefined): RehearseFlags {
+function flagsInside(
+  flags: RehearseFlags,
+  { env }: Host,
+  sandbox: Sandbox,
+  source: Session | undefined,
+): RehearseFlags {
   return {
     ...flags,
     kubeconfig: sandbox.kubeconfig,
-    context: undefined,
+    context: flags.context || env.HELMFILE_KUBE_CONTEXT ? sandbox.kube.context.name : undefined,
     argocdContext: undefined,
     argocdDestination: source?.argocd.destinations ?? flags.argocdDestination,
     syncArg: [...(flags.syncArg ?? []), `--timeout=${REHEARSAL_WAIT_MS / 1000}s`],

@@ -1,6 +1,7 @@
 import { rollback } from '../../commands/rollback.ts'
 import { loadModules } from '../../modules/load.ts'
 import { connect } from '../connect.ts'
+import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
 import { withProcessPinned } from '../pin-process.ts'
 import type { RunFlags } from '../start-run.ts'
@@ -11,6 +12,7 @@ export async function run(
   flags: RunFlags & { wait: boolean },
   [runId]: string[],
 ): Promise<number> {
+  refuseReleaseVariables(host.env)
   const options = { ...runOptionsOf(host, flags), command: 'rollback' }
   const { upgrades } = await loadModules(flags.upgrades, host.signal)
   const session = await connect(host, flags)

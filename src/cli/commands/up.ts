@@ -1,4 +1,4 @@
-import type { PendingWork, Phase } from '../../commands/pending-work.ts'
+import type { PendingWork } from '../../commands/pending-work.ts'
 import { modulesFor, workOfUp } from '../../commands/pending-work.ts'
 import { unlessForbidden } from '../../kube/api-error.ts'
 import { lazy } from '../../lazy.ts'
@@ -17,7 +17,6 @@ import { lacksStart, pendingForSync } from './sync.ts'
 export interface UpFlags extends RunFlags {
   to?: string
   from?: string
-  phase?: Phase
   orSync?: boolean
 }
 

@@ -2,6 +2,7 @@ import { verifyReleases } from '../../commands/verify.ts'
 import { healthLines } from '../../report/health.ts'
 import { oneLine, sections } from '../../report/notes.ts'
 import { connectForHelmfile } from '../connect.ts'
+import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
 import type { SessionFlags } from '../session-flags.ts'
 import type { VerifyFlags } from '../start-run.ts'
@@ -10,6 +11,7 @@ import { verifyLimitsOf } from '../start-run.ts'
 const EXIT_CODES = { succeeded: 0, unhealthy: 2, incomplete: 1 }
 
 export async function run(host: Host, flags: SessionFlags & VerifyFlags): Promise<number> {
+  refuseReleaseVariables(host.env)
   const report = await verifyReleases(await connectForHelmfile(host, flags), verifyLimitsOf(flags))
   const { outcome, reason } = report
   host.terminal.result(report, (paint) =>

@@ -48,7 +48,7 @@ export const abandonsClaim: ChangeRule = {
     const isRenamed = keyOf(successor.id) !== keyOf(id)
     const isStillRead = outlook.touched.some(({ last }) => refersTo(last, old.claim))
     const start = fresh.claim ? `${fresh.claim.name}, which is new and empty` : 'an emptyDir'
-    const isCertain = fresh.claim && isInPlaceOf(old, fresh) && !isStillRead
+    const isCertain = isInPlaceOf(old, fresh) && !isStillRead
     return {
       severity: isCertain ? 'error' : 'warning',
       message: `${isStillRead ? 'Only a CronJob' : 'Nothing'} will mount its claim ${old.claim.name}, while ${isRenamed ? nameOf(successor.id) : 'it'} starts on ${start}`,

@@ -13,7 +13,14 @@ import { isUnheardOf, makerOf } from '../../outlook/makers.ts'
 import type { Outlook, Prospect } from '../../outlook/outlook.ts'
 import { outlookOf, stateAt, turnAt } from '../../outlook/outlook.ts'
 import type { Reference } from '../../outlook/references.ts'
-import { CONFIG_MAP, partsOf, provides, referencesOf, SECRET } from '../../outlook/references.ts'
+import {
+  CONFIG_MAP,
+  isTargetPort,
+  partsOf,
+  provides,
+  referencesOf,
+  SECRET,
+} from '../../outlook/references.ts'
 import type { Moment, Turn } from '../../outlook/timeline.ts'
 import { END } from '../../outlook/timeline.ts'
 import { isRelease, settingsOf } from '../../releases/release.ts'
@@ -148,7 +155,8 @@ function breakOf(referrer: Referrer, reference: Reference, changeSet: ChangeSet)
     !waitsFor(arrival.unit, unit)
   // An Ingress often leads to what an operator makes, and starts to work when that arrives.
   const mayFollow = !loss && referrer.id.kind === 'Ingress' && isUnheardOf(target)
-  const isGuess = maker || mayCope || mayBeMade || mayArriveInTime || mayFollow
+  const mayFit = referrer.id.kind === 'Ingress' && isTargetPort(stateAt(target, neededAt), reference)
+  const isGuess = maker || mayCope || mayBeMade || mayArriveInTime || mayFollow || mayFit
   return { referrer, reference, target, loss, isCertain: need === 'required' && !isGuess }
 }
 
@@ -214,6 +222,12 @@ function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
         arrival.unit === referrer.unit || isFollowed(arrival.unit)
           ? `Have the chart bring it first, as an early hook of a lower weight, or bring it in a sync of its own. ${accept}`
           : `Put ${labelOf(arrival.unit)} in the \`needs\` of its release. ${accept}`,
+    }
+  if (id.kind === 'Ingress' && isTargetPort(stateAt(target, neededAt), reference))
+    return {
+      ...place,
+      message: `${subject}, which has that only as a targetPort. ingress-nginx takes that, and other controllers do not`,
+      fix: "Name the Service's own port, unless your controller takes this one.",
     }
   if (exists)
     return {

@@ -38,7 +38,9 @@ function verdictOn(change: Change, context: RuleContext): Verdict | undefined {
       return {
         severity: 'error',
         message: refusal.message,
-        fix: `Install its CRD, or give the ${isHelms ? 'chart' : 'manifest'} an apiVersion that is served.`,
+        fix: isHelms
+          ? "Bring its CRD in a chart's crds/, or in a release that this one `needs`. Or give the chart an apiVersion that is served."
+          : 'Install its CRD, or give the manifest an apiVersion that is served.',
       }
     case 'invalid':
       return {

@@ -5,7 +5,7 @@ import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../../helm/records.ts'
 import { HelmfileError } from '../../helmfile/cli.ts'
 import type { Project } from '../../helmfile/project.ts'
-import { readDeclared } from '../../helmfile/project.ts'
+import { readDeclared, unselected } from '../../helmfile/project.ts'
 import { unlessForbidden } from '../../kube/api-error.ts'
 import { listAll } from '../../kube/pages.ts'
 import { lazy } from '../../lazy.ts'
@@ -82,7 +82,7 @@ async function listedWithoutSelectors(
 ): Promise<string[] | undefined> {
   if (invocation.selectors.length === 0) return listed.map(labelOf)
   try {
-    return (await readDeclared({ ...invocation, selectors: [] }, userFlags, signal())).map(labelOf)
+    return (await readDeclared(unselected(invocation), userFlags, signal())).map(labelOf)
   } catch (error) {
     if (!(error instanceof HelmfileError)) throw error
     warnOnce(

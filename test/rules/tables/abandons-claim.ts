@@ -68,6 +68,6 @@ export default [
   [
     'an emptyDir takes its place',
     upgrade([onClaim(web, 'a'), kept(claim('a'))], [mounting(web, { emptyDir: {} })]),
-    warning('web', 'an emptyDir'),
+    error('web', 'an emptyDir'),
   ],
 ]

@@ -1,0 +1,36 @@
+import { ShipstepError } from '../errors.ts'
+import { recordStorage } from '../helm/records.ts'
+
+// Every HELM_* and HELMFILE_* variable reaches Helm and helmfile, except those that are refused here.
+
+/** Helm would take its cluster or its user from these, where shipstep takes both from the kubeconfig. */
+export function refuseConnectionVariables(env: NodeJS.ProcessEnv): void {
+  // Helm gives all of them to its plugins, as '' or `false` where they are not set.
+  const names = Object.keys(env).filter(
+    (name) => /^HELM_KUBE(?!CONTEXT$)/.test(name) && env[name] && env[name] !== 'false',
+  )
+  if (names.length === 0) return
+  throw new ShipstepError(
+    `shipstep does not heed ${names.sort().join(', ')}, so it could reach another cluster than Helm would, or act as another user`,
+    `Unset ${names.length > 1 ? 'them' : 'it'}, and name the cluster and the user in a kubeconfig.`,
+  )
+}
+
+/** For a command that works on Helm's releases. */
+export function refuseReleaseVariables(env: NodeJS.ProcessEnv): void {
+  recordStorage(env)
+  if (env.HELMFILE_INTERACTIVE === 'true')
+    throw new ShipstepError(
+      'HELMFILE_INTERACTIVE asks for a confirmation, and shipstep never prompts',
+      'Unset it. To review a deploy first, run `shipstep plan -o json`, and give that file to --plan.',
+    )
+}
+
+/** With this variable `helmfile apply` takes drift back. */
+export function refuseThreeWayDiff(env: NodeJS.ProcessEnv): void {
+  if (env.HELM_DIFF_THREE_WAY_MERGE === 'true')
+    throw new ShipstepError(
+      'HELM_DIFF_THREE_WAY_MERGE asks for drift to be taken back, which `shipstep apply` never does',
+      'Unset it, or run `shipstep sync`.',
+    )
+}

@@ -11,6 +11,8 @@ export interface DesiredState {
   discovery: Discovery
   /** In the order in which they are deployed, one at a time. */
   units: Unit[]
+  /** The units that stay as they are, since they have not changed. */
+  skipped?: Unit[]
 }
 
 /** What is deployed as a whole, such as a release, or a set of plain manifests. */

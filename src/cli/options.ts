@@ -68,7 +68,7 @@ export const kubeVersion = (description: string): Option =>
     throw new InvalidArgumentError('Give a version of Kubernetes, such as 1.34.')
   })
 export const changedOnly = (): Option =>
-  new Option('--changed-only', 'skip each release whose sync would change nothing')
+  new Option('--changed-only', 'skip each release that renders what is deployed')
 export const noSync = (): Option => new Option('--no-sync', 'do not run helmfile sync')
 
 export const globalOptions = (): Option[] => [
@@ -162,8 +162,11 @@ export const verifyLimitOptions = (): Option[] =>
 
 export const verifyOptions = (): Option[] => [
   ...group('Verification', [
-    new Option('--verify', 'wait until the releases are healthy, and fail if they are not'),
-    new Option('--no-verify', 'do not, even if a module or `apply` would'),
+    new Option(
+      '--verify',
+      'wait until the releases are healthy, and fail if they are not (default: if Helm is called)',
+    ),
+    new Option('--no-verify', 'do not wait for that'),
   ]),
   ...verifyLimitOptions(),
 ]

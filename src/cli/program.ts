@@ -25,13 +25,13 @@ const COMMANDS: Definition[] = [
   {
     usage: 'plan',
     heading: 'Before an upgrade',
-    description: 'show every change and risk of the next up or sync, and write nothing',
+    description: 'show every change and risk of the next up or apply, and write nothing',
     options: [
       new Option(
         '--read-only',
         'for an account that may only read: send no dry run, and compare the manifests',
       ),
-      new Option('--detailed-exitcode', 'exit 4 if there are changes and no blocker'),
+      new Option('--detailed-exitcode', 'exit 4 if there are changes or drift, and no blocker'),
       flags
         .repeatable(
           '--application <path>',
@@ -104,7 +104,7 @@ const COMMANDS: Definition[] = [
     examples: [
       'up --from 6.1.0',
       'up --context prod -e production --plan plan.json',
-      'up --verify --rollback-on-failure',
+      'up --rollback-on-failure',
       'up --phase pre',
     ],
     load: () => import('./commands/up.ts'),
@@ -112,7 +112,7 @@ const COMMANDS: Definition[] = [
   {
     usage: 'sync',
     heading: 'Changing a cluster',
-    description: 'run helmfile sync under the same checks, with no steps and no new version',
+    description: 'sync every release, which also takes drift back, with no steps and no new version',
     options: [
       flags.changedOnly(),
       flags.dryRun(),

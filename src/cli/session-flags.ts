@@ -28,8 +28,6 @@ export interface SessionFlags {
   includeTransitiveNeeds?: boolean
   syncArg?: string[]
   syncConcurrency?: number
-  /** No flag: `apply` sets it. */
-  runsPreapply?: boolean
   forceConflicts?: boolean
   skipCrds?: boolean
   argocdContext?: string
@@ -40,14 +38,7 @@ export interface SessionFlags {
 }
 
 export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
-  const {
-    file,
-    environment,
-    helmBinary,
-    syncConcurrency = 1,
-    forceConflicts = false,
-    skipCrds = false,
-  } = flags
+  const { file, environment, helmBinary, syncConcurrency, forceConflicts = false, skipCrds = false } = flags
   const lists = { selectors: flags.releaseSelector ?? [], syncArgs: flags.syncArg ?? [] }
   const stateValues = [
     // helmfile would look for it beside each state file.
@@ -62,7 +53,6 @@ export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
     forceConflicts,
     skipCrds,
     skipDeps: flags.skipDeps ?? false,
-    runsPreapply: flags.runsPreapply,
   }
   const names = { file, environment, helmBinary, kubeContext: flags.context }
   return { ...names, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }

@@ -124,7 +124,7 @@ function withWaysOn(terminal: Terminal, { report, error, canBeUndone }: RunResul
 function waysOn({ command, outcome, rollback }: RunReport, canBeUndone = false): string | undefined {
   if (command === 'rollback')
     return outcome === 'unhealthy'
-      ? 'Run it again to verify it again, or without --verify to end it as it is.'
+      ? 'Run it again to verify it again, or with --no-verify to end it as it is.'
       : undefined
   if (rollback)
     return outcome === 'rolled-back'

@@ -23,6 +23,8 @@ export interface PendingWork extends Omit<Outline, 'pending' | 'verifies'> {
   upgrades: Upgrade[]
   pre: KeyedStep[]
   sync: boolean
+  /** The sync is that of `apply`, or its preview. */
+  isApply?: boolean
   post: KeyedStep[]
 }
 
@@ -48,15 +50,18 @@ export function pendingKeys(
   ]
 }
 
-/** The flag decides. Without it, a module's `verify` covers what shipstep syncs, in this run or in the one that it resumes. */
+/**
+ * The flag decides. Without it, a run verifies what shipstep syncs, in this run or in the one that it resumes. A
+ * rehearsal starts no container, so there only a module's `verify` asks for that.
+ */
 export function endsWithVerification(
   work: PendingWork,
   { completed }: Ledger,
-  asked: boolean | undefined,
+  { asked, isRehearsal }: { asked: boolean | undefined; isRehearsal: boolean },
 ): boolean {
   if (work.isUpToDate || work.records === 'pre') return false
   const hasSynced = work.records === 'version' && completed.includes(syncKey(work.to, 'helmfile'))
-  return asked ?? ((work.sync || hasSynced) && work.upgrades.some(({ verify }) => verify))
+  return asked ?? ((work.sync || hasSynced) && (!isRehearsal || work.upgrades.some(({ verify }) => verify)))
 }
 
 /** Once new `pre` steps or a new sync begin, an earlier run's sync no longer counts. */

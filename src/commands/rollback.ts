@@ -129,7 +129,8 @@ async function flow(
   }
 }
 
-function workOf(point: RollbackPoint, { upgrades, verify: verifies = false }: RollbackRequest): RollbackWork {
+function workOf(point: RollbackPoint, { upgrades, verify }: RollbackRequest): RollbackWork {
+  const verifies = verify ?? point.releases.length > 0
   const known = [...keyedSteps(upgrades, 'pre'), ...keyedSteps(upgrades, 'post')]
   const steps = new Map(point.steps.map((key) => [key, known.find((it) => it.key === key)?.step]))
   const undoTasks = (phase: Phase): StepTask[] =>

@@ -23,14 +23,14 @@ export async function noteHealth(
 export function followOtherReleases(
   { session, store, report, health }: RunContext,
   work: PendingWork,
-  { units }: Plan,
+  { releases }: Plan,
   project: Project | undefined,
 ): Promise<void> {
   const { partial, baselines } = store.ledger
   const recordsVersion = work.records === 'version' && report.remaining.length === 0
   const unverified = baselines
     .filter(({ release, isOwed }) => recordsVersion && isOwed && partial?.synced.includes(release))
-    .filter(({ release }) => !units.some((unit) => labelOf(unit) === release))
+    .filter(({ release }) => !releases.some((it) => labelOf(it) === release))
     .map(({ release }) => {
       const [namespace = '', name = ''] = release.split('/')
       return { namespace, name }

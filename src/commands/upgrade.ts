@@ -7,6 +7,7 @@ import { asStep, carryOut, finishLeftovers } from '../execute/run.ts'
 import { runSteps } from '../execute/step.ts'
 import { judgeHealth } from '../execute/verify.ts'
 import { defaultHelmfile } from '../helmfile/project.ts'
+import { asksForCommand } from '../helmfile/state.ts'
 import { lazy } from '../lazy.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { labelOf } from '../objects/object.ts'
@@ -62,11 +63,10 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
     workIn(ledger) {
       const work = request.pendingWork(ledger)
       if (request.reviewed) assertUnblocked(otherRun(request.reviewed, work, session.kube.context))
-      const verifies = endsWithVerification(
-        work,
-        ledger,
-        request.verify ?? (request.usesHelmfile && undefined),
-      )
+      const verifies = endsWithVerification(work, ledger, {
+        asked: request.verify ?? (request.usesHelmfile && undefined),
+        isRehearsal: session.rehearsal !== undefined,
+      })
       return { ...work, verifies, pending: pendingKeys(work, session.helmfile.selectors, verifies) }
     },
     flow: (work, ledger, report) => flow(session, request, work, ledger, report),
@@ -89,11 +89,12 @@ async function flow(
   report: ReportBuilder,
 ): Promise<Writes | undefined> {
   const { dryRun, skipPreview, readOnly, reviewed } = request
-  const { pre, post } = work
+  const { pre, post, isApply } = work
 
   // Is this the right cluster? Even without a sync, a helmfile that is meant for another one shows that it is not.
   report.cluster = await identifyCluster(session.kube)
-  const project = work.sync || hasHelmfile(session, request) ? await openProject(session) : undefined
+  const project =
+    work.sync || hasHelmfile(session, request) ? await openProject(session, { isApply }) : undefined
   if (work.verifies && !project)
     throw new ShipstepError(
       'There is no helmfile whose releases could be verified',
@@ -108,9 +109,11 @@ async function flow(
 
   // Plan, before anything is written.
   const cluster = liveCluster(session)
+  // A `prepare` hook that is told `apply` may write, so the plan that counts is then made under the lock.
+  const asApply = Boolean(isApply && !dryRun && project?.releases.some(asksForCommand))
   const source =
     project && work.sync
-      ? helmfileSource(session, project, { skipPreview, ledger, keepsInputs: !dryRun })
+      ? helmfileSource(session, project, { skipPreview, ledger, keepsInputs: !dryRun, asApply })
       : noSource(session)
   const preflight = new Preflight(
     session,
@@ -125,9 +128,9 @@ async function flow(
     readOnly,
     reviewed,
     recordedAs: { version: work.to },
-    changedOnly: request.changedOnly && !project?.hasNamesakes ? ledger : undefined,
+    changedOnly: request.changedOnly || isApply,
   }
-  const depth = work.sync && needsWholePlanFirst(request, work) ? 'whole' : 'early'
+  const depth = work.sync && needsWholePlanFirst(request, work, asApply) ? 'whole' : 'early'
   const first = await plan(cluster, source, { ...ofSync, depth, waivers: [...waivers, ...clearedBy(pre)] })
   if (first.depth === 'whole' && (dryRun || decides(first, work))) report.plan = first
   else report.addFindings(first.earlyBlockers)
@@ -136,7 +139,7 @@ async function flow(
   const unsynced = project
     ? await unsyncedReleases(session, project, work, ledger, request.recordVersion)
     : []
-  report.remaining = unsynced.filter((label) => !first.units.some((unit) => labelOf(unit) === label))
+  report.remaining = unsynced.filter((label) => !first.releases.some((unit) => labelOf(unit) === label))
   const entries = upgradeEntries(work, unsynced, report.remaining.length === 0)
   warnOfSideEffects(session, request, work, ledger, first)
   if (readOnly || first.isReadOnly) {
@@ -153,7 +156,11 @@ async function flow(
       lazy(async () =>
         skipPreview
           ? undefined
-          : claimsOf(work.sync ? first : (await renderHelmfile(session, project)).state),
+          : claimsOf(
+              work.sync
+                ? { ...first, units: first.releases }
+                : (await renderHelmfile(session, project)).state,
+            ),
       )
     const stepRun = { ...run, from: work.from, to: work.to ?? '', rendered, planning }
     const keepingWayBack = await keeperOfWayBack(run, work, first)
@@ -167,8 +174,9 @@ async function flow(
       await asStep(run, syncKey(work.to, 'prepare'), run.stepLimit, async () => {
         const isRecreating = ledger.recreating.length > 0
         // Only a previewable step has promised to do all its work through its context.
-        const isDisturbed = isRecreating || report.hasStepWritten || pre.some(({ step }) => !step.previewable)
-        if (!dryRun && (depth === 'early' || pre.length > 0 || isRecreating)) {
+        const isDisturbed =
+          isRecreating || asApply || report.hasStepWritten || pre.some(({ step }) => !step.previewable)
+        if (!dryRun && (depth === 'early' || pre.length > 0 || isDisturbed)) {
           final = await plan(cluster, source, {
             ...ofSync,
             depth: 'whole',
@@ -195,8 +203,12 @@ function saysWhatItClears({ pre }: PendingWork): boolean {
   return pre.every(({ step }) => step.clears)
 }
 
-function needsWholePlanFirst({ dryRun, skipPreview, reviewed }: UpgradeRequest, work: PendingWork): boolean {
-  return dryRun || (!skipPreview && (saysWhatItClears(work) || reviewed !== undefined))
+function needsWholePlanFirst(
+  { dryRun, skipPreview, reviewed }: UpgradeRequest,
+  work: PendingWork,
+  asApply: boolean,
+): boolean {
+  return dryRun || (!skipPreview && ((saysWhatItClears(work) && !asApply) || reviewed !== undefined))
 }
 
 /** Whether all the blockers of the plan before the steps stop a real run, and not only the early ones. */

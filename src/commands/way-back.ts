@@ -7,7 +7,6 @@ import type { NamespacedName } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
-import { releasesIn } from '../releases/release.ts'
 import type { Session } from '../session/session.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { PendingWork } from './pending-work.ts'
@@ -19,7 +18,7 @@ export async function keeperOfWayBack(
   plan: Plan,
 ): Promise<(ledger: Ledger) => Ledger> {
   if (work.command === 'sync' && session.access.mode === 'write')
-    store.correct(await withoutBygoneFailure(session, store.ledger, plan.units.map(labelOf)))
+    store.correct(await withoutBygoneFailure(session, store.ledger, plan.releases.map(labelOf)))
   const earlier = store.ledger
   return (now) =>
     report.hasChanged || report.hasFailedToChange ? now : withEarlierWayBack(now, earlier, work, plan)
@@ -66,7 +65,7 @@ function withEarlierWayBack(
     const isIt = (other: NamespacedName): boolean => labelOf(other) === labelOf(release)
     const touched = now.rollback?.releases.find(isIt)
     // Somebody else's revision in between has to stay in sight.
-    const wasOurs = releasesIn(plan).find(isIt)?.history?.latest.record.uid === release.last?.uid
+    const wasOurs = plan.releases.find(isIt)?.history?.latest.record.uid === release.last?.uid
     return touched && wasOurs ? { ...release, last: touched.last, isInFlight: touched.isInFlight } : release
   })
   return { ...now, rollback: { ...earlier, releases } }

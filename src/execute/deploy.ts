@@ -88,6 +88,13 @@ export async function deploy(
     throw error
   }
   await reportChanges()
+  // A deploy may break a release that it skips. What was absent there already is drift, and no failure.
+  health.follow(
+    subjectsIn(
+      plan.drift.filter(({ before }) => before),
+      [],
+    ),
+  )
   health.follow(childApplicationsIn(plan.followed.changes))
 }
 

@@ -24,7 +24,6 @@ import type { NamespacedName } from '../objects/object.ts'
 import { keyOf, labelOf, nameOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
-import { isSkipped } from '../releases/release.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { Waiver } from '../rules/waivers.ts'
 import { withWaivers } from '../rules/waivers.ts'
@@ -73,9 +72,9 @@ export class RunHealth {
   }
 
   /** Notes how a plan's releases stand, and which of its deletions may hang. */
-  noteBeforePlan({ units: all, changes, followed }: Plan): Promise<void> {
+  noteBeforePlan({ units: synced, skipped = [], changes, followed }: Plan): Promise<void> {
     // Only a verification is worth the time that a look at the skipped ones takes.
-    const units = all.filter((it) => this.isOwed || !isSkipped(it))
+    const units = this.isOwed ? [...synced, ...skipped] : synced
     const subjects = [...units.flatMap(subjectsOfUnit), ...childApplicationsIn(followed.changes)]
     return this.#note(units, async () => subjects, changes.filter(mayLinger))
   }

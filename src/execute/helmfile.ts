@@ -32,13 +32,13 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   const { kube, log } = session
   const { project, command, oneAtATime } = task
   const { helm } = project
-  const releases = releasesIn(plan).filter((it) => !isSkipped(it))
+  const releases = releasesIn(plan)
   await noteSkipped(execution)
   if (!command) return
 
   assertHooksMayRun(
     session.rehearsal,
-    releasesIn(plan).flatMap(({ settings }) => settings.helmfileHooks),
+    plan.releases.flatMap(({ settings }) => settings.helmfileHooks),
   )
   if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
   if (oneAtATime)
@@ -84,7 +84,7 @@ function answerer(execution: Execution, project: Project): (call: HelmCall) => P
     const parsed = parseHelmArgs(call.args)
     const declaration = releaseCalled(project, parsed, done)
     // A nested helmfile with selectors of its own comes to it all the same.
-    if (declaration && releasesIn(plan).some((it) => it.declaration === declaration && isSkipped(it)))
+    if (declaration && plan.releases.some((it) => it.declaration === declaration && isSkipped(it)))
       return { exitCode: 0 }
     // `helmfile apply` asks whether the release has changed.
     if (parsed.verb === 'diff') return { exitCode: 2 }

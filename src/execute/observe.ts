@@ -12,7 +12,7 @@ import type { Discovery } from '../kube/discovery.ts'
 import { isCrd } from '../objects/crd.ts'
 import { idOf, keyOf, nameOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
-import { isSkipped, releasesFrom } from '../releases/release.ts'
+import { releasesFrom } from '../releases/release.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
 
@@ -36,7 +36,6 @@ export async function observe(
   const discovery = await kube.discover()
   const look = async (change: Change): Promise<Change> => {
     const { id, apiVersion, before, action } = change
-    if (isSkipped(change.desired?.unit)) return change
     const resource = discovery.find({ apiVersion, kind: id.kind }) ?? discovery.versionsOf(id)[0]
     const live = resource && (await about(nameOf(id), kube.get(resource, id)))
     // A finalizer may hold it for a while.

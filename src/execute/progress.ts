@@ -3,7 +3,6 @@ import { stamped } from '../log.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Release } from '../releases/release.ts'
-import { isSkipped } from '../releases/release.ts'
 import { formatDuration } from '../units.ts'
 
 const WORDS: Record<Release['action'], [doing: string, done: string]> = {
@@ -27,7 +26,7 @@ export class ReleaseProgress {
 
   constructor(log: Log, { units }: Plan) {
     this.#log = log
-    this.#total = units.filter((it) => !isSkipped(it)).length
+    this.#total = units.length
   }
 
   begin(release: Release, verb: string): CallProgress {

@@ -11,10 +11,10 @@ import { summarizeRelease, summarizeSkipped } from '../plan/release-summary.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
 import { commandsOf, ownChangesOf } from '../plan/schedule.ts'
 import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
-import { summarizeChanges, summarizeCommands, summarizeHook } from '../plan/summary.ts'
+import { summarizeChanges, summarizeCommands, summarizeDrift, summarizeHook } from '../plan/summary.ts'
 import { VERIFY_KEY } from '../plan/task.ts'
 import type { Release } from '../releases/release.ts'
-import { isSkipped, releasesIn } from '../releases/release.ts'
+import { isSkipped } from '../releases/release.ts'
 import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Finding } from '../rules/finding.ts'
@@ -130,7 +130,7 @@ export class ReportBuilder {
         ? [...foreseen.changes, ...ownChangesOf(foreseen.tasks), ...foreseen.followed.changes]
         : []),
     ]
-    const secrets = this.#secrets
+    const [secrets, drift] = [this.#secrets, plan?.drift ?? []]
     const findings = this.findings.map((finding) => masked(finding, secrets.mask))
     const report: RunReport = {
       command,
@@ -146,7 +146,7 @@ export class ReportBuilder {
       repairs: repairs.map((it) => withoutSettledWarnings(it, this.#nowServerSide)),
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
       releases: [
-        ...(plan?.deployer ? releasesIn(plan) : []).map((it) =>
+        ...(plan?.deployer ? plan.releases : []).map((it) =>
           !isSkipped(it) && (foreseen || this.begun.has(it))
             ? summarizeRelease(it, changes, secrets.mask)
             : summarizeSkipped(it),
@@ -154,7 +154,8 @@ export class ReportBuilder {
         ...(foreseen?.followed.units ?? []).map((it) => summarizeRelease(it, changes, secrets.mask)),
       ],
       changes: summarizeChanges(changes, secrets, withValues),
-      unchanged: changes.filter(({ action, desired }) => action === 'none' && desired).length,
+      unchanged: [...changes, ...drift].filter(({ action, desired }) => action === 'none' && desired).length,
+      drift: summarizeDrift(drift, secrets, withValues),
       findings: findings.map(summarizeFinding),
       blockers: blockersOf(findings),
       spared: [...this.#spared.values()],
@@ -209,7 +210,8 @@ function summarizeSync(
     release.applier
       .hooksOf({ ...release, action: 'upgrade' })
       .map((hook) => summarizeHook(asCreation(hook), secrets, false))
-  const releases = releasesIn(plan)
+  const { releases } = plan
+  const unchanged = [...changes, ...plan.drift].filter(({ action }) => action === 'none')
   const unjudged = plan.changes.filter(({ isUnjudged }) => isUnjudged)
   const judged = plan.changes.filter(
     ({ desired, isUnjudged, isPreviewSkipped }) => desired && !isUnjudged && !isPreviewSkipped,
@@ -221,8 +223,7 @@ function summarizeSync(
     releases: releases.map((release) => ({
       release: labelOf(release),
       action: release.skipped ? 'skip' : release.action,
-      unchanged: changes.filter(({ action, desired }) => action === 'none' && desired?.unit === release)
-        .length,
+      unchanged: unchanged.filter(({ desired }) => desired?.unit === release).length,
       retryHooks: release.action === 'install' ? retryHooksOf(release) : undefined,
     })),
     crds: crdsOf(plan).map(({ id }) => id.name),
@@ -234,16 +235,12 @@ function summarizeSync(
         .filter(({ desired }) => desired?.unit === release)
         .map((hook) => summarizeHook(hook, secrets, withValues)),
     ]),
-    skippedHooks: releases.flatMap(({ skipped, ...release }) =>
-      [
-        ...(skipped?.helmfileHooks ?? []).map(({ event, command }) => ({
-          event,
-          kind: 'command',
-          name: mask(command),
-        })),
-        ...(skipped?.hooks ?? []).map(({ event, id: { kind, name } }) => ({ event, kind, name })),
-      ].map((hook) => ({ release: labelOf(release), ...hook })),
-    ),
+    skippedHooks: releases
+      .filter(isSkipped)
+      .flatMap((release) => [
+        ...summarizeCommands(release, release.skipped?.helmfileHooks ?? [], secrets),
+        ...release.hooks.map((hook) => summarizeHook(asCreation(hook), secrets, false)),
+      ]),
     applyHooks: releases.flatMap((release) =>
       summarizeCommands(
         release,

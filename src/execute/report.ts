@@ -1,7 +1,7 @@
 import type { HealthEntry } from '../health/entry.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { ReleaseSummary } from '../plan/release-summary.ts'
-import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
+import type { ChangeSummary, DriftSummary, HookSummary } from '../plan/summary.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
 import type { RunRecord, StepRecord } from '../state/run-record.ts'
@@ -39,7 +39,7 @@ export interface SyncSummary {
   notPreviewed: (ObjectId & { reason: string })[]
   hooks: HookSummary[]
   /** Those that will not run, as their releases are skipped. */
-  skippedHooks: Pick<HookSummary, 'release' | 'event' | 'kind' | 'name'>[]
+  skippedHooks: HookSummary[]
   /** The `preapply` hooks, which only `apply` runs. */
   applyHooks: HookSummary[]
   remedies: { do: RemedyName; kind: string; namespace: string; name: string; effect: string }[]
@@ -98,6 +98,8 @@ export interface RunReport extends Pick<Outline, 'command' | 'from' | 'to' | 're
   /** What a dry run or a blocked run foresees, and otherwise what has really changed. */
   changes: ChangeSummary[]
   unchanged: number
+  /** In the releases that are skipped. The run leaves it as it is. */
+  drift: DriftSummary[]
   findings: FindingSummary[]
   blockers: Blocker[]
   /** The deletions that the gate has stopped in this run. */

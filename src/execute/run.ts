@@ -26,7 +26,7 @@ export interface RunOptions extends LockRequest {
   accepted: Waiver[]
   stepLimit: TimeLimit
   syncLimit: TimeLimit
-  /** Undefined leaves it to the modules. */
+  /** Undefined verifies whatever calls Helm. */
   verify: boolean | undefined
   verifyLimits: VerifyLimits
   /** Gets the plan of a real run, just before its sync. */

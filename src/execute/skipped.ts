@@ -3,7 +3,7 @@ import { HelmfileError } from '../helmfile/cli.ts'
 import { proofOf } from '../helmfile/render/proof.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
-import { isSkipped, releasesIn } from '../releases/release.ts'
+import { isSkipped } from '../releases/release.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { withRollbackPoint } from '../state/ledger-format.ts'
 import type { Proof } from '../state/proofs.ts'
@@ -17,7 +17,7 @@ import type { RunContext } from './run.ts'
 
 /** They count as synced, and the plan has just shown that they render as they are on record. */
 export async function noteSkipped({ run: { session, store }, plan, afterTask }: Execution): Promise<void> {
-  const skipped = releasesIn(plan).filter(isSkipped)
+  const skipped = plan.releases.filter(isSkipped)
   const proofs = await Promise.all(skipped.map((it) => proofFor(it, it.history?.latest)))
   const asSynced = (ledger: Ledger, release: Release): Ledger => {
     const noted = afterTask(ledger, { kind: 'release', key: '', after: [], isRecorded: false, release }, true)

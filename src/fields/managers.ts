@@ -31,9 +31,18 @@ export function isSameWriter(one: string, other: string): boolean {
   return (WRITERS.get(one) ?? one) === (WRITERS.get(other) ?? other)
 }
 
-/** Whether a person is behind the manager. What the keeper holds, somebody has once applied with kubectl. */
+/** What the keeper holds, somebody has once applied with kubectl. */
 export function isKubectl(manager: string): boolean {
   return manager.startsWith(KUBECTL) || manager === KEEPER
+}
+
+// The server names a browser's edits after its user agent, and those of Lens after Node's.
+const PEOPLES_CLIENTS =
+  /^(oc|k9s|headlamp(-server)?|(kubernetes-)?dashboard(-api)?|lens|node-fetch|mozilla|terraform.*|hashicorp)$/i
+
+/** Whether a manager is known to act for a person. Any other may be a controller. */
+export function isPerson(manager: string): boolean {
+  return isKubectl(manager) || PEOPLES_CLIENTS.test(manager)
 }
 
 export function fieldsOf(entry: ManagedFieldsEntry): FieldSet {

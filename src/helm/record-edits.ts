@@ -35,9 +35,12 @@ export function withoutAmendments(text: string): string {
   })
 }
 
+export function documentsIn(text: string): string[] {
+  return text.split(SEPARATOR)
+}
+
 function mapDocuments(text: string, change: (document: string) => string | undefined): string {
-  return text
-    .split(SEPARATOR)
+  return documentsIn(text)
     .flatMap((document) => change(document) ?? [])
     .join('---\n')
 }

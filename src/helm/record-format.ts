@@ -4,6 +4,7 @@ import { z } from 'zod'
 import type { Resource } from '../kube/resource.ts'
 import { SECRETS } from '../kube/resource.ts'
 import { textAt } from '../objects/value-at.ts'
+import { documentsIn, withoutAmendments } from './record-edits.ts'
 
 // Loose, so that a record can be changed and written back whole.
 export const recordSchema = z.looseObject({
@@ -79,18 +80,26 @@ export function deployHooksOf({ hooks }: HelmRecord): NonNullable<HelmRecord['ho
   return (hooks ?? []).filter(({ events }) => events?.some((event) => !event.startsWith('test')))
 }
 
-/** Equal for two revisions with the same objects, hooks, chart version and values. It is never stored or shown. */
-export function substanceOf(record: HelmRecord): string {
-  const { manifest, config, chart } = record
-  const hooks = (record.hooks ?? []).map((hook) => hook.manifest)
-  const rest = [
-    hooks,
-    config ?? {},
-    chart.values ?? {},
-    chartOf(record),
-    textAt(chart, ['metadata', 'appVersion']),
-  ]
-  return createHash('sha256').update(manifest).update(JSON.stringify(rest)).digest('hex')
+/**
+ * Equal for two revisions that render the same objects and hooks, test hooks aside. Helm's versions differ in the order
+ * of the documents, and in the space between them. It is never stored or shown.
+ */
+function outputDigestOf(record: HelmRecord): string {
+  const texts = [withoutAmendments(record.manifest), ...deployHooksOf(record).map((hook) => hook.manifest)]
+  const documents = texts
+    .flatMap(documentsIn)
+    .map((document) => document.replace(/^# Source: .*/, '').trim())
+    .filter(Boolean)
+  return createHash('sha256').update(documents.sort().join('\0')).digest('hex')
+}
+
+/** `substance` is equal for two revisions that also have the same chart version and values. */
+export function digestsOfRecord(record: HelmRecord): { outputDigest: string; substance: string } {
+  const { config, chart } = record
+  const outputDigest = outputDigestOf(record)
+  const rest = [config ?? {}, chart.values ?? {}, chartOf(record), textAt(chart, ['metadata', 'appVersion'])]
+  const substance = createHash('sha256').update(outputDigest).update(JSON.stringify(rest)).digest('hex')
+  return { outputDigest, substance }
 }
 
 export function chartOf({ chart }: HelmRecord): ChartId {

@@ -13,7 +13,7 @@ import type { ChartValues } from './chart-values.ts'
 import { chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
 import type { ChartId, HelmRecord } from './record-format.ts'
-import { chartOf, crdFilesOf, decodeHelmRecord, encodeHelmRecord, substanceOf } from './record-format.ts'
+import { chartOf, crdFilesOf, decodeHelmRecord, digestsOfRecord, encodeHelmRecord } from './record-format.ts'
 
 /** What Helm has on record of a release. */
 export interface History {
@@ -39,6 +39,7 @@ export interface RevisionContent {
   description: string
   chart: ChartId
   chartValues: ChartValues
+  outputDigest: string
   substance: string
   /** Only somebody who may read the record can know it. */
   secretKey: string
@@ -124,7 +125,7 @@ function contentOf({ stored, record }: { stored: LiveObject; record: HelmRecord 
     description: record.info?.description ?? '',
     chart: chartOf(record),
     chartValues: chartValuesOf(record),
-    substance: substanceOf(record),
+    ...digestsOfRecord(record),
     secretKey: createHash('sha256')
       .update(textAt(stored, ['data', 'release']) ?? '')
       .digest('hex'),

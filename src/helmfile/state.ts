@@ -253,3 +253,10 @@ export function isNeededBy(other: DeclaredRelease, { needs, file }: DeclaredRele
   const id = [other.declaredNamespace, other.name].filter(Boolean).join('/')
   return other.file === file && needs.some((need) => need === id || need.endsWith(`/${id}`))
 }
+
+/** Whether one of its `prepare` hooks may prepare another chart for `helmfile diff` than for a sync. */
+export function asksForCommand({ hooks }: DeclaredRelease): boolean {
+  return hooks.some(
+    ({ event, ...call }) => event === 'prepare' && JSON.stringify(call).includes('HelmfileCommand'),
+  )
+}

@@ -1,6 +1,7 @@
 import { commandLine } from '../command-line.ts'
 import type { Flag } from '../helm/flags.ts'
 import { formatFlags, maskSecretFlags, parseFlags, syncFlags } from '../helm/flags.ts'
+import { syncConcurrencyOf } from '../session/helmfile-options.ts'
 import type { Invocation } from './cli.ts'
 import { globalArgs, narrowed } from './cli.ts'
 import type { Project } from './project.ts'
@@ -46,15 +47,15 @@ export function syncCommand(
   only?: DeclaredRelease[],
 ): SyncCommand {
   const { options, releases } = project
-  const invocation = only ? narrowed(project.invocation, only) : project.invocation
+  const invocation = only && !project.hasNamesakes ? narrowed(project.invocation, only) : project.invocation
   // `helmfile apply` runs `preapply`, and no other hook of an unchanged release that selectors cannot keep it from.
-  const isApply = options.runsPreapply && releases.some(({ hooks }) => hooks.length > 0)
+  const isApply = options.isApply && releases.some(({ hooks }) => hooks.length > 0)
   const shared = sharedSyncArgs(project)
   const flags = syncFlagsFor(shared ? project : { ...project, userFlags: [] }, shared ?? [], namespacesExist)
   // Never helmfile's own --skip-crds, with which a patched release drops CRDs from its manifest.
   const args = [
     isApply ? 'apply' : 'sync',
-    `--concurrency=${options.syncConcurrency}`,
+    `--concurrency=${syncConcurrencyOf(options)}`,
     ...invocation.needs,
     ...reuseArgs(project),
     ...(flags.length > 0 ? ['--sync-args', formatFlags(flags)] : []),

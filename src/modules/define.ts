@@ -9,7 +9,7 @@ export interface Upgrade {
   description: string
   /** The deployed versions from which this module may start, as a semver range such as `>=6.2.0`. */
   requires?: string
-  /** Records the version only once the releases that the run has synced are healthy, as `--verify` does. */
+  /** Has a rehearsal verify too. A real run does so anyway, unless it has `--no-verify`. */
   verify?: boolean
   /** Each is carried out only on a cluster where its finding is present, or for `keep` and `adopt`, its change. */
   remedies?: Remedy[]

@@ -30,8 +30,6 @@ function template(version: string): string {
 export default defineUpgrade({
   version: '${version}',
   description: 'Say what ${version} needs that its charts cannot do',
-  // The version is recorded only once what has been synced is healthy.
-  verify: true,
   // Before the sync. A step that is cut off runs again, so make each one safe to repeat.
   pre: [
     {
@@ -78,7 +76,6 @@ function fromFindings(version: string, findings: Finding[]): string {
 export default defineUpgrade({
   version: '${version}',
   description: 'The remedies that the plan of ${version} calls for',
-  verify: true,
   remedies: ${list(remedies)},
   pre: ${list(steps)},
   post: [],

@@ -20,18 +20,25 @@ import { readForeignOwner } from '../releases/ownership.ts'
 import { withSparedObjects } from '../releases/spared.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import { changeSetOf } from '../rules/change-set.ts'
+import { syncConcurrencyOf } from '../session/helmfile-options.ts'
 import type { Session } from '../session/session.ts'
 import { DRY_RUN } from '../session/session.ts'
 import type { Loaded } from '../sources/source.ts'
 import type { FollowOptions } from './applications.ts'
 import { withApplications } from './applications.ts'
+import { confirmDrift } from './drift.ts'
 import { withoutDryRun } from './offline.ts'
 import { assertNoneFailed } from './repairs.ts'
 
 /** What a plan holds a source's manifests against. It is never written to. */
 export interface Cluster extends Pick<Session, 'secrets' | 'kubectl'> {
-  /** One change for each object, with its present state. What has not been written to since `earlier` is not fetched again. */
-  pair(loaded: Loaded, earlier: Change[]): Promise<Change[]>
+  /**
+   * One change for each object, with its present state. What has not been written to since `earlier` is not fetched
+   * again, and if that `isCurrent`, the cluster is not even asked.
+   */
+  pair(loaded: Loaded, earlier: Change[], options?: { isCurrent: boolean }): Promise<Change[]>
+  /** Takes out of this drift what only the manifests make seem so. */
+  confirmDrift(suspects: Change[]): Promise<Change[]>
   /** Works out what becomes of each, and gathers the facts that the rules need. */
   predict(loaded: Loaded, paired: Change[], options: PredictionOptions): Promise<ChangeSet>
   /** Adds what Argo CD will make of the changes to its Applications. */
@@ -55,7 +62,8 @@ export function liveCluster(writer: Session): Cluster {
   const cluster: Cluster = {
     secrets: session.secrets,
     kubectl: session.kubectl,
-    pair: (loaded, earlier) => pair(session, loaded, earlier),
+    pair: (...args) => pair(session, ...args),
+    confirmDrift: (suspects) => confirmDrift(session, suspects),
     predict: (loaded, paired, options) => predict(session, loaded, paired, options),
     follow: (...args) => withApplications(session, cluster, ...args),
     answer({ discovery, survey, isReadOnly, changes }, questions) {
@@ -66,11 +74,17 @@ export function liveCluster(writer: Session): Cluster {
   return cluster
 }
 
-async function pair(session: Session, loaded: Loaded, earlier: Change[]): Promise<Change[]> {
+async function pair(
+  session: Session,
+  loaded: Loaded,
+  earlier: Change[],
+  { isCurrent = false } = {},
+): Promise<Change[]> {
   const { kube, concurrency } = session
   const known = new Map(earlier.map(({ id, before }) => [keyOf(id), before]))
   const read = async (resource: Resource, id: ObjectId): Promise<LiveObject | undefined> => {
     const object = known.get(keyOf(id))
+    if (isCurrent && known.has(keyOf(id))) return object
     const now = object?.apiVersion === resource.apiVersion ? await kube.getMetadata(resource, id) : undefined
     return now && now.resourceVersion === object?.metadata.resourceVersion ? object : kube.get(resource, id)
   }
@@ -114,7 +128,8 @@ async function predict(
     ...changeSetOf(state, changes),
     repairs,
     isReadOnly: readOnly,
-    isConcurrent: state.deployer?.kind === 'helmfile' && session.helmfile.syncConcurrency !== 1,
+    isConcurrent:
+      state.deployer?.kind === 'helmfile' && syncConcurrencyOf(state.deployer.project.options) !== 1,
     leftBehind: state.leftBehind ?? [],
     webhooks: await readWebhookFacts(kube, changes),
     namespaces: await planNamespaces(session, state),

@@ -51,6 +51,7 @@ export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
       const changes = paired.map((change) => betweenManifests(change, existing.get(keyOf(change.id))))
       return { ...changeSetOf(loaded, changes), isOffline: true }
     },
+    confirmDrift: async (suspects) => suspects,
     follow: async (_, changeSet) => changeSet,
     async answer() {},
   }

@@ -43,6 +43,7 @@ const planSchema = z.object({
       ),
       hooks: z.array(hookSchema),
       applyHooks: z.array(hookSchema).default([]),
+      skippedHooks: z.array(hookSchema).default([]),
       remedies: z.array(objectSchema.extend({ do: z.string() })),
     })
     .nullable(),

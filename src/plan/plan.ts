@@ -6,6 +6,7 @@ import type { Unit } from '../changes/unit.ts'
 import { changesSecretValue, hasNewSecretValue, withVolatile } from '../changes/volatile.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import { Discovery } from '../kube/discovery.ts'
+import type { Release } from '../releases/release.ts'
 import type { DueRemedy, Judgement, RemedyChooser } from '../remedies/catalogue.ts'
 import { judge } from '../remedies/catalogue.ts'
 import type { DeclaredRemedy } from '../remedies/remedy.ts'
@@ -21,6 +22,7 @@ import { withWaivers } from '../rules/waivers.ts'
 import type { Deployer, Loaded, Source } from '../sources/source.ts'
 import { allEnded } from '../time.ts'
 import type { Cluster, PredictionOptions } from './cluster.ts'
+import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { Preflight } from './preflight.ts'
 import type { Departure } from './reviewed-plan.ts'
@@ -33,7 +35,8 @@ import {
   unreviewedWork,
 } from './reviewed-plan.ts'
 import { tasksFor } from './schedule.ts'
-import { skippable, withSkipped } from './skip.ts'
+import type { Scope } from './scope.ts'
+import { readScope } from './scope.ts'
 import type { DeployTask } from './task.ts'
 
 /** All that would happen to a cluster, as the rules have judged it. It is a value: running it and printing it only read it. */
@@ -44,6 +47,10 @@ export interface Plan extends ChangeSet {
   findings: Finding[]
   /** The blockers that hardly any step could clear. */
   earlyBlockers: Finding[]
+  /** All the releases in their order. `units` lacks the skipped ones. */
+  releases: Release[]
+  /** Each object of the skipped releases, as the change that would take its drift back. */
+  drift: Change[]
   /** The hooks that will run, each as the creation of its object. */
   hooks: Change[]
   /** What Argo CD does by itself. The rules have judged it along with `units` and `changes`, which lack it. */
@@ -78,8 +85,8 @@ export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview' | 're
   earlier?: { plan: Plan; isDisturbed: boolean }
   /** The version under which the ledger records the parts of a sync. Without it, it records only the remedies. */
   recordedAs?: { version: string | null }
-  /** Skips each release whose sync would change nothing, but for those whose helmfile hooks are still owed. */
-  changedOnly?: { owedHooks: string[] }
+  /** Skips each release that has not changed. */
+  changedOnly?: boolean
 }
 
 /** Every command that judges changes gets them from here. It writes nothing. */
@@ -94,32 +101,33 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
   const loaded = loading.value
   // The units that will most likely need a second render get it while the cluster is asked.
   const suspects = depth === 'whole' ? loaded.units.filter(hasNewSecretValue) : []
-  const planning = cluster
-    .pair(loaded, earlier?.plan.predicted ?? [])
-    .then((paired) => planUnlessBlocked(cluster, source, loaded, paired, request), explained)
+  const known = earlier ? [...earlier.plan.predicted, ...earlier.plan.drift] : []
+  const planning = readScope(cluster, loaded, { ...request, earlier: known }).then(
+    (scope) => planUnlessBlocked(cluster, source, scope, request),
+    explained,
+  )
   return (await allEnded([planning, renderAgain(loaded, suspects)]))[0]
 }
 
 async function planUnlessBlocked(
   cluster: Cluster,
   source: Source,
-  loaded: Loaded,
-  paired: Change[],
+  scope: Scope,
   request: PlanRequest,
 ): Promise<Plan> {
   const { depth, preflight, earlier } = request
-  cluster.secrets.addFrom(manifestsIn(paired, loaded))
-
+  const { loaded, paired } = scope
+  const wasChecked = earlier?.plan.units.every(({ unrendered }) => !unrendered)
   const obstacles = [
     ...(loaded.obstacles ?? []),
-    ...((earlier ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),
+    ...((wasChecked ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),
   ]
-  if (obstacles.length === 0) return planOf(cluster, loaded, paired, request)
+  if (obstacles.length === 0) return planOf(cluster, scope, request)
   const blocked = planWithOnly(concluded(obstacles, cluster, loaded, { ...request, waivers: [] }))
   if (depth === 'early' || loaded.obstacles?.length) return blocked
   // Whoever may not write still gets to see the changes.
   const shown = await unlessForbidden(
-    planOf(cluster, loaded, paired, { ...request, readOnly: true, preflight: undefined }),
+    planOf(cluster, scope, { ...request, readOnly: true, preflight: undefined }),
   )
   if (!shown) return blocked
   return {
@@ -131,8 +139,7 @@ async function planUnlessBlocked(
 
 async function planOf(
   cluster: Cluster,
-  loaded: Loaded,
-  paired: Change[],
+  { loaded, paired, releases, untouched }: Scope,
   request: PlanRequest,
 ): Promise<Plan> {
   const { depth, preflight, reviewed, earlier, waivers = [], declared = [], choose } = request
@@ -142,21 +149,20 @@ async function planOf(
 
   const unpredicted = changeSetOf(loaded, paired)
   const early = planWithOnly(concluded(judged(EARLY_RULES, unpredicted).findings, cluster, loaded, request))
-  if (depth === 'early') return { ...early, ...unpredicted, depth, predicted: paired }
+  if (depth === 'early') return { ...early, ...unpredicted, depth, releases, predicted: paired }
 
   loaded.adaptTo?.(paired)
-  const predicted = await cluster.predict(loaded, paired, {
-    ...request,
-    settled: earlier?.isDisturbed ? [] : earlier?.plan.predicted,
-  })
+  const suspected = driftIn(untouched)
+  const [predicted, drift] = await allEnded([
+    cluster.predict(loaded, paired, {
+      ...request,
+      settled: earlier?.isDisturbed ? [] : earlier?.plan.predicted,
+    }),
+    request.readOnly || request.skipPreview ? Promise.resolve(suspected) : cluster.confirmDrift(suspected),
+  ])
   secrets.addFrom(manifestsIn(predicted.changes))
   const own = loaded.foresee?.(predicted) ?? { changes: predicted.changes, remedies: [] }
   const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
-  if (request.changedOnly) {
-    const { remedies = [] } = declared.length > 0 ? judged(rules, predicted) : {}
-    const unchanged = skippable(predicted, remedies, request.changedOnly.owedHooks)
-    own.changes = withSkipped(predicted, (await loaded.excludable?.(unchanged)) ?? [])
-  }
   const whole = await cluster.follow(
     loaded,
     { ...predicted, changes: own.changes },
@@ -205,7 +211,7 @@ async function planOf(
 
   const remedies = [...own.remedies, ...judgement.remedies]
   const findings = [
-    ...(reviewed ? unreviewedWork(reviewed, loaded, remedies, secrets) : []),
+    ...(reviewed ? unreviewedWork(reviewed, releases, remedies, secrets) : []),
     ...(reviewed ? noLongerFollowed(reviewed, final.unfollowed) : []),
     ...[...unreviewed(hooks), ...departures].map(({ finding }) => finding),
     ...((await preflight?.ofRemedies(remedies)) ?? []),
@@ -218,6 +224,8 @@ async function planOf(
     depth,
     findings: concluded(findings, cluster, loaded, request),
     earlyBlockers: early.earlyBlockers,
+    releases,
+    drift,
     hooks,
     followed: { units: final.units.filter(isFollowed), changes: final.changes.filter(applicationOf) },
     remedies,
@@ -247,6 +255,8 @@ function planWithOnly(findings: Finding[]): Plan {
     depth: 'none',
     findings,
     earlyBlockers: findings.filter(isBlocker),
+    releases: [],
+    drift: [],
     hooks: [],
     followed: { units: [], changes: [] },
     remedies: [],

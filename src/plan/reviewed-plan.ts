@@ -3,12 +3,11 @@ import type { Unfollowed } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import { isDeleted } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
-import type { DesiredState } from '../changes/unit.ts'
 import { formatPath } from '../fields/field-path.ts'
 import { ancestorsOf } from '../fields/field-set.ts'
 import { groupOf, keyOf, labelOf, nameOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
-import { releasesIn } from '../releases/release.ts'
+import { isRelease } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { Finding } from '../rules/finding.ts'
 import { planChanged, releaseId } from '../rules/finding.ts'
@@ -16,6 +15,7 @@ import { listOf } from '../rules/wording.ts'
 import type { Secrets } from '../secrets/secrets.ts'
 import { MASKED, mayBe } from '../secrets/secrets.ts'
 import { fits } from './digests.ts'
+import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { ChangeSummary, HookSummary } from './summary.ts'
 import { ownerOf, summarizeChange, summarizeHook } from './summary.ts'
@@ -43,7 +43,7 @@ const COVERED_BY: Record<ChangeSummary['action'], string[]> = {
 
 export function unreviewedWork(
   { sync }: ReviewedPlan,
-  state: DesiredState,
+  releases: Release[],
   remedies: DueRemedy[],
   secrets: Secrets,
 ): Finding[] {
@@ -51,7 +51,7 @@ export function unreviewedWork(
     const known = sync?.releases.find((it) => it.release === labelOf(release))
     if (
       !known ||
-      (known.action === 'skip' && !release.skipped) ||
+      (known.action === 'skip' && !release.isUnchanged) ||
       (known.action === 'uninstall') !== (release.action === 'uninstall')
     )
       return [planChanged(`The plan lacks the ${release.action} of this release`, releaseId(release))]
@@ -60,7 +60,7 @@ export function unreviewedWork(
         const now = { release: labelOf(release), event, kind: 'command' }
         const isIt = (then: ReviewedHook): boolean =>
           isLike(then, now) && mayBe(then.name ?? '', command) && fits(then, [command, args], secrets)
-        return ![...(sync?.hooks ?? []), ...(sync?.applyHooks ?? [])].some(isIt)
+        return ![sync?.hooks, sync?.applyHooks, sync?.skippedHooks].some((hooks) => hooks?.some(isIt))
       })
       .map(({ event, command }) =>
         planChanged(
@@ -72,7 +72,7 @@ export function unreviewedWork(
   const isKnown = ({ do: name, subject }: DueRemedy): boolean =>
     sync?.remedies.some((it) => it.do === name && nameOf(it) === nameOf(subject.id)) ?? false
   return [
-    ...releasesIn(state).flatMap(ofRelease),
+    ...releases.flatMap(ofRelease),
     ...remedies
       .filter((it) => !isKnown(it))
       .map((it) => planChanged(`The plan lacks the remedy ${it.do}`, it.subject.id)),
@@ -94,7 +94,20 @@ export function departuresFrom(reviewed: ReviewedPlan, changes: Change[], secret
   const byKey = new Map(
     ofReleases.map((change) => [`${change.application} ${keyOfReviewed(change)}`, change]),
   )
+  // The file of a plan that has skipped a release says that a sync would put right nothing there but its drift.
+  const skipped = new Set(reviewed.sync?.releases.flatMap((it) => (it.action === 'skip' ? it.release : [])))
+  const ofSkipped = changes.filter(
+    (it) =>
+      !it.drop &&
+      isRelease(it.desired?.unit) &&
+      it.desired.unit.isUnchanged &&
+      skipped.has(labelOf(it.desired.unit)),
+  )
+  const undrifted = new Set(
+    driftIn(ofSkipped).flatMap(({ id, action }) => (action === 'none' ? keyOf(id) : [])),
+  )
   const ofChange = (change: Change): string | undefined => {
+    if (undrifted.has(keyOf(change.id))) return undefined
     const { release, application } = ownerOf(change)
     // The file binds only the Applications that it has followed. The rules judge the others all the same.
     if (application && !reviewed.releases.some((it) => it.application === application)) return undefined
@@ -147,7 +160,8 @@ function hookDifference({ sync }: ReviewedPlan, hook: Change, secrets: Secrets):
   const now = summarizeHook(hook, secrets, false)
   const release = sync?.releases.find((it) => it.release === now.release)
   // An install that has begun goes on as an upgrade, with the hooks of one. An older file does not have those.
-  const known = release?.action === hook.desired?.unit.action ? sync?.hooks : release?.retryHooks
+  const ofAction = release?.action === hook.desired?.unit.action ? sync?.hooks : release?.retryHooks
+  const known = release?.action === 'skip' ? sync?.skippedHooks : ofAction
   const alike = known?.filter((then) => isLike(then, now))
   // A file that has no content of its hooks binds only their kinds and events.
   if (!alike || alike.some(({ fields }) => !fields)) return undefined

@@ -10,6 +10,7 @@ import type { Release } from '../releases/release.ts'
 import { isSkipped, releasesIn } from '../releases/release.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
+import { syncConcurrencyOf } from '../session/helmfile-options.ts'
 import { abandonedSets, replacementOf } from '../sources/revisions/stuck-pods.ts'
 import type { Deployer } from '../sources/source.ts'
 import { dependenciesIn, isOpen } from './order.ts'
@@ -60,11 +61,9 @@ function syncTasks(
   recordedAs: { version: string | null } | undefined,
 ): DeployTask[] {
   const [version, isRecorded] = [recordedAs?.version ?? null, recordedAs !== undefined]
-  const dependencies = dependenciesIn(changeSet).filter(
-    ({ earlier, later }) => !isSkipped(earlier) && !isSkipped(later),
-  )
+  const dependencies = dependenciesIn(changeSet)
   // helmfile keeps to `needs` and to its files. Any other order holds only if it takes one release at a time.
-  const open = opened.options.syncConcurrency === 1 ? undefined : dependencies.find(isOpen)
+  const open = syncConcurrencyOf(opened.options) === 1 ? undefined : dependencies.find(isOpen)
   const project = open ? { ...opened, options: { ...opened.options, syncConcurrency: 1 } } : opened
   const oneAtATime =
     open &&
@@ -76,7 +75,7 @@ function syncTasks(
     remedies
       .filter(({ remedy: { remedy, subject } }) => remedy.before(subject).includes(unit))
       .map(({ key }) => key)
-  const synced = releasesIn(changeSet).filter((it) => !isSkipped(it))
+  const synced = releasesIn(changeSet)
   const releases = synced.map((release): DeployTask => {
     const earlier = [
       ...neededBy(release),
@@ -90,9 +89,9 @@ function syncTasks(
     syncKey(version, 'helmfile', project.invocation.selectors),
   ]
   // Those with a `preapply` hook have to be selected for it.
-  const taking = releasesIn(changeSet).filter((it) => !isSkipped(it) || it.settings.helmfileHooks.length > 0)
-  const only =
-    synced.length < changeSet.units.length ? taking.flatMap((it) => it.declaration ?? []) : undefined
+  const skipped = releasesIn({ units: changeSet.skipped ?? [] })
+  const taking = [...synced, ...skipped.filter(({ settings }) => settings.helmfileHooks.length > 0)]
+  const only = skipped.length > 0 ? taking.flatMap((it) => it.declaration ?? []) : undefined
   const command =
     synced.length > 0 ? syncCommand(project, changeSet.namespaces !== undefined, only) : undefined
   return [

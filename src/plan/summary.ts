@@ -58,6 +58,26 @@ export interface FieldSummary extends Digests {
   after?: unknown
 }
 
+/** An object of a skipped release that is no longer as it was deployed. `before` is live, and `after` the chart's. */
+export interface DriftSummary extends Pick<ChangeSummary, 'release' | 'kind' | 'namespace' | 'name'> {
+  state: 'absent' | 'altered'
+  fields: Pick<FieldSummary, 'path' | 'before' | 'after'>[]
+}
+
+export function summarizeDrift(drift: Change[], secrets: Secrets, withValues: boolean): DriftSummary[] {
+  return drift
+    .filter(({ action }) => action !== 'none')
+    .map((change) => {
+      const { release, kind, namespace, name, fields } = summarizeChange(change, secrets, withValues)
+      const state = change.before ? 'altered' : 'absent'
+      const shown = fields.map(({ path, ...it }) => ({
+        path,
+        ...('after' in it && { before: it.before, after: it.after }),
+      }))
+      return { release, kind, namespace, name, state, fields: shown }
+    })
+}
+
 /** The changes, and then what goes with them. */
 export function summarizeChanges(changes: Change[], secrets: Secrets, withValues: boolean): ChangeSummary[] {
   const own = changes.flatMap((change): ChangeSummary[] => {

@@ -33,10 +33,11 @@ export async function withoutForeignCrds(
   for (const release of releasesIn(target)) {
     const copies = release.objects.filter(({ origin, id }) => origin === 'crds' && owners.has(keyOf(id)))
     release.objects = release.objects.filter((object) => !copies.includes(object))
-    release.foreignCrds = copies.flatMap((copy) => {
+    const foreign = copies.flatMap((copy) => {
       const found = owners.get(keyOf(copy.id))
       return found ? [{ copy, owner: found.owner, differs: !found.isSameAs(copy) }] : []
     })
+    release.foreignCrds = [...(release.foreignCrds ?? []), ...foreign]
   }
   return changes.filter((_, index) => !owned[index])
 }

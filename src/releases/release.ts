@@ -1,4 +1,4 @@
-import type { DesiredState, Draft, Hook, Rendered, Unit } from '../changes/unit.ts'
+import type { DesiredState, Draft, Rendered, Unit } from '../changes/unit.ts'
 import { placed } from '../changes/unit.ts'
 import type { IgnoredValue } from '../helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../helm/record-format.ts'
@@ -32,10 +32,12 @@ export interface Release extends Unit {
   recordSize?: RecordSize
   /** What a proof of its render is made from. */
   render?: Pick<Render, 'inputs' | 'substance' | 'crdFiles' | 'lookups'>
-  /** Its newest revision is deployed, and a new one would have the same objects, hooks, chart version and values. */
-  isAsOnRecord?: boolean
-  /** What would run if it were synced, which it is not. Undefined unless it is skipped. */
-  skipped?: { hooks: Hook[]; helmfileHooks: DeclaredRelease['hooks'] }
+  /** Its newest revision is deployed, and a new one would have the same objects and hooks. */
+  rendersAsDeployed?: boolean
+  /** There is no reason to sync it, though `sync` and `up` do so all the same. */
+  isUnchanged?: boolean
+  /** Those of helmfile's hooks that would run if it were synced. Undefined unless it is skipped. */
+  skipped?: { helmfileHooks: DeclaredRelease['hooks'] }
 }
 
 /** A deployed release that its helmfile no longer has. */

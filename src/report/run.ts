@@ -1,5 +1,5 @@
 import type { RunReport, StepReport } from '../execute/report.ts'
-import { isHelmfileKey } from '../plan/task.ts'
+import { isHelmfileKey, VERIFY_KEY } from '../plan/task.ts'
 import { formatDuration } from '../units.ts'
 import { healthLines } from './health.ts'
 import { oneLine, sections } from './notes.ts'
@@ -47,7 +47,9 @@ function runSections(report: RunReport, inFull: boolean, paint: Paint): string[]
         ]
       : []),
     stepTable(
-      report.dryRun && !inFull ? report.steps.filter(({ key }) => !/(^|\/)sync\//.test(key)) : report.steps,
+      report.dryRun && !inFull
+        ? report.steps.filter(({ key }) => !/(^|\/)sync\//.test(key) && key !== VERIFY_KEY)
+        : report.steps,
       paint,
     ),
     report.stays.map((line) => `Not undone: ${printable(line)}`),

@@ -32,8 +32,8 @@ export interface ChangeSet extends DesiredState {
 }
 
 /** With none of the facts that take a question to the API server. */
-export function changeSetOf({ discovery, units }: DesiredState, changes: Change[]): ChangeSet {
-  const state = { discovery, units }
+export function changeSetOf({ discovery, units, skipped }: DesiredState, changes: Change[]): ChangeSet {
+  const state = { discovery, units, skipped }
   return {
     ...state,
     changes,

@@ -73,6 +73,8 @@ export async function startTunedCluster(
     KUBECONFIG: controlPlane.kubeconfig,
     KUBECACHEDIR: join(folder, 'kube-cache'),
     KUBERC: 'off',
+    // Without controllers no workload ever becomes healthy.
+    ...(!controllers && { SHIPSTEP_VERIFY: 'false' }),
     HELM_CACHE_HOME: join(folder, 'helm', 'cache'),
     HELM_CONFIG_HOME: join(folder, 'helm', 'config'),
     HELM_DATA_HOME: join(folder, 'helm', 'data'),

@@ -11,9 +11,14 @@ export interface HelmfileOptions {
   skipDeps: boolean
   includeNeeds: false | 'direct' | 'transitive'
   syncArgs: string[]
-  syncConcurrency: number
-  /** As `helmfile apply` does. */
-  runsPreapply?: boolean
+  syncConcurrency?: number
+  /** The sync is that of `apply`, which overlaps releases and runs the `preapply` hooks. */
+  isApply?: boolean
   forceConflicts: boolean
   skipCrds: boolean
+}
+
+/** How many releases are synced at once, or 0 for no limit. */
+export function syncConcurrencyOf({ syncConcurrency, isApply }: HelmfileOptions): number {
+  return syncConcurrency ?? (isApply ? 0 : 1)
 }

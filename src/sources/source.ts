@@ -33,6 +33,8 @@ export interface Loaded extends DesiredState {
   findings?: Finding[]
   leftBehind?: LeftBehind[]
   renderAgain?: RenderAgain
+  /** The releases that have not changed. */
+  unchanged?(paired: Change[]): Release[]
   /** Those of these releases that can be left out, without their hooks being run all the same. */
   excludable?(releases: Release[]): Promise<Release[]>
   /** Fits the manifests to the live objects, before their dry runs. */

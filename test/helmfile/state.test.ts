@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { stringify } from 'yaml'
-import { DIFF_MARKER, dryRunArgs, parseHelmArgs, withoutTemplateArgs } from '../../src/helm/args.ts'
+import { asUpgrade, DIFF_MARKER, dryRunArgs, parseHelmArgs } from '../../src/helm/args.ts'
+import { formatFlags, parseFlags } from '../../src/helm/flags.ts'
 import { parseReleases } from '../../src/helmfile/state.ts'
 
 // conda-forge has no helmfile 1.7, so these inputs are STAND-INS for what it prints and passes.
@@ -27,7 +28,22 @@ test('templateArgs do not reach the dry run, as they do not reach the upgrade', 
   const diff = parseHelmArgs(
     `diff upgrade r ./c --set a=2 ${DIFF_MARKER} ${templateArgs.join(' ')} --wait`.split(' '),
   )
-  expect(dryRunArgs(withoutTemplateArgs(diff, file.templateArgs), [], { version: '3.9.0' }).join(' ')).toBe(
-    'upgrade --install r ./c --set a=2 --wait --dry-run --disable-openapi-validation --output=json',
-  )
+  expect(
+    dryRunArgs(asUpgrade(diff, [], parseFlags(file.templateArgs).flags), { version: '3.9.0' }).join(' '),
+  ).toBe('upgrade --install r ./c --set=a=2 --wait --dry-run --disable-openapi-validation --output=json')
+})
+
+test.each([
+  [{ verify: true, keyring: 'own' }, { keyring: 'repo' }, {}, '--verify --keyring=own'],
+  [{}, { verify: true, keyring: 'repo' }, { keyring: 'default' }, '--verify --keyring=repo'],
+  [{}, {}, { verify: true }, '--verify'],
+  [{ verify: false }, { verify: true }, { verify: true }, ''],
+  [{ verify: true }, { oci: true }, {}, ''],
+])('a signature is checked as the upgrade will check it (%#)', (release, repository, helmDefaults, flags) => {
+  const [{ signatureFlags }] = releasesOf({
+    helmDefaults,
+    repositories: [{ name: 'repo', ...repository }],
+    releases: [{ name: 'r', chart: 'repo/r', ...release }],
+  })
+  expect(formatFlags(signatureFlags)).toBe(flags)
 })

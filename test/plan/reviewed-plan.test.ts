@@ -12,7 +12,7 @@ const project = {
   releases: [],
   userFlags: [],
   options: {},
-  invocation: { selectors: [], stateValues: [], needs: [] },
+  invocation: { selectors: [], stateValues: [], needs: [], env: {} },
 }
 project.releases.push({ file: { syncArgs: [] }, flags: [] })
 
@@ -26,6 +26,7 @@ async function planOf({ was, is, again = is, commands = [], known = [] }, review
     secrets,
     kubectl: [],
     async answer() {},
+    confirmDrift: async (suspects) => suspects,
     pair: async () => changeSet.changes,
     predict: async () => changeSet,
     follow: async (_, own) => own,

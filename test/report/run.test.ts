@@ -16,6 +16,8 @@ const planOf = (changes) => ({
     [
       'steps',
       'releases',
+      'drift',
+      'copies',
       'repairs',
       'findings',
       'blockers',

@@ -67,7 +67,13 @@ class Scene {
     this.folder = mkdtempSync(join(dirname(cluster.kubeconfig), 'project-'))
     // A bundle of extra CAs would cost every start of Node a quarter of a second.
     const { NODE_EXTRA_CA_CERTS, ...env } = cluster.env
-    this.env = { ...env, SHIPSTEP_STATE_NAMESPACE: this.state, HELMFILE_UPGRADE_NOTICE_DISABLED: '1' }
+    // A verification waits for half a minute, so a test that wants one asks for it.
+    this.env = {
+      ...env,
+      SHIPSTEP_STATE_NAMESPACE: this.state,
+      SHIPSTEP_VERIFY: 'false',
+      HELMFILE_UPGRADE_NOTICE_DISABLED: '1',
+    }
   }
 
   /** Starts the built CLI. Await the result for its exit code and output. */

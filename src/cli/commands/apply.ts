@@ -6,10 +6,5 @@ import { sync } from './sync.ts'
 export function run(host: Host, flags: RunFlags): Promise<number> {
   refuseThreeWayDiff(host.env)
   // To helmfile, --concurrency is a limit on releases.
-  const syncConcurrency = flags.syncConcurrency ?? flags.concurrency ?? 0
-  return sync(
-    host,
-    { ...flags, syncConcurrency, changedOnly: true, verify: flags.verify ?? true, runsPreapply: true },
-    'apply',
-  )
+  return sync(host, { ...flags, syncConcurrency: flags.syncConcurrency ?? flags.concurrency }, 'apply')
 }

@@ -22,9 +22,10 @@ export async function run(host: Host, flags: PlanFlags): Promise<number> {
   const result = await (flags.application.length > 0
     ? ofApplications(host, flags)
     : upOrSync(host, { ...flags, dryRun: true }, 'plan'))
-  const { changes, releases } = result.report
+  const { changes, drift, releases } = result.report
   const hasChanges =
     changes.length > 0 ||
+    drift.length > 0 ||
     releases.some((it) => !['upgrade', 'skip'].includes(it.action) || it.fromChart !== it.toChart)
   return conclude(host, flags, result) || (flags.detailedExitcode && hasChanges ? HAS_CHANGES : 0)
 }
@@ -41,10 +42,13 @@ async function ofApplications(host: Host, flags: PlanFlags): Promise<RunResult> 
   })
 }
 
-/** What `up` would do or, with nothing pending or no version to start from, what `sync` would. */
-export async function upOrSync(host: Host, flags: UpFlags, command: string): Promise<RunResult> {
+/** What `up` would do or, with nothing pending or no version to start from, a sync: for a plan, that of `apply`. */
+export async function upOrSync(host: Host, flags: UpFlags, command: 'plan' | 'rehearse'): Promise<RunResult> {
   const modules = await loadModules(flags.upgrades, host.signal)
-  const [ofUp, ofSync] = [pendingForUp(host, flags, modules), pendingForSync(host, modules, flags.from)]
+  const [ofUp, ofSync] = [
+    pendingForUp(host, flags, modules),
+    pendingForSync(host, modules, { from: flags.from, isApply: command === 'plan' }),
+  ]
   const pendingWork = (ledger: Ledger): PendingWork => {
     if (flags.phase || flags.sync === false) return ofUp(ledger)
     const up = hasModulesToGoBy(flags, modules, ledger) ? ofUp(ledger) : undefined

@@ -13,7 +13,9 @@ export function run(host: Host, flags: RunFlags): Promise<number> {
 }
 
 export async function sync(host: Host, flags: RunFlags, command: 'sync' | 'apply'): Promise<number> {
-  const pendingWork = pendingForSync(host, await loadModules(flags.upgrades, host.signal))
+  const pendingWork = pendingForSync(host, await loadModules(flags.upgrades, host.signal), {
+    isApply: command === 'apply',
+  })
   return conclude(
     host,
     flags,
@@ -29,7 +31,7 @@ export function lacksStart({ arePackaged, upgrades }: Modules, { version }: Ledg
 export function pendingForSync(
   { terminal }: Host,
   modules: Modules,
-  from?: string,
+  { from, isApply = false }: { from?: string; isApply?: boolean },
 ): (ledger: Ledger) => PendingWork {
   const warn = lazy(() =>
     terminal.warn(
@@ -38,6 +40,6 @@ export function pendingForSync(
   )
   return (ledger) => {
     if (!from && lacksStart(modules, ledger)) warn()
-    return workOfSync(modulesFor(modules, ledger), ledger)
+    return { ...workOfSync(modulesFor(modules, ledger), ledger), isApply }
   }
 }

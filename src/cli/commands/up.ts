@@ -42,7 +42,7 @@ async function orSync(
   const pending = hasModulesToGoBy(flags, modules, ledger) ? up.pendingWork(ledger) : undefined
   if (pending && pending.from !== pending.to) return up
   for (const version of pending?.neverRan ?? []) host.terminal.warn(neverRanText(version))
-  return { command: 'sync', upgrades: [], pendingWork: pendingForSync(host, modules, flags.from) }
+  return { command: 'sync', upgrades: [], pendingWork: pendingForSync(host, modules, flags) }
 }
 
 export function hasModulesToGoBy(flags: UpFlags, modules: Modules, ledger: Ledger): boolean {

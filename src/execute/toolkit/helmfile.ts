@@ -17,7 +17,7 @@ export function helmfileTool(run: StepRun): Omit<StepContext['helmfile'], 'envir
     async sync(selector) {
       if (!selector)
         throw new ShipstepError('helmfile.sync needs a selector', 'Give one, such as name=ingress.')
-      const source = helmfileSource(session, await openProject(session, [selector]), {
+      const source = helmfileSource(session, await openProject(session, { selectors: [selector] }), {
         ledger: run.store.ledger,
       })
       const own = await plan(liveCluster(session), source, {

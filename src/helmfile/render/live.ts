@@ -37,6 +37,8 @@ export interface LiveCluster {
   proofs: Proof[]
   /** A dry run stores no proof, and makes no second plan. */
   keepsInputs: boolean
+  /** helmfile's `prepare` hooks are told that the command is `apply`. They may then write, so this needs the lock. */
+  asApply: boolean
 }
 
 // Each Helm takes over 100 MiB, and more than a core.
@@ -92,7 +94,18 @@ interface Pass {
 /** Also gives the releases that saw other kinds than they will in the sync. */
 async function renderPass(
   project: Project,
-  { kube, discovery, log, secrets, skips, serverVersion, historyOf, proofs, keepsInputs }: LiveCluster,
+  {
+    kube,
+    discovery,
+    log,
+    secrets,
+    skips,
+    serverVersion,
+    historyOf,
+    proofs,
+    keepsInputs,
+    asApply,
+  }: LiveCluster,
   { known, only, earlier, isLater = false, isSecond = false }: Pass,
 ): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
   const renders = new Map(known.map((render) => [render.release, render]))
@@ -167,7 +180,7 @@ async function renderPass(
     only && project.invocation.needs.length === 0 ? narrowed(project.invocation, only) : project.invocation
   const concurrency = concurrencyFor(project)
   const args = [
-    'diff',
+    ...(asApply ? ['apply', '--interactive'] : ['diff']),
     `--concurrency=${concurrency}`,
     ...invocation.needs,
     ...reuseArgs(project),
@@ -175,7 +188,10 @@ async function renderPass(
   ]
   const interception = { helm: project.helm, verbs: ['diff', 'template'], answer }
   const output = await withDiffPlugin(project, kube.signal, (env) =>
-    interceptedHelmfile({ ...invocation, env }, args, interception, { signal: kube.signal }),
+    interceptedHelmfile({ ...invocation, env }, args, interception, {
+      signal: kube.signal,
+      input: asApply ? refusalsFor(project) : '',
+    }),
   )
   const inOrder = [...renders.values()]
   if (concurrency > 1 && !only)
@@ -189,6 +205,12 @@ async function renderPass(
     )
     .map(({ release }) => release)
   return { renders: inOrder, outdated: [...new Set(outdated)] }
+}
+
+/** No diff reports a change, so `helmfile apply` asks only about uninstalls: once for a file, reading 4 KiB each time. */
+function refusalsFor({ releases }: Project): string {
+  const files = new Set(releases.filter(({ installed }) => !installed).map(({ file }) => file))
+  return 'n\n'.repeat(2048 * files.size)
 }
 
 /** However the calls overlap, helmfile prints their output in the order of the sync. */

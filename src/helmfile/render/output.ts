@@ -30,6 +30,7 @@ export interface Render {
   /** The paths that its chart has looked up. */
   lookups?: string[]
   /** As a revision of it would have. */
+  outputDigest?: string
   substance?: string
   /** The files in the chart's folder that its `crds/` come from, if they are there. */
   crdFiles?: string[]

@@ -16,7 +16,7 @@ export function proofOf(
   { isItsOwn }: { isItsOwn: boolean },
 ): Proof | undefined {
   if (substance !== record.substance)
-    return { release: labelOf(release), seal: '', isRandom: true, reads: [] }
+    return isItsOwn ? { release: labelOf(release), seal: '', isRandom: true, reads: [] } : undefined
   if (!inputs || inputs.onTimeOrChance || (isItsOwn && inputs.onRevision)) return undefined
   return {
     release: labelOf(release),

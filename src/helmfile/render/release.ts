@@ -9,7 +9,13 @@ import type { Helm } from '../../helm/binary.ts'
 import { supports, TAKES_OWNERSHIP_SINCE } from '../../helm/binary.ts'
 import { parseFlags } from '../../helm/flags.ts'
 import type { HelmRecord } from '../../helm/record-format.ts'
-import { chartOf, deployHooksOf, measureRecord, recordSchema, substanceOf } from '../../helm/record-format.ts'
+import {
+  chartOf,
+  deployHooksOf,
+  digestsOfRecord,
+  measureRecord,
+  recordSchema,
+} from '../../helm/record-format.ts'
 import type { History, RevisionContent } from '../../helm/records.ts'
 import { labelOf } from '../../objects/object.ts'
 import type { Proof } from '../../state/proofs.ts'
@@ -105,7 +111,7 @@ export async function renderRelease(
     recordSize: measureRecord(json, record),
     inputs: call && { ...call, reads },
     lookups: [...reads.keys()],
-    substance: substanceOf(record),
+    ...digestsOfRecord(record),
     crdFiles: crdFilesIn(resolve(cwd, diff.chart), crds, crdsText),
     over,
   }
@@ -119,7 +125,7 @@ async function fromRecord(
   record: RevisionContent,
   { crdFiles }: Proof,
 ): Promise<Omit<Render, 'release'>> {
-  const { chart, substance, values } = record
+  const { chart, outputDigest, substance, values } = record
   const folder = resolve(renderer.cwd, upgrade.chart)
   const text = crdFiles
     ? asOutput(
@@ -140,7 +146,7 @@ async function fromRecord(
     ...asRendered(record.templates(), 'template'),
     ...asRendered(hooks, 'hook'),
   ]
-  return { objects, chart, substance, crdFiles }
+  return { objects, chart, outputDigest, substance, crdFiles }
 }
 
 function renderFailure(helm: Helm, subject: string, result: ChildResult): HelmfileError {

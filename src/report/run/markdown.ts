@@ -9,7 +9,16 @@ import { runText, stepTable } from '../run.ts'
 import { count, plain, printable } from '../text.ts'
 import { diffLines } from './diff.ts'
 import { imageLines, RELEASE_HEADINGS, releaseRows } from './releases.ts'
-import { commandLines, foldedChanges, healthViewOf, remarks, removals, sortedFindings } from './wording.ts'
+import {
+  commandLines,
+  DRIFT_HEADING,
+  driftLines,
+  foldedChanges,
+  healthViewOf,
+  remarks,
+  removals,
+  sortedFindings,
+} from './wording.ts'
 
 const RESTARTS_WIDTH = 400
 const IMAGES_SHOWN = 10
@@ -34,6 +43,7 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
     ...(removed.length > 0 ? [`#### ${heading.slice(0, -1)}\n\n${fenced(removed.map(oneLine))}`] : []),
     ...releaseBlocks(report),
     images.length > IMAGES_SHOWN ? folded(count(images.length, 'image'), images) : fenced(images),
+    folded(DRIFT_HEADING, driftLines(report, 10).map(oneLine)),
     ...findings('Warning', warnings),
     fenced([...covered, ...remarks(report, 10), ...relabelled, ...report.stays].map(oneLine)),
     folded('Steps', [...stepTable(report.steps, plain), ...commandLines(report).map(oneLine)]),

@@ -7,7 +7,7 @@ import { repairNotes, repairSections } from '../repairs.ts'
 import type { Paint } from '../text.ts'
 import { count, table } from '../text.ts'
 import { imageLines, RELEASE_HEADINGS, releaseRows } from './releases.ts'
-import { moduleAdvice, remarks, removals, sortedFindings } from './wording.ts'
+import { DRIFT_HEADING, driftLines, moduleAdvice, remarks, removals, sortedFindings } from './wording.ts'
 
 /** How many entries of each list are shown. Blockers always are. */
 interface Detail {
@@ -43,6 +43,7 @@ function withDetail(report: RunReport, detail: Detail, paint: Paint): string {
     [...findingLines('Blocker', 'red', blockers, paint), ...moduleAdvice(report)],
     deletionLines(report, detail, paint),
     releaseLines(report, detail, paint),
+    driftSection(report, detail, paint),
     warningLines(warnings, detail, paint),
     ...(inFull ? repairSections(report.repairs, paint) : []),
     [
@@ -79,6 +80,13 @@ function releaseLines(report: RunReport, detail: Detail, paint: Paint): string[]
     ...shown.slice(0, -1),
     last,
   ].filter(Boolean)
+}
+
+function driftSection(report: RunReport, { warningsOfRule: shown, names }: Detail, paint: Paint): string[] {
+  const lines = driftLines(report, names).map(oneLine)
+  if (lines.length === 0) return []
+  const listed = [...lines.slice(0, shown), ...more(lines.length - shown, 'object')]
+  return [paint('bold', `${DRIFT_HEADING}:`), ...listed.map((line) => `  ${line}`)]
 }
 
 function warningLines(warnings: FindingSummary[], detail: Detail, paint: Paint): string[] {

@@ -2,10 +2,10 @@ import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
 import { READ_ONLY } from '../../plan/offline.ts'
 import type { ReleaseSummary } from '../../plan/release-summary.ts'
-import type { ChangeSummary } from '../../plan/summary.ts'
+import type { ChangeSummary, DriftSummary } from '../../plan/summary.ts'
 import { isHelmfileKey, VERIFY_KEY } from '../../plan/task.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
-import { listOf } from '../../rules/wording.ts'
+import { listOf, shortValue } from '../../rules/wording.ts'
 import type { HealthView } from '../health.ts'
 import { subjectOf } from '../notes.ts'
 import { count } from '../text.ts'
@@ -69,6 +69,19 @@ export function removals(report: RunReport): { uninstalls: string[]; heading: st
     heading: `${isForeseen(report) ? 'Deletes' : 'Deleted'} ${count(removed.length, 'object')}:`,
     objects: removed.map((change) => `${nameOf(change)} (${authorOf(change)})${why(change)}`),
   }
+}
+
+export const DRIFT_HEADING = 'Drift in unchanged releases, which only `shipstep sync` takes back'
+
+export function driftLines({ drift }: RunReport, shown: number): string[] {
+  const described = ({ path, ...values }: DriftSummary['fields'][number]): string =>
+    'after' in values
+      ? `${path} (${shortValue(values.before)}, where the chart has ${shortValue(values.after)})`
+      : path
+  return drift.map(
+    (it) =>
+      `${nameOf(it)} (${it.release}) is ${it.state}${it.fields.length > 0 ? `: ${listOf(it.fields.map(described), shown)}` : ''}`,
+  )
 }
 
 /** One line each: what comes first, what else runs, and what the plan cannot be sure of. */
@@ -214,7 +227,9 @@ function resultOf(report: RunReport): string {
     const found = `has ${count(changes.length, 'change')} and ${blockers.length > 0 ? count(blockers.length, 'blocker') : 'no blocker'}`
     const unfollowed = report.findings.filter(({ rule }) => rule === 'not-followed').length
     const caveat = unfollowed > 0 ? `, but has not followed ${count(unfollowed, 'Application')}` : ''
-    return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? `${found}${caveat}` : 'is incomplete'}. Nothing was written.${left}`
+    const drifted =
+      report.drift.length > 0 ? ` It leaves the drift of ${count(report.drift.length, 'object')} alone.` : ''
+    return `The plan of ${journey} ${outcome === 'planned' || outcome === 'blocked' ? `${found}${caveat}` : 'is incomplete'}.${drifted} Nothing was written.${left}`
   }
   const standing = standingOf(report, ' ')
   const changed = `${count(changes.length, 'object')} changed`

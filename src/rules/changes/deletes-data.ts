@@ -5,7 +5,7 @@ import { hooksToRun } from '../../changes/unit.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf, labelOf, nameOf } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
-import { isRelease, settingsOf } from '../../releases/release.ts'
+import { isRelease } from '../../releases/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { Finding, Offer } from '../finding.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
@@ -52,8 +52,7 @@ const deletions = eachChange((change, { isOffline, changes }, context) => {
   if (!loss) return undefined
   const kept = keptWithin(change, changes)
   const although = kept.length > 0 ? `, even what is to be kept: ${listOf(kept)}` : ''
-  const isError =
-    drop.cause === 'still-rendered' || (certain !== undefined && !isAskedFor(drop)) || kept.length > 0
+  const isError = drop.cause === 'still-rendered' || certain !== undefined || kept.length > 0
   return {
     severity: isError ? 'error' : 'warning',
     message: `${causeOf(change, drop)} deletes ${loss}${although}`,
@@ -160,9 +159,7 @@ function passingClaims(changeSet: ChangeSet): Verdict[] {
   const known = new Set(changes.map(({ id }) => keyOf(id)))
   return hooksToRun(changeSet)
     .filter((hook) => !isOffline && kindKeyOf(hook.id) === '/PersistentVolumeClaim' && hook.isDeletedAfter)
-    .filter(
-      ({ id, unit }) => isRelease(unit) && !known.has(keyOf(id)) && !settingsOf(unit).isUninstallAskedFor,
-    )
+    .filter(({ id, unit }) => isRelease(unit) && !known.has(keyOf(id)))
     .map(({ id, unit }) => ({
       severity: 'warning',
       object: id,

@@ -1,20 +1,22 @@
 import { isFollowed } from '../../applications/followed.ts'
 import type { Change } from '../../changes/change.ts'
+import { unitOf } from '../../changes/change.ts'
 import { compare } from '../../changes/compare.ts'
 import type { DesiredObject } from '../../changes/unit.ts'
-import { isServerSide, onRecord } from '../../changes/unit.ts'
+import { isServerSide, objectsOf, onRecord } from '../../changes/unit.ts'
 import { keyOf, labelOf } from '../../objects/object.ts'
 import { isRelease, releasesIn, settingsOf } from '../../releases/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { releaseId } from '../finding.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
-import { listOfPaths, titleOf } from '../wording.ts'
+import { acceptFlag, listOfPaths, titleOf } from '../wording.ts'
 
 export const sharedObject: ChangeRule = {
   id: 'shared-object',
   check: (changeSet) => [
     ...sharedReleases(changeSet),
     ...sharedObjects(changeSet),
+    ...sharedWithSkipped(changeSet),
     ...sharedWithArgoCd(changeSet),
   ],
 }
@@ -56,6 +58,27 @@ function sharedObjects({ changes }: ChangeSet): Verdict[] {
         object: copies[0].id,
         message: `Releases ${releases.join(' and ')} each render it, so ${harm ?? 'the last one wins, and either deletes it by dropping it'}`,
         fix: 'Render it in one release only.',
+        isAcceptable: true,
+      },
+    ]
+  })
+}
+
+/** A release that is skipped does not put right what another does to its object. */
+function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): Verdict[] {
+  const templates = objectsOf({ units: skipped }).filter(({ origin }) => origin === 'template')
+  const holders = new Map(templates.map(({ id, unit }) => [keyOf(id), unit]))
+  return changes.flatMap((change): Verdict[] => {
+    const { id, action, fields } = change
+    const [holder, writer] = [holders.get(keyOf(id)), unitOf(change)]
+    if (!holder || !writer || action === 'none' || action === 'keep') return []
+    const isLoss = action === 'delete' || fields.some(({ after }) => after === undefined)
+    return [
+      {
+        severity: isLoss ? 'error' : 'warning',
+        object: id,
+        message: `Release ${labelOf(holder)} renders it and is skipped, while ${titleOf(writer)} ${action}s it`,
+        fix: `Render it in one release only.${isLoss ? ` If that is meant, pass ${acceptFlag('shared-object', id)}.` : ''}`,
         isAcceptable: true,
       },
     ]

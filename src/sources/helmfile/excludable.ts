@@ -1,6 +1,7 @@
 import { narrowed } from '../../helmfile/cli.ts'
 import type { Project } from '../../helmfile/project.ts'
 import { readReleases } from '../../helmfile/project.ts'
+import { asksForCommand } from '../../helmfile/state.ts'
 import { labelOf } from '../../objects/object.ts'
 import type { Release } from '../../releases/release.ts'
 
@@ -14,12 +15,15 @@ export async function excludable(
   wanted: Release[],
   signal: AbortSignal,
 ): Promise<Release[]> {
-  const hooked = wanted.filter(({ settings }) => settings.helmfileHooks.length > 0)
-  const others = all.flatMap((it) => (wanted.includes(it) ? [] : (it.declaration ?? [])))
-  if (project.options.runsPreapply || hooked.length === 0 || others.length === 0) return wanted
-  const reached = (await readReleases(narrowed(project.invocation, others), project.userFlags, signal)).map(
-    labelOf,
-  )
-  const rest = wanted.filter((it) => !hooked.includes(it) || !reached.includes(labelOf(it)))
-  return rest.length === wanted.length ? wanted : excludable(project, all, rest, signal)
+  if (project.options.isApply) return wanted
+  // Only `apply` can learn what such a hook prepares for a sync.
+  const known = wanted.filter(({ declaration }) => !declaration || !asksForCommand(declaration))
+  const hooked = known.filter(({ settings }) => settings.helmfileHooks.length > 0)
+  const others = all.flatMap((it) => (known.includes(it) ? [] : (it.declaration ?? [])))
+  if (hooked.length === 0 || others.length === 0) return known
+  const reached = project.hasNamesakes
+    ? all.map(labelOf)
+    : (await readReleases(narrowed(project.invocation, others), project.userFlags, signal)).map(labelOf)
+  const rest = known.filter((it) => !hooked.includes(it) || !reached.includes(labelOf(it)))
+  return rest.length === known.length ? known : excludable(project, all, rest, signal)
 }

@@ -22,6 +22,7 @@ import { labelOf } from '../../objects/object.ts'
 import type { Release, ReleaseDraft } from '../../releases/release.ts'
 import { isStuck, releasesFrom, releasesIn } from '../../releases/release.ts'
 import type { ReleaseSettings } from '../../releases/settings.ts'
+import type { HelmfileOptions } from '../../session/helmfile-options.ts'
 import type { Session } from '../../session/session.ts'
 import type { Proof } from '../../state/proofs.ts'
 import type { TouchedRelease } from '../../state/rollback-point.ts'
@@ -45,8 +46,8 @@ interface RenderSources {
 
 export type Histories = Map<DeclaredRelease, History | undefined>
 
-export function openProject(session: Session, selectors = session.helmfile.selectors): Promise<Project> {
-  return loadProject({ ...session.helmfile, selectors }, session.kube.context, session.env, session.signal())
+export function openProject(session: Session, options: Partial<HelmfileOptions> = {}): Promise<Project> {
+  return loadProject({ ...session.helmfile, ...options }, session.kube.context, session.env, session.signal())
 }
 
 export async function readHistories(
@@ -70,12 +71,20 @@ export interface RenderOptions {
   proofs?: Proof[]
   /** For a run that will plan again, or store proofs. */
   keepsInputs?: boolean
+  asApply?: boolean
 }
 
 export async function renderHelmfile(
   session: Session,
   project: Project,
-  { mayFail = false, earlier, touched = [], proofs = [], keepsInputs = false }: RenderOptions = {},
+  {
+    mayFail = false,
+    earlier,
+    touched = [],
+    proofs = [],
+    keepsInputs = false,
+    asApply = false,
+  }: RenderOptions = {},
 ): Promise<Rendering> {
   const { kube, log, secrets, warnOnce } = session
   if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
@@ -97,6 +106,7 @@ export async function renderHelmfile(
     historyOf: (release) => histories.get(release),
     proofs,
     keepsInputs,
+    asApply,
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
   for (const render of renders) {
@@ -195,6 +205,7 @@ async function draftOf(
     recordSize,
     failure,
     inputs,
+    outputDigest,
     substance,
     crdFiles,
     lookups,
@@ -225,10 +236,7 @@ async function draftOf(
     settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
     render: { inputs, substance, crdFiles, lookups },
-    isAsOnRecord:
-      history?.latest.status === 'deployed' &&
-      record?.substance === substance &&
-      record?.serverSide === project.helm.major >= 4,
+    rendersAsDeployed: history?.latest.status === 'deployed' && record?.outputDigest === outputDigest,
     unrendered: failure?.message ?? stuck,
   }
 }
@@ -239,7 +247,7 @@ export function settingsFor(
   wasServerSide: boolean,
 ): ReleaseSettings {
   const { flags, hooks, needs, installed } = release
-  const before = [...(options.runsPreapply ? ['preapply'] : []), 'presync']
+  const before = [...(options.isApply ? ['preapply'] : []), 'presync']
   const events = [...before, ...(installed ? [] : ['preuninstall', 'postuninstall']), 'postsync']
   return {
     serverSide: helm.major >= 4,

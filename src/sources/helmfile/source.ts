@@ -3,11 +3,15 @@ import type { Helm } from '../../helm/binary.ts'
 import { HelmfileError } from '../../helmfile/cli.ts'
 import type { Project } from '../../helmfile/project.ts'
 import { renderOffline } from '../../helmfile/render/offline.ts'
+import type { DeclaredRelease } from '../../helmfile/state.ts'
+import { asksForCommand } from '../../helmfile/state.ts'
 import { unlessForbidden } from '../../kube/api-error.ts'
+import { labelOf } from '../../objects/object.ts'
 import { releasesIn } from '../../releases/release.ts'
 import type { Finding } from '../../rules/finding.ts'
 import type { Situation } from '../../rules/helm-settings.ts'
 import { settingFindings } from '../../rules/helm-settings.ts'
+import { listOf } from '../../rules/wording.ts'
 import type { Session } from '../../session/session.ts'
 import { EMPTY_LEDGER } from '../../state/ledger-format.ts'
 import type { Source } from '../source.ts'
@@ -15,12 +19,16 @@ import { excludable } from './excludable.ts'
 import { readLeftBehind, rosterOf } from './left-behind.ts'
 import type { Rendering } from './render.ts'
 import { openProject, readHistories, renderHelmfile, stateFrom } from './render.ts'
+import { unchangedReleases } from './unchanged.ts'
 
-/** A helmfile's selected releases, as Helm will render them in this cluster. */
+/**
+ * A helmfile's selected releases, as Helm will render them in this cluster. With `asApply` it is loaded a second time
+ * under the lock, and is then rendered by `helmfile apply`.
+ */
 export function helmfileSource(
   session: Session,
   opened: Project,
-  { skipPreview = false, ledger = EMPTY_LEDGER, keepsInputs = false } = {},
+  { skipPreview = false, ledger = EMPTY_LEDGER, keepsInputs = false, asApply = false } = {},
 ): Source {
   const { kube, secrets, signal } = session
   let rendering: Rendering | undefined
@@ -30,14 +38,15 @@ export function helmfileSource(
 
     async load(depth) {
       // Steps may have changed what the helmfile's templates read.
-      const project = isFirst ? opened : await openProject(session, opened.invocation.selectors)
+      const project = isFirst ? opened : await openProject(session, opened.options)
+      const isAsApply = asApply && !isFirst
       isFirst = false
       const { helm, releases } = project
       const deployer = { kind: 'helmfile' as const, helm, project, roster: rosterOf(project), gone: [] }
       const obstacles = settingFindings(releases, situationOf(session, helm))
       // Such a helmfile is not even rendered, since Helm might ask the wrong cluster.
       if (obstacles.length > 0) return { discovery: await kube.discover(), units: [], obstacles }
-      if (skipPreview && depth === 'early') {
+      if ((skipPreview || asApply) && depth === 'early') {
         const failure = new HelmfileError('The preview is skipped')
         const renders = releases
           .filter((it) => it.installed)
@@ -53,6 +62,7 @@ export function helmfileSource(
         touched: ledger.rollback?.releases,
         proofs: ledger.proofs,
         keepsInputs,
+        asApply: isAsApply,
       })
       const { state, again } = rendering
       const { leftBehind, gone } = await readLeftBehind(
@@ -65,7 +75,9 @@ export function helmfileSource(
         ...state,
         deployer: { ...deployer, gone },
         leftBehind,
+        findings: isAsApply ? [] : misledHooks(releases),
         renderAgain: again,
+        unchanged: (paired) => unchangedReleases(state, paired, ledger.owedHooks),
         excludable: (some) => excludable(project, releasesIn(state), some, signal()),
       }
     },
@@ -77,6 +89,19 @@ export function helmfileSource(
       return (await unlessForbidden(withHistories())) ?? stateFrom(session, opened, renders, new Map())
     },
   }
+}
+
+function misledHooks(releases: DeclaredRelease[]): Finding[] {
+  const names = releases.filter(asksForCommand).map(labelOf)
+  if (names.length === 0) return []
+  return [
+    {
+      rule: 'not-previewed',
+      severity: 'warning',
+      message: `A \`prepare\` hook of ${listOf(names, 3)} asks for helmfile's command and was told \`diff\`, so the sync may deploy something else`,
+      fix: '`shipstep apply` tells it `apply`, and judges what it then prepares. For a plan to see that, have the hook prepare the same for `diff`.',
+    },
+  ]
 }
 
 export function otherClusters(session: Session, { releases, helm }: Project): Finding[] {

@@ -209,6 +209,16 @@ export default [
     }),
   ],
   [
+    'a new Ingress names the targetPort, which some controllers take',
+    upgrade([], [service('api', { ports: [{ port: 80, targetPort: 8080 }] }), ingress({ number: 8080 })]),
+    warning(ingress({}).metadata.name, 'only as a targetPort'),
+  ],
+  [
+    'or a port that the Service does not have at all',
+    upgrade([], [service('api'), ingress({ number: 8080 })]),
+    error(ingress({}).metadata.name, 'does not have that'),
+  ],
+  [
     'a hook only calls a namesake',
     upgrade([web], [signing, hook(withPod(job('smoke'), {}, { args: ['http://login:80'] }))], {
       live: [login],

@@ -26,9 +26,9 @@ export default [
     error(crd.metadata.name, '1 Widget (n/w)', 'keep'),
   ],
   [
-    'an uninstall that was asked for is a warning',
+    'an uninstall that was asked for needs consent too',
     upgrade([claim('data')], [], { settings: { isUninstallAskedFor: true } }),
-    warning('data', 'is uninstalled', 'keep'),
+    error('data', 'is uninstalled', 'keep'),
   ],
   [
     'a move offers adopt first',

@@ -1,0 +1,75 @@
+import { isDeepStrictEqual } from 'node:util'
+import pLimit from 'p-limit'
+import type { Change } from '../changes/change.ts'
+import { newChange } from '../changes/change.ts'
+import type { Difference } from '../changes/compare.ts'
+import { compare } from '../changes/compare.ts'
+import { isUnchangedCrd } from '../changes/known-outcome.ts'
+import { replacingPatch } from '../changes/merge.ts'
+import { fromManifests } from '../changes/predict.ts'
+import { isWithin, overlaps, pathOf } from '../fields/field-path.ts'
+import { fieldsOf, HELM, isPerson } from '../fields/managers.ts'
+import { ApiError, orRefusal } from '../kube/api-error.ts'
+import type { LiveObject, Manifest } from '../objects/object.ts'
+import { labelOf } from '../objects/object.ts'
+import { textAt, valueAt } from '../objects/value-at.ts'
+import type { Session } from '../session/session.ts'
+
+// Drift is the change that would give an object back what its release has deployed: a creation if it is absent.
+
+const REPLICAS = pathOf('spec', 'replicas')
+// A webhook that is down must not hold up a run that does not touch the object.
+const ATTEMPTS = 2
+
+/** By the manifests alone. Each object's action is `none` unless it has drifted. */
+export function driftIn(paired: Change[]): Change[] {
+  const autoscaled = new Set(paired.flatMap(({ before }) => scaleTargetOf(before) ?? []))
+  return paired.map(({ id, apiVersion, before, previous, desired }) => {
+    const live = before?.metadata.deletionTimestamp ? undefined : before
+    const change = { ...newChange(id, apiVersion, live), previous, desired }
+    if (!live) return deletesItself(desired?.manifest) ? change : { ...change, action: 'create' }
+    if (isUnchangedCrd(change)) return change
+    const { after, fields: all } = fromManifests(change, '')
+    const isScaled = autoscaled.has(`${id.kind} ${labelOf(id)}`)
+    const fields = all.filter((field) => !isMeantToChange(field, live, isScaled))
+    return fields.length > 0 ? { ...change, action: 'update', after, fields } : change
+  })
+}
+
+/** Asks the API server about each altered object, as admission and its own spelling also make an object differ from its manifest. */
+export function confirmDrift({ kube, concurrency }: Session, suspects: Change[]): Promise<Change[]> {
+  const client = kube.guardedBy({ maxAttempts: ATTEMPTS })
+  return pLimit(concurrency).map(suspects, async (change): Promise<Change> => {
+    const { id, action, before, after, desired } = change
+    if (action !== 'update' || !before || !after || !desired?.resource) return change
+    const result = await orRefusal(client.tryOut(desired.resource, id, replacingPatch(before, after)))
+    if (result instanceof ApiError) return change
+    const fields = compare(before, result).filter(({ path }) =>
+      change.fields.some((it) => overlaps(it.path, path)),
+    )
+    return { ...change, action: fields.length > 0 ? 'update' : 'none', fields }
+  })
+}
+
+function deletesItself(manifest: Manifest | undefined): boolean {
+  return manifest?.kind === 'Job' && valueAt(manifest, ['spec', 'ttlSecondsAfterFinished']) !== undefined
+}
+
+/** That of a HorizontalPodAutoscaler, or of KEDA's ScaledObject, which may leave out the kind. */
+function scaleTargetOf(object: Manifest | undefined): string | undefined {
+  const [kind = 'Deployment', name] = ['kind', 'name'].map((key) =>
+    textAt(object, ['spec', 'scaleTargetRef', key]),
+  )
+  return name && `${kind} ${labelOf({ namespace: object?.metadata.namespace ?? '', name })}`
+}
+
+/** An autoscaler sets replicas, and a controller fills in what a chart leaves empty, such as a caBundle. */
+function isMeantToChange({ path, before, after }: Difference, live: LiveObject, isScaled: boolean): boolean {
+  const holders = (live.metadata.managedFields ?? []).filter(
+    (entry) => entry.manager !== HELM && fieldsOf(entry).paths.some((it) => isWithin(it, path)),
+  )
+  const controllers = holders.filter(({ manager }) => !isPerson(manager))
+  if (isDeepStrictEqual(path, REPLICAS))
+    return controllers.some(({ subresource }) => subresource === 'scale') || (isScaled && before !== 0)
+  return controllers.length > 0 && (after === '' || isDeepStrictEqual(after, []))
+}

@@ -1,0 +1,52 @@
+import type { Change } from '../changes/change.ts'
+import { manifestsIn } from '../changes/change.ts'
+import { keyOf } from '../objects/object.ts'
+import type { Release } from '../releases/release.ts'
+import { isSkipped, releasesIn } from '../releases/release.ts'
+import type { Loaded } from '../sources/source.ts'
+import type { Cluster } from './cluster.ts'
+
+/** A source's units with their live objects, less the releases that the run skips. */
+export interface Scope {
+  loaded: Loaded
+  paired: Change[]
+  /** All the releases in their order, the skipped ones too. */
+  releases: Release[]
+  /** The objects of the skipped ones. No rule, remedy or task gets to see them, so none can act on their drift. */
+  untouched: Change[]
+}
+
+export async function readScope(
+  cluster: Cluster,
+  whole: Loaded,
+  { changedOnly = false, earlier }: { changedOnly?: boolean; earlier: Change[] },
+): Promise<Scope> {
+  const all = await cluster.pair(whole, earlier)
+  cluster.secrets.addFrom(manifestsIn(all, whole))
+  const releases = releasesIn(whole)
+  const unchanged = whole.unchanged?.(all) ?? []
+  for (const release of unchanged) release.isUnchanged = true
+  const skipped = (changedOnly && (await whole.excludable?.(unchanged))) || []
+  if (skipped.length === 0) return { loaded: whole, paired: all, releases, untouched: [] }
+
+  markSkipped(releases, skipped)
+  const loaded = { ...whole, units: whole.units.filter((it) => !isSkipped(it)), skipped }
+  const paired = await cluster.pair(loaded, all, { isCurrent: true })
+  const touched = new Set(paired.map(({ id }) => keyOf(id)))
+  const untouched = all.filter(({ id, desired }) => isSkipped(desired?.unit) && !touched.has(keyOf(id)))
+  return { loaded, paired, releases, untouched }
+}
+
+/** Notes which of their hooks will not run. */
+function markSkipped(releases: Release[], skipped: Release[]): void {
+  const filesAtWork = releases.flatMap((it) => (skipped.includes(it) ? [] : it.declaration?.file))
+  for (const release of skipped) {
+    const { settings, declaration } = release
+    // helmfile runs `preapply` for all the releases of a file in which one has changed.
+    const staying = settings.helmfileHooks.filter(
+      ({ event }) => event === 'preapply' && filesAtWork.includes(declaration?.file),
+    )
+    release.skipped = { helmfileHooks: settings.helmfileHooks.filter((hook) => !staying.includes(hook)) }
+    release.settings = { ...settings, helmfileHooks: staying }
+  }
+}

@@ -1,0 +1,56 @@
+import { isDeepStrictEqual } from 'node:util'
+import { newChange } from '../changes/change.ts'
+import { isUnchangedCrd } from '../changes/known-outcome.ts'
+import { fromManifests } from '../changes/predict.ts'
+import { othersFields } from '../changes/respellings.ts'
+import type { DesiredObject } from '../changes/unit.ts'
+import type { Definition } from '../objects/crd.ts'
+import { definitionIn, schemaOf, signsOfAge } from '../objects/crd.ts'
+import type { LiveObject, Manifest } from '../objects/object.ts'
+import { idOf, keyOf } from '../objects/object.ts'
+import { lostProperties } from '../objects/schema.ts'
+
+/**
+ * Whether the cluster lacks an object of `crds/`, or has it in an older form. One that is further than the chart's is
+ * not. `rivals` are the copies of it in other charts.
+ */
+export function isCrdBehind(
+  copy: DesiredObject,
+  live: LiveObject | undefined,
+  rivals: DesiredObject[],
+): boolean {
+  if (!live) return true
+  if (isApplied(copy, live)) return false
+
+  const recorded = recordOf(copy)
+  const isNewCopy = recorded !== undefined && !isDeepStrictEqual(recorded, copy.manifest)
+  const [has, wants, had] = [live, copy.manifest, isNewCopy ? recorded : undefined].map(definitionIn)
+  if (has && wants) {
+    if (signsOfAge(wants, has).length > 0) return false
+    if (signsOfAge(has, wants).length > 0) return true
+    // Schemas grow, so the one that lacks more is the older. What the chart has just dropped says nothing of that.
+    const dropped = had ? propertiesBeyond(had, wants) : []
+    const ahead = propertiesBeyond(has, wants).filter((it) => !dropped.includes(it)).length
+    const behind = propertiesBeyond(wants, has).length
+    if (ahead + behind > 0) return behind > ahead
+  }
+  // A record lacks the `crds/` of subcharts. If nothing else accounts for the difference, it is the copy that has changed.
+  if (recorded) return isNewCopy
+  return othersFields(live, copy).length === 0 && !rivals.some((it) => isApplied(it, live))
+}
+
+function isApplied(desired: DesiredObject, live: LiveObject): boolean {
+  const change = { ...newChange(desired.id, live.apiVersion, live), desired, previous: recordOf(desired) }
+  return isUnchangedCrd(change) || fromManifests(change, '').action === 'none'
+}
+
+function recordOf({ unit, id }: DesiredObject): Manifest | undefined {
+  return unit.previousCrds.find((it) => keyOf(idOf(it)) === keyOf(id))
+}
+
+function propertiesBeyond(one: Definition, other: Definition): string[] {
+  return one.versions.flatMap(({ name }) => {
+    const [own, others] = [schemaOf(one, name), schemaOf(other, name)]
+    return own && others ? lostProperties(own, others).map((path) => `${name} ${path}`) : []
+  })
+}

@@ -1,10 +1,10 @@
-import { isWithin, pathOf } from '../fields/field-path.ts'
+import { isWithin, overlaps, pathOf } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import type { Leftover } from '../fields/pruning.ts'
 import type { Resource } from '../kube/resource.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import type { Difference } from './compare.ts'
-import { compare, fieldsSetBy } from './compare.ts'
+import { compare, fieldsSetBy, shapeOf } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
 import type { Dependent } from './dependents.ts'
 import type { Stakes } from './stakes.ts'
@@ -128,6 +128,12 @@ export function newChange(id: ObjectId, apiVersion: string, before: LiveObject |
 
 export function unitOf({ action, desired, drop, hook }: Change): Unit | undefined {
   return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.unit
+}
+
+/** Whether the manifest has another value there than it had, as against only the live object. */
+export function isChangedByManifest({ before, previous, desired }: Change, path: FieldPath): boolean {
+  if (!previous || !desired) return false
+  return compare(previous, desired.manifest, { shape: shapeOf(before) }).some((it) => overlaps(it.path, path))
 }
 
 /** Whether it updates nothing but the labels that name the version of a chart or a program. */

@@ -3,7 +3,7 @@ import type { Application } from '../argocd/application.ts'
 import { APPLICATIONS, deploysTo, LOCAL_CLUSTER, listedBy } from '../argocd/application.ts'
 import { asCascading, outlivesItsApplication } from '../argocd/cascade.ts'
 import { readSettings } from '../argocd/settings.ts'
-import { isKubectl } from '../fields/managers.ts'
+import { isPerson } from '../fields/managers.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { ForbiddenKinds } from '../kube/forbidden-kinds.ts'
@@ -87,10 +87,10 @@ export class DependentFinder {
     return holders.filter((_, index) => isInUse[index])
   }
 
-  /** The claims, and the Secrets and ConfigMaps that somebody has written with kubectl. */
+  /** The claims, and the Secrets and ConfigMaps that a person has written. */
   async dataIn(namespace: string): Promise<Dependent[]> {
     const isByHand = ({ metadata }: LiveObject): boolean =>
-      metadata.managedFields?.some(({ manager }) => isKubectl(manager)) ?? false
+      metadata.managedFields?.some(({ manager }) => isPerson(manager)) ?? false
     const lists = await Promise.all([
       this.#list(CLAIMS, namespace, () => true),
       ...[SECRETS, CONFIG_MAPS].map((resource) => this.#list(resource, namespace, isByHand)),

@@ -1,10 +1,10 @@
-import { fieldsOf, isKubectl } from '../fields/managers.ts'
+import { fieldsOf, isPerson } from '../fields/managers.ts'
 import type { Manifest } from '../objects/object.ts'
-import { kindKeyOf } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Change } from './change.ts'
 import { unitOf } from './change.ts'
 import { withStoredData } from './compare.ts'
+import { holdsValues, lostKeys } from './data-values.ts'
 
 export interface EditedKeys {
   manager: string
@@ -15,7 +15,7 @@ export interface EditedKeys {
 /** The keys of a Secret or ConfigMap that somebody other than its applier has set, and that no manifest would bring back. */
 export function editedKeys(change: Change): EditedKeys[] {
   const { id, before, previous, desired, hook } = change
-  if (!before || !['/Secret', '/ConfigMap'].includes(kindKeyOf(id))) return []
+  if (!before || !holdsValues(id)) return []
   const manifests = [previous, desired?.manifest, hook?.manifest].filter(
     (it): it is Manifest => it !== undefined,
   )
@@ -31,7 +31,15 @@ export function editedKeys(change: Change): EditedKeys[] {
         .filter(([map, key]) => (map === 'data' || map === 'binaryData') && key !== undefined)
         .filter(isInNoManifest)
         .map(([, key = '']) => key),
-      isByHand: isKubectl(entry.manager),
+      isByHand: isPerson(entry.manager),
     }))
+    .filter(({ keys }) => keys.length > 0)
+}
+
+/** Those of them that an update overwrites or removes. */
+export function overwrittenKeys(change: Change): EditedKeys[] {
+  const lost = change.action === 'update' ? lostKeys(change) : []
+  return (lost.length > 0 ? editedKeys(change) : [])
+    .map((edit) => ({ ...edit, keys: edit.keys.filter((key) => lost.includes(key)) }))
     .filter(({ keys }) => keys.length > 0)
 }

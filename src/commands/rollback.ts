@@ -2,6 +2,7 @@ import { ShipstepError } from '../errors.ts'
 import { deploy, prepareToDeploy } from '../execute/deploy.ts'
 import type { Outline, RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
+import { restoreCopies } from '../execute/restore-copies.ts'
 import type { Command, RunOptions, Writes } from '../execute/run.ts'
 import { asStep, carryOut, finishLeftovers } from '../execute/run.ts'
 import { runSteps } from '../execute/step.ts'
@@ -18,6 +19,7 @@ import { withWaivers } from '../rules/waivers.ts'
 import { acceptFlag } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
+import { readRestorations } from '../sources/revisions/restoration.ts'
 import { remediesOfRollback, revisionsSource } from '../sources/revisions/source.ts'
 import { noSource } from '../sources/source.ts'
 import type { Ledger } from '../state/ledger-format.ts'
@@ -43,6 +45,7 @@ interface RollbackWork extends Outline {
   undo: Record<Phase, StepTask[]>
 }
 
+const COPIES_KEY = 'rollback/copies'
 const RELEASES_KEY = 'rollback/releases'
 
 /** Takes back what the ledger's rollback point records. */
@@ -108,9 +111,15 @@ async function flow(
     await finishLeftovers(run)
     await runSteps(stepRun, undo.post, entries.afterTask)
 
+    if (point.copies.length > 0)
+      await asStep(run, COPIES_KEY, run.stepLimit, async () => {
+        const { restorations, stays } = await readRestorations(run.session, point)
+        report.stays.push(...stays)
+        await restoreCopies(run, restorations)
+      })
     if (releases.length > 0)
       await asStep(run, RELEASES_KEY, run.syncLimit, async () => {
-        const isStale = !dryRun && (undo.post.length > 0 || ledger.recreating.length > 0)
+        const isStale = !dryRun && undo.post.length + point.copies.length + ledger.recreating.length > 0
         const final = isStale
           ? await withinLimit(session.signal(), run.stepLimit, () => plan(cluster, source, request))
           : first
@@ -152,6 +161,7 @@ function workOf(point: RollbackPoint, { upgrades, verify }: RollbackRequest): Ro
     done: [],
     pending: [
       ...keysOf(undo.post),
+      ...(point.copies.length > 0 ? [COPIES_KEY] : []),
       ...(point.releases.length > 0 ? [RELEASES_KEY] : []),
       ...keysOf(undo.pre),
       ...(verifies && point.state !== 'rolled-back' ? [VERIFY_KEY] : []),

@@ -10,6 +10,8 @@ import { listOf } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { DEFAULT_CONCURRENCY } from '../session/session.ts'
 import { listBackups } from '../state/backups.ts'
+import type { CopySummary } from '../state/copies.ts'
+import { listCopies } from '../state/copies.ts'
 import { readLease } from '../state/lease.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
@@ -34,6 +36,10 @@ export interface Status {
   paused: string[]
   /** The deletions that the gate has stopped, and that no run has settled yet. */
   spared: RunReport['spared']
+  /** The copies of values that runs have deleted or overwritten. */
+  copies: CopySummary[]
+  /** The namespaces that may have more, in which this user may not list Secrets. */
+  copyGaps: string[]
   /** The releases that an unfinished upgrade has yet to sync. */
   remaining: string[]
   /** The version of that upgrade. */
@@ -53,6 +59,9 @@ export async function readStatus(session: Session, modules: Modules): Promise<St
     : await withOthersWork(session, ledger, { isSync: false })
   const { upgrades } = modulesFor(modules, ledger)
   const backups = await unlessForbidden(listBackups(kube, stateNamespace))
+  const copies = await pLimit(session.concurrency).map(ledger.copyNamespaces, (it) =>
+    unlessForbidden(listCopies(kube, it)),
+  )
   const { holderIdentity: holder, renewTime } = lease?.spec ?? {}
   return {
     version,
@@ -68,6 +77,8 @@ export async function readStatus(session: Session, modules: Modules): Promise<St
       namespace,
       name,
     })),
+    copies: copies.flatMap((it) => it ?? []),
+    copyGaps: ledger.copyNamespaces.filter((_, index) => !copies[index]),
     remaining: partial?.remaining ?? [],
     upgradingTo: partial?.to ?? null,
     rollback:

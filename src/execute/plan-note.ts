@@ -1,3 +1,4 @@
+import { isValuePath } from '../changes/data-values.ts'
 import { isNewToItsUnit } from '../changes/pair.ts'
 import type { History } from '../helm/records.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
@@ -26,8 +27,14 @@ export function withPlanNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
   const recreated = remedies
     .filter((remedy) => remedy.do === 'recreate')
     .map(({ subject }) => keyOf(subject.id))
+  // The values of Secrets and ConfigMaps do come back, from their copies.
   const overwritten = plan.changes
-    .flatMap((change) => describeEdits(change.id, editsLostIn(change)))
+    .flatMap((change) =>
+      describeEdits(
+        change.id,
+        editsLostIn(change).filter(({ path }) => !isValuePath(change.id, path)),
+      ),
+    )
     .map((line) => (line.length > EDIT_LENGTH ? `${line.slice(0, EDIT_LENGTH)}...` : line))
   const crds = plan.changes.filter(
     ({ action, desired }) => action !== 'none' && desired?.origin === 'crds',

@@ -21,6 +21,7 @@ import type { Finding } from '../rules/finding.ts'
 import { blockersOf, distinct, masked, summarizeFinding } from '../rules/finding.ts'
 import type { Secrets } from '../secrets/secrets.ts'
 import type { Deployer } from '../sources/source.ts'
+import type { CopySummary } from '../state/copies.ts'
 import type { SparedObject } from '../state/ledger-format.ts'
 import type { ClusterIdentity, Outline, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
 import type { RunOptions } from './run.ts'
@@ -31,6 +32,7 @@ export class ReportBuilder {
   cluster: ClusterIdentity | null = null
   remaining: string[] = []
   stays: string[] = []
+  readonly copies: CopySummary[] = []
   /** A step has written, or run a program. Its repairs do not count. */
   hasStepWritten = false
   /** The latest plan of the sync, or of the rollback. */
@@ -159,6 +161,7 @@ export class ReportBuilder {
       findings: findings.map(summarizeFinding),
       blockers: blockersOf(findings),
       spared: [...this.#spared.values()],
+      copies: this.copies,
       neverRan,
       remaining,
       stays,

@@ -4,6 +4,7 @@ import type { ReleaseSummary } from '../plan/release-summary.ts'
 import type { ChangeSummary, DriftSummary, HookSummary } from '../plan/summary.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../rules/finding.ts'
+import type { CopySummary } from '../state/copies.ts'
 import type { RunRecord, StepRecord } from '../state/run-record.ts'
 
 export interface StepReport extends Partial<Omit<StepRecord, 'status'>> {
@@ -104,6 +105,8 @@ export interface RunReport extends Pick<Outline, 'command' | 'from' | 'to' | 're
   blockers: Blocker[]
   /** The deletions that the gate has stopped in this run. */
   spared: { release: string; kind: string; namespace: string; name: string }[]
+  /** What this run has saved of the values that it has deleted or overwritten. */
+  copies: CopySummary[]
   /** The modules at or below the deployed version that the ledger has no run of. */
   neverRan: string[]
   /** The releases that have yet to be synced before the version is recorded. */

@@ -3,7 +3,7 @@ import { gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
 import type { Resource } from '../kube/resource.ts'
 import { SECRETS } from '../kube/resource.ts'
-import { textAt } from '../objects/value-at.ts'
+import { listAt, textAt } from '../objects/value-at.ts'
 import { documentsIn, withoutAmendments } from './record-edits.ts'
 
 // Loose, so that a record can be changed and written back whole.
@@ -108,6 +108,17 @@ export function chartOf({ chart }: HelmRecord): ChartId {
     version: chart.metadata?.version,
     home: textAt(chart, ['metadata', 'home']),
   }
+}
+
+/** All that a render is made from, as far as a record has it: the values, and the top chart's files. */
+export function sourceTextsOf({ name, namespace, config, chart }: HelmRecord): string[] {
+  const files = ['templates', 'files'].flatMap((list) => listAt(chart, [list]))
+  const textsIn = (value: unknown): string[] =>
+    typeof value === 'object' && value ? Object.entries(value).flat().flatMap(textsIn) : [String(value)]
+  return [
+    ...textsIn([name, namespace, config, chart.values, chart.metadata]),
+    ...files.map((file) => Buffer.from(textAt(file, ['data']) ?? '', 'base64').toString()),
+  ]
 }
 
 /** The top chart's `crds/`. A record has none of its subcharts' files. */

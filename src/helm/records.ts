@@ -7,13 +7,20 @@ import type { Address, Resource } from '../kube/resource.ts'
 import { CONFIG_MAPS, objectPath, SECRETS } from '../kube/resource.ts'
 import { lazy } from '../lazy.ts'
 import { parseManifests } from '../manifests/parse.ts'
-import type { LiveMetadata, LiveObject, Manifest, NamespacedName } from '../objects/object.ts'
+import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
 import type { ChartValues } from './chart-values.ts'
 import { chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
 import type { ChartId, HelmRecord } from './record-format.ts'
-import { chartOf, crdFilesOf, decodeHelmRecord, digestsOfRecord, encodeHelmRecord } from './record-format.ts'
+import {
+  chartOf,
+  crdFilesOf,
+  decodeHelmRecord,
+  digestsOfRecord,
+  encodeHelmRecord,
+  sourceTextsOf,
+} from './record-format.ts'
 
 /** What Helm has on record of a release. */
 export interface History {
@@ -100,6 +107,28 @@ export async function rewriteRecord(
       if (!hasStatus(error, 409) || (await readRecord(kube, storage, address)).record.manifest !== manifest)
         throw error
     })
+}
+
+/** They are large and seldom needed, so a revision's `content` does not keep them. */
+export async function readSourceTexts(kube: KubeClient, { storage, record }: Revision): Promise<string[]> {
+  return sourceTextsOf((await readRecord(kube, storage, record)).record)
+}
+
+/** The object as each of these revisions has it, as a template or as a hook. */
+export async function readRecordedStates(
+  revisions: Revision[],
+  { kind, namespace, name }: ObjectId,
+): Promise<Manifest[]> {
+  const ofRevision = async ({ content, record }: Revision): Promise<Manifest[]> => {
+    const { templates, hooks } = await content()
+    return [...templates(), ...hooks()].filter(
+      (it) =>
+        it.kind === kind &&
+        it.metadata.name === name &&
+        (it.metadata.namespace || record.namespace) === namespace,
+    )
+  }
+  return (await Promise.all(revisions.map(ofRevision))).flat()
 }
 
 async function readRecord(

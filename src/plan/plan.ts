@@ -214,7 +214,7 @@ async function planOf(
     ...(reviewed ? unreviewedWork(reviewed, releases, remedies, secrets) : []),
     ...(reviewed ? noLongerFollowed(reviewed, final.unfollowed) : []),
     ...[...unreviewed(hooks), ...departures].map(({ finding }) => finding),
-    ...((await preflight?.ofRemedies(remedies)) ?? []),
+    ...((await preflight?.ofOwnWork(remedies, changeSet.changes)) ?? []),
     ...(loaded.findings ?? []),
     ...judgement.findings,
   ]

@@ -1,4 +1,6 @@
 import type { Change } from '../changes/change.ts'
+import { isDeleted } from '../changes/change.ts'
+import { editedKeys, overwrittenKeys } from '../changes/edited-keys.ts'
 import { pairWithLive } from '../changes/pair.ts'
 import type { DesiredState } from '../changes/unit.ts'
 import { ProgramError } from '../errors.ts'
@@ -6,6 +8,7 @@ import { hasStatus } from '../kube/api-error.ts'
 import { isNamespaceTerminating } from '../kube/namespaces.ts'
 import type { Need } from '../kube/permissions.ts'
 import type { Resource } from '../kube/resource.ts'
+import { SECRETS } from '../kube/resource.ts'
 import type { Step } from '../modules/define.ts'
 import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { idOf, keyOf } from '../objects/object.ts'
@@ -64,8 +67,18 @@ export class Preflight {
     return obstacles
   }
 
-  ofRemedies(remedies: DueRemedy[]): Promise<Finding[]> {
-    return this.#missing(remedies.flatMap(({ remedy, subject }) => remedy.needs(subject, this.#session)))
+  /** For what shipstep does beside Helm: the remedies, and the copies of values that the changes are known to lose. */
+  ofOwnWork(remedies: DueRemedy[], changes: Change[]): Promise<Finding[]> {
+    const isCopied = (change: Change): boolean =>
+      isDeleted(change)
+        ? editedKeys(change).length + (change.stakes?.uniqueKeys.length ?? 0) > 0
+        : overwrittenKeys(change).length > 0
+    return this.#missing([
+      ...remedies.flatMap(({ remedy, subject }) => remedy.needs(subject, this.#session)),
+      ...changes
+        .filter(isCopied)
+        .map(({ id }) => ({ verbs: ['create'], resource: SECRETS, namespace: id.namespace })),
+    ])
   }
 
   #missing(needs: Need[]): Promise<Finding[]> {

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Change } from '../changes/change.ts'
 import { withStoredData } from '../changes/compare.ts'
-import { formatPath, locate, overlaps } from '../fields/field-path.ts'
+import { isValuePath } from '../changes/data-values.ts'
+import { formatPath, locate, overlaps, sets } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { ancestorsOf, FieldSet, isListItem } from '../fields/field-set.ts'
-import { BEFORE_FIRST_APPLY, fieldsOf, HELM, isKubectl, REMEDY, STEP } from '../fields/managers.ts'
+import { BEFORE_FIRST_APPLY, fieldsOf, HELM, isPerson, REMEDY, STEP } from '../fields/managers.ts'
 import type { LiveObject, Manifest, ObjectId } from '../objects/object.ts'
-import { isRecord, nameOf } from '../objects/object.ts'
+import { idOf, isRecord, nameOf } from '../objects/object.ts'
 
 /** A field in which somebody has given an object another value than its manifest has. */
 export interface HandEdit {
@@ -41,12 +42,19 @@ export function handEditsIn(manifest: Manifest, live: LiveObject): HandEdit[] {
   )
 }
 
-/** The old manifest, with these edits in it. Helm's rollback would otherwise conflict with them, or overwrite them. */
-export function withHandEdits(manifest: Manifest, edits: HandEdit[]): Manifest {
-  const overrides = edits.filter(({ isAddition }) => !isAddition)
+/**
+ * The old manifest, with these edits in it. Helm's rollback would otherwise conflict with them, or overwrite them. It
+ * would also remove an edited key of a Secret or ConfigMap that only the `newer` manifest has.
+ */
+export function withHandEdits(manifest: Manifest, edits: HandEdit[], newer: Manifest | undefined): Manifest {
+  const id = idOf(manifest)
+  const overrides = edits.filter(
+    ({ path, isAddition }) => !isAddition || (isValuePath(id, path) && sets(newer, path)),
+  )
   if (overrides.length === 0) return manifest
   const edited = structuredClone(withStoredData(manifest))
   for (const { path, value } of overrides) {
+    if (isValuePath(id, path)) edited[path[0]?.slice(2) ?? ''] ??= {}
     const parent = locate(edited, path.slice(0, -1))?.value
     if (isRecord(parent)) parent[path.at(-1)?.slice(2) ?? ''] = value
   }
@@ -65,7 +73,7 @@ export function editsLostIn({ action, before, previous, fields, hook }: Change):
 export function describeEdits(id: ObjectId, edits: HandEdit[]): string[] {
   const manual = edits.filter(
     ({ path, manager, isAddition }) =>
-      (!isAddition || isKubectl(manager)) && !BOOKKEEPING.test(path.at(-1) ?? ''),
+      (!isAddition || isPerson(manager)) && !BOOKKEEPING.test(path.at(-1) ?? ''),
   )
   const placeOf = ({ path, isAddition }: HandEdit): FieldPath =>
     isAddition && isListItem(path.slice(0, -1)) && /^f:(name|value)$/.test(path.at(-1) ?? '')

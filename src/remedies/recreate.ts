@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { gunzipSync, gzipSync } from 'node:zlib'
+import type { Change } from '../changes/change.ts'
+import { unitOf } from '../changes/change.ts'
 import { compare } from '../changes/compare.ts'
 import { DependentFinder } from '../changes/dependents.ts'
 import { refusalAsNew } from '../changes/refusal.ts'
@@ -16,10 +18,12 @@ import { formatSelector } from '../objects/labels.ts'
 import type { LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, isBuiltIn, isSecret, nameOf } from '../objects/object.ts'
 import { textAt, valueAt } from '../objects/value-at.ts'
+import { ValueCopier } from '../releases/copy-values.ts'
+import { isRelease } from '../releases/release.ts'
 import type { Session } from '../session/session.ts'
+import { readCopy, saveCopy } from '../state/copies.ts'
 import { poll } from '../time.ts'
 import { formatDuration } from '../units.ts'
-import { readCopy, saveCopy } from './copies.ts'
 import type { RemedyAction, RemedyRun } from './remedy.ts'
 import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
 import { adoptionLabels, isWorkload, pausedUntilHelm, recreated, replacementsFor } from './replacement.ts'
@@ -82,7 +86,10 @@ export const recreate: RemedyAction = {
     const resource = resourceOfSubject(subject)
     const live = await kube.get(resource, id)
     if (!change || !live || live.metadata.uid !== change.before?.metadata.uid) return
-    if (!change.desired) return remove(run.session, resource, live)
+    if (!change.desired) {
+      await copyValues(run, change, live, change.hook?.manifest)
+      return remove(run.session, resource, live)
+    }
     const sent = asSent(change.desired)
     const refusal = await refusalAsNew(kube, resource, sent)
     if (refusal)
@@ -92,6 +99,7 @@ export const recreate: RemedyAction = {
       )
     const { uid, managedFields = [] } = live.metadata
     const replacement = await firstValid(kube, resource, replacementsFor(change, live, sent))
+    await copyValues(run, change, live, replacement)
     if (!replacement) return remove(run.session, resource, live)
 
     const content = isServerSide(change.desired)
@@ -110,6 +118,20 @@ export const recreate: RemedyAction = {
     await remove(run.session, resource, live)
     await finishRecreation(run, copy)
   },
+}
+
+/** The gate sees only what Helm does to the replacement. */
+async function copyValues(
+  { session, store, report }: RemedyRun,
+  change: Change,
+  before: LiveObject,
+  after: Manifest | undefined,
+): Promise<void> {
+  const release = unitOf(change)
+  const copy =
+    isRelease(release) &&
+    (await new ValueCopier(session, store, release).copy({ ...change, before, after }, change.before))
+  if (copy) report.copies.push(copy)
 }
 
 /** Puts the replacement in place if the old object has gone, and then deletes the copy. */

@@ -11,6 +11,7 @@ import type { ChangeSet } from '../rules/change-set.ts'
 import type { RemedyName } from '../rules/finding.ts'
 import { names } from '../rules/waivers.ts'
 import type { Session } from '../session/session.ts'
+import type { CopySummary } from '../state/copies.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 
 /** A remedy as a module declares it. */
@@ -43,6 +44,7 @@ export interface RemedySubject {
 export interface RemedyRun {
   session: Session
   store: LedgerStore
+  report: { copies: CopySummary[] }
 }
 
 export interface RemedyAction {

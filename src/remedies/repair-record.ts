@@ -6,7 +6,7 @@ import { textAt } from '../objects/value-at.ts'
 import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
 import type { UnservedKind } from '../releases/unserved.ts'
-import { saveCopy } from './copies.ts'
+import { saveCopy } from '../state/copies.ts'
 import type { RemedyAction, RemedySubject } from './remedy.ts'
 
 export const repairRecord: RemedyAction = {

@@ -1,5 +1,6 @@
 import { nameOf, type ObjectId } from '../objects/object.ts'
 import type { FindingSummary } from '../rules/finding.ts'
+import type { CopySummary } from '../state/copies.ts'
 import { type Paint, printable } from './text.ts'
 
 const NAMES_SHOWN = 3
@@ -75,4 +76,8 @@ export function findingLines(
     ...indented(finding.message),
     ...(hasOwnFix(finding, index) ? fixLines(finding.fix) : []),
   ])
+}
+
+export function copyLine({ namespace, name, of }: CopySummary): string {
+  return `Secret ${namespace}/${name} has the old values of ${nameOf({ ...of, namespace })}`
 }

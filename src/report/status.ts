@@ -62,6 +62,7 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       paint,
     ),
     runs.length > 0 ? ['`shipstep status RUN` shows all that is on record of a run.'] : [],
+    copyLines(status, paint),
     restorable
       ? table(
           ['RESTORABLE RUN', 'BACKUPS'],
@@ -72,6 +73,25 @@ export function statusText(status: Status, now: number, paint: Paint): string {
           'The runs that can be restored are not shown: this user may not list Secrets in the state namespace.',
         ],
   )
+}
+
+function copyLines({ copies, copyGaps }: Status, paint: Paint): string[] {
+  const rows = copies.map(({ namespace, name, of, run }) => [
+    `${namespace}/${name}`,
+    `${of.kind} ${of.name}`,
+    run,
+  ])
+  return [
+    ...table(['COPY', 'OF', 'RUN'], rows, paint),
+    ...(rows.length > 0
+      ? [
+          'Each copy is a Secret with values that its run has deleted or overwritten. It stays until you delete it.',
+        ]
+      : []),
+    ...(copyGaps.length > 0
+      ? [oneLine(`The copies in ${listOf(copyGaps)} are not shown: this user may not list Secrets there.`)]
+      : []),
+  ]
 }
 
 /** One run: who, from which commit, what it deployed, deleted and accepted, and how healthy that was. */

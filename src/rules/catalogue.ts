@@ -1,7 +1,9 @@
 import { isFollowed } from '../applications/followed.ts'
+import { holdsValues } from '../changes/data-values.ts'
 import { withDeletions } from '../changes/deletions.ts'
 import { ShipstepError } from '../errors.ts'
 import { didYouMean } from '../nearest.ts'
+import type { ObjectId } from '../objects/object.ts'
 import { keyOf } from '../objects/object.ts'
 import type { ChangeSet } from './change-set.ts'
 import { abandonsClaim } from './changes/abandons-claim.ts'
@@ -82,6 +84,11 @@ export const MANIFEST_RULES: Rule[] = [
 
 /** They need no dry run, and hardly any step could clear what they find. So they stop a run before its first step. */
 export const EARLY_RULES: ChangeRule[] = [stuckRelease, atomicAdoption, crdUpdate]
+
+/** The rules that the gate applies again, to each of Helm's requests about such an object. */
+export function gateRulesFor(id: ObjectId): ChangeRule[] {
+  return [deletesData, holdsValues(id) ? revertsHandEdit : crdDropsData]
+}
 
 export const CHANGE_RULES: ChangeRule[] = [
   deletesData,

@@ -1,18 +1,22 @@
 import { isFollowed } from '../applications/followed.ts'
+import type { Change } from '../changes/change.ts'
+import type { Difference } from '../changes/compare.ts'
 import type { Tally } from '../changes/crd-usage.ts'
 import type { Unit } from '../changes/unit.ts'
 import { commandLine } from '../command-line.ts'
-import { formatPath } from '../fields/field-path.ts'
+import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { isCrd } from '../objects/crd.ts'
 import type { ObjectId } from '../objects/object.ts'
-import { isBuiltIn, labelOf } from '../objects/object.ts'
+import { isBuiltIn, isSecret, labelOf } from '../objects/object.ts'
 import { withCommas } from '../units.ts'
 import type { RemedyName } from './finding.ts'
 import type { RuleContext } from './rule.ts'
 
 const ITEMS_SHOWN = 10
 const VALUE_LENGTH = 60
+
+export const KEEPS_A_COPY = 'shipstep keeps a copy of the old value, which a rollback brings back.'
 
 export function listOf(items: string[], shown = ITEMS_SHOWN): string {
   return `${items.slice(0, shown).join(', ')}${items.length > shown ? ` and ${items.length - shown} more` : ''}`
@@ -35,6 +39,17 @@ export function tallyOf({ count, examples }: Tally, kind: string): string {
 export function shortValue(value: unknown): string {
   const text = JSON.stringify(value) ?? 'unset'
   return text.length > VALUE_LENGTH ? 'a long value' : text
+}
+
+/** A field with its old and new value, as far as those may be shown. */
+export function describeField(
+  { id }: Change,
+  { path, before, after }: Difference,
+  _context: RuleContext,
+): string {
+  return isSecret(id) && overlaps(path, pathOf('data'))
+    ? formatPath(path)
+    : `${formatPath(path)} (from ${shortValue(before)} to ${shortValue(after)})`
 }
 
 /** A kubectl command about one object, to paste. */

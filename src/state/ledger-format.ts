@@ -3,6 +3,7 @@ import gt from 'semver/functions/gt.js'
 import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
+import type { NamespacedName } from '../objects/object.ts'
 import { isRecord, keyOf } from '../objects/object.ts'
 import { baselineSchema } from './baselines.ts'
 import { proofSchema } from './proofs.ts'
@@ -12,7 +13,7 @@ import { rosterSchema } from './rosters.ts'
 import type { RunRecord } from './run-record.ts'
 import { runSchema } from './run-record.ts'
 
-const FORMAT = 3
+const FORMAT = 4
 const SPARED_KEPT = 500
 
 const format1Schema = z.object({
@@ -57,8 +58,8 @@ const sparedSchema = z.object({
   release: z.object({ namespace: z.string(), name: z.string() }),
 })
 
-const ledgerSchema = format2Schema.extend({
-  format: z.literal(FORMAT),
+const format3Schema = format2Schema.extend({
+  format: z.literal(3),
   /** The deletions that the gate has stopped, until a later run has settled them. */
   spared: z.array(sparedSchema),
   /** The first version on record, and the modules that have run since. Null while there is no version. */
@@ -68,6 +69,12 @@ const ledgerSchema = format2Schema.extend({
   proofs: z.array(proofSchema).default([]),
   /** The releases that Helm has synced, and whose `postsync` hooks may not have run. */
   owedHooks: z.array(z.string()).default([]),
+})
+
+const ledgerSchema = format3Schema.extend({
+  format: z.literal(FORMAT),
+  /** The namespaces in which a run has left a copy of values. */
+  copyNamespaces: z.array(z.string()),
 })
 
 export type SparedObject = z.infer<typeof sparedSchema>
@@ -89,6 +96,7 @@ export const EMPTY_LEDGER: Ledger = {
   baselines: [],
   proofs: [],
   owedHooks: [],
+  copyNamespaces: [],
 }
 
 /** Format 1 has no revisions, so an upgrade whose sync it has begun cannot be rolled back. */
@@ -119,12 +127,16 @@ function toFormat2(old: z.infer<typeof format1Schema>): z.infer<typeof format2Sc
 }
 
 /** Format 2 knows which modules have run only as far back as its history goes. */
-function toFormat3(old: z.infer<typeof format2Schema>): Ledger {
+function toFormat3(old: z.infer<typeof format2Schema>): z.infer<typeof format3Schema> {
   const ups = old.runs.filter(({ command }) => command.startsWith('up'))
   const since = ups.at(-1)?.from ?? old.version
   const targets = [old.newestModule, ...ups.map(({ to }) => to)].filter((version) => version !== null)
   const ran = [...new Set([...modulesIn(old.completed, old.runs), ...targets])]
-  return { ...EMPTY_LEDGER, ...old, format: FORMAT, modules: since ? { since, ran } : null }
+  return { ...EMPTY_LEDGER, ...old, format: 3, modules: since ? { since, ran } : null }
+}
+
+function toFormat4(old: z.infer<typeof format3Schema>): Ledger {
+  return { ...EMPTY_LEDGER, ...old, format: FORMAT }
 }
 
 /** The modules whose steps are on record, the oldest first. */
@@ -164,11 +176,12 @@ export function parseLedger(text: string | undefined, place: string): Ledger {
     )
   }
   const { data, error } = z
-    .discriminatedUnion('format', [format1Schema, format2Schema, ledgerSchema])
+    .discriminatedUnion('format', [format1Schema, format2Schema, format3Schema, ledgerSchema])
     .safeParse(stored)
   if (error) throw damaged(`${error.issues[0]?.path.join('.') || 'top level'}: ${error.issues[0]?.message}`)
   if (data.format === FORMAT) return data
-  return toFormat3(data.format === 1 ? toFormat2(data) : data)
+  if (data.format === 3) return toFormat4(data)
+  return toFormat4(toFormat3(data.format === 1 ? toFormat2(data) : data))
 }
 
 export function withCompleted(ledger: Ledger, key: string): Ledger {
@@ -223,4 +236,12 @@ export function withSpared(ledger: Ledger, object: SparedObject): Ledger {
   const others = ledger.spared.filter((it) => keyOf(it) !== keyOf(object))
   if (others.length < SPARED_KEPT) return { ...ledger, spared: [...others, object] }
   throw new ShipstepError(`The ledger already holds ${SPARED_KEPT} spared objects, which is its limit`)
+}
+
+/** A rollback brings back the copies of the deploy, and not those that it makes itself. */
+export function withCopy(ledger: Ledger, copy: NamespacedName): Ledger {
+  const copyNamespaces = [...new Set([...ledger.copyNamespaces, copy.namespace])]
+  return withRollbackPoint({ ...ledger, copyNamespaces }, (point) =>
+    point.state === 'unfinished' ? { ...point, copies: [...point.copies, copy] } : point,
+  )
 }

@@ -48,6 +48,8 @@ export const rollbackPointSchema = z.object({
   recreated: z.array(z.string()),
   /** The first few manual edits that a chart has overwritten. Ledger format 2 named only their objects and releases. */
   overwritten: z.array(z.string()),
+  /** The copies of the values that it has deleted or overwritten, the oldest first. */
+  copies: z.array(z.object({ namespace: z.string(), name: z.string() })).default([]),
   /** How many CRDs were created or changed from `crds/`. */
   crds: z.number(),
   /** Why there is no way back, if there is none. */
@@ -73,6 +75,7 @@ export function newRollbackPoint(
     adopted: {},
     recreated: [],
     overwritten: [],
+    copies: [],
     crds: 0,
   }
 }

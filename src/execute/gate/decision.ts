@@ -6,10 +6,10 @@ import type { Finding } from '../../rules/finding.ts'
 import { isBlocker, planChanged } from '../../rules/finding.ts'
 import { listOf } from '../../rules/wording.ts'
 
-/** A deletion that Helm asks for, and all that bears on it. */
+/** A deletion or an update that Helm asks for, and all that bears on it. */
 export interface Case {
   change: Change
-  /** What `deletes-data` says of it now, with the acceptances applied. */
+  /** What the gate's rules say of it now, with the acceptances applied. */
   findings: Finding[]
   /** What the plan has for the same object. */
   planned: Change[]

@@ -9,6 +9,7 @@ import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, labelOf, nameOf } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
 import type { Plan } from '../../plan/plan.ts'
+import { ValueCopier } from '../../releases/copy-values.ts'
 import type { Release } from '../../releases/release.ts'
 import { isAimedAt } from '../../remedies/remedy.ts'
 import { unjudgedDeletion, unreadableFinding } from '../../rules/changes/deletes-data.ts'
@@ -24,7 +25,7 @@ import type { Call, RequestedObject, Weighing } from './inquiry.ts'
 import { Inquiry } from './inquiry.ts'
 import type { Occasion } from './occasion.ts'
 
-/** Judges each request of Helm's that could delete data, by what is in the cluster when it arrives. */
+/** Judges each request of Helm's that could lose data, by what is in the cluster when it arrives. */
 export class Gate {
   /** The deletions and scale-downs that it has let through. */
   readonly passed: Change[] = []
@@ -41,16 +42,18 @@ export class Gate {
 
   /** Gives the judge of this call's requests. It never fails, and goes on after an interrupt, when an atomic release rolls back. */
   admit(call: Call): (request: RiskyRequest) => Promise<Denial | null> {
-    const { session, cleanUpSignal } = this.#run
-    const inquiry = new Inquiry(session, this.#plan.discovery, call)
-    return (request) =>
-      this.#inTurn(() => within(cleanUpSignal, () => this.#judge(inquiry, request))).catch(
-        (error: unknown) => {
-          const message = `${request.method} ${request.path} was refused: ${explain(error)}`
-          this.#stopped.push({ release: call.release, what: message })
-          return { status: 403, message }
-        },
-      )
+    const { session, store, cleanUpSignal } = this.#run
+    const inquiry = new Inquiry(session, this.#plan, call)
+    const copier = new ValueCopier(session, store, call.release)
+    return (request) => {
+      const judge = (): Promise<Denial | null> =>
+        within(cleanUpSignal, () => this.#judge(inquiry, copier, request))
+      return (request.method === 'DELETE' ? this.#inTurn(judge) : judge()).catch((error: unknown) => {
+        const message = `${request.method} ${request.path} was refused: ${explain(error)}`
+        this.#stopped.push({ release: call.release, what: message })
+        return { status: 403, message }
+      })
+    }
   }
 
   hasStopped(release: Release): boolean {
@@ -68,7 +71,7 @@ export class Gate {
     )
   }
 
-  async #judge(inquiry: Inquiry, request: RiskyRequest): Promise<Denial | null> {
+  async #judge(inquiry: Inquiry, copier: ValueCopier, request: RiskyRequest): Promise<Denial | null> {
     this.#run.session.kube.assertMayWrite()
     const subject = await inquiry.subjectOf(request)
     const gone = new Set(this.passed.filter(isDeleted).map(({ before }) => before?.metadata.uid))
@@ -76,10 +79,11 @@ export class Gate {
       inquiry.weigh(request, subject, this.#planned(subject.id), gone),
     ])
     if (weighing.status === 'rejected') return this.#ruleBlind(inquiry, request, subject, weighing.reason)
-    return weighing.value ? this.#rule(inquiry.call.release, weighing.value) : null
+    if (!weighing.value) return null
+    return this.#rule(inquiry.call.release, copier, weighing.value)
   }
 
-  async #rule(release: Release, evidence: Weighing): Promise<Denial | null> {
+  async #rule(release: Release, copier: ValueCopier, evidence: Weighing): Promise<Denial | null> {
     const { session, report } = this.#run
     const { declared, reviewedDeletions } = this.#plan.mandate
     const { change, occasion } = evidence
@@ -96,11 +100,14 @@ export class Gate {
       session.log.info(`Kept ${nameOf(id)}, which Helm went to delete`)
       return { status: 404, message: `${nameOf(id)} is kept`, hides: occasion?.isAwaited }
     }
+    const copy = await copier.copy(change, planned[0]?.before)
+    if (copy) report.copies.push(copy)
     // What the plan has foreseen, it has already reported.
-    const wasForeseen = planned.some(isDeleted)
-    report.addFindings(
-      findings.filter(({ object, severity }) => !object || severity === 'error' || !wasForeseen),
-    )
+    const wasForeseen = ({ rule, severity }: Finding): boolean =>
+      occasion
+        ? severity !== 'error' && planned.some(isDeleted)
+        : this.#plan.findings.some((it) => it.rule === rule && it.object && keyOf(it.object) === keyOf(id))
+    report.addFindings(findings.filter((it) => !it.object || !wasForeseen(it)))
     if (occasion || casualties.length > 0) this.passed.push(change)
     return null
   }

@@ -1,31 +1,30 @@
 import type { Change } from '../../changes/change.ts'
 import { changeBetween, newChange } from '../../changes/change.ts'
+import { readCrdUsage } from '../../changes/crd-usage.ts'
+import { holdsValues } from '../../changes/data-values.ts'
 import { withDeletions } from '../../changes/deletions.ts'
-import { mergePatched } from '../../changes/merge.ts'
 import { withStakes } from '../../changes/stakes.ts'
 import { hookOnRecord, onRecord } from '../../changes/unit.ts'
 import { ShipstepError } from '../../errors.ts'
 import type { RevisionContent } from '../../helm/records.ts'
 import { readHistory, recordStorage } from '../../helm/records.ts'
 import type { RiskyRequest } from '../../helm/wrapper/protocol.ts'
-import { ApiError, orRefusal } from '../../kube/api-error.ts'
 import { parseApiPath } from '../../kube/api-path.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import type { Resource } from '../../kube/resource.ts'
-import type { Request } from '../../kube/transport.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { idOf } from '../../objects/object.ts'
-import { deletesClaims } from '../../objects/storage.ts'
-import { textAt, valueAt } from '../../objects/value-at.ts'
+import { textAt } from '../../objects/value-at.ts'
+import type { Plan } from '../../plan/plan.ts'
 import type { Release } from '../../releases/release.ts'
-import { applyRules } from '../../rules/catalogue.ts'
+import { applyRules, gateRulesFor } from '../../rules/catalogue.ts'
 import { changeSetOf } from '../../rules/change-set.ts'
-import { deletesData } from '../../rules/changes/deletes-data.ts'
 import type { Finding } from '../../rules/finding.ts'
 import { ruleContextOf } from '../../rules/rule.ts'
 import type { Session } from '../../session/session.ts'
 import type { Occasion } from './occasion.ts'
 import { occasionOf } from './occasion.ts'
+import { readStateAfter } from './update.ts'
 
 /** One call of Helm. */
 export interface Call {
@@ -40,7 +39,7 @@ export interface RequestedObject {
   resource: Resource
 }
 
-/** What a request would do, and what the plan's own rule says of that. */
+/** What a request would do, and what the plan's own rules say of that. */
 export interface Weighing {
   change: Change
   findings: Finding[]
@@ -52,15 +51,17 @@ export interface Weighing {
 export class Inquiry {
   readonly call: Call
   readonly #session: Session
+  readonly #plan: Plan
   readonly #dearLists = new Map()
   #discovery: Discovery
   /** Helm's newest revision, whose manifests are parsed only once. */
   #revision: { uid: string; content: RevisionContent } | undefined
 
-  constructor(session: Session, discovery: Discovery, call: Call) {
+  constructor(session: Session, plan: Plan, call: Call) {
     this.call = call
     this.#session = session
-    this.#discovery = discovery
+    this.#plan = plan
+    this.#discovery = plan.discovery
   }
 
   async subjectOf({ method, path, body }: RiskyRequest): Promise<RequestedObject> {
@@ -80,15 +81,20 @@ export class Inquiry {
     gone: Set<string | undefined>,
   ): Promise<Weighing | undefined> {
     const session = this.#session
+    const isUpdate = request.method !== 'DELETE'
+    // A large install is all creations, which must not cost a read each.
+    if (isUpdate && holdsValues(id) && planned.length > 0 && planned.every((it) => it.desired && !it.before))
+      return undefined
     const live = await session.kube.get(resource, id)
     if (live?.metadata.deletionTimestamp) return undefined
-    const isUpdate = request.method !== 'DELETE'
-    const update = isUpdate ? await this.#updateOf({ resource, id }, live, request) : undefined
-    if (!(isUpdate ? update : live)) return undefined
-
+    const after = isUpdate ? await readStateAfter(session.kube, id, live, request) : undefined
+    if (!(isUpdate ? after : live)) return undefined
     const { occasion, since } = await this.progressOn(id)
-    const asked = update ?? (live && this.#deletionOf(live, resource, occasion, planned))
+    const asked = after
+      ? this.#updateOf(id, live, after, planned)
+      : live && this.#deletionOf(live, resource, occasion, planned)
     if (!asked) return undefined
+    if (isUpdate) asked.usage = await readCrdUsage(session.kube, asked, this.#changesAround(occasion))
     const orphans = textAt(request.body, ['propagationPolicy']) === 'Orphan'
     const changes = await withStakes(session, this.#discovery, [asked], {
       since,
@@ -99,7 +105,7 @@ export class Inquiry {
     const changeSet = changeSetOf({ discovery: this.#discovery, units: [] }, changes)
     return {
       change: withDeletions(changes)[0] ?? asked,
-      findings: applyRules([deletesData], changeSet, ruleContextOf(session)),
+      findings: applyRules(gateRulesFor(id), changeSet, ruleContextOf(session)),
       occasion: isUpdate ? undefined : occasion,
     }
   }
@@ -134,23 +140,30 @@ export class Inquiry {
     }
   }
 
-  /** Undefined if this write to a StatefulSet can cost no claim. */
-  async #updateOf(
-    { id, resource }: RequestedObject,
-    live: LiveObject | undefined,
-    request: RiskyRequest,
-  ): Promise<Change | undefined> {
-    if (!deletesClaims(live, 'whenScaled') && !JSON.stringify(request.body ?? '').includes('whenScaled'))
-      return undefined
-    const query = { ...request.query, dryRun: 'All' }
-    const result = await orRefusal(
-      this.#session.kube.request({ ...request, method: request.method as Request['method'], query }),
-    )
-    // A webhook that takes no dry run must not stop the write, so the request then has to speak for itself.
-    const after =
-      result instanceof ApiError || result.kind === 'Scale'
-        ? (mergePatched(live ?? request.body, { spec: valueAt(request.body, ['spec']) ?? {} }) as Manifest)
-        : result
-    return { ...newChange(id, resource.apiVersion, live), ...changeBetween(live, after) }
+  #updateOf(id: ObjectId, live: LiveObject | undefined, after: Manifest, planned: Change[]): Change {
+    const { release } = this.call
+    const resource = this.#discovery.find(after)
+    const { desired, isOverwritten } = planned.find((it) => it.desired?.unit === release) ?? {}
+    const sent = { manifest: after, origin: desired?.origin ?? ('template' as const), file: '', line: 0 }
+    return {
+      ...newChange(id, after.apiVersion, live),
+      ...changeBetween(live, after),
+      desired: { ...sent, id, unit: release, resource },
+      previous: onRecord(release, id),
+      isOverwritten,
+    }
+  }
+
+  /** What the run does to the objects of a CRD, whose fields it may take out before they could be missed. */
+  #changesAround({ cause }: Occasion): Change[] {
+    const { changes } = this.#plan
+    if (cause !== 'rolled-back') return changes
+    // Helm takes this release's objects back along with their CRD.
+    return changes.map((change) => {
+      const { desired, previous } = change
+      if (desired?.unit !== this.call.release) return change
+      const manifest = previous ?? { ...desired.manifest, spec: undefined }
+      return { ...change, previous: desired.manifest, desired: { ...desired, manifest } }
+    })
   }
 }

@@ -22,6 +22,7 @@ const LOCK_IS_OVER: Denial = { status: 403, message: 'shipstep no longer holds i
 // Helm creates all the objects of a kind at once. With a connection for each, this one thread falls so far behind with
 // the TLS handshakes on a busy machine that the API server hangs up on them.
 const MAX_CONNECTIONS = 64
+const LOSES_ON_UPDATE = ['v1/secrets', 'v1/configmaps', 'apiextensions.k8s.io/v1/customresourcedefinitions']
 const HOP_BY_HOP = /^(host|connection|keep-alive|transfer-encoding|upgrade|te|proxy-.*|authorization)$/
 
 /** The gate's outer half: it streams Helm's requests to the API server, and first asks shipstep about the risky ones. */
@@ -128,11 +129,19 @@ export class Relay {
   }
 }
 
-/** Any deletion but that of Helm's own records, and any write of a StatefulSet, since fewer replicas may mean fewer claims. */
+/**
+ * Helm's own records aside, any deletion, and any update that may cost data: fewer replicas of a StatefulSet may mean
+ * fewer claims, and a CRD's new schema fewer fields.
+ */
 function isRisky(method: string, path: string): boolean {
-  if (method === 'DELETE') return !isHelmRecord(path)
+  if (isHelmRecord(path)) return false
   const { apiVersion, plural } = parseApiPath(path) ?? {}
-  return apiVersion === 'apps/v1' && plural === 'statefulsets'
+  const kind = `${apiVersion}/${plural}`
+  return (
+    method === 'DELETE' ||
+    kind === 'apps/v1/statefulsets' ||
+    (method !== 'POST' && LOSES_ON_UPDATE.includes(kind))
+  )
 }
 
 function isHelmRecord(path: string): boolean {

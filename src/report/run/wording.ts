@@ -7,12 +7,12 @@ import { isHelmfileKey, VERIFY_KEY } from '../../plan/task.ts'
 import type { FindingSummary } from '../../rules/finding.ts'
 import { listOf, shortValue } from '../../rules/wording.ts'
 import type { HealthView } from '../health.ts'
-import { subjectOf } from '../notes.ts'
+import { copyLine, subjectOf } from '../notes.ts'
 import { count } from '../text.ts'
 
 // What the text and the Markdown of a run's report both say. Each format escapes it in its own way.
 
-export function sortedFindings({ findings, sync, spared }: RunReport): {
+export function sortedFindings({ findings, sync, spared, copies }: RunReport): {
   blockers: FindingSummary[]
   warnings: FindingSummary[]
   covered: string[]
@@ -29,6 +29,7 @@ export function sortedFindings({ findings, sync, spared }: RunReport): {
     warnings: open.filter((finding) => finding.severity === 'warning' && !isToldElsewhere(finding)),
     covered: [
       ...spared.map((it) => `Spared: ${nameOf(it)} (${it.release}) is still in the cluster`),
+      ...copies.map(copyLine),
       ...(sync?.remedies ?? []).map((remedy) => `Remedy ${remedy.do}: ${nameOf(remedy)}: ${remedy.effect}`),
       ...(sync?.unmatchedRemedies ?? []).map(
         (it) => `Remedy ${it.do}: ${nameOf(it)}: matches nothing in this cluster`,

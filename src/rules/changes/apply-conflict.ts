@@ -1,4 +1,5 @@
 import type { Change, Conflict } from '../../changes/change.ts'
+import { isChangedByManifest } from '../../changes/change.ts'
 import { downgradeOf } from '../../changes/crd-usage.ts'
 import { isApplyBy, KUBECTL } from '../../fields/managers.ts'
 import { isCrdAppliedByKubectl } from '../../releases/hand-over.ts'
@@ -16,7 +17,10 @@ export const applyConflict: ChangeRule = {
 function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
   const { id, refusal, before } = change
   const isHelms = isRelease(change.desired?.unit)
-  const message = `The ${isHelms ? 'chart' : 'manifest'} changes ${listOfPaths(paths)}, which "${manager}" owns`
+  const source = isHelms ? 'chart' : 'manifest'
+  const message = paths.every((path) => isChangedByManifest(change, path))
+    ? `The ${source} changes ${listOfPaths(paths)}, which "${manager}" owns`
+    : `The ${source} differs from the live object in ${listOfPaths(paths)}, which "${manager}" owns`
   if (!isHelms)
     return [
       {

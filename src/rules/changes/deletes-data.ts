@@ -1,6 +1,7 @@
 import { isFollowed, isUninstallAskedFor } from '../../applications/followed.ts'
 import type { Change, Drop } from '../../changes/change.ts'
 import { isDeleted } from '../../changes/change.ts'
+import { holdsValues } from '../../changes/data-values.ts'
 import { hooksToRun } from '../../changes/unit.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf, labelOf, nameOf } from '../../objects/object.ts'
@@ -10,7 +11,7 @@ import type { ChangeSet } from '../change-set.ts'
 import type { Finding, Offer } from '../finding.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { acceptFlag, listOf, remedyFix, titleOf, writerOf } from '../wording.ts'
+import { acceptFlag, KEEPS_A_COPY, listOf, remedyFix, titleOf, writerOf } from '../wording.ts'
 import { keepingOf } from './keeping.ts'
 import { casualtyList, certainLoss, possibleLoss } from './loss.ts'
 
@@ -56,7 +57,7 @@ const deletions = eachChange((change, { isOffline, changes }, context) => {
   return {
     severity: isError ? 'error' : 'warning',
     message: `${causeOf(change, drop)} deletes ${loss}${although}`,
-    ...waysOut(change, drop, loss, context),
+    ...waysOut(change, drop, loss, isError, context),
     isAcceptable: true,
   }
 })
@@ -101,10 +102,12 @@ function waysOut(
   change: Change,
   drop: Drop,
   loss: string,
+  isError: boolean,
   context: RuleContext,
 ): Pick<Verdict, 'fix' | 'offers'> {
   const { id, desired } = change
-  const accept = `If the deletion is meant, pass ${acceptFlag(ID, id)}.`
+  const copy = holdsValues(id) && isRelease(drop.unit) && loss !== 'it' ? KEEPS_A_COPY : ''
+  const accept = isError ? `If the deletion is meant, pass ${acceptFlag(ID, id)}.` : copy
   if (drop.cause === 'replaced')
     return { fix: `Take Force=true off its manifest and the live object. ${accept}` }
   if (drop.cause === 'hook')
@@ -188,7 +191,7 @@ export function unjudgedDeletion(object: ObjectId, cause: string): Finding {
     rule: ID,
     severity: 'error',
     object,
-    message: `Helm went to delete it, and shipstep cannot see what it holds: ${cause}`,
+    message: `Helm went to delete or change it, and shipstep cannot see what it holds: ${cause}`,
     fix: `Fix that, and run this again. If the deletion is meant, pass ${acceptFlag(ID, object)}.`,
     isAcceptable: true,
   }

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util'
 import { applicationOf } from '../../applications/followed.ts'
 import type { Change, Refusal } from '../../changes/change.ts'
+import { isChangedByManifest } from '../../changes/change.ts'
 import { causesReinstall } from '../../changes/deletions.ts'
-import { formatPath, overlaps, pathOf } from '../../fields/field-path.ts'
+import { formatPath } from '../../fields/field-path.ts'
 import { STEP } from '../../fields/managers.ts'
-import { isSecret } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { isRelease } from '../../releases/release.ts'
 import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { kubectlOn, listOf, remedyFix, shortValue } from '../wording.ts'
+import { describeField, kubectlOn, listOf, remedyFix } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 
 export const invalidObject: ChangeRule = {
@@ -58,7 +58,7 @@ function verdictOn(change: Change, context: RuleContext): Verdict | undefined {
         isAcceptable: true,
       }
     case 'immutable':
-      return immutable(change, refusal, isHelms)
+      return immutable(change, refusal, isHelms, context)
     case 'leftover':
       return leftover(change, refusal, context)
     default:
@@ -70,17 +70,15 @@ function immutable(
   change: Change,
   { fields, atFault, message }: Extract<Refusal, { reason: 'immutable' }>,
   isHelms: boolean,
+  context: RuleContext,
 ): Verdict {
   const { id } = change
-  const described = fields.map(({ path, before, after }) =>
-    isSecret(id) && overlaps(path, pathOf('data'))
-      ? formatPath(path)
-      : `${formatPath(path)} (from ${shortValue(before)} to ${shortValue(after)})`,
-  )
+  const described = fields.map((field) => describeField(change, field, context))
+  const isChanged = fields.length > 0 && fields.every(({ path }) => isChangedByManifest(change, path))
   const what = listOf(described.length > 0 ? described : atFault, 5) || 'a field'
   const verdict = {
     severity: 'error' as const,
-    message: `The ${isHelms ? 'chart' : 'manifest'} changes ${what}, which is immutable${message && `. The API server says: ${message}`}`,
+    message: `The ${isHelms ? 'chart' : 'manifest'} ${isChanged ? 'changes' : 'differs from the live object in'} ${what}, which is immutable${message && `. The API server says: ${message}`}`,
   }
   const offer = recreateOffer(
     change,

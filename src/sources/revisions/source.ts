@@ -47,7 +47,7 @@ export function revisionsSource(session: Session, point: RollbackPoint): Source 
         },
         findings,
         adaptTo(paired) {
-          for (const { id, desired, before } of paired) {
+          for (const { id, desired, before, previous } of paired) {
             if (!desired || !before) continue
             const { forcesConflicts } = desired.unit.applier
             const edits = handEditsIn(desired.manifest, before)
@@ -57,7 +57,7 @@ export function revisionsSource(session: Session, point: RollbackPoint): Source 
                 edits.filter(({ isAddition }) => isAddition || !forcesConflicts),
               ),
             )
-            if (!forcesConflicts) desired.manifest = withHandEdits(desired.manifest, edits)
+            if (!forcesConflicts) desired.manifest = withHandEdits(desired.manifest, edits, previous)
           }
         },
         foresee(changeSet) {

@@ -1,0 +1,71 @@
+import { withStoredData } from '../../changes/compare.ts'
+import { dataValuesOf, holdsValues } from '../../changes/data-values.ts'
+import { mergePatched } from '../../changes/merge.ts'
+import { ShipstepError } from '../../errors.ts'
+import { pathOf } from '../../fields/field-path.ts'
+import { FieldSet } from '../../fields/field-set.ts'
+import { fieldsOf, HELM } from '../../fields/managers.ts'
+import type { RiskyRequest } from '../../helm/wrapper/protocol.ts'
+import { ApiError, orRefusal } from '../../kube/api-error.ts'
+import type { KubeClient } from '../../kube/client.ts'
+import type { Request } from '../../kube/transport.ts'
+import { isCrd } from '../../objects/crd.ts'
+import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
+import { isRecord } from '../../objects/object.ts'
+import { deletesClaims } from '../../objects/storage.ts'
+import { valueAt } from '../../objects/value-at.ts'
+
+/** The object as a write of Helm's will leave it. Undefined if that write can cost no data. */
+export async function readStateAfter(
+  kube: KubeClient,
+  id: ObjectId,
+  live: LiveObject | undefined,
+  request: RiskyRequest,
+): Promise<Manifest | undefined> {
+  const { body } = request
+  // A JSON patch of Helm's only moves the ownership of fields.
+  if (Array.isArray(body)) return undefined
+  if (!isRecord(body)) throw new ShipstepError('Its body is no JSON')
+  const withNewSpec = (): Manifest => mergePatched(live ?? body, { spec: body.spec ?? {} }) as Manifest
+
+  // A list of versions is always replaced whole, and a CRD's dry run is dear.
+  if (isCrd(id)) return live && valueAt(body, ['spec', 'versions']) ? withNewSpec() : undefined
+  if (holdsValues(id)) return live && readValuesAfter(kube, live, request, body)
+  if (!deletesClaims(live, 'whenScaled') && !JSON.stringify(body).includes('whenScaled')) return undefined
+  const result = await dryRun(kube, request)
+  // A webhook that takes no dry run must not stop the write, so the request then has to speak for itself.
+  return result instanceof ApiError || result.kind === 'Scale' ? withNewSpec() : result
+}
+
+async function readValuesAfter(
+  kube: KubeClient,
+  live: LiveObject,
+  request: RiskyRequest,
+  body: Record<string, unknown>,
+): Promise<Manifest | undefined> {
+  const guess = withStoredData(mergePatched(whatStaysOf(live, request), body) as Manifest)
+  const values = dataValuesOf(guess)
+  if ([...dataValuesOf(live)].every(([key, value]) => values.get(key) === value)) return undefined
+  // Admission may put the same values in again.
+  const result = await dryRun(kube, request)
+  if (!(result instanceof ApiError)) return result
+  // After a conflict, the real write changes nothing either.
+  return result.status === 409 ? undefined : guess
+}
+
+/** A replacement drops all the keys, and an apply those that only Helm holds. Its body may bring them again. */
+function whatStaysOf(live: LiveObject, { method, contentType }: RiskyRequest): Manifest {
+  if (method === 'PUT') return { ...live, data: {}, binaryData: {} }
+  if (!contentType?.includes('apply-patch')) return live
+  const others = FieldSet.union(
+    (live.metadata.managedFields ?? []).filter(({ manager }) => manager !== HELM).map(fieldsOf),
+  )
+  const heldByOthers = (map: string): object =>
+    Object.fromEntries(Object.entries(live[map] ?? {}).filter(([key]) => others.has(pathOf(map, key))))
+  return { ...live, data: heldByOthers('data'), binaryData: heldByOthers('binaryData') }
+}
+
+function dryRun(kube: KubeClient, request: RiskyRequest): Promise<LiveObject | ApiError> {
+  const query = { ...request.query, dryRun: 'All' }
+  return orRefusal(kube.request({ ...request, method: request.method as Request['method'], query }))
+}

@@ -1,0 +1,102 @@
+import { createHash } from 'node:crypto'
+import type { Change } from '../changes/change.ts'
+import { isDeleted } from '../changes/change.ts'
+import { dataValuesOf, irreplaceableKeys, lostKeys, wordsIn } from '../changes/data-values.ts'
+import { pathOf } from '../fields/field-path.ts'
+import { fieldsOf, HELM, KEEPER, STEP } from '../fields/managers.ts'
+import type { Revision } from '../helm/records.ts'
+import { readHistory, readRecordedStates, readSourceTexts, recordStorage } from '../helm/records.ts'
+import { about } from '../kube/api-error.ts'
+import { lazy } from '../lazy.ts'
+import type { LiveObject } from '../objects/object.ts'
+import { LAST_APPLIED, labelOf, nameOf } from '../objects/object.ts'
+import { textAt } from '../objects/value-at.ts'
+import type { Session } from '../session/session.ts'
+import type { CopyOrigin, CopySummary } from '../state/copies.ts'
+import { saveCopy, summarizeCopy } from '../state/copies.ts'
+import type { LedgerStore } from '../state/ledger.ts'
+import { withCopy } from '../state/ledger-format.ts'
+import type { Release } from './release.ts'
+
+// Leaves room in a name's 253 characters for what is put around it.
+const NAME_LENGTH = 200
+
+/** Saves the values that a release's changes would lose for good, just before each is made. */
+export class ValueCopier {
+  readonly #session: Session
+  readonly #store: LedgerStore
+  readonly #release: Release
+  readonly #sourceWords: () => Promise<Set<string>>
+
+  constructor(session: Session, store: LedgerStore, release: Release) {
+    this.#session = session
+    this.#store = store
+    this.#release = release
+    this.#sourceWords = lazy(async () => {
+      const texts = await Promise.all(
+        (await this.#revisions()).map((it) => readSourceTexts(session.kube, it)),
+      )
+      return new Set(texts.flat().flatMap(wordsIn))
+    })
+  }
+
+  /** The last revision that was deployed, and every later attempt. */
+  readonly #revisions = lazy(async (): Promise<Revision[]> => {
+    const { kube, env } = this.#session
+    const { current } = this.#release.history ?? {}
+    const first = current?.status === 'deployed' ? current.number : 0
+    const { revisions = [] } = (await readHistory(kube, recordStorage(env), this.#release)) ?? {}
+    return revisions.filter(({ number }) => number >= first)
+  })
+
+  /** `planned` is the object as the plan saw it, before a hand-over or a remedy gave its fields to Helm. */
+  async copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary | undefined> {
+    const { id, before } = change
+    const { kube, access, secrets } = this.#session
+    if (!before || access.mode !== 'write' || lostKeys(change).length === 0) return undefined
+    secrets.addFrom([before])
+    const [recorded, sourceWords] = await Promise.all([
+      readRecordedStates(await this.#revisions(), id),
+      this.#sourceWords(),
+    ])
+    const { edited, generated } = irreplaceableKeys(change, { recorded, sourceWords })
+    if (edited.length + generated.length === 0) return undefined
+
+    const { uid, resourceVersion, creationTimestamp, labels, annotations = {} } = before.metadata
+    const { [LAST_APPLIED]: _, ...ownAnnotations } = annotations
+    const deleted = isDeleted(change)
+      ? { type: textAt(before, ['type']), labels, annotations: ownAnnotations }
+      : undefined
+    const origin: CopyOrigin = {
+      kind: id.kind,
+      name: id.name,
+      run: access.runId,
+      release: labelOf(this.#release),
+      createdAt: creationTimestamp,
+      editors: editorsOf(edited, [before, planned]),
+      binaryKeys: Object.keys(before.binaryData ?? {}),
+      deleted,
+    }
+    const data = [...dataValuesOf(before)].filter(
+      ([key]) => deleted || edited.includes(key) || generated.includes(key),
+    )
+    const suffix = createHash('sha256').update(`${uid} ${resourceVersion} ${access.runId}`).digest('hex')
+    const stem = id.name.slice(0, NAME_LENGTH).replace(/\.$/, '')
+    const address = { namespace: id.namespace, name: `shipstep-copy-${stem}-${suffix.slice(0, 8)}` }
+    await about(`The copy of ${nameOf(id)}`, saveCopy(kube, address, Object.fromEntries(data), origin))
+    await this.#store.update(kube, (ledger) => withCopy(ledger, address))
+    return summarizeCopy(address, origin)
+  }
+}
+
+/** What a step has set is for its `undo` to take back. Where nobody but Helm is on record, the keeper stands in. */
+function editorsOf(keys: string[], states: (LiveObject | undefined)[]): Record<string, string> {
+  const entries = states
+    .flatMap((it) => it?.metadata.managedFields ?? [])
+    .filter(({ manager }) => manager !== HELM)
+  const editorOf = (key: string): string =>
+    entries.find((entry) =>
+      ['data', 'stringData', 'binaryData'].some((map) => fieldsOf(entry).has(pathOf(map, key))),
+    )?.manager ?? KEEPER
+  return Object.fromEntries(keys.map((key) => [key, editorOf(key)]).filter(([, editor]) => editor !== STEP))
+}

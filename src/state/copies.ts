@@ -1,0 +1,98 @@
+import { z } from 'zod'
+import { ShipstepError } from '../errors.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { listAll } from '../kube/pages.ts'
+import type { Address } from '../kube/resource.ts'
+import { SECRETS } from '../kube/resource.ts'
+import { yamlIn } from '../manifests/plain-yaml.ts'
+import type { LiveObject, Metadata, NamespacedName } from '../objects/object.ts'
+
+const FORMAT = 1
+const FORMAT_ANNOTATION = 'shipstep/format'
+const LABEL = 'shipstep/copy'
+const ORIGIN_ANNOTATION = 'shipstep/origin'
+
+const originSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  run: z.string(),
+  /** As `namespace/name`. */
+  release: z.string(),
+  createdAt: z.string(),
+  /** The keys that Helm had not written, each with the field manager that had. */
+  editors: z.record(z.string(), z.string()),
+  /** The keys of a ConfigMap's `binaryData`. */
+  binaryKeys: z.array(z.string()),
+  /** What else it takes to create the original again. Absent if that was only overwritten. */
+  deleted: z
+    .object({
+      type: z.string().optional(),
+      labels: z.record(z.string(), z.string()).optional(),
+      annotations: z.record(z.string(), z.string()).optional(),
+    })
+    .optional(),
+})
+
+/** The Secret or ConfigMap whose values a copy holds, under their own keys. */
+export type CopyOrigin = z.infer<typeof originSchema>
+
+/**
+ * Saves what is about to be replaced, beside the original, so that no new party can read it. It lacks the
+ * backups' label, and so no clean-up of those evicts it. One that exists is left as it is.
+ */
+export async function saveCopy(
+  kube: KubeClient,
+  address: Address,
+  data: Record<string, string>,
+  origin?: CopyOrigin,
+): Promise<void> {
+  const metadata = {
+    ...address,
+    labels: { [LABEL]: 'true' },
+    annotations: {
+      [FORMAT_ANNOTATION]: String(FORMAT),
+      [ORIGIN_ANNOTATION]: origin && JSON.stringify(origin),
+    },
+  }
+  await kube
+    .create(SECRETS, { metadata, type: 'shipstep/copy', immutable: true, data })
+    .catch(async (error: unknown) => {
+      if (!hasStatus(error, 409)) throw error
+      await readCopy(kube, address)
+    })
+}
+
+/** Undefined if there is none. One in a newer format is refused. */
+export async function readCopy(kube: KubeClient, address: Address): Promise<LiveObject | undefined> {
+  const copy = await kube.get(SECRETS, address)
+  const format = Number(copy?.metadata.annotations?.[FORMAT_ANNOTATION] ?? FORMAT)
+  if (format <= FORMAT) return copy
+  throw new ShipstepError(
+    `The copy in Secret ${address.namespace}/${address.name} is in format ${format}, and this shipstep reads format ${FORMAT}`,
+    'It was left as it is. Use the newer shipstep that wrote it.',
+  )
+}
+
+/** Undefined for a remedy's own copy, and for one that is damaged. */
+export function originOfCopy({ annotations }: Metadata): CopyOrigin | undefined {
+  return originSchema.safeParse(yamlIn(annotations?.[ORIGIN_ANNOTATION])).data
+}
+
+/** A copy of values, as reports and `status` list it. */
+export interface CopySummary extends NamespacedName {
+  of: Pick<CopyOrigin, 'kind' | 'name'>
+  run: string
+}
+
+export function summarizeCopy({ namespace, name }: NamespacedName, origin: CopyOrigin): CopySummary {
+  return { namespace, name, of: { kind: origin.kind, name: origin.name }, run: origin.run }
+}
+
+export async function listCopies(kube: KubeClient, namespace: string): Promise<CopySummary[]> {
+  const secrets = await listAll(kube, SECRETS, { namespace, labelSelector: LABEL, metadataOnly: true })
+  return secrets.flatMap(({ metadata }) => {
+    const origin = originOfCopy(metadata)
+    return origin ? summarizeCopy({ namespace, name: metadata.name }, origin) : []
+  })
+}

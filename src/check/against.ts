@@ -4,6 +4,7 @@ import { isHook } from '../manifests/shape.ts'
 import { keyOf } from '../objects/object.ts'
 import { offlineCluster } from '../plan/offline.ts'
 import { plan } from '../plan/plan.ts'
+import type { Declarations } from '../remedies/remedy.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { Subject } from '../rules/manifest/support/subject.ts'
 import type { Secrets } from '../secrets/secrets.ts'
@@ -16,14 +17,16 @@ export async function findingsBetween(
   older: Bundle[],
   newer: Bundle[],
   secrets: Secrets,
+  ofProject?: Declarations,
 ): Promise<Finding[]> {
   const { changes, findings } = await plan(
     offlineCluster(older, secrets),
     manifestsSource(newer, { older }),
-    { depth: 'whole' },
+    { depth: 'whole', ofProject },
   )
   const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
   return findings.map((finding) => {
+    if (finding.cover) return finding
     const { refusal, uncertainty } = (finding.object && byKey.get(keyOf(finding.object))) ?? {}
     const isRefusal = refusal && ['invalid-object', 'crd-update'].includes(finding.rule)
     if (isRefusal && !uncertainty)
@@ -45,7 +48,7 @@ function fixInCheck({ fix, rule, isAcceptable }: Finding): string {
 }
 
 function remediesUnseen({ rule }: Finding): string {
-  return `Only \`check --live\` sees remedies. Once a module has one for this, pass --skip ${rule} here.`
+  return `Only \`check --live\` sees the remedies of a module. Once one has a remedy for this, pass --skip ${rule} here.`
 }
 
 /** Manifests that no Helm release holds, each where it will land. */

@@ -4,6 +4,7 @@ import type { WalkOptions } from '../manifests/folder.ts'
 import type { ManifestSet } from '../manifests/parse.ts'
 import { readManifests } from '../manifests/read.ts'
 import { withTemplates } from '../manifests/templates.ts'
+import type { Declarations } from '../remedies/remedy.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import type { Session, Surroundings } from '../session/session.ts'
@@ -23,6 +24,8 @@ export interface CheckInput extends ManifestSet {
   projectFindings: Finding[]
   /** The helmfile's releases. */
   bundles?: Bundle[]
+  /** What its shipstep.yaml declares. */
+  ofProject?: Declarations
 }
 
 export async function readInput(
@@ -36,13 +39,13 @@ export async function readInput(
     return { ...set, manifests: await withTemplates(set.manifests), projectFindings: [] }
   }
   const { checkProject } = await import('./project.ts')
-  const { manifests, findings, bundles } = await checkProject(source, surroundings, session)
+  const { manifests, findings, ...rest } = await checkProject(source, surroundings, session)
   return {
     manifests: await withTemplates(manifests),
     skipped: 0,
     problems: [],
     projectFindings: findings,
-    bundles,
+    ...rest,
   }
 }
 

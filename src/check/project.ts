@@ -8,10 +8,12 @@ import { renderOffline } from '../helmfile/render/offline.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { Upgrade } from '../modules/define.ts'
 import { inspectModules } from '../modules/load.ts'
+import { projectDeclarations } from '../modules/project-file.ts'
 import type { Stray } from '../modules/strays.ts'
 import { liveCluster } from '../plan/cluster.ts'
 import { plan } from '../plan/plan.ts'
 import { Preflight } from '../plan/preflight.ts'
+import type { Declarations } from '../remedies/remedy.ts'
 import type { Finding } from '../rules/finding.ts'
 import { settingFindings } from '../rules/helm-settings.ts'
 import type { HelmfileOptions } from '../session/helmfile-options.ts'
@@ -29,6 +31,7 @@ export interface ProjectCheck {
   findings: Finding[]
   /** Without a session, and if the helmfile renders. */
   bundles?: Bundle[]
+  ofProject?: Declarations
 }
 
 /** With a session, this adds what `up` would find in its cluster. Without one, helmfile can reach none. */
@@ -38,6 +41,7 @@ export async function checkProject(
   session: Session | undefined,
 ): Promise<ProjectCheck> {
   const file = requireHelmfile(options.helmfile.file, surroundings.env)
+  const ofProject = await projectDeclarations(options.helmfile, surroundings.env)
   const inspected = await inspectModules(options.upgrades, surroundings.signal)
   // If it is forbidden the pre-flight says so, along with all else that is missing.
   const store = session && (await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace)))
@@ -54,9 +58,9 @@ export async function checkProject(
   )
   try {
     const { findings, ...rendered } = await (session
-      ? checkLive(session, upgrades, ledger)
+      ? checkLive(session, upgrades, ledger, ofProject)
       : checkOffline(options.helmfile, surroundings))
-    return { ...rendered, findings: [...modules, ...findings] }
+    return { ...rendered, ofProject, findings: [...modules, ...findings] }
   } catch (error) {
     surroundings.signal.throwIfAborted()
     if (!(error instanceof HelmfileError)) throw error
@@ -94,7 +98,12 @@ export async function checkOffline(
   return { manifests: renders.flatMap(({ objects }) => objects), findings, bundles }
 }
 
-async function checkLive(session: Session, upgrades: Upgrade[], ledger: Ledger): Promise<ProjectCheck> {
+async function checkLive(
+  session: Session,
+  upgrades: Upgrade[],
+  ledger: Ledger,
+  ofProject: Declarations,
+): Promise<ProjectCheck> {
   const { version, completed } = ledger
   const pending = version ? pendingUpgrades(upgrades, version) : upgrades
   const project = await openProject(session)
@@ -106,6 +115,7 @@ async function checkLive(session: Session, upgrades: Upgrade[], ledger: Ledger):
     {
       depth: 'whole',
       preflight: new Preflight(session, stepsOf(pending)),
+      ofProject,
       declared: remediesIn(pending),
       waivers: [...acceptancesIn(pending), ...clearedBy(steps)],
     },

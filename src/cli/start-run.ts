@@ -5,6 +5,7 @@ import { ShipstepError } from '../errors.ts'
 import type { RunReport, RunResult } from '../execute/report.ts'
 import type { RunOptions } from '../execute/run.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
+import { projectDeclarations } from '../modules/project-file.ts'
 import { readPlanFile } from '../plan/plan-file.ts'
 import { runMarkdown } from '../report/run/markdown.ts'
 import { summaryText } from '../report/run/summary.ts'
@@ -19,6 +20,7 @@ import { refuseReleaseVariables } from './helm-variables.ts'
 import type { Host } from './host.ts'
 import { withProcessPinned } from './pin-process.ts'
 import type { SessionFlags } from './session-flags.ts'
+import { helmfileOptionsOf } from './session-flags.ts'
 import type { Terminal } from './terminal.ts'
 
 export interface VerifyFlags {
@@ -50,7 +52,7 @@ export function verifyLimitsOf({ verifyTimeout = 0, settle = 0 }: VerifyFlags): 
   return { timeoutMs: verifyTimeout, settleMs: settle }
 }
 
-export function runOptionsOf({ terminal }: Host, flags: RunFlags): Omit<RunOptions, 'command'> {
+export function runOptionsOf({ terminal }: Host, flags: RunFlags): Omit<RunOptions, 'command' | 'ofProject'> {
   return {
     dryRun: flags.dryRun ?? false,
     withValues: flags.diff ?? false,
@@ -82,6 +84,7 @@ export async function runUpgrade(
   const reviewed = flags.plan ? await readPlanFile(flags.plan) : undefined
   const options = {
     ...runOptionsOf(host, flags),
+    ofProject: await projectDeclarations(helmfileOptionsOf(flags), host.env),
     usesHelmfile,
     skipPreview,
     readOnly: flags.readOnly ?? false,

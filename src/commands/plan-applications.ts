@@ -19,7 +19,8 @@ export async function planApplications(
     accepted: waivers,
     withValues,
     ...options
-  }: Pick<RunOptions, 'accepted' | 'withValues'> & Pick<PlanRequest, 'readOnly' | 'skipPreview'>,
+  }: Pick<RunOptions, 'accepted' | 'withValues'> &
+    Pick<PlanRequest, 'readOnly' | 'skipPreview' | 'ofProject'>,
 ): Promise<RunResult> {
   const report = new ReportBuilder(session.secrets)
   report.cluster = await identifyCluster(session.kube)

@@ -37,6 +37,7 @@ export async function rollBackFailure(
     ...options,
     command: 'rollback',
     accepted: options.accepted.filter(({ rule }) => ROLLBACK_RULES.includes(rule)),
+    ofProject: { ...options.ofProject, waivers: [] },
     verify: true,
     runId: access.runId,
     mayWait: true,

@@ -66,12 +66,13 @@ export function rollbackCommand(session: Session, request: RollbackRequest): Com
 
 async function flow(
   session: Session,
-  { dryRun, accepted: waivers, mayWait, runId, followsFailure }: RollbackRequest,
+  { dryRun, accepted, ofProject, mayWait, runId, followsFailure }: RollbackRequest,
   work: RollbackWork,
   ledger: Ledger,
   report: ReportBuilder,
 ): Promise<Writes | undefined> {
   const { point, steps, undo } = work
+  const waivers = [...accepted, ...ofProject.waivers]
   const releases = point.releases.map((release) => ({ ...release, waits: release.waits && mayWait }))
   const cluster = liveCluster(session)
   const source = releases.length > 0 ? revisionsSource(session, { ...point, releases }) : noSource(session)
@@ -79,7 +80,13 @@ async function flow(
     session,
     [...steps.values()].filter((step) => step !== undefined),
   )
-  const request = { depth: 'whole' as const, preflight, waivers, choose: remediesOfRollback(point) }
+  const request = {
+    depth: 'whole' as const,
+    preflight,
+    waivers: accepted,
+    ofProject,
+    choose: remediesOfRollback(point),
+  }
   const first = await plan(cluster, source, request)
   if (first.deployer) report.plan = first
   else report.addFindings(first.findings)
@@ -104,7 +111,7 @@ async function flow(
       from: point.from,
       to: point.to ?? '',
       rendered: undefined,
-      planning: { waivers },
+      planning: { waivers: accepted, ofProject },
     }
     await recorder.begin(entries.begun)
     await health.noteBeforeRecords(releases)

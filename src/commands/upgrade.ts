@@ -88,7 +88,7 @@ async function flow(
   ledger: Ledger,
   report: ReportBuilder,
 ): Promise<Writes | undefined> {
-  const { dryRun, skipPreview, readOnly, reviewed } = request
+  const { dryRun, skipPreview, readOnly, reviewed, ofProject } = request
   const { pre, post, isApply } = work
 
   // Is this the right cluster? Even without a sync, a helmfile that is meant for another one shows that it is not.
@@ -121,7 +121,7 @@ async function flow(
     request,
   )
   const waivers = [...request.accepted, ...acceptancesIn(work.upgrades)]
-  const planning = { skipPreview, declared: remediesIn(work.upgrades), waivers }
+  const planning = { skipPreview, declared: remediesIn(work.upgrades), waivers, ofProject }
   const ofSync = {
     ...planning,
     preflight,
@@ -191,7 +191,7 @@ async function flow(
 
     if (report.remaining.length === 0) await runSteps(stepRun, stepTasks(post), entries.afterTask)
     if (work.verifies) await followOtherReleases(run, work, first, project)
-    await judgeHealth(run, work, waivers)
+    await judgeHealth(run, work, [...waivers, ...ofProject.waivers])
     await run.recorder.end((now) =>
       keepingWayBack(run.health.withoutBaselines(entries.ended(now), { evenIfOwed: work.verifies })),
     )

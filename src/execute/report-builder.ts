@@ -15,7 +15,6 @@ import { summarizeChanges, summarizeCommands, summarizeDrift, summarizeHook } fr
 import { VERIFY_KEY } from '../plan/task.ts'
 import type { Release } from '../releases/release.ts'
 import { isSkipped } from '../releases/release.ts'
-import { unmatchedRemedies } from '../remedies/catalogue.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Finding } from '../rules/finding.ts'
 import { blockersOf, distinct, masked, summarizeFinding } from '../rules/finding.ts'
@@ -207,7 +206,7 @@ function summarizeSync(
   secrets: Secrets,
   withValues: boolean,
 ): SyncSummary {
-  const { remedies, mandate } = plan
+  const { remedies, unusedRemedies } = plan
   const { mask } = secrets
   const retryHooksOf = (release: Release): HookSummary[] =>
     release.applier
@@ -255,11 +254,12 @@ function summarizeSync(
       const { group, ...object } = subject.id
       return { do: name, ...object, effect: mask(remedy.describe(subject)) }
     }),
-    unmatchedRemedies: unmatchedRemedies(mandate.declared, remedies).map((it) => ({
+    unmatchedRemedies: unusedRemedies.map((it) => ({
       do: it.do,
       kind: it.kind,
       namespace: it.namespace ?? '',
       name: it.name,
+      isIdle: it.isIdle,
     })),
   }
 }

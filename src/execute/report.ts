@@ -1,5 +1,6 @@
 import type { HealthEntry } from '../health/entry.ts'
 import type { ObjectId } from '../objects/object.ts'
+import type { UnusedRemedy } from '../plan/project-remedies.ts'
 import type { ReleaseSummary } from '../plan/release-summary.ts'
 import type { ChangeSummary, DriftSummary, HookSummary } from '../plan/summary.ts'
 import type { Repairs } from '../repair/results.ts'
@@ -45,7 +46,7 @@ export interface SyncSummary {
   applyHooks: HookSummary[]
   remedies: { do: RemedyName; kind: string; namespace: string; name: string; effect: string }[]
   /** The declared remedies that find nothing to act on in this cluster. */
-  unmatchedRemedies: { do: RemedyName; kind: string; namespace: string; name: string }[]
+  unmatchedRemedies: (UnusedRemedy & { namespace: string })[]
 }
 
 /** An upgrade, a sync or a rollback, as far as it is left to do. */

@@ -2,6 +2,7 @@ import { causesOf } from '../errors.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import { finishRecreation } from '../remedies/recreate.ts'
+import type { Declarations } from '../remedies/remedy.ts'
 import type { Finding } from '../rules/finding.ts'
 import { assertUnblocked, BlockedError, isBlocker } from '../rules/finding.ts'
 import type { Waiver } from '../rules/waivers.ts'
@@ -24,6 +25,8 @@ export interface RunOptions extends LockRequest {
   /** Whether the report has the fields' values. */
   withValues: boolean
   accepted: Waiver[]
+  /** What shipstep.yaml declares. */
+  ofProject: Declarations
   stepLimit: TimeLimit
   syncLimit: TimeLimit
   /** Undefined verifies whatever calls Helm. */

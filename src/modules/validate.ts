@@ -27,13 +27,16 @@ const findingSchema = z.strictObject({
 })
 const HOLDS_DATA =
   /^(crds?|customresourcedefinitions?|pvc?s?|persistentvolume(claim)?s?|ns|namespaces?)(\.apiextensions.*)?$/i
+
+/** A remedy that acts on an object, in a module or in shipstep.yaml. */
+export const actionSchema = z
+  .strictObject({ do: z.enum(REMEDY_NAMES), kind: name, namespace: name.optional(), name })
+  .refine(
+    (it) => !(it.do === 'recreate' && HOLDS_DATA.test(it.kind)),
+    'a CRD, PVC, PV or Namespace is never recreated, as its data would go with it',
+  )
 const remedySchema = z.discriminatedUnion('do', [
-  z
-    .strictObject({ do: z.enum(REMEDY_NAMES), kind: name, namespace: name.optional(), name })
-    .refine(
-      (it) => !(it.do === 'recreate' && HOLDS_DATA.test(it.kind)),
-      'a CRD, PVC, PV or Namespace is never recreated, as its data would go with it',
-    ),
+  actionSchema,
   findingSchema.extend({ do: z.literal('accept') }),
 ])
 

@@ -126,3 +126,18 @@ export function isBuiltIn(group: string): boolean {
 
 /** The type of the Secrets that hold release records, and no value of a user's. */
 export const RECORD_TYPE = 'helm.sh/release.v1'
+
+/** What kubectl takes for the built-in kinds that charts mostly have. */
+export const SHORT_NAMES: Record<string, string> = {
+  ConfigMap: 'cm',
+  CronJob: 'cj',
+  DaemonSet: 'ds',
+  Deployment: 'deploy',
+  Ingress: 'ing',
+  Namespace: 'ns',
+  PersistentVolume: 'pv',
+  PersistentVolumeClaim: 'pvc',
+  Service: 'svc',
+  ServiceAccount: 'sa',
+  StatefulSet: 'sts',
+}

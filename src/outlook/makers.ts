@@ -1,7 +1,7 @@
 import { overlaps, pathOf } from '../fields/field-path.ts'
 import { isHelmHook } from '../objects/helm-marks.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
-import { groupOf, isBuiltIn, isRecord, keyOf } from '../objects/object.ts'
+import { groupOf, isBuiltIn, isRecord, keyOf, SHORT_NAMES } from '../objects/object.ts'
 import { listAt } from '../objects/value-at.ts'
 import { isOneOf } from '../objects/workload.ts'
 import type { Judged, Prospect } from './outlook.ts'
@@ -20,12 +20,6 @@ interface Window {
   except: ObjectId
 }
 
-const SHORT_NAMES: Record<string, string> = {
-  ConfigMap: 'cm',
-  ServiceAccount: 'sa',
-  Service: 'svc',
-  PersistentVolumeClaim: 'pvc',
-}
 const MAKES_SECRETS = /Secret|Credential|Password|Bundle/
 const MAKES_NOTHING = /(Monitor|Rule|Route|Policy|Service|Autoscaler|ScaledObject)$/
 // A name under one of these keys is that of some other kind of object.

@@ -8,8 +8,8 @@ import { unlessForbidden } from '../kube/api-error.ts'
 import { Discovery } from '../kube/discovery.ts'
 import type { Release } from '../releases/release.ts'
 import type { DueRemedy, Judgement, RemedyChooser } from '../remedies/catalogue.ts'
-import { judge } from '../remedies/catalogue.ts'
-import type { DeclaredRemedy } from '../remedies/remedy.ts'
+import { judge, unmatchedRemedies } from '../remedies/catalogue.ts'
+import type { Declarations, DeclaredRemedy } from '../remedies/remedy.ts'
 import { CHANGE_RULES, EARLY_RULES } from '../rules/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import { changeSetOf } from '../rules/change-set.ts'
@@ -25,6 +25,13 @@ import type { Cluster, PredictionOptions } from './cluster.ts'
 import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { Preflight } from './preflight.ts'
+import type { UnusedRemedy } from './project-remedies.ts'
+import {
+  partitionRemedies,
+  unchangedObjects,
+  unusedAcceptances,
+  withLinesToPaste,
+} from './project-remedies.ts'
 import type { Departure } from './reviewed-plan.ts'
 import {
   deletionsIn,
@@ -56,6 +63,7 @@ export interface Plan extends ChangeSet {
   /** What Argo CD does by itself. The rules have judged it along with `units` and `changes`, which lack it. */
   followed: { units: FollowedApplication[]; changes: Change[] }
   remedies: DueRemedy[]
+  unusedRemedies: UnusedRemedy[]
   deployer: Deployer | undefined
   tasks: DeployTask[]
   mandate: Mandate
@@ -78,7 +86,9 @@ export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview' | 're
   preflight?: Preflight
   waivers?: Waiver[]
   declared?: DeclaredRemedy[]
-  /** By default, the declared remedy that a finding offers. */
+  /** What shipstep.yaml declares, for a command that reads it. */
+  ofProject?: Declarations
+  /** For a finding that no declared remedy is for. */
   choose?: RemedyChooser
   reviewed?: ReviewedPlan
   /** The plan that was made before the steps. Unless they have `disturbed` the cluster, its dry runs still hold. */
@@ -123,7 +133,7 @@ async function planUnlessBlocked(
     ...((wasChecked ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),
   ]
   if (obstacles.length === 0) return planOf(cluster, scope, request)
-  const blocked = planWithOnly(concluded(obstacles, cluster, loaded, { ...request, waivers: [] }))
+  const blocked = planWithOnly(obstacles.map((finding) => masked(finding, cluster.secrets.mask)))
   if (depth === 'early' || loaded.obstacles?.length) return blocked
   // Whoever may not write still gets to see the changes.
   const shown = await unlessForbidden(
@@ -142,13 +152,29 @@ async function planOf(
   { loaded, paired, releases, untouched }: Scope,
   request: PlanRequest,
 ): Promise<Plan> {
-  const { depth, preflight, reviewed, earlier, waivers = [], declared = [], choose } = request
+  const { depth, preflight, reviewed, earlier, choose } = request
   const { secrets } = cluster
+  const { discovery } = loaded
+  const unchanged = unchangedObjects(releases)
+  const ofProject = partitionRemedies(
+    request.ofProject ?? { declared: [], waivers: [] },
+    unchanged,
+    discovery,
+  )
+  const declared = [...(request.declared ?? []), ...ofProject.declared]
+  const waivers = [...(request.waivers ?? []), ...ofProject.waivers]
+  const conclude = (findings: Finding[], ofRules: Finding[]): Finding[] =>
+    [
+      ...withWaivers(findings, waivers, discovery),
+      ...withWaivers(ofRules, waivers, discovery).map((it) =>
+        request.ofProject ? withLinesToPaste(it, unchanged) : it,
+      ),
+    ].map((finding) => masked(finding, secrets.mask))
   const judged = (rules: ChangeRule[], changeSet: ChangeSet): Judgement =>
     judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose })
 
   const unpredicted = changeSetOf(loaded, paired)
-  const early = planWithOnly(concluded(judged(EARLY_RULES, unpredicted).findings, cluster, loaded, request))
+  const early = planWithOnly(conclude([], judged(EARLY_RULES, unpredicted).findings))
   if (depth === 'early') return { ...early, ...unpredicted, depth, releases, predicted: paired }
 
   loaded.adaptTo?.(paired)
@@ -216,19 +242,23 @@ async function planOf(
     ...[...unreviewed(hooks), ...departures].map(({ finding }) => finding),
     ...((await preflight?.ofOwnWork(remedies, changeSet.changes)) ?? []),
     ...(loaded.findings ?? []),
-    ...judgement.findings,
   ]
   const { deployer } = loaded
   return {
     ...changeSet,
     depth,
-    findings: concluded(findings, cluster, loaded, request),
+    findings: conclude(findings, judgement.findings),
     earlyBlockers: early.earlyBlockers,
     releases,
     drift,
     hooks,
     followed: { units: final.units.filter(isFollowed), changes: final.changes.filter(applicationOf) },
     remedies,
+    unusedRemedies: [
+      ...unmatchedRemedies(declared, remedies),
+      ...unusedAcceptances(ofProject.waivers, [...findings, ...judgement.findings], discovery),
+      ...ofProject.idle,
+    ],
     deployer,
     tasks: deployer ? tasksFor(deployer, changeSet, remedies, request.recordedAs) : [],
     mandate: {
@@ -238,15 +268,6 @@ async function planOf(
     },
     predicted: predicted.changes,
   }
-}
-
-function concluded(
-  findings: Finding[],
-  { secrets }: Cluster,
-  { discovery }: Loaded,
-  { waivers = [] }: PlanRequest,
-): Finding[] {
-  return withWaivers(findings, waivers, discovery).map((finding) => masked(finding, secrets.mask))
 }
 
 function planWithOnly(findings: Finding[]): Plan {
@@ -260,6 +281,7 @@ function planWithOnly(findings: Finding[]): Plan {
     hooks: [],
     followed: { units: [], changes: [] },
     remedies: [],
+    unusedRemedies: [],
     deployer: undefined,
     tasks: [],
     mandate: { accepted: [], declared: [] },

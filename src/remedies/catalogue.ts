@@ -89,10 +89,7 @@ interface JudgeOptions {
  * Applies the rules, then the remedies for what they find, and the rules again, until no further remedy is due.
  * Of the `declared` ones, those that need no finding are due wherever their change happens.
  */
-export function judge(
-  initial: ChangeSet,
-  { rules, context, declared, choose = chooseDeclared(declared) }: JudgeOptions,
-): Judgement {
+export function judge(initial: ChangeSet, { rules, context, declared, choose }: JudgeOptions): Judgement {
   const due = new Map<string, DueRemedy>()
   const covered: Finding[] = []
   let changeSet = initial
@@ -106,7 +103,7 @@ export function judge(
     const findings = applyRules(rules, changeSet, context)
     const known = due.size
     for (const finding of findings) {
-      const chosen = choose(finding, initial)
+      const chosen = chooseDeclared(declared)(finding, initial) ?? choose?.(finding, initial)
       if (finding.object && chosen)
         covered.push({ ...finding, cover: { remedy: chosen.do, by: schedule(chosen, finding.object) } })
     }

@@ -9,24 +9,30 @@ import type { ObjectId } from '../objects/object.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { RemedyName } from '../rules/finding.ts'
+import type { FindingPattern, Waiver } from '../rules/waivers.ts'
 import { names } from '../rules/waivers.ts'
 import type { Session } from '../session/session.ts'
 import type { CopySummary } from '../state/copies.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 
-/** A remedy as a module declares it. */
+/** A remedy as a module or shipstep.yaml declares it. */
 export interface DeclaredRemedy {
   do: RemedyName
   kind: string
   namespace?: string
   name: string
-  /** The version of its module. */
+  /** The version of its module, or the name of that file. */
   version: string
+}
+
+export interface Declarations {
+  declared: DeclaredRemedy[]
+  waivers: Waiver[]
 }
 
 /** Without its namespace, a remedy must not hit every namesake. */
 export function isAimedAt(
-  remedy: DeclaredRemedy,
+  remedy: Omit<FindingPattern, 'rule'>,
   object: ObjectId | undefined,
   discovery: Discovery,
 ): boolean {

@@ -16,6 +16,7 @@ import type { RuleContext } from './rule.ts'
 const ITEMS_SHOWN = 10
 const VALUE_LENGTH = 60
 
+export const PROJECT_FILE = 'shipstep.yaml'
 export const KEEPS_A_COPY = 'shipstep keeps a copy of the old value, which a rollback brings back.'
 
 export function listOf(items: string[], shown = ITEMS_SHOWN): string {
@@ -86,6 +87,25 @@ export function remedySource(
   object: ObjectId | undefined,
   rule?: string,
 ): string {
+  return `{ ${remedyFields(name, object, rule)
+    .map(([key, value]) => `${key}: ${quoted(value)}`)
+    .join(', ')} }`
+}
+
+/** The same, as an entry of the list in shipstep.yaml. */
+export function remedyEntry(name: RemedyName | 'accept', object: ObjectId, rule?: string): string {
+  const scalar = (text: string): string =>
+    /^(?!null$)[a-z][\w.-]*$/i.test(text) ? text : JSON.stringify(text)
+  return `- {${remedyFields(name, object, rule)
+    .map(([key, value]) => `${key}: ${scalar(value)}`)
+    .join(', ')}}`
+}
+
+function remedyFields(
+  name: string,
+  object: ObjectId | undefined,
+  rule: string | undefined,
+): [string, string][] {
   const fields = {
     do: name,
     rule,
@@ -93,8 +113,7 @@ export function remedySource(
     namespace: object?.namespace,
     name: object?.name,
   }
-  const pairs = Object.entries(fields).flatMap(([key, value]) => (value ? [`${key}: ${quoted(value)}`] : []))
-  return `{ ${pairs.join(', ')} }`
+  return Object.entries(fields).flatMap(([key, value]) => (value ? [[key, value]] : []))
 }
 
 export function quoted(text: string): string {
@@ -109,9 +128,9 @@ export function kindArgument(object: ObjectId): string {
   return isBuiltIn(object.group) || object.group === 'helm.sh' ? kind : `${kind}.${object.group}`
 }
 
-/** The part of a fix that offers a remedy. */
-export function remedyFix(advice: string, name: RemedyName, object: ObjectId): string {
-  return `${advice} Put this in the \`remedies\` of the upgrade's module:\n${remedySource(name, object)}`
+/** The part of a fix that offers a remedy. The plan adds the line to paste. */
+export function remedyFix(advice: string, name: RemedyName): string {
+  return `${advice} The remedy \`${name}\` does that.`
 }
 
 /** It names this object and no other. */

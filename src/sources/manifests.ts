@@ -3,7 +3,7 @@ import { placed } from '../changes/unit.ts'
 import { Discovery } from '../kube/discovery.ts'
 import { clusterScopeTest } from '../objects/cluster-scope.ts'
 import type { Manifest, NamespacedName } from '../objects/object.ts'
-import { groupOf, labelOf, versionOf } from '../objects/object.ts'
+import { groupOf, labelOf, SHORT_NAMES, versionOf } from '../objects/object.ts'
 import { releaseDraft } from '../releases/release.ts'
 import type { ReleaseSettings } from '../releases/settings.ts'
 import type { Source } from './source.ts'
@@ -55,7 +55,8 @@ function discoveryOf(bundles: Bundle[]): Discovery {
   const items = [...kinds.values()].map((manifest) => {
     const { apiVersion, kind } = manifest
     const scope = isClusterScoped(manifest) ? ('Cluster' as const) : ('Namespaced' as const)
-    const resources = [{ resource: kind.toLowerCase(), responseKind: { kind }, scope }]
+    const shortNames = [`${kind.toLowerCase()}s`, SHORT_NAMES[kind] ?? '']
+    const resources = [{ resource: kind.toLowerCase(), shortNames, responseKind: { kind }, scope }]
     return {
       metadata: { name: groupOf(apiVersion) },
       versions: [{ version: versionOf(apiVersion), resources }],

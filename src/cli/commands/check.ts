@@ -122,7 +122,7 @@ async function furtherFindings(
   const compared = !older
     ? []
     : older.bundles
-      ? await findingsBetween(older.bundles, input.bundles ?? [], secrets)
+      ? await findingsBetween(older.bundles, input.bundles ?? [], secrets, input.ofProject)
       : await findingsBetween([asBundle(before)], [asBundle(subjects)], secrets)
   const live = session ? await liveFindings(session, subjects) : []
   if (!sandbox) return [...compared, ...live]

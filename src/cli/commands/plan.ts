@@ -2,10 +2,12 @@ import type { PendingWork } from '../../commands/pending-work.ts'
 import { planApplications } from '../../commands/plan-applications.ts'
 import type { RunResult } from '../../execute/report.ts'
 import { loadModules } from '../../modules/load.ts'
+import { projectDeclarations } from '../../modules/project-file.ts'
 import { readApplications } from '../../sources/argocd/files.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
+import { helmfileOptionsOf } from '../session-flags.ts'
 import { conclude, runOptionsOf, runUpgrade } from '../start-run.ts'
 import { pendingForSync } from './sync.ts'
 import type { UpFlags } from './up.ts'
@@ -34,8 +36,10 @@ async function ofApplications(host: Host, flags: PlanFlags): Promise<RunResult> 
   const { application: paths, readOnly, skipPreview } = flags
   const { accepted, withValues } = runOptionsOf(host, flags)
   const applications = await readApplications(paths, paths.includes('-') ? host.stdin() : undefined)
+  const ofProject = await projectDeclarations(helmfileOptionsOf(flags), host.env)
   return planApplications(await connect(host, flags), applications, {
     accepted,
+    ofProject,
     withValues,
     readOnly,
     skipPreview,

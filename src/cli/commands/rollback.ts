@@ -1,5 +1,7 @@
 import { rollback } from '../../commands/rollback.ts'
+import { defaultHelmfile } from '../../helmfile/project.ts'
 import { loadModules } from '../../modules/load.ts'
+import { readProjectFile } from '../../modules/project-file.ts'
 import { connect } from '../connect.ts'
 import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
@@ -13,7 +15,8 @@ export async function run(
   [runId]: string[],
 ): Promise<number> {
   refuseReleaseVariables(host.env)
-  const options = { ...runOptionsOf(host, flags), command: 'rollback' }
+  const ofProject = await readProjectFile(defaultHelmfile(host.env), host.env.HELMFILE_ENVIRONMENT)
+  const options = { ...runOptionsOf(host, flags), ofProject, command: 'rollback' }
   const { upgrades } = await loadModules(flags.upgrades, host.signal)
   const session = await connect(host, flags)
   const result = await withProcessPinned(session, () =>

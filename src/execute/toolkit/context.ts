@@ -18,7 +18,7 @@ import { StepWrites } from './writes.ts'
 export interface StepRun extends RunContext, Pick<StepContext, 'from' | 'to'> {
   rendered: Sources['rendered']
   /** For the syncs that steps start. */
-  planning: Pick<PlanRequest, 'skipPreview' | 'declared' | 'waivers'>
+  planning: Pick<PlanRequest, 'skipPreview' | 'declared' | 'waivers' | 'ofProject'>
 }
 
 /** A step's context. It collects the step's clean-ups, and keeps track of its calls. */

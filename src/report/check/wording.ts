@@ -15,7 +15,7 @@ export function summaryOf(result: CheckResult): string {
   const covered = findings.filter(({ coveredBy }) => coveredBy).length
   return [
     `Checked ${count(objects.length, 'object')} for ${applier}: ${count(errors, 'error')}, ${count(findings.length - errors - covered, 'warning')}.`,
-    covered > 0 && `The modules cover ${count(covered, 'more finding')}.`,
+    covered > 0 && `The remedies and steps cover ${count(covered, 'more finding')}.`,
     skippedFindings > 0 && `Skipped ${count(skippedFindings, 'finding')} as asked.`,
     skippedBlockers.length > 0 &&
       `\`up\` will still stop on ${skippedBlockers.join(', ')}, since skipping a rule counts only for \`check\`.`,

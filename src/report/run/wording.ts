@@ -32,7 +32,8 @@ export function sortedFindings({ findings, sync, spared, copies }: RunReport): {
       ...copies.map(copyLine),
       ...(sync?.remedies ?? []).map((remedy) => `Remedy ${remedy.do}: ${nameOf(remedy)}: ${remedy.effect}`),
       ...(sync?.unmatchedRemedies ?? []).map(
-        (it) => `Remedy ${it.do}: ${nameOf(it)}: matches nothing in this cluster`,
+        (it) =>
+          `Remedy ${it.do}: ${nameOf(it)}: ${it.isIdle ? 'matches nothing, as its release has not changed' : 'matches nothing in this cluster'}`,
       ),
       ...waived.map(
         (it) =>
@@ -162,8 +163,8 @@ export function foldedChanges({ changes }: RunReport): { shown: ChangeSummary[];
 
 export function moduleAdvice(report: RunReport): string[] {
   const hasRemedy = sortedFindings(report).blockers.some(({ remedy }) => remedy)
-  return hasRemedy && report.command !== 'rollback'
-    ? ['To write the remedies into an upgrade module, run `shipstep new VERSION --from-plan`.']
+  return hasRemedy && ['up', 'run'].includes(report.command)
+    ? ['To write the remedies into an upgrade module instead, run `shipstep new VERSION --from-plan`.']
     : []
 }
 

@@ -6,7 +6,7 @@ import { isCrdAppliedByKubectl } from '../../releases/hand-over.ts'
 import { isRelease } from '../../releases/release.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
-import { listOf, listOfPaths, remedySource } from '../wording.ts'
+import { listOf, listOfPaths } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 
 export const applyConflict: ChangeRule = {
@@ -15,7 +15,7 @@ export const applyConflict: ChangeRule = {
 }
 
 function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
-  const { id, refusal, before } = change
+  const { refusal, before } = change
   const isHelms = isRelease(change.desired?.unit)
   const source = isHelms ? 'chart' : 'manifest'
   const message = paths.every((path) => isChangedByManifest(change, path))
@@ -56,7 +56,7 @@ function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
     {
       severity: 'error',
       message,
-      fix: `Give the chart the live value, or take the field out of the chart.${undo} Or let the chart win: everywhere with --force-conflicts, or on this object with this remedy in the module:\n${remedySource('overwrite', id)}`,
+      fix: `Give the chart the live value, or take the field out of the chart.${undo} Or let the chart win: everywhere with --force-conflicts, or on this object with the remedy \`overwrite\`.`,
       offers: [
         {
           do: 'overwrite',

@@ -3,12 +3,16 @@ import type { DesiredState } from '../../changes/unit.ts'
 import { crdsOf, isServerSide, objectsOf } from '../../changes/unit.ts'
 import { isInAny } from '../../fields/entries.ts'
 import { definitionIn, migrationVersion, signsOfAge } from '../../objects/crd.ts'
-import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf, labelOf } from '../../objects/object.ts'
 import { isRelease, releasesIn } from '../../releases/release.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
+
+const MIGRATION_FIX = remedyFix(
+  'Keep that version with `served: false`, or have its objects rewritten first.',
+  'migrate-storage',
+)
 
 export const crdUpdate: ChangeRule = {
   id: 'crd-update',
@@ -76,7 +80,7 @@ const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
   }
 })
 
-const droppedVersions = eachChange(({ id, refusal, before, desired }) => {
+const droppedVersions = eachChange(({ refusal, before, desired }) => {
   const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]
   if (refusal?.reason !== 'stored-version' || !old || !next) return undefined
   const verdict = {
@@ -95,7 +99,7 @@ const droppedVersions = eachChange(({ id, refusal, before, desired }) => {
     }
   return {
     ...verdict,
-    fix: migrationFix(id),
+    fix: MIGRATION_FIX,
     offers: [
       { do: 'migrate-storage', why: 'The new CRD drops a version in which objects may still be stored.' },
     ],
@@ -103,7 +107,7 @@ const droppedVersions = eachChange(({ id, refusal, before, desired }) => {
 })
 
 /** The server accepts such a CRD, and then refuses every server-side apply to these objects. */
-const strandedOwners = eachChange(({ id, before, desired, refusal, usage }, { changes }) => {
+const strandedOwners = eachChange(({ before, desired, refusal, usage }, { changes }) => {
   const [definition, stranded] = [definitionIn(before), usage?.ownedInDropped]
   if (!definition || !stranded?.count || refusal) return undefined
   const isApplied = changes.some(
@@ -118,7 +122,7 @@ const strandedOwners = eachChange(({ id, before, desired, refusal, usage }, { ch
     message: `The new CRD drops ${listOf(stranded.details)}, which the managedFields of ${tallyOf(stranded, definition.kind)} still name, so a server-side apply to them would fail`,
     ...(isRelease(desired?.unit)
       ? {
-          fix: migrationFix(id),
+          fix: MIGRATION_FIX,
           offers: [
             { do: 'migrate-storage', why: 'The new CRD drops a version that managedFields still name.' },
           ],
@@ -126,8 +130,3 @@ const strandedOwners = eachChange(({ id, before, desired, refusal, usage }, { ch
       : { fix: 'Keep that version, with `served: false`.' }),
   }
 })
-
-function migrationFix(crd: ObjectId): string {
-  const advice = 'Keep that version with `served: false`, or have its objects rewritten first.'
-  return remedyFix(advice, 'migrate-storage', crd)
-}

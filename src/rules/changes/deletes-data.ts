@@ -127,13 +127,13 @@ function waysOut(
   ) {
     const why = `It moves to release ${labelOf(desired.unit)}, and Helm would delete ${loss} on the way.`
     return {
-      fix: remedyFix('Move it without deleting it.', 'adopt', id),
+      fix: remedyFix('Move it without deleting it.', 'adopt'),
       offers: [{ do: 'adopt', why }, keep],
     }
   }
   // Helm's uninstall ignores the live annotation. A rollback makes it heed that, and a sync does not.
   if (isAskedFor(drop) && isRelease(drop.unit))
-    return { fix: `${accept} ${remedyFix('Otherwise, keep it.', 'keep', id)}`, offers: [keep] }
+    return { fix: `${accept} ${remedyFix('Otherwise, keep it.', 'keep')}`, offers: [keep] }
   const newerHelm =
     drop.cause === 'still-rendered'
       ? 'Helm 4.0.0 to 4.1.0 do that when an apiVersion changes, so use 4.1.1 or later. '

@@ -72,7 +72,6 @@ function immutable(
   isHelms: boolean,
   context: RuleContext,
 ): Verdict {
-  const { id } = change
   const described = fields.map((field) => describeField(change, field, context))
   const isChanged = fields.length > 0 && fields.every(({ path }) => isChangedByManifest(change, path))
   const what = listOf(described.length > 0 ? described : atFault, 5) || 'a field'
@@ -86,7 +85,7 @@ function immutable(
   )
   if (!isHelms) return { ...verdict, fix: `Keep the old value${otherwiseFor(change)}.` }
   return offer
-    ? { ...verdict, fix: remedyFix('The object has to be recreated.', 'recreate', id), offers: [offer] }
+    ? { ...verdict, fix: remedyFix('The object has to be recreated.', 'recreate'), offers: [offer] }
     : { ...verdict, fix: 'Give the chart the live value, since a new object would not have the data.' }
 }
 

@@ -24,7 +24,7 @@ export const noEffect: ChangeRule = {
     return {
       severity: 'warning',
       message: 'The chart drops .spec.clusterIP: None, which has no effect: the Service stays headless',
-      fix: offer ? remedyFix(ADVICE, 'recreate', id) : ADVICE,
+      fix: offer ? remedyFix(ADVICE, 'recreate') : ADVICE,
       offers: offer && [offer],
     }
   }),

@@ -29,7 +29,6 @@ export const notAdoptable: ChangeRule = {
           ? 'Take it out of one of the two charts. Or give it to the new release.'
           : 'Give it to the release.',
         'adopt',
-        id,
       ),
       offers: [{ do: 'adopt', why: `It exists, and release ${heir} now renders it.`, caution }],
     }

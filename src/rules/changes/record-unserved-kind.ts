@@ -23,7 +23,7 @@ const ofSynced = eachRelease((release, { unserved }) => {
   return {
     severity: 'error',
     message: `Helm's record of it holds ${held}, which the cluster ${when}. Helm cannot ${release.action} a release whose record it cannot read`,
-    fix: remedyFix('Have the record rewritten, after a backup.', 'repair-record', releaseId(release)),
+    fix: remedyFix('Have the record rewritten, after a backup.', 'repair-record'),
     offers: [{ do: 'repair-record', why: `Helm's record holds ${held}, which is not served.` }],
   }
 })

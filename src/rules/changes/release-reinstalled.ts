@@ -8,7 +8,7 @@ import { recreateOffer } from './recreate-offer.ts'
 export const releaseReinstalled: ChangeRule = {
   id: 'release-reinstalled',
   check: eachChange((change) => {
-    const { id, desired, refusal } = change
+    const { desired, refusal } = change
     if (!desired || !causesReinstall(change)) return undefined
     const fields =
       refusal?.reason === 'immutable'
@@ -21,11 +21,7 @@ export const releaseReinstalled: ChangeRule = {
     return {
       severity: 'warning',
       message: `The API server forbids the change to ${fields || 'it'}, so release ${labelOf(desired.unit)} will be reinstalled (updateStrategy: reinstallIfForbidden): all its objects are deleted and created again`,
-      fix: remedyFix(
-        'No action is needed if that is meant. Or have only this object recreated.',
-        'recreate',
-        id,
-      ),
+      fix: remedyFix('No action is needed if that is meant. Or have only this object recreated.', 'recreate'),
       offers: offer && [offer],
     }
   }),

@@ -75,7 +75,10 @@ async function flow(
   const waivers = [...accepted, ...ofProject.waivers]
   const releases = point.releases.map((release) => ({ ...release, waits: release.waits && mayWait }))
   const cluster = liveCluster(session)
-  const source = releases.length > 0 ? revisionsSource(session, { ...point, releases }) : noSource(session)
+  const source =
+    releases.length > 0
+      ? revisionsSource(session, { ...point, releases }, ledger.secretSources)
+      : noSource(session)
   const preflight = new Preflight(
     session,
     [...steps.values()].filter((step) => step !== undefined),

@@ -40,7 +40,7 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
   const { ledger = EMPTY_LEDGER } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace))) ?? {}
   // They know which Services had endpoints, and which deletions may hang.
   const baselines = ledger.baselines.filter(({ release }) => releases.some((it) => labelOf(it) === release))
-  const recorded = await readSubjects(session, releases, ledger.rollback?.releases)
+  const recorded = await readSubjects(session, releases, ledger)
   const subjects = distinctSubjects([...leavingIn(baselines), ...recorded])
 
   const lookNow = async (): Promise<Look> => {

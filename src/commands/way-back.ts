@@ -43,12 +43,12 @@ async function withoutBygoneFailure(session: Session, ledger: Ledger, selected: 
   return isOver ? { ...ledger, rollback: { ...point, state: 'finished' } } : ledger
 }
 
-async function isHealthy(
-  session: Session,
-  { baselines }: Ledger,
-  releases: NamespacedName[],
-): Promise<boolean> {
-  const subjects = distinctSubjects([...leavingIn(baselines), ...(await readSubjects(session, releases))])
+async function isHealthy(session: Session, ledger: Ledger, releases: NamespacedName[]): Promise<boolean> {
+  const { baselines } = ledger
+  const subjects = distinctSubjects([
+    ...leavingIn(baselines),
+    ...(await readSubjects(session, releases, ledger)),
+  ])
   const { assessments } = await look(session, subjects, { before: beforeIn(baselines) })
   return assessments.every((it) => !isUnhealthy(it.health.status) || isOldDamage(it))
 }

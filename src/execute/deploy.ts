@@ -10,7 +10,6 @@ import { assertUnblocked } from '../rules/finding.ts'
 import type { TimeLimit } from '../session/signals.ts'
 import { withinLimit } from '../session/signals.ts'
 import type { Ledger } from '../state/ledger-format.ts'
-import { withRollbackPoint } from '../state/ledger-format.ts'
 import { withSynced } from '../state/rosters.ts'
 import { applyCrds } from './crds.ts'
 import { GatedHelm } from './gated-helm.ts'
@@ -43,9 +42,7 @@ export async function prepareToDeploy(
   if (plan === report.plan) announcePlan()
   await health.noteBeforePlan(plan)
   if (plan.deployer?.kind === 'helmfile')
-    await store.update(session.kube, (ledger) =>
-      withRollbackPoint(ledger, (point) => withPlanNoted(point, plan)),
-    )
+    await store.update(session.kube, (ledger) => withPlanNoted(ledger, plan))
   const repairs = await handOverToHelm(session, plan, plan.changes)
   report.addRepairs(repairs)
   assertRepaired(repairs)

@@ -215,7 +215,7 @@ export class RunHealth {
   }
 
   #onRecord(releases: NamespacedName[]): Promise<Subject[]> {
-    return readSubjects(this.#session, releases, this.#store.ledger.rollback?.releases)
+    return readSubjects(this.#session, releases, this.#store.ledger)
   }
 
   #look(countsRestarts: boolean): Promise<Look> {

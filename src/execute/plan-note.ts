@@ -1,21 +1,34 @@
 import { isValuePath } from '../changes/data-values.ts'
 import { isNewToItsUnit } from '../changes/pair.ts'
 import type { History } from '../helm/records.ts'
+import { isSecretLookup } from '../helmfile/render/inputs.ts'
 import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { describeEdits, editsLostIn } from '../releases/hand-edits.ts'
 import type { Release } from '../releases/release.ts'
+import type { Ledger } from '../state/ledger-format.ts'
+import { withRollbackPoint } from '../state/ledger-format.ts'
 import type { RollbackPoint, TouchedRelease } from '../state/rollback-point.ts'
 import { withAdopted } from '../state/rollback-point.ts'
+import type { SecretSources } from '../state/secret-sources.ts'
+import { withSecretSources } from '../state/secret-sources.ts'
 
-// What the ledger's rollback point has to know of a sync before it starts.
+// What the ledger has to know of a sync before it starts.
 
 const OVERWRITTEN_NAMED = 50
 const EDIT_LENGTH = 500
-const SECRET_PATHS_KEPT = 30
 
-export function withPlanNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
+export function withPlanNoted(ledger: Ledger, plan: Plan): Ledger {
+  const sources = plan.releases.map((release): [string, SecretSources] => [
+    labelOf(release),
+    { places: release.secretPlaces ?? '', lookups: release.render?.lookups?.filter(isSecretLookup) },
+  ])
+  const secretSources = withSecretSources(ledger.secretSources, sources)
+  return withRollbackPoint({ ...ledger, secretSources }, (point) => withWayBackNoted(point, plan))
+}
+
+function withWayBackNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
   const { remedies } = plan
   const touched = point.releases.map(labelOf)
   const adopted = plan.changes.filter(isNewToItsUnit).flatMap(({ id, before, desired }) => {
@@ -61,9 +74,6 @@ export function touchedRelease(
   const [before = null, last = null] = [history?.current, history?.latest].map(
     (it) => it && { number: it.number, uid: it.record.uid },
   )
-  const [secretPaths, formerSecretPaths] = [release.secretPaths, release.formerSecretPaths].map((paths) =>
-    paths?.length ? paths.slice(0, SECRET_PATHS_KEPT) : undefined,
-  )
   const manner = { runsHooks, waits, waitStrategy, waitsForJobs, timeout }
-  return { name, namespace, ...manner, secretPaths, formerSecretPaths, before, last, isInFlight }
+  return { name, namespace, ...manner, before, last, isInFlight }
 }

@@ -6,14 +6,14 @@ import { isDeleted, unitOf } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
 import { placedId } from '../changes/unit.ts'
 import { readHistory, recordStorage } from '../helm/records.ts'
-import { addValuesAt } from '../helmfile/secret-values.ts'
+import { addRecordedSecrets } from '../helmfile/secret-values.ts'
 import { parseApiPath } from '../kube/api-path.ts'
 import { isCrd } from '../objects/crd.ts'
 import type { NamespacedName, ObjectId } from '../objects/object.ts'
 import { idFromKey, idOf, keyOf, labelOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
 import type { Baseline } from '../state/baselines.ts'
-import type { TouchedRelease } from '../state/rollback-point.ts'
+import type { Ledger } from '../state/ledger-format.ts'
 import { hasHealth } from './judge.ts'
 
 /** An object whose health is of interest. */
@@ -68,23 +68,20 @@ export function leavingIn(baselines: Baseline[]): Subject[] {
   )
 }
 
-/** The objects of each release's newest revision. The ledger's `notes` say where its values are secret. */
+/** The objects of each release's newest revision. Its secrets are noted too, since Events may quote them. */
 export async function readSubjects(
-  { kube, env, concurrency, secrets }: Session,
+  session: Session,
   releases: NamespacedName[],
-  notes: TouchedRelease[] = [],
+  { secretSources }: Pick<Ledger, 'secretSources'>,
 ): Promise<Subject[]> {
+  const { kube, env, concurrency, secrets } = session
   if (releases.length === 0) return []
   const discovery = await kube.discover()
   const subjects = await pLimit(concurrency).map(releases, async (release) => {
-    const record = await (await readHistory(kube, recordStorage(env), release))?.latest.content()
-    const manifests = record?.templates() ?? []
+    const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
+    const manifests = (await latest?.content())?.templates() ?? []
     secrets.addFrom(manifests)
-    addValuesAt(
-      secrets,
-      record?.values,
-      notes.find((it) => labelOf(it) === labelOf(release))?.secretPaths ?? [],
-    )
+    await addRecordedSecrets(session, secretSources[labelOf(release)], [latest])
     return templatesOf(
       release,
       manifests.map((manifest) => placedId(discovery, manifest, release.namespace)),

@@ -3,9 +3,16 @@ import { resolve } from 'node:path'
 import { loadAll } from 'js-yaml'
 import { codeOf } from '../errors.ts'
 import { flagsIn } from '../helm/flags.ts'
+import type { Revision } from '../helm/records.ts'
 import type { HelmCall } from '../helm/wrapper/server.ts'
 import { isRecord } from '../objects/object.ts'
+import type { Places } from '../secrets/places.ts'
+import { placesAt, placeTest } from '../secrets/places.ts'
 import type { Secrets } from '../secrets/secrets.ts'
+import { SHORTEST_SECRET } from '../secrets/spellings.ts'
+import type { Session } from '../session/session.ts'
+import type { SecretSources } from '../state/secret-sources.ts'
+import { lookUpAgain } from './render/inputs.ts'
 
 // helmfile decrypts `secrets:` and resolves vals references before it calls Helm, and keeps no note of which they were.
 // But the files that it read them from still name their keys.
@@ -19,8 +26,8 @@ export interface ValueSources {
   stateValues: unknown
 }
 
-export type ValuePath = string[]
-type Leaf = [path: ValuePath, text: string]
+/** `anonymous` is the path with a star for the name of each list item. */
+type Leaf = [path: string[], text: string, anonymous: string[]]
 
 const KEY = String.raw`\b([\w./-]{1,99})["']?:(?=[\s"'{[])`
 const COMMENT = /(?<=^|\s)#(?: .*)?$/gm
@@ -28,32 +35,60 @@ const VARIABLE = /\$(\w{1,99}) ?:?=[^}]{0,999}?(?:fetchSecretValue|expandSecretR
 const REFERENCE = String.raw`ref\+|fetchSecretValue|expandSecretRefs`
 const ANY_VALUE = String.raw`(?<=: |:"|- )\S`
 
-/** Adds the secret values that this call of Helm is given. Gives their paths, where the release's record has the old ones. */
+/** Adds the secret values that this call of Helm is given. Gives their places, where the release's record has the old ones. */
 export async function addSecretValues(
   secrets: Secrets,
   sources: ValueSources,
   { args, cwd }: Pick<HelmCall, 'args' | 'cwd'>,
-): Promise<ValuePath[]> {
+): Promise<Places> {
   const [plain = [], encrypted = []] = await Promise.all(
     [sources.plainFiles, sources.secretFiles].map((files) => readAll(cwd, files)),
   )
   const keys = secretKeys(plain, encrypted, sources)
-  if (keys.size === 0) return []
+  if (keys.size === 0) return ''
   const given = await valuesGiven(args, cwd)
   // With `ref+echo://`, the secret stands in its reference.
   const inClear = plain.map((text) => text.replace(/ref\+\S+/g, ''))
-  const isSecret = ([path, text]: Leaf): boolean =>
-    path.some((key) => keys.has(key)) && !text.includes('ref+') && !inClear.some((it) => it.includes(text))
-  const found = [...given, ...leavesOf(sources.stateValues)].filter(isSecret)
-  for (const [, text] of found) secrets.add(text)
-  return given
-    .filter((leaf) => found.includes(leaf) || secrets.mask(leaf[1]) !== leaf[1])
-    .map(([path]) => path)
+  const isSecret = (leaf: Leaf): boolean =>
+    leaf[0].some((key) => keys.has(key)) &&
+    !leaf[1].includes('ref+') &&
+    !inClear.some((it) => standsIn(it, leaf))
+  const found = new Set([...given, ...leavesOf(sources.stateValues)].filter(isSecret))
+  for (const leaf of found) addLeaf(secrets, leaf)
+  const isMasked = (text: string): boolean => secrets.maskField(text, '') !== text
+  // An item's name may be the secret, which its digest would let anybody guess.
+  return placesAt(
+    given
+      .filter((leaf) => found.has(leaf) || secrets.mask(leaf[1]) !== leaf[1])
+      .map(([path, , anonymous]) =>
+        path.some((step, index) => step !== anonymous[index] && isMasked(step)) ? anonymous : path,
+      ),
+  )
 }
 
-export function addValuesAt(secrets: Secrets, values: unknown, paths: ValuePath[]): void {
-  const wanted = new Set(paths.map((path) => JSON.stringify(path)))
-  for (const [path, text] of leavesOf(values)) if (wanted.has(JSON.stringify(path))) secrets.add(text)
+/** Adds the secrets of a release's stored revisions, by where the ledger or the helmfile says that it has had any. */
+export async function addRecordedSecrets(
+  { kube, secrets }: Pick<Session, 'kube' | 'secrets'>,
+  { places, lookups = [] }: SecretSources = { places: '' },
+  revisions: (Revision | undefined)[],
+): Promise<void> {
+  const isSecret = placeTest(places)
+  for (const revision of places ? revisions : [])
+    for (const leaf of leavesOf((await revision?.content())?.values))
+      if (isSecret(leaf[0]) || isSecret(leaf[2])) addLeaf(secrets, leaf)
+  await lookUpAgain(kube, secrets, lookups)
+}
+
+/** The `value` of an item is known by that item's name. */
+function addLeaf(secrets: Secrets, [path, text]: Leaf): void {
+  secrets.add(text, { name: path.findLast((key) => key !== 'value') })
+}
+
+/** A short value may stand anywhere by chance, so it counts only after its own key. */
+function standsIn(file: string, [path, text]: Leaf): boolean {
+  if (text.length >= SHORTEST_SECRET) return file.includes(text)
+  const unquoted = `${file.replace(/["']/g, '').replace(/[\s,}]+/g, ' ')} `
+  return unquoted.includes(`${path.at(-1)}: ${text} `)
 }
 
 /** The names of the keys that hold a reference, a state value that is one, or anything in an encrypted file. */
@@ -108,20 +143,25 @@ async function valuesGiven(args: string[], cwd: string): Promise<Leaf[]> {
     const path = name.split(/[.[\]]+/).filter((key) => /\D/.test(key))
     const text = value.join('=')
     const items = /^\{(.*)\}$/s.exec(text)?.[1]?.split(/(?<!\\),/) ?? [text]
-    return items.map((item) => [path, item.replace(/\\(.)/g, '$1')])
+    return items.map((item) => [path, item.replace(/\\(.)/g, '$1'), path])
   })
   const files = await readAll(cwd, after(/^--values$/))
   return [...settings, ...files.flatMap((text) => leavesOf(loadAll(text, null, { json: true })))]
 }
 
-function leavesOf(value: unknown, path: ValuePath = []): Leaf[] {
+function leavesOf(value: unknown, path: string[] = [], anonymous = path): Leaf[] {
   // An item goes by its name, so that it is still found once others have moved.
   if (Array.isArray(value))
     return value.flatMap((item) =>
-      leavesOf(item, [...path, ...(isRecord(item) && item.name ? [`${item.name}`] : [])]),
+      isRecord(item) && item.name
+        ? leavesOf(item, [...path, `${item.name}`], [...anonymous, '*'])
+        : leavesOf(item, path, anonymous),
     )
-  if (isRecord(value)) return Object.entries(value).flatMap(([key, child]) => leavesOf(child, [...path, key]))
-  return value === null || value === undefined ? [] : [[path, String(value)]]
+  if (isRecord(value))
+    return Object.entries(value).flatMap(([key, child]) =>
+      leavesOf(child, [...path, key], [...anonymous, key]),
+    )
+  return value === null || value === undefined ? [] : [[path, String(value), anonymous]]
 }
 
 /** helmfile may pass over a missing file, and fetches one that is a URL. */

@@ -1,4 +1,8 @@
 import { createHash } from 'node:crypto'
+import { formatPath } from '../fields/field-path.ts'
+import type { FieldPath } from '../fields/field-set.ts'
+import { isCrd } from '../objects/crd.ts'
+import type { ObjectId } from '../objects/object.ts'
 import { isRecord } from '../objects/object.ts'
 import type { Span } from '../secrets/finder.ts'
 import type { Secrets } from '../secrets/secrets.ts'
@@ -13,12 +17,19 @@ export interface Digests {
   masked?: Span[]
 }
 
-export function digestsOf(value: unknown, secrets: Secrets): Digests {
+/** The place of a field, or of the whole manifest, as `digestsOf` takes it. */
+export function placeIn(id: ObjectId, path: FieldPath = []): string | undefined {
+  return isCrd(id) ? undefined : formatPath(path)
+}
+
+/** `place` is the path of the field that has the value. */
+export function digestsOf(value: unknown, secrets: Secrets, place: string | undefined): Digests {
   const json = canonicalJson(value)
-  const masked = secrets.spansIn(json)
-  return masked.length === 0
-    ? { digest: hashOf(json) }
-    : { visibleDigest: hashOf(maskedAt(json, masked)), masked }
+  const inContext = jsonMaskedByContext(value, secrets, place) ?? json
+  const masked = secrets.spansIn(inContext)
+  if (inContext === json && masked.length === 0) return { digest: hashOf(json) }
+  // The length of a short secret would give away too much of it.
+  return { visibleDigest: hashOf(maskedAt(inContext, masked)), ...(inContext === json && { masked }) }
 }
 
 /** Without any digest, every value fits. */
@@ -26,13 +37,27 @@ export function fits(
   { digest, visibleDigest, masked = [] }: Digests,
   value: unknown,
   secrets: Secrets,
+  place: string | undefined,
 ): boolean {
   const json = canonicalJson(value)
   if (digest) return digest === hashOf(json)
-  return (
-    !visibleDigest ||
-    [secrets.spansIn(json), masked].some((spans) => hashOf(maskedAt(json, spans)) === visibleDigest)
-  )
+  if (!visibleDigest) return true
+  const inContext = jsonMaskedByContext(value, secrets, place) ?? json
+  const visible = [
+    maskedAt(inContext, secrets.spansIn(inContext)),
+    maskedAt(json, secrets.spansIn(json)),
+    maskedAt(json, masked),
+  ]
+  return visible.some((text) => hashOf(text) === visibleDigest)
+}
+
+/** Without a place, as in a CRD's schema, the context says nothing. */
+function jsonMaskedByContext(
+  value: unknown,
+  secrets: Secrets,
+  place: string | undefined,
+): string | undefined {
+  return place === undefined ? undefined : canonicalJson(secrets.maskByContext(value, place))
 }
 
 function hashOf(text: string): string {

@@ -56,6 +56,7 @@ const planSchema = z.object({
       apiVersion: z.string(),
       certain: z.boolean(),
       digest: z.string().optional(),
+      visibleDigest: z.string().optional(),
       fields: fieldsSchema,
     }),
   ),

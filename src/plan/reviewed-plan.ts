@@ -14,7 +14,7 @@ import { planChanged, releaseId } from '../rules/finding.ts'
 import { listOf } from '../rules/wording.ts'
 import type { Secrets } from '../secrets/secrets.ts'
 import { MASKED, mayBe } from '../secrets/secrets.ts'
-import { fits } from './digests.ts'
+import { fits, placeIn } from './digests.ts'
 import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { ChangeSummary, HookSummary } from './summary.ts'
@@ -30,7 +30,7 @@ export interface Departure {
 type ReviewedChange = ReviewedPlan['changes'][number]
 type ReviewedHook = NonNullable<ReviewedPlan['sync']>['hooks'][number]
 type ReviewedField = ReviewedChange['fields'][number]
-type ReviewedContent = Pick<ReviewedChange, 'action' | 'certain' | 'digest' | 'fields'>
+type ReviewedContent = Pick<ReviewedChange, 'action' | 'certain' | 'digest' | 'visibleDigest' | 'fields'>
 
 /** The reviewed actions that cover an action. A failed run may have made the first half of a change. */
 const COVERED_BY: Record<ChangeSummary['action'], string[]> = {
@@ -59,7 +59,7 @@ export function unreviewedWork(
       .filter(({ event, command, args }) => {
         const now = { release: labelOf(release), event, kind: 'command' }
         const isIt = (then: ReviewedHook): boolean =>
-          isLike(then, now) && mayBe(then.name ?? '', command) && fits(then, [command, args], secrets)
+          isLike(then, now) && mayBe(then.name ?? '', command) && fits(then, [command, args], secrets, '')
         return ![sync?.hooks, sync?.applyHooks, sync?.skippedHooks].some((hooks) => hooks?.some(isIt))
       })
       .map(({ event, command }) =>
@@ -167,8 +167,8 @@ function hookDifference({ sync }: ReviewedPlan, hook: Change, secrets: Secrets):
   if (!alike || alike.some(({ fields }) => !fields)) return undefined
   const differences = alike
     .filter(({ name, namespace }) => now.volatile || (name === now.name && namespace === now.namespace))
-    .map(({ digest, fields = [] }) =>
-      differenceFrom({ action: 'create', certain: true, digest, fields }, hook, secrets),
+    .map(({ digest, visibleDigest, fields = [] }) =>
+      differenceFrom({ action: 'create', certain: true, digest, visibleDigest, fields }, hook, secrets),
     )
   if (differences.length === 0) return `The plan lacks this ${now.event} hook`
   return differences.includes(undefined) ? undefined : differences[0]
@@ -190,12 +190,15 @@ function differenceFrom(
     ...now.fields[index],
     path: formatPath(field.path),
     value: field.after ?? null,
+    place: placeIn(change.id, field.path),
     meets: meetingTest(field),
   }))
   const paths = (some: { path: string }[]): string => listOf(some.map(({ path }) => path))
   if (!then)
     return `The run would ${action} ${action === 'update' ? paths(fields) : 'it'}, which the plan lacks`
-  const isSameManifest = Boolean(then.digest && desired) && fits(then, desired?.manifest, secrets)
+  const isSameManifest =
+    Boolean((then.digest ?? then.visibleDigest) && desired) &&
+    fits(then, desired?.manifest, secrets, placeIn(change.id))
   const isCovered = COVERED_BY[action].includes(then.action)
   if (!isCovered || (action === 'create' && then.action === 'update' && !isSameManifest))
     return `The run would ${action} it, where the plan has ${then.action}`
@@ -212,8 +215,8 @@ function differenceFrom(
   )
   // An admission webhook may stamp each write with another value, which is no change of the chart's.
   const altered = fields.filter(
-    ({ path, value, volatile }) =>
-      !volatile && !isSameManifest && known.get(path)?.every((it) => !fits(it, value, secrets)),
+    ({ path, value, place, volatile }) =>
+      !volatile && !isSameManifest && known.get(path)?.every((it) => !fits(it, value, secrets, place)),
   )
   const lost =
     action === 'create' ? reviewed.filter(({ path }) => !fields.some(({ meets }) => meets(path))) : []

@@ -1,16 +1,18 @@
 import { applicationOf } from '../applications/followed.ts'
 import type { Action, Change } from '../changes/change.ts'
 import { isRelabelling, unitOf } from '../changes/change.ts'
+import { conceal } from '../changes/concealment.ts'
 import type { Hook } from '../changes/unit.ts'
 import { isVolatile } from '../changes/volatile.ts'
 import { formatPath } from '../fields/field-path.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
+import { isCrd } from '../objects/crd.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { isSecret, keyOf, labelOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
 import type { Secrets } from '../secrets/secrets.ts'
 import type { Digests } from './digests.ts'
-import { digestsOf } from './digests.ts'
+import { digestsOf, placeIn } from './digests.ts'
 
 /** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
 export interface ChangeSummary {
@@ -35,8 +37,9 @@ export interface ChangeSummary {
   causedBy?: Omit<ObjectId, 'group'>
   /** A rehearsal has found it gone, though neither Helm nor a step has deleted it. */
   isSideEffect?: boolean
-  /** Stands for the whole rendered manifest. */
+  /** One of these stands for the whole rendered manifest. */
   digest?: string
+  visibleDigest?: string
   fields: FieldSummary[]
 }
 
@@ -130,12 +133,24 @@ export function summarizeChange(
 ): Omit<ChangeSummary, 'action'> {
   const { id, apiVersion, desired, hasVolatileName } = change
   const { mask } = secrets
-  const digests = (value: unknown): Digests => (isSecret(id) ? {} : digestsOf(value, secrets))
-  const fields = change.fields.map(({ path, before, after }): FieldSummary => {
-    const volatile = isVolatile(change, path)
-    const values = withValues && !isSecret(id) && { before: mask(before ?? null), after: mask(after ?? null) }
-    return { path: mask(formatPath(path)), volatile, ...(!volatile && digests(after ?? null)), ...values }
+  const fields = change.fields.map((field): FieldSummary => {
+    const summary = { path: mask(formatPath(field.path)), volatile: isVolatile(change, field.path) }
+    if (isSecret(id)) return summary
+    const {
+      before = null,
+      after = null,
+      isAfterHiddenByPlace,
+    } = withValues || !isCrd(id) ? conceal(change, field, secrets) : {}
+    const isBound = !summary.volatile && !isAfterHiddenByPlace
+    return {
+      ...summary,
+      ...(isBound && digestsOf(field.after ?? null, secrets, placeIn(id, field.path))),
+      ...(withValues && { before, after }),
+    }
   })
+  // A rollback's manifests have the hand edits in them, and no run is held to its plan.
+  const isBound = desired && !isSecret(id) && desired.unit.action !== 'rollback'
+  const { digest, visibleDigest } = isBound ? digestsOf(desired.manifest, secrets, placeIn(id)) : {}
   return {
     ...ownerOf(change),
     apiVersion,
@@ -144,7 +159,8 @@ export function summarizeChange(
     name: id.name,
     ...certaintyOf(change, secrets),
     volatile: hasVolatileName,
-    digest: desired && digests(desired.manifest).digest,
+    digest,
+    visibleDigest,
     fields,
   }
 }
@@ -168,7 +184,7 @@ function certaintyOf(
 }
 
 export function summarizeHook(change: Change, secrets: Secrets, withValues: boolean): HookSummary {
-  const { release, kind, namespace, name, volatile, digest, fields } = summarizeChange(
+  const { release, kind, namespace, name, volatile, digest, visibleDigest, fields } = summarizeChange(
     change,
     secrets,
     withValues,
@@ -181,6 +197,7 @@ export function summarizeHook(change: Change, secrets: Secrets, withValues: bool
     namespace,
     volatile,
     digest,
+    visibleDigest,
     fields,
   }
 }
@@ -196,6 +213,6 @@ export function summarizeCommands(
     event,
     kind: 'command',
     name: secrets.mask(command),
-    ...digestsOf([command, args], secrets),
+    ...digestsOf([command, args], secrets, ''),
   }))
 }

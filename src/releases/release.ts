@@ -4,12 +4,12 @@ import type { IgnoredValue } from '../helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../helm/record-format.ts'
 import type { History } from '../helm/records.ts'
 import type { Render } from '../helmfile/render/output.ts'
-import type { ValuePath } from '../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { NamespacedName } from '../objects/object.ts'
 import { idOf, isBuiltIn } from '../objects/object.ts'
 import { templatePathOf } from '../objects/workload.ts'
+import type { Places } from '../secrets/places.ts'
 import { HelmApplier } from './applier.ts'
 import type { ForeignCrd } from './foreign-crds.ts'
 import type { ReleaseSettings } from './settings.ts'
@@ -22,9 +22,8 @@ export interface Release extends Unit {
   chart?: ChartId
   previousChart?: ChartId
   ignoredValues?: IgnoredValue[]
-  /** Where its values are secret, and where they were in its last sync. */
-  secretPaths?: ValuePath[]
-  formerSecretPaths?: ValuePath[]
+  /** Where its values are secret. */
+  secretPlaces?: Places
   history: History | undefined
   /** The copies in its `crds/` that are left out of `objects`. */
   foreignCrds?: ForeignCrd[]

@@ -1,6 +1,7 @@
 import type { Change } from '../changes/change.ts'
 import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
+import type { Secrets } from '../secrets/secrets.ts'
 import type { ChangeSet } from './change-set.ts'
 import type { Finding } from './finding.ts'
 import { releaseId } from './finding.ts'
@@ -13,10 +14,12 @@ export interface RuleContext {
   /** The start of a kubectl command that reaches this cluster. */
   kubectl: string[]
   now: number
+  /** For a rule that quotes a field's values. */
+  secrets: Secrets
 }
 
-export function ruleContextOf({ kubectl }: Pick<RuleContext, 'kubectl'>): RuleContext {
-  return { kubectl, now: Date.now() }
+export function ruleContextOf({ kubectl, secrets }: Pick<RuleContext, 'kubectl' | 'secrets'>): RuleContext {
+  return { kubectl, secrets, now: Date.now() }
 }
 
 /** A pure function of the changes, and of facts that are read for it. */

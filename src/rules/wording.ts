@@ -1,10 +1,11 @@
 import { isFollowed } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import type { Difference } from '../changes/compare.ts'
+import { conceal } from '../changes/concealment.ts'
 import type { Tally } from '../changes/crd-usage.ts'
 import type { Unit } from '../changes/unit.ts'
 import { commandLine } from '../command-line.ts'
-import { formatPath, overlaps, pathOf } from '../fields/field-path.ts'
+import { formatPath } from '../fields/field-path.ts'
 import type { FieldPath } from '../fields/field-set.ts'
 import { isCrd } from '../objects/crd.ts'
 import type { ObjectId } from '../objects/object.ts'
@@ -43,14 +44,11 @@ export function shortValue(value: unknown): string {
 }
 
 /** A field with its old and new value, as far as those may be shown. */
-export function describeField(
-  { id }: Change,
-  { path, before, after }: Difference,
-  _context: RuleContext,
-): string {
-  return isSecret(id) && overlaps(path, pathOf('data'))
-    ? formatPath(path)
-    : `${formatPath(path)} (from ${shortValue(before)} to ${shortValue(after)})`
+export function describeField(change: Change, field: Difference, { secrets }: RuleContext): string {
+  const path = formatPath(field.path)
+  if (isSecret(change.id) && field.path[0] !== 'f:type') return path
+  const { before, after } = conceal(change, field, secrets)
+  return `${path} (from ${shortValue(before)} to ${shortValue(after)})`
 }
 
 /** A kubectl command about one object, to paste. */

@@ -2,16 +2,21 @@ import type { Manifest } from '../objects/object.ts'
 import { idOf, isRecord, isSecret, kindKeyOf, RECORD_TYPE } from '../objects/object.ts'
 import type { Span } from './finder.ts'
 import { Finder } from './finder.ts'
-import { credentialsIn, linesOf, SHORTEST_SECRET, spellingsOf } from './spellings.ts'
+import { ShortSecrets } from './short-secrets.ts'
+import { credentialsIn, linesOf, SHORTEST_SECRET, shortPartsOf, spellingsOf } from './spellings.ts'
 
 /** Hides secrets wherever they turn up in a value. */
 export type Mask = <T>(value: T) => T
 
 export const MASKED = '(masked)'
 
+const DIGEST = /^[\da-f]{32,}$/
+const NAMES_A_DIGEST = /checksum|hash/i
+
 /** All that one command has come to know as secret. Whatever it prints or records goes through here. */
 export class Secrets {
   readonly #finder = new Finder()
+  readonly #short = new ShortSecrets()
   readonly #known = new Set<string>()
   /** Of the values that have several. */
   readonly #lines = new Set<string>()
@@ -22,8 +27,11 @@ export class Secrets {
     this.#public.push(...words)
   }
 
-  add(value: string | Buffer): void {
+  /** `name` is the key that has the value. One that `isDeclared` comes from a vault or an encrypted file. */
+  add(value: string | Buffer, { name = '', isDeclared = true } = {}): void {
     const bytes = Buffer.from(value)
+    for (const short of shortPartsOf(bytes))
+      this.#short.add(short.text, { name: short.name ?? name, isDeclared })
     const key = bytes.toString('base64')
     if (this.#known.has(key)) return
     this.#known.add(key)
@@ -36,43 +44,78 @@ export class Secrets {
   addFrom(objects: (Manifest | undefined)[]): void {
     const present = objects.filter((object) => object !== undefined)
     for (const secret of present.filter((it) => isSecret(idOf(it)) && it.type !== RECORD_TYPE)) {
-      for (const base64 of Object.values(secret.data ?? {})) this.add(Buffer.from(String(base64), 'base64'))
-      for (const text of Object.values(secret.stringData ?? {})) this.add(String(text))
+      for (const [name, base64] of Object.entries(secret.data ?? {}))
+        this.add(Buffer.from(String(base64), 'base64'), { name, isDeclared: false })
+      for (const [name, text] of Object.entries(secret.stringData ?? {}))
+        this.add(String(text), { name, isDeclared: false })
     }
     // Where an Application's chart is not rendered, nothing else tells which of its values end up in a Secret.
     for (const { spec } of present.filter((it) => kindKeyOf(idOf(it)).startsWith('argoproj.io/Application')))
       for (const credential of credentialsIn(spec)) this.add(credential)
     const names = new Set(present.map(({ metadata }) => `${metadata.namespace} ${metadata.name}`))
-    this.#finder.ignore([...this.#public, ...names].join(' '))
+    const shown = [...this.#public, ...names].join(' ')
+    this.#finder.ignore(shown)
+    this.#short.exempt(shown)
   }
 
-  readonly mask: Mask = <T>(value: T): T => this.#maskValue(value) as T
+  readonly mask: Mask = <T>(value: T): T =>
+    mapLeaves(
+      value,
+      '',
+      (text) => this.#maskText(text),
+      (it) => this.#maskText(it),
+    ) as T
 
+  /** For the value of an object's field, whose path is `place`. */
+  maskField(value: unknown, place: string): unknown {
+    return this.mask(this.maskByContext(value, place))
+  }
+
+  /** Hides what only its place shows to be secret: a short value, or a checksum by which a guess at one could be tested. */
+  maskByContext(value: unknown, place: string): unknown {
+    if (this.#known.size === 0) return value
+    return mapLeaves(value, place, (text, at) =>
+      DIGEST.test(text) && NAMES_A_DIGEST.test(at) ? MASKED : this.#short.inValue(text, at, MASKED),
+    )
+  }
+
+  /** Of the secrets that are long enough to be found anywhere. */
   spansIn(text: string): Span[] {
     return this.#finder.spansIn(text)
   }
 
-  /** For a program's output, which comes a line at a time. */
+  /** For a program's output, which comes a line at a time, and is indented to set it off from shipstep's own. */
   maskOutput(text: string): string {
-    return this.#maskText(text).replace(/^([ \t|]*)(.*)$/gm, (all, margin: string, line: string) =>
-      this.#lines.has(line.trim()) ? `${margin}${MASKED}` : all,
-    )
-  }
-
-  #maskValue(value: unknown): unknown {
-    if (typeof value === 'string') return this.#maskText(value)
-    if (typeof value === 'number') return this.#maskText(String(value)) === MASKED ? MASKED : value
-    if (Array.isArray(value)) return value.map((item) => this.#maskValue(item))
-    return isRecord(value)
-      ? Object.fromEntries(
-          Object.entries(value).map(([key, child]) => [this.#maskText(key), this.#maskValue(child)]),
-        )
-      : value
+    return this.#maskText(text).replace(/^([ \t|]*)(.*)$/gm, (all, margin: string, line: string) => {
+      if (this.#lines.has(line.trim())) return `${margin}${MASKED}`
+      return margin ? `${margin}${this.#short.inValue(line, '', MASKED)}` : all
+    })
   }
 
   #maskText(text: string): string {
-    return maskedAt(text, this.spansIn(text))
+    return this.#short.inProse(maskedAt(text, this.spansIn(text)), MASKED)
   }
+}
+
+/** A number is replaced only as a whole. An item with a `name` lends that to the place of its fields. */
+function mapLeaves(
+  value: unknown,
+  place: string,
+  ofText: (text: string, place: string) => string,
+  ofKey = (key: string): string => key,
+): unknown {
+  if (typeof value === 'string') return ofText(value, place)
+  // With a space after it, as a bare count or port says less than a text that is just the secret.
+  if (typeof value === 'number') return ofText(`${value} `, place) === `${MASKED} ` ? MASKED : value
+  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, place, ofText, ofKey))
+  if (!isRecord(value)) return value
+  const named = typeof value.name === 'string' ? value.name : ''
+  return Object.fromEntries(
+    Object.entries(value).map(([key, child]) => [
+      ofKey(key),
+      mapLeaves(child, key === 'name' ? key : `${named}.${key}`, ofText, ofKey),
+    ]),
+  )
 }
 
 export function maskedAt(text: string, spans: Span[]): string {

@@ -1,6 +1,8 @@
+import { createHash } from 'node:crypto'
+
 // The forms in which a chart, or a message, may repeat a secret.
 
-/** Shorter values, such as `admin` or `true`, would hide half of every manifest. */
+/** Shorter values, such as `admin` or `true`, would hide half of every manifest if they were looked for anywhere. */
 export const SHORTEST_SECRET = 8
 
 const CREDENTIAL =
@@ -11,12 +13,23 @@ const HTML: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '
 
 export function spellingsOf(bytes: Buffer): string[] {
   const text = bytes.toString()
-  if (text.length < SHORTEST_SECRET) return []
+  if (text.trim() === '') return []
   const parts = [...new Set([text, text.trim(), ...partsOf(text)])].filter(isLongEnough)
   return [
-    ...inBase64(bytes),
+    ...(isLongEnough(text) ? inBase64(bytes) : []),
+    ...['sha256', 'sha1'].map((algorithm) => createHash(algorithm).update(bytes).digest('hex')),
     ...parts.flatMap((part) => [...escaped(part), ...inBase64(Buffer.from(part))]),
   ].filter(isLongEnough)
+}
+
+/** The value, if it is short, with its base64. Of a longer one, the short credentials in it. */
+export function shortPartsOf(bytes: Buffer): { text: string; name?: string }[] {
+  const text = bytes.toString().trim()
+  if (text === '') return []
+  if (!isLongEnough(text)) return [{ text }, { text: bytes.toString('base64') }]
+  return credentialsIn(text).flatMap((part) =>
+    part && !isLongEnough(part) ? { text: part, name: 'password' } : [],
+  )
 }
 
 export function linesOf(text: string): string[] {

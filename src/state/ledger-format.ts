@@ -4,7 +4,8 @@ import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
 import { ShipstepError } from '../errors.ts'
 import type { NamespacedName } from '../objects/object.ts'
-import { isRecord, keyOf } from '../objects/object.ts'
+import { isRecord, keyOf, labelOf } from '../objects/object.ts'
+import { placesAt } from '../secrets/places.ts'
 import { baselineSchema } from './baselines.ts'
 import { proofSchema } from './proofs.ts'
 import type { RollbackPoint } from './rollback-point.ts'
@@ -12,6 +13,8 @@ import { newRollbackPoint, rollbackPointSchema, versionSchema } from './rollback
 import { rosterSchema } from './rosters.ts'
 import type { RunRecord } from './run-record.ts'
 import { runSchema } from './run-record.ts'
+import type { SecretSources } from './secret-sources.ts'
+import { secretSourcesSchema, withSecretSources } from './secret-sources.ts'
 
 const FORMAT = 4
 const SPARED_KEPT = 500
@@ -35,6 +38,17 @@ const format1Schema = z.object({
   runs: z.array(runSchema),
 })
 
+const pathsSchema = z.array(z.array(z.string())).default([])
+/** Up to format 3, the rollback point had the first paths at which each release's values were secret. */
+const format2PointSchema = rollbackPointSchema.extend({
+  releases: z.array(
+    rollbackPointSchema.shape.releases.element.extend({
+      secretPaths: pathsSchema,
+      formerSecretPaths: pathsSchema,
+    }),
+  ),
+})
+
 const format2Schema = format1Schema.extend({
   format: z.literal(2),
   /** The newest module that `up` has begun to run. A checkout without it is stale. */
@@ -45,7 +59,7 @@ const format2Schema = format1Schema.extend({
     .nullable(),
   /** The Secrets that hold objects which are being recreated. */
   recreating: z.array(z.object({ namespace: z.string(), name: z.string() })),
-  rollback: rollbackPointSchema.nullable(),
+  rollback: format2PointSchema.nullable(),
 })
 
 const sparedSchema = z.object({
@@ -73,6 +87,8 @@ const format3Schema = format2Schema.extend({
 
 const ledgerSchema = format3Schema.extend({
   format: z.literal(FORMAT),
+  rollback: rollbackPointSchema.nullable(),
+  secretSources: z.record(z.string(), secretSourcesSchema),
   /** The namespaces in which a run has left a copy of values. */
   copyNamespaces: z.array(z.string()),
 })
@@ -96,6 +112,7 @@ export const EMPTY_LEDGER: Ledger = {
   baselines: [],
   proofs: [],
   owedHooks: [],
+  secretSources: {},
   copyNamespaces: [],
 }
 
@@ -112,6 +129,7 @@ function toFormat2(old: z.infer<typeof format1Schema>): z.infer<typeof format2Sc
   const [last] = unfinished
   const point = last && {
     ...newRollbackPoint(old.version, last.to, null),
+    releases: [],
     runs: unfinished.map(({ id }) => id).reverse(),
     steps: old.completed.filter((key) => isStepKey(key) && !isSkipped(key)),
     obstacle: hasSynced ? 'an older shipstep began its sync, and recorded no revisions' : undefined,
@@ -136,7 +154,12 @@ function toFormat3(old: z.infer<typeof format2Schema>): z.infer<typeof format3Sc
 }
 
 function toFormat4(old: z.infer<typeof format3Schema>): Ledger {
-  return { ...EMPTY_LEDGER, ...old, format: FORMAT }
+  const sources = (old.rollback?.releases ?? []).map((it): [string, SecretSources] => [
+    labelOf(it),
+    { places: placesAt([...it.secretPaths, ...it.formerSecretPaths]) },
+  ])
+  const rollback = old.rollback && rollbackPointSchema.parse(old.rollback)
+  return { ...EMPTY_LEDGER, ...old, format: FORMAT, rollback, secretSources: withSecretSources({}, sources) }
 }
 
 /** The modules whose steps are on record, the oldest first. */

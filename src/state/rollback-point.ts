@@ -18,10 +18,6 @@ const releaseSchema = z.object({
   last: revisionSchema.nullable(),
   /** Helm has been started since, so the next two revisions may be shipstep's: an atomic release makes two. */
   isInFlight: z.boolean(),
-  /** Where its values are secret, so that a rollback can mask them without the helmfile. */
-  secretPaths: z.array(z.array(z.string())).optional(),
-  /** Where they were secret in the revision before. */
-  formerSecretPaths: z.array(z.array(z.string())).optional(),
   /** How the sync ran Helm, so that the way back can do the same. */
   runsHooks: z.boolean(),
   waits: z.boolean(),
@@ -96,9 +92,7 @@ export function withRelease(point: RollbackPoint, release: TouchedRelease): Roll
     ({ namespace, name }) => namespace === release.namespace && name === release.name,
   )
   const releases = known
-    ? point.releases.map((it) =>
-        it === known ? { ...release, before: known.before, formerSecretPaths: known.formerSecretPaths } : it,
-      )
+    ? point.releases.map((it) => (it === known ? { ...release, before: known.before } : it))
     : [...point.releases, release]
   return { ...point, releases }
 }

@@ -1,9 +1,12 @@
 import { describe, expect, test } from 'vitest'
 import { applyRules, CHANGE_RULES } from '../../src/rules/catalogue.ts'
+import { Secrets } from '../../src/secrets/secrets.ts'
 import { answerFrom, changeSetFrom, throughArgoCd } from '../support/plain.ts'
 
 // Each rule has a table of its name, whose rows are a title, a change set, and what the rule says of it.
 const tables = import.meta.glob('./tables/*.ts', { eager: true, import: 'default' })
+
+const context = { kubectl: ['kubectl'], now: 0, secrets: new Secrets() }
 
 describe.each(CHANGE_RULES)('$id', (rule) => {
   const rows = tables[`./tables/${rule.id}.ts`] ?? []
@@ -15,7 +18,7 @@ describe.each(CHANGE_RULES)('$id', (rule) => {
   for (const [title, scenario, ...expected] of rows)
     test(title, async () => {
       const changeSet = await changeSetFrom(scenario)
-      const apply = () => applyRules([rule], changeSet, { kubectl: ['kubectl'], now: 0 })
+      const apply = () => applyRules([rule], changeSet, context)
       await changeSet.survey.complete(apply, answerFrom(scenario))
       expect(
         apply().map(({ severity, object, message, offers = [] }) => ({
@@ -36,7 +39,7 @@ test("of an Application's objects no rule speaks of Helm, or offers another reme
   for (const rule of CHANGE_RULES.filter(({ id }) => !isHelmsAlone.test(id)))
     for (const [, scenario] of tables[`./tables/${rule.id}.ts`]) {
       const changeSet = await changeSetFrom(throughArgoCd(scenario))
-      const apply = () => applyRules([rule], changeSet, { kubectl: ['kubectl'], now: 0 })
+      const apply = () => applyRules([rule], changeSet, context)
       await changeSet.survey.complete(apply, answerFrom(scenario))
       findings.push(...apply())
     }

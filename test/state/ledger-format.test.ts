@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { whatStays } from '../../src/commands/what-stays.ts'
+import { placesAt } from '../../src/secrets/places.ts'
 import { withBaselines } from '../../src/state/baselines.ts'
 import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger-format.ts'
 import { withProofs } from '../../src/state/proofs.ts'
@@ -12,7 +13,7 @@ const stored = readFileSync(`${import.meta.dirname}/ledger-format-1.json`, 'utf8
 
 test('a ledger in format 1 opens whole', () => {
   const ledger = parseLedger(stored, 'here')
-  expect(ledger).toMatchObject({ ...JSON.parse(stored), format: 3, newestModule: '6.2.0', spared: [] })
+  expect(ledger).toMatchObject({ ...JSON.parse(stored), format: 4, newestModule: '6.2.0', spared: [] })
   expect(ledger.rollback).toMatchObject({
     from: '6.1.0',
     to: '6.2.0',
@@ -27,7 +28,10 @@ test('a ledger in format 2 opens whole, and its history says which modules have 
   const ledger = parseLedger(text, 'here')
   expect(ledger).toEqual({
     ...JSON.parse(text),
-    format: 3,
+    format: 4,
+    rollback: { ...JSON.parse(text).rollback, copies: [] },
+    secretSources: {},
+    copyNamespaces: [],
     baselines: [],
     proofs: [],
     owedHooks: [],
@@ -36,7 +40,7 @@ test('a ledger in format 2 opens whole, and its history says which modules have 
     modules: { since: '1.0.0', ran: ['1.2.0'] },
   })
   expect(parseLedger(JSON.stringify(ledger), 'here')).toEqual(ledger)
-  expect(() => parseLedger(JSON.stringify({ ...ledger, format: 4 }), 'here')).toThrow('is in format 4')
+  expect(() => parseLedger(JSON.stringify({ ...ledger, format: 5 }), 'here')).toThrow('is in format 5')
 })
 
 test('an upgrade whose sync began under format 1 cannot be rolled back, as it has no revisions', () => {
@@ -135,4 +139,19 @@ test('where format 2 allowed overwriting, a rollback does not claim that an edit
     'If the upgrade has overwritten manual edits in ConfigMap n/old, they do not come back.',
     'A manual edit that the upgrade has overwritten does not come back: ConfigMap n/new, .data.a (by kubectl).',
   ])
+})
+
+test('a ledger in format 3 opens whole, and still says where its secrets are', () => {
+  const { state } = JSON.parse(readFileSync(`${import.meta.dirname}/released/d889f4c.json`, 'utf8'))
+  const old = JSON.parse(state[0].data['ledger.json'])
+  const [{ secretPaths, ...release }] = old.rollback.releases
+  const ledger = parseLedger(state[0].data['ledger.json'], 'here')
+  expect(secretPaths).toEqual([['db', 'password']])
+  expect(ledger).toEqual({
+    ...old,
+    format: 4,
+    rollback: { ...old.rollback, releases: [release], copies: [] },
+    secretSources: { 'released-d889f4c/app': { places: placesAt(secretPaths) } },
+    copyNamespaces: [],
+  })
 })

@@ -8,7 +8,7 @@ import { lastApplied, useSharedCluster } from '../support/scene.ts'
 const released = import.meta.glob('./released/*.json', { eager: true, import: 'default' })
 const newScene = useSharedCluster('released')
 
-test.concurrent.for(['9f5abc0', '30697ad'])('what %s has stored opens whole', async (commit) => {
+test.concurrent.for(['9f5abc0', '30697ad', 'd889f4c'])('what %s has stored opens whole', async (commit) => {
   const { state, before, repaired, plan } = released[`./released/${commit}.json`]
   const [ledger, backup] = state
   const scene = await newScene(`released-${commit}`)
@@ -50,7 +50,7 @@ test.concurrent.for(['9f5abc0', '30697ad'])('what %s has stored opens whole', as
   await scene.run(`sync${flags}`)
   expect((await scene.get('cm/c')).data).toEqual({ v: '2' })
   expect(await scene.ledger()).toMatchObject({
-    format: 3,
+    format: 4,
     version: '1.0.0',
     runs: [{ command: 'sync' }, ...runs],
   })

@@ -81,9 +81,12 @@ export async function lookUp(
   const digest = reply instanceof ApiError ? String(reply.status) : digestOfReply(reply)
   // If it has changed in the midst of the render, no later read may match.
   reads.set(url, (reads.get(url) ?? digest) === digest ? digest : 'changed')
-  if (!(reply instanceof ApiError) && /^\/api\/v1\/(namespaces\/[^/]+\/)?secrets(\/|$)/.test(path))
-    secrets.addFrom(secretsIn(reply))
+  if (!(reply instanceof ApiError) && isSecretLookup(url)) secrets.addFrom(secretsIn(reply))
   return reply
+}
+
+export function isSecretLookup(url: string): boolean {
+  return /^\/api\/v1\/(namespaces\/[^/]+\/)?secrets([/?]|$)/.test(url)
 }
 
 export async function lookUpAgain(

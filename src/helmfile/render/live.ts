@@ -141,7 +141,7 @@ async function renderPass(
       reads: new Map(),
     }
     if (release) seen.push({ release, kinds, isForPatches })
-    const secretPaths = release && (await addSecretValues(secrets, release.valueSources, { args, cwd }))
+    const secretPlaces = release && (await addSecretValues(secrets, release.valueSources, { args, cwd }))
     if (isForPatches) {
       const result = await helmInView(renderer, args)
       return { ...result, exitCode: result.exitCode ?? 1 }
@@ -171,7 +171,7 @@ async function renderPass(
         ? renderRelease({ ...renderer, reads: new Map() }, release, call, bare)
         : Promise.resolve(undefined),
     ])
-    renders.set(release, { ...first, secretPaths, second: second?.failure ? undefined : second })
+    renders.set(release, { ...first, secretPlaces, second: second?.failure ? undefined : second })
     return { exitCode: 0, stdout: receiptFor(release) }
   }
 

@@ -5,8 +5,8 @@ import { parseManifests } from '../../manifests/parse.ts'
 import { isHelmHook } from '../../objects/helm-marks.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { labelOf } from '../../objects/object.ts'
+import type { Places } from '../../secrets/places.ts'
 import { HelmfileError } from '../cli.ts'
-import type { ValuePath } from '../secret-values.ts'
 import type { DeclaredRelease } from '../state.ts'
 import type { RenderInputs } from './inputs.ts'
 
@@ -17,9 +17,8 @@ export interface Render {
   objects: Rendered[]
   chart?: ChartId
   ignoredValues?: IgnoredValue[]
-  /** Where its values are secret, and where they were in its last sync. */
-  secretPaths?: ValuePath[]
-  formerSecretPaths?: ValuePath[]
+  /** Where its values are secret. */
+  secretPlaces?: Places
   recordSize?: RecordSize
   /** A second render that was made beside it. */
   second?: Render

@@ -15,17 +15,18 @@ import type { LiveCluster } from '../../helmfile/render/live.ts'
 import { renderAgain, renderLive } from '../../helmfile/render/live.ts'
 import type { Render } from '../../helmfile/render/output.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
-import { addValuesAt } from '../../helmfile/secret-values.ts'
+import { addRecordedSecrets } from '../../helmfile/secret-values.ts'
 import type { DeclaredRelease } from '../../helmfile/state.ts'
 import { isNeededBy } from '../../helmfile/state.ts'
 import { labelOf } from '../../objects/object.ts'
 import type { Release, ReleaseDraft } from '../../releases/release.ts'
 import { isStuck, releasesFrom, releasesIn } from '../../releases/release.ts'
 import type { ReleaseSettings } from '../../releases/settings.ts'
+import { joinPlaces } from '../../secrets/places.ts'
 import type { HelmfileOptions } from '../../session/helmfile-options.ts'
 import type { Session } from '../../session/session.ts'
 import type { Proof } from '../../state/proofs.ts'
-import type { TouchedRelease } from '../../state/rollback-point.ts'
+import type { SecretSourcesByRelease } from '../../state/secret-sources.ts'
 import { sleep } from '../../time.ts'
 import type { RenderAgain } from '../source.ts'
 
@@ -66,8 +67,7 @@ export interface RenderOptions {
   mayFail?: boolean
   /** What has not changed since this rendering is taken from it. */
   earlier?: Rendering
-  /** The ledger's notes on releases, which say where their old values are secret. */
-  touched?: TouchedRelease[]
+  secretSources?: SecretSourcesByRelease
   proofs?: Proof[]
   /** For a run that will plan again, or store proofs. */
   keepsInputs?: boolean
@@ -80,7 +80,7 @@ export async function renderHelmfile(
   {
     mayFail = false,
     earlier,
-    touched = [],
+    secretSources = {},
     proofs = [],
     keepsInputs = false,
     asApply = false,
@@ -109,13 +109,15 @@ export async function renderHelmfile(
     asApply,
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
-  for (const render of renders) {
-    const note = touched.find((it) => labelOf(it) === labelOf(render.release))
-    const paths = [render.secretPaths, note?.secretPaths, note?.formerSecretPaths].flatMap((it) => it ?? [])
-    if (paths.length > 0)
-      addValuesAt(secrets, (await histories.get(render.release)?.current.content())?.values, paths)
-    render.formerSecretPaths = note?.secretPaths
-  }
+  await pLimit(session.concurrency).map(project.releases, (release) => {
+    const { places = '', lookups = [] } = secretSources[labelOf(release)] ?? {}
+    const render = renders.find((it) => it.release === release)
+    const sources = {
+      places: joinPlaces([places, render?.secretPlaces ?? '']),
+      lookups: lookups.filter((it) => !render?.lookups?.includes(it)),
+    }
+    return addRecordedSecrets(session, sources, [histories.get(release)?.current])
+  })
   const failure = renders.find((render) => render.failure)?.failure
   if (failure && !mayFail) throw failure
 
@@ -200,8 +202,7 @@ async function draftOf(
     objects,
     chart,
     ignoredValues,
-    secretPaths,
-    formerSecretPaths,
+    secretPlaces,
     recordSize,
     failure,
     inputs,
@@ -224,8 +225,7 @@ async function draftOf(
     chart,
     previousChart: record?.chart,
     ignoredValues,
-    secretPaths,
-    formerSecretPaths,
+    secretPlaces,
     history,
     objects: installed
       ? objects.filter(({ origin }) => origin !== 'crds' || !skipsCrds)

@@ -59,7 +59,7 @@ export function helmfileSource(
       rendering = await renderHelmfile(session, project, {
         mayFail: skipPreview,
         earlier: rendering,
-        touched: ledger.rollback?.releases,
+        secretSources: ledger.secretSources,
         proofs: ledger.proofs,
         keepsInputs,
         asApply: isAsApply,

@@ -15,6 +15,7 @@ import { canBeKept } from '../../remedies/keep.ts'
 import type { RemedyName } from '../../rules/finding.ts'
 import type { Session } from '../../session/session.ts'
 import type { RollbackPoint } from '../../state/rollback-point.ts'
+import type { SecretSourcesByRelease } from '../../state/secret-sources.ts'
 import type { Source } from '../source.ts'
 import { readLiveSets } from './stuck-pods.ts'
 import { readWayBack } from './way-back.ts'
@@ -24,14 +25,18 @@ const AUTOMATIC: RemedyName[] = ['recreate', 'repair-record', 'migrate-storage']
 const KEY_PREFIX = 'rollback'
 
 /** The revisions that Helm's records have from before the runs of a rollback point. */
-export function revisionsSource(session: Session, point: RollbackPoint): Source {
+export function revisionsSource(
+  session: Session,
+  point: RollbackPoint,
+  secretSources: SecretSourcesByRelease,
+): Source {
   const { kube, env, helmfile, signal } = session
   return {
     records: point.releases,
     async load() {
       const binary = findHelm(helmfile.helmBinary ?? (env.HELMFILE_HELM_BINARY || 'helm'), '.', env)
       const helm = await identifyHelm(binary, env, signal())
-      const { drafts, findings, revisions, sets } = await readWayBack(session, point, helm)
+      const { drafts, findings, revisions, sets } = await readWayBack(session, point, helm, secretSources)
       const discovery = await kube.discover()
       const keptEdits: string[] = []
       return {

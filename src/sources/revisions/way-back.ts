@@ -5,7 +5,7 @@ import { dropsOldApiVersions } from '../../helm/binary.ts'
 import type { History, Revision, RevisionContent } from '../../helm/records.ts'
 import { readHistory, recordStorage } from '../../helm/records.ts'
 import { asRendered } from '../../helmfile/render/output.ts'
-import { addValuesAt } from '../../helmfile/secret-values.ts'
+import { addRecordedSecrets } from '../../helmfile/secret-values.ts'
 import type { Manifest, NamespacedName } from '../../objects/object.ts'
 import { idOf, keyOf, labelOf } from '../../objects/object.ts'
 import { isStatefulSet } from '../../objects/storage.ts'
@@ -17,6 +17,7 @@ import { releaseId } from '../../rules/finding.ts'
 import { acceptFlag } from '../../rules/wording.ts'
 import type { Session } from '../../session/session.ts'
 import type { RollbackPoint, TouchedRelease } from '../../state/rollback-point.ts'
+import type { SecretSourcesByRelease } from '../../state/secret-sources.ts'
 
 export interface Way {
   drafts: ReleaseDraft[]
@@ -28,11 +29,19 @@ export interface Way {
 }
 
 /** What Helm has to do to take each release back, the last one first. */
-export async function readWayBack(session: Session, point: RollbackPoint, helm: Helm): Promise<Way> {
+export async function readWayBack(
+  session: Session,
+  point: RollbackPoint,
+  helm: Helm,
+  secretSources: SecretSourcesByRelease,
+): Promise<Way> {
   const { kube, env, concurrency } = session
-  const ways = await pLimit(concurrency).map(point.releases.toReversed(), async (touched) =>
-    wayOf(session, point, helm, touched, await readHistory(kube, recordStorage(env), touched)),
-  )
+  const ways = await pLimit(concurrency).map(point.releases.toReversed(), async (touched) => {
+    const history = await readHistory(kube, recordStorage(env), touched)
+    const since = history?.revisions.filter(({ number }) => number >= (touched.before?.number ?? 0)) ?? []
+    await addRecordedSecrets(session, secretSources[labelOf(touched)], since)
+    return wayOf(session, point, helm, touched, history)
+  })
   return {
     drafts: ways.flatMap(({ draft }) => draft ?? []),
     findings: ways.flatMap(({ findings }) => findings),
@@ -50,14 +59,12 @@ async function wayOf(
   touched: TouchedRelease,
   history: History | undefined,
 ): Promise<{ draft?: ReleaseDraft; revision?: Revision; findings: Finding[]; sets?: Way['sets'] }> {
-  const { name, namespace, before, secretPaths = [], formerSecretPaths = [] } = touched
+  const { name, namespace, before } = touched
   const revision = history?.revisions.find(({ record }) => record.uid === before?.uid)
   if (before && !revision) return { findings: [revisionMissing(touched, before.number)] }
   if (!history) return { findings: [] }
 
   const [latest, wanted] = [await history.latest.content(), await revision?.content()]
-  for (const content of [latest, wanted])
-    addValuesAt(session.secrets, content?.values, [...secretPaths, ...formerSecretPaths])
   const isBack =
     history.latest.status === 'deployed' && latest.description === `Rollback to ${before?.number}`
   // Helm has made no revision, though a remedy may have been at work.
@@ -82,7 +89,6 @@ async function wayOf(
     history,
     chart: wanted?.chart,
     previousChart: latest.chart,
-    secretPaths,
     objects: [
       ...asRendered(wanted?.templates() ?? [], 'template'),
       ...asRendered((wanted ?? latest).hooks(), 'hook'),

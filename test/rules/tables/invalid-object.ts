@@ -31,7 +31,7 @@ export default [
   [
     "a Secret's value is not shown",
     refused(secret('s', {}), immutable(['data', 'k'])),
-    error('s', 'changes .data.k, which', 'recreate'),
+    error('s', ' .data.k, which', 'recreate'),
   ],
   [
     'a field that somebody holds is named',

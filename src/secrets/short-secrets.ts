@@ -1,0 +1,77 @@
+// A short secret, such as `4821` or `admin`, turns up by chance too. So it counts only as a whole word, and the shorter
+// and the more common it is, the more the place has to speak for it.
+
+const DISTINCT_LENGTH = 4
+const COMMON = /^(true|false|null|none)$/i
+const NAMES_A_CREDENTIAL = /pass|pwd?|pin|token|secret|key|auth|salt|code|credential/i
+const MIXED = /[a-z].*[^a-z]|[^a-z].*[a-z]/
+
+interface Entry {
+  /** The keys under which it was found, in lower case and without punctuation. */
+  names: Set<string>
+  /** It was declared secret, or its name or its look says so. The user name and the port in a Secret are not. */
+  isCredential: boolean
+}
+
+export class ShortSecrets {
+  readonly #entries = new Map<string, Entry>()
+  /** The words of the names that every report shows. */
+  readonly #public = new Set<string>()
+  #pattern: RegExp | undefined
+
+  add(text: string, { name, isDeclared }: { name: string; isDeclared: boolean }): void {
+    const entry = this.#entries.get(text) ?? { names: new Set(), isCredential: false }
+    if (plain(name)) entry.names.add(plain(name))
+    entry.isCredential ||= isDeclared || NAMES_A_CREDENTIAL.test(name) || MIXED.test(text)
+    if (!this.#entries.has(text)) this.#pattern = undefined
+    this.#entries.set(text, entry)
+  }
+
+  exempt(names: string): void {
+    for (const word of names.split(/[^\p{L}\p{N}]+/u)) this.#public.add(word)
+  }
+
+  /** In a field's value. `place` is the field's path. */
+  inValue(text: string, place: string, masked: string): string {
+    return this.#replace(text, masked, (word, { names, isCredential }, at) => {
+      const line = plain(`${place}${text.slice(text.lastIndexOf('\n', at) + 1, at)}`)
+      const isWhole = text === word || text === `${word}\n`
+      if ((isWhole || isCredential) && [...names].some((name) => line.includes(name))) return true
+      if (this.#public.has(word) || COMMON.test(word)) return false
+      return word.length >= DISTINCT_LENGTH ? isWhole || isCredential : isWhole && isCredential
+    })
+  }
+
+  /** In a sentence, where it must not be taken for one of shipstep's own words or numbers. */
+  inProse(text: string, masked: string): string {
+    return this.#replace(text, masked, (word, { isCredential }, at) => {
+      if (!isCredential || this.#public.has(word) || COMMON.test(word)) return false
+      const isQuoted =
+        text[at - 1] === '"' && /^\\*"/.test(text.slice(at + word.length, at + word.length + 4))
+      return isQuoted || (word.length >= DISTINCT_LENGTH && !/^[A-Z]?[a-z]+$/.test(word))
+    })
+  }
+
+  #replace(
+    text: string,
+    masked: string,
+    isSecret: (word: string, entry: Entry, at: number) => boolean,
+  ): string {
+    if (this.#entries.size === 0) return text
+    this.#pattern ??= patternOf([...this.#entries.keys()])
+    return text.replace(this.#pattern, (word, at: number) => {
+      const entry = this.#entries.get(word)
+      return entry && isSecret(word, entry, at) ? masked : word
+    })
+  }
+}
+
+function patternOf(words: string[]): RegExp {
+  const longestFirst = words.sort((one, other) => other.length - one.length)
+  const choices = longestFirst.map((word) => word.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'))
+  return new RegExp(`(?<![A-Za-z\\d])(?:${choices.join('|')})(?![A-Za-z\\d])`, 'g')
+}
+
+function plain(text: string): string {
+  return text.toLowerCase().replace(/[^a-z\d]/g, '')
+}

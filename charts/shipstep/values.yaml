@@ -3,7 +3,7 @@ image: ""
 imagePullSecrets: []
 
 # false: the Job runs the steps alone, and something else deploys the platform.
-# true: it runs the whole `up --verify --or-sync`. Build the image from the target `sync`, with your helmfile in /platform.
+# true: it runs the whole `up --or-sync`. Build the image from the target `sync`, with your helmfile in /platform.
 sync: false
 # A sync creates whatever the charts hold, roles included, so it takes a wide role: mostly cluster-admin. Whoever may
 # start a Pod in this namespace then has that role too. That is your choice, so none is bound until you name one here.

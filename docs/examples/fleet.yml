@@ -56,7 +56,7 @@ jobs:
       - *install
       - *connect
       # A rollback takes an `undo` in each step of a module, or --accept no-undo.
-      - run: node_modules/.bin/shipstep up --or-sync --changed-only --verify --rollback-on-failure
+      - run: node_modules/.bin/shipstep up --or-sync --changed-only --rollback-on-failure
       # A run excuses what was broken before it, and that must not be promoted either.
       - run: node_modules/.bin/shipstep verify
 

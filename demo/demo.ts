@@ -55,7 +55,7 @@ async function versioned({ show, quietly }: Stage): Promise<void> {
   console.log(styleText('red', refusals.join('\n')))
 
   heading('The module upgrades/v6_2_0.ts repairs that, and the hotfix stays')
-  await show('shipstep up --from 6.1.0')
+  await show('shipstep up --from 6.1.0 --settle 2s')
   const columns =
     'NAME:.metadata.name,VERSION:.data.version,HOTFIX:.data.hotfix,MANAGERS:.metadata.managedFields[*].manager'
   await show(`kubectl get configmaps -n platform -o custom-columns=${columns}`)

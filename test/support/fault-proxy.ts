@@ -22,7 +22,7 @@ export async function startFaultProxy(scene, choose = (_request) => undefined) {
       const body = await buffer(incoming)
       const record = { method, url, headers, at: performance.now() }
       seen.push(record)
-      const fault = await choose({ ...record, body })
+      const fault = await choose({ ...record, body, socket: incoming.socket })
       record.fault = fault
       if (fault === 'stall') return
       if (fault === 'reset-before') return incoming.socket.destroy()

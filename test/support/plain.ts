@@ -38,9 +38,11 @@ export async function changeSetFrom({ releases, live = [], facts = {}, set = {},
   for (const [index, [, { was, is, crds, settings, needs = [], ...more }]] of entries.entries())
     Object.assign(state.units[index], more, { needs: state.units.filter(({ name }) => needs.includes(name)) })
   if (syncPolicy) state.units = state.units.map((unit) => asApplication(unit, syncPolicy, state.discovery))
+  state.skipped = state.units.filter(({ skipped }) => skipped)
+  state.units = state.units.filter(({ skipped }) => !skipped)
 
   const stored = [
-    ...state.units.flatMap((unit) =>
+    ...[...state.units, ...state.skipped].flatMap((unit) =>
       unit.previous.map((manifest) => (syncPolicy ? manifest : withMetadata(manifest, marksOf(unit)))),
     ),
     ...live,

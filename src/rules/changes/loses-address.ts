@@ -38,7 +38,7 @@ export const losesAddress: ChangeRule = {
     return {
       severity: isAskedFor ? 'warning' : 'error',
       message: `${isFollowed(drop.unit) ? 'Argo CD' : 'The sync'} deletes this load balancer, ${loss}`,
-      fix: `Keep its name in the chart${means && `, or keep it until its clients have moved, with ${means}`}. ${accept}${command}`,
+      fix: `Keep its name in the chart${means && `, or keep it until its clients have moved, with ${means}`}.${isAskedFor ? '' : ` ${accept}`}${command}`,
       offers: hasRemedy ? [{ do: 'keep', why: 'Its address would be lost.', caution }] : undefined,
       isAcceptable: true,
     }

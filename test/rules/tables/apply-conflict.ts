@@ -10,7 +10,14 @@ export default [
   [
     'a conflict names the field and its owner',
     conflicting(deployment('d')),
-    error('d', '.spec.replicas, which "kubectl-edit" owns', 'overwrite'),
+    error('d', 'differs from the live object in .spec.replicas, which "kubectl-edit" owns', 'overwrite'),
+  ],
+  [
+    'it says that the chart changes a field only if it does',
+    upgrade([deployment('d', { replicas: 1 })], [deployment('d', { replicas: 2 })], {
+      facts: { d: { conflicts } },
+    }),
+    error('d', 'The chart changes .spec.replicas', 'overwrite'),
   ],
   [
     'winning it would not help a claim that cannot shrink',

@@ -1,5 +1,5 @@
 import { marksOf, withMetadata } from '../../../src/objects/helm-marks.ts'
-import { widget } from '../../support/objects.ts'
+import { configMap, widget } from '../../support/objects.ts'
 import { editedBy, error, history, upgrade, warning } from '../../support/plain.ts'
 
 const sized = (size) => widget('example.com/v1', 'w', { size })
@@ -10,7 +10,34 @@ const markedFor = (name) => ({
   history: history('deployed'),
 })
 
+const text = (k) => configMap('c', { k })
+const typedBy = (manager, settings = {}) => ({
+  live: [editedBy(manager, text('typed'), 'data', 'k')],
+  settings: { serverSide: false, absorbsOwnUpdates: true, ...settings },
+})
+
 export default [
+  [
+    "Helm 3 would take back a person's key",
+    upgrade([text('1')], [text('1')], typedBy('kubectl-edit')),
+    error('c', 'has not changed .data.k', 'overwrite'),
+  ],
+  [
+    'or overwrite it with a new value',
+    upgrade([text('1')], [text('2')], typedBy('headlamp')),
+    error('c', 'overwrites what "headlamp" has put in k', 'overwrite'),
+  ],
+  [
+    'it may be a controller that has set the key',
+    upgrade([text('1')], [text('2')], typedBy('operator')),
+    warning('c', '"operator"', 'overwrite'),
+  ],
+  [
+    'the release adopts the object',
+    upgrade([], [text('2')], typedBy('kubectl-create')),
+    warning('c', '"kubectl-create"', 'overwrite'),
+  ],
+  ['the chart now has the typed value', upgrade([text('1')], [text('typed')], typedBy('kubectl-edit'))],
   [
     'plain helmfile would keep the edit',
     upgrade([sized(1)], [sized(1)], { live, settings }),

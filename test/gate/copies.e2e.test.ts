@@ -1,0 +1,156 @@
+import { describe, expect, test } from 'vitest'
+import { claim, configMap, hook, secret, widget, widgetCrd } from '../support/objects.ts'
+import { useSharedCluster } from '../support/scene.ts'
+
+const newScene = useSharedCluster('copies')
+const RANDOM = '{{ randAlphaNum 20 }}'
+const valuesOf = async (scene, name) =>
+  Object.fromEntries(
+    Object.entries((await scene.get(`secret/${name}`)).data).map(([key, value]) => [key, atob(value)]),
+  )
+const edit = (scene, name, stringData, manager = 'kubectl-edit') =>
+  scene.patch(`secret/${name}`, { stringData }, `--field-manager=${manager}`)
+const inData = (name, key) => ({ ...secret(name), data: { key: btoa(key) } })
+const blocked = ({ blockers }) => blockers.map(({ object }) => object.name).sort()
+
+async function installed(helm, templates, settings = {}) {
+  const scene = await newScene()
+  scene.env.HELMFILE_HELM_BINARY = helm
+  scene.chart('app', templates)
+  scene.helmfile([{ name: 'app', ...settings }])
+  await scene.plainSync()
+  return scene
+}
+
+describe.concurrent.each(['helm', 'helm3'])('under %s', (helm) => {
+  test("a person's edit goes only with consent, and a rollback brings it back, but not over a newer one", async () => {
+    const settings = (v) => ({ ...configMap('settings', { v }), binaryData: { blob: btoa(v) } })
+    const scene = await installed(helm, [
+      inData('same', 'old'),
+      inData('changed', 'old'),
+      inData('dropped', 'old'),
+      settings('1'),
+    ])
+    for (const name of ['same', 'changed', 'dropped']) await edit(scene, name, { key: `typed into ${name}` })
+    await scene.patch('cm/settings', {
+      data: { v: 'typed', added: 'typed too' },
+      binaryData: { blob: '/w==' },
+    })
+    scene.chart('app', [
+      inData('same', 'old'),
+      inData('changed', 'new'),
+      { ...settings('2'), data: { v: '2', added: '2' } },
+    ])
+    const refusal = await scene.json('apply', 1)
+    expect([...new Set(blocked(refusal))]).toEqual(['changed', 'dropped', 'same', 'settings'])
+
+    const lines = refusal.blockers.map(({ fix }) => fix.split('\n').findLast((line) => line.startsWith('- ')))
+    scene.write('shipstep.yaml', `remedies:\n${lines.join('\n')}`)
+    const { copies } = await scene.json('apply')
+    expect(await valuesOf(scene, 'changed')).toEqual({ key: 'new' })
+    expect(await scene.get('secret/dropped')).toBeUndefined()
+    expect((await scene.json('status')).copies).toEqual(expect.arrayContaining(copies))
+    expect(copies.map(({ of }) => of.name).sort()).toEqual(['changed', 'dropped', 'same', 'settings'])
+
+    await edit(scene, 'same', { key: 'typed later' })
+    const { stays } = await scene.json('rollback')
+    expect(await Promise.all(['same', 'changed', 'dropped'].map((name) => valuesOf(scene, name)))).toEqual([
+      { key: 'typed later' },
+      { key: 'typed into changed' },
+      { key: 'typed into dropped' },
+    ])
+    expect(await scene.get('cm/settings')).toMatchObject({
+      data: { v: 'typed', added: 'typed too' },
+      binaryData: { blob: '/w==' },
+    })
+    expect(stays).toContainEqual(expect.stringMatching(/key of Secret \S+\/same has been edited since/))
+    expect(await valuesOf(scene, copies.find(({ of }) => of.name === 'same').name)).toEqual({
+      key: 'typed into same',
+    })
+
+    // What has come back is a person's edit again.
+    scene.write('shipstep.yaml', '')
+    expect(blocked(await scene.json('plan', 2))).toEqual(expect.arrayContaining(['changed', 'dropped']))
+  })
+
+  test("a generated key and a controller's value are copied unasked, and what the values give is not", async () => {
+    const chart = (v) => [
+      secret('random', { key: RANDOM }),
+      hook(secret('of-hook', { key: RANDOM })),
+      secret('given', { key: 'level: {{ .Values.level }}' }),
+      configMap('plain', { v, chart: '{{ .Chart.Version }}-{{ .Release.Name }}' }),
+    ]
+    const scene = await installed(
+      helm,
+      [...chart('1'), secret('renamed', { key: RANDOM }), secret('filled', { key: '' })],
+      {
+        values: [{ level: 'verbose' }],
+      },
+    )
+    await edit(scene, 'filled', { key: 'from an operator' }, 'some-operator')
+    const names = ['filled', 'of-hook', 'random', 'renamed']
+    const before = await Promise.all(names.map((name) => valuesOf(scene, name)))
+    scene.chart('app', chart('2'))
+    scene.helmfile([{ name: 'app', values: [{ level: 'quiet' }] }])
+
+    const copies = (await scene.json('apply')).copies.sort((one, other) => one.name.localeCompare(other.name))
+    expect(copies.map(({ of }) => of.name)).toEqual(names)
+    expect(await Promise.all(copies.map(({ name }) => valuesOf(scene, name)))).toEqual(before)
+    await scene.run('rollback')
+    expect(await Promise.all(names.map((name) => valuesOf(scene, name)))).toEqual(before)
+  })
+
+  test('the gate stops a new schema and an overwrite that no plan has seen', async () => {
+    const group = `schema.${helm}.example.com`
+    const crd = (...fields) => widgetCrd(group, { fields })
+    const scene = await installed(helm, [crd('size', 'owner'), secret('s', { key: 'chart' })])
+    await scene.established(`crd/widgets.${group}`)
+    await scene.apply(widget(`${group}/v1`, 'w', { owner: 'precious' }))
+    const typing = {
+      events: ['presync'],
+      command: 'kubectl',
+      args: ['-n', scene.namespace, 'patch', 'secret/s', '-p', '{"stringData": {"key": "typed"}}'],
+    }
+    scene.helmfile([
+      {
+        name: 'app',
+        hooks: [typing, ...scene.chartAfterPlan('app', [crd('size'), secret('s', { key: 'chart' })])],
+      },
+    ])
+
+    const { blockers } = await scene.json('sync', 1)
+    expect(blockers.map(({ rule }) => rule).sort()).toEqual(['crd-drops-data', 'reverts-hand-edit'])
+    expect((await scene.get(`crd/widgets.${group}`)).spec.versions).toEqual(
+      crd('size', 'owner').spec.versions,
+    )
+    expect(await valuesOf(scene, 's')).toEqual({ key: 'typed' })
+  })
+})
+
+test.concurrent('`installed: false` needs consent for a claim, and the generated key comes back', async () => {
+  const scene = await installed('helm', [claim('data'), secret('password', { key: RANDOM })])
+  const password = await valuesOf(scene, 'password')
+  scene.helmfile([{ name: 'app', installed: false }])
+  expect(blocked(await scene.json('apply', 1))).toEqual(['data'])
+  expect(await scene.alive('pvc')).toEqual(['data'])
+
+  const accept = (name, environments) => ({
+    do: 'accept',
+    rule: 'deletes-data',
+    kind: 'pvc',
+    namespace: scene.namespace,
+    name,
+    environments,
+  })
+  scene.write('shipstep.yaml', { remedies: [accept('data', ['staging']), accept('other')] })
+  const { sync } = await scene.json('plan', 2)
+  expect(sync.unmatchedRemedies).toEqual([
+    { do: 'accept', kind: 'pvc', namespace: scene.namespace, name: 'other' },
+  ])
+  scene.write('shipstep.yaml', { remedies: [accept('data', ['default'])] })
+  await scene.run('apply')
+  expect(await scene.alive('pvc')).toEqual([])
+
+  await scene.run('rollback --accept revision-missing')
+  expect(await valuesOf(scene, 'password')).toEqual(password)
+})

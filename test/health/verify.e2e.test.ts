@@ -172,7 +172,8 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     const scene = await newScene()
     await installed(scene, [web('1'), web('crash', {}, 'broken')])
     await available(scene, 'deployment/web')
-    scene.module('1.0.0', `verify: true, post: [{ id: 'after', run: () => note('after') }]`)
+    delete scene.env.SHIPSTEP_VERIFY
+    scene.module('1.0.0', `post: [{ id: 'after', run: () => note('after') }]`)
     scene.chart('app', [web('absent', { replicas: 5 }), web('crash', {}, 'broken')])
     const { stdout, stderr } = await scene.run('up --from 0.1.0 --verify-timeout 12s', 1)
     expect(stdout).toMatch(
@@ -196,6 +197,21 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     expect((await imagesOf(scene)).sort()).toEqual(['app:2', 'app:crash'])
     expect([scene.notes(), (await scene.ledger()).baselines]).toEqual([['after'], []])
   })
+
+  test.for(['sync', 'run 1.0.0', 'apply'])(
+    '`%s` verifies unless told not to, and so does its rollback',
+    async (command) => {
+      const scene = await newScene()
+      await installed(scene, [web('1')])
+      await available(scene, 'deployment/web')
+      delete scene.env.SHIPSTEP_VERIFY
+      scene.module('1.0.0')
+      scene.chart('app', [web('slow')])
+      expect(await scene.json(`${command} --verify-timeout 1s`, 1)).toMatchObject({ outcome: 'unhealthy' })
+      expect(statusesOf(await scene.json('rollback --settle 0'))).toEqual({ 'Deployment/web': 'healthy' })
+      expect(await scene.json(`${command} --no-verify`)).toMatchObject({ outcome: 'succeeded' })
+    },
+  )
 
   test("follows an operator's workload, a Service's endpoints and a deletion that hangs, also on a retry", async () => {
     const scene = await newScene()
@@ -419,7 +435,8 @@ describe.concurrent('after a failure', () => {
     scene.chart('app', [failingJob])
     scene.chart('b', [failingHook()])
     scene.helmfile([{ name: 'app' }, { name: 'b', needs: ['app'] }])
-    scene.module('1.0.0', 'verify: true')
+    scene.module('1.0.0')
+    delete scene.env.SHIPSTEP_VERIFY
     await scene.run('up --from 0.1.0', 1)
     await eventually(async () =>
       (await scene.get('job/web')).status.conditions.map(({ type }) => type),

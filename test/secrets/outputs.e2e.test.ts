@@ -87,6 +87,37 @@ describe.concurrent('no output has a value', () => {
     )
   })
 
+  test('that is short, the fortieth, looked up or rotated by hand: in drift, a sync, a rollback or the ledger', async () => {
+    const scene = await newScene()
+    const keys = Array.from({ length: 40 }, (_, index) => `key${index}`)
+    const lookedUp = '{{ (lookup "v1" "Secret" .Release.Namespace "existing").data.key | b64dec }}'
+    const data = Object.fromEntries([...keys, 'pin'].map((key) => [key, `is {{ .Values.${key} }}`]))
+    const at = async (version: string, pin: string) => {
+      await scene.apply(secret('existing', { key: `LEAK-looked-up-${version}` }))
+      const values = Object.fromEntries(keys.map((key) => [key, `ref+echo://LEAK-${key}-${version}`]))
+      scene.project(
+        [
+          configMap('c', data),
+          `{apiVersion: v1, kind: ConfigMap, metadata: {name: d}, data: {key: ${lookedUp} }}`,
+        ],
+        { values: [{ ...values, pin: `ref+echo://${pin}` }] },
+      )
+    }
+    await at('old', 'zq41')
+    const outputs = [await scene.run('apply --diff')]
+    await scene.patch('cm/c', { data: { key39: 'is LEAK-by-hand', pin: 'is zq42' } })
+    outputs.push(await scene.run('plan --diff'), await scene.run('plan --diff -o json'))
+    expect(JSON.parse(outputs[2].stdout).drift[0].fields).toHaveLength(2)
+
+    await at('new', 'zq43')
+    outputs.push(await scene.run('apply --diff', 1), await scene.run('apply --diff --force-conflicts'))
+    expect((await scene.get('cm/c')).data).toMatchObject({ key39: 'is LEAK-key39-new', pin: 'is zq43' })
+    outputs.push(await scene.run('rollback --dry-run --diff'), await scene.run('rollback --diff -o json'))
+    expect((await scene.get('cm/c')).data).toMatchObject({ key0: 'is LEAK-key0-old', pin: 'is zq42' })
+    const texts = [...outputs.map(({ all }) => all), JSON.stringify(await scene.ledger())]
+    expect(texts.map((text) => text.match(/LEAK\S*|zq4\d/g))).toEqual(texts.map(() => null))
+  })
+
   test("of a Secret, in Helm's own words, in the ledger, or in a check against older charts", async () => {
     const scene = await newScene()
     const templates = (value) => [secret('s', { value }), job('j', value)]

@@ -33,9 +33,9 @@ async function platform(releases, chartOf = (name) => [conf(name)]) {
 }
 
 describe.concurrent('apply', () => {
-  test('syncs just what would change, in the order of its needs, and says which hooks will not run', async () => {
+  test('syncs just what renders otherwise, in the order of its needs, and says which hooks will not run', async () => {
     const hooks = [noting('preapply'), noting('presync')]
-    const names = ['drifted', 'same', 'valued', 'hooked', 'bumped', 'deleted']
+    const names = ['changed', 'drifted', 'hooked', 'valued', 'bumped', 'deleted']
     const releases = (more = {}) =>
       names.map((name, index) => ({
         name,
@@ -46,35 +46,47 @@ describe.concurrent('apply', () => {
     const scene = await platform(releases(), (name) => [conf(name), hook(conf(`${name}-hook`))])
     await scene.patch('cm/drifted', { data: { v: null } })
     await scene.kubectl('delete cm/deleted')
+    scene.chart('changed', [conf('changed', '2'), hook(conf('changed-hook'))])
     scene.chart('hooked', [conf('hooked'), hook(conf('hooked-hook', '2'))])
     scene.write('bumped/Chart.yaml', { apiVersion: 'v2', name: 'bumped', version: '1.0.1' })
     scene.helmfile(releases({ valued: { values: [{ unused: 1 }] } }))
 
-    const { stdout } = await scene.run('plan --changed-only -o json')
+    const { stdout } = await scene.run('plan -o json')
     expect(JSON.parse(stdout).sync.skippedHooks.map(({ event, name }) => `${event} ${name}`)).toEqual([
+      ...['deleted', 'bumped', 'valued'].map((name) => `pre-upgrade ${name}-hook`),
       'presync sh',
-      'pre-upgrade same-hook',
+      'pre-upgrade drifted-hook',
     ])
     scene.write('plan.json', stdout)
     await scene.run('apply --plan plan.json')
     expect(await revisionsOf(scene)).toEqual({
-      same: 1,
-      drifted: 2,
-      valued: 2,
+      changed: 2,
       hooked: 2,
-      bumped: 2,
-      deleted: 2,
+      drifted: 1,
+      valued: 1,
+      bumped: 1,
+      deleted: 1,
     })
-    expect(scene.notes().slice(0, 3).sort()).toEqual(['preapply drifted', 'preapply same', 'preapply valued'])
-    expect(scene.notes().slice(3)).toEqual(['presync valued', 'presync drifted'])
-    expect([(await scene.get('cm/drifted')).data, (await scene.get('cm/deleted')).data]).toEqual([
-      { v: '1' },
-      { v: '1' },
+    expect(scene.notes().slice(0, 3).sort()).toEqual([
+      'preapply changed',
+      'preapply drifted',
+      'preapply hooked',
+    ])
+    expect(scene.notes().slice(3)).toEqual(['presync hooked', 'presync changed'])
+    expect([(await scene.get('cm/drifted')).data, await scene.get('cm/deleted')]).toEqual([
+      undefined,
+      undefined,
     ])
 
     expect((await scene.run('apply')).stdout).toContain('Skipped, with no change in 6 releases')
     expect(scene.notes()).toHaveLength(5)
-    await scene.run('plan --changed-only --detailed-exitcode')
+    await scene.run('plan --detailed-exitcode', 4)
+    await scene.run('sync')
+    expect([(await scene.get('cm/drifted')).data, (await scene.get('cm/deleted')).data]).toEqual([
+      { v: '1' },
+      { v: '1' },
+    ])
+    await scene.run('plan --detailed-exitcode')
   })
 
   test('a retry leaves out what has succeeded, but not a release whose hook has failed', async () => {
@@ -156,7 +168,8 @@ describe.concurrent('apply', () => {
     expect(synced(await scene.json('apply'))).toEqual([])
     scene.helmfile(setting('/dev/../dev/zero'))
     await scene.patch('secret/b', { data: { key: btoa('filled in') } })
-    expect(synced(await scene.json('plan --changed-only', 2))).toEqual(['a', 'b'])
+    const plan = await scene.json('plan')
+    expect([synced(plan), plan.drift]).toMatchObject([[], [{ name: 'b', fields: [{ path: '.data.key' }] }]])
   })
 
   test('in an upgrade, a skipped release counts as synced', async () => {

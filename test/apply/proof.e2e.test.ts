@@ -76,7 +76,7 @@ test('an object that is applied already gets a dry run only where admission has 
   onTestFinished(() => scene.kubectl(`delete validatingwebhookconfiguration/${scene.namespace}`))
   const proxy = await startFaultProxy(scene)
   onTestFinished(proxy.stop)
-  expect(await scene.json(`plan ${proxy.flag}`)).toMatchObject({ changes: [], unchanged: 2 })
+  expect(await scene.json(`sync --dry-run ${proxy.flag}`)).toMatchObject({ changes: [], unchanged: 2 })
   expect(proxy.seen.flatMap(({ url }) => /(\w+)\?.*dryRun/.exec(url)?.[1] ?? [])).toEqual(['c'])
 })
 
@@ -123,50 +123,50 @@ const SEED = Number(process.env.SEED ?? 1)
 const seeds = Array.from({ length: Number(process.env.SEEDS ?? 2) }, (_, index) => SEED + index)
 
 describe.concurrent('after random edits to charts, values and the cluster', () => {
-  test.each(seeds)(
-    'the plan with proofs is the plan without, and apply ends as sync does (seed %i)',
-    async (seed) => {
-      const history = fc.tuple(
-        fc.array(content, { minLength: 3, maxLength: 3 }),
-        fc.array(fc.array(anEdit, { minLength: 1, maxLength: 3 }), { minLength: 2, maxLength: 2 }),
-      )
-      const [[templates, rounds]] = fc.sample(history, { seed, numRuns: 1 })
-      const [quick, plain] = [await newScene(), await newScene()]
-      const flags = '--force-conflicts --sync-arg=--take-ownership'
-      const both = (work) => Promise.all([quick, plain].map(work))
-      await both(async (scene) => {
-        await edit(scene, ['a', { source: '1' }])
-        for (const [index, name] of NAMES.entries())
-          await edit(scene, [name, { template: templates[index], value: '1' }])
-        scene.helmfile(NAMES.map((name) => ({ name, values: [`${name}.yaml`] })))
-        await scene.plainSync()
-      })
-      await quick.run(`apply --no-verify ${flags}`)
-      expect((await quick.ledger()).proofs).toHaveLength(NAMES.length)
+  test.each(seeds)('a plan and an apply with proofs are those without (seed %i)', async (seed) => {
+    const history = fc.tuple(
+      fc.array(content, { minLength: 3, maxLength: 3 }),
+      fc.array(fc.array(anEdit, { minLength: 1, maxLength: 3 }), { minLength: 2, maxLength: 2 }),
+    )
+    const [[templates, rounds]] = fc.sample(history, { seed, numRuns: 1 })
+    const [quick, plain] = [await newScene(), await newScene()]
+    const flags = '--force-conflicts --sync-arg=--take-ownership'
+    const both = (work) => Promise.all([quick, plain].map(work))
+    await both(async (scene) => {
+      await edit(scene, ['a', { source: '1' }])
+      for (const [index, name] of NAMES.entries())
+        await edit(scene, [name, { template: templates[index], value: '1' }])
+      scene.helmfile(NAMES.map((name) => ({ name, values: [`${name}.yaml`] })))
+      await scene.plainSync()
+    })
+    await quick.run(`apply --no-verify ${flags}`)
+    expect((await quick.ledger()).proofs).toHaveLength(NAMES.length)
 
-      // Without the ledger there is no proof, and for a user who cannot see admission every object gets its dry run.
-      const proxy = await startFaultProxy(quick, ({ url }) =>
-        url.includes('admissionregistration') ? '403' : undefined,
+    // Without the ledger there is no proof, and for a user who cannot see admission every object gets its dry run.
+    const proxy = await startFaultProxy(quick, ({ url }) =>
+      url.includes('admissionregistration') ? '403' : undefined,
+    )
+    for (const [round, edits] of rounds.entries()) {
+      for (const one of edits) await both((scene) => edit(scene, one))
+      const [proven, rendered] = await Promise.all(
+        ['', ` --state-namespace ${quick.state}-none ${proxy.flag}`].map((more) =>
+          quick.json(`plan --changed-only --diff ${flags}${more}`),
+        ),
       )
-      for (const edits of rounds) {
-        for (const one of edits) await both((scene) => edit(scene, one))
-        const [proven, rendered] = await Promise.all(
-          ['', ` --state-namespace ${quick.state}-none ${proxy.flag}`].map((more) =>
-            quick.json(`plan --changed-only --diff ${flags}${more}`),
-          ),
-        )
-        expect({ ...proven, cluster: null, sync: { ...proven.sync, commands: null } }).toEqual({
-          ...rendered,
-          cluster: null,
-          sync: { ...rendered.sync, commands: null },
-        })
-        await Promise.all([quick.run(`apply --no-verify ${flags}`), plain.run(`sync ${flags}`)])
-        const states = await both(async (scene) =>
-          JSON.stringify(await stateOf(scene, 'deployments,configmaps')).replaceAll(scene.namespace, 'here'),
-        )
-        expect(JSON.parse(states[0])).toEqual(JSON.parse(states[1]))
-      }
-      await proxy.stop()
-    },
-  )
+      expect({ ...proven, cluster: null, sync: { ...proven.sync, commands: null } }).toEqual({
+        ...rendered,
+        cluster: null,
+        sync: { ...rendered.sync, commands: null },
+      })
+      await Promise.all([
+        quick.run(`apply --no-verify ${flags}`),
+        plain.run(`apply ${flags} --state-namespace ${plain.state}-${round}`),
+      ])
+      const states = await both(async (scene) =>
+        JSON.stringify(await stateOf(scene, 'deployments,configmaps')).replaceAll(scene.namespace, 'here'),
+      )
+      expect(JSON.parse(states[0])).toEqual(JSON.parse(states[1]))
+    }
+    await proxy.stop()
+  })
 })

@@ -20,7 +20,7 @@ test('the JSON and the exit codes of a released shipstep stay', async () => {
   const golden = (name, command) => expectGolden(scene, name, command)
   scene.project([configMap('c', { a: '1' })])
   await scene.helm('helm3', 'install app ./app')
-  await scene.apply(configMap('c', { a: '2', hotfix: '1' }))
+  await scene.apply(configMap('c', { a: '1', hotfix: '1' }))
   scene.chart('app', [configMap('c', { a: '3' })], [widgetCrd('golden.example.com')])
   scene.module(
     '1.0.0',

@@ -15,7 +15,9 @@ test.concurrent('a blocked plan and a blocked rehearsal lead to fixes that work'
 
   const plan = await scene.run('plan --accept deletes-data=dta', 2)
   expect(plan.stderr).toContain('--accept deletes-data=dta matches no finding')
-  expect(plan.stdout).toContain('shipstep new VERSION --from-plan')
+  expect(plan.stdout).toContain(
+    `- {do: keep, kind: persistentvolumeclaim, namespace: ${scene.namespace}, name: data}`,
+  )
   expect((await scene.run('plan --accept delete-data', 1)).stderr).toContain('Did you mean deletes-data?')
   expect((await scene.run('plan --selector name=app', 1)).stderr).toContain('-l or --release-selector')
   expect((await scene.run('-l name=app apply', 1)).stderr).toContain('shipstep apply -l')

@@ -139,7 +139,7 @@ describe.concurrent('a plan that a person can approve', () => {
 
     const text = (await scene.run('plan')).stdout
     expect(text).toMatch(
-      /\/app +upgrade +1\.0\.0 -> 2\.0\.0 +2 update, 1 labels only +web\nNo change in 1 release: \S+\/idle\nImage app:1 -> app:2 /,
+      /\/app +upgrade +1\.0\.0 -> 2\.0\.0 +2 update, 1 labels only +web\nSkipped, with no change in 1 release: \S+\/idle\nImage app:1 -> app:2 /,
     )
     expect(text).not.toMatch(/kubectl|Would run/)
     const { stdout, stderr } = await scene.run('sync -o json')
@@ -196,9 +196,11 @@ describe.concurrent('a plan that a person can approve', () => {
     expect(findingsOf(await plan('--read-only', 2))).toEqual(['error invalid-object web'])
     scene.chart('app', [respelt, database('db')])
     scene.write('app/Chart.yaml', { apiVersion: 'v2', name: 'app', version: '2.0.0' })
-    await plan('--read-only', 4)
+    await plan('--read-only', 0)
+    await plan('--read-only --from 0.1.0', 4)
     await scene.kubectl('set image deployment/web app=hotfix:1')
-    expect(findingsOf(await plan('--read-only', 2))).toEqual(['error apply-conflict web'])
+    expect((await plan('--read-only', 4)).drift).toMatchObject([{ name: 'web', state: 'altered' }])
+    expect(findingsOf(await plan('--read-only --from 0.1.0', 2))).toEqual(['error apply-conflict web'])
   })
 
   test('after a failure, it says which releases the run did not come to', async () => {

@@ -95,21 +95,22 @@ describe.concurrent('the way back', () => {
 
   test('names each manual edit that stays, and each that does not come back', async () => {
     const scene = await installed([conf(1), deployment('web')])
-    await scene.patch('cm/conf', { data: { v: 'by hand' } })
-    scene.chart('app', [conf(2), withImage(deployment('web'), 'app:2')])
+    await scene.patch('cm/conf', { data: { v: 'by hand' }, metadata: { labels: { team: 'by-hand' } } })
+    const labelled = { ...conf(2), metadata: { name: 'conf', labels: { team: 'chart' } } }
+    scene.chart('app', [labelled, withImage(deployment('web'), 'app:2')])
     await scene.run('sync --force-conflicts')
     await scene.kubectl('set image deployment/web app=app:hotfix')
     await scene.kubectl('set env deployment/web DEBUG=1')
     const { stays } = await scene.json('rollback')
     const container = '.spec.template.spec.containers[name="app"]'
-    expect(stays.slice(0, 2)).toEqual([
+    expect(stays.filter((line) => line.includes('manual edit'))).toEqual([
       `A manual edit stays: Deployment ${scene.namespace}/web, ${container}.env[name="DEBUG"], ${container}.image (by kubectl-set).`,
-      `A manual edit that the upgrade has overwritten does not come back: ConfigMap ${scene.namespace}/conf, .data.v (by kubectl-patch).`,
+      `A manual edit that the upgrade has overwritten does not come back: ConfigMap ${scene.namespace}/conf, .metadata.labels.team (by kubectl-patch).`,
     ])
     expect([
       await dataOf(scene),
       (await scene.get('deployment/web')).spec.template.spec.containers[0].image,
-    ]).toEqual(['1', 'app:hotfix'])
+    ]).toEqual(['by hand', 'app:hotfix'])
   })
 
   test('a canary that somebody has taken back no longer counts as synced', async () => {

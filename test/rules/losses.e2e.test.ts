@@ -293,17 +293,18 @@ describe.concurrent("shipstep's own work does no harm", () => {
     scene.chart('app', templates('1'), [crd('gates'), crd('older'), crd('foreign', { fields: ['a'] })])
     const foreign = await scene.get(`crd/widgets.${group('foreign')}`)
 
-    const plan = await scene.json('plan', 2)
+    expect((await scene.json('plan')).drift).toHaveLength(3)
+    const plan = await scene.json('sync --dry-run', 2)
     expect(findingsOf(plan)).toEqual([
       `error crd-update widgets.${group('older')}`,
+      'error reverts-hand-edit c',
       'error reverts-hand-edit g',
       `warning crd-update widgets.${group('foreign')}`,
-      'warning reverts-hand-edit c',
     ])
     expect(messageOf(plan, 'g')).toContain('.spec.size (from "5" to "1")')
 
     scene.chart('app', templates('1'), [crd('gates'), crd('foreign', { fields: ['a'] })])
-    scene.module('1.0.0', remedies(`overwrite widgets.${group('gates')} g`))
+    scene.module('1.0.0', remedies(`overwrite widgets.${group('gates')} g`, 'overwrite cm c'))
     await scene.run('up --from 0.1.0')
     expect((await scene.get(`widgets.${group('gates')}/g`)).spec.size).toBe('1')
     expect(await scene.get(`crd/widgets.${group('foreign')}`)).toEqual(foreign)
@@ -326,7 +327,10 @@ describe.concurrent("shipstep's own work does no harm", () => {
     await scene.run('up --from 0.1.0 --release-selector name=heir --record-version')
 
     scene.module('2.0.0', remedies('keep cm kept', 'keep pvc remedied', 'keep cm misspelt'))
-    expect((await scene.run('up')).stdout).toContain(`cm ${scene.namespace}/misspelt: matches nothing`)
+    expect(findingsOf(await scene.json('up', 1))).toContain('error deletes-data asked')
+    expect((await scene.run('up --accept deletes-data=asked')).stdout).toContain(
+      `cm ${scene.namespace}/misspelt: matches nothing`,
+    )
     expect(await scene.alive('cm,pvc')).toEqual(['kept', 'marked', 'moved', 'remedied', 'rescued'])
   })
 

@@ -266,11 +266,8 @@ describe.concurrent('what needs a decision still blocks', () => {
         ],
         [strict],
       )
-      scene.module(
-        '1.0.0',
-        `remedies: [${finding('apply-conflict', 'edited').fix.split('\n').at(-1)}, { do: 'keep', kind: 'ns', name: '${here}-own' }]`,
-        'ts',
-      )
+      scene.write('shipstep.yaml', `remedies:\n${finding('apply-conflict', 'edited').fix.split('\n').at(-1)}`)
+      scene.module('1.0.0', `remedies: [{ do: 'keep', kind: 'ns', name: '${here}-own' }]`, 'ts')
       scene.helmfile([{ name: 'app' }])
       await scene.run(`up --from 0.1.0 --accept crd-drops-data=widgets.${group}`)
       expect([

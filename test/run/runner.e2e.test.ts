@@ -44,7 +44,7 @@ describe.concurrent('the ledger', () => {
     scene.write('mended', '')
     await scene.run('up --no-sync')
     expect(scene.notes()).toEqual(['a', 'b', 'c', 'post'])
-    expect(await scene.ledger()).toMatchObject({ format: 3, version: '1.10.0', completed: [] })
+    expect(await scene.ledger()).toMatchObject({ format: 4, version: '1.10.0', completed: [] })
   })
 
   test('--phase post records the version, but only after pre', async () => {
@@ -63,7 +63,7 @@ describe.concurrent('the ledger', () => {
 
   test.each([
     ['{"format":1,"version":', 'is damaged'],
-    ['{"format":4}', 'is in format 4'],
+    ['{"format":5}', 'is in format 5'],
   ])('%s is refused and left untouched', async (text, message) => {
     const scene = await newScene()
     await scene.kubectl(`create namespace ${scene.state}`)

@@ -31,8 +31,8 @@ describe.concurrent('no field is lost', () => {
     scene.chart('app', [configMap('c', { a: '3' }), next])
 
     const untouched = await scene.snapshot()
-    const plan = await scene.json(`${UP} --dry-run`)
-    expect(await scene.snapshot()).toEqual(untouched)
+    const plan = await scene.json(`${UP} --dry-run`, 2)
+    expect([rulesOf(plan), await scene.snapshot()]).toEqual([['reverts-hand-edit c'], untouched])
     const atRisk = ({ repairs }) =>
       Object.fromEntries(repairs[0].objects.map((object) => [object.name, object.atRisk]))
     expect(atRisk(plan)).toEqual({
@@ -44,7 +44,7 @@ describe.concurrent('no field is lost', () => {
       ],
     })
 
-    expect(atRisk(await scene.json(UP))).toEqual(atRisk(plan))
+    expect(atRisk(await scene.json(`${UP} --accept reverts-hand-edit=c`))).toEqual(atRisk(plan))
     expect((await scene.get('cm/c')).data).toEqual({ a: '3', hotfix: '1' })
     const { metadata, spec } = await scene.get('deploy/d')
     expect(metadata.finalizers).toEqual(['example.com/hold'])
@@ -57,7 +57,7 @@ describe.concurrent('no field is lost', () => {
       "pre: [{ id: 'edit', run: ({ kube }) => kube.patch({ kind: 'cm', namespace, name: 'c' }, { data: { a: 'step', own: '1' } }) }]",
     )
     scene.chart('app', [configMap('c', { a: '4', hotfix: 'from the chart' }), next])
-    await scene.run('run 1.0.0')
+    await scene.run('run 1.0.0 --accept reverts-hand-edit=c')
     expect((await scene.get('cm/c')).data).toEqual({ a: '4', hotfix: 'from the chart', own: '1' })
   })
 })

@@ -60,5 +60,8 @@ async function readText(file: string): Promise<string> {
       'Check that it is a file that you may read.',
     )
   })
+  // A line that is pasted from a web page may have no-break spaces, and the parser takes a lone CR for no line break.
   return legacyHookDecode(bytes)
+    .replace(/\p{Zs}/gu, ' ')
+    .replace(/\r\n?/g, '\n')
 }

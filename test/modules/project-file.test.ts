@@ -91,6 +91,14 @@ test.each([
   expect(declared.map(({ name }) => name)).toEqual(names)
 })
 
+test.for([
+  ['lone carriage returns', `# A comment\rremedies:\r${KEEP}\r`],
+  ['no-break spaces', `remedies:\n${KEEP.replaceAll(' ', '\u00a0')}`],
+])('a file with %s reads as a clean one', async ([, text]) => {
+  const { declared } = await readProjectFile(helmfileBeside(text), 'default')
+  expect(declared).toMatchObject([{ do: 'keep', name: 'data' }])
+})
+
 test('a file that would be overlooked, or is too large, is refused', async () => {
   await expect(readProjectFile(helmfileBeside('', 'shipstep.yml'), 'e')).rejects.toThrow('would be ignored')
   await expect(readProjectFile(helmfileBeside('#'.repeat(2 ** 20 + 1)), 'e')).rejects.toThrow(

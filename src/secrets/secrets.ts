@@ -3,21 +3,27 @@ import { idOf, isRecord, isSecret, kindKeyOf, RECORD_TYPE } from '../objects/obj
 import type { Span } from './finder.ts'
 import { Finder } from './finder.ts'
 import { ShortSecrets } from './short-secrets.ts'
-import { credentialsIn, linesOf, SHORTEST_SECRET, shortPartsOf, spellingsOf } from './spellings.ts'
+import { credentialsIn, hashesOf, linesOf, SHORTEST_SECRET, shortPartsOf, spellingsOf } from './spellings.ts'
 
 /** Hides secrets wherever they turn up in a value. */
 export type Mask = <T>(value: T) => T
 
 export const MASKED = '(masked)'
 
-const DIGEST = /^[\da-f]{32,}$/
-const NAMES_A_DIGEST = /checksum|hash/i
+// Charts cut a hash short, to fit a label or a name.
+const SHORTEST_HASH = 8
+const HASH = new RegExp(String.raw`(?<![\da-f])[\da-f]{${SHORTEST_HASH},}`, 'g')
+const CHECKSUM = new RegExp(String.raw`^(sha\d+[:-])?${HASH.source}$`)
+// The hash of a commit or an image hides nothing, and a reviewed plan has to bind it.
+const NAMES_A_CHECKSUM = /checksum|secret|credential|passw|^(?!.*(git|commit|rev|image|version|build)).*hash/i
 
 /** All that one command has come to know as secret. Whatever it prints or records goes through here. */
 export class Secrets {
   readonly #finder = new Finder()
   readonly #short = new ShortSecrets()
   readonly #known = new Set<string>()
+  /** How the hashes of the values begin. */
+  readonly #hashStarts = new Set<string>()
   /** Of the values that have several. */
   readonly #lines = new Set<string>()
   readonly #public: string[] = []
@@ -36,6 +42,8 @@ export class Secrets {
     if (this.#known.has(key)) return
     this.#known.add(key)
     for (const spelling of new Set(spellingsOf(bytes))) this.#finder.add(spelling)
+    if (bytes.length > 0)
+      for (const hash of hashesOf(bytes)) this.#hashStarts.add(hash.slice(0, SHORTEST_HASH))
     const lines = linesOf(bytes.toString().trim())
     if (lines.length > 1) for (const line of lines) if (line.length >= SHORTEST_SECRET) this.#lines.add(line)
   }
@@ -74,9 +82,13 @@ export class Secrets {
   /** Hides what only its place shows to be secret: a short value, or a checksum by which a guess at one could be tested. */
   maskByContext(value: unknown, place: string): unknown {
     if (this.#known.size === 0) return value
-    return mapLeaves(value, place, (text, at) =>
-      DIGEST.test(text) && NAMES_A_DIGEST.test(at) ? MASKED : this.#short.inValue(text, at, MASKED),
-    )
+    return mapLeaves(value, place, (text, at) => {
+      if (CHECKSUM.test(text) && NAMES_A_CHECKSUM.test(at)) return MASKED
+      const unhashed = text.replace(HASH, (it) =>
+        this.#hashStarts.has(it.slice(0, SHORTEST_HASH)) ? MASKED : it,
+      )
+      return this.#short.inValue(unhashed, at, MASKED)
+    })
   }
 
   /** Of the secrets that are long enough to be found anywhere. */

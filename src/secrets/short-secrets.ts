@@ -4,6 +4,9 @@
 const DISTINCT_LENGTH = 4
 const COMMON = /^(true|false|null|none)$/i
 const NAMES_A_CREDENTIAL = /pass|pwd?|pin|token|secret|key|auth|salt|code|credential/i
+// As in `Basic dXNlcjpwaW4=`.
+const BASE64 = /(?<![A-Za-z\d+/])[A-Za-z\d+/]{6,}={0,2}/g
+const PRINTABLE = /^[\s -~]+$/
 const MIXED = /[a-z].*[^a-z]|[^a-z].*[a-z]/
 
 interface Entry {
@@ -33,6 +36,19 @@ export class ShortSecrets {
 
   /** In a field's value. `place` is the field's path. */
   inValue(text: string, place: string, masked: string): string {
+    if (this.#entries.size === 0) return text
+    const holdsOne = (base64: string): boolean => {
+      const decoded = Buffer.from(base64, 'base64').toString('latin1')
+      return PRINTABLE.test(decoded) && this.#inPlainValue(decoded, place, masked) !== decoded
+    }
+    return this.#inPlainValue(
+      text.replace(BASE64, (it) => (holdsOne(it) ? masked : it)),
+      place,
+      masked,
+    )
+  }
+
+  #inPlainValue(text: string, place: string, masked: string): string {
     return this.#replace(text, masked, (word, { names, isCredential }, at) => {
       const line = plain(`${place}${text.slice(text.lastIndexOf('\n', at) + 1, at)}`)
       const isWhole = text === word || text === `${word}\n`
@@ -69,7 +85,11 @@ export class ShortSecrets {
 function patternOf(words: string[]): RegExp {
   const longestFirst = words.sort((one, other) => other.length - one.length)
   const choices = longestFirst.map((word) => word.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'))
-  return new RegExp(`(?<![A-Za-z\\d])(?:${choices.join('|')})(?![A-Za-z\\d])`, 'g')
+  // A word may also follow a flag at once, as in `mysql -p4821`.
+  return new RegExp(
+    `(?:(?<![A-Za-z\\d])|(?<=(?:^|[\\s"'])-[A-Za-z]))(?:${choices.join('|')})(?![A-Za-z\\d])`,
+    'g',
+  )
 }
 
 function plain(text: string): string {

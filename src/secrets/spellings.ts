@@ -9,24 +9,33 @@ const CREDENTIAL =
   /(?:pass(?:word|wd|phrase)?|secret|token|auth|(?:api|access|private|secret)[_-]?key)["']?[ \t]{0,9}[:=][ \t]{0,9}["']?([^\s"',;/$][^\s"',;]*)|:\/\/[^\s:@/]{0,99}:([^\s@/]{1,199})@/gi
 // One such line says little by itself, and other files have it too.
 const SETTING = /^(- )?["']?[\w./-]{1,99}["']? ?(:( |$)|=[^=])|[{};]$|^[#[<]/
+// A parser takes what follows these for an anchor or a tag, and quotes it in its error.
+const YAML_INDICATORS = /^[*&!]+/
 const HTML: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&#34;', "'": '&#39;' }
 
 export function spellingsOf(bytes: Buffer): string[] {
   const text = bytes.toString()
   if (text.trim() === '') return []
-  const parts = [...new Set([text, text.trim(), ...partsOf(text)])].filter(isLongEnough)
+  const parts = [...new Set([text, text.trim(), text.replace(YAML_INDICATORS, ''), ...partsOf(text)])].filter(
+    isLongEnough,
+  )
   return [
     ...(isLongEnough(text) ? inBase64(bytes) : []),
-    ...['sha256', 'sha1'].map((algorithm) => createHash(algorithm).update(bytes).digest('hex')),
+    ...hashesOf(bytes),
     ...parts.flatMap((part) => [...escaped(part), ...inBase64(Buffer.from(part))]),
   ].filter(isLongEnough)
 }
 
-/** The value, if it is short, with its base64. Of a longer one, the short credentials in it. */
+export function hashesOf(bytes: Buffer): string[] {
+  return ['sha256', 'sha1'].map((algorithm) => createHash(algorithm).update(bytes).digest('hex'))
+}
+
+/** The value, if it is short, in each spelling. Of a longer one, the short credentials in it. */
 export function shortPartsOf(bytes: Buffer): { text: string; name?: string }[] {
   const text = bytes.toString().trim()
   if (text === '') return []
-  if (!isLongEnough(text)) return [{ text }, { text: bytes.toString('base64') }]
+  if (!isLongEnough(text))
+    return [...new Set([...escaped(text), bytes.toString('base64')])].map((it) => ({ text: it }))
   return credentialsIn(text).flatMap((part) =>
     part && !isLongEnough(part) ? { text: part, name: 'password' } : [],
   )

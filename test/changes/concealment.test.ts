@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { summarizeChange } from '../../src/plan/summary.ts'
@@ -79,6 +80,25 @@ test.each([
     { was: deployment('d', { replicas: 2 }), is: deployment('d', { replicas: 1 }), declared: { shard: '1' } },
     [[2, 1]],
   ],
+  ...[
+    ['after a flag', 'mysql -px@y1', 'mysql -p(masked)'],
+    ['in base64 with its user', `Basic ${btoa('admin:x@y1')}`, 'Basic (masked)'],
+    ['escaped for a URL', 'db://u:x%40y1@h', 'db://u:(masked)@h'],
+    ['as the start of its hash', `v-${hash('sha256', 'x@y1').slice(0, 10)}`, 'v-(masked)'],
+  ].map(([form, text, masked]) => [
+    `a short secret goes ${form}`,
+    { was: k('none'), is: k(text), declared: { pin: 'x@y1' } },
+    [['none', masked]],
+  ]),
+  [
+    "a commit's hash stays",
+    {
+      was: configMap('c', { GIT_HASH: 'a'.repeat(40) }),
+      is: configMap('c', { GIT_HASH: 'b'.repeat(40) }),
+      held: { pin: '1' },
+    },
+    [['a'.repeat(40), 'b'.repeat(40)]],
+  ],
   [
     'a checksum would let a guess be tested',
     { was: checksummed('a'), is: checksummed('b'), held: { pin: '1' } },
@@ -95,4 +115,12 @@ test("a short secret goes from a program's output and a server's message, and no
     'deletes-data: Invalid value: "(masked)", (masked), 42 objects',
   )
   expect(secrets.maskOutput('  | Log in with data')).toBe('  | Log in with (masked)')
+})
+
+test('a secret that a parser takes for an anchor is masked in its error', () => {
+  const secrets = new Secrets()
+  secrets.add('*Xk29sLq0vB7m')
+  expect(secrets.mask("unknown anchor 'Xk29sLq0vB7m' referenced")).toBe(
+    "unknown anchor '(masked)' referenced",
+  )
 })

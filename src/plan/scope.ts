@@ -34,7 +34,14 @@ export async function readScope(
   const paired = await cluster.pair(loaded, all, { isCurrent: true })
   const touched = new Set(paired.map(({ id }) => keyOf(id)))
   const untouched = all.filter(({ id, desired }) => isSkipped(desired?.unit) && !touched.has(keyOf(id)))
-  return { loaded, paired, releases, untouched }
+  return { loaded, paired, releases, untouched: untouched.flatMap(asDeployed) }
+}
+
+/** The render is that of the next revision, whose number may be in it. */
+function asDeployed(change: Change): Change[] {
+  const { desired, previous } = change
+  if (desired?.origin !== 'template') return [change]
+  return previous ? [{ ...change, desired: { ...desired, manifest: previous } }] : []
 }
 
 /** Notes which of their hooks will not run. */

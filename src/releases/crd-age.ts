@@ -4,11 +4,14 @@ import { isUnchangedCrd } from '../changes/known-outcome.ts'
 import { fromManifests } from '../changes/predict.ts'
 import { othersFields } from '../changes/respellings.ts'
 import type { DesiredObject } from '../changes/unit.ts'
+import { isWithin, pathOf } from '../fields/field-path.ts'
 import type { Definition } from '../objects/crd.ts'
 import { definitionIn, schemaOf, signsOfAge } from '../objects/crd.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
-import { idOf, keyOf } from '../objects/object.ts'
+import { idOf, isRecord, keyOf } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
+
+const VERSIONS = pathOf('spec', 'versions')
 
 /**
  * Whether the cluster lacks an object of `crds/`, or has it in an older form. One that is further than the chart's is
@@ -28,6 +31,8 @@ export function isCrdBehind(
   if (has && wants) {
     if (signsOfAge(wants, has).length > 0) return false
     if (signsOfAge(has, wants).length > 0) return true
+    // The chart's copy is as it was, so whatever somebody has since added to the schema is ahead of it.
+    if (recorded && !isNewCopy && isSchemaOfOthers(live, copy) && hasMore(has, wants)) return false
     // Schemas grow, so the one that lacks more is the older. What the chart has just dropped says nothing of that.
     const dropped = had ? propertiesBeyond(had, wants) : []
     const ahead = propertiesBeyond(has, wants).filter((it) => !dropped.includes(it)).length
@@ -46,6 +51,20 @@ function isApplied(desired: DesiredObject, live: LiveObject): boolean {
 
 function recordOf({ unit, id }: DesiredObject): Manifest | undefined {
   return unit.previousCrds.find((it) => keyOf(idOf(it)) === keyOf(id))
+}
+
+function isSchemaOfOthers(live: LiveObject, copy: DesiredObject): boolean {
+  return othersFields(live, copy).some(({ paths }) => paths.some((it) => isWithin(it, VERSIONS)))
+}
+
+/** Be it a property, or a constraint on one. */
+function hasMore(one: Definition, other: Definition): boolean {
+  const hasOwnKey = (own: unknown, others: unknown): boolean =>
+    isRecord(own) &&
+    Object.keys(own).some((key) => !isRecord(others) || !(key in others) || hasOwnKey(own[key], others[key]))
+  return one.versions.some(
+    ({ name }) => schemaOf(other, name) && hasOwnKey(schemaOf(one, name), schemaOf(other, name)),
+  )
 }
 
 function propertiesBeyond(one: Definition, other: Definition): string[] {

@@ -172,6 +172,24 @@ describe.concurrent('apply', () => {
     expect([synced(plan), plan.drift]).toMatchObject([[], [{ name: 'b', fields: [{ path: '.data.key' }] }]])
   })
 
+  test.for(['helm', 'helm3'])(
+    'under %s, the number of the next revision does not change a first one',
+    async (helm) => {
+      const numbered = (v) => [
+        conf('migrate-{{ .Release.Revision }}', v),
+        hook(conf('seed-{{ .Release.Revision }}')),
+      ]
+      const scene = await platform([{ name: 'a' }], () => numbered('1'))
+      expect(await scene.json(`apply -b ${helm}`)).toMatchObject({
+        releases: [{ action: 'skip' }],
+        drift: [],
+      })
+      scene.chart('a', numbered('2'))
+      await scene.run(`apply -b ${helm}`)
+      expect((await scene.get('cm/migrate-2')).data).toEqual({ v: '2' })
+    },
+  )
+
   test('in an upgrade, a skipped release counts as synced', async () => {
     const scene = await platform([{ name: 'a' }, { name: 'b' }])
     scene.chart('b', [conf('b', '2')])

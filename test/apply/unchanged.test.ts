@@ -30,6 +30,8 @@ test.each([
     true,
   ],
   ['somebody has moved it ahead', crd('a'), crd('a'), crd('ab'), false],
+  ['to one with fewer fields, of which one is new', crd('abc'), crd('abc'), byKubectl(crd('az')), false],
+  ['somebody has put an older one in', crd('abc'), crd('abc'), byKubectl(crd('a')), true],
   ['further than the new chart', crd('a'), crd('ab'), crd('abc'), false],
   ['to a newer version', crd('ab'), crd('ab'), crd('a', ['v1', 'v2']), false],
   ['by dropping an old version', crd('a', ['v1', 'v1beta1']), crd('a', ['v1', 'v1beta1']), crd('a'), false],

@@ -21,8 +21,8 @@ export interface ClusterView {
   hidesOldManifests: boolean
   /** Helm reads and unpacks all of a release's revisions, twice, to find the newest. This is its number. */
   newestRevision: number | undefined
-  /** The release is one revision further, as it will be when a run is repeated. */
-  isLater: boolean
+  /** How many revisions further the release is: one when a run is repeated. */
+  revisionShift: number
   /** Gets the Secrets that a chart looks up. */
   secrets: Secrets
   /** Gets what a chart looks up. */
@@ -78,7 +78,7 @@ async function replyTo(
   const reply = { contentType: body.contentType }
   if (pathname === '/api') return { ...reply, body: discoveryFor(body.text(), { added: [], removed: [] }) }
   if (pathname === '/apis') return { ...reply, body: discoveryFor(body.text(), view.kinds) }
-  if (readsRecords && (view.hidesOldManifests || view.isLater))
+  if (readsRecords && (view.hidesOldManifests || view.revisionShift !== 0))
     return {
       ...reply,
       body: withRecordsAs(view, body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
@@ -86,13 +86,17 @@ async function replyTo(
   return { ...reply, body: body.buffer() }
 }
 
-function withRecordsAs({ hidesOldManifests, isLater }: ClusterView, text: string, storage: Resource): string {
+function withRecordsAs(
+  { hidesOldManifests, revisionShift }: ClusterView,
+  text: string,
+  storage: Resource,
+): string {
   const list = JSON.parse(text) as { items: { data: { release: string } }[] }
   for (const { data } of list.items) {
     const record = decodeHelmRecord(data.release, storage)
     if (!record) continue
     if (hidesOldManifests) record.manifest = ''
-    if (isLater) record.version = Number(record.version) + 1
+    record.version = Number(record.version) + revisionShift
     data.release = encodeHelmRecord(record, storage)
   }
   return JSON.stringify(list)

@@ -137,7 +137,7 @@ async function renderPass(
       cwd,
       kinds,
       newestRevision: release && historyOf(release)?.latest.number,
-      isLater,
+      revisionShift: isLater ? 1 : 0,
       reads: new Map(),
     }
     if (release) seen.push({ release, kinds, isForPatches })
@@ -156,7 +156,7 @@ async function renderPass(
       history: historyOf(release),
       cluster: [serverVersion, ...discovery.kindsAfter(kinds)],
       keepsInputs,
-      looksForIgnored: !isSecond,
+      isSecond,
       isPatched,
     }
     const render = async (): Promise<Render> =>
@@ -164,7 +164,7 @@ async function renderPass(
     const isPostRendered = call.flags.some(({ name }) => name === '--post-renderer')
     const isRenderedTwice =
       precedent.proof?.isRandom && !precedent.earlier && !isPostRendered && !skips(release)
-    const bare = { ...precedent, proof: undefined, keepsInputs: false, looksForIgnored: false }
+    const bare = { ...precedent, proof: undefined, keepsInputs: false, isSecond: true }
     const [first, second] = await allEnded([
       isPostRendered ? postRendering(render) : render(),
       isRenderedTwice

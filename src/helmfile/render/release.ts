@@ -43,7 +43,8 @@ export interface Precedent {
   cluster: string[]
   /** Whether a later plan could make use of the render's inputs. */
   keepsInputs: boolean
-  looksForIgnored: boolean
+  /** It is rendered again only to see what differs. */
+  isSecond: boolean
   isPatched: boolean
 }
 
@@ -82,7 +83,7 @@ export async function renderRelease(
       }
   }
 
-  const oldChart = precedent.looksForIgnored ? (await history?.current.content())?.chartValues : undefined
+  const oldChart = precedent.isSecond ? undefined : (await history?.current.content())?.chartValues
   const subject = `Rendering release ${labelOf(release)}`
   const result = await helmInView(renderer, dryRunArgs(upgrade, project.helm), subject)
   if (result.exitCode !== 0)
@@ -102,6 +103,9 @@ export async function renderRelease(
       const other = await helmInView(renderer, args, subject)
       return other.exitCode === 0 ? parseRecord(jsonIn(other), subject) : undefined
     })
+  const first = history?.latest.number === 1 && !precedent.isSecond ? history.latest : undefined
+  const mayBeAsFirst =
+    first && call?.onRevision !== false && hasOnlyOtherOutput(record, await first.content())
   return {
     release,
     objects,
@@ -112,9 +116,30 @@ export async function renderRelease(
     inputs: call && { ...call, reads },
     lookups: [...reads.keys()],
     ...digestsOfRecord(record),
+    ...(mayBeAsFirst && { outputDigest: await outputDigestAsFirst(renderer, upgrade, subject) }),
     crdFiles: crdFilesIn(resolve(cwd, diff.chart), crds, crdsText),
     over,
   }
+}
+
+function hasOnlyOtherOutput(record: HelmRecord, deployed: RevisionContent): boolean {
+  return (
+    digestsOfRecord(record).outputDigest !== deployed.outputDigest &&
+    isDeepStrictEqual([chartOf(record), record.config ?? {}], [deployed.chart, deployed.values ?? {}])
+  )
+}
+
+/** helm-diff renders every release as revision 1. So to `helmfile apply`, the number alone does not change one that is. */
+async function outputDigestAsFirst(
+  renderer: Renderer,
+  upgrade: HelmArgs,
+  subject: string,
+): Promise<string | undefined> {
+  const args = dryRunArgs(upgrade, renderer.project.helm)
+  const result = await helmInView({ ...renderer, revisionShift: -1 }, args, subject)
+  return result.exitCode === 0
+    ? digestsOfRecord(parseRecord(jsonIn(result), subject)).outputDigest
+    : undefined
 }
 
 /** The render that a proof stands for. A record lacks the `crds/` of subcharts. */

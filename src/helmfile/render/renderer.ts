@@ -8,7 +8,7 @@ import { withClusterView } from './cluster-view.ts'
 
 /** Runs Helm's calls for one release, against the cluster as it will be by then. */
 export interface Renderer
-  extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'isLater' | 'secrets' | 'reads'> {
+  extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'revisionShift' | 'secrets' | 'reads'> {
   project: Project
   kube: KubeClient
   cwd: string
@@ -19,11 +19,18 @@ const MAX_ATTEMPTS = 4
 
 /** A kind that Helm misses is added to the view, and the call repeated. Whether it will be served is judged later. */
 export async function helmInView(
-  { project, kube, cwd, kinds, newestRevision, isLater, secrets, reads }: Renderer,
+  { project, kube, cwd, kinds, newestRevision, revisionShift, secrets, reads }: Renderer,
   args: string[],
   subject?: string,
 ): Promise<ChildResult> {
-  const view = { kinds: { ...kinds }, hidesOldManifests: false, newestRevision, isLater, secrets, reads }
+  const view = {
+    kinds: { ...kinds },
+    hidesOldManifests: false,
+    newestRevision,
+    revisionShift,
+    secrets,
+    reads,
+  }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
       const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal, subject })

@@ -44,8 +44,10 @@ function ofUnchangedFields(change: Change, edits: RevertedEdit[], context: RuleC
   )
   const isWorse = edits.some((edit) => survivesPlainHelmfile(change, edit))
   const lost = overwrittenKeys(change).filter(({ keys }) => keys.some((key) => isAmong(edits, key)))
+  // The API server sees no conflict between `stringData` and `data`, so plain helmfile overwrites such a key too.
+  const isPlainSafe = isWorse && !change.desired?.manifest.stringData
   return [
-    verdict(change, `${message}${isWorse ? '. Plain helmfile would not' : ''}`, {
+    verdict(change, `${message}${isPlainSafe ? '. Plain helmfile would not' : ''}`, {
       paths,
       editor,
       lost,
@@ -85,7 +87,7 @@ function verdict(
     severity: isError ? 'error' : 'warning',
     message,
     fix: isError
-      ? `Give the chart the live value. Or let the chart win, with ${acceptFlag(ID, id)} or the remedy \`overwrite\`.${copy}`
+      ? `${desired?.origin === 'crds' ? 'Use a newer chart, or leave the CRDs as they are with --skip-crds' : 'Give the chart the live value'}. Or let the chart win, with ${acceptFlag(ID, id)} or the remedy \`overwrite\`.${copy}`
       : `To keep the live value, give it to the chart.${copy}`,
     offers: [
       { do: 'overwrite', why: `The chart wins ${paths}.`, caution: `It undoes what ${editor} has set.` },

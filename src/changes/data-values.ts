@@ -1,4 +1,6 @@
 import type { FieldPath } from '../fields/field-set.ts'
+import type { Resource } from '../kube/resource.ts'
+import { CONFIG_MAPS, SECRETS } from '../kube/resource.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, isSecret, kindKeyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'
@@ -18,11 +20,17 @@ export interface Provenance {
   sourceWords: Set<string>
 }
 
+export const VALUE_MAPS = ['data', 'stringData', 'binaryData']
+
 // Between ASCII's spaces and punctuation, so that binary data makes words too.
 const WORD = /[^\s!-/:-@[-`{-~]+/g
 
 export function holdsValues(kind: Pick<ObjectId, 'group' | 'kind'>): boolean {
   return ['/Secret', '/ConfigMap'].includes(kindKeyOf(kind))
+}
+
+export function valuesResourceOf(id: ObjectId): Resource {
+  return isSecret(id) ? SECRETS : CONFIG_MAPS
 }
 
 export function isValuePath(id: ObjectId, [map]: FieldPath): boolean {

@@ -26,6 +26,7 @@ import { groupOf, idOf, isBuiltIn, keyOf } from '../objects/object.ts'
 import { isDataKind, isEphemeral } from '../objects/storage.ts'
 import type { Session } from '../session/session.ts'
 import { readableVersion } from './crd-usage.ts'
+import { VALUE_MAPS } from './data-values.ts'
 
 /** An object that holds data, and that somebody other than its applier deletes because of a change. */
 export interface Dependent {
@@ -37,12 +38,14 @@ export interface Dependent {
   otherOwners: string[][]
 }
 
+const VALUE_KINDS = [SECRETS, CONFIG_MAPS]
+
 type DearLists = Map<string, Promise<LiveObject[]>>
 
 export interface Foreknowledge {
   /** The uids of objects that count as deleted, though they may still be there. */
   gone?: Set<string | undefined>
-  /** The list of CRDs takes the server up to a second, so several finders may share it. */
+  /** The lists of CRDs, Secrets and ConfigMaps may take the server a second, so several finders may share them. */
   dearLists?: DearLists
 }
 
@@ -87,13 +90,18 @@ export class DependentFinder {
     return holders.filter((_, index) => isInUse[index])
   }
 
+  /** The Secrets and ConfigMaps that the garbage collector deletes with it, without their values. */
+  async valuesOwnedBy(root: LiveObject): Promise<Dependent[]> {
+    // Only an operator's resource is known to own any from outside their namespace.
+    if (!root.metadata.namespace && isBuiltIn(groupOf(root.apiVersion))) return []
+    return this.#descendantsOf(root, VALUE_KINDS)
+  }
+
   /** The claims, and the Secrets and ConfigMaps that a person has written. */
   async dataIn(namespace: string): Promise<Dependent[]> {
-    const isByHand = ({ metadata }: LiveObject): boolean =>
-      metadata.managedFields?.some(({ manager }) => isPerson(manager)) ?? false
     const lists = await Promise.all([
       this.#list(CLAIMS, namespace, () => true),
-      ...[SECRETS, CONFIG_MAPS].map((resource) => this.#list(resource, namespace, isByHand)),
+      ...VALUE_KINDS.map((resource) => this.#list(resource, namespace, isWrittenByHand)),
     ])
     return lists.flat().map(dependent)
   }
@@ -129,15 +137,21 @@ export class DependentFinder {
     )
   }
 
-  /** It is cheaper to walk up from each object that matters than down through every kind. */
-  async #ownedBy({ apiVersion, metadata: { namespace, uid } }: LiveObject): Promise<Dependent[]> {
+  #ownedBy(root: LiveObject): Promise<Dependent[]> {
     // Only an operator's resource is known to own Applications, which many users may not list.
-    const isCustom = !isBuiltIn(groupOf(apiVersion))
-    const kinds = [
+    const isCustom = !isBuiltIn(groupOf(root.apiVersion))
+    return this.#descendantsOf(root, [
       CLAIMS,
       ...(isCustom && this.#discovery.find(APPLICATIONS) ? [APPLICATIONS] : []),
-      ...(namespace ? [] : [NAMESPACES, VOLUMES, CRDS]),
-    ]
+      ...(root.metadata.namespace ? [] : [NAMESPACES, VOLUMES, CRDS]),
+    ])
+  }
+
+  /** It is cheaper to walk up from each object that matters than down through every kind. */
+  async #descendantsOf(
+    { metadata: { namespace, uid } }: LiveObject,
+    kinds: Resource[],
+  ): Promise<Dependent[]> {
     const candidates = (await Promise.all(kinds.map((kind) => this.#withOwners(kind, namespace)))).flat()
     const found = await pLimit(this.#concurrency).map(candidates, async (live) => {
       const otherOwners = await this.#ownersBeside(uid, live.metadata, [])
@@ -184,7 +198,8 @@ export class DependentFinder {
   }
 
   #withOwners(resource: Resource, namespace: string | undefined): Promise<LiveObject[]> {
-    return cached(resource === CRDS ? this.#dearLists : this.#lists, `${resource.kind}/${namespace}`, () =>
+    const lists = [CRDS, ...VALUE_KINDS].includes(resource) ? this.#dearLists : this.#lists
+    return cached(lists, `${resource.kind}/${namespace}`, () =>
       this.#list(resource, namespace, ({ metadata }) => metadata.ownerReferences !== undefined),
     )
   }
@@ -195,7 +210,7 @@ export class DependentFinder {
     isWanted: (it: LiveObject) => boolean,
   ): Promise<LiveObject[]> {
     const { apiVersion, kind } = resource
-    const options = { namespace, metadataOnly: [CRDS, PODS, SECRETS, CONFIG_MAPS].includes(resource) }
+    const options = { namespace, metadataOnly: [CRDS, PODS, ...VALUE_KINDS].includes(resource) }
     const listing = listKeeping(this.#kube, resource, options, (item: LiveObject) =>
       isWanted(item) ? [{ ...item, apiVersion, kind }] : [],
     )
@@ -215,6 +230,13 @@ export class DependentFinder {
     }
     return (await this.unreadable.noting(CRDS, look())) ?? true
   }
+}
+
+export function isWrittenByHand({ metadata }: LiveObject): boolean {
+  const entries = metadata.managedFields ?? []
+  return entries.some(
+    (entry) => isPerson(entry.manager) && VALUE_MAPS.some((map) => entry.fieldsV1?.[`f:${map}`]),
+  )
 }
 
 function dependent(live: LiveObject): Dependent {

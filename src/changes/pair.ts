@@ -92,6 +92,7 @@ async function pairHook(hook: Hook, read: Reader): Promise<Change[]> {
     if (!hasStatus(error, 403)) throw error
     const stakes = {
       dependents: [],
+      ownedValues: [],
       scaledAway: [],
       uniqueKeys: [],
       isUnused: false,

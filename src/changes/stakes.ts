@@ -1,4 +1,6 @@
 import pLimit from 'p-limit'
+import { isApplication } from '../argocd/application.ts'
+import { HELM } from '../fields/managers.ts'
 import { about, unlessForbidden } from '../kube/api-error.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { pages } from '../kube/pages.ts'
@@ -19,12 +21,14 @@ import { withStoredData } from './compare.ts'
 import { readCrdUsage } from './crd-usage.ts'
 import { withDeletions } from './deletions.ts'
 import type { Dependent, Foreknowledge } from './dependents.ts'
-import { DependentFinder } from './dependents.ts'
+import { DependentFinder, isWrittenByHand } from './dependents.ts'
 
 /** What a change puts at stake, beyond its own object. */
 export interface Stakes {
   /** What goes if the object is deleted. */
   dependents: Dependent[]
+  /** The Secrets and ConfigMaps that go too. Those with a person's values are also among the `dependents`. */
+  ownedValues: Dependent[]
   /** The claims that go if it stays, and is scaled down. */
   scaledAway: Dependent[]
   /** The keys of a Secret whose values no other Secret will have. */
@@ -72,8 +76,13 @@ export async function withStakes(
     const isUnused = Boolean(
       going && isNew(going) && (wasNeverBound(going) || isNewNamespace || isStatefulSet(id)),
     )
+    // Argo CD's deletions pass no gate, and its Secrets are never read.
+    const isHelms = change.drop?.unit.applier.manager === HELM && !isApplication(id)
+    const ownedValues = going && isHelms && !orphans && !isUnused ? await finder.valuesOwnedBy(going) : []
+    const edited = ownedValues.filter(({ live }) => live && isWrittenByHand(live))
     const stakes = {
-      dependents: inUse([...dependents, ...contents]),
+      dependents: inUse([...dependents, ...contents, ...edited]),
+      ownedValues,
       scaledAway: inUse(scaledAway),
       uniqueKeys: going && isSecret(id) && !isNew(going) ? await uniqueKeysOf(session, going, final) : [],
       isUnused: isUnused && finder.unreadable.size === 0,

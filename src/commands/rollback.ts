@@ -2,7 +2,7 @@ import { ShipstepError } from '../errors.ts'
 import { deploy, prepareToDeploy } from '../execute/deploy.ts'
 import type { Outline, RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
-import { restoreCopies } from '../execute/restore-copies.ts'
+import { finishCopies, restoreCopies } from '../execute/restore-copies.ts'
 import type { Command, RunOptions, Writes } from '../execute/run.ts'
 import { asStep, carryOut, finishLeftovers } from '../execute/run.ts'
 import { runSteps } from '../execute/step.ts'
@@ -19,7 +19,6 @@ import { withWaivers } from '../rules/waivers.ts'
 import { acceptFlag } from '../rules/wording.ts'
 import type { Session } from '../session/session.ts'
 import { withinLimit } from '../session/signals.ts'
-import { readRestorations } from '../sources/revisions/restoration.ts'
 import { remediesOfRollback, revisionsSource } from '../sources/revisions/source.ts'
 import { noSource } from '../sources/source.ts'
 import type { Ledger } from '../state/ledger-format.ts'
@@ -121,12 +120,7 @@ async function flow(
     await finishLeftovers(run)
     await runSteps(stepRun, undo.post, entries.afterTask)
 
-    if (point.copies.length > 0)
-      await asStep(run, COPIES_KEY, run.stepLimit, async () => {
-        const { restorations, stays } = await readRestorations(run.session, point)
-        report.stays.push(...stays)
-        await restoreCopies(run, restorations)
-      })
+    if (point.copies.length > 0) await asStep(run, COPIES_KEY, run.stepLimit, () => restoreCopies(run, point))
     if (releases.length > 0)
       await asStep(run, RELEASES_KEY, run.syncLimit, async () => {
         const isStale = !dryRun && undo.post.length + point.copies.length + ledger.recreating.length > 0
@@ -136,6 +130,7 @@ async function flow(
         report.plan = final
         await prepareToDeploy(run, final)
         await deploy(run, final)
+        await finishCopies(run, point)
       })
 
     await runSteps(stepRun, undo.pre, entries.afterTask)

@@ -1,33 +1,65 @@
+import { valuesResourceOf } from '../changes/data-values.ts'
 import { applyEntry, normalize, withFields } from '../fields/entries.ts'
 import { pathOf } from '../fields/field-path.ts'
 import { FieldSet } from '../fields/field-set.ts'
-import { fieldsOf, HELM } from '../fields/managers.ts'
+import { fieldsOf, HELM, REMEDY } from '../fields/managers.ts'
 import { about } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Resource } from '../kube/resource.ts'
-import { CONFIG_MAPS, collectionPath, SECRETS } from '../kube/resource.ts'
+import { collectionPath } from '../kube/resource.ts'
+import { isHelmHook } from '../objects/helm-marks.ts'
 import type { ManagedFieldsEntry } from '../objects/object.ts'
-import { isSecret, nameOf } from '../objects/object.ts'
+import { nameOf } from '../objects/object.ts'
 import { editManagedFields } from '../repair/patches.ts'
 import type { Restoration } from '../sources/revisions/restoration.ts'
-import { changeOf } from '../sources/revisions/restoration.ts'
+import { changeOf, readRestorations } from '../sources/revisions/restoration.ts'
+import type { RollbackPoint } from '../state/rollback-point.ts'
 import type { RunContext } from './run.ts'
 
 /** Gives the copied values back to their Secrets and ConfigMaps. Helm's rollback then keeps them, as it does any edit. */
-export async function restoreCopies(
-  { session, report }: RunContext,
-  restorations: Restoration[],
-): Promise<void> {
-  for (const restoration of restorations) {
+export async function restoreCopies(run: RunContext, point: RollbackPoint): Promise<void> {
+  const { restorations, stays } = await readRestorations(run.session, point)
+  run.report.stays.push(...stays)
+  await restoreAll(run, restorations)
+}
+
+/** After Helm's rollback, which may have made a hook anew, and has brought the owners back under other uids. */
+export async function finishCopies(run: RunContext, point: RollbackPoint): Promise<void> {
+  const { kube, access } = run.session
+  if (access.mode !== 'write' || point.copies.length === 0) return
+  const { restorations } = await readRestorations(run.session, point)
+  await restoreAll(
+    run,
+    restorations.filter(({ live }) => live && isHelmHook(live)),
+  )
+  for (const restoration of restorations) await about(nameOf(restoration.id), giveToOwners(kube, restoration))
+}
+
+async function restoreAll({ session, report }: RunContext, restorations: Restoration[]): Promise<void> {
+  for (const restoration of restorations.filter(({ patches }) => patches.size > 0)) {
     if (session.access.mode === 'write')
       await about(nameOf(restoration.id), restore(session.kube, restoration))
     report.addChanges([changeOf(restoration)])
   }
 }
 
+/** Some operators leave an object alone that they do not own. */
+async function giveToOwners(kube: KubeClient, { id, live, owners }: Restoration): Promise<void> {
+  if (!owners || !live || live.metadata.ownerReferences) return
+  const discovery = await kube.discover()
+  const ownerReferences = []
+  for (const owner of owners) {
+    const resource = discovery.find(owner)
+    const now = resource && (await kube.getMetadata(resource, { namespace: id.namespace, name: owner.name }))
+    if (now) ownerReferences.push({ ...owner, uid: now.uid })
+  }
+  if (ownerReferences.length > 0)
+    await kube.patch(valuesResourceOf(id), id, { metadata: { ownerReferences } }, REMEDY)
+}
+
 async function restore(kube: KubeClient, restoration: Restoration): Promise<void> {
   const { id, live, patches } = restoration
-  const resource = isSecret(id) ? SECRETS : CONFIG_MAPS
+  const resource = valuesResourceOf(id)
   if (!live) return create(kube, resource, restoration)
   // With the version that was judged, so that an edit made since fails the write.
   let { resourceVersion } = live.metadata

@@ -1,7 +1,14 @@
 import { createHash } from 'node:crypto'
 import type { Change } from '../changes/change.ts'
-import { isDeleted } from '../changes/change.ts'
-import { dataValuesOf, irreplaceableKeys, lostKeys, wordsIn } from '../changes/data-values.ts'
+import { isDeleted, newChange } from '../changes/change.ts'
+import {
+  dataValuesOf,
+  irreplaceableKeys,
+  lostKeys,
+  VALUE_MAPS,
+  valuesResourceOf,
+  wordsIn,
+} from '../changes/data-values.ts'
 import { pathOf } from '../fields/field-path.ts'
 import { fieldsOf, HELM, KEEPER, STEP } from '../fields/managers.ts'
 import type { Revision } from '../helm/records.ts'
@@ -36,7 +43,7 @@ export class ValueCopier {
       const texts = await Promise.all(
         (await this.#revisions()).map((it) => readSourceTexts(session.kube, it)),
       )
-      return new Set(texts.flat().flatMap(wordsIn))
+      return new Set(['true', 'false', ...texts.flat().flatMap(wordsIn)])
     })
   }
 
@@ -50,7 +57,18 @@ export class ValueCopier {
   })
 
   /** `planned` is the object as the plan saw it, before a hand-over or a remedy gave its fields to Helm. */
-  async copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary | undefined> {
+  async copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary[]> {
+    const copies = [await this.#copy(change, planned)]
+    const owned = isDeleted(change) ? (change.stakes?.ownedValues ?? []) : []
+    for (const { id, apiVersion } of owned.filter(({ otherOwners }) => otherOwners.length === 0)) {
+      const live = await this.#session.kube.get(valuesResourceOf(id), id)
+      const deletion = { ...newChange(id, apiVersion, live), drop: change.drop }
+      copies.push(await this.#copy(deletion, undefined))
+    }
+    return copies.filter((it) => it !== undefined)
+  }
+
+  async #copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary | undefined> {
     const { id, before } = change
     const { kube, access, secrets } = this.#session
     if (!before || access.mode !== 'write' || lostKeys(change).length === 0) return undefined
@@ -62,7 +80,14 @@ export class ValueCopier {
     const { edited, generated } = irreplaceableKeys(change, { recorded, sourceWords })
     if (edited.length + generated.length === 0) return undefined
 
-    const { uid, resourceVersion, creationTimestamp, labels, annotations = {} } = before.metadata
+    const {
+      uid,
+      resourceVersion,
+      creationTimestamp,
+      labels,
+      annotations = {},
+      ownerReferences,
+    } = before.metadata
     const { [LAST_APPLIED]: _, ...ownAnnotations } = annotations
     const deleted = isDeleted(change)
       ? { type: textAt(before, ['type']), labels, annotations: ownAnnotations }
@@ -76,6 +101,7 @@ export class ValueCopier {
       editors: editorsOf(edited, [before, planned]),
       binaryKeys: Object.keys(before.binaryData ?? {}),
       deleted,
+      owners: deleted && ownerReferences,
     }
     const data = [...dataValuesOf(before)].filter(
       ([key]) => deleted || edited.includes(key) || generated.includes(key),
@@ -95,8 +121,7 @@ function editorsOf(keys: string[], states: (LiveObject | undefined)[]): Record<s
     .flatMap((it) => it?.metadata.managedFields ?? [])
     .filter(({ manager }) => manager !== HELM)
   const editorOf = (key: string): string =>
-    entries.find((entry) =>
-      ['data', 'stringData', 'binaryData'].some((map) => fieldsOf(entry).has(pathOf(map, key))),
-    )?.manager ?? KEEPER
+    entries.find((entry) => VALUE_MAPS.some((map) => fieldsOf(entry).has(pathOf(map, key))))?.manager ??
+    KEEPER
   return Object.fromEntries(keys.map((key) => [key, editorOf(key)]).filter(([, editor]) => editor !== STEP))
 }

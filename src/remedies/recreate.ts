@@ -128,10 +128,9 @@ async function copyValues(
   after: Manifest | undefined,
 ): Promise<void> {
   const release = unitOf(change)
-  const copy =
-    isRelease(release) &&
-    (await new ValueCopier(session, store, release).copy({ ...change, before, after }, change.before))
-  if (copy) report.copies.push(copy)
+  if (!isRelease(release)) return
+  const copier = new ValueCopier(session, store, release)
+  report.copies.push(...(await copier.copy({ ...change, before, after }, change.before)))
 }
 
 /** Puts the replacement in place if the old object has gone, and then deletes the copy. */
@@ -200,8 +199,10 @@ async function firstValid(
 async function remove(session: Session, resource: Resource, live: LiveObject): Promise<void> {
   const { kube } = session
   const [id, { uid }] = [idOf(live), live.metadata]
-  const ownsData = async (): Promise<boolean> =>
-    (await new DependentFinder(session, await kube.discover()).dependentsOf(live)).length > 0
+  const ownsData = async (): Promise<boolean> => {
+    const finder = new DependentFinder(session, await kube.discover())
+    return (await Promise.all([finder.dependentsOf(live), finder.valuesOwnedBy(live)])).flat().length > 0
+  }
   await kube.delete(resource, id, {
     uid,
     orphan: isWorkload(id) || !isBuiltIn(id.group) || (await ownsData()),

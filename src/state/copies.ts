@@ -32,6 +32,8 @@ const originSchema = z.object({
       annotations: z.record(z.string(), z.string()).optional(),
     })
     .optional(),
+  /** The `ownerReferences` of one that was deleted. */
+  owners: z.array(z.looseObject({ apiVersion: z.string(), kind: z.string(), name: z.string() })).optional(),
 })
 
 /** The Secret or ConfigMap whose values a copy holds, under their own keys. */

@@ -1,5 +1,6 @@
+import { setTimeout } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { claim, configMap, hook, secret, widget, widgetCrd } from '../support/objects.ts'
+import { claim, configMap, hook, ownedBy, secret, service, widget, widgetCrd } from '../support/objects.ts'
 import { useSharedCluster } from '../support/scene.ts'
 
 const newScene = useSharedCluster('copies')
@@ -153,4 +154,55 @@ test.concurrent('`installed: false` needs consent for a claim, and the generated
 
   await scene.run('rollback --accept revision-missing')
   expect(await valuesOf(scene, 'password')).toEqual(password)
+})
+
+describe.concurrent('a rollback brings back', () => {
+  test('what went with its owner, and gives it to that owner again', async () => {
+    const scene = await installed('helm', [service('owner'), configMap('c')])
+    const owner = await scene.get('service/owner')
+    await scene.applyServerSide(
+      [ownedBy(inData('made', 'by an operator'), owner), ownedBy(inData('edited', 'x'), owner)],
+      'operator',
+    )
+    await edit(scene, 'edited', { key: 'typed' })
+    // An object is told from those of the deploy by its age, which the server counts in seconds.
+    await setTimeout(1100)
+    scene.chart('app', [configMap('c')])
+    expect((await scene.json('apply', 1)).blockers).toMatchObject([
+      { message: expect.stringContaining(`owns: Secret ${scene.namespace}/edited`) },
+    ])
+    expect((await scene.json('apply --accept deletes-data=owner')).copies).toHaveLength(2)
+    // A STAND-IN for the garbage collector.
+    await scene.kubectl('delete secret made edited --ignore-not-found')
+
+    await scene.run('rollback')
+    expect([await valuesOf(scene, 'made'), await valuesOf(scene, 'edited')]).toEqual([
+      { key: 'by an operator' },
+      { key: 'typed' },
+    ])
+    const { uid } = (await scene.get('service/owner')).metadata
+    expect((await scene.get('secret/made')).metadata.ownerReferences).toMatchObject([{ uid }])
+  })
+
+  test('the edit of a Secret that was recreated, and that of a hook which the rollback runs', async () => {
+    const hooked = hook(inData('hooked', 'old'), 'pre-install,pre-upgrade,pre-rollback')
+    const typed = (v) => ({ ...inData('typed', v), type: `example.com/${v}` })
+    const scene = await installed('helm', [typed('old'), hooked])
+    await edit(scene, 'typed', { key: 'by hand' })
+    await edit(scene, 'hooked', { key: 'rotated' }, 'controller')
+    scene.chart('app', [typed('new'), hooked])
+    const remedies = ['recreate', 'overwrite'].map((it) => ({
+      do: it,
+      kind: 'secret',
+      namespace: scene.namespace,
+      name: 'typed',
+    }))
+    scene.write('shipstep.yaml', { remedies })
+    await scene.run('apply')
+    await scene.run('rollback')
+    expect([await valuesOf(scene, 'typed'), await valuesOf(scene, 'hooked')]).toEqual([
+      { key: 'by hand' },
+      { key: 'rotated' },
+    ])
+  })
 })

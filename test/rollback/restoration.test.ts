@@ -31,6 +31,7 @@ test('an edit comes back under its editor, and the last of several counts', () =
 
 test.for([
   ['has been edited since', configMap('c', { a: 'newer' })],
+  ['has been edited since', configMap('c', {})],
   ['is immutable', { ...deployed, immutable: true }],
 ])('a key that %s is left as it is, and the copy is named', ([why, live]) => {
   expect(restore([copy({ a: 'edit' })], live)).toMatchObject({

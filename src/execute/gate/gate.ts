@@ -100,8 +100,7 @@ export class Gate {
       session.log.info(`Kept ${nameOf(id)}, which Helm went to delete`)
       return { status: 404, message: `${nameOf(id)} is kept`, hides: occasion?.isAwaited }
     }
-    const copy = await copier.copy(change, planned[0]?.before)
-    if (copy) report.copies.push(copy)
+    report.copies.push(...(await copier.copy(change, planned[0]?.before)))
     // What the plan has foreseen, it has already reported.
     const wasForeseen = ({ rule, severity }: Finding): boolean =>
       occasion

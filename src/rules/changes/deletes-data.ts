@@ -106,7 +106,9 @@ function waysOut(
   context: RuleContext,
 ): Pick<Verdict, 'fix' | 'offers'> {
   const { id, desired } = change
-  const copy = holdsValues(id) && isRelease(drop.unit) && loss !== 'it' ? KEEPS_A_COPY : ''
+  // An uninstall takes the revisions with it, and a rollback needs those.
+  const promise = drop.cause === 'uninstalled' ? 'shipstep keeps a copy of its values.' : KEEPS_A_COPY
+  const copy = holdsValues(id) && isRelease(drop.unit) && loss !== 'it' ? promise : ''
   const accept = isError ? `If the deletion is meant, pass ${acceptFlag(ID, id)}.` : copy
   if (drop.cause === 'replaced')
     return { fix: `Take Force=true off its manifest and the live object. ${accept}` }

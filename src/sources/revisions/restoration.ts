@@ -2,12 +2,11 @@ import pLimit from 'p-limit'
 import type { Change } from '../../changes/change.ts'
 import { changeBetween, newChange } from '../../changes/change.ts'
 import type { DataValues } from '../../changes/data-values.ts'
-import { dataValuesOf, isRecorded } from '../../changes/data-values.ts'
+import { dataValuesOf, isRecorded, valuesResourceOf } from '../../changes/data-values.ts'
 import { mergePatched } from '../../changes/merge.ts'
 import { HELM } from '../../fields/managers.ts'
 import type { Revision } from '../../helm/records.ts'
 import { readHistory, readRecordedStates, recordStorage } from '../../helm/records.ts'
-import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts'
 import { isHelmHook } from '../../objects/helm-marks.ts'
 import type { LiveObject, Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
 import { idFromKey, isSecret, keyOf, labelOf, nameOf } from '../../objects/object.ts'
@@ -30,6 +29,8 @@ export interface Restoration {
   blank?: Manifest
   /** A merge patch for each field manager, so that a person's edit is known for one afterwards too. */
   patches: Map<string, Record<string, Record<string, string>>>
+  /** Those that it had before it was deleted. */
+  owners?: CopyOrigin['owners']
   /** What does not come back, in words. */
   stays: string[]
 }
@@ -39,6 +40,8 @@ interface Standing {
   /** The object in the revisions that the deploy has made, and the server's time of the first of those. */
   deployed: Manifest[]
   deployedAt: string | undefined
+  /** The revision before the deploy has it. */
+  isOld: boolean
 }
 
 /** Also names the copies that somebody has removed. */
@@ -68,7 +71,7 @@ export async function readRestorations(
     return restorationOf(id, copies, await readStanding(session, point, id, copies))
   })
   return {
-    restorations: all.filter(({ patches }) => patches.size > 0),
+    restorations: all,
     stays: [...stays, ...all.flatMap((it) => it.stays)],
   }
 }
@@ -80,16 +83,26 @@ async function readStanding(
   copies: StoredCopy[],
 ): Promise<Standing> {
   const releases = point.releases.filter((it) => copies.some(({ origin }) => origin.release === labelOf(it)))
-  const since = async (release: TouchedRelease): Promise<Revision[]> => {
+  const split = async (release: TouchedRelease): Promise<Record<'old' | 'since', Revision[]>> => {
     const { revisions = [] } = (await readHistory(kube, recordStorage(env), release)) ?? {}
-    const old = revisions.findIndex(({ record }) => record.uid === release.before?.uid)
-    return old < 0 ? revisions : revisions.slice(0, old)
+    const at = revisions.findIndex(({ record }) => record.uid === release.before?.uid)
+    return at < 0
+      ? { old: [], since: revisions }
+      : { old: revisions.slice(at, at + 1), since: revisions.slice(0, at) }
   }
-  const revisions = (await Promise.all(releases.map(since))).flat()
+  const histories = await Promise.all(releases.map(split))
+  const since = histories.flatMap((it) => it.since)
   return {
-    live: await kube.get(isSecret(id) ? SECRETS : CONFIG_MAPS, id),
-    deployed: await readRecordedStates(revisions, id),
-    deployedAt: revisions.map(({ record }) => record.creationTimestamp).sort()[0],
+    live: await kube.get(valuesResourceOf(id), id),
+    deployed: await readRecordedStates(since, id),
+    deployedAt: since.map(({ record }) => record.creationTimestamp).sort()[0],
+    isOld:
+      (
+        await readRecordedStates(
+          histories.flatMap((it) => it.old),
+          id,
+        )
+      ).length > 0,
   }
 }
 
@@ -100,12 +113,12 @@ async function readStanding(
 export function restorationOf(
   id: ObjectId,
   copies: StoredCopy[],
-  { live, deployed, deployedAt }: Standing,
+  { live, deployed, deployedAt, isOld }: Standing,
 ): Restoration {
-  const restoration: Restoration = { id, live, patches: new Map(), stays: [] }
   // An object that the deploy has made goes with it.
-  const old = copies.filter(({ origin }) => !deployedAt || origin.createdAt < deployedAt)
-  const deleted = old.find(({ origin }) => origin.deleted)?.origin.deleted
+  const old = copies.filter(({ origin }) => isOld || !deployedAt || origin.createdAt < deployedAt)
+  const { deleted, owners } = old.find(({ origin }) => origin.deleted)?.origin ?? {}
+  const restoration: Restoration = { id, live, owners, patches: new Map(), stays: [] }
   if (!live && !deleted) return restoration
 
   const wanted = new Map<string, { copy: StoredCopy; manager: string }>()
@@ -118,7 +131,8 @@ export function restorationOf(
   for (const [key, { copy, manager }] of wanted) {
     const [value = '', now] = [copy.values.get(key), present.get(key)]
     if (value === now) continue
-    const isEdited = now !== undefined && !isRecorded(deployed, key, now)
+    // With no value, that is whether a revision lacks the key too.
+    const isEdited = live && (now !== undefined || deployed.length > 0) && !isRecorded(deployed, key, now)
     if (isEdited || live?.immutable) {
       const why = isEdited ? 'has been edited since' : 'is immutable'
       restoration.stays.push(

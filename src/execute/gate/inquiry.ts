@@ -87,14 +87,21 @@ export class Inquiry {
       return undefined
     const live = await session.kube.get(resource, id)
     if (live?.metadata.deletionTimestamp) return undefined
-    const after = isUpdate ? await readStateAfter(session.kube, id, live, request) : undefined
+    const foreseen = planned.find(
+      ({ before }) => before?.metadata.resourceVersion === live?.metadata.resourceVersion,
+    )
+    const after = isUpdate
+      ? await readStateAfter(session.kube, id, live, request, foreseen?.after)
+      : undefined
     if (!(isUpdate ? after : live)) return undefined
-    const { occasion, since } = await this.progressOn(id)
+    // How far Helm has come makes no difference to an update of values, of which a release may have thousands.
+    const { occasion, since } = isUpdate && holdsValues(id) ? {} : await this.progressOn(id)
     const asked = after
       ? this.#updateOf(id, live, after, planned)
-      : live && this.#deletionOf(live, resource, occasion, planned)
+      : live && occasion && this.#deletionOf(live, resource, occasion, planned)
     if (!asked) return undefined
-    if (isUpdate) asked.usage = await readCrdUsage(session.kube, asked, this.#changesAround(occasion))
+    if (isUpdate && occasion)
+      asked.usage = await readCrdUsage(session.kube, asked, this.#changesAround(occasion))
     const orphans = textAt(request.body, ['propagationPolicy']) === 'Orphan'
     const changes = await withStakes(session, this.#discovery, [asked], {
       since,

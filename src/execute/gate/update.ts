@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import { withStoredData } from '../../changes/compare.ts'
 import { dataValuesOf, holdsValues } from '../../changes/data-values.ts'
 import { mergePatched } from '../../changes/merge.ts'
@@ -15,12 +16,13 @@ import { isRecord } from '../../objects/object.ts'
 import { deletesClaims } from '../../objects/storage.ts'
 import { valueAt } from '../../objects/value-at.ts'
 
-/** The object as a write of Helm's will leave it. Undefined if that write can cost no data. */
+/** The object as a write of Helm's will leave it. Undefined if that write can cost no data. The plan may have `foreseen` it. */
 export async function readStateAfter(
   kube: KubeClient,
   id: ObjectId,
   live: LiveObject | undefined,
   request: RiskyRequest,
+  foreseen: Manifest | undefined,
 ): Promise<Manifest | undefined> {
   const { body } = request
   // A JSON patch of Helm's only moves the ownership of fields.
@@ -30,7 +32,7 @@ export async function readStateAfter(
 
   // A list of versions is always replaced whole, and a CRD's dry run is dear.
   if (isCrd(id)) return live && valueAt(body, ['spec', 'versions']) ? withNewSpec() : undefined
-  if (holdsValues(id)) return live && readValuesAfter(kube, live, request, body)
+  if (holdsValues(id)) return live && readValuesAfter(kube, live, request, body, foreseen)
   if (!deletesClaims(live, 'whenScaled') && !JSON.stringify(body).includes('whenScaled')) return undefined
   const result = await dryRun(kube, request)
   // A webhook that takes no dry run must not stop the write, so the request then has to speak for itself.
@@ -42,10 +44,12 @@ async function readValuesAfter(
   live: LiveObject,
   request: RiskyRequest,
   body: Record<string, unknown>,
+  foreseen: Manifest | undefined,
 ): Promise<Manifest | undefined> {
   const guess = withStoredData(mergePatched(whatStaysOf(live, request), body) as Manifest)
   const values = dataValuesOf(guess)
   if ([...dataValuesOf(live)].every(([key, value]) => values.get(key) === value)) return undefined
+  if (foreseen && isDeepStrictEqual(values, dataValuesOf(foreseen))) return guess
   // Admission may put the same values in again.
   const result = await dryRun(kube, request)
   if (!(result instanceof ApiError)) return result

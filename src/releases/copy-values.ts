@@ -40,10 +40,12 @@ export class ValueCopier {
     this.#store = store
     this.#release = release
     this.#sourceWords = lazy(async () => {
-      const texts = await Promise.all(
-        (await this.#revisions()).map((it) => readSourceTexts(session.kube, it)),
-      )
-      return new Set(['true', 'false', ...texts.flat().flatMap(wordsIn)])
+      const words = new Set(['true', 'false'])
+      // One record and one text at a time, since a large chart has a million words.
+      for (const revision of await this.#revisions())
+        for (const text of await readSourceTexts(session.kube, revision))
+          for (const word of wordsIn(text)) words.add(word)
+      return words
     })
   }
 

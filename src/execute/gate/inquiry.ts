@@ -12,6 +12,7 @@ import type { RiskyRequest } from '../../helm/wrapper/protocol.ts'
 import { parseApiPath } from '../../kube/api-path.ts'
 import type { Discovery } from '../../kube/discovery.ts'
 import type { Resource } from '../../kube/resource.ts'
+import { isCrd } from '../../objects/crd.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { idOf } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
@@ -24,7 +25,7 @@ import { ruleContextOf } from '../../rules/rule.ts'
 import type { Session } from '../../session/session.ts'
 import type { Occasion } from './occasion.ts'
 import { occasionOf } from './occasion.ts'
-import { readStateAfter } from './update.ts'
+import { isHarmlessAsPlanned, readStateAfter } from './update.ts'
 
 /** One call of Helm. */
 export interface Call {
@@ -85,6 +86,7 @@ export class Inquiry {
     // A large install is all creations, which must not cost a read each.
     if (isUpdate && holdsValues(id) && planned.length > 0 && planned.every((it) => it.desired && !it.before))
       return undefined
+    if (isUpdate && isCrd(id) && (await isHarmlessAsPlanned(session.kube, request, planned))) return undefined
     const live = await session.kube.get(resource, id)
     if (live?.metadata.deletionTimestamp) return undefined
     const foreseen = planned.find(

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { Change } from '../../changes/change.ts'
 import { withStoredData } from '../../changes/compare.ts'
 import { dataValuesOf, holdsValues } from '../../changes/data-values.ts'
 import { mergePatched } from '../../changes/merge.ts'
@@ -9,6 +10,7 @@ import { fieldsOf, HELM } from '../../fields/managers.ts'
 import type { RiskyRequest } from '../../helm/wrapper/protocol.ts'
 import { ApiError, orRefusal } from '../../kube/api-error.ts'
 import type { KubeClient } from '../../kube/client.ts'
+import { CRDS } from '../../kube/resource.ts'
 import type { Request } from '../../kube/transport.ts'
 import { isCrd } from '../../objects/crd.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
@@ -37,6 +39,20 @@ export async function readStateAfter(
   const result = await dryRun(kube, request)
   // A webhook that takes no dry run must not stop the write, so the request then has to speak for itself.
   return result instanceof ApiError || result.kind === 'Scale' ? withNewSpec() : result
+}
+
+/** Whether this is the update of a CRD in which the plan has found no field to lose. A second look costs many megabytes. */
+export async function isHarmlessAsPlanned(
+  kube: KubeClient,
+  { body }: RiskyRequest,
+  [change]: Change[],
+): Promise<boolean> {
+  const { id, before, desired, usage } = change ?? {}
+  if (!id || !before || usage?.lostProperties.length) return false
+  const versionsOf = (crd: unknown): unknown => valueAt(crd, ['spec', 'versions'])
+  if (!isDeepStrictEqual(versionsOf(body), versionsOf(desired?.manifest))) return false
+  const now = await kube.getMetadata(CRDS, id)
+  return now?.uid === before.metadata.uid && now.generation === before.metadata.generation
 }
 
 async function readValuesAfter(

@@ -109,9 +109,11 @@ export async function rewriteRecord(
     })
 }
 
-/** They are large and seldom needed, so a revision's `content` does not keep them. */
+/** They are large and seldom needed, so a revision's `content` does not keep them. Helm may have pruned it since. */
 export async function readSourceTexts(kube: KubeClient, { storage, record }: Revision): Promise<string[]> {
-  return sourceTextsOf((await readRecord(kube, storage, record)).record)
+  const stored = textAt(await kube.get(storage, record), ['data', 'release'])
+  const decoded = stored && decodeHelmRecord(stored, storage)
+  return decoded ? sourceTextsOf(decoded) : []
 }
 
 /** The object as each of these revisions has it, as a template or as a hook. */

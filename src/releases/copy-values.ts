@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto'
 import type { Change } from '../changes/change.ts'
 import { isDeleted, newChange } from '../changes/change.ts'
+import type { Provenance } from '../changes/data-values.ts'
 import {
   dataValuesOf,
   irreplaceableKeys,
+  isRecorded,
   lostKeys,
   VALUE_MAPS,
   valuesResourceOf,
@@ -11,11 +13,11 @@ import {
 } from '../changes/data-values.ts'
 import { pathOf } from '../fields/field-path.ts'
 import { fieldsOf, HELM, KEEPER, STEP } from '../fields/managers.ts'
-import type { Revision } from '../helm/records.ts'
+import type { History } from '../helm/records.ts'
 import { readHistory, readRecordedStates, readSourceTexts, recordStorage } from '../helm/records.ts'
 import { about } from '../kube/api-error.ts'
-import { lazy } from '../lazy.ts'
-import type { LiveObject } from '../objects/object.ts'
+import { cached, lazy } from '../lazy.ts'
+import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { LAST_APPLIED, labelOf, nameOf } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
 import type { Session } from '../session/session.ts'
@@ -33,30 +35,18 @@ export class ValueCopier {
   readonly #session: Session
   readonly #store: LedgerStore
   readonly #release: Release
-  readonly #sourceWords: () => Promise<Set<string>>
+  readonly #sourceWords = new Map<string, Promise<Set<string>>>()
 
   constructor(session: Session, store: LedgerStore, release: Release) {
     this.#session = session
     this.#store = store
     this.#release = release
-    this.#sourceWords = lazy(async () => {
-      const words = new Set(['true', 'false'])
-      // One record and one text at a time, since a large chart has a million words.
-      for (const revision of await this.#revisions())
-        for (const text of await readSourceTexts(session.kube, revision))
-          for (const word of wordsIn(text)) words.add(word)
-      return words
-    })
   }
 
-  /** The last revision that was deployed, and every later attempt. */
-  readonly #revisions = lazy(async (): Promise<Revision[]> => {
-    const { kube, env } = this.#session
-    const { current } = this.#release.history ?? {}
-    const first = current?.status === 'deployed' ? current.number : 0
-    const { revisions = [] } = (await readHistory(kube, recordStorage(env), this.#release)) ?? {}
-    return revisions.filter(({ number }) => number >= first)
-  })
+  /** It also has the revisions that this call of Helm has made. */
+  readonly #history = lazy(() =>
+    readHistory(this.#session.kube, recordStorage(this.#session.env), this.#release),
+  )
 
   /** `planned` is the object as the plan saw it, before a hand-over or a remedy gave its fields to Helm. */
   async copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary[]> {
@@ -75,11 +65,7 @@ export class ValueCopier {
     const { kube, access, secrets } = this.#session
     if (!before || access.mode !== 'write' || lostKeys(change).length === 0) return undefined
     secrets.addFrom([before])
-    const [recorded, sourceWords] = await Promise.all([
-      readRecordedStates(await this.#revisions(), id),
-      this.#sourceWords(),
-    ])
-    const { edited, generated } = irreplaceableKeys(change, { recorded, sourceWords })
+    const { edited, generated } = irreplaceableKeys(change, await this.#provenanceOf(change))
     if (edited.length + generated.length === 0) return undefined
 
     const {
@@ -114,6 +100,36 @@ export class ValueCopier {
     await about(`The copy of ${nameOf(id)}`, saveCopy(kube, address, Object.fromEntries(data), origin))
     await this.#store.update(kube, (ledger) => withCopy(ledger, address))
     return summarizeCopy(address, origin)
+  }
+
+  /** Records take long to read, and the plan has those that account for most values. */
+  async #provenanceOf(change: Change): Promise<Provenance> {
+    const values = dataValuesOf(change.before)
+    const planned = await this.#provenanceIn(this.#release.history, change.id)
+    const isWhole = lostKeys(change).every((key) => isRecorded(planned.recorded, key, values.get(key)))
+    return isWhole ? planned : this.#provenanceIn(await this.#history(), change.id)
+  }
+
+  /** By the last revision that was deployed, and every later attempt. */
+  async #provenanceIn(history: History | undefined, id: ObjectId): Promise<Provenance> {
+    const { current } = this.#release.history ?? {}
+    const first = current?.status === 'deployed' ? current.number : 0
+    const revisions = history?.revisions.filter(({ number }) => number >= first) ?? []
+    const readWords = async (): Promise<Set<string>> => {
+      const words = new Set(['true', 'false'])
+      for (const revision of revisions)
+        for (const text of await readSourceTexts(this.#session.kube, revision))
+          for (const word of wordsIn(text)) words.add(word)
+      return words
+    }
+    return {
+      recorded: await readRecordedStates(revisions, id),
+      sourceWords: await cached(
+        this.#sourceWords,
+        revisions.map(({ record }) => record.uid).join(),
+        readWords,
+      ),
+    }
   }
 }
 

@@ -15,7 +15,7 @@ import { listOf } from '../rules/wording.ts'
 import type { Secrets } from '../secrets/secrets.ts'
 import { MASKED, mayBe } from '../secrets/secrets.ts'
 import { fits, placeIn } from './digests.ts'
-import { driftIn } from './drift.ts'
+import { isAsRendered } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { ChangeSummary, HookSummary } from './summary.ts'
 import { ownerOf, summarizeChange, summarizeHook } from './summary.ts'
@@ -94,7 +94,7 @@ export function departuresFrom(reviewed: ReviewedPlan, changes: Change[], secret
   const byKey = new Map(
     ofReleases.map((change) => [`${change.application} ${keyOfReviewed(change)}`, change]),
   )
-  // The file of a plan that has skipped a release says that a sync would put right nothing there but its drift.
+  // The file of a plan that has skipped a release covers a sync that leaves its objects as they are rendered.
   const skipped = new Set(reviewed.sync?.releases.flatMap((it) => (it.action === 'skip' ? it.release : [])))
   const ofSkipped = changes.filter(
     (it) =>
@@ -103,9 +103,7 @@ export function departuresFrom(reviewed: ReviewedPlan, changes: Change[], secret
       it.desired.unit.isUnchanged &&
       skipped.has(labelOf(it.desired.unit)),
   )
-  const undrifted = new Set(
-    driftIn(ofSkipped).flatMap(({ id, action }) => (action === 'none' ? keyOf(id) : [])),
-  )
+  const undrifted = new Set(ofSkipped.filter(isAsRendered).map(({ id }) => keyOf(id)))
   const ofChange = (change: Change): string | undefined => {
     if (undrifted.has(keyOf(change.id))) return undefined
     const { release, application } = ownerOf(change)

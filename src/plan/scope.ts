@@ -1,10 +1,13 @@
 import type { Change } from '../changes/change.ts'
 import { manifestsIn } from '../changes/change.ts'
-import { keyOf } from '../objects/object.ts'
+import { keyOf, labelOf } from '../objects/object.ts'
+import { isCrdOvertaken } from '../releases/crd-age.ts'
 import type { Release } from '../releases/release.ts'
 import { isSkipped, releasesIn } from '../releases/release.ts'
 import type { Loaded } from '../sources/source.ts'
 import type { Cluster } from './cluster.ts'
+import { driftIn, isAsRendered } from './drift.ts'
+import type { ReviewedPlan } from './plan-file.ts'
 
 /** A source's units with their live objects, less the releases that the run skips. */
 export interface Scope {
@@ -19,22 +22,44 @@ export interface Scope {
 export async function readScope(
   cluster: Cluster,
   whole: Loaded,
-  { changedOnly = false, earlier }: { changedOnly?: boolean; earlier: Change[] },
+  {
+    changedOnly = false,
+    reviewed,
+    earlier,
+  }: { changedOnly?: boolean; reviewed?: ReviewedPlan; earlier: Change[] },
 ): Promise<Scope> {
   const all = await cluster.pair(whole, earlier)
   cluster.secrets.addFrom(manifestsIn(all, whole))
   const releases = releasesIn(whole)
   const unchanged = whole.unchanged?.(all) ?? []
   for (const release of unchanged) release.isUnchanged = true
-  const skipped = (changedOnly && (await whole.excludable?.(unchanged))) || []
-  if (skipped.length === 0) return { loaded: whole, paired: all, releases, untouched: [] }
+  const wanted = changedOnly ? unchanged : unchanged.filter((it) => isSparedByReview(it, all, reviewed))
+  const skipped = (wanted.length > 0 && (await whole.excludable?.(wanted))) || []
+  const overtaken = all.flatMap(({ desired, before }) =>
+    changedOnly &&
+    desired?.origin === 'crds' &&
+    !skipped.some((it) => it === desired.unit) &&
+    isCrdOvertaken(desired, before)
+      ? desired
+      : [],
+  )
+  if (skipped.length + overtaken.length === 0) return { loaded: whole, paired: all, releases, untouched: [] }
 
   markSkipped(releases, skipped)
+  for (const { unit } of overtaken) unit.objects = unit.objects.filter((it) => !overtaken.includes(it))
   const loaded = { ...whole, units: whole.units.filter((it) => !isSkipped(it)), skipped }
   const paired = await cluster.pair(loaded, all, { isCurrent: true })
   const touched = new Set(paired.map(({ id }) => keyOf(id)))
-  const untouched = all.filter(({ id, desired }) => isSkipped(desired?.unit) && !touched.has(keyOf(id)))
+  const untouched = all.filter(({ id, desired }) => desired && !touched.has(keyOf(id)))
   return { loaded, paired, releases, untouched: untouched.flatMap(asDeployed) }
+}
+
+/** A plan that has skipped it shows neither a Job that has deleted itself nor an autoscaler's replicas, which a sync would reset. */
+function isSparedByReview(release: Release, all: Change[], reviewed: ReviewedPlan | undefined): boolean {
+  if (!reviewed?.sync?.releases.some((it) => it.release === labelOf(release) && it.action === 'skip'))
+    return false
+  const own = all.filter(({ desired }) => desired?.unit === release)
+  return !own.every(isAsRendered) && driftIn(own.flatMap(asDeployed)).every(({ action }) => action === 'none')
 }
 
 /** The render is that of the next revision, whose number may be in it. */

@@ -44,6 +44,15 @@ export function isCrdBehind(
   return othersFields(live, copy).length === 0 && !rivals.some((it) => isApplied(it, live))
 }
 
+/** Whether the chart's copy is as it was deployed, and applying it would only take back what others have done since. */
+export function isCrdOvertaken(copy: DesiredObject, live: LiveObject | undefined): boolean {
+  if (!live || isUnchangedCrd({ ...newChange(copy.id, live.apiVersion, live), desired: copy })) return false
+  if (!isDeepStrictEqual(recordOf(copy), copy.manifest) || isCrdBehind(copy, live, [])) return false
+  // What another chart's copy has added is Helm's too, and so passes for applied.
+  const [has, wants] = [live, copy.manifest].map(definitionIn)
+  return !isApplied(copy, live) || Boolean(has && wants && propertiesBeyond(has, wants).length > 0)
+}
+
 function isApplied(desired: DesiredObject, live: LiveObject): boolean {
   const change = { ...newChange(desired.id, live.apiVersion, live), desired, previous: recordOf(desired) }
   return isUnchangedCrd(change) || fromManifests(change, '').action === 'none'

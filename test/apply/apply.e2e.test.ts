@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { configMap, failingHook, hook, secret } from '../support/objects.ts'
+import { configMap, failingHook, hook, job, secret, widgetCrd } from '../support/objects.ts'
 import { showing } from '../support/renders.ts'
 import { useSharedCluster } from '../support/scene.ts'
 
@@ -189,6 +189,31 @@ describe.concurrent('apply', () => {
       expect((await scene.get('cm/migrate-2')).data).toEqual({ v: '2' })
     },
   )
+
+  test("a change of a value does not take a CRD back to the chart's older copy", async () => {
+    const scene = await newScene()
+    const crd = (...fields) => widgetCrd(`${scene.namespace}.example.com`, { fields })
+    scene.chart('a', [conf('a')], [crd('x')])
+    scene.helmfile([{ name: 'a' }])
+    await scene.plainSync()
+    await scene.applyRaw(crd('x', 'y'), 'helm', { force: true })
+    const ahead = await scene.get(`crd/${crd().metadata.name}`)
+    scene.chart('a', [conf('a', '2')], [crd('x')])
+    expect((await scene.json('apply')).changes).toMatchObject([{ name: 'a' }])
+    expect((await scene.get(`crd/${crd().metadata.name}`)).spec).toEqual(ahead.spec)
+  })
+
+  test('a sync that is held to a plan does not run a Job again that the plan has not shown', async () => {
+    const seed = {
+      ...job('seed', 'app:1'),
+      spec: { ...job('seed', 'app:1').spec, ttlSecondsAfterFinished: 0 },
+    }
+    const scene = await platform([{ name: 'a' }, { name: 'b' }], (name) => [name === 'a' ? conf('a') : seed])
+    await scene.kubectl('delete job/seed')
+    scene.write('plan.json', (await scene.run('plan -o json')).stdout)
+    expect(synced(await scene.json('sync --plan plan.json'))).toEqual(['a'])
+    expect(await scene.get('job/seed')).toBeUndefined()
+  })
 
   test('in an upgrade, a skipped release counts as synced', async () => {
     const scene = await platform([{ name: 'a' }, { name: 'b' }])

@@ -5,6 +5,7 @@ import { isInAny } from '../../fields/entries.ts'
 import { definitionIn, migrationVersion, signsOfAge } from '../../objects/crd.ts'
 import { keyOf, kindKeyOf, labelOf } from '../../objects/object.ts'
 import { isRelease, releasesIn } from '../../releases/release.ts'
+import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
@@ -26,10 +27,14 @@ export const crdUpdate: ChangeRule = {
 }
 
 /** With two different copies, whichever came last would win, and might be the older. */
-function rivalCopies(target: DesiredState): Verdict[] {
-  const objects = objectsOf(target)
+function rivalCopies(target: ChangeSet): Verdict[] {
+  const [objects, ofSkipped] = [objectsOf(target), objectsOf({ units: target.skipped ?? [] })]
   return crdsOf(target).flatMap((crd): Verdict[] => {
-    const rival = objects.find(
+    // A skipped release does not apply its copy, but may need what this one drops.
+    const isLoss = target.changes.some(
+      ({ desired, usage }) => desired === crd && usage?.lostProperties.length,
+    )
+    const rival = (isLoss ? [...objects, ...ofSkipped] : objects).find(
       ({ id, manifest }) =>
         id.name === crd.id.name &&
         keyOf(id) === keyOf(crd.id) &&

@@ -40,6 +40,7 @@ export interface Dependent {
 
 const VALUE_KINDS = [SECRETS, CONFIG_MAPS]
 
+type Owner = NonNullable<LiveMetadata['ownerReferences']>[number]
 type DearLists = Map<string, Promise<LiveObject[]>>
 
 export interface Foreknowledge {
@@ -91,9 +92,7 @@ export class DependentFinder {
   }
 
   /** The Secrets and ConfigMaps that the garbage collector deletes with it, without their values. */
-  async valuesOwnedBy(root: LiveObject): Promise<Dependent[]> {
-    // Only an operator's resource is known to own any from outside their namespace.
-    if (!root.metadata.namespace && isBuiltIn(groupOf(root.apiVersion))) return []
+  valuesOwnedBy(root: LiveObject): Promise<Dependent[]> {
     return this.#descendantsOf(root, VALUE_KINDS)
   }
 
@@ -148,24 +147,31 @@ export class DependentFinder {
   }
 
   /** It is cheaper to walk up from each object that matters than down through every kind. */
-  async #descendantsOf(
-    { metadata: { namespace, uid } }: LiveObject,
-    kinds: Resource[],
-  ): Promise<Dependent[]> {
+  async #descendantsOf(root: LiveObject, kinds: Resource[]): Promise<Dependent[]> {
+    const { namespace, uid } = root.metadata
+    // A CRD takes all its objects with it.
+    const definition = definitionIn(root)
+    const isRoot = (it: Owner): boolean =>
+      it.uid === uid || (it.kind === definition?.kind && groupOf(it.apiVersion) === definition.group)
     const candidates = (await Promise.all(kinds.map((kind) => this.#withOwners(kind, namespace)))).flat()
     const found = await pLimit(this.#concurrency).map(candidates, async (live) => {
-      const otherOwners = await this.#ownersBeside(uid, live.metadata, [])
+      const otherOwners = await this.#ownersBeside(isRoot, live.metadata, [])
       return otherOwners ? [{ ...dependent(live), otherOwners }] : []
     })
     return found.flat()
   }
 
-  /** Undefined unless the object descends from `uid`. The garbage collector leaves it while any other owner remains. */
-  async #ownersBeside(uid: string, object: LiveMetadata, below: string[]): Promise<string[][] | undefined> {
+  /** Undefined unless the object descends from the root. The garbage collector leaves it while any other owner remains. */
+  async #ownersBeside(
+    isRoot: (it: Owner) => boolean,
+    object: LiveMetadata,
+    below: string[],
+  ): Promise<string[][] | undefined> {
     const others: string[][] = []
-    let descends = object.ownerReferences?.some((it) => it.uid === uid)
-    for (const owner of await this.#ownersOf(object, [uid, ...below])) {
-      const above = await this.#ownersBeside(uid, owner, [...below, object.uid])
+    const roots = (object.ownerReferences ?? []).filter(isRoot).map(({ uid }) => uid)
+    let descends = roots.length > 0
+    for (const owner of await this.#ownersOf(object, [...roots, ...below])) {
+      const above = await this.#ownersBeside(isRoot, owner, [...below, object.uid])
       descends ||= above !== undefined
       others.push(...(above ?? [await this.#lineOf(owner, [])]))
     }

@@ -78,7 +78,7 @@ export async function withStakes(
     )
     // Argo CD's deletions pass no gate, and its Secrets are never read.
     const isHelms = change.drop?.unit.applier.manager === HELM && !isApplication(id)
-    const ownedValues = going && isHelms && !orphans && !isUnused ? await finder.valuesOwnedBy(going) : []
+    const ownedValues = going && isHelms && !orphans && !isNew(going) ? await finder.valuesOwnedBy(going) : []
     const edited = ownedValues.filter(({ live }) => live && isWrittenByHand(live))
     const stakes = {
       dependents: inUse([...dependents, ...contents, ...edited]),

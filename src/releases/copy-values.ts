@@ -78,7 +78,12 @@ export class ValueCopier {
     } = before.metadata
     const { [LAST_APPLIED]: _, ...ownAnnotations } = annotations
     const deleted = isDeleted(change)
-      ? { type: textAt(before, ['type']), labels, annotations: ownAnnotations }
+      ? {
+          type: textAt(before, ['type']),
+          immutable: before.immutable === true || undefined,
+          labels,
+          annotations: ownAnnotations,
+        }
       : undefined
     const origin: CopyOrigin = {
       kind: id.kind,

@@ -28,6 +28,7 @@ const originSchema = z.object({
   deleted: z
     .object({
       type: z.string().optional(),
+      immutable: z.boolean().optional(),
       labels: z.record(z.string(), z.string()).optional(),
       annotations: z.record(z.string(), z.string()).optional(),
     })

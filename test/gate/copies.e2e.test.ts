@@ -184,6 +184,29 @@ describe.concurrent('a rollback brings back', () => {
     expect((await scene.get('secret/made')).metadata.ownerReferences).toMatchObject([{ uid }])
   })
 
+  test("what a dropped CRD's objects have owned, and leaves a newer Secret of that name alone", async () => {
+    const group = 'owners.copies.example.com'
+    const scene = await installed('helm', [widgetCrd(group), configMap('c')])
+    await scene.established(`crd/widgets.${group}`)
+    await scene.apply(widget(`${group}/v1`, 'w'))
+    const owner = await scene.get(`widgets.${group}/w`)
+    const owned = [{ ...inData('fixed', 'old'), immutable: true }, inData('taken', 'old')]
+    await scene.applyServerSide(
+      owned.map((it) => ownedBy(it, owner)),
+      'operator',
+    )
+    await setTimeout(1100)
+    scene.chart('app', [configMap('c')])
+    expect((await scene.json('apply --accept deletes-data')).copies).toHaveLength(2)
+    // A STAND-IN for the garbage collector.
+    await scene.kubectl('delete secret fixed taken --ignore-not-found')
+    await scene.apply(inData('taken', 'newer'))
+
+    await scene.run('rollback')
+    expect(await scene.get('secret/fixed')).toMatchObject({ immutable: true, data: { key: btoa('old') } })
+    expect(await valuesOf(scene, 'taken')).toEqual({ key: 'newer' })
+  })
+
   test('the edit of a Secret that was recreated, and that of a hook which the rollback runs', async () => {
     const hooked = hook(inData('hooked', 'old'), 'pre-install,pre-upgrade,pre-rollback')
     const typed = (v) => ({ ...inData('typed', v), type: `example.com/${v}` })

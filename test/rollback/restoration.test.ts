@@ -40,6 +40,16 @@ test.for([
   })
 })
 
+test('an owner is given only to an object that has just what was copied', () => {
+  const copies = [copy({ a: 'old' }, { deleted: {}, owners: [{ name: 'owner' }] })]
+  const ownersOf = (data) => restorationOf(id, copies, { live: configMap('c', data), deployed: [] }).owners
+  expect([{ a: 'old' }, { a: 'newer' }, { b: 'own' }].map(ownersOf)).toEqual([
+    [{ name: 'owner' }],
+    undefined,
+    undefined,
+  ])
+})
+
 test('a deleted object comes back with all its keys, unless the deploy itself had made it', () => {
   const whole = (createdAt) => copy({ a: 'edit', b: 'made' }, { deleted: {}, createdAt })
   expect(restore([whole(BEFORE)], undefined)).toEqual({

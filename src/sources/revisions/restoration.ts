@@ -29,7 +29,7 @@ export interface Restoration {
   blank?: Manifest
   /** A merge patch for each field manager, so that a person's edit is known for one afterwards too. */
   patches: Map<string, Record<string, Record<string, string>>>
-  /** Those that it had before it was deleted. */
+  /** Those that it had before it was deleted, if it now has just what it had then. */
   owners?: CopyOrigin['owners']
   /** What does not come back, in words. */
   stays: string[]
@@ -118,7 +118,7 @@ export function restorationOf(
   // An object that the deploy has made goes with it.
   const old = copies.filter(({ origin }) => isOld || !deployedAt || origin.createdAt < deployedAt)
   const { deleted, owners } = old.find(({ origin }) => origin.deleted)?.origin ?? {}
-  const restoration: Restoration = { id, live, owners, patches: new Map(), stays: [] }
+  const restoration: Restoration = { id, live, patches: new Map(), stays: [] }
   if (!live && !deleted) return restoration
 
   const wanted = new Map<string, { copy: StoredCopy; manager: string }>()
@@ -128,6 +128,8 @@ export function restorationOf(
     for (const [key, manager] of Object.entries(copy.origin.editors)) wanted.set(key, { copy, manager })
 
   const present = dataValuesOf(live)
+  if ([...present].every(([key, value]) => old.some(({ values }) => values.get(key) === value)))
+    restoration.owners = owners
   for (const [key, { copy, manager }] of wanted) {
     const [value = '', now] = [copy.values.get(key), present.get(key)]
     if (value === now) continue
@@ -147,9 +149,9 @@ export function restorationOf(
     restoration.patches.set(manager, { ...patch, [map]: { ...patch[map], [key]: stored } })
   }
   if (live || !deleted) return restoration
-  const { type, ...marks } = deleted
+  const { type, immutable, ...marks } = deleted
   const metadata = { namespace: id.namespace, name: id.name, ...marks }
-  return { ...restoration, blank: { apiVersion: 'v1', kind: id.kind, metadata, type } }
+  return { ...restoration, blank: { apiVersion: 'v1', kind: id.kind, metadata, type, immutable } }
 }
 
 export function changeOf({ id, live, blank, patches }: Restoration): Change {

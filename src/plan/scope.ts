@@ -33,7 +33,7 @@ export async function readScope(
   const releases = releasesIn(whole)
   const unchanged = whole.unchanged?.(all) ?? []
   for (const release of unchanged) release.isUnchanged = true
-  const wanted = changedOnly ? unchanged : unchanged.filter((it) => isSparedByReview(it, all, reviewed))
+  const wanted = changedOnly ? unchanged : await sparedByReview(cluster, unchanged, all, reviewed)
   const skipped = (wanted.length > 0 && (await whole.excludable?.(wanted))) || []
   const overtaken = all.flatMap(({ desired, before }) =>
     changedOnly &&
@@ -54,12 +54,24 @@ export async function readScope(
   return { loaded, paired, releases, untouched: untouched.flatMap(asDeployed) }
 }
 
-/** A plan that has skipped it shows neither a Job that has deleted itself nor an autoscaler's replicas, which a sync would reset. */
-function isSparedByReview(release: Release, all: Change[], reviewed: ReviewedPlan | undefined): boolean {
-  if (!reviewed?.sync?.releases.some((it) => it.release === labelOf(release) && it.action === 'skip'))
-    return false
-  const own = all.filter(({ desired }) => desired?.unit === release)
-  return !own.every(isAsRendered) && driftIn(own.flatMap(asDeployed)).every(({ action }) => action === 'none')
+/** A plan that has skipped a release shows neither a Job that has deleted itself nor an autoscaler's replicas, which a sync would reset. */
+async function sparedByReview(
+  cluster: Cluster,
+  unchanged: Release[],
+  all: Change[],
+  reviewed: ReviewedPlan | undefined,
+): Promise<Release[]> {
+  const spared: Release[] = []
+  for (const release of unchanged) {
+    if (!reviewed?.sync?.releases.some((it) => it.release === labelOf(release) && it.action === 'skip'))
+      continue
+    const own = all.filter(({ desired }) => desired?.unit === release)
+    const suspects = driftIn(own.flatMap(asDeployed))
+    if (suspects.every((it) => it.action !== 'none' || isAsRendered(it)) && suspects.length === own.length)
+      continue
+    if ((await cluster.confirmDrift(suspects)).every(({ action }) => action === 'none')) spared.push(release)
+  }
+  return spared
 }
 
 /** The render is that of the next revision, whose number may be in it. */

@@ -156,11 +156,12 @@ test.concurrent('a plan lists drift, and its file drives a sync only where there
   expect(changes).toEqual([])
   expect((await scene.json('sync --plan plan.json', 1)).blockers).toMatchObject([
     { rule: 'plan-changed', object: { name: 'app' } },
+    { rule: 'plan-changed', object: { kind: 'Job' } },
   ])
 
   await scene.patch('cm/app', { data: { v: '1' } })
   await scene.run('sync --plan plan.json')
-  expect(await scene.alive('jobs')).toEqual(['app'])
+  expect(await scene.alive('jobs')).toEqual([])
 })
 
 test.concurrent('a `prepare` hook that asks for the command is told `apply`, and only under the lock', async () => {

@@ -17,11 +17,11 @@ import type { Repairs } from '../repair/results.ts'
 import type { Session } from '../session/session.ts'
 import { readAdmission } from './admission.ts'
 import type { Change } from './change.ts'
-import { changeBetween } from './change.ts'
+import { changeBetween, newChange } from './change.ts'
 import type { Difference } from './compare.ts'
 import type { Trial } from './dry-run.ts'
 import { pruned, tryServerSide } from './dry-run.ts'
-import { knownOutcome } from './known-outcome.ts'
+import { isUnchangedCrd, knownOutcome } from './known-outcome.ts'
 import { mergeManifests, mergePatched, replacingPatch, twoWayPatch } from './merge.ts'
 import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
 import { withoutRespellings } from './respellings.ts'
@@ -279,4 +279,10 @@ function excuseFor(
     return `it depends on the cluster's ranges: ${error.message}`
   if (redefined.has(kindKeyOf(id)) && isRejection(error)) return 'its CRD changes in this upgrade'
   return isInconclusive(error) ? error.message : undefined
+}
+
+/** Whether the live object is already what its manifest asks for, going by the manifests alone. */
+export function isAsRendered({ id, apiVersion, before, previous, desired }: Change): boolean {
+  const change = { ...newChange(id, apiVersion, before), previous, desired }
+  return isUnchangedCrd(change) || fromManifests(change, '').action === 'none'
 }

@@ -36,12 +36,6 @@ export function driftIn(paired: Change[]): Change[] {
   })
 }
 
-/** By the manifests alone, and even in what is no drift. */
-export function isAsRendered({ id, apiVersion, before, previous, desired }: Change): boolean {
-  const change = { ...newChange(id, apiVersion, before), previous, desired }
-  return isUnchangedCrd(change) || fromManifests(change, '').action === 'none'
-}
-
 /** Asks the API server about each altered object, as admission and its own spelling also make an object differ from its manifest. */
 export function confirmDrift({ kube, concurrency }: Session, suspects: Change[]): Promise<Change[]> {
   const client = kube.guardedBy({ maxAttempts: ATTEMPTS })

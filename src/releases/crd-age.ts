@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { newChange } from '../changes/change.ts'
 import { isUnchangedCrd } from '../changes/known-outcome.ts'
-import { fromManifests } from '../changes/predict.ts'
+import { isAsRendered } from '../changes/predict.ts'
 import { othersFields } from '../changes/respellings.ts'
 import type { DesiredObject } from '../changes/unit.ts'
 import { isWithin, pathOf } from '../fields/field-path.ts'
@@ -54,8 +54,11 @@ export function isCrdOvertaken(copy: DesiredObject, live: LiveObject | undefined
 }
 
 function isApplied(desired: DesiredObject, live: LiveObject): boolean {
-  const change = { ...newChange(desired.id, live.apiVersion, live), desired, previous: recordOf(desired) }
-  return isUnchangedCrd(change) || fromManifests(change, '').action === 'none'
+  return isAsRendered({
+    ...newChange(desired.id, live.apiVersion, live),
+    desired,
+    previous: recordOf(desired),
+  })
 }
 
 function recordOf({ unit, id }: DesiredObject): Manifest | undefined {

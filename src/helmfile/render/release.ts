@@ -103,9 +103,12 @@ export async function renderRelease(
       const other = await helmInView(renderer, args, subject)
       return other.exitCode === 0 ? parseRecord(jsonIn(other), subject) : undefined
     })
+  const digests = digestsOfRecord(record)
   const first = history?.latest.number === 1 && !precedent.isSecond ? history.latest : undefined
   const mayBeAsFirst =
-    first && call?.onRevision !== false && hasOnlyOtherOutput(record, await first.content())
+    first &&
+    call?.onRevision !== false &&
+    hasOnlyOtherOutput(record, digests.outputDigest, await first.content())
   return {
     release,
     objects,
@@ -115,16 +118,16 @@ export async function renderRelease(
     recordSize: measureRecord(json, record),
     inputs: call && { ...call, reads },
     lookups: [...reads.keys()],
-    ...digestsOfRecord(record),
+    ...digests,
     ...(mayBeAsFirst && { outputDigest: await outputDigestAsFirst(renderer, upgrade, subject) }),
     crdFiles: crdFilesIn(resolve(cwd, diff.chart), crds, crdsText),
     over,
   }
 }
 
-function hasOnlyOtherOutput(record: HelmRecord, deployed: RevisionContent): boolean {
+function hasOnlyOtherOutput(record: HelmRecord, outputDigest: string, deployed: RevisionContent): boolean {
   return (
-    digestsOfRecord(record).outputDigest !== deployed.outputDigest &&
+    outputDigest !== deployed.outputDigest &&
     isDeepStrictEqual([chartOf(record), record.config ?? {}], [deployed.chart, deployed.values ?? {}])
   )
 }

@@ -1,23 +1,13 @@
-import { readFileSync } from 'node:fs'
-import { expect, test } from 'vitest'
+import { test } from 'vitest'
 import { configMap, widgetCrd } from '../support/objects.ts'
 import { useCluster } from '../support/scene.ts'
+import { expectGoldenJson } from './golden.ts'
 
-// The golden files hold what scripts may rely on. Fields may be added to the output, so they are never regenerated.
 const newScene = useCluster()
-const FREE_TEXT =
-  /^(message|fix|hint|note|runId|id|operator|startedAt|finishedAt|helmVersion|commands|warnings|\w+Bytes)$/
-
-async function expectGolden(scene, name: string, command: string) {
-  const { exitCode, stdout } = await scene.cli(`${command} -o json`)
-  const output = JSON.parse(stdout, (key, value) => (FREE_TEXT.test(key) && value ? typeof value : value))
-  const file = new URL(`golden/${name}.golden`, import.meta.url)
-  expect({ command, exitCode, output }).toMatchObject(JSON.parse(readFileSync(file, 'utf8')))
-}
 
 test('the JSON and the exit codes of a released shipstep stay', async () => {
   const scene = await newScene()
-  const golden = (name, command) => expectGolden(scene, name, command)
+  const golden = (name, command) => expectGoldenJson(scene, name, command)
   scene.project([configMap('c', { a: '1' })])
   await scene.helm('helm3', 'install app ./app')
   await scene.apply(configMap('c', { a: '1', hotfix: '1' }))

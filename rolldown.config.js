@@ -9,7 +9,7 @@ export default defineConfig({
     testing: 'src/testing.ts',
     'cli/main': 'src/cli/main.ts',
     'helm/wrapper/client': 'src/helm/wrapper/client.ts',
-    watchdog: 'src/watchdog/main.ts',
+    watchdog: 'src/util/watchdog/main.ts',
     'sandbox-keeper': 'src/sandbox/keeper.ts',
     ...Object.fromEntries(
       readdirSync('upgrades').map((name) => [`upgrades/${name.replace(/\.ts$/, '')}`, `upgrades/${name}`]),

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { pinContext } from '../src/kube/pin.ts'
 import { LAST_APPLIED } from '../src/objects/object.ts'
 import type { TestCluster } from '../src/sandbox/cluster.ts'
-import { sleep } from '../src/time.ts'
+import { sleep } from '../src/util/time.ts'
 import { type Cost, type Figure, measure, race, ratio, shipstep } from './measure.ts'
 import { crd, mixed, range, seed, small } from './workload.ts'
 

@@ -1,10 +1,10 @@
 import pLimit from 'p-limit'
-import { KUBECTL_CLIENT_SIDE } from '../src/fields/managers.ts'
 import { KubeClient } from '../src/kube/client.ts'
 import { ensureNamespace } from '../src/kube/namespaces.ts'
 import { pinContext } from '../src/kube/pin.ts'
 import { CONFIG_MAPS, CRDS, collectionPath } from '../src/kube/resource.ts'
 import { Transport } from '../src/kube/transport.ts'
+import { KUBECTL_CLIENT_SIDE } from '../src/objects/fields/managers.ts'
 import { LAST_APPLIED, type Manifest } from '../src/objects/object.ts'
 import type { TestCluster } from '../src/sandbox/cluster.ts'
 

@@ -2,10 +2,10 @@ import { once } from 'node:events'
 import { cp, readFile, symlink, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { parseArgs, styleText } from 'node:util'
-import { commandLine } from '../src/command-line.ts'
-import { explain } from '../src/errors.ts'
 import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
 import { findTools } from '../src/sandbox/tools.ts'
+import { commandLine } from '../src/util/command-line.ts'
+import { explain } from '../src/util/errors.ts'
 import { heading, prompt, type Stage, stageIn } from './stage.ts'
 
 async function everyday({ folder, show, quietly }: Stage): Promise<void> {

@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import glob from 'fast-glob'
 import { expect, test } from 'vitest'
-import { signalChild, signalProcess } from '../src/signal-process.ts'
+import { signalChild, signalProcess } from '../src/util/signal-process.ts'
 
 // Signal 0 only asks whether a process exists, so a broken guard would harm nothing here.
 test.each([0, -0, 1, -1, Number(''), Number('x'), 2.5, undefined])('the process id %s is refused', (pid) => {

@@ -1,8 +1,8 @@
 import type { IgnoreRule } from '../argocd/application.ts'
 import { matchesGlob } from '../argocd/glob.ts'
-import { locate } from '../fields/field-path.ts'
-import { ancestorsOf, FieldSet } from '../fields/field-set.ts'
-import { fieldsOf } from '../fields/managers.ts'
+import { locate } from '../objects/fields/field-path.ts'
+import { ancestorsOf, FieldSet } from '../objects/fields/field-set.ts'
+import { fieldsOf } from '../objects/fields/managers.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { idOf, isRecord } from '../objects/object.ts'
 

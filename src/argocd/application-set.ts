@@ -1,4 +1,4 @@
-import { yamlIn } from '../manifests/plain-yaml.ts'
+import { yamlIn } from '../objects/manifests/plain-yaml.ts'
 import { isRecord, type Manifest } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 

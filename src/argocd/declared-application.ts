@@ -1,8 +1,8 @@
 import { dirname, join, normalize, resolve } from 'node:path'
-import { ShipstepError } from '../errors.ts'
-import type { LocatedManifest, ManifestSet } from '../manifests/parse.ts'
+import type { LocatedManifest, ManifestSet } from '../objects/manifests/parse.ts'
 import { idOf, type Manifest } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { generatedBy } from './application-set.ts'
 import { DEFAULT_NAMESPACE } from './settings.ts'
 

@@ -1,7 +1,7 @@
-import { messageOf, ShipstepError } from '../errors.ts'
 import { hasStatus, unlessAbsent } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
+import { messageOf, ShipstepError } from '../util/errors.ts'
 import { APPLICATIONS, type Application, applicationName, deploysTo } from './application.ts'
 
 /** Where the Applications of the cluster under upgrade are. */

@@ -1,5 +1,5 @@
-import { ANNOTATIONS_PATH } from '../fields/field-path.ts'
-import { ARGO_CD, clientSideEntries, fieldsOf } from '../fields/managers.ts'
+import { ANNOTATIONS_PATH } from '../objects/fields/field-path.ts'
+import { ARGO_CD, clientSideEntries, fieldsOf } from '../objects/fields/managers.ts'
 import { keyOf, type LiveMetadata, type Manifest, type ObjectId } from '../objects/object.ts'
 import {
   type Application,

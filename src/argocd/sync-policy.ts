@@ -1,7 +1,7 @@
-import { ShipstepError } from '../errors.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Address } from '../kube/resource.ts'
-import { poll } from '../time.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { poll } from '../util/time.ts'
 import type { ServerSideResult } from './application.ts'
 import {
   APPLICATIONS,

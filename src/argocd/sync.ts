@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto'
-import { ShipstepError, TimedOutError } from '../errors.ts'
 import { hasStatus, withoutValues } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
-import { poll, sleep } from '../time.ts'
-import { formatDuration } from '../units.ts'
+import { ShipstepError, TimedOutError } from '../util/errors.ts'
+import { poll, sleep } from '../util/time.ts'
+import { formatDuration } from '../util/units.ts'
 import { APPLICATIONS, type Application, applicationName } from './application.ts'
 import {
   describeStatus,

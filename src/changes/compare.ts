@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { FieldPath } from '../fields/field-set.ts'
-import { isListItem } from '../fields/field-set.ts'
 import { isCrd } from '../objects/crd.ts'
+import type { FieldPath } from '../objects/fields/field-set.ts'
+import { isListItem } from '../objects/fields/field-set.ts'
 import type { FieldsV1, LiveMetadata, Manifest } from '../objects/object.ts'
 import { idOf, isRecord, isSecret, LAST_APPLIED } from '../objects/object.ts'
 

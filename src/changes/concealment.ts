@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util'
-import { formatPath, locate } from '../fields/field-path.ts'
 import { isCrd } from '../objects/crd.ts'
+import { formatPath, locate } from '../objects/fields/field-path.ts'
 import { isRecord } from '../objects/object.ts'
-import { MASKED, mayBe, type Secrets } from '../secrets/secrets.ts'
+import { MASKED, mayBe, type Secrets } from '../objects/secrets/secrets.ts'
 import type { Change } from './change.ts'
 import type { Difference } from './compare.ts'
 

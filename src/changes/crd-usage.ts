@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util'
-import { isInAny } from '../fields/entries.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { pages } from '../kube/pages.ts'
@@ -13,6 +12,7 @@ import {
   servedVersions,
   storageVersion,
 } from '../objects/crd.ts'
+import { isInAny } from '../objects/fields/entries.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { keyOf, kindKeyOf } from '../objects/object.ts'
 import { lostProperties, prunedFields, violations } from '../objects/schema.ts'

@@ -3,7 +3,6 @@ import type { Application } from '../argocd/application.ts'
 import { APPLICATIONS, deploysTo, LOCAL_CLUSTER, listedBy } from '../argocd/application.ts'
 import { asCascading, outlivesItsApplication } from '../argocd/cascade.ts'
 import { readSettings } from '../argocd/settings.ts'
-import { isPerson } from '../fields/managers.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { ForbiddenKinds } from '../kube/forbidden-kinds.ts'
@@ -19,12 +18,13 @@ import {
   SECRETS,
   VOLUMES,
 } from '../kube/resource.ts'
-import { cached } from '../lazy.ts'
 import { definitionIn, isCrd } from '../objects/crd.ts'
+import { isPerson } from '../objects/fields/managers.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { groupOf, idOf, isBuiltIn, keyOf } from '../objects/object.ts'
 import { isDataKind, isEphemeral } from '../objects/storage.ts'
 import type { Session } from '../session/session.ts'
+import { cached } from '../util/lazy.ts'
 import { readableVersion } from './crd-usage.ts'
 import { VALUE_MAPS } from './data-values.ts'
 

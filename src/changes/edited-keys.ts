@@ -1,4 +1,4 @@
-import { fieldsOf, isPerson } from '../fields/managers.ts'
+import { fieldsOf, isPerson } from '../objects/fields/managers.ts'
 import type { Manifest } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Change } from './change.ts'

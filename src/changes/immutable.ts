@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { overlaps, pathOf } from '../fields/field-path.ts'
+import { overlaps, pathOf } from '../objects/fields/field-path.ts'
 import type { Manifest } from '../objects/object.ts'
 import { idOf, isRecord, kindKeyOf } from '../objects/object.ts'
 import { amountOf } from '../objects/quantity.ts'

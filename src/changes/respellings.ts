@@ -1,5 +1,5 @@
-import { isWithin, overlaps } from '../fields/field-path.ts'
-import { fieldsOf } from '../fields/managers.ts'
+import { isWithin, overlaps } from '../objects/fields/field-path.ts'
+import { fieldsOf } from '../objects/fields/managers.ts'
 import type { LiveObject } from '../objects/object.ts'
 import { isRecord } from '../objects/object.ts'
 import { amountOf } from '../objects/quantity.ts'

@@ -1,4 +1,4 @@
-import { overlaps, pathOf } from '../fields/field-path.ts'
+import { overlaps, pathOf } from '../objects/fields/field-path.ts'
 import type { Manifest } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
 import {

@@ -1,10 +1,10 @@
 import pLimit from 'p-limit'
 import { isApplication } from '../argocd/application.ts'
-import { HELM } from '../fields/managers.ts'
 import { about, unlessForbidden } from '../kube/api-error.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { pages } from '../kube/pages.ts'
 import { CLAIMS, SECRETS } from '../kube/resource.ts'
+import { HELM } from '../objects/fields/managers.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isSecret, kindKeyOf, nameOf, RECORD_TYPE } from '../objects/object.ts'
 import {

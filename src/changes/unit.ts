@@ -1,7 +1,7 @@
 import type { Discovery } from '../kube/discovery.ts'
 import type { Resource } from '../kube/resource.ts'
-import type { LocatedManifest } from '../manifests/parse.ts'
 import { definitionIn } from '../objects/crd.ts'
+import type { LocatedManifest } from '../objects/manifests/parse.ts'
 import type { Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import { idOf, keyOf, kindKeyOf } from '../objects/object.ts'
 import type { Applier } from './applier.ts'

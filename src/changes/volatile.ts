@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import { overlaps, pathOf } from '../fields/field-path.ts'
-import type { FieldPath } from '../fields/field-set.ts'
+import { overlaps, pathOf } from '../objects/fields/field-path.ts'
+import type { FieldPath } from '../objects/fields/field-set.ts'
 import type { Manifest } from '../objects/object.ts'
 import { isSecret, keyOf } from '../objects/object.ts'
 import type { Change } from './change.ts'

@@ -1,5 +1,5 @@
 import { soleApplication } from '../argocd/declared-application.ts'
-import type { ManifestSet } from '../manifests/parse.ts'
+import type { ManifestSet } from '../objects/manifests/parse.ts'
 import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../objects/object.ts'
 import { APPLICATION_RULES, MANIFEST_RULES, requireKnownRules } from '../rules/catalogue.ts'
 import type { Finding, Severity } from '../rules/finding.ts'

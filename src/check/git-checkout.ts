@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { execa } from 'execa'
-import { ShipstepError } from '../errors.ts'
-import { withPrivateFolder } from '../temporary.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { withPrivateFolder } from '../util/temporary.ts'
 
 /** Gives `use` the current folder as it was at a Git revision. The working tree and the index stay as they are. */
 export async function withCheckoutOf<T>(

@@ -1,5 +1,5 @@
 import type { Command, Option } from 'commander'
-import { messageOf, ShipstepError } from '../errors.ts'
+import { messageOf, ShipstepError } from '../util/errors.ts'
 
 const CHOOSES_CLUSTER = ['context', 'kubeconfig', 'argocd-context']
 

@@ -1,5 +1,5 @@
-import { ShipstepError } from '../errors.ts'
 import { recordStorage } from '../helm/records.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 // Every HELM_* and HELMFILE_* variable reaches Helm and helmfile, except those that are refused here.
 

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option } from 'commander'
-import { explain } from '../errors.ts'
-import { parseDuration } from '../units.ts'
+import { explain } from '../util/errors.ts'
+import { parseDuration } from '../util/units.ts'
 
 const MAX_CONCURRENCY = 64
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { Command, CommanderError, Option } from 'commander'
-import { ShipstepError } from '../errors.ts'
-import { packageFile } from '../package.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { packageFile } from '../util/package.ts'
 import type { Run } from './host.ts'
 import * as flags from './options.ts'
 

@@ -1,9 +1,9 @@
-import { ShipstepError } from '../errors.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/results.ts'
 import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../session/session.ts'
+import { ShipstepError } from '../util/errors.ts'
 import type { SessionFlags } from './session-flags.ts'
 
 export interface SelectionFlags extends SessionFlags {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { resolve } from 'node:path'
-import type { AtRiskPolicy } from '../fields/at-risk.ts'
+import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
 import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import type { Surroundings } from '../session/session.ts'
 import type { Host } from './host.ts'

@@ -1,7 +1,7 @@
 import { constants } from 'node:os'
 import { addAbortSignal } from 'node:stream'
 import { setFlagsFromString } from 'node:v8'
-import { InterruptedError, messageOf, ShipstepError } from '../errors.ts'
+import { InterruptedError, messageOf, ShipstepError } from '../util/errors.ts'
 import { applyEnvironment } from './environment.ts'
 import type { Choice } from './program.ts'
 import { reserveStdout } from './stdout.ts'

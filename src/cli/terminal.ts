@@ -1,11 +1,11 @@
 import { setImmediate } from 'node:timers/promises'
 import { styleText } from 'node:util'
-import { codeOf, messageOf, ShipstepError } from '../errors.ts'
-import type { Log } from '../log.ts'
+import { Secrets } from '../objects/secrets/secrets.ts'
 import { findingLines } from '../report/notes.ts'
 import { json, type Paint, printable } from '../report/text.ts'
 import { BlockedError, blockersOf, isBlocker, masked, summarizeFinding } from '../rules/finding.ts'
-import { Secrets } from '../secrets/secrets.ts'
+import { codeOf, messageOf, ShipstepError } from '../util/errors.ts'
+import type { Log } from '../util/log.ts'
 import { writeResult } from './stdout.ts'
 
 const { stdout, stderr } = process

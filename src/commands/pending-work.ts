@@ -1,5 +1,4 @@
 import semver from 'semver'
-import { ShipstepError } from '../errors.ts'
 import type { Outline } from '../execute/report.ts'
 import type { Step, Upgrade } from '../modules/define.ts'
 import type { Modules } from '../modules/load.ts'
@@ -7,6 +6,7 @@ import { assertNoProblems } from '../modules/load.ts'
 import { syncKey, VERIFY_KEY } from '../plan/task.ts'
 import { listOf } from '../rules/wording.ts'
 import type { Ledger } from '../state/ledger-format.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 export type Phase = 'pre' | 'post'
 

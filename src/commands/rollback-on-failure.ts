@@ -1,11 +1,11 @@
-import { explain, messageOf, ShipstepError } from '../errors.ts'
 import type { RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
 import type { RunOptions } from '../execute/run.ts'
 import { carryOutLocked } from '../execute/run.ts'
-import { stamped } from '../log.ts'
 import type { Upgrade } from '../modules/define.ts'
 import type { LockedSession } from '../session/under-lock.ts'
+import { explain, messageOf, ShipstepError } from '../util/errors.ts'
+import { stamped } from '../util/log.ts'
 import { rollbackCommand } from './rollback.ts'
 
 // Any other acceptance was given for the way there, and must not let the way back delete data.

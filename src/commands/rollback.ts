@@ -1,4 +1,3 @@
-import { ShipstepError } from '../errors.ts'
 import { deploy, prepareToDeploy } from '../execute/deploy.ts'
 import type { Outline, RunResult } from '../execute/report.ts'
 import type { ReportBuilder } from '../execute/report-builder.ts'
@@ -23,6 +22,7 @@ import { remediesOfRollback, revisionsSource } from '../sources/revisions/source
 import { noSource } from '../sources/source.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
+import { ShipstepError } from '../util/errors.ts'
 import type { Phase } from './pending-work.ts'
 import { keyedSteps } from './pending-work.ts'
 import { rollbackEntries } from './rollback-entries.ts'

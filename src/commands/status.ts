@@ -1,5 +1,4 @@
 import pLimit from 'p-limit'
-import { ShipstepError } from '../errors.ts'
 import type { RunReport } from '../execute/report.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
@@ -18,6 +17,7 @@ import type { SparedObject } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import type { RunRecord } from '../state/run-record.ts'
 import { asEnded } from '../state/run-record.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { withOthersWork } from './others-work.ts'
 import { modulesFor, pendingUpgrades } from './pending-work.ts'
 

@@ -1,4 +1,3 @@
-import { ShipstepError } from '../errors.ts'
 import { HelmfileError } from '../helmfile/cli.ts'
 import type { Project } from '../helmfile/project.ts'
 import { readReleases, unselected } from '../helmfile/project.ts'
@@ -9,6 +8,7 @@ import { isMeantFor } from '../rules/helm-settings.ts'
 import type { Session } from '../session/session.ts'
 import { readHistories } from '../sources/helmfile/render.ts'
 import type { Ledger } from '../state/ledger-format.ts'
+import { ShipstepError } from '../util/errors.ts'
 import type { PendingWork } from './pending-work.ts'
 import { withoutStaleSync } from './pending-work.ts'
 

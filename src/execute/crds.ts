@@ -1,5 +1,4 @@
 import type { DesiredObject } from '../changes/unit.ts'
-import { ShipstepError } from '../errors.ts'
 import { about } from '../kube/api-error.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { CRDS } from '../kube/resource.ts'
@@ -9,7 +8,8 @@ import { keyOf, nameOf } from '../objects/object.ts'
 import { conditionOf, heldCondition } from '../objects/status.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Session } from '../session/session.ts'
-import { poll } from '../time.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { poll } from '../util/time.ts'
 
 const ESTABLISH_LIMIT_MS = 60_000
 

@@ -1,9 +1,9 @@
-import type { Log } from '../log.ts'
-import { stamped } from '../log.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Release } from '../releases/release.ts'
-import { formatDuration } from '../units.ts'
+import type { Log } from '../util/log.ts'
+import { stamped } from '../util/log.ts'
+import { formatDuration } from '../util/units.ts'
 
 const WORDS: Record<Release['action'], [doing: string, done: string]> = {
   install: ['installing', 'installed'],

@@ -1,5 +1,3 @@
-import { causesOf, explain, InterruptedError, messageOf, ShipstepError, UnhealthyError } from '../errors.ts'
-import { stamped } from '../log.ts'
 import { BlockedError } from '../rules/finding.ts'
 import { within } from '../session/signals.ts'
 import type { LockedSession } from '../session/under-lock.ts'
@@ -7,6 +5,15 @@ import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { RunRecord, StepRecord } from '../state/run-record.ts'
 import { shortError, withRun } from '../state/run-record.ts'
+import {
+  causesOf,
+  explain,
+  InterruptedError,
+  messageOf,
+  ShipstepError,
+  UnhealthyError,
+} from '../util/errors.ts'
+import { stamped } from '../util/log.ts'
 import { originOf } from './origin.ts'
 import { doingsIn } from './record.ts'
 import type { ReportBuilder } from './report-builder.ts'

@@ -1,4 +1,3 @@
-import { commandLine } from '../command-line.ts'
 import type { Pod } from '../health/health.ts'
 import { isUnready, kubectlOnPod } from '../health/kinds/pods.ts'
 import type { Workload } from '../health/kinds/rollout.ts'
@@ -7,7 +6,6 @@ import { isOutdated, ordinalOf, revisionOf } from '../health/kinds/stateful-set.
 import { Reader } from '../health/reader.ts'
 import { orRefusal } from '../kube/api-error.ts'
 import { PODS, STATEFUL_SETS } from '../kube/resource.ts'
-import { stamped } from '../log.ts'
 import type { LiveObject } from '../objects/object.ts'
 import { nameOf } from '../objects/object.ts'
 import { heldCondition } from '../objects/status.ts'
@@ -15,7 +13,9 @@ import { helmTimeoutOf } from '../releases/settings.ts'
 import type { Session } from '../session/session.ts'
 import type { AbandonedSet } from '../sources/revisions/stuck-pods.ts'
 import { replacementOf } from '../sources/revisions/stuck-pods.ts'
-import { allEnded, sleep } from '../time.ts'
+import { commandLine } from '../util/command-line.ts'
+import { stamped } from '../util/log.ts'
+import { allEnded, sleep } from '../util/time.ts'
 import type { RunContext } from './run.ts'
 
 const PAUSE_MS = 500

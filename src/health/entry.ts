@@ -1,8 +1,8 @@
 import { withoutValues } from '../kube/api-error.ts'
 import type { ObjectId } from '../objects/object.ts'
+import type { Secrets } from '../objects/secrets/secrets.ts'
 import type { HealthStatus } from '../objects/status.ts'
 import { HEALTH_STATUSES } from '../objects/status.ts'
-import type { Secrets } from '../secrets/secrets.ts'
 import type { Assessment } from './look.ts'
 
 /** An object's health, as a report has it. */

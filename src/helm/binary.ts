@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs'
 import { delimiter, join, resolve } from 'node:path'
 import gte from 'semver/functions/gte.js'
-import type { ChildOptions, ChildResult } from '../child.ts'
-import { runChild } from '../child.ts'
-import { ShipstepError } from '../errors.ts'
+import type { ChildOptions, ChildResult } from '../util/child.ts'
+import { runChild } from '../util/child.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { helmEnv } from './env.ts'
 
 /** The Helm that will really run. */

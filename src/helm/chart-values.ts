@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { distance } from 'fastest-levenshtein'
-import { ancestorsOf } from '../fields/field-set.ts'
+import { ancestorsOf } from '../objects/fields/field-set.ts'
 import { isRecord } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import type { HelmRecord } from './record-format.ts'

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { parseManifests } from '../manifests/parse.ts'
+import { parseManifests } from '../objects/manifests/parse.ts'
 import type { Manifest } from '../objects/object.ts'
 
 // The manifest in one of Helm's records is one text of YAML documents.

@@ -1,14 +1,14 @@
 import { mkdir } from 'node:fs/promises'
-import type { ChildOptions } from '../child.ts'
-import { type ChildResult, describeExit, runChild } from '../child.ts'
-import { ProgramError, ShipstepError } from '../errors.ts'
 import { maskSecretFlags } from '../helm/flags.ts'
 import type { Interception } from '../helm/wrapper/server.ts'
 import { withHelmWrapper } from '../helm/wrapper/server.ts'
 import { withoutValues } from '../kube/api-error.ts'
 import { withPinnedEnv } from '../kube/child-env.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
-import { withPrivateFolder } from '../temporary.ts'
+import type { ChildOptions } from '../util/child.ts'
+import { type ChildResult, describeExit, runChild } from '../util/child.ts'
+import { ProgramError, ShipstepError } from '../util/errors.ts'
+import { withPrivateFolder } from '../util/temporary.ts'
 import type { DeclaredRelease } from './state.ts'
 
 /** How helmfile is called: which files, for which cluster. */

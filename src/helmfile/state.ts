@@ -1,11 +1,11 @@
 import { basename } from 'node:path'
 import { parseAllDocuments } from 'yaml'
 import { z } from 'zod'
-import { ShipstepError } from '../errors.ts'
 import { type Flag, parseFlags } from '../helm/flags.ts'
 import type { NamespacedName } from '../objects/object.ts'
 import { isRecord, labelOf } from '../objects/object.ts'
 import { textAt, valueAt } from '../objects/value-at.ts'
+import { ShipstepError } from '../util/errors.ts'
 import type { ValueSources } from './secret-values.ts'
 
 /** One state file, as far as it bears on a sync. */

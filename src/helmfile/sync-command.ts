@@ -1,7 +1,7 @@
-import { commandLine } from '../command-line.ts'
 import type { Flag } from '../helm/flags.ts'
 import { formatFlags, maskSecretFlags, parseFlags, syncFlags } from '../helm/flags.ts'
 import { syncConcurrencyOf } from '../session/helmfile-options.ts'
+import { commandLine } from '../util/command-line.ts'
 import type { Invocation } from './cli.ts'
 import { globalArgs, narrowed } from './cli.ts'
 import type { Project } from './project.ts'

@@ -1,5 +1,5 @@
-import { codeOf, messageOf, ShipstepError } from '../errors.ts'
 import { isRecord } from '../objects/object.ts'
+import { codeOf, messageOf, ShipstepError } from '../util/errors.ts'
 
 export interface Cause {
   reason?: string

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { withPrivateFolder } from '../temporary.ts'
+import { withPrivateFolder } from '../util/temporary.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 
 // An empty kubeconfig would send a program to localhost:8080, or to the cluster that it runs in. Nothing listens on port 0.

@@ -1,6 +1,6 @@
-import { ShipstepError } from '../errors.ts'
 import type { LiveMetadata, LiveObject, Manifest } from '../objects/object.ts'
-import { sleep } from '../time.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { sleep } from '../util/time.ts'
 import { hasStatus, isAboutSecret, unlessAbsent, withoutValues } from './api-error.ts'
 import type { Body } from './body.ts'
 import type { Credential } from './credentials.ts'

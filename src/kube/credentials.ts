@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises'
 import type { OutgoingHttpHeaders } from 'node:http'
-import { messageOf, ShipstepError } from '../errors.ts'
+import { messageOf, ShipstepError } from '../util/errors.ts'
 import { runExecPlugin } from './exec-plugin.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { oidcToken } from './oidc.ts'

@@ -1,6 +1,6 @@
-import { ShipstepError } from '../errors.ts'
 import type { Definition } from '../objects/crd.ts'
 import { servedVersions } from '../objects/crd.ts'
+import { ShipstepError } from '../util/errors.ts'
 import type { Resource } from './resource.ts'
 import { resourceOf } from './resource.ts'
 

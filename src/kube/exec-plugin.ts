@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError } from '../util/errors.ts'
 import type { ExecPlugin, PinnedContext } from './kubeconfig.ts'
 
 // Long enough for somebody to log in through a browser.

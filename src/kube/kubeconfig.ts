@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path'
 import { parseDocument } from 'yaml'
 import { z } from 'zod'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 const text = z.string().nullish()
 

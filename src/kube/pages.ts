@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises'
-import { lazy } from '../lazy.ts'
 import type { LiveMetadata } from '../objects/object.ts'
+import { lazy } from '../util/lazy.ts'
 import { ConnectionError, hasStatus } from './api-error.ts'
 import { type Body, ReplyTooLarge } from './body.ts'
 import type { KubeClient } from './client.ts'

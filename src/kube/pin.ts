@@ -4,7 +4,7 @@ import { isIPv6 } from 'node:net'
 import { homedir } from 'node:os'
 import { delimiter, join, resolve } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
-import { messageOf, ShipstepError } from '../errors.ts'
+import { messageOf, ShipstepError } from '../util/errors.ts'
 import { type Kubeconfig, type PinnedContext, parseKubeconfig, selectContext } from './kubeconfig.ts'
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount'

@@ -1,5 +1,5 @@
-import { ShipstepError } from '../errors.ts'
 import type { Definition } from '../objects/crd.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 /** A kind in one API version, and where the server keeps it. */
 export interface Resource {

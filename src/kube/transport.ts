@@ -1,5 +1,5 @@
 import type { Agent, IncomingMessage } from 'node:http'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { ApiError, ConnectionError } from './api-error.ts'
 import { Body, ReplyTooLarge } from './body.ts'
 import { type Credential, Credentials } from './credentials.ts'

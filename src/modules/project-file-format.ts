@@ -1,11 +1,11 @@
 import type { Document } from 'yaml'
 import { isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml'
 import { z } from 'zod'
-import { messageOf, ShipstepError } from '../errors.ts'
-import { didYouMean } from '../nearest.ts'
 import { RULE_IDS } from '../rules/catalogue.ts'
 import { REMEDY_NAMES } from '../rules/finding.ts'
 import { PROJECT_FILE } from '../rules/wording.ts'
+import { messageOf, ShipstepError } from '../util/errors.ts'
+import { didYouMean } from '../util/nearest.ts'
 import { actionSchema } from './validate.ts'
 
 const word = z.string().min(1)

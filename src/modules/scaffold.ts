@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs'
 import { mkdir, readdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { ShipstepError } from '../errors.ts'
 import { nameOf } from '../objects/object.ts'
 import type { Finding, Offer } from '../rules/finding.ts'
 import { quoted, remedySource } from '../rules/wording.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { fileNameOf, versionOfFile } from './versions.ts'
 
 /** Fails if the folder has a module of this version, in whatever spelling. */

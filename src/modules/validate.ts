@@ -1,9 +1,9 @@
 import { types } from 'node:util'
 import validRange from 'semver/ranges/valid.js'
 import { z } from 'zod'
-import { didYouMean } from '../nearest.ts'
 import { RULE_IDS } from '../rules/catalogue.ts'
 import { REMEDY_NAMES } from '../rules/finding.ts'
+import { didYouMean } from '../util/nearest.ts'
 import type { Step, Upgrade } from './define.ts'
 
 const callback = <T>(): z.ZodType<T> =>

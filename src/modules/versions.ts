@@ -1,5 +1,5 @@
 import valid from 'semver/functions/valid.js'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 /** Takes `6.2.0`, `v6.2.0` or `v6_2_0`. Build metadata is dropped, since it has no order. */
 export function parseVersion(text: string): string {

@@ -1,4 +1,4 @@
-import { overlaps, pathOf } from '../fields/field-path.ts'
+import { overlaps, pathOf } from '../objects/fields/field-path.ts'
 import { isHelmHook } from '../objects/helm-marks.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
 import { groupOf, isBuiltIn, isRecord, keyOf, SHORT_NAMES } from '../objects/object.ts'

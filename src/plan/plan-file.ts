@@ -2,8 +2,8 @@ import { createReadStream } from 'node:fs'
 import { buffer } from 'node:stream/consumers'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { z } from 'zod'
-import { codeOf, ShipstepError } from '../errors.ts'
 import { isRecord } from '../objects/object.ts'
+import { codeOf, ShipstepError } from '../util/errors.ts'
 
 const SCHEMA_VERSION = 1
 const MAX_BYTES = 64 * 1024 ** 2

@@ -6,8 +6,8 @@ import type { ImageChange } from '../changes/rollout.ts'
 import { imageChangesIn, restarts } from '../changes/rollout.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
+import type { Mask } from '../objects/secrets/secrets.ts'
 import type { Release } from '../releases/release.ts'
-import type { Mask } from '../secrets/secrets.ts'
 
 /** What a person wants to know of a release, or of an Argo CD Application, before approving it. */
 export interface ReleaseSummary {

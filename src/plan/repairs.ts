@@ -1,8 +1,8 @@
-import { ShipstepError } from '../errors.ts'
 import { keyOf, nameOf } from '../objects/object.ts'
 import type { RepairResult, Repairs } from '../repair/results.ts'
 import { atRiskVerdicts, fieldsAtRisk } from '../rules/changes/fields-at-risk.ts'
 import { assertUnblocked, isBlocker } from '../rules/finding.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 export function assertNoneFailed({ objects }: Repairs): void {
   const [failure, ...others] = objects.filter(({ outcome }) => outcome === 'failed')

@@ -1,8 +1,8 @@
-import { ProgramError, TimedOutError } from '../errors.ts'
 import { ApiError } from '../kube/api-error.ts'
 import { listOf } from '../rules/wording.ts'
 import { REHEARSAL_WAIT_MS } from '../session/rehearsal.ts'
-import { formatDuration } from '../units.ts'
+import { ProgramError, TimedOutError } from '../util/errors.ts'
+import { formatDuration } from '../util/units.ts'
 
 export interface RehearsalVerdict {
   outcome: 'passed' | 'failed' | 'inconclusive'

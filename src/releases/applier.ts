@@ -5,8 +5,8 @@ import type { Trial } from '../changes/dry-run.ts'
 import { twoWayPatch } from '../changes/merge.ts'
 import { patchSchemaOf } from '../changes/patch-schemas.ts'
 import type { DesiredObject, Hook, Unit } from '../changes/unit.ts'
-import { isPolicyHeldBy } from '../fields/keep-policy.ts'
-import { HELM, isUpdateBy, REMEDY } from '../fields/managers.ts'
+import { isPolicyHeldBy } from '../objects/fields/keep-policy.ts'
+import { HELM, isUpdateBy, REMEDY } from '../objects/fields/managers.ts'
 import {
   isKeptByUninstall,
   isKeptByUpgrade,

@@ -11,12 +11,11 @@ import {
   valuesResourceOf,
   wordsIn,
 } from '../changes/data-values.ts'
-import { pathOf } from '../fields/field-path.ts'
-import { fieldsOf, HELM, KEEPER, STEP } from '../fields/managers.ts'
 import type { History } from '../helm/records.ts'
 import { readHistory, readRecordedStates, readSourceTexts, recordStorage } from '../helm/records.ts'
 import { about } from '../kube/api-error.ts'
-import { cached, lazy } from '../lazy.ts'
+import { pathOf } from '../objects/fields/field-path.ts'
+import { fieldsOf, HELM, KEEPER, STEP } from '../objects/fields/managers.ts'
 import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { LAST_APPLIED, labelOf, nameOf } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
@@ -25,6 +24,7 @@ import type { CopyOrigin, CopySummary } from '../state/copies.ts'
 import { saveCopy, summarizeCopy } from '../state/copies.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import { withCopy } from '../state/ledger-format.ts'
+import { cached, lazy } from '../util/lazy.ts'
 import type { Release } from './release.ts'
 
 // Leaves room in a name's 253 characters for what is put around it.

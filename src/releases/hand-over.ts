@@ -2,7 +2,14 @@ import type { Change } from '../changes/change.ts'
 import { downgradeOf } from '../changes/crd-usage.ts'
 import type { DesiredState } from '../changes/unit.ts'
 import { asSent, isServerSide } from '../changes/unit.ts'
-import { clientSideEntries, HELM, isApplyBy, isHeldInTrust, isUpdateBy, KUBECTL } from '../fields/managers.ts'
+import {
+  clientSideEntries,
+  HELM,
+  isApplyBy,
+  isHeldInTrust,
+  isUpdateBy,
+  KUBECTL,
+} from '../objects/fields/managers.ts'
 import type { LiveMetadata, LiveObject } from '../objects/object.ts'
 import { idOf, keyOf, lastAppliedOf } from '../objects/object.ts'
 import { repairForApplier } from '../repair/hand-over.ts'

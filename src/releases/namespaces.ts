@@ -1,9 +1,9 @@
 import type { DesiredState } from '../changes/unit.ts'
 import { asSent, createdNamespaces, renderedNamespace } from '../changes/unit.ts'
-import { HELM } from '../fields/managers.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import { ensureNamespace } from '../kube/namespaces.ts'
 import { NAMESPACES } from '../kube/resource.ts'
+import { HELM } from '../objects/fields/managers.ts'
 import type { Session } from '../session/session.ts'
 import { releasesIn } from './release.ts'
 

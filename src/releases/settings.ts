@@ -1,5 +1,5 @@
 import type { DeclaredRelease } from '../helmfile/state.ts'
-import { parseDuration } from '../units.ts'
+import { parseDuration } from '../util/units.ts'
 
 export interface ReleaseSettings {
   serverSide: boolean

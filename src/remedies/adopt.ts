@@ -1,4 +1,4 @@
-import { STEP } from '../fields/managers.ts'
+import { STEP } from '../objects/fields/managers.ts'
 import { marksOf } from '../objects/helm-marks.ts'
 import { labelOf } from '../objects/object.ts'
 import { asKept, canBeKept, keep, needsPolicy, setKeepPolicy } from './keep.ts'

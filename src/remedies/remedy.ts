@@ -1,7 +1,6 @@
 import { applicationOf } from '../applications/followed.ts'
 import type { Change } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
-import { ShipstepError } from '../errors.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { Need } from '../kube/permissions.ts'
 import type { Resource } from '../kube/resource.ts'
@@ -14,6 +13,7 @@ import { names } from '../rules/waivers.ts'
 import type { Session } from '../session/session.ts'
 import type { CopySummary } from '../state/copies.ts'
 import type { LedgerStore } from '../state/ledger.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 /** A remedy as a module or shipstep.yaml declares it. */
 export interface DeclaredRemedy {

@@ -1,9 +1,11 @@
-import type { AtRiskPolicy } from '../fields/at-risk.ts'
-import { type Manifests, unclaimed } from '../fields/at-risk.ts'
-import { isStored, normalize, withoutLastApplied } from '../fields/entries.ts'
-import { sets, summarize } from '../fields/field-path.ts'
-import { FieldSet } from '../fields/field-set.ts'
-import { handOver } from '../fields/hand-over.ts'
+import type { KubeClient } from '../kube/client.ts'
+import type { Discovery } from '../kube/discovery.ts'
+import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
+import { type Manifests, unclaimed } from '../objects/fields/at-risk.ts'
+import { isStored, normalize, withoutLastApplied } from '../objects/fields/entries.ts'
+import { sets, summarize } from '../objects/fields/field-path.ts'
+import { FieldSet } from '../objects/fields/field-set.ts'
+import { handOver } from '../objects/fields/hand-over.ts'
 import {
   ARGO_CD,
   clientSideEntries,
@@ -14,10 +16,8 @@ import {
   isUpdateBy,
   KUBECTL,
   ownsLastApplied,
-} from '../fields/managers.ts'
-import type { MetadataEdit } from '../fields/undo.ts'
-import type { KubeClient } from '../kube/client.ts'
-import type { Discovery } from '../kube/discovery.ts'
+} from '../objects/fields/managers.ts'
+import type { MetadataEdit } from '../objects/fields/undo.ts'
 import {
   isRecord,
   isSecret,

@@ -1,5 +1,5 @@
-import type { Manifests } from '../fields/at-risk.ts'
-import { ARGO_CD, clientSideEntries, HELM, KUBECTL, KUBECTL_CLIENT_SIDE } from '../fields/managers.ts'
+import type { Manifests } from '../objects/fields/at-risk.ts'
+import { ARGO_CD, clientSideEntries, HELM, KUBECTL, KUBECTL_CLIENT_SIDE } from '../objects/fields/managers.ts'
 import type { LiveMetadata, ObjectId } from '../objects/object.ts'
 import type { Destination } from './results.ts'
 

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
-import { ShipstepError } from '../errors.ts'
 import type { Access } from '../session/session.ts'
 import { DEFAULT_CONCURRENCY } from '../session/session.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { repairBatch } from './repair.ts'
 import type { FixOptions, FixReport, RepairResult } from './results.ts'
 import { largestFirst, type Scanner } from './scan.ts'

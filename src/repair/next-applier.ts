@@ -1,12 +1,12 @@
 import { deploysTo } from '../argocd/application.ts'
 import { listApplications } from '../argocd/installation.ts'
 import { indexOwners } from '../argocd/ownership.ts'
-import { explain, ShipstepError } from '../errors.ts'
-import type { Manifests } from '../fields/at-risk.ts'
-import { HELM } from '../fields/managers.ts'
-import { lazy } from '../lazy.ts'
+import type { Manifests } from '../objects/fields/at-risk.ts'
+import { HELM } from '../objects/fields/managers.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
+import { explain, ShipstepError } from '../util/errors.ts'
+import { lazy } from '../util/lazy.ts'
 import type { Claims, Evidence } from './destination.ts'
 
 /** What a helmfile says of one object. */

@@ -1,9 +1,8 @@
-import { ShipstepError } from '../errors.ts'
-import { isStored, withoutLastApplied } from '../fields/entries.ts'
-import type { MetadataEdit } from '../fields/undo.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Resource } from '../kube/resource.ts'
+import { isStored, withoutLastApplied } from '../objects/fields/entries.ts'
+import type { MetadataEdit } from '../objects/fields/undo.ts'
 import {
   LAST_APPLIED,
   type LiveMetadata,
@@ -11,7 +10,8 @@ import {
   type ManagedFieldsEntry,
   nameOf,
 } from '../objects/object.ts'
-import { sleep } from '../time.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { sleep } from '../util/time.ts'
 import type { Candidate } from './selection.ts'
 
 const MAX_CONFLICTS = 20

@@ -1,8 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
-import { ANNOTATION_PATHS, normalize, withFields } from '../fields/entries.ts'
-import { locate, sets } from '../fields/field-path.ts'
-import { type FieldPath, FieldSet, isListItem } from '../fields/field-set.ts'
-import { destinationOf } from '../fields/hand-over.ts'
+import { hasStatus } from '../kube/api-error.ts'
+import type { KubeClient } from '../kube/client.ts'
+import { objectPath } from '../kube/resource.ts'
+import { ANNOTATION_PATHS, normalize, withFields } from '../objects/fields/entries.ts'
+import { locate, sets } from '../objects/fields/field-path.ts'
+import { type FieldPath, FieldSet, isListItem } from '../objects/fields/field-set.ts'
+import { destinationOf } from '../objects/fields/hand-over.ts'
 import {
   BEFORE_FIRST_APPLY,
   fieldsOf,
@@ -10,10 +13,7 @@ import {
   KUBECTL_CLIENT_SIDE,
   ownsLastApplied,
   SHIPSTEP,
-} from '../fields/managers.ts'
-import { hasStatus } from '../kube/api-error.ts'
-import type { KubeClient } from '../kube/client.ts'
-import { objectPath } from '../kube/resource.ts'
+} from '../objects/fields/managers.ts'
 import type { LiveObject, ManagedFieldsEntry } from '../objects/object.ts'
 import type { Candidate } from './selection.ts'
 

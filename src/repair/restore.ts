@@ -1,12 +1,12 @@
 import pLimit from 'p-limit'
-import { explain, ShipstepError } from '../errors.ts'
-import { planUndo } from '../fields/undo.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
+import { planUndo } from '../objects/fields/undo.ts'
 import { keyOf, type ObjectId } from '../objects/object.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import { type BackedUpRun, readBackup } from '../state/backups.ts'
+import { explain, ShipstepError } from '../util/errors.ts'
 import { putBack, yieldToWriter } from './patches.ts'
 
 interface Verdict {

@@ -1,4 +1,4 @@
-import type { AtRiskPolicy } from '../fields/at-risk.ts'
+import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { Owner } from './destination.ts'
 

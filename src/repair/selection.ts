@@ -1,6 +1,5 @@
-import { ShipstepError } from '../errors.ts'
-import { isUpdateBy, KUBECTL_CLIENT_SIDE } from '../fields/managers.ts'
 import type { Resource } from '../kube/resource.ts'
+import { isUpdateBy, KUBECTL_CLIENT_SIDE } from '../objects/fields/managers.ts'
 import {
   ANNOTATION_LIMIT,
   LAST_APPLIED,
@@ -8,7 +7,8 @@ import {
   lastAppliedOf,
   type ObjectId,
 } from '../objects/object.ts'
-import { parseBytes } from '../units.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { parseBytes } from '../util/units.ts'
 import type { Selection } from './results.ts'
 
 export interface Candidate {

@@ -1,12 +1,12 @@
 import { applicationName, deploysTo } from '../argocd/application.ts'
 import { listApplications } from '../argocd/installation.ts'
 import { stuckObjects } from '../argocd/stuck.ts'
-import { ShipstepError } from '../errors.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import { listAll } from '../kube/pages.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
 import type { Session } from '../session/session.ts'
+import { ShipstepError } from '../util/errors.ts'
 import type { Selection } from './results.ts'
 import { resolveKinds } from './sweep.ts'
 

@@ -1,11 +1,11 @@
 import pLimit from 'p-limit'
-import { explain, ShipstepError } from '../errors.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { isNamespaceMissing } from '../kube/namespaces.ts'
 import { pages } from '../kube/pages.ts'
 import { qualifiedName, type Resource } from '../kube/resource.ts'
-import type { Log } from '../log.ts'
+import { explain, ShipstepError } from '../util/errors.ts'
+import type { Log } from '../util/log.ts'
 import type { Coverage, Selection } from './results.ts'
 import { type Candidate, picker } from './selection.ts'
 

@@ -3,7 +3,7 @@ import { countsOf } from '../health/entry.ts'
 import { nameOf } from '../objects/object.ts'
 import type { HealthStatus } from '../objects/status.ts'
 import { listOf } from '../rules/wording.ts'
-import { withCommas } from '../units.ts'
+import { withCommas } from '../util/units.ts'
 import { indented, oneLine } from './notes.ts'
 import type { Paint } from './text.ts'
 

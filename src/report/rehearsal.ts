@@ -1,5 +1,5 @@
-import { commandLine } from '../command-line.ts'
 import type { RehearsalVerdict } from '../rehearsal/verdict.ts'
+import { commandLine } from '../util/command-line.ts'
 import { indented } from './notes.ts'
 import type { Paint } from './text.ts'
 import { printable } from './text.ts'

@@ -1,6 +1,6 @@
 import type { RunReport, StepReport } from '../execute/report.ts'
 import { isHelmfileKey, VERIFY_KEY } from '../plan/task.ts'
-import { formatDuration } from '../units.ts'
+import { formatDuration } from '../util/units.ts'
 import { healthLines } from './health.ts'
 import { oneLine, sections } from './notes.ts'
 import { undoLines } from './repairs.ts'

@@ -1,6 +1,6 @@
-import { ShipstepError } from '../errors.ts'
 import type { NamespacedName, ObjectId } from '../objects/object.ts'
-import type { Mask } from '../secrets/secrets.ts'
+import type { Mask } from '../objects/secrets/secrets.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 export type Severity = 'error' | 'warning'
 

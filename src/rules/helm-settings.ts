@@ -1,8 +1,8 @@
-import { commandLine } from '../command-line.ts'
 import { isOn, parseFlags } from '../helm/flags.ts'
 import type { DeclaredRelease } from '../helmfile/state.ts'
 import { maskedArgument } from '../helmfile/sync-command.ts'
 import { labelOf } from '../objects/object.ts'
+import { commandLine } from '../util/command-line.ts'
 import { distinct, type Finding } from './finding.ts'
 
 export interface Situation {

@@ -1,7 +1,7 @@
 import type { Change } from '../changes/change.ts'
+import type { Secrets } from '../objects/secrets/secrets.ts'
 import type { Release } from '../releases/release.ts'
 import { releasesIn } from '../releases/release.ts'
-import type { Secrets } from '../secrets/secrets.ts'
 import type { ChangeSet } from './change-set.ts'
 import type { Finding } from './finding.ts'
 import { releaseId } from './finding.ts'

@@ -1,7 +1,7 @@
-import { ShipstepError } from '../errors.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { requireKnownRules } from './catalogue.ts'
 import type { Finding } from './finding.ts'
 import { kindArgument } from './wording.ts'

@@ -1,7 +1,7 @@
 import { copyFile, mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { execa } from 'execa'
-import { codeOf, ShipstepError } from '../errors.ts'
+import { codeOf, ShipstepError } from '../util/errors.ts'
 
 /** What is installed together, from conda-forge. */
 export interface Environment {

@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { type AddressInfo, createServer } from 'node:net'
 import type { Stream } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 export interface Daemon {
   /** Polls `probe` until it passes. Fails with the program's last output if it exits or takes too long. */

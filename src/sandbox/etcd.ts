@@ -2,8 +2,8 @@ import { once } from 'node:events'
 import { type IncomingMessage, request } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
-import { ShipstepError } from '../errors.ts'
 import { pack } from '../state/backup-format.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 // A socket in a private folder, since etcd would let any local user in on a port.
 export const ETCD_URL = 'unix://etcd.sock:0'

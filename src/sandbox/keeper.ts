@@ -1,7 +1,7 @@
 // The process that holds a sandbox after `rehearse --keep` has ended. The servers live for as long as it does.
 import { rmSync } from 'node:fs'
 import { Socket } from 'node:net'
-import { sleep } from '../time.ts'
+import { sleep } from '../util/time.ts'
 import { runStandIns } from './stand-ins.ts'
 
 const [folder = '', kubeconfig = '', pipes = '0'] = process.argv.slice(2)

@@ -2,7 +2,7 @@ import { createCipheriv, randomBytes } from 'node:crypto'
 import { constants, open, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { execa } from 'execa'
-import { poll } from '../time.ts'
+import { poll } from '../util/time.ts'
 import { ADMINISTRATOR } from './control-plane.ts'
 
 export const AUDIT_LOG = 'audit.log'

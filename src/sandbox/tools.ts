@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
-import { ShipstepError } from '../errors.ts'
-import type { Log } from '../log.ts'
+import { ShipstepError } from '../util/errors.ts'
+import type { Log } from '../util/log.ts'
 import type { Environment } from './conda.ts'
 import { install } from './conda.ts'
 

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { ShipstepError } from '../errors.ts'
-import { formatDuration } from '../units.ts'
+import { ShipstepError } from '../util/errors.ts'
+import { formatDuration } from '../util/units.ts'
 
 // A step and its clean-ups share one `kube`. After an interrupt the step must stop and the clean-ups must
 // not, so the signal goes with the caller rather than with the client.

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto'
-import { explain } from '../errors.ts'
 import { BackupWriter, pruneBackups } from '../state/backups.ts'
 import { awaitVacancy, readLease } from '../state/lease.ts'
 import { Lock } from '../state/lock.ts'
-import { underWatchdog } from '../watchdog/watchdog.ts'
+import { explain } from '../util/errors.ts'
+import { underWatchdog } from '../util/watchdog/watchdog.ts'
 import type { Access, Session } from './session.ts'
 import { within } from './signals.ts'
 

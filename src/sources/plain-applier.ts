@@ -2,7 +2,7 @@ import { ownSyncOptions } from '../argocd/apply-mode.ts'
 import type { Applier, Leaving } from '../changes/applier.ts'
 import type { Trial } from '../changes/dry-run.ts'
 import type { DesiredObject, Hook } from '../changes/unit.ts'
-import { KUBECTL } from '../fields/managers.ts'
+import { KUBECTL } from '../objects/fields/managers.ts'
 import type { LiveObject, Manifest, Metadata } from '../objects/object.ts'
 
 /** kubectl, Argo CD or Flux, as far as manifests alone can tell their ways. */

@@ -1,7 +1,7 @@
 import { promisify } from 'node:util'
 import { gunzip, gzip } from 'node:zlib'
 import { z } from 'zod'
-import type { MetadataEdit } from '../fields/undo.ts'
+import type { MetadataEdit } from '../objects/fields/undo.ts'
 import type { FieldsV1 } from '../objects/object.ts'
 
 export const BACKUP_FORMAT = 1

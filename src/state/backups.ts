@@ -1,11 +1,11 @@
-import { explain, ShipstepError } from '../errors.ts'
-import { planUndo } from '../fields/undo.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Discovery } from '../kube/discovery.ts'
 import { listAll } from '../kube/pages.ts'
 import { SECRETS } from '../kube/resource.ts'
+import { planUndo } from '../objects/fields/undo.ts'
 import type { LiveMetadata } from '../objects/object.ts'
+import { explain, ShipstepError } from '../util/errors.ts'
 import { BACKUP_FORMAT, type BackupRecord, decodeRecord, encodeRecord, pack } from './backup-format.ts'
 
 const RUN_LABEL = 'shipstep/run'

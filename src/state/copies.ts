@@ -1,12 +1,12 @@
 import { z } from 'zod'
-import { ShipstepError } from '../errors.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
 import type { Address } from '../kube/resource.ts'
 import { SECRETS } from '../kube/resource.ts'
-import { yamlIn } from '../manifests/plain-yaml.ts'
+import { yamlIn } from '../objects/manifests/plain-yaml.ts'
 import type { LiveObject, Metadata, NamespacedName } from '../objects/object.ts'
+import { ShipstepError } from '../util/errors.ts'
 
 const FORMAT = 1
 const FORMAT_ANNOTATION = 'shipstep/format'

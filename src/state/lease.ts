@@ -1,9 +1,9 @@
-import { ShipstepError } from '../errors.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { LEASES } from '../kube/resource.ts'
-import type { Log } from '../log.ts'
 import type { LiveMetadata } from '../objects/object.ts'
-import { sleep } from '../time.ts'
+import { ShipstepError } from '../util/errors.ts'
+import type { Log } from '../util/log.ts'
+import { sleep } from '../util/time.ts'
 
 export const LEASE_NAME = 'shipstep'
 export const LEASE_SECONDS = 25

@@ -1,8 +1,8 @@
-import { ShipstepError } from '../errors.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { CONFIG_MAPS } from '../kube/resource.ts'
 import type { LiveMetadata } from '../objects/object.ts'
+import { ShipstepError } from '../util/errors.ts'
 import { EMPTY_LEDGER, type Ledger, parseLedger } from './ledger-format.ts'
 
 export const LEDGER_NAME = 'shipstep-ledger'

@@ -1,9 +1,9 @@
-import { explain, ShipstepError } from '../errors.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { ensureNamespace } from '../kube/namespaces.ts'
 import { LEASES, objectPath } from '../kube/resource.ts'
-import { formatDuration } from '../units.ts'
+import { explain, ShipstepError } from '../util/errors.ts'
+import { formatDuration } from '../util/units.ts'
 import { LEASE_NAME, LEASE_SECONDS, type Lease, readLease } from './lease.ts'
 
 const RENEW_EVERY_MS = 2000

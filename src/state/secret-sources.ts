@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { joinPlaces } from '../secrets/places.ts'
+import { joinPlaces } from '../objects/secrets/places.ts'
 
 /** Where a release has had secrets, so that they are masked in its older revisions too, and without its helmfile. */
 export const secretSourcesSchema = z.object({

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs'
 import { beforeAll, describe, expect, test } from 'vitest'
-import { signalChild } from '../../src/signal-process.ts'
+import { signalChild } from '../../src/util/signal-process.ts'
 import { configMap, LARGE } from '../support/objects.ts'
 import { eventually, managers, useCluster } from '../support/scene.ts'
 import { application, installCrd } from './support/setup.ts'

@@ -1,6 +1,6 @@
 import semver from 'semver'
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest'
-import { parseManifests } from '../../src/manifests/parse.ts'
+import { parseManifests } from '../../src/objects/manifests/parse.ts'
 import { configMap } from '../support/objects.ts'
 import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
 import { controllerName, startController, version } from './support/controller.ts'

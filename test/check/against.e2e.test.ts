@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { IMMUTABLE_FIELDS, immutableChanges } from '../../src/changes/immutable.ts'
-import { formatPath } from '../../src/fields/field-path.ts'
+import { formatPath } from '../../src/objects/fields/field-path.ts'
 import { idOf, kindKeyOf } from '../../src/objects/object.ts'
 import {
   claim,

@@ -4,8 +4,8 @@ import { dirname, join } from 'node:path'
 import { Readable } from 'node:stream'
 import { onTestFinished } from 'vitest'
 import { type CheckOptions, checkManifests } from '../../src/check/check.ts'
-import { parseManifests } from '../../src/manifests/parse.ts'
-import { readManifests } from '../../src/manifests/read.ts'
+import { parseManifests } from '../../src/objects/manifests/parse.ts'
+import { readManifests } from '../../src/objects/manifests/read.ts'
 
 export const configMap = (name: string, fields: object = {}, metadata: object = {}) => ({
   apiVersion: 'v1',

@@ -8,7 +8,7 @@ import { dryRun, noSync, runOptions } from '../../src/cli/options.ts'
 import { parseCommandLine } from '../../src/cli/program.ts'
 import { printable, table } from '../../src/report/text.ts'
 import { CLI } from '../../src/sandbox/cluster.ts'
-import { parseBytes, parseDuration } from '../../src/units.ts'
+import { parseBytes, parseDuration } from '../../src/util/units.ts'
 
 const shipstep = (args, env = {}) =>
   execa(process.execPath, [CLI, ...args], { env, extendEnv: false, reject: false })

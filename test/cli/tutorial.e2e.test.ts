@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { execa } from 'execa'
 import { expect, onTestFinished, test } from 'vitest'
-import { signalChild } from '../../src/signal-process.ts'
+import { signalChild } from '../../src/util/signal-process.ts'
 import { eventually, ROOT } from '../support/scene.ts'
 
 /** Each command of a page's `console` blocks, with the lines of output that the page shows for it. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { clientSideBytes, descriptionBytes, largestFields } from '../../src/fields/annotation-size.ts'
+import { clientSideBytes, descriptionBytes, largestFields } from '../../src/objects/fields/annotation-size.ts'
 import { LAST_APPLIED } from '../../src/objects/object.ts'
 
 const thing = (fields: object = {}, annotations: Record<string, string> = {}) => ({

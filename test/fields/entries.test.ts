@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { inApiVersion } from '../../src/fields/entries.ts'
-import { fieldsOf, identityOf } from '../../src/fields/managers.ts'
+import { inApiVersion } from '../../src/objects/fields/entries.ts'
+import { fieldsOf, identityOf } from '../../src/objects/fields/managers.ts'
 
 const entry = fc.record({
   manager: fc.constantFrom('helm', 'operator'),

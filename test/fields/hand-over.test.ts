@@ -1,12 +1,12 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { unclaimed } from '../../src/fields/at-risk.ts'
-import { isStored, withoutLastApplied } from '../../src/fields/entries.ts'
-import { ANNOTATIONS_PATH, LAST_APPLIED_PATH, summarize } from '../../src/fields/field-path.ts'
-import { FieldSet } from '../../src/fields/field-set.ts'
-import { handOver } from '../../src/fields/hand-over.ts'
-import { clientSideEntries, fieldsOf, identityOf } from '../../src/fields/managers.ts'
-import { planUndo } from '../../src/fields/undo.ts'
+import { unclaimed } from '../../src/objects/fields/at-risk.ts'
+import { isStored, withoutLastApplied } from '../../src/objects/fields/entries.ts'
+import { ANNOTATIONS_PATH, LAST_APPLIED_PATH, summarize } from '../../src/objects/fields/field-path.ts'
+import { FieldSet } from '../../src/objects/fields/field-set.ts'
+import { handOver } from '../../src/objects/fields/hand-over.ts'
+import { clientSideEntries, fieldsOf, identityOf } from '../../src/objects/fields/managers.ts'
+import { planUndo } from '../../src/objects/fields/undo.ts'
 
 // Several entries must coincide for most faults to show, which a hundred runs often miss.
 fc.configureGlobal({ ...fc.readConfigureGlobal(), numRuns: 1000 })

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { FieldSet } from '../../src/fields/field-set.ts'
-import { foreseePruning, leftoversIn, prunedPointers } from '../../src/fields/pruning.ts'
+import { FieldSet } from '../../src/objects/fields/field-set.ts'
+import { foreseePruning, leftoversIn, prunedPointers } from '../../src/objects/fields/pruning.ts'
 
 const entry = (manager, ...paths) => ({
   manager,

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
 import { entryOf } from '../../src/health/entry.ts'
 import { healthOf } from '../../src/health/judge.ts'
-import { Secrets } from '../../src/secrets/secrets.ts'
+import { Secrets } from '../../src/objects/secrets/secrets.ts'
 import { claim, deployment, job, onClaim, service, statefulSet, widget } from '../support/objects.ts'
 
 const judged = (object, status, surroundings = {}, metadata = {}) =>

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from '../../src/manifests/limits.ts'
+import { MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from '../../src/objects/manifests/limits.ts'
 import { parse } from '../check/support.ts'
 
 const head = (name = 'a') => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n`

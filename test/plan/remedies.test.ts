@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { pathOf } from '../../src/fields/field-path.ts'
+import { pathOf } from '../../src/objects/fields/field-path.ts'
 import { judge, unmatchedRemedies } from '../../src/remedies/catalogue.ts'
 import { CHANGE_RULES } from '../../src/rules/catalogue.ts'
 import { isBlocker } from '../../src/rules/finding.ts'

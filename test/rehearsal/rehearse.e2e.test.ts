@@ -4,7 +4,7 @@ import { createServer } from 'node:net'
 import { dirname } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { findTools } from '../../src/sandbox/tools.ts'
-import { signalChild, signalProcess } from '../../src/signal-process.ts'
+import { signalChild, signalProcess } from '../../src/util/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import {
   claim,

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { causesOf, ProgramError, ShipstepError, TimedOutError } from '../../src/errors.ts'
 import { verdictOn } from '../../src/rehearsal/verdict.ts'
+import { causesOf, ProgramError, ShipstepError, TimedOutError } from '../../src/util/errors.ts'
 
 const NOTHING_SEEN = {
   gaps: [],

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { signalChild } from '../../src/signal-process.ts'
+import { signalChild } from '../../src/util/signal-process.ts'
 import { FAULTS, seededRandom, startFaultProxy } from '../support/fault-proxy.ts'
 import { killBefore } from '../support/kill.ts'
 import { claim, configMap, deployment, secret, selecting, widget, widgetCrd } from '../support/objects.ts'

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { signalChild, signalProcess } from '../../src/signal-process.ts'
+import { signalChild, signalProcess } from '../../src/util/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import { configMap, deployment } from '../support/objects.ts'
 import { eventually, useSharedCluster } from '../support/scene.ts'

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { signalChild } from '../../src/signal-process.ts'
+import { signalChild } from '../../src/util/signal-process.ts'
 import { configMap, deployment } from '../support/objects.ts'
 import { eventually, useSharedCluster } from '../support/scene.ts'
 

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { signalChild } from '../../src/signal-process.ts'
+import { signalChild } from '../../src/util/signal-process.ts'
 import { configMap, hook, job, secret } from '../support/objects.ts'
 import { eventually, useSharedCluster } from '../support/scene.ts'
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { secretKeys } from '../../src/helmfile/secret-values.ts'
-import { mayBe, Secrets } from '../../src/secrets/secrets.ts'
+import { mayBe, Secrets } from '../../src/objects/secrets/secrets.ts'
 import { configMap, secret } from '../support/objects.ts'
 
 function knowing(...values) {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { planUndo } from '../../src/fields/undo.ts'
+import { planUndo } from '../../src/objects/fields/undo.ts'
 import { decodeRecord } from '../../src/state/backup-format.ts'
 import { configMap } from '../support/objects.ts'
 import { lastApplied, useSharedCluster } from '../support/scene.ts'

@@ -1,5 +1,5 @@
 import { expect } from 'vitest'
-import { signalChild } from '../../src/signal-process.ts'
+import { signalChild } from '../../src/util/signal-process.ts'
 import { startFaultProxy } from './fault-proxy.ts'
 
 /** Runs a command, and kills it just before the first write for which `isFatal` holds. Then frees its lock. */

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
-import { runChild } from '../../src/child.ts'
-import { signalProcess } from '../../src/signal-process.ts'
-import { underWatchdog } from '../../src/watchdog/watchdog.ts'
+import { runChild } from '../../src/util/child.ts'
+import { signalProcess } from '../../src/util/signal-process.ts'
+import { underWatchdog } from '../../src/util/watchdog/watchdog.ts'
 import { eventually } from '../support/scene.ts'
 
 const shell = (script) =>

@@ -1,5 +1,4 @@
 import { withoutSettledWarnings } from '../../argocd/ownership.ts'
-import { ShipstepError } from '../../errors.ts'
 import { argoCdTool } from '../../execute/toolkit/argocd.ts'
 import { type FollowUpOptions, followUp } from '../../execute/toolkit/free-applications.ts'
 import type { Manifest } from '../../objects/object.ts'
@@ -14,6 +13,7 @@ import { fixText } from '../../report/repairs.ts'
 import { describeStuck } from '../../report/scan.ts'
 import type { Session } from '../../session/session.ts'
 import { underLock } from '../../session/under-lock.ts'
+import { ShipstepError } from '../../util/errors.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { renderIfNamed, type SelectionFlags, selectionOf } from '../selection.ts'
@@ -65,7 +65,7 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
 /** All or nothing, since a manifest that is missed changes which fields are kept. */
 async function readNextManifests(host: Host, paths: string[]): Promise<Manifest[]> {
   if (paths.length === 0) return []
-  const { readManifests } = await import('../../manifests/read.ts')
+  const { readManifests } = await import('../../objects/manifests/read.ts')
   const { manifests, problems } = await readManifests(paths, host.stdin())
   const [problem] = problems
   if (problem)

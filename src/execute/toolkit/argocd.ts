@@ -2,7 +2,6 @@ import { type Application, applicationName, hasServerSideApply } from '../../arg
 import { findApplication, isOwnApplication } from '../../argocd/installation.ts'
 import { Follower } from '../../argocd/sync.ts'
 import { enableServerSideApply, type Pause, pause, planPause, resume } from '../../argocd/sync-policy.ts'
-import { ShipstepError } from '../../errors.ts'
 import type { ArgoCd } from '../../modules/step-context.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { assertRepaired } from '../../plan/repairs.ts'
@@ -10,6 +9,7 @@ import { handOverToArgoCd } from '../../repair/hand-over.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { Session } from '../../session/session.ts'
 import type { LedgerStore } from '../../state/ledger.ts'
+import { ShipstepError } from '../../util/errors.ts'
 import { timeoutOf } from './wait.ts'
 
 export function argoCdTool(

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises'
-import { ShipstepError } from '../../errors.ts'
 import { scopedSignal, within } from '../../session/signals.ts'
+import { ShipstepError } from '../../util/errors.ts'
 
 /** A call was made, or was still waiting, after its step had returned. That step has not done all its work. */
 export class OutlivedError extends ShipstepError {

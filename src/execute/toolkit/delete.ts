@@ -1,7 +1,7 @@
-import { TimedOutError } from '../../errors.ts'
 import type { Session } from '../../session/session.ts'
-import { poll } from '../../time.ts'
-import { formatDuration } from '../../units.ts'
+import { TimedOutError } from '../../util/errors.ts'
+import { poll } from '../../util/time.ts'
+import { formatDuration } from '../../util/units.ts'
 import type { CallTarget } from './call-target.ts'
 import { describeTarget } from './call-target.ts'
 

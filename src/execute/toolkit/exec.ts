@@ -1,11 +1,11 @@
 import { basename } from 'node:path'
-import { describeExit, runChild } from '../../child.ts'
-import { ProgramError } from '../../errors.ts'
 import { helmfileVariables } from '../../helmfile/project.ts'
 import { withoutValues } from '../../kube/api-error.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
 import type { StepContext } from '../../modules/step-context.ts'
 import type { Session } from '../../session/session.ts'
+import { describeExit, runChild } from '../../util/child.ts'
+import { ProgramError } from '../../util/errors.ts'
 
 const GRACE_MS = 20_000
 

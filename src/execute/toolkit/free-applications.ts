@@ -1,7 +1,7 @@
-import { explain } from '../../errors.ts'
 import type { ArgoCd } from '../../modules/step-context.ts'
 import { hasFailed } from '../../repair/repair.ts'
 import type { FixReport } from '../../repair/results.ts'
+import { explain } from '../../util/errors.ts'
 
 export interface FollowUpOptions {
   enableServerSide?: boolean

@@ -1,4 +1,3 @@
-import { ShipstepError } from '../../errors.ts'
 import { buildStates, invocationOf } from '../../helmfile/project.ts'
 import { parseValues } from '../../helmfile/state.ts'
 import type { StepContext } from '../../modules/step-context.ts'
@@ -8,6 +7,7 @@ import { Preflight } from '../../plan/preflight.ts'
 import { commandsOf } from '../../plan/schedule.ts'
 import { openProject } from '../../sources/helmfile/render.ts'
 import { helmfileSource } from '../../sources/helmfile/source.ts'
+import { ShipstepError } from '../../util/errors.ts'
 import { deploy, prepareToDeploy } from '../deploy.ts'
 import type { StepRun } from './context.ts'
 

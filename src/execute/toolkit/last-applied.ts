@@ -1,4 +1,3 @@
-import { ShipstepError } from '../../errors.ts'
 import type { StepContext } from '../../modules/step-context.ts'
 import { assertRepaired } from '../../plan/repairs.ts'
 import { fix } from '../../repair/fix.ts'
@@ -6,6 +5,7 @@ import { gatherEvidence, type Sources } from '../../repair/next-applier.ts'
 import type { Coverage, Repairs } from '../../repair/results.ts'
 import { scan } from '../../repair/scan.ts'
 import type { Session } from '../../session/session.ts'
+import { ShipstepError } from '../../util/errors.ts'
 
 export function lastAppliedTool(
   session: Session,

@@ -1,9 +1,9 @@
-import { TimedOutError } from '../../errors.ts'
 import type { StepContext, Wait } from '../../modules/step-context.ts'
 import { REHEARSAL_WAIT_MS } from '../../session/rehearsal.ts'
 import type { Session } from '../../session/session.ts'
-import { poll } from '../../time.ts'
-import { formatDuration, parseDuration } from '../../units.ts'
+import { TimedOutError } from '../../util/errors.ts'
+import { poll } from '../../util/time.ts'
+import { formatDuration, parseDuration } from '../../util/units.ts'
 import { PreviewEnded, type StepWrites } from './writes.ts'
 
 /** As with the flags, 0 is no limit. */

@@ -1,7 +1,7 @@
 import type { V1ContainerStatus } from '@kubernetes/client-node'
-import { commandLine } from '../../command-line.ts'
 import { conditionOf, heldCondition } from '../../objects/status.ts'
 import { listOf } from '../../rules/wording.ts'
+import { commandLine } from '../../util/command-line.ts'
 import type { Fault, Health, Pod, Sighting } from '../health.ts'
 import { PATIENCE_MS, warningLines } from '../health.ts'
 

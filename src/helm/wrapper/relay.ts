@@ -1,7 +1,6 @@
 import type { Agent, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import { pipeline } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
-import { codeOf, messageOf } from '../../errors.ts'
 import { parseApiPath } from '../../kube/api-path.ts'
 import type { Credential } from '../../kube/credentials.ts'
 import { sendFailure } from '../../kube/local-server.ts'
@@ -9,6 +8,7 @@ import { keptAliveAgent } from '../../kube/proxy.ts'
 import type { RawRequest, Route } from '../../kube/route.ts'
 import { openRequest } from '../../kube/route.ts'
 import { textAt } from '../../objects/value-at.ts'
+import { codeOf, messageOf } from '../../util/errors.ts'
 import type { Denial, RiskyRequest } from './protocol.ts'
 
 /** What the relay needs of shipstep. */

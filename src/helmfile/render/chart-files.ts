@@ -6,8 +6,8 @@ import type { HelmArgs } from '../../helm/args.ts'
 import { pullArgs } from '../../helm/args.ts'
 import { askHelm } from '../../helm/binary.ts'
 import { withPinnedEnv } from '../../kube/child-env.ts'
-import { MAX_ARCHIVE_BYTES } from '../../manifests/limits.ts'
-import { withPrivateFolder } from '../../temporary.ts'
+import { MAX_ARCHIVE_BYTES } from '../../objects/manifests/limits.ts'
+import { withPrivateFolder } from '../../util/temporary.ts'
 import type { Project } from '../project.ts'
 
 /** What the text of templates or values lets a render depend on, beside its inputs. */

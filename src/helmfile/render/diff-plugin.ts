@@ -1,7 +1,7 @@
 import { mkdir, readdir, readFile, symlink, writeFile } from 'node:fs/promises'
 import { delimiter, dirname, join } from 'node:path'
 import { askHelm } from '../../helm/binary.ts'
-import { withPrivateFolder } from '../../temporary.ts'
+import { withPrivateFolder } from '../../util/temporary.ts'
 import type { Project } from '../project.ts'
 
 /**

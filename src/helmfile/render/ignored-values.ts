@@ -1,7 +1,7 @@
 import type { ChartValues, IgnoredValue, Key } from '../../helm/chart-values.ts'
 import { chartValuesOf, nearestKey, suspectKeys, withoutKeys } from '../../helm/chart-values.ts'
 import type { HelmRecord } from '../../helm/record-format.ts'
-import { lazy } from '../../lazy.ts'
+import { lazy } from '../../util/lazy.ts'
 
 /** Renders the same release with other values. Undefined if that fails. */
 export type RenderWith = (values: unknown) => Promise<HelmRecord | undefined>

@@ -8,7 +8,7 @@ import { ApiError, orRefusal } from '../../kube/api-error.ts'
 import type { Body } from '../../kube/body.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Manifest } from '../../objects/object.ts'
-import type { Secrets } from '../../secrets/secrets.ts'
+import type { Secrets } from '../../objects/secrets/secrets.ts'
 import type { Content, Dependence } from './chart-files.ts'
 import { anyOf, dependenceOf } from './chart-files.ts'
 

@@ -1,7 +1,7 @@
-import type { ChildResult } from '../../child.ts'
 import { askHelm } from '../../helm/binary.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import { groupOf } from '../../objects/object.ts'
+import type { ChildResult } from '../../util/child.ts'
 import type { Project } from '../project.ts'
 import type { ClusterView } from './cluster-view.ts'
 import { withClusterView } from './cluster-view.ts'

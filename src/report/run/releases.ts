@@ -3,7 +3,7 @@ import type { RunReport } from '../../execute/report.ts'
 import type { ReleaseSummary } from '../../plan/release-summary.ts'
 import type { ChangeSummary } from '../../plan/summary.ts'
 import { listOf } from '../../rules/wording.ts'
-import { withCommas } from '../../units.ts'
+import { withCommas } from '../../util/units.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
 

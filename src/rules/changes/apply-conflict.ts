@@ -1,7 +1,7 @@
 import type { Change, Conflict } from '../../changes/change.ts'
 import { isChangedByManifest } from '../../changes/change.ts'
 import { downgradeOf } from '../../changes/crd-usage.ts'
-import { isApplyBy, KUBECTL } from '../../fields/managers.ts'
+import { isApplyBy, KUBECTL } from '../../objects/fields/managers.ts'
 import { isCrdAppliedByKubectl } from '../../releases/hand-over.ts'
 import { isRelease } from '../../releases/release.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'

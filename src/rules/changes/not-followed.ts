@@ -1,5 +1,5 @@
 import type { Unfollowed } from '../../applications/followed.ts'
-import { withCommas } from '../../units.ts'
+import { withCommas } from '../../util/units.ts'
 import type { ChangeRule } from '../rule.ts'
 
 export const notFollowed: ChangeRule = {

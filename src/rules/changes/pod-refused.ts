@@ -1,6 +1,6 @@
 import type { Change } from '../../changes/change.ts'
 import { isRelabelling } from '../../changes/change.ts'
-import { formatPath } from '../../fields/field-path.ts'
+import { formatPath } from '../../objects/fields/field-path.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
 import { selects } from '../../objects/labels.ts'
 import type { Manifest } from '../../objects/object.ts'

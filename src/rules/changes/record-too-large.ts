@@ -1,5 +1,5 @@
 import { RECORD_LIMIT } from '../../helm/record-format.ts'
-import { withCommas } from '../../units.ts'
+import { withCommas } from '../../util/units.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachRelease } from '../rule.ts'
 import { listOf } from '../wording.ts'

@@ -1,10 +1,10 @@
 import { isServerSide } from '../../changes/unit.ts'
-import { commandLine } from '../../command-line.ts'
-import { pathOf } from '../../fields/field-path.ts'
-import { fieldsOf } from '../../fields/managers.ts'
+import { pathOf } from '../../objects/fields/field-path.ts'
+import { fieldsOf } from '../../objects/fields/managers.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { isOneOf, replicasOf, SERVERS } from '../../objects/workload.ts'
+import { commandLine } from '../../util/command-line.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachChange } from '../rule.ts'
 

@@ -1,6 +1,6 @@
 import { labelOf } from '../../objects/object.ts'
 import { isStuck } from '../../releases/release.ts'
-import { formatDuration } from '../../units.ts'
+import { formatDuration } from '../../util/units.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachRelease } from '../rule.ts'
 import { kubectlOn } from '../wording.ts'

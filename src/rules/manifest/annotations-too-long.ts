@@ -1,4 +1,4 @@
-import { ownAnnotations } from '../../fields/annotation-size.ts'
+import { ownAnnotations } from '../../objects/fields/annotation-size.ts'
 import { ANNOTATION_LIMIT, annotationBytes, LAST_APPLIED } from '../../objects/object.ts'
 import { editFix, jqPath } from './support/fixes.ts'
 import { bytes, type Rule } from './support/rule.ts'

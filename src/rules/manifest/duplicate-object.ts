@@ -1,4 +1,4 @@
-import { isHook } from '../../manifests/shape.ts'
+import { isHook } from '../../objects/manifests/shape.ts'
 import type { Rule } from './support/rule.ts'
 
 export const duplicateObject: Rule = {

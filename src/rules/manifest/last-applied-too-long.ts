@@ -1,4 +1,4 @@
-import { ownAnnotations } from '../../fields/annotation-size.ts'
+import { ownAnnotations } from '../../objects/fields/annotation-size.ts'
 import { ANNOTATION_LIMIT, annotationBytes } from '../../objects/object.ts'
 import { serverSideFix } from './support/fixes.ts'
 import { bytes, type Rule } from './support/rule.ts'

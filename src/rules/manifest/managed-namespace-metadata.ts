@@ -1,7 +1,7 @@
 import { applicationIn } from '../../argocd/declared-application.ts'
-import { commandLine } from '../../command-line.ts'
 import { isRecord } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
+import { commandLine } from '../../util/command-line.ts'
 import type { Rule } from './support/rule.ts'
 
 export const managedNamespaceMetadata: Rule = {

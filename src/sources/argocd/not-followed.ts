@@ -1,4 +1,4 @@
-import { ShipstepError } from '../../errors.ts'
+import { ShipstepError } from '../../util/errors.ts'
 
 /** Why shipstep cannot render an Application as Argo CD would. It gives a warning, and fails nothing. */
 export class NotFollowed extends ShipstepError {

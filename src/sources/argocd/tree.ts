@@ -1,8 +1,8 @@
 import { lstat, readFile, realpath } from 'node:fs/promises'
 import { isAbsolute, join, relative } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
-import { codeOf } from '../../errors.ts'
-import { MAX_FILE_BYTES } from '../../manifests/limits.ts'
+import { MAX_FILE_BYTES } from '../../objects/manifests/limits.ts'
+import { codeOf } from '../../util/errors.ts'
 import { NotFollowed } from './not-followed.ts'
 
 /** What Argo CD would have, and the copy has not: a submodule, or a file that a partial clone lacks. */

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
 import glob from 'fast-glob'
-import { MAX_ARCHIVE_BYTES } from '../../manifests/limits.ts'
+import { MAX_ARCHIVE_BYTES } from '../../objects/manifests/limits.ts'
 import { textOf } from './tree.ts'
 
 const SCHEMA = 'values.schema.json'

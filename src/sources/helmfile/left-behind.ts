@@ -8,7 +8,6 @@ import type { Project } from '../../helmfile/project.ts'
 import { readDeclared, unselected } from '../../helmfile/project.ts'
 import { unlessForbidden } from '../../kube/api-error.ts'
 import { listAll } from '../../kube/pages.ts'
-import { lazy } from '../../lazy.ts'
 import type { NamespacedName } from '../../objects/object.ts'
 import { labelOf } from '../../objects/object.ts'
 import { claimPrefixesOf } from '../../objects/storage.ts'
@@ -16,6 +15,7 @@ import type { LeftBehind, Release } from '../../releases/release.ts'
 import type { Session } from '../../session/session.ts'
 import type { Roster } from '../../state/rosters.ts'
 import { isSameHelmfile } from '../../state/rosters.ts'
+import { lazy } from '../../util/lazy.ts'
 
 interface Absentees {
   leftBehind: LeftBehind[]

@@ -1,5 +1,4 @@
 import pLimit from 'p-limit'
-import { ShipstepError } from '../../errors.ts'
 import type { Helm } from '../../helm/binary.ts'
 import { dropsOldApiVersions } from '../../helm/binary.ts'
 import type { History, Revision, RevisionContent } from '../../helm/records.ts'
@@ -18,6 +17,7 @@ import { acceptFlag } from '../../rules/wording.ts'
 import type { Session } from '../../session/session.ts'
 import type { RollbackPoint, TouchedRelease } from '../../state/rollback-point.ts'
 import type { SecretSourcesByRelease } from '../../state/secret-sources.ts'
+import { ShipstepError } from '../../util/errors.ts'
 
 export interface Way {
   drafts: ReleaseDraft[]

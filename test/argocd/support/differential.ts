@@ -1,6 +1,6 @@
 import { expect } from 'vitest'
 import { compare } from '../../../src/changes/compare.ts'
-import { formatPath } from '../../../src/fields/field-path.ts'
+import { formatPath } from '../../../src/objects/fields/field-path.ts'
 import { eventually } from '../../support/scene.ts'
 import { application, FINALIZER } from './setup.ts'
 

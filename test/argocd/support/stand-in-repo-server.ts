@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { parseManifests } from '../../../src/manifests/parse.ts'
+import { parseManifests } from '../../../src/objects/manifests/parse.ts'
 import { trusting } from './setup.ts'
 
 /** A STAND-IN for Argo CD's repo server, with real Git and Helm. It shares no rendering with shipstep, and takes no care over hostile input. */

@@ -1,4 +1,4 @@
-import { pathOf } from '../../../src/fields/field-path.ts'
+import { pathOf } from '../../../src/objects/fields/field-path.ts'
 import { claim, deployment } from '../../support/objects.ts'
 import { error, upgrade } from '../../support/plain.ts'
 

@@ -1,4 +1,4 @@
-import { pathOf } from '../../../src/fields/field-path.ts'
+import { pathOf } from '../../../src/objects/fields/field-path.ts'
 import { statefulSet } from '../../support/objects.ts'
 import { upgrade, warning } from '../../support/plain.ts'
 

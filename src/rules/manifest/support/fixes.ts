@@ -1,10 +1,10 @@
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../argocd/apply-mode.ts'
-import { commandLine } from '../../../command-line.ts'
-import { pathTo } from '../../../fields/annotation-size.ts'
-import type { DocumentPath } from '../../../manifests/bad-input.ts'
-import type { LocatedManifest } from '../../../manifests/parse.ts'
-import { STDIN } from '../../../manifests/read.ts'
+import { pathTo } from '../../../objects/fields/annotation-size.ts'
+import type { DocumentPath } from '../../../objects/manifests/bad-input.ts'
+import type { LocatedManifest } from '../../../objects/manifests/parse.ts'
+import { STDIN } from '../../../objects/manifests/read.ts'
 import { textAt } from '../../../objects/value-at.ts'
+import { commandLine } from '../../../util/command-line.ts'
 import type { Subject } from './subject.ts'
 
 export function jqPath(path: DocumentPath): string {

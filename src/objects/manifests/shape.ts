@@ -1,5 +1,5 @@
-import type { Metadata } from '../objects/object.ts'
-import { isRecord, type Manifest } from '../objects/object.ts'
+import type { Metadata } from '../object.ts'
+import { isRecord, type Manifest } from '../object.ts'
 import { BadInput, type DocumentPath } from './bad-input.ts'
 
 const HOOK_ANNOTATIONS = ['argocd.argoproj.io/hook', 'helm.sh/hook']

@@ -1,4 +1,4 @@
-import { withCommas } from '../units.ts'
+import { withCommas } from '../../util/units.ts'
 
 /** Bytes in one file or on standard input. */
 export const MAX_FILE_BYTES = 64 * 1024 ** 2

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { isRecord, LAST_APPLIED } from '../objects/object.ts'
+import { isRecord, LAST_APPLIED } from '../object.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from './field-set.ts'
 
 export const ANNOTATIONS_PATH: FieldPath = ['f:metadata', 'f:annotations']

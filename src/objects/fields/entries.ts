@@ -1,4 +1,4 @@
-import type { ManagedFieldsEntry } from '../objects/object.ts'
+import type { ManagedFieldsEntry } from '../object.ts'
 import { ANNOTATIONS_PATH, LAST_APPLIED_PATH } from './field-path.ts'
 import { FieldSet } from './field-set.ts'
 import { fieldsOf, identityOf } from './managers.ts'

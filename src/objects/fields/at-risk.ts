@@ -1,4 +1,4 @@
-import type { Manifest } from '../objects/object.ts'
+import type { Manifest } from '../object.ts'
 import { ANNOTATION_PATHS } from './entries.ts'
 import { sets } from './field-path.ts'
 import { ancestorsOf, type FieldPath, type FieldSet, isListItem } from './field-set.ts'

@@ -1,4 +1,4 @@
-import { isRecord } from '../objects/object.ts'
+import { isRecord } from '../object.ts'
 import { BadInput, type DocumentPath } from './bad-input.ts'
 import { MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
 import { UNRENDERED } from './yaml.ts'

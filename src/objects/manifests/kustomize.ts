@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path'
 import { execa } from 'execa'
-import { ShipstepError } from '../errors.ts'
+import { ShipstepError } from '../../util/errors.ts'
 import { type ManifestSet, parseManifests } from './parse.ts'
 
 const BUILDERS = [

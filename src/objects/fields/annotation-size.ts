@@ -1,4 +1,4 @@
-import { annotationBytes, isRecord, LAST_APPLIED, type Manifest } from '../objects/object.ts'
+import { annotationBytes, isRecord, LAST_APPLIED, type Manifest } from '../object.ts'
 
 /** The most steps in a path that a report shows. */
 const READABLE_DEPTH = 8

@@ -1,4 +1,4 @@
-import type { Manifest } from '../objects/object.ts'
+import type { Manifest } from '../object.ts'
 import { BadInput, type DocumentPath } from './bad-input.ts'
 import { splitDocuments } from './documents.ts'
 import { toJsonData } from './json-data.ts'

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path'
 import { parseDocument } from 'yaml'
-import { listAt, textAt, valueAt } from '../objects/value-at.ts'
+import { listAt, textAt, valueAt } from '../value-at.ts'
 
 export interface Kustomization {
   file: string

@@ -1,4 +1,4 @@
-import type { FieldsV1 } from '../objects/object.ts'
+import type { FieldsV1 } from '../object.ts'
 
 /** Elements as managedFields spells them: `f:name`, `k:{"port":80}`, `v:"value"` or `i:0`. */
 export type FieldPath = readonly string[]

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { FieldsV1, LiveObject, Manifest } from '../objects/object.ts'
-import { isRecord } from '../objects/object.ts'
+import type { FieldsV1, LiveObject, Manifest } from '../object.ts'
+import { isRecord } from '../object.ts'
 import { locate } from './field-path.ts'
 import { isApplyBy } from './managers.ts'
 

@@ -1,4 +1,4 @@
-import type { ManagedFieldsEntry } from '../objects/object.ts'
+import type { ManagedFieldsEntry } from '../object.ts'
 import { normalize, withFields, withoutLastApplied } from './entries.ts'
 import { FieldSet } from './field-set.ts'
 import { fieldsOf, isApplyBy, KEEPER } from './managers.ts'

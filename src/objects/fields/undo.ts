@@ -1,4 +1,4 @@
-import { type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
+import { type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../object.ts'
 import { ANNOTATION_PATHS, normalize, withFields } from './entries.ts'
 import { FieldSet } from './field-set.ts'
 import {

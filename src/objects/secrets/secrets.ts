@@ -1,5 +1,5 @@
-import type { Manifest } from '../objects/object.ts'
-import { idOf, isRecord, isSecret, kindKeyOf, RECORD_TYPE } from '../objects/object.ts'
+import type { Manifest } from '../object.ts'
+import { idOf, isRecord, isSecret, kindKeyOf, RECORD_TYPE } from '../object.ts'
 import type { Span } from './finder.ts'
 import { Finder } from './finder.ts'
 import { ShortSecrets } from './short-secrets.ts'

@@ -1,5 +1,5 @@
-import { RESOURCE_POLICY } from '../objects/helm-marks.ts'
-import type { LiveMetadata } from '../objects/object.ts'
+import { RESOURCE_POLICY } from '../helm-marks.ts'
+import type { LiveMetadata } from '../object.ts'
 import { ANNOTATIONS_PATH } from './field-path.ts'
 import { fieldsOf } from './managers.ts'
 

@@ -1,4 +1,4 @@
-import type { ManagedFieldsEntry, Manifest } from '../objects/object.ts'
+import type { ManagedFieldsEntry, Manifest } from '../object.ts'
 import { formatPath, locate, sets, summarize } from './field-path.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from './field-set.ts'
 import { fieldsOf, isApplyBy, isHeldInTrust, isUpdateBy, KEEPER, KUBECTL } from './managers.ts'

@@ -1,4 +1,4 @@
-import type { LiveMetadata, ManagedFieldsEntry } from '../objects/object.ts'
+import type { LiveMetadata, ManagedFieldsEntry } from '../object.ts'
 import { LAST_APPLIED_PATH } from './field-path.ts'
 import { FieldSet } from './field-set.ts'
 

@@ -8,7 +8,7 @@ export default defineConfig({
     index: 'src/index.ts',
     testing: 'src/testing.ts',
     'cli/main': 'src/cli/main.ts',
-    'helm/wrapper/client': 'src/helm/wrapper/client.ts',
+    'helm/wrapper/client': 'src/clients/helm/wrapper/client.ts',
     watchdog: 'src/util/watchdog/main.ts',
     'sandbox-keeper': 'src/sandbox/keeper.ts',
     ...Object.fromEntries(

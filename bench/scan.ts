@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert'
 import { join } from 'node:path'
-import { pinContext } from '../src/kube/pin.ts'
+import { pinContext } from '../src/clients/kube/pin.ts'
 import { LAST_APPLIED } from '../src/objects/object.ts'
 import type { TestCluster } from '../src/sandbox/cluster.ts'
 import { sleep } from '../src/util/time.ts'

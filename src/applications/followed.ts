@@ -1,7 +1,7 @@
 import type { Change } from '../changes/change.ts'
 import { unitOf } from '../changes/change.ts'
 import type { Unit } from '../changes/unit.ts'
-import type { ChartId } from '../helm/record-format.ts'
+import type { ChartId } from '../clients/helm/record-format.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { settingsOf } from '../releases/release.ts'
 import { ArgoApplier } from './applier.ts'

@@ -1,5 +1,5 @@
-import type { IgnoreRule } from '../argocd/application.ts'
-import { matchesGlob } from '../argocd/glob.ts'
+import type { IgnoreRule } from '../clients/argocd/application.ts'
+import { matchesGlob } from '../clients/argocd/glob.ts'
 import { locate } from '../objects/fields/field-path.ts'
 import { ancestorsOf, FieldSet } from '../objects/fields/field-set.ts'
 import { fieldsOf } from '../objects/fields/managers.ts'

@@ -1,6 +1,6 @@
-import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../argocd/apply-mode.ts'
-import { annotationsFromGit } from '../argocd/ownership.ts'
 import type { Change } from '../changes/change.ts'
+import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../clients/argocd/apply-mode.ts'
+import { annotationsFromGit } from '../clients/argocd/ownership.ts'
 import { isFollowed } from './followed.ts'
 
 const COMPARE_OPTIONS = 'argocd.argoproj.io/compare-options'

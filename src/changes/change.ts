@@ -1,4 +1,4 @@
-import type { Resource } from '../kube/resource.ts'
+import type { Resource } from '../clients/kube/resource.ts'
 import { isWithin, overlaps, pathOf } from '../objects/fields/field-path.ts'
 import type { FieldPath } from '../objects/fields/field-set.ts'
 import type { Leftover } from '../objects/fields/pruning.ts'

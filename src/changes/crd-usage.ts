@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util'
-import { unlessForbidden } from '../kube/api-error.ts'
-import type { KubeClient } from '../kube/client.ts'
-import { pages } from '../kube/pages.ts'
-import { resourceOf } from '../kube/resource.ts'
+import { unlessForbidden } from '../clients/kube/api-error.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
+import { pages } from '../clients/kube/pages.ts'
+import { resourceOf } from '../clients/kube/resource.ts'
 import type { Definition, Schema } from '../objects/crd.ts'
 import {
   definitionIn,

@@ -1,5 +1,5 @@
-import type { Resource } from '../kube/resource.ts'
-import { CONFIG_MAPS, SECRETS } from '../kube/resource.ts'
+import type { Resource } from '../clients/kube/resource.ts'
+import { CONFIG_MAPS, SECRETS } from '../clients/kube/resource.ts'
 import type { FieldPath } from '../objects/fields/field-set.ts'
 import type { Manifest, ObjectId } from '../objects/object.ts'
 import { idOf, isSecret, kindKeyOf } from '../objects/object.ts'

@@ -1,13 +1,13 @@
 import pLimit from 'p-limit'
-import type { Application } from '../argocd/application.ts'
-import { APPLICATIONS, deploysTo, LOCAL_CLUSTER, listedBy } from '../argocd/application.ts'
-import { asCascading, outlivesItsApplication } from '../argocd/cascade.ts'
-import { readSettings } from '../argocd/settings.ts'
-import type { KubeClient } from '../kube/client.ts'
-import type { Discovery } from '../kube/discovery.ts'
-import { ForbiddenKinds } from '../kube/forbidden-kinds.ts'
-import { listKeeping, pages } from '../kube/pages.ts'
-import type { Resource } from '../kube/resource.ts'
+import type { Application } from '../clients/argocd/application.ts'
+import { APPLICATIONS, deploysTo, LOCAL_CLUSTER, listedBy } from '../clients/argocd/application.ts'
+import { asCascading, outlivesItsApplication } from '../clients/argocd/cascade.ts'
+import { readSettings } from '../clients/argocd/settings.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
+import { ForbiddenKinds } from '../clients/kube/forbidden-kinds.ts'
+import { listKeeping, pages } from '../clients/kube/pages.ts'
+import type { Resource } from '../clients/kube/resource.ts'
 import {
   CLAIMS,
   CONFIG_MAPS,
@@ -17,13 +17,13 @@ import {
   resourceOf,
   SECRETS,
   VOLUMES,
-} from '../kube/resource.ts'
+} from '../clients/kube/resource.ts'
 import { definitionIn, isCrd } from '../objects/crd.ts'
 import { isPerson } from '../objects/fields/managers.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { groupOf, idOf, isBuiltIn, keyOf } from '../objects/object.ts'
 import { isDataKind, isEphemeral } from '../objects/storage.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import { cached } from '../util/lazy.ts'
 import { readableVersion } from './crd-usage.ts'
 import { VALUE_MAPS } from './data-values.ts'

@@ -1,9 +1,9 @@
 import pLimit from 'p-limit'
-import { isApplication } from '../argocd/application.ts'
-import { about, unlessForbidden } from '../kube/api-error.ts'
-import type { Discovery } from '../kube/discovery.ts'
-import { pages } from '../kube/pages.ts'
-import { CLAIMS, SECRETS } from '../kube/resource.ts'
+import { isApplication } from '../clients/argocd/application.ts'
+import { about, unlessForbidden } from '../clients/kube/api-error.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
+import { pages } from '../clients/kube/pages.ts'
+import { CLAIMS, SECRETS } from '../clients/kube/resource.ts'
 import { HELM } from '../objects/fields/managers.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { isSecret, kindKeyOf, nameOf, RECORD_TYPE } from '../objects/object.ts'
@@ -14,7 +14,7 @@ import {
   ordinalsOf,
   wasNeverBound,
 } from '../objects/storage.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import type { Change } from './change.ts'
 import { isDeleted } from './change.ts'
 import { withStoredData } from './compare.ts'

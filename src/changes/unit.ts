@@ -1,5 +1,5 @@
-import type { Discovery } from '../kube/discovery.ts'
-import type { Resource } from '../kube/resource.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
+import type { Resource } from '../clients/kube/resource.ts'
 import { definitionIn } from '../objects/crd.ts'
 import type { LocatedManifest } from '../objects/manifests/parse.ts'
 import type { Manifest, NamespacedName, ObjectId } from '../objects/object.ts'

@@ -1,4 +1,4 @@
-import { soleApplication } from '../argocd/declared-application.ts'
+import { soleApplication } from '../clients/argocd/declared-application.ts'
 import type { ManifestSet } from '../objects/manifests/parse.ts'
 import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../objects/object.ts'
 import { APPLICATION_RULES, MANIFEST_RULES, requireKnownRules } from '../rules/catalogue.ts'

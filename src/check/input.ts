@@ -1,14 +1,14 @@
 import { existsSync } from 'node:fs'
 import { join, relative } from 'node:path'
+import type { HelmfileOptions } from '../clients/helmfile/options.ts'
 import type { WalkOptions } from '../objects/manifests/folder.ts'
 import type { ManifestSet } from '../objects/manifests/parse.ts'
 import { readManifests } from '../objects/manifests/read.ts'
 import { withTemplates } from '../objects/manifests/templates.ts'
 import type { Declarations } from '../remedies/remedy.ts'
 import type { Finding } from '../rules/finding.ts'
-import type { HelmfileOptions } from '../session/helmfile-options.ts'
-import type { Session, Surroundings } from '../session/session.ts'
 import type { Bundle } from '../sources/manifests.ts'
+import type { Session, Surroundings } from '../state/session/session.ts'
 
 // The heavier modules are loaded only when a flag asks for them, so that a check of files stays quick.
 
@@ -59,7 +59,7 @@ export async function readOlder(
     if (paths.length === 0) {
       const [{ checkOffline }, { olderHelmfile }] = [
         await import('./project.ts'),
-        await import('../helmfile/project.ts'),
+        await import('../clients/helmfile/project.ts'),
       ]
       const file = olderHelmfile(helmfile, surroundings.env, place)
       return { ...(await checkOffline({ ...helmfile, file }, surroundings)), skipped: 0, problems: [] }

@@ -1,4 +1,4 @@
-import type { ApplyMode } from '../argocd/apply-mode.ts'
+import type { ApplyMode } from '../clients/argocd/apply-mode.ts'
 import type { Share } from '../objects/fields/annotation-size.ts'
 import type { FindingSummary } from '../rules/finding.ts'
 import type { ApplierName } from '../rules/manifest/support/subject.ts'

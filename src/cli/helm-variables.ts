@@ -1,4 +1,4 @@
-import { recordStorage } from '../helm/records.ts'
+import { recordStorage } from '../clients/helm/records.ts'
 import { ShipstepError } from '../util/errors.ts'
 
 // Every HELM_* and HELMFILE_* variable reaches Helm and helmfile, except those that are refused here.

@@ -1,8 +1,8 @@
 import { accessSync, constants } from 'node:fs'
 import { devNull, tmpdir } from 'node:os'
-import { helmfileVariables } from '../helmfile/project.ts'
-import { withKubeconfig, withPinnedEnv } from '../kube/child-env.ts'
-import type { Session } from '../session/session.ts'
+import { helmfileVariables } from '../clients/helmfile/project.ts'
+import { withKubeconfig, withPinnedEnv } from '../clients/kube/child-env.ts'
+import type { Session } from '../state/session/session.ts'
 
 /** Gives this process the environment of `exec`, so that whatever a module starts by itself reaches the same cluster. */
 export function withProcessPinned<T>({ kube, env, helmfile }: Session, work: () => Promise<T>): Promise<T> {

@@ -2,7 +2,7 @@ import { labelOf } from '../objects/object.ts'
 import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/results.ts'
 import { assertUnblocked } from '../rules/finding.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import type { SessionFlags } from './session-flags.ts'
 

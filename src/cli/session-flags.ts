@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { resolve } from 'node:path'
+import type { HelmfileOptions } from '../clients/helmfile/options.ts'
 import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
-import type { HelmfileOptions } from '../session/helmfile-options.ts'
-import type { Surroundings } from '../session/session.ts'
+import type { Surroundings } from '../state/session/session.ts'
 import type { Host } from './host.ts'
 
 /** The flags that shape a session. A command that has no use for one does not offer it. */

@@ -1,13 +1,13 @@
 import pLimit from 'p-limit'
-import { readHistory, recordStorage } from '../helm/records.ts'
-import { unlessForbidden } from '../kube/api-error.ts'
+import { readHistory, recordStorage } from '../clients/helm/records.ts'
+import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { labelOf } from '../objects/object.ts'
-import type { Session } from '../session/session.ts'
 import { isOurs } from '../sources/revisions/way-back.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { withoutSynced } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import { isOpenPoint } from '../state/rollback-point.ts'
+import type { Session } from '../state/session/session.ts'
 
 /** How a release of an open rollback point stands now. */
 export interface ReleaseState {

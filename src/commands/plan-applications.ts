@@ -7,8 +7,8 @@ import { liveCluster } from '../plan/cluster.ts'
 import type { PlanRequest } from '../plan/plan.ts'
 import { plan } from '../plan/plan.ts'
 import { isBlocker } from '../rules/finding.ts'
-import type { Session } from '../session/session.ts'
 import { applicationFilesSource } from '../sources/argocd/files.ts'
+import type { Session } from '../state/session/session.ts'
 import { identifyCluster } from './reviewed-run.ts'
 
 /** `plan --application`: what Argo CD will do once these Applications are applied. It needs no helmfile and no ledger. */

@@ -7,8 +7,8 @@ import type { NamespacedName } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
-import type { Session } from '../session/session.ts'
 import type { Ledger } from '../state/ledger-format.ts'
+import type { Session } from '../state/session/session.ts'
 import type { PendingWork } from './pending-work.ts'
 
 /** Settles which rollback point a run joins. Gives what its end does to the ledger, in case it has changed nothing. */

@@ -1,4 +1,4 @@
-import { isApplicationOrSet } from '../argocd/application.ts'
+import { isApplicationOrSet } from '../clients/argocd/application.ts'
 import { nameOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import { listOf } from '../rules/wording.ts'

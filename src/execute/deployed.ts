@@ -1,9 +1,9 @@
 import pLimit from 'p-limit'
-import type { Revision } from '../helm/records.ts'
-import { readHistory, recordStorage } from '../helm/records.ts'
+import type { Revision } from '../clients/helm/records.ts'
+import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Release } from '../releases/release.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 
 /** helmfile's exit code says that Helm was content, not that it deployed here, nor what. */

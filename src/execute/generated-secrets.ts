@@ -1,8 +1,8 @@
 import type { Unit } from '../changes/unit.ts'
-import { SECRETS } from '../kube/resource.ts'
+import { SECRETS } from '../clients/kube/resource.ts'
 import { isSecret } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 
 /** A random password is another in the sync than in the plan. helmfile prints a chart's notes only after this. */
 export async function noteGeneratedSecrets(

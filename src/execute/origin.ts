@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { execa } from 'execa'
-import { whoAmI } from '../kube/identity.ts'
-import type { Session } from '../session/session.ts'
+import { whoAmI } from '../clients/kube/identity.ts'
 import type { RunRecord } from '../state/run-record.ts'
+import type { Session } from '../state/session/session.ts'
 
 export type Origin = Pick<RunRecord, 'user' | 'commit'>
 

@@ -1,10 +1,10 @@
 import { BlockedError } from '../rules/finding.ts'
-import { within } from '../session/signals.ts'
-import type { LockedSession } from '../session/under-lock.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { RunRecord, StepRecord } from '../state/run-record.ts'
 import { shortError, withRun } from '../state/run-record.ts'
+import { within } from '../state/session/signals.ts'
+import type { LockedSession } from '../state/session/under-lock.ts'
 import {
   causesOf,
   explain,

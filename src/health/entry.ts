@@ -1,4 +1,4 @@
-import { withoutValues } from '../kube/api-error.ts'
+import { withoutValues } from '../clients/kube/api-error.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
 import type { HealthStatus } from '../objects/status.ts'

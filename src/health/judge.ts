@@ -1,4 +1,4 @@
-import { APPLICATIONS } from '../argocd/application.ts'
+import { APPLICATIONS } from '../clients/argocd/application.ts'
 import type { LiveObject } from '../objects/object.ts'
 import { idOf, isBuiltIn, kindKeyOf } from '../objects/object.ts'
 import { heldCondition } from '../objects/status.ts'

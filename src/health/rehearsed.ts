@@ -1,5 +1,5 @@
-import { REHEARSAL_WAIT_MS } from '../session/rehearsal.ts'
-import type { Session } from '../session/session.ts'
+import { REHEARSAL_WAIT_MS } from '../state/session/rehearsal.ts'
+import type { Session } from '../state/session/session.ts'
 import { makesPods } from './judge.ts'
 import { POD_REFUSED } from './kinds/workload.ts'
 import type { Assessment, Look } from './look.ts'

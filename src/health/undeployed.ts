@@ -1,10 +1,10 @@
 import pLimit from 'p-limit'
-import type { Revision } from '../helm/records.ts'
-import { readHistory, recordStorage } from '../helm/records.ts'
+import type { Revision } from '../clients/helm/records.ts'
+import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import type { NamespacedName } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import { releaseId } from '../rules/finding.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import type { Health } from './health.ts'
 import type { Assessment, Look } from './look.ts'
 

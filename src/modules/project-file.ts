@@ -2,11 +2,11 @@ import { existsSync } from 'node:fs'
 import { readFile, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
-import { defaultHelmfile, environmentOf } from '../helmfile/project.ts'
+import type { HelmfileOptions } from '../clients/helmfile/options.ts'
+import { defaultHelmfile, environmentOf } from '../clients/helmfile/project.ts'
 import type { Declarations } from '../remedies/remedy.ts'
 import type { Waiver } from '../rules/waivers.ts'
 import { PROJECT_FILE } from '../rules/wording.ts'
-import type { HelmfileOptions } from '../session/helmfile-options.ts'
 import { codeOf, ShipstepError } from '../util/errors.ts'
 
 const MAX_BYTES = 1024 ** 2

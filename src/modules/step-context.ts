@@ -1,4 +1,4 @@
-import type { ServerSideResult } from '../argocd/application.ts'
+import type { ServerSideResult } from '../clients/argocd/application.ts'
 import type { LiveObject } from '../objects/object.ts'
 import type { FixOptions, FixReport, ScanReport, Selection } from '../repair/results.ts'
 

@@ -7,13 +7,13 @@ import { compare } from '../changes/compare.ts'
 import { isUnchangedCrd } from '../changes/known-outcome.ts'
 import { replacingPatch } from '../changes/merge.ts'
 import { fromManifests } from '../changes/predict.ts'
-import { ApiError, orRefusal } from '../kube/api-error.ts'
+import { ApiError, orRefusal } from '../clients/kube/api-error.ts'
 import { isWithin, overlaps, pathOf } from '../objects/fields/field-path.ts'
 import { fieldsOf, HELM, isPerson } from '../objects/fields/managers.ts'
 import type { LiveObject, Manifest } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import { textAt, valueAt } from '../objects/value-at.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 
 // Drift is the change that would give an object back what its release has deployed: a creation if it is absent.
 

@@ -1,15 +1,15 @@
-import { APPLICATIONS } from '../argocd/application.ts'
-import { recordStorage } from '../helm/records.ts'
-import type { Discovery } from '../kube/discovery.ts'
-import { isNamespaceMissing } from '../kube/namespaces.ts'
-import { missingPermissions, type Need } from '../kube/permissions.ts'
-import { CONFIG_MAPS, LEASES, NAMESPACES, qualifiedName, SECRETS } from '../kube/resource.ts'
+import { APPLICATIONS } from '../clients/argocd/application.ts'
+import { recordStorage } from '../clients/helm/records.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
+import { isNamespaceMissing } from '../clients/kube/namespaces.ts'
+import { missingPermissions, type Need } from '../clients/kube/permissions.ts'
+import { CONFIG_MAPS, LEASES, NAMESPACES, qualifiedName, SECRETS } from '../clients/kube/resource.ts'
 import type { Step } from '../modules/define.ts'
 import type { NamespacedName } from '../objects/object.ts'
 import type { Finding } from '../rules/finding.ts'
-import type { Session } from '../session/session.ts'
 import { LEASE_NAME } from '../state/lease.ts'
 import { LEDGER_NAME } from '../state/ledger.ts'
+import type { Session } from '../state/session/session.ts'
 
 /** The lock, the ledger and the backups. */
 export async function stateNeeds({ kube, stateNamespace: namespace }: Session): Promise<Need[]> {

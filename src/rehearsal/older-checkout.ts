@@ -1,9 +1,9 @@
+import { HelmfileError, helmfile } from '../clients/helmfile/cli.ts'
+import { loadProject, olderHelmfile } from '../clients/helmfile/project.ts'
 import { assertHooksMayRun } from '../execute/helmfile.ts'
-import { HelmfileError, helmfile } from '../helmfile/cli.ts'
-import { loadProject, olderHelmfile } from '../helmfile/project.ts'
 import { assertUnblocked } from '../rules/finding.ts'
-import type { Session } from '../session/session.ts'
 import { otherClusters } from '../sources/helmfile/source.ts'
+import type { Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 
 /** Builds the starting state in an empty sandbox, as plain helmfile would have, from the project in `folder`. */

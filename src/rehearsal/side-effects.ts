@@ -1,5 +1,5 @@
+import type { Discovery } from '../clients/kube/discovery.ts'
 import type { RunReport, RunResult } from '../execute/report.ts'
-import type { Discovery } from '../kube/discovery.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { nameOf } from '../objects/object.ts'
 import { isDataKind } from '../objects/storage.ts'

@@ -1,6 +1,6 @@
-import { ApiError } from '../kube/api-error.ts'
+import { ApiError } from '../clients/kube/api-error.ts'
 import { listOf } from '../rules/wording.ts'
-import { REHEARSAL_WAIT_MS } from '../session/rehearsal.ts'
+import { REHEARSAL_WAIT_MS } from '../state/session/rehearsal.ts'
 import { ProgramError, TimedOutError } from '../util/errors.ts'
 import { formatDuration } from '../util/units.ts'
 

@@ -11,19 +11,19 @@ import {
   valuesResourceOf,
   wordsIn,
 } from '../changes/data-values.ts'
-import type { History } from '../helm/records.ts'
-import { readHistory, readRecordedStates, readSourceTexts, recordStorage } from '../helm/records.ts'
-import { about } from '../kube/api-error.ts'
+import type { History } from '../clients/helm/records.ts'
+import { readHistory, readRecordedStates, readSourceTexts, recordStorage } from '../clients/helm/records.ts'
+import { about } from '../clients/kube/api-error.ts'
 import { pathOf } from '../objects/fields/field-path.ts'
 import { fieldsOf, HELM, KEEPER, STEP } from '../objects/fields/managers.ts'
 import type { LiveObject, ObjectId } from '../objects/object.ts'
 import { LAST_APPLIED, labelOf, nameOf } from '../objects/object.ts'
 import { textAt } from '../objects/value-at.ts'
-import type { Session } from '../session/session.ts'
 import type { CopyOrigin, CopySummary } from '../state/copies.ts'
 import { saveCopy, summarizeCopy } from '../state/copies.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import { withCopy } from '../state/ledger-format.ts'
+import type { Session } from '../state/session/session.ts'
 import { cached, lazy } from '../util/lazy.ts'
 import type { Release } from './release.ts'
 

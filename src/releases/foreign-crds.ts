@@ -7,7 +7,7 @@ import { objectsOf } from '../changes/unit.ts'
 import { markedOwner } from '../objects/helm-marks.ts'
 import type { NamespacedName } from '../objects/object.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import { isWantedBy } from './ownership.ts'
 import { releasesIn } from './release.ts'
 

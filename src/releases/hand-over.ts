@@ -16,7 +16,7 @@ import { repairForApplier } from '../repair/hand-over.ts'
 import type { HelmClaim } from '../repair/next-applier.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Candidate } from '../repair/selection.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import { isRelease } from './release.ts'
 
 /**

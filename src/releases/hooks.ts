@@ -2,11 +2,11 @@ import type { Change } from '../changes/change.ts'
 import { isInconclusive } from '../changes/refusal.ts'
 import type { DesiredObject, Hook, Unit } from '../changes/unit.ts'
 import { isServerSide } from '../changes/unit.ts'
-import { hookEventsOf, wordsOf } from '../helmfile/render/output.ts'
-import { ApiError, orRefusal } from '../kube/api-error.ts'
-import type { KubeClient } from '../kube/client.ts'
+import { ApiError, orRefusal } from '../clients/kube/api-error.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
 import { isCrd } from '../objects/crd.ts'
 import { HELM } from '../objects/fields/managers.ts'
+import { hookEventsOf, wordsOf } from '../plan/sources/helm/render/output.ts'
 
 /** The chart's hooks that Helm starts for the unit's action, in its order: by weight, and then by name. */
 export function hooksOf({ action, objects }: Unit): Hook[] {

@@ -1,10 +1,10 @@
 import type { DesiredState } from '../changes/unit.ts'
 import { asSent, createdNamespaces, renderedNamespace } from '../changes/unit.ts'
-import { hasStatus } from '../kube/api-error.ts'
-import { ensureNamespace } from '../kube/namespaces.ts'
-import { NAMESPACES } from '../kube/resource.ts'
+import { hasStatus } from '../clients/kube/api-error.ts'
+import { ensureNamespace } from '../clients/kube/namespaces.ts'
+import { NAMESPACES } from '../clients/kube/resource.ts'
 import { HELM } from '../objects/fields/managers.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import { releasesIn } from './release.ts'
 
 /**

@@ -1,12 +1,12 @@
 import type { Change } from '../changes/change.ts'
 import { isNewToItsUnit } from '../changes/pair.ts'
 import type { DesiredState } from '../changes/unit.ts'
-import { readHistory, recordStorage } from '../helm/records.ts'
-import { unlessForbidden } from '../kube/api-error.ts'
+import { readHistory, recordStorage } from '../clients/helm/records.ts'
+import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { isMarkedFor, markedOwner } from '../objects/helm-marks.ts'
 import type { Manifest, NamespacedName, ObjectId } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../state/session/session.ts'
 import { isRelease } from './release.ts'
 
 export async function readForeignOwner(

@@ -1,4 +1,4 @@
-import type { DeclaredRelease } from '../helmfile/state.ts'
+import type { DeclaredRelease } from '../clients/helmfile/state.ts'
 import { parseDuration } from '../util/units.ts'
 
 export interface ReleaseSettings {

@@ -1,6 +1,6 @@
 import type { Change } from '../changes/change.ts'
-import type { KubeClient } from '../kube/client.ts'
-import type { Resource } from '../kube/resource.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
+import type { Resource } from '../clients/kube/resource.ts'
 import { applyEntry, normalize, withFields } from '../objects/fields/entries.ts'
 import type { FieldPath } from '../objects/fields/field-set.ts'
 import { FieldSet } from '../objects/fields/field-set.ts'

@@ -1,5 +1,5 @@
-import type { KubeClient } from '../kube/client.ts'
-import type { Discovery } from '../kube/discovery.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
 import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
 import { type Manifests, unclaimed } from '../objects/fields/at-risk.ts'
 import { isStored, normalize, withoutLastApplied } from '../objects/fields/entries.ts'

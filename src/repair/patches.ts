@@ -1,6 +1,6 @@
-import { hasStatus } from '../kube/api-error.ts'
-import type { KubeClient } from '../kube/client.ts'
-import type { Resource } from '../kube/resource.ts'
+import { hasStatus } from '../clients/kube/api-error.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
+import type { Resource } from '../clients/kube/resource.ts'
 import { isStored, withoutLastApplied } from '../objects/fields/entries.ts'
 import type { MetadataEdit } from '../objects/fields/undo.ts'
 import {

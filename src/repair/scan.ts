@@ -1,4 +1,4 @@
-import type { KubeClient } from '../kube/client.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
 import { clientSideEntries } from '../objects/fields/managers.ts'
 import { annotationBytes, keyOf, lastAppliedOf } from '../objects/object.ts'
 import { explain } from '../util/errors.ts'

@@ -1,4 +1,4 @@
-import type { Resource } from '../kube/resource.ts'
+import type { Resource } from '../clients/kube/resource.ts'
 import { isUpdateBy, KUBECTL_CLIENT_SIDE } from '../objects/fields/managers.ts'
 import {
   ANNOTATION_LIMIT,

@@ -1,4 +1,4 @@
-import type { Discovery } from '../kube/discovery.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { kindKeyOf } from '../objects/object.ts'
 import { ShipstepError } from '../util/errors.ts'

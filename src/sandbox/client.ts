@@ -1,6 +1,6 @@
-import { KubeClient } from '../kube/client.ts'
-import { pinContext } from '../kube/pin.ts'
-import { Transport } from '../kube/transport.ts'
+import { KubeClient } from '../clients/kube/client.ts'
+import { pinContext } from '../clients/kube/pin.ts'
+import { Transport } from '../clients/kube/transport.ts'
 
 /** A client that may write, for a cluster of shipstep's own. */
 export async function clientFor(kubeconfig: string, signal?: AbortSignal): Promise<KubeClient> {

@@ -1,9 +1,16 @@
 import pLimit from 'p-limit'
-import { orRefusal } from '../kube/api-error.ts'
-import { type KubeClient, PATCH_TYPES } from '../kube/client.ts'
-import { pages } from '../kube/pages.ts'
-import type { Resource } from '../kube/resource.ts'
-import { CLAIMS, collectionPath, NAMESPACES, objectPath, PODS, subresourcePath } from '../kube/resource.ts'
+import { orRefusal } from '../clients/kube/api-error.ts'
+import { type KubeClient, PATCH_TYPES } from '../clients/kube/client.ts'
+import { pages } from '../clients/kube/pages.ts'
+import type { Resource } from '../clients/kube/resource.ts'
+import {
+  CLAIMS,
+  collectionPath,
+  NAMESPACES,
+  objectPath,
+  PODS,
+  subresourcePath,
+} from '../clients/kube/resource.ts'
 import type { LiveObject } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import { clientFor } from './client.ts'

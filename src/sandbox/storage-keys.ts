@@ -1,5 +1,5 @@
-import type { Address, Resource } from '../kube/resource.ts'
-import { qualifiedName } from '../kube/resource.ts'
+import type { Address, Resource } from '../clients/kube/resource.ts'
+import { qualifiedName } from '../clients/kube/resource.ts'
 
 const IRREGULAR: Record<string, string> = {
   services: 'services/specs',

@@ -1,6 +1,6 @@
 import type { Draft, Rendered, Unit } from '../changes/unit.ts'
 import { placed } from '../changes/unit.ts'
-import { Discovery } from '../kube/discovery.ts'
+import { Discovery } from '../clients/kube/discovery.ts'
 import { clusterScopeTest } from '../objects/cluster-scope.ts'
 import type { Manifest, NamespacedName } from '../objects/object.ts'
 import { groupOf, labelOf, SHORT_NAMES, versionOf } from '../objects/object.ts'

@@ -1,7 +1,7 @@
-import { ownSyncOptions } from '../argocd/apply-mode.ts'
 import type { Applier, Leaving } from '../changes/applier.ts'
 import type { Trial } from '../changes/dry-run.ts'
 import type { DesiredObject, Hook } from '../changes/unit.ts'
+import { ownSyncOptions } from '../clients/argocd/apply-mode.ts'
 import { KUBECTL } from '../objects/fields/managers.ts'
 import type { LiveObject, Manifest, Metadata } from '../objects/object.ts'
 

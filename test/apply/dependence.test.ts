@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { dependenceOf } from '../../src/helmfile/render/chart-files.ts'
+import { dependenceOf } from '../../src/plan/sources/helm/render/chart-files.ts'
 
 test.each([
   ['{{ now | date "2006" }}', 'time'],

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { listAll } from '../../src/kube/pages.ts'
+import { listAll } from '../../src/clients/kube/pages.ts'
 import { eventually, useCluster } from '../support/scene.ts'
 import { controllerName, startController, version } from './support/controller.ts'
 import { changesBetween, changesIn, declare, deploying, settled } from './support/differential.ts'

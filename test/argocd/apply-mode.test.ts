@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { applyMode, SYNC_OPTIONS_ANNOTATION } from '../../src/argocd/apply-mode.ts'
+import { applyMode, SYNC_OPTIONS_ANNOTATION } from '../../src/clients/argocd/apply-mode.ts'
 
 const SSA = 'ServerSideApply=true'
 const NO_SSA = 'ServerSideApply=false'

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { operationOutcome, syncOperation } from '../../src/argocd/status.ts'
+import { operationOutcome, syncOperation } from '../../src/clients/argocd/status.ts'
 
 const ours = syncOperation({ spec: {} }, 'id', false)
 const automated = { initiatedBy: { automated: true } }

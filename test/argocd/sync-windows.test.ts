@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
-import { autoSyncOf } from '../../src/argocd/application.ts'
-import { isRetryingInVain } from '../../src/argocd/stuck.ts'
-import { forbiddingWindows } from '../../src/argocd/sync-windows.ts'
+import { autoSyncOf } from '../../src/clients/argocd/application.ts'
+import { isRetryingInVain } from '../../src/clients/argocd/stuck.ts'
+import { forbiddingWindows } from '../../src/clients/argocd/sync-windows.ts'
 
 const application = {
   metadata: { name: 'web' },

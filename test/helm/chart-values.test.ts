@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { nearestKey, suspectKeys, withoutKeys } from '../../src/helm/chart-values.ts'
+import { nearestKey, suspectKeys, withoutKeys } from '../../src/clients/helm/chart-values.ts'
 
 const chart = (defaults, ...named) => ({ defaults, named: new Set(named), switches: new Map(), manifest: '' })
 

@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { asUpgrade, parseHelmArgs, pullArgs } from '../../src/helm/args.ts'
-import { formatFlags, parseFlags, syncFlags } from '../../src/helm/flags.ts'
-import { explainFailure } from '../../src/helmfile/cli.ts'
-import { syncCommand } from '../../src/helmfile/sync-command.ts'
+import { asUpgrade, parseHelmArgs, pullArgs } from '../../src/clients/helm/args.ts'
+import { formatFlags, parseFlags, syncFlags } from '../../src/clients/helm/flags.ts'
+import { explainFailure } from '../../src/clients/helmfile/cli.ts'
+import { syncCommand } from '../../src/clients/helmfile/sync-command.ts'
 
 const helm = (version) => ({ version, major: Number(version[0]) })
 const choices = { helm: helm('4.2.0'), forceConflicts: false, namespacesExist: false }

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
 import { stringify } from 'yaml'
-import { asUpgrade, DIFF_MARKER, dryRunArgs, parseHelmArgs } from '../../src/helm/args.ts'
-import { formatFlags, parseFlags } from '../../src/helm/flags.ts'
-import { parseReleases } from '../../src/helmfile/state.ts'
+import { asUpgrade, DIFF_MARKER, dryRunArgs, parseHelmArgs } from '../../src/clients/helm/args.ts'
+import { formatFlags, parseFlags } from '../../src/clients/helm/flags.ts'
+import { parseReleases } from '../../src/clients/helmfile/state.ts'
 
 // conda-forge has no helmfile 1.7, so these inputs are STAND-INS for what it prints and passes.
 

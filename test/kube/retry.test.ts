@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { ApiError, withoutValues } from '../../src/kube/api-error.ts'
-import { proxyFor } from '../../src/kube/proxy.ts'
-import { CONFIG_MAPS, objectPath } from '../../src/kube/resource.ts'
-import { retryDelay } from '../../src/kube/retry.ts'
+import { ApiError, withoutValues } from '../../src/clients/kube/api-error.ts'
+import { proxyFor } from '../../src/clients/kube/proxy.ts'
+import { CONFIG_MAPS, objectPath } from '../../src/clients/kube/resource.ts'
+import { retryDelay } from '../../src/clients/kube/retry.ts'
 
 const refusal = (statusCode, headers = {}) => new ApiError({ path: '/' }, { statusCode, headers }, '')
 const first = { count: 1, elapsedMs: 0, unauthorized: 0, serverHasReplied: true }

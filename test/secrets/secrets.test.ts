@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { secretKeys } from '../../src/helmfile/secret-values.ts'
+import { secretKeys } from '../../src/clients/helmfile/secret-values.ts'
 import { mayBe, Secrets } from '../../src/objects/secrets/secrets.ts'
 import { configMap, secret } from '../support/objects.ts'
 

@@ -1,5 +1,5 @@
-import { hasStatus } from '../../src/kube/api-error.ts'
-import { collectionPath, objectPath } from '../../src/kube/resource.ts'
+import { hasStatus } from '../../src/clients/kube/api-error.ts'
+import { collectionPath, objectPath } from '../../src/clients/kube/resource.ts'
 
 /** As `kubectl get WHAT -o json --ignore-not-found`. A start of kubectl for each look would cost a tenth of the suite's time. */
 export function readerOf(kube) {

@@ -1,17 +1,17 @@
 import pLimit from 'p-limit'
 import type { Unit } from '../../changes/unit.ts'
-import { hasStatus } from '../../kube/api-error.ts'
-import type { Discovery } from '../../kube/discovery.ts'
+import { hasStatus } from '../../clients/kube/api-error.ts'
+import type { Discovery } from '../../clients/kube/discovery.ts'
 import { isHook } from '../../objects/manifests/shape.ts'
 import { liveCluster } from '../../plan/cluster.ts'
 import { permissionFindings } from '../../plan/permissions.ts'
 import { plan } from '../../plan/plan.ts'
 import type { Finding } from '../../rules/finding.ts'
 import type { Subject } from '../../rules/manifest/support/subject.ts'
-import type { Session } from '../../session/session.ts'
 import type { Bundle } from '../../sources/manifests.ts'
 import { manifestsSource } from '../../sources/manifests.ts'
 import { PlainApplier } from '../../sources/plain-applier.ts'
+import type { Session } from '../../state/session/session.ts'
 
 /** What a plan finds in the real cluster, for each object. It writes nothing. */
 export async function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {

@@ -1,5 +1,5 @@
+import { defaultHelmfile } from '../../clients/helmfile/project.ts'
 import { rollback } from '../../commands/rollback.ts'
-import { defaultHelmfile } from '../../helmfile/project.ts'
 import { loadModules } from '../../modules/load.ts'
 import { readProjectFile } from '../../modules/project-file.ts'
 import { connect } from '../connect.ts'

@@ -1,14 +1,20 @@
-import { type Application, applicationName, hasServerSideApply } from '../../argocd/application.ts'
-import { findApplication, isOwnApplication } from '../../argocd/installation.ts'
-import { Follower } from '../../argocd/sync.ts'
-import { enableServerSideApply, type Pause, pause, planPause, resume } from '../../argocd/sync-policy.ts'
+import { type Application, applicationName, hasServerSideApply } from '../../clients/argocd/application.ts'
+import { findApplication, isOwnApplication } from '../../clients/argocd/installation.ts'
+import { Follower } from '../../clients/argocd/sync.ts'
+import {
+  enableServerSideApply,
+  type Pause,
+  pause,
+  planPause,
+  resume,
+} from '../../clients/argocd/sync-policy.ts'
 import type { ArgoCd } from '../../modules/step-context.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { assertRepaired } from '../../plan/repairs.ts'
 import { handOverToArgoCd } from '../../repair/hand-over.ts'
 import type { Repairs } from '../../repair/results.ts'
-import type { Session } from '../../session/session.ts'
 import type { LedgerStore } from '../../state/ledger.ts'
+import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { timeoutOf } from './wait.ts'
 
@@ -42,7 +48,7 @@ export function argoCdTool(
           'Leave its sync to Argo CD.',
         )
       }
-      const { assertWindowIsOpen } = await import('../../argocd/sync-windows.ts')
+      const { assertWindowIsOpen } = await import('../../clients/argocd/sync-windows.ts')
       await assertWindowIsOpen(argocd, application, log)
       if (hasServerSideApply(application)) await protect(application)
       if (dryRun) return log.info(`Would sync Application ${applicationName(application)}`)

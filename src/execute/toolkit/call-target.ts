@@ -1,4 +1,4 @@
-import type { Address, Resource } from '../../kube/resource.ts'
+import type { Address, Resource } from '../../clients/kube/resource.ts'
 import { nameOf } from '../../objects/object.ts'
 import type { StepWrites } from './writes.ts'
 

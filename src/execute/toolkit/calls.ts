@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises'
-import { scopedSignal, within } from '../../session/signals.ts'
+import { scopedSignal, within } from '../../state/session/signals.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 /** A call was made, or was still waiting, after its step had returned. That step has not done all its work. */

@@ -1,9 +1,9 @@
 import { basename } from 'node:path'
-import { helmfileVariables } from '../../helmfile/project.ts'
-import { withoutValues } from '../../kube/api-error.ts'
-import { withPinnedEnv } from '../../kube/child-env.ts'
+import { helmfileVariables } from '../../clients/helmfile/project.ts'
+import { withoutValues } from '../../clients/kube/api-error.ts'
+import { withPinnedEnv } from '../../clients/kube/child-env.ts'
 import type { StepContext } from '../../modules/step-context.ts'
-import type { Session } from '../../session/session.ts'
+import type { Session } from '../../state/session/session.ts'
 import { describeExit, runChild } from '../../util/child.ts'
 import { ProgramError } from '../../util/errors.ts'
 

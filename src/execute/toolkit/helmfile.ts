@@ -1,5 +1,5 @@
-import { buildStates, invocationOf } from '../../helmfile/project.ts'
-import { parseValues } from '../../helmfile/state.ts'
+import { buildStates, invocationOf } from '../../clients/helmfile/project.ts'
+import { parseValues } from '../../clients/helmfile/state.ts'
 import type { StepContext } from '../../modules/step-context.ts'
 import { liveCluster } from '../../plan/cluster.ts'
 import { plan } from '../../plan/plan.ts'

@@ -4,7 +4,7 @@ import { fix } from '../../repair/fix.ts'
 import { gatherEvidence, type Sources } from '../../repair/next-applier.ts'
 import type { Coverage, Repairs } from '../../repair/results.ts'
 import { scan } from '../../repair/scan.ts'
-import type { Session } from '../../session/session.ts'
+import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 export function lastAppliedTool(

@@ -1,16 +1,22 @@
 import type { Change } from '../../changes/change.ts'
 import { changeBetween, newChange } from '../../changes/change.ts'
 import { mergePatched } from '../../changes/merge.ts'
-import { ApiError, hasStatus, orRefusal, unlessAbsent, unlessForbidden } from '../../kube/api-error.ts'
-import { type KubeClient, PATCH_TYPES } from '../../kube/client.ts'
-import type { Address, Resource } from '../../kube/resource.ts'
-import { subresourcePath } from '../../kube/resource.ts'
-import type { Request } from '../../kube/transport.ts'
+import {
+  ApiError,
+  hasStatus,
+  orRefusal,
+  unlessAbsent,
+  unlessForbidden,
+} from '../../clients/kube/api-error.ts'
+import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
+import type { Address, Resource } from '../../clients/kube/resource.ts'
+import { subresourcePath } from '../../clients/kube/resource.ts'
+import type { Request } from '../../clients/kube/transport.ts'
 import { STEP } from '../../objects/fields/managers.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { keyOf } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Session } from '../../session/session.ts'
+import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 /** A dry run cannot follow the step any further, since it has only imagined the step's earlier writes. */

@@ -1,12 +1,12 @@
-import type { Application } from '../../argocd/application.ts'
-import { autoSyncOf } from '../../argocd/application.ts'
+import type { Application } from '../../clients/argocd/application.ts'
+import { autoSyncOf } from '../../clients/argocd/application.ts'
 import {
   describeStatus,
   hasOnlyLeftovers,
   isAboutSpec,
   isOperating,
   isSyncedAndHealthy,
-} from '../../argocd/status.ts'
+} from '../../clients/argocd/status.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import type { Health, Sighting } from '../health.ts'
 import { failing } from '../health.ts'

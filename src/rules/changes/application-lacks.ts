@@ -1,6 +1,6 @@
 import { isFollowed } from '../../applications/followed.ts'
-import { applicationId } from '../../argocd/application.ts'
 import { NAMESPACE_MISSING } from '../../changes/predict.ts'
+import { applicationId } from '../../clients/argocd/application.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { Verdict } from '../rule.ts'
 

@@ -1,7 +1,7 @@
 import lt from 'semver/functions/lt.js'
 import valid from 'semver/functions/valid.js'
 import { isFollowed } from '../../applications/followed.ts'
-import { applicationId } from '../../argocd/application.ts'
+import { applicationId } from '../../clients/argocd/application.ts'
 import { isRelease } from '../../releases/release.ts'
 import { releaseId } from '../finding.ts'
 import type { ChangeRule } from '../rule.ts'

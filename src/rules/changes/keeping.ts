@@ -1,6 +1,6 @@
 import { canBeProtected, protectionOf } from '../../applications/protection.ts'
-import { SYNC_OPTIONS_ANNOTATION } from '../../argocd/apply-mode.ts'
 import type { Change } from '../../changes/change.ts'
+import { SYNC_OPTIONS_ANNOTATION } from '../../clients/argocd/apply-mode.ts'
 import { RESOURCE_POLICY } from '../../objects/helm-marks.ts'
 import type { RuleContext } from '../rule.ts'
 import { kubectlOn } from '../wording.ts'

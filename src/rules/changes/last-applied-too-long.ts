@@ -1,5 +1,5 @@
 import { isFollowed } from '../../applications/followed.ts'
-import { SYNC_OPTIONS_ANNOTATION } from '../../argocd/apply-mode.ts'
+import { SYNC_OPTIONS_ANNOTATION } from '../../clients/argocd/apply-mode.ts'
 import { labelOf } from '../../objects/object.ts'
 import { lastAppliedTooLong } from '../manifest/last-applied-too-long.ts'
 import { subjectsOf } from '../manifest/support/subject.ts'

@@ -1,4 +1,4 @@
-import { RECORD_LIMIT } from '../../helm/record-format.ts'
+import { RECORD_LIMIT } from '../../clients/helm/record-format.ts'
 import { withCommas } from '../../util/units.ts'
 import type { ChangeRule } from '../rule.ts'
 import { eachRelease } from '../rule.ts'

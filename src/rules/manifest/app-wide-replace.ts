@@ -1,4 +1,4 @@
-import { applicationIn } from '../../argocd/declared-application.ts'
+import { applicationIn } from '../../clients/argocd/declared-application.ts'
 import type { Rule } from './support/rule.ts'
 
 export const appWideReplace: Rule = {

@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein'
-import { applicationIn } from '../../argocd/declared-application.ts'
+import { applicationIn } from '../../clients/argocd/declared-application.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Fault, Rule } from './support/rule.ts'

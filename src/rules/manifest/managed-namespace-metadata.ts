@@ -1,4 +1,4 @@
-import { applicationIn } from '../../argocd/declared-application.ts'
+import { applicationIn } from '../../clients/argocd/declared-application.ts'
 import { isRecord } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { commandLine } from '../../util/command-line.ts'

@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein'
-import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../argocd/apply-mode.ts'
-import { applicationIn } from '../../argocd/declared-application.ts'
+import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../clients/argocd/apply-mode.ts'
+import { applicationIn } from '../../clients/argocd/declared-application.ts'
 import type { DocumentPath } from '../../objects/manifests/bad-input.ts'
 import type { Fault, Rule } from './support/rule.ts'
 

@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { join, resolve } from 'node:path'
-import type { Session } from '../../session/session.ts'
+import type { Session } from '../../state/session/session.ts'
 import type { ChildResult } from '../../util/child.ts'
 import { runChild } from '../../util/child.ts'
 import { commandLine } from '../../util/command-line.ts'

@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import glob from 'fast-glob'
-import { matchesGlob } from '../../argocd/glob.ts'
+import { matchesGlob } from '../../clients/argocd/glob.ts'
 import type { LocatedManifest, ManifestSet } from '../../objects/manifests/parse.ts'
 import { parseManifests } from '../../objects/manifests/parse.ts'
 import { NotFollowed } from './not-followed.ts'

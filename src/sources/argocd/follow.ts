@@ -1,9 +1,15 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { FollowedApplication } from '../../applications/followed.ts'
-import type { Application } from '../../argocd/application.ts'
-import { autoSyncOf, deploysTo, isApplication, listedBy, prunesByItself } from '../../argocd/application.ts'
-import { isFailing, withoutEmpties } from '../../argocd/status.ts'
 import type { Rendered, Unit } from '../../changes/unit.ts'
+import type { Application } from '../../clients/argocd/application.ts'
+import {
+  autoSyncOf,
+  deploysTo,
+  isApplication,
+  listedBy,
+  prunesByItself,
+} from '../../clients/argocd/application.ts'
+import { isFailing, withoutEmpties } from '../../clients/argocd/status.ts'
 import type { Definition } from '../../objects/crd.ts'
 import { definitionIn } from '../../objects/crd.ts'
 import type { Manifest, ObjectId } from '../../objects/object.ts'

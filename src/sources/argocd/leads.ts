@@ -1,21 +1,21 @@
 import type { Unfollowed } from '../../applications/followed.ts'
 import { applicationOf } from '../../applications/followed.ts'
-import type { Application } from '../../argocd/application.ts'
+import type { Change } from '../../changes/change.ts'
+import { asCreation, changeBetween, isDeleted, unitOf } from '../../changes/change.ts'
+import type { Unit } from '../../changes/unit.ts'
+import type { Application } from '../../clients/argocd/application.ts'
 import {
   APPLICATIONS,
   isApplication,
   isApplicationOrSet,
   listedBy,
   prunesByItself,
-} from '../../argocd/application.ts'
-import { asCascading } from '../../argocd/cascade.ts'
-import type { Change } from '../../changes/change.ts'
-import { asCreation, changeBetween, isDeleted, unitOf } from '../../changes/change.ts'
-import type { Unit } from '../../changes/unit.ts'
-import { unlessForbidden } from '../../kube/api-error.ts'
-import type { KubeClient } from '../../kube/client.ts'
-import { listAll } from '../../kube/pages.ts'
-import { CLAIMS } from '../../kube/resource.ts'
+} from '../../clients/argocd/application.ts'
+import { asCascading } from '../../clients/argocd/cascade.ts'
+import { unlessForbidden } from '../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { listAll } from '../../clients/kube/pages.ts'
+import { CLAIMS } from '../../clients/kube/resource.ts'
 import { isWithin, pathOf } from '../../objects/fields/field-path.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { keyOf, kindKeyOf } from '../../objects/object.ts'

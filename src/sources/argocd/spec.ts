@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { Application } from '../../argocd/application.ts'
+import type { Application } from '../../clients/argocd/application.ts'
 import { NotFollowed } from './not-followed.ts'
 
 // No argument of a command can hold a NUL.

@@ -1,7 +1,7 @@
-import { narrowed } from '../../helmfile/cli.ts'
-import type { Project } from '../../helmfile/project.ts'
-import { readReleases } from '../../helmfile/project.ts'
-import { asksForCommand } from '../../helmfile/state.ts'
+import { narrowed } from '../../clients/helmfile/cli.ts'
+import type { Project } from '../../clients/helmfile/project.ts'
+import { readReleases } from '../../clients/helmfile/project.ts'
+import { asksForCommand } from '../../clients/helmfile/state.ts'
 import { labelOf } from '../../objects/object.ts'
 import type { Release } from '../../releases/release.ts'
 

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
-import { APPLICATIONS } from '../../../src/argocd/application.ts'
 import { withStoredData } from '../../../src/changes/compare.ts'
-import { unlessAbsent } from '../../../src/kube/api-error.ts'
-import { listAll } from '../../../src/kube/pages.ts'
+import { APPLICATIONS } from '../../../src/clients/argocd/application.ts'
+import { unlessAbsent } from '../../../src/clients/kube/api-error.ts'
+import { listAll } from '../../../src/clients/kube/pages.ts'
 import { idOf, keyOf } from '../../../src/objects/object.ts'
 import { standInRepoServer } from './stand-in-repo-server.ts'
 

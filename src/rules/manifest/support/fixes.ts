@@ -1,4 +1,4 @@
-import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../argocd/apply-mode.ts'
+import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
 import { pathTo } from '../../../objects/fields/annotation-size.ts'
 import type { DocumentPath } from '../../../objects/manifests/bad-input.ts'
 import type { LocatedManifest } from '../../../objects/manifests/parse.ts'

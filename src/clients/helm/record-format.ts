@@ -1,0 +1,129 @@
+import { createHash } from 'node:crypto'
+import { gunzipSync, gzipSync } from 'node:zlib'
+import { z } from 'zod'
+import { listAt, textAt } from '../../objects/value-at.ts'
+import type { Resource } from '../kube/resource.ts'
+import { SECRETS } from '../kube/resource.ts'
+import { documentsIn, withoutAmendments } from './record-edits.ts'
+
+// Loose, so that a record can be changed and written back whole.
+export const recordSchema = z.looseObject({
+  manifest: z.string().default(''),
+  apply_method: z.string().optional(),
+  info: z.looseObject({ description: z.string().optional() }).optional(),
+  config: z.unknown().optional(),
+  hooks: z
+    .array(
+      z.looseObject({
+        manifest: z.string(),
+        path: z.string().default(''),
+        events: z.array(z.string()).nullish(),
+      }),
+    )
+    .nullish(),
+  chart: z.looseObject({
+    metadata: z.looseObject({ name: z.string(), version: z.string() }).partial().nullish(),
+    values: z.unknown().optional(),
+    files: z.array(z.looseObject({ name: z.string(), data: z.string().nullable() })).nullish(),
+  }),
+})
+
+/** One revision of a release, as Helm stores it and as `--output=json` prints it. */
+export type HelmRecord = z.infer<typeof recordSchema>
+
+export type ChartId = Partial<Record<'name' | 'version' | 'home', string>>
+
+export interface RecordSize {
+  /** As it would be stored. Helm's own encoder has come out up to 1.4% larger. */
+  bytes: number
+  largest: { part: string; bytes: number }[]
+}
+
+export const RECORD_LIMIT = 1024 ** 2
+
+/** Undefined if it cannot be read. The parser's own message would quote the release's values. */
+export function decodeHelmRecord(value: string, storage: Resource): HelmRecord | undefined {
+  try {
+    const base64 = storage === SECRETS ? Buffer.from(value, 'base64').toString() : value
+    return recordSchema.parse(JSON.parse(gunzipSync(Buffer.from(base64, 'base64')).toString()))
+  } catch {
+    return undefined
+  }
+}
+
+export function encodeHelmRecord(record: HelmRecord, storage: Resource): string {
+  const base64 = pack(JSON.stringify(record), 9)
+  return storage === SECRETS ? Buffer.from(base64).toString('base64') : base64
+}
+
+/** Undefined for a record that is nowhere near the limit, which a quick compression shows. */
+export function measureRecord(json: string, record: HelmRecord): RecordSize | undefined {
+  if (json.length < RECORD_LIMIT / 2 || pack(json, 1).length < RECORD_LIMIT * 0.95) return undefined
+  const parts: [string, unknown][] = [
+    ['the rendered manifests', record.manifest],
+    ['the values', record.config],
+    ["the chart's templates", record.chart.templates],
+    ...(record.chart.files ?? []).map(({ name, data }): [string, unknown] => [name, data]),
+  ]
+  const largest = parts
+    .map(([part, content]) => ({ part, bytes: pack(JSON.stringify(content ?? ''), 6).length }))
+    .sort((one, other) => other.bytes - one.bytes)
+  return { bytes: pack(json, 9).length, largest: largest.slice(0, 3) }
+}
+
+function pack(text: string, level: number): string {
+  return gzipSync(text, { level }).toString('base64')
+}
+
+/** Those that an upgrade, an install, a rollback or an uninstall may run. */
+export function deployHooksOf({ hooks }: HelmRecord): NonNullable<HelmRecord['hooks']> {
+  return (hooks ?? []).filter(({ events }) => events?.some((event) => !event.startsWith('test')))
+}
+
+/**
+ * Equal for two revisions that render the same objects and hooks, test hooks aside. Helm's versions differ in the order
+ * of the documents, and in the space between them. It is never stored or shown.
+ */
+function outputDigestOf(record: HelmRecord): string {
+  const texts = [withoutAmendments(record.manifest), ...deployHooksOf(record).map((hook) => hook.manifest)]
+  const documents = texts
+    .flatMap(documentsIn)
+    .map((document) => document.replace(/^# Source: .*/, '').trim())
+    .filter(Boolean)
+  return createHash('sha256').update(documents.sort().join('\0')).digest('hex')
+}
+
+/** `substance` is equal for two revisions that also have the same chart version and values. */
+export function digestsOfRecord(record: HelmRecord): { outputDigest: string; substance: string } {
+  const { config, chart } = record
+  const outputDigest = outputDigestOf(record)
+  const rest = [config ?? {}, chart.values ?? {}, chartOf(record), textAt(chart, ['metadata', 'appVersion'])]
+  const substance = createHash('sha256').update(outputDigest).update(JSON.stringify(rest)).digest('hex')
+  return { outputDigest, substance }
+}
+
+export function chartOf({ chart }: HelmRecord): ChartId {
+  return {
+    name: chart.metadata?.name,
+    version: chart.metadata?.version,
+    home: textAt(chart, ['metadata', 'home']),
+  }
+}
+
+/** All that a render is made from, as far as a record has it: the values, and the top chart's files. */
+export function sourceTextsOf({ name, namespace, config, chart }: HelmRecord): string[] {
+  const files = ['templates', 'files'].flatMap((list) => listAt(chart, [list]))
+  const textsIn = (value: unknown): string[] =>
+    typeof value === 'object' && value ? Object.entries(value).flat().flatMap(textsIn) : [String(value)]
+  return [
+    ...textsIn([name, namespace, config, chart.values, chart.metadata]),
+    ...files.map((file) => Buffer.from(textAt(file, ['data']) ?? '', 'base64').toString()),
+  ]
+}
+
+/** The top chart's `crds/`. A record has none of its subcharts' files. */
+export function crdFilesOf({ chart }: HelmRecord): { name: string; text: string }[] {
+  return (chart.files ?? [])
+    .filter(({ name }) => /^crds\/.*\.(ya?ml|json)$/i.test(name))
+    .map(({ name, data }) => ({ name, text: Buffer.from(data ?? '', 'base64').toString() }))
+}

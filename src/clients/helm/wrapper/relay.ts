@@ -1,0 +1,168 @@
+import type { Agent, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
+import { pipeline } from 'node:stream'
+import { buffer } from 'node:stream/consumers'
+import { textAt } from '../../../objects/value-at.ts'
+import { codeOf, messageOf } from '../../../util/errors.ts'
+import { parseApiPath } from '../../kube/api-path.ts'
+import type { Credential } from '../../kube/credentials.ts'
+import { sendFailure } from '../../kube/local-server.ts'
+import { keptAliveAgent } from '../../kube/proxy.ts'
+import type { RawRequest, Route } from '../../kube/route.ts'
+import { openRequest } from '../../kube/route.ts'
+import type { Denial, RiskyRequest } from './protocol.ts'
+
+/** What the relay needs of shipstep. */
+export interface Keeper {
+  holdsLock: () => boolean
+  credential: (wasRejected: boolean) => Promise<Credential | Denial>
+  judge: (request: RiskyRequest) => Promise<Denial | null>
+}
+
+const LOCK_IS_OVER: Denial = { status: 403, message: 'shipstep no longer holds its lock' }
+// Helm creates all the objects of a kind at once. With a connection for each, this one thread falls so far behind with
+// the TLS handshakes on a busy machine that the API server hangs up on them.
+const MAX_CONNECTIONS = 64
+const LOSES_ON_UPDATE = ['v1/secrets', 'v1/configmaps', 'apiextensions.k8s.io/v1/customresourcedefinitions']
+const HOP_BY_HOP = /^(host|connection|keep-alive|transfer-encoding|upgrade|te|proxy-.*|authorization)$/
+
+/** The gate's outer half: it streams Helm's requests to the API server, and first asks shipstep about the risky ones. */
+export class Relay {
+  /** The paths of the objects that have been created or changed. */
+  readonly written = new Set<string>()
+  readonly #server: URL
+  readonly #agent: Promise<Agent>
+  readonly #watchAgent: Promise<Agent>
+  readonly #keeper: Keeper
+  /** The names that Helm is not to see, by the path of their collection. */
+  readonly #hidden = new Map<string, string[]>()
+
+  constructor({ server, proxy }: Route, keeper: Keeper) {
+    this.#server = new URL(server)
+    this.#agent = keptAliveAgent(this.#server, proxy, MAX_CONNECTIONS)
+    // Each of Helm's watches holds a connection for as long as it waits, so none may queue behind another.
+    this.#watchAgent = keptAliveAgent(this.#server, proxy, Infinity)
+    this.#keeper = keeper
+  }
+
+  readonly handle = (url: URL, request: IncomingMessage, response: ServerResponse): void => {
+    this.#relay(url, request, response).catch((error: unknown) => {
+      // As Helm would if its own connection broke, it reads again. A write may have landed.
+      if (request.method === 'GET' && /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? ''))
+        response.setHeader('retry-after', '1')
+      sendFailure(response, 502, `Cannot reach ${this.#server.origin}: ${messageOf(error)}`)
+    })
+  }
+
+  async #relay(url: URL, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method = 'GET' } = request
+    const left = new AbortController()
+    response.on('close', () => response.writableFinished || left.abort())
+    const body = method === 'GET' ? undefined : await buffer(request)
+    const denial = method === 'GET' ? this.#hide(url) : await this.#judge(url, request, body)
+    if (denial) return sendFailure(response, denial.status, denial.message)
+
+    const path = `${url.pathname}${url.search}`
+    const isWatch = url.searchParams.has('watch')
+    const agent = await (isWatch ? this.#watchAgent : this.#agent)
+    const reply = await this.#send(agent, {
+      method,
+      path,
+      headers: endToEnd(request),
+      body,
+      signal: left.signal,
+    })
+    if ('message' in reply) return sendFailure(response, reply.status, reply.message)
+    const { statusCode = 502 } = reply
+    if (method !== 'GET' && method !== 'DELETE' && statusCode < 300) this.#noteWrite(method, url, body)
+    response.writeHead(statusCode, endToEnd(reply))
+    // A watch may send nothing for a long while.
+    if (isWatch) response.flushHeaders()
+    // If either side breaks off, so does the other, and Helm takes it from there.
+    pipeline(reply, response, () => {})
+  }
+
+  async #send(agent: Agent, request: RawRequest, wasRejected = false): Promise<IncomingMessage | Denial> {
+    const credential = await this.#keeper.credential(wasRejected)
+    if ('message' in credential) return credential
+    const reply = await openRequest(this.#server, agent, credential, request)
+    if (reply.statusCode !== 401 || wasRejected) return reply
+    reply.resume()
+    return this.#send(agent, request, true)
+  }
+
+  async #judge(
+    url: URL,
+    { method = '', headers }: IncomingMessage,
+    body: Buffer | undefined,
+  ): Promise<Denial | null> {
+    const { pathname: path, searchParams } = url
+    // All that is left to Helm then is to mark its revision as failed.
+    if (!this.#keeper.holdsLock() && !(method === 'PUT' && isHelmRecord(path))) return LOCK_IS_OVER
+    if (!isRisky(method, path)) return null
+    const query = Object.fromEntries(searchParams)
+    const denial = await this.#keeper.judge({
+      method,
+      path,
+      query,
+      contentType: headers['content-type'],
+      body: jsonIn(body),
+    })
+    const [collection, name] = splitPath(path)
+    if (denial?.hides) this.#hidden.set(collection, [...(this.#hidden.get(collection) ?? []), name])
+    return denial
+  }
+
+  /** Helm 3 waits for a deletion by reading the object, and Helm 4 by watching its kind. */
+  #hide({ pathname, searchParams }: URL): Denial | null {
+    const [collection, name] = splitPath(pathname)
+    if (this.#hidden.get(collection)?.includes(name)) return { status: 404, message: `${name} stays` }
+    const exclusions = this.#hidden.get(pathname)?.map((it) => `metadata.name!=${it}`)
+    if (exclusions)
+      searchParams.set('fieldSelector', [...searchParams.getAll('fieldSelector'), ...exclusions].join())
+    return null
+  }
+
+  #noteWrite(method: string, { pathname }: URL, body: Buffer | undefined): void {
+    const name = method === 'POST' ? textAt(jsonIn(body), ['metadata', 'name']) : undefined
+    const path = name ? `${pathname}/${encodeURIComponent(name)}` : pathname
+    if (!isHelmRecord(path)) this.written.add(path)
+  }
+}
+
+/**
+ * Helm's own records aside, any deletion, and any update that may cost data: fewer replicas of a StatefulSet may mean
+ * fewer claims, and a CRD's new schema fewer fields.
+ */
+function isRisky(method: string, path: string): boolean {
+  if (isHelmRecord(path)) return false
+  const { apiVersion, plural } = parseApiPath(path) ?? {}
+  const kind = `${apiVersion}/${plural}`
+  return (
+    method === 'DELETE' ||
+    kind === 'apps/v1/statefulsets' ||
+    (method !== 'POST' && LOSES_ON_UPDATE.includes(kind))
+  )
+}
+
+function isHelmRecord(path: string): boolean {
+  return /^\/api\/v1\/namespaces\/[^/]+\/(secrets|configmaps)\/sh\.helm\.release\.v1\.[^/]+$/.test(path)
+}
+
+function splitPath(path: string): [collection: string, name: string] {
+  const at = path.lastIndexOf('/')
+  return [path.slice(0, at), decodeURIComponent(path.slice(at + 1))]
+}
+
+/** Node's `headers` would join repeated ones, and so make one group of two `Impersonate-Group` headers. */
+function endToEnd({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
+  return Object.fromEntries(Object.entries(headersDistinct).filter(([name]) => !HOP_BY_HOP.test(name)))
+}
+
+/** Helm sends its own records as protobuf. */
+function jsonIn(body: Buffer | undefined): unknown {
+  try {
+    return JSON.parse(String(body))
+  } catch {
+    return undefined
+  }
+}

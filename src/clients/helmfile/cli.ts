@@ -1,0 +1,165 @@
+import { mkdir } from 'node:fs/promises'
+import type { ChildOptions } from '../../util/child.ts'
+import { type ChildResult, describeExit, runChild } from '../../util/child.ts'
+import { ProgramError, ShipstepError } from '../../util/errors.ts'
+import { withPrivateFolder } from '../../util/temporary.ts'
+import { maskSecretFlags } from '../helm/flags.ts'
+import type { Interception } from '../helm/wrapper/server.ts'
+import { withHelmWrapper } from '../helm/wrapper/server.ts'
+import { withoutValues } from '../kube/api-error.ts'
+import { withPinnedEnv } from '../kube/child-env.ts'
+import type { PinnedContext } from '../kube/kubeconfig.ts'
+import type { DeclaredRelease } from './state.ts'
+
+/** How helmfile is called: which files, for which cluster. */
+export interface Invocation {
+  file: string
+  environment: string
+  selectors: string[]
+  helmBinary: string | undefined
+  /** For `.Release.KubeContext`. It beats a release's own context, so it is set only once those have been checked. */
+  kubeContext?: string
+  /** `--state-values-set` and the like, which every helmfile command takes. */
+  stateValues: string[]
+  skipDeps: boolean
+  /** `--include-needs` or its transitive form, for the commands that take them. */
+  needs: string[]
+  /** Undefined where helmfile must reach no cluster at all. */
+  context: PinnedContext | undefined
+  env: NodeJS.ProcessEnv
+}
+
+/** A fault in the helmfile or its charts, rather than in how shipstep was called. */
+export class HelmfileError extends ProgramError {}
+
+// An atomic release rolls back when it is interrupted, which may take Helm's whole default timeout.
+export const HELM_GRACE_MS = 6 * 60_000
+const ERROR_LINES = 25
+
+export function globalArgs(invocation: Invocation): string[] {
+  const { file, environment, selectors, helmBinary, kubeContext, stateValues, skipDeps } = invocation
+  return [
+    `--file=${file}`,
+    `--environment=${environment}`,
+    ...(helmBinary ? [`--helm-binary=${helmBinary}`] : []),
+    ...(kubeContext ? [`--kube-context=${kubeContext}`] : []),
+    ...selectors.map((selector) => `--selector=${selector}`),
+    ...stateValues,
+    ...(skipDeps ? ['--skip-deps'] : []),
+    // Otherwise the files of helmfile.d run side by side, and go on after one has failed.
+    '--sequential-helmfiles',
+  ]
+}
+
+/** Runs a helmfile command on the pinned cluster, and gives its output. */
+export async function helmfile(
+  invocation: Invocation,
+  args: string[],
+  { signal, input, onLine }: Pick<ChildOptions, 'signal' | 'input' | 'onLine'>,
+): Promise<string> {
+  const { HELMFILE_TEMPDIR, CHARTIFY_TEMPDIR, ...env } = invocation.env
+  const run = (TMPDIR: string): Promise<ChildResult> =>
+    withPinnedEnv(invocation.context, { ...env, TMPDIR }, (pinned) =>
+      runChild('helmfile', [...globalArgs(invocation), '--no-color', ...args], {
+        env: pinned,
+        signal,
+        input,
+        onLine: onLine && ((line) => onLine(redacted(line))),
+        interrupt: 'leader',
+        graceMs: HELM_GRACE_MS,
+      }),
+    )
+  if (HELMFILE_TEMPDIR) await mkdir(HELMFILE_TEMPDIR, { recursive: true })
+  // helmfile writes the decrypted values to its temporary folder, and cannot remove them if it is killed.
+  const result = await withPrivateFolder('helmfile', run, HELMFILE_TEMPDIR || undefined)
+  if (result.exitCode === 0) return result.stdout
+  throw explainFailure(invocation, args[0] ?? '', result, onLine !== undefined)
+}
+
+/** Runs a helmfile command whose calls of Helm go through shipstep. */
+export function interceptedHelmfile(
+  invocation: Invocation,
+  args: string[],
+  interception: Interception,
+  options: Parameters<typeof helmfile>[2],
+): Promise<string> {
+  return withHelmWrapper(interception, (helmBinary, env) =>
+    helmfile({ ...invocation, helmBinary, env: { ...invocation.env, ...env } }, args, options),
+  )
+}
+
+/** helmfile exits 3 for an unknown environment, for a selector without a match, and for an unknown flag. */
+export function explainFailure(
+  { file, environment, selectors }: Pick<Invocation, 'file' | 'environment' | 'selectors'>,
+  command: string,
+  result: ChildResult,
+  isSync: boolean,
+): ShipstepError {
+  const unknownFlag = /^(?:Error: )?(unknown (?:flag|command).*)/m.exec(result.stderr)?.[1]
+  if (result.exitCode === 3 && result.stderr.includes('no releases found that matches specified selector')) {
+    // `build` prints each state file that knows the environment, even if nothing in it is selected.
+    if (command === 'build' && result.stdout.trim() === '') {
+      return new ShipstepError(`${file} has no environment "${environment}"`, 'Check --environment.')
+    }
+    const selection = selectors.length > 0 ? ` that matches ${selectors.join(' or ')}` : ''
+    return new ShipstepError(
+      `${file} has no enabled release${selection} in environment "${environment}"`,
+      'Check --release-selector and --environment.',
+    )
+  }
+  if (result.exitCode === 3 && unknownFlag) {
+    return new ShipstepError(`This helmfile is too old: ${unknownFlag}`, 'Install helmfile 1.3 or later.')
+  }
+  if (/executable file not found|fork\/exec .*no such file/.test(result.stderr) && !isSync) {
+    const program = /exec: "(.+?)"|fork\/exec (.+?):/.exec(result.stderr)?.slice(1).find(Boolean)
+    return new ShipstepError(
+      `helmfile cannot find ${program}`,
+      'Install it. Helm can also be named with --helm-binary.',
+    )
+  }
+  return failureOf(`helmfile ${command}`, result, isSync ? gistOf(result.stderr) : result.stderr)
+}
+
+/** What failed and what that printed, without helmfile's list of its arguments, or the releases before it. */
+function gistOf(output: string): string {
+  const parts = output.match(
+    /(?<=failed processing )release \S+: hook\[.*?\]: command `.*?` failed|(?<=^ *COMBINED OUTPUT:\n)(?: .*\n?|\n(?= ))+/gm,
+  )
+  const lines = parts?.flatMap((part) => part.split('\n')).map((line) => line.trim())
+  // Helm 4 logs its error before it prints it.
+  return lines
+    ? [...new Set(lines)].filter((line) => !/^level=WARN msg="\w+ failed"/.test(line)).join('\n')
+    : output
+}
+
+export function failureOf(subject: string, result: ChildResult, shown = result.stderr): HelmfileError {
+  const output = shown
+    .split('\n')
+    .filter((line) => line.trim())
+    .slice(-ERROR_LINES)
+    .map(redacted)
+  return new HelmfileError(
+    [`${subject} ${describeExit(result)}`, ...output].join('\n  '),
+    'Fix what it reports above, and run this again.',
+    { output: result.stderr },
+  )
+}
+
+/** On a failure helmfile lists Helm's arguments, and Helm passes on the values that the API server quotes. */
+function redacted(line: string): string {
+  return withoutValues(maskSecretFlags(line), line.includes('Secret'))
+}
+
+/** The user's own selectors stay on, since they may leave out a namesake. A release that is only needed matches none of them. */
+export function narrowed(
+  invocation: Invocation,
+  releases: Pick<DeclaredRelease, 'name' | 'declaredNamespace'>[],
+): Invocation {
+  const given = invocation.needs.length > 0 || invocation.selectors.length === 0 ? [''] : invocation.selectors
+  const selectors = releases.flatMap(({ name, declaredNamespace: namespace }) =>
+    given.map((selector) =>
+      [selector, `name=${name}`, namespace && `namespace=${namespace}`].filter(Boolean).join(','),
+    ),
+  )
+  return { ...invocation, selectors, needs: [] }
+}

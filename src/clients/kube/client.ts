@@ -1,0 +1,233 @@
+import type { LiveMetadata, LiveObject, Manifest } from '../../objects/object.ts'
+import { ShipstepError } from '../../util/errors.ts'
+import { sleep } from '../../util/time.ts'
+import { hasStatus, isAboutSecret, unlessAbsent, withoutValues } from './api-error.ts'
+import type { Body } from './body.ts'
+import type { Credential } from './credentials.ts'
+import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
+import type { PinnedContext } from './kubeconfig.ts'
+import { type Address, collectionPath, objectPath, type Resource } from './resource.ts'
+import { retryDelay } from './retry.ts'
+import type { Route } from './route.ts'
+import type { Request, Transport } from './transport.ts'
+
+export interface Guard {
+  /** Once it is aborted no request starts. Those under way finish, so that their outcome is known. */
+  signal?: () => AbortSignal
+  /** Throws if this client may not write now. Dry runs are not writes. */
+  assertMayWrite: () => void
+  /** Collects the server's warnings. */
+  warnings?: string[]
+  /** For a caller that would rather know soon, or asks again anyway. */
+  maxAttempts?: number
+}
+
+const READ_ONLY: Guard = {
+  assertMayWrite() {
+    throw new ShipstepError(
+      'A dry run cannot write',
+      'Test `dryRun` in the step, or do not mark it previewable.',
+    )
+  },
+}
+
+const IS_A_QUESTION = /^\/apis\/(authorization|authentication)\.k8s\.io\/v1\/selfsubject(access)?reviews$/
+const ACCEPT_METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1'
+export const PATCH_TYPES = {
+  merge: 'application/merge-patch+json',
+  json: 'application/json-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+}
+
+/** The API server's verbs, with retries. A client writes only while its guard allows it. */
+export class KubeClient {
+  readonly #transport: Transport
+  readonly #guard: Guard
+
+  constructor(transport: Transport, guard: Guard = READ_ONLY) {
+    this.#transport = transport
+    this.#guard = guard
+  }
+
+  get context(): PinnedContext {
+    return this.#transport.context
+  }
+
+  get route(): Route {
+    return this.#transport.route
+  }
+
+  credential(wasRejected: boolean): Promise<Credential> {
+    return this.#transport.credential(wasRejected)
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.#guard.signal?.()
+  }
+
+  /** A client on the same connections, with these parts of the guard replaced. */
+  guardedBy(guard: Partial<Guard>): KubeClient {
+    return new KubeClient(this.#transport, { ...this.#guard, ...guard })
+  }
+
+  /** A client that adds the server's warnings to this list. */
+  heeding(warnings: string[]): KubeClient {
+    return this.guardedBy({ warnings })
+  }
+
+  assertMayWrite(): void {
+    this.signal?.throwIfAborted()
+    this.#guard.assertMayWrite()
+  }
+
+  async send<T>(request: Request, decode: (body: Body) => T): Promise<T> {
+    const isWrite = request.method !== 'GET' && !request.query?.dryRun && !IS_A_QUESTION.test(request.path)
+    const started = performance.now()
+    for (let count = 1, unauthorized = 0; ; count++) {
+      this.signal?.throwIfAborted()
+      if (isWrite) this.assertMayWrite()
+      try {
+        return await this.#transport.send(request, (body) => {
+          this.#guard.warnings?.push(...body.warnings.map((it) => withoutValues(it, isAboutSecret(request))))
+          return decode(body)
+        })
+      } catch (error) {
+        if (hasStatus(error, 401)) unauthorized++
+        const elapsedMs = performance.now() - started
+        const serverHasReplied = this.#transport.hasReplied
+        const delay = retryDelay(error, { count, elapsedMs, unauthorized, serverHasReplied }, Math.random())
+        if (delay === undefined || count === this.#guard.maxAttempts) throw error
+        await sleep(delay, this.signal)
+      }
+    }
+  }
+
+  request<T = LiveObject>(request: Request): Promise<T> {
+    return this.send(request, (body) => JSON.parse(body.text()) as T)
+  }
+
+  async serverVersion(): Promise<string> {
+    const request: Request = { method: 'GET', path: '/version', timeoutMs: 7000 }
+    return (await this.request<{ gitVersion: string }>(request)).gitVersion
+  }
+
+  async discover(): Promise<Discovery> {
+    const list = (path: string): Promise<DiscoveryList> =>
+      this.request({ method: 'GET', path, accept: ACCEPT_DISCOVERY })
+    return new Discovery([await list('/api'), await list('/apis')])
+  }
+
+  get<T = LiveObject>(resource: Resource, address: Address): Promise<T | undefined> {
+    return unlessAbsent(this.request<T>({ method: 'GET', path: objectPath(resource, address) }))
+  }
+
+  async getMetadata(resource: Resource, address: Address): Promise<LiveMetadata | undefined> {
+    const request: Request = { method: 'GET', path: objectPath(resource, address), accept: ACCEPT_METADATA }
+    return (await unlessAbsent(this.request(request)))?.metadata
+  }
+
+  async create(
+    resource: Resource,
+    object: { metadata: Address; [field: string]: unknown },
+  ): Promise<LiveMetadata> {
+    const path = collectionPath(resource, object.metadata.namespace)
+    const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object }
+    return (await this.request({ method: 'POST', path, body, accept: ACCEPT_METADATA })).metadata
+  }
+
+  patch<T = LiveObject>(resource: Resource, address: Address, body: object, manager?: string): Promise<T> {
+    return this.request({
+      method: 'PATCH',
+      path: objectPath(resource, address),
+      query: { fieldManager: manager },
+      body,
+      contentType: PATCH_TYPES.merge,
+    })
+  }
+
+  /** A merge patch of metadata, refused with 409 if the object has changed since `seen` was read. */
+  async patchMetadata(resource: Resource, seen: LiveMetadata, changes: object): Promise<LiveMetadata> {
+    const path = objectPath(resource, seen)
+    const body = { metadata: { resourceVersion: seen.resourceVersion, ...changes } }
+    const request: Request = {
+      method: 'PATCH',
+      path,
+      body,
+      contentType: PATCH_TYPES.merge,
+      accept: ACCEPT_METADATA,
+    }
+    return (await this.request(request)).metadata
+  }
+
+  apply<T = LiveObject>(
+    resource: Resource,
+    manifest: { metadata: Address },
+    { manager, force, dryRun }: { manager: string; force?: boolean; dryRun?: boolean },
+  ): Promise<T> {
+    return this.request({
+      method: 'PATCH',
+      path: objectPath(resource, manifest.metadata),
+      query: {
+        fieldManager: manager,
+        force: force ? 'true' : undefined,
+        dryRun: dryRun ? 'All' : undefined,
+        // An apply refuses unknown fields anyway. To look for repeated keys, the server would parse it a second time.
+        fieldValidation: 'Ignore',
+      },
+      body: manifest,
+      contentType: 'application/apply-patch+yaml',
+    })
+  }
+
+  /** What the object would become under a patch. Nothing is stored. */
+  tryOut(
+    resource: Resource,
+    address: Address,
+    patch: object,
+    type: keyof typeof PATCH_TYPES = 'json',
+  ): Promise<LiveObject> {
+    return this.request({
+      method: 'PATCH',
+      path: objectPath(resource, address),
+      query: { dryRun: 'All' },
+      body: patch,
+      contentType: PATCH_TYPES[type],
+    })
+  }
+
+  /** What a new object would become. Nothing is stored. */
+  tryCreating(
+    resource: Resource,
+    manifest: Manifest,
+    fieldValidation?: 'Strict' | 'Ignore',
+  ): Promise<LiveObject> {
+    const path = collectionPath(resource, manifest.metadata.namespace)
+    return this.request({ method: 'POST', path, query: { dryRun: 'All', fieldValidation }, body: manifest })
+  }
+
+  /** What the object would become if the manifest took its place. Nothing is stored. */
+  tryReplacing(resource: Resource, live: LiveMetadata, manifest: Manifest): Promise<LiveObject> {
+    const body = { ...manifest, metadata: { ...manifest.metadata, resourceVersion: live.resourceVersion } }
+    return this.request({ method: 'PUT', path: objectPath(resource, live), query: { dryRun: 'All' }, body })
+  }
+
+  /** Whether there was anything to delete. */
+  async delete(
+    resource: Resource,
+    address: Address,
+    { orphan, uid, dryRun }: { orphan?: boolean; uid?: string; dryRun?: boolean } = {},
+  ): Promise<boolean> {
+    const request: Request = {
+      method: 'DELETE',
+      path: objectPath(resource, address),
+      query: { dryRun: dryRun ? 'All' : undefined },
+      // With a body, the server takes the options from there alone.
+      body: {
+        propagationPolicy: orphan ? 'Orphan' : 'Background',
+        preconditions: uid && { uid },
+        dryRun: dryRun ? ['All'] : undefined,
+      },
+    }
+    return (await unlessAbsent(this.request(request))) !== undefined
+  }
+}

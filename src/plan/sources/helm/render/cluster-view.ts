@@ -1,0 +1,103 @@
+import type { IncomingMessage } from 'node:http'
+import { decodeHelmRecord, encodeHelmRecord } from '../../../../clients/helm/record-format.ts'
+import { ApiError, unlessAbsent } from '../../../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../../../clients/kube/client.ts'
+import type { KindChanges } from '../../../../clients/kube/discovery.ts'
+import type { LocalHandler } from '../../../../clients/kube/local-server.ts'
+import { sendFailure, withLocalServer } from '../../../../clients/kube/local-server.ts'
+import type { Resource } from '../../../../clients/kube/resource.ts'
+import { CONFIG_MAPS, SECRETS } from '../../../../clients/kube/resource.ts'
+import type { Secrets } from '../../../../objects/secrets/secrets.ts'
+import { messageOf } from '../../../../util/errors.ts'
+import { discoveryFor, withResources } from './discovery-view.ts'
+import type { Reads } from './inputs.ts'
+import { lookUp } from './inputs.ts'
+
+/** How the cluster that Helm renders against differs from today's. */
+export interface ClusterView {
+  /** Helm renders no chart whose kinds are unknown, and charts ask which kinds there are. */
+  kinds: KindChanges
+  /** Helm refuses even a dry run if its record holds a kind that is not served. */
+  hidesOldManifests: boolean
+  /** Helm reads and unpacks all of a release's revisions, twice, to find the newest. This is its number. */
+  newestRevision: number | undefined
+  /** How many revisions further the release is: one when a run is repeated. */
+  revisionShift: number
+  /** Gets the Secrets that a chart looks up. */
+  secrets: Secrets
+  /** Gets what a chart looks up. */
+  reads: Reads
+}
+
+interface Reply {
+  contentType?: string
+  body: string | Buffer
+}
+
+/** Gives `use` an environment in which Helm can read the cluster, as `view` has it, and cannot write. */
+export function withClusterView<T>(
+  kube: KubeClient,
+  view: ClusterView,
+  env: NodeJS.ProcessEnv,
+  use: (env: NodeJS.ProcessEnv, proxyUrl: string) => Promise<T>,
+): Promise<T> {
+  const handle: LocalHandler = (url, request, response) => {
+    if (request.method !== 'GET') return sendFailure(response, 403, 'A render may only read')
+    replyTo(kube, view, url, request).then(
+      ({ contentType = 'application/json', body }) =>
+        response.writeHead(200, { 'content-type': contentType }).end(body),
+      (error: unknown) =>
+        sendFailure(response, error instanceof ApiError ? error.status : 502, messageOf(error)),
+    )
+  }
+  return withLocalServer(kube.context, env, handle, use)
+}
+
+async function replyTo(
+  kube: KubeClient,
+  view: ClusterView,
+  { pathname, search, searchParams }: URL,
+  { headers }: IncomingMessage,
+): Promise<Reply> {
+  const arriving = view.kinds.added.filter(({ apiVersion }) => pathname === `/apis/${apiVersion}`)
+  const query = Object.fromEntries(searchParams)
+  const readsRecords = query.labelSelector?.includes('owner=helm')
+  if (view.newestRevision && query.labelSelector?.endsWith(',owner=helm'))
+    query.labelSelector += `,version=${view.newestRevision}`
+  const accept = readsRecords ? undefined : headers.accept
+  // A render's inputs have the kinds, the version and the record by other means.
+  const isLookup = !readsRecords && !/^\/(apis?|version|openapi\/.*)$/.test(pathname)
+  const reading = isLookup
+    ? lookUp(kube, view.secrets, view.reads, `${pathname}${search}`).then((it) =>
+        it instanceof ApiError ? Promise.reject(it) : it,
+      )
+    : kube.send({ method: 'GET', path: pathname, query, accept }, (body) => body)
+
+  if (arriving.length > 0) return { body: withResources((await unlessAbsent(reading))?.text(), arriving) }
+  const body = await reading
+  const reply = { contentType: body.contentType }
+  if (pathname === '/api') return { ...reply, body: discoveryFor(body.text(), { added: [], removed: [] }) }
+  if (pathname === '/apis') return { ...reply, body: discoveryFor(body.text(), view.kinds) }
+  if (readsRecords && (view.hidesOldManifests || view.revisionShift !== 0))
+    return {
+      ...reply,
+      body: withRecordsAs(view, body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
+    }
+  return { ...reply, body: body.buffer() }
+}
+
+function withRecordsAs(
+  { hidesOldManifests, revisionShift }: ClusterView,
+  text: string,
+  storage: Resource,
+): string {
+  const list = JSON.parse(text) as { items: { data: { release: string } }[] }
+  for (const { data } of list.items) {
+    const record = decodeHelmRecord(data.release, storage)
+    if (!record) continue
+    if (hidesOldManifests) record.manifest = ''
+    record.version = Number(record.version) + revisionShift
+    data.release = encodeHelmRecord(record, storage)
+  }
+  return JSON.stringify(list)
+}

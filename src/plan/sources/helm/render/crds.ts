@@ -1,0 +1,70 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { writeFile } from 'node:fs/promises'
+import { join, resolve } from 'node:path'
+import type { Rendered } from '../../../../changes/unit.ts'
+import type { HelmArgs } from '../../../../clients/helm/args.ts'
+import { crdTemplateArgs, serverDryRun } from '../../../../clients/helm/args.ts'
+import { askHelm } from '../../../../clients/helm/binary.ts'
+import { isOn } from '../../../../clients/helm/flags.ts'
+import type { HelmRecord } from '../../../../clients/helm/record-format.ts'
+import { crdFilesOf } from '../../../../clients/helm/record-format.ts'
+import { failureOf } from '../../../../clients/helmfile/cli.ts'
+import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
+import { withPrivateFolder } from '../../../../util/temporary.ts'
+import { asOutput } from './output.ts'
+import type { Renderer } from './renderer.ts'
+import { helmInView } from './renderer.ts'
+
+/** The record has only the top chart's `crds/`. Which subcharts are enabled, only Helm can tell. */
+export async function crdsOutput(
+  renderer: Renderer,
+  upgrade: HelmArgs,
+  record: HelmRecord,
+  subject: string,
+): Promise<string> {
+  if (!(await hasOnlyOwnCrds(resolve(renderer.cwd, upgrade.chart))))
+    return crdsFromHelm(renderer, upgrade, record, subject)
+  const chart = record.chart.metadata?.name
+  return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
+}
+
+export function crdsFromHelm(
+  renderer: Renderer,
+  upgrade: HelmArgs,
+  record: HelmRecord,
+  subject: string,
+): Promise<string> {
+  const { project, kube, cwd } = renderer
+  return withPrivateFolder('values', async (scratch) => {
+    // With --reuse-values, the record's defaults are those of the old chart.
+    const layers = [...(isOn(upgrade.flags, '--reuse-values') ? [record.chart.values] : []), record.config]
+    const args = crdTemplateArgs(upgrade, record.chart.metadata?.version ?? '')
+    for (const [index, values] of layers.entries()) {
+      await writeFile(join(scratch, `${index}.json`), JSON.stringify(values ?? {}), { mode: 0o600 })
+      args.push(`--values=${join(scratch, `${index}.json`)}`)
+    }
+    const quick = await withPinnedEnv(kube.context, project.invocation.env, (env) =>
+      askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal }),
+    )
+    if (quick.exitCode === 0) return quick.stdout
+    // The chart insists on `lookup`, on a kind or on an upgrade.
+    const isUpgrade = record.version === 1 ? [] : ['--is-upgrade']
+    const result = await helmInView(renderer, [...args, ...serverDryRun(project.helm), ...isUpgrade])
+    if (result.exitCode === 0) return result.stdout
+    throw failureOf(`${subject} for its crds/`, result)
+  })
+}
+
+async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
+  if (!existsSync(join(chart, 'Chart.yaml'))) return false
+  const { default: glob } = await import('fast-glob')
+  return (await glob(['charts/**/crds/**', 'charts/**/*.tgz'], { cwd: chart })).length === 0
+}
+
+/** Undefined for a packed subchart, or one with an alias. */
+export function crdFilesIn(folder: string, crds: Rendered[], output: string): string[] | undefined {
+  const files = [...new Set(crds.map(({ file }) => file.slice(file.indexOf('/') + 1)))]
+  const isThere = (path: string): boolean =>
+    existsSync(path) && output.includes(readFileSync(path, 'utf8').trim())
+  return files.every((file) => isThere(join(folder, file))) ? files : undefined
+}

@@ -1,0 +1,96 @@
+import type { Rendered } from '../../../../changes/unit.ts'
+import type { IgnoredValue } from '../../../../clients/helm/chart-values.ts'
+import type { ChartId, RecordSize } from '../../../../clients/helm/record-format.ts'
+import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
+import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
+import { isHelmHook } from '../../../../objects/helm-marks.ts'
+import { parseManifests } from '../../../../objects/manifests/parse.ts'
+import type { Manifest } from '../../../../objects/object.ts'
+import { labelOf } from '../../../../objects/object.ts'
+import type { Places } from '../../../../objects/secrets/places.ts'
+import type { RenderInputs } from './inputs.ts'
+
+/** What one release renders to. */
+export interface Render {
+  release: DeclaredRelease
+  /** `crds/` first, and then the order in which Helm applies them. */
+  objects: Rendered[]
+  chart?: ChartId
+  ignoredValues?: IgnoredValue[]
+  /** Where its values are secret. */
+  secretPlaces?: Places
+  recordSize?: RecordSize
+  /** A second render that was made beside it. */
+  second?: Render
+  /** Why there is no render, if that is so. */
+  failure?: HelmfileError
+  /** Undefined if they cannot all be known. */
+  inputs?: RenderInputs
+  /** The paths that its chart has looked up. */
+  lookups?: string[]
+  /** As a revision of it would have. */
+  outputDigest?: string
+  substance?: string
+  /** The files in the chart's folder that its `crds/` come from, if they are there. */
+  crdFiles?: string[]
+  /** The uid and the resourceVersion of the newest record that it was rendered over. */
+  over?: string
+}
+
+const SOURCE = /^(?=---\n# Source: )/m
+const IN_CRDS = /^[^/]+(\/charts\/[^/]+)*\/crds\//
+
+/** Splits Helm's output by its `# Source:` comments. Lines count as in the files of `helm template --output-dir`. */
+export function parseOutput(
+  text: string,
+  release: DeclaredRelease,
+  isWanted = (_file: string): boolean => true,
+): Rendered[] {
+  const linesSoFar = new Map<string, number>()
+  return text.split(SOURCE).flatMap((chunk) => {
+    const file = /^# Source: (.*)/m.exec(chunk)?.[1] ?? release.name
+    if (!isWanted(file)) return []
+    const offset = linesSoFar.get(file) ?? 0
+    linesSoFar.set(file, offset + chunk.split('\n').length - 1)
+    const { manifests, problems } = parseManifests(chunk, file)
+    const [problem] = problems
+    if (problem) {
+      throw new HelmfileError(
+        `Release ${labelOf(release)}: line ${offset + (problem.line ?? 1)} of the rendered ${file}: ${problem.message}`,
+        'See it with `helmfile template`.',
+      )
+    }
+    // Without `lineOf`, which would keep the parser's whole tree alive.
+    return manifests.map(({ lineOf, ...located }): Rendered => {
+      const origin = isInCrds(file) ? 'crds' : isHelmHook(located.manifest) ? 'hook' : 'template'
+      return {
+        ...located,
+        line: located.line + offset,
+        defaultNamespace: release.namespace,
+        appliedWith: `${labelOf(release)} ${origin}`,
+        origin,
+      }
+    })
+  })
+}
+
+export function isInCrds(file: string): boolean {
+  return IN_CRDS.test(file)
+}
+
+export function asOutput(files: { name: string; text: string }[]): string {
+  return files.map(({ name, text }) => `---\n# Source: ${name}\n${text}\n`).join('')
+}
+
+export function hookEventsOf({ metadata }: Manifest): string[] {
+  return wordsOf(metadata.annotations?.['helm.sh/hook'] ?? '')
+}
+
+export function wordsOf(list: string): string[] {
+  return list.split(',').map((word) => word.trim().toLowerCase())
+}
+
+/** Manifests from one of Helm's records, in the place of a render. */
+export function asRendered(manifests: Manifest[], origin: Rendered['origin']): Rendered[] {
+  return manifests.map((manifest) => ({ manifest, origin, file: '', line: 0 }))
+}

@@ -1,0 +1,60 @@
+import { askHelm } from '../../../../clients/helm/binary.ts'
+import type { Project } from '../../../../clients/helmfile/project.ts'
+import type { KubeClient } from '../../../../clients/kube/client.ts'
+import { groupOf } from '../../../../objects/object.ts'
+import type { ChildResult } from '../../../../util/child.ts'
+import type { ClusterView } from './cluster-view.ts'
+import { withClusterView } from './cluster-view.ts'
+
+/** Runs Helm's calls for one release, against the cluster as it will be by then. */
+export interface Renderer
+  extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'revisionShift' | 'secrets' | 'reads'> {
+  project: Project
+  kube: KubeClient
+  cwd: string
+}
+
+const UNKNOWN_KIND = /no matches for kind "(\w+)" in version "([\w./-]+)"/g
+const MAX_ATTEMPTS = 4
+
+/** A kind that Helm misses is added to the view, and the call repeated. Whether it will be served is judged later. */
+export async function helmInView(
+  { project, kube, cwd, kinds, newestRevision, revisionShift, secrets, reads }: Renderer,
+  args: string[],
+  subject?: string,
+): Promise<ChildResult> {
+  const view = {
+    kinds: { ...kinds },
+    hidesOldManifests: false,
+    newestRevision,
+    revisionShift,
+    secrets,
+    reads,
+  }
+  for (let attempt = 1; ; attempt++) {
+    const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
+      const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal, subject })
+      return { ...ended, stderr: ended.stderr.replaceAll(proxyUrl, kube.context.cluster.server) }
+    })
+    const missing = new Map(
+      [...result.stderr.matchAll(UNKNOWN_KIND)].map(([all, kind = '', apiVersion = '']) => [
+        all,
+        { kind, apiVersion },
+      ]),
+    )
+    if (result.exitCode === 0 || missing.size === 0 || attempt === MAX_ATTEMPTS) return result
+    if (result.stderr.includes('current release manifest')) view.hidesOldManifests = true
+    else {
+      const guessed = [...missing.values()].map(({ kind, apiVersion }) => {
+        return {
+          group: groupOf(apiVersion),
+          apiVersion,
+          kind,
+          plural: `${kind.toLowerCase()}s`,
+          namespaced: true,
+        }
+      })
+      view.kinds = { added: [...view.kinds.added, ...guessed], removed: [] }
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { ShipstepError } from '../../util/errors.ts'
+import { formatDuration } from '../../util/units.ts'
+
+// A step and its clean-ups share one `kube`. After an interrupt the step must stop and the clean-ups must
+// not, so the signal goes with the caller rather than with the client.
+const scope = new AsyncLocalStorage<AbortSignal>()
+
+export function scopedSignal(): AbortSignal | undefined {
+  return scope.getStore()
+}
+
+/** All that `work` asks of the cluster heeds this signal, and no other. */
+export function within<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  return scope.run(signal, work)
+}
+
+export interface TimeLimit {
+  /** 0 for none. */
+  ms: number
+  flag: string
+}
+
+/** Like `within`, with a signal that is also aborted at the time limit, and with `afterwards` once `work` has ended. */
+export async function withinLimit<T>(
+  outer: AbortSignal,
+  { ms, flag }: TimeLimit,
+  work: (signal: AbortSignal) => Promise<T>,
+  afterwards: Error = new ShipstepError('The work has ended'),
+): Promise<T> {
+  const own = new AbortController()
+  const expire = (): void =>
+    own.abort(
+      new ShipstepError(`It took longer than ${formatDuration(ms)}`, `Find out why, or raise ${flag}.`),
+    )
+  const timer = ms > 0 ? setTimeout(expire, ms) : undefined
+  const signal = AbortSignal.any([outer, own.signal])
+  try {
+    return await within(signal, () => work(signal))
+  } finally {
+    clearTimeout(timer)
+    own.abort(afterwards)
+  }
+}

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Rendered } from '../changes/unit.ts'
 import { isHook } from '../objects/manifests/shape.ts'
 import { keyOf } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
+import type { Rendered } from '../plan/diff/unit.ts'
 import { offlineCluster } from '../plan/offline.ts'
 import { plan } from '../plan/plan.ts'
-import type { Declarations } from '../remedies/remedy.ts'
-import type { Finding } from '../rules/finding.ts'
-import type { Subject } from '../rules/manifest/support/subject.ts'
-import type { Bundle } from '../sources/manifests.ts'
-import { manifestsSource } from '../sources/manifests.ts'
-import { PlainApplier } from '../sources/plain-applier.ts'
+import type { Declarations } from '../plan/remedies/remedy.ts'
+import type { Finding } from '../plan/rules/finding.ts'
+import type { Subject } from '../plan/rules/manifest/support/subject.ts'
+import { PlainApplier } from '../plan/sources/manifests/applier.ts'
+import type { Bundle } from '../plan/sources/manifests/source.ts'
+import { manifestsSource } from '../plan/sources/manifests/source.ts'
 
 /** What a plan finds between two states, with no cluster. What only a cluster could settle is a warning. */
 export async function findingsBetween(

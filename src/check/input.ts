@@ -5,9 +5,9 @@ import type { WalkOptions } from '../objects/manifests/folder.ts'
 import type { ManifestSet } from '../objects/manifests/parse.ts'
 import { readManifests } from '../objects/manifests/read.ts'
 import { withTemplates } from '../objects/manifests/templates.ts'
-import type { Declarations } from '../remedies/remedy.ts'
-import type { Finding } from '../rules/finding.ts'
-import type { Bundle } from '../sources/manifests.ts'
+import type { Declarations } from '../plan/remedies/remedy.ts'
+import type { Finding } from '../plan/rules/finding.ts'
+import type { Bundle } from '../plan/sources/manifests/source.ts'
 import type { Session, Surroundings } from '../state/session/session.ts'
 
 // The heavier modules are loaded only when a flag asks for them, so that a check of files stays quick.

@@ -1,7 +1,7 @@
 import { labelOf } from '../objects/object.ts'
+import { assertUnblocked } from '../plan/rules/finding.ts'
 import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/results.ts'
-import { assertUnblocked } from '../rules/finding.ts'
 import type { Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import type { SessionFlags } from './session-flags.ts'
@@ -21,9 +21,9 @@ export function selectionOf(flags: SelectionFlags): Selection & { manager?: stri
 /** Only with -f, since rendering runs the helmfile's hooks. */
 export async function renderIfNamed(session: Session): Promise<Sources['rendered']> {
   if (!session.helmfile.file) return undefined
-  const { openProject, renderHelmfile } = await import('../sources/helmfile/render.ts')
-  const { otherClusters } = await import('../sources/helmfile/source.ts')
-  const { claimsOf } = await import('../releases/hand-over.ts')
+  const { openProject, renderHelmfile } = await import('../plan/sources/helm/helmfile/render.ts')
+  const { otherClusters } = await import('../plan/sources/helm/helmfile/source.ts')
+  const { claimsOf } = await import('../plan/sources/helm/hand-over.ts')
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const { state } = await renderHelmfile(session, project)

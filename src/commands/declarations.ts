@@ -1,6 +1,6 @@
-import type { Upgrade } from '../modules/define.ts'
-import type { DeclaredRemedy } from '../remedies/remedy.ts'
-import type { Waiver } from '../rules/waivers.ts'
+import type { Upgrade } from '../plan/modules/define.ts'
+import type { DeclaredRemedy } from '../plan/remedies/remedy.ts'
+import type { Waiver } from '../plan/rules/waivers.ts'
 import type { KeyedStep } from './pending-work.ts'
 
 /** What these modules declare about findings: their remedies, what they accept, and what their steps clear. */

@@ -4,9 +4,9 @@ import type { PinnedContext } from '../clients/kube/kubeconfig.ts'
 import { NAMESPACES } from '../clients/kube/resource.ts'
 import type { ClusterIdentity } from '../execute/report.ts'
 import type { ReviewedPlan } from '../plan/plan-file.ts'
-import type { Finding } from '../rules/finding.ts'
-import { planChanged } from '../rules/finding.ts'
-import { listOf } from '../rules/wording.ts'
+import type { Finding } from '../plan/rules/finding.ts'
+import { planChanged } from '../plan/rules/finding.ts'
+import { listOf } from '../plan/rules/wording.ts'
 import type { PendingWork } from './pending-work.ts'
 
 // Whether this is the run, and the cluster, for which a plan was reviewed.

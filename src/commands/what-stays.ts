@@ -1,7 +1,7 @@
 import { isApplicationOrSet } from '../clients/argocd/application.ts'
 import { nameOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
-import { listOf } from '../rules/wording.ts'
+import { listOf } from '../plan/rules/wording.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 
 /** What a rollback does not take back, one sentence each. */

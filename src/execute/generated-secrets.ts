@@ -1,6 +1,6 @@
-import type { Unit } from '../changes/unit.ts'
 import { SECRETS } from '../clients/kube/resource.ts'
 import { isSecret } from '../objects/object.ts'
+import type { Unit } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Session } from '../state/session/session.ts'
 

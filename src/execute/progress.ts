@@ -1,6 +1,6 @@
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
-import type { Release } from '../releases/release.ts'
+import type { Release } from '../plan/sources/helm/release.ts'
 import type { Log } from '../util/log.ts'
 import { stamped } from '../util/log.ts'
 import { formatDuration } from '../util/units.ts'

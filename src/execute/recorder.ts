@@ -1,4 +1,4 @@
-import { BlockedError } from '../rules/finding.ts'
+import { BlockedError } from '../plan/rules/finding.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { RunRecord, StepRecord } from '../state/run-record.ts'

@@ -1,4 +1,3 @@
-import type { Change } from '../changes/change.ts'
 import type { HelmArgs } from '../clients/helm/args.ts'
 import { exactVersion, parseHelmArgs, withSyncFlags } from '../clients/helm/args.ts'
 import type { Flag } from '../clients/helm/flags.ts'
@@ -6,8 +5,9 @@ import { flagValue } from '../clients/helm/flags.ts'
 import type { Project } from '../clients/helmfile/project.ts'
 import { unsharedSyncFlags } from '../clients/helmfile/sync-command.ts'
 import { labelOf } from '../objects/object.ts'
+import type { Change } from '../plan/diff/change.ts'
 import type { Plan } from '../plan/plan.ts'
-import type { Release } from '../releases/release.ts'
+import type { Release } from '../plan/sources/helm/release.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 
 // Helm's default.

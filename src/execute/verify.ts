@@ -1,5 +1,5 @@
+import type { Waiver } from '../plan/rules/waivers.ts'
 import { VERIFY_KEY } from '../plan/task.ts'
-import type { Waiver } from '../rules/waivers.ts'
 import { withoutSynced, withReleaseSynced } from '../state/ledger-format.ts'
 import type { Outcome } from './recorder.ts'
 import type { Outline } from './report.ts'

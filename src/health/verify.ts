@@ -1,6 +1,6 @@
 import { ApiError, ConnectionError } from '../clients/kube/api-error.ts'
 import { nameOf } from '../objects/object.ts'
-import { listOf } from '../rules/wording.ts'
+import { listOf } from '../plan/rules/wording.ts'
 import type { Session } from '../state/session/session.ts'
 import { messageOf, ShipstepError, UnhealthyError } from '../util/errors.ts'
 import { stamped } from '../util/log.ts'

@@ -1,13 +1,13 @@
-import type { Change } from '../changes/change.ts'
-import { unitOf } from '../changes/change.ts'
-import type { Unit } from '../changes/unit.ts'
-import { waitsFor } from '../changes/unit.ts'
-import { webhooksIn } from '../changes/webhooks.ts'
 import { definitionIn } from '../objects/crd.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { keyOf, kindKeyOf } from '../objects/object.ts'
 import { nodePortsOf } from '../objects/service.ts'
-import type { ChangeSet } from '../rules/change-set.ts'
+import type { Change } from './diff/change.ts'
+import { unitOf } from './diff/change.ts'
+import type { Unit } from './diff/unit.ts'
+import { waitsFor } from './diff/unit.ts'
+import { webhooksIn } from './diff/webhooks.ts'
+import type { ChangeSet } from './rules/change-set.ts'
 
 /** The plan is right only if the one unit is deployed before the other. */
 export interface Dependency {

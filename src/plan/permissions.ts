@@ -4,12 +4,12 @@ import type { Discovery } from '../clients/kube/discovery.ts'
 import { isNamespaceMissing } from '../clients/kube/namespaces.ts'
 import { missingPermissions, type Need } from '../clients/kube/permissions.ts'
 import { CONFIG_MAPS, LEASES, NAMESPACES, qualifiedName, SECRETS } from '../clients/kube/resource.ts'
-import type { Step } from '../modules/define.ts'
 import type { NamespacedName } from '../objects/object.ts'
-import type { Finding } from '../rules/finding.ts'
 import { LEASE_NAME } from '../state/lease.ts'
 import { LEDGER_NAME } from '../state/ledger.ts'
 import type { Session } from '../state/session/session.ts'
+import type { Step } from './modules/define.ts'
+import type { Finding } from './rules/finding.ts'
 
 /** The lock, the ledger and the backups. */
 export async function stateNeeds({ kube, stateNamespace: namespace }: Session): Promise<Need[]> {

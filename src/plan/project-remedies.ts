@@ -1,13 +1,13 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { idOf, keyOf } from '../objects/object.ts'
-import type { Release } from '../releases/release.ts'
-import type { Declarations, DeclaredRemedy } from '../remedies/remedy.ts'
-import { isAimedAt } from '../remedies/remedy.ts'
-import type { Finding, RemedyName } from '../rules/finding.ts'
-import { releaseId } from '../rules/finding.ts'
-import type { Waiver } from '../rules/waivers.ts'
-import { PROJECT_FILE, remedyEntry, remedySource } from '../rules/wording.ts'
+import type { Declarations, DeclaredRemedy } from './remedies/remedy.ts'
+import { isAimedAt } from './remedies/remedy.ts'
+import type { Finding, RemedyName } from './rules/finding.ts'
+import { releaseId } from './rules/finding.ts'
+import type { Waiver } from './rules/waivers.ts'
+import { PROJECT_FILE, remedyEntry, remedySource } from './rules/wording.ts'
+import type { Release } from './sources/helm/release.ts'
 
 // shipstep.yaml outlives the change that it was written for. So its remedies act only in a release that has changed.
 

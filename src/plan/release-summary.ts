@@ -1,13 +1,13 @@
-import type { FollowedApplication, SourceRevision } from '../applications/followed.ts'
-import { isFollowed } from '../applications/followed.ts'
-import type { Change } from '../changes/change.ts'
-import { unitOf } from '../changes/change.ts'
-import type { ImageChange } from '../changes/rollout.ts'
-import { imageChangesIn, restarts } from '../changes/rollout.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Mask } from '../objects/secrets/secrets.ts'
-import type { Release } from '../releases/release.ts'
+import type { Change } from './diff/change.ts'
+import { unitOf } from './diff/change.ts'
+import type { ImageChange } from './diff/rollout.ts'
+import { imageChangesIn, restarts } from './diff/rollout.ts'
+import type { FollowedApplication, SourceRevision } from './sources/argocd/followed.ts'
+import { isFollowed } from './sources/argocd/followed.ts'
+import type { Release } from './sources/helm/release.ts'
 
 /** What a person wants to know of a release, or of an Argo CD Application, before approving it. */
 export interface ReleaseSummary {

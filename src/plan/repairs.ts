@@ -1,8 +1,8 @@
 import { keyOf, nameOf } from '../objects/object.ts'
 import type { RepairResult, Repairs } from '../repair/results.ts'
-import { atRiskVerdicts, fieldsAtRisk } from '../rules/changes/fields-at-risk.ts'
-import { assertUnblocked, isBlocker } from '../rules/finding.ts'
 import { ShipstepError } from '../util/errors.ts'
+import { atRiskVerdicts, fieldsAtRisk } from './rules/changes/fields-at-risk.ts'
+import { assertUnblocked, isBlocker } from './rules/finding.ts'
 
 export function assertNoneFailed({ objects }: Repairs): void {
   const [failure, ...others] = objects.filter(({ outcome }) => outcome === 'failed')

@@ -1,14 +1,14 @@
-import type { Change } from '../changes/change.ts'
-import { manifestsIn } from '../changes/change.ts'
-import { isAsRendered } from '../changes/predict.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
-import { isCrdOvertaken } from '../releases/crd-age.ts'
-import type { Release } from '../releases/release.ts'
-import { isSkipped, releasesIn } from '../releases/release.ts'
-import type { Loaded } from '../sources/source.ts'
 import type { Cluster } from './cluster.ts'
+import type { Change } from './diff/change.ts'
+import { manifestsIn } from './diff/change.ts'
+import { isAsRendered } from './diff/predict.ts'
 import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
+import { isCrdOvertaken } from './sources/helm/crd-age.ts'
+import type { Release } from './sources/helm/release.ts'
+import { isSkipped, releasesIn } from './sources/helm/release.ts'
+import type { Loaded } from './sources/source.ts'
 
 /** A source's units with their live objects, less the releases that the run skips. */
 export interface Scope {

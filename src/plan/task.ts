@@ -2,11 +2,11 @@ import type { Helm } from '../clients/helm/binary.ts'
 import type { Revision } from '../clients/helm/records.ts'
 import type { Project } from '../clients/helmfile/project.ts'
 import type { SyncCommand } from '../clients/helmfile/sync-command.ts'
-import type { Step } from '../modules/define.ts'
-import type { Release } from '../releases/release.ts'
-import type { DueRemedy } from '../remedies/catalogue.ts'
-import type { AbandonedSet } from '../sources/revisions/stuck-pods.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
+import type { Step } from './modules/define.ts'
+import type { DueRemedy } from './remedies/catalogue.ts'
+import type { Release } from './sources/helm/release.ts'
+import type { AbandonedSet } from './sources/helm/rollback/stuck-pods.ts'
 
 /** One thing that a run does. */
 export type Task = StepTask | DeployTask

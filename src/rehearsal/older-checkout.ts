@@ -1,8 +1,8 @@
 import { HelmfileError, helmfile } from '../clients/helmfile/cli.ts'
 import { loadProject, olderHelmfile } from '../clients/helmfile/project.ts'
 import { assertHooksMayRun } from '../execute/helmfile.ts'
-import { assertUnblocked } from '../rules/finding.ts'
-import { otherClusters } from '../sources/helmfile/source.ts'
+import { assertUnblocked } from '../plan/rules/finding.ts'
+import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
 import type { Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 

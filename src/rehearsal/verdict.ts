@@ -1,5 +1,5 @@
 import { ApiError } from '../clients/kube/api-error.ts'
-import { listOf } from '../rules/wording.ts'
+import { listOf } from '../plan/rules/wording.ts'
 import { REHEARSAL_WAIT_MS } from '../state/session/rehearsal.ts'
 import { ProgramError, TimedOutError } from '../util/errors.ts'
 import { formatDuration } from '../util/units.ts'

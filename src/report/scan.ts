@@ -1,7 +1,7 @@
 import { ANNOTATION_LIMIT, nameOf } from '../objects/object.ts'
+import { listOf } from '../plan/rules/wording.ts'
 import type { Destination, ScanReport } from '../repair/results.ts'
 import type { StuckApplication } from '../repair/stuck-applications.ts'
-import { listOf } from '../rules/wording.ts'
 import { gapLines, notesOn, oneLine, sections } from './notes.ts'
 import { count, type Paint, shareOfLimit, size, table } from './text.ts'
 

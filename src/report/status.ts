@@ -1,6 +1,6 @@
 import type { Status } from '../commands/status.ts'
 import { nameOf } from '../objects/object.ts'
-import { listOf } from '../rules/wording.ts'
+import { listOf } from '../plan/rules/wording.ts'
 import type { RunRecord } from '../state/run-record.ts'
 import { formatDuration } from '../util/units.ts'
 import { tallyOfHealth } from './health.ts'

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { driftIn } from '../../src/plan/drift.ts'
-import { unchangedReleases } from '../../src/sources/helmfile/unchanged.ts'
+import { unchangedReleases } from '../../src/plan/sources/helm/helmfile/unchanged.ts'
 import { deployment, widgetCrd } from '../support/objects.ts'
 import { changeSetFrom, editedBy, upgrade } from '../support/plain.ts'
 

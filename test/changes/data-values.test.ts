@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { changeBetween, newChange } from '../../src/changes/change.ts'
-import { irreplaceableKeys, wordsIn } from '../../src/changes/data-values.ts'
 import { idOf } from '../../src/objects/object.ts'
+import { changeBetween, newChange } from '../../src/plan/diff/change.ts'
+import { irreplaceableKeys, wordsIn } from '../../src/plan/diff/data-values.ts'
 import { configMap, secret } from '../support/objects.ts'
 
 const SOURCE = 'level: {{ .Values.level }} verbose ZGVyaXZlZA=='

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
-import { IMMUTABLE_FIELDS, immutableChanges } from '../../src/changes/immutable.ts'
 import { formatPath } from '../../src/objects/fields/field-path.ts'
 import { idOf, kindKeyOf } from '../../src/objects/object.ts'
+import { IMMUTABLE_FIELDS, immutableChanges } from '../../src/plan/diff/immutable.ts'
 import {
   claim,
   configMap,

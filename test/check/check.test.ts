@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest'
 import { exitCodeOf } from '../../src/check/check.ts'
 import { SYNC_OPTIONS_ANNOTATION, TRACKING_ANNOTATION } from '../../src/clients/argocd/apply-mode.ts'
 import { ANNOTATION_LIMIT as LIMIT } from '../../src/objects/object.ts'
-import { RULE_IDS } from '../../src/rules/catalogue.ts'
+import { RULE_IDS } from '../../src/plan/rules/catalogue.ts'
 import {
   application,
   check,

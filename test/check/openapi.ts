@@ -1,4 +1,4 @@
-import type { KeyedLists } from '../../src/rules/manifest/support/keyed-lists.ts'
+import type { KeyedLists } from '../../src/plan/rules/manifest/support/keyed-lists.ts'
 
 export interface Schema {
   $ref?: string

@@ -7,7 +7,7 @@ import {
   ANNOTATION_LIMIT as LIMIT,
   type Manifest,
 } from '../../src/objects/object.ts'
-import { keyedListsOf } from '../../src/rules/manifest/support/keyed-lists.ts'
+import { keyedListsOf } from '../../src/plan/rules/manifest/support/keyed-lists.ts'
 import { startCluster, type TestCluster } from '../../src/sandbox/cluster.ts'
 import { manifestFiles } from './arbitraries.ts'
 import { declaredLists, type Schemas, withRepeat } from './openapi.ts'

@@ -1,12 +1,12 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { newChange } from '../../src/changes/change.ts'
 import { parseApiPath } from '../../src/clients/kube/api-path.ts'
 import { objectPath } from '../../src/clients/kube/resource.ts'
 import { decide } from '../../src/execute/gate/decision.ts'
 import { occasionOf } from '../../src/execute/gate/occasion.ts'
 import { idOf, keyOf } from '../../src/objects/object.ts'
-import { bystander } from '../../src/releases/release.ts'
+import { newChange } from '../../src/plan/diff/change.ts'
+import { bystander } from '../../src/plan/sources/helm/release.ts'
 import { claim, hook } from '../support/objects.ts'
 
 const data = claim('data', '1Gi', { namespace: 'n' })

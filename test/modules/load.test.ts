@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { loadModules } from '../../src/modules/load.ts'
-import { scaffold } from '../../src/modules/scaffold.ts'
+import { loadModules } from '../../src/plan/modules/load.ts'
+import { scaffold } from '../../src/plan/modules/scaffold.ts'
 
 function folderWith(files) {
   const folder = mkdtempSync(join(tmpdir(), 'shipstep-modules-'))

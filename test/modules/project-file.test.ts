@@ -4,9 +4,9 @@ import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { readProjectFile } from '../../src/modules/project-file.ts'
-import { parseProjectFile, projectFileSchema } from '../../src/modules/project-file-format.ts'
-import { remedyEntry } from '../../src/rules/wording.ts'
+import { readProjectFile } from '../../src/plan/modules/project-file.ts'
+import { parseProjectFile, projectFileSchema } from '../../src/plan/modules/project-file-format.ts'
+import { remedyEntry } from '../../src/plan/rules/wording.ts'
 
 const KEEP = '- {do: keep, kind: pvc, namespace: shop, name: data}'
 const keep = { do: 'keep', kind: 'pvc', namespace: 'shop', name: 'data' }

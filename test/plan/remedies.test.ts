@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest'
 import { pathOf } from '../../src/objects/fields/field-path.ts'
-import { judge, unmatchedRemedies } from '../../src/remedies/catalogue.ts'
-import { CHANGE_RULES } from '../../src/rules/catalogue.ts'
-import { isBlocker } from '../../src/rules/finding.ts'
-import { remediesOfRollback } from '../../src/sources/revisions/source.ts'
+import { judge, unmatchedRemedies } from '../../src/plan/remedies/catalogue.ts'
+import { CHANGE_RULES } from '../../src/plan/rules/catalogue.ts'
+import { isBlocker } from '../../src/plan/rules/finding.ts'
+import { remediesOfRollback } from '../../src/plan/sources/helm/rollback/source.ts'
 import { claim, configMap, deployment, hook, service, widget, widgetCrd } from '../support/objects.ts'
 import { changeSetFrom, upgrade } from '../support/plain.ts'
 

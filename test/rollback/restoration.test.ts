@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { restorationOf } from '../../src/sources/revisions/restoration.ts'
+import { restorationOf } from '../../src/plan/sources/helm/rollback/restoration.ts'
 import { configMap } from '../support/objects.ts'
 
 const id = { group: '', kind: 'ConfigMap', namespace: 'n', name: 'c' }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { Secrets } from '../../src/objects/secrets/secrets.ts'
-import { applyRules, CHANGE_RULES } from '../../src/rules/catalogue.ts'
+import { applyRules, CHANGE_RULES } from '../../src/plan/rules/catalogue.ts'
 import { answerFrom, changeSetFrom, throughArgoCd } from '../support/plain.ts'
 
 // Each rule has a table of its name, whose rows are a title, a change set, and what the rule says of it.

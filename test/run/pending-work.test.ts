@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { preKey, withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
-import { fileNameOf, parseVersion, versionOfFile } from '../../src/modules/versions.ts'
+import { fileNameOf, parseVersion, versionOfFile } from '../../src/plan/modules/versions.ts'
 import { syncKey } from '../../src/plan/task.ts'
 import { EMPTY_LEDGER, withCompleted, withVersion } from '../../src/state/ledger-format.ts'
 

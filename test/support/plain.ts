@@ -1,15 +1,15 @@
-import { pairWithLive } from '../../src/changes/pair.ts'
-import { fromManifests } from '../../src/changes/predict.ts'
 import { settingsIn } from '../../src/clients/argocd/settings.ts'
 import { DEFAULT_TRACKING, withTracking } from '../../src/clients/argocd/tracking.ts'
 import { pathOf } from '../../src/objects/fields/field-path.ts'
 import { FieldSet } from '../../src/objects/fields/field-set.ts'
 import { marksOf, withMetadata } from '../../src/objects/helm-marks.ts'
 import { idOf, keyOf, kindKeyOf } from '../../src/objects/object.ts'
-import { PLAIN_SETTINGS } from '../../src/releases/settings.ts'
-import { changeSetOf } from '../../src/rules/change-set.ts'
-import { applicationUnit } from '../../src/sources/argocd/unit.ts'
-import { manifestsSource } from '../../src/sources/manifests.ts'
+import { pairWithLive } from '../../src/plan/diff/pair.ts'
+import { fromManifests } from '../../src/plan/diff/predict.ts'
+import { changeSetOf } from '../../src/plan/rules/change-set.ts'
+import { applicationUnit } from '../../src/plan/sources/argocd/unit.ts'
+import { PLAIN_SETTINGS } from '../../src/plan/sources/helm/settings.ts'
+import { manifestsSource } from '../../src/plan/sources/manifests/source.ts'
 
 // Change sets from plain values, with no cluster and no Helm.
 

@@ -1,6 +1,6 @@
 import { pendingUpgrades } from '../../commands/pending-work.ts'
 import { readRun, readStatus } from '../../commands/status.ts'
-import { loadModules } from '../../modules/load.ts'
+import { loadModules } from '../../plan/modules/load.ts'
 import { recordText, statusText } from '../../report/status.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'

@@ -1,10 +1,10 @@
-import type { Change } from '../../changes/change.ts'
-import { isNewToItsUnit } from '../../changes/pair.ts'
-import { onRecord } from '../../changes/unit.ts'
 import { keyOf, nameOf } from '../../objects/object.ts'
-import type { Finding } from '../../rules/finding.ts'
-import { isBlocker, planChanged } from '../../rules/finding.ts'
-import { listOf } from '../../rules/wording.ts'
+import type { Change } from '../../plan/diff/change.ts'
+import { isNewToItsUnit } from '../../plan/diff/pair.ts'
+import { onRecord } from '../../plan/diff/unit.ts'
+import type { Finding } from '../../plan/rules/finding.ts'
+import { isBlocker, planChanged } from '../../plan/rules/finding.ts'
+import { listOf } from '../../plan/rules/wording.ts'
 
 /** A deletion or an update that Helm asks for, and all that bears on it. */
 export interface Case {

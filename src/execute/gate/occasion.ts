@@ -1,9 +1,9 @@
-import type { Drop } from '../../changes/change.ts'
 import type { RevisionContent } from '../../clients/helm/records.ts'
 import type { Manifest, ObjectId } from '../../objects/object.ts'
 import { idOf, kindKeyOf } from '../../objects/object.ts'
+import type { Drop } from '../../plan/diff/change.ts'
+import type { Release } from '../../plan/sources/helm/release.ts'
 import { hookEventsOf } from '../../plan/sources/helm/render/output.ts'
-import type { Release } from '../../releases/release.ts'
 
 /** Helm's newest revision of a release. Helm stores it before it touches any object, so it tells what Helm is at. */
 export interface Progress extends Pick<RevisionContent, 'templates' | 'hooks'> {

@@ -8,8 +8,8 @@ import {
   planPause,
   resume,
 } from '../../clients/argocd/sync-policy.ts'
-import type { ArgoCd } from '../../modules/step-context.ts'
 import type { Manifest } from '../../objects/object.ts'
+import type { ArgoCd } from '../../plan/modules/step-context.ts'
 import { assertRepaired } from '../../plan/repairs.ts'
 import { handOverToArgoCd } from '../../repair/hand-over.ts'
 import type { Repairs } from '../../repair/results.ts'

@@ -1,6 +1,6 @@
 import { environmentOf } from '../../clients/helmfile/project.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import type { ListQuery, StepContext } from '../../modules/step-context.ts'
+import type { ListQuery, StepContext } from '../../plan/modules/step-context.ts'
 import type { PlanRequest } from '../../plan/plan.ts'
 import type { Sources } from '../../repair/next-applier.ts'
 import type { Session } from '../../state/session/session.ts'

@@ -1,4 +1,4 @@
-import type { ArgoCd } from '../../modules/step-context.ts'
+import type { ArgoCd } from '../../plan/modules/step-context.ts'
 import { hasFailed } from '../../repair/repair.ts'
 import type { FixReport } from '../../repair/results.ts'
 import { explain } from '../../util/errors.ts'

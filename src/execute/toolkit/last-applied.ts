@@ -1,4 +1,4 @@
-import type { StepContext } from '../../modules/step-context.ts'
+import type { StepContext } from '../../plan/modules/step-context.ts'
 import { assertRepaired } from '../../plan/repairs.ts'
 import { fix } from '../../repair/fix.ts'
 import { gatherEvidence, type Sources } from '../../repair/next-applier.ts'

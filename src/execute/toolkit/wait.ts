@@ -1,4 +1,4 @@
-import type { StepContext, Wait } from '../../modules/step-context.ts'
+import type { StepContext, Wait } from '../../plan/modules/step-context.ts'
 import { REHEARSAL_WAIT_MS } from '../../state/session/rehearsal.ts'
 import type { Session } from '../../state/session/session.ts'
 import { TimedOutError } from '../../util/errors.ts'

@@ -1,6 +1,3 @@
-import type { Change } from '../../changes/change.ts'
-import { changeBetween, newChange } from '../../changes/change.ts'
-import { mergePatched } from '../../changes/merge.ts'
 import {
   ApiError,
   hasStatus,
@@ -16,6 +13,9 @@ import { STEP } from '../../objects/fields/managers.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { keyOf } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
+import type { Change } from '../../plan/diff/change.ts'
+import { changeBetween, newChange } from '../../plan/diff/change.ts'
+import { mergePatched } from '../../plan/diff/merge.ts'
 import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 

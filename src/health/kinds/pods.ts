@@ -1,6 +1,6 @@
 import type { V1ContainerStatus } from '@kubernetes/client-node'
 import { conditionOf, heldCondition } from '../../objects/status.ts'
-import { listOf } from '../../rules/wording.ts'
+import { listOf } from '../../plan/rules/wording.ts'
 import { commandLine } from '../../util/command-line.ts'
 import type { Fault, Health, Pod, Sighting } from '../health.ts'
 import { PATIENCE_MS, warningLines } from '../health.ts'

@@ -1,6 +1,6 @@
 import type { RunReport } from '../../execute/report.ts'
 import { nameOf } from '../../objects/object.ts'
-import type { FindingSummary } from '../../rules/finding.ts'
+import type { FindingSummary } from '../../plan/rules/finding.ts'
 import { healthLines } from '../health.ts'
 import { comment, fenced } from '../markdown.ts'
 import { findingLines, oneLine } from '../notes.ts'

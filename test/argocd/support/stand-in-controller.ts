@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
-import { withStoredData } from '../../../src/changes/compare.ts'
 import { APPLICATIONS } from '../../../src/clients/argocd/application.ts'
 import { unlessAbsent } from '../../../src/clients/kube/api-error.ts'
 import { listAll } from '../../../src/clients/kube/pages.ts'
 import { idOf, keyOf } from '../../../src/objects/object.ts'
+import { withStoredData } from '../../../src/plan/diff/compare.ts'
 import { standInRepoServer } from './stand-in-repo-server.ts'
 
 const TRACKING = 'argocd.argoproj.io/tracking-id'

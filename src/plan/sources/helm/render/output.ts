@@ -1,4 +1,3 @@
-import type { Rendered } from '../../../../changes/unit.ts'
 import type { IgnoredValue } from '../../../../clients/helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../../../../clients/helm/record-format.ts'
 import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
@@ -8,6 +7,7 @@ import { parseManifests } from '../../../../objects/manifests/parse.ts'
 import type { Manifest } from '../../../../objects/object.ts'
 import { labelOf } from '../../../../objects/object.ts'
 import type { Places } from '../../../../objects/secrets/places.ts'
+import type { Rendered } from '../../../diff/unit.ts'
 import type { RenderInputs } from './inputs.ts'
 
 /** What one release renders to. */

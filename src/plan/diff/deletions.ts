@@ -1,0 +1,102 @@
+import { isDataKind } from '../../objects/storage.ts'
+import type { Change, Drop } from './change.ts'
+import { changeBetween, isDeleted } from './change.ts'
+import { compare } from './compare.ts'
+import type { Dependent } from './dependents.ts'
+import { editedKeys } from './edited-keys.ts'
+import { mergeManifests } from './merge.ts'
+import { asSent } from './unit.ts'
+
+/**
+ * Gives each change its final action, and its casualties. Until here a change says what the apply does, and only notes
+ * who drops the object, so that a remedy can still keep it.
+ */
+export function withDeletions(changes: Change[]): Change[] {
+  const reinstalled = new Set(changes.filter(causesReinstall).map(({ desired }) => desired?.unit))
+  const writing = new Set(
+    changes.filter(({ action }) => action !== 'none').map(({ desired }) => desired?.unit),
+  )
+  const dropped = changes.map((change) => {
+    const unit = change.desired?.unit
+    if (reinstalled.has(unit)) return asReinstalled(change)
+    return writing.has(unit) && unit?.applier.recreates?.(change) ? asReplaced(change) : change
+  })
+  const doomed = new Set(dropped.filter(isDeleted).map(({ before }) => before?.metadata.uid))
+  return dropped.map((change) => withDeletion({ ...change, casualties: casualtiesOf(change, doomed) }))
+}
+
+export function causesReinstall({ desired, refusal }: Change): boolean {
+  return Boolean(refusal && desired?.unit.applier.reinstallsOver(refusal))
+}
+
+function asReinstalled(change: Change): Change {
+  const { desired, before, mustStay = false } = change
+  if (desired?.origin !== 'template' || !desired.resource || !before) return change
+  const { unit, resource, manifest } = desired
+  return {
+    ...change,
+    drop: {
+      unit,
+      resource,
+      cause: 'reinstalled',
+      isKept:
+        mustStay ||
+        unit.applier.keeps({
+          id: change.id,
+          unit,
+          cause: 'reinstalled',
+          live: before.metadata,
+          recorded: manifest.metadata,
+        }),
+      comesFirst: true,
+    },
+  }
+}
+
+function asReplaced(change: Change): Change {
+  const { unit, resource } = change.desired ?? {}
+  if (!unit || !resource) return change
+  return { ...change, drop: { unit, resource, cause: 'replaced', isKept: false, comesFirst: true } }
+}
+
+function casualtiesOf(change: Change, doomed: Set<string | undefined>): Dependent[] {
+  const { dependents = [], scaledAway = [] } = change.stakes ?? {}
+  if (!isDeleted(change)) return scaledAway
+  return dependents.filter(({ otherOwners }) =>
+    otherOwners.every((line) => line.some((uid) => doomed.has(uid))),
+  )
+}
+
+function withDeletion(change: Change): Change {
+  const { drop, desired, hook, before } = change
+  if (!drop || !before) return change
+  if (drop.isKept) return desired ? change : { ...change, action: 'keep', causedBy: undefined }
+  // The plan lists the hooks that will run, and a Job that replaces its last run is no news.
+  if (drop.isRoutine && !holdsAnything(change)) return change
+  const after = desired ? asSent(desired) : hook?.manifest
+  if (!after || !drop.comesFirst) return { ...change, ...changeBetween(before, undefined) }
+  return {
+    ...change,
+    action: 'recreate',
+    after,
+    fields: compare(before, mergeManifests(before, change.previous, after)),
+    uncertainty: `it is deleted ${occasionOf(drop)}, and created again`,
+    isUnjudged: desired !== undefined,
+    refusal: drop.cause === 'reinstalled' && causesReinstall(change) ? change.refusal : undefined,
+    conflicts: [],
+    foreignOwner: undefined,
+  }
+}
+
+function holdsAnything(change: Change): boolean {
+  return (
+    isDataKind(change.id) ||
+    Boolean(change.casualties?.length) ||
+    editedKeys(change).some((it) => it.isByHand)
+  )
+}
+
+function occasionOf({ cause }: Drop): string {
+  if (cause === 'replaced') return 'by force'
+  return cause === 'hook' ? 'for a hook' : `with its ${cause === 'reinstalled' ? '' : 'old '}release`
+}

@@ -1,0 +1,106 @@
+import { isDeepStrictEqual } from 'node:util'
+import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import type { Manifest } from '../../objects/object.ts'
+import { idOf, isRecord, kindKeyOf } from '../../objects/object.ts'
+import { amountOf } from '../../objects/quantity.ts'
+import { valueAt } from '../../objects/value-at.ts'
+import type { Difference } from './compare.ts'
+import { compare, withStoredData } from './compare.ts'
+
+// What Kubernetes will not change in place, for when there is no API server to ask.
+
+interface Immutable {
+  path: string
+  /** What the server puts in where a manifest says nothing. */
+  fallback?: unknown
+  /** The server chooses a value, and keeps it if a manifest stops naming one. */
+  isAssigned?: boolean
+}
+
+const selector = { path: 'spec.selector' }
+export const IMMUTABLE_FIELDS: Record<string, Immutable[]> = {
+  'apps/Deployment': [selector],
+  'apps/DaemonSet': [selector],
+  'apps/ReplicaSet': [selector],
+  'apps/StatefulSet': [
+    selector,
+    { path: 'spec.serviceName' },
+    { path: 'spec.volumeClaimTemplates' },
+    { path: 'spec.podManagementPolicy', fallback: 'OrderedReady' },
+  ],
+  'batch/Job': [{ path: 'spec.template' }, { path: 'spec.completionMode', fallback: 'NonIndexed' }],
+  '/Service': [{ path: 'spec.clusterIP', isAssigned: true }],
+  '/Secret': [{ path: 'type', fallback: 'Opaque' }],
+  '/PersistentVolumeClaim': [
+    { path: 'spec.accessModes' },
+    { path: 'spec.storageClassName', isAssigned: true },
+    { path: 'spec.volumeMode', fallback: 'Filesystem' },
+  ],
+  'rbac.authorization.k8s.io/RoleBinding': [{ path: 'roleRef.kind' }, { path: 'roleRef.name' }],
+  'rbac.authorization.k8s.io/ClusterRoleBinding': [{ path: 'roleRef.name' }],
+  'storage.k8s.io/StorageClass': [
+    { path: 'provisioner' },
+    { path: 'parameters' },
+    { path: 'reclaimPolicy', fallback: 'Delete' },
+    { path: 'volumeBindingMode', fallback: 'Immediate' },
+  ],
+  'scheduling.k8s.io/PriorityClass': [{ path: 'value' }],
+  'networking.k8s.io/IngressClass': [{ path: 'spec.controller' }],
+  'apiextensions.k8s.io/CustomResourceDefinition': [{ path: 'spec.scope' }],
+}
+
+const STORAGE = 'spec.resources.requests.storage'
+// Inside a Pod's or a claim's template, these only spell out a default.
+const DEFAULTS = new Set([
+  'apiVersion=v1',
+  'kind=PersistentVolumeClaim',
+  'volumeMode=Filesystem',
+  'dnsPolicy=ClusterFirst',
+  'imagePullPolicy=IfNotPresent',
+  'protocol=TCP',
+  'schedulerName=default-scheduler',
+  'terminationGracePeriodSeconds=30',
+  'terminationMessagePath=/dev/termination-log',
+  'terminationMessagePolicy=File',
+])
+
+/** The immutable fields in which two manifests differ. It is uncertain if the server may have chosen the new value anyway. */
+export function immutableChanges(
+  old: Manifest,
+  next: Manifest,
+): { fields: Difference[]; isCertain: boolean } {
+  const kind = kindKeyOf(idOf(old))
+  const sealed: Immutable[] =
+    old.immutable === true && ['/Secret', '/ConfigMap'].includes(kind)
+      ? [{ path: 'data' }, { path: 'binaryData' }, { path: 'immutable' }]
+      : []
+  const at = (manifest: Manifest, path: string): unknown =>
+    withoutDefaults(valueAt(withStoredData(manifest), path.split('.')))
+  const changed = [...(IMMUTABLE_FIELDS[kind] ?? []), ...sealed].flatMap(({ path, fallback, isAssigned }) => {
+    const [before, after] = [at(old, path) ?? fallback, at(next, path) ?? fallback]
+    if (isDeepStrictEqual(before, after) || (isAssigned && !after)) return []
+    return [{ path, before, after, isCertain: !isAssigned || Boolean(before) || after === 'None' }]
+  })
+  const [had, wants] = [at(old, STORAGE), at(next, STORAGE)]
+  if (kind === '/PersistentVolumeClaim' && amountOf(wants) < amountOf(had))
+    changed.push({ path: STORAGE, before: had, after: wants, isCertain: true })
+  const details = compare(old, next, { exhaustive: true })
+  return {
+    fields: changed.flatMap(({ path, before, after }) => {
+      const whole = { path: pathOf(...path.split('.')), before, after }
+      const within = details.filter((it) => overlaps(it.path, whole.path))
+      return within.length > 0 ? within : [whole]
+    }),
+    isCertain: changed.some(({ isCertain }) => isCertain),
+  }
+}
+
+/** Undefined for what is empty, which the server takes for absent. */
+function withoutDefaults(value: unknown): unknown {
+  if (Array.isArray(value)) return value.length > 0 ? value.map(withoutDefaults) : undefined
+  if (!isRecord(value)) return value ?? undefined
+  const entries = Object.entries(value)
+    .map(([key, child]) => [key, withoutDefaults(child)] as const)
+    .filter(([key, child]) => child !== undefined && !DEFAULTS.has(`${key}=${child}`))
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined
+}

@@ -1,0 +1,43 @@
+import { isDeepStrictEqual } from 'node:util'
+import { isCrd } from '../../objects/crd.ts'
+import { formatPath } from '../../objects/fields/field-path.ts'
+import { valueAt } from '../../objects/value-at.ts'
+import type { Change } from './change.ts'
+import type { Difference } from './compare.ts'
+import { compare } from './compare.ts'
+import { asSent } from './unit.ts'
+
+/** The change with its outcome, where that needs no dry run. */
+export function knownOutcome(change: Change, earlier: Change | undefined): Change | undefined {
+  if (earlier && isSameWrite(change, earlier)) {
+    const { action, fields, after, conflicts, volatile, warnings } = earlier
+    return { ...change, action, fields, after, conflicts, volatile, warnings }
+  }
+  return isUnchangedCrd(change) ? change : undefined
+}
+
+/** The server has accepted the same manifest, written in the same way over the same object. */
+function isSameWrite(change: Change, earlier: Change): boolean {
+  const writeOf = ({ before, desired, previous }: Change): unknown[] => [
+    before?.metadata.resourceVersion,
+    previous,
+    desired && [asSent(desired), desired.origin, desired.unit.action, desired.unit.applier],
+  ]
+  return !earlier.uncertainty && !earlier.refusal && isDeepStrictEqual(writeOf(change), writeOf(earlier))
+}
+
+/** An apply of what is already there conflicts with nobody and prunes nothing. For a CRD its dry run is dear. */
+export function isUnchangedCrd({ id, before, desired }: Change): boolean {
+  if (!isCrd(id) || !before || !desired) return false
+  const kind = String(valueAt(before, ['spec', 'names', 'kind']))
+  const defaults: Record<string, unknown> = {
+    '.spec.conversion.strategy': 'None',
+    '.spec.names.listKind': `${kind}List`,
+    '.spec.names.singular': kind.toLowerCase(),
+  }
+  const isDefault = ({ path, before, after }: Difference): boolean =>
+    after === undefined
+      ? before === defaults[formatPath(path)]
+      : formatPath(path) === '.spec.preserveUnknownFields' && !before && after === false
+  return compare(before, asSent(desired)).every(isDefault)
+}

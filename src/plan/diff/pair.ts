@@ -1,0 +1,143 @@
+import pLimit from 'p-limit'
+import { hasStatus } from '../../clients/kube/api-error.ts'
+import type { Resource } from '../../clients/kube/resource.ts'
+import { qualifiedName } from '../../clients/kube/resource.ts'
+import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
+import { idOf, keyOf } from '../../objects/object.ts'
+import type { Leaving } from './applier.ts'
+import type { Change, Drop } from './change.ts'
+import { isDeleted, newChange } from './change.ts'
+import type { DesiredState, Hook, Unit } from './unit.ts'
+import { crdsOf, hookOnRecord, hooksToRun, objectsOf, onRecord, resourceFor } from './unit.ts'
+
+type Reader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
+
+/** One change for each object that a unit applies, lets go of or meets with a hook, with its live state. Nothing is judged yet. */
+export async function pairWithLive(
+  state: DesiredState,
+  read: Reader,
+  concurrency: number,
+): Promise<Change[]> {
+  const limit = pLimit(concurrency)
+  const records = new Map(
+    state.units.map((unit) => {
+      const manifests = [...unit.previousCrds, ...unit.previous]
+      return [unit, new Map(manifests.map((manifest) => [keyOf(idOf(manifest)), manifest]))]
+    }),
+  )
+  const applied = [...crdsOf(state), ...objectsOf(state).filter(({ origin }) => origin === 'template')]
+  const changes = await limit.map(applied, async (desired): Promise<Change> => {
+    const { id, manifest, resource, unit } = desired
+    const change = newChange(id, manifest.apiVersion, resource && (await read(resource, id)))
+    return { ...change, desired, previous: records.get(unit)?.get(keyOf(id)) }
+  })
+
+  const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
+  const dropped = state.units.flatMap((unit) => droppedBy(unit).map((manifest) => ({ unit, manifest })))
+  const unread = dropped.filter(({ manifest }) => !byKey.has(keyOf(idOf(manifest))))
+  const leaving = await limit.map(unread, async ({ manifest }) => {
+    const resource = resourceFor(state.discovery, manifest)
+    const before = resource && (await read(resource, idOf(manifest)))
+    return before ? [{ ...newChange(idOf(manifest), before.apiVersion, before), previous: manifest }] : []
+  })
+  for (const change of leaving.flat()) if (!byKey.has(keyOf(change.id))) byKey.set(keyOf(change.id), change)
+
+  for (const { unit, manifest } of dropped) {
+    const change = byKey.get(keyOf(idOf(manifest)))
+    if (change && !isDeleted(change)) change.drop = dropOf(state, change, unit, manifest)
+  }
+  await limit.map(hooksToRun(state), async (hook) => {
+    const known = byKey.get(keyOf(hook.id))
+    if (known?.before) Object.assign(known, withHook(known, hook))
+    else if (!known) for (const change of await pairHook(hook, read)) byKey.set(keyOf(hook.id), change)
+  })
+  return [...changes, ...[...byKey.values()].filter(({ desired }) => !desired)]
+}
+
+/** The change of a live object that has a hook's name. */
+function withHook(change: Change, hook: Hook): Change {
+  const { unit, resource, manifest, runsLast, isDeletedBefore, isDeletedAfter } = hook
+  const previous = change.previous ?? hookOnRecord(unit, hook.id)
+  if (!resource || (!isDeletedBefore && !isDeletedAfter)) return { ...change, previous, hook }
+
+  // Having made an early hook, the applier goes on to drop the template that it used to be.
+  const leaving: Leaving = {
+    id: hook.id,
+    unit,
+    cause: 'dropped',
+    live: manifest.metadata,
+    recorded: manifest.metadata,
+  }
+  const isDroppedAgain = change.drop !== undefined && !runsLast && !unit.applier.keeps(leaving)
+  const isAppliedAfterwards = change.desired !== undefined && !runsLast
+  const drop: Drop = {
+    unit,
+    resource,
+    cause: 'hook',
+    isKept: false,
+    comesFirst: isAppliedAfterwards || (!isDeletedAfter && !isDroppedAgain),
+    isRoutine: !change.desired && !change.drop,
+  }
+  return { ...change, previous, hook, drop }
+}
+
+/** The applier needs no permission to read a hook, so neither does the plan. */
+async function pairHook(hook: Hook, read: Reader): Promise<Change[]> {
+  const { id, manifest, resource } = hook
+  if (!resource) return []
+  try {
+    const before = await read(resource, id)
+    return before ? [withHook(newChange(id, manifest.apiVersion, before), hook)] : []
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error
+    const stakes = {
+      dependents: [],
+      ownedValues: [],
+      scaledAway: [],
+      uniqueKeys: [],
+      isUnused: false,
+      unreadable: [qualifiedName(resource)],
+    }
+    return [{ ...newChange(id, manifest.apiVersion, undefined), stakes }]
+  }
+}
+
+/** What it applied last and no longer has, even if that is now a hook, or another unit's. */
+function droppedBy({ objects, previous, unrendered, applier }: Unit): Manifest[] {
+  const identityOf = (manifest: Manifest): string =>
+    `${keyOf(idOf(manifest))} ${applier.dropsOldApiVersions ? manifest.apiVersion : ''}`
+  const kept = new Set(
+    objects.filter(({ origin }) => origin === 'template').map(({ manifest }) => identityOf(manifest)),
+  )
+  return unrendered ? [] : previous.filter((manifest) => !kept.has(identityOf(manifest)))
+}
+
+function dropOf(
+  { units, discovery }: DesiredState,
+  { id, before, desired }: Change,
+  unit: Unit,
+  manifest: Manifest,
+): Drop | undefined {
+  const resource = resourceFor(discovery, manifest)
+  if (!before || !resource) return undefined
+  const isUninstalled = unit.action === 'uninstall'
+  const isStillRendered = desired?.unit === unit && desired.origin === 'template'
+  const comesFirst = desired !== undefined && units.indexOf(unit) < units.indexOf(desired.unit)
+  const cause = isUninstalled ? 'uninstalled' : isStillRendered ? 'still-rendered' : 'dropped'
+  const heir = comesFirst && desired.origin !== 'crds' ? undefined : desired
+  const isKept = unit.applier.keeps({
+    id,
+    unit,
+    cause,
+    live: before.metadata,
+    recorded: manifest.metadata,
+    heir,
+  })
+  return { unit, resource, cause, isKept, comesFirst }
+}
+
+/** Whether the object exists, and its unit has to adopt it. */
+export function isNewToItsUnit({ desired, before, id }: Change): boolean {
+  if (desired?.origin !== 'template' || !before) return false
+  return !onRecord(desired.unit, id)
+}

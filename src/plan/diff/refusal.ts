@@ -1,0 +1,120 @@
+import { isDeepStrictEqual } from 'node:util'
+import { ApiError, orRefusal } from '../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import type { Resource } from '../../clients/kube/resource.ts'
+import { formatPath, overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import { leftoversIn } from '../../objects/fields/pruning.ts'
+import type { LiveObject, Manifest } from '../../objects/object.ts'
+import { isRecord } from '../../objects/object.ts'
+import { valueAt } from '../../objects/value-at.ts'
+import type { Refusal } from './change.ts'
+import type { Difference } from './compare.ts'
+import { compare, shapeOf, withStoredData } from './compare.ts'
+import type { Trial } from './dry-run.ts'
+import { pruned } from './dry-run.ts'
+import { mergeManifests, replacingPatch } from './merge.ts'
+import { isServerSide } from './unit.ts'
+
+/** Whether a refusal says nothing about the object, since the same upgrade may bring what is lacking. */
+export function isInconclusive({ status, message, isWebhookDown }: ApiError): boolean {
+  return (
+    isWebhookDown ||
+    status === 404 ||
+    message.includes('does not support dry run') ||
+    (status === 403 && /not found|was found/.test(message))
+  )
+}
+
+export function isRejection({ status, isSchemaMismatch }: ApiError): boolean {
+  return isSchemaMismatch || [400, 403, 413, 422].includes(status)
+}
+
+export function fieldsAtFault({ causes }: ApiError): string[] {
+  return [...new Set(causes.flatMap(({ field }) => (field && field !== '<nil>' ? [field] : [])))]
+}
+
+/**
+ * Asks the server further questions until it is clear why it refused. A refusal may also be over a field that is
+ * about to go, such as the `rollingUpdate` that rules out `Recreate`. Then this gives the object instead.
+ */
+export async function explainRefusal(trial: Trial, error: ApiError): Promise<Refusal | LiveObject> {
+  const { kube, resource, change, desired, apply } = trial
+  const { id, before } = change
+  const { message } = error
+  const atFault = fieldsAtFault(error)
+  if (atFault.length > 0 && atFault.every((field) => field.startsWith('status.storedVersions')))
+    return { reason: 'stored-version', message }
+  if (!before || (atFault.length === 0 && !/immutable/i.test(message))) return { reason: 'invalid', message }
+
+  if (error.status !== 422 || (await isManifestAtFault(trial, before, atFault))) {
+    const asNew = await refusalAsNew(kube, resource, apply.manifest)
+    if (asNew && asNew.status !== 403) return { reason: 'invalid', message: asNew.message }
+    return { reason: 'immutable', message, atFault, fields: await immutableFields(trial, before, atFault) }
+  }
+  if (!isServerSide(desired)) return { reason: 'leftover', message, atFault, holders: [] }
+  const { object, pruning } = pruned(trial, before)
+  const holders = leftoversIn(pruning, atFault)
+  if (holders.length === 0 && apply.absorbed.length > 0) {
+    const patch = replacingPatch(before, mergeManifests(object, undefined, apply.manifest))
+    const result = await orRefusal(kube.tryOut(resource, id, patch))
+    if (!(result instanceof ApiError)) return result
+  }
+  return { reason: 'leftover', message, atFault, holders }
+}
+
+/** Undefined if the server would take the manifest once the object of that name had gone. It validates first. */
+export async function refusalAsNew(
+  kube: KubeClient,
+  resource: Resource,
+  manifest: Manifest,
+): Promise<ApiError | undefined> {
+  const result = await orRefusal(kube.tryCreating(resource, manifest))
+  if (!(result instanceof ApiError) || result.status === 409) return undefined
+  // The old object holds its address, its ports and its share of the quota.
+  if (/already allocated|exceeded quota/.test(result.message)) return undefined
+  if (isRejection(result) || isInconclusive(result)) return result
+  throw result
+}
+
+async function isManifestAtFault(
+  { kube, resource, change, apply }: Trial,
+  live: LiveObject,
+  atFault: string[],
+): Promise<boolean> {
+  const alone = await orRefusal(
+    kube.tryOut(resource, change.id, replacingPatch(live, withStoredData(apply.manifest))),
+  )
+  if (!(alone instanceof ApiError)) return false
+  return alone.causes.length === 0 || fieldsAtFault(alone).some((field) => atFault.includes(field))
+}
+
+/** The changed fields that the server objects to. Where it names only `spec`, each part is tried alone. */
+async function immutableFields(trial: Trial, live: LiveObject, atFault: string[]): Promise<Difference[]> {
+  const { kube, resource, change, desired } = trial
+  const { id, previous } = change
+  const next = mergeManifests(live, previous, desired.manifest)
+  const shape = shapeOf(live)
+  // Between two manifests, no default of the server's shows up as a change.
+  const byChart = previous ? compare(previous, desired.manifest, { shape, exhaustive: true }) : []
+  const fromLive = compare(live, next, { shape, exhaustive: true })
+  const changed = [
+    byChart.map((field) => fromLive.find(({ path }) => isDeepStrictEqual(path, field.path)) ?? field),
+    fromLive,
+  ]
+
+  const named = atFault.map((field) => field.replace(/\[.*/, ''))
+  const isVague = named.includes('spec') && isRecord(next.spec)
+  const suspects = named.filter((it) => !isVague || it !== 'spec').map((it) => pathOf(...it.split('.')))
+  if (isVague && isRecord(next.spec)) {
+    for (const [part, value] of Object.entries(next.spec)) {
+      if (isDeepStrictEqual(value, valueAt(live, ['spec', part]))) continue
+      const result = await orRefusal(kube.tryOut(resource, id, [{ op: 'add', path: `/spec/${part}`, value }]))
+      if (result instanceof ApiError && fieldsAtFault(result).includes('spec'))
+        suspects.push(pathOf('spec', part))
+    }
+  }
+  // The server says `clusterIPs` of `clusterIP`.
+  const isSuspect = ({ path }: Difference): boolean =>
+    suspects.some((it) => overlaps(path, it) || `${formatPath(path)}s` === formatPath(it))
+  return changed.map((fields) => fields.filter(isSuspect)).find((fields) => fields.length > 0) ?? []
+}

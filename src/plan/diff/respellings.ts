@@ -1,0 +1,54 @@
+import { isWithin, overlaps } from '../../objects/fields/field-path.ts'
+import { fieldsOf } from '../../objects/fields/managers.ts'
+import type { LiveObject } from '../../objects/object.ts'
+import { isRecord } from '../../objects/object.ts'
+import { amountOf } from '../../objects/quantity.ts'
+import type { Change, Conflict } from './change.ts'
+import type { Difference } from './compare.ts'
+import { compare, shapeOf } from './compare.ts'
+import type { DesiredObject } from './unit.ts'
+
+/**
+ * The API server stores a manifest in its own spelling: with defaults, without empty values, and `0.5` as `500m`.
+ * Where the manifest is as it was, and nobody else has written, such a difference from the live object is no change.
+ */
+export function withoutRespellings(
+  fields: Difference[],
+  { before, previous, desired }: Change,
+): Difference[] {
+  if (fields.length === 0 || !before || !previous || !desired) return fields
+  const byChart = compare(previous, desired.manifest, { shape: shapeOf(before) })
+  const byOthers = othersFields(before, desired).flatMap(({ paths }) => paths)
+  return fields.filter(
+    ({ path, before, after }) =>
+      after === undefined ||
+      !isStoredAs(after, before) ||
+      byChart.some((it) => overlaps(it.path, path)) ||
+      byOthers.some((it) => isWithin(it, path)),
+  )
+}
+
+/** The fields of the managers other than the object's applier. */
+export function othersFields(live: LiveObject, { unit }: DesiredObject): Conflict[] {
+  return (live.metadata.managedFields ?? [])
+    .filter(({ manager, subresource }) => manager !== unit.applier.manager && subresource !== 'status')
+    .map((entry) => ({ manager: entry.manager, paths: fieldsOf(entry).paths }))
+}
+
+function isStoredAs(sent: unknown, live: unknown): boolean {
+  // The server takes an empty value for none, and may fill in a default.
+  if (!sent) return live !== true || sent !== false
+  if (Array.isArray(sent)) {
+    const items = live ?? []
+    return (
+      Array.isArray(items) &&
+      items.length === sent.length &&
+      sent.every((item, index) => isStoredAs(item, items[index]))
+    )
+  }
+  if (isRecord(sent)) {
+    const fields = live ?? {}
+    return isRecord(fields) && Object.entries(sent).every(([key, value]) => isStoredAs(value, fields[key]))
+  }
+  return sent === live || (typeof live === 'string' && Math.abs(amountOf(sent) - amountOf(live)) < 1e-9)
+}

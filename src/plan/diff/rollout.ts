@@ -1,0 +1,68 @@
+import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import type { Manifest } from '../../objects/object.ts'
+import { textAt } from '../../objects/value-at.ts'
+import {
+  containersOf,
+  isOneOf,
+  programOf,
+  replicasOf,
+  rollsByItself,
+  SERVERS,
+  templatePathOf,
+} from '../../objects/workload.ts'
+import type { Change } from './change.ts'
+
+/** An image that comes or goes has null on the other side. */
+export interface ImageChange {
+  from: string | null
+  to: string | null
+}
+
+/** Whether it will make Pods from a template that it does not have now. */
+export function hasNewTemplate({ id, action, fields }: Change): boolean {
+  const template = templatePathOf(id)
+  if (!template || action === 'delete') return false
+  const parts = template.length > 0 ? pathOf(...template) : pathOf('spec')
+  return action === 'create' || fields.some(({ path }) => overlaps(path, parts))
+}
+
+/** Whether Pods that run now will be replaced. */
+export function restarts(change: Change): boolean {
+  const { id, action, before, after, drop } = change
+  if (!isOneOf(SERVERS, id) || !before || !after || replicasOf(before) * replicasOf(after) === 0) return false
+  // The remedy `recreate` leaves the Pods, and an applier's deletion does not.
+  return (action === 'recreate' && drop !== undefined) || (hasNewTemplate(change) && rollsByItself(after))
+}
+
+/** Each once. Containers are paired by their names, and what is left by the names of the images. */
+export function imageChangesIn(changes: Change[]): ImageChange[] {
+  const pairs = changes.flatMap((change) =>
+    templatePathOf(change.id) ? byContainer(change) : inCustomResource(change),
+  )
+  const left = (side: keyof ImageChange): string[] =>
+    pairs.flatMap((pair) => (pair.from && pair.to ? [] : (pair[side] ?? [])))
+  const counterpart = (image: string | null, side: keyof ImageChange): string | null =>
+    left(side).find((other) => image && programOf(other) === programOf(image)) ?? null
+  const paired = pairs
+    .map(({ from, to }) => ({ from: from ?? counterpart(to, 'from'), to: to ?? counterpart(from, 'to') }))
+    .filter(({ from, to }) => from !== to)
+  return [...new Map(paired.map((pair) => [`${pair.from} ${pair.to}`, pair])).values()]
+}
+
+function byContainer({ action, before, after }: Change): ImageChange[] {
+  if (action === 'none' || action === 'keep') return []
+  const imagesOf = (workload: Manifest | undefined): Map<unknown, string | undefined> =>
+    new Map(containersOf(workload).map((container) => [container.name, textAt(container, ['image'])]))
+  const [old, next] = [imagesOf(before), imagesOf(after)]
+  return [...new Set([...next.keys(), ...old.keys()])].map((name) => ({
+    from: old.get(name) ?? null,
+    to: next.get(name) ?? null,
+  }))
+}
+
+function inCustomResource({ fields }: Change): ImageChange[] {
+  const textOf = (value: unknown): string | null => (typeof value === 'string' ? value : null)
+  return fields
+    .filter(({ path }) => path[0] === 'f:spec' && /^f:image(Name)?$/.test(path.at(-1) ?? ''))
+    .map(({ before, after }) => ({ from: textOf(before), to: textOf(after) }))
+}

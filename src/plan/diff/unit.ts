@@ -1,0 +1,167 @@
+import type { Discovery } from '../../clients/kube/discovery.ts'
+import type { Resource } from '../../clients/kube/resource.ts'
+import { definitionIn } from '../../objects/crd.ts'
+import type { LocatedManifest } from '../../objects/manifests/parse.ts'
+import type { Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
+import { idOf, keyOf, kindKeyOf } from '../../objects/object.ts'
+import type { Applier } from './applier.ts'
+
+/** What a source wants the cluster to hold. */
+export interface DesiredState {
+  discovery: Discovery
+  /** In the order in which they are deployed, one at a time. */
+  units: Unit[]
+  /** The units that stay as they are, since they have not changed. */
+  skipped?: Unit[]
+}
+
+/** What is deployed as a whole, such as a release, or a set of plain manifests. */
+export interface Unit extends NamespacedName {
+  action: 'install' | 'upgrade' | 'uninstall' | 'rollback'
+  applier: Applier
+  /** The earlier units that are done before it starts, however many are deployed at once. */
+  needs: Unit[]
+  objects: DesiredObject[]
+  /** The hooks that this run starts, once for each event. */
+  hooks: Hook[]
+  /** The manifests that it applied last, from which its applier works out what to delete. Each has its namespace. */
+  previous: Manifest[]
+  previousCrds: Manifest[]
+  previousHooks: Manifest[]
+  /** Where its objects go, if that is not its own namespace. */
+  destination?: string
+  createsNamespace: boolean
+  /** What the cluster may have by its turn, though no manifest shows it. The lack of that is then no fault. */
+  mayBeGiven: ('kinds' | 'namespaces' | 'address-ranges' | 'objects')[]
+  /** It starts a program that may install CRDs which no manifest shows, in time for the units after it. */
+  mayBringKinds?: boolean
+  /** Why its objects are unknown, if they are. */
+  unrendered?: string
+}
+
+export interface Rendered extends LocatedManifest {
+  /** Templates are applied in their unit's turn, hooks at their events, and `crds` before any unit. */
+  origin: 'template' | 'hook' | 'crds'
+}
+
+/** An object that a unit applies. Its manifest has the namespace that it will land in. */
+export interface DesiredObject extends Rendered {
+  id: ObjectId
+  unit: Unit
+  /** Its kind in the manifest's version, or else in any that is served. Undefined if its CRD has yet to arrive. */
+  resource: Resource | undefined
+}
+
+export interface Hook extends DesiredObject {
+  event: string
+  /** It runs after its unit's other objects have been applied and deleted. */
+  runsLast: boolean
+  /** When the object of its name is deleted. */
+  isDeletedBefore: boolean
+  isDeletedAfter: boolean
+}
+
+export type Draft<U extends Unit = Unit> = Omit<U, 'objects' | 'hooks'> & { objects: Rendered[] }
+
+/** Puts each object where it will land. */
+export function placed<U extends Unit>(discovery: Discovery, drafts: Draft<U>[]): U[] {
+  const inNamespace = placer(
+    discovery,
+    drafts.flatMap(({ objects }) => objects.map(({ manifest }) => manifest)),
+  )
+  return drafts.map((draft) => {
+    const place = (manifest: Manifest): Manifest => inNamespace(manifest, draft.namespace)
+    const unit = {
+      ...draft,
+      previous: draft.previous.map(place),
+      previousCrds: draft.previousCrds.map(place),
+      previousHooks: draft.previousHooks.map(place),
+    } as U
+    unit.objects = draft.objects.map((object) => {
+      const manifest = place(object.manifest)
+      return { ...object, manifest, id: idOf(manifest), unit, resource: resourceFor(discovery, manifest) }
+    })
+    unit.hooks = unit.applier.hooksOf(unit)
+    return unit
+  })
+}
+
+/** Gives a manifest a namespace if it names none, or takes it off if its kind has none. `all` may hold the CRD of its kind. */
+export function placer(
+  discovery: Discovery,
+  all: Manifest[],
+): (manifest: Manifest, fallback: string) => Manifest {
+  const scopes = new Map(
+    all.flatMap((manifest) => definitionIn(manifest) ?? []).map((it) => [kindKeyOf(it), it.namespaced]),
+  )
+  return (manifest, fallback) => {
+    const isNamespaced =
+      resourceFor(discovery, manifest)?.namespaced ?? scopes.get(kindKeyOf(idOf(manifest))) ?? true
+    const { namespace, ...rest } = manifest.metadata
+    return { ...manifest, metadata: isNamespaced ? { ...rest, namespace: namespace || fallback } : rest }
+  }
+}
+
+/** Whether the later unit starts only once the earlier is done, however many are deployed at once. */
+export function waitsFor(later: Unit, earlier: Unit): boolean {
+  const needed = new Set(later.needs)
+  for (const unit of needed) for (const further of unit.needs) needed.add(further)
+  return needed.has(earlier)
+}
+
+/** The unit's manifest of the object, as it was applied last. */
+export function onRecord({ previous }: Unit, id: ObjectId): Manifest | undefined {
+  return previous.find(
+    (manifest) => manifest.metadata.name === id.name && keyOf(idOf(manifest)) === keyOf(id),
+  )
+}
+
+export function hookOnRecord({ previousHooks }: Unit, id: ObjectId): Manifest | undefined {
+  return previousHooks.find(({ kind, metadata }) => kind === id.kind && metadata.name === id.name)
+}
+
+export function resourceFor(discovery: Discovery, manifest: Manifest): Resource | undefined {
+  return discovery.find(manifest) ?? discovery.versionsOf(idOf(manifest))[0]
+}
+
+/** The identity of a manifest that may name no namespace, or one that its kind ignores. */
+export function placedId(discovery: Discovery, manifest: Manifest, fallback: string): ObjectId {
+  const id = idOf(manifest)
+  return {
+    ...id,
+    namespace: resourceFor(discovery, manifest)?.namespaced === false ? '' : id.namespace || fallback,
+  }
+}
+
+export function objectsOf({ units }: Pick<DesiredState, 'units'>): DesiredObject[] {
+  return units.flatMap(({ objects }) => objects)
+}
+
+/** What is applied before any unit, once each. */
+export function crdsOf(state: DesiredState): DesiredObject[] {
+  const crds = objectsOf(state).filter(({ origin }) => origin === 'crds')
+  return [...new Map(crds.map((crd) => [keyOf(crd.id), crd])).values()]
+}
+
+/** The hooks that this run will start, each object once. */
+export function hooksToRun({ units }: DesiredState): Hook[] {
+  const hooks = units.flatMap((unit) => unit.hooks)
+  return [...new Map(hooks.toReversed().map((hook) => [keyOf(hook.id), hook])).values()].reverse()
+}
+
+export function isServerSide(object: DesiredObject): boolean {
+  return object.unit.applier.isServerSide(object)
+}
+
+export function asSent(object: DesiredObject): Manifest {
+  return object.unit.applier.asSent(object)
+}
+
+export function renderedNamespace(state: DesiredState, name: string): DesiredObject | undefined {
+  return objectsOf(state).find(({ id }) => id.group === '' && id.kind === 'Namespace' && id.name === name)
+}
+
+/** The namespaces that the appliers create for their units. */
+export function createdNamespaces({ units }: DesiredState): string[] {
+  return [...new Set(units.filter((it) => it.createsNamespace).map((it) => it.destination ?? it.namespace))]
+}

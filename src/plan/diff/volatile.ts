@@ -1,0 +1,58 @@
+import { isDeepStrictEqual } from 'node:util'
+import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import type { FieldPath } from '../../objects/fields/field-set.ts'
+import type { Manifest } from '../../objects/object.ts'
+import { isSecret, keyOf } from '../../objects/object.ts'
+import type { Change } from './change.ts'
+import { compare, shapeOf, withStoredData } from './compare.ts'
+import type { DesiredObject, Unit } from './unit.ts'
+import { onRecord } from './unit.ts'
+
+/** Marks what differs between the render that the changes come from, and a second render of some units. */
+export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {
+  const twins = new Map([...again].map(([first, second]) => [first, twinsIn(first, second)]))
+  return changes.map((change) => {
+    const { id, desired, before, after } = change
+    const ofUnit = desired && twins.get(desired.unit)
+    if (!desired || !ofUnit) return change
+    const twin = ofUnit.get(keyOf(id))
+    const shape = before ? shapeOf(before, after) : []
+    const paths = twin ? compare(desired.manifest, twin.manifest, { shape }).map(({ path }) => path) : []
+    const marked = { ...change, volatile: [...change.volatile, ...paths] }
+    return twin && keyOf(twin.id) === keyOf(id) ? marked : { ...marked, hasVolatileName: true }
+  })
+}
+
+/** What each object has become in the second render, by its key. One whose name has changed is found by its template. */
+function twinsIn(first: Unit, second: Unit): Map<string, DesiredObject | undefined> {
+  const names = new Set(first.objects.map(({ id }) => keyOf(id)))
+  const byKey = new Map(second.objects.map((object) => [keyOf(object.id), object]))
+  const renamed = second.objects.filter(({ id }) => !names.has(keyOf(id)))
+  const nextRenamed = ({ id, file }: DesiredObject): DesiredObject | undefined => {
+    const index = renamed.findIndex((it) => it.id.kind === id.kind && it.file === file)
+    return index < 0 ? undefined : renamed.splice(index, 1)[0]
+  }
+  return new Map(first.objects.map((it) => [keyOf(it.id), byKey.get(keyOf(it.id)) ?? nextRenamed(it)]))
+}
+
+export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: FieldPath): boolean {
+  return volatile.some((other) => overlaps(path, other))
+}
+
+/** A random value nearly always sits in a Secret, and from there gets into checksums. */
+export function changesSecretValue({ id, fields }: Change): boolean {
+  return (
+    isSecret(id) && fields.some(({ path, after }) => overlaps(path, pathOf('data')) && after !== undefined)
+  )
+}
+
+/** By the manifests alone: whether one of its Secrets is to have other values than it had last. */
+export function hasNewSecretValue(unit: Unit): boolean {
+  const valuesOf = (secret: Manifest | undefined): unknown => secret && withStoredData(secret).data
+  return unit.objects.some(
+    ({ id, origin, manifest }) =>
+      origin === 'template' &&
+      isSecret(id) &&
+      !isDeepStrictEqual(valuesOf(manifest), valuesOf(onRecord(unit, id))),
+  )
+}

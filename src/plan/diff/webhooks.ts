@@ -1,0 +1,76 @@
+import { unlessForbidden } from '../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { countEndpoints } from '../../clients/kube/endpoints.ts'
+import { NAMESPACES } from '../../clients/kube/resource.ts'
+import type { LabelSelector } from '../../objects/labels.ts'
+import type { Manifest } from '../../objects/object.ts'
+import { listAt } from '../../objects/value-at.ts'
+import type { Change } from './change.ts'
+
+export interface Webhook {
+  name: string
+  failurePolicy?: string
+  clientConfig?: { service?: { namespace: string; name: string } }
+  rules?: { apiGroups?: string[]; operations?: string[]; resources?: string[] }[]
+  namespaceSelector?: LabelSelector
+  objectSelector?: LabelSelector
+  matchConditions?: unknown[]
+}
+
+export interface WebhookFacts {
+  /** By `namespace/name`, for the Services of arriving webhooks. Undefined if this user may not look. */
+  hasEndpoints: Map<string, boolean | undefined>
+  namespaceLabels: Map<string, Record<string, string>>
+}
+
+export const NO_WEBHOOK_FACTS: WebhookFacts = { hasEndpoints: new Map(), namespaceLabels: new Map() }
+
+export function webhooksIn(object: Manifest | undefined): Webhook[] {
+  return object?.kind.endsWith('WebhookConfiguration') ? (listAt(object, ['webhooks']) as Webhook[]) : []
+}
+
+export function failsClosed({ failurePolicy }: Webhook): boolean {
+  return failurePolicy !== 'Ignore'
+}
+
+export function hasRuleFor(
+  { rules = [] }: Webhook,
+  write: { group: string; resource: string; operation: string },
+): boolean {
+  const allows = (list: string[] | undefined, value: string): boolean =>
+    list?.some((it) => [value, '*', '*/*'].includes(it)) ?? false
+  return rules.some(
+    (rule) =>
+      allows(rule.apiGroups, write.group) &&
+      allows(rule.resources, write.resource) &&
+      allows(rule.operations, write.operation),
+  )
+}
+
+/** The webhooks that start to fail closed with this change. */
+export function arrivingWebhooks({ before, after }: Change): Webhook[] {
+  const present = webhooksIn(before)
+    .filter(failsClosed)
+    .map(({ name }) => name)
+  return webhooksIn(after).filter((webhook) => failsClosed(webhook) && !present.includes(webhook.name))
+}
+
+/** Of the webhooks that exist, a dry run tells. These facts are for those that the run brings. */
+export async function readWebhookFacts(kube: KubeClient, changes: Change[]): Promise<WebhookFacts> {
+  const services = changes
+    .flatMap(arrivingWebhooks)
+    .flatMap(({ clientConfig }) => clientConfig?.service ?? [])
+  if (services.length === 0) return NO_WEBHOOK_FACTS
+  const hasEndpoints: WebhookFacts['hasEndpoints'] = new Map()
+  for (const { namespace, name } of services) {
+    const endpoints = await unlessForbidden(countEndpoints(kube, { namespace, name }, { hasPorts: false }))
+    hasEndpoints.set(`${namespace}/${name}`, endpoints && endpoints.ready > 0)
+  }
+  const namespaceLabels: WebhookFacts['namespaceLabels'] = new Map()
+  for (const name of new Set(changes.map(({ id }) => id.namespace).filter(Boolean))) {
+    const rendered = changes.find(({ id }) => id.kind === 'Namespace' && id.name === name)?.after?.metadata
+    const { labels } = rendered ?? (await unlessForbidden(kube.getMetadata(NAMESPACES, { name }))) ?? {}
+    namespaceLabels.set(name, { ...labels, 'kubernetes.io/metadata.name': name })
+  }
+  return { hasEndpoints, namespaceLabels }
+}

@@ -1,0 +1,105 @@
+import { existsSync } from 'node:fs'
+import { readdir } from 'node:fs/promises'
+import { join, resolve } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import compare from 'semver/functions/compare.js'
+import { ApiError } from '../../clients/kube/api-error.ts'
+import { isRecord } from '../../objects/object.ts'
+import { codeOf, messageOf, ShipstepError } from '../../util/errors.ts'
+import { lazy } from '../../util/lazy.ts'
+import { packageFile } from '../../util/package.ts'
+import { unlessAborted } from '../../util/time.ts'
+import { defineUpgrade, type Upgrade } from './define.ts'
+import type { Stray } from './strays.ts'
+import { findStrays } from './strays.ts'
+import { validateUpgrade } from './validate.ts'
+import { versionOfFile } from './versions.ts'
+
+export const DEFAULT_FOLDER = 'upgrades'
+export const PACKAGED_FOLDER = packageFile('upgrades')
+
+// The virtual module lets a bare folder of modules work, such as a ConfigMap mounted in a Job.
+const compiler = lazy(async () =>
+  (await import('jiti')).createJiti(import.meta.url, {
+    virtualModules: { shipstep: { defineUpgrade, ApiError } },
+    fsCache: false,
+    interopDefault: false,
+  }),
+)
+
+export interface ModuleProblem {
+  file: string
+  message: string
+}
+
+export interface Modules {
+  /** In semver order. */
+  upgrades: Upgrade[]
+  strays: Stray[]
+  /** They are the package's, since the project has none of its own. */
+  arePackaged: boolean
+}
+
+/** Fails, before anything runs, if any module has a problem. */
+export async function loadModules(folder: string | undefined, signal?: AbortSignal): Promise<Modules> {
+  const { problems, ...modules } = await inspectModules(folder, signal)
+  assertNoProblems(problems)
+  return modules
+}
+
+export function assertNoProblems(problems: ModuleProblem[]): void {
+  if (problems.length === 0) return
+  throw new ShipstepError(
+    problems.map(({ file, message }) => `${file}: ${message}`).join('\n'),
+    'Fix the module. Nothing has run.',
+  )
+}
+
+export async function inspectModules(
+  folder = existsSync(DEFAULT_FOLDER) ? DEFAULT_FOLDER : PACKAGED_FOLDER,
+  signal?: AbortSignal,
+): Promise<Modules & { problems: ModuleProblem[] }> {
+  const names = await readdir(folder).catch((error: unknown) => {
+    throw new ShipstepError(`Cannot read the folder ${folder} (${codeOf(error)})`, 'Check --upgrades.')
+  })
+  const upgrades: Upgrade[] = []
+  const problems: ModuleProblem[] = []
+  const strays = await findStrays(folder)
+  const files = new Map<string, string>()
+
+  for (const name of names.sort()) {
+    const file = join(folder, name)
+    const version = versionOfFile(name)
+    if (!version) continue
+    const loading = importModule(folder, name).then(
+      (exports) => judge(file, version, exports),
+      (error: unknown) => messageOf(error).replace(/\s+/g, ' ').trim(),
+    )
+    const loaded = await unlessAborted(loading, signal)
+    if (typeof loaded === 'string') problems.push({ file, message: loaded })
+    else if (Array.isArray(loaded)) strays.push(...loaded)
+    else if (files.has(version))
+      problems.push({ file, message: `${files.get(version)} is also version ${version}` })
+    else upgrades.push(loaded)
+    files.set(version, file)
+  }
+  upgrades.sort((one, other) => compare(one.version, other.version))
+  return { upgrades, strays, problems, arePackaged: folder === PACKAGED_FOLDER }
+}
+
+/** The build has compiled the package's own, which spares a project without modules half a second. */
+async function importModule(folder: string, name: string): Promise<Record<string, unknown>> {
+  const compiled = packageFile(`dist/upgrades/${name.replace(/\.ts$/, '.js')}`)
+  if (folder === PACKAGED_FOLDER && existsSync(compiled)) return import(pathToFileURL(compiled).href)
+  return (await compiler()).import(resolve(folder, name))
+}
+
+/** By its name alone, `v6_2_0-helpers.ts` could be a prerelease. So what such a file exports decides what it is. */
+function judge(file: string, version: string, exports: Record<string, unknown>): Upgrade | string | Stray[] {
+  const result = validateUpgrade(exports.default, version)
+  const hasKey = (...keys: string[]): boolean =>
+    Object.values(exports).some((value) => isRecord(value) && keys.some((key) => key in value))
+  if (typeof result !== 'string' || !version.includes('-') || hasKey('version')) return result
+  const isMeantAsModule = hasKey('pre', 'post') || /-(rc|alpha|beta)[.\d]*$/.test(version)
+  return isMeantAsModule ? [{ file, version, message: result }] : []
+}

@@ -1,0 +1,112 @@
+import type { Document } from 'yaml'
+import { isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml'
+import { z } from 'zod'
+import { messageOf, ShipstepError } from '../../util/errors.ts'
+import { didYouMean } from '../../util/nearest.ts'
+import { RULE_IDS } from '../rules/catalogue.ts'
+import { REMEDY_NAMES } from '../rules/finding.ts'
+import { PROJECT_FILE } from '../rules/wording.ts'
+import { actionSchema } from './validate.ts'
+
+const word = z.string().min(1)
+const environments = z
+  .array(word)
+  .min(1)
+  .optional()
+  .describe('The helmfile environments in which it applies. By default, all.')
+const remedySchema = z.discriminatedUnion('do', [
+  actionSchema.safeExtend({ environments }),
+  z.strictObject({
+    do: z.literal('accept'),
+    rule: z.enum(RULE_IDS),
+    kind: word,
+    namespace: word.optional(),
+    name: word,
+    environments,
+  }),
+])
+
+/** Also the source of shipstep.schema.json. */
+export const projectFileSchema = z
+  .strictObject({
+    remedies: z.array(remedySchema).nullish().describe('Built-in fixes for findings, each for one object.'),
+  })
+  .meta({ title: PROJECT_FILE })
+
+export type ProjectRemedy = z.infer<typeof remedySchema>
+
+const KEYS = { file: ['remedies'], remedy: ['do', 'kind', 'namespace', 'name', 'environments'] }
+const SHAPE =
+  'It has a list `remedies`, with entries such as `- {do: keep, kind: pvc, namespace: shop, name: data}`.'
+
+export function parseProjectFile(text: string, file: string): ProjectRemedy[] {
+  const lineCounter = new LineCounter()
+  const fault = (offset: number, cause: string, hint = SHAPE): ShipstepError =>
+    new ShipstepError(`${file}, line ${lineCounter.linePos(offset).line}: ${cause}`, hint)
+  // Every value is a name, also where it reads as a number or as `no`.
+  const options = {
+    lineCounter,
+    schema: 'failsafe',
+    customTags: ['null' as const],
+    merge: true,
+    prettyErrors: false,
+  }
+  const documents = parseAllDocuments(text, options)
+  const [problem] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings])
+  if (problem) throw fault(problem.pos[0], problem.message, 'Fix its YAML.')
+  const [document, second] = documents.filter(
+    ({ contents }) => !isScalar(contents) || contents.value !== null,
+  )
+  if (second)
+    throw fault(second.range[0], 'a second YAML document begins', 'Put all the remedies in one list.')
+  if (!document) return []
+
+  let content: unknown
+  try {
+    content = document.toJS()
+  } catch (error) {
+    throw fault(Math.max(0, text.search(/(?<=[\s[{,])\*/)), messageOf(error), 'Fix its aliases.')
+  }
+  const { data, error } = projectFileSchema.safeParse(content)
+  if (!error) return data.remedies ?? []
+  // A misspelt key also leaves the right one missing.
+  const issue = error.issues.find(({ code }) => code === 'unrecognized_keys') ?? error.issues[0]
+  const path = [
+    ...(issue?.path ?? []),
+    ...(issue?.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : []),
+  ]
+  throw fault(offsetOf(document, path), issue ? causeOf(issue, content) : error.message)
+}
+
+function causeOf(issue: z.core.$ZodIssue, content: unknown): string {
+  const key = String(issue.path.at(-1) ?? '')
+  const given = issue.path.reduce<unknown>(
+    (value, step) => (value as Record<PropertyKey, unknown>)?.[step],
+    content,
+  )
+  if (issue.code === 'unrecognized_keys') {
+    const [unknown = ''] = issue.keys
+    if (unknown === 'rule') return 'only `do: accept` takes a rule'
+    const known = issue.path.length === 0 ? KEYS.file : [...KEYS.remedy, 'rule']
+    return `there is no key "${unknown}".${didYouMean(unknown, known)}`
+  }
+  if (issue.code === 'custom') return issue.message
+  const subject = issue.path.length === 0 ? 'the file' : /^\d/.test(key) ? 'this entry' : `\`${key}\``
+  if (given === undefined) return `this remedy lacks ${subject}`
+  if (given === null || given === '' || issue.code === 'too_small') return `${subject} is empty`
+  const choices = { do: [...REMEDY_NAMES, 'accept'], rule: RULE_IDS }[key]
+  if (choices && typeof given === 'string')
+    return `there is no ${key === 'do' ? 'remedy' : 'rule'} "${given}".${didYouMean(given, choices)}`
+  const expected = issue.code === 'invalid_type' ? issue.expected : 'string'
+  return `${subject} has to be ${expected === 'array' ? 'a list' : expected === 'object' ? 'a map' : 'one word'}`
+}
+
+/** Of the key at this path, or else of the nearest thing around it that the text has. */
+function offsetOf(document: Document, path: PropertyKey[]): number {
+  const parent = document.getIn(path.slice(0, -1), true)
+  const key =
+    isMap(parent) && parent.items.find((it) => isScalar(it.key) && it.key.value === path.at(-1))?.key
+  const node = key || document.getIn(path, true)
+  if (isNode(node) && node.range) return node.range[0]
+  return path.length > 0 ? offsetOf(document, path.slice(0, -1)) : 0
+}

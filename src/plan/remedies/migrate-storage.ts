@@ -1,0 +1,118 @@
+import pLimit from 'p-limit'
+import { about, unlessAbsent } from '../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { PATCH_TYPES } from '../../clients/kube/client.ts'
+import { pages } from '../../clients/kube/pages.ts'
+import type { Resource } from '../../clients/kube/resource.ts'
+import { CRDS, objectPath, resourceOf } from '../../clients/kube/resource.ts'
+import type { Definition } from '../../objects/crd.ts'
+import {
+  definitionIn,
+  droppedApiVersions,
+  hasVersion,
+  migrationVersion,
+  storageVersion,
+} from '../../objects/crd.ts'
+import { inApiVersion, isInAny } from '../../objects/fields/entries.ts'
+import { pathOf } from '../../objects/fields/field-path.ts'
+import { STEP } from '../../objects/fields/managers.ts'
+import type { LiveMetadata, ObjectId } from '../../objects/object.ts'
+import { nameOf } from '../../objects/object.ts'
+import { editManagedFields } from '../../repair/patches.ts'
+import type { Session } from '../../state/session/session.ts'
+import { ShipstepError } from '../../util/errors.ts'
+import { sleep } from '../../util/time.ts'
+import { readableVersion } from '../diff/crd-usage.ts'
+import { giveToHelm } from './overwrite.ts'
+import type { RemedyAction, RemedySubject } from './remedy.ts'
+import { beforeItsApply, changing } from './remedy.ts'
+
+// The server rebuilds a CRD's storage a moment after the CRD has changed. Until then it writes the old version.
+const STORAGE_SWITCH_MS = 5000
+
+export const migrateStorage: RemedyAction = {
+  describe: (subject) =>
+    `its objects are rewritten in ${versionsOf(subject).version}, and status.storedVersions is trimmed`,
+  foresee: changing((change) => ({
+    ...change,
+    usage: change.usage && { ...change.usage, ownedInDropped: undefined },
+    refusal: undefined,
+    uncertainty: 'its storage is migrated first',
+  })),
+  needs(subject) {
+    const { old, version } = versionsOf(subject)
+    return [
+      { verbs: ['list', 'get', 'patch'], resource: resourceOf(old, version) },
+      { verbs: ['patch'], resource: CRDS, subresource: 'status', name: subject.id.name },
+    ]
+  },
+  before: beforeItsApply,
+  async carryOut(subject, { session }) {
+    const { kube, log, concurrency } = session
+    const { id } = subject
+    const { old, next, version } = versionsOf(subject)
+    const dropped = droppedApiVersions(old, next)
+    const live = await storeIn(session, id, version, next)
+    const resource = resourceOf(live, readableVersion(live) ?? version)
+    let count = 0
+    for await (const items of pages(kube, resource, { metadataOnly: true })) {
+      await pLimit(concurrency).map(items, ({ metadata }) =>
+        about(
+          `${live.kind} ${metadata.name}`,
+          unlessAbsent(rewrite(kube, resource, metadata, dropped, `${live.group}/${version}`)),
+        ),
+      )
+      count += items.length
+      log.progress(`Rewritten ${count} objects of ${id.name}`)
+    }
+    const body = { status: { storedVersions: [version] } }
+    await kube.request({
+      method: 'PATCH',
+      path: `${objectPath(CRDS, id)}/status`,
+      body,
+      contentType: PATCH_TYPES.merge,
+    })
+  },
+}
+
+/** Once a version has left the CRD, the server refuses every apply to an object whose managedFields still name it. */
+async function rewrite(
+  kube: KubeClient,
+  resource: Resource,
+  listed: LiveMetadata,
+  dropped: string[],
+  apiVersion: string,
+): Promise<void> {
+  const isWritten = await editManagedFields(kube, resource, listed, (entries) =>
+    entries.some((entry) => isInAny(entry, dropped)) ? inApiVersion(entries, dropped, apiVersion) : undefined,
+  )
+  // An empty patch changes no field, and the server writes the object if it would now be stored otherwise.
+  if (!isWritten) await kube.patch(resource, listed, {})
+}
+
+function versionsOf({ id, change }: RemedySubject): { old: Definition; next: Definition; version: string } {
+  const [old, next] = [definitionIn(change?.before), definitionIn(change?.desired?.manifest)]
+  const version = old && next && migrationVersion(old, next)
+  if (old && next && version) return { old, next, version }
+  throw new ShipstepError(`${nameOf(id)} has no version to migrate to`, 'Plan again.')
+}
+
+/** Makes `version` the one that the live CRD stores, and adds it from the new CRD if need be. */
+async function storeIn(
+  { kube, signal }: Session,
+  id: ObjectId,
+  version: string,
+  next: Definition,
+): Promise<Definition> {
+  const live = definitionIn(await kube.get(CRDS, id))
+  if (!live) throw new ShipstepError(`${nameOf(id)} has been deleted`, 'Plan again.')
+  const added = next.versions.filter(({ name }) => name === version && !hasVersion(live, name))
+  const versions = [...live.versions, ...added].map((it) => ({ ...it, storage: it.name === version }))
+  if (storageVersion(live) !== version) {
+    await kube.patch(CRDS, id, { spec: { versions } }, STEP)
+    await giveToHelm(kube, CRDS, id, [pathOf('spec', 'versions')])
+  }
+  // Also when an earlier run made the switch, and was cut off right after it.
+  await sleep(STORAGE_SWITCH_MS, signal())
+  return { ...live, versions }
+}

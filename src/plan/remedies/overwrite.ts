@@ -1,0 +1,52 @@
+import type { KubeClient } from '../../clients/kube/client.ts'
+import type { Resource } from '../../clients/kube/resource.ts'
+import { applyEntry, normalize, withFields } from '../../objects/fields/entries.ts'
+import type { FieldPath } from '../../objects/fields/field-set.ts'
+import { FieldSet } from '../../objects/fields/field-set.ts'
+import { fieldsOf, HELM, isApplyBy } from '../../objects/fields/managers.ts'
+import type { ObjectId } from '../../objects/object.ts'
+import { editManagedFields } from '../../repair/patches.ts'
+import type { Change } from '../diff/change.ts'
+import { listOfPaths } from '../rules/wording.ts'
+import type { RemedyAction } from './remedy.ts'
+import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
+
+export const overwrite: RemedyAction = {
+  describe: ({ change }) =>
+    `the chart wins${change?.conflicts.length ? ` ${listOfPaths(conflictingPaths(change), 3)}` : ''}`,
+  foresee: changing((change) => ({ ...change, conflicts: [], isOverwritten: true })),
+  needs: (subject) => [needOn(subject, 'patch')],
+  before: beforeItsApply,
+  carryOut: (subject, { session }) =>
+    giveToHelm(session.kube, resourceOfSubject(subject), subject.id, conflictingPaths(subject.change)),
+}
+
+function conflictingPaths(change: Change | undefined): FieldPath[] {
+  return change?.conflicts.flatMap(({ paths }) => paths) ?? []
+}
+
+/** Moves the ownership of these fields, and changes no value. Helm's own apply then meets no conflict. */
+export async function giveToHelm(
+  kube: KubeClient,
+  resource: Resource,
+  id: ObjectId,
+  paths: FieldPath[],
+): Promise<void> {
+  const wanted = new FieldSet(paths)
+  const isWanted = (path: FieldPath): boolean => wanted.has(path)
+  await editManagedFields(kube, resource, await kube.getMetadata(resource, id), (entries) => {
+    const holders = entries.filter((entry) => !isApplyBy(entry, HELM) && fieldsOf(entry).paths.some(isWanted))
+    if (holders.length === 0) return undefined
+    return normalize([
+      ...entries.map((entry) =>
+        holders.includes(entry)
+          ? withFields(
+              entry,
+              fieldsOf(entry).filter((path) => !isWanted(path)),
+            )
+          : entry,
+      ),
+      applyEntry(HELM, resource.apiVersion, FieldSet.union(holders.map(fieldsOf)).filter(isWanted)),
+    ])
+  })
+}

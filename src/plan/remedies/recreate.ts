@@ -1,0 +1,237 @@
+import { isDeepStrictEqual } from 'node:util'
+import { gunzipSync, gzipSync } from 'node:zlib'
+import { hasStatus, unlessAbsent } from '../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { listAll } from '../../clients/kube/pages.ts'
+import type { Address, Resource } from '../../clients/kube/resource.ts'
+import { PODS, REPLICA_SETS, SECRETS } from '../../clients/kube/resource.ts'
+import { REMEDY } from '../../objects/fields/managers.ts'
+import type { LabelSelector } from '../../objects/labels.ts'
+import { formatSelector } from '../../objects/labels.ts'
+import type { LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../../objects/object.ts'
+import { idOf, isBuiltIn, isSecret, nameOf } from '../../objects/object.ts'
+import { textAt, valueAt } from '../../objects/value-at.ts'
+import { readCopy, saveCopy } from '../../state/copies.ts'
+import type { Session } from '../../state/session/session.ts'
+import { ShipstepError, TimedOutError } from '../../util/errors.ts'
+import { poll } from '../../util/time.ts'
+import { formatDuration } from '../../util/units.ts'
+import type { Change } from '../diff/change.ts'
+import { unitOf } from '../diff/change.ts'
+import { compare } from '../diff/compare.ts'
+import { DependentFinder } from '../diff/dependents.ts'
+import { refusalAsNew } from '../diff/refusal.ts'
+import { asSent, isServerSide } from '../diff/unit.ts'
+import { ValueCopier } from '../sources/helm/copy-values.ts'
+import { isRelease } from '../sources/helm/release.ts'
+import type { RemedyAction, RemedyRun } from './remedy.ts'
+import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
+import { adoptionLabels, isWorkload, pausedUntilHelm, recreated, replacementsFor } from './replacement.ts'
+
+const DELETION_LIMIT_MS = 5 * 60_000
+
+/** All that it takes to finish, should the run be killed once the old object has been deleted. */
+interface Recreation {
+  resource: Resource
+  uid: string
+  replacement: Manifest
+  managedFields: ManagedFieldsEntry[]
+  /** The ReplicaSets or Pods of a workload. */
+  children: string[]
+}
+
+export const recreate: RemedyAction = {
+  describe({ id, change }) {
+    if (!change?.desired) return 'is deleted, so that its hook can create it again'
+    const spared = isWorkload(id)
+      ? '; its Pods and volume claims stay'
+      : isSecret(id)
+        ? ', with its data'
+        : ''
+    return `is deleted and created again${spared}`
+  },
+  foresee: changing((change) => {
+    const { before, desired, hook } = change
+    if (before && hook && !desired) {
+      const uncertainty = 'Helm creates it as a hook'
+      return { ...change, action: 'recreate', after: hook.manifest, uncertainty, leftover: undefined }
+    }
+    if (!before || !desired) return change
+    const after = recreated(change, before, asSent(desired))
+    const uncertainty = 'the API server cannot create it while the old one exists'
+    return {
+      ...change,
+      action: 'recreate',
+      after,
+      fields: compare(before, after),
+      uncertainty,
+      refusal: undefined,
+    }
+  }),
+  needs: (subject, { stateNamespace }) => [
+    needOn(subject, 'create', 'delete', 'patch'),
+    {
+      verbs: ['create', 'get', 'delete'],
+      resource: SECRETS,
+      namespace: subject.id.namespace || stateNamespace,
+    },
+    ...(isWorkload(subject.id)
+      ? [{ verbs: ['list', 'patch'], resource: childKindOf(subject.id), namespace: subject.id.namespace }]
+      : []),
+  ],
+  before: beforeItsApply,
+  async carryOut(subject, run) {
+    const { id, change } = subject
+    const { kube, stateNamespace } = run.session
+    const resource = resourceOfSubject(subject)
+    const live = await kube.get(resource, id)
+    if (!change || !live || live.metadata.uid !== change.before?.metadata.uid) return
+    if (!change.desired) {
+      await copyValues(run, change, live, change.hook?.manifest)
+      return remove(run.session, resource, live)
+    }
+    const sent = asSent(change.desired)
+    const refusal = await refusalAsNew(kube, resource, sent)
+    if (refusal)
+      throw new ShipstepError(
+        `${nameOf(id)} was left as it is, since the new one would be refused: ${refusal.message}`,
+        'Fix the cause, and run this again.',
+      )
+    const { uid, managedFields = [] } = live.metadata
+    const replacement = await firstValid(kube, resource, replacementsFor(change, live, sent))
+    await copyValues(run, change, live, replacement)
+    if (!replacement) return remove(run.session, resource, live)
+
+    const content = isServerSide(change.desired)
+      ? pausedUntilHelm(replacement, managedFields)
+      : { replacement, managedFields }
+    const recreation: Recreation = {
+      resource,
+      uid,
+      ...content,
+      children: await childrenOfWorkload(kube, id, live),
+    }
+    const copy = { namespace: id.namespace || stateNamespace, name: `shipstep-copy-${uid}` }
+    // The ledger first, so that whichever run comes next knows where to look.
+    await run.store.update(kube, (ledger) => ({ ...ledger, recreating: [...ledger.recreating, copy] }))
+    await saveCopy(kube, copy, { recreation: gzipSync(JSON.stringify(recreation)).toString('base64') })
+    await remove(run.session, resource, live)
+    await finishRecreation(run, copy)
+  },
+}
+
+/** The gate sees only what Helm does to the replacement. */
+async function copyValues(
+  { session, store, report }: RemedyRun,
+  change: Change,
+  before: LiveObject,
+  after: Manifest | undefined,
+): Promise<void> {
+  const release = unitOf(change)
+  if (!isRelease(release)) return
+  const copier = new ValueCopier(session, store, release)
+  report.copies.push(...(await copier.copy({ ...change, before, after }, change.before)))
+}
+
+/** Puts the replacement in place if the old object has gone, and then deletes the copy. */
+export async function finishRecreation(
+  { session: { kube }, store }: RemedyRun,
+  copy: Required<Address>,
+): Promise<void> {
+  const saved = textAt(await readCopy(kube, copy), ['data', 'recreation'])
+  const recreation = saved && (JSON.parse(gunzipSync(Buffer.from(saved, 'base64')).toString()) as Recreation)
+  const isSafe = !recreation || (await replace(kube, recreation))
+  if (isSafe) await kube.delete(SECRETS, copy)
+  await store.update(kube, (ledger) => ({
+    ...ledger,
+    recreating: ledger.recreating.filter(({ name }) => name !== copy.name),
+  }))
+  if (isSafe) return
+  throw new ShipstepError(
+    `Somebody else has created ${nameOf(idOf(recreation.replacement))} while it was being recreated, with other data`,
+    `Its old data stays in Secret ${copy.namespace}/${copy.name}, as gzipped JSON under the key recreation. Put back what is needed, delete that copy, and run this again.`,
+  )
+}
+
+/** False if another object has taken the name, and lacks the data. */
+async function replace(
+  kube: KubeClient,
+  { resource, uid, replacement, managedFields, children }: Recreation,
+): Promise<boolean> {
+  const id = idOf(replacement)
+  const old = await kube.getMetadata(resource, id)
+  if (old?.uid === uid && !old.deletionTimestamp) return true
+  await awaitGone(kube, resource, id, uid)
+  // With these labels the new workload adopts them, and replaces them in an ordinary rollout.
+  for (const name of children) {
+    const metadata = { labels: adoptionLabels(replacement) }
+    await unlessAbsent(kube.patch(childKindOf(id), { namespace: id.namespace, name }, { metadata }, REMEDY))
+  }
+  await kube.create(resource, replacement).catch((error: unknown) => {
+    // This may be the replacement itself, from an attempt that was cut off.
+    if (!hasStatus(error, 409)) throw error
+  })
+  if (!hasDataOf(await kube.get(resource, id), replacement)) return false
+  // Whoever creates an object owns all its fields. They go back to their old owners.
+  await kube.patch(resource, id, {
+    metadata: { managedFields: managedFields.length > 0 ? managedFields : [{}] },
+  })
+  return true
+}
+
+function hasDataOf(live: Manifest | undefined, replacement: Manifest): boolean {
+  return ['data', 'binaryData'].every((map) =>
+    Object.entries(replacement[map] ?? {}).every(([key, value]) =>
+      isDeepStrictEqual(valueAt(live, [map, key]), value),
+    ),
+  )
+}
+
+async function firstValid(
+  kube: KubeClient,
+  resource: Resource,
+  candidates: Manifest[],
+): Promise<Manifest | undefined> {
+  for (const candidate of candidates) if (!(await refusalAsNew(kube, resource, candidate))) return candidate
+  return undefined
+}
+
+async function remove(session: Session, resource: Resource, live: LiveObject): Promise<void> {
+  const { kube } = session
+  const [id, { uid }] = [idOf(live), live.metadata]
+  const ownsData = async (): Promise<boolean> => {
+    const finder = new DependentFinder(session, await kube.discover())
+    return (await Promise.all([finder.dependentsOf(live), finder.valuesOwnedBy(live)])).flat().length > 0
+  }
+  await kube.delete(resource, id, {
+    uid,
+    orphan: isWorkload(id) || !isBuiltIn(id.group) || (await ownsData()),
+  })
+  await awaitGone(kube, resource, id, uid)
+}
+
+async function awaitGone(kube: KubeClient, resource: Resource, id: ObjectId, uid: string): Promise<void> {
+  const isGone = async (): Promise<boolean> => (await kube.getMetadata(resource, id))?.uid !== uid
+  if (await poll(isGone, { timeoutMs: DELETION_LIMIT_MS, signal: kube.signal })) return
+  throw new TimedOutError(
+    `${nameOf(id)} is still being deleted after ${formatDuration(DELETION_LIMIT_MS)}`,
+    'Look at its finalizers, and run this again.',
+  )
+}
+
+function childKindOf({ kind }: ObjectId): Resource {
+  return kind === 'Deployment' ? REPLICA_SETS : PODS
+}
+
+async function childrenOfWorkload(kube: KubeClient, id: ObjectId, live: LiveObject): Promise<string[]> {
+  if (!isWorkload(id)) return []
+  const labelSelector = formatSelector(valueAt(live, ['spec', 'selector']) as LabelSelector)
+  const selected = await listAll(kube, childKindOf(id), {
+    namespace: id.namespace,
+    labelSelector,
+    metadataOnly: true,
+  })
+  return selected
+    .filter(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === live.metadata.uid))
+    .map(({ metadata }) => metadata.name)
+}

@@ -1,0 +1,97 @@
+import { applyEntry, normalize } from '../../objects/fields/entries.ts'
+import { FieldSet } from '../../objects/fields/field-set.ts'
+import { HELM } from '../../objects/fields/managers.ts'
+import type { LabelSelector } from '../../objects/labels.ts'
+import type {
+  LiveMetadata,
+  LiveObject,
+  ManagedFieldsEntry,
+  Manifest,
+  ObjectId,
+} from '../../objects/object.ts'
+import { idOf, isSecret, kindKeyOf } from '../../objects/object.ts'
+import { valueAt } from '../../objects/value-at.ts'
+import type { Change } from '../diff/change.ts'
+import { mergeManifests, mergePatched, without } from '../diff/merge.ts'
+
+const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'apps/ReplicaSet']
+// Creating one starts it, which is Helm's to do, after its hooks.
+const RUN_ONCE = ['batch/Job', '/Pod']
+const ADDRESSES = ['/spec/clusterIP', '/spec/clusterIPs']
+
+export function isWorkload(id: ObjectId): boolean {
+  return WORKLOADS.includes(kindKeyOf(id))
+}
+
+/** The live object with the chart's changes, less what stands in their way. Hand edits and replica counts stay. */
+export function recreated({ id, previous, refusal }: Change, live: LiveObject, sent: Manifest): Manifest {
+  if (RUN_ONCE.includes(kindKeyOf(id))) return sent
+  const atFault = refusal && 'atFault' in refusal ? refusal.atFault : []
+  const isAboutAddress =
+    id.kind === 'Service' && (!refusal || atFault.some((field) => field.includes('clusterIP')))
+  const leftovers =
+    refusal?.reason === 'leftover' ? atFault.map((field) => `/${field.replaceAll('.', '/')}`) : []
+  const merged = mergeManifests(
+    without(live, [...(isAboutAddress ? ADDRESSES : []), ...leftovers]),
+    previous,
+    sent,
+  )
+  const { status, metadata, ...body } = merged
+  const { name, namespace, labels, annotations, finalizers, ownerReferences } = metadata as LiveMetadata
+  return { ...body, metadata: { name, namespace, labels, annotations, ...{ finalizers, ownerReferences } } }
+}
+
+/**
+ * What to put in the object's place until Helm gets to it, the best first. It changes as little as it can, so that
+ * new code starts only after the release's hooks, and a chart that looks up its Secret finds the old data.
+ */
+export function replacementsFor(change: Change, live: LiveObject, sent: Manifest): Manifest[] {
+  if (RUN_ONCE.includes(kindKeyOf(change.id))) return []
+  const { immutable, ...whole } = recreated(change, live, sent)
+  if (isSecret(change.id))
+    return [{ ...whole, data: { ...(whole.data as object), ...(live.data as object) } }, whole]
+  if (!isWorkload(change.id)) return [whole, sent]
+  const template = valueAt(live, ['spec', 'template']) as { metadata?: object }
+  const labels = valueAt(whole, ['spec', 'template', 'metadata', 'labels'])
+  return [
+    {
+      ...whole,
+      spec: {
+        ...(whole.spec as object),
+        template: { ...template, metadata: { ...template.metadata, labels } },
+      },
+    },
+    whole,
+    sent,
+  ]
+}
+
+/**
+ * New Pod labels would start a rollout of the old code. So the replacement is paused, in a field that belongs to
+ * Helm: the very apply that brings the new code prunes it.
+ */
+export function pausedUntilHelm(
+  replacement: Manifest,
+  managedFields: ManagedFieldsEntry[],
+): { replacement: Manifest; managedFields: ManagedFieldsEntry[] } {
+  if (kindKeyOf(idOf(replacement)) !== 'apps/Deployment' || valueAt(replacement, ['spec', 'paused']))
+    return { replacement, managedFields }
+  return {
+    replacement: mergePatched(replacement, { spec: { paused: true } }) as Manifest,
+    managedFields: normalize([
+      ...managedFields,
+      applyEntry(HELM, replacement.apiVersion, new FieldSet([['f:spec', 'f:paused']])),
+    ]),
+  }
+}
+
+/** The labels by which the new workload will know the old one's children for its own. */
+export function adoptionLabels(workload: Manifest): Record<string, string> {
+  const { matchLabels = {}, matchExpressions = [] } = valueAt(workload, ['spec', 'selector']) as LabelSelector
+  const keys = [...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)]
+  const labels = (valueAt(workload, ['spec', 'template', 'metadata', 'labels']) ?? {}) as Record<
+    string,
+    string
+  >
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => keys.includes(key)))
+}

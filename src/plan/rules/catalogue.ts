@@ -1,0 +1,184 @@
+import type { ObjectId } from '../../objects/object.ts'
+import { keyOf } from '../../objects/object.ts'
+import { ShipstepError } from '../../util/errors.ts'
+import { didYouMean } from '../../util/nearest.ts'
+import { holdsValues } from '../diff/data-values.ts'
+import { withDeletions } from '../diff/deletions.ts'
+import { isFollowed } from '../sources/argocd/followed.ts'
+import type { ChangeSet } from './change-set.ts'
+import { abandonsClaim } from './changes/abandons-claim.ts'
+import { applyConflict } from './changes/apply-conflict.ts'
+import { atomicAdoption } from './changes/atomic-adoption.ts'
+import { brokenReference } from './changes/broken-reference.ts'
+import { chartDowngrade } from './changes/chart-downgrade.ts'
+import { configNotReloaded } from './changes/config-not-reloaded.ts'
+import { crdDropsData } from './changes/crd-drops-data.ts'
+import { crdInvalidatesObjects } from './changes/crd-invalidates-objects.ts'
+import { crdUpdate } from './changes/crd-update.ts'
+import { deletesData } from './changes/deletes-data.ts'
+import { fieldsAtRisk } from './changes/fields-at-risk.ts'
+import { hookExists } from './changes/hook-exists.ts'
+import { invalidObject } from './changes/invalid-object.ts'
+import { lastAppliedOfApplication } from './changes/last-applied-too-long.ts'
+import { losesAddress } from './changes/loses-address.ts'
+import { noEffect } from './changes/no-effect.ts'
+import { notAdoptable } from './changes/not-adoptable.ts'
+import { notFollowed } from './changes/not-followed.ts'
+import { notPreviewed } from './changes/not-previewed.ts'
+import { podRefused } from './changes/pod-refused.ts'
+import { portTaken } from './changes/port-taken.ts'
+import { recordTooLarge } from './changes/record-too-large.ts'
+import { recordUnservedKind } from './changes/record-unserved-kind.ts'
+import { releaseLeftBehind } from './changes/release-left-behind.ts'
+import { releaseReinstalled } from './changes/release-reinstalled.ts'
+import { replicasReset } from './changes/replicas-reset.ts'
+import { revertsHandEdit } from './changes/reverts-hand-edit.ts'
+import { rolloutMayHang } from './changes/rollout-may-hang.ts'
+import { secretRegenerated } from './changes/secret-regenerated.ts'
+import { serverWarning } from './changes/server-warning.ts'
+import { serviceLosesPods } from './changes/service-loses-pods.ts'
+import { sharedObject } from './changes/shared-object.ts'
+import { stuckRelease } from './changes/stuck-release.ts'
+import { valueIgnored } from './changes/value-ignored.ts'
+import { webhookNotReady } from './changes/webhook-not-ready.ts'
+import type { Finding } from './finding.ts'
+import { annotationsTooLong } from './manifest/annotations-too-long.ts'
+import { appWideReplace } from './manifest/app-wide-replace.ts'
+import { argoCdTypo } from './manifest/argocd-typo.ts'
+import { dataTooLarge } from './manifest/data-too-large.ts'
+import { duplicateListKey } from './manifest/duplicate-list-key.ts'
+import { duplicateObject } from './manifest/duplicate-object.ts'
+import { kindCase } from './manifest/kind-case.ts'
+import { lastAppliedTooLong } from './manifest/last-applied-too-long.ts'
+import { lowHeadroom } from './manifest/low-headroom.ts'
+import { managedNamespaceMetadata } from './manifest/managed-namespace-metadata.ts'
+import { migrationDisabled } from './manifest/migration-disabled.ts'
+import { namespaceMismatch } from './manifest/namespace-mismatch.ts'
+import { removedApi } from './manifest/removed-api.ts'
+import { serverOwnedMetadata } from './manifest/server-owned-metadata.ts'
+import type { Rule } from './manifest/support/rule.ts'
+import { unknownSyncOption } from './manifest/unknown-sync-option.ts'
+import type { ChangeRule, RuleContext } from './rule.ts'
+
+export const APPLICATION_RULES: Rule[] = [
+  unknownSyncOption,
+  appWideReplace,
+  migrationDisabled,
+  argoCdTypo,
+  managedNamespaceMetadata,
+]
+
+export const MANIFEST_RULES: Rule[] = [
+  lastAppliedTooLong,
+  lowHeadroom,
+  annotationsTooLong,
+  dataTooLarge,
+  duplicateListKey,
+  serverOwnedMetadata,
+  namespaceMismatch,
+  duplicateObject,
+  kindCase,
+  removedApi,
+  ...APPLICATION_RULES,
+]
+
+/** They need no dry run, and hardly any step could clear what they find. So they stop a run before its first step. */
+export const EARLY_RULES: ChangeRule[] = [stuckRelease, atomicAdoption, crdUpdate]
+
+/** The rules that the gate applies again, to each of Helm's requests about such an object. */
+export function gateRulesFor(id: ObjectId): ChangeRule[] {
+  return [deletesData, holdsValues(id) ? revertsHandEdit : crdDropsData]
+}
+
+export const CHANGE_RULES: ChangeRule[] = [
+  deletesData,
+  crdDropsData,
+  invalidObject,
+  lastAppliedOfApplication,
+  applyConflict,
+  revertsHandEdit,
+  notAdoptable,
+  sharedObject,
+  hookExists,
+  recordUnservedKind,
+  recordTooLarge,
+  ...EARLY_RULES,
+  brokenReference,
+  serviceLosesPods,
+  losesAddress,
+  abandonsClaim,
+  podRefused,
+  portTaken,
+  webhookNotReady,
+  valueIgnored,
+  chartDowngrade,
+  releaseLeftBehind,
+  replicasReset,
+  configNotReloaded,
+  rolloutMayHang,
+  releaseReinstalled,
+  crdInvalidatesObjects,
+  noEffect,
+  secretRegenerated,
+  serverWarning,
+  fieldsAtRisk,
+  notPreviewed,
+  notFollowed,
+]
+
+/** Rules about the project and the run itself. Their findings are made where that is looked at. */
+const RUN_RULES = [
+  'module-loads',
+  'helmfile-renders',
+  'helm-settings',
+  'other-cluster',
+  'missing-permission',
+  'state-namespace',
+  'plan-changed',
+  'release-changed',
+  'revision-missing',
+  'no-undo',
+  'unhealthy',
+]
+
+export const RULE_IDS = [...new Set([...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id)), ...RUN_RULES]
+
+/** What Argo CD does only if somebody has it do so gives warnings. */
+export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: RuleContext): Finding[] {
+  const findingsOn = (part: ChangeSet): Finding[] => {
+    const final = { ...part, changes: withDeletions(part.changes) }
+    return rules.flatMap(({ id, check }) =>
+      check(final, context).map((verdict) => ({ rule: id, ...verdict })),
+    )
+  }
+  const waiting = changeSet.changes.filter(({ proviso }) => proviso)
+  if (waiting.length === 0) return findingsOn(changeSet)
+  const certain = findingsOn({
+    ...changeSet,
+    units: changeSet.units.filter((unit) => !(isFollowed(unit) && unit.proviso)),
+    changes: changeSet.changes.filter(({ proviso }) => !proviso),
+  })
+  const subjectOf = ({ rule, object }: Finding): string => JSON.stringify([rule, object && keyOf(object)])
+  const known = new Set(certain.map(subjectOf))
+  const possible = findingsOn(changeSet)
+    .filter((finding) => !known.has(subjectOf(finding)))
+    .map((finding): Finding => {
+      const own = waiting.find(({ id }) => finding.object && keyOf(id) === keyOf(finding.object))
+      const proviso = own?.proviso ?? 'somebody has Argo CD do what it does not do by itself'
+      return {
+        ...finding,
+        severity: 'warning',
+        message: `${finding.message}. That happens only if ${proviso}`,
+      }
+    })
+  return [...certain, ...possible]
+}
+
+export function requireKnownRules(ids: string[], flag = '--skip'): void {
+  const unknown = ids.filter((id) => !RULE_IDS.includes(id))
+  if (unknown[0] === undefined) return
+  throw new ShipstepError(
+    `${flag} names no rule: ${unknown.join(', ')}.${didYouMean(unknown[0], RULE_IDS)}`,
+    `The rules are ${RULE_IDS.join(', ')}.`,
+  )
+}

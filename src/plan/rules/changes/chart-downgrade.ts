@@ -1,0 +1,30 @@
+import lt from 'semver/functions/lt.js'
+import valid from 'semver/functions/valid.js'
+import { applicationId } from '../../../clients/argocd/application.ts'
+import { isFollowed } from '../../sources/argocd/followed.ts'
+import { isRelease } from '../../sources/helm/release.ts'
+import { releaseId } from '../finding.ts'
+import type { ChangeRule } from '../rule.ts'
+
+export const chartDowngrade: ChangeRule = {
+  id: 'chart-downgrade',
+  needsCluster: true,
+  check: ({ units }) =>
+    units
+      .filter((it) => isRelease(it) || isFollowed(it))
+      .flatMap((unit) => {
+        const { action, chart, previousChart } = unit
+        const [from, to] = [valid(previousChart?.version), valid(chart?.version)]
+        // Several vendors have a chart called `redis`, each with versions of its own.
+        const isSameChart =
+          chart?.name === previousChart?.name &&
+          (!chart?.home || !previousChart?.home || chart.home === previousChart.home)
+        if (action !== 'upgrade' || !isSameChart || !from || !to || !lt(to, from)) return []
+        return {
+          severity: 'warning',
+          object: isRelease(unit) ? releaseId(unit) : applicationId(unit),
+          message: `Its chart goes from ${from} back to ${to}`,
+          fix: 'Check that this checkout is not older than the cluster. Many programs cannot read what their newer versions have stored.',
+        }
+      }),
+}

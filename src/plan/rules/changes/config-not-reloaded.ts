@@ -1,0 +1,66 @@
+import type { Manifest } from '../../../objects/object.ts'
+import { keyOf, nameOf } from '../../../objects/object.ts'
+import { valueAt } from '../../../objects/value-at.ts'
+import { isOneOf, podTemplateOf, replicasOf, SERVERS } from '../../../objects/workload.ts'
+import type { Change } from '../../diff/change.ts'
+import { restarts } from '../../diff/rollout.ts'
+import { isVolatile } from '../../diff/volatile.ts'
+import type { ChangeSet } from '../change-set.ts'
+import type { Prospect } from '../future-state/outlook.ts'
+import { outlookOf } from '../future-state/outlook.ts'
+import { commandsOfHooks, hasWord, scriptsOfHooks } from '../future-state/programs.ts'
+import { CONFIG_MAP, provides, referencesOf, SECRET } from '../future-state/references.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { kubectlOn, listOf } from '../wording.ts'
+
+const RELOADERS = /reloader\.stakater\.com\/|wave\.pusher\.com\//
+
+export const configNotReloaded: ChangeRule = {
+  id: 'config-not-reloaded',
+  check: eachChange((change, changeSet, context) => {
+    const { id, before, after, desired } = change
+    const keys = isOneOf([SECRET, CONFIG_MAP], id) && before && after ? changedKeys(change) : []
+    if (keys.length === 0) return []
+    const outlook = outlookOf(changeSet)
+    const writtenAt = desired ? outlook.timeline.momentOf(desired) : 0
+    const getsNewData = ({ change: own, now }: Prospect): boolean =>
+      !now ||
+      Boolean(own?.desired && restarts(own) && outlook.timeline.momentOf(own.desired.unit) > writtenAt)
+    return outlook.referrersOf(id, SERVERS).flatMap((workload) => {
+      const { last } = workload
+      if (!last || replicasOf(last) === 0 || getsNewData(workload) || isRestartedByOthers(last, changeSet))
+        return []
+      const stale = referencesOf(last)
+        .filter((it) => it.isReadAtStart && keyOf(it.target) === keyOf(id))
+        // To take away a key that it needs is a broken reference.
+        .filter((it) => it.need === 'optional' || provides(after, it))
+        .flatMap(({ part }) => keys.filter((key) => part === undefined || key === part))
+      if (stale.length === 0) return []
+      return {
+        severity: 'warning' as const,
+        message: `${nameOf(workload.id)} reads ${listOf([...new Set(stale)], 3)} only as it starts, and nothing restarts it after this change`,
+        fix: `Put a checksum of the data in its Pod template, or restart it after the sync:\n${kubectlOn(context, ['rollout', 'restart'], workload.id)}`,
+      }
+    })
+  }),
+}
+
+/** Less the random ones, which secret-regenerated names. */
+function changedKeys(change: Change): string[] {
+  return change.fields
+    .filter(({ path }) => ['f:data', 'f:binaryData'].includes(path[0] ?? '') && !isVolatile(change, path))
+    .flatMap(({ path }) => path[1]?.slice(2) ?? [])
+}
+
+function isRestartedByOthers(workload: Manifest, { units }: ChangeSet): boolean {
+  const annotations = [workload, podTemplateOf(workload)].flatMap((it) =>
+    Object.keys(valueAt(it, ['metadata', 'annotations']) ?? {}),
+  )
+  return (
+    annotations.some((key) => RELOADERS.test(key)) ||
+    [...scriptsOfHooks(units), ...commandsOfHooks(units)].some(
+      (it) => hasWord(it, 'restart') && hasWord(it, workload.metadata.name),
+    )
+  )
+}

@@ -1,0 +1,38 @@
+import { definitionIn } from '../../../objects/crd.ts'
+import type { Tally } from '../../diff/crd-usage.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { acceptFlag, listOf, tallyOf } from '../wording.ts'
+
+export const crdDropsData: ChangeRule = {
+  id: 'crd-drops-data',
+  check: eachChange(({ id, before, usage, action, desired }, { isOffline }) => {
+    const kind = definitionIn(before)?.kind
+    if (!usage || !kind || action !== 'update') return undefined
+    const { pruned, prunedStatus, lostProperties } = usage
+    const skip = desired?.origin === 'crds' ? ' --skip-crds leaves the CRD as it is.' : ''
+    const fix = `Move the values elsewhere first. In an upgrade, use a \`pre\` step that names this finding in its \`clears\`. If they may go, pass ${acceptFlag('crd-drops-data', id)}.${skip}`
+    const drops = (tally: Tally): string =>
+      `The new schema drops ${listOf(tally.details)}, which is set in ${tallyOf(tally, kind)}`
+    if (pruned?.count) return { severity: 'error', message: drops(pruned), fix, isAcceptable: true }
+    if (prunedStatus?.count)
+      return {
+        severity: 'warning',
+        message: drops(prunedStatus),
+        fix: 'No action is needed if their operator no longer needs that part of the status.',
+      }
+    if (pruned || lostProperties.length === 0) return undefined
+    if (isOffline)
+      return {
+        severity: 'warning',
+        message: `The new schema drops ${listOf(lostProperties)}, so any ${kind} that sets that loses it`,
+        fix: 'See whether one does, with `shipstep check --live`.',
+      }
+    return {
+      severity: 'error',
+      message: `The new schema drops ${listOf(lostProperties)}, and this user may not list the objects to see whether any sets that`,
+      fix: `Ask for permission to list ${id.name} in all namespaces, or pass ${acceptFlag('crd-drops-data', id)}.`,
+      isAcceptable: true,
+    }
+  }),
+}

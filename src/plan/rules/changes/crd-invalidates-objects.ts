@@ -1,0 +1,29 @@
+import { definitionIn } from '../../../objects/crd.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { listOf, tallyOf } from '../wording.ts'
+
+export const crdInvalidatesObjects: ChangeRule = {
+  id: 'crd-invalidates-objects',
+  needsCluster: true,
+  check: eachChange(({ id, before, usage, action }) => {
+    const kind = definitionIn(before)?.kind
+    if (!usage || !kind || action !== 'update') return undefined
+    const { invalid, lostProperties } = usage
+    if (invalid?.count) {
+      return {
+        severity: 'warning',
+        message: `The new schema does not fit ${tallyOf(invalid, kind)}: ${listOf(invalid.details)}. The API server may refuse the next change to them`,
+        fix: 'Update them in a step, or give the new field a default in the CRD.',
+      }
+    }
+    // With lost properties, crd-drops-data says so.
+    if (invalid || lostProperties.length > 0) return undefined
+    return {
+      severity: 'warning',
+      message:
+        'Its schema or versions change, and shipstep could not look at its objects, since this user may not list them',
+      fix: `Ask for permission to list ${id.name} in all namespaces.`,
+    }
+  }),
+}

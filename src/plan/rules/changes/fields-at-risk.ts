@@ -1,0 +1,19 @@
+import type { Repairs } from '../../../repair/results.ts'
+import type { ChangeRule, Verdict } from '../rule.ts'
+
+export const fieldsAtRisk: ChangeRule = {
+  id: 'fields-at-risk',
+  check: ({ repairs }) => atRiskVerdicts(repairs),
+}
+
+/** Errors for the objects that `--at-risk fail` holds back, and otherwise warnings. */
+export function atRiskVerdicts({ objects }: Repairs): Verdict[] {
+  return objects
+    .filter(({ atRisk }) => atRisk.length > 0)
+    .map(({ group, kind, namespace, name, target, atRisk, outcome }) => ({
+      severity: outcome === 'blocked' ? 'error' : 'warning',
+      object: { group, kind, namespace, name },
+      message: `Somebody else set fields that the manifests of ${target} lack: ${atRisk.join(', ')}`,
+      fix: 'Add them to the manifest, or choose with --at-risk keep or --at-risk prune.',
+    }))
+}

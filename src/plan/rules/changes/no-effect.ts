@@ -1,0 +1,31 @@
+import type { Manifest } from '../../../objects/object.ts'
+import { isService } from '../../../objects/service.ts'
+import { textAt } from '../../../objects/value-at.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { remedyFix } from '../wording.ts'
+import { recreateOffer } from './recreate-offer.ts'
+
+const ADVICE = 'It gets an address only if it is recreated.'
+
+/** The API server keeps a Service's address when a manifest stops naming one, and `None` counts as an address. */
+export const noEffect: ChangeRule = {
+  id: 'no-effect',
+  check: eachChange((change) => {
+    const { id, previous, desired, after, action, refusal } = change
+    const addressIn = (service: Manifest | undefined): string | undefined =>
+      textAt(service, ['spec', 'clusterIP'])
+    const isIgnored =
+      addressIn(previous) === 'None' && !addressIn(desired?.manifest) && addressIn(change.before) === 'None'
+    if (!isService(id) || !desired || !after || refusal || action === 'recreate' || !isIgnored)
+      return undefined
+    if (textAt(desired.manifest, ['spec', 'type']) === 'ExternalName') return undefined
+    const offer = recreateOffer(change, 'Only a new Service can stop being headless.')
+    return {
+      severity: 'warning',
+      message: 'The chart drops .spec.clusterIP: None, which has no effect: the Service stays headless',
+      fix: offer ? remedyFix(ADVICE, 'recreate') : ADVICE,
+      offers: offer && [offer],
+    }
+  }),
+}

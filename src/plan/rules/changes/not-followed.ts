@@ -1,0 +1,23 @@
+import { withCommas } from '../../../util/units.ts'
+import type { Unfollowed } from '../../sources/argocd/followed.ts'
+import type { ChangeRule } from '../rule.ts'
+
+export const notFollowed: ChangeRule = {
+  id: 'not-followed',
+  needsCluster: true,
+  check: ({ unfollowed }) =>
+    unfollowed.map(({ id, reason, fix, stakes }) => ({
+      severity: 'warning',
+      object: id,
+      message: `shipstep cannot see what Argo CD will do: ${reason}${stakes ? `. ${atStake(stakes)}` : ''}`,
+      fix,
+    })),
+}
+
+function atStake({ prunes, claims }: NonNullable<Unfollowed['stakes']>): string {
+  const held =
+    claims === undefined
+      ? 'may hold volume claims'
+      : `holds ${withCommas(claims)} volume claim${claims === 1 ? '' : 's'}`
+  return `It ${prunes ? 'prunes' : 'does not prune'} by itself, and ${held}`
+}

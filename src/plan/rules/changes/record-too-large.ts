@@ -1,0 +1,22 @@
+import { RECORD_LIMIT } from '../../../clients/helm/record-format.ts'
+import { withCommas } from '../../../util/units.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachRelease } from '../rule.ts'
+import { listOf } from '../wording.ts'
+
+// Helm's encoder has come out up to 1.4% larger than this estimate.
+const MARGIN = 1.015
+
+export const recordTooLarge: ChangeRule = {
+  id: 'record-too-large',
+  check: eachRelease(({ recordSize }) => {
+    if (!recordSize || recordSize.bytes * MARGIN <= RECORD_LIMIT) return undefined
+    const { bytes, largest } = recordSize
+    const parts = largest.map(({ part, bytes }) => `${part} (${withCommas(bytes)} bytes)`)
+    return {
+      severity: bytes > RECORD_LIMIT ? 'error' : 'warning',
+      message: `Helm's next record of it takes about ${withCommas(bytes)} bytes, and the limit is 1 MiB (${withCommas(RECORD_LIMIT)}). Its largest parts are ${listOf(parts)}`,
+      fix: 'List the files that the chart does not need in its .helmignore, or move large CRDs to a release of their own.',
+    }
+  }),
+}

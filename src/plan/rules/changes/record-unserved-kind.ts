@@ -1,0 +1,51 @@
+import { isCrd } from '../../../objects/crd.ts'
+import { releasesIn } from '../../sources/helm/release.ts'
+import type { UnservedKind } from '../../sources/helm/unserved.ts'
+import { unservedKinds } from '../../sources/helm/unserved.ts'
+import type { ChangeSet } from '../change-set.ts'
+import { releaseId } from '../finding.ts'
+import type { ChangeRule, Verdict } from '../rule.ts'
+import { eachRelease } from '../rule.ts'
+import { listOf, remedyFix } from '../wording.ts'
+
+export const recordUnservedKind: ChangeRule = {
+  id: 'record-unserved-kind',
+  check: (changeSet, context) => [...ofSynced(changeSet, context), ...ofSkipped(changeSet)],
+}
+
+const ofSynced = eachRelease((release, { unserved }) => {
+  const kinds = unserved.get(release) ?? []
+  if (kinds.length === 0) return undefined
+  const held = kindList(kinds)
+  const when = kinds.some(({ isServedNow }) => isServedNow)
+    ? 'will not serve once the new CRDs are applied'
+    : 'does not serve'
+  return {
+    severity: 'error',
+    message: `Helm's record of it holds ${held}, which the cluster ${when}. Helm cannot ${release.action} a release whose record it cannot read`,
+    fix: remedyFix('Have the record rewritten, after a backup.', 'repair-record'),
+    offers: [{ do: 'repair-record', why: `Helm's record holds ${held}, which is not served.` }],
+  }
+})
+
+/** This run does not fail on it, but the release's next one will. */
+function ofSkipped({ discovery, units, skipped = [], changes }: ChangeSet): Verdict[] {
+  if (!changes.some(({ id, action }) => isCrd(id) && action === 'update')) return []
+  return releasesIn({ units: skipped }).flatMap((release): Verdict[] => {
+    const last = { ...release, objects: [] }
+    const kinds = unservedKinds({ discovery, units: [...units, last] }, last).filter((it) => it.isServedNow)
+    if (kinds.length === 0) return []
+    return [
+      {
+        severity: 'warning',
+        object: releaseId(release),
+        message: `It is skipped and renders ${kindList(kinds)}, which the cluster will not serve once the new CRDs are applied`,
+        fix: 'Move its chart to a version that stays served, or its next sync will be blocked.',
+      },
+    ]
+  })
+}
+
+function kindList(kinds: UnservedKind[]): string {
+  return listOf(kinds.map(({ kind, apiVersion }) => `${kind} in ${apiVersion}`))
+}

@@ -1,0 +1,106 @@
+import { overlaps, pathOf } from '../../../objects/fields/field-path.ts'
+import type { FieldPath } from '../../../objects/fields/field-set.ts'
+import { REMEDY, STEP } from '../../../objects/fields/managers.ts'
+import { isBuiltIn } from '../../../objects/object.ts'
+import type { Change } from '../../diff/change.ts'
+import type { EditedKeys } from '../../diff/edited-keys.ts'
+import { overwrittenKeys } from '../../diff/edited-keys.ts'
+import { applicationOf } from '../../sources/argocd/followed.ts'
+import { isRelease, settingsOf } from '../../sources/helm/release.ts'
+import type { RevertedEdit } from '../../sources/helm/reverted-edits.ts'
+import { revertedEdits } from '../../sources/helm/reverted-edits.ts'
+import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { acceptFlag, describeField, KEEPS_A_COPY, listOf, listOfPaths } from '../wording.ts'
+
+const ID = 'reverts-hand-edit'
+
+export const revertsHandEdit: ChangeRule = {
+  id: ID,
+  check: eachChange((change, _, context) => {
+    if (change.isOverwritten) return undefined
+    const edits = revertedEdits(change)
+    return [...ofUnchangedFields(change, edits, context), ...ofChangedKeys(change, edits)]
+  }),
+}
+
+function ofUnchangedFields(change: Change, edits: RevertedEdit[], context: RuleContext): Verdict[] {
+  if (edits.length === 0) return []
+  const described = edits.map((edit) => describeField(change, edit, context))
+  const managers = [...new Set(edits.flatMap((edit) => edit.managers))].map((manager) => `"${manager}"`)
+  const editor = managers.join(' and ') || 'somebody'
+  const message = `The chart has not changed ${listOf(described, 5)}, but ${editor} has, and the sync takes that back`
+  if (applicationOf(change))
+    return [
+      {
+        severity: 'warning',
+        message,
+        fix: "Give the chart the live value, or put the field in the Application's ignoreDifferences, with RespectIgnoreDifferences=true.",
+      },
+    ]
+  const paths = listOfPaths(
+    edits.map(({ path }) => path),
+    3,
+  )
+  const isWorse = edits.some((edit) => survivesPlainHelmfile(change, edit))
+  const lost = overwrittenKeys(change).filter(({ keys }) => keys.some((key) => isAmong(edits, key)))
+  // The API server sees no conflict between `stringData` and `data`, so plain helmfile overwrites such a key too.
+  const isPlainSafe = isWorse && !change.desired?.manifest.stringData
+  return [
+    verdict(change, `${message}${isPlainSafe ? '. Plain helmfile would not' : ''}`, {
+      paths,
+      editor,
+      lost,
+      isWorse,
+    }),
+  ]
+}
+
+/** The keys of a Secret or ConfigMap that the chart changes or removes too, and over which the API server raises no conflict. */
+function ofChangedKeys(change: Change, reverted: RevertedEdit[]): Verdict[] {
+  if (!isRelease(change.desired?.unit)) return []
+  const reported = [...reverted, ...change.conflicts.flatMap(({ paths }) => paths.map((path) => ({ path })))]
+  return overwrittenKeys(change).flatMap((edit) => {
+    const { manager } = edit
+    const keys = edit.keys.filter((key) => !isAmong(reported, key))
+    if (keys.length === 0 || [STEP, REMEDY].includes(manager)) return []
+    const [paths, editor] = [listOf(keys, 5), `"${manager}"`]
+    const message = `The sync overwrites what ${editor} has put in ${paths}`
+    return verdict(change, message, { paths, editor, lost: [edit], isWorse: false })
+  })
+}
+
+function isAmong(fields: { path: FieldPath }[], key: string): boolean {
+  return fields.some(({ path }) => ['data', 'binaryData'].some((map) => overlaps(path, pathOf(map, key))))
+}
+
+function verdict(
+  { id, previous, desired }: Change,
+  message: string,
+  { paths, editor, lost, isWorse }: { paths: string; editor: string; lost: EditedKeys[]; isWorse: boolean },
+): Verdict {
+  // Whoever has a release adopt an object, or force its conflicts, has asked for the chart's values.
+  const isUnasked = previous !== undefined && !settingsOf(desired?.unit).forcesConflicts
+  const isError = isWorse || (isUnasked && lost.some(({ isByHand }) => isByHand))
+  const copy = lost.length > 0 ? ` ${KEEPS_A_COPY}` : ''
+  return {
+    severity: isError ? 'error' : 'warning',
+    message,
+    fix: isError
+      ? `${desired?.origin === 'crds' ? 'Use a newer chart, or leave the CRDs as they are with --skip-crds' : 'Give the chart the live value'}. Or let the chart win, with ${acceptFlag(ID, id)} or the remedy \`overwrite\`.${copy}`
+      : `To keep the live value, give it to the chart.${copy}`,
+    offers: [
+      { do: 'overwrite', why: `The chart wins ${paths}.`, caution: `It undoes what ${editor} has set.` },
+    ],
+    isAcceptable: true,
+  }
+}
+
+function survivesPlainHelmfile({ id, desired }: Change, { before, managers }: RevertedEdit): boolean {
+  const settings = settingsOf(desired?.unit)
+  if (!desired || settings.forcesConflicts || before === undefined) return false
+  if (desired.origin === 'crds') return true
+  // Plain Helm 4 stays client-side where the release was, and patches a custom resource only where the chart differs.
+  // Server-side, it stops at a conflict with the editor.
+  return settings.absorbsOwnUpdates ? settings.serverSide && !isBuiltIn(id.group) : managers.length > 0
+}

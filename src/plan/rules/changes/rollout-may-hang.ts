@@ -1,0 +1,46 @@
+import type { Manifest } from '../../../objects/object.ts'
+import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
+import { isOneOf, needsSparePod, podTemplateOf } from '../../../objects/workload.ts'
+import { restarts } from '../../diff/rollout.ts'
+import type { Outlook } from '../future-state/outlook.ts'
+import { outlookOf } from '../future-state/outlook.ts'
+import { CLAIM, referencesOf, refersTo } from '../future-state/references.ts'
+import type { ChangeRule } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+
+const HOSTNAME = 'kubernetes.io/hostname'
+
+export const rolloutMayHang: ChangeRule = {
+  id: 'rollout-may-hang',
+  check: eachChange((change, changeSet) => {
+    const { before, after, drop } = change
+    if (!after || drop || !restarts(change) || !needsSparePod(after)) return undefined
+    const outlook = outlookOf(changeSet)
+    for (const { target, part } of referencesOf(after)) {
+      const claim =
+        isOneOf([CLAIM], target) && !part && refersTo(before, target) ? outlook.find(target)?.last : undefined
+      const modes = listAt(claim, ['spec', 'accessModes'])
+      const isOnePod = modes.includes('ReadWriteOncePod')
+      const isOneNode = modes.length === 1 && modes.includes('ReadWriteOnce')
+      if (!claim || !(isOnePod || (isOneNode && !staysOnItsNode(after, claim, outlook)))) continue
+      return {
+        severity: 'warning',
+        message: `Its rollout keeps the old Pod until a new one is ready, and both need the ${modes[0]} claim ${target.name}. So it hangs${isOnePod ? '' : ' if the new Pod lands on another node'}`,
+        fix: 'Let the old Pod go first: set its strategy to maxSurge: 0 and maxUnavailable: 1.',
+      }
+    }
+    return undefined
+  }),
+}
+
+function staysOnItsNode(workload: Manifest, claim: Manifest, outlook: Outlook): boolean {
+  const spec = podTemplateOf(workload)?.spec
+  const together = listAt(spec, ['affinity', 'podAffinity', 'requiredDuringSchedulingIgnoredDuringExecution'])
+  if (textAt(spec, ['nodeName']) || textAt(spec, ['nodeSelector', HOSTNAME])) return true
+  if (together.some((term) => textAt(term, ['topologyKey']) === HOSTNAME)) return true
+  const name = textAt(claim, ['spec', 'volumeName'])
+  const volume = name
+    ? outlook.find({ group: '', kind: 'PersistentVolume', namespace: '', name })?.now
+    : undefined
+  return JSON.stringify(valueAt(volume, ['spec', 'nodeAffinity']) ?? '').includes(HOSTNAME)
+}

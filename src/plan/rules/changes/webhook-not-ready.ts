@@ -1,0 +1,110 @@
+import { selects } from '../../../objects/labels.ts'
+import type { Manifest } from '../../../objects/object.ts'
+import { nameOf } from '../../../objects/object.ts'
+import type { Change } from '../../diff/change.ts'
+import { unitOf } from '../../diff/change.ts'
+import type { Unit } from '../../diff/unit.ts'
+import { isServerSide } from '../../diff/unit.ts'
+import type { Webhook, WebhookFacts } from '../../diff/webhooks.ts'
+import { arrivingWebhooks, failsClosed, hasRuleFor, webhooksIn } from '../../diff/webhooks.ts'
+import { isFollowed } from '../../sources/argocd/followed.ts'
+import { settingsOf } from '../../sources/helm/release.ts'
+import type { ChangeSet } from '../change-set.ts'
+import type { ChangeRule, Verdict } from '../rule.ts'
+import { eachChange } from '../rule.ts'
+import { listOf } from '../wording.ts'
+
+const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet', 'Service']
+
+export const webhookNotReady: ChangeRule = {
+  id: 'webhook-not-ready',
+  needsCluster: true,
+  check: (changeSet, context) => [...failingNow(changeSet, context), ...arriving(changeSet)],
+}
+
+/** The dry run has failed on a webhook that exists. */
+const failingNow = eachChange((change, { changes, units }): Verdict | undefined => {
+  const { refusal, desired } = change
+  if (refusal?.reason !== 'webhook' || !desired) return undefined
+  const name = /failed calling webhook "(.*?)"/.exec(refusal.message)?.[1]
+  const earlier = changes.filter(
+    (other) => other.action !== 'none' && comesBefore(units, changes, other, change),
+  )
+  const own = (object: Manifest | undefined): Webhook | undefined =>
+    webhooksIn(object).find((it) => it.name === name)
+  const configuration = earlier.find(({ before }) => own(before))
+  const successor = own(configuration?.after)
+  if (configuration && !(successor && failsClosed(successor))) return undefined
+
+  const namespace = /https:\/\/[\w-]+\.([\w-]+)\.svc\b/.exec(refusal.message)?.[1]
+  const mayRecover =
+    configuration ||
+    earlier.some(
+      ({ id, action }) => id.namespace === namespace && WORKLOADS.includes(id.kind) && action !== 'delete',
+    ) ||
+    settingsOf(desired.unit).helmfileHooks.some(({ event }) => event === 'presync')
+  return {
+    severity: mayRecover ? 'warning' : 'error',
+    message: `It is written through a webhook that fails now, ${mayRecover ? 'though an earlier part of the sync may bring it back' : 'and nothing earlier in the sync touches that'}: ${refusal.message}`,
+    fix: `Bring the webhook's Pods back. If nothing needs it any more, delete its configuration, or set its failurePolicy to Ignore.`,
+    isAcceptable: true,
+  }
+})
+
+/** The sync brings a webhook, and writes through it before anything has waited for its Pods. */
+function arriving({ changes, units, webhooks }: ChangeSet): Verdict[] {
+  return changes.flatMap((configuration) =>
+    arrivingWebhooks(configuration).flatMap((webhook): Verdict[] => {
+      const service = webhook.clientConfig?.service
+      const release = configuration.desired?.unit
+      const label = `${service?.namespace}/${service?.name}`
+      if (!service || webhooks.hasEndpoints.get(label)) return []
+      const matched = changes.filter(
+        (change) =>
+          comesBefore(units, changes, configuration, change) &&
+          !(settingsOf(release).waits && unitOf(change) !== release) &&
+          intercepts(webhook, change, webhooks),
+      )
+      if (matched.length === 0) return []
+      const endpoints =
+        webhooks.hasEndpoints.get(label) === false
+          ? 'has no endpoints'
+          : 'may have no endpoints (this user may not look)'
+      return [
+        {
+          severity: 'warning',
+          object: configuration.id,
+          message: `This sync adds the Fail webhook ${webhook.name}, whose Service ${label} ${endpoints}, and then writes ${listOf(
+            matched.map(({ id }) => nameOf(id)),
+            3,
+          )}, which it matches`,
+          fix: `${isFollowed(release) ? 'Put those objects in a later sync wave' : 'Set `wait: true` on the release that brings it, and put those objects in a release that needs it'}. Or set its failurePolicy to Ignore for this one upgrade.`,
+        },
+      ]
+    }),
+  )
+}
+
+/** `crds/` come first. Then releases go in order, and each applies its objects before it deletes any. */
+function comesBefore(units: Unit[], changes: Change[], one: Change, other: Change): boolean {
+  const rank = (change: Change): number => {
+    const release = unitOf(change)
+    return release && change.desired?.origin !== 'crds' ? units.indexOf(release) : -1
+  }
+  return (rank(one) - rank(other) || changes.indexOf(one) - changes.indexOf(other)) < 0
+}
+
+function intercepts(webhook: Webhook, { id, action, after, desired }: Change, facts: WebhookFacts): boolean {
+  // Helm 4 applies even what has not changed.
+  const isWritten = desired && (action !== 'none' || isServerSide(desired))
+  if (!isWritten || webhook.matchConditions?.length || webhooksIn(after).length > 0) return false
+
+  const plural =
+    desired.resource?.plural ?? `${id.kind.toLowerCase()}s`.replace(/ys$/, 'ies').replace(/ss$/, 'ses')
+  const operation = action === 'create' || action === 'recreate' ? 'CREATE' : 'UPDATE'
+  return (
+    hasRuleFor(webhook, { group: id.group, resource: plural, operation }) &&
+    selects(webhook.objectSelector, after?.metadata.labels) &&
+    (!id.namespace || selects(webhook.namespaceSelector, facts.namespaceLabels.get(id.namespace)))
+  )
+}

@@ -1,0 +1,69 @@
+import type { Manifest, ObjectId } from '../../../objects/object.ts'
+import type { Change } from '../../diff/change.ts'
+import type { DesiredObject, Unit } from '../../diff/unit.ts'
+
+/** A place in the order of a sync that takes one unit at a time. */
+export type Moment = number
+export const END: Moment = Number.MAX_SAFE_INTEGER
+
+/** One write or deletion of an object. */
+export interface Turn {
+  at: Moment
+  id: ObjectId
+  /** Undefined once it is deleted. */
+  object: Manifest | undefined
+  unit: Unit
+  /** The change that it is a part or a consequence of. Undefined for a hook's own coming and going. */
+  change?: Change
+}
+
+/** `crds/` come first. Then each unit runs its early hooks, applies, deletes, waits, and runs its late hooks. */
+export class Timeline {
+  /** In their order. */
+  readonly turns: Turn[] = []
+  readonly #moments = new Map<DesiredObject | Unit, Moment>()
+  #now = 0
+
+  constructor(units: Unit[], changes: Change[]) {
+    for (const unit of units) {
+      this.#runHooks(unit, 'pre-')
+      for (const object of unit.objects)
+        if (object.origin === 'template') this.#moments.set(object, ++this.#now)
+      this.#moments.set(unit, ++this.#now)
+      this.#runHooks(unit, 'post-')
+    }
+    for (const change of changes) this.turns.push(...this.#turnsOf(change))
+    this.turns.sort((one, other) => one.at - other.at)
+  }
+
+  /** When an object is applied, when a hook runs, or when a unit has applied and deleted its objects. */
+  momentOf(subject: DesiredObject | Unit): Moment {
+    return this.#moments.get(subject) ?? ('origin' in subject ? 0 : END)
+  }
+
+  #runHooks(unit: Unit, phase: string): void {
+    const hooks = unit.hooks.filter(({ event }) => event.startsWith(phase))
+    for (const hook of hooks) {
+      this.#moments.set(hook, ++this.#now)
+      this.turns.push({ at: this.#now, id: hook.id, object: hook.manifest, unit })
+    }
+    // Only once all the hooks of the event have run.
+    const at = ++this.#now
+    for (const { id, isDeletedAfter } of hooks)
+      if (isDeletedAfter) this.turns.push({ at, id, object: undefined, unit })
+  }
+
+  #turnsOf(change: Change): Turn[] {
+    const { id, action, desired, drop, after, casualties = [] } = change
+    const isMoved = action === 'recreate' && (drop?.cause === 'dropped' || drop?.cause === 'uninstalled')
+    const writes = desired
+      ? [{ at: this.momentOf(desired), id, object: after ?? desired.manifest, unit: desired.unit, change }]
+      : []
+    const unit = (drop ?? desired)?.unit
+    const gone = [...(action === 'delete' || isMoved ? [id] : []), ...casualties.map((it) => it.id)]
+    return [
+      ...writes,
+      ...gone.flatMap((id) => (unit ? { at: this.momentOf(unit), id, object: undefined, unit, change } : [])),
+    ]
+  }
+}

@@ -1,0 +1,20 @@
+import { applicationIn } from '../../../clients/argocd/declared-application.ts'
+import type { Rule } from './support/rule.ts'
+
+export const appWideReplace: Rule = {
+  id: 'app-wide-replace',
+  check({ manifest }) {
+    const application = applicationIn(manifest)
+    if (!application?.syncOptions.includes('Replace=true')) return []
+    const { syncOptions, syncPolicyPath } = application
+    return [
+      {
+        severity: 'warning',
+        message:
+          'Replace=true overwrites every object of the app whole, with the fields that controllers set, and it overrides ServerSideApply=true.',
+        fix: 'If it is there for large objects, put this in its place:\n- ServerSideApply=true',
+        at: [...syncPolicyPath, 'syncOptions', syncOptions.indexOf('Replace=true')],
+      },
+    ]
+  },
+}

@@ -1,0 +1,48 @@
+import { isRecord, isSecret } from '../../../objects/object.ts'
+import { editFix, jqPath } from './support/fixes.ts'
+import { bytes, type Rule } from './support/rule.ts'
+import type { Subject } from './support/subject.ts'
+
+const DATA_LIMIT = 1024 ** 2
+
+interface Entry {
+  field: string
+  key: string
+  size: number
+}
+
+export const dataTooLarge: Rule = {
+  id: 'data-too-large',
+  check(subject) {
+    const entries = storedEntries(subject)
+    const total = entries.reduce((sum, { size }) => sum + size, 0)
+    if (total <= DATA_LIMIT) return []
+    const { field, key, size } = entries.reduce((a, b) => (b.size > a.size ? b : a))
+    const path = jqPath([field, key])
+    const advice =
+      size > DATA_LIMIT
+        ? 'Compress that value, or move it to a volume or an image and delete it here.'
+        : `Move that key to a second ${subject.id.kind}, then delete it here.`
+    return [
+      {
+        severity: 'error',
+        message: `Its values take ${bytes(total)}, ${bytes(total - DATA_LIMIT)} over the 1 MiB that a ${subject.id.kind} holds under any kind of apply. The largest is ${path} (${bytes(size)}).`,
+        fix: editFix(subject, advice, `del(${path})`),
+        at: [field, key],
+      },
+    ]
+  },
+}
+
+/** The server counts decoded values and no keys. A key in stringData replaces the same key in data. */
+function storedEntries({ id, manifest }: Subject): Entry[] {
+  const read = (field: string, encoding: BufferEncoding): Entry[] =>
+    Object.entries(isRecord(manifest[field]) ? manifest[field] : {}).map(([key, value]) => {
+      return { field, key, size: typeof value === 'string' ? Buffer.from(value, encoding).length : 0 }
+    })
+  if (id.group === '' && id.kind === 'ConfigMap')
+    return [...read('data', 'utf8'), ...read('binaryData', 'base64')]
+  if (!isSecret(id)) return []
+  const entries = [...read('data', 'base64'), ...read('stringData', 'utf8')]
+  return [...new Map(entries.map((entry) => [entry.key, entry])).values()]
+}

@@ -1,0 +1,26 @@
+import { applicationIn } from '../../../clients/argocd/declared-application.ts'
+import { isRecord } from '../../../objects/object.ts'
+import { valueAt } from '../../../objects/value-at.ts'
+import { commandLine } from '../../../util/command-line.ts'
+import type { Rule } from './support/rule.ts'
+
+export const managedNamespaceMetadata: Rule = {
+  id: 'managed-namespace-metadata',
+  check({ manifest }) {
+    const application = applicationIn(manifest)
+    // Without this option Argo CD does not touch the Namespace.
+    if (!application?.syncOptions.includes('CreateNamespace=true')) return []
+    const at = [...application.syncPolicyPath, 'managedNamespaceMetadata']
+    if (!isRecord(valueAt(manifest, at))) return []
+    const namespace = application.destinationNamespace ?? 'NAMESPACE'
+    const view = commandLine(['kubectl', 'apply', 'view-last-applied', `namespace/${namespace}`])
+    return [
+      {
+        severity: 'warning',
+        message: `managedNamespaceMetadata applies Namespace ${namespace} server-side. That deletes the labels and annotations that a client-side apply set and that it does not list, such as Pod Security labels.`,
+        fix: `Copy into it the labels and annotations that this prints, then skip the rule for this object:\n${view}`,
+        at,
+      },
+    ]
+  },
+}

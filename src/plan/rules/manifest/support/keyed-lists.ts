@@ -1,0 +1,63 @@
+import type { ObjectId } from '../../../../objects/object.ts'
+
+/** The fields that identify an item, by the list's path. `*` is every item; no fields means a set of scalars. */
+export type KeyedLists = Record<string, string[]>
+
+function under(prefix: string, lists: KeyedLists): KeyedLists {
+  return Object.fromEntries(Object.entries(lists).map(([path, keys]) => [`${prefix}.${path}`, keys]))
+}
+
+const METADATA: KeyedLists = { 'metadata.finalizers': [], 'metadata.ownerReferences': ['uid'] }
+
+const CONTAINER: KeyedLists = {
+  env: ['name'],
+  ports: ['containerPort', 'protocol'],
+  'resources.claims': ['name'],
+  'restartPolicyRules.*.exitCodes.values': [],
+  volumeDevices: ['devicePath'],
+  volumeMounts: ['mountPath'],
+}
+
+const POD: KeyedLists = {
+  ...METADATA,
+  ...under('spec', {
+    containers: ['name'],
+    ephemeralContainers: ['name'],
+    hostAliases: ['ip'],
+    imagePullSecrets: ['name'],
+    initContainers: ['name'],
+    resourceClaims: ['name'],
+    'resources.claims': ['name'],
+    schedulingGates: ['name'],
+    topologySpreadConstraints: ['topologyKey', 'whenUnsatisfiable'],
+    volumes: ['name'],
+    ...under('containers.*', CONTAINER),
+    ...under('ephemeralContainers.*', CONTAINER),
+    ...under('initContainers.*', CONTAINER),
+    ...under('volumes.*.ephemeral.volumeClaimTemplate', METADATA),
+  }),
+}
+
+const WORKLOAD: KeyedLists = { ...METADATA, ...under('spec.template', POD) }
+const JOB: KeyedLists = { ...WORKLOAD, 'spec.podFailurePolicy.rules.*.onExitCodes.values': [] }
+
+// A test holds this table against the API server's OpenAPI document.
+const BY_KIND: Record<string, KeyedLists> = {
+  '/Pod': POD,
+  '/PodTemplate': { ...METADATA, ...under('template', POD) },
+  '/ReplicationController': WORKLOAD,
+  '/Service': { ...METADATA, 'spec.ports': ['port', 'protocol'] },
+  'apps/DaemonSet': WORKLOAD,
+  'apps/Deployment': WORKLOAD,
+  'apps/ReplicaSet': WORKLOAD,
+  'apps/StatefulSet': { ...WORKLOAD, ...under('spec.volumeClaimTemplates.*', METADATA) },
+  'batch/CronJob': { ...METADATA, ...under('spec.jobTemplate', JOB) },
+  'batch/Job': JOB,
+}
+
+/** The server fills these in before it compares keys. */
+export const KEY_DEFAULTS: Record<string, string> = { protocol: 'TCP' }
+
+export function keyedListsOf({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): KeyedLists {
+  return BY_KIND[`${group}/${kind}`] ?? METADATA
+}

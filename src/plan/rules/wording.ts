@@ -1,0 +1,138 @@
+import { isCrd } from '../../objects/crd.ts'
+import { formatPath } from '../../objects/fields/field-path.ts'
+import type { FieldPath } from '../../objects/fields/field-set.ts'
+import type { ObjectId } from '../../objects/object.ts'
+import { isBuiltIn, isSecret, labelOf } from '../../objects/object.ts'
+import { commandLine } from '../../util/command-line.ts'
+import { withCommas } from '../../util/units.ts'
+import type { Change } from '../diff/change.ts'
+import type { Difference } from '../diff/compare.ts'
+import { conceal } from '../diff/concealment.ts'
+import type { Tally } from '../diff/crd-usage.ts'
+import type { Unit } from '../diff/unit.ts'
+import { isFollowed } from '../sources/argocd/followed.ts'
+import type { RemedyName } from './finding.ts'
+import type { RuleContext } from './rule.ts'
+
+const ITEMS_SHOWN = 10
+const VALUE_LENGTH = 60
+
+export const PROJECT_FILE = 'shipstep.yaml'
+export const KEEPS_A_COPY = 'shipstep keeps a copy of the old value, which a rollback brings back.'
+
+export function listOf(items: string[], shown = ITEMS_SHOWN): string {
+  return `${items.slice(0, shown).join(', ')}${items.length > shown ? ` and ${items.length - shown} more` : ''}`
+}
+
+export function listOfPaths(paths: FieldPath[], shown?: number): string {
+  return listOf([...new Set(paths.map(formatPath))], shown)
+}
+
+/** `214 Certificates, such as web/tls, api/tls` */
+export function tallyOf({ count, examples }: Tally, kind: string): string {
+  const plural = kind.replace(/(?<=[^aeiou])y$/, 'ie').replace(/(s|x|ch|sh)$/, '$1e')
+  const amount = count === 1 ? `1 ${kind}` : `${withCommas(count)} ${plural}s`
+  return count > examples.length
+    ? `${amount}, such as ${examples.join(', ')}`
+    : `${amount} (${examples.join(', ')})`
+}
+
+/** A long value is left out whole. Part of one might be part of a secret, which could then not be masked. */
+export function shortValue(value: unknown): string {
+  const text = JSON.stringify(value) ?? 'unset'
+  return text.length > VALUE_LENGTH ? 'a long value' : text
+}
+
+/** A field with its old and new value, as far as those may be shown. */
+export function describeField(change: Change, field: Difference, { secrets }: RuleContext): string {
+  const path = formatPath(field.path)
+  if (isSecret(change.id) && field.path[0] !== 'f:type') return path
+  const { before, after } = conceal(change, field, secrets)
+  return `${path} (from ${shortValue(before)} to ${shortValue(after)})`
+}
+
+/** A kubectl command about one object, to paste. */
+export function kubectlOn(
+  { kubectl }: RuleContext,
+  verb: string | string[],
+  { group, kind, namespace, name }: ObjectId,
+  ...args: string[]
+): string {
+  const type = [kind.toLowerCase(), group].filter(Boolean).join('.')
+  return commandLine([
+    ...kubectl,
+    ...(namespace ? [`--namespace=${namespace}`] : []),
+    ...[verb].flat(),
+    type,
+    name,
+    ...args,
+  ])
+}
+
+/** A unit, within a sentence. */
+export function titleOf(unit: Unit): string {
+  return `${isFollowed(unit) ? 'Application' : 'release'} ${labelOf(unit)}`
+}
+
+/** The program that writes its objects. */
+export function writerOf(unit: Unit): string {
+  return isFollowed(unit) ? 'Argo CD' : 'Helm'
+}
+
+/** A remedy as it stands in a module. Names stay data, whatever characters they hold. */
+export function remedySource(
+  name: RemedyName | 'accept',
+  object: ObjectId | undefined,
+  rule?: string,
+): string {
+  return `{ ${remedyFields(name, object, rule)
+    .map(([key, value]) => `${key}: ${quoted(value)}`)
+    .join(', ')} }`
+}
+
+/** The same, as an entry of the list in shipstep.yaml. */
+export function remedyEntry(name: RemedyName | 'accept', object: ObjectId, rule?: string): string {
+  const scalar = (text: string): string =>
+    /^(?!null$)[a-z][\w.-]*$/i.test(text) ? text : JSON.stringify(text)
+  return `- {${remedyFields(name, object, rule)
+    .map(([key, value]) => `${key}: ${scalar(value)}`)
+    .join(', ')}}`
+}
+
+function remedyFields(
+  name: string,
+  object: ObjectId | undefined,
+  rule: string | undefined,
+): [string, string][] {
+  const fields = {
+    do: name,
+    rule,
+    kind: object && kindArgument(object),
+    namespace: object?.namespace,
+    name: object?.name,
+  }
+  return Object.entries(fields).flatMap(([key, value]) => (value ? [[key, value]] : []))
+}
+
+export function quoted(text: string): string {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
+  return `'${text.replace(/[^ -~]|['\\]/g, escaped)}'`
+}
+
+/** What `kubectl get` takes for it, with the group where another kind might have the same name. */
+export function kindArgument(object: ObjectId): string {
+  if (isCrd(object)) return 'crd'
+  const kind = object.kind.toLowerCase()
+  return isBuiltIn(object.group) || object.group === 'helm.sh' ? kind : `${kind}.${object.group}`
+}
+
+/** The part of a fix that offers a remedy. The plan adds the line to paste. */
+export function remedyFix(advice: string, name: RemedyName): string {
+  return `${advice} The remedy \`${name}\` does that.`
+}
+
+/** It names this object and no other. */
+export function acceptFlag(rule: string, object: ObjectId): string {
+  const subject = [kindArgument(object), object.namespace, object.name].filter(Boolean).join('/')
+  return commandLine(['--accept', `${rule}=${subject}`])
+}

@@ -1,0 +1,210 @@
+import { mkdir, mkdtemp } from 'node:fs/promises'
+import { devNull } from 'node:os'
+import { join, resolve } from 'node:path'
+import type { Session } from '../../../state/session/session.ts'
+import type { ChildResult } from '../../../util/child.ts'
+import { runChild } from '../../../util/child.ts'
+import { commandLine } from '../../../util/command-line.ts'
+import { cached, lazy } from '../../../util/lazy.ts'
+import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
+import type { Gap } from './tree.ts'
+import { assertNoLinkLeadsOut, Tree } from './tree.ts'
+
+interface Clone {
+  folder: string
+  /** Its names for the repository. */
+  remotes: string[]
+  isCurrent: boolean
+}
+
+interface Copy {
+  root: string
+  gaps: Gap[]
+}
+
+// A partial clone would otherwise fetch what it lacks, and so be changed.
+const OFFLINE = ['-c', 'protocol.allow=never']
+// Git's modes of an entry.
+const [LINK, SUBMODULE] = ['120000', '160000']
+const IS_RANGE = /^[~^<>=]|\*|\.x$/
+// The branches that a pull request is for, in GitHub Actions and GitLab CI.
+const TARGET_BRANCH_VARIABLES = ['GITHUB_BASE_REF', 'CI_MERGE_REQUEST_TARGET_BRANCH_NAME']
+
+/** The user's clones of Git repositories. They are only read, and nothing is fetched. */
+export class Clones {
+  readonly #session: Session
+  readonly #scratch: () => Promise<string>
+  readonly #isBeforePush: boolean
+  readonly #copies = new Map<string, Promise<Copy>>()
+  readonly #current = lazy(() => this.#remotesOf('.'))
+
+  /** `isBeforePush` takes a branch as it will be once the clone's commits are pushed or merged, and not as it was fetched. */
+  constructor(session: Session, scratch: () => Promise<string>, { isBeforePush }: { isBeforePush: boolean }) {
+    this.#session = session
+    this.#scratch = scratch
+    this.#isBeforePush = isBeforePush
+  }
+
+  async checkOut(url: string, revision: string): Promise<Tree> {
+    const clone = await this.#cloneOf(url)
+    const commit = await this.#commitOf(clone, revision)
+    if (!commit && IS_RANGE.test(revision))
+      throw new NotFollowed(`its revision, ${revision}, is a range`, 'Name one tag.')
+    if (!commit)
+      throw new NotFollowed(
+        `the clone of ${withoutLogins(url)} in ${clone.folder} has no revision ${revision}`,
+        'Fetch it. In CI, clone with the whole history (`fetch-depth: 0`).',
+      )
+    const { root, gaps } = await cached(this.#copies, commit, () => this.#copy(clone, commit))
+    return new Tree(root, commit, gaps)
+  }
+
+  /** The files in which the current checkout differs from a branch, among those that a render has used. */
+  async unseenEdits(url: string, revision: string, { root, used }: Tree): Promise<string[]> {
+    const clone = await this.#cloneOf(url)
+    if (!this.#isBeforePush || !clone.isCurrent || !(await this.#isBranch(clone, revision))) return []
+    const top = (await this.#git(clone.folder, ['rev-parse', '--show-toplevel'])).stdout
+    // With the copy's index, since Git would refresh the clone's own.
+    const index = { GIT_INDEX_FILE: join(root, '../git/index') }
+    const args = ['--literal-pathspecs', 'diff', '--name-only', '--no-ext-diff', '--', ...used]
+    return used.size > 0 ? linesOf(await this.#git(top, args, index)) : []
+  }
+
+  async #cloneOf(url: string): Promise<Clone> {
+    const named = this.#session.clones.findLast((it) => canonical(it.url) === canonical(url))
+    const remotes = (await (named ? this.#remotesOf(named.folder) : this.#current()))
+      .filter((it) => canonical(it.url) === canonical(url))
+      .map(({ name }) => name)
+    if (named) return { folder: named.folder, remotes, isCurrent: resolve(named.folder) === resolve() }
+    if (remotes.length > 0) return { folder: resolve(), remotes, isCurrent: true }
+    throw new NotFollowed(
+      `no clone of ${withoutLogins(url)} was given`,
+      `Clone it, and pass ${commandLine(['--repo', `${withoutLogins(url)}=DIR`])}.`,
+    )
+  }
+
+  async #remotesOf(folder: string): Promise<{ name: string; url: string }[]> {
+    const lines = linesOf(await this.#git(folder, ['config', '--get-regexp', String.raw`^remote\..*\.url$`]))
+    return lines.map((line) => {
+      const [, name = '', url = ''] = /^remote\.(.*?)\.url (.*)$/.exec(line) ?? []
+      return { name, url }
+    })
+  }
+
+  async #commitOf(clone: Clone, revision: string): Promise<string | undefined> {
+    const branch = revision.replace(/^refs\/heads\//, '')
+    const { env } = this.#session
+    if (this.#isBeforePush && clone.isCurrent && TARGET_BRANCH_VARIABLES.some((it) => env[it] === branch))
+      return this.#find(clone, ['HEAD'])
+
+    const fetched = await this.#find(
+      clone,
+      clone.remotes.map((remote) => `refs/remotes/${remote}/${branch}`),
+    )
+    const local = await this.#find(clone, [branch === 'HEAD' ? branch : `refs/heads/${branch}`])
+    const precedes = async (one: string, other: string): Promise<boolean> =>
+      (await this.#git(clone.folder, ['merge-base', '--is-ancestor', one, other])).exitCode === 0
+    if (fetched && local) {
+      if (!this.#isBeforePush) return fetched
+      // What is checked out is the proposal, even if others have pushed since it began.
+      const isProposal =
+        branch === 'HEAD' ? !(await precedes(local, fetched)) : await precedes(fetched, local)
+      return isProposal ? local : fetched
+    }
+    const [remote] = clone.remotes
+    if (branch === 'HEAD' && remote && !fetched && !this.#isBeforePush)
+      throw new NotFollowed(
+        `the clone in ${clone.folder} does not know which branch its remote's HEAD is`,
+        `Run ${commandLine(['git', '-C', clone.folder, 'remote', 'set-head', remote, '--auto'])} after the fetch.`,
+      )
+    const isPlain = /^([\da-f]{7,}|refs\/.*)$/i.test(revision)
+    return fetched ?? local ?? this.#find(clone, [`refs/tags/${revision}`, ...(isPlain ? [revision] : [])])
+  }
+
+  async #isBranch(clone: Clone, revision: string): Promise<boolean> {
+    const places = ['refs/heads', ...clone.remotes.map((remote) => `refs/remotes/${remote}`)]
+    return (
+      revision === 'HEAD' ||
+      (await this.#find(
+        clone,
+        places.map((it) => `${it}/${revision}`),
+      )) !== undefined
+    )
+  }
+
+  /** The commit of the first of these names that has one. To Argo CD, `main~1` and the like name nothing. */
+  async #find({ folder }: Clone, names: string[]): Promise<string | undefined> {
+    for (const name of names.filter((it) => !/[~^:]|@\{|\.\./.test(it))) {
+      const result = await this.#git(folder, ['rev-parse', '--verify', '--quiet', `${name}^{commit}`])
+      if (result.exitCode === 0) return result.stdout
+      if (result.exitCode !== 1)
+        throw new NotFollowed(`Git cannot read ${folder}: ${complaintIn(result.stderr)}`, 'Check --repo.')
+    }
+    return undefined
+  }
+
+  /** Through a repository of its own that borrows the objects. So none of the user's filters runs, as none does in Argo CD. */
+  async #copy({ folder }: Clone, commit: string): Promise<Copy> {
+    const place = await mkdtemp(join(await this.#scratch(), 'git-'))
+    const root = join(place, 'tree')
+    await mkdir(root)
+    const objects = await this.#git(folder, ['rev-parse', '--git-path', 'objects'])
+    const apart = {
+      GIT_DIR: join(place, 'git'),
+      GIT_WORK_TREE: root,
+      GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(resolve(folder, objects.stdout)),
+      GIT_CONFIG_GLOBAL: devNull,
+      GIT_CONFIG_NOSYSTEM: '1',
+    }
+    const run = async (...args: string[]): Promise<string> => {
+      const { exitCode, stdout, stderr } = await this.#git(root, args, apart)
+      if (exitCode === 0) return stdout
+      throw new NotFollowed(
+        `Git cannot check out ${commit} from ${folder}: ${complaintIn(stderr)}`,
+        'Check the clone with `git fsck`.',
+      )
+    }
+    await run('init', '--quiet', '--template=')
+    await run('read-tree', commit)
+    // It goes on past a file that it cannot write, and a source may not need that one.
+    await this.#git(root, ['checkout-index', '--all'], apart)
+    const lacking = (await run('ls-files', '--deleted', '-z')).split('\0').filter(Boolean)
+    const entries = (await run('ls-files', '--stage', '-z')).split('\0')
+    const withMode = (mode: string): string[] =>
+      entries.filter((it) => it.startsWith(mode)).map((it) => it.slice(it.indexOf('\t') + 1))
+    await assertNoLinkLeadsOut(root, withMode(LINK))
+    const gaps = [
+      ...lacking.map((path) => ({ path, isSubmodule: false })),
+      ...withMode(SUBMODULE).map((path) => ({ path, isSubmodule: true })),
+    ]
+    return { root, gaps }
+  }
+
+  #git(folder: string, args: string[], variables: NodeJS.ProcessEnv = {}): Promise<ChildResult> {
+    const { env, signal } = this.#session
+    // In one of Git's own hooks, these name the repository that has called it.
+    const own = Object.entries(env).filter(
+      ([name]) => !/^GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_|COMMON_DIR)/.test(name),
+    )
+    return runChild('git', ['-C', folder, ...OFFLINE, ...args], {
+      env: { ...Object.fromEntries(own), ...variables },
+      signal: signal(),
+      interrupt: 'group',
+      graceMs: 1000,
+    })
+  }
+}
+
+function linesOf({ stdout }: ChildResult): string[] {
+  return stdout.split('\n').filter(Boolean)
+}
+
+/** One repository has one of these, whether it is reached by HTTPS or by SSH. */
+export function canonical(url: string): string {
+  return url
+    .trim()
+    .toLowerCase()
+    .replace(/^([a-z+]+:\/\/)(?:[^/]*@)?([^/:]*)(?::(?:22|443)(?=\/))?/, '$2')
+    .replace(/^[^/@]*@([^/:]*):\/?/, '$1/')
+    .replace(/\/*(\.git)?\/*$/, '')
+}

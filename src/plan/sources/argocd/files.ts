@@ -1,0 +1,93 @@
+import { isDeepStrictEqual } from 'node:util'
+import pLimit from 'p-limit'
+import { APPLICATIONS, isApplicationOrSet } from '../../../clients/argocd/application.ts'
+import { DEFAULT_NAMESPACE } from '../../../clients/argocd/settings.ts'
+import { withoutEmpties } from '../../../clients/argocd/status.ts'
+import { about } from '../../../clients/kube/api-error.ts'
+import type { LocatedManifest } from '../../../objects/manifests/parse.ts'
+import { readManifests } from '../../../objects/manifests/read.ts'
+import type { Manifest } from '../../../objects/object.ts'
+import { idOf, nameOf } from '../../../objects/object.ts'
+import { valueAt } from '../../../objects/value-at.ts'
+import type { Session } from '../../../state/session/session.ts'
+import { ShipstepError } from '../../../util/errors.ts'
+import type { Change } from '../../diff/change.ts'
+import { changeBetween, newChange } from '../../diff/change.ts'
+import type { Source } from '../source.ts'
+
+/** Applications as files have them. Something else applies those, so each spec is taken whole, and gets no dry run. */
+export function applicationFilesSource(session: Session, declared: LocatedManifest[]): Source {
+  const { kube, argocd, concurrency } = session
+  return {
+    records: [],
+    async load() {
+      const home = await argocd.kube.discover()
+      if (!home.find(APPLICATIONS))
+        throw new ShipstepError(
+          `The cluster of context ${argocd.kube.context.name} has no Argo CD`,
+          'Check --context. If Argo CD runs in another cluster than it deploys to, name that with --argocd-context.',
+        )
+      const changes = await pLimit(concurrency).map(
+        declared,
+        async ({ manifest: written, file }): Promise<Change> => {
+          const { namespace = argocd.namespaces[0] ?? DEFAULT_NAMESPACE } = written.metadata
+          const manifest = { ...written, metadata: { ...written.metadata, namespace } }
+          const id = idOf(manifest)
+          const [resource] = home.versionsOf(id)
+          const live = resource && (await about(nameOf(id), argocd.kube.get(resource, id)))
+          // Argo CD leaves empty fields out when it writes an Application.
+          const isSame = isDeepStrictEqual(withoutEmpties(live?.spec), withoutEmpties(written.spec))
+          const after = live ? { ...live, spec: isSame ? live.spec : written.spec } : manifest
+          return { ...newChange(id, manifest.apiVersion, live), ...changeBetween(live, after), file }
+        },
+      )
+      return {
+        discovery: argocd.kube === kube ? home : await kube.discover(),
+        units: [],
+        hasApplications: true,
+        foresee: () => ({ changes, remedies: [] }),
+      }
+    },
+  }
+}
+
+/** The Applications and ApplicationSets in these files and folders. Their other objects are left out. */
+export async function readApplications(
+  paths: string[],
+  stdin?: NodeJS.ReadableStream,
+): Promise<LocatedManifest[]> {
+  const {
+    manifests,
+    problems: [problem],
+  } = await readManifests(paths, stdin, { kustomize: false })
+  if (problem)
+    throw new ShipstepError(
+      `${problem.file}${problem.line ? `:${problem.line}` : ''} cannot be read`,
+      problem.message,
+    )
+  const applications = manifests.filter(({ manifest }) => isApplicationOrSet(idOf(manifest)))
+  for (const { manifest, file, line } of manifests) {
+    const fault = faultOf(manifest)
+    if (fault) throw new ShipstepError(`${file}:${line}: ${fault}`, 'Correct it.')
+  }
+  if (applications.length > 0) return applications
+  throw new ShipstepError(
+    `There is no Argo CD Application in ${paths.join(' or ')}`,
+    'Name a file or a folder that has one, with the apiVersion argoproj.io/v1alpha1. Render a chart of Applications first.',
+  )
+}
+
+/** No dry run will find these, and a misspelt Application must not pass for some other object. */
+function faultOf(manifest: Manifest): string | undefined {
+  const id = idOf(manifest)
+  if (isApplicationOrSet(id))
+    return /^[a-z\d]([a-z\d.-]*[a-z\d])?$/.test(id.name)
+      ? undefined
+      : `the name of an ${id.kind} may hold only lower-case letters, digits, "-" and "."`
+  const isMeant =
+    /^application(set)?$/i.test(id.kind) &&
+    (/^argo/i.test(manifest.apiVersion) || valueAt(manifest, ['spec', 'destination']))
+  return isMeant
+    ? `Argo CD's kinds are Application and ApplicationSet, in ${APPLICATIONS.apiVersion}`
+    : undefined
+}

@@ -1,0 +1,84 @@
+import type { Application } from '../../../clients/argocd/application.ts'
+import {
+  APPLICATIONS,
+  isApplication,
+  isApplicationOrSet,
+  listedBy,
+  prunesByItself,
+} from '../../../clients/argocd/application.ts'
+import { asCascading } from '../../../clients/argocd/cascade.ts'
+import { unlessForbidden } from '../../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../../clients/kube/client.ts'
+import { listAll } from '../../../clients/kube/pages.ts'
+import { CLAIMS } from '../../../clients/kube/resource.ts'
+import { isWithin, pathOf } from '../../../objects/fields/field-path.ts'
+import type { ObjectId } from '../../../objects/object.ts'
+import { keyOf, kindKeyOf } from '../../../objects/object.ts'
+import { valueAt } from '../../../objects/value-at.ts'
+import type { Change } from '../../diff/change.ts'
+import { asCreation, changeBetween, isDeleted, unitOf } from '../../diff/change.ts'
+import type { Unit } from '../../diff/unit.ts'
+import type { Unfollowed } from './followed.ts'
+import { applicationOf } from './followed.ts'
+
+/** An Application or an ApplicationSet that a plan creates, changes or deletes. */
+export interface Lead extends Pick<Change, 'id' | 'proviso' | 'file'> {
+  live: Application | undefined
+  /** Undefined if it is deleted, and its objects go with it. */
+  next: Application | undefined
+  /** The release whose sync sets it off, be it through other Applications. */
+  release: Unit | undefined
+  /** The first object of the line of deletions that has come to it. */
+  firstDeleted: ObjectId
+}
+
+/** `changes` have their final actions. An unchanged Application may still deploy a branch that has moved. */
+export function leadsIn(changes: Change[], units: Unit[], { evenIfUnchanged = false }): Lead[] {
+  // A chart that also brings Argo CD's CRDs often has its Applications as hooks.
+  const hooks = units
+    .flatMap((unit) => unit.hooks)
+    .filter(({ id, isDeletedAfter }) => isApplicationOrSet(id) && !isDeletedAfter)
+  const ofHooks = [...new Map(hooks.map((hook) => [keyOf(hook.id), hook])).values()].flatMap((hook) => {
+    const known = changes.find(({ id }) => keyOf(id) === keyOf(hook.id))
+    return known && cascades(known)
+      ? []
+      : { ...asCreation(hook), ...changeBetween(known?.before, hook.manifest) }
+  })
+  return [...changes.filter(({ id }) => isApplicationOrSet(id)), ...ofHooks].flatMap((change) => {
+    const { id, action, before, after, fields, desired, file, proviso, causedBy } = change
+    const hasNewSpec = fields.some(({ path }) => isWithin(path, pathOf('spec')))
+    const isApplied =
+      Boolean(desired ?? file) && action !== 'delete' && (hasNewSpec || !before || evenIfUnchanged)
+    if (!isApplied && !cascades(change)) return []
+    const [live, next] = [before, cascades(change) ? undefined : after] as unknown as (
+      | Application
+      | undefined
+    )[]
+    const release = (applicationOf(change) ?? { release: unitOf(change) }).release
+    return { id, live, next, release, proviso, file, firstDeleted: causedBy ?? id }
+  })
+}
+
+function cascades(change: Change): boolean {
+  const { id, before } = change
+  return (
+    isDeleted(change) && before !== undefined && (!isApplication(id) || asCascading(before) !== undefined)
+  )
+}
+
+/** For one that is not followed. An ApplicationSet holds what its Applications do. */
+export async function stakesOf(home: KubeClient, { id, live, next }: Lead): Promise<Unfollowed['stakes']> {
+  const spec = isApplication(id) ? next?.spec : valueAt(next, ['spec', 'template', 'spec'])
+  const isItsOwn = ({ metadata }: Application): boolean =>
+    metadata.ownerReferences?.some(({ uid }) => uid === live?.metadata.uid) ?? false
+  const holders =
+    live && !isApplication(id)
+      ? (
+          await unlessForbidden(listAll<Application>(home, APPLICATIONS, { namespace: id.namespace }))
+        )?.filter(isItsOwn)
+      : [live ?? []].flat()
+  return {
+    prunes: !next || prunesByItself({ spec: spec ?? {} } as Application),
+    claims: holders?.flatMap(listedBy).filter((it) => kindKeyOf(it) === kindKeyOf(CLAIMS)).length,
+  }
+}

@@ -1,0 +1,113 @@
+import { isDeepStrictEqual } from 'node:util'
+import { prunesByItself, syncOptionsOf } from '../../../clients/argocd/application.ts'
+import { optionIn } from '../../../clients/argocd/apply-mode.ts'
+import type { RemovalOption } from '../../../clients/argocd/cascade.ts'
+import { removalOptionOf } from '../../../clients/argocd/cascade.ts'
+import { projectRefusal } from '../../../clients/argocd/project.ts'
+import { heedsApplicationOptions } from '../../../clients/argocd/settings.ts'
+import { isWithin } from '../../../objects/fields/field-path.ts'
+import type { Manifest } from '../../../objects/object.ts'
+import type { Change } from '../../diff/change.ts'
+import { changeBetween, isDeleted, isOnlyHook } from '../../diff/change.ts'
+import { compare, shapeOf } from '../../diff/compare.ts'
+import type { FollowedApplication } from './followed.ts'
+import type { Ignoring } from './ignored-fields.ts'
+import { ignoringDifferences } from './ignored-fields.ts'
+
+// Where Argo CD's own rules make something else of an Application's changes than the API server does.
+
+/** Before the dry runs. Without `RespectIgnoreDifferences`, a sync overwrites the ignored fields like any other. */
+export function respectIgnoredFields(unit: FollowedApplication, paired: Change[]): void {
+  if (!respectsIgnoredFields(unit)) return
+  for (const change of paired)
+    if (change.desired)
+      change.desired.manifest = ignoringIn(unit, change)?.manifest ?? change.desired.manifest
+}
+
+/** After the dry runs. An Application that stays in sync runs no hook. */
+export function asArgoCdMakesThem(
+  unit: FollowedApplication,
+  tried: Change[],
+  project: Manifest | undefined,
+): Change[] {
+  const differing = tried.filter(
+    (it) => (it.action !== 'none' || it.drop?.cause === 'dropped') && !differsOnlyInIgnored(unit, it),
+  )
+  const isOutOfSync = differing.length > 0
+  const appliesAll = syncOptionsOf(unit.applier.application).includes('ApplyOutOfSyncOnly=true')
+    ? false
+    : isOutOfSync || unit.proviso !== undefined
+  const changes = tried.map((it) =>
+    !appliesAll && differsOnlyInIgnored(unit, it)
+      ? { ...it, ...changeBetween(it.before, it.before), refusal: undefined, uncertainty: undefined }
+      : it,
+  )
+  if (!isOutOfSync) unit.hooks = []
+  const awaitsConfirmation = changes.some((it) => removalOf(unit, it) === 'confirm')
+  if (unit.action === 'uninstall' && awaitsConfirmation) unit.proviso ??= 'somebody confirms the deletion'
+
+  return changes
+    .filter((change) => isOutOfSync || !isOnlyHook(change))
+    .map((change) => {
+      const message = project && isOutOfSync && change.desired && projectRefusal(project, change.id)
+      return {
+        ...change,
+        ...(message && { refusal: { reason: 'project' as const, message } }),
+        proviso: provisoOf(unit, change) ?? unit.proviso,
+        uncertainty: change.uncertainty ?? doubtAbout(unit, change),
+      }
+    })
+}
+
+function provisoOf(unit: FollowedApplication, change: Change): string | undefined {
+  if (change.drop?.cause === 'dropped' && isDeleted(change)) {
+    const { application } = unit.applier
+    if (!prunesByItself(application) && !application.operation?.sync?.prune)
+      return 'somebody syncs its Application with pruning'
+    if (removalOf(unit, change) === 'confirm') return 'somebody confirms the pruning'
+  }
+  const isUnclear = change.action === 'update' && ignoringIn(unit, change)?.isWhole === false
+  return isUnclear && respectsIgnoredFields(unit)
+    ? 'the jq expressions in ignoreDifferences do not cover it'
+    : undefined
+}
+
+function doubtAbout(unit: FollowedApplication, change: Change): string | undefined {
+  const { application, settings } = unit.applier
+  const { action, desired, drop } = change
+  const isKeptByDefault = drop?.isKept && optionIn(syncOptionsOf(application), optionFor(unit)) === 'false'
+  if (isKeptByDefault && heedsApplicationOptions(settings) === undefined)
+    return `only Argo CD 3.4 and later heed ${optionFor(unit)}=false on an Application, and its version is not known`
+  const ignoring = action === 'update' && !respectsIgnoredFields(unit) ? ignoringIn(unit, change) : undefined
+  return ignoring && !(ignoring.isWhole && isDeepStrictEqual(ignoring.manifest, desired?.manifest))
+    ? 'ignoreDifferences covers some of its fields, so Argo CD may see no reason to sync it'
+    : undefined
+}
+
+/** To Argo CD, such an object is in sync. */
+function differsOnlyInIgnored(unit: FollowedApplication, change: Change): boolean {
+  const { action, desired, before, fields } = change
+  const ignoring = action === 'update' ? ignoringIn(unit, change) : undefined
+  if (!ignoring || !desired || !before) return false
+  const ignored = compare(desired.manifest, ignoring.manifest, { shape: shapeOf(before) })
+  return fields.length > 0 && fields.every(({ path }) => ignored.some((it) => isWithin(path, it.path)))
+}
+
+function removalOf(unit: FollowedApplication, change: Change): string | undefined {
+  const { application, settings } = unit.applier
+  const live = isDeleted(change) ? change.before?.metadata : undefined
+  return live && removalOptionOf(optionFor(unit), application, settings, live)
+}
+
+function optionFor({ action }: FollowedApplication): RemovalOption {
+  return action === 'uninstall' ? 'Delete' : 'Prune'
+}
+
+function respectsIgnoredFields({ applier }: FollowedApplication): boolean {
+  return syncOptionsOf(applier.application).includes('RespectIgnoreDifferences=true')
+}
+
+function ignoringIn({ applier }: FollowedApplication, { desired, before }: Change): Ignoring | undefined {
+  const rules = [...(applier.application.spec.ignoreDifferences ?? []), ...applier.settings.ignoreRules]
+  return desired && before && ignoringDifferences(rules, desired.manifest, before)
+}

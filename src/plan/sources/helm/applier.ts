@@ -1,0 +1,89 @@
+import { isPolicyHeldBy } from '../../../objects/fields/keep-policy.ts'
+import { HELM, isUpdateBy, REMEDY } from '../../../objects/fields/managers.ts'
+import {
+  isKeptByUninstall,
+  isKeptByUpgrade,
+  markedOwner,
+  marksOf,
+  withMetadata,
+} from '../../../objects/helm-marks.ts'
+import type { LiveObject, Manifest, Metadata } from '../../../objects/object.ts'
+import { isBuiltIn, labelOf } from '../../../objects/object.ts'
+import type { Applier, Leaving } from '../../diff/applier.ts'
+import type { Change, Refusal } from '../../diff/change.ts'
+import { threeWayPatch } from '../../diff/client-side-patch.ts'
+import type { Trial } from '../../diff/dry-run.ts'
+import { twoWayPatch } from '../../diff/merge.ts'
+import { patchSchemaOf } from '../../diff/patch-schemas.ts'
+import type { DesiredObject, Hook, Unit } from '../../diff/unit.ts'
+import { hooksOf } from './hooks.ts'
+import type { ReleaseSettings } from './settings.ts'
+
+/** What Helm does to a release's objects. */
+export class HelmApplier implements Applier {
+  readonly manager = HELM
+  readonly forcesConflicts: boolean
+  readonly dropsOldApiVersions: boolean
+  readonly mayReinstall: boolean
+  readonly settings: ReleaseSettings
+
+  constructor(settings: ReleaseSettings) {
+    this.settings = settings
+    this.forcesConflicts = settings.forcesConflicts
+    this.dropsOldApiVersions = settings.dropsOldApiVersions
+    this.mayReinstall = settings.reinstallsIfForbidden
+  }
+
+  /** helmfile looks for these very words in Helm's error. */
+  reinstallsOver({ message }: Refusal): boolean {
+    return this.mayReinstall && message.includes('Forbidden: updates')
+  }
+
+  hooksOf(unit: Unit): Hook[] {
+    return this.settings.runsHooks ? hooksOf(unit) : []
+  }
+
+  /** shipstep itself applies `crds/`, as `helm`. */
+  isServerSide({ origin }: DesiredObject): boolean {
+    return origin === 'crds' || this.settings.serverSide
+  }
+
+  asSent({ manifest, origin, unit }: DesiredObject): Manifest {
+    return origin === 'crds' ? manifest : withMetadata(manifest, marksOf(unit))
+  }
+
+  absorbs({ desired, before }: Change): string[] {
+    const hasUpdates = before?.metadata.managedFields?.some((entry) => isUpdateBy(entry, HELM)) ?? false
+    return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates ? [HELM] : []
+  }
+
+  /** What Helm 3 would send. */
+  async tryClientSide({ kube, resource, change, desired, apply: { manifest } }: Trial): Promise<LiveObject> {
+    const { id, before, previous } = change
+    if (!before) return kube.tryCreating(resource, manifest)
+    if (this.settings.replaces) return kube.tryReplacing(resource, before.metadata, manifest)
+    // For an object that it adopts, Helm takes the new manifest for the old one too.
+    const old = previous ?? manifest
+    if (!isBuiltIn(id.group)) {
+      const isTakenOver = !previous && desired.unit.action === 'install' && this.settings.takesOwnership
+      return kube.tryOut(resource, id, twoWayPatch(isTakenOver ? {} : old, manifest), 'merge')
+    }
+    const patch = threeWayPatch(old, manifest, before, await patchSchemaOf(kube, resource))
+    return Object.keys(patch).length > 0 ? kube.tryOut(resource, id, patch, 'strategic') : before
+  }
+
+  /** An upgrade heeds the keep policy of the live object, and an uninstall that of its record. */
+  keeps({ unit, cause, live, recorded, heir }: Leaving): boolean {
+    if (cause === 'reinstalled') return isKeptByUninstall(recorded)
+    if (cause === 'uninstalled') return isKeptByUninstall(recorded) || hasMovedOn(live, unit)
+    if (!heir) return isKeptByUpgrade(live)
+    // The heir's apply may add the policy, or prune the one that Helm had set.
+    const isPruned = heir.unit.applier.isServerSide(heir) && isPolicyHeldBy(live, HELM)
+    return isKeptByUpgrade(heir.manifest.metadata) || (!isPruned && isKeptByUpgrade(live))
+  }
+}
+
+/** An earlier run has given it to another release, with the remedy `adopt`. */
+function hasMovedOn(live: Metadata, unit: Unit): boolean {
+  return isPolicyHeldBy(live, REMEDY) && labelOf(markedOwner(live) ?? unit) !== labelOf(unit)
+}

@@ -1,0 +1,93 @@
+import { isDeepStrictEqual } from 'node:util'
+import { formatPath, locate, overlaps, sets } from '../../../objects/fields/field-path.ts'
+import type { FieldPath } from '../../../objects/fields/field-set.ts'
+import { ancestorsOf, FieldSet, isListItem } from '../../../objects/fields/field-set.ts'
+import {
+  BEFORE_FIRST_APPLY,
+  fieldsOf,
+  HELM,
+  isPerson,
+  REMEDY,
+  STEP,
+} from '../../../objects/fields/managers.ts'
+import type { LiveObject, Manifest, ObjectId } from '../../../objects/object.ts'
+import { idOf, isRecord, nameOf } from '../../../objects/object.ts'
+import type { Change } from '../../diff/change.ts'
+import { withStoredData } from '../../diff/compare.ts'
+import { isValuePath } from '../../diff/data-values.ts'
+
+/** A field in which somebody has given an object another value than its manifest has. */
+export interface HandEdit {
+  path: FieldPath
+  manager: string
+  value: unknown
+  /** The manifest does not set it. */
+  isAddition: boolean
+}
+
+// What the upgrade's own steps and remedies have set is for the rollback to take back.
+const OWN = [HELM, STEP, REMEDY, BEFORE_FIRST_APPLY]
+// These say nothing that anybody would miss.
+const BOOKKEEPING =
+  /^f:(kubectl\.kubernetes\.io\/(last-applied-configuration|restartedAt)|deployment\.kubernetes\.io\/revision)$/
+
+/** Also where Helm shares the field, as it does once an earlier rollback has applied the edit. */
+export function handEditsIn(manifest: Manifest, live: LiveObject): HandEdit[] {
+  const entries = (live.metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status')
+  const others = entries.filter(({ manager }) => !OWN.includes(manager))
+  if (others.length === 0) return []
+  const parents = new FieldSet(FieldSet.union(entries.map(fieldsOf)).paths.flatMap(ancestorsOf))
+  const stored = withStoredData(manifest)
+  return others.flatMap((entry) =>
+    fieldsOf(entry)
+      .paths.filter((path) => !parents.has(path) && !isListItem(path))
+      .flatMap((path) => {
+        const [has, wants] = [locate(live, path), locate(stored, path)]
+        if (!has || isDeepStrictEqual(has.value, wants?.value)) return []
+        return { path, manager: entry.manager, value: has.value, isAddition: !wants }
+      }),
+  )
+}
+
+/**
+ * The old manifest, with these edits in it. Helm's rollback would otherwise conflict with them, or overwrite them. It
+ * would also remove an edited key of a Secret or ConfigMap that only the `newer` manifest has.
+ */
+export function withHandEdits(manifest: Manifest, edits: HandEdit[], newer: Manifest | undefined): Manifest {
+  const id = idOf(manifest)
+  const overrides = edits.filter(
+    ({ path, isAddition }) => !isAddition || (isValuePath(id, path) && sets(newer, path)),
+  )
+  if (overrides.length === 0) return manifest
+  const edited = structuredClone(withStoredData(manifest))
+  for (const { path, value } of overrides) {
+    if (isValuePath(id, path)) edited[path[0]?.slice(2) ?? ''] ??= {}
+    const parent = locate(edited, path.slice(0, -1))?.value
+    if (isRecord(parent)) parent[path.at(-1)?.slice(2) ?? ''] = value
+  }
+  return edited
+}
+
+/** The edits that do not outlive this change. */
+export function editsLostIn({ action, before, previous, fields, hook }: Change): HandEdit[] {
+  if (!before || !previous || hook || action === 'none' || action === 'keep') return []
+  const isLost = ({ path }: HandEdit): boolean =>
+    action === 'delete' || fields.some((field) => overlaps(field.path, path))
+  return handEditsIn(previous, before).filter(isLost)
+}
+
+/** A line for each manager, with no value in it. What a controller adds to an object is no manual edit. */
+export function describeEdits(id: ObjectId, edits: HandEdit[]): string[] {
+  const manual = edits.filter(
+    ({ path, manager, isAddition }) =>
+      (!isAddition || isPerson(manager)) && !BOOKKEEPING.test(path.at(-1) ?? ''),
+  )
+  const placeOf = ({ path, isAddition }: HandEdit): FieldPath =>
+    isAddition && isListItem(path.slice(0, -1)) && /^f:(name|value)$/.test(path.at(-1) ?? '')
+      ? path.slice(0, -1)
+      : path
+  return [...new Set(manual.map(({ manager }) => manager))].map((manager) => {
+    const paths = manual.filter((it) => it.manager === manager).map(placeOf)
+    return `${nameOf(id)}, ${[...new Set(paths.map(formatPath))].join(', ')} (by ${manager})`
+  })
+}

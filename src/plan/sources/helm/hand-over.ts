@@ -1,0 +1,84 @@
+import {
+  clientSideEntries,
+  HELM,
+  isApplyBy,
+  isHeldInTrust,
+  isUpdateBy,
+  KUBECTL,
+} from '../../../objects/fields/managers.ts'
+import type { LiveMetadata, LiveObject } from '../../../objects/object.ts'
+import { idOf, keyOf, lastAppliedOf } from '../../../objects/object.ts'
+import { repairForApplier } from '../../../repair/hand-over.ts'
+import type { HelmClaim } from '../../../repair/next-applier.ts'
+import type { Repairs } from '../../../repair/results.ts'
+import type { Candidate } from '../../../repair/selection.ts'
+import type { Session } from '../../../state/session/session.ts'
+import type { Change } from '../../diff/change.ts'
+import { downgradeOf } from '../../diff/crd-usage.ts'
+import type { DesiredState } from '../../diff/unit.ts'
+import { asSent, isServerSide } from '../../diff/unit.ts'
+import { isRelease } from './release.ts'
+
+/**
+ * Gives `helm` the client-side fields of all that it is about to apply server-side, whatever its size. A dry run only
+ * plans that.
+ */
+export async function handOverToHelm(
+  session: Session,
+  target: DesiredState,
+  changes: Change[],
+): Promise<Repairs> {
+  const candidates = new Map<string, Candidate>()
+  for (const change of changes) {
+    const { id, desired, before } = change
+    if (!desired?.resource || !before || !isRelease(desired.unit) || !isServerSide(desired)) continue
+    const withOwnUpdates =
+      hasEntry(before, isUpdateBy, HELM) && !desired.unit.applier.absorbs(change).includes(HELM)
+    const withKubectlApplies = isCrdAppliedByKubectl(change) && downgradeOf(change).length === 0
+    if (withOwnUpdates || withKubectlApplies || hasFieldsToGive(before.metadata))
+      candidates.set(keyOf(id), {
+        resource: desired.resource,
+        metadata: before.metadata,
+        withOwnUpdates,
+        withKubectlApplies,
+      })
+  }
+  const sources = { rendered: async () => claimsOf(target), manager: HELM }
+  return repairForApplier(session, target.discovery, [...candidates.values()], sources)
+}
+
+/** Helm never upgrades `crds/`, so people do that with `kubectl apply --server-side`. It is no hand edit. */
+export function isCrdAppliedByKubectl({ desired, before }: Change): boolean {
+  return desired?.origin === 'crds' && hasEntry(before, isApplyBy, KUBECTL)
+}
+
+/** What the repair needs to know of the objects that Helm will apply, by their keys. */
+export function claimsOf(target: DesiredState): Map<string, HelmClaim> {
+  return new Map(
+    target.units.flatMap(({ name, objects, previous, previousCrds }) => {
+      const onRecord = new Map(
+        [...previousCrds, ...previous].map((manifest) => [keyOf(idOf(manifest)), manifest]),
+      )
+      return objects
+        .filter(({ origin }) => origin !== 'hook')
+        .map((object): [string, HelmClaim] => [
+          keyOf(object.id),
+          {
+            release: { name, serverSide: isServerSide(object) },
+            next: asSent(object),
+            previous: onRecord.get(keyOf(object.id)),
+          },
+        ])
+    }),
+  )
+}
+
+function hasEntry(live: LiveObject | undefined, isBy: typeof isUpdateBy, manager: string): boolean {
+  return live?.metadata.managedFields?.some((entry) => isBy(entry, manager)) ?? false
+}
+
+function hasFieldsToGive(live: LiveMetadata): boolean {
+  const { managedFields = [] } = live
+  const isUntracked = managedFields.length === 0 && lastAppliedOf(live) !== undefined
+  return isUntracked || clientSideEntries(live).length > 0 || managedFields.some(isHeldInTrust)
+}

@@ -1,0 +1,29 @@
+import { narrowed } from '../../../../clients/helmfile/cli.ts'
+import type { Project } from '../../../../clients/helmfile/project.ts'
+import { readReleases } from '../../../../clients/helmfile/project.ts'
+import { asksForCommand } from '../../../../clients/helmfile/state.ts'
+import { labelOf } from '../../../../objects/object.ts'
+import type { Release } from '../release.ts'
+
+/**
+ * `helmfile sync` runs a release's hooks before it calls Helm, so only selectors can keep it from them. They do not reach
+ * a nested helmfile that has its own, and match a namesake in another namespace.
+ */
+export async function excludable(
+  project: Project,
+  all: Release[],
+  wanted: Release[],
+  signal: AbortSignal,
+): Promise<Release[]> {
+  if (project.options.isApply) return wanted
+  // Only `apply` can learn what such a hook prepares for a sync.
+  const known = wanted.filter(({ declaration }) => !declaration || !asksForCommand(declaration))
+  const hooked = known.filter(({ settings }) => settings.helmfileHooks.length > 0)
+  const others = all.flatMap((it) => (known.includes(it) ? [] : (it.declaration ?? [])))
+  if (hooked.length === 0 || others.length === 0) return known
+  const reached = project.hasNamesakes
+    ? all.map(labelOf)
+    : (await readReleases(narrowed(project.invocation, others), project.userFlags, signal)).map(labelOf)
+  const rest = known.filter((it) => !hooked.includes(it) || !reached.includes(labelOf(it)))
+  return rest.length === known.length ? known : excludable(project, all, rest, signal)
+}

@@ -1,0 +1,125 @@
+import { createHash } from 'node:crypto'
+import { existsSync } from 'node:fs'
+import { dirname, join, relative } from 'node:path'
+import pLimit from 'p-limit'
+import { readHistory, recordStorage } from '../../../../clients/helm/records.ts'
+import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
+import type { Project } from '../../../../clients/helmfile/project.ts'
+import { readDeclared, unselected } from '../../../../clients/helmfile/project.ts'
+import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
+import { listAll } from '../../../../clients/kube/pages.ts'
+import type { NamespacedName } from '../../../../objects/object.ts'
+import { labelOf } from '../../../../objects/object.ts'
+import { claimPrefixesOf } from '../../../../objects/storage.ts'
+import type { Roster } from '../../../../state/rosters.ts'
+import { isSameHelmfile } from '../../../../state/rosters.ts'
+import type { Session } from '../../../../state/session/session.ts'
+import { lazy } from '../../../../util/lazy.ts'
+import type { LeftBehind, Release } from '../release.ts'
+
+interface Absentees {
+  leftBehind: LeftBehind[]
+  /** The releases of the roster that are no longer deployed. */
+  gone: string[]
+}
+
+/** The helmfile, with the releases that it lists. */
+export function rosterOf({ invocation: { file, environment, stateValues }, listed }: Project): Roster {
+  const root = repositoryOf(dirname(file)) ?? process.cwd()
+  // State values may choose the releases, as for one tenant. Then only those can tell which roster is meant.
+  const checkout = stateValues.length > 0 ? '' : createHash('sha256').update(root).digest('hex').slice(0, 16)
+  return { file: relative(root, file), environment, checkout, releases: listed.map(labelOf) }
+}
+
+function repositoryOf(folder: string): string | undefined {
+  if (existsSync(join(folder, '.git'))) return folder
+  return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder))
+}
+
+/** What has left the helmfile: exactly, by its roster, and before it has one, by a guess. */
+export async function readLeftBehind(
+  session: Session,
+  { project, roster: declared }: { project: Project; roster: Roster },
+  releases: Release[],
+  rosters: Roster[],
+): Promise<Absentees> {
+  const { kube, env, concurrency, warnOnce } = session
+  const own = rosters.filter((it) => isSameHelmfile(it, declared))
+  const suspects: LeftBehind[] =
+    own.length > 0
+      ? own
+          .flatMap((it) => it.releases)
+          .map((label) => ({ namespace: dirname(label), name: label.slice(label.indexOf('/') + 1) }))
+      : await namesakesOf(session, releases, rosters)
+  const all = lazy(() => listedWithoutSelectors(session, project))
+  const absentees: Absentees = { leftBehind: [], gone: [] }
+  await pLimit(concurrency).map(suspects, async (suspect) => {
+    const label = labelOf(suspect)
+    if (declared.releases.includes(label) || ((await all())?.includes(label) ?? true)) return
+    const history = await unlessForbidden(
+      readHistory(kube, recordStorage(env), suspect).then((it) => it ?? null),
+    )
+    const heir = releases.find(({ action, name }) => action === 'install' && name === suspect.name)
+    if (history === undefined)
+      warnOnce(
+        `Release ${label} is no longer in the helmfile, and this user may not see whether it is deployed.`,
+      )
+    else if (history === null) absentees.gone.push(label)
+    else if (own.length > 0 || (await history.current.content()).chart?.name === heir?.chart?.name)
+      absentees.leftBehind.push({
+        ...suspect,
+        movedTo: heir && { namespace: heir.namespace, name: heir.name },
+      })
+  })
+  absentees.leftBehind.sort((one, other) => labelOf(one).localeCompare(labelOf(other)))
+  return absentees
+}
+
+/** Undefined if a file outside the selection cannot be read, since that may have any release. */
+async function listedWithoutSelectors(
+  { signal, warnOnce }: Session,
+  { invocation, userFlags, listed }: Project,
+): Promise<string[] | undefined> {
+  if (invocation.selectors.length === 0) return listed.map(labelOf)
+  try {
+    return (await readDeclared(unselected(invocation), userFlags, signal())).map(labelOf)
+  } catch (error) {
+    if (!(error instanceof HelmfileError)) throw error
+    warnOnce(
+      'The releases outside the selection cannot be listed, so it is unknown whether one has left the helmfile.',
+    )
+    return undefined
+  }
+}
+
+/** Releases in other namespaces that a first install may have been moved from. Many teams install a `redis`, so the name is not enough. */
+async function namesakesOf(
+  { kube, env }: Session,
+  releases: Release[],
+  rosters: Roster[],
+): Promise<NamespacedName[]> {
+  const installs = releases.filter(({ action }) => action === 'install')
+  if (installs.length === 0) return []
+  const labelSelector = `owner=helm,status=deployed,name in (${installs.map(({ name }) => name).join(',')})`
+  const records =
+    (await unlessForbidden(listAll(kube, recordStorage(env), { labelSelector, metadataOnly: true }))) ?? []
+  const deployed = records.map(({ metadata }) => ({
+    namespace: metadata.namespace ?? '',
+    name: metadata.labels?.name ?? '',
+  }))
+  const isPartOf = (one: string, other: string): boolean => `-${other}-`.includes(`-${one}-`)
+  return installs.flatMap(({ name, namespace, objects }) => {
+    const namesakes = deployed.filter((it) => it.name === name)
+    const keepsData = objects.some(
+      ({ id, manifest }) => id.kind === 'PersistentVolumeClaim' || claimPrefixesOf(manifest).length > 0,
+    )
+    return namesakes
+      .filter(
+        (it) =>
+          (keepsData && namesakes.length === 1) ||
+          isPartOf(it.namespace, namespace) ||
+          isPartOf(namespace, it.namespace),
+      )
+      .filter((it) => !rosters.some((roster) => roster.releases.includes(labelOf(it))))
+  })
+}

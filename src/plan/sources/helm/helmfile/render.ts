@@ -1,0 +1,273 @@
+import pLimit from 'p-limit'
+import {
+  dropsOldApiVersions,
+  SERVER_DRY_RUN_SINCE,
+  supports,
+  TAKES_OWNERSHIP_SINCE,
+} from '../../../../clients/helm/binary.ts'
+import { flagValue, isOn } from '../../../../clients/helm/flags.ts'
+import type { History } from '../../../../clients/helm/records.ts'
+import { readHistory, recordStorage } from '../../../../clients/helm/records.ts'
+import type { HelmfileOptions } from '../../../../clients/helmfile/options.ts'
+import type { Project } from '../../../../clients/helmfile/project.ts'
+import { loadProject } from '../../../../clients/helmfile/project.ts'
+import { addRecordedSecrets } from '../../../../clients/helmfile/secret-values.ts'
+import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
+import { isNeededBy } from '../../../../clients/helmfile/state.ts'
+import { labelOf } from '../../../../objects/object.ts'
+import { joinPlaces } from '../../../../objects/secrets/places.ts'
+import type { Proof } from '../../../../state/proofs.ts'
+import type { SecretSourcesByRelease } from '../../../../state/secret-sources.ts'
+import type { Session } from '../../../../state/session/session.ts'
+import { sleep } from '../../../../util/time.ts'
+import type { DesiredState, Rendered } from '../../../diff/unit.ts'
+import type { RenderAgain } from '../../source.ts'
+import type { Release, ReleaseDraft } from '../release.ts'
+import { isStuck, releasesFrom, releasesIn } from '../release.ts'
+import type { LiveCluster } from '../render/live.ts'
+import { renderAgain, renderLive } from '../render/live.ts'
+import type { Render } from '../render/output.ts'
+import { asRendered } from '../render/output.ts'
+import type { ReleaseSettings } from '../settings.ts'
+
+/** A helmfile, rendered for this cluster. */
+export interface Rendering {
+  state: DesiredState
+  again: RenderAgain
+  /** What a later rendering may keep. */
+  sources: RenderSources
+}
+
+interface RenderSources {
+  renders: Render[]
+  histories: Histories
+  /** The second renders, by the objects of the first. */
+  seconds: WeakMap<Rendered[], Render>
+}
+
+export type Histories = Map<DeclaredRelease, History | undefined>
+
+export function openProject(session: Session, options: Partial<HelmfileOptions> = {}): Promise<Project> {
+  return loadProject({ ...session.helmfile, ...options }, session.kube.context, session.env, session.signal())
+}
+
+export async function readHistories(
+  { kube, env, concurrency }: Session,
+  releases: DeclaredRelease[],
+): Promise<Histories> {
+  const read = async (release: DeclaredRelease): Promise<[DeclaredRelease, History | undefined]> => [
+    release,
+    await readHistory(kube, recordStorage(env), release),
+  ]
+  return new Map(await pLimit(concurrency).map(releases, read))
+}
+
+export interface RenderOptions {
+  /** A release that fails to render is then left to Helm alone. Otherwise it is an error. */
+  mayFail?: boolean
+  /** What has not changed since this rendering is taken from it. */
+  earlier?: Rendering
+  secretSources?: SecretSourcesByRelease
+  proofs?: Proof[]
+  /** For a run that will plan again, or store proofs. */
+  keepsInputs?: boolean
+  asApply?: boolean
+}
+
+export async function renderHelmfile(
+  session: Session,
+  project: Project,
+  {
+    mayFail = false,
+    earlier,
+    secretSources = {},
+    proofs = [],
+    keepsInputs = false,
+    asApply = false,
+  }: RenderOptions = {},
+): Promise<Rendering> {
+  const { kube, log, secrets, warnOnce } = session
+  if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
+    warnOnce(
+      `Helm ${project.helm.version} renders without \`lookup\`, so the plan of a chart that uses it may be wrong. A right one takes Helm ${SERVER_DRY_RUN_SINCE} or later.`,
+    )
+  const histories = withKnownHistories(
+    await readHistories(session, project.releases),
+    earlier?.sources.histories,
+  )
+  const discovery = await kube.discover()
+  const cluster: LiveCluster = {
+    kube,
+    discovery,
+    log,
+    secrets,
+    skips: (release) => isStuck(histories.get(release)),
+    serverVersion: session.serverVersion,
+    historyOf: (release) => histories.get(release),
+    proofs,
+    keepsInputs,
+    asApply,
+  }
+  const renders = await renderLive(project, cluster, earlier?.sources.renders)
+  await pLimit(session.concurrency).map(project.releases, (release) => {
+    const { places = '', lookups = [] } = secretSources[labelOf(release)] ?? {}
+    const render = renders.find((it) => it.release === release)
+    const sources = {
+      places: joinPlaces([places, render?.secretPlaces ?? '']),
+      lookups: lookups.filter((it) => !render?.lookups?.includes(it)),
+    }
+    return addRecordedSecrets(session, sources, [histories.get(release)?.current])
+  })
+  const failure = renders.find((render) => render.failure)?.failure
+  if (failure && !mayFail) throw failure
+
+  const nextSecond = Math.ceil(Date.now() / 1000) * 1000
+  const kept = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
+  for (const { objects, second } of renders) if (second) kept.set(objects, second)
+  const renderSeconds: RenderAgain = async (units, { isLater }) => {
+    const seconds = isLater ? new WeakMap<Rendered[], Render>() : kept
+    const wanted = releasesIn({ units })
+    const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
+    const missing = firsts.filter(({ objects }) => !seconds.has(objects))
+    const releases = missing.map(({ release }) => release)
+    // Otherwise a chart's `now` may give the same in both renders.
+    if (isLater) await sleep(Math.max(0, nextSecond - Date.now()), kube.signal)
+    for (const second of releases.length > 0
+      ? await renderAgain(project, cluster, renders, releases, isLater)
+      : []) {
+      if (second.failure) throw second.failure
+      seconds.set(missing[releases.indexOf(second.release)]?.objects ?? [], second)
+    }
+    const drafts = firsts.map(({ release, objects }) =>
+      draftOf(project, { objects, ...seconds.get(objects), release }, histories.get(release)),
+    )
+    const others = releasesFrom(discovery, await Promise.all(drafts))
+    return new Map(
+      wanted.map((it) => [it, others.find(({ declaration }) => declaration === it.declaration) ?? it]),
+    )
+  }
+  // So that a later call finds what an earlier one is still rendering.
+  const inTurn = pLimit(1)
+  const again: RenderAgain = (units, options) => inTurn(renderSeconds, units, options)
+  const state = await stateFrom(session, project, renders, histories)
+  return { state, again, sources: { renders, histories, seconds: kept } }
+}
+
+/** A history that is as it was keeps the records that have been read and parsed for it. */
+function withKnownHistories(histories: Histories, known: Histories = new Map()): Histories {
+  const stateOf = (history: History | undefined): string | undefined =>
+    history?.revisions.map(({ record }) => `${record.uid}@${record.resourceVersion}`).join()
+  const byState = new Map([...known.values()].map((history) => [stateOf(history), history]))
+  return new Map(
+    [...histories].map(([release, history]) => [release, byState.get(stateOf(history)) ?? history]),
+  )
+}
+
+/** helmfile takes its files in order, and within one file it uninstalls before it installs. */
+export async function stateFrom(
+  { kube, concurrency }: Session,
+  project: Project,
+  renders: Render[],
+  histories: Histories,
+): Promise<DesiredState> {
+  const files = [...new Set(project.releases.map(({ file }) => file))]
+  const uninstalls = project.releases
+    .filter((release) => !release.installed && histories.get(release))
+    .map((release): Render => ({ release, objects: [] }))
+  const ordered = files.flatMap((file) =>
+    [...uninstalls, ...renders].filter(({ release }) => release.file === file),
+  )
+  const drafts = await pLimit(concurrency).map(ordered, (render) =>
+    draftOf(project, render, histories.get(render.release)),
+  )
+  const discovery = await kube.discover()
+  const units = releasesFrom(discovery, drafts)
+  for (const [index, unit] of units.entries())
+    unit.needs = units.slice(0, index).filter((it) => comesFirst(it, unit))
+  return { discovery, units }
+}
+
+/** Whether helmfile finishes the one before it starts the other, at any concurrency. */
+function comesFirst({ declaration: earlier }: Release, { declaration: later }: Release): boolean {
+  if (!earlier || !later) return false
+  return (
+    earlier.file !== later.file || (later.installed && (!earlier.installed || isNeededBy(earlier, later)))
+  )
+}
+
+async function draftOf(
+  project: Project,
+  {
+    release,
+    objects,
+    chart,
+    ignoredValues,
+    secretPlaces,
+    recordSize,
+    failure,
+    inputs,
+    outputDigest,
+    substance,
+    crdFiles,
+    lookups,
+  }: Render,
+  history: History | undefined,
+): Promise<ReleaseDraft> {
+  const { name, namespace, installed, flags } = release
+  const record = await (installed ? history?.current : history?.latest)?.content()
+  const skipsCrds = project.options.skipCrds || isOn(flags, '--skip-crds')
+  const stuck = installed && isStuck(history) ? 'Helm cannot render a release that is stuck' : undefined
+  return {
+    name,
+    namespace,
+    action: installed ? (history ? 'upgrade' : 'install') : 'uninstall',
+    declaration: release,
+    chart,
+    previousChart: record?.chart,
+    ignoredValues,
+    secretPlaces,
+    history,
+    objects: installed
+      ? objects.filter(({ origin }) => origin !== 'crds' || !skipsCrds)
+      : asRendered(record?.hooks() ?? [], 'hook'),
+    previous: record?.templates() ?? [],
+    previousCrds: record?.crds() ?? [],
+    previousHooks: record?.hooks() ?? [],
+    settings: settingsFor(project, release, record?.serverSide ?? false),
+    recordSize,
+    render: { inputs, substance, crdFiles, lookups },
+    rendersAsDeployed: history?.latest.status === 'deployed' && record?.outputDigest === outputDigest,
+    unrendered: failure?.message ?? stuck,
+  }
+}
+
+export function settingsFor(
+  { helm, options, releases }: Project,
+  release: DeclaredRelease,
+  wasServerSide: boolean,
+): ReleaseSettings {
+  const { flags, hooks, needs, installed } = release
+  const before = [...(options.isApply ? ['preapply'] : []), 'presync']
+  const events = [...before, ...(installed ? [] : ['preuninstall', 'postuninstall']), 'postsync']
+  return {
+    serverSide: helm.major >= 4,
+    absorbsOwnUpdates: !wasServerSide,
+    forcesConflicts: options.forceConflicts || isOn(flags, '--force-conflicts'),
+    takesOwnership: isOn(flags, '--take-ownership') && supports(helm, TAKES_OWNERSHIP_SINCE),
+    isAtomic: isOn(flags, '--atomic', '--rollback-on-failure'),
+    createsNamespace: isOn(flags, '--create-namespace'),
+    // An uninstall gets none of the sync's arguments.
+    runsHooks: !installed || !isOn(flags, '--no-hooks'),
+    waits: isOn(flags, '--wait', '--atomic', '--rollback-on-failure'),
+    waitStrategy: /^(legacy|hookOnly)$/.exec(flagValue(flags, '--wait') ?? '')?.[0],
+    waitsForJobs: isOn(flags, '--wait-for-jobs') || undefined,
+    timeout: flagValue(flags, '--timeout')?.replace(/^\d+$/, '$&s'),
+    replaces: isOn(flags, '--force'),
+    reinstallsIfForbidden: release.reinstallsIfForbidden,
+    dropsOldApiVersions: dropsOldApiVersions(helm),
+    // Another file may install it again.
+    isUninstallAskedFor: releases.every((it) => labelOf(it) !== labelOf(release) || !it.installed),
+    hasPrerequisites: needs.length > 0 || hooks.some(({ event }) => before.includes(event)),
+    helmfileHooks: hooks.filter(({ event }) => events.includes(event)),
+  }
+}

@@ -1,0 +1,114 @@
+import type { Helm } from '../../../../clients/helm/binary.ts'
+import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
+import type { Project } from '../../../../clients/helmfile/project.ts'
+import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
+import { asksForCommand } from '../../../../clients/helmfile/state.ts'
+import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
+import { labelOf } from '../../../../objects/object.ts'
+import { EMPTY_LEDGER } from '../../../../state/ledger-format.ts'
+import type { Session } from '../../../../state/session/session.ts'
+import type { DesiredState } from '../../../diff/unit.ts'
+import type { Finding } from '../../../rules/finding.ts'
+import type { Situation } from '../../../rules/helm-settings.ts'
+import { settingFindings } from '../../../rules/helm-settings.ts'
+import { listOf } from '../../../rules/wording.ts'
+import type { Source } from '../../source.ts'
+import { releasesIn } from '../release.ts'
+import { renderOffline } from '../render/offline.ts'
+import { excludable } from './excludable.ts'
+import { readLeftBehind, rosterOf } from './left-behind.ts'
+import type { Rendering } from './render.ts'
+import { openProject, readHistories, renderHelmfile, stateFrom } from './render.ts'
+import { unchangedReleases } from './unchanged.ts'
+
+/**
+ * A helmfile's selected releases, as Helm will render them in this cluster. With `asApply` it is loaded a second time
+ * under the lock, and is then rendered by `helmfile apply`.
+ */
+export function helmfileSource(
+  session: Session,
+  opened: Project,
+  { skipPreview = false, ledger = EMPTY_LEDGER, keepsInputs = false, asApply = false } = {},
+): Source {
+  const { kube, secrets, signal } = session
+  let rendering: Rendering | undefined
+  let isFirst = true
+  return {
+    records: opened.releases,
+
+    async load(depth) {
+      // Steps may have changed what the helmfile's templates read.
+      const project = isFirst ? opened : await openProject(session, opened.options)
+      const isAsApply = asApply && !isFirst
+      isFirst = false
+      const { helm, releases } = project
+      const deployer = { kind: 'helmfile' as const, helm, project, roster: rosterOf(project), gone: [] }
+      const obstacles = settingFindings(releases, situationOf(session, helm))
+      // Such a helmfile is not even rendered, since Helm might ask the wrong cluster.
+      if (obstacles.length > 0) return { discovery: await kube.discover(), units: [], obstacles }
+      if ((skipPreview || asApply) && depth === 'early') {
+        const failure = new HelmfileError('The preview is skipped')
+        const renders = releases
+          .filter((it) => it.installed)
+          .map((release) => ({ release, objects: [], failure }))
+        return {
+          ...(await stateFrom(session, project, renders, await readHistories(session, releases))),
+          deployer,
+        }
+      }
+      rendering = await renderHelmfile(session, project, {
+        mayFail: skipPreview,
+        earlier: rendering,
+        secretSources: ledger.secretSources,
+        proofs: ledger.proofs,
+        keepsInputs,
+        asApply: isAsApply,
+      })
+      const { state, again } = rendering
+      const { leftBehind, gone } = await readLeftBehind(
+        session,
+        deployer,
+        releasesIn(state),
+        ledger.helmfiles,
+      )
+      return {
+        ...state,
+        deployer: { ...deployer, gone },
+        leftBehind,
+        findings: isAsApply ? [] : misledHooks(releases),
+        renderAgain: again,
+        unchanged: (paired) => unchangedReleases(state, paired, ledger.owedHooks),
+        excludable: (some) => excludable(project, releasesIn(state), some, signal()),
+      }
+    },
+
+    async guess() {
+      const renders = await renderOffline(opened, secrets, signal())
+      const withHistories = async (): Promise<DesiredState> =>
+        stateFrom(session, opened, renders, await readHistories(session, opened.releases))
+      return (await unlessForbidden(withHistories())) ?? stateFrom(session, opened, renders, new Map())
+    },
+  }
+}
+
+function misledHooks(releases: DeclaredRelease[]): Finding[] {
+  const names = releases.filter(asksForCommand).map(labelOf)
+  if (names.length === 0) return []
+  return [
+    {
+      rule: 'not-previewed',
+      severity: 'warning',
+      message: `A \`prepare\` hook of ${listOf(names, 3)} asks for helmfile's command and was told \`diff\`, so the sync may deploy something else`,
+      fix: '`shipstep apply` tells it `apply`, and judges what it then prepares. For a plan to see that, have the hook prepare the same for `diff`.',
+    },
+  ]
+}
+
+export function otherClusters(session: Session, { releases, helm }: Project): Finding[] {
+  const findings = settingFindings(releases, situationOf(session, helm))
+  return findings.filter(({ rule }) => rule === 'other-cluster')
+}
+
+function situationOf({ kube, unpinnedCommand }: Session, helm: Helm): Situation {
+  return { helmMajor: helm.major, context: kube.context.name, unpinnedCommand }
+}

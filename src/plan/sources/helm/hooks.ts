@@ -1,0 +1,60 @@
+import { ApiError, orRefusal } from '../../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../../clients/kube/client.ts'
+import { isCrd } from '../../../objects/crd.ts'
+import { HELM } from '../../../objects/fields/managers.ts'
+import type { Change } from '../../diff/change.ts'
+import { isInconclusive } from '../../diff/refusal.ts'
+import type { DesiredObject, Hook, Unit } from '../../diff/unit.ts'
+import { isServerSide } from '../../diff/unit.ts'
+import { hookEventsOf, wordsOf } from './render/output.ts'
+
+/** The chart's hooks that Helm starts for the unit's action, in its order: by weight, and then by name. */
+export function hooksOf({ action, objects }: Unit): Hook[] {
+  const occasion = action === 'uninstall' ? 'delete' : action
+  const hooks = objects
+    .filter(({ origin }) => origin === 'hook')
+    .sort(
+      (one, other) =>
+        weightOf(one) - weightOf(other) ||
+        Number(one.id.name > other.id.name) - Number(one.id.name < other.id.name),
+    )
+  return [`pre-${occasion}`, `post-${occasion}`].flatMap((event) =>
+    hooks
+      .filter(({ manifest }) => hookEventsOf(manifest).includes(event))
+      .map((hook) => ({
+        ...hook,
+        event,
+        runsLast: hookEventsOf(hook.manifest).includes(`post-${action}`),
+        isDeletedBefore: hasDeletePolicy(hook, 'before-hook-creation'),
+        isDeletedAfter: hasDeletePolicy(hook, 'hook-succeeded'),
+      })),
+  )
+}
+
+function weightOf({ manifest }: DesiredObject): number {
+  const weight = String(manifest.metadata.annotations?.['helm.sh/hook-weight'])
+  return /^[+-]?\d+$/.test(weight) ? Number(weight) : 0
+}
+
+/** The keep policy has no say in that, and a CRD is never deleted. */
+function hasDeletePolicy({ id, manifest }: DesiredObject, policy: string): boolean {
+  const policies = manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation'
+  return !isCrd(id) && wordsOf(policies).includes(policy)
+}
+
+/**
+ * Helm 3 creates a hook, which fails if it exists. Helm 4 applies it, and so takes a Job that has ended for one that it
+ * ran. Without a client, that apply is taken to pass.
+ */
+export async function tryLeftoverHook(
+  kube: KubeClient | undefined,
+  { hook, before }: Change,
+): Promise<Change['leftover']> {
+  if (!hook?.resource || !before || before.metadata.deletionTimestamp) return undefined
+  if (hook.unit.applier.manager !== HELM || hasDeletePolicy(hook, 'before-hook-creation')) return undefined
+  if (!isServerSide(hook)) return { failure: 'it already exists' }
+  const result =
+    kube && (await orRefusal(kube.apply(hook.resource, hook.manifest, { manager: HELM, dryRun: true })))
+  if (result instanceof ApiError && !isInconclusive(result)) return { failure: result.message }
+  return ['Job', 'Pod'].includes(hook.id.kind) ? {} : undefined
+}

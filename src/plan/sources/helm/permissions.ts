@@ -1,0 +1,52 @@
+import { isNamespaceMissing } from '../../../clients/kube/namespaces.ts'
+import type { Need } from '../../../clients/kube/permissions.ts'
+import { NAMESPACES } from '../../../clients/kube/resource.ts'
+import type { Session } from '../../../state/session/session.ts'
+import type { Change } from '../../diff/change.ts'
+import { isDeleted } from '../../diff/change.ts'
+import type { DesiredObject, DesiredState } from '../../diff/unit.ts'
+import { createdNamespaces, hooksToRun } from '../../diff/unit.ts'
+import { planNamespaces } from './namespaces.ts'
+import { releasesIn } from './release.ts'
+
+/** What the hand-over, the dry runs and Helm will do to the charts' objects. */
+export async function syncNeeds(session: Session, target: DesiredState, changes: Change[]): Promise<Need[]> {
+  const applied = changes.flatMap(({ desired }) => desired ?? [])
+  const added = changes.flatMap((change) =>
+    !change.before || isDeleted(change) ? (change.desired ?? []) : [],
+  )
+  const deleted = changes
+    .filter((it) => isDeleted(it) && it.drop?.cause !== 'hook')
+    .map(({ id, drop }) => ({ id, resource: drop?.resource }))
+  const hooks = hooksToRun(target)
+  return [
+    ...needsOf(['get', 'patch'], applied),
+    ...needsOf(['create'], [...added, ...hooks]),
+    ...needsOf(
+      ['delete'],
+      hooks.filter((hook) => hook.isDeletedBefore || hook.isDeletedAfter),
+    ),
+    // Helm skips an object that it may not read, and Helm 3 one that it may not delete. Both exit 0.
+    ...needsOf(['get', 'delete'], deleted),
+    ...(await namespaceNeeds(session, target)),
+  ]
+}
+
+function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'>[]): Need[] {
+  return objects.flatMap(({ resource, id }) =>
+    resource ? [{ verbs, resource, namespace: id.namespace || undefined }] : [],
+  )
+}
+
+/** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */
+async function namespaceNeeds(session: Session, target: DesiredState): Promise<Need[]> {
+  const own = await planNamespaces(session, target)
+  const isApplied = !own && releasesIn(target).some(({ settings }) => settings.serverSide)
+  const needs: Need[] = []
+  for (const name of own ?? createdNamespaces(target)) {
+    if (isApplied) needs.push({ verbs: ['patch'], resource: NAMESPACES, namespace: name, name })
+    if (!isApplied || (await isNamespaceMissing(session.kube, name)))
+      needs.push({ verbs: ['create'], resource: NAMESPACES })
+  }
+  return needs
+}

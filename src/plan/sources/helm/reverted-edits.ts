@@ -1,0 +1,81 @@
+import { isApplication } from '../../../clients/argocd/application.ts'
+import { definitionIn, schemaOf } from '../../../objects/crd.ts'
+import { isWithin, overlaps } from '../../../objects/fields/field-path.ts'
+import type { FieldPath } from '../../../objects/fields/field-set.ts'
+import { fieldsOf, REMEDY, SHIPSTEP, STEP } from '../../../objects/fields/managers.ts'
+import { isMarkedFor } from '../../../objects/helm-marks.ts'
+import type { LiveObject, Manifest } from '../../../objects/object.ts'
+import { lostProperties } from '../../../objects/schema.ts'
+import type { Change } from '../../diff/change.ts'
+import type { Difference } from '../../diff/compare.ts'
+import { compare, shapeOf } from '../../diff/compare.ts'
+import { mergeManifests } from '../../diff/merge.ts'
+import { isVolatile } from '../../diff/volatile.ts'
+import { isRelease } from './release.ts'
+
+export interface RevertedEdit extends Difference {
+  /** Who holds the field, other than its applier. Nobody does if the edit removed it, or if it has been handed over. */
+  managers: string[]
+}
+
+/** The fields that go back to a value which the chart has not changed, and over which the API server raises no conflict. */
+export function revertedEdits(change: Change): RevertedEdit[] {
+  const { before, previous, desired, action, conflicts, uncertainty } = change
+  if (!before || !previous || !desired || action !== 'update') return []
+  const shape = shapeOf(before)
+  const isAmong = (paths: FieldPath[], { path }: Difference): boolean =>
+    paths.some((other) => overlaps(path, other))
+  const explained = [
+    ...compare(previous, desired.manifest, { shape }).map(({ path }) => path),
+    ...conflicts.flatMap(({ paths }) => paths),
+  ]
+  // Argo CD leaves out empty fields whenever it writes an Application.
+  const isOmitted = (it: Difference): boolean =>
+    isApplication(change.id) && it.before === undefined && isZero(it.after)
+  const unexplained = change.fields.filter(
+    (it) => !isAmong(explained, it) && !isVolatile(change, it.path) && !isOmitted(it),
+  )
+  if (unexplained.length === 0) return []
+  if (desired.origin === 'crds' && !losesProperties(before, desired.manifest)) return []
+
+  const drifted = compare(before, mergeManifests(before, undefined, desired.manifest), { shape }).map(
+    ({ path }) => path,
+  )
+  const history = isRelease(desired.unit) ? desired.unit.history : undefined
+  // Otherwise the live value may be that of another release, of a revision that failed, or only another spelling of the chart's.
+  const isAnyDriftAnEdit =
+    desired.origin === 'template' &&
+    isMarkedFor(before.metadata, desired.unit) &&
+    !uncertainty &&
+    history?.latest.status === 'deployed'
+  return unexplained
+    .filter((field) => isAmong(drifted, field))
+    .map((field) => ({ ...field, managers: holdersOf(before, field.path, desired.unit.applier.manager) }))
+    .filter(({ managers }) => !managers.some((manager) => [STEP, REMEDY, SHIPSTEP].includes(manager)))
+    .filter(({ managers }) => managers.length > 0 || isAnyDriftAnEdit)
+}
+
+function isZero(value: unknown): boolean {
+  return typeof value === 'object' && value ? Object.values(value).every(isZero) : !value
+}
+
+/** Helm never upgrades `crds/`, so a live CRD that differs from the copy on record may simply be the older one. */
+function losesProperties(live: Manifest, copy: Manifest): boolean {
+  const [old, next] = [definitionIn(live), definitionIn(copy)]
+  if (!old || !next) return true
+  return old.versions.some(({ name }) => {
+    const [had, has] = [schemaOf(old, name), schemaOf(next, name)]
+    return had && has && lostProperties(had, has).length > 0
+  })
+}
+
+function holdersOf(
+  { metadata: { managedFields = [] } }: LiveObject,
+  path: FieldPath,
+  applier: string,
+): string[] {
+  const holders = managedFields
+    .filter(({ manager, subresource }) => manager !== applier && subresource !== 'status')
+    .filter((entry) => fieldsOf(entry).paths.some((it) => isWithin(it, path)))
+  return [...new Set(holders.map(({ manager }) => manager))]
+}

@@ -1,0 +1,45 @@
+import pLimit from 'p-limit'
+import { about, unlessForbidden } from '../../../clients/kube/api-error.ts'
+import { isKeptByUpgrade, markedOwner } from '../../../objects/helm-marks.ts'
+import { keyOf, labelOf, nameOf } from '../../../objects/object.ts'
+import { LedgerStore } from '../../../state/ledger.ts'
+import type { SparedObject } from '../../../state/ledger-format.ts'
+import type { Session } from '../../../state/session/session.ts'
+import type { Change } from '../../diff/change.ts'
+import { newChange } from '../../diff/change.ts'
+import type { DesiredState } from '../../diff/unit.ts'
+import { objectsOf } from '../../diff/unit.ts'
+import { isWantedBy } from './ownership.ts'
+import { bystander } from './release.ts'
+
+/**
+ * Adds the deletions that the gate has stopped in earlier runs, and that are still open. Helm believes that it has made
+ * them, so only the ledger knows. One is settled once its object is rendered again, kept or gone.
+ */
+export async function withSparedObjects(
+  session: Session,
+  target: DesiredState,
+  paired: Change[],
+): Promise<Change[]> {
+  const { kube, stateNamespace, concurrency } = session
+  const { spared = [] } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace)))?.ledger ?? {}
+  const known = new Set([...paired, ...objectsOf(target)].map(({ id }) => keyOf(id)))
+
+  const reopen = async ({ release: name, uid, ...id }: SparedObject): Promise<Change[]> => {
+    const [resource] = target.discovery.versionsOf(id)
+    const before = resource && (await about(nameOf(id), kube.get(resource, id)))
+    if (!resource || !before) return []
+    const { metadata } = before
+    if ((uid && metadata.uid !== uid) || metadata.deletionTimestamp || isKeptByUpgrade(metadata)) return []
+    if (await isWantedBy(session, target, markedOwner(metadata) ?? name, id)) return []
+    const unit = target.units.find((it) => labelOf(it) === labelOf(name)) ?? bystander(name)
+    const drop = { unit, resource, cause: 'spared' as const, isKept: false, comesFirst: false }
+    return [{ ...newChange(id, before.apiVersion, before), drop }]
+  }
+  const open = spared.filter((it) => !known.has(keyOf(it)))
+  const keys = new Set(spared.map(keyOf))
+  return [
+    ...paired.map((change) => (keys.has(keyOf(change.id)) ? { ...change, wasSpared: true } : change)),
+    ...(await pLimit(concurrency).map(open, reopen)).flat(),
+  ]
+}

@@ -10,7 +10,7 @@ export default defineConfig({
     'cli/main': 'src/cli/main.ts',
     'helm/wrapper/client': 'src/clients/helm/wrapper/client.ts',
     watchdog: 'src/util/watchdog/main.ts',
-    'sandbox-keeper': 'src/sandbox/keeper.ts',
+    'sandbox-keeper': 'src/commands/sandbox/keeper.ts',
     ...Object.fromEntries(
       readdirSync('upgrades').map((name) => [`upgrades/${name.replace(/\.ts$/, '')}`, `upgrades/${name}`]),
     ),

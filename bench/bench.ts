@@ -1,5 +1,5 @@
-import { table } from '../src/report/text.ts'
-import type { TestCluster } from '../src/sandbox/cluster.ts'
+import { table } from '../src/cli/output/text.ts'
+import type { TestCluster } from '../src/commands/sandbox/cluster.ts'
 import { benchApply, benchApplyTenfold, benchWaits } from './apply.ts'
 import { benchCheck } from './check.ts'
 import { benchFix, benchMemory } from './fix.ts'

@@ -1,7 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { stringify } from 'yaml'
-import type { TestCluster } from '../src/sandbox/cluster.ts'
+import type { TestCluster } from '../src/commands/sandbox/cluster.ts'
 import { type Figure, measure, race, ratio, shipstep } from './measure.ts'
 
 /** Times `check` against a server dry run of the same file, and against itself on ten times the input. */

@@ -1,7 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { execa } from 'execa'
-import { CLI, startCluster, type TestCluster } from '../src/sandbox/cluster.ts'
+import { CLI, startCluster, type TestCluster } from '../src/commands/sandbox/cluster.ts'
 
 const OWN_MEMORY = join(import.meta.dirname, 'own-memory.cjs')
 

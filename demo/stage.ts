@@ -1,6 +1,6 @@
 import { styleText } from 'node:util'
 import { execa } from 'execa'
-import { CLI, type TestCluster } from '../src/sandbox/cluster.ts'
+import { CLI, type TestCluster } from '../src/commands/sandbox/cluster.ts'
 
 export const heading = (text: string): void => console.log(`\n${styleText('bold', `== ${text}`)}`)
 export const prompt = (command: string): void => console.log(styleText('dim', `$ ${command}`))

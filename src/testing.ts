@@ -1,1 +1,1 @@
-export { type ClusterOptions, startCluster, type TestCluster } from './sandbox/cluster.ts'
+export { type ClusterOptions, startCluster, type TestCluster } from './commands/sandbox/cluster.ts'

@@ -2,10 +2,10 @@ import { setImmediate } from 'node:timers/promises'
 import { styleText } from 'node:util'
 import { Secrets } from '../objects/secrets/secrets.ts'
 import { BlockedError, blockersOf, isBlocker, masked, summarizeFinding } from '../plan/rules/finding.ts'
-import { findingLines } from '../report/notes.ts'
-import { json, type Paint, printable } from '../report/text.ts'
 import { codeOf, messageOf, ShipstepError } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
+import { findingLines } from './output/notes.ts'
+import { json, type Paint, printable } from './output/text.ts'
 import { writeResult } from './stdout.ts'
 
 const { stdout, stderr } = process

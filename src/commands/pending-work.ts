@@ -1,5 +1,5 @@
 import semver from 'semver'
-import type { Outline } from '../execute/report.ts'
+import type { Outline } from '../deploy/report.ts'
 import type { Step, Upgrade } from '../plan/modules/define.ts'
 import type { Modules } from '../plan/modules/load.ts'
 import { assertNoProblems } from '../plan/modules/load.ts'

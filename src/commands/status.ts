@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
-import type { RunReport } from '../execute/report.ts'
+import type { RunReport } from '../deploy/report.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Modules } from '../plan/modules/load.ts'
 import { listOf } from '../plan/rules/wording.ts'

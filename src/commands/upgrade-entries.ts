@@ -1,4 +1,4 @@
-import type { AfterTask } from '../execute/loop.ts'
+import type { AfterTask } from '../deploy/loop.ts'
 import { labelOf } from '../objects/object.ts'
 import { syncKey } from '../plan/task.ts'
 import type { Ledger } from '../state/ledger-format.ts'

@@ -1,5 +1,5 @@
 import type { Project } from '../clients/helmfile/project.ts'
-import type { RunContext } from '../execute/run.ts'
+import type { RunContext } from '../deploy/run.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { PendingWork } from './pending-work.ts'

@@ -1,5 +1,5 @@
 import { unlessForbidden } from '../clients/kube/api-error.ts'
-import type { ClusterIdentity } from '../execute/report.ts'
+import type { ClusterIdentity } from '../deploy/report.ts'
 import { beforeIn } from '../health/before.ts'
 import type { HealthEntry } from '../health/entry.ts'
 import { entryOf } from '../health/entry.ts'

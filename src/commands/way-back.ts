@@ -1,4 +1,4 @@
-import type { RunContext } from '../execute/run.ts'
+import type { RunContext } from '../deploy/run.ts'
 import { beforeIn } from '../health/before.ts'
 import { look } from '../health/look.ts'
 import { distinctSubjects, leavingIn, readSubjects } from '../health/subjects.ts'

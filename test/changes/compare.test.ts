@@ -1,11 +1,11 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { amendManifest, withoutAmendments } from '../../src/clients/helm/record-edits.ts'
+import { parseExactly, stringifyExactly } from '../../src/commands/sandbox/exact-json.ts'
 import { formatPath } from '../../src/objects/fields/field-path.ts'
 import { conform, prunedFields, violations } from '../../src/objects/schema.ts'
 import { compare } from '../../src/plan/diff/compare.ts'
 import { mergeManifests, mergePatched, twoWayPatch } from '../../src/plan/diff/merge.ts'
-import { parseExactly, stringifyExactly } from '../../src/sandbox/exact-json.ts'
 import { widget } from '../support/objects.ts'
 import { canonical, withFields } from '../support/states.ts'
 

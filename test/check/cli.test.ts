@@ -1,6 +1,6 @@
 import { execa } from 'execa'
 import { expect, test } from 'vitest'
-import { CLI } from '../../src/sandbox/cluster.ts'
+import { CLI } from '../../src/commands/sandbox/cluster.ts'
 import { application, configMap, configMapOf, deployment, folderOf, REPEATED_ENV } from './support.ts'
 
 const FILES = {

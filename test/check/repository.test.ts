@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { execa } from 'execa'
 import { describe, expect, test } from 'vitest'
-import { CLI } from '../../src/sandbox/cluster.ts'
+import { CLI } from '../../src/commands/sandbox/cluster.ts'
 import { claim, deployment, selecting } from '../support/objects.ts'
 import { application, configMap, configMapOf, folderOf, verdicts } from './support.ts'
 

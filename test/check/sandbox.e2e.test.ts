@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os'
 import { basename, join } from 'node:path'
 import { execa } from 'execa'
 import { expect, onTestFinished, test } from 'vitest'
-import { CLI } from '../../src/sandbox/cluster.ts'
-import { findTools } from '../../src/sandbox/tools.ts'
+import { CLI } from '../../src/commands/sandbox/cluster.ts'
+import { findTools } from '../../src/commands/sandbox/tools.ts'
 import { configMap, deployment, widget, widgetCrd } from '../support/objects.ts'
 
 const withContainer = (name, more) => {

@@ -1,6 +1,7 @@
 import { execa } from 'execa'
 import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { startCluster, type TestCluster } from '../../src/commands/sandbox/cluster.ts'
 import {
   annotationBytes,
   LAST_APPLIED,
@@ -8,7 +9,6 @@ import {
   type Manifest,
 } from '../../src/objects/object.ts'
 import { keyedListsOf } from '../../src/plan/rules/manifest/support/keyed-lists.ts'
-import { startCluster, type TestCluster } from '../../src/sandbox/cluster.ts'
 import { manifestFiles } from './arbitraries.ts'
 import { declaredLists, type Schemas, withRepeat } from './openapi.ts'
 import {

@@ -1,5 +1,5 @@
 import { test } from 'vitest'
-import { findTools } from '../../src/sandbox/tools.ts'
+import { findTools } from '../../src/commands/sandbox/tools.ts'
 import { available, PATIENTLY, useClusterWithPods, web } from '../health/support.ts'
 import { configMap, failingHook, secret, service } from '../support/objects.ts'
 import { expectGoldenJson, textOutput } from './golden.ts'

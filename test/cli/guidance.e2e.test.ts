@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { findTools } from '../../src/sandbox/tools.ts'
+import { findTools } from '../../src/commands/sandbox/tools.ts'
 import { claim, configMap } from '../support/objects.ts'
 import { paste, useSharedCluster } from '../support/scene.ts'
 

@@ -5,9 +5,9 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { applyEnvironment } from '../../src/cli/environment.ts'
 import { dryRun, noSync, runOptions } from '../../src/cli/options.ts'
+import { printable, table } from '../../src/cli/output/text.ts'
 import { parseCommandLine } from '../../src/cli/program.ts'
-import { printable, table } from '../../src/report/text.ts'
-import { CLI } from '../../src/sandbox/cluster.ts'
+import { CLI } from '../../src/commands/sandbox/cluster.ts'
 import { parseBytes, parseDuration } from '../../src/util/units.ts'
 
 const shipstep = (args, env = {}) =>

@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { TaskLoop } from '../../src/execute/loop.ts'
+import { TaskLoop } from '../../src/deploy/loop.ts'
 import { dependenciesIn, isOpen } from '../../src/plan/order.ts'
 import { claim, configMap, namespace, widget, widgetCrd } from '../support/objects.ts'
 import { changeSetFrom } from '../support/plain.ts'

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { ReportBuilder } from '../../src/execute/report-builder.ts'
+import { ReportBuilder } from '../../src/deploy/report-builder.ts'
 import { Secrets } from '../../src/objects/secrets/secrets.ts'
 import { plan } from '../../src/plan/plan.ts'
 import { parsePlan } from '../../src/plan/plan-file.ts'

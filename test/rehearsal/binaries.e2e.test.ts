@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { execa } from 'execa'
 import { expect, onTestFinished, test } from 'vitest'
-import { controlPlaneFor, findServerBinaries } from '../../src/sandbox/tools.ts'
+import { controlPlaneFor, findServerBinaries } from '../../src/commands/sandbox/tools.ts'
 import { ROOT } from '../support/scene.ts'
 
 function newFolder() {

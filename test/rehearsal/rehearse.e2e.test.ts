@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { dirname } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { findTools } from '../../src/sandbox/tools.ts'
+import { findTools } from '../../src/commands/sandbox/tools.ts'
 import { signalChild, signalProcess } from '../../src/util/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { verdictOn } from '../../src/rehearsal/verdict.ts'
+import { verdictOn } from '../../src/commands/rehearse/verdict.ts'
 import { causesOf, ProgramError, ShipstepError, TimedOutError } from '../../src/util/errors.ts'
 
 const NOTHING_SEEN = {

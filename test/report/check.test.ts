@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest'
 import { stringify } from 'yaml'
-import { checkManifests } from '../../src/check/check.ts'
-import type { CheckResult } from '../../src/check/result.ts'
-import { type CheckFormat, formatCheck } from '../../src/report/check.ts'
+import { type CheckFormat, formatCheck } from '../../src/cli/output/check.ts'
+import { checkManifests } from '../../src/commands/check/check.ts'
+import type { CheckResult } from '../../src/commands/check/result.ts'
 import { configMap, configMapOf, deployment, parse, REPEATED_ENV } from '../check/support.ts'
 
 const format = (result: CheckResult, name: CheckFormat) => formatCheck(result, name, (_, text) => text)

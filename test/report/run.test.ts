@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
+import { runMarkdown } from '../../src/cli/output/run/markdown.ts'
+import { runText } from '../../src/cli/output/run.ts'
+import { plain } from '../../src/cli/output/text.ts'
 import { parsePlan, readPlanFile } from '../../src/plan/plan-file.ts'
-import { runMarkdown } from '../../src/report/run/markdown.ts'
-import { runText } from '../../src/report/run.ts'
-import { plain } from '../../src/report/text.ts'
 
 const planOf = (changes) => ({
   command: 'sync',

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
-import { install } from '../../src/sandbox/conda.ts'
-import { findTools } from '../../src/sandbox/tools.ts'
+import { install } from '../../src/commands/sandbox/conda.ts'
+import { findTools } from '../../src/commands/sandbox/tools.ts'
 
 export const olderHelm = (version: '3.9.0' | '4.0.5') => resolve(`.cache/shipstep/helm-${version}/helm`)
 export const ACTIONLINT = resolve('.cache/shipstep/actionlint-1.7.12/actionlint')

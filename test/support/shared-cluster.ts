@@ -1,4 +1,4 @@
-import { startTunedCluster } from '../../src/sandbox/cluster.ts'
+import { startTunedCluster } from '../../src/commands/sandbox/cluster.ts'
 
 export async function setup(project) {
   Object.assign(process.env, project.config.env)

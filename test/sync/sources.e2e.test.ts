@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { findTools } from '../../src/sandbox/tools.ts'
+import { findTools } from '../../src/commands/sandbox/tools.ts'
 import { serveChart } from '../support/chart-server.ts'
 import { configMap, widgetCrd } from '../support/objects.ts'
 import { lastApplied, managers, useSharedCluster } from '../support/scene.ts'

@@ -1,15 +1,15 @@
-import { checkManifests, deliveryOf, exitCodeOf } from '../../check/check.ts'
-import { type CheckInput, type CheckSource, readInput, readOlder } from '../../check/input.ts'
+import { checkManifests, deliveryOf, exitCodeOf } from '../../commands/check/check.ts'
+import { type CheckInput, type CheckSource, readInput, readOlder } from '../../commands/check/input.ts'
 import { readManifests } from '../../objects/manifests/read.ts'
 import { requireKnownRules } from '../../plan/rules/catalogue.ts'
 import type { Finding, Severity } from '../../plan/rules/finding.ts'
 import { distinct } from '../../plan/rules/finding.ts'
 import { type ApplierName, type Delivery, subjectsOf } from '../../plan/rules/manifest/support/subject.ts'
-import { type CheckFormat, formatCheck } from '../../report/check.ts'
 import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
+import { type CheckFormat, formatCheck } from '../output/check.ts'
 import type { SessionFlags } from '../session-flags.ts'
 import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
 
@@ -111,9 +111,9 @@ async function furtherFindings(
 ): Promise<Finding[]> {
   const { sandbox, kubeVersion } = flags
   if (!older && !sandbox && !session) return []
-  const { asBundle, findingsBetween, withServersVerdicts } = await import('../../check/against.ts')
-  const { liveFindings } = await import('../../check/server/live.ts')
-  const { sandboxFindings } = await import('../../check/server/sandbox.ts')
+  const { asBundle, findingsBetween, withServersVerdicts } = await import('../../commands/check/against.ts')
+  const { liveFindings } = await import('../../commands/check/server/live.ts')
+  const { sandboxFindings } = await import('../../commands/check/server/sandbox.ts')
   const [subjects, before] = [
     subjectsOf(input.manifests, delivery),
     subjectsOf(older?.manifests ?? [], delivery),
@@ -127,7 +127,7 @@ async function furtherFindings(
   const live = session ? await liveFindings(session, subjects) : []
   if (!sandbox) return [...compared, ...live]
 
-  const { withSandbox } = await import('../../sandbox/sandbox.ts')
+  const { withSandbox } = await import('../../commands/sandbox/sandbox.ts')
   const verdicts = await withSandbox(
     surroundingsOf(host),
     { minor: kubeVersion, withControllers: false },

@@ -5,10 +5,10 @@ import { assertVacant, safeOffer, scaffold } from '../../plan/modules/scaffold.t
 import { parseVersion } from '../../plan/modules/versions.ts'
 import type { Finding } from '../../plan/rules/finding.ts'
 import { assertUnblocked, isBlocker, summarizeFinding } from '../../plan/rules/finding.ts'
-import { findingLines, sections } from '../../report/notes.ts'
-import { count, printable } from '../../report/text.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { Host } from '../host.ts'
+import { findingLines, sections } from '../output/notes.ts'
+import { count, printable } from '../output/text.ts'
 import type { RunFlags } from '../start-run.ts'
 
 interface NewFlags extends RunFlags {

@@ -1,6 +1,6 @@
 import type { PendingWork } from '../../commands/pending-work.ts'
 import { planApplications } from '../../commands/plan-applications.ts'
-import type { RunResult } from '../../execute/report.ts'
+import type { RunResult } from '../../deploy/report.ts'
 import { loadModules } from '../../plan/modules/load.ts'
 import { projectDeclarations } from '../../plan/modules/project-file.ts'
 import { readApplications } from '../../plan/sources/argocd/files.ts'

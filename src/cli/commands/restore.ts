@@ -1,11 +1,11 @@
 import { restore } from '../../repair/restore.ts'
-import { restoreText } from '../../report/repairs.ts'
 import type { BackedUpRun } from '../../state/backups.ts'
 import { findBackups } from '../../state/backups.ts'
 import type { Session } from '../../state/session/session.ts'
 import { underLock } from '../../state/session/under-lock.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
+import { restoreText } from '../output/repairs.ts'
 import type { SessionFlags } from '../session-flags.ts'
 
 interface RestoreFlags extends SessionFlags {

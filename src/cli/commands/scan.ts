@@ -1,9 +1,9 @@
 import { gatherEvidence } from '../../repair/next-applier.ts'
 import { scan } from '../../repair/scan.ts'
 import { findStuckApplications } from '../../repair/stuck-applications.ts'
-import { scanText } from '../../report/scan.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
+import { scanText } from '../output/scan.ts'
 import { renderIfNamed, type SelectionFlags, selectionOf } from '../selection.ts'
 
 export async function run(host: Host, flags: SelectionFlags): Promise<number> {

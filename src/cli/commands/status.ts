@@ -1,9 +1,9 @@
 import { pendingUpgrades } from '../../commands/pending-work.ts'
 import { readRun, readStatus } from '../../commands/status.ts'
 import { loadModules } from '../../plan/modules/load.ts'
-import { recordText, statusText } from '../../report/status.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
+import { recordText, statusText } from '../output/status.ts'
 import type { SessionFlags } from '../session-flags.ts'
 
 export async function run(

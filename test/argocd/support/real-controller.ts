@@ -1,5 +1,5 @@
 import { mkdirSync } from 'node:fs'
-import { freePort, startDaemon } from '../../../src/sandbox/daemon.ts'
+import { freePort, startDaemon } from '../../../src/commands/sandbox/daemon.ts'
 import { configMap } from '../../support/objects.ts'
 import { trusting } from './setup.ts'
 

@@ -1,0 +1,54 @@
+import type { CheckFinding, CheckResult, Problem } from '../../../commands/check/result.ts'
+import { subjectOf } from '../notes.ts'
+import { printable } from '../text.ts'
+import { adviceOn, levelOf, placeOf, UNCHECKED } from './wording.ts'
+
+/** A test case for each problem, each finding and each clean object. A warning passes, and shows as output. */
+export function junitReport({ objects, findings, problems }: CheckResult): string {
+  const keyOf = (about: CheckFinding | CheckResult['objects'][number]): string =>
+    `${about.file}/${subjectOf(about)}`
+  const faulted = new Set(findings.map(keyOf))
+  const cases = [
+    ...problems.map((problem) => {
+      const error = element('error', { type: UNCHECKED, message: problem.message }, xml(problem.message))
+      return testCase(problem, UNCHECKED, error)
+    }),
+    ...findings.map(findingCase),
+    ...objects
+      .filter((object) => !faulted.has(keyOf(object)))
+      .map((object) => testCase(object, subjectOf(object), '')),
+  ]
+  const failures = findings.filter((finding) => levelOf(finding) === 'error').length
+  const totals = { name: 'shipstep check', tests: cases.length, failures, errors: problems.length }
+  const suite = element('testsuite', totals, `${cases.map((line) => `\n    ${line}`).join('')}\n  `)
+  return `<?xml version="1.0" encoding="UTF-8"?>\n${element('testsuites', totals, `\n  ${suite}\n`)}`
+}
+
+function findingCase(finding: CheckFinding): string {
+  const { rule, message } = finding
+  const [severity, fix] = [levelOf(finding), adviceOn(finding)]
+  const details = xml(`${severity}: ${message}\nFix: ${fix}`)
+  const outcome =
+    severity === 'error'
+      ? element('failure', { type: rule, message }, details)
+      : element('system-out', {}, details)
+  return testCase(finding, `${rule} ${subjectOf(finding)}`.trimEnd(), outcome)
+}
+
+// GitLab shows only one of the cases that share a class and a name, so the class includes the line.
+function testCase({ file, line }: Omit<Problem, 'message'>, name: string, outcome: string): string {
+  return element('testcase', { classname: placeOf({ file, line }) || 'project', name, file, line }, outcome)
+}
+
+function element(name: string, attributes: Record<string, string | number | null>, content: string): string {
+  const pairs = Object.entries(attributes).map(([key, value]) =>
+    value === null ? '' : ` ${key}="${xml(String(value))}"`,
+  )
+  return `<${name}${pairs.join('')}${content ? `>${content}</${name}>` : '/>'}`
+}
+
+function xml(text: string): string {
+  return printable(text)
+    .replace(/[\p{Surrogate}\uFFFE\uFFFF]/gu, '\uFFFD')
+    .replace(/[<>&"\n\t]/g, (character) => `&#${character.charCodeAt(0)};`)
+}

@@ -1,0 +1,36 @@
+import type { CheckFinding, CheckResult, Problem } from '../../../commands/check/result.ts'
+import type { Severity } from '../../../plan/rules/finding.ts'
+import { count } from '../text.ts'
+
+/** Stands where a rule's id would, for input that could not be checked. */
+export const UNCHECKED = 'unchecked'
+
+export function placeOf({ file, line }: Pick<Problem, 'file' | 'line'>): string {
+  return [file, line].filter((part) => part !== null).join(':')
+}
+
+export function summaryOf(result: CheckResult): string {
+  const { applier, objects, findings, problems, skippedFiles, skippedFindings, skippedBlockers = [] } = result
+  const errors = findings.filter(({ severity, coveredBy }) => severity === 'error' && !coveredBy).length
+  const covered = findings.filter(({ coveredBy }) => coveredBy).length
+  return [
+    `Checked ${count(objects.length, 'object')} for ${applier}: ${count(errors, 'error')}, ${count(findings.length - errors - covered, 'warning')}.`,
+    covered > 0 && `The remedies and steps cover ${count(covered, 'more finding')}.`,
+    skippedFindings > 0 && `Skipped ${count(skippedFindings, 'finding')} as asked.`,
+    skippedBlockers.length > 0 &&
+      `\`up\` will still stop on ${skippedBlockers.join(', ')}, since skipping a rule counts only for \`check\`.`,
+    skippedFiles > 0 && `Skipped ${count(skippedFiles, 'file')} with no manifest to apply.`,
+    problems.length > 0 && `The check is incomplete: ${count(problems.length, 'problem')} with the input.`,
+  ]
+    .filter(Boolean)
+    .join(' ')
+}
+
+/** A finding that a module covers fails nothing. */
+export function levelOf({ severity, coveredBy }: CheckFinding): Severity | 'notice' {
+  return coveredBy ? 'notice' : severity
+}
+
+export function adviceOn({ fix, coveredBy }: CheckFinding): string {
+  return coveredBy ? `Nothing, as ${coveredBy} covers it.` : fix
+}

@@ -1,0 +1,33 @@
+import type { RehearsalVerdict } from '../../commands/rehearse/verdict.ts'
+import { commandLine } from '../../util/command-line.ts'
+import { indented } from './notes.ts'
+import type { Paint } from './text.ts'
+import { printable } from './text.ts'
+
+export interface RehearsalReport extends RehearsalVerdict {
+  /** How to reach the copy and how to end it, with --keep. */
+  kept: { kubeconfig: string; pid: number | undefined } | null
+}
+
+const STYLES = { passed: 'green', failed: 'red', inconclusive: 'yellow' } as const
+
+/** These lines take the place of the run's own last line, which would speak of a deployed version. */
+export function rehearsalLines(
+  { outcome, reasons, notExercised, kept }: RehearsalReport,
+  failure: string | undefined,
+  paint: Paint,
+): string[] {
+  return [
+    ...notExercised.map((line) => `Not exercised: ${printable(line)}`),
+    ...(failure ? [`${paint('red', 'Stopped:')} ${printable(failure)}`] : []),
+    ...(kept
+      ? [
+          'The copy is still running. To reach it, and to end it:',
+          `  export ${commandLine([`KUBECONFIG=${kept.kubeconfig}`])}`,
+          `  kill ${kept.pid}`,
+        ]
+      : []),
+    `${paint(STYLES[outcome], `The rehearsal ${outcome === 'inconclusive' ? 'is inconclusive' : outcome}.`)} No live cluster was written to.`,
+    ...reasons.flatMap((reason) => indented(`- ${reason}`)),
+  ]
+}

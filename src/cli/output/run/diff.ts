@@ -1,0 +1,88 @@
+import { isDeepStrictEqual } from 'node:util'
+import { structuredPatch } from 'diff'
+import { stringify } from 'yaml'
+import type { CrdVersion } from '../../../objects/crd.ts'
+import { isRecord, nameOf } from '../../../objects/object.ts'
+import { lostProperties } from '../../../objects/schema.ts'
+import { MASKED } from '../../../objects/secrets/secrets.ts'
+import { listOf } from '../../../plan/rules/wording.ts'
+import type { ChangeSummary, FieldSummary } from '../../../plan/summary.ts'
+import { withCommas } from '../../../util/units.ts'
+import { oneLine } from '../notes.ts'
+import { count } from '../text.ts'
+import { authorOf } from './wording.ts'
+
+const SHORT_VALUE = 100
+const LARGE_CRD = 4000
+// Beyond this many differing lines a diff takes long, and nobody reads it.
+const MAX_EDITS = 2000
+
+/** One change, in lines that start with `#`, `+`, `-` or a space. No text from the cluster starts a line. */
+export function diffLines(change: ChangeSummary): string[] {
+  const { action, certain, reason, fields } = change
+  const heading = `# ${action} ${nameOf(change)} (${authorOf(change)})${certain ? '' : `, not certain: ${reason}`}`
+  return [heading, ...fields.flatMap((field) => fieldLines(change, field))].map(oneLine)
+}
+
+function fieldLines({ kind }: ChangeSummary, field: FieldSummary): string[] {
+  const { path, volatile, before, after } = field
+  const note = volatile ? ' (differs at each render)' : ''
+  if (!('after' in field)) return [`  ${path}: (hidden)${note}`]
+  const [old, next] = [before, after].map(textOf) as [string, string]
+  if (
+    kind === 'CustomResourceDefinition' &&
+    path === '.spec.versions' &&
+    old.length + next.length > LARGE_CRD
+  )
+    return [`  ${path}:`, ...versionLines((before ?? []) as CrdVersion[], (after ?? []) as CrdVersion[])]
+  if (volatile) return [`  ${path}:${note}`]
+  if (old && old === next && old.includes(MASKED)) return [`  ${path}: (hidden)`]
+  if (
+    [old, next].every((text) => text.length <= SHORT_VALUE && !text.includes('\n')) &&
+    ![before, after].some(isRecord)
+  )
+    return [
+      ...(before === null ? [] : [`- ${path}: ${JSON.stringify(before)}`]),
+      ...(after === null ? [] : [`+ ${path}: ${JSON.stringify(after)}`]),
+    ]
+
+  const ended = (text: string): string => text && `${text}\n`
+  const patch = structuredPatch('', '', ended(old), ended(next), '', '', {
+    context: 2,
+    maxEditLength: MAX_EDITS,
+  })
+  const hunks = patch?.hunks.map(({ lines }) => lines.map((line) => `${line[0]}   ${line.slice(1)}`))
+  if (!hunks)
+    return [
+      `  ${path}: ${count(old.split('\n').length, 'line')} become ${withCommas(next.split('\n').length)}; -o json has both`,
+    ]
+  return [`  ${path}:`, ...hunks.flatMap((lines, index) => (index > 0 ? ['    ...', ...lines] : lines))]
+}
+
+function textOf(value: unknown): string {
+  if (value === null) return ''
+  return typeof value === 'string'
+    ? value
+    : stringify(value, { lineWidth: 0, aliasDuplicateObjects: false }).trimEnd()
+}
+
+/** A CRD's schemas, folded to what they gain and lose. */
+function versionLines(before: CrdVersion[], after: CrdVersion[]): string[] {
+  const state = ({ served, storage }: CrdVersion): string =>
+    `${served ? 'served' : 'not served'}${storage ? ', stored' : ''}`
+  return [...new Set([...before, ...after].map(({ name }) => name))].flatMap((name) => {
+    const [old, next] = [before, after].map((versions) => versions.find((version) => version.name === name))
+    if (!old || !next) return [`${next ? '+' : '-'}   ${name} (${state(next ?? old ?? { name })})`]
+    if (isDeepStrictEqual(old, next)) return []
+    const [oldSchema, nextSchema] = [old.schema?.openAPIV3Schema ?? {}, next.schema?.openAPIV3Schema ?? {}]
+    const [lost, gained] = [lostProperties(oldSchema, nextSchema), lostProperties(nextSchema, oldSchema)]
+    const properties = (sign: string, paths: string[]): string[] =>
+      paths.length > 0 ? [`${sign}     ${listOf(paths, 5)}`] : []
+    const states = state(old) === state(next) ? state(next) : `was ${state(old)}; now ${state(next)}`
+    return [
+      `    ${name} (${states}): ${count(gained.length, 'field')} added, ${withCommas(lost.length)} removed; other edits are folded`,
+      ...properties('+', gained),
+      ...properties('-', lost),
+    ]
+  })
+}

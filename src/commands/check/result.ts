@@ -1,0 +1,42 @@
+import type { ApplyMode } from '../../clients/argocd/apply-mode.ts'
+import type { Share } from '../../objects/fields/annotation-size.ts'
+import type { FindingSummary } from '../../plan/rules/finding.ts'
+import type { ApplierName } from '../../plan/rules/manifest/support/subject.ts'
+
+export interface CheckedObject {
+  file: string
+  line: number
+  kind: string
+  namespace: string
+  name: string
+  mode: ApplyMode
+  /** This and the next two describe a client-side apply, whatever the mode. */
+  annotationBytes: number
+  fits: boolean
+  headroom: number
+  largestFields: Share[]
+}
+
+/** The file and the line are null where a finding is about no file. */
+export interface CheckFinding extends FindingSummary {
+  file: string | null
+  line: number | null
+}
+
+/** Why the check is incomplete. */
+export interface Problem {
+  file: string | null
+  line: number | null
+  message: string
+}
+
+export interface CheckResult {
+  applier: ApplierName
+  objects: CheckedObject[]
+  findings: CheckFinding[]
+  problems: Problem[]
+  skippedFiles: number
+  skippedFindings: number
+  /** The rules of skipped findings on which `up` will stop all the same. */
+  skippedBlockers?: string[]
+}

@@ -1,0 +1,69 @@
+import pLimit from 'p-limit'
+import { hasStatus } from '../../../clients/kube/api-error.ts'
+import type { Discovery } from '../../../clients/kube/discovery.ts'
+import { isHook } from '../../../objects/manifests/shape.ts'
+import { liveCluster } from '../../../plan/cluster.ts'
+import type { Unit } from '../../../plan/diff/unit.ts'
+import { permissionFindings } from '../../../plan/permissions.ts'
+import { plan } from '../../../plan/plan.ts'
+import type { Finding } from '../../../plan/rules/finding.ts'
+import type { Subject } from '../../../plan/rules/manifest/support/subject.ts'
+import { PlainApplier } from '../../../plan/sources/manifests/applier.ts'
+import type { Bundle } from '../../../plan/sources/manifests/source.ts'
+import { manifestsSource } from '../../../plan/sources/manifests/source.ts'
+import type { Session } from '../../../state/session/session.ts'
+
+/** What a plan finds in the real cluster, for each object. It writes nothing. */
+export async function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {
+  const judge = (some: Subject[]): Promise<Finding[]> => findingsOn(session, some, () => ['namespaces'])
+  const all = subjects.filter(({ manifest }) => !isHook(manifest.metadata))
+  try {
+    return await judge(all)
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error
+    const discovery = await session.kube.discover()
+    const obstacles = await pLimit(session.concurrency).map(all, (it) => forbidding(session, discovery, it))
+    if (obstacles.flat().length === 0) throw error
+    return [...obstacles.flat(), ...(await judge(all.filter((_, index) => obstacles[index]?.length === 0)))]
+  }
+}
+
+async function forbidding(
+  session: Session,
+  discovery: Discovery,
+  { id, source }: Subject,
+): Promise<Finding[]> {
+  const resource = discovery.find(source.manifest)
+  if (!resource) return []
+  const namespace = resource.namespaced ? id.namespace || 'default' : undefined
+  const findings = await permissionFindings(session, [
+    { verbs: ['get', 'create', 'patch'], resource, namespace },
+  ])
+  return findings.map((finding) => ({ ...finding, object: id, file: source.file, line: source.line }))
+}
+
+/** `mayBeGiven` says what the cluster that is meant may have for an object, beyond this one. */
+export async function findingsOn(
+  session: Session,
+  subjects: Subject[],
+  mayBeGiven: (subject: Subject, discovery: Discovery) => Unit['mayBeGiven'],
+): Promise<Finding[]> {
+  const discovery = await session.kube.discover()
+  const bundles = new Map<string, Bundle>()
+  for (const subject of subjects) {
+    const { source, manifest, mode, delivery } = subject
+    // Only `kubectl apply --server-side` stops at a conflict.
+    const ways = { isServerSide: mode === 'server-side', forcesConflicts: delivery.applier !== 'kubectl-ssa' }
+    // What they refer to may be in files that were not given.
+    const appliedBy = {
+      applier: new PlainApplier(ways),
+      mayBeGiven: [...mayBeGiven(subject, discovery), 'objects' as const],
+    }
+    const key = JSON.stringify([ways, appliedBy.mayBeGiven])
+    const bundle: Bundle = bundles.get(key) ?? { name: '', namespace: 'default', objects: [], appliedBy }
+    bundle.objects.push({ ...source, manifest, origin: 'template' })
+    bundles.set(key, bundle)
+  }
+  const source = manifestsSource([...bundles.values()], { discovery })
+  return (await plan(liveCluster(session), source, { depth: 'whole' })).findings
+}

@@ -1,0 +1,93 @@
+import { createReadStream } from 'node:fs'
+import { join } from 'node:path'
+import { createInterface } from 'node:readline'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { listAll } from '../../clients/kube/pages.ts'
+import { CRDS, EVENTS } from '../../clients/kube/resource.ts'
+import { definitionIn, storageVersion } from '../../objects/crd.ts'
+import type { LiveObject } from '../../objects/object.ts'
+import { isBuiltIn } from '../../objects/object.ts'
+import { textAt, valueAt } from '../../objects/value-at.ts'
+import { listWebhooks } from '../../plan/diff/admission.ts'
+import { hasRuleFor } from '../../plan/diff/webhooks.ts'
+import type { Sandbox } from '../sandbox/sandbox.ts'
+import { AUDIT_LOG } from '../sandbox/seal.ts'
+import type { Observations } from './verdict.ts'
+
+interface Write {
+  operation: string
+  group: string
+  version: string
+  resource: string
+  hasFailed: boolean
+}
+
+const OPERATIONS: Record<string, string[]> = {
+  create: ['CREATE'],
+  update: ['UPDATE'],
+  patch: ['CREATE', 'UPDATE'],
+  delete: ['DELETE'],
+}
+
+/** What the sandbox can tell of the run that it has just seen. */
+export async function observeSandbox({
+  kube,
+  folder,
+  copy,
+  gaps,
+  hasControllers,
+}: Sandbox): Promise<Omit<Observations, 'failures' | 'withheld' | 'uncompared'>> {
+  const writes = await readWrites(join(folder, AUDIT_LOG))
+  const refusals = await listAll<LiveObject>(kube, EVENTS, { fieldSelector: 'reason=FailedCreate' })
+  return {
+    gaps,
+    hasControllers,
+    aggregated: copy?.aggregated ?? [],
+    conversions: await neededConversions(kube, writes),
+    skippedWebhooks: await matchingWebhooks(kube, writes),
+    refusedPods: [
+      ...new Map(
+        refusals.map((event) => [textAt(event, ['involvedObject', 'uid']), textAt(event, ['message']) ?? '']),
+      ).values(),
+    ]
+      // A Pod that comes a moment before its ServiceAccount is tried again.
+      .filter((message) => !message.includes('serviceaccount "default" not found'))
+      .slice(0, 5),
+  }
+}
+
+async function readWrites(file: string): Promise<Write[]> {
+  const writes = new Map<string, Write>()
+  for await (const line of createInterface(createReadStream(file))) {
+    const event: unknown = JSON.parse(line)
+    const [group = '', version = '', resource = ''] = ['apiGroup', 'apiVersion', 'resource'].map((key) =>
+      textAt(event, ['objectRef', key]),
+    )
+    const hasFailed = Number(valueAt(event, ['responseStatus', 'code'])) >= 500
+    for (const operation of OPERATIONS[textAt(event, ['verb']) ?? ''] ?? []) {
+      const write = { operation, group, version, resource, hasFailed }
+      writes.set(JSON.stringify(write), write)
+    }
+  }
+  return [...writes.values()]
+}
+
+async function neededConversions(kube: KubeClient, writes: Write[]): Promise<string[]> {
+  const needed = new Set<string>()
+  for (const { group, version, resource, hasFailed } of writes.filter((write) => !isBuiltIn(write.group))) {
+    const name = `${resource}.${group}`
+    const definition = definitionIn(await kube.get(CRDS, { name }))
+    if (definition?.convertsByWebhook && (hasFailed || version !== storageVersion(definition)))
+      needed.add(name)
+  }
+  return [...needed]
+}
+
+/** By their rules alone, so a webhook whose selectors would have spared every object is named too. */
+async function matchingWebhooks(kube: KubeClient, writes: Write[]): Promise<string[]> {
+  const webhooks = await listWebhooks(kube, await kube.discover())
+  const names = new Set(
+    webhooks.filter((it) => writes.some((write) => hasRuleFor(it, write))).map(({ name }) => name),
+  )
+  return [...names].sort()
+}

@@ -1,0 +1,84 @@
+import type { Discovery } from '../../clients/kube/discovery.ts'
+import type { RunReport, RunResult } from '../../deploy/report.ts'
+import type { ObjectId } from '../../objects/object.ts'
+import { nameOf } from '../../objects/object.ts'
+import { isDataKind } from '../../objects/storage.ts'
+import type { Finding } from '../../plan/rules/finding.ts'
+import { BlockedError, blockersOf, isBlocker, summarizeFinding } from '../../plan/rules/finding.ts'
+import type { Waiver } from '../../plan/rules/waivers.ts'
+import { withWaivers } from '../../plan/rules/waivers.ts'
+import { acceptFlag } from '../../plan/rules/wording.ts'
+import type { ChangeSummary } from '../../plan/summary.ts'
+import type { Gone } from './inventory.ts'
+
+// Every namespace gets these from a controller.
+const FURNITURE = /^(ServiceAccount .*\/default|ConfigMap .*\/kube-root-ca\.crt)$/
+
+/** The deletions that a run's report lacks. One that takes data with it, and follows from nothing in the report, is an error. */
+function sideEffectsOf(
+  gone: Gone[],
+  { changes, sync }: RunReport,
+): { changes: ChangeSummary[]; findings: Finding[] } {
+  const reported = new Map(
+    changes
+      .filter(({ action }) => action === 'delete' || action === 'recreate')
+      .map((it) => [nameOf(it), it]),
+  )
+  const isHook = ({ kind, name }: ObjectId): boolean =>
+    sync?.hooks.some((it) => it.kind === kind && it.name === name) ?? false
+  const causes = new Map(gone.map(({ id, cause }) => [nameOf(id), cause && nameOf(cause)]))
+  const followsFromReport = (id: ObjectId): boolean => {
+    const line = new Set([nameOf(id)])
+    for (const name of line) line.add(causes.get(name) ?? name)
+    return [...line].some((name) => reported.has(name))
+  }
+  const unreported = gone.filter(
+    ({ id }) => !reported.has(nameOf(id)) && !FURNITURE.test(nameOf(id)) && !isHook(id),
+  )
+  return {
+    changes: unreported.map(({ id: { kind, namespace, name }, apiVersion, cause }) => ({
+      release: (cause && reported.get(nameOf(cause))?.release) ?? null,
+      action: 'delete',
+      apiVersion,
+      kind,
+      namespace,
+      name,
+      certain: true,
+      isSideEffect: true,
+      causedBy: cause && { kind: cause.kind, namespace: cause.namespace, name: cause.name },
+      fields: [],
+    })),
+    findings: unreported
+      .filter(({ id }) => isDataKind(id) && !followsFromReport(id))
+      .map(({ id }) => ({
+        rule: 'deletes-data',
+        severity: 'error',
+        object: id,
+        message:
+          'The rehearsal has deleted it, most likely through a hook or a command. Neither a plan nor the gate can stop that',
+        fix: `Find what deletes it. If that is meant, pass ${acceptFlag('deletes-data', id)}.`,
+        isAcceptable: true,
+      })),
+  }
+}
+
+export function withSideEffects(
+  result: RunResult,
+  gone: Gone[],
+  accepted: Waiver[],
+  discovery: Discovery,
+): RunResult {
+  const { report } = result
+  const { changes, findings: found } = sideEffectsOf(gone, report)
+  const findings = withWaivers(found, accepted, discovery)
+  return {
+    ...(findings.some(isBlocker) && { error: new BlockedError(findings) }),
+    ...result,
+    report: {
+      ...report,
+      changes: [...report.changes, ...changes],
+      findings: [...report.findings, ...findings.map(summarizeFinding)],
+      blockers: [...report.blockers, ...blockersOf(findings)],
+    },
+  }
+}

@@ -1,0 +1,136 @@
+import { spawn } from 'node:child_process'
+import { rmSync } from 'node:fs'
+import { writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { CONFIG_MAPS } from '../../clients/kube/resource.ts'
+import { textAt } from '../../objects/value-at.ts'
+import type { Session, Surroundings } from '../../state/session/session.ts'
+import { packageFile } from '../../util/package.ts'
+import { makePrivateFolder } from '../../util/temporary.ts'
+import { withCommas } from '../../util/units.ts'
+import { clientFor } from './client.ts'
+import type { ControlPlane } from './control-plane.ts'
+import { startControlPlane } from './control-plane.ts'
+import type { Copy } from './copy.ts'
+import { copyCluster, verifyCopy } from './copy.ts'
+import type { Etcd } from './etcd.ts'
+import { Seal } from './seal.ts'
+import { runStandIns } from './stand-ins.ts'
+import { findServerBinaries, hasControllerManager } from './tools.ts'
+
+const KEEPER_SCRIPT = packageFile('dist/sandbox-keeper.js')
+
+export interface SandboxOptions {
+  /** The live cluster to copy. Without one, the sandbox starts empty. */
+  source?: Session
+  /** Such as `1.34`. The default is that of the source. */
+  minor?: string
+  contextName?: string
+  withControllers: boolean
+}
+
+/** A sealed, throwaway control plane. */
+export interface Sandbox {
+  kubeconfig: string
+  folder: string
+  kube: KubeClient
+  copy: Copy | undefined
+  hasControllers: boolean
+  /** Why a run in it cannot be trusted to show what the cluster would do. */
+  gaps: string[]
+  /** Aborted if a stand-in fails, or when the caller is interrupted. */
+  signal: AbortSignal
+  /** Leaves it running after this process has ended. Gives the id of the process to kill. */
+  keep(): number | undefined
+}
+
+/** Gives `use` a sandbox, of which nothing is left afterwards, unless it is kept. */
+export async function withSandbox<T>(
+  { env, log, signal }: Surroundings,
+  options: SandboxOptions,
+  use: (sandbox: Sandbox) => Promise<T>,
+): Promise<T> {
+  const { source, contextName = source?.kube.context.name } = options
+  const wanted = options.minor ?? (source && minorOf(source.serverVersion))
+  const binaries = await findServerBinaries(wanted, env, log, signal)
+  const hasControllers = options.withControllers && hasControllerManager(binaries)
+  const folder = await makePrivateFolder('sandbox')
+  const removeFolder = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
+  process.once('exit', removeFolder)
+  const [ending, failing] = [new AbortController(), new AbortController()]
+  let plane: ControlPlane | undefined
+  let isKept = false
+  try {
+    const seal = new Seal()
+    let copy: Copy | undefined
+    const prepare = async (etcd: Etcd): Promise<string[]> => {
+      copy = source && (await copyCluster(source, etcd, seal))
+      if (copy) log.info(`Copied ${withCommas(copy.objects)} objects. Starting an API server on them.`)
+      return [...(copy?.flags ?? []), ...(await seal.prepare(folder, hasControllers, ending.signal))]
+    }
+    const started = await startControlPlane({
+      binaries,
+      folder,
+      contextName,
+      namespace: source?.kube.context.namespace,
+      prepare,
+      signal,
+    })
+    plane = started
+    const kube = await clientFor(started.systemKubeconfig, signal)
+    const actual = minorOf(await kube.serverVersion())
+    const gaps = [
+      ...(wanted && wanted !== actual
+        ? [`The binaries are of Kubernetes ${actual}, and not of ${wanted}`]
+        : []),
+      ...(copy ? [...copy.gaps, ...(await verifyCopy(kube, copy, log))] : []),
+    ]
+    if (hasControllers) await started.startControllers(await rootCaFlags(kube, folder))
+    if (options.withControllers)
+      runStandIns(started.systemKubeconfig, ending.signal).catch((error: unknown) => failing.abort(error))
+    const keep = (): number | undefined => {
+      isKept = true
+      return handToKeeper(started, folder)
+    }
+    return await use({
+      kubeconfig: started.kubeconfig,
+      folder,
+      kube,
+      copy,
+      hasControllers,
+      gaps,
+      signal: AbortSignal.any([signal, failing.signal]),
+      keep,
+    })
+  } finally {
+    ending.abort()
+    process.off('exit', removeFolder)
+    if (!isKept) {
+      await plane?.stop()
+      removeFolder()
+    }
+  }
+}
+
+function minorOf(version: string): string | undefined {
+  return /^v?(\d+\.\d+)/.exec(version)?.[1]
+}
+
+/** With another CA, the controllers would rewrite `kube-root-ca.crt` in every namespace. */
+async function rootCaFlags(kube: KubeClient, folder: string): Promise<string[]> {
+  const published = textAt(await kube.get(CONFIG_MAPS, { namespace: 'default', name: 'kube-root-ca.crt' }), [
+    'data',
+    'ca.crt',
+  ])
+  if (!published) return []
+  await writeFile(join(folder, 'root-ca.crt'), published)
+  return ['--root-ca-file=root-ca.crt']
+}
+
+function handToKeeper(plane: ControlPlane, folder: string): number | undefined {
+  const pipes = plane.daemons().flatMap((daemon) => daemon.pipes)
+  const args = [KEEPER_SCRIPT, folder, plane.systemKubeconfig, String(pipes.length)]
+  return spawn(process.execPath, args, { detached: true, stdio: ['ignore', 'ignore', 'ignore', ...pipes] })
+    .pid
+}

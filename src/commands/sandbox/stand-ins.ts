@@ -1,0 +1,150 @@
+import pLimit from 'p-limit'
+import { orRefusal } from '../../clients/kube/api-error.ts'
+import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
+import { pages } from '../../clients/kube/pages.ts'
+import type { Resource } from '../../clients/kube/resource.ts'
+import {
+  CLAIMS,
+  collectionPath,
+  NAMESPACES,
+  objectPath,
+  PODS,
+  subresourcePath,
+} from '../../clients/kube/resource.ts'
+import type { LiveObject } from '../../objects/object.ts'
+import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
+import { clientFor } from './client.ts'
+import { Mishaps, nextStatusOf } from './pod-status.ts'
+
+// STAND-INS for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.
+
+type StandIn = (object: LiveObject, kube: KubeClient, resource: Resource) => Promise<unknown> | undefined
+
+const SERVICES: Resource = { ...PODS, kind: 'Service', plural: 'services' }
+
+/** Runs until the signal is aborted. It rejects if the API server stops answering before that. */
+export async function runStandIns(
+  kubeconfig: string,
+  signal: AbortSignal,
+  mishaps = new Mishaps(),
+): Promise<void> {
+  const kube = await clientFor(kubeconfig, signal)
+  const unlessNeglected =
+    (standIn: StandIn): StandIn =>
+    (object, ...rest) =>
+      mishaps.neglected.has(`${object.metadata.namespace}/${object.metadata.name}`)
+        ? undefined
+        : standIn(object, ...rest)
+  const standIns: [Resource, StandIn][] = [
+    [PODS, kubelet(mishaps)],
+    [CLAIMS, unlessNeglected(provisioner)],
+    [SERVICES, unlessNeglected(loadBalancer)],
+    [NAMESPACES, namespaceFinisher],
+  ]
+  try {
+    await Promise.all(standIns.map(([resource, standIn]) => follow(kube, resource, standIn)))
+  } catch (error) {
+    if (!signal.aborted) throw error
+  }
+}
+
+/** Gives each object to the stand-in, now and whenever it changes. Each watch lasts a second. */
+async function follow(kube: KubeClient, resource: Resource, standIn: StandIn): Promise<never> {
+  const path = collectionPath(resource)
+  for (;;) {
+    let { resourceVersion } = (await kube.request({ method: 'GET', path, query: { limit: '1' } })).metadata
+    for await (const items of pages<LiveObject>(kube, resource)) await visit(kube, resource, standIn, items)
+    for (let hasExpired = false; !hasExpired; ) {
+      const query = { watch: 'true', timeoutSeconds: '1', resourceVersion }
+      const lines = await kube.send({ method: 'GET', path, query }, (body) =>
+        body.text().split('\n').filter(Boolean),
+      )
+      const events = lines.map((line) => JSON.parse(line) as { type: string; object: LiveObject })
+      hasExpired = events.some(({ type }) => type === 'ERROR')
+      resourceVersion = events.at(-1)?.object.metadata.resourceVersion ?? resourceVersion
+      const latest = new Map(events.map((event) => [event.object.metadata.uid, event]))
+      await visit(
+        kube,
+        resource,
+        standIn,
+        [...latest.values()]
+          .filter(({ type }) => type === 'ADDED' || type === 'MODIFIED')
+          .map(({ object }) => object),
+      )
+    }
+  }
+}
+
+/** A refusal means that the object has gone or changed, and then an event follows. */
+function visit(
+  kube: KubeClient,
+  resource: Resource,
+  standIn: StandIn,
+  objects: LiveObject[],
+): Promise<unknown> {
+  return pLimit(8).map(objects, (object) => orRefusal(Promise.resolve(standIn(object, kube, resource))))
+}
+
+function setStatus(
+  kube: KubeClient,
+  resource: Resource,
+  { metadata }: LiveObject,
+  status: object,
+): Promise<unknown> {
+  const body = { metadata: { uid: metadata.uid }, status }
+  return kube.request({
+    method: 'PATCH',
+    path: subresourcePath(resource, metadata, 'status'),
+    body,
+    contentType: PATCH_TYPES.merge,
+  })
+}
+
+/** For Pods that are there already, when a test has changed its mishaps. */
+export async function revisitPods(kube: KubeClient, mishaps: Mishaps): Promise<void> {
+  for await (const pods of pages<LiveObject>(kube, PODS)) await visit(kube, PODS, kubelet(mishaps), pods)
+}
+
+function kubelet({ failures }: Mishaps): StandIn {
+  return (pod, kube, resource) => {
+    const { metadata } = pod
+    if (metadata.deletionTimestamp) {
+      const isHeld =
+        textAt(pod, ['spec', 'nodeName']) && valueAt(metadata, ['deletionGracePeriodSeconds']) !== 0
+      const body = { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } }
+      return isHeld
+        ? kube.request({ method: 'DELETE', path: objectPath(resource, metadata), body })
+        : undefined
+    }
+    const status = nextStatusOf(pod, failures)
+    return status && setStatus(kube, resource, pod, status)
+  }
+}
+
+const provisioner: StandIn = (claim, kube, resource) =>
+  textAt(claim, ['status', 'phase']) === 'Pending'
+    ? setStatus(kube, resource, claim, {
+        phase: 'Bound',
+        capacity: valueAt(claim, ['spec', 'resources', 'requests']),
+      })
+    : undefined
+
+const loadBalancer: StandIn = (service, kube, resource) =>
+  textAt(service, ['spec', 'type']) === 'LoadBalancer' &&
+  listAt(service, ['status', 'loadBalancer', 'ingress']).length === 0
+    ? setStatus(kube, resource, service, { loadBalancer: { ingress: [{ hostname: 'stand-in.invalid' }] } })
+    : undefined
+
+/** With an aggregated API out of reach, the controller empties a namespace but never lets it go. */
+const namespaceFinisher: StandIn = (namespace, kube, resource) => {
+  const obstacles = listAt(namespace, ['status', 'conditions'])
+    .filter((it) => textAt(it, ['status']) === 'True')
+    .map((it) => textAt(it, ['type']))
+  if (obstacles.join() !== 'NamespaceDeletionDiscoveryFailure') return undefined
+  const body = { ...namespace, apiVersion: 'v1', kind: 'Namespace', spec: { finalizers: [] } }
+  return kube.request({
+    method: 'PUT',
+    path: subresourcePath(resource, namespace.metadata, 'finalize'),
+    body,
+  })
+}

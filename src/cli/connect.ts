@@ -8,8 +8,7 @@ import { openSession, type Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { refuseConnectionVariables } from './helm-variables.ts'
 import type { Host } from './host.ts'
-import type { SessionFlags } from './session-flags.ts'
-import { helmfileOptionsOf, surroundingsOf } from './session-flags.ts'
+import { helmfileOptionsOf, type SessionFlags, surroundingsOf } from './session-flags.ts'
 
 export function connect(host: Host, flags: SessionFlags): Promise<Session> {
   const { kubeconfig, context, stateNamespace, requestTimeout, threshold, concurrency, atRisk, manager } =

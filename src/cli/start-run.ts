@@ -1,6 +1,5 @@
 import type { Phase } from '../commands/pending-work.ts'
-import type { UpgradeRequest } from '../commands/upgrade.ts'
-import { upgrade } from '../commands/upgrade.ts'
+import { type UpgradeRequest, upgrade } from '../commands/upgrade.ts'
 import type { RunReport, RunResult } from '../deploy/report.ts'
 import type { RunOptions } from '../deploy/run.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
@@ -19,8 +18,7 @@ import { verdictOf } from './output/run/wording.ts'
 import { runText } from './output/run.ts'
 import { plain } from './output/text.ts'
 import { withProcessPinned } from './pin-process.ts'
-import type { SessionFlags } from './session-flags.ts'
-import { helmfileOptionsOf } from './session-flags.ts'
+import { helmfileOptionsOf, type SessionFlags } from './session-flags.ts'
 import type { Terminal } from './terminal.ts'
 
 export interface VerifyFlags {

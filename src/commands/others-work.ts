@@ -3,10 +3,8 @@ import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { labelOf } from '../objects/object.ts'
 import { isOurs } from '../plan/sources/helm/rollback/way-back.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import { withoutSynced } from '../state/ledger-format.ts'
-import type { RollbackPoint } from '../state/rollback-point.ts'
-import { isOpenPoint } from '../state/rollback-point.ts'
+import { type Ledger, withoutSynced } from '../state/ledger-format.ts'
+import { isOpenPoint, type RollbackPoint } from '../state/rollback-point.ts'
 import type { Session } from '../state/session/session.ts'
 
 /** How a release of an open rollback point stands now. */

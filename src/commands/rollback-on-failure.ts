@@ -1,7 +1,6 @@
 import type { RunResult } from '../deploy/report.ts'
 import type { ReportBuilder } from '../deploy/report-builder.ts'
-import type { RunOptions } from '../deploy/run.ts'
-import { carryOutLocked } from '../deploy/run.ts'
+import { carryOutLocked, type RunOptions } from '../deploy/run.ts'
 import type { Upgrade } from '../plan/modules/define.ts'
 import type { LockedSession } from '../state/session/under-lock.ts'
 import { explain, messageOf, ShipstepError } from '../util/errors.ts'

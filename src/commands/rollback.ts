@@ -2,8 +2,14 @@ import { deploy, prepareToDeploy } from '../deploy/deploy.ts'
 import type { Outline, RunResult } from '../deploy/report.ts'
 import type { ReportBuilder } from '../deploy/report-builder.ts'
 import { finishCopies, restoreCopies } from '../deploy/restore-copies.ts'
-import type { Command, RunOptions, Writes } from '../deploy/run.ts'
-import { asStep, carryOut, finishLeftovers } from '../deploy/run.ts'
+import {
+  asStep,
+  type Command,
+  carryOut,
+  finishLeftovers,
+  type RunOptions,
+  type Writes,
+} from '../deploy/run.ts'
 import { runSteps } from '../deploy/step.ts'
 import { judgeHealth } from '../deploy/verify.ts'
 import { labelOf } from '../objects/object.ts'
@@ -16,15 +22,13 @@ import { withWaivers } from '../plan/rules/waivers.ts'
 import { acceptFlag } from '../plan/rules/wording.ts'
 import { remediesOfRollback, revisionsSource } from '../plan/sources/helm/rollback/source.ts'
 import { noSource } from '../plan/sources/source.ts'
-import type { StepTask } from '../plan/task.ts'
-import { stepTasks, VERIFY_KEY } from '../plan/task.ts'
+import { type StepTask, stepTasks, VERIFY_KEY } from '../plan/task.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import type { Session } from '../state/session/session.ts'
 import { withinLimit } from '../state/session/signals.ts'
 import { ShipstepError } from '../util/errors.ts'
-import type { Phase } from './pending-work.ts'
-import { keyedSteps } from './pending-work.ts'
+import { keyedSteps, type Phase } from './pending-work.ts'
 import { rollbackEntries } from './rollback-entries.ts'
 import { whatStays } from './what-stays.ts'
 

@@ -1,6 +1,5 @@
 import { HelmfileError } from '../clients/helmfile/cli.ts'
-import type { Project } from '../clients/helmfile/project.ts'
-import { readReleases, unselected } from '../clients/helmfile/project.ts'
+import { type Project, readReleases, unselected } from '../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../clients/helmfile/state.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { labelOf } from '../objects/object.ts'
@@ -9,8 +8,7 @@ import { readHistories } from '../plan/sources/helm/helmfile/render.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
-import type { PendingWork } from './pending-work.ts'
-import { withoutStaleSync } from './pending-work.ts'
+import { type PendingWork, withoutStaleSync } from './pending-work.ts'
 
 /** The releases that an upgrade has yet to sync before its version is recorded, whether or not they are selected. */
 export async function unsyncedReleases(

@@ -1,8 +1,8 @@
 import type { AfterTask } from '../deploy/loop.ts'
 import { labelOf } from '../objects/object.ts'
 import { syncKey } from '../plan/task.ts'
-import type { Ledger } from '../state/ledger-format.ts'
 import {
+  type Ledger,
   versionInKey,
   withCompleted,
   withModuleBegun,
@@ -12,8 +12,7 @@ import {
   withVersion,
 } from '../state/ledger-format.ts'
 import { joinedBy, newRollbackPoint } from '../state/rollback-point.ts'
-import type { PendingWork } from './pending-work.ts'
-import { preKey, withoutStaleSync } from './pending-work.ts'
+import { type PendingWork, preKey, withoutStaleSync } from './pending-work.ts'
 
 /** What a run writes in the ledger: as it begins, after each task, and as it ends. */
 export interface LedgerEntries {

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit'
-import type { Revision } from '../clients/helm/records.ts'
-import { readHistory, recordStorage } from '../clients/helm/records.ts'
+import { type Revision, readHistory, recordStorage } from '../clients/helm/records.ts'
 import { labelOf } from '../objects/object.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
 import type { Session } from '../state/session/session.ts'

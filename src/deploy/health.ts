@@ -1,33 +1,27 @@
-import type { Before } from '../health/before.ts'
-import { beforeIn, wordsFor } from '../health/before.ts'
+import { type Before, beforeIn, wordsFor } from '../health/before.ts'
 import { entryOf } from '../health/entry.ts'
-import type { Assessment, Look } from '../health/look.ts'
-import { look } from '../health/look.ts'
+import { type Assessment, type Look, look } from '../health/look.ts'
 import { NOT_EXERCISED, rehearseRollouts } from '../health/rehearsed.ts'
-import type { Subject } from '../health/subjects.ts'
 import {
   childApplicationsIn,
   distinctSubjects,
   leavingIn,
   mayLinger,
   readSubjects,
+  type Subject,
   subjectsOfUnit,
 } from '../health/subjects.ts'
-import type { VerifyLimits } from '../health/tracker.ts'
-import { isOldDamage } from '../health/tracker.ts'
+import { isOldDamage, type VerifyLimits } from '../health/tracker.ts'
 import { withUndeployed } from '../health/undeployed.ts'
 import { gapsOf, isPassing, unhealthyError, verify } from '../health/verify.ts'
-import type { NamespacedName } from '../objects/object.ts'
-import { keyOf, labelOf, nameOf } from '../objects/object.ts'
+import { keyOf, labelOf, type NamespacedName, nameOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Change } from '../plan/diff/change.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Finding } from '../plan/rules/finding.ts'
-import type { Waiver } from '../plan/rules/waivers.ts'
-import { withWaivers } from '../plan/rules/waivers.ts'
+import { type Waiver, withWaivers } from '../plan/rules/waivers.ts'
 import { acceptFlag, listOf } from '../plan/rules/wording.ts'
-import type { Baseline } from '../state/baselines.ts'
-import { withBaselines } from '../state/baselines.ts'
+import { type Baseline, withBaselines } from '../state/baselines.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { Session } from '../state/session/session.ts'

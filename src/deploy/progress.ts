@@ -1,8 +1,7 @@
 import { labelOf } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
-import type { Log } from '../util/log.ts'
-import { stamped } from '../util/log.ts'
+import { type Log, stamped } from '../util/log.ts'
 import { formatDuration } from '../util/units.ts'
 
 const WORDS: Record<Release['action'], [doing: string, done: string]> = {

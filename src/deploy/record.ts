@@ -1,9 +1,7 @@
-import type { HealthEntry } from '../health/entry.ts'
-import { countsOf } from '../health/entry.ts'
+import { countsOf, type HealthEntry } from '../health/entry.ts'
 import { labelOf } from '../objects/object.ts'
 import { summarizeFinding } from '../plan/rules/finding.ts'
-import type { RunRecord } from '../state/run-record.ts'
-import { shortError } from '../state/run-record.ts'
+import { type RunRecord, shortError } from '../state/run-record.ts'
 import type { ReportBuilder } from './report-builder.ts'
 
 type Doings = Pick<RunRecord, 'accepted' | 'releases' | 'deleted' | 'health'>

@@ -1,8 +1,7 @@
 import { BlockedError } from '../plan/rules/finding.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
-import type { RunRecord, StepRecord } from '../state/run-record.ts'
-import { shortError, withRun } from '../state/run-record.ts'
+import { type RunRecord, type StepRecord, shortError, withRun } from '../state/run-record.ts'
 import { within } from '../state/session/signals.ts'
 import type { LockedSession } from '../state/session/under-lock.ts'
 import {

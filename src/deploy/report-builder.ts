@@ -4,20 +4,23 @@ import type { HealthEntry } from '../health/entry.ts'
 import { keyOf, labelOf } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
 import { templatePathOf } from '../objects/workload.ts'
-import type { Change } from '../plan/diff/change.ts'
-import { asCreation, manifestsIn, unitOf } from '../plan/diff/change.ts'
+import { asCreation, type Change, manifestsIn, unitOf } from '../plan/diff/change.ts'
 import { crdsOf } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'
 import { summarizeRelease, summarizeSkipped } from '../plan/release-summary.ts'
 import { withoutRepeats } from '../plan/repairs.ts'
-import type { Finding } from '../plan/rules/finding.ts'
-import { blockersOf, distinct, masked, summarizeFinding } from '../plan/rules/finding.ts'
+import { blockersOf, distinct, type Finding, masked, summarizeFinding } from '../plan/rules/finding.ts'
 import { commandsOf, ownChangesOf } from '../plan/schedule.ts'
-import type { Release } from '../plan/sources/helm/release.ts'
-import { isSkipped } from '../plan/sources/helm/release.ts'
+import { isSkipped, type Release } from '../plan/sources/helm/release.ts'
 import type { Deployer } from '../plan/sources/source.ts'
-import type { ChangeSummary, HookSummary } from '../plan/summary.ts'
-import { summarizeChanges, summarizeCommands, summarizeDrift, summarizeHook } from '../plan/summary.ts'
+import {
+  type ChangeSummary,
+  type HookSummary,
+  summarizeChanges,
+  summarizeCommands,
+  summarizeDrift,
+  summarizeHook,
+} from '../plan/summary.ts'
 import { VERIFY_KEY } from '../plan/task.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { CopySummary } from '../state/copies.ts'

@@ -2,8 +2,13 @@ import pLimit from 'p-limit'
 import type { Helm } from '../clients/helm/binary.ts'
 import { amendManifest, withoutAmendments } from '../clients/helm/record-edits.ts'
 import { readHistory, recordStorage, rewriteRecord } from '../clients/helm/records.ts'
-import type { Answer, HelmCall, HelmOutcome, Passage } from '../clients/helm/wrapper/server.ts'
-import { withHelmWrapper } from '../clients/helm/wrapper/server.ts'
+import {
+  type Answer,
+  type HelmCall,
+  type HelmOutcome,
+  type Passage,
+  withHelmWrapper,
+} from '../clients/helm/wrapper/server.ts'
 import { failureOf, HELM_GRACE_MS } from '../clients/helmfile/cli.ts'
 import { withPinnedEnv } from '../clients/kube/child-env.ts'
 import { isPolicyHeldBy } from '../objects/fields/keep-policy.ts'
@@ -15,8 +20,7 @@ import {
   ownerNote,
   RESOURCE_POLICY,
 } from '../objects/helm-marks.ts'
-import type { Manifest } from '../objects/object.ts'
-import { idFromKey, keyOf } from '../objects/object.ts'
+import { idFromKey, keyOf, type Manifest } from '../objects/object.ts'
 import { compare } from '../plan/diff/compare.ts'
 import { placedId } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'

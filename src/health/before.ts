@@ -1,8 +1,6 @@
 import { createHash } from 'node:crypto'
-import type { LiveObject, ObjectId } from '../objects/object.ts'
-import { isRecord, keyOf } from '../objects/object.ts'
-import type { HealthStatus } from '../objects/status.ts'
-import { HEALTH_STATUSES, isUnhealthy } from '../objects/status.ts'
+import { isRecord, keyOf, type LiveObject, type ObjectId } from '../objects/object.ts'
+import { HEALTH_STATUSES, type HealthStatus, isUnhealthy } from '../objects/status.ts'
 import type { Baseline } from '../state/baselines.ts'
 
 /** How an object stood, and by what its spec is known again. */

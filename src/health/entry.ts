@@ -1,8 +1,7 @@
 import { withoutValues } from '../clients/kube/api-error.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
-import type { HealthStatus } from '../objects/status.ts'
-import { HEALTH_STATUSES } from '../objects/status.ts'
+import { HEALTH_STATUSES, type HealthStatus } from '../objects/status.ts'
 import type { Assessment } from './look.ts'
 
 /** An object's health, as a report has it. */

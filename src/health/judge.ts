@@ -1,6 +1,5 @@
 import { APPLICATIONS } from '../clients/argocd/application.ts'
-import type { LiveObject } from '../objects/object.ts'
-import { idOf, isBuiltIn, kindKeyOf } from '../objects/object.ts'
+import { idOf, isBuiltIn, kindKeyOf, type LiveObject } from '../objects/object.ts'
 import { heldCondition } from '../objects/status.ts'
 import { listAt } from '../objects/value-at.ts'
 import type { GroupKind } from '../objects/workload.ts'

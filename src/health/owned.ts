@@ -1,5 +1,4 @@
-import type { LiveMetadata, LiveObject } from '../objects/object.ts'
-import { groupOf, isBuiltIn } from '../objects/object.ts'
+import { groupOf, isBuiltIn, type LiveMetadata, type LiveObject } from '../objects/object.ts'
 import { SERVERS } from '../objects/workload.ts'
 import type { Reader } from './reader.ts'
 import type { Subject } from './subjects.ts'

@@ -2,8 +2,7 @@ import { keyOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Health } from './health.ts'
 import { makesPods } from './judge.ts'
-import type { Assessment } from './look.ts'
-import { ABSENT } from './look.ts'
+import { ABSENT, type Assessment } from './look.ts'
 
 export interface VerifyLimits {
   /** 0 for none. */

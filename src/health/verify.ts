@@ -7,8 +7,7 @@ import { stamped } from '../util/log.ts'
 import { sleep } from '../util/time.ts'
 import { formatDuration } from '../util/units.ts'
 import type { Assessment, Look } from './look.ts'
-import type { Verdict, VerifyLimits } from './tracker.ts'
-import { Tracker } from './tracker.ts'
+import { Tracker, type Verdict, type VerifyLimits } from './tracker.ts'
 
 export interface Verification extends Look {
   verdict: Verdict

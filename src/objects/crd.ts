@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Manifest, ObjectId } from './object.ts'
-import { idOf, isRecord } from './object.ts'
+import { idOf, isRecord, type Manifest, type ObjectId } from './object.ts'
 import { listAt, textAt, valueAt } from './value-at.ts'
 
 export interface Schema {

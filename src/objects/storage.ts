@@ -1,6 +1,5 @@
 import { isCrd } from './crd.ts'
-import type { LiveObject, Manifest, ObjectId } from './object.ts'
-import { idOf, kindKeyOf } from './object.ts'
+import { idOf, kindKeyOf, type LiveObject, type Manifest, type ObjectId } from './object.ts'
 import { listAt, textAt, valueAt } from './value-at.ts'
 
 const CLAIM = '/PersistentVolumeClaim'

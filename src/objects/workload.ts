@@ -1,5 +1,4 @@
-import type { Manifest, ObjectId } from './object.ts'
-import { idOf, isRecord, kindKeyOf } from './object.ts'
+import { idOf, isRecord, kindKeyOf, type Manifest, type ObjectId } from './object.ts'
 import { listAt, textAt, valueAt } from './value-at.ts'
 
 export type GroupKind = Pick<ObjectId, 'group' | 'kind'>

@@ -2,11 +2,9 @@ import { createHash } from 'node:crypto'
 import { isCrd } from '../objects/crd.ts'
 import { formatPath } from '../objects/fields/field-path.ts'
 import type { FieldPath } from '../objects/fields/field-set.ts'
-import type { ObjectId } from '../objects/object.ts'
-import { isRecord } from '../objects/object.ts'
+import { isRecord, type ObjectId } from '../objects/object.ts'
 import type { Span } from '../objects/secrets/finder.ts'
-import type { Secrets } from '../objects/secrets/secrets.ts'
-import { maskedAt } from '../objects/secrets/secrets.ts'
+import { maskedAt, type Secrets } from '../objects/secrets/secrets.ts'
 
 /** What a plan file has in the place of a value. It never lets anybody test a guess at a secret. */
 export interface Digests {

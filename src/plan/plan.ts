@@ -2,25 +2,29 @@ import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { Discovery } from '../clients/kube/discovery.ts'
 import { allEnded } from '../util/time.ts'
 import type { Cluster, PredictionOptions } from './cluster.ts'
-import type { Change } from './diff/change.ts'
-import { asCreation, manifestsIn } from './diff/change.ts'
+import { asCreation, type Change, manifestsIn } from './diff/change.ts'
 import type { Unit } from './diff/unit.ts'
 import { changesSecretValue, hasNewSecretValue, withVolatile } from './diff/volatile.ts'
 import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { Preflight } from './preflight.ts'
-import type { UnusedRemedy } from './project-remedies.ts'
 import {
   partitionRemedies,
+  type UnusedRemedy,
   unchangedObjects,
   unusedAcceptances,
   withLinesToPaste,
 } from './project-remedies.ts'
-import type { DueRemedy, Judgement, RemedyChooser } from './remedies/catalogue.ts'
-import { judge, unmatchedRemedies } from './remedies/catalogue.ts'
-import type { Declarations, DeclaredRemedy } from './remedies/remedy.ts'
-import type { Departure } from './reviewed-plan.ts'
 import {
+  type DueRemedy,
+  type Judgement,
+  judge,
+  type RemedyChooser,
+  unmatchedRemedies,
+} from './remedies/catalogue.ts'
+import type { Declarations, DeclaredRemedy } from './remedies/remedy.ts'
+import {
+  type Departure,
   deletionsIn,
   departuresFrom,
   newSince,
@@ -29,19 +33,13 @@ import {
   unreviewedWork,
 } from './reviewed-plan.ts'
 import { CHANGE_RULES, EARLY_RULES } from './rules/catalogue.ts'
-import type { ChangeSet } from './rules/change-set.ts'
-import { changeSetOf } from './rules/change-set.ts'
-import type { Finding } from './rules/finding.ts'
-import { isBlocker, masked } from './rules/finding.ts'
-import type { ChangeRule } from './rules/rule.ts'
-import { ruleContextOf } from './rules/rule.ts'
-import type { Waiver } from './rules/waivers.ts'
-import { withWaivers } from './rules/waivers.ts'
+import { type ChangeSet, changeSetOf } from './rules/change-set.ts'
+import { type Finding, isBlocker, masked } from './rules/finding.ts'
+import { type ChangeRule, ruleContextOf } from './rules/rule.ts'
+import { type Waiver, withWaivers } from './rules/waivers.ts'
 import { tasksFor } from './schedule.ts'
-import type { Scope } from './scope.ts'
-import { readScope } from './scope.ts'
-import type { FollowedApplication } from './sources/argocd/followed.ts'
-import { applicationOf, isFollowed } from './sources/argocd/followed.ts'
+import { readScope, type Scope } from './scope.ts'
+import { applicationOf, type FollowedApplication, isFollowed } from './sources/argocd/followed.ts'
 import type { Release } from './sources/helm/release.ts'
 import type { Deployer, Loaded, Source } from './sources/source.ts'
 import type { DeployTask } from './task.ts'

@@ -1,12 +1,8 @@
-import type { ObjectId } from '../objects/object.ts'
-import { labelOf } from '../objects/object.ts'
+import { labelOf, type ObjectId } from '../objects/object.ts'
 import type { Mask } from '../objects/secrets/secrets.ts'
-import type { Change } from './diff/change.ts'
-import { unitOf } from './diff/change.ts'
-import type { ImageChange } from './diff/rollout.ts'
-import { imageChangesIn, restarts } from './diff/rollout.ts'
-import type { FollowedApplication, SourceRevision } from './sources/argocd/followed.ts'
-import { isFollowed } from './sources/argocd/followed.ts'
+import { type Change, unitOf } from './diff/change.ts'
+import { type ImageChange, imageChangesIn, restarts } from './diff/rollout.ts'
+import { type FollowedApplication, isFollowed, type SourceRevision } from './sources/argocd/followed.ts'
 import type { Release } from './sources/helm/release.ts'
 
 /** What a person wants to know of a release, or of an Argo CD Application, before approving it. */

@@ -10,12 +10,10 @@ import type { Unit } from './diff/unit.ts'
 import { dependenciesIn, isOpen } from './order.ts'
 import type { DueRemedy } from './remedies/catalogue.ts'
 import type { ChangeSet } from './rules/change-set.ts'
-import type { Release } from './sources/helm/release.ts'
-import { isSkipped, releasesIn } from './sources/helm/release.ts'
+import { isSkipped, type Release, releasesIn } from './sources/helm/release.ts'
 import { abandonedSets, replacementOf } from './sources/helm/rollback/stuck-pods.ts'
 import type { Deployer } from './sources/source.ts'
-import type { DeployTask, TaskOf } from './task.ts'
-import { inTurn, syncKey } from './task.ts'
+import { type DeployTask, inTurn, syncKey, type TaskOf } from './task.ts'
 
 const UNRECORDED = { after: [], isRecorded: false }
 

@@ -1,13 +1,11 @@
 import { keyOf, labelOf } from '../objects/object.ts'
 import type { Cluster } from './cluster.ts'
-import type { Change } from './diff/change.ts'
-import { manifestsIn } from './diff/change.ts'
+import { type Change, manifestsIn } from './diff/change.ts'
 import { isAsRendered } from './diff/predict.ts'
 import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import { isCrdOvertaken } from './sources/helm/crd-age.ts'
-import type { Release } from './sources/helm/release.ts'
-import { isSkipped, releasesIn } from './sources/helm/release.ts'
+import { isSkipped, type Release, releasesIn } from './sources/helm/release.ts'
 import type { Loaded } from './sources/source.ts'
 
 /** A source's units with their live objects, less the releases that the run skips. */

@@ -1,7 +1,6 @@
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
-import { type Manifests, unclaimed } from '../objects/fields/at-risk.ts'
+import { type AtRiskPolicy, type Manifests, unclaimed } from '../objects/fields/at-risk.ts'
 import { isStored, normalize, withoutLastApplied } from '../objects/fields/entries.ts'
 import { sets, summarize } from '../objects/fields/field-path.ts'
 import { FieldSet } from '../objects/fields/field-set.ts'

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit'
-import type { Access } from '../state/session/session.ts'
-import { DEFAULT_CONCURRENCY } from '../state/session/session.ts'
+import { type Access, DEFAULT_CONCURRENCY } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { repairBatch } from './repair.ts'
 import type { FixOptions, FixReport, RepairResult } from './results.ts'

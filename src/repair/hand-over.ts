@@ -1,6 +1,5 @@
 import pLimit from 'p-limit'
-import type { Application } from '../clients/argocd/application.ts'
-import { listedBy } from '../clients/argocd/application.ts'
+import { type Application, listedBy } from '../clients/argocd/application.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { ARGO_CD, clientSideEntries, isSameWriter } from '../objects/fields/managers.ts'
 import type { Manifest } from '../objects/object.ts'

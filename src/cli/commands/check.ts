@@ -2,16 +2,14 @@ import { checkManifests, deliveryOf, exitCodeOf } from '../../commands/check/che
 import { type CheckInput, type CheckSource, readInput, readOlder } from '../../commands/check/input.ts'
 import { readManifests } from '../../objects/manifests/read.ts'
 import { requireKnownRules } from '../../plan/rules/catalogue.ts'
-import type { Finding, Severity } from '../../plan/rules/finding.ts'
-import { distinct } from '../../plan/rules/finding.ts'
+import { distinct, type Finding, type Severity } from '../../plan/rules/finding.ts'
 import { type ApplierName, type Delivery, subjectsOf } from '../../plan/rules/manifest/support/subject.ts'
 import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
 import { type CheckFormat, formatCheck } from '../output/check.ts'
-import type { SessionFlags } from '../session-flags.ts'
-import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
+import { helmfileOptionsOf, type SessionFlags, surroundingsOf } from '../session-flags.ts'
 
 interface CheckFlags extends SessionFlags {
   applier?: ApplierName

@@ -10,8 +10,7 @@ import type { Host } from '../host.ts'
 import { helmfileOptionsOf } from '../session-flags.ts'
 import { conclude, runOptionsOf, runUpgrade } from '../start-run.ts'
 import { pendingForSync } from './sync.ts'
-import type { UpFlags } from './up.ts'
-import { hasModulesToGoBy, pendingForUp } from './up.ts'
+import { hasModulesToGoBy, pendingForUp, type UpFlags } from './up.ts'
 
 const HAS_CHANGES = 4
 

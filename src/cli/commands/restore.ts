@@ -1,6 +1,5 @@
 import { restore } from '../../repair/restore.ts'
-import type { BackedUpRun } from '../../state/backups.ts'
-import { findBackups } from '../../state/backups.ts'
+import { type BackedUpRun, findBackups } from '../../state/backups.ts'
 import type { Session } from '../../state/session/session.ts'
 import { underLock } from '../../state/session/under-lock.ts'
 import { connect } from '../connect.ts'

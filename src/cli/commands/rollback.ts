@@ -6,8 +6,7 @@ import { connect } from '../connect.ts'
 import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
 import { withProcessPinned } from '../pin-process.ts'
-import type { RunFlags } from '../start-run.ts'
-import { conclude, runOptionsOf } from '../start-run.ts'
+import { conclude, type RunFlags, runOptionsOf } from '../start-run.ts'
 
 export async function run(
   host: Host,

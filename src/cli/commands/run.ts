@@ -1,11 +1,9 @@
-import type { PendingWork } from '../../commands/pending-work.ts'
-import { findUpgrade, workOfRun } from '../../commands/pending-work.ts'
+import { findUpgrade, type PendingWork, workOfRun } from '../../commands/pending-work.ts'
 import { loadModules } from '../../plan/modules/load.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import type { Host } from '../host.ts'
-import type { RunFlags } from '../start-run.ts'
-import { conclude, runUpgrade } from '../start-run.ts'
+import { conclude, type RunFlags, runUpgrade } from '../start-run.ts'
 
 export async function run(host: Host, flags: RunFlags, [version = '']: string[]): Promise<number> {
   const module = findUpgrade(await loadModules(flags.upgrades, host.signal), parseVersion(version))

@@ -1,12 +1,9 @@
-import type { PendingWork } from '../../commands/pending-work.ts'
-import { modulesFor, workOfSync } from '../../commands/pending-work.ts'
-import type { Modules } from '../../plan/modules/load.ts'
-import { loadModules } from '../../plan/modules/load.ts'
+import { modulesFor, type PendingWork, workOfSync } from '../../commands/pending-work.ts'
+import { loadModules, type Modules } from '../../plan/modules/load.ts'
 import type { Ledger } from '../../state/ledger-format.ts'
 import { lazy } from '../../util/lazy.ts'
 import type { Host } from '../host.ts'
-import type { RunFlags } from '../start-run.ts'
-import { conclude, runUpgrade } from '../start-run.ts'
+import { conclude, type RunFlags, runUpgrade } from '../start-run.ts'
 
 export function run(host: Host, flags: RunFlags): Promise<number> {
   return sync(host, flags, 'sync')

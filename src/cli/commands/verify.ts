@@ -5,8 +5,7 @@ import type { Host } from '../host.ts'
 import { healthLines } from '../output/health.ts'
 import { oneLine, sections } from '../output/notes.ts'
 import type { SessionFlags } from '../session-flags.ts'
-import type { VerifyFlags } from '../start-run.ts'
-import { verifyLimitsOf } from '../start-run.ts'
+import { type VerifyFlags, verifyLimitsOf } from '../start-run.ts'
 
 const EXIT_CODES = { succeeded: 0, unhealthy: 2, incomplete: 1 }
 

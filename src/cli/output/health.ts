@@ -1,5 +1,4 @@
-import type { HealthEntry } from '../../health/entry.ts'
-import { countsOf } from '../../health/entry.ts'
+import { countsOf, type HealthEntry } from '../../health/entry.ts'
 import { nameOf } from '../../objects/object.ts'
 import type { HealthStatus } from '../../objects/status.ts'
 import { listOf } from '../../plan/rules/wording.ts'

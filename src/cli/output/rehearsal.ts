@@ -1,8 +1,7 @@
 import type { RehearsalVerdict } from '../../commands/rehearse/verdict.ts'
 import { commandLine } from '../../util/command-line.ts'
 import { indented } from './notes.ts'
-import type { Paint } from './text.ts'
-import { printable } from './text.ts'
+import { type Paint, printable } from './text.ts'
 
 export interface RehearsalReport extends RehearsalVerdict {
   /** How to reach the copy and how to end it, with --keep. */

@@ -7,8 +7,7 @@ import { undoLines } from './repairs.ts'
 import { diffLines } from './run/diff.ts'
 import { summaryText } from './run/summary.ts'
 import { commandLines, foldedChanges, healthViewOf, verdictOf } from './run/wording.ts'
-import type { Paint } from './text.ts'
-import { printable, table } from './text.ts'
+import { type Paint, printable, table } from './text.ts'
 
 const STATUS_WORDS: Partial<Record<StepReport['status'], string>> = {
   done: 'done earlier',

@@ -1,5 +1,4 @@
-import type { LiveMetadata, NamespacedName, ObjectId } from '../../objects/object.ts'
-import { kindKeyOf } from '../../objects/object.ts'
+import { kindKeyOf, type LiveMetadata, type NamespacedName, type ObjectId } from '../../objects/object.ts'
 import type { Resource } from '../kube/resource.ts'
 
 const argoResource = (kind: string): Resource => ({

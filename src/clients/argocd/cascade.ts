@@ -1,12 +1,15 @@
 import { isCrd } from '../../objects/crd.ts'
 import { isKeptByUpgrade } from '../../objects/helm-marks.ts'
-import type { LiveMetadata, LiveObject, Metadata, ObjectId } from '../../objects/object.ts'
-import { idOf } from '../../objects/object.ts'
-import type { Application } from './application.ts'
-import { isApplication, syncOptionsOf } from './application.ts'
+import {
+  idOf,
+  type LiveMetadata,
+  type LiveObject,
+  type Metadata,
+  type ObjectId,
+} from '../../objects/object.ts'
+import { type Application, isApplication, syncOptionsOf } from './application.ts'
 import { optionIn, ownSyncOptions } from './apply-mode.ts'
-import type { Settings } from './settings.ts'
-import { heedsApplicationOptions } from './settings.ts'
+import { heedsApplicationOptions, type Settings } from './settings.ts'
 import { isNameOf, trackingApplication } from './tracking.ts'
 
 const FINALIZER = /^resources-finalizer\.argocd\.argoproj\.io(\/|$)/

@@ -11,8 +11,7 @@ import { listAll } from '../kube/pages.ts'
 import { CONFIG_MAPS, STATEFUL_SETS } from '../kube/resource.ts'
 import type { Application, IgnoreRule } from './application.ts'
 import { matchesGlob } from './glob.ts'
-import type { Tracking } from './tracking.ts'
-import { DEFAULT_TRACKING, TRACKING_METHODS } from './tracking.ts'
+import { DEFAULT_TRACKING, TRACKING_METHODS, type Tracking } from './tracking.ts'
 
 export const DEFAULT_NAMESPACE = 'argocd'
 const IGNORE_KEY = /^resource\.customizations\.ignoreDifferences\.(?:([^_]*)_)?([^_]+)$/

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Application, Operation } from './application.ts'
-import { prunesByItself, syncOptionsOf } from './application.ts'
+import { type Application, type Operation, prunesByItself, syncOptionsOf } from './application.ts'
 
 const INFO_NAME = 'shipstep'
 

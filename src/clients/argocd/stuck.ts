@@ -1,7 +1,5 @@
-import type { ObjectId } from '../../objects/object.ts'
-import { keyOf } from '../../objects/object.ts'
-import type { Application } from './application.ts'
-import { hasServerSideApply, SERVER_SIDE } from './application.ts'
+import { keyOf, type ObjectId } from '../../objects/object.ts'
+import { type Application, hasServerSideApply, SERVER_SIDE } from './application.ts'
 
 const TOO_LONG = /metadata\.annotations: Too long/
 const REFUSED_OBJECT = /(\w+)(?:\.([\w.-]+))? "([^"]+)" is invalid: \[?metadata\.annotations: Too long/g

@@ -2,7 +2,6 @@ import { ShipstepError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import type { KubeClient } from '../kube/client.ts'
 import type { Address } from '../kube/resource.ts'
-import type { ServerSideResult } from './application.ts'
 import {
   APPLICATIONS,
   type Application,
@@ -10,6 +9,7 @@ import {
   autoSyncOf,
   hasServerSideApply,
   SERVER_SIDE,
+  type ServerSideResult,
   syncOptionsOf,
 } from './application.ts'
 import type { Installation } from './installation.ts'

@@ -1,7 +1,6 @@
 import { isCrd } from '../../objects/crd.ts'
 import { withMetadata } from '../../objects/helm-marks.ts'
-import type { Manifest, Metadata, ObjectId } from '../../objects/object.ts'
-import { idOf } from '../../objects/object.ts'
+import { idOf, type Manifest, type Metadata, type ObjectId } from '../../objects/object.ts'
 import { TRACKING_ANNOTATION } from './apply-mode.ts'
 
 const INSTALLATION_ANNOTATION = 'argocd.argoproj.io/installation-id'

@@ -1,8 +1,6 @@
 import valid from 'semver/functions/valid.js'
-import type { Helm } from './binary.ts'
-import { SERVER_DRY_RUN_SINCE, supports, TAKES_OWNERSHIP_SINCE } from './binary.ts'
-import type { Flag } from './flags.ts'
-import { argumentsIn, flagsIn, flagValue, formatFlag } from './flags.ts'
+import { type Helm, SERVER_DRY_RUN_SINCE, supports, TAKES_OWNERSHIP_SINCE } from './binary.ts'
+import { argumentsIn, type Flag, flagsIn, flagValue, formatFlag } from './flags.ts'
 
 /** One of helmfile's calls of Helm, taken apart. */
 export interface HelmArgs {

@@ -1,8 +1,7 @@
 import { statSync } from 'node:fs'
 import { delimiter, join, resolve } from 'node:path'
 import gte from 'semver/functions/gte.js'
-import type { ChildOptions, ChildResult } from '../../util/child.ts'
-import { runChild } from '../../util/child.ts'
+import { type ChildOptions, type ChildResult, runChild } from '../../util/child.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { helmEnv } from './env.ts'
 

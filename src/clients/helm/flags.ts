@@ -1,5 +1,4 @@
-import type { Helm } from './binary.ts'
-import { supports } from './binary.ts'
+import { type Helm, supports } from './binary.ts'
 
 export interface Flag {
   name: string

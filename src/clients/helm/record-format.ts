@@ -2,8 +2,7 @@ import { createHash } from 'node:crypto'
 import { gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
 import { listAt, textAt } from '../../objects/value-at.ts'
-import type { Resource } from '../kube/resource.ts'
-import { SECRETS } from '../kube/resource.ts'
+import { type Resource, SECRETS } from '../kube/resource.ts'
 import { documentsIn, withoutAmendments } from './record-edits.ts'
 
 // Loose, so that a record can be changed and written back whole.

@@ -7,18 +7,17 @@ import { lazy } from '../../util/lazy.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
-import type { Address, Resource } from '../kube/resource.ts'
-import { CONFIG_MAPS, objectPath, SECRETS } from '../kube/resource.ts'
-import type { ChartValues } from './chart-values.ts'
-import { chartValuesOf } from './chart-values.ts'
+import { type Address, CONFIG_MAPS, objectPath, type Resource, SECRETS } from '../kube/resource.ts'
+import { type ChartValues, chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
-import type { ChartId, HelmRecord } from './record-format.ts'
 import {
+  type ChartId,
   chartOf,
   crdFilesOf,
   decodeHelmRecord,
   digestsOfRecord,
   encodeHelmRecord,
+  type HelmRecord,
   sourceTextsOf,
 } from './record-format.ts'
 

@@ -1,8 +1,6 @@
-import type { Definition } from '../../objects/crd.ts'
-import { servedVersions } from '../../objects/crd.ts'
+import { type Definition, servedVersions } from '../../objects/crd.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import type { Resource } from './resource.ts'
-import { resourceOf } from './resource.ts'
+import { type Resource, resourceOf } from './resource.ts'
 
 interface DiscoveredResource {
   resource: string

@@ -1,8 +1,7 @@
 import type { V1EndpointSlice } from '@kubernetes/client-node'
 import type { KubeClient } from './client.ts'
 import { listKeeping } from './pages.ts'
-import type { Address } from './resource.ts'
-import { ENDPOINT_SLICES } from './resource.ts'
+import { type Address, ENDPOINT_SLICES } from './resource.ts'
 
 /** A Pod that has none of the Service's target ports is listed too, in a slice without ports, and does not count. */
 export async function countEndpoints(

@@ -1,6 +1,5 @@
 import { hasStatus } from './api-error.ts'
-import type { Resource } from './resource.ts'
-import { qualifiedName } from './resource.ts'
+import { qualifiedName, type Resource } from './resource.ts'
 
 /** The kinds that this user may not read, so that a report can say what it may have missed. */
 export class ForbiddenKinds extends Set<string> {

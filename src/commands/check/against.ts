@@ -9,8 +9,7 @@ import type { Declarations } from '../../plan/remedies/remedy.ts'
 import type { Finding } from '../../plan/rules/finding.ts'
 import type { Subject } from '../../plan/rules/manifest/support/subject.ts'
 import { PlainApplier } from '../../plan/sources/manifests/applier.ts'
-import type { Bundle } from '../../plan/sources/manifests/source.ts'
-import { manifestsSource } from '../../plan/sources/manifests/source.ts'
+import { type Bundle, manifestsSource } from '../../plan/sources/manifests/source.ts'
 
 /** What a plan finds between two states, with no cluster. What only a cluster could settle is a warning. */
 export async function findingsBetween(

@@ -2,10 +2,8 @@ import pLimit from 'p-limit'
 import { orRefusal } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { pages } from '../../clients/kube/pages.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { CLAIMS } from '../../clients/kube/resource.ts'
-import type { ObjectId } from '../../objects/object.ts'
-import { kindKeyOf } from '../../objects/object.ts'
+import { CLAIMS, type Resource } from '../../clients/kube/resource.ts'
+import { kindKeyOf, type ObjectId } from '../../objects/object.ts'
 import { isEphemeral } from '../../objects/storage.ts'
 
 /** Every object of a sandbox that somebody might miss. */

@@ -1,12 +1,15 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import type { RunReport, RunResult } from '../../deploy/report.ts'
-import type { ObjectId } from '../../objects/object.ts'
-import { nameOf } from '../../objects/object.ts'
+import { nameOf, type ObjectId } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
-import type { Finding } from '../../plan/rules/finding.ts'
-import { BlockedError, blockersOf, isBlocker, summarizeFinding } from '../../plan/rules/finding.ts'
-import type { Waiver } from '../../plan/rules/waivers.ts'
-import { withWaivers } from '../../plan/rules/waivers.ts'
+import {
+  BlockedError,
+  blockersOf,
+  type Finding,
+  isBlocker,
+  summarizeFinding,
+} from '../../plan/rules/finding.ts'
+import { type Waiver, withWaivers } from '../../plan/rules/waivers.ts'
 import { acceptFlag } from '../../plan/rules/wording.ts'
 import type { ChangeSummary } from '../../plan/summary.ts'
 import type { Gone } from './inventory.ts'

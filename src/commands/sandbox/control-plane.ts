@@ -4,8 +4,7 @@ import { join } from 'node:path'
 import { pinContext } from '../../clients/kube/pin.ts'
 import { Transport } from '../../clients/kube/transport.ts'
 import { clientFor } from './client.ts'
-import type { Daemon } from './daemon.ts'
-import { freePort, startDaemon } from './daemon.ts'
+import { type Daemon, freePort, startDaemon } from './daemon.ts'
 import { ETCD_URL, Etcd, etcdArgs } from './etcd.ts'
 
 export interface ControlPlaneOptions {

@@ -2,13 +2,13 @@ import pLimit from 'p-limit'
 import { orRefusal } from '../../clients/kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
 import { pages } from '../../clients/kube/pages.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
 import {
   CLAIMS,
   collectionPath,
   NAMESPACES,
   objectPath,
   PODS,
+  type Resource,
   subresourcePath,
 } from '../../clients/kube/resource.ts'
 import type { LiveObject } from '../../objects/object.ts'

@@ -1,5 +1,4 @@
-import type { Address, Resource } from '../../clients/kube/resource.ts'
-import { qualifiedName } from '../../clients/kube/resource.ts'
+import { type Address, qualifiedName, type Resource } from '../../clients/kube/resource.ts'
 
 const IRREGULAR: Record<string, string> = {
   services: 'services/specs',

@@ -2,8 +2,7 @@ import { keyOf, nameOf } from '../../objects/object.ts'
 import type { Change } from '../../plan/diff/change.ts'
 import { isNewToItsUnit } from '../../plan/diff/pair.ts'
 import { onRecord } from '../../plan/diff/unit.ts'
-import type { Finding } from '../../plan/rules/finding.ts'
-import { isBlocker, planChanged } from '../../plan/rules/finding.ts'
+import { type Finding, isBlocker, planChanged } from '../../plan/rules/finding.ts'
 import { listOf } from '../../plan/rules/wording.ts'
 
 /** A deletion or an update that Helm asks for, and all that bears on it. */

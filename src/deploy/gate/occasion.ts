@@ -1,6 +1,5 @@
 import type { RevisionContent } from '../../clients/helm/records.ts'
-import type { Manifest, ObjectId } from '../../objects/object.ts'
-import { idOf, kindKeyOf } from '../../objects/object.ts'
+import { idOf, kindKeyOf, type Manifest, type ObjectId } from '../../objects/object.ts'
 import type { Drop } from '../../plan/diff/change.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
 import { hookEventsOf } from '../../plan/sources/helm/render/output.ts'

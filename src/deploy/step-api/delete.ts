@@ -2,8 +2,7 @@ import type { Session } from '../../state/session/session.ts'
 import { TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'
-import type { CallTarget } from './call-target.ts'
-import { describeTarget } from './call-target.ts'
+import { type CallTarget, describeTarget } from './call-target.ts'
 
 /** Whether there was anything to delete. */
 export async function deleteObject(

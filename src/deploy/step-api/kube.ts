@@ -1,11 +1,9 @@
 import { unlessAbsent } from '../../clients/kube/api-error.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import { pages } from '../../clients/kube/pages.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { subresourcePath } from '../../clients/kube/resource.ts'
+import { type Resource, subresourcePath } from '../../clients/kube/resource.ts'
 import { STEP } from '../../objects/fields/managers.ts'
-import type { LiveObject } from '../../objects/object.ts'
-import { groupOf, type Manifest } from '../../objects/object.ts'
+import { groupOf, type LiveObject, type Manifest } from '../../objects/object.ts'
 import type { KindRef, Kube, ListQuery, ObjectRef, Wait } from '../../plan/modules/step-context.ts'
 import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
@@ -15,8 +13,7 @@ import { deleteObject } from './delete.ts'
 import { runJob } from './job.ts'
 import { timeoutOf } from './wait.ts'
 import { restart, scale } from './workloads.ts'
-import type { PatchOptions } from './writes.ts'
-import { PreviewEnded, type StepWrites } from './writes.ts'
+import { type PatchOptions, PreviewEnded, type StepWrites } from './writes.ts'
 
 // A CRD that the step has just applied takes a moment to be served.
 const NEW_KIND_LIMIT_MS = 3000

@@ -1,5 +1,4 @@
-import type { Application } from '../../clients/argocd/application.ts'
-import { autoSyncOf } from '../../clients/argocd/application.ts'
+import { type Application, autoSyncOf } from '../../clients/argocd/application.ts'
 import {
   describeStatus,
   hasOnlyLeftovers,
@@ -8,8 +7,7 @@ import {
   isSyncedAndHealthy,
 } from '../../clients/argocd/status.ts'
 import type { LiveObject } from '../../objects/object.ts'
-import type { Health, Sighting } from '../health.ts'
-import { failing } from '../health.ts'
+import { failing, type Health, type Sighting } from '../health.ts'
 import { NOT_SEEN } from './rollout.ts'
 
 export function applicationHealth({ live }: Sighting): Health {

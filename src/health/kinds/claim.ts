@@ -1,7 +1,6 @@
 import { listAt, textAt } from '../../objects/value-at.ts'
 import { podTemplateOf, replicasOf } from '../../objects/workload.ts'
-import type { Health, Sighting } from '../health.ts'
-import { failing, warningLines } from '../health.ts'
+import { failing, type Health, type Sighting, warningLines } from '../health.ts'
 
 export function claimHealth(sighting: Sighting): Health {
   const { live: claim, bindsLate } = sighting

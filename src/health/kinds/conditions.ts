@@ -1,9 +1,7 @@
 import type { LiveObject } from '../../objects/object.ts'
-import type { Condition } from '../../objects/status.ts'
-import { conditionOf, heldCondition } from '../../objects/status.ts'
+import { type Condition, conditionOf, heldCondition } from '../../objects/status.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Health, Sighting } from '../health.ts'
-import { failing } from '../health.ts'
+import { failing, type Health, type Sighting } from '../health.ts'
 import { NOT_SEEN } from './rollout.ts'
 
 // Operators differ in what they call it. Each of these that an object has must be true.

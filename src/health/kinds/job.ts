@@ -1,7 +1,6 @@
 import { heldCondition } from '../../objects/status.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Health, Sighting } from '../health.ts'
-import { failing } from '../health.ts'
+import { failing, type Health, type Sighting } from '../health.ts'
 import { explainPods, isUnready } from './pods.ts'
 import { POD_REFUSED, patienceWith, refusalOf } from './workload.ts'
 

@@ -2,8 +2,7 @@ import type { V1ContainerStatus } from '@kubernetes/client-node'
 import { conditionOf, heldCondition } from '../../objects/status.ts'
 import { listOf } from '../../plan/rules/wording.ts'
 import { commandLine } from '../../util/command-line.ts'
-import type { Fault, Health, Pod, Sighting } from '../health.ts'
-import { PATIENCE_MS, warningLines } from '../health.ts'
+import { type Fault, type Health, PATIENCE_MS, type Pod, type Sighting, warningLines } from '../health.ts'
 
 /** Why one Pod is not ready. */
 interface Trouble {

@@ -1,9 +1,7 @@
-import type { LabelSelector } from '../../objects/labels.ts'
-import { selects } from '../../objects/labels.ts'
+import { type LabelSelector, selects } from '../../objects/labels.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { podLabelsOf, replicasOf } from '../../objects/workload.ts'
-import type { Health, Sighting } from '../health.ts'
-import { failing, warningLines } from '../health.ts'
+import { failing, type Health, type Sighting, warningLines } from '../health.ts'
 
 export function serviceHealth(sighting: Sighting): Health {
   const { live: service, endpoints, wasHealthy } = sighting

@@ -1,10 +1,8 @@
 import type { LiveObject } from '../../objects/object.ts'
 import { heldCondition } from '../../objects/status.ts'
-import type { Health, Sighting } from '../health.ts'
-import { failing, PATIENCE_MS, warningLines } from '../health.ts'
+import { failing, type Health, PATIENCE_MS, type Sighting, warningLines } from '../health.ts'
 import { explainPods, isUnready } from './pods.ts'
-import type { Workload } from './rollout.ts'
-import { isSeen, NOT_SEEN, podCountsOf, restartObstacle, rolloutOf } from './rollout.ts'
+import { isSeen, NOT_SEEN, podCountsOf, restartObstacle, rolloutOf, type Workload } from './rollout.ts'
 import { isOutdated, stuckLines } from './stateful-set.ts'
 
 export const POD_REFUSED = 'a Pod cannot be created'

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { FieldsV1, LiveObject, Manifest } from '../object.ts'
-import { isRecord } from '../object.ts'
+import { type FieldsV1, isRecord, type LiveObject, type Manifest } from '../object.ts'
 import { locate } from './field-path.ts'
 import { isApplyBy } from './managers.ts'
 

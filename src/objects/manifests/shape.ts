@@ -1,5 +1,4 @@
-import type { Metadata } from '../object.ts'
-import { isRecord, type Manifest } from '../object.ts'
+import { isRecord, type Manifest, type Metadata } from '../object.ts'
 import { BadInput, type DocumentPath } from './bad-input.ts'
 
 const HOOK_ANNOTATIONS = ['argocd.argoproj.io/hook', 'helm.sh/hook']

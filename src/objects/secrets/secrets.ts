@@ -1,7 +1,5 @@
-import type { Manifest } from '../object.ts'
-import { idOf, isRecord, isSecret, kindKeyOf, RECORD_TYPE } from '../object.ts'
-import type { Span } from './finder.ts'
-import { Finder } from './finder.ts'
+import { idOf, isRecord, isSecret, kindKeyOf, type Manifest, RECORD_TYPE } from '../object.ts'
+import { Finder, type Span } from './finder.ts'
 import { ShortSecrets } from './short-secrets.ts'
 import { credentialsIn, hashesOf, linesOf, SHORTEST_SECRET, shortPartsOf, spellingsOf } from './spellings.ts'
 

@@ -5,8 +5,7 @@ import { listKeeping } from '../../clients/kube/pages.ts'
 import type { Resource } from '../../clients/kube/resource.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import { listAt } from '../../objects/value-at.ts'
-import type { Webhook } from './webhooks.ts'
-import { hasRuleFor, webhooksIn } from './webhooks.ts'
+import { hasRuleFor, type Webhook, webhooksIn } from './webhooks.ts'
 
 const CONFIGURATIONS = ['MutatingWebhookConfiguration', 'ValidatingWebhookConfiguration']
 const POLICIES = ['MutatingAdmissionPolicy', 'ValidatingAdmissionPolicy']

@@ -1,6 +1,5 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
-import type { Identity } from '../../clients/kube/identity.ts'
-import { whoAmI } from '../../clients/kube/identity.ts'
+import { type Identity, whoAmI } from '../../clients/kube/identity.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
 import type { Change } from './change.ts'

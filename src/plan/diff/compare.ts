@@ -1,9 +1,15 @@
 import { isDeepStrictEqual } from 'node:util'
 import { isCrd } from '../../objects/crd.ts'
-import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { isListItem } from '../../objects/fields/field-set.ts'
-import type { FieldsV1, LiveMetadata, Manifest } from '../../objects/object.ts'
-import { idOf, isRecord, isSecret, LAST_APPLIED } from '../../objects/object.ts'
+import { type FieldPath, isListItem } from '../../objects/fields/field-set.ts'
+import {
+  type FieldsV1,
+  idOf,
+  isRecord,
+  isSecret,
+  LAST_APPLIED,
+  type LiveMetadata,
+  type Manifest,
+} from '../../objects/object.ts'
 
 /** One field that differs. A side on which it is absent is undefined. */
 export interface Difference {

@@ -3,21 +3,20 @@ import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { pages } from '../../clients/kube/pages.ts'
 import { resourceOf } from '../../clients/kube/resource.ts'
-import type { Definition, Schema } from '../../objects/crd.ts'
 import {
+  type Definition,
   definitionIn,
   droppedApiVersions,
   hasVersion,
+  type Schema,
   schemaOf,
   servedVersions,
   storageVersion,
 } from '../../objects/crd.ts'
 import { isInAny } from '../../objects/fields/entries.ts'
-import type { LiveObject, Manifest } from '../../objects/object.ts'
-import { keyOf, kindKeyOf } from '../../objects/object.ts'
+import { keyOf, kindKeyOf, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { lostProperties, prunedFields, violations } from '../../objects/schema.ts'
-import type { Change } from './change.ts'
-import { isDeleted } from './change.ts'
+import { type Change, isDeleted } from './change.ts'
 import { mergeManifests } from './merge.ts'
 
 /** Some objects, counted in flat memory. */

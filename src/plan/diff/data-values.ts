@@ -1,10 +1,7 @@
-import type { Resource } from '../../clients/kube/resource.ts'
-import { CONFIG_MAPS, SECRETS } from '../../clients/kube/resource.ts'
+import { CONFIG_MAPS, type Resource, SECRETS } from '../../clients/kube/resource.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import type { Manifest, ObjectId } from '../../objects/object.ts'
-import { idOf, isSecret, kindKeyOf } from '../../objects/object.ts'
-import type { Change } from './change.ts'
-import { isDeleted } from './change.ts'
+import { idOf, isSecret, kindKeyOf, type Manifest, type ObjectId } from '../../objects/object.ts'
+import { type Change, isDeleted } from './change.ts'
 import { withStoredData } from './compare.ts'
 
 // The values of Secrets and ConfigMaps, and which of them a change would lose for good.

@@ -1,6 +1,5 @@
 import { isDataKind } from '../../objects/storage.ts'
-import type { Change, Drop } from './change.ts'
-import { changeBetween, isDeleted } from './change.ts'
+import { type Change, changeBetween, type Drop, isDeleted } from './change.ts'
 import { compare } from './compare.ts'
 import type { Dependent } from './dependents.ts'
 import { editedKeys } from './edited-keys.ts'

@@ -1,27 +1,39 @@
 import pLimit from 'p-limit'
-import type { Application } from '../../clients/argocd/application.ts'
-import { APPLICATIONS, deploysTo, LOCAL_CLUSTER, listedBy } from '../../clients/argocd/application.ts'
+import {
+  APPLICATIONS,
+  type Application,
+  deploysTo,
+  LOCAL_CLUSTER,
+  listedBy,
+} from '../../clients/argocd/application.ts'
 import { asCascading, outlivesItsApplication } from '../../clients/argocd/cascade.ts'
 import { readSettings } from '../../clients/argocd/settings.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import { ForbiddenKinds } from '../../clients/kube/forbidden-kinds.ts'
 import { listKeeping, pages } from '../../clients/kube/pages.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
 import {
   CLAIMS,
   CONFIG_MAPS,
   CRDS,
   NAMESPACES,
   PODS,
+  type Resource,
   resourceOf,
   SECRETS,
   VOLUMES,
 } from '../../clients/kube/resource.ts'
 import { definitionIn, isCrd } from '../../objects/crd.ts'
 import { isPerson } from '../../objects/fields/managers.ts'
-import type { LiveMetadata, LiveObject, ObjectId } from '../../objects/object.ts'
-import { groupOf, idOf, isBuiltIn, keyOf } from '../../objects/object.ts'
+import {
+  groupOf,
+  idOf,
+  isBuiltIn,
+  keyOf,
+  type LiveMetadata,
+  type LiveObject,
+  type ObjectId,
+} from '../../objects/object.ts'
 import { isDataKind, isEphemeral } from '../../objects/storage.ts'
 import type { Session } from '../../state/session/session.ts'
 import { cached } from '../../util/lazy.ts'

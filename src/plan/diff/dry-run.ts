@@ -1,14 +1,17 @@
-import type { Cause } from '../../clients/kube/api-error.ts'
-import { type ApiError, hasStatus, orRefusal } from '../../clients/kube/api-error.ts'
+import { type ApiError, type Cause, hasStatus, orRefusal } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Resource } from '../../clients/kube/resource.ts'
 import { definitionIn } from '../../objects/crd.ts'
 import { formatPath, pathOf } from '../../objects/fields/field-path.ts'
-import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { FieldSet } from '../../objects/fields/field-set.ts'
+import { type FieldPath, FieldSet } from '../../objects/fields/field-set.ts'
 import { fieldsOf, isApplyBy, KUBECTL } from '../../objects/fields/managers.ts'
-import type { PendingApply, Pruning } from '../../objects/fields/pruning.ts'
-import { foreseePruning, isAbsorbed, prunedPointers } from '../../objects/fields/pruning.ts'
+import {
+  foreseePruning,
+  isAbsorbed,
+  type PendingApply,
+  type Pruning,
+  prunedPointers,
+} from '../../objects/fields/pruning.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import type { Change, Conflict } from './change.ts'
 import { without } from './merge.ts'

@@ -1,8 +1,7 @@
 import { fieldsOf, isPerson } from '../../objects/fields/managers.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Change } from './change.ts'
-import { unitOf } from './change.ts'
+import { type Change, unitOf } from './change.ts'
 import { withStoredData } from './compare.ts'
 import { holdsValues, lostKeys } from './data-values.ts'
 

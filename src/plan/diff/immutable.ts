@@ -1,11 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
 import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
-import type { Manifest } from '../../objects/object.ts'
-import { idOf, isRecord, kindKeyOf } from '../../objects/object.ts'
+import { idOf, isRecord, kindKeyOf, type Manifest } from '../../objects/object.ts'
 import { amountOf } from '../../objects/quantity.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Difference } from './compare.ts'
-import { compare, withStoredData } from './compare.ts'
+import { compare, type Difference, withStoredData } from './compare.ts'
 
 // What Kubernetes will not change in place, for when there is no API server to ask.
 

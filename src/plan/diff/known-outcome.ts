@@ -3,8 +3,7 @@ import { isCrd } from '../../objects/crd.ts'
 import { formatPath } from '../../objects/fields/field-path.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Change } from './change.ts'
-import type { Difference } from './compare.ts'
-import { compare } from './compare.ts'
+import { compare, type Difference } from './compare.ts'
 import { asSent } from './unit.ts'
 
 /** The change with its outcome, where that needs no dry run. */

@@ -1,8 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { LiveMetadata, Manifest } from '../../objects/object.ts'
-import { isRecord } from '../../objects/object.ts'
-import type { Shape } from './compare.ts'
-import { below, childrenOf, contentOf, shapeOf, withStoredData } from './compare.ts'
+import { isRecord, type LiveMetadata, type Manifest } from '../../objects/object.ts'
+import { below, childrenOf, contentOf, type Shape, shapeOf, withStoredData } from './compare.ts'
 
 /**
  * What the live object becomes when its manifest goes from `previous` to `next`, worked out without a server: it

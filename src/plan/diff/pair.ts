@@ -1,14 +1,20 @@
 import pLimit from 'p-limit'
 import { hasStatus } from '../../clients/kube/api-error.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { qualifiedName } from '../../clients/kube/resource.ts'
-import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
-import { idOf, keyOf } from '../../objects/object.ts'
+import { qualifiedName, type Resource } from '../../clients/kube/resource.ts'
+import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import type { Leaving } from './applier.ts'
-import type { Change, Drop } from './change.ts'
-import { isDeleted, newChange } from './change.ts'
-import type { DesiredState, Hook, Unit } from './unit.ts'
-import { crdsOf, hookOnRecord, hooksToRun, objectsOf, onRecord, resourceFor } from './unit.ts'
+import { type Change, type Drop, isDeleted, newChange } from './change.ts'
+import {
+  crdsOf,
+  type DesiredState,
+  type Hook,
+  hookOnRecord,
+  hooksToRun,
+  objectsOf,
+  onRecord,
+  resourceFor,
+  type Unit,
+} from './unit.ts'
 
 type Reader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
 

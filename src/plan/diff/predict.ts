@@ -2,31 +2,50 @@ import pLimit from 'p-limit'
 import { ApiError, about, orRefusal } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Resource } from '../../clients/kube/resource.ts'
-import type { Definition } from '../../objects/crd.ts'
-import { definitionIn, isCrd, schemaOf, servedVersions, shareSchemas } from '../../objects/crd.ts'
+import {
+  type Definition,
+  definitionIn,
+  isCrd,
+  schemaOf,
+  servedVersions,
+  shareSchemas,
+} from '../../objects/crd.ts'
 import { isAlreadyApplied } from '../../objects/fields/applied.ts'
 import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
 import { BEFORE_FIRST_APPLY, HELM } from '../../objects/fields/managers.ts'
 import { leftoversIn } from '../../objects/fields/pruning.ts'
-import type { LiveObject, Manifest } from '../../objects/object.ts'
-import { isBuiltIn, keyOf, kindKeyOf, labelOf, nameOf, versionOf } from '../../objects/object.ts'
+import {
+  isBuiltIn,
+  keyOf,
+  kindKeyOf,
+  type LiveObject,
+  labelOf,
+  type Manifest,
+  nameOf,
+  versionOf,
+} from '../../objects/object.ts'
 import { conform } from '../../objects/schema.ts'
 import { isService } from '../../objects/service.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { Session } from '../../state/session/session.ts'
 import { lazy } from '../../util/lazy.ts'
 import { readAdmission } from './admission.ts'
-import type { Change } from './change.ts'
-import { changeBetween, newChange } from './change.ts'
+import { type Change, changeBetween, newChange } from './change.ts'
 import type { Difference } from './compare.ts'
-import type { Trial } from './dry-run.ts'
-import { pruned, tryServerSide } from './dry-run.ts'
+import { pruned, type Trial, tryServerSide } from './dry-run.ts'
 import { isUnchangedCrd, knownOutcome } from './known-outcome.ts'
 import { mergeManifests, mergePatched, replacingPatch, twoWayPatch } from './merge.ts'
 import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
 import { withoutRespellings } from './respellings.ts'
-import type { DesiredObject, DesiredState } from './unit.ts'
-import { asSent, createdNamespaces, isServerSide, objectsOf, renderedNamespace } from './unit.ts'
+import {
+  asSent,
+  createdNamespaces,
+  type DesiredObject,
+  type DesiredState,
+  isServerSide,
+  objectsOf,
+  renderedNamespace,
+} from './unit.ts'
 
 export const NAMESPACE_MISSING = 'its namespace is missing; a hook or another release may bring it'
 const OUT_OF_RANGE = /failed to allocate IP|provided port is not in the valid range/

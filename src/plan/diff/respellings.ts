@@ -1,11 +1,9 @@
 import { isWithin, overlaps } from '../../objects/fields/field-path.ts'
 import { fieldsOf } from '../../objects/fields/managers.ts'
-import type { LiveObject } from '../../objects/object.ts'
-import { isRecord } from '../../objects/object.ts'
+import { isRecord, type LiveObject } from '../../objects/object.ts'
 import { amountOf } from '../../objects/quantity.ts'
 import type { Change, Conflict } from './change.ts'
-import type { Difference } from './compare.ts'
-import { compare, shapeOf } from './compare.ts'
+import { compare, type Difference, shapeOf } from './compare.ts'
 import type { DesiredObject } from './unit.ts'
 
 /**

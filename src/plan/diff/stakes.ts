@@ -5,8 +5,14 @@ import type { Discovery } from '../../clients/kube/discovery.ts'
 import { pages } from '../../clients/kube/pages.ts'
 import { CLAIMS, SECRETS } from '../../clients/kube/resource.ts'
 import { HELM } from '../../objects/fields/managers.ts'
-import type { LiveObject, Manifest } from '../../objects/object.ts'
-import { isSecret, kindKeyOf, nameOf, RECORD_TYPE } from '../../objects/object.ts'
+import {
+  isSecret,
+  kindKeyOf,
+  type LiveObject,
+  type Manifest,
+  nameOf,
+  RECORD_TYPE,
+} from '../../objects/object.ts'
 import {
   claimsScaledAway,
   deletesClaims,
@@ -15,13 +21,11 @@ import {
   wasNeverBound,
 } from '../../objects/storage.ts'
 import type { Session } from '../../state/session/session.ts'
-import type { Change } from './change.ts'
-import { isDeleted } from './change.ts'
+import { type Change, isDeleted } from './change.ts'
 import { withStoredData } from './compare.ts'
 import { readCrdUsage } from './crd-usage.ts'
 import { withDeletions } from './deletions.ts'
-import type { Dependent, Foreknowledge } from './dependents.ts'
-import { DependentFinder, isWrittenByHand } from './dependents.ts'
+import { type Dependent, DependentFinder, type Foreknowledge, isWrittenByHand } from './dependents.ts'
 
 /** What a change puts at stake, beyond its own object. */
 export interface Stakes {

@@ -2,8 +2,14 @@ import type { Discovery } from '../../clients/kube/discovery.ts'
 import type { Resource } from '../../clients/kube/resource.ts'
 import { definitionIn } from '../../objects/crd.ts'
 import type { LocatedManifest } from '../../objects/manifests/parse.ts'
-import type { Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
-import { idOf, keyOf, kindKeyOf } from '../../objects/object.ts'
+import {
+  idOf,
+  keyOf,
+  kindKeyOf,
+  type Manifest,
+  type NamespacedName,
+  type ObjectId,
+} from '../../objects/object.ts'
 import type { Applier } from './applier.ts'
 
 /** What a source wants the cluster to hold. */

@@ -1,12 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
 import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import type { Manifest } from '../../objects/object.ts'
-import { isSecret, keyOf } from '../../objects/object.ts'
+import { isSecret, keyOf, type Manifest } from '../../objects/object.ts'
 import type { Change } from './change.ts'
 import { compare, shapeOf, withStoredData } from './compare.ts'
-import type { DesiredObject, Unit } from './unit.ts'
-import { onRecord } from './unit.ts'
+import { type DesiredObject, onRecord, type Unit } from './unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some units. */
 export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {

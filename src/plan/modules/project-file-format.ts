@@ -1,5 +1,4 @@
-import type { Document } from 'yaml'
-import { isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml'
+import { type Document, isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml'
 import { z } from 'zod'
 import { messageOf, ShipstepError } from '../../util/errors.ts'
 import { didYouMean } from '../../util/nearest.ts'

@@ -2,8 +2,7 @@ import { STEP } from '../../objects/fields/managers.ts'
 import { marksOf } from '../../objects/helm-marks.ts'
 import { labelOf } from '../../objects/object.ts'
 import { asKept, canBeKept, keep, needsPolicy, setKeepPolicy } from './keep.ts'
-import type { RemedyAction } from './remedy.ts'
-import { changing, needOn, resourceOfSubject } from './remedy.ts'
+import { changing, needOn, type RemedyAction, resourceOfSubject } from './remedy.ts'
 
 export const adopt: RemedyAction = {
   actsOn: (change) => canBeKept(change) || change.foreignOwner !== undefined,

@@ -1,16 +1,20 @@
 import { asCascading } from '../../clients/argocd/cascade.ts'
 import { REMEDY } from '../../objects/fields/managers.ts'
 import { RESOURCE_POLICY, withMetadata } from '../../objects/helm-marks.ts'
-import type { ObjectId } from '../../objects/object.ts'
-import { keyOf } from '../../objects/object.ts'
-import type { Change } from '../diff/change.ts'
-import { changeBetween } from '../diff/change.ts'
+import { keyOf, type ObjectId } from '../../objects/object.ts'
+import { type Change, changeBetween } from '../diff/change.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import { titleOf } from '../rules/wording.ts'
 import { isFollowed } from '../sources/argocd/followed.ts'
 import { canBeProtected, protectionOf } from '../sources/argocd/protection.ts'
-import type { RemedyAction, RemedyRun, RemedySubject } from './remedy.ts'
-import { changing, needOn, resourceOfSubject } from './remedy.ts'
+import {
+  changing,
+  needOn,
+  type RemedyAction,
+  type RemedyRun,
+  type RemedySubject,
+  resourceOfSubject,
+} from './remedy.ts'
 
 export const keep: RemedyAction = {
   actsOn: (change) => canBeKept(change) || canBeProtected(change),

@@ -1,12 +1,10 @@
 import pLimit from 'p-limit'
 import { about, unlessAbsent } from '../../clients/kube/api-error.ts'
-import type { KubeClient } from '../../clients/kube/client.ts'
-import { PATCH_TYPES } from '../../clients/kube/client.ts'
+import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
 import { pages } from '../../clients/kube/pages.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { CRDS, objectPath, resourceOf } from '../../clients/kube/resource.ts'
-import type { Definition } from '../../objects/crd.ts'
+import { CRDS, objectPath, type Resource, resourceOf } from '../../clients/kube/resource.ts'
 import {
+  type Definition,
   definitionIn,
   droppedApiVersions,
   hasVersion,
@@ -16,16 +14,14 @@ import {
 import { inApiVersion, isInAny } from '../../objects/fields/entries.ts'
 import { pathOf } from '../../objects/fields/field-path.ts'
 import { STEP } from '../../objects/fields/managers.ts'
-import type { LiveMetadata, ObjectId } from '../../objects/object.ts'
-import { nameOf } from '../../objects/object.ts'
+import { type LiveMetadata, nameOf, type ObjectId } from '../../objects/object.ts'
 import { editManagedFields } from '../../repair/patches.ts'
 import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { sleep } from '../../util/time.ts'
 import { readableVersion } from '../diff/crd-usage.ts'
 import { giveToHelm } from './overwrite.ts'
-import type { RemedyAction, RemedySubject } from './remedy.ts'
-import { beforeItsApply, changing } from './remedy.ts'
+import { beforeItsApply, changing, type RemedyAction, type RemedySubject } from './remedy.ts'
 
 // The server rebuilds a CRD's storage a moment after the CRD has changed. Until then it writes the old version.
 const STORAGE_SWITCH_MS = 5000

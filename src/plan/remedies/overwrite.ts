@@ -1,15 +1,13 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Resource } from '../../clients/kube/resource.ts'
 import { applyEntry, normalize, withFields } from '../../objects/fields/entries.ts'
-import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { FieldSet } from '../../objects/fields/field-set.ts'
+import { type FieldPath, FieldSet } from '../../objects/fields/field-set.ts'
 import { fieldsOf, HELM, isApplyBy } from '../../objects/fields/managers.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { editManagedFields } from '../../repair/patches.ts'
 import type { Change } from '../diff/change.ts'
 import { listOfPaths } from '../rules/wording.ts'
-import type { RemedyAction } from './remedy.ts'
-import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
+import { beforeItsApply, changing, needOn, type RemedyAction, resourceOfSubject } from './remedy.ts'
 
 export const overwrite: RemedyAction = {
   describe: ({ change }) =>

@@ -3,29 +3,40 @@ import { gunzipSync, gzipSync } from 'node:zlib'
 import { hasStatus, unlessAbsent } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
-import type { Address, Resource } from '../../clients/kube/resource.ts'
-import { PODS, REPLICA_SETS, SECRETS } from '../../clients/kube/resource.ts'
+import { type Address, PODS, REPLICA_SETS, type Resource, SECRETS } from '../../clients/kube/resource.ts'
 import { REMEDY } from '../../objects/fields/managers.ts'
-import type { LabelSelector } from '../../objects/labels.ts'
-import { formatSelector } from '../../objects/labels.ts'
-import type { LiveObject, ManagedFieldsEntry, Manifest, ObjectId } from '../../objects/object.ts'
-import { idOf, isBuiltIn, isSecret, nameOf } from '../../objects/object.ts'
+import { formatSelector, type LabelSelector } from '../../objects/labels.ts'
+import {
+  idOf,
+  isBuiltIn,
+  isSecret,
+  type LiveObject,
+  type ManagedFieldsEntry,
+  type Manifest,
+  nameOf,
+  type ObjectId,
+} from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { readCopy, saveCopy } from '../../state/copies.ts'
 import type { Session } from '../../state/session/session.ts'
 import { ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'
-import type { Change } from '../diff/change.ts'
-import { unitOf } from '../diff/change.ts'
+import { type Change, unitOf } from '../diff/change.ts'
 import { compare } from '../diff/compare.ts'
 import { DependentFinder } from '../diff/dependents.ts'
 import { refusalAsNew } from '../diff/refusal.ts'
 import { asSent, isServerSide } from '../diff/unit.ts'
 import { ValueCopier } from '../sources/helm/copy-values.ts'
 import { isRelease } from '../sources/helm/release.ts'
-import type { RemedyAction, RemedyRun } from './remedy.ts'
-import { beforeItsApply, changing, needOn, resourceOfSubject } from './remedy.ts'
+import {
+  beforeItsApply,
+  changing,
+  needOn,
+  type RemedyAction,
+  type RemedyRun,
+  resourceOfSubject,
+} from './remedy.ts'
 import { adoptionLabels, isWorkload, pausedUntilHelm, recreated, replacementsFor } from './replacement.ts'
 
 const DELETION_LIMIT_MS = 5 * 60_000

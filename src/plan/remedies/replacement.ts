@@ -2,14 +2,16 @@ import { applyEntry, normalize } from '../../objects/fields/entries.ts'
 import { FieldSet } from '../../objects/fields/field-set.ts'
 import { HELM } from '../../objects/fields/managers.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
-import type {
-  LiveMetadata,
-  LiveObject,
-  ManagedFieldsEntry,
-  Manifest,
-  ObjectId,
+import {
+  idOf,
+  isSecret,
+  kindKeyOf,
+  type LiveMetadata,
+  type LiveObject,
+  type ManagedFieldsEntry,
+  type Manifest,
+  type ObjectId,
 } from '../../objects/object.ts'
-import { idOf, isSecret, kindKeyOf } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Change } from '../diff/change.ts'
 import { mergeManifests, mergePatched, without } from '../diff/merge.ts'

@@ -1,5 +1,4 @@
-import type { ObjectId } from '../../objects/object.ts'
-import { keyOf } from '../../objects/object.ts'
+import { keyOf, type ObjectId } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { didYouMean } from '../../util/nearest.ts'
 import { holdsValues } from '../diff/data-values.ts'

@@ -1,13 +1,10 @@
 import type { Repairs } from '../../repair/results.ts'
 import type { Change } from '../diff/change.ts'
 import type { DesiredState, Unit } from '../diff/unit.ts'
-import type { WebhookFacts } from '../diff/webhooks.ts'
-import { NO_WEBHOOK_FACTS } from '../diff/webhooks.ts'
+import { NO_WEBHOOK_FACTS, type WebhookFacts } from '../diff/webhooks.ts'
 import type { Unfollowed } from '../sources/argocd/followed.ts'
-import type { LeftBehind } from '../sources/helm/release.ts'
-import { releasesIn } from '../sources/helm/release.ts'
-import type { UnservedKind } from '../sources/helm/unserved.ts'
-import { unservedKinds } from '../sources/helm/unserved.ts'
+import { type LeftBehind, releasesIn } from '../sources/helm/release.ts'
+import { type UnservedKind, unservedKinds } from '../sources/helm/unserved.ts'
 import { Survey } from './future-state/survey.ts'
 
 /** All that a run will do to the cluster as it is now, with the facts that the rules need. */

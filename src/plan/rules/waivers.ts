@@ -1,6 +1,5 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import type { ObjectId } from '../../objects/object.ts'
-import { kindKeyOf } from '../../objects/object.ts'
+import { kindKeyOf, type ObjectId } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { requireKnownRules } from './catalogue.ts'
 import type { Finding } from './finding.ts'

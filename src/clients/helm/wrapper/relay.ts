@@ -7,8 +7,7 @@ import { parseApiPath } from '../../kube/api-path.ts'
 import type { Credential } from '../../kube/credentials.ts'
 import { sendFailure } from '../../kube/local-server.ts'
 import { keptAliveAgent } from '../../kube/proxy.ts'
-import type { RawRequest, Route } from '../../kube/route.ts'
-import { openRequest } from '../../kube/route.ts'
+import { openRequest, type RawRequest, type Route } from '../../kube/route.ts'
 import type { Denial, RiskyRequest } from './protocol.ts'
 
 /** What the relay needs of shipstep. */

@@ -9,8 +9,7 @@ import { plan } from '../../../plan/plan.ts'
 import type { Finding } from '../../../plan/rules/finding.ts'
 import type { Subject } from '../../../plan/rules/manifest/support/subject.ts'
 import { PlainApplier } from '../../../plan/sources/manifests/applier.ts'
-import type { Bundle } from '../../../plan/sources/manifests/source.ts'
-import { manifestsSource } from '../../../plan/sources/manifests/source.ts'
+import { type Bundle, manifestsSource } from '../../../plan/sources/manifests/source.ts'
 import type { Session } from '../../../state/session/session.ts'
 
 /** What a plan finds in the real cluster, for each object. It writes nothing. */

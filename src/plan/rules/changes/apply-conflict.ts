@@ -1,11 +1,9 @@
 import { isApplyBy, KUBECTL } from '../../../objects/fields/managers.ts'
-import type { Change, Conflict } from '../../diff/change.ts'
-import { isChangedByManifest } from '../../diff/change.ts'
+import { type Change, type Conflict, isChangedByManifest } from '../../diff/change.ts'
 import { downgradeOf } from '../../diff/crd-usage.ts'
 import { isCrdAppliedByKubectl } from '../../sources/helm/hand-over.ts'
 import { isRelease } from '../../sources/helm/release.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
 import { listOf, listOfPaths } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 

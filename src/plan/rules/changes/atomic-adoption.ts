@@ -1,7 +1,6 @@
 import { labelOf } from '../../../objects/object.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 
 /** When an atomic first install fails, Helm uninstalls it, and only the gate then saves what it has adopted. */
 export const atomicAdoption: ChangeRule = {

@@ -1,32 +1,27 @@
 import { isKubectl } from '../../../objects/fields/managers.ts'
 import { markedOwner, RESOURCE_POLICY } from '../../../objects/helm-marks.ts'
-import type { Manifest, ObjectId } from '../../../objects/object.ts'
-import { isBuiltIn, keyOf, labelOf, nameOf } from '../../../objects/object.ts'
+import { isBuiltIn, keyOf, labelOf, type Manifest, nameOf, type ObjectId } from '../../../objects/object.ts'
 import { isService } from '../../../objects/service.ts'
 import { isOneOf, replicasOf } from '../../../objects/workload.ts'
 import type { Change } from '../../diff/change.ts'
 import { hasNewTemplate } from '../../diff/rollout.ts'
-import type { Unit } from '../../diff/unit.ts'
-import { hookOnRecord, waitsFor } from '../../diff/unit.ts'
+import { hookOnRecord, type Unit, waitsFor } from '../../diff/unit.ts'
 import { isFollowed } from '../../sources/argocd/followed.ts'
 import { isRelease, settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { isUnheardOf, makerOf } from '../future-state/makers.ts'
-import type { Outlook, Prospect } from '../future-state/outlook.ts'
-import { outlookOf, stateAt, turnAt } from '../future-state/outlook.ts'
-import type { Reference } from '../future-state/references.ts'
+import { type Outlook, outlookOf, type Prospect, stateAt, turnAt } from '../future-state/outlook.ts'
 import {
   CONFIG_MAP,
   isTargetPort,
   partsOf,
   provides,
+  type Reference,
   referencesOf,
   SECRET,
 } from '../future-state/references.ts'
-import type { Moment, Turn } from '../future-state/timeline.ts'
-import { END } from '../future-state/timeline.ts'
-import type { ChangeRule, RuleContext, Verdict } from '../rule.ts'
-import { placeOf } from '../rule.ts'
+import { END, type Moment, type Turn } from '../future-state/timeline.ts'
+import { type ChangeRule, placeOf, type RuleContext, type Verdict } from '../rule.ts'
 import { acceptFlag, listOf, titleOf, writerOf } from '../wording.ts'
 import { lacksOfApplications } from './application-lacks.ts'
 import { keepingOf } from './keeping.ts'

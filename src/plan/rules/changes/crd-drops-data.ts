@@ -1,7 +1,6 @@
 import { definitionIn } from '../../../objects/crd.ts'
 import type { Tally } from '../../diff/crd-usage.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 import { acceptFlag, listOf, tallyOf } from '../wording.ts'
 
 export const crdDropsData: ChangeRule = {

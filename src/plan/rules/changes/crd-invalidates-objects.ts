@@ -1,6 +1,5 @@
 import { definitionIn } from '../../../objects/crd.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 import { listOf, tallyOf } from '../wording.ts'
 
 export const crdInvalidatesObjects: ChangeRule = {

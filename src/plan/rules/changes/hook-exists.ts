@@ -1,6 +1,5 @@
 import { labelOf } from '../../../objects/object.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 import { acceptFlag, kubectlOn } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 

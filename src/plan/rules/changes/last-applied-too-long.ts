@@ -3,8 +3,7 @@ import { labelOf } from '../../../objects/object.ts'
 import { isFollowed } from '../../sources/argocd/followed.ts'
 import { lastAppliedTooLong } from '../manifest/last-applied-too-long.ts'
 import { subjectsOf } from '../manifest/support/subject.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 
 /** The rule of `check`, for what Argo CD is about to apply client-side. */
 export const lastAppliedOfApplication: ChangeRule = {

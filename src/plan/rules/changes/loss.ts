@@ -1,12 +1,10 @@
 import { asCascading } from '../../../clients/argocd/cascade.ts'
 import { definitionIn } from '../../../objects/crd.ts'
-import type { Manifest } from '../../../objects/object.ts'
-import { kindKeyOf, nameOf } from '../../../objects/object.ts'
+import { kindKeyOf, type Manifest, nameOf } from '../../../objects/object.ts'
 import { claimPrefixesOf, deletesClaims, storageSizeOf } from '../../../objects/storage.ts'
 import type { Change } from '../../diff/change.ts'
 import type { Dependent } from '../../diff/dependents.ts'
-import type { EditedKeys } from '../../diff/edited-keys.ts'
-import { editedKeys } from '../../diff/edited-keys.ts'
+import { type EditedKeys, editedKeys } from '../../diff/edited-keys.ts'
 import { listOf, tallyOf } from '../wording.ts'
 
 // What a deletion costs, worded to follow "deletes". Undefined if it costs nothing.

@@ -1,8 +1,7 @@
 import type { Manifest } from '../../../objects/object.ts'
 import { isService } from '../../../objects/service.ts'
 import { textAt } from '../../../objects/value-at.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 

@@ -1,7 +1,6 @@
 import { labelOf } from '../../../objects/object.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 import { acceptFlag, remedyFix } from '../wording.ts'
 
 /** Helm refuses an object that is new to a release, exists, and is not marked as that release's. */

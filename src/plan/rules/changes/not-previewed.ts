@@ -1,6 +1,5 @@
 import type { ChangeSet } from '../change-set.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
-import { eachChange, eachRelease } from '../rule.ts'
+import { type ChangeRule, eachChange, eachRelease, type Verdict } from '../rule.ts'
 import { listOf } from '../wording.ts'
 
 export const notPreviewed: ChangeRule = {

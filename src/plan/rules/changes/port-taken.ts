@@ -1,12 +1,9 @@
 import { keyOf, nameOf } from '../../../objects/object.ts'
 import { isService, nodePortsOf, SERVICE } from '../../../objects/service.ts'
-import type { Prospect } from '../future-state/outlook.ts'
-import { outlookOf, turnAt } from '../future-state/outlook.ts'
+import { outlookOf, type Prospect, turnAt } from '../future-state/outlook.ts'
 import { commandsOfHooks, hasWord, scriptsOfHooks } from '../future-state/programs.ts'
-import type { Moment } from '../future-state/timeline.ts'
-import { END } from '../future-state/timeline.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { END, type Moment } from '../future-state/timeline.ts'
+import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
 import { kubectlOn } from '../wording.ts'
 
 export const portTaken: ChangeRule = {

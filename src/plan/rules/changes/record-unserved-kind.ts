@@ -1,11 +1,9 @@
 import { isCrd } from '../../../objects/crd.ts'
 import { releasesIn } from '../../sources/helm/release.ts'
-import type { UnservedKind } from '../../sources/helm/unserved.ts'
-import { unservedKinds } from '../../sources/helm/unserved.ts'
+import { type UnservedKind, unservedKinds } from '../../sources/helm/unserved.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { releaseId } from '../finding.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
-import { eachRelease } from '../rule.ts'
+import { type ChangeRule, eachRelease, type Verdict } from '../rule.ts'
 import { listOf, remedyFix } from '../wording.ts'
 
 export const recordUnservedKind: ChangeRule = {

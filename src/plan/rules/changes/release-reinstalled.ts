@@ -1,7 +1,6 @@
 import { labelOf } from '../../../objects/object.ts'
 import { causesReinstall } from '../../diff/deletions.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 import { listOfPaths, remedyFix } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 

@@ -5,8 +5,7 @@ import { valueAt } from '../../../objects/value-at.ts'
 import { isOneOf, replicasOf, SERVERS } from '../../../objects/workload.ts'
 import { commandLine } from '../../../util/command-line.ts'
 import { isServerSide } from '../../diff/unit.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 
 export const replicasReset: ChangeRule = {
   id: 'replicas-reset',

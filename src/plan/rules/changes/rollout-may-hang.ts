@@ -2,11 +2,9 @@ import type { Manifest } from '../../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
 import { isOneOf, needsSparePod, podTemplateOf } from '../../../objects/workload.ts'
 import { restarts } from '../../diff/rollout.ts'
-import type { Outlook } from '../future-state/outlook.ts'
-import { outlookOf } from '../future-state/outlook.ts'
+import { type Outlook, outlookOf } from '../future-state/outlook.ts'
 import { CLAIM, referencesOf, refersTo } from '../future-state/references.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 
 const HOSTNAME = 'kubernetes.io/hostname'
 

@@ -1,7 +1,6 @@
 import { isSecret } from '../../../objects/object.ts'
 import { isVolatile } from '../../diff/volatile.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange } from '../rule.ts'
 import { listOf } from '../wording.ts'
 
 export const secretRegenerated: ChangeRule = {

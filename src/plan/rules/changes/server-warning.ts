@@ -1,8 +1,7 @@
 import { nameOf } from '../../../objects/object.ts'
 import type { Change } from '../../diff/change.ts'
 import { podTrials } from '../future-state/trial-pods.ts'
-import type { ChangeRule } from '../rule.ts'
-import { placeOf } from '../rule.ts'
+import { type ChangeRule, placeOf } from '../rule.ts'
 import { listOf } from '../wording.ts'
 
 // Kubernetes 1.34 says this of the ordinary formats of numbers, which nearly every CRD has, and objects to the name

@@ -1,8 +1,7 @@
 import { labelOf } from '../../../objects/object.ts'
 import { formatDuration } from '../../../util/units.ts'
 import { isStuck } from '../../sources/helm/release.ts'
-import type { ChangeRule } from '../rule.ts'
-import { eachRelease } from '../rule.ts'
+import { type ChangeRule, eachRelease } from '../rule.ts'
 import { kubectlOn } from '../wording.ts'
 
 export const stuckRelease: ChangeRule = {

@@ -1,5 +1,4 @@
-import type { ChangeRule } from '../rule.ts'
-import { eachRelease } from '../rule.ts'
+import { type ChangeRule, eachRelease } from '../rule.ts'
 import { listOf } from '../wording.ts'
 
 export const valueIgnored: ChangeRule = {

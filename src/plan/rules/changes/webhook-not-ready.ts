@@ -1,17 +1,19 @@
 import { selects } from '../../../objects/labels.ts'
-import type { Manifest } from '../../../objects/object.ts'
-import { nameOf } from '../../../objects/object.ts'
-import type { Change } from '../../diff/change.ts'
-import { unitOf } from '../../diff/change.ts'
-import type { Unit } from '../../diff/unit.ts'
-import { isServerSide } from '../../diff/unit.ts'
-import type { Webhook, WebhookFacts } from '../../diff/webhooks.ts'
-import { arrivingWebhooks, failsClosed, hasRuleFor, webhooksIn } from '../../diff/webhooks.ts'
+import { type Manifest, nameOf } from '../../../objects/object.ts'
+import { type Change, unitOf } from '../../diff/change.ts'
+import { isServerSide, type Unit } from '../../diff/unit.ts'
+import {
+  arrivingWebhooks,
+  failsClosed,
+  hasRuleFor,
+  type Webhook,
+  type WebhookFacts,
+  webhooksIn,
+} from '../../diff/webhooks.ts'
 import { isFollowed } from '../../sources/argocd/followed.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
-import { eachChange } from '../rule.ts'
+import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
 import { listOf } from '../wording.ts'
 
 const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet', 'Service']

@@ -3,11 +3,16 @@ import { ApiError, about, orRefusal, unlessForbidden } from '../../../clients/ku
 import type { KubeClient } from '../../../clients/kube/client.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
 import { pages } from '../../../clients/kube/pages.ts'
-import type { Resource } from '../../../clients/kube/resource.ts'
-import { CRDS, isAddressable, PODS, qualifiedName } from '../../../clients/kube/resource.ts'
+import { CRDS, isAddressable, PODS, qualifiedName, type Resource } from '../../../clients/kube/resource.ts'
 import { isCrd } from '../../../objects/crd.ts'
-import type { LiveObject, Manifest, ObjectId } from '../../../objects/object.ts'
-import { isSecret, kindKeyOf, nameOf } from '../../../objects/object.ts'
+import {
+  isSecret,
+  kindKeyOf,
+  type LiveObject,
+  type Manifest,
+  nameOf,
+  type ObjectId,
+} from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { isInconclusive, isRejection } from '../../diff/refusal.ts'
 import type { Admission, Questions, Survey } from './survey.ts'

@@ -1,11 +1,17 @@
 import { overlaps, pathOf } from '../../../objects/fields/field-path.ts'
 import { isHelmHook } from '../../../objects/helm-marks.ts'
-import type { Manifest, ObjectId } from '../../../objects/object.ts'
-import { groupOf, isBuiltIn, isRecord, keyOf, SHORT_NAMES } from '../../../objects/object.ts'
+import {
+  groupOf,
+  isBuiltIn,
+  isRecord,
+  keyOf,
+  type Manifest,
+  type ObjectId,
+  SHORT_NAMES,
+} from '../../../objects/object.ts'
 import { listAt } from '../../../objects/value-at.ts'
 import { isOneOf } from '../../../objects/workload.ts'
-import type { Judged, Prospect } from './outlook.ts'
-import { outlookOf } from './outlook.ts'
+import { type Judged, outlookOf, type Prospect } from './outlook.ts'
 import { commandsOfHooks, hasWord, scriptOf } from './programs.ts'
 import { CONFIG_MAP, partsOf, refersTo, SECRET } from './references.ts'
 import type { Moment } from './timeline.ts'

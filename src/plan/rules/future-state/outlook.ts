@@ -1,15 +1,12 @@
-import type { LiveObject, Manifest, ObjectId } from '../../../objects/object.ts'
-import { idOf, keyOf } from '../../../objects/object.ts'
+import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { claimPrefixesOf, ordinalsOf } from '../../../objects/storage.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
-import type { GroupKind } from '../../../objects/workload.ts'
-import { isOneOf, podTemplateOf, programOf, SERVERS } from '../../../objects/workload.ts'
+import { type GroupKind, isOneOf, podTemplateOf, programOf, SERVERS } from '../../../objects/workload.ts'
 import type { Change } from '../../diff/change.ts'
 import type { Unit } from '../../diff/unit.ts'
 import { CLAIM, kindsReferringTo, refersTo } from './references.ts'
 import type { Search, Survey } from './survey.ts'
-import type { Moment, Turn } from './timeline.ts'
-import { Timeline } from './timeline.ts'
+import { type Moment, Timeline, type Turn } from './timeline.ts'
 
 /** One object, from now to the end of the sync. */
 export interface Prospect {

@@ -1,10 +1,8 @@
 import { definitionIn } from '../../../objects/crd.ts'
-import type { Manifest, ObjectId } from '../../../objects/object.ts'
-import { idOf, isRecord, keyOf } from '../../../objects/object.ts'
+import { idOf, isRecord, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { SERVICE } from '../../../objects/service.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
-import type { GroupKind } from '../../../objects/workload.ts'
-import { containersOf, isOneOf, podTemplateOf, WORKLOADS } from '../../../objects/workload.ts'
+import { containersOf, type GroupKind, isOneOf, podTemplateOf, WORKLOADS } from '../../../objects/workload.ts'
 import { failsClosed, webhooksIn } from '../../diff/webhooks.ts'
 
 /**

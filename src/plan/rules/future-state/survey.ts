@@ -1,5 +1,4 @@
-import type { LiveObject, Manifest, ObjectId } from '../../../objects/object.ts'
-import { keyOf, kindKeyOf } from '../../../objects/object.ts'
+import { keyOf, kindKeyOf, type LiveObject, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import type { GroupKind } from '../../../objects/workload.ts'
 
 /** The live objects of one kind that meet a condition. */

@@ -1,16 +1,19 @@
-import type { Application } from '../../../clients/argocd/application.ts'
-import { syncOptionsOf } from '../../../clients/argocd/application.ts'
-import type { ApplyMode } from '../../../clients/argocd/apply-mode.ts'
-import { applyMode, ownSyncOptions } from '../../../clients/argocd/apply-mode.ts'
+import { type Application, syncOptionsOf } from '../../../clients/argocd/application.ts'
+import { type ApplyMode, applyMode, ownSyncOptions } from '../../../clients/argocd/apply-mode.ts'
 import { outlivesItsApplication, removalOptionOf } from '../../../clients/argocd/cascade.ts'
 import type { Settings } from '../../../clients/argocd/settings.ts'
-import type { Tracking } from '../../../clients/argocd/tracking.ts'
-import { isTracked } from '../../../clients/argocd/tracking.ts'
+import { isTracked, type Tracking } from '../../../clients/argocd/tracking.ts'
 import { isCrd } from '../../../objects/crd.ts'
 import { ARGO_CD, KUBECTL_CLIENT_SIDE, ownsLastApplied } from '../../../objects/fields/managers.ts'
 import { withMetadata } from '../../../objects/helm-marks.ts'
-import type { LiveObject, Manifest, Metadata } from '../../../objects/object.ts'
-import { isBuiltIn, kindKeyOf, lastAppliedOf } from '../../../objects/object.ts'
+import {
+  isBuiltIn,
+  kindKeyOf,
+  type LiveObject,
+  lastAppliedOf,
+  type Manifest,
+  type Metadata,
+} from '../../../objects/object.ts'
 import { listAt } from '../../../objects/value-at.ts'
 import type { Applier, Leaving } from '../../diff/applier.ts'
 import type { Change } from '../../diff/change.ts'

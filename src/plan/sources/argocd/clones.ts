@@ -2,13 +2,11 @@ import { mkdir, mkdtemp } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { join, resolve } from 'node:path'
 import type { Session } from '../../../state/session/session.ts'
-import type { ChildResult } from '../../../util/child.ts'
-import { runChild } from '../../../util/child.ts'
+import { type ChildResult, runChild } from '../../../util/child.ts'
 import { commandLine } from '../../../util/command-line.ts'
 import { cached, lazy } from '../../../util/lazy.ts'
 import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
-import type { Gap } from './tree.ts'
-import { assertNoLinkLeadsOut, Tree } from './tree.ts'
+import { assertNoLinkLeadsOut, type Gap, Tree } from './tree.ts'
 
 interface Clone {
   folder: string

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { Application } from '../../../clients/argocd/application.ts'
 import {
+  type Application,
   autoSyncOf,
   deploysTo,
   isApplication,
@@ -8,21 +8,23 @@ import {
   prunesByItself,
 } from '../../../clients/argocd/application.ts'
 import { isFailing, withoutEmpties } from '../../../clients/argocd/status.ts'
-import type { Definition } from '../../../objects/crd.ts'
-import { definitionIn } from '../../../objects/crd.ts'
-import type { Manifest, ObjectId } from '../../../objects/object.ts'
-import { idOf, keyOf } from '../../../objects/object.ts'
+import { type Definition, definitionIn } from '../../../objects/crd.ts'
+import { idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import type { Rendered, Unit } from '../../diff/unit.ts'
 import type { FollowedApplication } from './followed.ts'
-import type { Clusters, Setup } from './installation.ts'
-import { readSetup } from './installation.ts'
+import { type Clusters, readSetup, type Setup } from './installation.ts'
 import type { Lead } from './leads.ts'
 import { NotFollowed, withoutLogins } from './not-followed.ts'
-import type { Rendering, RenderRequest, Repositories } from './render.ts'
-import { render } from './render.ts'
+import { type Rendering, type RenderRequest, type Repositories, render } from './render.ts'
 import { sourcesIn, validated } from './spec.ts'
-import type { Controller, Targets } from './unit.ts'
-import { applicationUnit, assertSameAsListed, stubOf, targetsOf } from './unit.ts'
+import {
+  applicationUnit,
+  assertSameAsListed,
+  type Controller,
+  stubOf,
+  type Targets,
+  targetsOf,
+} from './unit.ts'
 
 export interface Follower extends Clusters, Repositories, Pick<Controller, 'clusterNames'> {
   kubeVersion: string

@@ -1,7 +1,6 @@
 import type { ChartId } from '../../../clients/helm/record-format.ts'
 import type { ObjectId } from '../../../objects/object.ts'
-import type { Change } from '../../diff/change.ts'
-import { unitOf } from '../../diff/change.ts'
+import { type Change, unitOf } from '../../diff/change.ts'
 import type { Unit } from '../../diff/unit.ts'
 import { settingsOf } from '../helm/release.ts'
 import { ArgoApplier } from './applier.ts'

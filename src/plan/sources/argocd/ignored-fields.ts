@@ -3,8 +3,7 @@ import { matchesGlob } from '../../../clients/argocd/glob.ts'
 import { locate } from '../../../objects/fields/field-path.ts'
 import { ancestorsOf, FieldSet } from '../../../objects/fields/field-set.ts'
 import { fieldsOf } from '../../../objects/fields/managers.ts'
-import type { LiveObject, Manifest } from '../../../objects/object.ts'
-import { idOf, isRecord } from '../../../objects/object.ts'
+import { idOf, isRecord, type LiveObject, type Manifest } from '../../../objects/object.ts'
 
 /** The way to some fields. Null stands for every item or key. */
 type Steps = (string | null)[]

@@ -1,6 +1,6 @@
-import type { Application } from '../../../clients/argocd/application.ts'
 import {
   APPLICATIONS,
+  type Application,
   isApplication,
   isApplicationOrSet,
   listedBy,
@@ -12,14 +12,11 @@ import type { KubeClient } from '../../../clients/kube/client.ts'
 import { listAll } from '../../../clients/kube/pages.ts'
 import { CLAIMS } from '../../../clients/kube/resource.ts'
 import { isWithin, pathOf } from '../../../objects/fields/field-path.ts'
-import type { ObjectId } from '../../../objects/object.ts'
-import { keyOf, kindKeyOf } from '../../../objects/object.ts'
+import { keyOf, kindKeyOf, type ObjectId } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import type { Change } from '../../diff/change.ts'
-import { asCreation, changeBetween, isDeleted, unitOf } from '../../diff/change.ts'
+import { asCreation, type Change, changeBetween, isDeleted, unitOf } from '../../diff/change.ts'
 import type { Unit } from '../../diff/unit.ts'
-import type { Unfollowed } from './followed.ts'
-import { applicationOf } from './followed.ts'
+import { applicationOf, type Unfollowed } from './followed.ts'
 
 /** An Application or an ApplicationSet that a plan creates, changes or deletes. */
 export interface Lead extends Pick<Change, 'id' | 'proviso' | 'file'> {

@@ -1,18 +1,15 @@
 import { isDeepStrictEqual } from 'node:util'
 import { prunesByItself, syncOptionsOf } from '../../../clients/argocd/application.ts'
 import { optionIn } from '../../../clients/argocd/apply-mode.ts'
-import type { RemovalOption } from '../../../clients/argocd/cascade.ts'
-import { removalOptionOf } from '../../../clients/argocd/cascade.ts'
+import { type RemovalOption, removalOptionOf } from '../../../clients/argocd/cascade.ts'
 import { projectRefusal } from '../../../clients/argocd/project.ts'
 import { heedsApplicationOptions } from '../../../clients/argocd/settings.ts'
 import { isWithin } from '../../../objects/fields/field-path.ts'
 import type { Manifest } from '../../../objects/object.ts'
-import type { Change } from '../../diff/change.ts'
-import { changeBetween, isDeleted, isOnlyHook } from '../../diff/change.ts'
+import { type Change, changeBetween, isDeleted, isOnlyHook } from '../../diff/change.ts'
 import { compare, shapeOf } from '../../diff/compare.ts'
 import type { FollowedApplication } from './followed.ts'
-import type { Ignoring } from './ignored-fields.ts'
-import { ignoringDifferences } from './ignored-fields.ts'
+import { type Ignoring, ignoringDifferences } from './ignored-fields.ts'
 
 // Where Argo CD's own rules make something else of an Application's changes than the API server does.
 

@@ -7,8 +7,7 @@ import {
   marksOf,
   withMetadata,
 } from '../../../objects/helm-marks.ts'
-import type { LiveObject, Manifest, Metadata } from '../../../objects/object.ts'
-import { isBuiltIn, labelOf } from '../../../objects/object.ts'
+import { isBuiltIn, type LiveObject, labelOf, type Manifest, type Metadata } from '../../../objects/object.ts'
 import type { Applier, Leaving } from '../../diff/applier.ts'
 import type { Change, Refusal } from '../../diff/change.ts'
 import { threeWayPatch } from '../../diff/client-side-patch.ts'

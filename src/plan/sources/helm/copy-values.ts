@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
-import type { History } from '../../../clients/helm/records.ts'
 import {
+  type History,
   readHistory,
   readRecordedStates,
   readSourceTexts,
@@ -9,23 +9,20 @@ import {
 import { about } from '../../../clients/kube/api-error.ts'
 import { pathOf } from '../../../objects/fields/field-path.ts'
 import { fieldsOf, HELM, KEEPER, STEP } from '../../../objects/fields/managers.ts'
-import type { LiveObject, ObjectId } from '../../../objects/object.ts'
-import { LAST_APPLIED, labelOf, nameOf } from '../../../objects/object.ts'
+import { LAST_APPLIED, type LiveObject, labelOf, nameOf, type ObjectId } from '../../../objects/object.ts'
 import { textAt } from '../../../objects/value-at.ts'
-import type { CopyOrigin, CopySummary } from '../../../state/copies.ts'
-import { saveCopy, summarizeCopy } from '../../../state/copies.ts'
+import { type CopyOrigin, type CopySummary, saveCopy, summarizeCopy } from '../../../state/copies.ts'
 import type { LedgerStore } from '../../../state/ledger.ts'
 import { withCopy } from '../../../state/ledger-format.ts'
 import type { Session } from '../../../state/session/session.ts'
 import { cached, lazy } from '../../../util/lazy.ts'
-import type { Change } from '../../diff/change.ts'
-import { isDeleted, newChange } from '../../diff/change.ts'
-import type { Provenance } from '../../diff/data-values.ts'
+import { type Change, isDeleted, newChange } from '../../diff/change.ts'
 import {
   dataValuesOf,
   irreplaceableKeys,
   isRecorded,
   lostKeys,
+  type Provenance,
   VALUE_MAPS,
   valuesResourceOf,
   wordsIn,

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { formatPath, locate, overlaps, sets } from '../../../objects/fields/field-path.ts'
-import type { FieldPath } from '../../../objects/fields/field-set.ts'
-import { ancestorsOf, FieldSet, isListItem } from '../../../objects/fields/field-set.ts'
+import { ancestorsOf, type FieldPath, FieldSet, isListItem } from '../../../objects/fields/field-set.ts'
 import {
   BEFORE_FIRST_APPLY,
   fieldsOf,
@@ -10,8 +9,14 @@ import {
   REMEDY,
   STEP,
 } from '../../../objects/fields/managers.ts'
-import type { LiveObject, Manifest, ObjectId } from '../../../objects/object.ts'
-import { idOf, isRecord, nameOf } from '../../../objects/object.ts'
+import {
+  idOf,
+  isRecord,
+  type LiveObject,
+  type Manifest,
+  nameOf,
+  type ObjectId,
+} from '../../../objects/object.ts'
 import type { Change } from '../../diff/change.ts'
 import { withStoredData } from '../../diff/compare.ts'
 import { isValuePath } from '../../diff/data-values.ts'

@@ -6,8 +6,7 @@ import {
   isUpdateBy,
   KUBECTL,
 } from '../../../objects/fields/managers.ts'
-import type { LiveMetadata, LiveObject } from '../../../objects/object.ts'
-import { idOf, keyOf, lastAppliedOf } from '../../../objects/object.ts'
+import { idOf, keyOf, type LiveMetadata, type LiveObject, lastAppliedOf } from '../../../objects/object.ts'
 import { repairForApplier } from '../../../repair/hand-over.ts'
 import type { HelmClaim } from '../../../repair/next-applier.ts'
 import type { Repairs } from '../../../repair/results.ts'
@@ -15,8 +14,7 @@ import type { Candidate } from '../../../repair/selection.ts'
 import type { Session } from '../../../state/session/session.ts'
 import type { Change } from '../../diff/change.ts'
 import { downgradeOf } from '../../diff/crd-usage.ts'
-import type { DesiredState } from '../../diff/unit.ts'
-import { asSent, isServerSide } from '../../diff/unit.ts'
+import { asSent, type DesiredState, isServerSide } from '../../diff/unit.ts'
 import { isRelease } from './release.ts'
 
 /**

@@ -4,8 +4,7 @@ import { isCrd } from '../../../objects/crd.ts'
 import { HELM } from '../../../objects/fields/managers.ts'
 import type { Change } from '../../diff/change.ts'
 import { isInconclusive } from '../../diff/refusal.ts'
-import type { DesiredObject, Hook, Unit } from '../../diff/unit.ts'
-import { isServerSide } from '../../diff/unit.ts'
+import { type DesiredObject, type Hook, isServerSide, type Unit } from '../../diff/unit.ts'
 import { hookEventsOf, wordsOf } from './render/output.ts'
 
 /** The chart's hooks that Helm starts for the unit's action, in its order: by weight, and then by name. */

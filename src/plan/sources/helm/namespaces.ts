@@ -3,8 +3,7 @@ import { ensureNamespace } from '../../../clients/kube/namespaces.ts'
 import { NAMESPACES } from '../../../clients/kube/resource.ts'
 import { HELM } from '../../../objects/fields/managers.ts'
 import type { Session } from '../../../state/session/session.ts'
-import type { DesiredState } from '../../diff/unit.ts'
-import { asSent, createdNamespaces, renderedNamespace } from '../../diff/unit.ts'
+import { asSent, createdNamespaces, type DesiredState, renderedNamespace } from '../../diff/unit.ts'
 import { releasesIn } from './release.ts'
 
 /**

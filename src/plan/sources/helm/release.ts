@@ -3,17 +3,14 @@ import type { ChartId, RecordSize } from '../../../clients/helm/record-format.ts
 import type { History } from '../../../clients/helm/records.ts'
 import type { DeclaredRelease } from '../../../clients/helmfile/state.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
-import type { NamespacedName } from '../../../objects/object.ts'
-import { idOf, isBuiltIn } from '../../../objects/object.ts'
+import { idOf, isBuiltIn, type NamespacedName } from '../../../objects/object.ts'
 import type { Places } from '../../../objects/secrets/places.ts'
 import { templatePathOf } from '../../../objects/workload.ts'
-import type { DesiredState, Draft, Rendered, Unit } from '../../diff/unit.ts'
-import { placed } from '../../diff/unit.ts'
+import { type DesiredState, type Draft, placed, type Rendered, type Unit } from '../../diff/unit.ts'
 import { HelmApplier } from './applier.ts'
 import type { ForeignCrd } from './foreign-crds.ts'
 import type { Render } from './render/output.ts'
-import type { ReleaseSettings } from './settings.ts'
-import { mayWrite, PLAIN_SETTINGS } from './settings.ts'
+import { mayWrite, PLAIN_SETTINGS, type ReleaseSettings } from './settings.ts'
 
 /** A Helm release, as a unit. */
 export interface Release extends Unit {

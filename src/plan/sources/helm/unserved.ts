@@ -1,7 +1,6 @@
 import { definitionIn } from '../../../objects/crd.ts'
 import { groupOf, isBuiltIn } from '../../../objects/object.ts'
-import type { DesiredState } from '../../diff/unit.ts'
-import { objectsOf } from '../../diff/unit.ts'
+import { type DesiredState, objectsOf } from '../../diff/unit.ts'
 import type { Release } from './release.ts'
 
 /** A kind in Helm's record that it will be unable to read. */

@@ -1,9 +1,14 @@
 import { Discovery } from '../../../clients/kube/discovery.ts'
 import { clusterScopeTest } from '../../../objects/cluster-scope.ts'
-import type { Manifest, NamespacedName } from '../../../objects/object.ts'
-import { groupOf, labelOf, SHORT_NAMES, versionOf } from '../../../objects/object.ts'
-import type { Draft, Rendered, Unit } from '../../diff/unit.ts'
-import { placed } from '../../diff/unit.ts'
+import {
+  groupOf,
+  labelOf,
+  type Manifest,
+  type NamespacedName,
+  SHORT_NAMES,
+  versionOf,
+} from '../../../objects/object.ts'
+import { type Draft, placed, type Rendered, type Unit } from '../../diff/unit.ts'
 import { releaseDraft } from '../helm/release.ts'
 import type { ReleaseSettings } from '../helm/settings.ts'
 import type { Source } from '../source.ts'

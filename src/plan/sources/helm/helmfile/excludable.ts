@@ -1,6 +1,5 @@
 import { narrowed } from '../../../../clients/helmfile/cli.ts'
-import type { Project } from '../../../../clients/helmfile/project.ts'
-import { readReleases } from '../../../../clients/helmfile/project.ts'
+import { type Project, readReleases } from '../../../../clients/helmfile/project.ts'
 import { asksForCommand } from '../../../../clients/helmfile/state.ts'
 import { labelOf } from '../../../../objects/object.ts'
 import type { Release } from '../release.ts'

@@ -1,15 +1,17 @@
 import { parseApiPath } from '../../../../clients/kube/api-path.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
-import type { ObjectId } from '../../../../objects/object.ts'
-import { keyOf, kindKeyOf, labelOf } from '../../../../objects/object.ts'
-import type { Change } from '../../../diff/change.ts'
-import { unitOf } from '../../../diff/change.ts'
+import { keyOf, kindKeyOf, labelOf, type ObjectId } from '../../../../objects/object.ts'
+import { type Change, unitOf } from '../../../diff/change.ts'
 import { fromManifests } from '../../../diff/predict.ts'
-import type { DesiredObject, DesiredState, Unit } from '../../../diff/unit.ts'
-import { createdNamespaces, objectsOf } from '../../../diff/unit.ts'
+import {
+  createdNamespaces,
+  type DesiredObject,
+  type DesiredState,
+  objectsOf,
+  type Unit,
+} from '../../../diff/unit.ts'
 import { isCrdBehind } from '../crd-age.ts'
-import type { Release } from '../release.ts'
-import { releasesIn } from '../release.ts'
+import { type Release, releasesIn } from '../release.ts'
 
 /** An object that the run writes. */
 interface Write {

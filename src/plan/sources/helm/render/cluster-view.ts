@@ -3,15 +3,12 @@ import { decodeHelmRecord, encodeHelmRecord } from '../../../../clients/helm/rec
 import { ApiError, unlessAbsent } from '../../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import type { KindChanges } from '../../../../clients/kube/discovery.ts'
-import type { LocalHandler } from '../../../../clients/kube/local-server.ts'
-import { sendFailure, withLocalServer } from '../../../../clients/kube/local-server.ts'
-import type { Resource } from '../../../../clients/kube/resource.ts'
-import { CONFIG_MAPS, SECRETS } from '../../../../clients/kube/resource.ts'
+import { type LocalHandler, sendFailure, withLocalServer } from '../../../../clients/kube/local-server.ts'
+import { CONFIG_MAPS, type Resource, SECRETS } from '../../../../clients/kube/resource.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
 import { messageOf } from '../../../../util/errors.ts'
 import { discoveryFor, withResources } from './discovery-view.ts'
-import type { Reads } from './inputs.ts'
-import { lookUp } from './inputs.ts'
+import { lookUp, type Reads } from './inputs.ts'
 
 /** How the cluster that Helm renders against differs from today's. */
 export interface ClusterView {

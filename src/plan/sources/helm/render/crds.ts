@@ -1,19 +1,16 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
-import type { HelmArgs } from '../../../../clients/helm/args.ts'
-import { crdTemplateArgs, serverDryRun } from '../../../../clients/helm/args.ts'
+import { crdTemplateArgs, type HelmArgs, serverDryRun } from '../../../../clients/helm/args.ts'
 import { askHelm } from '../../../../clients/helm/binary.ts'
 import { isOn } from '../../../../clients/helm/flags.ts'
-import type { HelmRecord } from '../../../../clients/helm/record-format.ts'
-import { crdFilesOf } from '../../../../clients/helm/record-format.ts'
+import { crdFilesOf, type HelmRecord } from '../../../../clients/helm/record-format.ts'
 import { failureOf } from '../../../../clients/helmfile/cli.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import type { Rendered } from '../../../diff/unit.ts'
 import { asOutput } from './output.ts'
-import type { Renderer } from './renderer.ts'
-import { helmInView } from './renderer.ts'
+import { helmInView, type Renderer } from './renderer.ts'
 
 /** The record has only the top chart's `crds/`. Which subcharts are enabled, only Helm can tell. */
 export async function crdsOutput(

@@ -1,5 +1,12 @@
-import type { ChartValues, IgnoredValue, Key } from '../../../../clients/helm/chart-values.ts'
-import { chartValuesOf, nearestKey, suspectKeys, withoutKeys } from '../../../../clients/helm/chart-values.ts'
+import {
+  type ChartValues,
+  chartValuesOf,
+  type IgnoredValue,
+  type Key,
+  nearestKey,
+  suspectKeys,
+  withoutKeys,
+} from '../../../../clients/helm/chart-values.ts'
 import type { HelmRecord } from '../../../../clients/helm/record-format.ts'
 import { lazy } from '../../../../util/lazy.ts'
 

@@ -2,15 +2,13 @@ import { createHash, createHmac } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
-import type { Flag } from '../../../../clients/helm/flags.ts'
-import { formatFlag, formatFlags, isOn } from '../../../../clients/helm/flags.ts'
+import { type Flag, formatFlag, formatFlags, isOn } from '../../../../clients/helm/flags.ts'
 import { ApiError, orRefusal } from '../../../../clients/kube/api-error.ts'
 import type { Body } from '../../../../clients/kube/body.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import type { Manifest } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
-import type { Content, Dependence } from './chart-files.ts'
-import { anyOf, dependenceOf } from './chart-files.ts'
+import { anyOf, type Content, type Dependence, dependenceOf } from './chart-files.ts'
 
 /** All that went into a render, beside the release's record. While none of it changes, Helm may render the same again. */
 export interface RenderInputs extends Dependence {

@@ -3,15 +3,13 @@ import { askHelm } from '../../../../clients/helm/binary.ts'
 import { valueFlags } from '../../../../clients/helm/flags.ts'
 import type { Answer, HelmCall } from '../../../../clients/helm/wrapper/server.ts'
 import { failureOf, interceptedHelmfile } from '../../../../clients/helmfile/cli.ts'
-import type { Project } from '../../../../clients/helmfile/project.ts'
-import { releaseCalled, unlistedRelease } from '../../../../clients/helmfile/project.ts'
+import { type Project, releaseCalled, unlistedRelease } from '../../../../clients/helmfile/project.ts'
 import { addSecretValues } from '../../../../clients/helmfile/secret-values.ts'
 import { syncFlagsFor } from '../../../../clients/helmfile/sync-command.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { labelOf } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
-import type { Render } from './output.ts'
-import { parseOutput } from './output.ts'
+import { parseOutput, type Render } from './output.ts'
 
 /** Renders with no cluster: `lookup` finds nothing, and every release is a first install. */
 export async function renderOffline(

@@ -1,6 +1,5 @@
 import type { RevisionContent } from '../../../../clients/helm/records.ts'
-import type { NamespacedName } from '../../../../objects/object.ts'
-import { labelOf } from '../../../../objects/object.ts'
+import { labelOf, type NamespacedName } from '../../../../objects/object.ts'
 import type { Proof } from '../../../../state/proofs.ts'
 import { sealOf } from './inputs.ts'
 import type { Render } from './output.ts'

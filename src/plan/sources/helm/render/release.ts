@@ -2,16 +2,14 @@ import { readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import type { HelmArgs } from '../../../../clients/helm/args.ts'
-import { asUpgrade, dryRunArgs, withOnlyValues } from '../../../../clients/helm/args.ts'
-import type { Helm } from '../../../../clients/helm/binary.ts'
-import { supports, TAKES_OWNERSHIP_SINCE } from '../../../../clients/helm/binary.ts'
+import { asUpgrade, dryRunArgs, type HelmArgs, withOnlyValues } from '../../../../clients/helm/args.ts'
+import { type Helm, supports, TAKES_OWNERSHIP_SINCE } from '../../../../clients/helm/binary.ts'
 import { parseFlags } from '../../../../clients/helm/flags.ts'
-import type { HelmRecord } from '../../../../clients/helm/record-format.ts'
 import {
   chartOf,
   deployHooksOf,
   digestsOfRecord,
+  type HelmRecord,
   measureRecord,
   recordSchema,
 } from '../../../../clients/helm/record-format.ts'
@@ -25,13 +23,10 @@ import type { ChildResult } from '../../../../util/child.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import { chartContent } from './chart-files.ts'
 import { crdFilesIn, crdsFromHelm, crdsOutput } from './crds.ts'
-import type { RenderWith } from './ignored-values.ts'
-import { ignoredValues } from './ignored-values.ts'
+import { ignoredValues, type RenderWith } from './ignored-values.ts'
 import { contentOfCall, hasHiddenInputs, lookUpAgain, sealOf } from './inputs.ts'
-import type { Render } from './output.ts'
-import { asOutput, asRendered, hookEventsOf, isInCrds, parseOutput } from './output.ts'
-import type { Renderer } from './renderer.ts'
-import { helmInView } from './renderer.ts'
+import { asOutput, asRendered, hookEventsOf, isInCrds, parseOutput, type Render } from './output.ts'
+import { helmInView, type Renderer } from './renderer.ts'
 
 /** What may spare a release its render, and what that is compared with. */
 export interface Precedent {

@@ -3,8 +3,7 @@ import type { Project } from '../../../../clients/helmfile/project.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import { groupOf } from '../../../../objects/object.ts'
 import type { ChildResult } from '../../../../util/child.ts'
-import type { ClusterView } from './cluster-view.ts'
-import { withClusterView } from './cluster-view.ts'
+import { type ClusterView, withClusterView } from './cluster-view.ts'
 
 /** Runs Helm's calls for one release, against the cluster as it will be by then. */
 export interface Renderer

@@ -1,18 +1,28 @@
 import pLimit from 'p-limit'
-import type { Revision } from '../../../../clients/helm/records.ts'
-import { readHistory, readRecordedStates, recordStorage } from '../../../../clients/helm/records.ts'
+import {
+  type Revision,
+  readHistory,
+  readRecordedStates,
+  recordStorage,
+} from '../../../../clients/helm/records.ts'
 import { HELM } from '../../../../objects/fields/managers.ts'
 import { isHelmHook } from '../../../../objects/helm-marks.ts'
-import type { LiveObject, Manifest, NamespacedName, ObjectId } from '../../../../objects/object.ts'
-import { idFromKey, isSecret, keyOf, labelOf, nameOf } from '../../../../objects/object.ts'
-import type { CopyOrigin } from '../../../../state/copies.ts'
-import { originOfCopy, readCopy } from '../../../../state/copies.ts'
+import {
+  idFromKey,
+  isSecret,
+  keyOf,
+  type LiveObject,
+  labelOf,
+  type Manifest,
+  type NamespacedName,
+  nameOf,
+  type ObjectId,
+} from '../../../../objects/object.ts'
+import { type CopyOrigin, originOfCopy, readCopy } from '../../../../state/copies.ts'
 import type { RollbackPoint, TouchedRelease } from '../../../../state/rollback-point.ts'
 import type { Session } from '../../../../state/session/session.ts'
-import type { Change } from '../../../diff/change.ts'
-import { changeBetween, newChange } from '../../../diff/change.ts'
-import type { DataValues } from '../../../diff/data-values.ts'
-import { dataValuesOf, isRecorded, valuesResourceOf } from '../../../diff/data-values.ts'
+import { type Change, changeBetween, newChange } from '../../../diff/change.ts'
+import { type DataValues, dataValuesOf, isRecorded, valuesResourceOf } from '../../../diff/data-values.ts'
 import { mergePatched } from '../../../diff/merge.ts'
 
 /** A copy of values, as it is stored. */

@@ -7,16 +7,20 @@ import { isUnready } from '../../../../health/kinds/pods.ts'
 import type { Workload } from '../../../../health/kinds/rollout.ts'
 import { isRolled, revisionOf } from '../../../../health/kinds/stateful-set.ts'
 import { Reader } from '../../../../health/reader.ts'
-import type { LiveObject, NamespacedName, ObjectId } from '../../../../objects/object.ts'
-import { idOf, keyOf, labelOf } from '../../../../objects/object.ts'
+import {
+  idOf,
+  keyOf,
+  type LiveObject,
+  labelOf,
+  type NamespacedName,
+  type ObjectId,
+} from '../../../../objects/object.ts'
 import type { Session } from '../../../../state/session/session.ts'
-import type { Change } from '../../../diff/change.ts'
-import { newChange } from '../../../diff/change.ts'
+import { type Change, newChange } from '../../../diff/change.ts'
 import { hasNewTemplate } from '../../../diff/rollout.ts'
 import { placedId } from '../../../diff/unit.ts'
 import type { ChangeSet } from '../../../rules/change-set.ts'
-import type { Release } from '../release.ts'
-import { bystander, releasesIn } from '../release.ts'
+import { bystander, type Release, releasesIn } from '../release.ts'
 import type { Way } from './way-back.ts'
 
 // A StatefulSet's controller replaces no Pod while one is unready. So a rollback has to delete the Pod that it is for.

@@ -1,23 +1,24 @@
 import pLimit from 'p-limit'
-import type { Helm } from '../../../../clients/helm/binary.ts'
-import { dropsOldApiVersions } from '../../../../clients/helm/binary.ts'
-import type { History, Revision, RevisionContent } from '../../../../clients/helm/records.ts'
-import { readHistory, recordStorage } from '../../../../clients/helm/records.ts'
+import { dropsOldApiVersions, type Helm } from '../../../../clients/helm/binary.ts'
+import {
+  type History,
+  type Revision,
+  type RevisionContent,
+  readHistory,
+  recordStorage,
+} from '../../../../clients/helm/records.ts'
 import { addRecordedSecrets } from '../../../../clients/helmfile/secret-values.ts'
-import type { Manifest, NamespacedName } from '../../../../objects/object.ts'
-import { idOf, keyOf, labelOf } from '../../../../objects/object.ts'
+import { idOf, keyOf, labelOf, type Manifest, type NamespacedName } from '../../../../objects/object.ts'
 import { isStatefulSet } from '../../../../objects/storage.ts'
 import type { RollbackPoint, TouchedRelease } from '../../../../state/rollback-point.ts'
 import type { SecretSourcesByRelease } from '../../../../state/secret-sources.ts'
 import type { Session } from '../../../../state/session/session.ts'
 import { ShipstepError } from '../../../../util/errors.ts'
-import type { Finding } from '../../../rules/finding.ts'
-import { releaseId } from '../../../rules/finding.ts'
+import { type Finding, releaseId } from '../../../rules/finding.ts'
 import { acceptFlag } from '../../../rules/wording.ts'
 import type { ReleaseDraft } from '../release.ts'
 import { asRendered } from '../render/output.ts'
-import type { ReleaseSettings } from '../settings.ts'
-import { PLAIN_SETTINGS } from '../settings.ts'
+import { PLAIN_SETTINGS, type ReleaseSettings } from '../settings.ts'
 
 export interface Way {
   drafts: ReleaseDraft[]

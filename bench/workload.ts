@@ -2,10 +2,11 @@ import pLimit from 'p-limit'
 import { KubeClient } from '../src/clients/kube/client.ts'
 import { ensureNamespace } from '../src/clients/kube/namespaces.ts'
 import { pinContext } from '../src/clients/kube/pin.ts'
-import { CONFIG_MAPS, CRDS, collectionPath } from '../src/clients/kube/resource.ts'
+import { collectionPath } from '../src/clients/kube/resource.ts'
 import { Transport } from '../src/clients/kube/transport.ts'
 import type { TestCluster } from '../src/commands/sandbox/cluster.ts'
 import { KUBECTL_CLIENT_SIDE } from '../src/objects/fields/managers.ts'
+import { CONFIG_MAPS, CRDS } from '../src/objects/kinds.ts'
 import { LAST_APPLIED, type Manifest } from '../src/objects/object.ts'
 
 const NAMESPACES = 50

@@ -4,8 +4,8 @@ import { dirname, join } from 'node:path'
 import { parseArgs, styleText } from 'node:util'
 import { CLI, startCluster, type TestCluster } from '../src/commands/sandbox/cluster.ts'
 import { findTools } from '../src/commands/sandbox/tools.ts'
-import { commandLine } from '../src/util/command-line.ts'
-import { explain } from '../src/util/errors.ts'
+import { messageWithHint } from '../src/util/errors.ts'
+import { shellCommand } from '../src/util/text.ts'
 import { heading, prompt, type Stage, stageIn } from './stage.ts'
 
 async function everyday({ folder, show, quietly }: Stage): Promise<void> {
@@ -66,7 +66,7 @@ async function stayUp({ kubeconfig }: TestCluster): Promise<void> {
   await symlink(CLI, join(folder, 'shipstep'))
   const variables = [`KUBECONFIG=${kubeconfig}`, `SHIPSTEP_TEST_BIN=${tools}`, `PATH=${folder}:${tools}`]
   heading('The cluster stays up until Ctrl-C. To use it, paste this line into another terminal:')
-  console.log(`${commandLine(['export', ...variables])}:"$PATH"`)
+  console.log(`${shellCommand(['export', ...variables])}:"$PATH"`)
   await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
 }
 
@@ -90,6 +90,6 @@ try {
     await cluster.stop()
   }
 } catch (error) {
-  console.error(`The demo failed: ${explain(error)}`)
+  console.error(`The demo failed: ${messageWithHint(error)}`)
   process.exitCode = 1
 }

@@ -1,5 +1,5 @@
 import type { Command, Option } from 'commander'
-import { messageOf, ShipstepError } from '../util/errors.ts'
+import { errorMessage, ShipstepError } from '../util/errors.ts'
 
 const CHOOSES_CLUSTER = ['context', 'kubeconfig', 'argocd-context']
 
@@ -23,7 +23,7 @@ export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void
       // SHIPSTEP_NO_VERIFY=false does not ask for a verification.
       if (!option.negate || value === false) command.setOptionValueWithSource(key, value, 'env')
     } catch (error) {
-      throw new ShipstepError(`${variable} cannot be "${text}"`, messageOf(error))
+      throw new ShipstepError(`${variable} cannot be "${text}"`, errorMessage(error))
     }
   }
 }

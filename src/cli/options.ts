@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander'
-import { explain } from '../util/errors.ts'
+import { messageWithHint } from '../util/errors.ts'
 import { parseDuration } from '../util/units.ts'
 
 const MAX_CONCURRENCY = 64
@@ -19,7 +19,7 @@ function duration(flags: string, description: string, fallback: string): Option 
     try {
       return parseDuration(value)
     } catch (error) {
-      throw new InvalidArgumentError(explain(error))
+      throw new InvalidArgumentError(messageWithHint(error))
     }
   }
   return new Option(flags, description).argParser(parse).default(parseDuration(fallback), fallback)

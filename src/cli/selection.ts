@@ -1,4 +1,4 @@
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { assertUnblocked } from '../plan/rules/finding.ts'
 import type { Sources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/results.ts'
@@ -30,7 +30,7 @@ export async function renderIfNamed(session: Session): Promise<Sources['rendered
   const stuck = state.units.find(({ unrendered }) => unrendered)
   if (stuck)
     throw new ShipstepError(
-      `Release ${labelOf(stuck)}: ${stuck.unrendered}`,
+      `Release ${namespacedName(stuck)}: ${stuck.unrendered}`,
       '`shipstep plan` says how to free it.',
     )
   const claims = claimsOf(state)

@@ -1,7 +1,7 @@
 import { constants } from 'node:os'
 import { addAbortSignal } from 'node:stream'
 import { setFlagsFromString } from 'node:v8'
-import { InterruptedError, messageOf, ShipstepError } from '../util/errors.ts'
+import { errorMessage, InterruptedError, ShipstepError } from '../util/errors.ts'
 import { applyEnvironment } from './environment.ts'
 import type { Choice } from './program.ts'
 import { reserveStdout } from './stdout.ts'
@@ -64,7 +64,7 @@ function stopSignal(terminal: Terminal): AbortSignal {
   }
   const onStrayError = (cause: unknown): void =>
     stop.abort(
-      new ShipstepError(`Nothing handled this error: ${messageOf(cause)}`, 'Await every call in a step.', {
+      new ShipstepError(`Nothing handled this error: ${errorMessage(cause)}`, 'Await every call in a step.', {
         cause,
       }),
     )

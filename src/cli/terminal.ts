@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises'
 import { styleText } from 'node:util'
 import { Secrets } from '../objects/secrets/secrets.ts'
 import { BlockedError, blockersOf, isBlocker, masked, summarizeFinding } from '../plan/rules/finding.ts'
-import { codeOf, messageOf, ShipstepError } from '../util/errors.ts'
+import { errorCode, errorMessage, ShipstepError } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
 import { findingLines } from './output/notes.ts'
 import { json, type Paint, printable } from './output/text.ts'
@@ -58,7 +58,7 @@ export class Terminal implements Log {
   print(result: string): void {
     this.#hasResult = true
     stdout.once('error', (error: Error) => {
-      if (codeOf(error) !== 'EPIPE') this.#outputFailure = error
+      if (errorCode(error) !== 'EPIPE') this.#outputFailure = error
     })
     this.#write(stdout, result)
   }
@@ -81,7 +81,7 @@ export class Terminal implements Log {
 
   describe(error: unknown): { message: string; hint: string | null } {
     const hint = error instanceof ShipstepError ? error.hint : 'Run it again with --debug to see where.'
-    return { message: this.secrets.maskOutput(messageOf(error)), hint: this.secrets.mask(hint ?? null) }
+    return { message: this.secrets.maskOutput(errorMessage(error)), hint: this.secrets.mask(hint ?? null) }
   }
 
   /** A full disk must not leave half a report behind an exit code of 0. */

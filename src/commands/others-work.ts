@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { isOurs } from '../plan/sources/helm/rollback/way-back.ts'
 import { type Ledger, withoutSynced } from '../state/ledger-format.ts'
 import { isOpenPoint, type RollbackPoint } from '../state/rollback-point.ts'
@@ -28,7 +28,7 @@ export async function withOthersWork(
   const reading = pLimit(concurrency).map(point.releases, async (touched): Promise<ReleaseState> => {
     const latest = (await readHistory(kube, recordStorage(env), touched))?.latest
     const isChanged = latest ? !(await isOurs(touched, latest)) : touched.last !== null && !touched.isInFlight
-    return { release: labelOf(touched), isChanged, isSettled: !latest || latest.status === 'deployed' }
+    return { release: namespacedName(touched), isChanged, isSettled: !latest || latest.status === 'deployed' }
   })
   // A user who may not read Helm's records syncs nothing either.
   const states = await unlessForbidden(reading)
@@ -53,6 +53,6 @@ export function reconciled(
   const partial = endsUpgrade ? null : corrected.partial
   if (changed.length === 0) return { ...corrected, partial, rollback: open }
   // The old version is only true again once the steps and the other releases of an upgrade have gone back.
-  const releases = open.releases.filter((it) => !changed.includes(labelOf(it)))
+  const releases = open.releases.filter((it) => !changed.includes(namespacedName(it)))
   return { ...corrected, partial, rollback: open.from === open.to ? null : { ...open, releases } }
 }

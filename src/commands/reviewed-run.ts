@@ -1,11 +1,11 @@
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { PinnedContext } from '../clients/kube/kubeconfig.ts'
-import { NAMESPACES } from '../clients/kube/resource.ts'
 import type { ClusterIdentity } from '../deploy/report.ts'
+import { NAMESPACES } from '../objects/kinds.ts'
 import type { ReviewedPlan } from '../plan/plan-file.ts'
 import { type Finding, planChanged } from '../plan/rules/finding.ts'
-import { listOf } from '../plan/rules/wording.ts'
+import { listOf } from '../util/text.ts'
 import type { PendingWork } from './pending-work.ts'
 
 // Whether this is the run, and the cluster, for which a plan was reviewed.

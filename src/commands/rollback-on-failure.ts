@@ -3,8 +3,8 @@ import type { ReportBuilder } from '../deploy/report-builder.ts'
 import { carryOutLocked, type RunOptions } from '../deploy/run.ts'
 import type { Upgrade } from '../plan/modules/define.ts'
 import type { LockedSession } from '../state/session/under-lock.ts'
-import { explain, messageOf, ShipstepError } from '../util/errors.ts'
-import { stamped } from '../util/log.ts'
+import { errorMessage, messageWithHint, ShipstepError } from '../util/errors.ts'
+import { withTimestamp } from '../util/log.ts'
 import { rollbackCommand } from './rollback.ts'
 
 // Any other acceptance was given for the way there, and must not let the way back delete data.
@@ -22,7 +22,7 @@ export async function rollBackFailure(
     log.info('This run has changed nothing, so nothing is rolled back.')
     return failed
   }
-  log.info(stamped('The run has failed. Rolling it back.'))
+  log.info(withTimestamp('The run has failed. Rolling it back.'))
   const own: LockedSession = {
     ...session,
     access: { ...access, runId: `${access.runId}-rollback` },
@@ -44,11 +44,11 @@ export async function rollBackFailure(
   }
   const [attempt] = await Promise.allSettled([carryOutLocked(own, request, rollbackCommand(own, request))])
   if (attempt.status === 'rejected') {
-    const hint = `The rollback could not start. ${explain(attempt.reason)}`
-    return { ...failed, error: new ShipstepError(messageOf(failed.error), hint, { cause: failed.error }) }
+    const hint = `The rollback could not start. ${messageWithHint(attempt.reason)}`
+    return { ...failed, error: new ShipstepError(errorMessage(failed.error), hint, { cause: failed.error }) }
   }
   const { report: back, error } = attempt.value
-  const rollback = { ...back, error: error === undefined ? null : secrets.maskOutput(messageOf(error)) }
+  const rollback = { ...back, error: error === undefined ? null : secrets.maskOutput(errorMessage(error)) }
   const outcome = back.outcome === 'succeeded' ? 'rolled-back' : failed.report.outcome
   return { ...failed, report: { ...failed.report, outcome, version: back.version, rollback } }
 }

@@ -12,7 +12,7 @@ import {
 } from '../deploy/run.ts'
 import { runSteps } from '../deploy/step.ts'
 import { judgeHealth } from '../deploy/verify.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { liveCluster } from '../plan/cluster.ts'
 import type { Step, Upgrade } from '../plan/modules/define.ts'
 import { plan } from '../plan/plan.ts'
@@ -140,7 +140,7 @@ async function flow(
     await runSteps(stepRun, undo.pre, entries.afterTask)
     // An earlier attempt may have taken some back, and then the plan lacks them.
     await health.followRecords(
-      releases.filter((it) => !first.units.some((unit) => labelOf(unit) === labelOf(it))),
+      releases.filter((it) => !first.units.some((unit) => namespacedName(unit) === namespacedName(it))),
     )
     await judgeHealth(run, work, waivers)
     await recorder.end((now) => health.withoutBaselines(entries.ended(now), { evenIfOwed: true }))

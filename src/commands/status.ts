@@ -2,9 +2,8 @@ import pLimit from 'p-limit'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { RunReport } from '../deploy/report.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import type { Modules } from '../plan/modules/load.ts'
-import { listOf } from '../plan/rules/wording.ts'
 import { isHelmfileKey } from '../plan/task.ts'
 import { listBackups } from '../state/backups.ts'
 import { type CopySummary, listCopies } from '../state/copies.ts'
@@ -15,6 +14,7 @@ import type { RollbackPoint } from '../state/rollback-point.ts'
 import { asEnded, type RunRecord } from '../state/run-record.ts'
 import { DEFAULT_CONCURRENCY, type Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
+import { listOf } from '../util/text.ts'
 import { withOthersWork } from './others-work.ts'
 import { modulesFor, pendingUpgrades } from './pending-work.ts'
 
@@ -69,7 +69,7 @@ export async function readStatus(session: Session, modules: Modules): Promise<St
     restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
     paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
     spared: (await stillThere(kube, spared)).map(({ release, kind, namespace, name }) => ({
-      release: labelOf(release),
+      release: namespacedName(release),
       kind,
       namespace,
       name,

@@ -1,8 +1,8 @@
 import { HelmfileError } from '../clients/helmfile/cli.ts'
-import { type Project, readReleases, unselected } from '../clients/helmfile/project.ts'
+import { type Project, readEnabledReleases, withoutSelection } from '../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../clients/helmfile/state.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { isMeantFor } from '../plan/rules/helm-settings.ts'
 import { readHistories } from '../plan/sources/helm/helmfile/render.ts'
 import type { Ledger } from '../state/ledger-format.ts'
@@ -27,7 +27,7 @@ export async function unsyncedReleases(
 async function releasesToSync(session: Session, project: Project, onlySelected: boolean): Promise<string[]> {
   const { invocation, userFlags } = project
   const readAll = (): Promise<DeclaredRelease[]> =>
-    readReleases(unselected(invocation), userFlags, session.signal()).catch((error: unknown) => {
+    readEnabledReleases(withoutSelection(invocation), userFlags, session.signal()).catch((error: unknown) => {
       if (!(error instanceof HelmfileError)) throw error
       const message = `The releases outside the selection cannot be listed, so it is unknown whether the upgrade will be complete: ${error.message}`
       throw new ShipstepError(
@@ -43,7 +43,9 @@ async function releasesToSync(session: Session, project: Project, onlySelected: 
       here.filter(({ installed }) => !installed),
     ),
   )
-  return here.filter((release) => release.installed || !histories || histories.get(release)).map(labelOf)
+  return here
+    .filter((release) => release.installed || !histories || histories.get(release))
+    .map(namespacedName)
 }
 
 /** The selected releases that are to be installed in this cluster. */

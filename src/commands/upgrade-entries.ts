@@ -1,5 +1,5 @@
 import type { AfterTask } from '../deploy/loop.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { syncKey } from '../plan/task.ts'
 import {
   type Ledger,
@@ -47,7 +47,8 @@ export function upgradeEntries(work: PendingWork, unsynced: string[], isWhole: b
 
     afterTask(ledger, task, wasSkipped) {
       const { kind, key } = task
-      if (kind === 'release') return isRecorded ? withReleaseSynced(ledger, labelOf(task.release)) : ledger
+      if (kind === 'release')
+        return isRecorded ? withReleaseSynced(ledger, namespacedName(task.release)) : ledger
       if (kind === 'helmfile') return isWhole ? complete(ledger, syncKey(to, 'helmfile')) : ledger
       if (kind !== 'step') return ledger
       const begun = isRecorded ? withModuleBegun(ledger, versionInKey(key)) : ledger

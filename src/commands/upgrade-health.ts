@@ -1,6 +1,6 @@
 import type { Project } from '../clients/helmfile/project.ts'
 import type { RunContext } from '../deploy/run.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { PendingWork } from './pending-work.ts'
 import { releasesHere } from './unsynced.ts'
@@ -30,7 +30,7 @@ export function followOtherReleases(
   const recordsVersion = work.records === 'version' && report.remaining.length === 0
   const unverified = baselines
     .filter(({ release, isOwed }) => recordsVersion && isOwed && partial?.synced.includes(release))
-    .filter(({ release }) => !releases.some((it) => labelOf(it) === release))
+    .filter(({ release }) => !releases.some((it) => namespacedName(it) === release))
     .map(({ release }) => {
       const [namespace = '', name = ''] = release.split('/')
       return { namespace, name }

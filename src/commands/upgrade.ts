@@ -1,12 +1,12 @@
 import { defaultHelmfile } from '../clients/helmfile/project.ts'
-import { asksForCommand } from '../clients/helmfile/state.ts'
+import { readsHelmfileCommand } from '../clients/helmfile/state.ts'
 import { deploy, prepareToDeploy } from '../deploy/deploy.ts'
 import type { Outline, RunResult } from '../deploy/report.ts'
 import type { ReportBuilder } from '../deploy/report-builder.ts'
 import { asStep, carryOut, finishLeftovers, type RunOptions, type Writes } from '../deploy/run.ts'
 import { runSteps } from '../deploy/step.ts'
 import { judgeHealth } from '../deploy/verify.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { liveCluster } from '../plan/cluster.ts'
 import type { Upgrade } from '../plan/modules/define.ts'
 import { READ_ONLY } from '../plan/offline.ts'
@@ -107,7 +107,7 @@ async function flow(
   // Plan, before anything is written.
   const cluster = liveCluster(session)
   // A `prepare` hook that is told `apply` may write, so the plan that counts is then made under the lock.
-  const asApply = Boolean(isApply && !dryRun && project?.releases.some(asksForCommand))
+  const asApply = Boolean(isApply && !dryRun && project?.releases.some(readsHelmfileCommand))
   const source =
     project && work.sync
       ? helmfileSource(session, project, { skipPreview, ledger, keepsInputs: !dryRun, asApply })
@@ -136,7 +136,9 @@ async function flow(
   const unsynced = project
     ? await unsyncedReleases(session, project, work, ledger, request.recordVersion)
     : []
-  report.remaining = unsynced.filter((label) => !first.releases.some((unit) => labelOf(unit) === label))
+  report.remaining = unsynced.filter(
+    (label) => !first.releases.some((unit) => namespacedName(unit) === label),
+  )
   const entries = upgradeEntries(work, unsynced, report.remaining.length === 0)
   warnOfSideEffects(session, request, work, ledger, first)
   if (readOnly || first.isReadOnly) {

@@ -7,14 +7,14 @@ import { distinctSubjects, leavingIn, readSubjects } from '../health/subjects.ts
 import type { VerifyLimits } from '../health/tracker.ts'
 import { withUndeployed } from '../health/undeployed.ts'
 import { gapsOf, unhealthyError, verify } from '../health/verify.ts'
-import { labelOf, nameOf } from '../objects/object.ts'
+import { describeObject, namespacedName } from '../objects/object.ts'
 import { assertUnblocked } from '../plan/rules/finding.ts'
-import { listOf } from '../plan/rules/wording.ts'
 import { openProject } from '../plan/sources/helm/helmfile/render.ts'
 import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
 import { LedgerStore } from '../state/ledger.ts'
 import { EMPTY_LEDGER } from '../state/ledger-format.ts'
 import type { Session } from '../state/session/session.ts'
+import { listOf } from '../util/text.ts'
 import { identifyCluster } from './reviewed-run.ts'
 import { releasesHere } from './unsynced.ts'
 
@@ -37,7 +37,9 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
   const releases = releasesHere(session, project)
   const { ledger = EMPTY_LEDGER } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace))) ?? {}
   // They know which Services had endpoints, and which deletions may hang.
-  const baselines = ledger.baselines.filter(({ release }) => releases.some((it) => labelOf(it) === release))
+  const baselines = ledger.baselines.filter(({ release }) =>
+    releases.some((it) => namespacedName(it) === release),
+  )
   const recorded = await readSubjects(session, releases, ledger)
   const subjects = distinctSubjects([...leavingIn(baselines), ...recorded])
 
@@ -47,7 +49,9 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
   }
   const verification = await verify(session, lookNow, limits, () => true)
   const { verdict, assessments, forbidden } = verification
-  const unread = assessments.filter(({ health }) => health.summary === FORBIDDEN).map(({ id }) => nameOf(id))
+  const unread = assessments
+    .filter(({ health }) => health.summary === FORBIDDEN)
+    .map(({ id }) => describeObject(id))
   const [outcome, reason] =
     verdict !== 'passed'
       ? (['unhealthy', unhealthyError(verification, limits).message] as const)

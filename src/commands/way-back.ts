@@ -3,7 +3,7 @@ import { beforeIn } from '../health/before.ts'
 import { look } from '../health/look.ts'
 import { distinctSubjects, leavingIn, readSubjects } from '../health/subjects.ts'
 import { isOldDamage } from '../health/tracker.ts'
-import { labelOf, type NamespacedName } from '../objects/object.ts'
+import { type NamespacedName, namespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Ledger } from '../state/ledger-format.ts'
@@ -17,7 +17,7 @@ export async function keeperOfWayBack(
   plan: Plan,
 ): Promise<(ledger: Ledger) => Ledger> {
   if (work.command === 'sync' && session.access.mode === 'write')
-    store.correct(await withoutBygoneFailure(session, store.ledger, plan.releases.map(labelOf)))
+    store.correct(await withoutBygoneFailure(session, store.ledger, plan.releases.map(namespacedName)))
   const earlier = store.ledger
   return (now) =>
     report.hasChanged || report.hasFailedToChange ? now : withEarlierWayBack(now, earlier, work, plan)
@@ -61,7 +61,7 @@ function withEarlierWayBack(
 ): Ledger {
   if (records !== 'nothing' || earlier?.state !== 'finished') return now
   const releases = earlier.releases.map((release) => {
-    const isIt = (other: NamespacedName): boolean => labelOf(other) === labelOf(release)
+    const isIt = (other: NamespacedName): boolean => namespacedName(other) === namespacedName(release)
     const touched = now.rollback?.releases.find(isIt)
     // Somebody else's revision in between has to stay in sight.
     const wasOurs = plan.releases.find(isIt)?.history?.latest.record.uid === release.last?.uid

@@ -1,8 +1,8 @@
 import { isApplicationOrSet } from '../clients/argocd/application.ts'
-import { nameOf } from '../objects/object.ts'
+import { describeObject } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
-import { listOf } from '../plan/rules/wording.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
+import { listOf } from '../util/text.ts'
 
 /** What a rollback does not take back, one sentence each. */
 export function whatStays(
@@ -27,7 +27,7 @@ export function whatStays(
         : `If the upgrade has overwritten manual edits in ${edit}, they do not come back.`,
     ),
     applications.length > 0 &&
-      `What Argo CD has pruned comes back empty, if at all, when these are restored: ${listOf(applications.map(({ id }) => nameOf(id)))}.`,
+      `What Argo CD has pruned comes back empty, if at all, when these are restored: ${listOf(applications.map(({ id }) => describeObject(id)))}.`,
     Object.keys(adopted).length > 0 &&
       'Adopted objects go back to their old owners. Those from outside these releases keep what the chart gave them.',
     releases.length === 0 &&

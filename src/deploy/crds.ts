@@ -1,9 +1,9 @@
-import { about } from '../clients/kube/api-error.ts'
+import { withErrorSubject } from '../clients/kube/api-error.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { CRDS } from '../clients/kube/resource.ts'
-import { definitionIn, isCrd } from '../objects/crd.ts'
-import { keyOf, type LiveObject, nameOf } from '../objects/object.ts'
-import { conditionOf, heldCondition } from '../objects/status.ts'
+import { parseCrd } from '../objects/crd.ts'
+import { CRDS, isCrd } from '../objects/kinds.ts'
+import { describeObject, keyOf, type LiveObject } from '../objects/object.ts'
+import { findCondition, trueCondition } from '../objects/status.ts'
 import type { DesiredObject } from '../plan/diff/unit.ts'
 import type { ChangeSet } from '../plan/rules/change-set.ts'
 import type { Session } from '../state/session/session.ts'
@@ -24,18 +24,18 @@ export async function applyCrds(
     const resource = discovery.find(manifest) ?? (await session.kube.discover()).find(manifest)
     if (!resource) {
       throw new ShipstepError(
-        `${nameOf(id)} in ${file} is of ${manifest.apiVersion}, which the cluster does not serve`,
+        `${describeObject(id)} in ${file} is of ${manifest.apiVersion}, which the cluster does not serve`,
         'Update the chart, or pass --skip-crds.',
       )
     }
-    await about(
-      nameOf(id),
+    await withErrorSubject(
+      describeObject(id),
       session.kube.apply(resource, manifest, {
         manager: unit.applier.manager,
         force: unit.applier.forcesConflicts,
       }),
     )
-    if (!unchanged.has(keyOf(id))) session.log.info(`Applied ${nameOf(id)}`)
+    if (!unchanged.has(keyOf(id))) session.log.info(`Applied ${describeObject(id)}`)
   }
   await awaitEstablished(
     session,
@@ -71,15 +71,15 @@ export async function awaitEstablished(
 }
 
 function isServed(crd: LiveObject | undefined, discovery: Discovery): boolean {
-  const definition = definitionIn(crd)
+  const definition = parseCrd(crd)
   if (!crd || !definition) return false
-  const refusal = conditionOf(crd, 'NamesAccepted')
+  const refusal = findCondition(crd, 'NamesAccepted')
   if (refusal?.status === 'False')
     throw new ShipstepError(
       `CRD ${crd.metadata.name} was not accepted: ${refusal.message}`,
       'Fix its spec.names.',
     )
   return (
-    heldCondition(crd, 'Established') !== undefined && discovery.changesBy([definition]).added.length === 0
+    trueCondition(crd, 'Established') !== undefined && discovery.changesBy([definition]).added.length === 0
   )
 }

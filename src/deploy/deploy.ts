@@ -1,5 +1,5 @@
 import { childApplicationsIn, subjectsIn } from '../health/subjects.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { crdsOf } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'
 import { assertRepaired } from '../plan/repairs.ts'
@@ -9,7 +9,7 @@ import type { DeployTask, Task } from '../plan/task.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import { withSynced } from '../state/rosters.ts'
 import { type TimeLimit, withinLimit } from '../state/session/signals.ts'
-import { explain } from '../util/errors.ts'
+import { messageWithHint } from '../util/errors.ts'
 import { applyCrds } from './crds.ts'
 import { GatedHelm } from './gated-helm.ts'
 import { runHelmfile } from './helmfile.ts'
@@ -78,7 +78,7 @@ export async function deploy(
     await reportChanges().catch((cause: unknown) => {
       report.addChanges(gatedHelm.witnessed.passed)
       if (!session.signal().aborted)
-        session.log.warn(`What else has changed could not be read. ${explain(cause)}`)
+        session.log.warn(`What else has changed could not be read. ${messageWithHint(cause)}`)
     })
     throw error
   }
@@ -130,7 +130,7 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
 
 function withRoster(ledger: Ledger, { deployer }: Plan, task: Task): Ledger {
   if (task.kind !== 'release' || deployer?.kind !== 'helmfile') return ledger
-  const label = labelOf(task.release)
+  const label = namespacedName(task.release)
   const gone = [...deployer.gone, ...(task.release.action === 'uninstall' ? [label] : [])]
   return { ...ledger, helmfiles: withSynced(ledger.helmfiles, deployer.roster, label, gone) }
 }

@@ -1,9 +1,8 @@
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
-import type { HelmOutcome, Passage } from '../clients/helm/wrapper/server.ts'
-import { about } from '../clients/kube/api-error.ts'
-import { parseApiPath } from '../clients/kube/api-path.ts'
-import { objectPath } from '../clients/kube/resource.ts'
-import { nameOf } from '../objects/object.ts'
+import type { GateConnection, HelmOutcome } from '../clients/helm/wrapper/server.ts'
+import { withErrorSubject } from '../clients/kube/api-error.ts'
+import { objectPath, parseApiPath } from '../clients/kube/resource.ts'
+import { describeObject } from '../objects/object.ts'
 import { isDeleted } from '../plan/diff/change.ts'
 import type { Plan } from '../plan/plan.ts'
 import { isRelease, type Release } from '../plan/sources/helm/release.ts'
@@ -46,7 +45,7 @@ export class GatedHelm {
   async call(
     release: Release,
     verb: string,
-    work: (passage: Passage) => Promise<HelmOutcome>,
+    work: (passage: GateConnection) => Promise<HelmOutcome>,
     onSuccess?: (ledger: Ledger) => Ledger,
   ): Promise<number> {
     const { session, report, cleanUpSignal } = this.#run
@@ -58,7 +57,7 @@ export class GatedHelm {
     const revisionBefore = await this.#note(release, { isInFlight: true })
     const gate = this.#gate.admit({ release, verb, revisionBefore })
     const watch = new HelmWatch(this.#run, this.#plan, release, this.#progress.begin(release, verb))
-    const judge: Passage['judge'] = (request) => watch.before(request).then(() => gate(request))
+    const judge: GateConnection['judge'] = (request) => watch.before(request).then(() => gate(request))
     report.begun.add(release)
     let hasSucceeded = false
     try {
@@ -90,7 +89,10 @@ export class GatedHelm {
       const judge = this.#gate.admit({ release: drop.unit, verb: 'upgrade', revisionBefore: Infinity })
       const path = objectPath(drop.resource, id)
       if (!(await judge({ method: 'DELETE', path, query: {}, contentType: undefined, body: undefined })))
-        await about(nameOf(id), session.kube.delete(drop.resource, id, { uid: before?.metadata.uid }))
+        await withErrorSubject(
+          describeObject(id),
+          session.kube.delete(drop.resource, id, { uid: before?.metadata.uid }),
+        )
     }
     this.#gate.assertNothingStopped()
     await store.update(session.kube, (ledger) => ({ ...ledger, spared: [] }))

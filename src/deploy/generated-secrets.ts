@@ -1,5 +1,4 @@
-import { SECRETS } from '../clients/kube/resource.ts'
-import { isSecret } from '../objects/object.ts'
+import { isSecret, SECRETS } from '../objects/kinds.ts'
 import type { Unit } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Session } from '../state/session/session.ts'

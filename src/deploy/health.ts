@@ -14,19 +14,20 @@ import {
 import { isOldDamage, type VerifyLimits } from '../health/tracker.ts'
 import { withUndeployed } from '../health/undeployed.ts'
 import { gapsOf, isPassing, unhealthyError, verify } from '../health/verify.ts'
-import { keyOf, labelOf, type NamespacedName, nameOf } from '../objects/object.ts'
+import { describeObject, keyOf, type NamespacedName, namespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Change } from '../plan/diff/change.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Finding } from '../plan/rules/finding.ts'
 import { type Waiver, withWaivers } from '../plan/rules/waivers.ts'
-import { acceptFlag, listOf } from '../plan/rules/wording.ts'
+import { acceptFlag } from '../plan/rules/wording.ts'
 import { type Baseline, withBaselines } from '../state/baselines.ts'
 import type { LedgerStore } from '../state/ledger.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { Session } from '../state/session/session.ts'
-import { explain, UnhealthyError } from '../util/errors.ts'
-import { stamped } from '../util/log.ts'
+import { messageWithHint, UnhealthyError } from '../util/errors.ts'
+import { withTimestamp } from '../util/log.ts'
+import { listOf } from '../util/text.ts'
 import { formatDuration } from '../util/units.ts'
 import type { Outcome } from './recorder.ts'
 import type { ReportBuilder } from './report-builder.ts'
@@ -84,7 +85,7 @@ export class RunHealth {
 
   async followRecords(releases: NamespacedName[]): Promise<void> {
     if (this.#session.access.mode === 'dry-run') return
-    for (const release of releases) this.#releases.add(labelOf(release))
+    for (const release of releases) this.#releases.add(namespacedName(release))
     this.follow(await this.#onRecord(releases))
   }
 
@@ -107,7 +108,7 @@ export class RunHealth {
     } catch (error) {
       if (!isPassing(error)) throw error
       this.#tell({ assessments: [], forbidden: [] })
-      this.#report.healthGaps = [`The health could not be read. ${explain(error)}`]
+      this.#report.healthGaps = [`The health could not be read. ${messageWithHint(error)}`]
     }
   }
 
@@ -117,7 +118,7 @@ export class RunHealth {
     if (session.rehearsal) return this.#rehearse()
     const start = performance.now()
     session.log.info(
-      stamped(
+      withTimestamp(
         `Verifying the health of ${this.#releases.size === 1 ? this.releases : `${this.#releases.size} releases`}`,
       ),
     )
@@ -140,7 +141,7 @@ export class RunHealth {
     this.#tell(verification)
     const hasPassed = verification.verdict === 'passed'
     session.log.info(
-      stamped(
+      withTimestamp(
         `The verification ${hasPassed ? 'passed' : 'failed'} after ${formatDuration(performance.now() - start)}`,
       ),
     )
@@ -163,12 +164,14 @@ export class RunHealth {
     if (unfinished.length > 0)
       this.#report.healthGaps = [
         `These did not finish rolling out in the copy, so admission has not seen all their Pods: ${listOf(
-          unfinished.map(({ id }) => nameOf(id)),
+          unfinished.map(({ id }) => describeObject(id)),
           3,
         )}.`,
       ]
     if (refused.length === 0) return { status: 'skipped', note: NOT_EXERCISED }
-    throw new UnhealthyError(`Admission refuses a new Pod of ${listOf(refused.map(({ id }) => nameOf(id)))}`)
+    throw new UnhealthyError(
+      `Admission refuses a new Pod of ${listOf(refused.map(({ id }) => describeObject(id)))}`,
+    )
   }
 
   async #note(
@@ -178,7 +181,7 @@ export class RunHealth {
   ): Promise<void> {
     const session = this.#session
     if (session.access.mode === 'dry-run') return
-    const labels = releases.map(labelOf)
+    const labels = releases.map(namespacedName)
     for (const label of labels) this.#releases.add(label)
     const lacking = labels.filter((label) => !this.#baselines.some(({ release }) => release === label))
     const read = async (): Promise<Assessment[]> => {
@@ -199,7 +202,7 @@ export class RunHealth {
         ),
       ),
       leaving: leaving
-        .filter(({ drop }) => drop && labelOf(drop.unit) === release)
+        .filter(({ drop }) => drop && namespacedName(drop.unit) === release)
         .map(({ id }) => keyOf(id)),
     }))
     await this.#store.update(session.kube, (ledger) => ({

@@ -1,15 +1,15 @@
 import type { RiskyRequest } from '../clients/helm/wrapper/protocol.ts'
-import { parseApiPath } from '../clients/kube/api-path.ts'
+import { parseApiPath } from '../clients/kube/resource.ts'
 import { type Assessment, look } from '../health/look.ts'
 import { distinctSubjects, type Subject, subjectsOfUnit } from '../health/subjects.ts'
 import { inHindsight } from '../health/tracker.ts'
 import { namesOf, waitingFor } from '../health/verify.ts'
-import { keyOf, kindKeyOf, labelOf, type ObjectId } from '../objects/object.ts'
+import { keyOf, kindKeyOf, namespacedName, type ObjectId } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
 import { helmTimeoutOf } from '../plan/sources/helm/settings.ts'
-import { explain } from '../util/errors.ts'
+import { messageWithHint } from '../util/errors.ts'
 import { sleep } from '../util/time.ts'
 import type { CallProgress } from './progress.ts'
 import type { RunContext } from './run.ts'
@@ -92,7 +92,7 @@ export class HelmWatch {
       look(session, distinctSubjects(subjects), { before: health.before }),
     ])
     if (result.status === 'rejected')
-      return session.log.debug(`What Helm waits for could not be read. ${explain(result.reason)}`)
+      return session.log.debug(`What Helm waits for could not be read. ${messageWithHint(result.reason)}`)
     for (const now of result.value.assessments.filter((it) => it.uid && !this.#isLeftover(it))) {
       const earlier = this.#lastSeen.get(keyOf(now.id))
       const isTakenBack =
@@ -124,7 +124,7 @@ export class HelmWatch {
 
   #asHook(id: ObjectId): Subject[] {
     return ['batch/Job', '/Pod'].includes(kindKeyOf(id))
-      ? [{ release: labelOf(this.#release), id, role: 'hook' }]
+      ? [{ release: namespacedName(this.#release), id, role: 'hook' }]
       : []
   }
 }

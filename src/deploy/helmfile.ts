@@ -1,10 +1,10 @@
 import { type HelmArgs, parseHelmArgs } from '../clients/helm/args.ts'
-import { flagsIn } from '../clients/helm/flags.ts'
-import type { Answer, HelmCall, HelmOutcome, Passage } from '../clients/helm/wrapper/server.ts'
-import { interceptedHelmfile } from '../clients/helmfile/cli.ts'
-import { type Project, releaseCalled, unlistedRelease } from '../clients/helmfile/project.ts'
+import { parseArgv } from '../clients/helm/flags.ts'
+import type { GateConnection, HelmCall, HelmOutcome, HelmReply } from '../clients/helm/wrapper/server.ts'
+import { runInterceptedHelmfile } from '../clients/helmfile/cli.ts'
+import { type Project, releaseForCall, unplannedReleaseError } from '../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../clients/helmfile/state.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import type { DesiredObject } from '../plan/diff/unit.ts'
 import type { ChangeSet } from '../plan/rules/change-set.ts'
 import { createNamespaces } from '../plan/sources/helm/namespaces.ts'
@@ -43,13 +43,13 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
       `This sync takes one release at a time, as ${oneAtATime}. Say so in \`needs\` to let others overlap.`,
     )
   for (const release of releases)
-    if (release.action === 'uninstall') log.warn(`This sync uninstalls ${labelOf(release)}.`)
+    if (release.action === 'uninstall') log.warn(`This sync uninstalls ${namespacedName(release)}.`)
   await createNamespaces(session, plan, plan.namespaces ?? [])
   kube.assertMayWrite()
   log.debug(`$ ${command.display}`)
   const { invocation, args } = command
   const start = (env: NodeJS.ProcessEnv): Promise<string> =>
-    interceptedHelmfile(
+    runInterceptedHelmfile(
       { ...invocation, env },
       args,
       { helm, verbs: ['upgrade', 'delete', 'uninstall', 'diff'], answer: answerer(execution, project) },
@@ -64,7 +64,7 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   await assertDeployed(session, releases)
 }
 
-function answerer(execution: Execution, project: Project): (call: HelmCall) => Promise<Answer> {
+function answerer(execution: Execution, project: Project): (call: HelmCall) => Promise<HelmReply> {
   const {
     run: { session, report },
     plan,
@@ -72,14 +72,14 @@ function answerer(execution: Execution, project: Project): (call: HelmCall) => P
   } = execution
   const tasks = plan.tasks.filter((it) => it.kind === 'release')
   const done: DeclaredRelease[] = []
-  const notStarted = (why: string): Answer => ({
+  const notStarted = (why: string): HelmReply => ({
     exitCode: 1,
     stderr: `shipstep has not started this release, as ${why}.\n`,
   })
   return async (call) => {
     session.kube.assertMayWrite()
     const parsed = parseHelmArgs(call.args)
-    const declaration = releaseCalled(project, parsed, done)
+    const declaration = releaseForCall(project, parsed, done)
     // A nested helmfile with selectors of its own comes to it all the same.
     if (declaration && plan.releases.some((it) => it.declaration === declaration && isSkipped(it)))
       return { exitCode: 0 }
@@ -87,19 +87,19 @@ function answerer(execution: Execution, project: Project): (call: HelmCall) => P
     if (parsed.verb === 'diff') return { exitCode: 2 }
     const turn = tasks.find(({ release }) => release.declaration === declaration)
     if (!declaration || !turn || leadsElsewhere(call.args, project.invocation.context?.name))
-      throw unlistedRelease(parsed)
+      throw unplannedReleaseError(parsed)
 
     // helmfile goes on to the other releases of a batch after one has failed.
     // One that it may still reinstall has not failed for good.
     const failed = [...report.failed].find(
       (it) => plan.units.includes(it) && !it.settings.reinstallsIfForbidden,
     )
-    if (failed && !report.begun.has(turn.release)) return notStarted(`${labelOf(failed)} has failed`)
+    if (failed && !report.begun.has(turn.release)) return notStarted(`${namespacedName(failed)} has failed`)
     const missed = tasks.find(
       ({ key, release }) =>
         turn.after.includes(key) && release.declaration?.installed && !done.includes(release.declaration),
     )
-    if (missed) return notStarted(`${labelOf(missed.release)} has to come first`)
+    if (missed) return notStarted(`${namespacedName(missed.release)} has to come first`)
     const exitCode = await loop.attempt(turn, () => syncRelease(execution, project, turn, call))
     if (exitCode === 0 && completes(parsed, turn.release)) done.push(declaration)
     return { exitCode }
@@ -115,7 +115,7 @@ function syncRelease(
 ): Promise<number> {
   const { release } = task
   const parsed = parseHelmArgs(call.args)
-  const startHelm = async (passage: Passage): Promise<HelmOutcome> => {
+  const startHelm = async (passage: GateConnection): Promise<HelmOutcome> => {
     await applyCrds(session, plan, crdsDeletedBefore(plan, release))
     session.kube.assertMayWrite()
     return call.start(
@@ -135,7 +135,7 @@ function completes({ verb }: HelmArgs, { action }: Release): boolean {
 
 /** The helmfile named no other cluster when it was read for the plan. With these flags, Helm would go round the gate. */
 function leadsElsewhere(args: string[], context: string | undefined): boolean {
-  return flagsIn(args).some(
+  return parseArgv(args).some(
     ({ name, value }) =>
       /^--kube(config|-apiserver)$/.test(name) || (name === '--kube-context' && value !== context),
   )

@@ -1,10 +1,10 @@
 import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
-import { about } from '../clients/kube/api-error.ts'
-import { parseApiPath } from '../clients/kube/api-path.ts'
+import { withErrorSubject } from '../clients/kube/api-error.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { isCrd } from '../objects/crd.ts'
-import { idOf, keyOf, nameOf } from '../objects/object.ts'
+import { parseApiPath } from '../clients/kube/resource.ts'
+import { isCrd } from '../objects/kinds.ts'
+import { describeObject, idOf, keyOf } from '../objects/object.ts'
 import { type Change, changeBetween, newChange } from '../plan/diff/change.ts'
 import { fieldsSetBy } from '../plan/diff/compare.ts'
 import { asSent, type DesiredObject, objectsOf } from '../plan/diff/unit.ts'
@@ -34,7 +34,7 @@ export async function observe(
   const look = async (change: Change): Promise<Change> => {
     const { id, apiVersion, before, action } = change
     const resource = discovery.find({ apiVersion, kind: id.kind }) ?? discovery.versionsOf(id)[0]
-    const live = resource && (await about(nameOf(id), kube.get(resource, id)))
+    const live = resource && (await withErrorSubject(describeObject(id), kube.get(resource, id)))
     // A finalizer may hold it for a while.
     const after = live?.metadata.deletionTimestamp && !before?.metadata.deletionTimestamp ? undefined : live
     const actual = changeBetween(before, after)

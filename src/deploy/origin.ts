@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { execa } from 'execa'
-import { whoAmI } from '../clients/kube/identity.ts'
+import { readIdentity } from '../clients/kube/permissions.ts'
 import type { RunRecord } from '../state/run-record.ts'
 import type { Session } from '../state/session/session.ts'
 
@@ -14,7 +14,7 @@ export async function originOf({ kube, env, helmfile: { file = '.' } }: Session)
   const cwd = statSync(file, { throwIfNoEntry: false })?.isDirectory() ? file : dirname(file)
   const git = execa({ cwd, env, extendEnv: false, reject: false, timeout: GIT_TIMEOUT_MS })
   const [identity, { stdout = '' }] = await Promise.all([
-    whoAmI(kube),
+    readIdentity(kube),
     git`git --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind --untracked-files=no`,
   ])
   const id = /^# branch\.oid ([\da-f]+)$/m.exec(stdout)?.[1]

@@ -1,6 +1,6 @@
-import type { History } from '../clients/helm/records.ts'
-import { isMarkedFor, ownerNote } from '../objects/helm-marks.ts'
-import { keyOf, labelOf } from '../objects/object.ts'
+import type { ReleaseHistory } from '../clients/helm/records.ts'
+import { encodeHelmOwner, isOwnedByRelease } from '../objects/helm-metadata.ts'
+import { keyOf, namespacedName } from '../objects/object.ts'
 import { isValuePath } from '../plan/diff/data-values.ts'
 import { isNewToItsUnit } from '../plan/diff/pair.ts'
 import type { Plan } from '../plan/plan.ts'
@@ -18,7 +18,7 @@ const EDIT_LENGTH = 500
 
 export function withPlanNoted(ledger: Ledger, plan: Plan): Ledger {
   const sources = plan.releases.map((release): [string, SecretSources] => [
-    labelOf(release),
+    namespacedName(release),
     { places: release.secretPlaces ?? '', lookups: release.render?.lookups?.filter(isSecretLookup) },
   ])
   const secretSources = withSecretSources(ledger.secretSources, sources)
@@ -27,12 +27,13 @@ export function withPlanNoted(ledger: Ledger, plan: Plan): Ledger {
 
 function withWayBackNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
   const { remedies } = plan
-  const touched = point.releases.map(labelOf)
+  const touched = point.releases.map(namespacedName)
   const adopted = plan.changes.filter(isNewToItsUnit).flatMap(({ id, before, desired }) => {
     if (!before || !desired) return []
     // An earlier attempt has created it.
-    if (touched.includes(labelOf(desired.unit)) && isMarkedFor(before.metadata, desired.unit)) return []
-    return [[keyOf(id), ownerNote(before.metadata)] as const]
+    if (touched.includes(namespacedName(desired.unit)) && isOwnedByRelease(before.metadata, desired.unit))
+      return []
+    return [[keyOf(id), encodeHelmOwner(before.metadata)] as const]
   })
   const recreated = remedies
     .filter((remedy) => remedy.do === 'recreate')
@@ -63,7 +64,7 @@ function withWayBackNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
 /** Where a release stands, and how the sync has run Helm for it. */
 export function touchedRelease(
   release: Release,
-  history: History | undefined,
+  history: ReleaseHistory | undefined,
   { isInFlight }: Pick<TouchedRelease, 'isInFlight'>,
 ): TouchedRelease {
   const { name, namespace, settings } = release

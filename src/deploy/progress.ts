@@ -1,7 +1,7 @@
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
-import { type Log, stamped } from '../util/log.ts'
+import { type Log, withTimestamp } from '../util/log.ts'
 import { formatDuration } from '../util/units.ts'
 
 const WORDS: Record<Release['action'], [doing: string, done: string]> = {
@@ -31,7 +31,8 @@ export class ReleaseProgress {
   begin(release: Release, verb: string): CallProgress {
     const [log, start] = [this.#log, performance.now()]
     const number = [...this.#begun.add(release)].indexOf(release) + 1
-    const line = (text: string): string => stamped(`[${number}/${this.#total}] ${labelOf(release)}: ${text}`)
+    const line = (text: string): string =>
+      withTimestamp(`[${number}/${this.#total}] ${namespacedName(release)}: ${text}`)
     // A reinstall calls Helm for both.
     const action = verb === 'upgrade' || verb === 'rollback' ? release.action : 'uninstall'
     const [doing, done] = WORDS[action]

@@ -1,5 +1,5 @@
 import { countsOf, type HealthEntry } from '../health/entry.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { summarizeFinding } from '../plan/rules/finding.ts'
 import { type RunRecord, shortError } from '../state/run-record.ts'
 import type { ReportBuilder } from './report-builder.ts'
@@ -21,11 +21,11 @@ export function doingsIn(report: ReportBuilder): Doings {
   const changes = report.outlines()
   const releases = [...report.begun]
     .map((it) => ({
-      release: labelOf(it),
+      release: namespacedName(it),
       action: it.action,
       fromChart: it.previousChart?.version ?? null,
       toChart: it.chart?.version ?? null,
-      changes: changes.filter(({ release }) => release === labelOf(it)).length,
+      changes: changes.filter(({ release }) => release === namespacedName(it)).length,
       ...(report.failed.has(it) && { hasFailed: true }),
     }))
     .sort((one, other) => Math.sign(other.changes) - Math.sign(one.changes))

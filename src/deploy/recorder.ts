@@ -5,14 +5,14 @@ import { type RunRecord, type StepRecord, shortError, withRun } from '../state/r
 import { within } from '../state/session/signals.ts'
 import type { LockedSession } from '../state/session/under-lock.ts'
 import {
-  causesOf,
-  explain,
+  causeChain,
+  errorMessage,
   InterruptedError,
-  messageOf,
+  messageWithHint,
   ShipstepError,
   UnhealthyError,
 } from '../util/errors.ts'
-import { stamped } from '../util/log.ts'
+import { withTimestamp } from '../util/log.ts'
 import { originOf } from './origin.ts'
 import { doingsIn } from './record.ts'
 import type { ReportBuilder } from './report-builder.ts'
@@ -99,7 +99,7 @@ export class RunRecorder implements Recorder {
     const record: StepRecord = { key, status: 'running', startedAt: now() }
     this.#run.steps.push(record)
     this.#report.updateStep(record)
-    if (!IS_ANNOUNCED_OTHERWISE.test(key)) log.info(stamped(`Step ${key}`))
+    if (!IS_ANNOUNCED_OTHERWISE.test(key)) log.info(withTimestamp(`Step ${key}`))
     try {
       await this.#write()
       const skip = await work()
@@ -108,7 +108,7 @@ export class RunRecorder implements Recorder {
       Object.assign(record, {
         status: statusOf(error),
         finishedAt: now(),
-        note: shortError(this.#session.secrets.maskOutput(messageOf(error))),
+        note: shortError(this.#session.secrets.maskOutput(errorMessage(error))),
       })
       throw inStep(key, error)
     }
@@ -130,12 +130,12 @@ export class RunRecorder implements Recorder {
   async fail(cause: unknown): Promise<void> {
     Object.assign(this.#run, { status: outcomeOf(cause), finishedAt: now() })
     // A step whose own timer makes a call much later is found out only after it has been recorded.
-    const unfinished = causesOf(cause).find((error) => error instanceof OutlivedError)?.stepKey
+    const unfinished = causeChain(cause).find((error) => error instanceof OutlivedError)?.stepKey
     await this.#write((ledger) => ({
       ...this.#onFailure(ledger),
       completed: ledger.completed.filter((key) => key !== unfinished),
     })).catch((error: unknown) =>
-      this.#session.log.warn(`The end of this run could not be recorded. ${explain(error)}`),
+      this.#session.log.warn(`The end of this run could not be recorded. ${messageWithHint(error)}`),
     )
   }
 
@@ -162,7 +162,7 @@ class StepError extends ShipstepError {}
 function inStep(key: string, error: unknown): unknown {
   if ([InterruptedError, UnhealthyError, StepError].some((kind) => error instanceof kind)) return error
   const hint = error instanceof ShipstepError ? error.hint : 'Fix the cause, and run this again.'
-  return new StepError(`Step ${key} failed: ${messageOf(error)}`, hint, { cause: error })
+  return new StepError(`Step ${key} failed: ${errorMessage(error)}`, hint, { cause: error })
 }
 
 function now(): string {

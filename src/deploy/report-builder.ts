@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { withoutSettledWarnings } from '../clients/argocd/ownership.ts'
 import type { HealthEntry } from '../health/entry.ts'
-import { keyOf, labelOf } from '../objects/object.ts'
+import { keyOf, namespacedName } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
 import { templatePathOf } from '../objects/workload.ts'
 import { asCreation, type Change, manifestsIn, unitOf } from '../plan/diff/change.ts'
@@ -89,7 +89,7 @@ export class ReportBuilder {
 
   readonly addSpared = (object: SparedObject): void => {
     const { kind, namespace, name } = object
-    this.#spared.set(keyOf(object), { release: labelOf(object.release), kind, namespace, name })
+    this.#spared.set(keyOf(object), { release: namespacedName(object.release), kind, namespace, name })
   }
 
   constructor(secrets: Secrets, nowServerSide = new Set<string>()) {
@@ -226,7 +226,7 @@ function summarizeSync(
     serverSide: releases.length > 0 ? releases.some(({ settings }) => settings.serverSide) : helm.major >= 4,
     commands: commandsOf(plan.tasks),
     releases: releases.map((release) => ({
-      release: labelOf(release),
+      release: namespacedName(release),
       action: release.skipped ? 'skip' : release.action,
       unchanged: unchanged.filter(({ desired }) => desired?.unit === release).length,
       retryHooks: release.action === 'install' ? retryHooksOf(release) : undefined,

@@ -1,12 +1,13 @@
-import { about } from '../clients/kube/api-error.ts'
+import { withErrorSubject } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
-import { collectionPath, type Resource } from '../clients/kube/resource.ts'
-import { applyEntry, normalize, withFields } from '../objects/fields/entries.ts'
-import { pathOf } from '../objects/fields/field-path.ts'
+import { collectionPath } from '../clients/kube/resource.ts'
+import { applyEntry, normalizeEntries, withFields } from '../objects/fields/entries.ts'
+import { fieldPath } from '../objects/fields/field-path.ts'
 import { FieldSet } from '../objects/fields/field-set.ts'
-import { fieldsOf, HELM, REMEDY } from '../objects/fields/managers.ts'
-import { isHelmHook } from '../objects/helm-marks.ts'
-import { type ManagedFieldsEntry, nameOf } from '../objects/object.ts'
+import { HELM_MANAGER, ownedFields, REMEDY_MANAGER } from '../objects/fields/managers.ts'
+import { isHelmHook } from '../objects/helm-metadata.ts'
+import type { Resource } from '../objects/kinds.ts'
+import { describeObject, type ManagedFieldsEntry } from '../objects/object.ts'
 import { valuesResourceOf } from '../plan/diff/data-values.ts'
 import { changeOf, type Restoration, readRestorations } from '../plan/sources/helm/rollback/restoration.ts'
 import { editManagedFields } from '../repair/patches.ts'
@@ -29,13 +30,14 @@ export async function finishCopies(run: RunContext, point: RollbackPoint): Promi
     run,
     restorations.filter(({ live }) => live && isHelmHook(live)),
   )
-  for (const restoration of restorations) await about(nameOf(restoration.id), giveToOwners(kube, restoration))
+  for (const restoration of restorations)
+    await withErrorSubject(describeObject(restoration.id), giveToOwners(kube, restoration))
 }
 
 async function restoreAll({ session, report }: RunContext, restorations: Restoration[]): Promise<void> {
   for (const restoration of restorations.filter(({ patches }) => patches.size > 0)) {
     if (session.access.mode === 'write')
-      await about(nameOf(restoration.id), restore(session.kube, restoration))
+      await withErrorSubject(describeObject(restoration.id), restore(session.kube, restoration))
     report.addChanges([changeOf(restoration)])
   }
 }
@@ -51,7 +53,7 @@ async function giveToOwners(kube: KubeClient, { id, live, owners }: Restoration)
     if (now) ownerReferences.push({ ...owner, uid: now.uid })
   }
   if (ownerReferences.length > 0)
-    await kube.patch(valuesResourceOf(id), id, { metadata: { ownerReferences } }, REMEDY)
+    await kube.patch(valuesResourceOf(id), id, { metadata: { ownerReferences } }, REMEDY_MANAGER)
 }
 
 async function restore(kube: KubeClient, restoration: Restoration): Promise<void> {
@@ -70,22 +72,27 @@ async function restore(kube: KubeClient, restoration: Restoration): Promise<void
 async function create(kube: KubeClient, resource: Resource, restoration: Restoration): Promise<void> {
   const path = collectionPath(resource, restoration.id.namespace)
   const body = changeOf(restoration).after
-  const { metadata } = await kube.request({ method: 'POST', path, query: { fieldManager: HELM }, body })
-  const editors = [...restoration.patches].filter(([manager]) => manager !== HELM)
+  const { metadata } = await kube.request({
+    method: 'POST',
+    path,
+    query: { fieldManager: HELM_MANAGER },
+    body,
+  })
+  const editors = [...restoration.patches].filter(([manager]) => manager !== HELM_MANAGER)
   if (editors.length === 0) return
   const edits = editors.map(([manager, patch]): ManagedFieldsEntry => {
     const paths = Object.entries(patch).flatMap(([map, values]) =>
-      Object.keys(values).map((key) => pathOf(map, key)),
+      Object.keys(values).map((key) => fieldPath(map, key)),
     )
     return { ...applyEntry(manager, 'v1', new FieldSet(paths)), operation: 'Update' }
   })
-  const edited = FieldSet.union(edits.map(fieldsOf))
+  const edited = FieldSet.union(edits.map(ownedFields))
   await editManagedFields(kube, resource, metadata, (entries) =>
-    normalize([
+    normalizeEntries([
       ...entries.map((entry) =>
         withFields(
           entry,
-          fieldsOf(entry).filter((it) => !edited.has(it)),
+          ownedFields(entry).filter((it) => !edited.has(it)),
         ),
       ),
       ...edits,

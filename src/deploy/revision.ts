@@ -3,23 +3,22 @@ import type { Helm } from '../clients/helm/binary.ts'
 import { amendManifest, withoutAmendments } from '../clients/helm/record-edits.ts'
 import { readHistory, recordStorage, rewriteRecord } from '../clients/helm/records.ts'
 import {
-  type Answer,
+  type GateConnection,
   type HelmCall,
   type HelmOutcome,
-  type Passage,
+  type HelmReply,
   withHelmWrapper,
 } from '../clients/helm/wrapper/server.ts'
-import { failureOf, HELM_GRACE_MS } from '../clients/helmfile/cli.ts'
+import { HELM_GRACE_MS, toHelmfileError } from '../clients/helmfile/cli.ts'
 import { withPinnedEnv } from '../clients/kube/child-env.ts'
-import { isPolicyHeldBy } from '../objects/fields/keep-policy.ts'
-import { REMEDY, STEP } from '../objects/fields/managers.ts'
+import { isPolicyHeldBy, REMEDY_MANAGER, STEP_MANAGER } from '../objects/fields/managers.ts'
 import {
+  encodeHelmOwner,
+  helmOwner,
+  helmOwnerPatch,
   isKeptByUpgrade,
-  markedOwner,
-  marksFromNote,
-  ownerNote,
   RESOURCE_POLICY,
-} from '../objects/helm-marks.ts'
+} from '../objects/helm-metadata.ts'
 import { idFromKey, keyOf, type Manifest } from '../objects/object.ts'
 import { compare } from '../plan/diff/compare.ts'
 import { placedId } from '../plan/diff/unit.ts'
@@ -29,8 +28,8 @@ import type { TaskOf } from '../plan/task.ts'
 import type { RollbackPoint } from '../state/rollback-point.ts'
 import type { Session } from '../state/session/session.ts'
 import { runChild } from '../util/child.ts'
-import { commandLine } from '../util/command-line.ts'
-import { allEnded } from '../util/time.ts'
+import { shellCommand } from '../util/text.ts'
+import { awaitAll } from '../util/time.ts'
 import type { Execution } from './deploy.ts'
 import { assertDeployed } from './deployed.ts'
 import { replaceStuckPods } from './stuck-pods.ts'
@@ -41,7 +40,7 @@ export async function goBack(
   { release, helm, args, sets }: TaskOf<'revision'>,
 ): Promise<void> {
   const call = gatedHelm.call(release, args[0] ?? '', (passage) => runHelm(run.session, helm, args, passage))
-  await allEnded([call, replaceStuckPods(run, sets, call)])
+  await awaitAll([call, replaceStuckPods(run, sets, call)])
   await assertDeployed(run.session, [release])
 }
 
@@ -87,12 +86,17 @@ export async function amendRecords(
 }
 
 /** Through the wrapper, which holds Helm's end of the gate. */
-async function runHelm(session: Session, helm: Helm, args: string[], passage: Passage): Promise<HelmOutcome> {
+async function runHelm(
+  session: Session,
+  helm: Helm,
+  args: string[],
+  passage: GateConnection,
+): Promise<HelmOutcome> {
   const { kube, log, env, signal } = session
   kube.assertMayWrite()
-  log.info(`  $ ${commandLine(['helm', ...args])}`)
+  log.info(`  $ ${shellCommand(['helm', ...args])}`)
   let outcome: HelmOutcome = { exitCode: 1, written: [] }
-  const answer = async ({ start }: HelmCall): Promise<Answer> => {
+  const answer = async ({ start }: HelmCall): Promise<HelmReply> => {
     outcome = await start(args, passage)
     return outcome
   }
@@ -108,7 +112,7 @@ async function runHelm(session: Session, helm: Helm, args: string[], passage: Pa
         }),
       ),
   )
-  if (result.exitCode !== 0) throw failureOf(`helm ${args[0]}`, result)
+  if (result.exitCode !== 0) throw toHelmfileError(`helm ${args[0]}`, result)
   return outcome
 }
 
@@ -134,12 +138,17 @@ export async function handBack(session: Session, point: RollbackPoint): Promise<
     const live = resource && (await kube.getMetadata(resource, id))
     if (!resource || !live) return
     const owner = point.adopted[key]
-    const holder = markedOwner(live)
+    const holder = helmOwner(live)
     const isHeld = async (): Promise<boolean> =>
       holder !== undefined && isWantedBy(session, { discovery, units: [] }, holder, id)
-    if (owner !== undefined && owner !== ownerNote(live) && !(await isHeld()))
-      await kube.patch(resource, live, { metadata: marksFromNote(owner) }, STEP)
-    if (isPolicyHeldBy(live, REMEDY))
-      await kube.patch(resource, live, { metadata: { annotations: { [RESOURCE_POLICY]: null } } }, REMEDY)
+    if (owner !== undefined && owner !== encodeHelmOwner(live) && !(await isHeld()))
+      await kube.patch(resource, live, { metadata: helmOwnerPatch(owner) }, STEP_MANAGER)
+    if (isPolicyHeldBy(live, REMEDY_MANAGER))
+      await kube.patch(
+        resource,
+        live,
+        { metadata: { annotations: { [RESOURCE_POLICY]: null } } },
+        REMEDY_MANAGER,
+      )
   })
 }

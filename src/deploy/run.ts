@@ -9,7 +9,7 @@ import type { Ledger } from '../state/ledger-format.ts'
 import type { Session } from '../state/session/session.ts'
 import { type TimeLimit, withinLimit } from '../state/session/signals.ts'
 import { type LockedSession, type LockRequest, underLock } from '../state/session/under-lock.ts'
-import { causesOf } from '../util/errors.ts'
+import { causeChain } from '../util/errors.ts'
 import { RunHealth } from './health.ts'
 import { outcomeOf, previewRecorder, type Recorder, RunRecorder } from './recorder.ts'
 import type { Outline, RunReport, RunResult } from './report.ts'
@@ -206,7 +206,7 @@ async function realRun(
     // The failure itself matters more than whatever keeps this look from ending.
     if (report.health.length === 0 && !session.signal().aborted) await Promise.allSettled([health.lookOnce()])
     await recorder.fail(error)
-    const blocked = causesOf(error).find((cause) => cause instanceof BlockedError)
+    const blocked = causeChain(error).find((cause) => cause instanceof BlockedError)
     report.addFindings(blocked?.findings ?? [])
     return { ...resultOf(attempt, blocked ? 'blocked' : outcomeOf(error)), error }
   }

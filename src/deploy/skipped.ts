@@ -1,6 +1,6 @@
 import type { Revision } from '../clients/helm/records.ts'
 import { HelmfileError } from '../clients/helmfile/cli.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import { isSkipped, type Release } from '../plan/sources/helm/release.ts'
 import { proofOf } from '../plan/sources/helm/render/proof.ts'
 import { type Ledger, withRollbackPoint } from '../state/ledger-format.ts'
@@ -44,7 +44,9 @@ export async function proofFor(release: Release, revision: Revision | undefined)
 export function withHooksOwed(ledger: Ledger, release: Release): Ledger {
   const hasHooks =
     release.action !== 'uninstall' && release.settings.helmfileHooks.some(({ event }) => event === 'postsync')
-  return hasHooks ? { ...ledger, owedHooks: [...new Set([...ledger.owedHooks, labelOf(release)])] } : ledger
+  return hasHooks
+    ? { ...ledger, owedHooks: [...new Set([...ledger.owedHooks, namespacedName(release)])] }
+    : ledger
 }
 
 /** A helmfile that has come to its end names each release that has failed, be it in a hook. */
@@ -54,11 +56,12 @@ export async function withHooksSettled(
 ): Promise<void> {
   const [ending] = await Promise.allSettled([helmfile()])
   const error: unknown = ending.status === 'rejected' ? ending.reason : undefined
-  const hasNamedFailures = error instanceof HelmfileError && error.says(/failed processing release /)
+  const hasNamedFailures = error instanceof HelmfileError && error.outputMatches(/failed processing release /)
   const hasFinished = ({ name }: Release): boolean =>
     !error ||
-    (hasNamedFailures && !error.says(new RegExp(`failed processing release ${name.replace(/\W/g, '.')}:`)))
-  const finished = [...report.begun].filter(hasFinished).map(labelOf)
+    (hasNamedFailures &&
+      !error.outputMatches(new RegExp(`failed processing release ${name.replace(/\W/g, '.')}:`)))
+  const finished = [...report.begun].filter(hasFinished).map(namespacedName)
   if (finished.length > 0)
     await store.update(session.kube, (ledger) => ({
       ...ledger,

@@ -1,13 +1,13 @@
 import { once } from 'node:events'
 import { types } from 'node:util'
-import { findApplication, listApplications } from '../clients/argocd/installation.ts'
+import { listApplications, readApplication } from '../clients/argocd/installation.ts'
 import type { Step } from '../plan/modules/define.ts'
 import type { StepContext } from '../plan/modules/step-context.ts'
 import type { StepTask } from '../plan/task.ts'
 import type { Session } from '../state/session/session.ts'
 import { withinLimit } from '../state/session/signals.ts'
-import { explain, ShipstepError } from '../util/errors.ts'
-import { didYouMean } from '../util/nearest.ts'
+import { messageWithHint, ShipstepError } from '../util/errors.ts'
+import { didYouMean } from '../util/text.ts'
 import { sleep } from '../util/time.ts'
 import { type AfterTask, TaskLoop } from './loop.ts'
 import type { Outcome } from './recorder.ts'
@@ -55,7 +55,7 @@ async function runStep(shared: StepRun, key: string, step: Step): Promise<string
   const failures: string[] = []
   for (let cleanUp = cleanUps.pop(); cleanUp; cleanUp = cleanUps.pop()) {
     await supervise(cleanUpSignal, async () => cleanUp()).catch((error: unknown) =>
-      failures.push(`A clean-up failed: ${explain(error)}`),
+      failures.push(`A clean-up failed: ${messageWithHint(error)}`),
     )
   }
   if (outcome.status === 'rejected') {
@@ -75,7 +75,7 @@ async function perform(
   context: StepContext,
 ): Promise<string | undefined> {
   const { application } = step
-  if (application && !(await findApplication(session.argocd, application))) {
+  if (application && !(await readApplication(session.argocd, application))) {
     const names = (await listApplications(session.argocd)).map(({ metadata }) => metadata.name)
     session.log.warn(
       `Step ${step.id} is skipped, as there is no Application ${application}.${didYouMean(application, names)}`,

@@ -1,18 +1,18 @@
-import { orRefusal } from '../clients/kube/api-error.ts'
-import { PODS, STATEFUL_SETS } from '../clients/kube/resource.ts'
+import { orApiError } from '../clients/kube/api-error.ts'
 import type { Pod } from '../health/health.ts'
 import { isUnready, kubectlOnPod } from '../health/kinds/pods.ts'
 import { isSeen, type Workload } from '../health/kinds/rollout.ts'
 import { isOutdated, ordinalOf, revisionOf } from '../health/kinds/stateful-set.ts'
 import { Reader } from '../health/reader.ts'
-import { type LiveObject, nameOf } from '../objects/object.ts'
-import { heldCondition } from '../objects/status.ts'
+import { PODS, STATEFUL_SETS } from '../objects/kinds.ts'
+import { describeObject, type LiveObject } from '../objects/object.ts'
+import { trueCondition } from '../objects/status.ts'
 import { type AbandonedSet, replacementOf } from '../plan/sources/helm/rollback/stuck-pods.ts'
 import { helmTimeoutOf } from '../plan/sources/helm/settings.ts'
 import type { Session } from '../state/session/session.ts'
-import { commandLine } from '../util/command-line.ts'
-import { stamped } from '../util/log.ts'
-import { allEnded, sleep } from '../util/time.ts'
+import { withTimestamp } from '../util/log.ts'
+import { shellCommand } from '../util/text.ts'
+import { awaitAll, sleep } from '../util/time.ts'
 import type { RunContext } from './run.ts'
 
 const PAUSE_MS = 500
@@ -33,7 +33,7 @@ export async function replaceStuckPods(
     helmEndedAt = performance.now()
   })
   const sinceHelm = (): number => (helmEndedAt === undefined ? -1 : performance.now() - helmEndedAt)
-  await allEnded(sets.map((set) => replaceIn(run, set, sinceHelm)))
+  await awaitAll(sets.map((set) => replaceIn(run, set, sinceHelm)))
 }
 
 async function replaceIn(
@@ -69,11 +69,11 @@ async function replaceIn(
       )
     }
     log.info(
-      stamped(
+      withTimestamp(
         `Deleting Pod ${set.id.namespace}/${next.metadata.name}, which is stuck at the abandoned revision`,
       ),
     )
-    const reply = await orRefusal(kube.delete(PODS, next.metadata, { uid: next.metadata.uid }))
+    const reply = await orApiError(kube.delete(PODS, next.metadata, { uid: next.metadata.uid }))
     // Another Pod has its name by now.
     if (reply === false || (reply !== true && reply.status === 409)) continue
     if (reply !== true)
@@ -85,7 +85,7 @@ async function replaceIn(
 
 function isReplaced({ metadata: { name, uid } }: Pod, pods: Pod[]): boolean {
   return pods.some(
-    (pod) => pod.metadata.name === name && pod.metadata.uid !== uid && heldCondition(pod, 'Ready'),
+    (pod) => pod.metadata.name === name && pod.metadata.uid !== uid && trueCondition(pod, 'Ready'),
   )
 }
 
@@ -95,6 +95,6 @@ function byHand({ kubectl }: Session, stuck: Pod[]): string {
 }
 
 function mayNotList({ kubectl }: Session, { id }: AbandonedSet): string {
-  const command = commandLine([...kubectl, `--namespace=${id.namespace}`, 'delete', 'pod', `${id.name}-N`])
-  return `This user may not list the Pods of ${nameOf(id)}. If one stays unready on the abandoned template, delete it:\n  ${command}`
+  const command = shellCommand([...kubectl, `--namespace=${id.namespace}`, 'delete', 'pod', `${id.name}-N`])
+  return `This user may not list the Pods of ${describeObject(id)}. If one stays unready on the abandoned template, delete it:\n  ${command}`
 }

@@ -2,7 +2,7 @@ import { exactVersion, type HelmArgs, parseHelmArgs, withSyncFlags } from '../cl
 import { type Flag, flagValue } from '../clients/helm/flags.ts'
 import type { Project } from '../clients/helmfile/project.ts'
 import { unsharedSyncFlags } from '../clients/helmfile/sync-command.ts'
-import { labelOf } from '../objects/object.ts'
+import { namespacedName } from '../objects/object.ts'
 import type { Change } from '../plan/diff/change.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
@@ -52,7 +52,7 @@ function plannedVersion(release: Release, { chart, flags }: HelmArgs): Flag[] {
 
 /** Each retry makes a revision, and Helm would prune the one that a rollback needs. */
 function roomForWayBack({ rollback }: Ledger, release: Release, { flags }: HelmArgs): string[] {
-  const before = rollback?.releases.find((it) => labelOf(it) === labelOf(release))?.before
+  const before = rollback?.releases.find((it) => namespacedName(it) === namespacedName(release))?.before
   const limit = Number(flagValue(flags, '--history-max') ?? HISTORY_MAX)
   const since = release.history?.revisions.filter(({ number }) => before && number >= before.number) ?? []
   const needed = since.length + (release.settings.isAtomic ? 2 : 1)

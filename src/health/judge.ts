@@ -1,9 +1,9 @@
 import { APPLICATIONS } from '../clients/argocd/application.ts'
-import { idOf, isBuiltIn, kindKeyOf, type LiveObject } from '../objects/object.ts'
-import { heldCondition } from '../objects/status.ts'
+import { isBuiltIn } from '../objects/kinds.ts'
+import { type GroupKind, idOf, kindKeyOf, type LiveObject } from '../objects/object.ts'
+import { trueCondition } from '../objects/status.ts'
 import { listAt } from '../objects/value-at.ts'
-import type { GroupKind } from '../objects/workload.ts'
-import { listOf } from '../plan/rules/wording.ts'
+import { listOf } from '../util/text.ts'
 import type { Health, Sighting } from './health.ts'
 import { applicationHealth } from './kinds/application.ts'
 import { claimHealth } from './kinds/claim.ts'
@@ -50,7 +50,7 @@ function deletionHealth(live: LiveObject): Health {
     ...(live.metadata.finalizers ?? []),
     ...listAt(live, ['spec', 'finalizers']).map(String),
   ]
-  const remaining = heldCondition(live, 'NamespaceFinalizersRemaining')?.message
+  const remaining = trueCondition(live, 'NamespaceFinalizersRemaining')?.message
   return {
     status: 'progressing',
     summary: `it is being deleted${finalizers.length > 0 ? `, and waits for the finalizer ${listOf(finalizers, 3)}` : ''}`,

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit'
-import { ApiError, orRefusal } from '../clients/kube/api-error.ts'
-import { CLAIMS, isAddressable } from '../clients/kube/resource.ts'
-import { isBuiltIn, kindKeyOf, type LiveObject } from '../objects/object.ts'
-import { isService } from '../objects/service.ts'
+import { ApiError, orApiError } from '../clients/kube/api-error.ts'
+import { isAddressable } from '../clients/kube/resource.ts'
+import { CLAIMS, isBuiltIn, isService } from '../objects/kinds.ts'
+import { kindKeyOf, type LiveObject } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Session } from '../state/session/session.ts'
 import { type Before, fingerprintOf, type Standing } from './before.ts'
@@ -44,7 +44,7 @@ const ATTEMPTS = 3
 export async function look(session: Session, subjects: Subject[], options: LookOptions = {}): Promise<Look> {
   if (subjects.length === 0) return { assessments: [], forbidden: [] }
   const { before = () => undefined, countsRestarts = false } = options
-  const kube = session.kube.guardedBy({ maxAttempts: ATTEMPTS })
+  const kube = session.kube.withGuard({ maxAttempts: ATTEMPTS })
   const reader = new Reader(kube, await kube.discover())
   const limit = pLimit(session.concurrency)
   const readAll = (some: Subject[]): Promise<Found[]> => limit.map(some, (subject) => read(reader, subject))
@@ -124,7 +124,7 @@ async function read(reader: Reader, subject: Subject): Promise<Found> {
   if (!resource)
     return { subject, refusal: isDown ? { status: 503, message: 'Its API is down.' } : undefined }
   const reply = isAddressable(resource, subject.id)
-    ? await orRefusal(kube.get(resource, subject.id))
+    ? await orApiError(kube.get(resource, subject.id))
     : undefined
   if (!reply && subject.role === 'template' && resource.kind === 'Job')
     return { subject, ending: await reader.lastWordOn(subject.id) }

@@ -1,5 +1,5 @@
-import { groupOf, isBuiltIn, type LiveMetadata, type LiveObject } from '../objects/object.ts'
-import { SERVERS } from '../objects/workload.ts'
+import { isBuiltIn, LONG_RUNNING_KINDS } from '../objects/kinds.ts'
+import { groupOf, type LiveMetadata, type LiveObject } from '../objects/object.ts'
 import type { Reader } from './reader.ts'
 import type { Subject } from './subjects.ts'
 
@@ -22,7 +22,10 @@ export async function ownedWorkloads(
       const [resource] = discovery.versionsOf({ group: groupOf(apiVersion), kind })
       if (!resource || isBuiltIn(resource.group) || (resource.namespaced && !namespace)) continue
       if (!releases.has(uid) && depth < OWNERS_FOLLOWED) {
-        const owner = await reader.forbidden.noting(resource, kube.getMetadata(resource, { namespace, name }))
+        const owner = await reader.forbidden.unlessForbidden(
+          resource,
+          kube.getMetadata(resource, { namespace, name }),
+        )
         releases.set(uid, owner && (await releaseOf(owner, depth + 1)))
       }
       const release = releases.get(uid)
@@ -35,7 +38,7 @@ export async function ownedWorkloads(
   const places = new Set(owners.map(({ subject }) => subject.id.namespace))
   const search = async (namespace: string): Promise<Subject[] | undefined> => {
     const found: Subject[] = []
-    for (const resource of SERVERS.flatMap((kind) => discovery.versionsOf(kind).slice(0, 1))) {
+    for (const resource of LONG_RUNNING_KINDS.flatMap((kind) => discovery.versionsOf(kind).slice(0, 1))) {
       const candidates = await reader.list(
         resource,
         { namespace, metadataOnly: true },

@@ -1,10 +1,10 @@
 import type { CoreV1Event } from '@kubernetes/client-node'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { countEndpoints } from '../clients/kube/endpoints.ts'
-import { ForbiddenKinds } from '../clients/kube/forbidden-kinds.ts'
-import { type ListOptions, listKeeping } from '../clients/kube/pages.ts'
-import { ENDPOINT_SLICES, EVENTS, PODS, REPLICA_SETS, type Resource } from '../clients/kube/resource.ts'
+import { readEndpointCounts } from '../clients/kube/endpoints.ts'
+import { type ListOptions, listFlatMap } from '../clients/kube/pages.ts'
+import { ForbiddenKinds } from '../clients/kube/permissions.ts'
+import { ENDPOINT_SLICES, EVENTS, PODS, REPLICA_SETS, type Resource } from '../objects/kinds.ts'
 import { formatSelector, type LabelSelector } from '../objects/labels.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
@@ -38,7 +38,10 @@ export class Reader {
 
   endpointsOf(service: LiveObject): Promise<Sighting['endpoints']> {
     const hasPorts = listAt(service, ['spec', 'ports']).length > 0
-    return this.forbidden.noting(ENDPOINT_SLICES, countEndpoints(this.kube, service.metadata, { hasPorts }))
+    return this.forbidden.unlessForbidden(
+      ENDPOINT_SLICES,
+      readEndpointCounts(this.kube, service.metadata, { hasPorts }),
+    )
   }
 
   async bindsLate(claim: LiveObject): Promise<boolean | undefined> {
@@ -46,7 +49,7 @@ export class Reader {
     const [resource] = this.discovery.versionsOf({ group: 'storage.k8s.io', kind: 'StorageClass' })
     if (!name || !resource) return false
     const reading = this.kube.get(resource, { name })
-    return this.forbidden.noting(
+    return this.forbidden.unlessForbidden(
       resource,
       reading.then((it) => it?.volumeBindingMode === 'WaitForFirstConsumer'),
     )
@@ -91,7 +94,7 @@ export class Reader {
     options: ListOptions,
     keep: (item: Item) => Kept[],
   ): Promise<Kept[] | undefined> {
-    return this.forbidden.noting(resource, listKeeping(this.kube, resource, options, keep))
+    return this.forbidden.unlessForbidden(resource, listFlatMap(this.kube, resource, options, keep))
   }
 
   /** The uid of the newest. An old Pod that crashes is what a rollout is there to replace, unless that is paused. */

@@ -1,13 +1,20 @@
 import pLimit from 'p-limit'
 import { isApplication } from '../clients/argocd/application.ts'
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
-import { addRecordedSecrets } from '../clients/helmfile/secret-values.ts'
-import { parseApiPath } from '../clients/kube/api-path.ts'
-import { isCrd } from '../objects/crd.ts'
-import { idFromKey, idOf, keyOf, labelOf, type NamespacedName, type ObjectId } from '../objects/object.ts'
+import { parseApiPath } from '../clients/kube/resource.ts'
+import { isCrd } from '../objects/kinds.ts'
+import {
+  idFromKey,
+  idOf,
+  keyOf,
+  type NamespacedName,
+  namespacedName,
+  type ObjectId,
+} from '../objects/object.ts'
 import { type Change, isDeleted, unitOf } from '../plan/diff/change.ts'
 import { placedId, type Unit } from '../plan/diff/unit.ts'
 import { applicationOf } from '../plan/sources/argocd/followed.ts'
+import { addRecordedSecrets } from '../plan/sources/helm/secret-values.ts'
 import type { Baseline } from '../state/baselines.ts'
 import type { Ledger } from '../state/ledger-format.ts'
 import type { Session } from '../state/session/session.ts'
@@ -48,7 +55,7 @@ export function subjectsIn(changes: Change[], written: string[]): Subject[] {
     if (!unit) return []
     if (desired?.origin === 'template' && (after ?? before ?? names.has(id.name)))
       return templatesOf(unit, [id])
-    return mayLinger(change) ? [{ release: labelOf(unit), id, role: 'leaving' }] : []
+    return mayLinger(change) ? [{ release: namespacedName(unit), id, role: 'leaving' }] : []
   })
 }
 
@@ -78,7 +85,7 @@ export async function readSubjects(
     const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
     const manifests = (await latest?.content())?.templates() ?? []
     secrets.addFrom(manifests)
-    await addRecordedSecrets(session, secretSources[labelOf(release)], [latest])
+    await addRecordedSecrets(session, secretSources[namespacedName(release)], [latest])
     return templatesOf(
       release,
       manifests.map((manifest) => placedId(discovery, manifest, release.namespace)),
@@ -93,5 +100,5 @@ export function distinctSubjects(subjects: Subject[]): Subject[] {
 }
 
 function templatesOf(release: NamespacedName, ids: ObjectId[]): Subject[] {
-  return ids.filter(hasHealth).map((id) => ({ release: labelOf(release), id, role: 'template' }))
+  return ids.filter(hasHealth).map((id) => ({ release: namespacedName(release), id, role: 'template' }))
 }

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit'
 import { type Revision, readHistory, recordStorage } from '../clients/helm/records.ts'
-import { labelOf, type NamespacedName } from '../objects/object.ts'
+import { type NamespacedName, namespacedName } from '../objects/object.ts'
 import { releaseId } from '../plan/rules/finding.ts'
 import type { Session } from '../state/session/session.ts'
 import type { Health } from './health.ts'
@@ -26,5 +26,7 @@ function ofRecord(release: NamespacedName, latest: Revision | undefined): Assess
   const health: Health = latest?.status.startsWith('pending-')
     ? { status: 'progressing', summary }
     : { status: 'failed', summary, faults: [{ source: '', patienceMs: 0 }] }
-  return [{ release: labelOf(release), id: releaseId(release), role: 'template', health, restarts: [] }]
+  return [
+    { release: namespacedName(release), id: releaseId(release), role: 'template', health, restarts: [] },
+  ]
 }

@@ -1,9 +1,9 @@
 import { ApiError, ConnectionError } from '../clients/kube/api-error.ts'
-import { nameOf } from '../objects/object.ts'
-import { listOf } from '../plan/rules/wording.ts'
+import { describeObject } from '../objects/object.ts'
 import type { Session } from '../state/session/session.ts'
-import { messageOf, ShipstepError, UnhealthyError } from '../util/errors.ts'
-import { stamped } from '../util/log.ts'
+import { errorMessage, ShipstepError, UnhealthyError } from '../util/errors.ts'
+import { withTimestamp } from '../util/log.ts'
+import { listOf } from '../util/text.ts'
 import { sleep } from '../util/time.ts'
 import { formatDuration } from '../util/units.ts'
 import type { Assessment, Look } from './look.ts'
@@ -35,7 +35,7 @@ export async function verify(
       const { open } = tracker
       if (verdict) return { verdict, open, assessments: tracker.assessments, forbidden }
       log.progress(
-        stamped(
+        withTimestamp(
           open.length > 0
             ? `Verifying: ${waitingFor(open, limits.timeoutMs && limits.timeoutMs - elapsed())}`
             : `Verifying: nothing is failing, and that has to hold for ${inSeconds(tracker.quietLeft(elapsed()))} more`,
@@ -44,10 +44,10 @@ export async function verify(
     } catch (error) {
       if (!isPassing(error)) throw error
       if (!tracker.miss(elapsed()))
-        throw new ShipstepError(`The health could not be read: ${messageOf(error)}`, error.hint, {
+        throw new ShipstepError(`The health could not be read: ${errorMessage(error)}`, error.hint, {
           cause: error,
         })
-      log.progress(stamped(`Verifying: ${messageOf(error)}`))
+      log.progress(withTimestamp(`Verifying: ${errorMessage(error)}`))
     }
     // A large platform is asked less often.
     await sleep(Math.max(PAUSE_MS, 2 * (elapsed() - began)), signal())
@@ -66,7 +66,7 @@ export function waitingFor(open: Assessment[], leftMs: number): string {
 
 export function namesOf(open: Assessment[]): string {
   const worst = worstOf(open)
-  const name = worst && `${worst.role === 'hook' ? 'hook ' : ''}${nameOf(worst.id)}`
+  const name = worst && `${worst.role === 'hook' ? 'hook ' : ''}${describeObject(worst.id)}`
   return `${name}${open.length > 1 ? ` and ${open.length - 1} more` : ''}`
 }
 
@@ -78,7 +78,7 @@ function worstOf(open: Assessment[]): Assessment | undefined {
 export function unhealthyError({ open }: Verification, { timeoutMs }: VerifyLimits): UnhealthyError {
   const failed = open.filter(({ health }) => health.status === 'failed')
   const names = listOf(
-    (failed.length > 0 ? failed : open).map(({ id }) => nameOf(id)),
+    (failed.length > 0 ? failed : open).map(({ id }) => describeObject(id)),
     2,
   )
   if (failed.length > 0) return new UnhealthyError(`${names} ${failed.length === 1 ? 'is' : 'are'} failing`)

@@ -1,4 +1,4 @@
-import { definitionIn } from './crd.ts'
+import { parseCrd } from './crd.ts'
 import { groupOf, kindKeyOf, type Manifest } from './object.ts'
 
 /** Cluster-scoped kinds by API group: Kubernetes' own, then those of common add-ons. */
@@ -33,13 +33,16 @@ const CLUSTER_SCOPED: Record<string, string> = {
   'kyverno.io': 'ClusterCleanupPolicy ClusterPolicy',
 }
 
-/** Tells scope without a cluster. A CRD among the manifests has the last word; an unknown kind is namespaced. */
+/**
+ * Returns a test for cluster-scoped objects that needs no cluster. A CRD among the manifests overrides the built-in
+ * list, and an unknown kind counts as namespaced.
+ */
 export function clusterScopeTest(manifests: Manifest[]): (manifest: Manifest) => boolean {
   const known = new Map<string, boolean>()
   for (const [group, kinds] of Object.entries(CLUSTER_SCOPED)) {
     for (const kind of kinds.split(/\s+/)) known.set(`${group}/${kind}`, true)
   }
-  for (const definition of manifests.flatMap((manifest) => definitionIn(manifest) ?? []))
+  for (const definition of manifests.flatMap((manifest) => parseCrd(manifest) ?? []))
     known.set(kindKeyOf(definition), !definition.namespaced)
   return ({ apiVersion, kind }) => known.get(`${groupOf(apiVersion)}/${kind}`) ?? false
 }

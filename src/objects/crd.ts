@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import { idOf, isRecord, type Manifest, type ObjectId } from './object.ts'
+import { isCrd } from './kinds.ts'
+import { idOf, isRecord, type Manifest } from './object.ts'
 import { listAt, textAt, valueAt } from './value-at.ts'
 
 export interface Schema {
@@ -20,8 +21,8 @@ export interface CrdVersion {
   schema?: { openAPIV3Schema?: Schema }
 }
 
-/** What a CustomResourceDefinition defines. */
-export interface Definition {
+/** The parts of a CustomResourceDefinition's spec that shipstep reads. */
+export interface CrdSpec {
   group: string
   kind: string
   plural: string
@@ -31,12 +32,8 @@ export interface Definition {
   convertsByWebhook: boolean
 }
 
-export function isCrd({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return group === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition'
-}
-
-/** Undefined for anything but a CRD. */
-export function definitionIn(manifest: Manifest | undefined): Definition | undefined {
+/** Returns the spec of a CRD, or undefined for any other object. */
+export function parseCrd(manifest: Manifest | undefined): CrdSpec | undefined {
   if (!manifest || !isCrd(idOf(manifest))) return undefined
   const text = (...path: string[]): string => textAt(manifest.spec, path) ?? ''
   return {
@@ -49,38 +46,41 @@ export function definitionIn(manifest: Manifest | undefined): Definition | undef
   }
 }
 
-export function hasVersion({ versions }: Definition, version: string | undefined): boolean {
+export function hasVersion({ versions }: CrdSpec, version: string | undefined): boolean {
   return versions.some(({ name }) => name === version)
 }
 
-export function servedVersions({ versions }: Definition): string[] {
+export function servedVersions({ versions }: CrdSpec): string[] {
   return versions.filter(({ served }) => served).map(({ name }) => name)
 }
 
-export function storageVersion({ versions }: Definition): string | undefined {
+export function storageVersion({ versions }: CrdSpec): string | undefined {
   return versions.find(({ storage }) => storage)?.name
 }
 
-export function schemaOf({ versions }: Definition, version: string | undefined): Schema | undefined {
+export function schemaOf({ versions }: CrdSpec, version: string | undefined): Schema | undefined {
   return versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema
 }
 
 /** The API versions, as `group/version`, that `next` no longer has at all. */
-export function droppedApiVersions(old: Definition, next: Definition): string[] {
+export function droppedApiVersions(old: CrdSpec, next: CrdSpec): string[] {
   return old.versions.filter(({ name }) => !hasVersion(next, name)).map(({ name }) => `${old.group}/${name}`)
 }
 
 /** The version to store objects in before `next` is applied. Undefined if only a webhook could convert to it. */
-export function migrationVersion(old: Definition, next: Definition): string | undefined {
+export function migrationVersion(old: CrdSpec, next: CrdSpec): string | undefined {
   if (hasVersion(next, storageVersion(old))) return storageVersion(old)
   const wanted = storageVersion(next)
   return hasVersion(old, wanted) || !(old.convertsByWebhook || next.convertsByWebhook) ? wanted : undefined
 }
 
-/** What shows a copy to be older than the live CRD: a subresource that it lacks, or a served version newer than all of its own. */
-export function signsOfAge(copy: Definition, live: Definition): string[] {
+/**
+ * Lists the evidence that `copy` is older than the live CRD: a subresource that it lacks, or a served version that is
+ * newer than all of its own.
+ */
+export function evidenceOfOlderCrd(copy: CrdSpec, live: CrdSpec): string[] {
   const newer = servedVersions(live).filter((version) =>
-    copy.versions.every(({ name }) => isNewer(version, name)),
+    copy.versions.every(({ name }) => isNewerVersion(version, name)),
   )
   const subresources = live.versions.flatMap(({ name, subresources }) => {
     const own = copy.versions.find((version) => version.name === name)
@@ -91,8 +91,11 @@ export function signsOfAge(copy: Definition, live: Definition): string[] {
   return [...newer.map((version) => `version ${version}`), ...subresources]
 }
 
-/** v1alpha1, v1beta1, v1, v2alpha1, v2. A name of another form is neither newer nor older. */
-function isNewer(one: string, other: string): boolean {
+/**
+ * Compares API versions in the order v1alpha1, v1beta1, v1, v2alpha1, v2. A name of another form is neither newer nor
+ * older.
+ */
+function isNewerVersion(one: string, other: string): boolean {
   const [first, second] = [one, other].map((name) => {
     const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? []
     return major && `${major} ${stage} ${minor}`
@@ -100,7 +103,10 @@ function isNewer(one: string, other: string): boolean {
   return Boolean(first && second && first.localeCompare(second, 'en', { numeric: true }) > 0)
 }
 
-/** Has it use the manifest's schemas where they equal its own. A plan holds four states of each CRD, of megabytes each. */
+/**
+ * Makes the CRD point to the manifest's schemas if they equal its own. This saves memory, since a plan holds four
+ * copies of each CRD.
+ */
 export function shareSchemas(crd: Manifest | undefined, manifest: Manifest | undefined): void {
   const versions = valueAt(manifest, ['spec', 'versions'])
   if (isRecord(crd?.spec) && isDeepStrictEqual(crd.spec.versions, versions)) crd.spec.versions = versions

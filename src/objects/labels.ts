@@ -12,7 +12,7 @@ function requirementsOf({ matchLabels = {}, matchExpressions = [] }: LabelSelect
   return [...equalities, ...matchExpressions]
 }
 
-/** As a list request takes it. */
+/** Formats a label selector as a list request takes it. */
 export function formatSelector(selector: LabelSelector): string {
   return requirementsOf(selector)
     .map(({ key, operator, values }) => {

@@ -81,12 +81,8 @@ export function versionOf(apiVersion: string): string {
   return apiVersion.slice(apiVersion.indexOf('/') + 1)
 }
 
-export function nameOf({ kind, namespace, name }: Omit<ObjectId, 'group'>): string {
+export function describeObject({ kind, namespace, name }: Omit<ObjectId, 'group'>): string {
   return namespace ? `${kind} ${namespace}/${name}` : `${kind} ${name}`
-}
-
-export function isSecret({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return group === '' && kind === 'Secret'
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
@@ -97,7 +93,7 @@ export function lastAppliedOf(metadata: Metadata): string | undefined {
   return metadata.annotations?.[LAST_APPLIED]
 }
 
-/** What the API server holds against ANNOTATION_LIMIT. */
+/** Returns the size that the API server compares with ANNOTATION_LIMIT. */
 export function annotationBytes(annotations: Record<string, string> = {}): number {
   return Object.entries(annotations).reduce(
     (total, [key, value]) => total + Buffer.byteLength(key) + Buffer.byteLength(value),
@@ -110,34 +106,8 @@ export interface NamespacedName {
   namespace: string
 }
 
-export function labelOf({ namespace, name }: NamespacedName): string {
+export function namespacedName({ namespace, name }: NamespacedName): string {
   return `${namespace}/${name}`
 }
 
-/** The groups that are compiled into Kubernetes' clients. They patch all others as plain JSON. */
-export function isBuiltIn(group: string): boolean {
-  return (
-    !group.includes('.') ||
-    /^(admissionregistration|apiextensions|certificates|coordination|discovery|events|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io$/.test(
-      group,
-    )
-  )
-}
-
-/** The type of the Secrets that hold release records, and no value of a user's. */
-export const RECORD_TYPE = 'helm.sh/release.v1'
-
-/** What kubectl takes for the built-in kinds that charts mostly have. */
-export const SHORT_NAMES: Record<string, string> = {
-  ConfigMap: 'cm',
-  CronJob: 'cj',
-  DaemonSet: 'ds',
-  Deployment: 'deploy',
-  Ingress: 'ing',
-  Namespace: 'ns',
-  PersistentVolume: 'pv',
-  PersistentVolumeClaim: 'pvc',
-  Service: 'svc',
-  ServiceAccount: 'sa',
-  StatefulSet: 'sts',
-}
+export type GroupKind = Pick<ObjectId, 'group' | 'kind'>

@@ -10,10 +10,10 @@ const OWN_FIELDS = ['apiVersion', 'kind', 'metadata']
 
 type Visitor = (value: unknown, schema: Schema, path: string) => void
 
-/** The object as the server would give it back: unknown fields pruned, and defaults filled in. */
-export function conform(value: unknown, schema: Schema, isResource = true): unknown {
+/** Returns the object as the server would store it: with unknown fields pruned, and defaults filled in. */
+export function pruneAndDefault(value: unknown, schema: Schema, isResource = true): unknown {
   if (Array.isArray(value))
-    return value.map((item) => (schema.items ? conform(item, schema.items, false) : item))
+    return value.map((item) => (schema.items ? pruneAndDefault(item, schema.items, false) : item))
   if (!isRecord(value)) return value
   const defaults = Object.entries(schema.properties ?? {}).filter(
     ([key, child]) => child.default !== undefined && !(key in value),
@@ -21,13 +21,15 @@ export function conform(value: unknown, schema: Schema, isResource = true): unkn
   const entries = [...Object.entries(value), ...defaults.map(([key, child]) => [key, child.default] as const)]
   return Object.fromEntries(
     entries.flatMap(([key, child]) => {
-      const fate = fateOf(key, schema, isResource)
-      return fate === 'pruned' ? [] : [[key, fate === 'untouched' ? child : conform(child, fate, false)]]
+      const fate = schemaForKey(key, schema, isResource)
+      return fate === 'pruned'
+        ? []
+        : [[key, fate === 'untouched' ? child : pruneAndDefault(child, fate, false)]]
     }),
   )
 }
 
-function fateOf(key: string, schema: Schema, isResource: boolean): Schema | 'untouched' | 'pruned' {
+function schemaForKey(key: string, schema: Schema, isResource: boolean): Schema | 'untouched' | 'pruned' {
   if ((isResource || schema['x-kubernetes-embedded-resource']) && OWN_FIELDS.includes(key)) return 'untouched'
   const { properties = {}, additionalProperties: others } = schema
   if (Object.hasOwn(properties, key)) return properties[key] ?? {}
@@ -48,13 +50,16 @@ function visit(
     for (const item of value) visit(item, items, `${path}[]`, onValue, onPruned)
   if (!isRecord(value)) return
   for (const [key, child] of Object.entries(value)) {
-    const fate = fateOf(key, schema, path === '')
+    const fate = schemaForKey(key, schema, path === '')
     if (fate === 'pruned') onPruned?.(`${path}.${key}`)
     else if (fate !== 'untouched') visit(child, fate, `${path}.${key}`, onValue, onPruned)
   }
 }
 
-/** The paths that `next` prunes. A field that has the old schema's default was filled in, and is no loss. */
+/**
+ * Lists the object's fields that the schema `next` prunes. A field that holds the old schema's default is no loss, and
+ * is left out.
+ */
 export function prunedFields(object: unknown, old: Schema, next: Schema): string[] {
   const pruned = new Set<string>()
   visit(
@@ -69,22 +74,22 @@ export function prunedFields(object: unknown, old: Schema, next: Schema): string
   visit(object, old, '', (value, schema, path) => {
     if (!pruned.has(path)) return
     const isDefault =
-      schema.default !== undefined && isDeepStrictEqual(value, conform(schema.default, schema, false))
+      schema.default !== undefined && isDeepStrictEqual(value, pruneAndDefault(schema.default, schema, false))
     defaulted.set(path, isDefault && defaulted.get(path) !== false)
   })
   return [...pruned].filter((path) => !defaulted.get(path))
 }
 
-/** How the object breaks the schema, without its values. CEL rules and formats are not evaluated. */
+/** Lists how the object violates the schema, without quoting its values. CEL rules and formats are not evaluated. */
 export function violations(object: unknown, root: Schema): string[] {
   const found = new Set<string>()
-  visit(conform(object, root), root, '', (value, schema, path) => {
-    for (const fault of value === null ? [] : faultsOf(value, schema)) found.add(`${path}${fault}`)
+  visit(pruneAndDefault(object, root), root, '', (value, schema, path) => {
+    for (const fault of value === null ? [] : valueViolations(value, schema)) found.add(`${path}${fault}`)
   })
   return [...found]
 }
 
-function faultsOf(value: unknown, schema: Schema): string[] {
+function valueViolations(value: unknown, schema: Schema): string[] {
   const { type, enum: allowed, pattern } = schema
   const actual = Array.isArray(value) ? 'array' : Number.isInteger(value) ? 'integer' : typeof value
   if (type && type !== actual && !(type === 'number' && actual === 'integer'))
@@ -95,14 +100,14 @@ function faultsOf(value: unknown, schema: Schema): string[] {
     ...(Array.isArray(allowed) && !allowed.some((it) => isDeepStrictEqual(it, value))
       ? [' has a value that is not allowed']
       : []),
-    ...(typeof value === 'string' && typeof pattern === 'string' && !matches(value, pattern)
+    ...(typeof value === 'string' && typeof pattern === 'string' && !matchesPattern(value, pattern)
       ? [' does not match its pattern']
       : []),
-    ...boundFaults(value, schema),
+    ...boundViolations(value, schema),
   ]
 }
 
-function boundFaults(value: unknown, schema: Schema): string[] {
+function boundViolations(value: unknown, schema: Schema): string[] {
   const bounded = (amount: number, low: string, high: string): string[] =>
     [
       ...(amount < Number(schema[low]) || (schema.exclusiveMinimum && amount === schema[low]) ? [low] : []),
@@ -118,8 +123,8 @@ function boundFaults(value: unknown, schema: Schema): string[] {
 
 const patterns = new Map<string, RE2JS | undefined>()
 
-/** On the API server's own sort of engine, which cannot backtrack. A pattern that it refuses is not judged. */
-function matches(text: string, pattern: string): boolean {
+/** Matches with RE2, as the API server does. A pattern that does not compile counts as matching. */
+function matchesPattern(text: string, pattern: string): boolean {
   if (!patterns.has(pattern)) {
     try {
       patterns.set(pattern, RE2JS.compile(pattern))
@@ -130,11 +135,11 @@ function matches(text: string, pattern: string): boolean {
   return patterns.get(pattern)?.test(text) ?? true
 }
 
-/** The properties that one schema has and the other would prune, without those below them. */
+/** Lists the properties of the schema `old` that `next` would prune, without their descendants. */
 export function lostProperties(old: Schema, next: Schema, path = ''): string[] {
   const narrowed =
     old['x-kubernetes-preserve-unknown-fields'] || old.additionalProperties
-      ? fateOf('*', next, false)
+      ? schemaForKey('*', next, false)
       : undefined
   return [
     ...(narrowed === 'pruned' ? [`${path}.*`] : []),
@@ -143,7 +148,7 @@ export function lostProperties(old: Schema, next: Schema, path = ''): string[] {
       : []),
     ...(old.items && next.items ? lostProperties(old.items, next.items, `${path}[]`) : []),
     ...Object.entries(old.properties ?? {}).flatMap(([key, child]) => {
-      const fate = fateOf(key, next, path === '')
+      const fate = schemaForKey(key, next, path === '')
       if (fate === 'untouched') return []
       return fate === 'pruned' ? [`${path}.${key}`] : lostProperties(child, fate, `${path}.${key}`)
     }),

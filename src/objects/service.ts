@@ -1,12 +1,5 @@
 import type { Manifest } from './object.ts'
 import { listAt, textAt, valueAt } from './value-at.ts'
-import type { GroupKind } from './workload.ts'
-
-export const SERVICE: GroupKind = { group: '', kind: 'Service' }
-
-export function isService({ group, kind }: GroupKind): boolean {
-  return group === SERVICE.group && kind === SERVICE.kind
-}
 
 export function nodePortsOf(service: Manifest | undefined): number[] {
   if (!['NodePort', 'LoadBalancer'].includes(textAt(service, ['spec', 'type']) ?? '')) return []

@@ -5,19 +5,19 @@ export type HealthStatus = (typeof HEALTH_STATUSES)[number]
 
 export interface Condition {
   type: string
-  /** A custom resource may have anything here. */
+  /** Usually "True" or "False", but a custom resource may have any value here. */
   status: unknown
   reason?: string
   message?: string
   observedGeneration?: unknown
 }
 
-/** The other statuses are reported, and fail nothing. */
+/** Whether the status fails a verification. `not-rolled-out` and `unknown` are only reported. */
 export function isUnhealthy(status: HealthStatus): boolean {
   return status === 'progressing' || status === 'failed'
 }
 
-export function conditionOf(object: unknown, type: string): Condition | undefined {
+export function findCondition(object: unknown, type: string): Condition | undefined {
   return (
     (listAt(object, ['status', 'conditions']) as (Condition | null)[]).find((it) => it?.type === type) ??
     undefined
@@ -25,7 +25,7 @@ export function conditionOf(object: unknown, type: string): Condition | undefine
 }
 
 /** The condition, if it is true. */
-export function heldCondition(object: unknown, type: string): Condition | undefined {
-  const condition = conditionOf(object, type)
+export function trueCondition(object: unknown, type: string): Condition | undefined {
+  const condition = findCondition(object, type)
   return /^true$/i.test(String(condition?.status)) ? condition : undefined
 }

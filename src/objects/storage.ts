@@ -1,20 +1,13 @@
-import { isCrd } from './crd.ts'
-import { idOf, kindKeyOf, type LiveObject, type Manifest, type ObjectId } from './object.ts'
+import { CLAIMS, CRDS, isKind, NAMESPACES, VOLUMES } from './kinds.ts'
+import { idOf, type LiveObject, type Manifest, type ObjectId } from './object.ts'
 import { listAt, textAt, valueAt } from './value-at.ts'
 
-const CLAIM = '/PersistentVolumeClaim'
-const VOLUME = '/PersistentVolume'
-
-/** Whether data goes with an object of this kind. */
+/** Whether deleting an object of this kind can delete data. */
 export function isDataKind(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return isCrd(id) || [CLAIM, VOLUME, '/Namespace'].includes(kindKeyOf(id))
+  return isKind(id, CRDS, CLAIMS, VOLUMES, NAMESPACES)
 }
 
-export function isStatefulSet(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return kindKeyOf(id) === 'apps/StatefulSet'
-}
-
-/** Of a claim or a volume. */
+/** Returns the storage size of a PersistentVolumeClaim or a PersistentVolume. */
 export function storageSizeOf(object: Manifest | undefined): string | undefined {
   return (
     textAt(object, ['spec', 'resources', 'requests', 'storage']) ??
@@ -22,20 +15,20 @@ export function storageSizeOf(object: Manifest | undefined): string | undefined 
   )
 }
 
-/** A claim or a volume that has never had its counterpart, and so has never been written to. */
+/** Whether the object is a claim or a volume that was never bound, and so holds no data. */
 export function wasNeverBound(object: Manifest): boolean {
   const phase = textAt(object, ['status', 'phase']) ?? 'Pending'
-  return [CLAIM, VOLUME].includes(kindKeyOf(idOf(object))) && ['Pending', 'Available'].includes(phase)
+  return isKind(idOf(object), CLAIMS, VOLUMES) && ['Pending', 'Available'].includes(phase)
 }
 
-/** The claim of a generic ephemeral volume, which goes at each restart of its Pod. */
+/** Whether a claim belongs to a generic ephemeral volume, and so is deleted with each Pod anyway. */
 export function isEphemeral({
   metadata: { name, ownerReferences = [] },
 }: Pick<LiveObject, 'metadata'>): boolean {
   return ownerReferences.some((it) => it.kind === 'Pod' && it.controller && name.startsWith(`${it.name}-`))
 }
 
-/** The names of a StatefulSet's claims, up to the ordinal. */
+/** Returns the name of each of a StatefulSet's claims, without the ordinal at its end. */
 export function claimPrefixesOf(set: Manifest | undefined): string[] {
   return listAt(set, ['spec', 'volumeClaimTemplates']).map(
     (template) => `${textAt(template, ['metadata', 'name'])}-${set?.metadata.name}-`,
@@ -46,7 +39,7 @@ export function deletesClaims(set: Manifest | undefined, when: 'whenDeleted' | '
   return textAt(set, ['spec', 'persistentVolumeClaimRetentionPolicy', when]) === 'Delete'
 }
 
-/** The claims that a StatefulSet's controller deletes, where it finds Pods with these ordinals. */
+/** Returns the claims that a StatefulSet's controller deletes when it scales down from Pods with these ordinals. */
 export function claimsScaledAway(set: Manifest, ordinals: number[]): string[] {
   if (!deletesClaims(set, 'whenScaled')) return []
   const staying = new Set(ordinalsOf(set))

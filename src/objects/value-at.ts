@@ -1,6 +1,6 @@
 import { isRecord } from './object.ts'
 
-/** A field of a manifest that nobody has validated, or undefined. */
+/** Returns the value at a path in unvalidated data, or undefined if there is none. */
 export function valueAt(root: unknown, path: readonly string[]): unknown {
   return path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root)
 }

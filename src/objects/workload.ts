@@ -1,15 +1,5 @@
-import { idOf, isRecord, kindKeyOf, type Manifest, type ObjectId } from './object.ts'
+import { type GroupKind, idOf, isRecord, kindKeyOf, type Manifest } from './object.ts'
 import { listAt, textAt, valueAt } from './value-at.ts'
-
-export type GroupKind = Pick<ObjectId, 'group' | 'kind'>
-
-/** The kinds that keep their Pods running, and replace them when the template changes. */
-export const SERVERS: GroupKind[] = ['Deployment', 'StatefulSet', 'DaemonSet'].map((kind) => ({
-  group: 'apps',
-  kind,
-}))
-/** The kinds that will go on starting Pods. */
-export const WORKLOADS: GroupKind[] = [...SERVERS, { group: 'batch', kind: 'CronJob' }]
 
 const TEMPLATE = ['spec', 'template']
 const TEMPLATE_PATHS: Record<string, string[]> = {
@@ -23,11 +13,7 @@ const TEMPLATE_PATHS: Record<string, string[]> = {
   'batch/Job': TEMPLATE,
 }
 
-export function isOneOf(kinds: GroupKind[], { group, kind }: GroupKind): boolean {
-  return kinds.some((it) => it.kind === kind && it.group === group)
-}
-
-/** Undefined for a kind that makes no Pods. A Pod is its own template. */
+/** Returns the path of a kind's Pod template, or undefined if it has none. A Pod is its own template. */
 export function templatePathOf(kind: GroupKind): string[] | undefined {
   return TEMPLATE_PATHS[kindKeyOf(kind)]
 }
@@ -53,13 +39,13 @@ export function replicasOf(workload: Manifest): number {
   return Number(valueAt(workload, ['spec', 'replicas']) ?? 1)
 }
 
-/** `postgres`, of `docker.io/library/postgres:15`. It outlasts a move to another registry. */
-export function programOf(image: string): string {
+/** Returns an image's name without registry or tag: `postgres` for `docker.io/library/postgres:15`. */
+export function imageBaseName(image: string): string {
   return image.split('@')[0]?.split('/').at(-1)?.split(':')[0] ?? ''
 }
 
-/** Whether a changed template replaces its Pods, without anybody's help. */
-export function rollsByItself(workload: Manifest): boolean {
+/** Whether the controller replaces the Pods by itself when the template changes. */
+export function rollsOutAutomatically(workload: Manifest): boolean {
   const strategy = valueAt(workload, ['spec', 'updateStrategy'])
   const partition = Number(valueAt(strategy, ['rollingUpdate', 'partition']) ?? 0)
   return (
@@ -70,7 +56,7 @@ export function rollsByItself(workload: Manifest): boolean {
 }
 
 /** Whether a rollout keeps every old Pod until a new one is ready. */
-export function needsSparePod(workload: Manifest): boolean {
+export function needsSurgePod(workload: Manifest): boolean {
   const strategy = valueAt(workload, ['spec', 'strategy'])
   if (workload.kind !== 'Deployment' || textAt(strategy, ['type']) === 'Recreate') return false
   const podsIn = (field: string, round: (amount: number) => number): number => {

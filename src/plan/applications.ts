@@ -3,19 +3,19 @@ import pLimit from 'p-limit'
 import { isApplicationOrSet, LOCAL_CLUSTER } from '../clients/argocd/application.ts'
 import { withoutEmpties } from '../clients/argocd/status.ts'
 import { hasStatus } from '../clients/kube/api-error.ts'
-import { definitionIn } from '../objects/crd.ts'
-import { keyOf, nameOf } from '../objects/object.ts'
+import { parseCrd } from '../objects/crd.ts'
+import { describeObject, keyOf } from '../objects/object.ts'
 import type { Session } from '../state/session/session.ts'
 import { ShipstepError } from '../util/errors.ts'
-import { withScratch } from '../util/temporary.ts'
-import { allEnded } from '../util/time.ts'
+import { withLazyFolder } from '../util/temporary.ts'
+import { listOf } from '../util/text.ts'
+import { awaitAll } from '../util/time.ts'
 import type { Cluster, PredictionOptions } from './cluster.ts'
 import { type Change, manifestsIn } from './diff/change.ts'
 import { withVolatile } from './diff/volatile.ts'
 import { readWebhookFacts } from './diff/webhooks.ts'
 import { withoutDryRun } from './offline.ts'
 import type { ChangeSet } from './rules/change-set.ts'
-import { listOf } from './rules/wording.ts'
 import { Charts } from './sources/argocd/charts.ts'
 import { Clones } from './sources/argocd/clones.ts'
 import { type Followed, type Follower, follow, followPruning } from './sources/argocd/follow.ts'
@@ -58,7 +58,7 @@ export async function withApplications(
     [...changes, ...units.flatMap(({ hooks }) => hooks)].some(({ id }) => isApplicationOrSet(id))
   if (!(deployer || hasApplications) || !hasAny(own)) return own
 
-  const all = await withScratch('argocd', async (scratch) => {
+  const all = await withLazyFolder('argocd', async (scratch) => {
     const repositories = {
       clones: new Clones(session, scratch, { isBeforePush: !deployer }),
       charts: new Charts(session, scratch, deployer?.helm.binary),
@@ -76,7 +76,7 @@ export async function withApplications(
           return []
         return limit(() => additionsFor(level, lead, obstacleTo(twin, depth)))
       })
-      newest = joined(await allEnded(adding))
+      newest = joined(await awaitAll(adding))
       known = { ...known, ...joined([known, newest]) }
     }
     return known
@@ -126,7 +126,7 @@ async function additionsFor(level: Level, lead: Lead, obstacle: NotFollowed | un
         if (error instanceof ShipstepError) return error
         throw error
       })
-  session.log.progress(`Following ${nameOf(lead.id)}`)
+  session.log.progress(`Following ${describeObject(lead.id)}`)
   const result = obstacle ?? (await attempt(follow(follower, lead)))
   if (!(result instanceof ShipstepError)) return result
 
@@ -153,7 +153,7 @@ function followerOf({ session, repositories, known }: Level, { file }: Lead): Fo
     kubeVersion: serverVersion,
     // What a chart renders is in this cluster, and so is the Argo CD that takes it.
     clusterNames: [...argocd.destinations, ...(file ? [] : LOCAL_CLUSTER)],
-    definitions: written.flatMap(({ desired }) => definitionIn(desired?.manifest) ?? []),
+    definitions: written.flatMap(({ desired }) => parseCrd(desired?.manifest) ?? []),
     foreseen: (id) =>
       home === kube ? written.findLast((it) => keyOf(it.id) === keyOf(id))?.after : undefined,
   }

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit'
 import { syncConcurrencyOf } from '../clients/helmfile/options.ts'
-import { about } from '../clients/kube/api-error.ts'
-import type { Resource } from '../clients/kube/resource.ts'
-import { keyOf, type LiveObject, nameOf, type ObjectId } from '../objects/object.ts'
+import { withErrorSubject } from '../clients/kube/api-error.ts'
+import type { Resource } from '../objects/kinds.ts'
+import { describeObject, keyOf, type LiveObject, type ObjectId } from '../objects/object.ts'
 import { DRY_RUN, type Session } from '../state/session/session.ts'
 import { type FollowOptions, withApplications } from './applications.ts'
 import { withDeployersBindings } from './diff/bindings.ts'
@@ -86,7 +86,7 @@ async function pair(
   }
   const paired = await pairWithLive(
     loaded,
-    (resource, id) => about(nameOf(id), read(resource, id)),
+    (resource, id) => withErrorSubject(describeObject(id), read(resource, id)),
     concurrency,
   )
   if (!loaded.deployer) return paired
@@ -103,10 +103,13 @@ async function predict(
   if (paired.length > 0) log.progress(`Comparing ${paired.length} objects with the cluster`)
   const informed = await pLimit(concurrency).map(paired, async (change) => ({
     ...change,
-    usage: await about(`The objects of ${nameOf(change.id)}`, readCrdUsage(kube, change, paired)),
+    usage: await withErrorSubject(
+      `The objects of ${describeObject(change.id)}`,
+      readCrdUsage(kube, change, paired),
+    ),
     foreignOwner: await readForeignOwner(session, state, change),
-    leftover: await about(
-      `The dry run of ${nameOf(change.id)}`,
+    leftover: await withErrorSubject(
+      `The dry run of ${describeObject(change.id)}`,
       tryLeftoverHook(readOnly ? undefined : kube, change),
     ),
   }))

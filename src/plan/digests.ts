@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto'
-import { isCrd } from '../objects/crd.ts'
 import { formatPath } from '../objects/fields/field-path.ts'
 import type { FieldPath } from '../objects/fields/field-set.ts'
+import { isCrd } from '../objects/kinds.ts'
 import { isRecord, type ObjectId } from '../objects/object.ts'
 import type { Span } from '../objects/secrets/finder.ts'
-import { maskedAt, type Secrets } from '../objects/secrets/secrets.ts'
+import { maskSpans, type Secrets } from '../objects/secrets/secrets.ts'
 
 /** What a plan file has in the place of a value. It never lets anybody test a guess at a secret. */
 export interface Digests {
@@ -27,7 +27,7 @@ export function digestsOf(value: unknown, secrets: Secrets, place: string | unde
   const masked = secrets.spansIn(inContext)
   if (inContext === json && masked.length === 0) return { digest: hashOf(json) }
   // The length of a short secret would give away too much of it.
-  return { visibleDigest: hashOf(maskedAt(inContext, masked)), ...(inContext === json && { masked }) }
+  return { visibleDigest: hashOf(maskSpans(inContext, masked)), ...(inContext === json && { masked }) }
 }
 
 /** Without any digest, every value fits. */
@@ -42,9 +42,9 @@ export function fits(
   if (!visibleDigest) return true
   const inContext = jsonMaskedByContext(value, secrets, place) ?? json
   const visible = [
-    maskedAt(inContext, secrets.spansIn(inContext)),
-    maskedAt(json, secrets.spansIn(json)),
-    maskedAt(json, masked),
+    maskSpans(inContext, secrets.spansIn(inContext)),
+    maskSpans(json, secrets.spansIn(json)),
+    maskSpans(json, masked),
   ]
   return visible.some((text) => hashOf(text) === visibleDigest)
 }

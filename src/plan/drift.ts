@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
-import { ApiError, orRefusal } from '../clients/kube/api-error.ts'
-import { isWithin, overlaps, pathOf } from '../objects/fields/field-path.ts'
-import { fieldsOf, HELM, isPerson } from '../objects/fields/managers.ts'
-import { type LiveObject, labelOf, type Manifest } from '../objects/object.ts'
+import { ApiError, orApiError } from '../clients/kube/api-error.ts'
+import { fieldPath, isWithin, overlaps } from '../objects/fields/field-path.ts'
+import { HELM_MANAGER, isHumanManager, ownedFields } from '../objects/fields/managers.ts'
+import { type LiveObject, type Manifest, namespacedName } from '../objects/object.ts'
 import { textAt, valueAt } from '../objects/value-at.ts'
 import type { Session } from '../state/session/session.ts'
 import { type Change, newChange } from './diff/change.ts'
@@ -14,7 +14,7 @@ import { fromManifests } from './diff/predict.ts'
 
 // Drift is the change that would give an object back what its release has deployed: a creation if it is absent.
 
-const REPLICAS = pathOf('spec', 'replicas')
+const REPLICAS = fieldPath('spec', 'replicas')
 // A webhook that is down must not hold up a run that does not touch the object.
 const ATTEMPTS = 2
 
@@ -27,7 +27,7 @@ export function driftIn(paired: Change[]): Change[] {
     if (!live) return deletesItself(desired?.manifest) ? change : { ...change, action: 'create' }
     if (isUnchangedCrd(change)) return change
     const { after, fields: all } = fromManifests(change, '')
-    const isScaled = autoscaled.has(`${id.kind} ${labelOf(id)}`)
+    const isScaled = autoscaled.has(`${id.kind} ${namespacedName(id)}`)
     const fields = all.filter((field) => !isMeantToChange(field, live, isScaled))
     return fields.length > 0 ? { ...change, action: 'update', after, fields } : change
   })
@@ -35,11 +35,11 @@ export function driftIn(paired: Change[]): Change[] {
 
 /** Asks the API server about each altered object, as admission and its own spelling also make an object differ from its manifest. */
 export function confirmDrift({ kube, concurrency }: Session, suspects: Change[]): Promise<Change[]> {
-  const client = kube.guardedBy({ maxAttempts: ATTEMPTS })
+  const client = kube.withGuard({ maxAttempts: ATTEMPTS })
   return pLimit(concurrency).map(suspects, async (change): Promise<Change> => {
     const { id, action, before, after, desired } = change
     if (action !== 'update' || !before || !after || !desired?.resource) return change
-    const result = await orRefusal(client.tryOut(desired.resource, id, replacingPatch(before, after)))
+    const result = await orApiError(client.dryRunPatch(desired.resource, id, replacingPatch(before, after)))
     if (result instanceof ApiError) return change
     const fields = compare(before, result).filter(({ path }) =>
       change.fields.some((it) => overlaps(it.path, path)),
@@ -57,15 +57,15 @@ function scaleTargetOf(object: Manifest | undefined): string | undefined {
   const [kind = 'Deployment', name] = ['kind', 'name'].map((key) =>
     textAt(object, ['spec', 'scaleTargetRef', key]),
   )
-  return name && `${kind} ${labelOf({ namespace: object?.metadata.namespace ?? '', name })}`
+  return name && `${kind} ${namespacedName({ namespace: object?.metadata.namespace ?? '', name })}`
 }
 
 /** An autoscaler sets replicas, and a controller fills in what a chart leaves empty, such as a caBundle. */
 function isMeantToChange({ path, before, after }: Difference, live: LiveObject, isScaled: boolean): boolean {
   const holders = (live.metadata.managedFields ?? []).filter(
-    (entry) => entry.manager !== HELM && fieldsOf(entry).paths.some((it) => isWithin(it, path)),
+    (entry) => entry.manager !== HELM_MANAGER && ownedFields(entry).paths.some((it) => isWithin(it, path)),
   )
-  const controllers = holders.filter(({ manager }) => !isPerson(manager))
+  const controllers = holders.filter(({ manager }) => !isHumanManager(manager))
   if (isDeepStrictEqual(path, REPLICAS))
     return controllers.some(({ subresource }) => subresource === 'scale') || (isScaled && before !== 0)
   return controllers.length > 0 && (after === '' || isDeepStrictEqual(after, []))

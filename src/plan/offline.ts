@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import { definitionIn } from '../objects/crd.ts'
-import { formatPath, overlaps, pathOf } from '../objects/fields/field-path.ts'
+import { parseCrd } from '../objects/crd.ts'
+import { fieldPath, formatPath, overlaps } from '../objects/fields/field-path.ts'
 import { keyOf, type LiveObject, type Manifest } from '../objects/object.ts'
 import { lostProperties } from '../objects/schema.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
@@ -109,7 +109,7 @@ function refusalOf(
   old: Manifest,
   { manifest: next, unit }: DesiredObject,
 ): Pick<Change, 'refusal' | 'uncertainty'> {
-  const [had, has] = [definitionIn(old), definitionIn(next)]
+  const [had, has] = [parseCrd(old), parseCrd(next)]
   const dropped = had?.versions.filter(({ name }) => !has?.versions.some((it) => it.name === name)) ?? []
   if (dropped.length > 0)
     return {
@@ -152,13 +152,13 @@ function uncertaintyOf(old: Manifest, fields: Difference[], unit: Unit): string 
   if (!isRelease(unit)) return undefined
   // With no cluster, every render is revision 1, and `lookup` finds nothing.
   if (/(^|\D)0*1(\D|$)/.test(old.metadata.name)) return "its name may come from the release's revision"
-  return old.kind === 'Secret' && fields.every(({ path }) => overlaps(path, pathOf('data')))
+  return old.kind === 'Secret' && fields.every(({ path }) => overlaps(path, fieldPath('data')))
     ? 'its data may come from `lookup`'
     : undefined
 }
 
 function schemaLosses(old: Manifest, next: Manifest): CrdUsage | undefined {
-  const [had, has] = [definitionIn(old), definitionIn(next)]
+  const [had, has] = [parseCrd(old), parseCrd(next)]
   const reading = had && has && readingOf(had, has)
   return (
     reading && {

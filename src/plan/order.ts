@@ -1,4 +1,4 @@
-import { definitionIn } from '../objects/crd.ts'
+import { parseCrd } from '../objects/crd.ts'
 import { keyOf, kindKeyOf, type ObjectId } from '../objects/object.ts'
 import { nodePortsOf } from '../objects/service.ts'
 import { type Change, unitOf } from './diff/change.ts'
@@ -56,7 +56,7 @@ export function dependenciesIn({ units, changes }: ChangeSet): Dependency[] {
 }
 
 function broughtBy({ id, action, after }: Change): string[] {
-  const definition = action === 'none' ? undefined : definitionIn(after)
+  const definition = action === 'none' ? undefined : parseCrd(after)
   return [
     ...(definition ? [`kind ${kindKeyOf(definition)}`] : []),
     ...(kindKeyOf(id) === '/Namespace' && action === 'create' ? [`namespace ${id.name}`] : []),

@@ -1,9 +1,10 @@
 import { APPLICATIONS } from '../clients/argocd/application.ts'
 import { recordStorage } from '../clients/helm/records.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { isNamespaceMissing } from '../clients/kube/namespaces.ts'
-import { missingPermissions, type Need } from '../clients/kube/permissions.ts'
-import { CONFIG_MAPS, LEASES, NAMESPACES, qualifiedName, SECRETS } from '../clients/kube/resource.ts'
+import { readNamespacePhase } from '../clients/kube/namespaces.ts'
+import { type RequiredAccess, readMissingPermissions } from '../clients/kube/permissions.ts'
+import { qualifiedName } from '../clients/kube/resource.ts'
+import { CONFIG_MAPS, LEASES, NAMESPACES, SECRETS } from '../objects/kinds.ts'
 import type { NamespacedName } from '../objects/object.ts'
 import { LEASE_NAME } from '../state/lease.ts'
 import { LEDGER_NAME } from '../state/ledger.ts'
@@ -12,9 +13,11 @@ import type { Step } from './modules/define.ts'
 import type { Finding } from './rules/finding.ts'
 
 /** The lock, the ledger and the backups. */
-export async function stateNeeds({ kube, stateNamespace: namespace }: Session): Promise<Need[]> {
+export async function stateNeeds({ kube, stateNamespace: namespace }: Session): Promise<RequiredAccess[]> {
   return [
-    ...((await isNamespaceMissing(kube, namespace)) ? [{ verbs: ['create'], resource: NAMESPACES }] : []),
+    ...((await readNamespacePhase(kube, namespace)) === 'missing'
+      ? [{ verbs: ['create'], resource: NAMESPACES }]
+      : []),
     { verbs: ['create'], resource: LEASES, namespace },
     { verbs: ['get', 'patch'], resource: LEASES, namespace, name: LEASE_NAME },
     { verbs: ['create'], resource: CONFIG_MAPS, namespace },
@@ -23,7 +26,7 @@ export async function stateNeeds({ kube, stateNamespace: namespace }: Session): 
   ]
 }
 
-export function stepNeeds(steps: Step[], discovery: Discovery): Need[] {
+export function stepNeeds(steps: Step[], discovery: Discovery): RequiredAccess[] {
   const declared = steps.flatMap(({ permissions = [] }) => permissions)
   return [
     ...(steps.some(({ application }) => application)
@@ -40,27 +43,27 @@ export function stepNeeds(steps: Step[], discovery: Discovery): Need[] {
 }
 
 /** Helm's own records. */
-export function releaseNeeds({ env }: Session, releases: NamespacedName[]): Need[] {
+export function releaseNeeds({ env }: Session, releases: NamespacedName[]): RequiredAccess[] {
   const verbs = ['list', 'get', 'create', 'update']
   return releases.map(({ namespace }) => ({ verbs, resource: recordStorage(env), namespace }))
 }
 
 export async function permissionFindings(
   { kube, argocd, concurrency }: Session,
-  needs: Need[],
+  needs: RequiredAccess[],
 ): Promise<Finding[]> {
-  const isArgos = ({ resource }: Need): boolean => resource === APPLICATIONS
+  const isArgos = ({ resource }: RequiredAccess): boolean => resource === APPLICATIONS
   const hasArgo = needs.some(isArgos) && (await argocd.kube.discover()).find(APPLICATIONS) !== undefined
   const argoNeeds = (hasArgo ? needs.filter(isArgos) : []).flatMap((need) =>
     argocd.namespaces.length > 0 ? argocd.namespaces.map((namespace) => ({ ...need, namespace })) : [need],
   )
   const missing = [
-    ...(await missingPermissions(
+    ...(await readMissingPermissions(
       kube,
       needs.filter((need) => !isArgos(need)),
       concurrency,
     )),
-    ...(await missingPermissions(argocd.kube, argoNeeds, concurrency)),
+    ...(await readMissingPermissions(argocd.kube, argoNeeds, concurrency)),
   ]
   if (missing.length === 0) return []
   return [

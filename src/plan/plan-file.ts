@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { z } from 'zod'
 import { isRecord } from '../objects/object.ts'
-import { codeOf, ShipstepError } from '../util/errors.ts'
+import { errorCode, ShipstepError } from '../util/errors.ts'
 
 const SCHEMA_VERSION = 1
 const MAX_BYTES = 64 * 1024 ** 2
@@ -67,7 +67,7 @@ export type ReviewedPlan = z.infer<typeof planSchema>
 
 export async function readPlanFile(file: string): Promise<ReviewedPlan> {
   const unreadable = (error: unknown): never => {
-    throw new ShipstepError(`Cannot read the plan ${file} (${codeOf(error)})`, 'Check --plan.')
+    throw new ShipstepError(`Cannot read the plan ${file} (${errorCode(error)})`, 'Check --plan.')
   }
   // One byte past the limit, since a pipe has no size to ask for.
   const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch(unreadable)

@@ -1,6 +1,6 @@
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { Discovery } from '../clients/kube/discovery.ts'
-import { allEnded } from '../util/time.ts'
+import { awaitAll } from '../util/time.ts'
 import type { Cluster, PredictionOptions } from './cluster.ts'
 import { asCreation, type Change, manifestsIn } from './diff/change.ts'
 import type { Unit } from './diff/unit.ts'
@@ -114,7 +114,7 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
     (scope) => planUnlessBlocked(cluster, source, scope, request),
     explained,
   )
-  return (await allEnded([planning, renderAgain(loaded, suspects)]))[0]
+  return (await awaitAll([planning, renderAgain(loaded, suspects)]))[0]
 }
 
 async function planUnlessBlocked(
@@ -177,7 +177,7 @@ async function planOf(
 
   loaded.adaptTo?.(paired)
   const suspected = driftIn(untouched)
-  const [predicted, drift] = await allEnded([
+  const [predicted, drift] = await awaitAll([
     cluster.predict(loaded, paired, {
       ...request,
       settled: earlier?.isDisturbed ? [] : earlier?.plan.predicted,

@@ -1,7 +1,7 @@
 import { hasStatus } from '../clients/kube/api-error.ts'
-import { isNamespaceTerminating } from '../clients/kube/namespaces.ts'
-import type { Need } from '../clients/kube/permissions.ts'
-import { type Resource, SECRETS } from '../clients/kube/resource.ts'
+import { readNamespacePhase } from '../clients/kube/namespaces.ts'
+import type { RequiredAccess } from '../clients/kube/permissions.ts'
+import { type Resource, SECRETS } from '../objects/kinds.ts'
 import { idOf, keyOf, type LiveObject, type ObjectId } from '../objects/object.ts'
 import type { Session } from '../state/session/session.ts'
 import { ProgramError } from '../util/errors.ts'
@@ -47,7 +47,10 @@ export class Preflight {
 
   /** The obstacles that account for a failure to load or to pair. Without any, the failure stands. */
   async explain(failure: unknown, source: Source): Promise<Finding[]> {
-    if (!hasStatus(failure, 403) && !(failure instanceof ProgramError && failure.says(/\bforbidden\b/)))
+    if (
+      !hasStatus(failure, 403) &&
+      !(failure instanceof ProgramError && failure.outputMatches(/\bforbidden\b/))
+    )
       throw failure
     const { kube, concurrency } = this.#session
     const state = (await source.guess?.()) ?? { discovery: await kube.discover(), units: [] }
@@ -78,7 +81,7 @@ export class Preflight {
     ])
   }
 
-  #missing(needs: Need[]): Promise<Finding[]> {
+  #missing(needs: RequiredAccess[]): Promise<Finding[]> {
     const reading = needs.map((need) => ({
       ...need,
       verbs: need.verbs.filter((it) => it === 'get' || it === 'list'),
@@ -88,7 +91,7 @@ export class Preflight {
 }
 
 async function stateFindings({ kube, stateNamespace }: Session): Promise<Finding[]> {
-  if (!(await isNamespaceTerminating(kube, stateNamespace))) return []
+  if ((await readNamespacePhase(kube, stateNamespace)) !== 'terminating') return []
   return [
     {
       rule: 'state-namespace',

@@ -1,4 +1,4 @@
-import { labelOf, type ObjectId } from '../objects/object.ts'
+import { namespacedName, type ObjectId } from '../objects/object.ts'
 import type { Mask } from '../objects/secrets/secrets.ts'
 import { type Change, unitOf } from './diff/change.ts'
 import { type ImageChange, imageChangesIn, restarts } from './diff/rollout.ts'
@@ -25,7 +25,7 @@ export interface ReleaseSummary {
 export function summarizeSkipped(release: Release): ReleaseSummary {
   const chart = release.previousChart?.version ?? null
   return {
-    release: labelOf(release),
+    release: namespacedName(release),
     action: 'skip',
     fromChart: chart,
     toChart: chart,
@@ -41,14 +41,14 @@ export function summarizeRelease(
 ): ReleaseSummary {
   const own = changes.filter((change) => unitOf(change) === release)
   return {
-    release: labelOf(release),
+    release: namespacedName(release),
     action: release.action,
     fromChart: release.previousChart?.version ?? null,
     toChart: release.chart?.version ?? null,
     restarts: own.filter(restarts).map(({ id: { kind, namespace, name } }) => ({ kind, namespace, name })),
     images: mask(imageChangesIn(own)),
     ...(isFollowed(release) && {
-      application: labelOf(release),
+      application: namespacedName(release),
       revisions: mask(release.revisions),
       hooks: release.hooks.map(({ event, id: { kind, name } }) => ({ event, kind, name })),
     }),

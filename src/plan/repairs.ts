@@ -1,4 +1,4 @@
-import { keyOf, nameOf } from '../objects/object.ts'
+import { describeObject, keyOf } from '../objects/object.ts'
 import type { RepairResult, Repairs } from '../repair/results.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { atRiskVerdicts, fieldsAtRisk } from './rules/changes/fields-at-risk.ts'
@@ -8,7 +8,7 @@ export function assertNoneFailed({ objects }: Repairs): void {
   const [failure, ...others] = objects.filter(({ outcome }) => outcome === 'failed')
   if (failure) {
     const more = others.length > 0 ? ` and ${others.length} more` : ''
-    throw new ShipstepError(`${nameOf(failure)}${more} could not be repaired: ${failure.cause}`)
+    throw new ShipstepError(`${describeObject(failure)}${more} could not be repaired: ${failure.cause}`)
   }
 }
 

@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
 import { formatPath } from '../objects/fields/field-path.ts'
 import { ancestorsOf } from '../objects/fields/field-set.ts'
-import { groupOf, keyOf, labelOf, nameOf } from '../objects/object.ts'
-import { MASKED, mayBe, type Secrets } from '../objects/secrets/secrets.ts'
+import { describeObject, groupOf, keyOf, namespacedName } from '../objects/object.ts'
+import { couldBeMaskOf, MASKED, type Secrets } from '../objects/secrets/secrets.ts'
+import { listOf } from '../util/text.ts'
 import { type Change, isDeleted } from './diff/change.ts'
 import type { Difference } from './diff/compare.ts'
 import { isAsRendered } from './diff/predict.ts'
@@ -10,7 +11,6 @@ import { fits, placeIn } from './digests.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { DueRemedy } from './remedies/catalogue.ts'
 import { type Finding, planChanged, releaseId } from './rules/finding.ts'
-import { listOf } from './rules/wording.ts'
 import type { Unfollowed } from './sources/argocd/followed.ts'
 import { isRelease, type Release } from './sources/helm/release.ts'
 import { type ChangeSummary, type HookSummary, ownerOf, summarizeChange, summarizeHook } from './summary.ts'
@@ -43,7 +43,7 @@ export function unreviewedWork(
   secrets: Secrets,
 ): Finding[] {
   const ofRelease = (release: Release): Finding[] => {
-    const known = sync?.releases.find((it) => it.release === labelOf(release))
+    const known = sync?.releases.find((it) => it.release === namespacedName(release))
     if (
       !known ||
       (known.action === 'skip' && !release.isUnchanged) ||
@@ -52,9 +52,11 @@ export function unreviewedWork(
       return [planChanged(`The plan lacks the ${release.action} of this release`, releaseId(release))]
     return release.settings.helmfileHooks
       .filter(({ event, command, args }) => {
-        const now = { release: labelOf(release), event, kind: 'command' }
+        const now = { release: namespacedName(release), event, kind: 'command' }
         const isIt = (then: ReviewedHook): boolean =>
-          isLike(then, now) && mayBe(then.name ?? '', command) && fits(then, [command, args], secrets, '')
+          isLike(then, now) &&
+          couldBeMaskOf(then.name ?? '', command) &&
+          fits(then, [command, args], secrets, '')
         return ![sync?.hooks, sync?.applyHooks, sync?.skippedHooks].some((hooks) => hooks?.some(isIt))
       })
       .map(({ event, command }) =>
@@ -65,7 +67,7 @@ export function unreviewedWork(
       )
   }
   const isKnown = ({ do: name, subject }: DueRemedy): boolean =>
-    sync?.remedies.some((it) => it.do === name && nameOf(it) === nameOf(subject.id)) ?? false
+    sync?.remedies.some((it) => it.do === name && describeObject(it) === describeObject(subject.id)) ?? false
   return [
     ...releases.flatMap(ofRelease),
     ...remedies
@@ -77,7 +79,7 @@ export function unreviewedWork(
 /** The file vouches for what these will do, and the run can no longer tell whether that still holds. */
 export function noLongerFollowed({ releases }: ReviewedPlan, unfollowed: Unfollowed[]): Finding[] {
   return unfollowed
-    .filter(({ id }) => releases.some(({ application }) => application === labelOf(id)))
+    .filter(({ id }) => releases.some(({ application }) => application === namespacedName(id)))
     .map(({ id, reason, fix }) => ({
       ...planChanged(`The plan has followed it, and this run cannot: ${reason}`, id),
       fix,
@@ -96,7 +98,7 @@ export function departuresFrom(reviewed: ReviewedPlan, changes: Change[], secret
       !it.drop &&
       isRelease(it.desired?.unit) &&
       it.desired.unit.isUnchanged &&
-      skipped.has(labelOf(it.desired.unit)),
+      skipped.has(namespacedName(it.desired.unit)),
   )
   const undrifted = new Set(ofSkipped.filter(isAsRendered).map(({ id }) => keyOf(id)))
   const ofChange = (change: Change): string | undefined => {
@@ -223,7 +225,9 @@ function differenceFrom(
 
 /** A path in which a key is masked stands for each of these that it may be. */
 function withFullPaths(field: ReviewedField, candidates: { path: string }[]): ReviewedField[] {
-  const meant = field.path.includes(MASKED) ? candidates.filter(({ path }) => mayBe(field.path, path)) : []
+  const meant = field.path.includes(MASKED)
+    ? candidates.filter(({ path }) => couldBeMaskOf(field.path, path))
+    : []
   return meant.length > 0 ? meant.map(({ path }) => ({ ...field, path })) : [field]
 }
 

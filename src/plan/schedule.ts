@@ -3,8 +3,8 @@ import type { Revision } from '../clients/helm/records.ts'
 import { syncConcurrencyOf } from '../clients/helmfile/options.ts'
 import type { Project } from '../clients/helmfile/project.ts'
 import { syncCommand } from '../clients/helmfile/sync-command.ts'
-import { labelOf, nameOf } from '../objects/object.ts'
-import { commandLine } from '../util/command-line.ts'
+import { describeObject, namespacedName } from '../objects/object.ts'
+import { shellCommand } from '../util/text.ts'
 import type { Change } from './diff/change.ts'
 import type { Unit } from './diff/unit.ts'
 import { dependenciesIn, isOpen } from './order.ts'
@@ -33,7 +33,7 @@ export function tasksFor(
 export function commandsOf(tasks: DeployTask[]): string[] {
   return tasks.flatMap((task) => {
     if (task.kind === 'helmfile') return task.command?.display ?? []
-    return task.kind === 'revision' ? commandLine(['helm', ...task.args]) : []
+    return task.kind === 'revision' ? shellCommand(['helm', ...task.args]) : []
   })
 }
 
@@ -65,10 +65,11 @@ function syncTasks(
   const project = open ? { ...opened, options: { ...opened.options, syncConcurrency: 1 } } : opened
   const oneAtATime =
     open &&
-    `${labelOf(open.earlier)} has to come before ${labelOf(open.later)}, because of ${nameOf(open.object)}`
+    `${namespacedName(open.earlier)} has to come before ${namespacedName(open.later)}, because of ${describeObject(open.object)}`
 
   // One release may be in two files.
-  const keyOfUnit = (unit: Unit): string => `sync/release/${changeSet.units.indexOf(unit)}/${labelOf(unit)}`
+  const keyOfUnit = (unit: Unit): string =>
+    `sync/release/${changeSet.units.indexOf(unit)}/${namespacedName(unit)}`
   const remediesBefore = (unit: Unit | undefined): string[] =>
     remedies
       .filter(({ remedy: { remedy, subject } }) => remedy.before(subject).includes(unit))
@@ -115,7 +116,7 @@ function rollbackTasks(
 ): DeployTask[] {
   const abandoned = abandonedSets(sets, changeSet)
   const takeBack = (release: Release): DeployTask[] => {
-    const [label, revision] = [labelOf(release), revisions.get(labelOf(release))]
+    const [label, revision] = [namespacedName(release), revisions.get(namespacedName(release))]
     const own = abandoned.filter((it) => it.release === release)
     const args = helmArgsFor(release, revision, helm, {
       hasStuckPods: own.some(({ stuck }) => stuck.length > 0),

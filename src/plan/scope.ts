@@ -1,4 +1,4 @@
-import { keyOf, labelOf } from '../objects/object.ts'
+import { keyOf, namespacedName } from '../objects/object.ts'
 import type { Cluster } from './cluster.ts'
 import { type Change, manifestsIn } from './diff/change.ts'
 import { isAsRendered } from './diff/predict.ts'
@@ -62,7 +62,9 @@ async function sparedByReview(
 ): Promise<Release[]> {
   const spared: Release[] = []
   for (const release of unchanged) {
-    if (!reviewed?.sync?.releases.some((it) => it.release === labelOf(release) && it.action === 'skip'))
+    if (
+      !reviewed?.sync?.releases.some((it) => it.release === namespacedName(release) && it.action === 'skip')
+    )
       continue
     const own = all.filter(({ desired }) => desired?.unit === release)
     const suspects = driftIn(own.flatMap(asDeployed))

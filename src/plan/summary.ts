@@ -1,7 +1,7 @@
 import type { DeclaredRelease } from '../clients/helmfile/state.ts'
-import { isCrd } from '../objects/crd.ts'
 import { formatPath } from '../objects/fields/field-path.ts'
-import { isSecret, keyOf, labelOf, type ObjectId } from '../objects/object.ts'
+import { isCrd, isSecret } from '../objects/kinds.ts'
+import { keyOf, namespacedName, type ObjectId } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
 import { type Action, type Change, isRelabelling, unitOf } from './diff/change.ts'
 import { conceal } from './diff/concealment.ts'
@@ -166,8 +166,8 @@ export function ownerOf(change: Change): Pick<ChangeSummary, 'release' | 'applic
   const [application, { file }] = [applicationOf(change), change]
   const release = application ? application.release : unitOf(change)
   return {
-    release: release ? labelOf(release) : null,
-    ...(application && { application: labelOf(application) }),
+    release: release ? namespacedName(release) : null,
+    ...(application && { application: namespacedName(application) }),
     ...(file && { file }),
   }
 }
@@ -206,7 +206,7 @@ export function summarizeCommands(
   secrets: Secrets,
 ): HookSummary[] {
   return hooks.map(({ event, command, args }) => ({
-    release: labelOf(release),
+    release: namespacedName(release),
     event,
     kind: 'command',
     name: secrets.mask(command),

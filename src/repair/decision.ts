@@ -1,29 +1,24 @@
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { type AtRiskPolicy, type Manifests, unclaimed } from '../objects/fields/at-risk.ts'
-import { isStored, normalize, withoutLastApplied } from '../objects/fields/entries.ts'
-import { sets, summarize } from '../objects/fields/field-path.ts'
+import { type AtRiskPolicy, atRiskFields, type NextAndPrevious } from '../objects/fields/at-risk.ts'
+import { normalizeEntries, wasOwnershipStored, withoutLastApplied } from '../objects/fields/entries.ts'
+import { formatFieldSet, setsField } from '../objects/fields/field-path.ts'
 import { FieldSet } from '../objects/fields/field-set.ts'
 import { handOver } from '../objects/fields/hand-over.ts'
 import {
-  ARGO_CD,
+  ARGO_CD_MANAGER,
   clientSideEntries,
-  fieldsOf,
   isApplyBy,
-  isHeldInTrust,
-  isSameWriter,
+  isSameTool,
+  isTemporaryOwner,
   isUpdateBy,
   KUBECTL,
+  ownedFields,
   ownsLastApplied,
 } from '../objects/fields/managers.ts'
 import type { MetadataEdit } from '../objects/fields/undo.ts'
-import {
-  isRecord,
-  isSecret,
-  type LiveMetadata,
-  lastAppliedOf,
-  type ManagedFieldsEntry,
-} from '../objects/object.ts'
+import { isSecret } from '../objects/kinds.ts'
+import { isRecord, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
 import { chooseDestination, type Evidence } from './destination.ts'
 import { alignVersions, findDefaults, trackOwnership } from './probes.ts'
 import type { Destination } from './results.ts'
@@ -62,7 +57,7 @@ export async function planRepair(planner: Planner, candidate: Candidate): Promis
   const served = planner.discovery.versionsOf(resource).map(({ apiVersion }) => apiVersion)
   const { managedFields = [] } = metadata
   const retired = managedFields.filter(({ apiVersion }) => !served.includes(apiVersion))
-  const before = normalize(
+  const before = normalizeEntries(
     managedFields.map((entry) =>
       retired.includes(entry) ? { ...entry, apiVersion: resource.apiVersion } : entry,
     ),
@@ -78,7 +73,7 @@ export async function planRepair(planner: Planner, candidate: Candidate): Promis
   const after = withoutLastApplied(entries)
   const lastApplied = lastAppliedOf(metadata)
   const backedUp = isSecret(resource) ? { withheld: lastApplied !== undefined } : { lastApplied }
-  const isNeeded = lastApplied !== undefined || !isStored(after, before)
+  const isNeeded = lastApplied !== undefined || !wasOwnershipStored(after, before)
   return {
     destination: { ...destination, warnings: [...destination.warnings, ...relabelled, ...warnings] },
     from,
@@ -92,22 +87,22 @@ async function transfer(
   candidate: Candidate,
   original: ManagedFieldsEntry[],
   target: string,
-  manifests: Manifests,
+  manifests: NextAndPrevious,
 ): Promise<Transfer> {
   const { metadata } = candidate
   const lastApplied = parseLastApplied(metadata)
   // Fields that were kept earlier go back as soon as a manifest claims them.
   const stillKept = (entry: ManagedFieldsEntry): FieldSet =>
-    isHeldInTrust(entry) ? unclaimed(fieldsOf(entry), new FieldSet(), manifests) : new FieldSet()
+    isTemporaryOwner(entry) ? atRiskFields(ownedFields(entry), new FieldSet(), manifests) : new FieldSet()
   const sourcesIn = (entries: ManagedFieldsEntry[]): ManagedFieldsEntry[] => {
     const clientSide = clientSideEntries({ ...metadata, managedFields: entries })
     return entries.filter(
       (entry) =>
         clientSide.includes(entry) ||
         // A hot-fix by kubectl takes last-applied from Argo CD, whose other fields must still become prunable.
-        ((candidate.withOwnUpdates || target === ARGO_CD) && isUpdateBy(entry, target)) ||
+        ((candidate.withOwnUpdates || target === ARGO_CD_MANAGER) && isUpdateBy(entry, target)) ||
         (candidate.withKubectlApplies && isApplyBy(entry, KUBECTL)) ||
-        (isHeldInTrust(entry) && !stillKept(entry).equals(fieldsOf(entry))),
+        (isTemporaryOwner(entry) && !stillKept(entry).equals(ownedFields(entry))),
     )
   }
   const tracked = lastApplied ? await trackOwnership(kube, candidate, original, lastApplied) : original
@@ -118,15 +113,15 @@ async function transfer(
   })
   const sources = sourcesIn(entries)
 
-  const foreign = sources.filter((entry) => !isHeldInTrust(entry) && !isSameWriter(entry.manager, target))
-  const ownedByOthers = FieldSet.union(entries.filter((entry) => !foreign.includes(entry)).map(fieldsOf))
+  const foreign = sources.filter((entry) => !isTemporaryOwner(entry) && !isSameTool(entry.manager, target))
+  const ownedByOthers = FieldSet.union(entries.filter((entry) => !foreign.includes(entry)).map(ownedFields))
   const deliberate: FieldSet[] = []
   for (const source of foreign) {
-    const fields = unclaimed(fieldsOf(source), ownedByOthers, manifests)
+    const fields = atRiskFields(ownedFields(source), ownedByOthers, manifests)
     // Last-applied speaks only for the entry that wrote it.
     deliberate.push(
       lastApplied && ownsLastApplied(source)
-        ? fields.filter((path) => sets(lastApplied, path))
+        ? fields.filter((path) => setsField(lastApplied, path))
         : fields.minus(await findDefaults(kube, candidate, source.apiVersion, fields)),
     )
   }
@@ -137,7 +132,7 @@ async function transfer(
   return {
     entries: handedOver,
     from: [...new Set(sources.filter((source) => !stranded.includes(source)).map(({ manager }) => manager))],
-    atRisk: summarize(atRisk),
+    atRisk: formatFieldSet(atRisk),
     warnings: stranded.map(
       ({ manager, apiVersion }) =>
         `${manager} keeps the fields that it set through ${apiVersion}, as they differ in the version that ${target} uses. Changing them will conflict.`,

@@ -1,5 +1,11 @@
-import type { Manifests } from '../objects/fields/at-risk.ts'
-import { ARGO_CD, clientSideEntries, HELM, KUBECTL, KUBECTL_CLIENT_SIDE } from '../objects/fields/managers.ts'
+import type { NextAndPrevious } from '../objects/fields/at-risk.ts'
+import {
+  ARGO_CD_MANAGER,
+  clientSideEntries,
+  HELM_MANAGER,
+  KUBECTL,
+  KUBECTL_CLIENT_SIDE,
+} from '../objects/fields/managers.ts'
 import type { LiveMetadata, ObjectId } from '../objects/object.ts'
 import type { Destination } from './results.ts'
 
@@ -15,7 +21,7 @@ export interface Claims {
   applications: Owner[]
   /** The helmfile renders it. */
   release?: { name: string; serverSide: boolean }
-  manifests: Manifests
+  manifests: NextAndPrevious
   /** A helmfile may be about to apply it, but has not been rendered yet. */
   mayBeHelms?: boolean
   warnings: string[]
@@ -39,8 +45,8 @@ export function chooseDestination(
   })
 
   if (manager) return to(manager)
-  if (claims.applications.length > 0) return to(ARGO_CD)
-  if (claims.release?.serverSide) return to(HELM)
+  if (claims.applications.length > 0) return to(ARGO_CD_MANAGER)
+  if (claims.release?.serverSide) return to(HELM_MANAGER)
   if (sources.length === 0 || claims.mayBeHelms) return to(null)
   if (!release && sources.every((source) => source.manager === KUBECTL_CLIENT_SIDE)) {
     return to(

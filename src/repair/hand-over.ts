@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
-import { type Application, listedBy } from '../clients/argocd/application.ts'
+import { type Application, listedResources } from '../clients/argocd/application.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { ARGO_CD, clientSideEntries, isSameWriter } from '../objects/fields/managers.ts'
+import { ARGO_CD_MANAGER, clientSideEntries, isSameTool } from '../objects/fields/managers.ts'
 import type { Manifest } from '../objects/object.ts'
 import type { Session } from '../state/session/session.ts'
 import { gatherEvidence, type Sources } from './next-applier.ts'
@@ -35,13 +35,13 @@ export async function handOverToArgoCd(
 ): Promise<Repairs> {
   const { kube, concurrency } = session
   const discovery = await kube.discover()
-  const candidates = await pLimit(concurrency).map(listedBy(application), async (id) => {
+  const candidates = await pLimit(concurrency).map(listedResources(application), async (id) => {
     const [resource] = discovery.versionsOf(id)
     const metadata = resource && (await kube.getMetadata(resource, id))
     if (!resource || !metadata) return []
-    return clientSideEntries(metadata).some(({ manager }) => !isSameWriter(manager, ARGO_CD))
+    return clientSideEntries(metadata).some(({ manager }) => !isSameTool(manager, ARGO_CD_MANAGER))
       ? [{ resource, metadata }]
       : []
   })
-  return repairForApplier(session, discovery, candidates.flat(), { manifests, manager: ARGO_CD })
+  return repairForApplier(session, discovery, candidates.flat(), { manifests, manager: ARGO_CD_MANAGER })
 }

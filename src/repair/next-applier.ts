@@ -1,16 +1,16 @@
 import { deploysTo } from '../clients/argocd/application.ts'
 import { listApplications } from '../clients/argocd/installation.ts'
 import { indexOwners } from '../clients/argocd/ownership.ts'
-import type { Manifests } from '../objects/fields/at-risk.ts'
-import { HELM } from '../objects/fields/managers.ts'
+import type { NextAndPrevious } from '../objects/fields/at-risk.ts'
+import { HELM_MANAGER } from '../objects/fields/managers.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../objects/object.ts'
 import type { Session } from '../state/session/session.ts'
-import { explain, ShipstepError } from '../util/errors.ts'
+import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { lazy } from '../util/lazy.ts'
 import type { Claims, Evidence } from './destination.ts'
 
 /** What a helmfile says of one object. */
-export interface HelmClaim extends Manifests {
+export interface HelmClaim extends NextAndPrevious {
   release: Claims['release']
 }
 
@@ -47,7 +47,7 @@ export function gatherEvidence({ argocd, warnOnce }: Session, sources: Sources):
       if (blindSpot && warnsOnce) warnOnce(blindSpot)
       else if (blindSpot) warnings.push(blindSpot)
       // Helm's record tells what Helm applied, and nothing of what Argo CD did.
-      const isHelms = manager ? manager === HELM : applications.length === 0
+      const isHelms = manager ? manager === HELM_MANAGER : applications.length === 0
       return {
         applications,
         release: claim?.release,
@@ -57,7 +57,7 @@ export function gatherEvidence({ argocd, warnOnce }: Session, sources: Sources):
       }
     } catch (error) {
       // Wrapped, so that a 404 on the way is not taken for the object's own.
-      throw new ShipstepError(`Cannot tell who applies it next: ${explain(error)}`, undefined, {
+      throw new ShipstepError(`Cannot tell who applies it next: ${messageWithHint(error)}`, undefined, {
         cause: error,
       })
     }

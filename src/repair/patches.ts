@@ -1,14 +1,14 @@
 import { hasStatus } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
-import type { Resource } from '../clients/kube/resource.ts'
-import { isStored, withoutLastApplied } from '../objects/fields/entries.ts'
+import { wasOwnershipStored, withoutLastApplied } from '../objects/fields/entries.ts'
 import type { MetadataEdit } from '../objects/fields/undo.ts'
+import type { Resource } from '../objects/kinds.ts'
 import {
+  describeObject,
   LAST_APPLIED,
   type LiveMetadata,
   lastAppliedOf,
   type ManagedFieldsEntry,
-  nameOf,
 } from '../objects/object.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { sleep } from '../util/time.ts'
@@ -24,7 +24,7 @@ export async function sendRepair(
 ): Promise<void> {
   const annotations = { [LAST_APPLIED]: null }
   const stored = await kube.patchMetadata(resource, metadata, { annotations, managedFields: change.after })
-  if (lastAppliedOf(stored) === undefined && isStored(change.after, stored.managedFields)) return
+  if (lastAppliedOf(stored) === undefined && wasOwnershipStored(change.after, stored.managedFields)) return
 
   await putBack(kube, { resource, metadata: stored }, lastAppliedOf(metadata), change.before)
   throw new ShipstepError(
@@ -46,7 +46,7 @@ export async function putBack(
       : await kube.patchMetadata(resource, metadata, { annotations: { [LAST_APPLIED]: lastApplied } })
   const managedFields = lastApplied === undefined ? withoutLastApplied(entries) : entries
   const stored = await kube.patchMetadata(resource, annotated, { managedFields })
-  if (!isStored(managedFields, stored.managedFields)) {
+  if (!wasOwnershipStored(managedFields, stored.managedFields)) {
     throw new ShipstepError(
       'The API server did not store the original managedFields',
       'Inspect them with `kubectl get --show-managed-fields -o yaml` before the next apply.',
@@ -66,9 +66,9 @@ export async function editManagedFields(
     if (!managedFields) break
     try {
       const stored = await kube.patchMetadata(resource, metadata, { managedFields })
-      if (isStored(managedFields, stored.managedFields)) return true
+      if (wasOwnershipStored(managedFields, stored.managedFields)) return true
       throw new ShipstepError(
-        `The API server accepted new managedFields for ${nameOf({ ...resource, namespace: metadata.namespace ?? '', name: metadata.name })}, but stored others`,
+        `The API server accepted new managedFields for ${describeObject({ ...resource, namespace: metadata.namespace ?? '', name: metadata.name })}, but stored others`,
         'Look for an admission webhook that rewrites its metadata, and see `kubectl get --show-managed-fields -o yaml`.',
       )
     } catch (error) {

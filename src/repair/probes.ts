@@ -2,17 +2,17 @@ import { isDeepStrictEqual } from 'node:util'
 import { hasStatus } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import { objectPath } from '../clients/kube/resource.ts'
-import { ANNOTATION_PATHS, normalize, withFields } from '../objects/fields/entries.ts'
-import { locate, sets } from '../objects/fields/field-path.ts'
+import { ANNOTATION_PATHS, normalizeEntries, withFields } from '../objects/fields/entries.ts'
+import { locateField, setsField } from '../objects/fields/field-path.ts'
 import { type FieldPath, FieldSet, isListItem } from '../objects/fields/field-set.ts'
-import { destinationOf } from '../objects/fields/hand-over.ts'
+import { pickTargetEntry } from '../objects/fields/hand-over.ts'
 import {
   BEFORE_FIRST_APPLY,
-  fieldsOf,
   isUpdateBy,
   KUBECTL_CLIENT_SIDE,
+  ownedFields,
   ownsLastApplied,
-  SHIPSTEP,
+  SHIPSTEP_MANAGER,
 } from '../objects/fields/managers.ts'
 import type { LiveObject, ManagedFieldsEntry } from '../objects/object.ts'
 import type { Candidate } from './selection.ts'
@@ -33,14 +33,15 @@ export async function trackOwnership(
   const tracked =
     entries.length > 0
       ? entries
-      : (await kube.apply(resource, empty, { manager: SHIPSTEP, dryRun: true })).metadata.managedFields
+      : (await kube.apply(resource, empty, { manager: SHIPSTEP_MANAGER, dryRun: true })).metadata
+          .managedFields
   const split = (entry: ManagedFieldsEntry): ManagedFieldsEntry[] => {
     if (!isUpdateBy(entry, BEFORE_FIRST_APPLY) || !ownsLastApplied(entry)) return [entry]
-    const applied = fieldsOf(entry).filter((path) => sets(lastApplied, path))
-    const rest = fieldsOf(entry).minus(applied).minus(ANNOTATION_PATHS)
+    const applied = ownedFields(entry).filter((path) => setsField(lastApplied, path))
+    const rest = ownedFields(entry).minus(applied).minus(ANNOTATION_PATHS)
     return [withFields({ ...entry, manager: KUBECTL_CLIENT_SIDE }, applied), withFields(entry, rest)]
   }
-  return normalize((tracked ?? []).flatMap(split))
+  return normalizeEntries((tracked ?? []).flatMap(split))
 }
 
 /** Relabels sources to the API version of the entry that they will join, where all their fields exist in it. */
@@ -53,12 +54,12 @@ export async function alignVersions(
     target,
   }: { entries: ManagedFieldsEntry[]; sources: ManagedFieldsEntry[]; target: string },
 ): Promise<ManagedFieldsEntry[]> {
-  const apiVersion = destinationOf(entries, sources, target)?.apiVersion
+  const apiVersion = pickTargetEntry(entries, sources, target)?.apiVersion
   if (!apiVersion || sources.every((source) => source.apiVersion === apiVersion)) return entries
   const object = await read(kube, candidate, apiVersion)
   const fits = (entry: ManagedFieldsEntry): boolean =>
-    fieldsOf(entry).paths.every((path) => locate(object, path))
-  return normalize(
+    ownedFields(entry).paths.every((path) => locateField(object, path))
+  return normalizeEntries(
     entries.map((entry) => (sources.includes(entry) && fits(entry) ? { ...entry, apiVersion } : entry)),
   )
 }
@@ -76,12 +77,16 @@ export async function findDefaults(
   if (suspects.length === 0) return new FieldSet()
   const object = await read(kube, candidate, apiVersion)
   const comesBack = async (path: FieldPath): Promise<boolean> => {
-    const found = locate(object, path)
+    const found = locateField(object, path)
     if (!found) return false
     try {
       const removal = [{ op: 'remove', path: found.pointer }]
-      const result = await kube.tryOut({ ...candidate.resource, apiVersion }, candidate.metadata, removal)
-      return isDeepStrictEqual(locate(result, path)?.value, found.value)
+      const result = await kube.dryRunPatch(
+        { ...candidate.resource, apiVersion },
+        candidate.metadata,
+        removal,
+      )
+      return isDeepStrictEqual(locateField(result, path)?.value, found.value)
     } catch (error) {
       // The object cannot do without it, or a policy says so.
       if (hasStatus(error, 400, 403, 422)) return false

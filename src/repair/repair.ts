@@ -1,11 +1,11 @@
 import type { LimitFunction } from 'p-limit'
 import { hasStatus } from '../clients/kube/api-error.ts'
-import { hasLanded, isSameEdit, type MetadataEdit } from '../objects/fields/undo.ts'
+import { isSameEdit, type MetadataEdit, wasEditStored } from '../objects/fields/undo.ts'
 import type { LiveMetadata } from '../objects/object.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import type { BackupWriter } from '../state/backups.ts'
 import type { Access } from '../state/session/session.ts'
-import { explain, ShipstepError } from '../util/errors.ts'
+import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { type Planner, planRepair, type RepairPlan } from './decision.ts'
 import { sendRepair, yieldToWriter } from './patches.ts'
 import type { RepairResult } from './results.ts'
@@ -81,7 +81,7 @@ async function patch(
   await yieldToWriter(kube, conflicts)
   const metadata = await kube.getMetadata(candidate.resource, candidate.metadata)
   if (!metadata) return result(candidate, plan, 'gone')
-  if (hasLanded(change, metadata)) return result(candidate, plan, 'repaired')
+  if (wasEditStored(change, metadata)) return result(candidate, plan, 'repaired')
   if (!repairer.isWanted(metadata)) return result(candidate, undefined, 'unchanged')
   const next = await prepare(repairer, { ...candidate, metadata })
   if ('outcome' in next) return next
@@ -112,7 +112,7 @@ function result(
 function failure(candidate: Candidate, plan: RepairPlan | undefined, error: unknown): RepairResult {
   return hasStatus(error, 404)
     ? result(candidate, plan, 'gone')
-    : { ...result(candidate, plan, 'failed'), cause: explain(error) }
+    : { ...result(candidate, plan, 'failed'), cause: messageWithHint(error) }
 }
 
 export function hasFailed({ outcome }: RepairResult): boolean {

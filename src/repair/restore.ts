@@ -6,7 +6,7 @@ import { planUndo } from '../objects/fields/undo.ts'
 import { keyOf, type ObjectId } from '../objects/object.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import { type BackedUpRun, readBackup } from '../state/backups.ts'
-import { explain, ShipstepError } from '../util/errors.ts'
+import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { putBack, yieldToWriter } from './patches.ts'
 
 interface Verdict {
@@ -39,7 +39,7 @@ export async function restore(
 
   for (const secret of run.secrets.toReversed()) {
     const records = await readBackup(kube, secret).catch((error: unknown) => {
-      gaps.push(explain(error))
+      gaps.push(messageWithHint(error))
       return []
     })
     await limit.map(records, async (record) => {
@@ -51,7 +51,7 @@ export async function restore(
       const later = results.get(key)?.outcome
       if (isVoid || (later && later !== 'restored' && later !== 'unchanged')) return
       const verdict = await undo(kube, discovery, record, dryRun).catch(
-        (error: unknown): Verdict => ({ outcome: 'failed', note: explain(error) }),
+        (error: unknown): Verdict => ({ outcome: 'failed', note: messageWithHint(error) }),
       )
       if (!later || verdict.outcome !== 'unchanged')
         results.set(key, { group, kind, namespace, name, ...verdict })

@@ -1,7 +1,7 @@
 import type { KubeClient } from '../clients/kube/client.ts'
 import { clientSideEntries } from '../objects/fields/managers.ts'
 import { annotationBytes, keyOf, lastAppliedOf } from '../objects/object.ts'
-import { explain } from '../util/errors.ts'
+import { messageWithHint } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
 import { chooseDestination, type Evidence } from './destination.ts'
 import type { Destination, Measured, ScanReport, Selection } from './results.ts'
@@ -34,7 +34,7 @@ export async function scan(
         options.manager,
       )
     } catch (error) {
-      unknowns.add(explain(error))
+      unknowns.add(messageWithHint(error))
       return UNDECIDED
     }
   }

@@ -1,5 +1,5 @@
-import type { Resource } from '../clients/kube/resource.ts'
 import { isUpdateBy, KUBECTL_CLIENT_SIDE } from '../objects/fields/managers.ts'
+import type { Resource } from '../objects/kinds.ts'
 import {
   ANNOTATION_LIMIT,
   LAST_APPLIED,

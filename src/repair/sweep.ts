@@ -1,10 +1,11 @@
 import pLimit from 'p-limit'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { isNamespaceMissing } from '../clients/kube/namespaces.ts'
-import { pages } from '../clients/kube/pages.ts'
-import { qualifiedName, type Resource } from '../clients/kube/resource.ts'
-import { explain, ShipstepError } from '../util/errors.ts'
+import { readNamespacePhase } from '../clients/kube/namespaces.ts'
+import { listPages } from '../clients/kube/pages.ts'
+import { qualifiedName } from '../clients/kube/resource.ts'
+import type { Resource } from '../objects/kinds.ts'
+import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
 import type { Coverage, Selection } from './results.ts'
 import { type Candidate, picker } from './selection.ts'
@@ -27,7 +28,7 @@ export async function sweep(
   const namespaces = [...new Set(selection.namespaces)]
   for (const namespace of namespaces) {
     // A list in a misspelt namespace is simply empty, and would pass for a clean result.
-    if (await isNamespaceMissing(kube, namespace))
+    if ((await readNamespacePhase(kube, namespace)) === 'missing')
       gaps.push(`Namespace ${namespace} does not exist. Check its spelling.`)
   }
   const lists = resources.flatMap((resource) =>
@@ -41,7 +42,7 @@ export async function sweep(
   await pLimit(listsAtOnce).map(lists, async ({ resource, namespace }) => {
     try {
       const options = { namespace, labelSelector: selection.selector, metadataOnly: true }
-      for await (const items of pages(kube, resource, options)) {
+      for await (const items of listPages(kube, resource, options)) {
         scanned += items.length
         log.progress(`Scanning ${qualifiedName(resource)}: ${scanned} objects so far`)
         await visit(
@@ -51,7 +52,7 @@ export async function sweep(
     } catch (error) {
       if (!(error instanceof ShipstepError)) throw error
       gaps.push(
-        `Cannot list ${qualifiedName(resource)}${namespace ? ` in ${namespace}` : ''}: ${explain(error)}`,
+        `Cannot list ${qualifiedName(resource)}${namespace ? ` in ${namespace}` : ''}: ${messageWithHint(error)}`,
       )
     }
   })
@@ -79,7 +80,7 @@ export function resolveKinds(
     } catch (error) {
       // With every API up it is a misspelling, and nothing should start.
       if (discovery.unavailable.length === 0) throw error
-      gaps.push(explain(error))
+      gaps.push(messageWithHint(error))
       return []
     }
   }

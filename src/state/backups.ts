@@ -2,10 +2,10 @@ import { hasStatus } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { listAll } from '../clients/kube/pages.ts'
-import { SECRETS } from '../clients/kube/resource.ts'
 import { planUndo } from '../objects/fields/undo.ts'
+import { SECRETS } from '../objects/kinds.ts'
 import type { LiveMetadata } from '../objects/object.ts'
-import { explain, ShipstepError } from '../util/errors.ts'
+import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { BACKUP_FORMAT, type BackupRecord, decodeRecord, encodeRecord, pack } from './backup-format.ts'
 
 const RUN_LABEL = 'shipstep/run'
@@ -62,7 +62,7 @@ export class BackupWriter {
         .catch((error: unknown) => {
           // Nobody else uses this name, so it exists only if an attempt whose reply was lost went through.
           if (hasStatus(error, 409) && error.message.includes('already exists')) return
-          for (const { record } of batch) failures.set(record.uid, explain(error))
+          for (const { record } of batch) failures.set(record.uid, messageWithHint(error))
         })
     }
     return failures

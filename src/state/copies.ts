@@ -2,8 +2,9 @@ import { z } from 'zod'
 import { hasStatus } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import { listAll } from '../clients/kube/pages.ts'
-import { type Address, SECRETS } from '../clients/kube/resource.ts'
-import { yamlIn } from '../objects/manifests/plain-yaml.ts'
+import type { Address } from '../clients/kube/resource.ts'
+import { SECRETS } from '../objects/kinds.ts'
+import { tryParseYaml } from '../objects/manifests/yaml.ts'
 import type { LiveObject, Metadata, NamespacedName } from '../objects/object.ts'
 import { ShipstepError } from '../util/errors.ts'
 
@@ -78,7 +79,7 @@ export async function readCopy(kube: KubeClient, address: Address): Promise<Live
 
 /** Undefined for a remedy's own copy, and for one that is damaged. */
 export function originOfCopy({ annotations }: Metadata): CopyOrigin | undefined {
-  return originSchema.safeParse(yamlIn(annotations?.[ORIGIN_ANNOTATION])).data
+  return originSchema.safeParse(tryParseYaml(annotations?.[ORIGIN_ANNOTATION])).data
 }
 
 /** A copy of values, as reports and `status` list it. */

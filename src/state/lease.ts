@@ -1,5 +1,5 @@
 import type { KubeClient } from '../clients/kube/client.ts'
-import { LEASES } from '../clients/kube/resource.ts'
+import { LEASES } from '../objects/kinds.ts'
 import type { LiveMetadata } from '../objects/object.ts'
 import { ShipstepError } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'

@@ -2,8 +2,8 @@ import compareVersions from 'semver/functions/compare.js'
 import gt from 'semver/functions/gt.js'
 import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
-import { isRecord, keyOf, labelOf, type NamespacedName } from '../objects/object.ts'
-import { placesAt } from '../objects/secrets/places.ts'
+import { isRecord, keyOf, type NamespacedName, namespacedName } from '../objects/object.ts'
+import { digestPaths } from '../objects/secrets/secret-paths.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { baselineSchema } from './baselines.ts'
 import { proofSchema } from './proofs.ts'
@@ -151,8 +151,8 @@ function toFormat3(old: z.infer<typeof format2Schema>): z.infer<typeof format3Sc
 
 function toFormat4(old: z.infer<typeof format3Schema>): Ledger {
   const sources = (old.rollback?.releases ?? []).map((it): [string, SecretSources] => [
-    labelOf(it),
-    { places: placesAt([...it.secretPaths, ...it.formerSecretPaths]) },
+    namespacedName(it),
+    { places: digestPaths([...it.secretPaths, ...it.formerSecretPaths]) },
   ])
   const rollback = old.rollback && rollbackPointSchema.parse(old.rollback)
   return { ...EMPTY_LEDGER, ...old, format: FORMAT, rollback, secretSources: withSecretSources({}, sources) }

@@ -1,6 +1,6 @@
 import { hasStatus } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
-import { CONFIG_MAPS } from '../clients/kube/resource.ts'
+import { CONFIG_MAPS } from '../objects/kinds.ts'
 import type { LiveMetadata } from '../objects/object.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { EMPTY_LEDGER, type Ledger, parseLedger } from './ledger-format.ts'

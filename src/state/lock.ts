@@ -1,8 +1,9 @@
 import { hasStatus } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import { ensureNamespace } from '../clients/kube/namespaces.ts'
-import { LEASES, objectPath } from '../clients/kube/resource.ts'
-import { explain, ShipstepError } from '../util/errors.ts'
+import { objectPath } from '../clients/kube/resource.ts'
+import { LEASES } from '../objects/kinds.ts'
+import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { formatDuration } from '../util/units.ts'
 import { LEASE_NAME, LEASE_SECONDS, type Lease, readLease } from './lease.ts'
 
@@ -24,7 +25,7 @@ export class Lock {
   #renewal: Promise<void> | undefined
 
   constructor(kube: KubeClient, namespace: string, holder: string) {
-    this.#kube = kube.guardedBy({ signal: () => this.lost, assertMayWrite() {} })
+    this.#kube = kube.withGuard({ signal: () => this.lost, assertMayWrite() {} })
     this.#address = { namespace, name: LEASE_NAME }
     this.#holder = holder
   }
@@ -71,7 +72,7 @@ export class Lock {
       while (await this.#isOurs()) await this.#claim(() => this.#patch({ holderIdentity: null }))
       return undefined
     } catch (error) {
-      return explain(error)
+      return messageWithHint(error)
     } finally {
       clearTimeout(giveUp)
     }

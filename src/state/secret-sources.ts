@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { joinPlaces } from '../objects/secrets/places.ts'
+import { mergeSecretPaths } from '../objects/secrets/secret-paths.ts'
 
 /** Where a release has had secrets, so that they are masked in its older revisions too, and without its helmfile. */
 export const secretSourcesSchema = z.object({
@@ -22,7 +22,7 @@ export function withSecretSources(
   const all = { ...known }
   for (const [release, sources] of more) {
     const both = [all[release], sources].filter((it) => it !== undefined)
-    const places = joinPlaces(both.map((it) => it.places))
+    const places = mergeSecretPaths(both.map((it) => it.places))
     const lookups = [...new Set(both.flatMap((it) => it.lookups ?? []))]
     if (places || lookups.length > 0) all[release] = { places, ...(lookups.length > 0 && { lookups }) }
   }

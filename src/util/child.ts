@@ -1,27 +1,29 @@
 import { createInterface } from 'node:readline'
 import { ShipstepError } from './errors.ts'
-import { cutOff, signalProcess } from './signal-process.ts'
+import { signalProcess, stopAfterLockLoss } from './signal-process.ts'
 import { poll } from './time.ts'
 import { watchGroup } from './watchdog/watchdog.ts'
 
 const MAX_OUTPUT_BYTES = 100e6
 
 export interface ChildOptions {
-  /** What the program is run for. By default, a message names the program. */
+  /** The name by which error messages refer to this run of the program. The default is the program's own name. */
   subject?: string
   env: NodeJS.ProcessEnv
   signal: AbortSignal | undefined
   input?: string
   cwd?: string
   onLine?: (line: string) => void
-  /** Who gets the one SIGINT. helmfile passes it on by itself, and a second would cut Helm's clean-up short. */
+  /**
+   * Which processes get the SIGINT. helmfile passes it on by itself, and a second one would cut Helm's clean-up short.
+   */
   interrupt: 'leader' | 'group'
-  /** How long the group may take to end after that, before it is killed. */
+  /** How long the process group may take to exit after the SIGINT, before it is killed. */
   graceMs: number
 }
 
 export interface ChildResult {
-  /** Undefined if a signal ended it. */
+  /** The exit code, or undefined if a signal ended the program. */
   exitCode: number | undefined
   stdout: string
   stderr: string
@@ -56,7 +58,7 @@ export async function runChild(program: string, args: string[], options: ChildOp
   signal?.removeEventListener('abort', stop)
   await stopped
   signal?.throwIfAborted()
-  const stoppage = exitCode !== 0 && watch?.whyStopped()
+  const stoppage = exitCode !== 0 && watch?.stopReason()
   if (stoppage) throw stoppage
 
   if (isMaxBuffer) {
@@ -81,8 +83,8 @@ async function stopGroup(
   interrupt: ChildOptions['interrupt'] | 'cut-off',
   graceMs: number,
 ): Promise<void> {
-  // An interrupt would start an atomic rollback, and helmfile's postsync hooks.
-  if (interrupt === 'cut-off') cutOff(leader)
+  // After a lost lock, SIGINT is not safe: it would start an atomic rollback and helmfile's postsync hooks.
+  if (interrupt === 'cut-off') stopAfterLockLoss(leader)
   else signalProcess(interrupt === 'leader' ? leader : -leader, 'SIGINT')
   const hasEnded = await poll(() => !signalProcess(-leader, 0), { timeoutMs: graceMs })
   if (!hasEnded) signalProcess(-leader, 'SIGKILL')

@@ -10,13 +10,13 @@ export class ShipstepError extends Error {
   }
 }
 
-/** A wait of shipstep's own has run out. */
+/** One of shipstep's own waits has timed out. */
 export class TimedOutError extends ShipstepError {}
 
-/** What a run has deployed does not work. */
+/** The deployed objects failed their health verification. */
 export class UnhealthyError extends ShipstepError {}
 
-/** A program has failed. Its own words are kept apart from shipstep's, and private, since they may hold secrets. */
+/** An external program has failed. Its output may hold secrets, so callers can search it but not read it. */
 export class ProgramError extends ShipstepError {
   readonly #output: string
 
@@ -25,7 +25,7 @@ export class ProgramError extends ShipstepError {
     this.#output = output
   }
 
-  says(words: RegExp): boolean {
+  outputMatches(words: RegExp): boolean {
     return words.test(this.#output)
   }
 }
@@ -39,28 +39,28 @@ export class InterruptedError extends ShipstepError {
   }
 }
 
-/** A module may throw anything. Of an object only the message is shown, since the rest may hold a request. */
-export function messageOf(error: unknown): string {
+/** Returns the message of any thrown value. An object's other properties are not shown, since they may hold a request. */
+export function errorMessage(error: unknown): string {
   if (error instanceof AggregateError && error.errors.length > 0)
-    return error.errors.map(messageOf).join('; ')
+    return error.errors.map(errorMessage).join('; ')
   if (typeof error !== 'object' || error === null) return String(error)
   if ('message' in error && typeof error.message === 'string') return error.message
   const keys = Object.keys(error).join(', ')
   return `An object without a message was thrown${keys && `, with the keys ${keys}`}`
 }
 
-/** The error, and all that led to it. */
-export function causesOf(error: unknown): unknown[] {
-  return error instanceof Error && error.cause ? [error, ...causesOf(error.cause)] : [error]
+/** Returns the error, followed by its chain of causes. */
+export function causeChain(error: unknown): unknown[] {
+  return error instanceof Error && error.cause ? [error, ...causeChain(error.cause)] : [error]
 }
 
-/** The message and the hint as one text, for a report that lists many failures. */
-export function explain(error: unknown): string {
+/** Joins an error's message and hint into one text, for a report that lists many failures. */
+export function messageWithHint(error: unknown): string {
   const hint = error instanceof ShipstepError ? error.hint : undefined
-  return hint ? `${messageOf(error).replace(/\.$/, '')}. ${hint}` : messageOf(error)
+  return hint ? `${errorMessage(error).replace(/\.$/, '')}. ${hint}` : errorMessage(error)
 }
 
 /** The `code` that Node puts on system errors, such as ENOENT. */
-export function codeOf(error: unknown): string | undefined {
+export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error ? String(error.code) : undefined
 }

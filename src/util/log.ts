@@ -2,13 +2,13 @@
 export interface Log {
   info(message: string): void
   warn(message: string): void
-  /** A passing state that the next message replaces. */
+  /** Shows a status line that the next message replaces. */
   progress(message: string): void
-  /** Shown only with --debug. */
+  /** Logs a message that is shown only with --debug. */
   debug(message: string): void
 }
 
-/** With the local time of day before it. */
-export function stamped(message: string): string {
+/** Prefixes the message with the local time of day. */
+export function withTimestamp(message: string): string {
   return `${new Date().toTimeString().slice(0, 8)} ${message}`
 }

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 
-// By the package's own name, which works alike from the source and from the bundle.
+// Resolving the package by its own name works both from the source and from the bundle.
 const ROOT = dirname(createRequire(import.meta.url).resolve('shipstep/package.json'))
 
 /** The path of a file that comes with shipstep. */

@@ -1,9 +1,9 @@
 import type { ChildProcess } from 'node:child_process'
-import { codeOf } from './errors.ts'
+import { errorCode } from './errors.ts'
 
 // Every signal of the source and the tests is sent from this file.
 
-/** A child that has ended is left alone, since another process may have its id by now. */
+/** Signals a child process unless it has ended, since another process may have its id by now. */
 export function signalChild(
   { pid, exitCode, signalCode }: Pick<ChildProcess, 'pid' | 'exitCode' | 'signalCode'>,
   signal: NodeJS.Signals,
@@ -12,8 +12,8 @@ export function signalChild(
 }
 
 /**
- * Whether there was a process to receive it. A negative number names a process group. An id that was read from an empty
- * file is 0, which means the caller's own group, and -1 means every process of the machine. So those are refused.
+ * Sends a signal and returns whether the process exists. A negative number names a process group. The ids 0, 1 and -1
+ * are refused: an empty pid file gives 0, which means our own group, and -1 means every process.
  */
 export function signalProcess(target: number | 'own-group', signal: NodeJS.Signals | 0): boolean {
   if (target !== 'own-group' && !(Number.isInteger(target) && Math.abs(target) > 1))
@@ -21,15 +21,15 @@ export function signalProcess(target: number | 'own-group', signal: NodeJS.Signa
   try {
     return process.kill(target === 'own-group' ? 0 : target, signal)
   } catch (error) {
-    return codeOf(error) !== 'ESRCH'
+    return errorCode(error) !== 'ESRCH'
   }
 }
 
 /**
- * Tells a group that its lock is over. The leader is frozen, so that helmfile starts no further hook. Killed, it would
- * close the pipes of a Helm that has yet to record its failure.
+ * Stops a process group after the lock was lost. The leader (helmfile) is suspended, so that it starts no further
+ * hook. Killing it would close the pipes of a Helm that still has to record its failure.
  */
-export function cutOff(group: number): void {
+export function stopAfterLockLoss(group: number): void {
   signalProcess(group, 'SIGSTOP')
   signalProcess(-group, 'SIGTERM')
 }

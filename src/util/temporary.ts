@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { resolve } from 'node:path'
-import { codeOf, ShipstepError } from './errors.ts'
+import { errorCode, ShipstepError } from './errors.ts'
 import { lazy } from './lazy.ts'
 
 /** A temporary folder that only this user can read. */
@@ -10,7 +10,7 @@ export async function makePrivateFolder(purpose: string, parent = tmpdir()): Pro
     return await mkdtemp(resolve(parent, `shipstep-${purpose}-`))
   } catch (error) {
     throw new ShipstepError(
-      `The temporary folder ${parent} cannot be written (${codeOf(error)})`,
+      `The temporary folder ${parent} cannot be written (${errorCode(error)})`,
       'Set TMPDIR to a writable folder. In a Pod with a read-only file system, mount an emptyDir there.',
     )
   }
@@ -30,7 +30,7 @@ export async function withPrivateFolder<T>(
 }
 
 /** Like `withPrivateFolder`, but the folder is made only once it is asked for. */
-export async function withScratch<T>(
+export async function withLazyFolder<T>(
   purpose: string,
   use: (scratch: () => Promise<string>) => Promise<T>,
 ): Promise<T> {

@@ -21,7 +21,7 @@ export async function poll<T>(
   }
 }
 
-/** Ends with `work`, or throws the signal's reason and leaves the work behind. */
+/** Awaits `work`, but throws the signal's reason as soon as it is aborted. The work itself is not cancelled. */
 export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   signal?.throwIfAborted()
   if (signal) await Promise.race([work, once(signal, 'abort')])
@@ -30,7 +30,7 @@ export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | u
 }
 
 /** Like `Promise.all`, but a failure waits for the rest, so that no work is left running. */
-export async function allEnded<T extends Promise<unknown>[]>(
+export async function awaitAll<T extends Promise<unknown>[]>(
   work: [...T],
 ): Promise<{ [Index in keyof T]: Awaited<T[Index]> }> {
   await Promise.allSettled(work)

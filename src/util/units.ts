@@ -1,20 +1,19 @@
 import { ShipstepError } from './errors.ts'
 
-const BYTES: Record<string, number> = { '': 1, k: 1e3, M: 1e6, G: 1e9, Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30 }
 const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 }
 // Node's timers overflow a little above 596 hours.
 const LONGEST_DURATION_MS = 500 * 3_600_000
 
-/** Bytes, or a Kubernetes quantity such as 200Ki. */
+/** Parses a number of bytes, or a Kubernetes quantity such as 200Ki. */
 export function parseBytes(size: string | number): number {
-  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?(?:e\d+)?)(k|[MG]|[KMG]i)?$/.exec(String(size).trim()) ?? []
-  if (!amount) {
+  const quantity = String(size).trim()
+  if (!/^\d+(\.\d+)?(e\d+)?(k|[MG]|[KMG]i)?$/.test(quantity)) {
     throw new ShipstepError(
       `"${size}" is not a size`,
       'Give bytes (131072) or a Kubernetes quantity (128Ki, 200k).',
     )
   }
-  return Math.floor(Number(amount) * (BYTES[unit] ?? 1))
+  return Math.floor(parseQuantity(quantity))
 }
 
 /** A duration as kubectl and Helm take it, such as 90s or 1h30m, in milliseconds. */
@@ -41,7 +40,12 @@ export function formatDuration(milliseconds: number): string {
   return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`
 }
 
-/** A whole number as 262,144. toLocaleString would load ICU, which takes a tenth of a second. */
-export function withCommas(amount: number): string {
-  return String(amount).replace(/\B(?=(\d{3})+$)/g, ',')
+const FRACTIONS: Record<string, number> = { n: 1e-9, u: 1e-6, m: 1e-3 }
+
+/** Parses a Kubernetes quantity such as `500m` or `2Gi`. Anything else gives NaN. */
+export function parseQuantity(quantity: unknown): number {
+  const [, amount, prefix = '', binary] =
+    /^([\d.]+(?:[eE][+-]?\d+)?)(?:([numkKMGTPE])(i)?)?$/.exec(String(quantity)) ?? []
+  const power = prefix ? 'KMGTPE'.indexOf(prefix.toUpperCase()) + 1 : 0
+  return Number(amount) * (FRACTIONS[prefix] ?? (binary ? 1024 : 1000) ** power)
 }

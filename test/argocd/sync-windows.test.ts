@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { autoSyncOf } from '../../src/clients/argocd/application.ts'
-import { isRetryingInVain } from '../../src/clients/argocd/stuck.ts'
+import { isRetryingClientSide } from '../../src/clients/argocd/stuck.ts'
 import { forbiddingWindows } from '../../src/clients/argocd/sync-windows.ts'
 
 const application = {
@@ -41,7 +41,7 @@ test('only an automated operation that meets "Too long" with outdated options is
   ) => {
     const operation = { initiatedBy, sync: { syncOptions } }
     const spec = { ...application.spec, syncPolicy: { syncOptions: ['ServerSideApply=true'] } }
-    return isRetryingInVain({
+    return isRetryingClientSide({
       spec,
       operation,
       status: { operationState: { phase: 'Running', message, operation } },

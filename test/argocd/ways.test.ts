@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { removalOptionOf } from '../../src/clients/argocd/cascade.ts'
 import { projectRefusal } from '../../src/clients/argocd/project.ts'
-import { isExcluded, settingsIn } from '../../src/clients/argocd/settings.ts'
+import { isExcluded, parseArgoCdSettings } from '../../src/clients/argocd/settings.ts'
 import { isTracked, TRACKING_METHODS, withTracking } from '../../src/clients/argocd/tracking.ts'
 import { applicationHealth } from '../../src/health/kinds/application.ts'
 import { idOf } from '../../src/objects/object.ts'
@@ -74,7 +74,7 @@ test.each([
 test("an Application's own Prune= counts from Argo CD 3.4 on, and an object's own always wins", () => {
   const application = { spec: { syncPolicy: { syncOptions: ['Prune=false'] } } }
   const under = (version, annotations = {}) =>
-    removalOptionOf('Prune', application, settingsIn(undefined, 'argocd', version), { annotations })
+    removalOptionOf('Prune', application, parseArgoCdSettings(undefined, 'argocd', version), { annotations })
   expect([
     under('3.3.9'),
     under('3.4.0'),
@@ -84,7 +84,7 @@ test("an Application's own Prune= counts from Argo CD 3.4 on, and an object's ow
 
 test("Argo CD's settings exclude kinds, and a project forbids kinds and namespaces", () => {
   const exclusions = '[{apiGroups: ["*.example.com"]}, {kinds: [Secret], clusters: ["https://far"]}]'
-  const settings = settingsIn({ data: { 'resource.exclusions': exclusions } }, 'argocd')
+  const settings = parseArgoCdSettings({ data: { 'resource.exclusions': exclusions } }, 'argocd')
   const id = (group, kind, namespace = 'n') => ({ group, kind, namespace, name: 'x' })
   const kinds = [id('a.example.com', 'Widget'), id('coordination.k8s.io', 'Lease'), id('', 'Secret')]
   expect(kinds.map((it) => isExcluded(settings, it, ['in-cluster']))).toEqual([true, true, false])

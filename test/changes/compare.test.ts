@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { amendManifest, withoutAmendments } from '../../src/clients/helm/record-edits.ts'
 import { parseExactly, stringifyExactly } from '../../src/commands/sandbox/exact-json.ts'
 import { formatPath } from '../../src/objects/fields/field-path.ts'
-import { conform, prunedFields, violations } from '../../src/objects/schema.ts'
+import { pruneAndDefault, prunedFields, violations } from '../../src/objects/schema.ts'
 import { compare } from '../../src/plan/diff/compare.ts'
 import { mergeManifests, mergePatched, twoWayPatch } from '../../src/plan/diff/merge.ts'
 import { widget } from '../support/objects.ts'
@@ -85,7 +85,7 @@ test('a schema prunes, defaults and rejects, and a dropped default is no loss', 
   )
   const object = widget('example.com/v1', 'w', { set: 1, filled: 1, list: [{ a: 1 }], size: 9 })
   expect(prunedFields(object, old, next)).toEqual(['.spec.set', '.spec.list[].a'])
-  expect(conform(object, next)).toEqual({ ...object, spec: { list: [{}], size: 9, mode: 'x' } })
+  expect(pruneAndDefault(object, next)).toEqual({ ...object, spec: { list: [{}], size: 9, mode: 'x' } })
   expect(violations(object, next)).toEqual(['.spec.name is required', '.spec.size breaks maximum 5'])
 })
 

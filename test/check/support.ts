@@ -5,7 +5,7 @@ import { Readable } from 'node:stream'
 import { onTestFinished } from 'vitest'
 import { type CheckOptions, checkManifests } from '../../src/commands/check/check.ts'
 import { parseManifests } from '../../src/objects/manifests/parse.ts'
-import { readManifests } from '../../src/objects/manifests/read.ts'
+import { readManifests } from '../../src/plan/sources/manifests/read.ts'
 
 export const configMap = (name: string, fields: object = {}, metadata: object = {}) => ({
   apiVersion: 'v1',

@@ -1,11 +1,11 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { unclaimed } from '../../src/objects/fields/at-risk.ts'
-import { isStored, withoutLastApplied } from '../../src/objects/fields/entries.ts'
-import { ANNOTATIONS_PATH, LAST_APPLIED_PATH, summarize } from '../../src/objects/fields/field-path.ts'
+import { atRiskFields } from '../../src/objects/fields/at-risk.ts'
+import { wasOwnershipStored, withoutLastApplied } from '../../src/objects/fields/entries.ts'
+import { ANNOTATIONS_PATH, formatFieldSet, LAST_APPLIED_PATH } from '../../src/objects/fields/field-path.ts'
 import { FieldSet } from '../../src/objects/fields/field-set.ts'
 import { handOver } from '../../src/objects/fields/hand-over.ts'
-import { clientSideEntries, fieldsOf, identityOf } from '../../src/objects/fields/managers.ts'
+import { clientSideEntries, entryKey, ownedFields } from '../../src/objects/fields/managers.ts'
 import { planUndo } from '../../src/objects/fields/undo.ts'
 
 // Several entries must coincide for most faults to show, which a hundred runs often miss.
@@ -19,7 +19,7 @@ const entry = (manager, operation, paths, rest = {}) => ({
   fieldsV1: new FieldSet(paths).toFieldsV1(),
   ...rest,
 })
-const owned = (entries) => FieldSet.union(entries.map(fieldsOf))
+const owned = (entries) => FieldSet.union(entries.map(ownedFields))
 const sourcesOf = (managedFields) => clientSideEntries({ managedFields })
 
 const paths = fc.array(
@@ -44,7 +44,7 @@ const entries = fc.uniqueArray(
       fc.constantFrom({}, {}, { apiVersion: 'v2' }, { subresource: 'status' }),
     )
     .map((parts) => entry(...parts)),
-  { selector: identityOf, maxLength: 6 },
+  { selector: entryKey, maxLength: 6 },
 )
 
 describe('field sets', () => {
@@ -77,7 +77,7 @@ describe('the hand-over', () => {
             )
           expect(alike(after).equals(alike(before))).toBe(true)
         }
-        expect(new Set(after.map(identityOf)).size).toBe(after.length)
+        expect(new Set(after.map(entryKey)).size).toBe(after.length)
       }),
     )
   })
@@ -124,11 +124,9 @@ describe('the hand-over', () => {
 
   test('is known to be stored only if the server kept every entry', () => {
     const sent = [entry('helm', 'Apply', [['f:a']])]
-    expect([sent, [], [entry(CSA, 'Update', [['f:a']])]].map((stored) => isStored(sent, stored))).toEqual([
-      true,
-      false,
-      false,
-    ])
+    expect(
+      [sent, [], [entry(CSA, 'Update', [['f:a']])]].map((stored) => wasOwnershipStored(sent, stored)),
+    ).toEqual([true, false, false])
   })
 
   test('can always be undone while nothing else has changed', () => {
@@ -143,7 +141,7 @@ describe('the hand-over', () => {
           { uid: '1', lastApplied: '{}', before, after },
           { uid: '1', managedFields: after },
         )
-        expect(isStored(before, undo.entries)).toBe(true)
+        expect(wasOwnershipStored(before, undo.entries)).toBe(true)
       }),
     )
   })
@@ -161,8 +159,8 @@ test('at risk is what neither manifest of the target sets, and nobody else owns'
   const data = (...keys) => new FieldSet(keys.map((key) => ['f:data', `f:${key}`]))
   const fields = data('charted', 'dropped', 'shared', 'hotfix')
   const manifests = { next: { data: { charted: '' } }, previous: { data: { dropped: '' } } }
-  expect(summarize(unclaimed(fields, data('shared'), manifests))).toEqual(['.data.hotfix'])
-  expect(summarize(unclaimed(fields, data('shared'), {}))).toEqual([
+  expect(formatFieldSet(atRiskFields(fields, data('shared'), manifests))).toEqual(['.data.hotfix'])
+  expect(formatFieldSet(atRiskFields(fields, data('shared'), {}))).toEqual([
     '.data.charted',
     '.data.dropped',
     '.data.hotfix',

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { FieldSet } from '../../src/objects/fields/field-set.ts'
-import { foreseePruning, leftoversIn, prunedPointers } from '../../src/objects/fields/pruning.ts'
+import { predictPruning, prunedPointers, retainedFieldsBelow } from '../../src/objects/fields/pruning.ts'
 
 const entry = (manager, ...paths) => ({
   manager,
@@ -10,7 +10,7 @@ const entry = (manager, ...paths) => ({
   fieldsV1: new FieldSet(paths).toFieldsV1(),
 })
 const foresee = (entries, manifest, kept = []) =>
-  foreseePruning(entries, { manager: 'helm', manifest, absorbed: ['helm', 'script'], kept })
+  predictPruning(entries, { manager: 'helm', manifest, absorbed: ['helm', 'script'], kept })
 
 test('a struct stays for as long as anybody keeps a field in it', () => {
   const field = (...names) => ['spec', ...names].map((name) => `f:${name}`)
@@ -22,11 +22,11 @@ test('a struct stays for as long as anybody keeps a field in it', () => {
   ]
   const pruning = foresee(entries, { spec: { set: 2 } }, ['.spec.probe.delay'])
   expect(prunedPointers(object, pruning)).toEqual(['/spec/probe/port', '/spec/other/a', '/spec/other'])
-  expect(leftoversIn(pruning, ['spec.probe'])).toEqual([
+  expect(retainedFieldsBelow(pruning, ['spec.probe'])).toEqual([
     { manager: 'shipstep-kept', paths: ['.spec.probe.delay'] },
     { manager: 'editor', paths: ['.spec.probe.period'] },
   ])
-  expect(leftoversIn(pruning, ['spec.pro'])).toEqual([])
+  expect(retainedFieldsBelow(pruning, ['spec.pro'])).toEqual([])
 })
 
 test('removing the pointers in order leaves just the list items that the manifest has', () => {

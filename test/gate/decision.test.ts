@@ -1,7 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { parseApiPath } from '../../src/clients/kube/api-path.ts'
-import { objectPath } from '../../src/clients/kube/resource.ts'
+import { objectPath, parseApiPath } from '../../src/clients/kube/resource.ts'
 import { decide } from '../../src/deploy/gate/decision.ts'
 import { occasionOf } from '../../src/deploy/gate/occasion.ts'
 import { idOf, keyOf } from '../../src/objects/object.ts'

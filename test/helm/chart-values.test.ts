@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { nearestKey, suspectKeys, withoutKeys } from '../../src/clients/helm/chart-values.ts'
+import { guessNewKey, possiblyIgnoredKeys, withoutKeys } from '../../src/clients/helm/chart-values.ts'
 
 const chart = (defaults, ...named) => ({ defaults, named: new Set(named), switches: new Map(), manifest: '' })
 
@@ -67,7 +67,7 @@ test.each([
     ['ui.enabled'],
   ],
 ])('the values that a new chart may ignore: %s', (_, given, old, next, expected) => {
-  const keys = suspectKeys(given, old, next).map((key) => [key, nearestKey(key, old, next)])
+  const keys = possiblyIgnoredKeys(given, old, next).map((key) => [key, guessNewKey(key, old, next)])
   expect(keys.map((pair) => pair.flatMap((key) => key?.join('.') ?? []).join(' '))).toEqual(expected)
 })
 
@@ -81,9 +81,9 @@ test('a chart ignores nothing that it knew itself, and nothing once the suspects
   }))
   fc.assert(
     fc.property(values, values, values, (given, old, next) => {
-      expect(suspectKeys(given, chart(old), chart(old))).toEqual([])
-      const suspects = suspectKeys(given, chart(old), chart(next))
-      const rest = suspectKeys(withoutKeys(given, suspects), chart(old), chart(next))
+      expect(possiblyIgnoredKeys(given, chart(old), chart(old))).toEqual([])
+      const suspects = possiblyIgnoredKeys(given, chart(old), chart(next))
+      const rest = possiblyIgnoredKeys(withoutKeys(given, suspects), chart(old), chart(next))
       expect(rest.filter((key) => suspects.some((it) => it.join() === key.join()))).toEqual([])
     }),
   )

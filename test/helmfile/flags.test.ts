@@ -1,14 +1,14 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { asUpgrade, parseHelmArgs, pullArgs } from '../../src/clients/helm/args.ts'
-import { formatFlags, parseFlags, syncFlags } from '../../src/clients/helm/flags.ts'
+import { formatFlags, parseHelmfileArgs, syncFlags } from '../../src/clients/helm/flags.ts'
 import { explainFailure } from '../../src/clients/helmfile/cli.ts'
 import { syncCommand } from '../../src/clients/helmfile/sync-command.ts'
 
 const helm = (version) => ({ version, major: Number(version[0]) })
 const choices = { helm: helm('4.2.0'), forceConflicts: false, namespacesExist: false }
 const syncArgs = (given, changes = {}) =>
-  formatFlags(syncFlags(parseFlags([given]).flags, { ...choices, ...changes }))
+  formatFlags(syncFlags(parseHelmfileArgs([given]).flags, { ...choices, ...changes }))
 
 test("Helm 4 gets --server-side=true after the file's own arguments, and Helm 3 gets none", () => {
   expect(syncArgs('--timeout 77s --no-hooks')).toBe('--qps=20 --timeout=77s --no-hooks --server-side=true')
@@ -37,11 +37,11 @@ test('what is not refused as mangled survives being split again', () => {
   const words = fc.array(fc.string({ unit: fc.constantFrom('--a', '-b', '=', ' ', 'x', '"', '\t') }))
   fc.assert(
     fc.property(words, (args) => {
-      const { flags, mangled } = parseFlags(args)
-      if (mangled.length === 0) expect(parseFlags([formatFlags(flags)])).toEqual({ flags, mangled })
+      const { flags, mangled } = parseHelmfileArgs(args)
+      if (mangled.length === 0) expect(parseHelmfileArgs([formatFlags(flags)])).toEqual({ flags, mangled })
     }),
   )
-  expect(parseFlags(['--description "two words"']).mangled).toEqual(['--description'])
+  expect(parseHelmfileArgs(['--description "two words"']).mangled).toEqual(['--description'])
 })
 
 test('exit 3 with an unknown flag is a stand-in for a helmfile that is too old', () => {

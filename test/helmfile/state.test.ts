@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest'
 import { stringify } from 'yaml'
 import { asUpgrade, DIFF_MARKER, dryRunArgs, parseHelmArgs } from '../../src/clients/helm/args.ts'
-import { formatFlags, parseFlags } from '../../src/clients/helm/flags.ts'
+import { formatFlags, parseHelmfileArgs } from '../../src/clients/helm/flags.ts'
 import { parseReleases } from '../../src/clients/helmfile/state.ts'
 
 // conda-forge has no helmfile 1.7, so these inputs are STAND-INS for what it prints and passes.
@@ -29,7 +29,9 @@ test('templateArgs do not reach the dry run, as they do not reach the upgrade', 
     `diff upgrade r ./c --set a=2 ${DIFF_MARKER} ${templateArgs.join(' ')} --wait`.split(' '),
   )
   expect(
-    dryRunArgs(asUpgrade(diff, [], parseFlags(file.templateArgs).flags), { version: '3.9.0' }).join(' '),
+    dryRunArgs(asUpgrade(diff, [], parseHelmfileArgs(file.templateArgs).flags), { version: '3.9.0' }).join(
+      ' ',
+    ),
   ).toBe('upgrade --install r ./c --set=a=2 --wait --dry-run --disable-openapi-validation --output=json')
 })
 

@@ -194,7 +194,9 @@ test("an intermediate CA, the system's CAs, SOCKS5 and an OIDC refresh work as t
       user,
       cluster: { server: origin, 'certificate-authority': 'root.crt', ...cluster },
     })
-    return new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), env, 10_000)).serverVersion()
+    return new KubeClient(
+      new Transport(await pinContext({ kubeconfig }, {}), env, 10_000),
+    ).readServerVersion()
   }
   expect(await tokenShown({ 'certificate-authority': 'middle.crt' })).toBe('Bearer t')
   expect(

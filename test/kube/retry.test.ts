@@ -2,8 +2,9 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { ApiError, withoutValues } from '../../src/clients/kube/api-error.ts'
 import { proxyFor } from '../../src/clients/kube/proxy.ts'
-import { CONFIG_MAPS, objectPath } from '../../src/clients/kube/resource.ts'
+import { objectPath } from '../../src/clients/kube/resource.ts'
 import { retryDelay } from '../../src/clients/kube/retry.ts'
+import { CONFIG_MAPS } from '../../src/objects/kinds.ts'
 
 const refusal = (statusCode, headers = {}) => new ApiError({ path: '/' }, { statusCode, headers }, '')
 const first = { count: 1, elapsedMs: 0, unauthorized: 0, serverHasReplied: true }

@@ -2,7 +2,7 @@ import { symlinkSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { Readable } from 'node:stream'
 import { expect, test } from 'vitest'
-import { readManifests } from '../../src/objects/manifests/read.ts'
+import { readManifests } from '../../src/plan/sources/manifests/read.ts'
 import { configMap, folderOf } from '../check/support.ts'
 
 test('a folder is read in order, with all below it but dependencies', async () => {

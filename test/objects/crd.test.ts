@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { signsOfAge } from '../../src/objects/crd.ts'
+import { evidenceOfOlderCrd } from '../../src/objects/crd.ts'
 
 const defining = (names, more = {}) => ({ versions: names.map((name) => ({ name, served: true, ...more })) })
 
@@ -11,12 +11,12 @@ test.each([
   [['v10'], ['v9'], []],
   [['v1'], ['v1', 'latest'], []],
 ])('a copy with %j beside a live CRD with %j lacks %j', (copy, live, lacks) => {
-  expect(signsOfAge(defining(copy), defining(live))).toEqual(lacks)
+  expect(evidenceOfOlderCrd(defining(copy), defining(live))).toEqual(lacks)
 })
 
 test('a copy that lacks a subresource is older, and one that adds it is not', () => {
   const [bare, withStatus] = [defining(['v1']), defining(['v1'], { subresources: { status: {} } })]
-  expect([signsOfAge(bare, withStatus), signsOfAge(withStatus, bare)]).toEqual([
+  expect([evidenceOfOlderCrd(bare, withStatus), evidenceOfOlderCrd(withStatus, bare)]).toEqual([
     ['the status subresource of v1'],
     [],
   ])

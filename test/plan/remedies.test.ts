@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { pathOf } from '../../src/objects/fields/field-path.ts'
+import { fieldPath } from '../../src/objects/fields/field-path.ts'
 import { judge, unmatchedRemedies } from '../../src/plan/remedies/catalogue.ts'
 import { CHANGE_RULES } from '../../src/plan/rules/catalogue.ts'
 import { isBlocker } from '../../src/plan/rules/finding.ts'
@@ -11,7 +11,7 @@ const refused = (object, more = {}) => {
   const refusal = { reason: 'immutable', message: '', atFault: ['spec.selector'], fields: [] }
   return upgrade([object], [object], { facts: { [object.metadata.name]: { refusal, ...more } } })
 }
-const conflicts = [{ manager: 'm', paths: [pathOf('spec', 'replicas')] }]
+const conflicts = [{ manager: 'm', paths: [fieldPath('spec', 'replicas')] }]
 const crd = (...versions) => widgetCrd('example.com', { versions })
 const moving = { releases: { old: { was: [claim('data')] }, heir: { is: [claim('data')] } } }
 const storedVersion = { 'widgets.example.com': { refusal: { reason: 'stored-version', message: 'v1' } } }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { verdictOn } from '../../src/commands/rehearse/verdict.ts'
-import { causesOf, ProgramError, ShipstepError, TimedOutError } from '../../src/util/errors.ts'
+import { causeChain, ProgramError, ShipstepError, TimedOutError } from '../../src/util/errors.ts'
 
 const NOTHING_SEEN = {
   gaps: [],
@@ -21,6 +21,6 @@ test.each([
   ['a conversion that Helm needed', ofProgram('conversion webhook for Widget failed'), 'inconclusive'],
   ['any other failure of Helm', ofProgram('Error: invalid value'), 'failed'],
 ])('%s gives the right verdict', (_, cause, outcome) => {
-  const failures = causesOf(new ShipstepError('Step a failed', undefined, { cause }))
+  const failures = causeChain(new ShipstepError('Step a failed', undefined, { cause }))
   expect(verdictOn({ ...NOTHING_SEEN, failures }).outcome).toBe(outcome)
 })

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { secretKeys } from '../../src/clients/helmfile/secret-values.ts'
-import { mayBe, Secrets } from '../../src/objects/secrets/secrets.ts'
+import { couldBeMaskOf, Secrets } from '../../src/objects/secrets/secrets.ts'
+import { secretKeys } from '../../src/plan/sources/helm/secret-values.ts'
 import { configMap, secret } from '../support/objects.ts'
 
 function knowing(...values) {
@@ -103,11 +103,11 @@ test('a masked text may be the one that it was made from, and no other around it
     fc.property(words, (parts) => {
       const plain = `<${parts.join('')}>`
       const masked = knowing('SECRET-ONE', 'SECRET-TWO').mask(plain)
-      expect([mayBe(masked, plain), mayBe(masked, `${plain}x`), mayBe(masked, `x${plain}`)]).toEqual([
-        true,
-        false,
-        false,
-      ])
+      expect([
+        couldBeMaskOf(masked, plain),
+        couldBeMaskOf(masked, `${plain}x`),
+        couldBeMaskOf(masked, `x${plain}`),
+      ]).toEqual([true, false, false])
     }),
   )
 })

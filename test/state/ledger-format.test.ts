@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { whatStays } from '../../src/commands/what-stays.ts'
-import { placesAt } from '../../src/objects/secrets/places.ts'
+import { digestPaths } from '../../src/objects/secrets/secret-paths.ts'
 import { withBaselines } from '../../src/state/baselines.ts'
 import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger-format.ts'
 import { withProofs } from '../../src/state/proofs.ts'
@@ -151,7 +151,7 @@ test('a ledger in format 3 opens whole, and still says where its secrets are', (
     ...old,
     format: 4,
     rollback: { ...old.rollback, releases: [release], copies: [] },
-    secretSources: { 'released-d889f4c/app': { places: placesAt(secretPaths) } },
+    secretSources: { 'released-d889f4c/app': { places: digestPaths(secretPaths) } },
     copyNamespaces: [],
   })
 })

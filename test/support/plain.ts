@@ -1,8 +1,8 @@
-import { settingsIn } from '../../src/clients/argocd/settings.ts'
+import { parseArgoCdSettings } from '../../src/clients/argocd/settings.ts'
 import { DEFAULT_TRACKING, withTracking } from '../../src/clients/argocd/tracking.ts'
-import { pathOf } from '../../src/objects/fields/field-path.ts'
+import { fieldPath } from '../../src/objects/fields/field-path.ts'
 import { FieldSet } from '../../src/objects/fields/field-set.ts'
-import { marksOf, withMetadata } from '../../src/objects/helm-marks.ts'
+import { helmOwnerMetadata, withMetadata } from '../../src/objects/helm-metadata.ts'
 import { idOf, keyOf, kindKeyOf } from '../../src/objects/object.ts'
 import { pairWithLive } from '../../src/plan/diff/pair.ts'
 import { fromManifests } from '../../src/plan/diff/predict.ts'
@@ -43,7 +43,9 @@ export async function changeSetFrom({ releases, live = [], facts = {}, set = {},
 
   const stored = [
     ...[...state.units, ...state.skipped].flatMap((unit) =>
-      unit.previous.map((manifest) => (syncPolicy ? manifest : withMetadata(manifest, marksOf(unit)))),
+      unit.previous.map((manifest) =>
+        syncPolicy ? manifest : withMetadata(manifest, helmOwnerMetadata(unit)),
+      ),
     ),
     ...live,
   ].map((object) => ({ ...object, metadata: { uid: object.metadata.name, ...object.metadata } }))
@@ -66,7 +68,7 @@ function asApplication(release, syncPolicy, discovery) {
   const marked = (manifest) => withTracking(manifest, tracking, 'n')
   return applicationUnit(
     application,
-    { discovery, tracking, settings: settingsIn(undefined, 'argocd') },
+    { discovery, tracking, settings: parseArgoCdSettings(undefined, 'argocd') },
     {
       action,
       release,
@@ -117,7 +119,9 @@ export const editedBy = (manager, object, ...keys) => ({
   ...object,
   metadata: {
     ...object.metadata,
-    managedFields: [{ manager, operation: 'Update', fieldsV1: new FieldSet([pathOf(...keys)]).toFieldsV1() }],
+    managedFields: [
+      { manager, operation: 'Update', fieldsV1: new FieldSet([fieldPath(...keys)]).toFieldsV1() },
+    ],
   },
 })
 

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest'
 import { runChild } from '../../src/util/child.ts'
 import { signalProcess } from '../../src/util/signal-process.ts'
-import { underWatchdog } from '../../src/util/watchdog/watchdog.ts'
+import { withWatchdog } from '../../src/util/watchdog/watchdog.ts'
 import { eventually } from '../support/scene.ts'
 
 const shell = (script) =>
   runChild('sh', ['-c', script], { env: process.env, signal: undefined, interrupt: 'group', graceMs: 0 })
 
 test('a program runs to its end while the lock is held', async () => {
-  const result = await underWatchdog(
+  const result = await withWatchdog(
     () => 20_000,
     () => shell('sleep 0.7; echo done'),
   )
@@ -20,7 +20,7 @@ test.each([
   ['ignores the signal', 'trap "" TERM; sleep 600'],
 ])('one that %s is stopped at the deadline, and that is explained', async (_, script) => {
   const remaining = [20_000]
-  const running = underWatchdog(
+  const running = withWatchdog(
     () => remaining.shift() ?? 1,
     () => shell(script),
   )
@@ -28,7 +28,7 @@ test.each([
 })
 
 test('what a program leaves in the background lives until the lock is given up, and no longer', async () => {
-  const pid = await underWatchdog(
+  const pid = await withWatchdog(
     () => 20_000,
     async () => {
       const left = Number((await shell('sleep 600 >/dev/null 2>&1 & echo $!')).stdout)

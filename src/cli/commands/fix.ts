@@ -65,7 +65,7 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
 /** All or nothing, since a manifest that is missed changes which fields are kept. */
 async function readNextManifests(host: Host, paths: string[]): Promise<Manifest[]> {
   if (paths.length === 0) return []
-  const { readManifests } = await import('../../objects/manifests/read.ts')
+  const { readManifests } = await import('../../plan/sources/manifests/read.ts')
   const { manifests, problems } = await readManifests(paths, host.stdin())
   const [problem] = problems
   if (problem)

@@ -3,7 +3,7 @@ import { readdir } from 'node:fs/promises'
 import { join, relative } from 'node:path'
 import compareVersions from 'semver/functions/compare.js'
 import { isApplicationOrSet } from '../../clients/argocd/application.ts'
-import { loadProject, olderHelmfile } from '../../clients/helmfile/project.ts'
+import { findOlderHelmfile, loadProject } from '../../clients/helmfile/project.ts'
 import { withKubeconfig } from '../../clients/kube/child-env.ts'
 import { goneSince, takeInventory } from '../../commands/rehearse/inventory.ts'
 import { observeSandbox } from '../../commands/rehearse/observe.ts'
@@ -13,15 +13,15 @@ import { verdictOn } from '../../commands/rehearse/verdict.ts'
 import { type Sandbox, withSandbox } from '../../commands/sandbox/sandbox.ts'
 import { emptyOutline, type RunResult } from '../../deploy/report.ts'
 import { ReportBuilder } from '../../deploy/report-builder.ts'
-import { groupOf, nameOf } from '../../objects/object.ts'
+import { describeObject, groupOf } from '../../objects/object.ts'
 import { DEFAULT_FOLDER } from '../../plan/modules/load.ts'
 import { versionOfFile } from '../../plan/modules/versions.ts'
 import { BlockedError } from '../../plan/rules/finding.ts'
-import { listOf } from '../../plan/rules/wording.ts'
 import { settingsFor } from '../../plan/sources/helm/helmfile/render.ts'
 import { REHEARSAL_WAIT_MS, type Rehearsal } from '../../state/session/rehearsal.ts'
 import type { Session } from '../../state/session/session.ts'
-import { causesOf } from '../../util/errors.ts'
+import { causeChain } from '../../util/errors.ts'
+import { listOf } from '../../util/text.ts'
 import { connect } from '../connect.ts'
 import { refuseConnectionVariables, refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
@@ -50,7 +50,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
   const { against, allowCommands = false } = flags
   refuseConnectionVariables(host.env)
   refuseReleaseVariables(host.env)
-  if (against) olderHelmfile(helmfileOptionsOf(flags), host.env, against)
+  if (against) findOlderHelmfile(helmfileOptionsOf(flags), host.env, against)
   if (!allowCommands) await warnOfHooks(host, flags)
   const source = against ? undefined : await connect(host, flags)
   const options = { source, minor: flags.kubeVersion, contextName: flags.context, withControllers: true }
@@ -77,7 +77,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
     const failure = 'error' in result ? host.terminal.describe(result.error) : null
     const seen = await observeSandbox(sandbox)
     const gaps = [...seen.gaps, ...absentArgoCd(flags, rehearsal), ...result.report.healthGaps]
-    const failures = 'error' in result ? causesOf(result.error) : []
+    const failures = 'error' in result ? causeChain(result.error) : []
     const verdict = verdictOn({
       ...seen,
       gaps,
@@ -86,7 +86,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
       uncompared: rehearsal.uncompared,
       applications: result.report.changes
         .filter((it) => isApplicationOrSet({ ...it, group: groupOf(it.apiVersion) }))
-        .map(nameOf),
+        .map(describeObject),
     })
     const report = {
       ...verdict,

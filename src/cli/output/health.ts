@@ -1,8 +1,7 @@
 import { countsOf, type HealthEntry } from '../../health/entry.ts'
-import { nameOf } from '../../objects/object.ts'
+import { describeObject } from '../../objects/object.ts'
 import type { HealthStatus } from '../../objects/status.ts'
-import { listOf } from '../../plan/rules/wording.ts'
-import { withCommas } from '../../util/units.ts'
+import { listOf, withCommas } from '../../util/text.ts'
 import { indented, oneLine } from './notes.ts'
 import type { Paint } from './text.ts'
 
@@ -68,7 +67,7 @@ function explained(label: string, entries: HealthEntry[]): string[] {
     ...entries
       .slice(0, EXPLAINED)
       .flatMap((it) => [
-        `${label} ${oneLine(`${nameOf(it)}, of release ${it.release}`)}`,
+        `${label} ${oneLine(`${describeObject(it)}, of release ${it.release}`)}`,
         ...indented(it.message),
       ]),
     ...listed(`${label} also these, for which -o json has the causes:`, entries.slice(EXPLAINED)),
@@ -77,7 +76,7 @@ function explained(label: string, entries: HealthEntry[]): string[] {
 
 function listed(heading: string, entries: HealthEntry[]): string[] {
   const lines = entries.slice(0, LISTED).flatMap((it) => {
-    const [name, summary] = [oneLine(nameOf(it)), summaryOf(it)]
+    const [name, summary] = [oneLine(describeObject(it)), summaryOf(it)]
     return name.length + summary.length + 4 > WIDTH
       ? [`  ${name}:`, `    ${summary}`]
       : `  ${name}: ${summary}`
@@ -88,7 +87,7 @@ function listed(heading: string, entries: HealthEntry[]): string[] {
 
 function unknownLines(entries: HealthEntry[]): string[] {
   return [...new Set(entries.map(summaryOf))].flatMap((summary) => {
-    const names = entries.filter((it) => summaryOf(it) === summary).map(nameOf)
+    const names = entries.filter((it) => summaryOf(it) === summary).map(describeObject)
     return [`Not judged: ${oneLine(listOf(names, 1))}`, `  ${summary}`]
   })
 }

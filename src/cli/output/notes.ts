@@ -1,4 +1,4 @@
-import { nameOf, type ObjectId } from '../../objects/object.ts'
+import { describeObject, type ObjectId } from '../../objects/object.ts'
 import type { FindingSummary } from '../../plan/rules/finding.ts'
 import type { CopySummary } from '../../state/copies.ts'
 import { type Paint, printable } from './text.ts'
@@ -29,7 +29,7 @@ export function notesOn<T extends Omit<ObjectId, 'group'>>(
   for (const object of objects) {
     for (const note of notesOf(object)) {
       const list = names.get(note) ?? []
-      list.push(nameOf(object))
+      list.push(describeObject(object))
       names.set(note, list)
     }
   }
@@ -54,7 +54,7 @@ export function subjectOf({
   namespace,
   name,
 }: Pick<FindingSummary, 'kind' | 'namespace' | 'name'>): string {
-  return kind === null || name === null ? '' : nameOf({ kind, namespace: namespace ?? '', name })
+  return kind === null || name === null ? '' : describeObject({ kind, namespace: namespace ?? '', name })
 }
 
 /** A line break in a name must not start a line of its own, which a CI runner could take for a command. */
@@ -79,5 +79,5 @@ export function findingLines(
 }
 
 export function copyLine({ namespace, name, of }: CopySummary): string {
-  return `Secret ${namespace}/${name} has the old values of ${nameOf({ ...of, namespace })}`
+  return `Secret ${namespace}/${name} has the old values of ${describeObject({ ...of, namespace })}`
 }

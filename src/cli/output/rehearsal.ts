@@ -1,5 +1,5 @@
 import type { RehearsalVerdict } from '../../commands/rehearse/verdict.ts'
-import { commandLine } from '../../util/command-line.ts'
+import { shellCommand } from '../../util/text.ts'
 import { indented } from './notes.ts'
 import { type Paint, printable } from './text.ts'
 
@@ -22,7 +22,7 @@ export function rehearsalLines(
     ...(kept
       ? [
           'The copy is still running. To reach it, and to end it:',
-          `  export ${commandLine([`KUBECONFIG=${kept.kubeconfig}`])}`,
+          `  export ${shellCommand([`KUBECONFIG=${kept.kubeconfig}`])}`,
           `  kill ${kept.pid}`,
         ]
       : []),

@@ -1,8 +1,8 @@
 import type { FollowUp } from '../../deploy/step-api/free-applications.ts'
-import { nameOf } from '../../objects/object.ts'
+import { describeObject } from '../../objects/object.ts'
 import type { RestoreReport } from '../../repair/restore.ts'
 import type { FixReport, Repairs } from '../../repair/results.ts'
-import { withCommas } from '../../util/units.ts'
+import { withCommas } from '../../util/text.ts'
 import { gapLines, indented, notesOn, oneLine, sections } from './notes.ts'
 import { ownerText } from './scan.ts'
 import { count, type Paint, printable, size, table } from './text.ts'
@@ -16,7 +16,7 @@ const FATES = {
 export function repairSections(all: Repairs[], paint: Paint): string[][] {
   const objects = all.flatMap((repairs) => repairs.objects)
   const rows = objects.map((object) => [
-    nameOf(object),
+    describeObject(object),
     object.lastAppliedBytes > 0 ? size(object.lastAppliedBytes) : '-',
     ownerText(object) || '-',
     object.target ?? '-',
@@ -35,7 +35,7 @@ export function repairNotes(all: Repairs[], paint: Paint, { isTerse = false } = 
     repairs.objects
       .filter((object) => object.atRisk.length > 0 && object.outcome !== 'failed')
       .flatMap((object) => {
-        const heading = `${paint('yellow', 'Fields at risk')} in ${printable(nameOf(object))}, ${FATES[repairs.atRisk]}:`
+        const heading = `${paint('yellow', 'Fields at risk')} in ${printable(describeObject(object))}, ${FATES[repairs.atRisk]}:`
         const paths = object.atRisk.join('\n')
         return isTerse && object.atRisk.length === 1
           ? `${heading} ${oneLine(paths)}`
@@ -70,7 +70,7 @@ export function fixText(
 }
 
 export function restoreText({ objects, gaps }: RestoreReport, dryRun: boolean, paint: Paint): string {
-  const rows = objects.map((object) => [nameOf(object), object.outcome, object.note ?? ''])
+  const rows = objects.map((object) => [describeObject(object), object.outcome, object.note ?? ''])
   return sections(table(['OBJECT', 'OUTCOME', 'NOTE'], rows, paint), gapLines(gaps, paint), [
     `${count(objects.length, 'object')}: ${tally(objects) || 'nothing to restore'}.${dryRun ? ' This was a dry run.' : ''}`,
   ])

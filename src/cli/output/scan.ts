@@ -1,7 +1,7 @@
-import { ANNOTATION_LIMIT, nameOf } from '../../objects/object.ts'
-import { listOf } from '../../plan/rules/wording.ts'
+import { ANNOTATION_LIMIT, describeObject } from '../../objects/object.ts'
 import type { Destination, ScanReport } from '../../repair/results.ts'
 import type { StuckApplication } from '../../repair/stuck-applications.ts'
+import { listOf } from '../../util/text.ts'
 import { gapLines, notesOn, oneLine, sections } from './notes.ts'
 import { count, type Paint, shareOfLimit, size, table } from './text.ts'
 
@@ -11,7 +11,7 @@ export function scanText(
   stuck: StuckApplication[] = [],
 ): string {
   const rows = objects.map((object) => [
-    nameOf(object),
+    describeObject(object),
     size(object.lastAppliedBytes),
     shareOfLimit(object.annotationBytes),
     size(ANNOTATION_LIMIT - object.annotationBytes),
@@ -38,5 +38,5 @@ export function ownerText({ applications, release }: Destination): string {
 }
 
 export function describeStuck({ application, objects }: StuckApplication): string {
-  return `Application ${application} cannot sync ${listOf(objects.map(nameOf))}, as its annotations would be too long. Free it with \`shipstep fix --enable-server-side --sync-applications\`.`
+  return `Application ${application} cannot sync ${listOf(objects.map(describeObject))}, as its annotations would be too long. Free it with \`shipstep fix --enable-server-side --sync-applications\`.`
 }

@@ -1,7 +1,7 @@
 import type { Status } from '../../commands/status.ts'
-import { nameOf } from '../../objects/object.ts'
-import { listOf } from '../../plan/rules/wording.ts'
+import { describeObject } from '../../objects/object.ts'
 import type { RunRecord } from '../../state/run-record.ts'
+import { listOf } from '../../util/text.ts'
 import { formatDuration } from '../../util/units.ts'
 import { tallyOfHealth } from './health.ts'
 import { oneLine, sections } from './notes.ts'
@@ -39,7 +39,7 @@ export function statusText(status: Status, now: number, paint: Paint): string {
       lock ? `held by ${lock.holder}${lock.renewedAt ? `, renewed ${ago(lock.renewedAt)}` : ''}` : 'free',
     ],
     ...(spared.length > 0
-      ? [['Spared', `${listOf(spared.map(nameOf))}; \`shipstep plan\` says what is left to decide`]]
+      ? [['Spared', `${listOf(spared.map(describeObject))}; \`shipstep plan\` says what is left to decide`]]
       : []),
     ...(paused.length > 0
       ? [['Paused', `auto-sync of ${paused.join(', ')}; the next \`up\` resumes it`]]
@@ -127,11 +127,11 @@ export function recordText(run: RunRecord, paint: Paint): string {
     stepTable(run.steps, paint),
     [
       ...(run.deleted ?? []).map((it) =>
-        oneLine(`${it.isRecreated ? 'Recreated' : 'Deleted'} ${nameOf(it)}`),
+        oneLine(`${it.isRecreated ? 'Recreated' : 'Deleted'} ${describeObject(it)}`),
       ),
       ...acceptedLines(run),
       ...(health?.objects ?? []).map((it) =>
-        oneLine(`${nameOf(it)} was ${it.status.replaceAll('-', ' ')}: ${it.message}`),
+        oneLine(`${describeObject(it)} was ${it.status.replaceAll('-', ' ')}: ${it.message}`),
       ),
       ...Object.entries(run.omitted ?? {}).map(([list, amount]) =>
         oneLine(`There was no room for ${amount} more entries of "${list}".`),

@@ -1,5 +1,5 @@
 import { ANNOTATION_LIMIT } from '../../objects/object.ts'
-import { withCommas } from '../../util/units.ts'
+import { withCommas } from '../../util/text.ts'
 
 /** Colours a text, or leaves it plain where colour is not wanted. */
 export type Paint = (style: 'bold' | 'dim' | 'red' | 'yellow' | 'green', text: string) => string

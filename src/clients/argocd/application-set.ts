@@ -1,4 +1,4 @@
-import { yamlIn } from '../../objects/manifests/plain-yaml.ts'
+import { tryParseYaml } from '../../objects/manifests/yaml.ts'
 import { isRecord, type Manifest } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 
@@ -7,25 +7,26 @@ const CONDITION =
   /\{\{-?\s*if \.([\w.]+)\s*-?\}\}(.*?)(?:\{\{-?\s*else\s*-?\}\}(.*?))?\{\{-?\s*end\s*-?\}\}/gs
 
 /**
- * The Applications that an ApplicationSet makes: one for each element of its list generators, or else its template.
- * Of Go's templates it knows parameters and `if` on a parameter. All else stays as it is written.
+ * Returns the Applications that an ApplicationSet generates: one for each element of its list generators, or else its
+ * bare template. Of Go templates, only parameters and `if` on a parameter are evaluated.
  */
-export function generatedBy(set: Manifest): unknown[] {
+export function generateApplications(set: Manifest): unknown[] {
   const elements = listAt(set, ['spec', 'generators']).flatMap((generator) =>
     listAt(generator, ['list', 'elements']),
   )
   return (elements.length > 0 ? elements : [undefined]).map((element) => {
-    const fill = (text: string): string => (element === undefined ? text : filled(text, element))
+    const fill = (text: string): string => (element === undefined ? text : fillTemplate(text, element))
     const template = JSON.parse(
       JSON.stringify(valueAt(set, ['spec', 'template']) ?? {}),
       (_, value: unknown) => (typeof value === 'string' ? fill(value) : value),
     )
-    // A patch with more of Go's templates in it is no YAML yet. Without it, objects are judged as client-side, which is stricter.
-    return patched(template, yamlIn(fill(textAt(set, ['spec', 'templatePatch']) ?? '')))
+    // A patch with other Go template actions is not valid YAML, and is ignored. Objects are then judged as applied
+    // client-side, which is stricter.
+    return patched(template, tryParseYaml(fill(textAt(set, ['spec', 'templatePatch']) ?? '')))
   })
 }
 
-function filled(text: string, element: unknown): string {
+function fillTemplate(text: string, element: unknown): string {
   const parameter = (name: string): unknown => valueAt(element, name.split('.'))
   return text
     .replace(CONDITION, (_, name: string, then: string, otherwise = '') =>

@@ -1,5 +1,5 @@
-import { kindKeyOf, type LiveMetadata, type NamespacedName, type ObjectId } from '../../objects/object.ts'
-import type { Resource } from '../kube/resource.ts'
+import { isKind, type Resource } from '../../objects/kinds.ts'
+import type { LiveMetadata, NamespacedName, ObjectId } from '../../objects/object.ts'
 
 const argoResource = (kind: string): Resource => ({
   group: 'argoproj.io',
@@ -61,7 +61,10 @@ export interface Application {
     }[]
     sync?: {
       status?: string
-      /** What its source, or each of its sources, came to at the last comparison. */
+      /**
+       * The revision that the source resolved to at the last comparison. An Application with several sources has
+       * `revisions`.
+       */
       revision?: string
       revisions?: string[]
       comparedTo?: Partial<Pick<Application['spec'], 'source' | 'sources' | 'destination'>>
@@ -99,19 +102,19 @@ export const SERVER_SIDE = 'ServerSideApply=true'
 export const LOCAL_CLUSTER = ['https://kubernetes.default.svc', 'in-cluster']
 
 export function isApplication(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return kindKeyOf(id) === kindKeyOf(APPLICATIONS)
+  return isKind(id, APPLICATIONS)
 }
 
 export function isApplicationOrSet(id: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return isApplication(id) || kindKeyOf(id) === kindKeyOf(APPLICATION_SETS)
+  return isKind(id, APPLICATIONS, APPLICATION_SETS)
 }
 
 export function applicationId({ namespace, name }: NamespacedName): ObjectId {
   return { group: APPLICATIONS.group, kind: APPLICATIONS.kind, namespace, name }
 }
 
-/** Hooks are not among them. */
-export function listedBy({ status }: Application): (ObjectId & { requiresPruning?: boolean })[] {
+/** Returns the objects in the Application's `status.resources`, without hooks. */
+export function listedResources({ status }: Application): (ObjectId & { requiresPruning?: boolean })[] {
   return (status?.resources ?? [])
     .filter(({ hook }) => !hook)
     .map(({ group = '', kind, namespace = '', name, requiresPruning }) => ({
@@ -137,7 +140,7 @@ export function autoSyncOf({ spec }: Application): Record<string, unknown> | und
   return automated?.enabled === false ? undefined : automated
 }
 
-export function prunesByItself(application: Application): boolean {
+export function hasAutoPrune(application: Application): boolean {
   return autoSyncOf(application)?.prune === true
 }
 

@@ -11,8 +11,8 @@ export function ownSyncOptions(annotations: Record<string, string> = {}): string
     .filter((option) => option !== '')
 }
 
-/** The value of the first such option, as `false` in `Prune=false`. */
-export function optionIn(options: readonly string[], name: string): string | undefined {
+/** Returns the value of the first sync option with this name, such as `false` for `Prune=false`. */
+export function syncOptionValue(options: readonly string[], name: string): string | undefined {
   return options.find((option) => option.startsWith(`${name}=`))?.slice(name.length + 1)
 }
 

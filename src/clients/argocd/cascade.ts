@@ -1,5 +1,5 @@
-import { isCrd } from '../../objects/crd.ts'
-import { isKeptByUpgrade } from '../../objects/helm-marks.ts'
+import { isKeptByUpgrade } from '../../objects/helm-metadata.ts'
+import { isCrd } from '../../objects/kinds.ts'
 import {
   idOf,
   type LiveMetadata,
@@ -8,25 +8,25 @@ import {
   type ObjectId,
 } from '../../objects/object.ts'
 import { type Application, isApplication, syncOptionsOf } from './application.ts'
-import { optionIn, ownSyncOptions } from './apply-mode.ts'
-import { heedsApplicationOptions, type Settings } from './settings.ts'
-import { isNameOf, trackingApplication } from './tracking.ts'
+import { ownSyncOptions, syncOptionValue } from './apply-mode.ts'
+import { type ArgoCdSettings, inheritsRemovalOptions } from './settings.ts'
+import { matchesTrackingName, trackingApplication } from './tracking.ts'
 
 const FINALIZER = /^resources-finalizer\.argocd\.argoproj\.io(\/|$)/
 
 /** `Prune` is about a sync, and `Delete` about the deletion of the Application. Neither counts for the other. */
 export type RemovalOption = 'Prune' | 'Delete'
 
-/** Undefined unless it is an Application whose finalizer has Argo CD delete what it has deployed. */
-export function asCascading(object: LiveObject): Application | undefined {
+/** Returns the object as an Application if it has the finalizer that makes Argo CD delete its resources with it. */
+export function asCascadingApplication(object: LiveObject): Application | undefined {
   const cascades = isApplication(idOf(object)) && object.metadata.finalizers?.some((it) => FINALIZER.test(it))
   return cascades ? (object as unknown as Application) : undefined
 }
 
 /** Whether an object that the Application lists stays when the Application is deleted. */
-export function outlivesItsApplication(
+export function survivesCascade(
   application: Application,
-  settings: Settings,
+  settings: ArgoCdSettings,
   id: ObjectId,
   live: Partial<LiveMetadata> & Metadata,
 ): boolean {
@@ -36,18 +36,18 @@ export function outlivesItsApplication(
     isKeptByUpgrade(live) ||
     (settings.trackingMethod !== 'label' &&
       tracker !== undefined &&
-      !isNameOf(application.metadata, tracker)) ||
+      !matchesTrackingName(application.metadata, tracker)) ||
     removalOptionOf('Delete', application, settings, live) === 'false'
   )
 }
 
-/** The live object's own value, or else its Application's. */
+/** Returns an object's `Prune=` or `Delete=` option, taken from the live object or else from its Application. */
 export function removalOptionOf(
   option: RemovalOption,
   application: Application,
-  settings: Settings,
+  settings: ArgoCdSettings,
   live: Metadata,
 ): string | undefined {
-  const inherited = heedsApplicationOptions(settings) === false ? [] : syncOptionsOf(application)
-  return optionIn([...ownSyncOptions(live.annotations), ...inherited], option)
+  const inherited = inheritsRemovalOptions(settings) === false ? [] : syncOptionsOf(application)
+  return syncOptionValue([...ownSyncOptions(live.annotations), ...inherited], option)
 }

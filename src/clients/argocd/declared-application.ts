@@ -3,22 +3,22 @@ import type { LocatedManifest, ManifestSet } from '../../objects/manifests/parse
 import { idOf, type Manifest } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import { generatedBy } from './application-set.ts'
+import { generateApplications } from './application-set.ts'
 import { DEFAULT_NAMESPACE } from './settings.ts'
 
 /** An Argo CD Application, or the template in an ApplicationSet. */
-export interface Application {
-  /** Its name in tracking annotations. */
+export interface DeclaredApplication {
+  /** The Application's name as tracking annotations spell it. */
   instanceName: string
   destinationNamespace: string | undefined
-  /** As written, so not always strings. */
+  /** The sync options as the file has them, so not always strings. */
   syncOptions: unknown[]
   syncPolicyPath: string[]
-  /** The folders of its repositories that it deploys. */
+  /** The repository folders that the Application deploys. */
   paths: string[]
 }
 
-export function applicationIn(manifest: Manifest): Application | undefined {
+export function parseDeclaredApplication(manifest: Manifest): DeclaredApplication | undefined {
   const { group, kind, name, namespace } = idOf(manifest)
   if (group !== 'argoproj.io' || (kind !== 'Application' && kind !== 'ApplicationSet')) return undefined
   const root = kind === 'Application' ? [] : ['spec', 'template']
@@ -36,15 +36,23 @@ export function applicationIn(manifest: Manifest): Application | undefined {
   }
 }
 
-/** As the controller gets them: an ApplicationSet's have their parameters and its `templatePatch`. */
-function effectiveApplications(manifest: Manifest): Application[] {
-  const written = applicationIn(manifest)
+/**
+ * Returns the Applications as the controller sees them. For an ApplicationSet, its parameters and `templatePatch` are
+ * applied.
+ */
+function effectiveApplications(manifest: Manifest): DeclaredApplication[] {
+  const written = parseDeclaredApplication(manifest)
   if (!written || manifest.kind === 'Application') return written ? [written] : []
-  return generatedBy(manifest).flatMap((template) => applicationIn({ ...manifest, spec: { template } }) ?? [])
+  return generateApplications(manifest).flatMap(
+    (template) => parseDeclaredApplication({ ...manifest, spec: { template } }) ?? [],
+  )
 }
 
-/** The Applications whose path holds this file. The repository's root is taken to be some folder above theirs. */
-export function applicationsOf(sources: LocatedManifest[]): (file: string) => Application[] {
+/**
+ * Returns a lookup from a file to the Applications whose `path` holds it. The repository's root is unknown, so each
+ * folder above an Application's file is tried.
+ */
+export function applicationsByFile(sources: LocatedManifest[]): (file: string) => DeclaredApplication[] {
   const claims = sources.flatMap(({ manifest, file }) =>
     effectiveApplications(manifest).flatMap((application) =>
       application.paths.flatMap((path) => {
@@ -70,14 +78,14 @@ function foldersAbove(path: string): string[] {
 }
 
 /** The one Application that syncs the manifests. Guessing among several would give a wrong verdict. */
-export function soleApplication({ manifests, problems }: ManifestSet): Application {
+export function soleApplication({ manifests, problems }: ManifestSet): DeclaredApplication {
   const [problem] = problems
   if (problem) {
     const place = problem.line ? `${problem.file}:${problem.line}` : problem.file
     throw new ShipstepError(`The Application in ${place} cannot be read.`, problem.message)
   }
   const found = manifests.flatMap(({ manifest }) => {
-    // Of several that an ApplicationSet makes, only what they have in common is known.
+    // If an ApplicationSet generates several Applications, only its template is known to apply to these manifests.
     const [only, other] = effectiveApplications(manifest)
     const template = { ...manifest, spec: { ...(manifest.spec as object), generators: [] } }
     return other ? effectiveApplications(template) : (only ?? [])

@@ -1,6 +1,6 @@
 import { RE2JS } from 're2js'
 
-/** In Argo CD's globs, `*` also takes a slash. One that is malformed matches nothing. */
+/** Matches a glob as Argo CD does: `*` also matches a slash, and a malformed pattern matches nothing. */
 export function matchesGlob(pattern: string, value: string): boolean {
   const expression = pattern
     .replace(/[.+^$()|\\]/g, '\\$&')

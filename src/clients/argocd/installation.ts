@@ -1,14 +1,14 @@
-import { messageOf, ShipstepError } from '../../util/errors.ts'
+import { errorMessage, ShipstepError } from '../../util/errors.ts'
 import { hasStatus, unlessAbsent } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
 import { APPLICATIONS, type Application, applicationName, deploysTo } from './application.ts'
 
 /** Where the Applications of the cluster under upgrade are. */
-export interface Installation {
+export interface ArgoCdInstallation {
   /** Argo CD's own cluster, which may be another. */
   kube: KubeClient
-  /** Empty for all. */
+  /** The namespaces to search for Applications, or none to search all. */
   namespaces: string[]
   /** What Applications call the cluster under upgrade: a server URL or a name. */
   destinations: string[]
@@ -16,9 +16,9 @@ export interface Installation {
   ownApplication: string | undefined
 }
 
-/** Empty on a cluster without Argo CD. */
+/** Lists the Applications, or those with this name. A cluster without Argo CD has none. */
 export async function listApplications(
-  { kube, namespaces }: Installation,
+  { kube, namespaces }: ArgoCdInstallation,
   name?: string,
 ): Promise<Application[]> {
   const fieldSelector = name && `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`
@@ -36,16 +36,16 @@ export async function listApplications(
     // The server checks permissions first, so it also refuses to list a kind that it does not have.
     if ((await kube.discover()).versionsOf(APPLICATIONS).length === 0) return []
     throw new ShipstepError(
-      `Cannot list Argo CD's Applications: ${messageOf(error)}`,
+      `Cannot list Argo CD's Applications: ${errorMessage(error)}`,
       'Ask for that permission, or look only where you may with --argocd-namespace.',
       { cause: error },
     )
   }
 }
 
-/** Takes `name` or `namespace/name`, exactly. It never gives an Application that deploys to another cluster. */
-export async function findApplication(
-  installation: Installation,
+/** Reads the Application `name` or `namespace/name`. It never returns one that deploys to another cluster. */
+export async function readApplication(
+  installation: ArgoCdInstallation,
   reference: string,
 ): Promise<Application | undefined> {
   const [name = '', namespace] = reference.split('/').reverse()
@@ -71,6 +71,6 @@ export async function findApplication(
   )
 }
 
-export function isOwnApplication({ ownApplication }: Installation, application: Application): boolean {
+export function isOwnApplication({ ownApplication }: ArgoCdInstallation, application: Application): boolean {
   return ownApplication === application.metadata.name || ownApplication === applicationName(application)
 }

@@ -7,13 +7,13 @@ import {
   type IgnoreRule,
   LOCAL_CLUSTER,
 } from './application.ts'
-import { type Installation, listApplications } from './installation.ts'
+import { type ArgoCdInstallation, listApplications } from './installation.ts'
 
-/** Something that declares an Application, and so takes back edits to it. */
-export interface Parent {
+/** An ApplicationSet or an app of apps that declares an Application, and so reverts edits to it. */
+export interface ParentApplication {
   /** Where the change has to be made, in Git. */
   place: string
-  /** Otherwise the edit lasts until the parent's next sync. */
+  /** Whether the parent reverts an edit at once. Otherwise the edit lasts until the parent's next sync. */
   revertsAtOnce: boolean
 }
 
@@ -22,11 +22,11 @@ interface ApplicationSet {
 }
 
 /** The parent that would revert a change to this field of `spec.syncPolicy`, if there is one. */
-export async function revertingParent(
-  installation: Installation,
+export async function readRevertingParent(
+  installation: ArgoCdInstallation,
   child: Application,
   field: string,
-): Promise<Parent | undefined> {
+): Promise<ParentApplication | undefined> {
   const { namespace, name, ownerReferences = [] } = child.metadata
   const isIgnoredBy = (rules: IgnoreRule[] = []): boolean =>
     rules.some((rule) => ignores(rule, name, `/spec/syncPolicy/${field}`))

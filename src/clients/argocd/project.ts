@@ -20,7 +20,7 @@ export function projectRefusal(
   )
     return `AppProject ${project.metadata.name} does not allow its kind`
 
-  // Which cluster an entry is for may take Argo CD's Secrets to know, so any entry will do.
+  // Any destination's namespace counts, since matching the destination's cluster could need Argo CD's Secrets.
   const leadsThere = (destination: unknown): boolean => {
     const pattern = textAt(destination, ['namespace']) ?? ''
     return pattern.startsWith('!')

@@ -1,14 +1,14 @@
 import coerce from 'semver/functions/coerce.js'
 import gte from 'semver/functions/gte.js'
 import { z } from 'zod'
-import { yamlIn } from '../../objects/manifests/plain-yaml.ts'
+import { CONFIG_MAPS, STATEFUL_SETS } from '../../objects/kinds.ts'
+import { tryParseYaml } from '../../objects/manifests/yaml.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
 import { containersOf } from '../../objects/workload.ts'
 import { unlessForbidden } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
-import { CONFIG_MAPS, STATEFUL_SETS } from '../kube/resource.ts'
 import type { Application, IgnoreRule } from './application.ts'
 import { matchesGlob } from './glob.ts'
 import { DEFAULT_TRACKING, TRACKING_METHODS, type Tracking } from './tracking.ts'
@@ -30,38 +30,38 @@ const NEVER_SYNCED: KindFilters = [
   { apiGroups: ['coordination.k8s.io'], kinds: ['Lease'] },
 ]
 
-/** What Argo CD's ConfigMap says. Where that is absent or may not be read, these are the defaults. */
-export interface Settings extends Pick<Tracking, 'labelKey' | 'installationId'> {
-  /** Argo CD's own. */
+/** The settings in Argo CD's ConfigMap `argocd-cm`. If that is absent or may not be read, these are the defaults. */
+export interface ArgoCdSettings extends Pick<Tracking, 'labelKey' | 'installationId'> {
+  /** The namespace that Argo CD runs in. */
   namespace: string
-  /** Undefined if it is not known. */
+  /** Argo CD's version, if it is known. */
   version: string | undefined
-  /** Undefined if it is left to the default, which depends on the version. */
+  /** The tracking method, or undefined for the default, which depends on the version. */
   trackingMethod: Tracking['method'] | undefined
   exclusions: KindFilters
   inclusions: KindFilters
   ignoreRules: IgnoreRule[]
 }
 
-/** Gives an object as it will be once the run has written it, or else undefined. */
-export type Foresight = (id: ObjectId) => Manifest | undefined
+/** Returns an object as the run will write it, or undefined if the run does not write it. */
+export type PlannedObjectLookup = (id: ObjectId) => Manifest | undefined
 
-export async function readSettings(
+export async function readArgoCdSettings(
   kube: KubeClient,
   { metadata: { namespace: own = DEFAULT_NAMESPACE }, status }: Application,
-  foreseen: Foresight = () => undefined,
-): Promise<Settings> {
+  foreseen: PlannedObjectLookup = () => undefined,
+): Promise<ArgoCdSettings> {
   const places = status?.controllerNamespace ? [status.controllerNamespace] : [own, DEFAULT_NAMESPACE]
   for (const namespace of new Set(places)) {
     const id = { group: '', kind: CONFIG_MAPS.kind, namespace, name: 'argocd-cm' }
     const configMap = foreseen(id) ?? (await unlessForbidden(kube.get(CONFIG_MAPS, id)))
-    if (configMap) return settingsIn(configMap, namespace, await readVersion(kube, namespace))
+    if (configMap) return parseArgoCdSettings(configMap, namespace, await readVersion(kube, namespace))
   }
   const [namespace = own] = places
-  return settingsIn(undefined, namespace, await readVersion(kube, namespace))
+  return parseArgoCdSettings(undefined, namespace, await readVersion(kube, namespace))
 }
 
-/** That of the controller that runs now, since it may be the one that syncs. */
+/** Reads Argo CD's version from the image of the running controller, which may be the one that does the sync. */
 async function readVersion(kube: KubeClient, namespace: string): Promise<string | undefined> {
   const labelSelector = 'app.kubernetes.io/name=argocd-application-controller'
   const [controller] =
@@ -72,12 +72,16 @@ async function readVersion(kube: KubeClient, namespace: string): Promise<string 
   return coerce(/:v(\d+\.\d+[^/@]*)(@|$)/.exec(textAt(container, ['image']) ?? '')?.[1])?.version
 }
 
-export function settingsIn(configMap: Manifest | undefined, namespace: string, version?: string): Settings {
+export function parseArgoCdSettings(
+  configMap: Manifest | undefined,
+  namespace: string,
+  version?: string,
+): ArgoCdSettings {
   const text = (key: string): string | undefined => textAt(configMap, ['data', key])
   const ignoreRules = Object.keys(configMap?.data ?? {}).flatMap((key) => {
     const [, group = '', kind] = IGNORE_KEY.exec(key) ?? []
     const place = kind === 'all' ? { group: '*', kind: '*' } : { group, kind }
-    return kind ? { ...place, ...ignoreSchema.parse(yamlIn(text(key))) } : []
+    return kind ? { ...place, ...ignoreSchema.parse(tryParseYaml(text(key))) } : []
   })
   return {
     namespace,
@@ -85,20 +89,23 @@ export function settingsIn(configMap: Manifest | undefined, namespace: string, v
     trackingMethod: TRACKING_METHODS.find((it) => it === text('application.resourceTrackingMethod')),
     labelKey: text('application.instanceLabelKey') ?? DEFAULT_TRACKING.labelKey,
     installationId: text('installationID'),
-    exclusions: [...NEVER_SYNCED, ...filtersSchema.parse(yamlIn(text('resource.exclusions')))],
-    inclusions: filtersSchema.parse(yamlIn(text('resource.inclusions'))),
+    exclusions: [...NEVER_SYNCED, ...filtersSchema.parse(tryParseYaml(text('resource.exclusions')))],
+    inclusions: filtersSchema.parse(tryParseYaml(text('resource.inclusions'))),
     ignoreRules,
   }
 }
 
-/** Whether `Prune=` and `Delete=` among an Application's sync options count for its objects. Undefined if the version is not known. */
-export function heedsApplicationOptions({ version }: Settings): boolean | undefined {
+/**
+ * Whether this Argo CD applies an Application's `Prune=` and `Delete=` options to its objects. Undefined if the
+ * version is unknown.
+ */
+export function inheritsRemovalOptions({ version }: ArgoCdSettings): boolean | undefined {
   return version === undefined ? undefined : gte(version, '3.4.0')
 }
 
 /** Whether Argo CD acts as if no source had objects of this kind. `clusters` are the names of their destination. */
 export function isExcluded(
-  { exclusions, inclusions }: Settings,
+  { exclusions, inclusions }: ArgoCdSettings,
   { group, kind }: ObjectId,
   clusters: string[],
 ): boolean {

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util'
-import { type Application, type Operation, prunesByItself, syncOptionsOf } from './application.ts'
+import { type Application, hasAutoPrune, type Operation, syncOptionsOf } from './application.ts'
 
 const INFO_NAME = 'shipstep'
 
-export function isOperating({ operation, status }: Application): boolean {
+export function hasRunningOperation({ operation, status }: Application): boolean {
   return Boolean(operation) || /^(Running|Terminating)$/.test(status?.operationState?.phase ?? '')
 }
 
-/** Argo CD's API server copies the spec's options into an operation. Through Kubernetes, nobody else does. */
+/** Builds a sync operation. It must repeat the spec's sync options, which only Argo CD's own API server would copy in. */
 export function syncOperation(application: Application, id: string, prune: boolean): Operation {
   return {
     initiatedBy: { username: 'shipstep' },
@@ -16,23 +16,23 @@ export function syncOperation(application: Application, id: string, prune: boole
   }
 }
 
-export function isOurs(operation: Operation | undefined, id: string): boolean {
+export function hasOperationId(operation: Operation | undefined, id: string): boolean {
   return operation?.info?.some(({ name, value }) => name === INFO_NAME && value === id) ?? false
 }
 
 /**
- * How the operation with this id stands. Starting it cleared the old state, so no state is from before. Self-heal
- * can follow it at once, and wipe its result before anybody has seen it: then that sync's result counts instead.
+ * Returns the outcome of the operation with this id. Starting it cleared the old state, so the state is never an
+ * earlier operation's. If self-heal has already overwritten the result, the result of that sync counts.
  */
 export function operationOutcome(
   application: Application,
   id: string,
 ): 'running' | 'succeeded' | 'failed' | 'superseded' {
   const state = application.status?.operationState
-  if (isOurs(state?.operation, id) && state?.phase === 'Succeeded') return 'succeeded'
+  if (hasOperationId(state?.operation, id) && state?.phase === 'Succeeded') return 'succeeded'
   const latest = application.operation ?? state?.operation
-  if (!isOurs(latest, id) && !latest?.initiatedBy?.automated) return 'superseded'
-  if (isOperating(application)) return 'running'
+  if (!hasOperationId(latest, id) && !latest?.initiatedBy?.automated) return 'superseded'
+  if (hasRunningOperation(application)) return 'running'
   return state?.phase === 'Succeeded' ? 'succeeded' : 'failed'
 }
 
@@ -48,15 +48,15 @@ export function hasFailedMigration({ status }: Application): boolean {
 export function isSyncedAndHealthy(application: Application): boolean {
   const { sync, health } = application.status ?? {}
   return (
-    !isOperating(application) &&
-    isAboutSpec(application) &&
+    !hasRunningOperation(application) &&
+    isStatusCurrent(application) &&
     sync?.status === 'Synced' &&
     health?.status === 'Healthy'
   )
 }
 
 /** Whether the status comes from comparing the sources and the namespace that the spec names now. */
-export function isAboutSpec({ spec, status }: Application): boolean {
+export function isStatusCurrent({ spec, status }: Application): boolean {
   const sourcesOf = ({ source, sources }: { source?: unknown; sources?: unknown[] } = {}): unknown =>
     withoutEmpties(sources?.length ? sources : [source])
   const { comparedTo } = status?.sync ?? {}
@@ -67,7 +67,7 @@ export function isAboutSpec({ spec, status }: Application): boolean {
   )
 }
 
-/** Whether it is OutOfSync only over objects that it no longer has, and that it is not about to prune. */
+/** Whether the Application is OutOfSync only because of objects that left Git and that it will not prune. */
 export function hasOnlyLeftovers(application: Application): boolean {
   const { resources = [], operationState } = application.status ?? {}
   const open = resources.filter(({ status, hook }) => !hook && status !== 'Synced')
@@ -81,11 +81,11 @@ export function hasOnlyLeftovers(application: Application): boolean {
     ) ?? false
   return (
     open.length > 0 &&
-    open.every((it) => it.requiresPruning && (!prunesByItself(application) || wasPassedOver(it)))
+    open.every((it) => it.requiresPruning && (!hasAutoPrune(application) || wasPassedOver(it)))
   )
 }
 
-/** Argo CD leaves these out when it writes a source. */
+/** Removes empty values recursively, as Argo CD does when it writes a source into the status. */
 export function withoutEmpties(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value || undefined
   const entries = Object.entries(value)
@@ -94,7 +94,7 @@ export function withoutEmpties(value: unknown): unknown {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined
 }
 
-/** Argo CD's own account of where an Application stands. */
+/** Formats an Application's sync status, health, last operation and conditions as lines. */
 export function describeStatus({ status }: Application): string[] {
   const { sync, health, operationState, conditions = [] } = status ?? {}
   return [

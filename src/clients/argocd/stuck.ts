@@ -4,12 +4,12 @@ import { type Application, hasServerSideApply, SERVER_SIDE } from './application
 const TOO_LONG = /metadata\.annotations: Too long/
 const REFUSED_OBJECT = /(\w+)(?:\.([\w.-]+))? "([^"]+)" is invalid: \[?metadata\.annotations: Too long/g
 
-/** The objects on which its last sync has met "Too long". Empty unless it is still stuck on them. */
+/** Returns the objects on which the Application's last sync failed with "Too long", if it is still stuck on them. */
 export function stuckObjects({ spec, status }: Application): ObjectId[] {
   const { phase, message = '', syncResult } = status?.operationState ?? {}
   if (phase === 'Succeeded' || status?.sync?.status === 'Synced') return []
   const results = (syncResult?.resources ?? []).filter((result) => TOO_LONG.test(result.message ?? ''))
-  // Between two tries, only the message is left.
+  // Between two retries Argo CD clears the results, so the objects are also taken from the message.
   const named = [...message.matchAll(REFUSED_OBJECT)].map(([, kind = '', group = '', name = '']) => ({
     group,
     kind,
@@ -24,8 +24,11 @@ export function stuckObjects({ spec, status }: Application): ObjectId[] {
   return [...new Map(objects.map((id) => [keyOf(id), id])).values()]
 }
 
-/** An operation keeps the options that it began with, so its retries meet "Too long" for ever. A person's is never ended. */
-export function isRetryingInVain(application: Application): boolean {
+/**
+ * Whether an automated sync keeps retrying client-side after server-side apply was turned on. An operation keeps the
+ * options that it began with, so it would fail with "Too long" for ever.
+ */
+export function isRetryingClientSide(application: Application): boolean {
   const { phase, operation } = application.status?.operationState ?? {}
   return (
     phase === 'Running' &&

@@ -12,15 +12,15 @@ import {
   type ServerSideResult,
   syncOptionsOf,
 } from './application.ts'
-import type { Installation } from './installation.ts'
-import { revertingParent } from './parents.ts'
+import type { ArgoCdInstallation } from './installation.ts'
+import { readRevertingParent } from './parents.ts'
 import { patchUnlessChanged } from './sync.ts'
 
 const EDIT_LIMIT_MS = 30_000
 
 /** An auto-sync policy that has been taken off an Application and has to go back. */
-export interface Pause {
-  /** Argo CD's cluster, so that the policy never goes to a namesake in another. */
+export interface PausedAutoSync {
+  /** The server of Argo CD's cluster, so that the policy is never restored to a namesake in another cluster. */
   server: string
   namespace: string
   name: string
@@ -28,12 +28,12 @@ export interface Pause {
 }
 
 export async function enableServerSideApply(
-  installation: Installation,
+  installation: ArgoCdInstallation,
   application: Application,
   dryRun: boolean,
 ): Promise<ServerSideResult> {
   if (hasServerSideApply(application)) return { enabled: true }
-  const parent = await revertingParent(installation, application, 'syncOptions')
+  const parent = await readRevertingParent(installation, application, 'syncOptions')
   if (parent) return { enabled: false, gitChange: `Add "- ${SERVER_SIDE}" to ${parent.place}.` }
   if (dryRun) return { enabled: true }
   await editPolicy(installation.kube, application.metadata, (current) => ({
@@ -45,14 +45,17 @@ export async function enableServerSideApply(
   return { enabled: true }
 }
 
-/** Undefined if there is no auto-sync to pause. The caller records the pause before it carries it out. */
-export async function planPause(
-  installation: Installation,
+/**
+ * Returns the auto-sync policy to pause, or undefined if there is none. The caller records it before it calls
+ * `disableAutoSync`.
+ */
+export async function readAutoSyncToPause(
+  installation: ArgoCdInstallation,
   application: Application,
-): Promise<Pause | undefined> {
+): Promise<PausedAutoSync | undefined> {
   const automated = autoSyncOf(application)
   if (!automated) return undefined
-  const parent = await revertingParent(installation, application, 'automated')
+  const parent = await readRevertingParent(installation, application, 'automated')
   if (parent?.revertsAtOnce) {
     throw new ShipstepError(
       `Application ${applicationName(application)} cannot be paused: its parent would turn auto-sync on again at once`,
@@ -63,12 +66,12 @@ export async function planPause(
   return { server: installation.kube.context.cluster.server, namespace, name, automated }
 }
 
-export function pause(kube: KubeClient, paused: Pause): Promise<void> {
+export function disableAutoSync(kube: KubeClient, paused: PausedAutoSync): Promise<void> {
   return editPolicy(kube, paused, () => ({ automated: null }))
 }
 
-/** A policy that somebody has set in the meantime stays. */
-export async function resume(kube: KubeClient, paused: Pause): Promise<void> {
+/** Restores a paused auto-sync policy, unless somebody has set another in the meantime. */
+export async function restoreAutoSync(kube: KubeClient, paused: PausedAutoSync): Promise<void> {
   if (paused.server !== kube.context.cluster.server) {
     throw new ShipstepError(
       `An earlier run left auto-sync of ${paused.namespace}/${paused.name} paused in the Argo CD at ${paused.server}`,

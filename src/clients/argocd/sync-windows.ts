@@ -7,7 +7,7 @@ import { unlessAbsent, unlessForbidden } from '../kube/api-error.ts'
 import { listAll } from '../kube/pages.ts'
 import { type Application, applicationName, PROJECTS } from './application.ts'
 import { matchesGlob } from './glob.ts'
-import type { Installation } from './installation.ts'
+import type { ArgoCdInstallation } from './installation.ts'
 
 export interface SyncWindow {
   kind: string
@@ -26,9 +26,12 @@ interface AppProject {
   spec?: { syncWindows?: SyncWindow[] }
 }
 
-/** Argo CD's API server refuses to start such a sync. Through Kubernetes, nobody else does. */
-export async function assertWindowIsOpen(
-  { kube, namespaces }: Installation,
+/**
+ * Throws if a sync window forbids a sync now. Only Argo CD's own API server would check that, and shipstep bypasses
+ * it.
+ */
+export async function checkSyncWindows(
+  { kube, namespaces }: ArgoCdInstallation,
   application: Application,
   log: Log,
 ): Promise<void> {
@@ -55,7 +58,7 @@ export async function assertWindowIsOpen(
 
 /** The windows that forbid a manual sync, by Argo CD's own rule. */
 export function forbiddingWindows(all: SyncWindow[], application: Application, now: Date): SyncWindow[] {
-  const windows = all.filter((window) => covers(window, application))
+  const windows = all.filter((window) => windowAppliesTo(window, application))
   const denying = windows.filter((window) => window.kind === 'deny' && isActive(window, now))
   const allowing = windows.filter(({ kind }) => kind === 'allow')
   const inForce =
@@ -70,7 +73,7 @@ function isActive({ schedule, duration, timeZone }: SyncWindow, now: Date): bool
   return start !== null && start <= now
 }
 
-function covers(window: SyncWindow, { metadata, spec: { destination } }: Application): boolean {
+function windowAppliesTo(window: SyncWindow, { metadata, spec: { destination } }: Application): boolean {
   const criteria = [
     { patterns: window.applications, values: [metadata.name] },
     { patterns: window.clusters, values: [destination.name, destination.server].filter(Boolean) },

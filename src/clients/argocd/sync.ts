@@ -8,20 +8,20 @@ import { APPLICATIONS, type Application, applicationName } from './application.t
 import {
   describeStatus,
   hasFailedMigration,
-  isOperating,
-  isOurs,
+  hasOperationId,
+  hasRunningOperation,
   isSyncedAndHealthy,
   operationOutcome,
   syncOperation,
 } from './status.ts'
-import { isRetryingInVain } from './stuck.ts'
+import { isRetryingClientSide } from './stuck.ts'
 
 const REFRESH_ANNOTATION = 'argocd.argoproj.io/refresh'
 // Argo CD up to 3.3.1 decides on its migration from a cache, which lags seconds behind the repair of a CRD.
 const CACHE_LAG_PAUSES_MS = [2000, 4000, 8000, 16_000, 32_000, 0]
 
-/** Follows one Application, with one deadline for all that is asked of it. */
-export class Follower {
+/** Syncs one Application and waits for it, with one deadline for all calls. */
+export class ApplicationSyncer {
   readonly #kube: KubeClient
   readonly #timeoutMs: number
   readonly #deadline: number
@@ -47,11 +47,14 @@ export class Follower {
   async #attemptSync(prune: boolean): Promise<boolean> {
     const id = randomUUID()
     await this.#until('finish the operation before ours', async (application) => {
-      // A write whose reply was lost comes back here as a conflict, with the operation in place.
-      if (isOurs(application.operation, id) || isOurs(application.status?.operationState?.operation, id))
+      // If the reply to our write was lost, the retry conflicts, and the operation is already in place.
+      if (
+        hasOperationId(application.operation, id) ||
+        hasOperationId(application.status?.operationState?.operation, id)
+      )
         return true
-      if (isRetryingInVain(application)) {
-        // As `argocd app terminate-op` does.
+      if (isRetryingClientSide(application)) {
+        // Terminate the operation, as `argocd app terminate-op` does.
         await patchUnlessChanged(this.#kube, application, {
           status: { operationState: { phase: 'Terminating' } },
         })
@@ -59,7 +62,7 @@ export class Follower {
       }
       // The old state goes in the same write, or the controller would merge ours into it.
       const start = { operation: syncOperation(application, id, prune), status: { operationState: null } }
-      return !isOperating(application) && (await patchUnlessChanged(this.#kube, application, start))
+      return !hasRunningOperation(application) && (await patchUnlessChanged(this.#kube, application, start))
     })
     await this.#until('finish its sync', (application) => {
       const outcome = operationOutcome(application, id)
@@ -70,8 +73,8 @@ export class Follower {
   }
 
   /** Waits for Synced and Healthy, in a status that the controller worked out after this call began. */
-  async settle(): Promise<void> {
-    // Twice, because a refresh that is already under way can take the first request for its own.
+  async waitUntilHealthy(): Promise<void> {
+    // Refresh twice, because a refresh that is already under way can consume the first request.
     await this.#refresh()
     await this.#refresh()
     await this.#until('become Synced and Healthy', isSyncedAndHealthy)
@@ -115,7 +118,10 @@ export class Follower {
   }
 }
 
-/** False if somebody, most likely the controller, has written to it since it was read. */
+/**
+ * Patches the Application, and returns false if somebody, most likely the controller, has changed it since it was
+ * read.
+ */
 export async function patchUnlessChanged(
   kube: KubeClient,
   { metadata }: Application,

@@ -1,5 +1,5 @@
-import { isCrd } from '../../objects/crd.ts'
-import { withMetadata } from '../../objects/helm-marks.ts'
+import { withMetadata } from '../../objects/helm-metadata.ts'
+import { isCrd } from '../../objects/kinds.ts'
 import { idOf, type Manifest, type Metadata, type ObjectId } from '../../objects/object.ts'
 import { TRACKING_ANNOTATION } from './apply-mode.ts'
 
@@ -13,11 +13,14 @@ export interface Tracking {
   method: (typeof TRACKING_METHODS)[number]
   labelKey: string
   installationId: string | undefined
-  /** The Application's name, after its namespace unless that is Argo CD's own. */
+  /** The Application's name, prefixed with its namespace unless that is Argo CD's own. */
   instanceName: string
 }
 
-/** Controllers copy annotations to their children, so the id counts only on the object that it describes. */
+/**
+ * Returns the Application named in an object's tracking annotation. The annotation must describe this very object,
+ * since controllers copy annotations to their children.
+ */
 export function trackingApplication(
   { group, kind, namespace, name }: ObjectId,
   { annotations }: Metadata,
@@ -29,8 +32,8 @@ export function trackingApplication(
     : undefined
 }
 
-/** Whether that is one of the two names by which the tracking metadata may know the Application. */
-export function isNameOf({ namespace, name }: Metadata, tracker: string | undefined): boolean {
+/** Whether a name from tracking metadata, `name` or `namespace_name`, refers to this Application. */
+export function matchesTrackingName({ namespace, name }: Metadata, tracker: string | undefined): boolean {
   return tracker === name || tracker === `${namespace}_${name}`
 }
 
@@ -48,12 +51,17 @@ export function isTracked(
   return (method === 'label' ? live.labels?.[labelKey] : trackingApplication(id, live)) === instanceName
 }
 
-/** Argo CD leaves CRDs unmarked, unless it has to take a namespace off one. */
+/**
+ * Whether Argo CD adds tracking metadata to the manifest. It skips CRDs, unless it has to remove a namespace from one.
+ */
 export function getsTracking(written: Manifest): boolean {
   return !isCrd(idOf(written)) || written.metadata.namespace !== undefined
 }
 
-/** The manifest has the namespace that it lands in. `destination` is the Application's. */
+/**
+ * Adds Argo CD's tracking label or annotation to a manifest that already has its namespace. `destination` is the
+ * Application's namespace.
+ */
 export function withTracking(
   manifest: Manifest,
   { method, labelKey, installationId, instanceName }: Tracking,

@@ -1,6 +1,6 @@
 import valid from 'semver/functions/valid.js'
 import { type Helm, SERVER_DRY_RUN_SINCE, supports, TAKES_OWNERSHIP_SINCE } from './binary.ts'
-import { argumentsIn, type Flag, flagsIn, flagValue, formatFlag } from './flags.ts'
+import { type Flag, flagValue, formatFlag, parseArgv, parseArgvWithPositions } from './flags.ts'
 
 /** One of helmfile's calls of Helm, taken apart. */
 export interface HelmArgs {
@@ -8,14 +8,17 @@ export interface HelmArgs {
   globals: string[]
   verb: string
   release: string
-  /** '' where Helm takes the context's. */
+  /** The namespace, or '' if Helm takes that of the context. */
   namespace: string
-  /** '' for an uninstall. */
+  /** The chart, or '' for an uninstall. */
   chart: string
   flags: Flag[]
 }
 
-/** Takes the place of the file's `diffArgs`. helmfile puts the file's `templateArgs` right after it. */
+/**
+ * A fake flag that replaces the helmfile's `diffArgs`. It marks where `templateArgs` start, since helmfile puts those
+ * right after it.
+ */
 export const DIFF_MARKER = '--shipstep-render'
 
 const DIFF_ONLY =
@@ -33,7 +36,7 @@ export function parseHelmArgs(args: string[]): HelmArgs {
   const words = verb === 'diff' ? rest.slice(1) : rest
   const at = words.findIndex((word) => !word.startsWith('-'))
   const hasChart = verb !== 'delete' && verb !== 'uninstall'
-  const flags = flagsIn(words.slice(at + (hasChart ? 2 : 1)))
+  const flags = parseArgv(words.slice(at + (hasChart ? 2 : 1)))
   return {
     globals: args.slice(0, start),
     verb,
@@ -44,33 +47,40 @@ export function parseHelmArgs(args: string[]): HelmArgs {
   }
 }
 
-/** Where helmfile puts `--sync-args`: before the release's own values, which therefore win. */
+/** Inserts flags where helmfile puts `--sync-args`: before the release's own values, which therefore win. */
 export function withSyncFlags(args: string[], syncFlags: Flag[]): string[] {
-  const { at = args.length } = argumentsIn(args).find(({ flag }) => STARTS_THE_VALUES.test(flag.name)) ?? {}
+  const { at = args.length } =
+    parseArgvWithPositions(args).find(({ flag }) => STARTS_THE_VALUES.test(flag.name)) ?? {}
   return args.toSpliced(at, 0, ...syncFlags.map(formatFlag))
 }
 
-/** The upgrade that the sync will run, made from helmfile's call of the diff plugin. It gets no `templateArgs`. */
+/**
+ * Turns helmfile's call of the diff plugin into the `helm upgrade` that the sync will run, which gets no
+ * `templateArgs`.
+ */
 export function asUpgrade(diff: HelmArgs, syncFlags: Flag[], templateArgs: Flag[]): HelmArgs {
   const marker = diff.flags.findIndex(({ name }) => name === DIFF_MARKER)
   const own = marker < 0 ? diff.flags : diff.flags.toSpliced(marker, 1 + templateArgs.length)
   const shared = own.filter(({ name }) => !DIFF_ONLY.test(name)).map(formatFlag)
-  return { ...diff, verb: 'upgrade', flags: flagsIn(withSyncFlags(shared, syncFlags)) }
+  return { ...diff, verb: 'upgrade', flags: parseArgv(withSyncFlags(shared, syncFlags)) }
 }
 
 export function dryRunArgs({ globals, release, chart, flags }: HelmArgs, helm: Helm): string[] {
   const upgrade = ['upgrade', '--install', release, chart, ...flags.map(formatFlag)]
-  return [...globals, ...upgrade, ...serverDryRun(helm), '--output=json']
+  return [...globals, ...upgrade, ...serverDryRunFlags(helm), '--output=json']
 }
 
-/** The same call, with this file in the place of all its values. */
+/** Replaces all the values of a Helm call with this file. */
 export function withOnlyValues(call: HelmArgs, file: string): HelmArgs {
   const others = call.flags.filter(({ name }) => !GIVES_VALUES.test(name))
   return { ...call, flags: [...others, { name: '--values', value: file }, { name: '--reset-values' }] }
 }
 
-/** The API server judges validity later, and shipstep ownership, where Helm would stop at the first fault. */
-export function serverDryRun(helm: Helm): string[] {
+/**
+ * Returns the flags of a dry run. Helm's validation and ownership checks are off, since they stop at the first fault,
+ * and the plan makes both itself.
+ */
+export function serverDryRunFlags(helm: Helm): string[] {
   return [
     supports(helm, SERVER_DRY_RUN_SINCE) ? '--dry-run=server' : '--dry-run',
     ...(supports(helm, TAKES_OWNERSHIP_SINCE) ? ['--take-ownership'] : []),
@@ -78,20 +88,23 @@ export function serverDryRun(helm: Helm): string[] {
   ]
 }
 
-/** Lists the `crds/` of the enabled subcharts too. No post-renderer is passed, as Helm gives it none of them. */
+/**
+ * Returns the `helm template` call that lists the `crds/` of a chart and its enabled subcharts. It has no
+ * post-renderer, as Helm never passes CRDs to one.
+ */
 export function crdTemplateArgs({ globals, release, chart, flags }: HelmArgs, version: string): string[] {
   const kept = flags.filter(({ name }) => FINDS_THE_CHART.test(name) || SHAPES_THE_RENDER.test(name))
   const pinned = [...kept, { name: '--version', value: exactVersion(flags) ?? version }]
   return [...globals, 'template', release, chart, '--include-crds', '--no-hooks', ...pinned.map(formatFlag)]
 }
 
-/** Fetches the chart that the call would take. */
+/** Returns the `helm pull` call that fetches the chart of this call. */
 export function pullArgs({ chart, flags }: HelmArgs, folder: string): string[] {
   const locating = flags.filter(({ name }) => name === '--version' || FINDS_THE_CHART.test(name))
   return ['pull', chart, `--destination=${folder}`, ...locating.map(formatFlag)]
 }
 
-/** Undefined if the call names a range, or no version at all, and so may find a newer chart each time. */
+/** Returns `--version` if it is exact. A range, or no version, may find a newer chart each time. */
 export function exactVersion(flags: Flag[]): string | undefined {
   const version = flagValue(flags, '--version')
   return valid(version) ? version : undefined

@@ -3,9 +3,9 @@ import { delimiter, join, resolve } from 'node:path'
 import gte from 'semver/functions/gte.js'
 import { type ChildOptions, type ChildResult, runChild } from '../../util/child.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import { helmEnv } from './env.ts'
+import { withGcTuning } from '../kube/child-env.ts'
 
-/** The Helm that will really run. */
+/** The Helm binary that helmfile will run. */
 export interface Helm {
   binary: string
   version: string
@@ -21,12 +21,15 @@ export function supports({ version }: Pick<Helm, 'version'>, since: string): boo
   return gte(version, since)
 }
 
-/** helm/helm#31768 */
+/** Whether this Helm deletes an object when only its API version changes (helm/helm#31768). */
 export function dropsOldApiVersions(helm: Helm): boolean {
   return supports(helm, '4.0.0') && !supports(helm, '4.1.1')
 }
 
-/** Always an absolute path: helmfile takes `-b helm` for no choice, and resolves others from its own folder. */
+/**
+ * Resolves Helm to an absolute path, since helmfile ignores `-b helm`, and resolves a relative path from its own
+ * folder.
+ */
 export function findHelm(name: string, folder: string, env: NodeJS.ProcessEnv): string {
   const places = name.includes('/')
     ? [resolve(folder, name)]
@@ -42,7 +45,7 @@ export async function identifyHelm(
   env: NodeJS.ProcessEnv,
   signal: AbortSignal | undefined,
 ): Promise<Helm> {
-  const { stdout } = await askHelm(binary, ['version', '--short'], { env, signal })
+  const { stdout } = await runReadOnlyHelm(binary, ['version', '--short'], { env, signal })
   const [, major, minor, patch = '0'] = /^v?([34])\.(\d+)(?:\.(\d+))?/m.exec(stdout) ?? []
   if (!major)
     throw new ShipstepError(`${binary} is neither Helm 3 nor Helm 4`, 'Name one of those with --helm-binary.')
@@ -54,11 +57,16 @@ export async function identifyHelm(
   }
 }
 
-/** For calls that write nothing, and so can be cut short. */
-export function askHelm(
+/** Runs a Helm command that writes nothing, and so can be stopped after a second. */
+export function runReadOnlyHelm(
   binary: string,
   args: string[],
   options: Pick<ChildOptions, 'env' | 'signal' | 'input' | 'cwd' | 'subject'>,
 ): Promise<ChildResult> {
-  return runChild(binary, args, { ...options, env: helmEnv(options.env), interrupt: 'group', graceMs: 1000 })
+  return runChild(binary, args, {
+    ...options,
+    env: withGcTuning(options.env),
+    interrupt: 'group',
+    graceMs: 1000,
+  })
 }

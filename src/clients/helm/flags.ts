@@ -10,18 +10,18 @@ const TAKES_ANY_WORD =
   /^--(set.*|post-renderer-args|description|password|username|suppress-output-line-regex)$/
 
 /** The flags of an argument list. Each argument stays whole, whatever spaces or dashes it holds. */
-export function flagsIn(argv: string[]): Flag[] {
-  return argumentsIn(argv).map(({ flag }) => flag)
+export function parseArgv(argv: string[]): Flag[] {
+  return parseArgvWithPositions(argv).map(({ flag }) => flag)
 }
 
-/** Each flag, with the index of its first word. */
-export function argumentsIn(argv: string[]): { flag: Flag; at: number }[] {
+/** Parses an argument list into flags, each with the index of its first word. */
+export function parseArgvWithPositions(argv: string[]): { flag: Flag; at: number }[] {
   const found: { flag: Flag; at: number }[] = []
   for (const [at, word] of argv.entries()) {
     const last = found.at(-1)?.flag
     const isFlag = word.startsWith('-')
     if (last && last.value === undefined && (!isFlag || TAKES_ANY_WORD.test(last.name))) last.value = word
-    else if (isFlag) found.push({ flag: flagOf(word), at })
+    else if (isFlag) found.push({ flag: splitFlag(word), at })
   }
   return found
 }
@@ -31,7 +31,7 @@ export function flagValue(flags: Flag[], name: string): string | undefined {
   return flags.findLast((flag) => flag.name === name)?.value
 }
 
-function flagOf(word: string): Flag {
+function splitFlag(word: string): Flag {
   const [name = '', ...value] = word.split('=')
   return value.length > 0 ? { name, value: value.join('=') } : { name }
 }
@@ -40,12 +40,12 @@ function flagOf(word: string): Flag {
  * Reads `--sync-args`, `syncArgs` and `args` as helmfile does: it splits at spaces alone, knows no quoting, and drops a
  * word that follows no bare flag. It is not for an argument list, which has been split already.
  */
-export function parseFlags(args: string[]): { flags: Flag[]; mangled: string[] } {
+export function parseHelmfileArgs(args: string[]): { flags: Flag[]; mangled: string[] } {
   const flags: Flag[] = []
   const mangled = new Set<string>()
   for (const word of args.join(' ').split(' ').filter(Boolean)) {
     const last = flags.at(-1)
-    if (word.startsWith('-')) flags.push(flagOf(word))
+    if (word.startsWith('-')) flags.push(splitFlag(word))
     else if (last && last.value === undefined) last.value = word
     else mangled.add(last?.name ?? word)
   }
@@ -67,7 +67,7 @@ export function maskSecretFlags(text: string): string {
 }
 
 /** Whether a boolean flag, which may have several names, ends up on. The last mention wins. */
-export function isOn(flags: Flag[], ...names: string[]): boolean {
+export function isFlagOn(flags: Flag[], ...names: string[]): boolean {
   const last = flags.findLast(({ name }) => names.includes(name))
   return last !== undefined && !/^(false|f|0)$/i.test(last.value ?? '')
 }
@@ -84,7 +84,7 @@ export interface SyncChoices {
   forceConflicts: boolean
   /** shipstep has created the namespaces, so Helm must not apply its empty ones over them. */
   namespacesExist: boolean
-  /** HELM_QPS is set, and a flag would beat it. */
+  /** HELM_QPS is set, so shipstep must add no --qps, which would override it. */
   hasOwnRate?: boolean
 }
 
@@ -96,7 +96,8 @@ export function syncFlags(given: Flag[], choices: SyncChoices): Flag[] {
   return [
     ...(setsRate ? [{ name: '--qps', value: '20' }] : []),
     ...given.filter(({ name }) => name !== '--server-side'),
-    // Bare, it eats the next word. `auto` leaves a Helm 3 release client-side, and still exits 0.
+    // `--server-side` needs an explicit `true`. Bare, it takes the next word, and `auto` leaves a Helm 3 release
+    // client-side.
     ...(serverSide ? [{ name: '--server-side', value: 'true' }] : []),
     ...(serverSide && forceConflicts ? [{ name: '--force-conflicts' }] : []),
     ...(namespacesExist ? [{ name: '--create-namespace', value: 'false' }] : []),

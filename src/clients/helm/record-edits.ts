@@ -7,12 +7,18 @@ import type { Manifest } from '../../objects/object.ts'
 const SEPARATOR = /^---[ \t]*\r?\n/m
 const ORIGINAL = /^# shipstep-original: (\S*)\n/
 
-/** Gives each object to `edit`, which returns it, another, or nothing to drop it. Other text stays as it is. */
+/**
+ * Passes each object of a stored manifest to `edit`, which returns its replacement, or undefined to drop it. Unchanged
+ * documents keep their text.
+ */
 export function editManifest(text: string, edit: (manifest: Manifest) => Manifest | undefined): string {
-  return mapDocuments(text, (document) => edited(document, edit))
+  return mapDocuments(text, (document) => editDocument(document, edit))
 }
 
-/** Like `editManifest`, with objects added, but in a way that `withoutAmendments` takes back. */
+/**
+ * Edits a stored manifest and adds objects to it. Each original is kept in a comment, so that `withoutAmendments` can
+ * restore it.
+ */
 export function amendManifest(
   text: string,
   edit: (manifest: Manifest) => Manifest,
@@ -21,7 +27,7 @@ export function amendManifest(
   const amendment = (original: string, document: string): string =>
     `# shipstep-original: ${Buffer.from(original).toString('base64')}\n${document}`
   const amended = mapDocuments(withoutAmendments(text), (document) => {
-    const result = edited(document, edit) ?? ''
+    const result = editDocument(document, edit) ?? ''
     return result === document ? document : amendment(document, result)
   })
   return [amended, ...added.map((manifest) => amendment('', `${JSON.stringify(manifest)}\n`))].join('---\n')
@@ -35,17 +41,20 @@ export function withoutAmendments(text: string): string {
   })
 }
 
-export function documentsIn(text: string): string[] {
+export function splitStoredManifest(text: string): string[] {
   return text.split(SEPARATOR)
 }
 
 function mapDocuments(text: string, change: (document: string) => string | undefined): string {
-  return documentsIn(text)
+  return splitStoredManifest(text)
     .flatMap((document) => change(document) ?? [])
     .join('---\n')
 }
 
-function edited(document: string, edit: (manifest: Manifest) => Manifest | undefined): string | undefined {
+function editDocument(
+  document: string,
+  edit: (manifest: Manifest) => Manifest | undefined,
+): string | undefined {
   const before = parseManifests(document, '').manifests.map(({ manifest }) => manifest)
   const after = before.flatMap((manifest) => edit(manifest) ?? [])
   if (isDeepStrictEqual(before, after)) return document

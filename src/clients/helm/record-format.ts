@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto'
 import { gunzipSync, gzipSync } from 'node:zlib'
 import { z } from 'zod'
+import { type Resource, SECRETS } from '../../objects/kinds.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
-import { type Resource, SECRETS } from '../kube/resource.ts'
-import { documentsIn, withoutAmendments } from './record-edits.ts'
+import { splitStoredManifest, withoutAmendments } from './record-edits.ts'
 
-// Loose, so that a record can be changed and written back whole.
+// The schema keeps unknown keys, so that a record can be edited and written back whole.
 export const recordSchema = z.looseObject({
   manifest: z.string().default(''),
   apply_method: z.string().optional(),
@@ -33,14 +33,17 @@ export type HelmRecord = z.infer<typeof recordSchema>
 export type ChartId = Partial<Record<'name' | 'version' | 'home', string>>
 
 export interface RecordSize {
-  /** As it would be stored. Helm's own encoder has come out up to 1.4% larger. */
+  /** The record's size as it would be stored. Helm's own encoder has come out up to 1.4% larger. */
   bytes: number
   largest: { part: string; bytes: number }[]
 }
 
 export const RECORD_LIMIT = 1024 ** 2
 
-/** Undefined if it cannot be read. The parser's own message would quote the release's values. */
+/**
+ * Decodes a stored release, or returns undefined if it is damaged. The parser's error is dropped, since it would quote
+ * the release's values.
+ */
 export function decodeHelmRecord(value: string, storage: Resource): HelmRecord | undefined {
   try {
     const base64 = storage === SECRETS ? Buffer.from(value, 'base64').toString() : value
@@ -55,7 +58,10 @@ export function encodeHelmRecord(record: HelmRecord, storage: Resource): string 
   return storage === SECRETS ? Buffer.from(base64).toString('base64') : base64
 }
 
-/** Undefined for a record that is nowhere near the limit, which a quick compression shows. */
+/**
+ * Measures a record and its largest parts. It returns undefined if a quick compression shows that the record is far
+ * below the limit.
+ */
 export function measureRecord(json: string, record: HelmRecord): RecordSize | undefined {
   if (json.length < RECORD_LIMIT / 2 || pack(json, 1).length < RECORD_LIMIT * 0.95) return undefined
   const parts: [string, unknown][] = [
@@ -74,31 +80,31 @@ function pack(text: string, level: number): string {
   return gzipSync(text, { level }).toString('base64')
 }
 
-/** Those that an upgrade, an install, a rollback or an uninstall may run. */
+/** Returns the release's hooks, without test hooks. */
 export function deployHooksOf({ hooks }: HelmRecord): NonNullable<HelmRecord['hooks']> {
   return (hooks ?? []).filter(({ events }) => events?.some((event) => !event.startsWith('test')))
 }
 
 /**
- * Equal for two revisions that render the same objects and hooks, test hooks aside. Helm's versions differ in the order
- * of the documents, and in the space between them. It is never stored or shown.
+ * Hashes the objects and hooks that a revision renders, without test hooks. Documents are trimmed and sorted, since
+ * Helm's versions differ in both. The hash is never stored or shown.
  */
-function outputDigestOf(record: HelmRecord): string {
+function hashRender(record: HelmRecord): string {
   const texts = [withoutAmendments(record.manifest), ...deployHooksOf(record).map((hook) => hook.manifest)]
   const documents = texts
-    .flatMap(documentsIn)
+    .flatMap(splitStoredManifest)
     .map((document) => document.replace(/^# Source: .*/, '').trim())
     .filter(Boolean)
   return createHash('sha256').update(documents.sort().join('\0')).digest('hex')
 }
 
-/** `substance` is equal for two revisions that also have the same chart version and values. */
-export function digestsOfRecord(record: HelmRecord): { outputDigest: string; substance: string } {
+/** Hashes a revision twice: `renderHash` covers what it renders, and `contentHash` also its chart version and values. */
+export function hashRecord(record: HelmRecord): { renderHash: string; contentHash: string } {
   const { config, chart } = record
-  const outputDigest = outputDigestOf(record)
+  const renderHash = hashRender(record)
   const rest = [config ?? {}, chart.values ?? {}, chartOf(record), textAt(chart, ['metadata', 'appVersion'])]
-  const substance = createHash('sha256').update(outputDigest).update(JSON.stringify(rest)).digest('hex')
-  return { outputDigest, substance }
+  const contentHash = createHash('sha256').update(renderHash).update(JSON.stringify(rest)).digest('hex')
+  return { renderHash, contentHash }
 }
 
 export function chartOf({ chart }: HelmRecord): ChartId {
@@ -109,7 +115,7 @@ export function chartOf({ chart }: HelmRecord): ChartId {
   }
 }
 
-/** All that a render is made from, as far as a record has it: the values, and the top chart's files. */
+/** Returns the inputs of a render that its record holds: the values, and the text of the top chart's files. */
 export function sourceTextsOf({ name, namespace, config, chart }: HelmRecord): string[] {
   const files = ['templates', 'files'].flatMap((list) => listAt(chart, [list]))
   const textsIn = (value: unknown): string[] =>
@@ -120,7 +126,7 @@ export function sourceTextsOf({ name, namespace, config, chart }: HelmRecord): s
   ]
 }
 
-/** The top chart's `crds/`. A record has none of its subcharts' files. */
+/** Returns the files in the top chart's `crds/`. A record has none of its subcharts' files. */
 export function crdFilesOf({ chart }: HelmRecord): { name: string; text: string }[] {
   return (chart.files ?? [])
     .filter(({ name }) => /^crds\/.*\.(ya?ml|json)$/i.test(name))

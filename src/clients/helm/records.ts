@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto'
+import { CONFIG_MAPS, type Resource, SECRETS } from '../../objects/kinds.ts'
 import { parseManifests } from '../../objects/manifests/parse.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
@@ -7,7 +8,7 @@ import { lazy } from '../../util/lazy.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll } from '../kube/pages.ts'
-import { type Address, CONFIG_MAPS, objectPath, type Resource, SECRETS } from '../kube/resource.ts'
+import { type Address, objectPath } from '../kube/resource.ts'
 import { type ChartValues, chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
 import {
@@ -15,17 +16,17 @@ import {
   chartOf,
   crdFilesOf,
   decodeHelmRecord,
-  digestsOfRecord,
   encodeHelmRecord,
   type HelmRecord,
+  hashRecord,
   sourceTextsOf,
 } from './record-format.ts'
 
 /** What Helm has on record of a release. */
-export interface History {
-  /** Newest first. */
+export interface ReleaseHistory {
+  /** The stored revisions, newest first. */
   revisions: Revision[]
-  /** Only the newest revision can block a sync: a rollback leaves older pending ones behind. */
+  /** The newest revision. Only this one can block a sync, since a rollback leaves older pending ones behind. */
   latest: Revision
   /** The revision that Helm upgrades from. */
   current: Revision
@@ -36,7 +37,7 @@ export interface Revision {
   status: string
   record: LiveMetadata
   storage: Resource
-  /** It is fetched and parsed only when it is needed. */
+  /** Reads and parses the revision's record, the first time that it is called. */
   content: () => Promise<RevisionContent>
 }
 
@@ -45,11 +46,11 @@ export interface RevisionContent {
   description: string
   chart: ChartId
   chartValues: ChartValues
-  outputDigest: string
-  substance: string
-  /** Only somebody who may read the record can know it. */
-  secretKey: string
-  /** The values that it was given. */
+  renderHash: string
+  contentHash: string
+  /** A hash of the stored record. It serves as an HMAC key, since only somebody who may read the record can know it. */
+  hmacKey: string
+  /** The values that the user supplied. */
   values: unknown
   templates: () => Manifest[]
   crds: () => Manifest[]
@@ -65,12 +66,12 @@ export function recordStorage({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resou
   )
 }
 
-/** Undefined if the release is not installed. */
+/** Reads a release's revisions, or returns undefined if the release is not installed. */
 export async function readHistory(
   kube: KubeClient,
   storage: Resource,
   { name, namespace }: NamespacedName,
-): Promise<History | undefined> {
+): Promise<ReleaseHistory | undefined> {
   const labelSelector = `owner=helm,name=${name}`
   const revisions = (await listAll(kube, storage, { namespace, labelSelector, metadataOnly: true }))
     .map(({ metadata: record }) => ({
@@ -78,7 +79,7 @@ export async function readHistory(
       status: record.labels?.status ?? '',
       record,
       storage,
-      content: lazy(async () => contentOf(await readRecord(kube, storage, record))),
+      content: lazy(async () => parseRevision(await readRecord(kube, storage, record))),
     }))
     .sort((one, other) => other.number - one.number)
   const [latest] = revisions
@@ -98,7 +99,7 @@ export async function rewriteRecord(
   if (manifest === record.manifest) return
   await beforeWrite?.(stored)
   const data = { release: encodeHelmRecord({ ...record, manifest }, storage) }
-  // With `update`, which Helm needs on its records anyway.
+  // A PUT needs only the `update` permission, which Helm needs on its records anyway.
   await kube
     .request({ method: 'PUT', path: objectPath(storage, address), body: { ...stored, data } })
     .catch(async (error: unknown) => {
@@ -108,14 +109,17 @@ export async function rewriteRecord(
     })
 }
 
-/** They are large and seldom needed, so a revision's `content` does not keep them. Helm may have pruned it since. */
+/**
+ * Reads a revision's values and chart files, which are too large for `content` to keep. A record that Helm has pruned
+ * gives none.
+ */
 export async function readSourceTexts(kube: KubeClient, { storage, record }: Revision): Promise<string[]> {
   const stored = textAt(await kube.get(storage, record), ['data', 'release'])
   const decoded = stored && decodeHelmRecord(stored, storage)
   return decoded ? sourceTextsOf(decoded) : []
 }
 
-/** The object as each of these revisions has it, as a template or as a hook. */
+/** Reads the object's manifest from each of these revisions, whether it is a template or a hook there. */
 export async function readRecordedStates(
   revisions: Revision[],
   { kind, namespace, name }: ObjectId,
@@ -146,8 +150,8 @@ async function readRecord(
   )
 }
 
-function contentOf({ stored, record }: { stored: LiveObject; record: HelmRecord }): RevisionContent {
-  // What cannot be parsed counts as never applied by Helm, so its fields are kept and not pruned.
+function parseRevision({ stored, record }: { stored: LiveObject; record: HelmRecord }): RevisionContent {
+  // A document that cannot be parsed counts as never applied by Helm, so its fields are kept and not pruned.
   const parse = (texts: string[]): (() => Manifest[]) =>
     lazy(() => texts.flatMap((text) => parseManifests(text, '').manifests.map(({ manifest }) => manifest)))
   return {
@@ -155,8 +159,8 @@ function contentOf({ stored, record }: { stored: LiveObject; record: HelmRecord 
     description: record.info?.description ?? '',
     chart: chartOf(record),
     chartValues: chartValuesOf(record),
-    ...digestsOfRecord(record),
-    secretKey: createHash('sha256')
+    ...hashRecord(record),
+    hmacKey: createHash('sha256')
       .update(textAt(stored, ['data', 'release']) ?? '')
       .digest('hex'),
     values: record.config,

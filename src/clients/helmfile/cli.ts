@@ -15,14 +15,17 @@ export interface Invocation {
   environment: string
   selectors: string[]
   helmBinary: string | undefined
-  /** For `.Release.KubeContext`. It beats a release's own context, so it is set only once those have been checked. */
+  /**
+   * The value of `--kube-context`, for `.Release.KubeContext`. It overrides a release's own context, so it is set only
+   * after those are checked.
+   */
   kubeContext?: string
   /** `--state-values-set` and the like, which every helmfile command takes. */
   stateValues: string[]
   skipDeps: boolean
   /** `--include-needs` or its transitive form, for the commands that take them. */
   needs: string[]
-  /** Undefined where helmfile must reach no cluster at all. */
+  /** The cluster, or undefined if helmfile must reach none. */
   context: PinnedContext | undefined
   env: NodeJS.ProcessEnv
 }
@@ -44,13 +47,13 @@ export function globalArgs(invocation: Invocation): string[] {
     ...selectors.map((selector) => `--selector=${selector}`),
     ...stateValues,
     ...(skipDeps ? ['--skip-deps'] : []),
-    // Otherwise the files of helmfile.d run side by side, and go on after one has failed.
+    // Without this flag, the files of helmfile.d run side by side, and go on after one has failed.
     '--sequential-helmfiles',
   ]
 }
 
 /** Runs a helmfile command on the pinned cluster, and gives its output. */
-export async function helmfile(
+export async function runHelmfile(
   invocation: Invocation,
   args: string[],
   { signal, input, onLine }: Pick<ChildOptions, 'signal' | 'input' | 'onLine'>,
@@ -62,7 +65,7 @@ export async function helmfile(
         env: pinned,
         signal,
         input,
-        onLine: onLine && ((line) => onLine(redacted(line))),
+        onLine: onLine && ((line) => onLine(redactLine(line))),
         interrupt: 'leader',
         graceMs: HELM_GRACE_MS,
       }),
@@ -75,14 +78,14 @@ export async function helmfile(
 }
 
 /** Runs a helmfile command whose calls of Helm go through shipstep. */
-export function interceptedHelmfile(
+export function runInterceptedHelmfile(
   invocation: Invocation,
   args: string[],
   interception: Interception,
-  options: Parameters<typeof helmfile>[2],
+  options: Parameters<typeof runHelmfile>[2],
 ): Promise<string> {
   return withHelmWrapper(interception, (helmBinary, env) =>
-    helmfile({ ...invocation, helmBinary, env: { ...invocation.env, ...env } }, args, options),
+    runHelmfile({ ...invocation, helmBinary, env: { ...invocation.env, ...env } }, args, options),
   )
 }
 
@@ -115,11 +118,15 @@ export function explainFailure(
       'Install it. Helm can also be named with --helm-binary.',
     )
   }
-  return failureOf(`helmfile ${command}`, result, isSync ? gistOf(result.stderr) : result.stderr)
+  return toHelmfileError(
+    `helmfile ${command}`,
+    result,
+    isSync ? extractFailure(result.stderr) : result.stderr,
+  )
 }
 
-/** What failed and what that printed, without helmfile's list of its arguments, or the releases before it. */
-function gistOf(output: string): string {
+/** Extracts what failed and its output from helmfile's stderr, without Helm's arguments or the earlier releases. */
+function extractFailure(output: string): string {
   const parts = output.match(
     /(?<=failed processing )release \S+: hook\[.*?\]: command `.*?` failed|(?<=^ *COMBINED OUTPUT:\n)(?: .*\n?|\n(?= ))+/gm,
   )
@@ -130,12 +137,12 @@ function gistOf(output: string): string {
     : output
 }
 
-export function failureOf(subject: string, result: ChildResult, shown = result.stderr): HelmfileError {
+export function toHelmfileError(subject: string, result: ChildResult, shown = result.stderr): HelmfileError {
   const output = shown
     .split('\n')
     .filter((line) => line.trim())
     .slice(-ERROR_LINES)
-    .map(redacted)
+    .map(redactLine)
   return new HelmfileError(
     [`${subject} ${describeExit(result)}`, ...output].join('\n  '),
     'Fix what it reports above, and run this again.',
@@ -143,13 +150,19 @@ export function failureOf(subject: string, result: ChildResult, shown = result.s
   )
 }
 
-/** On a failure helmfile lists Helm's arguments, and Helm passes on the values that the API server quotes. */
-function redacted(line: string): string {
+/**
+ * Masks a line of helmfile's output. On a failure it lists Helm's arguments, and Helm repeats the values that the API
+ * server quotes.
+ */
+function redactLine(line: string): string {
   return withoutValues(maskSecretFlags(line), line.includes('Secret'))
 }
 
-/** The user's own selectors stay on, since they may leave out a namesake. A release that is only needed matches none of them. */
-export function narrowed(
+/**
+ * Adds selectors so that helmfile sees only these releases. The user's selectors are kept, since they may exclude a
+ * namesake, unless needs are included, which would not match them.
+ */
+export function selectOnly(
   invocation: Invocation,
   releases: Pick<DeclaredRelease, 'name' | 'declaredNamespace'>[],
 ): Invocation {

@@ -3,16 +3,16 @@ export interface HelmfileOptions {
   file?: string
   environment?: string
   helmBinary?: string
-  /** As --context names it. */
+  /** The context that the user named with --context. */
   kubeContext?: string
   selectors: string[]
-  /** As flags for helmfile: `--state-values-set=a=b`. */
+  /** The state values as helmfile's flags, such as `--state-values-set=a=b`. */
   stateValues: string[]
   skipDeps: boolean
   includeNeeds: false | 'direct' | 'transitive'
   syncArgs: string[]
   syncConcurrency?: number
-  /** The sync is that of `apply`, which overlaps releases and runs the `preapply` hooks. */
+  /** The command is `apply`, which syncs releases side by side and runs the `preapply` hooks. */
   isApply?: boolean
   forceConflicts: boolean
   skipCrds: boolean

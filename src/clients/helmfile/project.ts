@@ -1,12 +1,12 @@
 import { existsSync, statSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
-import { labelOf, type NamespacedName } from '../../objects/object.ts'
+import { type NamespacedName, namespacedName } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import type { HelmArgs } from '../helm/args.ts'
 import { findHelm, type Helm, identifyHelm } from '../helm/binary.ts'
-import { type Flag, parseFlags } from '../helm/flags.ts'
+import { type Flag, parseHelmfileArgs } from '../helm/flags.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
-import { HelmfileError, helmfile, type Invocation } from './cli.ts'
+import { HelmfileError, type Invocation, runHelmfile } from './cli.ts'
 import type { HelmfileOptions } from './options.ts'
 import { type DeclaredRelease, parseReleases, withNeeds } from './state.ts'
 
@@ -15,11 +15,13 @@ export interface Project {
   invocation: Invocation
   helm: Helm
   releases: DeclaredRelease[]
-  /** Those too whose condition is off. */
+  /** The selected releases, including those whose condition is off. */
   listed: NamespacedName[]
   userFlags: Flag[]
   options: HelmfileOptions
-  /** It includes needs, and no selector could tell one of its releases from another of the same name. */
+  /**
+   * Needs are included, and two enabled releases have the same name and namespace, so no selector can tell them apart.
+   */
   hasNamesakes?: boolean
 }
 
@@ -41,8 +43,8 @@ export function requireHelmfile(named: string | undefined, env: NodeJS.ProcessEn
   )
 }
 
-/** The same helmfile, in an older copy of the project. */
-export function olderHelmfile({ file }: HelmfileOptions, env: NodeJS.ProcessEnv, folder: string): string {
+/** Finds the same helmfile in an older checkout of the project. */
+export function findOlderHelmfile({ file }: HelmfileOptions, env: NodeJS.ProcessEnv, folder: string): string {
   const named = file ?? env.HELMFILE_FILE_PATH
   const candidates = (named ? [relative('.', named)] : DEFAULT_FILES).map((name) => join(folder, name))
   const found = candidates.find((candidate) => existsSync(candidate))
@@ -66,7 +68,7 @@ export function helmfileVariables({ file, environment, helmBinary }: HelmfileOpt
   }
 }
 
-export function invocationOf(
+export function buildInvocation(
   options: HelmfileOptions,
   context: PinnedContext | undefined,
   env: NodeJS.ProcessEnv,
@@ -92,11 +94,11 @@ export async function loadProject(
   signal: AbortSignal | undefined,
 ): Promise<Project> {
   const userFlags = parseSyncArgs(options.syncArgs)
-  const plain = invocationOf(options, context, env)
+  const plain = buildInvocation(options, context, env)
   const kubeContext = options.kubeContext ?? env.HELMFILE_KUBE_CONTEXT
   const selection = await readSelection(plain, userFlags, signal)
   const { invocation, releases, ...rest } = kubeContext
-    ? await inContext(selection, kubeContext, userFlags, signal)
+    ? await readSelectionInContext(selection, kubeContext, userFlags, signal)
     : selection
   const { file } = invocation
   const folder = statSync(file).isDirectory() ? file : dirname(file)
@@ -124,23 +126,25 @@ async function readSelection(
   signal: AbortSignal | undefined,
 ): Promise<Selection> {
   const { selectors, needs } = invocation
-  const selected = await readDeclared(invocation, userFlags, signal)
+  const selected = await readDeclaredReleases(invocation, userFlags, signal)
   const readAll = async (): Promise<DeclaredRelease[]> =>
-    selectors.length > 0 ? readDeclared({ ...invocation, selectors: [] }, userFlags, signal) : selected
+    selectors.length > 0
+      ? readDeclaredReleases({ ...invocation, selectors: [] }, userFlags, signal)
+      : selected
   const enabled = selected.filter(({ isEnabled }) => isEnabled)
   const all = needs.length > 0 ? await readAll() : []
   const releases = needs.length > 0 ? withNeeds(enabled, all) : enabled
   const hasNamesakes = releases.some(
-    (it) => all.filter((other) => other.isEnabled && labelOf(other) === labelOf(it)).length > 1,
+    (it) => all.filter((other) => other.isEnabled && namespacedName(other) === namespacedName(it)).length > 1,
   )
   return { invocation, releases, hasNamesakes, listed: [...selected, ...releases] }
 }
 
 /**
- * The selection as helmfile reads it with `--kube-context`. That flag would send a release that names another context
- * here without a word, so such a selection stays as it is, for `other-cluster` to find.
+ * Reads the selection again with `--kube-context`. That flag would silently redirect a release that names another
+ * context, so such a selection is left for the rule `other-cluster` to report.
  */
-async function inContext(
+async function readSelectionInContext(
   selection: Selection,
   kubeContext: string,
   userFlags: Flag[],
@@ -149,46 +153,50 @@ async function inContext(
   if (selection.releases.some(({ context }) => context && context !== kubeContext)) return selection
   return readSelection({ ...selection.invocation, kubeContext }, userFlags, signal).catch(
     (error: unknown) => {
-      // A file that sets `kubeContext` at its top takes no flag, and nor does one with a release for each context.
-      if (error instanceof HelmfileError && error.says(/Cannot use option --kube-context|duplicate release/))
+      // helmfile refuses the flag for a file with a top-level `kubeContext`, and for one that repeats a release for each
+      // context.
+      if (
+        error instanceof HelmfileError &&
+        error.outputMatches(/Cannot use option --kube-context|duplicate release/)
+      )
         return selection
       throw error
     },
   )
 }
 
-/** For a look at every release of the helmfile, each with the context that it names itself. */
-export function unselected(invocation: Invocation): Invocation {
+/** Removes the selectors and `--kube-context`, so that helmfile lists every release with its own context. */
+export function withoutSelection(invocation: Invocation): Invocation {
   return { ...invocation, selectors: [], kubeContext: undefined }
 }
 
 /** The output of `helmfile build`. It holds the environment's secrets in clear. */
 export function buildStates(invocation: Invocation, signal: AbortSignal | undefined): Promise<string> {
   const build = (): Promise<string> =>
-    helmfile(invocation, ['build'], { signal }).catch((error: unknown) => {
-      const isNamesake = error instanceof HelmfileError && error.says(/duplicate release/)
+    runHelmfile(invocation, ['build'], { signal }).catch((error: unknown) => {
+      const isNamesake = error instanceof HelmfileError && error.outputMatches(/duplicate release/)
       if (!isNamesake || invocation.selectors.length > 0) throw error
       // Unlike `sync`, `build` drops the releases whose condition is off only when it has a selector.
-      return helmfile({ ...invocation, selectors: [EVERY_RELEASE] }, ['build'], { signal })
+      return runHelmfile({ ...invocation, selectors: [EVERY_RELEASE] }, ['build'], { signal })
     })
   return build().catch(async (error: unknown) => {
     if (!(error instanceof HelmfileError) || invocation.skipDeps) throw error
     // `build` fetches some charts, but unlike `sync` it adds no repository and logs in to no registry.
-    await helmfile(invocation, ['repos'], { signal }).catch(() => Promise.reject(error))
+    await runHelmfile(invocation, ['repos'], { signal }).catch(() => Promise.reject(error))
     return build()
   })
 }
 
-/** Those whose condition is on. */
-export async function readReleases(
+/** Reads the releases whose condition is on. */
+export async function readEnabledReleases(
   invocation: Invocation,
   userFlags: Flag[],
   signal: AbortSignal | undefined,
 ): Promise<DeclaredRelease[]> {
-  return (await readDeclared(invocation, userFlags, signal)).filter(({ isEnabled }) => isEnabled)
+  return (await readDeclaredReleases(invocation, userFlags, signal)).filter(({ isEnabled }) => isEnabled)
 }
 
-export async function readDeclared(
+export async function readDeclaredReleases(
   invocation: Invocation,
   userFlags: Flag[],
   signal: AbortSignal | undefined,
@@ -202,8 +210,11 @@ function defaultNamespaceOf(context: PinnedContext | undefined, env: NodeJS.Proc
   return env.HELM_NAMESPACE || context?.namespace || 'default'
 }
 
-/** The release that one of helmfile's calls of Helm is about. One that several files hold comes up once for each. */
-export function releaseCalled(
+/**
+ * Finds the release that a Helm call belongs to. A release that is in several files is called once for each, so `done`
+ * lists those already seen.
+ */
+export function releaseForCall(
   { releases }: Project,
   call: HelmArgs,
   done: DeclaredRelease[] = [],
@@ -217,8 +228,11 @@ export function releaseCalled(
   )
 }
 
-/** A helmfile's templates can run programs, and so list other releases each time. */
-export function unlistedRelease({ release, namespace }: HelmArgs): HelmfileError {
+/**
+ * The error for a release that the plan did not see. A helmfile's templates can run programs, and so list other
+ * releases each time.
+ */
+export function unplannedReleaseError({ release, namespace }: HelmArgs): HelmfileError {
   return new HelmfileError(
     `helmfile has come to release ${[namespace, release].filter(Boolean).join('/')}, which it did not list for the plan, so no rule has judged it`,
     'Run this again. If it happens again, have the helmfile list the same releases each time it is read.',
@@ -226,7 +240,7 @@ export function unlistedRelease({ release, namespace }: HelmArgs): HelmfileError
 }
 
 function parseSyncArgs(args: string[]): Flag[] {
-  const { flags, mangled } = parseFlags(args)
+  const { flags, mangled } = parseHelmfileArgs(args)
   const [refused] = [...args.filter((arg) => /\s/.test(arg)).map((arg) => arg.split(/[\s=]/)[0]), ...mangled]
   if (refused === undefined) return flags
   throw new ShipstepError(

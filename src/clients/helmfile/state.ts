@@ -1,13 +1,12 @@
 import { basename } from 'node:path'
 import { parseAllDocuments } from 'yaml'
 import { z } from 'zod'
-import { isRecord, labelOf, type NamespacedName } from '../../objects/object.ts'
+import { isRecord, type NamespacedName, namespacedName } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import { type Flag, parseFlags } from '../helm/flags.ts'
-import type { ValueSources } from './secret-values.ts'
+import { type Flag, parseHelmfileArgs } from '../helm/flags.ts'
 
-/** One state file, as far as it bears on a sync. */
+/** The settings of one helmfile state file that affect a sync. */
 export interface StateFile {
   path: string
   helmBinary: string
@@ -21,25 +20,25 @@ export interface StateFile {
 }
 
 export interface DeclaredRelease extends NamespacedName {
-  /** '' where the helmfile leaves it to the context. */
+  /** The namespace as the helmfile has it, or '' if it leaves that to the context. */
   declaredNamespace: string
   file: StateFile
-  /** False if the sync uninstalls it. */
+  /** False if the release has `installed: false`, so that the sync uninstalls it. */
   installed: boolean
-  /** False if its condition is off. helmfile then comes to it only as another release's need. */
+  /** False if the release's condition is off. helmfile then syncs it only as another release's need. */
   isEnabled: boolean
   context: string | undefined
-  /** Every flag that Helm will get for it, but for shipstep's own, in helmfile's order. */
+  /** Every flag that Helm will get for the release, except shipstep's own, in helmfile's order. */
   flags: Flag[]
   /** `--verify` and `--keyring`, which helmfile gives to the upgrade but not to the diff. */
   signatureFlags: Flag[]
-  /** As helmfile spells them: `name`, `namespace/name` or `context/namespace/name`. */
+  /** The release's needs as helmfile spells them: `name`, `namespace/name` or `context/namespace/name`. */
   needs: string[]
-  /** helmfile's own hooks, the file's among them. Their arguments may hold secrets. */
+  /** The helmfile hooks of the release and of its file. Their arguments may hold secrets. */
   hooks: { event: string; command: string; args: unknown }[]
-  /** helmfile uninstalls and installs it if the API server forbids the upgrade. */
+  /** helmfile uninstalls and reinstalls the release if the API server forbids the upgrade. */
   reinstallsIfForbidden: boolean
-  /** `helmfile diff` prints nothing for it. */
+  /** `helmfile diff` prints nothing for the release. */
   suppressesDiff: boolean
   valueSources: ValueSources
 }
@@ -114,23 +113,23 @@ const stateSchema = z.object({
 
 type State = z.infer<typeof stateSchema>
 
-interface Surroundings {
+interface BuildContext {
   environment: string
   defaultNamespace: string
   userFlags: Flag[]
 }
 
-/** The releases of `helmfile build`. */
+/** Parses the releases in the output of `helmfile build`. */
 export function parseReleases(
   build: string,
-  { environment, defaultNamespace, userFlags }: Surroundings,
+  { environment, defaultNamespace, userFlags }: BuildContext,
 ): DeclaredRelease[] {
   return parseStates(build).flatMap((state) => {
     const { syncArgs = [], args = [], templateArgs = [], ...defaults } = state.helmDefaults
     const file = { path: state.filepath, helmBinary: state.helmBinary, syncArgs, args, templateArgs }
     return state.releases.map((release): DeclaredRelease => {
       const declaredNamespace = state.namespace ?? release.namespace ?? ''
-      // Unlike any other setting, a release cannot turn this one off.
+      // Unlike any other default, `takeOwnership` cannot be turned off by a release.
       const takeOwnership = defaults.takeOwnership || release.takeOwnership
       const settings: Record<string, unknown> = {
         createNamespace: true,
@@ -138,7 +137,7 @@ export function parseReleases(
         ...release,
         takeOwnership,
       }
-      settings.wait = waitOf(settings)
+      settings.wait = waitSetting(settings)
       const fromSettings = Object.entries(SETTING_FLAGS)
         .filter(([setting]) => settings[setting])
         .map(([setting, name]) => ({ name, value: String(settings[setting]) }))
@@ -149,13 +148,18 @@ export function parseReleases(
         declaredNamespace,
         file,
         installed: release.installed ?? true,
-        isEnabled: holds(release.condition, state.renderedvalues),
+        isEnabled: isConditionMet(release.condition, state.renderedvalues),
         context:
           state.kubeContext ??
           release.kubeContext ??
           defaults.kubeContext ??
           state.environments?.[environment]?.kubeContext,
-        flags: [...fromSettings, ...parseFlags(syncArgs).flags, ...userFlags, ...parseFlags(args).flags],
+        flags: [
+          ...fromSettings,
+          ...parseHelmfileArgs(syncArgs).flags,
+          ...userFlags,
+          ...parseHelmfileArgs(args).flags,
+        ],
         signatureFlags: signatureFlagsOf(state, release),
         needs: release.needs ?? [],
         hooks: hooks.flatMap(({ events, command, args, kubectlApply }) =>
@@ -173,7 +177,10 @@ export function parseReleases(
   })
 }
 
-/** helmfile fetches and verifies an OCI chart itself, and gives Helm the folder. */
+/**
+ * Returns `--verify` and `--keyring` for a release. An OCI chart gets neither, since helmfile fetches and verifies
+ * that itself.
+ */
 function signatureFlagsOf({ repositories, helmDefaults }: State, release: State['releases'][number]): Flag[] {
   const repository = repositories?.find(({ name }) => release.chart.startsWith(`${name}/`))
   if (repository?.oci || release.chart.startsWith('oci://')) return []
@@ -182,8 +189,8 @@ function signatureFlagsOf({ repositories, helmDefaults }: State, release: State[
   return [{ name: '--verify' }, ...(keyring ? [{ name: '--keyring', value: keyring }] : [])]
 }
 
-/** With kubedog it is helmfile that waits, for which Helm's own wait is the nearest thing. */
-function waitOf({ wait, trackMode }: Record<string, unknown>): unknown {
+/** Returns the value of Helm's `--wait`. With kubedog helmfile waits instead of Helm, which is treated as `--wait`. */
+function waitSetting({ wait, trackMode }: Record<string, unknown>): unknown {
   return trackMode === 'kubedog' || (wait && trackMode === 'helm-legacy' ? 'legacy' : wait)
 }
 
@@ -204,8 +211,11 @@ function valueSourcesOf(state: State, environment: string, release: State['relea
   }
 }
 
-/** Not from `helmfile list`, which cannot tell namesakes apart, and hangs on more than 100 files. */
-function holds(condition: string | undefined, values: unknown): boolean {
+/**
+ * Evaluates a release's `condition`. `helmfile list` is not used, since it cannot tell namesakes apart, and hangs on
+ * more than 100 files.
+ */
+function isConditionMet(condition: string | undefined, values: unknown): boolean {
   // helmfile 1.7 turns a `conditionTemplate` into `true` or `false`.
   return !condition || condition.toLowerCase() === 'true' || valueAt(values, condition.split('.')) === true
 }
@@ -239,7 +249,7 @@ export function withNeeds(selected: DeclaredRelease[], all: DeclaredRelease[]): 
         selected.some(
           (other) =>
             other.file.path === release.file.path &&
-            labelOf(other) === labelOf(release) &&
+            namespacedName(other) === namespacedName(release) &&
             other.context === release.context,
         ),
     ),
@@ -253,9 +263,24 @@ export function isNeededBy(other: DeclaredRelease, { needs, file }: DeclaredRele
   return other.file === file && needs.some((need) => need === id || need.endsWith(`/${id}`))
 }
 
-/** Whether one of its `prepare` hooks may prepare another chart for `helmfile diff` than for a sync. */
-export function asksForCommand({ hooks }: DeclaredRelease): boolean {
+/**
+ * Whether a `prepare` hook reads `HelmfileCommand`, and so may prepare another chart for `helmfile diff` than for a
+ * sync.
+ */
+export function readsHelmfileCommand({ hooks }: DeclaredRelease): boolean {
   return hooks.some(
     ({ event, ...call }) => event === 'prepare' && JSON.stringify(call).includes('HelmfileCommand'),
   )
+}
+
+// helmfile decrypts `secrets:` and resolves vals references before it calls Helm, and keeps no note of which they were.
+// But the files that it read them from still name their keys.
+
+/** Where a release's values come from. Paths are relative to the folder of its helmfile. */
+export interface ValueSources {
+  plainFiles: string[]
+  secretFiles: string[]
+  /** The release's inline values and `set` entries, with their references unresolved. */
+  inline: unknown[]
+  stateValues: unknown
 }

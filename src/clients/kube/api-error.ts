@@ -1,5 +1,5 @@
 import { isRecord } from '../../objects/object.ts'
-import { codeOf, messageOf, ShipstepError } from '../../util/errors.ts'
+import { errorCode, errorMessage, ShipstepError } from '../../util/errors.ts'
 
 export interface Cause {
   reason?: string
@@ -21,7 +21,8 @@ const HINTS: Record<number, string> = {
 const MESSAGE_LIMIT = 600
 const REASON =
   /["}\])]: ((?:field |may not |must |cannot |`selector` |[\w ,-]*(?:immutable|forbidden))[\w ,.`'()-]*)\]?$/
-// How last-applied begins, however often it has been quoted. An admission policy may put it in any wording.
+// Matches a quoted last-applied annotation at any depth of escaping, since an admission policy may put it in any
+// message.
 const QUOTED_MANIFEST = /\{\\*"apiVersion\\*":.*/s
 
 /** The API server's refusal, without the values that it quotes. */
@@ -29,7 +30,7 @@ export class ApiError extends ShipstepError {
   readonly status: number
   readonly causes: Cause[]
   readonly retryAfterMs: number | undefined
-  /** With a 410: where the expired list can be taken up again. */
+  /** For a 410, the token with which the expired list can be continued. */
   readonly continueToken: string | undefined
 
   constructor(
@@ -66,13 +67,14 @@ export class ConnectionError extends ShipstepError {
     cause: unknown,
     timedOutAfterMs: number | undefined,
   ) {
-    // JSON.parse quotes the text that it stumbles over.
-    const reason = cause instanceof SyntaxError ? 'its reply is not JSON' : messageOf(cause) || codeOf(cause)
+    // A JSON.parse error is not shown, since it quotes the reply.
+    const reason =
+      cause instanceof SyntaxError ? 'its reply is not JSON' : errorMessage(cause) || errorCode(cause)
     super(
       `Cannot reach ${cluster.server} (context "${name}"): ${timedOutAfterMs ? `no reply in ${timedOutAfterMs / 1000} s` : reason}`,
       'Check the network and the context with `kubectl version`, and try again.',
     )
-    this.code = timedOutAfterMs ? 'ETIMEDOUT' : codeOf(cause)
+    this.code = timedOutAfterMs ? 'ETIMEDOUT' : errorCode(cause)
   }
 }
 
@@ -80,7 +82,7 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status)
 }
 
-export function orRefusal<T>(reply: Promise<T>): Promise<T | ApiError> {
+export function orApiError<T>(reply: Promise<T>): Promise<T | ApiError> {
   return reply.catch((error: unknown) => {
     if (error instanceof ApiError) return error
     throw error
@@ -96,7 +98,7 @@ export function unlessForbidden<T>(reply: Promise<T>): Promise<T | undefined> {
 }
 
 /** Names the object in an error of the API server or of the connection, which seldom does so itself. */
-export function about<T>(subject: string, work: Promise<T>): Promise<T> {
+export function withErrorSubject<T>(subject: string, work: Promise<T>): Promise<T> {
   return work.catch((error: unknown) => {
     if (error instanceof ApiError || error instanceof ConnectionError)
       error.message = `${subject}: ${error.message}`
@@ -112,7 +114,7 @@ function unlessStatus<T>(status: number, reply: Promise<T>): Promise<T | undefin
 }
 
 function hintFor(code: number, message: string): string | undefined {
-  // The server answers these with 403 too, though no permission is missing.
+  // The server also answers 403 for a full quota and a terminating namespace, where no permission is missing.
   if (/(exceeded|failed) quota/.test(message))
     return 'Raise that ResourceQuota, or free some of it. `kubectl describe quota` shows its use.'
   if (message.includes('because it is being terminated'))
@@ -139,14 +141,17 @@ export function isAboutSecret({ path }: { path: string }): boolean {
   return /\/secrets(\/|$)/.test(path)
 }
 
-/** Validation errors quote what they reject, up to the whole object with its last-applied annotation. */
+/**
+ * Removes the values from a validation error, which quotes what it rejects, up to the whole object with its
+ * last-applied annotation.
+ */
 export function withoutValues(message: string, isSecret: boolean): string {
   const quotedValue = isSecret
     ? /(Invalid value|Unsupported value|Duplicate value|, got|denied (?:the )?request):? .*/s
     : /(Invalid value|, got):? (?:"?\{|"?map\[|&).*/s
   const hidden = message
     .replace(quotedValue, (quotation, lead: string) => {
-      // The server's reason follows the value, which ends in a quote or a bracket.
+      // Keep the server's reason, which follows the closing quote or bracket of the value.
       const verdict = REASON.exec(quotation)?.[1]
       return `${lead}: (withheld)${verdict ? `: ${verdict}` : ''}`
     })

@@ -36,13 +36,13 @@ export class Body {
     this.#isCompressed = headers['content-encoding'] === 'gzip'
   }
 
-  /** Uncompressed. gzip ends with that number. */
+  /** The uncompressed size, which gzip stores in its last four bytes. */
   get bytes(): number {
     const { length } = this.#received
     return this.#isCompressed ? this.#received.readUInt32LE(length - 4) : length
   }
 
-  /** Its first few thousand characters. */
+  /** Returns the first few thousand characters, without inflating the rest. */
   head(): string {
     const start = this.#received.subarray(0, HEAD_BYTES)
     return (

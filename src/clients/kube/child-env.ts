@@ -3,7 +3,8 @@ import { join } from 'node:path'
 import { withPrivateFolder } from '../../util/temporary.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 
-// An empty kubeconfig would send a program to localhost:8080, or to the cluster that it runs in. Nothing listens on port 0.
+// A context that leads nowhere, since nothing listens on port 0. An empty kubeconfig would send a program to
+// localhost:8080, or to the cluster that it runs in.
 const NO_CLUSTER: PinnedContext = {
   name: 'offline',
   namespace: 'default',
@@ -28,7 +29,7 @@ export function withPinnedEnv<T>(
 }
 
 export function withKubeconfig(env: NodeJS.ProcessEnv, file: string): NodeJS.ProcessEnv {
-  // HELM_KUBEAPISERVER and its kin would beat the kubeconfig.
+  // HELM_KUBEAPISERVER and similar variables are dropped, since they would override the kubeconfig.
   const harmless = Object.entries(env).filter(([name]) => !/^(HELM_KUBE|HELMFILE_KUBE_CONTEXT$)/.test(name))
   return { ...Object.fromEntries(harmless), KUBECONFIG: file }
 }
@@ -43,4 +44,12 @@ function serializeContext({ name, namespace, cluster, user }: PinnedContext): st
     clusters: [{ name, cluster }],
     users: [{ name, user }],
   })
+}
+
+/**
+ * Makes a Go program collect garbage less often, on which Helm otherwise spends a tenth of its CPU. The user's `GOGC`
+ * wins.
+ */
+export function withGcTuning(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return { GOGC: '300', ...env }
 }

@@ -1,3 +1,4 @@
+import type { Resource } from '../../objects/kinds.ts'
 import type { LiveMetadata, LiveObject, Manifest } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { sleep } from '../../util/time.ts'
@@ -6,23 +7,23 @@ import type { Body } from './body.ts'
 import type { Credential } from './credentials.ts'
 import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
 import type { PinnedContext } from './kubeconfig.ts'
-import { type Address, collectionPath, objectPath, type Resource } from './resource.ts'
+import { type Address, collectionPath, objectPath } from './resource.ts'
 import { retryDelay } from './retry.ts'
 import type { Route } from './route.ts'
 import type { Request, Transport } from './transport.ts'
 
-export interface Guard {
-  /** Once it is aborted no request starts. Those under way finish, so that their outcome is known. */
+export interface WriteGuard {
+  /** Once this signal is aborted, no request starts. Those under way finish, so that their outcome is known. */
   signal?: () => AbortSignal
   /** Throws if this client may not write now. Dry runs are not writes. */
   assertMayWrite: () => void
   /** Collects the server's warnings. */
   warnings?: string[]
-  /** For a caller that would rather know soon, or asks again anyway. */
+  /** Limits retries, for a caller that wants a quick answer or polls anyway. */
   maxAttempts?: number
 }
 
-const READ_ONLY: Guard = {
+const READ_ONLY: WriteGuard = {
   assertMayWrite() {
     throw new ShipstepError(
       'A dry run cannot write',
@@ -31,7 +32,7 @@ const READ_ONLY: Guard = {
   },
 }
 
-const IS_A_QUESTION = /^\/apis\/(authorization|authentication)\.k8s\.io\/v1\/selfsubject(access)?reviews$/
+const REVIEW_PATH = /^\/apis\/(authorization|authentication)\.k8s\.io\/v1\/selfsubject(access)?reviews$/
 const ACCEPT_METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1'
 export const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
@@ -42,9 +43,9 @@ export const PATCH_TYPES = {
 /** The API server's verbs, with retries. A client writes only while its guard allows it. */
 export class KubeClient {
   readonly #transport: Transport
-  readonly #guard: Guard
+  readonly #guard: WriteGuard
 
-  constructor(transport: Transport, guard: Guard = READ_ONLY) {
+  constructor(transport: Transport, guard: WriteGuard = READ_ONLY) {
     this.#transport = transport
     this.#guard = guard
   }
@@ -66,13 +67,13 @@ export class KubeClient {
   }
 
   /** A client on the same connections, with these parts of the guard replaced. */
-  guardedBy(guard: Partial<Guard>): KubeClient {
+  withGuard(guard: Partial<WriteGuard>): KubeClient {
     return new KubeClient(this.#transport, { ...this.#guard, ...guard })
   }
 
   /** A client that adds the server's warnings to this list. */
-  heeding(warnings: string[]): KubeClient {
-    return this.guardedBy({ warnings })
+  collectingWarnings(warnings: string[]): KubeClient {
+    return this.withGuard({ warnings })
   }
 
   assertMayWrite(): void {
@@ -81,7 +82,7 @@ export class KubeClient {
   }
 
   async send<T>(request: Request, decode: (body: Body) => T): Promise<T> {
-    const isWrite = request.method !== 'GET' && !request.query?.dryRun && !IS_A_QUESTION.test(request.path)
+    const isWrite = request.method !== 'GET' && !request.query?.dryRun && !REVIEW_PATH.test(request.path)
     const started = performance.now()
     for (let count = 1, unauthorized = 0; ; count++) {
       this.signal?.throwIfAborted()
@@ -106,7 +107,7 @@ export class KubeClient {
     return this.send(request, (body) => JSON.parse(body.text()) as T)
   }
 
-  async serverVersion(): Promise<string> {
+  async readServerVersion(): Promise<string> {
     const request: Request = { method: 'GET', path: '/version', timeoutMs: 7000 }
     return (await this.request<{ gitVersion: string }>(request)).gitVersion
   }
@@ -179,8 +180,8 @@ export class KubeClient {
     })
   }
 
-  /** What the object would become under a patch. Nothing is stored. */
-  tryOut(
+  /** Returns what the object would become under a patch, without storing it. */
+  dryRunPatch(
     resource: Resource,
     address: Address,
     patch: object,
@@ -195,8 +196,8 @@ export class KubeClient {
     })
   }
 
-  /** What a new object would become. Nothing is stored. */
-  tryCreating(
+  /** Returns what a new object would become, without storing it. */
+  dryRunCreate(
     resource: Resource,
     manifest: Manifest,
     fieldValidation?: 'Strict' | 'Ignore',
@@ -205,13 +206,13 @@ export class KubeClient {
     return this.request({ method: 'POST', path, query: { dryRun: 'All', fieldValidation }, body: manifest })
   }
 
-  /** What the object would become if the manifest took its place. Nothing is stored. */
-  tryReplacing(resource: Resource, live: LiveMetadata, manifest: Manifest): Promise<LiveObject> {
+  /** Returns what the object would become if the manifest replaced it, without storing it. */
+  dryRunReplace(resource: Resource, live: LiveMetadata, manifest: Manifest): Promise<LiveObject> {
     const body = { ...manifest, metadata: { ...manifest.metadata, resourceVersion: live.resourceVersion } }
     return this.request({ method: 'PUT', path: objectPath(resource, live), query: { dryRun: 'All' }, body })
   }
 
-  /** Whether there was anything to delete. */
+  /** Deletes the object, and returns whether it existed. */
   async delete(
     resource: Resource,
     address: Address,
@@ -221,7 +222,7 @@ export class KubeClient {
       method: 'DELETE',
       path: objectPath(resource, address),
       query: { dryRun: dryRun ? 'All' : undefined },
-      // With a body, the server takes the options from there alone.
+      // The body repeats `dryRun`, since the server ignores the query's options when there is a body.
       body: {
         propagationPolicy: orphan ? 'Orphan' : 'Background',
         preconditions: uid && { uid },

@@ -1,12 +1,12 @@
 import { readFile } from 'node:fs/promises'
 import type { OutgoingHttpHeaders } from 'node:http'
-import { messageOf, ShipstepError } from '../../util/errors.ts'
+import { errorMessage, ShipstepError } from '../../util/errors.ts'
 import { runExecPlugin } from './exec-plugin.ts'
 import type { PinnedContext } from './kubeconfig.ts'
-import { oidcToken } from './oidc.ts'
-import { systemAuthorities, trusting } from './trust.ts'
+import { loadOidcToken } from './oidc.ts'
+import { systemAuthorities, trustOptions } from './trust.ts'
 
-/** It is plain data, so that it can be handed to another process. */
+/** What a request needs to authenticate. It is plain data, so that it can be handed to the Helm wrapper's process. */
 export interface Credential {
   tls: { ca: string[]; cert?: string; key?: string; servername?: string; rejectUnauthorized: boolean }
   headers: OutgoingHttpHeaders
@@ -23,7 +23,8 @@ export class Credentials {
   constructor(context: PinnedContext, env: NodeJS.ProcessEnv) {
     this.#load = () =>
       loadCredential(context, env).catch((error: unknown) => {
-        // A plugin that fails once must not fail every later request, such as the lock's renewals.
+        // Forget a failure, so that a plugin that fails once does not fail every later request, such as the lock's
+        // renewals.
         this.#current = undefined
         throw error
       })
@@ -45,13 +46,13 @@ async function loadCredential(context: PinnedContext, env: NodeJS.ProcessEnv): P
     if (data) return Buffer.from(data, 'base64')
     if (!file) return undefined
     return readFile(file).catch((error: unknown) => {
-      const message = `Context "${context.name}" needs a file that cannot be read: ${messageOf(error)}`
+      const message = `Context "${context.name}" needs a file that cannot be read: ${errorMessage(error)}`
       throw new ShipstepError(message, 'Fix its path in the kubeconfig.')
     })
   }
   const ca = await material(cluster['certificate-authority-data'], cluster['certificate-authority'])
   const tls: Credential['tls'] = {
-    ...trusting((ca ? [ca] : await systemAuthorities(env)).map(String)),
+    ...trustOptions((ca ? [ca] : await systemAuthorities(env)).map(String)),
     cert: (await material(user['client-certificate-data'], user['client-certificate']))?.toString(),
     key: (await material(user['client-key-data'], user['client-key']))?.toString(),
     servername: cluster['tls-server-name'] ?? undefined,
@@ -69,7 +70,7 @@ async function loadCredential(context: PinnedContext, env: NodeJS.ProcessEnv): P
   if (user.username)
     return credential(`Basic ${Buffer.from(`${user.username}:${user.password}`).toString('base64')}`)
   if (user['auth-provider']?.name === 'oidc') {
-    const { token, expiresAt } = await oidcToken(context, env)
+    const { token, expiresAt } = await loadOidcToken(context, env)
     return credential(`Bearer ${token}`, expiresAt)
   }
   if (user['auth-provider'])
@@ -83,7 +84,10 @@ async function loadCredential(context: PinnedContext, env: NodeJS.ProcessEnv): P
   return credential(status.token ? `Bearer ${status.token}` : undefined, expiry)
 }
 
-/** Loaded only here, since importing the client costs more than a whole scan. */
+/**
+ * Gets the Authorization header of an `auth-provider`. The client library is imported only here, since loading it
+ * takes longer than a whole scan.
+ */
 async function providerAuthorization({ name, cluster, user }: PinnedContext): Promise<string | undefined> {
   const { KubeConfig } = await import('@kubernetes/client-node')
   const config = new KubeConfig()

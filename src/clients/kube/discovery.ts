@@ -1,6 +1,7 @@
-import { type Definition, servedVersions } from '../../objects/crd.ts'
+import { type CrdSpec, servedVersions } from '../../objects/crd.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import { type Resource, resourceOf } from './resource.ts'
+import { resourceOf } from './resource.ts'
 
 interface DiscoveredResource {
   resource: string
@@ -52,12 +53,12 @@ export class Discovery {
       for (const { version, freshness, resources = [] } of versions) {
         const apiVersion = group ? `${group}/${version}` : version
         if (freshness === 'Stale') this.unavailable.push(apiVersion)
-        else this.#served.push(...resources.map((resource) => served(group, apiVersion, resource)))
+        else this.#served.push(...resources.map((resource) => toServedResource(group, apiVersion, resource)))
       }
     }
   }
 
-  /** Takes what `kubectl get` takes: cm, ConfigMap, deployments.apps, deployments.v1.apps. */
+  /** Finds a kind by any name that `kubectl get` takes: cm, ConfigMap, deployments.apps, deployments.v1.apps. */
   lookUp(name: string): Resource | undefined {
     const [alias = '', ...rest] = name.toLowerCase().split('.')
     const suffix = rest.join('.')
@@ -90,8 +91,8 @@ export class Discovery {
     return this.#served.find((resource) => resource.apiVersion === apiVersion && resource.plural === plural)
   }
 
-  /** What would be served if these CRDs were applied, and how that differs from now. */
-  changesBy(definitions: Definition[]): KindChanges {
+  /** Returns the kinds that applying these CRDs would add to discovery, and those that it would remove. */
+  changesBy(definitions: CrdSpec[]): KindChanges {
     const added = definitions.flatMap((definition) =>
       servedVersions(definition).map((version) => resourceOf(definition, version)),
     )
@@ -105,7 +106,7 @@ export class Discovery {
     }
   }
 
-  /** All that a chart can ask about, once these changes are made. */
+  /** Lists every `apiVersion/kind` that a chart's `.Capabilities` would show after these changes. */
   kindsAfter({ added, removed }: KindChanges): string[] {
     const nameOf = ({ apiVersion, kind }: Resource): string => `${apiVersion}/${kind}`
     const gone = removed.map(nameOf)
@@ -123,7 +124,10 @@ export class Discovery {
     return this.#served.filter((resource) => resource.group === group && resource.kind === kind)
   }
 
-  /** Every kind that can be listed and patched, once. Events are served by two groups. */
+  /**
+   * Every kind that can be listed and patched, in its preferred version. Events count once, though two groups serve
+   * them.
+   */
   patchable(): Resource[] {
     return this.#served.filter(
       (resource) =>
@@ -140,7 +144,7 @@ export class Discovery {
   }
 }
 
-function served(group: string, apiVersion: string, found: DiscoveredResource): Served {
+function toServedResource(group: string, apiVersion: string, found: DiscoveredResource): Served {
   const { resource: plural, singularResource = '', shortNames = [], verbs = [] } = found
   const kind = found.responseKind?.kind ?? ''
   const aliases = [plural, singularResource, kind.toLowerCase(), ...shortNames].filter(Boolean)

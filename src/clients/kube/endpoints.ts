@@ -1,16 +1,20 @@
 import type { V1EndpointSlice } from '@kubernetes/client-node'
+import { ENDPOINT_SLICES } from '../../objects/kinds.ts'
 import type { KubeClient } from './client.ts'
-import { listKeeping } from './pages.ts'
-import { type Address, ENDPOINT_SLICES } from './resource.ts'
+import { listFlatMap } from './pages.ts'
+import type { Address } from './resource.ts'
 
-/** A Pod that has none of the Service's target ports is listed too, in a slice without ports, and does not count. */
-export async function countEndpoints(
+/**
+ * Counts a Service's endpoints. A Pod that has none of the target ports is listed in a slice without ports, and does
+ * not count.
+ */
+export async function readEndpointCounts(
   kube: KubeClient,
   { namespace, name }: Address,
   { hasPorts = true } = {},
 ): Promise<{ ready: number; all: number }> {
   const query = { namespace, labelSelector: `kubernetes.io/service-name=${name}` }
-  const readiness = await listKeeping(
+  const readiness = await listFlatMap(
     kube,
     ENDPOINT_SLICES,
     query,

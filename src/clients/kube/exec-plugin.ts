@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { ShipstepError } from '../../util/errors.ts'
 import type { ExecPlugin, PinnedContext } from './kubeconfig.ts'
 
-// Long enough for somebody to log in through a browser.
+// The limit is long enough for somebody to log in through a browser.
 const LOGIN_LIMIT_MS = 300_000
 
 const credentialSchema = z.object({

@@ -5,7 +5,7 @@ import { ShipstepError } from '../../util/errors.ts'
 
 const text = z.string().nullish()
 
-// Loose, so that helmfile gets the entries whole, with the keys that shipstep does not read.
+// The schemas keep unknown keys, so that helmfile gets the kubeconfig's entries whole.
 const clusterSchema = z.looseObject({
   server: text,
   'certificate-authority': text,
@@ -59,7 +59,7 @@ export interface PinnedContext {
   namespace: string
   cluster: z.infer<typeof clusterSchema> & { server: string }
   user: z.infer<typeof userSchema>
-  /** Where the user is written down, which is where refreshed tokens go. */
+  /** The file and the index of the kubeconfig's user entry, where refreshed tokens are saved. */
   userSource?: { file: string; index: number }
 }
 
@@ -75,19 +75,22 @@ export function parseKubeconfig(content: string, file: string): Kubeconfig {
     const where = error.issues[0]?.path.join('.') || 'top level'
     throw new ShipstepError(`${file} is not a kubeconfig: ${where}: ${error.issues[0]?.message}`, hint)
   }
+  const config = { ...data, file }
+  makePathsAbsolute(config)
+  return config
+}
+
+function makePathsAbsolute({ file, clusters, users }: Kubeconfig): void {
   const absolute = (path: string): string => resolve(dirname(file), path)
-  for (const { cluster } of data.clusters ?? []) {
-    if (cluster?.['certificate-authority']) {
-      cluster['certificate-authority'] = absolute(cluster['certificate-authority'])
-    }
+  for (const { cluster } of clusters ?? []) {
+    if (cluster) cluster['certificate-authority'] &&= absolute(cluster['certificate-authority'])
   }
-  for (const { user } of data.users ?? []) {
-    for (const key of ['tokenFile', 'client-certificate', 'client-key'] as const) {
-      if (user?.[key]) user[key] = absolute(user[key])
-    }
-    if (user?.exec?.command.includes('/')) user.exec.command = absolute(user.exec.command)
+  for (const { user } of users ?? []) {
+    if (!user) continue
+    for (const key of ['tokenFile', 'client-certificate', 'client-key'] as const)
+      user[key] &&= absolute(user[key])
+    if (user.exec?.command.includes('/')) user.exec.command = absolute(user.exec.command)
   }
-  return { ...data, file }
 }
 
 /** Merges as kubectl does: the first file to set a value or to use a name wins. */

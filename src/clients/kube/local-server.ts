@@ -18,10 +18,11 @@ export async function withLocalServer<T>(
   handle: LocalHandler,
   use: (env: NodeJS.ProcessEnv, url: string) => Promise<T>,
 ): Promise<T> {
-  // Without TLS a client sends no token, and it logs the server's URL. It does send a proxy's password, and never logs it.
+  // The secret travels as a proxy's password. Without TLS a client sends no token, and it logs the server's URL, but
+  // never the proxy's.
   const login = `shipstep:${randomUUID()}`
   const expected = `Basic ${Buffer.from(login).toString('base64')}`
-  // A connection that the server closes as idle may fail the client's next write.
+  // Idle connections stay open, since closing one may fail the client's next write.
   const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const { url = '', headers } = request
     if (headers['proxy-authorization'] === expected && URL.canParse(url))

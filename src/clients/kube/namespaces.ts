@@ -1,13 +1,18 @@
-import { hasStatus, unlessForbidden } from './api-error.ts'
+import { NAMESPACES } from '../../objects/kinds.ts'
+import { hasStatus } from './api-error.ts'
 import type { KubeClient } from './client.ts'
-import { NAMESPACES } from './resource.ts'
 
-/** False too for a user who may not look, since most who lack that right work in namespaces that exist. */
-export async function isNamespaceMissing(kube: KubeClient, name: string): Promise<boolean> {
+/** A namespace that the user may not read counts as active, since most who lack that right work in namespaces that exist. */
+export async function readNamespacePhase(
+  kube: KubeClient,
+  name: string,
+): Promise<'active' | 'terminating' | 'missing'> {
   try {
-    return (await kube.getMetadata(NAMESPACES, { name })) === undefined
+    const metadata = await kube.getMetadata(NAMESPACES, { name })
+    if (!metadata) return 'missing'
+    return metadata.deletionTimestamp ? 'terminating' : 'active'
   } catch (error) {
-    if (hasStatus(error, 403)) return false
+    if (hasStatus(error, 403)) return 'active'
     throw error
   }
 }
@@ -16,9 +21,4 @@ export async function ensureNamespace(kube: KubeClient, name: string): Promise<v
   await kube.create(NAMESPACES, { metadata: { name } }).catch((error: unknown) => {
     if (!hasStatus(error, 409)) throw error
   })
-}
-
-/** A namespace that is being deleted takes no new objects. */
-export async function isNamespaceTerminating(kube: KubeClient, name: string): Promise<boolean> {
-  return (await unlessForbidden(kube.getMetadata(NAMESPACES, { name })))?.deletionTimestamp !== undefined
 }

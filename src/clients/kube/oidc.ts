@@ -6,10 +6,10 @@ import { json } from 'node:stream/consumers'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { parseDocument } from 'yaml'
 import { z } from 'zod'
-import { messageOf, ShipstepError } from '../../util/errors.ts'
+import { errorMessage, ShipstepError } from '../../util/errors.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { keptAliveAgent, proxyFor } from './proxy.ts'
-import { systemAuthorities, trusting } from './trust.ts'
+import { systemAuthorities, trustOptions } from './trust.ts'
 
 const EXPIRY_MARGIN_MS = 10_000
 const REQUEST_LIMIT_MS = 30_000
@@ -27,7 +27,7 @@ type Config = z.infer<typeof configSchema>
 type Tokens = Pick<Config, 'id-token' | 'refresh-token'>
 
 /** The ID token of an `oidc` auth-provider. One that has expired is refreshed and saved, as kubectl does. */
-export async function oidcToken(
+export async function loadOidcToken(
   context: PinnedContext,
   env: NodeJS.ProcessEnv,
 ): Promise<{ token: string; expiresAt: number }> {
@@ -36,12 +36,12 @@ export async function oidcToken(
   if (expiryOf(config['id-token']) < Date.now()) {
     try {
       const tokens = await refresh(config, env)
-      // The pinned context is what helmfile gets, and an issuer may accept each refresh token only once.
+      // Update the pinned context too: helmfile gets that, and an issuer may accept each refresh token only once.
       Object.assign(stored, tokens)
       Object.assign(config, tokens)
-      await save(context, tokens)
+      await saveTokens(context, tokens)
     } catch (error) {
-      const cause = error instanceof SyntaxError ? 'the issuer did not answer in JSON' : messageOf(error)
+      const cause = error instanceof SyntaxError ? 'the issuer did not answer in JSON' : errorMessage(error)
       throw new ShipstepError(
         `The OIDC token of context "${context.name}" has expired, and refreshing it failed: ${cause}`,
         'Log in again, and check with `kubectl version`.',
@@ -58,11 +58,11 @@ function expiryOf(token: string): number {
 
 async function refresh(config: Config, env: NodeJS.ProcessEnv): Promise<Tokens> {
   if (!config['refresh-token']) throw new Error('the kubeconfig has no refresh-token')
-  const ca = await authoritiesOf(config, env)
+  const ca = await loadAuthorities(config, env)
   const ask = async (address: string, form?: Record<string, string>): Promise<Record<string, string>> => {
     const url = new URL(address)
     const outgoing = (url.protocol === 'http:' ? httpRequest : httpsRequest)(url, {
-      ...trusting(ca),
+      ...trustOptions(ca),
       agent: await keptAliveAgent(url, proxyFor(url, env)),
       signal: AbortSignal.timeout(REQUEST_LIMIT_MS),
       method: form ? 'POST' : 'GET',
@@ -84,13 +84,13 @@ async function refresh(config: Config, env: NodeJS.ProcessEnv): Promise<Tokens> 
   return { 'id-token': granted.id_token, 'refresh-token': granted.refresh_token || config['refresh-token'] }
 }
 
-async function authoritiesOf(config: Config, env: NodeJS.ProcessEnv): Promise<(string | Buffer)[]> {
+async function loadAuthorities(config: Config, env: NodeJS.ProcessEnv): Promise<(string | Buffer)[]> {
   const { 'idp-certificate-authority-data': data, 'idp-certificate-authority': file } = config
   if (data) return [Buffer.from(data, 'base64')]
   return file ? [await readFile(file)] : systemAuthorities(env)
 }
 
-async function save({ userSource }: PinnedContext, tokens: Tokens): Promise<void> {
+async function saveTokens({ userSource }: PinnedContext, tokens: Tokens): Promise<void> {
   if (!userSource) return
   const document = parseDocument(legacyHookDecode(await readFile(userSource.file)), { uniqueKeys: false })
   for (const [key, value] of Object.entries(tokens))

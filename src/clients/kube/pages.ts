@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises'
+import type { Resource } from '../../objects/kinds.ts'
 import type { LiveMetadata } from '../../objects/object.ts'
 import { lazy } from '../../util/lazy.ts'
 import { ConnectionError, hasStatus } from './api-error.ts'
 import { type Body, ReplyTooLarge } from './body.ts'
 import type { KubeClient } from './client.ts'
-import { collectionPath, type Resource } from './resource.ts'
+import { collectionPath } from './resource.ts'
 import type { Request } from './transport.ts'
 
 export interface ListOptions {
@@ -12,7 +13,7 @@ export interface ListOptions {
   labelSelector?: string
   fieldSelector?: string
   metadataOnly?: boolean
-  /** In the place of JSON.parse. */
+  /** A parser to use instead of JSON.parse. */
   parse?: (json: string) => unknown
 }
 
@@ -27,7 +28,8 @@ interface Cursor {
 }
 
 const ACCEPT_METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1'
-// Metadata lists and those of built-in kinds start with their token. Those of custom resources end with it.
+// Finds the continue token without parsing the page. Metadata lists and built-in kinds have it first; custom resources
+// have it last.
 const LEADING_TOKEN = /^\{"kind":"\w+","apiVersion":"[^"]+","metadata":\{[^{}]*"continue":"([\w-]+)"/
 const FIRST_LIMIT = 50
 const MAX_LIMIT = 1000
@@ -35,7 +37,7 @@ const PAGE_BYTES = 2 * 1024 ** 2
 const MAX_PAGE_BYTES = 8 * PAGE_BYTES
 
 /** Lists in pages of about PAGE_BYTES. The next page is on its way while the caller works on this one. */
-export async function* pages<T = { metadata: LiveMetadata }>(
+export async function* listPages<T = { metadata: LiveMetadata }>(
   kube: KubeClient,
   resource: Resource,
   options: ListOptions = {},
@@ -50,7 +52,7 @@ export async function* pages<T = { metadata: LiveMetadata }>(
   while (pending) {
     const { items, next }: Page<T> = await pending
     pending = next && fetchAhead(next)
-    // Lets that request leave, so that the server works while this page is decoded.
+    // Yield to the event loop so that the next request is sent, and the server works while this page is decoded.
     await setImmediate()
     yield items()
   }
@@ -62,18 +64,18 @@ export function listAll<T = { metadata: LiveMetadata }>(
   resource: Resource,
   options: ListOptions,
 ): Promise<T[]> {
-  return listKeeping(kube, resource, options, (item: T) => [item])
+  return listFlatMap(kube, resource, options, (item: T) => [item])
 }
 
 /** Holds only what `keep` makes of each item, and not the whole list. */
-export async function listKeeping<Item, Kept>(
+export async function listFlatMap<Item, Kept>(
   kube: KubeClient,
   resource: Resource,
   options: ListOptions,
   keep: (item: Item) => Kept[],
 ): Promise<Kept[]> {
   const kept: Kept[] = []
-  for await (const items of pages<Item>(kube, resource, options)) kept.push(...items.flatMap(keep))
+  for await (const items of listPages<Item>(kube, resource, options)) kept.push(...items.flatMap(keep))
   return kept
 }
 
@@ -92,16 +94,16 @@ async function fetchPage<T>(
       accept: metadataOnly ? ACCEPT_METADATA_LIST : undefined,
       maxBytes: limit > 1 ? MAX_PAGE_BYTES : undefined,
     }
-    return await kube.send(request, (body) => pageOf<T>(kube, body, limit, options.parse))
+    return await kube.send(request, (body) => decodePage<T>(kube, body, limit, options.parse))
   } catch (error) {
-    // Large objects came after small ones.
+    // The page size was tuned to smaller objects than these, so ask again for fewer.
     if (error instanceof ReplyTooLarge) {
       return fetchPage(kube, resource, options, {
         token,
         limit: Math.ceil(Math.min(limit, 4 * FIRST_LIMIT) / 8),
       })
     }
-    // The snapshot was compacted away. The new token goes on from the same item, in today's data.
+    // The list's snapshot has expired. The new token continues from the same item, in the current data.
     if (hasStatus(error, 410) && error.continueToken && error.continueToken !== token) {
       return fetchPage(kube, resource, options, { token: error.continueToken, limit })
     }
@@ -109,7 +111,7 @@ async function fetchPage<T>(
   }
 }
 
-function pageOf<T>(
+function decodePage<T>(
   { context }: KubeClient,
   body: Body,
   limit: number,

@@ -1,32 +1,34 @@
 import pLimit from 'p-limit'
+import type { Resource } from '../../objects/kinds.ts'
+import { ApiError, hasStatus, orApiError } from './api-error.ts'
 import type { KubeClient } from './client.ts'
-import { qualifiedName, type Resource } from './resource.ts'
+import { qualifiedName } from './resource.ts'
 
-export interface Need {
+export interface RequiredAccess {
   verbs: string[]
   resource: Resource
   subresource?: string
-  /** Leave out for all namespaces. */
+  /** The namespace, or undefined for all namespaces. */
   namespace?: string
   name?: string
 }
 
-const EVERYTHING: Need = {
+const EVERYTHING: RequiredAccess = {
   verbs: [],
   resource: { group: '*', apiVersion: '', kind: '', plural: '*', namespaced: false },
   subresource: '*',
 }
 
 /** Asks the API server, and describes all that it would refuse: `list, patch configmaps in all namespaces`. */
-export async function missingPermissions(
+export async function readMissingPermissions(
   kube: KubeClient,
-  needs: Need[],
+  needs: RequiredAccess[],
   concurrency: number,
 ): Promise<string[]> {
   const limit = pLimit(concurrency)
   const isAllowed = async (
     verb: string,
-    { resource, subresource, namespace, name }: Need,
+    { resource, subresource, namespace, name }: RequiredAccess,
   ): Promise<boolean> => {
     const resourceAttributes = {
       verb,
@@ -43,24 +45,50 @@ export async function missingPermissions(
     })
     return review.status.allowed
   }
-  // One question then does for hundreds.
+  // An administrator is recognised by one review, instead of hundreds.
   if (needs.length > 0 && (await isAllowed('*', EVERYTHING))) return []
-  const distinct = new Map<string, Need>()
+  const distinct = new Map<string, RequiredAccess>()
   for (const need of needs) {
-    const verbs = new Set([...(distinct.get(describe(need))?.verbs ?? []), ...need.verbs])
-    distinct.set(describe(need), { ...need, verbs: [...verbs] })
+    const verbs = new Set([...(distinct.get(describeAccess(need))?.verbs ?? []), ...need.verbs])
+    distinct.set(describeAccess(need), { ...need, verbs: [...verbs] })
   }
   const missing = await Promise.all(
     [...distinct.values()].map(async (need) => {
       const allowed = await limit.map(need.verbs, (verb) => isAllowed(verb, need))
       const refused = need.verbs.filter((_, index) => !allowed[index])
-      return refused.length > 0 ? [`${refused.join(', ')} ${describe(need)}`] : []
+      return refused.length > 0 ? [`${refused.join(', ')} ${describeAccess(need)}`] : []
     }),
   )
   return missing.flat()
 }
 
-function describe({ resource, subresource, namespace, name }: Need): string {
+function describeAccess({ resource, subresource, namespace, name }: RequiredAccess): string {
   const scope = namespace ? ` in namespace ${namespace}` : ' in all namespaces'
   return `${qualifiedName(resource)}${name ? `/${name}` : ''}${subresource ? ` (${subresource})` : ''}${resource.namespaced ? scope : ''}`
+}
+
+export interface Identity {
+  username?: string
+  groups?: string[]
+}
+
+/** Asks the server who the user is. The answer is undefined before Kubernetes 1.28. */
+export async function readIdentity(kube: KubeClient): Promise<Identity | undefined> {
+  const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews'
+  const review = await orApiError(
+    kube.request<{ status: { userInfo: Identity } }>({ method: 'POST', path, body: {} }),
+  )
+  return review instanceof ApiError ? undefined : review.status.userInfo
+}
+
+/** The kinds that this user may not read, so that a report can say what it may have missed. */
+export class ForbiddenKinds extends Set<string> {
+  /** Awaits a read. If it is forbidden, this records the kind and returns undefined. */
+  unlessForbidden<T>(resource: Resource, reading: Promise<T>): Promise<T | undefined> {
+    return reading.catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error
+      this.add(qualifiedName(resource))
+      return undefined
+    })
+  }
 }

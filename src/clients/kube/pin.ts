@@ -4,7 +4,7 @@ import { isIPv6 } from 'node:net'
 import { homedir } from 'node:os'
 import { delimiter, join, resolve } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
-import { messageOf, ShipstepError } from '../../util/errors.ts'
+import { errorMessage, ShipstepError } from '../../util/errors.ts'
 import { type Kubeconfig, type PinnedContext, parseKubeconfig, selectContext } from './kubeconfig.ts'
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount'
@@ -42,7 +42,7 @@ export async function pinContext(
 
 async function readKubeconfig(file: string): Promise<Kubeconfig> {
   const content = await readFile(file).catch((error: unknown) => {
-    throw new ShipstepError(`Cannot read the kubeconfig ${file}: ${messageOf(error)}`, 'Check the path.')
+    throw new ShipstepError(`Cannot read the kubeconfig ${file}: ${errorMessage(error)}`, 'Check the path.')
   })
   return parseKubeconfig(legacyHookDecode(content), file)
 }

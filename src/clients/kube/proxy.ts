@@ -12,11 +12,11 @@ export function proxyFor(server: URL, env: NodeJS.ProcessEnv): string | undefine
   const proxy =
     server.protocol === 'https:' ? env.HTTPS_PROXY || env.https_proxy : env.HTTP_PROXY || env.http_proxy
   const exceptions = [...LOOPBACK, ...(env.NO_PROXY || env.no_proxy || '').toLowerCase().split(',')]
-  if (!proxy || exceptions.some((exception) => covers(exception.trim(), server))) return undefined
+  if (!proxy || exceptions.some((exception) => matchesNoProxy(exception.trim(), server))) return undefined
   return proxy.includes('://') ? proxy : `http://${proxy}`
 }
 
-function covers(exception: string, server: URL): boolean {
+function matchesNoProxy(exception: string, server: URL): boolean {
   const host = server.hostname.replace(/^\[|\]$/g, '')
   const [network = '', bits] = exception.split('/')
   if (isIP(network)) {
@@ -40,7 +40,7 @@ export async function keptAliveAgent(
   const options = { keepAlive: true, maxSockets }
   if (proxy?.startsWith('socks')) {
     const { SocksProxyAgent } = await import('socks-proxy-agent')
-    // Go always leaves names to the proxy, which this library does only for socks5h.
+    // Go always lets the proxy resolve host names, which this library does only for socks5h.
     return new SocksProxyAgent(proxy.replace(/^socks5:/, 'socks5h:'), options)
   }
   if (proxy) return new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, options)

@@ -1,45 +1,13 @@
-import type { Definition } from '../../objects/crd.ts'
+import type { CrdSpec } from '../../objects/crd.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import { ShipstepError } from '../../util/errors.ts'
-
-/** A kind in one API version, and where the server keeps it. */
-export interface Resource {
-  group: string
-  apiVersion: string
-  kind: string
-  plural: string
-  namespaced: boolean
-}
 
 export interface Address {
   namespace?: string
   name: string
 }
 
-function builtIn(group: string, kind: string, namespaced: boolean): Resource {
-  return {
-    group,
-    apiVersion: group ? `${group}/v1` : 'v1',
-    kind,
-    plural: `${kind.toLowerCase()}s`,
-    namespaced,
-  }
-}
-
-export const CONFIG_MAPS = builtIn('', 'ConfigMap', true)
-export const SECRETS = builtIn('', 'Secret', true)
-export const PODS = builtIn('', 'Pod', true)
-export const EVENTS = builtIn('', 'Event', true)
-export const REPLICA_SETS = builtIn('apps', 'ReplicaSet', true)
-export const STATEFUL_SETS = builtIn('apps', 'StatefulSet', true)
-export const JOBS = builtIn('batch', 'Job', true)
-export const ENDPOINT_SLICES = builtIn('discovery.k8s.io', 'EndpointSlice', true)
-export const CLAIMS = builtIn('', 'PersistentVolumeClaim', true)
-export const VOLUMES = builtIn('', 'PersistentVolume', false)
-export const NAMESPACES = builtIn('', 'Namespace', false)
-export const LEASES = builtIn('coordination.k8s.io', 'Lease', true)
-export const CRDS = builtIn('apiextensions.k8s.io', 'CustomResourceDefinition', false)
-
-export function resourceOf({ group, kind, plural, namespaced }: Definition, version: string): Resource {
+export function resourceOf({ group, kind, plural, namespaced }: CrdSpec, version: string): Resource {
   return { group, apiVersion: `${group}/${version}`, kind, plural, namespaced }
 }
 
@@ -71,7 +39,7 @@ export function subresourcePath(
   return `${objectPath(resource, address)}${subresource ? `/${segment(subresource)}` : ''}`
 }
 
-/** False for a name that no object can have. */
+/** Whether an object can have this name and namespace at all. */
 export function isAddressable({ namespaced }: Resource, { namespace = '', name }: Address): boolean {
   return [name, ...(namespaced ? [namespace] : [])].every(isSegment)
 }
@@ -80,10 +48,32 @@ function isSegment(name: string): boolean {
   return name !== '' && !/^\.\.?$|[/%]/.test(name)
 }
 
-/** An empty name would address, and so delete, the whole collection. */
+/**
+ * Encodes a name for a URL path. An empty name is refused, since it would address, and so delete, the whole
+ * collection.
+ */
 function segment(name: string): string {
   if (!isSegment(name)) {
     throw new ShipstepError(`"${name}" cannot be the name of an object or a namespace`, 'Check its spelling.')
   }
   return encodeURIComponent(name)
+}
+
+export interface ApiPath {
+  apiVersion: string
+  plural: string
+  /** The namespace, name and subresource are '' if the path has none. */
+  namespace: string
+  name: string
+  subresource: string
+}
+
+const SHAPE = /^\/(?:api|apis\/([^/]+))\/([^/]+)(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?(?:\/(.+))?$/
+
+/** Parses the URL path of an object, a subresource or a collection. Any other path gives undefined. */
+export function parseApiPath(path: string): ApiPath | undefined {
+  const [, group, version, namespace = '', plural, name = '', subresource = ''] =
+    SHAPE.exec(decodeURIComponent(path)) ?? []
+  if (!version || !plural) return undefined
+  return { apiVersion: group ? `${group}/${version}` : version, plural, namespace, name, subresource }
 }

@@ -1,6 +1,6 @@
 import { ApiError, ConnectionError } from './api-error.ts'
 
-// Together, long enough to outlast the restart of an API server.
+// The attempts and their time budget together outlast the restart of an API server.
 const MAX_ATTEMPTS = 12
 const BUDGET_MS = 120_000
 const FIRST_DELAY_MS = 100
@@ -9,14 +9,14 @@ const LONGEST_DELAY_MS = 4000
 export interface Attempts {
   count: number
   elapsedMs: number
-  /** How many of them were refused as unauthenticated. */
+  /** How many of the attempts got a 401. */
   unauthorized: number
   serverHasReplied: boolean
 }
 
 /** How long to wait before the next attempt, or undefined if there should be none. */
 export function retryDelay(error: unknown, attempts: Attempts, random: number): number | undefined {
-  if (attempts.count >= MAX_ATTEMPTS || !isPassing(error, attempts)) return undefined
+  if (attempts.count >= MAX_ATTEMPTS || !isTransient(error, attempts)) return undefined
   const askedFor = error instanceof ApiError ? error.retryAfterMs : undefined
   const delay = Math.max(askedFor ?? 0, backOff(attempts.count, random))
   return attempts.elapsedMs + delay > BUDGET_MS ? undefined : delay
@@ -26,7 +26,7 @@ function backOff(attempt: number, random: number): number {
   return Math.min(FIRST_DELAY_MS * 2 ** (attempt - 1), LONGEST_DELAY_MS) * (0.75 + random / 2)
 }
 
-function isPassing(error: unknown, { count, unauthorized, serverHasReplied }: Attempts): boolean {
+function isTransient(error: unknown, { count, unauthorized, serverHasReplied }: Attempts): boolean {
   if (error instanceof ConnectionError) {
     // A cluster that has never answered is more likely the wrong address than a passing fault.
     return (

@@ -11,7 +11,7 @@ export interface Route {
 
 export interface RawRequest {
   method: string
-  /** With its query. */
+  /** The URL path, with its query. */
   path: string
   headers: OutgoingHttpHeaders
   body: Buffer | undefined

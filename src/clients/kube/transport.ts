@@ -42,7 +42,10 @@ export class Transport {
     this.#timeoutMs = timeoutMs
   }
 
-  /** For requests that another process sends. If the server has rejected the last one, this gets a new one. */
+  /**
+   * Returns the credential for the Helm wrapper's requests. If the server has rejected the last one, this loads a new
+   * one.
+   */
   async credential(wasRejected: boolean): Promise<Credential> {
     if (wasRejected) (await this.#credentials.get()).expiresAt = 0
     return this.#credentials.get()

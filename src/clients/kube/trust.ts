@@ -26,7 +26,7 @@ function isFile(path: string): boolean {
   return statSync(path, { throwIfNoEntry: false })?.isFile() ?? false
 }
 
-/** Go trusts any certificate that it is given. OpenSSL would insist on a self-signed root. */
-export function trusting<T extends string | Buffer>(ca: T[]): { ca: T[]; allowPartialTrustChain: true } {
+/** Returns TLS options that trust these certificates as Go does. OpenSSL would otherwise insist on a self-signed root. */
+export function trustOptions<T extends string | Buffer>(ca: T[]): { ca: T[]; allowPartialTrustChain: true } {
   return { ca, allowPartialTrustChain: true }
 }

@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import type { HelmfileOptions } from '../../clients/helmfile/options.ts'
-import type { WalkOptions } from '../../objects/manifests/folder.ts'
 import type { ManifestSet } from '../../objects/manifests/parse.ts'
-import { readManifests } from '../../objects/manifests/read.ts'
-import { withTemplates } from '../../objects/manifests/templates.ts'
 import type { Declarations } from '../../plan/remedies/remedy.ts'
 import type { Finding } from '../../plan/rules/finding.ts'
+import type { WalkOptions } from '../../plan/sources/manifests/folder.ts'
+import { readManifests } from '../../plan/sources/manifests/read.ts'
 import type { Bundle } from '../../plan/sources/manifests/source.ts'
+import { locateInTemplates } from '../../plan/sources/manifests/templates.ts'
 import type { Session, Surroundings } from '../../state/session/session.ts'
 
 // The heavier modules are loaded only when a flag asks for them, so that a check of files stays quick.
@@ -36,12 +36,12 @@ export async function readInput(
 ): Promise<CheckInput> {
   if (source.paths.length > 0) {
     const set = await readManifests(source.paths, stdin, { ...source.walk, signal: surroundings.signal })
-    return { ...set, manifests: await withTemplates(set.manifests), projectFindings: [] }
+    return { ...set, manifests: await locateInTemplates(set.manifests), projectFindings: [] }
   }
   const { checkProject } = await import('./project.ts')
   const { manifests, findings, ...rest } = await checkProject(source, surroundings, session)
   return {
-    manifests: await withTemplates(manifests),
+    manifests: await locateInTemplates(manifests),
     skipped: 0,
     problems: [],
     projectFindings: findings,
@@ -57,7 +57,7 @@ export async function readOlder(
 ): Promise<Omit<CheckInput, 'projectFindings'>> {
   const read = async (place: string): Promise<Omit<CheckInput, 'projectFindings'>> => {
     if (paths.length === 0) {
-      const [{ checkOffline }, { olderHelmfile }] = [
+      const [{ checkOffline }, { findOlderHelmfile: olderHelmfile }] = [
         await import('./project.ts'),
         await import('../../clients/helmfile/project.ts'),
       ]

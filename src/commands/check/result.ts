@@ -1,5 +1,5 @@
 import type { ApplyMode } from '../../clients/argocd/apply-mode.ts'
-import type { Share } from '../../objects/fields/annotation-size.ts'
+import type { FieldSize } from '../../objects/fields/annotation-size.ts'
 import type { FindingSummary } from '../../plan/rules/finding.ts'
 import type { ApplierName } from '../../plan/rules/manifest/support/subject.ts'
 
@@ -14,7 +14,7 @@ export interface CheckedObject {
   annotationBytes: number
   fits: boolean
   headroom: number
-  largestFields: Share[]
+  largestFields: FieldSize[]
 }
 
 /** The file and the line are null where a finding is about no file. */

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit'
-import { orRefusal } from '../../clients/kube/api-error.ts'
+import { orApiError } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import { pages } from '../../clients/kube/pages.ts'
-import { CLAIMS, type Resource } from '../../clients/kube/resource.ts'
+import { listPages } from '../../clients/kube/pages.ts'
+import { CLAIMS, type Resource } from '../../objects/kinds.ts'
 import { kindKeyOf, type ObjectId } from '../../objects/object.ts'
 import { isEphemeral } from '../../objects/storage.ts'
 
@@ -34,7 +34,7 @@ export async function takeInventory(kube: KubeClient): Promise<Inventory> {
   const [items, unread] = [new Map<string, Item>(), new Set<string>()]
   const read = async (resource: Resource): Promise<void> => {
     const { group, kind, apiVersion } = resource
-    for await (const page of pages(kube.guardedBy({ maxAttempts: 3 }), resource, { metadataOnly: true }))
+    for await (const page of listPages(kube.withGuard({ maxAttempts: 3 }), resource, { metadataOnly: true }))
       for (const { metadata } of page) {
         const { uid, namespace = '', name, ownerReferences = [], labels = {} } = metadata
         const isRecord =
@@ -53,7 +53,7 @@ export async function takeInventory(kube: KubeClient): Promise<Inventory> {
   }
   const resources = (await kube.discover()).patchable().filter((it) => !IGNORED.test(kindKeyOf(it)))
   await pLimit(4).map(resources, async (resource) => {
-    if (await orRefusal(read(resource))) unread.add(kindKeyOf(resource))
+    if (await orApiError(read(resource))) unread.add(kindKeyOf(resource))
   })
   return { items, unread }
 }

@@ -3,9 +3,9 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
-import { CRDS, EVENTS } from '../../clients/kube/resource.ts'
-import { definitionIn, storageVersion } from '../../objects/crd.ts'
-import { isBuiltIn, type LiveObject } from '../../objects/object.ts'
+import { parseCrd, storageVersion } from '../../objects/crd.ts'
+import { CRDS, EVENTS, isBuiltIn } from '../../objects/kinds.ts'
+import type { LiveObject } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { listWebhooks } from '../../plan/diff/admission.ts'
 import { hasRuleFor } from '../../plan/diff/webhooks.ts'
@@ -75,7 +75,7 @@ async function neededConversions(kube: KubeClient, writes: Write[]): Promise<str
   const needed = new Set<string>()
   for (const { group, version, resource, hasFailed } of writes.filter((write) => !isBuiltIn(write.group))) {
     const name = `${resource}.${group}`
-    const definition = definitionIn(await kube.get(CRDS, { name }))
+    const definition = parseCrd(await kube.get(CRDS, { name }))
     if (definition?.convertsByWebhook && (hasFailed || version !== storageVersion(definition)))
       needed.add(name)
   }

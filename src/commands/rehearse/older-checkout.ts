@@ -1,5 +1,5 @@
-import { HelmfileError, helmfile } from '../../clients/helmfile/cli.ts'
-import { loadProject, olderHelmfile } from '../../clients/helmfile/project.ts'
+import { HelmfileError, runHelmfile } from '../../clients/helmfile/cli.ts'
+import { findOlderHelmfile, loadProject } from '../../clients/helmfile/project.ts'
 import { assertHooksMayRun } from '../../deploy/helmfile.ts'
 import { assertUnblocked } from '../../plan/rules/finding.ts'
 import { otherClusters } from '../../plan/sources/helm/helmfile/source.ts'
@@ -9,7 +9,7 @@ import { ShipstepError } from '../../util/errors.ts'
 /** Builds the starting state in an empty sandbox, as plain helmfile would have, from the project in `folder`. */
 export async function syncOlderCheckout(session: Session, folder: string): Promise<void> {
   const { kube, env, log, signal, helmfile: options, rehearsal } = session
-  const older = { ...options, file: olderHelmfile(options, env, folder), selectors: [] }
+  const older = { ...options, file: findOlderHelmfile(options, env, folder), selectors: [] }
   const project = await loadProject(older, kube.context, env, signal())
   assertUnblocked(otherClusters(session, project))
   assertHooksMayRun(
@@ -17,7 +17,7 @@ export async function syncOlderCheckout(session: Session, folder: string): Promi
     project.releases.flatMap(({ hooks }) => hooks).filter(({ event }) => event.endsWith('sync')),
   )
   log.info(`Syncing ${project.invocation.file} into the empty control plane`)
-  await helmfile(project.invocation, ['sync', '--concurrency=1'], { signal: signal() }).catch(
+  await runHelmfile(project.invocation, ['sync', '--concurrency=1'], { signal: signal() }).catch(
     (error: unknown) => {
       if (!(error instanceof HelmfileError)) throw error
       throw new ShipstepError(

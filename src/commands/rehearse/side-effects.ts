@@ -1,6 +1,6 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import type { RunReport, RunResult } from '../../deploy/report.ts'
-import { nameOf, type ObjectId } from '../../objects/object.ts'
+import { describeObject, type ObjectId } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
 import {
   BlockedError,
@@ -25,22 +25,22 @@ function sideEffectsOf(
   const reported = new Map(
     changes
       .filter(({ action }) => action === 'delete' || action === 'recreate')
-      .map((it) => [nameOf(it), it]),
+      .map((it) => [describeObject(it), it]),
   )
   const isHook = ({ kind, name }: ObjectId): boolean =>
     sync?.hooks.some((it) => it.kind === kind && it.name === name) ?? false
-  const causes = new Map(gone.map(({ id, cause }) => [nameOf(id), cause && nameOf(cause)]))
+  const causes = new Map(gone.map(({ id, cause }) => [describeObject(id), cause && describeObject(cause)]))
   const followsFromReport = (id: ObjectId): boolean => {
-    const line = new Set([nameOf(id)])
+    const line = new Set([describeObject(id)])
     for (const name of line) line.add(causes.get(name) ?? name)
     return [...line].some((name) => reported.has(name))
   }
   const unreported = gone.filter(
-    ({ id }) => !reported.has(nameOf(id)) && !FURNITURE.test(nameOf(id)) && !isHook(id),
+    ({ id }) => !reported.has(describeObject(id)) && !FURNITURE.test(describeObject(id)) && !isHook(id),
   )
   return {
     changes: unreported.map(({ id: { kind, namespace, name }, apiVersion, cause }) => ({
-      release: (cause && reported.get(nameOf(cause))?.release) ?? null,
+      release: (cause && reported.get(describeObject(cause))?.release) ?? null,
       action: 'delete',
       apiVersion,
       kind,

@@ -1,7 +1,7 @@
 import { ApiError } from '../../clients/kube/api-error.ts'
-import { listOf } from '../../plan/rules/wording.ts'
 import { REHEARSAL_WAIT_MS } from '../../state/session/rehearsal.ts'
 import { ProgramError, TimedOutError } from '../../util/errors.ts'
+import { listOf } from '../../util/text.ts'
 import { formatDuration } from '../../util/units.ts'
 
 export interface RehearsalVerdict {
@@ -36,10 +36,12 @@ const CONVERSION = /conversion webhook/
 export function verdictOn(seen: Observations): RehearsalVerdict {
   const { failures, refusedPods, hasControllers, uncompared = [], applications = [] } = seen
   const hasRunOut = failures.some(
-    (it) => it instanceof TimedOutError || (it instanceof ProgramError && it.says(RAN_OUT)),
+    (it) => it instanceof TimedOutError || (it instanceof ProgramError && it.outputMatches(RAN_OUT)),
   )
   const needsConversion = failures.some((it) =>
-    it instanceof ProgramError ? it.says(CONVERSION) : it instanceof ApiError && CONVERSION.test(it.message),
+    it instanceof ProgramError
+      ? it.outputMatches(CONVERSION)
+      : it instanceof ApiError && CONVERSION.test(it.message),
   )
   const doubts = [
     ...seen.gaps,

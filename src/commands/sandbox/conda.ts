@@ -1,7 +1,7 @@
 import { copyFile, mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { execa } from 'execa'
-import { codeOf, ShipstepError } from '../../util/errors.ts'
+import { errorCode, ShipstepError } from '../../util/errors.ts'
 
 /** What is installed together, from conda-forge. */
 export interface Environment {
@@ -32,7 +32,7 @@ export async function install(
   options.onStart?.(installer)
   await mkdir(dirname(cache), { recursive: true }).catch((error: unknown) => {
     throw new ShipstepError(
-      `Cannot make the folder ${dirname(cache)} (${codeOf(error)})`,
+      `Cannot make the folder ${dirname(cache)} (${errorCode(error)})`,
       `Make it writable, or ${options.alternative}.`,
     )
   })
@@ -50,7 +50,7 @@ export async function install(
     }
     // The rename makes the cache whole or absent. Another test worker may get there first.
     await rename(join(staging, 'bin'), cache).catch((error: unknown) => {
-      if (codeOf(error) !== 'ENOTEMPTY') throw error
+      if (errorCode(error) !== 'ENOTEMPTY') throw error
     })
   } finally {
     await rm(staging, { recursive: true, force: true })

@@ -2,17 +2,17 @@ import { createHash } from 'node:crypto'
 import pLimit from 'p-limit'
 import { ApiError, unlessAbsent, unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import { listAll, pages } from '../../clients/kube/pages.ts'
-import { CRDS, LEASES, qualifiedName, type Resource } from '../../clients/kube/resource.ts'
-import { definitionIn } from '../../objects/crd.ts'
+import { listAll, listPages } from '../../clients/kube/pages.ts'
+import { qualifiedName } from '../../clients/kube/resource.ts'
+import { parseCrd } from '../../objects/crd.ts'
+import { CRDS, LEASES, type Resource } from '../../objects/kinds.ts'
 import { kindKeyOf, type LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { readableVersion } from '../../plan/diff/crd-usage.ts'
-import { listOf } from '../../plan/rules/wording.ts'
 import { LEASE_NAME } from '../../state/lease.ts'
 import type { Session } from '../../state/session/session.ts'
 import type { Log } from '../../util/log.ts'
-import { withCommas } from '../../util/units.ts'
+import { listOf, withCommas } from '../../util/text.ts'
 import type { Etcd } from './etcd.ts'
 import { parseExactly, stringifyExactly } from './exact-json.ts'
 import type { Seal } from './seal.ts'
@@ -54,7 +54,7 @@ export async function copyCluster(
   await pLimit(2).map(resources, async ({ resource, isCustom }) => {
     const kind = { resource, prefix: storagePrefix(resource, isCustom), digests: new Map<string, string>() }
     try {
-      for await (const items of pages<LiveObject>(kube, resource, { parse: parseExactly })) {
+      for await (const items of listPages<LiveObject>(kube, resource, { parse: parseExactly })) {
         const wanted = items.filter((item) => !isLeftOut(resource, item, stateNamespace))
         const entries = wanted.map((item) => {
           const key = storageKey(kind.prefix, item.metadata)
@@ -98,9 +98,9 @@ async function kindsToCopy(
     .map((it) => `${textAt(it, ['spec', 'group'])}/${textAt(it, ['spec', 'version'])}`)
   const versions = new Map<string, string | undefined>()
   const readDefinitions = async (): Promise<void> => {
-    for await (const items of pages<LiveObject>(kube, CRDS)) {
+    for await (const items of listPages<LiveObject>(kube, CRDS)) {
       for (const definition of items.flatMap(
-        (item) => definitionIn({ ...item, apiVersion: CRDS.apiVersion, kind: CRDS.kind }) ?? [],
+        (item) => parseCrd({ ...item, apiVersion: CRDS.apiVersion, kind: CRDS.kind }) ?? [],
       ))
         versions.set(kindKeyOf(definition), readableVersion(definition))
     }
@@ -161,7 +161,7 @@ export async function verifyCopy(kube: KubeClient, { kinds }: Copy, log: Log): P
     log.progress(`Verifying the copy of ${name}`)
     const unconfirmed = new Set([...digests.keys()].filter((key) => !SERVERS_OWN.test(key)))
     try {
-      for await (const items of pages<LiveObject>(kube, resource, { parse: parseExactly })) {
+      for await (const items of listPages<LiveObject>(kube, resource, { parse: parseExactly })) {
         for (const item of items) {
           const key = storageKey(prefix, item.metadata)
           if (digests.get(key) === digestOf(resource, item)) unconfirmed.delete(key)

@@ -1,5 +1,5 @@
 import type { LiveObject } from '../../objects/object.ts'
-import { heldCondition } from '../../objects/status.ts'
+import { trueCondition } from '../../objects/status.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 
 // What the STAND-IN for a kubelet reports. No container runs, so these are the words that a real one is expected to use.
@@ -29,7 +29,7 @@ export function nextStatusOf(pod: LiveObject, failures: Map<string, PodFailure>)
   const failure = containers.find((it) => it.failure)?.failure
   const restartPolicy = textAt(pod, ['spec', 'restartPolicy'])
   if (!failure && restartPolicy !== 'Always') return { phase: 'Succeeded' }
-  if (failure ? textAt(pod, ['status', 'message']) === failure : heldCondition(pod, 'Ready')) return undefined
+  if (failure ? textAt(pod, ['status', 'message']) === failure : trueCondition(pod, 'Ready')) return undefined
 
   const hasEnded = failure === 'CrashLoopBackOff' && restartPolicy === 'Never'
   const conditions = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready'].map((type) => ({

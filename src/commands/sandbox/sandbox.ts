@@ -3,12 +3,12 @@ import { rmSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import { CONFIG_MAPS } from '../../clients/kube/resource.ts'
+import { CONFIG_MAPS } from '../../objects/kinds.ts'
 import { textAt } from '../../objects/value-at.ts'
 import type { Session, Surroundings } from '../../state/session/session.ts'
 import { packageFile } from '../../util/package.ts'
 import { makePrivateFolder } from '../../util/temporary.ts'
-import { withCommas } from '../../util/units.ts'
+import { withCommas } from '../../util/text.ts'
 import { clientFor } from './client.ts'
 import { type ControlPlane, startControlPlane } from './control-plane.ts'
 import { type Copy, copyCluster, verifyCopy } from './copy.ts'
@@ -77,7 +77,7 @@ export async function withSandbox<T>(
     })
     plane = started
     const kube = await clientFor(started.systemKubeconfig, signal)
-    const actual = minorOf(await kube.serverVersion())
+    const actual = minorOf(await kube.readServerVersion())
     const gaps = [
       ...(wanted && wanted !== actual
         ? [`The binaries are of Kubernetes ${actual}, and not of ${wanted}`]

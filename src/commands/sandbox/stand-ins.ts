@@ -1,16 +1,9 @@
 import pLimit from 'p-limit'
-import { orRefusal } from '../../clients/kube/api-error.ts'
+import { orApiError } from '../../clients/kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
-import { pages } from '../../clients/kube/pages.ts'
-import {
-  CLAIMS,
-  collectionPath,
-  NAMESPACES,
-  objectPath,
-  PODS,
-  type Resource,
-  subresourcePath,
-} from '../../clients/kube/resource.ts'
+import { listPages } from '../../clients/kube/pages.ts'
+import { collectionPath, objectPath, subresourcePath } from '../../clients/kube/resource.ts'
+import { CLAIMS, NAMESPACES, PODS, type Resource } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { clientFor } from './client.ts'
@@ -53,7 +46,8 @@ async function follow(kube: KubeClient, resource: Resource, standIn: StandIn): P
   const path = collectionPath(resource)
   for (;;) {
     let { resourceVersion } = (await kube.request({ method: 'GET', path, query: { limit: '1' } })).metadata
-    for await (const items of pages<LiveObject>(kube, resource)) await visit(kube, resource, standIn, items)
+    for await (const items of listPages<LiveObject>(kube, resource))
+      await visit(kube, resource, standIn, items)
     for (let hasExpired = false; !hasExpired; ) {
       const query = { watch: 'true', timeoutSeconds: '1', resourceVersion }
       const lines = await kube.send({ method: 'GET', path, query }, (body) =>
@@ -82,7 +76,7 @@ function visit(
   standIn: StandIn,
   objects: LiveObject[],
 ): Promise<unknown> {
-  return pLimit(8).map(objects, (object) => orRefusal(Promise.resolve(standIn(object, kube, resource))))
+  return pLimit(8).map(objects, (object) => orApiError(Promise.resolve(standIn(object, kube, resource))))
 }
 
 function setStatus(
@@ -102,7 +96,7 @@ function setStatus(
 
 /** For Pods that are there already, when a test has changed its mishaps. */
 export async function revisitPods(kube: KubeClient, mishaps: Mishaps): Promise<void> {
-  for await (const pods of pages<LiveObject>(kube, PODS)) await visit(kube, PODS, kubelet(mishaps), pods)
+  for await (const pods of listPages<LiveObject>(kube, PODS)) await visit(kube, PODS, kubelet(mishaps), pods)
 }
 
 function kubelet({ failures }: Mishaps): StandIn {

@@ -1,4 +1,5 @@
-import { type Address, qualifiedName, type Resource } from '../../clients/kube/resource.ts'
+import { type Address, qualifiedName } from '../../clients/kube/resource.ts'
+import type { Resource } from '../../objects/kinds.ts'
 
 const IRREGULAR: Record<string, string> = {
   services: 'services/specs',

@@ -1,9 +1,9 @@
-import { keyOf, nameOf } from '../../objects/object.ts'
+import { describeObject, keyOf } from '../../objects/object.ts'
 import type { Change } from '../../plan/diff/change.ts'
 import { isNewToItsUnit } from '../../plan/diff/pair.ts'
 import { onRecord } from '../../plan/diff/unit.ts'
 import { type Finding, isBlocker, planChanged } from '../../plan/rules/finding.ts'
-import { listOf } from '../../plan/rules/wording.ts'
+import { listOf } from '../../util/text.ts'
 
 /** A deletion or an update that Helm asks for, and all that bears on it. */
 export interface Case {
@@ -48,6 +48,6 @@ export function decide({ change, findings, planned, hasKeepRemedy, reviewedDelet
     ...(change.casualties ?? []).map((it) => it.id).filter((it) => !foreseen.has(keyOf(it))),
   ].filter((it) => !reviewedDeletions.has(keyOf(it)))
   if (unreviewed.length === 0) return { do: 'pass' }
-  const message = `Helm went to delete ${listOf(unreviewed.map(nameOf))}, which the plan lacks`
+  const message = `Helm went to delete ${listOf(unreviewed.map(describeObject))}, which the plan lacks`
   return { do: 'spare', findings: [planChanged(message, id)] }
 }

@@ -2,7 +2,7 @@ import pLimit from 'p-limit'
 import type { Denial, RiskyRequest } from '../../clients/helm/wrapper/protocol.ts'
 import { hasStatus } from '../../clients/kube/api-error.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
-import { keyOf, labelOf, nameOf, type ObjectId } from '../../objects/object.ts'
+import { describeObject, keyOf, namespacedName, type ObjectId } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
 import { type Change, isDeleted } from '../../plan/diff/change.ts'
 import type { Plan } from '../../plan/plan.ts'
@@ -10,12 +10,12 @@ import { isAimedAt } from '../../plan/remedies/remedy.ts'
 import { unjudgedDeletion, unreadableFinding } from '../../plan/rules/changes/deletes-data.ts'
 import { type Finding, isBlocker } from '../../plan/rules/finding.ts'
 import { withWaivers } from '../../plan/rules/waivers.ts'
-import { listOf } from '../../plan/rules/wording.ts'
 import { ValueCopier } from '../../plan/sources/helm/copy-values.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
 import { withSpared } from '../../state/ledger-format.ts'
 import { within } from '../../state/session/signals.ts'
-import { explain, messageOf, ShipstepError } from '../../util/errors.ts'
+import { errorMessage, messageWithHint, ShipstepError } from '../../util/errors.ts'
+import { listOf } from '../../util/text.ts'
 import type { RunContext } from '../run.ts'
 import { decide } from './decision.ts'
 import { type Call, Inquiry, type RequestedObject, type Weighing } from './inquiry.ts'
@@ -45,7 +45,7 @@ export class Gate {
       const judge = (): Promise<Denial | null> =>
         within(cleanUpSignal, () => this.#judge(inquiry, copier, request))
       return (request.method === 'DELETE' ? this.#inTurn(judge) : judge()).catch((error: unknown) => {
-        const message = `${request.method} ${request.path} was refused: ${explain(error)}`
+        const message = `${request.method} ${request.path} was refused: ${messageWithHint(error)}`
         this.#stopped.push({ release: call.release, what: message })
         return { status: 403, message }
       })
@@ -62,7 +62,7 @@ export class Gate {
     if (!first) return
     const stopped = listOf([...new Set(this.#stopped.map(({ what }) => what))], 3)
     throw new ShipstepError(
-      `shipstep stopped Helm from deleting data in release ${labelOf(first.release)}: ${stopped}`,
+      `shipstep stopped Helm from deleting data in release ${namespacedName(first.release)}: ${stopped}`,
       '`shipstep plan` shows what is left to decide.',
     )
   }
@@ -93,8 +93,8 @@ export class Gate {
       return this.#spare(release, { ...id, uid: before?.metadata.uid }, occasion)
     }
     if (decision.do === 'keep') {
-      session.log.info(`Kept ${nameOf(id)}, which Helm went to delete`)
-      return { status: 404, message: `${nameOf(id)} is kept`, hides: occasion?.isAwaited }
+      session.log.info(`Kept ${describeObject(id)}, which Helm went to delete`)
+      return { status: 404, message: `${describeObject(id)} is kept`, hides: occasion?.isAwaited }
     }
     report.copies.push(...(await copier.copy(change, planned[0]?.before)))
     // What the plan has foreseen, it has already reported.
@@ -116,7 +116,7 @@ export class Gate {
   ): Promise<Denial | null> {
     const mayPass = hasStatus(error, 403) && !isDataKind(id)
     const findings = this.#withWaivers([
-      mayPass ? unreadableFinding(qualifiedName(resource)) : unjudgedDeletion(id, messageOf(error)),
+      mayPass ? unreadableFinding(qualifiedName(resource)) : unjudgedDeletion(id, errorMessage(error)),
     ])
     this.#run.report.addFindings(findings)
     if (!findings.some(isBlocker)) return null
@@ -136,10 +136,10 @@ export class Gate {
     const { session, store, report } = this.#run
     const spared = { ...object, release: { namespace: release.namespace, name: release.name } }
     report.addSpared(spared)
-    this.#stopped.push({ release, what: nameOf(object) })
+    this.#stopped.push({ release, what: describeObject(object) })
     // Before Helm hears of it, and forgets the object.
     if (occasion) await store.update(session.kube, (ledger) => withSpared(ledger, spared))
-    const message = `shipstep has spared ${nameOf(object)}, as this would delete data`
+    const message = `shipstep has spared ${describeObject(object)}, as this would delete data`
     return { status: occasion && occasion.cause !== 'hook' ? 404 : 403, message, hides: occasion?.isAwaited }
   }
 

@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { RiskyRequest } from '../../clients/helm/wrapper/protocol.ts'
-import { ApiError, orRefusal } from '../../clients/kube/api-error.ts'
+import { ApiError, orApiError } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import { CRDS } from '../../clients/kube/resource.ts'
 import type { Request } from '../../clients/kube/transport.ts'
-import { isCrd } from '../../objects/crd.ts'
-import { pathOf } from '../../objects/fields/field-path.ts'
+import { fieldPath } from '../../objects/fields/field-path.ts'
 import { FieldSet } from '../../objects/fields/field-set.ts'
-import { fieldsOf, HELM } from '../../objects/fields/managers.ts'
+import { HELM_MANAGER, ownedFields } from '../../objects/fields/managers.ts'
+import { CRDS, isCrd } from '../../objects/kinds.ts'
 import { isRecord, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { deletesClaims } from '../../objects/storage.ts'
 import { valueAt } from '../../objects/value-at.ts'
@@ -77,14 +76,14 @@ function whatStaysOf(live: LiveObject, { method, contentType }: RiskyRequest): M
   if (method === 'PUT') return { ...live, data: {}, binaryData: {} }
   if (!contentType?.includes('apply-patch')) return live
   const others = FieldSet.union(
-    (live.metadata.managedFields ?? []).filter(({ manager }) => manager !== HELM).map(fieldsOf),
+    (live.metadata.managedFields ?? []).filter(({ manager }) => manager !== HELM_MANAGER).map(ownedFields),
   )
   const heldByOthers = (map: string): object =>
-    Object.fromEntries(Object.entries(live[map] ?? {}).filter(([key]) => others.has(pathOf(map, key))))
+    Object.fromEntries(Object.entries(live[map] ?? {}).filter(([key]) => others.has(fieldPath(map, key))))
   return { ...live, data: heldByOthers('data'), binaryData: heldByOthers('binaryData') }
 }
 
 function dryRun(kube: KubeClient, request: RiskyRequest): Promise<LiveObject | ApiError> {
   const query = { ...request.query, dryRun: 'All' }
-  return orRefusal(kube.request({ ...request, method: request.method as Request['method'], query }))
+  return orApiError(kube.request({ ...request, method: request.method as Request['method'], query }))
 }

@@ -1,12 +1,12 @@
 import { type Application, applicationName, hasServerSideApply } from '../../clients/argocd/application.ts'
-import { findApplication, isOwnApplication } from '../../clients/argocd/installation.ts'
-import { Follower } from '../../clients/argocd/sync.ts'
+import { isOwnApplication, readApplication } from '../../clients/argocd/installation.ts'
+import { ApplicationSyncer } from '../../clients/argocd/sync.ts'
 import {
+  disableAutoSync,
   enableServerSideApply,
-  type Pause,
-  pause,
-  planPause,
-  resume,
+  type PausedAutoSync,
+  readAutoSyncToPause,
+  restoreAutoSync,
 } from '../../clients/argocd/sync-policy.ts'
 import type { Manifest } from '../../objects/object.ts'
 import type { ArgoCd } from '../../plan/modules/step-context.ts'
@@ -48,14 +48,14 @@ export function argoCdTool(
           'Leave its sync to Argo CD.',
         )
       }
-      const { assertWindowIsOpen } = await import('../../clients/argocd/sync-windows.ts')
-      await assertWindowIsOpen(argocd, application, log)
+      const { checkSyncWindows } = await import('../../clients/argocd/sync-windows.ts')
+      await checkSyncWindows(argocd, application, log)
       if (hasServerSideApply(application)) await protect(application)
       if (dryRun) return log.info(`Would sync Application ${applicationName(application)}`)
       log.info(`Syncing Application ${applicationName(application)}`)
-      const follower = new Follower(argocd.kube, application, timeoutOf(session, options))
+      const follower = new ApplicationSyncer(argocd.kube, application, timeoutOf(session, options))
       await follower.sync(options?.prune ?? false)
-      await follower.settle()
+      await follower.waitUntilHealthy()
     },
     async wait(reference, options) {
       const application = await requireApplication(session, reference)
@@ -65,7 +65,7 @@ export function argoCdTool(
       // Asking for a fresh status is a write.
       if (dryRun) return log.info(`Would wait for Application ${name}`)
       log.info(`Waiting for Application ${name} to be Synced and Healthy`)
-      await new Follower(argocd.kube, application, timeoutOf(session, options)).settle()
+      await new ApplicationSyncer(argocd.kube, application, timeoutOf(session, options)).waitUntilHealthy()
     },
   }
 }
@@ -78,20 +78,20 @@ export async function pauseAutoSync(
   defer: (cleanUp: () => Promise<void>) => void,
 ): Promise<void> {
   const { kube, argocd, log } = session
-  const paused = await planPause(argocd, await requireApplication(session, reference))
+  const paused = await readAutoSyncToPause(argocd, await requireApplication(session, reference))
   if (!paused) return
   await store.update(kube, (ledger) => ({ ...ledger, paused: [...ledger.paused, paused] }))
   defer(() => resumeAutoSync(session, store, paused))
-  await pause(argocd.kube, paused)
+  await disableAutoSync(argocd.kube, paused)
   log.info(`Paused auto-sync of Application ${paused.namespace}/${paused.name}`)
 }
 
 export async function resumeAutoSync(
   { kube, argocd, log }: Session,
   store: LedgerStore,
-  paused: Pause,
+  paused: PausedAutoSync,
 ): Promise<void> {
-  await resume(argocd.kube, paused)
+  await restoreAutoSync(argocd.kube, paused)
   await store.update(kube, (ledger) => ({
     ...ledger,
     paused: ledger.paused.filter((other) => other !== paused),
@@ -100,7 +100,7 @@ export async function resumeAutoSync(
 }
 
 async function requireApplication({ argocd }: Session, reference: string): Promise<Application> {
-  const application = await findApplication(argocd, reference)
+  const application = await readApplication(argocd, reference)
   if (application) return application
   throw new ShipstepError(
     `There is no Application ${reference}`,

@@ -1,5 +1,6 @@
-import type { Address, Resource } from '../../clients/kube/resource.ts'
-import { nameOf } from '../../objects/object.ts'
+import type { Address } from '../../clients/kube/resource.ts'
+import type { Resource } from '../../objects/kinds.ts'
+import { describeObject } from '../../objects/object.ts'
 import type { StepWrites } from './writes.ts'
 
 /** The object that a call of `kube` is about. */
@@ -14,5 +15,5 @@ export function describeTarget({
   resource: { kind },
   address: { namespace = '', name },
 }: CallTarget): string {
-  return nameOf({ kind, namespace, name })
+  return describeObject({ kind, namespace, name })
 }

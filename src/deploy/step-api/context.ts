@@ -60,7 +60,7 @@ export function createContext(
 
 function withWritesReported({ session, report }: StepRun): Session {
   const reporting = (kube: KubeClient): KubeClient =>
-    kube.guardedBy({
+    kube.withGuard({
       assertMayWrite() {
         kube.assertMayWrite()
         report.hasStepWritten = true

@@ -1,7 +1,7 @@
 import type { ArgoCd } from '../../plan/modules/step-context.ts'
 import { hasFailed } from '../../repair/repair.ts'
 import type { FixReport } from '../../repair/results.ts'
-import { explain } from '../../util/errors.ts'
+import { messageWithHint } from '../../util/errors.ts'
 
 export interface FollowUpOptions {
   enableServerSide?: boolean
@@ -38,7 +38,7 @@ export async function followUp(
       ? { outcome: 'blocked' as const, note: 'Left alone, since not every object was repaired.' }
       : await free(argocd, application, options).catch((error: unknown) => ({
           outcome: 'failed' as const,
-          note: explain(error),
+          note: messageWithHint(error),
         }))
     const again =
       outcome === 'blocked' || outcome === 'failed'

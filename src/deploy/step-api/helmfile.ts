@@ -1,4 +1,4 @@
-import { buildStates, invocationOf } from '../../clients/helmfile/project.ts'
+import { buildInvocation, buildStates } from '../../clients/helmfile/project.ts'
 import { parseValues } from '../../clients/helmfile/state.ts'
 import { liveCluster } from '../../plan/cluster.ts'
 import type { StepContext } from '../../plan/modules/step-context.ts'
@@ -34,7 +34,7 @@ export function helmfileTool(run: StepRun): Omit<StepContext['helmfile'], 'envir
       session.log.info(`Would run ${commandsOf(own.tasks).join(' and ')}`)
     },
     async values<T>() {
-      const invocation = invocationOf(session.helmfile, session.kube.context, session.env)
+      const invocation = buildInvocation(session.helmfile, session.kube.context, session.env)
       return parseValues(await buildStates(invocation, session.signal())) as T
     },
   }

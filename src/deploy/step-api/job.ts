@@ -1,11 +1,12 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
-import { type Address, JOBS, PODS, subresourcePath } from '../../clients/kube/resource.ts'
-import { STEP } from '../../objects/fields/managers.ts'
+import { type Address, subresourcePath } from '../../clients/kube/resource.ts'
+import { STEP_MANAGER } from '../../objects/fields/managers.ts'
+import { JOBS, PODS } from '../../objects/kinds.ts'
 import { kindKeyOf, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import type { Session } from '../../state/session/session.ts'
-import { messageOf, ShipstepError, TimedOutError } from '../../util/errors.ts'
+import { errorMessage, ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'
 import { type CallTarget, describeTarget } from './call-target.ts'
@@ -31,7 +32,7 @@ export async function runJob(session: Session, target: CallTarget, manifest: Man
     await writes.write(
       resource,
       address,
-      () => kube.apply(resource, manifest, { manager: STEP, dryRun: writes.dryRun }),
+      () => kube.apply(resource, manifest, { manager: STEP_MANAGER, dryRun: writes.dryRun }),
       manifest,
     )
   if (writes.dryRun) return
@@ -49,7 +50,7 @@ export async function runJob(session: Session, target: CallTarget, manifest: Man
   if (ending?.type === 'Complete') return
   const what = ending ? `failed: ${ending.message}` : `did not finish in ${formatDuration(timeoutMs)}`
   const lines = await logOf(kube, address).catch((error: unknown) => [
-    `Its log cannot be read: ${messageOf(error)}`,
+    `Its log cannot be read: ${errorMessage(error)}`,
   ])
   throw new (ending ? ShipstepError : TimedOutError)(
     [`${describeTarget(target)} ${what}`, ...lines].join('\n  '),

@@ -1,8 +1,9 @@
 import { unlessAbsent } from '../../clients/kube/api-error.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import { pages } from '../../clients/kube/pages.ts'
-import { type Resource, subresourcePath } from '../../clients/kube/resource.ts'
-import { STEP } from '../../objects/fields/managers.ts'
+import { listPages } from '../../clients/kube/pages.ts'
+import { subresourcePath } from '../../clients/kube/resource.ts'
+import { STEP_MANAGER } from '../../objects/fields/managers.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import { groupOf, type LiveObject, type Manifest } from '../../objects/object.ts'
 import type { KindRef, Kube, ListQuery, ObjectRef, Wait } from '../../plan/modules/step-context.ts'
 import type { Session } from '../../state/session/session.ts'
@@ -66,12 +67,12 @@ export function kubeTool(session: Session, writes: StepWrites): Kube {
       const { apiVersion, kind } = resource
       const options = { namespace: query.namespace, labelSelector: query.selector }
       // The items of a built-in kind come without these two.
-      for await (const items of pages<T>(kube, resource, options))
+      for await (const items of listPages<T>(kube, resource, options))
         yield* items.map((item) => ({ apiVersion, kind, ...item }))
     },
     async apply<T extends object>(
       given: T,
-      { manager = STEP, force }: { manager?: string; force?: boolean } = {},
+      { manager = STEP_MANAGER, force }: { manager?: string; force?: boolean } = {},
     ) {
       const manifest = requireManifest('kube.apply', given)
       const resource = await resolve(manifest)

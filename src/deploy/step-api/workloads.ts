@@ -1,7 +1,7 @@
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import { listAll } from '../../clients/kube/pages.ts'
-import { PODS } from '../../clients/kube/resource.ts'
 import { restartObstacle, rolloutOf, type Workload } from '../../health/kinds/rollout.ts'
+import { PODS } from '../../objects/kinds.ts'
 import { formatSelector } from '../../objects/labels.ts'
 import type { LiveMetadata, LiveObject } from '../../objects/object.ts'
 import type { Session } from '../../state/session/session.ts'

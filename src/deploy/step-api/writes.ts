@@ -1,14 +1,15 @@
 import {
   ApiError,
   hasStatus,
-  orRefusal,
+  orApiError,
   unlessAbsent,
   unlessForbidden,
 } from '../../clients/kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
-import { type Address, type Resource, subresourcePath } from '../../clients/kube/resource.ts'
+import { type Address, subresourcePath } from '../../clients/kube/resource.ts'
 import type { Request } from '../../clients/kube/transport.ts'
-import { STEP } from '../../objects/fields/managers.ts'
+import { STEP_MANAGER } from '../../objects/fields/managers.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import { keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { type Change, changeBetween, newChange } from '../../plan/diff/change.ts'
@@ -56,7 +57,7 @@ export class StepWrites {
     if (known.status === 'rejected' && !hasStatus(known.reason, 403)) throw known.reason
     const before = known.status === 'fulfilled' ? known.value : undefined
     const isImaginedGone = this.#imagined.has(keyOf(id)) && !before
-    const result = isImaginedGone ? undefined : await orRefusal(send())
+    const result = isImaginedGone ? undefined : await orApiError(send())
     if (result instanceof ApiError && !this.areImagined) throw result
     if (result instanceof ApiError && (!manifest || before))
       throw new PreviewEnded(`the API server answers: ${result.message}`)
@@ -88,7 +89,7 @@ export class StepWrites {
     const request: Request = {
       method: 'PATCH',
       path: subresourcePath(resource, address, subresource),
-      query: { fieldManager: STEP, dryRun: this.dryRun ? 'All' : undefined },
+      query: { fieldManager: STEP_MANAGER, dryRun: this.dryRun ? 'All' : undefined },
       body,
       contentType: PATCH_TYPES[type],
     }

@@ -2,8 +2,8 @@ import { type Application, autoSyncOf } from '../../clients/argocd/application.t
 import {
   describeStatus,
   hasOnlyLeftovers,
-  isAboutSpec,
-  isOperating,
+  hasRunningOperation,
+  isStatusCurrent,
   isSyncedAndHealthy,
 } from '../../clients/argocd/status.ts'
 import type { LiveObject } from '../../objects/object.ts'
@@ -16,8 +16,8 @@ export function applicationHealth({ live }: Sighting): Health {
   const summary = `${sync?.status ?? 'Unknown'}, ${health?.status ?? 'Unknown'}`
   const details = describeStatus(application).filter((line) => line !== summary)
   if (isSyncedAndHealthy(application)) return { status: 'healthy', summary }
-  if (!isAboutSpec(application)) return { status: 'progressing', summary: NOT_SEEN }
-  if (isOperating(application))
+  if (!isStatusCurrent(application)) return { status: 'progressing', summary: NOT_SEEN }
+  if (hasRunningOperation(application))
     return { status: 'progressing', summary: `it is syncing: ${summary}`, details }
 
   if (health?.status === 'Degraded') return failing(live, summary, details)

@@ -1,5 +1,5 @@
 import type { LiveObject } from '../../objects/object.ts'
-import { type Condition, conditionOf, heldCondition } from '../../objects/status.ts'
+import { type Condition, findCondition, trueCondition } from '../../objects/status.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { failing, type Health, type Sighting } from '../health.ts'
 import { NOT_SEEN } from './rollout.ts'
@@ -9,8 +9,8 @@ const GOOD = ['Ready', 'Available', 'Programmed', 'Healthy', 'Accepted', 'Reconc
 
 /** A custom resource or an APIService. */
 export function conditionsHealth({ live, isChanged }: Sighting): Health {
-  const good = GOOD.flatMap((type) => conditionOf(live, type) ?? [])
-  const [stalled, reconciling] = [heldCondition(live, 'Stalled'), heldCondition(live, 'Reconciling')]
+  const good = GOOD.flatMap((type) => findCondition(live, type) ?? [])
+  const [stalled, reconciling] = [trueCondition(live, 'Stalled'), trueCondition(live, 'Reconciling')]
   const main = stalled ?? reconciling ?? good[0]
   if (!main) return { status: 'unknown', summary: 'it reports no condition that shipstep knows' }
 
@@ -21,7 +21,7 @@ export function conditionsHealth({ live, isChanged }: Sighting): Health {
   if (seen !== undefined && seen < (live.metadata.generation ?? 0))
     return { status: 'progressing', summary: NOT_SEEN }
   if (stalled) return failing(live, summaryOf(stalled), messageOf(stalled))
-  const open = reconciling ?? good.find(({ type }) => !heldCondition(live, type))
+  const open = reconciling ?? good.find(({ type }) => !trueCondition(live, type))
   if (open) return { status: 'progressing', summary: summaryOf(open), details: messageOf(open) }
   return seen === undefined && isChanged && isStatusOlder(live)
     ? { status: 'unknown', summary: `${main.type} is True, but may date from before the change` }

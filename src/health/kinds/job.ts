@@ -1,4 +1,4 @@
-import { heldCondition } from '../../objects/status.ts'
+import { trueCondition } from '../../objects/status.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { failing, type Health, type Sighting } from '../health.ts'
 import { explainPods, isUnready } from './pods.ts'
@@ -6,9 +6,9 @@ import { POD_REFUSED, patienceWith, refusalOf } from './workload.ts'
 
 export function jobHealth(sighting: Sighting): Health {
   const { live: job, pods = [] } = sighting
-  if (heldCondition(job, 'Complete')) return { status: 'healthy', summary: 'it is complete' }
+  if (trueCondition(job, 'Complete')) return { status: 'healthy', summary: 'it is complete' }
   const { reason, details, faults } = explainPods(sighting, pods.filter(isUnready), { isRetried: true })
-  const failure = heldCondition(job, 'Failed') ?? heldCondition(job, 'FailureTarget')
+  const failure = trueCondition(job, 'Failed') ?? trueCondition(job, 'FailureTarget')
   if (failure) return failing(job, failure.reason ?? 'it has failed', details, 0)
   if (valueAt(job, ['spec', 'suspend'])) return { status: 'not-rolled-out', summary: 'it is suspended' }
 

@@ -1,7 +1,6 @@
 import type { V1ContainerStatus } from '@kubernetes/client-node'
-import { conditionOf, heldCondition } from '../../objects/status.ts'
-import { listOf } from '../../plan/rules/wording.ts'
-import { commandLine } from '../../util/command-line.ts'
+import { findCondition, trueCondition } from '../../objects/status.ts'
+import { listOf, shellCommand } from '../../util/text.ts'
 import { type Fault, type Health, PATIENCE_MS, type Pod, type Sighting, warningLines } from '../health.ts'
 
 /** Why one Pod is not ready. */
@@ -29,7 +28,7 @@ const CANNOT_START = /^Err|Error$|BackOff$|^InvalidImageName$/
 const CAUSES_SHOWN = 3
 
 export function isUnready(pod: Pod): boolean {
-  return !pod.metadata.deletionTimestamp && pod.status?.phase !== 'Succeeded' && !heldCondition(pod, 'Ready')
+  return !pod.metadata.deletionTimestamp && pod.status?.phase !== 'Succeeded' && !trueCondition(pod, 'Ready')
 }
 
 /** Tells of each cause once, however many Pods have it. Where a crash `isRetried`, as in a Job, it is no fault. */
@@ -79,7 +78,7 @@ export function kubectlOnPod(
   verb: string[],
   ...args: string[]
 ): string {
-  return commandLine([...kubectl, `--namespace=${metadata.namespace}`, ...verb, metadata.name, ...args])
+  return shellCommand([...kubectl, `--namespace=${metadata.namespace}`, ...verb, metadata.name, ...args])
 }
 
 function linesOf(
@@ -105,7 +104,7 @@ function troubleOf(pod: Pod): Trouble {
 
   const { phase, reason = 'Failed', message } = pod.status ?? {}
   if (phase === 'Failed') return { reason, text: `it has ended, with the reason ${reason}`, message }
-  const scheduling = conditionOf(pod, 'PodScheduled')
+  const scheduling = findCondition(pod, 'PodScheduled')
   // An autoscaler may take minutes to bring a node, so this is no fault.
   if (scheduling?.status === 'False')
     return {

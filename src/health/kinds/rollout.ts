@@ -1,7 +1,7 @@
 import type { V1DaemonSetStatus, V1StatefulSetStatus } from '@kubernetes/client-node'
 import type { LabelSelector } from '../../objects/labels.ts'
 import type { LiveMetadata } from '../../objects/object.ts'
-import { conditionOf } from '../../objects/status.ts'
+import { findCondition } from '../../objects/status.ts'
 
 export interface Workload {
   kind: string
@@ -46,7 +46,7 @@ export function rolloutOf(workload: Workload): Rollout {
   if (updated >= toUpdate && present === wanted && available >= wanted) return { state: 'done' }
 
   const detail = `${wanted} wanted, ${present} present, ${updated} updated, ${available} available`
-  const progress = conditionOf(workload, 'Progressing')
+  const progress = findCondition(workload, 'Progressing')
   // Scaling down is how a stalled Deployment is often dealt with, and needs no progress from it.
   return progress?.reason === 'ProgressDeadlineExceeded' && wanted > 0
     ? { state: 'failed', detail: `${detail}: ${progress.message}` }

@@ -1,5 +1,5 @@
 import type { LiveObject } from '../../objects/object.ts'
-import { heldCondition } from '../../objects/status.ts'
+import { trueCondition } from '../../objects/status.ts'
 import { failing, type Health, PATIENCE_MS, type Sighting, warningLines } from '../health.ts'
 import { explainPods, isUnready } from './pods.ts'
 import { isSeen, NOT_SEEN, podCountsOf, restartObstacle, rolloutOf, type Workload } from './rollout.ts'
@@ -53,7 +53,7 @@ function rolloutHealth(sighting: Sighting): Health {
 /** Only a Deployment says it in its status. An Event may be old, so it counts only while nothing else explains the lack. */
 export function refusalOf({ live, warnings }: Sighting, isUnexplained: boolean): string | undefined {
   const event = isUnexplained ? warnings.get(live.metadata.uid) : undefined
-  const refusal = heldCondition(live, 'ReplicaFailure') ?? event
+  const refusal = trueCondition(live, 'ReplicaFailure') ?? event
   return refusal?.reason === 'FailedCreate' ? refusal.message : undefined
 }
 

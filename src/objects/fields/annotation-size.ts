@@ -3,7 +3,7 @@ import { annotationBytes, isRecord, LAST_APPLIED, type Manifest } from '../objec
 /** The most steps in a path that a report shows. */
 const READABLE_DEPTH = 8
 
-export interface Share {
+export interface FieldSize {
   path: string
   bytes: number
 }
@@ -15,8 +15,8 @@ export function ownAnnotations({ metadata }: Manifest): Record<string, string> {
 }
 
 /**
- * What a first client-side apply holds against ANNOTATION_LIMIT: the manifest's own annotations, and a copy of
- * the manifest that ends in a newline. The manifest must already have the namespace that it will land in.
+ * Returns the annotation size that a first client-side apply would give the object: its own annotations, plus
+ * last-applied. The manifest must already have the namespace that it will land in.
  */
 export function clientSideBytes(manifest: Manifest): number {
   const annotations = ownAnnotations(manifest)
@@ -33,15 +33,15 @@ function goJsonBytes(value: unknown): number {
 }
 
 /** The largest fields, found by going down for as long as one field holds nearly everything. */
-export function largestFields(manifest: Manifest): Share[] {
+export function largestFields(manifest: Manifest): FieldSize[] {
   const metadata = { ...manifest.metadata, annotations: ownAnnotations(manifest) }
-  let fields = childrenOf({ ...manifest, metadata })
+  let fields = childrenBySize({ ...manifest, metadata })
   let parent = ''
   const total = fields.reduce((sum, { bytes }) => sum + bytes, 0)
   for (let depth = 1; depth < READABLE_DEPTH; depth++) {
     const [largest] = fields
     if (!largest || largest.bytes <= 0.8 * total) break
-    const below = childrenOf(largest.value)
+    const below = childrenBySize(largest.value)
     if (below.length === 0) break
     parent = pathTo(parent, largest.step)
     fields = below
@@ -51,7 +51,7 @@ export function largestFields(manifest: Manifest): Share[] {
     .map(({ step, bytes }) => ({ path: pathTo(parent, step), bytes }))
 }
 
-/** The bytes that the prose in a CRD's schemas takes. */
+/** Returns the bytes that the `description` fields in a CRD's schemas take. */
 export function descriptionBytes(value: unknown): number {
   if (typeof value !== 'object' || value === null) return 0
   return Object.entries(value).reduce((total, [key, child]) => {
@@ -67,8 +67,8 @@ export function pathTo(parent: string, step: string | number): string {
     : `${parent || '.'}[${JSON.stringify(step)}]`
 }
 
-/** Largest first. */
-function childrenOf(parent: unknown): { step: string | number; value: unknown; bytes: number }[] {
+/** Lists the children of a list or map with their JSON size, largest first. */
+function childrenBySize(parent: unknown): { step: string | number; value: unknown; bytes: number }[] {
   const sized = (value: unknown, step: string | number) => ({ step, value, bytes: goJsonBytes(value) })
   const children = Array.isArray(parent)
     ? parent.map(sized)

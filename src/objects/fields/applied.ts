@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
 import { type FieldsV1, isRecord, type LiveObject, type Manifest } from '../object.ts'
-import { locate } from './field-path.ts'
+import { locateField } from './field-path.ts'
 import { isApplyBy } from './managers.ts'
 
 /**
- * Whether the manager's last apply had just these fields, all of which still have these values. To apply the manifest
- * again then sets nothing, prunes nothing and conflicts with nobody. In doubt it is false.
+ * Whether a server-side apply of the manifest would do nothing: the manager already owns exactly these fields, and
+ * they still have these values. In doubt, this returns false.
  */
 export function isAlreadyApplied(live: LiveObject, manifest: Manifest, manager: string): boolean {
   const entry = live.metadata.managedFields?.find((it) => isApplyBy(it, manager))
@@ -15,32 +15,34 @@ export function isAlreadyApplied(live: LiveObject, manifest: Manifest, manager: 
     metadata: { name, namespace, ...metadata },
     ...body
   } = manifest
-  // The server keeps it as `data`, where somebody may have set another value.
+  // The server stores `stringData` as `data`, so managedFields cannot tell whether it is still in effect.
   if (body.stringData) return false
   const hasMetadata = Object.keys(metadata).length > 0
   return (
     entry?.apiVersion === apiVersion &&
-    matches(entry.fieldsV1 ?? {}, { ...body, ...(hasMetadata && { metadata }) }, live)
+    ownsExactly(entry.fieldsV1 ?? {}, { ...body, ...(hasMetadata && { metadata }) }, live)
   )
 }
 
-function matches(owned: FieldsV1, wanted: unknown, live: unknown): boolean {
+function ownsExactly(owned: FieldsV1, wanted: unknown, live: unknown): boolean {
   const elements = Object.keys(owned).filter((element) => element !== '.')
-  // The server stores no empty value of most fields.
+  // The server drops most empty values, so an absent field matches an empty one.
   if (elements.length === 0) return live === undefined ? isEmpty(wanted) : isDeepStrictEqual(wanted, live)
   if (Array.isArray(wanted)) {
     if (!Array.isArray(live) || live.length !== wanted.length || elements.length !== wanted.length)
       return false
     return elements.every((element) => {
-      const [want, have] = [locate(wanted, [element]), locate(live, [element])]
-      // An apply also puts the items in its order.
-      return want && have?.pointer === want.pointer && matches(owned[element] ?? {}, want.value, have.value)
+      const [want, have] = [locateField(wanted, [element]), locateField(live, [element])]
+      // An apply also reorders list items, so each item must be at the same position.
+      return (
+        want && have?.pointer === want.pointer && ownsExactly(owned[element] ?? {}, want.value, have.value)
+      )
     })
   }
   if (!isRecord(wanted) || elements.some((element) => !Object.hasOwn(wanted, element.slice(2)))) return false
   return Object.entries(wanted).every(([key, value]) => {
     const [fields, present] = [owned[`f:${key}`], isRecord(live) ? live[key] : undefined]
-    return fields ? matches(fields, value, present) : value === null && (present ?? null) === null
+    return fields ? ownsExactly(fields, value, present) : value === null && (present ?? null) === null
   })
 }
 

@@ -1,28 +1,28 @@
 import type { Manifest } from '../object.ts'
 import { ANNOTATION_PATHS } from './entries.ts'
-import { sets } from './field-path.ts'
+import { setsField } from './field-path.ts'
 import { ancestorsOf, type FieldPath, type FieldSet, isListItem } from './field-set.ts'
 
 /** What to do with fields that the next apply would delete, though its manifests never had them. */
 export type AtRiskPolicy = 'keep' | 'prune' | 'fail'
 
-/** What the target will apply, and what it applied last. Either may be unknown. */
-export interface Manifests {
+/** The manifest that the new field manager will apply, and the one that it applied last. Either may be unknown. */
+export interface NextAndPrevious {
   next?: Manifest
   previous?: Manifest
 }
 
 /**
- * The fields that the target would delete, once it owned them, though it never set them.
- * The caller still has to take out the server's defaults, which come straight back.
+ * Returns the fields that the new manager would prune once it owns them, although its manifests never set them. The
+ * caller still has to remove the server's defaults, which come straight back.
  */
-export function unclaimed(
+export function atRiskFields(
   fields: FieldSet,
   ownedByOthers: FieldSet,
-  { next, previous }: Manifests,
+  { next, previous }: NextAndPrevious,
 ): FieldSet {
-  const isDropped = (path: FieldPath): boolean => sets(previous, path) && !sets(next, path)
-  // A list item goes whole, whoever owns the fields in it.
+  const isDropped = (path: FieldPath): boolean => setsField(previous, path) && !setsField(next, path)
+  // The server prunes a list item as a whole, whoever owns the fields in it.
   const isInDroppedItem = (path: FieldPath): boolean =>
     ancestorsOf(path).some(
       (ancestor) => isListItem(ancestor) && isDropped(ancestor) && !ownedByOthers.has(ancestor),
@@ -30,5 +30,5 @@ export function unclaimed(
   return fields
     .minus(ANNOTATION_PATHS)
     .minus(ownedByOthers)
-    .filter((path) => !next || !(sets(next, path) || isDropped(path) || isInDroppedItem(path)))
+    .filter((path) => !next || !(setsField(next, path) || isDropped(path) || isInDroppedItem(path)))
 }

@@ -6,11 +6,14 @@ export const ANNOTATIONS_PATH: FieldPath = ['f:metadata', 'f:annotations']
 export const LAST_APPLIED_PATH: FieldPath = [...ANNOTATIONS_PATH, `f:${LAST_APPLIED}`]
 
 /** Follows a managedFields path into an object. Gives the value there and its JSON pointer. */
-export function locate(object: unknown, path: FieldPath): { value: unknown; pointer: string } | undefined {
+export function locateField(
+  object: unknown,
+  path: FieldPath,
+): { value: unknown; pointer: string } | undefined {
   let value = object
   let pointer = ''
   for (const element of path) {
-    const key = keyIn(value, element)
+    const key = resolvePathElement(value, element)
     if (key === undefined) return undefined
     value = (value as Record<string | number, unknown>)[key]
     pointer += `/${String(key).replaceAll('~', '~0').replaceAll('/', '~1')}`
@@ -19,13 +22,13 @@ export function locate(object: unknown, path: FieldPath): { value: unknown; poin
 }
 
 /** Whether a manifest sets the field. A Secret's `stringData` is stored, and owned, as `data`. */
-export function sets(manifest: unknown, path: FieldPath): boolean {
-  if (locate(manifest, path)) return true
+export function setsField(manifest: unknown, path: FieldPath): boolean {
+  if (locateField(manifest, path)) return true
   const isSecretData = isRecord(manifest) && manifest.kind === 'Secret' && path[0] === 'f:data'
-  return isSecretData && locate(manifest, ['f:stringData', ...path.slice(1)]) !== undefined
+  return isSecretData && locateField(manifest, ['f:stringData', ...path.slice(1)]) !== undefined
 }
 
-function keyIn(container: unknown, element: string): string | number | undefined {
+function resolvePathElement(container: unknown, element: string): string | number | undefined {
   const selector = element.slice(2)
   if (element.startsWith('f:'))
     return isRecord(container) && Object.hasOwn(container, selector) ? selector : undefined
@@ -38,7 +41,10 @@ function keyIn(container: unknown, element: string): string | number | undefined
   return index < 0 ? undefined : index
 }
 
-/** A manifest may leave out a key that the server fills in, as most do with a port's protocol. */
+/**
+ * Whether a list item has these merge keys. A manifest may leave out a key that the server defaults, such as a port's
+ * protocol.
+ */
 function hasKeys(item: unknown, keys: Record<string, unknown>): boolean {
   if (!isRecord(item)) return false
   return Object.entries(keys).every(
@@ -46,7 +52,7 @@ function hasKeys(item: unknown, keys: Record<string, unknown>): boolean {
   )
 }
 
-/** As the API server prints paths in a conflict: `.spec.containers[name="app"].image`. */
+/** Formats a path as the API server does in a conflict: `.spec.containers[name="app"].image`. */
 export function formatPath(path: FieldPath): string {
   const format = (element: string): string => {
     const selector = element.slice(2)
@@ -58,8 +64,8 @@ export function formatPath(path: FieldPath): string {
   return path.map(format).join('')
 }
 
-/** A set for people: a map is shown by its keys, and a list item stands for all that is in it. */
-export function summarize(fields: FieldSet): string[] {
+/** Formats a field set for a message. A map is shown by its keys, and a list item stands for all that is in it. */
+export function formatFieldSet(fields: FieldSet): string[] {
   const parents = new FieldSet(fields.paths.flatMap(ancestorsOf))
   return fields.paths
     .filter((path) => isListItem(path) || !parents.has(path))
@@ -68,8 +74,8 @@ export function summarize(fields: FieldSet): string[] {
     .sort()
 }
 
-/** The path through these keys of maps. */
-export function pathOf(...keys: string[]): FieldPath {
+/** Builds the managedFields path of nested map keys. */
+export function fieldPath(...keys: string[]): FieldPath {
   return keys.map((key) => `f:${key}`)
 }
 

@@ -1,45 +1,53 @@
 import type { ManagedFieldsEntry } from '../object.ts'
-import { normalize, withFields, withoutLastApplied } from './entries.ts'
+import { normalizeEntries, withFields, withoutLastApplied } from './entries.ts'
 import { FieldSet } from './field-set.ts'
-import { fieldsOf, isApplyBy, KEEPER } from './managers.ts'
+import { isApplyBy, KEPT_MANAGER, ownedFields } from './managers.ts'
 
-export interface HandOver {
+export interface HandedOverEntries {
   entries: ManagedFieldsEntry[]
-  /** Sources in another API version than the target's entry. Their paths may mean something else there. */
+  /**
+   * The source entries that were not moved, because they are in another API version, where a path may mean something
+   * else.
+   */
   stranded: ManagedFieldsEntry[]
 }
 
 /**
- * Moves the fields of `sources` into the Apply entry of `target`, except `kept`, which go to the keeper.
- * With nothing kept this is client-go's csaupgrade, but for the stranded entries, which that deletes.
+ * Moves the fields of `sources` into the Apply entry of `target`, except `kept`, which go to the manager
+ * `shipstep-kept`. This is client-go's csaupgrade, except that entries in other API versions are left instead of
+ * deleted.
  */
 export function handOver(
   entries: ManagedFieldsEntry[],
   sources: ManagedFieldsEntry[],
   target: string,
   kept: FieldSet = new FieldSet(),
-): HandOver {
-  const destination = destinationOf(entries, sources, target)
+): HandedOverEntries {
+  const destination = pickTargetEntry(entries, sources, target)
   if (!destination) return { entries, stranded: [] }
   const stranded = sources.filter(({ apiVersion }) => apiVersion !== destination.apiVersion)
 
   const split = (entry: ManagedFieldsEntry): ManagedFieldsEntry[] => {
     if (!sources.includes(entry) || stranded.includes(entry)) return [entry]
-    const fields = fieldsOf(entry)
+    const fields = ownedFields(entry)
     return [
       withFields({ ...destination, manager: target, operation: 'Apply' }, fields.minus(kept)),
-      // An Update entry, because an empty apply under the keeper's name would delete an Apply entry's fields.
+      // Kept fields go into an Update entry, because an empty apply by that manager would delete an Apply entry's
+      // fields.
       withFields(
-        { ...entry, manager: KEEPER, operation: 'Update' },
+        { ...entry, manager: KEPT_MANAGER, operation: 'Update' },
         fields.filter((path) => kept.has(path)),
       ),
     ]
   }
-  return { entries: normalize(entries.flatMap(split)), stranded }
+  return { entries: normalizeEntries(entries.flatMap(split)), stranded }
 }
 
-/** The entry whose API version the target's will have. One that owns only last-applied is about to vanish. */
-export function destinationOf(
+/**
+ * Picks the entry whose API version the target's Apply entry will have. An entry that owns only last-applied comes
+ * last, since it is about to disappear.
+ */
+export function pickTargetEntry(
   entries: ManagedFieldsEntry[],
   sources: ManagedFieldsEntry[],
   target: string,

@@ -1,42 +1,45 @@
 import type { ManagedFieldsEntry, Manifest } from '../object.ts'
-import { formatPath, locate, sets, summarize } from './field-path.ts'
+import { formatFieldSet, formatPath, locateField, setsField } from './field-path.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from './field-set.ts'
-import { fieldsOf, isApplyBy, isHeldInTrust, isUpdateBy, KEEPER, KUBECTL } from './managers.ts'
+import { isApplyBy, isTemporaryOwner, isUpdateBy, KEPT_MANAGER, KUBECTL, ownedFields } from './managers.ts'
 
-/** An apply, and the changes of ownership that will come before it. */
+/** A server-side apply that has not happened yet, with the changes of field ownership that will come before it. */
 export interface PendingApply {
   manager: string
   manifest: Manifest
-  /** The managers whose Update entries will have become the applier's. Of kubectl, that goes for its applies too. */
+  /**
+   * The managers whose Update entries will have been handed over to `manager`. For kubectl, its Apply entry is
+   * included.
+   */
   absorbed: string[]
-  /** The fields of theirs that go to the keeper instead, as `summarize` gives them. */
+  /** The fields of those managers that go to `shipstep-kept` instead, as `formatFieldSet` gives them. */
   kept: string[]
 }
 
-/** What becomes of the fields that a manifest lacks. */
+/** What a server-side apply does with the live fields that its manifest lacks. */
 export interface Pruning {
-  leaving: FieldSet
-  /** By manager. */
-  staying: Map<string, FieldSet>
+  pruned: FieldSet
+  /** The fields that survive, by the manager that owns them. */
+  retained: Map<string, FieldSet>
 }
 
-export function foreseePruning(
+export function predictPruning(
   entries: ManagedFieldsEntry[],
   { manager, manifest, absorbed, kept }: PendingApply,
 ): Pruning {
   const unset = (some: ManagedFieldsEntry[]): FieldSet =>
-    FieldSet.union(some.map(fieldsOf)).filter((path) => !isMetadataMap(path) && !sets(manifest, path))
+    FieldSet.union(some.map(ownedFields)).filter((path) => !isMetadataMap(path) && !setsField(manifest, path))
   const isAppliers = (entry: ManagedFieldsEntry): boolean =>
-    isApplyBy(entry, manager) || (isAbsorbed(entry, absorbed) && !isHeldInTrust(entry))
+    isApplyBy(entry, manager) || (isAbsorbed(entry, absorbed) && !isTemporaryOwner(entry))
   const isKept = (path: FieldPath): boolean =>
     [...ancestorsOf(path), path].some((part) => kept.includes(formatPath(part)))
 
   const own = unset(entries.filter(isAppliers))
   const others = entries.filter((entry) => !isAppliers(entry) && entry.subresource !== 'status')
-  const staying = new Map([[KEEPER, own.filter(isKept)]])
+  const staying = new Map([[KEPT_MANAGER, own.filter(isKept)]])
   for (const entry of others)
     staying.set(entry.manager, FieldSet.union([staying.get(entry.manager) ?? new FieldSet(), unset([entry])]))
-  return { leaving: own.minus(FieldSet.union([...staying.values()])), staying }
+  return { pruned: own.minus(FieldSet.union([...staying.values()])), retained: staying }
 }
 
 export function isAbsorbed(entry: ManagedFieldsEntry, absorbed: string[]): boolean {
@@ -47,27 +50,33 @@ function isMetadataMap(path: FieldPath): boolean {
   return path[0] === 'f:metadata' && path.length <= 2
 }
 
-/** The JSON pointers that the apply removes from `object`, last first, so that none shifts another. */
-export function prunedPointers(object: unknown, { leaving, staying }: Pruning): string[] {
+/**
+ * Returns the JSON pointers that the apply removes from `object`. The last comes first, so that no removal shifts
+ * another.
+ */
+export function prunedPointers(object: unknown, { pruned: leaving, retained: staying }: Pruning): string[] {
   const inhabited = new FieldSet([...staying.values()].flatMap(({ paths }) => paths.flatMap(ancestorsOf)))
-  // A list item goes whole, whoever owns the fields in it.
+  // The server prunes a list item as a whole, whoever owns the fields in it.
   const pruned = leaving.paths.filter((path) => isListItem(path) || !inhabited.has(path))
-  const pointers = new Set(pruned.flatMap((path) => locate(object, path)?.pointer ?? []))
+  const pointers = new Set(pruned.flatMap((path) => locateField(object, path)?.pointer ?? []))
   return [...pointers].sort((one, other) => other.localeCompare(one, 'en', { numeric: true }))
 }
 
-/** Fields that an apply leaves to their manager, as `summarize` gives them. */
-export interface Leftover {
+/** Fields that survive an apply because another manager owns them, as `formatFieldSet` gives them. */
+export interface RetainedFields {
   manager: string
   paths: string[]
 }
 
-/** Who keeps what within these fields, which are spelt as in a validation error: `spec.containers[0].probe`. */
-export function leftoversIn({ staying }: Pruning, fields: string[]): Leftover[] {
+/**
+ * Finds the surviving fields below the given ones, which are spelt as in a validation error:
+ * `spec.containers[0].probe`.
+ */
+export function retainedFieldsBelow({ retained: staying }: Pruning, fields: string[]): RetainedFields[] {
   const withoutItems = (path: string): string => `${path.replace(/\[.*?\]/g, '')}.`
-  const isAtFault = (path: FieldPath): boolean =>
+  const isInvalidField = (path: FieldPath): boolean =>
     fields.some((field) => withoutItems(formatPath(path)).startsWith(withoutItems(`.${field}`)))
   return [...staying]
-    .map(([manager, owned]) => ({ manager, paths: summarize(owned.filter(isAtFault)) }))
+    .map(([manager, owned]) => ({ manager, paths: formatFieldSet(owned.filter(isInvalidField)) }))
     .filter(({ paths }) => paths.length > 0)
 }

@@ -2,12 +2,13 @@ export interface DocumentText {
   text: string
   /** The line of the file on which the text starts. */
   line: number
-  /** kubectl has a parser of its own for JSON, which takes characters and escapes that its YAML parser does not. */
+  /** Whether the text is JSON. kubectl's JSON parser takes characters and escapes that its YAML parser does not. */
   isJson: boolean
 }
 
 const SEPARATOR = /(?<=^|\n)---[ \t]*(?:#[^\n]*)?\r?(?=\n|$)/
-// JSON has no raw line break inside a string, so this can only lie between two objects.
+// The gap between two concatenated JSON objects. A match cannot be inside a string, since JSON strings have no raw line
+// breaks.
 const NEXT_JSON_OBJECT = /(?=\n\{)(?<=\}\s*)/
 
 /** Cuts a file into documents before parsing, as kubectl does, so that a broken one does not hide the rest. */
@@ -19,7 +20,21 @@ export function splitDocuments(file: string): DocumentText[] {
     .map((text) => {
       const line = nextLine
       for (let at = text.indexOf('\n'); at !== -1; at = text.indexOf('\n', at + 1)) nextLine++
-      // Files that were joined bring their byte order marks with them.
+      // Concatenated files keep their byte order marks, so any document may start with one.
       return { text: text.replace(/^(\n?)\uFEFF/, '$1'), line, isJson: /^\s*\{\s*"/.test(text) }
     })
+}
+
+/** The keys and indexes that lead from a document's root to one of its fields. */
+export type DocumentPath = readonly (string | number)[]
+
+/** Why a document cannot be read, and where. The message never quotes the document, which may be a Secret. */
+export class ManifestSyntaxError extends Error {
+  /** A line of the document, counted from 0, or a field. */
+  readonly at: number | DocumentPath
+
+  constructor(message: string, at: number | DocumentPath = []) {
+    super(message)
+    this.at = at
+  }
 }

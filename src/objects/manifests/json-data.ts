@@ -1,10 +1,10 @@
 import { isRecord } from '../object.ts'
-import { BadInput, type DocumentPath } from './bad-input.ts'
+import { type DocumentPath, ManifestSyntaxError } from './documents.ts'
 import { MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
 import { UNRENDERED } from './yaml.ts'
 
 /** How many more characters and values a file may expand to. */
-export interface Allowance {
+export interface ExpansionBudget {
   left: number
 }
 
@@ -15,16 +15,21 @@ export interface JsonData {
 }
 
 /** Copies a parsed value into a tree that JSON can hold, with every alias written out. */
-export function toJsonData(root: unknown, at: DocumentPath, allowance: Allowance, isJson: boolean): JsonData {
+export function toJsonData(
+  root: unknown,
+  at: DocumentPath,
+  allowance: ExpansionBudget,
+  isJson: boolean,
+): JsonData {
   const path = [...at]
   let excessBytes = 0
 
   function copyChild(step: string | number, value: unknown): unknown {
-    // js-yaml makes this key of the inner braces in {{ .Values.name }}.
-    if (step === '[object Object]') throw new BadInput(UNRENDERED, path)
-    if (path.push(step) > MAX_DEPTH) throw new BadInput(TOO_DEEP, path)
+    // js-yaml parses the inner braces of an unrendered {{ .Values.name }} into this key.
+    if (step === '[object Object]') throw new ManifestSyntaxError(UNRENDERED, path)
+    if (path.push(step) > MAX_DEPTH) throw new ManifestSyntaxError(TOO_DEEP, path)
     allowance.left -= 1 + lengthOf(step) + lengthOf(value)
-    if (allowance.left < 0) throw new BadInput(TOO_MANY_ALIASES, path)
+    if (allowance.left < 0) throw new ManifestSyntaxError(TOO_MANY_ALIASES, path)
     const child = copy(value)
     path.pop()
     return child
@@ -38,7 +43,8 @@ export function toJsonData(root: unknown, at: DocumentPath, allowance: Allowance
         Object.keys(value).map((key) => [wellFormed(key), copyChild(key, value[key])]),
       )
     }
-    if (Number.isNaN(value)) throw new BadInput('JSON has no .inf or .nan. Put the value in quotes.', path)
+    if (Number.isNaN(value))
+      throw new ManifestSyntaxError('JSON has no .inf or .nan. Put the value in quotes.', path)
     if (isJson && Object.is(value, -0)) excessBytes -= 1
     if (typeof value !== 'bigint') return value
     excessBytes += String(Number(value)).length - String(value).length
@@ -48,7 +54,7 @@ export function toJsonData(root: unknown, at: DocumentPath, allowance: Allowance
   return { data: copy(root), excessBytes }
 }
 
-/** Go replaces half of a surrogate pair, where JSON.stringify would escape it. */
+/** Replaces a lone surrogate as Go does. JSON.stringify would escape it instead, which changes the size. */
 function wellFormed(text: string): string {
   return text.replace(/\p{Surrogate}/gu, '\uFFFD')
 }

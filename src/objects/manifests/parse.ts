@@ -1,25 +1,24 @@
 import type { Manifest } from '../object.ts'
-import { BadInput, type DocumentPath } from './bad-input.ts'
-import { splitDocuments } from './documents.ts'
+import { type DocumentPath, ManifestSyntaxError, splitDocuments } from './documents.ts'
 import { toJsonData } from './json-data.ts'
 import { MAX_ALIAS_GROWTH } from './limits.ts'
-import { looksLikeManifest, objectsIn, toManifest } from './shape.ts'
+import { expandList, looksLikeManifest, toManifest } from './shape.ts'
 import { lineAt, parseYaml, type YamlNode } from './yaml.ts'
 
 export interface LocatedManifest {
   manifest: Manifest
   file: string
   line: number
-  /** Where the object goes if it names no namespace: that of its Helm release. */
+  /** The namespace for an object that names none, which is that of its Helm release. */
   defaultNamespace?: string
   isListItem?: boolean
-  /** Names what is applied in one go with it, such as its release. The default is its file. */
+  /** The group of manifests that is applied together with this one, such as its release. The default is its file. */
   appliedWith?: string
   /** The template that Helm's `# Source:` comment names. */
   template?: string
-  /** A tool has built it from its file, so an edit cannot be given for that. */
+  /** A tool generated the manifest from `file`, so a fix cannot name a line to edit. */
   isGenerated?: boolean
-  /** The line of one of its fields. */
+  /** Returns the line of one of the manifest's fields. */
   lineOf?: (path: DocumentPath) => number
   /** How much longer the manifest's JSON is than kubectl's, which keeps 64-bit integers exact. */
   excessBytes?: number
@@ -33,7 +32,7 @@ interface ReadProblem {
 
 export interface ManifestSet {
   manifests: LocatedManifest[]
-  /** Files in folders that hold something other than manifests. */
+  /** How many files in folders were skipped, because they hold something other than manifests. */
   skipped: number
   problems: ReadProblem[]
 }
@@ -56,7 +55,7 @@ export function parseManifests(text: string, file: string): ManifestSet {
       try {
         read()
       } catch (error) {
-        if (!(error instanceof BadInput)) throw error
+        if (!(error instanceof ManifestSyntaxError)) throw error
         set.problems.push({ file, line: lineOf(error.at), message: error.message })
       }
     }
@@ -64,8 +63,8 @@ export function parseManifests(text: string, file: string): ManifestSet {
     attempt(() => {
       root = parseYaml(document)
       if (!root) return
-      if (!looksLikeManifest(root.value)) throw new BadInput(NOT_A_MANIFEST)
-      for (const { object, at } of objectsIn(root.value)) {
+      if (!looksLikeManifest(root.value)) throw new ManifestSyntaxError(NOT_A_MANIFEST)
+      for (const { object, at } of expandList(root.value)) {
         attempt(() => {
           const { data, excessBytes } = toJsonData(object, at, allowance, document.isJson)
           set.manifests.push({

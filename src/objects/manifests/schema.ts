@@ -10,15 +10,15 @@ const INTEGER = /^[-+]?(0x[\da-f]{1,64}|0o?[0-7]{1,64}|0b[01]{1,64}|0|[1-9]\d{0,
 const FLOAT = /^[-+]?(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?$/i
 const NOT_FINITE = /^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/
 
-/** The text of what may be a number, without the underscores that may group its digits. */
-function digitsOf(text: string): string {
+/** Returns a possible number without the underscores that group its digits, or '' for any other text. */
+function withoutUnderscores(text: string): string {
   if (text.startsWith('.')) return text.replace(/(?<=\d)_(?=\d)/g, '')
   return /^[-+\d]/.test(text) ? text.replaceAll('_', '') : ''
 }
 
-/** A bigint only where kubectl keeps digits that a double would lose. */
-function integerOf(text: string): number | bigint | undefined {
-  const digits = digitsOf(text)
+/** Parses an integer as go-yaml does. The result is a bigint only if a double would lose digits that kubectl keeps. */
+function parseInteger(text: string): number | bigint | undefined {
+  const digits = withoutUnderscores(text)
   if (!INTEGER.test(digits)) return undefined
   const magnitude = BigInt(digits.replace(/^[-+]/, '').replace(/^0(?=\d)/, '0o'))
   const value = digits.startsWith('-') ? -magnitude : magnitude
@@ -26,9 +26,9 @@ function integerOf(text: string): number | bigint | undefined {
   return value >= 2n ** 63n || Number.isSafeInteger(Number(value)) ? Number(value) : value
 }
 
-function floatOf(text: string): number | undefined {
+function parseFloatScalar(text: string): number | undefined {
   if (NOT_FINITE.test(text)) return Number.NaN
-  const digits = digitsOf(text)
+  const digits = withoutUnderscores(text)
   return FLOAT.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : undefined
 }
 
@@ -45,8 +45,8 @@ export const KUBECTL_SCHEMA = FAILSAFE_SCHEMA.extend({
   implicit: [
     scalar('tag:yaml.org,2002:null', (text) => (NULL.test(text) ? null : undefined)),
     scalar('tag:yaml.org,2002:bool', (text) => TRUE.test(text) || (FALSE.test(text) ? false : undefined)),
-    scalar('tag:yaml.org,2002:int', integerOf),
-    scalar(FLOAT_TAG, floatOf),
+    scalar('tag:yaml.org,2002:int', parseInteger),
+    scalar(FLOAT_TAG, parseFloatScalar),
     scalar(MERGE_TAG, (text) => (text === '<<' ? text : undefined)),
   ],
   explicit: [

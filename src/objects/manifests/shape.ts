@@ -1,23 +1,23 @@
 import { isRecord, type Manifest, type Metadata } from '../object.ts'
-import { BadInput, type DocumentPath } from './bad-input.ts'
+import { type DocumentPath, ManifestSyntaxError } from './documents.ts'
 
 const HOOK_ANNOTATIONS = ['argocd.argoproj.io/hook', 'helm.sh/hook']
 
-/** False for Helm values, Chart.yaml, a kustomization and the like. */
+/** Whether the document is meant as a Kubernetes object, unlike Helm values, a Chart.yaml or a kustomization. */
 export function looksLikeManifest(document: unknown): document is Record<string, unknown> {
   if (!isRecord(document) || !('kind' in document || 'apiVersion' in document)) return false
-  if (textOf(document.apiVersion).startsWith('kustomize.config.k8s.io/')) return false
+  if (stringOrEmpty(document.apiVersion).startsWith('kustomize.config.k8s.io/')) return false
   if ('metadata' in document || 'items' in document) return true
-  // One whose metadata is misspelt is broken, and must not pass for some other file.
+  // A manifest with misspelt metadata must be reported as broken, and not skipped as some other file.
   return 'kind' in document && 'apiVersion' in document && ('spec' in document || 'data' in document)
 }
 
 /** The objects in a document. For kubectl, whatever has `items` is a list. */
-export function objectsIn(document: Record<string, unknown>): { object: unknown; at: DocumentPath }[] {
+export function expandList(document: Record<string, unknown>): { object: unknown; at: DocumentPath }[] {
   if (!('items' in document)) return [{ object: document, at: [] }]
   const items = document.items ?? []
-  if (!Array.isArray(items)) throw new BadInput('"items" is not a list. Make it one.', ['items'])
-  const implied = { apiVersion: document.apiVersion, kind: textOf(document.kind).replace(/List$/, '') }
+  if (!Array.isArray(items)) throw new ManifestSyntaxError('"items" is not a list. Make it one.', ['items'])
+  const implied = { apiVersion: document.apiVersion, kind: stringOrEmpty(document.kind).replace(/List$/, '') }
   return items.map((item: unknown, index) => ({
     object: isRecord(item) && !item.kind && !item.apiVersion ? { ...item, ...implied } : item,
     at: ['items', index],
@@ -26,19 +26,22 @@ export function objectsIn(document: Record<string, unknown>): { object: unknown;
 
 /** Refuses what kubectl cannot decode, and drops the nulls that kubectl reads as absent. */
 export function toManifest(object: unknown, at: DocumentPath): Manifest {
-  if (!isRecord(object)) throw new BadInput('This item is not an object. Remove it.', at)
+  if (!isRecord(object)) throw new ManifestSyntaxError('This item is not an object. Remove it.', at)
   if (at.length > 0 && Array.isArray(object.items)) {
-    throw new BadInput('kubectl takes no list inside a list. Move its items up.', at)
+    throw new ManifestSyntaxError('kubectl takes no list inside a list. Move its items up.', at)
   }
   const text = (value: unknown, ...path: string[]): string => {
     if (typeof value === 'string' && value !== '') return value
     const fault = (value ?? '') === '' ? 'is missing. Add it' : 'is not a string. Put it in quotes'
-    throw new BadInput(`${path.join('.')} ${fault}.`, [...at, ...path])
+    throw new ManifestSyntaxError(`${path.join('.')} ${fault}.`, [...at, ...path])
   }
   const kind = text(object.kind, 'kind')
-  // No rule would recognise it, so it would pass.
+  // No rule would recognise a kind with a stray character, so the manifest would pass unchecked.
   if (!/^[a-z][a-z\d-]*$/i.test(kind)) {
-    throw new BadInput('kind may hold only ASCII letters, digits and "-". Fix its spelling.', [...at, 'kind'])
+    throw new ManifestSyntaxError('kind may hold only ASCII letters, digits and "-". Fix its spelling.', [
+      ...at,
+      'kind',
+    ])
   }
   const { name, namespace, annotations, ...rest } = isRecord(object.metadata) ? object.metadata : {}
   stringMap(rest.labels, 'labels', at)
@@ -56,17 +59,23 @@ export function toManifest(object: unknown, at: DocumentPath): Manifest {
   }
 }
 
-/** Not String(), which would write out aliases that have yet to be counted. */
-function textOf(value: unknown): string {
+/**
+ * Returns a string as it is, and '' for anything else. String() would expand YAML aliases before their size is
+ * checked.
+ */
+function stringOrEmpty(value: unknown): string {
   return typeof value === 'string' ? value : ''
 }
 
-/** A hook is created, not applied, so it may leave its name to the server. This stands in for that name. */
+/**
+ * Returns a placeholder name for a hook that has only `generateName`. That is allowed, since hooks are created and not
+ * applied.
+ */
 function hookName(generateName: unknown, annotations: Record<string, string> = {}): string | undefined {
   return isHook({ annotations }) && typeof generateName === 'string' ? `${generateName}xxxxx` : undefined
 }
 
-/** Of Helm or of Argo CD. */
+/** Whether the object is a hook of Helm or of Argo CD. */
 export function isHook({ annotations = {} }: Pick<Metadata, 'annotations'>): boolean {
   return HOOK_ANNOTATIONS.some((key) => key in annotations)
 }
@@ -74,11 +83,15 @@ export function isHook({ annotations = {} }: Pick<Metadata, 'annotations'>): boo
 function stringMap(map: unknown, field: string, at: DocumentPath): Record<string, string> | undefined {
   if (map === undefined || map === null) return undefined
   const path = [...at, 'metadata', field]
-  if (!isRecord(map)) throw new BadInput(`metadata.${field} is not a map. Write "key: value" lines.`, path)
+  if (!isRecord(map))
+    throw new ManifestSyntaxError(`metadata.${field} is not a map. Write "key: value" lines.`, path)
   return Object.fromEntries(
     Object.entries(map).map(([key, value]) => {
       if (typeof value === 'string' || value === null) return [key, value ?? '']
-      throw new BadInput(`A value in metadata.${field} is not a string. Put it in quotes.`, [...path, key])
+      throw new ManifestSyntaxError(`A value in metadata.${field} is not a string. Put it in quotes.`, [
+        ...path,
+        key,
+      ])
     }),
   )
 }

@@ -1,16 +1,16 @@
-// Not `yaml`, which the rest of the project uses. That is several times slower on large CRDs, reads all of an
-// over-nested file before refusing it, and rejects under-indented lists and strings that Helm and kubectl take.
-import { type EventType, type LoadOptions, loadAll, type State, YAMLException } from 'js-yaml'
-import { BadInput, type DocumentPath } from './bad-input.ts'
-import type { DocumentText } from './documents.ts'
+import { type EventType, type LoadOptions, load, loadAll, type State, YAMLException } from 'js-yaml'
+import { type DocumentPath, type DocumentText, ManifestSyntaxError } from './documents.ts'
 import { asGoYamlReadsIt, refuseJsonEscapes } from './go-yaml.ts'
 import { MAX_ALIAS_GROWTH, MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES } from './limits.ts'
 import { FLOAT_TAG, KUBECTL_SCHEMA, MERGE_TAG } from './schema.ts'
 
+// This file uses js-yaml. The `yaml` package is several times slower on large CRDs, reads all of an over-nested file
+// before refusing it, and rejects under-indented lists and strings that Helm and kubectl take.
+
 /** A value and where it was written. In a map's children, each key is followed by its value. */
 export interface YamlNode {
   value: unknown
-  /** Counted from 0. */
+  /** The line within the document, counted from 0. */
   line: number
   role: 'key' | 'merge' | 'value'
   children: YamlNode[]
@@ -18,7 +18,7 @@ export interface YamlNode {
 
 export const UNRENDERED = 'It looks like a template. Render it first, and check the result.'
 
-/** What people leave in a file, where the parser's own reason would not tell them. */
+/** Common mistakes and their advice, for when the parser's own message would not explain them. */
 const LIKELY_CAUSES: [RegExp, string][] = [
   [/^[ \t]*\{\{/m, UNRENDERED],
   [/^(?: *|[ -]*[\w./"]+:)\u00A0/m, 'It has a no-break space where a space belongs. Replace it.'],
@@ -42,7 +42,7 @@ export function parseYaml({ text, isJson }: DocumentText): YamlNode | undefined 
       if (event === 'open') open.push(emptyNode(state.line))
       else {
         if (!isJson) refuseJsonEscapes(state, start)
-        close(open.pop() ?? stream, open.at(-1) ?? stream, state)
+        closeNode(open.pop() ?? stream, open.at(-1) ?? stream, state)
       }
       start = state.position
     },
@@ -50,11 +50,13 @@ export function parseYaml({ text, isJson }: DocumentText): YamlNode | undefined 
   try {
     loadAll(isJson ? text : asGoYamlReadsIt(text), null, options)
   } catch (error) {
-    throw error instanceof YAMLException ? new BadInput(reasonOf(error, text), error.mark.line) : error
+    throw error instanceof YAMLException
+      ? new ManifestSyntaxError(describeSyntaxError(error, text), error.mark.line)
+      : error
   }
   const [root, second] = stream.children.filter(({ value }) => value !== null)
   if (!second) return root
-  throw new BadInput(
+  throw new ManifestSyntaxError(
     'kubectl would not see the document that starts here. Put "---" before it, alone on a line that ends in LF or CRLF.',
     lineAt(second, []),
   )
@@ -75,7 +77,7 @@ function emptyNode(line: number): YamlNode {
   return { value: null, line, role: 'value', children: [] }
 }
 
-function close(node: YamlNode, parent: YamlNode, state: State & { tag?: string | null }): void {
+function closeNode(node: YamlNode, parent: YamlNode, state: State & { tag?: string | null }): void {
   node.value = state.result
   const [first] = node.children
   // js-yaml reports a node twice when it first tries it as the key of a map.
@@ -88,10 +90,13 @@ function close(node: YamlNode, parent: YamlNode, state: State & { tag?: string |
     node.role = state.tag === MERGE_TAG ? 'merge' : 'key'
     // kubectl refuses a null key, and respells a long float key in single precision.
     if (node.value === null || (state.tag === FLOAT_TAG && !/^[\d.]{1,6}$/.test(String(node.value)))) {
-      throw new BadInput('This key is read as null or as a number. Put it in quotes.', node.line)
+      throw new ManifestSyntaxError('This key is read as null or as a number. Put it in quotes.', node.line)
     }
     if (/[,}]/.test(state.input.charAt(COLON.lastIndex))) {
-      throw new BadInput('kubectl reads this colon as part of the key. Put a space after it.', node.line)
+      throw new ManifestSyntaxError(
+        'kubectl reads this colon as part of the key. Put a space after it.',
+        node.line,
+      )
     }
   }
   parent.children.push(node)
@@ -107,11 +112,23 @@ function mergeInWrittenOrder({ value: map, children }: YamlNode): void {
   }
 }
 
-function reasonOf({ reason }: YAMLException, text: string): string {
+function describeSyntaxError({ reason }: YAMLException, text: string): string {
   if (reason.includes('maxDepth')) return TOO_DEEP
   if (reason.includes('maxTotalMergeKeys')) return TOO_MANY_ALIASES
-  // What follows these marks is the document's own text.
+  // Cut the parser's message where it starts to quote the document, which may be a Secret.
   const [cause] = reason.split(/ "| !<|: /)
   const advice = LIKELY_CAUSES.find(([sign]) => sign.test(text))?.[1] ?? 'Fix this line or the one before it.'
   return `It is not valid YAML or JSON: ${cause}. ${advice}`
+}
+
+/**
+ * Parses YAML, and returns undefined if it is invalid. Use it only where another program refuses that text, or a
+ * default is safe.
+ */
+export function tryParseYaml(text = ''): unknown {
+  try {
+    return load(text, { json: true })
+  } catch {
+    return undefined
+  }
 }

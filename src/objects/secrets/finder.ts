@@ -1,4 +1,4 @@
-import { SHORTEST_SECRET } from './spellings.ts'
+import { SHORTEST_SECRET } from './encodings.ts'
 
 export type Span = [start: number, end: number]
 
@@ -7,21 +7,21 @@ const SIEVE_BITS = 20
 const INDENTATION = /(?<=\n|\\n)[ \t]+/g
 
 /** Finds any of many texts, however they are indented or folded, in a time that depends only on the text that is searched. */
-export class Finder {
-  /** A long text is kept in pieces, which bounds the work at each place. */
+export class SecretFinder {
+  /** The texts to find, cut into short pieces to bound the work at each position. */
   readonly #pieces = new Set<string>()
   readonly #ignored = new Set<string>()
   /** The lengths of the pieces, by the hash of their start. */
   readonly #lengths = new Map<number, number[]>()
-  /** Rules out nearly every place, in less time than a look in the map. */
+  /** A bitmap of those hashes, which rules out nearly every position faster than a map lookup. */
   readonly #sieve = new Uint8Array(2 ** SIEVE_BITS)
 
   add(text: string): void {
-    const flat = flattened(text).trim()
+    const flat = unfoldLines(text).trim()
     for (let at = 0; at < flat.length && flat.length >= SHORTEST_SECRET; at += LONGEST_PIECE) {
       const piece = flat.slice(Math.max(0, Math.min(at, flat.length - LONGEST_PIECE)), at + LONGEST_PIECE)
       let hash = 0
-      for (let index = 0; index < SHORTEST_SECRET; index++) hash = rolled(hash, piece.charCodeAt(index))
+      for (let index = 0; index < SHORTEST_SECRET; index++) hash = rollHash(hash, piece.charCodeAt(index))
       this.#sieve[slotOf(hash)] = 1
       const lengths = this.#lengths.get(hash) ?? []
       if (!lengths.includes(piece.length)) this.#lengths.set(hash, [...lengths, piece.length])
@@ -29,7 +29,7 @@ export class Finder {
     }
   }
 
-  /** Stops looking for whatever this text holds. */
+  /** Stops searching for any secret that occurs in this text. */
   ignore(text: string): void {
     for (const piece of this.#matches(text).map((span) => text.slice(...span))) {
       this.#ignored.add(piece)
@@ -37,11 +37,11 @@ export class Finder {
     }
   }
 
-  /** In order, and merged where they touch. */
+  /** Returns the ranges of the text that hold a secret, in order and merged where they touch. */
   spansIn(text: string): Span[] {
     if (this.#pieces.size === 0 || text.length < SHORTEST_SECRET) return []
     const spans: Span[] = []
-    for (const [start, end] of this.#matches(flattened(text))) {
+    for (const [start, end] of this.#matches(unfoldLines(text))) {
       const last = spans.at(-1)
       if (last && start <= last[1]) last[1] = Math.max(last[1], end)
       else spans.push([start, end])
@@ -53,7 +53,7 @@ export class Finder {
     const matches: Span[] = []
     let hash = 0
     for (let at = 1 - SHORTEST_SECRET; at + SHORTEST_SECRET <= text.length; at++) {
-      hash = rolled(hash, text.charCodeAt(at + SHORTEST_SECRET - 1))
+      hash = rollHash(hash, text.charCodeAt(at + SHORTEST_SECRET - 1))
       if (at < 0 || !this.#sieve[slotOf(hash)]) continue
       for (const length of this.#lengths.get(hash) ?? [])
         if (at + length <= text.length && this.#pieces.has(text.slice(at, at + length)))
@@ -63,13 +63,16 @@ export class Finder {
   }
 }
 
-/** YAML folds a long text by putting a line break in the place of a space. */
-function flattened(text: string): string {
+/** Removes indentation and turns line breaks into spaces, so that a secret is found even after YAML has folded it. */
+function unfoldLines(text: string): string {
   return text.replace(INDENTATION, '').replaceAll('\n', ' ')
 }
 
-/** A character has left the 32 bits once as many more have come as the shortest secret has. */
-function rolled(hash: number, character: number): number {
+/**
+ * Adds a character to a rolling hash of the last SHORTEST_SECRET characters. Older ones are shifted out of the 32
+ * bits.
+ */
+function rollHash(hash: number, character: number): number {
   return (hash << (32 / SHORTEST_SECRET)) ^ character
 }
 
@@ -77,7 +80,7 @@ function slotOf(hash: number): number {
   return Math.imul(hash, 0x9e3779b1) >>> (32 - SIEVE_BITS)
 }
 
-/** Moves places in the text without its indentation to the text itself. */
+/** Maps ranges in the text without indentation back to ranges in the original text. */
 function withIndentation(text: string, spans: Span[]): Span[] {
   const indents = text.matchAll(INDENTATION)
   let [next, shift] = [indents.next().value, 0]

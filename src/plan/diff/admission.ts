@@ -1,8 +1,8 @@
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import { listKeeping } from '../../clients/kube/pages.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
+import { listFlatMap } from '../../clients/kube/pages.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import { listAt } from '../../objects/value-at.ts'
 import { hasRuleFor, type Webhook, webhooksIn } from './webhooks.ts'
@@ -35,7 +35,7 @@ export async function listWebhooks(kube: KubeClient, discovery: Discovery): Prom
 async function listEach(kube: KubeClient, discovery: Discovery, kinds: string[]): Promise<LiveObject[]> {
   const lists = kinds.map((kind) => {
     const [resource] = discovery.versionsOf({ group: 'admissionregistration.k8s.io', kind })
-    return resource ? listKeeping(kube, resource, {}, (item: LiveObject) => [{ ...item, kind }]) : []
+    return resource ? listFlatMap(kube, resource, {}, (item: LiveObject) => [{ ...item, kind }]) : []
   })
   return (await Promise.all(lists)).flat()
 }

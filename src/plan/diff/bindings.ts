@@ -1,5 +1,5 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
-import { type Identity, whoAmI } from '../../clients/kube/identity.ts'
+import { type Identity, readIdentity } from '../../clients/kube/permissions.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
 import type { Change } from './change.ts'
@@ -9,7 +9,7 @@ export async function withDeployersBindings(kube: KubeClient, changes: Change[])
   const isAtStake = ({ id, refusal, leftover }: Change): boolean =>
     id.group === 'rbac.authorization.k8s.io' && id.kind.endsWith('Binding') && Boolean(refusal ?? leftover)
   if (!changes.some(isAtStake)) return changes
-  const identity = await whoAmI(kube)
+  const identity = await readIdentity(kube)
   return changes.map((change) =>
     isAtStake(change) ? { ...change, bindsDeployer: !identity || binds(change.before, identity) } : change,
   )

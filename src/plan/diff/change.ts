@@ -1,7 +1,7 @@
-import type { Resource } from '../../clients/kube/resource.ts'
-import { isWithin, overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import { fieldPath, isWithin, overlaps } from '../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import type { Leftover } from '../../objects/fields/pruning.ts'
+import type { RetainedFields } from '../../objects/fields/pruning.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
 import { compare, type Difference, fieldsSetBy, shapeOf } from './compare.ts'
 import type { CrdUsage } from './crd-usage.ts'
@@ -100,7 +100,7 @@ export type Refusal = { message: string } & (
   /** It would take the same manifest as a new object. */
   | { reason: 'immutable'; atFault: string[]; fields: Difference[] }
   /** The manifest is valid, and so is the live object, but not what the one leaves of the other. */
-  | { reason: 'leftover'; atFault: string[]; holders: Leftover[] }
+  | { reason: 'leftover'; atFault: string[]; holders: RetainedFields[] }
 )
 
 /** The change from one known state to another. */
@@ -138,7 +138,7 @@ export function isChangedByManifest({ before, previous, desired }: Change, path:
 /** Whether it updates nothing but the labels that name the version of a chart or a program. */
 export function isRelabelling({ action, fields }: Change): boolean {
   const isVersionLabel = ({ path }: Difference): boolean =>
-    isWithin(path, pathOf('metadata', 'labels')) && /[:/](chart|version)$/.test(path.at(-1) ?? '')
+    isWithin(path, fieldPath('metadata', 'labels')) && /[:/](chart|version)$/.test(path.at(-1) ?? '')
   return action === 'update' && fields.every(isVersionLabel)
 }
 

@@ -1,11 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
-import { isCrd } from '../../objects/crd.ts'
 import { type FieldPath, isListItem } from '../../objects/fields/field-set.ts'
+import { isCrd, isSecret } from '../../objects/kinds.ts'
 import {
   type FieldsV1,
   idOf,
   isRecord,
-  isSecret,
   LAST_APPLIED,
   type LiveMetadata,
   type Manifest,

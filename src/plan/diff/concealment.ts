@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util'
-import { isCrd } from '../../objects/crd.ts'
-import { formatPath, locate } from '../../objects/fields/field-path.ts'
+import { formatPath, locateField } from '../../objects/fields/field-path.ts'
+import { isCrd } from '../../objects/kinds.ts'
 import { isRecord } from '../../objects/object.ts'
-import { MASKED, mayBe, type Secrets } from '../../objects/secrets/secrets.ts'
+import { couldBeMaskOf, MASKED, type Secrets } from '../../objects/secrets/secrets.ts'
 import type { Change } from './change.ts'
 import type { Difference } from './compare.ts'
 
@@ -24,7 +24,7 @@ export function conceal({ id, previous, desired }: Change, field: Difference, se
   const isSimple = isCrd(id) || (field.before === undefined && !previous)
   const manifests = isSimple
     ? []
-    : [previous, desired?.manifest].map((it) => mask(locate(it, field.path)?.value))
+    : [previous, desired?.manifest].map((it) => mask(locateField(it, field.path)?.value))
   const states = isSimple ? [] : [before, after, ...manifests].map(linesIn)
   if (!states.flat().some((line) => line.includes(MASKED)))
     return { before, after, isAfterHiddenByPlace: false }
@@ -50,7 +50,9 @@ function placeTakerIn(value: unknown, states: string[][]): (line: string) => boo
     patterns: lines.filter((it) => it.includes(MASKED) && count(own, it) < count(lines, it)),
   }))
   return (line) =>
-    vacancies.some(({ known, patterns }) => !known.has(line) && patterns.some((it) => mayBe(it, line)))
+    vacancies.some(
+      ({ known, patterns }) => !known.has(line) && patterns.some((it) => couldBeMaskOf(it, line)),
+    )
 }
 
 /** Each with the key that it stands under. */

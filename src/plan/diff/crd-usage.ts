@@ -1,19 +1,19 @@
 import { isDeepStrictEqual } from 'node:util'
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import { pages } from '../../clients/kube/pages.ts'
+import { listPages } from '../../clients/kube/pages.ts'
 import { resourceOf } from '../../clients/kube/resource.ts'
 import {
-  type Definition,
-  definitionIn,
+  type CrdSpec,
   droppedApiVersions,
   hasVersion,
+  parseCrd,
   type Schema,
   schemaOf,
   servedVersions,
   storageVersion,
 } from '../../objects/crd.ts'
-import { isInAny } from '../../objects/fields/entries.ts'
+import { isInApiVersions } from '../../objects/fields/entries.ts'
 import { keyOf, kindKeyOf, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { lostProperties, prunedFields, violations } from '../../objects/schema.ts'
 import { type Change, isDeleted } from './change.ts'
@@ -49,7 +49,7 @@ export async function readCrdUsage(
   change: Change,
   all: Change[],
 ): Promise<CrdUsage | undefined> {
-  const [old, next] = [definitionIn(change.before), definitionIn(change.desired?.manifest)]
+  const [old, next] = [parseCrd(change.before), parseCrd(change.desired?.manifest)]
   if (!old) return undefined
   const reading = next && readingOf(old, next)
   const mayBeDeleted = isDeleted(change) || change.desired?.unit.applier.mayReinstall
@@ -72,12 +72,15 @@ export async function readCrdUsage(
   if (!version) return { lostProperties: usage.lostProperties }
 
   const scan = async (): Promise<CrdUsage> => {
-    for await (const items of pages<LiveObject>(kube, resourceOf(old, version), { metadataOnly: !reading })) {
+    for await (const items of listPages<LiveObject>(kube, resourceOf(old, version), {
+      metadataOnly: !reading,
+    })) {
       for (const item of items) {
         const { namespace = '', name, managedFields = [] } = item.metadata
         const label = namespace ? `${namespace}/${name}` : name
         add(usage.objects, label, [])
-        if (managedFields.some((entry) => isInAny(entry, dropped))) add(usage.ownedInDropped, label, dropped)
+        if (managedFields.some((entry) => isInApiVersions(entry, dropped)))
+          add(usage.ownedInDropped, label, dropped)
         const object = reading && asItWillBe(item, inThisRun.get(keyOf({ ...old, namespace, name })))
         if (reading && object) judge(usage, label, object, reading)
       }
@@ -93,7 +96,7 @@ interface Reading {
 }
 
 /** An object is pruned by the schema of the version that it is stored in, and at its next write by the new one's. */
-export function readingOf(old: Definition, next: Definition): Reading | undefined {
+export function readingOf(old: CrdSpec, next: CrdSpec): Reading | undefined {
   const [stored, willBeStored] = [storageVersion(old), storageVersion(next)]
   const version = readableVersion(old)
   const schema = schemaOf(old, version)
@@ -104,7 +107,7 @@ export function readingOf(old: Definition, next: Definition): Reading | undefine
   return schema && nextSchemas.length > 0 ? { schema, nextSchemas } : undefined
 }
 
-export function readableVersion(definition: Definition): string | undefined {
+export function readableVersion(definition: CrdSpec): string | undefined {
   const served = servedVersions(definition)
   return served.find((version) => version === storageVersion(definition)) ?? served[0]
 }
@@ -142,7 +145,7 @@ function add(to: Tally, example: string, details: string[]): void {
 
 /** What the chart's copy of a CRD lacks of the live one: served versions, and properties that objects set. */
 export function downgradeOf({ before, desired, usage }: Change): string[] {
-  const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]
+  const [old, next] = [parseCrd(before), parseCrd(desired?.manifest)]
   if (!old || !next) return []
   const versions = servedVersions(old).filter((version) => !hasVersion(next, version))
   const properties = usage?.pruned?.details ?? usage?.lostProperties ?? []

@@ -1,6 +1,6 @@
-import { CONFIG_MAPS, type Resource, SECRETS } from '../../clients/kube/resource.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { idOf, isSecret, kindKeyOf, type Manifest, type ObjectId } from '../../objects/object.ts'
+import { CONFIG_MAPS, isSecret, type Resource, SECRETS } from '../../objects/kinds.ts'
+import { idOf, kindKeyOf, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { type Change, isDeleted } from './change.ts'
 import { withStoredData } from './compare.ts'
 

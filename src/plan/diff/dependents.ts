@@ -4,31 +4,32 @@ import {
   type Application,
   deploysTo,
   LOCAL_CLUSTER,
-  listedBy,
+  listedResources,
 } from '../../clients/argocd/application.ts'
-import { asCascading, outlivesItsApplication } from '../../clients/argocd/cascade.ts'
-import { readSettings } from '../../clients/argocd/settings.ts'
+import { asCascadingApplication, survivesCascade } from '../../clients/argocd/cascade.ts'
+import { readArgoCdSettings } from '../../clients/argocd/settings.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import { ForbiddenKinds } from '../../clients/kube/forbidden-kinds.ts'
-import { listKeeping, pages } from '../../clients/kube/pages.ts'
+import { listFlatMap, listPages } from '../../clients/kube/pages.ts'
+import { ForbiddenKinds } from '../../clients/kube/permissions.ts'
+import { resourceOf } from '../../clients/kube/resource.ts'
+import { parseCrd } from '../../objects/crd.ts'
+import { isHumanManager } from '../../objects/fields/managers.ts'
 import {
   CLAIMS,
   CONFIG_MAPS,
   CRDS,
+  isBuiltIn,
+  isCrd,
   NAMESPACES,
   PODS,
   type Resource,
-  resourceOf,
   SECRETS,
   VOLUMES,
-} from '../../clients/kube/resource.ts'
-import { definitionIn, isCrd } from '../../objects/crd.ts'
-import { isPerson } from '../../objects/fields/managers.ts'
+} from '../../objects/kinds.ts'
 import {
   groupOf,
   idOf,
-  isBuiltIn,
   keyOf,
   type LiveMetadata,
   type LiveObject,
@@ -90,7 +91,7 @@ export class DependentFinder {
     const reached = new Map([[keyOf(idOf(root)), dependent(root)]])
     for (const { live, otherOwners } of reached.values()) {
       if (!live) continue
-      const application = asCascading(live)
+      const application = asCascadingApplication(live)
       const next = [
         ...(application ? await this.#deployedBy(application) : []),
         ...(orphans && live === root ? [] : await this.#ownedBy(live)),
@@ -128,7 +129,7 @@ export class DependentFinder {
     const read = async (id: ObjectId): Promise<Dependent[]> => {
       const [resource] = this.#discovery.versionsOf(id)
       if (!resource) return []
-      const live = await this.unreadable.noting(
+      const live = await this.unreadable.unlessForbidden(
         resource,
         this.#kube.get(resource, id).then((it) => it ?? null),
       )
@@ -139,12 +140,12 @@ export class DependentFinder {
   }
 
   async #deployedBy(application: Application): Promise<Dependent[]> {
-    const ids = listedBy(application).filter((id) => !isCrd(id))
+    const ids = listedResources(application).filter((id) => !isCrd(id))
     if (!deploysTo(application, [...LOCAL_CLUSTER, this.#kube.context.cluster.server]))
       return ids.filter(isDataKind).map((id) => ({ id, apiVersion: 'v1', otherOwners: [] }))
-    const settings = await readSettings(this.#kube, application)
+    const settings = await readArgoCdSettings(this.#kube, application)
     return (await this.named(ids)).filter(
-      ({ id, live }) => !live || !outlivesItsApplication(application, settings, id, live.metadata),
+      ({ id, live }) => !live || !survivesCascade(application, settings, id, live.metadata),
     )
   }
 
@@ -162,7 +163,7 @@ export class DependentFinder {
   async #descendantsOf(root: LiveObject, kinds: Resource[]): Promise<Dependent[]> {
     const { namespace, uid } = root.metadata
     // A CRD takes all its objects with it.
-    const definition = definitionIn(root)
+    const definition = parseCrd(root)
     const isRoot = (it: Owner): boolean =>
       it.uid === uid || (it.kind === definition?.kind && groupOf(it.apiVersion) === definition.group)
     const candidates = (await Promise.all(kinds.map((kind) => this.#withOwners(kind, namespace)))).flat()
@@ -208,7 +209,7 @@ export class DependentFinder {
           const [resource] = this.#discovery.versionsOf({ group: groupOf(apiVersion), kind })
           if (!resource || (resource.namespaced && !namespace)) return undefined
           const reading = this.#kube.getMetadata(resource, { namespace, name })
-          const owner = await this.unreadable.noting(resource, reading)
+          const owner = await this.unreadable.unlessForbidden(resource, reading)
           return owner?.uid === uid && !owner.deletionTimestamp ? owner : undefined
         }),
       )
@@ -229,31 +230,33 @@ export class DependentFinder {
   ): Promise<LiveObject[]> {
     const { apiVersion, kind } = resource
     const options = { namespace, metadataOnly: [CRDS, PODS, ...VALUE_KINDS].includes(resource) }
-    const listing = listKeeping(this.#kube, resource, options, (item: LiveObject) =>
+    const listing = listFlatMap(this.#kube, resource, options, (item: LiveObject) =>
       isWanted(item) ? [{ ...item, apiVersion, kind }] : [],
     )
-    const wanted = (await this.unreadable.noting(resource, listing)) ?? []
+    const wanted = (await this.unreadable.unlessForbidden(resource, listing)) ?? []
     return wanted.filter((it) => !it.metadata.deletionTimestamp && !isEphemeral(it))
   }
 
   /** What may not be read counts as in use. */
   async #hasObjects(crd: ObjectId): Promise<boolean> {
     const look = async (): Promise<boolean> => {
-      const definition = definitionIn(await this.#kube.get(CRDS, crd))
+      const definition = parseCrd(await this.#kube.get(CRDS, crd))
       const version = definition && readableVersion(definition)
       if (!version) return definition !== undefined
-      for await (const items of pages(this.#kube, resourceOf(definition, version), { metadataOnly: true }))
+      for await (const items of listPages(this.#kube, resourceOf(definition, version), {
+        metadataOnly: true,
+      }))
         if (items.length > 0) return true
       return false
     }
-    return (await this.unreadable.noting(CRDS, look())) ?? true
+    return (await this.unreadable.unlessForbidden(CRDS, look())) ?? true
   }
 }
 
 export function isWrittenByHand({ metadata }: LiveObject): boolean {
   const entries = metadata.managedFields ?? []
   return entries.some(
-    (entry) => isPerson(entry.manager) && VALUE_MAPS.some((map) => entry.fieldsV1?.[`f:${map}`]),
+    (entry) => isHumanManager(entry.manager) && VALUE_MAPS.some((map) => entry.fieldsV1?.[`f:${map}`]),
   )
 }
 

@@ -1,17 +1,17 @@
-import { type ApiError, type Cause, hasStatus, orRefusal } from '../../clients/kube/api-error.ts'
+import { type ApiError, type Cause, hasStatus, orApiError } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { definitionIn } from '../../objects/crd.ts'
-import { formatPath, pathOf } from '../../objects/fields/field-path.ts'
+import { parseCrd } from '../../objects/crd.ts'
+import { fieldPath, formatPath } from '../../objects/fields/field-path.ts'
 import { type FieldPath, FieldSet } from '../../objects/fields/field-set.ts'
-import { fieldsOf, isApplyBy, KUBECTL } from '../../objects/fields/managers.ts'
+import { isApplyBy, KUBECTL, ownedFields } from '../../objects/fields/managers.ts'
 import {
-  foreseePruning,
   isAbsorbed,
   type PendingApply,
   type Pruning,
+  predictPruning,
   prunedPointers,
 } from '../../objects/fields/pruning.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import type { Change, Conflict } from './change.ts'
 import { without } from './merge.ts'
@@ -37,7 +37,7 @@ const CRD_DEFAULTS = /^\/spec\/(conversion(\/strategy)?|names\/(listKind|singula
 /** Applies the object as its applier will, in a dry run. */
 export async function tryServerSide({ kube, resource, change, desired, apply }: Trial): Promise<TrialResult> {
   const attempt = (force: boolean): Promise<LiveObject | ApiError> =>
-    orRefusal(kube.apply(resource, apply.manifest, { manager: apply.manager, force, dryRun: true }))
+    orApiError(kube.apply(resource, apply.manifest, { manager: apply.manager, force, dryRun: true }))
   // Where every owner is about to become the applier, forcing hides no conflict, and saves a request.
   const isAllAbsorbed = change.before?.metadata.managedFields?.every(
     (entry) =>
@@ -51,7 +51,7 @@ export async function tryServerSide({ kube, resource, change, desired, apply }: 
 /** The conflicts that are left once these managers' entries have gone to the applier, by owner. */
 function conflictsIn(causes: Cause[], live: LiveObject | undefined, absorbed: string[]): Conflict[] {
   // The server prints a path, in which a dot may be part of a key. The managedFields have its segments.
-  const owned = FieldSet.union((live?.metadata.managedFields ?? []).map(fieldsOf))
+  const owned = FieldSet.union((live?.metadata.managedFields ?? []).map(ownedFields))
   const byText = new Map(owned.paths.map((path) => [formatPath(path), path]))
   const paths = new Map<string, FieldPath[]>()
   for (const { field = '', message = '' } of causes) {
@@ -61,7 +61,7 @@ function conflictsIn(causes: Cause[], live: LiveObject | undefined, absorbed: st
     if ((isUpdate || manager === KUBECTL) && !subresource && absorbed.includes(manager)) continue
     paths.set(manager, [
       ...(paths.get(manager) ?? []),
-      byText.get(field) ?? pathOf(...field.slice(1).split('.')),
+      byText.get(field) ?? fieldPath(...field.slice(1).split('.')),
     ])
   }
   return [...paths].map(([manager, paths]) => ({ manager, paths }))
@@ -72,8 +72,8 @@ export function pruned(
   { apply }: Trial,
   object: LiveObject,
 ): { object: LiveObject; isValidated: boolean; pruning: Pruning } {
-  const pruning = foreseePruning(object.metadata.managedFields ?? [], apply)
-  const hasDefaults = definitionIn(object)?.convertsByWebhook === false
+  const pruning = predictPruning(object.metadata.managedFields ?? [], apply)
+  const hasDefaults = parseCrd(object)?.convertsByWebhook === false
   const pointers = prunedPointers(object, pruning).filter(
     (pointer) => !(hasDefaults && CRD_DEFAULTS.test(pointer)),
   )

@@ -1,4 +1,4 @@
-import { fieldsOf, isPerson } from '../../objects/fields/managers.ts'
+import { isHumanManager, ownedFields } from '../../objects/fields/managers.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { type Change, unitOf } from './change.ts'
@@ -24,13 +24,13 @@ export function editedKeys(change: Change): EditedKeys[] {
     .filter(({ manager }) => manager !== unitOf(change)?.applier.manager)
     .map((entry) => ({
       manager: entry.manager,
-      keys: fieldsOf(entry)
+      keys: ownedFields(entry)
         .paths.map((path) => path.map((element) => element.slice(2)))
         .map(([map = '', ...rest]) => [map === 'stringData' ? 'data' : map, ...rest])
         .filter(([map, key]) => (map === 'data' || map === 'binaryData') && key !== undefined)
         .filter(isInNoManifest)
         .map(([, key = '']) => key),
-      isByHand: isPerson(entry.manager),
+      isByHand: isHumanManager(entry.manager),
     }))
     .filter(({ keys }) => keys.length > 0)
 }

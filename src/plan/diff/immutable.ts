@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util'
-import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
 import { idOf, isRecord, kindKeyOf, type Manifest } from '../../objects/object.ts'
-import { amountOf } from '../../objects/quantity.ts'
 import { valueAt } from '../../objects/value-at.ts'
+import { parseQuantity } from '../../util/units.ts'
 import { compare, type Difference, withStoredData } from './compare.ts'
 
 // What Kubernetes will not change in place, for when there is no API server to ask.
@@ -80,12 +80,12 @@ export function immutableChanges(
     return [{ path, before, after, isCertain: !isAssigned || Boolean(before) || after === 'None' }]
   })
   const [had, wants] = [at(old, STORAGE), at(next, STORAGE)]
-  if (kind === '/PersistentVolumeClaim' && amountOf(wants) < amountOf(had))
+  if (kind === '/PersistentVolumeClaim' && parseQuantity(wants) < parseQuantity(had))
     changed.push({ path: STORAGE, before: had, after: wants, isCertain: true })
   const details = compare(old, next, { exhaustive: true })
   return {
     fields: changed.flatMap(({ path, before, after }) => {
-      const whole = { path: pathOf(...path.split('.')), before, after }
+      const whole = { path: fieldPath(...path.split('.')), before, after }
       const within = details.filter((it) => overlaps(it.path, whole.path))
       return within.length > 0 ? within : [whole]
     }),

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import { isCrd } from '../../objects/crd.ts'
 import { formatPath } from '../../objects/fields/field-path.ts'
+import { isCrd } from '../../objects/kinds.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Change } from './change.ts'
 import { compare, type Difference } from './compare.ts'

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit'
 import { hasStatus } from '../../clients/kube/api-error.ts'
-import { qualifiedName, type Resource } from '../../clients/kube/resource.ts'
+import { qualifiedName } from '../../clients/kube/resource.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import type { Leaving } from './applier.ts'
 import { type Change, type Drop, isDeleted, newChange } from './change.ts'

@@ -1,5 +1,5 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import type { PatchSchema } from './client-side-patch.ts'
 
 interface Node {

@@ -1,31 +1,22 @@
 import pLimit from 'p-limit'
-import { ApiError, about, orRefusal } from '../../clients/kube/api-error.ts'
+import { ApiError, orApiError, withErrorSubject } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import {
-  type Definition,
-  definitionIn,
-  isCrd,
-  schemaOf,
-  servedVersions,
-  shareSchemas,
-} from '../../objects/crd.ts'
+import { type CrdSpec, parseCrd, schemaOf, servedVersions, shareSchemas } from '../../objects/crd.ts'
 import { isAlreadyApplied } from '../../objects/fields/applied.ts'
-import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
-import { BEFORE_FIRST_APPLY, HELM } from '../../objects/fields/managers.ts'
-import { leftoversIn } from '../../objects/fields/pruning.ts'
+import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
+import { BEFORE_FIRST_APPLY, HELM_MANAGER } from '../../objects/fields/managers.ts'
+import { retainedFieldsBelow } from '../../objects/fields/pruning.ts'
+import { isBuiltIn, isCrd, isService, type Resource } from '../../objects/kinds.ts'
 import {
-  isBuiltIn,
+  describeObject,
   keyOf,
   kindKeyOf,
   type LiveObject,
-  labelOf,
   type Manifest,
-  nameOf,
+  namespacedName,
   versionOf,
 } from '../../objects/object.ts'
-import { conform } from '../../objects/schema.ts'
-import { isService } from '../../objects/service.ts'
+import { pruneAndDefault } from '../../objects/schema.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { Session } from '../../state/session/session.ts'
 import { lazy } from '../../util/lazy.ts'
@@ -56,7 +47,7 @@ interface Predictor {
   /** The hand-overs that come first, by object: whom each replaces, and the fields that it keeps. */
   handOvers: Map<string, { from: string[]; kept: string[] }>
   /** The kinds whose CRD this run adds or changes. */
-  redefined: Map<string, Definition>
+  redefined: Map<string, CrdSpec>
   /** Earlier predictions, by object. */
   settled: Map<string, Change>
   /** Whether admission may alter or refuse an update of the kind. */
@@ -89,8 +80,8 @@ export async function predictAll(
   for (const isTheirTurn of [true, false]) {
     await pLimit(concurrency).map(changes, async (change) => {
       if (!change.desired || isCrd(change.id) !== isTheirTurn) return
-      const result = await about(
-        `The dry run of ${nameOf(change.id)}`,
+      const result = await withErrorSubject(
+        `The dry run of ${describeObject(change.id)}`,
         predict(predictor, change, change.desired),
       )
       for (const entry of redefinitionBy(result)) predictor.redefined.set(...entry)
@@ -104,9 +95,9 @@ export async function predictAll(
   return changes.map((change) => predicted.get(change) ?? change)
 }
 
-function redefinitionBy({ desired, fields }: Change): [kind: string, Definition][] {
-  const definition = definitionIn(desired?.manifest)
-  return definition && fields.some(({ path }) => overlaps(path, pathOf('spec')))
+function redefinitionBy({ desired, fields }: Change): [kind: string, CrdSpec][] {
+  const definition = parseCrd(desired?.manifest)
+  return definition && fields.some(({ path }) => overlaps(path, fieldPath('spec')))
     ? [[kindKeyOf(definition), definition]]
     : []
 }
@@ -152,7 +143,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
 
   const warnings: string[] = []
   const trial = {
-    kube: kube.heeding(warnings),
+    kube: kube.collectingWarnings(warnings),
     resource,
     change,
     desired,
@@ -160,7 +151,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   }
   const { result, conflicts } = isServerSide(desired)
     ? await tryServerSide(trial)
-    : { result: await orRefusal(applier.tryClientSide(trial)), conflicts: [] }
+    : { result: await orApiError(applier.tryClientSide(trial)), conflicts: [] }
   const predicted = await (result instanceof ApiError
     ? onRefusal(predictor, trial, result)
     : onAcceptance(trial, result))
@@ -183,12 +174,12 @@ async function onAcceptance(trial: Trial, result: LiveObject): Promise<Change> {
   if (isValidated) return accepted(object)
 
   // Defaults come back, and half a struct may be left, such as the period that somebody gave a probe that is dropped.
-  const again = await orRefusal(kube.tryOut(resource, id, replacingPatch(before, object)))
+  const again = await orApiError(kube.dryRunPatch(resource, id, replacingPatch(before, object)))
   if (!(again instanceof ApiError)) return accepted(again)
   if (!isRejection(again) && !isInconclusive(again)) throw again
   const { message } = again
   const atFault = fieldsAtFault(again)
-  const holders = leftoversIn(pruning, atFault)
+  const holders = retainedFieldsBelow(pruning, atFault)
   const doubtful = { ...accepted(object), uncertainty: message }
   if (holders.length > 0) return { ...doubtful, refusal: { reason: 'leftover', message, atFault, holders } }
   // Without a field, it is a policy that objects to what the apply prunes.
@@ -253,16 +244,16 @@ function predictUnserved({ state, redefined }: Predictor, change: Change, desire
   if (mayArrive && !isBuiltIn(id.group))
     return unjudged(change, `${apiVersion} is not served yet; a hook or an earlier release may bring it`)
   const cause = late
-    ? `Helm needs it before it applies the templates of release ${labelOf(late.unit)}, which have its CRD`
+    ? `Helm needs it before it applies the templates of release ${namespacedName(late.unit)}, which have its CRD`
     : 'nothing in this run brings it'
   return refused(`The cluster does not serve ${id.kind} in ${apiVersion}, and ${cause}`)
 }
 
 /** Helm builds all of a release's objects before it applies any. So a CRD has to come from `crds/`, or from an earlier release. */
 function lateCrdOf(state: DesiredState, { id, unit, origin }: DesiredObject): DesiredObject | undefined {
-  if (unit.applier.manager !== HELM || origin !== 'template') return undefined
+  if (unit.applier.manager !== HELM_MANAGER || origin !== 'template') return undefined
   const crds = objectsOf(state).filter(({ manifest }) => {
-    const definition = definitionIn(manifest)
+    const definition = parseCrd(manifest)
     return definition && kindKeyOf(definition) === kindKeyOf(id)
   })
   const isInTime = (crd: DesiredObject): boolean =>
@@ -271,7 +262,7 @@ function lateCrdOf(state: DesiredState, { id, unit, origin }: DesiredObject): De
 }
 
 /** The server has judged by the old schema. The new one prunes other fields, and has other defaults. */
-function underNewSchema(change: Change, definition: Definition): Change {
+function underNewSchema(change: Change, definition: CrdSpec): Change {
   const { before, after, previous, desired } = change
   const schema = schemaOf(definition, versionOf(change.apiVersion))
   const uncertainty = change.uncertainty ?? 'its CRD changes in this upgrade'
@@ -280,7 +271,7 @@ function underNewSchema(change: Change, definition: Definition): Change {
   const written = isServerSide(desired)
     ? after
     : (mergePatched(after, twoWayPatch(previous, desired.manifest)) as Manifest)
-  return { ...change, ...changeBetween(before, conform(written, schema) as Manifest), uncertainty }
+  return { ...change, ...changeBetween(before, pruneAndDefault(written, schema) as Manifest), uncertainty }
 }
 
 function excuseFor(

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
-import { ApiError, orRefusal } from '../../clients/kube/api-error.ts'
+import { ApiError, orApiError } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { formatPath, overlaps, pathOf } from '../../objects/fields/field-path.ts'
-import { leftoversIn } from '../../objects/fields/pruning.ts'
+import { fieldPath, formatPath, overlaps } from '../../objects/fields/field-path.ts'
+import { retainedFieldsBelow } from '../../objects/fields/pruning.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import { isRecord, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Refusal } from './change.ts'
@@ -50,10 +50,10 @@ export async function explainRefusal(trial: Trial, error: ApiError): Promise<Ref
   }
   if (!isServerSide(desired)) return { reason: 'leftover', message, atFault, holders: [] }
   const { object, pruning } = pruned(trial, before)
-  const holders = leftoversIn(pruning, atFault)
+  const holders = retainedFieldsBelow(pruning, atFault)
   if (holders.length === 0 && apply.absorbed.length > 0) {
     const patch = replacingPatch(before, mergeManifests(object, undefined, apply.manifest))
-    const result = await orRefusal(kube.tryOut(resource, id, patch))
+    const result = await orApiError(kube.dryRunPatch(resource, id, patch))
     if (!(result instanceof ApiError)) return result
   }
   return { reason: 'leftover', message, atFault, holders }
@@ -65,7 +65,7 @@ export async function refusalAsNew(
   resource: Resource,
   manifest: Manifest,
 ): Promise<ApiError | undefined> {
-  const result = await orRefusal(kube.tryCreating(resource, manifest))
+  const result = await orApiError(kube.dryRunCreate(resource, manifest))
   if (!(result instanceof ApiError) || result.status === 409) return undefined
   // The old object holds its address, its ports and its share of the quota.
   if (/already allocated|exceeded quota/.test(result.message)) return undefined
@@ -78,8 +78,8 @@ async function isManifestAtFault(
   live: LiveObject,
   atFault: string[],
 ): Promise<boolean> {
-  const alone = await orRefusal(
-    kube.tryOut(resource, change.id, replacingPatch(live, withStoredData(apply.manifest))),
+  const alone = await orApiError(
+    kube.dryRunPatch(resource, change.id, replacingPatch(live, withStoredData(apply.manifest))),
   )
   if (!(alone instanceof ApiError)) return false
   return alone.causes.length === 0 || fieldsAtFault(alone).some((field) => atFault.includes(field))
@@ -101,13 +101,15 @@ async function immutableFields(trial: Trial, live: LiveObject, atFault: string[]
 
   const named = atFault.map((field) => field.replace(/\[.*/, ''))
   const isVague = named.includes('spec') && isRecord(next.spec)
-  const suspects = named.filter((it) => !isVague || it !== 'spec').map((it) => pathOf(...it.split('.')))
+  const suspects = named.filter((it) => !isVague || it !== 'spec').map((it) => fieldPath(...it.split('.')))
   if (isVague && isRecord(next.spec)) {
     for (const [part, value] of Object.entries(next.spec)) {
       if (isDeepStrictEqual(value, valueAt(live, ['spec', part]))) continue
-      const result = await orRefusal(kube.tryOut(resource, id, [{ op: 'add', path: `/spec/${part}`, value }]))
+      const result = await orApiError(
+        kube.dryRunPatch(resource, id, [{ op: 'add', path: `/spec/${part}`, value }]),
+      )
       if (result instanceof ApiError && fieldsAtFault(result).includes('spec'))
-        suspects.push(pathOf('spec', part))
+        suspects.push(fieldPath('spec', part))
     }
   }
   // The server says `clusterIPs` of `clusterIP`.

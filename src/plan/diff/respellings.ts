@@ -1,7 +1,7 @@
 import { isWithin, overlaps } from '../../objects/fields/field-path.ts'
-import { fieldsOf } from '../../objects/fields/managers.ts'
+import { ownedFields } from '../../objects/fields/managers.ts'
 import { isRecord, type LiveObject } from '../../objects/object.ts'
-import { amountOf } from '../../objects/quantity.ts'
+import { parseQuantity } from '../../util/units.ts'
 import type { Change, Conflict } from './change.ts'
 import { compare, type Difference, shapeOf } from './compare.ts'
 import type { DesiredObject } from './unit.ts'
@@ -30,7 +30,7 @@ export function withoutRespellings(
 export function othersFields(live: LiveObject, { unit }: DesiredObject): Conflict[] {
   return (live.metadata.managedFields ?? [])
     .filter(({ manager, subresource }) => manager !== unit.applier.manager && subresource !== 'status')
-    .map((entry) => ({ manager: entry.manager, paths: fieldsOf(entry).paths }))
+    .map((entry) => ({ manager: entry.manager, paths: ownedFields(entry).paths }))
 }
 
 function isStoredAs(sent: unknown, live: unknown): boolean {
@@ -48,5 +48,7 @@ function isStoredAs(sent: unknown, live: unknown): boolean {
     const fields = live ?? {}
     return isRecord(fields) && Object.entries(sent).every(([key, value]) => isStoredAs(value, fields[key]))
   }
-  return sent === live || (typeof live === 'string' && Math.abs(amountOf(sent) - amountOf(live)) < 1e-9)
+  return (
+    sent === live || (typeof live === 'string' && Math.abs(parseQuantity(sent) - parseQuantity(live)) < 1e-9)
+  )
 }

@@ -1,13 +1,12 @@
-import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
+import { isKind, LONG_RUNNING_KINDS } from '../../objects/kinds.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
 import {
   containersOf,
-  isOneOf,
-  programOf,
+  imageBaseName,
   replicasOf,
-  rollsByItself,
-  SERVERS,
+  rollsOutAutomatically,
   templatePathOf,
 } from '../../objects/workload.ts'
 import type { Change } from './change.ts'
@@ -22,16 +21,19 @@ export interface ImageChange {
 export function hasNewTemplate({ id, action, fields }: Change): boolean {
   const template = templatePathOf(id)
   if (!template || action === 'delete') return false
-  const parts = template.length > 0 ? pathOf(...template) : pathOf('spec')
+  const parts = template.length > 0 ? fieldPath(...template) : fieldPath('spec')
   return action === 'create' || fields.some(({ path }) => overlaps(path, parts))
 }
 
 /** Whether Pods that run now will be replaced. */
 export function restarts(change: Change): boolean {
   const { id, action, before, after, drop } = change
-  if (!isOneOf(SERVERS, id) || !before || !after || replicasOf(before) * replicasOf(after) === 0) return false
+  if (!isKind(id, ...LONG_RUNNING_KINDS) || !before || !after || replicasOf(before) * replicasOf(after) === 0)
+    return false
   // The remedy `recreate` leaves the Pods, and an applier's deletion does not.
-  return (action === 'recreate' && drop !== undefined) || (hasNewTemplate(change) && rollsByItself(after))
+  return (
+    (action === 'recreate' && drop !== undefined) || (hasNewTemplate(change) && rollsOutAutomatically(after))
+  )
 }
 
 /** Each once. Containers are paired by their names, and what is left by the names of the images. */
@@ -42,7 +44,7 @@ export function imageChangesIn(changes: Change[]): ImageChange[] {
   const left = (side: keyof ImageChange): string[] =>
     pairs.flatMap((pair) => (pair.from && pair.to ? [] : (pair[side] ?? [])))
   const counterpart = (image: string | null, side: keyof ImageChange): string | null =>
-    left(side).find((other) => image && programOf(other) === programOf(image)) ?? null
+    left(side).find((other) => image && imageBaseName(other) === imageBaseName(image)) ?? null
   const paired = pairs
     .map(({ from, to }) => ({ from: from ?? counterpart(to, 'from'), to: to ?? counterpart(from, 'to') }))
     .filter(({ from, to }) => from !== to)

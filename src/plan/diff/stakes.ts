@@ -1,25 +1,13 @@
 import pLimit from 'p-limit'
 import { isApplication } from '../../clients/argocd/application.ts'
-import { about, unlessForbidden } from '../../clients/kube/api-error.ts'
+import { unlessForbidden, withErrorSubject } from '../../clients/kube/api-error.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import { pages } from '../../clients/kube/pages.ts'
-import { CLAIMS, SECRETS } from '../../clients/kube/resource.ts'
-import { HELM } from '../../objects/fields/managers.ts'
-import {
-  isSecret,
-  kindKeyOf,
-  type LiveObject,
-  type Manifest,
-  nameOf,
-  RECORD_TYPE,
-} from '../../objects/object.ts'
-import {
-  claimsScaledAway,
-  deletesClaims,
-  isStatefulSet,
-  ordinalsOf,
-  wasNeverBound,
-} from '../../objects/storage.ts'
+import { listPages } from '../../clients/kube/pages.ts'
+import { HELM_MANAGER } from '../../objects/fields/managers.ts'
+import { RELEASE_SECRET_TYPE } from '../../objects/helm-metadata.ts'
+import { CLAIMS, isSecret, isStatefulSet, SECRETS } from '../../objects/kinds.ts'
+import { describeObject, kindKeyOf, type LiveObject, type Manifest } from '../../objects/object.ts'
+import { claimsScaledAway, deletesClaims, ordinalsOf, wasNeverBound } from '../../objects/storage.ts'
 import type { Session } from '../../state/session/session.ts'
 import { type Change, isDeleted } from './change.ts'
 import { withStoredData } from './compare.ts'
@@ -81,7 +69,7 @@ export async function withStakes(
       going && isNew(going) && (wasNeverBound(going) || isNewNamespace || isStatefulSet(id)),
     )
     // Argo CD's deletions pass no gate, and its Secrets are never read.
-    const isHelms = change.drop?.unit.applier.manager === HELM && !isApplication(id)
+    const isHelms = change.drop?.unit.applier.manager === HELM_MANAGER && !isApplication(id)
     const ownedValues = going && isHelms && !orphans && !isNew(going) ? await finder.valuesOwnedBy(going) : []
     const edited = ownedValues.filter(({ live }) => live && isWrittenByHand(live))
     const stakes = {
@@ -95,7 +83,7 @@ export async function withStakes(
     return { ...change, stakes, usage: change.usage ?? (await readCrdUsage(session.kube, change, changes)) }
   }
   return pLimit(session.concurrency).map(changes, (change, index) =>
-    about(`What depends on ${nameOf(change.id)}`, read(change, index)),
+    withErrorSubject(`What depends on ${describeObject(change.id)}`, read(change, index)),
   )
 }
 
@@ -116,9 +104,9 @@ async function uniqueKeysOf({ kube }: Session, secret: LiveObject, changes: Chan
 
   // People copy the values to a Secret of their own, and point the chart at that.
   const touched = new Set([secret, ...secrets.map(({ before }) => before)].map((it) => it?.metadata.uid))
-  const query = { namespace: secret.metadata.namespace, fieldSelector: `type!=${RECORD_TYPE}` }
+  const query = { namespace: secret.metadata.namespace, fieldSelector: `type!=${RELEASE_SECRET_TYPE}` }
   const searchNamespace = async (): Promise<void> => {
-    for await (const items of pages<LiveObject>(kube, SECRETS, query))
+    for await (const items of listPages<LiveObject>(kube, SECRETS, query))
       strikeOff(
         items
           .filter(({ metadata }) => !touched.has(metadata.uid))

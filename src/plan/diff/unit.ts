@@ -1,6 +1,6 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { definitionIn } from '../../objects/crd.ts'
+import { parseCrd } from '../../objects/crd.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import type { LocatedManifest } from '../../objects/manifests/parse.ts'
 import {
   idOf,
@@ -98,7 +98,7 @@ export function placer(
   all: Manifest[],
 ): (manifest: Manifest, fallback: string) => Manifest {
   const scopes = new Map(
-    all.flatMap((manifest) => definitionIn(manifest) ?? []).map((it) => [kindKeyOf(it), it.namespaced]),
+    all.flatMap((manifest) => parseCrd(manifest) ?? []).map((it) => [kindKeyOf(it), it.namespaced]),
   )
   return (manifest, fallback) => {
     const isNamespaced =

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util'
-import { overlaps, pathOf } from '../../objects/fields/field-path.ts'
+import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { isSecret, keyOf, type Manifest } from '../../objects/object.ts'
+import { isSecret } from '../../objects/kinds.ts'
+import { keyOf, type Manifest } from '../../objects/object.ts'
 import type { Change } from './change.ts'
 import { compare, shapeOf, withStoredData } from './compare.ts'
 import { type DesiredObject, onRecord, type Unit } from './unit.ts'
@@ -40,7 +41,7 @@ export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: FieldPa
 /** A random value nearly always sits in a Secret, and from there gets into checksums. */
 export function changesSecretValue({ id, fields }: Change): boolean {
   return (
-    isSecret(id) && fields.some(({ path, after }) => overlaps(path, pathOf('data')) && after !== undefined)
+    isSecret(id) && fields.some(({ path, after }) => overlaps(path, fieldPath('data')) && after !== undefined)
   )
 }
 

@@ -1,7 +1,7 @@
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
-import { countEndpoints } from '../../clients/kube/endpoints.ts'
-import { NAMESPACES } from '../../clients/kube/resource.ts'
+import { readEndpointCounts } from '../../clients/kube/endpoints.ts'
+import { NAMESPACES } from '../../objects/kinds.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { listAt } from '../../objects/value-at.ts'
@@ -63,7 +63,9 @@ export async function readWebhookFacts(kube: KubeClient, changes: Change[]): Pro
   if (services.length === 0) return NO_WEBHOOK_FACTS
   const hasEndpoints: WebhookFacts['hasEndpoints'] = new Map()
   for (const { namespace, name } of services) {
-    const endpoints = await unlessForbidden(countEndpoints(kube, { namespace, name }, { hasPorts: false }))
+    const endpoints = await unlessForbidden(
+      readEndpointCounts(kube, { namespace, name }, { hasPorts: false }),
+    )
     hasEndpoints.set(`${namespace}/${name}`, endpoints && endpoints.ready > 0)
   }
   const namespaceLabels: WebhookFacts['namespaceLabels'] = new Map()

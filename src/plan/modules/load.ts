@@ -5,7 +5,7 @@ import { pathToFileURL } from 'node:url'
 import compare from 'semver/functions/compare.js'
 import { ApiError } from '../../clients/kube/api-error.ts'
 import { isRecord } from '../../objects/object.ts'
-import { codeOf, messageOf, ShipstepError } from '../../util/errors.ts'
+import { errorCode, errorMessage, ShipstepError } from '../../util/errors.ts'
 import { lazy } from '../../util/lazy.ts'
 import { packageFile } from '../../util/package.ts'
 import { unlessAborted } from '../../util/time.ts'
@@ -59,7 +59,7 @@ export async function inspectModules(
   signal?: AbortSignal,
 ): Promise<Modules & { problems: ModuleProblem[] }> {
   const names = await readdir(folder).catch((error: unknown) => {
-    throw new ShipstepError(`Cannot read the folder ${folder} (${codeOf(error)})`, 'Check --upgrades.')
+    throw new ShipstepError(`Cannot read the folder ${folder} (${errorCode(error)})`, 'Check --upgrades.')
   })
   const upgrades: Upgrade[] = []
   const problems: ModuleProblem[] = []
@@ -72,7 +72,7 @@ export async function inspectModules(
     if (!version) continue
     const loading = importModule(folder, name).then(
       (exports) => judge(file, version, exports),
-      (error: unknown) => messageOf(error).replace(/\s+/g, ' ').trim(),
+      (error: unknown) => errorMessage(error).replace(/\s+/g, ' ').trim(),
     )
     const loaded = await unlessAborted(loading, signal)
     if (typeof loaded === 'string') problems.push({ file, message: loaded })

@@ -1,7 +1,7 @@
 import { type Document, isMap, isNode, isScalar, LineCounter, parseAllDocuments } from 'yaml'
 import { z } from 'zod'
-import { messageOf, ShipstepError } from '../../util/errors.ts'
-import { didYouMean } from '../../util/nearest.ts'
+import { errorMessage, ShipstepError } from '../../util/errors.ts'
+import { didYouMean } from '../../util/text.ts'
 import { RULE_IDS } from '../rules/catalogue.ts'
 import { REMEDY_NAMES } from '../rules/finding.ts'
 import { PROJECT_FILE } from '../rules/wording.ts'
@@ -64,7 +64,7 @@ export function parseProjectFile(text: string, file: string): ProjectRemedy[] {
   try {
     content = document.toJS()
   } catch (error) {
-    throw fault(Math.max(0, text.search(/(?<=[\s[{,])\*/)), messageOf(error), 'Fix its aliases.')
+    throw fault(Math.max(0, text.search(/(?<=[\s[{,])\*/)), errorMessage(error), 'Fix its aliases.')
   }
   const { data, error } = projectFileSchema.safeParse(content)
   if (!error) return data.remedies ?? []

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import type { HelmfileOptions } from '../../clients/helmfile/options.ts'
 import { defaultHelmfile, environmentOf } from '../../clients/helmfile/project.ts'
-import { codeOf, ShipstepError } from '../../util/errors.ts'
+import { errorCode, ShipstepError } from '../../util/errors.ts'
 import type { Declarations } from '../remedies/remedy.ts'
 import type { Waiver } from '../rules/waivers.ts'
 import { PROJECT_FILE } from '../rules/wording.ts'
@@ -56,7 +56,7 @@ async function readText(file: string): Promise<string> {
     throw new ShipstepError(`${file} is larger than 1 MiB`, 'Remove the remedies that have done their work.')
   const bytes = await readFile(file).catch((error: unknown) => {
     throw new ShipstepError(
-      `Cannot read ${file} (${codeOf(error)})`,
+      `Cannot read ${file} (${errorCode(error)})`,
       'Check that it is a file that you may read.',
     )
   })

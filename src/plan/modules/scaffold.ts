@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { mkdir, readdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { nameOf } from '../../objects/object.ts'
+import { describeObject } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import type { Finding, Offer } from '../rules/finding.ts'
 import { quoted, remedySource } from '../rules/wording.ts'
@@ -84,7 +84,7 @@ export default defineUpgrade({
 }
 
 function decision({ rule, object, message, fix, offers = [], isAcceptable, severity }: Finding): string[] {
-  const subject = object ? `${nameOf(object)}: ` : ''
+  const subject = object ? `${describeObject(object)}: ` : ''
   return [
     comment(
       `TODO [${rule}] ${subject}${message}.${severity === 'error' ? ' This still blocks the upgrade.' : ''}`,

@@ -1,7 +1,7 @@
 import { types } from 'node:util'
 import validRange from 'semver/ranges/valid.js'
 import { z } from 'zod'
-import { didYouMean } from '../../util/nearest.ts'
+import { didYouMean } from '../../util/text.ts'
 import { RULE_IDS } from '../rules/catalogue.ts'
 import { REMEDY_NAMES } from '../rules/finding.ts'
 import type { Step, Upgrade } from './define.ts'

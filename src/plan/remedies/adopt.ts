@@ -1,6 +1,6 @@
-import { STEP } from '../../objects/fields/managers.ts'
-import { marksOf } from '../../objects/helm-marks.ts'
-import { labelOf } from '../../objects/object.ts'
+import { STEP_MANAGER } from '../../objects/fields/managers.ts'
+import { helmOwnerMetadata } from '../../objects/helm-metadata.ts'
+import { namespacedName } from '../../objects/object.ts'
 import { asKept, canBeKept, keep, needsPolicy, setKeepPolicy } from './keep.ts'
 import { changing, needOn, type RemedyAction, resourceOfSubject } from './remedy.ts'
 
@@ -9,7 +9,7 @@ export const adopt: RemedyAction = {
   describe(subject) {
     const heir = subject.change?.desired?.unit
     // Its new release is not in this run.
-    return heir ? `goes to release ${labelOf(heir)} without being deleted` : keep.describe(subject)
+    return heir ? `goes to release ${namespacedName(heir)} without being deleted` : keep.describe(subject)
   },
   foresee: changing((change) => ({ ...asKept(change), foreignOwner: undefined, isAdopted: true })),
   needs: (subject) => [needOn(subject, 'patch')],
@@ -26,8 +26,8 @@ export const adopt: RemedyAction = {
       await run.session.kube.patch(
         resourceOfSubject(subject),
         subject.id,
-        { metadata: marksOf(desired.unit) },
-        STEP,
+        { metadata: helmOwnerMetadata(desired.unit) },
+        STEP_MANAGER,
       )
   },
 }

@@ -1,6 +1,6 @@
-import { asCascading } from '../../clients/argocd/cascade.ts'
-import { REMEDY } from '../../objects/fields/managers.ts'
-import { RESOURCE_POLICY, withMetadata } from '../../objects/helm-marks.ts'
+import { asCascadingApplication } from '../../clients/argocd/cascade.ts'
+import { REMEDY_MANAGER } from '../../objects/fields/managers.ts'
+import { RESOURCE_POLICY, withMetadata } from '../../objects/helm-metadata.ts'
 import { keyOf, type ObjectId } from '../../objects/object.ts'
 import { type Change, changeBetween } from '../diff/change.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
@@ -65,7 +65,7 @@ function withProtected(changeSet: ChangeSet, id: ObjectId): ChangeSet {
   const changes = changeSet.changes.map((change) => {
     const { drop, stakes, before } = change
     if (drop && change === own) return { ...change, drop: { ...drop, isKept: true } }
-    if (!stakes || !before || !asCascading(before)) return change
+    if (!stakes || !before || !asCascadingApplication(before)) return change
     return {
       ...change,
       stakes: { ...stakes, dependents: stakes.dependents.filter((it) => !saved.has(keyOf(it.id))) },
@@ -87,5 +87,10 @@ async function annotate(
   { session }: RemedyRun,
   annotations: Record<string, string>,
 ): Promise<void> {
-  await session.kube.patch(resourceOfSubject(subject), subject.id, { metadata: { annotations } }, REMEDY)
+  await session.kube.patch(
+    resourceOfSubject(subject),
+    subject.id,
+    { metadata: { annotations } },
+    REMEDY_MANAGER,
+  )
 }

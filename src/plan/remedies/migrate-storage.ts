@@ -1,20 +1,21 @@
 import pLimit from 'p-limit'
-import { about, unlessAbsent } from '../../clients/kube/api-error.ts'
+import { unlessAbsent, withErrorSubject } from '../../clients/kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
-import { pages } from '../../clients/kube/pages.ts'
-import { CRDS, objectPath, type Resource, resourceOf } from '../../clients/kube/resource.ts'
+import { listPages } from '../../clients/kube/pages.ts'
+import { objectPath, resourceOf } from '../../clients/kube/resource.ts'
 import {
-  type Definition,
-  definitionIn,
+  type CrdSpec,
   droppedApiVersions,
   hasVersion,
   migrationVersion,
+  parseCrd,
   storageVersion,
 } from '../../objects/crd.ts'
-import { inApiVersion, isInAny } from '../../objects/fields/entries.ts'
-import { pathOf } from '../../objects/fields/field-path.ts'
-import { STEP } from '../../objects/fields/managers.ts'
-import { type LiveMetadata, nameOf, type ObjectId } from '../../objects/object.ts'
+import { isInApiVersions, withApiVersion } from '../../objects/fields/entries.ts'
+import { fieldPath } from '../../objects/fields/field-path.ts'
+import { STEP_MANAGER } from '../../objects/fields/managers.ts'
+import { CRDS, type Resource } from '../../objects/kinds.ts'
+import { describeObject, type LiveMetadata, type ObjectId } from '../../objects/object.ts'
 import { editManagedFields } from '../../repair/patches.ts'
 import type { Session } from '../../state/session/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
@@ -51,9 +52,9 @@ export const migrateStorage: RemedyAction = {
     const live = await storeIn(session, id, version, next)
     const resource = resourceOf(live, readableVersion(live) ?? version)
     let count = 0
-    for await (const items of pages(kube, resource, { metadataOnly: true })) {
+    for await (const items of listPages(kube, resource, { metadataOnly: true })) {
       await pLimit(concurrency).map(items, ({ metadata }) =>
-        about(
+        withErrorSubject(
           `${live.kind} ${metadata.name}`,
           unlessAbsent(rewrite(kube, resource, metadata, dropped, `${live.group}/${version}`)),
         ),
@@ -80,17 +81,19 @@ async function rewrite(
   apiVersion: string,
 ): Promise<void> {
   const isWritten = await editManagedFields(kube, resource, listed, (entries) =>
-    entries.some((entry) => isInAny(entry, dropped)) ? inApiVersion(entries, dropped, apiVersion) : undefined,
+    entries.some((entry) => isInApiVersions(entry, dropped))
+      ? withApiVersion(entries, dropped, apiVersion)
+      : undefined,
   )
   // An empty patch changes no field, and the server writes the object if it would now be stored otherwise.
   if (!isWritten) await kube.patch(resource, listed, {})
 }
 
-function versionsOf({ id, change }: RemedySubject): { old: Definition; next: Definition; version: string } {
-  const [old, next] = [definitionIn(change?.before), definitionIn(change?.desired?.manifest)]
+function versionsOf({ id, change }: RemedySubject): { old: CrdSpec; next: CrdSpec; version: string } {
+  const [old, next] = [parseCrd(change?.before), parseCrd(change?.desired?.manifest)]
   const version = old && next && migrationVersion(old, next)
   if (old && next && version) return { old, next, version }
-  throw new ShipstepError(`${nameOf(id)} has no version to migrate to`, 'Plan again.')
+  throw new ShipstepError(`${describeObject(id)} has no version to migrate to`, 'Plan again.')
 }
 
 /** Makes `version` the one that the live CRD stores, and adds it from the new CRD if need be. */
@@ -98,15 +101,15 @@ async function storeIn(
   { kube, signal }: Session,
   id: ObjectId,
   version: string,
-  next: Definition,
-): Promise<Definition> {
-  const live = definitionIn(await kube.get(CRDS, id))
-  if (!live) throw new ShipstepError(`${nameOf(id)} has been deleted`, 'Plan again.')
+  next: CrdSpec,
+): Promise<CrdSpec> {
+  const live = parseCrd(await kube.get(CRDS, id))
+  if (!live) throw new ShipstepError(`${describeObject(id)} has been deleted`, 'Plan again.')
   const added = next.versions.filter(({ name }) => name === version && !hasVersion(live, name))
   const versions = [...live.versions, ...added].map((it) => ({ ...it, storage: it.name === version }))
   if (storageVersion(live) !== version) {
-    await kube.patch(CRDS, id, { spec: { versions } }, STEP)
-    await giveToHelm(kube, CRDS, id, [pathOf('spec', 'versions')])
+    await kube.patch(CRDS, id, { spec: { versions } }, STEP_MANAGER)
+    await giveToHelm(kube, CRDS, id, [fieldPath('spec', 'versions')])
   }
   // Also when an earlier run made the switch, and was cut off right after it.
   await sleep(STORAGE_SWITCH_MS, signal())

@@ -1,8 +1,8 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { applyEntry, normalize, withFields } from '../../objects/fields/entries.ts'
+import { applyEntry, normalizeEntries, withFields } from '../../objects/fields/entries.ts'
 import { type FieldPath, FieldSet } from '../../objects/fields/field-set.ts'
-import { fieldsOf, HELM, isApplyBy } from '../../objects/fields/managers.ts'
+import { HELM_MANAGER, isApplyBy, ownedFields } from '../../objects/fields/managers.ts'
+import type { Resource } from '../../objects/kinds.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { editManagedFields } from '../../repair/patches.ts'
 import type { Change } from '../diff/change.ts'
@@ -33,18 +33,24 @@ export async function giveToHelm(
   const wanted = new FieldSet(paths)
   const isWanted = (path: FieldPath): boolean => wanted.has(path)
   await editManagedFields(kube, resource, await kube.getMetadata(resource, id), (entries) => {
-    const holders = entries.filter((entry) => !isApplyBy(entry, HELM) && fieldsOf(entry).paths.some(isWanted))
+    const holders = entries.filter(
+      (entry) => !isApplyBy(entry, HELM_MANAGER) && ownedFields(entry).paths.some(isWanted),
+    )
     if (holders.length === 0) return undefined
-    return normalize([
+    return normalizeEntries([
       ...entries.map((entry) =>
         holders.includes(entry)
           ? withFields(
               entry,
-              fieldsOf(entry).filter((path) => !isWanted(path)),
+              ownedFields(entry).filter((path) => !isWanted(path)),
             )
           : entry,
       ),
-      applyEntry(HELM, resource.apiVersion, FieldSet.union(holders.map(fieldsOf)).filter(isWanted)),
+      applyEntry(
+        HELM_MANAGER,
+        resource.apiVersion,
+        FieldSet.union(holders.map(ownedFields)).filter(isWanted),
+      ),
     ])
   })
 }

@@ -3,17 +3,16 @@ import { gunzipSync, gzipSync } from 'node:zlib'
 import { hasStatus, unlessAbsent } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
-import { type Address, PODS, REPLICA_SETS, type Resource, SECRETS } from '../../clients/kube/resource.ts'
-import { REMEDY } from '../../objects/fields/managers.ts'
+import type { Address } from '../../clients/kube/resource.ts'
+import { REMEDY_MANAGER } from '../../objects/fields/managers.ts'
+import { isBuiltIn, isSecret, PODS, REPLICA_SETS, type Resource, SECRETS } from '../../objects/kinds.ts'
 import { formatSelector, type LabelSelector } from '../../objects/labels.ts'
 import {
+  describeObject,
   idOf,
-  isBuiltIn,
-  isSecret,
   type LiveObject,
   type ManagedFieldsEntry,
   type Manifest,
-  nameOf,
   type ObjectId,
 } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
@@ -105,7 +104,7 @@ export const recreate: RemedyAction = {
     const refusal = await refusalAsNew(kube, resource, sent)
     if (refusal)
       throw new ShipstepError(
-        `${nameOf(id)} was left as it is, since the new one would be refused: ${refusal.message}`,
+        `${describeObject(id)} was left as it is, since the new one would be refused: ${refusal.message}`,
         'Fix the cause, and run this again.',
       )
     const { uid, managedFields = [] } = live.metadata
@@ -159,7 +158,7 @@ export async function finishRecreation(
   }))
   if (isSafe) return
   throw new ShipstepError(
-    `Somebody else has created ${nameOf(idOf(recreation.replacement))} while it was being recreated, with other data`,
+    `Somebody else has created ${describeObject(idOf(recreation.replacement))} while it was being recreated, with other data`,
     `Its old data stays in Secret ${copy.namespace}/${copy.name}, as gzipped JSON under the key recreation. Put back what is needed, delete that copy, and run this again.`,
   )
 }
@@ -176,7 +175,9 @@ async function replace(
   // With these labels the new workload adopts them, and replaces them in an ordinary rollout.
   for (const name of children) {
     const metadata = { labels: adoptionLabels(replacement) }
-    await unlessAbsent(kube.patch(childKindOf(id), { namespace: id.namespace, name }, { metadata }, REMEDY))
+    await unlessAbsent(
+      kube.patch(childKindOf(id), { namespace: id.namespace, name }, { metadata }, REMEDY_MANAGER),
+    )
   }
   await kube.create(resource, replacement).catch((error: unknown) => {
     // This may be the replacement itself, from an attempt that was cut off.
@@ -225,7 +226,7 @@ async function awaitGone(kube: KubeClient, resource: Resource, id: ObjectId, uid
   const isGone = async (): Promise<boolean> => (await kube.getMetadata(resource, id))?.uid !== uid
   if (await poll(isGone, { timeoutMs: DELETION_LIMIT_MS, signal: kube.signal })) return
   throw new TimedOutError(
-    `${nameOf(id)} is still being deleted after ${formatDuration(DELETION_LIMIT_MS)}`,
+    `${describeObject(id)} is still being deleted after ${formatDuration(DELETION_LIMIT_MS)}`,
     'Look at its finalizers, and run this again.',
   )
 }

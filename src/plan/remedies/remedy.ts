@@ -1,7 +1,7 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import type { Need } from '../../clients/kube/permissions.ts'
-import type { Resource } from '../../clients/kube/resource.ts'
-import { keyOf, nameOf, type ObjectId } from '../../objects/object.ts'
+import type { RequiredAccess } from '../../clients/kube/permissions.ts'
+import type { Resource } from '../../objects/kinds.ts'
+import { describeObject, keyOf, type ObjectId } from '../../objects/object.ts'
 import type { CopySummary } from '../../state/copies.ts'
 import type { LedgerStore } from '../../state/ledger.ts'
 import type { Session } from '../../state/session/session.ts'
@@ -58,7 +58,7 @@ export interface RemedyAction {
   describe(subject: RemedySubject): string
   /** The changeSet once it has been carried out. */
   foresee(changeSet: ChangeSet, id: ObjectId): ChangeSet
-  needs(subject: RemedySubject, session: Session): Need[]
+  needs(subject: RemedySubject, session: Session): RequiredAccess[]
   /** It is carried out just before the first of these. Undefined stands for shipstep's apply of `crds/`. */
   before(subject: RemedySubject): (Unit | undefined)[]
   /** Safe to repeat, and to cut off at any point. */
@@ -78,10 +78,10 @@ export function changing(update: (change: Change) => Change): RemedyAction['fore
 export function resourceOfSubject({ id, change }: RemedySubject): Resource {
   const resource = change?.desired?.resource ?? change?.drop?.resource ?? change?.hook?.resource
   if (resource) return resource
-  throw new ShipstepError(`The cluster does not serve the kind of ${nameOf(id)}`, 'Plan again.')
+  throw new ShipstepError(`The cluster does not serve the kind of ${describeObject(id)}`, 'Plan again.')
 }
 
-export function needOn(subject: RemedySubject, ...verbs: string[]): Need {
+export function needOn(subject: RemedySubject, ...verbs: string[]): RequiredAccess {
   return { verbs, resource: resourceOfSubject(subject), namespace: subject.id.namespace || undefined }
 }
 

@@ -1,7 +1,7 @@
 import { editManifest } from '../../clients/helm/record-edits.ts'
 import { rewriteRecord } from '../../clients/helm/records.ts'
-import { SECRETS } from '../../clients/kube/resource.ts'
-import { labelOf } from '../../objects/object.ts'
+import { SECRETS } from '../../objects/kinds.ts'
+import { namespacedName } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
 import { saveCopy } from '../../state/copies.ts'
 import { type Release, releasesIn } from '../sources/helm/release.ts'
@@ -18,7 +18,9 @@ export const repairRecord: RemedyAction = {
       .join(', '),
   foresee: (changeSet, id) => ({
     ...changeSet,
-    unserved: new Map([...changeSet.unserved].filter(([release]) => labelOf(release) !== labelOf(id))),
+    unserved: new Map(
+      [...changeSet.unserved].filter(([release]) => namespacedName(release) !== namespacedName(id)),
+    ),
   }),
   needs: ({ id }) => [{ verbs: ['create'], resource: SECRETS, namespace: id.namespace }],
   before: (subject) => [releaseIn(subject)],
@@ -50,7 +52,7 @@ function withServedKinds(text: string, kinds: UnservedKind[]): string {
 }
 
 function releaseIn({ id, changeSet }: RemedySubject): Release | undefined {
-  return releasesIn(changeSet).find((release) => labelOf(release) === labelOf(id))
+  return releasesIn(changeSet).find((release) => namespacedName(release) === namespacedName(id))
 }
 
 function kindsOf(subject: RemedySubject): UnservedKind[] {

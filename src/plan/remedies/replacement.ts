@@ -1,10 +1,10 @@
-import { applyEntry, normalize } from '../../objects/fields/entries.ts'
+import { applyEntry, normalizeEntries } from '../../objects/fields/entries.ts'
 import { FieldSet } from '../../objects/fields/field-set.ts'
-import { HELM } from '../../objects/fields/managers.ts'
+import { HELM_MANAGER } from '../../objects/fields/managers.ts'
+import { isSecret } from '../../objects/kinds.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
 import {
   idOf,
-  isSecret,
   kindKeyOf,
   type LiveMetadata,
   type LiveObject,
@@ -80,9 +80,9 @@ export function pausedUntilHelm(
     return { replacement, managedFields }
   return {
     replacement: mergePatched(replacement, { spec: { paused: true } }) as Manifest,
-    managedFields: normalize([
+    managedFields: normalizeEntries([
       ...managedFields,
-      applyEntry(HELM, replacement.apiVersion, new FieldSet([['f:spec', 'f:paused']])),
+      applyEntry(HELM_MANAGER, replacement.apiVersion, new FieldSet([['f:spec', 'f:paused']])),
     ]),
   }
 }

@@ -1,6 +1,6 @@
 import { keyOf, type ObjectId } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import { didYouMean } from '../../util/nearest.ts'
+import { didYouMean } from '../../util/text.ts'
 import { holdsValues } from '../diff/data-values.ts'
 import { withDeletions } from '../diff/deletions.ts'
 import { isFollowed } from '../sources/argocd/followed.ts'

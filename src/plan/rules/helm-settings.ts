@@ -1,8 +1,8 @@
-import { isOn, parseFlags } from '../../clients/helm/flags.ts'
+import { isFlagOn, parseHelmfileArgs } from '../../clients/helm/flags.ts'
 import type { DeclaredRelease } from '../../clients/helmfile/state.ts'
-import { maskedArgument } from '../../clients/helmfile/sync-command.ts'
-import { labelOf } from '../../objects/object.ts'
-import { commandLine } from '../../util/command-line.ts'
+import { maskArgument } from '../../clients/helmfile/sync-command.ts'
+import { namespacedName } from '../../objects/object.ts'
+import { shellCommand } from '../../util/text.ts'
 import { distinct, type Finding } from './finding.ts'
 
 export interface Situation {
@@ -32,9 +32,9 @@ export function contextAdvice(
   const [context, ...others] = new Set(releases.map((it) => it.context))
   if (!command || !context || others.length > 0) return undefined
   const words = command
-    .map((word, index) => maskedArgument(word, command[index - 1]))
+    .map((word, index) => maskArgument(word, command[index - 1]))
     .toSpliced(command.includes('--') ? command.indexOf('--') : command.length, 0, '--context', context)
-  return `Every release names context "${context}". If that cluster is meant, run:\n${commandLine(words)}`
+  return `Every release names context "${context}". If that cluster is meant, run:\n${shellCommand(words)}`
 }
 
 export function isMeantFor(release: DeclaredRelease, context: string): boolean {
@@ -50,22 +50,22 @@ function clusterFindings(release: DeclaredRelease, pinned: string | undefined, f
     ...contexts.map((context) => ({
       rule: 'other-cluster',
       severity: 'error' as const,
-      message: `Release ${labelOf(release)} is meant for context "${context}", but this run is on "${pinned}"`,
+      message: `Release ${namespacedName(release)} is meant for context "${context}", but this run is on "${pinned}"`,
       fix: fix ?? 'Pass that --context, or leave the release out with --release-selector.',
     })),
     ...overrides.map(({ name }) => ({
       rule: 'other-cluster',
       severity: 'error' as const,
-      message: `${name} in the Helm arguments could send release ${labelOf(release)} to another cluster`,
+      message: `${name} in the Helm arguments could send release ${namespacedName(release)} to another cluster`,
       fix: `Remove it, and choose the cluster with shipstep's --kubeconfig and --context.`,
     })),
   ]
 }
 
 function argumentFindings({ file }: DeclaredRelease): Finding[] {
-  const mangled = [file.syncArgs, file.args].flatMap((args) => parseFlags(args).mangled)
+  const mangled = [file.syncArgs, file.args].flatMap((args) => parseHelmfileArgs(args).mangled)
   // helmfile puts `args` last, so they would undo the flag that protects managed Namespaces.
-  const cancelling = parseFlags(file.args).flags.filter(({ name }) => name === '--create-namespace')
+  const cancelling = parseHelmfileArgs(file.args).flags.filter(({ name }) => name === '--create-namespace')
   return [
     ...mangled.map((name) =>
       setting(
@@ -85,7 +85,8 @@ function argumentFindings({ file }: DeclaredRelease): Finding[] {
 function helmFindings(release: DeclaredRelease, helmMajor: number): Finding[] {
   const { flags } = release
   const serverSide = flags.filter(({ name }) => /^--server-?side$/i.test(name))
-  const has = (what: string, fix: string): Finding => setting(`Release ${labelOf(release)} has ${what}`, fix)
+  const has = (what: string, fix: string): Finding =>
+    setting(`Release ${namespacedName(release)} has ${what}`, fix)
   const checks: [boolean, Finding][] =
     helmMajor >= 4
       ? [
@@ -97,13 +98,16 @@ function helmFindings(release: DeclaredRelease, helmMajor: number): Finding[] {
             ),
           ],
           [
-            isOn(flags, '--force', '--force-replace'),
+            isFlagOn(flags, '--force', '--force-replace'),
             has(
               '`force: true`, with which every server-side upgrade fails',
               'Remove it. To let the chart win conflicts, pass --force-conflicts.',
             ),
           ],
-          [isOn(flags, '--recreate-pods'), has('`recreatePods: true`, which Helm 4 rejects', 'Remove it.')],
+          [
+            isFlagOn(flags, '--recreate-pods'),
+            has('`recreatePods: true`, which Helm 4 rejects', 'Remove it.'),
+          ],
         ]
       : ['--server-side', '--force-conflicts', '--force-replace', '--rollback-on-failure'].map((flag) => [
           flags.some(({ name }) => name === flag),

@@ -1,9 +1,8 @@
-import { isCrd } from '../../objects/crd.ts'
 import { formatPath } from '../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { isBuiltIn, isSecret, labelOf, type ObjectId } from '../../objects/object.ts'
-import { commandLine } from '../../util/command-line.ts'
-import { withCommas } from '../../util/units.ts'
+import { isBuiltIn, isCrd, isSecret } from '../../objects/kinds.ts'
+import { namespacedName, type ObjectId } from '../../objects/object.ts'
+import { listOf, shellCommand, withCommas } from '../../util/text.ts'
 import type { Change } from '../diff/change.ts'
 import type { Difference } from '../diff/compare.ts'
 import { conceal } from '../diff/concealment.ts'
@@ -13,15 +12,10 @@ import { isFollowed } from '../sources/argocd/followed.ts'
 import type { RemedyName } from './finding.ts'
 import type { RuleContext } from './rule.ts'
 
-const ITEMS_SHOWN = 10
 const VALUE_LENGTH = 60
 
 export const PROJECT_FILE = 'shipstep.yaml'
 export const KEEPS_A_COPY = 'shipstep keeps a copy of the old value, which a rollback brings back.'
-
-export function listOf(items: string[], shown = ITEMS_SHOWN): string {
-  return `${items.slice(0, shown).join(', ')}${items.length > shown ? ` and ${items.length - shown} more` : ''}`
-}
 
 export function listOfPaths(paths: FieldPath[], shown?: number): string {
   return listOf([...new Set(paths.map(formatPath))], shown)
@@ -58,7 +52,7 @@ export function kubectlOn(
   ...args: string[]
 ): string {
   const type = [kind.toLowerCase(), group].filter(Boolean).join('.')
-  return commandLine([
+  return shellCommand([
     ...kubectl,
     ...(namespace ? [`--namespace=${namespace}`] : []),
     ...[verb].flat(),
@@ -70,7 +64,7 @@ export function kubectlOn(
 
 /** A unit, within a sentence. */
 export function titleOf(unit: Unit): string {
-  return `${isFollowed(unit) ? 'Application' : 'release'} ${labelOf(unit)}`
+  return `${isFollowed(unit) ? 'Application' : 'release'} ${namespacedName(unit)}`
 }
 
 /** The program that writes its objects. */
@@ -133,5 +127,5 @@ export function remedyFix(advice: string, name: RemedyName): string {
 /** It names this object and no other. */
 export function acceptFlag(rule: string, object: ObjectId): string {
   const subject = [kindArgument(object), object.namespace, object.name].filter(Boolean).join('/')
-  return commandLine(['--accept', `${rule}=${subject}`])
+  return shellCommand(['--accept', `${rule}=${subject}`])
 }

@@ -1,5 +1,5 @@
 import { LOCAL_CLUSTER } from '../../clients/argocd/application.ts'
-import type { Installation } from '../../clients/argocd/installation.ts'
+import type { ArgoCdInstallation } from '../../clients/argocd/installation.ts'
 import type { HelmfileOptions } from '../../clients/helmfile/options.ts'
 import { KubeClient } from '../../clients/kube/client.ts'
 import { pinContext } from '../../clients/kube/pin.ts'
@@ -50,7 +50,7 @@ export interface Session
   extends Omit<Surroundings, 'signal'>,
     Pick<SessionOptions, 'stateNamespace' | 'helmfile' | 'clones' | 'overrides' | 'unpinnedCommand'> {
   kube: KubeClient
-  argocd: Installation
+  argocd: ArgoCdInstallation
   serverVersion: string
   /** The start of a kubectl command that reaches this cluster, for people to paste. */
   kubectl: string[]
@@ -71,7 +71,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
   const connect = async (context: string | undefined, role: string): Promise<KubeClient> => {
     const pinned = await pinContext({ kubeconfig, context }, env)
     log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
-    return new KubeClient(new Transport(pinned, env, options.requestTimeoutMs)).guardedBy({ signal })
+    return new KubeClient(new Transport(pinned, env, options.requestTimeoutMs)).withGuard({ signal })
   }
   const kube = await connect(options.context, rehearsal ? 'Sandbox' : 'Context')
   if (!options.context) assertNoOtherChoice(kube.context.name, env)
@@ -98,7 +98,7 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
       destinations: argocd.destinations.length > 0 ? argocd.destinations : defaultDestinations,
       ownApplication: argocd.ownApplication,
     },
-    serverVersion: await kube.serverVersion(),
+    serverVersion: await kube.readServerVersion(),
     kubectl: rehearsal?.liveKubectl ?? [
       'kubectl',
       ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
-import { explain } from '../../util/errors.ts'
-import { underWatchdog } from '../../util/watchdog/watchdog.ts'
+import { messageWithHint } from '../../util/errors.ts'
+import { withWatchdog } from '../../util/watchdog/watchdog.ts'
 import { BackupWriter, pruneBackups } from '../backups.ts'
 import { awaitVacancy, readLease } from '../lease.ts'
 import { Lock } from '../lock.ts'
@@ -55,21 +55,21 @@ async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T
   const guard = { assertMayWrite: () => lock.assertHeld() }
   const locked: LockedSession = {
     ...session,
-    kube: session.kube.guardedBy(guard),
-    argocd: { ...argocd, kube: argocd.kube.guardedBy(guard) },
+    kube: session.kube.withGuard(guard),
+    argocd: { ...argocd, kube: argocd.kube.withGuard(guard) },
     access: { mode: 'write', runId, backups: new BackupWriter(stateNamespace, runId) },
     lockLost: lock.lost,
   }
   const signal = AbortSignal.any([session.signal(), lock.lost])
   try {
-    return await underWatchdog(
+    return await withWatchdog(
       () => lock.remainingMs(),
       () => within(signal, () => work(locked)),
     )
   } finally {
     if (!locked.access.backups.isEmpty && !signal.aborted) {
       await within(signal, () => pruneBackups(locked.kube, stateNamespace)).catch((error: unknown) =>
-        log.warn(`The oldest backups could not be deleted: ${explain(error)}`),
+        log.warn(`The oldest backups could not be deleted: ${messageWithHint(error)}`),
       )
     }
     const cause = await lock.release()

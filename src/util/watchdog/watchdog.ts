@@ -3,37 +3,36 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { ShipstepError } from '../errors.ts'
 import { packageFile } from '../package.ts'
-import type { Order } from './protocol.ts'
 
 const PROGRAM = packageFile('dist/watchdog.js')
-const ORDER_EVERY_MS = 500
+const HEARTBEAT_MS = 500
 
 const scope = new AsyncLocalStorage<Watchdog>()
 
 /** No program that `work` starts outlives it, or runs on once `remainingMs` has run out: not even if this process dies. */
-export async function underWatchdog<T>(remainingMs: () => number, work: () => Promise<T>): Promise<T> {
+export async function withWatchdog<T>(remainingMs: () => number, work: () => Promise<T>): Promise<T> {
   const watchdog = new Watchdog(remainingMs)
   try {
     return await scope.run(watchdog, work)
   } finally {
-    await watchdog.dismiss()
+    await watchdog.stop()
   }
 }
 
 export interface Watch {
   isLockOver: () => boolean
-  /** Undefined unless the watchdog has ended the group. */
-  whyStopped: () => ShipstepError | undefined
+  /** Returns the error to report if the watchdog has stopped the group. */
+  stopReason: () => ShipstepError | undefined
 }
 
-/** Puts a process group under the caller's watchdog. Undefined if it has none. */
+/** Puts a process group under the watchdog of the surrounding `withWatchdog` call, if there is one. */
 export function watchGroup(group: number): Watch | undefined {
   return scope.getStore()?.watch(group)
 }
 
 class Watchdog {
   readonly #remainingMs: () => number
-  #running: { send: (order: Order) => void; stop: () => Promise<unknown> } | undefined
+  #running: { send: (order: WatchdogMessage) => void; stop: () => Promise<unknown> } | undefined
   #deadline = Infinity
   #lapses = 0
 
@@ -47,14 +46,14 @@ class Watchdog {
     const lapses = this.#lapses
     return {
       isLockOver: () => this.#remainingMs() <= 0,
-      whyStopped: () => {
+      stopReason: () => {
         this.#renew()
         return this.#lapses > lapses ? nearlyLostLock() : undefined
       },
     }
   }
 
-  async dismiss(): Promise<void> {
+  async stop(): Promise<void> {
     this.#running?.send({ deadline: 0 })
     await this.#running?.stop()
   }
@@ -65,15 +64,15 @@ class Watchdog {
     this.#running?.send({ deadline: this.#deadline, group })
   }
 
-  #start(): { send: (order: Order) => void; stop: () => Promise<unknown> } {
-    // In a group of its own, so that whatever kills shipstep's spares it.
+  #start(): { send: (order: WatchdogMessage) => void; stop: () => Promise<unknown> } {
+    // The watchdog gets its own process group, so that it survives a kill of shipstep's group.
     const child = spawn(process.execPath, [PROGRAM], {
       detached: true,
       env: {},
       stdio: ['pipe', 'ignore', 'ignore'],
     })
     const ended = once(child, 'close')
-    const timer = setInterval(() => this.#renew(), ORDER_EVERY_MS)
+    const timer = setInterval(() => this.#renew(), HEARTBEAT_MS)
     return {
       send: (order) => void (child.stdin.writable && child.stdin.write(`${JSON.stringify(order)}\n`)),
       stop() {
@@ -85,10 +84,21 @@ class Watchdog {
   }
 }
 
-/** The lock was renewed just after the watchdog last heard of it. A lock that is lost reports itself. */
+/**
+ * The error for a lock that was renewed too late for the watchdog to hear of it. A lock that is really lost has its
+ * own error.
+ */
 function nearlyLostLock(): ShipstepError {
   return new ShipstepError(
     'A program was stopped because this run nearly lost its lock: the process was suspended, or the API server was slow to answer',
     'Run this again.',
   )
+}
+
+/** What shipstep tells its watchdog, as one line of JSON a message. */
+export interface WatchdogMessage {
+  /** The time, by this machine's clock, until which the lock is certainly held. */
+  deadline: number
+  /** A process group to end at the deadline. */
+  group?: number
 }

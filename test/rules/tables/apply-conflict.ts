@@ -1,8 +1,8 @@
-import { pathOf } from '../../../src/objects/fields/field-path.ts'
+import { fieldPath } from '../../../src/objects/fields/field-path.ts'
 import { claim, deployment } from '../../support/objects.ts'
 import { error, upgrade } from '../../support/plain.ts'
 
-const conflicts = [{ manager: 'kubectl-edit', paths: [pathOf('spec', 'replicas')] }]
+const conflicts = [{ manager: 'kubectl-edit', paths: [fieldPath('spec', 'replicas')] }]
 const conflicting = (object, more) =>
   upgrade([object], [object], { facts: { [object.metadata.name]: { conflicts, ...more } } })
 

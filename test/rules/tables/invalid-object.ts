@@ -1,4 +1,4 @@
-import { pathOf } from '../../../src/objects/fields/field-path.ts'
+import { fieldPath } from '../../../src/objects/fields/field-path.ts'
 import { claim, configMap, deployment, secret, statefulSet } from '../../support/objects.ts'
 import { error, upgrade } from '../../support/plain.ts'
 
@@ -10,7 +10,7 @@ const refused = (object, refusal, settings) =>
 const immutable = (path, more) => ({
   reason: 'immutable',
   atFault: [path.join('.')],
-  fields: [{ path: pathOf(...path), before: 'a', after: 'b' }],
+  fields: [{ path: fieldPath(...path), before: 'a', after: 'b' }],
   ...more,
 })
 

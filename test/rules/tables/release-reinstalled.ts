@@ -1,11 +1,11 @@
-import { pathOf } from '../../../src/objects/fields/field-path.ts'
+import { fieldPath } from '../../../src/objects/fields/field-path.ts'
 import { statefulSet } from '../../support/objects.ts'
 import { upgrade, warning } from '../../support/plain.ts'
 
 const refusal = {
   reason: 'immutable',
   message: 'Forbidden: updates',
-  fields: [{ path: pathOf('spec', 'serviceName') }],
+  fields: [{ path: fieldPath('spec', 'serviceName') }],
 }
 const refused = (reinstallsIfForbidden) =>
   upgrade([statefulSet('s')], [statefulSet('s')], {

@@ -1,4 +1,4 @@
-import { marksOf, withMetadata } from '../../../src/objects/helm-marks.ts'
+import { helmOwnerMetadata, withMetadata } from '../../../src/objects/helm-metadata.ts'
 import { configMap, widget } from '../../support/objects.ts'
 import { editedBy, error, history, upgrade, warning } from '../../support/plain.ts'
 
@@ -6,7 +6,7 @@ const sized = (size) => widget('example.com/v1', 'w', { size })
 const live = [editedBy('kubectl-edit', sized(5), 'spec', 'size')]
 const settings = { absorbsOwnUpdates: true }
 const markedFor = (name) => ({
-  live: [withMetadata(sized(5), marksOf({ name, namespace: 'n' }))],
+  live: [withMetadata(sized(5), helmOwnerMetadata({ name, namespace: 'n' }))],
   history: history('deployed'),
 })
 

@@ -1,4 +1,4 @@
-import { pathOf } from '../../../src/objects/fields/field-path.ts'
+import { fieldPath } from '../../../src/objects/fields/field-path.ts'
 import { secret } from '../../support/objects.ts'
 import { upgrade, warning } from '../../support/plain.ts'
 
@@ -6,6 +6,6 @@ const data = (value) => ({ ...secret('s'), data: { token: btoa(value), 'token.ur
 const changing = (...volatile) => upgrade([data('a')], [data('b')], { facts: { s: { volatile } } })
 
 export default [
-  ['a value is random', changing(pathOf('data', 'token')), warning('s', 'gives token a new random value')],
+  ['a value is random', changing(fieldPath('data', 'token')), warning('s', 'gives token a new random value')],
   ['the chart has new values', changing()],
 ]

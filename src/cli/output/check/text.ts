@@ -1,5 +1,5 @@
 import type { CheckedObject, CheckFinding, CheckResult, Problem } from '../../../commands/check/result.ts'
-import { withCommas } from '../../../util/units.ts'
+import { withCommas } from '../../../util/text.ts'
 import { fixLines, indented, oneLine, sections, subjectOf } from '../notes.ts'
 import { type Paint, shareOfLimit, table } from '../text.ts'
 import { adviceOn, levelOf, placeOf, summaryOf, UNCHECKED } from './wording.ts'

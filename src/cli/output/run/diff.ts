@@ -2,12 +2,11 @@ import { isDeepStrictEqual } from 'node:util'
 import { structuredPatch } from 'diff'
 import { stringify } from 'yaml'
 import type { CrdVersion } from '../../../objects/crd.ts'
-import { isRecord, nameOf } from '../../../objects/object.ts'
+import { describeObject, isRecord } from '../../../objects/object.ts'
 import { lostProperties } from '../../../objects/schema.ts'
 import { MASKED } from '../../../objects/secrets/secrets.ts'
-import { listOf } from '../../../plan/rules/wording.ts'
 import type { ChangeSummary, FieldSummary } from '../../../plan/summary.ts'
-import { withCommas } from '../../../util/units.ts'
+import { listOf, withCommas } from '../../../util/text.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
 import { authorOf } from './wording.ts'
@@ -20,7 +19,7 @@ const MAX_EDITS = 2000
 /** One change, in lines that start with `#`, `+`, `-` or a space. No text from the cluster starts a line. */
 export function diffLines(change: ChangeSummary): string[] {
   const { action, certain, reason, fields } = change
-  const heading = `# ${action} ${nameOf(change)} (${authorOf(change)})${certain ? '' : `, not certain: ${reason}`}`
+  const heading = `# ${action} ${describeObject(change)} (${authorOf(change)})${certain ? '' : `, not certain: ${reason}`}`
   return [heading, ...fields.flatMap((field) => fieldLines(change, field))].map(oneLine)
 }
 

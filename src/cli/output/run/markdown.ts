@@ -1,5 +1,5 @@
 import type { RunReport } from '../../../deploy/report.ts'
-import { nameOf } from '../../../objects/object.ts'
+import { describeObject } from '../../../objects/object.ts'
 import type { FindingSummary } from '../../../plan/rules/finding.ts'
 import { healthLines } from '../health.ts'
 import { comment, fenced } from '../markdown.ts'
@@ -49,11 +49,11 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
     folded('Steps', [...stepTable(report.steps, plain), ...commandLines(report).map(oneLine)]),
     folded('Hand-overs', repairSections(report.repairs, plain).flat()),
     ...(inFull
-      ? shown.map((change) => folded(`${change.action} ${nameOf(change)}`, diffLines(change), 'diff'))
+      ? shown.map((change) => folded(`${change.action} ${describeObject(change)}`, diffLines(change), 'diff'))
       : [
           folded(
             count(others.length, 'changed object'),
-            others.map((it) => oneLine(`${it.action} ${nameOf(it)}`)),
+            others.map((it) => oneLine(`${it.action} ${describeObject(it)}`)),
           ),
         ]),
   ].filter(Boolean)

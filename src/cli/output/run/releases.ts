@@ -1,9 +1,8 @@
 import type { RunReport } from '../../../deploy/report.ts'
 import type { ImageChange } from '../../../plan/diff/rollout.ts'
 import type { ReleaseSummary } from '../../../plan/release-summary.ts'
-import { listOf } from '../../../plan/rules/wording.ts'
 import type { ChangeSummary } from '../../../plan/summary.ts'
-import { withCommas } from '../../../util/units.ts'
+import { listOf, withCommas } from '../../../util/text.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
 

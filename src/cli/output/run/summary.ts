@@ -1,7 +1,7 @@
 import type { RunReport } from '../../../deploy/report.ts'
-import { nameOf } from '../../../objects/object.ts'
+import { describeObject } from '../../../objects/object.ts'
 import type { FindingSummary } from '../../../plan/rules/finding.ts'
-import { listOf } from '../../../plan/rules/wording.ts'
+import { listOf } from '../../../util/text.ts'
 import { findingLines, oneLine, sections } from '../notes.ts'
 import { repairNotes, repairSections } from '../repairs.ts'
 import { count, type Paint, table } from '../text.ts'
@@ -105,7 +105,7 @@ function strippedLines({ repairs }: RunReport, { names: shown }: Detail): string
     .flatMap(({ objects }) => objects)
     .filter(({ lastAppliedBytes }) => lastAppliedBytes > 0)
   return Object.entries({ planned: 'Removes', repaired: 'Removed' }).flatMap(([outcome, verb]) => {
-    const names = stripped.filter((it) => it.outcome === outcome).map(nameOf)
+    const names = stripped.filter((it) => it.outcome === outcome).map(describeObject)
     return names.length > 0 ? oneLine(`${verb} the last-applied annotation of ${listOf(names, shown)}`) : []
   })
 }

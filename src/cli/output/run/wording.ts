@@ -1,11 +1,12 @@
 import type { RunReport } from '../../../deploy/report.ts'
-import { nameOf } from '../../../objects/object.ts'
+import { describeObject } from '../../../objects/object.ts'
 import { READ_ONLY } from '../../../plan/offline.ts'
 import type { ReleaseSummary } from '../../../plan/release-summary.ts'
 import type { FindingSummary } from '../../../plan/rules/finding.ts'
-import { listOf, shortValue } from '../../../plan/rules/wording.ts'
+import { shortValue } from '../../../plan/rules/wording.ts'
 import type { ChangeSummary, DriftSummary } from '../../../plan/summary.ts'
 import { isHelmfileKey, VERIFY_KEY } from '../../../plan/task.ts'
+import { listOf } from '../../../util/text.ts'
 import type { HealthView } from '../health.ts'
 import { copyLine, subjectOf } from '../notes.ts'
 import { count } from '../text.ts'
@@ -28,12 +29,14 @@ export function sortedFindings({ findings, sync, spared, copies }: RunReport): {
     blockers: open.filter(({ severity }) => severity === 'error'),
     warnings: open.filter((finding) => finding.severity === 'warning' && !isToldElsewhere(finding)),
     covered: [
-      ...spared.map((it) => `Spared: ${nameOf(it)} (${it.release}) is still in the cluster`),
+      ...spared.map((it) => `Spared: ${describeObject(it)} (${it.release}) is still in the cluster`),
       ...copies.map(copyLine),
-      ...(sync?.remedies ?? []).map((remedy) => `Remedy ${remedy.do}: ${nameOf(remedy)}: ${remedy.effect}`),
+      ...(sync?.remedies ?? []).map(
+        (remedy) => `Remedy ${remedy.do}: ${describeObject(remedy)}: ${remedy.effect}`,
+      ),
       ...(sync?.unmatchedRemedies ?? []).map(
         (it) =>
-          `Remedy ${it.do}: ${nameOf(it)}: ${it.isIdle ? 'matches nothing, as its release has not changed' : 'matches nothing in this cluster'}`,
+          `Remedy ${it.do}: ${describeObject(it)}: ${it.isIdle ? 'matches nothing, as its release has not changed' : 'matches nothing in this cluster'}`,
       ),
       ...waived.map(
         (it) =>
@@ -61,7 +64,9 @@ export function removals(report: RunReport): { uninstalls: string[]; heading: st
     if (action === 'recreate' && kind === 'Pod' && causedBy)
       return ', stuck unready at the abandoned revision'
     const cause =
-      causedBy && nameOf(causedBy) !== `Application ${application}` ? `, because of ${nameOf(causedBy)}` : ''
+      causedBy && describeObject(causedBy) !== `Application ${application}`
+        ? `, because of ${describeObject(causedBy)}`
+        : ''
     return `${action === 'recreate' ? recreation : ''}${cause}`
   }
   return {
@@ -69,7 +74,7 @@ export function removals(report: RunReport): { uninstalls: string[]; heading: st
       .filter(({ action }) => action === 'uninstall')
       .map(({ release }) => release),
     heading: `${isForeseen(report) ? 'Deletes' : 'Deleted'} ${count(removed.length, 'object')}:`,
-    objects: removed.map((change) => `${nameOf(change)} (${authorOf(change)})${why(change)}`),
+    objects: removed.map((change) => `${describeObject(change)} (${authorOf(change)})${why(change)}`),
   }
 }
 
@@ -82,7 +87,7 @@ export function driftLines({ drift }: RunReport, shown: number): string[] {
       : path
   return drift.map(
     (it) =>
-      `${nameOf(it)} (${it.release}) is ${it.state}${it.fields.length > 0 ? `: ${listOf(it.fields.map(described), shown)}` : ''}`,
+      `${describeObject(it)} (${it.release}) is ${it.state}${it.fields.length > 0 ? `: ${listOf(it.fields.map(described), shown)}` : ''}`,
   )
 }
 
@@ -110,10 +115,10 @@ export function remarks(report: RunReport, shown: number): string[] {
     .filter(({ rule, coveredBy }) => rule === 'invalid-object' && !coveredBy)
     .map(subjectOf)
   const doubtful = changes.filter(
-    (change) => !change.certain && change.reason !== READ_ONLY && !rejected.includes(nameOf(change)),
+    (change) => !change.certain && change.reason !== READ_ONLY && !rejected.includes(describeObject(change)),
   )
   for (const it of [...(sync?.notPreviewed ?? []), ...doubtful])
-    doubts.set(it.reason ?? '', (doubts.get(it.reason ?? '') ?? new Set<string>()).add(nameOf(it)))
+    doubts.set(it.reason ?? '', (doubts.get(it.reason ?? '') ?? new Set<string>()).add(describeObject(it)))
   return [
     ...(crds.length > 0
       ? [

@@ -4,15 +4,15 @@ import { type ChildProcess, spawn } from 'node:child_process'
 import { connect } from 'node:net'
 import { createInterface } from 'node:readline'
 import { setTimeout } from 'node:timers/promises'
-import { explain } from '../../../util/errors.ts'
+import { messageWithHint } from '../../../util/errors.ts'
 import { signalChild, signalProcess } from '../../../util/signal-process.ts'
-import { helmEnv } from '../env.ts'
-import type { Answers, Denial, FromWrapper, Question, ToWrapper, Upstream } from './protocol.ts'
-import type { Keeper } from './relay.ts'
+import { withGcTuning } from '../../kube/child-env.ts'
+import type { Denial, FromWrapper, ToWrapper, Upstream, WrapperAnswers, WrapperQuestion } from './protocol.ts'
+import type { ShipstepLink } from './relay.ts'
 
-// Long enough for Helm to take note of an interrupt.
+// How long Helm is given to notice an interrupt.
 const INTERRUPT_MS = 1000
-const NOBODY_TO_ASK: Denial = {
+const SHIPSTEP_HAS_EXITED: Denial = {
   status: 403,
   message: 'shipstep has ended, so nobody can tell whether this would delete data',
 }
@@ -30,28 +30,28 @@ function send(message: FromWrapper): void {
   socket.write(`${JSON.stringify(message)}\n`)
 }
 
-/** Undefined once shipstep has gone. */
-function ask<Q extends Question>(question: Q): Promise<Answers[Q['about']] | undefined> {
+/** Sends a question to shipstep. The answer is undefined if shipstep has exited. */
+function ask<Q extends WrapperQuestion>(question: Q): Promise<WrapperAnswers[Q['about']] | undefined> {
   if (socket.destroyed) return Promise.resolve(undefined)
   const id = ++questions
   send({ type: 'ask', id, question })
   return new Promise((resolve) => waiting.set(id, resolve as (answer: unknown) => void))
 }
 
-/** Ends helmfile and its hooks too, which would otherwise go on to the next release. */
+/** Kills the whole process group, since helmfile and its hooks would otherwise go on to the next release. */
 function killGroup(): void {
   signalProcess('own-group', 'SIGKILL')
 }
 
-/** Only once, since a second signal would cut Helm's clean-up short. */
+/** Interrupts Helm, but only once, since a second signal would cut its clean-up short. */
 function interrupt(): void {
   if (!helm) process.exit(130)
   if (!isInterrupted) signalChild(helm, 'SIGINT')
   isInterrupted = true
 }
 
-function keeperFor(args: string[]): Keeper {
-  let last: Answers['credential'] = NOBODY_TO_ASK
+function connectToShipstep(args: string[]): ShipstepLink {
+  let last: WrapperAnswers['credential'] = SHIPSTEP_HAS_EXITED
   return {
     holdsLock: () => !isLockOver,
     async credential(wasRejected) {
@@ -62,9 +62,10 @@ function keeperFor(args: string[]): Keeper {
     async judge(request) {
       const answer = await ask({ about: 'request', request })
       if (answer !== undefined) return answer
-      // Helm 3 would pass over the refusal, and record a success. Only an upgrade records an interrupt.
+      // Helm 3 would ignore the refusal and record a success, so it is interrupted. Only an upgrade records an
+      // interrupt.
       if (helm && args.includes('upgrade')) interrupt()
-      return setTimeout(INTERRUPT_MS, NOBODY_TO_ASK)
+      return setTimeout(INTERRUPT_MS, SHIPSTEP_HAS_EXITED)
     },
   }
 }
@@ -74,12 +75,12 @@ async function run(args: string[], destination: Upstream): Promise<void> {
     import('./relay.ts'),
     import('../../kube/local-server.ts'),
   ])
-  const relay = new Relay(destination, keeperFor(args))
+  const relay = new Relay(destination, connectToShipstep(args))
   const exitCode = await withLocalServer(destination, process.env, relay.handle, (env) => {
-    const child = spawn(binary, args, { stdio: 'inherit', env: helmEnv(env) })
+    const child = spawn(binary, args, { stdio: 'inherit', env: withGcTuning(env) })
     helm = child
     return new Promise<number | null>((resolve, reject) => child.on('error', reject).on('close', resolve))
-  }).catch((error: unknown) => void process.stderr.write(`${explain(error)}\n`))
+  }).catch((error: unknown) => void process.stderr.write(`${messageWithHint(error)}\n`))
   helm = undefined
   if (socket.destroyed) killGroup()
   send({ type: 'ended', exitCode: exitCode ?? 1, written: [...relay.written] })
@@ -108,6 +109,6 @@ socket.on('close', () => {
 })
 createInterface(socket)
   .on('line', (line) => receive(JSON.parse(line) as ToWrapper))
-  // 'close' follows.
+  // A socket error is followed by 'close', which handles it.
   .on('error', () => {})
 send({ type: 'call', token, args: process.argv.slice(2), cwd: process.cwd() })

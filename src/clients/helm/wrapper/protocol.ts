@@ -10,7 +10,7 @@ export interface RiskyRequest {
   path: string
   query: Record<string, string>
   contentType: string | undefined
-  /** Undefined unless it is JSON. */
+  /** The parsed body, or undefined if it is not JSON. */
   body: unknown
 }
 
@@ -18,16 +18,16 @@ export interface RiskyRequest {
 export interface Denial {
   status: number
   message: string
-  /** Helm will wait for the object to go, so it must no longer see it. */
+  /** Helm will wait for the object to disappear, so the relay must hide it from later reads. */
   hides?: boolean
 }
 
-export type Question =
+export type WrapperQuestion =
   { about: 'credential'; wasRejected: boolean } | { about: 'request'; request: RiskyRequest }
 
-export interface Answers {
+export interface WrapperAnswers {
   credential: Credential | Denial
-  /** Null lets it pass. */
+  /** The refusal, or null if the request may pass. */
   request: Denial | null
 }
 
@@ -35,11 +35,11 @@ export interface Upstream extends Route, Pick<PinnedContext, 'name' | 'namespace
 
 export type FromWrapper =
   | { type: 'call'; token: string; args: string[]; cwd: string }
-  | { type: 'ask'; id: number; question: Question }
+  | { type: 'ask'; id: number; question: WrapperQuestion }
   /** `written` has the paths of the objects that Helm has created or changed. */
   | { type: 'ended'; exitCode: number; written: string[] }
 
 export type ToWrapper =
   | { type: 'run'; args: string[]; destination: Upstream }
-  | { type: 'answer'; id: number; answer: Answers[keyof Answers] }
+  | { type: 'answer'; id: number; answer: WrapperAnswers[keyof WrapperAnswers] }
   | { type: 'exit'; exitCode: number; stdout: string; stderr: string }

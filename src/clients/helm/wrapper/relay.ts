@@ -2,16 +2,16 @@ import type { Agent, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from
 import { pipeline } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
 import { textAt } from '../../../objects/value-at.ts'
-import { codeOf, messageOf } from '../../../util/errors.ts'
-import { parseApiPath } from '../../kube/api-path.ts'
+import { errorCode, errorMessage } from '../../../util/errors.ts'
 import type { Credential } from '../../kube/credentials.ts'
 import { sendFailure } from '../../kube/local-server.ts'
 import { keptAliveAgent } from '../../kube/proxy.ts'
+import { parseApiPath } from '../../kube/resource.ts'
 import { openRequest, type RawRequest, type Route } from '../../kube/route.ts'
 import type { Denial, RiskyRequest } from './protocol.ts'
 
-/** What the relay needs of shipstep. */
-export interface Keeper {
+/** The relay's link to the shipstep process. */
+export interface ShipstepLink {
   holdsLock: () => boolean
   credential: (wasRejected: boolean) => Promise<Credential | Denial>
   judge: (request: RiskyRequest) => Promise<Denial | null>
@@ -31,24 +31,25 @@ export class Relay {
   readonly #server: URL
   readonly #agent: Promise<Agent>
   readonly #watchAgent: Promise<Agent>
-  readonly #keeper: Keeper
-  /** The names that Helm is not to see, by the path of their collection. */
+  readonly #shipstep: ShipstepLink
+  /** The objects to hide from Helm, as names by the path of their collection. */
   readonly #hidden = new Map<string, string[]>()
 
-  constructor({ server, proxy }: Route, keeper: Keeper) {
+  constructor({ server, proxy }: Route, shipstep: ShipstepLink) {
     this.#server = new URL(server)
     this.#agent = keptAliveAgent(this.#server, proxy, MAX_CONNECTIONS)
     // Each of Helm's watches holds a connection for as long as it waits, so none may queue behind another.
     this.#watchAgent = keptAliveAgent(this.#server, proxy, Infinity)
-    this.#keeper = keeper
+    this.#shipstep = shipstep
   }
 
   readonly handle = (url: URL, request: IncomingMessage, response: ServerResponse): void => {
     this.#relay(url, request, response).catch((error: unknown) => {
-      // As Helm would if its own connection broke, it reads again. A write may have landed.
-      if (request.method === 'GET' && /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? ''))
+      // Retry-After makes Helm repeat a read, as it would after a broken connection. A write is not repeated, since it
+      // may have landed.
+      if (request.method === 'GET' && /^(ECONNRESET|EPIPE)$/.test(errorCode(error) ?? ''))
         response.setHeader('retry-after', '1')
-      sendFailure(response, 502, `Cannot reach ${this.#server.origin}: ${messageOf(error)}`)
+      sendFailure(response, 502, `Cannot reach ${this.#server.origin}: ${errorMessage(error)}`)
     })
   }
 
@@ -66,22 +67,22 @@ export class Relay {
     const reply = await this.#send(agent, {
       method,
       path,
-      headers: endToEnd(request),
+      headers: forwardedHeaders(request),
       body,
       signal: left.signal,
     })
     if ('message' in reply) return sendFailure(response, reply.status, reply.message)
     const { statusCode = 502 } = reply
     if (method !== 'GET' && method !== 'DELETE' && statusCode < 300) this.#noteWrite(method, url, body)
-    response.writeHead(statusCode, endToEnd(reply))
-    // A watch may send nothing for a long while.
+    response.writeHead(statusCode, forwardedHeaders(reply))
+    // Send the headers of a watch at once, since its first event may take a long time.
     if (isWatch) response.flushHeaders()
-    // If either side breaks off, so does the other, and Helm takes it from there.
+    // If either side disconnects, the pipeline closes the other, and Helm handles that itself.
     pipeline(reply, response, () => {})
   }
 
   async #send(agent: Agent, request: RawRequest, wasRejected = false): Promise<IncomingMessage | Denial> {
-    const credential = await this.#keeper.credential(wasRejected)
+    const credential = await this.#shipstep.credential(wasRejected)
     if ('message' in credential) return credential
     const reply = await openRequest(this.#server, agent, credential, request)
     if (reply.statusCode !== 401 || wasRejected) return reply
@@ -95,23 +96,26 @@ export class Relay {
     body: Buffer | undefined,
   ): Promise<Denial | null> {
     const { pathname: path, searchParams } = url
-    // All that is left to Helm then is to mark its revision as failed.
-    if (!this.#keeper.holdsLock() && !(method === 'PUT' && isHelmRecord(path))) return LOCK_IS_OVER
+    // Without the lock, Helm may only update its own record, to mark the revision as failed.
+    if (!this.#shipstep.holdsLock() && !(method === 'PUT' && isHelmRecord(path))) return LOCK_IS_OVER
     if (!isRisky(method, path)) return null
     const query = Object.fromEntries(searchParams)
-    const denial = await this.#keeper.judge({
+    const denial = await this.#shipstep.judge({
       method,
       path,
       query,
       contentType: headers['content-type'],
-      body: jsonIn(body),
+      body: tryParseJson(body),
     })
     const [collection, name] = splitPath(path)
     if (denial?.hides) this.#hidden.set(collection, [...(this.#hidden.get(collection) ?? []), name])
     return denial
   }
 
-  /** Helm 3 waits for a deletion by reading the object, and Helm 4 by watching its kind. */
+  /**
+   * Hides spared objects from a read. Helm 3 waits for a deletion by reading the object, and Helm 4 by watching its
+   * kind.
+   */
   #hide({ pathname, searchParams }: URL): Denial | null {
     const [collection, name] = splitPath(pathname)
     if (this.#hidden.get(collection)?.includes(name)) return { status: 404, message: `${name} stays` }
@@ -122,15 +126,15 @@ export class Relay {
   }
 
   #noteWrite(method: string, { pathname }: URL, body: Buffer | undefined): void {
-    const name = method === 'POST' ? textAt(jsonIn(body), ['metadata', 'name']) : undefined
+    const name = method === 'POST' ? textAt(tryParseJson(body), ['metadata', 'name']) : undefined
     const path = name ? `${pathname}/${encodeURIComponent(name)}` : pathname
     if (!isHelmRecord(path)) this.written.add(path)
   }
 }
 
 /**
- * Helm's own records aside, any deletion, and any update that may cost data: fewer replicas of a StatefulSet may mean
- * fewer claims, and a CRD's new schema fewer fields.
+ * Whether a request can lose data: any deletion, a write to a StatefulSet (which may drop claims), or an update of a
+ * Secret, ConfigMap or CRD. Helm's own records are exempt.
  */
 function isRisky(method: string, path: string): boolean {
   if (isHelmRecord(path)) return false
@@ -152,13 +156,16 @@ function splitPath(path: string): [collection: string, name: string] {
   return [path.slice(0, at), decodeURIComponent(path.slice(at + 1))]
 }
 
-/** Node's `headers` would join repeated ones, and so make one group of two `Impersonate-Group` headers. */
-function endToEnd({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
+/**
+ * Returns the headers to forward. It reads `headersDistinct`, since `headers` would join two `Impersonate-Group`
+ * headers into one group.
+ */
+function forwardedHeaders({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
   return Object.fromEntries(Object.entries(headersDistinct).filter(([name]) => !HOP_BY_HOP.test(name)))
 }
 
-/** Helm sends its own records as protobuf. */
-function jsonIn(body: Buffer | undefined): unknown {
+/** Parses a request body, or returns undefined if it is not JSON. Helm sends its own records as protobuf. */
+function tryParseJson(body: Buffer | undefined): unknown {
   try {
     return JSON.parse(String(body))
   } catch {

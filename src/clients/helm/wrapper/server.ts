@@ -5,13 +5,20 @@ import { symlink } from 'node:fs/promises'
 import { type AddressInfo, createServer, type Socket } from 'node:net'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { explain } from '../../../util/errors.ts'
+import { messageWithHint } from '../../../util/errors.ts'
 import { packageFile } from '../../../util/package.ts'
 import { withPrivateFolder } from '../../../util/temporary.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Helm } from '../binary.ts'
-import { flagsIn, flagValue } from '../flags.ts'
-import type { Answers, Denial, FromWrapper, Question, RiskyRequest, ToWrapper } from './protocol.ts'
+import { flagValue, parseArgv } from '../flags.ts'
+import type {
+  Denial,
+  FromWrapper,
+  RiskyRequest,
+  ToWrapper,
+  WrapperAnswers,
+  WrapperQuestion,
+} from './protocol.ts'
 
 const SCRIPT = packageFile('bin/helm-wrapper')
 const CLIENT = packageFile('dist/helm/wrapper/client.js')
@@ -20,11 +27,11 @@ const CLIENT = packageFile('dist/helm/wrapper/client.js')
 export interface HelmCall {
   args: string[]
   cwd: string
-  /** Has the wrapper start Helm with these arguments, and with no way to the cluster but this one. */
-  start: (args: string[], passage: Passage) => Promise<HelmOutcome>
+  /** Makes the wrapper start Helm with these arguments. Helm can reach the cluster only through the gate. */
+  start: (args: string[], gate: GateConnection) => Promise<HelmOutcome>
 }
 
-export interface Passage {
+export interface GateConnection {
   kube: KubeClient
   judge: (request: RiskyRequest) => Promise<Denial | null>
 }
@@ -35,7 +42,7 @@ export interface HelmOutcome {
   written: string[]
 }
 
-export interface Answer {
+export interface HelmReply {
   exitCode: number
   stdout?: string
   stderr?: string
@@ -43,9 +50,9 @@ export interface Answer {
 
 export interface Interception {
   helm: Helm
-  /** Helm's commands that come to `answer`. */
+  /** The Helm subcommands that are passed to `answer`. All others go straight to Helm. */
   verbs: string[]
-  answer: (call: HelmCall) => Promise<Answer>
+  answer: (call: HelmCall) => Promise<HelmReply>
 }
 
 /** Gives `use` a program to call in Helm's place, and the variables that it needs. */
@@ -54,7 +61,8 @@ export function withHelmWrapper<T>(
   use: (wrapper: string, env: NodeJS.ProcessEnv) => Promise<T>,
 ): Promise<T> {
   return withPrivateFolder('helm', async (folder) => {
-    // A link, because helmfile splits the path at spaces, and the temporary folder may be mounted noexec.
+    // The script is linked, not copied, since the temporary folder may be mounted noexec. Its own path may have spaces,
+    // at which helmfile splits.
     const wrapper = join(folder, 'helm')
     await symlink(SCRIPT, wrapper)
     const token = randomUUID()
@@ -81,7 +89,7 @@ export function withHelmWrapper<T>(
     server.close()
     for (const socket of sockets) socket.destroy()
     await Promise.all(calls)
-    // It is the cause of whatever helmfile went on to report.
+    // A failure in `answer` comes first, since it caused whatever helmfile reported afterwards.
     if (failures.length > 0) throw failures[0]
     if (outcome.status === 'rejected') throw outcome.reason
     return outcome.value
@@ -96,28 +104,30 @@ async function serve(
 ): Promise<void> {
   const reader = createInterface(socket)
   socket.on('close', () => reader.close())
-  // The end of the lines tells of it.
+  // A socket error also ends the stream of lines, which is handled below.
   reader.on('error', () => {})
   const lines = reader[Symbol.asyncIterator]()
   const receive = (): Promise<FromWrapper | undefined> =>
     lines
       .next()
       .then(({ value }) => JSON.parse(value) as FromWrapper)
-      // The wrapper has gone, or this is some other program.
+      // No valid message means that the wrapper has exited, or that some other program has connected.
       .catch(() => undefined)
   const send = (message: ToWrapper): void =>
     void (socket.writable && socket.write(`${JSON.stringify(message)}\n`))
 
   const call = await receive()
   if (call?.type !== 'call' || call.token !== token) return void socket.destroy()
-  const start: HelmCall['start'] = async (args, passage) => {
-    const { route, context } = passage.kube
+  const start: HelmCall['start'] = async (args, gate) => {
+    const { route, context } = gate.kube
     send({ type: 'run', args, destination: { ...route, name: context.name, namespace: context.namespace } })
     const answering: Promise<void>[] = []
     let message = await receive()
     for (; message?.type === 'ask'; message = await receive()) {
       const { id, question } = message
-      answering.push(answerTo(question, passage, args).then((answer) => send({ type: 'answer', id, answer })))
+      answering.push(
+        answerWrapper(question, gate, args).then((answer) => send({ type: 'answer', id, answer })),
+      )
     }
     await Promise.all(answering)
     return message?.type === 'ended' ? message : { exitCode: 1, written: [] }
@@ -132,16 +142,16 @@ async function serve(
   }
 }
 
-async function answerTo(
-  question: Question,
-  { kube, judge }: Passage,
+async function answerWrapper(
+  question: WrapperQuestion,
+  { kube, judge }: GateConnection,
   args: string[],
-): Promise<Answers[keyof Answers]> {
+): Promise<WrapperAnswers[keyof WrapperAnswers]> {
   if (question.about === 'request') return judge(question.request)
-  // Helm sends no token without TLS, so the one that it was given has to be added for it.
-  const token = flagValue(flagsIn(args), '--kube-token')
+  // Helm sends no token over the relay's plain HTTP, so a `--kube-token` has to be added here.
+  const token = flagValue(parseArgv(args), '--kube-token')
   return kube.credential(question.wasRejected).then(
     (it) => (token ? { ...it, headers: { ...it.headers, authorization: `Bearer ${token}` } } : it),
-    (error: unknown) => ({ status: 401, message: explain(error) }),
+    (error: unknown) => ({ status: 401, message: messageWithHint(error) }),
   )
 }

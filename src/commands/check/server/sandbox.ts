@@ -1,10 +1,10 @@
 import pLimit from 'p-limit'
-import { ApiError, orRefusal } from '../../../clients/kube/api-error.ts'
+import { ApiError, orApiError } from '../../../clients/kube/api-error.ts'
 import { ensureNamespace } from '../../../clients/kube/namespaces.ts'
-import { NAMESPACES } from '../../../clients/kube/resource.ts'
 import { awaitEstablished } from '../../../deploy/crds.ts'
-import { definitionIn, isCrd } from '../../../objects/crd.ts'
+import { parseCrd } from '../../../objects/crd.ts'
 import { KUBECTL } from '../../../objects/fields/managers.ts'
+import { isCrd, NAMESPACES } from '../../../objects/kinds.ts'
 import { isHook } from '../../../objects/manifests/shape.ts'
 import { keyOf, kindKeyOf } from '../../../objects/object.ts'
 import type { Finding } from '../../../plan/rules/finding.ts'
@@ -29,7 +29,7 @@ export async function sandboxFindings(
   const old = older.filter(({ id }) => staying.has(keyOf(id)))
   await store(sandbox, old.filter(isFoundation))
   for (const namespace of new Set(subjects.map(({ id }) => id.namespace).filter(Boolean)))
-    await orRefusal(ensureNamespace(sandbox.kube, namespace))
+    await orApiError(ensureNamespace(sandbox.kube, namespace))
   await store(
     sandbox,
     old.filter((it) => !isFoundation(it)),
@@ -48,10 +48,10 @@ async function store({ kube, signal }: Sandbox, subjects: Subject[]): Promise<vo
   const definitions = await pLimit(DEFAULT_CONCURRENCY).map(subjects, async ({ id, manifest }) => {
     const resource = discovery.find(manifest)
     const stored =
-      resource && (await orRefusal(kube.apply(resource, manifest, { manager: KUBECTL, force: true })))
+      resource && (await orApiError(kube.apply(resource, manifest, { manager: KUBECTL, force: true })))
     if (!stored || stored instanceof ApiError || !isCrd(id)) return []
     await awaitEstablished({ kube, signal: () => signal }, [id.name])
-    return definitionIn(manifest) ?? []
+    return parseCrd(manifest) ?? []
   })
   // Discovery lags a moment behind the condition.
   const areServed = async (): Promise<boolean> =>

@@ -1,7 +1,8 @@
-import { keyOf, type Manifest, nameOf, type ObjectId } from '../../../objects/object.ts'
+import { isKind, LONG_RUNNING_KINDS } from '../../../objects/kinds.ts'
+import { describeObject, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { ordinalsOf } from '../../../objects/storage.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
-import { containersOf, isOneOf, podTemplateOf, SERVERS } from '../../../objects/workload.ts'
+import { containersOf, podTemplateOf } from '../../../objects/workload.ts'
 import { type Outlook, outlookOf, type Prospect } from '../future-state/outlook.ts'
 import { CLAIM, refersTo } from '../future-state/references.ts'
 import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
@@ -25,7 +26,8 @@ interface Mount extends Place {
 export const abandonsClaim: ChangeRule = {
   id: ID,
   check: eachChange(({ id, before, action }, changeSet): Verdict | undefined => {
-    if (!isOneOf(SERVERS, id) || action === 'none' || mountsOf(before).length === 0) return undefined
+    if (!isKind(id, ...LONG_RUNNING_KINDS) || action === 'none' || mountsOf(before).length === 0)
+      return undefined
     const outlook = outlookOf(changeSet)
     const workload = outlook.known(id)
     const successors = workload ? outlook.successorsOf(workload) : []
@@ -48,7 +50,7 @@ export const abandonsClaim: ChangeRule = {
     const isCertain = isInPlaceOf(old, fresh) && !isStillRead
     return {
       severity: isCertain ? 'error' : 'warning',
-      message: `${isStillRead ? 'Only a CronJob' : 'Nothing'} will mount its claim ${old.claim.name}, while ${isRenamed ? nameOf(successor.id) : 'it'} starts on ${start}`,
+      message: `${isStillRead ? 'Only a CronJob' : 'Nothing'} will mount its claim ${old.claim.name}, while ${isRenamed ? describeObject(successor.id) : 'it'} starts on ${start}`,
       fix: `Have the chart keep the old name${isRenamed ? ', as with fullnameOverride' : ''}, or give it the old claim. If an empty start is meant, or you will move the data, pass ${acceptFlag(ID, id)}.`,
       isAcceptable: true,
     }
@@ -71,7 +73,7 @@ function isAbandoned({ claim }: Mount, outlook: Outlook, isOffline: boolean): bo
     return false
   const prospect = outlook.find(claim)
   if (prospect ? !prospect.now || !prospect.last : !isOffline) return false
-  return !outlook.referrersOf(claim, SERVERS).some(({ last }) => uses(last))
+  return !outlook.referrersOf(claim, LONG_RUNNING_KINDS).some(({ last }) => uses(last))
 }
 
 function startsEmpty(
@@ -90,7 +92,7 @@ function startsEmpty(
 }
 
 function mountsOf(workload: Manifest | undefined): Mount[] {
-  if (!workload || !isOneOf(SERVERS, { group: 'apps', kind: workload.kind })) return []
+  if (!workload || !isKind({ group: 'apps', kind: workload.kind }, ...LONG_RUNNING_KINDS)) return []
   const { name, namespace = '' } = workload.metadata
   const mount = (volume: string | undefined, claim: string): Mount => ({
     ...placeIn(workload, volume),

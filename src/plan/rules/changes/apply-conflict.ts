@@ -1,10 +1,11 @@
 import { isApplyBy, KUBECTL } from '../../../objects/fields/managers.ts'
+import { listOf } from '../../../util/text.ts'
 import { type Change, type Conflict, isChangedByManifest } from '../../diff/change.ts'
 import { downgradeOf } from '../../diff/crd-usage.ts'
 import { isCrdAppliedByKubectl } from '../../sources/helm/hand-over.ts'
 import { isRelease } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
-import { listOf, listOfPaths } from '../wording.ts'
+import { listOfPaths } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 
 export const applyConflict: ChangeRule = {

@@ -1,4 +1,4 @@
-import { labelOf } from '../../../objects/object.ts'
+import { namespacedName } from '../../../objects/object.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 
@@ -11,7 +11,7 @@ export const atomicAdoption: ChangeRule = {
     if (unit.action !== 'install' || !settingsOf(unit).isAtomic) return undefined
     return {
       severity: 'error',
-      message: `It already exists, and Helm would go to delete it if the atomic first install of ${labelOf(unit)} failed`,
+      message: `It already exists, and Helm would go to delete it if the atomic first install of ${namespacedName(unit)} failed`,
       fix: 'Set `atomic: false` on the release until it has been installed once.',
       isAcceptable: true,
     }

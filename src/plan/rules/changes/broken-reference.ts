@@ -1,8 +1,15 @@
 import { isKubectl } from '../../../objects/fields/managers.ts'
-import { markedOwner, RESOURCE_POLICY } from '../../../objects/helm-marks.ts'
-import { isBuiltIn, keyOf, labelOf, type Manifest, nameOf, type ObjectId } from '../../../objects/object.ts'
-import { isService } from '../../../objects/service.ts'
-import { isOneOf, replicasOf } from '../../../objects/workload.ts'
+import { helmOwner, RESOURCE_POLICY } from '../../../objects/helm-metadata.ts'
+import { isBuiltIn, isKind, isService } from '../../../objects/kinds.ts'
+import {
+  describeObject,
+  keyOf,
+  type Manifest,
+  namespacedName,
+  type ObjectId,
+} from '../../../objects/object.ts'
+import { replicasOf } from '../../../objects/workload.ts'
+import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
 import { hasNewTemplate } from '../../diff/rollout.ts'
 import { hookOnRecord, type Unit, waitsFor } from '../../diff/unit.ts'
@@ -22,7 +29,7 @@ import {
 } from '../future-state/references.ts'
 import { END, type Moment, type Turn } from '../future-state/timeline.ts'
 import { type ChangeRule, placeOf, type RuleContext, type Verdict } from '../rule.ts'
-import { acceptFlag, listOf, titleOf, writerOf } from '../wording.ts'
+import { acceptFlag, titleOf, writerOf } from '../wording.ts'
 import { lacksOfApplications } from './application-lacks.ts'
 import { keepingOf } from './keeping.ts'
 
@@ -114,7 +121,7 @@ function bystanders(outlook: Outlook): Referrer[] {
     if (!now || !last || outlook.known(id)) return []
     const { metadata } = now
     const isDeclared =
-      markedOwner(metadata) || metadata.managedFields?.some(({ manager }) => isKubectl(manager))
+      helmOwner(metadata) || metadata.managedFields?.some(({ manager }) => isKubectl(manager))
     // Operators write their own workloads, and many programs register their own webhooks as they start.
     const isGenerated = Boolean(metadata.ownerReferences?.length) || (!id.namespace && !isDeclared)
     return { id, manifest: last, earlier: now, neededAt: END, mayCope: isGenerated || replicasOf(last) === 0 }
@@ -137,7 +144,7 @@ function breakOf(referrer: Referrer, reference: Reference, changeSet: ChangeSet)
   if (!loss && (need === 'helpful' || !(isNew || isHook))) return undefined
   const maker = makerOf(changeSet, target, { after: loss?.at, before: neededAt, except: referrer.id })
   if (maker === 'known') return undefined
-  const mayBeMade = isUnheardOf(target) && isOneOf([SECRET, CONFIG_MAP], target.id)
+  const mayBeMade = isUnheardOf(target) && isKind(target.id, SECRET, CONFIG_MAP)
   if ((isUnheardOf(target) && unit?.mayBeGiven.includes('objects')) || (mayBeMade && !isNew)) return undefined
 
   const arrival = arrivalOf(target, reference, neededAt)
@@ -168,7 +175,7 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
   const [{ target }] = breaks
   const { change, unit } = loss
   const object = change?.id ?? target.id
-  const referrers = [...new Set(breaks.map(({ referrer }) => nameOf(referrer.id)))].sort()
+  const referrers = [...new Set(breaks.map(({ referrer }) => describeObject(referrer.id)))].sort()
   const need = `which ${listOf(referrers, 3)} ${referrers.length > 1 ? 'need' : 'needs'}`
   const accept = `If that is meant, pass ${acceptFlag(ID, object)}.`
   const place = change ? placeOf(change) : { object }
@@ -178,7 +185,7 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
       message: `The sync takes ${partsIn(breaks)} out of it, ${need}`,
       fix: `Keep that in the chart or its values, or first change what needs it. ${accept}`,
     }
-  const deleted = keyOf(object) === keyOf(target.id) ? 'it' : `it, and with it ${nameOf(target.id)}`
+  const deleted = keyOf(object) === keyOf(target.id) ? 'it' : `it, and with it ${describeObject(target.id)}`
   const { drop, hook } = change ?? {}
   if (!change || !drop || drop.cause === 'hook')
     return {
@@ -195,7 +202,7 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
     message: `${isFollowed(unit) ? 'Argo CD' : 'The sync'} deletes ${deleted}, ${need}`,
     fix: `First change what needs it${means && `, or keep it with ${means}`}. ${accept}${command}`,
     offers: hasRemedy
-      ? [{ do: 'keep', why: `${listOf(referrers, 3)} would lose ${nameOf(target.id)}.` }]
+      ? [{ do: 'keep', why: `${listOf(referrers, 3)} would lose ${describeObject(target.id)}.` }]
       : undefined,
   }
 }
@@ -203,7 +210,7 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
 function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
   const [{ referrer, reference, target }] = breaks
   const { id, neededAt, change, isHook } = referrer
-  const name = nameOf(target.id)
+  const name = describeObject(target.id)
   const exists = stateAt(target, neededAt) !== undefined
   const subject = `${isHook ? 'This hook' : 'It'} needs ${exists ? `${partsIn(breaks)} of ` : ''}${name}`
   const place = change ? placeOf(change) : { object: id }
@@ -216,7 +223,7 @@ function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
       fix:
         arrival.unit === referrer.unit || isFollowed(arrival.unit)
           ? `Have the chart bring it first, as an early hook of a lower weight, or bring it in a sync of its own. ${accept}`
-          : `Put ${labelOf(arrival.unit)} in the \`needs\` of its release. ${accept}`,
+          : `Put ${namespacedName(arrival.unit)} in the \`needs\` of its release. ${accept}`,
     }
   if (id.kind === 'Ingress' && isTargetPort(stateAt(target, neededAt), reference))
     return {

@@ -1,6 +1,8 @@
-import { keyOf, type Manifest, nameOf } from '../../../objects/object.ts'
+import { isKind, LONG_RUNNING_KINDS } from '../../../objects/kinds.ts'
+import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import { isOneOf, podTemplateOf, replicasOf, SERVERS } from '../../../objects/workload.ts'
+import { podTemplateOf, replicasOf } from '../../../objects/workload.ts'
+import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
 import { restarts } from '../../diff/rollout.ts'
 import { isVolatile } from '../../diff/volatile.ts'
@@ -9,7 +11,7 @@ import { outlookOf, type Prospect } from '../future-state/outlook.ts'
 import { commandsOfHooks, hasWord, scriptsOfHooks } from '../future-state/programs.ts'
 import { CONFIG_MAP, provides, referencesOf, SECRET } from '../future-state/references.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { kubectlOn, listOf } from '../wording.ts'
+import { kubectlOn } from '../wording.ts'
 
 const RELOADERS = /reloader\.stakater\.com\/|wave\.pusher\.com\//
 
@@ -17,14 +19,14 @@ export const configNotReloaded: ChangeRule = {
   id: 'config-not-reloaded',
   check: eachChange((change, changeSet, context) => {
     const { id, before, after, desired } = change
-    const keys = isOneOf([SECRET, CONFIG_MAP], id) && before && after ? changedKeys(change) : []
+    const keys = isKind(id, SECRET, CONFIG_MAP) && before && after ? changedKeys(change) : []
     if (keys.length === 0) return []
     const outlook = outlookOf(changeSet)
     const writtenAt = desired ? outlook.timeline.momentOf(desired) : 0
     const getsNewData = ({ change: own, now }: Prospect): boolean =>
       !now ||
       Boolean(own?.desired && restarts(own) && outlook.timeline.momentOf(own.desired.unit) > writtenAt)
-    return outlook.referrersOf(id, SERVERS).flatMap((workload) => {
+    return outlook.referrersOf(id, LONG_RUNNING_KINDS).flatMap((workload) => {
       const { last } = workload
       if (!last || replicasOf(last) === 0 || getsNewData(workload) || isRestartedByOthers(last, changeSet))
         return []
@@ -36,7 +38,7 @@ export const configNotReloaded: ChangeRule = {
       if (stale.length === 0) return []
       return {
         severity: 'warning' as const,
-        message: `${nameOf(workload.id)} reads ${listOf([...new Set(stale)], 3)} only as it starts, and nothing restarts it after this change`,
+        message: `${describeObject(workload.id)} reads ${listOf([...new Set(stale)], 3)} only as it starts, and nothing restarts it after this change`,
         fix: `Put a checksum of the data in its Pod template, or restart it after the sync:\n${kubectlOn(context, ['rollout', 'restart'], workload.id)}`,
       }
     })

@@ -1,12 +1,13 @@
-import { definitionIn } from '../../../objects/crd.ts'
+import { parseCrd } from '../../../objects/crd.ts'
+import { listOf } from '../../../util/text.ts'
 import type { Tally } from '../../diff/crd-usage.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { acceptFlag, listOf, tallyOf } from '../wording.ts'
+import { acceptFlag, tallyOf } from '../wording.ts'
 
 export const crdDropsData: ChangeRule = {
   id: 'crd-drops-data',
   check: eachChange(({ id, before, usage, action, desired }, { isOffline }) => {
-    const kind = definitionIn(before)?.kind
+    const kind = parseCrd(before)?.kind
     if (!usage || !kind || action !== 'update') return undefined
     const { pruned, prunedStatus, lostProperties } = usage
     const skip = desired?.origin === 'crds' ? ' --skip-crds leaves the CRD as it is.' : ''

@@ -1,12 +1,13 @@
-import { definitionIn } from '../../../objects/crd.ts'
+import { parseCrd } from '../../../objects/crd.ts'
+import { listOf } from '../../../util/text.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { listOf, tallyOf } from '../wording.ts'
+import { tallyOf } from '../wording.ts'
 
 export const crdInvalidatesObjects: ChangeRule = {
   id: 'crd-invalidates-objects',
   needsCluster: true,
   check: eachChange(({ id, before, usage, action }) => {
-    const kind = definitionIn(before)?.kind
+    const kind = parseCrd(before)?.kind
     if (!usage || !kind || action !== 'update') return undefined
     const { invalid, lostProperties } = usage
     if (invalid?.count) {

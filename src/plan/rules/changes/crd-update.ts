@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util'
-import { definitionIn, migrationVersion, signsOfAge } from '../../../objects/crd.ts'
-import { isInAny } from '../../../objects/fields/entries.ts'
-import { keyOf, kindKeyOf, labelOf } from '../../../objects/object.ts'
+import { evidenceOfOlderCrd, migrationVersion, parseCrd } from '../../../objects/crd.ts'
+import { isInApiVersions } from '../../../objects/fields/entries.ts'
+import { keyOf, kindKeyOf, namespacedName } from '../../../objects/object.ts'
+import { listOf } from '../../../util/text.ts'
 import { crdsOf, type DesiredState, isServerSide, objectsOf } from '../../diff/unit.ts'
 import { isRelease, releasesIn } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
-import { acceptFlag, listOf, remedyFix, tallyOf } from '../wording.ts'
+import { acceptFlag, remedyFix, tallyOf } from '../wording.ts'
 
 const MIGRATION_FIX = remedyFix(
   'Keep that version with `served: false`, or have its objects rewritten first.',
@@ -39,7 +40,7 @@ function rivalCopies(target: ChangeSet): Verdict[] {
         !isDeepStrictEqual(manifest.spec, crd.manifest.spec),
     )
     if (!rival) return []
-    const message = `Releases ${labelOf(rival.unit)} and ${labelOf(crd.unit)} ship different copies of it`
+    const message = `Releases ${namespacedName(rival.unit)} and ${namespacedName(crd.unit)} ship different copies of it`
     return [
       {
         severity: 'error',
@@ -59,14 +60,15 @@ function foreignCopies(state: DesiredState): Verdict[] {
     .map(({ copy, owner }) => ({
       severity: 'warning',
       object: copy.id,
-      message: `It is a template of release ${labelOf(owner)}, so the different copy in the crds/ of ${labelOf(copy.unit)} is not applied`,
+      message: `It is a template of release ${namespacedName(owner)}, so the different copy in the crds/ of ${namespacedName(copy.unit)} is not applied`,
       fix: 'No action is needed if that release has the version that both need.',
     }))
 }
 
 const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
-  const [live, copy] = [definitionIn(before), definitionIn(desired?.manifest)]
-  const lacks = desired?.origin === 'crds' && live && copy && !isOverwritten ? signsOfAge(copy, live) : []
+  const [live, copy] = [parseCrd(before), parseCrd(desired?.manifest)]
+  const lacks =
+    desired?.origin === 'crds' && live && copy && !isOverwritten ? evidenceOfOlderCrd(copy, live) : []
   if (lacks.length === 0) return undefined
   return {
     severity: 'error',
@@ -84,7 +86,7 @@ const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
 })
 
 const droppedVersions = eachChange(({ refusal, before, desired }) => {
-  const [old, next] = [definitionIn(before), definitionIn(desired?.manifest)]
+  const [old, next] = [parseCrd(before), parseCrd(desired?.manifest)]
   if (refusal?.reason !== 'stored-version' || !old || !next) return undefined
   const verdict = {
     severity: 'error' as const,
@@ -111,14 +113,14 @@ const droppedVersions = eachChange(({ refusal, before, desired }) => {
 
 /** The server accepts such a CRD, and then refuses every server-side apply to these objects. */
 const strandedOwners = eachChange(({ before, desired, refusal, usage }, { changes }) => {
-  const [definition, stranded] = [definitionIn(before), usage?.ownedInDropped]
+  const [definition, stranded] = [parseCrd(before), usage?.ownedInDropped]
   if (!definition || !stranded?.count || refusal) return undefined
   const isApplied = changes.some(
     ({ id, before, desired }) =>
       kindKeyOf(id) === kindKeyOf(definition) &&
       desired &&
       isServerSide(desired) &&
-      before?.metadata.managedFields?.some((entry) => isInAny(entry, stranded.details)),
+      before?.metadata.managedFields?.some((entry) => isInApiVersions(entry, stranded.details)),
   )
   return {
     severity: isApplied ? 'error' : 'warning',

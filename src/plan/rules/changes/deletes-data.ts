@@ -1,5 +1,6 @@
-import { keyOf, kindKeyOf, labelOf, nameOf, type ObjectId } from '../../../objects/object.ts'
+import { describeObject, keyOf, kindKeyOf, namespacedName, type ObjectId } from '../../../objects/object.ts'
 import { isDataKind } from '../../../objects/storage.ts'
+import { listOf } from '../../../util/text.ts'
 import { type Change, type Drop, isDeleted } from '../../diff/change.ts'
 import { holdsValues } from '../../diff/data-values.ts'
 import { hooksToRun } from '../../diff/unit.ts'
@@ -8,7 +9,7 @@ import { isRelease } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { Finding, Offer } from '../finding.ts'
 import { type ChangeRule, eachChange, type RuleContext, type Verdict } from '../rule.ts'
-import { acceptFlag, KEEPS_A_COPY, listOf, remedyFix, titleOf, writerOf } from '../wording.ts'
+import { acceptFlag, KEEPS_A_COPY, remedyFix, titleOf, writerOf } from '../wording.ts'
 import { keepingOf } from './keeping.ts'
 import { casualtyList, certainLoss, possibleLoss } from './loss.ts'
 
@@ -63,7 +64,7 @@ function keptWithin({ id }: Change, changes: Change[]): string[] {
   if (kindKeyOf(id) !== '/Namespace') return []
   return changes
     .filter((it) => it.action === 'keep' && it.id.namespace === id.name)
-    .map((it) => nameOf(it.id))
+    .map((it) => describeObject(it.id))
 }
 
 function isAskedFor({ cause, unit }: Drop): boolean {
@@ -78,9 +79,11 @@ function causeOf({ desired, previous }: Change, { cause, unit }: Drop): string {
       cause === 'hook' ? 'has a hook of this name' : cause === 'dropped' ? 'no longer has it' : 'is deleted'
     return `${titleOf(unit)} ${why}, so Argo CD`
   }
-  const subject = `Release ${labelOf(unit)}`
+  const subject = `Release ${namespacedName(unit)}`
   const heir =
-    desired?.origin === 'crds' ? 'crds/ ships it' : desired && `release ${labelOf(desired.unit)} renders it`
+    desired?.origin === 'crds'
+      ? 'crds/ ships it'
+      : desired && `release ${namespacedName(desired.unit)} renders it`
   const although = heir ? `, although ${heir}` : ''
   const versions =
     previous && desired ? `, in ${desired.manifest.apiVersion} where it had ${previous.apiVersion}` : ''
@@ -91,7 +94,7 @@ function causeOf({ desired, previous }: Change, { cause, unit }: Drop): string {
     'rolled-back': `${subject} has failed and is taken back, so Helm`,
     hook: `${subject} has a hook of this name, against which the keep policy does not protect, so Helm`,
     'still-rendered': `${subject} still renders it${versions}, and yet this Helm`,
-    spared: `An earlier run spared it when Helm went to delete it from release ${labelOf(unit)}, and no release has it now, so this run`,
+    spared: `An earlier run spared it when Helm went to delete it from release ${namespacedName(unit)}, and no release has it now, so this run`,
   }[cause]
 }
 
@@ -122,9 +125,9 @@ function waysOut(
   if (
     desired?.origin === 'template' &&
     isRelease(drop.unit) &&
-    labelOf(desired.unit) !== labelOf(drop.unit)
+    namespacedName(desired.unit) !== namespacedName(drop.unit)
   ) {
-    const why = `It moves to release ${labelOf(desired.unit)}, and Helm would delete ${loss} on the way.`
+    const why = `It moves to release ${namespacedName(desired.unit)}, and Helm would delete ${loss} on the way.`
     return {
       fix: remedyFix('Move it without deleting it.', 'adopt'),
       offers: [{ do: 'adopt', why }, keep],
@@ -165,7 +168,7 @@ function passingClaims(changeSet: ChangeSet): Verdict[] {
     .map(({ id, unit }) => ({
       severity: 'warning',
       object: id,
-      message: `Release ${labelOf(unit)} creates it as a hook, and deletes it afterwards. If it is bound by then, it is spared and the run fails`,
+      message: `Release ${namespacedName(unit)} creates it as a hook, and deletes it afterwards. If it is bound by then, it is spared and the run fails`,
       fix: `If it is only scratch space, pass ${acceptFlag(ID, id)}.`,
     }))
 }

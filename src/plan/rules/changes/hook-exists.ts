@@ -1,4 +1,4 @@
-import { labelOf } from '../../../objects/object.ts'
+import { namespacedName } from '../../../objects/object.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { acceptFlag, kubectlOn } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
@@ -16,7 +16,7 @@ export const hookExists: ChangeRule = {
     const accept = failure ? '' : ` If it need not run, pass ${acceptFlag('hook-exists', id)}.`
     return {
       severity: 'error',
-      message: `It exists, and is a hook of release ${labelOf(hook.unit)} that Helm does not delete before it runs, so ${outcome}`,
+      message: `It exists, and is a hook of release ${namespacedName(hook.unit)} that Helm does not delete before it runs, so ${outcome}`,
       fix: offer
         ? `Add before-hook-creation to its delete policy, use the remedy \`recreate\`, or delete it with the command below.${accept}\n${kubectlOn(context, 'delete', id)}`
         : 'Make it an ordinary template, or have the chart leave it out when it exists.',

@@ -1,14 +1,15 @@
 import { isDeepStrictEqual } from 'node:util'
 import { formatPath } from '../../../objects/fields/field-path.ts'
-import { STEP } from '../../../objects/fields/managers.ts'
+import { STEP_MANAGER } from '../../../objects/fields/managers.ts'
 import { isDataKind } from '../../../objects/storage.ts'
 import { textAt, valueAt } from '../../../objects/value-at.ts'
+import { listOf } from '../../../util/text.ts'
 import { type Change, isChangedByManifest, type Refusal } from '../../diff/change.ts'
 import { causesReinstall } from '../../diff/deletions.ts'
 import { applicationOf } from '../../sources/argocd/followed.ts'
 import { isRelease } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange, type RuleContext, type Verdict } from '../rule.ts'
-import { describeField, kubectlOn, listOf, remedyFix } from '../wording.ts'
+import { describeField, kubectlOn, remedyFix } from '../wording.ts'
 import { recreateOffer } from './recreate-offer.ts'
 
 export const invalidObject: ChangeRule = {
@@ -119,7 +120,7 @@ function leftover(
       'patch',
       change.id,
       '--type=merge',
-      `--field-manager=${STEP}`,
+      `--field-manager=${STEP_MANAGER}`,
       `--patch=${JSON.stringify(patch)}`,
     )
   const orRecreate = offer ? ', or use the remedy `recreate`' : ''

@@ -1,5 +1,5 @@
 import { SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
-import { RESOURCE_POLICY } from '../../../objects/helm-marks.ts'
+import { RESOURCE_POLICY } from '../../../objects/helm-metadata.ts'
 import type { Change } from '../../diff/change.ts'
 import { canBeProtected, protectionOf } from '../../sources/argocd/protection.ts'
 import type { RuleContext } from '../rule.ts'

@@ -1,5 +1,5 @@
 import { SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
-import { labelOf } from '../../../objects/object.ts'
+import { namespacedName } from '../../../objects/object.ts'
 import { isFollowed } from '../../sources/argocd/followed.ts'
 import { lastAppliedTooLong } from '../manifest/last-applied-too-long.ts'
 import { subjectsOf } from '../manifest/support/subject.ts'
@@ -18,7 +18,7 @@ export const lastAppliedOfApplication: ChangeRule = {
       .map(({ severity, message }) => ({
         severity,
         message,
-        fix: `Have Argo CD apply it server-side. Add ServerSideApply=true to the syncOptions of Application ${labelOf(unit)}, or to the annotation ${SYNC_OPTIONS_ANNOTATION} in its manifest.`,
+        fix: `Have Argo CD apply it server-side. Add ServerSideApply=true to the syncOptions of Application ${namespacedName(unit)}, or to the annotation ${SYNC_OPTIONS_ANNOTATION} in its manifest.`,
         // Its Application may be stuck on it already, and this change be for something else.
         isAcceptable: action === 'none',
       }))

@@ -1,10 +1,11 @@
+import { isService } from '../../../objects/kinds.ts'
 import type { Manifest } from '../../../objects/object.ts'
-import { isService } from '../../../objects/service.ts'
 import { listAt, textAt } from '../../../objects/value-at.ts'
+import { listOf } from '../../../util/text.ts'
 import { isDeleted } from '../../diff/change.ts'
 import { isFollowed, isUninstallAskedFor } from '../../sources/argocd/followed.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { acceptFlag, listOf } from '../wording.ts'
+import { acceptFlag } from '../wording.ts'
 import { keepingOf } from './keeping.ts'
 
 const ID = 'loses-address'

@@ -1,11 +1,12 @@
-import { asCascading } from '../../../clients/argocd/cascade.ts'
-import { definitionIn } from '../../../objects/crd.ts'
-import { kindKeyOf, type Manifest, nameOf } from '../../../objects/object.ts'
+import { asCascadingApplication } from '../../../clients/argocd/cascade.ts'
+import { parseCrd } from '../../../objects/crd.ts'
+import { describeObject, kindKeyOf, type Manifest } from '../../../objects/object.ts'
 import { claimPrefixesOf, deletesClaims, storageSizeOf } from '../../../objects/storage.ts'
+import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
 import type { Dependent } from '../../diff/dependents.ts'
 import { type EditedKeys, editedKeys } from '../../diff/edited-keys.ts'
-import { listOf, tallyOf } from '../wording.ts'
+import { tallyOf } from '../wording.ts'
 
 // What a deletion costs, worded to follow "deletes". Undefined if it costs nothing.
 
@@ -27,14 +28,14 @@ export function possibleLoss(change: Change): string | undefined {
 }
 
 export function casualtyList(casualties: Dependent[]): string {
-  return listOf(casualties.map(({ id, live }) => `${nameOf(id)}${sizeNote(live)}`))
+  return listOf(casualties.map(({ id, live }) => `${describeObject(id)}${sizeNote(live)}`))
 }
 
 function ownData(
   { id, before, usage, drop, casualties = [] }: Change,
   isOffline: boolean,
 ): string | undefined {
-  const definition = definitionIn(before)
+  const definition = parseCrd(before)
   if (definition) {
     if (!usage?.objects)
       return `it and every ${definition.kind}${isOffline ? '' : ', which this user may not list'}`
@@ -64,7 +65,7 @@ function ownData(
 
 function dependentData({ before, casualties = [] }: Change): string | undefined {
   if (casualties.length === 0) return undefined
-  return before && asCascading(before)
+  return before && asCascadingApplication(before)
     ? `it, and its finalizer has Argo CD delete ${casualtyList(casualties)}`
     : `it, and with it what it owns: ${casualtyList(casualties)}`
 }

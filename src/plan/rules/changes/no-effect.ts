@@ -1,5 +1,5 @@
+import { isService } from '../../../objects/kinds.ts'
 import type { Manifest } from '../../../objects/object.ts'
-import { isService } from '../../../objects/service.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { remedyFix } from '../wording.ts'

@@ -1,4 +1,4 @@
-import { labelOf } from '../../../objects/object.ts'
+import { namespacedName } from '../../../objects/object.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { acceptFlag, remedyFix } from '../wording.ts'
@@ -9,20 +9,21 @@ export const notAdoptable: ChangeRule = {
   check: eachChange(({ id, desired, foreignOwner }) => {
     if (!desired || !foreignOwner) return undefined
     const { owner, isStillWanted } = foreignOwner
-    const heir = labelOf(desired.unit)
+    const heir = namespacedName(desired.unit)
     // Helm's rollback asks nobody.
     if (desired.unit.action === 'rollback' && owner && isStillWanted)
       return {
         severity: 'error',
-        message: `It now belongs to release ${labelOf(owner)}, and the rollback of ${heir} would overwrite it and take it`,
-        fix: `Take it out of ${labelOf(owner)} first. To take it all the same, pass ${acceptFlag('not-adoptable', id)}.`,
+        message: `It now belongs to release ${namespacedName(owner)}, and the rollback of ${heir} would overwrite it and take it`,
+        fix: `Take it out of ${namespacedName(owner)} first. To take it all the same, pass ${acceptFlag('not-adoptable', id)}.`,
         isAcceptable: true,
       }
     if (settingsOf(desired.unit).takesOwnership) return undefined
-    const caution = owner && isStillWanted ? `Release ${labelOf(owner)} still renders it too.` : undefined
+    const caution =
+      owner && isStillWanted ? `Release ${namespacedName(owner)} still renders it too.` : undefined
     return {
       severity: 'error',
-      message: `It exists ${owner ? `and is marked as release ${labelOf(owner)}'s` : 'outside Helm'}, so Helm will refuse to adopt it into ${heir}`,
+      message: `It exists ${owner ? `and is marked as release ${namespacedName(owner)}'s` : 'outside Helm'}, so Helm will refuse to adopt it into ${heir}`,
       fix: remedyFix(
         caution
           ? 'Take it out of one of the two charts. Or give it to the new release.'

@@ -1,4 +1,4 @@
-import { withCommas } from '../../../util/units.ts'
+import { withCommas } from '../../../util/text.ts'
 import type { Unfollowed } from '../../sources/argocd/followed.ts'
 import type { ChangeRule } from '../rule.ts'
 

@@ -1,6 +1,6 @@
+import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { type ChangeRule, eachChange, eachRelease, type Verdict } from '../rule.ts'
-import { listOf } from '../wording.ts'
 
 export const notPreviewed: ChangeRule = {
   id: 'not-previewed',

@@ -1,9 +1,10 @@
 import { formatPath } from '../../../objects/fields/field-path.ts'
+import { isBuiltIn } from '../../../objects/kinds.ts'
 import { type LabelSelector, selects } from '../../../objects/labels.ts'
-import { isBuiltIn, type Manifest } from '../../../objects/object.ts'
-import { amountOf } from '../../../objects/quantity.ts'
+import type { Manifest } from '../../../objects/object.ts'
 import { textAt, valueAt } from '../../../objects/value-at.ts'
-import { needsSparePod, replicasOf, templatePathOf } from '../../../objects/workload.ts'
+import { needsSurgePod, replicasOf, templatePathOf } from '../../../objects/workload.ts'
+import { parseQuantity } from '../../../util/units.ts'
 import { type Change, isRelabelling } from '../../diff/change.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { outlookOf } from '../future-state/outlook.ts'
@@ -93,7 +94,7 @@ function verdictOn(
   if (bearing.some((it) => judge.relents?.(it, refusal))) return undefined
   const old = tryOld?.()
   // A full quota is news to a rollout only if that needs room for one more Pod.
-  if (old?.refusal === refusal && !(judge === FULL_QUOTA && needsSparePod(after))) return undefined
+  if (old?.refusal === refusal && !(judge === FULL_QUOTA && needsSurgePod(after))) return undefined
 
   const mayChange =
     bearing.length > 0 ||
@@ -143,14 +144,14 @@ function hasRoom(quota: Manifest, refusal: string): boolean {
   const amounts = (word: string): [string, number][] =>
     (new RegExp(`${word}: (\\S+?),? `).exec(refusal)?.[1]?.split(',') ?? []).map((pair) => {
       const [resource = '', quantity] = pair.split('=')
-      return [resource, amountOf(quantity)]
+      return [resource, parseQuantity(quantity)]
     })
   const [requested, used] = [amounts('requested'), new Map(amounts('used'))]
   return (
     requested.length > 0 &&
     requested.every(([resource, amount]) => {
       const limit = valueAt(quota, ['spec', 'hard', resource])
-      return limit === undefined || amount + (used.get(resource) ?? 0) <= amountOf(limit)
+      return limit === undefined || amount + (used.get(resource) ?? 0) <= parseQuantity(limit)
     })
   )
 }

@@ -1,5 +1,6 @@
-import { keyOf, nameOf } from '../../../objects/object.ts'
-import { isService, nodePortsOf, SERVICE } from '../../../objects/service.ts'
+import { isService, SERVICES } from '../../../objects/kinds.ts'
+import { describeObject, keyOf } from '../../../objects/object.ts'
+import { nodePortsOf } from '../../../objects/service.ts'
 import { outlookOf, type Prospect, turnAt } from '../future-state/outlook.ts'
 import { commandsOfHooks, hasWord, scriptsOfHooks } from '../future-state/programs.ts'
 import { END, type Moment } from '../future-state/timeline.ts'
@@ -15,7 +16,7 @@ export const portTaken: ChangeRule = {
     const wanted = nodePortsOf(desired.manifest).filter((port) => !nodePortsOf(before).includes(port))
     const rivals = wanted.flatMap((port) =>
       outlook
-        .search([SERVICE], {
+        .search([SERVICES], {
           namespace: '',
           topic: `${port}`,
           matches: (it) => nodePortsOf(it).includes(port),
@@ -40,7 +41,7 @@ export const portTaken: ChangeRule = {
     return rivals
       .filter(({ port, other }) => holds(other, port, at))
       .map(({ port, other }) => {
-        const holder = nameOf(other.id)
+        const holder = describeObject(other.id)
         const verdict = holds(other, port, END)
           ? {
               message: `It and ${holder} both want node port ${port}. Two Services cannot share one, whatever their protocols`,

@@ -1,7 +1,6 @@
 import { RECORD_LIMIT } from '../../../clients/helm/record-format.ts'
-import { withCommas } from '../../../util/units.ts'
+import { listOf, withCommas } from '../../../util/text.ts'
 import { type ChangeRule, eachRelease } from '../rule.ts'
-import { listOf } from '../wording.ts'
 
 // Helm's encoder has come out up to 1.4% larger than this estimate.
 const MARGIN = 1.015

@@ -1,10 +1,11 @@
-import { isCrd } from '../../../objects/crd.ts'
+import { isCrd } from '../../../objects/kinds.ts'
+import { listOf } from '../../../util/text.ts'
 import { releasesIn } from '../../sources/helm/release.ts'
 import { type UnservedKind, unservedKinds } from '../../sources/helm/unserved.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { releaseId } from '../finding.ts'
 import { type ChangeRule, eachRelease, type Verdict } from '../rule.ts'
-import { listOf, remedyFix } from '../wording.ts'
+import { remedyFix } from '../wording.ts'
 
 export const recordUnservedKind: ChangeRule = {
   id: 'record-unserved-kind',

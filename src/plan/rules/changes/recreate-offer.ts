@@ -1,10 +1,10 @@
-import { isBuiltIn } from '../../../objects/object.ts'
+import { isBuiltIn } from '../../../objects/kinds.ts'
 import { claimPrefixesOf, isDataKind } from '../../../objects/storage.ts'
 import { textAt } from '../../../objects/value-at.ts'
+import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
 import { applicationOf } from '../../sources/argocd/followed.ts'
 import type { Offer } from '../finding.ts'
-import { listOf } from '../wording.ts'
 import { certainLoss } from './loss.ts'
 
 /** Undefined for the kinds whose data would go with them, and where it is Argo CD that would have to create the object. */

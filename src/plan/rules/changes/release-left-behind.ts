@@ -1,4 +1,4 @@
-import { labelOf } from '../../../objects/object.ts'
+import { namespacedName } from '../../../objects/object.ts'
 import { releaseId } from '../finding.ts'
 import type { ChangeRule } from '../rule.ts'
 
@@ -10,8 +10,8 @@ export const releaseLeftBehind: ChangeRule = {
       severity: 'warning',
       object: releaseId(release),
       message: release.movedTo
-        ? `Release ${labelOf(release)} is deployed and is not in the helmfile, which installs a second, empty one as ${labelOf(release.movedTo)}`
-        : `Release ${labelOf(release)} is no longer in the helmfile, but is still deployed`,
+        ? `Release ${namespacedName(release)} is deployed and is not in the helmfile, which installs a second, empty one as ${namespacedName(release.movedTo)}`
+        : `Release ${namespacedName(release)} is no longer in the helmfile, but is still deployed`,
       fix: `${release.movedTo ? 'If it was meant to move, keep its namespace, or move its data first. ' : ''}To uninstall it, list it with \`installed: false\` for one sync. If another helmfile has it now, sync that one with shipstep.`,
     })),
 }

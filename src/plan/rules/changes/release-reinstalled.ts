@@ -1,4 +1,4 @@
-import { labelOf } from '../../../objects/object.ts'
+import { namespacedName } from '../../../objects/object.ts'
 import { causesReinstall } from '../../diff/deletions.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { listOfPaths, remedyFix } from '../wording.ts'
@@ -19,7 +19,7 @@ export const releaseReinstalled: ChangeRule = {
     const offer = recreateOffer(change, 'Otherwise helmfile reinstalls the whole release.')
     return {
       severity: 'warning',
-      message: `The API server forbids the change to ${fields || 'it'}, so release ${labelOf(desired.unit)} will be reinstalled (updateStrategy: reinstallIfForbidden): all its objects are deleted and created again`,
+      message: `The API server forbids the change to ${fields || 'it'}, so release ${namespacedName(desired.unit)} will be reinstalled (updateStrategy: reinstallIfForbidden): all its objects are deleted and created again`,
       fix: remedyFix('No action is needed if that is meant. Or have only this object recreated.', 'recreate'),
       offers: offer && [offer],
     }

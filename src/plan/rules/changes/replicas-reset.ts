@@ -1,9 +1,10 @@
-import { pathOf } from '../../../objects/fields/field-path.ts'
-import { fieldsOf } from '../../../objects/fields/managers.ts'
+import { fieldPath } from '../../../objects/fields/field-path.ts'
+import { ownedFields } from '../../../objects/fields/managers.ts'
+import { isKind, LONG_RUNNING_KINDS } from '../../../objects/kinds.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import { isOneOf, replicasOf, SERVERS } from '../../../objects/workload.ts'
-import { commandLine } from '../../../util/command-line.ts'
+import { replicasOf } from '../../../objects/workload.ts'
+import { shellCommand } from '../../../util/text.ts'
 import { isServerSide } from '../../diff/unit.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 
@@ -12,11 +13,13 @@ export const replicasReset: ChangeRule = {
   check: eachChange(({ id, before, after, desired, uncertainty }, _, { kubectl }) => {
     const isStated = (manifest: Manifest): boolean =>
       typeof valueAt(manifest, ['spec', 'replicas']) === 'number'
-    if (!isOneOf(SERVERS, id) || !before || !after || !desired || isStated(desired.manifest)) return undefined
+    if (!isKind(id, ...LONG_RUNNING_KINDS) || !before || !after || !desired || isStated(desired.manifest))
+      return undefined
     const [from, to] = [replicasOf(before), replicasOf(after)]
     const isHeld = before.metadata.managedFields?.some(
       (entry) =>
-        entry.manager !== desired.unit.applier.manager && fieldsOf(entry).has(pathOf('spec', 'replicas')),
+        entry.manager !== desired.unit.applier.manager &&
+        ownedFields(entry).has(fieldPath('spec', 'replicas')),
     )
     // Without a dry run, the manifests alone do not show that an apply leaves what another manager owns.
     if (to >= from || (uncertainty && isHeld && isServerSide(desired))) return undefined
@@ -27,7 +30,7 @@ export const replicasReset: ChangeRule = {
       metadata: { name: id.name, namespace: id.namespace },
       spec: { replicas: from },
     }
-    const handOver = `${commandLine(['echo', JSON.stringify(holding)])} | ${commandLine([...kubectl, 'apply', '--server-side', '--field-manager=replicas', '--filename=-'])}`
+    const handOver = `${shellCommand(['echo', JSON.stringify(holding)])} | ${shellCommand([...kubectl, 'apply', '--server-side', '--field-manager=replicas', '--filename=-'])}`
     return {
       severity: 'warning',
       message: `Its replicas fall from ${from} to ${to}, because its manifest drops the field, and not because it asks for that`,

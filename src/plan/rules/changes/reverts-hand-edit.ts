@@ -1,14 +1,15 @@
-import { overlaps, pathOf } from '../../../objects/fields/field-path.ts'
+import { fieldPath, overlaps } from '../../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../../objects/fields/field-set.ts'
-import { REMEDY, STEP } from '../../../objects/fields/managers.ts'
-import { isBuiltIn } from '../../../objects/object.ts'
+import { REMEDY_MANAGER, STEP_MANAGER } from '../../../objects/fields/managers.ts'
+import { isBuiltIn } from '../../../objects/kinds.ts'
+import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
 import { type EditedKeys, overwrittenKeys } from '../../diff/edited-keys.ts'
 import { applicationOf } from '../../sources/argocd/followed.ts'
 import { isRelease, settingsOf } from '../../sources/helm/release.ts'
 import { type RevertedEdit, revertedEdits } from '../../sources/helm/reverted-edits.ts'
 import { type ChangeRule, eachChange, type RuleContext, type Verdict } from '../rule.ts'
-import { acceptFlag, describeField, KEEPS_A_COPY, listOf, listOfPaths } from '../wording.ts'
+import { acceptFlag, describeField, KEEPS_A_COPY, listOfPaths } from '../wording.ts'
 
 const ID = 'reverts-hand-edit'
 
@@ -60,7 +61,7 @@ function ofChangedKeys(change: Change, reverted: RevertedEdit[]): Verdict[] {
   return overwrittenKeys(change).flatMap((edit) => {
     const { manager } = edit
     const keys = edit.keys.filter((key) => !isAmong(reported, key))
-    if (keys.length === 0 || [STEP, REMEDY].includes(manager)) return []
+    if (keys.length === 0 || [STEP_MANAGER, REMEDY_MANAGER].includes(manager)) return []
     const [paths, editor] = [listOf(keys, 5), `"${manager}"`]
     const message = `The sync overwrites what ${editor} has put in ${paths}`
     return verdict(change, message, { paths, editor, lost: [edit], isWorse: false })
@@ -68,7 +69,7 @@ function ofChangedKeys(change: Change, reverted: RevertedEdit[]): Verdict[] {
 }
 
 function isAmong(fields: { path: FieldPath }[], key: string): boolean {
-  return fields.some(({ path }) => ['data', 'binaryData'].some((map) => overlaps(path, pathOf(map, key))))
+  return fields.some(({ path }) => ['data', 'binaryData'].some((map) => overlaps(path, fieldPath(map, key))))
 }
 
 function verdict(

@@ -1,6 +1,7 @@
+import { isKind } from '../../../objects/kinds.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
-import { isOneOf, needsSparePod, podTemplateOf } from '../../../objects/workload.ts'
+import { needsSurgePod, podTemplateOf } from '../../../objects/workload.ts'
 import { restarts } from '../../diff/rollout.ts'
 import { type Outlook, outlookOf } from '../future-state/outlook.ts'
 import { CLAIM, referencesOf, refersTo } from '../future-state/references.ts'
@@ -12,11 +13,11 @@ export const rolloutMayHang: ChangeRule = {
   id: 'rollout-may-hang',
   check: eachChange((change, changeSet) => {
     const { before, after, drop } = change
-    if (!after || drop || !restarts(change) || !needsSparePod(after)) return undefined
+    if (!after || drop || !restarts(change) || !needsSurgePod(after)) return undefined
     const outlook = outlookOf(changeSet)
     for (const { target, part } of referencesOf(after)) {
       const claim =
-        isOneOf([CLAIM], target) && !part && refersTo(before, target) ? outlook.find(target)?.last : undefined
+        isKind(target, CLAIM) && !part && refersTo(before, target) ? outlook.find(target)?.last : undefined
       const modes = listAt(claim, ['spec', 'accessModes'])
       const isOnePod = modes.includes('ReadWriteOncePod')
       const isOneNode = modes.length === 1 && modes.includes('ReadWriteOnce')

@@ -1,7 +1,7 @@
-import { isSecret } from '../../../objects/object.ts'
+import { isSecret } from '../../../objects/kinds.ts'
+import { listOf } from '../../../util/text.ts'
 import { isVolatile } from '../../diff/volatile.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { listOf } from '../wording.ts'
 
 export const secretRegenerated: ChangeRule = {
   id: 'secret-regenerated',

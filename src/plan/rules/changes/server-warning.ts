@@ -1,8 +1,8 @@
-import { nameOf } from '../../../objects/object.ts'
+import { describeObject } from '../../../objects/object.ts'
+import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
 import { podTrials } from '../future-state/trial-pods.ts'
 import { type ChangeRule, placeOf } from '../rule.ts'
-import { listOf } from '../wording.ts'
 
 // Kubernetes 1.34 says this of the ordinary formats of numbers, which nearly every CRD has, and objects to the name
 // that Argo CD's finalizer must have.
@@ -31,7 +31,7 @@ export const serverWarning: ChangeRule = {
       message: `The API server warns${
         others.length > 0
           ? `, also of ${listOf(
-              others.map(({ id }) => nameOf(id)),
+              others.map(({ id }) => describeObject(id)),
               2,
             )}`
           : ''

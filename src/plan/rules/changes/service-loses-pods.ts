@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
+import { isBuiltIn, isKind, isService, LONG_RUNNING_KINDS, SERVICES } from '../../../objects/kinds.ts'
 import { formatSelector, type LabelSelector, selects } from '../../../objects/labels.ts'
-import { isBuiltIn, isRecord, keyOf, type Manifest, nameOf } from '../../../objects/object.ts'
-import { isService, SERVICE } from '../../../objects/service.ts'
+import { describeObject, isRecord, keyOf, type Manifest } from '../../../objects/object.ts'
 import { textAt, valueAt } from '../../../objects/value-at.ts'
-import { isOneOf, podLabelsOf, replicasOf, SERVERS } from '../../../objects/workload.ts'
+import { podLabelsOf, replicasOf } from '../../../objects/workload.ts'
 import { type Outlook, outlookOf, type Prospect } from '../future-state/outlook.ts'
 import { type ChangeRule, placeOf, type Verdict } from '../rule.ts'
 import { acceptFlag } from '../wording.ts'
@@ -32,11 +32,11 @@ export const serviceLosesPods: ChangeRule = {
     const ofRelabelled = outlook.touched
       .filter(
         ({ id, now, last }) =>
-          isOneOf(SERVERS, id) && now && !isDeepStrictEqual(podLabelsOf(now), podLabelsOf(last)),
+          isKind(id, ...LONG_RUNNING_KINDS) && now && !isDeepStrictEqual(podLabelsOf(now), podLabelsOf(last)),
       )
       .flatMap(({ id, now }) => {
         const matches = (service: Manifest): boolean => maySelect(selectorOf(service), podLabelsOf(now))
-        return outlook.search([SERVICE], { namespace: id.namespace, topic: keyOf(id), matches }).prospects
+        return outlook.search([SERVICES], { namespace: id.namespace, topic: keyOf(id), matches }).prospects
       })
     const services = new Map([...reselecting, ...ofRelabelled].map((it) => [keyOf(it.id), it]))
     return [...services.values()].flatMap((service) => judge(service, outlook, changeSet.isOffline) ?? [])
@@ -72,7 +72,7 @@ function judge(service: Prospect, outlook: Outlook, isOffline: boolean): Verdict
   return {
     ...(cause.change ? placeOf(cause.change) : { object: cause.id }),
     severity: isCertain ? 'error' : 'warning',
-    message: `${nameOf(service.id)} selects the Pods of ${nameOf(lost.of.id)} now, and will select none, since they will lack ${labels}`,
+    message: `${describeObject(service.id)} selects the Pods of ${describeObject(lost.of.id)} now, and will select none, since they will lack ${labels}`,
     fix: `Make the Service's selector and the Pods' labels agree. If something else will label them, pass ${acceptFlag(ID, cause.id)}.`,
     isAcceptable: true,
   }
@@ -85,7 +85,7 @@ function podsNear(
   selectors: Labels[],
 ): { pods: Pods[]; isWhole: boolean } {
   const [namespace, topic] = [id.namespace, keyOf(id)]
-  const workloads = outlook.search(SERVERS, {
+  const workloads = outlook.search(LONG_RUNNING_KINDS, {
     namespace,
     topic,
     matches: (workload) => selectors.some((selector) => maySelect(selector, podLabelsOf(workload))),

@@ -1,4 +1,4 @@
-import { keyOf, labelOf } from '../../../objects/object.ts'
+import { keyOf, namespacedName } from '../../../objects/object.ts'
 import { type Change, unitOf } from '../../diff/change.ts'
 import { compare } from '../../diff/compare.ts'
 import { type DesiredObject, isServerSide, objectsOf, onRecord } from '../../diff/unit.ts'
@@ -22,7 +22,7 @@ export const sharedObject: ChangeRule = {
 /** helmfile syncs such a release once for each file, and each sync undoes the one before. */
 function sharedReleases(changeSet: ChangeSet): Verdict[] {
   const { changes } = changeSet
-  return repeated(releasesIn(changeSet), labelOf).map((entries) => {
+  return repeated(releasesIn(changeSet), namespacedName).map((entries) => {
     const [first] = entries
     const files = entries.map(({ declaration }) => declaration?.file.path ?? '')
     const deletesAtEachSync = changes.some(
@@ -30,7 +30,7 @@ function sharedReleases(changeSet: ChangeSet): Verdict[] {
         drop &&
         !drop.isKept &&
         desired &&
-        [drop, desired].every(({ unit }) => labelOf(unit) === labelOf(first)),
+        [drop, desired].every(({ unit }) => namespacedName(unit) === namespacedName(first)),
     )
     return {
       severity: deletesAtEachSync ? 'error' : 'warning',
@@ -47,7 +47,7 @@ function sharedObjects({ changes }: ChangeSet): Verdict[] {
     desired?.origin === 'template' && isRelease(desired.unit) ? [{ ...desired, isAdopted }] : [],
   )
   return repeated(templates, ({ id }) => keyOf(id)).flatMap((copies): Verdict[] => {
-    const releases = [...new Set(copies.map(({ unit }) => labelOf(unit)))]
+    const releases = [...new Set(copies.map(({ unit }) => namespacedName(unit)))]
     if (releases.length < 2) return []
     const harm = harmOfSharing(copies)
     return [
@@ -75,7 +75,7 @@ function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): Verdict[] {
       {
         severity: isLoss ? 'error' : 'warning',
         object: id,
-        message: `Release ${labelOf(holder)} renders it and is skipped, while ${titleOf(writer)} ${action}s it`,
+        message: `Release ${namespacedName(holder)} renders it and is skipped, while ${titleOf(writer)} ${action}s it`,
         fix: `Render it in one release only.${isLoss ? ` If that is meant, pass ${acceptFlag('shared-object', id)}.` : ''}`,
         isAcceptable: true,
       },
@@ -102,7 +102,7 @@ function harmOfSharing([first, ...later]: [Copy, ...Copy[]]): string | undefined
   const refused = later.find(
     ({ id, unit, isAdopted }) => !isAdopted && !settingsOf(unit).takesOwnership && !onRecord(unit, id),
   )
-  if (refused) return `Helm will refuse it to ${labelOf(refused.unit)}`
+  if (refused) return `Helm will refuse it to ${namespacedName(refused.unit)}`
   // Every release applies as the manager `helm`, so each apply prunes what the one before has set.
   const last = later.at(-1)
   if (!last || !isServerSide(last)) return undefined
@@ -110,7 +110,9 @@ function harmOfSharing([first, ...later]: [Copy, ...Copy[]]): string | undefined
     .flatMap(({ manifest }) => compare(manifest, last.manifest))
     .filter(({ after }) => after === undefined)
     .map(({ path }) => path)
-  return lost.length > 0 ? `the apply of ${labelOf(last.unit)} removes ${listOfPaths(lost)}` : undefined
+  return lost.length > 0
+    ? `the apply of ${namespacedName(last.unit)} removes ${listOfPaths(lost)}`
+    : undefined
 }
 
 /** The groups of two or more that have one key. */

@@ -1,4 +1,4 @@
-import { labelOf } from '../../../objects/object.ts'
+import { namespacedName } from '../../../objects/object.ts'
 import { formatDuration } from '../../../util/units.ts'
 import { isStuck } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachRelease } from '../rule.ts'
@@ -20,8 +20,8 @@ export const stuckRelease: ChangeRule = {
     return {
       severity: 'error',
       message: isPending
-        ? `Release ${labelOf(release)} has been ${status} for ${age}`
-        : `Release ${labelOf(release)} is ${status}, and has no revision from which Helm can upgrade`,
+        ? `Release ${namespacedName(release)} has been ${status} for ${age}`
+        : `Release ${namespacedName(release)} is ${status}, and has no revision from which Helm can upgrade`,
       fix: `Make sure that no Helm is still working on it. ${advice}:\n${kubectlOn(context, 'delete', id)}`,
     }
   }),

@@ -1,5 +1,5 @@
+import { listOf } from '../../../util/text.ts'
 import { type ChangeRule, eachRelease } from '../rule.ts'
-import { listOf } from '../wording.ts'
 
 export const valueIgnored: ChangeRule = {
   id: 'value-ignored',

@@ -1,5 +1,6 @@
 import { selects } from '../../../objects/labels.ts'
-import { type Manifest, nameOf } from '../../../objects/object.ts'
+import { describeObject, type Manifest } from '../../../objects/object.ts'
+import { listOf } from '../../../util/text.ts'
 import { type Change, unitOf } from '../../diff/change.ts'
 import { isServerSide, type Unit } from '../../diff/unit.ts'
 import {
@@ -14,7 +15,6 @@ import { isFollowed } from '../../sources/argocd/followed.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
-import { listOf } from '../wording.ts'
 
 const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet', 'Service']
 
@@ -77,7 +77,7 @@ function arriving({ changes, units, webhooks }: ChangeSet): Verdict[] {
           severity: 'warning',
           object: configuration.id,
           message: `This sync adds the Fail webhook ${webhook.name}, whose Service ${label} ${endpoints}, and then writes ${listOf(
-            matched.map(({ id }) => nameOf(id)),
+            matched.map(({ id }) => describeObject(id)),
             3,
           )}, which it matches`,
           fix: `${isFollowed(release) ? 'Put those objects in a later sync wave' : 'Set `wait: true` on the release that brings it, and put those objects in a release that needs it'}. Or set its failurePolicy to Ignore for this one upgrade.`,

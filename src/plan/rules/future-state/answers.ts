@@ -1,16 +1,15 @@
 import pLimit from 'p-limit'
-import { ApiError, about, orRefusal, unlessForbidden } from '../../../clients/kube/api-error.ts'
+import { ApiError, orApiError, unlessForbidden, withErrorSubject } from '../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../clients/kube/client.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
-import { pages } from '../../../clients/kube/pages.ts'
-import { CRDS, isAddressable, PODS, qualifiedName, type Resource } from '../../../clients/kube/resource.ts'
-import { isCrd } from '../../../objects/crd.ts'
+import { listPages } from '../../../clients/kube/pages.ts'
+import { isAddressable, qualifiedName } from '../../../clients/kube/resource.ts'
+import { CRDS, isCrd, isSecret, PODS, type Resource } from '../../../objects/kinds.ts'
 import {
-  isSecret,
+  describeObject,
   kindKeyOf,
   type LiveObject,
   type Manifest,
-  nameOf,
   type ObjectId,
 } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
@@ -46,7 +45,10 @@ export async function answer(
   }
   await Promise.all([
     limit.map(objects, async (question) => {
-      question.answer = await about(nameOf(question.subject), read(respondent, survey, question.subject))
+      question.answer = await withErrorSubject(
+        describeObject(question.subject),
+        read(respondent, survey, question.subject),
+      )
     }),
     pLimit(LISTS_AT_ONCE).map([...lists.values()], async (questions) => {
       const [resource] = questions[0] ? discovery.versionsOf(questions[0].subject.kind) : []
@@ -87,7 +89,11 @@ async function search(
   const { namespace, labelSelector } = questions[0]?.subject ?? {}
   const metadataOnly = isCrd(resource) || kindKeyOf(resource) === kindKeyOf(PODS)
   const found = questions.map((): LiveObject[] => [])
-  for await (const items of pages<LiveObject>(kube, resource, { namespace, labelSelector, metadataOnly })) {
+  for await (const items of listPages<LiveObject>(kube, resource, {
+    namespace,
+    labelSelector,
+    metadataOnly,
+  })) {
     const page = isCrd(resource)
       ? await withConversions(kube, items)
       : items.map((it) => ({ ...it, apiVersion, kind }))
@@ -112,7 +118,7 @@ async function withConversions(kube: KubeClient, crds: LiveObject[]): Promise<Li
 
 async function admit(kube: KubeClient, survey: Survey, pod: Manifest): Promise<Admission | undefined> {
   const warnings: string[] = []
-  const result = await orRefusal(kube.heeding(warnings).tryCreating(PODS, pod, 'Ignore'))
+  const result = await orApiError(kube.collectingWarnings(warnings).dryRunCreate(PODS, pod, 'Ignore'))
   if (!(result instanceof ApiError)) return { warnings }
   // Without the Pod's random name, two refusals can be compared.
   const refusal = result.message.replace(/^(pods|Pod) "[^"]*" is (forbidden|invalid): | \(HTTP \d+\)$/g, '')

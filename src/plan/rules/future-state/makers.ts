@@ -1,16 +1,8 @@
-import { overlaps, pathOf } from '../../../objects/fields/field-path.ts'
-import { isHelmHook } from '../../../objects/helm-marks.ts'
-import {
-  groupOf,
-  isBuiltIn,
-  isRecord,
-  keyOf,
-  type Manifest,
-  type ObjectId,
-  SHORT_NAMES,
-} from '../../../objects/object.ts'
+import { fieldPath, overlaps } from '../../../objects/fields/field-path.ts'
+import { isHelmHook } from '../../../objects/helm-metadata.ts'
+import { isBuiltIn, isKind, SHORT_NAMES } from '../../../objects/kinds.ts'
+import { groupOf, isRecord, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { listAt } from '../../../objects/value-at.ts'
-import { isOneOf } from '../../../objects/workload.ts'
 import { type Judged, outlookOf, type Prospect } from './outlook.ts'
 import { commandsOfHooks, hasWord, scriptOf } from './programs.ts'
 import { CONFIG_MAP, partsOf, refersTo, SECRET } from './references.ts'
@@ -45,7 +37,7 @@ export function makerOf(
     .flatMap(({ id, object }) => (object && keyOf(id) !== keyOf(except) ? object : []))
   const commands = commandsOfHooks(changeSet.units.filter((unit) => timeline.momentOf(unit) >= after))
   const scripts = [...running.filter((it) => !refersTo(it, id)).map(scriptOf), ...commands]
-  const isData = isOneOf([SECRET, CONFIG_MAP], id)
+  const isData = isKind(id, SECRET, CONFIG_MAP)
   if (scripts.some((it) => isAbout(it, id)) || (isData && touched.some((it) => asksFor(it, target))))
     return 'known'
 
@@ -105,7 +97,7 @@ function asksFor({ id, last, change }: Prospect, target: Prospect): boolean {
         (/^cert-manager\.io\/|tls-acme$/.test(key) && id.kind === 'Ingress' && refersTo(last, target.id)),
     )
   // What a chart has rendered so far, an operator takes on only if it is told something new.
-  const isToldAnew = change?.fields.some(({ path }) => overlaps(path, pathOf('spec')))
+  const isToldAnew = change?.fields.some(({ path }) => overlaps(path, fieldPath('spec')))
   if (!isToldAnew && (kind === CONFIG_MAP.kind ? target.change : target.change?.desired)) return false
   const isMaker = MAKES_SECRETS.test(id.kind)
   const isPlace = (path: string): boolean =>

@@ -1,7 +1,15 @@
-import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../../objects/object.ts'
+import { isKind, LONG_RUNNING_KINDS } from '../../../objects/kinds.ts'
+import {
+  type GroupKind,
+  idOf,
+  keyOf,
+  type LiveObject,
+  type Manifest,
+  type ObjectId,
+} from '../../../objects/object.ts'
 import { claimPrefixesOf, ordinalsOf } from '../../../objects/storage.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
-import { type GroupKind, isOneOf, podTemplateOf, programOf, SERVERS } from '../../../objects/workload.ts'
+import { imageBaseName, podTemplateOf } from '../../../objects/workload.ts'
 import type { Change } from '../../diff/change.ts'
 import type { Unit } from '../../diff/unit.ts'
 import { CLAIM, kindsReferringTo, refersTo } from './references.ts'
@@ -97,7 +105,7 @@ export class Outlook {
     const others = answers.flatMap((objects = []) => objects).filter((live) => !this.known(idOf(live)))
     const own = this.touched.filter(
       ({ id, now, turns }) =>
-        isOneOf(kinds, id) &&
+        isKind(id, ...kinds) &&
         [id.namespace, ''].includes(search.namespace) &&
         [now, ...turns.map(({ object }) => object)].some((state) => state && search.matches(state)),
     )
@@ -122,14 +130,14 @@ export class Outlook {
     const { id: old, now: was } = workload
     const programsOf = (it: Manifest | undefined): string[] =>
       listAt(podTemplateOf(it), ['spec', 'containers']).map((container) =>
-        programOf(textAt(container, ['image']) ?? ''),
+        imageBaseName(textAt(container, ['image']) ?? ''),
       )
     const runsMainOf = (one: Manifest | undefined, other: Manifest | undefined): boolean =>
       programsOf(one).includes(programsOf(other)[0] ?? '')
     if (workload.last) return [workload]
     return this.touched.filter(
       ({ id, now, last }) =>
-        isOneOf(SERVERS, id) &&
+        isKind(id, ...LONG_RUNNING_KINDS) &&
         !now &&
         id.namespace === old.namespace &&
         (id.name === old.name || (runsMainOf(was, last) && runsMainOf(last, was))),
@@ -138,7 +146,7 @@ export class Outlook {
 
   #bystander(id: ObjectId, now: LiveObject | undefined): Prospect {
     const turns =
-      now || !isOneOf([CLAIM], id) ? [] : this.timeline.turns.flatMap((turn) => claimMadeBy(turn, id))
+      now || !isKind(id, CLAIM) ? [] : this.timeline.turns.flatMap((turn) => claimMadeBy(turn, id))
     return this.#withConsequences({ id, now, turns, last: turns.at(-1)?.object ?? now })
   }
 

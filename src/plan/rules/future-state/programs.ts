@@ -1,4 +1,4 @@
-import { isHelmHook } from '../../../objects/helm-marks.ts'
+import { isHelmHook } from '../../../objects/helm-metadata.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { containersOf } from '../../../objects/workload.ts'
 import type { Unit } from '../../diff/unit.ts'

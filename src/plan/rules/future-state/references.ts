@@ -1,8 +1,15 @@
-import { definitionIn } from '../../../objects/crd.ts'
-import { idOf, isRecord, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
-import { SERVICE } from '../../../objects/service.ts'
+import { parseCrd } from '../../../objects/crd.ts'
+import { isKind, SERVICES, WORKLOAD_KINDS } from '../../../objects/kinds.ts'
+import {
+  type GroupKind,
+  idOf,
+  isRecord,
+  keyOf,
+  type Manifest,
+  type ObjectId,
+} from '../../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
-import { containersOf, type GroupKind, isOneOf, podTemplateOf, WORKLOADS } from '../../../objects/workload.ts'
+import { containersOf, podTemplateOf } from '../../../objects/workload.ts'
 import { failsClosed, webhooksIn } from '../../diff/webhooks.ts'
 
 /**
@@ -70,8 +77,8 @@ const OF_PODS: Row[] = [
   { at: 'imagePullSecrets', to: SECRET, need: 'helpful' },
 ]
 
-const TO_SERVICE = { to: SERVICE, parts: ['port'], defaultPart: '443' }
-const TO_BACKEND = { to: SERVICE, parts: ['port.name', 'port.number'], need: backendNeed }
+const TO_SERVICE = { to: SERVICES, parts: ['port'], defaultPart: '443' }
+const TO_BACKEND = { to: SERVICES, parts: ['port.name', 'port.number'], need: backendNeed }
 const OF_WEBHOOKS: Row[] = [{ at: 'webhooks.clientConfig.service', ...TO_SERVICE, need: webhookNeed }]
 const OF_KINDS: [GroupKind, Row[]][] = [
   [kind('ValidatingWebhookConfiguration', 'admissionregistration.k8s.io'), OF_WEBHOOKS],
@@ -111,7 +118,7 @@ export function referencesOf(referrer: Manifest | undefined): Reference[] {
   if (!referrer) return []
   const cached = known.get(referrer)
   if (cached) return cached
-  const rows = OF_KINDS.flatMap(([kind, rows]) => (isOneOf([kind], idOf(referrer)) ? rows : []))
+  const rows = OF_KINDS.flatMap(([kind, rows]) => (isKind(idOf(referrer), kind) ? rows : []))
   const references = [...follow(rows, referrer, referrer), ...ofPods(referrer)].filter(
     ({ target }) => !ALWAYS_THERE.test(keyOf(target)),
   )
@@ -121,11 +128,11 @@ export function referencesOf(referrer: Manifest | undefined): Reference[] {
 
 /** The kinds whose objects may go on needing one of this kind. */
 export function kindsReferringTo(target: GroupKind): GroupKind[] {
-  const refers = (rows: Row[]): boolean => rows.some(({ to }) => isOneOf([to], target))
-  const ofPods = refers([...OF_CONTAINERS, ...OF_VOLUMES, ...OF_PODS]) ? WORKLOADS : []
+  const refers = (rows: Row[]): boolean => rows.some(({ to }) => isKind(target, to))
+  const ofPods = refers([...OF_CONTAINERS, ...OF_VOLUMES, ...OF_PODS]) ? WORKLOAD_KINDS : []
   return [
     ...ofPods,
-    ...OF_KINDS.flatMap(([kind, rows]) => (refers(rows) && !isOneOf(ofPods, kind) ? kind : [])),
+    ...OF_KINDS.flatMap(([kind, rows]) => (refers(rows) && !isKind(kind, ...ofPods) ? kind : [])),
   ]
 }
 
@@ -218,7 +225,7 @@ function webhookNeed(configuration: Manifest, service: Node): Need {
 
 /** With one version there is nothing to convert, and many such CRDs name a Service that never existed. */
 function conversionNeed(crd: Manifest): Need {
-  const inUse = definitionIn(crd)?.versions.filter(({ served, storage }) => served || storage) ?? []
+  const inUse = parseCrd(crd)?.versions.filter(({ served, storage }) => served || storage) ?? []
   const versions = new Set([...inUse.map(({ name }) => name), ...listAt(crd, ['status', 'storedVersions'])])
   return versions.size > 1 ? 'required' : 'optional'
 }

@@ -1,5 +1,11 @@
-import { keyOf, kindKeyOf, type LiveObject, type Manifest, type ObjectId } from '../../../objects/object.ts'
-import type { GroupKind } from '../../../objects/workload.ts'
+import {
+  type GroupKind,
+  keyOf,
+  kindKeyOf,
+  type LiveObject,
+  type Manifest,
+  type ObjectId,
+} from '../../../objects/object.ts'
 
 /** The live objects of one kind that meet a condition. */
 export interface Search {

@@ -1,10 +1,10 @@
-import { applicationIn } from '../../../clients/argocd/declared-application.ts'
+import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
 import type { Rule } from './support/rule.ts'
 
 export const appWideReplace: Rule = {
   id: 'app-wide-replace',
   check({ manifest }) {
-    const application = applicationIn(manifest)
+    const application = parseDeclaredApplication(manifest)
     if (!application?.syncOptions.includes('Replace=true')) return []
     const { syncOptions, syncPolicyPath } = application
     return [

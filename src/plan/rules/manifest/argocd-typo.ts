@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein'
-import { applicationIn } from '../../../clients/argocd/declared-application.ts'
+import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import type { Fault, Rule } from './support/rule.ts'
@@ -29,7 +29,7 @@ export const argoCdTypo: Rule = {
 }
 
 function misplacedOptions(manifest: Manifest): Fault[] {
-  const policy = applicationIn(manifest)?.syncPolicyPath
+  const policy = parseDeclaredApplication(manifest)?.syncPolicyPath
   if (!policy) return []
   const spec = policy.slice(0, -1)
   return [spec, [...spec, 'source'], [...spec, 'destination'], [...policy, 'automated']]

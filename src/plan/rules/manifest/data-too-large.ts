@@ -1,4 +1,5 @@
-import { isRecord, isSecret } from '../../../objects/object.ts'
+import { isSecret } from '../../../objects/kinds.ts'
+import { isRecord } from '../../../objects/object.ts'
 import { editFix, jqPath } from './support/fixes.ts'
 import { bytes, type Rule } from './support/rule.ts'
 import type { Subject } from './support/subject.ts'

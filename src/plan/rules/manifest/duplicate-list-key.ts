@@ -1,4 +1,4 @@
-import type { DocumentPath } from '../../../objects/manifests/bad-input.ts'
+import type { DocumentPath } from '../../../objects/manifests/documents.ts'
 import { isRecord } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { editFix, jqPath } from './support/fixes.ts'

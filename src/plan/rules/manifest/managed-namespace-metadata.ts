@@ -1,19 +1,19 @@
-import { applicationIn } from '../../../clients/argocd/declared-application.ts'
+import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
 import { isRecord } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import { commandLine } from '../../../util/command-line.ts'
+import { shellCommand } from '../../../util/text.ts'
 import type { Rule } from './support/rule.ts'
 
 export const managedNamespaceMetadata: Rule = {
   id: 'managed-namespace-metadata',
   check({ manifest }) {
-    const application = applicationIn(manifest)
+    const application = parseDeclaredApplication(manifest)
     // Without this option Argo CD does not touch the Namespace.
     if (!application?.syncOptions.includes('CreateNamespace=true')) return []
     const at = [...application.syncPolicyPath, 'managedNamespaceMetadata']
     if (!isRecord(valueAt(manifest, at))) return []
     const namespace = application.destinationNamespace ?? 'NAMESPACE'
-    const view = commandLine(['kubectl', 'apply', 'view-last-applied', `namespace/${namespace}`])
+    const view = shellCommand(['kubectl', 'apply', 'view-last-applied', `namespace/${namespace}`])
     return [
       {
         severity: 'warning',

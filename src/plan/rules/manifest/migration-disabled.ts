@@ -1,4 +1,4 @@
-import { applicationIn } from '../../../clients/argocd/declared-application.ts'
+import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
 import { editFix, jqPath } from './support/fixes.ts'
 import type { Rule } from './support/rule.ts'
 
@@ -7,7 +7,7 @@ const OPTION = 'ClientSideApplyMigration=false'
 export const migrationDisabled: Rule = {
   id: 'migration-disabled',
   check(subject) {
-    const application = applicationIn(subject.manifest)
+    const application = parseDeclaredApplication(subject.manifest)
     if (!application?.syncOptions.includes(OPTION)) return []
     const path = [...application.syncPolicyPath, 'syncOptions']
     return [

@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein'
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
-import { applicationIn } from '../../../clients/argocd/declared-application.ts'
-import type { DocumentPath } from '../../../objects/manifests/bad-input.ts'
+import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
+import type { DocumentPath } from '../../../objects/manifests/documents.ts'
 import type { Fault, Rule } from './support/rule.ts'
 
 const SWITCHES = [
@@ -41,7 +41,7 @@ const WELL_KNOWN_MISTAKES = new Map([
 export const unknownSyncOption: Rule = {
   id: 'unknown-sync-option',
   check({ manifest }) {
-    const { syncOptions = [], syncPolicyPath = [] } = applicationIn(manifest) ?? {}
+    const { syncOptions = [], syncPolicyPath = [] } = parseDeclaredApplication(manifest) ?? {}
     return [
       ...syncOptions.flatMap((option, index) => judge(option, [...syncPolicyPath, 'syncOptions', index])),
       ...ownSyncOptions(manifest.metadata.annotations).flatMap((option) =>

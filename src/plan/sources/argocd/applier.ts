@@ -1,13 +1,12 @@
 import { type Application, syncOptionsOf } from '../../../clients/argocd/application.ts'
 import { type ApplyMode, applyMode, ownSyncOptions } from '../../../clients/argocd/apply-mode.ts'
-import { outlivesItsApplication, removalOptionOf } from '../../../clients/argocd/cascade.ts'
-import type { Settings } from '../../../clients/argocd/settings.ts'
+import { removalOptionOf, survivesCascade } from '../../../clients/argocd/cascade.ts'
+import type { ArgoCdSettings } from '../../../clients/argocd/settings.ts'
 import { isTracked, type Tracking } from '../../../clients/argocd/tracking.ts'
-import { isCrd } from '../../../objects/crd.ts'
-import { ARGO_CD, KUBECTL_CLIENT_SIDE, ownsLastApplied } from '../../../objects/fields/managers.ts'
-import { withMetadata } from '../../../objects/helm-marks.ts'
+import { ARGO_CD_MANAGER, KUBECTL_CLIENT_SIDE, ownsLastApplied } from '../../../objects/fields/managers.ts'
+import { withMetadata } from '../../../objects/helm-metadata.ts'
+import { isBuiltIn, isCrd } from '../../../objects/kinds.ts'
 import {
-  isBuiltIn,
   kindKeyOf,
   type LiveObject,
   lastAppliedOf,
@@ -25,16 +24,16 @@ import { hooksOf } from './hooks.ts'
 
 /** What Argo CD does to an Application's objects. */
 export class ArgoApplier implements Applier {
-  readonly manager = ARGO_CD
+  readonly manager = ARGO_CD_MANAGER
   readonly forcesConflicts = true
   readonly dropsOldApiVersions = false
   readonly mayReinstall = false
   /** With its next spec, unless it is deleted. */
   readonly application: Application
-  readonly settings: Settings
+  readonly settings: ArgoCdSettings
   readonly tracking: Tracking
 
-  constructor(application: Application, settings: Settings, tracking: Tracking) {
+  constructor(application: Application, settings: ArgoCdSettings, tracking: Tracking) {
     this.application = application
     this.settings = settings
     this.tracking = tracking
@@ -84,20 +83,20 @@ export class ArgoApplier implements Applier {
   /** Without last-applied, whose size is for last-applied-too-long to judge, with or without a dry run. */
   async tryClientSide({ kube, resource, change, desired, apply: { manifest } }: Trial): Promise<LiveObject> {
     const { id, before } = change
-    if (!before) return kube.tryCreating(resource, manifest)
+    if (!before) return kube.dryRunCreate(resource, manifest)
     if (this.modeOf(desired, before.metadata) === 'replace')
-      return kube.tryReplacing(resource, before.metadata, manifest)
+      return kube.dryRunReplace(resource, before.metadata, manifest)
     const schema = isBuiltIn(id.group) ? await patchSchemaOf(kube, resource) : PLAIN_JSON
     // As in kubectl, it always has `annotations`. Otherwise the patch would take away those of others.
     const patch = threeWayPatch(lastAppliedIn(before), withMetadata(manifest, {}), before, schema)
     if (Object.keys(patch).length === 0) return before
-    return kube.tryOut(resource, id, patch, schema === PLAIN_JSON ? 'merge' : 'strategic')
+    return kube.dryRunPatch(resource, id, patch, schema === PLAIN_JSON ? 'merge' : 'strategic')
   }
 
   /** Helm's keep policy counts only when the Application is deleted. */
   keeps({ id, cause, live }: Leaving): boolean {
     const { application, settings, tracking } = this
-    if (cause === 'uninstalled') return outlivesItsApplication(application, settings, id, live)
+    if (cause === 'uninstalled') return survivesCascade(application, settings, id, live)
     const isItsOwn = isTracked(tracking, id, live) && listAt(live, ['ownerReferences']).length === 0
     return !isItsOwn || removalOptionOf('Prune', application, settings, live) === 'false'
   }

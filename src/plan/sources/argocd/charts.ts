@@ -1,9 +1,9 @@
 import { mkdir, mkdtemp, readdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import validVersion from 'semver/functions/valid.js'
-import { askHelm, findHelm } from '../../../clients/helm/binary.ts'
+import { findHelm, runReadOnlyHelm } from '../../../clients/helm/binary.ts'
 import { withPinnedEnv } from '../../../clients/kube/child-env.ts'
-import { yamlIn } from '../../../objects/manifests/plain-yaml.ts'
+import { tryParseYaml } from '../../../objects/manifests/yaml.ts'
 import { listAt, textAt } from '../../../objects/value-at.ts'
 import type { Session } from '../../../state/session/session.ts'
 import type { ChildResult } from '../../../util/child.ts'
@@ -97,7 +97,7 @@ export class Charts {
     const files = ['Chart.yaml', 'Chart.lock', 'requirements.yaml', 'requirements.lock']
     const texts = await Promise.all(files.map((name) => textOf(join(folder, name))))
     const urls = texts
-      .flatMap((text) => listAt(yamlIn(text), ['dependencies']))
+      .flatMap((text) => listAt(tryParseYaml(text), ['dependencies']))
       .flatMap((dependency) => textAt(dependency, ['repository']) ?? [])
     for (const url of urls.filter((it) => it.startsWith('file://'))) {
       if (url.startsWith('file:///')) throw new NotFollowed(`the dependency ${url} is outside its repository`)
@@ -142,7 +142,7 @@ export class Charts {
 
   async #readKnownRepositories(): Promise<object[]> {
     const { stdout: file } = await this.#helm(['env', 'HELM_REPOSITORY_CONFIG'])
-    return listAt(yamlIn(await textOf(file)), ['repositories']) as object[]
+    return listAt(tryParseYaml(await textOf(file)), ['repositories']) as object[]
   }
 
   async #helm(args: string[], variables: NodeJS.ProcessEnv = {}): Promise<ChildResult> {
@@ -152,7 +152,7 @@ export class Charts {
     await mkdir(noPlugins, { recursive: true })
     const limit = AbortSignal.timeout(LIMIT_MS)
     return withPinnedEnv(undefined, { ...env, ...variables, HELM_PLUGINS: noPlugins }, (own) =>
-      askHelm(binary, args, { env: own, signal: AbortSignal.any([signal(), limit]) }),
+      runReadOnlyHelm(binary, args, { env: own, signal: AbortSignal.any([signal(), limit]) }),
     ).catch((error: unknown) => {
       throw limit.aborted ? new NotFollowed(`\`helm ${args[0]}\` did not end in ${LIMIT_MS / 1000} s`) : error
     })

@@ -3,8 +3,8 @@ import { devNull } from 'node:os'
 import { join, resolve } from 'node:path'
 import type { Session } from '../../../state/session/session.ts'
 import { type ChildResult, runChild } from '../../../util/child.ts'
-import { commandLine } from '../../../util/command-line.ts'
 import { cached, lazy } from '../../../util/lazy.ts'
+import { shellCommand } from '../../../util/text.ts'
 import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
 import { assertNoLinkLeadsOut, type Gap, Tree } from './tree.ts'
 
@@ -77,7 +77,7 @@ export class Clones {
     if (remotes.length > 0) return { folder: resolve(), remotes, isCurrent: true }
     throw new NotFollowed(
       `no clone of ${withoutLogins(url)} was given`,
-      `Clone it, and pass ${commandLine(['--repo', `${withoutLogins(url)}=DIR`])}.`,
+      `Clone it, and pass ${shellCommand(['--repo', `${withoutLogins(url)}=DIR`])}.`,
     )
   }
 
@@ -113,7 +113,7 @@ export class Clones {
     if (branch === 'HEAD' && remote && !fetched && !this.#isBeforePush)
       throw new NotFollowed(
         `the clone in ${clone.folder} does not know which branch its remote's HEAD is`,
-        `Run ${commandLine(['git', '-C', clone.folder, 'remote', 'set-head', remote, '--auto'])} after the fetch.`,
+        `Run ${shellCommand(['git', '-C', clone.folder, 'remote', 'set-head', remote, '--auto'])} after the fetch.`,
       )
     const isPlain = /^([\da-f]{7,}|refs\/.*)$/i.test(revision)
     return fetched ?? local ?? this.#find(clone, [`refs/tags/${revision}`, ...(isPlain ? [revision] : [])])

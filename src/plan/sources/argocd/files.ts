@@ -3,14 +3,14 @@ import pLimit from 'p-limit'
 import { APPLICATIONS, isApplicationOrSet } from '../../../clients/argocd/application.ts'
 import { DEFAULT_NAMESPACE } from '../../../clients/argocd/settings.ts'
 import { withoutEmpties } from '../../../clients/argocd/status.ts'
-import { about } from '../../../clients/kube/api-error.ts'
+import { withErrorSubject } from '../../../clients/kube/api-error.ts'
 import type { LocatedManifest } from '../../../objects/manifests/parse.ts'
-import { readManifests } from '../../../objects/manifests/read.ts'
-import { idOf, type Manifest, nameOf } from '../../../objects/object.ts'
+import { describeObject, idOf, type Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import type { Session } from '../../../state/session/session.ts'
 import { ShipstepError } from '../../../util/errors.ts'
 import { type Change, changeBetween, newChange } from '../../diff/change.ts'
+import { readManifests } from '../manifests/read.ts'
 import type { Source } from '../source.ts'
 
 /** Applications as files have them. Something else applies those, so each spec is taken whole, and gets no dry run. */
@@ -32,7 +32,7 @@ export function applicationFilesSource(session: Session, declared: LocatedManife
           const manifest = { ...written, metadata: { ...written.metadata, namespace } }
           const id = idOf(manifest)
           const [resource] = home.versionsOf(id)
-          const live = resource && (await about(nameOf(id), argocd.kube.get(resource, id)))
+          const live = resource && (await withErrorSubject(describeObject(id), argocd.kube.get(resource, id)))
           // Argo CD leaves empty fields out when it writes an Application.
           const isSame = isDeepStrictEqual(withoutEmpties(live?.spec), withoutEmpties(written.spec))
           const after = live ? { ...live, spec: isSame ? live.spec : written.spec } : manifest

@@ -3,12 +3,12 @@ import {
   type Application,
   autoSyncOf,
   deploysTo,
+  hasAutoPrune,
   isApplication,
-  listedBy,
-  prunesByItself,
+  listedResources,
 } from '../../../clients/argocd/application.ts'
 import { isFailing, withoutEmpties } from '../../../clients/argocd/status.ts'
-import { type Definition, definitionIn } from '../../../objects/crd.ts'
+import { type CrdSpec, parseCrd } from '../../../objects/crd.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import type { Rendered, Unit } from '../../diff/unit.ts'
 import type { FollowedApplication } from './followed.ts'
@@ -29,7 +29,7 @@ import {
 export interface Follower extends Clusters, Repositories, Pick<Controller, 'clusterNames'> {
   kubeVersion: string
   /** The CRDs that the plan brings before Argo CD renders. */
-  definitions: Definition[]
+  definitions: CrdSpec[]
 }
 
 export interface Followed extends Pick<Setup, 'project'>, Partial<Pick<Rendering, 'unseenEdits'>> {
@@ -51,7 +51,7 @@ export async function follow(follower: Follower, lead: Lead): Promise<Followed> 
     )
   const [live, next] = [lead.live, lead.next].map((it) => it && validated(it))
   if (!live || next) return followSync(follower, { ...lead, live, next: next as Application })
-  return withoutRender(follower, lead, live, { action: 'uninstall', going: listedBy(live) })
+  return withoutRender(follower, lead, live, { action: 'uninstall', going: listedResources(live) })
 }
 
 /** What an Application will prune whatever its source gives, since only its policy changes. */
@@ -61,12 +61,12 @@ export function followPruning(follower: Follower, lead: Lead): Promise<Followed>
     !isApplication(lead.id) ||
     !live ||
     !next ||
-    prunesByItself(live) ||
-    !prunesByItself(next) ||
+    hasAutoPrune(live) ||
+    !hasAutoPrune(next) ||
     !hasSameSources(live, next)
   )
     return undefined
-  const going = listedBy(live).filter(({ requiresPruning }) => requiresPruning)
+  const going = listedResources(live).filter(({ requiresPruning }) => requiresPruning)
   return going.length > 0
     ? withoutRender(follower, lead, validated(next), { action: 'upgrade', going })
     : undefined
@@ -99,7 +99,7 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
   const controller = await controllerOf(follower, next, live)
   const requestOf = (
     { metadata, spec }: Application,
-    definitions: Definition[],
+    definitions: CrdSpec[],
   ): Omit<RenderRequest, 'sources'> => ({
     name: metadata.name,
     instanceName: controller.tracking.instanceName,
@@ -112,7 +112,7 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
   let request = { ...requestOf(next, follower.definitions), sources }
   let rendering = await render(follower, request)
   // Argo CD renders it again once its own CRDs are there.
-  const own = rendering.manifests.flatMap(({ manifest }) => definitionIn(manifest) ?? [])
+  const own = rendering.manifests.flatMap(({ manifest }) => parseCrd(manifest) ?? [])
   const later = { ...requestOf(next, [...follower.definitions, ...own]), sources }
   if (rendering.chart && !isDeepStrictEqual(later.kinds, request.kinds)) {
     request = later
@@ -120,7 +120,7 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
   }
   const old = live && (await provenRender(follower, controller, asCompared(live), requestOf))
 
-  const leftovers = live && prunesByItself(next) ? listedBy(live).filter((it) => it.requiresPruning) : []
+  const leftovers = live && hasAutoPrune(next) ? listedResources(live).filter((it) => it.requiresPruning) : []
   const unitFrom = ({ manifests, chart, revisions }: Rendering): FollowedApplication => {
     const targets = targetsOf(manifests, next, controller)
     const { objects, skipped } = targets
@@ -157,7 +157,7 @@ async function provenRender(
   follower: Follower,
   controller: Controller,
   live: Application,
-  requestOf: (application: Application, definitions: Definition[]) => Omit<RenderRequest, 'sources'>,
+  requestOf: (application: Application, definitions: CrdSpec[]) => Omit<RenderRequest, 'sources'>,
 ): Promise<Targets & Rendering> {
   const { revision, revisions } = live.status?.sync ?? {}
   const rendering = await render(follower, {

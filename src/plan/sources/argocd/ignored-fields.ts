@@ -1,8 +1,8 @@
 import type { IgnoreRule } from '../../../clients/argocd/application.ts'
 import { matchesGlob } from '../../../clients/argocd/glob.ts'
-import { locate } from '../../../objects/fields/field-path.ts'
+import { locateField } from '../../../objects/fields/field-path.ts'
 import { ancestorsOf, FieldSet } from '../../../objects/fields/field-set.ts'
-import { fieldsOf } from '../../../objects/fields/managers.ts'
+import { ownedFields } from '../../../objects/fields/managers.ts'
 import { idOf, isRecord, type LiveObject, type Manifest } from '../../../objects/object.ts'
 
 /** The way to some fields. Null stands for every item or key. */
@@ -66,11 +66,11 @@ function heldBy(
   live: LiveObject,
 ): { inManifest: Steps; inLive: Steps }[] {
   const { paths } = FieldSet.union(
-    (live.metadata.managedFields ?? []).filter(({ manager }) => managers.includes(manager)).map(fieldsOf),
+    (live.metadata.managedFields ?? []).filter(({ manager }) => managers.includes(manager)).map(ownedFields),
   )
   const parents = new FieldSet(paths.flatMap(ancestorsOf))
   return paths.flatMap((path) => {
-    const [wanted, has] = [locate(manifest, path), locate(live, path)]
+    const [wanted, has] = [locateField(manifest, path), locateField(live, path)]
     return wanted && has && !parents.has(path)
       ? { inManifest: stepsOfPointer(wanted.pointer), inLive: stepsOfPointer(has.pointer) }
       : []

@@ -1,17 +1,21 @@
 import lt from 'semver/functions/lt.js'
-import { type Application, listedBy, PROJECTS } from '../../../clients/argocd/application.ts'
-import { type Foresight, readSettings, type Settings } from '../../../clients/argocd/settings.ts'
-import { isNameOf, type Tracking, trackingApplication } from '../../../clients/argocd/tracking.ts'
+import { type Application, listedResources, PROJECTS } from '../../../clients/argocd/application.ts'
+import {
+  type ArgoCdSettings,
+  type PlannedObjectLookup,
+  readArgoCdSettings,
+} from '../../../clients/argocd/settings.ts'
+import { matchesTrackingName, type Tracking, trackingApplication } from '../../../clients/argocd/tracking.ts'
 import { unlessForbidden } from '../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../clients/kube/client.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
 import { isAddressable } from '../../../clients/kube/resource.ts'
-import { isCrd } from '../../../objects/crd.ts'
+import { isCrd } from '../../../objects/kinds.ts'
 import type { Manifest, ObjectId } from '../../../objects/object.ts'
 
 /** How the Argo CD that has an Application is set up. */
 export interface Setup {
-  settings: Settings
+  settings: ArgoCdSettings
   tracking: Tracking
   /** Undefined if it is absent or may not be read. It then forbids nothing. */
   project: Manifest | undefined
@@ -25,14 +29,14 @@ export interface Clusters {
   /** Where it deploys. */
   destination: KubeClient
   discovery: Discovery
-  foreseen: Foresight
+  foreseen: PlannedObjectLookup
 }
 
 const OBJECTS_ASKED = 10
 
 export async function readSetup(clusters: Clusters, application: Application): Promise<Setup> {
   const { home, foreseen } = clusters
-  const settings = await readSettings(home, application, foreseen)
+  const settings = await readArgoCdSettings(home, application, foreseen)
   const id = { ...PROJECTS, namespace: settings.namespace, name: application.spec.project || 'default' }
   const project = foreseen(id) ?? (await unlessForbidden(readProject(home, id)))
   return {
@@ -52,7 +56,7 @@ async function readProject(home: KubeClient, id: ObjectId): Promise<Manifest | n
 async function readTracking(
   { destination, discovery }: Clusters,
   application: Application,
-  { trackingMethod, labelKey, installationId, version, namespace: own }: Settings,
+  { trackingMethod, labelKey, installationId, version, namespace: own }: ArgoCdSettings,
 ): Promise<Tracking> {
   const { metadata } = application
   const byDefault: Tracking = {
@@ -62,7 +66,7 @@ async function readTracking(
     instanceName: metadata.namespace === own ? metadata.name : `${metadata.namespace}_${metadata.name}`,
   }
   let byLabel: Tracking | undefined
-  for (const id of listedBy(application)
+  for (const id of listedResources(application)
     .filter((it) => !isCrd(it))
     .slice(0, OBJECTS_ASKED)) {
     const [resource] = discovery.versionsOf(id)
@@ -72,9 +76,9 @@ async function readTracking(
       (await unlessForbidden(destination.getMetadata(resource, id)))
     if (!live) continue
     const [tracker, label] = [trackingApplication(id, live), live.labels?.[labelKey]]
-    if (tracker && isNameOf(metadata, tracker))
+    if (tracker && matchesTrackingName(metadata, tracker))
       return { ...byDefault, method: trackingMethod ?? 'annotation', instanceName: tracker }
-    if (label && isNameOf(metadata, label))
+    if (label && matchesTrackingName(metadata, label))
       byLabel = { ...byDefault, method: trackingMethod ?? 'label', instanceName: label }
   }
   return byLabel ?? byDefault

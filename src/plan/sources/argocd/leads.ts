@@ -1,17 +1,17 @@
 import {
   APPLICATIONS,
   type Application,
+  hasAutoPrune,
   isApplication,
   isApplicationOrSet,
-  listedBy,
-  prunesByItself,
+  listedResources,
 } from '../../../clients/argocd/application.ts'
-import { asCascading } from '../../../clients/argocd/cascade.ts'
+import { asCascadingApplication } from '../../../clients/argocd/cascade.ts'
 import { unlessForbidden } from '../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../clients/kube/client.ts'
 import { listAll } from '../../../clients/kube/pages.ts'
-import { CLAIMS } from '../../../clients/kube/resource.ts'
-import { isWithin, pathOf } from '../../../objects/fields/field-path.ts'
+import { fieldPath, isWithin } from '../../../objects/fields/field-path.ts'
+import { CLAIMS } from '../../../objects/kinds.ts'
 import { keyOf, kindKeyOf, type ObjectId } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { asCreation, type Change, changeBetween, isDeleted, unitOf } from '../../diff/change.ts'
@@ -43,7 +43,7 @@ export function leadsIn(changes: Change[], units: Unit[], { evenIfUnchanged = fa
   })
   return [...changes.filter(({ id }) => isApplicationOrSet(id)), ...ofHooks].flatMap((change) => {
     const { id, action, before, after, fields, desired, file, proviso, causedBy } = change
-    const hasNewSpec = fields.some(({ path }) => isWithin(path, pathOf('spec')))
+    const hasNewSpec = fields.some(({ path }) => isWithin(path, fieldPath('spec')))
     const isApplied =
       Boolean(desired ?? file) && action !== 'delete' && (hasNewSpec || !before || evenIfUnchanged)
     if (!isApplied && !cascades(change)) return []
@@ -59,7 +59,9 @@ export function leadsIn(changes: Change[], units: Unit[], { evenIfUnchanged = fa
 function cascades(change: Change): boolean {
   const { id, before } = change
   return (
-    isDeleted(change) && before !== undefined && (!isApplication(id) || asCascading(before) !== undefined)
+    isDeleted(change) &&
+    before !== undefined &&
+    (!isApplication(id) || asCascadingApplication(before) !== undefined)
   )
 }
 
@@ -75,7 +77,7 @@ export async function stakesOf(home: KubeClient, { id, live, next }: Lead): Prom
         )?.filter(isItsOwn)
       : [live ?? []].flat()
   return {
-    prunes: !next || prunesByItself({ spec: spec ?? {} } as Application),
-    claims: holders?.flatMap(listedBy).filter((it) => kindKeyOf(it) === kindKeyOf(CLAIMS)).length,
+    prunes: !next || hasAutoPrune({ spec: spec ?? {} } as Application),
+    claims: holders?.flatMap(listedResources).filter((it) => kindKeyOf(it) === kindKeyOf(CLAIMS)).length,
   }
 }

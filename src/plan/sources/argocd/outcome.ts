@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
-import { prunesByItself, syncOptionsOf } from '../../../clients/argocd/application.ts'
-import { optionIn } from '../../../clients/argocd/apply-mode.ts'
+import { hasAutoPrune, syncOptionsOf } from '../../../clients/argocd/application.ts'
+import { syncOptionValue } from '../../../clients/argocd/apply-mode.ts'
 import { type RemovalOption, removalOptionOf } from '../../../clients/argocd/cascade.ts'
 import { projectRefusal } from '../../../clients/argocd/project.ts'
-import { heedsApplicationOptions } from '../../../clients/argocd/settings.ts'
+import { inheritsRemovalOptions } from '../../../clients/argocd/settings.ts'
 import { isWithin } from '../../../objects/fields/field-path.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { type Change, changeBetween, isDeleted, isOnlyHook } from '../../diff/change.ts'
@@ -59,7 +59,7 @@ export function asArgoCdMakesThem(
 function provisoOf(unit: FollowedApplication, change: Change): string | undefined {
   if (change.drop?.cause === 'dropped' && isDeleted(change)) {
     const { application } = unit.applier
-    if (!prunesByItself(application) && !application.operation?.sync?.prune)
+    if (!hasAutoPrune(application) && !application.operation?.sync?.prune)
       return 'somebody syncs its Application with pruning'
     if (removalOf(unit, change) === 'confirm') return 'somebody confirms the pruning'
   }
@@ -72,8 +72,9 @@ function provisoOf(unit: FollowedApplication, change: Change): string | undefine
 function doubtAbout(unit: FollowedApplication, change: Change): string | undefined {
   const { application, settings } = unit.applier
   const { action, desired, drop } = change
-  const isKeptByDefault = drop?.isKept && optionIn(syncOptionsOf(application), optionFor(unit)) === 'false'
-  if (isKeptByDefault && heedsApplicationOptions(settings) === undefined)
+  const isKeptByDefault =
+    drop?.isKept && syncOptionValue(syncOptionsOf(application), optionFor(unit)) === 'false'
+  if (isKeptByDefault && inheritsRemovalOptions(settings) === undefined)
     return `only Argo CD 3.4 and later heed ${optionFor(unit)}=false on an Application, and its version is not known`
   const ignoring = action === 'update' && !respectsIgnoredFields(unit) ? ignoringIn(unit, change) : undefined
   return ignoring && !(ignoring.isWhole && isDeepStrictEqual(ignoring.manifest, desired?.manifest))

@@ -1,12 +1,12 @@
 import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { ChartId } from '../../../clients/helm/record-format.ts'
-import { KUSTOMIZATION_FILE } from '../../../objects/manifests/kustomization.ts'
 import { type LocatedManifest, parseManifests } from '../../../objects/manifests/parse.ts'
-import { yamlIn } from '../../../objects/manifests/plain-yaml.ts'
+import { tryParseYaml } from '../../../objects/manifests/yaml.ts'
 import { isRecord } from '../../../objects/object.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import { mergePatched } from '../../diff/merge.ts'
+import { KUSTOMIZATION_FILE } from '../manifests/kustomization.ts'
 import type { Charts } from './charts.ts'
 import type { Clones } from './clones.ts'
 import { readFolder, wholly } from './folder.ts'
@@ -121,7 +121,7 @@ async function renderSource(
   }
   const flags = templateFlags(helm, await valueFilesOf(charts, helm, locate), request, variables)
   const output = await charts.template(tree, folder, helm.releaseName || request.name, flags)
-  const metadata = yamlIn(await textOf(join(folder, 'Chart.yaml')))
+  const metadata = tryParseYaml(await textOf(join(folder, 'Chart.yaml')))
   const [name, version, home] = ['name', 'version', 'home'].map((key) => textAt(metadata, [key]))
   return { manifests: wholly(parseManifests(output, 'its render')), chart: { name, version, home } }
 }
@@ -131,7 +131,7 @@ async function withOverrides(source: SourceSpec, folder: string, instanceName: s
   let merged = source
   for (const name of ['.argocd-source.yaml', `.argocd-source-${instanceName}.yaml`]) {
     const text = name.includes('/') ? undefined : await textOf(join(folder, name))
-    const overrides = text?.replace(/^\s*#.*/gm, '').trim() ? yamlIn(text) : {}
+    const overrides = text?.replace(/^\s*#.*/gm, '').trim() ? tryParseYaml(text) : {}
     if (!isRecord(overrides)) throw new NotFollowed(`its ${name} is no YAML mapping`, 'Correct that file.')
     merged = parseSource(mergePatched(merged, overrides), name)
   }

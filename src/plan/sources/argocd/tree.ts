@@ -2,7 +2,7 @@ import { lstat, readFile, realpath } from 'node:fs/promises'
 import { isAbsolute, join, relative } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import { MAX_FILE_BYTES } from '../../../objects/manifests/limits.ts'
-import { codeOf } from '../../../util/errors.ts'
+import { errorCode } from '../../../util/errors.ts'
 import { NotFollowed } from './not-followed.ts'
 
 /** What Argo CD would have, and the copy has not: a submodule, or a file that a partial clone lacks. */
@@ -65,7 +65,7 @@ export async function textOf(file: string): Promise<string | undefined> {
 
 export function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
   return work.catch((error: unknown) =>
-    ['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'].includes(codeOf(error) ?? '')
+    ['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'].includes(errorCode(error) ?? '')
       ? undefined
       : Promise.reject(error),
   )

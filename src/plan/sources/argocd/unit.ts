@@ -1,11 +1,11 @@
-import { type Application, listedBy, syncOptionsOf } from '../../../clients/argocd/application.ts'
+import { type Application, listedResources, syncOptionsOf } from '../../../clients/argocd/application.ts'
 import { isExcluded } from '../../../clients/argocd/settings.ts'
 import { getsTracking, withTracking } from '../../../clients/argocd/tracking.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
 import type { LocatedManifest } from '../../../objects/manifests/parse.ts'
-import { idOf, keyOf, type Manifest, nameOf, type ObjectId } from '../../../objects/object.ts'
+import { describeObject, idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
+import { listOf } from '../../../util/text.ts'
 import { type Draft, placed, placer, type Rendered } from '../../diff/unit.ts'
-import { listOf } from '../../rules/wording.ts'
 import { ArgoApplier } from './applier.ts'
 import type { FollowedApplication } from './followed.ts'
 import { originOf, waveOf } from './hooks.ts'
@@ -43,7 +43,7 @@ export function targetsOf(
     const manifest = place(located.manifest, destination)
     if (manifest.metadata.namespace === '')
       throw new NotFollowed(
-        `${nameOf(idOf(manifest))} has no namespace`,
+        `${describeObject(idOf(manifest))} has no namespace`,
         "Give it one, or the Application's destination.",
       )
     const marked = getsTracking(located.manifest) ? withTracking(manifest, tracking, destination) : manifest
@@ -63,10 +63,10 @@ export function targetsOf(
 /** The proof of a render: Argo CD has come to the same objects. It compares names, and so catches most plugins, but no field. */
 export function assertSameAsListed({ objects, skipped }: Targets, live: Application): void {
   const rendered = objects.filter(({ origin }) => origin === 'template').map(({ manifest }) => idOf(manifest))
-  const listed = listedBy(live).filter((it) => !it.requiresPruning && !skipped.has(keyOf(it)))
+  const listed = listedResources(live).filter((it) => !it.requiresPruning && !skipped.has(keyOf(it)))
   const lacking = (some: ObjectId[], others: ObjectId[]): string => {
     const keys = new Set(others.map(keyOf))
-    return listOf(some.filter((it) => !keys.has(keyOf(it))).map(nameOf), 3)
+    return listOf(some.filter((it) => !keys.has(keyOf(it))).map(describeObject), 3)
   }
   const [missing, extra] = [lacking(listed, rendered), lacking(rendered, listed)]
   if (!missing && !extra) return

@@ -1,13 +1,13 @@
-import { isPolicyHeldBy } from '../../../objects/fields/keep-policy.ts'
-import { HELM, isUpdateBy, REMEDY } from '../../../objects/fields/managers.ts'
+import { HELM_MANAGER, isPolicyHeldBy, isUpdateBy, REMEDY_MANAGER } from '../../../objects/fields/managers.ts'
 import {
+  helmOwner,
+  helmOwnerMetadata,
   isKeptByUninstall,
   isKeptByUpgrade,
-  markedOwner,
-  marksOf,
   withMetadata,
-} from '../../../objects/helm-marks.ts'
-import { isBuiltIn, type LiveObject, labelOf, type Manifest, type Metadata } from '../../../objects/object.ts'
+} from '../../../objects/helm-metadata.ts'
+import { isBuiltIn } from '../../../objects/kinds.ts'
+import { type LiveObject, type Manifest, type Metadata, namespacedName } from '../../../objects/object.ts'
 import type { Applier, Leaving } from '../../diff/applier.ts'
 import type { Change, Refusal } from '../../diff/change.ts'
 import { threeWayPatch } from '../../diff/client-side-patch.ts'
@@ -20,7 +20,7 @@ import type { ReleaseSettings } from './settings.ts'
 
 /** What Helm does to a release's objects. */
 export class HelmApplier implements Applier {
-  readonly manager = HELM
+  readonly manager = HELM_MANAGER
   readonly forcesConflicts: boolean
   readonly dropsOldApiVersions: boolean
   readonly mayReinstall: boolean
@@ -48,27 +48,30 @@ export class HelmApplier implements Applier {
   }
 
   asSent({ manifest, origin, unit }: DesiredObject): Manifest {
-    return origin === 'crds' ? manifest : withMetadata(manifest, marksOf(unit))
+    return origin === 'crds' ? manifest : withMetadata(manifest, helmOwnerMetadata(unit))
   }
 
   absorbs({ desired, before }: Change): string[] {
-    const hasUpdates = before?.metadata.managedFields?.some((entry) => isUpdateBy(entry, HELM)) ?? false
-    return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates ? [HELM] : []
+    const hasUpdates =
+      before?.metadata.managedFields?.some((entry) => isUpdateBy(entry, HELM_MANAGER)) ?? false
+    return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates
+      ? [HELM_MANAGER]
+      : []
   }
 
   /** What Helm 3 would send. */
   async tryClientSide({ kube, resource, change, desired, apply: { manifest } }: Trial): Promise<LiveObject> {
     const { id, before, previous } = change
-    if (!before) return kube.tryCreating(resource, manifest)
-    if (this.settings.replaces) return kube.tryReplacing(resource, before.metadata, manifest)
+    if (!before) return kube.dryRunCreate(resource, manifest)
+    if (this.settings.replaces) return kube.dryRunReplace(resource, before.metadata, manifest)
     // For an object that it adopts, Helm takes the new manifest for the old one too.
     const old = previous ?? manifest
     if (!isBuiltIn(id.group)) {
       const isTakenOver = !previous && desired.unit.action === 'install' && this.settings.takesOwnership
-      return kube.tryOut(resource, id, twoWayPatch(isTakenOver ? {} : old, manifest), 'merge')
+      return kube.dryRunPatch(resource, id, twoWayPatch(isTakenOver ? {} : old, manifest), 'merge')
     }
     const patch = threeWayPatch(old, manifest, before, await patchSchemaOf(kube, resource))
-    return Object.keys(patch).length > 0 ? kube.tryOut(resource, id, patch, 'strategic') : before
+    return Object.keys(patch).length > 0 ? kube.dryRunPatch(resource, id, patch, 'strategic') : before
   }
 
   /** An upgrade heeds the keep policy of the live object, and an uninstall that of its record. */
@@ -77,12 +80,14 @@ export class HelmApplier implements Applier {
     if (cause === 'uninstalled') return isKeptByUninstall(recorded) || hasMovedOn(live, unit)
     if (!heir) return isKeptByUpgrade(live)
     // The heir's apply may add the policy, or prune the one that Helm had set.
-    const isPruned = heir.unit.applier.isServerSide(heir) && isPolicyHeldBy(live, HELM)
+    const isPruned = heir.unit.applier.isServerSide(heir) && isPolicyHeldBy(live, HELM_MANAGER)
     return isKeptByUpgrade(heir.manifest.metadata) || (!isPruned && isKeptByUpgrade(live))
   }
 }
 
 /** An earlier run has given it to another release, with the remedy `adopt`. */
 function hasMovedOn(live: Metadata, unit: Unit): boolean {
-  return isPolicyHeldBy(live, REMEDY) && labelOf(markedOwner(live) ?? unit) !== labelOf(unit)
+  return (
+    isPolicyHeldBy(live, REMEDY_MANAGER) && namespacedName(helmOwner(live) ?? unit) !== namespacedName(unit)
+  )
 }

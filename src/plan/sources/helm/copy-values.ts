@@ -1,15 +1,21 @@
 import { createHash } from 'node:crypto'
 import {
-  type History,
+  type ReleaseHistory,
   readHistory,
   readRecordedStates,
   readSourceTexts,
   recordStorage,
 } from '../../../clients/helm/records.ts'
-import { about } from '../../../clients/kube/api-error.ts'
-import { pathOf } from '../../../objects/fields/field-path.ts'
-import { fieldsOf, HELM, KEEPER, STEP } from '../../../objects/fields/managers.ts'
-import { LAST_APPLIED, type LiveObject, labelOf, nameOf, type ObjectId } from '../../../objects/object.ts'
+import { withErrorSubject } from '../../../clients/kube/api-error.ts'
+import { fieldPath } from '../../../objects/fields/field-path.ts'
+import { HELM_MANAGER, KEPT_MANAGER, ownedFields, STEP_MANAGER } from '../../../objects/fields/managers.ts'
+import {
+  describeObject,
+  LAST_APPLIED,
+  type LiveObject,
+  namespacedName,
+  type ObjectId,
+} from '../../../objects/object.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import { type CopyOrigin, type CopySummary, saveCopy, summarizeCopy } from '../../../state/copies.ts'
 import type { LedgerStore } from '../../../state/ledger.ts'
@@ -91,7 +97,7 @@ export class ValueCopier {
       kind: id.kind,
       name: id.name,
       run: access.runId,
-      release: labelOf(this.#release),
+      release: namespacedName(this.#release),
       createdAt: creationTimestamp,
       editors: editorsOf(edited, [before, planned]),
       binaryKeys: Object.keys(before.binaryData ?? {}),
@@ -104,7 +110,10 @@ export class ValueCopier {
     const suffix = createHash('sha256').update(`${uid} ${resourceVersion} ${access.runId}`).digest('hex')
     const stem = id.name.slice(0, NAME_LENGTH).replace(/\.$/, '')
     const address = { namespace: id.namespace, name: `shipstep-copy-${stem}-${suffix.slice(0, 8)}` }
-    await about(`The copy of ${nameOf(id)}`, saveCopy(kube, address, Object.fromEntries(data), origin))
+    await withErrorSubject(
+      `The copy of ${describeObject(id)}`,
+      saveCopy(kube, address, Object.fromEntries(data), origin),
+    )
     await this.#store.update(kube, (ledger) => withCopy(ledger, address))
     return summarizeCopy(address, origin)
   }
@@ -118,7 +127,7 @@ export class ValueCopier {
   }
 
   /** By the last revision that was deployed, and every later attempt. */
-  async #provenanceIn(history: History | undefined, id: ObjectId): Promise<Provenance> {
+  async #provenanceIn(history: ReleaseHistory | undefined, id: ObjectId): Promise<Provenance> {
     const { current } = this.#release.history ?? {}
     const first = current?.status === 'deployed' ? current.number : 0
     const revisions = history?.revisions.filter(({ number }) => number >= first) ?? []
@@ -144,9 +153,11 @@ export class ValueCopier {
 function editorsOf(keys: string[], states: (LiveObject | undefined)[]): Record<string, string> {
   const entries = states
     .flatMap((it) => it?.metadata.managedFields ?? [])
-    .filter(({ manager }) => manager !== HELM)
+    .filter(({ manager }) => manager !== HELM_MANAGER)
   const editorOf = (key: string): string =>
-    entries.find((entry) => VALUE_MAPS.some((map) => fieldsOf(entry).has(pathOf(map, key))))?.manager ??
-    KEEPER
-  return Object.fromEntries(keys.map((key) => [key, editorOf(key)]).filter(([, editor]) => editor !== STEP))
+    entries.find((entry) => VALUE_MAPS.some((map) => ownedFields(entry).has(fieldPath(map, key))))?.manager ??
+    KEPT_MANAGER
+  return Object.fromEntries(
+    keys.map((key) => [key, editorOf(key)]).filter(([, editor]) => editor !== STEP_MANAGER),
+  )
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
-import { type Definition, definitionIn, schemaOf, signsOfAge } from '../../../objects/crd.ts'
-import { isWithin, pathOf } from '../../../objects/fields/field-path.ts'
+import { type CrdSpec, evidenceOfOlderCrd, parseCrd, schemaOf } from '../../../objects/crd.ts'
+import { fieldPath, isWithin } from '../../../objects/fields/field-path.ts'
 import { idOf, isRecord, keyOf, type LiveObject, type Manifest } from '../../../objects/object.ts'
 import { lostProperties } from '../../../objects/schema.ts'
 import { newChange } from '../../diff/change.ts'
@@ -9,7 +9,7 @@ import { isAsRendered } from '../../diff/predict.ts'
 import { othersFields } from '../../diff/respellings.ts'
 import type { DesiredObject } from '../../diff/unit.ts'
 
-const VERSIONS = pathOf('spec', 'versions')
+const VERSIONS = fieldPath('spec', 'versions')
 
 /**
  * Whether the cluster lacks an object of `crds/`, or has it in an older form. One that is further than the chart's is
@@ -25,10 +25,10 @@ export function isCrdBehind(
 
   const recorded = recordOf(copy)
   const isNewCopy = recorded !== undefined && !isDeepStrictEqual(recorded, copy.manifest)
-  const [has, wants, had] = [live, copy.manifest, isNewCopy ? recorded : undefined].map(definitionIn)
+  const [has, wants, had] = [live, copy.manifest, isNewCopy ? recorded : undefined].map(parseCrd)
   if (has && wants) {
-    if (signsOfAge(wants, has).length > 0) return false
-    if (signsOfAge(has, wants).length > 0) return true
+    if (evidenceOfOlderCrd(wants, has).length > 0) return false
+    if (evidenceOfOlderCrd(has, wants).length > 0) return true
     // The chart's copy is as it was, so whatever somebody has since added to the schema is ahead of it.
     if (recorded && !isNewCopy && isSchemaOfOthers(live, copy) && hasMore(has, wants)) return false
     // Schemas grow, so the one that lacks more is the older. What the chart has just dropped says nothing of that.
@@ -47,7 +47,7 @@ export function isCrdOvertaken(copy: DesiredObject, live: LiveObject | undefined
   if (!live || isUnchangedCrd({ ...newChange(copy.id, live.apiVersion, live), desired: copy })) return false
   if (!isDeepStrictEqual(recordOf(copy), copy.manifest) || isCrdBehind(copy, live, [])) return false
   // What another chart's copy has added is Helm's too, and so passes for applied.
-  const [has, wants] = [live, copy.manifest].map(definitionIn)
+  const [has, wants] = [live, copy.manifest].map(parseCrd)
   return !isApplied(copy, live) || Boolean(has && wants && propertiesBeyond(has, wants).length > 0)
 }
 
@@ -68,7 +68,7 @@ function isSchemaOfOthers(live: LiveObject, copy: DesiredObject): boolean {
 }
 
 /** Be it a property, or a constraint on one. */
-function hasMore(one: Definition, other: Definition): boolean {
+function hasMore(one: CrdSpec, other: CrdSpec): boolean {
   const hasOwnKey = (own: unknown, others: unknown): boolean =>
     isRecord(own) &&
     Object.keys(own).some((key) => !isRecord(others) || !(key in others) || hasOwnKey(own[key], others[key]))
@@ -77,7 +77,7 @@ function hasMore(one: Definition, other: Definition): boolean {
   )
 }
 
-function propertiesBeyond(one: Definition, other: Definition): string[] {
+function propertiesBeyond(one: CrdSpec, other: CrdSpec): string[] {
   return one.versions.flatMap(({ name }) => {
     const [own, others] = [schemaOf(one, name), schemaOf(other, name)]
     return own && others ? lostProperties(own, others).map((path) => `${name} ${path}`) : []

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
-import { markedOwner } from '../../../objects/helm-marks.ts'
-import { keyOf, labelOf, type NamespacedName } from '../../../objects/object.ts'
+import { helmOwner } from '../../../objects/helm-metadata.ts'
+import { keyOf, type NamespacedName, namespacedName } from '../../../objects/object.ts'
 import type { Session } from '../../../state/session/session.ts'
 import type { Change } from '../../diff/change.ts'
 import { isUnchangedCrd } from '../../diff/known-outcome.ts'
@@ -57,8 +57,12 @@ async function releaseThatHas(
       owner: template.unit,
       isSameAs: (copy) => isDeepStrictEqual(copy.manifest.spec, template.manifest.spec),
     }
-  const owner = before && markedOwner(before.metadata)
-  if (!owner || labelOf(owner) === labelOf(desired.unit) || !(await isWantedBy(session, target, owner, id)))
+  const owner = before && helmOwner(before.metadata)
+  if (
+    !owner ||
+    namespacedName(owner) === namespacedName(desired.unit) ||
+    !(await isWantedBy(session, target, owner, id))
+  )
     return undefined
   return {
     owner,

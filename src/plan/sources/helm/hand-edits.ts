@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from 'node:util'
-import { formatPath, locate, overlaps, sets } from '../../../objects/fields/field-path.ts'
+import { formatPath, locateField, overlaps, setsField } from '../../../objects/fields/field-path.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from '../../../objects/fields/field-set.ts'
 import {
   BEFORE_FIRST_APPLY,
-  fieldsOf,
-  HELM,
-  isPerson,
-  REMEDY,
-  STEP,
+  HELM_MANAGER,
+  isHumanManager,
+  ownedFields,
+  REMEDY_MANAGER,
+  STEP_MANAGER,
 } from '../../../objects/fields/managers.ts'
 import {
+  describeObject,
   idOf,
   isRecord,
   type LiveObject,
   type Manifest,
-  nameOf,
   type ObjectId,
 } from '../../../objects/object.ts'
 import type { Change } from '../../diff/change.ts'
@@ -31,7 +31,7 @@ export interface HandEdit {
 }
 
 // What the upgrade's own steps and remedies have set is for the rollback to take back.
-const OWN = [HELM, STEP, REMEDY, BEFORE_FIRST_APPLY]
+const OWN = [HELM_MANAGER, STEP_MANAGER, REMEDY_MANAGER, BEFORE_FIRST_APPLY]
 // These say nothing that anybody would miss.
 const BOOKKEEPING =
   /^f:(kubectl\.kubernetes\.io\/(last-applied-configuration|restartedAt)|deployment\.kubernetes\.io\/revision)$/
@@ -41,13 +41,13 @@ export function handEditsIn(manifest: Manifest, live: LiveObject): HandEdit[] {
   const entries = (live.metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status')
   const others = entries.filter(({ manager }) => !OWN.includes(manager))
   if (others.length === 0) return []
-  const parents = new FieldSet(FieldSet.union(entries.map(fieldsOf)).paths.flatMap(ancestorsOf))
+  const parents = new FieldSet(FieldSet.union(entries.map(ownedFields)).paths.flatMap(ancestorsOf))
   const stored = withStoredData(manifest)
   return others.flatMap((entry) =>
-    fieldsOf(entry)
+    ownedFields(entry)
       .paths.filter((path) => !parents.has(path) && !isListItem(path))
       .flatMap((path) => {
-        const [has, wants] = [locate(live, path), locate(stored, path)]
+        const [has, wants] = [locateField(live, path), locateField(stored, path)]
         if (!has || isDeepStrictEqual(has.value, wants?.value)) return []
         return { path, manager: entry.manager, value: has.value, isAddition: !wants }
       }),
@@ -61,13 +61,13 @@ export function handEditsIn(manifest: Manifest, live: LiveObject): HandEdit[] {
 export function withHandEdits(manifest: Manifest, edits: HandEdit[], newer: Manifest | undefined): Manifest {
   const id = idOf(manifest)
   const overrides = edits.filter(
-    ({ path, isAddition }) => !isAddition || (isValuePath(id, path) && sets(newer, path)),
+    ({ path, isAddition }) => !isAddition || (isValuePath(id, path) && setsField(newer, path)),
   )
   if (overrides.length === 0) return manifest
   const edited = structuredClone(withStoredData(manifest))
   for (const { path, value } of overrides) {
     if (isValuePath(id, path)) edited[path[0]?.slice(2) ?? ''] ??= {}
-    const parent = locate(edited, path.slice(0, -1))?.value
+    const parent = locateField(edited, path.slice(0, -1))?.value
     if (isRecord(parent)) parent[path.at(-1)?.slice(2) ?? ''] = value
   }
   return edited
@@ -85,7 +85,7 @@ export function editsLostIn({ action, before, previous, fields, hook }: Change):
 export function describeEdits(id: ObjectId, edits: HandEdit[]): string[] {
   const manual = edits.filter(
     ({ path, manager, isAddition }) =>
-      (!isAddition || isPerson(manager)) && !BOOKKEEPING.test(path.at(-1) ?? ''),
+      (!isAddition || isHumanManager(manager)) && !BOOKKEEPING.test(path.at(-1) ?? ''),
   )
   const placeOf = ({ path, isAddition }: HandEdit): FieldPath =>
     isAddition && isListItem(path.slice(0, -1)) && /^f:(name|value)$/.test(path.at(-1) ?? '')
@@ -93,6 +93,6 @@ export function describeEdits(id: ObjectId, edits: HandEdit[]): string[] {
       : path
   return [...new Set(manual.map(({ manager }) => manager))].map((manager) => {
     const paths = manual.filter((it) => it.manager === manager).map(placeOf)
-    return `${nameOf(id)}, ${[...new Set(paths.map(formatPath))].join(', ')} (by ${manager})`
+    return `${describeObject(id)}, ${[...new Set(paths.map(formatPath))].join(', ')} (by ${manager})`
   })
 }

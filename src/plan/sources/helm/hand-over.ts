@@ -1,8 +1,8 @@
 import {
   clientSideEntries,
-  HELM,
+  HELM_MANAGER,
   isApplyBy,
-  isHeldInTrust,
+  isTemporaryOwner,
   isUpdateBy,
   KUBECTL,
 } from '../../../objects/fields/managers.ts'
@@ -31,7 +31,8 @@ export async function handOverToHelm(
     const { id, desired, before } = change
     if (!desired?.resource || !before || !isRelease(desired.unit) || !isServerSide(desired)) continue
     const withOwnUpdates =
-      hasEntry(before, isUpdateBy, HELM) && !desired.unit.applier.absorbs(change).includes(HELM)
+      hasEntry(before, isUpdateBy, HELM_MANAGER) &&
+      !desired.unit.applier.absorbs(change).includes(HELM_MANAGER)
     const withKubectlApplies = isCrdAppliedByKubectl(change) && downgradeOf(change).length === 0
     if (withOwnUpdates || withKubectlApplies || hasFieldsToGive(before.metadata))
       candidates.set(keyOf(id), {
@@ -41,7 +42,7 @@ export async function handOverToHelm(
         withKubectlApplies,
       })
   }
-  const sources = { rendered: async () => claimsOf(target), manager: HELM }
+  const sources = { rendered: async () => claimsOf(target), manager: HELM_MANAGER }
   return repairForApplier(session, target.discovery, [...candidates.values()], sources)
 }
 
@@ -78,5 +79,5 @@ function hasEntry(live: LiveObject | undefined, isBy: typeof isUpdateBy, manager
 function hasFieldsToGive(live: LiveMetadata): boolean {
   const { managedFields = [] } = live
   const isUntracked = managedFields.length === 0 && lastAppliedOf(live) !== undefined
-  return isUntracked || clientSideEntries(live).length > 0 || managedFields.some(isHeldInTrust)
+  return isUntracked || clientSideEntries(live).length > 0 || managedFields.some(isTemporaryOwner)
 }

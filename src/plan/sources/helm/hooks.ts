@@ -1,7 +1,7 @@
-import { ApiError, orRefusal } from '../../../clients/kube/api-error.ts'
+import { ApiError, orApiError } from '../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../clients/kube/client.ts'
-import { isCrd } from '../../../objects/crd.ts'
-import { HELM } from '../../../objects/fields/managers.ts'
+import { HELM_MANAGER } from '../../../objects/fields/managers.ts'
+import { isCrd } from '../../../objects/kinds.ts'
 import type { Change } from '../../diff/change.ts'
 import { isInconclusive } from '../../diff/refusal.ts'
 import { type DesiredObject, type Hook, isServerSide, type Unit } from '../../diff/unit.ts'
@@ -50,10 +50,12 @@ export async function tryLeftoverHook(
   { hook, before }: Change,
 ): Promise<Change['leftover']> {
   if (!hook?.resource || !before || before.metadata.deletionTimestamp) return undefined
-  if (hook.unit.applier.manager !== HELM || hasDeletePolicy(hook, 'before-hook-creation')) return undefined
+  if (hook.unit.applier.manager !== HELM_MANAGER || hasDeletePolicy(hook, 'before-hook-creation'))
+    return undefined
   if (!isServerSide(hook)) return { failure: 'it already exists' }
   const result =
-    kube && (await orRefusal(kube.apply(hook.resource, hook.manifest, { manager: HELM, dryRun: true })))
+    kube &&
+    (await orApiError(kube.apply(hook.resource, hook.manifest, { manager: HELM_MANAGER, dryRun: true })))
   if (result instanceof ApiError && !isInconclusive(result)) return { failure: result.message }
   return ['Job', 'Pod'].includes(hook.id.kind) ? {} : undefined
 }

@@ -1,7 +1,7 @@
 import { hasStatus } from '../../../clients/kube/api-error.ts'
 import { ensureNamespace } from '../../../clients/kube/namespaces.ts'
-import { NAMESPACES } from '../../../clients/kube/resource.ts'
-import { HELM } from '../../../objects/fields/managers.ts'
+import { HELM_MANAGER } from '../../../objects/fields/managers.ts'
+import { NAMESPACES } from '../../../objects/kinds.ts'
 import type { Session } from '../../../state/session/session.ts'
 import { asSent, createdNamespaces, type DesiredState, renderedNamespace } from '../../diff/unit.ts'
 import { releasesIn } from './release.ts'
@@ -17,11 +17,14 @@ export async function planNamespaces({ kube }: Session, target: DesiredState): P
   for (const name of createdNamespaces(target)) {
     const live = await kube.getMetadata(NAMESPACES, { name }).catch((error: unknown) => {
       // Whoever may not read it may hardly create it, and what it holds is unknown.
-      if (hasStatus(error, 403)) return { managedFields: [{ manager: HELM }] }
+      if (hasStatus(error, 403)) return { managedFields: [{ manager: HELM_MANAGER }] }
       throw error
     })
     if (!live) missing.push(name)
-    if (renderedNamespace(target, name) || live?.managedFields?.some(({ manager }) => manager === HELM))
+    if (
+      renderedNamespace(target, name) ||
+      live?.managedFields?.some(({ manager }) => manager === HELM_MANAGER)
+    )
       isEndangered = true
   }
   return isEndangered ? missing : undefined
@@ -35,7 +38,8 @@ export async function createNamespaces(
 ): Promise<void> {
   for (const name of names) {
     const rendered = renderedNamespace(target, name)
-    if (rendered?.origin === 'template') await kube.apply(NAMESPACES, asSent(rendered), { manager: HELM })
+    if (rendered?.origin === 'template')
+      await kube.apply(NAMESPACES, asSent(rendered), { manager: HELM_MANAGER })
     else await ensureNamespace(kube, name)
   }
 }

@@ -1,7 +1,7 @@
 import { readHistory, recordStorage } from '../../../clients/helm/records.ts'
 import { unlessForbidden } from '../../../clients/kube/api-error.ts'
-import { isMarkedFor, markedOwner } from '../../../objects/helm-marks.ts'
-import { labelOf, type Manifest, type NamespacedName, type ObjectId } from '../../../objects/object.ts'
+import { helmOwner, isOwnedByRelease } from '../../../objects/helm-metadata.ts'
+import { type Manifest, type NamespacedName, namespacedName, type ObjectId } from '../../../objects/object.ts'
 import type { Session } from '../../../state/session/session.ts'
 import type { Change } from '../../diff/change.ts'
 import { isNewToItsUnit } from '../../diff/pair.ts'
@@ -14,10 +14,13 @@ export async function readForeignOwner(
   change: Change,
 ): Promise<Change['foreignOwner']> {
   const { id, desired, before } = change
-  if (!isRelease(desired?.unit) || !before || isMarkedFor(before.metadata, desired.unit)) return undefined
-  const owner = markedOwner(before.metadata)
+  if (!isRelease(desired?.unit) || !before || isOwnedByRelease(before.metadata, desired.unit))
+    return undefined
+  const owner = helmOwner(before.metadata)
   const isTakenSince =
-    desired.unit.action === 'rollback' && owner && !target.units.some((it) => labelOf(it) === labelOf(owner))
+    desired.unit.action === 'rollback' &&
+    owner &&
+    !target.units.some((it) => namespacedName(it) === namespacedName(owner))
   if (!isNewToItsUnit(change) && !isTakenSince) return undefined
   return { owner, isStillWanted: owner !== undefined && (await isWantedBy(session, target, owner, id)) }
 }
@@ -33,7 +36,9 @@ export async function isWantedBy(
     kind === id.kind &&
     metadata.name === id.name &&
     (!id.namespace || (metadata.namespace ?? release.namespace) === id.namespace)
-  const inThisRun = target.units.findLast((it) => labelOf(it) === labelOf(release) && !it.unrendered)
+  const inThisRun = target.units.findLast(
+    (it) => namespacedName(it) === namespacedName(release) && !it.unrendered,
+  )
   if (inThisRun)
     return inThisRun.objects.some(({ origin, manifest }) => origin === 'template' && isIt(manifest))
   const isOnRecord = async (): Promise<boolean> => {

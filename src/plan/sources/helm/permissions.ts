@@ -1,6 +1,6 @@
-import { isNamespaceMissing } from '../../../clients/kube/namespaces.ts'
-import type { Need } from '../../../clients/kube/permissions.ts'
-import { NAMESPACES } from '../../../clients/kube/resource.ts'
+import { readNamespacePhase } from '../../../clients/kube/namespaces.ts'
+import type { RequiredAccess } from '../../../clients/kube/permissions.ts'
+import { NAMESPACES } from '../../../objects/kinds.ts'
 import type { Session } from '../../../state/session/session.ts'
 import { type Change, isDeleted } from '../../diff/change.ts'
 import { createdNamespaces, type DesiredObject, type DesiredState, hooksToRun } from '../../diff/unit.ts'
@@ -8,7 +8,11 @@ import { planNamespaces } from './namespaces.ts'
 import { releasesIn } from './release.ts'
 
 /** What the hand-over, the dry runs and Helm will do to the charts' objects. */
-export async function syncNeeds(session: Session, target: DesiredState, changes: Change[]): Promise<Need[]> {
+export async function syncNeeds(
+  session: Session,
+  target: DesiredState,
+  changes: Change[],
+): Promise<RequiredAccess[]> {
   const applied = changes.flatMap(({ desired }) => desired ?? [])
   const added = changes.flatMap((change) =>
     !change.before || isDeleted(change) ? (change.desired ?? []) : [],
@@ -30,20 +34,20 @@ export async function syncNeeds(session: Session, target: DesiredState, changes:
   ]
 }
 
-function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'>[]): Need[] {
+function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'>[]): RequiredAccess[] {
   return objects.flatMap(({ resource, id }) =>
     resource ? [{ verbs, resource, namespace: id.namespace || undefined }] : [],
   )
 }
 
 /** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */
-async function namespaceNeeds(session: Session, target: DesiredState): Promise<Need[]> {
+async function namespaceNeeds(session: Session, target: DesiredState): Promise<RequiredAccess[]> {
   const own = await planNamespaces(session, target)
   const isApplied = !own && releasesIn(target).some(({ settings }) => settings.serverSide)
-  const needs: Need[] = []
+  const needs: RequiredAccess[] = []
   for (const name of own ?? createdNamespaces(target)) {
     if (isApplied) needs.push({ verbs: ['patch'], resource: NAMESPACES, namespace: name, name })
-    if (!isApplied || (await isNamespaceMissing(session.kube, name)))
+    if (!isApplied || (await readNamespacePhase(session.kube, name)) === 'missing')
       needs.push({ verbs: ['create'], resource: NAMESPACES })
   }
   return needs

@@ -1,10 +1,11 @@
 import type { IgnoredValue } from '../../../clients/helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../../../clients/helm/record-format.ts'
-import type { History } from '../../../clients/helm/records.ts'
+import type { ReleaseHistory } from '../../../clients/helm/records.ts'
 import type { DeclaredRelease } from '../../../clients/helmfile/state.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
-import { idOf, isBuiltIn, type NamespacedName } from '../../../objects/object.ts'
-import type { Places } from '../../../objects/secrets/places.ts'
+import { isBuiltIn } from '../../../objects/kinds.ts'
+import { idOf, type NamespacedName } from '../../../objects/object.ts'
+import type { SecretPaths } from '../../../objects/secrets/secret-paths.ts'
 import { templatePathOf } from '../../../objects/workload.ts'
 import { type DesiredState, type Draft, placed, type Rendered, type Unit } from '../../diff/unit.ts'
 import { HelmApplier } from './applier.ts'
@@ -20,8 +21,8 @@ export interface Release extends Unit {
   previousChart?: ChartId
   ignoredValues?: IgnoredValue[]
   /** Where its values are secret. */
-  secretPlaces?: Places
-  history: History | undefined
+  secretPlaces?: SecretPaths
+  history: ReleaseHistory | undefined
   /** The copies in its `crds/` that are left out of `objects`. */
   foreignCrds?: ForeignCrd[]
   settings: ReleaseSettings
@@ -93,7 +94,7 @@ export function settingsOf(unit: Unit | undefined): ReleaseSettings {
 }
 
 /** Helm upgrades from the last deployed revision, or else from one that has failed or been superseded. */
-export function isStuck(history: History | undefined): boolean {
+export function isStuck(history: ReleaseHistory | undefined): boolean {
   if (!history) return false
   const { latest, current } = history
   return (

@@ -1,9 +1,14 @@
 import { isApplication } from '../../../clients/argocd/application.ts'
-import { definitionIn, schemaOf } from '../../../objects/crd.ts'
+import { parseCrd, schemaOf } from '../../../objects/crd.ts'
 import { isWithin, overlaps } from '../../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../../objects/fields/field-set.ts'
-import { fieldsOf, REMEDY, SHIPSTEP, STEP } from '../../../objects/fields/managers.ts'
-import { isMarkedFor } from '../../../objects/helm-marks.ts'
+import {
+  ownedFields,
+  REMEDY_MANAGER,
+  SHIPSTEP_MANAGER,
+  STEP_MANAGER,
+} from '../../../objects/fields/managers.ts'
+import { isOwnedByRelease } from '../../../objects/helm-metadata.ts'
 import type { LiveObject, Manifest } from '../../../objects/object.ts'
 import { lostProperties } from '../../../objects/schema.ts'
 import type { Change } from '../../diff/change.ts'
@@ -44,13 +49,16 @@ export function revertedEdits(change: Change): RevertedEdit[] {
   // Otherwise the live value may be that of another release, of a revision that failed, or only another spelling of the chart's.
   const isAnyDriftAnEdit =
     desired.origin === 'template' &&
-    isMarkedFor(before.metadata, desired.unit) &&
+    isOwnedByRelease(before.metadata, desired.unit) &&
     !uncertainty &&
     history?.latest.status === 'deployed'
   return unexplained
     .filter((field) => isAmong(drifted, field))
     .map((field) => ({ ...field, managers: holdersOf(before, field.path, desired.unit.applier.manager) }))
-    .filter(({ managers }) => !managers.some((manager) => [STEP, REMEDY, SHIPSTEP].includes(manager)))
+    .filter(
+      ({ managers }) =>
+        !managers.some((manager) => [STEP_MANAGER, REMEDY_MANAGER, SHIPSTEP_MANAGER].includes(manager)),
+    )
     .filter(({ managers }) => managers.length > 0 || isAnyDriftAnEdit)
 }
 
@@ -60,7 +68,7 @@ function isZero(value: unknown): boolean {
 
 /** Helm never upgrades `crds/`, so a live CRD that differs from the copy on record may simply be the older one. */
 function losesProperties(live: Manifest, copy: Manifest): boolean {
-  const [old, next] = [definitionIn(live), definitionIn(copy)]
+  const [old, next] = [parseCrd(live), parseCrd(copy)]
   if (!old || !next) return true
   return old.versions.some(({ name }) => {
     const [had, has] = [schemaOf(old, name), schemaOf(next, name)]
@@ -75,6 +83,6 @@ function holdersOf(
 ): string[] {
   const holders = managedFields
     .filter(({ manager, subresource }) => manager !== applier && subresource !== 'status')
-    .filter((entry) => fieldsOf(entry).paths.some((it) => isWithin(it, path)))
+    .filter((entry) => ownedFields(entry).paths.some((it) => isWithin(it, path)))
   return [...new Set(holders.map(({ manager }) => manager))]
 }

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
-import { about, unlessForbidden } from '../../../clients/kube/api-error.ts'
-import { isKeptByUpgrade, markedOwner } from '../../../objects/helm-marks.ts'
-import { keyOf, labelOf, nameOf } from '../../../objects/object.ts'
+import { unlessForbidden, withErrorSubject } from '../../../clients/kube/api-error.ts'
+import { helmOwner, isKeptByUpgrade } from '../../../objects/helm-metadata.ts'
+import { describeObject, keyOf, namespacedName } from '../../../objects/object.ts'
 import { LedgerStore } from '../../../state/ledger.ts'
 import type { SparedObject } from '../../../state/ledger-format.ts'
 import type { Session } from '../../../state/session/session.ts'
@@ -25,12 +25,12 @@ export async function withSparedObjects(
 
   const reopen = async ({ release: name, uid, ...id }: SparedObject): Promise<Change[]> => {
     const [resource] = target.discovery.versionsOf(id)
-    const before = resource && (await about(nameOf(id), kube.get(resource, id)))
+    const before = resource && (await withErrorSubject(describeObject(id), kube.get(resource, id)))
     if (!resource || !before) return []
     const { metadata } = before
     if ((uid && metadata.uid !== uid) || metadata.deletionTimestamp || isKeptByUpgrade(metadata)) return []
-    if (await isWantedBy(session, target, markedOwner(metadata) ?? name, id)) return []
-    const unit = target.units.find((it) => labelOf(it) === labelOf(name)) ?? bystander(name)
+    if (await isWantedBy(session, target, helmOwner(metadata) ?? name, id)) return []
+    const unit = target.units.find((it) => namespacedName(it) === namespacedName(name)) ?? bystander(name)
     const drop = { unit, resource, cause: 'spared' as const, isKept: false, comesFirst: false }
     return [{ ...newChange(id, before.apiVersion, before), drop }]
   }

@@ -1,5 +1,6 @@
-import { definitionIn } from '../../../objects/crd.ts'
-import { groupOf, isBuiltIn } from '../../../objects/object.ts'
+import { parseCrd } from '../../../objects/crd.ts'
+import { isBuiltIn } from '../../../objects/kinds.ts'
+import { groupOf } from '../../../objects/object.ts'
 import { type DesiredState, objectsOf } from '../../diff/unit.ts'
 import type { Release } from './release.ts'
 
@@ -21,7 +22,7 @@ export function unservedKinds(target: DesiredState, release: Release): UnservedK
     .filter(
       (object) => object.origin === 'crds' || (object.origin === 'template' && earlier.includes(object.unit)),
     )
-    .flatMap(({ manifest }) => definitionIn(manifest) ?? [])
+    .flatMap(({ manifest }) => parseCrd(manifest) ?? [])
   const { added, removed } = discovery.changesBy(definitions)
   const kinds = new Map(
     release.previous.map(({ apiVersion, kind }) => [`${apiVersion} ${kind}`, { apiVersion, kind }]),

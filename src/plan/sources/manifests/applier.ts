@@ -42,7 +42,7 @@ export class PlainApplier implements Applier {
   tryClientSide({ kube, resource, change, apply: { manifest, manager } }: Trial): Promise<LiveObject> {
     return change.before
       ? kube.apply(resource, manifest, { manager, force: true, dryRun: true })
-      : kube.tryCreating(resource, manifest, 'Strict')
+      : kube.dryRunCreate(resource, manifest, 'Strict')
   }
 
   keeps({ live }: Leaving): boolean {

@@ -1,11 +1,11 @@
 import { Discovery } from '../../../clients/kube/discovery.ts'
 import { clusterScopeTest } from '../../../objects/cluster-scope.ts'
+import { SHORT_NAMES } from '../../../objects/kinds.ts'
 import {
   groupOf,
-  labelOf,
   type Manifest,
   type NamespacedName,
-  SHORT_NAMES,
+  namespacedName,
   versionOf,
 } from '../../../objects/object.ts'
 import { type Draft, placed, type Rendered, type Unit } from '../../diff/unit.ts'
@@ -33,7 +33,7 @@ export function manifestsSource(
 /** A release that only `older` has is left alone, as helmfile leaves it. */
 export function unitsOf(discovery: Discovery, bundles: Bundle[], older: Bundle[] = []): Unit[] {
   const drafts = bundles.map(({ name, namespace, objects, appliedBy }): Draft => {
-    const old = older.find((it) => labelOf(it) === labelOf({ name, namespace }))
+    const old = older.find((it) => namespacedName(it) === namespacedName({ name, namespace }))
     const from = (origin: Rendered['origin']): Manifest[] =>
       old?.objects.filter((it) => it.origin === origin).map(({ manifest }) => manifest) ?? []
     const draft = {

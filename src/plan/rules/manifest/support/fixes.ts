@@ -1,10 +1,10 @@
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../../clients/argocd/apply-mode.ts'
 import { pathTo } from '../../../../objects/fields/annotation-size.ts'
-import type { DocumentPath } from '../../../../objects/manifests/bad-input.ts'
+import type { DocumentPath } from '../../../../objects/manifests/documents.ts'
 import type { LocatedManifest } from '../../../../objects/manifests/parse.ts'
-import { STDIN } from '../../../../objects/manifests/read.ts'
 import { textAt } from '../../../../objects/value-at.ts'
-import { commandLine } from '../../../../util/command-line.ts'
+import { shellCommand } from '../../../../util/text.ts'
+import { STDIN } from '../../../sources/manifests/read.ts'
 import type { Subject } from './subject.ts'
 
 export function jqPath(path: DocumentPath): string {
@@ -15,7 +15,7 @@ export function jqPath(path: DocumentPath): string {
 export function editFix({ source }: Subject, advice: string, edit: string): string {
   const file = fileOf(source)
   if (!file) return advice
-  return `${advice}\n${commandLine(['yq', '-i', `with(${selectorOf(source)}; ${edit})`, file])}`
+  return `${advice}\n${shellCommand(['yq', '-i', `with(${selectorOf(source)}; ${edit})`, file])}`
 }
 
 function selectorOf({ manifest: { kind, metadata }, isListItem }: LocatedManifest): string {
@@ -36,7 +36,7 @@ export function serverSideFix({ source, delivery, manifest }: Subject): string {
   const own = ownSyncOptions(manifest.metadata.annotations)
   if (delivery.applier === 'kubectl') {
     const namespace = delivery.namespace ? [`--namespace=${delivery.namespace}`] : []
-    const apply = commandLine([
+    const apply = shellCommand([
       'kubectl',
       'apply',
       '--server-side',

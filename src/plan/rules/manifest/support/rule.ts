@@ -1,5 +1,5 @@
-import type { DocumentPath } from '../../../../objects/manifests/bad-input.ts'
-import { withCommas } from '../../../../util/units.ts'
+import type { DocumentPath } from '../../../../objects/manifests/documents.ts'
+import { withCommas } from '../../../../util/text.ts'
 import type { Finding, Severity } from '../../finding.ts'
 import type { Subject } from './subject.ts'
 

@@ -1,5 +1,5 @@
-import { isCrd } from '../../../../objects/crd.ts'
 import { descriptionBytes } from '../../../../objects/fields/annotation-size.ts'
+import { isCrd } from '../../../../objects/kinds.ts'
 import { idOf } from '../../../../objects/object.ts'
 import { bytes } from './rule.ts'
 import type { Subject } from './subject.ts'

@@ -1,9 +1,12 @@
 import { type ApplyMode, applyMode } from '../../../../clients/argocd/apply-mode.ts'
-import { type Application, applicationsOf } from '../../../../clients/argocd/declared-application.ts'
+import {
+  applicationsByFile,
+  type DeclaredApplication,
+} from '../../../../clients/argocd/declared-application.ts'
 import { DEFAULT_TRACKING, getsTracking, withTracking } from '../../../../clients/argocd/tracking.ts'
 import { clusterScopeTest } from '../../../../objects/cluster-scope.ts'
-import { type Definition, definitionIn } from '../../../../objects/crd.ts'
-import { clientSideBytes, largestFields, type Share } from '../../../../objects/fields/annotation-size.ts'
+import { type CrdSpec, parseCrd } from '../../../../objects/crd.ts'
+import { clientSideBytes, type FieldSize, largestFields } from '../../../../objects/fields/annotation-size.ts'
 import type { LocatedManifest } from '../../../../objects/manifests/parse.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../../../../objects/object.ts'
 
@@ -13,7 +16,7 @@ export type ApplierName = 'kubectl' | 'kubectl-ssa' | 'helm' | 'argocd' | 'flux'
 export interface Delivery {
   applier: ApplierName
   namespace?: string | undefined
-  application?: Application | undefined
+  application?: DeclaredApplication | undefined
   /** Each Application among the manifests delivers the path that it names. */
   followsApplications?: boolean
   /** The cluster's minor version, such as `1.34`. */
@@ -30,16 +33,16 @@ export interface Subject {
   mode: ApplyMode
   /** The annotation total that a client-side apply would store, whatever the mode. */
   annotationBytes: number
-  largestFields: Share[]
+  largestFields: FieldSize[]
   /** An earlier definition of the same object, in what is applied together. */
   twin?: LocatedManifest
   /** What the CRDs among the manifests define. */
-  definitions: Definition[]
+  definitions: CrdSpec[]
 }
 
 export function subjectsOf(sources: LocatedManifest[], common: Delivery): Subject[] {
-  const definitions = sources.flatMap(({ manifest }) => definitionIn(manifest) ?? [])
-  const ownersOf = applicationsOf(common.followsApplications ? sources : [])
+  const definitions = sources.flatMap(({ manifest }) => parseCrd(manifest) ?? [])
+  const ownersOf = applicationsByFile(common.followsApplications ? sources : [])
   const delivered = sources.flatMap((source) => {
     const deliveries = ownersOf(source.file).map(
       (application): Delivery => ({ ...common, applier: 'argocd', application }),

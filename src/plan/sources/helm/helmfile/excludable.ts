@@ -1,7 +1,7 @@
-import { narrowed } from '../../../../clients/helmfile/cli.ts'
-import { type Project, readReleases } from '../../../../clients/helmfile/project.ts'
-import { asksForCommand } from '../../../../clients/helmfile/state.ts'
-import { labelOf } from '../../../../objects/object.ts'
+import { selectOnly } from '../../../../clients/helmfile/cli.ts'
+import { type Project, readEnabledReleases } from '../../../../clients/helmfile/project.ts'
+import { readsHelmfileCommand } from '../../../../clients/helmfile/state.ts'
+import { namespacedName } from '../../../../objects/object.ts'
 import type { Release } from '../release.ts'
 
 /**
@@ -16,13 +16,15 @@ export async function excludable(
 ): Promise<Release[]> {
   if (project.options.isApply) return wanted
   // Only `apply` can learn what such a hook prepares for a sync.
-  const known = wanted.filter(({ declaration }) => !declaration || !asksForCommand(declaration))
+  const known = wanted.filter(({ declaration }) => !declaration || !readsHelmfileCommand(declaration))
   const hooked = known.filter(({ settings }) => settings.helmfileHooks.length > 0)
   const others = all.flatMap((it) => (known.includes(it) ? [] : (it.declaration ?? [])))
   if (hooked.length === 0 || others.length === 0) return known
   const reached = project.hasNamesakes
-    ? all.map(labelOf)
-    : (await readReleases(narrowed(project.invocation, others), project.userFlags, signal)).map(labelOf)
-  const rest = known.filter((it) => !hooked.includes(it) || !reached.includes(labelOf(it)))
+    ? all.map(namespacedName)
+    : (await readEnabledReleases(selectOnly(project.invocation, others), project.userFlags, signal)).map(
+        namespacedName,
+      )
+  const rest = known.filter((it) => !hooked.includes(it) || !reached.includes(namespacedName(it)))
   return rest.length === known.length ? known : excludable(project, all, rest, signal)
 }

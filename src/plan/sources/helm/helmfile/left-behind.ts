@@ -4,10 +4,10 @@ import { dirname, join, relative } from 'node:path'
 import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../../../../clients/helm/records.ts'
 import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
-import { type Project, readDeclared, unselected } from '../../../../clients/helmfile/project.ts'
+import { type Project, readDeclaredReleases, withoutSelection } from '../../../../clients/helmfile/project.ts'
 import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
 import { listAll } from '../../../../clients/kube/pages.ts'
-import { labelOf, type NamespacedName } from '../../../../objects/object.ts'
+import { type NamespacedName, namespacedName } from '../../../../objects/object.ts'
 import { claimPrefixesOf } from '../../../../objects/storage.ts'
 import { isSameHelmfile, type Roster } from '../../../../state/rosters.ts'
 import type { Session } from '../../../../state/session/session.ts'
@@ -25,7 +25,7 @@ export function rosterOf({ invocation: { file, environment, stateValues }, liste
   const root = repositoryOf(dirname(file)) ?? process.cwd()
   // State values may choose the releases, as for one tenant. Then only those can tell which roster is meant.
   const checkout = stateValues.length > 0 ? '' : createHash('sha256').update(root).digest('hex').slice(0, 16)
-  return { file: relative(root, file), environment, checkout, releases: listed.map(labelOf) }
+  return { file: relative(root, file), environment, checkout, releases: listed.map(namespacedName) }
 }
 
 function repositoryOf(folder: string): string | undefined {
@@ -51,7 +51,7 @@ export async function readLeftBehind(
   const all = lazy(() => listedWithoutSelectors(session, project))
   const absentees: Absentees = { leftBehind: [], gone: [] }
   await pLimit(concurrency).map(suspects, async (suspect) => {
-    const label = labelOf(suspect)
+    const label = namespacedName(suspect)
     if (declared.releases.includes(label) || ((await all())?.includes(label) ?? true)) return
     const history = await unlessForbidden(
       readHistory(kube, recordStorage(env), suspect).then((it) => it ?? null),
@@ -68,7 +68,7 @@ export async function readLeftBehind(
         movedTo: heir && { namespace: heir.namespace, name: heir.name },
       })
   })
-  absentees.leftBehind.sort((one, other) => labelOf(one).localeCompare(labelOf(other)))
+  absentees.leftBehind.sort((one, other) => namespacedName(one).localeCompare(namespacedName(other)))
   return absentees
 }
 
@@ -77,9 +77,9 @@ async function listedWithoutSelectors(
   { signal, warnOnce }: Session,
   { invocation, userFlags, listed }: Project,
 ): Promise<string[] | undefined> {
-  if (invocation.selectors.length === 0) return listed.map(labelOf)
+  if (invocation.selectors.length === 0) return listed.map(namespacedName)
   try {
-    return (await readDeclared(unselected(invocation), userFlags, signal())).map(labelOf)
+    return (await readDeclaredReleases(withoutSelection(invocation), userFlags, signal())).map(namespacedName)
   } catch (error) {
     if (!(error instanceof HelmfileError)) throw error
     warnOnce(
@@ -117,6 +117,6 @@ async function namesakesOf(
           isPartOf(it.namespace, namespace) ||
           isPartOf(namespace, it.namespace),
       )
-      .filter((it) => !rosters.some((roster) => roster.releases.includes(labelOf(it))))
+      .filter((it) => !rosters.some((roster) => roster.releases.includes(namespacedName(it))))
   })
 }

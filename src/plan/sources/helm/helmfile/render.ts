@@ -5,14 +5,13 @@ import {
   supports,
   TAKES_OWNERSHIP_SINCE,
 } from '../../../../clients/helm/binary.ts'
-import { flagValue, isOn } from '../../../../clients/helm/flags.ts'
-import { type History, readHistory, recordStorage } from '../../../../clients/helm/records.ts'
+import { flagValue, isFlagOn } from '../../../../clients/helm/flags.ts'
+import { type ReleaseHistory, readHistory, recordStorage } from '../../../../clients/helm/records.ts'
 import type { HelmfileOptions } from '../../../../clients/helmfile/options.ts'
 import { loadProject, type Project } from '../../../../clients/helmfile/project.ts'
-import { addRecordedSecrets } from '../../../../clients/helmfile/secret-values.ts'
 import { type DeclaredRelease, isNeededBy } from '../../../../clients/helmfile/state.ts'
-import { labelOf } from '../../../../objects/object.ts'
-import { joinPlaces } from '../../../../objects/secrets/places.ts'
+import { namespacedName } from '../../../../objects/object.ts'
+import { mergeSecretPaths } from '../../../../objects/secrets/secret-paths.ts'
 import type { Proof } from '../../../../state/proofs.ts'
 import type { SecretSourcesByRelease } from '../../../../state/secret-sources.ts'
 import type { Session } from '../../../../state/session/session.ts'
@@ -22,6 +21,7 @@ import type { RenderAgain } from '../../source.ts'
 import { isStuck, type Release, type ReleaseDraft, releasesFrom, releasesIn } from '../release.ts'
 import { type LiveCluster, renderAgain, renderLive } from '../render/live.ts'
 import { asRendered, type Render } from '../render/output.ts'
+import { addRecordedSecrets } from '../secret-values.ts'
 import type { ReleaseSettings } from '../settings.ts'
 
 /** A helmfile, rendered for this cluster. */
@@ -39,7 +39,7 @@ interface RenderSources {
   seconds: WeakMap<Rendered[], Render>
 }
 
-export type Histories = Map<DeclaredRelease, History | undefined>
+export type Histories = Map<DeclaredRelease, ReleaseHistory | undefined>
 
 export function openProject(session: Session, options: Partial<HelmfileOptions> = {}): Promise<Project> {
   return loadProject({ ...session.helmfile, ...options }, session.kube.context, session.env, session.signal())
@@ -49,7 +49,7 @@ export async function readHistories(
   { kube, env, concurrency }: Session,
   releases: DeclaredRelease[],
 ): Promise<Histories> {
-  const read = async (release: DeclaredRelease): Promise<[DeclaredRelease, History | undefined]> => [
+  const read = async (release: DeclaredRelease): Promise<[DeclaredRelease, ReleaseHistory | undefined]> => [
     release,
     await readHistory(kube, recordStorage(env), release),
   ]
@@ -104,10 +104,10 @@ export async function renderHelmfile(
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
   await pLimit(session.concurrency).map(project.releases, (release) => {
-    const { places = '', lookups = [] } = secretSources[labelOf(release)] ?? {}
+    const { places = '', lookups = [] } = secretSources[namespacedName(release)] ?? {}
     const render = renders.find((it) => it.release === release)
     const sources = {
-      places: joinPlaces([places, render?.secretPlaces ?? '']),
+      places: mergeSecretPaths([places, render?.secretPlaces ?? '']),
       lookups: lookups.filter((it) => !render?.lookups?.includes(it)),
     }
     return addRecordedSecrets(session, sources, [histories.get(release)?.current])
@@ -149,7 +149,7 @@ export async function renderHelmfile(
 
 /** A history that is as it was keeps the records that have been read and parsed for it. */
 function withKnownHistories(histories: Histories, known: Histories = new Map()): Histories {
-  const stateOf = (history: History | undefined): string | undefined =>
+  const stateOf = (history: ReleaseHistory | undefined): string | undefined =>
     history?.revisions.map(({ record }) => `${record.uid}@${record.resourceVersion}`).join()
   const byState = new Map([...known.values()].map((history) => [stateOf(history), history]))
   return new Map(
@@ -205,11 +205,11 @@ async function draftOf(
     crdFiles,
     lookups,
   }: Render,
-  history: History | undefined,
+  history: ReleaseHistory | undefined,
 ): Promise<ReleaseDraft> {
   const { name, namespace, installed, flags } = release
   const record = await (installed ? history?.current : history?.latest)?.content()
-  const skipsCrds = project.options.skipCrds || isOn(flags, '--skip-crds')
+  const skipsCrds = project.options.skipCrds || isFlagOn(flags, '--skip-crds')
   const stuck = installed && isStuck(history) ? 'Helm cannot render a release that is stuck' : undefined
   return {
     name,
@@ -230,7 +230,7 @@ async function draftOf(
     settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
     render: { inputs, substance, crdFiles, lookups },
-    rendersAsDeployed: history?.latest.status === 'deployed' && record?.outputDigest === outputDigest,
+    rendersAsDeployed: history?.latest.status === 'deployed' && record?.renderHash === outputDigest,
     unrendered: failure?.message ?? stuck,
   }
 }
@@ -246,21 +246,23 @@ export function settingsFor(
   return {
     serverSide: helm.major >= 4,
     absorbsOwnUpdates: !wasServerSide,
-    forcesConflicts: options.forceConflicts || isOn(flags, '--force-conflicts'),
-    takesOwnership: isOn(flags, '--take-ownership') && supports(helm, TAKES_OWNERSHIP_SINCE),
-    isAtomic: isOn(flags, '--atomic', '--rollback-on-failure'),
-    createsNamespace: isOn(flags, '--create-namespace'),
+    forcesConflicts: options.forceConflicts || isFlagOn(flags, '--force-conflicts'),
+    takesOwnership: isFlagOn(flags, '--take-ownership') && supports(helm, TAKES_OWNERSHIP_SINCE),
+    isAtomic: isFlagOn(flags, '--atomic', '--rollback-on-failure'),
+    createsNamespace: isFlagOn(flags, '--create-namespace'),
     // An uninstall gets none of the sync's arguments.
-    runsHooks: !installed || !isOn(flags, '--no-hooks'),
-    waits: isOn(flags, '--wait', '--atomic', '--rollback-on-failure'),
+    runsHooks: !installed || !isFlagOn(flags, '--no-hooks'),
+    waits: isFlagOn(flags, '--wait', '--atomic', '--rollback-on-failure'),
     waitStrategy: /^(legacy|hookOnly)$/.exec(flagValue(flags, '--wait') ?? '')?.[0],
-    waitsForJobs: isOn(flags, '--wait-for-jobs') || undefined,
+    waitsForJobs: isFlagOn(flags, '--wait-for-jobs') || undefined,
     timeout: flagValue(flags, '--timeout')?.replace(/^\d+$/, '$&s'),
-    replaces: isOn(flags, '--force'),
+    replaces: isFlagOn(flags, '--force'),
     reinstallsIfForbidden: release.reinstallsIfForbidden,
     dropsOldApiVersions: dropsOldApiVersions(helm),
     // Another file may install it again.
-    isUninstallAskedFor: releases.every((it) => labelOf(it) !== labelOf(release) || !it.installed),
+    isUninstallAskedFor: releases.every(
+      (it) => namespacedName(it) !== namespacedName(release) || !it.installed,
+    ),
     hasPrerequisites: needs.length > 0 || hooks.some(({ event }) => before.includes(event)),
     helmfileHooks: hooks.filter(({ event }) => events.includes(event)),
   }

@@ -1,15 +1,15 @@
 import type { Helm } from '../../../../clients/helm/binary.ts'
 import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
 import type { Project } from '../../../../clients/helmfile/project.ts'
-import { asksForCommand, type DeclaredRelease } from '../../../../clients/helmfile/state.ts'
+import { type DeclaredRelease, readsHelmfileCommand } from '../../../../clients/helmfile/state.ts'
 import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
-import { labelOf } from '../../../../objects/object.ts'
+import { namespacedName } from '../../../../objects/object.ts'
 import { EMPTY_LEDGER } from '../../../../state/ledger-format.ts'
 import type { Session } from '../../../../state/session/session.ts'
+import { listOf } from '../../../../util/text.ts'
 import type { DesiredState } from '../../../diff/unit.ts'
 import type { Finding } from '../../../rules/finding.ts'
 import { type Situation, settingFindings } from '../../../rules/helm-settings.ts'
-import { listOf } from '../../../rules/wording.ts'
 import type { Source } from '../../source.ts'
 import { releasesIn } from '../release.ts'
 import { renderOffline } from '../render/offline.ts'
@@ -89,7 +89,7 @@ export function helmfileSource(
 }
 
 function misledHooks(releases: DeclaredRelease[]): Finding[] {
-  const names = releases.filter(asksForCommand).map(labelOf)
+  const names = releases.filter(readsHelmfileCommand).map(namespacedName)
   if (names.length === 0) return []
   return [
     {

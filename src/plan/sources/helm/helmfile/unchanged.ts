@@ -1,6 +1,6 @@
-import { parseApiPath } from '../../../../clients/kube/api-path.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
-import { keyOf, kindKeyOf, labelOf, type ObjectId } from '../../../../objects/object.ts'
+import { parseApiPath } from '../../../../clients/kube/resource.ts'
+import { keyOf, kindKeyOf, namespacedName, type ObjectId } from '../../../../objects/object.ts'
 import { type Change, unitOf } from '../../../diff/change.ts'
 import { fromManifests } from '../../../diff/predict.ts'
 import {
@@ -35,11 +35,12 @@ export function unchangedReleases(state: DesiredState, paired: Change[], owedHoo
     )
   const hasChanged = (release: Release): boolean =>
     !release.rendersAsDeployed ||
-    owedHooks.includes(labelOf(release)) ||
+    owedHooks.includes(namespacedName(release)) ||
     copies.some((it) => it.unit === release && isBehind(it))
   // A release that several files hold is synced for each of them, or the first would have the last word.
-  const changed = new Set(releases.filter(hasChanged).map(labelOf))
-  const isChanged = (unit: Unit | undefined): boolean => unit !== undefined && changed.has(labelOf(unit))
+  const changed = new Set(releases.filter(hasChanged).map(namespacedName))
+  const isChanged = (unit: Unit | undefined): boolean =>
+    unit !== undefined && changed.has(namespacedName(unit))
 
   const readers = new Set(releases.filter(({ render }) => render?.lookups?.length))
   const writes = [...readers].every(isChanged) ? [] : writesOf(releases.filter(isChanged), paired, state)
@@ -48,7 +49,7 @@ export function unchangedReleases(state: DesiredState, paired: Change[], owedHoo
     const reader = [...readers].find((it) => looksUp(it, writes, state.discovery))
     if (!reader) return releases.filter((it) => !isChanged(it))
     readers.delete(reader)
-    changed.add(labelOf(reader))
+    changed.add(namespacedName(reader))
     writes.push(...reader.objects.map(({ id }) => ({ id, by: reader })))
   }
 }

@@ -3,7 +3,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { gunzipSync } from 'node:zlib'
 import { type HelmArgs, pullArgs } from '../../../../clients/helm/args.ts'
-import { askHelm } from '../../../../clients/helm/binary.ts'
+import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
 import type { Project } from '../../../../clients/helmfile/project.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { MAX_ARCHIVE_BYTES } from '../../../../objects/manifests/limits.ts'
@@ -40,7 +40,7 @@ export async function chartContent(
   if (statSync(path, { throwIfNoEntry: false })) return contentAt(path)
   return withPrivateFolder('chart', async (folder) => {
     const { exitCode } = await withPinnedEnv(invocation.context, invocation.env, (env) =>
-      askHelm(helm.binary, pullArgs(call, folder), { env, cwd, signal }),
+      runReadOnlyHelm(helm.binary, pullArgs(call, folder), { env, cwd, signal }),
     )
     return exitCode === 0 ? contentAt(folder) : undefined
   })

@@ -4,9 +4,9 @@ import { ApiError, unlessAbsent } from '../../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import type { KindChanges } from '../../../../clients/kube/discovery.ts'
 import { type LocalHandler, sendFailure, withLocalServer } from '../../../../clients/kube/local-server.ts'
-import { CONFIG_MAPS, type Resource, SECRETS } from '../../../../clients/kube/resource.ts'
+import { CONFIG_MAPS, type Resource, SECRETS } from '../../../../objects/kinds.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
-import { messageOf } from '../../../../util/errors.ts'
+import { errorMessage } from '../../../../util/errors.ts'
 import { discoveryFor, withResources } from './discovery-view.ts'
 import { lookUp, type Reads } from './inputs.ts'
 
@@ -44,7 +44,7 @@ export function withClusterView<T>(
       ({ contentType = 'application/json', body }) =>
         response.writeHead(200, { 'content-type': contentType }).end(body),
       (error: unknown) =>
-        sendFailure(response, error instanceof ApiError ? error.status : 502, messageOf(error)),
+        sendFailure(response, error instanceof ApiError ? error.status : 502, errorMessage(error)),
     )
   }
   return withLocalServer(kube.context, env, handle, use)

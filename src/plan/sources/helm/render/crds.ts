@@ -1,11 +1,11 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
-import { crdTemplateArgs, type HelmArgs, serverDryRun } from '../../../../clients/helm/args.ts'
-import { askHelm } from '../../../../clients/helm/binary.ts'
-import { isOn } from '../../../../clients/helm/flags.ts'
+import { crdTemplateArgs, type HelmArgs, serverDryRunFlags } from '../../../../clients/helm/args.ts'
+import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
+import { isFlagOn } from '../../../../clients/helm/flags.ts'
 import { crdFilesOf, type HelmRecord } from '../../../../clients/helm/record-format.ts'
-import { failureOf } from '../../../../clients/helmfile/cli.ts'
+import { toHelmfileError } from '../../../../clients/helmfile/cli.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import type { Rendered } from '../../../diff/unit.ts'
@@ -34,21 +34,24 @@ export function crdsFromHelm(
   const { project, kube, cwd } = renderer
   return withPrivateFolder('values', async (scratch) => {
     // With --reuse-values, the record's defaults are those of the old chart.
-    const layers = [...(isOn(upgrade.flags, '--reuse-values') ? [record.chart.values] : []), record.config]
+    const layers = [
+      ...(isFlagOn(upgrade.flags, '--reuse-values') ? [record.chart.values] : []),
+      record.config,
+    ]
     const args = crdTemplateArgs(upgrade, record.chart.metadata?.version ?? '')
     for (const [index, values] of layers.entries()) {
       await writeFile(join(scratch, `${index}.json`), JSON.stringify(values ?? {}), { mode: 0o600 })
       args.push(`--values=${join(scratch, `${index}.json`)}`)
     }
     const quick = await withPinnedEnv(kube.context, project.invocation.env, (env) =>
-      askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal }),
+      runReadOnlyHelm(project.helm.binary, args, { env, cwd, signal: kube.signal }),
     )
     if (quick.exitCode === 0) return quick.stdout
     // The chart insists on `lookup`, on a kind or on an upgrade.
     const isUpgrade = record.version === 1 ? [] : ['--is-upgrade']
-    const result = await helmInView(renderer, [...args, ...serverDryRun(project.helm), ...isUpgrade])
+    const result = await helmInView(renderer, [...args, ...serverDryRunFlags(project.helm), ...isUpgrade])
     if (result.exitCode === 0) return result.stdout
-    throw failureOf(`${subject} for its crds/`, result)
+    throw toHelmfileError(`${subject} for its crds/`, result)
   })
 }
 

@@ -1,6 +1,6 @@
 import { mkdir, readdir, readFile, symlink, writeFile } from 'node:fs/promises'
 import { delimiter, dirname, join } from 'node:path'
-import { askHelm } from '../../../../clients/helm/binary.ts'
+import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
 import type { Project } from '../../../../clients/helmfile/project.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 
@@ -14,7 +14,7 @@ export async function withDiffPlugin<T>(
   use: (env: NodeJS.ProcessEnv) => Promise<T>,
 ): Promise<T> {
   const stdout =
-    env.HELM_PLUGINS || (await askHelm(helm.binary, ['env', 'HELM_PLUGINS'], { env, signal })).stdout
+    env.HELM_PLUGINS || (await runReadOnlyHelm(helm.binary, ['env', 'HELM_PLUGINS'], { env, signal })).stdout
   const plugins = await pluginsBesideDiff(stdout.trim().split(delimiter).filter(Boolean))
   return withPrivateFolder('plugins', async (folder) => {
     await mkdir(join(folder, 'diff'))

@@ -1,5 +1,5 @@
 import type { DiscoveryList, KindChanges } from '../../../../clients/kube/discovery.ts'
-import type { Resource } from '../../../../clients/kube/resource.ts'
+import type { Resource } from '../../../../objects/kinds.ts'
 import { versionOf } from '../../../../objects/object.ts'
 
 /** What an older Helm gets in the place of aggregated discovery. It then asks each version for its kinds. */

@@ -1,10 +1,10 @@
 import {
   type ChartValues,
   chartValuesOf,
+  guessNewKey,
   type IgnoredValue,
-  type Key,
-  nearestKey,
-  suspectKeys,
+  possiblyIgnoredKeys,
+  type ValuePath,
   withoutKeys,
 } from '../../../../clients/helm/chart-values.ts'
 import type { HelmRecord } from '../../../../clients/helm/record-format.ts'
@@ -26,9 +26,9 @@ export async function ignoredValues(
   const next = chartValuesOf(record)
   const randomPlaces = lazy(async () => new Set(differences(record, await renderWith?.(record.config))))
   let renders = 0
-  const untried: Key[] = []
+  const untried: ValuePath[] = []
   // Mostly all are ignored, and one render shows it. Otherwise they are halved.
-  const ignoredOf = async (keys: Key[]): Promise<Key[]> => {
+  const ignoredOf = async (keys: ValuePath[]): Promise<ValuePath[]> => {
     if (keys.length === 0) return []
     if (!renderWith || ++renders > MOST_RENDERS) {
       untried.push(...keys)
@@ -42,10 +42,10 @@ export async function ignoredValues(
       ? [...(await ignoredOf(keys.slice(0, half))), ...(await ignoredOf(keys.slice(half)))]
       : []
   }
-  const keys = await ignoredOf(suspectKeys(record.config, old, next))
-  const described = (key: Key): IgnoredValue => ({
+  const keys = await ignoredOf(possiblyIgnoredKeys(record.config, old, next))
+  const described = (key: ValuePath): IgnoredValue => ({
     key: key.join('.'),
-    nearest: nearestKey(key, old, next)?.join('.'),
+    nearest: guessNewKey(key, old, next)?.join('.'),
     isConfirmed: keys.includes(key),
   })
   // Where no render can tell, a new key for the value is the only sign.

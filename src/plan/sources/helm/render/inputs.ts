@@ -2,8 +2,8 @@ import { createHash, createHmac } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
-import { type Flag, formatFlag, formatFlags, isOn } from '../../../../clients/helm/flags.ts'
-import { ApiError, orRefusal } from '../../../../clients/kube/api-error.ts'
+import { type Flag, formatFlag, formatFlags, isFlagOn } from '../../../../clients/helm/flags.ts'
+import { ApiError, orApiError } from '../../../../clients/kube/api-error.ts'
 import type { Body } from '../../../../clients/kube/body.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import type { Manifest } from '../../../../objects/object.ts'
@@ -53,7 +53,7 @@ export async function contentOfCall(
       }
   }
   // The next revision starts from this one's values.
-  if (isOn(flags, '--reuse-values') || isOn(flags, '--reset-then-reuse-values'))
+  if (isFlagOn(flags, '--reuse-values') || isFlagOn(flags, '--reset-then-reuse-values'))
     found.push({ onTimeOrChance: true, onRevision: true })
   return { digest: hash.digest('hex'), ...anyOf(found) }
 }
@@ -73,7 +73,7 @@ export async function lookUp(
   url: string,
 ): Promise<Body | ApiError> {
   const { pathname: path, searchParams } = new URL(url, 'http://cluster')
-  const reply = await orRefusal(
+  const reply = await orApiError(
     kube.send({ method: 'GET', path, query: Object.fromEntries(searchParams) }, (body) => body),
   )
   const digest = reply instanceof ApiError ? String(reply.status) : digestOfReply(reply)

@@ -2,21 +2,21 @@ import { availableParallelism } from 'node:os'
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { DIFF_MARKER, parseHelmArgs } from '../../../../clients/helm/args.ts'
-import type { History } from '../../../../clients/helm/records.ts'
-import type { Answer, HelmCall } from '../../../../clients/helm/wrapper/server.ts'
-import { interceptedHelmfile, narrowed } from '../../../../clients/helmfile/cli.ts'
-import { type Project, releaseCalled, unlistedRelease } from '../../../../clients/helmfile/project.ts'
-import { addSecretValues } from '../../../../clients/helmfile/secret-values.ts'
+import type { ReleaseHistory } from '../../../../clients/helm/records.ts'
+import type { HelmCall, HelmReply } from '../../../../clients/helm/wrapper/server.ts'
+import { runInterceptedHelmfile, selectOnly } from '../../../../clients/helmfile/cli.ts'
+import { type Project, releaseForCall, unplannedReleaseError } from '../../../../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
 import { reuseArgs } from '../../../../clients/helmfile/sync-command.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import type { Discovery, KindChanges } from '../../../../clients/kube/discovery.ts'
-import { type Definition, definitionIn } from '../../../../objects/crd.ts'
-import { kindKeyOf, labelOf } from '../../../../objects/object.ts'
+import { type CrdSpec, parseCrd } from '../../../../objects/crd.ts'
+import { kindKeyOf, namespacedName } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
 import type { Proof } from '../../../../state/proofs.ts'
 import type { Log } from '../../../../util/log.ts'
-import { allEnded } from '../../../../util/time.ts'
+import { awaitAll } from '../../../../util/time.ts'
+import { addSecretValues } from '../secret-values.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
 import { type Precedent, renderRelease } from './release.ts'
@@ -30,7 +30,7 @@ export interface LiveCluster {
   /** Releases that Helm cannot render, such as stuck ones. */
   skips: (release: DeclaredRelease) => boolean
   serverVersion: string
-  historyOf: (release: DeclaredRelease) => History | undefined
+  historyOf: (release: DeclaredRelease) => ReleaseHistory | undefined
   proofs: Proof[]
   /** A dry run stores no proof, and makes no second plan. */
   keepsInputs: boolean
@@ -107,7 +107,7 @@ async function renderPass(
 ): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
   const renders = new Map(known.map((render) => [render.release, render]))
   const earlierOf = (release: DeclaredRelease): Render | undefined =>
-    earlier.find((it) => labelOf(it.release) === labelOf(release))
+    earlier.find((it) => namespacedName(it.release) === namespacedName(release))
   const seen: { release: DeclaredRelease; kinds: KindChanges; isForPatches: boolean }[] = []
   const kindsFor = (
     all: Render[],
@@ -118,9 +118,9 @@ async function renderPass(
   // Many post-renderers write to a file of a fixed name.
   const postRendering = pLimit(1)
 
-  const answer = async ({ args, cwd }: HelmCall): Promise<Answer> => {
+  const answer = async ({ args, cwd }: HelmCall): Promise<HelmReply> => {
     const call = parseHelmArgs(args)
-    const release = releaseCalled(project, call, called)
+    const release = releaseForCall(project, call, called)
     if (release && call.verb !== 'template') called.push(release)
     // helmfile renders a chart before it patches it, and does so before it syncs any release of that file.
     const isForPatches = call.verb === 'template'
@@ -143,13 +143,13 @@ async function renderPass(
       const result = await helmInView(renderer, args)
       return { ...result, exitCode: result.exitCode ?? 1 }
     }
-    if (!release) throw unlistedRelease(call)
+    if (!release) throw unplannedReleaseError(call)
     if (only && !only.includes(release)) return { exitCode: 0 }
-    log.progress(`Rendering ${labelOf(release)}`)
+    log.progress(`Rendering ${namespacedName(release)}`)
     const isPatched = seen.some((it) => it.release === release && it.isForPatches)
     const precedent: Precedent = {
       earlier: earlierOf(release),
-      proof: proofs.find((it) => it.release === labelOf(release)),
+      proof: proofs.find((it) => it.release === namespacedName(release)),
       history: historyOf(release),
       cluster: [serverVersion, ...discovery.kindsAfter(kinds)],
       keepsInputs,
@@ -162,7 +162,7 @@ async function renderPass(
     const isRenderedTwice =
       precedent.proof?.isRandom && !precedent.earlier && !isPostRendered && !skips(release)
     const bare = { ...precedent, proof: undefined, keepsInputs: false, isSecond: true }
-    const [first, second] = await allEnded([
+    const [first, second] = await awaitAll([
       isPostRendered ? postRendering(render) : render(),
       isRenderedTwice
         ? renderRelease({ ...renderer, reads: new Map() }, release, call, bare)
@@ -174,7 +174,7 @@ async function renderPass(
 
   // Other selectors could bring up a namesake of a release that is only needed.
   const invocation =
-    only && project.invocation.needs.length === 0 ? narrowed(project.invocation, only) : project.invocation
+    only && project.invocation.needs.length === 0 ? selectOnly(project.invocation, only) : project.invocation
   const concurrency = concurrencyFor(project)
   const args = [
     ...(asApply ? ['apply', '--interactive'] : ['diff']),
@@ -185,7 +185,7 @@ async function renderPass(
   ]
   const interception = { helm: project.helm, verbs: ['diff', 'template'], answer }
   const output = await withDiffPlugin(project, kube.signal, (env) =>
-    interceptedHelmfile({ ...invocation, env }, args, interception, {
+    runInterceptedHelmfile({ ...invocation, env }, args, interception, {
       signal: kube.signal,
       input: asApply ? refusalsFor(project) : '',
     }),
@@ -212,7 +212,7 @@ function refusalsFor({ releases }: Project): string {
 
 /** However the calls overlap, helmfile prints their output in the order of the sync. */
 function receiptFor(release: DeclaredRelease): string {
-  return `shipstep rendered ${labelOf(release)} of ${release.file.path};`
+  return `shipstep rendered ${namespacedName(release)} of ${release.file.path};`
 }
 
 /** One at a time if hooks run around the renders, or if helmfile would hold back a receipt. */
@@ -228,15 +228,18 @@ function definitionsBefore(
   all: Render[],
   release: DeclaredRelease | undefined,
   isForPatches: boolean,
-): Definition[] {
+): CrdSpec[] {
   const own = all.findIndex(
     ({ release: other }) =>
-      release && (isForPatches ? other.file.path === release.file.path : labelOf(other) === labelOf(release)),
+      release &&
+      (isForPatches
+        ? other.file.path === release.file.path
+        : namespacedName(other) === namespacedName(release)),
   )
   const definitions = all.flatMap(({ objects }, index) =>
     objects
       .filter(({ origin }) => (origin === 'crds' ? !options.skipCrds : own < 0 || index < own))
-      .flatMap(({ manifest }) => definitionIn(manifest) ?? []),
+      .flatMap(({ manifest }) => parseCrd(manifest) ?? []),
   )
   // Sorted, so that the order in which renders end makes no difference.
   return [...new Map(definitions.map((definition) => [kindKeyOf(definition), definition]))]

@@ -2,10 +2,10 @@ import type { IgnoredValue } from '../../../../clients/helm/chart-values.ts'
 import type { ChartId, RecordSize } from '../../../../clients/helm/record-format.ts'
 import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
 import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
-import { isHelmHook } from '../../../../objects/helm-marks.ts'
+import { isHelmHook } from '../../../../objects/helm-metadata.ts'
 import { parseManifests } from '../../../../objects/manifests/parse.ts'
-import { labelOf, type Manifest } from '../../../../objects/object.ts'
-import type { Places } from '../../../../objects/secrets/places.ts'
+import { type Manifest, namespacedName } from '../../../../objects/object.ts'
+import type { SecretPaths } from '../../../../objects/secrets/secret-paths.ts'
 import type { Rendered } from '../../../diff/unit.ts'
 import type { RenderInputs } from './inputs.ts'
 
@@ -17,7 +17,7 @@ export interface Render {
   chart?: ChartId
   ignoredValues?: IgnoredValue[]
   /** Where its values are secret. */
-  secretPlaces?: Places
+  secretPlaces?: SecretPaths
   recordSize?: RecordSize
   /** A second render that was made beside it. */
   second?: Render
@@ -55,7 +55,7 @@ export function parseOutput(
     const [problem] = problems
     if (problem) {
       throw new HelmfileError(
-        `Release ${labelOf(release)}: line ${offset + (problem.line ?? 1)} of the rendered ${file}: ${problem.message}`,
+        `Release ${namespacedName(release)}: line ${offset + (problem.line ?? 1)} of the rendered ${file}: ${problem.message}`,
         'See it with `helmfile template`.',
       )
     }
@@ -66,7 +66,7 @@ export function parseOutput(
         ...located,
         line: located.line + offset,
         defaultNamespace: release.namespace,
-        appliedWith: `${labelOf(release)} ${origin}`,
+        appliedWith: `${namespacedName(release)} ${origin}`,
         origin,
       }
     })

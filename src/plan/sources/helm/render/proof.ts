@@ -1,5 +1,5 @@
 import type { RevisionContent } from '../../../../clients/helm/records.ts'
-import { labelOf, type NamespacedName } from '../../../../objects/object.ts'
+import { type NamespacedName, namespacedName } from '../../../../objects/object.ts'
 import type { Proof } from '../../../../state/proofs.ts'
 import { sealOf } from './inputs.ts'
 import type { Render } from './output.ts'
@@ -14,12 +14,12 @@ export function proofOf(
   record: RevisionContent,
   { isItsOwn }: { isItsOwn: boolean },
 ): Proof | undefined {
-  if (substance !== record.substance)
-    return isItsOwn ? { release: labelOf(release), seal: '', isRandom: true, reads: [] } : undefined
+  if (substance !== record.contentHash)
+    return isItsOwn ? { release: namespacedName(release), seal: '', isRandom: true, reads: [] } : undefined
   if (!inputs || inputs.onTimeOrChance || (isItsOwn && inputs.onRevision)) return undefined
   return {
-    release: labelOf(release),
-    seal: sealOf(inputs, record.secretKey),
+    release: namespacedName(release),
+    seal: sealOf(inputs, record.hmacKey),
     reads: [...inputs.reads.keys()],
     crdFiles,
   }

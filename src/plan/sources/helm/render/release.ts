@@ -4,20 +4,20 @@ import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { asUpgrade, dryRunArgs, type HelmArgs, withOnlyValues } from '../../../../clients/helm/args.ts'
 import { type Helm, supports, TAKES_OWNERSHIP_SINCE } from '../../../../clients/helm/binary.ts'
-import { parseFlags } from '../../../../clients/helm/flags.ts'
+import { parseHelmfileArgs } from '../../../../clients/helm/flags.ts'
 import {
   chartOf,
   deployHooksOf,
-  digestsOfRecord,
   type HelmRecord,
+  hashRecord,
   measureRecord,
   recordSchema,
 } from '../../../../clients/helm/record-format.ts'
-import type { History, RevisionContent } from '../../../../clients/helm/records.ts'
-import { failureOf, HelmfileError } from '../../../../clients/helmfile/cli.ts'
+import type { ReleaseHistory, RevisionContent } from '../../../../clients/helm/records.ts'
+import { HelmfileError, toHelmfileError } from '../../../../clients/helmfile/cli.ts'
 import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
 import { syncFlagsFor } from '../../../../clients/helmfile/sync-command.ts'
-import { labelOf } from '../../../../objects/object.ts'
+import { namespacedName } from '../../../../objects/object.ts'
 import type { Proof } from '../../../../state/proofs.ts'
 import type { ChildResult } from '../../../../util/child.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
@@ -33,7 +33,7 @@ export interface Precedent {
   /** Of an earlier plan of this run. */
   earlier: Render | undefined
   proof: Proof | undefined
-  history: History | undefined
+  history: ReleaseHistory | undefined
   /** The cluster's version, and its kinds as Helm will see them. */
   cluster: string[]
   /** Whether a later plan could make use of the render's inputs. */
@@ -54,10 +54,10 @@ export async function renderRelease(
   const { earlier, proof, history, isPatched } = precedent
   const { syncArgs, templateArgs } = release.file
   const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
-  const upgrade = asUpgrade(diff, syncFlags, parseFlags(templateArgs).flags)
+  const upgrade = asUpgrade(diff, syncFlags, parseHelmfileArgs(templateArgs).flags)
   const isKnowable = (precedent.keepsInputs || proof?.seal) && !hasHiddenInputs(upgrade.flags)
   const chart = isKnowable ? await chartContent(project, upgrade, cwd, kube.signal) : undefined
-  const surroundings = [project.helm.printedVersion, labelOf(release), precedent.cluster]
+  const surroundings = [project.helm.printedVersion, namespacedName(release), precedent.cluster]
   const call = chart && (await contentOfCall(upgrade.flags, cwd, chart, surroundings))
   const over = history && `${history.latest.record.uid}@${history.latest.record.resourceVersion}`
 
@@ -68,7 +68,7 @@ export async function renderRelease(
   if (call && proof && history?.latest.status === 'deployed') {
     const inputs = { ...call, reads: await lookUpAgain(kube, secrets, proof.reads) }
     const record = await history.latest.content()
-    if (sealOf(inputs, record.secretKey) === proof.seal)
+    if (sealOf(inputs, record.hmacKey) === proof.seal)
       return {
         ...(await fromRecord(renderer, release, upgrade, record, proof)),
         release,
@@ -79,7 +79,7 @@ export async function renderRelease(
   }
 
   const oldChart = precedent.isSecond ? undefined : (await history?.current.content())?.chartValues
-  const subject = `Rendering release ${labelOf(release)}`
+  const subject = `Rendering release ${namespacedName(release)}`
   const result = await helmInView(renderer, dryRunArgs(upgrade, project.helm), subject)
   if (result.exitCode !== 0)
     return { release, objects: [], failure: renderFailure(project.helm, subject, result) }
@@ -98,12 +98,12 @@ export async function renderRelease(
       const other = await helmInView(renderer, args, subject)
       return other.exitCode === 0 ? parseRecord(jsonIn(other), subject) : undefined
     })
-  const digests = digestsOfRecord(record)
+  const digests = hashRecord(record)
   const first = history?.latest.number === 1 && !precedent.isSecond ? history.latest : undefined
   const mayBeAsFirst =
     first &&
     call?.onRevision !== false &&
-    hasOnlyOtherOutput(record, digests.outputDigest, await first.content())
+    hasOnlyOtherOutput(record, digests.renderHash, await first.content())
   return {
     release,
     objects,
@@ -122,7 +122,7 @@ export async function renderRelease(
 
 function hasOnlyOtherOutput(record: HelmRecord, outputDigest: string, deployed: RevisionContent): boolean {
   return (
-    outputDigest !== deployed.outputDigest &&
+    outputDigest !== deployed.renderHash &&
     isDeepStrictEqual([chartOf(record), record.config ?? {}], [deployed.chart, deployed.values ?? {}])
   )
 }
@@ -135,9 +135,7 @@ async function outputDigestAsFirst(
 ): Promise<string | undefined> {
   const args = dryRunArgs(upgrade, renderer.project.helm)
   const result = await helmInView({ ...renderer, revisionShift: -1 }, args, subject)
-  return result.exitCode === 0
-    ? digestsOfRecord(parseRecord(jsonIn(result), subject)).outputDigest
-    : undefined
+  return result.exitCode === 0 ? hashRecord(parseRecord(jsonIn(result), subject)).renderHash : undefined
 }
 
 /** The render that a proof stands for. A record lacks the `crds/` of subcharts. */
@@ -148,7 +146,7 @@ async function fromRecord(
   record: RevisionContent,
   { crdFiles }: Proof,
 ): Promise<Omit<Render, 'release'>> {
-  const { chart, outputDigest, substance, values } = record
+  const { chart, renderHash: outputDigest, contentHash: substance, values } = record
   const folder = resolve(renderer.cwd, upgrade.chart)
   const text = crdFiles
     ? asOutput(
@@ -161,7 +159,7 @@ async function fromRecord(
         renderer,
         upgrade,
         { manifest: '', config: values, chart: { metadata: chart } },
-        `Rendering release ${labelOf(release)}`,
+        `Rendering release ${namespacedName(release)}`,
       )
   const hooks = record.hooks().filter((hook) => hookEventsOf(hook).some((event) => !event.startsWith('test')))
   const objects = [
@@ -173,7 +171,7 @@ async function fromRecord(
 }
 
 function renderFailure(helm: Helm, subject: string, result: ChildResult): HelmfileError {
-  const failure = failureOf(subject, result)
+  const failure = toHelmfileError(subject, result)
   if (supports(helm, TAKES_OWNERSHIP_SINCE) || !result.stderr.includes('cannot be imported')) return failure
   return new HelmfileError(
     failure.message,

@@ -1,4 +1,4 @@
-import { askHelm } from '../../../../clients/helm/binary.ts'
+import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
 import type { Project } from '../../../../clients/helmfile/project.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import { groupOf } from '../../../../objects/object.ts'
@@ -32,7 +32,12 @@ export async function helmInView(
   }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
-      const ended = await askHelm(project.helm.binary, args, { env, cwd, signal: kube.signal, subject })
+      const ended = await runReadOnlyHelm(project.helm.binary, args, {
+        env,
+        cwd,
+        signal: kube.signal,
+        subject,
+      })
       return { ...ended, stderr: ended.stderr.replaceAll(proxyUrl, kube.context.cluster.server) }
     })
     const missing = new Map(

@@ -5,17 +5,17 @@ import {
   readRecordedStates,
   recordStorage,
 } from '../../../../clients/helm/records.ts'
-import { HELM } from '../../../../objects/fields/managers.ts'
-import { isHelmHook } from '../../../../objects/helm-marks.ts'
+import { HELM_MANAGER } from '../../../../objects/fields/managers.ts'
+import { isHelmHook } from '../../../../objects/helm-metadata.ts'
+import { isSecret } from '../../../../objects/kinds.ts'
 import {
+  describeObject,
   idFromKey,
-  isSecret,
   keyOf,
   type LiveObject,
-  labelOf,
   type Manifest,
   type NamespacedName,
-  nameOf,
+  namespacedName,
   type ObjectId,
 } from '../../../../objects/object.ts'
 import { type CopyOrigin, originOfCopy, readCopy } from '../../../../state/copies.ts'
@@ -92,7 +92,9 @@ async function readStanding(
   id: ObjectId,
   copies: StoredCopy[],
 ): Promise<Standing> {
-  const releases = point.releases.filter((it) => copies.some(({ origin }) => origin.release === labelOf(it)))
+  const releases = point.releases.filter((it) =>
+    copies.some(({ origin }) => origin.release === namespacedName(it)),
+  )
   const split = async (release: TouchedRelease): Promise<Record<'old' | 'since', Revision[]>> => {
     const { revisions = [] } = (await readHistory(kube, recordStorage(env), release)) ?? {}
     const at = revisions.findIndex(({ record }) => record.uid === release.before?.uid)
@@ -133,7 +135,7 @@ export function restorationOf(
 
   const wanted = new Map<string, { copy: StoredCopy; manager: string }>()
   for (const copy of !live || isHelmHook(live) ? old.toReversed() : [])
-    for (const key of copy.values.keys()) wanted.set(key, { copy, manager: HELM })
+    for (const key of copy.values.keys()) wanted.set(key, { copy, manager: HELM_MANAGER })
   for (const copy of old)
     for (const [key, manager] of Object.entries(copy.origin.editors)) wanted.set(key, { copy, manager })
 
@@ -148,7 +150,7 @@ export function restorationOf(
     if (isEdited || live?.immutable) {
       const why = isEdited ? 'has been edited since' : 'is immutable'
       restoration.stays.push(
-        `The key ${key} of ${nameOf(id)} ${why}, so its old value stays in Secret ${labelOf(copy)}.`,
+        `The key ${key} of ${describeObject(id)} ${why}, so its old value stays in Secret ${namespacedName(copy)}.`,
       )
       continue
     }

@@ -1,8 +1,7 @@
 import { findHelm, identifyHelm } from '../../../../clients/helm/binary.ts'
-import { isPolicyHeldBy } from '../../../../objects/fields/keep-policy.ts'
-import { REMEDY } from '../../../../objects/fields/managers.ts'
-import { isKeptByUpgrade, markedOwner, RESOURCE_POLICY } from '../../../../objects/helm-marks.ts'
-import { keyOf, labelOf, type Manifest } from '../../../../objects/object.ts'
+import { isPolicyHeldBy, REMEDY_MANAGER } from '../../../../objects/fields/managers.ts'
+import { helmOwner, isKeptByUpgrade, RESOURCE_POLICY } from '../../../../objects/helm-metadata.ts'
+import { keyOf, type Manifest, namespacedName } from '../../../../objects/object.ts'
 import type { RollbackPoint } from '../../../../state/rollback-point.ts'
 import type { SecretSourcesByRelease } from '../../../../state/secret-sources.ts'
 import type { Session } from '../../../../state/session/session.ts'
@@ -80,9 +79,9 @@ export function revisionsSource(
 
 /** It existed before the run, or another release has it or takes it back, or it has the keep policy that an uninstall ignores. */
 function mustStay({ adopted, releases }: RollbackPoint, { id, desired, before }: Change): boolean {
-  const owner = before && markedOwner(before.metadata)
+  const owner = before && helmOwner(before.metadata)
   return (
-    (owner !== undefined && !releases.some((it) => labelOf(it) === labelOf(owner))) ||
+    (owner !== undefined && !releases.some((it) => namespacedName(it) === namespacedName(owner))) ||
     Object.hasOwn(adopted, keyOf(id)) ||
     desired !== undefined ||
     (before !== undefined && isKeptByUpgrade(before.metadata))
@@ -104,7 +103,7 @@ function withoutOwnPolicy(change: Change): Change {
     !desired ||
     !before ||
     !after ||
-    !isPolicyHeldBy(before.metadata, REMEDY) ||
+    !isPolicyHeldBy(before.metadata, REMEDY_MANAGER) ||
     isKeptByUpgrade(desired.manifest.metadata)
   )
     return change

@@ -1,18 +1,18 @@
 import pLimit from 'p-limit'
 import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
-import { PODS, STATEFUL_SETS } from '../../../../clients/kube/resource.ts'
 import type { Pod } from '../../../../health/health.ts'
 import { isUnready } from '../../../../health/kinds/pods.ts'
 import type { Workload } from '../../../../health/kinds/rollout.ts'
 import { isRolled, revisionOf } from '../../../../health/kinds/stateful-set.ts'
 import { Reader } from '../../../../health/reader.ts'
+import { PODS, STATEFUL_SETS } from '../../../../objects/kinds.ts'
 import {
   idOf,
   keyOf,
   type LiveObject,
-  labelOf,
   type NamespacedName,
+  namespacedName,
   type ObjectId,
 } from '../../../../objects/object.ts'
 import type { Session } from '../../../../state/session/session.ts'
@@ -75,7 +75,8 @@ export function abandonedSets(
         ...stuck.flatMap((pod) => revisionOf(pod) ?? []),
       ]),
     ]
-    const unit = releasesIn(changeSet).find((it) => labelOf(it) === labelOf(release)) ?? bystander(release)
+    const unit =
+      releasesIn(changeSet).find((it) => namespacedName(it) === namespacedName(release)) ?? bystander(release)
     return revisions.length > 0 ? { release: unit, id, revisions, stuck } : []
   })
 }

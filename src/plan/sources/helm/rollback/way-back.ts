@@ -1,15 +1,20 @@
 import pLimit from 'p-limit'
 import { dropsOldApiVersions, type Helm } from '../../../../clients/helm/binary.ts'
 import {
-  type History,
+  type ReleaseHistory,
   type Revision,
   type RevisionContent,
   readHistory,
   recordStorage,
 } from '../../../../clients/helm/records.ts'
-import { addRecordedSecrets } from '../../../../clients/helmfile/secret-values.ts'
-import { idOf, keyOf, labelOf, type Manifest, type NamespacedName } from '../../../../objects/object.ts'
-import { isStatefulSet } from '../../../../objects/storage.ts'
+import { isStatefulSet } from '../../../../objects/kinds.ts'
+import {
+  idOf,
+  keyOf,
+  type Manifest,
+  type NamespacedName,
+  namespacedName,
+} from '../../../../objects/object.ts'
 import type { RollbackPoint, TouchedRelease } from '../../../../state/rollback-point.ts'
 import type { SecretSourcesByRelease } from '../../../../state/secret-sources.ts'
 import type { Session } from '../../../../state/session/session.ts'
@@ -18,6 +23,7 @@ import { type Finding, releaseId } from '../../../rules/finding.ts'
 import { acceptFlag } from '../../../rules/wording.ts'
 import type { ReleaseDraft } from '../release.ts'
 import { asRendered } from '../render/output.ts'
+import { addRecordedSecrets } from '../secret-values.ts'
 import { PLAIN_SETTINGS, type ReleaseSettings } from '../settings.ts'
 
 export interface Way {
@@ -40,7 +46,7 @@ export async function readWayBack(
   const ways = await pLimit(concurrency).map(point.releases.toReversed(), async (touched) => {
     const history = await readHistory(kube, recordStorage(env), touched)
     const since = history?.revisions.filter(({ number }) => number >= (touched.before?.number ?? 0)) ?? []
-    await addRecordedSecrets(session, secretSources[labelOf(touched)], since)
+    await addRecordedSecrets(session, secretSources[namespacedName(touched)], since)
     return wayOf(session, point, helm, touched, history)
   })
   return {
@@ -48,7 +54,7 @@ export async function readWayBack(
     findings: ways.flatMap(({ findings }) => findings),
     sets: ways.flatMap(({ sets = [] }) => sets),
     revisions: new Map(
-      ways.flatMap(({ draft, revision }) => (draft && revision ? [[labelOf(draft), revision]] : [])),
+      ways.flatMap(({ draft, revision }) => (draft && revision ? [[namespacedName(draft), revision]] : [])),
     ),
   }
 }
@@ -58,7 +64,7 @@ async function wayOf(
   point: RollbackPoint,
   helm: Helm,
   touched: TouchedRelease,
-  history: History | undefined,
+  history: ReleaseHistory | undefined,
 ): Promise<{ draft?: ReleaseDraft; revision?: Revision; findings: Finding[]; sets?: Way['sets'] }> {
   const { name, namespace, before } = touched
   const revision = history?.revisions.find(({ record }) => record.uid === before?.uid)
@@ -79,7 +85,7 @@ async function wayOf(
   if (isUntouched) return { findings: [] }
   if (latest.serverSide && helm.major < 4)
     throw new ShipstepError(
-      `Release ${labelOf(touched)} was applied server-side, which takes Helm 4`,
+      `Release ${namespacedName(touched)} was applied server-side, which takes Helm 4`,
       'Name it with --helm-binary.',
     )
 
@@ -111,7 +117,10 @@ async function wayOf(
  * Every object that may be in the cluster for this release, as it was applied last. Helm would look only at the newest
  * revision, and so orphan what a failed attempt has left.
  */
-async function appliedSince({ revisions }: History, target: Revision | undefined): Promise<Manifest[]> {
+async function appliedSince(
+  { revisions }: ReleaseHistory,
+  target: Revision | undefined,
+): Promise<Manifest[]> {
   const contents = await Promise.all(
     revisions.filter(({ number }) => number >= (target?.number ?? 0)).map(({ content }) => content()),
   )

@@ -6,7 +6,7 @@ import { KUSTOMIZATION_FILE, type Kustomization, parseKustomization } from './ku
 
 /** The files of a folder, sorted by what they are for. */
 export interface FolderContents {
-  /** Meant to be applied as they stand, as far as their place tells. */
+  /** The files that are applied as they are, rather than through kustomize or Helm. */
   files: string[]
   skipped: number
   kustomizations: Kustomization[]
@@ -14,9 +14,9 @@ export interface FolderContents {
 
 /** How `check` walks a repository. */
 export interface WalkOptions {
-  /** Undefined for a command that has no --exclude. */
+  /** The patterns of --exclude, or undefined for a command that has no such flag. */
   exclude?: string[]
-  /** The kustomizations are built, so their resources are checked in the result. */
+  /** Whether kustomizations are built. Their resources are then checked in the output, and not as files. */
   kustomize: boolean
 }
 
@@ -39,12 +39,12 @@ export async function filesBelow(folder: string, ignore: string[] = []): Promise
     .sort()
 }
 
-export async function sortFolder(
+export async function classifyFolder(
   folder: string,
   { exclude = [], kustomize }: WalkOptions,
 ): Promise<FolderContents> {
   const all = await filesBelow(folder)
-  const ignore = exclude.flatMap((pattern) => spellingsOf(pattern, folder))
+  const ignore = exclude.flatMap((pattern) => excludeGlobs(pattern, folder))
   const included = new Set(ignore.length > 0 ? await filesBelow(folder, ignore) : all)
   const kustomizations: Kustomization[] = []
   for (const file of all.filter((it) => KUSTOMIZATION_FILE.test(it)))
@@ -67,8 +67,11 @@ export async function sortFolder(
   }
 }
 
-/** A pattern counts from the walked folder and from the current one. One without a slash counts at any depth. */
-function spellingsOf(pattern: string, folder: string): string[] {
+/**
+ * Turns an --exclude pattern into globs. It is relative to the walked folder or the current one, and matches at any
+ * depth if it has no slash.
+ */
+function excludeGlobs(pattern: string, folder: string): string[] {
   const bare = pattern.replace(/\/+$/, '')
   return bare.includes('/') ? [join(bare), relative(folder, bare) || '**'] : [`**/${bare}`]
 }

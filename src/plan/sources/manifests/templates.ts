@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding.js'
-import type { LocatedManifest } from './parse.ts'
+import type { LocatedManifest } from '../../../objects/manifests/parse.ts'
 
 const SEARCH_DEPTH = 8
 
-/** Points what Helm has rendered to its template, where a chart below the current folder has that. */
-export async function withTemplates<T extends LocatedManifest>(manifests: T[]): Promise<T[]> {
+/** Relocates each manifest that Helm rendered to its template file, if that chart is below the current folder. */
+export async function locateInTemplates<T extends LocatedManifest>(manifests: T[]): Promise<T[]> {
   if (!manifests.some(({ template }) => template)) return manifests
-  const charts = await chartsByName()
+  const charts = await findCharts()
   return manifests.map((located) => {
     const file = located.template && templateFile(located.template, charts)
     // The lines of the render are not those of the template.
@@ -26,7 +26,10 @@ export async function withTemplates<T extends LocatedManifest>(manifests: T[]): 
   })
 }
 
-/** In `parent/charts/child/templates/a.yaml`, either chart may be the one with a folder here. */
+/**
+ * Finds the file of a `# Source:` path. In `parent/charts/child/templates/a.yaml`, either chart may be the one that is
+ * checked out.
+ */
 function templateFile(source: string, charts: [name: string, folder: string][]): string | undefined {
   const parts = source.split('/')
   for (let at = 0; at === 0 || parts[at - 1] === 'charts'; at += 2) {
@@ -39,7 +42,7 @@ function templateFile(source: string, charts: [name: string, folder: string][]):
   return undefined
 }
 
-async function chartsByName(): Promise<[string, string][]> {
+async function findCharts(): Promise<[string, string][]> {
   const { default: glob } = await import('fast-glob')
   const { parseDocument } = await import('yaml')
   const { NEVER_WALKED } = await import('./folder.ts')

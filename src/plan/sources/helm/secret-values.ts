@@ -1,31 +1,20 @@
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import { loadAll } from 'js-yaml'
-import { isRecord } from '../../objects/object.ts'
-import { type Places, placesAt, placeTest } from '../../objects/secrets/places.ts'
-import type { Secrets } from '../../objects/secrets/secrets.ts'
-import { SHORTEST_SECRET } from '../../objects/secrets/spellings.ts'
-import { lookUpAgain } from '../../plan/sources/helm/render/inputs.ts'
-import type { SecretSources } from '../../state/secret-sources.ts'
-import type { Session } from '../../state/session/session.ts'
-import { codeOf } from '../../util/errors.ts'
-import { flagsIn } from '../helm/flags.ts'
-import type { Revision } from '../helm/records.ts'
-import type { HelmCall } from '../helm/wrapper/server.ts'
+import { parseArgv } from '../../../clients/helm/flags.ts'
+import type { Revision } from '../../../clients/helm/records.ts'
+import type { HelmCall } from '../../../clients/helm/wrapper/server.ts'
+import type { ValueSources } from '../../../clients/helmfile/state.ts'
+import { isRecord } from '../../../objects/object.ts'
+import { SHORTEST_SECRET } from '../../../objects/secrets/encodings.ts'
+import { digestPaths, type SecretPaths, secretPathTest } from '../../../objects/secrets/secret-paths.ts'
+import type { Secrets } from '../../../objects/secrets/secrets.ts'
+import type { SecretSources } from '../../../state/secret-sources.ts'
+import type { Session } from '../../../state/session/session.ts'
+import { errorCode } from '../../../util/errors.ts'
+import { lookUpAgain } from './render/inputs.ts'
 
-// helmfile decrypts `secrets:` and resolves vals references before it calls Helm, and keeps no note of which they were.
-// But the files that it read them from still name their keys.
-
-/** Where a release's values come from. Files are named from the folder of its helmfile. */
-export interface ValueSources {
-  plainFiles: string[]
-  secretFiles: string[]
-  /** Its inline values and `set` entries, with their references unresolved. */
-  inline: unknown[]
-  stateValues: unknown
-}
-
-/** `anonymous` is the path with a star for the name of each list item. */
+/** One value with its path. `anonymous` is the same path with a star in place of each list item's name. */
 type Leaf = [path: string[], text: string, anonymous: string[]]
 
 const KEY = String.raw`\b([\w./-]{1,99})["']?:(?=[\s"'{[])`
@@ -34,29 +23,32 @@ const VARIABLE = /\$(\w{1,99}) ?:?=[^}]{0,999}?(?:fetchSecretValue|expandSecretR
 const REFERENCE = String.raw`ref\+|fetchSecretValue|expandSecretRefs`
 const ANY_VALUE = String.raw`(?<=: |:"|- )\S`
 
-/** Adds the secret values that this call of Helm is given. Gives their places, where the release's record has the old ones. */
+/**
+ * Registers the secret values that this Helm call is given. Returns their paths, at which older revisions have the old
+ * secrets.
+ */
 export async function addSecretValues(
   secrets: Secrets,
   sources: ValueSources,
   { args, cwd }: Pick<HelmCall, 'args' | 'cwd'>,
-): Promise<Places> {
+): Promise<SecretPaths> {
   const [plain = [], encrypted = []] = await Promise.all(
-    [sources.plainFiles, sources.secretFiles].map((files) => readAll(cwd, files)),
+    [sources.plainFiles, sources.secretFiles].map((files) => readValuesFiles(cwd, files)),
   )
   const keys = secretKeys(plain, encrypted, sources)
   if (keys.size === 0) return ''
-  const given = await valuesGiven(args, cwd)
-  // With `ref+echo://`, the secret stands in its reference.
+  const given = await readGivenValues(args, cwd)
+  // Remove references first, since `ref+echo://` spells out its secret, which would then seem to be public.
   const inClear = plain.map((text) => text.replace(/ref\+\S+/g, ''))
   const isSecret = (leaf: Leaf): boolean =>
     leaf[0].some((key) => keys.has(key)) &&
     !leaf[1].includes('ref+') &&
-    !inClear.some((it) => standsIn(it, leaf))
+    !inClear.some((it) => isWrittenIn(it, leaf))
   const found = new Set([...given, ...leavesOf(sources.stateValues)].filter(isSecret))
   for (const leaf of found) addLeaf(secrets, leaf)
   const isMasked = (text: string): boolean => secrets.maskField(text, '') !== text
-  // An item's name may be the secret, which its digest would let anybody guess.
-  return placesAt(
+  // A list item's name may itself be the secret, and a digest of its path would let anybody test a guess.
+  return digestPaths(
     given
       .filter((leaf) => found.has(leaf) || secrets.mask(leaf[1]) !== leaf[1])
       .map(([path, , anonymous]) =>
@@ -65,26 +57,32 @@ export async function addSecretValues(
   )
 }
 
-/** Adds the secrets of a release's stored revisions, by where the ledger or the helmfile says that it has had any. */
+/**
+ * Registers the secrets in a release's stored revisions, at the value paths where the ledger or the helmfile says that
+ * secrets have been.
+ */
 export async function addRecordedSecrets(
   { kube, secrets }: Pick<Session, 'kube' | 'secrets'>,
   { places, lookups = [] }: SecretSources = { places: '' },
   revisions: (Revision | undefined)[],
 ): Promise<void> {
-  const isSecret = placeTest(places)
+  const isSecret = secretPathTest(places)
   for (const revision of places ? revisions : [])
     for (const leaf of leavesOf((await revision?.content())?.values))
       if (isSecret(leaf[0]) || isSecret(leaf[2])) addLeaf(secrets, leaf)
   await lookUpAgain(kube, secrets, lookups)
 }
 
-/** The `value` of an item is known by that item's name. */
+/** Registers a value under its key. For a `name` and `value` pair, that is the item's name. */
 function addLeaf(secrets: Secrets, [path, text]: Leaf): void {
   secrets.add(text, { name: path.findLast((key) => key !== 'value') })
 }
 
-/** A short value may stand anywhere by chance, so it counts only after its own key. */
-function standsIn(file: string, [path, text]: Leaf): boolean {
+/**
+ * Whether the value is written out in this file. A short value may occur by chance, so it counts only after its own
+ * key.
+ */
+function isWrittenIn(file: string, [path, text]: Leaf): boolean {
   if (text.length >= SHORTEST_SECRET) return file.includes(text)
   const unquoted = `${file.replace(/["']/g, '').replace(/[\s,}]+/g, ' ')} `
   return unquoted.includes(`${path.at(-1)}: ${text} `)
@@ -101,20 +99,23 @@ export function secretKeys(
   const ofState = references(stateValues)
   const marksIn = (text: string): string[] => [
     REFERENCE,
-    // As in `.Values.key`, or `get "key"`.
+    // A template may use a secret state value as `.Values.key`, or as `get "key"`.
     ...ofState.filter((key) => /^[\w-]+$/.test(key)).map((key) => `[."]${key}\\b(?!"?:)`),
     ...[...text.matchAll(VARIABLE)].map(([, name]) => `\\$${name}\\b`),
   ]
   return new Set([
     ...ofState,
     ...references(inline),
-    ...plain.flatMap((text) => references(valuesIn(text))),
+    ...plain.flatMap((text) => references(parseValuesTemplate(text))),
     ...plain.flatMap((text) => keysBefore(marksIn(text).join('|'), text)),
     ...encrypted.flatMap((text) => keysBefore(ANY_VALUE, text.replace(/^\s*"?sops"?:[\s\S]*/m, ''))),
   ])
 }
 
-/** By the text, since a template is no YAML yet. */
+/**
+ * Returns the YAML key that precedes each match of `mark`. It searches the text, since a template is not valid YAML
+ * yet.
+ */
 function keysBefore(mark: string, text: string): string[] {
   let latest: string[] = []
   return [...text.replace(COMMENT, '').matchAll(new RegExp(`${KEY}|${mark}`, 'g'))].flatMap(([, key]) => {
@@ -124,8 +125,10 @@ function keysBefore(mark: string, text: string): string[] {
   })
 }
 
-/** Nothing for a template that is no YAML even without its actions. */
-function valuesIn(text: string): unknown {
+/**
+ * Parses a values template with its `{{ }}` actions removed. It returns an empty list if that is still not valid YAML.
+ */
+function parseValuesTemplate(text: string): unknown {
   if (!text.includes('ref+')) return []
   try {
     return loadAll(text.replace(/\{\{.{0,999}?\}\}/g, ''), null, { json: true })
@@ -134,9 +137,9 @@ function valuesIn(text: string): unknown {
   }
 }
 
-async function valuesGiven(args: string[], cwd: string): Promise<Leaf[]> {
+async function readGivenValues(args: string[], cwd: string): Promise<Leaf[]> {
   const after = (wanted: RegExp): string[] =>
-    flagsIn(args).flatMap(({ name, value }) => (wanted.test(name) && value ? value : []))
+    parseArgv(args).flatMap(({ name, value }) => (wanted.test(name) && value ? value : []))
   const settings = after(/^--set(-string)?$/).flatMap((setting): Leaf[] => {
     const [name = '', ...value] = setting.split('=')
     const path = name.split(/[.[\]]+/).filter((key) => /\D/.test(key))
@@ -144,12 +147,12 @@ async function valuesGiven(args: string[], cwd: string): Promise<Leaf[]> {
     const items = /^\{(.*)\}$/s.exec(text)?.[1]?.split(/(?<!\\),/) ?? [text]
     return items.map((item) => [path, item.replace(/\\(.)/g, '$1'), path])
   })
-  const files = await readAll(cwd, after(/^--values$/))
+  const files = await readValuesFiles(cwd, after(/^--values$/))
   return [...settings, ...files.flatMap((text) => leavesOf(loadAll(text, null, { json: true })))]
 }
 
 function leavesOf(value: unknown, path: string[] = [], anonymous = path): Leaf[] {
-  // An item goes by its name, so that it is still found once others have moved.
+  // A list item is addressed by its name, so that it is still found after the list is reordered.
   if (Array.isArray(value))
     return value.flatMap((item) =>
       isRecord(item) && item.name
@@ -163,11 +166,11 @@ function leavesOf(value: unknown, path: string[] = [], anonymous = path): Leaf[]
   return value === null || value === undefined ? [] : [[path, String(value), anonymous]]
 }
 
-/** helmfile may pass over a missing file, and fetches one that is a URL. */
-async function readAll(folder: string, files: string[]): Promise<string[]> {
+/** Reads values files and globs. A missing file is read as empty, since helmfile may skip it, or fetch it as a URL. */
+async function readValuesFiles(folder: string, files: string[]): Promise<string[]> {
   const read = (file: string): Promise<string> =>
     readFile(resolve(folder, file), 'utf8').catch((error: unknown) =>
-      codeOf(error) === 'ENOENT' ? '' : Promise.reject(error),
+      errorCode(error) === 'ENOENT' ? '' : Promise.reject(error),
     )
   const named = async (file: string): Promise<string[]> =>
     /[*?[]/.test(file) ? (await import('fast-glob')).default(file, { cwd: folder, dot: true }) : [file]

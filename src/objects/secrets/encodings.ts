@@ -7,22 +7,22 @@ export const SHORTEST_SECRET = 8
 
 const CREDENTIAL =
   /(?:pass(?:word|wd|phrase)?|secret|token|auth|(?:api|access|private|secret)[_-]?key)["']?[ \t]{0,9}[:=][ \t]{0,9}["']?([^\s"',;/$][^\s"',;]*)|:\/\/[^\s:@/]{0,99}:([^\s@/]{1,199})@/gi
-// One such line says little by itself, and other files have it too.
+// Matches a line of a config file. Such a line is not secret by itself, since other files have it too.
 const SETTING = /^(- )?["']?[\w./-]{1,99}["']? ?(:( |$)|=[^=])|[{};]$|^[#[<]/
-// A parser takes what follows these for an anchor or a tag, and quotes it in its error.
+// YAML reads the text after these characters as an anchor or a tag, and a parser quotes that text in its error.
 const YAML_INDICATORS = /^[*&!]+/
 const HTML: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&#34;', "'": '&#39;' }
 
-export function spellingsOf(bytes: Buffer): string[] {
+export function encodingsOf(bytes: Buffer): string[] {
   const text = bytes.toString()
   if (text.trim() === '') return []
-  const parts = [...new Set([text, text.trim(), text.replace(YAML_INDICATORS, ''), ...partsOf(text)])].filter(
-    isLongEnough,
-  )
+  const parts = [
+    ...new Set([text, text.trim(), text.replace(YAML_INDICATORS, ''), ...secretPartsOf(text)]),
+  ].filter(isLongEnough)
   return [
-    ...(isLongEnough(text) ? inBase64(bytes) : []),
+    ...(isLongEnough(text) ? base64Forms(bytes) : []),
     ...hashesOf(bytes),
-    ...parts.flatMap((part) => [...escaped(part), ...inBase64(Buffer.from(part))]),
+    ...parts.flatMap((part) => [...escapedForms(part), ...base64Forms(Buffer.from(part))]),
   ].filter(isLongEnough)
 }
 
@@ -30,12 +30,12 @@ export function hashesOf(bytes: Buffer): string[] {
   return ['sha256', 'sha1'].map((algorithm) => createHash(algorithm).update(bytes).digest('hex'))
 }
 
-/** The value, if it is short, in each spelling. Of a longer one, the short credentials in it. */
+/** Returns each encoding of a short value, or the short credentials inside a longer one. */
 export function shortPartsOf(bytes: Buffer): { text: string; name?: string }[] {
   const text = bytes.toString().trim()
   if (text === '') return []
   if (!isLongEnough(text))
-    return [...new Set([...escaped(text), bytes.toString('base64')])].map((it) => ({ text: it }))
+    return [...new Set([...escapedForms(text), bytes.toString('base64')])].map((it) => ({ text: it }))
   return credentialsIn(text).flatMap((part) =>
     part && !isLongEnough(part) ? { text: part, name: 'password' } : [],
   )
@@ -45,12 +45,12 @@ export function linesOf(text: string): string[] {
   return text.split('\n').map((line) => line.trim())
 }
 
-/** What is secret by itself in a file: its credentials, and the lines of a key. */
-function partsOf(text: string): string[] {
+/** Returns the parts of a file that are secret by themselves: its credentials, and the lines of a private key. */
+function secretPartsOf(text: string): string[] {
   return [...credentialsIn(text), ...linesOf(text).filter((line) => !SETTING.test(line))]
 }
 
-/** What has the name of a password or a token, or stands in a URL as one. */
+/** Finds the values that are named like a password or a token, or that are the password of a URL. */
 export function credentialsIn(value: unknown, name = ''): string[] {
   if (typeof value === 'string')
     return [...`${name}${name && '='}${value}`.matchAll(CREDENTIAL)].map(
@@ -61,14 +61,14 @@ export function credentialsIn(value: unknown, name = ''): string[] {
   return Object.entries(value).flatMap(([key, child]) => credentialsIn(child, nameOf(key)))
 }
 
-function escaped(text: string): string[] {
+function escapedForms(text: string): string[] {
   const inJson = (plain: string): string => JSON.stringify(plain).slice(1, -1)
   const inGoJson = (plain: string): string => inJson(plain).replace(/[&<>]/g, (it) => `\\u00${hex(it)}`)
   const inUrl = encodeURIComponent(text)
   const inGoUrl = inUrl.replace(/[!'()*]/g, (it) => `%${hex(it).toUpperCase()}`)
   return [
     text,
-    // As it stands in JSON, and in JSON that is itself a value.
+    // The text escaped for JSON once, and twice for JSON inside a JSON string.
     ...[inJson(text), inGoJson(text)].flatMap((once) => [once, inJson(once)]),
     inUrl,
     inGoUrl,
@@ -78,8 +78,11 @@ function escaped(text: string): string[] {
   ]
 }
 
-/** Within a longer text, as in `user:password`, it may start at any of three places in a group of base64. */
-function inBase64(bytes: Buffer): string[] {
+/**
+ * Returns the base64 of a value at each of the three alignments that it can have in a longer text, such as
+ * `user:password`.
+ */
+function base64Forms(bytes: Buffer): string[] {
   const within = [0, 1, 2].map((before) =>
     Buffer.concat([Buffer.alloc(before), bytes])
       .toString('base64')

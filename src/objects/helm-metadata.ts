@@ -1,18 +1,16 @@
-import type { Manifest, Metadata } from './object.ts'
+import type { Manifest, Metadata, NamespacedName } from './object.ts'
 
-// How Helm marks an object as a release's, and how people tell it to leave one alone.
+// The labels and annotations by which Helm knows the objects of a release, and those that it must keep.
 
 const RELEASE_NAME = 'meta.helm.sh/release-name'
 const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace'
 const MANAGED_BY = 'app.kubernetes.io/managed-by'
 export const RESOURCE_POLICY = 'helm.sh/resource-policy'
 
-interface Owner {
-  name: string
-  namespace: string
-}
-
-export function marksOf({ name, namespace }: Owner): Required<Pick<Metadata, 'labels' | 'annotations'>> {
+export function helmOwnerMetadata({
+  name,
+  namespace,
+}: NamespacedName): Required<Pick<Metadata, 'labels' | 'annotations'>> {
   return {
     labels: { [MANAGED_BY]: 'Helm' },
     annotations: { [RELEASE_NAME]: name, [RELEASE_NAMESPACE]: namespace },
@@ -31,17 +29,20 @@ export function withMetadata<T extends Manifest>(object: T, { labels, annotation
   }
 }
 
-export function markedOwner({ annotations = {} }: Metadata): Owner | undefined {
+export function helmOwner({ annotations = {} }: Metadata): NamespacedName | undefined {
   const { [RELEASE_NAME]: name, [RELEASE_NAMESPACE]: namespace = '' } = annotations
   return name ? { name, namespace } : undefined
 }
 
-export function isMarkedFor(metadata: Metadata, { name, namespace }: Owner): boolean {
-  const owner = markedOwner(metadata)
+export function isOwnedByRelease(metadata: Metadata, { name, namespace }: NamespacedName): boolean {
+  const owner = helmOwner(metadata)
   return metadata.labels?.[MANAGED_BY] === 'Helm' && owner?.name === name && owner.namespace === namespace
 }
 
-/** An upgrade looks at the live object, and an uninstall at the manifest, in any letter case. */
+/**
+ * Whether an upgrade keeps the object. It reads the live object's policy, while an uninstall reads the manifest's, in
+ * any letter case.
+ */
 export function isKeptByUpgrade({ annotations }: Metadata): boolean {
   return annotations?.[RESOURCE_POLICY] === 'keep'
 }
@@ -50,15 +51,15 @@ export function isKeptByUninstall({ annotations }: Metadata): boolean {
   return annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep'
 }
 
-/** Whose it is, in a few bytes: `namespace/name`, `/` for Helm's label alone, or '' for no mark at all. */
-export function ownerNote(metadata: Metadata): string {
-  const owner = markedOwner(metadata)
+/** Encodes an object's Helm ownership for the ledger: `namespace/name`, `/` for Helm's label alone, or '' for none. */
+export function encodeHelmOwner(metadata: Metadata): string {
+  const owner = helmOwner(metadata)
   if (owner) return `${owner.namespace}/${owner.name}`
   return metadata.labels?.[MANAGED_BY] === 'Helm' ? '/' : ''
 }
 
-/** A merge patch of metadata that puts the marks back as `ownerNote` found them. */
-export function marksFromNote(note: string): object {
+/** Returns a merge patch of metadata that restores the ownership which `encodeHelmOwner` recorded. */
+export function helmOwnerPatch(note: string): object {
   const [namespace, name] = note.split('/')
   return {
     labels: { [MANAGED_BY]: note ? 'Helm' : null },
@@ -69,3 +70,6 @@ export function marksFromNote(note: string): object {
 export function isHelmHook({ metadata }: Manifest): boolean {
   return metadata.annotations?.['helm.sh/hook'] !== undefined
 }
+
+/** The type of the Secrets in which Helm stores releases. */
+export const RELEASE_SECRET_TYPE = 'helm.sh/release.v1'

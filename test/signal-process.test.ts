@@ -20,5 +20,5 @@ test('a child gets the signal, and its own group can be named', async () => {
 test('no other file sends a signal', () => {
   const files = glob.sync('{src,test,bench,demo,upgrades}/**/*.{ts,mjs,cjs}')
   const senders = files.filter((file) => /\.kill\(|['"`]p?kill['"`]/.test(readFileSync(file, 'utf8')))
-  expect(senders).toEqual(['src/signal-process.ts'])
+  expect(senders).toEqual(['src/util/signal-process.ts'])
 })

@@ -4,11 +4,11 @@ import { resolve } from 'node:path'
 import { loadProject } from '../clients/helmfile/project.ts'
 import { contextAdvice } from '../plan/rules/helm-settings.ts'
 import { parseThreshold } from '../repair/selection.ts'
-import { openSession, type Session } from '../state/session/session.ts'
+import { openSession, type Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { refuseConnectionVariables } from './helm-variables.ts'
 import type { Host } from './host.ts'
-import { helmfileOptionsOf, type SessionFlags, surroundingsOf } from './session-flags.ts'
+import { helmfileOptionsOf, type SessionFlags, sessionRuntime } from './session-flags.ts'
 
 export function connect(host: Host, flags: SessionFlags): Promise<Session> {
   const { kubeconfig, context, stateNamespace, requestTimeout, threshold, concurrency, atRisk, manager } =
@@ -40,7 +40,7 @@ export function connect(host: Host, flags: SessionFlags): Promise<Session> {
       ...(manager && { manager }),
     },
   }
-  return openSession(options, surroundingsOf(host))
+  return openSession(options, sessionRuntime(host))
 }
 
 /** The current context may be none, or long gone, while the helmfile knows which is meant. */

@@ -1,4 +1,4 @@
-import type { Rehearsal } from '../state/session/rehearsal.ts'
+import type { Rehearsal } from '../state/session.ts'
 import type { Terminal } from './terminal.ts'
 
 /** What a command has of the process that it runs in. */

@@ -2,7 +2,7 @@ import { accessSync, constants } from 'node:fs'
 import { devNull, tmpdir } from 'node:os'
 import { helmfileVariables } from '../clients/helmfile/project.ts'
 import { withKubeconfig, withPinnedEnv } from '../clients/kube/child-env.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 
 /** Gives this process the environment of `exec`, so that whatever a module starts by itself reaches the same cluster. */
 export function withProcessPinned<T>({ kube, env, helmfile }: Session, work: () => Promise<T>): Promise<T> {

@@ -1,8 +1,8 @@
 import { namespacedName } from '../objects/object.ts'
 import { assertUnblocked } from '../plan/rules/finding.ts'
-import type { Sources } from '../repair/next-applier.ts'
+import type { ApplierSources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/results.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import type { SessionFlags } from './session-flags.ts'
 
@@ -19,7 +19,7 @@ export function selectionOf(flags: SelectionFlags): Selection & { manager?: stri
 }
 
 /** Only with -f, since rendering runs the helmfile's hooks. */
-export async function renderIfNamed(session: Session): Promise<Sources['rendered']> {
+export async function renderIfNamed(session: Session): Promise<ApplierSources['rendered']> {
   if (!session.helmfile.file) return undefined
   const { openProject, renderHelmfile } = await import('../plan/sources/helm/helmfile/render.ts')
   const { otherClusters } = await import('../plan/sources/helm/helmfile/source.ts')

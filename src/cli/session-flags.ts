@@ -3,7 +3,7 @@ import { hostname } from 'node:os'
 import { resolve } from 'node:path'
 import type { HelmfileOptions } from '../clients/helmfile/options.ts'
 import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
-import type { Surroundings } from '../state/session/session.ts'
+import type { SessionRuntime } from '../state/session.ts'
 import type { Host } from './host.ts'
 
 /** The flags that shape a session. A command that has no use for one does not offer it. */
@@ -58,7 +58,7 @@ export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
   return { ...names, syncConcurrency, stateValues, includeNeeds, ...switches, ...lists }
 }
 
-export function surroundingsOf({ terminal, env, signal, rehearsal }: Host): Surroundings {
+export function sessionRuntime({ terminal, env, signal, rehearsal }: Host): SessionRuntime {
   return {
     log: terminal,
     secrets: terminal.secrets,

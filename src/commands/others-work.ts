@@ -3,9 +3,9 @@ import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { namespacedName } from '../objects/object.ts'
 import { isOurs } from '../plan/sources/helm/rollback/way-back.ts'
-import { type Ledger, withoutSynced } from '../state/ledger-format.ts'
-import { isOpenPoint, type RollbackPoint } from '../state/rollback-point.ts'
-import type { Session } from '../state/session/session.ts'
+import { type Ledger, withoutSynced } from '../state/ledger/format.ts'
+import { isOpenPoint, type RollbackPoint } from '../state/ledger/rollback-point.ts'
+import type { Session } from '../state/session.ts'
 
 /** How a release of an open rollback point stands now. */
 export interface ReleaseState {

@@ -3,7 +3,7 @@ import type { Outline } from '../deploy/report.ts'
 import type { Step, Upgrade } from '../plan/modules/define.ts'
 import { assertNoProblems, type Modules } from '../plan/modules/load.ts'
 import { syncKey, VERIFY_KEY } from '../plan/task.ts'
-import type { Ledger } from '../state/ledger-format.ts'
+import type { Ledger } from '../state/ledger/format.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
 

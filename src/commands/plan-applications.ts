@@ -6,7 +6,7 @@ import { liveCluster } from '../plan/cluster.ts'
 import { type PlanRequest, plan } from '../plan/plan.ts'
 import { isBlocker } from '../plan/rules/finding.ts'
 import { applicationFilesSource } from '../plan/sources/argocd/files.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 import { identifyCluster } from './reviewed-run.ts'
 
 /** `plan --application`: what Argo CD will do once these Applications are applied. It needs no helmfile and no ledger. */

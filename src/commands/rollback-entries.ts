@@ -1,6 +1,6 @@
 import lte from 'semver/functions/lte.js'
-import { versionInKey, withRollbackPoint } from '../state/ledger-format.ts'
-import { newRollbackPoint, type RollbackPoint } from '../state/rollback-point.ts'
+import { versionInKey, withRollbackPoint } from '../state/ledger/format.ts'
+import { newRollbackPoint, type RollbackPoint } from '../state/ledger/rollback-point.ts'
 import { pendingUpgrades } from './pending-work.ts'
 import type { LedgerEntries } from './upgrade-entries.ts'
 

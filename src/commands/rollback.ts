@@ -23,11 +23,11 @@ import { acceptFlag } from '../plan/rules/wording.ts'
 import { remediesOfRollback, revisionsSource } from '../plan/sources/helm/rollback/source.ts'
 import { noSource } from '../plan/sources/source.ts'
 import { type StepTask, stepTasks, VERIFY_KEY } from '../plan/task.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import type { RollbackPoint } from '../state/rollback-point.ts'
-import type { Session } from '../state/session/session.ts'
-import { withinLimit } from '../state/session/signals.ts'
+import type { Ledger } from '../state/ledger/format.ts'
+import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
+import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
+import { withTimeLimit } from '../util/signal-scope.ts'
 import { keyedSteps, type Phase } from './pending-work.ts'
 import { rollbackEntries } from './rollback-entries.ts'
 import { whatStays } from './what-stays.ts'
@@ -129,7 +129,7 @@ async function flow(
       await asStep(run, RELEASES_KEY, run.syncLimit, async () => {
         const isStale = !dryRun && undo.post.length + point.copies.length + ledger.recreating.length > 0
         const final = isStale
-          ? await withinLimit(session.signal(), run.stepLimit, () => plan(cluster, source, request))
+          ? await withTimeLimit(session.signal(), run.stepLimit, () => plan(cluster, source, request))
           : first
         report.plan = final
         await prepareToDeploy(run, final)

@@ -7,12 +7,12 @@ import type { Modules } from '../plan/modules/load.ts'
 import { isHelmfileKey } from '../plan/task.ts'
 import { listBackups } from '../state/backups.ts'
 import { type CopySummary, listCopies } from '../state/copies.ts'
-import { readLease } from '../state/lease.ts'
-import { LedgerStore } from '../state/ledger.ts'
-import type { SparedObject } from '../state/ledger-format.ts'
-import type { RollbackPoint } from '../state/rollback-point.ts'
-import { asEnded, type RunRecord } from '../state/run-record.ts'
-import { DEFAULT_CONCURRENCY, type Session } from '../state/session/session.ts'
+import type { SparedObject } from '../state/ledger/format.ts'
+import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
+import { markInterrupted, type RunRecord } from '../state/ledger/run-record.ts'
+import { LedgerStore } from '../state/ledger/store.ts'
+import { readLease } from '../state/lock/lease.ts'
+import { DEFAULT_CONCURRENCY, type Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
 import { withOthersWork } from './others-work.ts'
@@ -111,7 +111,7 @@ function isUnsynced(version: string | null, runs: RunRecord[]): boolean {
 
 /** The rollback that follows a failure holds the lock in that run's name. */
 function asItStands(run: RunRecord, holder: string | undefined): RunRecord {
-  return holder && run.id.startsWith(holder.split(' ')[0] ?? '') ? run : asEnded(run)
+  return holder && run.id.startsWith(holder.split(' ')[0] ?? '') ? run : markInterrupted(run)
 }
 
 /** Only the next run takes an object that has gone out of the ledger. */

@@ -10,8 +10,8 @@ import {
   withReleaseSynced,
   withRollbackPoint,
   withVersion,
-} from '../state/ledger-format.ts'
-import { joinedBy, newRollbackPoint } from '../state/rollback-point.ts'
+} from '../state/ledger/format.ts'
+import { joinRollbackPoint, newRollbackPoint } from '../state/ledger/rollback-point.ts'
 import { type PendingWork, preKey, withoutStaleSync } from './pending-work.ts'
 
 /** What a run writes in the ledger: as it begins, after each task, and as it ends. */
@@ -40,7 +40,7 @@ export function upgradeEntries(work: PendingWork, unsynced: string[], isWhole: b
           : ledger.partial
       const fresh = newRollbackPoint(from, command === 'up' ? to : from, ledger.newestModule)
       return complete(
-        { ...ledger, partial, rollback: joinedBy(ledger.rollback, fresh, runId) },
+        { ...ledger, partial, rollback: joinRollbackPoint(ledger.rollback, fresh, runId) },
         ...(pre.length === 0 ? [preKey(to)] : []),
       )
     },

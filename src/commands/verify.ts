@@ -1,19 +1,20 @@
 import { unlessForbidden } from '../clients/kube/api-error.ts'
+import { readHealthTargets } from '../deploy/health-targets.ts'
 import type { ClusterIdentity } from '../deploy/report.ts'
-import { beforeIn } from '../health/before.ts'
-import { entryOf, type HealthEntry } from '../health/entry.ts'
-import { FORBIDDEN, type Look, look } from '../health/look.ts'
-import { distinctSubjects, leavingIn, readSubjects } from '../health/subjects.ts'
+import { decodeBaselines } from '../health/baseline.ts'
+import { type HealthEntry, toHealthEntry } from '../health/entry.ts'
+import { type HealthSnapshot, readHealth } from '../health/snapshot.ts'
+import { distinctTargets, terminatingTargets } from '../health/targets.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
-import { withUndeployed } from '../health/undeployed.ts'
-import { gapsOf, unhealthyError, verify } from '../health/verify.ts'
+import { readUndeployed } from '../health/undeployed.ts'
+import { forbiddenKindsWarning, unhealthyError, verify } from '../health/verify.ts'
 import { describeObject, namespacedName } from '../objects/object.ts'
 import { assertUnblocked } from '../plan/rules/finding.ts'
 import { openProject } from '../plan/sources/helm/helmfile/render.ts'
 import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
-import { LedgerStore } from '../state/ledger.ts'
-import { EMPTY_LEDGER } from '../state/ledger-format.ts'
-import type { Session } from '../state/session/session.ts'
+import { EMPTY_LEDGER } from '../state/ledger/format.ts'
+import { LedgerStore } from '../state/ledger/store.ts'
+import type { Session } from '../state/session.ts'
 import { listOf } from '../util/text.ts'
 import { identifyCluster } from './reviewed-run.ts'
 import { releasesHere } from './unsynced.ts'
@@ -40,17 +41,20 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
   const baselines = ledger.baselines.filter(({ release }) =>
     releases.some((it) => namespacedName(it) === release),
   )
-  const recorded = await readSubjects(session, releases, ledger)
-  const subjects = distinctSubjects([...leavingIn(baselines), ...recorded])
+  const recorded = await readHealthTargets(session, releases, ledger)
+  const subjects = distinctTargets([...terminatingTargets(baselines), ...recorded])
 
-  const lookNow = async (): Promise<Look> => {
-    const seen = await look(session, subjects, { before: beforeIn(baselines), countsRestarts: true })
-    return withUndeployed(session, releases, seen)
+  const lookNow = async (): Promise<HealthSnapshot> => {
+    const seen = await readHealth(session, subjects, {
+      before: decodeBaselines(baselines),
+      countsRestarts: true,
+    })
+    return readUndeployed(session, releases, seen)
   }
   const verification = await verify(session, lookNow, limits, () => true)
   const { verdict, assessments, forbidden } = verification
   const unread = assessments
-    .filter(({ health }) => health.summary === FORBIDDEN)
+    .filter(({ health }) => health.cause === 'forbidden')
     .map(({ id }) => describeObject(id))
   const [outcome, reason] =
     verdict !== 'passed'
@@ -62,8 +66,8 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
     command: 'verify',
     outcome,
     cluster: await identifyCluster(kube),
-    health: assessments.map((it) => entryOf(it, secrets)),
-    healthGaps: gapsOf(forbidden),
+    health: assessments.map((it) => toHealthEntry(it, secrets)),
+    healthGaps: forbiddenKindsWarning(forbidden),
     reason,
   }
 }

@@ -1,13 +1,14 @@
+import { readHealthTargets } from '../deploy/health-targets.ts'
 import type { RunContext } from '../deploy/run.ts'
-import { beforeIn } from '../health/before.ts'
-import { look } from '../health/look.ts'
-import { distinctSubjects, leavingIn, readSubjects } from '../health/subjects.ts'
+import { decodeBaselines } from '../health/baseline.ts'
+import { readHealth } from '../health/snapshot.ts'
+import { distinctTargets, terminatingTargets } from '../health/targets.ts'
 import { isOldDamage } from '../health/tracker.ts'
 import { type NamespacedName, namespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Ledger } from '../state/ledger/format.ts'
+import type { Session } from '../state/session.ts'
 import type { PendingWork } from './pending-work.ts'
 
 /** Settles which rollback point a run joins. Gives what its end does to the ledger, in case it has changed nothing. */
@@ -17,7 +18,9 @@ export async function keeperOfWayBack(
   plan: Plan,
 ): Promise<(ledger: Ledger) => Ledger> {
   if (work.command === 'sync' && session.access.mode === 'write')
-    store.correct(await withoutBygoneFailure(session, store.ledger, plan.releases.map(namespacedName)))
+    store.replaceInMemory(
+      await withoutBygoneFailure(session, store.ledger, plan.releases.map(namespacedName)),
+    )
   const earlier = store.ledger
   return (now) =>
     report.hasChanged || report.hasFailedToChange ? now : withEarlierWayBack(now, earlier, work, plan)
@@ -44,11 +47,11 @@ async function withoutBygoneFailure(session: Session, ledger: Ledger, selected: 
 
 async function isHealthy(session: Session, ledger: Ledger, releases: NamespacedName[]): Promise<boolean> {
   const { baselines } = ledger
-  const subjects = distinctSubjects([
-    ...leavingIn(baselines),
-    ...(await readSubjects(session, releases, ledger)),
+  const subjects = distinctTargets([
+    ...terminatingTargets(baselines),
+    ...(await readHealthTargets(session, releases, ledger)),
   ])
-  const { assessments } = await look(session, subjects, { before: beforeIn(baselines) })
+  const { assessments } = await readHealth(session, subjects, { before: decodeBaselines(baselines) })
   return assessments.every((it) => !isUnhealthy(it.health.status) || isOldDamage(it))
 }
 

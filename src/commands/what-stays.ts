@@ -1,7 +1,7 @@
 import { isApplicationOrSet } from '../clients/argocd/application.ts'
 import { describeObject } from '../objects/object.ts'
 import type { Plan } from '../plan/plan.ts'
-import type { RollbackPoint } from '../state/rollback-point.ts'
+import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
 import { listOf } from '../util/text.ts'
 
 /** What a rollback does not take back, one sentence each. */

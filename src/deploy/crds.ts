@@ -6,7 +6,7 @@ import { describeObject, keyOf, type LiveObject } from '../objects/object.ts'
 import { findCondition, trueCondition } from '../objects/status.ts'
 import type { DesiredObject } from '../plan/diff/unit.ts'
 import type { ChangeSet } from '../plan/rules/change-set.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { poll } from '../util/time.ts'
 

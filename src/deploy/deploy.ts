@@ -1,4 +1,3 @@
-import { childApplicationsIn, subjectsIn } from '../health/subjects.ts'
 import { namespacedName } from '../objects/object.ts'
 import { crdsOf } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'
@@ -6,12 +5,13 @@ import { assertRepaired } from '../plan/repairs.ts'
 import { assertUnblocked } from '../plan/rules/finding.ts'
 import { handOverToHelm } from '../plan/sources/helm/hand-over.ts'
 import type { DeployTask, Task } from '../plan/task.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import { withSynced } from '../state/rosters.ts'
-import { type TimeLimit, withinLimit } from '../state/session/signals.ts'
+import type { Ledger } from '../state/ledger/format.ts'
+import { withInventoryRelease } from '../state/ledger/inventories.ts'
 import { messageWithHint } from '../util/errors.ts'
+import { type TimeLimit, withTimeLimit } from '../util/signal-scope.ts'
 import { applyCrds } from './crds.ts'
 import { GatedHelm } from './gated-helm.ts'
+import { childApplicationTargets, healthTargetsOfChanges } from './health-targets.ts'
 import { runHelmfile } from './helmfile.ts'
 import { type AfterTask, TaskLoop } from './loop.ts'
 import { observe } from './observe.ts'
@@ -70,7 +70,7 @@ export async function deploy(
       throw error
     })
     report.addChanges(changes)
-    health.follow(subjectsIn(changes, [...gatedHelm.witnessed.written.values()].flat()))
+    health.follow(healthTargetsOfChanges(changes, [...gatedHelm.witnessed.written.values()].flat()))
   }
   try {
     await loop.run()
@@ -85,19 +85,19 @@ export async function deploy(
   await reportChanges()
   // A deploy may break a release that it skips. What was absent there already is drift, and no failure.
   health.follow(
-    subjectsIn(
+    healthTargetsOfChanges(
       plan.drift.filter(({ before }) => before),
       [],
     ),
   )
-  health.follow(childApplicationsIn(plan.followed.changes))
+  health.follow(childApplicationTargets(plan.followed.changes))
 }
 
 async function perform(execution: Execution, task: DeployTask): Promise<void> {
   const { run, plan, gatedHelm } = execution
   const { session, stepLimit, syncLimit } = run
   const limited = (limit: TimeLimit, work: () => Promise<void>): Promise<void> =>
-    withinLimit(session.signal(), limit, work)
+    withTimeLimit(session.signal(), limit, work)
   switch (task.kind) {
     case 'remedy':
       if (task.release) await gatedHelm.touch(task.release)
@@ -132,7 +132,7 @@ function withRoster(ledger: Ledger, { deployer }: Plan, task: Task): Ledger {
   if (task.kind !== 'release' || deployer?.kind !== 'helmfile') return ledger
   const label = namespacedName(task.release)
   const gone = [...deployer.gone, ...(task.release.action === 'uninstall' ? [label] : [])]
-  return { ...ledger, helmfiles: withSynced(ledger.helmfiles, deployer.roster, label, gone) }
+  return { ...ledger, helmfiles: withInventoryRelease(ledger.helmfiles, deployer.roster, label, gone) }
 }
 
 function endOf({ kind }: DeployTask, plan: Plan): Outcome {

@@ -2,7 +2,7 @@ import pLimit from 'p-limit'
 import { type Revision, readHistory, recordStorage } from '../clients/helm/records.ts'
 import { namespacedName } from '../objects/object.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 
 /** helmfile's exit code says that Helm was content, not that it deployed here, nor what. */

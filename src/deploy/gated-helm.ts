@@ -6,10 +6,10 @@ import { describeObject } from '../objects/object.ts'
 import { isDeleted } from '../plan/diff/change.ts'
 import type { Plan } from '../plan/plan.ts'
 import { isRelease, type Release } from '../plan/sources/helm/release.ts'
-import { type Ledger, withRollbackPoint } from '../state/ledger-format.ts'
-import { withProofs } from '../state/proofs.ts'
-import { type TouchedRelease, withRelease } from '../state/rollback-point.ts'
-import { within } from '../state/session/signals.ts'
+import { type Ledger, withRollbackPoint } from '../state/ledger/format.ts'
+import { withRenderCacheEntries } from '../state/ledger/render-cache.ts'
+import { type TouchedRelease, withRelease } from '../state/ledger/rollback-point.ts'
+import { withSignal } from '../util/signal-scope.ts'
 import { Gate } from './gate/gate.ts'
 import { noteGeneratedSecrets } from './generated-secrets.ts'
 import { HelmWatch } from './helm-watch.ts'
@@ -72,7 +72,7 @@ export class GatedHelm {
       if (hasSucceeded) report.failed.delete(release)
       else this.#noteFailure(release)
       await watch.end(hasSucceeded, written.get(release) ?? [])
-      await within(cleanUpSignal, () =>
+      await withSignal(cleanUpSignal, () =>
         this.#note(release, { isInFlight: false }, hasSucceeded ? onSuccess : undefined),
       )
       this.#gate.assertNothingStopped(isHalfway ? release : undefined)
@@ -125,7 +125,7 @@ export class GatedHelm {
         withRelease(point, touchedRelease(release, history, state)),
       )
       if (state.isInFlight) return withHooksOwed(noted, release)
-      return onSuccess?.({ ...noted, proofs: withProofs(noted.proofs, proofs) }) ?? noted
+      return onSuccess?.({ ...noted, proofs: withRenderCacheEntries(noted.proofs, proofs) }) ?? noted
     })
     return history?.latest.number ?? 0
   }

@@ -1,7 +1,7 @@
 import { isSecret, SECRETS } from '../objects/kinds.ts'
 import type { Unit } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 
 /** A random password is another in the sync than in the plan. helmfile prints a chart's notes only after this. */
 export async function noteGeneratedSecrets(

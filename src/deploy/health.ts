@@ -1,19 +1,17 @@
-import { type Before, beforeIn, wordsFor } from '../health/before.ts'
-import { entryOf } from '../health/entry.ts'
-import { type Assessment, type Look, look } from '../health/look.ts'
-import { NOT_EXERCISED, rehearseRollouts } from '../health/rehearsed.ts'
-import {
-  childApplicationsIn,
-  distinctSubjects,
-  leavingIn,
-  mayLinger,
-  readSubjects,
-  type Subject,
-  subjectsOfUnit,
-} from '../health/subjects.ts'
+import { type BaselineLookup, decodeBaselines, encodeBaseline } from '../health/baseline.ts'
+import { toHealthEntry } from '../health/entry.ts'
+import { type Assessment, type HealthSnapshot, readHealth } from '../health/snapshot.ts'
+import { distinctTargets, type HealthTarget, terminatingTargets } from '../health/targets.ts'
 import { isOldDamage, type VerifyLimits } from '../health/tracker.ts'
-import { withUndeployed } from '../health/undeployed.ts'
-import { gapsOf, isPassing, unhealthyError, verify } from '../health/verify.ts'
+import { readUndeployed } from '../health/undeployed.ts'
+import {
+  forbiddenKindsWarning,
+  isWorthRetrying,
+  NOT_EXERCISED,
+  rehearseRollouts,
+  unhealthyError,
+  verify,
+} from '../health/verify.ts'
 import { describeObject, keyOf, type NamespacedName, namespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Change } from '../plan/diff/change.ts'
@@ -21,14 +19,20 @@ import type { Plan } from '../plan/plan.ts'
 import type { Finding } from '../plan/rules/finding.ts'
 import { type Waiver, withWaivers } from '../plan/rules/waivers.ts'
 import { acceptFlag } from '../plan/rules/wording.ts'
-import { type Baseline, withBaselines } from '../state/baselines.ts'
-import type { LedgerStore } from '../state/ledger.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import type { Session } from '../state/session/session.ts'
+import { type Baseline, withBaselines } from '../state/ledger/baselines.ts'
+import type { Ledger } from '../state/ledger/format.ts'
+import type { LedgerStore } from '../state/ledger/store.ts'
+import type { Session } from '../state/session.ts'
 import { messageWithHint, UnhealthyError } from '../util/errors.ts'
 import { withTimestamp } from '../util/log.ts'
 import { listOf } from '../util/text.ts'
 import { formatDuration } from '../util/units.ts'
+import {
+  childApplicationTargets,
+  healthTargetsOfUnit,
+  mayBeHeldByFinalizer,
+  readHealthTargets,
+} from './health-targets.ts'
 import type { Outcome } from './recorder.ts'
 import type { ReportBuilder } from './report-builder.ts'
 
@@ -41,7 +45,7 @@ export class RunHealth {
   readonly isOwed: boolean
   readonly #hasOlderBaseline: boolean
   readonly #releases = new Set<string>()
-  readonly #subjects: Subject[] = []
+  readonly #subjects: HealthTarget[] = []
   readonly #expected: NamespacedName[] = []
   readonly #culprits: Assessment[] = []
 
@@ -58,8 +62,8 @@ export class RunHealth {
     return [...this.#releases]
   }
 
-  get before(): Before {
-    return beforeIn(this.#baselines)
+  get before(): BaselineLookup {
+    return decodeBaselines(this.#baselines)
   }
 
   get #baselines(): Baseline[] {
@@ -70,8 +74,8 @@ export class RunHealth {
   noteBeforePlan({ units: synced, skipped = [], changes, followed }: Plan): Promise<void> {
     // Only a verification is worth the time that a look at the skipped ones takes.
     const units = this.isOwed ? [...synced, ...skipped] : synced
-    const subjects = [...units.flatMap(subjectsOfUnit), ...childApplicationsIn(followed.changes)]
-    return this.#note(units, async () => subjects, changes.filter(mayLinger))
+    const subjects = [...units.flatMap(healthTargetsOfUnit), ...childApplicationTargets(followed.changes)]
+    return this.#note(units, async () => subjects, changes.filter(mayBeHeldByFinalizer))
   }
 
   /** For releases that something else deploys, or has deployed. */
@@ -79,7 +83,7 @@ export class RunHealth {
     return this.#note(releases, () => this.#onRecord(releases), [])
   }
 
-  follow(subjects: Subject[]): void {
+  follow(subjects: HealthTarget[]): void {
     this.#subjects.push(...subjects.filter(({ release }) => this.#releases.has(release)))
   }
 
@@ -106,7 +110,7 @@ export class RunHealth {
     try {
       this.#tell(rehearsal ? { assessments: [], forbidden: [] } : await this.#look(false))
     } catch (error) {
-      if (!isPassing(error)) throw error
+      if (!isWorthRetrying(error)) throw error
       this.#tell({ assessments: [], forbidden: [] })
       this.#report.healthGaps = [`The health could not be read. ${messageWithHint(error)}`]
     }
@@ -130,7 +134,7 @@ export class RunHealth {
     const isIdle = !this.#hasOlderBaseline && this.#report.isIdle && this.#report.begun.size === 0
     const verification = await verify(
       session,
-      async () => withUndeployed(session, this.#expected, await this.#look(true)),
+      async () => readUndeployed(session, this.#expected, await this.#look(true)),
       isIdle ? { ...limits, settleMs: 0 } : limits,
       counts,
     )
@@ -168,7 +172,7 @@ export class RunHealth {
           3,
         )}.`,
       ]
-    if (refused.length === 0) return { status: 'skipped', note: NOT_EXERCISED }
+    if (refused.length === 0) return { status: 'skipped', note: NOT_EXERCISED.summary }
     throw new UnhealthyError(
       `Admission refuses a new Pod of ${listOf(refused.map(({ id }) => describeObject(id)))}`,
     )
@@ -176,7 +180,7 @@ export class RunHealth {
 
   async #note(
     releases: NamespacedName[],
-    subjects: () => Promise<Subject[]>,
+    subjects: () => Promise<HealthTarget[]>,
     leaving: Change[],
   ): Promise<void> {
     const session = this.#session
@@ -187,16 +191,16 @@ export class RunHealth {
     const read = async (): Promise<Assessment[]> => {
       const wanted =
         lacking.length > 0 ? (await subjects()).filter(({ release }) => lacking.includes(release)) : []
-      return (await look(session, distinctSubjects(wanted))).assessments
+      return (await readHealth(session, distinctTargets(wanted))).assessments
     }
     // Without it all counts as new, which only a verification would mind.
     const assessments = await read().catch((error: unknown) =>
-      this.isOwed || !isPassing(error) ? Promise.reject(error) : [],
+      this.isOwed || !isWorthRetrying(error) ? Promise.reject(error) : [],
     )
     const baselines = labels.map((release) => ({
       release,
       isOwed: this.isOwed,
-      objects: wordsFor(
+      objects: encodeBaseline(
         assessments.flatMap(({ id, health: { status, isServing }, fingerprint, ...rest }) =>
           fingerprint && rest.release === release ? { id, status, fingerprint, isServing } : [],
         ),
@@ -211,21 +215,23 @@ export class RunHealth {
     }))
   }
 
-  #onRecord(releases: NamespacedName[]): Promise<Subject[]> {
-    return readSubjects(this.#session, releases, this.#store.ledger)
+  #onRecord(releases: NamespacedName[]): Promise<HealthTarget[]> {
+    return readHealthTargets(this.#session, releases, this.#store.ledger)
   }
 
-  #look(countsRestarts: boolean): Promise<Look> {
-    const subjects = distinctSubjects([...leavingIn(this.#baselines), ...this.#subjects])
-    return look(this.#session, subjects, { before: this.before, countsRestarts })
+  #look(countsRestarts: boolean): Promise<HealthSnapshot> {
+    const subjects = distinctTargets([...terminatingTargets(this.#baselines), ...this.#subjects])
+    return readHealth(this.#session, subjects, { before: this.before, countsRestarts })
   }
 
-  #tell({ assessments, forbidden }: Look): void {
+  #tell({ assessments, forbidden }: HealthSnapshot): void {
     const byKey = new Map(assessments.map((it) => [keyOf(it.id), it]))
     for (const culprit of this.#culprits)
       if (!byKey.get(keyOf(culprit.id))?.health.details?.length) byKey.set(keyOf(culprit.id), culprit)
-    this.#report.health = [...byKey.values()].map((it) => entryOf(it, this.#session.secrets, isOldDamage(it)))
-    this.#report.healthGaps = gapsOf(forbidden)
+    this.#report.health = [...byKey.values()].map((it) =>
+      toHealthEntry(it, this.#session.secrets, isOldDamage(it)),
+    )
+    this.#report.healthGaps = forbiddenKindsWarning(forbidden)
   }
 }
 

@@ -1,9 +1,9 @@
 import type { RiskyRequest } from '../clients/helm/wrapper/protocol.ts'
 import { parseApiPath } from '../clients/kube/resource.ts'
-import { type Assessment, look } from '../health/look.ts'
-import { distinctSubjects, type Subject, subjectsOfUnit } from '../health/subjects.ts'
-import { inHindsight } from '../health/tracker.ts'
-import { namesOf, waitingFor } from '../health/verify.ts'
+import { type Assessment, readHealth } from '../health/snapshot.ts'
+import { distinctTargets, type HealthTarget } from '../health/targets.ts'
+import { withEarlierOutcome } from '../health/tracker.ts'
+import { describeFailing, formatWaiting } from '../health/verify.ts'
 import { keyOf, kindKeyOf, namespacedName, type ObjectId } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Plan } from '../plan/plan.ts'
@@ -11,6 +11,7 @@ import type { Release } from '../plan/sources/helm/release.ts'
 import { helmTimeoutOf } from '../plan/sources/helm/settings.ts'
 import { messageWithHint } from '../util/errors.ts'
 import { sleep } from '../util/time.ts'
+import { healthTargetsOfUnit } from './health-targets.ts'
 import type { CallProgress } from './progress.ts'
 import type { RunContext } from './run.ts'
 
@@ -22,7 +23,7 @@ export class HelmWatch {
   readonly #plan: Plan
   readonly #release: Release
   readonly #progress: CallProgress
-  readonly #subjects: Subject[]
+  readonly #subjects: HealthTarget[]
   readonly #templates: Set<string>
   readonly #lastSeen = new Map<string, Assessment>()
   readonly #ended = new AbortController()
@@ -34,10 +35,10 @@ export class HelmWatch {
     this.#release = release
     this.#progress = progress
     const role = release.action === 'uninstall' ? 'leaving' : 'template'
-    const templates = subjectsOfUnit(release)
+    const templates = healthTargetsOfUnit(release)
     this.#templates = new Set(templates.map(({ id }) => keyOf(id)))
     this.#subjects = [
-      ...(release.settings.waits ? templates.map((it): Subject => ({ ...it, role })) : []),
+      ...(release.settings.waits ? templates.map((it): HealthTarget => ({ ...it, role })) : []),
       ...release.hooks.flatMap(({ id }) => this.#asHook(id)),
     ]
     // It ends by being aborted.
@@ -59,7 +60,7 @@ export class HelmWatch {
     await this.#look([...this.#subjects, ...this.#hooksAt(written)])
     const open = this.#open()
     health.blame(open.filter(({ role, health }) => role === 'hook' || health.details?.length).map(asPast))
-    this.#progress.ended(false, open.length > 0 ? `waiting for ${namesOf(open)}` : undefined)
+    this.#progress.ended(false, open.length > 0 ? `waiting for ${describeFailing(open)}` : undefined)
   }
 
   async #watch(): Promise<void> {
@@ -73,7 +74,8 @@ export class HelmWatch {
       // Helm's timeout starts anew for each hook.
       const name = first?.role === 'hook' ? keyOf(first.id) : ''
       if (name !== stage.name) stage = { name, since: start }
-      if (first) this.#progress.waiting(waitingFor(this.#open(), stage.since + timeoutMs - performance.now()))
+      if (first)
+        this.#progress.waiting(formatWaiting(this.#open(), stage.since + timeoutMs - performance.now()))
       pause = Math.max(PAUSE_MS, 4 * (performance.now() - start))
     }
   }
@@ -86,10 +88,10 @@ export class HelmWatch {
   }
 
   /** It only informs, so it fails nothing. */
-  async #look(subjects: Subject[]): Promise<void> {
+  async #look(subjects: HealthTarget[]): Promise<void> {
     const { session, health } = this.#run
     const [result] = await Promise.allSettled([
-      look(session, distinctSubjects(subjects), { before: health.before }),
+      readHealth(session, distinctTargets(subjects), { before: health.before }),
     ])
     if (result.status === 'rejected')
       return session.log.debug(`What Helm waits for could not be read. ${messageWithHint(result.reason)}`)
@@ -98,7 +100,7 @@ export class HelmWatch {
       const isTakenBack =
         earlier && earlier.fingerprint !== now.fingerprint && now.fingerprint === now.before?.fingerprint
       if (!isTakenBack)
-        this.#lastSeen.set(keyOf(now.id), { ...now, health: inHindsight(earlier?.health, now.health) })
+        this.#lastSeen.set(keyOf(now.id), { ...now, health: withEarlierOutcome(earlier?.health, now.health) })
     }
   }
 
@@ -108,7 +110,7 @@ export class HelmWatch {
   }
 
   /** A hook may have another name than it had in the plan. */
-  #hooksAt(paths: string[]): Subject[] {
+  #hooksAt(paths: string[]): HealthTarget[] {
     return paths.flatMap((path) => {
       const place = parseApiPath(path)
       const resource = place && this.#plan.discovery.at(place)
@@ -122,7 +124,7 @@ export class HelmWatch {
     })
   }
 
-  #asHook(id: ObjectId): Subject[] {
+  #asHook(id: ObjectId): HealthTarget[] {
     return ['batch/Job', '/Pod'].includes(kindKeyOf(id))
       ? [{ release: namespacedName(this.#release), id, role: 'hook' }]
       : []

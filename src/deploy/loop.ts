@@ -1,5 +1,5 @@
 import type { Task } from '../plan/task.ts'
-import type { Ledger } from '../state/ledger-format.ts'
+import type { Ledger } from '../state/ledger/format.ts'
 import type { Outcome, Recorder } from './recorder.ts'
 
 /** What the ledger says once a task is done. */

@@ -11,7 +11,7 @@ import { asSent, type DesiredObject, objectsOf } from '../plan/diff/unit.ts'
 import type { ChangeSet } from '../plan/rules/change-set.ts'
 import { type Release, releasesFrom } from '../plan/sources/helm/release.ts'
 import { asRendered } from '../plan/sources/helm/render/output.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 
 const CRDS_AT_ONCE = 2
 

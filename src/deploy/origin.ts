@@ -2,8 +2,8 @@ import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { execa } from 'execa'
 import { readIdentity } from '../clients/kube/permissions.ts'
-import type { RunRecord } from '../state/run-record.ts'
-import type { Session } from '../state/session/session.ts'
+import type { RunRecord } from '../state/ledger/run-record.ts'
+import type { Session } from '../state/session.ts'
 
 export type Origin = Pick<RunRecord, 'user' | 'commit'>
 

@@ -7,9 +7,9 @@ import type { Plan } from '../plan/plan.ts'
 import { describeEdits, editsLostIn } from '../plan/sources/helm/hand-edits.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
 import { isSecretLookup } from '../plan/sources/helm/render/inputs.ts'
-import { type Ledger, withRollbackPoint } from '../state/ledger-format.ts'
-import { type RollbackPoint, type TouchedRelease, withAdopted } from '../state/rollback-point.ts'
-import { type SecretSources, withSecretSources } from '../state/secret-sources.ts'
+import { type Ledger, withRollbackPoint } from '../state/ledger/format.ts'
+import { type RollbackPoint, type TouchedRelease, withAdopted } from '../state/ledger/rollback-point.ts'
+import { type SecretSources, withSecretSources } from '../state/ledger/secret-sources.ts'
 
 // What the ledger has to know of a sync before it starts.
 

@@ -1,7 +1,7 @@
-import { countsOf, type HealthEntry } from '../health/entry.ts'
+import { countByStatus, type HealthEntry } from '../health/entry.ts'
 import { namespacedName } from '../objects/object.ts'
 import { summarizeFinding } from '../plan/rules/finding.ts'
-import { type RunRecord, shortError } from '../state/run-record.ts'
+import { type RunRecord, shortError } from '../state/ledger/run-record.ts'
 import type { ReportBuilder } from './report-builder.ts'
 
 type Doings = Pick<RunRecord, 'accepted' | 'releases' | 'deleted' | 'health'>
@@ -56,5 +56,5 @@ function healthIn(entries: HealthEntry[], wasVerified: boolean): RunRecord['heal
       status,
       message: shortError(message),
     }))
-  return { wasVerified, counts: countsOf(entries), objects }
+  return { wasVerified, counts: countByStatus(entries), objects }
 }

@@ -1,9 +1,8 @@
 import { BlockedError } from '../plan/rules/finding.ts'
-import type { LedgerStore } from '../state/ledger.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import { type RunRecord, type StepRecord, shortError, withRun } from '../state/run-record.ts'
-import { within } from '../state/session/signals.ts'
-import type { LockedSession } from '../state/session/under-lock.ts'
+import type { Ledger } from '../state/ledger/format.ts'
+import { type RunRecord, type StepRecord, shortError, withRun } from '../state/ledger/run-record.ts'
+import type { LedgerStore } from '../state/ledger/store.ts'
+import type { LockedSession } from '../state/lock/with-lock.ts'
 import {
   causeChain,
   errorMessage,
@@ -13,6 +12,7 @@ import {
   UnhealthyError,
 } from '../util/errors.ts'
 import { withTimestamp } from '../util/log.ts'
+import { withSignal } from '../util/signal-scope.ts'
 import { originOf } from './origin.ts'
 import { doingsIn } from './record.ts'
 import type { ReportBuilder } from './report-builder.ts'
@@ -142,7 +142,7 @@ export class RunRecorder implements Recorder {
   async #write(change = (ledger: Ledger): Ledger => ledger): Promise<void> {
     const { kube, lockLost } = this.#session
     const run = structuredClone({ ...this.#run, ...doingsIn(this.#report) })
-    await within(lockLost, () =>
+    await withSignal(lockLost, () =>
       this.#store.update(kube, (ledger) => change({ ...ledger, runs: withRun(ledger.runs, run) })),
     )
   }

@@ -24,7 +24,7 @@ import {
 import { VERIFY_KEY } from '../plan/task.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { CopySummary } from '../state/copies.ts'
-import type { SparedObject } from '../state/ledger-format.ts'
+import type { SparedObject } from '../state/ledger/format.ts'
 import type { ClusterIdentity, Outline, RunReport, RunResult, StepReport, SyncSummary } from './report.ts'
 import type { RunOptions } from './run.ts'
 

@@ -6,7 +6,7 @@ import type { Blocker, Finding, FindingSummary, RemedyName } from '../plan/rules
 import type { ChangeSummary, DriftSummary, HookSummary } from '../plan/summary.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { CopySummary } from '../state/copies.ts'
-import type { RunRecord, StepRecord } from '../state/run-record.ts'
+import type { RunRecord, StepRecord } from '../state/ledger/run-record.ts'
 
 export interface StepReport extends Partial<Omit<StepRecord, 'status'>> {
   key: string

@@ -11,7 +11,7 @@ import { describeObject, type ManagedFieldsEntry } from '../objects/object.ts'
 import { valuesResourceOf } from '../plan/diff/data-values.ts'
 import { changeOf, type Restoration, readRestorations } from '../plan/sources/helm/rollback/restoration.ts'
 import { editManagedFields } from '../repair/patches.ts'
-import type { RollbackPoint } from '../state/rollback-point.ts'
+import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
 import type { RunContext } from './run.ts'
 
 /** Gives the copied values back to their Secrets and ConfigMaps. Helm's rollback then keeps them, as it does any edit. */

@@ -4,12 +4,12 @@ import { finishRecreation } from '../plan/remedies/recreate.ts'
 import type { Declarations } from '../plan/remedies/remedy.ts'
 import { assertUnblocked, BlockedError, type Finding, isBlocker } from '../plan/rules/finding.ts'
 import type { Waiver } from '../plan/rules/waivers.ts'
-import { LedgerStore } from '../state/ledger.ts'
-import type { Ledger } from '../state/ledger-format.ts'
-import type { Session } from '../state/session/session.ts'
-import { type TimeLimit, withinLimit } from '../state/session/signals.ts'
-import { type LockedSession, type LockRequest, underLock } from '../state/session/under-lock.ts'
+import type { Ledger } from '../state/ledger/format.ts'
+import { LedgerStore } from '../state/ledger/store.ts'
+import { type LockedSession, type LockRequest, withLock } from '../state/lock/with-lock.ts'
+import type { Session } from '../state/session.ts'
 import { causeChain } from '../util/errors.ts'
+import { type TimeLimit, withTimeLimit } from '../util/signal-scope.ts'
 import { RunHealth } from './health.ts'
 import { outcomeOf, previewRecorder, type Recorder, RunRecorder } from './recorder.ts'
 import type { Outline, RunReport, RunResult } from './report.ts'
@@ -75,7 +75,7 @@ export async function carryOut<Work extends Outline>(
     attempt = await open(session, options, command)
     if (isIdle(attempt)) return resultOf(attempt, 'up-to-date')
     if (options.dryRun) return await dryRun(session, attempt, await firstHalf(attempt))
-    return await underLock(session, options, {
+    return await withLock(session, options, {
       // Before the lock is taken, and again if another run gets it first.
       async read() {
         const fresh = await open(session, options, command)
@@ -128,7 +128,7 @@ export function asStep(
   limit: TimeLimit,
   work: () => Promise<void>,
 ): Promise<void> {
-  return run.recorder.step(key, async () => void (await withinLimit(run.session.signal(), limit, work)))
+  return run.recorder.step(key, async () => void (await withTimeLimit(run.session.signal(), limit, work)))
 }
 
 interface Attempt<Work extends Outline = Outline> {
@@ -144,7 +144,7 @@ async function open<Work extends Outline>(
   command: Command<Work>,
 ): Promise<Attempt<Work>> {
   const store = await LedgerStore.read(session.kube, session.stateNamespace)
-  if (command.reconcile) store.correct(await command.reconcile(store.ledger))
+  if (command.reconcile) store.replaceInMemory(await command.reconcile(store.ledger))
   const report = new ReportBuilder(session.secrets, session.nowServerSide)
   return { store, report, options, work: command.workIn(store.ledger) }
 }

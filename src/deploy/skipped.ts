@@ -3,9 +3,9 @@ import { HelmfileError } from '../clients/helmfile/cli.ts'
 import { namespacedName } from '../objects/object.ts'
 import { isSkipped, type Release } from '../plan/sources/helm/release.ts'
 import { proofOf } from '../plan/sources/helm/render/proof.ts'
-import { type Ledger, withRollbackPoint } from '../state/ledger-format.ts'
-import { type Proof, withProofs } from '../state/proofs.ts'
-import { withRelease } from '../state/rollback-point.ts'
+import { type Ledger, withRollbackPoint } from '../state/ledger/format.ts'
+import { type RenderCacheEntry, withRenderCacheEntries } from '../state/ledger/render-cache.ts'
+import { withRelease } from '../state/ledger/rollback-point.ts'
 import type { Execution } from './deploy.ts'
 import { touchedRelease } from './plan-note.ts'
 import type { RunContext } from './run.ts'
@@ -27,12 +27,15 @@ export async function noteSkipped({ run: { session, store }, plan, afterTask }: 
   }
   await store.update(session.kube, (ledger) => ({
     ...skipped.reduce(asSynced, ledger),
-    proofs: withProofs(ledger.proofs, proofs.flat()),
+    proofs: withRenderCacheEntries(ledger.proofs, proofs.flat()),
   }))
 }
 
 /** None or one. An install says nothing of how an upgrade renders. */
-export async function proofFor(release: Release, revision: Revision | undefined): Promise<Proof[]> {
+export async function proofFor(
+  release: Release,
+  revision: Revision | undefined,
+): Promise<RenderCacheEntry[]> {
   const { render, action, history } = release
   if (!render?.inputs || action !== 'upgrade' || revision?.status !== 'deployed') return []
   const isItsOwn = revision.record.uid !== history?.latest.record.uid

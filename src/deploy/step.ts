@@ -4,9 +4,9 @@ import { listApplications, readApplication } from '../clients/argocd/installatio
 import type { Step } from '../plan/modules/define.ts'
 import type { StepContext } from '../plan/modules/step-context.ts'
 import type { StepTask } from '../plan/task.ts'
-import type { Session } from '../state/session/session.ts'
-import { withinLimit } from '../state/session/signals.ts'
+import type { Session } from '../state/session.ts'
 import { messageWithHint, ShipstepError } from '../util/errors.ts'
+import { withTimeLimit } from '../util/signal-scope.ts'
 import { didYouMean } from '../util/text.ts'
 import { sleep } from '../util/time.ts'
 import { type AfterTask, TaskLoop } from './loop.ts'
@@ -45,7 +45,7 @@ async function runStep(shared: StepRun, key: string, step: Step): Promise<string
   const cleanUps: (() => unknown)[] = []
   const calls = new Calls(key)
   const supervise = <T>(outer: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> =>
-    withinLimit(outer, stepLimit, (signal) => untilFinished(work(signal), signal, calls), calls.outlived())
+    withTimeLimit(outer, stepLimit, (signal) => untilFinished(work(signal), signal, calls), calls.outlived())
 
   const [outcome] = await Promise.allSettled([
     supervise(session.signal(), (signal) =>

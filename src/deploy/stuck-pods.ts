@@ -1,15 +1,15 @@
 import { orApiError } from '../clients/kube/api-error.ts'
 import type { Pod } from '../health/health.ts'
 import { isUnready, kubectlOnPod } from '../health/kinds/pods.ts'
-import { isSeen, type Workload } from '../health/kinds/rollout.ts'
+import { isGenerationObserved, type Workload } from '../health/kinds/rollout.ts'
 import { isOutdated, ordinalOf, revisionOf } from '../health/kinds/stateful-set.ts'
-import { Reader } from '../health/reader.ts'
+import { HealthReader } from '../health/reader.ts'
 import { PODS, STATEFUL_SETS } from '../objects/kinds.ts'
 import { describeObject, type LiveObject } from '../objects/object.ts'
 import { trueCondition } from '../objects/status.ts'
 import { type AbandonedSet, replacementOf } from '../plan/sources/helm/rollback/stuck-pods.ts'
 import { helmTimeoutOf } from '../plan/sources/helm/settings.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 import { withTimestamp } from '../util/log.ts'
 import { shellCommand } from '../util/text.ts'
 import { awaitAll, sleep } from '../util/time.ts'
@@ -42,16 +42,16 @@ async function replaceIn(
   sinceHelm: () => number,
 ): Promise<void> {
   const { kube, log, signal } = session
-  const reader = new Reader(kube, await kube.discover())
+  const reader = new HealthReader(kube, await kube.discover())
   let deleted: Pod | undefined
   for (; ; await sleep(PAUSE_MS, signal())) {
     const waited = sinceHelm()
     const live = await kube.get<LiveObject & Workload>(STATEFUL_SETS, set.id)
-    if (!live || !isSeen(live) || set.revisions.includes(live.status?.updateRevision ?? '')) {
+    if (!live || !isGenerationObserved(live) || set.revisions.includes(live.status?.updateRevision ?? '')) {
       if (waited < CONTROLLER_MS) continue
       return
     }
-    const pods = await reader.podsOf(live)
+    const pods = await reader.readPods(live)
     if (!pods) return log.warn(mayNotList(session, set))
     // The controller creates no Pod while one with a lower ordinal is unready.
     const stuck = pods

@@ -6,7 +6,7 @@ import { namespacedName } from '../objects/object.ts'
 import type { Change } from '../plan/diff/change.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
-import type { Ledger } from '../state/ledger-format.ts'
+import type { Ledger } from '../state/ledger/format.ts'
 
 // Helm's default.
 const HISTORY_MAX = 10

@@ -1,6 +1,6 @@
 import type { Waiver } from '../plan/rules/waivers.ts'
 import { VERIFY_KEY } from '../plan/task.ts'
-import { withoutSynced, withReleaseSynced } from '../state/ledger-format.ts'
+import { withoutSynced, withReleaseSynced } from '../state/ledger/format.ts'
 import type { Outcome } from './recorder.ts'
 import type { Outline } from './report.ts'
 import type { RunContext } from './run.ts'

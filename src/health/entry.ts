@@ -2,21 +2,21 @@ import { withoutValues } from '../clients/kube/api-error.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
 import { HEALTH_STATUSES, type HealthStatus } from '../objects/status.ts'
-import type { Assessment } from './look.ts'
+import type { Assessment } from './snapshot.ts'
 
 /** An object's health, as a report has it. */
 export interface HealthEntry extends Omit<ObjectId, 'group'> {
   release: string
   status: HealthStatus
-  /** `unknown` for an object that is new. */
+  /** The status before the run, which is `unknown` for a new object. */
   before: HealthStatus
   /** A summary, and below it any causes and commands. */
   message: string
-  /** It was unhealthy before the run and has not been changed, so it fails nothing. */
+  /** The object was unhealthy before the run and has not been changed, so it does not fail the verification. */
   isOldDamage?: true
 }
 
-export function entryOf(
+export function toHealthEntry(
   { release, id, role, health, before }: Assessment,
   secrets: Secrets,
   isOldDamage = false,
@@ -36,7 +36,10 @@ export function entryOf(
   }
 }
 
-/** A registry's answer may quote a signed URL, and a failed probe adds the container's output. */
+/**
+ * Removes what may be secret from a Kubernetes message: a registry's answer may quote a signed URL, and a failed probe
+ * the container's output.
+ */
 function withoutTokens(line: string): string {
   const bare = line
     .replace(/:\/\/\S*@(?!sha256:)/g, '://')
@@ -45,8 +48,8 @@ function withoutTokens(line: string): string {
   return withoutValues(bare.replace(/\s+/g, ' ').trim(), false)
 }
 
-/** Only the statuses that occur. */
-export function countsOf(entries: HealthEntry[]): Partial<Record<HealthStatus, number>> {
+/** Counts the entries by status, leaving out the statuses that do not occur. */
+export function countByStatus(entries: HealthEntry[]): Partial<Record<HealthStatus, number>> {
   const counts = HEALTH_STATUSES.map((status) => [
     status,
     entries.filter((it) => it.status === status).length,

@@ -2,70 +2,72 @@ import type { V1PodStatus } from '@kubernetes/client-node'
 import type { LiveMetadata, LiveObject } from '../objects/object.ts'
 import type { HealthStatus } from '../objects/status.ts'
 
-/** How one object stands at one moment. */
+/** The health of one object at one moment. */
 export interface Health {
   status: HealthStatus
   /** One line in shipstep's own words, which the ledger may keep. */
   summary: string
-  /** What Kubernetes says of it, and commands to paste. */
+  /** Kubernetes' own messages about the object, and commands to paste. */
   details?: string[]
-  /** What will hardly mend by itself. */
-  faults?: Fault[]
-  /** Some of its Pods are available. */
+  /** The problems that are unlikely to resolve by themselves. */
+  faults?: HealthFault[]
+  /** Some of the workload's Pods are available. */
   isServing?: boolean
+  /** A cause that other code acts on. `summary` is only for people. */
+  cause?: 'absent' | 'forbidden' | 'pod-refused' | 'not-exercised'
 }
 
-export interface Fault {
-  /** The uid of the object that has it. */
+export interface HealthFault {
+  /** The uid of the object or Pod that has the fault. */
   source: string
-  /** How long it may last before the wait is given up. */
-  patienceMs: number
+  /** How long the fault may last before the verification fails. */
+  toleranceMs: number
 }
 
-/** A Secret, a webhook or a node often arrives a little late. */
-export const PATIENCE_MS = 60_000
+/** How long a fault is tolerated by default, since a Secret, a webhook or a node often arrives a little late. */
+export const FAULT_TOLERANCE_MS = 60_000
 
 export interface Pod {
   metadata: Pick<LiveMetadata, 'name' | 'namespace' | 'uid' | 'labels' | 'deletionTimestamp'>
   status?: V1PodStatus
 }
 
-/** An object, with all that it takes to judge it. */
-export interface Sighting {
+/** A live object, with everything else that is needed to assess its health. */
+export interface Observation {
   live: LiveObject
-  /** Its own. Of a Deployment that rolls, only the new ones. Undefined if they were not read. */
+  /** The workload's Pods, if they were read. For a Deployment, these are the Pods of its newest ReplicaSet. */
   pods?: Pod[]
   /** The newest warning Event of the object and of each Pod, by their uids. */
-  warnings: Map<string, Warning>
-  /** Of a Service. Undefined if they may not be read. */
+  warnings: Map<string, WarningEvent>
+  /** A Service's endpoints, or undefined if the user may not read them. */
   endpoints?: { ready: number; all: number }
-  /** Whether a claim's StorageClass binds it only once a Pod uses it. Undefined if that may not be read. */
+  /** Whether a claim's StorageClass is `WaitForFirstConsumer`, or undefined if the user may not read it. */
   bindsLate?: boolean
-  /** The run's workloads in its namespace. */
+  /** The run's workloads in the object's namespace. */
   workloads: LiveObject[]
   wasHealthy: boolean
-  /** Its spec is not what it was before the run. */
+  /** The object's spec has changed since before the run. */
   isChanged: boolean
   /** The start of a kubectl command that reaches this cluster. */
   kubectl: string[]
 }
 
-export interface Warning {
+export interface WarningEvent {
   reason: string
   message: string
 }
 
-/** A failure that is the object's own, and not a Pod's. */
-export function failing(
+/** Returns the health of an object that has failed by itself, rather than through one of its Pods. */
+export function failedHealth(
   { metadata }: LiveObject,
   summary: string,
   details: string[] = [],
-  patienceMs = PATIENCE_MS,
+  toleranceMs = FAULT_TOLERANCE_MS,
 ): Health {
-  return { status: 'failed', summary, details, faults: [{ source: metadata.uid, patienceMs }] }
+  return { status: 'failed', summary, details, faults: [{ source: metadata.uid, toleranceMs }] }
 }
 
-export function warningLines({ warnings }: Sighting, uid: string): string[] {
+export function warningLines({ warnings }: Observation, uid: string): string[] {
   const warning = warnings.get(uid)
   return warning ? [`Newest warning: ${warning.reason}: ${warning.message}`] : []
 }

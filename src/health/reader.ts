@@ -8,10 +8,13 @@ import { ENDPOINT_SLICES, EVENTS, PODS, REPLICA_SETS, type Resource } from '../o
 import { formatSelector, type LabelSelector } from '../objects/labels.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
-import type { Pod, Sighting, Warning } from './health.ts'
+import type { Observation, Pod, WarningEvent } from './health.ts'
 
-/** Reads what lies around an object. It streams each list, and keeps only what is that object's. */
-export class Reader {
+/**
+ * Reads the Pods, endpoints and Events of an object. It streams each list, and keeps only the items that belong to the
+ * object.
+ */
+export class HealthReader {
   readonly forbidden = new ForbiddenKinds()
   readonly kube: KubeClient
   readonly discovery: Discovery
@@ -21,11 +24,12 @@ export class Reader {
     this.discovery = discovery
   }
 
-  async podsOf(workload: LiveObject): Promise<Pod[] | undefined> {
+  async readPods(workload: LiveObject): Promise<Pod[] | undefined> {
     const { namespace, uid } = workload.metadata
     const labelSelector = formatSelector((valueAt(workload, ['spec', 'selector']) ?? {}) as LabelSelector)
     const query = { namespace, labelSelector }
-    const owners = workload.kind === 'Deployment' ? await this.#replicaSetsOf(workload, query) : [uid]
+    const owners =
+      workload.kind === 'Deployment' ? await this.#readCurrentReplicaSets(workload, query) : [uid]
     return (
       owners &&
       this.list(PODS, query, ({ metadata, status }: LiveObject & Pod): Pod[] => {
@@ -36,7 +40,7 @@ export class Reader {
     )
   }
 
-  endpointsOf(service: LiveObject): Promise<Sighting['endpoints']> {
+  readEndpoints(service: LiveObject): Promise<Observation['endpoints']> {
     const hasPorts = listAt(service, ['spec', 'ports']).length > 0
     return this.forbidden.unlessForbidden(
       ENDPOINT_SLICES,
@@ -44,7 +48,7 @@ export class Reader {
     )
   }
 
-  async bindsLate(claim: LiveObject): Promise<boolean | undefined> {
+  async readBindsLate(claim: LiveObject): Promise<boolean | undefined> {
     const name = textAt(claim, ['spec', 'storageClassName'])
     const [resource] = this.discovery.versionsOf({ group: 'storage.k8s.io', kind: 'StorageClass' })
     if (!name || !resource) return false
@@ -56,7 +60,7 @@ export class Reader {
   }
 
   /** The newest warning Event of each of these objects. */
-  async warningsOf(namespace: string, uids: Set<string>): Promise<[uid: string, Warning][]> {
+  async readWarnings(namespace: string, uids: Set<string>): Promise<[uid: string, WarningEvent][]> {
     const events = await this.list(
       EVENTS,
       { namespace, fieldSelector: 'type=Warning' },
@@ -79,7 +83,7 @@ export class Reader {
   }
 
   /** The reason of the newest Event of a Job that has gone. */
-  async lastWordOn({ namespace, name }: ObjectId): Promise<string | undefined> {
+  async readLastEventReason({ namespace, name }: ObjectId): Promise<string | undefined> {
     const fieldSelector = `involvedObject.kind=Job,involvedObject.name=${name}`
     const events = await this.list(EVENTS, { namespace, fieldSelector }, (event: CoreV1Event) => [event])
     // An Event's name ends in its time, which is finer than its timestamps.
@@ -88,7 +92,7 @@ export class Reader {
       .at(-1)?.reason
   }
 
-  /** Undefined if this user may not list the kind. */
+  /** Lists a kind, or returns undefined if the user may not. */
   list<Item, Kept>(
     resource: Resource,
     options: ListOptions,
@@ -97,8 +101,11 @@ export class Reader {
     return this.forbidden.unlessForbidden(resource, listFlatMap(this.kube, resource, options, keep))
   }
 
-  /** The uid of the newest. An old Pod that crashes is what a rollout is there to replace, unless that is paused. */
-  async #replicaSetsOf(deployment: LiveObject, query: ListOptions): Promise<string[] | undefined> {
+  /**
+   * Returns the uid of a Deployment's newest ReplicaSet, since old Pods are about to be replaced. For a paused
+   * Deployment, it returns all.
+   */
+  async #readCurrentReplicaSets(deployment: LiveObject, query: ListOptions): Promise<string[] | undefined> {
     const sets = await this.list(
       REPLICA_SETS,
       { ...query, metadataOnly: true },

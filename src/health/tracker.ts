@@ -1,34 +1,35 @@
 import { keyOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
+import { makesPods } from './assess.ts'
 import type { Health } from './health.ts'
-import { makesPods } from './judge.ts'
-import { ABSENT, type Assessment } from './look.ts'
+import type { Assessment } from './snapshot.ts'
 
 export interface VerifyLimits {
-  /** 0 for none. */
+  /** The time limit, or 0 for none. */
   timeoutMs: number
-  /** How long all has to stay healthy. */
+  /** The quiet period: how long everything has to stay healthy. */
   settleMs: number
 }
 
-export type Verdict = 'passed' | 'failed' | 'timed-out'
+export type VerificationVerdict = 'passed' | 'failed' | 'timed-out'
 
-/** What the earlier looks have shown of one subject. */
-interface Memory {
+/** What the earlier snapshots have shown of one target. */
+interface TargetHistory {
   health: Health
   /** When each fault was first seen. */
   faults: Map<string, number>
-  /** The last count of each container. */
+  /** The last restart count of each container. */
   restarts: Map<string, number>
-  /** How often each has restarted since nothing else was starting. */
+  /** How often each container has restarted since other workloads finished starting. */
   rises: Map<string, number>
 }
 
-const RESTARTS_FORGIVEN = 2
-// A Pod often crashes until its database is up. So while others start, its time does not run.
+const RESTARTS_TOLERATED = 2
+// A fault's timer is paused for up to this long while other workloads start, since a Pod often crashes until its
+// database is up.
 const LONGEST_START_MS = 180_000
 
-/** It was unhealthy before the change, is no part of it, and has not gone down altogether since. */
+/** Whether the object was already unhealthy before the run, was not changed by it, and has not stopped serving since. */
 export function isOldDamage({ health, before, fingerprint }: Assessment): boolean {
   return (
     isUnhealthy(health.status) &&
@@ -39,13 +40,13 @@ export function isOldDamage({ health, before, fingerprint }: Assessment): boolea
   )
 }
 
-/** Turns a series of looks into a verdict. It is told the time, and reads nothing. */
-export class Tracker {
-  /** As of the last look. */
+/** Turns a series of health snapshots into a verdict. It does no I/O, and is given the time. */
+export class VerificationTracker {
+  /** The assessments of the last snapshot. */
   assessments: Assessment[] = []
   readonly #limits: VerifyLimits
   readonly #counts: (assessment: Assessment) => boolean
-  readonly #memories = new Map<string, Memory>()
+  readonly #histories = new Map<string, TargetHistory>()
   #quietSince: number | undefined
   #lastStarting = 0
 
@@ -54,45 +55,52 @@ export class Tracker {
     this.#counts = counts
   }
 
-  /** What keeps it from passing. */
-  get open(): Assessment[] {
+  /** The unhealthy objects that keep the verification from passing. */
+  get failing(): Assessment[] {
     return this.assessments.filter((it) => isUnhealthy(it.health.status) && this.#counts(it))
   }
 
-  /** `now` is the time since the verification began. Undefined means that it has to go on. */
-  take(look: Assessment[], now: number): Verdict | undefined {
+  /**
+   * Takes the next snapshot, and returns the verdict if there is one yet. `now` is the time since the verification
+   * began.
+   */
+  addSnapshot(snapshot: Assessment[], now: number): VerificationVerdict | undefined {
     const statusesOf = (some: Assessment[]): string =>
       some
         .map(({ id, health }) => `${keyOf(id)} ${health.status === 'unknown'}`)
         .sort()
         .join()
     const earlier = statusesOf(this.assessments)
-    this.assessments = look.map((assessment) => ({ ...assessment, health: this.#remember(assessment, now) }))
-    const { open } = this
-    // Just after its start an API server may forbid everything, which must not end a quiet period.
+    this.assessments = snapshot.map((assessment) => ({
+      ...assessment,
+      health: this.#updateHistory(assessment, now),
+    }))
+    const { failing: open } = this
+    // Restart the quiet period if an object became readable or unreadable, since a restarted API server briefly forbids
+    // everything.
     if (open.length > 0 || earlier !== statusesOf(this.assessments)) this.#quietSince = undefined
     if (open.length === 0) {
       this.#quietSince ??= now
-      // A quiet period may end after the timeout, but not start again for ever.
-      return this.quietLeft(now) <= 0 || this.#isOverdue(now - 2 * this.#limits.settleMs)
+      // A quiet period may run past the timeout, but it may not keep restarting for ever.
+      return this.quietMsLeft(now) <= 0 || this.#isOverdue(now - 2 * this.#limits.settleMs)
         ? 'passed'
         : undefined
     }
     if (open.some((it) => this.#isStarting(it))) {
       this.#lastStarting = now
-      for (const { rises } of this.#memories.values()) rises.clear()
+      for (const { rises } of this.#histories.values()) rises.clear()
     }
-    if (open.some((it) => this.#lasts(it, now))) return 'failed'
+    if (open.some((it) => this.#hasFailedTooLong(it, now))) return 'failed'
     return this.#isOverdue(now) ? 'timed-out' : undefined
   }
 
-  /** After a look that has failed. Gives whether there is time for another. */
-  miss(now: number): boolean {
+  /** Records that a snapshot could not be read, and returns whether there is time for another. */
+  addFailedRead(now: number): boolean {
     this.#quietSince = undefined
     return !this.#isOverdue(now)
   }
 
-  quietLeft(now: number): number {
+  quietMsLeft(now: number): number {
     return this.assessments.length === 0 ? 0 : (this.#quietSince ?? now) + this.#limits.settleMs - now
   }
 
@@ -101,48 +109,53 @@ export class Tracker {
   }
 
   #isStarting({ id, health }: Assessment): boolean {
-    const memory = this.#memories.get(keyOf(id))
+    const history = this.#histories.get(keyOf(id))
     return (
       makesPods(id) &&
       health.status === 'progressing' &&
-      memory?.faults.size === 0 &&
-      memory.restarts.size === 0
+      history?.faults.size === 0 &&
+      history.restarts.size === 0
     )
   }
 
-  #lasts({ id, health: { faults = [] } }: Assessment, now: number): boolean {
-    const memory = this.#memories.get(keyOf(id))
-    const hasLasted = faults.some(({ source, patienceMs }) => {
-      const since = memory?.faults.get(source) ?? now
-      return now - Math.max(since, Math.min(this.#lastStarting, since + LONGEST_START_MS)) >= patienceMs
+  #hasFailedTooLong({ id, health: { faults = [] } }: Assessment, now: number): boolean {
+    const history = this.#histories.get(keyOf(id))
+    const hasLasted = faults.some(({ source, toleranceMs }) => {
+      const since = history?.faults.get(source) ?? now
+      return now - Math.max(since, Math.min(this.#lastStarting, since + LONGEST_START_MS)) >= toleranceMs
     })
-    return hasLasted || [...(memory?.rises.values() ?? [])].some((rises) => rises > RESTARTS_FORGIVEN)
+    return hasLasted || [...(history?.rises.values() ?? [])].some((rises) => rises > RESTARTS_TOLERATED)
   }
 
-  #remember({ id, health: current, restarts }: Assessment, now: number): Health {
-    const memory = this.#memories.get(keyOf(id))
-    const { faults = new Map<string, number>(), rises = new Map<string, number>() } = memory ?? {}
-    const risen = restarts.filter(({ source, count }) => memory && count > (memory.restarts.get(source) ?? 0))
+  #updateHistory({ id, health: current, restarts }: Assessment, now: number): Health {
+    const history = this.#histories.get(keyOf(id))
+    const { faults = new Map<string, number>(), rises = new Map<string, number>() } = history ?? {}
+    const risen = restarts.filter(
+      ({ source, count }) => history && count > (history.restarts.get(source) ?? 0),
+    )
     for (const { source } of risen) rises.set(source, (rises.get(source) ?? 0) + 1)
     const health =
       risen[0] && current.status !== 'failed'
         ? { status: 'failed' as const, summary: 'a container has restarted', details: risen[0].details }
-        : inHindsight(memory?.health, current)
+        : withEarlierOutcome(history?.health, current)
     if (!isUnhealthy(health.status)) faults.clear()
     for (const { source } of health.faults ?? []) faults.set(source, faults.get(source) ?? now)
     const counts = new Map([
-      ...(memory?.restarts ?? []),
+      ...(history?.restarts ?? []),
       ...restarts.map(({ source, count }) => [source, count] as const),
     ])
-    this.#memories.set(keyOf(id), { health, faults, rises, restarts: counts })
+    this.#histories.set(keyOf(id), { health, faults, rises, restarts: counts })
     return health
   }
 }
 
-/** A Job that has ended may be deleted at once, and one that has failed may have deleted its Pods. */
-export function inHindsight(earlier: Health | undefined, now: Health): Health {
+/**
+ * Keeps what an earlier snapshot knew about a Job, since a finished Job may be deleted at once, and a failed one may
+ * delete its Pods.
+ */
+export function withEarlierOutcome(earlier: Health | undefined, now: Health): Health {
   const hasEnded = earlier?.status === 'healthy' || earlier?.status === 'failed'
-  if (hasEnded && now.status === 'unknown' && now.summary === ABSENT) return earlier
-  const isFinal = now.faults?.some(({ patienceMs }) => patienceMs === 0)
+  if (hasEnded && now.status === 'unknown' && now.cause === 'absent') return earlier
+  const isFinal = now.faults?.some(({ toleranceMs }) => toleranceMs === 0)
   return isFinal && !now.details?.length ? { ...now, details: earlier?.details } : now
 }

@@ -1,84 +1,89 @@
 import { ApiError, ConnectionError } from '../clients/kube/api-error.ts'
 import { describeObject } from '../objects/object.ts'
-import type { Session } from '../state/session/session.ts'
+import { REHEARSAL_WAIT_MS, type Session } from '../state/session.ts'
 import { errorMessage, ShipstepError, UnhealthyError } from '../util/errors.ts'
 import { withTimestamp } from '../util/log.ts'
 import { listOf } from '../util/text.ts'
 import { sleep } from '../util/time.ts'
 import { formatDuration } from '../util/units.ts'
-import type { Assessment, Look } from './look.ts'
-import { Tracker, type Verdict, type VerifyLimits } from './tracker.ts'
+import { makesPods } from './assess.ts'
+import type { Health } from './health.ts'
+import type { Assessment, HealthSnapshot } from './snapshot.ts'
+import { isOldDamage, VerificationTracker, type VerificationVerdict, type VerifyLimits } from './tracker.ts'
 
-export interface Verification extends Look {
-  verdict: Verdict
-  /** What has kept it from passing. */
-  open: Assessment[]
+export interface Verification extends HealthSnapshot {
+  verdict: VerificationVerdict
+  /** The unhealthy objects that kept the verification from passing. */
+  failing: Assessment[]
 }
 
 const PAUSE_MS = 1000
 
-/** Looks until all has been healthy for the quiet period, a cause has lasted, or the time is up. */
+/**
+ * Polls the health until everything has been healthy for the quiet period, a fault has lasted too long, or the time is
+ * up.
+ */
 export async function verify(
   { log, signal }: Session,
-  lookNow: () => Promise<Look>,
+  readSnapshot: () => Promise<HealthSnapshot>,
   limits: VerifyLimits,
   counts?: (assessment: Assessment) => boolean,
 ): Promise<Verification> {
-  const tracker = new Tracker(limits, counts)
+  const tracker = new VerificationTracker(limits, counts)
   const start = performance.now()
   const elapsed = (): number => performance.now() - start
   for (;;) {
     const began = elapsed()
     try {
-      const { assessments, forbidden } = await lookNow()
-      const verdict = tracker.take(assessments, elapsed())
-      const { open } = tracker
-      if (verdict) return { verdict, open, assessments: tracker.assessments, forbidden }
+      const { assessments, forbidden } = await readSnapshot()
+      const verdict = tracker.addSnapshot(assessments, elapsed())
+      const { failing } = tracker
+      if (verdict) return { verdict, failing, assessments: tracker.assessments, forbidden }
       log.progress(
         withTimestamp(
-          open.length > 0
-            ? `Verifying: ${waitingFor(open, limits.timeoutMs && limits.timeoutMs - elapsed())}`
-            : `Verifying: nothing is failing, and that has to hold for ${inSeconds(tracker.quietLeft(elapsed()))} more`,
+          failing.length > 0
+            ? `Verifying: ${formatWaiting(failing, limits.timeoutMs && limits.timeoutMs - elapsed())}`
+            : `Verifying: nothing is failing, and that has to hold for ${inSeconds(tracker.quietMsLeft(elapsed()))} more`,
         ),
       )
     } catch (error) {
-      if (!isPassing(error)) throw error
-      if (!tracker.miss(elapsed()))
+      if (!isWorthRetrying(error)) throw error
+      if (!tracker.addFailedRead(elapsed()))
         throw new ShipstepError(`The health could not be read: ${errorMessage(error)}`, error.hint, {
           cause: error,
         })
       log.progress(withTimestamp(`Verifying: ${errorMessage(error)}`))
     }
-    // A large platform is asked less often.
+    // Wait twice as long as the snapshot took, so that a large platform is polled less often.
     await sleep(Math.max(PAUSE_MS, 2 * (elapsed() - began)), signal())
   }
 }
 
-/** The API server may be restarting. */
-export function isPassing(error: unknown): error is ApiError | ConnectionError {
+/** Whether a verification should poll again after this error, since the API server may be restarting. */
+export function isWorthRetrying(error: unknown): error is ApiError | ConnectionError {
   return error instanceof ConnectionError || error instanceof ApiError
 }
 
-/** One line, which a terminal may cut. */
-export function waitingFor(open: Assessment[], leftMs: number): string {
-  return `${leftMs > 0 ? `${inSeconds(leftMs)} left` : 'waiting'} for ${namesOf(open)} (${worstOf(open)?.health.summary})`
+/** Formats a progress line: the time left, and the object that is waited for. */
+export function formatWaiting(failing: Assessment[], leftMs: number): string {
+  return `${leftMs > 0 ? `${inSeconds(leftMs)} left` : 'waiting'} for ${describeFailing(failing)} (${worstOf(failing)?.health.summary})`
 }
 
-export function namesOf(open: Assessment[]): string {
-  const worst = worstOf(open)
+export function describeFailing(failing: Assessment[]): string {
+  const worst = worstOf(failing)
   const name = worst && `${worst.role === 'hook' ? 'hook ' : ''}${describeObject(worst.id)}`
-  return `${name}${open.length > 1 ? ` and ${open.length - 1} more` : ''}`
+  return `${name}${failing.length > 1 ? ` and ${failing.length - 1} more` : ''}`
 }
 
-function worstOf(open: Assessment[]): Assessment | undefined {
-  return open.find(({ health }) => health.status === 'failed') ?? open[0]
+function worstOf(failing: Assessment[]): Assessment | undefined {
+  return failing.find(({ health }) => health.status === 'failed') ?? failing[0]
 }
 
-/** Names what is failing, or else what is late. */
-export function unhealthyError({ open }: Verification, { timeoutMs }: VerifyLimits): UnhealthyError {
-  const failed = open.filter(({ health }) => health.status === 'failed')
+/** Returns the error for a failed verification. It names the failing objects, or else those that are not ready yet. */
+export function unhealthyError({ failing }: Verification, { timeoutMs }: VerifyLimits): UnhealthyError {
+  const failed = failing.filter(({ health }) => health.status === 'failed')
   const names = listOf(
-    (failed.length > 0 ? failed : open).map(({ id }) => describeObject(id)),
+    (failed.length > 0 ? failed : failing).map(({ id }) => describeObject(id)),
     2,
   )
   if (failed.length > 0) return new UnhealthyError(`${names} ${failed.length === 1 ? 'is' : 'are'} failing`)
@@ -88,8 +93,8 @@ export function unhealthyError({ open }: Verification, { timeoutMs }: VerifyLimi
   )
 }
 
-/** What it means that this user may not read these kinds. */
-export function gapsOf(forbidden: string[]): string[] {
+/** Returns the warning for the kinds that the user may not read, if there are any. */
+export function forbiddenKindsWarning(forbidden: string[]): string[] {
   return forbidden.length > 0
     ? [
         `This user may not read ${listOf(forbidden)}, so restarts, causes, endpoints or an operator's workloads may have been missed.`,
@@ -99,4 +104,35 @@ export function gapsOf(forbidden: string[]): string[] {
 
 function inSeconds(milliseconds: number): string {
   return formatDuration(Math.ceil(milliseconds / 1000) * 1000)
+}
+
+export const NOT_EXERCISED: Health = {
+  status: 'unknown',
+  summary: 'No container runs in a rehearsal, so health is not exercised',
+  cause: 'not-exercised',
+}
+
+/**
+ * Waits for a sandbox's controllers to create their Pods. No container runs, so this shows only whether admission
+ * refuses a Pod.
+ */
+export async function rehearseRollouts(
+  session: Session,
+  readSnapshot: () => Promise<HealthSnapshot>,
+): Promise<{ assessments: Assessment[]; refused: Assessment[]; unfinished: Assessment[] }> {
+  const counts = (it: Assessment): boolean =>
+    Boolean(session.rehearsal?.hasControllers) && makesPods(it.id) && !isOldDamage(it)
+  const { assessments, failing } = await verify(
+    session,
+    readSnapshot,
+    { timeoutMs: REHEARSAL_WAIT_MS, settleMs: 0 },
+    counts,
+  )
+  const refused = failing.filter(({ health }) => health.cause === 'pod-refused')
+  const unexercised = { health: NOT_EXERCISED, before: undefined }
+  return {
+    assessments: assessments.map((it) => (refused.includes(it) ? it : { ...it, ...unexercised })),
+    refused,
+    unfinished: failing.filter((it) => !refused.includes(it)),
+  }
 }

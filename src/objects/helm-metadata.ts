@@ -1,4 +1,4 @@
-import type { Manifest, Metadata, NamespacedName } from './object.ts'
+import type { Manifest, Metadata, NamespacedName, ObjectId } from './object.ts'
 
 // The labels and annotations by which Helm knows the objects of a release, and those that it must keep.
 
@@ -73,3 +73,8 @@ export function isHelmHook({ metadata }: Manifest): boolean {
 
 /** The type of the Secrets in which Helm stores releases. */
 export const RELEASE_SECRET_TYPE = 'helm.sh/release.v1'
+
+/** A release, as the subject of a finding or a remedy. */
+export function releaseId({ namespace, name }: NamespacedName): ObjectId {
+  return { group: 'helm.sh', kind: 'Release', namespace, name }
+}

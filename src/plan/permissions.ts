@@ -6,9 +6,9 @@ import { type RequiredAccess, readMissingPermissions } from '../clients/kube/per
 import { qualifiedName } from '../clients/kube/resource.ts'
 import { CONFIG_MAPS, LEASES, NAMESPACES, SECRETS } from '../objects/kinds.ts'
 import type { NamespacedName } from '../objects/object.ts'
-import { LEASE_NAME } from '../state/lease.ts'
-import { LEDGER_NAME } from '../state/ledger.ts'
-import type { Session } from '../state/session/session.ts'
+import { LEDGER_NAME } from '../state/ledger/store.ts'
+import { LEASE_NAME } from '../state/lock/lease.ts'
+import type { Session } from '../state/session.ts'
 import type { Step } from './modules/define.ts'
 import type { Finding } from './rules/finding.ts'
 

@@ -7,32 +7,28 @@ import {
   KUBECTL_CLIENT_SIDE,
 } from '../objects/fields/managers.ts'
 import type { LiveMetadata, ObjectId } from '../objects/object.ts'
-import type { Destination } from './results.ts'
-
-/** An Argo CD Application that lists an object, and how it applies that object. */
-export interface Owner {
-  namespace: string
-  name: string
-  mode: 'client-side' | 'server-side' | 'replace'
-}
+import type { Destination, OwningApplication } from './results.ts'
 
 /** What is known, from outside an object, of who will apply it next. */
-export interface Claims {
-  applications: Owner[]
-  /** The helmfile renders it. */
+export interface ApplierFacts {
+  applications: OwningApplication[]
+  /** The release that renders the object, if the helmfile has one. */
   release?: { name: string; serverSide: boolean }
   manifests: NextAndPrevious
-  /** A helmfile may be about to apply it, but has not been rendered yet. */
+  /** A helmfile may be about to apply the object, but has not been rendered yet. */
   mayBeHelms?: boolean
   warnings: string[]
 }
 
-export type Evidence = (id: ObjectId, metadata: LiveMetadata) => Promise<Claims>
+export type ApplierLookup = (id: ObjectId, metadata: LiveMetadata) => Promise<ApplierFacts>
 
-/** The target is whoever applies the object next: any other would be one more manager to conflict with. */
+/**
+ * Chooses the field manager that takes over an object's fields. That is whoever applies it next, since any other would
+ * cause conflicts.
+ */
 export function chooseDestination(
   metadata: LiveMetadata,
-  claims: Claims,
+  claims: ApplierFacts,
   manager: string | undefined,
 ): Destination {
   const release = claims.release?.name ?? metadata.annotations?.['meta.helm.sh/release-name'] ?? null

@@ -3,23 +3,23 @@ import { type Application, listedResources } from '../clients/argocd/application
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { ARGO_CD_MANAGER, clientSideEntries, isSameTool } from '../objects/fields/managers.ts'
 import type { Manifest } from '../objects/object.ts'
-import type { Session } from '../state/session/session.ts'
-import { gatherEvidence, type Sources } from './next-applier.ts'
+import type { Session } from '../state/session.ts'
+import { type ApplierSources, createApplierLookup } from './next-applier.ts'
 import { repairBatch } from './repair.ts'
 import type { Repairs } from './results.ts'
-import type { Candidate } from './selection.ts'
+import type { RepairCandidate } from './selection.ts'
 
 /** Repairs these objects, whatever their size, for an applier that is about to apply them. */
 export async function repairForApplier(
   session: Session,
   discovery: Discovery,
-  candidates: Candidate[],
-  sources: Sources & { manager: string },
+  candidates: RepairCandidate[],
+  sources: ApplierSources & { manager: string },
 ): Promise<Repairs> {
   const { kube, access, concurrency, overrides } = session
   const { atRisk = 'keep' } = overrides
-  const evidence = gatherEvidence(session, { ...sources, warnsOnce: true })
-  const repairer = { kube, discovery, access, atRisk, evidence, manager: sources.manager }
+  const lookUpApplier = createApplierLookup(session, { ...sources, warnsOnce: true })
+  const repairer = { kube, discovery, access, atRisk, lookUpApplier, manager: sources.manager }
   const results = await repairBatch(
     { ...repairer, limit: pLimit(concurrency), isWanted: () => true },
     candidates,

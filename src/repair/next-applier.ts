@@ -4,29 +4,32 @@ import { indexOwners } from '../clients/argocd/ownership.ts'
 import type { NextAndPrevious } from '../objects/fields/at-risk.ts'
 import { HELM_MANAGER } from '../objects/fields/managers.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../objects/object.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { lazy } from '../util/lazy.ts'
-import type { Claims, Evidence } from './destination.ts'
+import type { ApplierFacts, ApplierLookup } from './destination.ts'
 
 /** What a helmfile says of one object. */
-export interface HelmClaim extends NextAndPrevious {
-  release: Claims['release']
+export interface RenderedByHelm extends NextAndPrevious {
+  release: ApplierFacts['release']
 }
 
-export interface Sources {
-  /** The helmfile's objects by their keys, if there is one. It gives undefined while it must not be rendered. */
-  rendered?: () => Promise<Map<string, HelmClaim> | undefined>
-  /** Say once, and not of each object, that an Application has not listed its objects. */
+export interface ApplierSources {
+  /** Returns the helmfile's objects by key, or undefined while it must not be rendered yet. */
+  rendered?: () => Promise<Map<string, RenderedByHelm> | undefined>
+  /** Warn once, instead of for each object, that an Application has not listed its objects. */
   warnsOnce?: boolean
-  /** What the next applier will apply. These beat the helmfile's. */
+  /** The manifests that the next applier will apply. They take precedence over the helmfile's. */
   manifests?: Manifest[]
   /** The next applier, if it is already known. */
   manager?: string
 }
 
-/** Finds out who applies an object next. Nothing is fetched or rendered until an object needs it. */
-export function gatherEvidence({ argocd, warnOnce }: Session, sources: Sources): Evidence {
+/**
+ * Returns a lookup of who applies an object next. It reads Applications and renders the helmfile only when first
+ * called.
+ */
+export function createApplierLookup({ argocd, warnOnce }: Session, sources: ApplierSources): ApplierLookup {
   const { manifests = [], manager, warnsOnce } = sources
   const owners = lazy(async () => {
     const applications = await listApplications(argocd).catch((error: unknown) => {
@@ -56,7 +59,7 @@ export function gatherEvidence({ argocd, warnOnce }: Session, sources: Sources):
         warnings,
       }
     } catch (error) {
-      // Wrapped, so that a 404 on the way is not taken for the object's own.
+      // Wrap the error, so that a 404 from this lookup is not taken to mean that the object is gone.
       throw new ShipstepError(`Cannot tell who applies it next: ${messageWithHint(error)}`, undefined, {
         cause: error,
       })

@@ -12,31 +12,34 @@ import {
 } from '../objects/object.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { sleep } from '../util/time.ts'
-import type { Candidate } from './selection.ts'
+import type { RepairCandidate } from './selection.ts'
 
 const MAX_CONFLICTS = 20
 
-/** One patch, so that the object is never stripped without being handed over. */
+/** Removes last-applied and hands the fields over in one patch, so that neither happens without the other. */
 export async function sendRepair(
   kube: KubeClient,
-  { resource, metadata }: Candidate,
+  { resource, metadata }: RepairCandidate,
   change: MetadataEdit,
 ): Promise<void> {
   const annotations = { [LAST_APPLIED]: null }
   const stored = await kube.patchMetadata(resource, metadata, { annotations, managedFields: change.after })
   if (lastAppliedOf(stored) === undefined && wasOwnershipStored(change.after, stored.managedFields)) return
 
-  await putBack(kube, { resource, metadata: stored }, lastAppliedOf(metadata), change.before)
+  await restoreMetadata(kube, { resource, metadata: stored }, lastAppliedOf(metadata), change.before)
   throw new ShipstepError(
     'The API server accepted the patch but stored something else, so the object was put back as it was',
     'Look for an admission webhook that rewrites its metadata.',
   )
 }
 
-/** Two patches, because whoever writes the annotation becomes its owner, whatever managedFields it sends along. */
-export async function putBack(
+/**
+ * Restores last-applied and managedFields. That takes two patches, because whoever writes the annotation becomes its
+ * owner, whatever managedFields it sends along.
+ */
+export async function restoreMetadata(
   kube: KubeClient,
-  { resource, metadata }: Candidate,
+  { resource, metadata }: RepairCandidate,
   lastApplied: string | undefined,
   entries: ManagedFieldsEntry[],
 ): Promise<void> {
@@ -54,7 +57,10 @@ export async function putBack(
   }
 }
 
-/** Stores what `edit` makes of the entries, and reads them again after a conflict. False if it had nothing to store. */
+/**
+ * Stores what `edit` makes of an object's managedFields, and retries after a conflict. Returns false if `edit` had no
+ * change.
+ */
 export async function editManagedFields(
   kube: KubeClient,
   resource: Resource,
@@ -74,14 +80,14 @@ export async function editManagedFields(
     } catch (error) {
       if (!hasStatus(error, 409)) throw error
     }
-    await yieldToWriter(kube, conflicts)
+    await backOffAfterConflict(kube, conflicts)
     metadata = await kube.getMetadata(resource, metadata)
   }
   return false
 }
 
-/** Waits a little after a 409, or gives up on an object that never holds still. */
-export async function yieldToWriter(kube: KubeClient, conflicts: number): Promise<void> {
+/** Waits a little after a 409, or throws if the object has changed under too many attempts. */
+export async function backOffAfterConflict(kube: KubeClient, conflicts: number): Promise<void> {
   if (conflicts >= MAX_CONFLICTS) {
     throw new ShipstepError(
       `It changed under ${conflicts} attempts in a row`,

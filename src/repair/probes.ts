@@ -15,17 +15,17 @@ import {
   SHIPSTEP_MANAGER,
 } from '../objects/fields/managers.ts'
 import type { LiveObject, ManagedFieldsEntry } from '../objects/object.ts'
-import type { Candidate } from './selection.ts'
+import type { RepairCandidate } from './selection.ts'
 
-// For the rare objects whose metadata does not tell enough, these ask the server. None of them writes.
+// Reads and dry runs for the rare objects whose metadata does not tell enough for a repair.
 
 /**
- * An object without managedFields gets them at its first apply, all in one entry, whoever set what.
- * This gives that entry, with the part that last-applied accounts for split off as client-side.
+ * Returns the managedFields that an object without any would get at its first apply. The server puts all fields in one
+ * entry, from which this splits those that last-applied sets.
  */
-export async function trackOwnership(
+export async function readInitialOwnership(
   kube: KubeClient,
-  { resource, metadata: { name, namespace } }: Candidate,
+  { resource, metadata: { name, namespace } }: RepairCandidate,
   entries: ManagedFieldsEntry[],
   lastApplied: unknown,
 ): Promise<ManagedFieldsEntry[]> {
@@ -45,9 +45,9 @@ export async function trackOwnership(
 }
 
 /** Relabels sources to the API version of the entry that they will join, where all their fields exist in it. */
-export async function alignVersions(
+export async function readAlignedEntries(
   kube: KubeClient,
-  candidate: Candidate,
+  candidate: RepairCandidate,
   {
     entries,
     sources,
@@ -56,7 +56,7 @@ export async function alignVersions(
 ): Promise<ManagedFieldsEntry[]> {
   const apiVersion = pickTargetEntry(entries, sources, target)?.apiVersion
   if (!apiVersion || sources.every((source) => source.apiVersion === apiVersion)) return entries
-  const object = await read(kube, candidate, apiVersion)
+  const object = await readInVersion(kube, candidate, apiVersion)
   const fits = (entry: ManagedFieldsEntry): boolean =>
     ownedFields(entry).paths.every((path) => locateField(object, path))
   return normalizeEntries(
@@ -64,10 +64,10 @@ export async function alignVersions(
   )
 }
 
-/** Without last-applied only the server can tell a default: it is what comes back when it is removed. */
-export async function findDefaults(
+/** Finds the fields that are server defaults, by removing each in a dry run and seeing whether it comes back. */
+export async function readDefaultedFields(
   kube: KubeClient,
-  candidate: Candidate,
+  candidate: RepairCandidate,
   apiVersion: string,
   fields: FieldSet,
 ): Promise<FieldSet> {
@@ -75,7 +75,7 @@ export async function findDefaults(
     (path) => !isListItem(path) && !/^f:(metadata|data|binaryData)$/.test(path[0] ?? ''),
   )
   if (suspects.length === 0) return new FieldSet()
-  const object = await read(kube, candidate, apiVersion)
+  const object = await readInVersion(kube, candidate, apiVersion)
   const comesBack = async (path: FieldPath): Promise<boolean> => {
     const found = locateField(object, path)
     if (!found) return false
@@ -88,7 +88,7 @@ export async function findDefaults(
       )
       return isDeepStrictEqual(locateField(result, path)?.value, found.value)
     } catch (error) {
-      // The object cannot do without it, or a policy says so.
+      // A field whose removal the server or a policy refuses is not a default.
       if (hasStatus(error, 400, 403, 422)) return false
       throw error
     }
@@ -98,6 +98,10 @@ export async function findDefaults(
   return new FieldSet(defaults)
 }
 
-function read(kube: KubeClient, { resource, metadata }: Candidate, apiVersion: string): Promise<LiveObject> {
+function readInVersion(
+  kube: KubeClient,
+  { resource, metadata }: RepairCandidate,
+  apiVersion: string,
+): Promise<LiveObject> {
   return kube.request({ method: 'GET', path: objectPath({ ...resource, apiVersion }, metadata) })
 }

@@ -7,15 +7,15 @@ import { keyOf, type ObjectId } from '../objects/object.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import { type BackedUpRun, readBackup } from '../state/backups.ts'
 import { messageWithHint, ShipstepError } from '../util/errors.ts'
-import { putBack, yieldToWriter } from './patches.ts'
+import { backOffAfterConflict, restoreMetadata } from './patches.ts'
 
-interface Verdict {
+interface RestoreOutcome {
   outcome: 'restored' | 'planned' | 'unchanged' | 'gone' | 'refused' | 'failed'
   note?: string
 }
 
 export interface RestoreReport {
-  objects: (ObjectId & Verdict)[]
+  objects: (ObjectId & RestoreOutcome)[]
   /** Backups that could not be read. */
   gaps: string[]
 }
@@ -25,7 +25,7 @@ interface RestoreOptions {
   concurrency: number
 }
 
-/** Undoes a run's repairs, the last one first, with one Secret in memory at a time. */
+/** Undoes a run's repairs, the last one first. It holds one backup Secret in memory at a time. */
 export async function restore(
   kube: KubeClient,
   run: BackedUpRun,
@@ -33,7 +33,7 @@ export async function restore(
 ): Promise<RestoreReport> {
   const discovery = await kube.discover()
   const limit = pLimit(concurrency)
-  const results = new Map<string, ObjectId & Verdict>()
+  const results = new Map<string, ObjectId & RestoreOutcome>()
   const superseded = new Set<string>()
   const gaps: string[] = []
 
@@ -47,25 +47,29 @@ export async function restore(
       const key = keyOf(record)
       const isVoid = superseded.delete(key)
       if (record.supersedes) superseded.add(key)
-      // An earlier repair of the same object can be undone only after the later one.
-      const later = results.get(key)?.outcome
-      if (isVoid || (later && later !== 'restored' && later !== 'unchanged')) return
-      const verdict = await undo(kube, discovery, record, dryRun).catch(
-        (error: unknown): Verdict => ({ outcome: 'failed', note: messageWithHint(error) }),
+      const later = results.get(key)
+      if (isVoid || !allowsEarlierUndo(later)) return
+      const outcome = await undoRepair(kube, discovery, record, dryRun).catch(
+        (error: unknown): RestoreOutcome => ({ outcome: 'failed', note: messageWithHint(error) }),
       )
-      if (!later || verdict.outcome !== 'unchanged')
-        results.set(key, { group, kind, namespace, name, ...verdict })
+      if (!later || outcome.outcome !== 'unchanged')
+        results.set(key, { group, kind, namespace, name, ...outcome })
     })
   }
   return { objects: [...results.keys()].sort().flatMap((key) => results.get(key) ?? []), gaps }
 }
 
-async function undo(
+/** An earlier repair of an object can be undone only once its later repair, if there is one, has been. */
+function allowsEarlierUndo(later: RestoreOutcome | undefined): boolean {
+  return !later || later.outcome === 'restored' || later.outcome === 'unchanged'
+}
+
+async function undoRepair(
   kube: KubeClient,
   discovery: Discovery,
   record: BackupRecord,
   dryRun: boolean,
-): Promise<Verdict> {
+): Promise<RestoreOutcome> {
   const [resource] = discovery.versionsOf(record)
   if (!resource)
     throw new ShipstepError(
@@ -76,19 +80,22 @@ async function undo(
     ? "Ownership only: a Secret's last-applied annotation is never backed up."
     : undefined
 
-  for (let conflicts = 0; ; conflicts++) {
+  const attempt = async (isRetry: boolean): Promise<RestoreOutcome> => {
     const metadata = await kube.getMetadata(resource, record)
     if (!metadata) return { outcome: 'gone' }
     const plan = planUndo(record, metadata)
     if (plan.state === 'moved-on') return { outcome: 'refused', note: `Left as it is: ${plan.reason}.` }
-    if (plan.state === 'original') return { outcome: conflicts > 0 ? 'restored' : 'unchanged', note }
+    if (plan.state === 'original') return { outcome: isRetry ? 'restored' : 'unchanged', note }
     if (dryRun) return { outcome: 'planned', note }
+    await restoreMetadata(kube, { resource, metadata }, record.lastApplied, plan.entries)
+    return { outcome: 'restored', note }
+  }
+  for (let conflicts = 0; ; conflicts++) {
     try {
-      await putBack(kube, { resource, metadata }, record.lastApplied, plan.entries)
-      return { outcome: 'restored', note }
+      return await attempt(conflicts > 0)
     } catch (error) {
       if (!hasStatus(error, 404, 409)) throw error
     }
-    await yieldToWriter(kube, conflicts)
+    await backOffAfterConflict(kube, conflicts)
   }
 }

@@ -1,14 +1,16 @@
 import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
 import type { ObjectId } from '../objects/object.ts'
-import type { Owner } from './destination.ts'
 
-// What a scan or a repair takes and gives. These types are public, so they import no library's.
+// The options and results of a scan or a repair. These types are public, so they import no library's types.
 
 /** Which objects to look at, and which of them to pick. */
 export interface Selection {
-  /** What `kubectl get` takes, or `all`. The default is CRDs and ConfigMaps. */
+  /** The kinds, as `kubectl get` takes them, or `all`. The default is CRDs and ConfigMaps. */
   kinds?: string[]
-  /** The default is all. With namespaces, a cluster-scoped kind is included only if `kinds` names it. */
+  /**
+   * The namespaces to search; the default is all. With namespaces, a cluster-scoped kind is included only if `kinds`
+   * names it.
+   */
   namespaces?: string[]
   /** A label selector. */
   selector?: string
@@ -21,7 +23,7 @@ export interface Selection {
 export interface FixOptions extends Selection {
   /** The field manager that applies these objects next. The default is worked out for each. */
   manager?: string
-  /** The default is `keep`. */
+  /** What to do with fields that the next apply would prune, though no manifest had them. The default is `keep`. */
   atRisk?: AtRiskPolicy
   /** How many objects are patched at once. The default is 8. */
   concurrency?: number
@@ -38,14 +40,14 @@ export interface Coverage {
 export interface Measured extends ObjectId {
   lastAppliedBytes: number
   annotationBytes: number
-  /** The client-side field managers that own it. */
+  /** The client-side field managers that own the object. */
   managers: string[]
 }
 
 export interface Destination {
   /** The field manager that takes over. With none, the annotation goes and ownership stays. */
   target: string | null
-  applications: Owner[]
+  applications: OwningApplication[]
   release: string | null
   warnings: string[]
 }
@@ -62,7 +64,7 @@ export interface RepairResult extends Measured, Destination {
   from: string[]
   /** The paths of the fields at risk. */
   atRisk: string[]
-  /** Why it is blocked or has failed. */
+  /** Why the repair is blocked or has failed. */
   cause?: string
 }
 
@@ -72,3 +74,10 @@ export interface Repairs {
 }
 
 export interface FixReport extends Coverage, Repairs {}
+
+/** An Argo CD Application that lists an object, and how it applies that object. */
+export interface OwningApplication {
+  namespace: string
+  name: string
+  mode: 'client-side' | 'server-side' | 'replace'
+}

@@ -3,14 +3,14 @@ import { clientSideEntries } from '../objects/fields/managers.ts'
 import { annotationBytes, keyOf, lastAppliedOf } from '../objects/object.ts'
 import { messageWithHint } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
-import { chooseDestination, type Evidence } from './destination.ts'
+import { type ApplierLookup, chooseDestination } from './destination.ts'
+import { listSelection } from './list.ts'
 import type { Destination, Measured, ScanReport, Selection } from './results.ts'
-import { type Candidate, identify, parseThreshold } from './selection.ts'
-import { sweep } from './sweep.ts'
+import { candidateId, parseThreshold, type RepairCandidate } from './selection.ts'
 
 export interface Scanner {
   kube: KubeClient
-  evidence: Evidence
+  lookUpApplier: ApplierLookup
   log: Log
 }
 
@@ -18,19 +18,19 @@ export const UNDECIDED: Destination = { target: null, applications: [], release:
 
 const LISTS_AT_ONCE = 2
 
-/** Reads only. It holds a page and the findings, which carry sizes and never the annotation itself. */
+/** Lists the objects with a large last-applied annotation. It writes nothing, and keeps only their sizes in memory. */
 export async function scan(
-  { kube, evidence, log }: Scanner,
+  { kube, lookUpApplier, log }: Scanner,
   options: Selection & { manager?: string },
 ): Promise<ScanReport> {
   const threshold = parseThreshold(options.threshold)
   const objects: ScanReport['objects'] = []
   const unknowns = new Set<string>()
-  const destinationOf = async (candidate: Candidate): Promise<Destination> => {
+  const destinationOf = async (candidate: RepairCandidate): Promise<Destination> => {
     try {
       return chooseDestination(
         candidate.metadata,
-        await evidence(identify(candidate), candidate.metadata),
+        await lookUpApplier(candidateId(candidate), candidate.metadata),
         options.manager,
       )
     } catch (error) {
@@ -39,22 +39,22 @@ export async function scan(
     }
   }
   const discovery = await kube.discover()
-  const coverage = await sweep(
+  const coverage = await listSelection(
     { kube, discovery, log, listsAtOnce: LISTS_AT_ONCE },
     options,
     async (picked) => {
       for (const candidate of picked)
-        objects.push({ ...measure(candidate), ...(await destinationOf(candidate)) })
+        objects.push({ ...measureAnnotations(candidate), ...(await destinationOf(candidate)) })
     },
   )
   const gaps = [...coverage.gaps, ...unknowns]
   return { ...coverage, complete: gaps.length === 0, gaps, threshold, objects: objects.sort(largestFirst) }
 }
 
-export function measure(candidate: Candidate): Measured {
+export function measureAnnotations(candidate: RepairCandidate): Measured {
   const { metadata } = candidate
   return {
-    ...identify(candidate),
+    ...candidateId(candidate),
     lastAppliedBytes: Buffer.byteLength(lastAppliedOf(metadata) ?? ''),
     annotationBytes: annotationBytes(metadata.annotations),
     managers: [...new Set(clientSideEntries(metadata).map(({ manager }) => manager))],

@@ -11,7 +11,7 @@ import { ShipstepError } from '../util/errors.ts'
 import { parseBytes } from '../util/units.ts'
 import type { Selection } from './results.ts'
 
-export interface Candidate {
+export interface RepairCandidate {
   resource: Resource
   metadata: LiveMetadata
   /** Also hand over what the target itself wrote client-side, where it will not do that on its own. */
@@ -20,7 +20,7 @@ export interface Candidate {
   withKubectlApplies?: boolean
 }
 
-// Half the limit, because real CRDs have grown by half in one release.
+// The default is half the limit, because real CRDs have grown by half in one release.
 const DEFAULT_THRESHOLD = '128Ki'
 const LARGEST_VALUE = ANNOTATION_LIMIT - LAST_APPLIED.length
 
@@ -33,7 +33,10 @@ export function parseThreshold(threshold: string | number = DEFAULT_THRESHOLD): 
   )
 }
 
-export function picker({ threshold, includeStripped }: Selection): (metadata: LiveMetadata) => boolean {
+export function selectionTest({
+  threshold,
+  includeStripped,
+}: Selection): (metadata: LiveMetadata) => boolean {
   const bytes = parseThreshold(threshold)
   return (metadata) => {
     const lastApplied = lastAppliedOf(metadata)
@@ -44,7 +47,7 @@ export function picker({ threshold, includeStripped }: Selection): (metadata: Li
   }
 }
 
-export function identify({ resource, metadata }: Candidate): ObjectId {
+export function candidateId({ resource, metadata }: RepairCandidate): ObjectId {
   return {
     group: resource.group,
     kind: resource.kind,

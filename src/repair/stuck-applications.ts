@@ -4,10 +4,10 @@ import { stuckObjects } from '../clients/argocd/stuck.ts'
 import { hasStatus } from '../clients/kube/api-error.ts'
 import { listAll } from '../clients/kube/pages.ts'
 import { kindKeyOf, type ObjectId } from '../objects/object.ts'
-import type { Session } from '../state/session/session.ts'
+import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
+import { resolveKinds } from './list.ts'
 import type { Selection } from './results.ts'
-import { resolveKinds } from './sweep.ts'
 
 /** An Application whose sync fails with "Too long", whatever the size of the live objects, and even if there are none. */
 export interface StuckApplication {
@@ -15,8 +15,11 @@ export interface StuckApplication {
   objects: ObjectId[]
 }
 
-/** Only what the selection names outright narrows this. A user who may not list Applications gets a warning. */
-export async function findStuckApplications(
+/**
+ * Lists the Applications that are stuck on "Too long" for a selected object. Without --kinds, any kind counts. A user
+ * who may not list Applications gets a warning.
+ */
+export async function readStuckApplications(
   { kube, argocd, log }: Session,
   selection: Selection,
 ): Promise<StuckApplication[]> {

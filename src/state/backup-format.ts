@@ -47,7 +47,7 @@ export async function decodeRecord(base64: string): Promise<BackupRecord> {
 }
 
 /** Groups items, in order, so that no group weighs more than `capacity` unless one item alone does. */
-export function pack<T>(items: T[], weigh: (item: T) => number, capacity: number): T[][] {
+export function packBySize<T>(items: T[], weigh: (item: T) => number, capacity: number): T[][] {
   const groups: T[][] = []
   let load = Infinity
   for (const item of items) {

@@ -6,12 +6,12 @@ import { planUndo } from '../objects/fields/undo.ts'
 import { SECRETS } from '../objects/kinds.ts'
 import type { LiveMetadata } from '../objects/object.ts'
 import { messageWithHint, ShipstepError } from '../util/errors.ts'
-import { BACKUP_FORMAT, type BackupRecord, decodeRecord, encodeRecord, pack } from './backup-format.ts'
+import { BACKUP_FORMAT, type BackupRecord, decodeRecord, encodeRecord, packBySize } from './backup-format.ts'
 
 const RUN_LABEL = 'shipstep/run'
 const FORMAT_ANNOTATION = 'shipstep/format'
 const OBJECTS_ANNOTATION = 'shipstep/objects'
-// A Secret holds 1 MiB.
+// A little under the 1 MiB that a Secret holds.
 const SECRET_CAPACITY = 900 * 1024
 const RUNS_KEPT = 10
 
@@ -19,7 +19,7 @@ export interface BackedUpRun {
   runId: string
   objects: number
   format: number
-  /** Oldest first. */
+  /** The Secrets that hold the run's backups, oldest first. */
   secrets: LiveMetadata[]
 }
 
@@ -38,13 +38,13 @@ export class BackupWriter {
     return this.#written === 0
   }
 
-  /** Gives the cause for each record that could not be stored, by uid. */
+  /** Stores the records. Returns the cause for each one that could not be stored, by its object's uid. */
   async save(kube: KubeClient, records: BackupRecord[]): Promise<Map<string, string>> {
     const encoded = await Promise.all(
       records.map(async (record) => ({ record, bytes: await encodeRecord(record) })),
     )
     const failures = new Map<string, string>()
-    for (const batch of pack(encoded, ({ bytes }) => bytes.length, SECRET_CAPACITY)) {
+    for (const batch of packBySize(encoded, ({ bytes }) => bytes.length, SECRET_CAPACITY)) {
       const metadata = {
         namespace: this.#namespace,
         name: `shipstep-backup-${this.runId}-${String(++this.#written).padStart(6, '0')}`,
@@ -60,7 +60,7 @@ export class BackupWriter {
       await kube
         .create(SECRETS, { metadata, type: 'shipstep/backup', immutable: true, data })
         .catch((error: unknown) => {
-          // Nobody else uses this name, so it exists only if an attempt whose reply was lost went through.
+          // Only this run uses the name, so a conflict means that an earlier attempt was stored and its reply was lost.
           if (hasStatus(error, 409) && error.message.includes('already exists')) return
           for (const { record } of batch) failures.set(record.uid, messageWithHint(error))
         })
@@ -69,7 +69,7 @@ export class BackupWriter {
   }
 }
 
-/** Newest first. */
+/** Lists the runs that have backups, newest first. */
 export async function listBackups(kube: KubeClient, namespace: string): Promise<BackedUpRun[]> {
   const runs = new Map<string, BackedUpRun>()
   for (const { metadata } of await listAll(kube, SECRETS, {
@@ -84,12 +84,16 @@ export async function listBackups(kube: KubeClient, namespace: string): Promise<
     run.secrets.push(metadata)
     runs.set(runId, run)
   }
-  // By the server's clock, so that one runner's wrong date cannot get the newest backups pruned.
+  // Sort by the server's clock, so that one runner's wrong date cannot get the newest backups pruned.
   const age = ({ secrets, runId }: BackedUpRun): string => `${secrets[0]?.creationTimestamp} ${runId}`
   return [...runs.values()].sort((one, other) => (age(one) < age(other) ? 1 : -1))
 }
 
-export async function findBackups(kube: KubeClient, namespace: string, runId: string): Promise<BackedUpRun> {
+export async function readBackedUpRun(
+  kube: KubeClient,
+  namespace: string,
+  runId: string,
+): Promise<BackedUpRun> {
   const run = (await listBackups(kube, namespace)).find((candidate) => candidate.runId === runId)
   if (!run) {
     throw new ShipstepError(
@@ -107,7 +111,7 @@ export async function findBackups(kube: KubeClient, namespace: string, runId: st
 }
 
 export async function readBackup(kube: KubeClient, secret: LiveMetadata): Promise<BackupRecord[]> {
-  // As a list, which is all that the pre-flight asks permission for.
+  // Read the Secret with a list, since the pre-flight asks for no `get` permission on Secrets.
   const query = { namespace: secret.namespace, fieldSelector: `metadata.name=${secret.name}` }
   const [stored] = await listAll<{ data?: Record<string, string> }>(kube, SECRETS, query)
   const damaged = new ShipstepError(
@@ -132,14 +136,14 @@ export async function pruneBackups(kube: KubeClient, namespace: string): Promise
   const useful: BackedUpRun[] = []
   for (const run of runs.slice(1).reverse()) {
     if (useless.length === excess) break
-    if (await canRestore(kube, discovery, run)) useful.push(run)
+    if (await readIsRestorable(kube, discovery, run)) useful.push(run)
     else useless.push(run)
   }
   for (const secret of [...useless, ...useful].slice(0, excess).flatMap(({ secrets }) => secrets))
     await kube.delete(SECRETS, secret)
 }
 
-async function canRestore(kube: KubeClient, discovery: Discovery, run: BackedUpRun): Promise<boolean> {
+async function readIsRestorable(kube: KubeClient, discovery: Discovery, run: BackedUpRun): Promise<boolean> {
   const isUndoable = async (record: BackupRecord): Promise<boolean> => {
     const [resource] = discovery.versionsOf(record)
     const live = resource && (await kube.getMetadata(resource, record))
@@ -150,7 +154,7 @@ async function canRestore(kube: KubeClient, discovery: Discovery, run: BackedUpR
       for (const record of await readBackup(kube, secret)) if (await isUndoable(record)) return true
     return false
   } catch (error) {
-    // What cannot be judged is kept for as long as its age allows.
+    // A backup that cannot be checked counts as useful, so only its age can get it pruned.
     if (error instanceof ShipstepError) return true
     throw error
   }

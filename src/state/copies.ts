@@ -17,14 +17,14 @@ const originSchema = z.object({
   kind: z.string(),
   name: z.string(),
   run: z.string(),
-  /** As `namespace/name`. */
+  /** The release, as `namespace/name`. */
   release: z.string(),
   createdAt: z.string(),
   /** The keys that Helm had not written, each with the field manager that had. */
   editors: z.record(z.string(), z.string()),
   /** The keys of a ConfigMap's `binaryData`. */
   binaryKeys: z.array(z.string()),
-  /** What else it takes to create the original again. Absent if that was only overwritten. */
+  /** What else is needed to create the original again. It is absent if the original was only overwritten. */
   deleted: z
     .object({
       type: z.string().optional(),
@@ -33,7 +33,7 @@ const originSchema = z.object({
       annotations: z.record(z.string(), z.string()).optional(),
     })
     .optional(),
-  /** The `ownerReferences` of one that was deleted. */
+  /** The `ownerReferences` of a deleted original. */
   owners: z.array(z.looseObject({ apiVersion: z.string(), kind: z.string(), name: z.string() })).optional(),
 })
 
@@ -41,8 +41,8 @@ const originSchema = z.object({
 export type CopyOrigin = z.infer<typeof originSchema>
 
 /**
- * Saves what is about to be replaced, beside the original, so that no new party can read it. It lacks the
- * backups' label, and so no clean-up of those evicts it. One that exists is left as it is.
+ * Saves data in a Secret beside the original, so that no new party can read it. An existing copy is left as it is.
+ * Copies lack the backups' label, so pruning never deletes them.
  */
 export async function saveCopy(
   kube: KubeClient,
@@ -66,7 +66,7 @@ export async function saveCopy(
     })
 }
 
-/** Undefined if there is none. One in a newer format is refused. */
+/** Reads a copy, if it exists. A copy in a newer format is refused. */
 export async function readCopy(kube: KubeClient, address: Address): Promise<LiveObject | undefined> {
   const copy = await kube.get(SECRETS, address)
   const format = Number(copy?.metadata.annotations?.[FORMAT_ANNOTATION] ?? FORMAT)
@@ -77,8 +77,8 @@ export async function readCopy(kube: KubeClient, address: Address): Promise<Live
   )
 }
 
-/** Undefined for a remedy's own copy, and for one that is damaged. */
-export function originOfCopy({ annotations }: Metadata): CopyOrigin | undefined {
+/** Returns what a copy of values was made from. A remedy's copy and a damaged one give undefined. */
+export function parseCopyOrigin({ annotations }: Metadata): CopyOrigin | undefined {
   return originSchema.safeParse(tryParseYaml(annotations?.[ORIGIN_ANNOTATION])).data
 }
 
@@ -95,7 +95,7 @@ export function summarizeCopy({ namespace, name }: NamespacedName, origin: CopyO
 export async function listCopies(kube: KubeClient, namespace: string): Promise<CopySummary[]> {
   const secrets = await listAll(kube, SECRETS, { namespace, labelSelector: LABEL, metadataOnly: true })
   return secrets.flatMap(({ metadata }) => {
-    const origin = originOfCopy(metadata)
+    const origin = parseCopyOrigin(metadata)
     return origin ? summarizeCopy({ namespace, name: metadata.name }, origin) : []
   })
 }

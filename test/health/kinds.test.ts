@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest'
-import { entryOf } from '../../src/health/entry.ts'
-import { healthOf } from '../../src/health/judge.ts'
+import { assessHealth } from '../../src/health/assess.ts'
+import { toHealthEntry } from '../../src/health/entry.ts'
 import { Secrets } from '../../src/objects/secrets/secrets.ts'
 import { claim, deployment, job, onClaim, service, statefulSet, widget } from '../support/objects.ts'
 
 const judged = (object, status, surroundings = {}, metadata = {}) =>
-  healthOf({
+  assessHealth({
     live: {
       ...object,
       metadata: { ...object.metadata, namespace: 'ns', uid: 'u', generation: 2, ...metadata },
@@ -178,7 +178,7 @@ test("an entry has no signed URL, and no probe's output", () => {
     'no postgres://app:p@ss@db/x',
   ]
   const assessment = { id: {}, health: { status: 'failed', summary: 's', details } }
-  expect(entryOf(assessment, new Secrets()).message).toBe(
+  expect(toHealthEntry(assessment, new Secrets()).message).toBe(
     's\nGET https://registry.example/blob 429\nLiveness probe failed\nno postgres://db/x',
   )
 })

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { rolloutOf } from '../../src/health/kinds/rollout.ts'
+import { rolloutState } from '../../src/health/kinds/rollout.ts'
 
 const ready = { replicas: 2, updatedReplicas: 2, availableReplicas: 2 }
 const stalled = { conditions: [{ type: 'Progressing', reason: 'ProgressDeadlineExceeded' }] }
@@ -27,5 +27,5 @@ test.each([
     spec: { replicas: 2, ...spec },
     status: { observedGeneration: 2, ...status },
   }
-  expect(rolloutOf(workload).state).toBe(state)
+  expect(rolloutState(workload).state).toBe(state)
 })

@@ -1,23 +1,27 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { beforeIn, wordsFor } from '../../src/health/before.ts'
-import { Tracker } from '../../src/health/tracker.ts'
+import { decodeBaselines, encodeBaseline } from '../../src/health/baseline.ts'
+import { VerificationTracker } from '../../src/health/tracker.ts'
 import { HEALTH_STATUSES } from '../../src/objects/status.ts'
-import { withBaselines } from '../../src/state/baselines.ts'
+import { withBaselines } from '../../src/state/ledger/baselines.ts'
 
 const idOf = (name) => ({ group: 'apps', kind: 'Deployment', namespace: 'ns', name })
 const seen = (name, status, { restarts = 0, ...more } = {}) => ({
   id: idOf(name),
-  health: { status, summary: '', faults: status === 'failed' ? [{ source: 'pod', patienceMs: 60_000 }] : [] },
+  health: {
+    status,
+    summary: '',
+    faults: status === 'failed' ? [{ source: 'pod', toleranceMs: 60_000 }] : [],
+  },
   restarts: restarts > 0 ? [{ source: 'pod/app', count: restarts, details: [] }] : [],
   ...more,
 })
 
 /** Takes a look each second, and gives the verdict and its second. */
 function follow(lookAt) {
-  const tracker = new Tracker({ timeoutMs: 600_000, settleMs: 30_000 })
+  const tracker = new VerificationTracker({ timeoutMs: 600_000, settleMs: 30_000 })
   for (let second = 0; ; second++) {
-    const verdict = tracker.take(lookAt(second), second * 1000)
+    const verdict = tracker.addSnapshot(lookAt(second), second * 1000)
     if (verdict) return [verdict, second]
   }
 }
@@ -110,9 +114,14 @@ test('a baseline gives back what was noted first, and stays bounded', () => {
     status: HEALTH_STATUSES[index % 9] ?? 'healthy',
     fingerprint: 'abcde',
   }))
-  const baseline = (some, isOwed) => ({ release: 'ns/app', isOwed, objects: wordsFor(some), leaving: [] })
+  const baseline = (some, isOwed) => ({
+    release: 'ns/app',
+    isOwed,
+    objects: encodeBaseline(some),
+    leaving: [],
+  })
   const retried = withBaselines(withBaselines([], [baseline(objects, true)]), [baseline([], false)])
-  const before = beforeIn(retried)
+  const before = decodeBaselines(retried)
   expect([JSON.stringify(retried).length < 100_000, retried[0].isOwed]).toEqual([true, true])
   expect(objects.filter(({ id, status }) => status === 'failed' && before(id)?.status !== status)).toEqual([])
 })

@@ -3,11 +3,11 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { whatStays } from '../../src/commands/what-stays.ts'
 import { digestPaths } from '../../src/objects/secrets/secret-paths.ts'
-import { withBaselines } from '../../src/state/baselines.ts'
-import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger-format.ts'
-import { withProofs } from '../../src/state/proofs.ts'
-import { newRollbackPoint, withAdopted, withRelease } from '../../src/state/rollback-point.ts'
-import { withRun } from '../../src/state/run-record.ts'
+import { withBaselines } from '../../src/state/ledger/baselines.ts'
+import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger/format.ts'
+import { withRenderCacheEntries } from '../../src/state/ledger/render-cache.ts'
+import { newRollbackPoint, withAdopted, withRelease } from '../../src/state/ledger/rollback-point.ts'
+import { withRun } from '../../src/state/ledger/run-record.ts'
 
 const stored = readFileSync(`${import.meta.dirname}/ledger-format-1.json`, 'utf8')
 
@@ -88,7 +88,7 @@ test('with 500 releases, thousands of adoptions and a full history, it fits its 
       leaving: Object.keys(adopted).slice(0, 5),
     })),
   )
-  const proofs = withProofs(
+  const proofs = withRenderCacheEntries(
     [],
     partial.synced.map((release) => ({ release, seal: 's'.repeat(43), reads: Array(5).fill(release) })),
   )

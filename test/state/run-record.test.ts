@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
 import { reconciled } from '../../src/commands/others-work.ts'
-import { EMPTY_LEDGER } from '../../src/state/ledger-format.ts'
-import { newRollbackPoint } from '../../src/state/rollback-point.ts'
-import { withRun } from '../../src/state/run-record.ts'
+import { EMPTY_LEDGER } from '../../src/state/ledger/format.ts'
+import { newRollbackPoint } from '../../src/state/ledger/rollback-point.ts'
+import { withRun } from '../../src/state/ledger/run-record.ts'
 
 const run = (id, more = {}) => ({ id: String(id), status: 'succeeded', steps: [], ...more })
 

@@ -4,12 +4,12 @@ import { requireKnownRules } from '../../plan/rules/catalogue.ts'
 import { distinct, type Finding, type Severity } from '../../plan/rules/finding.ts'
 import { type ApplierName, type Delivery, subjectsOf } from '../../plan/rules/manifest/support/subject.ts'
 import { readManifests } from '../../plan/sources/manifests/read.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { refuseReleaseVariables } from '../helm-variables.ts'
 import type { Host } from '../host.ts'
 import { type CheckFormat, formatCheck } from '../output/check.ts'
-import { helmfileOptionsOf, type SessionFlags, surroundingsOf } from '../session-flags.ts'
+import { helmfileOptionsOf, type SessionFlags, sessionRuntime } from '../session-flags.ts'
 
 interface CheckFlags extends SessionFlags {
   applier?: ApplierName
@@ -44,11 +44,11 @@ export async function run(host: Host, flags: CheckFlags, paths: string[]): Promi
     upgrades: flags.upgrades,
     helmfile: helmfileOptionsOf(flags),
   }
-  const input = await readInput(source, surroundingsOf(host), host.stdin(), session)
+  const input = await readInput(source, sessionRuntime(host), host.stdin(), session)
   const older =
     (against ?? againstRef) === undefined
       ? undefined
-      : await readOlder(source, { path: against, ref: againstRef }, surroundingsOf(host))
+      : await readOlder(source, { path: against, ref: againstRef }, sessionRuntime(host))
 
   const applier = flags.applier ?? (flags.applications ? 'argocd' : paths.length > 0 ? 'kubectl' : 'helm')
   const options = {
@@ -127,7 +127,7 @@ async function furtherFindings(
 
   const { withSandbox } = await import('../../commands/sandbox/sandbox.ts')
   const verdicts = await withSandbox(
-    surroundingsOf(host),
+    sessionRuntime(host),
     { minor: kubeVersion, withControllers: false },
     async (it) => {
       if (it.gaps.length > 0)

@@ -3,14 +3,14 @@ import { argoCdTool } from '../../deploy/step-api/argocd.ts'
 import { type FollowUpOptions, followUp } from '../../deploy/step-api/free-applications.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { withoutRepeats } from '../../plan/repairs.ts'
-import type { Evidence } from '../../repair/destination.ts'
-import { fix } from '../../repair/fix.ts'
-import { gatherEvidence } from '../../repair/next-applier.ts'
+import type { ApplierLookup } from '../../repair/destination.ts'
+import { resolveKinds } from '../../repair/list.ts'
+import { createApplierLookup } from '../../repair/next-applier.ts'
+import { fix } from '../../repair/repair.ts'
 import type { Repairs } from '../../repair/results.ts'
-import { findStuckApplications } from '../../repair/stuck-applications.ts'
-import { resolveKinds } from '../../repair/sweep.ts'
-import type { Session } from '../../state/session/session.ts'
-import { underLock } from '../../state/session/under-lock.ts'
+import { readStuckApplications } from '../../repair/stuck-applications.ts'
+import { withLock } from '../../state/lock/with-lock.ts'
+import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
@@ -29,16 +29,16 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
   const session = await connect(host, flags)
   const options = { ...selectionOf(flags), ...session.overrides }
 
-  const read = async (): Promise<Evidence> => {
+  const read = async (): Promise<ApplierLookup> => {
     // Fails on a misspelt kind, before the lock is written.
     resolveKinds(await session.kube.discover(), options)
-    return gatherEvidence(session, { rendered: await renderIfNamed(session), manifests, manager })
+    return createApplierLookup(session, { rendered: await renderIfNamed(session), manifests, manager })
   }
-  const write = async (writer: Session, evidence: Evidence): Promise<number> => {
-    const repairs = await fix({ ...writer, evidence }, writer.access, options)
+  const write = async (writer: Session, lookUpApplier: ApplierLookup): Promise<number> => {
+    const repairs = await fix({ ...writer, lookUpApplier }, writer.access, options)
     const onRepairs = (more: Repairs): void =>
       void repairs.objects.push(...withoutRepeats([repairs], more).objects)
-    const stuck = await findStuckApplications(writer, options)
+    const stuck = await readStuckApplications(writer, options)
     if (!flags.enableServerSide && !flags.syncApplications)
       for (const it of stuck) writer.log.warn(describeStuck(it))
     const named = [...stuck.map(({ application }) => application), ...flags.argocdApplication]
@@ -59,7 +59,7 @@ export async function run(host: Host, flags: FixFlags): Promise<number> {
     return dryRun ? 2 : 1
   }
   if (dryRun) return write(session, await read())
-  return underLock(session, { command: 'fix', lockTimeoutMs: flags.lockTimeout }, { read, write })
+  return withLock(session, { command: 'fix', lockTimeoutMs: flags.lockTimeout }, { read, write })
 }
 
 /** All or nothing, since a manifest that is missed changes which fields are kept. */

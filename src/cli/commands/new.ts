@@ -4,7 +4,7 @@ import { DEFAULT_FOLDER, loadModules, PACKAGED_FOLDER } from '../../plan/modules
 import { assertVacant, safeOffer, scaffold } from '../../plan/modules/scaffold.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
 import { assertUnblocked, type Finding, isBlocker, summarizeFinding } from '../../plan/rules/finding.ts'
-import type { Ledger } from '../../state/ledger-format.ts'
+import type { Ledger } from '../../state/ledger/format.ts'
 import type { Host } from '../host.ts'
 import { findingLines, sections } from '../output/notes.ts'
 import { count, printable } from '../output/text.ts'

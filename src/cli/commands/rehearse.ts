@@ -18,8 +18,7 @@ import { DEFAULT_FOLDER } from '../../plan/modules/load.ts'
 import { versionOfFile } from '../../plan/modules/versions.ts'
 import { BlockedError } from '../../plan/rules/finding.ts'
 import { settingsFor } from '../../plan/sources/helm/helmfile/render.ts'
-import { REHEARSAL_WAIT_MS, type Rehearsal } from '../../state/session/rehearsal.ts'
-import type { Session } from '../../state/session/session.ts'
+import { REHEARSAL_WAIT_MS, type Rehearsal, type Session } from '../../state/session.ts'
 import { causeChain } from '../../util/errors.ts'
 import { listOf } from '../../util/text.ts'
 import { connect } from '../connect.ts'
@@ -30,7 +29,7 @@ import { runMarkdown } from '../output/run/markdown.ts'
 import { runText } from '../output/run.ts'
 import { type Paint, plain } from '../output/text.ts'
 import { replaceProcessEnv } from '../pin-process.ts'
-import { helmfileOptionsOf, surroundingsOf } from '../session-flags.ts'
+import { helmfileOptionsOf, sessionRuntime } from '../session-flags.ts'
 import { runOptionsOf } from '../start-run.ts'
 import { upOrSync } from './plan.ts'
 import type { UpFlags } from './up.ts'
@@ -54,7 +53,7 @@ export async function run(host: Host, flags: RehearseFlags): Promise<number> {
   if (!allowCommands) await warnOfHooks(host, flags)
   const source = against ? undefined : await connect(host, flags)
   const options = { source, minor: flags.kubeVersion, contextName: flags.context, withControllers: true }
-  return withSandbox(surroundingsOf(host), options, async (sandbox) => {
+  return withSandbox(sessionRuntime(host), options, async (sandbox) => {
     const liveKubectl = flags.keep ? undefined : source?.kubectl
     const rehearsal: Rehearsal = {
       allowsCommands: allowCommands,

@@ -1,7 +1,7 @@
 import { restore } from '../../repair/restore.ts'
-import { type BackedUpRun, findBackups } from '../../state/backups.ts'
-import type { Session } from '../../state/session/session.ts'
-import { underLock } from '../../state/session/under-lock.ts'
+import { type BackedUpRun, readBackedUpRun } from '../../state/backups.ts'
+import { withLock } from '../../state/lock/with-lock.ts'
+import type { Session } from '../../state/session.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { restoreText } from '../output/repairs.ts'
@@ -15,7 +15,7 @@ interface RestoreFlags extends SessionFlags {
 export async function run(host: Host, flags: RestoreFlags, [runId = '']: string[]): Promise<number> {
   const { dryRun = false } = flags
   const session = await connect(host, flags)
-  const read = (): Promise<BackedUpRun> => findBackups(session.kube, session.stateNamespace, runId)
+  const read = (): Promise<BackedUpRun> => readBackedUpRun(session.kube, session.stateNamespace, runId)
   const write = async ({ kube, concurrency }: Session, backups: BackedUpRun): Promise<number> => {
     const report = await restore(kube, backups, { dryRun, concurrency })
     host.terminal.result({ runId, dryRun, ...report }, (paint) => restoreText(report, dryRun, paint))
@@ -25,5 +25,5 @@ export async function run(host: Host, flags: RestoreFlags, [runId = '']: string[
     return dryRun ? 2 : 1
   }
   if (dryRun) return write(session, await read())
-  return underLock(session, { command: 'restore', lockTimeoutMs: flags.lockTimeout }, { read, write })
+  return withLock(session, { command: 'restore', lockTimeoutMs: flags.lockTimeout }, { read, write })
 }

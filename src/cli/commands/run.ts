@@ -1,7 +1,7 @@
 import { findUpgrade, type PendingWork, workOfRun } from '../../commands/pending-work.ts'
 import { loadModules } from '../../plan/modules/load.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
-import type { Ledger } from '../../state/ledger-format.ts'
+import type { Ledger } from '../../state/ledger/format.ts'
 import type { Host } from '../host.ts'
 import { conclude, type RunFlags, runUpgrade } from '../start-run.ts'
 

@@ -1,6 +1,6 @@
-import { gatherEvidence } from '../../repair/next-applier.ts'
+import { createApplierLookup } from '../../repair/next-applier.ts'
 import { scan } from '../../repair/scan.ts'
-import { findStuckApplications } from '../../repair/stuck-applications.ts'
+import { readStuckApplications } from '../../repair/stuck-applications.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
 import { scanText } from '../output/scan.ts'
@@ -8,9 +8,12 @@ import { renderIfNamed, type SelectionFlags, selectionOf } from '../selection.ts
 
 export async function run(host: Host, flags: SelectionFlags): Promise<number> {
   const session = await connect(host, flags)
-  const evidence = gatherEvidence(session, { rendered: await renderIfNamed(session), manager: flags.manager })
-  const report = await scan({ ...session, evidence }, selectionOf(flags))
-  const stuckApplications = await findStuckApplications(session, selectionOf(flags))
+  const lookUpApplier = createApplierLookup(session, {
+    rendered: await renderIfNamed(session),
+    manager: flags.manager,
+  })
+  const report = await scan({ ...session, lookUpApplier }, selectionOf(flags))
+  const stuckApplications = await readStuckApplications(session, selectionOf(flags))
   host.terminal.result({ ...report, stuckApplications }, (paint) =>
     scanText(report, paint, stuckApplications),
   )

@@ -1,6 +1,6 @@
 import { modulesFor, type PendingWork, workOfSync } from '../../commands/pending-work.ts'
 import { loadModules, type Modules } from '../../plan/modules/load.ts'
-import type { Ledger } from '../../state/ledger-format.ts'
+import type { Ledger } from '../../state/ledger/format.ts'
 import { lazy } from '../../util/lazy.ts'
 import type { Host } from '../host.ts'
 import { conclude, type RunFlags, runUpgrade } from '../start-run.ts'

@@ -1,4 +1,4 @@
-import { countsOf, type HealthEntry } from '../../health/entry.ts'
+import { countByStatus, type HealthEntry } from '../../health/entry.ts'
 import { describeObject } from '../../objects/object.ts'
 import type { HealthStatus } from '../../objects/status.ts'
 import { listOf, withCommas } from '../../util/text.ts'
@@ -49,7 +49,7 @@ export function healthLines(
     ...healthGaps.map((gap) => `${paint('yellow', 'Incomplete:')} ${oneLine(gap)}`),
     ...(isVerification
       ? [
-          `Health: ${tallyOfHealth(countsOf(health))}${oldDamage.length > 0 ? `; ${oldDamage.length} of these from before` : ''}.`,
+          `Health: ${tallyOfHealth(countByStatus(health))}${oldDamage.length > 0 ? `; ${oldDamage.length} of these from before` : ''}.`,
         ]
       : []),
   ]

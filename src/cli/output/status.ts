@@ -1,6 +1,6 @@
 import type { Status } from '../../commands/status.ts'
 import { describeObject } from '../../objects/object.ts'
-import type { RunRecord } from '../../state/run-record.ts'
+import type { RunRecord } from '../../state/ledger/run-record.ts'
 import { listOf } from '../../util/text.ts'
 import { formatDuration } from '../../util/units.ts'
 import { tallyOfHealth } from './health.ts'

@@ -8,7 +8,7 @@ import type { WalkOptions } from '../../plan/sources/manifests/folder.ts'
 import { readManifests } from '../../plan/sources/manifests/read.ts'
 import type { Bundle } from '../../plan/sources/manifests/source.ts'
 import { locateInTemplates } from '../../plan/sources/manifests/templates.ts'
-import type { Session, Surroundings } from '../../state/session/session.ts'
+import type { Session, SessionRuntime } from '../../state/session.ts'
 
 // The heavier modules are loaded only when a flag asks for them, so that a check of files stays quick.
 
@@ -30,7 +30,7 @@ export interface CheckInput extends ManifestSet {
 
 export async function readInput(
   source: CheckSource,
-  surroundings: Surroundings,
+  surroundings: SessionRuntime,
   stdin: NodeJS.ReadableStream,
   session: Session | undefined,
 ): Promise<CheckInput> {
@@ -53,7 +53,7 @@ export async function readInput(
 export async function readOlder(
   { paths, walk, helmfile }: CheckSource,
   { path, ref }: { path?: string; ref?: string },
-  surroundings: Surroundings,
+  surroundings: SessionRuntime,
 ): Promise<Omit<CheckInput, 'projectFindings'>> {
   const read = async (place: string): Promise<Omit<CheckInput, 'projectFindings'>> => {
     if (paths.length === 0) {

@@ -18,9 +18,9 @@ import { openProject, settingsFor } from '../../plan/sources/helm/helmfile/rende
 import { helmfileSource } from '../../plan/sources/helm/helmfile/source.ts'
 import { renderOffline } from '../../plan/sources/helm/render/offline.ts'
 import type { Bundle } from '../../plan/sources/manifests/source.ts'
-import { LedgerStore } from '../../state/ledger.ts'
-import { EMPTY_LEDGER, type Ledger } from '../../state/ledger-format.ts'
-import type { Session, Surroundings } from '../../state/session/session.ts'
+import { EMPTY_LEDGER, type Ledger } from '../../state/ledger/format.ts'
+import { LedgerStore } from '../../state/ledger/store.ts'
+import type { Session, SessionRuntime } from '../../state/session.ts'
 import { acceptancesIn, clearedBy, remediesIn } from '../declarations.ts'
 import { keyedSteps, modulesFor, pendingUpgrades, stepsOf } from '../pending-work.ts'
 
@@ -36,7 +36,7 @@ export interface ProjectCheck {
 /** With a session, this adds what `up` would find in its cluster. Without one, helmfile can reach none. */
 export async function checkProject(
   options: { upgrades?: string; helmfile: HelmfileOptions },
-  surroundings: Surroundings,
+  surroundings: SessionRuntime,
   session: Session | undefined,
 ): Promise<ProjectCheck> {
   const file = requireHelmfile(options.helmfile.file, surroundings.env)
@@ -83,7 +83,7 @@ function mayBePending(strays: Stray[], [oldest]: Upgrade[], deployed: string | n
 
 export async function checkOffline(
   options: HelmfileOptions,
-  { env, secrets, signal }: Surroundings,
+  { env, secrets, signal }: SessionRuntime,
 ): Promise<ProjectCheck> {
   const project = await loadProject(options, undefined, env, signal)
   const findings = settingFindings(project.releases, { helmMajor: project.helm.major, context: undefined })

@@ -3,7 +3,7 @@ import { findOlderHelmfile, loadProject } from '../../clients/helmfile/project.t
 import { assertHooksMayRun } from '../../deploy/helmfile.ts'
 import { assertUnblocked } from '../../plan/rules/finding.ts'
 import { otherClusters } from '../../plan/sources/helm/helmfile/source.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 /** Builds the starting state in an empty sandbox, as plain helmfile would have, from the project in `folder`. */

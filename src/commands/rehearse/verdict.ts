@@ -1,5 +1,5 @@
 import { ApiError } from '../../clients/kube/api-error.ts'
-import { REHEARSAL_WAIT_MS } from '../../state/session/rehearsal.ts'
+import { REHEARSAL_WAIT_MS } from '../../state/session.ts'
 import { ProgramError, TimedOutError } from '../../util/errors.ts'
 import { listOf } from '../../util/text.ts'
 import { formatDuration } from '../../util/units.ts'

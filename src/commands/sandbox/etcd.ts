@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { type IncomingMessage, request } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
-import { pack } from '../../state/backup-format.ts'
+import { packBySize } from '../../state/backup-format.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 // A socket in a private folder, since etcd would let any local user in on a port.
@@ -44,7 +44,7 @@ export class Etcd {
   async put(entries: { key: string; value: Buffer }[]): Promise<void> {
     const weigh = ({ value }: { value: Buffer }): number =>
       Math.max(value.length, BATCH_BYTES / MAX_OPERATIONS)
-    for (const batch of pack(entries, weigh, BATCH_BYTES)) {
+    for (const batch of packBySize(entries, weigh, BATCH_BYTES)) {
       const success = batch.map(({ key, value }) => ({
         requestPut: { key: Buffer.from(key).toString('base64'), value: value.toString('base64') },
       }))

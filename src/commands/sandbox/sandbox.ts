@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { CONFIG_MAPS } from '../../objects/kinds.ts'
 import { textAt } from '../../objects/value-at.ts'
-import type { Session, Surroundings } from '../../state/session/session.ts'
+import type { Session, SessionRuntime } from '../../state/session.ts'
 import { packageFile } from '../../util/package.ts'
 import { makePrivateFolder } from '../../util/temporary.ts'
 import { withCommas } from '../../util/text.ts'
@@ -45,7 +45,7 @@ export interface Sandbox {
 
 /** Gives `use` a sandbox, of which nothing is left afterwards, unless it is kept. */
 export async function withSandbox<T>(
-  { env, log, signal }: Surroundings,
+  { env, log, signal }: SessionRuntime,
   options: SandboxOptions,
   use: (sandbox: Sandbox) => Promise<T>,
 ): Promise<T> {

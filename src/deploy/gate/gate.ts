@@ -12,9 +12,9 @@ import { type Finding, isBlocker } from '../../plan/rules/finding.ts'
 import { withWaivers } from '../../plan/rules/waivers.ts'
 import { ValueCopier } from '../../plan/sources/helm/copy-values.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
-import { withSpared } from '../../state/ledger-format.ts'
-import { within } from '../../state/session/signals.ts'
+import { withSpared } from '../../state/ledger/format.ts'
 import { errorMessage, messageWithHint, ShipstepError } from '../../util/errors.ts'
+import { withSignal } from '../../util/signal-scope.ts'
 import { listOf } from '../../util/text.ts'
 import type { RunContext } from '../run.ts'
 import { decide } from './decision.ts'
@@ -43,7 +43,7 @@ export class Gate {
     const copier = new ValueCopier(session, store, call.release)
     return (request) => {
       const judge = (): Promise<Denial | null> =>
-        within(cleanUpSignal, () => this.#judge(inquiry, copier, request))
+        withSignal(cleanUpSignal, () => this.#judge(inquiry, copier, request))
       return (request.method === 'DELETE' ? this.#inTurn(judge) : judge()).catch((error: unknown) => {
         const message = `${request.method} ${request.path} was refused: ${messageWithHint(error)}`
         this.#stopped.push({ release: call.release, what: message })
@@ -79,12 +79,12 @@ export class Gate {
     return this.#rule(inquiry.call.release, copier, weighing.value)
   }
 
-  async #rule(release: Release, copier: ValueCopier, evidence: Weighing): Promise<Denial | null> {
+  async #rule(release: Release, copier: ValueCopier, lookUpApplier: Weighing): Promise<Denial | null> {
     const { session, report } = this.#run
     const { declared, reviewedDeletions } = this.#plan.mandate
-    const { change, occasion } = evidence
+    const { change, occasion } = lookUpApplier
     const { id, before, casualties = [] } = change
-    const findings = this.#withWaivers(evidence.findings)
+    const findings = this.#withWaivers(lookUpApplier.findings)
     const planned = this.#planned(id)
     const hasKeepRemedy = declared.some((it) => it.do === 'keep' && isAimedAt(it, id, this.#plan.discovery))
     const decision = decide({ change, findings, planned, hasKeepRemedy, reviewedDeletions })

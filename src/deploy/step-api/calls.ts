@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises'
-import { scopedSignal, within } from '../../state/session/signals.ts'
 import { ShipstepError } from '../../util/errors.ts'
+import { scopedSignal, withSignal } from '../../util/signal-scope.ts'
 
 /** A call was made, or was still waiting, after its step had returned. That step has not done all its work. */
 export class OutlivedError extends ShipstepError {
@@ -40,7 +40,7 @@ export class Calls {
   trackWait<Args extends unknown[], T>(wait: (...args: Args) => Promise<T>): (...args: Args) => Promise<T> {
     return this.track((...args: Args) => {
       const signals = [this.#returned.signal, scopedSignal()].filter((signal) => signal !== undefined)
-      return within(AbortSignal.any(signals), () => wait(...args))
+      return withSignal(AbortSignal.any(signals), () => wait(...args))
     })
   }
 

@@ -2,8 +2,8 @@ import { environmentOf } from '../../clients/helmfile/project.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { ListQuery, StepContext } from '../../plan/modules/step-context.ts'
 import type { PlanRequest } from '../../plan/plan.ts'
-import type { Sources } from '../../repair/next-applier.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { ApplierSources } from '../../repair/next-applier.ts'
+import type { Session } from '../../state/session.ts'
 import type { RunContext } from '../run.ts'
 import { argoCdTool, pauseAutoSync } from './argocd.ts'
 import type { Calls } from './calls.ts'
@@ -16,7 +16,7 @@ import { StepWrites } from './writes.ts'
 
 /** What all the steps of one run share. */
 export interface StepRun extends RunContext, Pick<StepContext, 'from' | 'to'> {
-  rendered: Sources['rendered']
+  rendered: ApplierSources['rendered']
   /** For the syncs that steps start. */
   planning: Pick<PlanRequest, 'skipPreview' | 'declared' | 'waivers' | 'ofProject'>
 }

@@ -1,4 +1,4 @@
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'

@@ -3,7 +3,7 @@ import { helmfileVariables } from '../../clients/helmfile/project.ts'
 import { withoutValues } from '../../clients/kube/api-error.ts'
 import { withPinnedEnv } from '../../clients/kube/child-env.ts'
 import type { StepContext } from '../../plan/modules/step-context.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { describeExit, runChild } from '../../util/child.ts'
 import { ProgramError } from '../../util/errors.ts'
 

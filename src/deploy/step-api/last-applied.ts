@@ -1,15 +1,15 @@
 import type { StepContext } from '../../plan/modules/step-context.ts'
 import { assertRepaired } from '../../plan/repairs.ts'
-import { fix } from '../../repair/fix.ts'
-import { gatherEvidence, type Sources } from '../../repair/next-applier.ts'
+import { type ApplierSources, createApplierLookup } from '../../repair/next-applier.ts'
+import { fix } from '../../repair/repair.ts'
 import type { Coverage, Repairs } from '../../repair/results.ts'
 import { scan } from '../../repair/scan.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 export function lastAppliedTool(
   session: Session,
-  rendered: Sources['rendered'],
+  rendered: ApplierSources['rendered'],
   onRepairs: (repairs: Repairs) => void,
 ): StepContext['lastApplied'] {
   const { kube, log, access, overrides, signal } = session
@@ -19,18 +19,22 @@ export function lastAppliedTool(
   }
   return {
     async scan(selection) {
-      const evidence = gatherEvidence(session, { rendered, warnsOnce: true, manager: overrides.manager })
-      const report = await scan({ kube, log, evidence }, { ...selection, ...overrides })
+      const lookUpApplier = createApplierLookup(session, {
+        rendered,
+        warnsOnce: true,
+        manager: overrides.manager,
+      })
+      const report = await scan({ kube, log, lookUpApplier }, { ...selection, ...overrides })
       assertComplete(report)
       return report
     },
     async fix(options) {
-      const evidence = gatherEvidence(session, {
+      const lookUpApplier = createApplierLookup(session, {
         rendered,
         warnsOnce: true,
         manager: overrides.manager ?? options?.manager,
       })
-      const report = await fix({ kube, log, evidence }, access, { ...options, ...overrides })
+      const report = await fix({ kube, log, lookUpApplier }, access, { ...options, ...overrides })
       onRepairs(report)
       assertComplete(report)
       assertRepaired(report)

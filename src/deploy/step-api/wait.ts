@@ -1,6 +1,5 @@
 import type { StepContext, Wait } from '../../plan/modules/step-context.ts'
-import { REHEARSAL_WAIT_MS } from '../../state/session/rehearsal.ts'
-import type { Session } from '../../state/session/session.ts'
+import { REHEARSAL_WAIT_MS, type Session } from '../../state/session.ts'
 import { TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration, parseDuration } from '../../util/units.ts'

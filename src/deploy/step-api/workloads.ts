@@ -1,10 +1,10 @@
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import { listAll } from '../../clients/kube/pages.ts'
-import { restartObstacle, rolloutOf, type Workload } from '../../health/kinds/rollout.ts'
+import { rolloutState, type Workload, whyNoRollout } from '../../health/kinds/rollout.ts'
 import { PODS } from '../../objects/kinds.ts'
 import { formatSelector } from '../../objects/labels.ts'
 import type { LiveMetadata, LiveObject } from '../../objects/object.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'
@@ -17,7 +17,7 @@ interface Pod {
 
 export async function restart(session: Session, target: CallTarget): Promise<void> {
   requireKind(target, ['Deployment', 'StatefulSet', 'DaemonSet'])
-  const obstacle = restartObstacle(await read(target))
+  const obstacle = whyNoRollout(await read(target))
   if (obstacle)
     throw new ShipstepError(
       `${describeTarget(target)} cannot be restarted: ${obstacle}`,
@@ -73,11 +73,11 @@ async function rollOut(session: Session, target: CallTarget, spec: object): Prom
   const { log, signal } = session
   const { resource, address, timeoutMs, writes } = target
   await writes.patch(resource, address, { spec })
-  let rollout = rolloutOf(await read(target))
+  let rollout = rolloutState(await read(target))
   if (writes.dryRun) return
   log.info(`Waiting for ${describeTarget(target)} to roll out`)
   const hasEnded = async (): Promise<boolean> => {
-    rollout = rolloutOf(await read(target))
+    rollout = rolloutState(await read(target))
     return rollout.state !== 'waiting'
   }
   await poll(hasEnded, { timeoutMs, signal: signal() })

@@ -14,7 +14,7 @@ import { keyOf, type LiveObject, type Manifest, type ObjectId } from '../../obje
 import { valueAt } from '../../objects/value-at.ts'
 import { type Change, changeBetween, newChange } from '../../plan/diff/change.ts'
 import { mergePatched } from '../../plan/diff/merge.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 /** A dry run cannot follow the step any further, since it has only imagined the step's earlier writes. */

@@ -1,21 +1,21 @@
 import { listAt, textAt } from '../../objects/value-at.ts'
 import { podTemplateOf, replicasOf } from '../../objects/workload.ts'
-import { failing, type Health, type Sighting, warningLines } from '../health.ts'
+import { failedHealth, type Health, type Observation, warningLines } from '../health.ts'
 
-export function claimHealth(sighting: Sighting): Health {
-  const { live: claim, bindsLate } = sighting
+export function claimHealth(observation: Observation): Health {
+  const { live: claim, bindsLate } = observation
   const phase = textAt(claim, ['status', 'phase'])
-  const details = warningLines(sighting, claim.metadata.uid)
+  const details = warningLines(observation, claim.metadata.uid)
   if (phase === 'Bound') return { status: 'healthy', summary: 'it is bound' }
-  if (phase === 'Lost') return failing(claim, 'it has lost its volume', details, 0)
-  if (bindsLate === false || isUsed(sighting))
+  if (phase === 'Lost') return failedHealth(claim, 'it has lost its volume', details, 0)
+  if (bindsLate === false || isUsedByPod(observation))
     return { status: 'progressing', summary: 'it is not bound', details }
   return bindsLate
     ? { status: 'healthy', summary: 'it will be bound when a Pod first uses it' }
     : { status: 'unknown', summary: 'it is not bound, and its StorageClass may not be read' }
 }
 
-function isUsed({ live: { metadata }, workloads }: Sighting): boolean {
+function isUsedByPod({ live: { metadata }, workloads }: Observation): boolean {
   const volumes = workloads
     .filter((workload) => replicasOf(workload) > 0)
     .flatMap((workload) => listAt(podTemplateOf(workload), ['spec', 'volumes']))

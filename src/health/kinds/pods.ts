@@ -1,20 +1,27 @@
 import type { V1ContainerStatus } from '@kubernetes/client-node'
 import { findCondition, trueCondition } from '../../objects/status.ts'
 import { listOf, shellCommand } from '../../util/text.ts'
-import { type Fault, type Health, PATIENCE_MS, type Pod, type Sighting, warningLines } from '../health.ts'
+import {
+  FAULT_TOLERANCE_MS,
+  type Health,
+  type HealthFault,
+  type Observation,
+  type Pod,
+  warningLines,
+} from '../health.ts'
 
 /** Why one Pod is not ready. */
-interface Trouble {
-  /** In one word, as `kubectl get pods` has it. */
+interface PodProblem {
+  /** The reason in one word, as `kubectl get pods` shows it. */
   reason: string
-  /** The same for all the Pods with this cause. */
+  /** A description that is the same for all Pods with this cause. */
   text: string
-  /** What Kubernetes adds, which may differ from Pod to Pod. */
+  /** Kubernetes' own message, which may differ from Pod to Pod. */
   message?: string
   /** The arguments of `kubectl logs`, if a container has run. */
   logs?: string[]
-  /** Undefined for what is normal while a Pod starts. */
-  patienceMs?: number
+  /** How long the problem is tolerated, or undefined if it is normal while a Pod starts. */
+  toleranceMs?: number
 }
 
 /** A container that has been started again. */
@@ -31,43 +38,51 @@ export function isUnready(pod: Pod): boolean {
   return !pod.metadata.deletionTimestamp && pod.status?.phase !== 'Succeeded' && !trueCondition(pod, 'Ready')
 }
 
-/** Tells of each cause once, however many Pods have it. Where a crash `isRetried`, as in a Job, it is no fault. */
+/**
+ * Explains why Pods are not ready, naming each cause once. With `isRetried`, as for a Job, a crashed container is not
+ * a fault.
+ */
 export function explainPods(
-  sighting: Sighting,
+  observation: Observation,
   pods: Pod[],
   { isRetried = false } = {},
-): { reason: string | undefined; details: string[]; faults: Fault[] } {
+): { reason: string | undefined; details: string[]; faults: HealthFault[] } {
   const troubled = pods
-    .map((pod) => ({ pod, ...troubleOf(pod) }))
-    .sort((one, other) => Number(other.patienceMs !== undefined) - Number(one.patienceMs !== undefined))
+    .map((pod) => ({ pod, ...diagnosePod(pod) }))
+    .sort((one, other) => Number(other.toleranceMs !== undefined) - Number(one.toleranceMs !== undefined))
   const causes = troubled.filter((it, index) => troubled.findIndex(({ text }) => text === it.text) === index)
   const details = causes.slice(0, CAUSES_SHOWN).flatMap((cause) => {
     const names = troubled.filter(({ text }) => text === cause.text).map(({ pod }) => pod.metadata.name)
-    return linesOf(sighting, cause.pod, names, cause)
+    return problemLines(observation, cause.pod, names, cause)
   })
-  const faults = troubled.flatMap(({ pod, patienceMs, logs }) =>
-    patienceMs === undefined || (isRetried && logs) ? [] : { source: pod.metadata.uid, patienceMs },
+  const faults = troubled.flatMap(({ pod, toleranceMs, logs }) =>
+    toleranceMs === undefined || (isRetried && logs) ? [] : { source: pod.metadata.uid, toleranceMs },
   )
   return { reason: troubled[0]?.reason, details, faults }
 }
 
-/** A Pod that a chart makes by itself. */
-export function podHealth(sighting: Sighting): Health {
-  const pod = sighting.live as Pod
+/** Assesses a bare Pod, which a chart creates with no controller. */
+export function podHealth(observation: Observation): Health {
+  const pod = observation.live as Pod
   if (!isUnready(pod)) return { status: 'healthy', summary: pod.status?.phase ?? 'Ready' }
-  const { reason = '', details, faults } = explainPods(sighting, [pod])
-  const final = pod.status?.phase === 'Failed' ? [{ source: pod.metadata.uid, patienceMs: 0 }] : faults
+  const { reason = '', details, faults } = explainPods(observation, [pod])
+  const final = pod.status?.phase === 'Failed' ? [{ source: pod.metadata.uid, toleranceMs: 0 }] : faults
   return { status: final.length > 0 ? 'failed' : 'progressing', summary: reason, details, faults: final }
 }
 
-export function restartsIn(sighting: Sighting): Restart[] {
-  return (sighting.pods ?? []).flatMap((pod) =>
-    containersOf(pod)
+export function containerRestarts(observation: Observation): Restart[] {
+  return (observation.pods ?? []).flatMap((pod) =>
+    containerStatuses(pod)
       .filter(({ restartCount }) => restartCount > 0)
       .map((container) => ({
         source: `${pod.metadata.uid}/${container.name}`,
         count: container.restartCount,
-        details: linesOf(sighting, pod, [pod.metadata.name], ofContainer(container, 'has restarted')),
+        details: problemLines(
+          observation,
+          pod,
+          [pod.metadata.name],
+          describeContainer(container, 'has restarted'),
+        ),
       })),
   )
 }
@@ -81,31 +96,31 @@ export function kubectlOnPod(
   return shellCommand([...kubectl, `--namespace=${metadata.namespace}`, ...verb, metadata.name, ...args])
 }
 
-function linesOf(
-  sighting: Sighting,
+function problemLines(
+  observation: Observation,
   pod: Pod,
   names: string[],
-  { text, message, logs }: Omit<Trouble, 'reason'>,
+  { text, message, logs }: Omit<PodProblem, 'reason'>,
 ): string[] {
   return [
     `${names.length === 1 ? 'Pod' : 'Pods'} ${listOf(names, 1)}: ${text}`,
     ...(message ? [message] : []),
-    ...warningLines(sighting, pod.metadata.uid).filter((line) => !message || !line.endsWith(message)),
-    ...(logs ? [kubectlOnPod(sighting.kubectl, pod, ['logs'], ...logs)] : []),
+    ...warningLines(observation, pod.metadata.uid).filter((line) => !message || !line.endsWith(message)),
+    ...(logs ? [kubectlOnPod(observation.kubectl, pod, ['logs'], ...logs)] : []),
   ]
 }
 
-function troubleOf(pod: Pod): Trouble {
-  const containers = containersOf(pod)
+function diagnosePod(pod: Pod): PodProblem {
+  const containers = containerStatuses(pod)
   const broken = containers.find(
     ({ state }) => CANNOT_START.test(state?.waiting?.reason ?? '') || state?.terminated?.exitCode,
   )
-  if (broken) return ofBroken(broken)
+  if (broken) return diagnoseContainer(broken)
 
   const { phase, reason = 'Failed', message } = pod.status ?? {}
   if (phase === 'Failed') return { reason, text: `it has ended, with the reason ${reason}`, message }
   const scheduling = findCondition(pod, 'PodScheduled')
-  // An autoscaler may take minutes to bring a node, so this is no fault.
+  // An unschedulable Pod is not a fault, since an autoscaler may take minutes to add a node.
   if (scheduling?.status === 'False')
     return {
       reason: scheduling.reason ?? 'Unschedulable',
@@ -113,31 +128,40 @@ function troubleOf(pod: Pod): Trouble {
       message: scheduling.message,
     }
   const running = containers.find(({ ready, state }) => !ready && state?.running)
-  if (running) return { reason: 'NotReady', ...ofContainer(running, 'runs, and is not ready') }
+  if (running) return { reason: 'NotReady', ...describeContainer(running, 'runs, and is not ready') }
   const waiting = containers.find(({ state }) => state?.waiting)?.state?.waiting?.reason
   if (phase === 'Running' && !waiting) return { reason: 'NotReady', text: 'it runs, and is not ready' }
   return { reason: waiting ?? 'Pending', text: `it has not started${waiting ? ` (${waiting})` : ''}` }
 }
 
-function ofBroken(container: V1ContainerStatus): Trouble {
+function diagnoseContainer(container: V1ContainerStatus): PodProblem {
   const { name, image, state } = container
   const { reason = state?.terminated?.reason ?? 'Error', message } = state?.waiting ?? {}
-  if (state?.terminated) return { reason, ...ofContainer(container, 'has failed'), patienceMs: PATIENCE_MS }
+  if (state?.terminated)
+    return { reason, ...describeContainer(container, 'has failed'), toleranceMs: FAULT_TOLERANCE_MS }
   if (reason === 'CrashLoopBackOff')
     return {
       reason,
-      ...ofContainer(container, `is in ${reason}`),
-      patienceMs: PATIENCE_MS + pauseIn(message),
+      ...describeContainer(container, `is in ${reason}`),
+      toleranceMs: FAULT_TOLERANCE_MS + backOffMs(message),
     }
-  const subject = reason.includes('Image') ? ` for image ${image}` : ''
-  return { reason, text: `container ${name} is in ${reason}${subject}`, message, patienceMs: PATIENCE_MS }
+  const target = reason.includes('Image') ? ` for image ${image}` : ''
+  return {
+    reason,
+    text: `container ${name} is in ${reason}${target}`,
+    message,
+    toleranceMs: FAULT_TOLERANCE_MS,
+  }
 }
 
-/** It leaves out the termination message, which may be the end of the log. */
-function ofContainer(
+/**
+ * Describes a container's state and last exit. The termination message is left out, since it may be the end of the
+ * log.
+ */
+function describeContainer(
   { name, state, lastState }: V1ContainerStatus,
   what: string,
-): Pick<Trouble, 'text' | 'logs'> {
+): Pick<PodProblem, 'text' | 'logs'> {
   const end = state?.terminated ?? lastState?.terminated
   const why = end?.reason && end.reason !== 'Error' ? ` (${end.reason})` : ''
   return {
@@ -146,11 +170,14 @@ function ofContainer(
   }
 }
 
-/** What a container lacked may be there by now, while the kubelet waits minutes to try it again. */
-function pauseIn(message = ''): number {
+/**
+ * Returns the kubelet's back-off from its message. The cause may be fixed by now, while the kubelet waits minutes to
+ * retry.
+ */
+function backOffMs(message = ''): number {
   return Number(/^back-off (\d)m/.exec(message)?.[1] ?? 0) * 60_000
 }
 
-function containersOf({ status }: Pod): V1ContainerStatus[] {
+function containerStatuses({ status }: Pod): V1ContainerStatus[] {
   return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
 }

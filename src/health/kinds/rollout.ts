@@ -17,9 +17,9 @@ export interface Workload {
 
 export type Rollout = { state: 'done' } | { state: 'waiting' | 'failed'; detail: string }
 
-export const NOT_SEEN = 'its controller has not seen the change'
+export const GENERATION_NOT_OBSERVED = 'its controller has not seen the change'
 
-export function isSeen({ metadata, status }: Workload): boolean {
+export function isGenerationObserved({ metadata, status }: Workload): boolean {
   return (status?.observedGeneration ?? 0) >= (metadata.generation ?? 0)
 }
 
@@ -37,9 +37,9 @@ export function podCountsOf({
   return { wanted, present, updated: updated ?? 0, available }
 }
 
-/** How a workload's rollout stands. A status from before its last change counts for nothing. */
-export function rolloutOf(workload: Workload): Rollout {
-  if (!isSeen(workload)) return { state: 'waiting', detail: NOT_SEEN }
+/** Returns the state of a workload's rollout, ignoring a status that is older than its last change. */
+export function rolloutState(workload: Workload): Rollout {
+  if (!isGenerationObserved(workload)) return { state: 'waiting', detail: GENERATION_NOT_OBSERVED }
   const { wanted, present, updated, available } = podCountsOf(workload)
   const { type, rollingUpdate } = workload.spec.updateStrategy ?? {}
   const toUpdate = type === 'OnDelete' ? 0 : wanted - (rollingUpdate?.partition ?? 0)
@@ -47,14 +47,14 @@ export function rolloutOf(workload: Workload): Rollout {
 
   const detail = `${wanted} wanted, ${present} present, ${updated} updated, ${available} available`
   const progress = findCondition(workload, 'Progressing')
-  // Scaling down is how a stalled Deployment is often dealt with, and needs no progress from it.
+  // A stalled Deployment that is scaled to zero has not failed, since it needs no progress to get there.
   return progress?.reason === 'ProgressDeadlineExceeded' && wanted > 0
     ? { state: 'failed', detail: `${detail}: ${progress.message}` }
     : { state: 'waiting', detail }
 }
 
-/** Why a change to its template would replace no Pod, if that is so. */
-export function restartObstacle({ spec }: Workload): string | undefined {
+/** Returns why a change to the workload's template would replace no Pod, or undefined if it would. */
+export function whyNoRollout({ spec }: Workload): string | undefined {
   if (spec.paused) return 'it is paused'
   return spec.updateStrategy?.type === 'OnDelete' ? 'its update strategy is OnDelete' : undefined
 }

@@ -1,10 +1,9 @@
 import { valueAt } from '../../objects/value-at.ts'
-import type { Pod, Sighting } from '../health.ts'
+import type { Observation, Pod } from '../health.ts'
 import { kubectlOnPod } from './pods.ts'
 import type { Workload } from './rollout.ts'
 
-// A StatefulSet's controller replaces no Pod while one is unready, not even the one that a bad template has broken.
-
+/** Returns the name of the ControllerRevision that a StatefulSet's Pod was created from. */
 export function revisionOf({ metadata }: Pod): string | undefined {
   return metadata.labels?.['controller-revision-hash']
 }
@@ -14,17 +13,21 @@ export function ordinalOf({ metadata: { name } }: Pod): number {
 }
 
 /** Whether a rolling update of the StatefulSet comes to this Pod. */
-export function isRolled({ kind, spec }: Pick<Workload, 'kind' | 'spec'>, pod: Pod): boolean {
+export function isInRollingUpdate({ kind, spec }: Pick<Workload, 'kind' | 'spec'>, pod: Pod): boolean {
   const { type, rollingUpdate } = spec.updateStrategy ?? {}
   const first = Number(valueAt(spec, ['ordinals', 'start']) ?? 0) + (rollingUpdate?.partition ?? 0)
   return kind === 'StatefulSet' && type !== 'OnDelete' && ordinalOf(pod) >= first
 }
 
 export function isOutdated(set: Workload, pod: Pod): boolean {
-  return isRolled(set, pod) && revisionOf(pod) !== set.status?.updateRevision
+  return isInRollingUpdate(set, pod) && revisionOf(pod) !== set.status?.updateRevision
 }
 
-export function stuckLines({ kubectl }: Pick<Sighting, 'kubectl'>, stuck: Pod[]): string[] {
+/**
+ * Advises deleting the first stuck Pod. A StatefulSet replaces no Pod while one is unready, not even the one that a
+ * bad template has broken.
+ */
+export function stuckPodAdvice({ kubectl }: Pick<Observation, 'kubectl'>, stuck: Pod[]): string[] {
   const [first] = stuck.toSorted((one, other) => ordinalOf(one) - ordinalOf(other))
   if (!first) return []
   return [

@@ -1,63 +1,84 @@
 import type { LiveObject } from '../../objects/object.ts'
 import { trueCondition } from '../../objects/status.ts'
-import { failing, type Health, PATIENCE_MS, type Sighting, warningLines } from '../health.ts'
+import { FAULT_TOLERANCE_MS, failedHealth, type Health, type Observation, warningLines } from '../health.ts'
 import { explainPods, isUnready } from './pods.ts'
-import { isSeen, NOT_SEEN, podCountsOf, restartObstacle, rolloutOf, type Workload } from './rollout.ts'
-import { isOutdated, stuckLines } from './stateful-set.ts'
+import {
+  GENERATION_NOT_OBSERVED,
+  isGenerationObserved,
+  podCountsOf,
+  rolloutState,
+  type Workload,
+  whyNoRollout,
+} from './rollout.ts'
+import { isOutdated, stuckPodAdvice } from './stateful-set.ts'
 
-export const POD_REFUSED = 'a Pod cannot be created'
-
-/** A Deployment, a StatefulSet, a DaemonSet or a ReplicaSet. */
-export function workloadHealth(sighting: Sighting): Health {
+/** Assesses a Deployment, a StatefulSet, a DaemonSet or a ReplicaSet. */
+export function workloadHealth(observation: Observation): Health {
   return {
-    ...rolloutHealth(sighting),
-    isServing: podCountsOf(sighting.live as LiveObject & Workload).available > 0,
+    ...rolloutHealth(observation),
+    isServing: podCountsOf(observation.live as LiveObject & Workload).available > 0,
   }
 }
 
-function rolloutHealth(sighting: Sighting): Health {
-  const workload = sighting.live as LiveObject & Workload
-  if (!isSeen(workload)) return { status: 'progressing', summary: NOT_SEEN }
+function rolloutHealth(observation: Observation): Health {
+  const workload = observation.live as LiveObject & Workload
+  if (!isGenerationObserved(workload)) return { status: 'progressing', summary: GENERATION_NOT_OBSERVED }
   const { wanted, present, updated, available } = podCountsOf(workload)
-  const { state } = rolloutOf(workload)
-  const counts = `${updated}/${wanted} updated, ${available} available${present > updated && present > wanted ? `, ${present - updated} old` : ''}`
+  const { state } = rolloutState(workload)
+  const counts = formatCounts(workload)
   if (state === 'done' && updated >= wanted) return { status: 'healthy', summary: counts }
   if (state === 'done' || (workload.spec.paused && (available >= wanted || present === 0))) {
     const partition = `its partition is ${workload.spec.updateStrategy?.rollingUpdate?.partition}`
-    return { status: 'not-rolled-out', summary: `${restartObstacle(workload) ?? partition}: ${counts}` }
+    return { status: 'not-rolled-out', summary: `${whyNoRollout(workload) ?? partition}: ${counts}` }
   }
 
-  // An evicted Pod lingers, though it has long been replaced.
-  const unready = (sighting.pods ?? []).filter((pod) => isUnready(pod) && pod.status?.phase !== 'Failed')
-  const { reason, details, faults } = explainPods(sighting, unready)
+  // Failed Pods are ignored, since an evicted Pod lingers long after it has been replaced.
+  const unready = (observation.pods ?? []).filter((pod) => isUnready(pod) && pod.status?.phase !== 'Failed')
+  const { reason, details, faults } = explainPods(observation, unready)
   if (faults.length > 0) {
     const stuck = unready.filter((pod) => isOutdated(workload, pod))
     return {
       status: 'failed',
       summary: `${reason}: ${counts}`,
-      details: [...details, ...stuckLines(sighting, stuck)],
+      details: [...details, ...stuckPodAdvice(observation, stuck)],
       faults,
     }
   }
-  const refusal = refusalOf(sighting, unready.length === 0)
-  if (refusal) return failing(workload, `${POD_REFUSED}: ${counts}`, [refusal], patienceWith(refusal))
+  const refusal = podCreationError(observation, unready.length === 0)
+  if (refusal) return refusedPodHealth(workload, refusal, counts)
   const summary = reason ? `${reason}: ${counts}` : counts
-  if (state === 'failed') return failing(workload, `its progress deadline has passed: ${counts}`, details)
+  if (state === 'failed')
+    return failedHealth(workload, `its progress deadline has passed: ${counts}`, details)
   return {
     status: 'progressing',
     summary,
-    details: reason ? details : warningLines(sighting, workload.metadata.uid),
+    details: reason ? details : warningLines(observation, workload.metadata.uid),
   }
 }
 
-/** Only a Deployment says it in its status. An Event may be old, so it counts only while nothing else explains the lack. */
-export function refusalOf({ live, warnings }: Sighting, isUnexplained: boolean): string | undefined {
+function formatCounts(workload: Workload): string {
+  const { wanted, present, updated, available } = podCountsOf(workload)
+  const old = present > updated && present > wanted ? `, ${present - updated} old` : ''
+  return `${updated}/${wanted} updated, ${available} available${old}`
+}
+
+/**
+ * Returns why the controller cannot create a Pod. Only a Deployment has that in its status. An Event may be stale, so
+ * it counts only if `isUnexplained`.
+ */
+export function podCreationError(
+  { live, warnings }: Observation,
+  isUnexplained: boolean,
+): string | undefined {
   const event = isUnexplained ? warnings.get(live.metadata.uid) : undefined
   const refusal = trueCondition(live, 'ReplicaFailure') ?? event
   return refusal?.reason === 'FailedCreate' ? refusal.message : undefined
 }
 
-/** A full quota often has room again once the old Pods have ended. */
-export function patienceWith(refusal: string): number {
-  return refusal.includes('exceeded quota') ? 3 * PATIENCE_MS : PATIENCE_MS
+/** The health of a workload or Job whose Pods the API server refuses. */
+export function refusedPodHealth(live: LiveObject, refusal: string, counts?: string): Health {
+  // A full quota often has room again once the old Pods have ended.
+  const toleranceMs = refusal.includes('exceeded quota') ? 3 * FAULT_TOLERANCE_MS : FAULT_TOLERANCE_MS
+  const summary = counts ? `a Pod cannot be created: ${counts}` : 'a Pod cannot be created'
+  return { ...failedHealth(live, summary, [refusal], toleranceMs), cause: 'pod-refused' }
 }

@@ -36,7 +36,7 @@ import {
   type ObjectId,
 } from '../../objects/object.ts'
 import { isDataKind, isEphemeral } from '../../objects/storage.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { cached } from '../../util/lazy.ts'
 import { readableVersion } from './crd-usage.ts'
 import { VALUE_MAPS } from './data-values.ts'

@@ -18,7 +18,7 @@ import {
 } from '../../objects/object.ts'
 import { pruneAndDefault } from '../../objects/schema.ts'
 import type { Repairs } from '../../repair/results.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { lazy } from '../../util/lazy.ts'
 import { readAdmission } from './admission.ts'
 import { type Change, changeBetween, newChange } from './change.ts'

@@ -17,7 +17,7 @@ import {
 } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { readCopy, saveCopy } from '../../state/copies.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { Session } from '../../state/session.ts'
 import { ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'

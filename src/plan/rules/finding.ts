@@ -1,4 +1,4 @@
-import type { NamespacedName, ObjectId } from '../../objects/object.ts'
+import type { ObjectId } from '../../objects/object.ts'
 import type { Mask } from '../../objects/secrets/secrets.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
@@ -104,11 +104,6 @@ export function assertUnblocked(findings: Finding[]): void {
 
 export function distinct(findings: Finding[]): Finding[] {
   return [...new Map(findings.map((it) => [JSON.stringify([it.rule, it.object, it.message]), it])).values()]
-}
-
-/** A release, as the subject of a finding or a remedy. */
-export function releaseId({ namespace, name }: NamespacedName): ObjectId {
-  return { group: 'helm.sh', kind: 'Release', namespace, name }
 }
 
 export function planChanged(message: string, object?: ObjectId): Finding {

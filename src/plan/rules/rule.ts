@@ -1,8 +1,9 @@
+import { releaseId } from '../../objects/helm-metadata.ts'
 import type { Secrets } from '../../objects/secrets/secrets.ts'
 import type { Change } from '../diff/change.ts'
 import { type Release, releasesIn } from '../sources/helm/release.ts'
 import type { ChangeSet } from './change-set.ts'
-import { type Finding, releaseId } from './finding.ts'
+import type { Finding } from './finding.ts'
 
 /** What a rule says. The catalogue adds the rule's id. */
 export type Verdict = Omit<Finding, 'rule' | 'cover'>

@@ -2,9 +2,9 @@ import type { Helm } from '../../clients/helm/binary.ts'
 import type { Revision } from '../../clients/helm/records.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import type { NamespacedName } from '../../objects/object.ts'
-import type { RollbackPoint } from '../../state/rollback-point.ts'
-import type { Roster } from '../../state/rosters.ts'
-import type { Session } from '../../state/session/session.ts'
+import type { HelmfileInventory } from '../../state/ledger/inventories.ts'
+import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
+import type { Session } from '../../state/session.ts'
 import type { Change } from '../diff/change.ts'
 import type { DesiredState, Unit } from '../diff/unit.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
@@ -48,7 +48,7 @@ export type RenderAgain = (units: Unit[], options: { isLater: boolean }) => Prom
 
 /** What calls Helm for the units: helmfile, or shipstep itself, to go back to these revisions. */
 export type Deployer = { helm: Helm } & (
-  | { kind: 'helmfile'; project: Project; roster: Roster; gone: string[] }
+  | { kind: 'helmfile'; project: Project; roster: HelmfileInventory; gone: string[] }
   | {
       kind: 'rollback'
       point: RollbackPoint

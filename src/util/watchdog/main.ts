@@ -4,8 +4,8 @@ import { createInterface } from 'node:readline'
 import { signalProcess, stopAfterLockLoss } from '../signal-process.ts'
 import type { WatchdogMessage } from './watchdog.ts'
 
-// Three seconds let Helm record the interrupt, and end before another run can take the lock, which is after five.
-const KILL_AFTER_MS = 3000
+/** How long a group may take to stop before it is killed. */
+const KILL_AFTER_MS = Number(process.argv[2])
 
 /** The watched process groups, each with the time at which it was told to stop. */
 const groups = new Map<number, number | undefined>()

@@ -9,9 +9,16 @@ const HEARTBEAT_MS = 500
 
 const scope = new AsyncLocalStorage<Watchdog>()
 
-/** No program that `work` starts outlives it, or runs on once `remainingMs` has run out: not even if this process dies. */
-export async function withWatchdog<T>(remainingMs: () => number, work: () => Promise<T>): Promise<T> {
-  const watchdog = new Watchdog(remainingMs)
+interface LockClock {
+  /** How much longer the lock is certainly held. */
+  remainingMs: () => number
+  /** How long a program may take to stop after that, before it is killed. */
+  killAfterMs: number
+}
+
+/** Runs `work` so that no program that it starts outlives it or the lock, not even if this process is killed. */
+export async function withWatchdog<T>(clock: LockClock, work: () => Promise<T>): Promise<T> {
+  const watchdog = new Watchdog(clock)
   try {
     return await scope.run(watchdog, work)
   } finally {
@@ -31,13 +38,13 @@ export function watchGroup(group: number): Watch | undefined {
 }
 
 class Watchdog {
-  readonly #remainingMs: () => number
+  readonly #clock: LockClock
   #running: { send: (order: WatchdogMessage) => void; stop: () => Promise<unknown> } | undefined
   #deadline = Infinity
   #lapses = 0
 
-  constructor(remainingMs: () => number) {
-    this.#remainingMs = remainingMs
+  constructor(clock: LockClock) {
+    this.#clock = clock
   }
 
   watch(group: number): Watch {
@@ -45,7 +52,7 @@ class Watchdog {
     this.#renew(group)
     const lapses = this.#lapses
     return {
-      isLockOver: () => this.#remainingMs() <= 0,
+      isLockOver: () => this.#clock.remainingMs() <= 0,
       stopReason: () => {
         this.#renew()
         return this.#lapses > lapses ? nearlyLostLock() : undefined
@@ -60,13 +67,13 @@ class Watchdog {
 
   #renew(group?: number): void {
     if (Date.now() >= this.#deadline) this.#lapses++
-    this.#deadline = Date.now() + this.#remainingMs()
+    this.#deadline = Date.now() + this.#clock.remainingMs()
     this.#running?.send({ deadline: this.#deadline, group })
   }
 
   #start(): { send: (order: WatchdogMessage) => void; stop: () => Promise<unknown> } {
     // The watchdog gets its own process group, so that it survives a kill of shipstep's group.
-    const child = spawn(process.execPath, [PROGRAM], {
+    const child = spawn(process.execPath, [PROGRAM, String(this.#clock.killAfterMs)], {
       detached: true,
       env: {},
       stdio: ['pipe', 'ignore', 'ignore'],

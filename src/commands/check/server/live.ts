@@ -10,7 +10,7 @@ import type { Finding } from '../../../plan/rules/finding.ts'
 import type { Subject } from '../../../plan/rules/manifest/support/subject.ts'
 import { PlainApplier } from '../../../plan/sources/manifests/applier.ts'
 import { type Bundle, manifestsSource } from '../../../plan/sources/manifests/source.ts'
-import type { Session } from '../../../state/session/session.ts'
+import type { Session } from '../../../state/session.ts'
 
 /** What a plan finds in the real cluster, for each object. It writes nothing. */
 export async function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {

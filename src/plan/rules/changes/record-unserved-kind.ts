@@ -1,9 +1,9 @@
+import { releaseId } from '../../../objects/helm-metadata.ts'
 import { isCrd } from '../../../objects/kinds.ts'
 import { listOf } from '../../../util/text.ts'
 import { releasesIn } from '../../sources/helm/release.ts'
 import { type UnservedKind, unservedKinds } from '../../sources/helm/unserved.ts'
 import type { ChangeSet } from '../change-set.ts'
-import { releaseId } from '../finding.ts'
 import { type ChangeRule, eachRelease, type Verdict } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
 

@@ -1,5 +1,5 @@
+import { releaseId } from '../../../objects/helm-metadata.ts'
 import { namespacedName } from '../../../objects/object.ts'
-import { releaseId } from '../finding.ts'
 import type { ChangeRule } from '../rule.ts'
 
 export const releaseLeftBehind: ChangeRule = {

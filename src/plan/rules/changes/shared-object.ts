@@ -1,3 +1,4 @@
+import { releaseId } from '../../../objects/helm-metadata.ts'
 import { keyOf, namespacedName } from '../../../objects/object.ts'
 import { type Change, unitOf } from '../../diff/change.ts'
 import { compare } from '../../diff/compare.ts'
@@ -5,7 +6,6 @@ import { type DesiredObject, isServerSide, objectsOf, onRecord } from '../../dif
 import { isFollowed } from '../../sources/argocd/followed.ts'
 import { isRelease, releasesIn, settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
-import { releaseId } from '../finding.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
 import { acceptFlag, listOfPaths, titleOf } from '../wording.ts'
 

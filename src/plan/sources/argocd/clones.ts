@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { join, resolve } from 'node:path'
-import type { Session } from '../../../state/session/session.ts'
+import type { Session } from '../../../state/session.ts'
 import { type ChildResult, runChild } from '../../../util/child.ts'
 import { cached, lazy } from '../../../util/lazy.ts'
 import { shellCommand } from '../../../util/text.ts'

@@ -18,9 +18,9 @@ import {
 } from '../../../objects/object.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import { type CopyOrigin, type CopySummary, saveCopy, summarizeCopy } from '../../../state/copies.ts'
-import type { LedgerStore } from '../../../state/ledger.ts'
-import { withCopy } from '../../../state/ledger-format.ts'
-import type { Session } from '../../../state/session/session.ts'
+import { withCopy } from '../../../state/ledger/format.ts'
+import type { LedgerStore } from '../../../state/ledger/store.ts'
+import type { Session } from '../../../state/session.ts'
 import { cached, lazy } from '../../../util/lazy.ts'
 import { type Change, isDeleted, newChange } from '../../diff/change.ts'
 import {

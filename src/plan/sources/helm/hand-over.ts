@@ -8,10 +8,10 @@ import {
 } from '../../../objects/fields/managers.ts'
 import { idOf, keyOf, type LiveMetadata, type LiveObject, lastAppliedOf } from '../../../objects/object.ts'
 import { repairForApplier } from '../../../repair/hand-over.ts'
-import type { HelmClaim } from '../../../repair/next-applier.ts'
+import type { RenderedByHelm } from '../../../repair/next-applier.ts'
 import type { Repairs } from '../../../repair/results.ts'
-import type { Candidate } from '../../../repair/selection.ts'
-import type { Session } from '../../../state/session/session.ts'
+import type { RepairCandidate } from '../../../repair/selection.ts'
+import type { Session } from '../../../state/session.ts'
 import type { Change } from '../../diff/change.ts'
 import { downgradeOf } from '../../diff/crd-usage.ts'
 import { asSent, type DesiredState, isServerSide } from '../../diff/unit.ts'
@@ -26,7 +26,7 @@ export async function handOverToHelm(
   target: DesiredState,
   changes: Change[],
 ): Promise<Repairs> {
-  const candidates = new Map<string, Candidate>()
+  const candidates = new Map<string, RepairCandidate>()
   for (const change of changes) {
     const { id, desired, before } = change
     if (!desired?.resource || !before || !isRelease(desired.unit) || !isServerSide(desired)) continue
@@ -52,7 +52,7 @@ export function isCrdAppliedByKubectl({ desired, before }: Change): boolean {
 }
 
 /** What the repair needs to know of the objects that Helm will apply, by their keys. */
-export function claimsOf(target: DesiredState): Map<string, HelmClaim> {
+export function claimsOf(target: DesiredState): Map<string, RenderedByHelm> {
   return new Map(
     target.units.flatMap(({ name, objects, previous, previousCrds }) => {
       const onRecord = new Map(
@@ -60,7 +60,7 @@ export function claimsOf(target: DesiredState): Map<string, HelmClaim> {
       )
       return objects
         .filter(({ origin }) => origin !== 'hook')
-        .map((object): [string, HelmClaim] => [
+        .map((object): [string, RenderedByHelm] => [
           keyOf(object.id),
           {
             release: { name, serverSide: isServerSide(object) },

@@ -2,7 +2,7 @@ import { hasStatus } from '../../../clients/kube/api-error.ts'
 import { ensureNamespace } from '../../../clients/kube/namespaces.ts'
 import { HELM_MANAGER } from '../../../objects/fields/managers.ts'
 import { NAMESPACES } from '../../../objects/kinds.ts'
-import type { Session } from '../../../state/session/session.ts'
+import type { Session } from '../../../state/session.ts'
 import { asSent, createdNamespaces, type DesiredState, renderedNamespace } from '../../diff/unit.ts'
 import { releasesIn } from './release.ts'
 

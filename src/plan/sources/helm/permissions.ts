@@ -1,7 +1,7 @@
 import { readNamespacePhase } from '../../../clients/kube/namespaces.ts'
 import type { RequiredAccess } from '../../../clients/kube/permissions.ts'
 import { NAMESPACES } from '../../../objects/kinds.ts'
-import type { Session } from '../../../state/session/session.ts'
+import type { Session } from '../../../state/session.ts'
 import { type Change, isDeleted } from '../../diff/change.ts'
 import { createdNamespaces, type DesiredObject, type DesiredState, hooksToRun } from '../../diff/unit.ts'
 import { planNamespaces } from './namespaces.ts'

@@ -9,8 +9,8 @@ import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
 import { listAll } from '../../../../clients/kube/pages.ts'
 import { type NamespacedName, namespacedName } from '../../../../objects/object.ts'
 import { claimPrefixesOf } from '../../../../objects/storage.ts'
-import { isSameHelmfile, type Roster } from '../../../../state/rosters.ts'
-import type { Session } from '../../../../state/session/session.ts'
+import { type HelmfileInventory, isSameHelmfile } from '../../../../state/ledger/inventories.ts'
+import type { Session } from '../../../../state/session.ts'
 import { lazy } from '../../../../util/lazy.ts'
 import type { LeftBehind, Release } from '../release.ts'
 
@@ -21,7 +21,10 @@ interface Absentees {
 }
 
 /** The helmfile, with the releases that it lists. */
-export function rosterOf({ invocation: { file, environment, stateValues }, listed }: Project): Roster {
+export function rosterOf({
+  invocation: { file, environment, stateValues },
+  listed,
+}: Project): HelmfileInventory {
   const root = repositoryOf(dirname(file)) ?? process.cwd()
   // State values may choose the releases, as for one tenant. Then only those can tell which roster is meant.
   const checkout = stateValues.length > 0 ? '' : createHash('sha256').update(root).digest('hex').slice(0, 16)
@@ -36,9 +39,9 @@ function repositoryOf(folder: string): string | undefined {
 /** What has left the helmfile: exactly, by its roster, and before it has one, by a guess. */
 export async function readLeftBehind(
   session: Session,
-  { project, roster: declared }: { project: Project; roster: Roster },
+  { project, roster: declared }: { project: Project; roster: HelmfileInventory },
   releases: Release[],
-  rosters: Roster[],
+  rosters: HelmfileInventory[],
 ): Promise<Absentees> {
   const { kube, env, concurrency, warnOnce } = session
   const own = rosters.filter((it) => isSameHelmfile(it, declared))
@@ -93,7 +96,7 @@ async function listedWithoutSelectors(
 async function namesakesOf(
   { kube, env }: Session,
   releases: Release[],
-  rosters: Roster[],
+  rosters: HelmfileInventory[],
 ): Promise<NamespacedName[]> {
   const installs = releases.filter(({ action }) => action === 'install')
   if (installs.length === 0) return []

@@ -12,9 +12,9 @@ import { loadProject, type Project } from '../../../../clients/helmfile/project.
 import { type DeclaredRelease, isNeededBy } from '../../../../clients/helmfile/state.ts'
 import { namespacedName } from '../../../../objects/object.ts'
 import { mergeSecretPaths } from '../../../../objects/secrets/secret-paths.ts'
-import type { Proof } from '../../../../state/proofs.ts'
-import type { SecretSourcesByRelease } from '../../../../state/secret-sources.ts'
-import type { Session } from '../../../../state/session/session.ts'
+import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
+import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
+import type { Session } from '../../../../state/session.ts'
 import { sleep } from '../../../../util/time.ts'
 import type { DesiredState, Rendered } from '../../../diff/unit.ts'
 import type { RenderAgain } from '../../source.ts'
@@ -62,7 +62,7 @@ export interface RenderOptions {
   /** What has not changed since this rendering is taken from it. */
   earlier?: Rendering
   secretSources?: SecretSourcesByRelease
-  proofs?: Proof[]
+  proofs?: RenderCacheEntry[]
   /** For a run that will plan again, or store proofs. */
   keepsInputs?: boolean
   asApply?: boolean

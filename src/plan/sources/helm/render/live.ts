@@ -13,7 +13,7 @@ import type { Discovery, KindChanges } from '../../../../clients/kube/discovery.
 import { type CrdSpec, parseCrd } from '../../../../objects/crd.ts'
 import { kindKeyOf, namespacedName } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
-import type { Proof } from '../../../../state/proofs.ts'
+import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
 import type { Log } from '../../../../util/log.ts'
 import { awaitAll } from '../../../../util/time.ts'
 import { addSecretValues } from '../secret-values.ts'
@@ -31,7 +31,7 @@ export interface LiveCluster {
   skips: (release: DeclaredRelease) => boolean
   serverVersion: string
   historyOf: (release: DeclaredRelease) => ReleaseHistory | undefined
-  proofs: Proof[]
+  proofs: RenderCacheEntry[]
   /** A dry run stores no proof, and makes no second plan. */
   keepsInputs: boolean
   /** helmfile's `prepare` hooks are told that the command is `apply`. They may then write, so this needs the lock. */

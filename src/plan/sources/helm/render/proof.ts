@@ -1,6 +1,6 @@
 import type { RevisionContent } from '../../../../clients/helm/records.ts'
 import { type NamespacedName, namespacedName } from '../../../../objects/object.ts'
-import type { Proof } from '../../../../state/proofs.ts'
+import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
 import { sealOf } from './inputs.ts'
 import type { Render } from './output.ts'
 
@@ -13,7 +13,7 @@ export function proofOf(
   { inputs, substance, crdFiles }: Pick<Render, 'inputs' | 'substance' | 'crdFiles'>,
   record: RevisionContent,
   { isItsOwn }: { isItsOwn: boolean },
-): Proof | undefined {
+): RenderCacheEntry | undefined {
   if (substance !== record.contentHash)
     return isItsOwn ? { release: namespacedName(release), seal: '', isRandom: true, reads: [] } : undefined
   if (!inputs || inputs.onTimeOrChance || (isItsOwn && inputs.onRevision)) return undefined

@@ -18,7 +18,7 @@ import { HelmfileError, toHelmfileError } from '../../../../clients/helmfile/cli
 import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
 import { syncFlagsFor } from '../../../../clients/helmfile/sync-command.ts'
 import { namespacedName } from '../../../../objects/object.ts'
-import type { Proof } from '../../../../state/proofs.ts'
+import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
 import type { ChildResult } from '../../../../util/child.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import { chartContent } from './chart-files.ts'
@@ -32,7 +32,7 @@ import { helmInView, type Renderer } from './renderer.ts'
 export interface Precedent {
   /** Of an earlier plan of this run. */
   earlier: Render | undefined
-  proof: Proof | undefined
+  proof: RenderCacheEntry | undefined
   history: ReleaseHistory | undefined
   /** The cluster's version, and its kinds as Helm will see them. */
   cluster: string[]
@@ -144,7 +144,7 @@ async function fromRecord(
   release: DeclaredRelease,
   upgrade: HelmArgs,
   record: RevisionContent,
-  { crdFiles }: Proof,
+  { crdFiles }: RenderCacheEntry,
 ): Promise<Omit<Render, 'release'>> {
   const { chart, renderHash: outputDigest, contentHash: substance, values } = record
   const folder = resolve(renderer.cwd, upgrade.chart)

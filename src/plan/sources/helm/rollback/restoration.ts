@@ -18,9 +18,9 @@ import {
   namespacedName,
   type ObjectId,
 } from '../../../../objects/object.ts'
-import { type CopyOrigin, originOfCopy, readCopy } from '../../../../state/copies.ts'
-import type { RollbackPoint, TouchedRelease } from '../../../../state/rollback-point.ts'
-import type { Session } from '../../../../state/session/session.ts'
+import { type CopyOrigin, parseCopyOrigin, readCopy } from '../../../../state/copies.ts'
+import type { RollbackPoint, TouchedRelease } from '../../../../state/ledger/rollback-point.ts'
+import type { Session } from '../../../../state/session.ts'
 import { type Change, changeBetween, newChange } from '../../../diff/change.ts'
 import { type DataValues, dataValuesOf, isRecorded, valuesResourceOf } from '../../../diff/data-values.ts'
 import { mergePatched } from '../../../diff/merge.ts'
@@ -64,7 +64,7 @@ export async function readRestorations(
   const stays: string[] = []
   const byObject = new Map<string, StoredCopy[]>()
   for (const [index, secret] of (await limit.map(point.copies, (it) => readCopy(kube, it))).entries()) {
-    const origin = secret && originOfCopy(secret.metadata)
+    const origin = secret && parseCopyOrigin(secret.metadata)
     const { namespace = '', name = '' } = point.copies[index] ?? {}
     if (!origin) {
       stays.push(`The copy in Secret ${namespace}/${name} has been removed, so its values do not come back.`)

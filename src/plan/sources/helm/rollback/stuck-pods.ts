@@ -4,8 +4,8 @@ import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import type { Pod } from '../../../../health/health.ts'
 import { isUnready } from '../../../../health/kinds/pods.ts'
 import type { Workload } from '../../../../health/kinds/rollout.ts'
-import { isRolled, revisionOf } from '../../../../health/kinds/stateful-set.ts'
-import { Reader } from '../../../../health/reader.ts'
+import { isInRollingUpdate, revisionOf } from '../../../../health/kinds/stateful-set.ts'
+import { HealthReader } from '../../../../health/reader.ts'
 import { PODS, STATEFUL_SETS } from '../../../../objects/kinds.ts'
 import {
   idOf,
@@ -15,7 +15,7 @@ import {
   namespacedName,
   type ObjectId,
 } from '../../../../objects/object.ts'
-import type { Session } from '../../../../state/session/session.ts'
+import type { Session } from '../../../../state/session.ts'
 import { type Change, newChange } from '../../../diff/change.ts'
 import { hasNewTemplate } from '../../../diff/rollout.ts'
 import { placedId } from '../../../diff/unit.ts'
@@ -46,11 +46,11 @@ export async function readLiveSets(
   discovery: Discovery,
   sets: Way['sets'],
 ): Promise<LiveSet[]> {
-  const reader = new Reader(kube, discovery)
+  const reader = new HealthReader(kube, discovery)
   const found = await pLimit(concurrency).map(sets, async ({ release, manifest }) => {
     const reading = kube.get<LiveSet['live']>(STATEFUL_SETS, placedId(discovery, manifest, release.namespace))
     const live = await unlessForbidden(reading)
-    return live?.status?.updateRevision ? [{ release, live, pods: await reader.podsOf(live) }] : []
+    return live?.status?.updateRevision ? [{ release, live, pods: await reader.readPods(live) }] : []
   })
   return found.flat()
 }
@@ -68,7 +68,9 @@ export function abandonedSets(
     const isAbandoned = (revision: string | undefined): boolean =>
       isGoingBack ? revision === updateRevision || revision !== currentRevision : revision !== updateRevision
     const set = (change?.after as LiveSet['live'] | undefined) ?? live
-    const stuck = pods.filter((pod) => isUnready(pod) && isRolled(set, pod) && isAbandoned(revisionOf(pod)))
+    const stuck = pods.filter(
+      (pod) => isUnready(pod) && isInRollingUpdate(set, pod) && isAbandoned(revisionOf(pod)),
+    )
     const revisions = [
       ...new Set([
         ...(isGoingBack ? [updateRevision] : []),

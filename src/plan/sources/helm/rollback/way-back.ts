@@ -7,6 +7,7 @@ import {
   readHistory,
   recordStorage,
 } from '../../../../clients/helm/records.ts'
+import { releaseId } from '../../../../objects/helm-metadata.ts'
 import { isStatefulSet } from '../../../../objects/kinds.ts'
 import {
   idOf,
@@ -15,11 +16,11 @@ import {
   type NamespacedName,
   namespacedName,
 } from '../../../../objects/object.ts'
-import type { RollbackPoint, TouchedRelease } from '../../../../state/rollback-point.ts'
-import type { SecretSourcesByRelease } from '../../../../state/secret-sources.ts'
-import type { Session } from '../../../../state/session/session.ts'
+import type { RollbackPoint, TouchedRelease } from '../../../../state/ledger/rollback-point.ts'
+import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
+import type { Session } from '../../../../state/session.ts'
 import { ShipstepError } from '../../../../util/errors.ts'
-import { type Finding, releaseId } from '../../../rules/finding.ts'
+import type { Finding } from '../../../rules/finding.ts'
 import { acceptFlag } from '../../../rules/wording.ts'
 import type { ReleaseDraft } from '../release.ts'
 import { asRendered } from '../render/output.ts'

@@ -1,9 +1,9 @@
-import { hasStatus } from '../clients/kube/api-error.ts'
-import type { KubeClient } from '../clients/kube/client.ts'
-import { CONFIG_MAPS } from '../objects/kinds.ts'
-import type { LiveMetadata } from '../objects/object.ts'
-import { ShipstepError } from '../util/errors.ts'
-import { EMPTY_LEDGER, type Ledger, parseLedger } from './ledger-format.ts'
+import { hasStatus } from '../../clients/kube/api-error.ts'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { CONFIG_MAPS } from '../../objects/kinds.ts'
+import type { LiveMetadata } from '../../objects/object.ts'
+import { ShipstepError } from '../../util/errors.ts'
+import { EMPTY_LEDGER, type Ledger, parseLedger } from './format.ts'
 
 export const LEDGER_NAME = 'shipstep-ledger'
 const KEY = 'ledger.json'
@@ -21,7 +21,7 @@ export class LedgerStore {
   #ledger: Ledger
   #writes: Promise<unknown> = Promise.resolve()
 
-  /** Only a 404 means that there is no ledger. */
+  /** Reads the ledger. Only a 404 counts as an empty one; any other failure is thrown. */
   static async read(kube: KubeClient, namespace: string): Promise<LedgerStore> {
     return new LedgerStore(namespace, await kube.get<Stored>(CONFIG_MAPS, { namespace, name: LEDGER_NAME }))
   }
@@ -36,8 +36,8 @@ export class LedgerStore {
     return this.#ledger
   }
 
-  /** It is stored with the next write. */
-  correct(ledger: Ledger): void {
+  /** Replaces the ledger in memory. The next `update` stores it. */
+  replaceInMemory(ledger: Ledger): void {
     this.#ledger = ledger
   }
 
@@ -45,7 +45,7 @@ export class LedgerStore {
     return `ConfigMap ${this.#address.namespace}/${LEDGER_NAME}`
   }
 
-  /** Writes take turns, and each fails rather than overwrite what somebody else has written. */
+  /** Stores a change. Updates are queued, and each fails rather than overwrite what somebody else has written. */
   update(kube: KubeClient, change: (ledger: Ledger) => Ledger): Promise<void> {
     const write = (): Promise<void> => this.#write(kube, change(this.#ledger))
     const written = this.#writes.then(write, write)
@@ -62,7 +62,7 @@ export class LedgerStore {
       } catch (error) {
         if (!hasStatus(error, 404, 409) || conflicts === MAX_CONFLICTS) throw error
       }
-      // Harmless if it was our own write, whose reply was lost, or somebody's label.
+      // The conflict is harmless if the data is ours, after a lost reply, or is unchanged, after somebody set a label.
       const found = await kube.get<Stored>(CONFIG_MAPS, this.#address)
       if (![data[KEY], this.#stored?.data?.[KEY]].includes(found?.data?.[KEY])) {
         throw new ShipstepError(

@@ -2,13 +2,13 @@ import compareVersions from 'semver/functions/compare.js'
 import gt from 'semver/functions/gt.js'
 import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
-import { isRecord, keyOf, type NamespacedName, namespacedName } from '../objects/object.ts'
-import { digestPaths } from '../objects/secrets/secret-paths.ts'
-import { ShipstepError } from '../util/errors.ts'
+import { isRecord, keyOf, type NamespacedName, namespacedName } from '../../objects/object.ts'
+import { digestPaths } from '../../objects/secrets/secret-paths.ts'
+import { ShipstepError } from '../../util/errors.ts'
 import { baselineSchema } from './baselines.ts'
-import { proofSchema } from './proofs.ts'
+import { inventorySchema } from './inventories.ts'
+import { renderCacheEntrySchema } from './render-cache.ts'
 import { newRollbackPoint, type RollbackPoint, rollbackPointSchema, versionSchema } from './rollback-point.ts'
-import { rosterSchema } from './rosters.ts'
 import { type RunRecord, runSchema } from './run-record.ts'
 import { type SecretSources, secretSourcesSchema, withSecretSources } from './secret-sources.ts'
 
@@ -17,9 +17,12 @@ const SPARED_KEPT = 500
 
 const format1Schema = z.object({
   format: z.literal(1),
-  /** Null while only `run` has been used. */
+  /** The deployed version, or null while only `run` has been used. */
   version: versionSchema.nullable(),
-  /** The keys of what is done of the upgrades above `version`. Apart from `runs`, which forgets. */
+  /**
+   * The keys of the finished tasks of upgrades above `version`. They are kept apart from `runs`, which drops old
+   * entries.
+   */
   completed: z.array(z.string().refine((key) => valid(key.split('/')[0]) !== null, 'not the key of a step')),
   /** Auto-sync policies that have to go back on their Applications. */
   paused: z.array(
@@ -30,7 +33,7 @@ const format1Schema = z.object({
       automated: z.record(z.string(), z.unknown()),
     }),
   ),
-  /** Newest first. */
+  /** The history of runs, newest first. */
   runs: z.array(runSchema),
 })
 
@@ -49,7 +52,7 @@ const format2Schema = format1Schema.extend({
   format: z.literal(2),
   /** The newest module that `up` has begun to run. A checkout without it is stale. */
   newestModule: versionSchema.nullable(),
-  /** The releases, as `namespace/name`, of an upgrade that has not synced them all. */
+  /** The synced and the remaining releases, as `namespace/name`, of an upgrade that has not synced them all. */
   partial: z
     .object({ to: versionSchema, synced: z.array(z.string()), remaining: z.array(z.string()) })
     .nullable(),
@@ -63,7 +66,7 @@ const sparedSchema = z.object({
   kind: z.string(),
   namespace: z.string(),
   name: z.string(),
-  /** Absent if the object could not be read. */
+  /** The object's uid, which is absent if the object could not be read. */
   uid: z.string().optional(),
   release: z.object({ namespace: z.string(), name: z.string() }),
 })
@@ -74,9 +77,9 @@ const format3Schema = format2Schema.extend({
   spared: z.array(sparedSchema),
   /** The first version on record, and the modules that have run since. Null while there is no version. */
   modules: z.object({ since: versionSchema, ran: z.array(versionSchema) }).nullable(),
-  helmfiles: z.array(rosterSchema).default([]),
+  helmfiles: z.array(inventorySchema).default([]),
   baselines: z.array(baselineSchema).default([]),
-  proofs: z.array(proofSchema).default([]),
+  proofs: z.array(renderCacheEntrySchema).default([]),
   /** The releases that Helm has synced, and whose `postsync` hooks may not have run. */
   owedHooks: z.array(z.string()).default([]),
 })
@@ -133,7 +136,7 @@ function toFormat2(old: z.infer<typeof format1Schema>): z.infer<typeof format2Sc
   return {
     ...old,
     format: 2,
-    newestModule: modulesIn(old.completed, ups).at(-1) ?? null,
+    newestModule: recordedModules(old.completed, ups).at(-1) ?? null,
     partial: null,
     recreating: [],
     rollback: point ?? null,
@@ -145,7 +148,7 @@ function toFormat3(old: z.infer<typeof format2Schema>): z.infer<typeof format3Sc
   const ups = old.runs.filter(({ command }) => command.startsWith('up'))
   const since = ups.at(-1)?.from ?? old.version
   const targets = [old.newestModule, ...ups.map(({ to }) => to)].filter((version) => version !== null)
-  const ran = [...new Set([...modulesIn(old.completed, old.runs), ...targets])]
+  const ran = [...new Set([...recordedModules(old.completed, old.runs), ...targets])]
   return { ...EMPTY_LEDGER, ...old, format: 3, modules: since ? { since, ran } : null }
 }
 
@@ -158,8 +161,8 @@ function toFormat4(old: z.infer<typeof format3Schema>): Ledger {
   return { ...EMPTY_LEDGER, ...old, format: FORMAT, rollback, secretSources: withSecretSources({}, sources) }
 }
 
-/** The modules whose steps are on record, the oldest first. */
-function modulesIn(completed: string[], runs: RunRecord[]): string[] {
+/** Returns the versions of the modules whose steps the ledger has, oldest first. */
+function recordedModules(completed: string[], runs: RunRecord[]): string[] {
   return [...completed, ...runs.flatMap(({ steps }) => steps.map(({ key }) => key))]
     .filter(isStepKey)
     .map(versionInKey)
@@ -230,7 +233,7 @@ export function withReleaseSynced(ledger: Ledger, release: string): Ledger {
   return { ...ledger, partial: { ...partial, synced: [...new Set([...partial.synced, release])], remaining } }
 }
 
-/** These releases have to be synced again before the version is recorded. */
+/** Marks releases as not synced, so that they are synced again before the version is recorded. */
 export function withoutSynced(ledger: Ledger, releases: string[]): Ledger {
   const { partial } = ledger
   if (!partial || releases.length === 0) return ledger
@@ -245,7 +248,7 @@ export function withoutSynced(ledger: Ledger, releases: string[]): Ledger {
   }
 }
 
-/** Notes that these modules have run. The first note says from which version on that is known. */
+/** Records that these modules have run. The first call also records from which version on the list is complete. */
 export function withModulesRun(ledger: Ledger, versions: string[]): Ledger {
   const { since = ledger.version, ran = [] } = ledger.modules ?? {}
   return since ? { ...ledger, modules: { since, ran: [...new Set([...ran, ...versions])] } } : ledger
@@ -257,7 +260,10 @@ export function withSpared(ledger: Ledger, object: SparedObject): Ledger {
   throw new ShipstepError(`The ledger already holds ${SPARED_KEPT} spared objects, which is its limit`)
 }
 
-/** A rollback brings back the copies of the deploy, and not those that it makes itself. */
+/**
+ * Records a copy of values. It joins the rollback point only during a deploy, so that a rollback never restores its
+ * own copies.
+ */
 export function withCopy(ledger: Ledger, copy: NamespacedName): Ledger {
   const copyNamespaces = [...new Set([...ledger.copyNamespaces, copy.namespace])]
   return withRollbackPoint({ ...ledger, copyNamespaces }, (point) =>

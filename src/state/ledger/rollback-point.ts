@@ -2,7 +2,7 @@ import valid from 'semver/functions/valid.js'
 import { z } from 'zod'
 
 const RUNS_NAMED = 50
-// With indentation, about a third of what a ConfigMap holds.
+// With indentation, this is about a third of what a ConfigMap holds.
 const ADOPTED_BYTES = 200 * 1024
 
 export const versionSchema = z.string().refine((text) => valid(text) === text, 'not a version')
@@ -12,13 +12,13 @@ const revisionSchema = z.object({ number: z.number(), uid: z.string() })
 const releaseSchema = z.object({
   namespace: z.string(),
   name: z.string(),
-  /** What was deployed before the first run touched it. Null if it was not installed. */
+  /** The revision that was deployed before the first run touched the release, or null if it was not installed. */
   before: revisionSchema.nullable(),
-  /** Its newest revision, as shipstep last saw it. */
+  /** The release's newest revision, as shipstep last saw it. */
   last: revisionSchema.nullable(),
-  /** Helm has been started since, so the next two revisions may be shipstep's: an atomic release makes two. */
+  /** Helm was started after `last` was seen, so the next two revisions may be shipstep's. An atomic release makes two. */
   isInFlight: z.boolean(),
-  /** How the sync ran Helm, so that the way back can do the same. */
+  /** How the sync ran Helm, so that a rollback can do the same. */
   runsHooks: z.boolean(),
   waits: z.boolean(),
   waitStrategy: z.string().optional(),
@@ -36,19 +36,21 @@ export const rollbackPointSchema = z.object({
   newestModule: versionSchema.nullable(),
   /** The keys of the steps that have run, in order. */
   steps: z.array(z.string()),
-  /** In the order in which they were first synced. */
+  /** The releases, in the order in which they were first synced. */
   releases: z.array(releaseSchema),
-  /** Objects that existed before they became a release's: each key with its old owner, `namespace/name`, or ''. */
+  /**
+   * The objects that existed before a release adopted them, by key, each with its old owner as `namespace/name` or ''.
+   */
   adopted: z.record(z.string(), z.string()),
   /** The keys of the objects that a remedy has recreated. */
   recreated: z.array(z.string()),
   /** The first few manual edits that a chart has overwritten. Ledger format 2 named only their objects and releases. */
   overwritten: z.array(z.string()),
-  /** The copies of the values that it has deleted or overwritten, the oldest first. */
+  /** The copies of the values that the deploy has deleted or overwritten, oldest first. */
   copies: z.array(z.object({ namespace: z.string(), name: z.string() })).default([]),
   /** How many CRDs were created or changed from `crds/`. */
   crds: z.number(),
-  /** Why there is no way back, if there is none. */
+  /** Why a rollback is impossible, if it is. */
   obstacle: z.string().optional(),
 })
 
@@ -80,13 +82,17 @@ export function isOpenPoint(point: RollbackPoint | null): point is RollbackPoint
   return point?.state === 'unfinished' || point?.state === 'rolling-back'
 }
 
-/** A run goes on with what an earlier one left unfinished, and otherwise starts a new point. */
-export function joinedBy(point: RollbackPoint | null, fresh: RollbackPoint, runId: string): RollbackPoint {
+/** Returns the rollback point of a new run: the one that an earlier run left unfinished, or else `fresh`. */
+export function joinRollbackPoint(
+  point: RollbackPoint | null,
+  fresh: RollbackPoint,
+  runId: string,
+): RollbackPoint {
   const joined = isOpenPoint(point) ? { ...point, to: fresh.to === fresh.from ? point.to : fresh.to } : fresh
   return { ...joined, state: 'unfinished', runs: [...joined.runs, runId].slice(-RUNS_NAMED) }
 }
 
-/** Notes where a release stands. What it was before, only the first note says. */
+/** Records a release's state. Its `before` revision is kept from the first time that it was recorded. */
 export function withRelease(point: RollbackPoint, release: TouchedRelease): RollbackPoint {
   const known = point.releases.find(
     ({ namespace, name }) => namespace === release.namespace && name === release.name,

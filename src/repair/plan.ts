@@ -19,15 +19,15 @@ import {
 import type { MetadataEdit } from '../objects/fields/undo.ts'
 import { isSecret } from '../objects/kinds.ts'
 import { isRecord, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
-import { chooseDestination, type Evidence } from './destination.ts'
-import { alignVersions, findDefaults, trackOwnership } from './probes.ts'
+import { type ApplierLookup, chooseDestination } from './destination.ts'
+import { readAlignedEntries, readDefaultedFields, readInitialOwnership } from './probes.ts'
 import type { Destination } from './results.ts'
-import { type Candidate, identify } from './selection.ts'
+import { candidateId, type RepairCandidate } from './selection.ts'
 
-export interface Planner {
+export interface RepairPlanner {
   kube: KubeClient
   discovery: Discovery
-  evidence: Evidence
+  lookUpApplier: ApplierLookup
   atRisk: AtRiskPolicy
   manager?: string
 }
@@ -37,7 +37,7 @@ export interface RepairPlan {
   /** The managers whose fields go to the target. */
   from: string[]
   atRisk: string[]
-  /** Undefined if the object is already as it should be. */
+  /** The edit to make, or undefined if the object needs none. */
   change: MetadataEdit | undefined
 }
 
@@ -48,12 +48,12 @@ interface Transfer {
   warnings: string[]
 }
 
-export async function planRepair(planner: Planner, candidate: Candidate): Promise<RepairPlan> {
+export async function planRepair(planner: RepairPlanner, candidate: RepairCandidate): Promise<RepairPlan> {
   const { resource, metadata } = candidate
-  const claims = await planner.evidence(identify(candidate), metadata)
+  const claims = await planner.lookUpApplier(candidateId(candidate), metadata)
   const destination = chooseDestination(metadata, claims, planner.manager)
 
-  // Any patch wipes managedFields that name a version which the server has forgotten.
+  // The server wipes managedFields on any patch if they name an API version that it no longer serves, so relabel those.
   const served = planner.discovery.versionsOf(resource).map(({ apiVersion }) => apiVersion)
   const { managedFields = [] } = metadata
   const retired = managedFields.filter(({ apiVersion }) => !served.includes(apiVersion))
@@ -68,7 +68,7 @@ export async function planRepair(planner: Planner, candidate: Candidate): Promis
   )
 
   const { entries, from, atRisk, warnings } = destination.target
-    ? await transfer(planner, candidate, before, destination.target, claims.manifests)
+    ? await planTransfer(planner, candidate, before, destination.target, claims.manifests)
     : { entries: before, from: [], atRisk: [], warnings: [] }
   const after = withoutLastApplied(entries)
   const lastApplied = lastAppliedOf(metadata)
@@ -82,16 +82,16 @@ export async function planRepair(planner: Planner, candidate: Candidate): Promis
   }
 }
 
-async function transfer(
-  { kube, atRisk: policy }: Planner,
-  candidate: Candidate,
+async function planTransfer(
+  { kube, atRisk: policy }: RepairPlanner,
+  candidate: RepairCandidate,
   original: ManagedFieldsEntry[],
   target: string,
   manifests: NextAndPrevious,
 ): Promise<Transfer> {
   const { metadata } = candidate
   const lastApplied = parseLastApplied(metadata)
-  // Fields that were kept earlier go back as soon as a manifest claims them.
+  // Fields that an earlier repair kept are handed over as soon as a manifest sets them.
   const stillKept = (entry: ManagedFieldsEntry): FieldSet =>
     isTemporaryOwner(entry) ? atRiskFields(ownedFields(entry), new FieldSet(), manifests) : new FieldSet()
   const sourcesIn = (entries: ManagedFieldsEntry[]): ManagedFieldsEntry[] => {
@@ -105,8 +105,8 @@ async function transfer(
         (isTemporaryOwner(entry) && !stillKept(entry).equals(ownedFields(entry))),
     )
   }
-  const tracked = lastApplied ? await trackOwnership(kube, candidate, original, lastApplied) : original
-  const entries = await alignVersions(kube, candidate, {
+  const tracked = lastApplied ? await readInitialOwnership(kube, candidate, original, lastApplied) : original
+  const entries = await readAlignedEntries(kube, candidate, {
     entries: tracked,
     sources: sourcesIn(tracked),
     target,
@@ -118,11 +118,12 @@ async function transfer(
   const deliberate: FieldSet[] = []
   for (const source of foreign) {
     const fields = atRiskFields(ownedFields(source), ownedByOthers, manifests)
-    // Last-applied speaks only for the entry that wrote it.
+    // Last-applied describes only the entry that wrote it. For any other, the server has to say which fields are
+    // defaults.
     deliberate.push(
       lastApplied && ownsLastApplied(source)
         ? fields.filter((path) => setsField(lastApplied, path))
-        : fields.minus(await findDefaults(kube, candidate, source.apiVersion, fields)),
+        : fields.minus(await readDefaultedFields(kube, candidate, source.apiVersion, fields)),
     )
   }
   const atRisk = FieldSet.union(deliberate)
@@ -140,7 +141,7 @@ async function transfer(
   }
 }
 
-/** Undefined if there is none, or if somebody has filled it with something other than a manifest. */
+/** Parses the last-applied annotation, and returns undefined if it is absent or is not a manifest. */
 function parseLastApplied(metadata: LiveMetadata): unknown {
   try {
     const manifest: unknown = JSON.parse(lastAppliedOf(metadata) ?? '')

@@ -1,12 +1,12 @@
 import { z } from 'zod'
 
-/** How a release's objects stood before a change. It is kept until that change has been verified. */
+/** The health of a release's objects before a change. The ledger keeps it until that change has been verified. */
 export const baselineSchema = z.object({
-  /** As `namespace/name`. */
+  /** The release, as `namespace/name`. */
   release: z.string(),
-  /** A run was to verify the change, so no run without a verification ends it. */
+  /** A run intended to verify the change, so a run with --no-verify must not drop this baseline. */
   isOwed: z.boolean(),
-  /** A word for each object: a digest of its identity, the initial of its status, a digest of its spec, and `s` if Pods served. */
+  /** One `identity:status:spec[:s]` entry for each object, separated by spaces. `health/baseline.ts` encodes it. */
   objects: z.string(),
   /** The keys of the deleted objects that a finalizer may still hold. Helm has forgotten them. */
   leaving: z.array(z.string()),
@@ -14,13 +14,16 @@ export const baselineSchema = z.object({
 
 export type Baseline = z.infer<typeof baselineSchema>
 
-// Together about an eighth of what a ConfigMap holds.
+// These two limits keep the baselines to about an eighth of what a ConfigMap holds.
 const OBJECTS_KEPT = 5000
 const LEAVING_KEPT = 300
 
-/** Adds those of releases that have none yet. An object for which there is no room counts as new, and so must be healthy. */
-export function withBaselines(standing: Baseline[], more: Baseline[]): Baseline[] {
-  const byRelease = new Map(standing.map((it) => [it.release, it]))
+/**
+ * Adds baselines for the releases that have none yet. An object for which there is no room counts as new, and so must
+ * be healthy.
+ */
+export function withBaselines(known: Baseline[], more: Baseline[]): Baseline[] {
+  const byRelease = new Map(known.map((it) => [it.release, it]))
   for (const baseline of more) {
     const { isOwed, objects, leaving } = byRelease.get(baseline.release) ?? baseline
     byRelease.set(baseline.release, {

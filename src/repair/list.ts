@@ -8,9 +8,9 @@ import type { Resource } from '../objects/kinds.ts'
 import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
 import type { Coverage, Selection } from './results.ts'
-import { type Candidate, picker } from './selection.ts'
+import { type RepairCandidate, selectionTest } from './selection.ts'
 
-interface Sweep {
+interface ListContext {
   kube: KubeClient
   discovery: Discovery
   log: Log
@@ -18,12 +18,12 @@ interface Sweep {
 }
 
 /** Lists the selection and passes on the picked objects of each page. A failed list does not stop the others. */
-export async function sweep(
-  { kube, discovery, log, listsAtOnce }: Sweep,
+export async function listSelection(
+  { kube, discovery, log, listsAtOnce }: ListContext,
   selection: Selection,
-  visit: (picked: Candidate[]) => Promise<void>,
+  visit: (picked: RepairCandidate[]) => Promise<void>,
 ): Promise<Coverage> {
-  const isPicked = picker(selection)
+  const isPicked = selectionTest(selection)
   const { resources, gaps } = resolveKinds(discovery, selection)
   const namespaces = [...new Set(selection.namespaces)]
   for (const namespace of namespaces) {
@@ -78,7 +78,7 @@ export function resolveKinds(
     try {
       return [discovery.named(kind)]
     } catch (error) {
-      // With every API up it is a misspelling, and nothing should start.
+      // If every API is up, the kind is misspelt, and the scan should not start.
       if (discovery.unavailable.length === 0) throw error
       gaps.push(messageWithHint(error))
       return []

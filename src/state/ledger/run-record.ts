@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { HEALTH_STATUSES } from '../objects/status.ts'
+import { HEALTH_STATUSES } from '../../objects/status.ts'
 import { versionSchema } from './rollback-point.ts'
 
 const RUNS_KEPT = 20
@@ -13,7 +13,7 @@ const stepSchema = z.object({
   status: z.enum(['running', 'succeeded', 'skipped', 'failed', 'interrupted']),
   startedAt: z.iso.datetime(),
   finishedAt: z.iso.datetime().optional(),
-  /** Why it was skipped, or the first line of its error. */
+  /** Why the step was skipped, or the first line of its error. */
   note: z.string().optional(),
 })
 const objectSchema = z.object({ kind: z.string(), namespace: z.string(), name: z.string() })
@@ -22,7 +22,7 @@ export const runSchema = z.object({
   command: z.string(),
   operator: z.string(),
   from: versionSchema.nullable(),
-  /** Null for a sync or a rollback on a cluster with no version. */
+  /** The target version, or null for a sync or a rollback on a cluster with no version. */
   to: versionSchema.nullable(),
   status: z.enum(['running', 'succeeded', 'failed', 'interrupted', 'unhealthy', 'rolled-back']),
   startedAt: z.iso.datetime(),
@@ -40,11 +40,11 @@ export const runSchema = z.object({
       }),
     )
     .optional(),
-  /** The user name that the API server knows its operator by. */
+  /** The user name by which the API server knows the operator. */
   user: z.string().optional(),
-  /** What the helmfile's repository had checked out, and whether tracked files differed from that. */
+  /** The commit of the helmfile's repository, and whether tracked files differed from it. */
   commit: z.object({ id: z.string(), isModified: z.boolean() }).optional(),
-  /** Those for which it has called Helm, and how many of their objects have changed. */
+  /** The releases for which the run called Helm, with the number of their objects that changed. */
   releases: z
     .array(
       z.object({
@@ -60,16 +60,16 @@ export const runSchema = z.object({
   deleted: z.array(objectSchema.extend({ isRecreated: z.boolean() })).optional(),
   health: z
     .object({
-      /** False for one look at the end of the run. */
+      /** False if the health was only read once at the end of the run, with no waiting. */
       wasVerified: z.boolean(),
       counts: z.partialRecord(z.enum(HEALTH_STATUSES), z.number()),
-      /** Those that were neither healthy nor unknown. */
+      /** The objects that were neither healthy nor unknown. */
       objects: z.array(
         objectSchema.extend({ release: z.string(), status: z.enum(HEALTH_STATUSES), message: z.string() }),
       ),
     })
     .optional(),
-  /** It has changed no object, and run no step. */
+  /** The run has changed no object, and run no step. */
   isIdle: z.boolean().optional(),
   /** How many entries of each list there was no room for. */
   omitted: z.record(z.string(), z.number()).optional(),
@@ -80,12 +80,12 @@ export type StepRecord = z.infer<typeof stepSchema>
 
 /** Adds or updates a run. Its writer holds the lock, so any other that seems to be running was killed. */
 export function withRun(history: RunRecord[], run: RunRecord): RunRecord[] {
-  const earlier = history.filter(({ id }) => id !== run.id).map(asEnded)
-  const runs = [bounded(run), ...earlier]
+  const earlier = history.filter(({ id }) => id !== run.id).map(markInterrupted)
+  const runs = [truncateRun(run), ...earlier]
   const isFull = (): boolean =>
     runs.length > RUNS_KEPT || Buffer.byteLength(JSON.stringify(runs, null, 1)) > HISTORY_BYTES
   while (runs.length > 1 && isFull()) {
-    // A pipeline that syncs at every merge must not push out the runs that did something.
+    // Drop idle runs first, so that a pipeline that syncs at every merge does not push out the runs that did something.
     const idle = runs.findLastIndex(
       ({ isIdle, status }, index) => index > 1 && isIdle && status === 'succeeded',
     )
@@ -94,7 +94,7 @@ export function withRun(history: RunRecord[], run: RunRecord): RunRecord[] {
   return runs
 }
 
-function bounded(run: RunRecord): RunRecord {
+function truncateRun(run: RunRecord): RunRecord {
   const omitted = { ...run.omitted }
   const first = <T>(list: keyof typeof ENTRIES_KEPT, entries: T[]): T[] => {
     if (entries.length > ENTRIES_KEPT[list]) omitted[list] = entries.length - ENTRIES_KEPT[list]
@@ -103,7 +103,7 @@ function bounded(run: RunRecord): RunRecord {
   const { steps, accepted, releases, deleted, health } = run
   return {
     ...run,
-    // The last steps say how it ended.
+    // Keep the last steps, since they say how the run ended.
     steps: first('steps', steps.toReversed()).reverse(),
     ...(accepted && { accepted: first('accepted', accepted) }),
     ...(releases && { releases: first('releases', releases) }),
@@ -113,14 +113,14 @@ function bounded(run: RunRecord): RunRecord {
   }
 }
 
-/** How a run stands once its process is known to be gone. */
-export function asEnded(run: RunRecord): RunRecord {
+/** Marks a run and its running steps as interrupted, once its process is known to be gone. */
+export function markInterrupted(run: RunRecord): RunRecord {
   const ended = <T extends RunRecord | StepRecord>(record: T): T =>
     record.status === 'running' ? { ...record, status: 'interrupted' } : record
   return { ...ended(run), steps: run.steps.map(ended) }
 }
 
-/** Only the first line, since those below it may quote another program's output. */
+/** Shortens an error for the ledger to its first line, since later lines may quote another program's output. */
 export function shortError(message: string): string {
   return (message.split('\n')[0] ?? '').slice(0, ERROR_LENGTH)
 }

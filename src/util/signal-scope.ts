@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { ShipstepError } from '../../util/errors.ts'
-import { formatDuration } from '../../util/units.ts'
+import { ShipstepError } from './errors.ts'
+import { formatDuration } from './units.ts'
 
 // A step and its clean-ups share one `kube`. After an interrupt the step must stop and the clean-ups must
 // not, so the signal goes with the caller rather than with the client.
@@ -10,19 +10,22 @@ export function scopedSignal(): AbortSignal | undefined {
   return scope.getStore()
 }
 
-/** All that `work` asks of the cluster heeds this signal, and no other. */
-export function within<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+/** Runs `work` so that its requests to the cluster stop on this signal, and on no other. */
+export function withSignal<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
   return scope.run(signal, work)
 }
 
 export interface TimeLimit {
-  /** 0 for none. */
+  /** The limit in milliseconds, or 0 for none. */
   ms: number
   flag: string
 }
 
-/** Like `within`, with a signal that is also aborted at the time limit, and with `afterwards` once `work` has ended. */
-export async function withinLimit<T>(
+/**
+ * Like `withSignal`, but the signal is also aborted at the time limit, and with the reason `afterwards` once `work`
+ * has ended.
+ */
+export async function withTimeLimit<T>(
   outer: AbortSignal,
   { ms, flag }: TimeLimit,
   work: (signal: AbortSignal) => Promise<T>,
@@ -36,7 +39,7 @@ export async function withinLimit<T>(
   const timer = ms > 0 ? setTimeout(expire, ms) : undefined
   const signal = AbortSignal.any([outer, own.signal])
   try {
-    return await within(signal, () => work(signal))
+    return await withSignal(signal, () => work(signal))
   } finally {
     clearTimeout(timer)
     own.abort(afterwards)

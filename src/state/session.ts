@@ -1,16 +1,16 @@
-import { LOCAL_CLUSTER } from '../../clients/argocd/application.ts'
-import type { ArgoCdInstallation } from '../../clients/argocd/installation.ts'
-import type { HelmfileOptions } from '../../clients/helmfile/options.ts'
-import { KubeClient } from '../../clients/kube/client.ts'
-import { pinContext } from '../../clients/kube/pin.ts'
-import { Transport } from '../../clients/kube/transport.ts'
-import type { AtRiskPolicy } from '../../objects/fields/at-risk.ts'
-import type { Secrets } from '../../objects/secrets/secrets.ts'
-import { ShipstepError } from '../../util/errors.ts'
-import type { Log } from '../../util/log.ts'
-import type { BackupWriter } from '../backups.ts'
-import type { Rehearsal } from './rehearsal.ts'
-import { scopedSignal } from './signals.ts'
+import { LOCAL_CLUSTER } from '../clients/argocd/application.ts'
+import type { ArgoCdInstallation } from '../clients/argocd/installation.ts'
+import type { HelmfileOptions } from '../clients/helmfile/options.ts'
+import { KubeClient } from '../clients/kube/client.ts'
+import { pinContext } from '../clients/kube/pin.ts'
+import { Transport } from '../clients/kube/transport.ts'
+import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
+import type { Secrets } from '../objects/secrets/secrets.ts'
+import { ShipstepError } from '../util/errors.ts'
+import type { Log } from '../util/log.ts'
+import { scopedSignal } from '../util/signal-scope.ts'
+import type { BackupWriter } from './backups.ts'
+import type { LockTiming } from './lock/lease.ts'
 
 export const DEFAULT_CONCURRENCY = 8
 
@@ -23,67 +23,72 @@ export interface SessionOptions {
   kubeconfig?: string
   context?: string
   stateNamespace: string
-  /** shipstep's own command line, if that names no context. */
+  /** shipstep's own command line, if it names no context. A message repeats it with --context added. */
   unpinnedCommand?: string[]
   requestTimeoutMs: number
+  lockTiming: LockTiming
   argocd: { context?: string; namespaces: string[]; destinations: string[]; ownApplication?: string }
   helmfile: HelmfileOptions
   /** The user's clones of the Git repositories that Applications name. */
   clones: { url: string; folder: string }[]
-  /** What the command line gave, which beats a module's own values. */
+  /** The repair settings from the command line, which override a module's own. */
   overrides: { threshold?: number; concurrency?: number; atRisk?: AtRiskPolicy; manager?: string }
 }
 
-export interface Surroundings {
+export interface SessionRuntime {
   log: Log
   secrets: Secrets
   env: NodeJS.ProcessEnv
   signal: AbortSignal
   /** Who is running this, and where. */
   operator: string
-  /** Set if the cluster is a throwaway copy. */
+  /** This is set if the cluster is a sandbox copy. */
   rehearsal?: Rehearsal
 }
 
-/** One command's hold on one cluster. Its clients cannot write until it has the lock. */
+/** One command's connection to one cluster, with its settings. Its clients cannot write until it has the lock. */
 export interface Session
-  extends Omit<Surroundings, 'signal'>,
-    Pick<SessionOptions, 'stateNamespace' | 'helmfile' | 'clones' | 'overrides' | 'unpinnedCommand'> {
+  extends Omit<SessionRuntime, 'signal'>,
+    Pick<
+      SessionOptions,
+      'stateNamespace' | 'helmfile' | 'clones' | 'overrides' | 'unpinnedCommand' | 'lockTiming'
+    > {
   kube: KubeClient
   argocd: ArgoCdInstallation
   serverVersion: string
   /** The start of a kubectl command that reaches this cluster, for people to paste. */
   kubectl: string[]
   concurrency: number
-  /** For a warning that many objects give rise to. */
+  /** Logs a warning, unless the same one has been logged before. */
   warnOnce: (message: string) => void
   /** The Applications that this command has switched to server-side apply. */
   nowServerSide: Set<string>
-  /** The signal that applies to the caller. */
+  /** Returns the abort signal of the calling task. */
   signal: () => AbortSignal
   access: Access
 }
 
-export async function openSession(options: SessionOptions, surroundings: Surroundings): Promise<Session> {
-  const { kubeconfig, argocd, stateNamespace, helmfile, clones, overrides, unpinnedCommand } = options
-  const { log, env, rehearsal } = surroundings
-  const signal = (): AbortSignal => scopedSignal() ?? surroundings.signal
+export async function openSession(options: SessionOptions, runtime: SessionRuntime): Promise<Session> {
+  const { kubeconfig, argocd, stateNamespace, helmfile, clones, overrides, unpinnedCommand, lockTiming } =
+    options
+  const { log, env, rehearsal } = runtime
+  const signal = (): AbortSignal => scopedSignal() ?? runtime.signal
   const connect = async (context: string | undefined, role: string): Promise<KubeClient> => {
     const pinned = await pinContext({ kubeconfig, context }, env)
     log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
     return new KubeClient(new Transport(pinned, env, options.requestTimeoutMs)).withGuard({ signal })
   }
   const kube = await connect(options.context, rehearsal ? 'Sandbox' : 'Context')
-  if (!options.context) assertNoOtherChoice(kube.context.name, env)
+  if (!options.context) assertNoConflictingContext(kube.context.name, env)
   const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
 
-  surroundings.secrets.exempt(kube.context.name, helmfile.environment ?? '')
+  runtime.secrets.exempt(kube.context.name, helmfile.environment ?? '')
   const warned = new Set<string>()
   const { server } = kube.context.cluster
   const defaultDestinations =
     argoKube.context.cluster.server === server ? [...LOCAL_CLUSTER, server] : [server]
   return {
-    ...surroundings,
+    ...runtime,
     signal,
     access: DRY_RUN,
     nowServerSide: new Set(),
@@ -110,11 +115,15 @@ export async function openSession(options: SessionOptions, surroundings: Surroun
     clones,
     overrides,
     unpinnedCommand,
+    lockTiming,
   }
 }
 
-/** A pipeline that picks its cluster in Helm's way must not be upgraded on whichever context is current. */
-function assertNoOtherChoice(current: string, env: NodeJS.ProcessEnv): void {
+/**
+ * Refuses a Helm variable that names another context than the current one, since the pipeline may have meant that
+ * cluster.
+ */
+function assertNoConflictingContext(current: string, env: NodeJS.ProcessEnv): void {
   const variable = ['HELMFILE_KUBE_CONTEXT', 'HELM_KUBECONTEXT'].find(
     (name) => env[name] && env[name] !== current,
   )
@@ -123,4 +132,21 @@ function assertNoOtherChoice(current: string, env: NodeJS.ProcessEnv): void {
     `${variable} names context "${env[variable]}", but the current one is "${current}"`,
     'Say which is meant with --context.',
   )
+}
+
+/** The longest wait in a rehearsal. A sandbox is quick and has no operators, so a longer wait would never end. */
+export const REHEARSAL_WAIT_MS = 20_000
+
+/** The settings and the findings of a run on a sandbox copy of the cluster. */
+export interface Rehearsal {
+  allowsCommands: boolean
+  hasControllers: boolean
+  /** The start of a kubectl command for the real cluster, since users read the fixes after the sandbox has gone. */
+  liveKubectl?: string[]
+  /** The commands that were not run, since they could touch the outside world. */
+  withheld: string[]
+  /** The kinds that could not be listed, so that their deletions would go unnoticed. */
+  uncompared: string[]
+  /** The keys of the steps that were skipped because their Application is not in the sandbox. */
+  lackingApplication: string[]
 }

@@ -1,13 +1,30 @@
-import type { KubeClient } from '../clients/kube/client.ts'
-import { LEASES } from '../objects/kinds.ts'
-import type { LiveMetadata } from '../objects/object.ts'
-import { ShipstepError } from '../util/errors.ts'
-import type { Log } from '../util/log.ts'
-import { sleep } from '../util/time.ts'
+import type { KubeClient } from '../../clients/kube/client.ts'
+import { LEASES } from '../../objects/kinds.ts'
+import type { LiveMetadata } from '../../objects/object.ts'
+import { ShipstepError } from '../../util/errors.ts'
+import type { Log } from '../../util/log.ts'
+import { sleep } from '../../util/time.ts'
 
 export const LEASE_NAME = 'shipstep'
-export const LEASE_SECONDS = 25
+
 const LOOK_EVERY_MS = 500
+
+const DEFAULT_LEASE_SECONDS = 25
+
+/** The times of the lock. They are all fractions of the Lease's duration, so that their order always holds. */
+export interface LockTiming {
+  leaseSeconds: number
+  renewEveryMs: number
+  /** How long the holder may write after a renewal. It stops before another run can take over. */
+  validForMs: number
+  /** How long Helm then has to record the interrupt. It is killed before the Lease expires. */
+  killAfterMs: number
+}
+
+export function lockTiming(leaseSeconds = DEFAULT_LEASE_SECONDS): LockTiming {
+  const ms = leaseSeconds * 1000
+  return { leaseSeconds, renewEveryMs: ms * 0.08, validForMs: ms * 0.8, killAfterMs: ms * 0.12 }
+}
 
 export interface Lease {
   metadata: LiveMetadata
@@ -23,10 +40,10 @@ export function readLease(kube: KubeClient, namespace: string): Promise<Lease | 
 }
 
 /**
- * Gives the Lease once it is free or has expired. No two clocks are compared: a holder is alive if the Lease
- * changes, and dead if it has stood still for its whole duration while we watched.
+ * Waits until the Lease is free or has expired, and returns it. No clocks are compared: the holder is dead if the
+ * Lease does not change for its whole duration while we watch.
  */
-export async function awaitVacancy(
+export async function waitForFreeLease(
   kube: KubeClient,
   stateNamespace: string,
   log: Log,
@@ -38,7 +55,7 @@ export async function awaitVacancy(
     const lease = await readLease(kube, stateNamespace)
     const holder = lease?.spec.holderIdentity
     if (!holder) return lease
-    const { leaseDurationSeconds = LEASE_SECONDS } = lease.spec
+    const { leaseDurationSeconds = DEFAULT_LEASE_SECONDS } = lease.spec
     if (!seen)
       log.info(`The lock is held by ${holder}. If it is dead, the lock expires in ${leaseDurationSeconds} s.`)
     if (lease.metadata.resourceVersion !== seen?.metadata.resourceVersion) {

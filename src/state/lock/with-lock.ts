@@ -1,16 +1,16 @@
 import { randomBytes } from 'node:crypto'
 import { messageWithHint } from '../../util/errors.ts'
+import { withSignal } from '../../util/signal-scope.ts'
 import { withWatchdog } from '../../util/watchdog/watchdog.ts'
 import { BackupWriter, pruneBackups } from '../backups.ts'
-import { awaitVacancy, readLease } from '../lease.ts'
-import { Lock } from '../lock.ts'
-import type { Access, Session } from './session.ts'
-import { within } from './signals.ts'
+import type { Access, Session } from '../session.ts'
+import { readLease, waitForFreeLease } from './lease.ts'
+import { Lock } from './lock.ts'
 
 /** A session that may write, for as long as it holds the lock. */
 export interface LockedSession extends Session {
   access: Extract<Access, { mode: 'write' }>
-  /** For what must still be written after an interrupt. Only the loss of the lock stops that. */
+  /** Aborted only when the lock is lost. It is the signal for writes that must go on after an interrupt. */
   lockLost: AbortSignal
 }
 
@@ -21,36 +21,39 @@ export interface LockRequest {
 
 type Work<T> = (session: LockedSession) => Promise<T>
 
-interface Halves<Read, Result> {
-  /** Runs while the lock is free, and again if somebody else gets it first. So a run that is refused leaves no trace. */
+interface Phases<Read, Result> {
+  /**
+   * The read phase runs before the lock is taken, so a refused run leaves no trace. It is repeated if another run gets
+   * the lock first.
+   */
   read: () => Promise<Read>
   write: (session: LockedSession, read: Read) => Promise<Result>
 }
 
-export async function underLock<Read, Result>(
+export async function withLock<Read, Result>(
   session: Session,
   { command, lockTimeoutMs }: LockRequest,
-  { read, write }: Halves<Read, Result>,
+  { read, write }: Phases<Read, Result>,
 ): Promise<Result> {
   const { kube, stateNamespace, operator } = session
   const deadline = performance.now() + lockTimeoutMs
   for (;;) {
-    const lease = await awaitVacancy(kube, stateNamespace, session.log, deadline)
+    const lease = await waitForFreeLease(kube, stateNamespace, session.log, deadline)
     const [reading] = await Promise.allSettled([read()])
-    // Another run's work in progress looks like damage: a release that is pending, for one.
+    // If another run took the lock meanwhile, its work in progress may have caused the failure. Wait and read again.
     if (reading.status === 'rejected') {
       const now = await readLease(kube, stateNamespace)
       if (now?.metadata.resourceVersion === lease?.metadata.resourceVersion) throw reading.reason
     }
     session.signal().throwIfAborted()
     const runId = newRunId()
-    const lock = new Lock(kube, stateNamespace, `${runId} (${command}, by ${operator})`)
+    const lock = new Lock(kube, stateNamespace, `${runId} (${command}, by ${operator})`, session.lockTiming)
     if (reading.status === 'fulfilled' && (await lock.take(lease)))
-      return hold(session, lock, runId, (locked) => write(locked, reading.value))
+      return runLocked(session, lock, runId, (locked) => write(locked, reading.value))
   }
 }
 
-async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T>): Promise<T> {
+async function runLocked<T>(session: Session, lock: Lock, runId: string, work: Work<T>): Promise<T> {
   const { stateNamespace, argocd, log } = session
   const guard = { assertMayWrite: () => lock.assertHeld() }
   const locked: LockedSession = {
@@ -63,12 +66,12 @@ async function hold<T>(session: Session, lock: Lock, runId: string, work: Work<T
   const signal = AbortSignal.any([session.signal(), lock.lost])
   try {
     return await withWatchdog(
-      () => lock.remainingMs(),
-      () => within(signal, () => work(locked)),
+      { remainingMs: () => lock.remainingMs(), killAfterMs: session.lockTiming.killAfterMs },
+      () => withSignal(signal, () => work(locked)),
     )
   } finally {
     if (!locked.access.backups.isEmpty && !signal.aborted) {
-      await within(signal, () => pruneBackups(locked.kube, stateNamespace)).catch((error: unknown) =>
+      await withSignal(signal, () => pruneBackups(locked.kube, stateNamespace)).catch((error: unknown) =>
         log.warn(`The oldest backups could not be deleted: ${messageWithHint(error)}`),
       )
     }

@@ -4,7 +4,7 @@ import { type GroupKind, idOf, kindKeyOf, type LiveObject } from '../objects/obj
 import { trueCondition } from '../objects/status.ts'
 import { listAt } from '../objects/value-at.ts'
 import { listOf } from '../util/text.ts'
-import type { Health, Sighting } from './health.ts'
+import type { Health, Observation } from './health.ts'
 import { applicationHealth } from './kinds/application.ts'
 import { claimHealth } from './kinds/claim.ts'
 import { conditionsHealth } from './kinds/conditions.ts'
@@ -13,7 +13,7 @@ import { podHealth } from './kinds/pods.ts'
 import { serviceHealth } from './kinds/service.ts'
 import { workloadHealth } from './kinds/workload.ts'
 
-const JUDGES: Record<string, (sighting: Sighting) => Health> = {
+const HEALTH_CHECKS: Record<string, (observation: Observation) => Health> = {
   'apps/Deployment': workloadHealth,
   'apps/StatefulSet': workloadHealth,
   'apps/DaemonSet': workloadHealth,
@@ -25,24 +25,24 @@ const JUDGES: Record<string, (sighting: Sighting) => Health> = {
   [kindKeyOf(APPLICATIONS)]: applicationHealth,
 }
 
-/** A ConfigMap, a role and the like work as soon as they exist. */
+/** Whether objects of this kind have a health to assess. A ConfigMap or a Role works as soon as it exists. */
 export function hasHealth(kind: GroupKind): boolean {
-  return kindKeyOf(kind) in JUDGES || !isBuiltIn(kind.group)
+  return kindKeyOf(kind) in HEALTH_CHECKS || !isBuiltIn(kind.group)
 }
 
 export function makesPods(kind: GroupKind): boolean {
-  return isServer(kind) || JUDGES[kindKeyOf(kind)] === jobHealth
+  return isLongRunning(kind) || HEALTH_CHECKS[kindKeyOf(kind)] === jobHealth
 }
 
-/** Whether its Pods are meant to keep running. */
-export function isServer(kind: GroupKind): boolean {
-  return JUDGES[kindKeyOf(kind)] === workloadHealth
+/** Whether the kind's Pods are meant to keep running, unlike a Job's. */
+export function isLongRunning(kind: GroupKind): boolean {
+  return HEALTH_CHECKS[kindKeyOf(kind)] === workloadHealth
 }
 
-export function healthOf(sighting: Sighting): Health {
-  const { live } = sighting
+export function assessHealth(observation: Observation): Health {
+  const { live } = observation
   if (live.metadata.deletionTimestamp) return deletionHealth(live)
-  return (JUDGES[kindKeyOf(idOf(live))] ?? conditionsHealth)(sighting)
+  return (HEALTH_CHECKS[kindKeyOf(idOf(live))] ?? conditionsHealth)(observation)
 }
 
 function deletionHealth(live: LiveObject): Health {

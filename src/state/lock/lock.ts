@@ -1,15 +1,12 @@
-import { hasStatus } from '../clients/kube/api-error.ts'
-import type { KubeClient } from '../clients/kube/client.ts'
-import { ensureNamespace } from '../clients/kube/namespaces.ts'
-import { objectPath } from '../clients/kube/resource.ts'
-import { LEASES } from '../objects/kinds.ts'
-import { messageWithHint, ShipstepError } from '../util/errors.ts'
-import { formatDuration } from '../util/units.ts'
-import { LEASE_NAME, LEASE_SECONDS, type Lease, readLease } from './lease.ts'
+import { hasStatus } from '../../clients/kube/api-error.ts'
+import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
+import { ensureNamespace } from '../../clients/kube/namespaces.ts'
+import { objectPath } from '../../clients/kube/resource.ts'
+import { LEASES } from '../../objects/kinds.ts'
+import { messageWithHint, ShipstepError } from '../../util/errors.ts'
+import { formatDuration } from '../../util/units.ts'
+import { LEASE_NAME, type Lease, type LockTiming, readLease } from './lease.ts'
 
-const RENEW_EVERY_MS = 2000
-// Short of the Lease's duration, so that the holder has stopped before anybody can take over.
-const VALID_FOR_MS = (LEASE_SECONDS - 5) * 1000
 const REQUEST_LIMIT_MS = 5000
 
 /** A Lease that is renewed for as long as this process holds it. */
@@ -17,6 +14,7 @@ export class Lock {
   readonly #kube: KubeClient
   readonly #address: { namespace: string; name: string }
   readonly #holder: string
+  readonly #timing: LockTiming
   readonly #lost = new AbortController()
   #resourceVersion: string | undefined
   #validUntil = 0
@@ -24,34 +22,38 @@ export class Lock {
   #timer: NodeJS.Timeout | undefined
   #renewal: Promise<void> | undefined
 
-  constructor(kube: KubeClient, namespace: string, holder: string) {
+  constructor(kube: KubeClient, namespace: string, holder: string, timing: LockTiming) {
     this.#kube = kube.withGuard({ signal: () => this.lost, assertMayWrite() {} })
     this.#address = { namespace, name: LEASE_NAME }
     this.#holder = holder
+    this.#timing = timing
   }
 
   get lost(): AbortSignal {
     return this.#lost.signal
   }
 
-  /** False if the Lease is no longer as it was seen. */
+  /** Tries to take the Lease, and returns false if it has changed since it was `seen`. */
   async take(seen: Lease | undefined): Promise<boolean> {
     const started = performance.now()
     const spec = {
       holderIdentity: this.#holder,
-      leaseDurationSeconds: LEASE_SECONDS,
+      leaseDurationSeconds: this.#timing.leaseSeconds,
       acquireTime: microTime(),
       renewTime: microTime(),
     }
     this.#resourceVersion = seen?.metadata.resourceVersion
     if (!(await this.#claim(() => (seen ? this.#patch(spec) : this.#create(spec))))) return false
-    this.#validUntil = started + VALID_FOR_MS
+    this.#validUntil = started + this.#timing.validForMs
     this.#lastTick = performance.now()
-    this.#timer = setInterval(() => this.#tick(), RENEW_EVERY_MS)
+    this.#timer = setInterval(() => this.#tick(), this.#timing.renewEveryMs)
     return true
   }
 
-  /** Looks at the time itself, since a process that was suspended may get here before any timer fires. */
+  /**
+   * Throws if the lock is lost. It checks the clock itself, since a suspended process may get here before any timer
+   * fires.
+   */
   assertHeld(): void {
     this.#checkExpiry()
     this.lost.throwIfAborted()
@@ -62,7 +64,7 @@ export class Lock {
     return this.lost.aborted ? 0 : Math.max(0, this.#validUntil - performance.now())
   }
 
-  /** Gives the cause if the Lease has to be left to expire. */
+  /** Releases the Lease. If that fails, it returns the cause, and the Lease expires by itself. */
   async release(): Promise<string | undefined> {
     clearInterval(this.#timer)
     if (this.lost.aborted) return undefined
@@ -90,7 +92,7 @@ export class Lock {
     const started = performance.now()
     try {
       this.#resourceVersion = await this.#patch({ renewTime: microTime() })
-      this.#validUntil = started + VALID_FOR_MS
+      this.#validUntil = started + this.#timing.validForMs
     } catch (error) {
       // Any other failure is tried again at the next tick, until the lock expires.
       if (hasStatus(error, 404, 409) && !(await this.#isOurs().catch(() => true)))
@@ -98,7 +100,7 @@ export class Lock {
     }
   }
 
-  /** A conflict may come from our own write, if its reply was lost. */
+  /** Writes the Lease, and returns whether it is ours. A conflict may come from our own write, if its reply was lost. */
   async #claim(write: () => Promise<string>): Promise<boolean> {
     try {
       this.#resourceVersion = await write()
@@ -131,7 +133,7 @@ export class Lock {
       method: 'PATCH',
       path: objectPath(LEASES, this.#address),
       body: { metadata: { resourceVersion: this.#resourceVersion }, spec },
-      contentType: 'application/merge-patch+json',
+      contentType: PATCH_TYPES.merge,
       timeoutMs: REQUEST_LIMIT_MS,
     })
     return metadata.resourceVersion
@@ -140,14 +142,14 @@ export class Lock {
   #checkExpiry(): void {
     const now = performance.now()
     if (now <= this.#validUntil) return
-    if (now - this.#lastTick > VALID_FOR_MS / 2) {
+    if (now - this.#lastTick > this.#timing.validForMs / 2) {
       this.#lose(
         `the process was suspended, or a step blocked the event loop, for ${formatDuration(now - this.#lastTick)}`,
         'Run it again. In a step, await `exec` instead of calling execSync or spawnSync.',
       )
     } else
       this.#lose(
-        `it could not be renewed for ${VALID_FOR_MS / 1000} s at ${this.#kube.context.cluster.server}`,
+        `it could not be renewed for ${this.#timing.validForMs / 1000} s at ${this.#kube.context.cluster.server}`,
       )
   }
 

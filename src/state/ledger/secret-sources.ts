@@ -1,9 +1,9 @@
 import { z } from 'zod'
-import { mergeSecretPaths } from '../objects/secrets/secret-paths.ts'
+import { mergeSecretPaths } from '../../objects/secrets/secret-paths.ts'
 
 /** Where a release has had secrets, so that they are masked in its older revisions too, and without its helmfile. */
 export const secretSourcesSchema = z.object({
-  /** Of its values. */
+  /** The digests of the value paths that have held a secret. */
   places: z.string(),
   /** The API paths of the Secrets that its chart has looked up. */
   lookups: z.array(z.string()).optional(),
@@ -11,10 +11,12 @@ export const secretSourcesSchema = z.object({
 
 export type SecretSources = z.infer<typeof secretSourcesSchema>
 
-/** By `namespace/name`. */
+/** The secret sources of each release, by `namespace/name`. */
 export type SecretSourcesByRelease = Record<string, SecretSources>
 
-/** Nothing is forgotten, since a rollback may go back to a revision that still has a secret there. */
+/**
+ * Adds secret sources. None is ever dropped, since a rollback may go back to a revision that still has a secret there.
+ */
 export function withSecretSources(
   known: SecretSourcesByRelease,
   more: [release: string, SecretSources][],

@@ -1,20 +1,20 @@
 import { isBuiltIn, LONG_RUNNING_KINDS } from '../objects/kinds.ts'
 import { groupOf, type LiveMetadata, type LiveObject } from '../objects/object.ts'
-import type { Reader } from './reader.ts'
-import type { Subject } from './subjects.ts'
+import type { HealthReader } from './reader.ts'
+import type { HealthTarget } from './targets.ts'
 
 const OWNERS_FOLLOWED = 4
 
-/** The workloads that these custom resources own, also through other custom resources. */
-export async function ownedWorkloads(
-  reader: Reader,
-  owners: { subject: Subject; live: LiveObject }[],
-): Promise<Subject[]> {
+/** Finds the workloads that these custom resources own, directly or through other custom resources. */
+export async function readOwnedWorkloads(
+  reader: HealthReader,
+  owners: { target: HealthTarget; live: LiveObject }[],
+): Promise<HealthTarget[]> {
   const { kube, discovery } = reader
   const releases = new Map<string, string | undefined>(
-    owners.map(({ subject, live }) => [live.metadata.uid, subject.release]),
+    owners.map(({ target, live }) => [live.metadata.uid, target.release]),
   )
-  const releaseOf = async (
+  const readOwningRelease = async (
     { ownerReferences = [], namespace }: Pick<LiveMetadata, 'ownerReferences' | 'namespace'>,
     depth: number,
   ): Promise<string | undefined> => {
@@ -26,7 +26,7 @@ export async function ownedWorkloads(
           resource,
           kube.getMetadata(resource, { namespace, name }),
         )
-        releases.set(uid, owner && (await releaseOf(owner, depth + 1)))
+        releases.set(uid, owner && (await readOwningRelease(owner, depth + 1)))
       }
       const release = releases.get(uid)
       if (release) return release
@@ -34,10 +34,10 @@ export async function ownedWorkloads(
     return undefined
   }
 
-  // What has no namespace may own a workload in any.
-  const places = new Set(owners.map(({ subject }) => subject.id.namespace))
-  const search = async (namespace: string): Promise<Subject[] | undefined> => {
-    const found: Subject[] = []
+  // A cluster-scoped owner, whose namespace is '', may own workloads in any namespace.
+  const places = new Set(owners.map(({ target }) => target.id.namespace))
+  const search = async (namespace: string): Promise<HealthTarget[] | undefined> => {
+    const found: HealthTarget[] = []
     for (const resource of LONG_RUNNING_KINDS.flatMap((kind) => discovery.versionsOf(kind).slice(0, 1))) {
       const candidates = await reader.list(
         resource,
@@ -49,7 +49,7 @@ export async function ownedWorkloads(
       )
       if (!candidates && !namespace) return undefined
       for (const { name, namespace, ownerReferences } of candidates ?? []) {
-        const release = await releaseOf({ namespace, ownerReferences }, 0)
+        const release = await readOwningRelease({ namespace, ownerReferences }, 0)
         if (release)
           found.push({
             release,

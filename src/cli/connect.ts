@@ -4,6 +4,7 @@ import { resolve } from 'node:path'
 import { loadProject } from '../clients/helmfile/project.ts'
 import { contextAdvice } from '../plan/rules/helm-settings.ts'
 import { parseThreshold } from '../repair/selection.ts'
+import { lockTiming } from '../state/lock/lease.ts'
 import { openSession, type Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { refuseConnectionVariables } from './helm-variables.ts'
@@ -25,6 +26,7 @@ export function connect(host: Host, flags: SessionFlags): Promise<Session> {
     unpinnedCommand: unpinnedCommandOf(flags),
     stateNamespace,
     requestTimeoutMs: requestTimeout,
+    lockTiming: lockTiming(Number(host.env.SHIPSTEP_TEST_LEASE_SECONDS) || undefined),
     helmfile: helmfileOptionsOf(flags),
     argocd: {
       context: flags.argocdContext,

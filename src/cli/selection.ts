@@ -23,16 +23,16 @@ export async function renderIfNamed(session: Session): Promise<ApplierSources['r
   if (!session.helmfile.file) return undefined
   const { openProject, renderHelmfile } = await import('../plan/sources/helm/helmfile/render.ts')
   const { otherClusters } = await import('../plan/sources/helm/helmfile/source.ts')
-  const { claimsOf } = await import('../plan/sources/helm/hand-over.ts')
+  const { helmOwnedObjects } = await import('../plan/sources/helm/hand-over.ts')
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const { state } = await renderHelmfile(session, project)
-  const stuck = state.units.find(({ unrendered }) => unrendered)
+  const stuck = state.units.find(({ renderFailure: unrendered }) => unrendered)
   if (stuck)
     throw new ShipstepError(
-      `Release ${namespacedName(stuck)}: ${stuck.unrendered}`,
+      `Release ${namespacedName(stuck)}: ${stuck.renderFailure}`,
       '`shipstep plan` says how to free it.',
     )
-  const claims = claimsOf(state)
+  const claims = helmOwnedObjects(state)
   return async () => claims
 }

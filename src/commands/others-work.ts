@@ -2,7 +2,7 @@ import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { namespacedName } from '../objects/object.ts'
-import { isOurs } from '../plan/sources/helm/rollback/way-back.ts'
+import { readIsOwnRevision } from '../plan/sources/helm/rollback/revisions.ts'
 import { type Ledger, withoutSynced } from '../state/ledger/format.ts'
 import { isOpenPoint, type RollbackPoint } from '../state/ledger/rollback-point.ts'
 import type { Session } from '../state/session.ts'
@@ -27,7 +27,9 @@ export async function withOthersWork(
   if (!isOpenPoint(point)) return ledger
   const reading = pLimit(concurrency).map(point.releases, async (touched): Promise<ReleaseState> => {
     const latest = (await readHistory(kube, recordStorage(env), touched))?.latest
-    const isChanged = latest ? !(await isOurs(touched, latest)) : touched.last !== null && !touched.isInFlight
+    const isChanged = latest
+      ? !(await readIsOwnRevision(touched, latest))
+      : touched.last !== null && !touched.isInFlight
     return { release: namespacedName(touched), isChanged, isSettled: !latest || latest.status === 'deployed' }
   })
   // A user who may not read Helm's records syncs nothing either.

@@ -20,7 +20,7 @@ import { Preflight } from '../plan/preflight.ts'
 import type { Finding } from '../plan/rules/finding.ts'
 import { withWaivers } from '../plan/rules/waivers.ts'
 import { acceptFlag } from '../plan/rules/wording.ts'
-import { remediesOfRollback, revisionsSource } from '../plan/sources/helm/rollback/source.ts'
+import { remediesOfRollback, rollbackSource } from '../plan/sources/helm/rollback/source.ts'
 import { noSource } from '../plan/sources/source.ts'
 import { type StepTask, stepTasks, VERIFY_KEY } from '../plan/task.ts'
 import type { Ledger } from '../state/ledger/format.ts'
@@ -80,7 +80,7 @@ async function flow(
   const cluster = liveCluster(session)
   const source =
     releases.length > 0
-      ? revisionsSource(session, { ...point, releases }, ledger.secretSources)
+      ? rollbackSource(session, { ...point, releases }, ledger.secretSources)
       : noSource(session)
   const preflight = new Preflight(
     session,

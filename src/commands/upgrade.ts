@@ -14,7 +14,7 @@ import { type Plan, plan } from '../plan/plan.ts'
 import type { ReviewedPlan } from '../plan/plan-file.ts'
 import { Preflight } from '../plan/preflight.ts'
 import { assertUnblocked } from '../plan/rules/finding.ts'
-import { claimsOf } from '../plan/sources/helm/hand-over.ts'
+import { helmOwnedObjects } from '../plan/sources/helm/hand-over.ts'
 import { openProject, renderHelmfile } from '../plan/sources/helm/helmfile/render.ts'
 import { helmfileSource, otherClusters } from '../plan/sources/helm/helmfile/source.ts'
 import { noSource } from '../plan/sources/source.ts'
@@ -155,7 +155,7 @@ async function flow(
       lazy(async () =>
         skipPreview
           ? undefined
-          : claimsOf(
+          : helmOwnedObjects(
               work.sync
                 ? { ...first, units: first.releases }
                 : (await renderHelmfile(session, project)).state,

@@ -132,7 +132,7 @@ function withRoster(ledger: Ledger, { deployer }: Plan, task: Task): Ledger {
   if (task.kind !== 'release' || deployer?.kind !== 'helmfile') return ledger
   const label = namespacedName(task.release)
   const gone = [...deployer.gone, ...(task.release.action === 'uninstall' ? [label] : [])]
-  return { ...ledger, helmfiles: withInventoryRelease(ledger.helmfiles, deployer.roster, label, gone) }
+  return { ...ledger, helmfiles: withInventoryRelease(ledger.helmfiles, deployer.inventory, label, gone) }
 }
 
 function endOf({ kind }: DeployTask, plan: Plan): Outcome {

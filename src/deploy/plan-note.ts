@@ -4,7 +4,7 @@ import { keyOf, namespacedName } from '../objects/object.ts'
 import { isValuePath } from '../plan/diff/data-values.ts'
 import { isNewToItsUnit } from '../plan/diff/pair.ts'
 import type { Plan } from '../plan/plan.ts'
-import { describeEdits, editsLostIn } from '../plan/sources/helm/hand-edits.ts'
+import { describeEdits, handEditsLostBy } from '../plan/sources/helm/hand-edits.ts'
 import type { Release } from '../plan/sources/helm/release.ts'
 import { isSecretLookup } from '../plan/sources/helm/render/inputs.ts'
 import { type Ledger, withRollbackPoint } from '../state/ledger/format.ts'
@@ -19,7 +19,7 @@ const EDIT_LENGTH = 500
 export function withPlanNoted(ledger: Ledger, plan: Plan): Ledger {
   const sources = plan.releases.map((release): [string, SecretSources] => [
     namespacedName(release),
-    { places: release.secretPlaces ?? '', lookups: release.render?.lookups?.filter(isSecretLookup) },
+    { places: release.secretPaths ?? '', lookups: release.render?.lookups?.filter(isSecretLookup) },
   ])
   const secretSources = withSecretSources(ledger.secretSources, sources)
   return withRollbackPoint({ ...ledger, secretSources }, (point) => withWayBackNoted(point, plan))
@@ -43,7 +43,7 @@ function withWayBackNoted(point: RollbackPoint, plan: Plan): RollbackPoint {
     .flatMap((change) =>
       describeEdits(
         change.id,
-        editsLostIn(change).filter(({ path }) => !isValuePath(change.id, path)),
+        handEditsLostBy(change).filter(({ path }) => !isValuePath(change.id, path)),
       ),
     )
     .map((line) => (line.length > EDIT_LENGTH ? `${line.slice(0, EDIT_LENGTH)}...` : line))

@@ -9,7 +9,11 @@ import { isHelmHook } from '../objects/helm-metadata.ts'
 import type { Resource } from '../objects/kinds.ts'
 import { describeObject, type ManagedFieldsEntry } from '../objects/object.ts'
 import { valuesResourceOf } from '../plan/diff/data-values.ts'
-import { changeOf, type Restoration, readRestorations } from '../plan/sources/helm/rollback/restoration.ts'
+import {
+  type Restoration,
+  readRestorations,
+  restorationChange,
+} from '../plan/sources/helm/rollback/restoration.ts'
 import { editManagedFields } from '../repair/patches.ts'
 import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
 import type { RunContext } from './run.ts'
@@ -38,7 +42,7 @@ async function restoreAll({ session, report }: RunContext, restorations: Restora
   for (const restoration of restorations.filter(({ patches }) => patches.size > 0)) {
     if (session.access.mode === 'write')
       await withErrorSubject(describeObject(restoration.id), restore(session.kube, restoration))
-    report.addChanges([changeOf(restoration)])
+    report.addChanges([restorationChange(restoration)])
   }
 }
 
@@ -71,7 +75,7 @@ async function restore(kube: KubeClient, restoration: Restoration): Promise<void
 /** Some types of Secret need all their keys at once, so each editor gets its keys only afterwards. */
 async function create(kube: KubeClient, resource: Resource, restoration: Restoration): Promise<void> {
   const path = collectionPath(resource, restoration.id.namespace)
-  const body = changeOf(restoration).after
+  const body = restorationChange(restoration).after
   const { metadata } = await kube.request({
     method: 'POST',
     path,

@@ -23,7 +23,7 @@ import { idFromKey, keyOf, type Manifest } from '../objects/object.ts'
 import { compare } from '../plan/diff/compare.ts'
 import { placedId } from '../plan/diff/unit.ts'
 import type { Plan } from '../plan/plan.ts'
-import { isWantedBy } from '../plan/sources/helm/ownership.ts'
+import { readIsTemplateOf } from '../plan/sources/helm/ownership.ts'
 import type { TaskOf } from '../plan/task.ts'
 import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
 import type { Session } from '../state/session.ts'
@@ -140,7 +140,7 @@ export async function handBack(session: Session, point: RollbackPoint): Promise<
     const owner = point.adopted[key]
     const holder = helmOwner(live)
     const isHeld = async (): Promise<boolean> =>
-      holder !== undefined && isWantedBy(session, { discovery, units: [] }, holder, id)
+      holder !== undefined && readIsTemplateOf(session, { discovery, units: [] }, holder, id)
     if (owner !== undefined && owner !== encodeHelmOwner(live) && !(await isHeld()))
       await kube.patch(resource, live, { metadata: helmOwnerPatch(owner) }, STEP_MANAGER)
     if (isPolicyHeldBy(live, REMEDY_MANAGER))

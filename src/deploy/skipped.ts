@@ -2,7 +2,7 @@ import type { Revision } from '../clients/helm/records.ts'
 import { HelmfileError } from '../clients/helmfile/cli.ts'
 import { namespacedName } from '../objects/object.ts'
 import { isSkipped, type Release } from '../plan/sources/helm/release.ts'
-import { proofOf } from '../plan/sources/helm/render/proof.ts'
+import { toRenderCacheEntry } from '../plan/sources/helm/render/inputs.ts'
 import { type Ledger, withRollbackPoint } from '../state/ledger/format.ts'
 import { type RenderCacheEntry, withRenderCacheEntries } from '../state/ledger/render-cache.ts'
 import { withRelease } from '../state/ledger/rollback-point.ts'
@@ -39,7 +39,7 @@ export async function proofFor(
   const { render, action, history } = release
   if (!render?.inputs || action !== 'upgrade' || revision?.status !== 'deployed') return []
   const isItsOwn = revision.record.uid !== history?.latest.record.uid
-  const proof = proofOf(release, render, await revision.content(), { isItsOwn })
+  const proof = toRenderCacheEntry(release, render, await revision.content(), { isItsOwn })
   return proof ? [proof] : []
 }
 

@@ -7,7 +7,7 @@ import { HealthReader } from '../health/reader.ts'
 import { PODS, STATEFUL_SETS } from '../objects/kinds.ts'
 import { describeObject, type LiveObject } from '../objects/object.ts'
 import { trueCondition } from '../objects/status.ts'
-import { type AbandonedSet, replacementOf } from '../plan/sources/helm/rollback/stuck-pods.ts'
+import { podReplacement, type StuckStatefulSet } from '../plan/sources/helm/rollback/stuck-pods.ts'
 import { helmTimeoutOf } from '../plan/sources/helm/settings.ts'
 import type { Session } from '../state/session.ts'
 import { withTimestamp } from '../util/log.ts'
@@ -25,7 +25,7 @@ const CONTROLLER_MS = 10_000
  */
 export async function replaceStuckPods(
   run: RunContext,
-  sets: AbandonedSet[],
+  sets: StuckStatefulSet[],
   helm?: Promise<unknown>,
 ): Promise<void> {
   let helmEndedAt: number | undefined
@@ -38,7 +38,7 @@ export async function replaceStuckPods(
 
 async function replaceIn(
   { session, report }: RunContext,
-  set: AbandonedSet,
+  set: StuckStatefulSet,
   sinceHelm: () => number,
 ): Promise<void> {
   const { kube, log, signal } = session
@@ -78,7 +78,7 @@ async function replaceIn(
     if (reply === false || (reply !== true && reply.status === 409)) continue
     if (reply !== true)
       return log.warn(`It could not be deleted: ${reply.message}\n${byHand(session, stuck)}`)
-    report.addChanges([replacementOf(set, next)])
+    report.addChanges([podReplacement(set, next)])
     deleted = next
   }
 }
@@ -94,7 +94,7 @@ function byHand({ kubectl }: Session, stuck: Pod[]): string {
   return `Run this, and let each new Pod become ready before the next:${commands.join('')}`
 }
 
-function mayNotList({ kubectl }: Session, { id }: AbandonedSet): string {
+function mayNotList({ kubectl }: Session, { id }: StuckStatefulSet): string {
   const command = shellCommand([...kubectl, `--namespace=${id.namespace}`, 'delete', 'pod', `${id.name}-N`])
   return `This user may not list the Pods of ${describeObject(id)}. If one stays unready on the abandoned template, delete it:\n  ${command}`
 }

@@ -31,11 +31,11 @@ export function upgradeArgs(
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
 function workAlreadyDone({ options }: Project, { changes }: Plan, release: Release): Flag[] {
   // Helm 4 would apply `crds/` over what is there.
-  const skipsCrds = options.skipCrds || !release.unrendered
+  const skipsCrds = options.skipCrds || !release.renderFailure
   const isJudged = ({ desired, isUnjudged, isPreviewSkipped }: Change): boolean =>
     desired?.unit !== release || (!isUnjudged && !isPreviewSkipped)
   // Helm's validation costs a quarter of its time, and a server-side apply refuses all that it would.
-  const isValidated = release.settings.serverSide && !release.unrendered && changes.every(isJudged)
+  const isValidated = release.settings.serverSide && !release.renderFailure && changes.every(isJudged)
   return [
     ...(skipsCrds ? [{ name: '--skip-crds' }] : []),
     ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),

@@ -46,3 +46,12 @@ export function clusterScopeTest(manifests: Manifest[]): (manifest: Manifest) =>
     known.set(kindKeyOf(definition), !definition.namespaced)
   return ({ apiVersion, kind }) => known.get(`${groupOf(apiVersion)}/${kind}`) ?? false
 }
+
+/** Gives a manifest the namespace `fallback` if it names none. For a cluster-scoped kind, pass undefined to remove its namespace. */
+export function inNamespace(manifest: Manifest, fallback: string | undefined): Manifest {
+  const { namespace, ...rest } = manifest.metadata
+  return {
+    ...manifest,
+    metadata: fallback === undefined ? rest : { ...rest, namespace: namespace || fallback },
+  }
+}

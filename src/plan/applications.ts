@@ -16,13 +16,22 @@ import { withVolatile } from './diff/volatile.ts'
 import { readWebhookFacts } from './diff/webhooks.ts'
 import { withoutDryRun } from './offline.ts'
 import type { ChangeSet } from './rules/change-set.ts'
-import { Charts } from './sources/argocd/charts.ts'
-import { Clones } from './sources/argocd/clones.ts'
-import { type Followed, type Follower, follow, followPruning } from './sources/argocd/follow.ts'
-import { type Lead, leadsIn, stakesOf } from './sources/argocd/leads.ts'
+import {
+  type ApplicationChange,
+  applicationChanges,
+  readUnfollowedStakes,
+} from './sources/argocd/application-changes.ts'
+import {
+  type FollowContext,
+  type Followed,
+  followApplication,
+  followPruning,
+} from './sources/argocd/follow.ts'
 import { NotFollowed } from './sources/argocd/not-followed.ts'
-import { asArgoCdMakesThem, respectIgnoredFields } from './sources/argocd/outcome.ts'
-import type { Repositories } from './sources/argocd/render.ts'
+import { applyArgoCdRules, respectIgnoredFields } from './sources/argocd/outcome.ts'
+import { ChartClient } from './sources/argocd/render/charts.ts'
+import { Clones } from './sources/argocd/render/clones.ts'
+import type { Repositories } from './sources/argocd/render/render.ts'
 import type { Loaded } from './sources/source.ts'
 
 const MAX_DEPTH = 5
@@ -61,21 +70,23 @@ export async function withApplications(
   const all = await withLazyFolder('argocd', async (scratch) => {
     const repositories = {
       clones: new Clones(session, scratch, { isBeforePush: !deployer }),
-      charts: new Charts(session, scratch, deployer?.helm.binary),
+      charts: new ChartClient(session, scratch, deployer?.helm.binary),
     }
-    const first = new Map<string, Lead>()
+    const first = new Map<string, ApplicationChange>()
     const limit = pLimit(APPLICATIONS_AT_ONCE)
     let [known, newest]: [ChangeSet, Additions] = [own, own]
     for (let depth = 1; hasAny(newest); depth++) {
       const level = { session, cluster, repositories, options, known }
       const settled = options.settle(known).slice(known.changes.length - newest.changes.length)
-      const adding = leadsIn(settled, newest.units, { evenIfUnchanged: hasApplications }).flatMap((lead) => {
-        const twin = first.get(keyOf(lead.id))
-        first.set(keyOf(lead.id), twin ?? lead)
-        if (twin && isDeepStrictEqual(withoutEmpties(twin.next?.spec), withoutEmpties(lead.next?.spec)))
-          return []
-        return limit(() => additionsFor(level, lead, obstacleTo(twin, depth)))
-      })
+      const adding = applicationChanges(settled, newest.units, { evenIfUnchanged: hasApplications }).flatMap(
+        (lead) => {
+          const twin = first.get(keyOf(lead.id))
+          first.set(keyOf(lead.id), twin ?? lead)
+          if (twin && isDeepStrictEqual(withoutEmpties(twin.next?.spec), withoutEmpties(lead.next?.spec)))
+            return []
+          return limit(() => additionsFor(level, lead, obstacleTo(twin, depth)))
+        },
+      )
       newest = joined(await awaitAll(adding))
       known = { ...known, ...joined([known, newest]) }
     }
@@ -92,7 +103,7 @@ export async function withApplications(
   }
 }
 
-function obstacleTo(twin: Lead | undefined, depth: number): NotFollowed | undefined {
+function obstacleTo(twin: ApplicationChange | undefined, depth: number): NotFollowed | undefined {
   if (twin)
     return new NotFollowed(
       'it is declared twice, in different ways, and only the first is followed',
@@ -115,7 +126,11 @@ function joined(parts: Additions[]): Additions {
 }
 
 /** Plain helmfile would go on, so what keeps shipstep from following an Application fails nothing. */
-async function additionsFor(level: Level, lead: Lead, obstacle: NotFollowed | undefined): Promise<Additions> {
+async function additionsFor(
+  level: Level,
+  lead: ApplicationChange,
+  obstacle: NotFollowed | undefined,
+): Promise<Additions> {
   const { session } = level
   const follower = followerOf(level, lead)
   const attempt = (following: Promise<Followed>): Promise<Additions | ShipstepError> =>
@@ -127,7 +142,7 @@ async function additionsFor(level: Level, lead: Lead, obstacle: NotFollowed | un
         throw error
       })
   session.log.progress(`Following ${describeObject(lead.id)}`)
-  const result = obstacle ?? (await attempt(follow(follower, lead)))
+  const result = obstacle ?? (await attempt(followApplication(follower, lead)))
   if (!(result instanceof ShipstepError)) return result
 
   const pruning = obstacle ? undefined : followPruning(follower, lead)
@@ -136,12 +151,12 @@ async function additionsFor(level: Level, lead: Lead, obstacle: NotFollowed | un
     ? 'Ask for permission to read its objects.'
     : (result.hint ?? 'Plan again.')
   const unfollowed = [
-    { id: lead.id, reason: result.message, fix, stakes: await stakesOf(follower.home, lead) },
+    { id: lead.id, reason: result.message, fix, stakes: await readUnfollowedStakes(follower.home, lead) },
   ]
   return { units: [], changes: [], ...(rest instanceof ShipstepError ? {} : rest), unfollowed }
 }
 
-function followerOf({ session, repositories, known }: Level, { file }: Lead): Follower {
+function followerOf({ session, repositories, known }: Level, { file }: ApplicationChange): FollowContext {
   const { kube, argocd, serverVersion } = session
   const home = file ? argocd.kube : kube
   const written = known.changes.filter(({ desired, action }) => desired && action !== 'none')
@@ -161,7 +176,7 @@ function followerOf({ session, repositories, known }: Level, { file }: Lead): Fo
 
 async function predicted(
   { cluster, options, known }: Level,
-  lead: Lead,
+  lead: ApplicationChange,
   followed: Followed,
 ): Promise<Additions> {
   const { unit, project, leftovers, renderAgain, unseenEdits } = followed
@@ -201,7 +216,7 @@ async function predicted(
   }
   return {
     units: [unit],
-    changes: asArgoCdMakesThem(unit, withVolatile(changes, new Map(twin && [[unit, twin]])), project).map(
+    changes: applyArgoCdRules(unit, withVolatile(changes, new Map(twin && [[unit, twin]])), project).map(
       (it) => ({ ...it, causedBy }),
     ),
     unfollowed: edits.length > 0 ? [unseen] : [],

@@ -5,12 +5,12 @@ import type { Resource } from '../objects/kinds.ts'
 import { describeObject, keyOf, type LiveObject, type ObjectId } from '../objects/object.ts'
 import { DRY_RUN, type Session } from '../state/session.ts'
 import { type FollowOptions, withApplications } from './applications.ts'
-import { withDeployersBindings } from './diff/bindings.ts'
+import { readDeployerBindings } from './diff/admission.ts'
 import type { Change } from './diff/change.ts'
 import { readCrdUsage } from './diff/crd-usage.ts'
-import { pairWithLive } from './diff/pair.ts'
-import { fromManifests, predictAll } from './diff/predict.ts'
-import { withStakes } from './diff/stakes.ts'
+import { readLivePairs } from './diff/pair.ts'
+import { predictAll, predictFromManifests } from './diff/predict.ts'
+import { readStakes } from './diff/stakes.ts'
 import { readWebhookFacts } from './diff/webhooks.ts'
 import { confirmDrift } from './drift.ts'
 import { withoutDryRun } from './offline.ts'
@@ -18,12 +18,11 @@ import { assertNoneFailed } from './repairs.ts'
 import { type ChangeSet, changeSetOf } from './rules/change-set.ts'
 import { answer } from './rules/future-state/answers.ts'
 import type { Questions } from './rules/future-state/survey.ts'
-import { withoutForeignCrds } from './sources/helm/foreign-crds.ts'
 import { handOverToHelm } from './sources/helm/hand-over.ts'
-import { tryLeftoverHook } from './sources/helm/hooks.ts'
-import { planNamespaces } from './sources/helm/namespaces.ts'
-import { readForeignOwner } from './sources/helm/ownership.ts'
-import { withSparedObjects } from './sources/helm/spared.ts'
+import { dryRunLeftoverHook } from './sources/helm/hooks.ts'
+import { readNamespacesToCreate } from './sources/helm/namespaces.ts'
+import { dropForeignCrds, readForeignOwner } from './sources/helm/ownership.ts'
+import { readSparedObjects } from './sources/helm/spared.ts'
 import type { Loaded } from './sources/source.ts'
 
 /** What a plan holds a source's manifests against. It is never written to. */
@@ -84,13 +83,13 @@ async function pair(
     const now = object?.apiVersion === resource.apiVersion ? await kube.getMetadata(resource, id) : undefined
     return now && now.resourceVersion === object?.metadata.resourceVersion ? object : kube.get(resource, id)
   }
-  const paired = await pairWithLive(
+  const paired = await readLivePairs(
     loaded,
     (resource, id) => withErrorSubject(describeObject(id), read(resource, id)),
     concurrency,
   )
   if (!loaded.deployer) return paired
-  return withSparedObjects(session, loaded, await withoutForeignCrds(session, loaded, paired))
+  return readSparedObjects(session, loaded, await dropForeignCrds(session, loaded, paired))
 }
 
 async function predict(
@@ -110,7 +109,7 @@ async function predict(
     foreignOwner: await readForeignOwner(session, state, change),
     leftover: await withErrorSubject(
       `The dry run of ${describeObject(change.id)}`,
-      tryLeftoverHook(readOnly ? undefined : kube, change),
+      dryRunLeftoverHook(readOnly ? undefined : kube, change),
     ),
   }))
   const repairs = await handOverToHelm(session, state, informed)
@@ -118,11 +117,13 @@ async function predict(
   const predicted =
     skipPreview || readOnly
       ? informed.map((change) => ({
-          ...(readOnly ? withoutDryRun(change, repairs) : fromManifests(change, 'the preview is skipped')),
+          ...(readOnly
+            ? withoutDryRun(change, repairs)
+            : predictFromManifests(change, 'the preview is skipped')),
           isPreviewSkipped: true,
         }))
       : await predictAll(session, state, informed, repairs, { settled, preceding })
-  const changes = await withDeployersBindings(kube, await withStakes(session, state.discovery, predicted))
+  const changes = await readDeployerBindings(kube, await readStakes(session, state.discovery, predicted))
   return {
     ...changeSetOf(state, changes),
     repairs,
@@ -131,6 +132,6 @@ async function predict(
       state.deployer?.kind === 'helmfile' && syncConcurrencyOf(state.deployer.project.options) !== 1,
     leftBehind: state.leftBehind ?? [],
     webhooks: await readWebhookFacts(kube, changes),
-    namespaces: await planNamespaces(session, state),
+    namespaces: await readNamespacesToCreate(session, state),
   }
 }

@@ -10,7 +10,7 @@ import { type Change, newChange } from './diff/change.ts'
 import { compare, type Difference } from './diff/compare.ts'
 import { isUnchangedCrd } from './diff/known-outcome.ts'
 import { replacingPatch } from './diff/merge.ts'
-import { fromManifests } from './diff/predict.ts'
+import { predictFromManifests } from './diff/predict.ts'
 
 // Drift is the change that would give an object back what its release has deployed: a creation if it is absent.
 
@@ -26,7 +26,7 @@ export function driftIn(paired: Change[]): Change[] {
     const change = { ...newChange(id, apiVersion, live), previous, desired }
     if (!live) return deletesItself(desired?.manifest) ? change : { ...change, action: 'create' }
     if (isUnchangedCrd(change)) return change
-    const { after, fields: all } = fromManifests(change, '')
+    const { after, fields: all } = predictFromManifests(change, '')
     const isScaled = autoscaled.has(`${id.kind} ${namespacedName(id)}`)
     const fields = all.filter((field) => !isMeantToChange(field, live, isScaled))
     return fields.length > 0 ? { ...change, action: 'update', after, fields } : change

@@ -7,26 +7,26 @@ import type { Secrets } from '../objects/secrets/secrets.ts'
 import { valueAt } from '../objects/value-at.ts'
 import type { Repairs } from '../repair/results.ts'
 import type { Cluster } from './cluster.ts'
-import { type Change, type Conflict, changeBetween } from './diff/change.ts'
+import { type Change, type Conflict, type CrdUsage, changeBetween } from './diff/change.ts'
 import type { Difference } from './diff/compare.ts'
-import { type CrdUsage, readingOf } from './diff/crd-usage.ts'
+import { schemaChangeOf } from './diff/crd-usage.ts'
 import { immutableChanges } from './diff/immutable.ts'
 import { isUnchangedCrd } from './diff/known-outcome.ts'
-import { isNewToItsUnit, pairWithLive } from './diff/pair.ts'
-import { fromManifests } from './diff/predict.ts'
-import { othersFields } from './diff/respellings.ts'
+import { fieldsOfOtherManagers } from './diff/normalization.ts'
+import { isNewToItsUnit, readLivePairs } from './diff/pair.ts'
+import { predictFromManifests } from './diff/predict.ts'
 import { type DesiredObject, type DesiredState, isServerSide, objectsOf, type Unit } from './diff/unit.ts'
 import { changeSetOf } from './rules/change-set.ts'
-import { isFollowed } from './sources/argocd/followed.ts'
+import { isFollowed } from './sources/argocd/unit.ts'
 import { isRelease, settingsOf } from './sources/helm/release.ts'
 import { isReplacedByForce } from './sources/manifests/applier.ts'
-import { type Bundle, unitsOf } from './sources/manifests/source.ts'
+import { type Bundle, unitsFromBundles } from './sources/manifests/source.ts'
 
 /** No cluster: the older manifests stand in for its objects, and shipstep's own tables for its verdicts. */
 export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
   const existingIn = ({ discovery }: DesiredState): Map<string, DesiredObject> =>
     new Map(
-      objectsOf({ units: unitsOf(discovery, older) })
+      objectsOf({ units: unitsFromBundles(discovery, older) })
         .filter(staysInCluster)
         .map((it) => [keyOf(it.id), it]),
     )
@@ -35,7 +35,7 @@ export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
     kubectl: ['kubectl'],
     pair(loaded) {
       const existing = existingIn(loaded)
-      return pairWithLive(
+      return readLivePairs(
         loaded,
         async (_, id) => existing.get(keyOf(id))?.manifest as LiveObject | undefined,
         1,
@@ -58,7 +58,7 @@ export const READ_ONLY = 'the plan is read-only'
 export function withoutDryRun(change: Change, repairs: Repairs): Change {
   const { previous, desired } = change
   if (!desired || isUnchangedCrd(change)) return change
-  const merged = fromManifests(change, READ_ONLY)
+  const merged = predictFromManifests(change, READ_ONLY)
   const predicted = { ...merged, conflicts: conflictsOf(merged, repairs) }
   const { refusal, uncertainty } = previous && change.before ? refusalOf(previous, desired) : {}
   // The live object may have been given the new value already.
@@ -74,7 +74,7 @@ function conflictsOf({ id, before, desired, fields }: Change, repairs: Repairs):
   if (!before || !desired || !isServerSide(desired) || desired.unit.applier.forcesConflicts) return []
   const absorbed = repairs.objects.find((it) => keyOf(it) === keyOf(id))?.from ?? []
   const written = fields.filter(({ after }) => after !== undefined).map(({ path }) => path)
-  return othersFields(before, desired)
+  return fieldsOfOtherManagers(before, desired)
     .map(({ manager, paths }) => ({
       manager,
       paths: written.filter((path) => paths.some((it) => isDeepStrictEqual(it, path))),
@@ -159,7 +159,7 @@ function uncertaintyOf(old: Manifest, fields: Difference[], unit: Unit): string 
 
 function schemaLosses(old: Manifest, next: Manifest): CrdUsage | undefined {
   const [had, has] = [parseCrd(old), parseCrd(next)]
-  const reading = had && has && readingOf(had, has)
+  const reading = had && has && schemaChangeOf(had, has)
   return (
     reading && {
       lostProperties: [...new Set(reading.nextSchemas.flatMap((it) => lostProperties(reading.schema, it)))],

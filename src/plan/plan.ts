@@ -39,7 +39,7 @@ import { type ChangeRule, ruleContextOf } from './rules/rule.ts'
 import { type Waiver, withWaivers } from './rules/waivers.ts'
 import { tasksFor } from './schedule.ts'
 import { readScope, type Scope } from './scope.ts'
-import { applicationOf, type FollowedApplication, isFollowed } from './sources/argocd/followed.ts'
+import { applicationOf, type FollowedApplication, isFollowed } from './sources/argocd/unit.ts'
 import type { Release } from './sources/helm/release.ts'
 import type { Deployer, Loaded, Source } from './sources/source.ts'
 import type { DeployTask } from './task.ts'
@@ -125,7 +125,7 @@ async function planUnlessBlocked(
 ): Promise<Plan> {
   const { depth, preflight, earlier } = request
   const { loaded, paired } = scope
-  const wasChecked = earlier?.plan.units.every(({ unrendered }) => !unrendered)
+  const wasChecked = earlier?.plan.units.every(({ renderFailure: unrendered }) => !unrendered)
   const obstacles = [
     ...(loaded.obstacles ?? []),
     ...((wasChecked ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),

@@ -6,14 +6,14 @@ import { idOf, keyOf, type LiveObject, type ObjectId } from '../objects/object.t
 import type { Session } from '../state/session.ts'
 import { ProgramError } from '../util/errors.ts'
 import { type Change, isDeleted } from './diff/change.ts'
-import { editedKeys, overwrittenKeys } from './diff/edited-keys.ts'
-import { pairWithLive } from './diff/pair.ts'
+import { editedKeys, overwrittenKeys } from './diff/data-values.ts'
+import { readLivePairs } from './diff/pair.ts'
 import type { DesiredState } from './diff/unit.ts'
 import type { Step } from './modules/define.ts'
 import { permissionFindings, releaseNeeds, stateNeeds, stepNeeds } from './permissions.ts'
 import type { DueRemedy } from './remedies/catalogue.ts'
 import type { Finding } from './rules/finding.ts'
-import { syncNeeds } from './sources/helm/permissions.ts'
+import { readSyncAccess } from './sources/helm/permissions.ts'
 import type { Source } from './sources/source.ts'
 
 /** Finds what would stop a run half-way, whatever its changes. It names all the missing permissions at once. */
@@ -40,7 +40,7 @@ export class Preflight {
         ? []
         : [...(await stateNeeds(session)), ...stepNeeds(this.#steps, state.discovery)]),
       ...releaseNeeds(session, records),
-      ...(await syncNeeds(session, state, paired)),
+      ...(await readSyncAccess(session, state, paired)),
     ]
     return [...(await stateFindings(session)), ...(await this.#missing(needs))]
   }
@@ -62,7 +62,7 @@ export class Preflight {
       kube
         .get(resource, id)
         .catch((error: unknown) => (hasStatus(error, 403) ? recorded.get(keyOf(id)) : Promise.reject(error)))
-    const obstacles = await this.obstacles(source, state, await pairWithLive(state, read, concurrency))
+    const obstacles = await this.obstacles(source, state, await readLivePairs(state, read, concurrency))
     if (obstacles.length === 0) throw failure
     return obstacles
   }

@@ -1,8 +1,8 @@
 import { namespacedName, type ObjectId } from '../objects/object.ts'
 import type { Mask } from '../objects/secrets/secrets.ts'
 import { type Change, unitOf } from './diff/change.ts'
-import { type ImageChange, imageChangesIn, restarts } from './diff/rollout.ts'
-import { type FollowedApplication, isFollowed, type SourceRevision } from './sources/argocd/followed.ts'
+import { type ImageChange, imageChanges, restartsPods } from './diff/rollout.ts'
+import { type FollowedApplication, isFollowed, type SourceRevision } from './sources/argocd/unit.ts'
 import type { Release } from './sources/helm/release.ts'
 
 /** What a person wants to know of a release, or of an Argo CD Application, before approving it. */
@@ -45,8 +45,10 @@ export function summarizeRelease(
     action: release.action,
     fromChart: release.previousChart?.version ?? null,
     toChart: release.chart?.version ?? null,
-    restarts: own.filter(restarts).map(({ id: { kind, namespace, name } }) => ({ kind, namespace, name })),
-    images: mask(imageChangesIn(own)),
+    restarts: own
+      .filter(restartsPods)
+      .map(({ id: { kind, namespace, name } }) => ({ kind, namespace, name })),
+    images: mask(imageChanges(own)),
     ...(isFollowed(release) && {
       application: namespacedName(release),
       revisions: mask(release.revisions),

@@ -12,7 +12,7 @@ import { fits, placeIn } from './digests.ts'
 import type { ReviewedPlan } from './plan-file.ts'
 import type { DueRemedy } from './remedies/catalogue.ts'
 import { type Finding, planChanged } from './rules/finding.ts'
-import type { Unfollowed } from './sources/argocd/followed.ts'
+import type { Unfollowed } from './sources/argocd/unit.ts'
 import { isRelease, type Release } from './sources/helm/release.ts'
 import { type ChangeSummary, type HookSummary, ownerOf, summarizeChange, summarizeHook } from './summary.ts'
 

@@ -11,7 +11,7 @@ import { dependenciesIn, isOpen } from './order.ts'
 import type { DueRemedy } from './remedies/catalogue.ts'
 import type { ChangeSet } from './rules/change-set.ts'
 import { isSkipped, type Release, releasesIn } from './sources/helm/release.ts'
-import { abandonedSets, replacementOf } from './sources/helm/rollback/stuck-pods.ts'
+import { podReplacement, stuckStatefulSets } from './sources/helm/rollback/stuck-pods.ts'
 import type { Deployer } from './sources/source.ts'
 import { type DeployTask, inTurn, syncKey, type TaskOf } from './task.ts'
 
@@ -40,7 +40,7 @@ export function commandsOf(tasks: DeployTask[]): string[] {
 /** What shipstep changes by itself in these tasks, beside what Helm does. */
 export function ownChangesOf(tasks: DeployTask[]): Change[] {
   const sets = tasks.flatMap((task) => ('sets' in task ? task.sets : []))
-  return sets.flatMap((set) => set.stuck.map((pod) => replacementOf(set, pod)))
+  return sets.flatMap((set) => set.stuck.map((pod) => podReplacement(set, pod)))
 }
 
 /** A remedy runs as late as it can: just before the first release that needs it. */
@@ -114,7 +114,7 @@ function rollbackTasks(
   changeSet: ChangeSet,
   remedies: TaskOf<'remedy'>[],
 ): DeployTask[] {
-  const abandoned = abandonedSets(sets, changeSet)
+  const abandoned = stuckStatefulSets(sets, changeSet)
   const takeBack = (release: Release): DeployTask[] => {
     const [label, revision] = [namespacedName(release), revisions.get(namespacedName(release))]
     const own = abandoned.filter((it) => it.release === release)

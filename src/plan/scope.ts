@@ -4,7 +4,7 @@ import { type Change, manifestsIn } from './diff/change.ts'
 import { isAsRendered } from './diff/predict.ts'
 import { driftIn } from './drift.ts'
 import type { ReviewedPlan } from './plan-file.ts'
-import { isCrdOvertaken } from './sources/helm/crd-age.ts'
+import { isLiveCrdAhead } from './sources/helm/crd-age.ts'
 import { isSkipped, type Release, releasesIn } from './sources/helm/release.ts'
 import type { Loaded } from './sources/source.ts'
 
@@ -38,7 +38,7 @@ export async function readScope(
     changedOnly &&
     desired?.origin === 'crds' &&
     !skipped.some((it) => it === desired.unit) &&
-    isCrdOvertaken(desired, before)
+    isLiveCrdAhead(desired, before)
       ? desired
       : [],
   )

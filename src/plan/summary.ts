@@ -4,11 +4,11 @@ import { isCrd, isSecret } from '../objects/kinds.ts'
 import { keyOf, namespacedName, type ObjectId } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
 import { type Action, type Change, isRelabelling, unitOf } from './diff/change.ts'
-import { conceal } from './diff/concealment.ts'
+import { maskDifference } from './diff/masking.ts'
 import type { Hook } from './diff/unit.ts'
 import { isVolatile } from './diff/volatile.ts'
 import { type Digests, digestsOf, placeIn } from './digests.ts'
-import { applicationOf } from './sources/argocd/followed.ts'
+import { applicationOf } from './sources/argocd/unit.ts'
 import type { Release } from './sources/helm/release.ts'
 
 /** A change as reports and plan files have it. No Secret's value is in it, nor a digest of one. */
@@ -137,7 +137,7 @@ export function summarizeChange(
       before = null,
       after = null,
       isAfterHiddenByPlace,
-    } = withValues || !isCrd(id) ? conceal(change, field, secrets) : {}
+    } = withValues || !isCrd(id) ? maskDifference(change, field, secrets) : {}
     const isBound = !summary.volatile && !isAfterHiddenByPlace
     return {
       ...summary,

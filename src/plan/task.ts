@@ -6,7 +6,7 @@ import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
 import type { Step } from './modules/define.ts'
 import type { DueRemedy } from './remedies/catalogue.ts'
 import type { Release } from './sources/helm/release.ts'
-import type { AbandonedSet } from './sources/helm/rollback/stuck-pods.ts'
+import type { StuckStatefulSet } from './sources/helm/rollback/stuck-pods.ts'
 
 /** One thing that a run does. */
 export type Task = StepTask | DeployTask
@@ -36,9 +36,9 @@ export type DeployTask = Common &
     | { kind: 'release'; release: Release }
     /** Helm's records are made ready for the `revision` task, in which shipstep has Helm go back. */
     | { kind: 'records'; release: Release; revision: Revision | undefined }
-    | { kind: 'revision'; release: Release; helm: Helm; args: string[]; sets: AbandonedSet[] }
+    | { kind: 'revision'; release: Release; helm: Helm; args: string[]; sets: StuckStatefulSet[] }
     /** The stuck Pods of releases that Helm has taken back already are replaced. */
-    | { kind: 'pods'; sets: AbandonedSet[] }
+    | { kind: 'pods'; sets: StuckStatefulSet[] }
     /** Adopted objects go back to their old owners. */
     | { kind: 'hand-back'; point: RollbackPoint }
     /** What earlier runs have spared, and is now accepted, is deleted. In a sync, `helmfile` ends with that. */

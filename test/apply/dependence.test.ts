@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { dependenceOf } from '../../src/plan/sources/helm/render/chart-files.ts'
+import { nondeterminismOf } from '../../src/plan/sources/helm/render/chart-files.ts'
 
 test.each([
   ['{{ now | date "2006" }}', 'time'],
@@ -18,7 +18,7 @@ test.each([
   ['now {{ .Values.date }} {{ $now }} {{ .Release.Name }} {{/* now */}}', 'nothing'],
   ['{{`{"from": "now-1h", "legend": "{{pod}}", "to": "now"}`}}', 'nothing'],
 ])('%s depends on %s', (text, expected) => {
-  expect(dependenceOf(text)).toEqual({
+  expect(nondeterminismOf(text)).toEqual({
     onTimeOrChance: expected === 'time',
     onRevision: expected === 'revision',
   })

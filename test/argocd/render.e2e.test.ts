@@ -1,9 +1,9 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { Charts } from '../../src/plan/sources/argocd/charts.ts'
-import { Clones } from '../../src/plan/sources/argocd/clones.ts'
-import { render } from '../../src/plan/sources/argocd/render.ts'
-import { sourcesIn } from '../../src/plan/sources/argocd/spec.ts'
+import { ChartClient } from '../../src/plan/sources/argocd/render/charts.ts'
+import { Clones } from '../../src/plan/sources/argocd/render/clones.ts'
+import { renderApplication } from '../../src/plan/sources/argocd/render/render.ts'
+import { parseSources } from '../../src/plan/sources/argocd/spec.ts'
 import { serveChart } from '../support/chart-server.ts'
 import { configMap } from '../support/objects.ts'
 import { useSharedCluster } from '../support/scene.ts'
@@ -26,9 +26,9 @@ async function rendered(scene, source, { folder = 'repository', isBeforePush = f
   const scratch = async () => place
   const repositories = {
     clones: new Clones(session, scratch, { isBeforePush }),
-    charts: new Charts(session, scratch),
+    charts: new ChartClient(session, scratch),
   }
-  const sources = sourcesIn({ source: { repoURL: REMOTE, path: 'shop', ...source } })
+  const sources = parseSources({ source: { repoURL: REMOTE, path: 'shop', ...source } })
   const request = {
     name: 'app',
     instanceName: 'app',
@@ -38,7 +38,7 @@ async function rendered(scene, source, { folder = 'repository', isBeforePush = f
     kinds: [],
     sources,
   }
-  return (await render(repositories, request)).manifests.map(({ manifest }) => manifest)
+  return (await renderApplication(repositories, request)).manifests.map(({ manifest }) => manifest)
 }
 
 async function commitWithSubchart(scene, sort: string, schema: string) {

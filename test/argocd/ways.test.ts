@@ -7,9 +7,9 @@ import { isExcluded, parseArgoCdSettings } from '../../src/clients/argocd/settin
 import { isTracked, TRACKING_METHODS, withTracking } from '../../src/clients/argocd/tracking.ts'
 import { applicationHealth } from '../../src/health/kinds/application.ts'
 import { idOf } from '../../src/objects/object.ts'
-import { canonical } from '../../src/plan/sources/argocd/clones.ts'
-import { readApplications } from '../../src/plan/sources/argocd/files.ts'
-import { ignoringDifferences } from '../../src/plan/sources/argocd/ignored-fields.ts'
+import { readApplicationFiles } from '../../src/plan/sources/argocd/files.ts'
+import { applyIgnoreRules } from '../../src/plan/sources/argocd/ignored-fields.ts'
+import { normalizeGitUrl } from '../../src/plan/sources/argocd/render/clones.ts'
 import { configMap, deployment } from '../support/objects.ts'
 import { editedBy } from '../support/plain.ts'
 import { application } from './support/setup.ts'
@@ -36,8 +36,10 @@ test('every spelling of a repository is the same one, and another is not', () =>
         `git@${host}:${path.toUpperCase()}.git`,
         `ssh://git@${host}:22/${path}`,
       ]
-      expect(new Set(spellings.map(canonical)).size).toBe(1)
-      expect(canonical(`https://${host}/${other}`) === canonical(spellings[0])).toBe(path === other)
+      expect(new Set(spellings.map(normalizeGitUrl)).size).toBe(1)
+      expect(normalizeGitUrl(`https://${host}/${other}`) === normalizeGitUrl(spellings[0])).toBe(
+        path === other,
+      )
     }),
   )
 })
@@ -63,7 +65,7 @@ test.each([
   ],
   [{ name: 'other', jsonPointers: ['/spec/replicas'] }, [1, 'a:2', 'b:2'], true],
 ])('ignoreDifferences with %j', (rule, expected, isWhole) => {
-  const result = ignoringDifferences([{ group: '*', kind: 'Deployment', ...rule }], wanted, live)
+  const result = applyIgnoreRules([{ group: '*', kind: 'Deployment', ...rule }], wanted, live)
   const { replicas, template } = result.manifest.spec
   expect([[replicas, ...template.spec.containers.map(({ image }) => image)], result.isWhole]).toEqual([
     expected,
@@ -126,5 +128,5 @@ test.each([
   const text = [application('right'), { ...application('wrong'), ...fault }]
     .map((it) => JSON.stringify(it))
     .join('\n')
-  await expect(readApplications(['-'], Readable.from([text]))).rejects.toThrow(says)
+  await expect(readApplicationFiles(['-'], Readable.from([text]))).rejects.toThrow(says)
 })

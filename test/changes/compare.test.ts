@@ -3,9 +3,10 @@ import { expect, test } from 'vitest'
 import { amendManifest, withoutAmendments } from '../../src/clients/helm/record-edits.ts'
 import { parseExactly, stringifyExactly } from '../../src/commands/sandbox/exact-json.ts'
 import { formatPath } from '../../src/objects/fields/field-path.ts'
+import { applyMergePatch, twoWayPatch } from '../../src/objects/merge-patch.ts'
 import { pruneAndDefault, prunedFields, violations } from '../../src/objects/schema.ts'
 import { compare } from '../../src/plan/diff/compare.ts'
-import { mergeManifests, mergePatched, twoWayPatch } from '../../src/plan/diff/merge.ts'
+import { mergeManifests } from '../../src/plan/diff/merge.ts'
 import { widget } from '../support/objects.ts'
 import { canonical, withFields } from '../support/states.ts'
 
@@ -39,7 +40,7 @@ test('a merge and a two-way patch both give the new manifest, and keep what no m
     fc.property(widgets, widgets, (previous, next) => {
       const withOwn = (object) => ({ ...object, spec: { ...object.spec, own: 1 } })
       expect(canonical(mergeManifests(withOwn(previous), previous, next))).toEqual(canonical(withOwn(next)))
-      expect(mergePatched(withOwn(previous), twoWayPatch(previous, next))).toEqual(withOwn(next))
+      expect(applyMergePatch(withOwn(previous), twoWayPatch(previous, next))).toEqual(withOwn(next))
     }),
   )
 })

@@ -5,12 +5,12 @@ import { decide } from '../../src/deploy/gate/decision.ts'
 import { occasionOf } from '../../src/deploy/gate/occasion.ts'
 import { idOf, keyOf } from '../../src/objects/object.ts'
 import { newChange } from '../../src/plan/diff/change.ts'
-import { bystander } from '../../src/plan/sources/helm/release.ts'
+import { untouchedRelease } from '../../src/plan/sources/helm/release.ts'
 import { claim, hook } from '../support/objects.ts'
 
 const data = claim('data', '1Gi', { namespace: 'n' })
 const id = idOf(data)
-const release = { ...bystander({ namespace: 'n', name: 'app' }), previous: [data] }
+const release = { ...untouchedRelease({ namespace: 'n', name: 'app' }), previous: [data] }
 const CAUSES = ['dropped', 'uninstalled', 'reinstalled', 'rolled-back', 'hook', 'still-rendered']
 const dropping = (cause, isKept = false) => ({
   ...newChange(id, 'v1', data),

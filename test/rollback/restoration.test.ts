@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { restorationOf } from '../../src/plan/sources/helm/rollback/restoration.ts'
+import { planRestoration } from '../../src/plan/sources/helm/rollback/restoration.ts'
 import { configMap } from '../support/objects.ts'
 
 const id = { group: '', kind: 'ConfigMap', namespace: 'n', name: 'c' }
@@ -14,7 +14,7 @@ const copy = (data, origin = {}) => ({
 
 function restore(copies, live) {
   const standing = { live, deployed: [configMap('c', { a: 'chart' })], deployedAt: DEPLOYED }
-  const { patches, stays, blank } = restorationOf(id, copies, standing)
+  const { patches, stays, blank } = planRestoration(id, copies, standing)
   return { patches: Object.fromEntries(patches), stays, isCreated: blank !== undefined }
 }
 
@@ -42,7 +42,7 @@ test.for([
 
 test('an owner is given only to an object that has just what was copied', () => {
   const copies = [copy({ a: 'old' }, { deleted: {}, owners: [{ name: 'owner' }] })]
-  const ownersOf = (data) => restorationOf(id, copies, { live: configMap('c', data), deployed: [] }).owners
+  const ownersOf = (data) => planRestoration(id, copies, { live: configMap('c', data), deployed: [] }).owners
   expect([{ a: 'old' }, { a: 'newer' }, { b: 'own' }].map(ownersOf)).toEqual([
     [{ name: 'owner' }],
     undefined,

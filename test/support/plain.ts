@@ -4,10 +4,10 @@ import { fieldPath } from '../../src/objects/fields/field-path.ts'
 import { FieldSet } from '../../src/objects/fields/field-set.ts'
 import { helmOwnerMetadata, withMetadata } from '../../src/objects/helm-metadata.ts'
 import { idOf, keyOf, kindKeyOf } from '../../src/objects/object.ts'
-import { pairWithLive } from '../../src/plan/diff/pair.ts'
-import { fromManifests } from '../../src/plan/diff/predict.ts'
+import { readLivePairs } from '../../src/plan/diff/pair.ts'
+import { predictFromManifests } from '../../src/plan/diff/predict.ts'
 import { changeSetOf } from '../../src/plan/rules/change-set.ts'
-import { applicationUnit } from '../../src/plan/sources/argocd/unit.ts'
+import { applicationUnit } from '../../src/plan/sources/argocd/sync-targets.ts'
 import { PLAIN_SETTINGS } from '../../src/plan/sources/helm/settings.ts'
 import { manifestsSource } from '../../src/plan/sources/manifests/source.ts'
 
@@ -51,8 +51,8 @@ export async function changeSetFrom({ releases, live = [], facts = {}, set = {},
   ].map((object) => ({ ...object, metadata: { uid: object.metadata.name, ...object.metadata } }))
   const read = async (_, id) =>
     stored.findLast((it) => keyOf({ ...idOf(it), namespace: id.namespace }) === keyOf(id))
-  const changes = (await pairWithLive(state, read, 1)).map((change) => ({
-    ...fromManifests(change, undefined),
+  const changes = (await readLivePairs(state, read, 1)).map((change) => ({
+    ...predictFromManifests(change, undefined),
     ...facts[change.id.name],
   }))
   return { ...changeSetOf(state, changes), ...set }

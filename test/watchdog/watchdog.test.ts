@@ -7,9 +7,11 @@ import { eventually } from '../support/scene.ts'
 const shell = (script) =>
   runChild('sh', ['-c', script], { env: process.env, signal: undefined, interrupt: 'group', graceMs: 0 })
 
+const clock = (remainingMs) => ({ remainingMs, killAfterMs: 600 })
+
 test('a program runs to its end while the lock is held', async () => {
   const result = await withWatchdog(
-    () => 20_000,
+    clock(() => 20_000),
     () => shell('sleep 0.7; echo done'),
   )
   expect(result).toMatchObject({ exitCode: 0, stdout: 'done' })
@@ -21,7 +23,7 @@ test.each([
 ])('one that %s is stopped at the deadline, and that is explained', async (_, script) => {
   const remaining = [20_000]
   const running = withWatchdog(
-    () => remaining.shift() ?? 1,
+    clock(() => remaining.shift() ?? 1),
     () => shell(script),
   )
   await expect(running).rejects.toThrow('nearly lost its lock')
@@ -29,7 +31,7 @@ test.each([
 
 test('what a program leaves in the background lives until the lock is given up, and no longer', async () => {
   const pid = await withWatchdog(
-    () => 20_000,
+    clock(() => 20_000),
     async () => {
       const left = Number((await shell('sleep 600 >/dev/null 2>&1 & echo $!')).stdout)
       await shell('sleep 0.3')

@@ -3,7 +3,7 @@ import { planApplications } from '../../commands/plan-applications.ts'
 import type { RunResult } from '../../deploy/report.ts'
 import { loadModules } from '../../plan/modules/load.ts'
 import { projectDeclarations } from '../../plan/modules/project-file.ts'
-import { readApplications } from '../../plan/sources/argocd/files.ts'
+import { readApplicationFiles } from '../../plan/sources/argocd/files.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import { connect } from '../connect.ts'
 import type { Host } from '../host.ts'
@@ -34,7 +34,7 @@ export async function run(host: Host, flags: PlanFlags): Promise<number> {
 async function ofApplications(host: Host, flags: PlanFlags): Promise<RunResult> {
   const { application: paths, readOnly, skipPreview } = flags
   const { accepted, withValues } = runOptionsOf(host, flags)
-  const applications = await readApplications(paths, paths.includes('-') ? host.stdin() : undefined)
+  const applications = await readApplicationFiles(paths, paths.includes('-') ? host.stdin() : undefined)
   const ofProject = await projectDeclarations(helmfileOptionsOf(flags), host.env)
   return planApplications(await connect(host, flags), applications, {
     accepted,

@@ -1,5 +1,6 @@
 import { tryParseYaml } from '../../objects/manifests/yaml.ts'
-import { isRecord, type Manifest } from '../../objects/object.ts'
+import { applyMergePatch } from '../../objects/merge-patch.ts'
+import type { Manifest } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 
 const PARAMETER = /\{\{-?\s*\.?([\w.]+)\s*-?\}\}/g
@@ -22,7 +23,8 @@ export function generateApplications(set: Manifest): unknown[] {
     )
     // A patch with other Go template actions is not valid YAML, and is ignored. Objects are then judged as applied
     // client-side, which is stricter.
-    return patched(template, tryParseYaml(fill(textAt(set, ['spec', 'templatePatch']) ?? '')))
+    const patch = tryParseYaml(fill(textAt(set, ['spec', 'templatePatch']) ?? ''))
+    return patch === undefined ? template : applyMergePatch(template, patch)
   })
 }
 
@@ -33,12 +35,4 @@ function fillTemplate(text: string, element: unknown): string {
       parameter(name) ? then : otherwise,
     )
     .replace(PARAMETER, (written, name: string) => String(parameter(name) ?? written))
-}
-
-function patched(base: unknown, patch: unknown): unknown {
-  if (!isRecord(base) || !isRecord(patch)) return patch === undefined ? base : patch
-  return {
-    ...base,
-    ...Object.fromEntries(Object.entries(patch).map(([key, value]) => [key, patched(base[key], value)])),
-  }
 }

@@ -61,7 +61,7 @@ export function asBundle(subjects: Subject[]): Bundle {
     name: '',
     namespace: 'default',
     objects,
-    appliedBy: { applier: new PlainApplier(), mayBeGiven: [] },
+    appliedBy: { applier: new PlainApplier(), mayBeProvided: [] },
   }
 }
 

@@ -1,7 +1,7 @@
 import { describeObject, keyOf } from '../../objects/object.ts'
 import type { Change } from '../../plan/diff/change.ts'
 import { isNewToItsUnit } from '../../plan/diff/pair.ts'
-import { onRecord } from '../../plan/diff/unit.ts'
+import { previousManifest } from '../../plan/diff/unit.ts'
 import { type Finding, isBlocker, planChanged } from '../../plan/rules/finding.ts'
 import { listOf } from '../../util/text.ts'
 
@@ -44,7 +44,7 @@ export function decide({ change, findings, planned, hasKeepRemedy, reviewedDelet
   // A file from an older shipstep lists no casualties, but the run's own plan was held to it.
   const foreseen = new Set(planned.flatMap(({ casualties = [] }) => casualties).map((it) => keyOf(it.id)))
   const unreviewed = [
-    ...(drop && onRecord(drop.unit, id) ? [id] : []),
+    ...(drop && previousManifest(drop.unit, id) ? [id] : []),
     ...(change.casualties ?? []).map((it) => it.id).filter((it) => !foreseen.has(keyOf(it))),
   ].filter((it) => !reviewedDeletions.has(keyOf(it)))
   if (unreviewed.length === 0) return { do: 'pass' }

@@ -9,8 +9,8 @@ import { type Change, changeBetween, newChange } from '../../plan/diff/change.ts
 import { readCrdUsage } from '../../plan/diff/crd-usage.ts'
 import { holdsValues } from '../../plan/diff/data-values.ts'
 import { withDeletions } from '../../plan/diff/deletions.ts'
-import { withStakes } from '../../plan/diff/stakes.ts'
-import { hookOnRecord, onRecord } from '../../plan/diff/unit.ts'
+import { readStakes } from '../../plan/diff/stakes.ts'
+import { previousHook, previousManifest } from '../../plan/diff/unit.ts'
 import type { Plan } from '../../plan/plan.ts'
 import { applyRules, gateRulesFor } from '../../plan/rules/catalogue.ts'
 import { changeSetOf } from '../../plan/rules/change-set.ts'
@@ -100,11 +100,11 @@ export class Inquiry {
     if (isUpdate && occasion)
       asked.usage = await readCrdUsage(session.kube, asked, this.#changesAround(occasion))
     const orphans = textAt(request.body, ['propagationPolicy']) === 'Orphan'
-    const changes = await withStakes(session, this.#discovery, [asked], {
+    const changes = await readStakes(session, this.#discovery, [asked], {
       since,
       orphans,
       gone,
-      dearLists: this.#dearLists,
+      slowLists: this.#dearLists,
     })
     const changeSet = changeSetOf({ discovery: this.#discovery, units: [] }, changes)
     return {
@@ -138,7 +138,7 @@ export class Inquiry {
     return {
       ...newChange(id, live.apiVersion, live),
       desired,
-      previous: onRecord(release, id) ?? hookOnRecord(release, id),
+      previous: previousManifest(release, id) ?? previousHook(release, id),
       hook: hook && { manifest: hook, origin: 'hook', file: '', line: 0, id, unit: release, resource },
       drop: { unit: release, resource, cause, isKept: false, comesFirst: desired !== undefined },
     }
@@ -153,7 +153,7 @@ export class Inquiry {
       ...newChange(id, after.apiVersion, live),
       ...changeBetween(live, after),
       desired: { ...sent, id, unit: release, resource },
-      previous: onRecord(release, id),
+      previous: previousManifest(release, id),
       isOverwritten,
     }
   }

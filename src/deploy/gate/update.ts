@@ -7,13 +7,13 @@ import { fieldPath } from '../../objects/fields/field-path.ts'
 import { FieldSet } from '../../objects/fields/field-set.ts'
 import { HELM_MANAGER, ownedFields } from '../../objects/fields/managers.ts'
 import { CRDS, isCrd } from '../../objects/kinds.ts'
+import { applyMergePatch } from '../../objects/merge-patch.ts'
 import { isRecord, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { deletesClaims } from '../../objects/storage.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Change } from '../../plan/diff/change.ts'
 import { withStoredData } from '../../plan/diff/compare.ts'
 import { dataValuesOf, holdsValues } from '../../plan/diff/data-values.ts'
-import { mergePatched } from '../../plan/diff/merge.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 /** The object as a write of Helm's will leave it. Undefined if that write can cost no data. The plan may have `foreseen` it. */
@@ -28,7 +28,7 @@ export async function readStateAfter(
   // A JSON patch of Helm's only moves the ownership of fields.
   if (Array.isArray(body)) return undefined
   if (!isRecord(body)) throw new ShipstepError('Its body is no JSON')
-  const withNewSpec = (): Manifest => mergePatched(live ?? body, { spec: body.spec ?? {} }) as Manifest
+  const withNewSpec = (): Manifest => applyMergePatch(live ?? body, { spec: body.spec ?? {} }) as Manifest
 
   // A list of versions is always replaced whole, and a CRD's dry run is dear.
   if (isCrd(id)) return live && valueAt(body, ['spec', 'versions']) ? withNewSpec() : undefined
@@ -60,7 +60,7 @@ async function readValuesAfter(
   body: Record<string, unknown>,
   foreseen: Manifest | undefined,
 ): Promise<Manifest | undefined> {
-  const guess = withStoredData(mergePatched(whatStaysOf(live, request), body) as Manifest)
+  const guess = withStoredData(applyMergePatch(whatStaysOf(live, request), body) as Manifest)
   const values = dataValuesOf(guess)
   if ([...dataValuesOf(live)].every(([key, value]) => values.get(key) === value)) return undefined
   if (foreseen && isDeepStrictEqual(values, dataValuesOf(foreseen))) return guess

@@ -10,10 +10,10 @@ import { type Address, subresourcePath } from '../../clients/kube/resource.ts'
 import type { Request } from '../../clients/kube/transport.ts'
 import { STEP_MANAGER } from '../../objects/fields/managers.ts'
 import type { Resource } from '../../objects/kinds.ts'
+import { applyMergePatch } from '../../objects/merge-patch.ts'
 import { keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { type Change, changeBetween, newChange } from '../../plan/diff/change.ts'
-import { mergePatched } from '../../plan/diff/merge.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
@@ -108,7 +108,7 @@ export class StepWrites {
       const object = scale && (await unlessForbidden(this.#kube.get(resource, address)))
       const replicas = valueAt(scale, ['spec', 'replicas']) ?? 0
       return this.dryRun && object
-        ? (mergePatched(object, { spec: { replicas } }) as LiveObject)
+        ? (applyMergePatch(object, { spec: { replicas } }) as LiveObject)
         : (object ?? scale)
     })
     return scale

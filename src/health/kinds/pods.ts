@@ -145,10 +145,10 @@ function diagnoseContainer(container: V1ContainerStatus): PodProblem {
       ...describeContainer(container, `is in ${reason}`),
       toleranceMs: FAULT_TOLERANCE_MS + backOffMs(message),
     }
-  const target = reason.includes('Image') ? ` for image ${image}` : ''
+  const forImage = reason.includes('Image') ? ` for image ${image}` : ''
   return {
     reason,
-    text: `container ${name} is in ${reason}${target}`,
+    text: `container ${name} is in ${reason}${forImage}`,
     message,
     toleranceMs: FAULT_TOLERANCE_MS,
   }

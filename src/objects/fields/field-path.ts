@@ -21,6 +21,13 @@ export function locateField(
   return value === null || value === undefined ? undefined : { value, pointer }
 }
 
+export function parseJsonPointer(pointer: string): string[] {
+  return pointer
+    .split('/')
+    .slice(1)
+    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'))
+}
+
 /** Whether a manifest sets the field. A Secret's `stringData` is stored, and owned, as `data`. */
 export function setsField(manifest: unknown, path: FieldPath): boolean {
   if (locateField(manifest, path)) return true

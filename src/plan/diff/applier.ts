@@ -1,39 +1,42 @@
 import type { LiveObject, Manifest, Metadata, ObjectId } from '../../objects/object.ts'
 import type { Change, Drop, Refusal } from './change.ts'
-import type { Trial } from './dry-run.ts'
+import type { DryRun } from './dry-run.ts'
 import type { DesiredObject, Hook, Unit } from './unit.ts'
 
-/** The ways of the program that writes a unit's objects. */
+/** The behaviour of the program that writes a unit's objects: Helm, Argo CD or kubectl. */
 export interface Applier {
-  /** Its name in managedFields. */
+  /** The program's field manager name. */
   manager: string
   forcesConflicts: boolean
-  /** It takes an object whose apiVersion changes for a new one, and deletes the old: the very same. */
+  /**
+   * The program treats an object whose apiVersion changes as a new one, and so deletes the object that it has just
+   * applied.
+   */
   dropsOldApiVersions: boolean
-  /** Over some refusals it deletes all of its unit's objects, and creates them again. */
+  /** After some refusals, the program deletes all of the unit's objects and creates them again. */
   mayReinstall: boolean
-  reinstallsOver(refusal: Refusal): boolean
-  /** Whether it deletes this one object and creates it again, in the place of an update. */
+  reinstallsAfter(refusal: Refusal): boolean
+  /** Whether the program deletes this object and creates it again, instead of updating it. */
   recreates?(change: Change): boolean
   hooksOf(unit: Unit): Hook[]
   isServerSide(object: DesiredObject): boolean
   /** The manifest as it reaches the API server. */
   asSent(object: DesiredObject): Manifest
-  /** The managers whose client-side fields its server-side apply takes over. */
-  absorbs(change: Change): string[]
-  /** Sends its client-side write, as a dry run. */
-  tryClientSide(trial: Trial): Promise<LiveObject>
-  /** Whether it leaves an object in the cluster that its unit lets go of. */
-  keeps(leaving: Leaving): boolean
+  /** The managers whose client-side fields the program's server-side apply takes over. */
+  absorbedManagers(change: Change): string[]
+  /** Sends the program's client-side write as a dry run. */
+  dryRunClientSide(trial: DryRun): Promise<LiveObject>
+  /** Whether the program leaves an object in the cluster when its unit no longer has it. */
+  keeps(leaving: DroppedObject): boolean
 }
 
-export interface Leaving {
+export interface DroppedObject {
   id: ObjectId
   unit: Unit
   cause: Drop['cause']
   live: Metadata
-  /** In the unit's own manifest. */
+  /** The metadata in the unit's last manifest of the object. */
   recorded: Metadata
-  /** What is applied over the object before its unit lets go of it. */
-  heir?: DesiredObject
+  /** Another unit's manifest that is applied to the object before it is dropped. */
+  adopter?: DesiredObject
 }

@@ -3,10 +3,7 @@ import type { FieldPath } from '../../objects/fields/field-set.ts'
 import type { RetainedFields } from '../../objects/fields/pruning.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
-import { compare, type Difference, fieldsSetBy, shapeOf } from './compare.ts'
-import type { CrdUsage } from './crd-usage.ts'
-import type { Dependent } from './dependents.ts'
-import type { Stakes } from './stakes.ts'
+import { compare, type Difference, fieldsSetBy, mergeKeyHints } from './compare.ts'
 import type { DesiredObject, DesiredState, Hook, Unit } from './unit.ts'
 
 /** `keep` is for an object that leaves its unit, but stays in the cluster. */
@@ -28,25 +25,28 @@ export interface Change {
   isUnjudged?: boolean
   /** The API server was not asked about it. */
   isPreviewSkipped?: boolean
-  /** What a unit applies. */
+  /** The manifest that a unit applies. */
   desired?: DesiredObject
-  /** What its unit applied last. */
+  /** The manifest that the unit applied last. */
   previous?: Manifest
   /** A hook that has the object's name, and that this run starts. */
   hook?: DesiredObject
-  /** The applier will not replace the object before that hook runs. Without a failure, the hook counts as done. */
+  /**
+   * The old object is still there when its hook runs, because no delete policy removes it. Without a `failure`, Helm
+   * takes the hook as done.
+   */
   leftover?: { failure?: string }
   drop?: Drop
-  /** The gate has stopped its deletion in an earlier run. */
+  /** The gate stopped the object's deletion in an earlier run. */
   wasSpared?: boolean
   stakes?: Stakes
-  /** What others delete because of this change. */
+  /** The objects that the garbage collector or a controller deletes because of this change. */
   casualties?: Dependent[]
-  /** The object because of which this one changes. */
+  /** The object whose change causes this one. */
   causedBy?: ObjectId
-  /** The file that declares it, if no unit applies it. */
+  /** The file that declares the object, if no unit applies it. */
   file?: string
-  /** It is a binding that grants rights to the user who runs this, or may be. */
+  /** The object is a role binding that may grant permissions to the user who runs shipstep. */
   bindsDeployer?: boolean
   /** These say that the remedy `keep`, `adopt` or `overwrite` acts on it. */
   mustStay?: boolean
@@ -56,36 +56,36 @@ export interface Change {
   conflicts: Conflict[]
   /** What the API server warned of in the dry run. */
   warnings?: string[]
-  /** Whose it is, if it exists and is new to its unit. */
+  /** The release that owns the object now, if the object exists and is new to its unit. */
   foreignOwner?: { owner: NamespacedName | undefined; isStillWanted: boolean }
-  /** For a CRD that is deleted or changed. */
+  /** How the existing custom resources are affected, for a CRD that is deleted or changed. */
   usage?: CrdUsage
   /** The paths whose values differ at each render. */
   volatile: FieldPath[]
   hasVolatileName?: boolean
 }
 
-/** A unit lets go of the object. */
+/** A unit no longer has the object, so its applier deletes it unless `isKept`. */
 export interface Drop {
   unit: Unit
   cause:
     | 'dropped'
     | 'uninstalled'
     | 'reinstalled'
-    /** The applier takes back an upgrade or an install that has failed. */
+    /** The applier takes back a failed upgrade or install. */
     | 'rolled-back'
     | 'hook'
-    /** The applier deletes it to create it again, in the place of an update. */
+    /** The applier deletes the object and creates it again, instead of updating it. */
     | 'replaced'
-    /** A fault of the applier's. */
+    /** A bug in the applier deletes the object although the chart still renders it. */
     | 'still-rendered'
-    /** The gate has stopped its deletion in an earlier run. */
+    /** The gate stopped the deletion in an earlier run. */
     | 'spared'
   resource: Resource
   isKept: boolean
-  /** It happens before the unit or the hook that wants the object applies it. */
+  /** The deletion happens before another unit or a hook applies the object again. */
   comesFirst: boolean
-  /** The object is a hook, and never was anything else. */
+  /** The object is a hook's previous run, which is replaced at every deploy. */
   isRoutine?: boolean
 }
 
@@ -97,11 +97,76 @@ export interface Conflict {
 /** Why the API server, or Argo CD's project, will not take the object. */
 export type Refusal = { message: string } & (
   | { reason: 'invalid' | 'unserved' | 'stored-version' | 'webhook' | 'port-taken' | 'project' }
-  /** It would take the same manifest as a new object. */
+  /** The server would accept the same manifest as a new object. */
   | { reason: 'immutable'; atFault: string[]; fields: Difference[] }
-  /** The manifest is valid, and so is the live object, but not what the one leaves of the other. */
+  /**
+   * The manifest and the live object are each valid, but their merge is not, because of fields that the apply leaves
+   * behind.
+   */
   | { reason: 'leftover'; atFault: string[]; holders: RetainedFields[] }
 )
+
+/** What a change puts at stake, beyond its own object. */
+export interface Stakes {
+  /** The data-holding objects that are deleted with this one. */
+  dependents: Dependent[]
+  /**
+   * The Secrets and ConfigMaps that are deleted with it. Those that a person has written are also among the
+   * `dependents`.
+   */
+  ownedValues: Dependent[]
+  /** The claims that are deleted when a StatefulSet is scaled down. */
+  scaledAway: Dependent[]
+  /** The keys of a Secret whose values no other Secret will have. */
+  uniqueKeys: string[]
+  /** The applier has only just created the object, and it holds no data yet. */
+  isUnused: boolean
+  /** The kinds that this user may not read, so that these lists may be short. */
+  unreadable: string[]
+}
+
+export const NO_STAKES: Stakes = {
+  dependents: [],
+  ownedValues: [],
+  scaledAway: [],
+  uniqueKeys: [],
+  isUnused: false,
+  unreadable: [],
+}
+
+/** A count of objects with a few examples, so that memory does not grow with their number. */
+export interface Tally {
+  count: number
+  examples: string[]
+  /** The fields or the violations found among the objects. */
+  details: string[]
+}
+
+/** How a CRD's change affects its custom resources. The tallies are undefined if the user may not list them. */
+export interface CrdUsage {
+  objects?: Tally
+  pruned?: Tally
+  /** The resources that lose only part of their status, which their operator writes again. */
+  prunedStatus?: Tally
+  invalid?: Tally
+  /** The resources whose managedFields name a version that the CRD drops. */
+  ownedInDropped?: Tally
+  /** The properties that the new schema lacks, whether or not any resource sets them. */
+  lostProperties: string[]
+}
+
+/** An object that holds data, and that somebody other than its applier deletes because of a change. */
+export interface Dependent {
+  id: ObjectId
+  apiVersion: string
+  /** The live object, or undefined if it is in another cluster or may not be read. */
+  live?: LiveObject
+  /**
+   * For each of the object's other owners, the uids of that owner and its ancestors. The object is deleted only if one
+   * of each list is.
+   */
+  otherOwners: string[][]
+}
 
 /** The change from one known state to another. */
 export function changeBetween(
@@ -129,13 +194,15 @@ export function unitOf({ action, desired, drop, hook }: Change): Unit | undefine
   return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.unit
 }
 
-/** Whether the manifest has another value there than it had, as against only the live object. */
+/** Whether the manifest itself has changed at this path, as opposed to the live object having drifted. */
 export function isChangedByManifest({ before, previous, desired }: Change, path: FieldPath): boolean {
   if (!previous || !desired) return false
-  return compare(previous, desired.manifest, { shape: shapeOf(before) }).some((it) => overlaps(it.path, path))
+  return compare(previous, desired.manifest, { shape: mergeKeyHints(before) }).some((it) =>
+    overlaps(it.path, path),
+  )
 }
 
-/** Whether it updates nothing but the labels that name the version of a chart or a program. */
+/** Whether the change updates nothing but the labels that name a chart's or an app's version. */
 export function isRelabelling({ action, fields }: Change): boolean {
   const isVersionLabel = ({ path }: Difference): boolean =>
     isWithin(path, fieldPath('metadata', 'labels')) && /[:/](chart|version)$/.test(path.at(-1) ?? '')
@@ -147,7 +214,7 @@ export function isDeleted({ drop }: Change): boolean {
   return drop?.isKept === false
 }
 
-/** A hook's last run, which only its next one replaces. */
+/** Whether the object is only a hook's previous run, and no unit's template. */
 export function isOnlyHook({ hook, desired, drop }: Change): boolean {
   return hook !== undefined && !desired && (drop?.isRoutine ?? !drop)
 }
@@ -164,7 +231,7 @@ export function manifestsIn(changes: Change[], state?: DesiredState): (Manifest 
   ]
 }
 
-/** A hook is created anew each time that it runs. */
+/** Returns the change for a hook, which is created anew each time that it runs. */
 export function asCreation(hook: Hook): Change {
   const { id, manifest } = hook
   return {

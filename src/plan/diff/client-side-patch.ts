@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
+import { deletionsBetween } from '../../objects/merge-patch.ts'
 import { isRecord } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import { nullsFor } from './merge.ts'
 
 // The patch that Helm 3 and `kubectl apply` send, so that the API server can try it out.
 
@@ -13,7 +13,7 @@ export interface PatchSchema {
   strategies: string[]
 }
 
-/** For a kind that has no strategies. Its patch is a JSON merge patch. */
+/** The schema of a kind without patch strategies, whose patch is a plain JSON merge patch. */
 export const PLAIN_JSON: PatchSchema = {
   property: () => PLAIN_JSON,
   items: () => PLAIN_JSON,
@@ -23,25 +23,41 @@ export const PLAIN_JSON: PatchSchema = {
 
 type Patch = Record<string, unknown>
 
-/** What the old manifest has and the new lacks, and where the new differs from the live object. */
+/**
+ * Builds a strategic merge patch that deletes what only `previous` has, and sets whatever differs between `next` and
+ * the live object.
+ */
 export function threeWayPatch(previous: unknown, next: Patch, live: unknown, schema: PatchSchema): Patch {
   const [old, current] = [isRecord(previous) ? previous : {}, isRecord(live) ? live : {}]
-  const patch = nullsFor(old, next)
+  const patch = deletionsBetween(old, next)
   for (const [key, value] of Object.entries(next)) {
-    const field = schema.property(key)
-    const [had, has] = [old[key], current[key]]
-    if (isRecord(value) && isRecord(has) && !field.strategies.includes('replace')) {
-      const nested = retaining(threeWayPatch(had, value, has, field), value, field)
-      if (Object.keys(nested).length > 0) patch[key] = nested
-    } else if (Array.isArray(value) && Array.isArray(has) && field.strategies.includes('merge'))
-      Object.assign(patch, listPatch(key, Array.isArray(had) ? had : [], value, has, field))
-    else if (!isDeepStrictEqual(value, has ?? null)) patch[key] = value
+    Object.assign(patch, fieldPatch(key, old[key], value, current[key], schema.property(key)))
   }
   return patch
 }
 
-/** In a union, such as a Deployment's strategy, the members that the manifest lacks are cleared. */
-function retaining(patch: Patch, next: Patch, { strategies }: PatchSchema): Patch {
+/** Returns the entries that one field adds to its parent's patch, which are none if it has not changed. */
+function fieldPatch(
+  key: string,
+  previous: unknown,
+  next: unknown,
+  live: unknown,
+  schema: PatchSchema,
+): Patch {
+  if (isRecord(next) && isRecord(live) && !schema.strategies.includes('replace')) {
+    const nested = withRetainKeys(threeWayPatch(previous, next, live, schema), next, schema)
+    return Object.keys(nested).length > 0 ? { [key]: nested } : {}
+  }
+  if (Array.isArray(next) && Array.isArray(live) && schema.strategies.includes('merge'))
+    return listPatch(key, Array.isArray(previous) ? previous : [], next, live, schema)
+  return isDeepStrictEqual(next, live ?? null) ? {} : { [key]: next }
+}
+
+/**
+ * Adds `$retainKeys` for a union such as a Deployment's strategy, so that the members which the manifest lacks are
+ * cleared.
+ */
+function withRetainKeys(patch: Patch, next: Patch, { strategies }: PatchSchema): Patch {
   const keys = Object.keys(next).filter((key) => next[key] !== null)
   const isNeeded = strategies.includes('retainKeys') && Object.keys(patch).length > 0 && keys.length > 0
   return isNeeded ? { ...patch, $retainKeys: keys.sort() } : patch
@@ -66,11 +82,11 @@ function listPatch(
   const namesakes = (list: unknown[], item: unknown): unknown[] =>
     list.filter((it) => idOfItem(it) === idOfItem(item))
   const changed = next.filter(isRecord).flatMap((item) => {
-    // Two ports may share their number.
+    // Items may share a merge key, as a TCP and a UDP port do, so they are paired by their order.
     const rank = namesakes(next, item).indexOf(item)
     const has = namesakes(live, item)[rank]
     if (!isRecord(has)) return [item]
-    const patch = retaining(
+    const patch = withRetainKeys(
       threeWayPatch(namesakes(old, item)[rank], item, has, schema.items()),
       item,
       schema,

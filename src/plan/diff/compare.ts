@@ -17,14 +17,14 @@ export interface Difference {
   after: unknown
 }
 
-/** The managedFields of some objects, at one place. They say which lists have keys. */
-export type Shape = FieldsV1[]
+/** The managedFields of some objects at one path, which show the merge keys of their lists. */
+export type MergeKeyHints = FieldsV1[]
 
-// Written by kubectl and by the Deployment controller, and not by any chart.
-const BOOKKEEPING = [LAST_APPLIED, 'deployment.kubernetes.io/revision']
-const CRD_SHAPE: Shape = [{ 'f:spec': { 'f:versions': {} } }]
+// Annotations that kubectl and the Deployment controller write, and that no chart does.
+const GENERATED_ANNOTATIONS = [LAST_APPLIED, 'deployment.kubernetes.io/revision']
+const CRD_SHAPE: MergeKeyHints = [{ 'f:spec': { 'f:versions': {} } }]
 
-export function shapeOf(...objects: (Manifest | undefined)[]): Shape {
+export function mergeKeyHints(...objects: (Manifest | undefined)[]): MergeKeyHints {
   return objects.flatMap((object) => {
     if (object && isCrd(idOf(object))) return CRD_SHAPE
     const { managedFields = [] } = (object?.metadata ?? {}) as Partial<LiveMetadata>
@@ -32,11 +32,14 @@ export function shapeOf(...objects: (Manifest | undefined)[]): Shape {
   })
 }
 
-/** What people mean by an object: no status and no bookkeeping, and a Secret's data as it is stored. */
-export function contentOf(object: Manifest): Record<string, unknown> {
+/**
+ * Returns the part of an object that a diff shows: no status and no server metadata, with a Secret's `stringData`
+ * folded into `data`.
+ */
+export function diffableContent(object: Manifest): Record<string, unknown> {
   const { apiVersion, kind, metadata, status, ...body } = withStoredData(object)
   const { labels, annotations = {}, finalizers, ownerReferences } = metadata as LiveMetadata
-  const own = Object.entries(annotations).filter(([key]) => !BOOKKEEPING.includes(key))
+  const own = Object.entries(annotations).filter(([key]) => !GENERATED_ANNOTATIONS.includes(key))
   return {
     metadata: { labels: labels ?? {}, annotations: Object.fromEntries(own), finalizers, ownerReferences },
     ...body,
@@ -54,28 +57,30 @@ export function withStoredData(object: Manifest): Manifest {
 }
 
 /**
- * The fields in which two states of an object differ. A list without keys is one field, and so is a list item that
- * comes or goes. `exhaustive` goes into those too.
+ * Lists the fields in which two states of an object differ. A list without merge keys counts as one field, and so does
+ * an added or removed list item, unless `exhaustive` is set.
  */
 export function compare(
   before: Manifest,
   after: Manifest,
-  { shape = shapeOf(before, after), exhaustive = false } = {},
+  { shape = mergeKeyHints(before, after), exhaustive = false } = {},
 ): Difference[] {
-  return walk(contentOf(before), contentOf(after), [], shape, exhaustive ? 'all' : 'none')
+  return diffValues(diffableContent(before), diffableContent(after), [], shape, exhaustive ? 'all' : 'none')
 }
 
-/** All that a manifest sets. It does not depend on what a server says, so two plans spell it alike. */
+/**
+ * Lists every field that a manifest sets. The paths do not depend on the server, so two plans always spell them alike.
+ */
 export function fieldsSetBy(manifest: Manifest): Difference[] {
   const nothing = { metadata: { labels: {}, annotations: {} } }
-  return walk(nothing, contentOf(manifest), [], isCrd(idOf(manifest)) ? CRD_SHAPE : [], 'keyed')
+  return diffValues(nothing, diffableContent(manifest), [], isCrd(idOf(manifest)) ? CRD_SHAPE : [], 'keyed')
 }
 
-function walk(
+function diffValues(
   old: unknown,
   next: unknown,
   path: FieldPath,
-  shape: Shape,
+  shape: MergeKeyHints,
   opens: 'none' | 'keyed' | 'all',
 ): Difference[] {
   const [before, after] = [old ?? undefined, next ?? undefined]
@@ -83,7 +88,7 @@ function walk(
   const whole = (at: FieldPath, before: unknown, after: unknown): Difference[] => [
     { path: at, before, after },
   ]
-  const [one, other] = childrenOf([before, after], shape, opens === 'all') ?? []
+  const [one, other] = splitChildren([before, after], shape, opens === 'all') ?? []
   if (!one || !other) return whole(path, before, after)
 
   const found = [...new Set([...one.keys(), ...other.keys()])].flatMap((element) => {
@@ -91,7 +96,7 @@ function walk(
     const comesOrGoes = isListItem(at) && !(one.has(element) && other.has(element))
     return comesOrGoes && opens === 'none'
       ? whole(at, one.get(element), other.get(element))
-      : walk(one.get(element), other.get(element), at, below(shape, element), opens)
+      : diffValues(one.get(element), other.get(element), at, hintsBelow(shape, element), opens)
   })
   const order = (items: typeof one, others: typeof one): string[] =>
     [...items.keys()].filter((key) => others.has(key))
@@ -101,14 +106,17 @@ function walk(
   return isReordered || isEmptyOnOneSide ? whole(path, before, after) : found
 }
 
-export function below(shape: Shape, element: string): Shape {
+export function hintsBelow(shape: MergeKeyHints, element: string): MergeKeyHints {
   return shape.flatMap((fields) => (Object.hasOwn(fields, element) ? (fields[element] ?? []) : []))
 }
 
-/** The parts of each value, by their managedFields element. Undefined unless all are maps, or all lists with keys. */
-export function childrenOf(
+/**
+ * Splits each value into its children, keyed by managedFields path element. Returns undefined unless all are maps, or
+ * all are lists with merge keys.
+ */
+export function splitChildren(
   values: unknown[],
-  shape: Shape,
+  shape: MergeKeyHints,
   byIndex = false,
 ): Map<string, unknown>[] | undefined {
   const present = values.filter((value) => value !== undefined && value !== null)
@@ -118,21 +126,21 @@ export function childrenOf(
     )
   if (!present.every(Array.isArray)) return undefined
   const lists = values.map((value) => (value ?? []) as unknown[])
-  const keys = keysOf(shape)
-  const keyed = lists.map((list) => new Map(list.map((item) => [keys && elementOf(item, keys), item])))
+  const keys = mergeKeysOf(shape)
+  const keyed = lists.map((list) => new Map(list.map((item) => [keys && listItemElement(item, keys), item])))
   if (keyed.every((items, index) => !items.has(undefined) && items.size === lists[index]?.length))
     return keyed as Map<string, unknown>[]
   return byIndex ? lists.map((list) => new Map(list.map((item, index) => [`i:${index}`, item]))) : undefined
 }
 
-/** Where no managedFields tell, a list whose items all have a name is taken to be keyed by it. */
-function keysOf(shape: Shape): string[] | undefined {
+/** Returns a list's merge keys from managedFields. Without any, `name` is assumed. */
+function mergeKeysOf(shape: MergeKeyHints): string[] | undefined {
   if (shape.length === 0) return ['name']
   const element = shape.flatMap(Object.keys).find((key) => key.startsWith('k:'))
   return element === undefined ? undefined : Object.keys(JSON.parse(element.slice(2)))
 }
 
-function elementOf(item: unknown, keys: string[]): string | undefined {
+function listItemElement(item: unknown, keys: string[]): string | undefined {
   if (!isRecord(item)) return undefined
   const values = keys.map((key) => [key, item[key] ?? (key === 'protocol' ? 'TCP' : undefined)])
   return values.some(([, value]) => value === undefined)

@@ -1,16 +1,18 @@
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { CONFIG_MAPS, isSecret, type Resource, SECRETS } from '../../objects/kinds.ts'
-import { idOf, kindKeyOf, type Manifest, type ObjectId } from '../../objects/object.ts'
-import { type Change, isDeleted } from './change.ts'
+import { isHumanManager, ownedFields } from '../../objects/fields/managers.ts'
+import { CONFIG_MAPS, isKind, isSecret, type Resource, SECRETS } from '../../objects/kinds.ts'
+import { idOf, type Manifest, type ObjectId } from '../../objects/object.ts'
+import { valueAt } from '../../objects/value-at.ts'
+import { type Change, isDeleted, unitOf } from './change.ts'
 import { withStoredData } from './compare.ts'
 
 // The values of Secrets and ConfigMaps, and which of them a change would lose for good.
 
-/** In base64, by key. */
+/** The values of a Secret or ConfigMap in base64, by key. */
 export type DataValues = Map<string, string>
 
-/** What tells a value that can be had again from one that cannot. */
-export interface Provenance {
+/** The Helm history that shows whether a lost value could be produced again. */
+export interface ValueHistory {
   /** The object in each of Helm's revisions that may have written it. */
   recorded: Manifest[]
   /** The words of those revisions' templates and values. */
@@ -19,11 +21,11 @@ export interface Provenance {
 
 export const VALUE_MAPS = ['data', 'stringData', 'binaryData']
 
-// Between ASCII's spaces and punctuation, so that binary data makes words too.
+// A word is a run between ASCII spaces and punctuation, so that binary data has words too.
 const WORD = /[^\s!-/:-@[-`{-~]+/g
 
 export function holdsValues(kind: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return ['/Secret', '/ConfigMap'].includes(kindKeyOf(kind))
+  return isKind(kind, SECRETS, CONFIG_MAPS)
 }
 
 export function valuesResourceOf(id: ObjectId): Resource {
@@ -44,7 +46,7 @@ export function dataValuesOf(object: Manifest | undefined): DataValues {
   return new Map([...texts, ...entries(binaryData)])
 }
 
-/** The keys whose values the object will no longer have. A hook's next run may bring them again. */
+/** Lists the keys whose present values the object will lose. A value that a hook's next run sets again is not lost. */
 export function lostKeys(change: Change): string[] {
   const { before, after, drop, hook } = change
   const next = dataValuesOf(isDeleted(change) ? (drop?.cause === 'hook' ? hook?.manifest : undefined) : after)
@@ -56,12 +58,12 @@ export function isRecorded(recorded: Manifest[], key: string, value: string | un
 }
 
 /**
- * The lost keys whose values exist nowhere else. One that Helm has not written is `edited`. One that it has written is
- * `generated` if a word of it is in no template or value, since Helm's records are pruned in time.
+ * Returns the lost keys whose values exist nowhere else. A value is `edited` if Helm did not write it, and `generated`
+ * if Helm did, but it has a word that is in no template or value. Helm's records are no backup, since they are pruned.
  */
 export function irreplaceableKeys(
   change: Change,
-  { recorded, sourceWords }: Provenance,
+  { recorded, sourceWords }: ValueHistory,
 ): Record<'edited' | 'generated', string[]> {
   const { id, before, after, drop, stakes } = change
   const [values, lost] = [dataValuesOf(before), lostKeys(change)]
@@ -71,11 +73,11 @@ export function irreplaceableKeys(
   )
   const isKnown = (word: string): boolean => sourceWords.has(word) || remaining.has(word)
   const isGenerated = (key: string): boolean => {
-    // The plan has promised a copy of what no other Secret holds.
+    // For a deleted Secret, use the keys that the plan named, since it has promised a copy of those.
     if (isSecret(id) && isDeleted(change) && drop?.cause !== 'rolled-back')
       return stakes?.uniqueKeys.includes(key) ?? true
     const value = values.get(key) ?? ''
-    // People also give a chart the base64 itself.
+    // Check the base64 text too, since users often give a chart the encoded value.
     return !wordsOfValue(value).every(isKnown) && !wordsIn(value).every(isKnown)
   }
   return { edited, generated: lost.filter((key) => !edited.includes(key) && isGenerated(key)) }
@@ -87,4 +89,42 @@ export function wordsIn(text: string): string[] {
 
 function wordsOfValue(base64: string): string[] {
   return wordsIn(Buffer.from(base64, 'base64').toString())
+}
+
+export interface EditedKeys {
+  manager: string
+  keys: string[]
+  isByHand: boolean
+}
+
+/** The keys of a Secret or ConfigMap that somebody other than its applier has set, and that no manifest would bring back. */
+export function editedKeys(change: Change): EditedKeys[] {
+  const { id, before, previous, desired, hook } = change
+  if (!before || !holdsValues(id)) return []
+  const manifests = [previous, desired?.manifest, hook?.manifest].filter(
+    (it): it is Manifest => it !== undefined,
+  )
+  const isInNoManifest = (path: string[]): boolean =>
+    manifests.every((manifest) => valueAt(withStoredData(manifest), path) !== valueAt(before, path))
+  return (before.metadata.managedFields ?? [])
+    .filter(({ manager }) => manager !== unitOf(change)?.applier.manager)
+    .map((entry) => ({
+      manager: entry.manager,
+      keys: ownedFields(entry)
+        .paths.map((path) => path.map((element) => element.slice(2)))
+        .map(([map = '', ...rest]) => [map === 'stringData' ? 'data' : map, ...rest])
+        .filter(([map, key]) => (map === 'data' || map === 'binaryData') && key !== undefined)
+        .filter(isInNoManifest)
+        .map(([, key = '']) => key),
+      isByHand: isHumanManager(entry.manager),
+    }))
+    .filter(({ keys }) => keys.length > 0)
+}
+
+/** Returns the edited keys that an update overwrites or removes. */
+export function overwrittenKeys(change: Change): EditedKeys[] {
+  const lost = change.action === 'update' ? lostKeys(change) : []
+  return (lost.length > 0 ? editedKeys(change) : [])
+    .map((edit) => ({ ...edit, keys: edit.keys.filter((key) => lost.includes(key)) }))
+    .filter(({ keys }) => keys.length > 0)
 }

@@ -1,14 +1,13 @@
 import { isDataKind } from '../../objects/storage.ts'
-import { type Change, changeBetween, type Drop, isDeleted } from './change.ts'
+import { type Change, changeBetween, type Dependent, type Drop, isDeleted } from './change.ts'
 import { compare } from './compare.ts'
-import type { Dependent } from './dependents.ts'
-import { editedKeys } from './edited-keys.ts'
+import { editedKeys } from './data-values.ts'
 import { mergeManifests } from './merge.ts'
 import { asSent } from './unit.ts'
 
 /**
- * Gives each change its final action, and its casualties. Until here a change says what the apply does, and only notes
- * who drops the object, so that a remedy can still keep it.
+ * Gives each change its final action and its casualties. Before this, a change only notes who drops the object, so
+ * that a remedy can still keep it.
  */
 export function withDeletions(changes: Change[]): Change[] {
   const reinstalled = new Set(changes.filter(causesReinstall).map(({ desired }) => desired?.unit))
@@ -25,7 +24,7 @@ export function withDeletions(changes: Change[]): Change[] {
 }
 
 export function causesReinstall({ desired, refusal }: Change): boolean {
-  return Boolean(refusal && desired?.unit.applier.reinstallsOver(refusal))
+  return Boolean(refusal && desired?.unit.applier.reinstallsAfter(refusal))
 }
 
 function asReinstalled(change: Change): Change {
@@ -70,8 +69,8 @@ function withDeletion(change: Change): Change {
   const { drop, desired, hook, before } = change
   if (!drop || !before) return change
   if (drop.isKept) return desired ? change : { ...change, action: 'keep', causedBy: undefined }
-  // The plan lists the hooks that will run, and a Job that replaces its last run is no news.
-  if (drop.isRoutine && !holdsAnything(change)) return change
+  // A hook that merely replaces its last run is not listed as a change, since the plan lists hooks anyway.
+  if (drop.isRoutine && !holdsData(change)) return change
   const after = desired ? asSent(desired) : hook?.manifest
   if (!after || !drop.comesFirst) return { ...change, ...changeBetween(before, undefined) }
   return {
@@ -79,7 +78,7 @@ function withDeletion(change: Change): Change {
     action: 'recreate',
     after,
     fields: compare(before, mergeManifests(before, change.previous, after)),
-    uncertainty: `it is deleted ${occasionOf(drop)}, and created again`,
+    uncertainty: `it is deleted ${describeRecreation(drop)}, and created again`,
     isUnjudged: desired !== undefined,
     refusal: drop.cause === 'reinstalled' && causesReinstall(change) ? change.refusal : undefined,
     conflicts: [],
@@ -87,7 +86,7 @@ function withDeletion(change: Change): Change {
   }
 }
 
-function holdsAnything(change: Change): boolean {
+function holdsData(change: Change): boolean {
   return (
     isDataKind(change.id) ||
     Boolean(change.casualties?.length) ||
@@ -95,7 +94,7 @@ function holdsAnything(change: Change): boolean {
   )
 }
 
-function occasionOf({ cause }: Drop): string {
+function describeRecreation({ cause }: Drop): string {
   if (cause === 'replaced') return 'by force'
   return cause === 'hook' ? 'for a hook' : `with its ${cause === 'reinstalled' ? '' : 'old '}release`
 }

@@ -38,29 +38,23 @@ import {
 import { isDataKind, isEphemeral } from '../../objects/storage.ts'
 import type { Session } from '../../state/session.ts'
 import { cached } from '../../util/lazy.ts'
+import type { Dependent } from './change.ts'
 import { readableVersion } from './crd-usage.ts'
 import { VALUE_MAPS } from './data-values.ts'
-
-/** An object that holds data, and that somebody other than its applier deletes because of a change. */
-export interface Dependent {
-  id: ObjectId
-  apiVersion: string
-  /** Undefined if it is in another cluster, or may not be read. */
-  live?: LiveObject
-  /** For each of its other owners, the uids of which one has to go too. */
-  otherOwners: string[][]
-}
 
 const VALUE_KINDS = [SECRETS, CONFIG_MAPS]
 
 type Owner = NonNullable<LiveMetadata['ownerReferences']>[number]
-type DearLists = Map<string, Promise<LiveObject[]>>
+type SlowListCache = Map<string, Promise<LiveObject[]>>
 
-export interface Foreknowledge {
+export interface FinderOptions {
   /** The uids of objects that count as deleted, though they may still be there. */
   gone?: Set<string | undefined>
-  /** The lists of CRDs, Secrets and ConfigMaps may take the server a second, so several finders may share them. */
-  dearLists?: DearLists
+  /**
+   * A cache of the lists of CRDs, Secrets and ConfigMaps, which several finders may share, since each may take the
+   * server a second.
+   */
+  slowLists?: SlowListCache
 }
 
 /** Follows deletions through owner references and Argo CD's finalizer. It reads each list and each owner once. */
@@ -71,61 +65,66 @@ export class DependentFinder {
   readonly #concurrency: number
   readonly #gone: Set<string | undefined>
   readonly #lists = new Map<string, Promise<LiveObject[]>>()
-  readonly #dearLists: DearLists
+  readonly #slowLists: SlowListCache
   readonly #owners = new Map<string, Promise<LiveMetadata | undefined>>()
 
   constructor(
     { kube, concurrency }: Session,
     discovery: Discovery,
-    { gone = new Set(), dearLists = new Map() }: Foreknowledge = {},
+    { gone = new Set(), slowLists = new Map() }: FinderOptions = {},
   ) {
     this.#gone = gone
-    this.#dearLists = dearLists
+    this.#slowLists = slowLists
     this.#kube = kube
     this.#discovery = discovery
     this.#concurrency = concurrency
   }
 
-  /** A deletion that orphans leaves what the object owns, though a finalizer still runs. */
-  async dependentsOf(root: LiveObject, orphans = false): Promise<Dependent[]> {
-    const reached = new Map([[keyOf(idOf(root)), dependent(root)]])
+  /**
+   * Finds the data-holding objects that are deleted with `root`. With `orphans`, those that it owns stay, but Argo
+   * CD's finalizer still runs.
+   */
+  async readDependents(root: LiveObject, orphans = false): Promise<Dependent[]> {
+    const reached = new Map([[keyOf(idOf(root)), toDependent(root)]])
     for (const { live, otherOwners } of reached.values()) {
       if (!live) continue
       const application = asCascadingApplication(live)
       const next = [
-        ...(application ? await this.#deployedBy(application) : []),
-        ...(orphans && live === root ? [] : await this.#ownedBy(live)),
+        ...(application ? await this.#readDeployedBy(application) : []),
+        ...(orphans && live === root ? [] : await this.#readOwnedBy(live)),
       ]
       for (const it of next.filter(({ id }) => !reached.has(keyOf(id))))
         reached.set(keyOf(it.id), { ...it, otherOwners: [...otherOwners, ...it.otherOwners] })
     }
     const holders = [...reached.values()].slice(1).filter(({ id }) => isDataKind(id))
-    const isInUse = await Promise.all(holders.map(({ id }) => !isCrd(id) || this.#hasObjects(id)))
+    const isInUse = await Promise.all(holders.map(({ id }) => !isCrd(id) || this.#readHasResources(id)))
     return holders.filter((_, index) => isInUse[index])
   }
 
-  /** The Secrets and ConfigMaps that the garbage collector deletes with it, without their values. */
-  valuesOwnedBy(root: LiveObject): Promise<Dependent[]> {
-    return this.#descendantsOf(root, VALUE_KINDS)
+  /** Finds the Secrets and ConfigMaps that the garbage collector deletes with `root`. It reads only their metadata. */
+  readOwnedValues(root: LiveObject): Promise<Dependent[]> {
+    return this.#readDescendants(root, VALUE_KINDS)
   }
 
-  /** The claims, and the Secrets and ConfigMaps that a person has written. */
-  async dataIn(namespace: string): Promise<Dependent[]> {
+  /** Lists a namespace's claims, and those of its Secrets and ConfigMaps that a person has written. */
+  async readNamespaceData(namespace: string): Promise<Dependent[]> {
     const lists = await Promise.all([
       this.#list(CLAIMS, namespace, () => true),
       ...VALUE_KINDS.map((resource) => this.#list(resource, namespace, isWrittenByHand)),
     ])
-    return lists.flat().map(dependent)
+    return lists.flat().map(toDependent)
   }
 
   /** The ordinals of the Pods that an earlier StatefulSet of this name has left. */
-  async orphansOf({ namespace, name }: ObjectId): Promise<number[]> {
+  async readOrphanOrdinals({ namespace, name }: ObjectId): Promise<number[]> {
     const pods = await this.#list(PODS, namespace, ({ metadata }) => metadata.name.startsWith(`${name}-`))
     return pods.map(({ metadata }) => Number(metadata.name.slice(name.length + 1))).filter(Number.isInteger)
   }
 
-  /** Those that exist, or may not be read. */
-  async named(ids: ObjectId[]): Promise<Dependent[]> {
+  /**
+   * Reads these objects, leaving out those that are absent or terminating. One that may not be read counts as present.
+   */
+  async readNamed(ids: ObjectId[]): Promise<Dependent[]> {
     const read = async (id: ObjectId): Promise<Dependent[]> => {
       const [resource] = this.#discovery.versionsOf(id)
       if (!resource) return []
@@ -134,48 +133,54 @@ export class DependentFinder {
         this.#kube.get(resource, id).then((it) => it ?? null),
       )
       if (live === undefined) return [{ id, apiVersion: resource.apiVersion, otherOwners: [] }]
-      return live && !live.metadata.deletionTimestamp ? [dependent(live)] : []
+      return live && !live.metadata.deletionTimestamp ? [toDependent(live)] : []
     }
     return (await pLimit(this.#concurrency).map(ids, read)).flat()
   }
 
-  async #deployedBy(application: Application): Promise<Dependent[]> {
+  async #readDeployedBy(application: Application): Promise<Dependent[]> {
     const ids = listedResources(application).filter((id) => !isCrd(id))
     if (!deploysTo(application, [...LOCAL_CLUSTER, this.#kube.context.cluster.server]))
       return ids.filter(isDataKind).map((id) => ({ id, apiVersion: 'v1', otherOwners: [] }))
     const settings = await readArgoCdSettings(this.#kube, application)
-    return (await this.named(ids)).filter(
+    return (await this.readNamed(ids)).filter(
       ({ id, live }) => !live || !survivesCascade(application, settings, id, live.metadata),
     )
   }
 
-  #ownedBy(root: LiveObject): Promise<Dependent[]> {
+  #readOwnedBy(root: LiveObject): Promise<Dependent[]> {
     // Only an operator's resource is known to own Applications, which many users may not list.
     const isCustom = !isBuiltIn(groupOf(root.apiVersion))
-    return this.#descendantsOf(root, [
+    return this.#readDescendants(root, [
       CLAIMS,
       ...(isCustom && this.#discovery.find(APPLICATIONS) ? [APPLICATIONS] : []),
       ...(root.metadata.namespace ? [] : [NAMESPACES, VOLUMES, CRDS]),
     ])
   }
 
-  /** It is cheaper to walk up from each object that matters than down through every kind. */
-  async #descendantsOf(root: LiveObject, kinds: Resource[]): Promise<Dependent[]> {
+  /**
+   * Finds the objects of these kinds that `root` owns at any depth. It walks up from each candidate, which is cheaper
+   * than listing every kind.
+   */
+  async #readDescendants(root: LiveObject, kinds: Resource[]): Promise<Dependent[]> {
     const { namespace, uid } = root.metadata
-    // A CRD takes all its objects with it.
+    // Deleting a CRD deletes all its custom resources, so each of those counts as the root.
     const definition = parseCrd(root)
     const isRoot = (it: Owner): boolean =>
       it.uid === uid || (it.kind === definition?.kind && groupOf(it.apiVersion) === definition.group)
-    const candidates = (await Promise.all(kinds.map((kind) => this.#withOwners(kind, namespace)))).flat()
+    const candidates = (await Promise.all(kinds.map((kind) => this.#listOwned(kind, namespace)))).flat()
     const found = await pLimit(this.#concurrency).map(candidates, async (live) => {
-      const otherOwners = await this.#ownersBeside(isRoot, live.metadata, [])
-      return otherOwners ? [{ ...dependent(live), otherOwners }] : []
+      const otherOwners = await this.#readOtherOwners(isRoot, live.metadata, [])
+      return otherOwners ? [{ ...toDependent(live), otherOwners }] : []
     })
     return found.flat()
   }
 
-  /** Undefined unless the object descends from the root. The garbage collector leaves it while any other owner remains. */
-  async #ownersBeside(
+  /**
+   * Returns the object's other owners if it descends from the root, and else undefined. The garbage collector keeps an
+   * object while any owner remains.
+   */
+  async #readOtherOwners(
     isRoot: (it: Owner) => boolean,
     object: LiveMetadata,
     below: string[],
@@ -183,22 +188,24 @@ export class DependentFinder {
     const others: string[][] = []
     const roots = (object.ownerReferences ?? []).filter(isRoot).map(({ uid }) => uid)
     let descends = roots.length > 0
-    for (const owner of await this.#ownersOf(object, [...roots, ...below])) {
-      const above = await this.#ownersBeside(isRoot, owner, [...below, object.uid])
+    for (const owner of await this.#readOwners(object, [...roots, ...below])) {
+      const above = await this.#readOtherOwners(isRoot, owner, [...below, object.uid])
       descends ||= above !== undefined
-      others.push(...(above ?? [await this.#lineOf(owner, [])]))
+      others.push(...(above ?? [await this.#readAncestorUids(owner, [])]))
     }
     return descends ? others : undefined
   }
 
-  async #lineOf(object: LiveMetadata, below: string[]): Promise<string[]> {
+  async #readAncestorUids(object: LiveMetadata, below: string[]): Promise<string[]> {
     const line = [...below, object.uid]
-    const above = await Promise.all((await this.#ownersOf(object, line)).map((it) => this.#lineOf(it, line)))
+    const above = await Promise.all(
+      (await this.#readOwners(object, line)).map((it) => this.#readAncestorUids(it, line)),
+    )
     return [object.uid, ...above.flat()]
   }
 
-  /** Those that can be seen to stay, less the `excluded` uids. */
-  async #ownersOf(
+  /** Reads the object's owners that exist and are not being deleted, except for the `excluded` uids. */
+  async #readOwners(
     { ownerReferences = [], namespace }: LiveMetadata,
     excluded: string[],
   ): Promise<LiveMetadata[]> {
@@ -216,8 +223,8 @@ export class DependentFinder {
     return (await Promise.all(owners)).filter((owner) => owner !== undefined)
   }
 
-  #withOwners(resource: Resource, namespace: string | undefined): Promise<LiveObject[]> {
-    const lists = [CRDS, ...VALUE_KINDS].includes(resource) ? this.#dearLists : this.#lists
+  #listOwned(resource: Resource, namespace: string | undefined): Promise<LiveObject[]> {
+    const lists = [CRDS, ...VALUE_KINDS].includes(resource) ? this.#slowLists : this.#lists
     return cached(lists, `${resource.kind}/${namespace}`, () =>
       this.#list(resource, namespace, ({ metadata }) => metadata.ownerReferences !== undefined),
     )
@@ -237,8 +244,8 @@ export class DependentFinder {
     return wanted.filter((it) => !it.metadata.deletionTimestamp && !isEphemeral(it))
   }
 
-  /** What may not be read counts as in use. */
-  async #hasObjects(crd: ObjectId): Promise<boolean> {
+  /** Whether a CRD has any custom resources. One that may not be read counts as having some. */
+  async #readHasResources(crd: ObjectId): Promise<boolean> {
     const look = async (): Promise<boolean> => {
       const definition = parseCrd(await this.#kube.get(CRDS, crd))
       const version = definition && readableVersion(definition)
@@ -260,6 +267,6 @@ export function isWrittenByHand({ metadata }: LiveObject): boolean {
   )
 }
 
-function dependent(live: LiveObject): Dependent {
+function toDependent(live: LiveObject): Dependent {
   return { id: idOf(live), apiVersion: live.apiVersion, live, otherOwners: [] }
 }

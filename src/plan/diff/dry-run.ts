@@ -14,11 +14,11 @@ import {
 import type { Resource } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import type { Change, Conflict } from './change.ts'
-import { without } from './merge.ts'
+import { withoutPointers } from './merge.ts'
 import type { DesiredObject } from './unit.ts'
 
-/** An object, and the write that it is about to get. */
-export interface Trial {
+/** The inputs of one object's dry run. */
+export interface DryRun {
   kube: KubeClient
   resource: Resource
   change: Change
@@ -26,31 +26,43 @@ export interface Trial {
   apply: PendingApply
 }
 
-export interface TrialResult {
+export interface DryRunResult {
   result: LiveObject | ApiError
   conflicts: Conflict[]
 }
 
-// The server fills these in again, so that a large CRD needs no second dry run to show it.
+// CRD fields that the server defaults again after they are pruned. Knowing them saves a second dry run of a large CRD.
 const CRD_DEFAULTS = /^\/spec\/(conversion(\/strategy)?|names\/(listKind|singular))$/
 
 /** Applies the object as its applier will, in a dry run. */
-export async function tryServerSide({ kube, resource, change, desired, apply }: Trial): Promise<TrialResult> {
+export async function dryRunServerSide({
+  kube,
+  resource,
+  change,
+  desired,
+  apply,
+}: DryRun): Promise<DryRunResult> {
   const attempt = (force: boolean): Promise<LiveObject | ApiError> =>
     orApiError(kube.apply(resource, apply.manifest, { manager: apply.manager, force, dryRun: true }))
-  // Where every owner is about to become the applier, forcing hides no conflict, and saves a request.
+  // If the applier will own every field anyway, forcing hides no conflict, and saves a request.
   const isAllAbsorbed = change.before?.metadata.managedFields?.every(
     (entry) =>
       entry.subresource === 'status' || isApplyBy(entry, apply.manager) || isAbsorbed(entry, apply.absorbed),
   )
   const first = await attempt(desired.unit.applier.forcesConflicts || Boolean(isAllAbsorbed))
   if (!hasStatus(first, 409)) return { result: first, conflicts: [] }
-  return { result: await attempt(true), conflicts: conflictsIn(first.causes, change.before, apply.absorbed) }
+  return {
+    result: await attempt(true),
+    conflicts: groupConflicts(first.causes, change.before, apply.absorbed),
+  }
 }
 
-/** The conflicts that are left once these managers' entries have gone to the applier, by owner. */
-function conflictsIn(causes: Cause[], live: LiveObject | undefined, absorbed: string[]): Conflict[] {
-  // The server prints a path, in which a dot may be part of a key. The managedFields have its segments.
+/**
+ * Groups the conflicts of a refused apply by manager, leaving out the managers whose fields will have been handed
+ * over.
+ */
+function groupConflicts(causes: Cause[], live: LiveObject | undefined, absorbed: string[]): Conflict[] {
+  // The server prints each path with dots, which a key may contain too. So look its segments up in managedFields.
   const owned = FieldSet.union((live?.metadata.managedFields ?? []).map(ownedFields))
   const byText = new Map(owned.paths.map((path) => [formatPath(path), path]))
   const paths = new Map<string, FieldPath[]>()
@@ -67,9 +79,9 @@ function conflictsIn(causes: Cause[], live: LiveObject | undefined, absorbed: st
   return [...paths].map(([manager, paths]) => ({ manager, paths }))
 }
 
-/** Until the applier owns them, a dry run keeps fields that the real apply will prune. This takes them out. */
-export function pruned(
-  { apply }: Trial,
+/** Removes the fields that the real apply will prune. A dry run keeps them, since the hand-over has not happened yet. */
+export function withPruning(
+  { apply }: DryRun,
   object: LiveObject,
 ): { object: LiveObject; isValidated: boolean; pruning: Pruning } {
   const pruning = predictPruning(object.metadata.managedFields ?? [], apply)
@@ -78,5 +90,5 @@ export function pruned(
     (pointer) => !(hasDefaults && CRD_DEFAULTS.test(pointer)),
   )
   const isValidated = pointers.every((pointer) => pointer.startsWith('/metadata/'))
-  return { object: pointers.length > 0 ? without(object, pointers) : object, isValidated, pruning }
+  return { object: pointers.length > 0 ? withoutPointers(object, pointers) : object, isValidated, pruning }
 }

@@ -1,22 +1,23 @@
 import { isDeepStrictEqual } from 'node:util'
 import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
+import { CLAIMS, CONFIG_MAPS, isKind, SECRETS } from '../../objects/kinds.ts'
 import { idOf, isRecord, kindKeyOf, type Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { parseQuantity } from '../../util/units.ts'
 import { compare, type Difference, withStoredData } from './compare.ts'
 
-// What Kubernetes will not change in place, for when there is no API server to ask.
+// A field that Kubernetes will not change in place. These are listed for checks that have no API server to ask.
 
-interface Immutable {
+interface ImmutableField {
   path: string
-  /** What the server puts in where a manifest says nothing. */
+  /** The server's default for the field. */
   fallback?: unknown
   /** The server chooses a value, and keeps it if a manifest stops naming one. */
   isAssigned?: boolean
 }
 
 const selector = { path: 'spec.selector' }
-export const IMMUTABLE_FIELDS: Record<string, Immutable[]> = {
+export const IMMUTABLE_FIELDS: Record<string, ImmutableField[]> = {
   'apps/Deployment': [selector],
   'apps/DaemonSet': [selector],
   'apps/ReplicaSet': [selector],
@@ -48,7 +49,7 @@ export const IMMUTABLE_FIELDS: Record<string, Immutable[]> = {
 }
 
 const STORAGE = 'spec.resources.requests.storage'
-// Inside a Pod's or a claim's template, these only spell out a default.
+// Fields of a Pod or claim template that only spell out a default, and so are no difference.
 const DEFAULTS = new Set([
   'apiVersion=v1',
   'kind=PersistentVolumeClaim',
@@ -62,14 +63,17 @@ const DEFAULTS = new Set([
   'terminationMessagePolicy=File',
 ])
 
-/** The immutable fields in which two manifests differ. It is uncertain if the server may have chosen the new value anyway. */
+/**
+ * Lists the immutable fields in which two manifests differ. `isCertain` is false if the server may have assigned the
+ * new value anyway.
+ */
 export function immutableChanges(
   old: Manifest,
   next: Manifest,
 ): { fields: Difference[]; isCertain: boolean } {
   const kind = kindKeyOf(idOf(old))
-  const sealed: Immutable[] =
-    old.immutable === true && ['/Secret', '/ConfigMap'].includes(kind)
+  const sealed: ImmutableField[] =
+    old.immutable === true && isKind(idOf(old), SECRETS, CONFIG_MAPS)
       ? [{ path: 'data' }, { path: 'binaryData' }, { path: 'immutable' }]
       : []
   const at = (manifest: Manifest, path: string): unknown =>
@@ -80,7 +84,7 @@ export function immutableChanges(
     return [{ path, before, after, isCertain: !isAssigned || Boolean(before) || after === 'None' }]
   })
   const [had, wants] = [at(old, STORAGE), at(next, STORAGE)]
-  if (kind === '/PersistentVolumeClaim' && parseQuantity(wants) < parseQuantity(had))
+  if (isKind(idOf(old), CLAIMS) && parseQuantity(wants) < parseQuantity(had))
     changed.push({ path: STORAGE, before: had, after: wants, isCertain: true })
   const details = compare(old, next, { exhaustive: true })
   return {
@@ -93,7 +97,7 @@ export function immutableChanges(
   }
 }
 
-/** Undefined for what is empty, which the server takes for absent. */
+/** Removes defaults and empty values, which the server treats as absent. */
 function withoutDefaults(value: unknown): unknown {
   if (Array.isArray(value)) return value.length > 0 ? value.map(withoutDefaults) : undefined
   if (!isRecord(value)) return value ?? undefined

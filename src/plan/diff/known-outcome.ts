@@ -6,8 +6,11 @@ import type { Change } from './change.ts'
 import { compare, type Difference } from './compare.ts'
 import { asSent } from './unit.ts'
 
-/** The change with its outcome, where that needs no dry run. */
-export function knownOutcome(change: Change, earlier: Change | undefined): Change | undefined {
+/**
+ * Returns the predicted change if that needs no dry run: an earlier plan has tried the same write, or a CRD is
+ * unchanged.
+ */
+export function predictWithoutDryRun(change: Change, earlier: Change | undefined): Change | undefined {
   if (earlier && isSameWrite(change, earlier)) {
     const { action, fields, after, conflicts, volatile, warnings } = earlier
     return { ...change, action, fields, after, conflicts, volatile, warnings }
@@ -15,7 +18,7 @@ export function knownOutcome(change: Change, earlier: Change | undefined): Chang
   return isUnchangedCrd(change) ? change : undefined
 }
 
-/** The server has accepted the same manifest, written in the same way over the same object. */
+/** Whether an earlier dry run has accepted the same manifest, written in the same way over the same object. */
 function isSameWrite(change: Change, earlier: Change): boolean {
   const writeOf = ({ before, desired, previous }: Change): unknown[] => [
     before?.metadata.resourceVersion,
@@ -25,7 +28,10 @@ function isSameWrite(change: Change, earlier: Change): boolean {
   return !earlier.uncertainty && !earlier.refusal && isDeepStrictEqual(writeOf(change), writeOf(earlier))
 }
 
-/** An apply of what is already there conflicts with nobody and prunes nothing. For a CRD its dry run is dear. */
+/**
+ * Whether the live CRD already equals its manifest, apart from defaults. A CRD's dry run is slow, so this is worth
+ * knowing.
+ */
 export function isUnchangedCrd({ id, before, desired }: Change): boolean {
   if (!isCrd(id) || !before || !desired) return false
   const kind = String(valueAt(before, ['spec', 'names', 'kind']))

@@ -1,6 +1,13 @@
-import { isDeepStrictEqual } from 'node:util'
+import { parseJsonPointer } from '../../objects/fields/field-path.ts'
 import { isRecord, type LiveMetadata, type Manifest } from '../../objects/object.ts'
-import { below, childrenOf, contentOf, type Shape, shapeOf, withStoredData } from './compare.ts'
+import {
+  diffableContent,
+  hintsBelow,
+  type MergeKeyHints,
+  mergeKeyHints,
+  splitChildren,
+  withStoredData,
+} from './compare.ts'
 
 /**
  * What the live object becomes when its manifest goes from `previous` to `next`, worked out without a server: it
@@ -8,24 +15,24 @@ import { below, childrenOf, contentOf, type Shape, shapeOf, withStoredData } fro
  */
 export function mergeManifests(live: Manifest, previous: Manifest | undefined, next: Manifest): Manifest {
   const [old, fresh] = [previous && withStoredData(previous), withStoredData(next)]
-  return merge(live, old, fresh, shapeOf(live)) as Manifest
+  return merge(live, old, fresh, mergeKeyHints(live)) as Manifest
 }
 
-function merge(live: unknown, previous: unknown, next: unknown, shape: Shape): unknown {
+function merge(live: unknown, previous: unknown, next: unknown, shape: MergeKeyHints): unknown {
   const isUnset = next === undefined || next === null
   if (isUnset && (previous === undefined || previous === null)) return live
-  const [has, had, gets] = childrenOf([live, previous, next], shape) ?? []
+  const [has, had, gets] = splitChildren([live, previous, next], shape) ?? []
   if (!has || !had || !gets) return next ?? undefined
 
   const isList = [live, previous, next].some(Array.isArray)
   const parts = [...new Set([...gets.keys(), ...has.keys()])]
-    // A list item goes whole, whatever others have added to it.
+    // A list item that the manifest drops is removed whole, whatever others have added to it.
     .filter((element) => !isList || gets.has(element) || !had.has(element))
     .map(
       (element) =>
         [
           element.slice(2),
-          merge(has.get(element), had.get(element), gets.get(element), below(shape, element)),
+          merge(has.get(element), had.get(element), gets.get(element), hintsBelow(shape, element)),
         ] as const,
     )
     .filter(([, value]) => value !== undefined)
@@ -34,13 +41,10 @@ function merge(live: unknown, previous: unknown, next: unknown, shape: Shape): u
 }
 
 /** A copy without the fields at these JSON pointers, which come last first. */
-export function without<T>(object: T, pointers: string[]): T {
+export function withoutPointers<T>(object: T, pointers: string[]): T {
   const copy = structuredClone(object)
   for (const pointer of pointers) {
-    const steps = pointer
-      .split('/')
-      .slice(1)
-      .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'))
+    const steps = parseJsonPointer(pointer)
     const last = steps.pop() ?? ''
     const parent = steps.reduce<unknown>(
       (value, step) => (value as Record<string, unknown> | undefined)?.[step],
@@ -54,9 +58,11 @@ export function without<T>(object: T, pointers: string[]): T {
 
 /** A JSON patch that gives the live object this one's content. */
 export function replacingPatch(live: Manifest, content: Manifest): object[] {
-  const { metadata, ...body } = contentOf(content)
+  const { metadata, ...body } = diffableContent(content)
   const { labels = {}, annotations = {}, finalizers = [] } = content.metadata as LiveMetadata
-  const dropped = Object.keys(contentOf(live)).filter((field) => field !== 'metadata' && !(field in body))
+  const dropped = Object.keys(diffableContent(live)).filter(
+    (field) => field !== 'metadata' && !(field in body),
+  )
   return [
     ...Object.entries(body).map(([field, value]) => ({ op: 'add', path: `/${field}`, value })),
     ...dropped.map((field) => ({ op: 'remove', path: `/${field}` })),
@@ -66,37 +72,4 @@ export function replacingPatch(live: Manifest, content: Manifest): object[] {
       value,
     })),
   ]
-}
-
-/** Applies a JSON merge patch. */
-export function mergePatched(object: unknown, patch: unknown): unknown {
-  if (!isRecord(patch)) return patch
-  const base = isRecord(object) ? object : {}
-  const patched = Object.entries(patch).map(([key, value]) => [key, mergePatched(base[key], value)])
-  return Object.fromEntries(
-    Object.entries({ ...base, ...Object.fromEntries(patched) }).filter(([, value]) => value !== null),
-  )
-}
-
-/** A JSON merge patch from the old manifest to the new, so drift stays where those do not differ. */
-export function twoWayPatch(previous: unknown, next: Record<string, unknown>): Record<string, unknown> {
-  const old = isRecord(previous) ? previous : {}
-  const changed = Object.entries(next)
-    .filter(([key, value]) => !isDeepStrictEqual(old[key], value))
-    .map(([key, value]) => [
-      key,
-      isRecord(value) && isRecord(old[key]) ? twoWayPatch(old[key], value) : value,
-    ])
-  return { ...nullsFor(old, next), ...Object.fromEntries(changed) }
-}
-
-export function nullsFor(
-  old: Record<string, unknown>,
-  next: Record<string, unknown>,
-): Record<string, unknown> {
-  return Object.fromEntries(
-    Object.keys(old)
-      .filter((key) => !(key in next))
-      .map((key) => [key, null]),
-  )
 }

@@ -3,26 +3,26 @@ import { hasStatus } from '../../clients/kube/api-error.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
-import type { Leaving } from './applier.ts'
-import { type Change, type Drop, isDeleted, newChange } from './change.ts'
+import type { DroppedObject } from './applier.ts'
+import { type Change, type Drop, isDeleted, NO_STAKES, newChange } from './change.ts'
 import {
   crdsOf,
   type DesiredState,
   type Hook,
-  hookOnRecord,
   hooksToRun,
   objectsOf,
-  onRecord,
+  previousHook,
+  previousManifest,
   resourceFor,
   type Unit,
 } from './unit.ts'
 
-type Reader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
+type LiveReader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
 
 /** One change for each object that a unit applies, lets go of or meets with a hook, with its live state. Nothing is judged yet. */
-export async function pairWithLive(
+export async function readLivePairs(
   state: DesiredState,
-  read: Reader,
+  read: LiveReader,
   concurrency: number,
 ): Promise<Change[]> {
   const limit = pLimit(concurrency)
@@ -40,7 +40,9 @@ export async function pairWithLive(
   })
 
   const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
-  const dropped = state.units.flatMap((unit) => droppedBy(unit).map((manifest) => ({ unit, manifest })))
+  const dropped = state.units.flatMap((unit) =>
+    droppedManifests(unit).map((manifest) => ({ unit, manifest })),
+  )
   const unread = dropped.filter(({ manifest }) => !byKey.has(keyOf(idOf(manifest))))
   const leaving = await limit.map(unread, async ({ manifest }) => {
     const resource = resourceFor(state.discovery, manifest)
@@ -56,19 +58,20 @@ export async function pairWithLive(
   await limit.map(hooksToRun(state), async (hook) => {
     const known = byKey.get(keyOf(hook.id))
     if (known?.before) Object.assign(known, withHook(known, hook))
-    else if (!known) for (const change of await pairHook(hook, read)) byKey.set(keyOf(hook.id), change)
+    else if (!known) for (const change of await readHookPair(hook, read)) byKey.set(keyOf(hook.id), change)
   })
   return [...changes, ...[...byKey.values()].filter(({ desired }) => !desired)]
 }
 
-/** The change of a live object that has a hook's name. */
+/** Adds a hook to the change of the live object that has its name. */
 function withHook(change: Change, hook: Hook): Change {
   const { unit, resource, manifest, runsLast, isDeletedBefore, isDeletedAfter } = hook
-  const previous = change.previous ?? hookOnRecord(unit, hook.id)
+  const previous = change.previous ?? previousHook(unit, hook.id)
   if (!resource || (!isDeletedBefore && !isDeletedAfter)) return { ...change, previous, hook }
 
-  // Having made an early hook, the applier goes on to drop the template that it used to be.
-  const leaving: Leaving = {
+  // If a template has become a pre-hook, the applier first creates the hook, and then deletes it as the dropped
+  // template.
+  const leaving: DroppedObject = {
     id: hook.id,
     unit,
     cause: 'dropped',
@@ -88,8 +91,8 @@ function withHook(change: Change, hook: Hook): Change {
   return { ...change, previous, hook, drop }
 }
 
-/** The applier needs no permission to read a hook, so neither does the plan. */
-async function pairHook(hook: Hook, read: Reader): Promise<Change[]> {
+/** Reads the live object that has a hook's name. A 403 is only noted, since Helm does not need that permission either. */
+async function readHookPair(hook: Hook, read: LiveReader): Promise<Change[]> {
   const { id, manifest, resource } = hook
   if (!resource) return []
   try {
@@ -97,20 +100,16 @@ async function pairHook(hook: Hook, read: Reader): Promise<Change[]> {
     return before ? [withHook(newChange(id, manifest.apiVersion, before), hook)] : []
   } catch (error) {
     if (!hasStatus(error, 403)) throw error
-    const stakes = {
-      dependents: [],
-      ownedValues: [],
-      scaledAway: [],
-      uniqueKeys: [],
-      isUnused: false,
-      unreadable: [qualifiedName(resource)],
-    }
+    const stakes = { ...NO_STAKES, unreadable: [qualifiedName(resource)] }
     return [{ ...newChange(id, manifest.apiVersion, undefined), stakes }]
   }
 }
 
-/** What it applied last and no longer has, even if that is now a hook, or another unit's. */
-function droppedBy({ objects, previous, unrendered, applier }: Unit): Manifest[] {
+/**
+ * Lists the manifests that the unit applied last and no longer has as templates, even if one is now a hook or another
+ * unit's.
+ */
+function droppedManifests({ objects, previous, renderFailure: unrendered, applier }: Unit): Manifest[] {
   const identityOf = (manifest: Manifest): string =>
     `${keyOf(idOf(manifest))} ${applier.dropsOldApiVersions ? manifest.apiVersion : ''}`
   const kept = new Set(
@@ -138,7 +137,7 @@ function dropOf(
     cause,
     live: before.metadata,
     recorded: manifest.metadata,
-    heir,
+    adopter: heir,
   })
   return { unit, resource, cause, isKept, comesFirst }
 }
@@ -146,5 +145,5 @@ function dropOf(
 /** Whether the object exists, and its unit has to adopt it. */
 export function isNewToItsUnit({ desired, before, id }: Change): boolean {
   if (desired?.origin !== 'template' || !before) return false
-  return !onRecord(desired.unit, id)
+  return !previousManifest(desired.unit, id)
 }

@@ -17,8 +17,8 @@ type Schemas = Record<string, Node>
 
 const fetched = new WeakMap<KubeClient, Map<string, Promise<{ components: { schemas: Schemas } }>>>()
 
-/** The document of each API version is fetched once. */
-export async function patchSchemaOf(
+/** Reads a kind's patch strategies from the server's OpenAPI. The document of each API version is fetched once. */
+export async function readPatchSchema(
   kube: KubeClient,
   { group, apiVersion, kind }: Resource,
 ): Promise<PatchSchema> {

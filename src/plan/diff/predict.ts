@@ -7,6 +7,7 @@ import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
 import { BEFORE_FIRST_APPLY, HELM_MANAGER } from '../../objects/fields/managers.ts'
 import { retainedFieldsBelow } from '../../objects/fields/pruning.ts'
 import { isBuiltIn, isCrd, isService, type Resource } from '../../objects/kinds.ts'
+import { applyMergePatch, twoWayPatch } from '../../objects/merge-patch.ts'
 import {
   describeObject,
   keyOf,
@@ -20,14 +21,14 @@ import { pruneAndDefault } from '../../objects/schema.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { Session } from '../../state/session.ts'
 import { lazy } from '../../util/lazy.ts'
-import { readAdmission } from './admission.ts'
+import { readAdmissionTest } from './admission.ts'
 import { type Change, changeBetween, newChange } from './change.ts'
 import type { Difference } from './compare.ts'
-import { pruned, type Trial, tryServerSide } from './dry-run.ts'
-import { isUnchangedCrd, knownOutcome } from './known-outcome.ts'
-import { mergeManifests, mergePatched, replacingPatch, twoWayPatch } from './merge.ts'
-import { explainRefusal, fieldsAtFault, isInconclusive, isRejection } from './refusal.ts'
-import { withoutRespellings } from './respellings.ts'
+import { type DryRun, dryRunServerSide, withPruning } from './dry-run.ts'
+import { isUnchangedCrd, predictWithoutDryRun } from './known-outcome.ts'
+import { mergeManifests, replacingPatch } from './merge.ts'
+import { withoutNormalization } from './normalization.ts'
+import { diagnoseRefusal, invalidFields, isInconclusive, isRejection } from './refusal.ts'
 import {
   asSent,
   createdNamespaces,
@@ -50,7 +51,7 @@ interface Predictor {
   redefined: Map<string, CrdSpec>
   /** Earlier predictions, by object. */
   settled: Map<string, Change>
-  /** Whether admission may alter or refuse an update of the kind. */
+  /** Reads a test of whether admission may alter or refuse an update of a kind. */
   admission: () => Promise<(resource: Resource) => boolean>
 }
 
@@ -71,12 +72,12 @@ export async function predictAll(
         { from: repair.from, kept: repairs.atRisk === 'prune' ? [] : repair.atRisk },
       ]),
     ),
-    redefined: new Map(preceding.flatMap(redefinitionBy)),
+    redefined: new Map(preceding.flatMap(changedCrdEntry)),
     settled: new Map(settled.map((change) => [keyOf(change.id), change])),
-    admission: lazy(() => readAdmission(kube, state.discovery)),
+    admission: lazy(() => readAdmissionTest(kube, state.discovery)),
   }
   const predicted = new Map<Change, Change>()
-  // CRDs first, because an old schema's verdict on a custom resource counts for nothing.
+  // CRDs go first, so that custom resources are not judged by a schema that this run replaces.
   for (const isTheirTurn of [true, false]) {
     await pLimit(concurrency).map(changes, async (change) => {
       if (!change.desired || isCrd(change.id) !== isTheirTurn) return
@@ -84,7 +85,7 @@ export async function predictAll(
         `The dry run of ${describeObject(change.id)}`,
         predict(predictor, change, change.desired),
       )
-      for (const entry of redefinitionBy(result)) predictor.redefined.set(...entry)
+      for (const entry of changedCrdEntry(result)) predictor.redefined.set(...entry)
       if (isTheirTurn) {
         shareSchemas(result.before, change.previous)
         shareSchemas(result.after, change.desired.manifest)
@@ -95,7 +96,7 @@ export async function predictAll(
   return changes.map((change) => predicted.get(change) ?? change)
 }
 
-function redefinitionBy({ desired, fields }: Change): [kind: string, CrdSpec][] {
+function changedCrdEntry({ desired, fields }: Change): [kind: string, CrdSpec][] {
   const definition = parseCrd(desired?.manifest)
   return definition && fields.some(({ path }) => overlaps(path, fieldPath('spec')))
     ? [[kindKeyOf(definition), definition]]
@@ -103,14 +104,14 @@ function redefinitionBy({ desired, fields }: Change): [kind: string, CrdSpec][] 
 }
 
 /** The change as the manifests alone have it. */
-export function fromManifests(change: Change, uncertainty: string): Change {
+export function predictFromManifests(change: Change, uncertainty: string): Change {
   const { desired, before, previous } = change
   if (!desired) return change
   const sent = asSent(desired)
   // The server turns `stringData` into `data`, of which nobody then takes a key away.
   const removable = previous && { ...previous, stringData: undefined }
   const merged = changeBetween(before, before ? mergeManifests(before, removable, sent) : sent)
-  const fields = withoutRespellings(merged.fields, change)
+  const fields = withoutNormalization(merged.fields, change)
   const action = merged.action === 'update' && fields.length === 0 ? 'none' : merged.action
   return { ...change, ...merged, action, fields, uncertainty }
 }
@@ -123,7 +124,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   if (!resource || (definition && !servedVersions(definition).includes(versionOf(change.apiVersion))))
     return predictUnserved(predictor, change, desired)
 
-  const known = definition ? undefined : knownOutcome(change, predictor.settled.get(keyOf(id)))
+  const known = definition ? undefined : predictWithoutDryRun(change, predictor.settled.get(keyOf(id)))
   if (known) return known
 
   const { from = [], kept = [] } = handOvers.get(keyOf(id)) ?? {}
@@ -131,7 +132,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   const absorbed = [
     ...from,
     ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
-    ...applier.absorbs(change),
+    ...applier.absorbedManagers(change),
   ]
   const isIdle =
     before &&
@@ -150,11 +151,11 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
     apply: { manager: applier.manager, manifest: asSent(desired), absorbed, kept },
   }
   const { result, conflicts } = isServerSide(desired)
-    ? await tryServerSide(trial)
-    : { result: await orApiError(applier.tryClientSide(trial)), conflicts: [] }
+    ? await dryRunServerSide(trial)
+    : { result: await orApiError(applier.dryRunClientSide(trial)), conflicts: [] }
   const predicted = await (result instanceof ApiError
-    ? onRefusal(predictor, trial, result)
-    : onAcceptance(trial, result))
+    ? predictRefused(predictor, trial, result)
+    : predictAccepted(trial, result))
   return {
     ...(definition && !predicted.refusal ? underNewSchema(predicted, definition) : predicted),
     conflicts,
@@ -162,34 +163,38 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   }
 }
 
-async function onAcceptance(trial: Trial, result: LiveObject): Promise<Change> {
+async function predictAccepted(trial: DryRun, result: LiveObject): Promise<Change> {
   const { kube, resource, change, desired, apply } = trial
   const { id, before } = change
-  // What the server adds to a new object is noise, and some of it differs at each try.
+  // A new object is shown as its manifest, since what the server adds is noise, and partly differs at each dry run.
   if (!before) return { ...change, ...changeBetween(undefined, apply.manifest) }
   const accepted = (after: Manifest): Change =>
-    withAllocations({ ...change, ...changeBetween(before, after) })
+    markAllocationsVolatile({ ...change, ...changeBetween(before, after) })
   if (!isServerSide(desired) || apply.absorbed.length === 0) return accepted(result)
-  const { object, isValidated, pruning } = pruned(trial, result)
+  const { object, isValidated, pruning } = withPruning(trial, result)
   if (isValidated) return accepted(object)
 
-  // Defaults come back, and half a struct may be left, such as the period that somebody gave a probe that is dropped.
+  // Send the pruned object through a second dry run: defaults come back, and what is left may be invalid, such as a
+  // probe without a handler.
   const again = await orApiError(kube.dryRunPatch(resource, id, replacingPatch(before, object)))
   if (!(again instanceof ApiError)) return accepted(again)
   if (!isRejection(again) && !isInconclusive(again)) throw again
   const { message } = again
-  const atFault = fieldsAtFault(again)
+  const atFault = invalidFields(again)
   const holders = retainedFieldsBelow(pruning, atFault)
   const doubtful = { ...accepted(object), uncertainty: message }
   if (holders.length > 0) return { ...doubtful, refusal: { reason: 'leftover', message, atFault, holders } }
-  // Without a field, it is a policy that objects to what the apply prunes.
+  // A refusal that names no field comes from an admission policy that objects to the pruning.
   return atFault.length === 0 && !isInconclusive(again)
     ? { ...doubtful, refusal: { reason: 'invalid', message } }
     : doubtful
 }
 
-/** A dry run picks other ports and addresses than the real write will. */
-function withAllocations(change: Change): Change {
+/**
+ * Marks a Service's allocated ports and addresses as volatile, since a dry run picks other ones than the real write
+ * will.
+ */
+function markAllocationsVolatile(change: Change): Change {
   if (!isService(change.id) || !change.desired) return change
   const written = JSON.stringify(change.desired.manifest)
   const isAllocated = ({ path, after }: Difference): boolean =>
@@ -201,46 +206,47 @@ function withAllocations(change: Change): Change {
   return { ...change, volatile: change.fields.filter(isAllocated).map(({ path }) => path) }
 }
 
-async function onRefusal(predictor: Predictor, trial: Trial, error: ApiError): Promise<Change> {
+async function predictRefused(predictor: Predictor, trial: DryRun, error: ApiError): Promise<Change> {
   const { change, desired } = trial
-  const excuse = excuseFor(predictor, desired, error)
+  const excuse = whyInconclusive(predictor, desired, error)
   if (excuse)
     return {
       ...unjudged(change, excuse),
       refusal: error.isWebhookDown ? { reason: 'webhook', message: error.message } : undefined,
     }
   if (!isRejection(error) && error.status !== 404) throw error
-  // The server looks no further, and the port's holder may let go of it in time.
+  // The server stops validating at a taken port, and the port's holder may release it earlier in this run.
   if (error.message.includes('provided port is already allocated'))
     return {
       ...unjudged(change, 'its node port is in use now'),
       refusal: { reason: 'port-taken', message: error.message },
     }
-  const verdict = await explainRefusal(trial, error)
+  const verdict = await diagnoseRefusal(trial, error)
   if ('metadata' in verdict) return { ...change, ...changeBetween(change.before, verdict) }
-  return { ...fromManifests(change, 'the API server rejects it'), refusal: verdict }
+  return { ...predictFromManifests(change, 'the API server rejects it'), refusal: verdict }
 }
 
 function unjudged(change: Change, reason: string): Change {
-  return { ...fromManifests(change, reason), isUnjudged: true }
+  return { ...predictFromManifests(change, reason), isUnjudged: true }
 }
 
 function predictUnserved({ state, redefined }: Predictor, change: Change, desired: DesiredObject): Change {
   const { id, manifest, unit } = desired
   const { apiVersion } = manifest
   const refused = (message: string): Change => ({
-    ...fromManifests(change, message),
+    ...predictFromManifests(change, message),
     refusal: { reason: 'unserved', message },
   })
   const definition = redefined.get(kindKeyOf(id))
   if (definition && !servedVersions(definition).includes(versionOf(apiVersion)))
     return refused(`The new CRD does not serve ${id.kind} in ${apiVersion}`)
-  const late = definition && lateCrdOf(state, desired)
+  const late = definition && findLateCrd(state, desired)
   if (definition && !late)
     return underNewSchema(unjudged(change, 'its CRD arrives in this upgrade'), definition)
   const earlier = state.units.slice(0, state.units.indexOf(unit))
-  const mayArrive = unit.mayBeGiven.includes('kinds') || earlier.some(({ mayBringKinds }) => mayBringKinds)
-  // Nobody brings back a built-in API.
+  const mayArrive =
+    unit.mayBeProvided.includes('kinds') || earlier.some(({ mayInstallCrds: mayBringKinds }) => mayBringKinds)
+  // A hook or an earlier release can bring a CRD, but not a removed built-in API.
   if (mayArrive && !isBuiltIn(id.group))
     return unjudged(change, `${apiVersion} is not served yet; a hook or an earlier release may bring it`)
   const cause = late
@@ -249,8 +255,11 @@ function predictUnserved({ state, redefined }: Predictor, change: Change, desire
   return refused(`The cluster does not serve ${id.kind} in ${apiVersion}, and ${cause}`)
 }
 
-/** Helm builds all of a release's objects before it applies any. So a CRD has to come from `crds/`, or from an earlier release. */
-function lateCrdOf(state: DesiredState, { id, unit, origin }: DesiredObject): DesiredObject | undefined {
+/**
+ * Returns the object's CRD if it arrives too late. Helm builds all of a release's objects before it applies any, so a
+ * CRD must come from `crds/` or an earlier release.
+ */
+function findLateCrd(state: DesiredState, { id, unit, origin }: DesiredObject): DesiredObject | undefined {
   if (unit.applier.manager !== HELM_MANAGER || origin !== 'template') return undefined
   const crds = objectsOf(state).filter(({ manifest }) => {
     const definition = parseCrd(manifest)
@@ -261,20 +270,20 @@ function lateCrdOf(state: DesiredState, { id, unit, origin }: DesiredObject): De
   return crds.some(isInTime) ? undefined : crds[0]
 }
 
-/** The server has judged by the old schema. The new one prunes other fields, and has other defaults. */
+/** Prunes and defaults a predicted custom resource by its CRD's new schema, since the dry run used the old one. */
 function underNewSchema(change: Change, definition: CrdSpec): Change {
   const { before, after, previous, desired } = change
   const schema = schemaOf(definition, versionOf(change.apiVersion))
   const uncertainty = change.uncertainty ?? 'its CRD changes in this upgrade'
   if (!schema || !before || !after || !desired) return { ...change, uncertainty }
-  // In a client-side write the old schema has pruned the new fields from the answer, without a word.
+  // In a client-side dry run, the old schema has silently pruned the new fields, so put them back first.
   const written = isServerSide(desired)
     ? after
-    : (mergePatched(after, twoWayPatch(previous, desired.manifest)) as Manifest)
+    : (applyMergePatch(after, twoWayPatch(previous, desired.manifest)) as Manifest)
   return { ...change, ...changeBetween(before, pruneAndDefault(written, schema) as Manifest), uncertainty }
 }
 
-function excuseFor(
+function whyInconclusive(
   { state, redefined }: Predictor,
   { id, unit }: DesiredObject,
   error: ApiError,
@@ -283,9 +292,9 @@ function excuseFor(
   if (error.message.startsWith(`namespaces "${namespace}" not found`)) {
     if (renderedNamespace(state, namespace) || createdNamespaces(state).includes(namespace))
       return 'its namespace arrives in this upgrade'
-    return unit.mayBeGiven.includes('namespaces') ? NAMESPACE_MISSING : undefined
+    return unit.mayBeProvided.includes('namespaces') ? NAMESPACE_MISSING : undefined
   }
-  if (unit.mayBeGiven.includes('address-ranges') && OUT_OF_RANGE.test(error.message))
+  if (unit.mayBeProvided.includes('address-ranges') && OUT_OF_RANGE.test(error.message))
     return `it depends on the cluster's ranges: ${error.message}`
   if (redefined.has(kindKeyOf(id)) && isRejection(error)) return 'its CRD changes in this upgrade'
   return isInconclusive(error) ? error.message : undefined
@@ -294,5 +303,5 @@ function excuseFor(
 /** Whether the live object is already what its manifest asks for, going by the manifests alone. */
 export function isAsRendered({ id, apiVersion, before, previous, desired }: Change): boolean {
   const change = { ...newChange(id, apiVersion, before), previous, desired }
-  return isUnchangedCrd(change) || fromManifests(change, '').action === 'none'
+  return isUnchangedCrd(change) || predictFromManifests(change, '').action === 'none'
 }

@@ -7,8 +7,8 @@ import type { Resource } from '../../objects/kinds.ts'
 import { isRecord, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Refusal } from './change.ts'
-import { compare, type Difference, shapeOf, withStoredData } from './compare.ts'
-import { pruned, type Trial } from './dry-run.ts'
+import { compare, type Difference, mergeKeyHints, withStoredData } from './compare.ts'
+import { type DryRun, withPruning } from './dry-run.ts'
 import { mergeManifests, replacingPatch } from './merge.ts'
 import { isServerSide } from './unit.ts'
 
@@ -26,30 +26,35 @@ export function isRejection({ status, isSchemaMismatch }: ApiError): boolean {
   return isSchemaMismatch || [400, 403, 413, 422].includes(status)
 }
 
-export function fieldsAtFault({ causes }: ApiError): string[] {
+export function invalidFields({ causes }: ApiError): string[] {
   return [...new Set(causes.flatMap(({ field }) => (field && field !== '<nil>' ? [field] : [])))]
 }
 
 /**
- * Asks the server further questions until it is clear why it refused. A refusal may also be over a field that is
- * about to go, such as the `rollingUpdate` that rules out `Recreate`. Then this gives the object instead.
+ * Finds out why the server refused a write, with further dry runs. If the cause is a field that the real apply will
+ * prune, such as a `rollingUpdate` beside `Recreate`, this returns the resulting object instead.
  */
-export async function explainRefusal(trial: Trial, error: ApiError): Promise<Refusal | LiveObject> {
+export async function diagnoseRefusal(trial: DryRun, error: ApiError): Promise<Refusal | LiveObject> {
   const { kube, resource, change, desired, apply } = trial
   const { id, before } = change
   const { message } = error
-  const atFault = fieldsAtFault(error)
+  const atFault = invalidFields(error)
   if (atFault.length > 0 && atFault.every((field) => field.startsWith('status.storedVersions')))
     return { reason: 'stored-version', message }
   if (!before || (atFault.length === 0 && !/immutable/i.test(message))) return { reason: 'invalid', message }
 
-  if (error.status !== 422 || (await isManifestAtFault(trial, before, atFault))) {
-    const asNew = await refusalAsNew(kube, resource, apply.manifest)
+  if (error.status !== 422 || (await dryRunShowsManifestInvalid(trial, before, atFault))) {
+    const asNew = await dryRunAsNew(kube, resource, apply.manifest)
     if (asNew && asNew.status !== 403) return { reason: 'invalid', message: asNew.message }
-    return { reason: 'immutable', message, atFault, fields: await immutableFields(trial, before, atFault) }
+    return {
+      reason: 'immutable',
+      message,
+      atFault,
+      fields: await findImmutableFields(trial, before, atFault),
+    }
   }
   if (!isServerSide(desired)) return { reason: 'leftover', message, atFault, holders: [] }
-  const { object, pruning } = pruned(trial, before)
+  const { object, pruning } = withPruning(trial, before)
   const holders = retainedFieldsBelow(pruning, atFault)
   if (holders.length === 0 && apply.absorbed.length > 0) {
     const patch = replacingPatch(before, mergeManifests(object, undefined, apply.manifest))
@@ -59,22 +64,25 @@ export async function explainRefusal(trial: Trial, error: ApiError): Promise<Ref
   return { reason: 'leftover', message, atFault, holders }
 }
 
-/** Undefined if the server would take the manifest once the object of that name had gone. It validates first. */
-export async function refusalAsNew(
+/**
+ * Returns the error that creating the manifest would get if the existing object were gone. The server validates before
+ * it checks the name.
+ */
+export async function dryRunAsNew(
   kube: KubeClient,
   resource: Resource,
   manifest: Manifest,
 ): Promise<ApiError | undefined> {
   const result = await orApiError(kube.dryRunCreate(resource, manifest))
   if (!(result instanceof ApiError) || result.status === 409) return undefined
-  // The old object holds its address, its ports and its share of the quota.
+  // These errors do not count, since the old object still holds its address, its ports and its share of the quota.
   if (/already allocated|exceeded quota/.test(result.message)) return undefined
   if (isRejection(result) || isInconclusive(result)) return result
   throw result
 }
 
-async function isManifestAtFault(
-  { kube, resource, change, apply }: Trial,
+async function dryRunShowsManifestInvalid(
+  { kube, resource, change, apply }: DryRun,
   live: LiveObject,
   atFault: string[],
 ): Promise<boolean> {
@@ -82,16 +90,20 @@ async function isManifestAtFault(
     kube.dryRunPatch(resource, change.id, replacingPatch(live, withStoredData(apply.manifest))),
   )
   if (!(alone instanceof ApiError)) return false
-  return alone.causes.length === 0 || fieldsAtFault(alone).some((field) => atFault.includes(field))
+  return alone.causes.length === 0 || invalidFields(alone).some((field) => atFault.includes(field))
 }
 
-/** The changed fields that the server objects to. Where it names only `spec`, each part is tried alone. */
-async function immutableFields(trial: Trial, live: LiveObject, atFault: string[]): Promise<Difference[]> {
+/** Finds the changed fields that the server objects to. If it names only `spec`, each part of that is tried alone. */
+async function findImmutableFields(
+  trial: DryRun,
+  live: LiveObject,
+  atFault: string[],
+): Promise<Difference[]> {
   const { kube, resource, change, desired } = trial
   const { id, previous } = change
   const next = mergeManifests(live, previous, desired.manifest)
-  const shape = shapeOf(live)
-  // Between two manifests, no default of the server's shows up as a change.
+  const shape = mergeKeyHints(live)
+  // Prefer the difference between the two manifests, in which no server default shows up as a change.
   const byChart = previous ? compare(previous, desired.manifest, { shape, exhaustive: true }) : []
   const fromLive = compare(live, next, { shape, exhaustive: true })
   const changed = [
@@ -108,11 +120,11 @@ async function immutableFields(trial: Trial, live: LiveObject, atFault: string[]
       const result = await orApiError(
         kube.dryRunPatch(resource, id, [{ op: 'add', path: `/spec/${part}`, value }]),
       )
-      if (result instanceof ApiError && fieldsAtFault(result).includes('spec'))
+      if (result instanceof ApiError && invalidFields(result).includes('spec'))
         suspects.push(fieldPath('spec', part))
     }
   }
-  // The server says `clusterIPs` of `clusterIP`.
+  // The server reports `clusterIPs` for a change of `clusterIP`.
   const isSuspect = ({ path }: Difference): boolean =>
     suspects.some((it) => overlaps(path, it) || `${formatPath(path)}s` === formatPath(it))
   return changed.map((fields) => fields.filter(isSuspect)).find((fields) => fields.length > 0) ?? []

@@ -17,7 +17,7 @@ export interface ImageChange {
   to: string | null
 }
 
-/** Whether it will make Pods from a template that it does not have now. */
+/** Whether the change creates a workload, or alters its Pod template. */
 export function hasNewTemplate({ id, action, fields }: Change): boolean {
   const template = templatePathOf(id)
   if (!template || action === 'delete') return false
@@ -25,21 +25,24 @@ export function hasNewTemplate({ id, action, fields }: Change): boolean {
   return action === 'create' || fields.some(({ path }) => overlaps(path, parts))
 }
 
-/** Whether Pods that run now will be replaced. */
-export function restarts(change: Change): boolean {
+/** Whether the change replaces Pods that are running now. */
+export function restartsPods(change: Change): boolean {
   const { id, action, before, after, drop } = change
   if (!isKind(id, ...LONG_RUNNING_KINDS) || !before || !after || replicasOf(before) * replicasOf(after) === 0)
     return false
-  // The remedy `recreate` leaves the Pods, and an applier's deletion does not.
+  // The remedy `recreate` orphans the Pods, while a deletion by the applier takes them along.
   return (
     (action === 'recreate' && drop !== undefined) || (hasNewTemplate(change) && rollsOutAutomatically(after))
   )
 }
 
-/** Each once. Containers are paired by their names, and what is left by the names of the images. */
-export function imageChangesIn(changes: Change[]): ImageChange[] {
+/**
+ * Lists the distinct image changes. Containers are paired by name, and any that are left over by the base name of
+ * their image.
+ */
+export function imageChanges(changes: Change[]): ImageChange[] {
   const pairs = changes.flatMap((change) =>
-    templatePathOf(change.id) ? byContainer(change) : inCustomResource(change),
+    templatePathOf(change.id) ? containerImageChanges(change) : customResourceImageChanges(change),
   )
   const left = (side: keyof ImageChange): string[] =>
     pairs.flatMap((pair) => (pair.from && pair.to ? [] : (pair[side] ?? [])))
@@ -51,7 +54,7 @@ export function imageChangesIn(changes: Change[]): ImageChange[] {
   return [...new Map(paired.map((pair) => [`${pair.from} ${pair.to}`, pair])).values()]
 }
 
-function byContainer({ action, before, after }: Change): ImageChange[] {
+function containerImageChanges({ action, before, after }: Change): ImageChange[] {
   if (action === 'none' || action === 'keep') return []
   const imagesOf = (workload: Manifest | undefined): Map<unknown, string | undefined> =>
     new Map(containersOf(workload).map((container) => [container.name, textAt(container, ['image'])]))
@@ -62,7 +65,7 @@ function byContainer({ action, before, after }: Change): ImageChange[] {
   }))
 }
 
-function inCustomResource({ fields }: Change): ImageChange[] {
+function customResourceImageChanges({ fields }: Change): ImageChange[] {
   const textOf = (value: unknown): string | null => (typeof value === 'string' ? value : null)
   return fields
     .filter(({ path }) => path[0] === 'f:spec' && /^f:image(Name)?$/.test(path.at(-1) ?? ''))

@@ -5,45 +5,31 @@ import type { Discovery } from '../../clients/kube/discovery.ts'
 import { listPages } from '../../clients/kube/pages.ts'
 import { HELM_MANAGER } from '../../objects/fields/managers.ts'
 import { RELEASE_SECRET_TYPE } from '../../objects/helm-metadata.ts'
-import { CLAIMS, isSecret, isStatefulSet, SECRETS } from '../../objects/kinds.ts'
-import { describeObject, kindKeyOf, type LiveObject, type Manifest } from '../../objects/object.ts'
+import { CLAIMS, isKind, isSecret, isStatefulSet, NAMESPACES, SECRETS } from '../../objects/kinds.ts'
+import { describeObject, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { claimsScaledAway, deletesClaims, ordinalsOf, wasNeverBound } from '../../objects/storage.ts'
 import type { Session } from '../../state/session.ts'
-import { type Change, isDeleted } from './change.ts'
+import { type Change, type Dependent, isDeleted, NO_STAKES, type Stakes } from './change.ts'
 import { withStoredData } from './compare.ts'
 import { readCrdUsage } from './crd-usage.ts'
 import { withDeletions } from './deletions.ts'
-import { type Dependent, DependentFinder, type Foreknowledge, isWrittenByHand } from './dependents.ts'
+import { DependentFinder, type FinderOptions, isWrittenByHand } from './dependents.ts'
 
-/** What a change puts at stake, beyond its own object. */
-export interface Stakes {
-  /** What goes if the object is deleted. */
-  dependents: Dependent[]
-  /** The Secrets and ConfigMaps that go too. Those with a person's values are also among the `dependents`. */
-  ownedValues: Dependent[]
-  /** The claims that go if it stays, and is scaled down. */
-  scaledAway: Dependent[]
-  /** The keys of a Secret whose values no other Secret will have. */
-  uniqueKeys: string[]
-  /** Its applier has only just created it, and it holds nothing of its own. */
-  isUnused: boolean
-  /** The kinds that this user may not read, so that these lists may be short. */
-  unreadable: string[]
-}
-
-export interface Circumstances extends Foreknowledge {
-  /** The server's time at which the applier began. What is newer, and was never bound, holds no data. */
+export interface StakesOptions extends FinderOptions {
+  /** The server's time at which the applier began. A newer claim that was never bound holds no data. */
   since?: string
-  /** The deletion leaves the object's dependents. */
+  /** The deletion orphans the object's dependents. */
   orphans?: boolean
 }
 
-/** Reads all that `deletes-data` has to know of these changes: for a plan, and again for the gate. */
-export async function withStakes(
+type DeletionStakes = Omit<Stakes, 'scaledAway' | 'unreadable'>
+
+/** Reads what the rule `deletes-data` needs to know about these changes. Both the plan and the gate use it. */
+export async function readStakes(
   session: Session,
   discovery: Discovery,
   changes: Change[],
-  { since, orphans, ...known }: Circumstances = {},
+  { since, orphans, ...known }: StakesOptions = {},
 ): Promise<Change[]> {
   const finder = new DependentFinder(session, discovery, known)
   const final = withDeletions(changes)
@@ -52,32 +38,42 @@ export async function withStakes(
   const inUse = (all: Dependent[]): Dependent[] =>
     all.filter(({ live }) => !(live && isNew(live) && wasNeverBound(live)))
 
-  const read = async (change: Change, index: number): Promise<Change> => {
-    const { id, before } = change
-    const mayGo = isDeleted(final[index] ?? change)
-    const shed = await shedBy(finder, change)
-    const going = mayGo ? before : undefined
-    if (!going && shed.length === 0) return change
-
-    const isNewNamespace = going && kindKeyOf(id) === '/Namespace' && isNew(going)
-    const [dependents, contents, scaledAway] = await Promise.all([
-      going ? finder.dependentsOf(going, orphans) : [],
-      isNewNamespace ? finder.dataIn(id.name) : [],
-      finder.named(shed.map((name) => ({ group: '', kind: CLAIMS.kind, namespace: id.namespace, name }))),
+  const readDeletionStakes = async ({ id, drop }: Change, live: LiveObject): Promise<DeletionStakes> => {
+    const wasJustCreated = isNew(live)
+    const isNewNamespace = wasJustCreated && isKind(id, NAMESPACES)
+    const [dependents, contents] = await Promise.all([
+      finder.readDependents(live, orphans),
+      isNewNamespace ? finder.readNamespaceData(id.name) : [],
     ])
-    const isUnused = Boolean(
-      going && isNew(going) && (wasNeverBound(going) || isNewNamespace || isStatefulSet(id)),
-    )
-    // Argo CD's deletions pass no gate, and its Secrets are never read.
-    const isHelms = change.drop?.unit.applier.manager === HELM_MANAGER && !isApplication(id)
-    const ownedValues = going && isHelms && !orphans && !isNew(going) ? await finder.valuesOwnedBy(going) : []
-    const edited = ownedValues.filter(({ live }) => live && isWrittenByHand(live))
-    const stakes = {
+    // Owned Secrets are looked for only under Helm, since Argo CD's deletions pass no gate, and its Secrets are never read.
+    const isDeletedByHelm = drop?.unit.applier.manager === HELM_MANAGER && !isApplication(id)
+    const ownedValues =
+      isDeletedByHelm && !orphans && !wasJustCreated ? await finder.readOwnedValues(live) : []
+    const edited = ownedValues.filter((it) => it.live && isWrittenByHand(it.live))
+    return {
       dependents: inUse([...dependents, ...contents, ...edited]),
       ownedValues,
+      uniqueKeys: isSecret(id) && !wasJustCreated ? await readUniqueKeys(session, live, final) : [],
+      isUnused: wasJustCreated && (wasNeverBound(live) || isNewNamespace || isStatefulSet(id)),
+    }
+  }
+
+  const read = async (change: Change, index: number): Promise<Change> => {
+    const { id, before } = change
+    const claimNames = await readScaledAwayClaims(finder, change)
+    const deleted = isDeleted(final[index] ?? change) ? before : undefined
+    if (!deleted && claimNames.length === 0) return change
+
+    const [ofDeletion, scaledAway] = await Promise.all([
+      deleted ? readDeletionStakes(change, deleted) : NO_STAKES,
+      finder.readNamed(
+        claimNames.map((name) => ({ group: '', kind: CLAIMS.kind, namespace: id.namespace, name })),
+      ),
+    ])
+    const stakes = {
+      ...ofDeletion,
       scaledAway: inUse(scaledAway),
-      uniqueKeys: going && isSecret(id) && !isNew(going) ? await uniqueKeysOf(session, going, final) : [],
-      isUnused: isUnused && finder.unreadable.size === 0,
+      isUnused: ofDeletion.isUnused && finder.unreadable.size === 0,
       unreadable: [...finder.unreadable],
     }
     return { ...change, stakes, usage: change.usage ?? (await readCrdUsage(session.kube, change, changes)) }
@@ -87,13 +83,19 @@ export async function withStakes(
   )
 }
 
-/** A new StatefulSet adopts the Pods that are there, and scales down from those. */
-async function shedBy(finder: DependentFinder, { id, before, after }: Change): Promise<string[]> {
+/**
+ * Returns the claims that a StatefulSet's scale-down deletes. A new StatefulSet adopts orphaned Pods, and scales down
+ * from those.
+ */
+async function readScaledAwayClaims(
+  finder: DependentFinder,
+  { id, before, after }: Change,
+): Promise<string[]> {
   if (!after || !isStatefulSet(id) || !deletesClaims(after, 'whenScaled')) return []
-  return claimsScaledAway(after, before ? ordinalsOf(before) : await finder.orphansOf(id))
+  return claimsScaledAway(after, before ? ordinalsOf(before) : await finder.readOrphanOrdinals(id))
 }
 
-async function uniqueKeysOf({ kube }: Session, secret: LiveObject, changes: Change[]): Promise<string[]> {
+async function readUniqueKeys({ kube }: Session, secret: LiveObject, changes: Change[]): Promise<string[]> {
   const secrets = changes.filter(({ id }) => isSecret(id))
   let unique = entriesOf(secret).filter(([, value]) => value)
   const strikeOff = (others: (Manifest | undefined)[]): void => {
@@ -102,7 +104,7 @@ async function uniqueKeysOf({ kube }: Session, secret: LiveObject, changes: Chan
   }
   strikeOff(secrets.flatMap(({ after, hook }) => [after, hook?.manifest]))
 
-  // People copy the values to a Secret of their own, and point the chart at that.
+  // Search the namespace too, since users copy the values to a Secret of their own and point the chart at that.
   const touched = new Set([secret, ...secrets.map(({ before }) => before)].map((it) => it?.metadata.uid))
   const query = { namespace: secret.metadata.namespace, fieldSelector: `type!=${RELEASE_SECRET_TYPE}` }
   const searchNamespace = async (): Promise<void> => {

@@ -1,4 +1,5 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
+import { inNamespace } from '../../objects/cluster-scope.ts'
 import { parseCrd } from '../../objects/crd.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import type { LocatedManifest } from '../../objects/manifests/parse.ts'
@@ -15,7 +16,7 @@ import type { Applier } from './applier.ts'
 /** What a source wants the cluster to hold. */
 export interface DesiredState {
   discovery: Discovery
-  /** In the order in which they are deployed, one at a time. */
+  /** The units, in the order in which they would be deployed one at a time. */
   units: Unit[]
   /** The units that stay as they are, since they have not changed. */
   skipped?: Unit[]
@@ -25,24 +26,30 @@ export interface DesiredState {
 export interface Unit extends NamespacedName {
   action: 'install' | 'upgrade' | 'uninstall' | 'rollback'
   applier: Applier
-  /** The earlier units that are done before it starts, however many are deployed at once. */
+  /** The earlier units that must finish before this one starts, however many are deployed at once. */
   needs: Unit[]
   objects: DesiredObject[]
   /** The hooks that this run starts, once for each event. */
   hooks: Hook[]
-  /** The manifests that it applied last, from which its applier works out what to delete. Each has its namespace. */
+  /**
+   * The manifests that the unit applied last, each with its namespace. Its applier deletes those that it no longer
+   * has.
+   */
   previous: Manifest[]
   previousCrds: Manifest[]
   previousHooks: Manifest[]
-  /** Where its objects go, if that is not its own namespace. */
+  /** The default namespace of the unit's objects, if that is not its own. */
   destination?: string
   createsNamespace: boolean
-  /** What the cluster may have by its turn, though no manifest shows it. The lack of that is then no fault. */
-  mayBeGiven: ('kinds' | 'namespaces' | 'address-ranges' | 'objects')[]
-  /** It starts a program that may install CRDs which no manifest shows, in time for the units after it. */
-  mayBringKinds?: boolean
-  /** Why its objects are unknown, if they are. */
-  unrendered?: string
+  /**
+   * What a hook or an earlier unit may create before this unit is deployed, though no manifest shows it. Its absence
+   * is then no error.
+   */
+  mayBeProvided: ('kinds' | 'namespaces' | 'address-ranges' | 'objects')[]
+  /** The unit starts a program, such as an operator, that may install CRDs for the units after it. */
+  mayInstallCrds?: boolean
+  /** Why the unit could not be rendered, if so. */
+  renderFailure?: string
 }
 
 export interface Rendered extends LocatedManifest {
@@ -54,29 +61,32 @@ export interface Rendered extends LocatedManifest {
 export interface DesiredObject extends Rendered {
   id: ObjectId
   unit: Unit
-  /** Its kind in the manifest's version, or else in any that is served. Undefined if its CRD has yet to arrive. */
+  /**
+   * The object's kind in the manifest's version, or else in any served one. It is undefined if the CRD has yet to
+   * arrive.
+   */
   resource: Resource | undefined
 }
 
 export interface Hook extends DesiredObject {
   event: string
-  /** It runs after its unit's other objects have been applied and deleted. */
+  /** The hook runs after its unit's other objects have been applied and deleted. */
   runsLast: boolean
-  /** When the object of its name is deleted. */
+  /** Whether the hook's delete policy removes an existing object before the hook runs, and the new one afterwards. */
   isDeletedBefore: boolean
   isDeletedAfter: boolean
 }
 
-export type Draft<U extends Unit = Unit> = Omit<U, 'objects' | 'hooks'> & { objects: Rendered[] }
+export type UnitDraft<U extends Unit = Unit> = Omit<U, 'objects' | 'hooks'> & { objects: Rendered[] }
 
-/** Puts each object where it will land. */
-export function placed<U extends Unit>(discovery: Discovery, drafts: Draft<U>[]): U[] {
-  const inNamespace = placer(
+/** Turns drafts into units, giving each object its namespace, its identity and its resource. */
+export function unitsFromDrafts<U extends Unit>(discovery: Discovery, drafts: UnitDraft<U>[]): U[] {
+  const placeIn = namespacePlacer(
     discovery,
     drafts.flatMap(({ objects }) => objects.map(({ manifest }) => manifest)),
   )
   return drafts.map((draft) => {
-    const place = (manifest: Manifest): Manifest => inNamespace(manifest, draft.namespace)
+    const place = (manifest: Manifest): Manifest => placeIn(manifest, draft.namespace)
     const unit = {
       ...draft,
       previous: draft.previous.map(place),
@@ -93,7 +103,7 @@ export function placed<U extends Unit>(discovery: Discovery, drafts: Draft<U>[])
 }
 
 /** Gives a manifest a namespace if it names none, or takes it off if its kind has none. `all` may hold the CRD of its kind. */
-export function placer(
+export function namespacePlacer(
   discovery: Discovery,
   all: Manifest[],
 ): (manifest: Manifest, fallback: string) => Manifest {
@@ -103,8 +113,7 @@ export function placer(
   return (manifest, fallback) => {
     const isNamespaced =
       resourceFor(discovery, manifest)?.namespaced ?? scopes.get(kindKeyOf(idOf(manifest))) ?? true
-    const { namespace, ...rest } = manifest.metadata
-    return { ...manifest, metadata: isNamespaced ? { ...rest, namespace: namespace || fallback } : rest }
+    return inNamespace(manifest, isNamespaced ? fallback : undefined)
   }
 }
 
@@ -115,14 +124,14 @@ export function waitsFor(later: Unit, earlier: Unit): boolean {
   return needed.has(earlier)
 }
 
-/** The unit's manifest of the object, as it was applied last. */
-export function onRecord({ previous }: Unit, id: ObjectId): Manifest | undefined {
+/** Returns the manifest that the unit last applied for this object. */
+export function previousManifest({ previous }: Unit, id: ObjectId): Manifest | undefined {
   return previous.find(
     (manifest) => manifest.metadata.name === id.name && keyOf(idOf(manifest)) === keyOf(id),
   )
 }
 
-export function hookOnRecord({ previousHooks }: Unit, id: ObjectId): Manifest | undefined {
+export function previousHook({ previousHooks }: Unit, id: ObjectId): Manifest | undefined {
   return previousHooks.find(({ kind, metadata }) => kind === id.kind && metadata.name === id.name)
 }
 
@@ -130,20 +139,16 @@ export function resourceFor(discovery: Discovery, manifest: Manifest): Resource 
   return discovery.find(manifest) ?? discovery.versionsOf(idOf(manifest))[0]
 }
 
-/** The identity of a manifest that may name no namespace, or one that its kind ignores. */
+/** Returns the identity that a manifest will have in the cluster, where `fallback` is its unit's namespace. */
 export function placedId(discovery: Discovery, manifest: Manifest, fallback: string): ObjectId {
-  const id = idOf(manifest)
-  return {
-    ...id,
-    namespace: resourceFor(discovery, manifest)?.namespaced === false ? '' : id.namespace || fallback,
-  }
+  return idOf(namespacePlacer(discovery, [])(manifest, fallback))
 }
 
 export function objectsOf({ units }: Pick<DesiredState, 'units'>): DesiredObject[] {
   return units.flatMap(({ objects }) => objects)
 }
 
-/** What is applied before any unit, once each. */
+/** Returns the objects of all `crds/` folders, each once. They are applied before any unit. */
 export function crdsOf(state: DesiredState): DesiredObject[] {
   const crds = objectsOf(state).filter(({ origin }) => origin === 'crds')
   return [...new Map(crds.map((crd) => [keyOf(crd.id), crd])).values()]

@@ -4,26 +4,29 @@ import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isSecret } from '../../objects/kinds.ts'
 import { keyOf, type Manifest } from '../../objects/object.ts'
 import type { Change } from './change.ts'
-import { compare, shapeOf, withStoredData } from './compare.ts'
-import { type DesiredObject, onRecord, type Unit } from './unit.ts'
+import { compare, mergeKeyHints, withStoredData } from './compare.ts'
+import { type DesiredObject, previousManifest, type Unit } from './unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some units. */
 export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {
-  const twins = new Map([...again].map(([first, second]) => [first, twinsIn(first, second)]))
+  const twins = new Map([...again].map(([first, second]) => [first, matchObjects(first, second)]))
   return changes.map((change) => {
     const { id, desired, before, after } = change
     const ofUnit = desired && twins.get(desired.unit)
     if (!desired || !ofUnit) return change
     const twin = ofUnit.get(keyOf(id))
-    const shape = before ? shapeOf(before, after) : []
+    const shape = before ? mergeKeyHints(before, after) : []
     const paths = twin ? compare(desired.manifest, twin.manifest, { shape }).map(({ path }) => path) : []
     const marked = { ...change, volatile: [...change.volatile, ...paths] }
     return twin && keyOf(twin.id) === keyOf(id) ? marked : { ...marked, hasVolatileName: true }
   })
 }
 
-/** What each object has become in the second render, by its key. One whose name has changed is found by its template. */
-function twinsIn(first: Unit, second: Unit): Map<string, DesiredObject | undefined> {
+/**
+ * Finds each object's counterpart in the second render. One whose name has changed is matched by its kind and template
+ * file.
+ */
+function matchObjects(first: Unit, second: Unit): Map<string, DesiredObject | undefined> {
   const names = new Set(first.objects.map(({ id }) => keyOf(id)))
   const byKey = new Map(second.objects.map((object) => [keyOf(object.id), object]))
   const renamed = second.objects.filter(({ id }) => !names.has(keyOf(id)))
@@ -38,20 +41,20 @@ export function isVolatile({ volatile }: Pick<Change, 'volatile'>, path: FieldPa
   return volatile.some((other) => overlaps(path, other))
 }
 
-/** A random value nearly always sits in a Secret, and from there gets into checksums. */
+/** Whether the change sets a new value in a Secret. Random values nearly always start there, and then reach checksums. */
 export function changesSecretValue({ id, fields }: Change): boolean {
   return (
     isSecret(id) && fields.some(({ path, after }) => overlaps(path, fieldPath('data')) && after !== undefined)
   )
 }
 
-/** By the manifests alone: whether one of its Secrets is to have other values than it had last. */
+/** Whether the unit renders a Secret with other values than it applied last. */
 export function hasNewSecretValue(unit: Unit): boolean {
   const valuesOf = (secret: Manifest | undefined): unknown => secret && withStoredData(secret).data
   return unit.objects.some(
     ({ id, origin, manifest }) =>
       origin === 'template' &&
       isSecret(id) &&
-      !isDeepStrictEqual(valuesOf(manifest), valuesOf(onRecord(unit, id))),
+      !isDeepStrictEqual(valuesOf(manifest), valuesOf(previousManifest(unit, id))),
   )
 }

@@ -18,7 +18,10 @@ export interface Webhook {
 }
 
 export interface WebhookFacts {
-  /** By `namespace/name`, for the Services of arriving webhooks. Undefined if this user may not look. */
+  /**
+   * Whether the Service of each new webhook has a ready endpoint, by `namespace/name`. It is undefined if the user may
+   * not look.
+   */
   hasEndpoints: Map<string, boolean | undefined>
   namespaceLabels: Map<string, Record<string, string>>
 }
@@ -48,17 +51,20 @@ export function hasRuleFor(
 }
 
 /** The webhooks that start to fail closed with this change. */
-export function arrivingWebhooks({ before, after }: Change): Webhook[] {
+export function newFailClosedWebhooks({ before, after }: Change): Webhook[] {
   const present = webhooksIn(before)
     .filter(failsClosed)
     .map(({ name }) => name)
   return webhooksIn(after).filter((webhook) => failsClosed(webhook) && !present.includes(webhook.name))
 }
 
-/** Of the webhooks that exist, a dry run tells. These facts are for those that the run brings. */
+/**
+ * Reads what is needed to tell whether the webhooks that this run adds will block it. A dry run already shows that for
+ * existing ones.
+ */
 export async function readWebhookFacts(kube: KubeClient, changes: Change[]): Promise<WebhookFacts> {
   const services = changes
-    .flatMap(arrivingWebhooks)
+    .flatMap(newFailClosedWebhooks)
     .flatMap(({ clientConfig }) => clientConfig?.service ?? [])
   if (services.length === 0) return NO_WEBHOOK_FACTS
   const hasEndpoints: WebhookFacts['hasEndpoints'] = new Map()

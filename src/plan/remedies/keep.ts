@@ -5,8 +5,8 @@ import { keyOf, type ObjectId } from '../../objects/object.ts'
 import { type Change, changeBetween } from '../diff/change.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import { titleOf } from '../rules/wording.ts'
-import { isFollowed } from '../sources/argocd/followed.ts'
 import { canBeProtected, protectionOf } from '../sources/argocd/protection.ts'
+import { isFollowed } from '../sources/argocd/unit.ts'
 import {
   changing,
   needOn,

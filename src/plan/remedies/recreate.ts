@@ -4,6 +4,7 @@ import { hasStatus, unlessAbsent } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
 import type { Address } from '../../clients/kube/resource.ts'
+import { ValueCopier } from '../../deploy/gate/copy-values.ts'
 import { REMEDY_MANAGER } from '../../objects/fields/managers.ts'
 import { isBuiltIn, isSecret, PODS, REPLICA_SETS, type Resource, SECRETS } from '../../objects/kinds.ts'
 import { formatSelector, type LabelSelector } from '../../objects/labels.ts'
@@ -24,9 +25,8 @@ import { formatDuration } from '../../util/units.ts'
 import { type Change, unitOf } from '../diff/change.ts'
 import { compare } from '../diff/compare.ts'
 import { DependentFinder } from '../diff/dependents.ts'
-import { refusalAsNew } from '../diff/refusal.ts'
+import { dryRunAsNew } from '../diff/refusal.ts'
 import { asSent, isServerSide } from '../diff/unit.ts'
-import { ValueCopier } from '../sources/helm/copy-values.ts'
 import { isRelease } from '../sources/helm/release.ts'
 import {
   beforeItsApply,
@@ -101,7 +101,7 @@ export const recreate: RemedyAction = {
       return remove(run.session, resource, live)
     }
     const sent = asSent(change.desired)
-    const refusal = await refusalAsNew(kube, resource, sent)
+    const refusal = await dryRunAsNew(kube, resource, sent)
     if (refusal)
       throw new ShipstepError(
         `${describeObject(id)} was left as it is, since the new one would be refused: ${refusal.message}`,
@@ -204,7 +204,7 @@ async function firstValid(
   resource: Resource,
   candidates: Manifest[],
 ): Promise<Manifest | undefined> {
-  for (const candidate of candidates) if (!(await refusalAsNew(kube, resource, candidate))) return candidate
+  for (const candidate of candidates) if (!(await dryRunAsNew(kube, resource, candidate))) return candidate
   return undefined
 }
 
@@ -213,7 +213,7 @@ async function remove(session: Session, resource: Resource, live: LiveObject): P
   const [id, { uid }] = [idOf(live), live.metadata]
   const ownsData = async (): Promise<boolean> => {
     const finder = new DependentFinder(session, await kube.discover())
-    return (await Promise.all([finder.dependentsOf(live), finder.valuesOwnedBy(live)])).flat().length > 0
+    return (await Promise.all([finder.readDependents(live), finder.readOwnedValues(live)])).flat().length > 0
   }
   await kube.delete(resource, id, {
     uid,

@@ -11,7 +11,7 @@ import type { Unit } from '../diff/unit.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { RemedyName } from '../rules/finding.ts'
 import { type FindingPattern, names, type Waiver } from '../rules/waivers.ts'
-import { applicationOf } from '../sources/argocd/followed.ts'
+import { applicationOf } from '../sources/argocd/unit.ts'
 
 /** A remedy as a module or shipstep.yaml declares it. */
 export interface DeclaredRemedy {

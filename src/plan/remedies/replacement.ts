@@ -3,6 +3,7 @@ import { FieldSet } from '../../objects/fields/field-set.ts'
 import { HELM_MANAGER } from '../../objects/fields/managers.ts'
 import { isSecret } from '../../objects/kinds.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
+import { applyMergePatch } from '../../objects/merge-patch.ts'
 import {
   idOf,
   kindKeyOf,
@@ -14,7 +15,7 @@ import {
 } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import type { Change } from '../diff/change.ts'
-import { mergeManifests, mergePatched, without } from '../diff/merge.ts'
+import { mergeManifests, withoutPointers } from '../diff/merge.ts'
 
 const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'apps/ReplicaSet']
 // Creating one starts it, which is Helm's to do, after its hooks.
@@ -34,7 +35,7 @@ export function recreated({ id, previous, refusal }: Change, live: LiveObject, s
   const leftovers =
     refusal?.reason === 'leftover' ? atFault.map((field) => `/${field.replaceAll('.', '/')}`) : []
   const merged = mergeManifests(
-    without(live, [...(isAboutAddress ? ADDRESSES : []), ...leftovers]),
+    withoutPointers(live, [...(isAboutAddress ? ADDRESSES : []), ...leftovers]),
     previous,
     sent,
   )
@@ -79,7 +80,7 @@ export function pausedUntilHelm(
   if (kindKeyOf(idOf(replacement)) !== 'apps/Deployment' || valueAt(replacement, ['spec', 'paused']))
     return { replacement, managedFields }
   return {
-    replacement: mergePatched(replacement, { spec: { paused: true } }) as Manifest,
+    replacement: applyMergePatch(replacement, { spec: { paused: true } }) as Manifest,
     managedFields: normalizeEntries([
       ...managedFields,
       applyEntry(HELM_MANAGER, replacement.apiVersion, new FieldSet([['f:spec', 'f:paused']])),

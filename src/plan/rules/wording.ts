@@ -3,12 +3,11 @@ import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isBuiltIn, isCrd, isSecret } from '../../objects/kinds.ts'
 import { namespacedName, type ObjectId } from '../../objects/object.ts'
 import { listOf, shellCommand, withCommas } from '../../util/text.ts'
-import type { Change } from '../diff/change.ts'
+import type { Change, Tally } from '../diff/change.ts'
 import type { Difference } from '../diff/compare.ts'
-import { conceal } from '../diff/concealment.ts'
-import type { Tally } from '../diff/crd-usage.ts'
+import { maskDifference } from '../diff/masking.ts'
 import type { Unit } from '../diff/unit.ts'
-import { isFollowed } from '../sources/argocd/followed.ts'
+import { isFollowed } from '../sources/argocd/unit.ts'
 import type { RemedyName } from './finding.ts'
 import type { RuleContext } from './rule.ts'
 
@@ -40,7 +39,7 @@ export function shortValue(value: unknown): string {
 export function describeField(change: Change, field: Difference, { secrets }: RuleContext): string {
   const path = formatPath(field.path)
   if (isSecret(change.id) && field.path[0] !== 'f:type') return path
-  const { before, after } = conceal(change, field, secrets)
+  const { before, after } = maskDifference(change, field, secrets)
   return `${path} (from ${shortValue(before)} to ${shortValue(after)})`
 }
 

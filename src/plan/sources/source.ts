@@ -11,7 +11,7 @@ import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { ChangeSet } from '../rules/change-set.ts'
 import type { Finding } from '../rules/finding.ts'
 import type { LeftBehind, Release } from './helm/release.ts'
-import type { LiveSet } from './helm/rollback/stuck-pods.ts'
+import type { LiveStatefulSet } from './helm/rollback/stuck-pods.ts'
 
 /** Where a plan's manifests come from. */
 export interface Source {
@@ -48,12 +48,12 @@ export type RenderAgain = (units: Unit[], options: { isLater: boolean }) => Prom
 
 /** What calls Helm for the units: helmfile, or shipstep itself, to go back to these revisions. */
 export type Deployer = { helm: Helm } & (
-  | { kind: 'helmfile'; project: Project; roster: HelmfileInventory; gone: string[] }
+  | { kind: 'helmfile'; project: Project; inventory: HelmfileInventory; gone: string[] }
   | {
       kind: 'rollback'
       point: RollbackPoint
       revisions: Map<string, Revision>
-      sets: LiveSet[]
+      sets: LiveStatefulSet[]
       /** The manual edits that it leaves as they are, in words. */
       keptEdits: string[]
     }

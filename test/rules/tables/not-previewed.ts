@@ -8,5 +8,5 @@ export default [
     upgrade([], [configMap('c')], { facts: { c: { isUnjudged: true, uncertainty: 'why' } } }),
     warning('c', 'cannot judge it yet: why'),
   ],
-  ['a release has no render', upgrade([], [], { unrendered: 'why' }), warning('app', 'unknown')],
+  ['a release has no render', upgrade([], [], { renderFailure: 'why' }), warning('app', 'unknown')],
 ]

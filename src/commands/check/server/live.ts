@@ -41,11 +41,11 @@ async function forbidding(
   return findings.map((finding) => ({ ...finding, object: id, file: source.file, line: source.line }))
 }
 
-/** `mayBeGiven` says what the cluster that is meant may have for an object, beyond this one. */
+/** `mayBeProvided` says what the cluster that is meant may have for an object, beyond this one. */
 export async function findingsOn(
   session: Session,
   subjects: Subject[],
-  mayBeGiven: (subject: Subject, discovery: Discovery) => Unit['mayBeGiven'],
+  mayBeProvided: (subject: Subject, discovery: Discovery) => Unit['mayBeProvided'],
 ): Promise<Finding[]> {
   const discovery = await session.kube.discover()
   const bundles = new Map<string, Bundle>()
@@ -56,9 +56,9 @@ export async function findingsOn(
     // What they refer to may be in files that were not given.
     const appliedBy = {
       applier: new PlainApplier(ways),
-      mayBeGiven: [...mayBeGiven(subject, discovery), 'objects' as const],
+      mayBeProvided: [...mayBeProvided(subject, discovery), 'objects' as const],
     }
-    const key = JSON.stringify([ways, appliedBy.mayBeGiven])
+    const key = JSON.stringify([ways, appliedBy.mayBeProvided])
     const bundle: Bundle = bundles.get(key) ?? { name: '', namespace: 'default', objects: [], appliedBy }
     bundle.objects.push({ ...source, manifest, origin: 'template' })
     bundles.set(key, bundle)

@@ -1,6 +1,6 @@
 import { applicationId } from '../../../clients/argocd/application.ts'
 import { NAMESPACE_MISSING } from '../../diff/predict.ts'
-import { isFollowed } from '../../sources/argocd/followed.ts'
+import { isFollowed } from '../../sources/argocd/unit.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { Verdict } from '../rule.ts'
 

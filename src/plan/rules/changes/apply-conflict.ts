@@ -1,7 +1,7 @@
 import { isApplyBy, KUBECTL } from '../../../objects/fields/managers.ts'
 import { listOf } from '../../../util/text.ts'
 import { type Change, type Conflict, isChangedByManifest } from '../../diff/change.ts'
-import { downgradeOf } from '../../diff/crd-usage.ts'
+import { crdDowngrades } from '../../diff/crd-usage.ts'
 import { isCrdAppliedByKubectl } from '../../sources/helm/hand-over.ts'
 import { isRelease } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
@@ -30,7 +30,7 @@ function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
     ]
   // Winning the conflict would only meet the refusal, as when a claim that somebody has grown would shrink.
   if (refusal?.reason === 'immutable' && !recreateOffer(change, '')) return []
-  const lacks = manager === KUBECTL && isCrdAppliedByKubectl(change) ? downgradeOf(change) : []
+  const lacks = manager === KUBECTL && isCrdAppliedByKubectl(change) ? crdDowngrades(change) : []
   if (lacks.length > 0) {
     return [
       {

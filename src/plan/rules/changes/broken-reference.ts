@@ -12,8 +12,8 @@ import { replicasOf } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
 import { hasNewTemplate } from '../../diff/rollout.ts'
-import { hookOnRecord, type Unit, waitsFor } from '../../diff/unit.ts'
-import { isFollowed } from '../../sources/argocd/followed.ts'
+import { previousHook, type Unit, waitsFor } from '../../diff/unit.ts'
+import { isFollowed } from '../../sources/argocd/unit.ts'
 import { isRelease, settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { isUnheardOf, makerOf } from '../future-state/makers.ts'
@@ -108,7 +108,7 @@ function hooksIn({ units }: ChangeSet, { timeline }: Outlook): Referrer[] {
     .map((hook) => {
       const { id, manifest, unit } = hook
       const neededAt = ['Job', 'Pod'].includes(id.kind) ? timeline.momentOf(hook) : END
-      return { id, manifest, earlier: hookOnRecord(unit, id), neededAt, unit, isHook: true }
+      return { id, manifest, earlier: previousHook(unit, id), neededAt, unit, isHook: true }
     })
 }
 
@@ -145,7 +145,8 @@ function breakOf(referrer: Referrer, reference: Reference, changeSet: ChangeSet)
   const maker = makerOf(changeSet, target, { after: loss?.at, before: neededAt, except: referrer.id })
   if (maker === 'known') return undefined
   const mayBeMade = isUnheardOf(target) && isKind(target.id, SECRET, CONFIG_MAP)
-  if ((isUnheardOf(target) && unit?.mayBeGiven.includes('objects')) || (mayBeMade && !isNew)) return undefined
+  if ((isUnheardOf(target) && unit?.mayBeProvided.includes('objects')) || (mayBeMade && !isNew))
+    return undefined
 
   const arrival = arrivalOf(target, reference, neededAt)
   // Argo CD syncs its Applications side by side, and while Helm waits.

@@ -2,7 +2,7 @@ import lt from 'semver/functions/lt.js'
 import valid from 'semver/functions/valid.js'
 import { applicationId } from '../../../clients/argocd/application.ts'
 import { releaseId } from '../../../objects/helm-metadata.ts'
-import { isFollowed } from '../../sources/argocd/followed.ts'
+import { isFollowed } from '../../sources/argocd/unit.ts'
 import { isRelease } from '../../sources/helm/release.ts'
 import type { ChangeRule } from '../rule.ts'
 

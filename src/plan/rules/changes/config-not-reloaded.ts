@@ -4,7 +4,7 @@ import { valueAt } from '../../../objects/value-at.ts'
 import { podTemplateOf, replicasOf } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
-import { restarts } from '../../diff/rollout.ts'
+import { restartsPods } from '../../diff/rollout.ts'
 import { isVolatile } from '../../diff/volatile.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { outlookOf, type Prospect } from '../future-state/outlook.ts'
@@ -25,7 +25,7 @@ export const configNotReloaded: ChangeRule = {
     const writtenAt = desired ? outlook.timeline.momentOf(desired) : 0
     const getsNewData = ({ change: own, now }: Prospect): boolean =>
       !now ||
-      Boolean(own?.desired && restarts(own) && outlook.timeline.momentOf(own.desired.unit) > writtenAt)
+      Boolean(own?.desired && restartsPods(own) && outlook.timeline.momentOf(own.desired.unit) > writtenAt)
     return outlook.referrersOf(id, LONG_RUNNING_KINDS).flatMap((workload) => {
       const { last } = workload
       if (!last || replicasOf(last) === 0 || getsNewData(workload) || isRestartedByOthers(last, changeSet))

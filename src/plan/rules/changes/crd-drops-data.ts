@@ -1,6 +1,6 @@
 import { parseCrd } from '../../../objects/crd.ts'
 import { listOf } from '../../../util/text.ts'
-import type { Tally } from '../../diff/crd-usage.ts'
+import type { Tally } from '../../diff/change.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { acceptFlag, tallyOf } from '../wording.ts'
 

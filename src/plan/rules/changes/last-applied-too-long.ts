@@ -1,6 +1,6 @@
 import { SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
 import { namespacedName } from '../../../objects/object.ts'
-import { isFollowed } from '../../sources/argocd/followed.ts'
+import { isFollowed } from '../../sources/argocd/unit.ts'
 import { lastAppliedTooLong } from '../manifest/last-applied-too-long.ts'
 import { subjectsOf } from '../manifest/support/subject.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'

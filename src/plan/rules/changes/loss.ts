@@ -3,9 +3,8 @@ import { parseCrd } from '../../../objects/crd.ts'
 import { describeObject, kindKeyOf, type Manifest } from '../../../objects/object.ts'
 import { claimPrefixesOf, deletesClaims, storageSizeOf } from '../../../objects/storage.ts'
 import { listOf } from '../../../util/text.ts'
-import type { Change } from '../../diff/change.ts'
-import type { Dependent } from '../../diff/dependents.ts'
-import { type EditedKeys, editedKeys } from '../../diff/edited-keys.ts'
+import type { Change, Dependent } from '../../diff/change.ts'
+import { type EditedKeys, editedKeys } from '../../diff/data-values.ts'
 import { tallyOf } from '../wording.ts'
 
 // What a deletion costs, worded to follow "deletes". Undefined if it costs nothing.

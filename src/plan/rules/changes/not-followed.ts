@@ -1,5 +1,5 @@
 import { withCommas } from '../../../util/text.ts'
-import type { Unfollowed } from '../../sources/argocd/followed.ts'
+import type { Unfollowed } from '../../sources/argocd/unit.ts'
 import type { ChangeRule } from '../rule.ts'
 
 export const notFollowed: ChangeRule = {

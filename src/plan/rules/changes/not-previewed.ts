@@ -21,7 +21,7 @@ const objects = eachChange(({ isUnjudged, uncertainty }) =>
     : undefined,
 )
 
-const releases = eachRelease(({ unrendered }) =>
+const releases = eachRelease(({ renderFailure: unrendered }) =>
   unrendered
     ? {
         severity: 'warning',

@@ -3,7 +3,7 @@ import { claimPrefixesOf, isDataKind } from '../../../objects/storage.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../diff/change.ts'
-import { applicationOf } from '../../sources/argocd/followed.ts'
+import { applicationOf } from '../../sources/argocd/unit.ts'
 import type { Offer } from '../finding.ts'
 import { certainLoss } from './loss.ts'
 

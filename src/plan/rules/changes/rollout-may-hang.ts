@@ -2,7 +2,7 @@ import { isKind } from '../../../objects/kinds.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
 import { needsSurgePod, podTemplateOf } from '../../../objects/workload.ts'
-import { restarts } from '../../diff/rollout.ts'
+import { restartsPods } from '../../diff/rollout.ts'
 import { type Outlook, outlookOf } from '../future-state/outlook.ts'
 import { CLAIM, referencesOf, refersTo } from '../future-state/references.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
@@ -13,7 +13,7 @@ export const rolloutMayHang: ChangeRule = {
   id: 'rollout-may-hang',
   check: eachChange((change, changeSet) => {
     const { before, after, drop } = change
-    if (!after || drop || !restarts(change) || !needsSurgePod(after)) return undefined
+    if (!after || drop || !restartsPods(change) || !needsSurgePod(after)) return undefined
     const outlook = outlookOf(changeSet)
     for (const { target, part } of referencesOf(after)) {
       const claim =

@@ -2,8 +2,8 @@ import { releaseId } from '../../../objects/helm-metadata.ts'
 import { keyOf, namespacedName } from '../../../objects/object.ts'
 import { type Change, unitOf } from '../../diff/change.ts'
 import { compare } from '../../diff/compare.ts'
-import { type DesiredObject, isServerSide, objectsOf, onRecord } from '../../diff/unit.ts'
-import { isFollowed } from '../../sources/argocd/followed.ts'
+import { type DesiredObject, isServerSide, objectsOf, previousManifest } from '../../diff/unit.ts'
+import { isFollowed } from '../../sources/argocd/unit.ts'
 import { isRelease, releasesIn, settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import type { ChangeRule, Verdict } from '../rule.ts'
@@ -100,7 +100,8 @@ type Copy = DesiredObject & Pick<Change, 'isAdopted'>
 
 function harmOfSharing([first, ...later]: [Copy, ...Copy[]]): string | undefined {
   const refused = later.find(
-    ({ id, unit, isAdopted }) => !isAdopted && !settingsOf(unit).takesOwnership && !onRecord(unit, id),
+    ({ id, unit, isAdopted }) =>
+      !isAdopted && !settingsOf(unit).takesOwnership && !previousManifest(unit, id),
   )
   if (refused) return `Helm will refuse it to ${namespacedName(refused.unit)}`
   // Every release applies as the manager `helm`, so each apply prunes what the one before has set.

@@ -4,14 +4,14 @@ import { listOf } from '../../../util/text.ts'
 import { type Change, unitOf } from '../../diff/change.ts'
 import { isServerSide, type Unit } from '../../diff/unit.ts'
 import {
-  arrivingWebhooks,
   failsClosed,
   hasRuleFor,
+  newFailClosedWebhooks,
   type Webhook,
   type WebhookFacts,
   webhooksIn,
 } from '../../diff/webhooks.ts'
-import { isFollowed } from '../../sources/argocd/followed.ts'
+import { isFollowed } from '../../sources/argocd/unit.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeSet } from '../change-set.ts'
 import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
@@ -56,7 +56,7 @@ const failingNow = eachChange((change, { changes, units }): Verdict | undefined 
 /** The sync brings a webhook, and writes through it before anything has waited for its Pods. */
 function arriving({ changes, units, webhooks }: ChangeSet): Verdict[] {
   return changes.flatMap((configuration) =>
-    arrivingWebhooks(configuration).flatMap((webhook): Verdict[] => {
+    newFailClosedWebhooks(configuration).flatMap((webhook): Verdict[] => {
       const service = webhook.clientConfig?.service
       const release = configuration.desired?.unit
       const label = `${service?.namespace}/${service?.name}`

@@ -59,7 +59,8 @@ export function makerOf(
   if (window.after !== undefined) return hasOperator ? 'possible' : undefined
   const awaitsData =
     isData && last !== undefined && (partsOf(last).length === 0 || mayHook('patch') || mayHook('update'))
-  const isPartlyUnseen = commands.length > 0 || changeSet.units.some(({ unrendered }) => unrendered)
+  const isPartlyUnseen =
+    commands.length > 0 || changeSet.units.some(({ renderFailure: unrendered }) => unrendered)
   return hasOperator || hasNamesake || awaitsData || isPartlyUnseen ? 'possible' : undefined
 }
 

@@ -3,7 +3,7 @@ import type { Manifest } from '../../../objects/object.ts'
 import { containersOf } from '../../../objects/workload.ts'
 import type { Unit } from '../../diff/unit.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
-import { mayWrite } from '../../sources/helm/settings.ts'
+import { hookMayWrite } from '../../sources/helm/settings.ts'
 
 // Hooks and Jobs can do anything. Their commands give only a hint of what.
 
@@ -22,7 +22,7 @@ export function scriptOf(object: Manifest): string {
 export function commandsOfHooks(units: Unit[], event?: string): string[] {
   return units
     .flatMap((unit) => settingsOf(unit).helmfileHooks)
-    .filter((hook) => mayWrite(hook) && (!event || hook.event === event))
+    .filter((hook) => hookMayWrite(hook) && (!event || hook.event === event))
     .map(({ command, args }) => JSON.stringify([command, args]))
 }
 

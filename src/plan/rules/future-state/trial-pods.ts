@@ -4,7 +4,7 @@ import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
 import { containersOf, podTemplateOf } from '../../../objects/workload.ts'
 import { asCreation, type Change } from '../../diff/change.ts'
 import { hasNewTemplate } from '../../diff/rollout.ts'
-import { hookOnRecord } from '../../diff/unit.ts'
+import { previousHook } from '../../diff/unit.ts'
 import { type Judged, type Outlook, outlookOf } from './outlook.ts'
 import { referencesOf } from './references.ts'
 import type { Admission } from './survey.ts'
@@ -38,7 +38,7 @@ export function podTrials(changeSet: Judged): PodTrial[] {
   const ofHooks = [
     ...new Map(units.flatMap(({ hooks }) => hooks).map((hook) => [hook.manifest, hook])).values(),
   ]
-    .map((hook) => ({ change: asCreation(hook), old: hookOnRecord(hook.unit, hook.id) }))
+    .map((hook) => ({ change: asCreation(hook), old: previousHook(hook.unit, hook.id) }))
     .filter(({ change, old }) => !isDeepStrictEqual(podTemplateOf(change.after), podTemplateOf(old)))
   return [...ofTemplates, ...ofHooks].flatMap(({ change, old }) => {
     const { id, after } = change

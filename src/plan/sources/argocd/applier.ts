@@ -5,22 +5,16 @@ import type { ArgoCdSettings } from '../../../clients/argocd/settings.ts'
 import { isTracked, type Tracking } from '../../../clients/argocd/tracking.ts'
 import { ARGO_CD_MANAGER, KUBECTL_CLIENT_SIDE, ownsLastApplied } from '../../../objects/fields/managers.ts'
 import { withMetadata } from '../../../objects/helm-metadata.ts'
-import { isBuiltIn, isCrd } from '../../../objects/kinds.ts'
-import {
-  kindKeyOf,
-  type LiveObject,
-  lastAppliedOf,
-  type Manifest,
-  type Metadata,
-} from '../../../objects/object.ts'
+import { CRDS, isBuiltIn, isKind, NAMESPACES } from '../../../objects/kinds.ts'
+import { type LiveObject, lastAppliedOf, type Manifest, type Metadata } from '../../../objects/object.ts'
 import { listAt } from '../../../objects/value-at.ts'
-import type { Applier, Leaving } from '../../diff/applier.ts'
+import type { Applier, DroppedObject } from '../../diff/applier.ts'
 import type { Change } from '../../diff/change.ts'
 import { PLAIN_JSON, threeWayPatch } from '../../diff/client-side-patch.ts'
-import type { Trial } from '../../diff/dry-run.ts'
-import { patchSchemaOf } from '../../diff/patch-schemas.ts'
+import type { DryRun } from '../../diff/dry-run.ts'
+import { readPatchSchema } from '../../diff/patch-schemas.ts'
 import type { DesiredObject, Hook, Unit } from '../../diff/unit.ts'
-import { hooksOf } from './hooks.ts'
+import { argoCdHooks } from './hooks.ts'
 
 /** What Argo CD does to an Application's objects. */
 export class ArgoApplier implements Applier {
@@ -28,7 +22,7 @@ export class ArgoApplier implements Applier {
   readonly forcesConflicts = true
   readonly dropsOldApiVersions = false
   readonly mayReinstall = false
-  /** With its next spec, unless it is deleted. */
+  /** The Application with its next spec, or with its live one if it is being deleted. */
   readonly application: Application
   readonly settings: ArgoCdSettings
   readonly tracking: Tracking
@@ -39,7 +33,7 @@ export class ArgoApplier implements Applier {
     this.tracking = tracking
   }
 
-  reinstallsOver(): boolean {
+  reinstallsAfter(): boolean {
     return false
   }
 
@@ -50,11 +44,11 @@ export class ArgoApplier implements Applier {
     const mode = this.modeOf(desired, before.metadata)
     if (refusal) return mode !== 'server-side' && ['immutable', 'leftover'].includes(refusal.reason)
     const isLeftOut = action === 'none' && syncOptionsOf(this.application).includes('ApplyOutOfSyncOnly=true')
-    return mode === 'replace' && !isLeftOut && !isCrd(id) && kindKeyOf(id) !== '/Namespace'
+    return mode === 'replace' && !isLeftOut && !isKind(id, CRDS, NAMESPACES)
   }
 
   hooksOf(unit: Unit): Hook[] {
-    return hooksOf(unit)
+    return argoCdHooks(unit)
   }
 
   modeOf({ manifest }: DesiredObject, live?: Metadata): ApplyMode {
@@ -65,13 +59,16 @@ export class ArgoApplier implements Applier {
     return this.modeOf(object) === 'server-side'
   }
 
-  /** It has its tracking metadata from the render on. */
+  /** The render has already added the tracking metadata, so the manifest is sent as it is. */
   asSent({ manifest }: DesiredObject): Manifest {
     return manifest
   }
 
-  /** kubectl's code takes over from whoever owns last-applied, and Argo CD's own migration from kubectl. */
-  absorbs({ before, desired }: Change): string[] {
+  /**
+   * Argo CD takes over the fields of whoever owns last-applied, and those of client-side kubectl unless its migration
+   * is turned off.
+   */
+  absorbedManagers({ before, desired }: Change): string[] {
     if (!desired || !this.isServerSide(desired)) return []
     const migrates = !syncOptionsOf(this.application).includes('ClientSideApplyMigration=false')
     return (before?.metadata.managedFields ?? [])
@@ -80,21 +77,30 @@ export class ArgoApplier implements Applier {
       .map(({ manager }) => manager)
   }
 
-  /** Without last-applied, whose size is for last-applied-too-long to judge, with or without a dry run. */
-  async tryClientSide({ kube, resource, change, desired, apply: { manifest } }: Trial): Promise<LiveObject> {
+  /**
+   * Sends Argo CD's client-side write without last-applied. The rule `last-applied-too-long` checks that annotation's
+   * size.
+   */
+  async dryRunClientSide({
+    kube,
+    resource,
+    change,
+    desired,
+    apply: { manifest },
+  }: DryRun): Promise<LiveObject> {
     const { id, before } = change
     if (!before) return kube.dryRunCreate(resource, manifest)
     if (this.modeOf(desired, before.metadata) === 'replace')
       return kube.dryRunReplace(resource, before.metadata, manifest)
-    const schema = isBuiltIn(id.group) ? await patchSchemaOf(kube, resource) : PLAIN_JSON
-    // As in kubectl, it always has `annotations`. Otherwise the patch would take away those of others.
+    const schema = isBuiltIn(id.group) ? await readPatchSchema(kube, resource) : PLAIN_JSON
+    // As in kubectl, the manifest always gets an `annotations` map, or the patch would remove the annotations of others.
     const patch = threeWayPatch(lastAppliedIn(before), withMetadata(manifest, {}), before, schema)
     if (Object.keys(patch).length === 0) return before
     return kube.dryRunPatch(resource, id, patch, schema === PLAIN_JSON ? 'merge' : 'strategic')
   }
 
   /** Helm's keep policy counts only when the Application is deleted. */
-  keeps({ id, cause, live }: Leaving): boolean {
+  keeps({ id, cause, live }: DroppedObject): boolean {
     const { application, settings, tracking } = this
     if (cause === 'uninstalled') return survivesCascade(application, settings, id, live)
     const isItsOwn = isTracked(tracking, id, live) && listAt(live, ['ownerReferences']).length === 0

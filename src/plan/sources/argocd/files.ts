@@ -13,7 +13,10 @@ import { type Change, changeBetween, newChange } from '../../diff/change.ts'
 import { readManifests } from '../manifests/read.ts'
 import type { Source } from '../source.ts'
 
-/** Applications as files have them. Something else applies those, so each spec is taken whole, and gets no dry run. */
+/**
+ * A source of Applications that are read from files. Something else applies them, so each spec is taken whole, with no
+ * dry run.
+ */
 export function applicationFilesSource(session: Session, declared: LocatedManifest[]): Source {
   const { kube, argocd, concurrency } = session
   return {
@@ -50,7 +53,7 @@ export function applicationFilesSource(session: Session, declared: LocatedManife
 }
 
 /** The Applications and ApplicationSets in these files and folders. Their other objects are left out. */
-export async function readApplications(
+export async function readApplicationFiles(
   paths: string[],
   stdin?: NodeJS.ReadableStream,
 ): Promise<LocatedManifest[]> {
@@ -65,7 +68,7 @@ export async function readApplications(
     )
   const applications = manifests.filter(({ manifest }) => isApplicationOrSet(idOf(manifest)))
   for (const { manifest, file, line } of manifests) {
-    const fault = faultOf(manifest)
+    const fault = applicationProblem(manifest)
     if (fault) throw new ShipstepError(`${file}:${line}: ${fault}`, 'Correct it.')
   }
   if (applications.length > 0) return applications
@@ -75,8 +78,11 @@ export async function readApplications(
   )
 }
 
-/** No dry run will find these, and a misspelt Application must not pass for some other object. */
-function faultOf(manifest: Manifest): string | undefined {
+/**
+ * Checks an Application's name, kind and apiVersion. No dry run does that, and a misspelt one must not pass as some
+ * other object.
+ */
+function applicationProblem(manifest: Manifest): string | undefined {
   const id = idOf(manifest)
   if (isApplicationOrSet(id))
     return /^[a-z\d]([a-z\d.-]*[a-z\d])?$/.test(id.name)

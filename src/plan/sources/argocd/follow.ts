@@ -11,54 +11,73 @@ import { isFailing, withoutEmpties } from '../../../clients/argocd/status.ts'
 import { type CrdSpec, parseCrd } from '../../../objects/crd.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import type { Rendered, Unit } from '../../diff/unit.ts'
-import type { FollowedApplication } from './followed.ts'
-import { type Clusters, readSetup, type Setup } from './installation.ts'
-import type { Lead } from './leads.ts'
+import type { ApplicationChange } from './application-changes.ts'
 import { NotFollowed, withoutLogins } from './not-followed.ts'
-import { type Rendering, type RenderRequest, type Repositories, render } from './render.ts'
-import { sourcesIn, validated } from './spec.ts'
+import {
+  type ApplicationRender,
+  type RenderRequest,
+  type Repositories,
+  renderApplication,
+} from './render/render.ts'
+import { type ArgoCdSetup, type Clusters, readSetup } from './setup.ts'
+import { parseSources, validateApplication } from './spec.ts'
 import {
   applicationUnit,
   assertSameAsListed,
   type Controller,
-  stubOf,
-  type Targets,
-  targetsOf,
-} from './unit.ts'
+  type SyncTargets,
+  stubManifest,
+  syncTargets,
+} from './sync-targets.ts'
+import type { FollowedApplication } from './unit.ts'
 
-export interface Follower extends Clusters, Repositories, Pick<Controller, 'clusterNames'> {
+export interface FollowContext extends Clusters, Repositories, Pick<Controller, 'clusterNames'> {
   kubeVersion: string
   /** The CRDs that the plan brings before Argo CD renders. */
   definitions: CrdSpec[]
 }
 
-export interface Followed extends Pick<Setup, 'project'>, Partial<Pick<Rendering, 'unseenEdits'>> {
+export interface Followed
+  extends Pick<ArgoCdSetup, 'project'>,
+    Partial<Pick<ApplicationRender, 'unseenEdits'>> {
   unit: FollowedApplication
-  /** The keys of the objects that it had let go of before this run. */
+  /** The keys of the objects that had already left Git before this run. */
   leftovers: Set<string>
-  /** Undefined if no render of it can differ from another. */
+  /** Renders the Application a second time, to find random values. It is undefined if there is no chart. */
   renderAgain?: () => Promise<FollowedApplication>
 }
 
 const MANUAL_SYNC = 'somebody syncs its Application'
 
-/** The Application as a unit. Throws `NotFollowed` if that cannot be known. */
-export async function follow(follower: Follower, lead: Lead): Promise<Followed> {
-  if (!isApplication(lead.id))
+/**
+ * Renders an Application and returns it as a unit. It throws `NotFollowed` if shipstep cannot render it as Argo CD
+ * would.
+ */
+export async function followApplication(
+  context: FollowContext,
+  change: ApplicationChange,
+): Promise<Followed> {
+  if (!isApplication(change.id))
     throw new NotFollowed(
       'it is an ApplicationSet',
       'Write out the Applications that it generates, and plan those with --application.',
     )
-  const [live, next] = [lead.live, lead.next].map((it) => it && validated(it))
-  if (!live || next) return followSync(follower, { ...lead, live, next: next as Application })
-  return withoutRender(follower, lead, live, { action: 'uninstall', going: listedResources(live) })
+  const [live, next] = [change.live, change.next].map((it) => it && validateApplication(it))
+  if (!live || next) return followSync(context, { ...change, live, next: next as Application })
+  return followWithoutRender(context, change, live, { action: 'uninstall', going: listedResources(live) })
 }
 
-/** What an Application will prune whatever its source gives, since only its policy changes. */
-export function followPruning(follower: Follower, lead: Lead): Promise<Followed> | undefined {
-  const { live, next } = lead
+/**
+ * Returns the unit of an Application that only turns auto-prune on. What it prunes is in its status, so it needs no
+ * render.
+ */
+export function followPruning(
+  context: FollowContext,
+  change: ApplicationChange,
+): Promise<Followed> | undefined {
+  const { live, next } = change
   if (
-    !isApplication(lead.id) ||
+    !isApplication(change.id) ||
     !live ||
     !next ||
     hasAutoPrune(live) ||
@@ -68,35 +87,38 @@ export function followPruning(follower: Follower, lead: Lead): Promise<Followed>
     return undefined
   const going = listedResources(live).filter(({ requiresPruning }) => requiresPruning)
   return going.length > 0
-    ? withoutRender(follower, lead, validated(next), { action: 'upgrade', going })
+    ? followWithoutRender(context, change, validateApplication(next), { action: 'upgrade', going })
     : undefined
 }
 
-async function withoutRender(
-  follower: Follower,
-  { live, release, proviso }: Lead,
+async function followWithoutRender(
+  context: FollowContext,
+  { live, release, proviso }: ApplicationChange,
   application: Application,
   { action, going }: { action: Unit['action']; going: ObjectId[] },
 ): Promise<Followed> {
-  const controller = await controllerOf(follower, application, live)
-  const previous = going.flatMap((id) => stubOf(follower.discovery, id))
+  const controller = await readController(context, application, live)
+  const previous = going.flatMap((id) => stubManifest(context.discovery, id))
   const unit = applicationUnit(application, controller, {
     action,
     release,
     proviso,
     previous,
-    healsItself: healsItself(live),
+    hasSelfHeal: hasSelfHeal(live),
   })
   return { unit, project: undefined, leftovers: new Set() }
 }
 
-async function followSync(follower: Follower, lead: Lead & { next: Application }): Promise<Followed> {
-  const { live, next, release } = lead
-  const { discovery } = follower
+async function followSync(
+  context: FollowContext,
+  change: ApplicationChange & { next: Application },
+): Promise<Followed> {
+  const { live, next, release } = change
+  const { discovery } = context
   if (next.spec.sourceHydrator || live?.spec.sourceHydrator)
     throw new NotFollowed('it uses the source hydrator')
-  const sources = sourcesIn(next.spec)
-  const controller = await controllerOf(follower, next, live)
+  const sources = parseSources(next.spec)
+  const controller = await readController(context, next, live)
   const requestOf = (
     { metadata, spec }: Application,
     definitions: CrdSpec[],
@@ -105,28 +127,28 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
     instanceName: controller.tracking.instanceName,
     project: spec.project || 'default',
     namespace: spec.destination.namespace ?? '',
-    kubeVersion: follower.kubeVersion,
+    kubeVersion: context.kubeVersion,
     kinds: discovery.kindsAfter(discovery.changesBy(definitions)),
   })
 
-  let request = { ...requestOf(next, follower.definitions), sources }
-  let rendering = await render(follower, request)
-  // Argo CD renders it again once its own CRDs are there.
+  let request = { ...requestOf(next, context.definitions), sources }
+  let rendering = await renderApplication(context, request)
+  // Argo CD renders the chart again once its own CRDs exist, so do the same.
   const own = rendering.manifests.flatMap(({ manifest }) => parseCrd(manifest) ?? [])
-  const later = { ...requestOf(next, [...follower.definitions, ...own]), sources }
+  const later = { ...requestOf(next, [...context.definitions, ...own]), sources }
   if (rendering.chart && !isDeepStrictEqual(later.kinds, request.kinds)) {
     request = later
-    rendering = await render(follower, request)
+    rendering = await renderApplication(context, request)
   }
-  const old = live && (await provenRender(follower, controller, asCompared(live), requestOf))
+  const old = live && (await renderLiveSpec(context, controller, withComparedSources(live), requestOf))
 
   const leftovers = live && hasAutoPrune(next) ? listedResources(live).filter((it) => it.requiresPruning) : []
-  const unitFrom = ({ manifests, chart, revisions }: Rendering): FollowedApplication => {
-    const targets = targetsOf(manifests, next, controller)
+  const unitFrom = ({ manifests, chart, revisions }: ApplicationRender): FollowedApplication => {
+    const targets = syncTargets(manifests, next, controller)
     const { objects, skipped } = targets
     const before = (origin: Rendered['origin']): Manifest[] =>
       (old?.objects ?? []).flatMap((it) => (it.origin === origin ? it.manifest : []))
-    const previous = [...before('template'), ...leftovers.flatMap((id) => stubOf(discovery, id))]
+    const previous = [...before('template'), ...leftovers.flatMap((id) => stubManifest(discovery, id))]
     return applicationUnit(next, controller, {
       action: live ? 'upgrade' : 'install',
       release,
@@ -138,9 +160,10 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
       revisions,
       isFailing: live && isFailing(live),
       missingProject: controller.missingProject,
-      healsItself: healsItself(live),
+      hasSelfHeal: hasSelfHeal(live),
       proviso:
-        lead.proviso ?? (syncsByItself(lead, targets, old?.revisions, revisions) ? undefined : MANUAL_SYNC),
+        change.proviso ??
+        (willAutoSync(change, targets, old?.revisions, revisions) ? undefined : MANUAL_SYNC),
     })
   }
   return {
@@ -148,21 +171,24 @@ async function followSync(follower: Follower, lead: Lead & { next: Application }
     project: controller.project,
     leftovers: new Set(leftovers.map(keyOf)),
     unseenEdits: rendering.unseenEdits,
-    renderAgain: rendering.chart && (async () => unitFrom(await render(follower, request))),
+    renderAgain: rendering.chart && (async () => unitFrom(await renderApplication(context, request))),
   }
 }
 
-/** The live spec at the revisions that Argo CD has compared it at. */
-async function provenRender(
-  follower: Follower,
+/**
+ * Renders the live spec at the revisions that Argo CD last compared, and checks that this gives the objects which Argo
+ * CD lists.
+ */
+async function renderLiveSpec(
+  context: FollowContext,
   controller: Controller,
   live: Application,
   requestOf: (application: Application, definitions: CrdSpec[]) => Omit<RenderRequest, 'sources'>,
-): Promise<Targets & Rendering> {
+): Promise<SyncTargets & ApplicationRender> {
   const { revision, revisions } = live.status?.sync ?? {}
-  const rendering = await render(follower, {
+  const rendering = await renderApplication(context, {
     ...requestOf(live, []),
-    sources: sourcesIn(live.spec),
+    sources: parseSources(live.spec),
     revisions: live.spec.sources?.length ? revisions : [revision],
   }).catch((error: unknown) => {
     throw error instanceof NotFollowed
@@ -172,25 +198,25 @@ async function provenRender(
         )
       : error
   })
-  const targets = targetsOf(rendering.manifests, live, controller)
+  const targets = syncTargets(rendering.manifests, live, controller)
   assertSameAsListed(targets, live)
   return { ...rendering, ...targets }
 }
 
-/** Its status may be about an earlier spec. */
-function asCompared(live: Application): Application {
+/** Returns the Application with the sources that its status was computed from, which may be those of an earlier spec. */
+function withComparedSources(live: Application): Application {
   const { source, sources, destination = live.spec.destination } = live.status?.sync?.comparedTo ?? {}
   return source?.repoURL || sources?.length
     ? { ...live, spec: { ...live.spec, source, sources, destination } }
     : live
 }
 
-async function controllerOf(
-  follower: Follower,
+async function readController(
+  context: FollowContext,
   application: Application,
   live: Application | undefined,
 ): Promise<Controller> {
-  const { discovery, clusterNames } = follower
+  const { discovery, clusterNames } = context
   const elsewhere = [application, live].find((it) => it && !deploysTo(it, clusterNames))
   if (elsewhere) {
     const { server, name } = elsewhere.spec.destination
@@ -199,15 +225,18 @@ async function controllerOf(
       'If that is this cluster, pass it as --argocd-destination.',
     )
   }
-  return { ...(await readSetup(follower, { ...application, status: live?.status })), discovery, clusterNames }
+  return { ...(await readSetup(context, { ...application, status: live?.status })), discovery, clusterNames }
 }
 
-/** Auto-sync does not empty an Application unasked, and without self-heal it takes each revision once. */
-function syncsByItself(
-  { live, next }: Lead & { next: Application },
-  { objects, skipped }: Targets,
-  oldRevisions: Rendering['revisions'] | undefined,
-  revisions: Rendering['revisions'],
+/**
+ * Whether Argo CD will sync without being asked. Auto-sync never empties an Application unless allowed, and without
+ * self-heal it syncs each revision once.
+ */
+function willAutoSync(
+  { live, next }: ApplicationChange & { next: Application },
+  { objects, skipped }: SyncTargets,
+  oldRevisions: ApplicationRender['revisions'] | undefined,
+  revisions: ApplicationRender['revisions'],
 ): boolean {
   if (next.operation?.sync) return true
   const automated = autoSyncOf(next)
@@ -216,10 +245,10 @@ function syncsByItself(
     live?.status?.operationState?.phase === 'Succeeded' &&
     isDeepStrictEqual(withoutEmpties(live.spec), withoutEmpties(next.spec)) &&
     isDeepStrictEqual(oldRevisions, revisions)
-  return !isAsBefore || healsItself(next)
+  return !isAsBefore || hasSelfHeal(next)
 }
 
-function healsItself(application: Application | undefined): boolean {
+function hasSelfHeal(application: Application | undefined): boolean {
   return Boolean(application && autoSyncOf(application)?.selfHeal)
 }
 

@@ -2,7 +2,8 @@ import type { Manifest } from '../../../objects/object.ts'
 import type { Hook, Rendered, Unit } from '../../diff/unit.ts'
 
 const HOOK = 'argocd.argoproj.io/hook'
-// Of Helm's events, Argo CD cannot tell an install from an upgrade. It runs neither tests nor the hooks of a rollback.
+// Argo CD's phase for each hook annotation. It does not tell an install from an upgrade, and runs neither test nor
+// rollback hooks.
 const PHASES: Record<string, string> = {
   PreSync: 'pre-sync',
   Sync: 'post-sync',
@@ -13,8 +14,11 @@ const PHASES: Record<string, string> = {
   'post-upgrade': 'post-sync',
 }
 
-/** Undefined for an object that Argo CD lists, and never syncs. */
-export function originOf(manifest: Manifest): Rendered['origin'] | undefined {
+/**
+ * Classifies a manifest as a hook or a template. One with the hook `Skip`, which Argo CD lists but never syncs, gives
+ * undefined.
+ */
+export function classifyManifest(manifest: Manifest): Rendered['origin'] | undefined {
   const { annotations = {} } = manifest.metadata
   if (annotations[HOOK]?.trim() === 'Skip') return undefined
   const isHook = HOOK in annotations || (annotations['helm.sh/hook'] ?? 'crd-install') !== 'crd-install'
@@ -25,8 +29,11 @@ export function waveOf({ metadata: { annotations = {} } }: Manifest): number {
   return Number(annotations['argocd.argoproj.io/sync-wave'] ?? annotations['helm.sh/hook-weight']) || 0
 }
 
-/** The hooks that a sync starts. One of the phase Sync runs among the objects, and counts as coming after them. */
-export function hooksOf({ objects }: Unit): Hook[] {
+/**
+ * Returns the hooks that a sync starts. A hook of the phase Sync runs among the objects, and is treated as running
+ * after them.
+ */
+export function argoCdHooks({ objects }: Unit): Hook[] {
   const hooks = objects.filter(({ origin }) => origin === 'hook')
   return ['pre-sync', 'post-sync'].flatMap((event) =>
     hooks
@@ -44,19 +51,19 @@ export function hooksOf({ objects }: Unit): Hook[] {
   )
 }
 
-/** Argo CD's own annotation wins. */
+/** Returns a hook's phases. Argo CD's annotation takes precedence over Helm's. */
 function phasesOf(manifest: Manifest): (string | undefined)[] {
-  const own = listIn(manifest, HOOK)
-  return (own.length > 0 ? own : listIn(manifest, 'helm.sh/hook')).map((name) => PHASES[name])
+  const own = annotationList(manifest, HOOK)
+  return (own.length > 0 ? own : annotationList(manifest, 'helm.sh/hook')).map((name) => PHASES[name])
 }
 
 function deletePoliciesOf(manifest: Manifest): string[] {
   return ['argocd.argoproj.io', 'helm.sh']
-    .flatMap((prefix) => listIn(manifest, `${prefix}/hook-delete-policy`))
+    .flatMap((prefix) => annotationList(manifest, `${prefix}/hook-delete-policy`))
     .map((policy) => policy.replaceAll('-', '').toLowerCase())
 }
 
-function listIn({ metadata }: Manifest, annotation: string): string[] {
+function annotationList({ metadata }: Manifest, annotation: string): string[] {
   return (metadata.annotations?.[annotation] ?? '')
     .split(',')
     .map((word) => word.trim())

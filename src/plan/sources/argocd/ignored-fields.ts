@@ -1,25 +1,25 @@
 import type { IgnoreRule } from '../../../clients/argocd/application.ts'
 import { matchesGlob } from '../../../clients/argocd/glob.ts'
-import { locateField } from '../../../objects/fields/field-path.ts'
+import { locateField, parseJsonPointer } from '../../../objects/fields/field-path.ts'
 import { ancestorsOf, FieldSet } from '../../../objects/fields/field-set.ts'
 import { ownedFields } from '../../../objects/fields/managers.ts'
 import { idOf, isRecord, type LiveObject, type Manifest } from '../../../objects/object.ts'
 
-/** The way to some fields. Null stands for every item or key. */
-type Steps = (string | null)[]
+/** A path to some fields, in which null stands for every item or key. */
+type FieldSteps = (string | null)[]
 
-/** Fields whose live values stand. */
-export interface Ignoring {
-  /** With those values in it. */
+/** The result of applying `ignoreDifferences` to a manifest. */
+export interface IgnoreResult {
+  /** The manifest, with the live values in its ignored fields. */
   manifest: Manifest
-  /** False if a rule has a jq expression that is more than a path. */
+  /** False if a rule has a jq expression that is more than a path, and so was not evaluated. */
   isWhole: boolean
 }
 
 const JQ_STEP = /\.([a-z_]\w*)\??|\.?\["([^"\\]*)"\]\??|\."([^"\\]*)"\??|\.?\[(\d*)\]\??/giy
 
 /** What `ignoreDifferences` makes of a manifest. */
-export function ignoringDifferences(rules: IgnoreRule[], manifest: Manifest, live: LiveObject): Ignoring {
+export function applyIgnoreRules(rules: IgnoreRule[], manifest: Manifest, live: LiveObject): IgnoreResult {
   const { group, kind, namespace, name } = idOf(manifest)
   const own = rules.filter(
     (rule) =>
@@ -30,41 +30,34 @@ export function ignoringDifferences(rules: IgnoreRule[], manifest: Manifest, liv
   )
   const paths = own.flatMap(({ jsonPointers = [], jqPathExpressions = [], managedFieldsManagers = [] }) => [
     ...jsonPointers.map((pointer) => ({
-      inManifest: stepsOfPointer(pointer),
-      inLive: stepsOfPointer(pointer),
+      inManifest: parseJsonPointer(pointer),
+      inLive: parseJsonPointer(pointer),
     })),
     ...jqPathExpressions.map(stepsOfJq).map((steps) => steps && { inManifest: steps, inLive: steps }),
-    ...heldBy(managedFieldsManagers, manifest, live),
+    ...pathsOfManagers(managedFieldsManagers, manifest, live),
   ])
   return {
     manifest: paths.reduce<unknown>(
       (result, path) =>
-        path?.inManifest.length ? withLive(result, path.inManifest, live, path.inLive) : result,
+        path?.inManifest.length ? withLiveValue(result, path.inManifest, live, path.inLive) : result,
       manifest,
     ) as Manifest,
     isWhole: !paths.includes(undefined),
   }
 }
 
-function stepsOfPointer(pointer: string): Steps {
-  return pointer
-    .split('/')
-    .slice(1)
-    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'))
-}
-
-function stepsOfJq(expression: string): Steps | undefined {
+function stepsOfJq(expression: string): FieldSteps | undefined {
   const found = [...expression.trim().matchAll(JQ_STEP)]
   if (found.map(([text]) => text).join('') !== expression.trim()) return undefined
   return found.map(([, word, bracketed, quoted, index]) => word ?? bracketed ?? quoted ?? (index || null))
 }
 
-/** An item of a list with keys may have another place in the manifest than it has in the live object. */
-function heldBy(
+/** Locates the fields of these managers in both objects, since a keyed list item may have another index in each. */
+function pathsOfManagers(
   managers: string[],
   manifest: Manifest,
   live: LiveObject,
-): { inManifest: Steps; inLive: Steps }[] {
+): { inManifest: FieldSteps; inLive: FieldSteps }[] {
   const { paths } = FieldSet.union(
     (live.metadata.managedFields ?? []).filter(({ manager }) => managers.includes(manager)).map(ownedFields),
   )
@@ -72,20 +65,20 @@ function heldBy(
   return paths.flatMap((path) => {
     const [wanted, has] = [locateField(manifest, path), locateField(live, path)]
     return wanted && has && !parents.has(path)
-      ? { inManifest: stepsOfPointer(wanted.pointer), inLive: stepsOfPointer(has.pointer) }
+      ? { inManifest: parseJsonPointer(wanted.pointer), inLive: parseJsonPointer(has.pointer) }
       : []
   })
 }
 
-function withLive(
+function withLiveValue(
   value: unknown,
-  [step, ...rest]: Steps,
+  [step, ...rest]: FieldSteps,
   live: unknown,
-  [liveStep, ...liveRest]: Steps,
+  [liveStep, ...liveRest]: FieldSteps,
 ): unknown {
   if (step === undefined) return live
   const child = (own: unknown, key: string): unknown =>
-    withLive(own, rest, (live as Record<string, unknown> | undefined)?.[liveStep ?? key], liveRest)
+    withLiveValue(own, rest, (live as Record<string, unknown> | undefined)?.[liveStep ?? key], liveRest)
   if (Array.isArray(value))
     return value.map((item, index) =>
       (step ?? `${index}`) === `${index}` ? (child(item, `${index}`) ?? item) : item,

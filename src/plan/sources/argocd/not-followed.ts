@@ -12,14 +12,14 @@ export class NotFollowed extends ShipstepError {
 
 const QUOTED_LENGTH = 300
 
-/** What a program has said of its failure, in one line. */
-export function complaintIn(stderr: string): string {
+/** Extracts the error from Helm's or Git's stderr, as one line. */
+export function extractError(stderr: string): string {
   const lines = stderr.split('\n').filter(Boolean)
   const at = lines.findIndex((it) => /^(Error|fatal|error):/.test(it))
   // After a colon, the cause is in the next lines.
   const line =
     (lines[at]?.endsWith(':') ? lines.slice(at, at + 3).join(' ') : lines.at(at)) ?? 'it gave no reason'
-  // Part of a long line might be part of a secret, which could then not be masked.
+  // A long line is withheld and not cut, since a secret that is cut in half could not be masked.
   return line.length > QUOTED_LENGTH
     ? 'its message is too long to quote'
     : withoutLogins(line.replace(/^\w+: /, ''))

@@ -7,22 +7,28 @@ import { inheritsRemovalOptions } from '../../../clients/argocd/settings.ts'
 import { isWithin } from '../../../objects/fields/field-path.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { type Change, changeBetween, isDeleted, isOnlyHook } from '../../diff/change.ts'
-import { compare, shapeOf } from '../../diff/compare.ts'
-import type { FollowedApplication } from './followed.ts'
-import { type Ignoring, ignoringDifferences } from './ignored-fields.ts'
+import { compare, mergeKeyHints } from '../../diff/compare.ts'
+import { applyIgnoreRules, type IgnoreResult } from './ignored-fields.ts'
+import type { FollowedApplication } from './unit.ts'
 
-// Where Argo CD's own rules make something else of an Application's changes than the API server does.
+// Adjusts an Application's predicted changes for Argo CD's own rules, which the API server does not know.
 
-/** Before the dry runs. Without `RespectIgnoreDifferences`, a sync overwrites the ignored fields like any other. */
+/**
+ * Puts the live values of ignored fields into the manifests, before the dry runs. Without `RespectIgnoreDifferences`,
+ * a sync overwrites them like any other.
+ */
 export function respectIgnoredFields(unit: FollowedApplication, paired: Change[]): void {
   if (!respectsIgnoredFields(unit)) return
   for (const change of paired)
     if (change.desired)
-      change.desired.manifest = ignoringIn(unit, change)?.manifest ?? change.desired.manifest
+      change.desired.manifest = applyIgnoreRulesTo(unit, change)?.manifest ?? change.desired.manifest
 }
 
-/** After the dry runs. An Application that stays in sync runs no hook. */
-export function asArgoCdMakesThem(
+/**
+ * Adjusts the results of the dry runs for ignored fields, sync options and the project. An Application that stays in
+ * sync runs no hook.
+ */
+export function applyArgoCdRules(
   unit: FollowedApplication,
   tried: Change[],
   project: Manifest | undefined,
@@ -51,7 +57,7 @@ export function asArgoCdMakesThem(
         ...change,
         ...(message && { refusal: { reason: 'project' as const, message } }),
         proviso: provisoOf(unit, change) ?? unit.proviso,
-        uncertainty: change.uncertainty ?? doubtAbout(unit, change),
+        uncertainty: change.uncertainty ?? syncUncertainty(unit, change),
       }
     })
 }
@@ -63,31 +69,32 @@ function provisoOf(unit: FollowedApplication, change: Change): string | undefine
       return 'somebody syncs its Application with pruning'
     if (removalOf(unit, change) === 'confirm') return 'somebody confirms the pruning'
   }
-  const isUnclear = change.action === 'update' && ignoringIn(unit, change)?.isWhole === false
+  const isUnclear = change.action === 'update' && applyIgnoreRulesTo(unit, change)?.isWhole === false
   return isUnclear && respectsIgnoredFields(unit)
     ? 'the jq expressions in ignoreDifferences do not cover it'
     : undefined
 }
 
-function doubtAbout(unit: FollowedApplication, change: Change): string | undefined {
+function syncUncertainty(unit: FollowedApplication, change: Change): string | undefined {
   const { application, settings } = unit.applier
   const { action, desired, drop } = change
   const isKeptByDefault =
     drop?.isKept && syncOptionValue(syncOptionsOf(application), optionFor(unit)) === 'false'
   if (isKeptByDefault && inheritsRemovalOptions(settings) === undefined)
     return `only Argo CD 3.4 and later heed ${optionFor(unit)}=false on an Application, and its version is not known`
-  const ignoring = action === 'update' && !respectsIgnoredFields(unit) ? ignoringIn(unit, change) : undefined
+  const ignoring =
+    action === 'update' && !respectsIgnoredFields(unit) ? applyIgnoreRulesTo(unit, change) : undefined
   return ignoring && !(ignoring.isWhole && isDeepStrictEqual(ignoring.manifest, desired?.manifest))
     ? 'ignoreDifferences covers some of its fields, so Argo CD may see no reason to sync it'
     : undefined
 }
 
-/** To Argo CD, such an object is in sync. */
+/** Whether only ignored fields differ, so that Argo CD takes the object as in sync. */
 function differsOnlyInIgnored(unit: FollowedApplication, change: Change): boolean {
   const { action, desired, before, fields } = change
-  const ignoring = action === 'update' ? ignoringIn(unit, change) : undefined
+  const ignoring = action === 'update' ? applyIgnoreRulesTo(unit, change) : undefined
   if (!ignoring || !desired || !before) return false
-  const ignored = compare(desired.manifest, ignoring.manifest, { shape: shapeOf(before) })
+  const ignored = compare(desired.manifest, ignoring.manifest, { shape: mergeKeyHints(before) })
   return fields.length > 0 && fields.every(({ path }) => ignored.some((it) => isWithin(path, it.path)))
 }
 
@@ -105,7 +112,10 @@ function respectsIgnoredFields({ applier }: FollowedApplication): boolean {
   return syncOptionsOf(applier.application).includes('RespectIgnoreDifferences=true')
 }
 
-function ignoringIn({ applier }: FollowedApplication, { desired, before }: Change): Ignoring | undefined {
+function applyIgnoreRulesTo(
+  { applier }: FollowedApplication,
+  { desired, before }: Change,
+): IgnoreResult | undefined {
   const rules = [...(applier.application.spec.ignoreDifferences ?? []), ...applier.settings.ignoreRules]
-  return desired && before && ignoringDifferences(rules, desired.manifest, before)
+  return desired && before && applyIgnoreRules(rules, desired.manifest, before)
 }

@@ -64,25 +64,28 @@ const specSchema = z.object({
 export type SourceSpec = z.infer<typeof sourceSchema>
 export type HelmSpec = Partial<z.infer<typeof helmSchema>>
 
-/** All but its sources, in the shape that the type promises. A file, or a CRD without a schema, lets anything through. */
-export function validated(application: Application): Application {
-  return { ...application, spec: { ...application.spec, ...parsed(specSchema, application.spec, 'spec') } }
+/** Validates an Application's spec, apart from its sources. A file, or a CRD without a schema, can hold anything. */
+export function validateApplication(application: Application): Application {
+  return {
+    ...application,
+    spec: { ...application.spec, ...parseOrNotFollowed(specSchema, application.spec, 'spec') },
+  }
 }
 
-export function sourcesIn({
+export function parseSources({
   source,
   sources,
 }: Pick<Application['spec'], 'source' | 'sources'>): SourceSpec[] {
   return sources?.length
-    ? parsed(z.array(sourceSchema), sources, 'spec.sources')
+    ? parseOrNotFollowed(z.array(sourceSchema), sources, 'spec.sources')
     : [parseSource(source, 'spec.source')]
 }
 
 export function parseSource(source: unknown, place: string): SourceSpec {
-  return parsed(sourceSchema, source, place)
+  return parseOrNotFollowed(sourceSchema, source, place)
 }
 
-function parsed<T>(schema: z.ZodType<T>, value: unknown, place: string): T {
+function parseOrNotFollowed<T>(schema: z.ZodType<T>, value: unknown, place: string): T {
   const { data, error } = schema.safeParse(value)
   if (!error) return data
   const [issue] = error.issues

@@ -1,131 +1,58 @@
-import { type Application, listedResources, syncOptionsOf } from '../../../clients/argocd/application.ts'
-import { isExcluded } from '../../../clients/argocd/settings.ts'
-import { getsTracking, withTracking } from '../../../clients/argocd/tracking.ts'
-import type { Discovery } from '../../../clients/kube/discovery.ts'
-import type { LocatedManifest } from '../../../objects/manifests/parse.ts'
-import { describeObject, idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
-import { listOf } from '../../../util/text.ts'
-import { type Draft, placed, placer, type Rendered } from '../../diff/unit.ts'
+import type { ChartId } from '../../../clients/helm/record-format.ts'
+import type { ObjectId } from '../../../objects/object.ts'
+import { type Change, unitOf } from '../../diff/change.ts'
+import type { Unit } from '../../diff/unit.ts'
+import { settingsOf } from '../helm/release.ts'
 import { ArgoApplier } from './applier.ts'
-import type { FollowedApplication } from './followed.ts'
-import { originOf, waveOf } from './hooks.ts'
-import type { Setup } from './installation.ts'
-import { NotFollowed } from './not-followed.ts'
 
-/** What the controller needs beside a render. */
-export interface Controller extends Setup {
-  discovery: Discovery
-  /** What Applications call this cluster. */
-  clusterNames: string[]
+/** An Argo CD Application, as a unit. Its name and namespace are its own, and not its destination's. */
+export interface FollowedApplication extends Unit {
+  applier: ArgoApplier
+  /** The release whose sync changes this Application, directly or through other Applications. */
+  release: Unit | undefined
+  chart?: ChartId
+  previousChart?: ChartId
+  revisions: SourceRevision[]
+  /** The live Application has `selfHeal`, and so reverts edits to its objects. */
+  hasSelfHeal: boolean
+  /** The Application's last sync has failed, or is being retried. */
+  isFailing?: boolean
+  /** The name of its AppProject, if that neither exists nor arrives in this run. */
+  missingProject?: string
+  /** The condition under which Argo CD acts at all, worded to follow "only if". */
+  proviso?: string
 }
 
-/** A render, as the controller takes it. */
-export interface Targets {
-  /** In their namespaces, with their tracking metadata, by their waves, and each once. */
-  objects: Rendered[]
-  /** The keys of those that it lists, and never syncs. */
-  skipped: Set<string>
+/**
+ * The commit or version that a source's `targetRevision` resolved to here. Argo CD may find a branch at a later
+ * commit.
+ */
+export interface SourceRevision {
+  repoURL: string
+  targetRevision: string
+  revision: string
 }
 
-export function targetsOf(
-  manifests: LocatedManifest[],
-  application: Application,
-  controller: Controller,
-): Targets {
-  const { discovery, settings, tracking, clusterNames } = controller
-  const destination = application.spec.destination.namespace ?? ''
-  const place = placer(
-    discovery,
-    manifests.map(({ manifest }) => manifest),
-  )
-  const byKey = new Map<string, LocatedManifest>()
-  for (const located of manifests) {
-    const manifest = place(located.manifest, destination)
-    if (manifest.metadata.namespace === '')
-      throw new NotFollowed(
-        `${describeObject(idOf(manifest))} has no namespace`,
-        "Give it one, or the Application's destination.",
-      )
-    const marked = getsTracking(located.manifest) ? withTracking(manifest, tracking, destination) : manifest
-    if (!isExcluded(settings, idOf(manifest), clusterNames))
-      byKey.set(keyOf(idOf(manifest)), { ...located, manifest: marked })
-  }
-  const objects = [...byKey.values()].flatMap((located) => {
-    const origin = originOf(located.manifest)
-    return origin ? [{ ...located, origin }] : []
-  })
-  return {
-    objects: objects.sort((one, other) => waveOf(one.manifest) - waveOf(other.manifest)),
-    skipped: new Set([...byKey].flatMap(([key, { manifest }]) => (originOf(manifest) ? [] : key))),
-  }
+/** An Application or ApplicationSet of which a plan cannot say what it will change. */
+export interface Unfollowed {
+  id: ObjectId
+  reason: string
+  fix: string
+  /** What the Application could delete. It is undefined if the Application is followed in part. */
+  stakes?: { prunes: boolean; claims: number | undefined }
 }
 
-/** The proof of a render: Argo CD has come to the same objects. It compares names, and so catches most plugins, but no field. */
-export function assertSameAsListed({ objects, skipped }: Targets, live: Application): void {
-  const rendered = objects.filter(({ origin }) => origin === 'template').map(({ manifest }) => idOf(manifest))
-  const listed = listedResources(live).filter((it) => !it.requiresPruning && !skipped.has(keyOf(it)))
-  const lacking = (some: ObjectId[], others: ObjectId[]): string => {
-    const keys = new Set(others.map(keyOf))
-    return listOf(some.filter((it) => !keys.has(keyOf(it))).map(describeObject), 3)
-  }
-  const [missing, extra] = [lacking(listed, rendered), lacking(rendered, listed)]
-  if (!missing && !extra) return
-  if (!live.status?.resources)
-    throw new NotFollowed(
-      'Argo CD has not listed its objects, so a render of it cannot be checked',
-      'See its conditions with `kubectl describe`, and plan again once Argo CD has read its source.',
-    )
-  const differences = [missing && `lacks ${missing}`, extra && `also has ${extra}`].filter(Boolean)
-  throw new NotFollowed(
-    `a render of its live spec does not give the objects in its status.resources: it ${differences.join(', and ')}`,
-  )
+export function isFollowed(unit: Unit | undefined): unit is FollowedApplication {
+  return unit?.applier instanceof ArgoApplier
 }
 
-/** For an object whose manifest is not known. Nothing if its kind is no longer served. */
-export function stubOf(discovery: Discovery, id: ObjectId): Manifest[] {
-  const { kind, name, namespace } = id
-  return discovery
-    .versionsOf(id)
-    .slice(0, 1)
-    .map(({ apiVersion }) => ({ apiVersion, kind, metadata: { name, namespace } }))
+/** Returns the Application that makes a change, or undefined if Argo CD does not make it. */
+export function applicationOf(change: Change): FollowedApplication | undefined {
+  const unit = unitOf(change)
+  return isFollowed(unit) ? unit : undefined
 }
 
-type Particulars = Pick<FollowedApplication, 'action' | 'release' | 'healsItself' | 'proviso'> &
-  Partial<
-    Pick<
-      Draft<FollowedApplication>,
-      | 'objects'
-      | 'previous'
-      | 'previousHooks'
-      | 'chart'
-      | 'previousChart'
-      | 'revisions'
-      | 'isFailing'
-      | 'missingProject'
-    >
-  >
-
-export function applicationUnit(
-  application: Application,
-  { discovery, settings, tracking }: Controller,
-  particulars: Particulars,
-): FollowedApplication {
-  const { name, namespace = '' } = application.metadata
-  const draft: Draft<FollowedApplication> = {
-    name,
-    namespace,
-    applier: new ArgoApplier(application, settings, tracking),
-    needs: particulars.release ? [particulars.release] : [],
-    objects: [],
-    previous: [],
-    previousCrds: [],
-    previousHooks: [],
-    revisions: [],
-    destination: application.spec.destination.namespace,
-    createsNamespace: syncOptionsOf(application).includes('CreateNamespace=true'),
-    // Another Application may bring them, and Argo CD tries again.
-    mayBeGiven: ['kinds', 'namespaces'],
-    ...particulars,
-  }
-  return placed(discovery, [draft])[0] as FollowedApplication
+/** Whether the helmfile has `installed: false` for this release, or for the release that deletes this Application. */
+export function isUninstallAskedFor(unit: Unit): boolean {
+  return settingsOf(isFollowed(unit) && unit.action === 'uninstall' ? unit.release : unit).isUninstallAskedFor
 }

@@ -7,15 +7,15 @@ import {
   withMetadata,
 } from '../../../objects/helm-metadata.ts'
 import { isBuiltIn } from '../../../objects/kinds.ts'
+import { twoWayPatch } from '../../../objects/merge-patch.ts'
 import { type LiveObject, type Manifest, type Metadata, namespacedName } from '../../../objects/object.ts'
-import type { Applier, Leaving } from '../../diff/applier.ts'
+import type { Applier, DroppedObject } from '../../diff/applier.ts'
 import type { Change, Refusal } from '../../diff/change.ts'
 import { threeWayPatch } from '../../diff/client-side-patch.ts'
-import type { Trial } from '../../diff/dry-run.ts'
-import { twoWayPatch } from '../../diff/merge.ts'
-import { patchSchemaOf } from '../../diff/patch-schemas.ts'
+import type { DryRun } from '../../diff/dry-run.ts'
+import { readPatchSchema } from '../../diff/patch-schemas.ts'
 import type { DesiredObject, Hook, Unit } from '../../diff/unit.ts'
-import { hooksOf } from './hooks.ts'
+import { helmHooks } from './hooks.ts'
 import type { ReleaseSettings } from './settings.ts'
 
 /** What Helm does to a release's objects. */
@@ -33,16 +33,16 @@ export class HelmApplier implements Applier {
     this.mayReinstall = settings.reinstallsIfForbidden
   }
 
-  /** helmfile looks for these very words in Helm's error. */
-  reinstallsOver({ message }: Refusal): boolean {
+  /** helmfile's `reinstallIfForbidden` looks for exactly these words in Helm's error. */
+  reinstallsAfter({ message }: Refusal): boolean {
     return this.mayReinstall && message.includes('Forbidden: updates')
   }
 
   hooksOf(unit: Unit): Hook[] {
-    return this.settings.runsHooks ? hooksOf(unit) : []
+    return this.settings.runsHooks ? helmHooks(unit) : []
   }
 
-  /** shipstep itself applies `crds/`, as `helm`. */
+  /** `crds/` are always applied server-side, since shipstep applies them itself, as the manager `helm`. */
   isServerSide({ origin }: DesiredObject): boolean {
     return origin === 'crds' || this.settings.serverSide
   }
@@ -51,7 +51,7 @@ export class HelmApplier implements Applier {
     return origin === 'crds' ? manifest : withMetadata(manifest, helmOwnerMetadata(unit))
   }
 
-  absorbs({ desired, before }: Change): string[] {
+  absorbedManagers({ desired, before }: Change): string[] {
     const hasUpdates =
       before?.metadata.managedFields?.some((entry) => isUpdateBy(entry, HELM_MANAGER)) ?? false
     return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates
@@ -59,8 +59,14 @@ export class HelmApplier implements Applier {
       : []
   }
 
-  /** What Helm 3 would send. */
-  async tryClientSide({ kube, resource, change, desired, apply: { manifest } }: Trial): Promise<LiveObject> {
+  /** Sends the write that Helm 3 would, as a dry run. */
+  async dryRunClientSide({
+    kube,
+    resource,
+    change,
+    desired,
+    apply: { manifest },
+  }: DryRun): Promise<LiveObject> {
     const { id, before, previous } = change
     if (!before) return kube.dryRunCreate(resource, manifest)
     if (this.settings.replaces) return kube.dryRunReplace(resource, before.metadata, manifest)
@@ -70,22 +76,22 @@ export class HelmApplier implements Applier {
       const isTakenOver = !previous && desired.unit.action === 'install' && this.settings.takesOwnership
       return kube.dryRunPatch(resource, id, twoWayPatch(isTakenOver ? {} : old, manifest), 'merge')
     }
-    const patch = threeWayPatch(old, manifest, before, await patchSchemaOf(kube, resource))
+    const patch = threeWayPatch(old, manifest, before, await readPatchSchema(kube, resource))
     return Object.keys(patch).length > 0 ? kube.dryRunPatch(resource, id, patch, 'strategic') : before
   }
 
   /** An upgrade heeds the keep policy of the live object, and an uninstall that of its record. */
-  keeps({ unit, cause, live, recorded, heir }: Leaving): boolean {
+  keeps({ unit, cause, live, recorded, adopter: heir }: DroppedObject): boolean {
     if (cause === 'reinstalled') return isKeptByUninstall(recorded)
     if (cause === 'uninstalled') return isKeptByUninstall(recorded) || hasMovedOn(live, unit)
     if (!heir) return isKeptByUpgrade(live)
-    // The heir's apply may add the policy, or prune the one that Helm had set.
+    // The other release's apply may add the keep policy, or prune the one that Helm had set.
     const isPruned = heir.unit.applier.isServerSide(heir) && isPolicyHeldBy(live, HELM_MANAGER)
     return isKeptByUpgrade(heir.manifest.metadata) || (!isPruned && isKeptByUpgrade(live))
   }
 }
 
-/** An earlier run has given it to another release, with the remedy `adopt`. */
+/** Whether the remedy `adopt` has given the object to another release in an earlier run. */
 function hasMovedOn(live: Metadata, unit: Unit): boolean {
   return (
     isPolicyHeldBy(live, REMEDY_MANAGER) && namespacedName(helmOwner(live) ?? unit) !== namespacedName(unit)

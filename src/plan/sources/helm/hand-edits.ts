@@ -26,18 +26,22 @@ export interface HandEdit {
   path: FieldPath
   manager: string
   value: unknown
-  /** The manifest does not set it. */
+  /** The manifest does not set the field at all. */
   isAddition: boolean
 }
 
-// What the upgrade's own steps and remedies have set is for the rollback to take back.
+// The managers whose fields are no hand edits. What the upgrade's own steps and remedies have set is the rollback's to
+// take back.
 const OWN = [HELM_MANAGER, STEP_MANAGER, REMEDY_MANAGER, BEFORE_FIRST_APPLY]
-// These say nothing that anybody would miss.
+// Annotations that nobody would miss, and that are therefore not reported as edits.
 const BOOKKEEPING =
   /^f:(kubectl\.kubernetes\.io\/(last-applied-configuration|restartedAt)|deployment\.kubernetes\.io\/revision)$/
 
-/** Also where Helm shares the field, as it does once an earlier rollback has applied the edit. */
-export function handEditsIn(manifest: Manifest, live: LiveObject): HandEdit[] {
+/**
+ * Lists the fields that others have set to values which the manifest lacks, even if Helm shares them since an earlier
+ * rollback.
+ */
+export function findHandEdits(manifest: Manifest, live: LiveObject): HandEdit[] {
   const entries = (live.metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status')
   const others = entries.filter(({ manager }) => !OWN.includes(manager))
   if (others.length === 0) return []
@@ -55,8 +59,8 @@ export function handEditsIn(manifest: Manifest, live: LiveObject): HandEdit[] {
 }
 
 /**
- * The old manifest, with these edits in it. Helm's rollback would otherwise conflict with them, or overwrite them. It
- * would also remove an edited key of a Secret or ConfigMap that only the `newer` manifest has.
+ * Writes hand edits into the old manifest, so that Helm's rollback neither conflicts with them nor overwrites them. An
+ * edited key of a Secret or ConfigMap that only the `newer` manifest has is kept too.
  */
 export function withHandEdits(manifest: Manifest, edits: HandEdit[], newer: Manifest | undefined): Manifest {
   const id = idOf(manifest)
@@ -74,14 +78,17 @@ export function withHandEdits(manifest: Manifest, edits: HandEdit[], newer: Mani
 }
 
 /** The edits that do not outlive this change. */
-export function editsLostIn({ action, before, previous, fields, hook }: Change): HandEdit[] {
+export function handEditsLostBy({ action, before, previous, fields, hook }: Change): HandEdit[] {
   if (!before || !previous || hook || action === 'none' || action === 'keep') return []
   const isLost = ({ path }: HandEdit): boolean =>
     action === 'delete' || fields.some((field) => overlaps(field.path, path))
-  return handEditsIn(previous, before).filter(isLost)
+  return findHandEdits(previous, before).filter(isLost)
 }
 
-/** A line for each manager, with no value in it. What a controller adds to an object is no manual edit. */
+/**
+ * Describes the edits in one line for each manager, without their values. Fields that a controller has added are left
+ * out.
+ */
 export function describeEdits(id: ObjectId, edits: HandEdit[]): string[] {
   const manual = edits.filter(
     ({ path, manager, isAddition }) =>

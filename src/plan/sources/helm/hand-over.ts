@@ -13,13 +13,13 @@ import type { Repairs } from '../../../repair/results.ts'
 import type { RepairCandidate } from '../../../repair/selection.ts'
 import type { Session } from '../../../state/session.ts'
 import type { Change } from '../../diff/change.ts'
-import { downgradeOf } from '../../diff/crd-usage.ts'
+import { crdDowngrades } from '../../diff/crd-usage.ts'
 import { asSent, type DesiredState, isServerSide } from '../../diff/unit.ts'
 import { isRelease } from './release.ts'
 
 /**
- * Gives `helm` the client-side fields of all that it is about to apply server-side, whatever its size. A dry run only
- * plans that.
+ * Hands the client-side fields of every object that Helm is about to apply server-side over to the manager `helm`. A
+ * dry run only plans that.
  */
 export async function handOverToHelm(
   session: Session,
@@ -32,9 +32,9 @@ export async function handOverToHelm(
     if (!desired?.resource || !before || !isRelease(desired.unit) || !isServerSide(desired)) continue
     const withOwnUpdates =
       hasEntry(before, isUpdateBy, HELM_MANAGER) &&
-      !desired.unit.applier.absorbs(change).includes(HELM_MANAGER)
-    const withKubectlApplies = isCrdAppliedByKubectl(change) && downgradeOf(change).length === 0
-    if (withOwnUpdates || withKubectlApplies || hasFieldsToGive(before.metadata))
+      !desired.unit.applier.absorbedManagers(change).includes(HELM_MANAGER)
+    const withKubectlApplies = isCrdAppliedByKubectl(change) && crdDowngrades(change).length === 0
+    if (withOwnUpdates || withKubectlApplies || hasFieldsToHandOver(before.metadata))
       candidates.set(keyOf(id), {
         resource: desired.resource,
         metadata: before.metadata,
@@ -42,17 +42,20 @@ export async function handOverToHelm(
         withKubectlApplies,
       })
   }
-  const sources = { rendered: async () => claimsOf(target), manager: HELM_MANAGER }
+  const sources = { rendered: async () => helmOwnedObjects(target), manager: HELM_MANAGER }
   return repairForApplier(session, target.discovery, [...candidates.values()], sources)
 }
 
-/** Helm never upgrades `crds/`, so people do that with `kubectl apply --server-side`. It is no hand edit. */
+/**
+ * Whether a CRD of `crds/` was applied with `kubectl apply --server-side`. That is the usual way to upgrade one, and
+ * no hand edit.
+ */
 export function isCrdAppliedByKubectl({ desired, before }: Change): boolean {
   return desired?.origin === 'crds' && hasEntry(before, isApplyBy, KUBECTL)
 }
 
-/** What the repair needs to know of the objects that Helm will apply, by their keys. */
-export function claimsOf(target: DesiredState): Map<string, RenderedByHelm> {
+/** Returns the objects that Helm will apply, by key, in the form that a repair needs. */
+export function helmOwnedObjects(target: DesiredState): Map<string, RenderedByHelm> {
   return new Map(
     target.units.flatMap(({ name, objects, previous, previousCrds }) => {
       const onRecord = new Map(
@@ -76,7 +79,7 @@ function hasEntry(live: LiveObject | undefined, isBy: typeof isUpdateBy, manager
   return live?.metadata.managedFields?.some((entry) => isBy(entry, manager)) ?? false
 }
 
-function hasFieldsToGive(live: LiveMetadata): boolean {
+function hasFieldsToHandOver(live: LiveMetadata): boolean {
   const { managedFields = [] } = live
   const isUntracked = managedFields.length === 0 && lastAppliedOf(live) !== undefined
   return isUntracked || clientSideEntries(live).length > 0 || managedFields.some(isTemporaryOwner)

@@ -5,10 +5,10 @@ import { isCrd } from '../../../objects/kinds.ts'
 import type { Change } from '../../diff/change.ts'
 import { isInconclusive } from '../../diff/refusal.ts'
 import { type DesiredObject, type Hook, isServerSide, type Unit } from '../../diff/unit.ts'
-import { hookEventsOf, wordsOf } from './render/output.ts'
+import { hookEventsOf, splitCommaList } from './render/output.ts'
 
 /** The chart's hooks that Helm starts for the unit's action, in its order: by weight, and then by name. */
-export function hooksOf({ action, objects }: Unit): Hook[] {
+export function helmHooks({ action, objects }: Unit): Hook[] {
   const occasion = action === 'uninstall' ? 'delete' : action
   const hooks = objects
     .filter(({ origin }) => origin === 'hook')
@@ -35,17 +35,17 @@ function weightOf({ manifest }: DesiredObject): number {
   return /^[+-]?\d+$/.test(weight) ? Number(weight) : 0
 }
 
-/** The keep policy has no say in that, and a CRD is never deleted. */
+/** Whether Helm deletes the hook under this policy. The keep policy is ignored for hooks, and a CRD is never deleted. */
 function hasDeletePolicy({ id, manifest }: DesiredObject, policy: string): boolean {
   const policies = manifest.metadata.annotations?.['helm.sh/hook-delete-policy'] ?? 'before-hook-creation'
-  return !isCrd(id) && wordsOf(policies).includes(policy)
+  return !isCrd(id) && splitCommaList(policies).includes(policy)
 }
 
 /**
- * Helm 3 creates a hook, which fails if it exists. Helm 4 applies it, and so takes a Job that has ended for one that it
- * ran. Without a client, that apply is taken to pass.
+ * Predicts what happens when a hook's object still exists. Helm 3 fails to create it. Helm 4 applies it, and takes a
+ * finished Job for one that it ran. Without `kube`, that apply is assumed to pass.
  */
-export async function tryLeftoverHook(
+export async function dryRunLeftoverHook(
   kube: KubeClient | undefined,
   { hook, before }: Change,
 ): Promise<Change['leftover']> {

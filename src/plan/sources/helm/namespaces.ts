@@ -7,16 +7,19 @@ import { asSent, createdNamespaces, type DesiredState, renderedNamespace } from 
 import { releasesIn } from './release.ts'
 
 /**
- * Helm 4 creates a namespace by applying an empty one as `helm`, which wipes the labels that another release has
- * given it. Where that could happen, this gives the namespaces for shipstep to create in Helm's place.
+ * Returns the namespaces that shipstep must create instead of Helm, or undefined if Helm may do it. Helm 4 applies an
+ * empty Namespace as `helm`, which wipes the labels that another release has set.
  */
-export async function planNamespaces({ kube }: Session, target: DesiredState): Promise<string[] | undefined> {
+export async function readNamespacesToCreate(
+  { kube }: Session,
+  target: DesiredState,
+): Promise<string[] | undefined> {
   if (!releasesIn(target).some(({ settings }) => settings.serverSide)) return undefined
   const missing: string[] = []
   let isEndangered = false
   for (const name of createdNamespaces(target)) {
     const live = await kube.getMetadata(NAMESPACES, { name }).catch((error: unknown) => {
-      // Whoever may not read it may hardly create it, and what it holds is unknown.
+      // A namespace that may not be read is assumed to exist, with labels that Helm owns.
       if (hasStatus(error, 403)) return { managedFields: [{ manager: HELM_MANAGER }] }
       throw error
     })
@@ -30,7 +33,7 @@ export async function planNamespaces({ kube }: Session, target: DesiredState): P
   return isEndangered ? missing : undefined
 }
 
-/** One that a chart renders is created as that release's, so that Helm accepts it. */
+/** Creates the namespaces. One that a chart renders gets that release's metadata, so that Helm accepts it. */
 export async function createNamespaces(
   { kube }: Session,
   target: DesiredState,

@@ -4,11 +4,11 @@ import { NAMESPACES } from '../../../objects/kinds.ts'
 import type { Session } from '../../../state/session.ts'
 import { type Change, isDeleted } from '../../diff/change.ts'
 import { createdNamespaces, type DesiredObject, type DesiredState, hooksToRun } from '../../diff/unit.ts'
-import { planNamespaces } from './namespaces.ts'
+import { readNamespacesToCreate } from './namespaces.ts'
 import { releasesIn } from './release.ts'
 
-/** What the hand-over, the dry runs and Helm will do to the charts' objects. */
-export async function syncNeeds(
+/** Lists the permissions that the hand-over, the dry runs and Helm need on the charts' objects. */
+export async function readSyncAccess(
   session: Session,
   target: DesiredState,
   changes: Change[],
@@ -22,27 +22,31 @@ export async function syncNeeds(
     .map(({ id, drop }) => ({ id, resource: drop?.resource }))
   const hooks = hooksToRun(target)
   return [
-    ...needsOf(['get', 'patch'], applied),
-    ...needsOf(['create'], [...added, ...hooks]),
-    ...needsOf(
+    ...accessFor(['get', 'patch'], applied),
+    ...accessFor(['create'], [...added, ...hooks]),
+    ...accessFor(
       ['delete'],
       hooks.filter((hook) => hook.isDeletedBefore || hook.isDeletedAfter),
     ),
-    // Helm skips an object that it may not read, and Helm 3 one that it may not delete. Both exit 0.
-    ...needsOf(['get', 'delete'], deleted),
-    ...(await namespaceNeeds(session, target)),
+    // Helm skips an object that it may not read, and Helm 3 one that it may not delete. Both exit 0, so this must be
+    // checked first.
+    ...accessFor(['get', 'delete'], deleted),
+    ...(await readNamespaceAccess(session, target)),
   ]
 }
 
-function needsOf(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'>[]): RequiredAccess[] {
+function accessFor(verbs: string[], objects: Pick<DesiredObject, 'id' | 'resource'>[]): RequiredAccess[] {
   return objects.flatMap(({ resource, id }) =>
     resource ? [{ verbs, resource, namespace: id.namespace || undefined }] : [],
   )
 }
 
-/** On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if it exists. */
-async function namespaceNeeds(session: Session, target: DesiredState): Promise<RequiredAccess[]> {
-  const own = await planNamespaces(session, target)
+/**
+ * Lists the permissions on namespaces. On a first install Helm 3 creates its namespace, and Helm 4 applies it, even if
+ * it exists.
+ */
+async function readNamespaceAccess(session: Session, target: DesiredState): Promise<RequiredAccess[]> {
+  const own = await readNamespacesToCreate(session, target)
   const isApplied = !own && releasesIn(target).some(({ settings }) => settings.serverSide)
   const needs: RequiredAccess[] = []
   for (const name of own ?? createdNamespaces(target)) {

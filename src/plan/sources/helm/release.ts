@@ -7,33 +7,39 @@ import { isBuiltIn } from '../../../objects/kinds.ts'
 import { idOf, type NamespacedName } from '../../../objects/object.ts'
 import type { SecretPaths } from '../../../objects/secrets/secret-paths.ts'
 import { templatePathOf } from '../../../objects/workload.ts'
-import { type DesiredState, type Draft, placed, type Rendered, type Unit } from '../../diff/unit.ts'
+import {
+  type DesiredObject,
+  type DesiredState,
+  type Rendered,
+  type Unit,
+  type UnitDraft,
+  unitsFromDrafts,
+} from '../../diff/unit.ts'
 import { HelmApplier } from './applier.ts'
-import type { ForeignCrd } from './foreign-crds.ts'
 import type { Render } from './render/output.ts'
-import { mayWrite, PLAIN_SETTINGS, type ReleaseSettings } from './settings.ts'
+import { hookMayWrite, PLAIN_SETTINGS, type ReleaseSettings } from './settings.ts'
 
 /** A Helm release, as a unit. */
 export interface Release extends Unit {
-  /** Its entry in the helmfile. Two files may each have one for the same release. */
+  /** The release's entry in the helmfile. Two files may each have one for the same release. */
   declaration?: DeclaredRelease
   chart?: ChartId
   previousChart?: ChartId
   ignoredValues?: IgnoredValue[]
-  /** Where its values are secret. */
-  secretPlaces?: SecretPaths
+  /** The paths of the release's secret values. */
+  secretPaths?: SecretPaths
   history: ReleaseHistory | undefined
   /** The copies in its `crds/` that are left out of `objects`. */
   foreignCrds?: ForeignCrd[]
   settings: ReleaseSettings
   recordSize?: RecordSize
-  /** What a proof of its render is made from. */
-  render?: Pick<Render, 'inputs' | 'substance' | 'crdFiles' | 'lookups'>
-  /** Its newest revision is deployed, and a new one would have the same objects and hooks. */
+  /** What the release's entry in the render cache is made from. */
+  render?: Pick<Render, 'inputs' | 'contentHash' | 'crdFiles' | 'lookups'>
+  /** The newest revision is deployed, and a new one would have the same objects and hooks. */
   rendersAsDeployed?: boolean
-  /** There is no reason to sync it, though `sync` and `up` do so all the same. */
+  /** The release needs no sync, though `sync` and `up` sync it anyway. */
   isUnchanged?: boolean
-  /** Those of helmfile's hooks that would run if it were synced. Undefined unless it is skipped. */
+  /** This is set if the release is skipped, and has the helmfile hooks that would have run. */
   skipped?: { helmfileHooks: DeclaredRelease['hooks'] }
 }
 
@@ -43,34 +49,51 @@ export interface LeftBehind extends NamespacedName {
   movedTo?: NamespacedName
 }
 
-export type ReleaseDraft = Omit<Draft<Release>, 'applier' | 'needs' | 'createsNamespace' | 'mayBeGiven'>
+export type ReleaseDraft = Omit<
+  UnitDraft<Release>,
+  'applier' | 'needs' | 'createsNamespace' | 'mayBeProvided'
+>
 
-export function releasesFrom(discovery: Discovery, drafts: ReleaseDraft[]): Release[] {
-  return placed<Release>(discovery, drafts.map(releaseDraft))
+/** A copy in `crds/` that is not applied, since the object is a template of another release. */
+export interface ForeignCrd {
+  copy: DesiredObject
+  owner: NamespacedName
+  differs: boolean
 }
 
-export function releaseDraft(draft: ReleaseDraft): Draft<Release> {
-  const { action, settings, objects, unrendered } = draft
-  const commands = settings.helmfileHooks.filter(mayWrite)
+export function releasesFrom(discovery: Discovery, drafts: ReleaseDraft[]): Release[] {
+  return unitsFromDrafts<Release>(discovery, drafts.map(releaseDraft))
+}
+
+export function releaseDraft(draft: ReleaseDraft): UnitDraft<Release> {
+  const { action, settings, objects, renderFailure: unrendered } = draft
+  const commands = settings.helmfileHooks.filter(hookMayWrite)
   const hasEarlyCommand = commands.some(({ event }) => event.startsWith('pre'))
   return {
     ...draft,
     applier: new HelmApplier(settings),
     needs: [],
     createsNamespace: action === 'install' && settings.createsNamespace,
-    mayBeGiven: hasEarlyCommand ? ['kinds', 'namespaces'] : settings.hasPrerequisites ? ['namespaces'] : [],
-    mayBringKinds: commands.length > 0 || unrendered !== undefined || objects.some(startsProgram),
+    mayBeProvided: hasEarlyCommand
+      ? ['kinds', 'namespaces']
+      : settings.hasPrerequisites
+        ? ['namespaces']
+        : [],
+    mayInstallCrds: commands.length > 0 || unrendered !== undefined || objects.some(mayRunOperator),
   }
 }
 
-/** A workload or a Job may be an operator, and a custom resource may have one install more. */
-function startsProgram({ manifest }: Rendered): boolean {
+/**
+ * Whether the object may run code that installs CRDs: a workload may be an operator, and a custom resource may
+ * instruct one.
+ */
+function mayRunOperator({ manifest }: Rendered): boolean {
   const id = idOf(manifest)
   return !isBuiltIn(id.group) || id.kind === 'APIService' || templatePathOf(id) !== undefined
 }
 
 /** A release that this run does not touch. */
-export function bystander({ name, namespace }: NamespacedName): Release {
+export function untouchedRelease({ name, namespace }: NamespacedName): Release {
   const nothing = { objects: [], previous: [], previousCrds: [], previousHooks: [], history: undefined }
   const draft = releaseDraft({ name, namespace, action: 'upgrade', settings: PLAIN_SETTINGS, ...nothing })
   return { ...draft, objects: [], hooks: [] }
@@ -88,12 +111,12 @@ export function releasesIn({ units }: Pick<DesiredState, 'units'>): Release[] {
   return units.filter(isRelease)
 }
 
-/** Another sort of unit has none of Helm's features on. */
+/** Returns a release's settings. Any other unit has all of Helm's features off. */
 export function settingsOf(unit: Unit | undefined): ReleaseSettings {
   return isRelease(unit) ? unit.settings : PLAIN_SETTINGS
 }
 
-/** Helm upgrades from the last deployed revision, or else from one that has failed or been superseded. */
+/** Whether Helm would refuse to upgrade the release: a revision is pending, or none is deployed, failed or superseded. */
 export function isStuck(history: ReleaseHistory | undefined): boolean {
   if (!history) return false
   const { latest, current } = history

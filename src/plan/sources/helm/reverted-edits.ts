@@ -12,13 +12,16 @@ import { isOwnedByRelease } from '../../../objects/helm-metadata.ts'
 import type { LiveObject, Manifest } from '../../../objects/object.ts'
 import { lostProperties } from '../../../objects/schema.ts'
 import type { Change } from '../../diff/change.ts'
-import { compare, type Difference, shapeOf } from '../../diff/compare.ts'
+import { compare, type Difference, mergeKeyHints } from '../../diff/compare.ts'
 import { mergeManifests } from '../../diff/merge.ts'
 import { isVolatile } from '../../diff/volatile.ts'
 import { isRelease } from './release.ts'
 
 export interface RevertedEdit extends Difference {
-  /** Who holds the field, other than its applier. Nobody does if the edit removed it, or if it has been handed over. */
+  /**
+   * The field's managers other than its applier. There are none if the edit removed the field, or if it has been
+   * handed over.
+   */
   managers: string[]
 }
 
@@ -26,7 +29,7 @@ export interface RevertedEdit extends Difference {
 export function revertedEdits(change: Change): RevertedEdit[] {
   const { before, previous, desired, action, conflicts, uncertainty } = change
   if (!before || !previous || !desired || action !== 'update') return []
-  const shape = shapeOf(before)
+  const shape = mergeKeyHints(before)
   const isAmong = (paths: FieldPath[], { path }: Difference): boolean =>
     paths.some((other) => overlaps(path, other))
   const explained = [
@@ -46,7 +49,8 @@ export function revertedEdits(change: Change): RevertedEdit[] {
     ({ path }) => path,
   )
   const history = isRelease(desired.unit) ? desired.unit.history : undefined
-  // Otherwise the live value may be that of another release, of a revision that failed, or only another spelling of the chart's.
+  // Outside these conditions, an unowned difference may come from another release, a failed revision, or the server's
+  // normalization.
   const isAnyDriftAnEdit =
     desired.origin === 'template' &&
     isOwnedByRelease(before.metadata, desired.unit) &&
@@ -66,7 +70,10 @@ function isZero(value: unknown): boolean {
   return typeof value === 'object' && value ? Object.values(value).every(isZero) : !value
 }
 
-/** Helm never upgrades `crds/`, so a live CRD that differs from the copy on record may simply be the older one. */
+/**
+ * Whether the chart's copy of a CRD lacks properties of the live one. Any other difference may only mean that the live
+ * CRD is older, since Helm never upgrades `crds/`.
+ */
 function losesProperties(live: Manifest, copy: Manifest): boolean {
   const [old, next] = [parseCrd(live), parseCrd(copy)]
   if (!old || !next) return true

@@ -12,7 +12,7 @@ import type { Secrets } from '../../../objects/secrets/secrets.ts'
 import type { SecretSources } from '../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../state/session.ts'
 import { errorCode } from '../../../util/errors.ts'
-import { lookUpAgain } from './render/inputs.ts'
+import { repeatLookups } from './render/inputs.ts'
 
 /** One value with its path. `anonymous` is the same path with a star in place of each list item's name. */
 type Leaf = [path: string[], text: string, anonymous: string[]]
@@ -70,7 +70,7 @@ export async function addRecordedSecrets(
   for (const revision of places ? revisions : [])
     for (const leaf of leavesOf((await revision?.content())?.values))
       if (isSecret(leaf[0]) || isSecret(leaf[2])) addLeaf(secrets, leaf)
-  await lookUpAgain(kube, secrets, lookups)
+  await repeatLookups(kube, secrets, lookups)
 }
 
 /** Registers a value under its key. For a `name` and `value` pair, that is the item's name. */

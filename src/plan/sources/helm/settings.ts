@@ -3,7 +3,10 @@ import { parseDuration } from '../../../util/units.ts'
 
 export interface ReleaseSettings {
   serverSide: boolean
-  /** Helm 4 takes over what Helm wrote client-side. It does that once, as a release changes over. */
+  /**
+   * Helm 4 takes over the fields that Helm wrote client-side. It does that once, at a release's first server-side
+   * upgrade.
+   */
   absorbsOwnUpdates: boolean
   forcesConflicts: boolean
   takesOwnership: boolean
@@ -18,9 +21,9 @@ export interface ReleaseSettings {
   /** Helm 3's `--force`, which sends the whole object. */
   replaces: boolean
   reinstallsIfForbidden: boolean
-  /** This Helm takes an object whose apiVersion changes for a new one, and deletes the old: the very same. */
+  /** This Helm deletes an object when only its apiVersion changes. */
   dropsOldApiVersions: boolean
-  /** It has `installed: false`, as against being uninstalled by a rollback. */
+  /** The release has `installed: false`, as opposed to being uninstalled by a rollback. */
   isUninstallAskedFor: boolean
   /** Hooks or other releases run first, and may create things that no chart shows. */
   hasPrerequisites: boolean
@@ -47,13 +50,13 @@ export const PLAIN_SETTINGS: ReleaseSettings = {
 
 const HELM_TIMEOUT = '5m'
 
-/** How long Helm waits for each thing. */
+/** Returns the release's `--timeout` in milliseconds. */
 export function helmTimeoutOf({ timeout = HELM_TIMEOUT }: Pick<ReleaseSettings, 'timeout'>): number {
-  // Helm takes a few spellings that shipstep's own flags do not.
+  // Helm accepts a few spellings that `parseDuration` does not, for which the default is used.
   return parseDuration(/^(\d+[hms])+$/.test(timeout) ? timeout : HELM_TIMEOUT)
 }
 
-/** False for one of helmfile's hooks whose program only talks. */
-export function mayWrite({ command }: DeclaredRelease['hooks'][number]): boolean {
+/** Whether a helmfile hook may write to the cluster. Programs such as `echo` and `curl` are taken not to. */
+export function hookMayWrite({ command }: DeclaredRelease['hooks'][number]): boolean {
   return !/(^|\/)(echo|printf|true|sleep|date|logger|curl|wget)$/.test(command)
 }

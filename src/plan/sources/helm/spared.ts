@@ -7,14 +7,14 @@ import { LedgerStore } from '../../../state/ledger/store.ts'
 import type { Session } from '../../../state/session.ts'
 import { type Change, newChange } from '../../diff/change.ts'
 import { type DesiredState, objectsOf } from '../../diff/unit.ts'
-import { isWantedBy } from './ownership.ts'
-import { bystander } from './release.ts'
+import { readIsTemplateOf } from './ownership.ts'
+import { untouchedRelease } from './release.ts'
 
 /**
- * Adds the deletions that the gate has stopped in earlier runs, and that are still open. Helm believes that it has made
- * them, so only the ledger knows. One is settled once its object is rendered again, kept or gone.
+ * Adds the deletions that the gate stopped in earlier runs. Helm believes that it made them, so only the ledger knows.
+ * One is settled once its object is rendered again, kept or gone.
  */
-export async function withSparedObjects(
+export async function readSparedObjects(
   session: Session,
   target: DesiredState,
   paired: Change[],
@@ -29,8 +29,9 @@ export async function withSparedObjects(
     if (!resource || !before) return []
     const { metadata } = before
     if ((uid && metadata.uid !== uid) || metadata.deletionTimestamp || isKeptByUpgrade(metadata)) return []
-    if (await isWantedBy(session, target, helmOwner(metadata) ?? name, id)) return []
-    const unit = target.units.find((it) => namespacedName(it) === namespacedName(name)) ?? bystander(name)
+    if (await readIsTemplateOf(session, target, helmOwner(metadata) ?? name, id)) return []
+    const unit =
+      target.units.find((it) => namespacedName(it) === namespacedName(name)) ?? untouchedRelease(name)
     const drop = { unit, resource, cause: 'spared' as const, isKept: false, comesFirst: false }
     return [{ ...newChange(id, before.apiVersion, before), drop }]
   }

@@ -10,11 +10,14 @@ export interface UnservedKind {
   kind: string
   /** The API version that serves the same objects. Undefined if the kind is gone. */
   successor: string | undefined
-  /** It is served until this run changes its CRD. */
+  /** The kind is served until this run changes its CRD. */
   isServedNow: boolean
 }
 
-/** Helm builds every object of the old manifest before it upgrades or uninstalls, and fails on an unknown one. */
+/**
+ * Lists the kinds in a release's record that will not be served. Helm builds every object of the old manifest before
+ * it upgrades or uninstalls, and fails on such a kind.
+ */
 export function unservedKinds(target: DesiredState, release: Release): UnservedKind[] {
   const { discovery, units } = target
   const earlier = units.slice(0, units.indexOf(release))

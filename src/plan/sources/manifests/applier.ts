@@ -1,11 +1,11 @@
 import { ownSyncOptions } from '../../../clients/argocd/apply-mode.ts'
 import { KUBECTL } from '../../../objects/fields/managers.ts'
 import type { LiveObject, Manifest, Metadata } from '../../../objects/object.ts'
-import type { Applier, Leaving } from '../../diff/applier.ts'
-import type { Trial } from '../../diff/dry-run.ts'
+import type { Applier, DroppedObject } from '../../diff/applier.ts'
+import type { DryRun } from '../../diff/dry-run.ts'
 import type { DesiredObject, Hook } from '../../diff/unit.ts'
 
-/** kubectl, Argo CD or Flux, as far as manifests alone can tell their ways. */
+/** The behaviour of kubectl, Argo CD or Flux, as far as the manifests alone show it. */
 export class PlainApplier implements Applier {
   readonly manager = KUBECTL
   readonly forcesConflicts: boolean
@@ -18,7 +18,7 @@ export class PlainApplier implements Applier {
     this.forcesConflicts = forcesConflicts
   }
 
-  reinstallsOver(): boolean {
+  reinstallsAfter(): boolean {
     return false
   }
 
@@ -34,18 +34,18 @@ export class PlainApplier implements Applier {
     return manifest
   }
 
-  absorbs(): string[] {
+  absorbedManagers(): string[] {
     return []
   }
 
-  /** It creates what is absent, which unlike an apply takes a repeated list key. */
-  tryClientSide({ kube, resource, change, apply: { manifest, manager } }: Trial): Promise<LiveObject> {
+  /** An absent object is created and not applied, since only a create accepts a repeated list key, as kubectl's would. */
+  dryRunClientSide({ kube, resource, change, apply: { manifest, manager } }: DryRun): Promise<LiveObject> {
     return change.before
       ? kube.apply(resource, manifest, { manager, force: true, dryRun: true })
       : kube.dryRunCreate(resource, manifest, 'Strict')
   }
 
-  keeps({ live }: Leaving): boolean {
+  keeps({ live }: DroppedObject): boolean {
     return hasOption(live, 'Prune=false', ['prune', 'disabled'])
   }
 }

@@ -18,6 +18,11 @@ export interface Kustomization {
 
 export const KUSTOMIZATION_FILE = /(^|\/)(kustomization\.ya?ml|Kustomization)$/
 
+const BUILDERS = [
+  ['kustomize', 'build'],
+  ['kubectl', 'kustomize'],
+] as const
+
 /**
  * Reads the paths that a kustomization refers to. Invalid YAML gives none, since kustomize reports that when it
  * builds.
@@ -55,11 +60,6 @@ export function rootKustomizations(all: Kustomization[]): Kustomization[] {
       !isComponent && !isExcluded && !included.has(resolve(dirname(file))),
   )
 }
-
-const BUILDERS = [
-  ['kustomize', 'build'],
-  ['kubectl', 'kustomize'],
-] as const
 
 /** Runs kustomize and parses its output. Each object is located at the kustomization, since it has no file of its own. */
 export async function buildKustomization(

@@ -66,9 +66,9 @@ async function readFolder(
   tracker: FileTracker,
   walk: Walk | undefined,
 ): Promise<ManifestSet[]> {
-  const { filesBelow, classifyFolder: sortFolder } = await import('./folder.ts')
+  const { filesBelow, classifyFolder } = await import('./folder.ts')
   const { files, skipped, kustomizations } = walk
-    ? await sortFolder(folder, walk)
+    ? await classifyFolder(folder, walk)
     : { files: await filesBelow(folder), skipped: 0, kustomizations: [] }
   const sets: ManifestSet[] = [{ ...EMPTY_SET, skipped }]
 
@@ -84,8 +84,9 @@ async function readFolder(
   for (const file of files.filter((it) => markSeen(tracker, it))) sets.push(await readOne(file))
 
   if (!walk?.kustomize) return sets
-  const { rootKustomizations: outermost, buildKustomization } = await import('./kustomization.ts')
-  for (const { file } of outermost(kustomizations)) sets.push(await buildKustomization(file, walk.signal))
+  const { rootKustomizations, buildKustomization } = await import('./kustomization.ts')
+  for (const { file } of rootKustomizations(kustomizations))
+    sets.push(await buildKustomization(file, walk.signal))
   return sets
 }
 

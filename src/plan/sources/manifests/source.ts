@@ -8,7 +8,7 @@ import {
   namespacedName,
   versionOf,
 } from '../../../objects/object.ts'
-import { type Draft, placed, type Rendered, type Unit } from '../../diff/unit.ts'
+import { type Rendered, type Unit, type UnitDraft, unitsFromDrafts } from '../../diff/unit.ts'
 import { releaseDraft } from '../helm/release.ts'
 import type { ReleaseSettings } from '../helm/settings.ts'
 import type { Source } from '../source.ts'
@@ -16,23 +16,29 @@ import type { Source } from '../source.ts'
 /** Manifests that are already rendered: one release of a helmfile, or those that some other tool applies in one way. */
 export interface Bundle extends NamespacedName {
   objects: Rendered[]
-  appliedBy: { helm: ReleaseSettings } | Pick<Unit, 'applier' | 'mayBeGiven'>
+  appliedBy: { helm: ReleaseSettings } | Pick<Unit, 'applier' | 'mayBeProvided'>
 }
 
-/** With no cluster to ask, it is as if one served every kind that the manifests use. */
+/** A source of manifests that are already rendered. Without `discovery`, every kind that they use counts as served. */
 export function manifestsSource(
   bundles: Bundle[],
   {
     older = [],
-    discovery = discoveryOf([...older, ...bundles]),
+    discovery = assumedDiscovery([...older, ...bundles]),
   }: { older?: Bundle[]; discovery?: Discovery },
 ): Source {
-  return { records: [], load: async () => ({ discovery, units: unitsOf(discovery, bundles, older) }) }
+  return {
+    records: [],
+    load: async () => ({ discovery, units: unitsFromBundles(discovery, bundles, older) }),
+  }
 }
 
-/** A release that only `older` has is left alone, as helmfile leaves it. */
-export function unitsOf(discovery: Discovery, bundles: Bundle[], older: Bundle[] = []): Unit[] {
-  const drafts = bundles.map(({ name, namespace, objects, appliedBy }): Draft => {
+/**
+ * Turns bundles into units, whose previous manifests come from `older`. A release that only `older` has is left alone,
+ * as helmfile leaves it.
+ */
+export function unitsFromBundles(discovery: Discovery, bundles: Bundle[], older: Bundle[] = []): Unit[] {
+  const drafts = bundles.map(({ name, namespace, objects, appliedBy }): UnitDraft => {
     const old = older.find((it) => namespacedName(it) === namespacedName({ name, namespace }))
     const from = (origin: Rendered['origin']): Manifest[] =>
       old?.objects.filter((it) => it.origin === origin).map(({ manifest }) => manifest) ?? []
@@ -50,10 +56,10 @@ export function unitsOf(discovery: Discovery, bundles: Bundle[], older: Bundle[]
     const action = settings.isUninstallAskedFor ? 'uninstall' : draft.action
     return releaseDraft({ ...draft, action, settings, history: undefined })
   })
-  return placed(discovery, drafts)
+  return unitsFromDrafts(discovery, drafts)
 }
 
-function discoveryOf(bundles: Bundle[]): Discovery {
+function assumedDiscovery(bundles: Bundle[]): Discovery {
   const manifests = bundles.flatMap(({ objects }) => objects.map(({ manifest }) => manifest))
   const isClusterScoped = clusterScopeTest(manifests)
   const kinds = new Map(manifests.map((manifest) => [`${manifest.apiVersion} ${manifest.kind}`, manifest]))

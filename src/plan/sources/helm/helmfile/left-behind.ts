@@ -14,19 +14,20 @@ import type { Session } from '../../../../state/session.ts'
 import { lazy } from '../../../../util/lazy.ts'
 import type { LeftBehind, Release } from '../release.ts'
 
-interface Absentees {
+interface RemovedReleases {
   leftBehind: LeftBehind[]
-  /** The releases of the roster that are no longer deployed. */
+  /** The releases of the inventory that are no longer deployed. */
   gone: string[]
 }
 
-/** The helmfile, with the releases that it lists. */
-export function rosterOf({
+/** Identifies the helmfile, and lists its releases. */
+export function inventoryOf({
   invocation: { file, environment, stateValues },
   listed,
 }: Project): HelmfileInventory {
   const root = repositoryOf(dirname(file)) ?? process.cwd()
-  // State values may choose the releases, as for one tenant. Then only those can tell which roster is meant.
+  // State values may select the releases, as for one tenant. The checkout then does not identify the inventory, and only
+  // its releases do.
   const checkout = stateValues.length > 0 ? '' : createHash('sha256').update(root).digest('hex').slice(0, 16)
   return { file: relative(root, file), environment, checkout, releases: listed.map(namespacedName) }
 }
@@ -36,23 +37,23 @@ function repositoryOf(folder: string): string | undefined {
   return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder))
 }
 
-/** What has left the helmfile: exactly, by its roster, and before it has one, by a guess. */
+/** Finds the deployed releases that the helmfile no longer has: from its inventory, or by a guess if it has none yet. */
 export async function readLeftBehind(
   session: Session,
-  { project, roster: declared }: { project: Project; roster: HelmfileInventory },
+  { project, inventory: declared }: { project: Project; inventory: HelmfileInventory },
   releases: Release[],
-  rosters: HelmfileInventory[],
-): Promise<Absentees> {
+  inventories: HelmfileInventory[],
+): Promise<RemovedReleases> {
   const { kube, env, concurrency, warnOnce } = session
-  const own = rosters.filter((it) => isSameHelmfile(it, declared))
+  const own = inventories.filter((it) => isSameHelmfile(it, declared))
   const suspects: LeftBehind[] =
     own.length > 0
       ? own
           .flatMap((it) => it.releases)
           .map((label) => ({ namespace: dirname(label), name: label.slice(label.indexOf('/') + 1) }))
-      : await namesakesOf(session, releases, rosters)
-  const all = lazy(() => listedWithoutSelectors(session, project))
-  const absentees: Absentees = { leftBehind: [], gone: [] }
+      : await readPossibleOrigins(session, releases, inventories)
+  const all = lazy(() => readAllReleaseNames(session, project))
+  const absentees: RemovedReleases = { leftBehind: [], gone: [] }
   await pLimit(concurrency).map(suspects, async (suspect) => {
     const label = namespacedName(suspect)
     if (declared.releases.includes(label) || ((await all())?.includes(label) ?? true)) return
@@ -75,8 +76,8 @@ export async function readLeftBehind(
   return absentees
 }
 
-/** Undefined if a file outside the selection cannot be read, since that may have any release. */
-async function listedWithoutSelectors(
+/** Lists all the helmfile's releases, or returns undefined if a file outside the selection cannot be read. */
+async function readAllReleaseNames(
   { signal, warnOnce }: Session,
   { invocation, userFlags, listed }: Project,
 ): Promise<string[] | undefined> {
@@ -92,11 +93,14 @@ async function listedWithoutSelectors(
   }
 }
 
-/** Releases in other namespaces that a first install may have been moved from. Many teams install a `redis`, so the name is not enough. */
-async function namesakesOf(
+/**
+ * Finds releases in other namespaces that a first install may have been moved from. The name alone is not enough,
+ * since many teams install a `redis`.
+ */
+async function readPossibleOrigins(
   { kube, env }: Session,
   releases: Release[],
-  rosters: HelmfileInventory[],
+  inventories: HelmfileInventory[],
 ): Promise<NamespacedName[]> {
   const installs = releases.filter(({ action }) => action === 'install')
   if (installs.length === 0) return []
@@ -120,6 +124,6 @@ async function namesakesOf(
           isPartOf(it.namespace, namespace) ||
           isPartOf(namespace, it.namespace),
       )
-      .filter((it) => !rosters.some((roster) => roster.releases.includes(namespacedName(it))))
+      .filter((it) => !inventories.some((inventory) => inventory.releases.includes(namespacedName(it))))
   })
 }

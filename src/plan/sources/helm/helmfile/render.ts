@@ -25,14 +25,14 @@ import { addRecordedSecrets } from '../secret-values.ts'
 import type { ReleaseSettings } from '../settings.ts'
 
 /** A helmfile, rendered for this cluster. */
-export interface Rendering {
+export interface HelmfileRender {
   state: DesiredState
   again: RenderAgain
-  /** What a later rendering may keep. */
-  sources: RenderSources
+  /** What a later plan of the same run may reuse. */
+  sources: ReusableRenders
 }
 
-interface RenderSources {
+interface ReusableRenders {
   renders: Render[]
   histories: Histories
   /** The second renders, by the objects of the first. */
@@ -57,13 +57,13 @@ export async function readHistories(
 }
 
 export interface RenderOptions {
-  /** A release that fails to render is then left to Helm alone. Otherwise it is an error. */
+  /** Leaves a release that fails to render to Helm, instead of throwing. */
   mayFail?: boolean
-  /** What has not changed since this rendering is taken from it. */
-  earlier?: Rendering
+  /** An earlier result, from which unchanged renders are reused. */
+  earlier?: HelmfileRender
   secretSources?: SecretSourcesByRelease
   proofs?: RenderCacheEntry[]
-  /** For a run that will plan again, or store proofs. */
+  /** Records each render's inputs, for a run that will plan again or fill the render cache. */
   keepsInputs?: boolean
   asApply?: boolean
 }
@@ -79,7 +79,7 @@ export async function renderHelmfile(
     keepsInputs = false,
     asApply = false,
   }: RenderOptions = {},
-): Promise<Rendering> {
+): Promise<HelmfileRender> {
   const { kube, log, secrets, warnOnce } = session
   if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
     warnOnce(
@@ -107,7 +107,7 @@ export async function renderHelmfile(
     const { places = '', lookups = [] } = secretSources[namespacedName(release)] ?? {}
     const render = renders.find((it) => it.release === release)
     const sources = {
-      places: mergeSecretPaths([places, render?.secretPlaces ?? '']),
+      places: mergeSecretPaths([places, render?.secretPaths ?? '']),
       lookups: lookups.filter((it) => !render?.lookups?.includes(it)),
     }
     return addRecordedSecrets(session, sources, [histories.get(release)?.current])
@@ -124,7 +124,7 @@ export async function renderHelmfile(
     const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
     const missing = firsts.filter(({ objects }) => !seconds.has(objects))
     const releases = missing.map(({ release }) => release)
-    // Otherwise a chart's `now` may give the same in both renders.
+    // Wait for the next second, or a chart's `now` may give the same in both renders.
     if (isLater) await sleep(Math.max(0, nextSecond - Date.now()), kube.signal)
     for (const second of releases.length > 0
       ? await renderAgain(project, cluster, renders, releases, isLater)
@@ -133,21 +133,21 @@ export async function renderHelmfile(
       seconds.set(missing[releases.indexOf(second.release)]?.objects ?? [], second)
     }
     const drafts = firsts.map(({ release, objects }) =>
-      draftOf(project, { objects, ...seconds.get(objects), release }, histories.get(release)),
+      readReleaseDraft(project, { objects, ...seconds.get(objects), release }, histories.get(release)),
     )
     const others = releasesFrom(discovery, await Promise.all(drafts))
     return new Map(
       wanted.map((it) => [it, others.find(({ declaration }) => declaration === it.declaration) ?? it]),
     )
   }
-  // So that a later call finds what an earlier one is still rendering.
+  // Calls take turns, so that a later one reuses what an earlier one is still rendering.
   const inTurn = pLimit(1)
   const again: RenderAgain = (units, options) => inTurn(renderSeconds, units, options)
-  const state = await stateFrom(session, project, renders, histories)
+  const state = await readDesiredState(session, project, renders, histories)
   return { state, again, sources: { renders, histories, seconds: kept } }
 }
 
-/** A history that is as it was keeps the records that have been read and parsed for it. */
+/** Reuses the unchanged histories of an earlier plan, whose records are already read and parsed. */
 function withKnownHistories(histories: Histories, known: Histories = new Map()): Histories {
   const stateOf = (history: ReleaseHistory | undefined): string | undefined =>
     history?.revisions.map(({ record }) => `${record.uid}@${record.resourceVersion}`).join()
@@ -157,8 +157,8 @@ function withKnownHistories(histories: Histories, known: Histories = new Map()):
   )
 }
 
-/** helmfile takes its files in order, and within one file it uninstalls before it installs. */
-export async function stateFrom(
+/** Turns renders into units, in helmfile's order: file by file, with each file's uninstalls first. */
+export async function readDesiredState(
   { kube, concurrency }: Session,
   project: Project,
   renders: Render[],
@@ -172,36 +172,36 @@ export async function stateFrom(
     [...uninstalls, ...renders].filter(({ release }) => release.file === file),
   )
   const drafts = await pLimit(concurrency).map(ordered, (render) =>
-    draftOf(project, render, histories.get(render.release)),
+    readReleaseDraft(project, render, histories.get(render.release)),
   )
   const discovery = await kube.discover()
   const units = releasesFrom(discovery, drafts)
   for (const [index, unit] of units.entries())
-    unit.needs = units.slice(0, index).filter((it) => comesFirst(it, unit))
+    unit.needs = units.slice(0, index).filter((it) => isDeployedBefore(it, unit))
   return { discovery, units }
 }
 
 /** Whether helmfile finishes the one before it starts the other, at any concurrency. */
-function comesFirst({ declaration: earlier }: Release, { declaration: later }: Release): boolean {
+function isDeployedBefore({ declaration: earlier }: Release, { declaration: later }: Release): boolean {
   if (!earlier || !later) return false
   return (
     earlier.file !== later.file || (later.installed && (!earlier.installed || isNeededBy(earlier, later)))
   )
 }
 
-async function draftOf(
+async function readReleaseDraft(
   project: Project,
   {
     release,
     objects,
     chart,
     ignoredValues,
-    secretPlaces,
+    secretPaths,
     recordSize,
     failure,
     inputs,
-    outputDigest,
-    substance,
+    renderHash,
+    contentHash,
     crdFiles,
     lookups,
   }: Render,
@@ -219,7 +219,7 @@ async function draftOf(
     chart,
     previousChart: record?.chart,
     ignoredValues,
-    secretPlaces,
+    secretPaths,
     history,
     objects: installed
       ? objects.filter(({ origin }) => origin !== 'crds' || !skipsCrds)
@@ -229,9 +229,9 @@ async function draftOf(
     previousHooks: record?.hooks() ?? [],
     settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
-    render: { inputs, substance, crdFiles, lookups },
-    rendersAsDeployed: history?.latest.status === 'deployed' && record?.renderHash === outputDigest,
-    unrendered: failure?.message ?? stuck,
+    render: { inputs, contentHash, crdFiles, lookups },
+    rendersAsDeployed: history?.latest.status === 'deployed' && record?.renderHash === renderHash,
+    renderFailure: failure?.message ?? stuck,
   }
 }
 
@@ -250,7 +250,7 @@ export function settingsFor(
     takesOwnership: isFlagOn(flags, '--take-ownership') && supports(helm, TAKES_OWNERSHIP_SINCE),
     isAtomic: isFlagOn(flags, '--atomic', '--rollback-on-failure'),
     createsNamespace: isFlagOn(flags, '--create-namespace'),
-    // An uninstall gets none of the sync's arguments.
+    // helmfile gives an uninstall none of the sync's arguments, so --no-hooks does not apply to it.
     runsHooks: !installed || !isFlagOn(flags, '--no-hooks'),
     waits: isFlagOn(flags, '--wait', '--atomic', '--rollback-on-failure'),
     waitStrategy: /^(legacy|hookOnly)$/.exec(flagValue(flags, '--wait') ?? '')?.[0],
@@ -259,7 +259,7 @@ export function settingsFor(
     replaces: isFlagOn(flags, '--force'),
     reinstallsIfForbidden: release.reinstallsIfForbidden,
     dropsOldApiVersions: dropsOldApiVersions(helm),
-    // Another file may install it again.
+    // The uninstall counts as asked for only if no other file installs the same release.
     isUninstallAskedFor: releases.every(
       (it) => namespacedName(it) !== namespacedName(release) || !it.installed,
     ),

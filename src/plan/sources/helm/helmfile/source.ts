@@ -13,10 +13,15 @@ import { type Situation, settingFindings } from '../../../rules/helm-settings.ts
 import type { Source } from '../../source.ts'
 import { releasesIn } from '../release.ts'
 import { renderOffline } from '../render/offline.ts'
-import { excludable } from './excludable.ts'
-import { readLeftBehind, rosterOf } from './left-behind.ts'
-import { openProject, type Rendering, readHistories, renderHelmfile, stateFrom } from './render.ts'
-import { unchangedReleases } from './unchanged.ts'
+import { inventoryOf, readLeftBehind } from './left-behind.ts'
+import {
+  type HelmfileRender,
+  openProject,
+  readDesiredState,
+  readHistories,
+  renderHelmfile,
+} from './render.ts'
+import { readExcludable, unchangedReleases } from './unchanged.ts'
 
 /**
  * A helmfile's selected releases, as Helm will render them in this cluster. With `asApply` it is loaded a second time
@@ -28,7 +33,7 @@ export function helmfileSource(
   { skipPreview = false, ledger = EMPTY_LEDGER, keepsInputs = false, asApply = false } = {},
 ): Source {
   const { kube, secrets, signal } = session
-  let rendering: Rendering | undefined
+  let rendering: HelmfileRender | undefined
   let isFirst = true
   return {
     records: opened.releases,
@@ -39,9 +44,9 @@ export function helmfileSource(
       const isAsApply = asApply && !isFirst
       isFirst = false
       const { helm, releases } = project
-      const deployer = { kind: 'helmfile' as const, helm, project, roster: rosterOf(project), gone: [] }
+      const deployer = { kind: 'helmfile' as const, helm, project, inventory: inventoryOf(project), gone: [] }
       const obstacles = settingFindings(releases, situationOf(session, helm))
-      // Such a helmfile is not even rendered, since Helm might ask the wrong cluster.
+      // Stop before the render, since with these settings Helm might contact the wrong cluster.
       if (obstacles.length > 0) return { discovery: await kube.discover(), units: [], obstacles }
       if ((skipPreview || asApply) && depth === 'early') {
         const failure = new HelmfileError('The preview is skipped')
@@ -49,7 +54,7 @@ export function helmfileSource(
           .filter((it) => it.installed)
           .map((release) => ({ release, objects: [], failure }))
         return {
-          ...(await stateFrom(session, project, renders, await readHistories(session, releases))),
+          ...(await readDesiredState(session, project, renders, await readHistories(session, releases))),
           deployer,
         }
       }
@@ -72,23 +77,23 @@ export function helmfileSource(
         ...state,
         deployer: { ...deployer, gone },
         leftBehind,
-        findings: isAsApply ? [] : misledHooks(releases),
+        findings: isAsApply ? [] : prepareHookWarnings(releases),
         renderAgain: again,
         unchanged: (paired) => unchangedReleases(state, paired, ledger.owedHooks),
-        excludable: (some) => excludable(project, releasesIn(state), some, signal()),
+        excludable: (some) => readExcludable(project, releasesIn(state), some, signal()),
       }
     },
 
     async guess() {
       const renders = await renderOffline(opened, secrets, signal())
       const withHistories = async (): Promise<DesiredState> =>
-        stateFrom(session, opened, renders, await readHistories(session, opened.releases))
-      return (await unlessForbidden(withHistories())) ?? stateFrom(session, opened, renders, new Map())
+        readDesiredState(session, opened, renders, await readHistories(session, opened.releases))
+      return (await unlessForbidden(withHistories())) ?? readDesiredState(session, opened, renders, new Map())
     },
   }
 }
 
-function misledHooks(releases: DeclaredRelease[]): Finding[] {
+function prepareHookWarnings(releases: DeclaredRelease[]): Finding[] {
   const names = releases.filter(readsHelmfileCommand).map(namespacedName)
   if (names.length === 0) return []
   return [

@@ -1,8 +1,11 @@
+import { selectOnly } from '../../../../clients/helmfile/cli.ts'
+import { type Project, readEnabledReleases } from '../../../../clients/helmfile/project.ts'
+import { readsHelmfileCommand } from '../../../../clients/helmfile/state.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import { parseApiPath } from '../../../../clients/kube/resource.ts'
 import { keyOf, kindKeyOf, namespacedName, type ObjectId } from '../../../../objects/object.ts'
 import { type Change, unitOf } from '../../../diff/change.ts'
-import { fromManifests } from '../../../diff/predict.ts'
+import { predictFromManifests } from '../../../diff/predict.ts'
 import {
   createdNamespaces,
   type DesiredObject,
@@ -20,8 +23,8 @@ interface Write {
 }
 
 /**
- * The releases that nothing calls for a sync of. Only what a release renders counts, and not what has become of its
- * objects since. `owedHooks` are those whose `postsync` hooks have not finished.
+ * Returns the releases that need no sync. Only what a release renders counts, and not drift. `owedHooks` are the
+ * releases whose `postsync` hooks have not finished.
  */
 export function unchangedReleases(state: DesiredState, paired: Change[], owedHooks: string[]): Release[] {
   const releases = releasesIn(state)
@@ -37,16 +40,16 @@ export function unchangedReleases(state: DesiredState, paired: Change[], owedHoo
     !release.rendersAsDeployed ||
     owedHooks.includes(namespacedName(release)) ||
     copies.some((it) => it.unit === release && isBehind(it))
-  // A release that several files hold is synced for each of them, or the first would have the last word.
+  // A release that is in several files is synced for all of them, or the wrong one might be deployed last.
   const changed = new Set(releases.filter(hasChanged).map(namespacedName))
   const isChanged = (unit: Unit | undefined): boolean =>
     unit !== undefined && changed.has(namespacedName(unit))
 
   const readers = new Set(releases.filter(({ render }) => render?.lookups?.length))
   const writes = [...readers].every(isChanged) ? [] : writesOf(releases.filter(isChanged), paired, state)
-  // A chart that looks up what the run writes may render otherwise by its turn, and so write more in turn.
+  // A chart that looks up something which this run writes must be synced too, and its writes may affect further charts.
   for (;;) {
-    const reader = [...readers].find((it) => looksUp(it, writes, state.discovery))
+    const reader = [...readers].find((it) => looksUpAnyWrite(it, writes, state.discovery))
     if (!reader) return releases.filter((it) => !isChanged(it))
     readers.delete(reader)
     changed.add(namespacedName(reader))
@@ -57,7 +60,7 @@ export function unchangedReleases(state: DesiredState, paired: Change[], owedHoo
 function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState): Write[] {
   const isWritten = (change: Change): boolean =>
     units.some((it) => it === change.drop?.unit) ||
-    (units.some((it) => it === change.desired?.unit) && fromManifests(change, '').action !== 'none')
+    (units.some((it) => it === change.desired?.unit) && predictFromManifests(change, '').action !== 'none')
   const namespaces = createdNamespaces({ discovery, units })
   return [
     ...paired.filter(isWritten).map((change) => ({ id: change.id, by: unitOf(change) })),
@@ -69,8 +72,8 @@ function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState):
   ]
 }
 
-/** A release is rendered before its own writes, so those make no difference to it. */
-function looksUp(release: Release, writes: Write[], discovery: Discovery): boolean {
+/** Whether the release's chart looks up an object that another release writes. It is rendered before its own writes. */
+function looksUpAnyWrite(release: Release, writes: Write[], discovery: Discovery): boolean {
   return (release.render?.lookups ?? []).some((url) => {
     const place = parseApiPath(url.split('?')[0] ?? '')
     const resource = place && discovery.at(place)
@@ -83,4 +86,31 @@ function looksUp(release: Release, writes: Write[], discovery: Discovery): boole
         [id.name, ''].includes(place.name),
     )
   })
+}
+
+/**
+ * Returns those of the `wanted` releases that a sync can leave out. helmfile runs a release's hooks before it calls
+ * Helm, so one with hooks must be excluded by selectors. Those fail for a nested helmfile that has its own, and for a
+ * namesake in another namespace.
+ */
+export async function readExcludable(
+  project: Project,
+  all: Release[],
+  wanted: Release[],
+  signal: AbortSignal,
+): Promise<Release[]> {
+  if (project.options.isApply) return wanted
+  // A `prepare` hook that reads helmfile's command may prepare another chart for a sync, so its release is never left
+  // out.
+  const known = wanted.filter(({ declaration }) => !declaration || !readsHelmfileCommand(declaration))
+  const hooked = known.filter(({ settings }) => settings.helmfileHooks.length > 0)
+  const others = all.flatMap((it) => (known.includes(it) ? [] : (it.declaration ?? [])))
+  if (hooked.length === 0 || others.length === 0) return known
+  const reached = project.hasNamesakes
+    ? all.map(namespacedName)
+    : (await readEnabledReleases(selectOnly(project.invocation, others), project.userFlags, signal)).map(
+        namespacedName,
+      )
+  const rest = known.filter((it) => !hooked.includes(it) || !reached.includes(namespacedName(it)))
+  return rest.length === known.length ? known : readExcludable(project, all, rest, signal)
 }

@@ -9,47 +9,51 @@ import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { MAX_ARCHIVE_BYTES } from '../../../../objects/manifests/limits.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 
-/** What the text of templates or values lets a render depend on, beside its inputs. */
-export interface Dependence {
+/** What the text of a chart or its values lets a render depend on, beside its inputs. */
+export interface Nondeterminism {
   onTimeOrChance: boolean
   onRevision: boolean
 }
 
-export interface Content extends Dependence {
+export interface ContentHash extends Nondeterminism {
   digest: string
 }
 
-// A quote that is escaped belongs to the YAML around a template.
+// Matches a Go template string. An escaped quote belongs to the YAML around the template, and starts none.
 const STRING = /(?<!\\)"(?:[^"\\\n]|\\.){0,2000}"|`[^`]*`/g
-// A comment, or an action, whose strings may hold braces.
+// Matches a template comment or action, whose strings may hold braces.
 const ACTION = new RegExp(String.raw`\{\{-? ?/\*[^}]*?\*/|\{\{(?:${STRING.source}|[^}]|\}(?!\}))*`, 'g')
 const COMMENT = /^\{\{-? ?\/\*[^}]*\*\/$/
-// Each function of dates takes the present for what is no date. `randInt` may well give the same twice.
+// The date functions use the present time for any argument that is no date. `randInt` is listed since two renders may
+// well give the same number.
 const TIME_OR_CHANCE =
   /(?<![\w.$])(now|ago|date|date_in_zone|dateInZone|htmlDate|htmlDateInZone|durationRound|randInt)\b/
 const REVISION = /\.Release(\.Revision|(?![\w.]))|"Release"|to\w+ \$(?![\w.])/
 
-/** The chart as it is now. One in a repository is fetched, since its files may have changed under the same version. */
-export async function chartContent(
+/**
+ * Hashes a chart's files. One from a repository is pulled first, since its files may have changed under the same
+ * version.
+ */
+export async function hashChart(
   { helm, invocation }: Project,
   call: HelmArgs,
   cwd: string,
   signal?: AbortSignal,
-): Promise<Content | undefined> {
+): Promise<ContentHash | undefined> {
   const path = resolve(cwd, call.chart)
-  if (statSync(path, { throwIfNoEntry: false })) return contentAt(path)
+  if (statSync(path, { throwIfNoEntry: false })) return hashChartFiles(path)
   return withPrivateFolder('chart', async (folder) => {
     const { exitCode } = await withPinnedEnv(invocation.context, invocation.env, (env) =>
       runReadOnlyHelm(helm.binary, pullArgs(call, folder), { env, cwd, signal }),
     )
-    return exitCode === 0 ? contentAt(folder) : undefined
+    return exitCode === 0 ? hashChartFiles(folder) : undefined
   })
 }
 
-async function contentAt(path: string): Promise<Content | undefined> {
+async function hashChartFiles(path: string): Promise<ContentHash | undefined> {
   const { default: glob } = await import('fast-glob')
   const hash = createHash('sha256')
-  const found: Dependence[] = []
+  const found: Nondeterminism[] = []
   try {
     const names = statSync(path).isDirectory()
       ? glob.sync('**', { cwd: path, dot: true, ignore: ['.git'] })
@@ -57,29 +61,32 @@ async function contentAt(path: string): Promise<Content | undefined> {
     for (const name of names.sort()) {
       const bytes = readFileSync(join(path, name))
       hash.update(`${name}\0${bytes.length}\0`).update(bytes)
-      // These reach no object.
+      // A README, a changelog and NOTES.txt are never rendered into an object.
       if (!/(^|\/)(README[^/]*|CHANGELOG[^/]*|templates\/NOTES\.txt)$/.test(name))
-        found.push(dependenceOfFile(bytes))
+        found.push(nondeterminismOfFile(bytes))
     }
   } catch {
-    // Helm says what is wrong with it, unless it ignores that file.
+    // An unreadable chart is not cached. Helm reports the fault, unless it ignores that file.
     return undefined
   }
-  return { digest: hash.digest('hex'), ...anyOf(found) }
+  return { digest: hash.digest('hex'), ...mergeNondeterminism(found) }
 }
 
-function dependenceOfFile(bytes: Buffer): Dependence {
-  if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return dependenceOf(bytes)
+function nondeterminismOfFile(bytes: Buffer): Nondeterminism {
+  if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return nondeterminismOf(bytes)
   const archive = gunzipSync(bytes, { maxOutputLength: MAX_ARCHIVE_BYTES })
-  return archive.includes('.tgz\0') ? { onTimeOrChance: true, onRevision: true } : dependenceOf(archive)
+  return archive.includes('.tgz\0') ? { onTimeOrChance: true, onRevision: true } : nondeterminismOf(archive)
 }
 
-/** By the text alone, so what is never evaluated counts too. With `tpl`, any file or value may be a template. */
-export function dependenceOf(text: Buffer | string): Dependence {
+/**
+ * Searches text for template actions that depend on time, chance or the revision. With `tpl`, any file or value may be
+ * a template.
+ */
+export function nondeterminismOf(text: Buffer | string): Nondeterminism {
   const actions = text.includes('{{')
     ? (text.toString('latin1').match(ACTION) ?? []).filter((it) => !COMMENT.test(it))
     : []
-  // A string is code only where it has an action of its own.
+  // Drop the strings in an action, except for actions nested in them.
   const codeOf = (action: string): string =>
     action.replace(STRING, (string) => ` ${string.match(/\{\{.*?(\}\}|$)/gs) ?? ''} `)
   return {
@@ -88,7 +95,10 @@ export function dependenceOf(text: Buffer | string): Dependence {
   }
 }
 
-/** Outside `with` and `range`, the dot may be all that a template is given, with the revision in it. */
+/**
+ * Whether a template serializes the root context, which holds the revision. Inside `with` and `range`, the dot is
+ * something else.
+ */
 function showsWholeContext(actions: string[]): boolean {
   const blocks: (string | undefined)[] = []
   return actions.some((action) => {
@@ -102,6 +112,6 @@ function showsWholeContext(actions: string[]): boolean {
   })
 }
 
-export function anyOf(all: Dependence[]): Dependence {
+export function mergeNondeterminism(all: Nondeterminism[]): Nondeterminism {
   return { onTimeOrChance: all.some((it) => it.onTimeOrChance), onRevision: all.some((it) => it.onRevision) }
 }

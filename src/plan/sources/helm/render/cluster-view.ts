@@ -8,22 +8,25 @@ import { CONFIG_MAPS, type Resource, SECRETS } from '../../../../objects/kinds.t
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
 import { errorMessage } from '../../../../util/errors.ts'
 import { discoveryFor, withResources } from './discovery-view.ts'
-import { lookUp, type Reads } from './inputs.ts'
+import { type Lookups, performLookup } from './inputs.ts'
 
 /** How the cluster that Helm renders against differs from today's. */
 export interface ClusterView {
-  /** Helm renders no chart whose kinds are unknown, and charts ask which kinds there are. */
+  /**
+   * The kinds that the run will have added and removed. Charts test for kinds, and Helm renders none whose kinds are
+   * unknown.
+   */
   kinds: KindChanges
-  /** Helm refuses even a dry run if its record holds a kind that is not served. */
+  /** Blanks the stored manifests, since Helm refuses even a dry run if they hold a kind that is not served. */
   hidesOldManifests: boolean
-  /** Helm reads and unpacks all of a release's revisions, twice, to find the newest. This is its number. */
+  /** The only revision that Helm is shown. It would otherwise read and unpack all of them, twice, to find the newest. */
   newestRevision: number | undefined
-  /** How many revisions further the release is: one when a run is repeated. */
+  /** What to add to the stored revision number, so that a render shows whether the chart depends on it. */
   revisionShift: number
-  /** Gets the Secrets that a chart looks up. */
+  /** Registers the Secrets that the chart looks up. */
   secrets: Secrets
-  /** Gets what a chart looks up. */
-  reads: Reads
+  /** Collects the chart's lookups. */
+  reads: Lookups
 }
 
 interface Reply {
@@ -62,10 +65,10 @@ async function replyTo(
   if (view.newestRevision && query.labelSelector?.endsWith(',owner=helm'))
     query.labelSelector += `,version=${view.newestRevision}`
   const accept = readsRecords ? undefined : headers.accept
-  // A render's inputs have the kinds, the version and the record by other means.
+  // Discovery, the version and Helm's records are no lookups, since a render's inputs cover them in other ways.
   const isLookup = !readsRecords && !/^\/(apis?|version|openapi\/.*)$/.test(pathname)
   const reading = isLookup
-    ? lookUp(kube, view.secrets, view.reads, `${pathname}${search}`).then((it) =>
+    ? performLookup(kube, view.secrets, view.reads, `${pathname}${search}`).then((it) =>
         it instanceof ApiError ? Promise.reject(it) : it,
       )
     : kube.send({ method: 'GET', path: pathname, query, accept }, (body) => body)

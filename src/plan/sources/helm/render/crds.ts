@@ -9,23 +9,26 @@ import { toHelmfileError } from '../../../../clients/helmfile/cli.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import type { Rendered } from '../../../diff/unit.ts'
-import { asOutput } from './output.ts'
-import { helmInView, type Renderer } from './renderer.ts'
+import { formatAsHelmOutput } from './output.ts'
+import { type Renderer, runHelmInView } from './renderer.ts'
 
-/** The record has only the top chart's `crds/`. Which subcharts are enabled, only Helm can tell. */
-export async function crdsOutput(
+/**
+ * Returns the text of a chart's `crds/`. A record has only the top chart's, so Helm is asked if a subchart may have
+ * some.
+ */
+export async function renderCrds(
   renderer: Renderer,
   upgrade: HelmArgs,
   record: HelmRecord,
   subject: string,
 ): Promise<string> {
   if (!(await hasOnlyOwnCrds(resolve(renderer.cwd, upgrade.chart))))
-    return crdsFromHelm(renderer, upgrade, record, subject)
+    return renderCrdsWithHelm(renderer, upgrade, record, subject)
   const chart = record.chart.metadata?.name
-  return asOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
+  return formatAsHelmOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
 }
 
-export function crdsFromHelm(
+export function renderCrdsWithHelm(
   renderer: Renderer,
   upgrade: HelmArgs,
   record: HelmRecord,
@@ -47,9 +50,9 @@ export function crdsFromHelm(
       runReadOnlyHelm(project.helm.binary, args, { env, cwd, signal: kube.signal }),
     )
     if (quick.exitCode === 0) return quick.stdout
-    // The chart insists on `lookup`, on a kind or on an upgrade.
+    // A render without the cluster has failed, so the chart needs `lookup`, a kind, or to be an upgrade.
     const isUpgrade = record.version === 1 ? [] : ['--is-upgrade']
-    const result = await helmInView(renderer, [...args, ...serverDryRunFlags(project.helm), ...isUpgrade])
+    const result = await runHelmInView(renderer, [...args, ...serverDryRunFlags(project.helm), ...isUpgrade])
     if (result.exitCode === 0) return result.stdout
     throw toHelmfileError(`${subject} for its crds/`, result)
   })
@@ -61,7 +64,7 @@ async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
   return (await glob(['charts/**/crds/**', 'charts/**/*.tgz'], { cwd: chart })).length === 0
 }
 
-/** Undefined for a packed subchart, or one with an alias. */
+/** Returns the files in the chart's folder that its CRDs come from. A packed or aliased subchart gives undefined. */
 export function crdFilesIn(folder: string, crds: Rendered[], output: string): string[] | undefined {
   const files = [...new Set(crds.map(({ file }) => file.slice(file.indexOf('/') + 1)))]
   const isThere = (path: string): boolean =>

@@ -5,8 +5,9 @@ import type { Project } from '../../../../clients/helmfile/project.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 
 /**
- * For some settings, helmfile demands a recent diff plugin. It is never run, so a stub takes its place. The stub shares
- * one folder with links to the user's other plugins, since Helm 4 finds no downloader in a list of folders.
+ * Runs `use` with a stub of the helm-diff plugin, which helmfile demands for some settings but never gets to run. The
+ * stub shares one folder with links to the user's other plugins, since Helm 4 finds no downloader in a list of
+ * folders.
  */
 export async function withDiffPlugin<T>(
   { helm, invocation: { env } }: Project,

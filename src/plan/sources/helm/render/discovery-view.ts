@@ -2,7 +2,7 @@ import type { DiscoveryList, KindChanges } from '../../../../clients/kube/discov
 import type { Resource } from '../../../../objects/kinds.ts'
 import { versionOf } from '../../../../objects/object.ts'
 
-/** What an older Helm gets in the place of aggregated discovery. It then asks each version for its kinds. */
+/** The legacy discovery document that an older Helm asks for. It then asks each version for its kinds. */
 interface GroupList {
   groups: { name: string; versions: { groupVersion: string; version: string }[]; preferredVersion: object }[]
 }
@@ -15,7 +15,10 @@ export function discoveryFor(text: string, kinds: KindChanges): string {
   return JSON.stringify(isChanged ? withKindChanges(list, kinds) : list, onlyWhatHelmUses)
 }
 
-/** Helm decodes all of discovery again for each object. A chart sees only the versions and the kinds in it. */
+/**
+ * Strips discovery down to versions and kinds, which is all that a chart sees, since Helm decodes it again for each
+ * object.
+ */
 function onlyWhatHelmUses(key: string, value: unknown): unknown {
   if (key === 'subresources')
     return (value as { subresource: string }[]).filter(({ subresource }) => subresource !== 'status')

@@ -10,15 +10,15 @@ import {
 import type { HelmRecord } from '../../../../clients/helm/record-format.ts'
 import { lazy } from '../../../../util/lazy.ts'
 
-/** Renders the same release with other values. Undefined if that fails. */
+/** Renders the same release with other values, or returns undefined if that fails. */
 export type RenderWith = (values: unknown) => Promise<HelmRecord | undefined>
 
 const MOST_RENDERS = 16
-// One of all the values changes even with those that are ignored.
+// Checksums are not compared, since a checksum of all values changes even with those that the chart ignores.
 const CHECKSUM = /^'?[\da-f]{32,}'?$/
 
 /** The values that the old chart knew, and without which the new one renders the same. */
-export async function ignoredValues(
+export async function findIgnoredValues(
   record: HelmRecord,
   old: ChartValues,
   renderWith: RenderWith | undefined,
@@ -27,7 +27,7 @@ export async function ignoredValues(
   const randomPlaces = lazy(async () => new Set(differences(record, await renderWith?.(record.config))))
   let renders = 0
   const untried: ValuePath[] = []
-  // Mostly all are ignored, and one render shows it. Otherwise they are halved.
+  // Usually all the keys are ignored, and one render shows it. Otherwise they are bisected.
   const ignoredOf = async (keys: ValuePath[]): Promise<ValuePath[]> => {
     if (keys.length === 0) return []
     if (!renderWith || ++renders > MOST_RENDERS) {
@@ -48,11 +48,11 @@ export async function ignoredValues(
     nearest: guessNewKey(key, old, next)?.join('.'),
     isConfirmed: keys.includes(key),
   })
-  // Where no render can tell, a new key for the value is the only sign.
+  // If no render is possible, a value is reported only if the new chart seems to have another key for it.
   return [...keys, ...untried].map(described).filter(({ nearest }) => renderWith || nearest)
 }
 
-/** The places of the words that differ. Undefined if not even the lines match up. */
+/** Returns the positions of the words in which two renders differ, or undefined if their numbers of lines do. */
 function differences(record: HelmRecord, other: HelmRecord | undefined): string[] | undefined {
   const [lines, others] = [linesOf(record), other && linesOf(other)]
   if (others?.length !== lines.length) return undefined

@@ -3,73 +3,88 @@ import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import { type Flag, formatFlag, formatFlags, isFlagOn } from '../../../../clients/helm/flags.ts'
+import type { RevisionContent } from '../../../../clients/helm/records.ts'
 import { ApiError, orApiError } from '../../../../clients/kube/api-error.ts'
 import type { Body } from '../../../../clients/kube/body.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
-import type { Manifest } from '../../../../objects/object.ts'
+import { type Manifest, type NamespacedName, namespacedName } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
-import { anyOf, type Content, type Dependence, dependenceOf } from './chart-files.ts'
+import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
+import {
+  type ContentHash,
+  mergeNondeterminism,
+  type Nondeterminism,
+  nondeterminismOf,
+} from './chart-files.ts'
 
 /** All that went into a render, beside the release's record. While none of it changes, Helm may render the same again. */
-export interface RenderInputs extends Dependence {
-  /** Stands for Helm, its arguments, the files that they name, the chart, and the cluster's version and kinds. */
+export interface RenderInputs extends Nondeterminism {
+  /** A hash of Helm's version and arguments, the files that they name, the chart, and the cluster's version and kinds. */
   digest: string
   /** What the chart has looked up. */
-  reads: Reads
+  reads: Lookups
 }
 
-/** By path, with the query. A refusal has its status in the place of a digest. */
-export type Reads = Map<string, string>
+/** A hash of the reply to each `lookup`, by URL. A failed lookup has its status code instead. */
+export type Lookups = Map<string, string>
 
 const NAMES_FILES = /^(-f|--values|--set-file)$/
-// With these, Helm runs a program or asks the network.
+// With these flags Helm runs a program or uses the network, so its render cannot be cached.
 const HAS_HIDDEN_INPUTS = /^--(post-renderer|enable-dns|dependency-update)/
 
 export function hasHiddenInputs(flags: Flag[]): boolean {
   return flags.some(({ name }) => HAS_HIDDEN_INPUTS.test(name))
 }
 
-/** Undefined if the flags name what is no plain file, such as a URL. */
-export async function contentOfCall(
+/**
+ * Hashes a Helm call with its chart and values files. Returns undefined if a flag names something other than a plain
+ * file, such as a URL.
+ */
+export async function hashHelmCall(
   flags: Flag[],
   cwd: string,
-  chart: Content,
+  chart: ContentHash,
   surroundings: unknown,
-): Promise<Content | undefined> {
+): Promise<ContentHash | undefined> {
   const hash = createHash('sha256').update(JSON.stringify([surroundings, chart.digest]))
-  const found: Dependence[] = [chart, dependenceOf(formatFlags(flags))]
+  const found: Nondeterminism[] = [chart, nondeterminismOf(formatFlags(flags))]
   for (const flag of flags) {
-    const { name, value = '' } = flag
-    if (!NAMES_FILES.test(name)) hash.update(`${formatFlag(flag)}\0`)
-    // helmfile gives its values files other names each time.
-    else
-      for (const item of value.split(',')) {
-        const key = name === '--set-file' ? item.slice(0, item.indexOf('=') + 1) : ''
-        const path = resolve(cwd, item.slice(key.length))
-        if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return undefined
-        const file = await readFile(path)
-        found.push(dependenceOf(file))
-        hash.update(`${name} ${key}${sha256(file)}\0`)
-      }
+    if (!NAMES_FILES.test(flag.name)) hash.update(`${formatFlag(flag)}\0`)
+    // Hash the content and not the path, since helmfile gives its values files other names each time.
+    for (const { key, path } of filesNamedBy(flag, cwd)) {
+      if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return undefined
+      const file = await readFile(path)
+      found.push(nondeterminismOf(file))
+      hash.update(`${flag.name} ${key}${sha256(file)}\0`)
+    }
   }
-  // The next revision starts from this one's values.
+  // With these flags the next revision starts from this one's values, so the render cannot be cached.
   if (isFlagOn(flags, '--reuse-values') || isFlagOn(flags, '--reset-then-reuse-values'))
     found.push({ onTimeOrChance: true, onRevision: true })
-  return { digest: hash.digest('hex'), ...anyOf(found) }
+  return { digest: hash.digest('hex'), ...mergeNondeterminism(found) }
+}
+
+/** Returns the files of a `--values` or `--set-file` flag. For the latter, `key` is the `name=` before each. */
+function filesNamedBy({ name, value = '' }: Flag, cwd: string): { key: string; path: string }[] {
+  if (!NAMES_FILES.test(name)) return []
+  return value.split(',').map((item) => {
+    const key = name === '--set-file' ? item.slice(0, item.indexOf('=') + 1) : ''
+    return { key, path: resolve(cwd, item.slice(key.length)) }
+  })
 }
 
 function digestOfReply(body: Body): string {
   if (!body.contentType?.startsWith('application/json')) return sha256(body.buffer())
-  // A list's own resourceVersion moves with every write in the cluster.
+  // Hash only a list's items, since its own resourceVersion moves with every write in the cluster.
   const reply = JSON.parse(body.text()) as { items?: unknown; metadata?: { name?: string } }
   return sha256(JSON.stringify(reply.metadata?.name ? reply : (reply.items ?? reply)))
 }
 
-/** Reads for a chart, and notes what it got: for the render's inputs, and as secret if it is a Secret. */
-export async function lookUp(
+/** Performs a chart's `lookup`. It records a hash of the reply, and registers the values of any Secret in it. */
+export async function performLookup(
   kube: KubeClient,
   secrets: Secrets,
-  reads: Reads,
+  reads: Lookups,
   url: string,
 ): Promise<Body | ApiError> {
   const { pathname: path, searchParams } = new URL(url, 'http://cluster')
@@ -77,7 +92,7 @@ export async function lookUp(
     kube.send({ method: 'GET', path, query: Object.fromEntries(searchParams) }, (body) => body),
   )
   const digest = reply instanceof ApiError ? String(reply.status) : digestOfReply(reply)
-  // If it has changed in the midst of the render, no later read may match.
+  // If the object changes during the render, record a value that no later read can match.
   reads.set(url, (reads.get(url) ?? digest) === digest ? digest : 'changed')
   if (!(reply instanceof ApiError) && isSecretLookup(url)) secrets.addFrom(secretsIn(reply))
   return reply
@@ -87,17 +102,17 @@ export function isSecretLookup(url: string): boolean {
   return /^\/api\/v1\/(namespaces\/[^/]+\/)?secrets([/?]|$)/.test(url)
 }
 
-export async function lookUpAgain(
+export async function repeatLookups(
   kube: KubeClient,
   secrets: Secrets,
   urls: Iterable<string>,
-): Promise<Reads> {
-  const reads: Reads = new Map()
-  for (const url of urls) await lookUp(kube, secrets, reads, url)
+): Promise<Lookups> {
+  const reads: Lookups = new Map()
+  for (const url of urls) await performLookup(kube, secrets, reads, url)
   return reads
 }
 
-export function sealOf({ digest, reads }: Pick<RenderInputs, 'digest' | 'reads'>, key: string): string {
+export function inputsHmac({ digest, reads }: Pick<RenderInputs, 'digest' | 'reads'>, key: string): string {
   return createHmac('sha256', key)
     .update(JSON.stringify([digest, [...reads].sort()]))
     .digest('base64url')
@@ -110,4 +125,25 @@ function secretsIn(body: Body): Manifest[] {
 
 function sha256(data: string | Buffer): string {
   return createHash('sha256').update(data).digest('hex')
+}
+
+/**
+ * Returns the cache entry for a render that equals a revision. A chart that depends on the time is not cached. Nor is
+ * one that depends on the revision number, if this render `isItsOwn` revision.
+ */
+export function toRenderCacheEntry(
+  release: NamespacedName,
+  { inputs, contentHash, crdFiles }: { inputs?: RenderInputs; contentHash?: string; crdFiles?: string[] },
+  record: RevisionContent,
+  { isItsOwn }: { isItsOwn: boolean },
+): RenderCacheEntry | undefined {
+  if (contentHash !== record.contentHash)
+    return isItsOwn ? { release: namespacedName(release), seal: '', isRandom: true, reads: [] } : undefined
+  if (!inputs || inputs.onTimeOrChance || (isItsOwn && inputs.onRevision)) return undefined
+  return {
+    release: namespacedName(release),
+    seal: inputsHmac(inputs, record.hmacKey),
+    reads: [...inputs.reads.keys()],
+    crdFiles,
+  }
 }

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os'
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
-import { DIFF_MARKER, parseHelmArgs } from '../../../../clients/helm/args.ts'
+import { DIFF_MARKER, type HelmArgs, parseHelmArgs } from '../../../../clients/helm/args.ts'
 import type { ReleaseHistory } from '../../../../clients/helm/records.ts'
 import type { HelmCall, HelmReply } from '../../../../clients/helm/wrapper/server.ts'
 import { runInterceptedHelmfile, selectOnly } from '../../../../clients/helmfile/cli.ts'
@@ -19,8 +19,8 @@ import { awaitAll } from '../../../../util/time.ts'
 import { addSecretValues } from '../secret-values.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
-import { type Precedent, renderRelease } from './release.ts'
-import { helmInView } from './renderer.ts'
+import { type RenderCaches, renderRelease } from './release.ts'
+import { type Renderer, runHelmInView } from './renderer.ts'
 
 export interface LiveCluster {
   kube: KubeClient
@@ -32,13 +32,16 @@ export interface LiveCluster {
   serverVersion: string
   historyOf: (release: DeclaredRelease) => ReleaseHistory | undefined
   proofs: RenderCacheEntry[]
-  /** A dry run stores no proof, and makes no second plan. */
+  /** Whether to record each render's inputs. A dry run has no use for them. */
   keepsInputs: boolean
-  /** helmfile's `prepare` hooks are told that the command is `apply`. They may then write, so this needs the lock. */
+  /**
+   * Renders through `helmfile apply`, so that `prepare` hooks see that command. They may then write, so this needs the
+   * lock.
+   */
   asApply: boolean
 }
 
-// Each Helm takes over 100 MiB, and more than a core.
+// More renders at once do not pay, since each Helm takes over 100 MiB and more than a core.
 const MOST_AT_ONCE = 4
 
 /**
@@ -51,7 +54,8 @@ export async function renderLive(
   earlier: Render[] = [],
 ): Promise<Render[]> {
   const { renders, outdated } = await renderPass(project, cluster, { known: [], earlier })
-  // Every `crds/` is applied before the sync, so a chart may ask about a kind that a later chart brings.
+  // Render again the releases that saw too few kinds: all `crds/` are applied before the sync, even those of later
+  // charts.
   if (outdated.length === 0) return renders
   return (await renderPass(project, cluster, { known: renders, only: outdated, earlier })).renders
 }
@@ -88,7 +92,7 @@ interface Pass {
   isSecond?: boolean
 }
 
-/** Also gives the releases that saw other kinds than they will in the sync. */
+/** Runs helmfile once over the releases. `outdated` are those that saw other kinds than they will in the sync. */
 async function renderPass(
   project: Project,
   {
@@ -115,64 +119,75 @@ async function renderPass(
     isForPatches: boolean,
   ): KindChanges => discovery.changesBy(definitionsBefore(project, all, release, isForPatches))
   const called: DeclaredRelease[] = []
-  // Many post-renderers write to a file of a fixed name.
+  // Post-renderers take turns, since many write to a file of a fixed name.
   const postRendering = pLimit(1)
 
-  const answer = async ({ args, cwd }: HelmCall): Promise<HelmReply> => {
-    const call = parseHelmArgs(args)
-    const release = releaseForCall(project, call, called)
-    if (release && call.verb !== 'template') called.push(release)
-    // helmfile renders a chart before it patches it, and does so before it syncs any release of that file.
-    const isForPatches = call.verb === 'template'
+  const renderOne = async (renderer: Renderer, release: DeclaredRelease, call: HelmArgs): Promise<Render> => {
+    log.progress(`Rendering ${namespacedName(release)}`)
+    if (skips(release)) return { release, objects: [] }
+    const caches: RenderCaches = {
+      earlier: earlierOf(release),
+      cacheEntry: proofs.find((it) => it.release === namespacedName(release)),
+      history: historyOf(release),
+      cluster: [serverVersion, ...discovery.kindsAfter(renderer.kinds)],
+      keepsInputs,
+      isSecond,
+      isPatched: seen.some((it) => it.release === release && it.isForPatches),
+    }
+    const render = (): Promise<Render> => renderRelease(renderer, release, call, caches)
+    if (call.flags.some(({ name }) => name === '--post-renderer')) return postRendering(render)
+    if (!caches.cacheEntry?.isRandom || caches.earlier) return render()
+
+    // The chart is known to be random, so start the second render that the plan will need at once.
+    const uncached = { ...caches, proof: undefined, keepsInputs: false, isSecond: true }
+    const [first, second] = await awaitAll([
+      render(),
+      renderRelease({ ...renderer, reads: new Map() }, release, call, uncached),
+    ])
+    return { ...first, second: second.failure ? undefined : second }
+  }
+
+  const rendererFor = (
+    release: DeclaredRelease | undefined,
+    isForPatches: boolean,
+    cwd: string,
+  ): Renderer => {
     // Until this pass has its own renders, the earlier plan's are the best guess at the kinds.
     const guess = known.length === 0 && earlier.length > 0 ? earlier : [...renders.values()]
     const kinds = kindsFor(guess, release, isForPatches)
-    const renderer = {
+    if (release) seen.push({ release, kinds, isForPatches })
+    const newestRevision = release && historyOf(release)?.latest.number
+    return {
       project,
       kube,
       secrets,
       cwd,
       kinds,
-      newestRevision: release && historyOf(release)?.latest.number,
+      newestRevision,
       revisionShift: isLater ? 1 : 0,
       reads: new Map(),
     }
-    if (release) seen.push({ release, kinds, isForPatches })
-    const secretPlaces = release && (await addSecretValues(secrets, release.valueSources, { args, cwd }))
+  }
+
+  const answer = async ({ args, cwd }: HelmCall): Promise<HelmReply> => {
+    const call = parseHelmArgs(args)
+    const release = releaseForCall(project, call, called)
+    // helmfile calls `helm template` to render a chart that it will patch, before it syncs any release of that file.
+    const isForPatches = call.verb === 'template'
+    if (release && !isForPatches) called.push(release)
+    const renderer = rendererFor(release, isForPatches, cwd)
+    const secretPaths = release && (await addSecretValues(secrets, release.valueSources, { args, cwd }))
     if (isForPatches) {
-      const result = await helmInView(renderer, args)
+      const result = await runHelmInView(renderer, args)
       return { ...result, exitCode: result.exitCode ?? 1 }
     }
     if (!release) throw unplannedReleaseError(call)
     if (only && !only.includes(release)) return { exitCode: 0 }
-    log.progress(`Rendering ${namespacedName(release)}`)
-    const isPatched = seen.some((it) => it.release === release && it.isForPatches)
-    const precedent: Precedent = {
-      earlier: earlierOf(release),
-      proof: proofs.find((it) => it.release === namespacedName(release)),
-      history: historyOf(release),
-      cluster: [serverVersion, ...discovery.kindsAfter(kinds)],
-      keepsInputs,
-      isSecond,
-      isPatched,
-    }
-    const render = async (): Promise<Render> =>
-      skips(release) ? { release, objects: [] } : renderRelease(renderer, release, call, precedent)
-    const isPostRendered = call.flags.some(({ name }) => name === '--post-renderer')
-    const isRenderedTwice =
-      precedent.proof?.isRandom && !precedent.earlier && !isPostRendered && !skips(release)
-    const bare = { ...precedent, proof: undefined, keepsInputs: false, isSecond: true }
-    const [first, second] = await awaitAll([
-      isPostRendered ? postRendering(render) : render(),
-      isRenderedTwice
-        ? renderRelease({ ...renderer, reads: new Map() }, release, call, bare)
-        : Promise.resolve(undefined),
-    ])
-    renders.set(release, { ...first, secretPlaces, second: second?.failure ? undefined : second })
-    return { exitCode: 0, stdout: receiptFor(release) }
+    renders.set(release, { ...(await renderOne(renderer, release, call)), secretPaths })
+    return { exitCode: 0, stdout: orderMarker(release) }
   }
 
-  // Other selectors could bring up a namesake of a release that is only needed.
+  // With needs included the selectors stay as they are, since others could select a namesake of a needed release.
   const invocation =
     only && project.invocation.needs.length === 0 ? selectOnly(project.invocation, only) : project.invocation
   const concurrency = concurrencyFor(project)
@@ -187,13 +202,13 @@ async function renderPass(
   const output = await withDiffPlugin(project, kube.signal, (env) =>
     runInterceptedHelmfile({ ...invocation, env }, args, interception, {
       signal: kube.signal,
-      input: asApply ? refusalsFor(project) : '',
+      input: asApply ? declineAllPrompts(project) : '',
     }),
   )
   const inOrder = [...renders.values()]
   if (concurrency > 1 && !only)
     inOrder.sort(
-      (one, other) => output.indexOf(receiptFor(one.release)) - output.indexOf(receiptFor(other.release)),
+      (one, other) => output.indexOf(orderMarker(one.release)) - output.indexOf(orderMarker(other.release)),
     )
   const outdated = seen
     .filter(
@@ -204,18 +219,24 @@ async function renderPass(
   return { renders: inOrder, outdated: [...new Set(outdated)] }
 }
 
-/** No diff reports a change, so `helmfile apply` asks only about uninstalls: once for a file, reading 4 KiB each time. */
-function refusalsFor({ releases }: Project): string {
+/**
+ * Returns the stdin that answers "no" to `helmfile apply --interactive`. It asks once for each file with an uninstall,
+ * and reads 4 KiB each time.
+ */
+function declineAllPrompts({ releases }: Project): string {
   const files = new Set(releases.filter(({ installed }) => !installed).map(({ file }) => file))
   return 'n\n'.repeat(2048 * files.size)
 }
 
-/** However the calls overlap, helmfile prints their output in the order of the sync. */
-function receiptFor(release: DeclaredRelease): string {
+/**
+ * Returns a marker that the wrapper prints for a release. helmfile prints the markers in the sync's order, however the
+ * calls overlap.
+ */
+function orderMarker(release: DeclaredRelease): string {
   return `shipstep rendered ${namespacedName(release)} of ${release.file.path};`
 }
 
-/** One at a time if hooks run around the renders, or if helmfile would hold back a receipt. */
+/** Renders go one at a time if hooks run around them, or if `suppressDiff` would hide a release's marker. */
 function concurrencyFor({ releases }: Project): number {
   const needsTurns = ({ hooks, suppressesDiff }: DeclaredRelease): boolean =>
     suppressesDiff || hooks.some(({ event }) => event === 'prepare' || event === 'cleanup')
@@ -241,7 +262,7 @@ function definitionsBefore(
       .filter(({ origin }) => (origin === 'crds' ? !options.skipCrds : own < 0 || index < own))
       .flatMap(({ manifest }) => parseCrd(manifest) ?? []),
   )
-  // Sorted, so that the order in which renders end makes no difference.
+  // Sort them, so that the order in which renders end makes no difference.
   return [...new Map(definitions.map((definition) => [kindKeyOf(definition), definition]))]
     .sort(([one], [other]) => one.localeCompare(other))
     .map(([, definition]) => definition)

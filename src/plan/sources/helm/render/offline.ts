@@ -9,7 +9,7 @@ import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { namespacedName } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
 import { addSecretValues } from '../secret-values.ts'
-import { parseOutput, type Render } from './output.ts'
+import { parseHelmOutput, type Render } from './output.ts'
 
 /** Renders with no cluster: `lookup` finds nothing, and every release is a first install. */
 export async function renderOffline(
@@ -20,7 +20,7 @@ export async function renderOffline(
   const { invocation, helm } = project
   const renders: Render[] = []
   const answer = async ({ args: words, cwd }: HelmCall): Promise<HelmReply> => {
-    // With these, which a helmfile's `templateArgs` may hold, Helm would ask a cluster.
+    // Drop these flags, which a helmfile's `templateArgs` may hold, since Helm would contact a cluster for them.
     const args = words.filter((word) => !/^--(dry-run|validate)(=|$)/.test(word))
     // helmfile renders a chart into a folder before it patches it.
     const isForPatches = args.some((word) => word.startsWith('--output-dir'))
@@ -41,7 +41,7 @@ export async function renderOffline(
     )
     if (!release) return { ...result, exitCode: result.exitCode ?? 1 }
     if (result.exitCode !== 0) throw toHelmfileError(`Rendering release ${namespacedName(release)}`, result)
-    renders.push({ release, objects: parseOutput(result.stdout, release) })
+    renders.push({ release, objects: parseHelmOutput(result.stdout, release) })
     return { exitCode: 0 }
   }
   const args = ['template', '--include-crds', '--skip-tests', '--concurrency=1', ...invocation.needs]

@@ -12,35 +12,35 @@ import type { RenderInputs } from './inputs.ts'
 /** What one release renders to. */
 export interface Render {
   release: DeclaredRelease
-  /** `crds/` first, and then the order in which Helm applies them. */
+  /** The objects of `crds/`, and then the rest in the order in which Helm applies them. */
   objects: Rendered[]
   chart?: ChartId
   ignoredValues?: IgnoredValue[]
-  /** Where its values are secret. */
-  secretPlaces?: SecretPaths
+  /** The paths of the release's secret values. */
+  secretPaths?: SecretPaths
   recordSize?: RecordSize
-  /** A second render that was made beside it. */
+  /** A second render that was made at the same time, for a chart that is known to be random. */
   second?: Render
-  /** Why there is no render, if that is so. */
+  /** Why the release could not be rendered, if so. */
   failure?: HelmfileError
-  /** Undefined if they cannot all be known. */
+  /** The render's inputs, or undefined if they cannot all be known. */
   inputs?: RenderInputs
-  /** The paths that its chart has looked up. */
+  /** The URLs that the chart has looked up. */
   lookups?: string[]
-  /** As a revision of it would have. */
-  outputDigest?: string
-  substance?: string
+  /** The hashes that a revision of this render would have. */
+  renderHash?: string
+  contentHash?: string
   /** The files in the chart's folder that its `crds/` come from, if they are there. */
   crdFiles?: string[]
-  /** The uid and the resourceVersion of the newest record that it was rendered over. */
-  over?: string
+  /** The uid and the resourceVersion of the release's newest record at the time of the render. */
+  recordVersion?: string
 }
 
 const SOURCE = /^(?=---\n# Source: )/m
 const IN_CRDS = /^[^/]+(\/charts\/[^/]+)*\/crds\//
 
 /** Splits Helm's output by its `# Source:` comments. Lines count as in the files of `helm template --output-dir`. */
-export function parseOutput(
+export function parseHelmOutput(
   text: string,
   release: DeclaredRelease,
   isWanted = (_file: string): boolean => true,
@@ -59,7 +59,7 @@ export function parseOutput(
         'See it with `helmfile template`.',
       )
     }
-    // Without `lineOf`, which would keep the parser's whole tree alive.
+    // Drop `lineOf`, which would keep the parser's whole tree alive.
     return manifests.map(({ lineOf, ...located }): Rendered => {
       const origin = isInCrds(file) ? 'crds' : isHelmHook(located.manifest) ? 'hook' : 'template'
       return {
@@ -77,19 +77,19 @@ export function isInCrds(file: string): boolean {
   return IN_CRDS.test(file)
 }
 
-export function asOutput(files: { name: string; text: string }[]): string {
+export function formatAsHelmOutput(files: { name: string; text: string }[]): string {
   return files.map(({ name, text }) => `---\n# Source: ${name}\n${text}\n`).join('')
 }
 
 export function hookEventsOf({ metadata }: Manifest): string[] {
-  return wordsOf(metadata.annotations?.['helm.sh/hook'] ?? '')
+  return splitCommaList(metadata.annotations?.['helm.sh/hook'] ?? '')
 }
 
-export function wordsOf(list: string): string[] {
+export function splitCommaList(list: string): string[] {
   return list.split(',').map((word) => word.trim().toLowerCase())
 }
 
-/** Manifests from one of Helm's records, in the place of a render. */
+/** Wraps the manifests of a Helm record, so that they can stand in for a render. */
 export function asRendered(manifests: Manifest[], origin: Rendered['origin']): Rendered[] {
   return manifests.map((manifest) => ({ manifest, origin, file: '', line: 0 }))
 }

@@ -21,24 +21,31 @@ import { namespacedName } from '../../../../objects/object.ts'
 import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
 import type { ChildResult } from '../../../../util/child.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
-import { chartContent } from './chart-files.ts'
-import { crdFilesIn, crdsFromHelm, crdsOutput } from './crds.ts'
-import { ignoredValues, type RenderWith } from './ignored-values.ts'
-import { contentOfCall, hasHiddenInputs, lookUpAgain, sealOf } from './inputs.ts'
-import { asOutput, asRendered, hookEventsOf, isInCrds, parseOutput, type Render } from './output.ts'
-import { helmInView, type Renderer } from './renderer.ts'
+import { type ContentHash, hashChart } from './chart-files.ts'
+import { crdFilesIn, renderCrds, renderCrdsWithHelm } from './crds.ts'
+import { findIgnoredValues, type RenderWith } from './ignored-values.ts'
+import { hasHiddenInputs, hashHelmCall, inputsHmac, repeatLookups } from './inputs.ts'
+import {
+  asRendered,
+  formatAsHelmOutput,
+  hookEventsOf,
+  isInCrds,
+  parseHelmOutput,
+  type Render,
+} from './output.ts'
+import { type Renderer, runHelmInView } from './renderer.ts'
 
-/** What may spare a release its render, and what that is compared with. */
-export interface Precedent {
-  /** Of an earlier plan of this run. */
+/** The caches that may spare a release its render, and the history that they are checked against. */
+export interface RenderCaches {
+  /** The release's render in an earlier plan of this run. */
   earlier: Render | undefined
-  proof: RenderCacheEntry | undefined
+  cacheEntry: RenderCacheEntry | undefined
   history: ReleaseHistory | undefined
   /** The cluster's version, and its kinds as Helm will see them. */
   cluster: string[]
   /** Whether a later plan could make use of the render's inputs. */
   keepsInputs: boolean
-  /** It is rendered again only to see what differs. */
+  /** The release is rendered a second time, only to find random values. */
   isSecond: boolean
   isPatched: boolean
 }
@@ -48,114 +55,135 @@ export async function renderRelease(
   renderer: Renderer,
   release: DeclaredRelease,
   diff: HelmArgs,
-  precedent: Precedent,
+  caches: RenderCaches,
 ): Promise<Render> {
-  const { project, kube, secrets, cwd, reads } = renderer
-  const { earlier, proof, history, isPatched } = precedent
+  const { project, kube, secrets, cwd } = renderer
+  const { earlier, cacheEntry: proof, history } = caches
   const { syncArgs, templateArgs } = release.file
   const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
   const upgrade = asUpgrade(diff, syncFlags, parseHelmfileArgs(templateArgs).flags)
-  const isKnowable = (precedent.keepsInputs || proof?.seal) && !hasHiddenInputs(upgrade.flags)
-  const chart = isKnowable ? await chartContent(project, upgrade, cwd, kube.signal) : undefined
-  const surroundings = [project.helm.printedVersion, namespacedName(release), precedent.cluster]
-  const call = chart && (await contentOfCall(upgrade.flags, cwd, chart, surroundings))
-  const over = history && `${history.latest.record.uid}@${history.latest.record.resourceVersion}`
+  const isKnowable = (caches.keepsInputs || proof?.seal) && !hasHiddenInputs(upgrade.flags)
+  const chart = isKnowable ? await hashChart(project, upgrade, cwd, kube.signal) : undefined
+  const surroundings = [project.helm.printedVersion, namespacedName(release), caches.cluster]
+  const call = chart && (await hashHelmCall(upgrade.flags, cwd, chart, surroundings))
+  const recordVersion = history && `${history.latest.record.uid}@${history.latest.record.resourceVersion}`
 
-  if (call && call.digest === earlier?.inputs?.digest && over === earlier.over) {
-    const again = await lookUpAgain(kube, secrets, earlier.inputs.reads.keys())
-    if (isDeepStrictEqual(again, earlier.inputs.reads)) return { ...earlier, release }
+  if (call && call.digest === earlier?.inputs?.digest && recordVersion === earlier.recordVersion) {
+    const again = await repeatLookups(kube, secrets, earlier.inputs.reads.keys())
+    if (isDeepStrictEqual(again, earlier.inputs.reads)) return { ...earlier, release, second: undefined }
   }
   if (call && proof && history?.latest.status === 'deployed') {
-    const inputs = { ...call, reads: await lookUpAgain(kube, secrets, proof.reads) }
+    const inputs = { ...call, reads: await repeatLookups(kube, secrets, proof.reads) }
     const record = await history.latest.content()
-    if (sealOf(inputs, record.hmacKey) === proof.seal)
+    if (inputsHmac(inputs, record.hmacKey) === proof.seal)
       return {
-        ...(await fromRecord(renderer, release, upgrade, record, proof)),
+        ...(await renderFromRecord(renderer, release, upgrade, record, proof)),
         release,
         inputs,
         lookups: proof.reads,
-        over,
+        recordVersion,
       }
   }
 
-  const oldChart = precedent.isSecond ? undefined : (await history?.current.content())?.chartValues
+  const render = await renderWithHelm(renderer, release, upgrade, caches, call)
+  return render.failure ? render : { ...render, recordVersion }
+}
+
+/** Renders a release that no cache has. `call` is the hash of its inputs, if they can be known. */
+async function renderWithHelm(
+  renderer: Renderer,
+  release: DeclaredRelease,
+  upgrade: HelmArgs,
+  caches: RenderCaches,
+  call: ContentHash | undefined,
+): Promise<Render> {
+  const { project, cwd, reads } = renderer
+  const { history, isPatched } = caches
+  const oldChart = caches.isSecond ? undefined : (await history?.current.content())?.chartValues
   const subject = `Rendering release ${namespacedName(release)}`
-  const result = await helmInView(renderer, dryRunArgs(upgrade, project.helm), subject)
+  const result = await runHelmInView(renderer, dryRunArgs(upgrade, project.helm), subject)
   if (result.exitCode !== 0)
     return { release, objects: [], failure: renderFailure(project.helm, subject, result) }
 
-  const json = jsonIn(result)
+  const json = extractJson(result)
   const record = parseRecord(json, subject)
   const hooks = deployHooksOf(record).map(({ path, manifest }) => ({ name: path, text: manifest }))
-  const crdsText = await crdsOutput(renderer, upgrade, record, subject)
-  const crds = parseOutput(crdsText, release, isInCrds)
-  const objects = [...crds, ...parseOutput(`${record.manifest}\n${asOutput(hooks)}`, release)]
+  const crdsText = await renderCrds(renderer, upgrade, record, subject)
+  const crds = parseHelmOutput(crdsText, release, isInCrds)
+  const objects = [...crds, ...parseHelmOutput(`${record.manifest}\n${formatAsHelmOutput(hooks)}`, release)]
   const renderWith: RenderWith = (values) =>
     withPrivateFolder('values', async (scratch) => {
       const file = join(scratch, 'values.json')
       await writeFile(file, JSON.stringify(values ?? {}), { mode: 0o600 })
       const args = dryRunArgs(withOnlyValues(upgrade, file), project.helm)
-      const other = await helmInView(renderer, args, subject)
-      return other.exitCode === 0 ? parseRecord(jsonIn(other), subject) : undefined
+      const other = await runHelmInView(renderer, args, subject)
+      return other.exitCode === 0 ? parseRecord(extractJson(other), subject) : undefined
     })
   const digests = hashRecord(record)
-  const first = history?.latest.number === 1 && !precedent.isSecond ? history.latest : undefined
+  const first = history?.latest.number === 1 && !caches.isSecond ? history.latest : undefined
   const mayBeAsFirst =
     first &&
     call?.onRevision !== false &&
-    hasOnlyOtherOutput(record, digests.renderHash, await first.content())
+    differsOnlyInRender(record, digests.renderHash, await first.content())
   return {
     release,
     objects,
     chart: chartOf(record),
     // A patched release's chart is its render, and no longer reads any value.
-    ignoredValues: oldChart && (await ignoredValues(record, oldChart, isPatched ? undefined : renderWith)),
+    ignoredValues:
+      oldChart && (await findIgnoredValues(record, oldChart, isPatched ? undefined : renderWith)),
     recordSize: measureRecord(json, record),
     inputs: call && { ...call, reads },
     lookups: [...reads.keys()],
-    ...digests,
-    ...(mayBeAsFirst && { outputDigest: await outputDigestAsFirst(renderer, upgrade, subject) }),
-    crdFiles: crdFilesIn(resolve(cwd, diff.chart), crds, crdsText),
-    over,
+    renderHash: digests.renderHash,
+    contentHash: digests.contentHash,
+    ...(mayBeAsFirst && { renderHash: await hashAsFirstRevision(renderer, upgrade, subject) }),
+    crdFiles: crdFilesIn(resolve(cwd, upgrade.chart), crds, crdsText),
   }
 }
 
-function hasOnlyOtherOutput(record: HelmRecord, outputDigest: string, deployed: RevisionContent): boolean {
+function differsOnlyInRender(record: HelmRecord, renderHash: string, deployed: RevisionContent): boolean {
   return (
-    outputDigest !== deployed.renderHash &&
+    renderHash !== deployed.renderHash &&
     isDeepStrictEqual([chartOf(record), record.config ?? {}], [deployed.chart, deployed.values ?? {}])
   )
 }
 
-/** helm-diff renders every release as revision 1. So to `helmfile apply`, the number alone does not change one that is. */
-async function outputDigestAsFirst(
+/**
+ * Hashes the render as revision 1, which is how helm-diff renders every release. So to `helmfile apply`, a chart that
+ * prints its revision is unchanged after its install.
+ */
+async function hashAsFirstRevision(
   renderer: Renderer,
   upgrade: HelmArgs,
   subject: string,
 ): Promise<string | undefined> {
   const args = dryRunArgs(upgrade, renderer.project.helm)
-  const result = await helmInView({ ...renderer, revisionShift: -1 }, args, subject)
-  return result.exitCode === 0 ? hashRecord(parseRecord(jsonIn(result), subject)).renderHash : undefined
+  const result = await runHelmInView({ ...renderer, revisionShift: -1 }, args, subject)
+  return result.exitCode === 0 ? hashRecord(parseRecord(extractJson(result), subject)).renderHash : undefined
 }
 
-/** The render that a proof stands for. A record lacks the `crds/` of subcharts. */
-async function fromRecord(
+/**
+ * Rebuilds a cached render from the release's record. The `crds/` come from the chart, since a record lacks those of
+ * subcharts.
+ */
+async function renderFromRecord(
   renderer: Renderer,
   release: DeclaredRelease,
   upgrade: HelmArgs,
   record: RevisionContent,
   { crdFiles }: RenderCacheEntry,
 ): Promise<Omit<Render, 'release'>> {
-  const { chart, renderHash: outputDigest, contentHash: substance, values } = record
+  const { chart, renderHash, contentHash, values } = record
   const folder = resolve(renderer.cwd, upgrade.chart)
   const text = crdFiles
-    ? asOutput(
+    ? formatAsHelmOutput(
         crdFiles.map((file) => ({
           name: `${chart.name}/${file}`,
           text: readFileSync(join(folder, file), 'utf8'),
         })),
       )
-    : await crdsFromHelm(
+    : await renderCrdsWithHelm(
         renderer,
         upgrade,
         { manifest: '', config: values, chart: { metadata: chart } },
@@ -163,11 +191,11 @@ async function fromRecord(
       )
   const hooks = record.hooks().filter((hook) => hookEventsOf(hook).some((event) => !event.startsWith('test')))
   const objects = [
-    ...parseOutput(text, release, isInCrds),
+    ...parseHelmOutput(text, release, isInCrds),
     ...asRendered(record.templates(), 'template'),
     ...asRendered(hooks, 'hook'),
   ]
-  return { objects, chart, outputDigest, substance, crdFiles }
+  return { objects, chart, renderHash, contentHash, crdFiles }
 }
 
 function renderFailure(helm: Helm, subject: string, result: ChildResult): HelmfileError {
@@ -179,8 +207,8 @@ function renderFailure(helm: Helm, subject: string, result: ChildResult): Helmfi
   )
 }
 
-/** Helm may first say which chart it has pulled. */
-function jsonIn({ stdout }: ChildResult): string {
+/** Returns the JSON in Helm's output, which may follow a line about the chart that it has pulled. */
+function extractJson({ stdout }: ChildResult): string {
   return stdout.slice(stdout.search(/^\{"/m))
 }
 

@@ -16,8 +16,11 @@ export interface Renderer
 const UNKNOWN_KIND = /no matches for kind "(\w+)" in version "([\w./-]+)"/g
 const MAX_ATTEMPTS = 4
 
-/** A kind that Helm misses is added to the view, and the call repeated. Whether it will be served is judged later. */
-export async function helmInView(
+/**
+ * Runs Helm against the cluster view. If Helm misses a kind, that is added and the call repeated. The plan later
+ * checks whether it will be served.
+ */
+export async function runHelmInView(
   { project, kube, cwd, kinds, newestRevision, revisionShift, secrets, reads }: Renderer,
   args: string[],
   subject?: string,

@@ -8,6 +8,7 @@ import {
 import { HELM_MANAGER } from '../../../../objects/fields/managers.ts'
 import { isHelmHook } from '../../../../objects/helm-metadata.ts'
 import { isSecret } from '../../../../objects/kinds.ts'
+import { applyMergePatch } from '../../../../objects/merge-patch.ts'
 import {
   describeObject,
   idFromKey,
@@ -23,7 +24,6 @@ import type { RollbackPoint, TouchedRelease } from '../../../../state/ledger/rol
 import type { Session } from '../../../../state/session.ts'
 import { type Change, changeBetween, newChange } from '../../../diff/change.ts'
 import { type DataValues, dataValuesOf, isRecorded, valuesResourceOf } from '../../../diff/data-values.ts'
-import { mergePatched } from '../../../diff/merge.ts'
 
 /** A copy of values, as it is stored. */
 export interface StoredCopy extends NamespacedName {
@@ -35,26 +35,32 @@ export interface StoredCopy extends NamespacedName {
 export interface Restoration {
   id: ObjectId
   live: LiveObject | undefined
-  /** What to create first, if the object has gone. */
+  /** The empty object to create first, if the original has been deleted. */
   blank?: Manifest
-  /** A merge patch for each field manager, so that a person's edit is known for one afterwards too. */
-  patches: Map<string, Record<string, Record<string, string>>>
-  /** Those that it had before it was deleted, if it now has just what it had then. */
+  /** A merge patch for each field manager, so that a restored hand edit is still recognised as one. */
+  patches: Map<string, DataPatch>
+  /** The deleted original's owner references, if the object now has exactly its old values. */
   owners?: CopyOrigin['owners']
-  /** What does not come back, in words. */
+  /** A sentence for each value that is not restored. */
   stays: string[]
 }
 
-interface Standing {
+interface ObjectHistory {
   live: LiveObject | undefined
   /** The object in the revisions that the deploy has made, and the server's time of the first of those. */
   deployed: Manifest[]
   deployedAt: string | undefined
-  /** The revision before the deploy has it. */
+  /** The revision before the deploy has the object. */
   isOld: boolean
 }
 
-/** Also names the copies that somebody has removed. */
+/** A merge patch of `data` and `binaryData`. */
+type DataPatch = Record<string, Record<string, string>>
+
+/**
+ * Reads the copies of a rollback point, and works out what to restore from each. `stays` also names the copies that
+ * somebody has removed.
+ */
 export async function readRestorations(
   session: Session,
   point: RollbackPoint,
@@ -78,7 +84,7 @@ export async function readRestorations(
   }
   const all = await limit.map(byObject, async ([key, copies]) => {
     const id = idFromKey(key)
-    return restorationOf(id, copies, await readStanding(session, point, id, copies))
+    return planRestoration(id, copies, await readObjectHistory(session, point, id, copies))
   })
   return {
     restorations: all,
@@ -86,12 +92,12 @@ export async function readRestorations(
   }
 }
 
-async function readStanding(
+async function readObjectHistory(
   { kube, env }: Session,
   point: RollbackPoint,
   id: ObjectId,
   copies: StoredCopy[],
-): Promise<Standing> {
+): Promise<ObjectHistory> {
   const releases = point.releases.filter((it) =>
     copies.some(({ origin }) => origin.release === namespacedName(it)),
   )
@@ -119,46 +125,35 @@ async function readStanding(
 }
 
 /**
- * Helm's own rollback brings back what the old revision has, but for a hook or an uninstalled release. What it cannot
- * know are the edits, of which the last counts. `copies` come oldest first.
+ * Works out what to restore to one object from its copies, which come oldest first. Helm's rollback restores the old
+ * revision's values, except for a hook or an uninstalled release, so this mostly adds hand edits, of which the last
+ * wins.
  */
-export function restorationOf(
+export function planRestoration(
   id: ObjectId,
   copies: StoredCopy[],
-  { live, deployed, deployedAt, isOld }: Standing,
+  { live, deployed, deployedAt, isOld }: ObjectHistory,
 ): Restoration {
-  // An object that the deploy has made goes with it.
+  // Ignore the copies of an object that the deploy itself created, since the rollback deletes it.
   const old = copies.filter(({ origin }) => isOld || !deployedAt || origin.createdAt < deployedAt)
   const { deleted, owners } = old.find(({ origin }) => origin.deleted)?.origin ?? {}
   const restoration: Restoration = { id, live, patches: new Map(), stays: [] }
   if (!live && !deleted) return restoration
 
-  const wanted = new Map<string, { copy: StoredCopy; manager: string }>()
-  for (const copy of !live || isHelmHook(live) ? old.toReversed() : [])
-    for (const key of copy.values.keys()) wanted.set(key, { copy, manager: HELM_MANAGER })
-  for (const copy of old)
-    for (const [key, manager] of Object.entries(copy.origin.editors)) wanted.set(key, { copy, manager })
-
   const present = dataValuesOf(live)
   if ([...present].every(([key, value]) => old.some(({ values }) => values.get(key) === value)))
     restoration.owners = owners
-  for (const [key, { copy, manager }] of wanted) {
-    const [value = '', now] = [copy.values.get(key), present.get(key)]
-    if (value === now) continue
-    // With no value, that is whether a revision lacks the key too.
-    const isEdited = live && (now !== undefined || deployed.length > 0) && !isRecorded(deployed, key, now)
-    if (isEdited || live?.immutable) {
-      const why = isEdited ? 'has been edited since' : 'is immutable'
+  for (const [key, { copy, manager }] of keysToRestore(old, live)) {
+    if ((copy.values.get(key) ?? '') === present.get(key)) continue
+    const obstacle = whyNotRestored(key, live, deployed)
+    if (obstacle) {
       restoration.stays.push(
-        `The key ${key} of ${describeObject(id)} ${why}, so its old value stays in Secret ${namespacedName(copy)}.`,
+        `The key ${key} of ${describeObject(id)} ${obstacle}, so its old value stays in Secret ${namespacedName(copy)}.`,
       )
-      continue
+    } else {
+      const patch = applyMergePatch(restoration.patches.get(manager), keyPatch(id, copy, key))
+      restoration.patches.set(manager, patch as DataPatch)
     }
-    const isBinary = copy.origin.binaryKeys.includes(key)
-    const stored = isSecret(id) || isBinary ? value : Buffer.from(value, 'base64').toString()
-    const map = isBinary ? 'binaryData' : 'data'
-    const patch = restoration.patches.get(manager) ?? {}
-    restoration.patches.set(manager, { ...patch, [map]: { ...patch[map], [key]: stored } })
   }
   if (live || !deleted) return restoration
   const { type, immutable, ...marks } = deleted
@@ -166,9 +161,39 @@ export function restorationOf(
   return { ...restoration, blank: { apiVersion: 'v1', kind: id.kind, metadata, type, immutable } }
 }
 
-export function changeOf({ id, live, blank, patches }: Restoration): Change {
+/** Chooses the copy and the field manager of each key to restore. Helm's own keys count only if Helm will not restore them. */
+function keysToRestore(
+  copies: StoredCopy[],
+  live: LiveObject | undefined,
+): Map<string, { copy: StoredCopy; manager: string }> {
+  const wanted = new Map<string, { copy: StoredCopy; manager: string }>()
+  if (!live || isHelmHook(live)) {
+    for (const copy of copies.toReversed())
+      for (const key of copy.values.keys()) wanted.set(key, { copy, manager: HELM_MANAGER })
+  }
+  for (const copy of copies)
+    for (const [key, manager] of Object.entries(copy.origin.editors)) wanted.set(key, { copy, manager })
+  return wanted
+}
+
+function whyNotRestored(key: string, live: LiveObject | undefined, deployed: Manifest[]): string | undefined {
+  if (!live) return undefined
+  const value = dataValuesOf(live).get(key)
+  // A missing key counts as edited unless one of the deploy's revisions lacks it too.
+  if ((value !== undefined || deployed.length > 0) && !isRecorded(deployed, key, value))
+    return 'has been edited since'
+  return live.immutable ? 'is immutable' : undefined
+}
+
+function keyPatch(id: ObjectId, { values, origin }: StoredCopy, key: string): DataPatch {
+  const base64 = values.get(key) ?? ''
+  if (origin.binaryKeys.includes(key)) return { binaryData: { [key]: base64 } }
+  return { data: { [key]: isSecret(id) ? base64 : Buffer.from(base64, 'base64').toString() } }
+}
+
+export function restorationChange({ id, live, blank, patches }: Restoration): Change {
   const after = [...patches.values()].reduce<unknown>(
-    (object, patch) => mergePatched(object, patch),
+    (object, patch) => applyMergePatch(object, patch),
     live ?? blank,
   ) as Manifest
   return { ...newChange(id, 'v1', live), ...changeBetween(live, after) }

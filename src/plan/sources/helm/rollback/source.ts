@@ -1,27 +1,27 @@
 import { findHelm, identifyHelm } from '../../../../clients/helm/binary.ts'
 import { isPolicyHeldBy, REMEDY_MANAGER } from '../../../../objects/fields/managers.ts'
 import { helmOwner, isKeptByUpgrade, RESOURCE_POLICY } from '../../../../objects/helm-metadata.ts'
+import { applyMergePatch } from '../../../../objects/merge-patch.ts'
 import { keyOf, type Manifest, namespacedName } from '../../../../objects/object.ts'
 import type { RollbackPoint } from '../../../../state/ledger/rollback-point.ts'
 import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../../state/session.ts'
 import { type Change, changeBetween } from '../../../diff/change.ts'
-import { mergePatched } from '../../../diff/merge.ts'
 import { dueRemedy, type RemedyChooser } from '../../../remedies/catalogue.ts'
 import { canBeKept } from '../../../remedies/keep.ts'
 import type { RemedyName } from '../../../rules/finding.ts'
 import type { Source } from '../../source.ts'
-import { describeEdits, handEditsIn, withHandEdits } from '../hand-edits.ts'
+import { describeEdits, findHandEdits, withHandEdits } from '../hand-edits.ts'
 import { releasesFrom } from '../release.ts'
-import { readLiveSets } from './stuck-pods.ts'
-import { readWayBack } from './way-back.ts'
+import { readRollbackTargets } from './revisions.ts'
+import { readLiveStatefulSets } from './stuck-pods.ts'
 
 /** Remedies that a rollback applies by itself, since there is no module to declare them in. */
 const AUTOMATIC: RemedyName[] = ['recreate', 'repair-record', 'migrate-storage']
 const KEY_PREFIX = 'rollback'
 
 /** The revisions that Helm's records have from before the runs of a rollback point. */
-export function revisionsSource(
+export function rollbackSource(
   session: Session,
   point: RollbackPoint,
   secretSources: SecretSourcesByRelease,
@@ -32,7 +32,12 @@ export function revisionsSource(
     async load() {
       const binary = findHelm(helmfile.helmBinary ?? (env.HELMFILE_HELM_BINARY || 'helm'), '.', env)
       const helm = await identifyHelm(binary, env, signal())
-      const { drafts, findings, revisions, sets } = await readWayBack(session, point, helm, secretSources)
+      const { drafts, findings, revisions, sets } = await readRollbackTargets(
+        session,
+        point,
+        helm,
+        secretSources,
+      )
       const discovery = await kube.discover()
       const keptEdits: string[] = []
       return {
@@ -44,14 +49,14 @@ export function revisionsSource(
           point,
           revisions,
           keptEdits,
-          sets: await readLiveSets(session, discovery, sets),
+          sets: await readLiveStatefulSets(session, discovery, sets),
         },
         findings,
         adaptTo(paired) {
           for (const { id, desired, before, previous } of paired) {
             if (!desired || !before) continue
             const { forcesConflicts } = desired.unit.applier
-            const edits = handEditsIn(desired.manifest, before)
+            const edits = findHandEdits(desired.manifest, before)
             keptEdits.push(
               ...describeEdits(
                 id,
@@ -77,7 +82,10 @@ export function revisionsSource(
   }
 }
 
-/** It existed before the run, or another release has it or takes it back, or it has the keep policy that an uninstall ignores. */
+/**
+ * Whether a rollback must not delete the object: it existed before the deploy, another release has it or takes it
+ * back, or it has the keep policy.
+ */
 function mustStay({ adopted, releases }: RollbackPoint, { id, desired, before }: Change): boolean {
   const owner = before && helmOwner(before.metadata)
   return (
@@ -96,7 +104,7 @@ export function remediesOfRollback({ recreated }: RollbackPoint): RemedyChooser 
   }
 }
 
-/** The keep policy that a remedy has put on an object comes off again once that is back in its release. */
+/** Predicts that a remedy's keep policy is removed from an object that is back in its release. */
 function withoutOwnPolicy(change: Change): Change {
   const { before, after, desired } = change
   if (
@@ -107,6 +115,8 @@ function withoutOwnPolicy(change: Change): Change {
     isKeptByUpgrade(desired.manifest.metadata)
   )
     return change
-  const cleared = mergePatched(after, { metadata: { annotations: { [RESOURCE_POLICY]: null } } }) as Manifest
+  const cleared = applyMergePatch(after, {
+    metadata: { annotations: { [RESOURCE_POLICY]: null } },
+  }) as Manifest
   return { ...change, ...changeBetween(before, cleared) }
 }

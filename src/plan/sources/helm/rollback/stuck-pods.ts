@@ -20,45 +20,49 @@ import { type Change, newChange } from '../../../diff/change.ts'
 import { hasNewTemplate } from '../../../diff/rollout.ts'
 import { placedId } from '../../../diff/unit.ts'
 import type { ChangeSet } from '../../../rules/change-set.ts'
-import { bystander, type Release, releasesIn } from '../release.ts'
-import type { Way } from './way-back.ts'
+import { type Release, releasesIn, untouchedRelease } from '../release.ts'
+import type { RollbackTargets } from './revisions.ts'
 
-// A StatefulSet's controller replaces no Pod while one is unready. So a rollback has to delete the Pod that it is for.
+// A live StatefulSet with its Pods. It replaces no Pod while one is unready, so a rollback has to delete the broken Pod
+// itself.
 
-export interface LiveSet {
+export interface LiveStatefulSet {
   release: NamespacedName
   live: LiveObject & Workload
-  /** Undefined if they may not be listed. */
+  /** The Pods, or undefined if they may not be listed. */
   pods: Pod[] | undefined
 }
 
 /** A StatefulSet that a rollback takes away from these revisions of its template. */
-export interface AbandonedSet {
+export interface StuckStatefulSet {
   release: Release
   id: ObjectId
   revisions: string[]
-  /** As of the plan. */
+  /** The unready Pods of those revisions, as of the plan. */
   stuck: Pod[]
 }
 
-export async function readLiveSets(
+export async function readLiveStatefulSets(
   { kube, concurrency }: Session,
   discovery: Discovery,
-  sets: Way['sets'],
-): Promise<LiveSet[]> {
+  sets: RollbackTargets['sets'],
+): Promise<LiveStatefulSet[]> {
   const reader = new HealthReader(kube, discovery)
   const found = await pLimit(concurrency).map(sets, async ({ release, manifest }) => {
-    const reading = kube.get<LiveSet['live']>(STATEFUL_SETS, placedId(discovery, manifest, release.namespace))
+    const reading = kube.get<LiveStatefulSet['live']>(
+      STATEFUL_SETS,
+      placedId(discovery, manifest, release.namespace),
+    )
     const live = await unlessForbidden(reading)
     return live?.status?.updateRevision ? [{ release, live, pods: await reader.readPods(live) }] : []
   })
   return found.flat()
 }
 
-export function abandonedSets(
-  sets: LiveSet[],
+export function stuckStatefulSets(
+  sets: LiveStatefulSet[],
   changeSet: Pick<ChangeSet, 'changes' | 'units'>,
-): AbandonedSet[] {
+): StuckStatefulSet[] {
   return sets.flatMap(({ release, live, pods = [] }) => {
     const id = idOf(live)
     const change = changeSet.changes.find((it) => keyOf(it.id) === keyOf(id))
@@ -67,7 +71,7 @@ export function abandonedSets(
     // The current revision is the last that was rolled out whole, and so most likely the one to go back to.
     const isAbandoned = (revision: string | undefined): boolean =>
       isGoingBack ? revision === updateRevision || revision !== currentRevision : revision !== updateRevision
-    const set = (change?.after as LiveSet['live'] | undefined) ?? live
+    const set = (change?.after as LiveStatefulSet['live'] | undefined) ?? live
     const stuck = pods.filter(
       (pod) => isUnready(pod) && isInRollingUpdate(set, pod) && isAbandoned(revisionOf(pod)),
     )
@@ -78,13 +82,14 @@ export function abandonedSets(
       ]),
     ]
     const unit =
-      releasesIn(changeSet).find((it) => namespacedName(it) === namespacedName(release)) ?? bystander(release)
+      releasesIn(changeSet).find((it) => namespacedName(it) === namespacedName(release)) ??
+      untouchedRelease(release)
     return revisions.length > 0 ? { release: unit, id, revisions, stuck } : []
   })
 }
 
-/** Its controller creates it again. */
-export function replacementOf({ release, id }: AbandonedSet, { metadata }: Pod): Change {
+/** Returns the change for a stuck Pod, which the rollback deletes and its controller creates again. */
+export function podReplacement({ release, id }: StuckStatefulSet, { metadata }: Pod): Change {
   return {
     ...newChange({ group: '', kind: 'Pod', namespace: id.namespace, name: metadata.name }, 'v1', undefined),
     action: 'recreate',

@@ -1,12 +1,12 @@
 import { lstat, readFile, realpath } from 'node:fs/promises'
 import { isAbsolute, join, relative } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
-import { MAX_FILE_BYTES } from '../../../objects/manifests/limits.ts'
-import { errorCode } from '../../../util/errors.ts'
-import { NotFollowed } from './not-followed.ts'
+import { MAX_FILE_BYTES } from '../../../../objects/manifests/limits.ts'
+import { errorCode } from '../../../../util/errors.ts'
+import { NotFollowed } from '../not-followed.ts'
 
-/** What Argo CD would have, and the copy has not: a submodule, or a file that a partial clone lacks. */
-export interface Gap {
+/** A path that Argo CD would have but this checkout lacks: a submodule, or a file missing from a partial clone. */
+export interface MissingPath {
   path: string
   isSubmodule: boolean
 }
@@ -15,18 +15,18 @@ export interface Gap {
 export class Tree {
   readonly root: string
   readonly revision: string
-  /** The paths that were asked for, from its root. */
+  /** The paths that have been resolved, relative to the root. */
   readonly used = new Set<string>()
 
-  readonly #gaps: Gap[]
+  readonly #gaps: MissingPath[]
 
-  constructor(root: string, revision: string, gaps: Gap[] = []) {
+  constructor(root: string, revision: string, gaps: MissingPath[] = []) {
     this.#gaps = gaps
     this.root = root
     this.revision = revision
   }
 
-  /** As in Argo CD, an absolute path counts from the root. */
+  /** Resolves a path, and refuses one that leaves the tree. As in Argo CD, an absolute path starts at the root. */
   resolve(path: string, from = this.root): string {
     const full = join(isAbsolute(path) ? this.root : from, path)
     if (!isInside(this.root, full)) throw new NotFollowed(`the path ${path} leads out of its repository`)
@@ -44,7 +44,7 @@ export class Tree {
   }
 }
 
-/** Argo CD refuses such a repository too. */
+/** Refuses a symbolic link that points outside the repository, as Argo CD does. */
 export async function assertNoLinkLeadsOut(root: string, links: string[]): Promise<void> {
   const realRoot = await realpath(root)
   for (const link of links) {
@@ -54,8 +54,8 @@ export async function assertNoLinkLeadsOut(root: string, links: string[]): Promi
   }
 }
 
-/** Undefined if there is no such file. */
-export async function textOf(file: string): Promise<string | undefined> {
+/** Reads a text file, or returns undefined if there is none. */
+export async function readTextFile(file: string): Promise<string | undefined> {
   const found = await unlessMissing(realpath(file).then((it) => lstat(it)))
   if (!found?.isFile()) return undefined
   if (found.size > MAX_FILE_BYTES)

@@ -1,24 +1,30 @@
 import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import type { ChartId } from '../../../clients/helm/record-format.ts'
-import { type LocatedManifest, parseManifests } from '../../../objects/manifests/parse.ts'
-import { tryParseYaml } from '../../../objects/manifests/yaml.ts'
-import { isRecord } from '../../../objects/object.ts'
-import { textAt } from '../../../objects/value-at.ts'
-import { mergePatched } from '../../diff/merge.ts'
-import { KUSTOMIZATION_FILE } from '../manifests/kustomization.ts'
-import type { Charts } from './charts.ts'
+import type { ChartId } from '../../../../clients/helm/record-format.ts'
+import { type LocatedManifest, parseManifests } from '../../../../objects/manifests/parse.ts'
+import { tryParseYaml } from '../../../../objects/manifests/yaml.ts'
+import { applyMergePatch } from '../../../../objects/merge-patch.ts'
+import { isRecord } from '../../../../objects/object.ts'
+import { textAt } from '../../../../objects/value-at.ts'
+import { KUSTOMIZATION_FILE } from '../../manifests/kustomization.ts'
+import { NotFollowed, withoutLogins } from '../not-followed.ts'
+import { type HelmSpec, parseSource, type SourceSpec } from '../spec.ts'
+import type { SourceRevision } from '../unit.ts'
+import type { ChartClient } from './charts.ts'
 import type { Clones } from './clones.ts'
-import { readFolder, wholly } from './folder.ts'
-import type { SourceRevision } from './followed.ts'
-import { type Capabilities, expanded, templateFlags, type ValueFiles, type Variables } from './helm-flags.ts'
-import { NotFollowed, withoutLogins } from './not-followed.ts'
-import { type HelmSpec, parseSource, type SourceSpec } from './spec.ts'
-import { type Tree, textOf, unlessMissing } from './tree.ts'
+import { manifestsOrThrow, readDirectorySource } from './directory.ts'
+import {
+  type Capabilities,
+  expandVariables,
+  templateFlags,
+  type ValueFiles,
+  type Variables,
+} from './helm-flags.ts'
+import { readTextFile, type Tree, unlessMissing } from './tree.ts'
 
 export interface Repositories {
   clones: Clones
-  charts: Charts
+  charts: ChartClient
 }
 
 /** What Argo CD asks of its repo server. */
@@ -27,35 +33,38 @@ export interface RenderRequest extends Capabilities {
   instanceName: string
   project: string
   sources: SourceSpec[]
-  /** In the place of each source's `targetRevision`. */
+  /** The revisions to use instead of each source's `targetRevision`. */
   revisions?: (string | undefined)[]
 }
 
-export interface Rendering {
+export interface ApplicationRender {
   manifests: LocatedManifest[]
-  /** That of its first chart. */
+  /** The first chart among the sources. */
   chart: ChartId | undefined
   revisions: SourceRevision[]
   /** The files in which the current checkout differs from what was rendered. */
   unseenEdits(): Promise<string[]>
 }
 
-interface Opened {
+interface OpenedSource {
   source: SourceSpec
   tree: Tree
   isGit: boolean
 }
 
 /** Renders an Application's sources as Argo CD's repo server does. */
-export async function render(repositories: Repositories, request: RenderRequest): Promise<Rendering> {
+export async function renderApplication(
+  repositories: Repositories,
+  request: RenderRequest,
+): Promise<ApplicationRender> {
   const { clones, charts } = repositories
   request.sources.forEach(assertSupported)
-  const opened: Opened[] = []
+  const opened: OpenedSource[] = []
   for (const [index, source] of request.sources.entries()) {
     const { repoURL, chart, targetRevision = '' } = source
     const revision = request.revisions?.[index] || targetRevision
     const isGit = !chart && !repoURL.startsWith('oci://')
-    // Of a registry's artifact, Argo CD notes the digest.
+    // For an OCI chart, Argo CD records the digest, which Helm does not take as a version.
     const version = revision.startsWith('sha256:') ? targetRevision : revision
     const tree = await (isGit
       ? clones.checkOut(repoURL, revision || 'HEAD')
@@ -89,11 +98,11 @@ function assertSupported({ plugin, kustomize }: SourceSpec): void {
 }
 
 async function renderSource(
-  charts: Charts,
+  charts: ChartClient,
   request: RenderRequest,
-  { source: declared, tree, isGit }: Opened,
-  all: Opened[],
-): Promise<Pick<Rendering, 'manifests' | 'chart'>> {
+  { source: declared, tree, isGit }: OpenedSource,
+  all: OpenedSource[],
+): Promise<Pick<ApplicationRender, 'manifests' | 'chart'>> {
   const folder = tree.resolve(isGit ? (declared.path ?? '') : '.')
   const names = await unlessMissing(readdir(folder))
   if (!names)
@@ -106,48 +115,51 @@ async function renderSource(
   if (isDiscovered && names.some((name) => KUSTOMIZATION_FILE.test(name)))
     assertSupported({ ...source, kustomize: {} })
   if (!source.helm && !(isDiscovered && names.includes('Chart.yaml')))
-    return { manifests: await readFolder(folder, source), chart: undefined }
+    return { manifests: await readDirectorySource(folder, source), chart: undefined }
 
   const helm: HelmSpec = source.helm ?? {}
-  const variables = variablesOf(request, source, tree.revision)
+  const variables = buildVariables(request, source, tree.revision)
   const locate = (written: string): string => {
     const [first = '', ...rest] = written.split('/')
     const referred = all.find((it) => it.source.ref && `$${it.source.ref}` === first)
-    const path = expanded(referred ? rest.join('/') : written, variables)
+    const path = expandVariables(referred ? rest.join('/') : written, variables)
     if (/^[a-z][\w+.-]*:/i.test(path))
       throw new NotFollowed(`its value file ${withoutLogins(path)} is remote`)
     if (/[*?[]/.test(path)) throw new NotFollowed(`its value file ${path} is a pattern`, 'List the files.')
     return referred ? referred.tree.resolve(path) : tree.resolve(path, folder)
   }
-  const flags = templateFlags(helm, await valueFilesOf(charts, helm, locate), request, variables)
+  const flags = templateFlags(helm, await copyValueFiles(charts, helm, locate), request, variables)
   const output = await charts.template(tree, folder, helm.releaseName || request.name, flags)
-  const metadata = tryParseYaml(await textOf(join(folder, 'Chart.yaml')))
+  const metadata = tryParseYaml(await readTextFile(join(folder, 'Chart.yaml')))
   const [name, version, home] = ['name', 'version', 'home'].map((key) => textAt(metadata, [key]))
-  return { manifests: wholly(parseManifests(output, 'its render')), chart: { name, version, home } }
+  return { manifests: manifestsOrThrow(parseManifests(output, 'its render')), chart: { name, version, home } }
 }
 
-/** The folder's own files may change all but where the source is. Argo CD's image updater writes them. */
+/**
+ * Merges in the folder's `.argocd-source*.yaml`, which Argo CD's image updater writes. They may change anything but
+ * the source's location.
+ */
 async function withOverrides(source: SourceSpec, folder: string, instanceName: string): Promise<SourceSpec> {
   let merged = source
   for (const name of ['.argocd-source.yaml', `.argocd-source-${instanceName}.yaml`]) {
-    const text = name.includes('/') ? undefined : await textOf(join(folder, name))
+    const text = name.includes('/') ? undefined : await readTextFile(join(folder, name))
     const overrides = text?.replace(/^\s*#.*/gm, '').trim() ? tryParseYaml(text) : {}
     if (!isRecord(overrides)) throw new NotFollowed(`its ${name} is no YAML mapping`, 'Correct that file.')
-    merged = parseSource(mergePatched(merged, overrides), name)
+    merged = parseSource(applyMergePatch(merged, overrides), name)
   }
   assertSupported(merged)
   const { repoURL, path, chart, targetRevision } = source
   return { ...merged, repoURL, path, chart, targetRevision }
 }
 
-async function valueFilesOf(
-  charts: Charts,
+async function copyValueFiles(
+  charts: ChartClient,
   helm: HelmSpec,
   locate: (path: string) => string,
 ): Promise<ValueFiles> {
   const copyOf = async (path: string, mayLack = false): Promise<string[]> => {
-    if ((await textOf(locate(path))) !== undefined)
-      return [await charts.fileWith(await readFile(locate(path)))]
+    if ((await readTextFile(locate(path))) !== undefined)
+      return [await charts.writePrivateFile(await readFile(locate(path)))]
     if (mayLack) return []
     throw new NotFollowed(
       `its value file ${path} does not exist`,
@@ -157,15 +169,15 @@ async function valueFilesOf(
   const files: ValueFiles = { values: [], parameters: [] }
   for (const path of new Set(helm.valueFiles))
     files.values.push(...(await copyOf(path, helm.ignoreMissingValueFiles)))
-  // The two are not merged.
+  // As in Argo CD, `valuesObject` replaces `values`, and is not merged with it.
   const inline = helm.valuesObject ? JSON.stringify(helm.valuesObject) : helm.values
-  if (inline) files.values.push(await charts.fileWith(inline))
+  if (inline) files.values.push(await charts.writePrivateFile(inline))
   for (const { name, path } of helm.fileParameters ?? [])
     for (const file of await copyOf(path)) files.parameters.push({ name, file })
   return files
 }
 
-function variablesOf(
+function buildVariables(
   { instanceName, namespace, project }: RenderRequest,
   source: SourceSpec,
   revision: string,

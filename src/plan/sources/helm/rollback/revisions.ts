@@ -27,28 +27,28 @@ import { asRendered } from '../render/output.ts'
 import { addRecordedSecrets } from '../secret-values.ts'
 import { PLAIN_SETTINGS, type ReleaseSettings } from '../settings.ts'
 
-export interface Way {
+export interface RollbackTargets {
   drafts: ReleaseDraft[]
   findings: Finding[]
-  /** The revision that each release goes back to, by its label. */
+  /** The revision that each release goes back to, by `namespace/name`. */
   revisions: Map<string, Revision>
-  /** The StatefulSets of those revisions, also where a release is back at it already. */
+  /** The StatefulSets of those revisions, even for a release that is already back. */
   sets: { release: NamespacedName; manifest: Manifest }[]
 }
 
-/** What Helm has to do to take each release back, the last one first. */
-export async function readWayBack(
+/** Reads what Helm has to do to roll each release back, the last one first. */
+export async function readRollbackTargets(
   session: Session,
   point: RollbackPoint,
   helm: Helm,
   secretSources: SecretSourcesByRelease,
-): Promise<Way> {
+): Promise<RollbackTargets> {
   const { kube, env, concurrency } = session
   const ways = await pLimit(concurrency).map(point.releases.toReversed(), async (touched) => {
     const history = await readHistory(kube, recordStorage(env), touched)
     const since = history?.revisions.filter(({ number }) => number >= (touched.before?.number ?? 0)) ?? []
     await addRecordedSecrets(session, secretSources[namespacedName(touched)], since)
-    return wayOf(session, point, helm, touched, history)
+    return readRollbackTarget(session, point, helm, touched, history)
   })
   return {
     drafts: ways.flatMap(({ draft }) => draft ?? []),
@@ -60,13 +60,18 @@ export async function readWayBack(
   }
 }
 
-async function wayOf(
+async function readRollbackTarget(
   session: Session,
   point: RollbackPoint,
   helm: Helm,
   touched: TouchedRelease,
   history: ReleaseHistory | undefined,
-): Promise<{ draft?: ReleaseDraft; revision?: Revision; findings: Finding[]; sets?: Way['sets'] }> {
+): Promise<{
+  draft?: ReleaseDraft
+  revision?: Revision
+  findings: Finding[]
+  sets?: RollbackTargets['sets']
+}> {
   const { name, namespace, before } = touched
   const revision = history?.revisions.find(({ record }) => record.uid === before?.uid)
   if (before && !revision) return { findings: [revisionMissing(touched, before.number)] }
@@ -75,7 +80,7 @@ async function wayOf(
   const [latest, wanted] = [await history.latest.content(), await revision?.content()]
   const isBack =
     history.latest.status === 'deployed' && latest.description === `Rollback to ${before?.number}`
-  // Helm has made no revision, though a remedy may have been at work.
+  // A release needs nothing if Helm made no revision of it, unless a remedy has recreated one of its objects.
   const isUntouched =
     history.latest === revision &&
     !point.recreated.some((key) => wanted?.templates().some((it) => key.endsWith(`/${it.metadata.name}`)))
@@ -101,7 +106,7 @@ async function wayOf(
       ...asRendered(wanted?.templates() ?? [], 'template'),
       ...asRendered((wanted ?? latest).hooks(), 'hook'),
     ],
-    previous: await appliedSince(history, revision),
+    previous: await readManifestsSince(history, revision),
     previousCrds: [],
     previousHooks: latest.hooks(),
     settings: settingsFor(touched, helm, latest.serverSide, session.helmfile.forceConflicts),
@@ -110,22 +115,25 @@ async function wayOf(
     draft,
     revision,
     sets,
-    findings: (await isOurs(touched, history.latest)) ? [] : [releaseChanged(touched, history.latest)],
+    findings: (await readIsOwnRevision(touched, history.latest))
+      ? []
+      : [releaseChanged(touched, history.latest)],
   }
 }
 
 /**
- * Every object that may be in the cluster for this release, as it was applied last. Helm would look only at the newest
- * revision, and so orphan what a failed attempt has left.
+ * Returns every object that the release may have in the cluster, as it was applied last. Helm looks only at the newest
+ * revision, and would orphan what a failed attempt has left.
  */
-async function appliedSince(
+async function readManifestsSince(
   { revisions }: ReleaseHistory,
   target: Revision | undefined,
 ): Promise<Manifest[]> {
   const contents = await Promise.all(
     revisions.filter(({ number }) => number >= (target?.number ?? 0)).map(({ content }) => content()),
   )
-  // A rollback that has failed has the target's manifest, though it may have applied none of it.
+  // A failed rollback has the target's manifest, though it may have applied none of it, so other revisions take
+  // precedence.
   const isRollback = ({ description }: RevisionContent): boolean => description.startsWith('Rollback ')
   const oldestFirst = [...contents.filter(isRollback), ...contents.filter((it) => !isRollback(it)).reverse()]
   return [
@@ -136,7 +144,10 @@ async function appliedSince(
 }
 
 /** Whether shipstep has made the newest revision. */
-export async function isOurs({ last, isInFlight }: TouchedRelease, latest: Revision): Promise<boolean> {
+export async function readIsOwnRevision(
+  { last, isInFlight }: TouchedRelease,
+  latest: Revision,
+): Promise<boolean> {
   const since = latest.number - (last?.number ?? 0)
   // An unfinished revision may have been deleted, as the rule stuck-release advises.
   if (latest.record.uid === last?.uid || since < 0) return true
@@ -155,7 +166,7 @@ function settingsFor(
   return {
     ...PLAIN_SETTINGS,
     serverSide,
-    // Helm would do so only for the objects of its newest revision. shipstep hands them all over.
+    // Helm would take over only the fields of its newest revision's objects, so shipstep hands them all over itself.
     absorbsOwnUpdates: false,
     forcesConflicts,
     takesOwnership: true,

@@ -11,30 +11,30 @@ import type { KubeClient } from '../../../clients/kube/client.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
 import { isAddressable } from '../../../clients/kube/resource.ts'
 import { isCrd } from '../../../objects/kinds.ts'
-import type { Manifest, ObjectId } from '../../../objects/object.ts'
+import type { LiveMetadata, Manifest, ObjectId } from '../../../objects/object.ts'
 
 /** How the Argo CD that has an Application is set up. */
-export interface Setup {
+export interface ArgoCdSetup {
   settings: ArgoCdSettings
   tracking: Tracking
-  /** Undefined if it is absent or may not be read. It then forbids nothing. */
+  /** The AppProject, or undefined if it is absent or may not be read. It then forbids nothing. */
   project: Manifest | undefined
-  /** Its name, if it is certainly absent. */
+  /** The project's name, if the project is certainly absent. */
   missingProject?: string
 }
 
 export interface Clusters {
-  /** Where the Application is. */
+  /** The cluster that holds the Application. */
   home: KubeClient
-  /** Where it deploys. */
+  /** The cluster that the Application deploys to. */
   destination: KubeClient
   discovery: Discovery
   foreseen: PlannedObjectLookup
 }
 
-const OBJECTS_ASKED = 10
+const TRACKING_SAMPLE_SIZE = 10
 
-export async function readSetup(clusters: Clusters, application: Application): Promise<Setup> {
+export async function readSetup(clusters: Clusters, application: Application): Promise<ArgoCdSetup> {
   const { home, foreseen } = clusters
   const settings = await readArgoCdSettings(home, application, foreseen)
   const id = { ...PROJECTS, namespace: settings.namespace, name: application.spec.project || 'default' }
@@ -42,7 +42,7 @@ export async function readSetup(clusters: Clusters, application: Application): P
   return {
     settings,
     project: project ?? undefined,
-    // Argo CD makes the default one by itself.
+    // Argo CD creates the project `default` by itself.
     missingProject: project === null && id.name !== 'default' ? id.name : undefined,
     tracking: await readTracking(clusters, application, settings),
   }
@@ -52,7 +52,10 @@ async function readProject(home: KubeClient, id: ObjectId): Promise<Manifest | n
   return (isAddressable(PROJECTS, id) ? await home.get(PROJECTS, id) : undefined) ?? null
 }
 
-/** Where the settings are silent, its objects tell. To take labels for annotations would hide all that it prunes. */
+/**
+ * Works out the tracking method, from the Application's objects if the settings do not name it. A wrong guess would
+ * hide all that it prunes.
+ */
 async function readTracking(
   { destination, discovery }: Clusters,
   application: Application,
@@ -60,20 +63,23 @@ async function readTracking(
 ): Promise<Tracking> {
   const { metadata } = application
   const byDefault: Tracking = {
-    method: trackingMethod ?? (version && lt(version, '3.0.0') ? 'label' : 'annotation'),
+    method: trackingMethod ?? defaultTrackingMethod(version),
     labelKey,
     installationId,
     instanceName: metadata.namespace === own ? metadata.name : `${metadata.namespace}_${metadata.name}`,
   }
   let byLabel: Tracking | undefined
-  for (const id of listedResources(application)
-    .filter((it) => !isCrd(it))
-    .slice(0, OBJECTS_ASKED)) {
+  const readLive = async (id: ObjectId): Promise<LiveMetadata | undefined> => {
     const [resource] = discovery.versionsOf(id)
-    const live =
-      resource &&
-      isAddressable(resource, id) &&
-      (await unlessForbidden(destination.getMetadata(resource, id)))
+    return resource && isAddressable(resource, id)
+      ? unlessForbidden(destination.getMetadata(resource, id))
+      : undefined
+  }
+  const sample = listedResources(application)
+    .filter((it) => !isCrd(it))
+    .slice(0, TRACKING_SAMPLE_SIZE)
+  for (const id of sample) {
+    const live = await readLive(id)
     if (!live) continue
     const [tracker, label] = [trackingApplication(id, live), live.labels?.[labelKey]]
     if (tracker && matchesTrackingName(metadata, tracker))
@@ -82,4 +88,8 @@ async function readTracking(
       byLabel = { ...byDefault, method: trackingMethod ?? 'label', instanceName: label }
   }
   return byLabel ?? byDefault
+}
+
+function defaultTrackingMethod(version: string | undefined): Tracking['method'] {
+  return version && lt(version, '3.0.0') ? 'label' : 'annotation'
 }

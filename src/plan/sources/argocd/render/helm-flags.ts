@@ -1,17 +1,17 @@
-import { NotFollowed } from './not-followed.ts'
-import type { HelmSpec } from './spec.ts'
+import { NotFollowed } from '../not-followed.ts'
+import type { HelmSpec } from '../spec.ts'
 
-/** What the repo server knows beside a source. */
+/** What Argo CD's repo server is told about the destination cluster. */
 export interface Capabilities {
   namespace: string
   kubeVersion: string
-  /** Each as `group/version/Kind`. */
+  /** The served kinds, each as `group/version/Kind`. */
   kinds: string[]
 }
 
 /** Private copies of the files that a source names. */
 export interface ValueFiles {
-  /** In their order, with the inline values last. */
+  /** The values files in their order, with the inline values last. */
   values: string[]
   parameters: { name: string; file: string }[]
 }
@@ -29,7 +29,7 @@ export function templateFlags(
   const parameters = new Map(
     helm.parameters?.map(({ name, value = '', forceString }) => [
       `${forceString ? '--set-string' : '--set'}=${name}`,
-      escaped(expanded(value, variables)),
+      escapeSetValue(expandVariables(value, variables)),
     ]),
   )
   const apiVersions = helm.apiVersions?.length
@@ -39,7 +39,7 @@ export function templateFlags(
     ...(namespace ? [`--namespace=${namespace}`] : []),
     `--kube-version=${/\d+\.\d+(\.\d+)?/.exec(helm.kubeVersion || cluster.kubeVersion)?.[0] ?? helm.kubeVersion}`,
     ...[...parameters].map((pair) => pair.join('=')),
-    ...files.parameters.map(({ name, file }) => `--set-file=${keyOfFile(name)}=${escaped(file)}`),
+    ...files.parameters.map(({ name, file }) => `--set-file=${checkedFileKey(name)}=${escapeSetValue(file)}`),
     ...files.values.map((file) => `--values=${file}`),
     ...apiVersions.map((it) => `--api-versions=${it}`),
     ...(helm.skipCrds ? [] : ['--include-crds']),
@@ -48,8 +48,8 @@ export function templateFlags(
   ]
 }
 
-/** Only Argo CD's own variables have a value, and never one of this process. */
-export function expanded(text: string, variables: Variables): string {
+/** Expands `$NAME` and `${NAME}` with Argo CD's build variables. This process's environment is never used. */
+export function expandVariables(text: string, variables: Variables): string {
   return text.replace(
     /\$(?:\{([^}]*)\}|([*#$@!?\d-])|(\w+))/g,
     (_, ...[braced, special, plain]: string[]) => {
@@ -59,13 +59,13 @@ export function expanded(text: string, variables: Variables): string {
   )
 }
 
-/** Braces make a list. Elsewhere a comma would start another parameter. */
-function escaped(value: string): string {
+/** Escapes the commas in a `--set` value, unless it is a list in braces. */
+function escapeSetValue(value: string): string {
   return /^\{.*\}$/s.test(value) ? value : value.replace(/(?<!\\),/g, '\\,')
 }
 
-/** With one of these in it, a name could bring a path of its own. */
-function keyOfFile(name: string): string {
+/** Refuses a `--set-file` key with a comma or an equals sign, through which it could name another file. */
+function checkedFileKey(name: string): string {
   if (/[=,]/.test(name))
     throw new NotFollowed(`the name of its file parameter ${name} has a comma or an equals sign`)
   return name

@@ -2,15 +2,15 @@ import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
 import glob from 'fast-glob'
-import { MAX_ARCHIVE_BYTES } from '../../../objects/manifests/limits.ts'
-import { textOf } from './tree.ts'
+import { MAX_ARCHIVE_BYTES } from '../../../../objects/manifests/limits.ts'
+import { readTextFile } from './tree.ts'
 
 const SCHEMA = 'values.schema.json'
-// Helm has the drafts themselves built in.
+// Matches a reference to another file or URL. The JSON Schema drafts are exempt, since Helm has them built in.
 const REFERENCE_OUT =
   /"\$(ref|dynamicRef|recursiveRef)"\s*:\s*"[^#]|"\$schema"\s*:\s*"(?!https?:\/\/json-schema\.org\/)/
 
-/** To validate the values, Helm would read whatever file or URL a schema of this chart or of a subchart names. */
+/** Whether a values schema in the chart or a subchart may name a file or URL, which Helm would read when it validates. */
 export async function schemasMayReferOut(folder: string): Promise<boolean> {
   const entries = await glob([`**/${SCHEMA}`, '**/charts', '**/charts/*'], {
     cwd: folder,
@@ -22,7 +22,7 @@ export async function schemasMayReferOut(folder: string): Promise<boolean> {
     const file = join(folder, path)
     const mayReferOut =
       name === SCHEMA
-        ? refersOut((await textOf(file)) ?? '')
+        ? refersOut((await readTextFile(file)) ?? '')
         : dirent.isSymbolicLink() ||
           (dirent.isFile() && name.endsWith('.tgz') && archiveMayReferOut(await readFile(file)))
     if (mayReferOut) return true
@@ -30,13 +30,13 @@ export async function schemasMayReferOut(folder: string): Promise<boolean> {
   return false
 }
 
-/** By the text of all its files together. What cannot be seen in that way may hold anything. */
+/** Searches a packed chart's text for such a reference. A nested archive counts as having one. */
 function archiveMayReferOut(packed: Buffer): boolean {
   try {
     const text = gunzipSync(packed, { maxOutputLength: MAX_ARCHIVE_BYTES }).toString('latin1')
     return /\.tgz[\0\n]/.test(text) || (text.includes(SCHEMA) && refersOut(text))
   } catch {
-    // Helm says what is wrong with it.
+    // An unreadable archive counts too. Helm reports what is wrong with it.
     return true
   }
 }

@@ -3,20 +3,20 @@ import { ownedFields } from '../../objects/fields/managers.ts'
 import { isRecord, type LiveObject } from '../../objects/object.ts'
 import { parseQuantity } from '../../util/units.ts'
 import type { Change, Conflict } from './change.ts'
-import { compare, type Difference, shapeOf } from './compare.ts'
+import { compare, type Difference, mergeKeyHints } from './compare.ts'
 import type { DesiredObject } from './unit.ts'
 
 /**
- * The API server stores a manifest in its own spelling: with defaults, without empty values, and `0.5` as `500m`.
- * Where the manifest is as it was, and nobody else has written, such a difference from the live object is no change.
+ * Drops the differences that come only from the server's normalization, such as defaults, empty values, and `500m` for
+ * `0.5`. A field stays if the manifest or somebody else has changed it.
  */
-export function withoutRespellings(
+export function withoutNormalization(
   fields: Difference[],
   { before, previous, desired }: Change,
 ): Difference[] {
   if (fields.length === 0 || !before || !previous || !desired) return fields
-  const byChart = compare(previous, desired.manifest, { shape: shapeOf(before) })
-  const byOthers = othersFields(before, desired).flatMap(({ paths }) => paths)
+  const byChart = compare(previous, desired.manifest, { shape: mergeKeyHints(before) })
+  const byOthers = fieldsOfOtherManagers(before, desired).flatMap(({ paths }) => paths)
   return fields.filter(
     ({ path, before, after }) =>
       after === undefined ||
@@ -27,14 +27,15 @@ export function withoutRespellings(
 }
 
 /** The fields of the managers other than the object's applier. */
-export function othersFields(live: LiveObject, { unit }: DesiredObject): Conflict[] {
+export function fieldsOfOtherManagers(live: LiveObject, { unit }: DesiredObject): Conflict[] {
   return (live.metadata.managedFields ?? [])
     .filter(({ manager, subresource }) => manager !== unit.applier.manager && subresource !== 'status')
     .map((entry) => ({ manager: entry.manager, paths: ownedFields(entry).paths }))
 }
 
 function isStoredAs(sent: unknown, live: unknown): boolean {
-  // The server takes an empty value for none, and may fill in a default.
+  // An empty value matches any live one, since the server treats it as unset and may default it. Only `false` against
+  // `true` differs.
   if (!sent) return live !== true || sent !== false
   if (Array.isArray(sent)) {
     const items = live ?? []

@@ -1,15 +1,15 @@
 import { mkdir, mkdtemp, readdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import validVersion from 'semver/functions/valid.js'
-import { findHelm, runReadOnlyHelm } from '../../../clients/helm/binary.ts'
-import { withPinnedEnv } from '../../../clients/kube/child-env.ts'
-import { tryParseYaml } from '../../../objects/manifests/yaml.ts'
-import { listAt, textAt } from '../../../objects/value-at.ts'
-import type { Session } from '../../../state/session.ts'
-import type { ChildResult } from '../../../util/child.ts'
-import { cached, lazy } from '../../../util/lazy.ts'
-import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
-import { Tree, textOf } from './tree.ts'
+import { findHelm, runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
+import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
+import { tryParseYaml } from '../../../../objects/manifests/yaml.ts'
+import { listAt, textAt } from '../../../../objects/value-at.ts'
+import type { Session } from '../../../../state/session.ts'
+import type { ChildResult } from '../../../../util/child.ts'
+import { cached, lazy } from '../../../../util/lazy.ts'
+import { extractError, NotFollowed, withoutLogins } from '../not-followed.ts'
+import { readTextFile, Tree } from './tree.ts'
 import { schemasMayReferOut } from './value-schemas.ts'
 
 // Argo CD's own limit on each of its commands.
@@ -18,8 +18,11 @@ const IS_WEB = /^https?:\/\//
 const IS_LOOPBACK = /^oci:\/\/(localhost|127\.0\.0\.1|\[::1\])[:/]/
 const LOGIN_ADVICE = 'If it needs a login, use `helm repo add` or `helm registry login` first.'
 
-/** Helm, with the user's logins. It reaches no cluster, has no plugin, and leaves the user's list of repositories alone. */
-export class Charts {
+/**
+ * Pulls and renders charts with Helm and the user's logins. That Helm reaches no cluster, has no plugins, and leaves
+ * the user's list of repositories alone.
+ */
+export class ChartClient {
   readonly #session: Session
   readonly #scratch: () => Promise<string>
   readonly #binary: string | undefined
@@ -35,7 +38,7 @@ export class Charts {
     this.#binary = binary
   }
 
-  /** From a Helm repository or, if the URL has no scheme or `oci://`, from a registry. */
+  /** Pulls a chart from a Helm repository, or from an OCI registry if the URL has no scheme or `oci://`. */
   async pull(url: string, chart: string | undefined, version: string): Promise<Tree> {
     if (!validVersion(version))
       throw new NotFollowed(
@@ -46,7 +49,7 @@ export class Charts {
     return new Tree(await cached(this.#pulled, key, () => this.#download(url, chart, version)), version)
   }
 
-  /** Gives the manifests. As in Argo CD, dependencies are fetched only if Helm misses one. */
+  /** Runs `helm template`. As in Argo CD, dependencies are fetched only if Helm misses one. */
   async template(tree: Tree, folder: string, name: string, flags: string[]): Promise<string> {
     const render = async (): Promise<ChildResult> => {
       const guard = (await schemasMayReferOut(folder)) ? ['--skip-schema-validation'] : []
@@ -60,13 +63,13 @@ export class Charts {
     }
     if (result.exitCode === 0) return result.stdout
     throw new NotFollowed(
-      `Helm cannot render its chart: ${complaintIn(result.stderr).replaceAll(`${tree.root}/`, '')}`,
+      `Helm cannot render its chart: ${extractError(result.stderr).replaceAll(`${tree.root}/`, '')}`,
       'Argo CD will most likely fail in the same way. Fix the chart or its values.',
     )
   }
 
-  /** Helm takes a comma in a path for the end of it, and the values may be secret. */
-  async fileWith(content: string | Buffer): Promise<string> {
+  /** Writes values to a private file with a plain name, since they may be secret, and Helm splits a path at commas. */
+  async writePrivateFile(content: string | Buffer): Promise<string> {
     const file = join(await this.#folder(), 'values')
     await writeFile(file, content)
     return file
@@ -82,20 +85,21 @@ export class Charts {
         env,
       )
     let result = await pull()
-    // Argo CD has that setting in a Secret. As with Docker, only a registry on this machine may do without TLS.
+    // Argo CD keeps the plain-HTTP setting in a Secret, which shipstep does not read. As with Docker, only a loopback
+    // registry may do without TLS.
     if (result.exitCode !== 0 && IS_LOOPBACK.test(reference)) result = await pull('--plain-http')
     const unpacked = await readdir(folder, { withFileTypes: true })
     const root = unpacked.find((it) => it.isDirectory() && !/\.tgz$|:/.test(it.name))
     if (result.exitCode === 0 && root) return join(folder, root.name)
     throw new NotFollowed(
-      `Helm cannot pull ${[chart, version].filter(Boolean).join(' ')} from ${withoutLogins(url)}: ${complaintIn(result.stderr)}`,
+      `Helm cannot pull ${[chart, version].filter(Boolean).join(' ')} from ${withoutLogins(url)}: ${extractError(result.stderr)}`,
       `Check its name and version. ${LOGIN_ADVICE}`,
     )
   }
 
   async #buildDependencies(tree: Tree, folder: string): Promise<void> {
     const files = ['Chart.yaml', 'Chart.lock', 'requirements.yaml', 'requirements.lock']
-    const texts = await Promise.all(files.map((name) => textOf(join(folder, name))))
+    const texts = await Promise.all(files.map((name) => readTextFile(join(folder, name))))
     const urls = texts
       .flatMap((text) => listAt(tryParseYaml(text), ['dependencies']))
       .flatMap((dependency) => textAt(dependency, ['repository']) ?? [])
@@ -110,12 +114,15 @@ export class Charts {
     )
     if (exitCode !== 0)
       throw new NotFollowed(
-        `Helm cannot fetch its chart's dependencies: ${complaintIn(stderr)}`,
+        `Helm cannot fetch its chart's dependencies: ${extractError(stderr)}`,
         LOGIN_ADVICE,
       )
   }
 
-  /** A list of just these, with their indexes. `helm pull --repo` would not use the user's login. */
+  /**
+   * Builds a private repository list with only these URLs, and fetches their indexes. `helm pull --repo` would not use
+   * the user's login.
+   */
   #repositories(all: string[]): Promise<Repositories> {
     const urls = [...new Set(all.map(withoutSlash))]
     return cached(this.#indexes, urls.join(' '), async () => {
@@ -126,14 +133,14 @@ export class Charts {
         url,
       }))
       const env = {
-        HELM_REPOSITORY_CONFIG: await this.fileWith(JSON.stringify({ repositories })),
+        HELM_REPOSITORY_CONFIG: await this.writePrivateFile(JSON.stringify({ repositories })),
         HELM_REPOSITORY_CACHE: folder,
       }
       const update = urls.length > 0 ? await this.#helm(['repo', 'update'], env) : undefined
       const failure = /Unable to get an update.*\n\s*(.*)/.exec(`${update?.stdout}${update?.stderr}`)?.[1]
       if (update && (failure || update.exitCode !== 0))
         throw new NotFollowed(
-          `Helm cannot read ${withoutLogins(urls.join(' and '))}: ${complaintIn(failure ?? update.stderr)}`,
+          `Helm cannot read ${withoutLogins(urls.join(' and '))}: ${extractError(failure ?? update.stderr)}`,
           LOGIN_ADVICE,
         )
       return { names: repositories.map(({ name }) => name), env }
@@ -142,7 +149,7 @@ export class Charts {
 
   async #readKnownRepositories(): Promise<object[]> {
     const { stdout: file } = await this.#helm(['env', 'HELM_REPOSITORY_CONFIG'])
-    return listAt(tryParseYaml(await textOf(file)), ['repositories']) as object[]
+    return listAt(tryParseYaml(await readTextFile(file)), ['repositories']) as object[]
   }
 
   async #helm(args: string[], variables: NodeJS.ProcessEnv = {}): Promise<ChildResult> {

@@ -11,26 +11,33 @@ import { unlessForbidden } from '../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../clients/kube/client.ts'
 import { listAll } from '../../../clients/kube/pages.ts'
 import { fieldPath, isWithin } from '../../../objects/fields/field-path.ts'
-import { CLAIMS } from '../../../objects/kinds.ts'
-import { keyOf, kindKeyOf, type ObjectId } from '../../../objects/object.ts'
+import { CLAIMS, isKind } from '../../../objects/kinds.ts'
+import { keyOf, type ObjectId } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { asCreation, type Change, changeBetween, isDeleted, unitOf } from '../../diff/change.ts'
 import type { Unit } from '../../diff/unit.ts'
-import { applicationOf, type Unfollowed } from './followed.ts'
+import { applicationOf, type Unfollowed } from './unit.ts'
 
 /** An Application or an ApplicationSet that a plan creates, changes or deletes. */
-export interface Lead extends Pick<Change, 'id' | 'proviso' | 'file'> {
+export interface ApplicationChange extends Pick<Change, 'id' | 'proviso' | 'file'> {
   live: Application | undefined
-  /** Undefined if it is deleted, and its objects go with it. */
+  /** The next spec, or undefined if the Application is deleted together with its objects. */
   next: Application | undefined
-  /** The release whose sync sets it off, be it through other Applications. */
+  /** The release whose sync changes this Application, directly or through other Applications. */
   release: Unit | undefined
-  /** The first object of the line of deletions that has come to it. */
+  /** The object at the start of the cascade of deletions that reaches this Application. */
   firstDeleted: ObjectId
 }
 
-/** `changes` have their final actions. An unchanged Application may still deploy a branch that has moved. */
-export function leadsIn(changes: Change[], units: Unit[], { evenIfUnchanged = false }): Lead[] {
+/**
+ * Picks the Applications to follow from changes that have their final actions. `evenIfUnchanged` includes all, since a
+ * branch may have moved.
+ */
+export function applicationChanges(
+  changes: Change[],
+  units: Unit[],
+  { evenIfUnchanged = false },
+): ApplicationChange[] {
   // A chart that also brings Argo CD's CRDs often has its Applications as hooks.
   const hooks = units
     .flatMap((unit) => unit.hooks)
@@ -65,8 +72,14 @@ function cascades(change: Change): boolean {
   )
 }
 
-/** For one that is not followed. An ApplicationSet holds what its Applications do. */
-export async function stakesOf(home: KubeClient, { id, live, next }: Lead): Promise<Unfollowed['stakes']> {
+/**
+ * Reads what an Application that is not followed could delete. For an ApplicationSet, the claims of its Applications
+ * are counted.
+ */
+export async function readUnfollowedStakes(
+  home: KubeClient,
+  { id, live, next }: ApplicationChange,
+): Promise<Unfollowed['stakes']> {
   const spec = isApplication(id) ? next?.spec : valueAt(next, ['spec', 'template', 'spec'])
   const isItsOwn = ({ metadata }: Application): boolean =>
     metadata.ownerReferences?.some(({ uid }) => uid === live?.metadata.uid) ?? false
@@ -78,6 +91,6 @@ export async function stakesOf(home: KubeClient, { id, live, next }: Lead): Prom
       : [live ?? []].flat()
   return {
     prunes: !next || hasAutoPrune({ spec: spec ?? {} } as Application),
-    claims: holders?.flatMap(listedResources).filter((it) => kindKeyOf(it) === kindKeyOf(CLAIMS)).length,
+    claims: holders?.flatMap(listedResources).filter((it) => isKind(it, CLAIMS)).length,
   }
 }

@@ -5,37 +5,37 @@ import {
   readRecordedStates,
   readSourceTexts,
   recordStorage,
-} from '../../../clients/helm/records.ts'
-import { withErrorSubject } from '../../../clients/kube/api-error.ts'
-import { fieldPath } from '../../../objects/fields/field-path.ts'
-import { HELM_MANAGER, KEPT_MANAGER, ownedFields, STEP_MANAGER } from '../../../objects/fields/managers.ts'
+} from '../../clients/helm/records.ts'
+import { withErrorSubject } from '../../clients/kube/api-error.ts'
+import { fieldPath } from '../../objects/fields/field-path.ts'
+import { HELM_MANAGER, KEPT_MANAGER, ownedFields, STEP_MANAGER } from '../../objects/fields/managers.ts'
 import {
   describeObject,
   LAST_APPLIED,
   type LiveObject,
   namespacedName,
   type ObjectId,
-} from '../../../objects/object.ts'
-import { textAt } from '../../../objects/value-at.ts'
-import { type CopyOrigin, type CopySummary, saveCopy, summarizeCopy } from '../../../state/copies.ts'
-import { withCopy } from '../../../state/ledger/format.ts'
-import type { LedgerStore } from '../../../state/ledger/store.ts'
-import type { Session } from '../../../state/session.ts'
-import { cached, lazy } from '../../../util/lazy.ts'
-import { type Change, isDeleted, newChange } from '../../diff/change.ts'
+} from '../../objects/object.ts'
+import { textAt } from '../../objects/value-at.ts'
+import { type Change, isDeleted, newChange } from '../../plan/diff/change.ts'
 import {
   dataValuesOf,
   irreplaceableKeys,
   isRecorded,
   lostKeys,
-  type Provenance,
   VALUE_MAPS,
+  type ValueHistory,
   valuesResourceOf,
   wordsIn,
-} from '../../diff/data-values.ts'
-import type { Release } from './release.ts'
+} from '../../plan/diff/data-values.ts'
+import type { Release } from '../../plan/sources/helm/release.ts'
+import { type CopyOrigin, type CopySummary, saveCopy, summarizeCopy } from '../../state/copies.ts'
+import { withCopy } from '../../state/ledger/format.ts'
+import type { LedgerStore } from '../../state/ledger/store.ts'
+import type { Session } from '../../state/session.ts'
+import { cached, lazy } from '../../util/lazy.ts'
 
-// Leaves room in a name's 253 characters for what is put around it.
+// Leaves room for the prefix and suffix within a name's 253 characters.
 const NAME_LENGTH = 200
 
 /** Saves the values that a release's changes would lose for good, just before each is made. */
@@ -51,12 +51,15 @@ export class ValueCopier {
     this.#release = release
   }
 
-  /** It also has the revisions that this call of Helm has made. */
+  /** The release's history as it is now, including the revisions that this call of Helm has made. */
   readonly #history = lazy(() =>
     readHistory(this.#session.kube, recordStorage(this.#session.env), this.#release),
   )
 
-  /** `planned` is the object as the plan saw it, before a hand-over or a remedy gave its fields to Helm. */
+  /**
+   * Copies the values that the change would lose. `planned` is the object as the plan saw it, before a hand-over or a
+   * remedy gave its fields to Helm.
+   */
   async copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary[]> {
     const copies = [await this.#copy(change, planned)]
     const owned = isDeleted(change) ? (change.stakes?.ownedValues ?? []) : []
@@ -73,7 +76,7 @@ export class ValueCopier {
     const { kube, access, secrets } = this.#session
     if (!before || access.mode !== 'write' || lostKeys(change).length === 0) return undefined
     secrets.addFrom([before])
-    const { edited, generated } = irreplaceableKeys(change, await this.#provenanceOf(change))
+    const { edited, generated } = irreplaceableKeys(change, await this.#readValueHistory(change))
     if (edited.length + generated.length === 0) return undefined
 
     const {
@@ -118,16 +121,16 @@ export class ValueCopier {
     return summarizeCopy(address, origin)
   }
 
-  /** Records take long to read, and the plan has those that account for most values. */
-  async #provenanceOf(change: Change): Promise<Provenance> {
+  /** Uses the plan's history if it accounts for every lost value, since reading the records again is slow. */
+  async #readValueHistory(change: Change): Promise<ValueHistory> {
     const values = dataValuesOf(change.before)
-    const planned = await this.#provenanceIn(this.#release.history, change.id)
+    const planned = await this.#readValueHistoryFrom(this.#release.history, change.id)
     const isWhole = lostKeys(change).every((key) => isRecorded(planned.recorded, key, values.get(key)))
-    return isWhole ? planned : this.#provenanceIn(await this.#history(), change.id)
+    return isWhole ? planned : this.#readValueHistoryFrom(await this.#history(), change.id)
   }
 
-  /** By the last revision that was deployed, and every later attempt. */
-  async #provenanceIn(history: ReleaseHistory | undefined, id: ObjectId): Promise<Provenance> {
+  /** Reads the object and the source words from the last deployed revision and every later attempt. */
+  async #readValueHistoryFrom(history: ReleaseHistory | undefined, id: ObjectId): Promise<ValueHistory> {
     const { current } = this.#release.history ?? {}
     const first = current?.status === 'deployed' ? current.number : 0
     const revisions = history?.revisions.filter(({ number }) => number >= first) ?? []
@@ -149,7 +152,10 @@ export class ValueCopier {
   }
 }
 
-/** What a step has set is for its `undo` to take back. Where nobody but Helm is on record, the keeper stands in. */
+/**
+ * Returns the field manager of each edited key, or `shipstep-kept` if only Helm is on record. A step's keys are left
+ * out, for its `undo` to restore.
+ */
 function editorsOf(keys: string[], states: (LiveObject | undefined)[]): Record<string, string> {
   const entries = states
     .flatMap((it) => it?.metadata.managedFields ?? [])

@@ -1,26 +1,26 @@
 import { mkdir, mkdtemp } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { join, resolve } from 'node:path'
-import type { Session } from '../../../state/session.ts'
-import { type ChildResult, runChild } from '../../../util/child.ts'
-import { cached, lazy } from '../../../util/lazy.ts'
-import { shellCommand } from '../../../util/text.ts'
-import { complaintIn, NotFollowed, withoutLogins } from './not-followed.ts'
-import { assertNoLinkLeadsOut, type Gap, Tree } from './tree.ts'
+import type { Session } from '../../../../state/session.ts'
+import { type ChildResult, runChild } from '../../../../util/child.ts'
+import { cached, lazy } from '../../../../util/lazy.ts'
+import { shellCommand } from '../../../../util/text.ts'
+import { extractError, NotFollowed, withoutLogins } from '../not-followed.ts'
+import { assertNoLinkLeadsOut, type MissingPath, Tree } from './tree.ts'
 
 interface Clone {
   folder: string
-  /** Its names for the repository. */
+  /** The names of the clone's remotes that point to the repository. */
   remotes: string[]
   isCurrent: boolean
 }
 
-interface Copy {
+interface Checkout {
   root: string
-  gaps: Gap[]
+  gaps: MissingPath[]
 }
 
-// A partial clone would otherwise fetch what it lacks, and so be changed.
+// Forbids every transport, since a partial clone would otherwise fetch what it lacks, and so be changed.
 const OFFLINE = ['-c', 'protocol.allow=never']
 // Git's modes of an entry.
 const [LINK, SUBMODULE] = ['120000', '160000']
@@ -33,10 +33,13 @@ export class Clones {
   readonly #session: Session
   readonly #scratch: () => Promise<string>
   readonly #isBeforePush: boolean
-  readonly #copies = new Map<string, Promise<Copy>>()
-  readonly #current = lazy(() => this.#remotesOf('.'))
+  readonly #copies = new Map<string, Promise<Checkout>>()
+  readonly #current = lazy(() => this.#readRemotes('.'))
 
-  /** `isBeforePush` takes a branch as it will be once the clone's commits are pushed or merged, and not as it was fetched. */
+  /**
+   * With `isBeforePush`, a branch resolves to what it will be once the clone's commits are pushed or merged, and not
+   * to what was fetched.
+   */
   constructor(session: Session, scratch: () => Promise<string>, { isBeforePush }: { isBeforePush: boolean }) {
     this.#session = session
     this.#scratch = scratch
@@ -44,8 +47,8 @@ export class Clones {
   }
 
   async checkOut(url: string, revision: string): Promise<Tree> {
-    const clone = await this.#cloneOf(url)
-    const commit = await this.#commitOf(clone, revision)
+    const clone = await this.#findClone(url)
+    const commit = await this.#resolveRevision(clone, revision)
     if (!commit && IS_RANGE.test(revision))
       throw new NotFollowed(`its revision, ${revision}, is a range`, 'Name one tag.')
     if (!commit)
@@ -53,25 +56,25 @@ export class Clones {
         `the clone of ${withoutLogins(url)} in ${clone.folder} has no revision ${revision}`,
         'Fetch it. In CI, clone with the whole history (`fetch-depth: 0`).',
       )
-    const { root, gaps } = await cached(this.#copies, commit, () => this.#copy(clone, commit))
+    const { root, gaps } = await cached(this.#copies, commit, () => this.#checkOutPrivately(clone, commit))
     return new Tree(root, commit, gaps)
   }
 
-  /** The files in which the current checkout differs from a branch, among those that a render has used. */
+  /** Lists the uncommitted or unpushed edits in the current checkout, among the files that a render has used. */
   async unseenEdits(url: string, revision: string, { root, used }: Tree): Promise<string[]> {
-    const clone = await this.#cloneOf(url)
+    const clone = await this.#findClone(url)
     if (!this.#isBeforePush || !clone.isCurrent || !(await this.#isBranch(clone, revision))) return []
     const top = (await this.#git(clone.folder, ['rev-parse', '--show-toplevel'])).stdout
-    // With the copy's index, since Git would refresh the clone's own.
+    // Use the private copy's index, since Git would otherwise refresh the clone's own.
     const index = { GIT_INDEX_FILE: join(root, '../git/index') }
     const args = ['--literal-pathspecs', 'diff', '--name-only', '--no-ext-diff', '--', ...used]
     return used.size > 0 ? linesOf(await this.#git(top, args, index)) : []
   }
 
-  async #cloneOf(url: string): Promise<Clone> {
-    const named = this.#session.clones.findLast((it) => canonical(it.url) === canonical(url))
-    const remotes = (await (named ? this.#remotesOf(named.folder) : this.#current()))
-      .filter((it) => canonical(it.url) === canonical(url))
+  async #findClone(url: string): Promise<Clone> {
+    const named = this.#session.clones.findLast((it) => normalizeGitUrl(it.url) === normalizeGitUrl(url))
+    const remotes = (await (named ? this.#readRemotes(named.folder) : this.#current()))
+      .filter((it) => normalizeGitUrl(it.url) === normalizeGitUrl(url))
       .map(({ name }) => name)
     if (named) return { folder: named.folder, remotes, isCurrent: resolve(named.folder) === resolve() }
     if (remotes.length > 0) return { folder: resolve(), remotes, isCurrent: true }
@@ -81,7 +84,7 @@ export class Clones {
     )
   }
 
-  async #remotesOf(folder: string): Promise<{ name: string; url: string }[]> {
+  async #readRemotes(folder: string): Promise<{ name: string; url: string }[]> {
     const lines = linesOf(await this.#git(folder, ['config', '--get-regexp', String.raw`^remote\..*\.url$`]))
     return lines.map((line) => {
       const [, name = '', url = ''] = /^remote\.(.*?)\.url (.*)$/.exec(line) ?? []
@@ -89,22 +92,22 @@ export class Clones {
     })
   }
 
-  async #commitOf(clone: Clone, revision: string): Promise<string | undefined> {
+  async #resolveRevision(clone: Clone, revision: string): Promise<string | undefined> {
     const branch = revision.replace(/^refs\/heads\//, '')
     const { env } = this.#session
     if (this.#isBeforePush && clone.isCurrent && TARGET_BRANCH_VARIABLES.some((it) => env[it] === branch))
-      return this.#find(clone, ['HEAD'])
+      return this.#resolveRef(clone, ['HEAD'])
 
-    const fetched = await this.#find(
+    const fetched = await this.#resolveRef(
       clone,
       clone.remotes.map((remote) => `refs/remotes/${remote}/${branch}`),
     )
-    const local = await this.#find(clone, [branch === 'HEAD' ? branch : `refs/heads/${branch}`])
+    const local = await this.#resolveRef(clone, [branch === 'HEAD' ? branch : `refs/heads/${branch}`])
     const precedes = async (one: string, other: string): Promise<boolean> =>
       (await this.#git(clone.folder, ['merge-base', '--is-ancestor', one, other])).exitCode === 0
     if (fetched && local) {
       if (!this.#isBeforePush) return fetched
-      // What is checked out is the proposal, even if others have pushed since it began.
+      // The checked-out commit is the proposed change, even if others have pushed since it branched off.
       const isProposal =
         branch === 'HEAD' ? !(await precedes(local, fetched)) : await precedes(fetched, local)
       return isProposal ? local : fetched
@@ -116,33 +119,41 @@ export class Clones {
         `Run ${shellCommand(['git', '-C', clone.folder, 'remote', 'set-head', remote, '--auto'])} after the fetch.`,
       )
     const isPlain = /^([\da-f]{7,}|refs\/.*)$/i.test(revision)
-    return fetched ?? local ?? this.#find(clone, [`refs/tags/${revision}`, ...(isPlain ? [revision] : [])])
+    return (
+      fetched ?? local ?? this.#resolveRef(clone, [`refs/tags/${revision}`, ...(isPlain ? [revision] : [])])
+    )
   }
 
   async #isBranch(clone: Clone, revision: string): Promise<boolean> {
     const places = ['refs/heads', ...clone.remotes.map((remote) => `refs/remotes/${remote}`)]
     return (
       revision === 'HEAD' ||
-      (await this.#find(
+      (await this.#resolveRef(
         clone,
         places.map((it) => `${it}/${revision}`),
       )) !== undefined
     )
   }
 
-  /** The commit of the first of these names that has one. To Argo CD, `main~1` and the like name nothing. */
-  async #find({ folder }: Clone, names: string[]): Promise<string | undefined> {
+  /**
+   * Resolves the first of these refs that exists to its commit. Expressions such as `main~1` are skipped, since Argo
+   * CD does not take them.
+   */
+  async #resolveRef({ folder }: Clone, names: string[]): Promise<string | undefined> {
     for (const name of names.filter((it) => !/[~^:]|@\{|\.\./.test(it))) {
       const result = await this.#git(folder, ['rev-parse', '--verify', '--quiet', `${name}^{commit}`])
       if (result.exitCode === 0) return result.stdout
       if (result.exitCode !== 1)
-        throw new NotFollowed(`Git cannot read ${folder}: ${complaintIn(result.stderr)}`, 'Check --repo.')
+        throw new NotFollowed(`Git cannot read ${folder}: ${extractError(result.stderr)}`, 'Check --repo.')
     }
     return undefined
   }
 
-  /** Through a repository of its own that borrows the objects. So none of the user's filters runs, as none does in Argo CD. */
-  async #copy({ folder }: Clone, commit: string): Promise<Copy> {
+  /**
+   * Checks a commit out through a private repository that borrows the clone's objects. So none of the user's Git
+   * filters runs, as in Argo CD.
+   */
+  async #checkOutPrivately({ folder }: Clone, commit: string): Promise<Checkout> {
     const place = await mkdtemp(join(await this.#scratch(), 'git-'))
     const root = join(place, 'tree')
     await mkdir(root)
@@ -158,13 +169,13 @@ export class Clones {
       const { exitCode, stdout, stderr } = await this.#git(root, args, apart)
       if (exitCode === 0) return stdout
       throw new NotFollowed(
-        `Git cannot check out ${commit} from ${folder}: ${complaintIn(stderr)}`,
+        `Git cannot check out ${commit} from ${folder}: ${extractError(stderr)}`,
         'Check the clone with `git fsck`.',
       )
     }
     await run('init', '--quiet', '--template=')
     await run('read-tree', commit)
-    // It goes on past a file that it cannot write, and a source may not need that one.
+    // A failure is ignored here: the files that could not be written are listed below, and a source may not need them.
     await this.#git(root, ['checkout-index', '--all'], apart)
     const lacking = (await run('ls-files', '--deleted', '-z')).split('\0').filter(Boolean)
     const entries = (await run('ls-files', '--stage', '-z')).split('\0')
@@ -180,7 +191,7 @@ export class Clones {
 
   #git(folder: string, args: string[], variables: NodeJS.ProcessEnv = {}): Promise<ChildResult> {
     const { env, signal } = this.#session
-    // In one of Git's own hooks, these name the repository that has called it.
+    // Drop these variables, since inside a Git hook they point to the repository that called it.
     const own = Object.entries(env).filter(
       ([name]) => !/^GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_|COMMON_DIR)/.test(name),
     )
@@ -197,8 +208,8 @@ function linesOf({ stdout }: ChildResult): string[] {
   return stdout.split('\n').filter(Boolean)
 }
 
-/** One repository has one of these, whether it is reached by HTTPS or by SSH. */
-export function canonical(url: string): string {
+/** Normalizes a Git URL, so that the HTTPS and SSH addresses of one repository are equal. */
+export function normalizeGitUrl(url: string): string {
   return url
     .trim()
     .toLowerCase()

@@ -7,17 +7,21 @@ import type { Change } from './change.ts'
 import type { Difference } from './compare.ts'
 
 /** A field's two values, as they may be shown. */
-export interface Concealed extends Pick<Difference, 'before' | 'after'> {
-  /** The new value has a part that is hidden only because a secret stands there in another state of the object. */
+export interface MaskedDifference extends Pick<Difference, 'before' | 'after'> {
+  /** Part of the new value is masked only because another version of the object has a secret at that position. */
   isAfterHiddenByPlace: boolean
 }
 
 /**
- * Masks the secrets in a field by their values, and by their place: where one state of the object has a secret, so has
- * every other. That hides a value which nobody has told shipstep of, such as one that was rotated by hand.
+ * Masks the secrets in a field's old and new value. A line is also masked if another version of the object has a
+ * secret at its position, which hides a value that shipstep does not know, such as one rotated by hand.
  */
-export function conceal({ id, previous, desired }: Change, field: Difference, secrets: Secrets): Concealed {
-  // A schema has no place for a secret, and is large.
+export function maskDifference(
+  { id, previous, desired }: Change,
+  field: Difference,
+  secrets: Secrets,
+): MaskedDifference {
+  // A CRD's schema is large and holds no short secrets, so the cheaper mask will do.
   const mask = (value: unknown): unknown =>
     isCrd(id) ? secrets.mask(value) : secrets.maskField(value, formatPath(field.path))
   const [before, after] = [mask(field.before), mask(field.after)]
@@ -25,15 +29,15 @@ export function conceal({ id, previous, desired }: Change, field: Difference, se
   const manifests = isSimple
     ? []
     : [previous, desired?.manifest].map((it) => mask(locateField(it, field.path)?.value))
-  const states = isSimple ? [] : [before, after, ...manifests].map(linesIn)
+  const states = isSimple ? [] : [before, after, ...manifests].map(keyedLines)
   if (!states.flat().some((line) => line.includes(MASKED)))
     return { before, after, isAfterHiddenByPlace: false }
 
-  // What no manifest has, somebody has typed, and may have put the secret in any form.
-  const rendered = new Set(manifests.flatMap(linesIn))
+  // A line that is in no manifest was typed by somebody, and may hold the secret in any encoding.
+  const rendered = new Set(manifests.flatMap(keyedLines))
   const isTyped = (line: string): boolean => desired !== undefined && !rendered.has(line)
-  const hiddenAfter = mapLines(after, placeTakerIn(after, states))
-  const takesPlace = placeTakerIn(before, states)
+  const hiddenAfter = mapLines(after, secretPositionTest(after, states))
+  const takesPlace = secretPositionTest(before, states)
   return {
     before: mapLines(before, (line) => takesPlace(line) || isTyped(line)),
     after: hiddenAfter,
@@ -41,9 +45,9 @@ export function conceal({ id, previous, desired }: Change, field: Difference, se
   }
 }
 
-/** Whether a line of this value stands where another state has a secret that the value lacks. */
-function placeTakerIn(value: unknown, states: string[][]): (line: string) => boolean {
-  const own = linesIn(value)
+/** Returns a test for the lines of `value` that stand where another version of the object has a masked secret. */
+function secretPositionTest(value: unknown, states: string[][]): (line: string) => boolean {
+  const own = keyedLines(value)
   const count = (lines: string[], line: string): number => lines.filter((it) => it === line).length
   const vacancies = states.map((lines) => ({
     known: new Set(lines),
@@ -55,8 +59,8 @@ function placeTakerIn(value: unknown, states: string[][]): (line: string) => boo
     )
 }
 
-/** Each with the key that it stands under. */
-function linesIn(value: unknown): string[] {
+/** Lists the lines of all strings in a value, each prefixed with its key. */
+function keyedLines(value: unknown): string[] {
   const lines: string[] = []
   mapLines(value, (line) => void lines.push(line))
   return lines

@@ -1,5 +1,5 @@
 import { namespacedName } from '../objects/object.ts'
-import { assertUnblocked } from '../plan/rules/finding.ts'
+import { assertUnblocked } from '../plan/model/finding.ts'
 import type { ApplierSources } from '../repair/next-applier.ts'
 import type { Selection } from '../repair/results.ts'
 import type { Session } from '../state/session.ts'
@@ -27,7 +27,7 @@ export async function renderIfNamed(session: Session): Promise<ApplierSources['r
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const { state } = await renderHelmfile(session, project)
-  const stuck = state.units.find(({ renderFailure: unrendered }) => unrendered)
+  const stuck = state.units.find(({ renderFailure }) => renderFailure)
   if (stuck)
     throw new ShipstepError(
       `Release ${namespacedName(stuck)}: ${stuck.renderFailure}`,

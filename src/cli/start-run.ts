@@ -1,12 +1,12 @@
-import type { Phase } from '../commands/pending-work.ts'
-import { type UpgradeRequest, upgrade } from '../commands/upgrade.ts'
-import type { RunReport, RunResult } from '../deploy/report.ts'
+import { type UpgradeRequest, upgrade } from '../commands/upgrade/upgrade.ts'
+import type { RunReport, RunResult } from '../deploy/report/report.ts'
 import type { RunOptions } from '../deploy/run.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
-import { projectDeclarations } from '../plan/modules/project-file.ts'
-import { readPlanFile } from '../plan/plan-file.ts'
-import { BlockedError } from '../plan/rules/finding.ts'
+import { BlockedError } from '../plan/model/finding.ts'
+import { readProjectDeclarations } from '../plan/modules/project-file.ts'
+import { readPlanFile } from '../plan/review/plan-file.ts'
 import { parseAcceptance, unmatchedAcceptances } from '../plan/rules/waivers.ts'
+import type { Phase } from '../state/ledger/task-key.ts'
 import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { connect, connectForHelmfile } from './connect.ts'
@@ -82,7 +82,7 @@ export async function runUpgrade(
   const reviewed = flags.plan ? await readPlanFile(flags.plan) : undefined
   const options = {
     ...runOptionsOf(host, flags),
-    ofProject: await projectDeclarations(helmfileOptionsOf(flags), host.env),
+    ofProject: await readProjectDeclarations(helmfileOptionsOf(flags), host.env),
     usesHelmfile,
     skipPreview,
     readOnly: flags.readOnly ?? false,

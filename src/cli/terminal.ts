@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
 import { styleText } from 'node:util'
 import { Secrets } from '../objects/secrets/secrets.ts'
-import { BlockedError, blockersOf, isBlocker, masked, summarizeFinding } from '../plan/rules/finding.ts'
+import { BlockedError, blockersOf, isBlocker, maskFinding, summarizeFinding } from '../plan/model/finding.ts'
 import { errorCode, errorMessage, ShipstepError } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
 import { findingLines } from './output/notes.ts'
@@ -65,7 +65,9 @@ export class Terminal implements Log {
 
   fail(error: unknown): void {
     const found =
-      error instanceof BlockedError ? error.findings.map((it) => masked(it, this.secrets.mask)) : undefined
+      error instanceof BlockedError
+        ? error.findings.map((it) => maskFinding(it, this.secrets.mask))
+        : undefined
     const [blockers, findings] = [found && blockersOf(found), found?.map(summarizeFinding)]
     const { message, hint } = this.describe(error)
     if (this.format === 'json' && !this.#hasResult)

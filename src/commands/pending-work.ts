@@ -1,16 +1,16 @@
 import semver from 'semver'
-import type { Outline } from '../deploy/report.ts'
+import type { Outline } from '../deploy/report/report.ts'
 import type { Step, Upgrade } from '../plan/modules/define.ts'
 import { assertNoProblems, type Modules } from '../plan/modules/load.ts'
-import { syncKey, VERIFY_KEY } from '../plan/task.ts'
+import type { DeclaredRemedy } from '../plan/remedies/remedy.ts'
+import type { Waiver } from '../plan/rules/waivers.ts'
 import type { Ledger } from '../state/ledger/format.ts'
+import { isSyncKeyOf, type Phase, preKey, stepKey, syncKey, VERIFY_KEY } from '../state/ledger/task-key.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
 
-export type Phase = 'pre' | 'post'
-
 export interface KeyedStep {
-  /** `version/phase/id` */
+  /** The step's key, `version/phase/id`. */
   key: string
   step: Step
 }
@@ -18,7 +18,7 @@ export interface KeyedStep {
 /** What a command has left to do, given the modules and the ledger. */
 export interface PendingWork extends Omit<Outline, 'pending' | 'verifies'> {
   command: 'up' | 'run' | 'sync'
-  /** The modules that it runs. */
+  /** The modules that the command runs. */
   upgrades: Upgrade[]
   pre: KeyedStep[]
   sync: boolean
@@ -50,8 +50,8 @@ export function pendingKeys(
 }
 
 /**
- * The flag decides. Without it, a run verifies what shipstep syncs, in this run or in the one that it resumes. A
- * rehearsal starts no container, so there only a module's `verify` asks for that.
+ * Whether the run ends with a verification. The flag decides, and the default is to verify whatever shipstep has
+ * synced, in this run or the one that it resumes. A rehearsal verifies only if a module asks.
  */
 export function endsWithVerification(
   work: PendingWork,
@@ -63,21 +63,16 @@ export function endsWithVerification(
   return asked ?? ((work.sync || hasSynced) && (!isRehearsal || work.upgrades.some(({ verify }) => verify)))
 }
 
-/** Once new `pre` steps or a new sync begin, an earlier run's sync no longer counts. */
+/** Forgets an earlier run's sync, once new `pre` steps or a new sync begin. */
 export function withoutStaleSync(ledger: Ledger, { to, pre, sync }: PendingWork): Ledger {
   if (pre.length === 0 && !sync) return ledger
-  const completed = ledger.completed.filter((key) => !key.startsWith(`${to}/sync/`))
+  const completed = ledger.completed.filter((key) => !isSyncKeyOf(to, key))
   // The releases that an earlier run has synced still count, unless steps come before them.
   return {
     ...ledger,
     completed,
     partial: pre.length === 0 && ledger.partial?.to === to ? ledger.partial : null,
   }
-}
-
-/** Completed when all the `pre` steps up to this version are, even if there are none. */
-export function preKey(version: string | null): string {
-  return `${version}/pre`
 }
 
 export function pendingUpgrades<T extends { version: string }>(
@@ -94,13 +89,13 @@ export function stepsOf(upgrades: Upgrade[]): Step[] {
 
 export function keyedSteps(upgrades: Upgrade[], phase: Phase): KeyedStep[] {
   return upgrades.flatMap(({ version, [phase]: steps = [] }) =>
-    steps.map((step) => ({ key: `${version}/${phase}/${step.id}`, step })),
+    steps.map((step) => ({ key: stepKey(version, phase, step.id), step })),
   )
 }
 
 /**
- * The modules that are meant for a cluster. The built-in one is for a platform whose versions were past 4.0.0 long before
- * it. Below that, the versions are the project's own, unless somebody has asked for that module's.
+ * Drops the packaged module for a cluster whose versions are below 4.0.0, unless --to asks for it. That module is for
+ * a platform that was long past 4.0.0, so lower versions are the project's own.
  */
 export function modulesFor<T extends Pick<Modules, 'upgrades' | 'arePackaged'>>(
   modules: T,
@@ -122,21 +117,7 @@ export function workOfUp(
   request: UpRequest,
 ): PendingWork {
   const { phase } = request
-  const from = ledger.version ?? request.from
-  if (from) assertNoProblems(pendingUpgrades(strays, from, request.to))
-  const to = targetVersion(upgrades, from, request.to)
-  if (!from) {
-    throw new ShipstepError(
-      'This cluster has no deployed version on record',
-      'Say which version it runs with --from. If it should have a record, check --context and --state-namespace.',
-    )
-  }
-  if (semver.gt(from, to)) {
-    throw new ShipstepError(
-      `The cluster is at ${from}, so going to ${to} would be a downgrade`,
-      'Check --to and --from. To undo the last upgrade, use `shipstep rollback`.',
-    )
-  }
+  const { from, to } = versionsOfUp({ upgrades, strays }, ledger, request)
 
   const isDone = (key: string): boolean => ledger.completed.includes(key)
   const pending = pendingUpgrades(upgrades, from, to)
@@ -166,13 +147,37 @@ export function workOfUp(
   }
 }
 
+/** Returns the versions between which `up` goes. It refuses an unknown start and a downgrade. */
+function versionsOfUp(
+  { upgrades, strays }: Omit<Modules, 'arePackaged'>,
+  ledger: Ledger,
+  request: UpRequest,
+): { from: string; to: string } {
+  const from = ledger.version ?? request.from
+  if (from) assertNoProblems(pendingUpgrades(strays, from, request.to))
+  const to = targetVersion(upgrades, from, request.to)
+  if (!from) {
+    throw new ShipstepError(
+      'This cluster has no deployed version on record',
+      'Say which version it runs with --from. If it should have a record, check --context and --state-namespace.',
+    )
+  }
+  if (semver.gt(from, to)) {
+    throw new ShipstepError(
+      `The cluster is at ${from}, so going to ${to} would be a downgrade`,
+      'Check --to and --from. To undo the last upgrade, use `shipstep rollback`.',
+    )
+  }
+  return { from, to }
+}
+
 export function workOfRun(upgrade: Upgrade, ledger: Ledger, sync: boolean): PendingWork {
   const upgrades = [upgrade]
   const steps = { pre: keyedSteps(upgrades, 'pre'), post: keyedSteps(upgrades, 'post') }
-  return { ...syncAlone(ledger), command: 'run', to: upgrade.version, upgrades, ...steps, sync }
+  return { ...workOfPlainSync(ledger), command: 'run', to: upgrade.version, upgrades, ...steps, sync }
 }
 
-/** Refuses charts that are newer than the ledger says, and those that are older than the cluster. */
+/** Returns the work of `sync` or `apply`. It refuses a checkout that has a pending module, or lacks one that has run. */
 export function workOfSync({ upgrades, strays }: Omit<Modules, 'arePackaged'>, ledger: Ledger): PendingWork {
   const { version, newestModule } = ledger
   const pending = version ? pendingUpgrades(upgrades, version) : []
@@ -189,10 +194,10 @@ export function workOfSync({ upgrades, strays }: Omit<Modules, 'arePackaged'>, l
       'Update the checkout, or check --upgrades. To go back on purpose, use `shipstep rollback`.',
     )
   }
-  return syncAlone(ledger)
+  return workOfPlainSync(ledger)
 }
 
-export function syncAlone({ version }: Ledger): PendingWork {
+export function workOfPlainSync({ version }: Ledger): PendingWork {
   return {
     command: 'sync',
     from: version,
@@ -215,7 +220,10 @@ export function findUpgrade({ upgrades, strays }: Modules, version: string): Upg
   throw unknownVersion(upgrades, version)
 }
 
-/** A release needs no module. But once recorded, a typo such as 62.0.0 would skip every module to come. */
+/**
+ * Chooses the version to upgrade to. It needs no module, but must be plausible, since a recorded typo such as 62.0.0
+ * would skip every future module.
+ */
 function targetVersion(
   upgrades: Upgrade[],
   deployed: string | undefined,
@@ -255,5 +263,26 @@ function unknownVersion(upgrades: Upgrade[], version: string, remark = ''): Ship
   return new ShipstepError(
     `No upgrade module has version ${version} (known: ${known})`,
     `${remark}Check the version and --upgrades, or add it with \`shipstep new ${version}\`.`,
+  )
+}
+
+/** Returns the remedies that these modules declare, other than `accept`. */
+export function remediesIn(upgrades: Upgrade[]): DeclaredRemedy[] {
+  return upgrades.flatMap(({ version, remedies = [] }) =>
+    remedies.flatMap((remedy) => (remedy.do === 'accept' ? [] : [{ ...remedy, version }])),
+  )
+}
+
+export function acceptancesIn(upgrades: Upgrade[]): Waiver[] {
+  return upgrades.flatMap(({ version, remedies = [] }) =>
+    remedies.flatMap((it): Waiver[] =>
+      it.do === 'accept' ? [{ ...it, remedy: 'accept', by: `module ${version}` }] : [],
+    ),
+  )
+}
+
+export function clearedBy(steps: KeyedStep[]): Waiver[] {
+  return steps.flatMap(({ key, step }) =>
+    (step.clears ?? []).map((pattern): Waiver => ({ ...pattern, remedy: 'step', by: key })),
   )
 }

@@ -1,16 +1,16 @@
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { PinnedContext } from '../clients/kube/kubeconfig.ts'
-import type { ClusterIdentity } from '../deploy/report.ts'
+import type { ClusterIdentity } from '../deploy/report/report.ts'
 import { NAMESPACES } from '../objects/kinds.ts'
-import type { ReviewedPlan } from '../plan/plan-file.ts'
-import { type Finding, planChanged } from '../plan/rules/finding.ts'
+import { type Finding, planChanged } from '../plan/model/finding.ts'
+import type { ReviewedPlan } from '../plan/review/plan-file.ts'
 import { listOf } from '../util/text.ts'
 import type { PendingWork } from './pending-work.ts'
 
-// Whether this is the run, and the cluster, for which a plan was reviewed.
+// Blocks a run that differs from the one for which the plan was reviewed: in its command, versions or steps.
 
-export function otherRun(
+export function checkReviewedRun(
   reviewed: ReviewedPlan,
   { command, from, to, pre, post, sync, isUpToDate }: PendingWork,
   context: PinnedContext,
@@ -28,9 +28,13 @@ export function otherRun(
         `The plan was made ${journey(reviewed.from, reviewed.to)}, and this run is ${journey(from, to)}`,
       ),
     ]
-  // With nothing to do there is no pre-flight, which would have compared more than the address.
+  // With nothing to do, the cluster's uid is never read, so only its address can be compared.
   if (isUpToDate)
-    return otherCluster(reviewed, { context: context.name, server: context.cluster.server, uid: null })
+    return checkReviewedCluster(reviewed, {
+      context: context.name,
+      server: context.cluster.server,
+      uid: null,
+    })
   const known = reviewed.steps.map(({ key }) => key)
   const steps = [...pre, ...post].map(({ key }) => key).filter((key) => !known.includes(key))
   return [
@@ -39,15 +43,15 @@ export function otherRun(
   ]
 }
 
-/** One cluster may have several addresses, and one address may lead to another cluster tomorrow. */
-export function otherCluster({ cluster }: ReviewedPlan, here: ClusterIdentity): Finding[] {
+/** Blocks a plan that was made for another cluster. It compares uids if it can, since addresses change and are reused. */
+export function checkReviewedCluster({ cluster }: ReviewedPlan, here: ClusterIdentity): Finding[] {
   const isSame = cluster.uid && here.uid ? cluster.uid === here.uid : cluster.server === here.server
   return isSame
     ? []
     : [planChanged(`The plan was made for another cluster, ${cluster.context} (${cluster.server})`)]
 }
 
-export async function identifyCluster(kube: KubeClient): Promise<ClusterIdentity> {
+export async function readClusterIdentity(kube: KubeClient): Promise<ClusterIdentity> {
   const system = await unlessForbidden(kube.getMetadata(NAMESPACES, { name: 'kube-system' }))
   return { context: kube.context.name, server: kube.context.cluster.server, uid: system?.uid ?? null }
 }

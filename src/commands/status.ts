@@ -1,33 +1,33 @@
 import pLimit from 'p-limit'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
-import type { RunReport } from '../deploy/report.ts'
+import type { RunReport } from '../deploy/report/report.ts'
 import { namespacedName } from '../objects/object.ts'
 import type { Modules } from '../plan/modules/load.ts'
-import { isHelmfileKey } from '../plan/task.ts'
 import { listBackups } from '../state/backups.ts'
 import { type CopySummary, listCopies } from '../state/copies.ts'
 import type { SparedObject } from '../state/ledger/format.ts'
 import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
 import { markInterrupted, type RunRecord } from '../state/ledger/run-record.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
+import { isHelmfileKey } from '../state/ledger/task-key.ts'
 import { readLease } from '../state/lock/lease.ts'
 import { DEFAULT_CONCURRENCY, type Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
-import { withOthersWork } from './others-work.ts'
 import { modulesFor, pendingUpgrades } from './pending-work.ts'
+import { readReconciledLedger } from './reconcile-ledger.ts'
 
 export interface Status {
   version: string | null
-  /** Whether the run that recorded it had no sync, and shipstep has made none since. */
+  /** The run that recorded the version had no sync, and shipstep has made none since. */
   isUnsynced: boolean
-  /** With no deployed version on record, every module. */
+  /** The pending modules, which are all of them if no version is on record. */
   pending: string[]
-  /** Newest first. */
+  /** The history of runs, newest first. */
   runs: RunRecord[]
   lock: { holder: string; renewedAt: string | null } | null
-  /** Null for a user who may not list Secrets. */
+  /** The runs that have backups, or null for a user who may not list Secrets. */
   restorable: { runId: string; objects: number }[] | null
   /** Applications whose auto-sync a run has turned off. */
   paused: string[]
@@ -35,7 +35,7 @@ export interface Status {
   spared: RunReport['spared']
   /** The copies of values that runs have deleted or overwritten. */
   copies: CopySummary[]
-  /** The namespaces that may have more, in which this user may not list Secrets. */
+  /** The namespaces that may have more copies, but in which this user may not list Secrets. */
   copyGaps: string[]
   /** The releases that an unfinished upgrade has yet to sync. */
   remaining: string[]
@@ -50,10 +50,10 @@ export async function readStatus(session: Session, modules: Modules): Promise<St
   const lease = await readLease(kube, stateNamespace)
   const { ledger } = await LedgerStore.read(kube, stateNamespace)
   const { version, runs, paused, rollback: point, spared } = ledger
-  // Under a run's hands, a release looks unsynced for a while.
+  // Skip this while a run holds the lock: its releases look unsynced.
   const { partial } = lease?.spec?.holderIdentity
     ? ledger
-    : await withOthersWork(session, ledger, { isSync: false })
+    : await readReconciledLedger(session, ledger, { isSync: false })
   const { upgrades } = modulesFor(modules, ledger)
   const backups = await unlessForbidden(listBackups(kube, stateNamespace))
   const copies = await pLimit(session.concurrency).map(ledger.copyNamespaces, (it) =>
@@ -64,11 +64,11 @@ export async function readStatus(session: Session, modules: Modules): Promise<St
     version,
     isUnsynced: isUnsynced(version, runs),
     pending: (version ? pendingUpgrades(upgrades, version) : upgrades).map((upgrade) => upgrade.version),
-    runs: runs.map((run) => asItStands(run, holder)),
+    runs: runs.map((run) => withCurrentStatus(run, holder)),
     lock: holder ? { holder, renewedAt: renewTime ?? null } : null,
     restorable: backups?.map(({ runId, objects }) => ({ runId, objects })) ?? null,
     paused: paused.map(({ namespace, name }) => `${namespace}/${name}`),
-    spared: (await stillThere(kube, spared)).map(({ release, kind, namespace, name }) => ({
+    spared: (await readExistingSpared(kube, spared)).map(({ release, kind, namespace, name }) => ({
       release: namespacedName(release),
       kind,
       namespace,
@@ -89,7 +89,7 @@ export async function readRun({ kube, stateNamespace }: Session, id: string): Pr
   const lease = await readLease(kube, stateNamespace)
   const { runs } = (await LedgerStore.read(kube, stateNamespace)).ledger
   const run = runs.find((it) => it.id === id)
-  if (run) return asItStands(run, lease?.spec?.holderIdentity)
+  if (run) return withCurrentStatus(run, lease?.spec?.holderIdentity)
   throw new ShipstepError(
     `The ledger has no run "${id}"`,
     runs.length > 0
@@ -109,13 +109,13 @@ function isUnsynced(version: string | null, runs: RunRecord[]): boolean {
   )
 }
 
-/** The rollback that follows a failure holds the lock in that run's name. */
-function asItStands(run: RunRecord, holder: string | undefined): RunRecord {
+/** Marks a run as interrupted unless it holds the lock. An automatic rollback holds it under the failed run's id. */
+function withCurrentStatus(run: RunRecord, holder: string | undefined): RunRecord {
   return holder && run.id.startsWith(holder.split(' ')[0] ?? '') ? run : markInterrupted(run)
 }
 
-/** Only the next run takes an object that has gone out of the ledger. */
-async function stillThere(kube: KubeClient, spared: SparedObject[]): Promise<SparedObject[]> {
+/** Drops the spared objects that no longer exist, since only the next run takes them out of the ledger. */
+async function readExistingSpared(kube: KubeClient, spared: SparedObject[]): Promise<SparedObject[]> {
   if (spared.length === 0) return []
   const discovery = await kube.discover()
   const isThere = async (object: SparedObject): Promise<boolean> => {

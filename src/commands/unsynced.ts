@@ -3,7 +3,7 @@ import { type Project, readEnabledReleases, withoutSelection } from '../clients/
 import type { DeclaredRelease } from '../clients/helmfile/state.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { namespacedName } from '../objects/object.ts'
-import { isMeantFor } from '../plan/rules/helm-settings.ts'
+import { isMeantFor } from '../plan/sources/helm/helmfile/check-settings.ts'
 import { readHistories } from '../plan/sources/helm/helmfile/render.ts'
 import type { Ledger } from '../state/ledger/format.ts'
 import type { Session } from '../state/session.ts'
@@ -11,7 +11,7 @@ import { ShipstepError } from '../util/errors.ts'
 import { type PendingWork, withoutStaleSync } from './pending-work.ts'
 
 /** The releases that an upgrade has yet to sync before its version is recorded, whether or not they are selected. */
-export async function unsyncedReleases(
+export async function readUnsyncedReleases(
   session: Session,
   project: Project,
   work: PendingWork,
@@ -20,11 +20,18 @@ export async function unsyncedReleases(
 ): Promise<string[]> {
   if (!work.sync || work.records === 'nothing') return []
   const synced = withoutStaleSync(ledger, work).partial?.synced ?? []
-  return (await releasesToSync(session, project, onlySelected)).filter((it) => !synced.includes(it))
+  return (await readReleasesToSync(session, project, onlySelected)).filter((it) => !synced.includes(it))
 }
 
-/** All the releases that are meant for this cluster, selected or not. One that is to be absent, and is, is done. */
-async function releasesToSync(session: Session, project: Project, onlySelected: boolean): Promise<string[]> {
+/**
+ * Lists all the releases that are meant for this cluster, selected or not, except for uninstalls that are already
+ * done.
+ */
+async function readReleasesToSync(
+  session: Session,
+  project: Project,
+  onlySelected: boolean,
+): Promise<string[]> {
   const { invocation, userFlags } = project
   const readAll = (): Promise<DeclaredRelease[]> =>
     readEnabledReleases(withoutSelection(invocation), userFlags, session.signal()).catch((error: unknown) => {

@@ -1,6 +1,6 @@
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { readHealthTargets } from '../deploy/health-targets.ts'
-import type { ClusterIdentity } from '../deploy/report.ts'
+import type { ClusterIdentity } from '../deploy/report/report.ts'
 import { decodeBaselines } from '../health/baseline.ts'
 import { type HealthEntry, toHealthEntry } from '../health/entry.ts'
 import { type HealthSnapshot, readHealth } from '../health/snapshot.ts'
@@ -9,49 +9,52 @@ import type { VerifyLimits } from '../health/tracker.ts'
 import { readUndeployed } from '../health/undeployed.ts'
 import { forbiddenKindsWarning, unhealthyError, verify } from '../health/verify.ts'
 import { describeObject, namespacedName } from '../objects/object.ts'
-import { assertUnblocked } from '../plan/rules/finding.ts'
+import { assertUnblocked } from '../plan/model/finding.ts'
 import { openProject } from '../plan/sources/helm/helmfile/render.ts'
 import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
 import { EMPTY_LEDGER } from '../state/ledger/format.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
 import type { Session } from '../state/session.ts'
 import { listOf } from '../util/text.ts'
-import { identifyCluster } from './reviewed-run.ts'
+import { readClusterIdentity } from './reviewed-run.ts'
 import { releasesHere } from './unsynced.ts'
 
 export interface VerifyReport {
   command: 'verify'
-  /** `incomplete` if nothing is unhealthy, and this user may not read some of the objects. */
+  /** The outcome is `incomplete` if nothing is unhealthy, but this user may not read some of the objects. */
   outcome: 'succeeded' | 'unhealthy' | 'incomplete'
   cluster: ClusterIdentity
   health: HealthEntry[]
   healthGaps: string[]
-  /** Why it has not succeeded. */
+  /** Why the verification has not succeeded. */
   reason: string | null
 }
 
-/** Judges the helmfile's releases as Helm has them on record. With no change to judge, it excuses nothing. */
+/**
+ * Verifies the helmfile's releases as Helm has them on record. No object is excused as old damage, since there is no
+ * change to compare with.
+ */
 export async function verifyReleases(session: Session, limits: VerifyLimits): Promise<VerifyReport> {
   const { kube, secrets, stateNamespace } = session
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const releases = releasesHere(session, project)
   const { ledger = EMPTY_LEDGER } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace))) ?? {}
-  // They know which Services had endpoints, and which deletions may hang.
+  // The baselines show which Services had endpoints, and which deletions a finalizer may still hold up.
   const baselines = ledger.baselines.filter(({ release }) =>
     releases.some((it) => namespacedName(it) === release),
   )
   const recorded = await readHealthTargets(session, releases, ledger)
-  const subjects = distinctTargets([...terminatingTargets(baselines), ...recorded])
+  const targets = distinctTargets([...terminatingTargets(baselines), ...recorded])
 
-  const lookNow = async (): Promise<HealthSnapshot> => {
-    const seen = await readHealth(session, subjects, {
+  const readSnapshot = async (): Promise<HealthSnapshot> => {
+    const seen = await readHealth(session, targets, {
       before: decodeBaselines(baselines),
       countsRestarts: true,
     })
     return readUndeployed(session, releases, seen)
   }
-  const verification = await verify(session, lookNow, limits, () => true)
+  const verification = await verify(session, readSnapshot, limits, () => true)
   const { verdict, assessments, forbidden } = verification
   const unread = assessments
     .filter(({ health }) => health.cause === 'forbidden')
@@ -65,7 +68,7 @@ export async function verifyReleases(session: Session, limits: VerifyLimits): Pr
   return {
     command: 'verify',
     outcome,
-    cluster: await identifyCluster(kube),
+    cluster: await readClusterIdentity(kube),
     health: assessments.map((it) => toHealthEntry(it, secrets)),
     healthGaps: forbiddenKindsWarning(forbidden),
     reason,

@@ -1,36 +1,28 @@
 import { namespacedName } from '../objects/object.ts'
-import { crdsOf } from '../plan/diff/unit.ts'
-import type { Plan } from '../plan/plan.ts'
-import { assertRepaired } from '../plan/repairs.ts'
-import { assertUnblocked } from '../plan/rules/finding.ts'
+import { assertUnblocked } from '../plan/model/finding.ts'
+import { crdsOf } from '../plan/model/unit.ts'
+import { type NoPlan, type Plan, requirePlan } from '../plan/plan.ts'
 import { handOverToHelm } from '../plan/sources/helm/hand-over.ts'
-import type { DeployTask, Task } from '../plan/task.ts'
+import type { DeployTask, Task } from '../plan/tasks/task.ts'
 import type { Ledger } from '../state/ledger/format.ts'
 import { withInventoryRelease } from '../state/ledger/inventories.ts'
 import { messageWithHint } from '../util/errors.ts'
 import { type TimeLimit, withTimeLimit } from '../util/signal-scope.ts'
-import { applyCrds } from './crds.ts'
-import { GatedHelm } from './gated-helm.ts'
 import { childApplicationTargets, healthTargetsOfChanges } from './health-targets.ts'
-import { runHelmfile } from './helmfile.ts'
+import { readActualChanges } from './helm/actual-changes.ts'
+import { applyCrds } from './helm/crds.ts'
+import { type Execution, GatedHelm } from './helm/gated-helm.ts'
+import { runHelmfile } from './helm/helmfile.ts'
+import { amendRecords, returnAdoptedObjects, rollBackRelease } from './helm/rollback.ts'
+import { withPlanRecorded } from './helm/rollback-facts.ts'
+import { replaceStuckPods } from './helm/stuck-pods.ts'
 import { type AfterTask, TaskLoop } from './loop.ts'
-import { observe } from './observe.ts'
-import { withPlanNoted } from './plan-note.ts'
-import type { Outcome } from './recorder.ts'
-import { amendRecords, goBack, handBack } from './revision.ts'
+import { assertRepaired } from './repairs.ts'
+import type { ReportBuilder } from './report/builder.ts'
+import type { TaskOutcome } from './report/recorder.ts'
 import type { RunContext } from './run.ts'
-import { replaceStuckPods } from './stuck-pods.ts'
 
-/** One plan, while it is carried out. */
-export interface Execution {
-  run: RunContext
-  plan: Plan
-  gatedHelm: GatedHelm
-  loop: TaskLoop<DeployTask>
-  afterTask: AfterTask
-}
-
-/** Stops at any blocker. Then notes what a rollback must know, and hands the objects over to Helm. */
+/** Throws at any blocker. Otherwise it records what a rollback must know, and hands the objects' fields over to Helm. */
 export async function prepareToDeploy(
   { session, store, report, health, announcePlan }: RunContext,
   plan: Plan,
@@ -38,12 +30,18 @@ export async function prepareToDeploy(
   assertUnblocked(plan.findings)
   if (session.access.mode === 'dry-run') return
   if (plan === report.plan) announcePlan()
-  await health.noteBeforePlan(plan)
+  await health.recordBaselineOfPlan(plan)
   if (plan.deployer?.kind === 'helmfile')
-    await store.update(session.kube, (ledger) => withPlanNoted(ledger, plan))
+    await store.update(session.kube, (ledger) => withPlanRecorded(ledger, plan))
   const repairs = await handOverToHelm(session, plan, plan.changes)
   report.addRepairs(repairs)
   assertRepaired(repairs)
+}
+
+/** Makes a plan that was made under the lock the report's own. If there is none, it throws the blockers. */
+export function adoptPlan(report: ReportBuilder, result: Plan | NoPlan): Plan {
+  report.plan = result.depth === 'whole' ? result : undefined
+  return requirePlan(result)
 }
 
 /** Carries out a plan's tasks. Then reports what has really changed, whether or not they succeeded. */
@@ -55,35 +53,36 @@ export async function deploy(
   const { session, report, recorder, health } = run
   if (session.access.mode === 'dry-run') return
   const afterTask: AfterTask = (ledger, task, wasSkipped) =>
-    ofCommand(withRoster(ledger, plan, task), task, wasSkipped)
+    ofCommand(withInventory(ledger, plan, task), task, wasSkipped)
   const gatedHelm = new GatedHelm(run, plan)
   const loop = new TaskLoop(
     recorder,
     plan.tasks,
-    (task) => perform(execution, task).then(() => endOf(task, plan)),
+    (task) => perform(execution, task).then(() => taskOutcome(task, plan)),
     afterTask,
   )
   const execution: Execution = { run, plan, gatedHelm, loop, afterTask }
   const reportChanges = async (): Promise<void> => {
-    const changes = await observe(session, plan, gatedHelm.witnessed).catch((error: unknown) => {
+    const changes = await readActualChanges(session, plan, gatedHelm.gateLog).catch((error: unknown) => {
       report.hasUnlistedChange = true
       throw error
     })
     report.addChanges(changes)
-    health.follow(healthTargetsOfChanges(changes, [...gatedHelm.witnessed.written.values()].flat()))
+    health.follow(healthTargetsOfChanges(changes, [...gatedHelm.gateLog.written.values()].flat()))
   }
   try {
     await loop.run()
   } catch (error) {
     await reportChanges().catch((cause: unknown) => {
-      report.addChanges(gatedHelm.witnessed.passed)
+      report.addChanges(gatedHelm.gateLog.passed)
       if (!session.signal().aborted)
         session.log.warn(`What else has changed could not be read. ${messageWithHint(cause)}`)
     })
     throw error
   }
   await reportChanges()
-  // A deploy may break a release that it skips. What was absent there already is drift, and no failure.
+  // Verify the skipped releases too, since a deploy may break them. An object that was already absent is drift, and is
+  // left out.
   health.follow(
     healthTargetsOfChanges(
       plan.drift.filter(({ before }) => before),
@@ -110,17 +109,18 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
       await limited(syncLimit, () => runHelmfile(execution, task))
       return gatedHelm.settleSpared()
     case 'release':
-      // `runHelmfile` carries it out when helmfile calls Helm. Only one that is to go, and is gone, gets no such call.
+      // `runHelmfile` carries this task out when helmfile calls Helm. Only the uninstall of an absent release gets no
+      // such call.
       return
     case 'records':
       await gatedHelm.touch(task.release)
       return amendRecords(session, plan, task)
     case 'revision':
-      return goBack(execution, task)
+      return rollBackRelease(execution, task)
     case 'pods':
       return replaceStuckPods(run, task.sets)
     case 'hand-back':
-      return handBack(session, task.point)
+      return returnAdoptedObjects(session, task.point)
     case 'spared':
       return gatedHelm.settleSpared()
     default:
@@ -128,14 +128,14 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
   }
 }
 
-function withRoster(ledger: Ledger, { deployer }: Plan, task: Task): Ledger {
+function withInventory(ledger: Ledger, { deployer }: Plan, task: Task): Ledger {
   if (task.kind !== 'release' || deployer?.kind !== 'helmfile') return ledger
   const label = namespacedName(task.release)
   const gone = [...deployer.gone, ...(task.release.action === 'uninstall' ? [label] : [])]
   return { ...ledger, helmfiles: withInventoryRelease(ledger.helmfiles, deployer.inventory, label, gone) }
 }
 
-function endOf({ kind }: DeployTask, plan: Plan): Outcome {
+function taskOutcome({ kind }: DeployTask, plan: Plan): TaskOutcome {
   return kind === 'crds' && crdsOf(plan).length === 0
     ? { status: 'skipped', note: 'There are no crds/ to apply' }
     : undefined

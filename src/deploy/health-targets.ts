@@ -6,8 +6,9 @@ import { hasHealth } from '../health/assess.ts'
 import type { HealthTarget } from '../health/targets.ts'
 import { isCrd } from '../objects/kinds.ts'
 import { idOf, type NamespacedName, namespacedName, type ObjectId } from '../objects/object.ts'
-import { type Change, isDeleted, unitOf } from '../plan/diff/change.ts'
-import { placedId, type Unit } from '../plan/diff/unit.ts'
+import { placedId } from '../plan/diff/placement.ts'
+import { type Change, isDeleted, unitOf } from '../plan/model/change.ts'
+import type { Unit } from '../plan/model/unit.ts'
 import { applicationOf } from '../plan/sources/argocd/unit.ts'
 import { addRecordedSecrets } from '../plan/sources/helm/secret-values.ts'
 import type { Ledger } from '../state/ledger/format.ts'
@@ -19,7 +20,10 @@ export function healthTargetsOfUnit(unit: Unit): HealthTarget[] {
   return templateTargets(unit, [...unit.previous.map(idOf), ...templates])
 }
 
-/** The Applications that a release changes through its own. Argo CD does not count their health towards their parent's. */
+/**
+ * Returns the Applications that a release changes through an app of apps. Argo CD does not count their health towards
+ * their parent's.
+ */
 export function childApplicationTargets(followed: Change[]): HealthTarget[] {
   return followed.flatMap((change) => {
     const { id, action, desired, proviso } = change

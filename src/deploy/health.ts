@@ -14,11 +14,10 @@ import {
 } from '../health/verify.ts'
 import { describeObject, keyOf, type NamespacedName, namespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
-import type { Change } from '../plan/diff/change.ts'
-import type { Plan } from '../plan/plan.ts'
-import type { Finding } from '../plan/rules/finding.ts'
+import type { Change } from '../plan/model/change.ts'
+import { acceptFlag, type Finding } from '../plan/model/finding.ts'
+import type { EarlyPlan, Plan } from '../plan/plan.ts'
 import { type Waiver, withWaivers } from '../plan/rules/waivers.ts'
-import { acceptFlag } from '../plan/rules/wording.ts'
 import { type Baseline, withBaselines } from '../state/ledger/baselines.ts'
 import type { Ledger } from '../state/ledger/format.ts'
 import type { LedgerStore } from '../state/ledger/store.ts'
@@ -33,8 +32,8 @@ import {
   mayBeHeldByFinalizer,
   readHealthTargets,
 } from './health-targets.ts'
-import type { Outcome } from './recorder.ts'
-import type { ReportBuilder } from './report-builder.ts'
+import type { ReportBuilder } from './report/builder.ts'
+import type { TaskOutcome } from './report/recorder.ts'
 
 /** The health of one run's releases: as it was before the first write, and as it is at the end. */
 export class RunHealth {
@@ -45,7 +44,7 @@ export class RunHealth {
   readonly isOwed: boolean
   readonly #hasOlderBaseline: boolean
   readonly #releases = new Set<string>()
-  readonly #subjects: HealthTarget[] = []
+  readonly #targets: HealthTarget[] = []
   readonly #expected: NamespacedName[] = []
   readonly #culprits: Assessment[] = []
 
@@ -57,7 +56,7 @@ export class RunHealth {
     this.#hasOlderBaseline = store.ledger.baselines.length > 0
   }
 
-  /** As `namespace/name`. */
+  /** The releases, as `namespace/name`. */
   get releases(): string[] {
     return [...this.#releases]
   }
@@ -70,53 +69,55 @@ export class RunHealth {
     return this.#store.ledger.baselines.filter(({ release }) => this.#releases.has(release))
   }
 
-  /** Notes how a plan's releases stand, and which of its deletions may hang. */
-  noteBeforePlan({ units: synced, skipped = [], changes, followed }: Plan): Promise<void> {
-    // Only a verification is worth the time that a look at the skipped ones takes.
+  /** Records the baseline of a plan's releases, and the deletions that a finalizer may hold up. */
+  recordBaselineOfPlan(plan: Plan | EarlyPlan): Promise<void> {
+    const { units: synced, skipped = [], changes } = plan
+    const followed = plan.depth === 'whole' ? plan.followed.changes : []
+    // Reading the skipped releases takes time, so it is done only if a verification follows.
     const units = this.isOwed ? [...synced, ...skipped] : synced
-    const subjects = [...units.flatMap(healthTargetsOfUnit), ...childApplicationTargets(followed.changes)]
-    return this.#note(units, async () => subjects, changes.filter(mayBeHeldByFinalizer))
+    const targets = [...units.flatMap(healthTargetsOfUnit), ...childApplicationTargets(followed)]
+    return this.#recordBaseline(units, async () => targets, changes.filter(mayBeHeldByFinalizer))
   }
 
-  /** For releases that something else deploys, or has deployed. */
-  noteBeforeRecords(releases: NamespacedName[]): Promise<void> {
-    return this.#note(releases, () => this.#onRecord(releases), [])
+  /** Records the baseline of releases from their Helm records, for when something else deploys them. */
+  recordBaselineOfReleases(releases: NamespacedName[]): Promise<void> {
+    return this.#recordBaseline(releases, () => this.#readTargets(releases), [])
   }
 
-  follow(subjects: HealthTarget[]): void {
-    this.#subjects.push(...subjects.filter(({ release }) => this.#releases.has(release)))
+  follow(targets: HealthTarget[]): void {
+    this.#targets.push(...targets.filter(({ release }) => this.#releases.has(release)))
   }
 
   async followRecords(releases: NamespacedName[]): Promise<void> {
     if (this.#session.access.mode === 'dry-run') return
     for (const release of releases) this.#releases.add(namespacedName(release))
-    this.follow(await this.#onRecord(releases))
+    this.follow(await this.#readTargets(releases))
   }
 
-  /** For releases that this run has not synced. */
+  /** Makes the verification require that these releases, which this run has not synced, are deployed. */
   expectDeployed(releases: NamespacedName[]): void {
     this.#expected.push(...releases)
   }
 
-  /** What Helm was waiting for when it failed. It may since have deleted that, or taken it back. */
-  blame(culprits: Assessment[]): void {
+  /** Remembers what Helm was waiting for when it failed, since it may have deleted that or rolled it back by now. */
+  addFailureCauses(culprits: Assessment[]): void {
     this.#culprits.push(...culprits)
   }
 
-  /** It does not wait, and fails nothing. */
-  async lookOnce(): Promise<void> {
+  /** Reads the health once for the report. It does not wait, and never fails the run. */
+  async readOnce(): Promise<void> {
     const { rehearsal, access } = this.#session
     if (access.mode === 'dry-run') return
     try {
-      this.#tell(rehearsal ? { assessments: [], forbidden: [] } : await this.#look(false))
+      this.#addToReport(rehearsal ? { assessments: [], forbidden: [] } : await this.#readSnapshot(false))
     } catch (error) {
       if (!isWorthRetrying(error)) throw error
-      this.#tell({ assessments: [], forbidden: [] })
+      this.#addToReport({ assessments: [], forbidden: [] })
       this.#report.healthGaps = [`The health could not be read. ${messageWithHint(error)}`]
     }
   }
 
-  async verify(limits: VerifyLimits, waivers: Waiver[]): Promise<Outcome> {
+  async verify(limits: VerifyLimits, waivers: Waiver[]): Promise<TaskOutcome> {
     const session = this.#session
     if (session.access.mode === 'dry-run') return { status: 'not-previewed' }
     if (session.rehearsal) return this.#rehearse()
@@ -130,11 +131,11 @@ export class RunHealth {
     const acceptancesOf = (it: Assessment): Finding[] =>
       withWaivers([findingOf(it)], waivers, discovery).filter(({ cover }) => cover)
     const counts = (it: Assessment): boolean => !isOldDamage(it) && acceptancesOf(it).length === 0
-    // With nothing done, and nothing left from an earlier run, there is nothing that could settle.
+    // Skip the quiet period if this run changed nothing, and no earlier run left a change unverified.
     const isIdle = !this.#hasOlderBaseline && this.#report.isIdle && this.#report.begun.size === 0
     const verification = await verify(
       session,
-      async () => readUndeployed(session, this.#expected, await this.#look(true)),
+      async () => readUndeployed(session, this.#expected, await this.#readSnapshot(true)),
       isIdle ? { ...limits, settleMs: 0 } : limits,
       counts,
     )
@@ -142,7 +143,7 @@ export class RunHealth {
       verification.assessments.filter(({ health }) => isUnhealthy(health.status)).flatMap(acceptancesOf),
     )
     this.#report.wasVerified = true
-    this.#tell(verification)
+    this.#addToReport(verification)
     const hasPassed = verification.verdict === 'passed'
     session.log.info(
       withTimestamp(
@@ -153,18 +154,18 @@ export class RunHealth {
     throw unhealthyError(verification, limits)
   }
 
-  /** A baseline ends with a verification or a rollback, or with a success if no run was to verify it. */
+  /** Drops the baselines of this run's releases. One that an earlier run meant to verify stays, unless `evenIfOwed`. */
   withoutBaselines(ledger: Ledger, { evenIfOwed }: { evenIfOwed: boolean }): Ledger {
     const stands = ({ release, isOwed }: Baseline): boolean =>
       !this.#releases.has(release) || (isOwed && !evenIfOwed)
     return { ...ledger, baselines: ledger.baselines.filter(stands) }
   }
 
-  async #rehearse(): Promise<Outcome> {
+  async #rehearse(): Promise<TaskOutcome> {
     const { assessments, refused, unfinished } = await rehearseRollouts(this.#session, () =>
-      this.#look(false),
+      this.#readSnapshot(false),
     )
-    this.#tell({ assessments, forbidden: [] })
+    this.#addToReport({ assessments, forbidden: [] })
     if (unfinished.length > 0)
       this.#report.healthGaps = [
         `These did not finish rolling out in the copy, so admission has not seen all their Pods: ${listOf(
@@ -178,9 +179,9 @@ export class RunHealth {
     )
   }
 
-  async #note(
+  async #recordBaseline(
     releases: NamespacedName[],
-    subjects: () => Promise<HealthTarget[]>,
+    targets: () => Promise<HealthTarget[]>,
     leaving: Change[],
   ): Promise<void> {
     const session = this.#session
@@ -190,10 +191,10 @@ export class RunHealth {
     const lacking = labels.filter((label) => !this.#baselines.some(({ release }) => release === label))
     const read = async (): Promise<Assessment[]> => {
       const wanted =
-        lacking.length > 0 ? (await subjects()).filter(({ release }) => lacking.includes(release)) : []
+        lacking.length > 0 ? (await targets()).filter(({ release }) => lacking.includes(release)) : []
       return (await readHealth(session, distinctTargets(wanted))).assessments
     }
-    // Without it all counts as new, which only a verification would mind.
+    // A missing baseline matters only if we verify.
     const assessments = await read().catch((error: unknown) =>
       this.isOwed || !isWorthRetrying(error) ? Promise.reject(error) : [],
     )
@@ -215,16 +216,16 @@ export class RunHealth {
     }))
   }
 
-  #onRecord(releases: NamespacedName[]): Promise<HealthTarget[]> {
+  #readTargets(releases: NamespacedName[]): Promise<HealthTarget[]> {
     return readHealthTargets(this.#session, releases, this.#store.ledger)
   }
 
-  #look(countsRestarts: boolean): Promise<HealthSnapshot> {
-    const subjects = distinctTargets([...terminatingTargets(this.#baselines), ...this.#subjects])
-    return readHealth(this.#session, subjects, { before: this.before, countsRestarts })
+  #readSnapshot(countsRestarts: boolean): Promise<HealthSnapshot> {
+    const targets = distinctTargets([...terminatingTargets(this.#baselines), ...this.#targets])
+    return readHealth(this.#session, targets, { before: this.before, countsRestarts })
   }
 
-  #tell({ assessments, forbidden }: HealthSnapshot): void {
+  #addToReport({ assessments, forbidden }: HealthSnapshot): void {
     const byKey = new Map(assessments.map((it) => [keyOf(it.id), it]))
     for (const culprit of this.#culprits)
       if (!byKey.get(keyOf(culprit.id))?.health.details?.length) byKey.set(keyOf(culprit.id), culprit)

@@ -1,8 +1,8 @@
-import type { Task } from '../plan/task.ts'
+import type { Task } from '../plan/tasks/task.ts'
 import type { Ledger } from '../state/ledger/format.ts'
-import type { Outcome, Recorder } from './recorder.ts'
+import type { Recorder, TaskOutcome } from './report/recorder.ts'
 
-/** What the ledger says once a task is done. */
+/** Updates the ledger for a finished task. */
 export type AfterTask = (ledger: Ledger, task: Task, wasSkipped: boolean) => Ledger
 
 /** Carries out tasks: each once, and after all that it comes after. A failure stops whatever waits for it. */
@@ -11,7 +11,12 @@ export class TaskLoop<T extends Task> {
   readonly #attempts = new Map<string, Promise<unknown>>()
   readonly #perform: (task: T) => Promise<unknown>
 
-  constructor(recorder: Recorder, tasks: T[], perform: (task: T) => Promise<Outcome>, afterTask: AfterTask) {
+  constructor(
+    recorder: Recorder,
+    tasks: T[],
+    perform: (task: T) => Promise<TaskOutcome>,
+    afterTask: AfterTask,
+  ) {
     this.#tasks = new Map(tasks.map((task) => [task.key, task]))
     this.#perform = (task) =>
       task.isRecorded
@@ -23,12 +28,12 @@ export class TaskLoop<T extends Task> {
         : perform(task)
   }
 
-  /** In the order of the list, but for those that have had their turn before that. */
+  /** Runs the tasks in order, skipping those already run. */
   async run(): Promise<void> {
     for (const key of this.#tasks.keys()) await this.#complete(key)
   }
 
-  /** For a task whose turn another program decides. It is held until it is ready, and then `work` carries it out. */
+  /** Runs `work` for a task once its dependencies are done. This is for a task whose turn another program decides. */
   attempt<Result>(task: T, work: () => Promise<Result>): Promise<Result> {
     const attempt = (async () => {
       for (const key of task.after) await this.#complete(key)

@@ -1,19 +1,29 @@
 import { hasStatus } from '../clients/kube/api-error.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
+import { assertUnblocked, BlockedError, type Finding, isBlocker } from '../plan/model/finding.ts'
+import type { StepContext } from '../plan/modules/step-context.ts'
+import type { PlanRequest } from '../plan/plan.ts'
 import { finishRecreation } from '../plan/remedies/recreate.ts'
 import type { Declarations } from '../plan/remedies/remedy.ts'
-import { assertUnblocked, BlockedError, type Finding, isBlocker } from '../plan/rules/finding.ts'
 import type { Waiver } from '../plan/rules/waivers.ts'
-import type { Ledger } from '../state/ledger/format.ts'
+import type { ApplierSources } from '../repair/next-applier.ts'
+import { type Ledger, withoutSynced, withReleaseSynced } from '../state/ledger/format.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
+import { VERIFY_KEY } from '../state/ledger/task-key.ts'
 import { type LockedSession, type LockRequest, withLock } from '../state/lock/with-lock.ts'
 import type { Session } from '../state/session.ts'
 import { causeChain } from '../util/errors.ts'
 import { type TimeLimit, withTimeLimit } from '../util/signal-scope.ts'
 import { RunHealth } from './health.ts'
-import { outcomeOf, previewRecorder, type Recorder, RunRecorder } from './recorder.ts'
-import type { Outline, RunReport, RunResult } from './report.ts'
-import { ReportBuilder } from './report-builder.ts'
+import { ReportBuilder } from './report/builder.ts'
+import {
+  outcomeOf,
+  previewRecorder,
+  type Recorder,
+  RunRecorder,
+  type TaskOutcome,
+} from './report/recorder.ts'
+import type { Outline, RunReport, RunResult } from './report/report.ts'
 import { resumeAutoSync } from './step-api/argocd.ts'
 
 export interface RunOptions extends LockRequest {
@@ -25,10 +35,10 @@ export interface RunOptions extends LockRequest {
   ofProject: Declarations
   stepLimit: TimeLimit
   syncLimit: TimeLimit
-  /** Undefined verifies whatever calls Helm. */
+  /** Whether to verify. The default is to verify any run that calls Helm. */
   verify: boolean | undefined
   verifyLimits: VerifyLimits
-  /** Gets the plan of a real run, just before its sync. */
+  /** Receives the plan of a real run, just before its sync. */
   announce?: (plan: RunReport) => void
 }
 
@@ -39,52 +49,65 @@ export interface RunContext extends Pick<RunOptions, 'stepLimit' | 'syncLimit' |
   report: ReportBuilder
   recorder: Recorder
   health: RunHealth
-  /** What still stops the gate, a write to the ledger or a clean-up, when an interrupt does not. */
+  /**
+   * The signal for the gate, ledger writes and clean-ups, which go on after an interrupt and stop only when the lock
+   * is lost.
+   */
   cleanUpSignal: AbortSignal
   /** Shows the report's plan to whoever is watching. */
   announcePlan: () => void
 }
 
-/** The half of a command that writes. */
-export type Writes = (run: RunContext) => Promise<void>
+/** The phase of a command that writes. */
+export type WritePhase = (run: RunContext) => Promise<void>
 
-export interface Command<Work extends Outline> {
-  /** Gives what the ledger would say, had it known what others have done since it was written. */
+export interface RunCommand<Work extends Outline> {
+  /** Returns the ledger corrected for what others have done to the cluster since it was written. */
   reconcile?(ledger: Ledger): Promise<Ledger>
   /** What is left to do, given this ledger. */
-  workIn(ledger: Ledger): Work
-  /** The half that only reads. It tells the report what it finds, and gives nothing if that rules out even a dry run. */
-  flow(work: Work, ledger: Ledger, report: ReportBuilder): Promise<Writes | undefined>
+  pendingWork(ledger: Ledger): Work
+  /**
+   * The phase that only reads. It adds its findings to the report, and returns the write phase, unless not even a dry
+   * run is possible.
+   */
+  prepare(work: Work, ledger: Ledger, report: ReportBuilder): Promise<WritePhase | undefined>
   /** Lists every missing permission, for when not even the ledger can be read. */
   explainForbidden(): Promise<Finding[]>
-  /** Follows a failure, under the same lock. */
+  /** Runs after a failure, under the same lock. */
   recover?(session: LockedSession, failed: RunResult, report: ReportBuilder): Promise<RunResult>
+}
+
+/** What all the steps of one run share. */
+export interface StepRun extends RunContext, Pick<StepContext, 'from' | 'to'> {
+  rendered: ApplierSources['rendered']
+  /** The planning options for the syncs that steps start. */
+  planning: Pick<PlanRequest, 'preview' | 'declared' | 'waivers' | 'ofProject'>
 }
 
 /** Runs a command under the lock, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
 export async function carryOut<Work extends Outline>(
   session: Session,
   options: RunOptions,
-  command: Command<Work>,
+  command: RunCommand<Work>,
 ): Promise<RunResult> {
-  const firstHalf = ({ work, store, report }: Attempt<Work>): Promise<Writes | undefined> =>
-    command.flow(work, store.ledger, report)
+  const firstHalf = ({ work, store, report }: Attempt<Work>): Promise<WritePhase | undefined> =>
+    command.prepare(work, store.ledger, report)
   let attempt: Attempt<Work> | undefined
   try {
-    // Without the lock, so that a hook that fires on every sync costs one read.
-    attempt = await open(session, options, command)
+    // Check for work without the lock, so that a hook that fires on every sync costs one read.
+    attempt = await readAttempt(session, options, command)
     if (isIdle(attempt)) return resultOf(attempt, 'up-to-date')
     if (options.dryRun) return await dryRun(session, attempt, await firstHalf(attempt))
     return await withLock(session, options, {
-      // Before the lock is taken, and again if another run gets it first.
+      // This runs before the lock is taken, and again if another run gets it first.
       async read() {
-        const fresh = await open(session, options, command)
+        const fresh = await readAttempt(session, options, command)
         attempt = fresh
         const writes = isIdle(fresh) ? undefined : await firstHalf(fresh)
         assertUnblocked(fresh.report.findings)
         return { fresh, writes }
       },
-      // The run that this one waited for may have done it all.
+      // The run that this one waited for may have left nothing to do.
       async write(locked, { fresh, writes }) {
         if (isIdle(fresh)) return resultOf(fresh, 'up-to-date')
         const result = await realRun(locked, fresh, writes)
@@ -100,15 +123,15 @@ export async function carryOut<Work extends Outline>(
   }
 }
 
-/** For a caller that holds the lock already. */
+/** Like `carryOut`, for a caller that already holds the lock. */
 export async function carryOutLocked<Work extends Outline>(
   session: LockedSession,
   options: RunOptions,
-  command: Command<Work>,
+  command: RunCommand<Work>,
 ): Promise<RunResult> {
-  const attempt = await open(session, options, command)
+  const attempt = await readAttempt(session, options, command)
   const { work, store, report } = attempt
-  const writes = await command.flow(work, store.ledger, report)
+  const writes = await command.prepare(work, store.ledger, report)
   if (!report.findings.some(isBlocker)) return realRun(session, attempt, writes)
   return { ...resultOf(attempt, 'blocked'), error: new BlockedError(report.findings) }
 }
@@ -121,14 +144,19 @@ export async function finishLeftovers(run: RunContext): Promise<void> {
   for (const copy of store.ledger.recreating) await finishRecreation(run, copy)
 }
 
-/** Records a part of shipstep's own work as a step. */
-export function asStep(
+/** Records a part of shipstep's own work as a step. Its result is undefined if a dry run has met a blocker in it. */
+export async function asStep<T>(
   run: RunContext,
   key: string,
   limit: TimeLimit,
-  work: () => Promise<void>,
-): Promise<void> {
-  return run.recorder.step(key, async () => void (await withTimeLimit(run.session.signal(), limit, work)))
+  work: () => Promise<T>,
+): Promise<T | undefined> {
+  let result: T | undefined
+  await run.recorder.step(key, async () => {
+    result = await withTimeLimit(run.session.signal(), limit, work)
+    return undefined
+  })
+  return result
 }
 
 interface Attempt<Work extends Outline = Outline> {
@@ -138,22 +166,26 @@ interface Attempt<Work extends Outline = Outline> {
   work: Work
 }
 
-async function open<Work extends Outline>(
+async function readAttempt<Work extends Outline>(
   session: Session,
   options: RunOptions,
-  command: Command<Work>,
+  command: RunCommand<Work>,
 ): Promise<Attempt<Work>> {
   const store = await LedgerStore.read(session.kube, session.stateNamespace)
   if (command.reconcile) store.replaceInMemory(await command.reconcile(store.ledger))
   const report = new ReportBuilder(session.secrets, session.nowServerSide)
-  return { store, report, options, work: command.workIn(store.ledger) }
+  return { store, report, options, work: command.pendingWork(store.ledger) }
 }
 
 function isIdle({ work, store: { ledger } }: Attempt): boolean {
   return work.isUpToDate && ledger.paused.length === 0 && ledger.recreating.length === 0
 }
 
-async function dryRun(session: Session, attempt: Attempt, writes: Writes | undefined): Promise<RunResult> {
+async function dryRun(
+  session: Session,
+  attempt: Attempt,
+  writes: WritePhase | undefined,
+): Promise<RunResult> {
   const { store, report, options } = attempt
   try {
     await writes?.({
@@ -172,11 +204,11 @@ async function dryRun(session: Session, attempt: Attempt, writes: Writes | undef
   }
 }
 
-/** The first failure stops it. */
+/** Runs the write phase for real, and stops at the first failure. */
 async function realRun(
   session: LockedSession,
   attempt: Attempt,
-  writes: Writes | undefined,
+  writes: WritePhase | undefined,
 ): Promise<RunResult> {
   const { store, report, options, work } = attempt
   report.runId = session.access.runId
@@ -203,8 +235,8 @@ async function realRun(
     })
     return resultOf(attempt, report.remaining.length > 0 ? 'partial' : 'succeeded')
   } catch (error) {
-    // The failure itself matters more than whatever keeps this look from ending.
-    if (report.health.length === 0 && !session.signal().aborted) await Promise.allSettled([health.lookOnce()])
+    // Errors of this last health read are ignored, since the run's own failure matters more.
+    if (report.health.length === 0 && !session.signal().aborted) await Promise.allSettled([health.readOnce()])
     await recorder.fail(error)
     const blocked = causeChain(error).find((cause) => cause instanceof BlockedError)
     report.addFindings(blocked?.findings ?? [])
@@ -218,4 +250,25 @@ function resultOf({ store, report, options, work }: Attempt, outcome: RunReport[
     ...report.result(work, outcome, version, options),
     canBeUndone: rollback?.runs.includes(report.runId ?? ''),
   }
+}
+
+/** The last task of a run: the verification, or else a single read of the health for the report. */
+export async function verifyOrReadHealth(
+  { session, store, recorder, health, verifyLimits }: RunContext,
+  { verifies }: Pick<Outline, 'verifies'>,
+  waivers: Waiver[],
+): Promise<void> {
+  // A rehearsal always checks its rollouts, since it is there to find what will fail.
+  if (!verifies)
+    return void (await (session.rehearsal ? health.verify(verifyLimits, waivers) : health.readOnce()))
+
+  // The releases count as unsynced until the verification has passed, so that after any failure the next `up` deploys a
+  // corrected chart.
+  const synced = store.ledger.partial?.synced.filter((it) => health.releases.includes(it)) ?? []
+  const verify = async (): Promise<TaskOutcome> => {
+    if (session.access.mode === 'write')
+      await store.update(session.kube, (ledger) => withoutSynced(ledger, synced))
+    return health.verify(verifyLimits, waivers)
+  }
+  await recorder.step(VERIFY_KEY, verify, (ledger) => synced.reduce(withReleaseSynced, ledger))
 }

@@ -75,22 +75,22 @@ export class VerificationTracker {
       ...assessment,
       health: this.#updateHistory(assessment, now),
     }))
-    const { failing: open } = this
+    const { failing } = this
     // Restart the quiet period if an object became readable or unreadable, since a restarted API server briefly forbids
     // everything.
-    if (open.length > 0 || earlier !== statusesOf(this.assessments)) this.#quietSince = undefined
-    if (open.length === 0) {
+    if (failing.length > 0 || earlier !== statusesOf(this.assessments)) this.#quietSince = undefined
+    if (failing.length === 0) {
       this.#quietSince ??= now
       // A quiet period may run past the timeout, but it may not keep restarting for ever.
       return this.quietMsLeft(now) <= 0 || this.#isOverdue(now - 2 * this.#limits.settleMs)
         ? 'passed'
         : undefined
     }
-    if (open.some((it) => this.#isStarting(it))) {
+    if (failing.some((it) => this.#isStarting(it))) {
       this.#lastStarting = now
       for (const { rises } of this.#histories.values()) rises.clear()
     }
-    if (open.some((it) => this.#hasFailedTooLong(it, now))) return 'failed'
+    if (failing.some((it) => this.#hasFailedTooLong(it, now))) return 'failed'
     return this.#isOverdue(now) ? 'timed-out' : undefined
   }
 

@@ -64,6 +64,10 @@ export function idOf({ apiVersion, kind, metadata }: Manifest): ObjectId {
   return { group: groupOf(apiVersion), kind, namespace: metadata.namespace ?? '', name: metadata.name }
 }
 
+export function objectId({ group, kind }: GroupKind, namespace: string, name: string): ObjectId {
+  return { group, kind, namespace, name }
+}
+
 export function keyOf({ group, kind, namespace, name }: ObjectId): string {
   return `${group}/${kind}/${namespace}/${name}`
 }

@@ -3,49 +3,51 @@ import { syncConcurrencyOf } from '../clients/helmfile/options.ts'
 import { withErrorSubject } from '../clients/kube/api-error.ts'
 import type { Resource } from '../objects/kinds.ts'
 import { describeObject, keyOf, type LiveObject, type ObjectId } from '../objects/object.ts'
+import { assertNoneFailed } from '../repair/repair.ts'
 import { DRY_RUN, type Session } from '../state/session.ts'
-import { type FollowOptions, withApplications } from './applications.ts'
+import { answerQueries } from './answer-queries.ts'
 import { readDeployerBindings } from './diff/admission.ts'
-import type { Change } from './diff/change.ts'
+import { type ChangeSet, changeSetOf, type PreviewMode } from './diff/change-set.ts'
+import type { PendingQueries } from './diff/cluster-queries.ts'
 import { readCrdUsage } from './diff/crd-usage.ts'
 import { readLivePairs } from './diff/pair.ts'
 import { predictAll, predictFromManifests } from './diff/predict.ts'
 import { readStakes } from './diff/stakes.ts'
 import { readWebhookFacts } from './diff/webhooks.ts'
 import { confirmDrift } from './drift.ts'
-import { withoutDryRun } from './offline.ts'
-import { assertNoneFailed } from './repairs.ts'
-import { type ChangeSet, changeSetOf } from './rules/change-set.ts'
-import { answer } from './rules/future-state/answers.ts'
-import type { Questions } from './rules/future-state/survey.ts'
+import { type Change, estimated } from './model/change.ts'
+import { followApplications, type PlanCallbacks } from './sources/argocd/applications.ts'
 import { handOverToHelm } from './sources/helm/hand-over.ts'
 import { dryRunLeftoverHook } from './sources/helm/hooks.ts'
 import { readNamespacesToCreate } from './sources/helm/namespaces.ts'
 import { dropForeignCrds, readForeignOwner } from './sources/helm/ownership.ts'
 import { readSparedObjects } from './sources/helm/spared.ts'
-import type { Loaded } from './sources/source.ts'
+import { estimateWithoutDryRun } from './sources/manifests/estimate.ts'
+import type { LoadedSource } from './sources/source.ts'
 
-/** What a plan holds a source's manifests against. It is never written to. */
+/** What a plan compares a source's manifests with: a live cluster, or older manifests. It is never written to. */
 export interface Cluster extends Pick<Session, 'secrets' | 'kubectl'> {
   /**
-   * One change for each object, with its present state. What has not been written to since `earlier` is not fetched
-   * again, and if that `isCurrent`, the cluster is not even asked.
+   * Returns one change for each object, with its live state. An object that is unchanged since `earlier` is not
+   * fetched again. With `isCurrent`, that is assumed without asking.
    */
-  pair(loaded: Loaded, earlier: Change[], options?: { isCurrent: boolean }): Promise<Change[]>
-  /** Takes out of this drift what only the manifests make seem so. */
+  pair(loaded: LoadedSource, earlier: Change[], options?: { isCurrent: boolean }): Promise<Change[]>
+  /** Checks suspected drift with dry runs, and clears what only normalization or admission explains. */
   confirmDrift(suspects: Change[]): Promise<Change[]>
-  /** Works out what becomes of each, and gathers the facts that the rules need. */
-  predict(loaded: Loaded, paired: Change[], options: PredictionOptions): Promise<ChangeSet>
+  /** Predicts what becomes of each object, and gathers the facts that the rules need. */
+  predict(loaded: LoadedSource, paired: Change[], options: PredictionOptions): Promise<ChangeSet>
   /** Adds what Argo CD will make of the changes to its Applications. */
-  follow(loaded: Loaded, changeSet: ChangeSet, options: FollowOptions): Promise<ChangeSet>
-  /** Answers the rules' questions about what else it holds. */
-  answer(changeSet: ChangeSet, questions: Questions): Promise<void>
+  follow(
+    loaded: LoadedSource,
+    changeSet: ChangeSet,
+    options: PredictionOptions & Pick<PlanCallbacks, 'settle'>,
+  ): Promise<ChangeSet>
+  /** Answers the rules' queries about other objects. */
+  answer(changeSet: ChangeSet, pending: PendingQueries): Promise<void>
 }
 
 export interface PredictionOptions {
-  skipPreview?: boolean
-  /** The user may only read, which rules out a dry run too. */
-  readOnly?: boolean
+  preview?: Exclude<PreviewMode, 'offline'>
   /** An earlier plan's changes, if nothing has been written since but repairs. Their dry runs still hold. */
   settled?: Change[]
   /** The changes of the same plan that come first. Their CRDs count. */
@@ -54,24 +56,26 @@ export interface PredictionOptions {
 
 export function liveCluster(writer: Session): Cluster {
   const session = { ...writer, access: DRY_RUN }
-  const cluster: Cluster = {
+  return {
     secrets: session.secrets,
     kubectl: session.kubectl,
-    pair: (...args) => pair(session, ...args),
+    pair: (...args) => readPairs(session, ...args),
     confirmDrift: (suspects) => confirmDrift(session, suspects),
     predict: (loaded, paired, options) => predict(session, loaded, paired, options),
-    follow: (...args) => withApplications(session, cluster, ...args),
-    answer({ discovery, survey, isReadOnly, changes }, questions) {
-      const triesPods = !isReadOnly && !changes.some(({ isPreviewSkipped }) => isPreviewSkipped)
-      return answer({ ...session, discovery, triesPods }, survey, questions)
-    },
+    follow: (loaded, changeSet, { settle, preview }) =>
+      followApplications(session, loaded, changeSet, {
+        pair: (state) => readPairs(session, state, []),
+        predict: (state, paired, preceding) => predict(session, state, paired, { preview, preceding }),
+        settle,
+      }),
+    answer: ({ discovery, queries, preview }, pending) =>
+      answerQueries({ ...session, discovery, triesPods: preview === 'dry-run' }, queries, pending),
   }
-  return cluster
 }
 
-async function pair(
+async function readPairs(
   session: Session,
-  loaded: Loaded,
+  loaded: LoadedSource,
   earlier: Change[],
   { isCurrent = false } = {},
 ): Promise<Change[]> {
@@ -94,9 +98,9 @@ async function pair(
 
 async function predict(
   session: Session,
-  state: Loaded,
+  state: LoadedSource,
   paired: Change[],
-  { skipPreview, readOnly = false, settled = [], preceding = [] }: PredictionOptions,
+  { preview = 'dry-run', settled = [], preceding = [] }: PredictionOptions,
 ): Promise<ChangeSet> {
   const { kube, log, concurrency } = session
   if (paired.length > 0) log.progress(`Comparing ${paired.length} objects with the cluster`)
@@ -109,29 +113,40 @@ async function predict(
     foreignOwner: await readForeignOwner(session, state, change),
     leftover: await withErrorSubject(
       `The dry run of ${describeObject(change.id)}`,
-      dryRunLeftoverHook(readOnly ? undefined : kube, change),
+      dryRunLeftoverHook(preview === 'read-only' ? undefined : kube, change),
     ),
   }))
   const repairs = await handOverToHelm(session, state, informed)
   assertNoneFailed(repairs)
+  const estimate = (change: Change): Change =>
+    preview === 'read-only'
+      ? estimateWithoutDryRun(change, repairs)
+      : predictFromManifests(change, estimated('the preview is skipped'))
   const predicted =
-    skipPreview || readOnly
-      ? informed.map((change) => ({
-          ...(readOnly
-            ? withoutDryRun(change, repairs)
-            : predictFromManifests(change, 'the preview is skipped')),
-          isPreviewSkipped: true,
-        }))
-      : await predictAll(session, state, informed, repairs, { settled, preceding })
+    preview === 'dry-run'
+      ? await predictAll(session, state, informed, repairs, { settled, preceding })
+      : informed.map(estimate)
   const changes = await readDeployerBindings(kube, await readStakes(session, state.discovery, predicted))
   return {
     ...changeSetOf(state, changes),
     repairs,
-    isReadOnly: readOnly,
+    preview,
     isConcurrent:
       state.deployer?.kind === 'helmfile' && syncConcurrencyOf(state.deployer.project.options) !== 1,
     leftBehind: state.leftBehind ?? [],
     webhooks: await readWebhookFacts(kube, changes),
     namespaces: await readNamespacesToCreate(session, state),
   }
+}
+
+/** Returns the mode that --read-only and --skip-preview select. */
+export function previewMode({
+  readOnly,
+  skipPreview,
+}: {
+  readOnly?: boolean
+  skipPreview?: boolean
+}): PredictionOptions['preview'] {
+  if (readOnly) return 'read-only'
+  return skipPreview ? 'skipped' : 'dry-run'
 }

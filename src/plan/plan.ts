@@ -1,12 +1,13 @@
 import { unlessForbidden } from '../clients/kube/api-error.ts'
-import { Discovery } from '../clients/kube/discovery.ts'
 import { awaitAll } from '../util/time.ts'
 import type { Cluster, PredictionOptions } from './cluster.ts'
-import { asCreation, type Change, manifestsIn } from './diff/change.ts'
-import type { Unit } from './diff/unit.ts'
+import { type ChangeSet, changeSetOf } from './diff/change-set.ts'
 import { changesSecretValue, hasNewSecretValue, withVolatile } from './diff/volatile.ts'
-import { driftIn } from './drift.ts'
-import type { ReviewedPlan } from './plan-file.ts'
+import { suspectedDrift } from './drift.ts'
+import { type Judgement, judge } from './judge.ts'
+import { asCreation, type Change, manifestsIn } from './model/change.ts'
+import { BlockedError, type Finding, isBlocker, maskFinding } from './model/finding.ts'
+import type { Unit } from './model/unit.ts'
 import type { Preflight } from './preflight.ts'
 import {
   partitionRemedies,
@@ -17,40 +18,38 @@ import {
 } from './project-remedies.ts'
 import {
   type DueRemedy,
-  type Judgement,
-  judge,
+  dueRemedy,
   type RemedyChooser,
+  ROLLBACK_VERSION,
   unmatchedRemedies,
 } from './remedies/catalogue.ts'
 import type { Declarations, DeclaredRemedy } from './remedies/remedy.ts'
+import type { ReviewedPlan } from './review/plan-file.ts'
 import {
-  type Departure,
+  type Deviation,
   deletionsIn,
-  departuresFrom,
+  findDeviations,
   newSince,
   noLongerFollowed,
   unreviewedHooks,
   unreviewedWork,
-} from './reviewed-plan.ts'
+} from './review/reviewed-plan.ts'
 import { CHANGE_RULES, EARLY_RULES } from './rules/catalogue.ts'
-import { type ChangeSet, changeSetOf } from './rules/change-set.ts'
-import { type Finding, isBlocker, masked } from './rules/finding.ts'
 import { type ChangeRule, ruleContextOf } from './rules/rule.ts'
 import { type Waiver, withWaivers } from './rules/waivers.ts'
-import { tasksFor } from './schedule.ts'
 import { readScope, type Scope } from './scope.ts'
 import { applicationOf, type FollowedApplication, isFollowed } from './sources/argocd/unit.ts'
 import type { Release } from './sources/helm/release.ts'
-import type { Deployer, Loaded, Source } from './sources/source.ts'
-import type { DeployTask } from './task.ts'
+import type { Deployer, LoadedSource, Source } from './sources/source.ts'
+import { tasksFor } from './tasks/schedule.ts'
+import type { DeployTask } from './tasks/task.ts'
 
-/** All that would happen to a cluster, as the rules have judged it. It is a value: running it and printing it only read it. */
+/** All that would happen to a cluster, as the rules have judged it. Running a plan and printing it only read it. */
 export interface Plan extends ChangeSet {
-  /** `none` if an obstacle has ruled out even an early look. */
-  depth: 'none' | PlanRequest['depth']
-  /** Masked, and with the waivers applied. */
+  depth: 'whole'
+  /** The findings, with secrets masked and waivers applied. */
   findings: Finding[]
-  /** The blockers that hardly any step could clear. */
+  /** The blockers of the EARLY_RULES, which hardly any step could clear. */
   earlyBlockers: Finding[]
   /** All the releases in their order. `units` lacks the skipped ones. */
   releases: Release[]
@@ -58,58 +57,77 @@ export interface Plan extends ChangeSet {
   drift: Change[]
   /** The hooks that will run, each as the creation of its object. */
   hooks: Change[]
-  /** What Argo CD does by itself. The rules have judged it along with `units` and `changes`, which lack it. */
+  /** What Argo CD does by itself. The rules have judged it too, but it is not in `units` and `changes`. */
   followed: { units: FollowedApplication[]; changes: Change[] }
   remedies: DueRemedy[]
   unusedRemedies: UnusedRemedy[]
   deployer: Deployer | undefined
   tasks: DeployTask[]
-  mandate: Mandate
+  approvals: Approvals
   /** The changes as the API server answered, before any remedy. */
   predicted: Change[]
 }
 
-/** What was agreed before the run. The gate holds Helm to it. */
-export interface Mandate {
+/** A plan without dry runs, to which only the EARLY_RULES have been applied. */
+export interface EarlyPlan extends ChangeSet, Pick<Plan, 'findings' | 'releases'> {
+  depth: 'early'
+}
+
+/** No plan could be made, because of these blockers. */
+export interface NoPlan extends Pick<Plan, 'findings'> {
+  depth: 'none'
+}
+
+export type PlanResult = Plan | EarlyPlan | NoPlan
+
+/** What the user has approved before the run. The gate holds Helm to it. */
+export interface Approvals {
   accepted: Waiver[]
   declared: DeclaredRemedy[]
   /** The keys of the objects that a reviewed plan deletes, if the run is held to one. */
   reviewedDeletions?: Set<string>
 }
 
-export interface PlanRequest extends Pick<PredictionOptions, 'skipPreview' | 'readOnly'> {
+export interface PlanRequest extends Pick<PredictionOptions, 'preview'> {
   /** An `early` plan sends no dry run, and applies only the rules that need none. */
   depth: 'early' | 'whole'
-  /** For a plan that shipstep may carry out. */
+  /** The pre-flight check, for a plan that shipstep may carry out. */
   preflight?: Preflight
   waivers?: Waiver[]
   declared?: DeclaredRemedy[]
   /** What shipstep.yaml declares, for a command that reads it. */
   ofProject?: Declarations
-  /** For a finding that no declared remedy is for. */
+  /** Chooses a remedy for a finding that no declared remedy covers. */
   choose?: RemedyChooser
   reviewed?: ReviewedPlan
-  /** The plan that was made before the steps. Unless they have `disturbed` the cluster, its dry runs still hold. */
-  earlier?: { plan: Plan; isDisturbed: boolean }
-  /** The version under which the ledger records the parts of a sync. Without it, it records only the remedies. */
+  /** The plan that was made before the steps. Its dry runs are reused unless the steps have written to the cluster. */
+  earlier?: { plan: Plan | EarlyPlan; isDisturbed: boolean }
+  /** The version under which the ledger records the tasks of a sync. Without this, only the remedies are recorded. */
   recordedAs?: { version: string | null }
   /** Skips each release that has not changed. */
   changedOnly?: boolean
 }
 
-/** Every command that judges changes gets them from here. It writes nothing. */
-export async function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<Plan> {
+/** Makes the plan of every command that judges changes. It writes nothing. */
+export function plan(
+  cluster: Cluster,
+  source: Source,
+  request: PlanRequest & { depth: 'whole' },
+): Promise<Plan | NoPlan>
+export function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<PlanResult>
+export async function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<PlanResult> {
   const { depth, preflight, earlier } = request
-  const explained = async (error: unknown): Promise<Plan> => {
+  const explained = async (error: unknown): Promise<NoPlan> => {
     if (!preflight) throw error
-    return planWithOnly(await preflight.explain(error, source))
+    return { depth: 'none', findings: await preflight.explainForbidden(error, source) }
   }
   const [loading] = await Promise.allSettled([source.load(depth)])
   if (loading.status === 'rejected') return explained(loading.reason)
   const loaded = loading.value
-  // The units that will most likely need a second render get it while the cluster is asked.
+  // Start the second render of units with new Secret values now, while the cluster is read, since they will most likely
+  // need it.
   const suspects = depth === 'whole' ? loaded.units.filter(hasNewSecretValue) : []
-  const known = earlier ? [...earlier.plan.predicted, ...earlier.plan.drift] : []
+  const known = earlier ? pairedObjects(earlier.plan) : []
   const planning = readScope(cluster, loaded, { ...request, earlier: known }).then(
     (scope) => planUnlessBlocked(cluster, source, scope, request),
     explained,
@@ -122,37 +140,59 @@ async function planUnlessBlocked(
   source: Source,
   scope: Scope,
   request: PlanRequest,
-): Promise<Plan> {
+): Promise<PlanResult> {
   const { depth, preflight, earlier } = request
   const { loaded, paired } = scope
-  const wasChecked = earlier?.plan.units.every(({ renderFailure: unrendered }) => !unrendered)
+  const wasChecked = earlier?.plan.units.every(({ renderFailure }) => !renderFailure)
   const obstacles = [
     ...(loaded.obstacles ?? []),
-    ...((wasChecked ? undefined : await preflight?.obstacles(source, loaded, paired)) ?? []),
+    ...((wasChecked ? undefined : await preflight?.check(source, loaded, paired)) ?? []),
   ]
-  if (obstacles.length === 0) return planOf(cluster, scope, request)
-  const blocked = planWithOnly(obstacles.map((finding) => masked(finding, cluster.secrets.mask)))
-  if (depth === 'early' || loaded.obstacles?.length) return blocked
-  // Whoever may not write still gets to see the changes.
+  if (obstacles.length === 0)
+    return depth === 'early' ? makeEarlyPlan(cluster, scope, request) : makeFullPlan(cluster, scope, request)
+
+  const findings = obstacles.map((finding) => maskFinding(finding, cluster.secrets.mask))
+  if (depth === 'early' || loaded.obstacles?.length) return { depth: 'none', findings }
+  // A user who may not write still gets to see the changes, in a read-only plan.
   const shown = await unlessForbidden(
-    planOf(cluster, scope, { ...request, readOnly: true, preflight: undefined }),
+    makeFullPlan(cluster, scope, { ...request, preview: 'read-only', preflight: undefined }),
   )
-  if (!shown) return blocked
+  if (!shown) return { depth: 'none', findings }
   return {
     ...shown,
-    findings: [...blocked.findings, ...shown.findings],
-    earlyBlockers: [...blocked.earlyBlockers, ...shown.earlyBlockers],
+    findings: [...findings, ...shown.findings],
+    earlyBlockers: [...findings.filter(isBlocker), ...shown.earlyBlockers],
   }
 }
 
-async function planOf(
-  cluster: Cluster,
-  { loaded, paired, releases, untouched }: Scope,
-  request: PlanRequest,
-): Promise<Plan> {
-  const { depth, preflight, reviewed, earlier, choose } = request
-  const { secrets } = cluster
-  const { discovery } = loaded
+/** Returns the plan, or throws the blockers because of which there is none. */
+export function requirePlan(result: Plan | NoPlan): Plan {
+  if (result.depth === 'none') throw new BlockedError(result.findings)
+  return result
+}
+
+/** Returns the blockers that stop a run even before its steps. */
+export function earlyBlockersOf(result: PlanResult): Finding[] {
+  return result.depth === 'whole' ? result.earlyBlockers : result.findings.filter(isBlocker)
+}
+
+/** Returns every change of a plan that has the live state of its object. */
+function pairedObjects(earlier: Plan | EarlyPlan): Change[] {
+  return earlier.depth === 'whole' ? [...earlier.predicted, ...earlier.drift] : earlier.changes
+}
+
+/** Applies the rules with a request's remedies and waivers. */
+interface Judge {
+  declared: DeclaredRemedy[]
+  waivers: Waiver[]
+  /** The part of those that comes from shipstep.yaml. */
+  ofProject: ReturnType<typeof partitionRemedies>
+  apply(rules: ChangeRule[], changeSet: ChangeSet): Judgement
+  /** Applies the waivers and masks the findings. Those of the rules also get their lines to paste. */
+  conclude(ofRun: Finding[], ofRules: Finding[]): Finding[]
+}
+
+function judgeFor(cluster: Cluster, { loaded: { discovery }, releases }: Scope, request: PlanRequest): Judge {
   const unchanged = unchangedObjects(releases)
   const ofProject = partitionRemedies(
     request.ofProject ?? { declared: [], waivers: [] },
@@ -161,59 +201,80 @@ async function planOf(
   )
   const declared = [...(request.declared ?? []), ...ofProject.declared]
   const waivers = [...(request.waivers ?? []), ...ofProject.waivers]
-  const conclude = (findings: Finding[], ofRules: Finding[]): Finding[] =>
-    [
-      ...withWaivers(findings, waivers, discovery),
-      ...withWaivers(ofRules, waivers, discovery).map((it) =>
-        request.ofProject ? withLinesToPaste(it, unchanged) : it,
-      ),
-    ].map((finding) => masked(finding, secrets.mask))
-  const judged = (rules: ChangeRule[], changeSet: ChangeSet): Judgement =>
-    judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose })
+  return {
+    declared,
+    waivers,
+    ofProject,
+    apply: (rules, changeSet) =>
+      judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose: request.choose }),
+    conclude: (ofRun, ofRules) =>
+      [
+        ...withWaivers(ofRun, waivers, discovery),
+        ...withWaivers(ofRules, waivers, discovery).map((it) =>
+          request.ofProject ? withLinesToPaste(it, unchanged) : it,
+        ),
+      ].map((finding) => maskFinding(finding, cluster.secrets.mask)),
+  }
+}
 
-  const unpredicted = changeSetOf(loaded, paired)
-  const early = planWithOnly(conclude([], judged(EARLY_RULES, unpredicted).findings))
-  if (depth === 'early') return { ...early, ...unpredicted, depth, releases, predicted: paired }
+function makeEarlyPlan(cluster: Cluster, scope: Scope, request: PlanRequest): EarlyPlan {
+  const { apply, conclude } = judgeFor(cluster, scope, request)
+  const changeSet = changeSetOf(scope.loaded, scope.paired)
+  const findings = conclude([], apply(EARLY_RULES, changeSet).findings)
+  return { ...changeSet, depth: 'early', findings, releases: scope.releases }
+}
+
+async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest): Promise<Plan> {
+  const { loaded, paired, releases, untouched } = scope
+  const { preflight, reviewed, earlier } = request
+  const { secrets } = cluster
+  const { discovery } = loaded
+  const { declared, waivers, ofProject, apply: judged, conclude } = judgeFor(cluster, scope, request)
+  const earlyBlockers = earlyBlockersOf(makeEarlyPlan(cluster, scope, request))
+  const previous = earlier?.plan.depth === 'whole' ? earlier.plan : undefined
 
   loaded.adaptTo?.(paired)
-  const suspected = driftIn(untouched)
+  const suspected = suspectedDrift(untouched)
   const [predicted, drift] = await awaitAll([
     cluster.predict(loaded, paired, {
       ...request,
-      settled: earlier?.isDisturbed ? [] : earlier?.plan.predicted,
+      settled: earlier && !earlier.isDisturbed ? (previous?.predicted ?? earlier.plan.changes) : [],
     }),
-    request.readOnly || request.skipPreview ? Promise.resolve(suspected) : cluster.confirmDrift(suspected),
+    (request.preview ?? 'dry-run') === 'dry-run'
+      ? cluster.confirmDrift(suspected)
+      : Promise.resolve(suspected),
   ])
   secrets.addFrom(manifestsIn(predicted.changes))
-  const own = loaded.foresee?.(predicted) ?? { changes: predicted.changes, remedies: [] }
-  const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || !predicted.isOffline)
+  const own = loaded.amend?.(predicted.changes) ?? { changes: predicted.changes, kept: [] }
+  const rules = CHANGE_RULES.filter(({ needsCluster }) => !needsCluster || predicted.preview !== 'offline')
   const whole = await cluster.follow(
     loaded,
     { ...predicted, changes: own.changes },
     { ...request, settle: (changeSet) => judged(rules, changeSet).changeSet.changes },
   )
-  await whole.survey.complete(
+  await whole.queries.complete(
     () => judged(rules, whole),
-    (questions) => cluster.answer(whole, questions),
+    (pending) => cluster.answer(whole, pending),
   )
 
-  // What differs between two renders is random. It binds no reviewed plan, and in a Secret it is a finding.
-  const review = (secondRenders: Map<Unit, Unit>): Judgement & { departures: Departure[] } => {
+  // A field that differs between two renders is random. It is exempt from a reviewed plan, and in a Secret it is a
+  // finding.
+  const review = (secondRenders: Map<Unit, Unit>): Judgement & { deviations: Deviation[] } => {
     const judgement = judged(rules, { ...whole, changes: withVolatile(whole.changes, secondRenders) })
     const changes = judgement.changeSet.changes.filter(
-      newSince(earlier && [...earlier.plan.changes, ...earlier.plan.followed.changes]),
+      newSince(earlier && [...earlier.plan.changes, ...(previous?.followed.changes ?? [])]),
     )
-    return { ...judgement, departures: reviewed ? departuresFrom(reviewed, changes, secrets) : [] }
+    return { ...judgement, deviations: reviewed ? findDeviations(reviewed, changes, secrets) : [] }
   }
   const first = review(new Map())
   const suspects = [
     ...first.changeSet.changes.filter(changesSecretValue),
-    ...first.departures.map(({ change }) => change),
+    ...first.deviations.map(({ change }) => change),
   ]
-  const secondRenders = await renderAgain(loaded, unitsOf(suspects))
+  const secondRenders = await renderAgain(loaded, releasesOfChanges(suspects))
   const {
     changeSet: final,
-    departures,
+    deviations,
     ...judgement
   } = secondRenders.size > 0 ? review(secondRenders) : first
   const changeSet = {
@@ -222,31 +283,34 @@ async function planOf(
     changes: final.changes.filter((it) => !applicationOf(it)),
   }
 
-  // Many a hook has the time or the revision in its name.
+  // A hook that the reviewed plan lacks is rendered again later, since many have the time or the revision in their name.
   const plainHooks = loaded.units.flatMap(({ hooks }) => hooks.map(asCreation))
-  const unreviewed = (hooks: Change[]): Departure[] =>
+  const unreviewed = (hooks: Change[]): Deviation[] =>
     reviewed ? unreviewedHooks(reviewed, hooks, secrets) : []
   const laterRenders = await renderAgain(
     loaded,
-    unitsOf(unreviewed(plainHooks).map(({ change }) => change)),
+    releasesOfChanges(unreviewed(plainHooks).map(({ change }) => change)),
     { isLater: true },
   )
   const hooks = withVolatile(plainHooks, new Map([...secondRenders, ...laterRenders]))
 
-  const remedies = [...own.remedies, ...judgement.remedies]
+  const remedies = [
+    ...own.kept.map((id) => dueRemedy('keep', ROLLBACK_VERSION, id, predicted)),
+    ...judgement.remedies,
+  ]
   const findings = [
     ...(reviewed ? unreviewedWork(reviewed, releases, remedies, secrets) : []),
     ...(reviewed ? noLongerFollowed(reviewed, final.unfollowed) : []),
-    ...[...unreviewed(hooks), ...departures].map(({ finding }) => finding),
-    ...((await preflight?.ofOwnWork(remedies, changeSet.changes)) ?? []),
+    ...[...unreviewed(hooks), ...deviations].map(({ finding }) => finding),
+    ...((await preflight?.checkOwnWrites(remedies, changeSet.changes)) ?? []),
     ...(loaded.findings ?? []),
   ]
   const { deployer } = loaded
   return {
     ...changeSet,
-    depth,
+    depth: 'whole',
     findings: conclude(findings, judgement.findings),
-    earlyBlockers: early.earlyBlockers,
+    earlyBlockers,
     releases,
     drift,
     hooks,
@@ -259,7 +323,7 @@ async function planOf(
     ],
     deployer,
     tasks: deployer ? tasksFor(deployer, changeSet, remedies, request.recordedAs) : [],
-    mandate: {
+    approvals: {
       accepted: waivers.filter(({ remedy }) => remedy === 'accept'),
       declared,
       reviewedDeletions: reviewed && deletionsIn(reviewed),
@@ -268,34 +332,15 @@ async function planOf(
   }
 }
 
-function planWithOnly(findings: Finding[]): Plan {
-  return {
-    ...changeSetOf({ discovery: new Discovery([]), units: [] }, []),
-    depth: 'none',
-    findings,
-    earlyBlockers: findings.filter(isBlocker),
-    releases: [],
-    drift: [],
-    hooks: [],
-    followed: { units: [], changes: [] },
-    remedies: [],
-    unusedRemedies: [],
-    deployer: undefined,
-    tasks: [],
-    mandate: { accepted: [], declared: [] },
-    predicted: [],
-  }
-}
-
 async function renderAgain(
-  loaded: Loaded,
+  loaded: LoadedSource,
   units: Unit[],
   options = { isLater: false },
 ): Promise<Map<Unit, Unit>> {
   return units.length > 0 && loaded.renderAgain ? loaded.renderAgain(units, options) : new Map()
 }
 
-/** An Application has had its second render by now. */
-function unitsOf(changes: Change[]): Unit[] {
+/** Returns the releases of these changes. Applications are left out, since they have had their second render. */
+function releasesOfChanges(changes: Change[]): Unit[] {
   return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))].filter((it) => !isFollowed(it))
 }

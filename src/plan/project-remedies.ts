@@ -1,8 +1,8 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { releaseId } from '../objects/helm-metadata.ts'
 import { idOf, keyOf, type ObjectId } from '../objects/object.ts'
+import type { Finding, RemedyName } from './model/finding.ts'
 import { type Declarations, type DeclaredRemedy, isAimedAt } from './remedies/remedy.ts'
-import type { Finding, RemedyName } from './rules/finding.ts'
 import type { Waiver } from './rules/waivers.ts'
 import { PROJECT_FILE, remedyEntry, remedySource } from './rules/wording.ts'
 import type { Release } from './sources/helm/release.ts'
@@ -12,7 +12,7 @@ import type { Release } from './sources/helm/release.ts'
 /** A declared remedy that the run does not use. */
 export interface UnusedRemedy extends Pick<DeclaredRemedy, 'kind' | 'namespace' | 'name'> {
   do: RemedyName | 'accept'
-  /** It names an object of a release that has not changed. */
+  /** The remedy names an object of a release that has not changed. */
   isIdle?: boolean
 }
 
@@ -58,7 +58,7 @@ function asRemedy({ kind = '', namespace, name = '' }: Waiver): UnusedRemedy {
   return { do: 'accept', kind, namespace, name }
 }
 
-/** Adds what to paste to a finding that nothing covers, between its advice and any command. */
+/** Adds the shipstep.yaml lines that would cover a finding to its fix, between the advice and any command. */
 export function withLinesToPaste(finding: Finding, unchanged: ObjectId[]): Finding {
   const { rule, object, severity, offers: [offer] = [], isAcceptable, cover, fix } = finding
   if (!object || cover) return finding
@@ -66,7 +66,7 @@ export function withLinesToPaste(finding: Finding, unchanged: ObjectId[]): Findi
   const action = offer && (isError || !offer.caution) ? offer.do : undefined
   const entries = [
     ...(action ? [remedyEntry(action, object)] : []),
-    // `overwrite` is the consent itself.
+    // No `accept` is offered beside `overwrite`, which is itself the consent.
     ...(isError && isAcceptable && action !== 'overwrite' ? [remedyEntry('accept', object, rule)] : []),
   ]
   if (entries.length === 0) return finding

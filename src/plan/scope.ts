@@ -1,26 +1,26 @@
 import { keyOf, namespacedName } from '../objects/object.ts'
 import type { Cluster } from './cluster.ts'
-import { type Change, manifestsIn } from './diff/change.ts'
 import { isAsRendered } from './diff/predict.ts'
-import { driftIn } from './drift.ts'
-import type { ReviewedPlan } from './plan-file.ts'
+import { suspectedDrift } from './drift.ts'
+import { type Change, manifestsIn } from './model/change.ts'
+import type { ReviewedPlan } from './review/plan-file.ts'
 import { isLiveCrdAhead } from './sources/helm/crd-age.ts'
 import { isSkipped, type Release, releasesIn } from './sources/helm/release.ts'
-import type { Loaded } from './sources/source.ts'
+import type { LoadedSource } from './sources/source.ts'
 
 /** A source's units with their live objects, less the releases that the run skips. */
 export interface Scope {
-  loaded: Loaded
+  loaded: LoadedSource
   paired: Change[]
   /** All the releases in their order, the skipped ones too. */
   releases: Release[]
-  /** The objects of the skipped ones. No rule, remedy or task gets to see them, so none can act on their drift. */
+  /** The objects of the skipped releases. No rule, remedy or task sees them, so none can act on their drift. */
   untouched: Change[]
 }
 
 export async function readScope(
   cluster: Cluster,
-  whole: Loaded,
+  whole: LoadedSource,
   {
     changedOnly = false,
     reviewed,
@@ -30,10 +30,10 @@ export async function readScope(
   const all = await cluster.pair(whole, earlier)
   cluster.secrets.addFrom(manifestsIn(all, whole))
   const releases = releasesIn(whole)
-  const unchanged = whole.unchanged?.(all) ?? []
+  const unchanged = whole.skipping?.unchanged(all) ?? []
   for (const release of unchanged) release.isUnchanged = true
-  const wanted = changedOnly ? unchanged : await sparedByReview(cluster, unchanged, all, reviewed)
-  const skipped = (wanted.length > 0 && (await whole.excludable?.(wanted))) || []
+  const wanted = changedOnly ? unchanged : await readSkippedByReview(cluster, unchanged, all, reviewed)
+  const skipped = (wanted.length > 0 && (await whole.skipping?.readExcludable(wanted))) || []
   const overtaken = all.flatMap(({ desired, before }) =>
     changedOnly &&
     desired?.origin === 'crds' &&
@@ -53,8 +53,11 @@ export async function readScope(
   return { loaded, paired, releases, untouched: untouched.flatMap(asDeployed) }
 }
 
-/** A plan that has skipped a release shows neither a Job that has deleted itself nor an autoscaler's replicas, which a sync would reset. */
-async function sparedByReview(
+/**
+ * Returns the releases that the reviewed plan skipped and that a sync must skip too, since it would rerun a
+ * self-deleting Job or reset an autoscaler's replicas, which that plan did not show.
+ */
+async function readSkippedByReview(
   cluster: Cluster,
   unchanged: Release[],
   all: Change[],
@@ -67,7 +70,7 @@ async function sparedByReview(
     )
       continue
     const own = all.filter(({ desired }) => desired?.unit === release)
-    const suspects = driftIn(own.flatMap(asDeployed))
+    const suspects = suspectedDrift(own.flatMap(asDeployed))
     if (suspects.every((it) => it.action !== 'none' || isAsRendered(it)) && suspects.length === own.length)
       continue
     if ((await cluster.confirmDrift(suspects)).every(({ action }) => action === 'none')) spared.push(release)
@@ -75,14 +78,17 @@ async function sparedByReview(
   return spared
 }
 
-/** The render is that of the next revision, whose number may be in it. */
+/**
+ * Makes a change compare with the deployed manifest and not the new render, which may have the next revision's number
+ * in it.
+ */
 function asDeployed(change: Change): Change[] {
   const { desired, previous } = change
   if (desired?.origin !== 'template') return [change]
   return previous ? [{ ...change, desired: { ...desired, manifest: previous } }] : []
 }
 
-/** Notes which of their hooks will not run. */
+/** Marks releases as skipped, and records which of their helmfile hooks will not run. */
 function markSkipped(releases: Release[], skipped: Release[]): void {
   const filesAtWork = releases.flatMap((it) => (skipped.includes(it) ? [] : it.declaration?.file))
   for (const release of skipped) {

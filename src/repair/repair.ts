@@ -2,7 +2,7 @@ import type { LimitFunction } from 'p-limit'
 import pLimit from 'p-limit'
 import { hasStatus } from '../clients/kube/api-error.ts'
 import { isSameEdit, type MetadataEdit, wasEditStored } from '../objects/fields/undo.ts'
-import type { LiveMetadata } from '../objects/object.ts'
+import { describeObject, type LiveMetadata } from '../objects/object.ts'
 import type { BackupRecord } from '../state/backup-format.ts'
 import type { BackupWriter } from '../state/backups.ts'
 import { type Access, DEFAULT_CONCURRENCY } from '../state/session.ts'
@@ -10,7 +10,7 @@ import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { listSelection } from './list.ts'
 import { backOffAfterConflict, sendRepair } from './patches.ts'
 import { planRepair, type RepairPlan, type RepairPlanner } from './plan.ts'
-import type { FixOptions, FixReport, RepairResult } from './results.ts'
+import type { FixOptions, FixReport, RepairResult, Repairs } from './results.ts'
 import { largestFirst, measureAnnotations, type Scanner, UNDECIDED } from './scan.ts'
 import { candidateId, type RepairCandidate, selectionTest } from './selection.ts'
 
@@ -149,4 +149,12 @@ export async function fix(scanner: Scanner, access: Access, options: FixOptions)
     objects.push(...(await repairBatch(repairer, picked)))
   })
   return { ...coverage, atRisk, objects: objects.sort(largestFirst) }
+}
+
+export function assertNoneFailed({ objects }: Repairs): void {
+  const [failure, ...others] = objects.filter(({ outcome }) => outcome === 'failed')
+  if (failure) {
+    const more = others.length > 0 ? ` and ${others.length} more` : ''
+    throw new ShipstepError(`${describeObject(failure)}${more} could not be repaired: ${failure.cause}`)
+  }
 }

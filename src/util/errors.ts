@@ -64,3 +64,13 @@ export function messageWithHint(error: unknown): string {
 export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error ? String(error.code) : undefined
 }
+
+/** A call was made, or was still waiting, after its step had returned. That step has not done all its work. */
+export class OutlivedError extends ShipstepError {
+  readonly stepKey: string
+
+  constructor(stepKey: string) {
+    super(`A call outlived step ${stepKey}`, 'Await every call in the step.')
+    this.stepKey = stepKey
+  }
+}

@@ -24,3 +24,7 @@ export function withCommas(amount: number): string {
 export function listOf(items: string[], shown = ITEMS_SHOWN): string {
   return `${items.slice(0, shown).join(', ')}${items.length > shown ? ` and ${items.length - shown} more` : ''}`
 }
+
+export function formatBytes(amount: number): string {
+  return `${withCommas(amount)} ${amount === 1 ? 'byte' : 'bytes'}`
+}

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { driftIn } from '../../src/plan/drift.ts'
+import { suspectedDrift } from '../../src/plan/drift.ts'
 import { unchangedReleases } from '../../src/plan/sources/helm/helmfile/unchanged.ts'
 import { deployment, widgetCrd } from '../support/objects.ts'
 import { changeSetFrom, editedBy, upgrade } from '../support/plain.ts'
@@ -72,6 +72,6 @@ test.each([
     const objects = [web(2), ...scalers]
     const { changes } = await changeSetFrom(upgrade(objects, objects))
     changes[0].before = { ...changes[0].before, spec: web(replicas).spec }
-    expect(driftIn(changes)[0].action).toBe(action)
+    expect(suspectedDrift(changes)[0].action).toBe(action)
   },
 )

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Secrets } from '../../src/objects/secrets/secrets.ts'
-import { summarizeChange } from '../../src/plan/summary.ts'
+import { summarizeChange } from '../../src/plan/review/summary.ts'
 import { annotated, configMap, deployment, secret } from '../support/objects.ts'
 import { changeSetFrom, editedBy, upgrade } from '../support/plain.ts'
 

@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { idOf } from '../../src/objects/object.ts'
-import { changeBetween, newChange } from '../../src/plan/diff/change.ts'
 import { irreplaceableKeys, wordsIn } from '../../src/plan/diff/data-values.ts'
+import { changeBetween, newChange } from '../../src/plan/model/change.ts'
 import { configMap, secret } from '../support/objects.ts'
 
 const SOURCE = 'level: {{ .Values.level }} verbose ZGVyaXZlZA=='

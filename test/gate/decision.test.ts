@@ -2,9 +2,9 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { objectPath, parseApiPath } from '../../src/clients/kube/resource.ts'
 import { decide } from '../../src/deploy/gate/decision.ts'
-import { occasionOf } from '../../src/deploy/gate/occasion.ts'
+import { deleteReason } from '../../src/deploy/gate/delete-reason.ts'
 import { idOf, keyOf } from '../../src/objects/object.ts'
-import { newChange } from '../../src/plan/diff/change.ts'
+import { newChange } from '../../src/plan/model/change.ts'
 import { untouchedRelease } from '../../src/plan/sources/helm/release.ts'
 import { claim, hook } from '../support/objects.ts'
 
@@ -56,7 +56,7 @@ test.each([
   ['delete', 'uninstalling', [claim('data')], [], 'uninstalled'],
 ])("Helm's record tells why it deletes: %s while %s (%#)", (verb, status, templates, hooks, cause) => {
   expect(
-    occasionOf(id, verb, release, { status, templates: () => templates, hooks: () => hooks }).cause,
+    deleteReason(id, verb, release, { status, templates: () => templates, hooks: () => hooks }).cause,
   ).toBe(cause)
 })
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { TaskLoop } from '../../src/deploy/loop.ts'
-import { dependenciesIn, isOpen } from '../../src/plan/order.ts'
+import { dependenciesIn, isUnenforced } from '../../src/plan/tasks/order.ts'
 import { claim, configMap, namespace, widget, widgetCrd } from '../support/objects.ts'
 import { changeSetFrom } from '../support/plain.ts'
 
@@ -18,7 +18,7 @@ test.each([
   ['one that does not change', { a: { was: [crd], is: [crd] }, b: { is: [custom] } }, []],
   ['a new namespace', { a: { is: [namespace('n')] }, b: { is: [configMap('c')] } }, ['a b']],
 ])('the order that matters and is open: %s', async (_, releases, expected) => {
-  const open = dependenciesIn(await changeSetFrom({ releases })).filter(isOpen)
+  const open = dependenciesIn(await changeSetFrom({ releases })).filter(isUnenforced)
   expect([...new Set(open.map(({ earlier, later }) => `${earlier.name} ${later.name}`))]).toEqual(expected)
 })
 

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest'
 import { fieldPath } from '../../src/objects/fields/field-path.ts'
-import { judge, unmatchedRemedies } from '../../src/plan/remedies/catalogue.ts'
+import { judge } from '../../src/plan/judge.ts'
+import { isBlocker } from '../../src/plan/model/finding.ts'
+import { rollbackRemedyChooser, unmatchedRemedies } from '../../src/plan/remedies/catalogue.ts'
 import { CHANGE_RULES } from '../../src/plan/rules/catalogue.ts'
-import { isBlocker } from '../../src/plan/rules/finding.ts'
-import { remediesOfRollback } from '../../src/plan/sources/helm/rollback/source.ts'
 import { claim, configMap, deployment, hook, service, widget, widgetCrd } from '../support/objects.ts'
 import { changeSetFrom, upgrade } from '../support/plain.ts'
 
@@ -119,7 +119,7 @@ test.each([
 ])('a rollback %s', async (_, object, recreated, due) => {
   const { remedies } = await judged(refused(object), {
     declared: [],
-    choose: remediesOfRollback({ recreated }),
+    choose: rollbackRemedyChooser({ recreated }),
   })
   expect(remedies.map((it) => it.do)).toEqual(due)
 })

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
-import { ReportBuilder } from '../../src/deploy/report-builder.ts'
+import { ReportBuilder } from '../../src/deploy/report/builder.ts'
 import { Secrets } from '../../src/objects/secrets/secrets.ts'
 import { plan } from '../../src/plan/plan.ts'
-import { parsePlan } from '../../src/plan/plan-file.ts'
+import { parsePlan } from '../../src/plan/review/plan-file.ts'
 import { configMap, deployment, hook, secret } from '../support/objects.ts'
 import { changeSetFrom, upgrade } from '../support/plain.ts'
 

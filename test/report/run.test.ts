@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import { runMarkdown } from '../../src/cli/output/run/markdown.ts'
 import { runText } from '../../src/cli/output/run.ts'
 import { plain } from '../../src/cli/output/text.ts'
-import { parsePlan, readPlanFile } from '../../src/plan/plan-file.ts'
+import { parsePlan, readPlanFile } from '../../src/plan/review/plan-file.ts'
 
 const planOf = (changes) => ({
   command: 'sync',

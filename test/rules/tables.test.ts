@@ -19,7 +19,7 @@ describe.each(CHANGE_RULES)('$id', (rule) => {
     test(title, async () => {
       const changeSet = await changeSetFrom(scenario)
       const apply = () => applyRules([rule], changeSet, context)
-      await changeSet.survey.complete(apply, answerFrom(scenario))
+      await changeSet.queries.complete(apply, answerFrom(scenario))
       expect(
         apply().map(({ severity, object, message, offers = [] }) => ({
           severity,
@@ -40,7 +40,7 @@ test("of an Application's objects no rule speaks of Helm, or offers another reme
     for (const [, scenario] of tables[`./tables/${rule.id}.ts`]) {
       const changeSet = await changeSetFrom(throughArgoCd(scenario))
       const apply = () => applyRules([rule], changeSet, context)
-      await changeSet.survey.complete(apply, answerFrom(scenario))
+      await changeSet.queries.complete(apply, answerFrom(scenario))
       findings.push(...apply())
     }
   expect(new Set(findings.map(({ rule }) => rule)).size).toBeGreaterThan(15)

@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { keyOf } from '../../src/objects/object.ts'
+import { acceptFlag } from '../../src/plan/model/finding.ts'
 import { parseAcceptance, withWaivers } from '../../src/plan/rules/waivers.ts'
-import { acceptFlag } from '../../src/plan/rules/wording.ts'
 
 const rule = 'deletes-data'
 const object = fc

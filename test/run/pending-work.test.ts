@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { preKey, withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
+import { withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
 import { fileNameOf, parseVersion, versionOfFile } from '../../src/plan/modules/versions.ts'
-import { syncKey } from '../../src/plan/task.ts'
 import { EMPTY_LEDGER, withCompleted, withVersion } from '../../src/state/ledger/format.ts'
+import { preKey, syncKey } from '../../src/state/ledger/task-key.ts'
 
 const VERSIONS = ['6.1.0', '6.2.0-rc.1', '6.2.0-rc.10', '6.2.0', '6.9.0', '6.10.0']
 const upgrades = VERSIONS.map((version) => ({

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { whatStays } from '../../src/commands/what-stays.ts'
+import { whatRollbackLeaves } from '../../src/commands/rollback/what-stays.ts'
 import { digestPaths } from '../../src/objects/secrets/secret-paths.ts'
 import { withBaselines } from '../../src/state/ledger/baselines.ts'
 import { EMPTY_LEDGER, parseLedger } from '../../src/state/ledger/format.ts'
@@ -135,7 +135,7 @@ test('where format 2 allowed overwriting, a rollback does not claim that an edit
     adopted: {},
     overwritten: ['ConfigMap n/old', 'ConfigMap n/new, .data.a (by kubectl)'],
   }
-  expect(whatStays(point, [], { changes: [] }).slice(0, 2)).toEqual([
+  expect(whatRollbackLeaves(point, [], { changes: [] }).slice(0, 2)).toEqual([
     'If the upgrade has overwritten manual edits in ConfigMap n/old, they do not come back.',
     'A manual edit that the upgrade has overwritten does not come back: ConfigMap n/new, .data.a (by kubectl).',
   ])

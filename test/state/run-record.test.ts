@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { reconciled } from '../../src/commands/others-work.ts'
+import { reconcileLedger } from '../../src/commands/reconcile-ledger.ts'
 import { EMPTY_LEDGER } from '../../src/state/ledger/format.ts'
 import { newRollbackPoint } from '../../src/state/ledger/rollback-point.ts'
 import { withRun } from '../../src/state/ledger/run-record.ts'
@@ -40,9 +40,14 @@ test.each([
     isChanged: changed.includes(name),
     isSettled: true,
   }))
-  const { rollback } = reconciled({ ...EMPTY_LEDGER, runs: [run(1, { status: 'failed' })] }, point, states, {
-    isSync,
-  })
+  const { rollback } = reconcileLedger(
+    { ...EMPTY_LEDGER, runs: [run(1, { status: 'failed' })] },
+    point,
+    states,
+    {
+      isSync,
+    },
+  )
   expect(rollback && { to: rollback.to, releases: rollback.releases.map(({ name }) => name) }).toEqual(
     expected,
   )

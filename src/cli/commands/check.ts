@@ -1,8 +1,8 @@
 import { checkManifests, deliveryOf, exitCodeOf } from '../../commands/check/check.ts'
 import { type CheckInput, type CheckSource, readInput, readOlder } from '../../commands/check/input.ts'
+import { distinctFindings, type Finding, type Severity } from '../../plan/model/finding.ts'
 import { requireKnownRules } from '../../plan/rules/catalogue.ts'
-import { distinct, type Finding, type Severity } from '../../plan/rules/finding.ts'
-import { type ApplierName, type Delivery, subjectsOf } from '../../plan/rules/manifest/support/subject.ts'
+import { type ApplierName, asApplied, type Delivery } from '../../plan/rules/manifest/support/rule.ts'
 import { readManifests } from '../../plan/sources/manifests/read.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
@@ -113,8 +113,8 @@ async function furtherFindings(
   const { liveFindings } = await import('../../commands/check/server/live.ts')
   const { sandboxFindings } = await import('../../commands/check/server/sandbox.ts')
   const [subjects, before] = [
-    subjectsOf(input.manifests, delivery),
-    subjectsOf(older?.manifests ?? [], delivery),
+    asApplied(input.manifests, delivery),
+    asApplied(older?.manifests ?? [], delivery),
   ]
   const { secrets } = host.terminal
   const compared = !older
@@ -142,5 +142,5 @@ async function furtherFindings(
       return sandboxFindings(it, await connect(host, inside), subjects, before)
     },
   )
-  return distinct([...withServersVerdicts(compared, verdicts), ...live])
+  return distinctFindings([...withServersVerdicts(compared, verdicts), ...live])
 }

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs'
 import type { PendingWork } from '../../commands/pending-work.ts'
+import { assertUnblocked, type Finding, isBlocker, summarizeFinding } from '../../plan/model/finding.ts'
 import { DEFAULT_FOLDER, loadModules, PACKAGED_FOLDER } from '../../plan/modules/load.ts'
-import { assertVacant, safeOffer, scaffold } from '../../plan/modules/scaffold.ts'
+import { assertNoSuchModule, safeOffer, scaffold } from '../../plan/modules/scaffold.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
-import { assertUnblocked, type Finding, isBlocker, summarizeFinding } from '../../plan/rules/finding.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import type { Host } from '../host.ts'
 import { findingLines, sections } from '../output/notes.ts'
@@ -20,7 +20,7 @@ export async function run(host: Host, flags: NewFlags, [given = '']: string[]): 
   const { upgrades: folder = DEFAULT_FOLDER } = flags
   const version = parseVersion(given)
   const isFirst = !existsSync(folder)
-  await assertVacant(folder, version)
+  await assertNoSuchModule(folder, version)
   const findings = flags.fromPlan
     ? await planWithout(host, flags, isFirst ? undefined : folder, version)
     : undefined
@@ -55,7 +55,7 @@ async function planWithout(
   version: string,
 ): Promise<Finding[]> {
   const { runUpgrade } = await import('../start-run.ts')
-  const { keyedSteps, pendingUpgrades, syncAlone } = await import('../../commands/pending-work.ts')
+  const { keyedSteps, pendingUpgrades, workOfPlainSync } = await import('../../commands/pending-work.ts')
   const { upgrades = [] } = folder ? await loadModules(folder, host.signal) : {}
   const pendingWork = (ledger: Ledger): PendingWork => {
     const from = ledger.version ?? (flags.from && parseVersion(flags.from))
@@ -63,7 +63,7 @@ async function planWithout(
       host.terminal.warn(`The cluster is at ${from}, so \`up\` will not run a module for ${version} on it.`)
     const pending = from ? pendingUpgrades(upgrades, from, version) : []
     return {
-      ...syncAlone(ledger),
+      ...workOfPlainSync(ledger),
       upgrades: pending,
       pre: keyedSteps(pending, 'pre').filter(({ key }) => !ledger.completed.includes(key)),
     }

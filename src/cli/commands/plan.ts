@@ -1,8 +1,9 @@
 import type { PendingWork } from '../../commands/pending-work.ts'
 import { planApplications } from '../../commands/plan-applications.ts'
-import type { RunResult } from '../../deploy/report.ts'
+import type { RunResult } from '../../deploy/report/report.ts'
+import { previewMode } from '../../plan/cluster.ts'
 import { loadModules } from '../../plan/modules/load.ts'
-import { projectDeclarations } from '../../plan/modules/project-file.ts'
+import { readProjectDeclarations } from '../../plan/modules/project-file.ts'
 import { readApplicationFiles } from '../../plan/sources/argocd/files.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import { connect } from '../connect.ts'
@@ -32,16 +33,15 @@ export async function run(host: Host, flags: PlanFlags): Promise<number> {
 }
 
 async function ofApplications(host: Host, flags: PlanFlags): Promise<RunResult> {
-  const { application: paths, readOnly, skipPreview } = flags
+  const { application: paths } = flags
   const { accepted, withValues } = runOptionsOf(host, flags)
   const applications = await readApplicationFiles(paths, paths.includes('-') ? host.stdin() : undefined)
-  const ofProject = await projectDeclarations(helmfileOptionsOf(flags), host.env)
+  const ofProject = await readProjectDeclarations(helmfileOptionsOf(flags), host.env)
   return planApplications(await connect(host, flags), applications, {
     accepted,
     ofProject,
     withValues,
-    readOnly,
-    skipPreview,
+    preview: previewMode(flags),
   })
 }
 

@@ -1,5 +1,5 @@
 import { defaultHelmfile } from '../../clients/helmfile/project.ts'
-import { rollback } from '../../commands/rollback.ts'
+import { rollback } from '../../commands/rollback/rollback.ts'
 import { loadModules } from '../../plan/modules/load.ts'
 import { readProjectFile } from '../../plan/modules/project-file.ts'
 import { connect } from '../connect.ts'
@@ -15,7 +15,7 @@ export async function run(
 ): Promise<number> {
   refuseReleaseVariables(host.env)
   const ofProject = await readProjectFile(defaultHelmfile(host.env), host.env.HELMFILE_ENVIRONMENT)
-  const options = { ...runOptionsOf(host, flags), ofProject, command: 'rollback' }
+  const options = { ...runOptionsOf(host, flags), ofProject, command: 'rollback' as const }
   const { upgrades } = await loadModules(flags.upgrades, host.signal)
   const session = await connect(host, flags)
   const result = await withProcessPinned(session, () =>

@@ -4,6 +4,7 @@ import { loadModules, type Modules } from '../../plan/modules/load.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import { LedgerStore } from '../../state/ledger/store.ts'
+import type { CommandName } from '../../state/lock/with-lock.ts'
 import type { Session } from '../../state/session.ts'
 import { lazy } from '../../util/lazy.ts'
 import type { Host } from '../host.ts'
@@ -19,7 +20,7 @@ export interface UpFlags extends RunFlags {
 
 export async function run(host: Host, flags: UpFlags): Promise<number> {
   const modules = await loadModules(flags.upgrades, host.signal)
-  const command = flags.phase ? `up --phase ${flags.phase}` : 'up'
+  const command: CommandName = flags.phase ? `up --phase ${flags.phase}` : 'up'
   const up = { command, upgrades: modules.upgrades, pendingWork: pendingForUp(host, flags, modules) }
   const work = flags.orSync ? (session: Session) => orSync(host, flags, modules, up, session) : up
   return conclude(host, flags, await runUpgrade(host, flags, work))

@@ -1,5 +1,5 @@
 import { describeObject, type ObjectId } from '../../objects/object.ts'
-import type { FindingSummary } from '../../plan/rules/finding.ts'
+import type { FindingSummary } from '../../plan/model/finding.ts'
 import type { CopySummary } from '../../state/copies.ts'
 import { type Paint, printable } from './text.ts'
 

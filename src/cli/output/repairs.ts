@@ -1,4 +1,4 @@
-import type { FollowUp } from '../../deploy/step-api/free-applications.ts'
+import type { FollowUp } from '../../commands/fix-applications.ts'
 import { describeObject } from '../../objects/object.ts'
 import type { RestoreReport } from '../../repair/restore.ts'
 import type { FixReport, Repairs } from '../../repair/results.ts'

@@ -1,5 +1,5 @@
-import type { RunReport, StepReport } from '../../deploy/report.ts'
-import { isHelmfileKey, VERIFY_KEY } from '../../plan/task.ts'
+import type { RunReport, StepReport } from '../../deploy/report/report.ts'
+import { isHelmfileKey, VERIFY_KEY } from '../../state/ledger/task-key.ts'
 import { formatDuration } from '../../util/units.ts'
 import { healthLines } from './health.ts'
 import { oneLine, sections } from './notes.ts'

@@ -1,5 +1,5 @@
 import { tryParseYaml } from '../../objects/manifests/yaml.ts'
-import { applyMergePatch } from '../../objects/merge-patch.ts'
+import { applyMergePatch } from '../../objects/merge.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 

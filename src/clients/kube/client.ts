@@ -23,7 +23,7 @@ export interface WriteGuard {
   maxAttempts?: number
 }
 
-const READ_ONLY: WriteGuard = {
+export const READ_ONLY: WriteGuard = {
   assertMayWrite() {
     throw new ShipstepError(
       'A dry run cannot write',

@@ -2,12 +2,13 @@ import { isDeepStrictEqual } from 'node:util'
 import { isHook } from '../../objects/manifests/shape.ts'
 import { keyOf } from '../../objects/object.ts'
 import type { Secrets } from '../../objects/secrets/secrets.ts'
-import type { Rendered } from '../../plan/diff/unit.ts'
-import { offlineCluster } from '../../plan/offline.ts'
-import { plan } from '../../plan/plan.ts'
+import { doubtOf, EXACT } from '../../plan/model/change.ts'
+import type { Finding } from '../../plan/model/finding.ts'
+import type { Rendered } from '../../plan/model/unit.ts'
+import { offlineCluster } from '../../plan/offline-cluster.ts'
+import { plan, requirePlan } from '../../plan/plan.ts'
 import type { Declarations } from '../../plan/remedies/remedy.ts'
-import type { Finding } from '../../plan/rules/finding.ts'
-import type { Subject } from '../../plan/rules/manifest/support/subject.ts'
+import type { AppliedManifest } from '../../plan/rules/manifest/support/rule.ts'
 import { PlainApplier } from '../../plan/sources/manifests/applier.ts'
 import { type Bundle, manifestsSource } from '../../plan/sources/manifests/source.ts'
 
@@ -18,15 +19,15 @@ export async function findingsBetween(
   secrets: Secrets,
   ofProject?: Declarations,
 ): Promise<Finding[]> {
-  const { changes, findings } = await plan(
-    offlineCluster(older, secrets),
-    manifestsSource(newer, { older }),
-    { depth: 'whole', ofProject },
+  const source = manifestsSource(newer, { older })
+  const { changes, findings } = requirePlan(
+    await plan(offlineCluster(older, secrets), source, { depth: 'whole', ofProject }),
   )
   const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
   return findings.map((finding) => {
     if (finding.cover) return finding
-    const { refusal, uncertainty } = (finding.object && byKey.get(keyOf(finding.object))) ?? {}
+    const { refusal, prediction = EXACT } = (finding.object && byKey.get(keyOf(finding.object))) ?? {}
+    const uncertainty = doubtOf(prediction)
     const isRefusal = refusal && ['invalid-object', 'crd-update'].includes(finding.rule)
     if (isRefusal && !uncertainty)
       return finding.offers
@@ -51,7 +52,7 @@ function remediesUnseen({ rule }: Finding): string {
 }
 
 /** Manifests that no Helm release holds, each where it will land. */
-export function asBundle(subjects: Subject[]): Bundle {
+export function asBundle(subjects: AppliedManifest[]): Bundle {
   const objects = subjects.map(({ source, id }): Rendered => {
     const { manifest } = source
     const metadata = { ...manifest.metadata, namespace: id.namespace }

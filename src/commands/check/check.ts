@@ -1,10 +1,14 @@
 import { soleApplication } from '../../clients/argocd/declared-application.ts'
 import type { ManifestSet } from '../../objects/manifests/parse.ts'
 import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../../objects/object.ts'
+import { type Finding, isBlocker, type Severity, summarizeFinding } from '../../plan/model/finding.ts'
 import { APPLICATION_RULES, MANIFEST_RULES, requireKnownRules } from '../../plan/rules/catalogue.ts'
-import { type Finding, isBlocker, type Severity, summarizeFinding } from '../../plan/rules/finding.ts'
-import type { Rule } from '../../plan/rules/manifest/support/rule.ts'
-import { type Delivery, type Subject, subjectsOf } from '../../plan/rules/manifest/support/subject.ts'
+import {
+  type AppliedManifest,
+  asApplied,
+  type Delivery,
+  type ManifestRule,
+} from '../../plan/rules/manifest/support/rule.ts'
 import type { CheckedObject, CheckFinding, CheckResult } from './result.ts'
 
 const SKIP_ANNOTATION = 'shipstep/skip-rules'
@@ -23,16 +27,16 @@ export interface CheckOptions extends Omit<Delivery, 'application'> {
 
 interface Candidate {
   finding: Finding
-  subject: Subject | undefined
+  subject: AppliedManifest | undefined
 }
 
 export function checkManifests(input: ManifestSet, options: CheckOptions): CheckResult {
   const { applications, skip, projectFindings = [], otherFindings = [] } = options
   requireKnownRules(skip)
   const delivery = deliveryOf(options)
-  const subjects = subjectsOf(input.manifests, delivery)
+  const subjects = asApplied(input.manifests, delivery)
   const byKey = new Map(subjects.map((subject) => [keyOf(subject.id), subject]))
-  const owners = subjectsOf(applications?.manifests ?? [], { ...delivery, followsApplications: false })
+  const owners = asApplied(applications?.manifests ?? [], { ...delivery, followsApplications: false })
 
   const candidates = [
     ...projectFindings.map((finding) => locate(finding, byKey)),
@@ -92,7 +96,7 @@ export function exitCodeOf({ problems, findings }: CheckResult, failOn: Severity
     : 0
 }
 
-function run(rules: Rule[], subject: Subject): Candidate[] {
+function run(rules: ManifestRule[], subject: AppliedManifest): Candidate[] {
   const { file, line, lineOf } = subject.source
   return rules.flatMap((rule) =>
     rule.check(subject).map(({ at = [], ...fault }) => ({
@@ -102,7 +106,7 @@ function run(rules: Rule[], subject: Subject): Candidate[] {
   )
 }
 
-function locate(finding: Finding, byKey: Map<string, Subject>): Candidate {
+function locate(finding: Finding, byKey: Map<string, AppliedManifest>): Candidate {
   const { object } = finding
   const subject = object && (byKey.get(keyOf(object)) ?? takenForNamespaced(object, byKey))
   const { file = finding.file, line } = finding.line === undefined ? (subject?.source ?? finding) : finding
@@ -114,16 +118,19 @@ function asReported(finding: Finding): CheckFinding {
 }
 
 /** The cluster may know that a kind is cluster-scoped where the offline check had to guess. */
-function takenForNamespaced(object: ObjectId, byKey: Map<string, Subject>): Subject | undefined {
+function takenForNamespaced(
+  object: ObjectId,
+  byKey: Map<string, AppliedManifest>,
+): AppliedManifest | undefined {
   return [...byKey.values()].find(({ id }) => keyOf({ ...id, namespace: '' }) === keyOf(object))
 }
 
-function rulesSkippedBy(subject: Subject | undefined): string[] {
+function rulesSkippedBy(subject: AppliedManifest | undefined): string[] {
   const list = subject?.manifest.metadata.annotations?.[SKIP_ANNOTATION] ?? ''
   return list.split(',').map((id) => id.trim())
 }
 
-function summarize({ source, id, mode, annotationBytes, largestFields }: Subject): CheckedObject {
+function summarize({ source, id, mode, annotationBytes, largestFields }: AppliedManifest): CheckedObject {
   const headroom = ANNOTATION_LIMIT - annotationBytes
   const size = { annotationBytes, fits: headroom >= 0, headroom, largestFields }
   return { file: source.file, line: source.line, ...namesOf(id), mode, ...size }

@@ -4,16 +4,16 @@ import type { HelmfileOptions } from '../../clients/helmfile/options.ts'
 import { loadProject, requireHelmfile } from '../../clients/helmfile/project.ts'
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import { liveCluster } from '../../plan/cluster.ts'
-import type { Rendered } from '../../plan/diff/unit.ts'
+import type { Finding } from '../../plan/model/finding.ts'
+import type { Rendered } from '../../plan/model/unit.ts'
 import type { Upgrade } from '../../plan/modules/define.ts'
 import { inspectModules } from '../../plan/modules/load.ts'
-import { projectDeclarations } from '../../plan/modules/project-file.ts'
+import { readProjectDeclarations } from '../../plan/modules/project-file.ts'
 import type { Stray } from '../../plan/modules/strays.ts'
 import { plan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
 import type { Declarations } from '../../plan/remedies/remedy.ts'
-import type { Finding } from '../../plan/rules/finding.ts'
-import { settingFindings } from '../../plan/rules/helm-settings.ts'
+import { settingFindings } from '../../plan/sources/helm/helmfile/check-settings.ts'
 import { openProject, settingsFor } from '../../plan/sources/helm/helmfile/render.ts'
 import { helmfileSource } from '../../plan/sources/helm/helmfile/source.ts'
 import { renderOffline } from '../../plan/sources/helm/render/offline.ts'
@@ -21,8 +21,15 @@ import type { Bundle } from '../../plan/sources/manifests/source.ts'
 import { EMPTY_LEDGER, type Ledger } from '../../state/ledger/format.ts'
 import { LedgerStore } from '../../state/ledger/store.ts'
 import type { Session, SessionRuntime } from '../../state/session.ts'
-import { acceptancesIn, clearedBy, remediesIn } from '../declarations.ts'
-import { keyedSteps, modulesFor, pendingUpgrades, stepsOf } from '../pending-work.ts'
+import {
+  acceptancesIn,
+  clearedBy,
+  keyedSteps,
+  modulesFor,
+  pendingUpgrades,
+  remediesIn,
+  stepsOf,
+} from '../pending-work.ts'
 
 /** What `check` learns from the project itself: the manifests, and what is wrong apart from them. */
 export interface ProjectCheck {
@@ -40,7 +47,7 @@ export async function checkProject(
   session: Session | undefined,
 ): Promise<ProjectCheck> {
   const file = requireHelmfile(options.helmfile.file, surroundings.env)
-  const ofProject = await projectDeclarations(options.helmfile, surroundings.env)
+  const ofProject = await readProjectDeclarations(options.helmfile, surroundings.env)
   const inspected = await inspectModules(options.upgrades, surroundings.signal)
   // If it is forbidden the pre-flight says so, along with all else that is missing.
   const store = session && (await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace)))
@@ -107,7 +114,7 @@ async function checkLive(
   const pending = version ? pendingUpgrades(upgrades, version) : upgrades
   const project = await openProject(session)
   const steps = keyedSteps(pending, 'pre').filter(({ key }) => !completed.includes(key))
-  const { depth, findings, units } = await plan(
+  const result = await plan(
     liveCluster(session),
     // Only a render knows from which file and line each object comes.
     helmfileSource(session, project, { ledger: { ...ledger, proofs: [] } }),
@@ -119,6 +126,7 @@ async function checkLive(
       waivers: [...acceptancesIn(pending), ...clearedBy(steps)],
     },
   )
-  const rendered = depth === 'whole' ? units : await renderOffline(project, session.secrets, session.signal())
-  return { manifests: rendered.flatMap(({ objects }) => objects), findings }
+  const rendered =
+    result.depth === 'whole' ? result.units : await renderOffline(project, session.secrets, session.signal())
+  return { manifests: rendered.flatMap(({ objects }) => objects), findings: result.findings }
 }

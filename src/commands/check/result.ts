@@ -1,7 +1,7 @@
 import type { ApplyMode } from '../../clients/argocd/apply-mode.ts'
 import type { FieldSize } from '../../objects/fields/annotation-size.ts'
-import type { FindingSummary } from '../../plan/rules/finding.ts'
-import type { ApplierName } from '../../plan/rules/manifest/support/subject.ts'
+import type { FindingSummary } from '../../plan/model/finding.ts'
+import type { ApplierName } from '../../plan/rules/manifest/support/rule.ts'
 
 export interface CheckedObject {
   file: string

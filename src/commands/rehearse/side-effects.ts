@@ -1,17 +1,17 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
-import type { RunReport, RunResult } from '../../deploy/report.ts'
+import type { RunReport, RunResult } from '../../deploy/report/report.ts'
 import { describeObject, type ObjectId } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
 import {
+  acceptFlag,
   BlockedError,
   blockersOf,
   type Finding,
   isBlocker,
   summarizeFinding,
-} from '../../plan/rules/finding.ts'
+} from '../../plan/model/finding.ts'
+import type { ChangeSummary } from '../../plan/review/summary.ts'
 import { type Waiver, withWaivers } from '../../plan/rules/waivers.ts'
-import { acceptFlag } from '../../plan/rules/wording.ts'
-import type { ChangeSummary } from '../../plan/summary.ts'
 import type { Gone } from './inventory.ts'
 
 // Every namespace gets these from a controller.

@@ -1,14 +1,14 @@
 import { describeObject, keyOf } from '../../objects/object.ts'
-import type { Change } from '../../plan/diff/change.ts'
 import { isNewToItsUnit } from '../../plan/diff/pair.ts'
-import { previousManifest } from '../../plan/diff/unit.ts'
-import { type Finding, isBlocker, planChanged } from '../../plan/rules/finding.ts'
+import type { Change } from '../../plan/model/change.ts'
+import { type Finding, isBlocker, planChanged } from '../../plan/model/finding.ts'
+import { previousManifest } from '../../plan/model/unit.ts'
 import { listOf } from '../../util/text.ts'
 
-/** A deletion or an update that Helm asks for, and all that bears on it. */
-export interface Case {
+/** A deletion or an update that Helm asks for, with everything that the gate's decision depends on. */
+export interface GateRequest {
   change: Change
-  /** What the gate's rules say of it now, with the acceptances applied. */
+  /** What the gate's rules say of the change now, with the acceptances applied. */
   findings: Finding[]
   /** What the plan has for the same object. */
   planned: Change[]
@@ -18,13 +18,22 @@ export interface Case {
   reviewedDeletions: Set<string> | undefined
 }
 
-/** `keep` carries out what the plan has promised, and the run goes on. `spare` fails the run. */
+/**
+ * `pass` lets the request through. `keep` refuses it as the plan has promised, and the run goes on. `spare` refuses it
+ * and fails the run.
+ */
 export type Decision = { do: 'pass' | 'keep' } | { do: 'spare'; findings: Finding[] }
 
-export function decide({ change, findings, planned, hasKeepRemedy, reviewedDeletions }: Case): Decision {
+export function decide({
+  change,
+  findings,
+  planned,
+  hasKeepRemedy,
+  reviewedDeletions,
+}: GateRequest): Decision {
   const { id, drop } = change
   const mayBeKept = drop !== undefined && drop.cause !== 'hook'
-  // An uninstall overlooks the live keep policy, and that of an item in a List.
+  // Helm's uninstall overlooks the keep policy of a live object and of an item in a List, so the gate has to enforce it.
   const isKeptFromUninstall = planned.some(
     (it) => it.drop?.isKept && it.drop.unit === drop?.unit && /installed$/.test(it.drop.cause),
   )
@@ -41,7 +50,7 @@ export function decide({ change, findings, planned, hasKeepRemedy, reviewedDelet
   if (mayBeKept && isPromised) return { do: 'keep' }
 
   if (!reviewedDeletions) return { do: 'pass' }
-  // A file from an older shipstep lists no casualties, but the run's own plan was held to it.
+  // An older plan file lists no casualties, so those that the run's own plan foresaw are allowed too.
   const foreseen = new Set(planned.flatMap(({ casualties = [] }) => casualties).map((it) => keyOf(it.id)))
   const unreviewed = [
     ...(drop && previousManifest(drop.unit, id) ? [id] : []),

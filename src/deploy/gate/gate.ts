@@ -4,31 +4,31 @@ import { hasStatus } from '../../clients/kube/api-error.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
 import { describeObject, keyOf, namespacedName, type ObjectId } from '../../objects/object.ts'
 import { isDataKind } from '../../objects/storage.ts'
-import { type Change, isDeleted } from '../../plan/diff/change.ts'
+import { type Change, isDeleted } from '../../plan/model/change.ts'
+import { type Finding, isBlocker } from '../../plan/model/finding.ts'
 import type { Plan } from '../../plan/plan.ts'
 import { isAimedAt } from '../../plan/remedies/remedy.ts'
 import { unjudgedDeletion, unreadableFinding } from '../../plan/rules/changes/deletes-data.ts'
-import { type Finding, isBlocker } from '../../plan/rules/finding.ts'
 import { withWaivers } from '../../plan/rules/waivers.ts'
+import { ValueCopier } from '../../plan/sources/helm/copy-values.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
 import { withSpared } from '../../state/ledger/format.ts'
 import { errorMessage, messageWithHint, ShipstepError } from '../../util/errors.ts'
 import { withSignal } from '../../util/signal-scope.ts'
 import { listOf } from '../../util/text.ts'
 import type { RunContext } from '../run.ts'
-import { ValueCopier } from './copy-values.ts'
 import { decide } from './decision.ts'
-import { type Call, Inquiry, type RequestedObject, type Weighing } from './inquiry.ts'
-import type { Occasion } from './occasion.ts'
+import type { DeleteReason } from './delete-reason.ts'
+import { type Evaluation, type GatedCall, RequestEvaluator, type RequestedObject } from './evaluator.ts'
 
 /** Judges each request of Helm's that could lose data, by what is in the cluster when it arrives. */
 export class Gate {
-  /** The deletions and scale-downs that it has let through. */
+  /** The deletions and scale-downs that the gate has let through. */
   readonly passed: Change[] = []
   readonly #run: RunContext
   readonly #plan: Plan
   readonly #stopped: { release: Release; what: string }[] = []
-  // Two owners of one claim must not each pass on the grounds that the other remains.
+  // Deletions are judged one at a time, so that two owners of one claim do not each pass because the other remains.
   readonly #inTurn = pLimit(1)
 
   constructor(run: RunContext, plan: Plan) {
@@ -36,14 +36,17 @@ export class Gate {
     this.#plan = plan
   }
 
-  /** Gives the judge of this call's requests. It never fails, and goes on after an interrupt, when an atomic release rolls back. */
-  admit(call: Call): (request: RiskyRequest) => Promise<Denial | null> {
+  /**
+   * Returns the function that judges one Helm call's requests. That never throws, and keeps working after an
+   * interrupt, when an atomic release rolls back.
+   */
+  admit(call: GatedCall): (request: RiskyRequest) => Promise<Denial | null> {
     const { session, store, cleanUpSignal } = this.#run
-    const inquiry = new Inquiry(session, this.#plan, call)
+    const evaluator = new RequestEvaluator(session, this.#plan, call)
     const copier = new ValueCopier(session, store, call.release)
     return (request) => {
       const judge = (): Promise<Denial | null> =>
-        withSignal(cleanUpSignal, () => this.#judge(inquiry, copier, request))
+        withSignal(cleanUpSignal, () => this.#judge(evaluator, copier, request))
       return (request.method === 'DELETE' ? this.#inTurn(judge) : judge()).catch((error: unknown) => {
         const message = `${request.method} ${request.path} was refused: ${messageWithHint(error)}`
         this.#stopped.push({ release: call.release, what: message })
@@ -56,7 +59,10 @@ export class Gate {
     return this.#stopped.some((it) => it.release === release)
   }
 
-  /** Helm's exit code says nothing here, as it takes a spared object for deleted. */
+  /**
+   * Throws if the gate has stopped a request, except in the release `butIn`. Helm's exit code does not show that,
+   * since it takes a spared object for deleted.
+   */
   assertNothingStopped(butIn?: Release): void {
     const first = this.#stopped.find(({ release }) => release !== butIn)
     if (!first) return
@@ -67,49 +73,57 @@ export class Gate {
     )
   }
 
-  async #judge(inquiry: Inquiry, copier: ValueCopier, request: RiskyRequest): Promise<Denial | null> {
+  async #judge(
+    evaluator: RequestEvaluator,
+    copier: ValueCopier,
+    request: RiskyRequest,
+  ): Promise<Denial | null> {
     this.#run.session.kube.assertMayWrite()
-    const subject = await inquiry.subjectOf(request)
+    const subject = await evaluator.readRequestedObject(request)
     const gone = new Set(this.passed.filter(isDeleted).map(({ before }) => before?.metadata.uid))
-    const [weighing] = await Promise.allSettled([
-      inquiry.weigh(request, subject, this.#planned(subject.id), gone),
+    const [evaluating] = await Promise.allSettled([
+      evaluator.evaluate(request, subject, this.#planned(subject.id), gone),
     ])
-    if (weighing.status === 'rejected') return this.#ruleBlind(inquiry, request, subject, weighing.reason)
-    if (!weighing.value) return null
-    return this.#rule(inquiry.call.release, copier, weighing.value)
+    if (evaluating.status === 'rejected')
+      return this.#decideUnevaluated(evaluator, request, subject, evaluating.reason)
+    if (!evaluating.value) return null
+    return this.#decide(evaluator.call.release, copier, evaluating.value)
   }
 
-  async #rule(release: Release, copier: ValueCopier, lookUpApplier: Weighing): Promise<Denial | null> {
+  async #decide(release: Release, copier: ValueCopier, evaluation: Evaluation): Promise<Denial | null> {
     const { session, report } = this.#run
-    const { declared, reviewedDeletions } = this.#plan.mandate
-    const { change, occasion } = lookUpApplier
+    const { declared, reviewedDeletions } = this.#plan.approvals
+    const { change, reason } = evaluation
     const { id, before, casualties = [] } = change
-    const findings = this.#withWaivers(lookUpApplier.findings)
+    const findings = this.#withWaivers(evaluation.findings)
     const planned = this.#planned(id)
     const hasKeepRemedy = declared.some((it) => it.do === 'keep' && isAimedAt(it, id, this.#plan.discovery))
     const decision = decide({ change, findings, planned, hasKeepRemedy, reviewedDeletions })
     if (decision.do === 'spare') {
       report.addFindings(decision.findings)
-      return this.#spare(release, { ...id, uid: before?.metadata.uid }, occasion)
+      return this.#spare(release, { ...id, uid: before?.metadata.uid }, reason)
     }
     if (decision.do === 'keep') {
       session.log.info(`Kept ${describeObject(id)}, which Helm went to delete`)
-      return { status: 404, message: `${describeObject(id)} is kept`, hides: occasion?.isAwaited }
+      return { status: 404, message: `${describeObject(id)} is kept`, hides: reason?.isAwaited }
     }
     report.copies.push(...(await copier.copy(change, planned[0]?.before)))
-    // What the plan has foreseen, it has already reported.
+    // Leave out the findings that the plan has already reported.
     const wasForeseen = ({ rule, severity }: Finding): boolean =>
-      occasion
+      reason
         ? severity !== 'error' && planned.some(isDeleted)
         : this.#plan.findings.some((it) => it.rule === rule && it.object && keyOf(it.object) === keyOf(id))
     report.addFindings(findings.filter((it) => !it.object || !wasForeseen(it)))
-    if (occasion || casualties.length > 0) this.passed.push(change)
+    if (reason || casualties.length > 0) this.passed.push(change)
     return null
   }
 
-  /** A missing permission must not stop every sync. Any other fault may hide anything. */
-  async #ruleBlind(
-    inquiry: Inquiry,
+  /**
+   * Decides on a request that could not be evaluated. A 403 passes with a warning unless the kind holds data, since a
+   * missing permission must not stop every sync. Any other error blocks.
+   */
+  async #decideUnevaluated(
+    evaluator: RequestEvaluator,
     request: RiskyRequest,
     { id, resource }: RequestedObject,
     error: unknown,
@@ -120,27 +134,27 @@ export class Gate {
     ])
     this.#run.report.addFindings(findings)
     if (!findings.some(isBlocker)) return null
-    const occasion = request.method === 'DELETE' ? (await inquiry.progressOn(id)).occasion : undefined
-    return this.#spare(inquiry.call.release, id, occasion)
+    const reason = request.method === 'DELETE' ? (await evaluator.readDeleteReason(id)).reason : undefined
+    return this.#spare(evaluator.call.release, id, reason)
   }
 
   /**
-   * A 404 leaves Helm's records usable, where a 403 would leave an uninstall stuck. A hook or an update has to fail,
-   * or Helm would go on as if it had taken place.
+   * Refuses a request and records the object. A deletion gets a 404, since a 403 would leave an uninstall stuck. A
+   * hook's deletion or an update gets a 403, or Helm would go on as if it had happened.
    */
   async #spare(
     release: Release,
     object: ObjectId & { uid?: string },
-    occasion: Occasion | undefined,
+    reason: DeleteReason | undefined,
   ): Promise<Denial> {
     const { session, store, report } = this.#run
     const spared = { ...object, release: { namespace: release.namespace, name: release.name } }
     report.addSpared(spared)
     this.#stopped.push({ release, what: describeObject(object) })
-    // Before Helm hears of it, and forgets the object.
-    if (occasion) await store.update(session.kube, (ledger) => withSpared(ledger, spared))
+    // Record the object before Helm gets the answer and forgets it.
+    if (reason) await store.update(session.kube, (ledger) => withSpared(ledger, spared))
     const message = `shipstep has spared ${describeObject(object)}, as this would delete data`
-    return { status: occasion && occasion.cause !== 'hook' ? 404 : 403, message, hides: occasion?.isAwaited }
+    return { status: reason && reason.cause !== 'hook' ? 404 : 403, message, hides: reason?.isAwaited }
   }
 
   #planned(id: ObjectId): Change[] {
@@ -148,6 +162,6 @@ export class Gate {
   }
 
   #withWaivers(findings: Finding[]): Finding[] {
-    return withWaivers(findings, this.#plan.mandate.accepted, this.#plan.discovery)
+    return withWaivers(findings, this.#plan.approvals.accepted, this.#plan.discovery)
   }
 }

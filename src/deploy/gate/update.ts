@@ -3,20 +3,23 @@ import type { RiskyRequest } from '../../clients/helm/wrapper/protocol.ts'
 import { ApiError, orApiError } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Request } from '../../clients/kube/transport.ts'
+import { withStoredData } from '../../objects/compare.ts'
 import { fieldPath } from '../../objects/fields/field-path.ts'
 import { FieldSet } from '../../objects/fields/field-set.ts'
 import { HELM_MANAGER, ownedFields } from '../../objects/fields/managers.ts'
 import { CRDS, isCrd } from '../../objects/kinds.ts'
-import { applyMergePatch } from '../../objects/merge-patch.ts'
+import { applyMergePatch } from '../../objects/merge.ts'
 import { isRecord, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { deletesClaims } from '../../objects/storage.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Change } from '../../plan/diff/change.ts'
-import { withStoredData } from '../../plan/diff/compare.ts'
 import { dataValuesOf, holdsValues } from '../../plan/diff/data-values.ts'
+import type { Change } from '../../plan/model/change.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
-/** The object as a write of Helm's will leave it. Undefined if that write can cost no data. The plan may have `foreseen` it. */
+/**
+ * Returns the object as Helm's write will leave it, or undefined if that write can lose no data. `foreseen` is what
+ * the plan predicted.
+ */
 export async function readStateAfter(
   kube: KubeClient,
   id: ObjectId,
@@ -30,17 +33,17 @@ export async function readStateAfter(
   if (!isRecord(body)) throw new ShipstepError('Its body is no JSON')
   const withNewSpec = (): Manifest => applyMergePatch(live ?? body, { spec: body.spec ?? {} }) as Manifest
 
-  // A list of versions is always replaced whole, and a CRD's dry run is dear.
+  // A CRD needs no dry run, which is slow, since its list of versions is always replaced whole.
   if (isCrd(id)) return live && valueAt(body, ['spec', 'versions']) ? withNewSpec() : undefined
   if (holdsValues(id)) return live && readValuesAfter(kube, live, request, body, foreseen)
   if (!deletesClaims(live, 'whenScaled') && !JSON.stringify(body).includes('whenScaled')) return undefined
   const result = await dryRun(kube, request)
-  // A webhook that takes no dry run must not stop the write, so the request then has to speak for itself.
+  // If the dry run fails, as with a webhook that takes none, judge by the request's own spec and do not stop the write.
   return result instanceof ApiError || result.kind === 'Scale' ? withNewSpec() : result
 }
 
-/** Whether this is the update of a CRD in which the plan has found no field to lose. A second look costs many megabytes. */
-export async function isHarmlessAsPlanned(
+/** Whether this is the CRD update that the plan found to lose no field. Reading the CRD again would cost megabytes. */
+export async function readIsHarmlessCrdUpdate(
   kube: KubeClient,
   { body }: RiskyRequest,
   [change]: Change[],
@@ -60,19 +63,22 @@ async function readValuesAfter(
   body: Record<string, unknown>,
   foreseen: Manifest | undefined,
 ): Promise<Manifest | undefined> {
-  const guess = withStoredData(applyMergePatch(whatStaysOf(live, request), body) as Manifest)
+  const guess = withStoredData(applyMergePatch(survivingKeys(live, request), body) as Manifest)
   const values = dataValuesOf(guess)
   if ([...dataValuesOf(live)].every(([key, value]) => values.get(key) === value)) return undefined
   if (foreseen && isDeepStrictEqual(values, dataValuesOf(foreseen))) return guess
-  // Admission may put the same values in again.
+  // Ask the server, since admission may put the same values in again.
   const result = await dryRun(kube, request)
   if (!(result instanceof ApiError)) return result
   // After a conflict, the real write changes nothing either.
   return result.status === 409 ? undefined : guess
 }
 
-/** A replacement drops all the keys, and an apply those that only Helm holds. Its body may bring them again. */
-function whatStaysOf(live: LiveObject, { method, contentType }: RiskyRequest): Manifest {
+/**
+ * Returns the live object with only the keys that survive the write by themselves: none after a PUT, and those of
+ * other managers after an apply.
+ */
+function survivingKeys(live: LiveObject, { method, contentType }: RiskyRequest): Manifest {
   if (method === 'PUT') return { ...live, data: {}, binaryData: {} }
   if (!contentType?.includes('apply-patch')) return live
   const others = FieldSet.union(

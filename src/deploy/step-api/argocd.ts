@@ -10,12 +10,12 @@ import {
 } from '../../clients/argocd/sync-policy.ts'
 import type { Manifest } from '../../objects/object.ts'
 import type { ArgoCd } from '../../plan/modules/step-context.ts'
-import { assertRepaired } from '../../plan/repairs.ts'
 import { handOverToArgoCd } from '../../repair/hand-over.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { LedgerStore } from '../../state/ledger/store.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
+import { assertRepaired } from '../repairs.ts'
 import { timeoutOf } from './wait.ts'
 
 export function argoCdTool(
@@ -62,7 +62,7 @@ export function argoCdTool(
       const name = applicationName(application)
       if (isOwnApplication(argocd, application))
         return log.info(`Not waiting for ${name}, which runs this hook`)
-      // Asking for a fresh status is a write.
+      // A dry run cannot wait, since asking Argo CD for a fresh status is a write.
       if (dryRun) return log.info(`Would wait for Application ${name}`)
       log.info(`Waiting for Application ${name} to be Synced and Healthy`)
       await new ApplicationSyncer(argocd.kube, application, timeoutOf(session, options)).waitUntilHealthy()
@@ -70,7 +70,7 @@ export function argoCdTool(
   }
 }
 
-/** The policy goes into the ledger before it leaves the Application, so that no kill can lose it. */
+/** Pauses an Application's auto-sync. The policy goes into the ledger first, so that no kill can lose it. */
 export async function pauseAutoSync(
   session: Session,
   store: LedgerStore,

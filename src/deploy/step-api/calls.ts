@@ -1,16 +1,6 @@
 import { setImmediate } from 'node:timers/promises'
-import { ShipstepError } from '../../util/errors.ts'
+import { OutlivedError } from '../../util/errors.ts'
 import { scopedSignal, withSignal } from '../../util/signal-scope.ts'
-
-/** A call was made, or was still waiting, after its step had returned. That step has not done all its work. */
-export class OutlivedError extends ShipstepError {
-  readonly stepKey: string
-
-  constructor(stepKey: string) {
-    super(`A call outlived step ${stepKey}`, 'Await every call in the step.')
-    this.stepKey = stepKey
-  }
-}
 
 /** The calls that one step makes to its context. The step is not over while any of them is under way. */
 export class Calls {
@@ -22,7 +12,10 @@ export class Calls {
     this.#stepKey = stepKey
   }
 
-  /** Each method of the tool, tracked. The caller gets a promise of its own, so a failure that it ignores is noticed. */
+  /**
+   * Wraps each method of a tool so that its calls are tracked. The caller gets a promise of its own, so a failure that
+   * it ignores is noticed.
+   */
   trackAll<Tool extends object>(tool: Tool): Tool {
     const methods = Object.entries(tool) as [string, (...args: unknown[]) => Promise<unknown>][]
     return Object.fromEntries(methods.map(([name, method]) => [name, this.track(method)])) as Tool
@@ -36,7 +29,7 @@ export class Calls {
     }
   }
 
-  /** A wait may never end, as when it has lost a race. So it fails as soon as the step returns. */
+  /** Tracks a wait, and aborts it as soon as the step returns, since one that has lost a `Promise.race` may never end. */
   trackWait<Args extends unknown[], T>(wait: (...args: Args) => Promise<T>): (...args: Args) => Promise<T> {
     return this.track((...args: Args) => {
       const signals = [this.#returned.signal, scopedSignal()].filter((signal) => signal !== undefined)
@@ -59,10 +52,10 @@ export class Calls {
     this.#returned.abort(this.outlived())
     do {
       await Promise.allSettled(this.#pending)
-      // Lets a call that nobody awaited fail the run, or start the next.
+      // Yield once, so that a call that nobody awaited can fail the run or start the next call.
       await setImmediate()
     } while (this.#pending.size > 0 && !signal.aborted)
-    // The clean-ups may wait again.
+    // Reset the signal, since the step's clean-ups may wait again.
     this.#returned = new AbortController()
   }
 

@@ -1,10 +1,8 @@
 import { environmentOf } from '../../clients/helmfile/project.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { ListQuery, StepContext } from '../../plan/modules/step-context.ts'
-import type { PlanRequest } from '../../plan/plan.ts'
-import type { ApplierSources } from '../../repair/next-applier.ts'
 import type { Session } from '../../state/session.ts'
-import type { RunContext } from '../run.ts'
+import type { StepRun } from '../run.ts'
 import { argoCdTool, pauseAutoSync } from './argocd.ts'
 import type { Calls } from './calls.ts'
 import { execTool } from './exec.ts'
@@ -13,13 +11,6 @@ import { kubeTool } from './kube.ts'
 import { lastAppliedTool } from './last-applied.ts'
 import { waitTool } from './wait.ts'
 import { StepWrites } from './writes.ts'
-
-/** What all the steps of one run share. */
-export interface StepRun extends RunContext, Pick<StepContext, 'from' | 'to'> {
-  rendered: ApplierSources['rendered']
-  /** For the syncs that steps start. */
-  planning: Pick<PlanRequest, 'skipPreview' | 'declared' | 'waivers' | 'ofProject'>
-}
 
 /** A step's context. It collects the step's clean-ups, and keeps track of its calls. */
 export function createContext(

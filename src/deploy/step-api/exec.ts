@@ -17,7 +17,7 @@ export function execTool({ kube, env, signal, helmfile, rehearsal }: Session): S
       rehearsal.withheld.push(`exec of ${program}`)
       return ''
     }
-    // helmfile has no variable for its state values.
+    // Pass the state values as arguments, since helmfile has no environment variable for them.
     const stateValues = basename(program) === 'helmfile' ? helmfile.stateValues : []
     const result = await withPinnedEnv(kube.context, { ...env, ...helmfileVariables(helmfile) }, (pinned) =>
       runChild(program, [...stateValues, ...args], {
@@ -29,7 +29,8 @@ export function execTool({ kube, env, signal, helmfile, rehearsal }: Session): S
       }),
     )
     if (result.exitCode === 0) return result.stdout
-    // Neither its arguments nor all its output: kubectl, for one, prints the whole patch that failed.
+    // The error shows neither the arguments nor the whole output, since kubectl, for one, prints the entire patch that
+    // failed.
     const lastLine = withoutValues(result.stderr.trim().split('\n').at(-1) ?? '', true)
     throw new ProgramError(
       `${program} ${describeExit(result)}${lastLine && `\n  ${lastLine}`}`,

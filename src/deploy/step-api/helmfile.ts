@@ -2,14 +2,14 @@ import { buildInvocation, buildStates } from '../../clients/helmfile/project.ts'
 import { parseValues } from '../../clients/helmfile/state.ts'
 import { liveCluster } from '../../plan/cluster.ts'
 import type { StepContext } from '../../plan/modules/step-context.ts'
-import { plan } from '../../plan/plan.ts'
+import { plan, requirePlan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
-import { commandsOf } from '../../plan/schedule.ts'
 import { openProject } from '../../plan/sources/helm/helmfile/render.ts'
 import { helmfileSource } from '../../plan/sources/helm/helmfile/source.ts'
+import { displayCommands } from '../../plan/tasks/schedule.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { deploy, prepareToDeploy } from '../deploy.ts'
-import type { StepRun } from './context.ts'
+import type { StepRun } from '../run.ts'
 
 export function helmfileTool(run: StepRun): Omit<StepContext['helmfile'], 'environment'> {
   const { session, report, planning } = run
@@ -20,18 +20,19 @@ export function helmfileTool(run: StepRun): Omit<StepContext['helmfile'], 'envir
       const source = helmfileSource(session, await openProject(session, { selectors: [selector] }), {
         ledger: run.store.ledger,
       })
-      const own = await plan(liveCluster(session), source, {
+      const result = await plan(liveCluster(session), source, {
         ...planning,
         depth: 'whole',
         preflight: new Preflight(session, []),
       })
-      report.addFindings(own.findings)
+      report.addFindings(result.findings)
+      const own = requirePlan(result)
       await prepareToDeploy(run, own)
       await deploy(run, own)
       if (session.access.mode === 'write') return
       report.addRepairs(own.repairs)
       report.addChanges([...own.changes, ...own.followed.changes])
-      session.log.info(`Would run ${commandsOf(own.tasks).join(' and ')}`)
+      session.log.info(`Would run ${displayCommands(own.tasks).join(' and ')}`)
     },
     async values<T>() {
       const invocation = buildInvocation(session.helmfile, session.kube.context, session.env)

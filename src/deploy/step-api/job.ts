@@ -2,15 +2,15 @@ import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
 import { type Address, subresourcePath } from '../../clients/kube/resource.ts'
 import { STEP_MANAGER } from '../../objects/fields/managers.ts'
-import { JOBS, PODS } from '../../objects/kinds.ts'
-import { kindKeyOf, type LiveObject, type Manifest } from '../../objects/object.ts'
+import { isKind, JOBS, PODS } from '../../objects/kinds.ts'
+import type { LiveObject, Manifest } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import type { Session } from '../../state/session.ts'
 import { errorMessage, ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'
-import { type CallTarget, describeTarget } from './call-target.ts'
-import { deleteObject } from './delete.ts'
+import { deleteObject } from './workloads.ts'
+import { type CallTarget, describeTarget } from './writes.ts'
 
 const LOG_LINES = 30
 
@@ -20,15 +20,15 @@ interface Ending {
   message?: string
 }
 
-/** A Job of that name which is still running is taken for an earlier attempt, and followed to its end. */
+/** Runs a Job to its end. A running Job of that name is taken for an earlier attempt, and is waited for instead. */
 export async function runJob(session: Session, target: CallTarget, manifest: Manifest): Promise<void> {
   const { kube, log, signal } = session
   const { resource, address, timeoutMs, writes } = target
-  if (kindKeyOf(resource) !== kindKeyOf(JOBS))
+  if (!isKind(resource, JOBS))
     throw new ShipstepError(`${describeTarget(target)} is not a Job`, 'Use kube.apply and waitFor.')
   const earlier = await writes.read(resource, address)
-  if (endingOf(earlier)) await deleteObject(session, target, { wait: true })
-  if (!earlier || endingOf(earlier))
+  if (finalCondition(earlier)) await deleteObject(session, target, { wait: true })
+  if (!earlier || finalCondition(earlier))
     await writes.write(
       resource,
       address,
@@ -40,7 +40,7 @@ export async function runJob(session: Session, target: CallTarget, manifest: Man
   log.info(`Waiting for ${describeTarget(target)} to finish`)
   const probe = async (): Promise<Ending | undefined> => {
     const job = await kube.get(resource, address)
-    if (job) return endingOf(job)
+    if (job) return finalCondition(job)
     throw new ShipstepError(
       `${describeTarget(target)} was deleted before its end was seen`,
       'Raise its ttlSecondsAfterFinished.',
@@ -49,7 +49,7 @@ export async function runJob(session: Session, target: CallTarget, manifest: Man
   const ending = await poll(probe, { timeoutMs, signal: signal() })
   if (ending?.type === 'Complete') return
   const what = ending ? `failed: ${ending.message}` : `did not finish in ${formatDuration(timeoutMs)}`
-  const lines = await logOf(kube, address).catch((error: unknown) => [
+  const lines = await readJobLog(kube, address).catch((error: unknown) => [
     `Its log cannot be read: ${errorMessage(error)}`,
   ])
   throw new (ending ? ShipstepError : TimedOutError)(
@@ -58,13 +58,13 @@ export async function runJob(session: Session, target: CallTarget, manifest: Man
   )
 }
 
-function endingOf(job: LiveObject | undefined): Ending | undefined {
+function finalCondition(job: LiveObject | undefined): Ending | undefined {
   const conditions = listAt(job, ['status', 'conditions']) as Ending[]
   return conditions.find(({ type, status }) => /^(Complete|Failed)$/.test(type) && status === 'True')
 }
 
-/** The end of the log of its newest Pod, from the container that has failed. */
-async function logOf(kube: KubeClient, { namespace, name }: Address): Promise<string[]> {
+/** Reads the end of the log of the Job's newest Pod, from the container that failed. */
+async function readJobLog(kube: KubeClient, { namespace, name }: Address): Promise<string[]> {
   const pods = await listAll<LiveObject>(kube, PODS, { namespace, labelSelector: `job-name=${name}` })
   const pod = pods
     .sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp))

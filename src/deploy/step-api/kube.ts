@@ -9,12 +9,10 @@ import type { KindRef, Kube, ListQuery, ObjectRef, Wait } from '../../plan/modul
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
-import type { CallTarget } from './call-target.ts'
-import { deleteObject } from './delete.ts'
 import { runJob } from './job.ts'
 import { timeoutOf } from './wait.ts'
-import { restart, scale } from './workloads.ts'
-import { type PatchOptions, PreviewEnded, type StepWrites } from './writes.ts'
+import { deleteObject, restart, scale } from './workloads.ts'
+import { type CallTarget, type PatchOptions, PreviewEnded, type StepWrites } from './writes.ts'
 
 // A CRD that the step has just applied takes a moment to be served.
 const NEW_KIND_LIMIT_MS = 3000
@@ -24,20 +22,23 @@ export function kubeTool(session: Session, writes: StepWrites): Kube {
   let discovery: Discovery | undefined
 
   const resolve = async (ref: KindRef): Promise<Resource> => {
-    const known = discovery && lookUp(discovery, ref)
+    const known = discovery && findKind(discovery, ref)
     const rediscover = async (): Promise<Resource | undefined> => {
       discovery = await kube.discover()
-      return lookUp(discovery, ref)
+      return findKind(discovery, ref)
     }
     const found = known ?? (await poll(rediscover, { timeoutMs: NEW_KIND_LIMIT_MS, signal: signal() }))
     if (found) return found
-    if (writes.areImagined) throw new PreviewEnded(`the kind ${ref.kind} is not served yet`)
+    if (writes.hasSimulatedWrites) throw new PreviewEnded(`the kind ${ref.kind} is not served yet`)
     throw new ShipstepError(
       `The cluster has no kind "${ref.kind}"${ref.apiVersion ? ` in ${ref.apiVersion}` : ''}`,
       '`kubectl api-resources` lists them.',
     )
   }
-  /** Nothing can exist in an API group that is not installed. A bare kind that is unknown may be a typo. */
+  /**
+   * Resolves a kind, or returns undefined if its API group is not installed. An unknown kind without a group is an
+   * error, since it may be a typo.
+   */
   const ifInstalled = async (ref: KindRef): Promise<Resource | undefined> => {
     const group = groupOf(ref.apiVersion ?? '')
     if (group.includes('.') && !discovery?.hasGroup(group)) {
@@ -66,7 +67,7 @@ export function kubeTool(session: Session, writes: StepWrites): Kube {
       if (!resource) return
       const { apiVersion, kind } = resource
       const options = { namespace: query.namespace, labelSelector: query.selector }
-      // The items of a built-in kind come without these two.
+      // The items in a list of a built-in kind lack `apiVersion` and `kind`, so add them.
       for await (const items of listPages<T>(kube, resource, options))
         yield* items.map((item) => ({ apiVersion, kind, ...item }))
     },
@@ -106,6 +107,6 @@ function requireManifest(call: string, given: Partial<Manifest>): Manifest {
   throw new ShipstepError(`${call} needs a manifest`, 'Give it apiVersion, kind and metadata.name.')
 }
 
-function lookUp(discovery: Discovery, { apiVersion, kind }: KindRef): Resource | undefined {
+function findKind(discovery: Discovery, { apiVersion, kind }: KindRef): Resource | undefined {
   return apiVersion ? discovery.find({ apiVersion, kind }) : discovery.lookUp(kind)
 }

@@ -1,11 +1,11 @@
 import type { StepContext } from '../../plan/modules/step-context.ts'
-import { assertRepaired } from '../../plan/repairs.ts'
 import { type ApplierSources, createApplierLookup } from '../../repair/next-applier.ts'
 import { fix } from '../../repair/repair.ts'
 import type { Coverage, Repairs } from '../../repair/results.ts'
 import { scan } from '../../repair/scan.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
+import { assertRepaired } from '../repairs.ts'
 
 export function lastAppliedTool(
   session: Session,

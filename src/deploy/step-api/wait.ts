@@ -5,7 +5,7 @@ import { poll } from '../../util/time.ts'
 import { formatDuration, parseDuration } from '../../util/units.ts'
 import { PreviewEnded, type StepWrites } from './writes.ts'
 
-/** As with the flags, 0 is no limit. */
+/** Returns a step's wait limit in milliseconds. As with the flags, 0 means no limit. */
 export function timeoutOf({ rehearsal }: Session, { timeout = '10m' }: Wait = {}): number {
   return Math.min(parseDuration(timeout) || Infinity, rehearsal ? REHEARSAL_WAIT_MS : Infinity)
 }
@@ -15,9 +15,12 @@ export function waitTool(session: Session, writes: StepWrites): StepContext['wai
   return async (what, probe, options) => {
     const timeoutMs = timeoutOf(session, options)
     log.info(`Waiting for ${what}`)
-    const result = await poll(probe, { timeoutMs: writes.areImagined ? 0 : timeoutMs, signal: signal() })
+    const result = await poll(probe, {
+      timeoutMs: writes.hasSimulatedWrites ? 0 : timeoutMs,
+      signal: signal(),
+    })
     if (result) return result
-    if (writes.areImagined) throw new PreviewEnded(`it waits for ${what}`)
+    if (writes.hasSimulatedWrites) throw new PreviewEnded(`it waits for ${what}`)
     throw new TimedOutError(
       `Gave up waiting for ${what} after ${formatDuration(timeoutMs)}`,
       'Find out what holds it up, and run this again.',

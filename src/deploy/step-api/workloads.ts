@@ -8,7 +8,7 @@ import type { Session } from '../../state/session.ts'
 import { ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'
-import { type CallTarget, describeTarget } from './call-target.ts'
+import { type CallTarget, describeTarget } from './writes.ts'
 
 interface Pod {
   metadata: LiveMetadata
@@ -39,7 +39,10 @@ export async function scale(session: Session, target: CallTarget, replicas: numb
   if (!target.writes.dryRun) await awaitSurplusPods(session, target, replicas, deadline)
 }
 
-/** A controller stops counting a Pod once it is told to end, though it may go on running for minutes. */
+/**
+ * Waits until the surplus Pods have ended. A controller stops counting a Pod once it is told to end, though it may run
+ * on for minutes.
+ */
 async function awaitSurplusPods(
   session: Session,
   target: CallTarget,
@@ -103,5 +106,30 @@ function requireKind(target: CallTarget, kinds: string[]): void {
   throw new ShipstepError(
     `${describeTarget(target)} is not a ${kinds.join(' or ')}`,
     'Use kube.patch and waitFor.',
+  )
+}
+
+/** Deletes an object, and returns whether it existed. */
+export async function deleteObject(
+  { kube, log, signal }: Session,
+  target: CallTarget,
+  { orphan, wait }: { orphan?: boolean; wait?: boolean },
+): Promise<boolean> {
+  const { resource, address, timeoutMs, writes } = target
+  const uid = wait ? (await writes.read(resource, address))?.metadata.uid : undefined
+  let existed = false
+  await writes.write(resource, address, async () => {
+    existed = await kube.delete(resource, address, { orphan, dryRun: writes.dryRun })
+    return undefined
+  })
+  if (!uid || writes.dryRun) return existed
+
+  log.info(`Waiting for ${describeTarget(target)} to be deleted`)
+  // Compare the uid, since a controller may create another object of the same name at once.
+  const isGone = async (): Promise<boolean> => (await kube.getMetadata(resource, address))?.uid !== uid
+  if (await poll(isGone, { timeoutMs, signal: signal() })) return existed
+  throw new TimedOutError(
+    `${describeTarget(target)} was still there after ${formatDuration(timeoutMs)}`,
+    'Look at its finalizers, and run this again.',
   )
 }

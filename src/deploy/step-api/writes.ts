@@ -1,23 +1,29 @@
-import {
-  ApiError,
-  hasStatus,
-  orApiError,
-  unlessAbsent,
-  unlessForbidden,
-} from '../../clients/kube/api-error.ts'
+import { ApiError, orApiError, unlessAbsent, unlessForbidden } from '../../clients/kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
 import { type Address, subresourcePath } from '../../clients/kube/resource.ts'
 import type { Request } from '../../clients/kube/transport.ts'
 import { STEP_MANAGER } from '../../objects/fields/managers.ts'
 import type { Resource } from '../../objects/kinds.ts'
-import { applyMergePatch } from '../../objects/merge-patch.ts'
-import { keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
+import { applyMergePatch } from '../../objects/merge.ts'
+import { describeObject, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import { type Change, changeBetween, newChange } from '../../plan/diff/change.ts'
+import {
+  type Change,
+  changeBetween,
+  EXACT,
+  estimated,
+  newChange,
+  type Prediction,
+} from '../../plan/model/change.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
-/** A dry run cannot follow the step any further, since it has only imagined the step's earlier writes. */
+interface WriteResult {
+  after: LiveObject | undefined
+  prediction: Prediction
+}
+
+/** A dry run cannot follow the step any further, since the step's earlier writes were only simulated. */
 export class PreviewEnded extends ShipstepError {}
 
 /** One step's writes to the cluster. Each is reported as a change, and in a dry run is sent as one. */
@@ -25,8 +31,8 @@ export class StepWrites {
   readonly dryRun: boolean
   readonly #kube: KubeClient
   readonly #onChanges: (changes: Change[]) => void
-  /** What a dry run's writes would have left, by key. */
-  readonly #imagined = new Map<string, LiveObject | undefined>()
+  /** The objects as a dry run's writes would have left them, by key. */
+  readonly #simulated = new Map<string, LiveObject | undefined>()
 
   constructor({ kube, access }: Session, onChanges: (changes: Change[]) => void) {
     this.dryRun = access.mode === 'dry-run'
@@ -34,17 +40,20 @@ export class StepWrites {
     this.#onChanges = onChanges
   }
 
-  get areImagined(): boolean {
-    return this.#imagined.size > 0
+  get hasSimulatedWrites(): boolean {
+    return this.#simulated.size > 0
   }
 
   /** The object as this step has left it. */
   async read(resource: Resource, address: Address): Promise<LiveObject | undefined> {
     const key = keyOf(identifyAt(resource, address))
-    return this.#imagined.has(key) ? this.#imagined.get(key) : this.#kube.get(resource, address)
+    return this.#simulated.has(key) ? this.#simulated.get(key) : this.#kube.get(resource, address)
   }
 
-  /** `send` gives the object afterwards. `manifest` stands in for that where an earlier write is only imagined. */
+  /**
+   * Makes one write and reports it. `send` returns the object afterwards. `manifest` stands in for that if the write
+   * depends on a simulated one.
+   */
   async write(
     resource: Resource,
     address: Address,
@@ -52,32 +61,48 @@ export class StepWrites {
     manifest?: Manifest,
   ): Promise<LiveObject | undefined> {
     const id = identifyAt(resource, address)
-    // A step may be allowed to write what it may not read.
-    const [known] = await Promise.allSettled([this.read(resource, address)])
-    if (known.status === 'rejected' && !hasStatus(known.reason, 403)) throw known.reason
-    const before = known.status === 'fulfilled' ? known.value : undefined
-    const isImaginedGone = this.#imagined.has(keyOf(id)) && !before
-    const result = isImaginedGone ? undefined : await orApiError(send())
-    if (result instanceof ApiError && !this.areImagined) throw result
-    if (result instanceof ApiError && (!manifest || before))
-      throw new PreviewEnded(`the API server answers: ${result.message}`)
 
-    const isUnjudged = isImaginedGone || result instanceof ApiError
-    const after = isUnjudged ? (manifest as LiveObject | undefined) : result
+    const { live: before, isForbidden } = await this.#readIfAllowed(resource, address)
+    const isSimulatedGone = this.#simulated.has(keyOf(id)) && !before
+    const { after, prediction } = isSimulatedGone
+      ? simulated(manifest)
+      : await this.#send(send, before ? undefined : manifest)
     const change = {
       ...newChange(id, resource.apiVersion, before),
       ...changeBetween(before, before ? after : (manifest ?? after)),
+      prediction,
     }
-    if (known.status === 'rejected')
+    if (isForbidden) {
       Object.assign(change, {
         action: after ? 'update' : 'delete',
         fields: [],
-        uncertainty: 'this user may not read it',
+        prediction: estimated('this user may not read it'),
       })
-    else if (isUnjudged) change.uncertainty = 'it depends on an earlier write of the same step'
-    if (this.dryRun && change.action !== 'none') this.#imagined.set(keyOf(id), after)
+    }
+    if (this.dryRun && change.action !== 'none') this.#simulated.set(keyOf(id), after)
     this.#onChanges([change])
     return after
+  }
+
+  /** A step may be allowed to write what it may not read. */
+  async #readIfAllowed(
+    resource: Resource,
+    address: Address,
+  ): Promise<{ live?: LiveObject; isForbidden: boolean }> {
+    const reading = this.read(resource, address).then((live) => ({ live, isForbidden: false }))
+    return (await unlessForbidden(reading)) ?? { isForbidden: true }
+  }
+
+  /** After a simulated write, the server may refuse for lack of that. A new object is then taken to be its manifest. */
+  async #send(
+    send: () => Promise<LiveObject | undefined>,
+    newObject: Manifest | undefined,
+  ): Promise<WriteResult> {
+    const result = await orApiError(send())
+    if (!(result instanceof ApiError)) return { after: result, prediction: EXACT }
+    if (!this.hasSimulatedWrites) throw result
+    if (!newObject) throw new PreviewEnded(`the API server answers: ${result.message}`)
+    return simulated(newObject)
   }
 
   patch(
@@ -100,7 +125,7 @@ export class StepWrites {
     return this.#patchScale(resource, address, request)
   }
 
-  /** The answer is a Scale, and not the object. */
+  /** Patches the `scale` subresource, whose reply is a Scale and not the object. */
   async #patchScale(resource: Resource, address: Address, request: Request): Promise<LiveObject | undefined> {
     let scale: LiveObject | undefined
     await this.write(resource, address, async () => {
@@ -122,4 +147,26 @@ export interface PatchOptions {
 
 function identifyAt({ group, kind, namespaced }: Resource, { namespace = '', name }: Address): ObjectId {
   return { group, kind, namespace: namespaced ? namespace : '', name }
+}
+
+/** The object that a call of `kube` is about. */
+export interface CallTarget {
+  resource: Resource
+  address: Address
+  timeoutMs: number
+  writes: StepWrites
+}
+
+export function describeTarget({
+  resource: { kind },
+  address: { namespace = '', name },
+}: CallTarget): string {
+  return describeObject({ kind, namespace, name })
+}
+
+function simulated(manifest: Manifest | undefined): WriteResult {
+  return {
+    after: manifest as LiveObject | undefined,
+    prediction: estimated('it depends on an earlier write of the same step'),
+  }
 }

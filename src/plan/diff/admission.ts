@@ -6,7 +6,7 @@ import { type Identity, readIdentity } from '../../clients/kube/permissions.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import type { LiveObject, Manifest } from '../../objects/object.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
-import type { Change } from './change.ts'
+import type { Change } from '../model/change.ts'
 import { hasRuleFor, type Webhook, webhooksIn } from './webhooks.ts'
 
 const CONFIGURATIONS = ['MutatingWebhookConfiguration', 'ValidatingWebhookConfiguration']

@@ -14,10 +14,10 @@ import {
   storageVersion,
 } from '../../objects/crd.ts'
 import { isInApiVersions } from '../../objects/fields/entries.ts'
+import { mergeManifests } from '../../objects/merge.ts'
 import { keyOf, kindKeyOf, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { lostProperties, prunedFields, violations } from '../../objects/schema.ts'
-import { type Change, type CrdUsage, isDeleted, type Tally } from './change.ts'
-import { mergeManifests } from './merge.ts'
+import { type Change, type CrdUsage, isDeleted, type Tally } from '../model/change.ts'
 
 const EXAMPLES = 3
 const DETAILS = 20

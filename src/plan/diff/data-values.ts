@@ -1,10 +1,10 @@
+import { withStoredData } from '../../objects/compare.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isHumanManager, ownedFields } from '../../objects/fields/managers.ts'
 import { CONFIG_MAPS, isKind, isSecret, type Resource, SECRETS } from '../../objects/kinds.ts'
 import { idOf, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import { type Change, isDeleted, unitOf } from './change.ts'
-import { withStoredData } from './compare.ts'
+import { type Change, isDeleted, unitOf } from '../model/change.ts'
 
 // The values of Secrets and ConfigMaps, and which of them a change would lose for good.
 

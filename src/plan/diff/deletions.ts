@@ -1,9 +1,9 @@
+import { compare } from '../../objects/compare.ts'
+import { mergeManifests } from '../../objects/merge.ts'
 import { isDataKind } from '../../objects/storage.ts'
-import { type Change, changeBetween, type Dependent, type Drop, isDeleted } from './change.ts'
-import { compare } from './compare.ts'
+import { type Change, changeBetween, type Dependent, type Drop, isDeleted } from '../model/change.ts'
+import { asSent } from '../model/unit.ts'
 import { editedKeys } from './data-values.ts'
-import { mergeManifests } from './merge.ts'
-import { asSent } from './unit.ts'
 
 /**
  * Gives each change its final action and its casualties. Before this, a change only notes who drops the object, so
@@ -78,8 +78,10 @@ function withDeletion(change: Change): Change {
     action: 'recreate',
     after,
     fields: compare(before, mergeManifests(before, change.previous, after)),
-    uncertainty: `it is deleted ${describeRecreation(drop)}, and created again`,
-    isUnjudged: desired !== undefined,
+    prediction: {
+      basis: desired ? 'unjudged' : 'estimated',
+      reason: `it is deleted ${describeRecreation(drop)}, and created again`,
+    },
     refusal: drop.cause === 'reinstalled' && causesReinstall(change) ? change.refusal : undefined,
     conflicts: [],
     foreignOwner: undefined,

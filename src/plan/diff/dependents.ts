@@ -38,7 +38,7 @@ import {
 import { isDataKind, isEphemeral } from '../../objects/storage.ts'
 import type { Session } from '../../state/session.ts'
 import { cached } from '../../util/lazy.ts'
-import type { Dependent } from './change.ts'
+import type { Dependent } from '../model/change.ts'
 import { readableVersion } from './crd-usage.ts'
 import { VALUE_MAPS } from './data-values.ts'
 

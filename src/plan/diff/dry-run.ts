@@ -1,30 +1,13 @@
 import { type ApiError, type Cause, hasStatus, orApiError } from '../../clients/kube/api-error.ts'
-import type { KubeClient } from '../../clients/kube/client.ts'
 import { parseCrd } from '../../objects/crd.ts'
 import { fieldPath, formatPath } from '../../objects/fields/field-path.ts'
 import { type FieldPath, FieldSet } from '../../objects/fields/field-set.ts'
 import { isApplyBy, KUBECTL, ownedFields } from '../../objects/fields/managers.ts'
-import {
-  isAbsorbed,
-  type PendingApply,
-  type Pruning,
-  predictPruning,
-  prunedPointers,
-} from '../../objects/fields/pruning.ts'
-import type { Resource } from '../../objects/kinds.ts'
+import { isAbsorbed, type Pruning, predictPruning, prunedPointers } from '../../objects/fields/pruning.ts'
+import { withoutPointers } from '../../objects/merge.ts'
 import type { LiveObject } from '../../objects/object.ts'
-import type { Change, Conflict } from './change.ts'
-import { withoutPointers } from './merge.ts'
-import type { DesiredObject } from './unit.ts'
-
-/** The inputs of one object's dry run. */
-export interface DryRun {
-  kube: KubeClient
-  resource: Resource
-  change: Change
-  desired: DesiredObject
-  apply: PendingApply
-}
+import type { Change, Conflict } from '../model/change.ts'
+import type { DryRun } from '../model/unit.ts'
 
 export interface DryRunResult {
   result: LiveObject | ApiError
@@ -41,7 +24,7 @@ export async function dryRunServerSide({
   change,
   desired,
   apply,
-}: DryRun): Promise<DryRunResult> {
+}: DryRun<Change>): Promise<DryRunResult> {
   const attempt = (force: boolean): Promise<LiveObject | ApiError> =>
     orApiError(kube.apply(resource, apply.manifest, { manager: apply.manager, force, dryRun: true }))
   // If the applier will own every field anyway, forcing hides no conflict, and saves a request.

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
+import { compare, type Difference, withStoredData } from '../../objects/compare.ts'
 import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
 import { CLAIMS, CONFIG_MAPS, isKind, SECRETS } from '../../objects/kinds.ts'
 import { idOf, isRecord, kindKeyOf, type Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { parseQuantity } from '../../util/units.ts'
-import { compare, type Difference, withStoredData } from './compare.ts'
 
 // A field that Kubernetes will not change in place. These are listed for checks that have no API server to ask.
 

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
+import { compare, type Difference } from '../../objects/compare.ts'
 import { formatPath } from '../../objects/fields/field-path.ts'
 import { isCrd } from '../../objects/kinds.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Change } from './change.ts'
-import { compare, type Difference } from './compare.ts'
-import { asSent } from './unit.ts'
+import type { Change } from '../model/change.ts'
+import { asSent } from '../model/unit.ts'
 
 /**
  * Returns the predicted change if that needs no dry run: an earlier plan has tried the same write, or a CRD is
@@ -25,7 +25,11 @@ function isSameWrite(change: Change, earlier: Change): boolean {
     previous,
     desired && [asSent(desired), desired.origin, desired.unit.action, desired.unit.applier],
   ]
-  return !earlier.uncertainty && !earlier.refusal && isDeepStrictEqual(writeOf(change), writeOf(earlier))
+  return (
+    earlier.prediction.basis === 'exact' &&
+    !earlier.refusal &&
+    isDeepStrictEqual(writeOf(change), writeOf(earlier))
+  )
 }
 
 /**

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { Difference } from '../../objects/compare.ts'
 import { formatPath, locateField } from '../../objects/fields/field-path.ts'
 import { isCrd } from '../../objects/kinds.ts'
 import { isRecord } from '../../objects/object.ts'
 import { couldBeMaskOf, MASKED, type Secrets } from '../../objects/secrets/secrets.ts'
-import type { Change } from './change.ts'
-import type { Difference } from './compare.ts'
+import type { Change } from '../model/change.ts'
 
 /** A field's two values, as they may be shown. */
 export interface MaskedDifference extends Pick<Difference, 'before' | 'after'> {

@@ -1,10 +1,10 @@
+import { compare, type Difference, mergeKeyHints } from '../../objects/compare.ts'
 import { isWithin, overlaps } from '../../objects/fields/field-path.ts'
 import { ownedFields } from '../../objects/fields/managers.ts'
 import { isRecord, type LiveObject } from '../../objects/object.ts'
 import { parseQuantity } from '../../util/units.ts'
-import type { Change, Conflict } from './change.ts'
-import { compare, type Difference, mergeKeyHints } from './compare.ts'
-import type { DesiredObject } from './unit.ts'
+import type { Change, Conflict } from '../model/change.ts'
+import type { DesiredObject } from '../model/unit.ts'
 
 /**
  * Drops the differences that come only from the server's normalization, such as defaults, empty values, and `500m` for

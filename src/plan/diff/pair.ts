@@ -3,19 +3,19 @@ import { hasStatus } from '../../clients/kube/api-error.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
-import type { DroppedObject } from './applier.ts'
-import { type Change, type Drop, isDeleted, NO_STAKES, newChange } from './change.ts'
+import { type Change, type Drop, isDeleted, NO_STAKES, newChange } from '../model/change.ts'
 import {
   crdsOf,
   type DesiredState,
+  type DroppedObject,
   type Hook,
   hooksToRun,
   objectsOf,
   previousHook,
   previousManifest,
-  resourceFor,
   type Unit,
-} from './unit.ts'
+} from '../model/unit.ts'
+import { resourceFor } from './placement.ts'
 
 type LiveReader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
 
@@ -109,13 +109,13 @@ async function readHookPair(hook: Hook, read: LiveReader): Promise<Change[]> {
  * Lists the manifests that the unit applied last and no longer has as templates, even if one is now a hook or another
  * unit's.
  */
-function droppedManifests({ objects, previous, renderFailure: unrendered, applier }: Unit): Manifest[] {
+function droppedManifests({ objects, previous, renderFailure, applier }: Unit): Manifest[] {
   const identityOf = (manifest: Manifest): string =>
     `${keyOf(idOf(manifest))} ${applier.dropsOldApiVersions ? manifest.apiVersion : ''}`
   const kept = new Set(
     objects.filter(({ origin }) => origin === 'template').map(({ manifest }) => identityOf(manifest)),
   )
-  return unrendered ? [] : previous.filter((manifest) => !kept.has(identityOf(manifest)))
+  return renderFailure ? [] : previous.filter((manifest) => !kept.has(identityOf(manifest)))
 }
 
 function dropOf(
@@ -130,14 +130,14 @@ function dropOf(
   const isStillRendered = desired?.unit === unit && desired.origin === 'template'
   const comesFirst = desired !== undefined && units.indexOf(unit) < units.indexOf(desired.unit)
   const cause = isUninstalled ? 'uninstalled' : isStillRendered ? 'still-rendered' : 'dropped'
-  const heir = comesFirst && desired.origin !== 'crds' ? undefined : desired
+  const adopter = comesFirst && desired.origin !== 'crds' ? undefined : desired
   const isKept = unit.applier.keeps({
     id,
     unit,
     cause,
     live: before.metadata,
     recorded: manifest.metadata,
-    adopter: heir,
+    adopter,
   })
   return { unit, resource, cause, isKept, comesFirst }
 }

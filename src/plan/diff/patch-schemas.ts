@@ -1,6 +1,6 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Resource } from '../../objects/kinds.ts'
-import type { PatchSchema } from './client-side-patch.ts'
+import type { PatchSchema } from '../../objects/strategic-patch.ts'
 
 interface Node {
   $ref?: string

@@ -1,13 +1,14 @@
 import pLimit from 'p-limit'
 import { ApiError, orApiError, withErrorSubject } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
+import type { Difference } from '../../objects/compare.ts'
 import { type CrdSpec, parseCrd, schemaOf, servedVersions, shareSchemas } from '../../objects/crd.ts'
 import { isAlreadyApplied } from '../../objects/fields/applied.ts'
 import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
-import { BEFORE_FIRST_APPLY, HELM_MANAGER } from '../../objects/fields/managers.ts'
+import { BEFORE_FIRST_APPLY } from '../../objects/fields/managers.ts'
 import { retainedFieldsBelow } from '../../objects/fields/pruning.ts'
 import { isBuiltIn, isCrd, isService, type Resource } from '../../objects/kinds.ts'
-import { applyMergePatch, twoWayPatch } from '../../objects/merge-patch.ts'
+import { applyMergePatch, mergeManifests, replacingPatch, twoWayPatch } from '../../objects/merge.ts'
 import {
   describeObject,
   keyOf,
@@ -21,25 +22,30 @@ import { pruneAndDefault } from '../../objects/schema.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { Session } from '../../state/session.ts'
 import { lazy } from '../../util/lazy.ts'
-import { readAdmissionTest } from './admission.ts'
-import { type Change, changeBetween, newChange } from './change.ts'
-import type { Difference } from './compare.ts'
-import { type DryRun, dryRunServerSide, withPruning } from './dry-run.ts'
-import { isUnchangedCrd, predictWithoutDryRun } from './known-outcome.ts'
-import { mergeManifests, replacingPatch } from './merge.ts'
-import { withoutNormalization } from './normalization.ts'
-import { diagnoseRefusal, invalidFields, isInconclusive, isRejection } from './refusal.ts'
+import {
+  type Change,
+  changeBetween,
+  estimated,
+  newChange,
+  type Prediction,
+  withDoubt,
+} from '../model/change.ts'
 import {
   asSent,
   createdNamespaces,
   type DesiredObject,
   type DesiredState,
+  type DryRun,
   isServerSide,
   objectsOf,
   renderedNamespace,
-} from './unit.ts'
+} from '../model/unit.ts'
+import { readAdmissionTest } from './admission.ts'
+import { dryRunServerSide, withPruning } from './dry-run.ts'
+import { isUnchangedCrd, predictWithoutDryRun } from './known-outcome.ts'
+import { withoutNormalization } from './normalization.ts'
+import { diagnoseRefusal, invalidFields, isInconclusive, isRejection } from './refusal.ts'
 
-export const NAMESPACE_MISSING = 'its namespace is missing; a hook or another release may bring it'
 const OUT_OF_RANGE = /failed to allocate IP|provided port is not in the valid range/
 
 interface Predictor {
@@ -104,7 +110,7 @@ function changedCrdEntry({ desired, fields }: Change): [kind: string, CrdSpec][]
 }
 
 /** The change as the manifests alone have it. */
-export function predictFromManifests(change: Change, uncertainty: string): Change {
+export function predictFromManifests(change: Change, prediction = change.prediction): Change {
   const { desired, before, previous } = change
   if (!desired) return change
   const sent = asSent(desired)
@@ -113,7 +119,7 @@ export function predictFromManifests(change: Change, uncertainty: string): Chang
   const merged = changeBetween(before, before ? mergeManifests(before, removable, sent) : sent)
   const fields = withoutNormalization(merged.fields, change)
   const action = merged.action === 'update' && fields.length === 0 ? 'none' : merged.action
-  return { ...change, ...merged, action, fields, uncertainty }
+  return { ...change, ...merged, action, fields, prediction }
 }
 
 async function predict(predictor: Predictor, change: Change, desired: DesiredObject): Promise<Change> {
@@ -143,7 +149,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   if (isIdle && !(await predictor.admission())(resource)) return change
 
   const warnings: string[] = []
-  const trial = {
+  const dryRun = {
     kube: kube.collectingWarnings(warnings),
     resource,
     change,
@@ -151,11 +157,11 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
     apply: { manager: applier.manager, manifest: asSent(desired), absorbed, kept },
   }
   const { result, conflicts } = isServerSide(desired)
-    ? await dryRunServerSide(trial)
-    : { result: await orApiError(applier.dryRunClientSide(trial)), conflicts: [] }
+    ? await dryRunServerSide(dryRun)
+    : { result: await orApiError(applier.dryRunClientSide(dryRun)), conflicts: [] }
   const predicted = await (result instanceof ApiError
-    ? predictRefused(predictor, trial, result)
-    : predictAccepted(trial, result))
+    ? predictRefused(predictor, dryRun, result)
+    : predictAccepted(dryRun, result))
   return {
     ...(definition && !predicted.refusal ? underNewSchema(predicted, definition) : predicted),
     conflicts,
@@ -163,15 +169,15 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   }
 }
 
-async function predictAccepted(trial: DryRun, result: LiveObject): Promise<Change> {
-  const { kube, resource, change, desired, apply } = trial
+async function predictAccepted(dryRun: DryRun<Change>, result: LiveObject): Promise<Change> {
+  const { kube, resource, change, desired, apply } = dryRun
   const { id, before } = change
   // A new object is shown as its manifest, since what the server adds is noise, and partly differs at each dry run.
   if (!before) return { ...change, ...changeBetween(undefined, apply.manifest) }
   const accepted = (after: Manifest): Change =>
     markAllocationsVolatile({ ...change, ...changeBetween(before, after) })
   if (!isServerSide(desired) || apply.absorbed.length === 0) return accepted(result)
-  const { object, isValidated, pruning } = withPruning(trial, result)
+  const { object, isValidated, pruning } = withPruning(dryRun, result)
   if (isValidated) return accepted(object)
 
   // Send the pruned object through a second dry run: defaults come back, and what is left may be invalid, such as a
@@ -182,7 +188,7 @@ async function predictAccepted(trial: DryRun, result: LiveObject): Promise<Chang
   const { message } = again
   const atFault = invalidFields(again)
   const holders = retainedFieldsBelow(pruning, atFault)
-  const doubtful = { ...accepted(object), uncertainty: message }
+  const doubtful = { ...accepted(object), prediction: estimated(message) }
   if (holders.length > 0) return { ...doubtful, refusal: { reason: 'leftover', message, atFault, holders } }
   // A refusal that names no field comes from an admission policy that objects to the pruning.
   return atFault.length === 0 && !isInconclusive(again)
@@ -206,12 +212,16 @@ function markAllocationsVolatile(change: Change): Change {
   return { ...change, volatile: change.fields.filter(isAllocated).map(({ path }) => path) }
 }
 
-async function predictRefused(predictor: Predictor, trial: DryRun, error: ApiError): Promise<Change> {
-  const { change, desired } = trial
+async function predictRefused(
+  predictor: Predictor,
+  dryRun: DryRun<Change>,
+  error: ApiError,
+): Promise<Change> {
+  const { change, desired } = dryRun
   const excuse = whyInconclusive(predictor, desired, error)
   if (excuse)
     return {
-      ...unjudged(change, excuse),
+      ...predictFromManifests(change, excuse),
       refusal: error.isWebhookDown ? { reason: 'webhook', message: error.message } : undefined,
     }
   if (!isRejection(error) && error.status !== 404) throw error
@@ -221,20 +231,20 @@ async function predictRefused(predictor: Predictor, trial: DryRun, error: ApiErr
       ...unjudged(change, 'its node port is in use now'),
       refusal: { reason: 'port-taken', message: error.message },
     }
-  const verdict = await diagnoseRefusal(trial, error)
+  const verdict = await diagnoseRefusal(dryRun, error)
   if ('metadata' in verdict) return { ...change, ...changeBetween(change.before, verdict) }
-  return { ...predictFromManifests(change, 'the API server rejects it'), refusal: verdict }
+  return { ...predictFromManifests(change, estimated('the API server rejects it')), refusal: verdict }
 }
 
 function unjudged(change: Change, reason: string): Change {
-  return { ...predictFromManifests(change, reason), isUnjudged: true }
+  return predictFromManifests(change, { basis: 'unjudged', reason })
 }
 
 function predictUnserved({ state, redefined }: Predictor, change: Change, desired: DesiredObject): Change {
   const { id, manifest, unit } = desired
   const { apiVersion } = manifest
   const refused = (message: string): Change => ({
-    ...predictFromManifests(change, message),
+    ...predictFromManifests(change, estimated(message)),
     refusal: { reason: 'unserved', message },
   })
   const definition = redefined.get(kindKeyOf(id))
@@ -260,7 +270,7 @@ function predictUnserved({ state, redefined }: Predictor, change: Change, desire
  * CRD must come from `crds/` or an earlier release.
  */
 function findLateCrd(state: DesiredState, { id, unit, origin }: DesiredObject): DesiredObject | undefined {
-  if (unit.applier.manager !== HELM_MANAGER || origin !== 'template') return undefined
+  if (unit.kind !== 'release' || origin !== 'template') return undefined
   const crds = objectsOf(state).filter(({ manifest }) => {
     const definition = parseCrd(manifest)
     return definition && kindKeyOf(definition) === kindKeyOf(id)
@@ -274,34 +284,43 @@ function findLateCrd(state: DesiredState, { id, unit, origin }: DesiredObject): 
 function underNewSchema(change: Change, definition: CrdSpec): Change {
   const { before, after, previous, desired } = change
   const schema = schemaOf(definition, versionOf(change.apiVersion))
-  const uncertainty = change.uncertainty ?? 'its CRD changes in this upgrade'
-  if (!schema || !before || !after || !desired) return { ...change, uncertainty }
+  const prediction = withDoubt(change.prediction, 'its CRD changes in this upgrade')
+  if (!schema || !before || !after || !desired) return { ...change, prediction }
   // In a client-side dry run, the old schema has silently pruned the new fields, so put them back first.
   const written = isServerSide(desired)
     ? after
     : (applyMergePatch(after, twoWayPatch(previous, desired.manifest)) as Manifest)
-  return { ...change, ...changeBetween(before, pruneAndDefault(written, schema) as Manifest), uncertainty }
+  return { ...change, ...changeBetween(before, pruneAndDefault(written, schema) as Manifest), prediction }
 }
 
+/** Returns an `unjudged` prediction if the refusal may be over by the time of the real write. */
 function whyInconclusive(
   { state, redefined }: Predictor,
   { id, unit }: DesiredObject,
   error: ApiError,
-): string | undefined {
+): Prediction | undefined {
   const { namespace } = id
+  const basis = 'unjudged'
   if (error.message.startsWith(`namespaces "${namespace}" not found`)) {
     if (renderedNamespace(state, namespace) || createdNamespaces(state).includes(namespace))
-      return 'its namespace arrives in this upgrade'
-    return unit.mayBeProvided.includes('namespaces') ? NAMESPACE_MISSING : undefined
+      return { basis, reason: 'its namespace arrives in this upgrade' }
+    return unit.mayBeProvided.includes('namespaces')
+      ? {
+          basis,
+          reason: 'its namespace is missing; a hook or another release may bring it',
+          lacks: 'namespace',
+        }
+      : undefined
   }
   if (unit.mayBeProvided.includes('address-ranges') && OUT_OF_RANGE.test(error.message))
-    return `it depends on the cluster's ranges: ${error.message}`
-  if (redefined.has(kindKeyOf(id)) && isRejection(error)) return 'its CRD changes in this upgrade'
-  return isInconclusive(error) ? error.message : undefined
+    return { basis, reason: `it depends on the cluster's ranges: ${error.message}` }
+  if (redefined.has(kindKeyOf(id)) && isRejection(error))
+    return { basis, reason: 'its CRD changes in this upgrade' }
+  return isInconclusive(error) ? { basis, reason: error.message } : undefined
 }
 
 /** Whether the live object is already what its manifest asks for, going by the manifests alone. */
 export function isAsRendered({ id, apiVersion, before, previous, desired }: Change): boolean {
   const change = { ...newChange(id, apiVersion, before), previous, desired }
-  return isUnchangedCrd(change) || predictFromManifests(change, '').action === 'none'
+  return isUnchangedCrd(change) || predictFromManifests(change).action === 'none'
 }

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util'
 import { ApiError, orApiError } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
+import { compare, type Difference, mergeKeyHints, withStoredData } from '../../objects/compare.ts'
 import { fieldPath, formatPath, overlaps } from '../../objects/fields/field-path.ts'
 import { retainedFieldsBelow } from '../../objects/fields/pruning.ts'
 import type { Resource } from '../../objects/kinds.ts'
+import { mergeManifests, replacingPatch } from '../../objects/merge.ts'
 import { isRecord, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Refusal } from './change.ts'
-import { compare, type Difference, mergeKeyHints, withStoredData } from './compare.ts'
-import { type DryRun, withPruning } from './dry-run.ts'
-import { mergeManifests, replacingPatch } from './merge.ts'
-import { isServerSide } from './unit.ts'
+import type { Change } from '../model/change.ts'
+import { type DryRun, isServerSide, type Refusal } from '../model/unit.ts'
+import { withPruning } from './dry-run.ts'
 
 /** Whether a refusal says nothing about the object, since the same upgrade may bring what is lacking. */
 export function isInconclusive({ status, message, isWebhookDown }: ApiError): boolean {
@@ -34,8 +34,11 @@ export function invalidFields({ causes }: ApiError): string[] {
  * Finds out why the server refused a write, with further dry runs. If the cause is a field that the real apply will
  * prune, such as a `rollingUpdate` beside `Recreate`, this returns the resulting object instead.
  */
-export async function diagnoseRefusal(trial: DryRun, error: ApiError): Promise<Refusal | LiveObject> {
-  const { kube, resource, change, desired, apply } = trial
+export async function diagnoseRefusal(
+  dryRun: DryRun<Change>,
+  error: ApiError,
+): Promise<Refusal | LiveObject> {
+  const { kube, resource, change, desired, apply } = dryRun
   const { id, before } = change
   const { message } = error
   const atFault = invalidFields(error)
@@ -43,18 +46,18 @@ export async function diagnoseRefusal(trial: DryRun, error: ApiError): Promise<R
     return { reason: 'stored-version', message }
   if (!before || (atFault.length === 0 && !/immutable/i.test(message))) return { reason: 'invalid', message }
 
-  if (error.status !== 422 || (await dryRunShowsManifestInvalid(trial, before, atFault))) {
+  if (error.status !== 422 || (await dryRunShowsManifestInvalid(dryRun, before, atFault))) {
     const asNew = await dryRunAsNew(kube, resource, apply.manifest)
     if (asNew && asNew.status !== 403) return { reason: 'invalid', message: asNew.message }
     return {
       reason: 'immutable',
       message,
       atFault,
-      fields: await findImmutableFields(trial, before, atFault),
+      fields: await findImmutableFields(dryRun, before, atFault),
     }
   }
   if (!isServerSide(desired)) return { reason: 'leftover', message, atFault, holders: [] }
-  const { object, pruning } = withPruning(trial, before)
+  const { object, pruning } = withPruning(dryRun, before)
   const holders = retainedFieldsBelow(pruning, atFault)
   if (holders.length === 0 && apply.absorbed.length > 0) {
     const patch = replacingPatch(before, mergeManifests(object, undefined, apply.manifest))
@@ -95,11 +98,11 @@ async function dryRunShowsManifestInvalid(
 
 /** Finds the changed fields that the server objects to. If it names only `spec`, each part of that is tried alone. */
 async function findImmutableFields(
-  trial: DryRun,
+  dryRun: DryRun<Change>,
   live: LiveObject,
   atFault: string[],
 ): Promise<Difference[]> {
-  const { kube, resource, change, desired } = trial
+  const { kube, resource, change, desired } = dryRun
   const { id, previous } = change
   const next = mergeManifests(live, previous, desired.manifest)
   const shape = mergeKeyHints(live)

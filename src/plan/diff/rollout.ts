@@ -9,7 +9,7 @@ import {
   rollsOutAutomatically,
   templatePathOf,
 } from '../../objects/workload.ts'
-import type { Change } from './change.ts'
+import type { Change } from '../model/change.ts'
 
 /** An image that comes or goes has null on the other side. */
 export interface ImageChange {

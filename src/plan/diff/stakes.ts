@@ -3,14 +3,13 @@ import { isApplication } from '../../clients/argocd/application.ts'
 import { unlessForbidden, withErrorSubject } from '../../clients/kube/api-error.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import { listPages } from '../../clients/kube/pages.ts'
-import { HELM_MANAGER } from '../../objects/fields/managers.ts'
+import { withStoredData } from '../../objects/compare.ts'
 import { RELEASE_SECRET_TYPE } from '../../objects/helm-metadata.ts'
 import { CLAIMS, isKind, isSecret, isStatefulSet, NAMESPACES, SECRETS } from '../../objects/kinds.ts'
 import { describeObject, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { claimsScaledAway, deletesClaims, ordinalsOf, wasNeverBound } from '../../objects/storage.ts'
 import type { Session } from '../../state/session.ts'
-import { type Change, type Dependent, isDeleted, NO_STAKES, type Stakes } from './change.ts'
-import { withStoredData } from './compare.ts'
+import { type Change, type Dependent, isDeleted, NO_STAKES, type Stakes } from '../model/change.ts'
 import { readCrdUsage } from './crd-usage.ts'
 import { withDeletions } from './deletions.ts'
 import { DependentFinder, type FinderOptions, isWrittenByHand } from './dependents.ts'
@@ -46,7 +45,7 @@ export async function readStakes(
       isNewNamespace ? finder.readNamespaceData(id.name) : [],
     ])
     // Owned Secrets are looked for only under Helm, since Argo CD's deletions pass no gate, and its Secrets are never read.
-    const isDeletedByHelm = drop?.unit.applier.manager === HELM_MANAGER && !isApplication(id)
+    const isDeletedByHelm = drop?.unit.kind === 'release' && !isApplication(id)
     const ownedValues =
       isDeletedByHelm && !orphans && !wasJustCreated ? await finder.readOwnedValues(live) : []
     const edited = ownedValues.filter((it) => it.live && isWrittenByHand(it.live))

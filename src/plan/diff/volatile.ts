@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
+import { compare, mergeKeyHints, withStoredData } from '../../objects/compare.ts'
 import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isSecret } from '../../objects/kinds.ts'
 import { keyOf, type Manifest } from '../../objects/object.ts'
-import type { Change } from './change.ts'
-import { compare, mergeKeyHints, withStoredData } from './compare.ts'
-import { type DesiredObject, previousManifest, type Unit } from './unit.ts'
+import type { Change } from '../model/change.ts'
+import { type DesiredObject, previousManifest, type Unit } from '../model/unit.ts'
 
 /** Marks what differs between the render that the changes come from, and a second render of some units. */
 export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {

@@ -5,7 +5,7 @@ import { NAMESPACES } from '../../objects/kinds.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { listAt } from '../../objects/value-at.ts'
-import type { Change } from './change.ts'
+import type { Change } from '../model/change.ts'
 
 export interface Webhook {
   name: string

@@ -1,4 +1,4 @@
-import type { RemedyName } from '../rules/finding.ts'
+import type { RemedyName } from '../model/finding.ts'
 import type { FindingPattern } from '../rules/waivers.ts'
 import type { StepContext } from './step-context.ts'
 
@@ -9,13 +9,16 @@ export interface Upgrade {
   description: string
   /** The deployed versions from which this module may start, as a semver range such as `>=6.2.0`. */
   requires?: string
-  /** Has a rehearsal verify too. A real run does so anyway, unless it has `--no-verify`. */
+  /** Makes a rehearsal verify too. A real run does so anyway, unless it has `--no-verify`. */
   verify?: boolean
-  /** Each is carried out only on a cluster where its finding is present, or for `keep` and `adopt`, its change. */
+  /**
+   * Built-in fixes. Each is carried out only on a cluster where its finding is present, or for `keep` and `adopt`, its
+   * change.
+   */
   remedies?: Remedy[]
   /** Steps that run before the sync, in order. */
   pre?: Step[]
-  /** Steps that run after it. */
+  /** Steps that run after the sync, in order. */
   post?: Step[]
 }
 
@@ -25,14 +28,14 @@ export type Remedy =
 
 /** A step that was cut off runs again, so it must be safe to repeat. */
 export interface Step {
-  /** Its name in the ledger. Renaming a step makes an unfinished upgrade run it again. */
+  /** The step's name in the ledger. Renaming a step makes an unfinished upgrade run it again. */
   id: string
   run: (context: StepContext) => unknown
-  /** Its way back, for `shipstep rollback`. It must be safe to repeat too. */
+  /** Undoes the step in a `shipstep rollback`. It must be safe to repeat too. */
   undo?: (context: StepContext) => unknown
   /** The findings that a `pre` step removes. With `[]`, any blocker stops the run before this step starts. */
   clears?: FindingPattern[]
-  /** Lets a plan call it. Its `kube` writes are then dry runs, and appear as changes. */
+  /** Lets a plan call the step. Its `kube` writes are then dry runs, and appear as changes. */
   previewable?: boolean
   /** The step is skipped if this gives false. */
   when?: (context: StepContext) => boolean | Promise<boolean>

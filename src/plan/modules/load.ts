@@ -17,7 +17,8 @@ import { versionOfFile } from './versions.ts'
 export const DEFAULT_FOLDER = 'upgrades'
 export const PACKAGED_FOLDER = packageFile('upgrades')
 
-// The virtual module lets a bare folder of modules work, such as a ConfigMap mounted in a Job.
+// Compiles modules with a virtual `shipstep` package, so that a bare folder of them works, such as a ConfigMap mounted
+// in a Job.
 const compiler = lazy(async () =>
   (await import('jiti')).createJiti(import.meta.url, {
     virtualModules: { shipstep: { defineUpgrade, ApiError } },
@@ -32,14 +33,14 @@ export interface ModuleProblem {
 }
 
 export interface Modules {
-  /** In semver order. */
+  /** The modules, in semver order. */
   upgrades: Upgrade[]
   strays: Stray[]
-  /** They are the package's, since the project has none of its own. */
+  /** The modules are those that ship with shipstep, since the project has none of its own. */
   arePackaged: boolean
 }
 
-/** Fails, before anything runs, if any module has a problem. */
+/** Loads and validates every module, and throws before anything runs if one has a problem. */
 export async function loadModules(folder: string | undefined, signal?: AbortSignal): Promise<Modules> {
   const { problems, ...modules } = await inspectModules(folder, signal)
   assertNoProblems(problems)
@@ -71,7 +72,7 @@ export async function inspectModules(
     const version = versionOfFile(name)
     if (!version) continue
     const loading = importModule(folder, name).then(
-      (exports) => judge(file, version, exports),
+      (exports) => classifyModule(file, version, exports),
       (error: unknown) => errorMessage(error).replace(/\s+/g, ' ').trim(),
     )
     const loaded = await unlessAborted(loading, signal)
@@ -86,15 +87,22 @@ export async function inspectModules(
   return { upgrades, strays, problems, arePackaged: folder === PACKAGED_FOLDER }
 }
 
-/** The build has compiled the package's own, which spares a project without modules half a second. */
+/** Imports a module. The packaged ones are precompiled, which saves a project without modules half a second. */
 async function importModule(folder: string, name: string): Promise<Record<string, unknown>> {
   const compiled = packageFile(`dist/upgrades/${name.replace(/\.ts$/, '.js')}`)
   if (folder === PACKAGED_FOLDER && existsSync(compiled)) return import(pathToFileURL(compiled).href)
   return (await compiler()).import(resolve(folder, name))
 }
 
-/** By its name alone, `v6_2_0-helpers.ts` could be a prerelease. So what such a file exports decides what it is. */
-function judge(file: string, version: string, exports: Record<string, unknown>): Upgrade | string | Stray[] {
+/**
+ * Classifies a file by its exports as an upgrade, a problem or a stray. The name is not enough, since
+ * `v6_2_0-helpers.ts` could be a prerelease.
+ */
+function classifyModule(
+  file: string,
+  version: string,
+  exports: Record<string, unknown>,
+): Upgrade | string | Stray[] {
   const result = validateUpgrade(exports.default, version)
   const hasKey = (...keys: string[]): boolean =>
     Object.values(exports).some((value) => isRecord(value) && keys.some((key) => key in value))

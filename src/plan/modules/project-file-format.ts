@@ -2,8 +2,8 @@ import { type Document, isMap, isNode, isScalar, LineCounter, parseAllDocuments 
 import { z } from 'zod'
 import { errorMessage, ShipstepError } from '../../util/errors.ts'
 import { didYouMean } from '../../util/text.ts'
+import { REMEDY_NAMES } from '../model/finding.ts'
 import { RULE_IDS } from '../rules/catalogue.ts'
-import { REMEDY_NAMES } from '../rules/finding.ts'
 import { PROJECT_FILE } from '../rules/wording.ts'
 import { actionSchema } from './validate.ts'
 
@@ -25,7 +25,7 @@ const remedySchema = z.discriminatedUnion('do', [
   }),
 ])
 
-/** Also the source of shipstep.schema.json. */
+/** The schema of shipstep.yaml, from which shipstep.schema.json is generated. */
 export const projectFileSchema = z
   .strictObject({
     remedies: z.array(remedySchema).nullish().describe('Built-in fixes for findings, each for one object.'),
@@ -38,11 +38,13 @@ const KEYS = { file: ['remedies'], remedy: ['do', 'kind', 'namespace', 'name', '
 const SHAPE =
   'It has a list `remedies`, with entries such as `- {do: keep, kind: pvc, namespace: shop, name: data}`.'
 
+const TYPE_NAMES: Record<string, string> = { array: 'a list', object: 'a map' }
+
 export function parseProjectFile(text: string, file: string): ProjectRemedy[] {
   const lineCounter = new LineCounter()
   const fault = (offset: number, cause: string, hint = SHAPE): ShipstepError =>
     new ShipstepError(`${file}, line ${lineCounter.linePos(offset).line}: ${cause}`, hint)
-  // Every value is a name, also where it reads as a number or as `no`.
+  // Parse every scalar as a string, since a name may look like a number or like `no`.
   const options = {
     lineCounter,
     schema: 'failsafe',
@@ -68,16 +70,16 @@ export function parseProjectFile(text: string, file: string): ProjectRemedy[] {
   }
   const { data, error } = projectFileSchema.safeParse(content)
   if (!error) return data.remedies ?? []
-  // A misspelt key also leaves the right one missing.
+  // Report an unknown key first, since a misspelt key also leaves the right one missing.
   const issue = error.issues.find(({ code }) => code === 'unrecognized_keys') ?? error.issues[0]
   const path = [
     ...(issue?.path ?? []),
     ...(issue?.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : []),
   ]
-  throw fault(offsetOf(document, path), issue ? causeOf(issue, content) : error.message)
+  throw fault(offsetOf(document, path), issue ? describeIssue(issue, content) : error.message)
 }
 
-function causeOf(issue: z.core.$ZodIssue, content: unknown): string {
+function describeIssue(issue: z.core.$ZodIssue, content: unknown): string {
   const key = String(issue.path.at(-1) ?? '')
   const given = issue.path.reduce<unknown>(
     (value, step) => (value as Record<PropertyKey, unknown>)?.[step],
@@ -90,17 +92,23 @@ function causeOf(issue: z.core.$ZodIssue, content: unknown): string {
     return `there is no key "${unknown}".${didYouMean(unknown, known)}`
   }
   if (issue.code === 'custom') return issue.message
-  const subject = issue.path.length === 0 ? 'the file' : /^\d/.test(key) ? 'this entry' : `\`${key}\``
+  const subject = subjectOf(issue.path)
   if (given === undefined) return `this remedy lacks ${subject}`
   if (given === null || given === '' || issue.code === 'too_small') return `${subject} is empty`
   const choices = { do: [...REMEDY_NAMES, 'accept'], rule: RULE_IDS }[key]
   if (choices && typeof given === 'string')
     return `there is no ${key === 'do' ? 'remedy' : 'rule'} "${given}".${didYouMean(given, choices)}`
   const expected = issue.code === 'invalid_type' ? issue.expected : 'string'
-  return `${subject} has to be ${expected === 'array' ? 'a list' : expected === 'object' ? 'a map' : 'one word'}`
+  return `${subject} has to be ${TYPE_NAMES[expected] ?? 'one word'}`
 }
 
-/** Of the key at this path, or else of the nearest thing around it that the text has. */
+function subjectOf(path: PropertyKey[]): string {
+  if (path.length === 0) return 'the file'
+  const key = String(path.at(-1))
+  return /^\d/.test(key) ? 'this entry' : `\`${key}\``
+}
+
+/** Returns the position of the key at this path in the text, or else that of its nearest ancestor. */
 function offsetOf(document: Document, path: PropertyKey[]): number {
   const parent = document.getIn(path.slice(0, -1), true)
   const key =

@@ -11,8 +11,11 @@ import { PROJECT_FILE } from '../rules/wording.ts'
 
 const MAX_BYTES = 1024 ** 2
 
-/** For a command that reads a helmfile, or could. */
-export function projectDeclarations(options: HelmfileOptions, env: NodeJS.ProcessEnv): Promise<Declarations> {
+/** Reads shipstep.yaml for the helmfile and the environment that these options select. */
+export function readProjectDeclarations(
+  options: HelmfileOptions,
+  env: NodeJS.ProcessEnv,
+): Promise<Declarations> {
   return readProjectFile(options.file ?? defaultHelmfile(env), environmentOf(options, env))
 }
 

@@ -3,12 +3,12 @@ import { mkdir, readdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { describeObject } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import type { Finding, Offer } from '../rules/finding.ts'
+import type { Finding, RemedyOffer } from '../model/finding.ts'
 import { quoted, remedySource } from '../rules/wording.ts'
 import { fileNameOf, versionOfFile } from './versions.ts'
 
 /** Fails if the folder has a module of this version, in whatever spelling. */
-export async function assertVacant(folder: string, version: string): Promise<void> {
+export async function assertNoSuchModule(folder: string, version: string): Promise<void> {
   const existing =
     existsSync(folder) && (await readdir(folder)).find((name) => versionOfFile(name) === version)
   if (existing)
@@ -17,7 +17,7 @@ export async function assertVacant(folder: string, version: string): Promise<voi
 
 /** Writes a new module, and gives its path. With findings, it holds their remedies. */
 export async function scaffold(folder: string, version: string, findings?: Finding[]): Promise<string> {
-  await assertVacant(folder, version)
+  await assertNoSuchModule(folder, version)
   const file = join(folder, fileNameOf(version))
   await mkdir(folder, { recursive: true })
   await writeFile(file, findings ? fromFindings(version, findings) : template(version), { flag: 'wx' })
@@ -48,8 +48,8 @@ export default defineUpgrade({
 `
 }
 
-/** The remedy that can be written for a finding without anybody's decision. */
-export function safeOffer({ offers = [] }: Finding): Offer | undefined {
+/** Returns the finding's first remedy, unless a person has to decide on it. */
+export function safeOffer({ offers = [] }: Finding): RemedyOffer | undefined {
   return offers[0]?.caution ? undefined : offers[0]
 }
 
@@ -66,7 +66,7 @@ function fromFindings(version: string, findings: Finding[]): string {
   const undecided = open.filter((finding) => !safeOffer(finding))
   const remedies = [
     ...[...safe].flatMap(([source, why]) => [comment(why), `${source},`]),
-    ...undecided.flatMap(decision),
+    ...undecided.flatMap(undecidedLines),
   ]
   const steps = undecided.filter(({ rule }) => rule === 'crd-drops-data').flatMap(stepOutline)
   const list = (lines: string[]): string =>
@@ -83,7 +83,15 @@ export default defineUpgrade({
 `
 }
 
-function decision({ rule, object, message, fix, offers = [], isAcceptable, severity }: Finding): string[] {
+function undecidedLines({
+  rule,
+  object,
+  message,
+  fix,
+  offers = [],
+  isAcceptable,
+  severity,
+}: Finding): string[] {
   const subject = object ? `${describeObject(object)}: ` : ''
   return [
     comment(
@@ -111,7 +119,7 @@ function stepOutline({ rule, object }: Finding, index: number): string[] {
   ]
 }
 
-/** One line, whatever the text holds. */
+/** Formats text as a one-line comment, whatever characters it holds. */
 function comment(text: string): string {
   return `// ${text.replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, ' ').trim()}`
 }

@@ -6,9 +6,12 @@ import type { FixOptions, FixReport, ScanReport, Selection } from '../../repair/
 export interface StepContext {
   kube: Kube
   lastApplied: {
-    /** Fails unless it saw the whole selection. */
+    /** Lists objects with a large last-applied annotation. It fails unless it saw the whole selection. */
     scan(selection?: Selection): Promise<ScanReport>
-    /** Fails unless it repaired the whole selection. In a dry run it only plans. */
+    /**
+     * Strips the annotation from them. It fails unless it repaired the whole selection, and in a dry run it only
+     * plans.
+     */
     fix(options?: FixOptions): Promise<FixReport>
   }
   helmfile: {
@@ -42,7 +45,7 @@ export interface StepContext {
 }
 
 export interface Wait {
-  /** Such as `90s`. The default is `10m`, and `0` is no limit. */
+  /** The time limit, such as `90s`. The default is `10m`, and `0` is no limit. */
   timeout?: string
 }
 
@@ -64,22 +67,28 @@ export interface ObjectRef extends KindRef {
 
 /** For `T`, give your own type or one from `@kubernetes/client-node`. Objects are plain JSON. */
 export interface Kube {
-  /** Undefined if it does not exist. */
+  /** Reads an object, or gives undefined if it does not exist. */
   get<T = LiveObject>(ref: ObjectRef, options?: { subresource?: string }): Promise<T | undefined>
-  /** Fetches page by page. Without a namespace it lists them all. */
+  /** Lists objects page by page. Without a namespace, it lists those of all. */
   list<T = LiveObject>(query: ListQuery): AsyncIterable<T>
   /** Server-side apply. It removes what the same manager applied before and now leaves out. */
   apply<T extends object>(
     manifest: T,
     options?: { manager?: string; force?: boolean },
   ): Promise<T & LiveObject>
-  /** By default a merge patch, in which null removes a field. Undefined if the object does not exist. */
+  /**
+   * Patches an object, by default with a merge patch, in which null removes a field. It gives undefined if the object
+   * does not exist.
+   */
   patch<T = LiveObject>(
     ref: ObjectRef,
     patch: object,
     options?: { type?: 'merge' | 'json' | 'strategic'; subresource?: string },
   ): Promise<T | undefined>
-  /** Whether there was anything to delete. `orphan` leaves its dependents, and `wait` waits until it has gone. */
+  /**
+   * Deletes an object, and gives whether it existed. `orphan` leaves its dependents, and `wait` waits until it has
+   * gone.
+   */
   delete(ref: ObjectRef, options?: Wait & { orphan?: boolean; wait?: boolean }): Promise<boolean>
   /** Runs a Job to its end. If it fails, the error ends with its log. A finished Job of that name is replaced. */
   runJob(manifest: object, options?: Wait): Promise<void>

@@ -18,7 +18,10 @@ const EXPORTS_UPGRADE =
   /(export\s+default|module\.exports\s*=)\s*(defineUpgrade\s*\(|\{[\s\S]*\b(pre|post)\s*:)|=\s*defineUpgrade\s*\(\s*\{\s*version\s*:\s*['"`]\d/
 const DECLARES_VERSION = /\bversion\s*:\s*['"`](\d[^'"`]*)['"`]/
 
-/** Judges by names and source text, so that no test or helper is ever run. Dot-folders are left out. */
+/**
+ * Finds misnamed modules by their names and source text, so that no test or helper is ever run. Dot-folders are left
+ * out.
+ */
 export async function findStrays(folder: string): Promise<Stray[]> {
   const { default: glob } = await import('fast-glob')
   const paths = await glob(SCRIPTS, {

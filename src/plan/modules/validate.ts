@@ -2,14 +2,14 @@ import { types } from 'node:util'
 import validRange from 'semver/ranges/valid.js'
 import { z } from 'zod'
 import { didYouMean } from '../../util/text.ts'
+import { REMEDY_NAMES } from '../model/finding.ts'
 import { RULE_IDS } from '../rules/catalogue.ts'
-import { REMEDY_NAMES } from '../rules/finding.ts'
 import type { Step, Upgrade } from './define.ts'
 
 const callback = <T>(): z.ZodType<T> =>
   z
     .custom<T>((value) => typeof value === 'function', 'expected a function')
-    // Calling one runs none of its body, so the step would pass for done.
+    // Calling a generator runs none of its body, so the step would pass as done.
     .refine(
       (value) => !types.isGeneratorFunction(value),
       'expected a function, not a generator: remove the *',
@@ -40,7 +40,7 @@ const remedySchema = z.discriminatedUnion('do', [
   findingSchema.extend({ do: z.literal('accept') }),
 ])
 
-// Strict, so that a misspelt `when` cannot turn into a step that always runs.
+// The schema is strict, so that a misspelt `when` cannot turn into a step that always runs.
 const stepsSchema = z
   .array(
     z.strictObject({

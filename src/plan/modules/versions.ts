@@ -12,7 +12,7 @@ export function fileNameOf(version: string): string {
   return `v${version.replaceAll('.', '_')}.ts`
 }
 
-/** Undefined for tests, helpers and whatever else lies beside the modules. */
+/** Returns the version in a module's file name. Tests, helpers and other files give undefined. */
 export function versionOfFile(name: string): string | undefined {
   const stem = /^v(\d+_\d+_\d+(?:-[\w-]+)?)\.m?[jt]s$/.exec(name)?.[1]
   return valid(stem?.replaceAll('_', '.')) ?? undefined

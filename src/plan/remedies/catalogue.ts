@@ -1,9 +1,7 @@
 import { keyOf, type ObjectId } from '../../objects/object.ts'
-import { withDeletions } from '../diff/deletions.ts'
-import { applyRules } from '../rules/catalogue.ts'
-import type { ChangeSet } from '../rules/change-set.ts'
-import { distinct, type Finding, type RemedyName } from '../rules/finding.ts'
-import type { ChangeRule, RuleContext } from '../rules/rule.ts'
+import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
+import type { ChangeSet } from '../diff/change-set.ts'
+import type { Finding, RemedyName } from '../model/finding.ts'
 import { canBeProtected } from '../sources/argocd/protection.ts'
 import { applicationOf } from '../sources/argocd/unit.ts'
 import { adopt } from './adopt.ts'
@@ -14,8 +12,8 @@ import { recreate } from './recreate.ts'
 import { type DeclaredRemedy, isAimedAt, type RemedyAction, type RemedySubject } from './remedy.ts'
 import { repairRecord } from './repair-record.ts'
 
-/** In the order in which they are carried out. */
-const REMEDIES: Record<RemedyName, RemedyAction> = {
+/** The remedies, in the order in which they are carried out. */
+export const REMEDIES: Record<RemedyName, RemedyAction> = {
   'repair-record': repairRecord,
   keep,
   adopt,
@@ -26,18 +24,11 @@ const REMEDIES: Record<RemedyName, RemedyAction> = {
 
 /** A remedy whose finding is present in this cluster. */
 export interface DueRemedy {
-  /** `version/remedy/do/kind/namespace/name`, its name in the ledger. */
+  /** The remedy's name in the ledger: `version/remedy/do/kind/namespace/name`. */
   key: string
   do: RemedyName
   remedy: RemedyAction
   subject: RemedySubject
-}
-
-export interface Judgement {
-  /** With the remedies applied, and each change's final action. */
-  changeSet: ChangeSet
-  findings: Finding[]
-  remedies: DueRemedy[]
 }
 
 /** Picks the remedy for a finding, and gives the version under which it is recorded. */
@@ -46,14 +37,13 @@ export type RemedyChooser = (
   changeSet: ChangeSet,
 ) => { do: RemedyName; version: string } | undefined
 
-function chooseDeclared(declared: DeclaredRemedy[]): RemedyChooser {
-  return ({ object, offers = [] }, { discovery }) =>
-    offers
-      .flatMap((offer) => declared.filter((it) => it.do === offer.do))
-      .find((it) => isAimedAt(it, object, discovery))
-}
+/** Remedies that a rollback applies by itself, since there is no module to declare them in. */
+const ROLLBACK_REMEDIES: RemedyName[] = ['recreate', 'repair-record', 'migrate-storage']
 
-/** The declared remedies that no due one stands for. */
+/** What a rollback's remedies have in their keys instead of a module's version. */
+export const ROLLBACK_VERSION = 'rollback'
+
+/** Returns the declared remedies that did not become due. */
 export function unmatchedRemedies(declared: DeclaredRemedy[], remedies: DueRemedy[]): DeclaredRemedy[] {
   return declared.filter(
     (it) =>
@@ -75,50 +65,10 @@ export function dueRemedy(name: RemedyName, version: string, id: ObjectId, chang
   return { key, do: name, remedy: REMEDIES[name], subject: { id, change, changeSet } }
 }
 
-interface JudgeOptions {
-  rules: ChangeRule[]
-  context: RuleContext
-  declared: DeclaredRemedy[]
-  choose?: RemedyChooser
-}
-
-/**
- * Applies the rules, then the remedies for what they find, and the rules again, until no further remedy is due.
- * Of the `declared` ones, those that need no finding are due wherever their change happens.
- */
-export function judge(initial: ChangeSet, { rules, context, declared, choose }: JudgeOptions): Judgement {
-  const due = new Map<string, DueRemedy>()
-  const covered: Finding[] = []
-  let changeSet = initial
-  const schedule = ({ do: name, version }: { do: RemedyName; version: string }, id: ObjectId): string => {
-    const remedy = dueRemedy(name, version, id, initial)
-    if (!due.has(remedy.key)) changeSet = remedy.remedy.foresee(changeSet, id)
-    due.set(remedy.key, remedy)
-    return remedy.key
-  }
-  for (;;) {
-    const findings = applyRules(rules, changeSet, context)
-    const known = due.size
-    for (const finding of findings) {
-      const chosen = chooseDeclared(declared)(finding, initial) ?? choose?.(finding, initial)
-      if (finding.object && chosen)
-        covered.push({ ...finding, cover: { remedy: chosen.do, by: schedule(chosen, finding.object) } })
-    }
-    if (due.size > known) continue
-    const changes = withDeletions(changeSet.changes)
-    for (const it of declared) {
-      const change = changes.find(
-        (one) => REMEDIES[it.do].actsOn?.(one) && isAimedAt(it, one.id, initial.discovery),
-      )
-      if (change) schedule(it, change.id)
-    }
-    if (due.size > known) continue
-    const order = Object.keys(REMEDIES)
-    return {
-      changeSet: { ...changeSet, changes },
-      // A finding that its remedy has not removed stands.
-      findings: distinct([...covered, ...findings]),
-      remedies: [...due.values()].sort((one, other) => order.indexOf(one.do) - order.indexOf(other.do)),
-    }
+export function rollbackRemedyChooser({ recreated }: RollbackPoint): RemedyChooser {
+  return ({ object, offers = [] }) => {
+    const wasRecreated = object && recreated.includes(keyOf(object))
+    const offer = offers.find((it) => ROLLBACK_REMEDIES.includes(it.do) && (!it.caution || wasRecreated))
+    return offer && { do: offer.do, version: ROLLBACK_VERSION }
   }
 }

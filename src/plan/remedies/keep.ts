@@ -2,18 +2,18 @@ import { asCascadingApplication } from '../../clients/argocd/cascade.ts'
 import { REMEDY_MANAGER } from '../../objects/fields/managers.ts'
 import { RESOURCE_POLICY, withMetadata } from '../../objects/helm-metadata.ts'
 import { keyOf, type ObjectId } from '../../objects/object.ts'
-import { type Change, changeBetween } from '../diff/change.ts'
-import type { ChangeSet } from '../rules/change-set.ts'
-import { titleOf } from '../rules/wording.ts'
+import type { ChangeSet } from '../diff/change-set.ts'
+import { type Change, canBeKept, changeBetween } from '../model/change.ts'
+import { describeUnit } from '../rules/wording.ts'
 import { canBeProtected, protectionOf } from '../sources/argocd/protection.ts'
 import { isFollowed } from '../sources/argocd/unit.ts'
 import {
-  changing,
-  needOn,
+  accessToSubject,
   type RemedyAction,
   type RemedyRun,
   type RemedySubject,
   resourceOfSubject,
+  updatingChange,
 } from './remedy.ts'
 
 export const keep: RemedyAction = {
@@ -21,11 +21,11 @@ export const keep: RemedyAction = {
   describe({ change }) {
     const unit = (change?.drop ?? change?.desired)?.unit
     const protection = change && protectionOf(change)
-    return `${protection ? `gets ${protection.option}, and ` : ''}stays in the cluster when ${unit && titleOf(unit)} no longer has it`
+    return `${protection ? `gets ${protection.option}, and ` : ''}stays in the cluster when ${unit && describeUnit(unit)} no longer has it`
   },
-  foresee: (changeSet, id) => withProtected(changing(asKept)(changeSet, id), id),
-  needs: (subject) => (annotationsFor(subject.change) ? [needOn(subject, 'patch')] : []),
-  before({ change }) {
+  predict: (changeSet, id) => withProtected(updatingChange(asKept)(changeSet, id), id),
+  requiredAccess: (subject) => (annotationsFor(subject.change) ? [accessToSubject(subject, 'patch')] : []),
+  runsBefore({ change }) {
     const { unit, cause } = change?.drop ?? {}
     return [cause === 'spared' ? undefined : isFollowed(unit) ? unit.release : unit]
   },
@@ -37,11 +37,10 @@ export const keep: RemedyAction = {
 
 const POLICY = { annotations: { [RESOURCE_POLICY]: 'keep' } }
 
-export function canBeKept({ drop }: Change): boolean {
-  return drop?.isKept === false && drop.cause !== 'hook' && !isFollowed(drop.unit)
-}
-
-/** An upgrade heeds the policy on the live object. An uninstall does not, so there it is the gate that keeps the object. */
+/**
+ * Whether keeping the object takes the keep policy. An uninstall ignores that on the live object, so there the gate
+ * keeps it instead.
+ */
 export function needsPolicy(change: Change | undefined): boolean {
   return change !== undefined && canBeKept(change) && change.drop?.cause !== 'uninstalled'
 }
@@ -57,7 +56,7 @@ export function asKept(change: Change): Change {
   }
 }
 
-/** Once Argo CD leaves it, neither it nor what it owns goes with its Application. */
+/** Predicts that Argo CD leaves the object, so that neither it nor what it owns is deleted with its Application. */
 function withProtected(changeSet: ChangeSet, id: ObjectId): ChangeSet {
   const own = changeSet.changes.findLast((it) => keyOf(it.id) === keyOf(id) && canBeProtected(it))
   if (!own) return changeSet

@@ -21,8 +21,9 @@ import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { sleep } from '../../util/time.ts'
 import { readableVersion } from '../diff/crd-usage.ts'
+import { estimated } from '../model/change.ts'
 import { giveToHelm } from './overwrite.ts'
-import { beforeItsApply, changing, type RemedyAction, type RemedySubject } from './remedy.ts'
+import { beforeItsApply, type RemedyAction, type RemedySubject, updatingChange } from './remedy.ts'
 
 // The server rebuilds a CRD's storage a moment after the CRD has changed. Until then it writes the old version.
 const STORAGE_SWITCH_MS = 5000
@@ -30,26 +31,26 @@ const STORAGE_SWITCH_MS = 5000
 export const migrateStorage: RemedyAction = {
   describe: (subject) =>
     `its objects are rewritten in ${versionsOf(subject).version}, and status.storedVersions is trimmed`,
-  foresee: changing((change) => ({
+  predict: updatingChange((change) => ({
     ...change,
     usage: change.usage && { ...change.usage, ownedInDropped: undefined },
     refusal: undefined,
-    uncertainty: 'its storage is migrated first',
+    prediction: estimated('its storage is migrated first'),
   })),
-  needs(subject) {
+  requiredAccess(subject) {
     const { old, version } = versionsOf(subject)
     return [
       { verbs: ['list', 'get', 'patch'], resource: resourceOf(old, version) },
       { verbs: ['patch'], resource: CRDS, subresource: 'status', name: subject.id.name },
     ]
   },
-  before: beforeItsApply,
+  runsBefore: beforeItsApply,
   async carryOut(subject, { session }) {
     const { kube, log, concurrency } = session
     const { id } = subject
     const { old, next, version } = versionsOf(subject)
     const dropped = droppedApiVersions(old, next)
-    const live = await storeIn(session, id, version, next)
+    const live = await switchStorageVersion(session, id, version, next)
     const resource = resourceOf(live, readableVersion(live) ?? version)
     let count = 0
     for await (const items of listPages(kube, resource, { metadataOnly: true })) {
@@ -72,7 +73,10 @@ export const migrateStorage: RemedyAction = {
   },
 }
 
-/** Once a version has left the CRD, the server refuses every apply to an object whose managedFields still name it. */
+/**
+ * Rewrites one resource in the storage version, and relabels its managedFields. The server would refuse every apply
+ * while they name a dropped version.
+ */
 async function rewrite(
   kube: KubeClient,
   resource: Resource,
@@ -97,7 +101,7 @@ function versionsOf({ id, change }: RemedySubject): { old: CrdSpec; next: CrdSpe
 }
 
 /** Makes `version` the one that the live CRD stores, and adds it from the new CRD if need be. */
-async function storeIn(
+async function switchStorageVersion(
   { kube, signal }: Session,
   id: ObjectId,
   version: string,
@@ -111,7 +115,7 @@ async function storeIn(
     await kube.patch(CRDS, id, { spec: { versions } }, STEP_MANAGER)
     await giveToHelm(kube, CRDS, id, [fieldPath('spec', 'versions')])
   }
-  // Also when an earlier run made the switch, and was cut off right after it.
+  // Wait even if the version was already switched, since an earlier run may have been cut off right after doing that.
   await sleep(STORAGE_SWITCH_MS, signal())
   return { ...live, versions }
 }

@@ -5,16 +5,22 @@ import { HELM_MANAGER, isApplyBy, ownedFields } from '../../objects/fields/manag
 import type { Resource } from '../../objects/kinds.ts'
 import type { ObjectId } from '../../objects/object.ts'
 import { editManagedFields } from '../../repair/patches.ts'
-import type { Change } from '../diff/change.ts'
+import type { Change } from '../model/change.ts'
 import { listOfPaths } from '../rules/wording.ts'
-import { beforeItsApply, changing, needOn, type RemedyAction, resourceOfSubject } from './remedy.ts'
+import {
+  accessToSubject,
+  beforeItsApply,
+  type RemedyAction,
+  resourceOfSubject,
+  updatingChange,
+} from './remedy.ts'
 
 export const overwrite: RemedyAction = {
   describe: ({ change }) =>
     `the chart wins${change?.conflicts.length ? ` ${listOfPaths(conflictingPaths(change), 3)}` : ''}`,
-  foresee: changing((change) => ({ ...change, conflicts: [], isOverwritten: true })),
-  needs: (subject) => [needOn(subject, 'patch')],
-  before: beforeItsApply,
+  predict: updatingChange((change) => ({ ...change, conflicts: [], isOverwritten: true })),
+  requiredAccess: (subject) => [accessToSubject(subject, 'patch')],
+  runsBefore: beforeItsApply,
   carryOut: (subject, { session }) =>
     giveToHelm(session.kube, resourceOfSubject(subject), subject.id, conflictingPaths(subject.change)),
 }

@@ -4,7 +4,7 @@ import { hasStatus, unlessAbsent } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
 import type { Address } from '../../clients/kube/resource.ts'
-import { ValueCopier } from '../../deploy/gate/copy-values.ts'
+import { compare } from '../../objects/compare.ts'
 import { REMEDY_MANAGER } from '../../objects/fields/managers.ts'
 import { isBuiltIn, isSecret, PODS, REPLICA_SETS, type Resource, SECRETS } from '../../objects/kinds.ts'
 import { formatSelector, type LabelSelector } from '../../objects/labels.ts'
@@ -22,21 +22,27 @@ import type { Session } from '../../state/session.ts'
 import { ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
 import { formatDuration } from '../../util/units.ts'
-import { type Change, unitOf } from '../diff/change.ts'
-import { compare } from '../diff/compare.ts'
 import { DependentFinder } from '../diff/dependents.ts'
 import { dryRunAsNew } from '../diff/refusal.ts'
-import { asSent, isServerSide } from '../diff/unit.ts'
+import { type Change, estimated, unitOf } from '../model/change.ts'
+import { asSent, isServerSide } from '../model/unit.ts'
+import { ValueCopier } from '../sources/helm/copy-values.ts'
 import { isRelease } from '../sources/helm/release.ts'
 import {
+  accessToSubject,
   beforeItsApply,
-  changing,
-  needOn,
   type RemedyAction,
   type RemedyRun,
   resourceOfSubject,
+  updatingChange,
 } from './remedy.ts'
-import { adoptionLabels, isWorkload, pausedUntilHelm, recreated, replacementsFor } from './replacement.ts'
+import {
+  adoptionLabels,
+  isWorkload,
+  pausedUntilHelm,
+  recreatedObject,
+  replacementsFor,
+} from './replacement.ts'
 
 const DELETION_LIMIT_MS = 5 * 60_000
 
@@ -60,26 +66,26 @@ export const recreate: RemedyAction = {
         : ''
     return `is deleted and created again${spared}`
   },
-  foresee: changing((change) => {
+  predict: updatingChange((change) => {
     const { before, desired, hook } = change
     if (before && hook && !desired) {
-      const uncertainty = 'Helm creates it as a hook'
-      return { ...change, action: 'recreate', after: hook.manifest, uncertainty, leftover: undefined }
+      const prediction = estimated('Helm creates it as a hook')
+      return { ...change, action: 'recreate', after: hook.manifest, prediction, leftover: undefined }
     }
     if (!before || !desired) return change
-    const after = recreated(change, before, asSent(desired))
-    const uncertainty = 'the API server cannot create it while the old one exists'
+    const after = recreatedObject(change, before, asSent(desired))
+    const prediction = estimated('the API server cannot create it while the old one exists')
     return {
       ...change,
       action: 'recreate',
       after,
       fields: compare(before, after),
-      uncertainty,
+      prediction,
       refusal: undefined,
     }
   }),
-  needs: (subject, { stateNamespace }) => [
-    needOn(subject, 'create', 'delete', 'patch'),
+  requiredAccess: (subject, { stateNamespace }) => [
+    accessToSubject(subject, 'create', 'delete', 'patch'),
     {
       verbs: ['create', 'get', 'delete'],
       resource: SECRETS,
@@ -89,7 +95,7 @@ export const recreate: RemedyAction = {
       ? [{ verbs: ['list', 'patch'], resource: childKindOf(subject.id), namespace: subject.id.namespace }]
       : []),
   ],
-  before: beforeItsApply,
+  runsBefore: beforeItsApply,
   async carryOut(subject, run) {
     const { id, change } = subject
     const { kube, stateNamespace } = run.session
@@ -98,7 +104,7 @@ export const recreate: RemedyAction = {
     if (!change || !live || live.metadata.uid !== change.before?.metadata.uid) return
     if (!change.desired) {
       await copyValues(run, change, live, change.hook?.manifest)
-      return remove(run.session, resource, live)
+      return deleteAndWait(run.session, resource, live)
     }
     const sent = asSent(change.desired)
     const refusal = await dryRunAsNew(kube, resource, sent)
@@ -108,9 +114,9 @@ export const recreate: RemedyAction = {
         'Fix the cause, and run this again.',
       )
     const { uid, managedFields = [] } = live.metadata
-    const replacement = await firstValid(kube, resource, replacementsFor(change, live, sent))
+    const replacement = await dryRunFirstValid(kube, resource, replacementsFor(change, live, sent))
     await copyValues(run, change, live, replacement)
-    if (!replacement) return remove(run.session, resource, live)
+    if (!replacement) return deleteAndWait(run.session, resource, live)
 
     const content = isServerSide(change.desired)
       ? pausedUntilHelm(replacement, managedFields)
@@ -119,18 +125,18 @@ export const recreate: RemedyAction = {
       resource,
       uid,
       ...content,
-      children: await childrenOfWorkload(kube, id, live),
+      children: await listWorkloadChildren(kube, id, live),
     }
     const copy = { namespace: id.namespace || stateNamespace, name: `shipstep-copy-${uid}` }
-    // The ledger first, so that whichever run comes next knows where to look.
+    // Write the ledger before the copy, so that the next run knows where to look if this one is killed.
     await run.store.update(kube, (ledger) => ({ ...ledger, recreating: [...ledger.recreating, copy] }))
     await saveCopy(kube, copy, { recreation: gzipSync(JSON.stringify(recreation)).toString('base64') })
-    await remove(run.session, resource, live)
+    await deleteAndWait(run.session, resource, live)
     await finishRecreation(run, copy)
   },
 }
 
-/** The gate sees only what Helm does to the replacement. */
+/** Copies the values that the recreation loses. The gate cannot, since it sees only what Helm does to the replacement. */
 async function copyValues(
   { session, store, report }: RemedyRun,
   change: Change,
@@ -150,7 +156,7 @@ export async function finishRecreation(
 ): Promise<void> {
   const saved = textAt(await readCopy(kube, copy), ['data', 'recreation'])
   const recreation = saved && (JSON.parse(gunzipSync(Buffer.from(saved, 'base64')).toString()) as Recreation)
-  const isSafe = !recreation || (await replace(kube, recreation))
+  const isSafe = !recreation || (await createReplacement(kube, recreation))
   if (isSafe) await kube.delete(SECRETS, copy)
   await store.update(kube, (ledger) => ({
     ...ledger,
@@ -163,8 +169,11 @@ export async function finishRecreation(
   )
 }
 
-/** False if another object has taken the name, and lacks the data. */
-async function replace(
+/**
+ * Creates the replacement once the old object has gone. Returns false if somebody else has created one without the
+ * data.
+ */
+async function createReplacement(
   kube: KubeClient,
   { resource, uid, replacement, managedFields, children }: Recreation,
 ): Promise<boolean> {
@@ -172,7 +181,7 @@ async function replace(
   const old = await kube.getMetadata(resource, id)
   if (old?.uid === uid && !old.deletionTimestamp) return true
   await awaitGone(kube, resource, id, uid)
-  // With these labels the new workload adopts them, and replaces them in an ordinary rollout.
+  // Relabel the old workload's children, so that the new one adopts them and replaces them in an ordinary rollout.
   for (const name of children) {
     const metadata = { labels: adoptionLabels(replacement) }
     await unlessAbsent(
@@ -180,11 +189,11 @@ async function replace(
     )
   }
   await kube.create(resource, replacement).catch((error: unknown) => {
-    // This may be the replacement itself, from an attempt that was cut off.
+    // A conflict may be the replacement itself, from an attempt that was cut off.
     if (!hasStatus(error, 409)) throw error
   })
   if (!hasDataOf(await kube.get(resource, id), replacement)) return false
-  // Whoever creates an object owns all its fields. They go back to their old owners.
+  // Whoever creates an object owns all its fields, so give them back to their old owners.
   await kube.patch(resource, id, {
     metadata: { managedFields: managedFields.length > 0 ? managedFields : [{}] },
   })
@@ -199,7 +208,7 @@ function hasDataOf(live: Manifest | undefined, replacement: Manifest): boolean {
   )
 }
 
-async function firstValid(
+async function dryRunFirstValid(
   kube: KubeClient,
   resource: Resource,
   candidates: Manifest[],
@@ -208,7 +217,7 @@ async function firstValid(
   return undefined
 }
 
-async function remove(session: Session, resource: Resource, live: LiveObject): Promise<void> {
+async function deleteAndWait(session: Session, resource: Resource, live: LiveObject): Promise<void> {
   const { kube } = session
   const [id, { uid }] = [idOf(live), live.metadata]
   const ownsData = async (): Promise<boolean> => {
@@ -235,7 +244,7 @@ function childKindOf({ kind }: ObjectId): Resource {
   return kind === 'Deployment' ? REPLICA_SETS : PODS
 }
 
-async function childrenOfWorkload(kube: KubeClient, id: ObjectId, live: LiveObject): Promise<string[]> {
+async function listWorkloadChildren(kube: KubeClient, id: ObjectId, live: LiveObject): Promise<string[]> {
   if (!isWorkload(id)) return []
   const labelSelector = formatSelector(valueAt(live, ['spec', 'selector']) as LabelSelector)
   const selected = await listAll(kube, childKindOf(id), {

@@ -6,11 +6,11 @@ import type { CopySummary } from '../../state/copies.ts'
 import type { LedgerStore } from '../../state/ledger/store.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import type { Change } from '../diff/change.ts'
-import type { Unit } from '../diff/unit.ts'
-import type { ChangeSet } from '../rules/change-set.ts'
-import type { RemedyName } from '../rules/finding.ts'
-import { type FindingPattern, names, type Waiver } from '../rules/waivers.ts'
+import type { ChangeSet } from '../diff/change-set.ts'
+import type { Change } from '../model/change.ts'
+import type { RemedyName } from '../model/finding.ts'
+import type { Unit } from '../model/unit.ts'
+import { type FindingPattern, namesObject, type Waiver } from '../rules/waivers.ts'
 import { applicationOf } from '../sources/argocd/unit.ts'
 
 /** A remedy as a module or shipstep.yaml declares it. */
@@ -19,7 +19,7 @@ export interface DeclaredRemedy {
   kind: string
   namespace?: string
   name: string
-  /** The version of its module, or the name of that file. */
+  /** The version of the module that declares the remedy, or `shipstep.yaml`. */
   version: string
 }
 
@@ -28,19 +28,22 @@ export interface Declarations {
   waivers: Waiver[]
 }
 
-/** Without its namespace, a remedy must not hit every namesake. */
+/**
+ * Whether a remedy names this object. The namespace must match exactly, so that leaving it out does not hit every
+ * namesake.
+ */
 export function isAimedAt(
   remedy: Omit<FindingPattern, 'rule'>,
   object: ObjectId | undefined,
   discovery: Discovery,
 ): boolean {
-  return (remedy.namespace ?? '') === object?.namespace && names(remedy, object, discovery)
+  return (remedy.namespace ?? '') === object?.namespace && namesObject(remedy, object, discovery)
 }
 
 /** What a remedy acts on, as it was foreseen before any remedy. */
 export interface RemedySubject {
   id: ObjectId
-  /** Undefined if it is a release. */
+  /** The object's change, or undefined if the subject is a release. */
   change: Change | undefined
   changeSet: ChangeSet
 }
@@ -52,21 +55,21 @@ export interface RemedyRun {
 }
 
 export interface RemedyAction {
-  /** Whether it is due for this change even without a finding. */
+  /** Whether the remedy is due for this change even without a finding. */
   actsOn?(change: Change): boolean
-  /** For the plan: what it does to this subject. */
+  /** Says what the remedy does to this subject, for the plan. */
   describe(subject: RemedySubject): string
-  /** The changeSet once it has been carried out. */
-  foresee(changeSet: ChangeSet, id: ObjectId): ChangeSet
-  needs(subject: RemedySubject, session: Session): RequiredAccess[]
-  /** It is carried out just before the first of these. Undefined stands for shipstep's apply of `crds/`. */
-  before(subject: RemedySubject): (Unit | undefined)[]
-  /** Safe to repeat, and to cut off at any point. */
+  /** Returns the change set as it will be once the remedy has been carried out. */
+  predict(changeSet: ChangeSet, id: ObjectId): ChangeSet
+  requiredAccess(subject: RemedySubject, session: Session): RequiredAccess[]
+  /** Returns the units before the first of which the remedy is carried out. Undefined stands for the apply of `crds/`. */
+  runsBefore(subject: RemedySubject): (Unit | undefined)[]
+  /** Carries the remedy out. That is safe to repeat, and to cut off at any point. */
   carryOut(subject: RemedySubject, run: RemedyRun): Promise<void>
 }
 
-/** For `foresee`: the changeSet, with Helm's change of one object replaced. */
-export function changing(update: (change: Change) => Change): RemedyAction['foresee'] {
+/** Builds a `predict` function that updates Helm's change of the remedy's object. */
+export function updatingChange(update: (change: Change) => Change): RemedyAction['predict'] {
   return (changeSet, id) => ({
     ...changeSet,
     changes: changeSet.changes.map((change) =>
@@ -81,7 +84,7 @@ export function resourceOfSubject({ id, change }: RemedySubject): Resource {
   throw new ShipstepError(`The cluster does not serve the kind of ${describeObject(id)}`, 'Plan again.')
 }
 
-export function needOn(subject: RemedySubject, ...verbs: string[]): RequiredAccess {
+export function accessToSubject(subject: RemedySubject, ...verbs: string[]): RequiredAccess {
   return { verbs, resource: resourceOfSubject(subject), namespace: subject.id.namespace || undefined }
 }
 

@@ -4,8 +4,8 @@ import { SECRETS } from '../../objects/kinds.ts'
 import { namespacedName } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
 import { saveCopy } from '../../state/copies.ts'
+import type { UnservedKind } from '../diff/unserved.ts'
 import { type Release, releasesIn } from '../sources/helm/release.ts'
-import type { UnservedKind } from '../sources/helm/unserved.ts'
 import type { RemedyAction, RemedySubject } from './remedy.ts'
 
 export const repairRecord: RemedyAction = {
@@ -16,14 +16,14 @@ export const repairRecord: RemedyAction = {
           `${kind} in ${apiVersion} ${successor ? `becomes ${successor}` : 'leaves the record'}`,
       )
       .join(', '),
-  foresee: (changeSet, id) => ({
+  predict: (changeSet, id) => ({
     ...changeSet,
     unserved: new Map(
       [...changeSet.unserved].filter(([release]) => namespacedName(release) !== namespacedName(id)),
     ),
   }),
-  needs: ({ id }) => [{ verbs: ['create'], resource: SECRETS, namespace: id.namespace }],
-  before: (subject) => [releaseIn(subject)],
+  requiredAccess: ({ id }) => [{ verbs: ['create'], resource: SECRETS, namespace: id.namespace }],
+  runsBefore: (subject) => [releaseIn(subject)],
   async carryOut(subject, { session: { kube } }) {
     const { history, action } = releaseIn(subject) ?? {}
     const revision = action === 'upgrade' ? history?.current : history?.latest
@@ -35,7 +35,7 @@ export const repairRecord: RemedyAction = {
       const data = {
         release: revision.storage === SECRETS ? release : Buffer.from(release).toString('base64'),
       }
-      // If there is one already, it is the older, and so the one to have.
+      // An existing copy is kept, since it holds the record from before any repair.
       await saveCopy(kube, { namespace, name: `shipstep-copy-${name}` }, data)
     })
   },

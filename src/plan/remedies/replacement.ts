@@ -1,12 +1,19 @@
 import { applyEntry, normalizeEntries } from '../../objects/fields/entries.ts'
 import { FieldSet } from '../../objects/fields/field-set.ts'
 import { HELM_MANAGER } from '../../objects/fields/managers.ts'
-import { isSecret } from '../../objects/kinds.ts'
+import {
+  DEPLOYMENTS,
+  isKind,
+  isSecret,
+  JOBS,
+  LONG_RUNNING_KINDS,
+  PODS,
+  REPLICA_SETS,
+} from '../../objects/kinds.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
-import { applyMergePatch } from '../../objects/merge-patch.ts'
+import { applyMergePatch, mergeManifests, withoutPointers } from '../../objects/merge.ts'
 import {
   idOf,
-  kindKeyOf,
   type LiveMetadata,
   type LiveObject,
   type ManagedFieldsEntry,
@@ -14,21 +21,26 @@ import {
   type ObjectId,
 } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import type { Change } from '../diff/change.ts'
-import { mergeManifests, withoutPointers } from '../diff/merge.ts'
+import type { Change } from '../model/change.ts'
 
-const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'apps/ReplicaSet']
-// Creating one starts it, which is Helm's to do, after its hooks.
-const RUN_ONCE = ['batch/Job', '/Pod']
+// Creating one of these starts it, so that is left to Helm, after its hooks.
+const RUN_ONCE = [JOBS, PODS]
 const ADDRESSES = ['/spec/clusterIP', '/spec/clusterIPs']
 
 export function isWorkload(id: ObjectId): boolean {
-  return WORKLOADS.includes(kindKeyOf(id))
+  return isKind(id, ...LONG_RUNNING_KINDS, REPLICA_SETS)
 }
 
-/** The live object with the chart's changes, less what stands in their way. Hand edits and replica counts stay. */
-export function recreated({ id, previous, refusal }: Change, live: LiveObject, sent: Manifest): Manifest {
-  if (RUN_ONCE.includes(kindKeyOf(id))) return sent
+/**
+ * Returns the live object with the chart's changes, and without the fields that block them. Hand edits and replica
+ * counts stay.
+ */
+export function recreatedObject(
+  { id, previous, refusal }: Change,
+  live: LiveObject,
+  sent: Manifest,
+): Manifest {
+  if (isKind(id, ...RUN_ONCE)) return sent
   const atFault = refusal && 'atFault' in refusal ? refusal.atFault : []
   const isAboutAddress =
     id.kind === 'Service' && (!refusal || atFault.some((field) => field.includes('clusterIP')))
@@ -49,8 +61,8 @@ export function recreated({ id, previous, refusal }: Change, live: LiveObject, s
  * new code starts only after the release's hooks, and a chart that looks up its Secret finds the old data.
  */
 export function replacementsFor(change: Change, live: LiveObject, sent: Manifest): Manifest[] {
-  if (RUN_ONCE.includes(kindKeyOf(change.id))) return []
-  const { immutable, ...whole } = recreated(change, live, sent)
+  if (isKind(change.id, ...RUN_ONCE)) return []
+  const { immutable, ...whole } = recreatedObject(change, live, sent)
   if (isSecret(change.id))
     return [{ ...whole, data: { ...(whole.data as object), ...(live.data as object) } }, whole]
   if (!isWorkload(change.id)) return [whole, sent]
@@ -77,7 +89,7 @@ export function pausedUntilHelm(
   replacement: Manifest,
   managedFields: ManagedFieldsEntry[],
 ): { replacement: Manifest; managedFields: ManagedFieldsEntry[] } {
-  if (kindKeyOf(idOf(replacement)) !== 'apps/Deployment' || valueAt(replacement, ['spec', 'paused']))
+  if (!isKind(idOf(replacement), DEPLOYMENTS) || valueAt(replacement, ['spec', 'paused']))
     return { replacement, managedFields }
   return {
     replacement: applyMergePatch(replacement, { spec: { paused: true } }) as Manifest,

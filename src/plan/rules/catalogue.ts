@@ -1,10 +1,11 @@
 import { keyOf, type ObjectId } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { didYouMean } from '../../util/text.ts'
+import type { ChangeSet } from '../diff/change-set.ts'
 import { holdsValues } from '../diff/data-values.ts'
 import { withDeletions } from '../diff/deletions.ts'
+import type { Finding } from '../model/finding.ts'
 import { isFollowed } from '../sources/argocd/unit.ts'
-import type { ChangeSet } from './change-set.ts'
 import { abandonsClaim } from './changes/abandons-claim.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
@@ -40,7 +41,6 @@ import { sharedObject } from './changes/shared-object.ts'
 import { stuckRelease } from './changes/stuck-release.ts'
 import { valueIgnored } from './changes/value-ignored.ts'
 import { webhookNotReady } from './changes/webhook-not-ready.ts'
-import type { Finding } from './finding.ts'
 import { annotationsTooLong } from './manifest/annotations-too-long.ts'
 import { appWideReplace } from './manifest/app-wide-replace.ts'
 import { argoCdTypo } from './manifest/argocd-typo.ts'
@@ -55,11 +55,11 @@ import { migrationDisabled } from './manifest/migration-disabled.ts'
 import { namespaceMismatch } from './manifest/namespace-mismatch.ts'
 import { removedApi } from './manifest/removed-api.ts'
 import { serverOwnedMetadata } from './manifest/server-owned-metadata.ts'
-import type { Rule } from './manifest/support/rule.ts'
+import type { ManifestRule } from './manifest/support/rule.ts'
 import { unknownSyncOption } from './manifest/unknown-sync-option.ts'
 import type { ChangeRule, RuleContext } from './rule.ts'
 
-export const APPLICATION_RULES: Rule[] = [
+export const APPLICATION_RULES: ManifestRule[] = [
   unknownSyncOption,
   appWideReplace,
   migrationDisabled,
@@ -67,7 +67,7 @@ export const APPLICATION_RULES: Rule[] = [
   managedNamespaceMetadata,
 ]
 
-export const MANIFEST_RULES: Rule[] = [
+export const MANIFEST_RULES: ManifestRule[] = [
   lastAppliedTooLong,
   lowHeadroom,
   annotationsTooLong,
@@ -81,7 +81,10 @@ export const MANIFEST_RULES: Rule[] = [
   ...APPLICATION_RULES,
 ]
 
-/** They need no dry run, and hardly any step could clear what they find. So they stop a run before its first step. */
+/**
+ * The rules that stop a run before its first step. They need no dry run, and hardly any step could clear what they
+ * find.
+ */
 export const EARLY_RULES: ChangeRule[] = [stuckRelease, atomicAdoption, crdUpdate]
 
 /** The rules that the gate applies again, to each of Helm's requests about such an object. */
@@ -125,7 +128,10 @@ export const CHANGE_RULES: ChangeRule[] = [
   notFollowed,
 ]
 
-/** Rules about the project and the run itself. Their findings are made where that is looked at. */
+/**
+ * The ids of rules about the project and the run. They have no ChangeRule, since the code that looks at those makes
+ * their findings.
+ */
 const RUN_RULES = [
   'module-loads',
   'helmfile-renders',
@@ -142,7 +148,10 @@ const RUN_RULES = [
 
 export const RULE_IDS = [...new Set([...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id)), ...RUN_RULES]
 
-/** What Argo CD does only if somebody has it do so gives warnings. */
+/**
+ * Applies the rules. A finding that depends on somebody syncing or pruning an Application by hand is lowered to a
+ * warning.
+ */
 export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: RuleContext): Finding[] {
   const findingsOn = (part: ChangeSet): Finding[] => {
     const final = { ...part, changes: withDeletions(part.changes) }

@@ -1,19 +1,19 @@
 import { releaseId } from '../../objects/helm-metadata.ts'
 import type { Secrets } from '../../objects/secrets/secrets.ts'
-import type { Change } from '../diff/change.ts'
+import type { ChangeSet } from '../diff/change-set.ts'
+import type { Change } from '../model/change.ts'
+import type { Finding } from '../model/finding.ts'
 import { type Release, releasesIn } from '../sources/helm/release.ts'
-import type { ChangeSet } from './change-set.ts'
-import type { Finding } from './finding.ts'
 
 /** What a rule says. The catalogue adds the rule's id. */
-export type Verdict = Omit<Finding, 'rule' | 'cover'>
+export type RuleVerdict = Omit<Finding, 'rule' | 'cover'>
 
 /** What a rule knows beside the changes. */
 export interface RuleContext {
   /** The start of a kubectl command that reaches this cluster. */
   kubectl: string[]
   now: number
-  /** For a rule that quotes a field's values. */
+  /** The secrets to mask, for a rule that quotes a field's values. */
   secrets: Secrets
 }
 
@@ -24,23 +24,29 @@ export function ruleContextOf({ kubectl, secrets }: Pick<RuleContext, 'kubectl' 
 /** A pure function of the changes, and of facts that are read for it. */
 export interface ChangeRule {
   id: string
-  /** Two sets of manifests alone give it nothing to go by. */
+  /** The rule cannot be decided from two sets of manifests alone. */
   needsCluster?: boolean
-  check(changeSet: ChangeSet, context: RuleContext): Verdict[]
+  check(changeSet: ChangeSet, context: RuleContext): RuleVerdict[]
 }
 
-/** For a rule that looks at one change at a time. Its verdict is about that change's object. */
+/** Builds the check of a rule that looks at one change at a time. Each verdict is about that change's object. */
 export function eachChange(
-  check: (change: Change, changeSet: ChangeSet, context: RuleContext) => Verdict | Verdict[] | undefined,
+  check: (
+    change: Change,
+    changeSet: ChangeSet,
+    context: RuleContext,
+  ) => RuleVerdict | RuleVerdict[] | undefined,
 ): ChangeRule['check'] {
   return (changeSet, context) =>
     changeSet.changes.flatMap((change) =>
-      [check(change, changeSet, context) ?? []].flat().map((verdict) => ({ ...placeOf(change), ...verdict })),
+      [check(change, changeSet, context) ?? []]
+        .flat()
+        .map((verdict) => ({ ...locationOf(change), ...verdict })),
     )
 }
 
 export function eachRelease(
-  check: (release: Release, changeSet: ChangeSet, context: RuleContext) => Verdict | undefined,
+  check: (release: Release, changeSet: ChangeSet, context: RuleContext) => RuleVerdict | undefined,
 ): ChangeRule['check'] {
   return (changeSet, context) =>
     releasesIn(changeSet).flatMap((release) => {
@@ -49,6 +55,6 @@ export function eachRelease(
     })
 }
 
-export function placeOf({ id, desired }: Change): Pick<Finding, 'object' | 'file' | 'line'> {
+export function locationOf({ id, desired }: Change): Pick<Finding, 'object' | 'file' | 'line'> {
   return desired?.file ? { object: id, file: desired.file, line: desired.line } : { object: id }
 }

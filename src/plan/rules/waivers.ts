@@ -1,9 +1,8 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import { kindKeyOf, type ObjectId } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
+import { type Finding, kindArgument } from '../model/finding.ts'
 import { requireKnownRules } from './catalogue.ts'
-import type { Finding } from './finding.ts'
-import { kindArgument } from './wording.ts'
 
 /** Names findings by their rule, and by as much of their object as it gives. */
 export interface FindingPattern {
@@ -16,18 +15,24 @@ export interface FindingPattern {
 /** Lets findings pass without acting on them: somebody has accepted them, or a step will clear them. */
 export interface Waiver extends FindingPattern {
   remedy: 'accept' | 'step'
-  /** `--accept`, a module or a step. */
+  /** Where the waiver was declared: `--accept`, a module or a step. */
   by: string
-  /** It names one object: a kind without a group is a built-in one, and no namespace means none. */
+  /**
+   * The waiver names exactly one object: a kind without a group is a built-in one, and no namespace means
+   * cluster-scoped.
+   */
   isExact?: boolean
 }
 
-/** `RULE`, `RULE=NAME`, `RULE=NAMESPACE/NAME`, `RULE=KIND/NAME` or `RULE=KIND/NAMESPACE/NAME`. It gives each way to read it. */
+/**
+ * Parses `RULE`, `RULE=NAME`, `RULE=NAMESPACE/NAME`, `RULE=KIND/NAME` or `RULE=KIND/NAMESPACE/NAME`. An ambiguous
+ * value gives a waiver for each reading.
+ */
 export function parseAcceptance(text: string): Waiver[] {
   const [rule = '', ...rest] = text.split('=')
   requireKnownRules([rule], '--accept')
   const [, namespace, name] = rest.length > 0 ? (/^(?:(.*)\/)?(.*)$/s.exec(rest.join('=')) ?? []) : []
-  // An unset shell variable must not come to mean every object.
+  // An empty name is refused, so that an unset shell variable does not accept every object.
   if (name === '')
     throw new ShipstepError(
       `--accept ${text} names no object`,
@@ -44,7 +49,7 @@ export function withWaivers(
   discovery: Discovery | undefined,
 ): Finding[] {
   return findings.map((finding) => {
-    const matching = finding.cover ? [] : waivers.filter((it) => matches(it, finding, discovery))
+    const matching = finding.cover ? [] : waivers.filter((it) => waiverMatches(it, finding, discovery))
     const isAcceptable = finding.severity === 'warning' || finding.isAcceptable
     const waiver = matching.find(({ remedy }) => remedy === 'step' || isAcceptable)
     if (waiver) return { ...finding, cover: { remedy: waiver.remedy, by: waiver.by } }
@@ -58,16 +63,16 @@ export function withWaivers(
 
 /** The values of `--accept` that name none of the findings. */
 export function unmatchedAcceptances(texts: string[], findings: Finding[]): string[] {
-  // Without discovery a kind's short name is unknown, but then its finding is covered.
+  // Ignore the kind for a covered finding, since a short name such as `pvc` cannot be resolved without discovery.
   const fits = (waiver: Waiver, finding: Finding): boolean =>
-    matches(finding.cover ? { ...waiver, kind: undefined } : waiver, finding, undefined)
+    waiverMatches(finding.cover ? { ...waiver, kind: undefined } : waiver, finding, undefined)
   return texts.filter(
     (text) => !parseAcceptance(text).some((waiver) => findings.some((it) => fits(waiver, it))),
   )
 }
 
-function matches(waiver: Waiver, { rule, object }: Finding, discovery: Discovery | undefined): boolean {
-  if (waiver.rule !== rule || !names(waiver, object, discovery)) return false
+function waiverMatches(waiver: Waiver, { rule, object }: Finding, discovery: Discovery | undefined): boolean {
+  if (waiver.rule !== rule || !namesObject(waiver, object, discovery)) return false
   if (!waiver.isExact || !object) return true
   const { kind = kindArgument(object) } = waiver
   const resource = discovery?.lookUp(kind)
@@ -77,7 +82,7 @@ function matches(waiver: Waiver, { rule, object }: Finding, discovery: Discovery
 }
 
 /** Whether each part that the pattern gives fits the object. A kind is spelt as `kubectl get` takes it. */
-export function names(
+export function namesObject(
   { kind, namespace, name }: Omit<FindingPattern, 'rule'>,
   object: ObjectId | undefined,
   discovery: Discovery | undefined,

@@ -1,14 +1,14 @@
+import type { Difference } from '../../objects/compare.ts'
 import { formatPath } from '../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
-import { isBuiltIn, isCrd, isSecret } from '../../objects/kinds.ts'
+import { isSecret } from '../../objects/kinds.ts'
 import { namespacedName, type ObjectId } from '../../objects/object.ts'
 import { listOf, shellCommand, withCommas } from '../../util/text.ts'
-import type { Change, Tally } from '../diff/change.ts'
-import type { Difference } from '../diff/compare.ts'
 import { maskDifference } from '../diff/masking.ts'
-import type { Unit } from '../diff/unit.ts'
+import type { Change, Tally } from '../model/change.ts'
+import { kindArgument, type RemedyName } from '../model/finding.ts'
+import type { Unit } from '../model/unit.ts'
 import { isFollowed } from '../sources/argocd/unit.ts'
-import type { RemedyName } from './finding.ts'
 import type { RuleContext } from './rule.ts'
 
 const VALUE_LENGTH = 60
@@ -20,8 +20,8 @@ export function listOfPaths(paths: FieldPath[], shown?: number): string {
   return listOf([...new Set(paths.map(formatPath))], shown)
 }
 
-/** `214 Certificates, such as web/tls, api/tls` */
-export function tallyOf({ count, examples }: Tally, kind: string): string {
+/** Formats a tally as in `214 Certificates, such as web/tls, api/tls`. */
+export function formatTally({ count, examples }: Tally, kind: string): string {
   const plural = kind.replace(/(?<=[^aeiou])y$/, 'ie').replace(/(s|x|ch|sh)$/, '$1e')
   const amount = count === 1 ? `1 ${kind}` : `${withCommas(count)} ${plural}s`
   return count > examples.length
@@ -29,7 +29,10 @@ export function tallyOf({ count, examples }: Tally, kind: string): string {
     : `${amount} (${examples.join(', ')})`
 }
 
-/** A long value is left out whole. Part of one might be part of a secret, which could then not be masked. */
+/**
+ * Formats a value for a message. A long one is left out and not cut, since a secret that is cut in half could not be
+ * masked.
+ */
 export function shortValue(value: unknown): string {
   const text = JSON.stringify(value) ?? 'unset'
   return text.length > VALUE_LENGTH ? 'a long value' : text
@@ -44,7 +47,7 @@ export function describeField(change: Change, field: Difference, { secrets }: Ru
 }
 
 /** A kubectl command about one object, to paste. */
-export function kubectlOn(
+export function kubectlCommand(
   { kubectl }: RuleContext,
   verb: string | string[],
   { group, kind, namespace, name }: ObjectId,
@@ -61,17 +64,17 @@ export function kubectlOn(
   ])
 }
 
-/** A unit, within a sentence. */
-export function titleOf(unit: Unit): string {
+/** Names a unit within a sentence, as in `release shop/web`. */
+export function describeUnit(unit: Unit): string {
   return `${isFollowed(unit) ? 'Application' : 'release'} ${namespacedName(unit)}`
 }
 
-/** The program that writes its objects. */
+/** Names the program that writes a unit's objects. */
 export function writerOf(unit: Unit): string {
   return isFollowed(unit) ? 'Argo CD' : 'Helm'
 }
 
-/** A remedy as it stands in a module. Names stay data, whatever characters they hold. */
+/** Formats a remedy as TypeScript for a module. Names are escaped, whatever characters they hold. */
 export function remedySource(
   name: RemedyName | 'accept',
   object: ObjectId | undefined,
@@ -82,7 +85,7 @@ export function remedySource(
     .join(', ')} }`
 }
 
-/** The same, as an entry of the list in shipstep.yaml. */
+/** Formats a remedy as an entry of the list in shipstep.yaml. */
 export function remedyEntry(name: RemedyName | 'accept', object: ObjectId, rule?: string): string {
   const scalar = (text: string): string =>
     /^(?!null$)[a-z][\w.-]*$/i.test(text) ? text : JSON.stringify(text)
@@ -111,20 +114,7 @@ export function quoted(text: string): string {
   return `'${text.replace(/[^ -~]|['\\]/g, escaped)}'`
 }
 
-/** What `kubectl get` takes for it, with the group where another kind might have the same name. */
-export function kindArgument(object: ObjectId): string {
-  if (isCrd(object)) return 'crd'
-  const kind = object.kind.toLowerCase()
-  return isBuiltIn(object.group) || object.group === 'helm.sh' ? kind : `${kind}.${object.group}`
-}
-
 /** The part of a fix that offers a remedy. The plan adds the line to paste. */
 export function remedyFix(advice: string, name: RemedyName): string {
   return `${advice} The remedy \`${name}\` does that.`
-}
-
-/** It names this object and no other. */
-export function acceptFlag(rule: string, object: ObjectId): string {
-  const subject = [kindArgument(object), object.namespace, object.name].filter(Boolean).join('/')
-  return shellCommand(['--accept', `${rule}=${subject}`])
 }

@@ -1,46 +1,48 @@
 import type { Helm } from '../../clients/helm/binary.ts'
 import type { Revision } from '../../clients/helm/records.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
-import type { NamespacedName } from '../../objects/object.ts'
+import type { NamespacedName, ObjectId } from '../../objects/object.ts'
 import type { HelmfileInventory } from '../../state/ledger/inventories.ts'
 import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
 import type { Session } from '../../state/session.ts'
-import type { Change } from '../diff/change.ts'
-import type { DesiredState, Unit } from '../diff/unit.ts'
-import type { DueRemedy } from '../remedies/catalogue.ts'
-import type { ChangeSet } from '../rules/change-set.ts'
-import type { Finding } from '../rules/finding.ts'
-import type { LeftBehind, Release } from './helm/release.ts'
+import type { LeftBehind } from '../diff/change-set.ts'
+import type { Change } from '../model/change.ts'
+import type { Finding } from '../model/finding.ts'
+import type { DesiredState, Unit } from '../model/unit.ts'
+import type { Release } from './helm/release.ts'
 import type { LiveStatefulSet } from './helm/rollback/stuck-pods.ts'
 
 /** Where a plan's manifests come from. */
 export interface Source {
-  /** The releases whose records it reads, and Helm writes. */
+  /** The releases whose records the source reads, and Helm writes. */
   records: NamespacedName[]
-  /** For an `early` plan it may leave its units unrendered. Asked again, it reuses what has not changed. */
-  load(depth: 'early' | 'whole'): Promise<Loaded>
-  /** Its units as far as they can be known by a user who may not read all that `load` needs. */
+  /** Loads the units, which for an `early` plan may stay unrendered. A second call reuses what has not changed. */
+  load(depth: 'early' | 'whole'): Promise<LoadedSource>
+  /** Loads as much of the units as a user can know who may not read all that `load` needs. */
   guess?(): Promise<DesiredState>
 }
 
-export interface Loaded extends DesiredState {
-  /** Undefined if shipstep only judges the units, and something else applies them. */
+export interface LoadedSource extends DesiredState {
+  /** What deploys the units. It is undefined if shipstep only judges them. */
   deployer?: Deployer
-  /** Its Applications are followed even if they do not change. Otherwise only those of a deployer are, and only if they do. */
+  /** Follows the source's Applications even if they are unchanged. Otherwise only a deployer's changed ones are. */
   hasApplications?: boolean
-  /** What rules out any closer look. */
+  /** Blockers because of which the units were not even rendered. */
   obstacles?: Finding[]
   findings?: Finding[]
   leftBehind?: LeftBehind[]
   renderAgain?: RenderAgain
-  /** The releases that have not changed. */
-  unchanged?(paired: Change[]): Release[]
-  /** Those of these releases that can be left out, without their hooks being run all the same. */
-  excludable?(releases: Release[]): Promise<Release[]>
-  /** Fits the manifests to the live objects, before their dry runs. */
+  /** How to skip unchanged releases, for a source that can. */
+  skipping?: {
+    /** Returns the releases that have not changed. */
+    unchanged(paired: Change[]): Release[]
+    /** Returns those of these releases that helmfile can leave out without running their hooks. */
+    readExcludable(releases: Release[]): Promise<Release[]>
+  }
+  /** Adjusts the manifests to the live objects, before their dry runs. */
   adaptTo?(paired: Change[]): void
-  /** Adds what shipstep itself does for this source. */
-  foresee?(changeSet: ChangeSet): { changes: Change[]; remedies: DueRemedy[] }
+  /** Adds what shipstep itself does to the predicted changes. `kept` are the objects that need the remedy `keep`. */
+  amend?(changes: Change[]): { changes: Change[]; kept: ObjectId[] }
 }
 
 /** A second render shows what is random in some units. A later one also shows what comes from the time or the revision. */

@@ -11,6 +11,7 @@ import { renderCacheEntrySchema } from './render-cache.ts'
 import { newRollbackPoint, type RollbackPoint, rollbackPointSchema, versionSchema } from './rollback-point.ts'
 import { type RunRecord, runSchema } from './run-record.ts'
 import { type SecretSources, secretSourcesSchema, withSecretSources } from './secret-sources.ts'
+import { isHelmfileKey, isStepKey, isSyncKeyOf, versionInKey } from './task-key.ts'
 
 const FORMAT = 4
 const SPARED_KEPT = 500
@@ -23,7 +24,7 @@ const format1Schema = z.object({
    * The keys of the finished tasks of upgrades above `version`. They are kept apart from `runs`, which drops old
    * entries.
    */
-  completed: z.array(z.string().refine((key) => valid(key.split('/')[0]) !== null, 'not the key of a step')),
+  completed: z.array(z.string().refine((key) => valid(versionInKey(key)) !== null, 'not the key of a step')),
   /** Auto-sync policies that have to go back on their Applications. */
   paused: z.array(
     z.object({
@@ -120,9 +121,7 @@ function toFormat2(old: z.infer<typeof format1Schema>): z.infer<typeof format2Sc
   const ups = old.runs.filter(({ command }) => command.startsWith('up'))
   const unfinished = ups.filter(({ to }) => to && old.version && gt(to, old.version))
   const steps = unfinished.flatMap((run) => run.steps)
-  const hasSynced = [...old.completed, ...steps.map(({ key }) => key)].some((key) =>
-    key.includes('/sync/helmfile'),
-  )
+  const hasSynced = [...old.completed, ...steps.map(({ key }) => key)].some(isHelmfileKey)
   const isSkipped = (key: string): boolean =>
     steps.some((step) => step.key === key && step.status === 'skipped')
   const [last] = unfinished
@@ -164,19 +163,10 @@ function toFormat4(old: z.infer<typeof format3Schema>): Ledger {
 /** Returns the versions of the modules whose steps the ledger has, oldest first. */
 function recordedModules(completed: string[], runs: RunRecord[]): string[] {
   return [...completed, ...runs.flatMap(({ steps }) => steps.map(({ key }) => key))]
-    .filter(isStepKey)
+    .filter((key) => isStepKey(key))
     .map(versionInKey)
     .filter((version) => valid(version) === version)
     .sort(compareVersions)
-}
-
-/** Whether the key is that of a module's step: `6.2.0/pre/id`. */
-function isStepKey(key: string): boolean {
-  return /^[^/]+\/(pre|post)\/./.test(key)
-}
-
-export function versionInKey(key: string): string {
-  return key.split('/')[0] ?? ''
 }
 
 export function parseLedger(text: string | undefined, place: string): Ledger {
@@ -239,7 +229,7 @@ export function withoutSynced(ledger: Ledger, releases: string[]): Ledger {
   if (!partial || releases.length === 0) return ledger
   return {
     ...ledger,
-    completed: ledger.completed.filter((key) => !key.startsWith(`${partial.to}/sync/`)),
+    completed: ledger.completed.filter((key) => !isSyncKeyOf(partial.to, key)),
     partial: {
       ...partial,
       synced: partial.synced.filter((it) => !releases.includes(it)),

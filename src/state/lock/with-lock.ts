@@ -3,6 +3,7 @@ import { messageWithHint } from '../../util/errors.ts'
 import { withSignal } from '../../util/signal-scope.ts'
 import { withWatchdog } from '../../util/watchdog/watchdog.ts'
 import { BackupWriter, pruneBackups } from '../backups.ts'
+import type { Phase } from '../ledger/task-key.ts'
 import type { Access, Session } from '../session.ts'
 import { readLease, waitForFreeLease } from './lease.ts'
 import { Lock } from './lock.ts'
@@ -15,7 +16,7 @@ export interface LockedSession extends Session {
 }
 
 export interface LockRequest {
-  command: string
+  command: CommandName
   lockTimeoutMs: number
 }
 
@@ -29,6 +30,20 @@ interface Phases<Read, Result> {
   read: () => Promise<Read>
   write: (session: LockedSession, read: Read) => Promise<Result>
 }
+
+/** The command that holds the lock, as the Lease and the ledger name it. */
+export type CommandName =
+  | 'up'
+  | `up --phase ${Phase}`
+  | 'run'
+  | 'sync'
+  | 'apply'
+  | 'plan'
+  | 'rehearse'
+  | 'new'
+  | 'rollback'
+  | 'fix'
+  | 'restore'
 
 export async function withLock<Read, Result>(
   session: Session,

@@ -1,6 +1,6 @@
 import { expect } from 'vitest'
+import { compare } from '../../../src/objects/compare.ts'
 import { formatPath } from '../../../src/objects/fields/field-path.ts'
-import { compare } from '../../../src/plan/diff/compare.ts'
 import { eventually } from '../../support/scene.ts'
 import { application, FINALIZER } from './setup.ts'
 

@@ -19,5 +19,9 @@ export default [
     warning(name, '.status.b'),
   ],
   ['the objects may not be listed', using({}), error(name, 'may not list')],
-  ['there is no cluster to ask', using({}, { isOffline: true }), warning(name, 'any Widget that sets that')],
+  [
+    'there is no cluster to ask',
+    using({}, { preview: 'offline' }),
+    warning(name, 'any Widget that sets that'),
+  ],
 ]

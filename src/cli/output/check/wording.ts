@@ -1,5 +1,5 @@
 import type { CheckFinding, CheckResult, Problem } from '../../../commands/check/result.ts'
-import type { Severity } from '../../../plan/rules/finding.ts'
+import type { Severity } from '../../../plan/model/finding.ts'
 import { count } from '../text.ts'
 
 /** Stands where a rule's id would, for input that could not be checked. */

@@ -1,6 +1,6 @@
-import type { RunReport } from '../../../deploy/report.ts'
+import type { RunReport } from '../../../deploy/report/report.ts'
 import { describeObject } from '../../../objects/object.ts'
-import type { FindingSummary } from '../../../plan/rules/finding.ts'
+import type { FindingSummary } from '../../../plan/model/finding.ts'
 import { healthLines } from '../health.ts'
 import { comment, fenced } from '../markdown.ts'
 import { findingLines, oneLine } from '../notes.ts'

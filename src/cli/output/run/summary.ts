@@ -1,6 +1,6 @@
-import type { RunReport } from '../../../deploy/report.ts'
+import type { RunReport } from '../../../deploy/report/report.ts'
 import { describeObject } from '../../../objects/object.ts'
-import type { FindingSummary } from '../../../plan/rules/finding.ts'
+import type { FindingSummary } from '../../../plan/model/finding.ts'
 import { listOf } from '../../../util/text.ts'
 import { findingLines, oneLine, sections } from '../notes.ts'
 import { repairNotes, repairSections } from '../repairs.ts'

@@ -1,11 +1,9 @@
-import type { RunReport } from '../../../deploy/report.ts'
+import type { RunReport } from '../../../deploy/report/report.ts'
 import { describeObject } from '../../../objects/object.ts'
-import { READ_ONLY } from '../../../plan/offline.ts'
-import type { ReleaseSummary } from '../../../plan/release-summary.ts'
-import type { FindingSummary } from '../../../plan/rules/finding.ts'
+import type { FindingSummary } from '../../../plan/model/finding.ts'
+import type { ChangeSummary, DriftSummary, ReleaseSummary } from '../../../plan/review/summary.ts'
 import { shortValue } from '../../../plan/rules/wording.ts'
-import type { ChangeSummary, DriftSummary } from '../../../plan/summary.ts'
-import { isHelmfileKey, VERIFY_KEY } from '../../../plan/task.ts'
+import { isHelmfileKey, VERIFY_KEY } from '../../../state/ledger/task-key.ts'
 import { listOf } from '../../../util/text.ts'
 import type { HealthView } from '../health.ts'
 import { copyLine, subjectOf } from '../notes.ts'
@@ -115,7 +113,7 @@ export function remarks(report: RunReport, shown: number): string[] {
     .filter(({ rule, coveredBy }) => rule === 'invalid-object' && !coveredBy)
     .map(subjectOf)
   const doubtful = changes.filter(
-    (change) => !change.certain && change.reason !== READ_ONLY && !rejected.includes(describeObject(change)),
+    (change) => !change.certain && !change.isReadOnly && !rejected.includes(describeObject(change)),
   )
   for (const it of [...(sync?.notPreviewed ?? []), ...doubtful])
     doubts.set(it.reason ?? '', (doubts.get(it.reason ?? '') ?? new Set<string>()).add(describeObject(it)))

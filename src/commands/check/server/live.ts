@@ -3,18 +3,19 @@ import { hasStatus } from '../../../clients/kube/api-error.ts'
 import type { Discovery } from '../../../clients/kube/discovery.ts'
 import { isHook } from '../../../objects/manifests/shape.ts'
 import { liveCluster } from '../../../plan/cluster.ts'
-import type { Unit } from '../../../plan/diff/unit.ts'
-import { permissionFindings } from '../../../plan/permissions.ts'
+import type { Finding } from '../../../plan/model/finding.ts'
+import type { Unit } from '../../../plan/model/unit.ts'
 import { plan } from '../../../plan/plan.ts'
-import type { Finding } from '../../../plan/rules/finding.ts'
-import type { Subject } from '../../../plan/rules/manifest/support/subject.ts'
+import { checkPermissions } from '../../../plan/preflight.ts'
+import type { AppliedManifest } from '../../../plan/rules/manifest/support/rule.ts'
 import { PlainApplier } from '../../../plan/sources/manifests/applier.ts'
 import { type Bundle, manifestsSource } from '../../../plan/sources/manifests/source.ts'
 import type { Session } from '../../../state/session.ts'
 
 /** What a plan finds in the real cluster, for each object. It writes nothing. */
-export async function liveFindings(session: Session, subjects: Subject[]): Promise<Finding[]> {
-  const judge = (some: Subject[]): Promise<Finding[]> => findingsOn(session, some, () => ['namespaces'])
+export async function liveFindings(session: Session, subjects: AppliedManifest[]): Promise<Finding[]> {
+  const judge = (some: AppliedManifest[]): Promise<Finding[]> =>
+    findingsOn(session, some, () => ['namespaces'])
   const all = subjects.filter(({ manifest }) => !isHook(manifest.metadata))
   try {
     return await judge(all)
@@ -30,12 +31,12 @@ export async function liveFindings(session: Session, subjects: Subject[]): Promi
 async function forbidding(
   session: Session,
   discovery: Discovery,
-  { id, source }: Subject,
+  { id, source }: AppliedManifest,
 ): Promise<Finding[]> {
   const resource = discovery.find(source.manifest)
   if (!resource) return []
   const namespace = resource.namespaced ? id.namespace || 'default' : undefined
-  const findings = await permissionFindings(session, [
+  const findings = await checkPermissions(session, [
     { verbs: ['get', 'create', 'patch'], resource, namespace },
   ])
   return findings.map((finding) => ({ ...finding, object: id, file: source.file, line: source.line }))
@@ -44,8 +45,8 @@ async function forbidding(
 /** `mayBeProvided` says what the cluster that is meant may have for an object, beyond this one. */
 export async function findingsOn(
   session: Session,
-  subjects: Subject[],
-  mayBeProvided: (subject: Subject, discovery: Discovery) => Unit['mayBeProvided'],
+  subjects: AppliedManifest[],
+  mayBeProvided: (subject: AppliedManifest, discovery: Discovery) => Unit['mayBeProvided'],
 ): Promise<Finding[]> {
   const discovery = await session.kube.discover()
   const bundles = new Map<string, Bundle>()

@@ -1,14 +1,14 @@
 import pLimit from 'p-limit'
 import { ApiError, orApiError } from '../../../clients/kube/api-error.ts'
 import { ensureNamespace } from '../../../clients/kube/namespaces.ts'
-import { awaitEstablished } from '../../../deploy/crds.ts'
+import { awaitEstablished } from '../../../deploy/helm/crds.ts'
 import { parseCrd } from '../../../objects/crd.ts'
 import { KUBECTL } from '../../../objects/fields/managers.ts'
 import { isCrd, NAMESPACES } from '../../../objects/kinds.ts'
 import { isHook } from '../../../objects/manifests/shape.ts'
 import { keyOf, kindKeyOf } from '../../../objects/object.ts'
-import type { Finding } from '../../../plan/rules/finding.ts'
-import type { Subject } from '../../../plan/rules/manifest/support/subject.ts'
+import type { Finding } from '../../../plan/model/finding.ts'
+import type { AppliedManifest } from '../../../plan/rules/manifest/support/rule.ts'
 import { DEFAULT_CONCURRENCY, type Session } from '../../../state/session.ts'
 import { poll } from '../../../util/time.ts'
 import type { Sandbox } from '../../sandbox/sandbox.ts'
@@ -20,8 +20,8 @@ const DISCOVERY_LAG_MS = 5000
 export async function sandboxFindings(
   sandbox: Sandbox,
   session: Session,
-  subjects: Subject[],
-  older: Subject[],
+  subjects: AppliedManifest[],
+  older: AppliedManifest[],
 ): Promise<Finding[]> {
   const staying = new Set(
     subjects.filter(({ manifest }) => !isHook(manifest.metadata)).map(({ id }) => keyOf(id)),
@@ -43,7 +43,7 @@ export async function sandboxFindings(
 }
 
 /** What the server refuses here was never there, or the plan will name it. */
-async function store({ kube, signal }: Sandbox, subjects: Subject[]): Promise<void> {
+async function store({ kube, signal }: Sandbox, subjects: AppliedManifest[]): Promise<void> {
   const discovery = await kube.discover()
   const definitions = await pLimit(DEFAULT_CONCURRENCY).map(subjects, async ({ id, manifest }) => {
     const resource = discovery.find(manifest)
@@ -59,6 +59,6 @@ async function store({ kube, signal }: Sandbox, subjects: Subject[]): Promise<vo
   await poll(areServed, { timeoutMs: DISCOVERY_LAG_MS, signal })
 }
 
-function isFoundation({ id }: Subject): boolean {
+function isFoundation({ id }: AppliedManifest): boolean {
   return isCrd(id) || kindKeyOf(id) === kindKeyOf(NAMESPACES)
 }

@@ -1,19 +1,19 @@
 import { isApplyBy, KUBECTL } from '../../../objects/fields/managers.ts'
 import { listOf } from '../../../util/text.ts'
-import { type Change, type Conflict, isChangedByManifest } from '../../diff/change.ts'
 import { crdDowngrades } from '../../diff/crd-usage.ts'
+import { type Change, type Conflict, isChangedByManifest } from '../../model/change.ts'
 import { isCrdAppliedByKubectl } from '../../sources/helm/hand-over.ts'
 import { isRelease } from '../../sources/helm/release.ts'
-import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
+import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
 import { listOfPaths } from '../wording.ts'
-import { recreateOffer } from './recreate-offer.ts'
+import { recreateOffer } from './support/offers.ts'
 
 export const applyConflict: ChangeRule = {
   id: 'apply-conflict',
   check: eachChange((change) => change.conflicts.flatMap((conflict) => verdictOn(change, conflict))),
 }
 
-function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
+function verdictOn(change: Change, { manager, paths }: Conflict): RuleVerdict[] {
   const { refusal, before } = change
   const isHelms = isRelease(change.desired?.unit)
   const source = isHelms ? 'chart' : 'manifest'
@@ -28,7 +28,8 @@ function verdictOn(change: Change, { manager, paths }: Conflict): Verdict[] {
         fix: 'Give the manifest the live value, or apply it with --force-conflicts.',
       },
     ]
-  // Winning the conflict would only meet the refusal, as when a claim that somebody has grown would shrink.
+  // Say nothing if forcing the conflict would only hit an immutable field, as when a claim that somebody has grown would
+  // shrink.
   if (refusal?.reason === 'immutable' && !recreateOffer(change, '')) return []
   const lacks = manager === KUBECTL && isCrdAppliedByKubectl(change) ? crdDowngrades(change) : []
   if (lacks.length > 0) {

@@ -1,6 +1,6 @@
 import { isKubectl } from '../../../objects/fields/managers.ts'
 import { helmOwner, RESOURCE_POLICY } from '../../../objects/helm-metadata.ts'
-import { isBuiltIn, isKind, isService } from '../../../objects/kinds.ts'
+import { CONFIG_MAPS, isBuiltIn, isKind, isService, SECRETS } from '../../../objects/kinds.ts'
 import {
   describeObject,
   keyOf,
@@ -10,176 +10,199 @@ import {
 } from '../../../objects/object.ts'
 import { replicasOf } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
-import type { Change } from '../../diff/change.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
 import { hasNewTemplate } from '../../diff/rollout.ts'
-import { previousHook, type Unit, waitsFor } from '../../diff/unit.ts'
+import type { Change } from '../../model/change.ts'
+import { acceptFlag } from '../../model/finding.ts'
+import { previousHook, type Unit, waitsFor } from '../../model/unit.ts'
 import { isFollowed } from '../../sources/argocd/unit.ts'
 import { isRelease, settingsOf } from '../../sources/helm/release.ts'
-import type { ChangeSet } from '../change-set.ts'
-import { isUnheardOf, makerOf } from '../future-state/makers.ts'
-import { type Outlook, outlookOf, type Prospect, stateAt, turnAt } from '../future-state/outlook.ts'
+import { creatorOf, neverExists } from '../future-state/creators.ts'
 import {
-  CONFIG_MAP,
-  isTargetPort,
-  partsOf,
-  provides,
-  type Reference,
-  referencesOf,
-  SECRET,
-} from '../future-state/references.ts'
-import { END, type Moment, type Turn } from '../future-state/timeline.ts'
-import { type ChangeRule, placeOf, type RuleContext, type Verdict } from '../rule.ts'
-import { acceptFlag, titleOf, writerOf } from '../wording.ts'
-import { lacksOfApplications } from './application-lacks.ts'
-import { keepingOf } from './keeping.ts'
+  type FutureState,
+  futureStateOf,
+  type ObjectTimeline,
+  stateAt,
+  writeAt,
+} from '../future-state/future-state.ts'
+import { isTargetPort, partsOf, provides, type Reference, referencesOf } from '../future-state/references.ts'
+import { END, type Moment, type Write } from '../future-state/schedule.ts'
+import { type ChangeRule, locationOf, type RuleContext, type RuleVerdict } from '../rule.ts'
+import { describeUnit, writerOf } from '../wording.ts'
+import { missingApplicationPrerequisites } from './support/application-prerequisites.ts'
+import { keepAdvice } from './support/offers.ts'
 
 const ID = 'broken-reference'
 
 interface Referrer {
   id: ObjectId
   manifest: Manifest
-  /** What it referred to before this run. */
+  /** The object's manifest before this run. */
   earlier: Manifest | undefined
   neededAt: Moment
   unit?: Unit
   change?: Change
   isHook?: boolean
-  /** It may never need what it names, or somebody else may correct it. */
+  /** The referrer may work without its target, or its operator may correct it. */
   mayCope?: boolean
 }
 
-interface Break {
+interface BrokenReference {
   referrer: Referrer
   reference: Reference
-  target: Prospect
-  /** The turn that takes the target away, if it is there now. */
-  loss?: Turn
+  target: ObjectTimeline
+  /** The write that takes the target away, if it exists now. */
+  loss?: Write
   isCertain: boolean
 }
 
 export const brokenReference: ChangeRule = {
   id: ID,
   check(changeSet, context) {
-    const outlook = outlookOf(changeSet)
-    const referrers = [...ofUnits(outlook), ...hooksIn(changeSet, outlook), ...bystanders(outlook)]
-    const groups = new Map<string, [Break, ...Break[]]>()
+    const future = futureStateOf(changeSet)
+    const referrers = [
+      ...unitReferrers(future),
+      ...hookReferrers(changeSet, future),
+      ...outsideReferrers(future),
+    ]
+    const groups = new Map<string, [BrokenReference, ...BrokenReference[]]>()
     for (const referrer of referrers)
       for (const found of referencesOf(referrer.manifest).flatMap(
-        (it) => breakOf(referrer, it, changeSet) ?? [],
+        (it) => checkReference(referrer, it, changeSet) ?? [],
       )) {
         const key = `${keyOf(found.target.id)} ${found.loss ? '' : keyOf(referrer.id)}`
         groups.set(key, [found, ...(groups.get(key) ?? [])])
       }
     const verdicts = [...groups.values()].map(
-      (breaks): Verdict => ({
+      (breaks): RuleVerdict => ({
         severity: breaks.some(({ isCertain }) => isCertain) ? 'error' : 'warning',
         isAcceptable: true,
-        ...(breaks[0].loss ? takenAway(breaks, breaks[0].loss, context) : lacking(breaks)),
+        ...(breaks[0].loss
+          ? removedTargetVerdict(breaks, breaks[0].loss, context)
+          : missingTargetVerdict(breaks)),
       }),
     )
-    return [...verdicts, ...lacksOfApplications(changeSet)]
+    return [...verdicts, ...missingApplicationPrerequisites(changeSet)]
   },
 }
 
-/** A Pod waits for what it lacks. So only the end counts, unless Helm waits for that Pod. */
-function ofUnits({ touched, timeline }: Outlook): Referrer[] {
+/**
+ * Returns the units' objects as referrers. A Pod waits for what it lacks, so a target is needed only at the end,
+ * unless Helm waits for that Pod.
+ */
+function unitReferrers({ touched, schedule }: FutureState): Referrer[] {
   return touched.flatMap(({ id, now, last, change }) => {
     if (!last || !change || (change.hook && !change.desired)) return []
     const unit = change.desired?.unit
     const isAwaited = unit && settingsOf(unit).waits && hasNewTemplate(change) && !/Job$/.test(id.kind)
-    const neededAt = isAwaited ? timeline.momentOf(unit) : END
-    return isSpent(change)
+    const neededAt = isAwaited ? schedule.momentOf(unit) : END
+    return hasAlreadyStarted(change)
       ? []
       : { id, manifest: last, earlier: now, neededAt, unit, change, mayCope: replicasOf(last) === 0 }
   })
 }
 
-/** A Job or a Pod that exists has got what it needed. */
-function isSpent({ id, action }: Change): boolean {
+/** Whether the change is to an existing Job or Pod, which already got what it needed. */
+function hasAlreadyStarted({ id, action }: Change): boolean {
   return (
     ['Job', 'Pod'].includes(id.kind) && isBuiltIn(id.group) && action !== 'create' && action !== 'recreate'
   )
 }
 
-function hooksIn({ units }: ChangeSet, { timeline }: Outlook): Referrer[] {
+function hookReferrers({ units }: ChangeSet, { schedule }: FutureState): Referrer[] {
   return units
     .flatMap(({ hooks }) => hooks)
     .filter(({ id, isDeletedAfter }) => ['Job', 'Pod'].includes(id.kind) || !isDeletedAfter)
     .map((hook) => {
       const { id, manifest, unit } = hook
-      const neededAt = ['Job', 'Pod'].includes(id.kind) ? timeline.momentOf(hook) : END
+      const neededAt = ['Job', 'Pod'].includes(id.kind) ? schedule.momentOf(hook) : END
       return { id, manifest, earlier: previousHook(unit, id), neededAt, unit, isHook: true }
     })
 }
 
-/** What no unit has, and refers to something that the sync takes away. */
-function bystanders(outlook: Outlook): Referrer[] {
-  const isWithdrawn = ({ now, last }: Prospect): boolean =>
+/** Returns the objects outside the units that refer to something which the sync takes away. */
+function outsideReferrers(future: FutureState): Referrer[] {
+  const isWithdrawn = ({ now, last }: ObjectTimeline): boolean =>
     now !== undefined && (!last || partsOf(now).some((part) => !partsOf(last).includes(part)))
-  const found = outlook.touched.filter(isWithdrawn).flatMap(({ id }) => outlook.referrersOf(id))
+  const found = future.touched.filter(isWithdrawn).flatMap(({ id }) => future.referrersOf(id))
   return [...new Map(found.map((it) => [keyOf(it.id), it])).values()].flatMap(({ id, now, last }) => {
-    if (!now || !last || outlook.known(id)) return []
+    if (!now || !last || future.known(id)) return []
     const { metadata } = now
     const isDeclared =
       helmOwner(metadata) || metadata.managedFields?.some(({ manager }) => isKubectl(manager))
-    // Operators write their own workloads, and many programs register their own webhooks as they start.
+    // An operator corrects its own workloads, and many programs register their own webhooks as they start.
     const isGenerated = Boolean(metadata.ownerReferences?.length) || (!id.namespace && !isDeclared)
     return { id, manifest: last, earlier: now, neededAt: END, mayCope: isGenerated || replicasOf(last) === 0 }
   })
 }
 
-function breakOf(referrer: Referrer, reference: Reference, changeSet: ChangeSet): Break | undefined {
-  const { neededAt, earlier, unit, isHook, mayCope } = referrer
+function checkReference(
+  referrer: Referrer,
+  reference: Reference,
+  changeSet: ChangeSet,
+): BrokenReference | undefined {
+  const { neededAt, earlier, unit, isHook } = referrer
   const { need, part } = reference
   if (need === 'optional') return undefined
-  const outlook = outlookOf(changeSet)
+  const future = futureStateOf(changeSet)
   const isSame = (it: Reference): boolean =>
     keyOf(it.target) === keyOf(reference.target) && it.part === part && it.need !== 'optional'
   const isNew = !referencesOf(earlier).some(isSame)
-  const mayBeBroken = isNew || isHook || mayLoseOwner(reference.target, outlook)
-  const target = mayBeBroken ? outlook.find(reference.target) : outlook.known(reference.target)
+  const mayBeBroken = isNew || isHook || mayLoseOwner(reference.target, future)
+  const target = mayBeBroken ? future.find(reference.target) : future.known(reference.target)
   if (!target || provides(stateAt(target, neededAt), reference)) return undefined
 
-  const loss = provides(target.now, reference) ? turnAt(target, neededAt) : undefined
+  const loss = provides(target.now, reference) ? writeAt(target, neededAt) : undefined
   if (!loss && (need === 'helpful' || !(isNew || isHook))) return undefined
-  const maker = makerOf(changeSet, target, { after: loss?.at, before: neededAt, except: referrer.id })
+  const maker = creatorOf(changeSet, target, { after: loss?.at, before: neededAt, except: referrer.id })
   if (maker === 'known') return undefined
-  const mayBeMade = isUnheardOf(target) && isKind(target.id, SECRET, CONFIG_MAP)
-  if ((isUnheardOf(target) && unit?.mayBeProvided.includes('objects')) || (mayBeMade && !isNew))
+  const mayBeMade = neverExists(target) && isKind(target.id, SECRETS, CONFIG_MAPS)
+  if ((neverExists(target) && unit?.mayBeProvided.includes('objects')) || (mayBeMade && !isNew))
     return undefined
 
-  const arrival = arrivalOf(target, reference, neededAt)
-  // Argo CD syncs its Applications side by side, and while Helm waits.
-  const mayArriveInTime =
-    (changeSet.isConcurrent || isFollowed(arrival?.unit)) &&
-    arrival &&
-    unit &&
-    arrival.unit !== unit &&
-    !waitsFor(arrival.unit, unit)
-  // An Ingress often leads to what an operator makes, and starts to work when that arrives.
-  const mayFollow = !loss && referrer.id.kind === 'Ingress' && isUnheardOf(target)
-  const mayFit = referrer.id.kind === 'Ingress' && isTargetPort(stateAt(target, neededAt), reference)
-  const isGuess = maker || mayCope || mayBeMade || mayArriveInTime || mayFollow || mayFit
-  return { referrer, reference, target, loss, isCertain: need === 'required' && !isGuess }
+  const found = { referrer, reference, target, loss }
+  const isGuess = maker || mayBeMade || mayWorkAnyway(found, changeSet.isConcurrent)
+  return { ...found, isCertain: need === 'required' && !isGuess }
 }
 
-/** An operator's Secret or Service goes with its custom resource. */
-function mayLoseOwner({ namespace }: ObjectId, { deleted }: Outlook): boolean {
+/** Whether the referrer may work although the plan shows its target missing when it is needed. */
+function mayWorkAnyway(
+  { referrer, reference, target, loss }: Omit<BrokenReference, 'isCertain'>,
+  isConcurrent: boolean,
+): boolean {
+  const { id, neededAt, unit, mayCope } = referrer
+  if (mayCope) return true
+  // An Ingress often leads to a Service that an operator creates, and starts to work when that arrives.
+  if (id.kind === 'Ingress' && !loss && neverExists(target)) return true
+  if (id.kind === 'Ingress' && isTargetPort(stateAt(target, neededAt), reference)) return true
+
+  // A later unit may still deliver in time if units are deployed side by side, as Argo CD always does.
+  const provider = arrivalOf(target, reference, neededAt)?.unit
+  if (!provider || !unit || provider === unit) return false
+  return (isConcurrent || isFollowed(provider)) && !waitsFor(provider, unit)
+}
+
+/** Whether the sync deletes a custom resource that may own the target, as an operator's Secret or Service is owned. */
+function mayLoseOwner({ namespace }: ObjectId, { deleted }: FutureState): boolean {
   return deleted.some(({ id }) => !isBuiltIn(id.group) && [namespace, ''].includes(id.namespace))
 }
 
-function arrivalOf({ turns }: Prospect, reference: Reference, after: Moment): Turn | undefined {
-  return turns.find(({ at, object }) => at > after && provides(object, reference))
+function arrivalOf({ writes }: ObjectTimeline, reference: Reference, after: Moment): Write | undefined {
+  return writes.find(({ at, object }) => at > after && provides(object, reference))
 }
 
-function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext): Omit<Verdict, 'severity'> {
+function removedTargetVerdict(
+  breaks: [BrokenReference, ...BrokenReference[]],
+  loss: Write,
+  context: RuleContext,
+): Omit<RuleVerdict, 'severity'> {
   const [{ target }] = breaks
   const { change, unit } = loss
   const object = change?.id ?? target.id
   const referrers = [...new Set(breaks.map(({ referrer }) => describeObject(referrer.id)))].sort()
   const need = `which ${listOf(referrers, 3)} ${referrers.length > 1 ? 'need' : 'needs'}`
   const accept = `If that is meant, pass ${acceptFlag(ID, object)}.`
-  const place = change ? placeOf(change) : { object }
+  const place = change ? locationOf(change) : { object }
   if (loss.object)
     return {
       ...place,
@@ -191,13 +214,13 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
   if (!change || !drop || drop.cause === 'hook')
     return {
       ...place,
-      message: `It is a hook of ${titleOf(unit)}, and ${writerOf(unit)} deletes ${deleted}, ${need}`,
+      message: `It is a hook of ${describeUnit(unit)}, and ${writerOf(unit)} deletes ${deleted}, ${need}`,
       fix:
         hook && !drop?.isRoutine && isRelease(unit)
           ? `It was a template, and Helm deletes it as one. Make it a template again, or in the chart give the hook the annotation ${RESOURCE_POLICY}: keep, and no delete policy hook-succeeded. ${accept}`
           : `Make it an ordinary template, or take hook-succeeded out of its delete policy. ${accept}`,
     }
-  const { means, command, hasRemedy } = keepingOf(change, context)
+  const { means, command, hasRemedy } = keepAdvice(change, context)
   return {
     ...place,
     message: `${isFollowed(unit) ? 'Argo CD' : 'The sync'} deletes ${deleted}, ${need}`,
@@ -208,19 +231,21 @@ function takenAway(breaks: [Break, ...Break[]], loss: Turn, context: RuleContext
   }
 }
 
-function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
+function missingTargetVerdict(
+  breaks: [BrokenReference, ...BrokenReference[]],
+): Omit<RuleVerdict, 'severity'> {
   const [{ referrer, reference, target }] = breaks
   const { id, neededAt, change, isHook } = referrer
   const name = describeObject(target.id)
   const exists = stateAt(target, neededAt) !== undefined
   const subject = `${isHook ? 'This hook' : 'It'} needs ${exists ? `${partsIn(breaks)} of ` : ''}${name}`
-  const place = change ? placeOf(change) : { object: id }
+  const place = change ? locationOf(change) : { object: id }
   const accept = `If something else will provide it, pass ${acceptFlag(ID, id)}.`
   const arrival = arrivalOf(target, reference, neededAt)
   if (arrival)
     return {
       ...place,
-      message: `${subject}, and ${titleOf(arrival.unit)} brings that only after ${writerOf(referrer.unit ?? arrival.unit)} has waited for it`,
+      message: `${subject}, and ${describeUnit(arrival.unit)} brings that only after ${writerOf(referrer.unit ?? arrival.unit)} has waited for it`,
       fix:
         arrival.unit === referrer.unit || isFollowed(arrival.unit)
           ? `Have the chart bring it first, as an early hook of a lower weight, or bring it in a sync of its own. ${accept}`
@@ -238,10 +263,10 @@ function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
       message: `${subject}, which does not have that`,
       fix: `Add it to ${name}, or give the chart the right name. ${accept}`,
     }
-  const last = turnAt(target, neededAt)
+  const last = writeAt(target, neededAt)
   return {
     ...place,
-    message: `${subject}, ${last ? `which ${titleOf(last.unit)} will have deleted by then` : 'which neither exists nor comes with this sync'}`,
+    message: `${subject}, ${last ? `which ${describeUnit(last.unit)} will have deleted by then` : 'which neither exists nor comes with this sync'}`,
     fix:
       change?.desired?.origin === 'crds'
         ? `Every read or write in another version would fail. Keep the old CRD, or pass --skip-crds, until the chart names the right Service. ${accept}`
@@ -249,7 +274,7 @@ function lacking(breaks: [Break, ...Break[]]): Omit<Verdict, 'severity'> {
   }
 }
 
-function partsIn(breaks: [Break, ...Break[]]): string {
+function partsIn(breaks: [BrokenReference, ...BrokenReference[]]): string {
   const parts = [...new Set(breaks.flatMap(({ reference }) => reference.part ?? []))].sort()
   return `${isService(breaks[0].target.id) ? 'port' : 'key'}${parts.length > 1 ? 's' : ''} ${listOf(parts, 5)}`
 }

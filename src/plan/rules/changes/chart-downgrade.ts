@@ -15,7 +15,8 @@ export const chartDowngrade: ChangeRule = {
       .flatMap((unit) => {
         const { action, chart, previousChart } = unit
         const [from, to] = [valid(previousChart?.version), valid(chart?.version)]
-        // Several vendors have a chart called `redis`, each with versions of its own.
+        // Compare the name and home too, since several vendors have a chart called `redis`, each with versions of its
+        // own.
         const isSameChart =
           chart?.name === previousChart?.name &&
           (!chart?.home || !previousChart?.home || chart.home === previousChart.home)

@@ -1,19 +1,20 @@
 import { parseCrd } from '../../../objects/crd.ts'
 import { listOf } from '../../../util/text.ts'
-import type { Tally } from '../../diff/change.ts'
+import type { Tally } from '../../model/change.ts'
+import { acceptFlag } from '../../model/finding.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { acceptFlag, tallyOf } from '../wording.ts'
+import { formatTally } from '../wording.ts'
 
 export const crdDropsData: ChangeRule = {
   id: 'crd-drops-data',
-  check: eachChange(({ id, before, usage, action, desired }, { isOffline }) => {
+  check: eachChange(({ id, before, usage, action, desired }, { preview }) => {
     const kind = parseCrd(before)?.kind
     if (!usage || !kind || action !== 'update') return undefined
     const { pruned, prunedStatus, lostProperties } = usage
     const skip = desired?.origin === 'crds' ? ' --skip-crds leaves the CRD as it is.' : ''
     const fix = `Move the values elsewhere first. In an upgrade, use a \`pre\` step that names this finding in its \`clears\`. If they may go, pass ${acceptFlag('crd-drops-data', id)}.${skip}`
     const drops = (tally: Tally): string =>
-      `The new schema drops ${listOf(tally.details)}, which is set in ${tallyOf(tally, kind)}`
+      `The new schema drops ${listOf(tally.details)}, which is set in ${formatTally(tally, kind)}`
     if (pruned?.count) return { severity: 'error', message: drops(pruned), fix, isAcceptable: true }
     if (prunedStatus?.count)
       return {
@@ -22,7 +23,7 @@ export const crdDropsData: ChangeRule = {
         fix: 'No action is needed if their operator no longer needs that part of the status.',
       }
     if (pruned || lostProperties.length === 0) return undefined
-    if (isOffline)
+    if (preview === 'offline')
       return {
         severity: 'warning',
         message: `The new schema drops ${listOf(lostProperties)}, so any ${kind} that sets that loses it`,

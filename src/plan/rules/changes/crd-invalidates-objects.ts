@@ -1,7 +1,7 @@
 import { parseCrd } from '../../../objects/crd.ts'
 import { listOf } from '../../../util/text.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { tallyOf } from '../wording.ts'
+import { formatTally } from '../wording.ts'
 
 export const crdInvalidatesObjects: ChangeRule = {
   id: 'crd-invalidates-objects',
@@ -13,11 +13,11 @@ export const crdInvalidatesObjects: ChangeRule = {
     if (invalid?.count) {
       return {
         severity: 'warning',
-        message: `The new schema does not fit ${tallyOf(invalid, kind)}: ${listOf(invalid.details)}. The API server may refuse the next change to them`,
+        message: `The new schema does not fit ${formatTally(invalid, kind)}: ${listOf(invalid.details)}. The API server may refuse the next change to them`,
         fix: 'Update them in a step, or give the new field a default in the CRD.',
       }
     }
-    // With lost properties, crd-drops-data says so.
+    // If the schema loses properties, `crd-drops-data` already reports that the objects could not be listed.
     if (invalid || lostProperties.length > 0) return undefined
     return {
       severity: 'warning',

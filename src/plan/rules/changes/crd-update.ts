@@ -3,11 +3,12 @@ import { evidenceOfOlderCrd, migrationVersion, parseCrd } from '../../../objects
 import { isInApiVersions } from '../../../objects/fields/entries.ts'
 import { keyOf, kindKeyOf, namespacedName } from '../../../objects/object.ts'
 import { listOf } from '../../../util/text.ts'
-import { crdsOf, type DesiredState, isServerSide, objectsOf } from '../../diff/unit.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
+import { acceptFlag } from '../../model/finding.ts'
+import { crdsOf, type DesiredState, isServerSide, objectsOf } from '../../model/unit.ts'
 import { isRelease, releasesIn } from '../../sources/helm/release.ts'
-import type { ChangeSet } from '../change-set.ts'
-import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
-import { acceptFlag, remedyFix, tallyOf } from '../wording.ts'
+import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
+import { formatTally, remedyFix } from '../wording.ts'
 
 const MIGRATION_FIX = remedyFix(
   'Keep that version with `served: false`, or have its objects rewritten first.',
@@ -25,10 +26,10 @@ export const crdUpdate: ChangeRule = {
   ],
 }
 
-/** With two different copies, whichever came last would win, and might be the older. */
-function rivalCopies(target: ChangeSet): Verdict[] {
+/** Blocks two different copies of one CRD, since whichever came last would win, and might be the older. */
+function rivalCopies(target: ChangeSet): RuleVerdict[] {
   const [objects, ofSkipped] = [objectsOf(target), objectsOf({ units: target.skipped ?? [] })]
-  return crdsOf(target).flatMap((crd): Verdict[] => {
+  return crdsOf(target).flatMap((crd): RuleVerdict[] => {
     // A skipped release does not apply its copy, but may need what this one drops.
     const isLoss = target.changes.some(
       ({ desired, usage }) => desired === crd && usage?.lostProperties.length,
@@ -53,7 +54,7 @@ function rivalCopies(target: ChangeSet): Verdict[] {
   })
 }
 
-function foreignCopies(state: DesiredState): Verdict[] {
+function foreignCopies(state: DesiredState): RuleVerdict[] {
   return releasesIn(state)
     .flatMap(({ foreignCrds = [] }) => foreignCrds)
     .filter(({ differs }) => differs)
@@ -111,7 +112,10 @@ const droppedVersions = eachChange(({ refusal, before, desired }) => {
   }
 })
 
-/** The server accepts such a CRD, and then refuses every server-side apply to these objects. */
+/**
+ * Finds resources whose managedFields name a dropped version. The server accepts such a CRD, and then refuses every
+ * server-side apply to them.
+ */
 const strandedOwners = eachChange(({ before, desired, refusal, usage }, { changes }) => {
   const [definition, stranded] = [parseCrd(before), usage?.ownedInDropped]
   if (!definition || !stranded?.count || refusal) return undefined
@@ -124,7 +128,7 @@ const strandedOwners = eachChange(({ before, desired, refusal, usage }, { change
   )
   return {
     severity: isApplied ? 'error' : 'warning',
-    message: `The new CRD drops ${listOf(stranded.details)}, which the managedFields of ${tallyOf(stranded, definition.kind)} still name, so a server-side apply to them would fail`,
+    message: `The new CRD drops ${listOf(stranded.details)}, which the managedFields of ${formatTally(stranded, definition.kind)} still name, so a server-side apply to them would fail`,
     ...(isRelease(desired?.unit)
       ? {
           fix: MIGRATION_FIX,

@@ -1,67 +1,74 @@
-import { describeObject, keyOf, kindKeyOf, namespacedName, type ObjectId } from '../../../objects/object.ts'
+import { CLAIMS, isKind, NAMESPACES } from '../../../objects/kinds.ts'
+import { describeObject, keyOf, namespacedName, type ObjectId } from '../../../objects/object.ts'
 import { isDataKind } from '../../../objects/storage.ts'
 import { listOf } from '../../../util/text.ts'
-import { type Change, type Drop, isDeleted } from '../../diff/change.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
 import { holdsValues } from '../../diff/data-values.ts'
-import { hooksToRun } from '../../diff/unit.ts'
+import { type Change, type Drop, isDeleted } from '../../model/change.ts'
+import { acceptFlag, type Finding, type RemedyOffer } from '../../model/finding.ts'
+import { hooksToRun } from '../../model/unit.ts'
 import { isFollowed, isUninstallAskedFor } from '../../sources/argocd/unit.ts'
 import { isRelease } from '../../sources/helm/release.ts'
-import type { ChangeSet } from '../change-set.ts'
-import type { Finding, Offer } from '../finding.ts'
-import { type ChangeRule, eachChange, type RuleContext, type Verdict } from '../rule.ts'
-import { acceptFlag, KEEPS_A_COPY, remedyFix, titleOf, writerOf } from '../wording.ts'
-import { keepingOf } from './keeping.ts'
-import { casualtyList, certainLoss, possibleLoss } from './loss.ts'
+import { type ChangeRule, eachChange, type RuleContext, type RuleVerdict } from '../rule.ts'
+import { describeUnit, KEEPS_A_COPY, remedyFix, writerOf } from '../wording.ts'
+import { casualtyList, certainLoss, possibleLoss } from './support/loss.ts'
+import { keepAdvice } from './support/offers.ts'
 
 const ID = 'deletes-data'
 
-/** The plan applies it to what it foresees, and the gate to what Helm really asks for. */
+/** The plan applies this rule to what it predicts, and the gate to what Helm really asks for. */
 export const deletesData: ChangeRule = {
   id: ID,
   check: (changeSet, context) => [
     ...deletions(changeSet, context),
     ...scaleDowns(changeSet, context),
-    ...passingClaims(changeSet),
-    ...blindSpots(changeSet),
+    ...hookClaims(changeSet),
+    ...unreadableKinds(changeSet),
   ],
 }
 
-const deletions = eachChange((change, { isOffline, changes }, context) => {
-  const { drop, desired } = change
+const deletions = eachChange((change, { preview, changes }, context) => {
+  const { drop } = change
   if (!drop || drop.isKept) return undefined
-  const certain = certainLoss(change, isOffline)
-  // A loss that is a consequence is reported on the Application that is deleted.
-  if (
-    isFollowed(drop.unit) &&
-    drop.cause === 'uninstalled' &&
-    (isDataKind(change.id) || change.casualties?.length)
-  )
-    return undefined
-  if (!isRelease(drop.unit) && !isFollowed(drop.unit))
-    return certain
-      ? {
-          severity: 'warning',
-          message: `The manifests no longer have it, so a sync that prunes deletes ${certain}`,
-          fix: 'If that is not meant, put it back, or first turn pruning off for it.',
-        }
-      : undefined
-  // The release that wants it will have applied it, and then finds it gone.
-  const isSnatched = desired !== undefined && !drop.comesFirst
-  const loss = certain ?? possibleLoss(change) ?? (isSnatched ? 'it' : undefined)
+  const certain = certainLoss(change, preview === 'offline')
+  if (drop.unit.kind === 'manifests') return certain ? pruningWarning(certain) : undefined
+  // The data that a deleted Application takes along is reported once, on the Application.
+  const isCascade = drop.unit.kind === 'application' && drop.cause === 'uninstalled'
+  if (isCascade && (isDataKind(change.id) || change.casualties?.length)) return undefined
+  return deletionVerdict(change, drop, certain, keptWithin(change, changes), context)
+})
+
+function pruningWarning(loss: string): RuleVerdict {
+  return {
+    severity: 'warning',
+    message: `The manifests no longer have it, so a sync that prunes deletes ${loss}`,
+    fix: 'If that is not meant, put it back, or first turn pruning off for it.',
+  }
+}
+
+/** `certain` is the data that is certainly lost, and `kept` the objects in a deleted Namespace that were meant to stay. */
+function deletionVerdict(
+  change: Change,
+  drop: Drop,
+  certain: string | undefined,
+  kept: string[],
+  context: RuleContext,
+): RuleVerdict | undefined {
+  // If the deletion comes after the object's new release has applied it, that release loses it.
+  const isLostByNewOwner = change.desired !== undefined && !drop.comesFirst
+  const loss = certain ?? possibleLoss(change) ?? (isLostByNewOwner ? 'it' : undefined)
   if (!loss) return undefined
-  const kept = keptWithin(change, changes)
   const although = kept.length > 0 ? `, even what is to be kept: ${listOf(kept)}` : ''
   const isError = drop.cause === 'still-rendered' || certain !== undefined || kept.length > 0
   return {
     severity: isError ? 'error' : 'warning',
-    message: `${causeOf(change, drop)} deletes ${loss}${although}`,
-    ...waysOut(change, drop, loss, isError, context),
+    message: `${describeCause(change, drop)} deletes ${loss}${although}`,
+    ...deletionFix(change, drop, loss, isError, context),
     isAcceptable: true,
   }
-})
-
+}
 function keptWithin({ id }: Change, changes: Change[]): string[] {
-  if (kindKeyOf(id) !== '/Namespace') return []
+  if (!isKind(id, NAMESPACES)) return []
   return changes
     .filter((it) => it.action === 'keep' && it.id.namespace === id.name)
     .map((it) => describeObject(it.id))
@@ -71,13 +78,13 @@ function isAskedFor({ cause, unit }: Drop): boolean {
   return isUninstallAskedFor(unit) && (cause === 'uninstalled' || cause === 'hook')
 }
 
-/** The start of a sentence, up to who deletes. */
-function causeOf({ desired, previous }: Change, { cause, unit }: Drop): string {
-  if (cause === 'replaced') return `It has the sync option Force=true, so the sync of ${titleOf(unit)}`
+/** Returns the start of the message, up to the word "deletes". */
+function describeCause({ desired, previous }: Change, { cause, unit }: Drop): string {
+  if (cause === 'replaced') return `It has the sync option Force=true, so the sync of ${describeUnit(unit)}`
   if (isFollowed(unit)) {
     const why =
       cause === 'hook' ? 'has a hook of this name' : cause === 'dropped' ? 'no longer has it' : 'is deleted'
-    return `${titleOf(unit)} ${why}, so Argo CD`
+    return `${describeUnit(unit)} ${why}, so Argo CD`
   }
   const subject = `Release ${namespacedName(unit)}`
   const heir =
@@ -98,15 +105,15 @@ function causeOf({ desired, previous }: Change, { cause, unit }: Drop): string {
   }[cause]
 }
 
-function waysOut(
+function deletionFix(
   change: Change,
   drop: Drop,
   loss: string,
   isError: boolean,
   context: RuleContext,
-): Pick<Verdict, 'fix' | 'offers'> {
+): Pick<RuleVerdict, 'fix' | 'offers'> {
   const { id, desired } = change
-  // An uninstall takes the revisions with it, and a rollback needs those.
+  // No rollback is promised after an uninstall, which deletes the revisions that a rollback needs.
   const promise = drop.cause === 'uninstalled' ? 'shipstep keeps a copy of its values.' : KEEPS_A_COPY
   const copy = holdsValues(id) && isRelease(drop.unit) && loss !== 'it' ? promise : ''
   const accept = isError ? `If the deletion is meant, pass ${acceptFlag(ID, id)}.` : copy
@@ -117,7 +124,7 @@ function waysOut(
       fix: `Make it an ordinary template, or give the hook another name or the delete policy hook-failed. ${accept}`,
     }
   const caution = isAskedFor(drop) && !desired ? 'The helmfile asks for this uninstall.' : undefined
-  const keep: Offer = { do: 'keep', why: `${writerOf(drop.unit)} would delete ${loss}.`, caution }
+  const keep: RemedyOffer = { do: 'keep', why: `${writerOf(drop.unit)} would delete ${loss}.`, caution }
   if (drop.cause === 'reinstalled')
     return {
       fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`,
@@ -133,14 +140,14 @@ function waysOut(
       offers: [{ do: 'adopt', why }, keep],
     }
   }
-  // Helm's uninstall ignores the live annotation. A rollback makes it heed that, and a sync does not.
+  // No kubectl command is offered, since Helm's uninstall ignores the keep policy of the live object.
   if (isAskedFor(drop) && isRelease(drop.unit))
     return { fix: `${accept} ${remedyFix('Otherwise, keep it.', 'keep')}`, offers: [keep] }
   const newerHelm =
     drop.cause === 'still-rendered'
       ? 'Helm 4.0.0 to 4.1.0 do that when an apiVersion changes, so use 4.1.1 or later. '
       : ''
-  const { means, command, hasRemedy } = keepingOf(change, context)
+  const { means, command, hasRemedy } = keepAdvice(change, context)
   return {
     fix: `${newerHelm}To keep it, use ${means}. ${accept}${command}`,
     offers: hasRemedy ? [keep] : undefined,
@@ -158,12 +165,15 @@ const scaleDowns = eachChange((change) => {
   }
 })
 
-/** The gate cannot tell a hook's scratch space from data, so it is better to ask before the sync than in its midst. */
-function passingClaims(changeSet: ChangeSet): Verdict[] {
-  const { changes, isOffline } = changeSet
+/**
+ * Warns of claims that a hook creates and then deletes. The gate cannot tell scratch space from data, so it is better
+ * to ask before the sync.
+ */
+function hookClaims(changeSet: ChangeSet): RuleVerdict[] {
+  const { changes, preview } = changeSet
   const known = new Set(changes.map(({ id }) => keyOf(id)))
   return hooksToRun(changeSet)
-    .filter((hook) => !isOffline && kindKeyOf(hook.id) === '/PersistentVolumeClaim' && hook.isDeletedAfter)
+    .filter((hook) => preview !== 'offline' && isKind(hook.id, CLAIMS) && hook.isDeletedAfter)
     .filter(({ id, unit }) => isRelease(unit) && !known.has(keyOf(id)))
     .map(({ id, unit }) => ({
       severity: 'warning',
@@ -173,12 +183,12 @@ function passingClaims(changeSet: ChangeSet): Verdict[] {
     }))
 }
 
-function blindSpots({ changes }: ChangeSet): Verdict[] {
+function unreadableKinds({ changes }: ChangeSet): RuleVerdict[] {
   const kinds = [...new Set(changes.flatMap(({ stakes }) => stakes?.unreadable ?? []))]
   return kinds.sort().map(unreadableFinding)
 }
 
-/** The same for every object, so that a run says it once. */
+/** Returns the warning for an unreadable kind. It names no object, so that a run reports it once. */
 export function unreadableFinding(kind: string): Finding {
   return {
     rule: ID,

@@ -1,13 +1,15 @@
 import type { Repairs } from '../../../repair/results.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
+import type { ChangeRule, RuleVerdict } from '../rule.ts'
 
 export const fieldsAtRisk: ChangeRule = {
   id: 'fields-at-risk',
   check: ({ repairs }) => atRiskVerdicts(repairs),
 }
 
-/** Errors for the objects that `--at-risk fail` holds back, and otherwise warnings. */
-export function atRiskVerdicts({ objects }: Repairs): Verdict[] {
+/**
+ * Returns an error for each object that `--at-risk fail` holds back, and a warning for the others with fields at risk.
+ */
+export function atRiskVerdicts({ objects }: Repairs): RuleVerdict[] {
   return objects
     .filter(({ atRisk }) => atRisk.length > 0)
     .map(({ group, kind, namespace, name, target, atRisk, outcome }) => ({

@@ -1,7 +1,8 @@
 import { namespacedName } from '../../../objects/object.ts'
+import { acceptFlag } from '../../model/finding.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { acceptFlag, kubectlOn } from '../wording.ts'
-import { recreateOffer } from './recreate-offer.ts'
+import { kubectlCommand } from '../wording.ts'
+import { recreateOffer } from './support/offers.ts'
 
 export const hookExists: ChangeRule = {
   id: 'hook-exists',
@@ -18,7 +19,7 @@ export const hookExists: ChangeRule = {
       severity: 'error',
       message: `It exists, and is a hook of release ${namespacedName(hook.unit)} that Helm does not delete before it runs, so ${outcome}`,
       fix: offer
-        ? `Add before-hook-creation to its delete policy, use the remedy \`recreate\`, or delete it with the command below.${accept}\n${kubectlOn(context, 'delete', id)}`
+        ? `Add before-hook-creation to its delete policy, use the remedy \`recreate\`, or delete it with the command below.${accept}\n${kubectlCommand(context, 'delete', id)}`
         : 'Make it an ordinary template, or have the chart leave it out when it exists.',
       offers: offer && [offer],
       isAcceptable: !failure,

@@ -4,13 +4,14 @@ import { STEP_MANAGER } from '../../../objects/fields/managers.ts'
 import { isDataKind } from '../../../objects/storage.ts'
 import { textAt, valueAt } from '../../../objects/value-at.ts'
 import { listOf } from '../../../util/text.ts'
-import { type Change, isChangedByManifest, type Refusal } from '../../diff/change.ts'
 import { causesReinstall } from '../../diff/deletions.ts'
+import { type Change, isChangedByManifest } from '../../model/change.ts'
+import type { Refusal } from '../../model/unit.ts'
 import { applicationOf } from '../../sources/argocd/unit.ts'
 import { isRelease } from '../../sources/helm/release.ts'
-import { type ChangeRule, eachChange, type RuleContext, type Verdict } from '../rule.ts'
-import { describeField, kubectlOn, remedyFix } from '../wording.ts'
-import { recreateOffer } from './recreate-offer.ts'
+import { type ChangeRule, eachChange, type RuleContext, type RuleVerdict } from '../rule.ts'
+import { describeField, kubectlCommand, remedyFix } from '../wording.ts'
+import { recreateOffer } from './support/offers.ts'
 
 export const invalidObject: ChangeRule = {
   id: 'invalid-object',
@@ -28,7 +29,7 @@ export const invalidObject: ChangeRule = {
   }),
 }
 
-function verdictOn(change: Change, context: RuleContext): Verdict | undefined {
+function verdictOn(change: Change, context: RuleContext): RuleVerdict | undefined {
   const { refusal, desired } = change
   const isHelms = isRelease(desired?.unit)
   if (causesReinstall(change)) return undefined
@@ -57,20 +58,20 @@ function verdictOn(change: Change, context: RuleContext): Verdict | undefined {
         isAcceptable: true,
       }
     case 'immutable':
-      return immutable(change, refusal, isHelms, context)
+      return immutableVerdict(change, refusal, isHelms, context)
     case 'leftover':
-      return leftover(change, refusal, context)
+      return leftoverVerdict(change, refusal, context)
     default:
       return undefined
   }
 }
 
-function immutable(
+function immutableVerdict(
   change: Change,
   { fields, atFault, message }: Extract<Refusal, { reason: 'immutable' }>,
   isHelms: boolean,
   context: RuleContext,
-): Verdict {
+): RuleVerdict {
   const described = fields.map((field) => describeField(change, field, context))
   const isChanged = fields.length > 0 && fields.every(({ path }) => isChangedByManifest(change, path))
   const what = listOf(described.length > 0 ? described : atFault, 5) || 'a field'
@@ -82,13 +83,13 @@ function immutable(
     change,
     `${listOf(atFault.includes('spec') ? fields.map(({ path }) => formatPath(path)) : atFault, 3) || 'A field'} is immutable.`,
   )
-  if (!isHelms) return { ...verdict, fix: `Keep the old value${otherwiseFor(change)}.` }
+  if (!isHelms) return { ...verdict, fix: `Keep the old value${alternativeFix(change)}.` }
   return offer
     ? { ...verdict, fix: remedyFix('The object has to be recreated.', 'recreate'), offers: [offer] }
     : { ...verdict, fix: 'Give the chart the live value, since a new object would not have the data.' }
 }
 
-function otherwiseFor(change: Change): string {
+function alternativeFix(change: Change): string {
   if (isDataKind(change.id)) return ', since a new object would not have the data'
   if (change.id.kind === 'StatefulSet')
     return ', or delete the object with --cascade=orphan before the apply, which leaves its Pods and volume claims'
@@ -98,11 +99,11 @@ function otherwiseFor(change: Change): string {
   return `, or delete the object before the apply${byForce}`
 }
 
-function leftover(
+function leftoverVerdict(
   change: Change,
   { holders, atFault, message }: Extract<Refusal, { reason: 'leftover' }>,
   context: RuleContext,
-): Verdict {
+): RuleVerdict {
   if (holders.length > 0) {
     const owned = holders.map(({ manager, paths }) => `${listOf(paths)}, which "${manager}" holds`)
     return {
@@ -115,7 +116,7 @@ function leftover(
   const patch = clearingPatch(change, atFault)
   const byHand =
     patch &&
-    kubectlOn(
+    kubectlCommand(
       context,
       'patch',
       change.id,
@@ -134,7 +135,10 @@ function leftover(
   }
 }
 
-/** Clears the fields, and in the same write sets the `type` beside them that rules them out. */
+/**
+ * Returns a merge patch that clears the leftover field, and in the same write sets the `type` beside it that rules it
+ * out.
+ */
 function clearingPatch({ desired }: Change, atFault: string[]): unknown {
   const [field = '', ...others] = atFault
   const steps = field.split('.')

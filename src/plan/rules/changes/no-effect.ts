@@ -3,7 +3,7 @@ import type { Manifest } from '../../../objects/object.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
-import { recreateOffer } from './recreate-offer.ts'
+import { recreateOffer } from './support/offers.ts'
 
 const ADVICE = 'It gets an address only if it is recreated.'
 

@@ -1,7 +1,8 @@
 import { namespacedName } from '../../../objects/object.ts'
+import { acceptFlag } from '../../model/finding.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
-import { acceptFlag, remedyFix } from '../wording.ts'
+import { remedyFix } from '../wording.ts'
 
 /** Helm refuses an object that is new to a release, exists, and is not marked as that release's. */
 export const notAdoptable: ChangeRule = {
@@ -10,7 +11,7 @@ export const notAdoptable: ChangeRule = {
     if (!desired || !foreignOwner) return undefined
     const { owner, isStillWanted } = foreignOwner
     const heir = namespacedName(desired.unit)
-    // Helm's rollback asks nobody.
+    // Helm's rollback does not check ownership, so it would take the object without refusing.
     if (desired.unit.action === 'rollback' && owner && isStillWanted)
       return {
         severity: 'error',

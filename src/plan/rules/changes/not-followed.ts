@@ -1,5 +1,5 @@
 import { withCommas } from '../../../util/text.ts'
-import type { Unfollowed } from '../../sources/argocd/unit.ts'
+import type { Unfollowed } from '../../diff/change-set.ts'
 import type { ChangeRule } from '../rule.ts'
 
 export const notFollowed: ChangeRule = {
@@ -9,12 +9,12 @@ export const notFollowed: ChangeRule = {
     unfollowed.map(({ id, reason, fix, stakes }) => ({
       severity: 'warning',
       object: id,
-      message: `shipstep cannot see what Argo CD will do: ${reason}${stakes ? `. ${atStake(stakes)}` : ''}`,
+      message: `shipstep cannot see what Argo CD will do: ${reason}${stakes ? `. ${describeStakes(stakes)}` : ''}`,
       fix,
     })),
 }
 
-function atStake({ prunes, claims }: NonNullable<Unfollowed['stakes']>): string {
+function describeStakes({ prunes, claims }: NonNullable<Unfollowed['stakes']>): string {
   const held =
     claims === undefined
       ? 'may hold volume claims'

@@ -1,40 +1,40 @@
 import { listOf } from '../../../util/text.ts'
-import type { ChangeSet } from '../change-set.ts'
-import { type ChangeRule, eachChange, eachRelease, type Verdict } from '../rule.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
+import { type ChangeRule, eachChange, eachRelease, type RuleVerdict } from '../rule.ts'
 
 export const notPreviewed: ChangeRule = {
   id: 'not-previewed',
   check: (changeSet, context) => [
     ...objects(changeSet, context),
     ...releases(changeSet, context),
-    ...blindSpots(changeSet),
+    ...unseenWarnings(changeSet),
   ],
 }
 
-const objects = eachChange(({ isUnjudged, uncertainty }) =>
-  isUnjudged
+const objects = eachChange(({ prediction }) =>
+  prediction.basis === 'unjudged'
     ? {
         severity: 'warning',
-        message: `The API server cannot judge it yet: ${uncertainty}`,
+        message: `The API server cannot judge it yet: ${prediction.reason}`,
         fix: 'No action is needed if that is expected.',
       }
     : undefined,
 )
 
-const releases = eachRelease(({ renderFailure: unrendered }) =>
-  unrendered
+const releases = eachRelease(({ renderFailure }) =>
+  renderFailure
     ? {
         severity: 'warning',
-        message: `Its changes are unknown, and no rule has looked at them: ${unrendered}`,
+        message: `Its changes are unknown, and no rule has looked at them: ${renderFailure}`,
         fix: 'Plan again once it can be rendered.',
       }
     : undefined,
 )
 
-function blindSpots({ survey: { forbidden, undecided }, isReadOnly }: ChangeSet): Verdict[] {
-  const warning = (message: string, fix: string): Verdict[] => [{ severity: 'warning', message, fix }]
+function unseenWarnings({ queries: { forbidden, undecided }, preview }: ChangeSet): RuleVerdict[] {
+  const warning = (message: string, fix: string): RuleVerdict[] => [{ severity: 'warning', message, fix }]
   return [
-    ...(isReadOnly
+    ...(preview === 'read-only'
       ? warning(
           'The API server has validated nothing: the changes come from the manifests, and are not certain',
           'Plan with an account that may write, for the dry runs. A sync does them before it writes.',

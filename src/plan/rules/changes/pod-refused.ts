@@ -5,68 +5,69 @@ import type { Manifest } from '../../../objects/object.ts'
 import { textAt, valueAt } from '../../../objects/value-at.ts'
 import { needsSurgePod, replicasOf, templatePathOf } from '../../../objects/workload.ts'
 import { parseQuantity } from '../../../util/units.ts'
-import { type Change, isRelabelling } from '../../diff/change.ts'
-import type { ChangeSet } from '../change-set.ts'
-import { outlookOf } from '../future-state/outlook.ts'
-import { commandsOfHooks, scriptsOfHooks } from '../future-state/programs.ts'
-import { type PodTrial, podTrials } from '../future-state/trial-pods.ts'
-import { type ChangeRule, placeOf, type Verdict } from '../rule.ts'
-import { acceptFlag } from '../wording.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
+import { type Change, isRelabelling } from '../../model/change.ts'
+import { acceptFlag } from '../../model/finding.ts'
+import { futureStateOf } from '../future-state/future-state.ts'
+import { chartHookScripts, helmfileHookCommands } from '../future-state/hook-scripts.ts'
+import { type PodDryRun, podDryRuns } from '../future-state/pod-dry-runs.ts'
+import { type ChangeRule, locationOf, type RuleVerdict } from '../rule.ts'
 
 const ID = 'pod-refused'
 const ENFORCED_LEVEL = 'pod-security.kubernetes.io/enforce'
 
-/** One sort of admission. */
-interface Judge {
-  says: RegExp
+/** One admission controller, recognised by the wording of its refusal. */
+interface AdmissionCheck {
+  pattern: RegExp
   fix: string
-  /** Whether this change may alter its verdict on a Pod in the namespace. */
-  heeds(change: Change, namespace: string): boolean
+  /** Whether this change may alter the controller's verdict on a Pod in the namespace. */
+  isAffectedBy(change: Change, namespace: string): boolean
   /** Whether the change certainly ends this refusal. */
-  relents?(change: Change, refusal: string): boolean
+  isLiftedBy?(change: Change, refusal: string): boolean
 }
 
-const setsResources: Judge['heeds'] = ({ id }, namespace) =>
+const setsResources: AdmissionCheck['isAffectedBy'] = ({ id }, namespace) =>
   ['LimitRange', 'ResourceQuota'].includes(id.kind) && id.namespace === namespace
-const liftsQuota: Judge['relents'] = ({ id, after }, refusal) =>
+const liftsQuota: AdmissionCheck['isLiftedBy'] = ({ id, after }, refusal) =>
   id.kind === 'ResourceQuota' &&
   /quota: ([^,:]+)/.exec(refusal)?.[1] === id.name &&
   (!after || hasRoom(after, refusal))
 
-const FULL_QUOTA: Judge = {
-  says: /^exceeded quota/,
+const FULL_QUOTA: AdmissionCheck = {
+  pattern: /^exceeded quota/,
   fix: 'Make room in the quota, or let the old Pod go before the new one starts.',
-  heeds: setsResources,
-  relents: liftsQuota,
+  isAffectedBy: setsResources,
+  isLiftedBy: liftsQuota,
 }
-const JUDGES: Judge[] = [
+const ADMISSION_CHECKS: AdmissionCheck[] = [
   FULL_QUOTA,
   {
-    says: /^failed quota/,
+    pattern: /^failed quota/,
     fix: 'Give those containers the requests and limits that the quota demands, or add a LimitRange with defaults.',
-    heeds: setsResources,
-    relents: liftsQuota,
+    isAffectedBy: setsResources,
+    isLiftedBy: liftsQuota,
   },
   {
-    says: /^\[?(minimum|maximum) \S+ usage per|max limit to request ratio|must be less than or equal to \S+ limit/,
+    pattern:
+      /^\[?(minimum|maximum) \S+ usage per|max limit to request ratio|must be less than or equal to \S+ limit/,
     fix: "Bring its requests and limits within the namespace's LimitRange.",
-    heeds: setsResources,
+    isAffectedBy: setsResources,
   },
   {
-    says: /^violates PodSecurity/,
+    pattern: /^violates PodSecurity/,
     fix: `Change the Pod's settings through the chart's values, or the namespace's label ${ENFORCED_LEVEL}.`,
-    heeds: ({ id, fields }, namespace) =>
+    isAffectedBy: ({ id, fields }, namespace) =>
       id.kind === 'Namespace' &&
       id.name === namespace &&
       fields.some(({ path }) => formatPath(path).includes(ENFORCED_LEVEL)),
-    relents: ({ after }) =>
+    isLiftedBy: ({ after }) =>
       (textAt(after, ['metadata', 'labels', ENFORCED_LEVEL]) ?? 'privileged') === 'privileged',
   },
 ]
-const POLICY: Judge = {
-  says: /./,
+const POLICY: AdmissionCheck = {
+  pattern: /./,
   fix: "Change the Pod template through the chart's values, or exempt it from the policy.",
-  heeds: ({ id, fields }, namespace) =>
+  isAffectedBy: ({ id, fields }, namespace) =>
     id.group === 'admissionregistration.k8s.io' ||
     (id.kind === 'Namespace' && id.name === namespace) ||
     (!isBuiltIn(id.group) &&
@@ -77,46 +78,50 @@ const POLICY: Judge = {
 export const podRefused: ChangeRule = {
   id: ID,
   needsCluster: true,
-  check: (changeSet) => podTrials(changeSet).flatMap((trial) => verdictOn(trial, changeSet) ?? []),
+  check: (changeSet) => podDryRuns(changeSet).flatMap((trial) => verdictOn(trial, changeSet) ?? []),
 }
 
 function verdictOn(
-  { change, admission: { refusal }, isIncomplete, tryOld }: PodTrial,
+  { change, admission: { refusal }, isIncomplete, tryOld }: PodDryRun,
   changeSet: ChangeSet,
-): Verdict | undefined {
+): RuleVerdict | undefined {
   const { id, after } = change
   if (!refusal || !after) return undefined
-  const judge = JUDGES.find(({ says }) => says.test(refusal)) ?? POLICY
+  const check = ADMISSION_CHECKS.find(({ pattern: says }) => says.test(refusal)) ?? POLICY
   const { changes, units } = changeSet
-  const bearing = changes.filter(
-    (it) => it.action !== 'none' && !isRelabelling(it) && judge.heeds(it, id.namespace),
+  const relevant = changes.filter(
+    (it) => it.action !== 'none' && !isRelabelling(it) && check.isAffectedBy(it, id.namespace),
   )
-  if (bearing.some((it) => judge.relents?.(it, refusal))) return undefined
+  if (relevant.some((it) => check.isLiftedBy?.(it, refusal))) return undefined
   const old = tryOld?.()
-  // A full quota is news to a rollout only if that needs room for one more Pod.
-  if (old?.refusal === refusal && !(judge === FULL_QUOTA && needsSurgePod(after))) return undefined
+  // A refusal that the old template gets too is not this run's fault, unless a full quota now blocks a rollout that
+  // needs an extra Pod.
+  if (old?.refusal === refusal && !(check === FULL_QUOTA && needsSurgePod(after))) return undefined
 
   const mayChange =
-    bearing.length > 0 ||
-    commandsOfHooks(units, 'presync').length > 0 ||
-    scriptsOfHooks(units).some((script) => script.includes(ENFORCED_LEVEL)) ||
-    (judge === POLICY && (isIncomplete || changesParameters(refusal, changeSet)))
+    relevant.length > 0 ||
+    helmfileHookCommands(units, 'presync').length > 0 ||
+    chartHookScripts(units).some((script) => script.includes(ENFORCED_LEVEL)) ||
+    (check === POLICY && (isIncomplete || changesParameters(refusal, changeSet)))
   const isCertain =
     old &&
-    (!old.refusal || FULL_QUOTA.says.test(old.refusal)) &&
-    judge !== FULL_QUOTA &&
+    (!old.refusal || FULL_QUOTA.pattern.test(old.refusal)) &&
+    check !== FULL_QUOTA &&
     !mayChange &&
     replicasOf(after) > 0
   return {
-    ...placeOf(change),
+    ...locationOf(change),
     severity: isCertain ? 'error' : 'warning',
     message: `The API server refuses a Pod of its new template${mayChange ? ', though this sync may change that' : ''}: ${refusal}`,
-    fix: `${judge.fix}${isCertain ? ` If its controller is exempt, pass ${acceptFlag(ID, id)}.` : ''}`,
+    fix: `${check.fix}${isCertain ? ` If its controller is exempt, pass ${acceptFlag(ID, id)}.` : ''}`,
     isAcceptable: true,
   }
 }
 
-/** A ValidatingAdmissionPolicy takes them from an object that its binding names. */
+/**
+ * Whether the sync changes the parameters of the ValidatingAdmissionPolicy that refused, which come from an object
+ * that its binding names.
+ */
 function changesParameters(refusal: string, changeSet: ChangeSet): boolean {
   const name = /with binding '([^']+)'/.exec(refusal)?.[1]
   const id = {
@@ -125,7 +130,7 @@ function changesParameters(refusal: string, changeSet: ChangeSet): boolean {
     namespace: '',
   }
   if (!name) return false
-  const binding = outlookOf(changeSet).find({ ...id, name })
+  const binding = futureStateOf(changeSet).find({ ...id, name })
   const reference = valueAt(binding?.now, ['spec', 'paramRef']) as
     | { name?: string; selector?: LabelSelector }
     | undefined
@@ -139,7 +144,10 @@ function changesParameters(refusal: string, changeSet: ChangeSet): boolean {
   )
 }
 
-/** The refusal has the amounts: `requested: pods=1, used: pods=4, limited: pods=4`. */
+/**
+ * Whether the new quota has room for the Pod. The refusal has the amounts: `requested: pods=1, used: pods=4, limited:
+ * pods=4`.
+ */
 function hasRoom(quota: Manifest, refusal: string): boolean {
   const amounts = (word: string): [string, number][] =>
     (new RegExp(`${word}: (\\S+?),? `).exec(refusal)?.[1]?.split(',') ?? []).map((pair) => {

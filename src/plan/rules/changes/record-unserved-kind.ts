@@ -1,18 +1,21 @@
 import { releaseId } from '../../../objects/helm-metadata.ts'
 import { isCrd } from '../../../objects/kinds.ts'
 import { listOf } from '../../../util/text.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
+import { type UnservedKind, unservedKinds } from '../../diff/unserved.ts'
 import { releasesIn } from '../../sources/helm/release.ts'
-import { type UnservedKind, unservedKinds } from '../../sources/helm/unserved.ts'
-import type { ChangeSet } from '../change-set.ts'
-import { type ChangeRule, eachRelease, type Verdict } from '../rule.ts'
+import { type ChangeRule, eachRelease, type RuleVerdict } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
 
 export const recordUnservedKind: ChangeRule = {
   id: 'record-unserved-kind',
-  check: (changeSet, context) => [...ofSynced(changeSet, context), ...ofSkipped(changeSet)],
+  check: (changeSet, context) => [
+    ...syncedReleaseVerdicts(changeSet, context),
+    ...skippedReleaseVerdicts(changeSet),
+  ],
 }
 
-const ofSynced = eachRelease((release, { unserved }) => {
+const syncedReleaseVerdicts = eachRelease((release, { unserved }) => {
   const kinds = unserved.get(release) ?? []
   if (kinds.length === 0) return undefined
   const held = kindList(kinds)
@@ -27,10 +30,13 @@ const ofSynced = eachRelease((release, { unserved }) => {
   }
 })
 
-/** This run does not fail on it, but the release's next one will. */
-function ofSkipped({ discovery, units, skipped = [], changes }: ChangeSet): Verdict[] {
+/**
+ * Warns of a skipped release whose kinds this run stops serving. This run does not fail on that, but the release's
+ * next one will.
+ */
+function skippedReleaseVerdicts({ discovery, units, skipped = [], changes }: ChangeSet): RuleVerdict[] {
   if (!changes.some(({ id, action }) => isCrd(id) && action === 'update')) return []
-  return releasesIn({ units: skipped }).flatMap((release): Verdict[] => {
+  return releasesIn({ units: skipped }).flatMap((release): RuleVerdict[] => {
     const last = { ...release, objects: [] }
     const kinds = unservedKinds({ discovery, units: [...units, last] }, last).filter((it) => it.isServedNow)
     if (kinds.length === 0) return []

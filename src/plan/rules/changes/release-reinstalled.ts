@@ -2,7 +2,7 @@ import { namespacedName } from '../../../objects/object.ts'
 import { causesReinstall } from '../../diff/deletions.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { listOfPaths, remedyFix } from '../wording.ts'
-import { recreateOffer } from './recreate-offer.ts'
+import { recreateOffer } from './support/offers.ts'
 
 export const releaseReinstalled: ChangeRule = {
   id: 'release-reinstalled',

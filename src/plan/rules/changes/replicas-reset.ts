@@ -5,12 +5,12 @@ import type { Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { replicasOf } from '../../../objects/workload.ts'
 import { shellCommand } from '../../../util/text.ts'
-import { isServerSide } from '../../diff/unit.ts'
+import { isServerSide } from '../../model/unit.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 
 export const replicasReset: ChangeRule = {
   id: 'replicas-reset',
-  check: eachChange(({ id, before, after, desired, uncertainty }, _, { kubectl }) => {
+  check: eachChange(({ id, before, after, desired, prediction }, _, { kubectl }) => {
     const isStated = (manifest: Manifest): boolean =>
       typeof valueAt(manifest, ['spec', 'replicas']) === 'number'
     if (!isKind(id, ...LONG_RUNNING_KINDS) || !before || !after || !desired || isStated(desired.manifest))
@@ -22,7 +22,7 @@ export const replicasReset: ChangeRule = {
         ownedFields(entry).has(fieldPath('spec', 'replicas')),
     )
     // Without a dry run, the manifests alone do not show that an apply leaves what another manager owns.
-    if (to >= from || (uncertainty && isHeld && isServerSide(desired))) return undefined
+    if (to >= from || (prediction.basis !== 'exact' && isHeld && isServerSide(desired))) return undefined
     const { apiVersion, kind } = before
     const holding = {
       apiVersion,

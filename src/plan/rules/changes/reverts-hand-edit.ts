@@ -3,13 +3,14 @@ import type { FieldPath } from '../../../objects/fields/field-set.ts'
 import { REMEDY_MANAGER, STEP_MANAGER } from '../../../objects/fields/managers.ts'
 import { isBuiltIn } from '../../../objects/kinds.ts'
 import { listOf } from '../../../util/text.ts'
-import type { Change } from '../../diff/change.ts'
 import { type EditedKeys, overwrittenKeys } from '../../diff/data-values.ts'
+import type { Change } from '../../model/change.ts'
+import { acceptFlag } from '../../model/finding.ts'
 import { applicationOf } from '../../sources/argocd/unit.ts'
 import { isRelease, settingsOf } from '../../sources/helm/release.ts'
 import { type RevertedEdit, revertedEdits } from '../../sources/helm/reverted-edits.ts'
-import { type ChangeRule, eachChange, type RuleContext, type Verdict } from '../rule.ts'
-import { acceptFlag, describeField, KEEPS_A_COPY, listOfPaths } from '../wording.ts'
+import { type ChangeRule, eachChange, type RuleContext, type RuleVerdict } from '../rule.ts'
+import { describeField, KEEPS_A_COPY, listOfPaths } from '../wording.ts'
 
 const ID = 'reverts-hand-edit'
 
@@ -18,11 +19,11 @@ export const revertsHandEdit: ChangeRule = {
   check: eachChange((change, _, context) => {
     if (change.isOverwritten) return undefined
     const edits = revertedEdits(change)
-    return [...ofUnchangedFields(change, edits, context), ...ofChangedKeys(change, edits)]
+    return [...revertedFieldVerdicts(change, edits, context), ...overwrittenKeyVerdicts(change, edits)]
   }),
 }
 
-function ofUnchangedFields(change: Change, edits: RevertedEdit[], context: RuleContext): Verdict[] {
+function revertedFieldVerdicts(change: Change, edits: RevertedEdit[], context: RuleContext): RuleVerdict[] {
   if (edits.length === 0) return []
   const described = edits.map((edit) => describeField(change, edit, context))
   const managers = [...new Set(edits.flatMap((edit) => edit.managers))].map((manager) => `"${manager}"`)
@@ -54,8 +55,11 @@ function ofUnchangedFields(change: Change, edits: RevertedEdit[], context: RuleC
   ]
 }
 
-/** The keys of a Secret or ConfigMap that the chart changes or removes too, and over which the API server raises no conflict. */
-function ofChangedKeys(change: Change, reverted: RevertedEdit[]): Verdict[] {
+/**
+ * Reports edited keys of a Secret or ConfigMap that the chart also changes or removes, where the API server raises no
+ * conflict.
+ */
+function overwrittenKeyVerdicts(change: Change, reverted: RevertedEdit[]): RuleVerdict[] {
   if (!isRelease(change.desired?.unit)) return []
   const reported = [...reverted, ...change.conflicts.flatMap(({ paths }) => paths.map((path) => ({ path })))]
   return overwrittenKeys(change).flatMap((edit) => {
@@ -76,7 +80,7 @@ function verdict(
   { id, previous, desired }: Change,
   message: string,
   { paths, editor, lost, isWorse }: { paths: string; editor: string; lost: EditedKeys[]; isWorse: boolean },
-): Verdict {
+): RuleVerdict {
   // Whoever has a release adopt an object, or force its conflicts, has asked for the chart's values.
   const isUnasked = previous !== undefined && !settingsOf(desired?.unit).forcesConflicts
   const isError = isWorse || (isUnasked && lost.some(({ isByHand }) => isByHand))

@@ -1,10 +1,10 @@
-import { isKind } from '../../../objects/kinds.ts'
+import { CLAIMS, isKind } from '../../../objects/kinds.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
 import { needsSurgePod, podTemplateOf } from '../../../objects/workload.ts'
 import { restartsPods } from '../../diff/rollout.ts'
-import { type Outlook, outlookOf } from '../future-state/outlook.ts'
-import { CLAIM, referencesOf, refersTo } from '../future-state/references.ts'
+import { type FutureState, futureStateOf } from '../future-state/future-state.ts'
+import { referencesOf, refersTo } from '../future-state/references.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 
 const HOSTNAME = 'kubernetes.io/hostname'
@@ -14,14 +14,14 @@ export const rolloutMayHang: ChangeRule = {
   check: eachChange((change, changeSet) => {
     const { before, after, drop } = change
     if (!after || drop || !restartsPods(change) || !needsSurgePod(after)) return undefined
-    const outlook = outlookOf(changeSet)
+    const future = futureStateOf(changeSet)
     for (const { target, part } of referencesOf(after)) {
       const claim =
-        isKind(target, CLAIM) && !part && refersTo(before, target) ? outlook.find(target)?.last : undefined
+        isKind(target, CLAIMS) && !part && refersTo(before, target) ? future.find(target)?.last : undefined
       const modes = listAt(claim, ['spec', 'accessModes'])
       const isOnePod = modes.includes('ReadWriteOncePod')
       const isOneNode = modes.length === 1 && modes.includes('ReadWriteOnce')
-      if (!claim || !(isOnePod || (isOneNode && !staysOnItsNode(after, claim, outlook)))) continue
+      if (!claim || !(isOnePod || (isOneNode && !staysOnItsNode(after, claim, future)))) continue
       return {
         severity: 'warning',
         message: `Its rollout keeps the old Pod until a new one is ready, and both need the ${modes[0]} claim ${target.name}. So it hangs${isOnePod ? '' : ' if the new Pod lands on another node'}`,
@@ -32,14 +32,14 @@ export const rolloutMayHang: ChangeRule = {
   }),
 }
 
-function staysOnItsNode(workload: Manifest, claim: Manifest, outlook: Outlook): boolean {
+function staysOnItsNode(workload: Manifest, claim: Manifest, future: FutureState): boolean {
   const spec = podTemplateOf(workload)?.spec
   const together = listAt(spec, ['affinity', 'podAffinity', 'requiredDuringSchedulingIgnoredDuringExecution'])
   if (textAt(spec, ['nodeName']) || textAt(spec, ['nodeSelector', HOSTNAME])) return true
   if (together.some((term) => textAt(term, ['topologyKey']) === HOSTNAME)) return true
   const name = textAt(claim, ['spec', 'volumeName'])
   const volume = name
-    ? outlook.find({ group: '', kind: 'PersistentVolume', namespace: '', name })?.now
+    ? future.find({ group: '', kind: 'PersistentVolume', namespace: '', name })?.now
     : undefined
   return JSON.stringify(valueAt(volume, ['spec', 'nodeAffinity']) ?? '').includes(HOSTNAME)
 }

@@ -1,12 +1,12 @@
 import { describeObject } from '../../../objects/object.ts'
 import { listOf } from '../../../util/text.ts'
-import type { Change } from '../../diff/change.ts'
-import { podTrials } from '../future-state/trial-pods.ts'
-import { type ChangeRule, placeOf } from '../rule.ts'
+import type { Change } from '../../model/change.ts'
+import { podDryRuns } from '../future-state/pod-dry-runs.ts'
+import { type ChangeRule, locationOf } from '../rule.ts'
 
-// Kubernetes 1.34 says this of the ordinary formats of numbers, which nearly every CRD has, and objects to the name
-// that Argo CD's finalizer must have.
-const IDLE =
+// Warnings that users cannot act on: Kubernetes 1.34 objects to the number formats of nearly every CRD, and to the name
+// of Argo CD's finalizer.
+const IGNORED_WARNINGS =
   /^unrecognized format "(int32|int64|float|double)"$|^metadata.finalizers: "[\w-]+\.argocd\.argoproj\.io"/
 
 export const serverWarning: ChangeRule = {
@@ -16,17 +16,17 @@ export const serverWarning: ChangeRule = {
     const ofObjects = changeSet.changes
       .filter(({ action }) => action !== 'none')
       .map((change) => ({ change, warnings: change.warnings ?? [] }))
-    // Of a workload's own fields, the server has warned already.
-    const ofPods = podTrials(changeSet).map(({ change, admission }) => ({
+    // Leave out a Pod's warnings that the server has already given for its workload.
+    const ofPods = podDryRuns(changeSet).map(({ change, admission }) => ({
       change,
       warnings: admission.warnings.filter((text) => !change.warnings?.some((it) => it.endsWith(text))),
     }))
     const subjects = new Map<string, Set<Change>>()
     for (const { change, warnings } of [...ofObjects, ...ofPods])
-      for (const text of warnings.filter((it) => !IDLE.test(it)))
+      for (const text of warnings.filter((it) => !IGNORED_WARNINGS.test(it)))
         subjects.set(text, (subjects.get(text) ?? new Set<Change>()).add(change))
     return [...subjects].map(([text, [first, ...others]]) => ({
-      ...(first && placeOf(first)),
+      ...(first && locationOf(first)),
       severity: 'warning',
       message: `The API server warns${
         others.length > 0

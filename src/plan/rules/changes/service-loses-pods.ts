@@ -1,23 +1,23 @@
 import { isDeepStrictEqual } from 'node:util'
-import { isBuiltIn, isKind, isService, LONG_RUNNING_KINDS, SERVICES } from '../../../objects/kinds.ts'
+import { isBuiltIn, isKind, isService, LONG_RUNNING_KINDS, PODS, SERVICES } from '../../../objects/kinds.ts'
 import { formatSelector, type LabelSelector, selects } from '../../../objects/labels.ts'
 import { describeObject, isRecord, keyOf, type Manifest } from '../../../objects/object.ts'
 import { textAt, valueAt } from '../../../objects/value-at.ts'
 import { podLabelsOf, replicasOf } from '../../../objects/workload.ts'
-import { type Outlook, outlookOf, type Prospect } from '../future-state/outlook.ts'
-import { type ChangeRule, placeOf, type Verdict } from '../rule.ts'
-import { acceptFlag } from '../wording.ts'
+import { acceptFlag } from '../../model/finding.ts'
+import { type FutureState, futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
+import { type ChangeRule, locationOf, type RuleVerdict } from '../rule.ts'
 
 const ID = 'service-loses-pods'
-const POD = { group: '', kind: 'Pod' }
-// Kubernetes gives these to each Pod of a StatefulSet.
+
+// Labels that Kubernetes adds to each Pod of a StatefulSet, and that no template has.
 const PER_POD = ['statefulset.kubernetes.io/pod-name', 'apps.kubernetes.io/pod-index']
 
 type Labels = Record<string, string>
 
-/** Some Pods, with their labels now and those of the Pods that will be in their place. */
+/** A workload's Pods or a bare Pod, with their labels now and those of the Pods that will replace them. */
 interface Pods {
-  of: Prospect
+  of: ObjectTimeline
   now: Labels | undefined
   last: Labels[]
 }
@@ -25,34 +25,40 @@ interface Pods {
 export const serviceLosesPods: ChangeRule = {
   id: ID,
   check(changeSet) {
-    const outlook = outlookOf(changeSet)
-    const reselecting = outlook.touched.filter(
+    const future = futureStateOf(changeSet)
+    const reselecting = future.touched.filter(
       ({ id, now, last }) => isService(id) && !isDeepStrictEqual(selectorOf(now), selectorOf(last)),
     )
-    const ofRelabelled = outlook.touched
+    const ofRelabelled = future.touched
       .filter(
         ({ id, now, last }) =>
           isKind(id, ...LONG_RUNNING_KINDS) && now && !isDeepStrictEqual(podLabelsOf(now), podLabelsOf(last)),
       )
       .flatMap(({ id, now }) => {
         const matches = (service: Manifest): boolean => maySelect(selectorOf(service), podLabelsOf(now))
-        return outlook.search([SERVICES], { namespace: id.namespace, topic: keyOf(id), matches }).prospects
+        return future.search([SERVICES], { namespace: id.namespace, topic: keyOf(id), matches }).timelines
       })
     const services = new Map([...reselecting, ...ofRelabelled].map((it) => [keyOf(it.id), it]))
-    return [...services.values()].flatMap((service) => judge(service, outlook, changeSet.isOffline) ?? [])
+    return [...services.values()].flatMap(
+      (service) => checkService(service, future, changeSet.preview === 'offline') ?? [],
+    )
   },
 }
 
-function judge(service: Prospect, outlook: Outlook, isOffline: boolean): Verdict | undefined {
+function checkService(
+  service: ObjectTimeline,
+  future: FutureState,
+  isOffline: boolean,
+): RuleVerdict | undefined {
   const { namespace } = service.id
   const [old, next] = [selectorOf(service.now), selectorOf(service.last)]
   if (!old || !next) return undefined
   const fits = (selector: Labels, labels: Labels | undefined): boolean =>
     labels !== undefined && selects({ matchLabels: selector }, labels)
-  const here = outlook.touched.filter(({ id }) => id.namespace === namespace)
+  const here = future.touched.filter(({ id }) => id.namespace === namespace)
   if (here.some(({ id, last }) => id.group !== 'batch' && fits(next, podLabelsOf(last)))) return undefined
 
-  const { pods, isWhole } = podsNear(outlook, service, [old, next])
+  const { pods, isWhole } = candidatePods(future, service, [old, next])
   const lost = pods.find(({ now, last }) => fits(old, now) && last.length > 0)
   if (!lost || pods.some(({ last }) => last.some((labels) => fits(next, labels)))) return undefined
 
@@ -61,7 +67,7 @@ function judge(service: Prospect, outlook: Outlook, isOffline: boolean): Verdict
   )
   const isSetAtRuntime = ([key]: string[]): boolean =>
     key !== undefined && key in old && !(key in (podLabelsOf(lost.of.now) ?? {}))
-  const isOperators = lost.of.id.kind === POD.kind || Boolean(lost.of.now?.metadata.ownerReferences?.length)
+  const isOperators = lost.of.id.kind === PODS.kind || Boolean(lost.of.now?.metadata.ownerReferences?.length)
   const awaitsOperator = here.some(
     ({ id, change }) =>
       change?.action === 'create' && !isBuiltIn(id.group) && unmet.some(([, value]) => value === id.name),
@@ -70,7 +76,7 @@ function judge(service: Prospect, outlook: Outlook, isOffline: boolean): Verdict
   const cause = isDeepStrictEqual(old, next) ? lost.of : service
   const labels = unmet.map(([key, value]) => `${key}=${value}`).join(', ')
   return {
-    ...(cause.change ? placeOf(cause.change) : { object: cause.id }),
+    ...(cause.change ? locationOf(cause.change) : { object: cause.id }),
     severity: isCertain ? 'error' : 'warning',
     message: `${describeObject(service.id)} selects the Pods of ${describeObject(lost.of.id)} now, and will select none, since they will lack ${labels}`,
     fix: `Make the Service's selector and the Pods' labels agree. If something else will label them, pass ${acceptFlag(ID, cause.id)}.`,
@@ -78,38 +84,41 @@ function judge(service: Prospect, outlook: Outlook, isOffline: boolean): Verdict
   }
 }
 
-/** The workloads' templates stand for their Pods, but only live Pods show the labels that they get as they run. */
-function podsNear(
-  outlook: Outlook,
-  { id }: Prospect,
+/**
+ * Finds the Pods that either selector may match. Templates stand for their Pods, but live Pods are read too, since
+ * some labels are set at run time.
+ */
+function candidatePods(
+  future: FutureState,
+  { id }: ObjectTimeline,
   selectors: Labels[],
 ): { pods: Pods[]; isWhole: boolean } {
   const [namespace, topic] = [id.namespace, keyOf(id)]
-  const workloads = outlook.search(LONG_RUNNING_KINDS, {
+  const workloads = future.search(LONG_RUNNING_KINDS, {
     namespace,
     topic,
     matches: (workload) => selectors.some((selector) => maySelect(selector, podLabelsOf(workload))),
   })
   const live = selectors.map((matchLabels) =>
-    outlook.search([POD], {
+    future.search([PODS], {
       namespace,
       topic,
       labelSelector: formatSelector({ matchLabels }),
       matches: ({ metadata }) => selects({ matchLabels }, metadata.labels),
     }),
   )
-  const ofWorkload = (workload: Prospect, now = podLabelsOf(running(workload.now))): Pods => {
+  const ofWorkload = (workload: ObjectTimeline, now = podLabelsOf(running(workload.now))): Pods => {
     const template = podLabelsOf(workload.now) ?? {}
     const own = Object.fromEntries(Object.entries(now ?? {}).filter(([key]) => !(key in template)))
-    const heirs = outlook
+    const heirs = future
       .successorsOf(workload)
       .map(({ last }) => podLabelsOf(running(last)))
       .filter(isRecord)
     return { of: workload, now, last: heirs.map((labels) => ({ ...own, ...labels })) }
   }
-  const ofPod = (pod: Prospect): Pods => {
+  const ofPod = (pod: ObjectTimeline): Pods => {
     const { labels, ownerReferences } = pod.now?.metadata ?? {}
-    const owner = workloads.prospects.find(
+    const owner = workloads.timelines.find(
       ({ now }) =>
         now && ownerReferences && selects(valueAt(now, ['spec', 'selector']) as LabelSelector, labels),
     )
@@ -119,8 +128,8 @@ function podsNear(
   }
   return {
     pods: [
-      ...workloads.prospects.map((it) => ofWorkload(it)),
-      ...live.flatMap(({ prospects }) => prospects.map(ofPod)),
+      ...workloads.timelines.map((it) => ofWorkload(it)),
+      ...live.flatMap(({ timelines }) => timelines.map(ofPod)),
     ],
     isWhole: [workloads, ...live].every(({ isWhole }) => isWhole),
   }
@@ -137,7 +146,10 @@ function selectorOf(service: Manifest | undefined): Labels | undefined {
   return entries.length > 0 ? (Object.fromEntries(entries) as Labels) : undefined
 }
 
-/** Whether it does, once the Pods have got the labels that their template lacks. */
+/**
+ * Whether the selector matches a template's labels, ignoring keys that the template lacks and its Pods may get at run
+ * time.
+ */
 function maySelect(selector: Labels | undefined, template: Labels | undefined): boolean {
   const shared = Object.entries(selector ?? {}).filter(([key]) => template && key in template)
   return shared.length > 0 && shared.every(([key, value]) => template?.[key] === value)

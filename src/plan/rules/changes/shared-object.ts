@@ -1,13 +1,14 @@
+import { compare } from '../../../objects/compare.ts'
 import { releaseId } from '../../../objects/helm-metadata.ts'
 import { keyOf, namespacedName } from '../../../objects/object.ts'
-import { type Change, unitOf } from '../../diff/change.ts'
-import { compare } from '../../diff/compare.ts'
-import { type DesiredObject, isServerSide, objectsOf, previousManifest } from '../../diff/unit.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
+import { type Change, unitOf } from '../../model/change.ts'
+import { acceptFlag } from '../../model/finding.ts'
+import { type DesiredObject, isServerSide, objectsOf, previousManifest } from '../../model/unit.ts'
 import { isFollowed } from '../../sources/argocd/unit.ts'
 import { isRelease, releasesIn, settingsOf } from '../../sources/helm/release.ts'
-import type { ChangeSet } from '../change-set.ts'
-import type { ChangeRule, Verdict } from '../rule.ts'
-import { acceptFlag, listOfPaths, titleOf } from '../wording.ts'
+import type { ChangeRule, RuleVerdict } from '../rule.ts'
+import { describeUnit, listOfPaths } from '../wording.ts'
 
 export const sharedObject: ChangeRule = {
   id: 'shared-object',
@@ -19,10 +20,10 @@ export const sharedObject: ChangeRule = {
   ],
 }
 
-/** helmfile syncs such a release once for each file, and each sync undoes the one before. */
-function sharedReleases(changeSet: ChangeSet): Verdict[] {
+/** Finds releases that are in several files. helmfile syncs one for each file, and each sync undoes the one before. */
+function sharedReleases(changeSet: ChangeSet): RuleVerdict[] {
   const { changes } = changeSet
-  return repeated(releasesIn(changeSet), namespacedName).map((entries) => {
+  return duplicatesBy(releasesIn(changeSet), namespacedName).map((entries) => {
     const [first] = entries
     const files = entries.map(({ declaration }) => declaration?.file.path ?? '')
     const deletesAtEachSync = changes.some(
@@ -42,14 +43,14 @@ function sharedReleases(changeSet: ChangeSet): Verdict[] {
   })
 }
 
-function sharedObjects({ changes }: ChangeSet): Verdict[] {
+function sharedObjects({ changes }: ChangeSet): RuleVerdict[] {
   const templates = changes.flatMap(({ desired, isAdopted }) =>
     desired?.origin === 'template' && isRelease(desired.unit) ? [{ ...desired, isAdopted }] : [],
   )
-  return repeated(templates, ({ id }) => keyOf(id)).flatMap((copies): Verdict[] => {
+  return duplicatesBy(templates, ({ id }) => keyOf(id)).flatMap((copies): RuleVerdict[] => {
     const releases = [...new Set(copies.map(({ unit }) => namespacedName(unit)))]
     if (releases.length < 2) return []
-    const harm = harmOfSharing(copies)
+    const harm = sharingConsequence(copies)
     return [
       {
         severity: harm ? 'error' : 'warning',
@@ -62,11 +63,11 @@ function sharedObjects({ changes }: ChangeSet): Verdict[] {
   })
 }
 
-/** A release that is skipped does not put right what another does to its object. */
-function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): Verdict[] {
+/** Finds changes to objects that a skipped release also renders, since that release will not put them right. */
+function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): RuleVerdict[] {
   const templates = objectsOf({ units: skipped }).filter(({ origin }) => origin === 'template')
   const holders = new Map(templates.map(({ id, unit }) => [keyOf(id), unit]))
-  return changes.flatMap((change): Verdict[] => {
+  return changes.flatMap((change): RuleVerdict[] => {
     const { id, action, fields } = change
     const [holder, writer] = [holders.get(keyOf(id)), unitOf(change)]
     if (!holder || !writer || action === 'none' || action === 'keep') return []
@@ -75,7 +76,7 @@ function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): Verdict[] {
       {
         severity: isLoss ? 'error' : 'warning',
         object: id,
-        message: `Release ${namespacedName(holder)} renders it and is skipped, while ${titleOf(writer)} ${action}s it`,
+        message: `Release ${namespacedName(holder)} renders it and is skipped, while ${describeUnit(writer)} ${action}s it`,
         fix: `Render it in one release only.${isLoss ? ` If that is meant, pass ${acceptFlag('shared-object', id)}.` : ''}`,
         isAcceptable: true,
       },
@@ -83,22 +84,22 @@ function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): Verdict[] {
   })
 }
 
-/** Each takes the object from the other at every sync. */
-function sharedWithArgoCd({ changes }: ChangeSet): Verdict[] {
+/** Finds objects that an Application and another unit both render. Each takes the object from the other at every sync. */
+function sharedWithArgoCd({ changes }: ChangeSet): RuleVerdict[] {
   const rendered = changes.flatMap(({ desired }) => desired ?? [])
-  return repeated(rendered, ({ id }) => keyOf(id))
+  return duplicatesBy(rendered, ({ id }) => keyOf(id))
     .filter((copies) => copies.some(({ unit }) => isFollowed(unit)))
     .map((copies) => ({
       severity: 'warning',
       object: copies[0].id,
-      message: `It is rendered by ${copies.map(({ unit }) => titleOf(unit)).join(' and by ')}, so the last to sync wins`,
+      message: `It is rendered by ${copies.map(({ unit }) => describeUnit(unit)).join(' and by ')}, so the last to sync wins`,
       fix: 'Render it in one of them only.',
     }))
 }
 
 type Copy = DesiredObject & Pick<Change, 'isAdopted'>
 
-function harmOfSharing([first, ...later]: [Copy, ...Copy[]]): string | undefined {
+function sharingConsequence([first, ...later]: [Copy, ...Copy[]]): string | undefined {
   const refused = later.find(
     ({ id, unit, isAdopted }) =>
       !isAdopted && !settingsOf(unit).takesOwnership && !previousManifest(unit, id),
@@ -116,8 +117,8 @@ function harmOfSharing([first, ...later]: [Copy, ...Copy[]]): string | undefined
     : undefined
 }
 
-/** The groups of two or more that have one key. */
-function repeated<T>(items: T[], keyOfItem: (item: T) => string): [T, ...T[]][] {
+/** Groups the items by key, and returns the groups of two or more. */
+function duplicatesBy<T>(items: T[], keyOfItem: (item: T) => string): [T, ...T[]][] {
   const groups = new Map<string, [T, ...T[]]>()
   for (const item of items)
     groups.set(keyOfItem(item), [...(groups.get(keyOfItem(item)) ?? []), item] as [T, ...T[]])

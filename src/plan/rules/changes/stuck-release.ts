@@ -2,7 +2,7 @@ import { namespacedName } from '../../../objects/object.ts'
 import { formatDuration } from '../../../util/units.ts'
 import { isStuck } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachRelease } from '../rule.ts'
-import { kubectlOn } from '../wording.ts'
+import { kubectlCommand } from '../wording.ts'
 
 export const stuckRelease: ChangeRule = {
   id: 'stuck-release',
@@ -22,7 +22,7 @@ export const stuckRelease: ChangeRule = {
       message: isPending
         ? `Release ${namespacedName(release)} has been ${status} for ${age}`
         : `Release ${namespacedName(release)} is ${status}, and has no revision from which Helm can upgrade`,
-      fix: `Make sure that no Helm is still working on it. ${advice}:\n${kubectlOn(context, 'delete', id)}`,
+      fix: `Make sure that no Helm is still working on it. ${advice}:\n${kubectlCommand(context, 'delete', id)}`,
     }
   }),
 }

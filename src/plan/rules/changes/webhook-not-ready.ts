@@ -1,8 +1,7 @@
 import { selects } from '../../../objects/labels.ts'
 import { describeObject, type Manifest } from '../../../objects/object.ts'
 import { listOf } from '../../../util/text.ts'
-import { type Change, unitOf } from '../../diff/change.ts'
-import { isServerSide, type Unit } from '../../diff/unit.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
 import {
   failsClosed,
   hasRuleFor,
@@ -11,21 +10,22 @@ import {
   type WebhookFacts,
   webhooksIn,
 } from '../../diff/webhooks.ts'
+import { type Change, unitOf } from '../../model/change.ts'
+import { isServerSide, type Unit } from '../../model/unit.ts'
 import { isFollowed } from '../../sources/argocd/unit.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
-import type { ChangeSet } from '../change-set.ts'
-import { type ChangeRule, eachChange, type Verdict } from '../rule.ts'
+import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
 
-const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet', 'Service']
+const WEBHOOK_BACKEND_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet', 'Service']
 
 export const webhookNotReady: ChangeRule = {
   id: 'webhook-not-ready',
   needsCluster: true,
-  check: (changeSet, context) => [...failingNow(changeSet, context), ...arriving(changeSet)],
+  check: (changeSet, context) => [...failingNow(changeSet, context), ...newWebhookVerdicts(changeSet)],
 }
 
-/** The dry run has failed on a webhook that exists. */
-const failingNow = eachChange((change, { changes, units }): Verdict | undefined => {
+/** Reports a dry run that failed because an existing webhook is down. */
+const failingNow = eachChange((change, { changes, units }): RuleVerdict | undefined => {
   const { refusal, desired } = change
   if (refusal?.reason !== 'webhook' || !desired) return undefined
   const name = /failed calling webhook "(.*?)"/.exec(refusal.message)?.[1]
@@ -42,7 +42,8 @@ const failingNow = eachChange((change, { changes, units }): Verdict | undefined 
   const mayRecover =
     configuration ||
     earlier.some(
-      ({ id, action }) => id.namespace === namespace && WORKLOADS.includes(id.kind) && action !== 'delete',
+      ({ id, action }) =>
+        id.namespace === namespace && WEBHOOK_BACKEND_KINDS.includes(id.kind) && action !== 'delete',
     ) ||
     settingsOf(desired.unit).helmfileHooks.some(({ event }) => event === 'presync')
   return {
@@ -53,10 +54,10 @@ const failingNow = eachChange((change, { changes, units }): Verdict | undefined 
   }
 })
 
-/** The sync brings a webhook, and writes through it before anything has waited for its Pods. */
-function arriving({ changes, units, webhooks }: ChangeSet): Verdict[] {
+/** Reports a webhook that the sync adds and then writes through, before anything has waited for its Pods. */
+function newWebhookVerdicts({ changes, units, webhooks }: ChangeSet): RuleVerdict[] {
   return changes.flatMap((configuration) =>
-    newFailClosedWebhooks(configuration).flatMap((webhook): Verdict[] => {
+    newFailClosedWebhooks(configuration).flatMap((webhook): RuleVerdict[] => {
       const service = webhook.clientConfig?.service
       const release = configuration.desired?.unit
       const label = `${service?.namespace}/${service?.name}`
@@ -87,7 +88,10 @@ function arriving({ changes, units, webhooks }: ChangeSet): Verdict[] {
   )
 }
 
-/** `crds/` come first. Then releases go in order, and each applies its objects before it deletes any. */
+/**
+ * Whether one change is made before the other: `crds/` come first, then each release in order, which applies its
+ * objects before it deletes any.
+ */
 function comesBefore(units: Unit[], changes: Change[], one: Change, other: Change): boolean {
   const rank = (change: Change): number => {
     const release = unitOf(change)

@@ -1,5 +1,14 @@
 import { parseCrd } from '../../../objects/crd.ts'
-import { isKind, SERVICES, WORKLOAD_KINDS } from '../../../objects/kinds.ts'
+import {
+  CLAIMS,
+  CONFIG_MAPS,
+  CRDS,
+  isKind,
+  SECRETS,
+  SERVICES,
+  STATEFUL_SETS,
+  WORKLOAD_KINDS,
+} from '../../../objects/kinds.ts'
 import {
   type GroupKind,
   idOf,
@@ -7,29 +16,31 @@ import {
   keyOf,
   type Manifest,
   type ObjectId,
+  objectId,
 } from '../../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
 import { containersOf, podTemplateOf } from '../../../objects/workload.ts'
 import { failsClosed, webhooksIn } from '../../diff/webhooks.ts'
 
 /**
- * What follows if the target is not there. `required`: the referrer cannot work. `expected`: it may not. `helpful`: it
- * may not if it has had it so far, but charts often name one that nobody has made. `optional`: nothing.
+ * What happens if a reference's target is missing. With `required` the referrer cannot work, and with `expected` it
+ * may not. A `helpful` one matters only if it existed so far, since charts often name one that nobody has made. An
+ * `optional` one never matters.
  */
-export type Need = 'required' | 'expected' | 'helpful' | 'optional'
+export type Necessity = 'required' | 'expected' | 'helpful' | 'optional'
 
 export interface Reference {
   target: ObjectId
   /** A key of a Secret or a ConfigMap, or the name or number of a Service's port. */
   part?: string
-  need: Need
-  /** A container gets the data once, as it starts. */
+  need: Necessity
+  /** A container reads the data only once, when it starts. */
   isReadAtStart: boolean
 }
 
 type Node = Record<string, unknown>
 
-interface Row {
+interface ReferenceField {
   /** The path to the map that names the target. Lists on the way are gone through. */
   at: string
   to: GroupKind
@@ -38,34 +49,33 @@ interface Row {
   /** The paths from that map to the parts, and the part that is meant if it names none. */
   parts?: string[]
   defaultPart?: string
-  need?: Need | ((referrer: Manifest, holder: Node) => Need)
+  need?: Necessity | ((referrer: Manifest, holder: Node) => Necessity)
 }
 
 const kind = (kind: string, group = ''): GroupKind => ({ group, kind })
-export const SECRET = kind('Secret')
-export const CONFIG_MAP = kind('ConfigMap')
-export const CLAIM = kind('PersistentVolumeClaim')
+
 const STORAGE_CLASS = kind('StorageClass', 'storage.k8s.io')
 const [KEY, ITEMS] = [['key'], ['items.key']]
 
-const OF_CONTAINERS: Row[] = [
-  { at: 'env.valueFrom.secretKeyRef', to: SECRET, parts: KEY },
-  { at: 'env.valueFrom.configMapKeyRef', to: CONFIG_MAP, parts: KEY },
-  { at: 'envFrom.secretRef', to: SECRET },
-  { at: 'envFrom.configMapRef', to: CONFIG_MAP },
+const CONTAINER_FIELDS: ReferenceField[] = [
+  { at: 'env.valueFrom.secretKeyRef', to: SECRETS, parts: KEY },
+  { at: 'env.valueFrom.configMapKeyRef', to: CONFIG_MAPS, parts: KEY },
+  { at: 'envFrom.secretRef', to: SECRETS },
+  { at: 'envFrom.configMapRef', to: CONFIG_MAPS },
 ]
-const OF_VOLUMES: Row[] = [
-  { at: 'secret', to: SECRET, name: 'secretName', parts: ITEMS },
-  { at: 'configMap', to: CONFIG_MAP, parts: ITEMS },
-  { at: 'projected.sources.secret', to: SECRET, parts: ITEMS },
-  { at: 'projected.sources.configMap', to: CONFIG_MAP, parts: ITEMS },
-  { at: 'csi.nodePublishSecretRef', to: SECRET },
-  { at: 'persistentVolumeClaim', to: CLAIM, name: 'claimName' },
+const VOLUME_FIELDS: ReferenceField[] = [
+  { at: 'secret', to: SECRETS, name: 'secretName', parts: ITEMS },
+  { at: 'configMap', to: CONFIG_MAPS, parts: ITEMS },
+  { at: 'projected.sources.secret', to: SECRETS, parts: ITEMS },
+  { at: 'projected.sources.configMap', to: CONFIG_MAPS, parts: ITEMS },
+  { at: 'csi.nodePublishSecretRef', to: SECRETS },
+  { at: 'persistentVolumeClaim', to: CLAIMS, name: 'claimName' },
   { at: 'ephemeral.volumeClaimTemplate.spec', to: STORAGE_CLASS, name: 'storageClassName', need: 'expected' },
 ]
-const OF_PODS: Row[] = [
+const POD_FIELDS: ReferenceField[] = [
   { at: '', to: kind('ServiceAccount'), name: 'serviceAccountName' },
-  // The older field counts where the newer is absent. The server keeps it when a manifest drops only the newer.
+  // The deprecated `serviceAccount` counts if `serviceAccountName` is absent, and the server keeps it when a manifest
+  // drops only the latter.
   {
     at: '',
     to: kind('ServiceAccount'),
@@ -74,26 +84,25 @@ const OF_PODS: Row[] = [
   },
   { at: '', to: kind('PriorityClass', 'scheduling.k8s.io'), name: 'priorityClassName' },
   { at: '', to: kind('RuntimeClass', 'node.k8s.io'), name: 'runtimeClassName' },
-  { at: 'imagePullSecrets', to: SECRET, need: 'helpful' },
+  { at: 'imagePullSecrets', to: SECRETS, need: 'helpful' },
 ]
 
 const TO_SERVICE = { to: SERVICES, parts: ['port'], defaultPart: '443' }
 const TO_BACKEND = { to: SERVICES, parts: ['port.name', 'port.number'], need: backendNeed }
-const OF_WEBHOOKS: Row[] = [{ at: 'webhooks.clientConfig.service', ...TO_SERVICE, need: webhookNeed }]
-const OF_KINDS: [GroupKind, Row[]][] = [
-  [kind('ValidatingWebhookConfiguration', 'admissionregistration.k8s.io'), OF_WEBHOOKS],
-  [kind('MutatingWebhookConfiguration', 'admissionregistration.k8s.io'), OF_WEBHOOKS],
+const WEBHOOK_FIELDS: ReferenceField[] = [
+  { at: 'webhooks.clientConfig.service', ...TO_SERVICE, need: webhookNeed },
+]
+const FIELDS_BY_KIND: [GroupKind, ReferenceField[]][] = [
+  [kind('ValidatingWebhookConfiguration', 'admissionregistration.k8s.io'), WEBHOOK_FIELDS],
+  [kind('MutatingWebhookConfiguration', 'admissionregistration.k8s.io'), WEBHOOK_FIELDS],
   [kind('APIService', 'apiregistration.k8s.io'), [{ at: 'spec.service', ...TO_SERVICE }]],
-  [
-    kind('CustomResourceDefinition', 'apiextensions.k8s.io'),
-    [{ at: 'spec.conversion.webhook.clientConfig.service', ...TO_SERVICE, need: conversionNeed }],
-  ],
+  [CRDS, [{ at: 'spec.conversion.webhook.clientConfig.service', ...TO_SERVICE, need: conversionNeed }]],
   [
     kind('Ingress', 'networking.k8s.io'),
     [
       { at: 'spec.rules.http.paths.backend.service', ...TO_BACKEND },
       { at: 'spec.defaultBackend.service', ...TO_BACKEND },
-      { at: 'spec.tls', to: SECRET, name: 'secretName', need: 'helpful' },
+      { at: 'spec.tls', to: SECRETS, name: 'secretName', need: 'helpful' },
       {
         at: 'spec',
         to: kind('IngressClass', 'networking.k8s.io'),
@@ -102,14 +111,14 @@ const OF_KINDS: [GroupKind, Row[]][] = [
       },
     ],
   ],
-  [CLAIM, [{ at: 'spec', to: STORAGE_CLASS, name: 'storageClassName', need: classNeed }]],
+  [CLAIMS, [{ at: 'spec', to: STORAGE_CLASS, name: 'storageClassName', need: classNeed }]],
   [
-    kind('StatefulSet', 'apps'),
+    STATEFUL_SETS,
     [{ at: 'spec.volumeClaimTemplates.spec', to: STORAGE_CLASS, name: 'storageClassName', need: 'expected' }],
   ],
 ]
 
-// Kubernetes puts these in every namespace.
+// The objects that Kubernetes creates in every namespace.
 const ALWAYS_THERE =
   /^\/(ServiceAccount\/[^/]*\/default|ConfigMap\/[^/]*\/(kube-root|openshift-service)-ca\.crt)$/
 const known = new WeakMap<Manifest, Reference[]>()
@@ -118,8 +127,8 @@ export function referencesOf(referrer: Manifest | undefined): Reference[] {
   if (!referrer) return []
   const cached = known.get(referrer)
   if (cached) return cached
-  const rows = OF_KINDS.flatMap(([kind, rows]) => (isKind(idOf(referrer), kind) ? rows : []))
-  const references = [...follow(rows, referrer, referrer), ...ofPods(referrer)].filter(
+  const rows = FIELDS_BY_KIND.flatMap(([kind, rows]) => (isKind(idOf(referrer), kind) ? rows : []))
+  const references = [...findReferences(rows, referrer, referrer), ...podReferences(referrer)].filter(
     ({ target }) => !ALWAYS_THERE.test(keyOf(target)),
   )
   known.set(referrer, references)
@@ -128,11 +137,11 @@ export function referencesOf(referrer: Manifest | undefined): Reference[] {
 
 /** The kinds whose objects may go on needing one of this kind. */
 export function kindsReferringTo(target: GroupKind): GroupKind[] {
-  const refers = (rows: Row[]): boolean => rows.some(({ to }) => isKind(target, to))
-  const ofPods = refers([...OF_CONTAINERS, ...OF_VOLUMES, ...OF_PODS]) ? WORKLOAD_KINDS : []
+  const refers = (rows: ReferenceField[]): boolean => rows.some(({ to }) => isKind(target, to))
+  const ofPods = refers([...CONTAINER_FIELDS, ...VOLUME_FIELDS, ...POD_FIELDS]) ? WORKLOAD_KINDS : []
   return [
     ...ofPods,
-    ...OF_KINDS.flatMap(([kind, rows]) => (refers(rows) && !isKind(kind, ...ofPods) ? kind : [])),
+    ...FIELDS_BY_KIND.flatMap(([kind, rows]) => (refers(rows) && !isKind(kind, ...ofPods) ? kind : [])),
   ]
 }
 
@@ -154,12 +163,15 @@ export function provides(object: Manifest | undefined, { part }: Reference): boo
   return textAt(object, ['spec', 'type']) === 'ExternalName' || partsOf(object).includes(part)
 }
 
-/** ingress-nginx also takes a backend's port for the Service's `targetPort`, which other controllers do not. */
+/**
+ * Whether the reference names the Service's `targetPort`. ingress-nginx accepts that as a backend port, and other
+ * controllers do not.
+ */
 export function isTargetPort(service: Manifest | undefined, { part = '' }: Reference): boolean {
   return textsAt(service, 'spec.ports.targetPort').includes(part)
 }
 
-function ofPods(workload: Manifest): Reference[] {
+function podReferences(workload: Manifest): Reference[] {
   const spec = podTemplateOf(workload)?.spec
   const containers = containersOf(workload)
   const mounts = containers.flatMap((container) =>
@@ -171,8 +183,8 @@ function ofPods(workload: Manifest): Reference[] {
     // The kubelet sets up no volume that nothing mounts, but the scheduler still wants its claim.
     if (ownClaims.includes(String(volume.name)) || (uses.length === 0 && !volume.persistentVolumeClaim))
       return []
-    const whole = follow(OF_VOLUMES, volume, workload)
-    // A file that is mounted by its path is never updated.
+    const whole = findReferences(VOLUME_FIELDS, volume, workload)
+    // A file that is mounted with `subPath` is never updated, so it counts as read at the start.
     const files = uses.flatMap(({ subPath }) =>
       whole.map((it) => ({
         ...it,
@@ -184,21 +196,21 @@ function ofPods(workload: Manifest): Reference[] {
     return [...whole, ...files.filter(({ part }) => part !== undefined)]
   }
   return [
-    ...follow(OF_PODS, spec, workload),
+    ...findReferences(POD_FIELDS, spec, workload),
     ...containers
-      .flatMap((it) => follow(OF_CONTAINERS, it, workload))
+      .flatMap((it) => findReferences(CONTAINER_FIELDS, it, workload))
       .map((it) => ({ ...it, isReadAtStart: true })),
     ...nodesAt(spec, 'volumes').flatMap(ofVolume),
   ]
 }
 
 function keyOfFile(volume: Node, file: unknown): string | undefined {
-  const items = OF_VOLUMES.flatMap(({ at }) => nodesAt(volume, `${at}.items`))
+  const items = VOLUME_FIELDS.flatMap(({ at }) => nodesAt(volume, `${at}.items`))
   const key = items.find(({ path }) => path === file)?.key ?? file
   return typeof key === 'string' && key !== '' ? key : undefined
 }
 
-function follow(rows: Row[], root: unknown, referrer: Manifest): Reference[] {
+function findReferences(rows: ReferenceField[], root: unknown, referrer: Manifest): Reference[] {
   return rows.flatMap(({ at, to, name = 'name', parts = [], defaultPart, need = 'required' }) =>
     nodesAt(root, at).flatMap((holder) => {
       const targetName = textAt(holder, [name])
@@ -208,7 +220,7 @@ function follow(rows: Row[], root: unknown, referrer: Manifest): Reference[] {
       if (!targetName) return []
       const named = parts.flatMap((path) => textsAt(holder, path))
       return (named.length > 0 ? named : [defaultPart]).map((part) => ({
-        target: { ...to, namespace, name: targetName },
+        target: objectId(to, namespace, targetName),
         part,
         need:
           holder.optional === true ? 'optional' : typeof need === 'string' ? need : need(referrer, holder),
@@ -218,24 +230,24 @@ function follow(rows: Row[], root: unknown, referrer: Manifest): Reference[] {
   )
 }
 
-function webhookNeed(configuration: Manifest, service: Node): Need {
+function webhookNeed(configuration: Manifest, service: Node): Necessity {
   const webhook = webhooksIn(configuration).find((it) => valueAt(it, ['clientConfig', 'service']) === service)
   return webhook && !failsClosed(webhook) ? 'expected' : 'required'
 }
 
-/** With one version there is nothing to convert, and many such CRDs name a Service that never existed. */
-function conversionNeed(crd: Manifest): Need {
+/** A conversion Service is required only with several versions. Many CRDs with one name a Service that never existed. */
+function conversionNeed(crd: Manifest): Necessity {
   const inUse = parseCrd(crd)?.versions.filter(({ served, storage }) => served || storage) ?? []
   const versions = new Set([...inUse.map(({ name }) => name), ...listAt(crd, ['status', 'storedVersions'])])
   return versions.size > 1 ? 'required' : 'optional'
 }
 
-/** AWS's controller takes such a backend for the name of an annotation. */
-function backendNeed(_ingress: Manifest, service: Node): Need {
+/** A backend with the port `use-annotation` names no Service: AWS's controller looks it up in an annotation. */
+function backendNeed(_ingress: Manifest, service: Node): Necessity {
   return valueAt(service, ['port', 'name']) === 'use-annotation' ? 'optional' : 'required'
 }
 
-function classNeed(claim: Manifest): Need {
+function classNeed(claim: Manifest): Necessity {
   return textAt(claim, ['spec', 'volumeName']) ? 'optional' : 'expected'
 }
 

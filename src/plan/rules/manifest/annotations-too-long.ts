@@ -1,9 +1,10 @@
 import { ownAnnotations } from '../../../objects/fields/annotation-size.ts'
 import { ANNOTATION_LIMIT, annotationBytes, LAST_APPLIED } from '../../../objects/object.ts'
+import { formatBytes } from '../../../util/text.ts'
 import { editFix, jqPath } from './support/fixes.ts'
-import { bytes, type Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
-export const annotationsTooLong: Rule = {
+export const annotationsTooLong: ManifestRule = {
   id: 'annotations-too-long',
   check(subject) {
     const { manifest, mode, delivery } = subject
@@ -22,7 +23,7 @@ export const annotationsTooLong: Rule = {
     return [
       {
         severity: 'error',
-        message: `Its own annotations take ${bytes(total)}, ${bytes(total - ANNOTATION_LIMIT)} over the limit, so server-side apply fails too. The largest is ${JSON.stringify(largest)}.`,
+        message: `Its own annotations take ${formatBytes(total)}, ${formatBytes(total - ANNOTATION_LIMIT)} over the limit, so server-side apply fails too. The largest is ${JSON.stringify(largest)}.`,
         fix: editFix(subject, advice, `del(${jqPath(at)})`),
         at,
       },

@@ -1,7 +1,7 @@
 import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
-import type { Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
-export const appWideReplace: Rule = {
+export const appWideReplace: ManifestRule = {
   id: 'app-wide-replace',
   check({ manifest }) {
     const application = parseDeclaredApplication(manifest)

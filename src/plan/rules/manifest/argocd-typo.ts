@@ -2,7 +2,7 @@ import { distance } from 'fastest-levenshtein'
 import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import type { Fault, Rule } from './support/rule.ts'
+import type { ManifestRule, ManifestVerdict } from './support/rule.ts'
 
 const PREFIX = 'argocd.argoproj.io/'
 const KEYS = [
@@ -18,17 +18,17 @@ const LISTED_VALUES = new Map([
   [`${PREFIX}hook-delete-policy`, ['HookSucceeded', 'HookFailed', 'BeforeHookCreation']],
 ])
 
-export const argoCdTypo: Rule = {
+export const argoCdTypo: ManifestRule = {
   id: 'argocd-typo',
   check: ({ manifest }) => [
     ...misplacedOptions(manifest),
     ...Object.entries(manifest.metadata.annotations ?? {}).flatMap(([key, value]) =>
-      annotationFaults(key, value),
+      checkAnnotation(key, value),
     ),
   ],
 }
 
-function misplacedOptions(manifest: Manifest): Fault[] {
+function misplacedOptions(manifest: Manifest): ManifestVerdict[] {
   const policy = parseDeclaredApplication(manifest)?.syncPolicyPath
   if (!policy) return []
   const spec = policy.slice(0, -1)
@@ -43,8 +43,8 @@ function misplacedOptions(manifest: Manifest): Fault[] {
     }))
 }
 
-function annotationFaults(key: string, value: string): Fault[] {
-  const fault = (message: string, fix: string): Fault[] => [
+function checkAnnotation(key: string, value: string): ManifestVerdict[] {
+  const fault = (message: string, fix: string): ManifestVerdict[] => [
     { severity: 'warning', message, fix, at: ['metadata', 'annotations', key] },
   ]
   if (!KEYS.includes(key)) {
@@ -53,7 +53,7 @@ function annotationFaults(key: string, value: string): Fault[] {
     )
     return meant ? fault(`Argo CD ignores the annotation ${key}.`, `Write exactly:\n${meant}`) : []
   }
-  // Some other tool has yet to fill it in.
+  // The value is a placeholder that some other tool has yet to fill in.
   if (/\{\{|\$[({]/.test(value)) return []
   if (key === `${PREFIX}sync-wave` && !/^[+-]?\d+$/.test(value))
     return fault(

@@ -1,8 +1,8 @@
 import { isSecret } from '../../../objects/kinds.ts'
 import { isRecord } from '../../../objects/object.ts'
+import { formatBytes } from '../../../util/text.ts'
 import { editFix, jqPath } from './support/fixes.ts'
-import { bytes, type Rule } from './support/rule.ts'
-import type { Subject } from './support/subject.ts'
+import type { AppliedManifest, ManifestRule } from './support/rule.ts'
 
 const DATA_LIMIT = 1024 ** 2
 
@@ -12,7 +12,7 @@ interface Entry {
   size: number
 }
 
-export const dataTooLarge: Rule = {
+export const dataTooLarge: ManifestRule = {
   id: 'data-too-large',
   check(subject) {
     const entries = storedEntries(subject)
@@ -27,7 +27,7 @@ export const dataTooLarge: Rule = {
     return [
       {
         severity: 'error',
-        message: `Its values take ${bytes(total)}, ${bytes(total - DATA_LIMIT)} over the 1 MiB that a ${subject.id.kind} holds under any kind of apply. The largest is ${path} (${bytes(size)}).`,
+        message: `Its values take ${formatBytes(total)}, ${formatBytes(total - DATA_LIMIT)} over the 1 MiB that a ${subject.id.kind} holds under any kind of apply. The largest is ${path} (${formatBytes(size)}).`,
         fix: editFix(subject, advice, `del(${path})`),
         at: [field, key],
       },
@@ -35,8 +35,11 @@ export const dataTooLarge: Rule = {
   },
 }
 
-/** The server counts decoded values and no keys. A key in stringData replaces the same key in data. */
-function storedEntries({ id, manifest }: Subject): Entry[] {
+/**
+ * Measures the values as the server does: decoded, without their keys, and with `stringData` replacing the same key in
+ * `data`.
+ */
+function storedEntries({ id, manifest }: AppliedManifest): Entry[] {
   const read = (field: string, encoding: BufferEncoding): Entry[] =>
     Object.entries(isRecord(manifest[field]) ? manifest[field] : {}).map(([key, value]) => {
       return { field, key, size: typeof value === 'string' ? Buffer.from(value, encoding).length : 0 }

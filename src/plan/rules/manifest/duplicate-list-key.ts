@@ -3,15 +3,19 @@ import { isRecord } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { editFix, jqPath } from './support/fixes.ts'
 import { KEY_DEFAULTS, keyedListsOf } from './support/keyed-lists.ts'
-import { type Fault, type Rule, serverSideSeverity } from './support/rule.ts'
-import type { Subject } from './support/subject.ts'
+import {
+  type AppliedManifest,
+  type ManifestRule,
+  type ManifestVerdict,
+  serverSideSeverity,
+} from './support/rule.ts'
 
 interface List {
   path: DocumentPath
   items: unknown[]
 }
 
-export const duplicateListKey: Rule = {
+export const duplicateListKey: ManifestRule = {
   id: 'duplicate-list-key',
   check: (subject) =>
     Object.entries(keyedListsOf(subject.id)).flatMap(([pattern, keys]) =>
@@ -25,7 +29,7 @@ function listsAt(value: unknown, [step, ...rest]: string[], path: DocumentPath):
   return Array.isArray(value) ? value.flatMap((item, index) => listsAt(item, rest, [...path, index])) : []
 }
 
-function repeatsIn({ path, items }: List, keys: string[], subject: Subject): Fault[] {
+function repeatsIn({ path, items }: List, keys: string[], subject: AppliedManifest): ManifestVerdict[] {
   const firstIndex = new Map<string, number>()
   return items.flatMap((item, index) => {
     const identity = identityOf(item, keys)

@@ -1,7 +1,7 @@
 import { isHook } from '../../../objects/manifests/shape.ts'
-import type { Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
-export const duplicateObject: Rule = {
+export const duplicateObject: ManifestRule = {
   id: 'duplicate-object',
   check({ twin, manifest }) {
     // One hook may be written once for each event.

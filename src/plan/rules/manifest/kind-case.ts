@@ -1,4 +1,4 @@
-import type { Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
 const BUILT_IN_KINDS: Record<string, string> = {
   '': `ConfigMap Endpoints LimitRange Namespace PersistentVolume PersistentVolumeClaim Pod PodTemplate
@@ -19,7 +19,7 @@ const BUILT_IN_KINDS: Record<string, string> = {
   'storage.k8s.io': 'CSIDriver StorageClass',
 }
 
-export const kindCase: Rule = {
+export const kindCase: ManifestRule = {
   id: 'kind-case',
   check({ id: { group, kind }, definitions }) {
     const kinds = [

@@ -2,9 +2,9 @@ import { parseDeclaredApplication } from '../../../clients/argocd/declared-appli
 import { isRecord } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { shellCommand } from '../../../util/text.ts'
-import type { Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
-export const managedNamespaceMetadata: Rule = {
+export const managedNamespaceMetadata: ManifestRule = {
   id: 'managed-namespace-metadata',
   check({ manifest }) {
     const application = parseDeclaredApplication(manifest)

@@ -1,10 +1,10 @@
 import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
 import { editFix, jqPath } from './support/fixes.ts'
-import type { Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
 const OPTION = 'ClientSideApplyMigration=false'
 
-export const migrationDisabled: Rule = {
+export const migrationDisabled: ManifestRule = {
   id: 'migration-disabled',
   check(subject) {
     const application = parseDeclaredApplication(subject.manifest)

@@ -1,7 +1,7 @@
 import { editFix } from './support/fixes.ts'
-import type { Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
-export const namespaceMismatch: Rule = {
+export const namespaceMismatch: ManifestRule = {
   id: 'namespace-mismatch',
   check(subject) {
     const { applier, namespace } = subject.delivery

@@ -1,6 +1,9 @@
-import type { Rule } from './support/rule.ts'
+import type { ManifestRule } from './support/rule.ts'
 
-/** The API version, the minor version that removed it, its successor, and its kinds if only some went then. */
+/**
+ * Each row has the API version, the minor version of Kubernetes that removed it, its successor, and its kinds if only
+ * some were removed.
+ */
 const REMOVALS: [apiVersion: string, minor: number, successor: string | null, kinds?: string][] = [
   ['extensions/v1beta1', 16, 'apps/v1', 'DaemonSet Deployment ReplicaSet'],
   ['extensions/v1beta1', 16, 'networking.k8s.io/v1', 'NetworkPolicy'],
@@ -36,7 +39,7 @@ const REMOVALS: [apiVersion: string, minor: number, successor: string | null, ki
   ['flowcontrol.apiserver.k8s.io/v1beta3', 32, 'flowcontrol.apiserver.k8s.io/v1'],
 ]
 
-export const removedApi: Rule = {
+export const removedApi: ManifestRule = {
   id: 'removed-api',
   check({ manifest: { apiVersion, kind }, delivery: { kubeVersion } }) {
     const minor = Number(kubeVersion?.split('.')[1])

@@ -1,8 +1,8 @@
 import { valueAt } from '../../../objects/value-at.ts'
 import { editFix } from './support/fixes.ts'
-import { type Rule, serverSideSeverity } from './support/rule.ts'
+import { type ManifestRule, serverSideSeverity } from './support/rule.ts'
 
-// creationTimestamp, generation and selfLink are server-owned too, but the server ignores them.
+// When the server refuses each server-owned field. It ignores creationTimestamp, generation and selfLink.
 const REFUSALS = {
   managedFields: 'always',
   uid: 'unless that very object exists',
@@ -11,7 +11,7 @@ const REFUSALS = {
   deletionGracePeriodSeconds: 'once the object exists',
 }
 
-export const serverOwnedMetadata: Rule = {
+export const serverOwnedMetadata: ManifestRule = {
   id: 'server-owned-metadata',
   check(subject) {
     const left = Object.entries(REFUSALS).filter(

@@ -2,7 +2,7 @@ import { distance } from 'fastest-levenshtein'
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
 import { parseDeclaredApplication } from '../../../clients/argocd/declared-application.ts'
 import type { DocumentPath } from '../../../objects/manifests/documents.ts'
-import type { Fault, Rule } from './support/rule.ts'
+import type { ManifestRule, ManifestVerdict } from './support/rule.ts'
 
 const SWITCHES = [
   'ApplyOutOfSyncOnly',
@@ -20,7 +20,7 @@ const SWITCHES = [
   'Validate',
 ]
 
-// As of Argo CD 3.5. A value that only spells out the default is harmless, so it counts as known.
+// The sync options of Argo CD 3.5. A value that only spells out the default is harmless, so it counts as known.
 const KNOWN = [
   ...SWITCHES.flatMap((name) => [`${name}=true`, `${name}=false`]),
   ...['Delete', 'Prune'].map((name) => `${name}=confirm`),
@@ -38,31 +38,33 @@ const WELL_KNOWN_MISTAKES = new Map([
   ],
 ])
 
-export const unknownSyncOption: Rule = {
+export const unknownSyncOption: ManifestRule = {
   id: 'unknown-sync-option',
   check({ manifest }) {
     const { syncOptions = [], syncPolicyPath = [] } = parseDeclaredApplication(manifest) ?? {}
     return [
-      ...syncOptions.flatMap((option, index) => judge(option, [...syncPolicyPath, 'syncOptions', index])),
+      ...syncOptions.flatMap((option, index) =>
+        checkSyncOption(option, [...syncPolicyPath, 'syncOptions', index]),
+      ),
       ...ownSyncOptions(manifest.metadata.annotations).flatMap((option) =>
-        judge(option, ['metadata', 'annotations', SYNC_OPTIONS_ANNOTATION]),
+        checkSyncOption(option, ['metadata', 'annotations', SYNC_OPTIONS_ANNOTATION]),
       ),
     ]
   },
 }
 
-function judge(written: unknown, at: DocumentPath): Fault[] {
+function checkSyncOption(written: unknown, at: DocumentPath): ManifestVerdict[] {
   const option = typeof written === 'string' ? written : JSON.stringify(written)
   const isTemplate = typeof written === 'string' && written.includes('{{')
   if (isTemplate || KNOWN.includes(option)) return []
   const message = `Argo CD does not know the sync option ${JSON.stringify(written)}, and does not act on it.`
-  const fix = WELL_KNOWN_MISTAKES.get(option) ?? respelling(option)
+  const fix = WELL_KNOWN_MISTAKES.get(option) ?? spellingFix(option)
   // An option that resembles none may come from a later Argo CD.
   if (!fix) return [{ severity: 'warning', message, fix: 'Delete it, unless your Argo CD documents it.', at }]
   return [{ severity: 'error', message, fix, at }]
 }
 
-function respelling(option: string): string | undefined {
+function spellingFix(option: string): string | undefined {
   const meant = option.split(',').map(nearest)
   if (meant.includes(undefined)) return undefined
   return `Write exactly${meant.length > 1 ? ', as separate entries' : ''}:\n${meant.join('\n')}`

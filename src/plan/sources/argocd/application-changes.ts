@@ -14,9 +14,10 @@ import { fieldPath, isWithin } from '../../../objects/fields/field-path.ts'
 import { CLAIMS, isKind } from '../../../objects/kinds.ts'
 import { keyOf, type ObjectId } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import { asCreation, type Change, changeBetween, isDeleted, unitOf } from '../../diff/change.ts'
-import type { Unit } from '../../diff/unit.ts'
-import { applicationOf, type Unfollowed } from './unit.ts'
+import type { Unfollowed } from '../../diff/change-set.ts'
+import { asCreation, type Change, changeBetween, isDeleted, unitOf } from '../../model/change.ts'
+import type { Unit } from '../../model/unit.ts'
+import { applicationOf } from './unit.ts'
 
 /** An Application or an ApplicationSet that a plan creates, changes or deletes. */
 export interface ApplicationChange extends Pick<Change, 'id' | 'proviso' | 'file'> {

@@ -7,13 +7,18 @@ import { ARGO_CD_MANAGER, KUBECTL_CLIENT_SIDE, ownsLastApplied } from '../../../
 import { withMetadata } from '../../../objects/helm-metadata.ts'
 import { CRDS, isBuiltIn, isKind, NAMESPACES } from '../../../objects/kinds.ts'
 import { type LiveObject, lastAppliedOf, type Manifest, type Metadata } from '../../../objects/object.ts'
+import { PLAIN_JSON, threeWayPatch } from '../../../objects/strategic-patch.ts'
 import { listAt } from '../../../objects/value-at.ts'
-import type { Applier, DroppedObject } from '../../diff/applier.ts'
-import type { Change } from '../../diff/change.ts'
-import { PLAIN_JSON, threeWayPatch } from '../../diff/client-side-patch.ts'
-import type { DryRun } from '../../diff/dry-run.ts'
 import { readPatchSchema } from '../../diff/patch-schemas.ts'
-import type { DesiredObject, Hook, Unit } from '../../diff/unit.ts'
+import type {
+  Applier,
+  DesiredObject,
+  DroppedObject,
+  DryRun,
+  Hook,
+  ObjectWrite,
+  Unit,
+} from '../../model/unit.ts'
 import { argoCdHooks } from './hooks.ts'
 
 /** What Argo CD does to an Application's objects. */
@@ -38,7 +43,7 @@ export class ArgoApplier implements Applier {
   }
 
   /** With `Force=true` a replace always deletes the object first, and a client-side apply does once it is refused. */
-  recreates({ id, before, desired, refusal, action }: Change): boolean {
+  recreates({ id, before, desired, refusal, action }: ObjectWrite): boolean {
     const options = [before, desired?.manifest].flatMap((it) => ownSyncOptions(it?.metadata.annotations))
     if (!before || !desired || !options.includes('Force=true')) return false
     const mode = this.modeOf(desired, before.metadata)
@@ -68,7 +73,7 @@ export class ArgoApplier implements Applier {
    * Argo CD takes over the fields of whoever owns last-applied, and those of client-side kubectl unless its migration
    * is turned off.
    */
-  absorbedManagers({ before, desired }: Change): string[] {
+  absorbedManagers({ before, desired }: ObjectWrite): string[] {
     if (!desired || !this.isServerSide(desired)) return []
     const migrates = !syncOptionsOf(this.application).includes('ClientSideApplyMigration=false')
     return (before?.metadata.managedFields ?? [])

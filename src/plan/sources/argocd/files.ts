@@ -9,7 +9,7 @@ import { describeObject, idOf, type Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import type { Session } from '../../../state/session.ts'
 import { ShipstepError } from '../../../util/errors.ts'
-import { type Change, changeBetween, newChange } from '../../diff/change.ts'
+import { type Change, changeBetween, newChange } from '../../model/change.ts'
 import { readManifests } from '../manifests/read.ts'
 import type { Source } from '../source.ts'
 
@@ -46,7 +46,7 @@ export function applicationFilesSource(session: Session, declared: LocatedManife
         discovery: argocd.kube === kube ? home : await kube.discover(),
         units: [],
         hasApplications: true,
-        foresee: () => ({ changes, remedies: [] }),
+        amend: () => ({ changes, kept: [] }),
       }
     },
   }

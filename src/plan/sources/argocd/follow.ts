@@ -10,7 +10,7 @@ import {
 import { isFailing, withoutEmpties } from '../../../clients/argocd/status.ts'
 import { type CrdSpec, parseCrd } from '../../../objects/crd.ts'
 import { idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
-import type { Rendered, Unit } from '../../diff/unit.ts'
+import type { Rendered, Unit } from '../../model/unit.ts'
 import type { ApplicationChange } from './application-changes.ts'
 import { NotFollowed, withoutLogins } from './not-followed.ts'
 import {

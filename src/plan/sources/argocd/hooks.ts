@@ -1,5 +1,5 @@
 import type { Manifest } from '../../../objects/object.ts'
-import type { Hook, Rendered, Unit } from '../../diff/unit.ts'
+import type { Hook, Rendered, Unit } from '../../model/unit.ts'
 
 const HOOK = 'argocd.argoproj.io/hook'
 // Argo CD's phase for each hook annotation. It does not tell an install from an upgrade, and runs neither test nor

@@ -4,10 +4,10 @@ import { syncOptionValue } from '../../../clients/argocd/apply-mode.ts'
 import { type RemovalOption, removalOptionOf } from '../../../clients/argocd/cascade.ts'
 import { projectRefusal } from '../../../clients/argocd/project.ts'
 import { inheritsRemovalOptions } from '../../../clients/argocd/settings.ts'
+import { compare, mergeKeyHints } from '../../../objects/compare.ts'
 import { isWithin } from '../../../objects/fields/field-path.ts'
 import type { Manifest } from '../../../objects/object.ts'
-import { type Change, changeBetween, isDeleted, isOnlyHook } from '../../diff/change.ts'
-import { compare, mergeKeyHints } from '../../diff/compare.ts'
+import { type Change, changeBetween, EXACT, isDeleted, isOnlyHook, withDoubt } from '../../model/change.ts'
 import { applyIgnoreRules, type IgnoreResult } from './ignored-fields.ts'
 import type { FollowedApplication } from './unit.ts'
 
@@ -42,7 +42,7 @@ export function applyArgoCdRules(
     : isOutOfSync || unit.proviso !== undefined
   const changes = tried.map((it) =>
     !appliesAll && differsOnlyInIgnored(unit, it)
-      ? { ...it, ...changeBetween(it.before, it.before), refusal: undefined, uncertainty: undefined }
+      ? { ...it, ...changeBetween(it.before, it.before), refusal: undefined, prediction: EXACT }
       : it,
   )
   if (!isOutOfSync) unit.hooks = []
@@ -57,7 +57,7 @@ export function applyArgoCdRules(
         ...change,
         ...(message && { refusal: { reason: 'project' as const, message } }),
         proviso: provisoOf(unit, change) ?? unit.proviso,
-        uncertainty: change.uncertainty ?? syncUncertainty(unit, change),
+        prediction: withDoubt(change.prediction, syncUncertainty(unit, change)),
       }
     })
 }

@@ -1,6 +1,6 @@
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
 import { annotationsFromGit } from '../../../clients/argocd/ownership.ts'
-import type { Change } from '../../diff/change.ts'
+import type { Change } from '../../model/change.ts'
 import { isFollowed } from './unit.ts'
 
 const COMPARE_OPTIONS = 'argocd.argoproj.io/compare-options'

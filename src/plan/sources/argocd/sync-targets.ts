@@ -5,7 +5,8 @@ import type { Discovery } from '../../../clients/kube/discovery.ts'
 import type { LocatedManifest } from '../../../objects/manifests/parse.ts'
 import { describeObject, idOf, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { listOf } from '../../../util/text.ts'
-import { namespacePlacer, type Rendered, type UnitDraft, unitsFromDrafts } from '../../diff/unit.ts'
+import { namespacePlacer, type UnitDraft, unitsFromDrafts } from '../../diff/placement.ts'
+import type { Rendered } from '../../model/unit.ts'
 import { ArgoApplier } from './applier.ts'
 import { classifyManifest, waveOf } from './hooks.ts'
 import { NotFollowed } from './not-followed.ts'
@@ -115,6 +116,7 @@ export function applicationUnit(
 ): FollowedApplication {
   const { name, namespace = '' } = application.metadata
   const draft: UnitDraft<FollowedApplication> = {
+    kind: 'application',
     name,
     namespace,
     applier: new ArgoApplier(application, settings, tracking),

@@ -1,12 +1,12 @@
 import type { ChartId } from '../../../clients/helm/record-format.ts'
-import type { ObjectId } from '../../../objects/object.ts'
-import { type Change, unitOf } from '../../diff/change.ts'
-import type { Unit } from '../../diff/unit.ts'
+import { type Change, unitOf } from '../../model/change.ts'
+import type { Unit } from '../../model/unit.ts'
 import { settingsOf } from '../helm/release.ts'
-import { ArgoApplier } from './applier.ts'
+import type { ArgoApplier } from './applier.ts'
 
 /** An Argo CD Application, as a unit. Its name and namespace are its own, and not its destination's. */
 export interface FollowedApplication extends Unit {
+  kind: 'application'
   applier: ArgoApplier
   /** The release whose sync changes this Application, directly or through other Applications. */
   release: Unit | undefined
@@ -33,17 +33,8 @@ export interface SourceRevision {
   revision: string
 }
 
-/** An Application or ApplicationSet of which a plan cannot say what it will change. */
-export interface Unfollowed {
-  id: ObjectId
-  reason: string
-  fix: string
-  /** What the Application could delete. It is undefined if the Application is followed in part. */
-  stakes?: { prunes: boolean; claims: number | undefined }
-}
-
 export function isFollowed(unit: Unit | undefined): unit is FollowedApplication {
-  return unit?.applier instanceof ArgoApplier
+  return unit?.kind === 'application'
 }
 
 /** Returns the Application that makes a change, or undefined if Argo CD does not make it. */

@@ -7,14 +7,20 @@ import {
   withMetadata,
 } from '../../../objects/helm-metadata.ts'
 import { isBuiltIn } from '../../../objects/kinds.ts'
-import { twoWayPatch } from '../../../objects/merge-patch.ts'
+import { twoWayPatch } from '../../../objects/merge.ts'
 import { type LiveObject, type Manifest, type Metadata, namespacedName } from '../../../objects/object.ts'
-import type { Applier, DroppedObject } from '../../diff/applier.ts'
-import type { Change, Refusal } from '../../diff/change.ts'
-import { threeWayPatch } from '../../diff/client-side-patch.ts'
-import type { DryRun } from '../../diff/dry-run.ts'
+import { threeWayPatch } from '../../../objects/strategic-patch.ts'
 import { readPatchSchema } from '../../diff/patch-schemas.ts'
-import type { DesiredObject, Hook, Unit } from '../../diff/unit.ts'
+import type {
+  Applier,
+  DesiredObject,
+  DroppedObject,
+  DryRun,
+  Hook,
+  ObjectWrite,
+  Refusal,
+  Unit,
+} from '../../model/unit.ts'
 import { helmHooks } from './hooks.ts'
 import type { ReleaseSettings } from './settings.ts'
 
@@ -51,7 +57,7 @@ export class HelmApplier implements Applier {
     return origin === 'crds' ? manifest : withMetadata(manifest, helmOwnerMetadata(unit))
   }
 
-  absorbedManagers({ desired, before }: Change): string[] {
+  absorbedManagers({ desired, before }: ObjectWrite): string[] {
     const hasUpdates =
       before?.metadata.managedFields?.some((entry) => isUpdateBy(entry, HELM_MANAGER)) ?? false
     return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates
@@ -81,13 +87,13 @@ export class HelmApplier implements Applier {
   }
 
   /** An upgrade heeds the keep policy of the live object, and an uninstall that of its record. */
-  keeps({ unit, cause, live, recorded, adopter: heir }: DroppedObject): boolean {
+  keeps({ unit, cause, live, recorded, adopter }: DroppedObject): boolean {
     if (cause === 'reinstalled') return isKeptByUninstall(recorded)
     if (cause === 'uninstalled') return isKeptByUninstall(recorded) || hasMovedOn(live, unit)
-    if (!heir) return isKeptByUpgrade(live)
+    if (!adopter) return isKeptByUpgrade(live)
     // The other release's apply may add the keep policy, or prune the one that Helm had set.
-    const isPruned = heir.unit.applier.isServerSide(heir) && isPolicyHeldBy(live, HELM_MANAGER)
-    return isKeptByUpgrade(heir.manifest.metadata) || (!isPruned && isKeptByUpgrade(live))
+    const isPruned = adopter.unit.applier.isServerSide(adopter) && isPolicyHeldBy(live, HELM_MANAGER)
+    return isKeptByUpgrade(adopter.manifest.metadata) || (!isPruned && isKeptByUpgrade(live))
   }
 }
 

@@ -3,11 +3,11 @@ import { type CrdSpec, evidenceOfOlderCrd, parseCrd, schemaOf } from '../../../o
 import { fieldPath, isWithin } from '../../../objects/fields/field-path.ts'
 import { idOf, isRecord, keyOf, type LiveObject, type Manifest } from '../../../objects/object.ts'
 import { lostProperties } from '../../../objects/schema.ts'
-import { newChange } from '../../diff/change.ts'
 import { isUnchangedCrd } from '../../diff/known-outcome.ts'
 import { fieldsOfOtherManagers } from '../../diff/normalization.ts'
 import { isAsRendered } from '../../diff/predict.ts'
-import type { DesiredObject } from '../../diff/unit.ts'
+import { newChange } from '../../model/change.ts'
+import type { DesiredObject } from '../../model/unit.ts'
 
 const VERSIONS = fieldPath('spec', 'versions')
 

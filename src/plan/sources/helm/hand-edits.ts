@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { withStoredData } from '../../../objects/compare.ts'
 import { formatPath, locateField, overlaps, setsField } from '../../../objects/fields/field-path.ts'
 import { ancestorsOf, type FieldPath, FieldSet, isListItem } from '../../../objects/fields/field-set.ts'
 import {
@@ -17,9 +18,8 @@ import {
   type Manifest,
   type ObjectId,
 } from '../../../objects/object.ts'
-import type { Change } from '../../diff/change.ts'
-import { withStoredData } from '../../diff/compare.ts'
 import { isValuePath } from '../../diff/data-values.ts'
+import type { Change } from '../../model/change.ts'
 
 /** A field in which somebody has given an object another value than its manifest has. */
 export interface HandEdit {

@@ -12,9 +12,9 @@ import type { RenderedByHelm } from '../../../repair/next-applier.ts'
 import type { Repairs } from '../../../repair/results.ts'
 import type { RepairCandidate } from '../../../repair/selection.ts'
 import type { Session } from '../../../state/session.ts'
-import type { Change } from '../../diff/change.ts'
 import { crdDowngrades } from '../../diff/crd-usage.ts'
-import { asSent, type DesiredState, isServerSide } from '../../diff/unit.ts'
+import type { Change } from '../../model/change.ts'
+import { asSent, type DesiredState, isServerSide } from '../../model/unit.ts'
 import { isRelease } from './release.ts'
 
 /**

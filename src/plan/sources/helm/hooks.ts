@@ -2,9 +2,9 @@ import { ApiError, orApiError } from '../../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../../clients/kube/client.ts'
 import { HELM_MANAGER } from '../../../objects/fields/managers.ts'
 import { isCrd } from '../../../objects/kinds.ts'
-import type { Change } from '../../diff/change.ts'
 import { isInconclusive } from '../../diff/refusal.ts'
-import { type DesiredObject, type Hook, isServerSide, type Unit } from '../../diff/unit.ts'
+import type { Change } from '../../model/change.ts'
+import { type DesiredObject, type Hook, isServerSide, type Unit } from '../../model/unit.ts'
 import { hookEventsOf, splitCommaList } from './render/output.ts'
 
 /** The chart's hooks that Helm starts for the unit's action, in its order: by weight, and then by name. */
@@ -50,8 +50,7 @@ export async function dryRunLeftoverHook(
   { hook, before }: Change,
 ): Promise<Change['leftover']> {
   if (!hook?.resource || !before || before.metadata.deletionTimestamp) return undefined
-  if (hook.unit.applier.manager !== HELM_MANAGER || hasDeletePolicy(hook, 'before-hook-creation'))
-    return undefined
+  if (hook.unit.kind !== 'release' || hasDeletePolicy(hook, 'before-hook-creation')) return undefined
   if (!isServerSide(hook)) return { failure: 'it already exists' }
   const result =
     kube &&

@@ -3,7 +3,7 @@ import { ensureNamespace } from '../../../clients/kube/namespaces.ts'
 import { HELM_MANAGER } from '../../../objects/fields/managers.ts'
 import { NAMESPACES } from '../../../objects/kinds.ts'
 import type { Session } from '../../../state/session.ts'
-import { asSent, createdNamespaces, type DesiredState, renderedNamespace } from '../../diff/unit.ts'
+import { asSent, createdNamespaces, type DesiredState, renderedNamespace } from '../../model/unit.ts'
 import { releasesIn } from './release.ts'
 
 /**

@@ -11,10 +11,10 @@ import {
   type ObjectId,
 } from '../../../objects/object.ts'
 import type { Session } from '../../../state/session.ts'
-import type { Change } from '../../diff/change.ts'
 import { isUnchangedCrd } from '../../diff/known-outcome.ts'
 import { isNewToItsUnit } from '../../diff/pair.ts'
-import { type DesiredObject, type DesiredState, objectsOf } from '../../diff/unit.ts'
+import type { Change } from '../../model/change.ts'
+import { type DesiredObject, type DesiredState, objectsOf } from '../../model/unit.ts'
 import { isRelease, releasesIn } from './release.ts'
 
 /**

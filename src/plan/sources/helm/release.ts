@@ -7,20 +7,15 @@ import { isBuiltIn } from '../../../objects/kinds.ts'
 import { idOf, type NamespacedName } from '../../../objects/object.ts'
 import type { SecretPaths } from '../../../objects/secrets/secret-paths.ts'
 import { templatePathOf } from '../../../objects/workload.ts'
-import {
-  type DesiredObject,
-  type DesiredState,
-  type Rendered,
-  type Unit,
-  type UnitDraft,
-  unitsFromDrafts,
-} from '../../diff/unit.ts'
+import { type UnitDraft, unitsFromDrafts } from '../../diff/placement.ts'
+import type { DesiredObject, DesiredState, Rendered, Unit } from '../../model/unit.ts'
 import { HelmApplier } from './applier.ts'
 import type { Render } from './render/output.ts'
 import { hookMayWrite, PLAIN_SETTINGS, type ReleaseSettings } from './settings.ts'
 
 /** A Helm release, as a unit. */
 export interface Release extends Unit {
+  kind: 'release'
   /** The release's entry in the helmfile. Two files may each have one for the same release. */
   declaration?: DeclaredRelease
   chart?: ChartId
@@ -43,15 +38,9 @@ export interface Release extends Unit {
   skipped?: { helmfileHooks: DeclaredRelease['hooks'] }
 }
 
-/** A deployed release that its helmfile no longer has. */
-export interface LeftBehind extends NamespacedName {
-  /** The first install that seems to take its place. */
-  movedTo?: NamespacedName
-}
-
 export type ReleaseDraft = Omit<
   UnitDraft<Release>,
-  'applier' | 'needs' | 'createsNamespace' | 'mayBeProvided'
+  'kind' | 'applier' | 'needs' | 'createsNamespace' | 'mayBeProvided'
 >
 
 /** A copy in `crds/` that is not applied, since the object is a template of another release. */
@@ -66,11 +55,12 @@ export function releasesFrom(discovery: Discovery, drafts: ReleaseDraft[]): Rele
 }
 
 export function releaseDraft(draft: ReleaseDraft): UnitDraft<Release> {
-  const { action, settings, objects, renderFailure: unrendered } = draft
+  const { action, settings, objects, renderFailure } = draft
   const commands = settings.helmfileHooks.filter(hookMayWrite)
   const hasEarlyCommand = commands.some(({ event }) => event.startsWith('pre'))
   return {
     ...draft,
+    kind: 'release',
     applier: new HelmApplier(settings),
     needs: [],
     createsNamespace: action === 'install' && settings.createsNamespace,
@@ -79,7 +69,7 @@ export function releaseDraft(draft: ReleaseDraft): UnitDraft<Release> {
       : settings.hasPrerequisites
         ? ['namespaces']
         : [],
-    mayInstallCrds: commands.length > 0 || unrendered !== undefined || objects.some(mayRunOperator),
+    mayInstallCrds: commands.length > 0 || renderFailure !== undefined || objects.some(mayRunOperator),
   }
 }
 
@@ -100,7 +90,7 @@ export function untouchedRelease({ name, namespace }: NamespacedName): Release {
 }
 
 export function isRelease(unit: Unit | undefined): unit is Release {
-  return unit?.applier instanceof HelmApplier
+  return unit?.kind === 'release'
 }
 
 export function isSkipped(unit: Unit | undefined): boolean {

@@ -1,4 +1,5 @@
 import { isApplication } from '../../../clients/argocd/application.ts'
+import { compare, type Difference, mergeKeyHints } from '../../../objects/compare.ts'
 import { parseCrd, schemaOf } from '../../../objects/crd.ts'
 import { isWithin, overlaps } from '../../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../../objects/fields/field-set.ts'
@@ -9,12 +10,11 @@ import {
   STEP_MANAGER,
 } from '../../../objects/fields/managers.ts'
 import { isOwnedByRelease } from '../../../objects/helm-metadata.ts'
+import { mergeManifests } from '../../../objects/merge.ts'
 import type { LiveObject, Manifest } from '../../../objects/object.ts'
 import { lostProperties } from '../../../objects/schema.ts'
-import type { Change } from '../../diff/change.ts'
-import { compare, type Difference, mergeKeyHints } from '../../diff/compare.ts'
-import { mergeManifests } from '../../diff/merge.ts'
 import { isVolatile } from '../../diff/volatile.ts'
+import type { Change } from '../../model/change.ts'
 import { isRelease } from './release.ts'
 
 export interface RevertedEdit extends Difference {
@@ -27,7 +27,7 @@ export interface RevertedEdit extends Difference {
 
 /** The fields that go back to a value which the chart has not changed, and over which the API server raises no conflict. */
 export function revertedEdits(change: Change): RevertedEdit[] {
-  const { before, previous, desired, action, conflicts, uncertainty } = change
+  const { before, previous, desired, action, conflicts, prediction } = change
   if (!before || !previous || !desired || action !== 'update') return []
   const shape = mergeKeyHints(before)
   const isAmong = (paths: FieldPath[], { path }: Difference): boolean =>
@@ -54,7 +54,7 @@ export function revertedEdits(change: Change): RevertedEdit[] {
   const isAnyDriftAnEdit =
     desired.origin === 'template' &&
     isOwnedByRelease(before.metadata, desired.unit) &&
-    !uncertainty &&
+    prediction.basis === 'exact' &&
     history?.latest.status === 'deployed'
   return unexplained
     .filter((field) => isAmong(drifted, field))

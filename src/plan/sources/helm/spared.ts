@@ -5,8 +5,8 @@ import { describeObject, keyOf, namespacedName } from '../../../objects/object.t
 import type { SparedObject } from '../../../state/ledger/format.ts'
 import { LedgerStore } from '../../../state/ledger/store.ts'
 import type { Session } from '../../../state/session.ts'
-import { type Change, newChange } from '../../diff/change.ts'
-import { type DesiredState, objectsOf } from '../../diff/unit.ts'
+import { type Change, newChange } from '../../model/change.ts'
+import { type DesiredState, objectsOf } from '../../model/unit.ts'
 import { readIsTemplateOf } from './ownership.ts'
 import { untouchedRelease } from './release.ts'
 

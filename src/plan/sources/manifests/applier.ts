@@ -1,9 +1,7 @@
 import { ownSyncOptions } from '../../../clients/argocd/apply-mode.ts'
 import { KUBECTL } from '../../../objects/fields/managers.ts'
 import type { LiveObject, Manifest, Metadata } from '../../../objects/object.ts'
-import type { Applier, DroppedObject } from '../../diff/applier.ts'
-import type { DryRun } from '../../diff/dry-run.ts'
-import type { DesiredObject, Hook } from '../../diff/unit.ts'
+import type { Applier, DesiredObject, DroppedObject, DryRun, Hook } from '../../model/unit.ts'
 
 /** The behaviour of kubectl, Argo CD or Flux, as far as the manifests alone show it. */
 export class PlainApplier implements Applier {

@@ -8,7 +8,8 @@ import {
   namespacedName,
   versionOf,
 } from '../../../objects/object.ts'
-import { type Rendered, type Unit, type UnitDraft, unitsFromDrafts } from '../../diff/unit.ts'
+import { type UnitDraft, unitsFromDrafts } from '../../diff/placement.ts'
+import type { Rendered, Unit } from '../../model/unit.ts'
 import { releaseDraft } from '../helm/release.ts'
 import type { ReleaseSettings } from '../helm/settings.ts'
 import type { Source } from '../source.ts'
@@ -51,7 +52,8 @@ export function unitsFromBundles(discovery: Discovery, bundles: Bundle[], older:
       previousCrds: from('crds'),
       previousHooks: from('hook'),
     }
-    if ('applier' in appliedBy) return { ...draft, ...appliedBy, needs: [], createsNamespace: false }
+    if ('applier' in appliedBy)
+      return { ...draft, ...appliedBy, kind: 'manifests', needs: [], createsNamespace: false }
     const { helm: settings } = appliedBy
     const action = settings.isUninstallAskedFor ? 'uninstall' : draft.action
     return releaseDraft({ ...draft, action, settings, history: undefined })

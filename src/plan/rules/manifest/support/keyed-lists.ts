@@ -41,7 +41,7 @@ const POD: KeyedLists = {
 const WORKLOAD: KeyedLists = { ...METADATA, ...under('spec.template', POD) }
 const JOB: KeyedLists = { ...WORKLOAD, 'spec.podFailurePolicy.rules.*.onExitCodes.values': [] }
 
-// A test holds this table against the API server's OpenAPI document.
+// The keyed lists of each built-in kind. A test compares this table with the API server's OpenAPI document.
 const BY_KIND: Record<string, KeyedLists> = {
   '/Pod': POD,
   '/PodTemplate': { ...METADATA, ...under('template', POD) },
@@ -55,7 +55,7 @@ const BY_KIND: Record<string, KeyedLists> = {
   'batch/Job': JOB,
 }
 
-/** The server fills these in before it compares keys. */
+/** The defaults that the server fills in before it compares list keys. */
 export const KEY_DEFAULTS: Record<string, string> = { protocol: 'TCP' }
 
 export function keyedListsOf({ group, kind }: Pick<ObjectId, 'group' | 'kind'>): KeyedLists {

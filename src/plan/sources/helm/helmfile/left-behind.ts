@@ -12,7 +12,8 @@ import { claimPrefixesOf } from '../../../../objects/storage.ts'
 import { type HelmfileInventory, isSameHelmfile } from '../../../../state/ledger/inventories.ts'
 import type { Session } from '../../../../state/session.ts'
 import { lazy } from '../../../../util/lazy.ts'
-import type { LeftBehind, Release } from '../release.ts'
+import type { LeftBehind } from '../../../diff/change-set.ts'
+import type { Release } from '../release.ts'
 
 interface RemovedReleases {
   leftBehind: LeftBehind[]

@@ -7,12 +7,12 @@ import { namespacedName } from '../../../../objects/object.ts'
 import { EMPTY_LEDGER } from '../../../../state/ledger/format.ts'
 import type { Session } from '../../../../state/session.ts'
 import { listOf } from '../../../../util/text.ts'
-import type { DesiredState } from '../../../diff/unit.ts'
-import type { Finding } from '../../../rules/finding.ts'
-import { type Situation, settingFindings } from '../../../rules/helm-settings.ts'
+import type { Finding } from '../../../model/finding.ts'
+import type { DesiredState } from '../../../model/unit.ts'
 import type { Source } from '../../source.ts'
 import { releasesIn } from '../release.ts'
 import { renderOffline } from '../render/offline.ts'
+import { type SettingsContext, settingFindings } from './check-settings.ts'
 import { inventoryOf, readLeftBehind } from './left-behind.ts'
 import {
   type HelmfileRender,
@@ -45,7 +45,7 @@ export function helmfileSource(
       isFirst = false
       const { helm, releases } = project
       const deployer = { kind: 'helmfile' as const, helm, project, inventory: inventoryOf(project), gone: [] }
-      const obstacles = settingFindings(releases, situationOf(session, helm))
+      const obstacles = settingFindings(releases, settingsContext(session, helm))
       // Stop before the render, since with these settings Helm might contact the wrong cluster.
       if (obstacles.length > 0) return { discovery: await kube.discover(), units: [], obstacles }
       if ((skipPreview || asApply) && depth === 'early') {
@@ -79,8 +79,10 @@ export function helmfileSource(
         leftBehind,
         findings: isAsApply ? [] : prepareHookWarnings(releases),
         renderAgain: again,
-        unchanged: (paired) => unchangedReleases(state, paired, ledger.owedHooks),
-        excludable: (some) => readExcludable(project, releasesIn(state), some, signal()),
+        skipping: {
+          unchanged: (paired) => unchangedReleases(state, paired, ledger.owedHooks),
+          readExcludable: (some) => readExcludable(project, releasesIn(state), some, signal()),
+        },
       }
     },
 
@@ -107,10 +109,10 @@ function prepareHookWarnings(releases: DeclaredRelease[]): Finding[] {
 }
 
 export function otherClusters(session: Session, { releases, helm }: Project): Finding[] {
-  const findings = settingFindings(releases, situationOf(session, helm))
+  const findings = settingFindings(releases, settingsContext(session, helm))
   return findings.filter(({ rule }) => rule === 'other-cluster')
 }
 
-function situationOf({ kube, unpinnedCommand }: Session, helm: Helm): Situation {
+function settingsContext({ kube, unpinnedCommand }: Session, helm: Helm): SettingsContext {
   return { helmMajor: helm.major, context: kube.context.name, unpinnedCommand }
 }

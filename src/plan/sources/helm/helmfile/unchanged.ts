@@ -4,20 +4,20 @@ import { readsHelmfileCommand } from '../../../../clients/helmfile/state.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import { parseApiPath } from '../../../../clients/kube/resource.ts'
 import { keyOf, kindKeyOf, namespacedName, type ObjectId } from '../../../../objects/object.ts'
-import { type Change, unitOf } from '../../../diff/change.ts'
 import { predictFromManifests } from '../../../diff/predict.ts'
+import { type Change, unitOf } from '../../../model/change.ts'
 import {
   createdNamespaces,
   type DesiredObject,
   type DesiredState,
   objectsOf,
   type Unit,
-} from '../../../diff/unit.ts'
+} from '../../../model/unit.ts'
 import { isCrdBehind } from '../crd-age.ts'
 import { type Release, releasesIn } from '../release.ts'
 
 /** An object that the run writes. */
-interface Write {
+interface PlannedWrite {
   id: ObjectId
   by: Unit | undefined
 }
@@ -57,10 +57,10 @@ export function unchangedReleases(state: DesiredState, paired: Change[], owedHoo
   }
 }
 
-function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState): Write[] {
+function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState): PlannedWrite[] {
   const isWritten = (change: Change): boolean =>
     units.some((it) => it === change.drop?.unit) ||
-    (units.some((it) => it === change.desired?.unit) && predictFromManifests(change, '').action !== 'none')
+    (units.some((it) => it === change.desired?.unit) && predictFromManifests(change).action !== 'none')
   const namespaces = createdNamespaces({ discovery, units })
   return [
     ...paired.filter(isWritten).map((change) => ({ id: change.id, by: unitOf(change) })),
@@ -73,7 +73,7 @@ function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState):
 }
 
 /** Whether the release's chart looks up an object that another release writes. It is rendered before its own writes. */
-function looksUpAnyWrite(release: Release, writes: Write[], discovery: Discovery): boolean {
+function looksUpAnyWrite(release: Release, writes: PlannedWrite[], discovery: Discovery): boolean {
   return (release.render?.lookups ?? []).some((url) => {
     const place = parseApiPath(url.split('?')[0] ?? '')
     const resource = place && discovery.at(place)

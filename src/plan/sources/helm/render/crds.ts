@@ -8,7 +8,7 @@ import { crdFilesOf, type HelmRecord } from '../../../../clients/helm/record-for
 import { toHelmfileError } from '../../../../clients/helmfile/cli.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
-import type { Rendered } from '../../../diff/unit.ts'
+import type { Rendered } from '../../../model/unit.ts'
 import { formatAsHelmOutput } from './output.ts'
 import { type Renderer, runHelmInView } from './renderer.ts'
 

@@ -6,7 +6,7 @@ import { isHelmHook } from '../../../../objects/helm-metadata.ts'
 import { parseManifests } from '../../../../objects/manifests/parse.ts'
 import { type Manifest, namespacedName } from '../../../../objects/object.ts'
 import type { SecretPaths } from '../../../../objects/secrets/secret-paths.ts'
-import type { Rendered } from '../../../diff/unit.ts'
+import type { Rendered } from '../../../model/unit.ts'
 import type { RenderInputs } from './inputs.ts'
 
 /** What one release renders to. */

@@ -58,11 +58,11 @@ export async function renderRelease(
   caches: RenderCaches,
 ): Promise<Render> {
   const { project, kube, secrets, cwd } = renderer
-  const { earlier, cacheEntry: proof, history } = caches
+  const { earlier, cacheEntry, history } = caches
   const { syncArgs, templateArgs } = release.file
   const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
   const upgrade = asUpgrade(diff, syncFlags, parseHelmfileArgs(templateArgs).flags)
-  const isKnowable = (caches.keepsInputs || proof?.seal) && !hasHiddenInputs(upgrade.flags)
+  const isKnowable = (caches.keepsInputs || cacheEntry?.seal) && !hasHiddenInputs(upgrade.flags)
   const chart = isKnowable ? await hashChart(project, upgrade, cwd, kube.signal) : undefined
   const surroundings = [project.helm.printedVersion, namespacedName(release), caches.cluster]
   const call = chart && (await hashHelmCall(upgrade.flags, cwd, chart, surroundings))
@@ -72,15 +72,15 @@ export async function renderRelease(
     const again = await repeatLookups(kube, secrets, earlier.inputs.reads.keys())
     if (isDeepStrictEqual(again, earlier.inputs.reads)) return { ...earlier, release, second: undefined }
   }
-  if (call && proof && history?.latest.status === 'deployed') {
-    const inputs = { ...call, reads: await repeatLookups(kube, secrets, proof.reads) }
+  if (call && cacheEntry && history?.latest.status === 'deployed') {
+    const inputs = { ...call, reads: await repeatLookups(kube, secrets, cacheEntry.reads) }
     const record = await history.latest.content()
-    if (inputsHmac(inputs, record.hmacKey) === proof.seal)
+    if (inputsHmac(inputs, record.hmacKey) === cacheEntry.seal)
       return {
-        ...(await renderFromRecord(renderer, release, upgrade, record, proof)),
+        ...(await renderFromRecord(renderer, release, upgrade, record, cacheEntry)),
         release,
         inputs,
-        lookups: proof.reads,
+        lookups: cacheEntry.reads,
         recordVersion,
       }
   }

@@ -8,7 +8,7 @@ import {
 import { HELM_MANAGER } from '../../../../objects/fields/managers.ts'
 import { isHelmHook } from '../../../../objects/helm-metadata.ts'
 import { isSecret } from '../../../../objects/kinds.ts'
-import { applyMergePatch } from '../../../../objects/merge-patch.ts'
+import { applyMergePatch } from '../../../../objects/merge.ts'
 import {
   describeObject,
   idFromKey,
@@ -22,8 +22,8 @@ import {
 import { type CopyOrigin, parseCopyOrigin, readCopy } from '../../../../state/copies.ts'
 import type { RollbackPoint, TouchedRelease } from '../../../../state/ledger/rollback-point.ts'
 import type { Session } from '../../../../state/session.ts'
-import { type Change, changeBetween, newChange } from '../../../diff/change.ts'
 import { type DataValues, dataValuesOf, isRecorded, valuesResourceOf } from '../../../diff/data-values.ts'
+import { type Change, changeBetween, newChange } from '../../../model/change.ts'
 
 /** A copy of values, as it is stored. */
 export interface StoredCopy extends NamespacedName {

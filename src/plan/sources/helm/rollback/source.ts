@@ -1,24 +1,17 @@
 import { findHelm, identifyHelm } from '../../../../clients/helm/binary.ts'
 import { isPolicyHeldBy, REMEDY_MANAGER } from '../../../../objects/fields/managers.ts'
 import { helmOwner, isKeptByUpgrade, RESOURCE_POLICY } from '../../../../objects/helm-metadata.ts'
-import { applyMergePatch } from '../../../../objects/merge-patch.ts'
+import { applyMergePatch } from '../../../../objects/merge.ts'
 import { keyOf, type Manifest, namespacedName } from '../../../../objects/object.ts'
 import type { RollbackPoint } from '../../../../state/ledger/rollback-point.ts'
 import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../../state/session.ts'
-import { type Change, changeBetween } from '../../../diff/change.ts'
-import { dueRemedy, type RemedyChooser } from '../../../remedies/catalogue.ts'
-import { canBeKept } from '../../../remedies/keep.ts'
-import type { RemedyName } from '../../../rules/finding.ts'
+import { type Change, canBeKept, changeBetween } from '../../../model/change.ts'
 import type { Source } from '../../source.ts'
 import { describeEdits, findHandEdits, withHandEdits } from '../hand-edits.ts'
 import { releasesFrom } from '../release.ts'
 import { readRollbackTargets } from './revisions.ts'
 import { readLiveStatefulSets } from './stuck-pods.ts'
-
-/** Remedies that a rollback applies by itself, since there is no module to declare them in. */
-const AUTOMATIC: RemedyName[] = ['recreate', 'repair-record', 'migrate-storage']
-const KEY_PREFIX = 'rollback'
 
 /** The revisions that Helm's records have from before the runs of a rollback point. */
 export function rollbackSource(
@@ -66,15 +59,15 @@ export function rollbackSource(
             if (!forcesConflicts) desired.manifest = withHandEdits(desired.manifest, edits, previous)
           }
         },
-        foresee(changeSet) {
-          const staying = changeSet.changes.filter((change) => canBeKept(change) && mustStay(point, change))
+        amend(changes) {
+          const staying = changes.filter((change) => canBeKept(change) && mustStay(point, change))
           const withKept = (change: Change): Change =>
             change.drop && staying.includes(change)
               ? { ...change, drop: { ...change.drop, isKept: true } }
               : change
           return {
-            changes: changeSet.changes.map(withKept).map(withoutOwnPolicy),
-            remedies: staying.map(({ id }) => dueRemedy('keep', KEY_PREFIX, id, changeSet)),
+            changes: changes.map(withKept).map(withoutOwnPolicy),
+            kept: staying.map(({ id }) => id),
           }
         },
       }
@@ -94,14 +87,6 @@ function mustStay({ adopted, releases }: RollbackPoint, { id, desired, before }:
     desired !== undefined ||
     (before !== undefined && isKeptByUpgrade(before.metadata))
   )
-}
-
-export function remediesOfRollback({ recreated }: RollbackPoint): RemedyChooser {
-  return ({ object, offers = [] }) => {
-    const wasRecreated = object && recreated.includes(keyOf(object))
-    const offer = offers.find((it) => AUTOMATIC.includes(it.do) && (!it.caution || wasRecreated))
-    return offer && { do: offer.do, version: KEY_PREFIX }
-  }
 }
 
 /** Predicts that a remedy's keep policy is removed from an object that is back in its release. */

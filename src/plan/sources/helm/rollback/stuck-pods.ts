@@ -16,10 +16,10 @@ import {
   type ObjectId,
 } from '../../../../objects/object.ts'
 import type { Session } from '../../../../state/session.ts'
-import { type Change, newChange } from '../../../diff/change.ts'
+import type { ChangeSet } from '../../../diff/change-set.ts'
+import { placedId } from '../../../diff/placement.ts'
 import { hasNewTemplate } from '../../../diff/rollout.ts'
-import { placedId } from '../../../diff/unit.ts'
-import type { ChangeSet } from '../../../rules/change-set.ts'
+import { type Change, newChange } from '../../../model/change.ts'
 import { type Release, releasesIn, untouchedRelease } from '../release.ts'
 import type { RollbackTargets } from './revisions.ts'
 

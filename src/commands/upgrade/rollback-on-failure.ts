@@ -1,0 +1,55 @@
+import type { ReportBuilder } from '../../deploy/report/builder.ts'
+import type { RunResult } from '../../deploy/report/report.ts'
+import { carryOutLocked, type RunOptions } from '../../deploy/run.ts'
+import type { Upgrade } from '../../plan/modules/define.ts'
+import type { LockedSession } from '../../state/lock/with-lock.ts'
+import { errorMessage, messageWithHint, ShipstepError } from '../../util/errors.ts'
+import { withTimestamp } from '../../util/log.ts'
+import { rollbackCommand } from '../rollback/rollback.ts'
+
+// The only acceptances that carry over to the automatic rollback. Any other was given for the deploy, and must not let
+// the rollback delete data.
+const ROLLBACK_RULES = ['no-undo', 'release-changed', 'revision-missing']
+
+/** Rolls a failed run back under the same lock, and verifies that. The result reports both runs. */
+export async function rollBackFailure(
+  options: RunOptions & { upgrades: Upgrade[] },
+  session: LockedSession,
+  failed: RunResult,
+  { hasChanged, plan }: ReportBuilder,
+): Promise<RunResult> {
+  const { log, secrets, access, helmfile } = session
+  if (!hasChanged) {
+    log.info('This run has changed nothing, so nothing is rolled back.')
+    return failed
+  }
+  log.info(withTimestamp('The run has failed. Rolling it back.'))
+  const own: LockedSession = {
+    ...session,
+    access: { ...access, runId: `${access.runId}-rollback` },
+    helmfile: {
+      ...helmfile,
+      forceConflicts: false,
+      helmBinary: plan?.deployer?.helm.binary ?? helmfile.helmBinary,
+    },
+  }
+  const request = {
+    ...options,
+    command: 'rollback' as const,
+    accepted: options.accepted.filter(({ rule }) => ROLLBACK_RULES.includes(rule)),
+    ofProject: { ...options.ofProject, waivers: [] },
+    verify: true,
+    runId: access.runId,
+    mayWait: true,
+    followsFailure: true,
+  }
+  const [attempt] = await Promise.allSettled([carryOutLocked(own, request, rollbackCommand(own, request))])
+  if (attempt.status === 'rejected') {
+    const hint = `The rollback could not start. ${messageWithHint(attempt.reason)}`
+    return { ...failed, error: new ShipstepError(errorMessage(failed.error), hint, { cause: failed.error }) }
+  }
+  const { report: back, error } = attempt.value
+  const rollback = { ...back, error: error === undefined ? null : secrets.maskOutput(errorMessage(error)) }
+  const outcome = back.outcome === 'succeeded' ? 'rolled-back' : failed.report.outcome
+  return { ...failed, report: { ...failed.report, outcome, version: back.version, rollback } }
+}

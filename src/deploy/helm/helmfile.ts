@@ -1,0 +1,210 @@
+import { type HelmArgs, parseHelmArgs } from '../../clients/helm/args.ts'
+import { parseArgv } from '../../clients/helm/flags.ts'
+import type { GateConnection, HelmCall, HelmOutcome, HelmReply } from '../../clients/helm/wrapper/server.ts'
+import { runInterceptedHelmfile } from '../../clients/helmfile/cli.ts'
+import { type Project, releaseForCall, unplannedReleaseError } from '../../clients/helmfile/project.ts'
+import type { DeclaredRelease } from '../../clients/helmfile/state.ts'
+import { namespacedName } from '../../objects/object.ts'
+import type { ChangeSet } from '../../plan/diff/change-set.ts'
+import type { DesiredObject } from '../../plan/model/unit.ts'
+import { createNamespaces } from '../../plan/sources/helm/namespaces.ts'
+import { isSkipped, type Release, releasesIn } from '../../plan/sources/helm/release.ts'
+import { withDiffPlugin } from '../../plan/sources/helm/render/diff-plugin.ts'
+import type { TaskOf } from '../../plan/tasks/task.ts'
+import { type Ledger, withRollbackPoint } from '../../state/ledger/format.ts'
+import { withRenderCacheEntries } from '../../state/ledger/render-cache.ts'
+import { withRelease } from '../../state/ledger/rollback-point.ts'
+import type { Rehearsal } from '../../state/session.ts'
+import { ShipstepError } from '../../util/errors.ts'
+import { assertDeployed } from './assert-deployed.ts'
+import { applyCrds } from './crds.ts'
+import type { Execution } from './gated-helm.ts'
+import { touchedRelease } from './rollback-facts.ts'
+import { readCacheEntries, runAndSettleHooks } from './skip-records.ts'
+import { upgradeArgs } from './upgrade-args.ts'
+
+// The lines of helmfile's output that are shown without --debug: the logs of a hook with `showlogs`, and the one failure
+// that helmfile only logs.
+const SHOWN_OUTPUT = /^hook\[.*\] logs \||^kubedog tracking failed/
+
+/** Runs `helmfile sync`. Its calls of Helm come back here through the wrapper, which holds each until its task is ready. */
+export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>): Promise<void> {
+  const { run, plan } = execution
+  const { session } = run
+  const { kube, log } = session
+  const { project, command, oneAtATime } = task
+  const { helm } = project
+  const releases = releasesIn(plan)
+  await recordSkippedReleases(execution)
+  if (!command) return
+
+  assertHooksMayRun(
+    session.rehearsal,
+    plan.releases.flatMap(({ settings }) => settings.helmfileHooks),
+  )
+  if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
+  if (oneAtATime)
+    log.info(
+      `This sync takes one release at a time, as ${oneAtATime}. Say so in \`needs\` to let others overlap.`,
+    )
+  for (const release of releases)
+    if (release.action === 'uninstall') log.warn(`This sync uninstalls ${namespacedName(release)}.`)
+  await createNamespaces(session, plan, plan.namespaces ?? [])
+  kube.assertMayWrite()
+  log.debug(`$ ${command.display}`)
+  const { invocation, args } = command
+  const start = (env: NodeJS.ProcessEnv): Promise<string> =>
+    runInterceptedHelmfile(
+      { ...invocation, env },
+      args,
+      {
+        helm,
+        verbs: ['upgrade', 'delete', 'uninstall', 'diff'],
+        answer: helmCallHandler(execution, project),
+      },
+      {
+        signal: session.signal(),
+        onLine: (line) => line.trim() && log[SHOWN_OUTPUT.test(line) ? 'info' : 'debug'](`  | ${line}`),
+      },
+    )
+  await runAndSettleHooks(run, () =>
+    args[0] === 'apply' ? withDiffPlugin(project, session.signal(), start) : start(invocation.env),
+  )
+  await assertDeployed(session, releases)
+}
+
+function helmCallHandler(execution: Execution, project: Project): (call: HelmCall) => Promise<HelmReply> {
+  const {
+    run: { session },
+    plan,
+    loop,
+  } = execution
+  const tasks = plan.tasks.filter((it) => it.kind === 'release')
+  const done: DeclaredRelease[] = []
+
+  return async (call) => {
+    session.kube.assertMayWrite()
+    const parsed = parseHelmArgs(call.args)
+    const declaration = releaseForCall(project, parsed, done)
+    // A nested helmfile with its own selectors calls Helm even for a skipped release.
+    if (declaration && plan.releases.some((it) => it.declaration === declaration && isSkipped(it)))
+      return { exitCode: 0 }
+    // `helmfile apply` asks whether the release has changed, and exit code 2 says that it has.
+    if (parsed.verb === 'diff') return { exitCode: 2 }
+    const task = tasks.find(({ release }) => release.declaration === declaration)
+    if (!declaration || !task || targetsOtherCluster(call.args, project.invocation.context?.name))
+      throw unplannedReleaseError(parsed)
+    const obstacle = whyNotStarted(execution, task, done)
+    if (obstacle) return { exitCode: 1, stderr: `shipstep has not started this release, as ${obstacle}.\n` }
+    const exitCode = await loop.attempt(task, () => syncRelease(execution, project, task, call))
+    if (exitCode === 0 && completesRelease(parsed, task.release)) done.push(declaration)
+    return { exitCode }
+  }
+}
+
+/** Returns why a release must not start now, if so. `done` are the releases that have been synced. */
+function whyNotStarted(
+  { run: { report }, plan }: Execution,
+  task: TaskOf<'release'>,
+  done: DeclaredRelease[],
+): string | undefined {
+  // helmfile would go on with its batch after a failure. A release that it may still reinstall has not failed for good.
+  const failed = [...report.failed].find(
+    (it) => plan.units.includes(it) && !it.settings.reinstallsIfForbidden,
+  )
+  if (failed && !report.begun.has(task.release)) return `${namespacedName(failed)} has failed`
+  const missed = plan.tasks
+    .filter((it) => it.kind === 'release')
+    .find(
+      ({ key, release: { declaration } }) =>
+        task.after.includes(key) && declaration?.installed && !done.includes(declaration),
+    )
+  return missed && `${namespacedName(missed.release)} has to come first`
+}
+
+/** Runs Helm for one release, and returns its exit code. */
+function syncRelease(
+  { run: { session, store }, plan, gatedHelm, afterTask }: Execution,
+  project: Project,
+  task: TaskOf<'release'>,
+  call: HelmCall,
+): Promise<number> {
+  const { release } = task
+  const parsed = parseHelmArgs(call.args)
+  const startHelm = async (gate: GateConnection): Promise<HelmOutcome> => {
+    await applyCrds(session, plan, crdsDeletedBefore(plan, release))
+    session.kube.assertMayWrite()
+    return call.start(
+      parsed.verb === 'upgrade' ? upgradeArgs(call.args, release, project, plan, store.ledger) : call.args,
+      gate,
+    )
+  }
+  return gatedHelm.call(release, parsed.verb, startHelm, (ledger) =>
+    completesRelease(parsed, release) ? afterTask(ledger, task, false) : ledger,
+  )
+}
+
+/** Whether this Helm call finishes the release's task. The uninstall of a reinstall does not. */
+function completesRelease({ verb }: HelmArgs, { action }: Release): boolean {
+  return action === 'uninstall' ? verb !== 'upgrade' : verb === 'upgrade'
+}
+
+/**
+ * Whether the flags point Helm at another cluster, around the gate. They did not when the helmfile was read for the
+ * plan.
+ */
+function targetsOtherCluster(args: string[], context: string | undefined): boolean {
+  return parseArgv(args).some(
+    ({ name, value }) =>
+      /^--kube(config|-apiserver)$/.test(name) || (name === '--kube-context' && value !== context),
+  )
+}
+
+/** Stops a rehearsal that may not run helmfile's hooks, since helmfile cannot sync without them. */
+export function assertHooksMayRun(rehearsal: Rehearsal | undefined, hooks: DeclaredRelease['hooks']): void {
+  if (!rehearsal || rehearsal.allowsCommands || hooks.length === 0) return
+  rehearsal.withheld.push(...hooks.map(({ event, command }) => `the ${event} hook ${command}`))
+  throw new ShipstepError(
+    'The rehearsal stops before the sync, since helmfile would run its hooks',
+    'Pass --allow-commands if they are harmless.',
+  )
+}
+
+/**
+ * Returns the release's `crds/` that an earlier release has deleted in this sync. Helm would install them, but is told
+ * to skip CRDs.
+ */
+function crdsDeletedBefore({ changes }: ChangeSet, release: Release): DesiredObject[] {
+  return changes.flatMap(({ action, desired }) =>
+    action === 'recreate' && desired?.origin === 'crds' && desired.unit === release ? [desired] : [],
+  )
+}
+
+// What the ledger has to know for a release to be skipped, now or in a later run.
+
+/**
+ * Records the skipped releases as synced, and caches their renders, which the plan has just shown to equal their
+ * records.
+ */
+export async function recordSkippedReleases({
+  run: { session, store },
+  plan,
+  afterTask,
+}: Execution): Promise<void> {
+  const skipped = plan.releases.filter(isSkipped)
+  const proofs = await Promise.all(skipped.map((it) => readCacheEntries(it, it.history?.latest)))
+  const asSynced = (ledger: Ledger, release: Release): Ledger => {
+    const noted = afterTask(ledger, { kind: 'release', key: '', after: [], isRecorded: false, release }, true)
+    // Add the release to the rollback point too, so that an upgrade notices if somebody changes it before the version is
+    // recorded.
+    return noted.partial === ledger.partial
+      ? noted
+      : withRollbackPoint(noted, (point) =>
+          withRelease(point, touchedRelease(release, release.history, { isInFlight: false })),
+        )
+  }
+  await store.update(session.kube, (ledger) => ({
+    ...skipped.reduce(asSynced, ledger),
+    proofs: withRenderCacheEntries(ledger.proofs, proofs.flat()),
+  }))
+}

@@ -1,0 +1,157 @@
+import pLimit from 'p-limit'
+import type { Helm } from '../../clients/helm/binary.ts'
+import { amendManifest, withoutAmendments } from '../../clients/helm/record-edits.ts'
+import { readHistory, recordStorage, rewriteRecord } from '../../clients/helm/records.ts'
+import {
+  type GateConnection,
+  type HelmCall,
+  type HelmOutcome,
+  type HelmReply,
+  withHelmWrapper,
+} from '../../clients/helm/wrapper/server.ts'
+import { HELM_GRACE_MS, toHelmfileError } from '../../clients/helmfile/cli.ts'
+import { withPinnedEnv } from '../../clients/kube/child-env.ts'
+import { compare } from '../../objects/compare.ts'
+import { isPolicyHeldBy, REMEDY_MANAGER, STEP_MANAGER } from '../../objects/fields/managers.ts'
+import {
+  encodeHelmOwner,
+  helmOwner,
+  helmOwnerPatch,
+  isKeptByUpgrade,
+  RESOURCE_POLICY,
+} from '../../objects/helm-metadata.ts'
+import { idFromKey, keyOf, type Manifest } from '../../objects/object.ts'
+import { placedId } from '../../plan/diff/placement.ts'
+import type { Plan } from '../../plan/plan.ts'
+import { readIsTemplateOf } from '../../plan/sources/helm/ownership.ts'
+import type { TaskOf } from '../../plan/tasks/task.ts'
+import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
+import type { Session } from '../../state/session.ts'
+import { runChild } from '../../util/child.ts'
+import { shellCommand } from '../../util/text.ts'
+import { awaitAll } from '../../util/time.ts'
+import { assertDeployed } from './assert-deployed.ts'
+import type { Execution } from './gated-helm.ts'
+import { replaceStuckPods } from './stuck-pods.ts'
+
+/** Has Helm take one release back. */
+export async function rollBackRelease(
+  { run, gatedHelm }: Execution,
+  { release, helm, args, sets }: TaskOf<'revision'>,
+): Promise<void> {
+  const call = gatedHelm.call(release, args[0] ?? '', (gate) => runHelm(run.session, helm, args, gate))
+  await awaitAll([call, replaceStuckPods(run, sets, call)])
+  await assertDeployed(run.session, [release])
+}
+
+/**
+ * Edits Helm's records for the time of the rollback, since Helm only compares its newest record with the old one. The
+ * newest gets every object that exists, and the old one the hand edits.
+ */
+export async function amendRecords(
+  { kube }: Session,
+  { discovery, changes }: Plan,
+  { release, revision: old }: TaskOf<'records'>,
+): Promise<void> {
+  const { history, previous, objects, settings } = release
+  if (!history) return
+  const keyIn = (manifest: Manifest): string => keyOf(placedId(discovery, manifest, release.namespace))
+  if (old) {
+    const wanted = new Map(
+      objects.filter(({ origin }) => origin === 'template').map(({ id, manifest }) => [keyOf(id), manifest]),
+    )
+    const withEdits = (manifest: Manifest): Manifest => {
+      const edited = wanted.get(keyIn(manifest))
+      return edited && compare(manifest, edited).length > 0 ? edited : manifest
+    }
+    await rewriteRecord(kube, old, (text) => amendManifest(text, withEdits, []))
+  }
+  if (old === history.latest) return
+
+  const listed = new Set((await history.latest.content()).templates().map(keyIn))
+  const existing = new Set(changes.filter(({ before }) => before).map(({ id }) => keyOf(id)))
+  const unlisted = previous.filter(
+    (manifest) => !listed.has(keyIn(manifest)) && existing.has(keyIn(manifest)),
+  )
+  // Server-side, only an object's identity matters here. Client-side, Helm's patch starts from this manifest.
+  const added = settings.serverSide
+    ? unlisted.map(({ apiVersion, kind, metadata }) => ({ apiVersion, kind, metadata }))
+    : unlisted
+  const applied = new Map(settings.serverSide ? [] : previous.map((manifest) => [keyIn(manifest), manifest]))
+  const asApplied = (manifest: Manifest): Manifest => {
+    const other = applied.get(keyIn(manifest))
+    return other && compare(manifest, other).length > 0 ? other : manifest
+  }
+  await rewriteRecord(kube, history.latest, (text) => amendManifest(text, asApplied, added))
+}
+
+/** Runs Helm through the wrapper, so that its requests pass the gate. */
+async function runHelm(
+  session: Session,
+  helm: Helm,
+  args: string[],
+  gate: GateConnection,
+): Promise<HelmOutcome> {
+  const { kube, log, env, signal } = session
+  kube.assertMayWrite()
+  log.info(`  $ ${shellCommand(['helm', ...args])}`)
+  let outcome: HelmOutcome = { exitCode: 1, written: [] }
+  const answer = async ({ start }: HelmCall): Promise<HelmReply> => {
+    outcome = await start(args, gate)
+    return outcome
+  }
+  const result = await withHelmWrapper(
+    { helm, verbs: ['rollback', 'uninstall'], answer },
+    (wrapper, variables) =>
+      withPinnedEnv(kube.context, { ...env, ...variables }, (pinned) =>
+        runChild(wrapper, args, {
+          env: pinned,
+          signal: signal(),
+          interrupt: 'leader',
+          graceMs: HELM_GRACE_MS,
+        }),
+      ),
+  )
+  if (result.exitCode !== 0) throw toHelmfileError(`helm ${args[0]}`, result)
+  return outcome
+}
+
+/**
+ * Gives adopted objects back to their old owners, and removes the rollback's edits of records and keep policies. It
+ * uses only the ledger and the cluster, so it also finishes an earlier attempt.
+ */
+export async function returnAdoptedObjects(session: Session, point: RollbackPoint): Promise<void> {
+  const { kube, env, concurrency } = session
+  const discovery = await kube.discover()
+  const limit = pLimit(concurrency)
+  const restored = await limit.map(point.releases, async (touched) => {
+    const history = await readHistory(kube, recordStorage(env), touched)
+    for (const revision of history?.revisions.filter(
+      ({ number }) => number >= (touched.before?.number ?? 0),
+    ) ?? [])
+      await rewriteRecord(kube, revision, withoutAmendments)
+    const manifests = (await history?.current.content())?.templates() ?? []
+    return manifests
+      .filter(({ metadata }) => !isKeptByUpgrade(metadata))
+      .map((it) => keyOf(placedId(discovery, it, touched.namespace)))
+  })
+  await limit.map(new Set([...restored.flat(), ...Object.keys(point.adopted)]), async (key) => {
+    const id = idFromKey(key)
+    const [resource] = discovery.versionsOf(id)
+    const live = resource && (await kube.getMetadata(resource, id))
+    if (!resource || !live) return
+    const owner = point.adopted[key]
+    const holder = helmOwner(live)
+    const isHeld = async (): Promise<boolean> =>
+      holder !== undefined && readIsTemplateOf(session, { discovery, units: [] }, holder, id)
+    if (owner !== undefined && owner !== encodeHelmOwner(live) && !(await isHeld()))
+      await kube.patch(resource, live, { metadata: helmOwnerPatch(owner) }, STEP_MANAGER)
+    if (isPolicyHeldBy(live, REMEDY_MANAGER))
+      await kube.patch(
+        resource,
+        live,
+        { metadata: { annotations: { [RESOURCE_POLICY]: null } } },
+        REMEDY_MANAGER,
+      )
+  })
+}

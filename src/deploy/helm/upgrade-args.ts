@@ -1,0 +1,60 @@
+import { exactVersion, type HelmArgs, parseHelmArgs, withSyncFlags } from '../../clients/helm/args.ts'
+import { type Flag, flagValue } from '../../clients/helm/flags.ts'
+import type { Project } from '../../clients/helmfile/project.ts'
+import { unsharedSyncFlags } from '../../clients/helmfile/sync-command.ts'
+import { namespacedName } from '../../objects/object.ts'
+import type { Change } from '../../plan/model/change.ts'
+import type { Plan } from '../../plan/plan.ts'
+import type { Release } from '../../plan/sources/helm/release.ts'
+import type { Ledger } from '../../state/ledger/format.ts'
+
+// Helm's default for --history-max.
+const HISTORY_MAX = 10
+
+/** helmfile's call of `helm upgrade`, with what shipstep adds for this release. */
+export function upgradeArgs(
+  args: string[],
+  release: Release,
+  project: Project,
+  plan: Plan,
+  ledger: Ledger,
+): string[] {
+  const parsed = parseHelmArgs(args)
+  const added = [
+    ...unsharedSyncFlags(project, release.declaration, plan.namespaces !== undefined),
+    ...redundantWorkFlags(project, plan, release),
+    ...plannedVersion(release, parsed),
+  ]
+  return [...withSyncFlags(args, added), ...historyMaxFlag(ledger, release, parsed)]
+}
+
+/** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
+function redundantWorkFlags({ options }: Project, { changes, preview }: Plan, release: Release): Flag[] {
+  // Without --skip-crds, Helm 4 would apply `crds/` over the live CRDs.
+  const skipsCrds = options.skipCrds || !release.renderFailure
+  const isJudged = ({ desired, prediction }: Change): boolean =>
+    desired?.unit !== release || (preview === 'dry-run' && prediction.basis !== 'unjudged')
+  // Helm's own validation costs a quarter of its time, and a server-side apply refuses everything that it would.
+  const isValidated = release.settings.serverSide && !release.renderFailure && changes.every(isJudged)
+  return [
+    ...(skipsCrds ? [{ name: '--skip-crds' }] : []),
+    ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),
+  ]
+}
+
+/** Pins the chart to the planned version, since a range may by now find a newer chart than the one that was judged. */
+function plannedVersion(release: Release, { chart, flags }: HelmArgs): Flag[] {
+  const chartVersion = release.chart?.version
+  return chartVersion && !chart.includes('://') && !exactVersion(flags)
+    ? [{ name: '--version', value: chartVersion }]
+    : []
+}
+
+/** Raises --history-max if Helm would otherwise prune the revision that a rollback needs, since each retry adds one. */
+function historyMaxFlag({ rollback }: Ledger, release: Release, { flags }: HelmArgs): string[] {
+  const before = rollback?.releases.find((it) => namespacedName(it) === namespacedName(release))?.before
+  const limit = Number(flagValue(flags, '--history-max') ?? HISTORY_MAX)
+  const since = release.history?.revisions.filter(({ number }) => before && number >= before.number) ?? []
+  const needed = since.length + (release.settings.isAtomic ? 2 : 1)
+  return limit > 0 && needed > limit ? [`--history-max=${needed}`] : []
+}

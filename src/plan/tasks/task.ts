@@ -1,0 +1,63 @@
+import type { Helm } from '../../clients/helm/binary.ts'
+import type { Revision } from '../../clients/helm/records.ts'
+import type { Project } from '../../clients/helmfile/project.ts'
+import type { SyncCommand } from '../../clients/helmfile/sync-command.ts'
+import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
+import type { Step } from '../modules/define.ts'
+import type { DueRemedy } from '../remedies/catalogue.ts'
+import type { Release } from '../sources/helm/release.ts'
+import type { StuckStatefulSet } from '../sources/helm/rollback/stuck-pods.ts'
+
+/** One thing that a run does. */
+export type Task = StepTask | DeployTask
+
+interface Common {
+  /** The task's name in the ledger and in the report. */
+  key: string
+  /** The keys of the tasks that have to be done first, in their order. */
+  after: string[]
+  /** Whether the ledger and the report list it as a step. */
+  isRecorded: boolean
+}
+
+/** A module's step, or the undo of the step whose key is `undoes`. */
+export type StepTask = Common & { kind: 'step'; step: Step; undoes?: string }
+
+/** A part of a sync or a rollback. */
+export type DeployTask = Common &
+  (
+    | { kind: 'remedy'; remedy: DueRemedy; release: Release | undefined }
+    | { kind: 'crds' }
+    /**
+     * Runs helmfile, which reaches each `release` task by itself. `oneAtATime` says why releases may not overlap.
+     * There is no command if all are skipped.
+     */
+    | { kind: 'helmfile'; project: Project; command: SyncCommand | undefined; oneAtATime: string | undefined }
+    | { kind: 'release'; release: Release }
+    /** Prepares Helm's records for the `revision` task, which runs `helm rollback` or `helm uninstall`. */
+    | { kind: 'records'; release: Release; revision: Revision | undefined }
+    | { kind: 'revision'; release: Release; helm: Helm; args: string[]; sets: StuckStatefulSet[] }
+    /** Replaces the stuck Pods of releases that an earlier run has already rolled back. */
+    | { kind: 'pods'; sets: StuckStatefulSet[] }
+    /** Gives adopted objects back to their old owners. */
+    | { kind: 'hand-back'; point: RollbackPoint }
+    /**
+     * Deletes the objects that earlier runs spared and whose deletion is now accepted. In a sync, the `helmfile` task
+     * does that.
+     */
+    | { kind: 'spared' }
+  )
+
+export type TaskOf<Kind extends Task['kind']> = Extract<Task, { kind: Kind }>
+
+/** Chains the tasks, so that each comes after the one before it. */
+export function chainTasks<T extends Task>(tasks: T[]): T[] {
+  return tasks.map((task, index) => ({
+    ...task,
+    after: tasks.slice(Math.max(0, index - 1), index).map(({ key }) => key),
+  }))
+}
+
+export function stepTasks(steps: Pick<StepTask, 'key' | 'step' | 'undoes'>[]): StepTask[] {
+  return chainTasks(steps.map((it): StepTask => ({ ...it, kind: 'step', after: [], isRecorded: true })))
+}

@@ -45,11 +45,14 @@ export async function generatePlatform(folder: string, times: number): Promise<v
       await write(`${chart}/Chart.yaml`, yaml({ apiVersion: 'v2', name: 'app', version: `${version}.0.0` }))
       await write(`${chart}/values.yaml`, yaml({ settings }))
       await write(`${chart}/templates/components.yaml`, COMPONENTS)
-      for (const [kind, all] of schemas.entries()) {
-        // The new version of each CRD has one more branch.
-        const definition = crd(`app${index}.example.com`, `Kind${kind}`, version === 1 ? all.slice(1) : all)
-        await write(`${chart}/${isInCrds ? 'crds' : 'templates'}/kind${kind}.yaml`, yaml(definition))
-      }
+      const folder = isInCrds ? 'crds' : 'templates'
+      // The new version of each CRD has one more branch.
+      const skipped = version === 1 ? 1 : 0
+      for (const [kind, all] of schemas.entries())
+        await write(
+          `${chart}/${folder}/kind${kind}.yaml`,
+          yaml(crd(`app${index}.example.com`, `Kind${kind}`, all.slice(skipped))),
+        )
     }
   }
   for (const file of range(0, HELMFILES)) {

@@ -1,7 +1,8 @@
 #!/usr/bin/env node
 import { parseCommandLine } from './program.ts'
 
-// A reader that goes away, as `head` does, must not cut an upgrade short. Terminal reports other failures.
+// Ignore write errors here, since a reader that goes away, as `head` does, must not cut an upgrade short. Terminal
+// reports the others.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {})
 
 const parsed = parseCommandLine(process.argv)

@@ -4,7 +4,7 @@ import { isRecord } from '../objects/object.ts'
 
 const { stdout, stderr } = process
 
-/** The one way to stdout, once it is reserved. */
+/** Writes to the real stdout, even after `reserveStdout`. */
 export const writeResult: (text: string, done?: () => void) => void = stdout.write.bind(stdout)
 
 /** Sends to stderr whatever a module or its child processes print, so that stdout holds the result alone. */

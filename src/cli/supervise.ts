@@ -2,13 +2,13 @@ import { constants } from 'node:os'
 import { addAbortSignal } from 'node:stream'
 import { setFlagsFromString } from 'node:v8'
 import { errorMessage, InterruptedError, ShipstepError } from '../util/errors.ts'
-import { applyEnvironment } from './environment.ts'
-import type { Choice } from './program.ts'
+import { applyEnvironment } from './flags/environment.ts'
+import type { ParsedCommand } from './program.ts'
 import { reserveStdout } from './stdout.ts'
 import { Terminal } from './terminal.ts'
 
 /** Runs a command, and ends the process with an exit code that is 0 only if all went well. */
-export async function supervise(choice: Choice | Error): Promise<never> {
+export async function supervise(choice: ParsedCommand | Error): Promise<never> {
   // On a large machine, V8 otherwise lets the heap grow to four times what is in use.
   setFlagsFromString('--heap-growing-percent=20')
   const terminal = new Terminal()
@@ -41,18 +41,25 @@ export async function supervise(choice: Choice | Error): Promise<never> {
   process.exit(exitCode)
 }
 
-async function run({ command, load }: Choice, terminal: Terminal, signal: AbortSignal): Promise<number> {
-  // A copy, since the process's own is pinned to the run's cluster while steps run.
+async function run(
+  { definition, command }: ParsedCommand,
+  terminal: Terminal,
+  signal: AbortSignal,
+): Promise<number> {
+  // Copy the environment, since the process's own is pinned to the run's cluster while steps run.
   const env = { ...process.env }
   for (const level of [command.parent, command]) if (level) applyEnvironment(level, env)
   const flags = command.optsWithGlobals<{ output: string; debug?: boolean }>()
   terminal.format = flags.output
   terminal.isDebugging = flags.debug ?? false
   const stdin = (): NodeJS.ReadableStream => addAbortSignal(signal, process.stdin)
-  return (await load()).run({ terminal, env, signal, stdin }, flags as never, command.args)
+  return definition.run({ terminal, env, signal, stdin }, command)
 }
 
-/** Aborted by an interrupt or a stray error. The run still gets to clean up, record its state and unlock. */
+/**
+ * Returns a signal that is aborted by an interrupt or an unhandled error. The run still gets to clean up, record its
+ * state and unlock.
+ */
 function stopSignal(terminal: Terminal): AbortSignal {
   const stop = new AbortController()
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {

@@ -17,7 +17,10 @@ const painter =
   (style, text) =>
     styleText(style, text, { stream })
 
-/** Results go to stdout and all else to stderr: one changing line on a terminal, plain lines elsewhere. */
+/**
+ * Prints results to stdout and all else to stderr. Progress is one changing line on a terminal, and plain lines
+ * elsewhere.
+ */
 export class Terminal implements Log {
   format = 'text'
   isDebugging = false
@@ -50,7 +53,7 @@ export class Terminal implements Log {
     } else this.info(message)
   }
 
-  /** A command's one result, as JSON or as text. */
+  /** Prints a command's one result, as JSON or as text. */
   result(document: object, text: (paint: Paint) => string): void {
     this.print(this.format === 'json' ? json(document) : text(this.paint))
   }
@@ -86,7 +89,10 @@ export class Terminal implements Log {
     return { message: this.secrets.maskOutput(errorMessage(error)), hint: this.secrets.mask(hint ?? null) }
   }
 
-  /** A full disk must not leave half a report behind an exit code of 0. */
+  /**
+   * Throws if the result could not be written, since a full disk must not leave half a report behind an exit code of
+   * 0.
+   */
   async assertDelivered(): Promise<void> {
     await this.flush()
     await setImmediate()
@@ -114,7 +120,10 @@ export class Terminal implements Log {
   }
 }
 
-/** Stacks alone. An error's other properties may hold a whole request. */
+/**
+ * Returns the stacks of an error and its causes, and nothing else, since its other properties may hold a whole
+ * request.
+ */
 function stacksOf(error: unknown): string[] {
   if (!(error instanceof Error)) return []
   return [error.stack ?? '', ...stacksOf(error.cause)]

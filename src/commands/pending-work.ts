@@ -83,6 +83,18 @@ export function pendingUpgrades<T extends { version: string }>(
   return upgrades.filter(({ version }) => semver.gt(version, from) && (!to || semver.lte(version, to)))
 }
 
+/** Returns the modules between two versions, with their unfinished steps. With no `from`, every module is pending. */
+export function pendingModules(
+  all: Upgrade[],
+  { completed }: Ledger,
+  { from, to }: { from: string | undefined; to?: string },
+): Pick<PendingWork, 'upgrades' | 'pre' | 'post'> {
+  const upgrades = from ? pendingUpgrades(all, from, to) : all
+  const unfinished = (phase: Phase): KeyedStep[] =>
+    keyedSteps(upgrades, phase).filter(({ key }) => !completed.includes(key))
+  return { upgrades, pre: unfinished('pre'), post: unfinished('post') }
+}
+
 export function stepsOf(upgrades: Upgrade[]): Step[] {
   return upgrades.flatMap(({ pre = [], post = [] }) => [...pre, ...post])
 }
@@ -120,10 +132,9 @@ export function workOfUp(
   const { from, to } = versionsOfUp({ upgrades, strays }, ledger, request)
 
   const isDone = (key: string): boolean => ledger.completed.includes(key)
-  const pending = pendingUpgrades(upgrades, from, to)
+  const { upgrades: pending, pre, post } = pendingModules(upgrades, ledger, { from, to })
   for (const upgrade of pending) assertMayStart(upgrade, from)
-  const [allPre, allPost] = [keyedSteps(pending, 'pre'), phase === 'pre' ? [] : keyedSteps(pending, 'post')]
-  const pre = allPre.filter(({ key }) => !isDone(key))
+  const phases: Phase[] = phase === 'pre' ? ['pre'] : ['pre', 'post']
   const isPreDone = from === to || (pre.length === 0 && isDone(preKey(to)))
   if (phase === 'post' && !isPreDone)
     throw new ShipstepError(
@@ -137,9 +148,12 @@ export function workOfUp(
     upgrades: pending,
     pre,
     sync: request.sync && !phase && from !== to && !(isPreDone && isDone(syncKey(to, 'helmfile'))),
-    post: allPost.filter(({ key }) => !isDone(key)),
+    post: phases.includes('post') ? post : [],
     records: phase === 'pre' && from !== to ? 'pre' : 'version',
-    done: [...allPre, ...allPost].map(({ key }) => key).filter(isDone),
+    done: phases
+      .flatMap((it) => keyedSteps(pending, it))
+      .map(({ key }) => key)
+      .filter(isDone),
     isUpToDate: ledger.version === to || (ledger.version !== null && phase === 'pre' && isPreDone),
     neverRan: pendingUpgrades(upgrades, ledger.modules?.since ?? from, from)
       .map(({ version }) => version)
@@ -285,4 +299,8 @@ export function clearedBy(steps: KeyedStep[]): Waiver[] {
   return steps.flatMap(({ key, step }) =>
     (step.clears ?? []).map((pattern): Waiver => ({ ...pattern, remedy: 'step', by: key })),
   )
+}
+
+export function neverRanText(version: string): string {
+  return `Module ${version} has no run on record, and is not pending, as the cluster is past it. To run it, use \`shipstep run ${version}\`.`
 }

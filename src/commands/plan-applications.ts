@@ -1,28 +1,36 @@
 import { ReportBuilder } from '../deploy/report/builder.ts'
 import { emptyOutline, type RunResult } from '../deploy/report/report.ts'
-import type { RunOptions } from '../deploy/run.ts'
-import type { LocatedManifest } from '../objects/manifests/parse.ts'
-import { liveCluster } from '../plan/cluster.ts'
+import { liveCluster, previewMode } from '../plan/cluster.ts'
 import { isBlocker } from '../plan/model/finding.ts'
-import { type PlanRequest, plan, requirePlan } from '../plan/plan.ts'
-import { applicationFilesSource } from '../plan/sources/argocd/files.ts'
-import type { Session } from '../state/session.ts'
+import { readProjectDeclarations } from '../plan/modules/project-file.ts'
+import { plan, requirePlan } from '../plan/plan.ts'
+import { applicationFilesSource, readApplicationFiles } from '../plan/sources/argocd/files.ts'
+import type { SessionConfig } from '../state/session.ts'
+import { connect } from './connect.ts'
 import { readClusterIdentity } from './reviewed-run.ts'
+import type { UpgradeOptions } from './upgrade/commands.ts'
 
 /** `plan --application`: what Argo CD will do once these Applications are applied. It needs no helmfile and no ledger. */
 export async function planApplications(
-  session: Session,
-  applications: LocatedManifest[],
-  {
-    accepted: waivers,
-    withValues,
-    ...options
-  }: Pick<RunOptions, 'accepted' | 'withValues'> & Pick<PlanRequest, 'preview' | 'ofProject'>,
+  config: SessionConfig,
+  { paths, stdin }: { paths: string[]; stdin: NodeJS.ReadableStream | undefined },
+  options: Pick<UpgradeOptions, 'accepted' | 'withValues' | 'readOnly' | 'skipPreview'>,
 ): Promise<RunResult> {
+  const { accepted, withValues } = options
+  const applications = await readApplicationFiles(paths, stdin)
+  const ofProject = await readProjectDeclarations(config.helmfile, config.env)
+  const session = await connect(config)
   const report = new ReportBuilder(session.secrets)
   report.cluster = await readClusterIdentity(session.kube)
   const source = applicationFilesSource(session, applications)
-  report.plan = requirePlan(await plan(liveCluster(session), source, { ...options, depth: 'whole', waivers }))
+  report.plan = requirePlan(
+    await plan(liveCluster(session), source, {
+      depth: 'whole',
+      preview: previewMode(options),
+      ofProject,
+      waivers: accepted,
+    }),
+  )
   const outcome = report.findings.some(isBlocker) ? 'blocked' : 'planned'
   return report.result(emptyOutline('plan'), outcome, null, { dryRun: true, withValues })
 }

@@ -3,7 +3,7 @@ import { unlessForbidden } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { RunReport } from '../deploy/report/report.ts'
 import { namespacedName } from '../objects/object.ts'
-import type { Modules } from '../plan/modules/load.ts'
+import { loadModules, type Modules } from '../plan/modules/load.ts'
 import { listBackups } from '../state/backups.ts'
 import { type CopySummary, listCopies } from '../state/copies.ts'
 import type { SparedObject } from '../state/ledger/format.ts'
@@ -12,9 +12,10 @@ import { markInterrupted, type RunRecord } from '../state/ledger/run-record.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
 import { isHelmfileKey } from '../state/ledger/task-key.ts'
 import { readLease } from '../state/lock/lease.ts'
-import { DEFAULT_CONCURRENCY, type Session } from '../state/session.ts'
+import { DEFAULT_CONCURRENCY, type Session, type SessionConfig } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
+import { connect } from './connect.ts'
 import { modulesFor, pendingUpgrades } from './pending-work.ts'
 import { readReconciledLedger } from './reconcile-ledger.ts'
 
@@ -43,6 +44,17 @@ export interface Status {
   upgradingTo: string | null
   /** What `rollback` would take back. */
   rollback: Pick<RollbackPoint, 'from' | 'to' | 'state' | 'runs'> | null
+}
+
+export async function readProjectStatus(
+  config: SessionConfig,
+  modulesFolder: string | undefined,
+): Promise<Status> {
+  const modules = await loadModules(modulesFolder, config.signal)
+  const status = await readStatus(await connect(config), modules)
+  for (const { file, message } of pendingUpgrades(modules.strays, status.version ?? '0.0.0'))
+    config.log.warn(`${file}: ${message}.`)
+  return status
 }
 
 export async function readStatus(session: Session, modules: Modules): Promise<Status> {

@@ -14,8 +14,10 @@ import { openProject } from '../plan/sources/helm/helmfile/render.ts'
 import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
 import { EMPTY_LEDGER } from '../state/ledger/format.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
-import type { Session } from '../state/session.ts'
+import type { SessionConfig } from '../state/session.ts'
 import { listOf } from '../util/text.ts'
+import { connectForHelmfile } from './connect.ts'
+import { refuseReleaseVariables } from './helm-variables.ts'
 import { readClusterIdentity } from './reviewed-run.ts'
 import { releasesHere } from './unsynced.ts'
 
@@ -34,7 +36,9 @@ export interface VerifyReport {
  * Verifies the helmfile's releases as Helm has them on record. No object is excused as old damage, since there is no
  * change to compare with.
  */
-export async function verifyReleases(session: Session, limits: VerifyLimits): Promise<VerifyReport> {
+export async function verifyReleases(config: SessionConfig, limits: VerifyLimits): Promise<VerifyReport> {
+  refuseReleaseVariables(config.env)
+  const session = await connectForHelmfile(config)
   const { kube, secrets, stateNamespace } = session
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))

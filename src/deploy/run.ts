@@ -42,6 +42,12 @@ export interface RunOptions extends LockRequest {
   announce?: (plan: RunReport) => void
 }
 
+/** The options that the user gives to any command that carries out a run. */
+export interface RunCommandOptions extends Omit<RunOptions, 'command' | 'ofProject'> {
+  /** The folder of the upgrade modules, if it is not the default. */
+  modulesFolder: string | undefined
+}
+
 /** What the tasks of one run share. In a dry run its session cannot write. */
 export interface RunContext extends Pick<RunOptions, 'stepLimit' | 'syncLimit' | 'verifyLimits'> {
   session: Session
@@ -90,20 +96,20 @@ export async function carryOut<Work extends Outline>(
   options: RunOptions,
   command: RunCommand<Work>,
 ): Promise<RunResult> {
-  const firstHalf = ({ work, store, report }: Attempt<Work>): Promise<WritePhase | undefined> =>
+  const prepare = ({ work, store, report }: Attempt<Work>): Promise<WritePhase | undefined> =>
     command.prepare(work, store.ledger, report)
   let attempt: Attempt<Work> | undefined
   try {
     // Check for work without the lock, so that a hook that fires on every sync costs one read.
     attempt = await readAttempt(session, options, command)
     if (isIdle(attempt)) return resultOf(attempt, 'up-to-date')
-    if (options.dryRun) return await dryRun(session, attempt, await firstHalf(attempt))
+    if (options.dryRun) return await dryRun(session, attempt, await prepare(attempt))
     return await withLock(session, options, {
       // This runs before the lock is taken, and again if another run gets it first.
       async read() {
         const fresh = await readAttempt(session, options, command)
         attempt = fresh
-        const writes = isIdle(fresh) ? undefined : await firstHalf(fresh)
+        const writes = isIdle(fresh) ? undefined : await prepare(fresh)
         assertUnblocked(fresh.report.findings)
         return { fresh, writes }
       },

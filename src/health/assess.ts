@@ -53,6 +53,7 @@ function deletionHealth(live: LiveObject): Health {
   const remaining = trueCondition(live, 'NamespaceFinalizersRemaining')?.message
   return {
     status: 'progressing',
+    cause: 'terminating',
     summary: `it is being deleted${finalizers.length > 0 ? `, and waits for the finalizer ${listOf(finalizers, 3)}` : ''}`,
     details: remaining ? [remaining] : [],
   }

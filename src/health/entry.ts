@@ -14,6 +14,10 @@ export interface HealthEntry extends Omit<ObjectId, 'group'> {
   message: string
   /** The object was unhealthy before the run and has not been changed, so it does not fail the verification. */
   isOldDamage?: true
+  /** The object is a Helm hook. */
+  isHook?: true
+  /** The object is being deleted. */
+  isTerminating?: true
 }
 
 export function toHealthEntry(
@@ -33,6 +37,8 @@ export function toHealthEntry(
     before: before?.status ?? 'unknown',
     message: lines.join('\n'),
     ...(isOldDamage && { isOldDamage }),
+    ...(role === 'hook' && { isHook: true }),
+    ...(health.cause === 'terminating' && { isTerminating: true }),
   }
 }
 

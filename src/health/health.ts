@@ -14,7 +14,7 @@ export interface Health {
   /** Some of the workload's Pods are available. */
   isServing?: boolean
   /** A cause that other code acts on. `summary` is only for people. */
-  cause?: 'absent' | 'forbidden' | 'pod-refused' | 'not-exercised'
+  cause?: 'absent' | 'forbidden' | 'pod-refused' | 'not-exercised' | 'terminating'
 }
 
 export interface HealthFault {

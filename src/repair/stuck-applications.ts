@@ -3,9 +3,10 @@ import { listApplications } from '../clients/argocd/installation.ts'
 import { stuckObjects } from '../clients/argocd/stuck.ts'
 import { hasStatus } from '../clients/kube/api-error.ts'
 import { listAll } from '../clients/kube/pages.ts'
-import { kindKeyOf, type ObjectId } from '../objects/object.ts'
+import { describeObject, kindKeyOf, type ObjectId } from '../objects/object.ts'
 import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
+import { listOf } from '../util/text.ts'
 import { resolveKinds } from './list.ts'
 import type { Selection } from './results.ts'
 
@@ -57,4 +58,8 @@ export async function readStuckApplications(
       stuck.push({ application, objects: objects.filter((_, index) => verdicts[index]) })
   }
   return stuck
+}
+
+export function describeStuck({ application, objects }: StuckApplication): string {
+  return `Application ${application} cannot sync ${listOf(objects.map(describeObject))}, as its annotations would be too long. Free it with \`shipstep fix --enable-server-side --sync-applications\`.`
 }

@@ -19,7 +19,8 @@ export type Access = { mode: 'dry-run' } | { mode: 'write'; runId: string; backu
 
 export const DRY_RUN: Access = { mode: 'dry-run' }
 
-export interface SessionOptions {
+/** Everything that a session is opened from. */
+export interface SessionConfig extends SessionRuntime {
   kubeconfig?: string
   context?: string
   stateNamespace: string
@@ -35,6 +36,7 @@ export interface SessionOptions {
   overrides: { threshold?: number; concurrency?: number; atRisk?: AtRiskPolicy; manager?: string }
 }
 
+/** What a command may use of its process, even without a cluster. */
 export interface SessionRuntime {
   log: Log
   secrets: Secrets
@@ -50,7 +52,7 @@ export interface SessionRuntime {
 export interface Session
   extends Omit<SessionRuntime, 'signal'>,
     Pick<
-      SessionOptions,
+      SessionConfig,
       'stateNamespace' | 'helmfile' | 'clones' | 'overrides' | 'unpinnedCommand' | 'lockTiming'
     > {
   kube: KubeClient
@@ -68,27 +70,26 @@ export interface Session
   access: Access
 }
 
-export async function openSession(options: SessionOptions, runtime: SessionRuntime): Promise<Session> {
-  const { kubeconfig, argocd, stateNamespace, helmfile, clones, overrides, unpinnedCommand, lockTiming } =
-    options
-  const { log, env, rehearsal } = runtime
-  const signal = (): AbortSignal => scopedSignal() ?? runtime.signal
-  const connect = async (context: string | undefined, role: string): Promise<KubeClient> => {
-    const pinned = await pinContext({ kubeconfig, context }, env)
+export async function openSession(config: SessionConfig): Promise<Session> {
+  const { kubeconfig, context, requestTimeoutMs, argocd, ...settings } = config
+  const { log, env, secrets, rehearsal, helmfile, overrides } = config
+  const signal = (): AbortSignal => scopedSignal() ?? config.signal
+  const connect = async (name: string | undefined, role: string): Promise<KubeClient> => {
+    const pinned = await pinContext({ kubeconfig, context: name }, env)
     log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
-    return new KubeClient(new Transport(pinned, env, options.requestTimeoutMs)).withGuard({ signal })
+    return new KubeClient(new Transport(pinned, env, requestTimeoutMs)).withGuard({ signal })
   }
-  const kube = await connect(options.context, rehearsal ? 'Sandbox' : 'Context')
-  if (!options.context) assertNoConflictingContext(kube.context.name, env)
+  const kube = await connect(context, rehearsal ? 'Sandbox' : 'Context')
+  if (!context) assertNoConflictingContext(kube.context.name, env)
   const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
 
-  runtime.secrets.exempt(kube.context.name, helmfile.environment ?? '')
+  secrets.exempt(kube.context.name, helmfile.environment ?? '')
   const warned = new Set<string>()
   const { server } = kube.context.cluster
   const defaultDestinations =
     argoKube.context.cluster.server === server ? [...LOCAL_CLUSTER, server] : [server]
   return {
-    ...runtime,
+    ...settings,
     signal,
     access: DRY_RUN,
     nowServerSide: new Set(),
@@ -110,12 +111,6 @@ export async function openSession(options: SessionOptions, runtime: SessionRunti
       `--context=${kube.context.name}`,
     ],
     concurrency: overrides.concurrency ?? DEFAULT_CONCURRENCY,
-    stateNamespace,
-    helmfile,
-    clones,
-    overrides,
-    unpinnedCommand,
-    lockTiming,
   }
 }
 

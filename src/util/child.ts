@@ -67,11 +67,15 @@ export async function runChild(program: string, args: string[], options: ChildOp
       'Split the chart, or have the program write to a file.',
     )
   }
-  if (code === 'ENOENT')
-    throw new ShipstepError(`${program} is not installed`, 'Install it, or put it on PATH.')
-  if (code)
-    throw new ShipstepError(`${program} could not be started (${code})`, 'Check that it is executable.')
+  if (code) throw notStarted(program, code)
   return { exitCode, stdout, stderr }
+}
+
+/** Explains the system's error code for a program that could not be started. */
+export function notStarted(program: string, code: string): ShipstepError {
+  return code === 'ENOENT'
+    ? new ShipstepError(`${program} is not installed`, 'Install it, or put it on PATH.')
+    : new ShipstepError(`${program} could not be started (${code})`, 'Check that it is executable.')
 }
 
 export function describeExit({ exitCode }: ChildResult): string {

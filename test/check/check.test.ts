@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { SYNC_OPTIONS_ANNOTATION, TRACKING_ANNOTATION } from '../../src/clients/argocd/apply-mode.ts'
-import { exitCodeOf } from '../../src/commands/check/check.ts'
+import { exitCodeOf } from '../../src/commands/check/manifests.ts'
 import { ANNOTATION_LIMIT as LIMIT } from '../../src/objects/object.ts'
 import { RULE_IDS } from '../../src/plan/rules/catalogue.ts'
 import {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { checkManifests, exitCodeOf } from '../../src/commands/check/check.ts'
+import { checkManifests, exitCodeOf } from '../../src/commands/check/manifests.ts'
 import { annotationBytes, LAST_APPLIED } from '../../src/objects/object.ts'
 import { corpus, corpusFile, hasCorpus } from '../support/corpus.ts'
 import { checkBytes, parse } from './support.ts'

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import { stringify } from 'yaml'
 import { SYNC_OPTIONS_ANNOTATION } from '../../src/clients/argocd/apply-mode.ts'
-import { checkManifests } from '../../src/commands/check/check.ts'
+import { checkManifests } from '../../src/commands/check/manifests.ts'
 import { ANNOTATION_LIMIT as LIMIT } from '../../src/objects/object.ts'
 import {
   application,

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { Readable } from 'node:stream'
 import { onTestFinished } from 'vitest'
-import { type CheckOptions, checkManifests } from '../../src/commands/check/check.ts'
+import { type CheckOptions, checkManifests } from '../../src/commands/check/manifests.ts'
 import { parseManifests } from '../../src/objects/manifests/parse.ts'
 import { readManifests } from '../../src/plan/sources/manifests/read.ts'
 

@@ -246,32 +246,36 @@ test("the docs' workflow plans each cluster with an account that only reads, and
     secrets[`${name}-read-only`] = readFileSync(scene.kubeconfig('reader', { user }), 'utf8')
   }
 
-  /** A STAND-IN for GitHub's runner, with two of the clusters. Gives the jobs that have passed. */
+  const stepsPass = async (job, cluster) => {
+    const filled = (text) =>
+      text.replace(/\$\{\{ (\w+)\.\w+ }}/, (_, context) =>
+        context === 'matrix' ? cluster : secrets[filled(job.environment)],
+      )
+    for (const step of job.steps.filter(({ run }) => run && run !== 'npm ci')) {
+      const own = Object.entries({ ...job.env, ...step.env }).map(([key, value]) => [key, filled(value)])
+      const env = {
+        ...staging.env,
+        ...Object.fromEntries(own),
+        KUBECONFIG: staging.path('runner'),
+        GITHUB_STEP_SUMMARY: 'summary',
+        SHIPSTEP_SETTLE: '0',
+      }
+      if ((await staging.program('bash', ['-eo', 'pipefail', '-c', step.run], { env, reject: false })).failed)
+        return false
+    }
+    return true
+  }
+  const jobPasses = async (job) => {
+    for (const cluster of job.strategy.matrix.cluster.filter((it) => it in secrets))
+      if (!(await stepsPass(job, cluster))) return false
+    return true
+  }
+  /** A STAND-IN for GitHub's runner, with two of the clusters. Returns the jobs that have passed. */
   const runWorkflow = async (event) => {
     const passed = []
     for (const [name, job] of Object.entries(parse(readFileSync(file, 'utf8')).jobs)) {
-      if (job.needs ? !passed.includes(job.needs) : !job.if.includes(`'${event}'`)) continue
-      let hasFailed = false
-      for (const cluster of job.strategy.matrix.cluster.filter((it) => it in secrets)) {
-        const filled = (text) =>
-          text.replace(/\$\{\{ (\w+)\.\w+ }}/, (_, context) =>
-            context === 'matrix' ? cluster : secrets[filled(job.environment)],
-          )
-        for (const step of job.steps.filter(({ run }) => run && run !== 'npm ci')) {
-          const own = Object.entries({ ...job.env, ...step.env }).map(([key, value]) => [key, filled(value)])
-          const env = {
-            ...staging.env,
-            ...Object.fromEntries(own),
-            KUBECONFIG: staging.path('runner'),
-            GITHUB_STEP_SUMMARY: 'summary',
-            SHIPSTEP_SETTLE: '0',
-          }
-          hasFailed ||= (
-            await staging.program('bash', ['-eo', 'pipefail', '-c', step.run], { env, reject: false })
-          ).failed
-        }
-      }
-      if (!hasFailed) passed.push(name)
+      const isDue = job.needs ? passed.includes(job.needs) : job.if.includes(`'${event}'`)
+      if (isDue && (await jobPasses(job))) passed.push(name)
     }
     return passed
   }

@@ -1,10 +1,9 @@
 import { readFileSync } from 'node:fs'
-import { Command } from 'commander'
 import { execa } from 'execa'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { applyEnvironment } from '../../src/cli/environment.ts'
-import { dryRun, noSync, runOptions } from '../../src/cli/options.ts'
+import { applyEnvironment } from '../../src/cli/flags/environment.ts'
+import { flagValues } from '../../src/cli/flags/flag.ts'
 import { printable, table } from '../../src/cli/output/text.ts'
 import { parseCommandLine } from '../../src/cli/program.ts'
 import { CLI } from '../../src/commands/sandbox/cluster.ts'
@@ -13,12 +12,9 @@ import { parseBytes, parseDuration } from '../../src/util/units.ts'
 const shipstep = (args, env = {}) =>
   execa(process.execPath, [CLI, ...args], { env, extendEnv: false, reject: false })
 const flagsFrom = (args, env) => {
-  const command = [noSync(), dryRun(), ...runOptions()].reduce(
-    (program, option) => program.addOption(option),
-    new Command(),
-  )
-  applyEnvironment(command.parse(args, { from: 'user' }), env)
-  return command.opts()
+  const { command, definition } = parseCommandLine(['node', 'shipstep', 'up', ...args])
+  applyEnvironment(command, env)
+  return flagValues(definition.flags, command)
 }
 
 test.each([

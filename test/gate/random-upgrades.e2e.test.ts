@@ -69,6 +69,34 @@ async function holdings(scene, group) {
   )
 }
 
+/** Runs a command, and asserts that whatever it has lost was accepted and reported. Returns a summary for the log. */
+async function expectNoLoss(scene, command, { group, accepted }) {
+  const before = await holdings(scene, group)
+  const { stdout, all, exitCode } = await scene.cli(`${command} -o json`)
+  const { changes = [], spared = [], outcome = 'refused' } = JSON.parse(stdout)
+  const after = await holdings(scene, group)
+  const lost = [...before].filter(([uid]) => !after.has(uid)).map(([, line]) => line)
+  expect(
+    lost.filter((line) => !line.some((name) => accepted.includes(name))),
+    all,
+  ).toEqual([])
+
+  const deleted = changes.filter(({ action }) => action === 'delete' || action === 'recreate')
+  expect(
+    lost.filter(([name]) => !deleted.some((it) => it.name === name && it.release)),
+    all,
+  ).toEqual([])
+  if (spared.length > 0) expect(exitCode, all).toBe(1)
+  const statuses = (await scene.get('secrets -l owner=helm')).items.map(
+    ({ metadata }) => metadata.labels.status,
+  )
+  expect(
+    statuses.filter((status) => /^pending|uninstalling/.test(status)),
+    all,
+  ).toEqual([])
+  return `${command.split(' ')[0]}:${outcome}:spared=${spared.length}:lost=${lost.length}`
+}
+
 describe.concurrent('no claim, and no CRD with objects, is lost unless that was accepted', () => {
   test.each(SEEDS)('seed %i', { timeout: 1_200_000 }, async (seed) => {
     const { pick, chance } = chooser(seed)
@@ -131,33 +159,7 @@ describe.concurrent('no claim, and no CRD with objects, is lost unless that was 
     const flags = accepted.map((name) => ` --accept deletes-data=${name}`).join('')
     const outcomes = []
     for (const command of ['up --from 0.1.0', pick(['up --from 0.1.0', 'rollback']), 'rollback']) {
-      const before = await holdings(scene, group)
-      const { stdout, all, exitCode } = await scene.cli(`${command}${flags} -o json`)
-      const report = JSON.parse(stdout)
-      const after = await holdings(scene, group)
-      const lost = [...before].filter(([uid]) => !after.has(uid)).map(([, line]) => line)
-      expect(
-        lost.filter((line) => !line.some((name) => accepted.includes(name))),
-        all,
-      ).toEqual([])
-
-      const deleted =
-        report.changes?.filter(({ action }) => action === 'delete' || action === 'recreate') ?? []
-      expect(
-        lost.filter(([name]) => !deleted.some((it) => it.name === name && it.release)),
-        all,
-      ).toEqual([])
-      if (report.spared?.length > 0) expect(exitCode, all).toBe(1)
-      const records = (await scene.get('secrets -l owner=helm')).items.map(
-        ({ metadata }) => metadata.labels.status,
-      )
-      expect(
-        records.filter((status) => /^pending|uninstalling/.test(status)),
-        all,
-      ).toEqual([])
-      outcomes.push(
-        `${command.split(' ')[0]}:${report.outcome ?? 'refused'}:spared=${report.spared?.length ?? 0}:lost=${lost.length}`,
-      )
+      outcomes.push(await expectNoLoss(scene, `${command}${flags}`, { group, accepted }))
     }
     if (process.env.SEEDS) console.log(`seed ${seed} ${helm} ${outcomes.join(' ')}`)
   })

@@ -37,7 +37,7 @@ const ready = (status) => (scene) =>
   setStatus(scene, 'widget/web', { conditions: [{ type: 'Ready', status, observedGeneration: 1 }] })
 const oneAtMost = { strategy: { rollingUpdate: { maxUnavailable: 1 } } }
 const onDelete = { updateStrategy: { type: 'OnDelete' } }
-const neglect = (scene) => scene.cluster.mishaps.neglected.add(`${scene.namespace}/web`)
+const holdPending = (scene) => scene.cluster.simulated.heldPending.add(`${scene.namespace}/web`)
 const failingJob = { ...job('web', 'app:crash'), spec: { ...job('web', 'app:crash').spec, backoffLimit: 0 } }
 const lateClaim = { ...claim('web'), spec: { ...claim('').spec, storageClassName: 'late' } }
 
@@ -102,7 +102,7 @@ const UPGRADES = [
   },
   {
     what: 'a LoadBalancer with no address',
-    prepare: neglect,
+    prepare: holdPending,
     next: service('web', { type: 'LoadBalancer' }),
     status: 'progressing',
     says: /no address/,
@@ -115,7 +115,7 @@ const UPGRADES = [
     next: resource('2'),
     status: 'progressing',
   },
-  { what: 'an unused WaitForFirstConsumer claim', prepare: neglect, next: lateClaim, status: 'healthy' },
+  { what: 'an unused WaitForFirstConsumer claim', prepare: holdPending, next: lateClaim, status: 'healthy' },
   {
     what: 'a custom resource that was not Ready before',
     old: resource('1'),

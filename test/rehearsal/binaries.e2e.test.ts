@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { execa } from 'execa'
 import { expect, onTestFinished, test } from 'vitest'
-import { controlPlaneFor, findServerBinaries } from '../../src/commands/sandbox/tools.ts'
+import { controlPlanePackages, findServerBinaries } from '../../src/commands/sandbox/tools.ts'
 import { ROOT } from '../support/scene.ts'
 
 function newFolder() {
@@ -30,7 +30,7 @@ test.each([
   ['linux', 'arm64'],
   ['win32', 'x64'],
 ])('on %s with %s nothing is fetched, and the network is not blamed', (platform, arch) => {
-  expect(() => controlPlaneFor({ platform, arch }, '1.34', 'bring them')).toThrow(
+  expect(() => controlPlanePackages({ platform, arch }, '1.34', 'bring them')).toThrow(
     `conda-forge builds no current Kubernetes server for ${platform} on ${arch}`,
   )
 })
@@ -46,9 +46,9 @@ test.each([0, 1])(
     writeFileSync(join(folder, 'micromamba'), script)
     chmodSync(join(folder, 'micromamba'), 0o755)
     const program = `
-    import { install } from '${ROOT}/src/sandbox/conda.ts'
-    import { controlPlaneFor } from '${ROOT}/src/sandbox/tools.ts'
-    await install('${folder}/cache', controlPlaneFor({ platform: 'darwin', arch: 'arm64' }, '1.34', ''), { alternative: '' })`
+    import { installFromConda } from '${ROOT}/src/commands/sandbox/conda.ts'
+    import { controlPlanePackages } from '${ROOT}/src/commands/sandbox/tools.ts'
+    await installFromConda('${folder}/cache', controlPlanePackages({ platform: 'darwin', arch: 'arm64' }, '1.34', ''), { alternative: '' })`
     writeFileSync(join(folder, 'install.mts'), program)
     const { stderr } = await execa(`${ROOT}/node_modules/.bin/jiti`, [join(folder, 'install.mts')], {
       env: { PATH: `${folder}:${process.env.PATH}` },

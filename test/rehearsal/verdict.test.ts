@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { verdictOn } from '../../src/commands/rehearse/verdict.ts'
+import { judgeRehearsal } from '../../src/commands/rehearse/verdict.ts'
 import { causeChain, ProgramError, ShipstepError, TimedOutError } from '../../src/util/errors.ts'
 
 const NOTHING_SEEN = {
@@ -22,5 +22,5 @@ test.each([
   ['any other failure of Helm', ofProgram('Error: invalid value'), 'failed'],
 ])('%s gives the right verdict', (_, cause, outcome) => {
   const failures = causeChain(new ShipstepError('Step a failed', undefined, { cause }))
-  expect(verdictOn({ ...NOTHING_SEEN, failures }).outcome).toBe(outcome)
+  expect(judgeRehearsal({ ...NOTHING_SEEN, failures }).outcome).toBe(outcome)
 })

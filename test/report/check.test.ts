@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
 import { stringify } from 'yaml'
 import { type CheckFormat, formatCheck } from '../../src/cli/output/check.ts'
-import { checkManifests } from '../../src/commands/check/check.ts'
+import { checkManifests } from '../../src/commands/check/manifests.ts'
 import type { CheckResult } from '../../src/commands/check/result.ts'
 import { configMap, configMapOf, deployment, parse, REPEATED_ENV } from '../check/support.ts'
 

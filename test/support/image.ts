@@ -18,44 +18,59 @@ export async function layOutImage(scene, target: string) {
       .map((it) => join(it, name))
       .find(existsSync)
 
-  const layOut = async (name: string, root = scene.path(`image-${name}`)) => {
-    const text = stages.find((it) => it.split('\n')[0].endsWith(` AS ${name}`))
-    const [base] = text.split(' ')
-    const link = (source: string, path: string) => {
-      mkdirSync(dirname(join(root, path)), { recursive: true })
-      symlinkSync(source, join(root, path))
-    }
-    const image = base.includes(':') ? { root, env: {}, workdir: '/' } : await layOut(base, root)
-    if (base.includes(':'))
-      for (const path of [process.execPath, ...OF_BASE_IMAGE.map(programAt)])
-        link(path, `usr/local/bin/${basename(path)}`)
-    let build
+  const builds = new Map()
 
-    for (const [, verb, rest] of text.matchAll(/^([A-Z]+) (.*)/gm)) {
-      const words = rest.split(' ')
-      if (verb === 'WORKDIR') image.workdir = rest
-      if (verb === 'ENV') Object.assign(image.env, Object.fromEntries(words.map((it) => it.split('='))))
-      if (verb === 'ENTRYPOINT') image.entrypoint = JSON.parse(rest)
-      if (verb === 'RUN' && words.includes('git')) link(programAt('git'), 'usr/local/bin/git')
-      if (verb === 'RUN' && rest.startsWith('npm ci')) {
-        link(`${ROOT}/node_modules`, `${image.workdir}/node_modules`)
-        await scene.program('npx', ['rolldown', '-c'], { cwd: join(root, image.workdir) })
-      }
-      if (verb !== 'COPY') continue
-      const from = /^--from=(.*)/.exec(words[0])?.[1]
-      const sources = words.slice(from ? 1 : 0, -1)
-      for (const source of sources) {
-        const path = resolve(image.workdir, words.at(-1), words.at(-1).endsWith('/') ? basename(source) : '')
-        if (from === 'helmfile') link(programAt(basename(source)), path)
-        else if (source.endsWith('node_modules'))
-          for (const name of Object.keys(JSON.parse(readFileSync(`${ROOT}/package.json`)).dependencies))
-            link(`${ROOT}/node_modules/${name}`, join(path, name))
-        else {
-          if (from) build ??= await layOut(from)
-          cpSync(join(from ? build.root : ROOT, source), join(root, path), { recursive: true })
-        }
-      }
+  const link = (image, source: string, path: string) => {
+    mkdirSync(dirname(join(image.root, path)), { recursive: true })
+    symlinkSync(source, join(image.root, path))
+  }
+  const baseImage = (root: string) => {
+    const image = { root, env: {}, workdir: '/' }
+    for (const path of [process.execPath, ...OF_BASE_IMAGE.map(programAt)])
+      link(image, path, `usr/local/bin/${basename(path)}`)
+    return image
+  }
+  const copy = async (image, from: string | undefined, source: string, path: string) => {
+    if (from === 'helmfile') return link(image, programAt(basename(source)), path)
+    if (source.endsWith('node_modules')) {
+      const { dependencies } = JSON.parse(readFileSync(`${ROOT}/package.json`))
+      for (const name of Object.keys(dependencies))
+        link(image, `${ROOT}/node_modules/${name}`, join(path, name))
+      return
     }
+    if (from && !builds.has(from)) builds.set(from, await layOut(from))
+    cpSync(join(from ? builds.get(from).root : ROOT, source), join(image.root, path), { recursive: true })
+  }
+  const instructions = {
+    WORKDIR: (image, text) => Object.assign(image, { workdir: text }),
+    ENV: (image, text) =>
+      Object.assign(image.env, Object.fromEntries(text.split(' ').map((it) => it.split('=')))),
+    ENTRYPOINT: (image, text) => Object.assign(image, { entrypoint: JSON.parse(text) }),
+    async RUN(image, text) {
+      if (text.split(' ').includes('git')) link(image, programAt('git'), 'usr/local/bin/git')
+      if (!text.startsWith('npm ci')) return
+      link(image, `${ROOT}/node_modules`, `${image.workdir}/node_modules`)
+      await scene.program('npx', ['rolldown', '-c'], { cwd: join(image.root, image.workdir) })
+    },
+    async COPY(image, text) {
+      const words = text.split(' ')
+      const from = /^--from=(.*)/.exec(words[0])?.[1]
+      const destination = words.at(-1)
+      for (const source of words.slice(from ? 1 : 0, -1))
+        await copy(
+          image,
+          from,
+          source,
+          resolve(image.workdir, destination, destination.endsWith('/') ? basename(source) : ''),
+        )
+    },
+  }
+
+  const layOut = async (name: string, root = scene.path(`image-${name}`)) => {
+    const stage = stages.find((it) => it.split('\n')[0].endsWith(` AS ${name}`))
+    const [base] = stage.split(' ')
+    const image = base.includes(':') ? baseImage(root) : await layOut(base, root)
+    for (const [, verb, text] of stage.matchAll(/^([A-Z]+) (.*)/gm)) await instructions[verb]?.(image, text)
     return image
   }
   return layOut(target)

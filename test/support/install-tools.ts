@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
-import { install } from '../../src/commands/sandbox/conda.ts'
+import { installFromConda } from '../../src/commands/sandbox/conda.ts'
 import { findTools } from '../../src/commands/sandbox/tools.ts'
 
 export const olderHelm = (version: '3.9.0' | '4.0.5') => resolve(`.cache/shipstep/helm-${version}/helm`)
@@ -14,7 +14,7 @@ export async function setup() {
     [ACTIONLINT, 'actionlint', 'actionlint=1.7.12'],
   ])
     if (!existsSync(path))
-      await install(dirname(path), [{ packages: [pin], programs: { [name]: name } }], {
+      await installFromConda(dirname(path), [{ packages: [pin], programs: { [name]: name } }], {
         alternative: `put ${pin} at ${path}`,
       })
 }

@@ -1,10 +1,15 @@
-import { refuseThreeWayDiff } from '../helm-variables.ts'
+import { syncReleases } from '../../commands/upgrade/commands.ts'
+import { conclude } from '../conclude.ts'
+import type { FlagsOf } from '../flags/commands.ts'
+import { upgradeOptionsOf } from '../flags/run-options.ts'
+import { sessionConfigOf } from '../flags/session-config.ts'
 import type { Host } from '../host.ts'
-import type { RunFlags } from '../start-run.ts'
-import { sync } from './sync.ts'
 
-export function run(host: Host, flags: RunFlags): Promise<number> {
-  refuseThreeWayDiff(host.env)
-  // To helmfile, --concurrency is a limit on releases.
-  return sync(host, { ...flags, syncConcurrency: flags.syncConcurrency ?? flags.concurrency }, 'apply')
+export async function run(host: Host, flags: FlagsOf<'apply'>): Promise<number> {
+  // --concurrency also limits the releases here, since that is what it means to `helmfile apply`.
+  const config = sessionConfigOf(host, {
+    ...flags,
+    syncConcurrency: flags.syncConcurrency ?? flags.concurrency,
+  })
+  return conclude(host, flags, await syncReleases(config, upgradeOptionsOf(host, flags), 'apply'))
 }

@@ -1,16 +1,16 @@
-import { findUpgrade, type PendingWork, workOfRun } from '../../commands/pending-work.ts'
-import { loadModules } from '../../plan/modules/load.ts'
+import { runModule } from '../../commands/upgrade/commands.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
-import type { Ledger } from '../../state/ledger/format.ts'
+import { conclude } from '../conclude.ts'
+import type { FlagsOf } from '../flags/commands.ts'
+import { upgradeOptionsOf } from '../flags/run-options.ts'
+import { sessionConfigOf } from '../flags/session-config.ts'
 import type { Host } from '../host.ts'
-import { conclude, type RunFlags, runUpgrade } from '../start-run.ts'
 
-export async function run(host: Host, flags: RunFlags, [version = '']: string[]): Promise<number> {
-  const module = findUpgrade(await loadModules(flags.upgrades, host.signal), parseVersion(version))
-  const pendingWork = (ledger: Ledger): PendingWork => workOfRun(module, ledger, flags.sync ?? true)
-  return conclude(
-    host,
-    flags,
-    await runUpgrade(host, flags, { command: 'run', upgrades: [module], pendingWork }),
+export async function run(host: Host, flags: FlagsOf<'run'>, [version = '']: string[]): Promise<number> {
+  const result = await runModule(
+    sessionConfigOf(host, flags),
+    upgradeOptionsOf(host, flags),
+    parseVersion(version),
   )
+  return conclude(host, flags, result)
 }

@@ -1,22 +1,13 @@
-import { createApplierLookup } from '../../repair/next-applier.ts'
-import { scan } from '../../repair/scan.ts'
-import { readStuckApplications } from '../../repair/stuck-applications.ts'
-import { connect } from '../connect.ts'
+import { scanCluster } from '../../commands/repair/scan.ts'
+import type { FlagsOf } from '../flags/commands.ts'
+import { selectionOf, sessionConfigOf } from '../flags/session-config.ts'
 import type { Host } from '../host.ts'
 import { scanText } from '../output/scan.ts'
-import { renderIfNamed, type SelectionFlags, selectionOf } from '../selection.ts'
 
-export async function run(host: Host, flags: SelectionFlags): Promise<number> {
-  const session = await connect(host, flags)
-  const lookUpApplier = createApplierLookup(session, {
-    rendered: await renderIfNamed(session),
-    manager: flags.manager,
-  })
-  const report = await scan({ ...session, lookUpApplier }, selectionOf(flags))
-  const stuckApplications = await readStuckApplications(session, selectionOf(flags))
-  host.terminal.result({ ...report, stuckApplications }, (paint) =>
-    scanText(report, paint, stuckApplications),
-  )
-  if (!report.complete) return 1
-  return report.objects.length + stuckApplications.length > 0 ? 2 : 0
+export async function run(host: Host, flags: FlagsOf<'scan'>): Promise<number> {
+  const result = await scanCluster(sessionConfigOf(host, flags), selectionOf(flags))
+  const { objects, stuckApplications, complete } = result
+  host.terminal.result(result, (paint) => scanText(result, paint, stuckApplications))
+  if (!complete) return 1
+  return objects.length + stuckApplications.length > 0 ? 2 : 0
 }

@@ -1,25 +1,18 @@
-import { pendingUpgrades } from '../../commands/pending-work.ts'
-import { readRun, readStatus } from '../../commands/status.ts'
-import { loadModules } from '../../plan/modules/load.ts'
-import { connect } from '../connect.ts'
+import { connect } from '../../commands/connect.ts'
+import { readProjectStatus, readRun } from '../../commands/status.ts'
+import type { FlagsOf } from '../flags/commands.ts'
+import { sessionConfigOf } from '../flags/session-config.ts'
 import type { Host } from '../host.ts'
 import { recordText, statusText } from '../output/status.ts'
-import type { SessionFlags } from '../session-flags.ts'
 
-export async function run(
-  host: Host,
-  flags: SessionFlags & { upgrades?: string },
-  [runId]: string[],
-): Promise<number> {
-  if (runId !== undefined) {
-    const record = await readRun(await connect(host, flags), runId)
+export async function run(host: Host, flags: FlagsOf<'status'>, [runId]: string[]): Promise<number> {
+  const config = sessionConfigOf(host, flags)
+  if (runId === undefined) {
+    const status = await readProjectStatus(config, flags.upgrades)
+    host.terminal.result(status, (paint) => statusText(status, Date.now(), paint))
+  } else {
+    const record = await readRun(await connect(config), runId)
     host.terminal.result(record, (paint) => recordText(record, paint))
-    return 0
   }
-  const modules = await loadModules(flags.upgrades, host.signal)
-  const status = await readStatus(await connect(host, flags), modules)
-  for (const { file, message } of pendingUpgrades(modules.strays, status.version ?? '0.0.0'))
-    host.terminal.warn(`${file}: ${message}.`)
-  host.terminal.result(status, (paint) => statusText(status, Date.now(), paint))
   return 0
 }

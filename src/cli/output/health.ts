@@ -1,8 +1,9 @@
+import type { VerifyReport } from '../../commands/verify.ts'
 import { countByStatus, type HealthEntry } from '../../health/entry.ts'
 import { describeObject } from '../../objects/object.ts'
 import type { HealthStatus } from '../../objects/status.ts'
 import { listOf, withCommas } from '../../util/text.ts'
-import { indented, oneLine } from './notes.ts'
+import { indented, oneLine, sections } from './notes.ts'
 import type { Paint } from './text.ts'
 
 export interface HealthReport {
@@ -11,9 +12,9 @@ export interface HealthReport {
 }
 
 export interface HealthView {
-  /** Otherwise it was one look, of which only what is amiss is told. */
+  /** The health comes from a verification. Otherwise it was read once, and only the problems are shown. */
   isVerification: boolean
-  /** What is still progressing may be what has held things up. */
+  /** The run has failed, so an object that is still progressing may be the cause. */
   hasFailed: boolean
 }
 
@@ -21,7 +22,7 @@ const EXPLAINED = 8
 const LISTED = 5
 const WIDTH = 100
 
-/** What has failed and why, then what is still under way, then what is not known. */
+/** Describes what has failed and why, then what is still progressing, then what is unknown. */
 export function healthLines(
   { health, healthGaps }: HealthReport,
   { isVerification, hasFailed }: HealthView,
@@ -29,12 +30,12 @@ export function healthLines(
 ): string[] {
   const having = (status: HealthStatus): HealthEntry[] =>
     health.filter((it) => it.status === status && !it.isOldDamage)
-  // A rollout is expected to take a while, and a deletion is not.
+  // List deletions first: a rollout is expected to take a while, and a deletion is not.
   const progressing = having('progressing').sort(
-    (one, other) => Number(isLeaving(other)) - Number(isLeaving(one)),
+    (one, other) => Number(other.isTerminating ?? false) - Number(one.isTerminating ?? false),
   )
   const isExplained = (it: HealthEntry): boolean =>
-    hasFailed && (having('failed').length === 0 || it.message.startsWith('this hook'))
+    hasFailed && (having('failed').length === 0 || it.isHook === true)
   const oldDamage = health.filter(({ isOldDamage }) => isOldDamage)
   return [
     ...explained(paint('red', 'Failed:'), having('failed')),
@@ -53,6 +54,14 @@ export function healthLines(
         ]
       : []),
   ]
+}
+
+export function verificationText(report: VerifyReport, paint: Paint): string {
+  const hasFailed = report.outcome === 'unhealthy'
+  const verdict = report.reason
+    ? `The verification ${hasFailed ? 'failed' : 'is incomplete'}. ${oneLine(report.reason)}.`
+    : 'The verification passed.'
+  return sections(healthLines(report, { isVerification: true, hasFailed }, paint), [verdict])
 }
 
 export function tallyOfHealth(counts: Partial<Record<HealthStatus, number>>): string {
@@ -76,7 +85,7 @@ function explained(label: string, entries: HealthEntry[]): string[] {
 
 function listed(heading: string, entries: HealthEntry[]): string[] {
   const lines = entries.slice(0, LISTED).flatMap((it) => {
-    const [name, summary] = [oneLine(describeObject(it)), summaryOf(it)]
+    const [name, summary] = [oneLine(describeObject(it)), firstLine(it)]
     return name.length + summary.length + 4 > WIDTH
       ? [`  ${name}:`, `    ${summary}`]
       : `  ${name}: ${summary}`
@@ -86,16 +95,12 @@ function listed(heading: string, entries: HealthEntry[]): string[] {
 }
 
 function unknownLines(entries: HealthEntry[]): string[] {
-  return [...new Set(entries.map(summaryOf))].flatMap((summary) => {
-    const names = entries.filter((it) => summaryOf(it) === summary).map(describeObject)
+  return [...new Set(entries.map(firstLine))].flatMap((summary) => {
+    const names = entries.filter((it) => firstLine(it) === summary).map(describeObject)
     return [`Not judged: ${oneLine(listOf(names, 1))}`, `  ${summary}`]
   })
 }
 
-function summaryOf({ message }: HealthEntry): string {
+function firstLine({ message }: HealthEntry): string {
   return oneLine(message.split('\n')[0] ?? '')
-}
-
-function isLeaving({ message }: HealthEntry): boolean {
-  return message.startsWith('it is being deleted')
 }

@@ -4,7 +4,7 @@ import { count } from './text.ts'
 const MAX_LENGTH = 59_000
 const MAX_BLOCK = 12_000
 
-/** A comment for a pull request. What does not fit is left out from the end, and the comment says so. */
+/** Joins blocks into a pull request comment. What does not fit is left out from the end, and the comment says so. */
 export function comment(blocks: string[], command: string): string {
   let length = 0
   const fitting = blocks.filter((block) => {
@@ -16,7 +16,10 @@ export function comment(blocks: string[], command: string): string {
   return [...fitting, ...(rest > 0 ? [note] : [])].join('\n\n')
 }
 
-/** Inside a fence that is longer than any run of backticks in it, nothing is markup, a link or a mention. */
+/**
+ * Puts lines in a code fence that is longer than any run of backticks in them, so that nothing is markup, a link or a
+ * mention.
+ */
 export function fenced(lines: string[], language = ''): string {
   const whole = lines.join('\n')
   const text = whole.length > MAX_BLOCK ? `${whole.slice(0, MAX_BLOCK)}\n(cut short)` : whole

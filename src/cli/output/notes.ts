@@ -19,7 +19,7 @@ export function indented(text: string, depth = 2): string[] {
     .map((line) => `${' '.repeat(depth)}${line}`)
 }
 
-/** Each note once, under the objects that it is about. A thousand objects often share one. */
+/** Lists each note once, under the objects that it is about, since a thousand objects often share one. */
 export function notesOn<T extends Omit<ObjectId, 'group'>>(
   label: string,
   objects: T[],
@@ -43,13 +43,13 @@ export function gapLines(gaps: string[], paint: Paint): string[] {
   return gaps.map((gap) => `${paint('red', 'Incomplete:')} ${printable(gap)}`)
 }
 
-/** A fix is a sentence, then any lines to paste. */
+/** Formats a finding's fix, which is a sentence followed by any lines to paste. */
 export function fixLines(fix: string): string[] {
   const [advice, ...toPaste] = fix.split('\n')
   return [...indented(`Fix: ${advice}`), ...toPaste.flatMap((line) => indented(line, 4))]
 }
 
-export function subjectOf({
+export function describeSubject({
   kind,
   namespace,
   name,
@@ -57,7 +57,7 @@ export function subjectOf({
   return kind === null || name === null ? '' : describeObject({ kind, namespace: namespace ?? '', name })
 }
 
-/** A line break in a name must not start a line of its own, which a CI runner could take for a command. */
+/** Escapes line breaks, since a CI runner could take a line that a name has started for a command. */
 export function oneLine(text: string): string {
   return printable(text).replaceAll('\n', '\\n')
 }
@@ -68,11 +68,11 @@ export function findingLines(
   findings: FindingSummary[],
   paint: Paint,
 ): string[] {
-  // Findings in a row often share their fix.
+  // A fix that several findings in a row share is printed once, after the last.
   const hasOwnFix = ({ fix, coveredBy }: FindingSummary, index: number): boolean =>
     !coveredBy && fix !== findings[index + 1]?.fix
   return findings.flatMap((finding, index) => [
-    `${paint(style, `${label} [${finding.rule}]`)} ${oneLine(subjectOf(finding))}`.trimEnd(),
+    `${paint(style, `${label} [${finding.rule}]`)} ${oneLine(describeSubject(finding))}`.trimEnd(),
     ...indented(finding.message),
     ...(hasOwnFix(finding, index) ? fixLines(finding.fix) : []),
   ])

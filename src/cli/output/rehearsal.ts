@@ -1,16 +1,11 @@
-import type { RehearsalVerdict } from '../../commands/rehearse/verdict.ts'
+import type { RehearsalReport } from '../../commands/rehearse/rehearse.ts'
 import { shellCommand } from '../../util/text.ts'
 import { indented } from './notes.ts'
 import { type Paint, printable } from './text.ts'
 
-export interface RehearsalReport extends RehearsalVerdict {
-  /** How to reach the copy and how to end it, with --keep. */
-  kept: { kubeconfig: string; pid: number | undefined } | null
-}
-
 const STYLES = { passed: 'green', failed: 'red', inconclusive: 'yellow' } as const
 
-/** These lines take the place of the run's own last line, which would speak of a deployed version. */
+/** Formats a rehearsal's verdict. It replaces the run's own last line, which would speak of a deployed version. */
 export function rehearsalLines(
   { outcome, reasons, notExercised, kept }: RehearsalReport,
   failure: string | undefined,

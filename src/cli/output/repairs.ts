@@ -1,13 +1,13 @@
-import type { FollowUp } from '../../commands/fix-applications.ts'
+import type { FixResult } from '../../commands/repair/fix.ts'
 import { describeObject } from '../../objects/object.ts'
 import type { RestoreReport } from '../../repair/restore.ts'
-import type { FixReport, Repairs } from '../../repair/results.ts'
+import type { Repairs } from '../../repair/results.ts'
 import { withCommas } from '../../util/text.ts'
 import { gapLines, indented, notesOn, oneLine, sections } from './notes.ts'
 import { ownerText } from './scan.ts'
 import { count, type Paint, printable, size, table } from './text.ts'
 
-const FATES = {
+const AT_RISK_OUTCOMES = {
   keep: 'kept under shipstep-kept',
   prune: 'left for the next apply to delete',
   fail: 'not yet decided',
@@ -28,14 +28,17 @@ export function repairSections(all: Repairs[], paint: Paint): string[][] {
   ]
 }
 
-/** What a person has to know of repairs, even without their table. */
+/**
+ * Lists the fields at risk, the warnings and the failures of repairs. They are shown even where the table of repairs
+ * is not.
+ */
 export function repairNotes(all: Repairs[], paint: Paint, { isTerse = false } = {}): string[][] {
   const objects = all.flatMap((repairs) => repairs.objects)
   const atRisk = all.flatMap((repairs) =>
     repairs.objects
       .filter((object) => object.atRisk.length > 0 && object.outcome !== 'failed')
       .flatMap((object) => {
-        const heading = `${paint('yellow', 'Fields at risk')} in ${printable(describeObject(object))}, ${FATES[repairs.atRisk]}:`
+        const heading = `${paint('yellow', 'Fields at risk')} in ${printable(describeObject(object))}, ${AT_RISK_OUTCOMES[repairs.atRisk]}:`
         const paths = object.atRisk.join('\n')
         return isTerse && object.atRisk.length === 1
           ? `${heading} ${oneLine(paths)}`
@@ -54,10 +57,7 @@ export function undoLines(runId: string | null, all: Repairs[]): string[] {
   return runId && hasRepaired ? [`To undo the repairs: shipstep restore ${runId}`] : []
 }
 
-export function fixText(
-  report: FixReport & { runId: string | null; applications: FollowUp[] },
-  paint: Paint,
-): string {
+export function fixText(report: FixResult, paint: Paint): string {
   const summary = `Scanned ${count(report.scanned, 'object')}: ${tally(report.objects) || 'nothing to repair'}.`
   const applications = report.applications.flatMap(({ application, outcome, note }) => [
     `Application ${printable(application)}: ${outcome}`,

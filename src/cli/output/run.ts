@@ -1,12 +1,13 @@
 import type { RunReport, StepReport } from '../../deploy/report/report.ts'
-import { isHelmfileKey, VERIFY_KEY } from '../../state/ledger/task-key.ts'
+import { isHelmfileKey, parseTaskKey } from '../../state/ledger/task-key.ts'
 import { formatDuration } from '../../util/units.ts'
 import { healthLines } from './health.ts'
 import { oneLine, sections } from './notes.ts'
 import { undoLines } from './repairs.ts'
 import { diffLines } from './run/diff.ts'
 import { summaryText } from './run/summary.ts'
-import { commandLines, foldedChanges, healthViewOf, verdictOf } from './run/wording.ts'
+import { verdictText } from './run/verdict.ts'
+import { commandLines, foldLabelChanges, healthViewOf } from './run/wording.ts'
 import { type Paint, printable, table } from './text.ts'
 
 const STATUS_WORDS: Partial<Record<StepReport['status'], string>> = {
@@ -17,7 +18,7 @@ const DIFF_STYLES: Record<string, Parameters<Paint>[0]> = { '+': 'green', '-': '
 
 export function runText(report: RunReport, inFull: boolean, paint: Paint, ending?: string[]): string {
   const { rollback } = report
-  // After a sync the repairs are refused by `restore`, as the objects have been applied since.
+  // After a sync, `restore` refuses to undo the repairs, since the objects have been applied again.
   const isUndoable =
     report.command !== 'rollback' &&
     !report.steps.some(({ key, status }) => isHelmfileKey(key) && status === 'succeeded')
@@ -29,13 +30,16 @@ export function runText(report: RunReport, inFull: boolean, paint: Paint, ending
           ...runSections(rollback, inFull, paint),
         ]
       : []),
-    ending ?? [printable(verdictOf(report)), ...(isUndoable ? undoLines(report.runId, report.repairs) : [])],
+    ending ?? [
+      printable(verdictText(report)),
+      ...(isUndoable ? undoLines(report.runId, report.repairs) : []),
+    ],
   )
 }
 
-/** Health comes last, since it is what the person on call looks for first. */
+/** Formats the body of a report. Health comes last, since that is where the person on call looks first. */
 function runSections(report: RunReport, inFull: boolean, paint: Paint): string[][] {
-  const { shown, folded } = foldedChanges(report)
+  const { shown, folded } = foldLabelChanges(report)
   return [
     [summaryText(report, inFull, paint)].filter(Boolean),
     ...(inFull
@@ -47,7 +51,7 @@ function runSections(report: RunReport, inFull: boolean, paint: Paint): string[]
       : []),
     stepTable(
       report.dryRun && !inFull
-        ? report.steps.filter(({ key }) => !/(^|\/)sync\//.test(key) && key !== VERIFY_KEY)
+        ? report.steps.filter(({ key }) => !['sync', 'verify'].includes(parseTaskKey(key).kind))
         : report.steps,
       paint,
     ),

@@ -1,7 +1,6 @@
 import { ANNOTATION_LIMIT, describeObject } from '../../objects/object.ts'
 import type { Destination, ScanReport } from '../../repair/results.ts'
-import type { StuckApplication } from '../../repair/stuck-applications.ts'
-import { listOf } from '../../util/text.ts'
+import { describeStuck, type StuckApplication } from '../../repair/stuck-applications.ts'
 import { gapLines, notesOn, oneLine, sections } from './notes.ts'
 import { count, type Paint, shareOfLimit, size, table } from './text.ts'
 
@@ -35,8 +34,4 @@ export function scanText(
 export function ownerText({ applications, release }: Destination): string {
   const names = applications.map(({ namespace, name, mode }) => `Application ${namespace}/${name} (${mode})`)
   return names.join(', ') || (release ? `release ${release}` : '')
-}
-
-export function describeStuck({ application, objects }: StuckApplication): string {
-  return `Application ${application} cannot sync ${listOf(objects.map(describeObject))}, as its annotations would be too long. Free it with \`shipstep fix --enable-server-side --sync-applications\`.`
 }

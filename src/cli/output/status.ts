@@ -94,7 +94,10 @@ function copyLines({ copies, copyGaps }: Status, paint: Paint): string[] {
   ]
 }
 
-/** One run: who, from which commit, what it deployed, deleted and accepted, and how healthy that was. */
+/**
+ * Formats one run's record: who ran it, from which commit, what it deployed, deleted and accepted, and how healthy
+ * that was.
+ */
 export function recordText(run: RunRecord, paint: Paint): string {
   const { id, command, from, to, status, operator, user, commit, startedAt, finishedAt, health } = run
   const took = finishedAt ? `, for ${formatDuration(Date.parse(finishedAt) - Date.parse(startedAt))}` : ''

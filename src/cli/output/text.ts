@@ -18,7 +18,10 @@ export function size(bytes: number): string {
   return bytes < 1024 ** 2 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 1024 ** 2).toFixed(1)} MiB`
 }
 
-/** Rounds down, so that 100% is never shown for an object with room left. */
+/**
+ * Formats a size as a percentage of the annotation limit. It rounds down, so that an object with room left never shows
+ * 100%.
+ */
 export function shareOfLimit(bytes: number): string {
   return `${Math.floor((bytes * 100) / ANNOTATION_LIMIT)}%`
 }
@@ -27,7 +30,10 @@ export function count(amount: number, noun: string): string {
   return `${withCommas(amount)} ${noun}${amount === 1 ? '' : 's'}`
 }
 
-/** Aligned lines in kubectl's manner. A heading that starts with '>' aligns its column to the right. No rows, no lines. */
+/**
+ * Aligns rows as kubectl does. A heading that starts with '>' aligns its column to the right. A table without rows has
+ * no lines.
+ */
 export function table(headings: string[], rows: string[][], paint: Paint): string[] {
   if (rows.length === 0) return []
   const cells = [headings.map((heading) => heading.replace(/^>/, '')), ...rows].map((row) =>

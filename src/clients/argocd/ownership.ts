@@ -30,7 +30,7 @@ const NEEDS_SERVER_SIDE =
   'applies client-side, so its next sync writes last-applied again. Add to its spec.syncPolicy.syncOptions: - ServerSideApply=true'
 
 /** Takes back the advice to turn on server-side apply, for the Applications where the same run has done so. */
-export function withoutSettledWarnings<T extends { objects: { warnings: string[] }[] }>(
+export function withoutServerSideAdvice<T extends { objects: { warnings: string[] }[] }>(
   report: T,
   settled: Set<string>,
 ): T {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { isHook } from '../../objects/manifests/shape.ts'
 import { keyOf } from '../../objects/object.ts'
 import type { Secrets } from '../../objects/secrets/secrets.ts'
-import { doubtOf, EXACT } from '../../plan/model/change.ts'
+import { type Change, doubtOf } from '../../plan/model/change.ts'
 import type { Finding } from '../../plan/model/finding.ts'
 import type { Rendered } from '../../plan/model/unit.ts'
 import { offlineCluster } from '../../plan/offline-cluster.ts'
@@ -12,7 +12,13 @@ import type { AppliedManifest } from '../../plan/rules/manifest/support/rule.ts'
 import { PlainApplier } from '../../plan/sources/manifests/applier.ts'
 import { type Bundle, manifestsSource } from '../../plan/sources/manifests/source.ts'
 
-/** What a plan finds between two states, with no cluster. What only a cluster could settle is a warning. */
+/** The rules that report a write which the API server refuses. */
+const REFUSAL_RULES = ['invalid-object', 'crd-update']
+
+/**
+ * Returns the findings of a plan from the older state to the newer, with no cluster. Whatever only a cluster could
+ * settle is a warning.
+ */
 export async function findingsBetween(
   older: Bundle[],
   newer: Bundle[],
@@ -24,22 +30,28 @@ export async function findingsBetween(
     await plan(offlineCluster(older, secrets), source, { depth: 'whole', ofProject }),
   )
   const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
-  return findings.map((finding) => {
-    if (finding.cover) return finding
-    const { refusal, prediction = EXACT } = (finding.object && byKey.get(keyOf(finding.object))) ?? {}
-    const uncertainty = doubtOf(prediction)
-    const isRefusal = refusal && ['invalid-object', 'crd-update'].includes(finding.rule)
-    if (isRefusal && !uncertainty)
-      return finding.offers
-        ? { ...finding, message: `${finding.message}\n${remediesUnseen(finding)}` }
-        : finding
-    const message = isRefusal
-      ? `${finding.message}. That is not certain, since ${uncertainty}`
-      : finding.message
-    return { ...finding, severity: 'warning', message, fix: fixInCheck(finding) }
-  })
+  return findings.map((finding) =>
+    finding.cover ? finding : asOfflineFinding(finding, finding.object && byKey.get(keyOf(finding.object))),
+  )
 }
 
+/** Turns a plan's finding into a warning, unless the API server is certain to refuse the change. */
+function asOfflineFinding(finding: Finding, change: Change | undefined): Finding {
+  const asWarning = (message: string): Finding => ({
+    ...finding,
+    severity: 'warning',
+    message,
+    fix: fixInCheck(finding),
+  })
+  if (!change?.refusal || !REFUSAL_RULES.includes(finding.rule)) return asWarning(finding.message)
+  const doubt = doubtOf(change.prediction)
+  if (doubt) return asWarning(`${finding.message}. That is not certain, since ${doubt}`)
+  return finding.offers
+    ? { ...finding, message: `${finding.message}\n${adviceOnRemedies(finding)}` }
+    : finding
+}
+
+/** Adapts a finding's fix to `check`, which has --skip in place of --accept. */
 function fixInCheck({ fix, rule, isAcceptable }: Finding): string {
   const [advice, ...toPaste] = fix.split('\n')
   return isAcceptable
@@ -47,11 +59,11 @@ function fixInCheck({ fix, rule, isAcceptable }: Finding): string {
     : fix
 }
 
-function remediesUnseen({ rule }: Finding): string {
+function adviceOnRemedies({ rule }: Finding): string {
   return `Only \`check --live\` sees the remedies of a module. Once one has a remedy for this, pass --skip ${rule} here.`
 }
 
-/** Manifests that no Helm release holds, each where it will land. */
+/** Bundles manifests that belong to no Helm release, each in the namespace where it will be applied. */
 export function asBundle(subjects: AppliedManifest[]): Bundle {
   const objects = subjects.map(({ source, id }): Rendered => {
     const { manifest } = source
@@ -66,14 +78,20 @@ export function asBundle(subjects: AppliedManifest[]): Bundle {
   }
 }
 
-/** Where the API server has judged an update, its verdict takes the place of shipstep's. An uncertainty still holds. */
+/**
+ * Replaces shipstep's guess that an update is invalid with the API server's verdict. A refused Job or Secret stays a
+ * warning, since it may be gone by then.
+ */
 export function withServersVerdicts(offline: Finding[], server: Finding[]): Finding[] {
-  const isOn = (one: Finding, other: Finding): boolean => isDeepStrictEqual(one.object, other.object)
-  const refusals = offline.filter(({ rule }) => ['invalid-object', 'crd-update'].includes(rule))
+  const isAboutSameObject = (one: Finding, other: Finding): boolean =>
+    isDeepStrictEqual(one.object, other.object)
+  const refusals = offline.filter(({ rule }) => REFUSAL_RULES.includes(rule))
   const isMaybeGone = (finding: Finding): boolean =>
     refusals.some(
       (it) =>
-        isOn(it, finding) && it.severity === 'warning' && ['Job', 'Secret'].includes(it.object?.kind ?? ''),
+        isAboutSameObject(it, finding) &&
+        it.severity === 'warning' &&
+        ['Job', 'Secret'].includes(it.object?.kind ?? ''),
     )
   return [
     ...offline.filter((it) => it.rule !== 'invalid-object'),

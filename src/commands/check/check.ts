@@ -1,141 +1,77 @@
-import { soleApplication } from '../../clients/argocd/declared-application.ts'
-import type { ManifestSet } from '../../objects/manifests/parse.ts'
-import { ANNOTATION_LIMIT, keyOf, type ObjectId } from '../../objects/object.ts'
-import { type Finding, isBlocker, type Severity, summarizeFinding } from '../../plan/model/finding.ts'
-import { APPLICATION_RULES, MANIFEST_RULES, requireKnownRules } from '../../plan/rules/catalogue.ts'
+import { distinctFindings, type Finding } from '../../plan/model/finding.ts'
+import { type ApplierName, asApplied, type Delivery } from '../../plan/rules/manifest/support/rule.ts'
+import { readManifests } from '../../plan/sources/manifests/read.ts'
+import type { Session, SessionConfig } from '../../state/session.ts'
 import {
-  type AppliedManifest,
-  asApplied,
-  type Delivery,
-  type ManifestRule,
-} from '../../plan/rules/manifest/support/rule.ts'
-import type { CheckedObject, CheckFinding, CheckResult } from './result.ts'
+  type CheckInput,
+  type CheckSource,
+  type OlderInput,
+  type OlderState,
+  readInput,
+  readOlder,
+} from './input.ts'
+import { type CheckOptions, checkManifests, deliveryOf } from './manifests.ts'
+import type { CheckResult } from './result.ts'
 
-const SKIP_ANNOTATION = 'shipstep/skip-rules'
-const NO_OBJECTS =
-  'No Kubernetes object was found. Check the paths, and that whatever renders them succeeded.'
-
-export interface CheckOptions extends Omit<Delivery, 'application'> {
-  /** The Application that syncs the input. With it, the applier is Argo CD. */
-  applications?: ManifestSet
-  skip: string[]
-  /** About the project or the live cluster, which manifests alone cannot show. */
-  projectFindings?: Finding[]
-  /** What an API server has said, or a comparison with the older state. */
-  otherFindings?: Finding[]
+export interface CheckRequest
+  extends Pick<CheckOptions, 'namespace' | 'followsApplications' | 'kubeVersion' | 'skip'> {
+  source: CheckSource
+  applier: ApplierName | undefined
+  /** The file with the Argo CD Application that syncs the manifests. */
+  applicationFile: string | undefined
+  older: OlderState | undefined
+  live: boolean
+  sandbox: boolean
 }
 
-interface Candidate {
-  finding: Finding
-  subject: AppliedManifest | undefined
-}
+/** `check`: finds what will fail in some manifests, or in the project. It imports the heavier code only if a flag needs it. */
+export async function check(config: SessionConfig, request: CheckRequest): Promise<CheckResult> {
+  const { source, applicationFile, namespace, followsApplications, kubeVersion, skip } = request
+  const hasPaths = source.paths.length > 0
+  if (request.live && !hasPaths) (await import('../helm-variables.ts')).refuseReleaseVariables(config.env)
+  const applications = applicationFile ? await readManifests([applicationFile], source.stdin()) : undefined
+  const session = request.live ? await (await import('../connect.ts')).connect(config) : undefined
+  const input = await readInput(config, source, session)
+  const older = request.older && (await readOlder(config, source, request.older))
 
-export function checkManifests(input: ManifestSet, options: CheckOptions): CheckResult {
-  const { applications, skip, projectFindings = [], otherFindings = [] } = options
-  requireKnownRules(skip)
-  const delivery = deliveryOf(options)
-  const subjects = asApplied(input.manifests, delivery)
-  const byKey = new Map(subjects.map((subject) => [keyOf(subject.id), subject]))
-  const owners = asApplied(applications?.manifests ?? [], { ...delivery, followsApplications: false })
-
-  const candidates = [
-    ...projectFindings.map((finding) => locate(finding, byKey)),
-    ...owners.filter(({ id }) => !byKey.has(keyOf(id))).flatMap((owner) => run(APPLICATION_RULES, owner)),
-    ...subjects.flatMap((subject) => run(MANIFEST_RULES, subject)),
-    ...otherFindings.map((finding) => locate(finding, byKey)),
-  ]
-  const isSkipped = ({ finding, subject }: Candidate): boolean =>
-    [...skip, ...rulesSkippedBy(subject)].includes(finding.rule)
-  const findings = candidates
-    .filter((candidate) => !isSkipped(candidate))
-    .map(({ finding }) => asReported(finding))
-  const hidden = candidates
-    .slice(0, projectFindings.length)
-    .filter((it) => isSkipped(it) && isBlocker(it.finding))
-
-  const problems = input.problems.map(({ file, line = null, message }) => ({ file, line, message }))
-  const isEmptinessExplained = problems.length > 0 || findings.some(({ rule }) => rule === 'helmfile-renders')
-  return {
-    applier: delivery.applier,
-    objects: subjects.map(summarize),
-    findings,
-    problems:
-      subjects.length > 0 || isEmptinessExplained
-        ? problems
-        : [{ file: null, line: null, message: NO_OBJECTS }],
-    skippedFiles: input.skipped,
-    skippedFindings: candidates.length - findings.length,
-    skippedBlockers: hidden.length > 0 ? [...new Set(hidden.map(({ finding }) => finding.rule))] : undefined,
-  }
-}
-
-export function deliveryOf({
-  applier,
-  namespace,
-  applications,
-  followsApplications,
-  kubeVersion,
-}: CheckOptions): Delivery {
-  const application = applications && soleApplication(applications)
-  return {
-    applier: application ? 'argocd' : applier,
-    namespace,
-    application,
-    followsApplications,
-    kubeVersion,
-  }
-}
-
-/** 1 wins over 2, because the findings of an incomplete check are not all there are. */
-export function exitCodeOf({ problems, findings }: CheckResult, failOn: Severity): 0 | 1 | 2 {
-  if (problems.length > 0) return 1
-  return findings.some(
-    ({ severity, coveredBy }) => !coveredBy && (severity === 'error' || failOn === 'warning'),
-  )
-    ? 2
-    : 0
-}
-
-function run(rules: ManifestRule[], subject: AppliedManifest): Candidate[] {
-  const { file, line, lineOf } = subject.source
-  return rules.flatMap((rule) =>
-    rule.check(subject).map(({ at = [], ...fault }) => ({
-      finding: { rule: rule.id, ...fault, file, line: lineOf?.(at) ?? line, object: subject.id },
-      subject,
-    })),
+  const applier = request.applier ?? defaultApplier(request)
+  const options = { applier, namespace, applications, followsApplications, kubeVersion, skip }
+  // For the helmfile, `readInput` has already planned against the live cluster.
+  const judges = { older, live: hasPaths ? session : undefined, sandbox: request.sandbox }
+  const otherFindings = await planFindings(config, input, deliveryOf(options), judges)
+  return checkManifests(
+    { ...input, problems: [...input.problems, ...(older?.problems ?? [])] },
+    { ...options, projectFindings: input.projectFindings, otherFindings },
   )
 }
 
-function locate(finding: Finding, byKey: Map<string, AppliedManifest>): Candidate {
-  const { object } = finding
-  const subject = object && (byKey.get(keyOf(object)) ?? takenForNamespaced(object, byKey))
-  const { file = finding.file, line } = finding.line === undefined ? (subject?.source ?? finding) : finding
-  return { finding: { ...finding, file, line }, subject }
+function defaultApplier({ followsApplications, source }: CheckRequest): ApplierName {
+  if (followsApplications) return 'argocd'
+  return source.paths.length > 0 ? 'kubectl' : 'helm'
 }
 
-function asReported(finding: Finding): CheckFinding {
-  return { ...summarizeFinding(finding), file: finding.file ?? null, line: finding.line ?? null }
-}
+/** Plans the input against an older state, the live cluster or a sandbox, whichever are given, and returns the findings. */
+async function planFindings(
+  config: SessionConfig,
+  input: CheckInput,
+  delivery: Delivery,
+  { older, live, sandbox }: { older: OlderInput | undefined; live: Session | undefined; sandbox: boolean },
+): Promise<Finding[]> {
+  if (!older && !live && !sandbox) return []
+  const { asBundle, findingsBetween, withServersVerdicts } = await import('./against.ts')
+  const { readLiveFindings } = await import('./server/live.ts')
+  const objects = asApplied(input.manifests, delivery)
+  const olderObjects = asApplied(older?.manifests ?? [], delivery)
 
-/** The cluster may know that a kind is cluster-scoped where the offline check had to guess. */
-function takenForNamespaced(
-  object: ObjectId,
-  byKey: Map<string, AppliedManifest>,
-): AppliedManifest | undefined {
-  return [...byKey.values()].find(({ id }) => keyOf({ ...id, namespace: '' }) === keyOf(object))
-}
+  const compare = ({ bundles }: OlderInput): Promise<Finding[]> =>
+    bundles
+      ? findingsBetween(bundles, input.bundles ?? [], config.secrets, input.ofProject)
+      : findingsBetween([asBundle(olderObjects)], [asBundle(objects)], config.secrets)
+  const ofComparison = older ? await compare(older) : []
+  const ofCluster = live ? await readLiveFindings(live, objects) : []
+  if (!sandbox) return [...ofComparison, ...ofCluster]
 
-function rulesSkippedBy(subject: AppliedManifest | undefined): string[] {
-  const list = subject?.manifest.metadata.annotations?.[SKIP_ANNOTATION] ?? ''
-  return list.split(',').map((id) => id.trim())
-}
-
-function summarize({ source, id, mode, annotationBytes, largestFields }: AppliedManifest): CheckedObject {
-  const headroom = ANNOTATION_LIMIT - annotationBytes
-  const size = { annotationBytes, fits: headroom >= 0, headroom, largestFields }
-  return { file: source.file, line: source.line, ...namesOf(id), mode, ...size }
-}
-
-function namesOf({ kind, namespace, name }: ObjectId): Omit<ObjectId, 'group'> {
-  return { kind, namespace, name }
+  const { checkInSandbox } = await import('./server/sandbox.ts')
+  const ofSandbox = await checkInSandbox(config, delivery.kubeVersion, objects, olderObjects)
+  return distinctFindings([...withServersVerdicts(ofComparison, ofSandbox), ...ofCluster])
 }

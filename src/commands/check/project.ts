@@ -20,36 +20,40 @@ import { renderOffline } from '../../plan/sources/helm/render/offline.ts'
 import type { Bundle } from '../../plan/sources/manifests/source.ts'
 import { EMPTY_LEDGER, type Ledger } from '../../state/ledger/format.ts'
 import { LedgerStore } from '../../state/ledger/store.ts'
-import type { Session, SessionRuntime } from '../../state/session.ts'
+import type { Session, SessionConfig, SessionRuntime } from '../../state/session.ts'
 import {
   acceptancesIn,
   clearedBy,
-  keyedSteps,
   modulesFor,
+  pendingModules,
   pendingUpgrades,
   remediesIn,
   stepsOf,
 } from '../pending-work.ts'
 
-/** What `check` learns from the project itself: the manifests, and what is wrong apart from them. */
+/** The manifests that a project renders, and the findings about its modules and its helmfile. */
 export interface ProjectCheck {
   manifests: Rendered[]
   findings: Finding[]
-  /** Without a session, and if the helmfile renders. */
+  /** The releases, if they were rendered offline. */
   bundles?: Bundle[]
   ofProject?: Declarations
 }
 
-/** With a session, this adds what `up` would find in its cluster. Without one, helmfile can reach none. */
+/**
+ * Checks the modules and renders the helmfile. With a session it adds what `up` would find; without one, helmfile can
+ * reach no cluster.
+ */
 export async function checkProject(
-  options: { upgrades?: string; helmfile: HelmfileOptions },
-  surroundings: SessionRuntime,
+  config: SessionConfig,
+  modulesFolder: string | undefined,
   session: Session | undefined,
 ): Promise<ProjectCheck> {
-  const file = requireHelmfile(options.helmfile.file, surroundings.env)
-  const ofProject = await readProjectDeclarations(options.helmfile, surroundings.env)
-  const inspected = await inspectModules(options.upgrades, surroundings.signal)
-  // If it is forbidden the pre-flight says so, along with all else that is missing.
+  const { helmfile, env, secrets, signal } = config
+  const file = requireHelmfile(helmfile.file, env)
+  const ofProject = await readProjectDeclarations(helmfile, env)
+  const inspected = await inspectModules(modulesFolder, signal)
+  // A forbidden ledger is left to the pre-flight check, which lists every missing permission.
   const store = session && (await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace)))
   const ledger = store?.ledger ?? EMPTY_LEDGER
   const { upgrades, problems, strays } = modulesFor(inspected, ledger)
@@ -65,23 +69,26 @@ export async function checkProject(
   try {
     const { findings, ...rendered } = await (session
       ? checkLive(session, upgrades, ledger, ofProject)
-      : checkOffline(options.helmfile, surroundings))
+      : checkOffline(helmfile, config))
     return { ...rendered, ofProject, findings: [...modules, ...findings] }
   } catch (error) {
-    surroundings.signal.throwIfAborted()
+    signal.throwIfAborted()
     if (!(error instanceof HelmfileError)) throw error
     const finding: Finding = {
       rule: 'helmfile-renders',
       severity: 'error',
       file,
-      message: surroundings.secrets.maskOutput(error.message),
+      message: secrets.maskOutput(error.message),
       fix: error.hint ?? 'Fix it.',
     }
     return { manifests: [], findings: [...modules, finding] }
   }
 }
 
-/** With no version to go by, what is older than every module is taken for an archive. */
+/**
+ * Picks the misnamed modules that may be pending. With no deployed version, one that is older than every module counts
+ * as archived.
+ */
 function mayBePending(strays: Stray[], [oldest]: Upgrade[], deployed: string | null): Stray[] {
   return deployed
     ? pendingUpgrades(strays, deployed)
@@ -110,20 +117,19 @@ async function checkLive(
   ledger: Ledger,
   ofProject: Declarations,
 ): Promise<ProjectCheck> {
-  const { version, completed } = ledger
-  const pending = version ? pendingUpgrades(upgrades, version) : upgrades
+  const { upgrades: pending, pre } = pendingModules(upgrades, ledger, { from: ledger.version ?? undefined })
   const project = await openProject(session)
-  const steps = keyedSteps(pending, 'pre').filter(({ key }) => !completed.includes(key))
+
   const result = await plan(
     liveCluster(session),
-    // Only a render knows from which file and line each object comes.
+    // Bypass the render cache, since only a fresh render knows each object's file and line.
     helmfileSource(session, project, { ledger: { ...ledger, proofs: [] } }),
     {
       depth: 'whole',
       preflight: new Preflight(session, stepsOf(pending)),
       ofProject,
       declared: remediesIn(pending),
-      waivers: [...acceptancesIn(pending), ...clearedBy(steps)],
+      waivers: [...acceptancesIn(pending), ...clearedBy(pre)],
     },
   )
   const rendered =

@@ -10,7 +10,7 @@ export interface CheckedObject {
   namespace: string
   name: string
   mode: ApplyMode
-  /** This and the next two describe a client-side apply, whatever the mode. */
+  /** `annotationBytes`, `fits` and `headroom` describe a client-side apply, whatever the mode. */
   annotationBytes: number
   fits: boolean
   headroom: number
@@ -23,7 +23,7 @@ export interface CheckFinding extends FindingSummary {
   line: number | null
 }
 
-/** Why the check is incomplete. */
+/** Input that could not be checked, which makes the check incomplete. */
 export interface Problem {
   file: string | null
   line: number | null
@@ -37,6 +37,6 @@ export interface CheckResult {
   problems: Problem[]
   skippedFiles: number
   skippedFindings: number
-  /** The rules of skipped findings on which `up` will stop all the same. */
+  /** The rules of skipped findings that will still block `up`. */
   skippedBlockers?: string[]
 }

@@ -13,7 +13,7 @@ import type { Sandbox } from '../sandbox/sandbox.ts'
 import { AUDIT_LOG } from '../sandbox/seal.ts'
 import type { Observations } from './verdict.ts'
 
-interface Write {
+interface AuditedWrite {
   operation: string
   group: string
   version: string
@@ -28,7 +28,7 @@ const OPERATIONS: Record<string, string[]> = {
   delete: ['DELETE'],
 }
 
-/** What the sandbox can tell of the run that it has just seen. */
+/** Reads from the sandbox's audit log and Events what the run needed and could not have there. */
 export async function observeSandbox({
   kube,
   folder,
@@ -42,21 +42,21 @@ export async function observeSandbox({
     gaps,
     hasControllers,
     aggregated: copy?.aggregated ?? [],
-    conversions: await neededConversions(kube, writes),
-    skippedWebhooks: await matchingWebhooks(kube, writes),
+    conversions: await readNeededConversions(kube, writes),
+    skippedWebhooks: await readMatchingWebhooks(kube, writes),
     refusedPods: [
       ...new Map(
         refusals.map((event) => [textAt(event, ['involvedObject', 'uid']), textAt(event, ['message']) ?? '']),
       ).values(),
     ]
-      // A Pod that comes a moment before its ServiceAccount is tried again.
+      // Ignore a Pod that came a moment before its ServiceAccount, since its controller tries again.
       .filter((message) => !message.includes('serviceaccount "default" not found'))
       .slice(0, 5),
   }
 }
 
-async function readWrites(file: string): Promise<Write[]> {
-  const writes = new Map<string, Write>()
+async function readWrites(file: string): Promise<AuditedWrite[]> {
+  const writes = new Map<string, AuditedWrite>()
   for await (const line of createInterface(createReadStream(file))) {
     const event: unknown = JSON.parse(line)
     const [group = '', version = '', resource = ''] = ['apiGroup', 'apiVersion', 'resource'].map((key) =>
@@ -71,7 +71,7 @@ async function readWrites(file: string): Promise<Write[]> {
   return [...writes.values()]
 }
 
-async function neededConversions(kube: KubeClient, writes: Write[]): Promise<string[]> {
+async function readNeededConversions(kube: KubeClient, writes: AuditedWrite[]): Promise<string[]> {
   const needed = new Set<string>()
   for (const { group, version, resource, hasFailed } of writes.filter((write) => !isBuiltIn(write.group))) {
     const name = `${resource}.${group}`
@@ -82,8 +82,8 @@ async function neededConversions(kube: KubeClient, writes: Write[]): Promise<str
   return [...needed]
 }
 
-/** By their rules alone, so a webhook whose selectors would have spared every object is named too. */
-async function matchingWebhooks(kube: KubeClient, writes: Write[]): Promise<string[]> {
+/** Names the webhooks whose rules match a write. Their selectors are ignored, so the list may be too long. */
+async function readMatchingWebhooks(kube: KubeClient, writes: AuditedWrite[]): Promise<string[]> {
   const webhooks = await listWebhooks(kube, await kube.discover())
   const names = new Set(
     webhooks.filter((it) => writes.some((write) => hasRuleFor(it, write))).map(({ name }) => name),

@@ -6,7 +6,7 @@ import { otherClusters } from '../../plan/sources/helm/helmfile/source.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
-/** Builds the starting state in an empty sandbox, as plain helmfile would have, from the project in `folder`. */
+/** Fills an empty sandbox by running plain `helmfile sync` on the project in `folder`. */
 export async function syncOlderCheckout(session: Session, folder: string): Promise<void> {
   const { kube, env, log, signal, helmfile: options, rehearsal } = session
   const older = { ...options, file: findOlderHelmfile(options, env, folder), selectors: [] }

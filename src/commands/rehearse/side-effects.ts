@@ -12,14 +12,17 @@ import {
 } from '../../plan/model/finding.ts'
 import type { ChangeSummary } from '../../plan/review/summary.ts'
 import { type Waiver, withWaivers } from '../../plan/rules/waivers.ts'
-import type { Gone } from './inventory.ts'
+import type { DeletedItem } from './inventory.ts'
 
-// Every namespace gets these from a controller.
-const FURNITURE = /^(ServiceAccount .*\/default|ConfigMap .*\/kube-root-ca\.crt)$/
+// The objects that a controller puts in every namespace.
+const NAMESPACE_DEFAULTS = /^(ServiceAccount .*\/default|ConfigMap .*\/kube-root-ca\.crt)$/
 
-/** The deletions that a run's report lacks. One that takes data with it, and follows from nothing in the report, is an error. */
+/**
+ * Finds the deletions that a run's report lacks. One is an error if it loses data and follows from nothing in the
+ * report.
+ */
 function sideEffectsOf(
-  gone: Gone[],
+  gone: DeletedItem[],
   { changes, sync }: RunReport,
 ): { changes: ChangeSummary[]; findings: Finding[] } {
   const reported = new Map(
@@ -36,7 +39,8 @@ function sideEffectsOf(
     return [...line].some((name) => reported.has(name))
   }
   const unreported = gone.filter(
-    ({ id }) => !reported.has(describeObject(id)) && !FURNITURE.test(describeObject(id)) && !isHook(id),
+    ({ id }) =>
+      !reported.has(describeObject(id)) && !NAMESPACE_DEFAULTS.test(describeObject(id)) && !isHook(id),
   )
   return {
     changes: unreported.map(({ id: { kind, namespace, name }, apiVersion, cause }) => ({
@@ -67,7 +71,7 @@ function sideEffectsOf(
 
 export function withSideEffects(
   result: RunResult,
-  gone: Gone[],
+  gone: DeletedItem[],
   accepted: Waiver[],
   discovery: Discovery,
 ): RunResult {

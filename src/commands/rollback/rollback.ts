@@ -1,3 +1,4 @@
+import { defaultHelmfile } from '../../clients/helmfile/project.ts'
 import { adoptPlan, deploy, prepareToDeploy } from '../../deploy/deploy.ts'
 import { finishCopies, restoreCopies } from '../../deploy/helm/restore-copies.ts'
 import type { ReportBuilder } from '../../deploy/report/builder.ts'
@@ -7,6 +8,7 @@ import {
   carryOut,
   finishLeftovers,
   type RunCommand,
+  type RunCommandOptions,
   type RunOptions,
   verifyOrReadHealth,
   type WritePhase,
@@ -16,6 +18,8 @@ import { namespacedName } from '../../objects/object.ts'
 import { liveCluster } from '../../plan/cluster.ts'
 import { acceptFlag, type Finding } from '../../plan/model/finding.ts'
 import type { Step, Upgrade } from '../../plan/modules/define.ts'
+import { loadModules } from '../../plan/modules/load.ts'
+import { readProjectFile } from '../../plan/modules/project-file.ts'
 import { plan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
 import { rollbackRemedyChooser } from '../../plan/remedies/catalogue.ts'
@@ -26,11 +30,14 @@ import { type StepTask, stepTasks } from '../../plan/tasks/task.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
 import { isStepKey, type Phase, undoKey, VERIFY_KEY } from '../../state/ledger/task-key.ts'
-import type { Session } from '../../state/session.ts'
+import type { Session, SessionConfig } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { withTimeLimit } from '../../util/signal-scope.ts'
+import { connect } from '../connect.ts'
+import { refuseReleaseVariables } from '../helm-variables.ts'
 import { rollbackLedgerUpdates } from '../ledger-updates.ts'
 import { keyedSteps } from '../pending-work.ts'
+import { withProcessPinned } from '../pin-process.ts'
 import { whatRollbackLeaves } from './what-stays.ts'
 
 export interface RollbackRequest extends RunOptions {
@@ -47,6 +54,21 @@ interface RollbackWork extends Outline {
   /** The steps that the rollback point's runs have completed, by key. A step that this checkout lacks is undefined. */
   steps: Map<string, Step | undefined>
   undo: Record<Phase, StepTask[]>
+}
+
+/** `rollback`: reads the project, connects, and undoes the last upgrade or sync. */
+export async function startRollback(
+  config: SessionConfig,
+  { modulesFolder, ...options }: RunCommandOptions & Pick<RollbackRequest, 'runId' | 'mayWait'>,
+): Promise<RunResult> {
+  const { env, signal } = config
+  refuseReleaseVariables(env)
+  const ofProject = await readProjectFile(defaultHelmfile(env), env.HELMFILE_ENVIRONMENT)
+  const { upgrades } = await loadModules(modulesFolder, signal)
+  const session = await connect(config)
+  return withProcessPinned(session, () =>
+    rollback(session, { ...options, command: 'rollback', ofProject, upgrades }),
+  )
 }
 
 const COPIES_KEY = 'rollback/copies'

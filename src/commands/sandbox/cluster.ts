@@ -5,9 +5,8 @@ import { delimiter, join } from 'node:path'
 import { execa } from 'execa'
 import { ShipstepError } from '../../util/errors.ts'
 import { packageFile } from '../../util/package.ts'
-import { clientFor } from './client.ts'
-import { type ControlPlane, startControlPlane } from './control-plane.ts'
-import { Mishaps, type PodFailure } from './pod-status.ts'
+import { type ControlPlane, connectToSandbox, startControlPlane } from './control-plane.ts'
+import { type PodFailure, SimulatedFailures } from './pod-status.ts'
 import { revisitPods, runStandIns } from './stand-ins.ts'
 import { findTools, hasControllerManager } from './tools.ts'
 
@@ -27,8 +26,8 @@ export interface TestCluster {
   /** Runs the shipstep CLI in the current folder and returns its results. Rejects unless it exits 0. */
   shipstep(args: string[]): Promise<string>
   /**
-   * Has the stand-in for the kubelet report this failure of every container with the image, whether it is running or yet
-   * to come. It gives a function that ends the failure. It needs `controllers`.
+   * Makes the stand-in kubelet report this failure for every present and future container with the image. It needs
+   * `controllers`, and returns a function that ends the failure.
    */
   failPods(image: string, failure?: PodFailure): Promise<() => Promise<void>>
   stop(): Promise<void>
@@ -44,7 +43,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<TestCl
 export async function startTunedCluster(
   apiServerFlags: string[],
   { controllers }: ClusterOptions = {},
-): Promise<TestCluster & ControlPlane & { mishaps: Mishaps }> {
+): Promise<TestCluster & ControlPlane & { simulated: SimulatedFailures }> {
   const tools = await findTools()
   const folder = await mkdtemp(join(tmpdir(), 'shipstep-cluster-'))
   const removeFolder = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
@@ -58,9 +57,9 @@ export async function startTunedCluster(
   })
   const stopping = new AbortController()
   if (controllers) await controlPlane.startControllers(['--controllers=endpointslice'])
-  const mishaps = new Mishaps()
+  const simulated = new SimulatedFailures()
   const standIns = controllers
-    ? runStandIns(controlPlane.systemKubeconfig, stopping.signal, mishaps)
+    ? runStandIns(controlPlane.systemKubeconfig, stopping.signal, simulated)
     : undefined
 
   const inherited = Object.entries(process.env).flatMap(([name, value]) =>
@@ -85,19 +84,19 @@ export async function startTunedCluster(
     env,
     kubectl: async (args, input = '') => (await run('kubectl', args, { input })).stdout,
     shipstep: async (args) => (await run(process.execPath, [CLI, ...args])).stdout,
-    mishaps,
+    simulated,
     async failPods(image, failure = 'CrashLoopBackOff') {
       if (!controllers)
         throw new ShipstepError(
           'This cluster has no Pods that could fail',
           'Start it with `{ controllers: true }`.',
         )
-      const kube = await clientFor(controlPlane.systemKubeconfig, stopping.signal)
-      mishaps.failures.set(image, failure)
-      await revisitPods(kube, mishaps)
+      const kube = await connectToSandbox(controlPlane.systemKubeconfig, stopping.signal)
+      simulated.failures.set(image, failure)
+      await revisitPods(kube, simulated)
       return () => {
-        mishaps.failures.delete(image)
-        return revisitPods(kube, mishaps)
+        simulated.failures.delete(image)
+        return revisitPods(kube, simulated)
       }
     },
     async stop() {

@@ -3,29 +3,29 @@ import { dirname, join } from 'node:path'
 import { execa } from 'execa'
 import { errorCode, ShipstepError } from '../../util/errors.ts'
 
-/** What is installed together, from conda-forge. */
-export interface Environment {
+/** A conda environment: packages from conda-forge that are installed together. */
+export interface CondaEnvironment {
   packages: string[]
-  /** By the names that they get here. */
+  /** The programs to copy out of it, as a map from their new names to their original ones. */
   programs: Record<string, string>
-  /** Its build is for Intel Macs, and runs on Apple Silicon through Rosetta. */
+  /** The package is built for Intel Macs, and runs on Apple Silicon through Rosetta. */
   needsRosetta?: boolean
 }
 
 export interface InstallOptions {
-  /** The way to do without conda-forge, worded to follow "or". */
+  /** How to do without conda-forge, worded to follow "or" in an error's hint. */
   alternative: string
   signal?: AbortSignal
   onStart?: (installer: string) => void
 }
 
-// As mamba and conda say it.
+// mamba's and conda's words for a package that does not exist.
 const IS_UNSOLVABLE = /Could not solve for environment|PackagesNotFoundError|UnsatisfiableError/
 
-/** Fills the folder `cache` with the programs, or leaves it absent. */
-export async function install(
+/** Installs the programs into the folder `cache`. After a failure the folder does not exist. */
+export async function installFromConda(
   cache: string,
-  environments: Environment[],
+  environments: CondaEnvironment[],
   options: InstallOptions,
 ): Promise<void> {
   const installer = await findInstaller(options.alternative)
@@ -42,13 +42,13 @@ export async function install(
     await mkdir(join(staging, 'bin'))
     for (const [index, environment] of environments.entries()) {
       const prefix = join(staging, `env${index}`)
-      await create(installer, prefix, environment, options)
+      await createEnvironment(installer, prefix, environment, options)
       for (const [name, original] of Object.entries(environment.programs)) {
         await copyFile(join(prefix, 'bin', original), join(staging, 'bin', name))
         if (environment.needsRosetta) await assertRuns(join(staging, 'bin'), name, options)
       }
     }
-    // The rename makes the cache whole or absent. Another test worker may get there first.
+    // Rename last, so that the cache is never half filled. Another test worker may have got there first.
     await rename(join(staging, 'bin'), cache).catch((error: unknown) => {
       if (errorCode(error) !== 'ENOTEMPTY') throw error
     })
@@ -57,10 +57,10 @@ export async function install(
   }
 }
 
-async function create(
+async function createEnvironment(
   installer: string,
   prefix: string,
-  { packages, needsRosetta }: Environment,
+  { packages, needsRosetta }: CondaEnvironment,
   { alternative, signal }: InstallOptions,
 ): Promise<void> {
   const run = execa({

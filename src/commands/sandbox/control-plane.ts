@@ -1,21 +1,21 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { KubeClient } from '../../clients/kube/client.ts'
 import { pinContext } from '../../clients/kube/pin.ts'
 import { Transport } from '../../clients/kube/transport.ts'
-import { clientFor } from './client.ts'
 import { type Daemon, freePort, startDaemon } from './daemon.ts'
 import { ETCD_URL, Etcd, etcdArgs } from './etcd.ts'
 
 export interface ControlPlaneOptions {
   /** The folder of etcd, kube-apiserver and, if it is wanted, kube-controller-manager. */
   binaries: string
-  /** Private, and the programs' working directory. */
+  /** A private folder, which is the programs' working directory. */
   folder: string
   contextName?: string
   /** The namespace of the kubeconfig's context. */
   namespace?: string
-  /** Fills etcd before the API server starts, and gives more flags for it. */
+  /** Fills etcd before the API server starts, and returns more flags for that server. */
   prepare?: (etcd: Etcd) => Promise<string[]>
   signal?: AbortSignal
 }
@@ -23,7 +23,10 @@ export interface ControlPlaneOptions {
 export interface ControlPlane {
   kubeconfig: string
   etcd: Etcd
-  /** For the stand-ins and the controllers, so that an audit log can tell their writes from a run's. */
+  /**
+   * The kubeconfig of the stand-ins and the controllers. Its own user lets the audit log tell their writes from a
+   * run's.
+   */
   systemKubeconfig: string
   stopApiServer(): Promise<void>
   startApiServer(): Promise<void>
@@ -33,7 +36,7 @@ export interface ControlPlane {
 }
 
 export const ADMINISTRATOR = 'admin'
-// Kubernetes 1.27 knows only these names, and later versions keep them as aliases.
+// The controllers by their old names: Kubernetes 1.27 knows no others, and later versions keep them as aliases.
 const CONTROLLERS = [
   'garbagecollector',
   'namespace',
@@ -112,10 +115,10 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
 /** Rejects until a controller has given the default namespace its ServiceAccount. */
 async function awaitControllers(kubeconfig: string): Promise<void> {
   const path = '/api/v1/namespaces/default/serviceaccounts/default'
-  await (await clientFor(kubeconfig)).request({ method: 'GET', path })
+  await (await connectToSandbox(kubeconfig)).request({ method: 'GET', path })
 }
 
-/** A flag in `extra` takes the place of the default of that name. */
+/** Builds the API server's flags. One in `extra` replaces the default of that name. */
 function apiServerArgs(port: number, extra: string[]): string[] {
   const defaults = [
     `--etcd-servers=${ETCD_URL}`,
@@ -165,4 +168,10 @@ async function writeCredentials(
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' })
   await write('service-accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }))
   return { kubeconfig: join(folder, 'kubeconfig'), systemKubeconfig: join(folder, 'system.kubeconfig') }
+}
+
+/** Opens a client that may write without the lock, for a throwaway cluster that shipstep has started. */
+export async function connectToSandbox(kubeconfig: string, signal?: AbortSignal): Promise<KubeClient> {
+  const transport = new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000)
+  return new KubeClient(transport, { assertMayWrite() {}, signal: signal && (() => signal) })
 }

@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto'
 import pLimit from 'p-limit'
-import { ApiError, unlessAbsent, unlessForbidden } from '../../clients/kube/api-error.ts'
+import { ApiError, orApiError, unlessAbsent, unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll, listPages } from '../../clients/kube/pages.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
 import { parseCrd } from '../../objects/crd.ts'
-import { CRDS, LEASES, type Resource } from '../../objects/kinds.ts'
+import { CRDS, isKind, LEASES, type Resource } from '../../objects/kinds.ts'
 import { kindKeyOf, type LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { readableVersion } from '../../plan/diff/crd-usage.ts'
@@ -15,17 +15,17 @@ import type { Log } from '../../util/log.ts'
 import { listOf, withCommas } from '../../util/text.ts'
 import type { Etcd } from './etcd.ts'
 import { parseExactly, stringifyExactly } from './exact-json.ts'
-import type { Seal } from './seal.ts'
+import type { SandboxSeal } from './seal.ts'
 import { storageKey, storagePrefix } from './storage-keys.ts'
 
-/** What was taken from the live cluster. */
-export interface Copy {
+/** What was copied from the live cluster into a sandbox. */
+export interface ClusterCopy {
   objects: number
-  /** Why the copy is not the cluster, if it is not. */
+  /** The ways in which the copy differs from the cluster. */
   gaps: string[]
   /** API versions that other servers provide, and that the copy therefore lacks. */
   aggregated: string[]
-  /** The API server's flags that make it like the live one. */
+  /** The flags that make the sandbox's API server like the live one. */
   flags: string[]
   kinds: { resource: Resource; prefix: string; digests: Map<string, string> }[]
 }
@@ -37,19 +37,20 @@ const API_SERVICES: Resource = {
   kind: 'APIService',
   plural: 'apiservices',
 }
-// An API server rewrites these as it starts.
-const SERVERS_OWN =
+// The etcd keys of the objects that an API server rewrites as it starts.
+const REWRITTEN_AT_START =
   /^\/registry\/(configmaps\/kube-system\/(extension-apiserver-authentication|kube-apiserver-legacy-service-account-token-tracking)|services\/specs\/default\/kubernetes)$/
-const OWN_STATUS = ['APIService', 'FlowSchema', 'PriorityLevelConfiguration', 'ServiceCIDR']
+/** The API server maintains the status of these kinds itself, so it is not compared. */
+const KINDS_WITH_SERVER_STATUS = ['APIService', 'FlowSchema', 'PriorityLevelConfiguration', 'ServiceCIDR']
 
 /** Streams every object of the live cluster into etcd, a page at a time. It only reads the cluster. */
 export async function copyCluster(
   { kube, log, stateNamespace }: Session,
   etcd: Etcd,
-  seal: Seal,
-): Promise<Copy> {
-  const { resources, aggregated, gaps } = await kindsToCopy(kube)
-  const copy: Copy = { objects: 0, gaps, aggregated, flags: [], kinds: [] }
+  seal: SandboxSeal,
+): Promise<ClusterCopy> {
+  const { resources, aggregated, gaps } = await readKindsToCopy(kube)
+  const copy: ClusterCopy = { objects: 0, gaps, aggregated, flags: [], kinds: [] }
   const addresses: string[] = []
   await pLimit(2).map(resources, async ({ resource, isCustom }) => {
     const kind = { resource, prefix: storagePrefix(resource, isCustom), digests: new Map<string, string>() }
@@ -87,11 +88,13 @@ export async function copyCluster(
   return { ...copy, flags: range ? [`--service-cluster-ip-range=${range}`] : [] }
 }
 
-async function kindsToCopy(
+async function readKindsToCopy(
   kube: KubeClient,
-): Promise<Pick<Copy, 'aggregated' | 'gaps'> & { resources: { resource: Resource; isCustom: boolean }[] }> {
+): Promise<
+  Pick<ClusterCopy, 'aggregated' | 'gaps'> & { resources: { resource: Resource; isCustom: boolean }[] }
+> {
   const discovery = await kube.discover()
-  // If these are forbidden, the copy of their own kind says so.
+  // A forbidden list is ignored here, since the attempt to copy that kind reports it.
   const services = (await unlessForbidden(listAll<LiveObject>(kube, API_SERVICES, {}))) ?? []
   const aggregated = services
     .filter((it) => valueAt(it, ['spec', 'service']))
@@ -113,7 +116,7 @@ async function kindsToCopy(
         !(kind === 'Event' && group === '') && !aggregated.includes(apiVersion),
     )
     .map((resource) => {
-      // In the version that it is stored in, so that nothing is converted.
+      // Read a custom resource in its storage version, so that nothing is converted.
       const version = versions.get(kindKeyOf(resource))
       return {
         resource: version ? { ...resource, apiVersion: `${resource.group}/${version}` } : resource,
@@ -126,16 +129,16 @@ async function kindsToCopy(
   return { resources, aggregated, gaps }
 }
 
-/** The Leases of the live API servers, and shipstep's own lock. */
+/** Whether an object must not be copied: the Leases of the live API servers, and shipstep's own lock. */
 function isLeftOut(resource: Resource, { metadata }: LiveObject, stateNamespace: string): boolean {
-  if (kindKeyOf(resource) !== kindKeyOf(LEASES)) return false
+  if (!isKind(resource, LEASES)) return false
   return (
     metadata.labels?.['apiserver.kubernetes.io/identity'] !== undefined ||
     (metadata.namespace === stateNamespace && metadata.name === LEASE_NAME)
   )
 }
 
-/** Before Kubernetes 1.33 no object says it, and asking takes a write. The first address is the `kubernetes` Service's. */
+/** Guesses the Service range from the address of the `kubernetes` Service. Before Kubernetes 1.33 no object states it. */
 async function guessServiceRange(kube: KubeClient): Promise<string | undefined> {
   const service = await unlessForbidden(
     unlessAbsent(kube.request({ method: 'GET', path: '/api/v1/namespaces/default/services/kubernetes' })),
@@ -149,30 +152,37 @@ function digestOf(
   { apiVersion, kind: _, metadata, status, ...body }: LiveObject,
 ): string {
   const { resourceVersion, managedFields, ...rest } = metadata
-  const isServers = OWN_STATUS.includes(kind)
-  const content = [rest, body, isServers ? null : status, isServers ? null : managedFields]
+  const hasServerStatus = KINDS_WITH_SERVER_STATUS.includes(kind)
+  const content = [rest, body, hasServerStatus ? null : status, hasServerStatus ? null : managedFields]
   return createHash('sha1').update(stringifyExactly(content)).digest('base64')
 }
 
-/** Reads the copy back through its API server, before any controller has touched it. Gives what differs. */
-export async function verifyCopy(kube: KubeClient, { kinds }: Copy, log: Log): Promise<string[]> {
-  const gaps = await pLimit(2).map(kinds, async ({ resource, prefix, digests }) => {
-    const name = qualifiedName(resource)
+/** Reads the copy back through its API server, before any controller has touched it, and describes what differs. */
+export async function verifyCopy(kube: KubeClient, { kinds }: ClusterCopy, log: Log): Promise<string[]> {
+  const gaps = await pLimit(2).map(kinds, async (kind) => {
+    const name = qualifiedName(kind.resource)
     log.progress(`Verifying the copy of ${name}`)
-    const unconfirmed = new Set([...digests.keys()].filter((key) => !SERVERS_OWN.test(key)))
-    try {
-      for await (const items of listPages<LiveObject>(kube, resource, { parse: parseExactly })) {
-        for (const item of items) {
-          const key = storageKey(prefix, item.metadata)
-          if (digests.get(key) === digestOf(resource, item)) unconfirmed.delete(key)
-        }
-      }
-    } catch (error) {
-      if (error instanceof ApiError) return [`${name} cannot be read back from the copy: ${error.message}`]
-      throw error
-    }
-    const names = [...unconfirmed].map((key) => key.slice(prefix.length + 1))
-    return names.length > 0 ? [`${name} read back differently from the copy: ${listOf(names, 3)}`] : []
+    const differing = await orApiError(readDifferingObjects(kube, kind))
+    if (differing instanceof ApiError)
+      return [`${name} cannot be read back from the copy: ${differing.message}`]
+    return differing.length > 0
+      ? [`${name} read back differently from the copy: ${listOf(differing, 3)}`]
+      : []
   })
   return gaps.flat()
+}
+
+/** Names the copied objects of one kind that the sandbox lacks, or serves with another content. */
+async function readDifferingObjects(
+  kube: KubeClient,
+  { resource, prefix, digests }: ClusterCopy['kinds'][number],
+): Promise<string[]> {
+  const unconfirmed = new Set([...digests.keys()].filter((key) => !REWRITTEN_AT_START.test(key)))
+  for await (const items of listPages<LiveObject>(kube, resource, { parse: parseExactly })) {
+    for (const item of items) {
+      const key = storageKey(prefix, item.metadata)
+      if (digests.get(key) === digestOf(resource, item)) unconfirmed.delete(key)
+    }
+  }
+  return [...unconfirmed].map((key) => key.slice(prefix.length + 1))
 }

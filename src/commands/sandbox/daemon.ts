@@ -9,7 +9,7 @@ export interface Daemon {
   /** Polls `probe` until it passes. Fails with the program's last output if it exits or takes too long. */
   ready(probe: () => Promise<boolean>): Promise<void>
   stop(): Promise<void>
-  /** It lives for as long as some process holds these open, and reads them. */
+  /** The program's standard streams. It lives for as long as some process holds them open and reads them. */
   pipes: Stream[]
 }
 

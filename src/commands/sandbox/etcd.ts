@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers'
 import { packBySize } from '../../state/backup-format.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
-// A socket in a private folder, since etcd would let any local user in on a port.
+// etcd listens on a socket in a private folder, since on a port it would let in any local user.
 export const ETCD_URL = 'unix://etcd.sock:0'
 const MAX_OPERATIONS = 128
 const BATCH_BYTES = 4 * 1024 ** 2
@@ -22,7 +22,7 @@ export function etcdArgs(): string[] {
   ]
 }
 
-/** etcd's JSON gateway. */
+/** A client of etcd's JSON gateway. */
 export class Etcd {
   readonly #socketPath: string
 

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto'
 
-// JSON.parse rounds integers past 2^53. These carry them through as marked strings.
+// JSON.parse rounds integers past 2^53, so these functions carry them through as marked strings.
 
 const MARK = `integer-${randomUUID()}:`
 const MAY_HAVE_LARGE = /[:,[]-?\d{16}/
 const STRING_OR_LARGE = /"[^"\\]*(?:\\.[^"\\]*)*"|(?<=[:,[])-?\d{16,}(?=[,\]}])/g
 const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g')
 
-/** For JSON without spaces, as the API server sends it. */
+/** Parses JSON without rounding large integers. It expects no spaces, as the API server sends none. */
 export function parseExactly(json: string): unknown {
   if (!MAY_HAVE_LARGE.test(json)) return JSON.parse(json)
   return JSON.parse(

@@ -15,7 +15,7 @@ try {
   await runStandIns(kubeconfig, stopping.signal)
 } finally {
   for (const socket of sockets) socket.destroy()
-  // Gives the servers a moment to end, so that none writes into the folder again.
+  // Give the servers a moment to end, so that none writes into the folder again.
   await sleep(500)
   rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
   process.exit()

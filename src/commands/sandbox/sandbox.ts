@@ -9,11 +9,10 @@ import type { Session, SessionRuntime } from '../../state/session.ts'
 import { packageFile } from '../../util/package.ts'
 import { makePrivateFolder } from '../../util/temporary.ts'
 import { withCommas } from '../../util/text.ts'
-import { clientFor } from './client.ts'
-import { type ControlPlane, startControlPlane } from './control-plane.ts'
-import { type Copy, copyCluster, verifyCopy } from './copy.ts'
+import { type ControlPlane, connectToSandbox, startControlPlane } from './control-plane.ts'
+import { type ClusterCopy, copyCluster, verifyCopy } from './copy.ts'
 import type { Etcd } from './etcd.ts'
-import { Seal } from './seal.ts'
+import { SandboxSeal } from './seal.ts'
 import { runStandIns } from './stand-ins.ts'
 import { findServerBinaries, hasControllerManager } from './tools.ts'
 
@@ -22,28 +21,28 @@ const KEEPER_SCRIPT = packageFile('dist/sandbox-keeper.js')
 export interface SandboxOptions {
   /** The live cluster to copy. Without one, the sandbox starts empty. */
   source?: Session
-  /** Such as `1.34`. The default is that of the source. */
+  /** The Kubernetes version, such as `1.34`. The default is that of the source. */
   minor?: string
   contextName?: string
   withControllers: boolean
 }
 
-/** A sealed, throwaway control plane. */
+/** A throwaway control plane, which is cut off from the network and encrypts its data. */
 export interface Sandbox {
   kubeconfig: string
   folder: string
   kube: KubeClient
-  copy: Copy | undefined
+  copy: ClusterCopy | undefined
   hasControllers: boolean
-  /** Why a run in it cannot be trusted to show what the cluster would do. */
+  /** Why a run in the sandbox may not show what the live cluster would do. */
   gaps: string[]
-  /** Aborted if a stand-in fails, or when the caller is interrupted. */
+  /** This is aborted if a stand-in fails, or when the caller is interrupted. */
   signal: AbortSignal
-  /** Leaves it running after this process has ended. Gives the id of the process to kill. */
+  /** Leaves the sandbox running after this process has ended, and returns the id of the process that holds it. */
   keep(): number | undefined
 }
 
-/** Gives `use` a sandbox, of which nothing is left afterwards, unless it is kept. */
+/** Calls `use` with a new sandbox, and removes it afterwards unless it was kept. */
 export async function withSandbox<T>(
   { env, log, signal }: SessionRuntime,
   options: SandboxOptions,
@@ -56,12 +55,13 @@ export async function withSandbox<T>(
   const folder = await makePrivateFolder('sandbox')
   const removeFolder = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 3 })
   process.once('exit', removeFolder)
-  const [ending, failing] = [new AbortController(), new AbortController()]
+  const ending = new AbortController()
+  const failing = new AbortController()
   let plane: ControlPlane | undefined
   let isKept = false
   try {
-    const seal = new Seal()
-    let copy: Copy | undefined
+    const seal = new SandboxSeal()
+    let copy: ClusterCopy | undefined
     const prepare = async (etcd: Etcd): Promise<string[]> => {
       copy = source && (await copyCluster(source, etcd, seal))
       if (copy) log.info(`Copied ${withCommas(copy.objects)} objects. Starting an API server on them.`)
@@ -76,7 +76,7 @@ export async function withSandbox<T>(
       signal,
     })
     plane = started
-    const kube = await clientFor(started.systemKubeconfig, signal)
+    const kube = await connectToSandbox(started.systemKubeconfig, signal)
     const actual = minorOf(await kube.readServerVersion())
     const gaps = [
       ...(wanted && wanted !== actual
@@ -84,7 +84,7 @@ export async function withSandbox<T>(
         : []),
       ...(copy ? [...copy.gaps, ...(await verifyCopy(kube, copy, log))] : []),
     ]
-    if (hasControllers) await started.startControllers(await rootCaFlags(kube, folder))
+    if (hasControllers) await started.startControllers(await readRootCaFlags(kube, folder))
     if (options.withControllers)
       runStandIns(started.systemKubeconfig, ending.signal).catch((error: unknown) => failing.abort(error))
     const keep = (): number | undefined => {
@@ -115,8 +115,10 @@ function minorOf(version: string): string | undefined {
   return /^v?(\d+\.\d+)/.exec(version)?.[1]
 }
 
-/** With another CA, the controllers would rewrite `kube-root-ca.crt` in every namespace. */
-async function rootCaFlags(kube: KubeClient, folder: string): Promise<string[]> {
+/**
+ * Gives the controllers the live cluster's CA. With another, they would rewrite `kube-root-ca.crt` in every namespace.
+ */
+async function readRootCaFlags(kube: KubeClient, folder: string): Promise<string[]> {
   const published = textAt(await kube.get(CONFIG_MAPS, { namespace: 'default', name: 'kube-root-ca.crt' }), [
     'data',
     'ca.crt',

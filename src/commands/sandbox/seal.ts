@@ -8,11 +8,13 @@ import { ADMINISTRATOR } from './control-plane.ts'
 export const AUDIT_LOG = 'audit.log'
 const KEY_NAME = 'sandbox'
 
-/** Keeps a sandbox's data from the disk, and its API server from the network. The key is only ever in memory. */
-export class Seal {
+/**
+ * Encrypts a sandbox's data on the disk, and cuts its API server off from the network. The key is only ever in memory.
+ */
+export class SandboxSeal {
   readonly #key = randomBytes(32)
 
-  /** A value as the API server stores it under this etcd key. */
+  /** Encrypts a value as the API server would store it under this etcd key. */
   encrypt(key: string, json: string): Buffer {
     const nonce = randomBytes(12)
     const cipher = createCipheriv('aes-256-gcm', this.#key, nonce).setAAD(Buffer.from(key))
@@ -20,7 +22,7 @@ export class Seal {
     return Buffer.concat([Buffer.from(`k8s:enc:aesgcm:v1:${KEY_NAME}:`), ...sealed])
   }
 
-  /** Gives the API server's flags. `stop` ends the wait for it to fetch the key. */
+  /** Writes the API server's configuration, and returns its flags. `stop` ends the wait for it to fetch the key. */
   async prepare(folder: string, hasControllers: boolean, stop: AbortSignal): Promise<string[]> {
     // Nothing listens at that socket. A webhook with a URL goes through `controlplane`, and all else through `cluster`.
     const connection = { proxyProtocol: 'HTTPConnect', transport: { uds: { udsName: 'nowhere.sock' } } }
@@ -54,7 +56,7 @@ export class Seal {
     ]
   }
 
-  /** Through a named pipe, which can be read once and never touches the disk. */
+  /** Passes the encryption key through a named pipe, which can be read once and never touches the disk. */
   async #offerKey(fifo: string, stop: AbortSignal): Promise<void> {
     const providers = [{ aesgcm: { keys: [{ name: KEY_NAME, secret: this.#key.toString('base64') }] } }]
     const configuration = {
@@ -64,7 +66,7 @@ export class Seal {
     }
     await execa('mkfifo', ['-m', '600', fifo])
     const write = async (): Promise<boolean> => {
-      // It fails, rather than blocks, for as long as nobody reads.
+      // With O_NONBLOCK, opening the pipe fails rather than blocks for as long as nobody reads it.
       const pipe = await open(fifo, constants.O_WRONLY | constants.O_NONBLOCK).catch(() => undefined)
       await pipe?.writeFile(JSON.stringify(configuration)).finally(() => pipe.close())
       return pipe !== undefined

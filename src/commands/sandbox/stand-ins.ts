@@ -3,46 +3,44 @@ import { orApiError } from '../../clients/kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
 import { listPages } from '../../clients/kube/pages.ts'
 import { collectionPath, objectPath, subresourcePath } from '../../clients/kube/resource.ts'
-import { CLAIMS, NAMESPACES, PODS, type Resource } from '../../objects/kinds.ts'
+import { CLAIMS, NAMESPACES, PODS, type Resource, SERVICES } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
-import { clientFor } from './client.ts'
-import { Mishaps, nextStatusOf } from './pod-status.ts'
+import { connectToSandbox } from './control-plane.ts'
+import { nextPodStatus, SimulatedFailures } from './pod-status.ts'
 
-// STAND-INS for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.
+// Stand-ins for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.
 
 type StandIn = (object: LiveObject, kube: KubeClient, resource: Resource) => Promise<unknown> | undefined
 
-const SERVICES: Resource = { ...PODS, kind: 'Service', plural: 'services' }
-
-/** Runs until the signal is aborted. It rejects if the API server stops answering before that. */
+/** Runs the stand-ins until the signal is aborted. It rejects if the API server stops answering before that. */
 export async function runStandIns(
   kubeconfig: string,
   signal: AbortSignal,
-  mishaps = new Mishaps(),
+  simulated = new SimulatedFailures(),
 ): Promise<void> {
-  const kube = await clientFor(kubeconfig, signal)
-  const unlessNeglected =
+  const kube = await connectToSandbox(kubeconfig, signal)
+  const unlessHeldPending =
     (standIn: StandIn): StandIn =>
     (object, ...rest) =>
-      mishaps.neglected.has(`${object.metadata.namespace}/${object.metadata.name}`)
+      simulated.heldPending.has(`${object.metadata.namespace}/${object.metadata.name}`)
         ? undefined
         : standIn(object, ...rest)
   const standIns: [Resource, StandIn][] = [
-    [PODS, kubelet(mishaps)],
-    [CLAIMS, unlessNeglected(provisioner)],
-    [SERVICES, unlessNeglected(loadBalancer)],
+    [PODS, kubelet(simulated)],
+    [CLAIMS, unlessHeldPending(provisioner)],
+    [SERVICES, unlessHeldPending(loadBalancer)],
     [NAMESPACES, namespaceFinisher],
   ]
   try {
-    await Promise.all(standIns.map(([resource, standIn]) => follow(kube, resource, standIn)))
+    await Promise.all(standIns.map(([resource, standIn]) => watchForever(kube, resource, standIn)))
   } catch (error) {
     if (!signal.aborted) throw error
   }
 }
 
 /** Gives each object to the stand-in, now and whenever it changes. Each watch lasts a second. */
-async function follow(kube: KubeClient, resource: Resource, standIn: StandIn): Promise<never> {
+async function watchForever(kube: KubeClient, resource: Resource, standIn: StandIn): Promise<never> {
   const path = collectionPath(resource)
   for (;;) {
     let { resourceVersion } = (await kube.request({ method: 'GET', path, query: { limit: '1' } })).metadata
@@ -69,7 +67,10 @@ async function follow(kube: KubeClient, resource: Resource, standIn: StandIn): P
   }
 }
 
-/** A refusal means that the object has gone or changed, and then an event follows. */
+/**
+ * Gives these objects to a stand-in. A refused write is ignored, since the object has gone or changed and an event
+ * will follow.
+ */
 function visit(
   kube: KubeClient,
   resource: Resource,
@@ -94,12 +95,13 @@ function setStatus(
   })
 }
 
-/** For Pods that are there already, when a test has changed its mishaps. */
-export async function revisitPods(kube: KubeClient, mishaps: Mishaps): Promise<void> {
-  for await (const pods of listPages<LiveObject>(kube, PODS)) await visit(kube, PODS, kubelet(mishaps), pods)
+/** Updates the status of the existing Pods, after a test has changed the simulated failures. */
+export async function revisitPods(kube: KubeClient, simulated: SimulatedFailures): Promise<void> {
+  for await (const pods of listPages<LiveObject>(kube, PODS))
+    await visit(kube, PODS, kubelet(simulated), pods)
 }
 
-function kubelet({ failures }: Mishaps): StandIn {
+function kubelet({ failures }: SimulatedFailures): StandIn {
   return (pod, kube, resource) => {
     const { metadata } = pod
     if (metadata.deletionTimestamp) {
@@ -110,7 +112,7 @@ function kubelet({ failures }: Mishaps): StandIn {
         ? kube.request({ method: 'DELETE', path: objectPath(resource, metadata), body })
         : undefined
     }
-    const status = nextStatusOf(pod, failures)
+    const status = nextPodStatus(pod, failures)
     return status && setStatus(kube, resource, pod, status)
   }
 }
@@ -129,7 +131,7 @@ const loadBalancer: StandIn = (service, kube, resource) =>
     ? setStatus(kube, resource, service, { loadBalancer: { ingress: [{ hostname: 'stand-in.invalid' }] } })
     : undefined
 
-/** With an aggregated API out of reach, the controller empties a namespace but never lets it go. */
+/** Removes the finalizer of an emptied namespace. With an aggregated API out of reach, the real controller never does. */
 const namespaceFinisher: StandIn = (namespace, kube, resource) => {
   const obstacles = listAt(namespace, ['status', 'conditions'])
     .filter((it) => textAt(it, ['status']) === 'True')

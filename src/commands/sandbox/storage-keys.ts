@@ -10,7 +10,10 @@ const IRREGULAR: Record<string, string> = {
 }
 const UNDER_THEIR_GROUP = ['apiextensions.k8s.io', 'apiregistration.k8s.io']
 
-/** Where the API server keeps a kind in etcd. A wrong key gives no error, only a missing object. */
+/**
+ * Returns the prefix under which the API server keeps a kind in etcd. A wrong key gives no error, only a missing
+ * object.
+ */
 export function storagePrefix(resource: Resource, isCustom: boolean): string {
   const { group, plural } = resource
   const path =

@@ -3,12 +3,12 @@ import { homedir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
 import { ShipstepError } from '../../util/errors.ts'
 import type { Log } from '../../util/log.ts'
-import { type Environment, install } from './conda.ts'
+import { type CondaEnvironment, installFromConda } from './conda.ts'
 
 const DEFAULT_MINOR = '1.34'
 const TEST_VERSION = '1.34.3'
 // Each Helm needs an environment of its own, because both are called `helm`.
-const CLIENTS: Environment[] = [
+const CLIENTS: CondaEnvironment[] = [
   {
     packages: [
       `kubernetes-client=${TEST_VERSION}`,
@@ -16,26 +16,27 @@ const CLIENTS: Environment[] = [
       'helmfile=1.5.2',
       'kustomize=5.8.1',
     ],
-    programs: named('kubectl', 'helm', 'helmfile', 'kustomize'),
+    programs: underOwnNames('kubectl', 'helm', 'helmfile', 'kustomize'),
   },
   { packages: ['kubernetes-helm=3.19.0'], programs: { helm3: 'helm' } },
 ]
-// A module's tests can do without kube-controller-manager and kustomize.
+// The programs that a module's tests need. They can do without kube-controller-manager and kustomize.
 const PROGRAMS = ['etcd', 'kube-apiserver', 'kubectl', 'helm', 'helm3', 'helmfile']
-const OWN_TOOLS = `set SHIPSTEP_TEST_BIN to a folder that holds ${PROGRAMS.join(', ')} (helm is Helm 4, helm3 is Helm 3)`
-const OWN_SERVERS =
+const TOOLS_ALTERNATIVE = `set SHIPSTEP_TEST_BIN to a folder that holds ${PROGRAMS.join(', ')} (helm is Helm 4, helm3 is Helm 3)`
+const SERVERS_ALTERNATIVE =
   'set KUBEBUILDER_ASSETS to a folder that holds etcd, kube-apiserver and, if you have it, kube-controller-manager. `setup-envtest use -p path` fetches the first two'
 
-/** The folder of real binaries: SHIPSTEP_TEST_BIN, or a cache that is filled on first use. */
+/** Returns the folder of the test binaries: SHIPSTEP_TEST_BIN, or a cache that is filled on first use. */
 export async function findTools(): Promise<string> {
   const own = process.env.SHIPSTEP_TEST_BIN
-  if (own) return ownFolder('SHIPSTEP_TEST_BIN', own, PROGRAMS, OWN_TOOLS)
-  const environments = [...controlPlaneFor(process, TEST_VERSION, OWN_TOOLS), ...CLIENTS]
+  if (own) return requireUsersFolder('SHIPSTEP_TEST_BIN', own, PROGRAMS, TOOLS_ALTERNATIVE)
+  const environments = [...controlPlanePackages(process, TEST_VERSION, TOOLS_ALTERNATIVE), ...CLIENTS]
   const pins = environments.flatMap(({ packages }) => packages.map((pin) => pin.split('=')[1]))
   const cache = resolve('.cache', 'shipstep', pins.join('_'))
   const onStart = (): void =>
     console.error(`Installing ${PROGRAMS.join(', ')} from conda-forge into ${dirname(cache)}`)
-  if (!existsSync(cache)) await install(cache, environments, { alternative: OWN_TOOLS, onStart })
+  if (!existsSync(cache))
+    await installFromConda(cache, environments, { alternative: TOOLS_ALTERNATIVE, onStart })
   return cache
 }
 
@@ -43,7 +44,7 @@ export function hasControllerManager(binaries: string): boolean {
   return existsSync(join(binaries, 'kube-controller-manager'))
 }
 
-/** The folder of a control plane's binaries: the user's own, or else this minor version from conda-forge. */
+/** Returns the folder of a control plane's binaries: the user's own, or else this minor version from conda-forge. */
 export async function findServerBinaries(
   wanted: string | undefined,
   env: NodeJS.ProcessEnv,
@@ -51,7 +52,8 @@ export async function findServerBinaries(
   signal: AbortSignal,
 ): Promise<string> {
   const variable = ['KUBEBUILDER_ASSETS', 'SHIPSTEP_TEST_BIN'].find((name) => env[name])
-  if (variable) return ownFolder(variable, env[variable] ?? '', ['etcd', 'kube-apiserver'], OWN_SERVERS)
+  if (variable)
+    return requireUsersFolder(variable, env[variable] ?? '', ['etcd', 'kube-apiserver'], SERVERS_ALTERNATIVE)
   const minor = wanted ?? DEFAULT_MINOR
   const cache = join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'shipstep', `kubernetes-${minor}`)
   const onStart = (installer: string): void =>
@@ -59,20 +61,23 @@ export async function findServerBinaries(
       `Fetching etcd and the servers of Kubernetes ${minor} from conda-forge into ${cache}, with ${installer}`,
     )
   if (!existsSync(cache))
-    await install(cache, controlPlaneFor(process, minor, OWN_SERVERS), {
-      alternative: OWN_SERVERS,
+    await installFromConda(cache, controlPlanePackages(process, minor, SERVERS_ALTERNATIVE), {
+      alternative: SERVERS_ALTERNATIVE,
       signal,
       onStart,
     })
   return cache
 }
 
-/** conda-forge builds etcd for Linux and Macs on Intel, and Kubernetes for Linux on Intel and Macs on Arm. */
-export function controlPlaneFor(
+/**
+ * Lists a control plane's conda packages. conda-forge builds etcd for Linux and Macs on Intel, and Kubernetes for
+ * Linux on Intel and Macs on Arm.
+ */
+export function controlPlanePackages(
   { platform, arch }: Pick<NodeJS.Process, 'platform' | 'arch'>,
   version: string,
   alternative: string,
-): Environment[] {
+): CondaEnvironment[] {
   const machine = `${platform} on ${arch}`
   if (machine !== 'linux on x64' && machine !== 'darwin on arm64')
     throw new ShipstepError(
@@ -82,13 +87,13 @@ export function controlPlaneFor(
   return [
     {
       packages: [`kubernetes-server=${version}`],
-      programs: named('kube-apiserver', 'kube-controller-manager'),
+      programs: underOwnNames('kube-apiserver', 'kube-controller-manager'),
     },
-    { packages: ['etcd=3.4.16'], programs: named('etcd'), needsRosetta: platform === 'darwin' },
+    { packages: ['etcd=3.4.16'], programs: underOwnNames('etcd'), needsRosetta: platform === 'darwin' },
   ]
 }
 
-function ownFolder(variable: string, folder: string, programs: string[], advice: string): string {
+function requireUsersFolder(variable: string, folder: string, programs: string[], advice: string): string {
   const missing = programs.filter((program) => !existsSync(join(folder, program)))
   if (missing.length === 0) return resolve(folder)
   throw new ShipstepError(
@@ -97,6 +102,6 @@ function ownFolder(variable: string, folder: string, programs: string[], advice:
   )
 }
 
-function named(...programs: string[]): Record<string, string> {
+function underOwnNames(...programs: string[]): Record<string, string> {
   return Object.fromEntries(programs.map((name) => [name, name]))
 }

@@ -46,32 +46,34 @@ async function replaceStuckPodsOf(
   const reader = new HealthReader(kube, await kube.discover())
   let deleted: Pod | undefined
 
+  const giveUp = (warning: string): 'stop' => {
+    log.warn(warning)
+    return 'stop'
+  }
+  const awaitReplacement = ({ metadata }: Pod, waited: number, advice: string): 'wait' | 'stop' =>
+    waited < helmTimeoutOf(set.release.settings)
+      ? 'wait'
+      : giveUp(`The new Pod ${metadata.name} is not ready, so no other is replaced. ${advice}`)
+  const deleteNext = async (pod: Pod, advice: string): Promise<'wait' | 'stop'> => {
+    const result = await deleteStuckPod(run, set, pod)
+    if (result instanceof ApiError) return giveUp(`It could not be deleted: ${result.message}\n${advice}`)
+    if (result) deleted = pod
+    return 'wait'
+  }
   const poll = async (): Promise<'wait' | 'stop'> => {
     const waited = sinceHelm()
-    const waitUntil = (limitMs: number): 'wait' | 'stop' => (waited < limitMs ? 'wait' : 'stop')
-    const giveUp = (warning: string): 'stop' => {
-      log.warn(warning)
-      return 'stop'
-    }
     const live = await kube.get<LiveObject & Workload>(STATEFUL_SETS, set.id)
-    if (!hasOldTemplate(live, set)) return waitUntil(CONTROLLER_MS)
+    if (!hasOldTemplate(live, set)) return waitUntil(waited, CONTROLLER_MS)
     const pods = await reader.readPods(live)
     if (!pods) return giveUp(forbiddenPodsWarning(run.session, set))
 
     const stuck = stuckPods(live, pods, set)
     const [next] = stuck
-    if (!next) return waitUntil(0)
-    if (deleted && !isReplaced(deleted, pods)) {
-      if (waited < helmTimeoutOf(set.release.settings)) return 'wait'
-      return giveUp(
-        `The new Pod ${deleted.metadata.name} is not ready, so no other is replaced. ${manualDeletionAdvice(run.session, stuck)}`,
-      )
-    }
-    const result = await deleteStuckPod(run, set, next)
-    if (result instanceof ApiError)
-      return giveUp(`It could not be deleted: ${result.message}\n${manualDeletionAdvice(run.session, stuck)}`)
-    if (result) deleted = next
-    return 'wait'
+    if (!next) return waitUntil(waited, 0)
+    const advice = manualDeletionAdvice(run.session, stuck)
+    return deleted && !isReplaced(deleted, pods)
+      ? awaitReplacement(deleted, waited, advice)
+      : deleteNext(next, advice)
   }
   while ((await poll()) === 'wait') await sleep(PAUSE_MS, signal())
 }
@@ -119,4 +121,8 @@ function manualDeletionAdvice({ kubectl }: Session, stuck: Pod[]): string {
 function forbiddenPodsWarning({ kubectl }: Session, { id }: StuckStatefulSet): string {
   const command = shellCommand([...kubectl, `--namespace=${id.namespace}`, 'delete', 'pod', `${id.name}-N`])
   return `This user may not list the Pods of ${describeObject(id)}. If one stays unready on the abandoned template, delete it:\n  ${command}`
+}
+
+function waitUntil(waitedMs: number, limitMs: number): 'wait' | 'stop' {
+  return waitedMs < limitMs ? 'wait' : 'stop'
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { withoutSettledWarnings } from '../../clients/argocd/ownership.ts'
+import { withoutServerSideAdvice } from '../../clients/argocd/ownership.ts'
 import type { HealthEntry } from '../../health/entry.ts'
 import { keyOf, namespacedName } from '../../objects/object.ts'
 import type { Secrets } from '../../objects/secrets/secrets.ts'
@@ -153,7 +153,7 @@ export class ReportBuilder {
       records,
       version,
       steps: this.#orderedSteps(outline),
-      repairs: repairs.map((it) => withoutSettledWarnings(it, this.#nowServerSide)),
+      repairs: repairs.map((it) => withoutServerSideAdvice(it, this.#nowServerSide)),
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
       releases: [
         ...(plan?.deployer ? plan.releases : []).map((it) =>

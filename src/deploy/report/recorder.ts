@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { execa } from 'execa'
+import { readCommit } from '../../clients/git.ts'
 import { readIdentity } from '../../clients/kube/permissions.ts'
 import { BlockedError } from '../../plan/model/finding.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
@@ -183,12 +183,10 @@ const GIT_TIMEOUT_MS = 10_000
 
 /** Reads who runs this and from which commit, as far as the API server and Git will say. */
 export async function readOrigin({ kube, env, helmfile: { file = '.' } }: Session): Promise<Origin> {
-  const cwd = statSync(file, { throwIfNoEntry: false })?.isDirectory() ? file : dirname(file)
-  const git = execa({ cwd, env, extendEnv: false, reject: false, timeout: GIT_TIMEOUT_MS })
-  const [identity, { stdout = '' }] = await Promise.all([
+  const folder = statSync(file, { throwIfNoEntry: false })?.isDirectory() ? file : dirname(file)
+  const [identity, commit] = await Promise.all([
     readIdentity(kube),
-    git`git --no-optional-locks status --porcelain=v2 --branch --no-ahead-behind --untracked-files=no`,
+    readCommit(folder, { env, signal: AbortSignal.timeout(GIT_TIMEOUT_MS) }).catch(() => undefined),
   ])
-  const id = /^# branch\.oid ([\da-f]+)$/m.exec(stdout)?.[1]
-  return { user: identity?.username, commit: id ? { id, isModified: /^[^#]/m.test(stdout) } : undefined }
+  return { user: identity?.username, commit }
 }

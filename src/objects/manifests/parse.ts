@@ -27,7 +27,8 @@ export interface LocatedManifest {
 interface ReadProblem {
   file: string
   line?: number
-  message: string
+  message: string /** The document is valid YAML, but no Kubernetes object. */
+  isOtherData?: true
 }
 
 export interface ManifestSet {
@@ -63,7 +64,10 @@ export function parseManifests(text: string, file: string): ManifestSet {
     attempt(() => {
       root = parseYaml(document)
       if (!root) return
-      if (!looksLikeManifest(root.value)) throw new ManifestSyntaxError(NOT_A_MANIFEST)
+      if (!looksLikeManifest(root.value)) {
+        set.problems.push({ file, line: lineOf([]), message: NOT_A_MANIFEST, isOtherData: true })
+        return
+      }
       for (const { object, at } of expandList(root.value)) {
         attempt(() => {
           const { data, excessBytes } = toJsonData(object, at, allowance, document.isJson)
@@ -85,5 +89,5 @@ export function parseManifests(text: string, file: string): ManifestSet {
 
 /** Whether a file parsed well, but holds only such things as Helm values or a kustomization. */
 export function holdsOtherData({ manifests, problems }: ManifestSet): boolean {
-  return manifests.length === 0 && problems.every(({ message }) => message === NOT_A_MANIFEST)
+  return manifests.length === 0 && problems.every(({ isOtherData }) => isOtherData)
 }

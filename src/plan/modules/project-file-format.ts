@@ -85,12 +85,7 @@ function describeIssue(issue: z.core.$ZodIssue, content: unknown): string {
     (value, step) => (value as Record<PropertyKey, unknown>)?.[step],
     content,
   )
-  if (issue.code === 'unrecognized_keys') {
-    const [unknown = ''] = issue.keys
-    if (unknown === 'rule') return 'only `do: accept` takes a rule'
-    const known = issue.path.length === 0 ? KEYS.file : [...KEYS.remedy, 'rule']
-    return `there is no key "${unknown}".${didYouMean(unknown, known)}`
-  }
+  if (issue.code === 'unrecognized_keys') return describeUnknownKey(issue)
   if (issue.code === 'custom') return issue.message
   const subject = subjectOf(issue.path)
   if (given === undefined) return `this remedy lacks ${subject}`
@@ -100,6 +95,12 @@ function describeIssue(issue: z.core.$ZodIssue, content: unknown): string {
     return `there is no ${key === 'do' ? 'remedy' : 'rule'} "${given}".${didYouMean(given, choices)}`
   const expected = issue.code === 'invalid_type' ? issue.expected : 'string'
   return `${subject} has to be ${TYPE_NAMES[expected] ?? 'one word'}`
+}
+
+function describeUnknownKey({ keys: [unknown = ''], path }: z.core.$ZodIssueUnrecognizedKeys): string {
+  if (unknown === 'rule') return 'only `do: accept` takes a rule'
+  const known = path.length === 0 ? KEYS.file : [...KEYS.remedy, 'rule']
+  return `there is no key "${unknown}".${didYouMean(unknown, known)}`
 }
 
 function subjectOf(path: PropertyKey[]): string {

@@ -63,6 +63,15 @@ export async function startStandInController(scene) {
     return { objects, hooks, leftovers, ...rest }
   }
 
+  /** Auto-sync tries a revision once, whatever the options have become since. */
+  const autoSyncOperation = ({ metadata: { uid }, spec }, outOfSync, revisionKey) => {
+    const { automated, syncOptions } = spec.syncPolicy ?? {}
+    if (!automated || attempted.get(uid) === revisionKey) return undefined
+    if (!outOfSync.some((it) => automated.prune || !it.requiresPruning)) return undefined
+    attempted.set(uid, revisionKey)
+    return { sync: { syncOptions, prune: automated.prune }, initiatedBy: { automated: true } }
+  }
+
   const compare = async (application) => {
     const { objects, leftovers, revisions, key } = await desired(application)
     const { uid } = application.metadata
@@ -99,14 +108,7 @@ export async function startStandInController(scene) {
       },
       health: { status: lives.every(Boolean) ? 'Healthy' : 'Missing' },
     }
-    // Auto-sync tries a revision once, whatever the options have become since.
-    const { automated, syncOptions } = application.spec.syncPolicy ?? {}
-    const isDue =
-      automated && attempted.get(uid) !== key && open.some((it) => automated.prune || !it.requiresPruning)
-    if (isDue) attempted.set(uid, key)
-    const operation = isDue
-      ? { sync: { syncOptions, prune: automated.prune }, initiatedBy: { automated: true } }
-      : undefined
+    const operation = autoSyncOperation(application, open, key)
     // A refresh that is asked for during a comparison stays, and gets one of its own.
     const metadata = application.metadata.annotations?.[REFRESH] && { annotations: { [REFRESH]: null } }
     // A merge patch would leave what the last spec had.
@@ -114,6 +116,10 @@ export async function startStandInController(scene) {
       await kube.patch(APPLICATIONS, application.metadata, { status: { sync: { comparedTo: null } } })
     await kube.patch(APPLICATIONS, application.metadata, { metadata, status, operation })
     compared.set(uid, JSON.stringify(application.spec))
+  }
+
+  const deleteEach = async (objects) => {
+    for (const { resource, live, manifest = live } of objects) await kube.delete(resource, manifest.metadata)
   }
 
   const sync = async (application) => {
@@ -143,10 +149,8 @@ export async function startStandInController(scene) {
       const pruned = leftovers.filter((it) => !passedOver.includes(it))
       if (pruned.some(({ live }) => optionsOf(live).includes('Prune=confirm')))
         return report({ phase: 'Running', message: 'Waiting for pruning confirmation' })
-      for (const { resource, live } of pruned) await kube.delete(resource, live.metadata)
       const replaced = objects.filter(({ manifest }) => optionsOf(manifest).includes('Force=true'))
-      for (const { resource, manifest } of [...hooks, ...replaced])
-        await kube.delete(resource, manifest.metadata)
+      await deleteEach([...pruned, ...hooks, ...replaced])
 
       const isInSync = (manifest) =>
         application.status?.resources?.some(

@@ -58,8 +58,11 @@ export function standInRepoServer(scene) {
       if (existsSync(join(folder, 'Chart.yaml')))
         texts.push(await template(application, source, folder, refs))
       else if (path)
-        for (const name of readdirSync(folder, { recursive: recurse }))
-          if (name.endsWith('.yaml') && name !== exclude) texts.push(readFileSync(join(folder, name), 'utf8'))
+        texts.push(
+          ...readdirSync(folder, { recursive: recurse })
+            .filter((name) => name.endsWith('.yaml') && name !== exclude)
+            .map((name) => readFileSync(join(folder, name), 'utf8')),
+        )
     }
     return texts.flatMap((text) => parseManifests(text, '').manifests).map(({ manifest }) => manifest)
   }

@@ -1,17 +1,17 @@
 import type { CheckResult, Problem } from '../../../commands/check/result.ts'
-import { subjectOf } from '../notes.ts'
+import { describeSubject } from '../notes.ts'
 import { printable } from '../text.ts'
-import { adviceOn, levelOf, summaryOf, UNCHECKED } from './wording.ts'
+import { checkSummary, describeFix, levelOf, UNCHECKED } from './wording.ts'
 
-/** Workflow commands, which GitHub Actions shows as annotations on the lines of a pull request. */
+/** Formats a check as workflow commands, which GitHub Actions shows as annotations on the lines of a pull request. */
 export function githubReport(result: CheckResult): string {
   return [
     ...result.problems.map((problem) => annotation('error', UNCHECKED, problem)),
     ...result.findings.map((finding) => {
-      const message = `${[subjectOf(finding), finding.message].filter(Boolean).join(': ')}\nFix: ${adviceOn(finding)}`
+      const message = `${[describeSubject(finding), finding.message].filter(Boolean).join(': ')}\nFix: ${describeFix(finding)}`
       return annotation(levelOf(finding), finding.rule, { ...finding, message })
     }),
-    summaryOf(result),
+    checkSummary(result),
   ].join('\n')
 }
 

@@ -1,12 +1,15 @@
 import type { CheckFinding, CheckResult, Problem } from '../../../commands/check/result.ts'
-import { subjectOf } from '../notes.ts'
+import { describeSubject } from '../notes.ts'
 import { printable } from '../text.ts'
-import { adviceOn, levelOf, placeOf, UNCHECKED } from './wording.ts'
+import { describeFix, fileAndLine, levelOf, UNCHECKED } from './wording.ts'
 
-/** A test case for each problem, each finding and each clean object. A warning passes, and shows as output. */
+/**
+ * Formats a check as JUnit, with a test case for each problem, each finding and each clean object. A warning passes,
+ * and shows as output.
+ */
 export function junitReport({ objects, findings, problems }: CheckResult): string {
   const keyOf = (about: CheckFinding | CheckResult['objects'][number]): string =>
-    `${about.file}/${subjectOf(about)}`
+    `${about.file}/${describeSubject(about)}`
   const faulted = new Set(findings.map(keyOf))
   const cases = [
     ...problems.map((problem) => {
@@ -16,7 +19,7 @@ export function junitReport({ objects, findings, problems }: CheckResult): strin
     ...findings.map(findingCase),
     ...objects
       .filter((object) => !faulted.has(keyOf(object)))
-      .map((object) => testCase(object, subjectOf(object), '')),
+      .map((object) => testCase(object, describeSubject(object), '')),
   ]
   const failures = findings.filter((finding) => levelOf(finding) === 'error').length
   const totals = { name: 'shipstep check', tests: cases.length, failures, errors: problems.length }
@@ -26,18 +29,22 @@ export function junitReport({ objects, findings, problems }: CheckResult): strin
 
 function findingCase(finding: CheckFinding): string {
   const { rule, message } = finding
-  const [severity, fix] = [levelOf(finding), adviceOn(finding)]
+  const [severity, fix] = [levelOf(finding), describeFix(finding)]
   const details = xml(`${severity}: ${message}\nFix: ${fix}`)
   const outcome =
     severity === 'error'
       ? element('failure', { type: rule, message }, details)
       : element('system-out', {}, details)
-  return testCase(finding, `${rule} ${subjectOf(finding)}`.trimEnd(), outcome)
+  return testCase(finding, `${rule} ${describeSubject(finding)}`.trimEnd(), outcome)
 }
 
 // GitLab shows only one of the cases that share a class and a name, so the class includes the line.
 function testCase({ file, line }: Omit<Problem, 'message'>, name: string, outcome: string): string {
-  return element('testcase', { classname: placeOf({ file, line }) || 'project', name, file, line }, outcome)
+  return element(
+    'testcase',
+    { classname: fileAndLine({ file, line }) || 'project', name, file, line },
+    outcome,
+  )
 }
 
 function element(name: string, attributes: Record<string, string | number | null>, content: string): string {

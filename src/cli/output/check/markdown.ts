@@ -2,9 +2,9 @@ import type { CheckResult } from '../../../commands/check/result.ts'
 import { comment, fenced } from '../markdown.ts'
 import { plain } from '../text.ts'
 import { describeFinding, describeProblem } from './text.ts'
-import { levelOf, summaryOf } from './wording.ts'
+import { checkSummary, levelOf } from './wording.ts'
 
-/** Errors come first, since what does not fit is left out from the end. */
+/** Formats a check as a pull request comment. Errors come first, since what does not fit is left out from the end. */
 export function markdownReport(result: CheckResult): string {
   const section = (title: string, blocks: string[][]): string[] =>
     blocks.map((lines, index) => `${index === 0 ? `#### ${title}\n\n` : ''}${fenced(lines)}`)
@@ -14,7 +14,7 @@ export function markdownReport(result: CheckResult): string {
       .map((it) => describeFinding(it, plain))
   return comment(
     [
-      `### shipstep check\n\n${summaryOf(result)}`,
+      `### shipstep check\n\n${checkSummary(result)}`,
       ...section(
         'Not checked',
         result.problems.map((problem) => describeProblem(problem, plain)),

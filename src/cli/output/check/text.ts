@@ -1,8 +1,8 @@
 import type { CheckedObject, CheckFinding, CheckResult, Problem } from '../../../commands/check/result.ts'
 import { withCommas } from '../../../util/text.ts'
-import { fixLines, indented, oneLine, sections, subjectOf } from '../notes.ts'
+import { describeSubject, fixLines, indented, oneLine, sections } from '../notes.ts'
 import { type Paint, shareOfLimit, table } from '../text.ts'
-import { adviceOn, levelOf, placeOf, summaryOf, UNCHECKED } from './wording.ts'
+import { checkSummary, describeFix, fileAndLine, levelOf, UNCHECKED } from './wording.ts'
 
 const LARGEST_SHOWN = 5
 
@@ -11,7 +11,7 @@ export function textReport(result: CheckResult, paint: Paint): string {
     largestObjects(result.objects, paint),
     ...result.findings.map((finding) => describeFinding(finding, paint)),
     ...result.problems.map((problem) => describeProblem(problem, paint)),
-    [summaryOf(result)],
+    [checkSummary(result)],
   )
 }
 
@@ -20,7 +20,7 @@ function largestObjects(objects: CheckedObject[], paint: Paint): string[] {
     .toSorted((a, b) => b.annotationBytes - a.annotationBytes)
     .slice(0, LARGEST_SHOWN)
     .map((object) => [
-      oneLine(subjectOf(object)),
+      oneLine(describeSubject(object)),
       object.mode,
       withCommas(object.annotationBytes),
       shareOfLimit(object.annotationBytes),
@@ -39,12 +39,12 @@ export function describeFinding(finding: CheckFinding, paint: Paint): string[] {
     `${levelOf(finding)} [${finding.rule}]`,
   )
   return [
-    ...describe(finding, `${label} ${oneLine(subjectOf(finding))}`.trimEnd(), paint),
-    ...fixLines(adviceOn(finding)),
+    ...describe(finding, `${label} ${oneLine(describeSubject(finding))}`.trimEnd(), paint),
+    ...fixLines(describeFix(finding)),
   ]
 }
 
 function describe(problem: Problem, label: string, paint: Paint): string[] {
-  const place = oneLine(placeOf(problem))
+  const place = oneLine(fileAndLine(problem))
   return [place ? `${paint('bold', place)}: ${label}` : label, ...indented(problem.message)]
 }

@@ -2,14 +2,14 @@ import type { CheckFinding, CheckResult, Problem } from '../../../commands/check
 import type { Severity } from '../../../plan/model/finding.ts'
 import { count } from '../text.ts'
 
-/** Stands where a rule's id would, for input that could not be checked. */
+/** The label of input that could not be checked. It stands where a rule's id would. */
 export const UNCHECKED = 'unchecked'
 
-export function placeOf({ file, line }: Pick<Problem, 'file' | 'line'>): string {
+export function fileAndLine({ file, line }: Pick<Problem, 'file' | 'line'>): string {
   return [file, line].filter((part) => part !== null).join(':')
 }
 
-export function summaryOf(result: CheckResult): string {
+export function checkSummary(result: CheckResult): string {
   const { applier, objects, findings, problems, skippedFiles, skippedFindings, skippedBlockers = [] } = result
   const errors = findings.filter(({ severity, coveredBy }) => severity === 'error' && !coveredBy).length
   const covered = findings.filter(({ coveredBy }) => coveredBy).length
@@ -26,11 +26,11 @@ export function summaryOf(result: CheckResult): string {
     .join(' ')
 }
 
-/** A finding that a module covers fails nothing. */
+/** Returns a finding's severity, or `notice` if a module covers it, since it then fails nothing. */
 export function levelOf({ severity, coveredBy }: CheckFinding): Severity | 'notice' {
   return coveredBy ? 'notice' : severity
 }
 
-export function adviceOn({ fix, coveredBy }: CheckFinding): string {
+export function describeFix({ fix, coveredBy }: CheckFinding): string {
   return coveredBy ? `Nothing, as ${coveredBy} covers it.` : fix
 }

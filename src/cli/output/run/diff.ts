@@ -9,17 +9,17 @@ import type { ChangeSummary, FieldSummary } from '../../../plan/review/summary.t
 import { listOf, withCommas } from '../../../util/text.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
-import { authorOf } from './wording.ts'
+import { describeAuthor } from './wording.ts'
 
 const SHORT_VALUE = 100
 const LARGE_CRD = 4000
 // Beyond this many differing lines a diff takes long, and nobody reads it.
 const MAX_EDITS = 2000
 
-/** One change, in lines that start with `#`, `+`, `-` or a space. No text from the cluster starts a line. */
+/** Formats one change as lines that start with `#`, `+`, `-` or a space. No text from the cluster starts a line. */
 export function diffLines(change: ChangeSummary): string[] {
   const { action, certain, reason, fields } = change
-  const heading = `# ${action} ${describeObject(change)} (${authorOf(change)})${certain ? '' : `, not certain: ${reason}`}`
+  const heading = `# ${action} ${describeObject(change)} (${describeAuthor(change)})${certain ? '' : `, not certain: ${reason}`}`
   return [heading, ...fields.flatMap((field) => fieldLines(change, field))].map(oneLine)
 }
 
@@ -27,7 +27,8 @@ function fieldLines({ kind }: ChangeSummary, field: FieldSummary): string[] {
   const { path, volatile, before, after } = field
   const note = volatile ? ' (differs at each render)' : ''
   if (!('after' in field)) return [`  ${path}: (hidden)${note}`]
-  const [old, next] = [before, after].map(textOf) as [string, string]
+  const old = textOf(before)
+  const next = textOf(after)
   if (
     kind === 'CustomResourceDefinition' &&
     path === '.spec.versions' &&
@@ -35,26 +36,27 @@ function fieldLines({ kind }: ChangeSummary, field: FieldSummary): string[] {
   )
     return [`  ${path}:`, ...versionLines((before ?? []) as CrdVersion[], (after ?? []) as CrdVersion[])]
   if (volatile) return [`  ${path}:${note}`]
-  if (old && old === next && old.includes(MASKED)) return [`  ${path}: (hidden)`]
-  if (
-    [old, next].every((text) => text.length <= SHORT_VALUE && !text.includes('\n')) &&
-    ![before, after].some(isRecord)
-  )
-    return [
-      ...(before === null ? [] : [`- ${path}: ${JSON.stringify(before)}`]),
-      ...(after === null ? [] : [`+ ${path}: ${JSON.stringify(after)}`]),
-    ]
+  if (old === next && old.includes(MASKED)) return [`  ${path}: (hidden)`]
 
-  const ended = (text: string): string => text && `${text}\n`
-  const patch = structuredPatch('', '', ended(old), ended(next), '', '', {
+  const isShort = [old, next].every((text) => text.length <= SHORT_VALUE && !text.includes('\n'))
+  if (!isShort || [before, after].some(isRecord)) return hunkLines(path, old, next)
+  const line = (sign: string, value: unknown): string[] =>
+    value === null ? [] : [`${sign} ${path}: ${JSON.stringify(value)}`]
+  return [...line('-', before), ...line('+', after)]
+}
+
+/** Formats the change of a long value as the hunks of a unified diff. */
+function hunkLines(path: string, old: string, next: string): string[] {
+  const withNewline = (text: string): string => text && `${text}\n`
+  const patch = structuredPatch('', '', withNewline(old), withNewline(next), '', '', {
     context: 2,
     maxEditLength: MAX_EDITS,
   })
-  const hunks = patch?.hunks.map(({ lines }) => lines.map((line) => `${line[0]}   ${line.slice(1)}`))
-  if (!hunks)
+  if (!patch)
     return [
       `  ${path}: ${count(old.split('\n').length, 'line')} become ${withCommas(next.split('\n').length)}; -o json has both`,
     ]
+  const hunks = patch.hunks.map(({ lines }) => lines.map((line) => `${line[0]}   ${line.slice(1)}`))
   return [`  ${path}:`, ...hunks.flatMap((lines, index) => (index > 0 ? ['    ...', ...lines] : lines))]
 }
 
@@ -65,7 +67,7 @@ function textOf(value: unknown): string {
     : stringify(value, { lineWidth: 0, aliasDuplicateObjects: false }).trimEnd()
 }
 
-/** A CRD's schemas, folded to what they gain and lose. */
+/** Sums up the change of a large CRD as the fields that each version gains and loses. */
 function versionLines(before: CrdVersion[], after: CrdVersion[]): string[] {
   const state = ({ served, storage }: CrdVersion): string =>
     `${served ? 'served' : 'not served'}${storage ? ', stored' : ''}`

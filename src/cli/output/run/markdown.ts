@@ -12,27 +12,27 @@ import { imageLines, RELEASE_HEADINGS, releaseRows } from './releases.ts'
 import {
   commandLines,
   DRIFT_HEADING,
+  describeDeletions,
   driftLines,
-  foldedChanges,
+  foldLabelChanges,
+  groupFindings,
   healthViewOf,
-  remarks,
-  removals,
-  sortedFindings,
+  planNotes,
 } from './wording.ts'
 
 const RESTARTS_WIDTH = 400
 const IMAGES_SHOWN = 10
 
 export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[], title: string): string {
-  const { blockers, warnings, covered } = sortedFindings(report)
-  const { uninstalls, heading, objects } = removals(report)
+  const { blockers, warnings, covered } = groupFindings(report)
+  const { uninstalls, heading, objects } = describeDeletions(report)
   const removed = [...uninstalls.map((release) => `UNINSTALL release ${release}`), ...objects]
   const findings = (title: string, list: FindingSummary[]): string[] =>
     list.map(
       (finding, index) =>
         `${index === 0 ? `#### ${title}s\n\n` : ''}${fenced(findingLines(title, 'red', [finding], plain))}`,
     )
-  const { shown, folded: relabelled } = foldedChanges(report)
+  const { shown, folded: relabelled } = foldLabelChanges(report)
   const others = shown.filter(({ action }) => action !== 'delete')
   const images = imageLines(report).map(oneLine)
   const blocks = [
@@ -45,7 +45,7 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
     images.length > IMAGES_SHOWN ? folded(count(images.length, 'image'), images) : fenced(images),
     folded(DRIFT_HEADING, driftLines(report, 10).map(oneLine)),
     ...findings('Warning', warnings),
-    fenced([...covered, ...remarks(report, 10), ...relabelled, ...report.stays].map(oneLine)),
+    fenced([...covered, ...planNotes(report, 10), ...relabelled, ...report.stays].map(oneLine)),
     folded('Steps', [...stepTable(report.steps, plain), ...commandLines(report).map(oneLine)]),
     folded('Hand-overs', repairSections(report.repairs, plain).flat()),
     ...(inFull

@@ -5,42 +5,45 @@ import { listOf, withCommas } from '../../../util/text.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
 
-// What the text and the Markdown both say of each release.
+// The table of releases, which the text and the Markdown share.
 
 export const RELEASE_HEADINGS = ['RELEASE', 'ACTION', 'CHART', 'CHANGES', 'RESTARTS']
 const LABELS_ONLY = 'labels only'
 const ACTIONS = ['create', 'update', 'recreate', 'delete', 'keep'] as const
 
-/** A row for each release that changes, and one line for the rest. `width` is the room for the names of workloads. */
+/**
+ * Returns a row for each release that changes, and lines that sum up the rest. `width` is the room for the names of
+ * workloads.
+ */
 export function releaseRows(
   { releases, changes, sync }: RunReport,
   width: number,
 ): { rows: string[][]; unchanged: string[] } {
   const changesOf = (summary: ReleaseSummary): ChangeSummary[] =>
-    changes.filter((it) => rowOf(it) === rowOf(summary))
+    changes.filter((it) => rowLabel(it) === rowLabel(summary))
   const leftOut = new Set(
     sync?.releases.filter(({ action }) => action === 'skip').map(({ release }) => release),
   )
   const isUnchanged = (it: ReleaseSummary): boolean =>
     it.action === 'upgrade' && it.fromChart === it.toChart && changesOf(it).length === 0
   const isSkipped = (it: ReleaseSummary): boolean => it.action === 'skip' && changesOf(it).length === 0
-  const listed = new Set(releases.map(rowOf))
-  const unlisted = changes.filter((it) => !listed.has(rowOf(it)))
+  const listed = new Set(releases.map(rowLabel))
+  const unlisted = changes.filter((it) => !listed.has(rowLabel(it)))
   const rows = [
-    ...[...new Set(unlisted.map(rowOf))].map((row) => [
+    ...[...new Set(unlisted.map(rowLabel))].map((row) => [
       row,
       '-',
       '-',
-      tally(unlisted.filter((it) => rowOf(it) === row)),
+      countActions(unlisted.filter((it) => rowLabel(it) === row)),
       '-',
     ]),
     ...releases
       .filter((it) => !isUnchanged(it) && !isSkipped(it))
       .map((it) => [
-        rowOf(it),
+        rowLabel(it),
         it.action,
         chartText(it),
-        tally(changesOf(it)),
+        countActions(changesOf(it)),
         namesWithin(
           it.restarts.map(({ name }) => name),
           width,
@@ -78,7 +81,7 @@ export function releaseRows(
   }
 }
 
-function rowOf({
+function rowLabel({
   release,
   application,
   file,
@@ -92,7 +95,7 @@ export function chartText({ fromChart, toChart }: Pick<ReleaseSummary, 'fromChar
   return [...new Set([fromChart, toChart])].filter(Boolean).join(' -> ') || '-'
 }
 
-function tally(changes: ChangeSummary[]): string {
+function countActions(changes: ChangeSummary[]): string {
   const amounts = [...ACTIONS, LABELS_ONLY].map((action) => ({
     action,
     amount: changes.filter((it) => (it.onlyVersionLabels ? LABELS_ONLY : it.action) === action).length,
@@ -109,7 +112,7 @@ function namesWithin(names: string[], width: number): string {
   return listOf(names, fitting.length) || '-'
 }
 
-/** A line for each image that is replaced, those with a new major version first. */
+/** Returns a line for each image that is replaced. Those with a new major version come first. */
 export function imageLines({ releases }: RunReport): string[] {
   const majorOf = (image: string | null): string | undefined =>
     /:\D{0,1}(\d+)[^/]*$/.exec(image?.split('@')[0] ?? '')?.[1]
@@ -117,7 +120,7 @@ export function imageLines({ releases }: RunReport): string[] {
     Math.abs(Number(majorOf(to)) - Number(majorOf(from))) || 0
   return releases
     .filter(({ action }) => action !== 'install' && action !== 'uninstall')
-    .flatMap((it) => it.images.filter(({ to }) => to).map((image) => ({ release: rowOf(it), ...image })))
+    .flatMap((it) => it.images.filter(({ to }) => to).map((image) => ({ release: rowLabel(it), ...image })))
     .sort((one, other) => Math.sign(leap(other)) - Math.sign(leap(one)))
     .map(({ release, from, to }) => `${from ? `${from} -> ${to}` : `${to} is new`} (${release})`)
 }

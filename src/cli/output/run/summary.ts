@@ -6,15 +6,22 @@ import { findingLines, oneLine, sections } from '../notes.ts'
 import { repairNotes, repairSections } from '../repairs.ts'
 import { count, type Paint, table } from '../text.ts'
 import { imageLines, RELEASE_HEADINGS, releaseRows } from './releases.ts'
-import { DRIFT_HEADING, driftLines, moduleAdvice, remarks, removals, sortedFindings } from './wording.ts'
+import {
+  DRIFT_HEADING,
+  describeDeletions,
+  driftLines,
+  groupFindings,
+  moduleAdvice,
+  planNotes,
+} from './wording.ts'
 
-/** How many entries of each list are shown. Blockers always are. */
+/** How many entries of each list are shown. All blockers always are. */
 interface Detail {
   deletions: number
   images: number
   warningsOfRule: number
   names: number
-  /** In characters. */
+  /** The width of the column of restarted workloads, in characters. */
   restarts: number
 }
 
@@ -29,14 +36,17 @@ const FULL: Detail = {
   restarts: Infinity,
 }
 
-/** What blocks, what is deleted, what each release changes and restarts, and what else to know before approving it. */
+/**
+ * Sums up a report for its reviewer: the blockers, the deletions, each release's changes and the warnings. It aims at
+ * one screen.
+ */
 export function summaryText(report: RunReport, inFull: boolean, paint: Paint): string {
   const text = withDetail(report, inFull ? FULL : BRIEF, paint)
   return inFull || text.split('\n').length <= SCREEN_LINES ? text : withDetail(report, TIGHT, paint)
 }
 
 function withDetail(report: RunReport, detail: Detail, paint: Paint): string {
-  const { blockers, warnings, covered } = sortedFindings(report)
+  const { blockers, warnings, covered } = groupFindings(report)
   const inFull = detail === FULL
   return sections(
     [...findingLines('Blocker', 'red', blockers, paint), ...moduleAdvice(report)],
@@ -53,13 +63,13 @@ function withDetail(report: RunReport, detail: Detail, paint: Paint): string {
             ...strippedLines(report, detail),
             ...repairNotes(report.repairs, paint, { isTerse: detail === TIGHT }).flat(),
           ]),
-      ...remarks(report, detail.names).map(oneLine),
+      ...planNotes(report, detail.names).map(oneLine),
     ],
   )
 }
 
 function deletionLines(report: RunReport, { deletions }: Detail, paint: Paint): string[] {
-  const { uninstalls, heading, objects } = removals(report)
+  const { uninstalls, heading, objects } = describeDeletions(report)
   return [
     ...uninstalls.map((release) => `${paint('red', 'UNINSTALL')} release ${oneLine(release)}`),
     ...(objects.length > 0 ? [paint('bold', heading)] : []),

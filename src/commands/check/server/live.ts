@@ -12,23 +12,25 @@ import { PlainApplier } from '../../../plan/sources/manifests/applier.ts'
 import { type Bundle, manifestsSource } from '../../../plan/sources/manifests/source.ts'
 import type { Session } from '../../../state/session.ts'
 
-/** What a plan finds in the real cluster, for each object. It writes nothing. */
-export async function liveFindings(session: Session, subjects: AppliedManifest[]): Promise<Finding[]> {
+/** Returns what a plan of these objects finds in the live cluster. It writes nothing. */
+export async function readLiveFindings(session: Session, subjects: AppliedManifest[]): Promise<Finding[]> {
   const judge = (some: AppliedManifest[]): Promise<Finding[]> =>
-    findingsOn(session, some, () => ['namespaces'])
+    planManifests(session, some, () => ['namespaces'])
   const all = subjects.filter(({ manifest }) => !isHook(manifest.metadata))
   try {
     return await judge(all)
   } catch (error) {
     if (!hasStatus(error, 403)) throw error
     const discovery = await session.kube.discover()
-    const obstacles = await pLimit(session.concurrency).map(all, (it) => forbidding(session, discovery, it))
+    const obstacles = await pLimit(session.concurrency).map(all, (it) =>
+      checkObjectPermissions(session, discovery, it),
+    )
     if (obstacles.flat().length === 0) throw error
     return [...obstacles.flat(), ...(await judge(all.filter((_, index) => obstacles[index]?.length === 0)))]
   }
 }
 
-async function forbidding(
+async function checkObjectPermissions(
   session: Session,
   discovery: Discovery,
   { id, source }: AppliedManifest,
@@ -42,8 +44,11 @@ async function forbidding(
   return findings.map((finding) => ({ ...finding, object: id, file: source.file, line: source.line }))
 }
 
-/** `mayBeProvided` says what the cluster that is meant may have for an object, beyond this one. */
-export async function findingsOn(
+/**
+ * Plans these objects against the session's cluster. `mayBeProvided` says what the real target may have that this
+ * cluster lacks.
+ */
+export async function planManifests(
   session: Session,
   subjects: AppliedManifest[],
   mayBeProvided: (subject: AppliedManifest, discovery: Discovery) => Unit['mayBeProvided'],
@@ -53,13 +58,16 @@ export async function findingsOn(
   for (const subject of subjects) {
     const { source, manifest, mode, delivery } = subject
     // Only `kubectl apply --server-side` stops at a conflict.
-    const ways = { isServerSide: mode === 'server-side', forcesConflicts: delivery.applier !== 'kubectl-ssa' }
-    // What they refer to may be in files that were not given.
+    const applyOptions = {
+      isServerSide: mode === 'server-side',
+      forcesConflicts: delivery.applier !== 'kubectl-ssa',
+    }
+    // An object may refer to others that are in files which were not given.
     const appliedBy = {
-      applier: new PlainApplier(ways),
+      applier: new PlainApplier(applyOptions),
       mayBeProvided: [...mayBeProvided(subject, discovery), 'objects' as const],
     }
-    const key = JSON.stringify([ways, appliedBy.mayBeProvided])
+    const key = JSON.stringify([applyOptions, appliedBy.mayBeProvided])
     const bundle: Bundle = bundles.get(key) ?? { name: '', namespace: 'default', objects: [], appliedBy }
     bundle.objects.push({ ...source, manifest, origin: 'template' })
     bundles.set(key, bundle)

@@ -141,28 +141,44 @@ function checkReference(
   reference: Reference,
   changeSet: ChangeSet,
 ): BrokenReference | undefined {
-  const { neededAt, earlier, unit, isHook } = referrer
-  const { need, part } = reference
+  const { neededAt, earlier, isHook } = referrer
+  const { need } = reference
   if (need === 'optional') return undefined
   const future = futureStateOf(changeSet)
-  const isSame = (it: Reference): boolean =>
-    keyOf(it.target) === keyOf(reference.target) && it.part === part && it.need !== 'optional'
-  const isNew = !referencesOf(earlier).some(isSame)
-  const mayBeBroken = isNew || isHook || mayLoseOwner(reference.target, future)
+  const isNew = !hasReference(earlier, reference)
+  // A hook is created anew at each run, so its references count as new.
+  const isFresh = isNew || isHook
+  const mayBeBroken = isFresh || mayLoseOwner(reference.target, future)
   const target = mayBeBroken ? future.find(reference.target) : future.known(reference.target)
   if (!target || provides(stateAt(target, neededAt), reference)) return undefined
 
   const loss = provides(target.now, reference) ? writeAt(target, neededAt) : undefined
-  if (!loss && (need === 'helpful' || !(isNew || isHook))) return undefined
+  if (!loss && (need === 'helpful' || !isFresh)) return undefined
   const maker = creatorOf(changeSet, target, { after: loss?.at, before: neededAt, except: referrer.id })
   if (maker === 'known') return undefined
-  const mayBeMade = neverExists(target) && isKind(target.id, SECRETS, CONFIG_MAPS)
-  if ((neverExists(target) && unit?.mayBeProvided.includes('objects')) || (mayBeMade && !isNew))
-    return undefined
+  if (isLikelyProvided(target, referrer, isNew)) return undefined
 
   const found = { referrer, reference, target, loss }
-  const isGuess = maker || mayBeMade || mayWorkAnyway(found, changeSet.isConcurrent)
+  const isGuess = maker || mayBeGenerated(target) || mayWorkAnyway(found, changeSet.isConcurrent)
   return { ...found, isCertain: need === 'required' && !isGuess }
+}
+
+/** Whether a target that the plan never sees is a Secret or ConfigMap, which an operator or a Job may create. */
+function mayBeGenerated(target: ObjectTimeline): boolean {
+  return neverExists(target) && isKind(target.id, SECRETS, CONFIG_MAPS)
+}
+
+/** Whether a target that the plan never sees most likely comes from elsewhere, so that a finding would be a false alarm. */
+function isLikelyProvided(target: ObjectTimeline, { unit }: Referrer, isNewReference: boolean): boolean {
+  if (neverExists(target) && unit?.mayBeProvided.includes('objects')) return true
+  return mayBeGenerated(target) && !isNewReference
+}
+
+/** Whether a manifest already depends on the same part of the same target. */
+function hasReference(manifest: Referrer['earlier'], { target, part }: Reference): boolean {
+  return referencesOf(manifest).some(
+    (it) => keyOf(it.target) === keyOf(target) && it.part === part && it.need !== 'optional',
+  )
 }
 
 /** Whether the referrer may work although the plan shows its target missing when it is needed. */

@@ -1,8 +1,9 @@
 import { mkdir, mkdtemp } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { join, resolve } from 'node:path'
+import { runGit } from '../../../../clients/git.ts'
 import type { Session } from '../../../../state/session.ts'
-import { type ChildResult, runChild } from '../../../../util/child.ts'
+import type { ChildResult } from '../../../../util/child.ts'
 import { cached, lazy } from '../../../../util/lazy.ts'
 import { shellCommand } from '../../../../util/text.ts'
 import { extractError, NotFollowed, withoutLogins } from '../not-followed.ts'
@@ -195,11 +196,9 @@ export class Clones {
     const own = Object.entries(env).filter(
       ([name]) => !/^GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_|COMMON_DIR)/.test(name),
     )
-    return runChild('git', ['-C', folder, ...OFFLINE, ...args], {
+    return runGit(folder, [...OFFLINE, ...args], {
       env: { ...Object.fromEntries(own), ...variables },
       signal: signal(),
-      interrupt: 'group',
-      graceMs: 1000,
     })
   }
 }

@@ -4,14 +4,17 @@ import { helmfileVariables } from '../clients/helmfile/project.ts'
 import { withKubeconfig, withPinnedEnv } from '../clients/kube/child-env.ts'
 import type { Session } from '../state/session.ts'
 
-/** Gives this process the environment of `exec`, so that whatever a module starts by itself reaches the same cluster. */
+/**
+ * Runs `work` with this process's environment pinned to the session's cluster, so that any program which a module
+ * starts reaches that one.
+ */
 export function withProcessPinned<T>({ kube, env, helmfile }: Session, work: () => Promise<T>): Promise<T> {
   const base = { ...env, ...helmfileVariables(helmfile) }
   const pinned = (variables: NodeJS.ProcessEnv): Promise<T> => {
     replaceProcessEnv(variables)
     return work()
   }
-  // Steps alone need no temporary folder. Their children then have no kubeconfig, rather than the wrong one.
+  // Without a temporary folder steps can still run. Their children then get no kubeconfig, rather than the wrong one.
   return isWritable(tmpdir())
     ? withPinnedEnv(kube.context, base, pinned)
     : pinned(withKubeconfig(base, devNull))

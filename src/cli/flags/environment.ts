@@ -1,5 +1,5 @@
 import type { Command, Option } from 'commander'
-import { errorMessage, ShipstepError } from '../util/errors.ts'
+import { errorMessage, ShipstepError } from '../../util/errors.ts'
 
 const CHOOSES_CLUSTER = ['context', 'kubeconfig', 'argocd-context']
 
@@ -10,25 +10,33 @@ const CHOOSES_CLUSTER = ['context', 'kubeconfig', 'argocd-context']
 export function applyEnvironment(command: Command, env: NodeJS.ProcessEnv): void {
   for (const option of command.options) {
     const key = option.attributeName()
-    const variable = `SHIPSTEP_${option.name().toUpperCase().replaceAll('-', '_')}`
-    const text = env[variable]?.trim()
     // An unset shell variable in `--context "$CONTEXT"` must not come to mean the current context.
     if ([command.getOptionValue(key)].flat().includes(''))
       throw new ShipstepError(`${option.long} is empty`, 'Give it a value, or leave it out.')
-    if (text === '' && CHOOSES_CLUSTER.includes(option.name()) && command.getOptionValueSource(key) !== 'cli')
-      throw new ShipstepError(`${variable} is empty`, 'Give it a value, or unset it.')
-    if (!text || command.getOptionValueSource(key) === 'cli' || !hasVariable(command, option)) continue
-    try {
-      const value = parse(option, text)
-      // SHIPSTEP_NO_VERIFY=false does not ask for a verification.
-      if (!option.negate || value === false) command.setOptionValueWithSource(key, value, 'env')
-    } catch (error) {
-      throw new ShipstepError(`${variable} cannot be "${text}"`, errorMessage(error))
-    }
+    if (command.getOptionValueSource(key) === 'cli' || !hasVariable(command, option)) continue
+    const value = valueInEnvironment(option, env)
+    // SHIPSTEP_NO_VERIFY=false does not ask for a verification.
+    if (value !== undefined && (!option.negate || value === false))
+      command.setOptionValueWithSource(key, value, 'env')
   }
 }
 
-/** SHIPSTEP_APPLICATION belongs to `check`, and must not turn the plan of a helmfile into another. */
+function valueInEnvironment(option: Option, env: NodeJS.ProcessEnv): unknown {
+  const variable = `SHIPSTEP_${option.name().toUpperCase().replaceAll('-', '_')}`
+  const text = env[variable]?.trim()
+  if (text === '' && CHOOSES_CLUSTER.includes(option.name()))
+    throw new ShipstepError(`${variable} is empty`, 'Give it a value, or unset it.')
+  try {
+    return text ? parse(option, text) : undefined
+  } catch (error) {
+    throw new ShipstepError(`${variable} cannot be "${text}"`, errorMessage(error))
+  }
+}
+
+/**
+ * Whether an option reads a variable. SHIPSTEP_APPLICATION belongs to `check`, and must not make `plan` ignore the
+ * helmfile.
+ */
 function hasVariable(command: Command, { long }: Option): boolean {
   return long !== '--version' && !(long === '--application' && command.name() === 'plan')
 }

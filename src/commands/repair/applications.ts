@@ -1,15 +1,15 @@
-import type { ArgoCd } from '../plan/modules/step-context.ts'
-import { hasFailed } from '../repair/repair.ts'
-import type { FixReport } from '../repair/results.ts'
-import { messageWithHint } from '../util/errors.ts'
+import type { ArgoCd } from '../../plan/modules/step-context.ts'
+import { hasFailed } from '../../repair/repair.ts'
+import type { FixReport } from '../../repair/results.ts'
+import { messageWithHint } from '../../util/errors.ts'
 
 export interface FollowUpOptions {
-  enableServerSide?: boolean
-  syncApplications?: boolean
+  enableServerSide: boolean
+  syncApplications: boolean
   /** Applications to act on even if this run repairs none of their objects. */
   argocdApplication: string[]
   syncTimeout: number
-  dryRun?: boolean
+  dryRun: boolean
 }
 
 export interface FollowUp {

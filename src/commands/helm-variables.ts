@@ -1,11 +1,12 @@
 import { recordStorage } from '../clients/helm/records.ts'
 import { ShipstepError } from '../util/errors.ts'
 
-// Every HELM_* and HELMFILE_* variable reaches Helm and helmfile, except those that are refused here.
-
-/** Helm would take its cluster or its user from these, where shipstep takes both from the kubeconfig. */
+/**
+ * Refuses the variables from which Helm would take its cluster or its user, since shipstep takes both from the
+ * kubeconfig.
+ */
 export function refuseConnectionVariables(env: NodeJS.ProcessEnv): void {
-  // Helm gives all of them to its plugins, as '' or `false` where they are not set.
+  // Helm passes all these variables to its plugins, as '' or `false` where they are not set.
   const names = Object.keys(env).filter(
     (name) => /^HELM_KUBE(?!CONTEXT$)/.test(name) && env[name] && env[name] !== 'false',
   )
@@ -16,7 +17,7 @@ export function refuseConnectionVariables(env: NodeJS.ProcessEnv): void {
   )
 }
 
-/** For a command that works on Helm's releases. */
+/** Refuses the variables that a command which works on Helm's releases cannot honour. */
 export function refuseReleaseVariables(env: NodeJS.ProcessEnv): void {
   recordStorage(env)
   if (env.HELMFILE_INTERACTIVE === 'true')
@@ -26,7 +27,7 @@ export function refuseReleaseVariables(env: NodeJS.ProcessEnv): void {
     )
 }
 
-/** With this variable `helmfile apply` takes drift back. */
+/** Refuses the variable with which `helmfile apply` takes drift back. */
 export function refuseThreeWayDiff(env: NodeJS.ProcessEnv): void {
   if (env.HELM_DIFF_THREE_WAY_MERGE === 'true')
     throw new ShipstepError(

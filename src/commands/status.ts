@@ -57,7 +57,7 @@ export async function readProjectStatus(
   return status
 }
 
-export async function readStatus(session: Session, modules: Modules): Promise<Status> {
+async function readStatus(session: Session, modules: Modules): Promise<Status> {
   const { kube, stateNamespace } = session
   const lease = await readLease(kube, stateNamespace)
   const { ledger } = await LedgerStore.read(kube, stateNamespace)

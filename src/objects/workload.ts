@@ -67,3 +67,12 @@ export function needsSurgePod(workload: Manifest): boolean {
   }
   return podsIn('maxUnavailable', Math.floor) === 0 && podsIn('maxSurge', Math.ceil) > 0
 }
+
+export function nodePortsOf(service: Manifest | undefined): number[] {
+  if (!['NodePort', 'LoadBalancer'].includes(textAt(service, ['spec', 'type']) ?? '')) return []
+  const ports = [
+    ...listAt(service, ['spec', 'ports']).map((port) => valueAt(port, ['nodePort'])),
+    valueAt(service, ['spec', 'healthCheckNodePort']),
+  ]
+  return [...new Set(ports.map(Number).filter((port) => port > 0))]
+}

@@ -113,10 +113,7 @@ async function checkStateNamespace({ kube, stateNamespace }: Session): Promise<F
 }
 
 /** Lists the permissions needed for the lock, the ledger and the backups. */
-export async function readStateAccess({
-  kube,
-  stateNamespace: namespace,
-}: Session): Promise<RequiredAccess[]> {
+async function readStateAccess({ kube, stateNamespace: namespace }: Session): Promise<RequiredAccess[]> {
   return [
     ...((await readNamespacePhase(kube, namespace)) === 'missing'
       ? [{ verbs: ['create'], resource: NAMESPACES }]
@@ -129,7 +126,7 @@ export async function readStateAccess({
   ]
 }
 
-export function stepAccess(steps: Step[], discovery: Discovery): RequiredAccess[] {
+function stepAccess(steps: Step[], discovery: Discovery): RequiredAccess[] {
   const declared = steps.flatMap(({ permissions = [] }) => permissions)
   return [
     ...(steps.some(({ application }) => application)
@@ -146,7 +143,7 @@ export function stepAccess(steps: Step[], discovery: Discovery): RequiredAccess[
 }
 
 /** Lists the permissions needed for Helm's release records. */
-export function releaseRecordAccess({ env }: Session, releases: NamespacedName[]): RequiredAccess[] {
+function releaseRecordAccess({ env }: Session, releases: NamespacedName[]): RequiredAccess[] {
   const verbs = ['list', 'get', 'create', 'update']
   return releases.map(({ namespace }) => ({ verbs, resource: recordStorage(env), namespace }))
 }

@@ -45,7 +45,7 @@ export function sessionConfigOf({ terminal, env, signal }: Host, flags: SessionF
   }
 }
 
-export function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
+function helmfileOptionsOf(flags: SessionFlags): HelmfileOptions {
   const { stateValuesFile = [], stateValuesSet = [], stateValuesSetString = [] } = flags
   const directNeeds = flags.includeNeeds ? 'direct' : false
   return {

@@ -1,6 +1,6 @@
 import valid from 'semver/functions/valid.js'
 import { type Helm, SERVER_DRY_RUN_SINCE, supports, TAKES_OWNERSHIP_SINCE } from './binary.ts'
-import { type Flag, flagValue, formatFlag, parseArgv, parseArgvWithPositions } from './flags.ts'
+import { flagValue, formatFlag, type HelmFlag, parseArgv, parseArgvWithPositions } from './flags.ts'
 
 /** One of helmfile's calls of Helm, taken apart. */
 export interface HelmArgs {
@@ -12,7 +12,7 @@ export interface HelmArgs {
   namespace: string
   /** The chart, or '' for an uninstall. */
   chart: string
-  flags: Flag[]
+  flags: HelmFlag[]
 }
 
 /**
@@ -48,7 +48,7 @@ export function parseHelmArgs(args: string[]): HelmArgs {
 }
 
 /** Inserts flags where helmfile puts `--sync-args`: before the release's own values, which therefore win. */
-export function withSyncFlags(args: string[], syncFlags: Flag[]): string[] {
+export function withSyncFlags(args: string[], syncFlags: HelmFlag[]): string[] {
   const { at = args.length } =
     parseArgvWithPositions(args).find(({ flag }) => STARTS_THE_VALUES.test(flag.name)) ?? {}
   return args.toSpliced(at, 0, ...syncFlags.map(formatFlag))
@@ -58,7 +58,7 @@ export function withSyncFlags(args: string[], syncFlags: Flag[]): string[] {
  * Turns helmfile's call of the diff plugin into the `helm upgrade` that the sync will run, which gets no
  * `templateArgs`.
  */
-export function asUpgrade(diff: HelmArgs, syncFlags: Flag[], templateArgs: Flag[]): HelmArgs {
+export function asUpgrade(diff: HelmArgs, syncFlags: HelmFlag[], templateArgs: HelmFlag[]): HelmArgs {
   const marker = diff.flags.findIndex(({ name }) => name === DIFF_MARKER)
   const own = marker < 0 ? diff.flags : diff.flags.toSpliced(marker, 1 + templateArgs.length)
   const shared = own.filter(({ name }) => !DIFF_ONLY.test(name)).map(formatFlag)
@@ -105,7 +105,7 @@ export function pullArgs({ chart, flags }: HelmArgs, folder: string): string[] {
 }
 
 /** Returns `--version` if it is exact. A range, or no version, may find a newer chart each time. */
-export function exactVersion(flags: Flag[]): string | undefined {
+export function exactVersion(flags: HelmFlag[]): string | undefined {
   const version = flagValue(flags, '--version')
   return valid(version) ? version : undefined
 }

@@ -1,6 +1,6 @@
 import { type Helm, supports } from './binary.ts'
 
-export interface Flag {
+export interface HelmFlag {
   name: string
   value?: string
 }
@@ -10,13 +10,13 @@ const TAKES_ANY_WORD =
   /^--(set.*|post-renderer-args|description|password|username|suppress-output-line-regex)$/
 
 /** The flags of an argument list. Each argument stays whole, whatever spaces or dashes it holds. */
-export function parseArgv(argv: string[]): Flag[] {
+export function parseArgv(argv: string[]): HelmFlag[] {
   return parseArgvWithPositions(argv).map(({ flag }) => flag)
 }
 
 /** Parses an argument list into flags, each with the index of its first word. */
-export function parseArgvWithPositions(argv: string[]): { flag: Flag; at: number }[] {
-  const found: { flag: Flag; at: number }[] = []
+export function parseArgvWithPositions(argv: string[]): { flag: HelmFlag; at: number }[] {
+  const found: { flag: HelmFlag; at: number }[] = []
   for (const [at, word] of argv.entries()) {
     const last = found.at(-1)?.flag
     const isFlag = word.startsWith('-')
@@ -27,11 +27,11 @@ export function parseArgvWithPositions(argv: string[]): { flag: Flag; at: number
 }
 
 /** The value of a flag's last mention, which is the one that counts. */
-export function flagValue(flags: Flag[], name: string): string | undefined {
+export function flagValue(flags: HelmFlag[], name: string): string | undefined {
   return flags.findLast((flag) => flag.name === name)?.value
 }
 
-function splitFlag(word: string): Flag {
+function splitFlag(word: string): HelmFlag {
   const [name = '', ...value] = word.split('=')
   return value.length > 0 ? { name, value: value.join('=') } : { name }
 }
@@ -40,8 +40,8 @@ function splitFlag(word: string): Flag {
  * Reads `--sync-args`, `syncArgs` and `args` as helmfile does: it splits at spaces alone, knows no quoting, and drops a
  * word that follows no bare flag. It is not for an argument list, which has been split already.
  */
-export function parseHelmfileArgs(args: string[]): { flags: Flag[]; mangled: string[] } {
-  const flags: Flag[] = []
+export function parseHelmfileArgs(args: string[]): { flags: HelmFlag[]; mangled: string[] } {
+  const flags: HelmFlag[] = []
   const mangled = new Set<string>()
   for (const word of args.join(' ').split(' ').filter(Boolean)) {
     const last = flags.at(-1)
@@ -54,11 +54,11 @@ export function parseHelmfileArgs(args: string[]): { flags: Flag[]; mangled: str
   return { flags, mangled: [...mangled] }
 }
 
-export function formatFlag({ name, value }: Flag): string {
+export function formatFlag({ name, value }: HelmFlag): string {
   return value === undefined ? name : `${name}=${value}`
 }
 
-export function formatFlags(flags: Flag[]): string {
+export function formatFlags(flags: HelmFlag[]): string {
   return flags.map(formatFlag).join(' ')
 }
 
@@ -67,13 +67,13 @@ export function maskSecretFlags(text: string): string {
 }
 
 /** Whether a boolean flag, which may have several names, ends up on. The last mention wins. */
-export function isFlagOn(flags: Flag[], ...names: string[]): boolean {
+export function isFlagOn(flags: HelmFlag[], ...names: string[]): boolean {
   const last = flags.findLast(({ name }) => names.includes(name))
   return last !== undefined && !/^(false|f|0)$/i.test(last.value ?? '')
 }
 
 /** The flags that change what a chart renders, and so must reach `helm template` too. */
-export function valueFlags(flags: Flag[]): Flag[] {
+export function valueFlags(flags: HelmFlag[]): HelmFlag[] {
   return flags.filter(({ name }) =>
     /^(--set.*|--values|-f|--post-renderer.*|--skip-schema-validation)$/.test(name),
   )
@@ -89,7 +89,7 @@ export interface SyncChoices {
 }
 
 /** The value of `--sync-args`. It replaces the file's own `syncArgs`, so those have to be in `given`. */
-export function syncFlags(given: Flag[], choices: SyncChoices): Flag[] {
+export function syncFlags(given: HelmFlag[], choices: SyncChoices): HelmFlag[] {
   const { helm, forceConflicts, namespacesExist, hasOwnRate } = choices
   const serverSide = helm.major >= 4
   const setsRate = !hasOwnRate && !given.some(({ name }) => name === '--qps') && supports(helm, '3.14.0')

@@ -4,7 +4,7 @@ import { type NamespacedName, namespacedName } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import type { HelmArgs } from '../helm/args.ts'
 import { findHelm, type Helm, identifyHelm } from '../helm/binary.ts'
-import { type Flag, parseHelmfileArgs } from '../helm/flags.ts'
+import { type HelmFlag, parseHelmfileArgs } from '../helm/flags.ts'
 import type { PinnedContext } from '../kube/kubeconfig.ts'
 import { HelmfileError, type Invocation, runHelmfile } from './cli.ts'
 import type { HelmfileOptions } from './options.ts'
@@ -17,7 +17,7 @@ export interface Project {
   releases: DeclaredRelease[]
   /** The selected releases, including those whose condition is off. */
   listed: NamespacedName[]
-  userFlags: Flag[]
+  userFlags: HelmFlag[]
   options: HelmfileOptions
   /**
    * Needs are included, and two enabled releases have the same name and namespace, so no selector can tell them apart.
@@ -122,7 +122,7 @@ type Selection = Pick<Project, 'invocation' | 'releases' | 'listed' | 'hasNamesa
 
 async function readSelection(
   invocation: Invocation,
-  userFlags: Flag[],
+  userFlags: HelmFlag[],
   signal: AbortSignal | undefined,
 ): Promise<Selection> {
   const { selectors, needs } = invocation
@@ -147,7 +147,7 @@ async function readSelection(
 async function readSelectionInContext(
   selection: Selection,
   kubeContext: string,
-  userFlags: Flag[],
+  userFlags: HelmFlag[],
   signal: AbortSignal | undefined,
 ): Promise<Selection> {
   if (selection.releases.some(({ context }) => context && context !== kubeContext)) return selection
@@ -190,7 +190,7 @@ export function buildStates(invocation: Invocation, signal: AbortSignal | undefi
 /** Reads the releases whose condition is on. */
 export async function readEnabledReleases(
   invocation: Invocation,
-  userFlags: Flag[],
+  userFlags: HelmFlag[],
   signal: AbortSignal | undefined,
 ): Promise<DeclaredRelease[]> {
   return (await readDeclaredReleases(invocation, userFlags, signal)).filter(({ isEnabled }) => isEnabled)
@@ -198,7 +198,7 @@ export async function readEnabledReleases(
 
 export async function readDeclaredReleases(
   invocation: Invocation,
-  userFlags: Flag[],
+  userFlags: HelmFlag[],
   signal: AbortSignal | undefined,
 ): Promise<DeclaredRelease[]> {
   const { environment, env, context } = invocation
@@ -239,7 +239,7 @@ export function unplannedReleaseError({ release, namespace }: HelmArgs): Helmfil
   )
 }
 
-function parseSyncArgs(args: string[]): Flag[] {
+function parseSyncArgs(args: string[]): HelmFlag[] {
   const { flags, mangled } = parseHelmfileArgs(args)
   const [refused] = [...args.filter((arg) => /\s/.test(arg)).map((arg) => arg.split(/[\s=]/)[0]), ...mangled]
   if (refused === undefined) return flags

@@ -4,7 +4,7 @@ import { z } from 'zod'
 import { isRecord, type NamespacedName, namespacedName } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import { type Flag, parseHelmfileArgs } from '../helm/flags.ts'
+import { type HelmFlag, parseHelmfileArgs } from '../helm/flags.ts'
 
 /** The settings of one helmfile state file that affect a sync. */
 export interface StateFile {
@@ -29,9 +29,9 @@ export interface DeclaredRelease extends NamespacedName {
   isEnabled: boolean
   context: string | undefined
   /** Every flag that Helm will get for the release, except shipstep's own, in helmfile's order. */
-  flags: Flag[]
+  flags: HelmFlag[]
   /** `--verify` and `--keyring`, which helmfile gives to the upgrade but not to the diff. */
-  signatureFlags: Flag[]
+  signatureFlags: HelmFlag[]
   /** The release's needs as helmfile spells them: `name`, `namespace/name` or `context/namespace/name`. */
   needs: string[]
   /** The helmfile hooks of the release and of its file. Their arguments may hold secrets. */
@@ -116,7 +116,7 @@ type State = z.infer<typeof stateSchema>
 interface BuildContext {
   environment: string
   defaultNamespace: string
-  userFlags: Flag[]
+  userFlags: HelmFlag[]
 }
 
 /** Parses the releases in the output of `helmfile build`. */
@@ -181,7 +181,10 @@ export function parseReleases(
  * Returns `--verify` and `--keyring` for a release. An OCI chart gets neither, since helmfile fetches and verifies
  * that itself.
  */
-function signatureFlagsOf({ repositories, helmDefaults }: State, release: State['releases'][number]): Flag[] {
+function signatureFlagsOf(
+  { repositories, helmDefaults }: State,
+  release: State['releases'][number],
+): HelmFlag[] {
   const repository = repositories?.find(({ name }) => release.chart.startsWith(`${name}/`))
   if (repository?.oci || release.chart.startsWith('oci://')) return []
   if (!(release.verify ?? (repository?.verify || helmDefaults.verify))) return []

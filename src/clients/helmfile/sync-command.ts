@@ -1,5 +1,5 @@
 import { shellCommand } from '../../util/text.ts'
-import { type Flag, formatFlags, maskSecretFlags, parseHelmfileArgs, syncFlags } from '../helm/flags.ts'
+import { formatFlags, type HelmFlag, maskSecretFlags, parseHelmfileArgs, syncFlags } from '../helm/flags.ts'
 import { globalArgs, type Invocation, selectOnly } from './cli.ts'
 import { syncConcurrencyOf } from './options.ts'
 import type { Project } from './project.ts'
@@ -14,7 +14,7 @@ export interface SyncCommand {
 
 // Whether the flag is `--reuse-values`. That goes to helmfile itself, since inside --sync-args it would lose to the
 // --reset-values that helmfile adds.
-function isReuse({ name, value = 'true' }: Flag): boolean {
+function isReuse({ name, value = 'true' }: HelmFlag): boolean {
   return name === '--reuse-values' && value === 'true'
 }
 
@@ -27,7 +27,7 @@ export function syncFlagsFor(
   { helm, userFlags, options, invocation }: Project,
   syncArgs: string[],
   namespacesExist = false,
-): Flag[] {
+): HelmFlag[] {
   const given = [...parseHelmfileArgs(syncArgs).flags, ...userFlags.filter((flag) => !isReuse(flag))]
   const hasOwnRate = Boolean(invocation.env.HELM_QPS)
   return syncFlags(given, { helm, forceConflicts: options.forceConflicts, namespacesExist, hasOwnRate })
@@ -89,6 +89,6 @@ export function unsharedSyncFlags(
   project: Project,
   release: DeclaredRelease | undefined,
   namespacesExist: boolean,
-): Flag[] {
+): HelmFlag[] {
   return sharedSyncArgs(project) ? [] : syncFlagsFor(project, release?.file.syncArgs ?? [], namespacesExist)
 }

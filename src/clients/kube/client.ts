@@ -23,7 +23,7 @@ export interface WriteGuard {
   maxAttempts?: number
 }
 
-export const READ_ONLY: WriteGuard = {
+const READ_ONLY: WriteGuard = {
   assertMayWrite() {
     throw new ShipstepError(
       'A dry run cannot write',

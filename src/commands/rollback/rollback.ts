@@ -75,7 +75,7 @@ const COPIES_KEY = 'rollback/copies'
 const RELEASES_KEY = 'rollback/releases'
 
 /** Takes back what the ledger's rollback point records. */
-export function rollback(session: Session, request: RollbackRequest): Promise<RunResult> {
+function rollback(session: Session, request: RollbackRequest): Promise<RunResult> {
   return carryOut(session, request, rollbackCommand(session, request))
 }
 

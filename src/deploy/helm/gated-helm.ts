@@ -154,11 +154,7 @@ export class GatedHelm {
  * Registers the Secrets that Helm has just written, since a random password differs from the plan's. helmfile prints a
  * chart's notes only after this.
  */
-export async function readGeneratedSecrets(
-  { kube, secrets }: Session,
-  plan: Plan,
-  unit: Unit,
-): Promise<void> {
+async function readGeneratedSecrets({ kube, secrets }: Session, plan: Plan, unit: Unit): Promise<void> {
   const written = [...plan.changes, ...plan.hooks].filter(
     ({ id, action, desired }) => isSecret(id) && action !== 'none' && desired?.unit === unit,
   )

@@ -186,11 +186,7 @@ function crdsDeletedBefore({ changes }: ChangeSet, release: Release): DesiredObj
  * Records the skipped releases as synced, and caches their renders, which the plan has just shown to equal their
  * records.
  */
-export async function recordSkippedReleases({
-  run: { session, store },
-  plan,
-  afterTask,
-}: Execution): Promise<void> {
+async function recordSkippedReleases({ run: { session, store }, plan, afterTask }: Execution): Promise<void> {
   const skipped = plan.releases.filter(isSkipped)
   const proofs = await Promise.all(skipped.map((it) => readCacheEntries(it, it.history?.latest)))
   const asSynced = (ledger: Ledger, release: Release): Ledger => {

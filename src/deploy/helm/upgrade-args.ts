@@ -1,5 +1,5 @@
 import { exactVersion, type HelmArgs, parseHelmArgs, withSyncFlags } from '../../clients/helm/args.ts'
-import { type Flag, flagValue } from '../../clients/helm/flags.ts'
+import { flagValue, type HelmFlag } from '../../clients/helm/flags.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import { unsharedSyncFlags } from '../../clients/helmfile/sync-command.ts'
 import { namespacedName } from '../../objects/object.ts'
@@ -29,7 +29,7 @@ export function upgradeArgs(
 }
 
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
-function redundantWorkFlags({ options }: Project, { changes, preview }: Plan, release: Release): Flag[] {
+function redundantWorkFlags({ options }: Project, { changes, preview }: Plan, release: Release): HelmFlag[] {
   // Without --skip-crds, Helm 4 would apply `crds/` over the live CRDs.
   const skipsCrds = options.skipCrds || !release.renderFailure
   const isJudged = ({ desired, prediction }: Change): boolean =>
@@ -43,7 +43,7 @@ function redundantWorkFlags({ options }: Project, { changes, preview }: Plan, re
 }
 
 /** Pins the chart to the planned version, since a range may by now find a newer chart than the one that was judged. */
-function plannedVersion(release: Release, { chart, flags }: HelmArgs): Flag[] {
+function plannedVersion(release: Release, { chart, flags }: HelmArgs): HelmFlag[] {
   const chartVersion = release.chart?.version
   return chartVersion && !chart.includes('://') && !exactVersion(flags)
     ? [{ name: '--version', value: chartVersion }]

@@ -182,7 +182,7 @@ export type Origin = Pick<RunRecord, 'user' | 'commit'>
 const GIT_TIMEOUT_MS = 10_000
 
 /** Reads who runs this and from which commit, as far as the API server and Git will say. */
-export async function readOrigin({ kube, env, helmfile: { file = '.' } }: Session): Promise<Origin> {
+async function readOrigin({ kube, env, helmfile: { file = '.' } }: Session): Promise<Origin> {
   const folder = statSync(file, { throwIfNoEntry: false })?.isDirectory() ? file : dirname(file)
   const [identity, commit] = await Promise.all([
     readIdentity(kube),

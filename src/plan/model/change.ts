@@ -51,9 +51,9 @@ export type Prediction =
   | { basis: 'exact' }
   /** shipstep worked it out from the manifests, for this reason. */
   | { basis: 'estimated'; reason: string }
-  /** It is estimated only because the user may not send a dry run for any object. */
+  /** The change is estimated only because the user may not send a dry run for any object. */
   | { basis: 'read-only'; reason: string }
-  /** It is estimated, and the API server could not even say whether it would accept the object. */
+  /** The change is estimated, and the API server could not even say whether it would accept the object. */
   | { basis: 'unjudged'; reason: string; lacks?: 'namespace' }
 
 export const EXACT: Prediction = { basis: 'exact' }

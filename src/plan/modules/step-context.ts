@@ -19,7 +19,7 @@ export interface StepContext {
     sync(selector: string): Promise<void>
     /** The helmfile environment of this run. */
     environment: string
-    /** That environment's values, which the helmfile's templates see as `.Values`. They may hold secrets. */
+    /** The helmfile environment's values, which the helmfile's templates see as `.Values`. They may hold secrets. */
     values<T = Record<string, unknown>>(): Promise<T>
   }
   argocd: ArgoCd

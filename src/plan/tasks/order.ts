@@ -1,7 +1,7 @@
 import { parseCrd } from '../../objects/crd.ts'
 import { isKind, NAMESPACES } from '../../objects/kinds.ts'
 import { keyOf, kindKeyOf, type ObjectId } from '../../objects/object.ts'
-import { nodePortsOf } from '../../objects/service.ts'
+import { nodePortsOf } from '../../objects/workload.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
 import { webhooksIn } from '../diff/webhooks.ts'
 import { type Change, unitOf } from '../model/change.ts'

@@ -1,6 +1,6 @@
 import { isService, SERVICES } from '../../../objects/kinds.ts'
 import { describeObject, keyOf } from '../../../objects/object.ts'
-import { nodePortsOf } from '../../../objects/service.ts'
+import { nodePortsOf } from '../../../objects/workload.ts'
 import { futureStateOf, type ObjectTimeline, writeAt } from '../future-state/future-state.ts'
 import { chartHookScripts, hasWord, helmfileHookCommands } from '../future-state/hook-scripts.ts'
 import { END, type Moment } from '../future-state/schedule.ts'

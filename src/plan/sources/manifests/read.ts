@@ -137,7 +137,7 @@ const TOOL_GROUPS =
   /^(builtin$|(kustomize\.config\.k8s\.io|skaffold|kpt\.dev|kind\.x-k8s\.io|k3d\.io|eksctl\.io|backstage\.io|kubeadm\.k8s\.io|audit\.k8s\.io|\w+\.config\.k8s\.io)\/)/
 
 /** Whether a file that was found in a folder is plainly not for Kubernetes, even if it does not parse. */
-export function isOtherToolsFile(text: string, { manifests, problems }: ManifestSet): boolean {
+function isOtherToolsFile(text: string, { manifests, problems }: ManifestSet): boolean {
   const versions = [...text.matchAll(/^apiVersion: *["']?([\w./-]+)/gm)].map(([, version = '']) => version)
   // istioctl reads an IstioOperator that has no name.
   const isForIstioctl =

@@ -2,7 +2,7 @@ import { createHash, createHmac } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
-import { type Flag, formatFlag, formatFlags, isFlagOn } from '../../../../clients/helm/flags.ts'
+import { formatFlag, formatFlags, type HelmFlag, isFlagOn } from '../../../../clients/helm/flags.ts'
 import type { RevisionContent } from '../../../../clients/helm/records.ts'
 import { ApiError, orApiError } from '../../../../clients/kube/api-error.ts'
 import type { Body } from '../../../../clients/kube/body.ts'
@@ -32,7 +32,7 @@ const NAMES_FILES = /^(-f|--values|--set-file)$/
 // With these flags Helm runs a program or uses the network, so its render cannot be cached.
 const HAS_HIDDEN_INPUTS = /^--(post-renderer|enable-dns|dependency-update)/
 
-export function hasHiddenInputs(flags: Flag[]): boolean {
+export function hasHiddenInputs(flags: HelmFlag[]): boolean {
   return flags.some(({ name }) => HAS_HIDDEN_INPUTS.test(name))
 }
 
@@ -41,7 +41,7 @@ export function hasHiddenInputs(flags: Flag[]): boolean {
  * file, such as a URL.
  */
 export async function hashHelmCall(
-  flags: Flag[],
+  flags: HelmFlag[],
   cwd: string,
   chart: ContentHash,
   surroundings: unknown,
@@ -65,7 +65,7 @@ export async function hashHelmCall(
 }
 
 /** Returns the files of a `--values` or `--set-file` flag. For the latter, `key` is the `name=` before each. */
-function filesNamedBy({ name, value = '' }: Flag, cwd: string): { key: string; path: string }[] {
+function filesNamedBy({ name, value = '' }: HelmFlag, cwd: string): { key: string; path: string }[] {
   if (!NAMES_FILES.test(name)) return []
   return value.split(',').map((item) => {
     const key = name === '--set-file' ? item.slice(0, item.indexOf('=') + 1) : ''

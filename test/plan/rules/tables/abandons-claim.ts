@@ -1,0 +1,73 @@
+import {
+  claim,
+  database,
+  deployment,
+  hook,
+  job,
+  kept,
+  mounting,
+  onClaim,
+  withImage,
+  withPod,
+} from '../../../support/objects.ts'
+import { error, upgrade, warning } from '../../../support/plain.ts'
+
+const [old, live] = [database('db'), [claim('data-db-0')]]
+const web = deployment('web')
+const withSidecar = (set) =>
+  withPod(set, { containers: [...set.spec.template.spec.containers, { name: 'logs', image: 'logs:1' }] })
+
+export default [
+  [
+    'a StatefulSet is renamed',
+    upgrade([old], [database('store')], { live }),
+    error('db', 'StatefulSet n/store starts on data-store-0'),
+  ],
+  [
+    'its claim template is',
+    upgrade([old], [database('db', 'files')], { live }),
+    error('db', 'it starts on files-db-0'),
+  ],
+  ['and mounted elsewhere', upgrade([old], [database('db', 'cache', '/cache')], { live }), warning('db')],
+  ['the new claim exists', upgrade([old], [database('store')], { live: [...live, claim('data-store-0')] })],
+  ['the old one does not', upgrade([old], [database('store')])],
+  [
+    'the new names give the same claim',
+    upgrade([database('db', 'data-main')], [database('main-db')], { live: [claim('data-main-db-0')] }),
+  ],
+  ['another program takes its place', upgrade([old], [withImage(database('store'), 'other:1')], { live })],
+  [
+    'a hook copies the data',
+    upgrade([old], [database('store'), hook(onClaim(job('copy'), 'data-db-0'))], { live }),
+  ],
+  [
+    'a kept claim is renamed',
+    upgrade([onClaim(web, 'a'), kept(claim('a'))], [onClaim(web, 'b'), claim('b')]),
+    error('web', 'its claim a'),
+  ],
+  [
+    'a claim that is deleted is for deletes-data',
+    upgrade([onClaim(web, 'a'), claim('a')], [onClaim(web, 'b'), claim('b')]),
+  ],
+  [
+    'the new one is a clone',
+    upgrade(
+      [onClaim(web, 'a'), kept(claim('a'))],
+      [onClaim(web, 'b'), { ...claim('b'), spec: { dataSource: { name: 'a' } } }],
+    ),
+  ],
+  [
+    'it gets another kind and image',
+    upgrade([onClaim(web, 'a'), kept(claim('a'))], [withImage(database('web'), 'other:1')]),
+    error('web'),
+  ],
+  [
+    'the two share only a sidecar',
+    upgrade([withSidecar(old)], [withSidecar(withImage(database('store'), 'other:1'))], { live }),
+  ],
+  [
+    'an emptyDir takes its place',
+    upgrade([onClaim(web, 'a'), kept(claim('a'))], [mounting(web, { emptyDir: {} })]),
+    error('web', 'an emptyDir'),
+  ],
+]

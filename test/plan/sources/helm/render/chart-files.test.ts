@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest'
+import { nondeterminismOf } from '../../../../../src/plan/sources/helm/render/chart-files.ts'
+
+test.each([
+  ['{{ now | date "2006" }}', 'time'],
+  ['{{- if .Values.a }}{{ default (now) .Values.b }}{{ end }}', 'time'],
+  ['{{ printf "}}%s"\n  (ago .Values.t) }}', 'time'],
+  ['stamp: "{{ now }}"', 'time'],
+  ['{{ tpl "{{ now }}" . }}', 'time'],
+  ['{{/* 5" */}} {{ now | date "2006" }}', 'time'],
+  [String.raw`a: "{{ printf \"%s\" (now | date \"15\") }}"`, 'time'],
+  ['{{ randInt 0 2 }}', 'time'],
+  ['{{ .Release.Revision }}', 'revision'],
+  ['{{ with $.Release }}', 'revision'],
+  ['{{ toYaml $ | sha256sum }}', 'revision'],
+  ['{{ with .Values.a }}{{ end }}{{ toJson . | sha256sum }}', 'revision'],
+  ['{{ with .Values.a }}{{ if . }}{{ toYaml . }}{{ end }}{{ end }}', 'nothing'],
+  ['now {{ .Values.date }} {{ $now }} {{ .Release.Name }} {{/* now */}}', 'nothing'],
+  ['{{`{"from": "now-1h", "legend": "{{pod}}", "to": "now"}`}}', 'nothing'],
+])('%s depends on %s', (text, expected) => {
+  expect(nondeterminismOf(text)).toEqual({
+    onTimeOrChance: expected === 'time',
+    onRevision: expected === 'revision',
+  })
+})

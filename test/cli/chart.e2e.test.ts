@@ -206,12 +206,11 @@ test('with `sync`, the Job runs the whole upgrade from what its image holds, und
     exitCode: 0,
     stdout: expect.stringMatching(/verify .*succeeded.*Upgraded from 6.2.0 to 7.0.0/s),
   })
-  expect([(await scene.get('cm/c')).data, await scene.alive('cm')]).toEqual([
-    { colour: 'red' },
-    ['c', 'of-library', 'shipstep-ledger'],
-  ])
+  expect((await scene.get('cm/c')).data).toEqual({ colour: 'red' })
+  expect(await scene.alive('cm')).toEqual(['c', 'of-library', 'shipstep-ledger'])
   const again = await runPod({ clusterRole: 'cluster-admin', env: [{ name: 'COLOUR', value: 'blue' }] })
-  expect([again.exitCode, (await scene.get('cm/c')).data]).toEqual([0, { colour: 'blue' }])
+  expect(again.exitCode).toBe(0)
+  expect((await scene.get('cm/c')).data).toEqual({ colour: 'blue' })
   expect(await files()).toBe(before)
   await expect(scene.helm('helm', `template ${CHART} -f values.yaml --set=mode=helm-hooks`)).rejects.toThrow(
     'sync needs the mode job',
@@ -285,12 +284,11 @@ test("the docs' workflow plans each cluster with an account that only reads, and
   expect(await runWorkflow('pull_request')).toEqual(['plan'])
   expect(staging.read('summary').match(/has 1 change and no blocker/g)).toHaveLength(2)
   staging.write('broken', '')
-  expect([await runWorkflow('push'), await deployed()]).toEqual([[], [undefined, undefined]])
+  expect(await runWorkflow('push')).toEqual([])
+  expect(await deployed()).toEqual([undefined, undefined])
   rmSync(staging.path('broken'))
-  expect([await runWorkflow('push'), await deployed()]).toEqual([
-    ['staging', 'production'],
-    ['staging', 'production-eu'],
-  ])
+  expect(await runWorkflow('push')).toEqual(['staging', 'production'])
+  expect(await deployed()).toEqual(['staging', 'production-eu'])
   expect((await production.json('status')).rollback).toMatchObject({
     from: '1.0.0',
     to: '1.1.0',

@@ -50,7 +50,8 @@ describe('v6_2_0 on the example platform', () => {
     expect(stdout).toContain('Upgraded from 6.1.0 to 6.2.0.')
     for (const name of [CRD, 'cm/dashboard', 'cm/settings']) {
       const object = await scene.get(name)
-      expect([lastApplied(object), managers(object)]).toEqual([undefined, ['helm/Apply']])
+      expect(lastApplied(object)).toBeUndefined()
+      expect(managers(object)).toEqual(['helm/Apply'])
     }
     expect(await stages()).toBeGreaterThan(stagesBefore)
     expect(await scene.json('status')).toMatchObject({ version: '6.2.0', pending: [], lock: null })
@@ -72,7 +73,8 @@ describe('v6_2_0 on the example platform', () => {
     expect(stderr).not.toContain('--server-side')
     expect(lastApplied(await scene.get('cm/dashboard'))).toBeUndefined()
     const settings = await scene.get('cm/settings')
-    expect([settings.data.version, lastApplied(settings)]).toEqual(['6.2.0', small])
+    expect(settings.data.version).toBe('6.2.0')
+    expect(lastApplied(settings)).toEqual(small)
   })
 
   test('moves a hot-fixed Helm 3 release to Helm 4, by `run`, which leaves the version alone', async () => {

@@ -32,7 +32,8 @@ test.each([
   'new',
 ])('`%s --help` has examples', async (command) => {
   const { stdout, exitCode } = await shipstep([command, '--help'])
-  expect([exitCode, stdout]).toEqual([0, expect.stringContaining(`Examples:\n  shipstep ${command}`)])
+  expect(exitCode).toBe(0)
+  expect(stdout).toContain(`Examples:\n  shipstep ${command}`)
 })
 
 test('every flag that the page on commands explains exists', async () => {
@@ -83,16 +84,15 @@ test('colour is for terminals that want it', async () => {
     expect(stderr).toContain('Did you mean up?')
     return stderr.includes('\x1b[')
   }
-  expect([await hasColour({}), await hasColour({ NO_COLOR: '1' })]).toEqual([true, false])
+  expect(await hasColour({})).toBe(true)
+  expect(await hasColour({ NO_COLOR: '1' })).toBe(false)
   expect((await shipstep(['upp'], { TERM: 'xterm-256color' })).stderr).toMatch(/^Error: unknown command/)
 })
 
 test('with -o json, a failure is one JSON document too', async () => {
   const { stdout, exitCode } = await shipstep(['new', 'six', '-o', 'json'])
-  expect([exitCode, JSON.parse(stdout)]).toMatchObject([
-    1,
-    { schemaVersion: 1, error: { message: '"six" is not a version' } },
-  ])
+  expect(exitCode).toBe(1)
+  expect(JSON.parse(stdout)).toMatchObject({ schemaVersion: 1, error: { message: '"six" is not a version' } })
 })
 
 test('sizes and durations are read as Kubernetes writes them', () => {

@@ -53,7 +53,8 @@ test('a misnamed module stops `up` and `sync` only while its version is pending'
 
 test('--from counts only without a ledger', () => {
   const from = (ledger) => workOfUp(modules, ledger, { from: '6.1.0', sync: true }).from
-  expect([from(EMPTY_LEDGER), from(at('6.9.0'))]).toEqual(['6.1.0', '6.9.0'])
+  expect(from(EMPTY_LEDGER)).toBe('6.1.0')
+  expect(from(at('6.9.0'))).toBe('6.9.0')
 })
 
 test('wherever its runs are cut off, an upgrade does each step and the sync once, in order', () => {

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest'
 import { signalChild, signalProcess } from '../../src/util/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import { claim, configMap } from '../support/objects.ts'
-import { eventually, lastApplied, managers, useCluster } from '../support/scene.ts'
+import { eventually, lastApplied, managers, SHORT_LEASE, useCluster } from '../support/scene.ts'
 
 const newScene = useCluster()
 const OBJECTS = 20
@@ -37,7 +37,9 @@ describe.concurrent('after SIGKILL, a second `up` takes the expired lock and fin
       if (stage === 'during the sync') signalProcess(-Number(scene.read('helmfile.pid')), 'SIGKILL')
       return 'reset-before'
     })
-    const first = scene.cli(`up --from 0.1.0 ${proxy.flag}`, { env: { TMPDIR: scene.folder } })
+    const first = scene.cli(`up --from 0.1.0 ${proxy.flag}`, {
+      env: { ...SHORT_LEASE, TMPDIR: scene.folder },
+    })
     expect((await first).signal).toBe('SIGKILL')
     proxy.stop()
     // A clock far ahead must not keep a dead run's lock alive.
@@ -57,11 +59,12 @@ describe.concurrent('after SIGKILL, a second `up` takes the expired lock and fin
     await scene.run('up')
 
     const { items } = await scene.get('configmaps')
-    const states = items.map((object) => [lastApplied(object), ...managers(object)])
-    expect(states).toEqual([[undefined, 'helm/Apply'], ...Array(OBJECTS).fill([undefined, 'kubectl/Apply'])])
+    expect(items.filter(lastApplied)).toEqual([])
+    expect(items.map(managers)).toEqual([['helm/Apply'], ...Array(OBJECTS).fill(['kubectl/Apply'])])
     expect(scene.notes()).toEqual(['pre', 'post'])
     const { version, runs } = await scene.ledger()
-    expect([version, ...runs.map(({ status }) => status)]).toEqual(['1.0.0', 'succeeded', 'interrupted'])
+    expect(version).toBe('1.0.0')
+    expect(runs.map(({ status }) => status)).toEqual(['succeeded', 'interrupted'])
   })
 
   test('a run outlasts an API server that refuses every request for a while', async ({ onTestFinished }) => {
@@ -86,7 +89,7 @@ describe.concurrent('after SIGKILL, a second `up` takes the expired lock and fin
       isPatch(request, /configmaps\/c14$/) ? proxy.stop() : undefined,
     )
     const up = `up --from 0.1.0 --no-sync ${proxy.flag}`
-    expect((await scene.run(up, 1)).stderr).toContain('could not be renewed')
+    expect((await scene.run(up, 1, { env: SHORT_LEASE })).stderr).toContain('could not be renewed')
     expect((await scene.run(up, 1)).stderr).toContain(
       `Cannot reach ${proxy.cluster.server} (context "throwaway")`,
     )
@@ -101,7 +104,7 @@ test('a restart of the API server that outlasts the lock stops the run, and the 
     '1.0.0',
     `pre: [{ id: 'gate', run: ({ waitFor }) => { note('gate'); return waitFor('go', () => existsSync('go')) } }, ${FIX}]`,
   )
-  const running = scene.cli('up --from 0.1.0 --no-sync')
+  const running = scene.cli('up --from 0.1.0 --no-sync', { env: SHORT_LEASE })
   await eventually(() => scene.notes()).toEqual(['gate'])
   await scene.cluster.stopApiServer()
   expect(await running).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('lost its lock') })

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest'
 import { signalChild, signalProcess } from '../../src/util/signal-process.ts'
 import { startFaultProxy } from '../support/fault-proxy.ts'
 import { configMap, deployment } from '../support/objects.ts'
-import { eventually, useSharedCluster } from '../support/scene.ts'
+import { eventually, SHORT_LEASE, useSharedCluster } from '../support/scene.ts'
 
 const newScene = useSharedCluster('honesty')
 const UP = 'up --from 0.1.0 --no-sync'
@@ -96,7 +96,7 @@ describe.concurrent('Helm starts no write once the lock may be lost', () => {
       ]
       scene.project([configMap('c', { v: '{{ .Values.v }}' })], { values: [{ v: 'old' }], hooks })
       scene.helmfile([{ name: 'app', values: [{ v: 'new' }] }], {}, 'new.yaml')
-      const first = scene.cli('up --from 0.1.0', { env: { TMPDIR: scene.folder } })
+      const first = scene.cli('up --from 0.1.0', { env: { ...SHORT_LEASE, TMPDIR: scene.folder } })
       await eventually(() => scene.notes()).toHaveLength(1)
       signalChild(first, signal)
       await scene.run('up --to 1.1.0 -f new.yaml')
@@ -104,10 +104,8 @@ describe.concurrent('Helm starts no write once the lock may be lost', () => {
       setTimeout(() => signalChild(first, 'SIGCONT'), 3000)
       expect((await first).exitCode).not.toBe(0)
       await eventually(() => signalProcess(Number(scene.notes()[0]), 0)).toBe(false)
-      expect([(await scene.get('cm/c')).data.v, (await scene.get('secrets')).items.length]).toEqual([
-        'new',
-        1,
-      ])
+      expect((await scene.get('cm/c')).data.v).toBe('new')
+      expect((await scene.get('secrets')).items).toHaveLength(1)
     },
   )
 

@@ -95,7 +95,8 @@ describe.concurrent('the lock', () => {
     const first = scene.cli(UP)
     await eventually(() => scene.notes()).toEqual(['gate'])
     const { lock, runs } = await scene.json('status')
-    expect([lock.holder, runs[0].status]).toEqual([expect.stringContaining(runs[0].id), 'running'])
+    expect(lock.holder).toContain(runs[0].id)
+    expect(runs[0].status).toBe('running')
     const waiting = scene.cli(`${UP} --lock-timeout 2m`)
     expect((await scene.run(`fix -n ${scene.namespace}`, 3)).stderr).toContain(
       `Another run holds the lock: ${lock.holder}`,

@@ -103,7 +103,8 @@ test('it always ends, and passes only after a whole quiet period', () => {
       const wasQuiet =
         end >= 30 &&
         Array.from({ length: 31 }, (_, back) => statusAt(end - back)).every((it) => it === 'healthy')
-      expect([verdict === 'passed', end <= 630]).toEqual([wasQuiet, true])
+      expect(verdict === 'passed').toEqual(wasQuiet)
+      expect(end).toBeLessThanOrEqual(630)
     }),
   )
 })
@@ -122,6 +123,7 @@ test('a baseline gives back what was noted first, and stays bounded', () => {
   })
   const retried = withBaselines(withBaselines([], [baseline(objects, true)]), [baseline([], false)])
   const before = decodeBaselines(retried)
-  expect([JSON.stringify(retried).length < 100_000, retried[0].isOwed]).toEqual([true, true])
+  expect(JSON.stringify(retried).length).toBeLessThan(100_000)
+  expect(retried[0].isOwed).toBe(true)
   expect(objects.filter(({ id, status }) => status === 'failed' && before(id)?.status !== status)).toEqual([])
 })

@@ -165,7 +165,8 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     await available(scene, 'deployment/web')
     await scene.cluster.failPods('app:late')
     const { exitCode, stdout } = await run
-    expect([exitCode, statusesOf(JSON.parse(stdout))]).toEqual([1, { 'Deployment/web': 'failed' }])
+    expect(exitCode).toBe(1)
+    expect(statusesOf(JSON.parse(stdout))).toEqual({ 'Deployment/web': 'failed' })
   })
 
   test('records no version while it is unhealthy, however often it is retried, and then deploys the fix', async () => {
@@ -195,7 +196,8 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     scene.chart('app', [web('2'), web('crash', {}, 'broken')])
     expect(await scene.json('up --settle 1s')).toMatchObject({ outcome: 'succeeded', version: '1.0.0' })
     expect((await imagesOf(scene)).sort()).toEqual(['app:2', 'app:crash'])
-    expect([scene.notes(), (await scene.ledger()).baselines]).toEqual([['after'], []])
+    expect(scene.notes()).toEqual(['after'])
+    expect((await scene.ledger()).baselines).toEqual([])
   })
 
   test.for(['sync', 'run 1.0.0', 'apply'])(
@@ -363,9 +365,11 @@ describe.concurrent('the way back', () => {
     expect(report.rollback.changes).toContainEqual(
       expect.objectContaining({ kind: 'Pod', name: 'web-1', action: 'recreate' }),
     )
-    expect([await imagesOf(scene), scene.notes()]).toEqual([['app:1', 'app:1'], ['undone']])
+    expect(await imagesOf(scene)).toEqual(['app:1', 'app:1'])
+    expect(scene.notes()).toEqual(['undone'])
     const { runs, baselines } = await scene.ledger()
-    expect([runs.map(({ status }) => status), baselines]).toEqual([['succeeded', 'rolled-back'], []])
+    expect(runs.map(({ status }) => status)).toEqual(['succeeded', 'rolled-back'])
+    expect(baselines).toEqual([])
   })
 
   test('a blocker stops that rollback, whatever was accepted for the way there', async () => {

@@ -16,8 +16,6 @@ test.each([
 
 test('a copy that lacks a subresource is older, and one that adds it is not', () => {
   const [bare, withStatus] = [defining(['v1']), defining(['v1'], { subresources: { status: {} } })]
-  expect([evidenceOfOlderCrd(bare, withStatus), evidenceOfOlderCrd(withStatus, bare)]).toEqual([
-    ['the status subresource of v1'],
-    [],
-  ])
+  expect(evidenceOfOlderCrd(bare, withStatus)).toEqual(['the status subresource of v1'])
+  expect(evidenceOfOlderCrd(withStatus, bare)).toEqual([])
 })

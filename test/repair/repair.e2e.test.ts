@@ -56,17 +56,16 @@ describe.concurrent('selection', () => {
       await scene.run(fixAll(scene, '--kind secret --manager helm --debug -o json')),
     ]
     const repaired = await scene.get('secret/s')
-    expect([lastApplied(repaired), atob(repaired.data.password)]).toEqual([undefined, 'hunter2'])
+    expect(lastApplied(repaired)).toBeUndefined()
+    expect(atob(repaired.data.password)).toBe('hunter2')
     const [backup] = (await scene.get('secrets', scene.state)).items
     const stored = gunzipSync(Buffer.from(Object.values(backup.data)[0], 'base64')).toString()
     expect(`${stored}${outputs.map(({ all }) => all)}`).not.toMatch(/hunter2|aHVudGVyMg/)
 
     await scene.run(`restore ${JSON.parse(outputs[2].stdout).runId}`)
     const restored = await scene.get('secret/s')
-    expect([lastApplied(restored), managers(restored)]).toEqual([
-      undefined,
-      ['kubectl-client-side-apply/Update'],
-    ])
+    expect(lastApplied(restored)).toBeUndefined()
+    expect(managers(restored)).toEqual(['kubectl-client-side-apply/Update'])
   })
 
   test("leaves a controller's fields, and warns where the next applier is unknown", async () => {

@@ -51,7 +51,8 @@ describe.concurrent('an admission webhook', () => {
     onTestFinished(await startWebhook(scene, () => ({ patch })))
     const { runId } = await scene.json(fixAll(scene))
     const repaired = await scene.get('cm/c0')
-    expect([repaired.metadata.labels, managers(repaired)]).toEqual([{ audited: 'yes' }, ['kubectl/Apply']])
+    expect(repaired.metadata.labels).toEqual({ audited: 'yes' })
+    expect(managers(repaired)).toEqual(['kubectl/Apply'])
     await scene.run(`restore ${runId}`)
     before.metadata.labels = { audited: 'yes' }
     expect(withoutVersion(await scene.get('cm/c0'))).toEqual(withoutVersion(before))

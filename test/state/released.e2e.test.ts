@@ -31,10 +31,11 @@ test.concurrent.for(['9f5abc0', '30697ad', 'd889f4c'])('what %s has stored opens
     { name: 'large', outcome: 'gone' },
   ])
   const record = await decodeRecord(backup.data[before.metadata.uid])
-  expect([record.lastApplied, planUndo(record, repaired.metadata)]).toEqual([
-    lastApplied(before),
-    { state: 'repaired', entries: before.metadata.managedFields },
-  ])
+  expect(record.lastApplied).toEqual(lastApplied(before))
+  expect(planUndo(record, repaired.metadata)).toEqual({
+    state: 'repaired',
+    entries: before.metadata.managedFields,
+  })
 
   // 9f5abc0 had no plan files.
   const flags = plan ? ' --plan plan.json' : ''

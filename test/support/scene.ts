@@ -24,6 +24,9 @@ const YAML = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }
 
 export const ROOT = resolve(import.meta.dirname, '../..')
 
+/** The variable that shortens a run's lock, for a test that has to wait until that expires. */
+export const SHORT_LEASE = { SHIPSTEP_TEST_LEASE_SECONDS: '10' }
+
 // Most runs end before V8's optimizer and its helper threads have paid for themselves.
 const NODE_FLAGS = ['--no-opt', '--single-threaded-gc', '--min-semi-space-size=16']
 

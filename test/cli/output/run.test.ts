@@ -51,7 +51,8 @@ const large = planOf(
 test('500 changes fit one screen, and with every value one comment', () => {
   expect(runText(large, false, plain).split('\n').length).toBeLessThan(25)
   const markdown = runMarkdown(large, true, ['verdict'], 'plan')
-  expect([markdown.length < 60_000, markdown]).toEqual([true, expect.stringContaining('did not fit')])
+  expect(markdown.length).toBeLessThan(60_000)
+  expect(markdown).toContain('did not fit')
 })
 
 test('names and values stay text', () => {

@@ -22,7 +22,8 @@ test('an object is tracked by the Application that has marked it, and by no othe
       const tracking = { method, labelKey: 'instance', instanceName: own }
       const marked = withTracking(configMap(`${name}:x`, {}, { namespace: 'n' }), tracking, 'n')
       const isOf = (instanceName) => isTracked({ ...tracking, instanceName }, idOf(marked), marked.metadata)
-      expect([isOf(own), isOf(other)]).toEqual([true, own === other])
+      expect(isOf(own)).toBe(true)
+      expect(isOf(other)).toEqual(own === other)
     }),
   )
 })
@@ -64,24 +65,21 @@ test.each([
     false,
   ],
   [{ name: 'other', jsonPointers: ['/spec/replicas'] }, [1, 'a:2', 'b:2'], true],
-])('ignoreDifferences with %j', (rule, expected, isWhole) => {
+])('ignoreDifferences with %j', (rule, [expectedReplicas, ...images], isWhole) => {
   const result = applyIgnoreRules([{ group: '*', kind: 'Deployment', ...rule }], wanted, live)
   const { replicas, template } = result.manifest.spec
-  expect([[replicas, ...template.spec.containers.map(({ image }) => image)], result.isWhole]).toEqual([
-    expected,
-    isWhole,
-  ])
+  expect(replicas).toBe(expectedReplicas)
+  expect(template.spec.containers.map(({ image }) => image)).toEqual(images)
+  expect(result.isWhole).toEqual(isWhole)
 })
 
 test("an Application's own Prune= counts from Argo CD 3.4 on, and an object's own always wins", () => {
   const application = { spec: { syncPolicy: { syncOptions: ['Prune=false'] } } }
   const under = (version, annotations = {}) =>
     removalOptionOf('Prune', application, parseArgoCdSettings(undefined, 'argocd', version), { annotations })
-  expect([
-    under('3.3.9'),
-    under('3.4.0'),
-    under('3.4.0', { 'argocd.argoproj.io/sync-options': 'Prune=confirm' }),
-  ]).toEqual([undefined, 'false', 'confirm'])
+  expect(under('3.3.9')).toBeUndefined()
+  expect(under('3.4.0')).toBe('false')
+  expect(under('3.4.0', { 'argocd.argoproj.io/sync-options': 'Prune=confirm' })).toBe('confirm')
 })
 
 test("Argo CD's settings exclude kinds, and a project forbids kinds and namespaces", () => {

@@ -47,19 +47,15 @@ test('only an automated operation that meets "Too long" with outdated options is
       status: { operationState: { phase: 'Running', message, operation } },
     })
   }
-  expect([
-    retrying({ automated: true }, []),
-    retrying({ username: 'admin' }, []),
-    retrying({ automated: true }, ['ServerSideApply=true']),
-    retrying({ automated: true }, [], 'waiting for a hook'),
-  ]).toEqual([true, false, false, false])
+  expect(retrying({ automated: true }, [])).toBe(true)
+  expect(retrying({ username: 'admin' }, [])).toBe(false)
+  expect(retrying({ automated: true }, ['ServerSideApply=true'])).toBe(false)
+  expect(retrying({ automated: true }, [], 'waiting for a hook')).toBe(false)
 })
 
 test('auto-sync is off with `enabled: false`', () => {
   const of = (automated) => autoSyncOf({ spec: { syncPolicy: { automated } } })
-  expect([of({}), of({ enabled: true }), of({ enabled: false, prune: true })]).toEqual([
-    {},
-    { enabled: true },
-    undefined,
-  ])
+  expect(of({})).toEqual({})
+  expect(of({ enabled: true })).toEqual({ enabled: true })
+  expect(of({ enabled: false, prune: true })).toBeUndefined()
 })

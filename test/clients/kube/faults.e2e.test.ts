@@ -34,9 +34,12 @@ describe.concurrent('through a proxy', () => {
       original.map(({ metadata }) => `${metadata.name} repaired`).sort(),
     )
     const accepted = proxy.seen.filter((seen) => isRepair(seen) && seen.status === 200).map(({ url }) => url)
-    expect([accepted.length, new Set(accepted).size]).toEqual([1000, 1000])
-    for (const object of await configMaps(scene))
-      expect([lastApplied(object), managers(object)]).toEqual([undefined, ['kubectl/Apply']])
+    expect(accepted).toHaveLength(1000)
+    expect(new Set(accepted).size).toBe(1000)
+    for (const object of await configMaps(scene)) {
+      expect(lastApplied(object)).toBeUndefined()
+      expect(managers(object)).toEqual(['kubectl/Apply'])
+    }
 
     await scene.run(`restore ${report.runId}`)
     expect((await configMaps(scene)).map(withoutVersion)).toEqual(original.map(withoutVersion))
@@ -91,7 +94,8 @@ describe.concurrent('through a proxy', () => {
     expect(exitCode, all).toBe(0)
     for (const object of await configMaps(scene)) {
       const data = written[object.data.index]
-      expect([object.data, lastApplied(object)]).toEqual([{ ...data, index: object.data.index }, undefined])
+      expect(object.data).toEqual({ ...data, index: object.data.index })
+      expect(lastApplied(object)).toBeUndefined()
       const owned = object.metadata.managedFields.find(({ manager }) => manager === 'writer').fieldsV1[
         'f:data'
       ]
@@ -150,7 +154,9 @@ test("the real server's 410 in the middle of a list loses and repeats nothing", 
   onTestFinished(proxy.stop)
   const { objects, complete } = await scene.json(`scan -n ${scene.namespace} --threshold 0 ${proxy.flag}`, 2)
   expect(proxy.seen.map(({ status }) => status)).toContain(410)
-  expect([complete, objects.length, new Set(objects.map(({ name }) => name)).size]).toEqual([true, 120, 120])
+  expect(complete).toBe(true)
+  expect(objects).toHaveLength(120)
+  expect(new Set(objects.map(({ name }) => name)).size).toBe(120)
 })
 
 test("the real server's 429 is waited out", async () => {

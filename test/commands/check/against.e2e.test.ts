@@ -88,9 +88,11 @@ test.concurrent('the real server refuses just what the table of immutable fields
       (error) => error.status,
     )
     const { fields, isCertain } = immutableChanges(old, next)
-    expect([status, isCertain], JSON.stringify(row)).toEqual(
-      REFUSED.includes(row) ? [422, true] : [200, false],
-    )
+    const isRefused = REFUSED.includes(row)
+    expect({ status, isCertain }, JSON.stringify(row)).toEqual({
+      status: isRefused ? 422 : 200,
+      isCertain: isRefused,
+    })
     proven.push(...fields.map(({ path }) => `${kindKeyOf(idOf(old))}${formatPath(path)}`))
   }
   const claimed = Object.entries(IMMUTABLE_FIELDS).flatMap(([kind, fields]) =>

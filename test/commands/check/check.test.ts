@@ -42,10 +42,8 @@ describe('exit code', () => {
     ['an empty list', list(), 1, 1],
   ])('for %s', (_, input, byDefault, failingOnWarnings) => {
     const result = check(input)
-    expect([exitCodeOf(result, 'error'), exitCodeOf(result, 'warning')]).toEqual([
-      byDefault,
-      failingOnWarnings,
-    ])
+    expect(exitCodeOf(result, 'error')).toEqual(byDefault)
+    expect(exitCodeOf(result, 'warning')).toEqual(failingOnWarnings)
   })
 })
 

@@ -36,9 +36,9 @@ describe('a folder walk', () => {
   test('skips what is not applied as it stands, and offers --exclude for a broken manifest', async () => {
     const folder = folderOf(files)
     const { exitCode, problems } = await check(folder, '.')
-    expect([exitCode, problems]).toMatchObject([
-      1,
-      [{ file: 'old/broken.yaml', message: expect.stringContaining('--exclude') }],
+    expect(exitCode).toBe(1)
+    expect(problems).toMatchObject([
+      { file: 'old/broken.yaml', message: expect.stringContaining('--exclude') },
     ])
     for (const pattern of ['old', 'old/**', './old/', 'broken.*'])
       expect(await check(folder, `. --exclude ${pattern}`)).toMatchObject({
@@ -133,18 +133,14 @@ test('--against-ref compares with Git, leaves the working tree alone, and explai
   const before = state()
 
   const report = await check(join(folder, 'k8s'), '. --against-ref HEAD')
-  expect([report.exitCode, placed(report)]).toEqual([
-    2,
-    ['warning deletes-data null', 'error invalid-object all.json'],
-  ])
+  expect(report.exitCode).toBe(2)
+  expect(placed(report)).toEqual(['warning deletes-data null', 'error invalid-object all.json'])
   expect(state()).toEqual(before)
   const { stdout } = await git({ reject: false })`node ${CLI} check k8s --against-ref HEAD -o markdown`
   expect(stdout).toMatch(/^### shipstep check.*#### Errors.*\.spec\.selector.*#### Warnings/s)
 
   await git`git clone --depth=1 file://${folder} shallow`
   const { error } = await check(join(folder, 'shallow'), 'k8s --against-ref=--output=made')
-  expect([error.hint, existsSync(join(folder, 'shallow/made'))]).toEqual([
-    expect.stringContaining('shallow'),
-    false,
-  ])
+  expect(error.hint).toContain('shallow')
+  expect(existsSync(join(folder, 'shallow/made'))).toBe(false)
 })

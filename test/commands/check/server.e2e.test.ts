@@ -63,7 +63,8 @@ describe('size', () => {
 
   test('262,144 bytes fit, and one more does not', async () => {
     const [full, over] = [configMapOf(262_144), configMapOf(262_145)]
-    expect([full, over].map((manifest) => check(manifest).objects[0]?.fits)).toEqual([true, false])
+    expect(check(full).objects).toMatchObject([{ fits: true }])
+    expect(check(over).objects).toMatchObject([{ fits: false }])
     expect(await apply(full)).toBe('accepted')
     expect(await apply(over)).toContain('Too long')
     expect(await applyServerSide(over)).toBe('accepted')

@@ -85,11 +85,9 @@ describe.concurrent('a rehearsal', () => {
           expect.stringContaining(hook.webhooks[0].name),
         ],
       })
-      expect([connections, proxy.seen.filter(({ method }) => method !== 'GET'), scene.notes()]).toEqual([
-        0,
-        [],
-        ['true'],
-      ])
+      expect(connections).toBe(0)
+      expect(proxy.seen.filter(({ method }) => method !== 'GET')).toEqual([])
+      expect(scene.notes()).toEqual(['true'])
       const inCopy = async (args) =>
         (
           await scene.program('kubectl', [
@@ -133,7 +131,8 @@ describe.concurrent('a rehearsal', () => {
     for (const name of ['a', 'b']) scene.chart(name, [service(name, { type: 'LoadBalancer' })])
     scene.helmfile([{ name: 'a' }, { name: 'b' }])
     const [rehearsed, real] = [await scene.json('rehearse', 2), await scene.json('sync', 1)]
-    expect([rehearsed.outcome, real.blockers]).toEqual(['failed', []])
+    expect(rehearsed.outcome).toBe('failed')
+    expect(real.blockers).toEqual([])
     for (const { error } of [rehearsed, real]) expect(error.message).toContain('exceeded quota')
     expect(readdirSync(scene.path('tmp'))).toEqual([])
   })
@@ -222,6 +221,7 @@ test.concurrent(
       ['unrelated', undefined],
     ])
     expect(report.blockers).toMatchObject([{ rule: 'deletes-data', object: { name: 'unrelated' } }])
-    expect([await scene.alive('pvc'), await scene.alive('cm')]).toEqual([['unrelated'], ['owned', 'owner']])
+    expect(await scene.alive('pvc')).toEqual(['unrelated'])
+    expect(await scene.alive('cm')).toEqual(['owned', 'owner'])
   },
 )

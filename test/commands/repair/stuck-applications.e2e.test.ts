@@ -45,7 +45,8 @@ describe(controllerName, () => {
     })
     const live = await scene.get(crd)
     expect(live.spec.versions[0].schema).toEqual(newer.spec.versions[0].schema)
-    expect([lastApplied(live), managers(live)[0]]).toEqual([undefined, 'argocd-controller/Apply'])
+    expect(lastApplied(live)).toBeUndefined()
+    expect(managers(live)[0]).toBe('argocd-controller/Apply')
     return live
   }
 
@@ -64,7 +65,8 @@ describe(controllerName, () => {
     await scene.patch('application/app', { spec: { syncPolicy: { syncOptions: ['Validate=false'] } } })
     await refresh(scene)
     const idle = await refresh(scene)
-    expect([idle.operation, idle.status.operationState]).toEqual([undefined, operationState])
+    expect(idle.operation).toBeUndefined()
+    expect(idle.status.operationState).toEqual(operationState)
 
     const { stdout } = await scene.run('scan', 2)
     expect(stdout).toMatch(
@@ -142,7 +144,8 @@ describe(controllerName, () => {
     )
     expect(stdout).toContain('sync windows of project frozen forbid')
     const { operation, status } = await scene.get('application/app')
-    expect([operation, status?.operationState]).toEqual([undefined, undefined])
+    expect(operation).toBeUndefined()
+    expect(status?.operationState).toBeUndefined()
   })
 
   test("an Application that is stuck although it applies server-side is freed, and somebody else's label stays", async () => {

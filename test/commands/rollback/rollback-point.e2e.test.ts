@@ -25,7 +25,8 @@ describe.concurrent('the way back', () => {
     scene.chart('app', [conf(4), secret('key', { k: 'made-weeks-ago' })])
     await scene.run('sync')
     await scene.run('rollback')
-    expect([await dataOf(scene), await scene.alive('secrets')]).toEqual(['3', ['key']])
+    expect(await dataOf(scene)).toBe('3')
+    expect(await scene.alive('secrets')).toEqual(['key'])
   })
 
   test('outlives a sync that changes nothing, which --rollback-on-failure does not take either', async () => {
@@ -35,11 +36,9 @@ describe.concurrent('the way back', () => {
     await scene.run('sync')
     scene.chart('app', [conf(2), failingHook()])
     const { stderr } = await scene.run('sync --rollback-on-failure', 1)
-    expect([
-      stderr.includes('nothing is rolled back'),
-      stderr.includes('shipstep rollback'),
-      await dataOf(scene),
-    ]).toEqual([true, false, '2'])
+    expect(stderr).toContain('nothing is rolled back')
+    expect(stderr).not.toContain('shipstep rollback')
+    expect(await dataOf(scene)).toBe('2')
     await scene.run(`rollback ${runId}`)
     expect(await dataOf(scene)).toBe('1')
   })
@@ -71,7 +70,8 @@ describe.concurrent('the way back', () => {
     for (const _ of [1, 2]) await scene.run('sync', 1)
     const { sync } = await scene.json('rollback')
     expect(sync.commands[0]).toContain('--wait=legacy --wait-for-jobs')
-    expect([await dataOf(scene), await dataOf(scene, 'a')]).toEqual(['1', '1'])
+    expect(await dataOf(scene)).toBe('1')
+    expect(await dataOf(scene, 'a')).toBe('1')
   })
 
   test('takes no object from another release', async () => {
@@ -86,11 +86,9 @@ describe.concurrent('the way back', () => {
     scene.chart('other', [conf('new', 'added')])
     await scene.helm('helm', 'upgrade other ./other')
     await scene.run('rollback')
-    expect([await dataOf(scene), await dataOf(scene, 'dropped'), await dataOf(scene, 'added')]).toEqual([
-      '1',
-      'old',
-      'new',
-    ])
+    expect(await dataOf(scene)).toBe('1')
+    expect(await dataOf(scene, 'dropped')).toBe('old')
+    expect(await dataOf(scene, 'added')).toBe('new')
   })
 
   test('names each manual edit that stays, and each that does not come back', async () => {
@@ -107,10 +105,8 @@ describe.concurrent('the way back', () => {
       `A manual edit stays: Deployment ${scene.namespace}/web, ${container}.env[name="DEBUG"], ${container}.image (by kubectl-set).`,
       `A manual edit that the upgrade has overwritten does not come back: ConfigMap ${scene.namespace}/conf, .metadata.labels.team (by kubectl-patch).`,
     ])
-    expect([
-      await dataOf(scene),
-      (await scene.get('deployment/web')).spec.template.spec.containers[0].image,
-    ]).toEqual(['by hand', 'app:hotfix'])
+    expect(await dataOf(scene)).toBe('by hand')
+    expect((await scene.get('deployment/web')).spec.template.spec.containers[0].image).toBe('app:hotfix')
   })
 
   test('a canary that somebody has taken back no longer counts as synced', async () => {
@@ -131,7 +127,8 @@ describe.concurrent('the way back', () => {
       version: '1.0.0',
     })
     await scene.run('rollback')
-    expect([await dataOf(scene), await scene.get('cm/b')]).toEqual(['1', undefined])
+    expect(await dataOf(scene)).toBe('1')
+    expect(await scene.get('cm/b')).toBeUndefined()
   })
 })
 

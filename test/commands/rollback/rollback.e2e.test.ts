@@ -115,10 +115,8 @@ describe.concurrent('rollback', () => {
     expect((await scene.run('rollback --accept no-undo=for-good --accept release-changed')).stdout).toContain(
       'Not undone: What these steps did',
     )
-    expect([
-      (await scene.get('cm/c')).data.v,
-      (await scene.get('pvc/data')).metadata.deletionTimestamp,
-    ]).toEqual(['1', undefined])
+    expect((await scene.get('cm/c')).data.v).toBe('1')
+    expect((await scene.get('pvc/data')).metadata.deletionTimestamp).toBeUndefined()
     expect(await scene.json('status')).toMatchObject({ version: '0.1.0', pending: ['1.0.0'] })
   })
 })

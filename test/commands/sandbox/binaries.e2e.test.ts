@@ -55,9 +55,7 @@ test.each([0, 1])(
       reject: false,
     })
     expect(readFileSync(join(folder, 'calls'), 'utf8')).toBe('kubernetes-server=1.34 \netcd=3.4.16 osx-64\n')
-    expect([existsSync(join(folder, 'cache/etcd')), stderr.includes('only for Intel Macs')]).toEqual([
-      exitCode === 0,
-      exitCode === 1,
-    ])
+    expect(existsSync(join(folder, 'cache/etcd'))).toEqual(exitCode === 0)
+    expect(stderr.includes('only for Intel Macs'), stderr).toBe(exitCode === 1)
   },
 )

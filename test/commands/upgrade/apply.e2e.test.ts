@@ -73,19 +73,15 @@ describe.concurrent('apply', () => {
       'preapply hooked',
     ])
     expect(scene.notes().slice(3)).toEqual(['presync hooked', 'presync changed'])
-    expect([(await scene.get('cm/drifted')).data, await scene.get('cm/deleted')]).toEqual([
-      undefined,
-      undefined,
-    ])
+    expect((await scene.get('cm/drifted')).data).toBeUndefined()
+    expect(await scene.get('cm/deleted')).toBeUndefined()
 
     expect((await scene.run('apply')).stdout).toContain('Skipped, with no change in 6 releases')
     expect(scene.notes()).toHaveLength(5)
     await scene.run('plan --detailed-exitcode', 4)
     await scene.run('sync')
-    expect([(await scene.get('cm/drifted')).data, (await scene.get('cm/deleted')).data]).toEqual([
-      { v: '1' },
-      { v: '1' },
-    ])
+    expect((await scene.get('cm/drifted')).data).toEqual({ v: '1' })
+    expect((await scene.get('cm/deleted')).data).toEqual({ v: '1' })
     await scene.run('plan --detailed-exitcode')
   })
 
@@ -99,7 +95,8 @@ describe.concurrent('apply', () => {
     expect(synced(await scene.json('apply'))).toEqual(['bad'])
     expect(synced(await scene.json('apply'))).toEqual([])
     await scene.run('rollback')
-    expect([(await scene.get('cm/good')).data.v, (await scene.get('cm/bad')).data.v]).toEqual(['1', '1'])
+    expect((await scene.get('cm/good')).data.v).toBe('1')
+    expect((await scene.get('cm/bad')).data.v).toBe('1')
   })
 
   test('releases overlap, and a failure lets those under way end but starts no other', async () => {
@@ -158,7 +155,8 @@ describe.concurrent('apply', () => {
       scene.helmfile(releases, {}, 'nested.yaml')
       scene.write('helmfile.yaml', { helmfiles: [{ path: 'nested.yaml', selectors: ['tier=x'] }] })
       scene.chart('a', [conf('a', '2')])
-      expect([synced(await scene.json(command)), scene.notes()]).toEqual([expected, notes])
+      expect(synced(await scene.json(command))).toEqual(expected)
+      expect(scene.notes()).toEqual(notes)
     },
   )
 
@@ -169,7 +167,8 @@ describe.concurrent('apply', () => {
     scene.helmfile(setting('/dev/../dev/zero'))
     await scene.patch('secret/b', { data: { key: btoa('filled in') } })
     const plan = await scene.json('plan')
-    expect([synced(plan), plan.drift]).toMatchObject([[], [{ name: 'b', fields: [{ path: '.data.key' }] }]])
+    expect(synced(plan)).toMatchObject([])
+    expect(plan.drift).toMatchObject([{ name: 'b', fields: [{ path: '.data.key' }] }])
   })
 
   test.for(['helm', 'helm3'])(
@@ -227,7 +226,8 @@ describe.concurrent('apply', () => {
       await scene.json('up --changed-only --sync-concurrency 0 --release-selector name=b'),
     ).toMatchObject({ version: '1.0.0' })
     await scene.run('rollback')
-    expect([await revisionsOf(scene), (await scene.get('cm/b')).data.v]).toEqual([{ a: 1, b: 3 }, '1'])
+    expect(await revisionsOf(scene)).toEqual({ a: 1, b: 3 })
+    expect((await scene.get('cm/b')).data.v).toBe('1')
   })
 })
 
@@ -241,12 +241,14 @@ test.concurrent('`up --or-sync` deploys with or without a new version, and never
   scene.project([])
   expect(await deploy('1', '', 1)).toEqual([undefined, expect.stringContaining('--from')])
   const { outcome, health } = await scene.json('up --from 1.0.0 --verify --settle 0', 1)
-  expect([outcome, health[0].message]).toEqual(['unhealthy', 'it is not installed'])
+  expect(outcome).toBe('unhealthy')
+  expect(health[0].message).toBe('it is not installed')
 
   expect((await deploy('1', '--from 1.0.0'))[0]).toBe('1')
   scene.module('1.1.0', `pre: [{ id: 'a', run: () => note('ran') }]`)
   expect(await deploy('2', '--from 1.0.0')).toEqual(['2', expect.any(String)])
-  expect([(await deploy('3', ''))[0], scene.notes()]).toEqual(['3', ['ran']])
+  expect((await deploy('3', ''))[0]).toBe('3')
+  expect(scene.notes()).toEqual(['ran'])
   scene.chart('app', [conf('c', '4')])
   expect((await scene.run('apply --concurrency 2 --dry-run --diff')).stdout).toContain('--concurrency=2')
   rmSync(scene.path('upgrades'), { recursive: true })

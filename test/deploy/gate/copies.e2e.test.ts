@@ -176,10 +176,8 @@ describe.concurrent('a rollback brings back', () => {
     await scene.kubectl('delete secret made edited --ignore-not-found')
 
     await scene.run('rollback')
-    expect([await valuesOf(scene, 'made'), await valuesOf(scene, 'edited')]).toEqual([
-      { key: 'by an operator' },
-      { key: 'typed' },
-    ])
+    expect(await valuesOf(scene, 'made')).toEqual({ key: 'by an operator' })
+    expect(await valuesOf(scene, 'edited')).toEqual({ key: 'typed' })
     const { uid } = (await scene.get('service/owner')).metadata
     expect((await scene.get('secret/made')).metadata.ownerReferences).toMatchObject([{ uid }])
   })
@@ -223,9 +221,7 @@ describe.concurrent('a rollback brings back', () => {
     scene.write('shipstep.yaml', { remedies })
     await scene.run('apply')
     await scene.run('rollback')
-    expect([await valuesOf(scene, 'typed'), await valuesOf(scene, 'hooked')]).toEqual([
-      { key: 'by hand' },
-      { key: 'rotated' },
-    ])
+    expect(await valuesOf(scene, 'typed')).toEqual({ key: 'by hand' })
+    expect(await valuesOf(scene, 'hooked')).toEqual({ key: 'rotated' })
   })
 })

@@ -110,9 +110,11 @@ describe.concurrent.each(HELMS)('under %s, the gate alone saves the data', (helm
     const scene = await installed(helm, [configMap('c', { v: '1' }), kept(claim('data'))])
     const { uid } = (await scene.get('pvc/data')).metadata
     const report = await syncChangingTo(scene, [configMap('c', { v: '2' }), hook(kept(claim('data')))])
-    expect([names(report.spared), report.changes]).toEqual([['data'], []])
+    expect(names(report.spared)).toEqual(['data'])
+    expect(report.changes).toEqual([])
     expect((await scene.get('pvc/data')).metadata).toMatchObject({ uid })
-    expect([await scene.alive('pvc'), await statuses(scene)]).toEqual([['data'], ['deployed', 'failed']])
+    expect(await scene.alive('pvc')).toEqual(['data'])
+    expect(await statuses(scene)).toEqual(['deployed', 'failed'])
   })
 
   test('that an atomic rollback drops, but not a new claim that was never bound', async () => {
@@ -132,7 +134,8 @@ describe.concurrent.each(HELMS)('under %s, the gate alone saves the data', (helm
     const late = [statefulSet('s', { serviceName: 'other' }), claim('data')]
     const settings = { updateStrategy: 'reinstallIfForbidden', deleteWait: true, deleteTimeout: 3600 }
     expect(names((await syncChangingTo(scene, late, settings)).spared)).toEqual(['data'])
-    expect([await scene.alive('pvc,sts'), await statuses(scene)]).toEqual([['data', 's'], ['deployed']])
+    expect(await scene.alive('pvc,sts')).toEqual(['data', 's'])
+    expect(await statuses(scene)).toEqual(['deployed'])
   })
 
   test('that a scale-down deletes', async () => {
@@ -175,11 +178,13 @@ describe.concurrent('the gate', () => {
     scene.helmfile([{ name: 'app', hooks: scene.chartAfterPlan('app', [configMap('a')]) }])
     scene.write('plan.json', (await scene.run('plan -o json')).stdout)
     const report = await scene.json('sync --plan plan.json', 1)
-    expect([findingsOf(report), names(report.spared)]).toEqual([['error plan-changed b'], ['b']])
+    expect(findingsOf(report)).toEqual(['error plan-changed b'])
+    expect(names(report.spared)).toEqual(['b'])
     expect(await scene.alive('cm')).toEqual(['a', 'b'])
 
     await scene.run('rollback')
-    expect([await scene.alive('cm'), (await scene.ledger()).spared]).toEqual([['a', 'b', 'c'], []])
+    expect(await scene.alive('cm')).toEqual(['a', 'b', 'c'])
+    expect((await scene.ledger()).spared).toEqual([])
   })
 
   test('holds an accepted scale-down to the claims of the reviewed plan', async () => {
@@ -233,7 +238,8 @@ describe.concurrent('the gate', () => {
     scene.helmfile([{ name: 'app', updateStrategy: 'reinstallIfForbidden' }])
     const { changes } = await scene.json('sync --accept deletes-data=owner')
     expect(changes).toContainEqual(expect.objectContaining({ name: 'owned', action: 'delete' }))
-    expect([await scene.alive('sts'), (await scene.get('cm/c')).data]).toEqual([['s'], { v: '2' }])
+    expect(await scene.alive('sts')).toEqual(['s'])
+    expect((await scene.get('cm/c')).data).toEqual({ v: '2' })
   })
 
   test.each(HELMS)('lets neither %s nor a hook of helmfile write once the lock is taken', async (helm) => {
@@ -248,7 +254,8 @@ describe.concurrent('the gate', () => {
     await eventually(() => scene.get('pod/pause')).toBeDefined()
     await scene.patch('lease/shipstep', { spec: { holderIdentity: 'other' } }, '-n', scene.state)
     expect((await running).stderr).toContain('lost its lock')
-    expect([await scene.alive('cm'), (await scene.get('cm/c')).data]).toEqual([['c'], { v: '2' }])
+    expect(await scene.alive('cm')).toEqual(['c'])
+    expect((await scene.get('cm/c')).data).toEqual({ v: '2' })
     expect(await statuses(scene)).toEqual(['deployed', 'failed'])
   })
 
@@ -270,7 +277,8 @@ describe.concurrent('the gate', () => {
     scene.helmfile([{ name: 'app' }])
     await scene.run('sync')
     const { stdout, all } = await scene.run(`rollback --helm-binary ${buggy} -o json`, 1)
-    expect([names(JSON.parse(stdout).spared), await scene.alive('pvc')]).toEqual([['data'], ['data']])
+    expect(names(JSON.parse(stdout).spared)).toEqual(['data'])
+    expect(await scene.alive('pvc')).toEqual(['data'])
     expect(scene.read('stranger')).toContain('one run of shipstep')
     const { clusters, users } = JSON.parse(scene.read('gate'))
     expect(users[0].user).toEqual({})

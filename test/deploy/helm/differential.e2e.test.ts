@@ -214,6 +214,7 @@ describe.concurrent('what pipelines pass to helmfile', () => {
     scene.project([], {}, [crd(['v1', 'v2', 'v3'])])
     await scene.run('sync')
     const { metadata, spec } = await scene.get('crd/widgets.kubectl.example.com')
-    expect([metadata.labels, spec.versions.length]).toEqual([{ team: 'a' }, 3])
+    expect(metadata.labels).toEqual({ team: 'a' })
+    expect(spec.versions).toHaveLength(3)
   })
 })

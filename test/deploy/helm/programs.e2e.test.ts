@@ -46,7 +46,8 @@ describe.concurrent('it agrees with the programs that people have', () => {
     )
     expect(findingsOf(await scene.json('sync'))).toEqual([])
     const [{ data }, { metadata }] = [await scene.get('cm/c'), await scene.get(`crd/widgets.${group}`)]
-    expect([data.version, metadata.labels.version]).toEqual(['1.0.0', '1.0.0'])
+    expect(data.version).toBe('1.0.0')
+    expect(metadata.labels.version).toBe('1.0.0')
   })
 
   test('Helm 3.9 syncs a new kind, and says which version the rest would take', async () => {

@@ -61,8 +61,10 @@ test.concurrent.for(Object.entries({ ...sources, ...(hasKustomize && kustomized)
     expect(objects.map(({ name }) => name).sort()).toEqual(['settings', `widgets.${group}`])
     expect((await scene.json('up --from 0.1.0')).sync).toMatchObject({ previewed: 2, notPreviewed: [] })
     const [live, crd] = [await scene.get('cm/settings'), await scene.get(`crd/widgets.${group}`)]
-    expect([live.data, lastApplied(live)]).toEqual([{ a: '2', hotfix: '1' }, undefined])
-    expect([lastApplied(crd), managers(crd)[0]]).toEqual([undefined, 'helm/Apply'])
+    expect(live.data).toEqual({ a: '2', hotfix: '1' })
+    expect(lastApplied(live)).toBeUndefined()
+    expect(lastApplied(crd)).toBeUndefined()
+    expect(managers(crd)[0]).toBe('helm/Apply')
     expect(crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties).toHaveProperty('b')
 
     // An upgrade renders and applies in other ways than a first install.

@@ -32,7 +32,8 @@ describe.concurrent('no field is lost', () => {
 
     const untouched = await scene.snapshot()
     const plan = await scene.json(`${UP} --dry-run`, 2)
-    expect([rulesOf(plan), await scene.snapshot()]).toEqual([['reverts-hand-edit c'], untouched])
+    expect(rulesOf(plan)).toEqual(['reverts-hand-edit c'])
+    expect(await scene.snapshot()).toEqual(untouched)
     const atRisk = ({ repairs }) =>
       Object.fromEntries(repairs[0].objects.map((object) => [object.name, object.atRisk]))
     expect(atRisk(plan)).toEqual({
@@ -48,7 +49,8 @@ describe.concurrent('no field is lost', () => {
     expect((await scene.get('cm/c')).data).toEqual({ a: '3', hotfix: '1' })
     const { metadata, spec } = await scene.get('deploy/d')
     expect(metadata.finalizers).toEqual(['example.com/hold'])
-    expect([spec.replicas, spec.strategy]).toEqual([5, { type: 'Recreate' }])
+    expect(spec.replicas).toBe(5)
+    expect(spec.strategy).toEqual({ type: 'Recreate' })
     expect(spec.template.spec.containers.map(({ image }) => image)).toEqual(['app:2', 'sidecar:1'])
 
     // A kept field, and one that a step has edited, go back to Helm once the chart sets them.
@@ -235,7 +237,8 @@ describe.concurrent('crds/', () => {
       for (const [index, name] of names.entries()) {
         const crd = await scene.get(name)
         expect(crd.spec.versions[0].schema).toEqual(parse(newer[index]).spec.versions[0].schema)
-        expect([lastApplied(crd), managers(crd)[0]]).toEqual([undefined, 'helm/Apply'])
+        expect(lastApplied(crd)).toBeUndefined()
+        expect(managers(crd)[0]).toBe('helm/Apply')
       }
       expect((await scene.get('prometheuses,applicationsets')).items).toEqual(objects.items)
     },

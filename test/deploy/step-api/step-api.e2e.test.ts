@@ -53,7 +53,8 @@ describe.concurrent('the toolkit', () => {
 
       const { all } = await scene.run(example('6.4.0'))
       const after = await pods()
-      expect([after.length, after.filter((name) => before.includes(name))]).toEqual([3, []])
+      expect(after).toHaveLength(3)
+      expect(after.filter((name) => before.includes(name))).toEqual([])
       expect((await scene.get('secrets')).items).toMatchObject([
         { metadata: { name: 'git-credentials' }, data: { token: btoa('hunter2') } },
       ])

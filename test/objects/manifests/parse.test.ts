@@ -74,7 +74,9 @@ describe('a broken document', () => {
     ['plain data', 'replicas: 2\n', 1, 'not a Kubernetes object'],
   ])('with %s is reported at its line, and its neighbours are read', (_, broken, line, message) => {
     const { manifests, problems } = parse(`${head('before')}---\n${broken}---\n${head('after')}`)
-    expect(problems).toEqual([{ file: 'in.yaml', line: line + 5, message: expect.stringContaining(message) }])
+    expect(problems).toMatchObject([
+      { file: 'in.yaml', line: line + 5, message: expect.stringContaining(message) },
+    ])
     expect(manifests.map(({ manifest }) => manifest.metadata.name)).toEqual(['before', 'after'])
   })
 

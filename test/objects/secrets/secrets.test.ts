@@ -103,11 +103,9 @@ test('a masked text may be the one that it was made from, and no other around it
     fc.property(words, (parts) => {
       const plain = `<${parts.join('')}>`
       const masked = knowing('SECRET-ONE', 'SECRET-TWO').mask(plain)
-      expect([
-        couldBeMaskOf(masked, plain),
-        couldBeMaskOf(masked, `${plain}x`),
-        couldBeMaskOf(masked, `x${plain}`),
-      ]).toEqual([true, false, false])
+      expect(couldBeMaskOf(masked, plain)).toBe(true)
+      expect(couldBeMaskOf(masked, `${plain}x`)).toBe(false)
+      expect(couldBeMaskOf(masked, `x${plain}`)).toBe(false)
     }),
   )
 })

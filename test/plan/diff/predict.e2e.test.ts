@@ -92,7 +92,8 @@ describe.concurrent('the plan equals what happens, for seeded random changes of 
     const earlierWrites = writesTo(scene).length
     const plan = await scene.json(`plan --diff --helm-binary ${helm}`)
     const writes = writesTo(scene).slice(earlierWrites)
-    expect([writes.length > 0, writes.filter((uri) => !uri.includes('dryRun=All'))]).toEqual([true, []])
+    expect(writes.length).toBeGreaterThan(0)
+    expect(writes.filter((uri) => !uri.includes('dryRun=All'))).toEqual([])
     const done = await scene.json(`sync --diff --helm-binary ${helm}`)
     const after = await stateOf(scene, kinds)
 
@@ -101,12 +102,11 @@ describe.concurrent('the plan equals what happens, for seeded random changes of 
     )
     for (const key of Object.keys({ ...before, ...after, ...planned })) {
       const { action = 'none', fields = [], certain = true } = planned[key] ?? {}
-      expect([key, certain, key in before, key in after]).toEqual([
-        key,
-        true,
-        action !== 'create',
-        action !== 'delete',
-      ])
+      expect({ isCertain: certain, existed: key in before, exists: key in after }, key).toEqual({
+        isCertain: true,
+        existed: action !== 'create',
+        exists: action !== 'delete',
+      })
       if (key in before && key in after)
         expect(canonical(withFields(before[key], fields)), key).toEqual(canonical(after[key]))
     }
@@ -153,7 +153,8 @@ describe.concurrent("the render is the sync's own", () => {
     const flags = `--sync-arg=--values=${scene.write('extra.yaml', { order: 'argument' })}`
 
     const plan = await scene.json(`plan --diff ${flags}`)
-    expect([scene.notes(), plan.sync.crds]).toEqual([[], ['widgets.later.example.com']])
+    expect(scene.notes()).toEqual([])
+    expect(plan.sync.crds).toEqual(['widgets.later.example.com'])
     expect(plan.sync.hooks).toMatchObject([
       { event: 'presync', name: 'sh' },
       { event: 'post-upgrade', name: 'migrate' },

@@ -62,7 +62,8 @@ describe.concurrent('what makes a plan quick costs no exactness', () => {
     const { changes, blockers } = await scene.json(`plan ${proxy.flag}`, 2)
     const tried = proxy.seen.flatMap(({ url }) => /\/widgets\.(\w+)\..*dryRun/.exec(url)?.[1] ?? [])
     expect(new Set(tried)).toEqual(new Set(['edited', 'grown']))
-    expect([changes.length, blockers.map(({ rule }) => rule)]).toEqual([2, ['apply-conflict']])
+    expect(changes).toHaveLength(2)
+    expect(blockers.map(({ rule }) => rule)).toEqual(['apply-conflict'])
   })
 })
 

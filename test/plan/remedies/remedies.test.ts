@@ -103,7 +103,8 @@ test.each([
 ])('%s', async (_, scenario, texts, due, blockers) => {
   const declared = declaring(...texts)
   const result = await judged(scenario, { declared })
-  expect([result.remedies.map((it) => it.do), result.blockers]).toEqual([due, blockers])
+  expect(result.remedies.map((it) => it.do)).toEqual(due)
+  expect(result.blockers).toEqual(blockers)
   expect(unmatchedRemedies(declared, result.remedies)).toHaveLength(texts.length - due.length)
 })
 

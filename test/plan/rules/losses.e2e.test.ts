@@ -354,10 +354,8 @@ describe.concurrent("shipstep's own work does no harm", () => {
     scene.chart('app', templates('edit', 'storage'))
     scene.helmfile([{ name: 'app' }])
     const { remedied, undecided } = await scene.json('new 1.0.0 --from-plan')
-    expect([remedied, undecided].map((list) => list.map(({ name }) => name).sort())).toEqual([
-      ['theirs'],
-      ['db', 'mine'],
-    ])
+    expect(remedied.map(({ name }) => name)).toEqual(['theirs'])
+    expect(undecided.map(({ name }) => name).sort()).toEqual(['db', 'mine'])
   })
 
   test('`recreate` keeps its copy of a Secret that somebody else has created, and leaves a newer format alone', async () => {

@@ -270,10 +270,8 @@ describe.concurrent('what needs a decision still blocks', () => {
       scene.module('1.0.0', `remedies: [{ do: 'keep', kind: 'ns', name: '${here}-own' }]`, 'ts')
       scene.helmfile([{ name: 'app' }])
       await scene.run(`up --from 0.1.0 --accept crd-drops-data=widgets.${group}`)
-      expect([
-        (await scene.get('cm/edited')).data.a,
-        (await scene.get(`ns/${here}-own`)).status.phase,
-      ]).toEqual(['2', 'Active'])
+      expect((await scene.get('cm/edited')).data.a).toBe('2')
+      expect((await scene.get(`ns/${here}-own`)).status.phase).toBe('Active')
       expect((await scene.ledger()).runs[0]).toMatchObject({
         operator: expect.any(String),
         accepted: [{ rule: 'crd-drops-data', by: '--accept' }],
@@ -308,10 +306,8 @@ test.concurrent('the toolkit orphans, patches, runs Jobs, and waits for the Pods
   )
   expect((await scene.run('run 1.0.0 --no-sync', 1)).stderr).toContain('its other Pods did not end')
   expect(scene.notes()).toEqual(['422', '2', 'Scale', `Job ${scene.namespace}/impossible failed`])
-  expect([(await scene.get('cm/c')).data, (await scene.get('job/once')).status.succeeded]).toEqual([
-    { b: '1' },
-    1,
-  ])
+  expect((await scene.get('cm/c')).data).toEqual({ b: '1' })
+  expect((await scene.get('job/once')).status.succeeded).toBe(1)
   expect(
     (await scene.get('pods')).items.filter(({ metadata }) => metadata.name.startsWith('orphaned')),
   ).toHaveLength(1)

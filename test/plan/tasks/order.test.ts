@@ -29,7 +29,8 @@ test('the loop carries out each task once, after its own, and none that waits fo
       const tasks = edges.map((it, key) => ({ key: `${key}`, after: it.filter((n) => n < key).map(String) }))
       const [started, done] = [[], []]
       const perform = async ({ key, after }) => {
-        expect([started.includes(key), after.filter((it) => !done.includes(it))]).toEqual([false, []])
+        expect(started).not.toContain(key)
+        expect(after.filter((it) => !done.includes(it))).toEqual([])
         started.push(key)
         if (key === `${failing}`) throw 'failure'
         done.push(key)

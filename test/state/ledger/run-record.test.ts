@@ -24,7 +24,9 @@ test('syncs that change nothing do not push out one that did', () => {
   const runs = Array.from({ length: 50 }, (_, index) => run(index, { isIdle: true })).reduce(withRun, [
     run('tuesday'),
   ])
-  expect([runs.length, runs[0].id, runs.at(-1).id]).toEqual([20, '49', 'tuesday'])
+  expect(runs).toHaveLength(20)
+  expect(runs[0].id).toBe('49')
+  expect(runs.at(-1).id).toBe('tuesday')
 })
 
 test.each([

@@ -49,10 +49,8 @@ describe.concurrent('the plan sees what breaks between objects', () => {
     expect(findingsOf(blocked)).toEqual(
       ['early', 'settings', 'web'].map((it) => `error broken-reference ${it}`),
     )
-    expect([await scene.snapshot(), JSON.stringify(blocked).includes('not-for-reports')]).toEqual([
-      before,
-      false,
-    ])
+    expect(await scene.snapshot()).toEqual(before)
+    expect(JSON.stringify(blocked)).not.toContain('not-for-reports')
 
     await paste(
       scene,

@@ -344,10 +344,8 @@ describe.concurrent(`the plan is what ${controllerName} then does`, () => {
     }
     await install(scene, await at('v1', '2Gi', { v: '1' }))
     const plan = await expectForeseen(scene, await at('v2', '1Gi', { v }), { flags: clone(scene) })
-    expect([plan.findings, changesIn(plan)]).toEqual([
-      [],
-      v === '1' ? {} : { 'ConfigMap c': { '.data.v': v } },
-    ])
+    expect(plan.findings).toEqual([])
+    expect(changesIn(plan)).toEqual(v === '1' ? {} : { 'ConfigMap c': { '.data.v': v } })
   })
 
   test('where all that is left is skipped, and a dropped object has an owner', async () => {

@@ -130,12 +130,10 @@ describe.concurrent('the render of a source', () => {
 
     const nameAt = async (targetRevision, isBeforePush) =>
       (await rendered(scene, { targetRevision }, { isBeforePush }))[0].metadata.name
-    expect([
-      await nameAt('main'),
-      await nameAt('HEAD'),
-      await nameAt('main', true),
-      await nameAt('HEAD', true),
-    ]).toEqual(['pushed', 'pushed', 'committed', 'feature'])
+    expect(await nameAt('main')).toBe('pushed')
+    expect(await nameAt('HEAD')).toBe('pushed')
+    expect(await nameAt('main', true)).toBe('committed')
+    expect(await nameAt('HEAD', true)).toBe('feature')
     expect(await state()).toBe(before)
 
     await git(scene, 'repository', 'update-ref refs/remotes/origin/main feature')

@@ -54,7 +54,8 @@ test('broken and missing files are problems, and the others are still read', asy
     ['b-misspelt.yaml', 1, expect.stringContaining('metadata.name is missing')],
     ['c-no-bom.yaml', 1, expect.stringContaining('Save it as UTF-8')],
   ])
-  expect([manifests.length, skipped]).toEqual([1, 0])
+  expect(manifests).toHaveLength(1)
+  expect(skipped).toBe(0)
 })
 
 test('a character that is split between two chunks of input stays whole', async () => {

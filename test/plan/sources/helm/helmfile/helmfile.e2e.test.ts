@@ -189,7 +189,8 @@ describe.concurrent('a plan that a person can approve', () => {
       expect(changes).toMatchObject([
         { name: 'web', certain: false, fields: [{ path: expect.stringMatching(/image$/) }] },
       ])
-    expect([readOnly.findings.map(({ rule }) => rule), scene.notes()]).toEqual([['not-previewed'], []])
+    expect(readOnly.findings.map(({ rule }) => rule)).toEqual(['not-previewed'])
+    expect(scene.notes()).toEqual([])
     expect(blocked.blockers.map(({ rule }) => rule)).toEqual(['missing-permission'])
 
     scene.chart('app', [deployment('web', selecting({ app: 'shop' })), database('db')])

@@ -138,13 +138,13 @@ export class GatedHelm {
     const { session, store } = this.#run
     const history = await readHistory(session.kube, recordStorage(session.env), release)
     // The render cache only saves time, so a failure to make its entry is ignored.
-    const proofs = onSuccess ? await readCacheEntries(release, history?.latest).catch(() => []) : []
+    const entries = onSuccess ? await readCacheEntries(release, history?.latest).catch(() => []) : []
     await store.update(session.kube, (ledger) => {
       const noted = withRollbackPoint(ledger, (point) =>
         withRelease(point, touchedRelease(release, history, state)),
       )
       if (state.isInFlight) return withHooksOwed(noted, release)
-      return onSuccess?.({ ...noted, proofs: withRenderCacheEntries(noted.proofs, proofs) }) ?? noted
+      return onSuccess?.({ ...noted, proofs: withRenderCacheEntries(noted.proofs, entries) }) ?? noted
     })
     return history?.latest.number ?? 0
   }

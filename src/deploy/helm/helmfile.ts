@@ -188,7 +188,7 @@ function crdsDeletedBefore({ changes }: ChangeSet, release: Release): DesiredObj
  */
 async function recordSkippedReleases({ run: { session, store }, plan, afterTask }: Execution): Promise<void> {
   const skipped = plan.releases.filter(isSkipped)
-  const proofs = await Promise.all(skipped.map((it) => readCacheEntries(it, it.history?.latest)))
+  const entries = await Promise.all(skipped.map((it) => readCacheEntries(it, it.history?.latest)))
   const asSynced = (ledger: Ledger, release: Release): Ledger => {
     const noted = afterTask(ledger, { kind: 'release', key: '', after: [], isRecorded: false, release }, true)
     // Add the release to the rollback point too, so that an upgrade notices if somebody changes it before the version is
@@ -201,6 +201,6 @@ async function recordSkippedReleases({ run: { session, store }, plan, afterTask 
   }
   await store.update(session.kube, (ledger) => ({
     ...skipped.reduce(asSynced, ledger),
-    proofs: withRenderCacheEntries(ledger.proofs, proofs.flat()),
+    proofs: withRenderCacheEntries(ledger.proofs, entries.flat()),
   }))
 }

@@ -18,8 +18,8 @@ export async function readCacheEntries(
   const { render, action, history } = release
   if (!render?.inputs || action !== 'upgrade' || revision?.status !== 'deployed') return []
   const isItsOwn = revision.record.uid !== history?.latest.record.uid
-  const proof = toRenderCacheEntry(release, render, await revision.content(), { isItsOwn })
-  return proof ? [proof] : []
+  const entry = toRenderCacheEntry(release, render, await revision.content(), { isItsOwn })
+  return entry ? [entry] : []
 }
 
 /** Marks a release's `postsync` hooks as owed before Helm starts, since nothing tells shipstep when they have run. */

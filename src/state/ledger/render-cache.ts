@@ -33,12 +33,12 @@ export function withRenderCacheEntries(
   known: RenderCacheEntry[],
   more: RenderCacheEntry[],
 ): RenderCacheEntry[] {
-  const sizeOf = (proof: RenderCacheEntry): number => JSON.stringify(proof, null, 4).length
+  const sizeOf = (entry: RenderCacheEntry): number => JSON.stringify(entry, null, 4).length
   const others = known.filter(({ release }) => !more.some((it) => it.release === release))
   let room = MAX_TOTAL_BYTES
-  return [...more, ...others].filter((proof) => {
-    if (sizeOf(proof) > MAX_ENTRY_BYTES) return false
-    room -= sizeOf(proof)
+  return [...more, ...others].filter((entry) => {
+    if (sizeOf(entry) > MAX_ENTRY_BYTES) return false
+    room -= sizeOf(entry)
     return room >= 0
   })
 }

@@ -62,7 +62,7 @@ export interface RenderOptions {
   /** An earlier result, from which unchanged renders are reused. */
   earlier?: HelmfileRender
   secretSources?: SecretSourcesByRelease
-  proofs?: RenderCacheEntry[]
+  cacheEntries?: RenderCacheEntry[]
   /** Records each render's inputs, for a run that will plan again or fill the render cache. */
   keepsInputs?: boolean
   asApply?: boolean
@@ -75,7 +75,7 @@ export async function renderHelmfile(
     mayFail = false,
     earlier,
     secretSources = {},
-    proofs = [],
+    cacheEntries = [],
     keepsInputs = false,
     asApply = false,
   }: RenderOptions = {},
@@ -98,7 +98,7 @@ export async function renderHelmfile(
     skips: (release) => isStuck(histories.get(release)),
     serverVersion: session.serverVersion,
     historyOf: (release) => histories.get(release),
-    proofs,
+    cacheEntries: cacheEntries,
     keepsInputs,
     asApply,
   }

@@ -62,7 +62,7 @@ export function helmfileSource(
         mayFail: skipPreview,
         earlier: rendering,
         secretSources: ledger.secretSources,
-        proofs: ledger.proofs,
+        cacheEntries: ledger.proofs,
         keepsInputs,
         asApply: isAsApply,
       })

@@ -31,7 +31,7 @@ export interface LiveCluster {
   skips: (release: DeclaredRelease) => boolean
   serverVersion: string
   historyOf: (release: DeclaredRelease) => ReleaseHistory | undefined
-  proofs: RenderCacheEntry[]
+  cacheEntries: RenderCacheEntry[]
   /** Whether to record each render's inputs. A dry run has no use for them. */
   keepsInputs: boolean
   /**
@@ -70,7 +70,7 @@ export async function renderAgain(
 ): Promise<Render[]> {
   const { renders } = await renderPass(
     project,
-    { ...cluster, proofs: [], keepsInputs: false },
+    { ...cluster, cacheEntries: [], keepsInputs: false },
     {
       known: first,
       only: releases,
@@ -103,7 +103,7 @@ async function renderPass(
     skips,
     serverVersion,
     historyOf,
-    proofs,
+    cacheEntries,
     keepsInputs,
     asApply,
   }: LiveCluster,
@@ -127,7 +127,7 @@ async function renderPass(
     if (skips(release)) return { release, objects: [] }
     const caches: RenderCaches = {
       earlier: earlierOf(release),
-      cacheEntry: proofs.find((it) => it.release === namespacedName(release)),
+      cacheEntry: cacheEntries.find((it) => it.release === namespacedName(release)),
       history: historyOf(release),
       cluster: [serverVersion, ...discovery.kindsAfter(renderer.kinds)],
       keepsInputs,
@@ -139,7 +139,7 @@ async function renderPass(
     if (!caches.cacheEntry?.isRandom || caches.earlier) return render()
 
     // The chart is known to be random, so start the second render that the plan will need at once.
-    const uncached = { ...caches, proof: undefined, keepsInputs: false, isSecond: true }
+    const uncached: RenderCaches = { ...caches, cacheEntry: undefined, keepsInputs: false, isSecond: true }
     const [first, second] = await awaitAll([
       render(),
       renderRelease({ ...renderer, reads: new Map() }, release, call, uncached),

@@ -12,7 +12,7 @@ import type { Ledger } from '../state/ledger/format.ts'
 import type { SessionConfig } from '../state/session.ts'
 import type { Log } from '../util/log.ts'
 import { type PendingWork, pendingModules, pendingUpgrades, workOfPlainSync } from './pending-work.ts'
-import { startUpgrade, type UpgradeOptions } from './upgrade/commands.ts'
+import { startUpgrade, type UpgradeOptions } from './upgrade/start.ts'
 
 export interface NewModuleRequest {
   version: string

@@ -8,7 +8,7 @@ import { applicationFilesSource, readApplicationFiles } from '../plan/sources/ar
 import type { SessionConfig } from '../state/session.ts'
 import { connect } from './connect.ts'
 import { readClusterIdentity } from './reviewed-run.ts'
-import type { UpgradeOptions } from './upgrade/commands.ts'
+import type { UpgradeOptions } from './upgrade/start.ts'
 
 /** `plan --application`: what Argo CD will do once these Applications are applied. It needs no helmfile and no ledger. */
 export async function planApplications(

@@ -207,7 +207,7 @@ export class RunHealth {
         ),
       ),
       leaving: leaving
-        .filter(({ drop }) => drop && namespacedName(drop.unit) === release)
+        .filter(({ removal }) => removal && namespacedName(removal.unit) === release)
         .map(({ id }) => keyOf(id)),
     }))
     await this.#store.update(session.kube, (ledger) => ({

@@ -56,9 +56,9 @@ export function withStoredData(object: Manifest): Manifest {
 export function compare(
   before: Manifest,
   after: Manifest,
-  { shape = mergeKeyHints(before, after), exhaustive = false } = {},
+  { hints = mergeKeyHints(before, after), exhaustive = false } = {},
 ): Difference[] {
-  return diffValues(diffableContent(before), diffableContent(after), [], shape, exhaustive ? 'all' : 'none')
+  return diffValues(diffableContent(before), diffableContent(after), [], hints, exhaustive ? 'all' : 'none')
 }
 
 /**
@@ -73,23 +73,23 @@ function diffValues(
   old: unknown,
   next: unknown,
   path: FieldPath,
-  shape: MergeKeyHints,
-  opens: 'none' | 'keyed' | 'all',
+  hints: MergeKeyHints,
+  expandsLists: 'none' | 'keyed' | 'all',
 ): Difference[] {
   const [before, after] = [old ?? undefined, next ?? undefined]
   if (isDeepStrictEqual(before, after)) return []
   const whole = (at: FieldPath, before: unknown, after: unknown): Difference[] => [
     { path: at, before, after },
   ]
-  const [one, other] = splitChildren([before, after], shape, opens === 'all') ?? []
+  const [one, other] = splitChildren([before, after], hints, expandsLists === 'all') ?? []
   if (!one || !other) return whole(path, before, after)
 
   const found = [...new Set([...one.keys(), ...other.keys()])].flatMap((element) => {
     const at = [...path, element]
     const comesOrGoes = isListItem(at) && !(one.has(element) && other.has(element))
-    return comesOrGoes && opens === 'none'
+    return comesOrGoes && expandsLists === 'none'
       ? whole(at, one.get(element), other.get(element))
-      : diffValues(one.get(element), other.get(element), at, hintsBelow(shape, element), opens)
+      : diffValues(one.get(element), other.get(element), at, hintsBelow(hints, element), expandsLists)
   })
   const order = (items: typeof one, others: typeof one): string[] =>
     [...items.keys()].filter((key) => others.has(key))
@@ -99,8 +99,8 @@ function diffValues(
   return isReordered || isEmptyOnOneSide ? whole(path, before, after) : found
 }
 
-export function hintsBelow(shape: MergeKeyHints, element: string): MergeKeyHints {
-  return shape.flatMap((fields) => (Object.hasOwn(fields, element) ? (fields[element] ?? []) : []))
+export function hintsBelow(hints: MergeKeyHints, element: string): MergeKeyHints {
+  return hints.flatMap((fields) => (Object.hasOwn(fields, element) ? (fields[element] ?? []) : []))
 }
 
 /**
@@ -109,7 +109,7 @@ export function hintsBelow(shape: MergeKeyHints, element: string): MergeKeyHints
  */
 export function splitChildren(
   values: unknown[],
-  shape: MergeKeyHints,
+  hints: MergeKeyHints,
   byIndex = false,
 ): Map<string, unknown>[] | undefined {
   const present = values.filter((value) => value !== undefined && value !== null)
@@ -119,7 +119,7 @@ export function splitChildren(
     )
   if (!present.every(Array.isArray)) return undefined
   const lists = values.map((value) => (value ?? []) as unknown[])
-  const keys = mergeKeysOf(shape)
+  const keys = mergeKeysOf(hints)
   const keyed = lists.map((list) => new Map(list.map((item) => [keys && listItemElement(item, keys), item])))
   if (keyed.every((items, index) => !items.has(undefined) && items.size === lists[index]?.length))
     return keyed as Map<string, unknown>[]
@@ -127,9 +127,9 @@ export function splitChildren(
 }
 
 /** Returns a list's merge keys from managedFields. Without any, `name` is assumed. */
-function mergeKeysOf(shape: MergeKeyHints): string[] | undefined {
-  if (shape.length === 0) return ['name']
-  const element = shape.flatMap(Object.keys).find((key) => key.startsWith('k:'))
+function mergeKeysOf(hints: MergeKeyHints): string[] | undefined {
+  if (hints.length === 0) return ['name']
+  const element = hints.flatMap(Object.keys).find((key) => key.startsWith('k:'))
   return element === undefined ? undefined : Object.keys(JSON.parse(element.slice(2)))
 }
 

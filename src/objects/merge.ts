@@ -19,10 +19,10 @@ export function mergeManifests(live: Manifest, previous: Manifest | undefined, n
   return merge(live, old, fresh, mergeKeyHints(live)) as Manifest
 }
 
-function merge(live: unknown, previous: unknown, next: unknown, shape: MergeKeyHints): unknown {
+function merge(live: unknown, previous: unknown, next: unknown, hints: MergeKeyHints): unknown {
   const isUnset = next === undefined || next === null
   if (isUnset && (previous === undefined || previous === null)) return live
-  const [has, had, gets] = splitChildren([live, previous, next], shape) ?? []
+  const [has, had, gets] = splitChildren([live, previous, next], hints) ?? []
   if (!has || !had || !gets) return next ?? undefined
 
   const isList = [live, previous, next].some(Array.isArray)
@@ -33,7 +33,7 @@ function merge(live: unknown, previous: unknown, next: unknown, shape: MergeKeyH
       (element) =>
         [
           element.slice(2),
-          merge(has.get(element), had.get(element), gets.get(element), hintsBelow(shape, element)),
+          merge(has.get(element), had.get(element), gets.get(element), hintsBelow(hints, element)),
         ] as const,
     )
     .filter(([, value]) => value !== undefined)

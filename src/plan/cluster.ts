@@ -10,9 +10,9 @@ import { readDeployerBindings } from './diff/admission.ts'
 import { type ChangeSet, changeSetOf, type PreviewMode } from './diff/change-set.ts'
 import type { PendingQueries } from './diff/cluster-queries.ts'
 import { readCrdUsage } from './diff/crd-usage.ts'
+import { readImpact } from './diff/impact.ts'
 import { readLivePairs } from './diff/pair.ts'
 import { predictAll, predictFromManifests } from './diff/predict.ts'
-import { readStakes } from './diff/stakes.ts'
 import { readWebhookFacts } from './diff/webhooks.ts'
 import { confirmDrift } from './drift.ts'
 import { type Change, estimated } from './model/change.ts'
@@ -126,7 +126,7 @@ async function predict(
     preview === 'dry-run'
       ? await predictAll(session, state, informed, repairs, { settled, preceding })
       : informed.map(estimate)
-  const changes = await readDeployerBindings(kube, await readStakes(session, state.discovery, predicted))
+  const changes = await readDeployerBindings(kube, await readImpact(session, state.discovery, predicted))
   return {
     ...changeSetOf(state, changes),
     repairs,

@@ -51,7 +51,7 @@ function staysInCluster({ origin, manifest, unit }: DesiredObject): boolean {
 }
 
 function predictOffline(change: Change, old: DesiredObject | undefined): Change {
-  const { before, desired, drop } = change
+  const { before, desired, removal } = change
   if (!before || !old) return desired ? { ...change, ...changeBetween(undefined, desired.manifest) } : change
   if (!desired) return change
   const { refusal, doubt } = estimateRefusal(before, desired)
@@ -64,7 +64,7 @@ function predictOffline(change: Change, old: DesiredObject | undefined): Change 
     usage: schemaLosses(before, desired.manifest),
     foreignOwner:
       isRelease(desired.unit) && isNewToItsUnit(change)
-        ? { owner, isStillWanted: owner !== undefined && !drop }
+        ? { owner, isStillWanted: owner !== undefined && !removal }
         : undefined,
   }
 }

@@ -38,7 +38,7 @@ import { CHANGE_RULES, EARLY_RULES } from './rules/catalogue.ts'
 import { type ChangeRule, ruleContextOf } from './rules/rule.ts'
 import { type Waiver, withWaivers } from './rules/waivers.ts'
 import { readScope, type Scope } from './scope.ts'
-import { applicationOf, type FollowedApplication, isFollowed } from './sources/argocd/unit.ts'
+import { applicationOf, type FollowedApplication, isApplicationUnit } from './sources/argocd/unit.ts'
 import type { Release } from './sources/helm/release.ts'
 import type { Deployer, LoadedSource, Source } from './sources/source.ts'
 import { tasksFor } from './tasks/schedule.ts'
@@ -314,7 +314,7 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
     releases,
     drift,
     hooks,
-    followed: { units: final.units.filter(isFollowed), changes: final.changes.filter(applicationOf) },
+    followed: { units: final.units.filter(isApplicationUnit), changes: final.changes.filter(applicationOf) },
     remedies,
     unusedRemedies: [
       ...unmatchedRemedies(declared, remedies),
@@ -342,5 +342,7 @@ async function renderAgain(
 
 /** Returns the releases of these changes. Applications are left out, since they have had their second render. */
 function releasesOfChanges(changes: Change[]): Unit[] {
-  return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))].filter((it) => !isFollowed(it))
+  return [...new Set(changes.flatMap(({ desired }) => desired?.unit ?? []))].filter(
+    (it) => !isApplicationUnit(it),
+  )
 }

@@ -80,7 +80,7 @@ export class Preflight {
   checkOwnWrites(remedies: DueRemedy[], changes: Change[]): Promise<Finding[]> {
     const isCopied = (change: Change): boolean =>
       isDeleted(change)
-        ? editedKeys(change).length + (change.stakes?.uniqueKeys.length ?? 0) > 0
+        ? editedKeys(change).length + (change.impact?.uniqueKeys.length ?? 0) > 0
         : overwrittenKeys(change).length > 0
     return this.#checkAccess([
       ...remedies.flatMap(({ remedy, subject }) => remedy.requiredAccess(subject, this.#session)),

@@ -20,7 +20,7 @@ import type { MetadataEdit } from '../objects/fields/undo.ts'
 import { isSecret } from '../objects/kinds.ts'
 import { isRecord, type LiveMetadata, lastAppliedOf, type ManagedFieldsEntry } from '../objects/object.ts'
 import { type ApplierLookup, chooseDestination } from './destination.ts'
-import { readAlignedEntries, readDefaultedFields, readInitialOwnership } from './probes.ts'
+import { readAlignedEntries, readDefaultedFields, readInitialOwnership } from './dry-runs.ts'
 import type { Destination } from './results.ts'
 import { candidateId, type RepairCandidate } from './selection.ts'
 

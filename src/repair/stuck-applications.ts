@@ -1,6 +1,6 @@
 import { applicationName, deploysTo } from '../clients/argocd/application.ts'
 import { listApplications } from '../clients/argocd/installation.ts'
-import { stuckObjects } from '../clients/argocd/stuck.ts'
+import { tooLongObjects } from '../clients/argocd/stuck.ts'
 import { hasStatus } from '../clients/kube/api-error.ts'
 import { listAll } from '../clients/kube/pages.ts'
 import { describeObject, kindKeyOf, type ObjectId } from '../objects/object.ts'
@@ -31,7 +31,10 @@ export async function readStuckApplications(
   })
   const all = applications
     .filter((application) => deploysTo(application, argocd.destinations))
-    .map((application) => ({ application: applicationName(application), objects: stuckObjects(application) }))
+    .map((application) => ({
+      application: applicationName(application),
+      objects: tooLongObjects(application),
+    }))
     .filter(({ objects }) => objects.length > 0)
   if (all.length === 0) return []
 

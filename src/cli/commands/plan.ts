@@ -1,5 +1,5 @@
 import { planApplications } from '../../commands/plan-applications.ts'
-import { upOrSync } from '../../commands/upgrade/commands.ts'
+import { upOrSync } from '../../commands/upgrade/start.ts'
 import type { RunReport } from '../../deploy/report/report.ts'
 import { conclude } from '../conclude.ts'
 import type { FlagsOf } from '../flags/commands.ts'

@@ -1,4 +1,4 @@
-import { runModule } from '../../commands/upgrade/commands.ts'
+import { runModule } from '../../commands/upgrade/start.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
 import { conclude } from '../conclude.ts'
 import type { FlagsOf } from '../flags/commands.ts'

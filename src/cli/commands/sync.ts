@@ -1,4 +1,4 @@
-import { syncReleases } from '../../commands/upgrade/commands.ts'
+import { syncReleases } from '../../commands/upgrade/start.ts'
 import { conclude } from '../conclude.ts'
 import type { FlagsOf } from '../flags/commands.ts'
 import { upgradeOptionsOf } from '../flags/run-options.ts'

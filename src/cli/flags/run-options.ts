@@ -1,4 +1,4 @@
-import type { UpgradeOptions } from '../../commands/upgrade/commands.ts'
+import type { UpgradeOptions } from '../../commands/upgrade/start.ts'
 import type { RunCommandOptions } from '../../deploy/run.ts'
 import type { VerifyLimits } from '../../health/tracker.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'

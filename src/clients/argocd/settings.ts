@@ -49,12 +49,12 @@ export type PlannedObjectLookup = (id: ObjectId) => Manifest | undefined
 export async function readArgoCdSettings(
   kube: KubeClient,
   { metadata: { namespace: own = DEFAULT_NAMESPACE }, status }: Application,
-  foreseen: PlannedObjectLookup = () => undefined,
+  predictedObject: PlannedObjectLookup = () => undefined,
 ): Promise<ArgoCdSettings> {
   const places = status?.controllerNamespace ? [status.controllerNamespace] : [own, DEFAULT_NAMESPACE]
   for (const namespace of new Set(places)) {
     const id = { group: '', kind: CONFIG_MAPS.kind, namespace, name: 'argocd-cm' }
-    const configMap = foreseen(id) ?? (await unlessForbidden(kube.get(CONFIG_MAPS, id)))
+    const configMap = predictedObject(id) ?? (await unlessForbidden(kube.get(CONFIG_MAPS, id)))
     if (configMap) return parseArgoCdSettings(configMap, namespace, await readVersion(kube, namespace))
   }
   const [namespace = own] = places

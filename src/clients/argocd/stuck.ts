@@ -5,7 +5,7 @@ const TOO_LONG = /metadata\.annotations: Too long/
 const REFUSED_OBJECT = /(\w+)(?:\.([\w.-]+))? "([^"]+)" is invalid: \[?metadata\.annotations: Too long/g
 
 /** Returns the objects on which the Application's last sync failed with "Too long", if it is still stuck on them. */
-export function stuckObjects({ spec, status }: Application): ObjectId[] {
+export function tooLongObjects({ spec, status }: Application): ObjectId[] {
   const { phase, message = '', syncResult } = status?.operationState ?? {}
   if (phase === 'Succeeded' || status?.sync?.status === 'Synced') return []
   const results = (syncResult?.resources ?? []).filter((result) => TOO_LONG.test(result.message ?? ''))
@@ -36,6 +36,6 @@ export function isRetryingClientSide(application: Application): boolean {
     operation?.initiatedBy?.automated === true &&
     hasServerSideApply(application) &&
     !operation.sync?.syncOptions?.includes(SERVER_SIDE) &&
-    stuckObjects(application).length > 0
+    tooLongObjects(application).length > 0
   )
 }

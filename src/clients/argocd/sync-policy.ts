@@ -27,6 +27,10 @@ export interface PausedAutoSync {
   automated: Record<string, unknown>
 }
 
+/**
+ * Adds ServerSideApply=true to an Application. If an ApplicationSet or an app of apps would revert that, it returns
+ * the change to make in Git instead. A dry run returns the same and writes nothing.
+ */
 export async function enableServerSideApply(
   installation: ArgoCdInstallation,
   application: Application,

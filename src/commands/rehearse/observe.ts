@@ -9,8 +9,8 @@ import type { LiveObject } from '../../objects/object.ts'
 import { textAt, valueAt } from '../../objects/value-at.ts'
 import { listWebhooks } from '../../plan/diff/admission.ts'
 import { hasRuleFor } from '../../plan/diff/webhooks.ts'
+import { AUDIT_LOG } from '../sandbox/isolation.ts'
 import type { Sandbox } from '../sandbox/sandbox.ts'
-import { AUDIT_LOG } from '../sandbox/seal.ts'
 import type { Observations } from './verdict.ts'
 
 interface AuditedWrite {

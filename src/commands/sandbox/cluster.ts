@@ -19,7 +19,7 @@ export interface ClusterOptions {
 export interface TestCluster {
   /** The path of an administrator's kubeconfig. */
   kubeconfig: string
-  /** A whole environment for child processes: the test binaries first on PATH, this cluster, a Helm home. */
+  /** Use it in place of `process.env` for a child. PATH has the test binaries, and KUBECONFIG and Helm's folders are this cluster's. */
   env: Record<string, string>
   /** Runs kubectl and returns its output. Rejects if it fails. */
   kubectl(args: string[], input?: string): Promise<string>

@@ -15,7 +15,7 @@ import type { Log } from '../../util/log.ts'
 import { listOf, withCommas } from '../../util/text.ts'
 import type { Etcd } from './etcd.ts'
 import { parseExactly, stringifyExactly } from './exact-json.ts'
-import type { SandboxSeal } from './seal.ts'
+import type { SandboxIsolation } from './isolation.ts'
 import { storageKey, storagePrefix } from './storage-keys.ts'
 
 /** What was copied from the live cluster into a sandbox. */
@@ -47,7 +47,7 @@ const KINDS_WITH_SERVER_STATUS = ['APIService', 'FlowSchema', 'PriorityLevelConf
 export async function copyCluster(
   { kube, log, stateNamespace }: Session,
   etcd: Etcd,
-  seal: SandboxSeal,
+  isolation: SandboxIsolation,
 ): Promise<ClusterCopy> {
   const { resources, aggregated, gaps } = await readKindsToCopy(kube)
   const copy: ClusterCopy = { objects: 0, gaps, aggregated, flags: [], kinds: [] }
@@ -62,7 +62,7 @@ export async function copyCluster(
           kind.digests.set(key, digestOf(resource, item))
           return {
             key,
-            value: seal.encrypt(
+            value: isolation.encrypt(
               key,
               stringifyExactly({ ...item, apiVersion: resource.apiVersion, kind: resource.kind }),
             ),

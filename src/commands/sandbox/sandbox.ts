@@ -12,7 +12,7 @@ import { withCommas } from '../../util/text.ts'
 import { type ControlPlane, connectToSandbox, startControlPlane } from './control-plane.ts'
 import { type ClusterCopy, copyCluster, verifyCopy } from './copy.ts'
 import type { Etcd } from './etcd.ts'
-import { SandboxSeal } from './seal.ts'
+import { SandboxIsolation } from './isolation.ts'
 import { runStandIns } from './stand-ins.ts'
 import { findServerBinaries, hasControllerManager } from './tools.ts'
 
@@ -60,12 +60,12 @@ export async function withSandbox<T>(
   let plane: ControlPlane | undefined
   let isKept = false
   try {
-    const seal = new SandboxSeal()
+    const isolation = new SandboxIsolation()
     let copy: ClusterCopy | undefined
     const prepare = async (etcd: Etcd): Promise<string[]> => {
-      copy = source && (await copyCluster(source, etcd, seal))
+      copy = source && (await copyCluster(source, etcd, isolation))
       if (copy) log.info(`Copied ${withCommas(copy.objects)} objects. Starting an API server on them.`)
-      return [...(copy?.flags ?? []), ...(await seal.prepare(folder, hasControllers, ending.signal))]
+      return [...(copy?.flags ?? []), ...(await isolation.prepare(folder, hasControllers, ending.signal))]
     }
     const started = await startControlPlane({
       binaries,

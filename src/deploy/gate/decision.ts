@@ -31,11 +31,11 @@ export function decide({
   hasKeepRemedy,
   reviewedDeletions,
 }: GateRequest): Decision {
-  const { id, drop } = change
-  const mayBeKept = drop !== undefined && drop.cause !== 'hook'
+  const { id, removal } = change
+  const mayBeKept = removal !== undefined && removal.cause !== 'hook'
   // Helm's uninstall overlooks the keep policy of a live object and of an item in a List, so the gate has to enforce it.
   const isKeptFromUninstall = planned.some(
-    (it) => it.drop?.isKept && it.drop.unit === drop?.unit && /installed$/.test(it.drop.cause),
+    (it) => it.removal?.isKept && it.removal.unit === removal?.unit && /installed$/.test(it.removal.cause),
   )
   if (mayBeKept && (hasKeepRemedy || isKeptFromUninstall)) return { do: 'keep' }
 
@@ -44,17 +44,17 @@ export function decide({
 
   const isPromised = planned.some(
     (it) =>
-      it.drop?.isKept ||
-      (drop?.cause === 'rolled-back' && it.desired?.unit === drop.unit && isNewToItsUnit(it)),
+      it.removal?.isKept ||
+      (removal?.cause === 'rolled-back' && it.desired?.unit === removal.unit && isNewToItsUnit(it)),
   )
   if (mayBeKept && isPromised) return { do: 'keep' }
 
   if (!reviewedDeletions) return { do: 'pass' }
-  // An older plan file lists no casualties, so those that the run's own plan foresaw are allowed too.
-  const foreseen = new Set(planned.flatMap(({ casualties = [] }) => casualties).map((it) => keyOf(it.id)))
+  // An older plan file lists no cascading deletions, so those that the run's own plan foresaw are allowed too.
+  const predictedObject = new Set(planned.flatMap(({ cascade = [] }) => cascade).map((it) => keyOf(it.id)))
   const unreviewed = [
-    ...(drop && previousManifest(drop.unit, id) ? [id] : []),
-    ...(change.casualties ?? []).map((it) => it.id).filter((it) => !foreseen.has(keyOf(it))),
+    ...(removal && previousManifest(removal.unit, id) ? [id] : []),
+    ...(change.cascade ?? []).map((it) => it.id).filter((it) => !predictedObject.has(keyOf(it))),
   ].filter((it) => !reviewedDeletions.has(keyOf(it)))
   if (unreviewed.length === 0) return { do: 'pass' }
   const message = `Helm went to delete ${listOf(unreviewed.map(describeObject))}, which the plan lacks`

@@ -1,6 +1,6 @@
 import type { RevisionContent } from '../../clients/helm/records.ts'
 import { idOf, kindKeyOf, type Manifest, type ObjectId } from '../../objects/object.ts'
-import type { Drop } from '../../plan/model/change.ts'
+import type { Removal } from '../../plan/model/change.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
 import { hookEventsOf } from '../../plan/sources/helm/render/output.ts'
 
@@ -14,7 +14,7 @@ export interface CurrentRevision extends Pick<RevisionContent, 'templates' | 'ho
 
 /** Why Helm asks for a deletion. */
 export interface DeleteReason {
-  cause: Drop['cause']
+  cause: Removal['cause']
   hook?: Manifest
   /** Helm goes on to wait until the object has gone. */
   isAwaited: boolean

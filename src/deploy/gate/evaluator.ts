@@ -9,7 +9,7 @@ import { changeSetOf } from '../../plan/diff/change-set.ts'
 import { readCrdUsage } from '../../plan/diff/crd-usage.ts'
 import { holdsValues } from '../../plan/diff/data-values.ts'
 import { withDeletions } from '../../plan/diff/deletions.ts'
-import { readStakes } from '../../plan/diff/stakes.ts'
+import { readImpact } from '../../plan/diff/impact.ts'
 import { type Change, changeBetween, newChange } from '../../plan/model/change.ts'
 import type { Finding } from '../../plan/model/finding.ts'
 import { previousHook, previousManifest } from '../../plan/model/unit.ts'
@@ -89,7 +89,7 @@ export class RequestEvaluator {
     if (!asked) return undefined
     const { change, reason, since } = asked
     const orphans = textAt(request.body, ['propagationPolicy']) === 'Orphan'
-    const changes = await readStakes(this.#session, this.#discovery, [change], {
+    const changes = await readImpact(this.#session, this.#discovery, [change], {
       since,
       orphans,
       gone,
@@ -126,10 +126,10 @@ export class RequestEvaluator {
 
     const live = await kube.get(resource, id)
     if (live?.metadata.deletionTimestamp) return undefined
-    const foreseen = planned.find(
+    const predictedObject = planned.find(
       ({ before }) => before?.metadata.resourceVersion === live?.metadata.resourceVersion,
     )
-    const after = await readStateAfter(kube, id, live, request, foreseen?.after)
+    const after = await readStateAfter(kube, id, live, request, predictedObject?.after)
     if (!after) return undefined
     // Helm's progress is not read for a Secret or ConfigMap, since it makes no difference, and a release may have thousands.
     if (holdsValues(id)) return { change: this.#updateOf(id, live, after, planned) }
@@ -167,13 +167,14 @@ export class RequestEvaluator {
     const { release } = this.call
     const id = idOf(live)
     // If the plan recreates the object, the new manifest may bring a hand edit back.
-    const { desired } = planned.find(({ drop }) => drop?.comesFirst && drop.cause === cause) ?? {}
+    const { desired } =
+      planned.find(({ removal }) => removal?.precedesReapply && removal.cause === cause) ?? {}
     return {
       ...newChange(id, live.apiVersion, live),
       desired,
       previous: previousManifest(release, id) ?? previousHook(release, id),
       hook: hook && { manifest: hook, origin: 'hook', file: '', line: 0, id, unit: release, resource },
-      drop: { unit: release, resource, cause, isKept: false, comesFirst: desired !== undefined },
+      removal: { unit: release, resource, cause, isKept: false, precedesReapply: desired !== undefined },
     }
   }
 

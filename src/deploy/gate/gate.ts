@@ -94,7 +94,7 @@ export class Gate {
     const { session, report } = this.#run
     const { declared, reviewedDeletions } = this.#plan.approvals
     const { change, reason } = evaluation
-    const { id, before, casualties = [] } = change
+    const { id, before, cascade = [] } = change
     const findings = this.#withWaivers(evaluation.findings)
     const planned = this.#planned(id)
     const hasKeepRemedy = declared.some((it) => it.do === 'keep' && isAimedAt(it, id, this.#plan.discovery))
@@ -114,7 +114,7 @@ export class Gate {
         ? severity !== 'error' && planned.some(isDeleted)
         : this.#plan.findings.some((it) => it.rule === rule && it.object && keyOf(it.object) === keyOf(id))
     report.addFindings(findings.filter((it) => !it.object || !wasForeseen(it)))
-    if (reason || casualties.length > 0) this.passed.push(change)
+    if (reason || cascade.length > 0) this.passed.push(change)
     return null
   }
 

@@ -17,7 +17,7 @@ import type { Change } from '../../plan/model/change.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 /**
- * Returns the object as Helm's write will leave it, or undefined if that write can lose no data. `foreseen` is what
+ * Returns the object as Helm's write will leave it, or undefined if that write can lose no data. `predictedObject` is what
  * the plan predicted.
  */
 export async function readStateAfter(
@@ -25,7 +25,7 @@ export async function readStateAfter(
   id: ObjectId,
   live: LiveObject | undefined,
   request: RiskyRequest,
-  foreseen: Manifest | undefined,
+  predictedObject: Manifest | undefined,
 ): Promise<Manifest | undefined> {
   const { body } = request
   // A JSON patch of Helm's only moves the ownership of fields.
@@ -35,7 +35,7 @@ export async function readStateAfter(
 
   // A CRD needs no dry run, which is slow, since its list of versions is always replaced whole.
   if (isCrd(id)) return live && valueAt(body, ['spec', 'versions']) ? withNewSpec() : undefined
-  if (holdsValues(id)) return live && readValuesAfter(kube, live, request, body, foreseen)
+  if (holdsValues(id)) return live && readValuesAfter(kube, live, request, body, predictedObject)
   if (!deletesClaims(live, 'whenScaled') && !JSON.stringify(body).includes('whenScaled')) return undefined
   const result = await dryRun(kube, request)
   // If the dry run fails, as with a webhook that takes none, judge by the request's own spec and do not stop the write.
@@ -61,12 +61,12 @@ async function readValuesAfter(
   live: LiveObject,
   request: RiskyRequest,
   body: Record<string, unknown>,
-  foreseen: Manifest | undefined,
+  predictedObject: Manifest | undefined,
 ): Promise<Manifest | undefined> {
   const guess = withStoredData(applyMergePatch(survivingKeys(live, request), body) as Manifest)
   const values = dataValuesOf(guess)
   if ([...dataValuesOf(live)].every(([key, value]) => values.get(key) === value)) return undefined
-  if (foreseen && isDeepStrictEqual(values, dataValuesOf(foreseen))) return guess
+  if (predictedObject && isDeepStrictEqual(values, dataValuesOf(predictedObject))) return guess
   // Ask the server, since admission may put the same values in again.
   const result = await dryRun(kube, request)
   if (!(result instanceof ApiError)) return result

@@ -46,7 +46,7 @@ export async function readActualChanges(
       ...(isCrd(id) && { after: undefined }),
       action: action === 'keep' && after ? 'keep' : actual.action,
       // Casualties are not read back, since their controllers may not have deleted them yet.
-      casualties: actual.action === 'none' ? [] : change.casualties,
+      cascade: actual.action === 'none' ? [] : change.cascade,
       prediction: EXACT,
     }
   }
@@ -81,29 +81,29 @@ function withGateLog(expected: Change[], passed: Change[]): Change[] {
   const seen = new Map<string, Change>()
   // A hook may be deleted both before it runs and after.
   for (const change of passed) {
-    const { before = change.before, casualties = [] } = seen.get(keyOf(change.id)) ?? {}
+    const { before = change.before, cascade = [] } = seen.get(keyOf(change.id)) ?? {}
     seen.set(keyOf(change.id), {
       ...change,
       before,
-      casualties: [...casualties, ...(change.casualties ?? [])],
+      cascade: [...cascade, ...(change.cascade ?? [])],
     })
   }
-  const foreseen = expected.flatMap((change): Change[] => {
-    const { id, before, desired, drop } = change
+  const predictedObject = expected.flatMap((change): Change[] => {
+    const { id, before, desired, removal } = change
     if (!before && !desired) return []
     const gateLog = seen.get(keyOf(id))
     seen.delete(keyOf(id))
-    if (!gateLog) return [drop?.cause === 'spared' ? change : { ...change, casualties: [] }]
+    if (!gateLog) return [removal?.cause === 'spared' ? change : { ...change, cascade: [] }]
     return [
       {
         ...change,
         before: before ?? gateLog.before,
-        drop: gateLog.drop ?? drop,
-        casualties: gateLog.casualties,
+        removal: gateLog.removal ?? removal,
+        cascade: gateLog.cascade,
       },
     ]
   })
-  return [...foreseen, ...seen.values()]
+  return [...predictedObject, ...seen.values()]
 }
 
 async function readUnplannedObjects(

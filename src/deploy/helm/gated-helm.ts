@@ -99,15 +99,15 @@ export class GatedHelm {
   async settleSpared(): Promise<void> {
     const { session, store } = this.#run
     for (const change of this.#plan.changes.filter(isDeleted)) {
-      const { id, drop, before } = change
-      if (drop?.cause !== 'spared' || !isRelease(drop.unit)) continue
+      const { id, removal, before } = change
+      if (removal?.cause !== 'spared' || !isRelease(removal.unit)) continue
       // The deletion goes through the gate, since the object may have come to hold data since the plan.
-      const judge = this.#gate.admit({ release: drop.unit, verb: 'upgrade', revisionBefore: Infinity })
-      const path = objectPath(drop.resource, id)
+      const judge = this.#gate.admit({ release: removal.unit, verb: 'upgrade', revisionBefore: Infinity })
+      const path = objectPath(removal.resource, id)
       if (!(await judge({ method: 'DELETE', path, query: {}, contentType: undefined, body: undefined })))
         await withErrorSubject(
           describeObject(id),
-          session.kube.delete(drop.resource, id, { uid: before?.metadata.uid }),
+          session.kube.delete(removal.resource, id, { uid: before?.metadata.uid }),
         )
     }
     this.#gate.assertNothingStopped()

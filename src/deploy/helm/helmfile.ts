@@ -32,7 +32,7 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   const { run, plan } = execution
   const { session } = run
   const { kube, log } = session
-  const { project, command, oneAtATime } = task
+  const { project, command, serialReason } = task
   const { helm } = project
   const releases = releasesIn(plan)
   await recordSkippedReleases(execution)
@@ -43,9 +43,9 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
     plan.releases.flatMap(({ settings }) => settings.helmfileHooks),
   )
   if (helm.major < 4) log.info(`Helm ${helm.version} has no server-side apply: this sync is client-side.`)
-  if (oneAtATime)
+  if (serialReason)
     log.info(
-      `This sync takes one release at a time, as ${oneAtATime}. Say so in \`needs\` to let others overlap.`,
+      `This sync takes one release at a time, as ${serialReason}. Say so in \`needs\` to let others overlap.`,
     )
   for (const release of releases)
     if (release.action === 'uninstall') log.warn(`This sync uninstalls ${namespacedName(release)}.`)

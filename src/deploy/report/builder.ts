@@ -26,7 +26,7 @@ import {
 } from '../../plan/review/summary.ts'
 import { isSkipped, type Release } from '../../plan/sources/helm/release.ts'
 import type { Deployer } from '../../plan/sources/source.ts'
-import { displayCommands, ownChangesOf } from '../../plan/tasks/schedule.ts'
+import { commandLinesOf, ownChangesOf } from '../../plan/tasks/schedule.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { CopySummary } from '../../state/copies.ts'
 import type { SparedObject } from '../../state/ledger/format.ts'
@@ -69,8 +69,8 @@ export class ReportBuilder {
 
   /** Whether the run has changed anything. A hook that replaces its last run does not count. */
   get hasChanged(): boolean {
-    const isReal = ({ action, desired, drop }: Change): boolean =>
-      action !== 'none' && Boolean(desired ?? !drop?.isRoutine)
+    const isReal = ({ action, desired, removal }: Change): boolean =>
+      action !== 'none' && Boolean(desired ?? !removal?.isRoutine)
     return this.hasUnlistedChange || this.hasStepWritten || [...this.#changes.values()].some(isReal)
   }
 
@@ -127,17 +127,24 @@ export class ReportBuilder {
     const { command, from, to, records, neverRan } = outline
     const { dryRun, withValues } = options
     const { plan, runId, cluster, remaining, stays } = this
-    const foreseen = dryRun || outcome === 'blocked' || outcome === 'planned' ? plan : undefined
-    const repairs = [...this.#repairs, ...(foreseen ? [withoutRepeats(this.#repairs, foreseen.repairs)] : [])]
-    const planned = new Set(foreseen?.changes.map(({ id }) => keyOf(id)))
+    const predictedObject = dryRun || outcome === 'blocked' || outcome === 'planned' ? plan : undefined
+    const repairs = [
+      ...this.#repairs,
+      ...(predictedObject ? [withoutRepeats(this.#repairs, predictedObject.repairs)] : []),
+    ]
+    const planned = new Set(predictedObject?.changes.map(({ id }) => keyOf(id)))
     // In a dry run, drop a previewed step's changes to objects that the main sync also changes.
     const made = [...this.#changes.values()].filter(
       (change) => !(dryRun && unitOf(change) && planned.has(keyOf(change.id))),
     )
     const changes = [
       ...made,
-      ...(foreseen
-        ? [...foreseen.changes, ...ownChangesOf(foreseen.tasks), ...foreseen.followed.changes]
+      ...(predictedObject
+        ? [
+            ...predictedObject.changes,
+            ...ownChangesOf(predictedObject.tasks),
+            ...predictedObject.followed.changes,
+          ]
         : []),
     ]
     const [secrets, drift] = [this.#secrets, plan?.drift ?? []]
@@ -157,11 +164,11 @@ export class ReportBuilder {
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
       releases: [
         ...(plan?.deployer ? plan.releases : []).map((it) =>
-          !isSkipped(it) && (foreseen || this.begun.has(it))
+          !isSkipped(it) && (predictedObject || this.begun.has(it))
             ? summarizeRelease(it, changes, secrets.mask)
             : summarizeSkipped(it),
         ),
-        ...(foreseen?.followed.units ?? []).map((it) => summarizeRelease(it, changes, secrets.mask)),
+        ...(predictedObject?.followed.units ?? []).map((it) => summarizeRelease(it, changes, secrets.mask)),
       ],
       changes: summarizeChanges(changes, secrets, withValues),
       unchanged: [...changes, ...drift].filter(({ action, desired }) => action === 'none' && desired).length,
@@ -231,7 +238,7 @@ function summarizeSync(
   return {
     helmVersion: helm.version,
     serverSide: releases.length > 0 ? releases.some(({ settings }) => settings.serverSide) : helm.major >= 4,
-    commands: displayCommands(plan.tasks),
+    commands: commandLinesOf(plan.tasks),
     releases: releases.map((release) => ({
       release: namespacedName(release),
       action: release.skipped ? 'skip' : release.action,

@@ -50,7 +50,7 @@ export function previewRecorder(report: ReportBuilder): Recorder {
         report.updateStep({ key, ...((await work()) ?? { status: 'previewed' }) })
       } catch (error) {
         report.updateStep({ key, status: 'failed' })
-        if (!(error instanceof BlockedError)) throw inStep(key, error)
+        if (!(error instanceof BlockedError)) throw asStepFailure(key, error)
         report.addFindings(error.findings)
       }
     },
@@ -86,7 +86,7 @@ export class RunRecorder implements Recorder {
   }
 
   async begin(change: (ledger: Ledger, runId: string) => Ledger, onFailure = this.#onFailure): Promise<void> {
-    Object.assign(this.#run, await readOrigin(this.#session))
+    Object.assign(this.#run, await readUserAndCommit(this.#session))
     await this.#write((ledger) => change(ledger, this.#run.id))
     this.#onFailure = onFailure
   }
@@ -112,7 +112,7 @@ export class RunRecorder implements Recorder {
         finishedAt: now(),
         note: shortError(this.#session.secrets.maskOutput(errorMessage(error))),
       })
-      throw inStep(key, error)
+      throw asStepFailure(key, error)
     }
     await this.#write((ledger) => onSuccess?.(ledger, record.status === 'skipped') ?? ledger)
   }
@@ -161,7 +161,7 @@ function statusOf(error: unknown): 'failed' | 'interrupted' {
 class StepError extends ShipstepError {}
 
 /** Wraps an error to name the innermost step in which it happened. */
-function inStep(key: string, error: unknown): unknown {
+function asStepFailure(key: string, error: unknown): unknown {
   if ([InterruptedError, UnhealthyError, StepError].some((kind) => error instanceof kind)) return error
   const hint = error instanceof ShipstepError ? error.hint : 'Fix the cause, and run this again.'
   return new StepError(`Step ${key} failed: ${errorMessage(error)}`, hint, { cause: error })
@@ -177,12 +177,12 @@ function isAnnouncedOtherwise(task: TaskKey): boolean {
   return task.kind === 'sync' || task.kind === 'verify'
 }
 
-export type Origin = Pick<RunRecord, 'user' | 'commit'>
+export type UserAndCommit = Pick<RunRecord, 'user' | 'commit'>
 
 const GIT_TIMEOUT_MS = 10_000
 
 /** Reads who runs this and from which commit, as far as the API server and Git will say. */
-async function readOrigin({ kube, env, helmfile: { file = '.' } }: Session): Promise<Origin> {
+async function readUserAndCommit({ kube, env, helmfile: { file = '.' } }: Session): Promise<UserAndCommit> {
   const folder = statSync(file, { throwIfNoEntry: false })?.isDirectory() ? file : dirname(file)
   const [identity, commit] = await Promise.all([
     readIdentity(kube),

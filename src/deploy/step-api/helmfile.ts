@@ -6,7 +6,7 @@ import { plan, requirePlan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
 import { openProject } from '../../plan/sources/helm/helmfile/render.ts'
 import { helmfileSource } from '../../plan/sources/helm/helmfile/source.ts'
-import { displayCommands } from '../../plan/tasks/schedule.ts'
+import { commandLinesOf } from '../../plan/tasks/schedule.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { deploy, prepareToDeploy } from '../deploy.ts'
 import type { StepRun } from '../run.ts'
@@ -32,7 +32,7 @@ export function helmfileTool(run: StepRun): Omit<StepContext['helmfile'], 'envir
       if (session.access.mode === 'write') return
       report.addRepairs(own.repairs)
       report.addChanges([...own.changes, ...own.followed.changes])
-      session.log.info(`Would run ${displayCommands(own.tasks).join(' and ')}`)
+      session.log.info(`Would run ${commandLinesOf(own.tasks).join(' and ')}`)
     },
     async values<T>() {
       const invocation = buildInvocation(session.helmfile, session.kube.context, session.env)

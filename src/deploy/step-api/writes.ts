@@ -26,7 +26,7 @@ interface WriteResult {
 /** A dry run cannot follow the step any further, since the step's earlier writes were only simulated. */
 export class PreviewEnded extends ShipstepError {}
 
-/** One step's writes to the cluster. Each is reported as a change, and in a dry run is sent as one. */
+/** Sends one step's writes to the cluster, and reports each as a change. In a preview they are sent as dry runs. */
 export class StepWrites {
   readonly dryRun: boolean
   readonly #kube: KubeClient
@@ -93,7 +93,7 @@ export class StepWrites {
     return (await unlessForbidden(reading)) ?? { isForbidden: true }
   }
 
-  /** After a simulated write, the server may refuse for lack of that. A new object is then taken to be its manifest. */
+  /** Sends a write. In a preview, the server may refuse one that depends on an earlier write, which was never stored. A new object is then assumed to equal its manifest. */
   async #send(
     send: () => Promise<LiveObject | undefined>,
     newObject: Manifest | undefined,

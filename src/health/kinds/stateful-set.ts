@@ -12,15 +12,18 @@ export function ordinalOf({ metadata: { name } }: Pod): number {
   return Number(name.slice(name.lastIndexOf('-') + 1))
 }
 
-/** Whether a rolling update of the StatefulSet comes to this Pod. */
-export function isInRollingUpdate({ kind, spec }: Pick<Workload, 'kind' | 'spec'>, pod: Pod): boolean {
+/**
+ * Whether a rolling update would replace this Pod: the strategy is not OnDelete, and the Pod is not below the
+ * partition.
+ */
+export function isCoveredByRollingUpdate({ kind, spec }: Pick<Workload, 'kind' | 'spec'>, pod: Pod): boolean {
   const { type, rollingUpdate } = spec.updateStrategy ?? {}
   const first = Number(valueAt(spec, ['ordinals', 'start']) ?? 0) + (rollingUpdate?.partition ?? 0)
   return kind === 'StatefulSet' && type !== 'OnDelete' && ordinalOf(pod) >= first
 }
 
 export function isOutdated(set: Workload, pod: Pod): boolean {
-  return isInRollingUpdate(set, pod) && revisionOf(pod) !== set.status?.updateRevision
+  return isCoveredByRollingUpdate(set, pod) && revisionOf(pod) !== set.status?.updateRevision
 }
 
 /**

@@ -11,7 +11,7 @@ export interface PendingApply {
    * The managers whose Update entries will have been handed over to `manager`. For kubectl, its Apply entry is
    * included.
    */
-  absorbed: string[]
+  takenOver: string[]
   /** The fields of those managers that go to `shipstep-kept` instead, as `formatFieldSet` gives them. */
   kept: string[]
 }
@@ -25,12 +25,12 @@ export interface Pruning {
 
 export function predictPruning(
   entries: ManagedFieldsEntry[],
-  { manager, manifest, absorbed, kept }: PendingApply,
+  { manager, manifest, takenOver, kept }: PendingApply,
 ): Pruning {
   const unset = (some: ManagedFieldsEntry[]): FieldSet =>
     FieldSet.union(some.map(ownedFields)).filter((path) => !isMetadataMap(path) && !setsField(manifest, path))
   const isAppliers = (entry: ManagedFieldsEntry): boolean =>
-    isApplyBy(entry, manager) || (isAbsorbed(entry, absorbed) && !isTemporaryOwner(entry))
+    isApplyBy(entry, manager) || (isTakenOver(entry, takenOver) && !isTemporaryOwner(entry))
   const isKept = (path: FieldPath): boolean =>
     [...ancestorsOf(path), path].some((part) => kept.includes(formatPath(part)))
 
@@ -42,8 +42,8 @@ export function predictPruning(
   return { pruned: own.minus(FieldSet.union([...staying.values()])), retained: staying }
 }
 
-export function isAbsorbed(entry: ManagedFieldsEntry, absorbed: string[]): boolean {
-  return absorbed.some((name) => isUpdateBy(entry, name) || (name === KUBECTL && isApplyBy(entry, name)))
+export function isTakenOver(entry: ManagedFieldsEntry, takenOver: string[]): boolean {
+  return takenOver.some((name) => isUpdateBy(entry, name) || (name === KUBECTL && isApplyBy(entry, name)))
 }
 
 function isMetadataMap(path: FieldPath): boolean {

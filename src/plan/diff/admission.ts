@@ -57,7 +57,7 @@ export async function readDeployerBindings(kube: KubeClient, changes: Change[]):
   const identity = await readIdentity(kube)
   return changes.map((change) =>
     isAtStake(change)
-      ? { ...change, bindsDeployer: !identity || hasSubject(change.before, identity) }
+      ? { ...change, mayBindCurrentUser: !identity || hasSubject(change.before, identity) }
       : change,
   )
 }

@@ -40,7 +40,7 @@ export interface Unfollowed {
   reason: string
   fix: string
   /** What the Application could delete. It is undefined if the Application is followed in part. */
-  stakes?: { prunes: boolean; claims: number | undefined }
+  impact?: { prunes: boolean; claims: number | undefined }
 }
 
 /** A deployed release that its helmfile no longer has. */

@@ -48,8 +48,10 @@ export function dataValuesOf(object: Manifest | undefined): DataValues {
 
 /** Lists the keys whose present values the object will lose. A value that a hook's next run sets again is not lost. */
 export function lostKeys(change: Change): string[] {
-  const { before, after, drop, hook } = change
-  const next = dataValuesOf(isDeleted(change) ? (drop?.cause === 'hook' ? hook?.manifest : undefined) : after)
+  const { before, after, removal, hook } = change
+  const next = dataValuesOf(
+    isDeleted(change) ? (removal?.cause === 'hook' ? hook?.manifest : undefined) : after,
+  )
   return [...dataValuesOf(before)].flatMap(([key, value]) => (value && value !== next.get(key) ? key : []))
 }
 
@@ -65,7 +67,7 @@ export function irreplaceableKeys(
   change: Change,
   { recorded, sourceWords }: ValueHistory,
 ): Record<'edited' | 'generated', string[]> {
-  const { id, before, after, drop, stakes } = change
+  const { id, before, after, removal, impact } = change
   const [values, lost] = [dataValuesOf(before), lostKeys(change)]
   const edited = lost.filter((key) => !isRecorded(recorded, key, values.get(key)))
   const remaining = new Set(
@@ -74,8 +76,8 @@ export function irreplaceableKeys(
   const isKnown = (word: string): boolean => sourceWords.has(word) || remaining.has(word)
   const isGenerated = (key: string): boolean => {
     // For a deleted Secret, use the keys that the plan named, since it has promised a copy of those.
-    if (isSecret(id) && isDeleted(change) && drop?.cause !== 'rolled-back')
-      return stakes?.uniqueKeys.includes(key) ?? true
+    if (isSecret(id) && isDeleted(change) && removal?.cause !== 'rolled-back')
+      return impact?.uniqueKeys.includes(key) ?? true
     const value = values.get(key) ?? ''
     // Check the base64 text too, since users often give a chart the encoded value.
     return !wordsOfValue(value).every(isKnown) && !wordsIn(value).every(isKnown)

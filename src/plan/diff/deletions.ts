@@ -1,26 +1,26 @@
 import { compare } from '../../objects/compare.ts'
 import { mergeManifests } from '../../objects/merge.ts'
 import { isDataKind } from '../../objects/storage.ts'
-import { type Change, changeBetween, type Dependent, type Drop, isDeleted } from '../model/change.ts'
+import { type Change, changeBetween, type Dependent, isDeleted, type Removal } from '../model/change.ts'
 import { asSent } from '../model/unit.ts'
 import { editedKeys } from './data-values.ts'
 
 /**
- * Gives each change its final action and its casualties. Before this, a change only notes who drops the object, so
- * that a remedy can still keep it.
+ * Gives each change its final action and its cascading deletions. Before this, a change only notes which unit removes
+ * the object, so that a remedy can still keep it.
  */
 export function withDeletions(changes: Change[]): Change[] {
   const reinstalled = new Set(changes.filter(causesReinstall).map(({ desired }) => desired?.unit))
   const writing = new Set(
     changes.filter(({ action }) => action !== 'none').map(({ desired }) => desired?.unit),
   )
-  const dropped = changes.map((change) => {
+  const withRemovals = changes.map((change) => {
     const unit = change.desired?.unit
     if (reinstalled.has(unit)) return asReinstalled(change)
     return writing.has(unit) && unit?.applier.recreates?.(change) ? asReplaced(change) : change
   })
-  const doomed = new Set(dropped.filter(isDeleted).map(({ before }) => before?.metadata.uid))
-  return dropped.map((change) => withDeletion({ ...change, casualties: casualtiesOf(change, doomed) }))
+  const deletedUids = new Set(withRemovals.filter(isDeleted).map(({ before }) => before?.metadata.uid))
+  return withRemovals.map((change) => withFinalAction({ ...change, cascade: cascadeOf(change, deletedUids) }))
 }
 
 export function causesReinstall({ desired, refusal }: Change): boolean {
@@ -33,7 +33,7 @@ function asReinstalled(change: Change): Change {
   const { unit, resource, manifest } = desired
   return {
     ...change,
-    drop: {
+    removal: {
       unit,
       resource,
       cause: 'reinstalled',
@@ -46,7 +46,7 @@ function asReinstalled(change: Change): Change {
           live: before.metadata,
           recorded: manifest.metadata,
         }),
-      comesFirst: true,
+      precedesReapply: true,
     },
   }
 }
@@ -54,25 +54,29 @@ function asReinstalled(change: Change): Change {
 function asReplaced(change: Change): Change {
   const { unit, resource } = change.desired ?? {}
   if (!unit || !resource) return change
-  return { ...change, drop: { unit, resource, cause: 'replaced', isKept: false, comesFirst: true } }
+  return { ...change, removal: { unit, resource, cause: 'replaced', isKept: false, precedesReapply: true } }
 }
 
-function casualtiesOf(change: Change, doomed: Set<string | undefined>): Dependent[] {
-  const { dependents = [], scaledAway = [] } = change.stakes ?? {}
+function cascadeOf(change: Change, deletedUids: Set<string | undefined>): Dependent[] {
+  const { dependents = [], scaledAway = [] } = change.impact ?? {}
   if (!isDeleted(change)) return scaledAway
   return dependents.filter(({ otherOwners }) =>
-    otherOwners.every((line) => line.some((uid) => doomed.has(uid))),
+    otherOwners.every((line) => line.some((uid) => deletedUids.has(uid))),
   )
 }
 
-function withDeletion(change: Change): Change {
-  const { drop, desired, hook, before } = change
-  if (!drop || !before) return change
-  if (drop.isKept) return desired ? change : { ...change, action: 'keep', causedBy: undefined }
+/**
+ * Turns a change's `removal` into its action: `keep`, `delete`, or `recreate` if the object is applied again
+ * afterwards.
+ */
+function withFinalAction(change: Change): Change {
+  const { removal, desired, hook, before } = change
+  if (!removal || !before) return change
+  if (removal.isKept) return desired ? change : { ...change, action: 'keep', causedBy: undefined }
   // A hook that merely replaces its last run is not listed as a change, since the plan lists hooks anyway.
-  if (drop.isRoutine && !holdsData(change)) return change
+  if (removal.isRoutine && !holdsData(change)) return change
   const after = desired ? asSent(desired) : hook?.manifest
-  if (!after || !drop.comesFirst) return { ...change, ...changeBetween(before, undefined) }
+  if (!after || !removal.precedesReapply) return { ...change, ...changeBetween(before, undefined) }
   return {
     ...change,
     action: 'recreate',
@@ -80,9 +84,9 @@ function withDeletion(change: Change): Change {
     fields: compare(before, mergeManifests(before, change.previous, after)),
     prediction: {
       basis: desired ? 'unjudged' : 'estimated',
-      reason: `it is deleted ${describeRecreation(drop)}, and created again`,
+      reason: `it is deleted ${describeRecreation(removal)}, and created again`,
     },
-    refusal: drop.cause === 'reinstalled' && causesReinstall(change) ? change.refusal : undefined,
+    refusal: removal.cause === 'reinstalled' && causesReinstall(change) ? change.refusal : undefined,
     conflicts: [],
     foreignOwner: undefined,
   }
@@ -90,13 +94,11 @@ function withDeletion(change: Change): Change {
 
 function holdsData(change: Change): boolean {
   return (
-    isDataKind(change.id) ||
-    Boolean(change.casualties?.length) ||
-    editedKeys(change).some((it) => it.isByHand)
+    isDataKind(change.id) || Boolean(change.cascade?.length) || editedKeys(change).some((it) => it.isByHand)
   )
 }
 
-function describeRecreation({ cause }: Drop): string {
+function describeRecreation({ cause }: Removal): string {
   if (cause === 'replaced') return 'by force'
   return cause === 'hook' ? 'for a hook' : `with its ${cause === 'reinstalled' ? '' : 'old '}release`
 }

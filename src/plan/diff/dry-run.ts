@@ -3,7 +3,7 @@ import { parseCrd } from '../../objects/crd.ts'
 import { fieldPath, formatPath } from '../../objects/fields/field-path.ts'
 import { type FieldPath, FieldSet } from '../../objects/fields/field-set.ts'
 import { isApplyBy, KUBECTL, ownedFields } from '../../objects/fields/managers.ts'
-import { isAbsorbed, type Pruning, predictPruning, prunedPointers } from '../../objects/fields/pruning.ts'
+import { isTakenOver, type Pruning, predictPruning, prunedPointers } from '../../objects/fields/pruning.ts'
 import { withoutPointers } from '../../objects/merge.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import type { Change, Conflict } from '../model/change.ts'
@@ -28,23 +28,25 @@ export async function dryRunServerSide({
   const attempt = (force: boolean): Promise<LiveObject | ApiError> =>
     orApiError(kube.apply(resource, apply.manifest, { manager: apply.manager, force, dryRun: true }))
   // If the applier will own every field anyway, forcing hides no conflict, and saves a request.
-  const isAllAbsorbed = change.before?.metadata.managedFields?.every(
+  const isAllTakenOver = change.before?.metadata.managedFields?.every(
     (entry) =>
-      entry.subresource === 'status' || isApplyBy(entry, apply.manager) || isAbsorbed(entry, apply.absorbed),
+      entry.subresource === 'status' ||
+      isApplyBy(entry, apply.manager) ||
+      isTakenOver(entry, apply.takenOver),
   )
-  const first = await attempt(desired.unit.applier.forcesConflicts || Boolean(isAllAbsorbed))
+  const first = await attempt(desired.unit.applier.forcesConflicts || Boolean(isAllTakenOver))
   if (!hasStatus(first, 409)) return { result: first, conflicts: [] }
   return {
     result: await attempt(true),
-    conflicts: groupConflicts(first.causes, change.before, apply.absorbed),
+    conflicts: groupConflicts(first.causes, change.before, apply.takenOver),
   }
 }
 
 /**
- * Groups the conflicts of a refused apply by manager, leaving out the managers whose fields will have been handed
- * over.
+ * Groups the conflicts of a refused apply by field manager. It leaves out the managers in `takenOver`, whose fields go
+ * to the applier before the real apply.
  */
-function groupConflicts(causes: Cause[], live: LiveObject | undefined, absorbed: string[]): Conflict[] {
+function groupConflicts(causes: Cause[], live: LiveObject | undefined, takenOver: string[]): Conflict[] {
   // The server prints each path with dots, which a key may contain too. So look its segments up in managedFields.
   const owned = FieldSet.union((live?.metadata.managedFields ?? []).map(ownedFields))
   const byText = new Map(owned.paths.map((path) => [formatPath(path), path]))
@@ -53,7 +55,8 @@ function groupConflicts(causes: Cause[], live: LiveObject | undefined, absorbed:
     // The server names the API version of an Update entry, and not that of an Apply entry.
     const [, manager = message, subresource, isUpdate] =
       /^conflict with "(.*?)"( with subresource "[^"]*")?( using)?/.exec(message) ?? []
-    if ((isUpdate || manager === KUBECTL) && !subresource && absorbed.includes(manager)) continue
+    // Only Update entries are taken over, and the Apply entry of `kubectl apply --server-side`.
+    if ((isUpdate || manager === KUBECTL) && !subresource && takenOver.includes(manager)) continue
     paths.set(manager, [
       ...(paths.get(manager) ?? []),
       byText.get(field) ?? fieldPath(...field.slice(1).split('.')),

@@ -15,7 +15,7 @@ export function withoutNormalization(
   { before, previous, desired }: Change,
 ): Difference[] {
   if (fields.length === 0 || !before || !previous || !desired) return fields
-  const byChart = compare(previous, desired.manifest, { shape: mergeKeyHints(before) })
+  const byChart = compare(previous, desired.manifest, { hints: mergeKeyHints(before) })
   const byOthers = fieldsOfOtherManagers(before, desired).flatMap(({ paths }) => paths)
   return fields.filter(
     ({ path, before, after }) =>

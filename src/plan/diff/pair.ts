@@ -3,7 +3,7 @@ import { hasStatus } from '../../clients/kube/api-error.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
-import { type Change, type Drop, isDeleted, NO_STAKES, newChange } from '../model/change.ts'
+import { type Change, isDeleted, NO_IMPACT, newChange, type Removal } from '../model/change.ts'
 import {
   crdsOf,
   type DesiredState,
@@ -53,7 +53,7 @@ export async function readLivePairs(
 
   for (const { unit, manifest } of dropped) {
     const change = byKey.get(keyOf(idOf(manifest)))
-    if (change && !isDeleted(change)) change.drop = dropOf(state, change, unit, manifest)
+    if (change && !isDeleted(change)) change.removal = dropOf(state, change, unit, manifest)
   }
   await limit.map(hooksToRun(state), async (hook) => {
     const known = byKey.get(keyOf(hook.id))
@@ -78,17 +78,17 @@ function withHook(change: Change, hook: Hook): Change {
     live: manifest.metadata,
     recorded: manifest.metadata,
   }
-  const isDroppedAgain = change.drop !== undefined && !runsLast && !unit.applier.keeps(leaving)
+  const isDroppedAgain = change.removal !== undefined && !runsLast && !unit.applier.keeps(leaving)
   const isAppliedAfterwards = change.desired !== undefined && !runsLast
-  const drop: Drop = {
+  const removal: Removal = {
     unit,
     resource,
     cause: 'hook',
     isKept: false,
-    comesFirst: isAppliedAfterwards || (!isDeletedAfter && !isDroppedAgain),
-    isRoutine: !change.desired && !change.drop,
+    precedesReapply: isAppliedAfterwards || (!isDeletedAfter && !isDroppedAgain),
+    isRoutine: !change.desired && !change.removal,
   }
-  return { ...change, previous, hook, drop }
+  return { ...change, previous, hook, removal }
 }
 
 /** Reads the live object that has a hook's name. A 403 is only noted, since Helm does not need that permission either. */
@@ -100,8 +100,8 @@ async function readHookPair(hook: Hook, read: LiveReader): Promise<Change[]> {
     return before ? [withHook(newChange(id, manifest.apiVersion, before), hook)] : []
   } catch (error) {
     if (!hasStatus(error, 403)) throw error
-    const stakes = { ...NO_STAKES, unreadable: [qualifiedName(resource)] }
-    return [{ ...newChange(id, manifest.apiVersion, undefined), stakes }]
+    const impact = { ...NO_IMPACT, unreadable: [qualifiedName(resource)] }
+    return [{ ...newChange(id, manifest.apiVersion, undefined), impact }]
   }
 }
 
@@ -123,14 +123,14 @@ function dropOf(
   { id, before, desired }: Change,
   unit: Unit,
   manifest: Manifest,
-): Drop | undefined {
+): Removal | undefined {
   const resource = resourceFor(discovery, manifest)
   if (!before || !resource) return undefined
   const isUninstalled = unit.action === 'uninstall'
   const isStillRendered = desired?.unit === unit && desired.origin === 'template'
-  const comesFirst = desired !== undefined && units.indexOf(unit) < units.indexOf(desired.unit)
+  const precedesReapply = desired !== undefined && units.indexOf(unit) < units.indexOf(desired.unit)
   const cause = isUninstalled ? 'uninstalled' : isStillRendered ? 'still-rendered' : 'dropped'
-  const adopter = comesFirst && desired.origin !== 'crds' ? undefined : desired
+  const adopter = precedesReapply && desired.origin !== 'crds' ? undefined : desired
   const isKept = unit.applier.keeps({
     id,
     unit,
@@ -139,7 +139,7 @@ function dropOf(
     recorded: manifest.metadata,
     adopter,
   })
-  return { unit, resource, cause, isKept, comesFirst }
+  return { unit, resource, cause, isKept, precedesReapply }
 }
 
 /** Whether the object exists, and its unit has to adopt it. */

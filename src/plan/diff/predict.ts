@@ -135,15 +135,15 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
 
   const { from = [], kept = [] } = handOvers.get(keyOf(id)) ?? {}
   const { applier } = desired.unit
-  const absorbed = [
+  const takenOver = [
     ...from,
     ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
-    ...applier.absorbedManagers(change),
+    ...applier.takenOverManagers(change),
   ]
   const isIdle =
     before &&
     !definition &&
-    absorbed.length === 0 &&
+    takenOver.length === 0 &&
     isServerSide(desired) &&
     isAlreadyApplied(before, asSent(desired), applier.manager)
   if (isIdle && !(await predictor.admission())(resource)) return change
@@ -154,7 +154,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
     resource,
     change,
     desired,
-    apply: { manager: applier.manager, manifest: asSent(desired), absorbed, kept },
+    apply: { manager: applier.manager, manifest: asSent(desired), takenOver, kept },
   }
   const { result, conflicts } = isServerSide(desired)
     ? await dryRunServerSide(dryRun)
@@ -176,7 +176,7 @@ async function predictAccepted(dryRun: DryRun<Change>, result: LiveObject): Prom
   if (!before) return { ...change, ...changeBetween(undefined, apply.manifest) }
   const accepted = (after: Manifest): Change =>
     markAllocationsVolatile({ ...change, ...changeBetween(before, after) })
-  if (!isServerSide(desired) || apply.absorbed.length === 0) return accepted(result)
+  if (!isServerSide(desired) || apply.takenOver.length === 0) return accepted(result)
   const { object, isValidated, pruning } = withPruning(dryRun, result)
   if (isValidated) return accepted(object)
 

@@ -59,7 +59,7 @@ export async function diagnoseRefusal(
   if (!isServerSide(desired)) return { reason: 'leftover', message, atFault, holders: [] }
   const { object, pruning } = withPruning(dryRun, before)
   const holders = retainedFieldsBelow(pruning, atFault)
-  if (holders.length === 0 && apply.absorbed.length > 0) {
+  if (holders.length === 0 && apply.takenOver.length > 0) {
     const patch = replacingPatch(before, mergeManifests(object, undefined, apply.manifest))
     const result = await orApiError(kube.dryRunPatch(resource, id, patch))
     if (!(result instanceof ApiError)) return result
@@ -105,10 +105,10 @@ async function findImmutableFields(
   const { kube, resource, change, desired } = dryRun
   const { id, previous } = change
   const next = mergeManifests(live, previous, desired.manifest)
-  const shape = mergeKeyHints(live)
+  const hints = mergeKeyHints(live)
   // Prefer the difference between the two manifests, in which no server default shows up as a change.
-  const byChart = previous ? compare(previous, desired.manifest, { shape, exhaustive: true }) : []
-  const fromLive = compare(live, next, { shape, exhaustive: true })
+  const byChart = previous ? compare(previous, desired.manifest, { hints, exhaustive: true }) : []
+  const fromLive = compare(live, next, { hints, exhaustive: true })
   const changed = [
     byChart.map((field) => fromLive.find(({ path }) => isDeepStrictEqual(path, field.path)) ?? field),
     fromLive,

@@ -27,12 +27,13 @@ export function hasNewTemplate({ id, action, fields }: Change): boolean {
 
 /** Whether the change replaces Pods that are running now. */
 export function restartsPods(change: Change): boolean {
-  const { id, action, before, after, drop } = change
+  const { id, action, before, after, removal } = change
   if (!isKind(id, ...LONG_RUNNING_KINDS) || !before || !after || replicasOf(before) * replicasOf(after) === 0)
     return false
   // The remedy `recreate` orphans the Pods, while a deletion by the applier takes them along.
   return (
-    (action === 'recreate' && drop !== undefined) || (hasNewTemplate(change) && rollsOutAutomatically(after))
+    (action === 'recreate' && removal !== undefined) ||
+    (hasNewTemplate(change) && rollsOutAutomatically(after))
   )
 }
 

@@ -9,16 +9,16 @@ import { type DesiredObject, previousManifest, type Unit } from '../model/unit.t
 
 /** Marks what differs between the render that the changes come from, and a second render of some units. */
 export function withVolatile(changes: Change[], again: Map<Unit, Unit>): Change[] {
-  const twins = new Map([...again].map(([first, second]) => [first, matchObjects(first, second)]))
+  const secondRenders = new Map([...again].map(([first, second]) => [first, matchObjects(first, second)]))
   return changes.map((change) => {
     const { id, desired, before, after } = change
-    const ofUnit = desired && twins.get(desired.unit)
+    const ofUnit = desired && secondRenders.get(desired.unit)
     if (!desired || !ofUnit) return change
-    const twin = ofUnit.get(keyOf(id))
-    const shape = before ? mergeKeyHints(before, after) : []
-    const paths = twin ? compare(desired.manifest, twin.manifest, { shape }).map(({ path }) => path) : []
+    const second = ofUnit.get(keyOf(id))
+    const hints = before ? mergeKeyHints(before, after) : []
+    const paths = second ? compare(desired.manifest, second.manifest, { hints }).map(({ path }) => path) : []
     const marked = { ...change, volatile: [...change.volatile, ...paths] }
-    return twin && keyOf(twin.id) === keyOf(id) ? marked : { ...marked, hasVolatileName: true }
+    return second && keyOf(second.id) === keyOf(id) ? marked : { ...marked, hasVolatileName: true }
   })
 }
 

@@ -3,7 +3,7 @@ import { fieldPath, isWithin, overlaps } from '../../objects/fields/field-path.t
 import type { FieldPath } from '../../objects/fields/field-set.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
-import type { DesiredObject, DesiredState, DropCause, Hook, ObjectWrite, Unit } from './unit.ts'
+import type { DesiredObject, DesiredState, Hook, ObjectWrite, RemovalCause, Unit } from './unit.ts'
 
 /** What happens to one object, with all that the rules need to know of it. */
 export interface Change extends ObjectWrite {
@@ -17,18 +17,18 @@ export interface Change extends ObjectWrite {
   hook?: DesiredObject
   /** The old object is still there when its hook runs. Without a `failure`, Helm takes the hook as done. */
   leftover?: { failure?: string }
-  drop?: Drop
+  removal?: Removal
   /** The gate stopped the object's deletion in an earlier run. */
   wasSpared?: boolean
-  stakes?: Stakes
+  impact?: Impact
   /** The objects that the garbage collector or a controller deletes because of this change. */
-  casualties?: Dependent[]
+  cascade?: Dependent[]
   /** The object whose change causes this one. */
   causedBy?: ObjectId
   /** The file that declares the object, if no unit applies it. */
   file?: string
   /** The object is a role binding that may grant permissions to the user who runs shipstep. */
-  bindsDeployer?: boolean
+  mayBindCurrentUser?: boolean
   /** The remedy `keep`, `adopt` or `overwrite` acts on the object. */
   mustStay?: boolean
   isAdopted?: boolean
@@ -75,13 +75,13 @@ export function withDoubt(prediction: Prediction, doubt: string | undefined): Pr
 }
 
 /** A unit no longer has the object, so its applier deletes it unless `isKept`. */
-export interface Drop {
+export interface Removal {
   unit: Unit
-  cause: DropCause
+  cause: RemovalCause
   resource: Resource
   isKept: boolean
   /** The deletion happens before another unit or a hook applies the object again. */
-  comesFirst: boolean
+  precedesReapply: boolean
   /** The object is a hook's previous run, which is replaced at every deploy. */
   isRoutine?: boolean
 }
@@ -91,8 +91,8 @@ export interface Conflict {
   paths: FieldPath[]
 }
 
-/** What a change puts at stake, beyond its own object. */
-export interface Stakes {
+/** What else a change may delete or lose, beyond its own object. */
+export interface Impact {
   /** The data-holding objects that are deleted with this one. */
   dependents: Dependent[]
   /**
@@ -110,7 +110,7 @@ export interface Stakes {
   unreadable: string[]
 }
 
-export const NO_STAKES: Stakes = {
+export const NO_IMPACT: Impact = {
   dependents: [],
   ownedValues: [],
   scaledAway: [],
@@ -185,14 +185,14 @@ export function newChange(id: ObjectId, apiVersion: string, before: LiveObject |
   }
 }
 
-export function unitOf({ action, desired, drop, hook }: Change): Unit | undefined {
-  return (action === 'delete' ? (drop ?? desired) : (desired ?? drop ?? hook))?.unit
+export function unitOf({ action, desired, removal, hook }: Change): Unit | undefined {
+  return (action === 'delete' ? (removal ?? desired) : (desired ?? removal ?? hook))?.unit
 }
 
 /** Whether the manifest itself has changed at this path, as opposed to the live object having drifted. */
 export function isChangedByManifest({ before, previous, desired }: Change, path: FieldPath): boolean {
   if (!previous || !desired) return false
-  return compare(previous, desired.manifest, { shape: mergeKeyHints(before) }).some((it) =>
+  return compare(previous, desired.manifest, { hints: mergeKeyHints(before) }).some((it) =>
     overlaps(it.path, path),
   )
 }
@@ -205,13 +205,13 @@ export function isRelabelling({ action, fields }: Change): boolean {
 }
 
 /** Whether the applier goes on to delete the object, even if something creates it again. */
-export function isDeleted({ drop }: Change): boolean {
-  return drop?.isKept === false
+export function isDeleted({ removal }: Change): boolean {
+  return removal?.isKept === false
 }
 
 /** Whether the object is only a hook's previous run, and no unit's template. */
-export function isOnlyHook({ hook, desired, drop }: Change): boolean {
-  return hook !== undefined && !desired && (drop?.isRoutine ?? !drop)
+export function isOnlyHook({ hook, desired, removal }: Change): boolean {
+  return hook !== undefined && !desired && (removal?.isRoutine ?? !removal)
 }
 
 /** Every state of these objects, old and new, and all that the units hold. */
@@ -237,6 +237,6 @@ export function asCreation(hook: Hook): Change {
 }
 
 /** Whether Helm is about to delete the object in a way that the remedy `keep` can prevent. */
-export function canBeKept({ drop }: Change): boolean {
-  return drop?.isKept === false && drop.cause !== 'hook' && drop.unit.kind !== 'application'
+export function canBeKept({ removal }: Change): boolean {
+  return removal?.isKept === false && removal.cause !== 'hook' && removal.unit.kind !== 'application'
 }

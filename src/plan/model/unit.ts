@@ -165,7 +165,7 @@ export interface Applier {
   /** The manifest as it reaches the API server. */
   asSent(object: DesiredObject): Manifest
   /** The managers whose client-side fields the program's server-side apply takes over. */
-  absorbedManagers(write: ObjectWrite): string[]
+  takenOverManagers(write: ObjectWrite): string[]
   /** Sends the program's client-side write as a dry run. */
   dryRunClientSide(dryRun: DryRun): Promise<LiveObject>
   /** Whether the program leaves an object in the cluster when its unit no longer has it. */
@@ -175,7 +175,7 @@ export interface Applier {
 export interface DroppedObject {
   id: ObjectId
   unit: Unit
-  cause: DropCause
+  cause: RemovalCause
   live: Metadata
   /** The metadata in the unit's last manifest of the object. */
   recorded: Metadata
@@ -183,7 +183,7 @@ export interface DroppedObject {
   adopter?: DesiredObject
 }
 
-export type DropCause =
+export type RemovalCause =
   | 'dropped'
   | 'uninstalled'
   | 'reinstalled'

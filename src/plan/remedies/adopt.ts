@@ -15,7 +15,7 @@ export const adopt: RemedyAction = {
   predict: updatingChange((change) => ({ ...asKept(change), foreignOwner: undefined, isAdopted: true })),
   requiredAccess: (subject) => [accessToSubject(subject, 'patch')],
   runsBefore: (subject) => [
-    ...(subject.change?.drop ? keep.runsBefore(subject) : []),
+    ...(subject.change?.removal ? keep.runsBefore(subject) : []),
     ...(subject.change?.desired ? [subject.change.desired.unit] : []),
   ],
   async carryOut(subject, run) {

@@ -6,7 +6,7 @@ import type { ChangeSet } from '../diff/change-set.ts'
 import { type Change, canBeKept, changeBetween } from '../model/change.ts'
 import { describeUnit } from '../rules/wording.ts'
 import { canBeProtected, protectionOf } from '../sources/argocd/protection.ts'
-import { isFollowed } from '../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../sources/argocd/unit.ts'
 import {
   accessToSubject,
   type RemedyAction,
@@ -19,15 +19,18 @@ import {
 export const keep: RemedyAction = {
   actsOn: (change) => canBeKept(change) || canBeProtected(change),
   describe({ change }) {
-    const unit = (change?.drop ?? change?.desired)?.unit
+    const unit = (change?.removal ?? change?.desired)?.unit
+    // An object of Argo CD's is kept by a sync option, such as Prune=false.
     const protection = change && protectionOf(change)
     return `${protection ? `gets ${protection.option}, and ` : ''}stays in the cluster when ${unit && describeUnit(unit)} no longer has it`
   },
   predict: (changeSet, id) => withProtected(updatingChange(asKept)(changeSet, id), id),
   requiredAccess: (subject) => (annotationsFor(subject.change) ? [accessToSubject(subject, 'patch')] : []),
   runsBefore({ change }) {
-    const { unit, cause } = change?.drop ?? {}
-    return [cause === 'spared' ? undefined : isFollowed(unit) ? unit.release : unit]
+    const { unit, cause } = change?.removal ?? {}
+    // An object that the gate has spared earlier is in no release now, so its remedy runs before them all.
+    if (cause === 'spared') return [undefined]
+    return [isApplicationUnit(unit) ? unit.release : unit]
   },
   async carryOut(subject, run) {
     const annotations = annotationsFor(subject.change)
@@ -38,21 +41,21 @@ export const keep: RemedyAction = {
 const POLICY = { annotations: { [RESOURCE_POLICY]: 'keep' } }
 
 /**
- * Whether keeping the object takes the keep policy. An uninstall ignores that on the live object, so there the gate
- * keeps it instead.
+ * Whether the object needs Helm's keep policy in order to stay. An uninstall ignores that annotation on the live
+ * object, so there the gate keeps it instead.
  */
 export function needsPolicy(change: Change | undefined): boolean {
-  return change !== undefined && canBeKept(change) && change.drop?.cause !== 'uninstalled'
+  return change !== undefined && canBeKept(change) && change.removal?.cause !== 'uninstalled'
 }
 
 export function asKept(change: Change): Change {
-  const { drop, before, after, desired } = change
-  if (!drop || !canBeKept(change)) return { ...change, mustStay: true }
+  const { removal, before, after, desired } = change
+  if (!removal || !canBeKept(change)) return { ...change, mustStay: true }
   const marked = needsPolicy(change) && after && changeBetween(before, withMetadata(after, POLICY))
   return {
     ...change,
     ...(marked && (desired ? marked : { fields: marked.fields })),
-    drop: { ...drop, isKept: true },
+    removal: { ...removal, isKept: true },
   }
 }
 
@@ -60,14 +63,14 @@ export function asKept(change: Change): Change {
 function withProtected(changeSet: ChangeSet, id: ObjectId): ChangeSet {
   const own = changeSet.changes.findLast((it) => keyOf(it.id) === keyOf(id) && canBeProtected(it))
   if (!own) return changeSet
-  const saved = new Set([own, ...(own.stakes?.dependents ?? [])].map((it) => keyOf(it.id)))
+  const saved = new Set([own, ...(own.impact?.dependents ?? [])].map((it) => keyOf(it.id)))
   const changes = changeSet.changes.map((change) => {
-    const { drop, stakes, before } = change
-    if (drop && change === own) return { ...change, drop: { ...drop, isKept: true } }
-    if (!stakes || !before || !asCascadingApplication(before)) return change
+    const { removal, impact, before } = change
+    if (removal && change === own) return { ...change, removal: { ...removal, isKept: true } }
+    if (!impact || !before || !asCascadingApplication(before)) return change
     return {
       ...change,
-      stakes: { ...stakes, dependents: stakes.dependents.filter((it) => !saved.has(keyOf(it.id))) },
+      impact: { ...impact, dependents: impact.dependents.filter((it) => !saved.has(keyOf(it.id))) },
     }
   })
   return { ...changeSet, changes }

@@ -39,7 +39,7 @@ import {
 import {
   adoptionLabels,
   isWorkload,
-  pausedUntilHelm,
+  pausedUntilHelmApplies,
   recreatedObject,
   replacementsFor,
 } from './replacement.ts'
@@ -119,7 +119,7 @@ export const recreate: RemedyAction = {
     if (!replacement) return deleteAndWait(run.session, resource, live)
 
     const content = isServerSide(change.desired)
-      ? pausedUntilHelm(replacement, managedFields)
+      ? pausedUntilHelmApplies(replacement, managedFields)
       : { replacement, managedFields }
     const recreation: Recreation = {
       resource,

@@ -79,7 +79,7 @@ export function updatingChange(update: (change: Change) => Change): RemedyAction
 }
 
 export function resourceOfSubject({ id, change }: RemedySubject): Resource {
-  const resource = change?.desired?.resource ?? change?.drop?.resource ?? change?.hook?.resource
+  const resource = change?.desired?.resource ?? change?.removal?.resource ?? change?.hook?.resource
   if (resource) return resource
   throw new ShipstepError(`The cluster does not serve the kind of ${describeObject(id)}`, 'Plan again.')
 }

@@ -82,10 +82,10 @@ export function replacementsFor(change: Change, live: LiveObject, sent: Manifest
 }
 
 /**
- * New Pod labels would start a rollout of the old code. So the replacement is paused, in a field that belongs to
- * Helm: the very apply that brings the new code prunes it.
+ * Pauses the replacement of a Deployment, since a change of its Pod labels would start a rollout of the old code.
+ * `spec.paused` is given to Helm's field manager, so that the apply which brings the new code also removes it.
  */
-export function pausedUntilHelm(
+export function pausedUntilHelmApplies(
   replacement: Manifest,
   managedFields: ManagedFieldsEntry[],
 ): { replacement: Manifest; managedFields: ManagedFieldsEntry[] } {

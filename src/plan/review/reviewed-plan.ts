@@ -115,7 +115,7 @@ export function findDeviations(reviewed: ReviewedPlan, changes: Change[], secret
   const skipped = new Set(reviewed.sync?.releases.flatMap((it) => (it.action === 'skip' ? it.release : [])))
   const ofSkipped = changes.filter(
     (it) =>
-      !it.drop &&
+      !it.removal &&
       isRelease(it.desired?.unit) &&
       it.desired.unit.isUnchanged &&
       skipped.has(namespacedName(it.desired.unit)),

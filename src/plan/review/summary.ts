@@ -11,7 +11,7 @@ import type { Action, Hook } from '../model/unit.ts'
 import {
   applicationOf,
   type FollowedApplication,
-  isFollowed,
+  isApplicationUnit,
   type SourceRevision,
 } from '../sources/argocd/unit.ts'
 import type { Release } from '../sources/helm/release.ts'
@@ -102,14 +102,14 @@ export function summarizeChanges(changes: Change[], secrets: Secrets, withValues
       },
     ]
   })
-  return [...own, ...summarizeCasualties(changes, secrets)]
+  return [...own, ...summarizeCascade(changes, secrets)]
 }
 
-function summarizeCasualties(changes: Change[], secrets: Secrets): ChangeSummary[] {
+function summarizeCascade(changes: Change[], secrets: Secrets): ChangeSummary[] {
   const listed = new Set(changes.filter(({ action }) => action === 'delete').map(({ id }) => keyOf(id)))
   return changes.flatMap((change) => {
     const { group, ...causedBy } = change.id
-    return (change.casualties ?? []).flatMap(({ id, apiVersion }): ChangeSummary[] => {
+    return (change.cascade ?? []).flatMap(({ id, apiVersion }): ChangeSummary[] => {
       if (listed.has(keyOf(id))) return []
       listed.add(keyOf(id))
       const { kind, namespace, name } = id
@@ -269,7 +269,7 @@ export function summarizeRelease(
       .filter(restartsPods)
       .map(({ id: { kind, namespace, name } }) => ({ kind, namespace, name })),
     images: mask(imageChanges(own)),
-    ...(isFollowed(release) && {
+    ...(isApplicationUnit(release) && {
       application: namespacedName(release),
       revisions: mask(release.revisions),
       hooks: release.hooks.map(({ event, id: { kind, name } }) => ({ event, kind, name })),

@@ -5,7 +5,7 @@ import type { ChangeSet } from '../diff/change-set.ts'
 import { holdsValues } from '../diff/data-values.ts'
 import { withDeletions } from '../diff/deletions.ts'
 import type { Finding } from '../model/finding.ts'
-import { isFollowed } from '../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../sources/argocd/unit.ts'
 import { abandonsClaim } from './changes/abandons-claim.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
 import { atomicAdoption } from './changes/atomic-adoption.ts'
@@ -163,7 +163,7 @@ export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: R
   if (waiting.length === 0) return findingsOn(changeSet)
   const certain = findingsOn({
     ...changeSet,
-    units: changeSet.units.filter((unit) => !(isFollowed(unit) && unit.proviso)),
+    units: changeSet.units.filter((unit) => !(isApplicationUnit(unit) && unit.proviso)),
     changes: changeSet.changes.filter(({ proviso }) => !proviso),
   })
   const subjectOf = ({ rule, object }: Finding): string => JSON.stringify([rule, object && keyOf(object)])

@@ -8,7 +8,7 @@ import { maskDifference } from '../diff/masking.ts'
 import type { Change, Tally } from '../model/change.ts'
 import { kindArgument, type RemedyName } from '../model/finding.ts'
 import type { Unit } from '../model/unit.ts'
-import { isFollowed } from '../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../sources/argocd/unit.ts'
 import type { RuleContext } from './rule.ts'
 
 const VALUE_LENGTH = 60
@@ -66,12 +66,12 @@ export function kubectlCommand(
 
 /** Names a unit within a sentence, as in `release shop/web`. */
 export function describeUnit(unit: Unit): string {
-  return `${isFollowed(unit) ? 'Application' : 'release'} ${namespacedName(unit)}`
+  return `${isApplicationUnit(unit) ? 'Application' : 'release'} ${namespacedName(unit)}`
 }
 
 /** Names the program that writes a unit's objects. */
 export function writerOf(unit: Unit): string {
-  return isFollowed(unit) ? 'Argo CD' : 'Helm'
+  return isApplicationUnit(unit) ? 'Argo CD' : 'Helm'
 }
 
 /** Formats a remedy as TypeScript for a module. Names are escaped, whatever characters they hold. */

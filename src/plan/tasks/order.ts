@@ -22,8 +22,8 @@ export function isUnenforced({ earlier, later }: Dependency): boolean {
 export function dependenciesIn({ units, changes }: ChangeSet): Dependency[] {
   const templates = changes.filter(({ desired }) => desired?.origin === 'template')
   const touching = new Map<string, Unit[]>()
-  for (const { id, desired, drop, hook } of changes) {
-    const more = [desired?.origin === 'template' ? desired : undefined, drop, hook].flatMap(
+  for (const { id, desired, removal, hook } of changes) {
+    const more = [desired?.origin === 'template' ? desired : undefined, removal, hook].flatMap(
       (it) => it?.unit ?? [],
     )
     touching.set(keyOf(id), [...(touching.get(keyOf(id)) ?? []), ...more])

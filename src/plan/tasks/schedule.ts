@@ -31,7 +31,7 @@ export function tasksFor(
 }
 
 /** Returns the helmfile and Helm commands that the tasks run, for display. */
-export function displayCommands(tasks: DeployTask[]): string[] {
+export function commandLinesOf(tasks: DeployTask[]): string[] {
   return tasks.flatMap((task) => {
     if (task.kind === 'helmfile') return task.command?.display ?? []
     return task.kind === 'revision' ? shellCommand(['helm', ...task.args]) : []
@@ -54,7 +54,7 @@ function remedyTask(changeSet: ChangeSet, due: DueRemedy): TaskOf<'remedy'> {
 }
 
 function syncTasks(
-  opened: Project,
+  configured: Project,
   changeSet: ChangeSet,
   remedies: TaskOf<'remedy'>[],
   recordedAs: { version: string | null } | undefined,
@@ -63,11 +63,13 @@ function syncTasks(
   const dependencies = dependenciesIn(changeSet)
   // helmfile guarantees only the order of `needs` and of its files. If the plan depends on any other, sync one release
   // at a time.
-  const open = syncConcurrencyOf(opened.options) === 1 ? undefined : dependencies.find(isUnenforced)
-  const project = open ? { ...opened, options: { ...opened.options, syncConcurrency: 1 } } : opened
-  const oneAtATime =
-    open &&
-    `${namespacedName(open.earlier)} has to come before ${namespacedName(open.later)}, because of ${describeObject(open.object)}`
+  const unenforced = syncConcurrencyOf(configured.options) === 1 ? undefined : dependencies.find(isUnenforced)
+  const project = unenforced
+    ? { ...configured, options: { ...configured.options, syncConcurrency: 1 } }
+    : configured
+  const serialReason =
+    unenforced &&
+    `${namespacedName(unenforced.earlier)} has to come before ${namespacedName(unenforced.later)}, because of ${describeObject(unenforced.object)}`
 
   // The key includes the unit's index, since one release may be in two files.
   const keyOfUnit = (unit: Unit): string =>
@@ -91,13 +93,13 @@ function syncTasks(
   ]
   // A skipped release with a `preapply` hook still has to be selected, so that the hook runs.
   const skipped = releasesIn({ units: changeSet.skipped ?? [] })
-  const taking = [...synced, ...skipped.filter(({ settings }) => settings.helmfileHooks.length > 0)]
-  const only = skipped.length > 0 ? taking.flatMap((it) => it.declaration ?? []) : undefined
+  const selected = [...synced, ...skipped.filter(({ settings }) => settings.helmfileHooks.length > 0)]
+  const only = skipped.length > 0 ? selected.flatMap((it) => it.declaration ?? []) : undefined
   const command =
     synced.length > 0 ? syncCommand(project, changeSet.namespaces !== undefined, only) : undefined
   return [
     { kind: 'crds', key: crds, after: remediesBefore(undefined), isRecorded },
-    { kind: 'helmfile', key: helmfile, after: [crds], isRecorded, project, command, oneAtATime },
+    { kind: 'helmfile', key: helmfile, after: [crds], isRecorded, project, command, serialReason },
     // The release and remedy tasks are carried out while helmfile runs.
     ...releases,
     ...remedies,
@@ -116,10 +118,10 @@ function rollbackTasks(
   changeSet: ChangeSet,
   remedies: TaskOf<'remedy'>[],
 ): DeployTask[] {
-  const abandoned = stuckStatefulSets(sets, changeSet)
+  const stuckSets = stuckStatefulSets(sets, changeSet)
   const takeBack = (release: Release): DeployTask[] => {
     const [label, revision] = [namespacedName(release), revisions.get(namespacedName(release))]
-    const own = abandoned.filter((it) => it.release === release)
+    const own = stuckSets.filter((it) => it.release === release)
     const args = helmArgsFor(release, revision, helm, {
       hasStuckPods: own.some(({ stuck }) => stuck.length > 0),
     })
@@ -145,7 +147,7 @@ function rollbackTasks(
       kind: 'pods',
       key: 'rollback/pods',
       ...UNRECORDED,
-      sets: abandoned.filter((it) => !changeSet.units.includes(it.release)),
+      sets: stuckSets.filter((it) => !changeSet.units.includes(it.release)),
     },
     { kind: 'hand-back', key: 'rollback/hand-back', ...UNRECORDED, point },
     { kind: 'spared', key: 'rollback/spared', ...UNRECORDED },

@@ -29,10 +29,15 @@ export type DeployTask = Common &
     | { kind: 'remedy'; remedy: DueRemedy; release: Release | undefined }
     | { kind: 'crds' }
     /**
-     * Runs helmfile, which reaches each `release` task by itself. `oneAtATime` says why releases may not overlap.
+     * Runs helmfile, which reaches each `release` task by itself. `serialReason` says why releases may not overlap.
      * There is no command if all are skipped.
      */
-    | { kind: 'helmfile'; project: Project; command: SyncCommand | undefined; oneAtATime: string | undefined }
+    | {
+        kind: 'helmfile'
+        project: Project
+        command: SyncCommand | undefined
+        serialReason: string | undefined
+      }
     | { kind: 'release'; release: Release }
     /** Prepares Helm's records for the `revision` task, which runs `helm rollback` or `helm uninstall`. */
     | { kind: 'records'; release: Release; revision: Revision | undefined }

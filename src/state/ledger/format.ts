@@ -80,6 +80,7 @@ const format3Schema = format2Schema.extend({
   modules: z.object({ since: versionSchema, ran: z.array(versionSchema) }).nullable(),
   helmfiles: z.array(inventorySchema).default([]),
   baselines: z.array(baselineSchema).default([]),
+  /** The render cache. The user docs call an entry a proof. */
   proofs: z.array(renderCacheEntrySchema).default([]),
   /** The releases that Helm has synced, and whose `postsync` hooks may not have run. */
   owedHooks: z.array(z.string()).default([]),

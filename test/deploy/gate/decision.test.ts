@@ -14,7 +14,7 @@ const release = { ...untouchedRelease({ namespace: 'n', name: 'app' }), previous
 const CAUSES = ['dropped', 'uninstalled', 'reinstalled', 'rolled-back', 'hook', 'still-rendered']
 const dropping = (cause, isKept = false) => ({
   ...newChange(id, 'v1', data),
-  drop: { unit: release, cause, isKept },
+  removal: { unit: release, cause, isKept },
 })
 const loss = { rule: 'deletes-data', severity: 'error', object: id }
 
@@ -32,8 +32,8 @@ const cases = fc.record({
 test('nothing passes that loses data, that the plan keeps, or that a reviewed plan lacks', () => {
   fc.assert(
     fc.property(cases, (it) => {
-      const isHook = it.change.drop.cause === 'hook'
-      const isKept = !isHook && (it.hasKeepRemedy || it.planned.some(({ drop }) => drop.isKept))
+      const isHook = it.change.removal.cause === 'hook'
+      const isKept = !isHook && (it.hasKeepRemedy || it.planned.some(({ removal }) => removal.isKept))
       const mustStay = it.findings.includes(loss) || isKept || it.reviewedDeletions?.size === 0
       expect(decide(it).do === 'pass').toBe(!mustStay)
       if (isHook) expect(decide(it).do).not.toBe('keep')

@@ -15,7 +15,7 @@ import { hasNewTemplate } from '../../diff/rollout.ts'
 import type { Change } from '../../model/change.ts'
 import { acceptFlag } from '../../model/finding.ts'
 import { previousHook, type Unit, waitsFor } from '../../model/unit.ts'
-import { isFollowed } from '../../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../../sources/argocd/unit.ts'
 import { isRelease, settingsOf } from '../../sources/helm/release.ts'
 import { creatorOf, neverExists } from '../future-state/creators.ts'
 import {
@@ -195,7 +195,7 @@ function mayWorkAnyway(
   // A later unit may still deliver in time if units are deployed side by side, as Argo CD always does.
   const provider = arrivalOf(target, reference, neededAt)?.unit
   if (!provider || !unit || provider === unit) return false
-  return (isConcurrent || isFollowed(provider)) && !waitsFor(provider, unit)
+  return (isConcurrent || isApplicationUnit(provider)) && !waitsFor(provider, unit)
 }
 
 /** Whether the sync deletes a custom resource that may own the target, as an operator's Secret or Service is owned. */
@@ -226,20 +226,20 @@ function removedTargetVerdict(
       fix: `Keep that in the chart or its values, or first change what needs it. ${accept}`,
     }
   const deleted = keyOf(object) === keyOf(target.id) ? 'it' : `it, and with it ${describeObject(target.id)}`
-  const { drop, hook } = change ?? {}
-  if (!change || !drop || drop.cause === 'hook')
+  const { removal, hook } = change ?? {}
+  if (!change || !removal || removal.cause === 'hook')
     return {
       ...place,
       message: `It is a hook of ${describeUnit(unit)}, and ${writerOf(unit)} deletes ${deleted}, ${need}`,
       fix:
-        hook && !drop?.isRoutine && isRelease(unit)
+        hook && !removal?.isRoutine && isRelease(unit)
           ? `It was a template, and Helm deletes it as one. Make it a template again, or in the chart give the hook the annotation ${RESOURCE_POLICY}: keep, and no delete policy hook-succeeded. ${accept}`
           : `Make it an ordinary template, or take hook-succeeded out of its delete policy. ${accept}`,
     }
   const { means, command, hasRemedy } = keepAdvice(change, context)
   return {
     ...place,
-    message: `${isFollowed(unit) ? 'Argo CD' : 'The sync'} deletes ${deleted}, ${need}`,
+    message: `${isApplicationUnit(unit) ? 'Argo CD' : 'The sync'} deletes ${deleted}, ${need}`,
     fix: `First change what needs it${means && `, or keep it with ${means}`}. ${accept}${command}`,
     offers: hasRemedy
       ? [{ do: 'keep', why: `${listOf(referrers, 3)} would lose ${describeObject(target.id)}.` }]
@@ -263,7 +263,7 @@ function missingTargetVerdict(
       ...place,
       message: `${subject}, and ${describeUnit(arrival.unit)} brings that only after ${writerOf(referrer.unit ?? arrival.unit)} has waited for it`,
       fix:
-        arrival.unit === referrer.unit || isFollowed(arrival.unit)
+        arrival.unit === referrer.unit || isApplicationUnit(arrival.unit)
           ? `Have the chart bring it first, as an early hook of a lower weight, or bring it in a sync of its own. ${accept}`
           : `Put ${namespacedName(arrival.unit)} in the \`needs\` of its release. ${accept}`,
     }

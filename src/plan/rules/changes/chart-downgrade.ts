@@ -2,7 +2,7 @@ import lt from 'semver/functions/lt.js'
 import valid from 'semver/functions/valid.js'
 import { applicationId } from '../../../clients/argocd/application.ts'
 import { releaseId } from '../../../objects/helm-metadata.ts'
-import { isFollowed } from '../../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../../sources/argocd/unit.ts'
 import { isRelease } from '../../sources/helm/release.ts'
 import type { ChangeRule } from '../rule.ts'
 
@@ -11,7 +11,7 @@ export const chartDowngrade: ChangeRule = {
   needsCluster: true,
   check: ({ units }) =>
     units
-      .filter((it) => isRelease(it) || isFollowed(it))
+      .filter((it) => isRelease(it) || isApplicationUnit(it))
       .flatMap((unit) => {
         const { action, chart, previousChart } = unit
         const [from, to] = [valid(previousChart?.version), valid(chart?.version)]

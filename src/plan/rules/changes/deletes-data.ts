@@ -4,14 +4,14 @@ import { isDataKind } from '../../../objects/storage.ts'
 import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { holdsValues } from '../../diff/data-values.ts'
-import { type Change, type Drop, isDeleted } from '../../model/change.ts'
+import { type Change, isDeleted, type Removal } from '../../model/change.ts'
 import { acceptFlag, type Finding, type RemedyOffer } from '../../model/finding.ts'
 import { hooksToRun } from '../../model/unit.ts'
-import { isFollowed, isUninstallAskedFor } from '../../sources/argocd/unit.ts'
+import { isApplicationUnit, isUninstallAskedFor } from '../../sources/argocd/unit.ts'
 import { isRelease } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange, type RuleContext, type RuleVerdict } from '../rule.ts'
 import { describeUnit, KEEPS_A_COPY, remedyFix, writerOf } from '../wording.ts'
-import { casualtyList, certainLoss, possibleLoss } from './support/loss.ts'
+import { certainLoss, describeCascade, possibleLoss } from './support/loss.ts'
 import { keepAdvice } from './support/offers.ts'
 
 const ID = 'deletes-data'
@@ -28,14 +28,14 @@ export const deletesData: ChangeRule = {
 }
 
 const deletions = eachChange((change, { preview, changes }, context) => {
-  const { drop } = change
-  if (!drop || drop.isKept) return undefined
+  const { removal } = change
+  if (!removal || removal.isKept) return undefined
   const certain = certainLoss(change, preview === 'offline')
-  if (drop.unit.kind === 'manifests') return certain ? pruningWarning(certain) : undefined
+  if (removal.unit.kind === 'manifests') return certain ? pruningWarning(certain) : undefined
   // The data that a deleted Application takes along is reported once, on the Application.
-  const isCascade = drop.unit.kind === 'application' && drop.cause === 'uninstalled'
-  if (isCascade && (isDataKind(change.id) || change.casualties?.length)) return undefined
-  return deletionVerdict(change, drop, certain, keptWithin(change, changes), context)
+  const isCascade = removal.unit.kind === 'application' && removal.cause === 'uninstalled'
+  if (isCascade && (isDataKind(change.id) || change.cascade?.length)) return undefined
+  return deletionVerdict(change, removal, certain, keptWithin(change, changes), context)
 })
 
 function pruningWarning(loss: string): RuleVerdict {
@@ -49,21 +49,21 @@ function pruningWarning(loss: string): RuleVerdict {
 /** `certain` is the data that is certainly lost, and `kept` the objects in a deleted Namespace that were meant to stay. */
 function deletionVerdict(
   change: Change,
-  drop: Drop,
+  removal: Removal,
   certain: string | undefined,
   kept: string[],
   context: RuleContext,
 ): RuleVerdict | undefined {
   // If the deletion comes after the object's new release has applied it, that release loses it.
-  const isLostByNewOwner = change.desired !== undefined && !drop.comesFirst
-  const loss = certain ?? possibleLoss(change) ?? (isLostByNewOwner ? 'it' : undefined)
-  if (!loss) return undefined
+  const isLostByNewOwner = change.desired !== undefined && !removal.precedesReapply
+  const lostData = certain ?? possibleLoss(change)
+  if (!lostData && !isLostByNewOwner) return undefined
   const although = kept.length > 0 ? `, even what is to be kept: ${listOf(kept)}` : ''
-  const isError = drop.cause === 'still-rendered' || certain !== undefined || kept.length > 0
+  const isError = removal.cause === 'still-rendered' || certain !== undefined || kept.length > 0
   return {
     severity: isError ? 'error' : 'warning',
-    message: `${describeCause(change, drop)} deletes ${loss}${although}`,
-    ...deletionFix(change, drop, loss, isError, context),
+    message: `${describeCause(change, removal)} deletes ${lostData ?? 'it'}${although}`,
+    ...deletionFix(change, removal, lostData, isError, context),
     isAcceptable: true,
   }
 }
@@ -74,14 +74,17 @@ function keptWithin({ id }: Change, changes: Change[]): string[] {
     .map((it) => describeObject(it.id))
 }
 
-function isAskedFor({ cause, unit }: Drop): boolean {
+function isAskedFor({ cause, unit }: Removal): boolean {
   return isUninstallAskedFor(unit) && (cause === 'uninstalled' || cause === 'hook')
 }
 
-/** Returns the start of the message, up to the word "deletes". */
-function describeCause({ desired, previous }: Change, { cause, unit }: Drop): string {
+/**
+ * Says why the object is deleted and by whom, as in "Release a/b is uninstalled, so Helm". The caller appends "deletes
+ * …".
+ */
+function describeCause({ desired, previous }: Change, { cause, unit }: Removal): string {
   if (cause === 'replaced') return `It has the sync option Force=true, so the sync of ${describeUnit(unit)}`
-  if (isFollowed(unit)) {
+  if (isApplicationUnit(unit)) {
     const why =
       cause === 'hook' ? 'has a hook of this name' : cause === 'dropped' ? 'no longer has it' : 'is deleted'
     return `${describeUnit(unit)} ${why}, so Argo CD`
@@ -107,32 +110,35 @@ function describeCause({ desired, previous }: Change, { cause, unit }: Drop): st
 
 function deletionFix(
   change: Change,
-  drop: Drop,
-  loss: string,
+  removal: Removal,
+  lostData: string | undefined,
   isError: boolean,
   context: RuleContext,
 ): Pick<RuleVerdict, 'fix' | 'offers'> {
   const { id, desired } = change
-  // No rollback is promised after an uninstall, which deletes the revisions that a rollback needs.
-  const promise = drop.cause === 'uninstalled' ? 'shipstep keeps a copy of its values.' : KEEPS_A_COPY
-  const copy = holdsValues(id) && isRelease(drop.unit) && loss !== 'it' ? promise : ''
+  const loss = lostData ?? 'it'
+  const copy = lostData ? copyPromise(id, removal) : ''
   const accept = isError ? `If the deletion is meant, pass ${acceptFlag(ID, id)}.` : copy
-  if (drop.cause === 'replaced')
+  if (removal.cause === 'replaced')
     return { fix: `Take Force=true off its manifest and the live object. ${accept}` }
-  if (drop.cause === 'hook')
+  if (removal.cause === 'hook')
     return {
       fix: `Make it an ordinary template, or give the hook another name or the delete policy hook-failed. ${accept}`,
     }
-  const caution = isAskedFor(drop) && !desired ? 'The helmfile asks for this uninstall.' : undefined
-  const keep: RemedyOffer = { do: 'keep', why: `${writerOf(drop.unit)} would delete ${loss}.`, caution }
-  if (drop.cause === 'reinstalled')
+  const caution = isAskedFor(removal) && !desired ? 'The helmfile asks for this uninstall.' : undefined
+  const keep: RemedyOffer = {
+    do: 'keep',
+    why: `${writerOf(removal.unit)} would delete ${loss}.`,
+    caution,
+  }
+  if (removal.cause === 'reinstalled')
     return {
       fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`,
     }
   if (
     desired?.origin === 'template' &&
-    isRelease(drop.unit) &&
-    namespacedName(desired.unit) !== namespacedName(drop.unit)
+    isRelease(removal.unit) &&
+    namespacedName(desired.unit) !== namespacedName(removal.unit)
   ) {
     const why = `It moves to release ${namespacedName(desired.unit)}, and Helm would delete ${loss} on the way.`
     return {
@@ -141,10 +147,10 @@ function deletionFix(
     }
   }
   // No kubectl command is offered, since Helm's uninstall ignores the keep policy of the live object.
-  if (isAskedFor(drop) && isRelease(drop.unit))
+  if (isAskedFor(removal) && isRelease(removal.unit))
     return { fix: `${accept} ${remedyFix('Otherwise, keep it.', 'keep')}`, offers: [keep] }
   const newerHelm =
-    drop.cause === 'still-rendered'
+    removal.cause === 'still-rendered'
       ? 'Helm 4.0.0 to 4.1.0 do that when an apiVersion changes, so use 4.1.1 or later. '
       : ''
   const { means, command, hasRemedy } = keepAdvice(change, context)
@@ -154,12 +160,18 @@ function deletionFix(
   }
 }
 
+/** Promises a copy of a Secret's or ConfigMap's values. After an uninstall it promises no rollback, since the revisions are gone. */
+function copyPromise(id: ObjectId, { unit, cause }: Removal): string {
+  if (!holdsValues(id) || !isRelease(unit)) return ''
+  return cause === 'uninstalled' ? 'shipstep keeps a copy of its values.' : KEEPS_A_COPY
+}
+
 const scaleDowns = eachChange((change) => {
-  const { id, casualties = [] } = change
-  if (isDeleted(change) || casualties.length === 0) return undefined
+  const { id, cascade = [] } = change
+  if (isDeleted(change) || cascade.length === 0) return undefined
   return {
     severity: 'error',
-    message: `It is scaled down, and its retention policy (whenScaled: Delete) then deletes ${casualtyList(casualties)}`,
+    message: `It is scaled down, and its retention policy (whenScaled: Delete) then deletes ${describeCascade(cascade)}`,
     fix: `Keep its replicas, or set whenScaled to Retain. If the deletion is meant, pass ${acceptFlag(ID, id)}.`,
     isAcceptable: true,
   }
@@ -184,7 +196,7 @@ function hookClaims(changeSet: ChangeSet): RuleVerdict[] {
 }
 
 function unreadableKinds({ changes }: ChangeSet): RuleVerdict[] {
-  const kinds = [...new Set(changes.flatMap(({ stakes }) => stakes?.unreadable ?? []))]
+  const kinds = [...new Set(changes.flatMap(({ impact }) => impact?.unreadable ?? []))]
   return kinds.sort().map(unreadableFinding)
 }
 

@@ -1,6 +1,6 @@
 import { SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
 import { namespacedName } from '../../../objects/object.ts'
-import { isFollowed } from '../../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../../sources/argocd/unit.ts'
 import { lastAppliedTooLong } from '../manifest/last-applied-too-long.ts'
 import { asApplied } from '../manifest/support/rule.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
@@ -11,7 +11,11 @@ export const lastAppliedOfApplication: ChangeRule = {
   needsCluster: true,
   check: eachChange(({ desired, before, action }) => {
     const unit = desired?.unit
-    if (!desired || !isFollowed(unit) || unit.applier.modeOf(desired, before?.metadata) !== 'client-side')
+    if (
+      !desired ||
+      !isApplicationUnit(unit) ||
+      unit.applier.modeOf(desired, before?.metadata) !== 'client-side'
+    )
       return undefined
     return asApplied([desired], { applier: 'kubectl' })
       .flatMap((subject) => lastAppliedTooLong.check(subject))

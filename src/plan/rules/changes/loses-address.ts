@@ -2,9 +2,9 @@ import { isService } from '../../../objects/kinds.ts'
 import type { Manifest } from '../../../objects/object.ts'
 import { listAt, textAt } from '../../../objects/value-at.ts'
 import { listOf } from '../../../util/text.ts'
-import { type Change, type Drop, isDeleted } from '../../model/change.ts'
+import { type Change, isDeleted, type Removal } from '../../model/change.ts'
 import { acceptFlag } from '../../model/finding.ts'
-import { isFollowed, isUninstallAskedFor } from '../../sources/argocd/unit.ts'
+import { isApplicationUnit, isUninstallAskedFor } from '../../sources/argocd/unit.ts'
 import { type ChangeRule, eachChange, type RuleContext, type RuleVerdict } from '../rule.ts'
 import { keepAdvice } from './support/offers.ts'
 
@@ -13,7 +13,7 @@ const ID = 'loses-address'
 export const losesAddress: ChangeRule = {
   id: ID,
   check: eachChange((change, { preview }, context) => {
-    const { id, before, after, drop, refusal } = change
+    const { id, before, after, removal, refusal } = change
     if (!isService(id) || !isLoadBalancer(before)) return undefined
     const addresses = listAt(before, ['status', 'loadBalancer', 'ingress']).flatMap(
       (it) => textAt(it, ['ip']) ?? textAt(it, ['hostname']) ?? [],
@@ -24,7 +24,7 @@ export const losesAddress: ChangeRule = {
       loss: `and with it the address${addresses.length > 0 ? ` ${listOf(addresses, 3)}` : ''}, which it may not get again`,
       accept: `If no client or DNS record needs that address, pass ${acceptFlag(ID, id)}.`,
     }
-    if (drop && isDeleted(change)) return deletionVerdict(change, drop, wording, context)
+    if (removal && isDeleted(change)) return deletionVerdict(change, removal, wording, context)
     if (isLoadBalancer(after) || refusal) return undefined
     return {
       severity: 'error',
@@ -37,18 +37,18 @@ export const losesAddress: ChangeRule = {
 
 function deletionVerdict(
   change: Change,
-  drop: Drop,
+  removal: Removal,
   { loss, accept }: { loss: string; accept: string },
   context: RuleContext,
 ): RuleVerdict {
-  const isAskedFor = drop.cause === 'uninstalled' && isUninstallAskedFor(drop.unit)
+  const isAskedFor = removal.cause === 'uninstalled' && isUninstallAskedFor(removal.unit)
   const { means, command, hasRemedy } = keepAdvice(change, context)
   const caution = isAskedFor
     ? 'The helmfile asks for this uninstall.'
     : 'A Service that is kept keeps its old selector.'
   return {
     severity: isAskedFor ? 'warning' : 'error',
-    message: `${isFollowed(drop.unit) ? 'Argo CD' : 'The sync'} deletes this load balancer, ${loss}`,
+    message: `${isApplicationUnit(removal.unit) ? 'Argo CD' : 'The sync'} deletes this load balancer, ${loss}`,
     fix: `Keep its name in the chart${means && `, or keep it until its clients have moved, with ${means}`}.${isAskedFor ? '' : ` ${accept}`}${command}`,
     offers: hasRemedy ? [{ do: 'keep', why: 'Its address would be lost.', caution }] : undefined,
     isAcceptable: true,

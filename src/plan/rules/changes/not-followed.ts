@@ -6,15 +6,15 @@ export const notFollowed: ChangeRule = {
   id: 'not-followed',
   needsCluster: true,
   check: ({ unfollowed }) =>
-    unfollowed.map(({ id, reason, fix, stakes }) => ({
+    unfollowed.map(({ id, reason, fix, impact }) => ({
       severity: 'warning',
       object: id,
-      message: `shipstep cannot see what Argo CD will do: ${reason}${stakes ? `. ${describeStakes(stakes)}` : ''}`,
+      message: `shipstep cannot see what Argo CD will do: ${reason}${impact ? `. ${describeImpact(impact)}` : ''}`,
       fix,
     })),
 }
 
-function describeStakes({ prunes, claims }: NonNullable<Unfollowed['stakes']>): string {
+function describeImpact({ prunes, claims }: NonNullable<Unfollowed['impact']>): string {
   const held =
     claims === undefined
       ? 'may hold volume claims'

@@ -104,5 +104,5 @@ function survivesPlainHelmfile({ id, desired }: Change, { before, managers }: Re
   if (desired.origin === 'crds') return true
   // Plain Helm 4 stays client-side where the release was, and patches a custom resource only where the chart differs.
   // Server-side, it stops at a conflict with the editor.
-  return settings.absorbsOwnUpdates ? settings.serverSide && !isBuiltIn(id.group) : managers.length > 0
+  return settings.takesOverOwnUpdates ? settings.serverSide && !isBuiltIn(id.group) : managers.length > 0
 }

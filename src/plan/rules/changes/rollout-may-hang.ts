@@ -12,8 +12,8 @@ const HOSTNAME = 'kubernetes.io/hostname'
 export const rolloutMayHang: ChangeRule = {
   id: 'rollout-may-hang',
   check: eachChange((change, changeSet) => {
-    const { before, after, drop } = change
-    if (!after || drop || !restartsPods(change) || !needsSurgePod(after)) return undefined
+    const { before, after, removal } = change
+    if (!after || removal || !restartsPods(change) || !needsSurgePod(after)) return undefined
     const future = futureStateOf(changeSet)
     for (const { target, part } of referencesOf(after)) {
       const claim =

@@ -5,7 +5,7 @@ import type { ChangeSet } from '../../diff/change-set.ts'
 import { type Change, unitOf } from '../../model/change.ts'
 import { acceptFlag } from '../../model/finding.ts'
 import { type DesiredObject, isServerSide, objectsOf, previousManifest } from '../../model/unit.ts'
-import { isFollowed } from '../../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../../sources/argocd/unit.ts'
 import { isRelease, releasesIn, settingsOf } from '../../sources/helm/release.ts'
 import type { ChangeRule, RuleVerdict } from '../rule.ts'
 import { describeUnit, listOfPaths } from '../wording.ts'
@@ -27,11 +27,11 @@ function sharedReleases(changeSet: ChangeSet): RuleVerdict[] {
     const [first] = entries
     const files = entries.map(({ declaration }) => declaration?.file.path ?? '')
     const deletesAtEachSync = changes.some(
-      ({ drop, desired }) =>
-        drop &&
-        !drop.isKept &&
+      ({ removal, desired }) =>
+        removal &&
+        !removal.isKept &&
         desired &&
-        [drop, desired].every(({ unit }) => namespacedName(unit) === namespacedName(first)),
+        [removal, desired].every(({ unit }) => namespacedName(unit) === namespacedName(first)),
     )
     return {
       severity: deletesAtEachSync ? 'error' : 'warning',
@@ -47,14 +47,14 @@ function sharedObjects({ changes }: ChangeSet): RuleVerdict[] {
   const templates = changes.flatMap(({ desired, isAdopted }) =>
     desired?.origin === 'template' && isRelease(desired.unit) ? [{ ...desired, isAdopted }] : [],
   )
-  return duplicatesBy(templates, ({ id }) => keyOf(id)).flatMap((copies): RuleVerdict[] => {
-    const releases = [...new Set(copies.map(({ unit }) => namespacedName(unit)))]
+  return duplicatesBy(templates, ({ id }) => keyOf(id)).flatMap((duplicates): RuleVerdict[] => {
+    const releases = [...new Set(duplicates.map(({ unit }) => namespacedName(unit)))]
     if (releases.length < 2) return []
-    const harm = sharingConsequence(copies)
+    const harm = sharingConsequence(duplicates)
     return [
       {
         severity: harm ? 'error' : 'warning',
-        object: copies[0].id,
+        object: duplicates[0].id,
         message: `Releases ${releases.join(' and ')} each render it, so ${harm ?? 'the last one wins, and either deletes it by dropping it'}`,
         fix: 'Render it in one release only.',
         isAcceptable: true,
@@ -88,11 +88,11 @@ function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): RuleVerdict[] 
 function sharedWithArgoCd({ changes }: ChangeSet): RuleVerdict[] {
   const rendered = changes.flatMap(({ desired }) => desired ?? [])
   return duplicatesBy(rendered, ({ id }) => keyOf(id))
-    .filter((copies) => copies.some(({ unit }) => isFollowed(unit)))
-    .map((copies) => ({
+    .filter((duplicates) => duplicates.some(({ unit }) => isApplicationUnit(unit)))
+    .map((duplicates) => ({
       severity: 'warning',
-      object: copies[0].id,
-      message: `It is rendered by ${copies.map(({ unit }) => describeUnit(unit)).join(' and by ')}, so the last to sync wins`,
+      object: duplicates[0].id,
+      message: `It is rendered by ${duplicates.map(({ unit }) => describeUnit(unit)).join(' and by ')}, so the last to sync wins`,
       fix: 'Render it in one of them only.',
     }))
 }

@@ -12,7 +12,7 @@ import {
 } from '../../diff/webhooks.ts'
 import { type Change, unitOf } from '../../model/change.ts'
 import { isServerSide, type Unit } from '../../model/unit.ts'
-import { isFollowed } from '../../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../../sources/argocd/unit.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
 
@@ -81,7 +81,7 @@ function newWebhookVerdicts({ changes, units, webhooks }: ChangeSet): RuleVerdic
             matched.map(({ id }) => describeObject(id)),
             3,
           )}, which it matches`,
-          fix: `${isFollowed(release) ? 'Put those objects in a later sync wave' : 'Set `wait: true` on the release that brings it, and put those objects in a release that needs it'}. Or set its failurePolicy to Ignore for this one upgrade.`,
+          fix: `${isApplicationUnit(release) ? 'Put those objects in a later sync wave' : 'Set `wait: true` on the release that brings it, and put those objects in a release that needs it'}. Or set its failurePolicy to Ignore for this one upgrade.`,
         },
       ]
     }),

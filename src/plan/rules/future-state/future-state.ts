@@ -66,12 +66,12 @@ export class FutureState {
   readonly touched: ObjectTimeline[]
   readonly deleted: ObjectTimeline[]
   readonly #byKey = new Map<string, ObjectTimeline>()
-  readonly #survey: ClusterQueries
+  readonly #queries: ClusterQueries
   /** The deletions by the uid of their object, and for a Namespace by its name too. */
   readonly #deletions = new Map<string, Write>()
 
   constructor({ units, changes, queries }: FinalChanges) {
-    this.#survey = queries
+    this.#queries = queries
     this.schedule = new SyncSchedule(units, changes)
     for (const change of changes) {
       const { id, before } = change
@@ -79,7 +79,7 @@ export class FutureState {
     }
     for (const write of this.schedule.writes) {
       const { id, object, change } = write
-      const now = change?.casualties?.find((it) => keyOf(it.id) === keyOf(id))?.live
+      const now = change?.cascade?.find((it) => keyOf(it.id) === keyOf(id))?.live
       const timeline = this.#byKey.get(keyOf(id)) ?? { id, now, writes: [], last: now }
       this.#byKey.set(keyOf(id), { ...timeline, writes: [...timeline.writes, write], last: object })
       if (object || !timeline.now) continue
@@ -101,13 +101,13 @@ export class FutureState {
    * the object exists.
    */
   find(id: ObjectId): ObjectTimeline | undefined {
-    const live = this.known(id) ? undefined : this.#survey.object(id)
+    const live = this.known(id) ? undefined : this.#queries.object(id)
     return live === undefined ? this.known(id) : this.#untouched(id, live ?? undefined)
   }
 
   /** The objects that meet a condition now, or will at some point. */
   search(kinds: GroupKind[], search: Omit<Search, 'kind'>): SearchResult {
-    const answers = kinds.map((kind) => this.#survey.search({ ...search, kind }))
+    const answers = kinds.map((kind) => this.#queries.search({ ...search, kind }))
     const others = answers.flatMap((objects = []) => objects).filter((live) => !this.known(idOf(live)))
     const own = this.touched.filter(
       ({ id, now, writes }) =>

@@ -31,6 +31,7 @@ export function chartHookScripts(units: Unit[], event = ''): string[] {
   return hooks.map(({ manifest }) => scriptOf(manifest)).filter(Boolean)
 }
 
+/** Whether a script has this word. Scripts are JSON text, so an escape such as `\n` separates words too. */
 export function hasWord(script: string, word: string): boolean {
   return script.split(/\\.|[^\w.-]/).includes(word)
 }

@@ -23,9 +23,9 @@ import { containersOf, podTemplateOf } from '../../../objects/workload.ts'
 import { failsClosed, webhooksIn } from '../../diff/webhooks.ts'
 
 /**
- * What happens if a reference's target is missing. With `required` the referrer cannot work, and with `expected` it
- * may not. A `helpful` one matters only if it existed so far, since charts often name one that nobody has made. An
- * `optional` one never matters.
+ * How much a referrer needs its target. Without a `required` one it cannot work, and without an `expected` one it
+ * might not. A `helpful` one matters only if it has existed so far, since charts often name one that nobody has made.
+ * An `optional` one never matters.
  */
 export type Necessity = 'required' | 'expected' | 'helpful' | 'optional'
 
@@ -235,7 +235,10 @@ function webhookNeed(configuration: Manifest, service: Node): Necessity {
   return webhook && !failsClosed(webhook) ? 'expected' : 'required'
 }
 
-/** A conversion Service is required only with several versions. Many CRDs with one name a Service that never existed. */
+/**
+ * A CRD needs its conversion Service only if it has several versions. Many single-version CRDs name a Service that
+ * never existed.
+ */
 function conversionNeed(crd: Manifest): Necessity {
   const inUse = parseCrd(crd)?.versions.filter(({ served, storage }) => served || storage) ?? []
   const versions = new Set([...inUse.map(({ name }) => name), ...listAt(crd, ['status', 'storedVersions'])])

@@ -57,13 +57,14 @@ export class SyncSchedule {
   }
 
   #writesOf(change: Change): Write[] {
-    const { id, action, desired, drop, after, casualties = [] } = change
-    const isMoved = action === 'recreate' && (drop?.cause === 'dropped' || drop?.cause === 'uninstalled')
+    const { id, action, desired, removal, after, cascade = [] } = change
+    const isMoved =
+      action === 'recreate' && (removal?.cause === 'dropped' || removal?.cause === 'uninstalled')
     const writes = desired
       ? [{ at: this.momentOf(desired), id, object: after ?? desired.manifest, unit: desired.unit, change }]
       : []
-    const unit = (drop ?? desired)?.unit
-    const gone = [...(action === 'delete' || isMoved ? [id] : []), ...casualties.map((it) => it.id)]
+    const unit = (removal ?? desired)?.unit
+    const gone = [...(action === 'delete' || isMoved ? [id] : []), ...cascade.map((it) => it.id)]
     return [
       ...writes,
       ...gone.flatMap((id) => (unit ? { at: this.momentOf(unit), id, object: undefined, unit, change } : [])),

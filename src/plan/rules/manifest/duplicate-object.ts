@@ -3,13 +3,13 @@ import type { ManifestRule } from './support/rule.ts'
 
 export const duplicateObject: ManifestRule = {
   id: 'duplicate-object',
-  check({ twin, manifest }) {
+  check({ firstDefinition, manifest }) {
     // One hook may be written once for each event.
-    if (!twin || isHook(manifest.metadata)) return []
+    if (!firstDefinition || isHook(manifest.metadata)) return []
     return [
       {
         severity: 'warning',
-        message: `It is also defined at ${twin.file}:${twin.line}, and only one of the two takes effect.`,
+        message: `It is also defined at ${firstDefinition.file}:${firstDefinition.line}, and only one of the two takes effect.`,
         fix: 'Delete or rename one of them.',
       },
     ]

@@ -77,17 +77,17 @@ function cascades(change: Change): boolean {
  * Reads what an Application that is not followed could delete. For an ApplicationSet, the claims of its Applications
  * are counted.
  */
-export async function readUnfollowedStakes(
-  home: KubeClient,
+export async function readUnfollowedImpact(
+  argoCdKube: KubeClient,
   { id, live, next }: ApplicationChange,
-): Promise<Unfollowed['stakes']> {
+): Promise<Unfollowed['impact']> {
   const spec = isApplication(id) ? next?.spec : valueAt(next, ['spec', 'template', 'spec'])
   const isItsOwn = ({ metadata }: Application): boolean =>
     metadata.ownerReferences?.some(({ uid }) => uid === live?.metadata.uid) ?? false
   const holders =
     live && !isApplication(id)
       ? (
-          await unlessForbidden(listAll<Application>(home, APPLICATIONS, { namespace: id.namespace }))
+          await unlessForbidden(listAll<Application>(argoCdKube, APPLICATIONS, { namespace: id.namespace }))
         )?.filter(isItsOwn)
       : [live ?? []].flat()
   return {

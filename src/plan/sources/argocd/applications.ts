@@ -17,7 +17,7 @@ import { type Change, manifestsIn } from '../../model/change.ts'
 import type { DesiredState } from '../../model/unit.ts'
 import { estimateWithoutDryRun } from '../manifests/estimate.ts'
 import type { LoadedSource } from '../source.ts'
-import { type ApplicationChange, applicationChanges, readUnfollowedStakes } from './application-changes.ts'
+import { type ApplicationChange, applicationChanges, readUnfollowedImpact } from './application-changes.ts'
 import { type FollowContext, type Followed, followApplication, followPruning } from './follow.ts'
 import { NotFollowed } from './not-followed.ts'
 import { applyArgoCdRules, respectIgnoredFields } from './outcome.ts'
@@ -44,8 +44,11 @@ export interface PlanCallbacks {
 
 type Additions = Pick<ChangeSet, 'units' | 'changes' | 'unfollowed'>
 
-/** What is needed to follow one generation of Applications. `known` has the changes of all earlier generations. */
-interface Generation {
+/**
+ * What is needed to plan one level of an app of apps. `known` has the run's own changes, and those of the levels
+ * above.
+ */
+interface NestingLevel {
   session: Session
   repositories: Repositories
   planner: PlanCallbacks
@@ -72,18 +75,18 @@ export async function followApplications(
     const limit = pLimit(APPLICATIONS_AT_ONCE)
     let [known, newest]: [ChangeSet, Additions] = [own, own]
     for (let depth = 1; hasAny(newest); depth++) {
-      const generation = { session, repositories, planner, known }
+      const level = { session, repositories, planner, known }
       const settled = planner.settle(known).slice(known.changes.length - newest.changes.length)
       const adding = applicationChanges(settled, newest.units, { evenIfUnchanged: hasApplications }).flatMap(
         (application) => {
-          const twin = first.get(keyOf(application.id))
-          first.set(keyOf(application.id), twin ?? application)
+          const duplicate = first.get(keyOf(application.id))
+          first.set(keyOf(application.id), duplicate ?? application)
           if (
-            twin &&
-            isDeepStrictEqual(withoutEmpties(twin.next?.spec), withoutEmpties(application.next?.spec))
+            duplicate &&
+            isDeepStrictEqual(withoutEmpties(duplicate.next?.spec), withoutEmpties(application.next?.spec))
           )
             return []
-          return limit(() => followOrReport(generation, application, whyNotFollowed(twin, depth)))
+          return limit(() => followOrReport(level, application, whyNotFollowed(duplicate, depth)))
         },
       )
       newest = mergeAdditions(await awaitAll(adding))
@@ -102,8 +105,8 @@ export async function followApplications(
   }
 }
 
-function whyNotFollowed(twin: ApplicationChange | undefined, depth: number): NotFollowed | undefined {
-  if (twin)
+function whyNotFollowed(duplicate: ApplicationChange | undefined, depth: number): NotFollowed | undefined {
+  if (duplicate)
     return new NotFollowed(
       'it is declared twice, in different ways, and only the first is followed',
       'Declare it in one place.',
@@ -126,15 +129,15 @@ function mergeAdditions(parts: Additions[]): Additions {
 
 /** Follows one Application. If that fails it is reported as unfollowed, and the plan goes on, as plain helmfile would. */
 async function followOrReport(
-  generation: Generation,
+  level: NestingLevel,
   application: ApplicationChange,
   obstacle: NotFollowed | undefined,
 ): Promise<Additions> {
-  const { session } = generation
-  const context = followContext(generation, application)
+  const { session } = level
+  const context = followContext(level, application)
   const attempt = (following: Promise<Followed>): Promise<Additions | ShipstepError> =>
     following
-      .then((followed) => predictApplication(generation, application, followed))
+      .then((followed) => predictApplication(level, application, followed))
       .catch((error: unknown) => {
         session.signal().throwIfAborted()
         if (error instanceof ShipstepError) return error
@@ -154,35 +157,35 @@ async function followOrReport(
       id: application.id,
       reason: result.message,
       fix,
-      stakes: await readUnfollowedStakes(context.home, application),
+      impact: await readUnfollowedImpact(context.argoCdKube, application),
     },
   ]
   return { units: [], changes: [], ...(rest instanceof ShipstepError ? {} : rest), unfollowed }
 }
 
 function followContext(
-  { session, repositories, known }: Generation,
+  { session, repositories, known }: NestingLevel,
   { file }: ApplicationChange,
 ): FollowContext {
   const { kube, argocd, serverVersion } = session
-  const home = file ? argocd.kube : kube
+  const argoCdKube = file ? argocd.kube : kube
   const written = known.changes.filter(({ desired, action }) => desired && action !== 'none')
   return {
     ...repositories,
-    home,
+    argoCdKube,
     destination: kube,
     discovery: known.discovery,
     kubeVersion: serverVersion,
     // An Application that a chart renders lives in this cluster, so `in-cluster` means this one.
     clusterNames: [...argocd.destinations, ...(file ? [] : LOCAL_CLUSTER)],
     definitions: written.flatMap(({ desired }) => parseCrd(desired?.manifest) ?? []),
-    foreseen: (id) =>
-      home === kube ? written.findLast((it) => keyOf(it.id) === keyOf(id))?.after : undefined,
+    predictedObject: (id) =>
+      argoCdKube === kube ? written.findLast((it) => keyOf(it.id) === keyOf(id))?.after : undefined,
   }
 }
 
 async function predictApplication(
-  { session: { secrets }, planner, known }: Generation,
+  { session: { secrets }, planner, known }: NestingLevel,
   application: ApplicationChange,
   followed: Followed,
 ): Promise<Additions> {
@@ -190,7 +193,7 @@ async function predictApplication(
   const own = { discovery: known.discovery, units: [unit] }
   // An object that was already left unpruned before this run is not a change.
   const paired = (await planner.pair(own)).filter(
-    ({ id, drop }) => !(drop?.isKept && leftovers.has(keyOf(id))),
+    ({ id, removal }) => !(removal?.isKept && leftovers.has(keyOf(id))),
   )
   secrets.addFrom(manifestsIn(paired, own))
   respectIgnoredFields(unit, paired)
@@ -205,8 +208,8 @@ async function predictApplication(
     const basis = guess.action === 'none' ? 'estimated' : 'unjudged'
     return { ...guess, prediction: { basis, reason: 'this user may not send its dry run' } }
   })
-  const twin = changes.some(({ action }) => action !== 'none') ? await renderAgain?.() : undefined
-  if (twin) secrets.addFrom(manifestsIn([], { ...own, units: [twin] }))
+  const secondRender = changes.some(({ action }) => action !== 'none') ? await renderAgain?.() : undefined
+  if (secondRender) secrets.addFrom(manifestsIn([], { ...own, units: [secondRender] }))
   const causedBy = unit.action === 'uninstall' ? application.firstDeleted : undefined
   const edits = (await unseenEdits?.()) ?? []
   const unseen = {
@@ -216,9 +219,11 @@ async function predictApplication(
   }
   return {
     units: [unit],
-    changes: applyArgoCdRules(unit, withVolatile(changes, new Map(twin && [[unit, twin]])), project).map(
-      (it) => ({ ...it, causedBy }),
-    ),
+    changes: applyArgoCdRules(
+      unit,
+      withVolatile(changes, new Map(secondRender && [[unit, secondRender]])),
+      project,
+    ).map((it) => ({ ...it, causedBy })),
     unfollowed: edits.length > 0 ? [unseen] : [],
   }
 }

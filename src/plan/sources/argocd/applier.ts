@@ -73,7 +73,7 @@ export class ArgoApplier implements Applier {
    * Argo CD takes over the fields of whoever owns last-applied, and those of client-side kubectl unless its migration
    * is turned off.
    */
-  absorbedManagers({ before, desired }: ObjectWrite): string[] {
+  takenOverManagers({ before, desired }: ObjectWrite): string[] {
     if (!desired || !this.isServerSide(desired)) return []
     const migrates = !syncOptionsOf(this.application).includes('ClientSideApplyMigration=false')
     return (before?.metadata.managedFields ?? [])

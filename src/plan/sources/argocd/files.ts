@@ -22,8 +22,8 @@ export function applicationFilesSource(session: Session, declared: LocatedManife
   return {
     records: [],
     async load() {
-      const home = await argocd.kube.discover()
-      if (!home.find(APPLICATIONS))
+      const argoCdDiscovery = await argocd.kube.discover()
+      if (!argoCdDiscovery.find(APPLICATIONS))
         throw new ShipstepError(
           `The cluster of context ${argocd.kube.context.name} has no Argo CD`,
           'Check --context. If Argo CD runs in another cluster than it deploys to, name that with --argocd-context.',
@@ -34,7 +34,7 @@ export function applicationFilesSource(session: Session, declared: LocatedManife
           const { namespace = argocd.namespaces[0] ?? DEFAULT_NAMESPACE } = written.metadata
           const manifest = { ...written, metadata: { ...written.metadata, namespace } }
           const id = idOf(manifest)
-          const [resource] = home.versionsOf(id)
+          const [resource] = argoCdDiscovery.versionsOf(id)
           const live = resource && (await withErrorSubject(describeObject(id), argocd.kube.get(resource, id)))
           // Argo CD leaves empty fields out when it writes an Application.
           const isSame = isDeepStrictEqual(withoutEmpties(live?.spec), withoutEmpties(written.spec))
@@ -43,7 +43,7 @@ export function applicationFilesSource(session: Session, declared: LocatedManife
         },
       )
       return {
-        discovery: argocd.kube === kube ? home : await kube.discover(),
+        discovery: argocd.kube === kube ? argoCdDiscovery : await kube.discover(),
         units: [],
         hasApplications: true,
         amend: () => ({ changes, kept: [] }),

@@ -34,7 +34,7 @@ export function applyArgoCdRules(
   project: Manifest | undefined,
 ): Change[] {
   const differing = tried.filter(
-    (it) => (it.action !== 'none' || it.drop?.cause === 'dropped') && !differsOnlyInIgnored(unit, it),
+    (it) => (it.action !== 'none' || it.removal?.cause === 'dropped') && !differsOnlyInIgnored(unit, it),
   )
   const isOutOfSync = differing.length > 0
   const appliesAll = syncOptionsOf(unit.applier.application).includes('ApplyOutOfSyncOnly=true')
@@ -63,7 +63,7 @@ export function applyArgoCdRules(
 }
 
 function provisoOf(unit: FollowedApplication, change: Change): string | undefined {
-  if (change.drop?.cause === 'dropped' && isDeleted(change)) {
+  if (change.removal?.cause === 'dropped' && isDeleted(change)) {
     const { application } = unit.applier
     if (!hasAutoPrune(application) && !application.operation?.sync?.prune)
       return 'somebody syncs its Application with pruning'
@@ -77,9 +77,9 @@ function provisoOf(unit: FollowedApplication, change: Change): string | undefine
 
 function syncUncertainty(unit: FollowedApplication, change: Change): string | undefined {
   const { application, settings } = unit.applier
-  const { action, desired, drop } = change
+  const { action, desired, removal } = change
   const isKeptByDefault =
-    drop?.isKept && syncOptionValue(syncOptionsOf(application), optionFor(unit)) === 'false'
+    removal?.isKept && syncOptionValue(syncOptionsOf(application), optionFor(unit)) === 'false'
   if (isKeptByDefault && inheritsRemovalOptions(settings) === undefined)
     return `only Argo CD 3.4 and later heed ${optionFor(unit)}=false on an Application, and its version is not known`
   const ignoring =
@@ -94,7 +94,7 @@ function differsOnlyInIgnored(unit: FollowedApplication, change: Change): boolea
   const { action, desired, before, fields } = change
   const ignoring = action === 'update' ? applyIgnoreRulesTo(unit, change) : undefined
   if (!ignoring || !desired || !before) return false
-  const ignored = compare(desired.manifest, ignoring.manifest, { shape: mergeKeyHints(before) })
+  const ignored = compare(desired.manifest, ignoring.manifest, { hints: mergeKeyHints(before) })
   return fields.length > 0 && fields.every(({ path }) => ignored.some((it) => isWithin(path, it.path)))
 }
 

@@ -1,7 +1,7 @@
 import { ownSyncOptions, SYNC_OPTIONS_ANNOTATION } from '../../../clients/argocd/apply-mode.ts'
 import { annotationsFromGit } from '../../../clients/argocd/ownership.ts'
 import type { Change } from '../../model/change.ts'
-import { isFollowed } from './unit.ts'
+import { isApplicationUnit } from './unit.ts'
 
 const COMPARE_OPTIONS = 'argocd.argoproj.io/compare-options'
 
@@ -12,11 +12,17 @@ export interface Protection {
   annotations: Record<string, string> | undefined
 }
 
-export function protectionOf({ before, drop }: Change): Protection | undefined {
-  if (!before || !isFollowed(drop?.unit) || drop.isKept || !['dropped', 'uninstalled'].includes(drop.cause))
+export function protectionOf({ before, removal }: Change): Protection | undefined {
+  if (
+    !before ||
+    !isApplicationUnit(removal?.unit) ||
+    removal.isKept ||
+    !['dropped', 'uninstalled'].includes(removal.cause)
+  )
     return undefined
-  const option = drop.cause === 'dropped' ? 'Prune=false' : 'Delete=false'
-  if (drop.unit.hasSelfHeal && annotationsFromGit(before.metadata)) return { option, annotations: undefined }
+  const option = removal.cause === 'dropped' ? 'Prune=false' : 'Delete=false'
+  if (removal.unit.hasSelfHeal && annotationsFromGit(before.metadata))
+    return { option, annotations: undefined }
   const { annotations = {} } = before.metadata
   const others = ownSyncOptions(annotations).filter((it) => it.split('=')[0] !== option.split('=')[0])
   return {
@@ -24,7 +30,7 @@ export function protectionOf({ before, drop }: Change): Protection | undefined {
     annotations: {
       [SYNC_OPTIONS_ANNOTATION]: [...others, option].join(','),
       // Without IgnoreExtraneous, the Application would be OutOfSync for as long as the object exists.
-      ...(drop.cause === 'dropped' &&
+      ...(removal.cause === 'dropped' &&
         !annotations[COMPARE_OPTIONS] && { [COMPARE_OPTIONS]: 'IgnoreExtraneous' }),
     },
   }
@@ -32,6 +38,8 @@ export function protectionOf({ before, drop }: Change): Protection | undefined {
 
 /** Whether the remedy `keep` works for an object that Argo CD deletes. It needs a release, before whose sync it runs. */
 export function canBeProtected(change: Change): boolean {
-  const unit = change.drop?.unit
-  return isFollowed(unit) && unit.release !== undefined && protectionOf(change)?.annotations !== undefined
+  const unit = change.removal?.unit
+  return (
+    isApplicationUnit(unit) && unit.release !== undefined && protectionOf(change)?.annotations !== undefined
+  )
 }

@@ -25,20 +25,20 @@ export interface ArgoCdSetup {
 
 export interface Clusters {
   /** The cluster that holds the Application. */
-  home: KubeClient
+  argoCdKube: KubeClient
   /** The cluster that the Application deploys to. */
   destination: KubeClient
   discovery: Discovery
-  foreseen: PlannedObjectLookup
+  predictedObject: PlannedObjectLookup
 }
 
 const TRACKING_SAMPLE_SIZE = 10
 
 export async function readSetup(clusters: Clusters, application: Application): Promise<ArgoCdSetup> {
-  const { home, foreseen } = clusters
-  const settings = await readArgoCdSettings(home, application, foreseen)
+  const { argoCdKube, predictedObject } = clusters
+  const settings = await readArgoCdSettings(argoCdKube, application, predictedObject)
   const id = { ...PROJECTS, namespace: settings.namespace, name: application.spec.project || 'default' }
-  const project = foreseen(id) ?? (await unlessForbidden(readProject(home, id)))
+  const project = predictedObject(id) ?? (await unlessForbidden(readProject(argoCdKube, id)))
   return {
     settings,
     project: project ?? undefined,
@@ -48,8 +48,8 @@ export async function readSetup(clusters: Clusters, application: Application): P
   }
 }
 
-async function readProject(home: KubeClient, id: ObjectId): Promise<Manifest | null> {
-  return (isAddressable(PROJECTS, id) ? await home.get(PROJECTS, id) : undefined) ?? null
+async function readProject(argoCdKube: KubeClient, id: ObjectId): Promise<Manifest | null> {
+  return (isAddressable(PROJECTS, id) ? await argoCdKube.get(PROJECTS, id) : undefined) ?? null
 }
 
 /**

@@ -33,17 +33,19 @@ export interface SourceRevision {
   revision: string
 }
 
-export function isFollowed(unit: Unit | undefined): unit is FollowedApplication {
+/** Whether the unit is an Argo CD Application that the plan has followed, which means rendered and compared. */
+export function isApplicationUnit(unit: Unit | undefined): unit is FollowedApplication {
   return unit?.kind === 'application'
 }
 
 /** Returns the Application that makes a change, or undefined if Argo CD does not make it. */
 export function applicationOf(change: Change): FollowedApplication | undefined {
   const unit = unitOf(change)
-  return isFollowed(unit) ? unit : undefined
+  return isApplicationUnit(unit) ? unit : undefined
 }
 
 /** Whether the helmfile has `installed: false` for this release, or for the release that deletes this Application. */
 export function isUninstallAskedFor(unit: Unit): boolean {
-  return settingsOf(isFollowed(unit) && unit.action === 'uninstall' ? unit.release : unit).isUninstallAskedFor
+  return settingsOf(isApplicationUnit(unit) && unit.action === 'uninstall' ? unit.release : unit)
+    .isUninstallAskedFor
 }

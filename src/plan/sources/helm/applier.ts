@@ -57,10 +57,10 @@ export class HelmApplier implements Applier {
     return origin === 'crds' ? manifest : withMetadata(manifest, helmOwnerMetadata(unit))
   }
 
-  absorbedManagers({ desired, before }: ObjectWrite): string[] {
+  takenOverManagers({ desired, before }: ObjectWrite): string[] {
     const hasUpdates =
       before?.metadata.managedFields?.some((entry) => isUpdateBy(entry, HELM_MANAGER)) ?? false
-    return desired?.origin === 'template' && this.settings.absorbsOwnUpdates && hasUpdates
+    return desired?.origin === 'template' && this.settings.takesOverOwnUpdates && hasUpdates
       ? [HELM_MANAGER]
       : []
   }

@@ -62,10 +62,10 @@ export class ValueCopier {
    */
   async copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary[]> {
     const copies = [await this.#copy(change, planned)]
-    const owned = isDeleted(change) ? (change.stakes?.ownedValues ?? []) : []
+    const owned = isDeleted(change) ? (change.impact?.ownedValues ?? []) : []
     for (const { id, apiVersion } of owned.filter(({ otherOwners }) => otherOwners.length === 0)) {
       const live = await this.#session.kube.get(valuesResourceOf(id), id)
-      const deletion = { ...newChange(id, apiVersion, live), drop: change.drop }
+      const deletion = { ...newChange(id, apiVersion, live), removal: change.removal }
       copies.push(await this.#copy(deletion, undefined))
     }
     return copies.filter((it) => it !== undefined)

@@ -32,7 +32,7 @@ export async function handOverToHelm(
     if (!desired?.resource || !before || !isRelease(desired.unit) || !isServerSide(desired)) continue
     const withOwnUpdates =
       hasEntry(before, isUpdateBy, HELM_MANAGER) &&
-      !desired.unit.applier.absorbedManagers(change).includes(HELM_MANAGER)
+      !desired.unit.applier.takenOverManagers(change).includes(HELM_MANAGER)
     const withKubectlApplies = isCrdAppliedByKubectl(change) && crdDowngrades(change).length === 0
     if (withOwnUpdates || withKubectlApplies || hasFieldsToHandOver(before.metadata))
       candidates.set(keyOf(id), {

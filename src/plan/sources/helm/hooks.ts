@@ -9,7 +9,7 @@ import { hookEventsOf, splitCommaList } from './render/output.ts'
 
 /** The chart's hooks that Helm starts for the unit's action, in its order: by weight, and then by name. */
 export function helmHooks({ action, objects }: Unit): Hook[] {
-  const occasion = action === 'uninstall' ? 'delete' : action
+  const operation = action === 'uninstall' ? 'delete' : action
   const hooks = objects
     .filter(({ origin }) => origin === 'hook')
     .sort(
@@ -17,7 +17,7 @@ export function helmHooks({ action, objects }: Unit): Hook[] {
         weightOf(one) - weightOf(other) ||
         Number(one.id.name > other.id.name) - Number(one.id.name < other.id.name),
     )
-  return [`pre-${occasion}`, `post-${occasion}`].flatMap((event) =>
+  return [`pre-${operation}`, `post-${operation}`].flatMap((event) =>
     hooks
       .filter(({ manifest }) => hookEventsOf(manifest).includes(event))
       .map((hook) => ({

@@ -18,8 +18,8 @@ export async function readSyncAccess(
     !change.before || isDeleted(change) ? (change.desired ?? []) : [],
   )
   const deleted = changes
-    .filter((it) => isDeleted(it) && it.drop?.cause !== 'hook')
-    .map(({ id, drop }) => ({ id, resource: drop?.resource }))
+    .filter((it) => isDeleted(it) && it.removal?.cause !== 'hook')
+    .map(({ id, removal }) => ({ id, resource: removal?.resource }))
   const hooks = hooksToRun(target)
   return [
     ...accessFor(['get', 'patch'], applied),

@@ -29,11 +29,11 @@ export interface RevertedEdit extends Difference {
 export function revertedEdits(change: Change): RevertedEdit[] {
   const { before, previous, desired, action, conflicts, prediction } = change
   if (!before || !previous || !desired || action !== 'update') return []
-  const shape = mergeKeyHints(before)
+  const hints = mergeKeyHints(before)
   const isAmong = (paths: FieldPath[], { path }: Difference): boolean =>
     paths.some((other) => overlaps(path, other))
   const explained = [
-    ...compare(previous, desired.manifest, { shape }).map(({ path }) => path),
+    ...compare(previous, desired.manifest, { hints }).map(({ path }) => path),
     ...conflicts.flatMap(({ paths }) => paths),
   ]
   // Argo CD leaves out empty fields whenever it writes an Application.
@@ -45,7 +45,7 @@ export function revertedEdits(change: Change): RevertedEdit[] {
   if (unexplained.length === 0) return []
   if (desired.origin === 'crds' && !losesProperties(before, desired.manifest)) return []
 
-  const drifted = compare(before, mergeManifests(before, undefined, desired.manifest), { shape }).map(
+  const drifted = compare(before, mergeManifests(before, undefined, desired.manifest), { hints }).map(
     ({ path }) => path,
   )
   const history = isRelease(desired.unit) ? desired.unit.history : undefined

@@ -7,7 +7,7 @@ export interface ReleaseSettings {
    * Helm 4 takes over the fields that Helm wrote client-side. It does that once, at a release's first server-side
    * upgrade.
    */
-  absorbsOwnUpdates: boolean
+  takesOverOwnUpdates: boolean
   forcesConflicts: boolean
   takesOwnership: boolean
   isAtomic: boolean
@@ -25,14 +25,14 @@ export interface ReleaseSettings {
   dropsOldApiVersions: boolean
   /** The release has `installed: false`, as opposed to being uninstalled by a rollback. */
   isUninstallAskedFor: boolean
-  /** Hooks or other releases run first, and may create things that no chart shows. */
+  /** True if the release has `needs` or helmfile hooks that run before it. Those may create objects that no chart shows. */
   hasPrerequisites: boolean
   helmfileHooks: DeclaredRelease['hooks']
 }
 
 export const PLAIN_SETTINGS: ReleaseSettings = {
   serverSide: false,
-  absorbsOwnUpdates: false,
+  takesOverOwnUpdates: false,
   forcesConflicts: false,
   takesOwnership: false,
   isAtomic: false,

@@ -32,8 +32,8 @@ export async function readSparedObjects(
     if (await readIsTemplateOf(session, target, helmOwner(metadata) ?? name, id)) return []
     const unit =
       target.units.find((it) => namespacedName(it) === namespacedName(name)) ?? untouchedRelease(name)
-    const drop = { unit, resource, cause: 'spared' as const, isKept: false, comesFirst: false }
-    return [{ ...newChange(id, before.apiVersion, before), drop }]
+    const removal = { unit, resource, cause: 'spared' as const, isKept: false, precedesReapply: false }
+    return [{ ...newChange(id, before.apiVersion, before), removal }]
   }
   const open = spared.filter((it) => !known.has(keyOf(it)))
   const keys = new Set(spared.map(keyOf))

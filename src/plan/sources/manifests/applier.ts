@@ -32,7 +32,7 @@ export class PlainApplier implements Applier {
     return manifest
   }
 
-  absorbedManagers(): string[] {
+  takenOverManagers(): string[] {
     return []
   }
 

@@ -6,8 +6,8 @@ const owned = {
   id: { group: '', kind: 'PersistentVolumeClaim', namespace: 'n', name: 'owned' },
   otherOwners: [],
 }
-const stakes = (more) => ({
-  stakes: { dependents: [], scaledAway: [], uniqueKeys: [], unreadable: [], ...more },
+const impact = (more) => ({
+  impact: { dependents: [], scaledAway: [], uniqueKeys: [], unreadable: [], ...more },
 })
 const edited = (manager) => ({ live: [editedBy(manager, configMap('c', { k: 'mine' }), 'data', 'k')] })
 
@@ -42,19 +42,19 @@ export default [
   ],
   [
     'an owner takes its claim',
-    upgrade([configMap('c')], [], { facts: { c: stakes({ dependents: [owned] }) } }),
+    upgrade([configMap('c')], [], { facts: { c: impact({ dependents: [owned] }) } }),
     error('c', 'what it owns: PersistentVolumeClaim n/owned', 'keep'),
   ],
   [
     'unless another owner stays',
     upgrade([configMap('c')], [], {
-      facts: { c: stakes({ dependents: [{ ...owned, otherOwners: [['other']] }] }) },
+      facts: { c: impact({ dependents: [{ ...owned, otherOwners: [['other']] }] }) },
     }),
   ],
   [
     'a scale-down takes claims',
     upgrade([shrinkingSet('q', 2)], [shrinkingSet('q', 1)], {
-      facts: { q: stakes({ scaledAway: [owned] }) },
+      facts: { q: impact({ scaledAway: [owned] }) },
     }),
     error('q', 'is scaled down'),
   ],
@@ -70,7 +70,7 @@ export default [
   ],
   [
     'what cannot be read is said',
-    upgrade([configMap('c')], [], { facts: { c: stakes({ unreadable: ['pods'] }) } }),
+    upgrade([configMap('c')], [], { facts: { c: impact({ unreadable: ['pods'] }) } }),
     warning(undefined, 'may not read pods'),
   ],
 ]

@@ -1,7 +1,7 @@
 import { upgrade, warning } from '../../../support/plain.ts'
 
-const unfollowed = (stakes) =>
-  upgrade([], [], { set: { unfollowed: [{ id: { name: 'shop' }, reason: 'it is a plugin', stakes }] } })
+const unfollowed = (impact) =>
+  upgrade([], [], { set: { unfollowed: [{ id: { name: 'shop' }, reason: 'it is a plugin', impact }] } })
 
 export default [
   [

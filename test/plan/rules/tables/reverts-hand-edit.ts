@@ -4,7 +4,7 @@ import { editedBy, error, history, upgrade, warning } from '../../../support/pla
 
 const sized = (size) => widget('example.com/v1', 'w', { size })
 const live = [editedBy('kubectl-edit', sized(5), 'spec', 'size')]
-const settings = { absorbsOwnUpdates: true }
+const settings = { takesOverOwnUpdates: true }
 const markedFor = (name) => ({
   live: [withMetadata(sized(5), helmOwnerMetadata({ name, namespace: 'n' }))],
   history: history('deployed'),
@@ -13,7 +13,7 @@ const markedFor = (name) => ({
 const text = (k) => configMap('c', { k })
 const typedBy = (manager, settings = {}) => ({
   live: [editedBy(manager, text('typed'), 'data', 'k')],
-  settings: { serverSide: false, absorbsOwnUpdates: true, ...settings },
+  settings: { serverSide: false, takesOverOwnUpdates: true, ...settings },
 })
 
 export default [

@@ -95,11 +95,11 @@ describe.runIf(folder && version)(
             if (path in (changes[`${kind} ${name}`] ?? {})) changes[`${kind} ${name}`][path] = 'volatile'
         return changes
       }
-      const foreseen = withoutVolatile(changesIn(plan))
-      expect(Object.keys(foreseen).length).toBeGreaterThan(5)
+      const predictedObject = withoutVolatile(changesIn(plan))
+      expect(Object.keys(predictedObject).length).toBeGreaterThan(5)
       await eventually(async () =>
         withoutVolatile(changesBetween(before, await objectsOf(scene, name))),
-      ).toEqual(foreseen)
+      ).toEqual(predictedObject)
     })
   },
 )

@@ -568,7 +568,7 @@ describe.concurrent(`the plan is what ${controllerName} then does`, () => {
     await git(`remote add origin ${source.repoURL}`)
     await git('checkout -b proposal')
     await commit(scene, {
-      'app.yaml': deploying(scene, { source }),
+      'app.yaml': deploying(scene, { source: { ...source, targetRevision: 'refs/heads/main' } }),
       'k8s/a.yaml': configMap('c', { v: '2' }),
       'k8s/b.yaml': null,
     })

@@ -1,6 +1,6 @@
 import { applicationId } from '../../../../clients/argocd/application.ts'
 import type { ChangeSet } from '../../../diff/change-set.ts'
-import { isFollowed } from '../../../sources/argocd/unit.ts'
+import { isApplicationUnit } from '../../../sources/argocd/unit.ts'
 import type { RuleVerdict } from '../../rule.ts'
 
 /**
@@ -8,7 +8,7 @@ import type { RuleVerdict } from '../../rule.ts'
  * either, and Argo CD retries.
  */
 export function missingApplicationPrerequisites({ units, changes }: ChangeSet): RuleVerdict[] {
-  return units.filter(isFollowed).flatMap((unit) => {
+  return units.filter(isApplicationUnit).flatMap((unit) => {
     const homeless = changes.find(
       (it) =>
         it.desired?.unit === unit &&

@@ -12,7 +12,7 @@ import { formatTally } from '../../wording.ts'
 
 export function certainLoss(change: Change, isOffline: boolean): string | undefined {
   return (
-    (change.stakes?.isUnused ? undefined : ownData(change, isOffline)) ??
+    (change.impact?.isUnused ? undefined : ownData(change, isOffline)) ??
     dependentData(change) ??
     editedData(editedKeys(change).filter(({ isByHand }) => isByHand))
   )
@@ -20,15 +20,15 @@ export function certainLoss(change: Change, isOffline: boolean): string | undefi
 
 /** Describes the values that a deletion loses and that somebody may need, worded to follow "deletes". */
 export function possibleLoss(change: Change): string | undefined {
-  const keys = change.stakes?.uniqueKeys ?? []
+  const keys = change.impact?.uniqueKeys ?? []
   return (
     editedData(editedKeys(change)) ??
     (keys.length > 0 ? `it, and no Secret will then have the value of ${listOf(keys)}` : undefined)
   )
 }
 
-export function casualtyList(casualties: Dependent[]): string {
-  return listOf(casualties.map(({ id, live }) => `${describeObject(id)}${sizeNote(live)}`))
+export function describeCascade(cascade: Dependent[]): string {
+  return listOf(cascade.map(({ id, live }) => `${describeObject(id)}${sizeNote(live)}`))
 }
 
 function ownData(change: Change, isOffline: boolean): string | undefined {
@@ -41,26 +41,24 @@ function ownData(change: Change, isOffline: boolean): string | undefined {
   return isStatefulSet(id) ? statefulSetLoss(change) : undefined
 }
 
-function crdLoss(kind: string, { usage, drop }: Change, isOffline: boolean): string | undefined {
+function crdLoss(kind: string, { usage, removal }: Change, isOffline: boolean): string | undefined {
   if (!usage?.objects) return `it and every ${kind}${isOffline ? '' : ', which this user may not list'}`
   if (usage.objects.count > 0) return `it and ${formatTally(usage.objects, kind)}`
-  return drop?.cause === 'reinstalled' ? 'this CRD' : undefined
+  return removal?.cause === 'reinstalled' ? 'this CRD' : undefined
 }
 
-function statefulSetLoss({ before, casualties = [] }: Change): string | undefined {
+function statefulSetLoss({ before, cascade = [] }: Change): string | undefined {
   const claims =
-    casualties.length > 0
-      ? casualties.map(({ id }) => id.name)
-      : claimPrefixesOf(before).map((it) => `${it}*`)
+    cascade.length > 0 ? cascade.map(({ id }) => id.name) : claimPrefixesOf(before).map((it) => `${it}*`)
   if (!deletesClaims(before, 'whenDeleted') || claims.length === 0) return undefined
   return `it and, by its retention policy, the volume claims ${listOf(claims)}`
 }
 
-function dependentData({ before, casualties = [] }: Change): string | undefined {
-  if (casualties.length === 0) return undefined
+function dependentData({ before, cascade = [] }: Change): string | undefined {
+  if (cascade.length === 0) return undefined
   return before && asCascadingApplication(before)
-    ? `it, and its finalizer has Argo CD delete ${casualtyList(casualties)}`
-    : `it, and with it what it owns: ${casualtyList(casualties)}`
+    ? `it, and its finalizer has Argo CD delete ${describeCascade(cascade)}`
+    : `it, and with it what it owns: ${describeCascade(cascade)}`
 }
 
 function editedData(edits: EditedKeys[]): string | undefined {

@@ -20,8 +20,9 @@ export function recreateOffer(change: Change, why: string): RemedyOffer | undefi
 }
 
 function cautionFor(change: Change): string | undefined {
-  const { id, before, desired, bindsDeployer } = change
-  if (bindsDeployer) return 'This user may have its own rights from it, and then could not create it again.'
+  const { id, before, desired, mayBindCurrentUser } = change
+  if (mayBindCurrentUser)
+    return 'This user may have its own rights from it, and then could not create it again.'
   const loss = desired ? undefined : certainLoss(change, false)
   if (loss) return `That deletes ${loss}.`
   const left = claimPrefixesOf(before).filter((it) => !claimPrefixesOf(desired?.manifest).includes(it))
@@ -46,12 +47,12 @@ export interface KeepAdvice {
 export function keepAdvice(change: Change, context: RuleContext): KeepAdvice {
   const annotate = (annotations: Record<string, string>): string =>
     `\n${kubectlCommand(context, 'annotate', change.id, '--overwrite', ...Object.entries(annotations).map((it) => it.join('=')))}`
-  if (['hook', 'replaced'].includes(change.drop?.cause ?? ''))
+  if (['hook', 'replaced'].includes(change.removal?.cause ?? ''))
     return { means: '', command: '', hasRemedy: false }
   const protection = protectionOf(change)
   if (!protection) {
     // Helm's uninstall ignores the live annotation, so there is no command for that case.
-    const command = ['uninstalled', 'reinstalled'].includes(change.drop?.cause ?? '')
+    const command = ['uninstalled', 'reinstalled'].includes(change.removal?.cause ?? '')
       ? ''
       : annotate({ [RESOURCE_POLICY]: 'keep' })
     return { means: `the remedy \`keep\`${command && ' or the command below'}`, command, hasRemedy: true }

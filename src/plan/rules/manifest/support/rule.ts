@@ -37,7 +37,7 @@ export interface AppliedManifest {
   annotationBytes: number
   largestFields: FieldSize[]
   /** An earlier definition of the same object, in what is applied together. */
-  twin?: LocatedManifest
+  firstDefinition?: LocatedManifest
   /** What the CRDs among the manifests define. */
   definitions: CrdSpec[]
 }
@@ -71,7 +71,7 @@ export function asApplied(sources: LocatedManifest[], common: Delivery): Applied
     ])
     const first = firsts.get(key) ?? source
     firsts.set(key, first)
-    const twin = first === source ? undefined : first
+    const firstDefinition = first === source ? undefined : first
     return {
       source,
       delivery,
@@ -80,7 +80,7 @@ export function asApplied(sources: LocatedManifest[], common: Delivery): Applied
       mode,
       annotationBytes,
       largestFields: largestFields(manifest),
-      twin,
+      firstDefinition,
       definitions,
     }
   })

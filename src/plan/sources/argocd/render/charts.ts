@@ -124,11 +124,11 @@ export class ChartClient {
    * the user's login.
    */
   #repositories(all: string[]): Promise<Repositories> {
-    const urls = [...new Set(all.map(withoutSlash))]
+    const urls = [...new Set(all.map(withoutTrailingSlash))]
     return cached(this.#indexes, urls.join(' '), async () => {
       const [known, folder] = [await this.#known(), await this.#folder()]
       const repositories = urls.map((url, index) => ({
-        ...known.find((it) => withoutSlash(textAt(it, ['url']) ?? '') === url),
+        ...known.find((it) => withoutTrailingSlash(textAt(it, ['url']) ?? '') === url),
         name: `repository${index}`,
         url,
       }))
@@ -178,11 +178,11 @@ interface Repositories {
 const NO_REPOSITORIES: Repositories = { names: [], env: {} }
 
 function registryOf(url: string): string {
-  const address = withoutSlash(url.replace(/^oci:\/\//, ''))
+  const address = withoutTrailingSlash(url.replace(/^oci:\/\//, ''))
   if (address.includes('://')) throw new NotFollowed(`${withoutLogins(url)} would need a Helm plugin`)
   return `oci://${address}`
 }
 
-function withoutSlash(url: string): string {
+function withoutTrailingSlash(url: string): string {
   return url.replace(/\/+$/, '')
 }

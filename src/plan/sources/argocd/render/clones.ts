@@ -34,7 +34,7 @@ export class Clones {
   readonly #session: Session
   readonly #scratch: () => Promise<string>
   readonly #isBeforePush: boolean
-  readonly #copies = new Map<string, Promise<Checkout>>()
+  readonly #checkouts = new Map<string, Promise<Checkout>>()
   readonly #current = lazy(() => this.#readRemotes('.'))
 
   /**
@@ -57,7 +57,7 @@ export class Clones {
         `the clone of ${withoutLogins(url)} in ${clone.folder} has no revision ${revision}`,
         'Fetch it. In CI, clone with the whole history (`fetch-depth: 0`).',
       )
-    const { root, gaps } = await cached(this.#copies, commit, () => this.#checkOutPrivately(clone, commit))
+    const { root, gaps } = await cached(this.#checkouts, commit, () => this.#checkOutPrivately(clone, commit))
     return new Tree(root, commit, gaps)
   }
 
@@ -126,12 +126,13 @@ export class Clones {
   }
 
   async #isBranch(clone: Clone, revision: string): Promise<boolean> {
+    const branch = revision.replace(/^refs\/heads\//, '')
     const places = ['refs/heads', ...clone.remotes.map((remote) => `refs/remotes/${remote}`)]
     return (
       revision === 'HEAD' ||
       (await this.#resolveRef(
         clone,
-        places.map((it) => `${it}/${revision}`),
+        places.map((it) => `${it}/${branch}`),
       )) !== undefined
     )
   }

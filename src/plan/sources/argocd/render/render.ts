@@ -132,7 +132,10 @@ async function renderSource(
   const output = await charts.template(tree, folder, helm.releaseName || request.name, flags)
   const metadata = tryParseYaml(await readTextFile(join(folder, 'Chart.yaml')))
   const [name, version, home] = ['name', 'version', 'home'].map((key) => textAt(metadata, [key]))
-  return { manifests: manifestsOrThrow(parseManifests(output, 'its render')), chart: { name, version, home } }
+  return {
+    manifests: manifestsOrThrow(parseManifests(output, 'its render')),
+    chart: { name, version, home },
+  }
 }
 
 /**

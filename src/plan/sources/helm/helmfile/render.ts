@@ -98,7 +98,7 @@ export async function renderHelmfile(
     skips: (release) => isStuck(histories.get(release)),
     serverVersion: session.serverVersion,
     historyOf: (release) => histories.get(release),
-    cacheEntries: cacheEntries,
+    cacheEntries,
     keepsInputs,
     asApply,
   }
@@ -245,7 +245,7 @@ export function settingsFor(
   const events = [...before, ...(installed ? [] : ['preuninstall', 'postuninstall']), 'postsync']
   return {
     serverSide: helm.major >= 4,
-    absorbsOwnUpdates: !wasServerSide,
+    takesOverOwnUpdates: !wasServerSide,
     forcesConflicts: options.forceConflicts || isFlagOn(flags, '--force-conflicts'),
     takesOwnership: isFlagOn(flags, '--take-ownership') && supports(helm, TAKES_OWNERSHIP_SINCE),
     isAtomic: isFlagOn(flags, '--atomic', '--rollback-on-failure'),

@@ -23,43 +23,44 @@ interface PlannedWrite {
 }
 
 /**
- * Returns the releases that need no sync. Only what a release renders counts, and not drift. `owedHooks` are the
- * releases whose `postsync` hooks have not finished.
+ * Returns the releases that need no sync: they render what is deployed, the cluster has their CRDs, and they look up
+ * nothing that this run writes. Drift does not count. `owedHooks` names the releases whose `postsync` hooks have not
+ * finished.
  */
 export function unchangedReleases(state: DesiredState, paired: Change[], owedHooks: string[]): Release[] {
   const releases = releasesIn(state)
   const live = new Map(paired.map(({ id, before }) => [keyOf(id), before]))
-  const copies = objectsOf(state).filter(({ origin }) => origin === 'crds')
-  const isBehind = (copy: DesiredObject): boolean =>
+  const chartCrds = objectsOf(state).filter(({ origin }) => origin === 'crds')
+  const isBehind = (crd: DesiredObject): boolean =>
     isCrdBehind(
-      copy,
-      live.get(keyOf(copy.id)),
-      copies.filter((it) => it !== copy && it.id.name === copy.id.name),
+      crd,
+      live.get(keyOf(crd.id)),
+      chartCrds.filter((it) => it !== crd && it.id.name === crd.id.name),
     )
   const hasChanged = (release: Release): boolean =>
     !release.rendersAsDeployed ||
     owedHooks.includes(namespacedName(release)) ||
-    copies.some((it) => it.unit === release && isBehind(it))
+    chartCrds.some((it) => it.unit === release && isBehind(it))
   // A release that is in several files is synced for all of them, or the wrong one might be deployed last.
   const changed = new Set(releases.filter(hasChanged).map(namespacedName))
   const isChanged = (unit: Unit | undefined): boolean =>
     unit !== undefined && changed.has(namespacedName(unit))
 
-  const readers = new Set(releases.filter(({ render }) => render?.lookups?.length))
-  const writes = [...readers].every(isChanged) ? [] : writesOf(releases.filter(isChanged), paired, state)
+  const withLookups = new Set(releases.filter(({ render }) => render?.lookups?.length))
+  const writes = [...withLookups].every(isChanged) ? [] : writesOf(releases.filter(isChanged), paired, state)
   // A chart that looks up something which this run writes must be synced too, and its writes may affect further charts.
   for (;;) {
-    const reader = [...readers].find((it) => looksUpAnyWrite(it, writes, state.discovery))
-    if (!reader) return releases.filter((it) => !isChanged(it))
-    readers.delete(reader)
-    changed.add(namespacedName(reader))
-    writes.push(...reader.objects.map(({ id }) => ({ id, by: reader })))
+    const affected = [...withLookups].find((it) => looksUpAnyWrite(it, writes, state.discovery))
+    if (!affected) return releases.filter((it) => !isChanged(it))
+    withLookups.delete(affected)
+    changed.add(namespacedName(affected))
+    writes.push(...affected.objects.map(({ id }) => ({ id, by: affected })))
   }
 }
 
 function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState): PlannedWrite[] {
   const isWritten = (change: Change): boolean =>
-    units.some((it) => it === change.drop?.unit) ||
+    units.some((it) => it === change.removal?.unit) ||
     (units.some((it) => it === change.desired?.unit) && predictFromManifests(change).action !== 'none')
   const namespaces = createdNamespaces({ discovery, units })
   return [
@@ -90,8 +91,8 @@ function looksUpAnyWrite(release: Release, writes: PlannedWrite[], discovery: Di
 
 /**
  * Returns those of the `wanted` releases that a sync can leave out. helmfile runs a release's hooks before it calls
- * Helm, so one with hooks must be excluded by selectors. Those fail for a nested helmfile that has its own, and for a
- * namesake in another namespace.
+ * Helm, so one with hooks must be excluded by selectors. Selectors cannot exclude a release of a nested helmfile that
+ * has its own selectors, nor one whose name is also used in another namespace.
  */
 export async function readExcludable(
   project: Project,

@@ -54,26 +54,26 @@ export interface RenderCaches {
 export async function renderRelease(
   renderer: Renderer,
   release: DeclaredRelease,
-  diff: HelmArgs,
+  diffCall: HelmArgs,
   caches: RenderCaches,
 ): Promise<Render> {
   const { project, kube, secrets, cwd } = renderer
   const { earlier, cacheEntry, history } = caches
   const { syncArgs, templateArgs } = release.file
   const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
-  const upgrade = asUpgrade(diff, syncFlags, parseHelmfileArgs(templateArgs).flags)
+  const upgrade = asUpgrade(diffCall, syncFlags, parseHelmfileArgs(templateArgs).flags)
   const isKnowable = (caches.keepsInputs || cacheEntry?.seal) && !hasHiddenInputs(upgrade.flags)
   const chart = isKnowable ? await hashChart(project, upgrade, cwd, kube.signal) : undefined
   const surroundings = [project.helm.printedVersion, namespacedName(release), caches.cluster]
-  const call = chart && (await hashHelmCall(upgrade.flags, cwd, chart, surroundings))
+  const callHash = chart && (await hashHelmCall(upgrade.flags, cwd, chart, surroundings))
   const recordVersion = history && `${history.latest.record.uid}@${history.latest.record.resourceVersion}`
 
-  if (call && call.digest === earlier?.inputs?.digest && recordVersion === earlier.recordVersion) {
+  if (callHash && callHash.digest === earlier?.inputs?.digest && recordVersion === earlier.recordVersion) {
     const again = await repeatLookups(kube, secrets, earlier.inputs.reads.keys())
     if (isDeepStrictEqual(again, earlier.inputs.reads)) return { ...earlier, release, second: undefined }
   }
-  if (call && cacheEntry && history?.latest.status === 'deployed') {
-    const inputs = { ...call, reads: await repeatLookups(kube, secrets, cacheEntry.reads) }
+  if (callHash && cacheEntry && history?.latest.status === 'deployed') {
+    const inputs = { ...callHash, reads: await repeatLookups(kube, secrets, cacheEntry.reads) }
     const record = await history.latest.content()
     if (inputsHmac(inputs, record.hmacKey) === cacheEntry.seal)
       return {
@@ -85,17 +85,20 @@ export async function renderRelease(
       }
   }
 
-  const render = await renderWithHelm(renderer, release, upgrade, caches, call)
+  const render = await renderWithHelm(renderer, release, upgrade, caches, callHash)
   return render.failure ? render : { ...render, recordVersion }
 }
 
-/** Renders a release that no cache has. `call` is the hash of its inputs, if they can be known. */
+/**
+ * Renders a release by running Helm. `callHash` covers the chart, the values and the flags, and is undefined if the
+ * render is not to be cached.
+ */
 async function renderWithHelm(
   renderer: Renderer,
   release: DeclaredRelease,
   upgrade: HelmArgs,
   caches: RenderCaches,
-  call: ContentHash | undefined,
+  callHash: ContentHash | undefined,
 ): Promise<Render> {
   const { project, cwd, reads } = renderer
   const { history, isPatched } = caches
@@ -121,23 +124,23 @@ async function renderWithHelm(
     })
   const digests = hashRecord(record)
   const first = history?.latest.number === 1 && !caches.isSecond ? history.latest : undefined
-  const mayBeAsFirst =
+  const mayEqualFirstRevision =
     first &&
-    call?.onRevision !== false &&
+    callHash?.onRevision !== false &&
     differsOnlyInRender(record, digests.renderHash, await first.content())
   return {
     release,
     objects,
     chart: chartOf(record),
-    // A patched release's chart is its render, and no longer reads any value.
+    // helmfile turns a patched release into a chart of finished manifests, so other values would change nothing.
     ignoredValues:
       oldChart && (await findIgnoredValues(record, oldChart, isPatched ? undefined : renderWith)),
     recordSize: measureRecord(json, record),
-    inputs: call && { ...call, reads },
+    inputs: callHash && { ...callHash, reads },
     lookups: [...reads.keys()],
     renderHash: digests.renderHash,
     contentHash: digests.contentHash,
-    ...(mayBeAsFirst && { renderHash: await hashAsFirstRevision(renderer, upgrade, subject) }),
+    ...(mayEqualFirstRevision && { renderHash: await hashAsFirstRevision(renderer, upgrade, subject) }),
     crdFiles: crdFilesIn(resolve(cwd, upgrade.chart), crds, crdsText),
   }
 }

@@ -166,7 +166,7 @@ function settingsFor(
     ...PLAIN_SETTINGS,
     serverSide,
     // Helm would take over only the fields of its newest revision's objects, so shipstep hands them all over itself.
-    absorbsOwnUpdates: false,
+    takesOverOwnUpdates: false,
     forcesConflicts,
     takesOwnership: true,
     runsHooks,

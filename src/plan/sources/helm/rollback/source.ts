@@ -62,8 +62,8 @@ export function rollbackSource(
         amend(changes) {
           const staying = changes.filter((change) => canBeKept(change) && mustStay(point, change))
           const withKept = (change: Change): Change =>
-            change.drop && staying.includes(change)
-              ? { ...change, drop: { ...change.drop, isKept: true } }
+            change.removal && staying.includes(change)
+              ? { ...change, removal: { ...change.removal, isKept: true } }
               : change
           return {
             changes: changes.map(withKept).map(withoutOwnPolicy),

@@ -4,7 +4,7 @@ import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import type { Pod } from '../../../../health/health.ts'
 import { isUnready } from '../../../../health/kinds/pods.ts'
 import type { Workload } from '../../../../health/kinds/rollout.ts'
-import { isInRollingUpdate, revisionOf } from '../../../../health/kinds/stateful-set.ts'
+import { isCoveredByRollingUpdate, revisionOf } from '../../../../health/kinds/stateful-set.ts'
 import { HealthReader } from '../../../../health/reader.ts'
 import { PODS, STATEFUL_SETS } from '../../../../objects/kinds.ts'
 import {
@@ -73,7 +73,7 @@ export function stuckStatefulSets(
       isGoingBack ? revision === updateRevision || revision !== currentRevision : revision !== updateRevision
     const set = (change?.after as LiveStatefulSet['live'] | undefined) ?? live
     const stuck = pods.filter(
-      (pod) => isUnready(pod) && isInRollingUpdate(set, pod) && isAbandoned(revisionOf(pod)),
+      (pod) => isUnready(pod) && isCoveredByRollingUpdate(set, pod) && isAbandoned(revisionOf(pod)),
     )
     const revisions = [
       ...new Set([
@@ -94,6 +94,6 @@ export function podReplacement({ release, id }: StuckStatefulSet, { metadata }: 
     ...newChange({ group: '', kind: 'Pod', namespace: id.namespace, name: metadata.name }, 'v1', undefined),
     action: 'recreate',
     causedBy: id,
-    drop: { unit: release, cause: 'rolled-back', resource: PODS, isKept: false, comesFirst: true },
+    removal: { unit: release, cause: 'rolled-back', resource: PODS, isKept: false, precedesReapply: true },
   }
 }

@@ -9,26 +9,26 @@ import { CLAIMS, isKind, isSecret, isStatefulSet, NAMESPACES, SECRETS } from '..
 import { describeObject, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { claimsScaledAway, deletesClaims, ordinalsOf, wasNeverBound } from '../../objects/storage.ts'
 import type { Session } from '../../state/session.ts'
-import { type Change, type Dependent, isDeleted, NO_STAKES, type Stakes } from '../model/change.ts'
+import { type Change, type Dependent, type Impact, isDeleted, NO_IMPACT } from '../model/change.ts'
 import { readCrdUsage } from './crd-usage.ts'
 import { withDeletions } from './deletions.ts'
 import { DependentFinder, type FinderOptions, isWrittenByHand } from './dependents.ts'
 
-export interface StakesOptions extends FinderOptions {
+export interface ImpactOptions extends FinderOptions {
   /** The server's time at which the applier began. A newer claim that was never bound holds no data. */
   since?: string
   /** The deletion orphans the object's dependents. */
   orphans?: boolean
 }
 
-type DeletionStakes = Omit<Stakes, 'scaledAway' | 'unreadable'>
+type DeletionImpact = Omit<Impact, 'scaledAway' | 'unreadable'>
 
 /** Reads what the rule `deletes-data` needs to know about these changes. Both the plan and the gate use it. */
-export async function readStakes(
+export async function readImpact(
   session: Session,
   discovery: Discovery,
   changes: Change[],
-  { since, orphans, ...known }: StakesOptions = {},
+  { since, orphans, ...known }: ImpactOptions = {},
 ): Promise<Change[]> {
   const finder = new DependentFinder(session, discovery, known)
   const final = withDeletions(changes)
@@ -37,7 +37,7 @@ export async function readStakes(
   const inUse = (all: Dependent[]): Dependent[] =>
     all.filter(({ live }) => !(live && isNew(live) && wasNeverBound(live)))
 
-  const readDeletionStakes = async ({ id, drop }: Change, live: LiveObject): Promise<DeletionStakes> => {
+  const readDeletionImpact = async ({ id, removal }: Change, live: LiveObject): Promise<DeletionImpact> => {
     const wasJustCreated = isNew(live)
     const isNewNamespace = wasJustCreated && isKind(id, NAMESPACES)
     const [dependents, contents] = await Promise.all([
@@ -45,7 +45,7 @@ export async function readStakes(
       isNewNamespace ? finder.readNamespaceData(id.name) : [],
     ])
     // Owned Secrets are looked for only under Helm, since Argo CD's deletions pass no gate, and its Secrets are never read.
-    const isDeletedByHelm = drop?.unit.kind === 'release' && !isApplication(id)
+    const isDeletedByHelm = removal?.unit.kind === 'release' && !isApplication(id)
     const ownedValues =
       isDeletedByHelm && !orphans && !wasJustCreated ? await finder.readOwnedValues(live) : []
     const edited = ownedValues.filter((it) => it.live && isWrittenByHand(it.live))
@@ -64,18 +64,18 @@ export async function readStakes(
     if (!deleted && claimNames.length === 0) return change
 
     const [ofDeletion, scaledAway] = await Promise.all([
-      deleted ? readDeletionStakes(change, deleted) : NO_STAKES,
+      deleted ? readDeletionImpact(change, deleted) : NO_IMPACT,
       finder.readNamed(
         claimNames.map((name) => ({ group: '', kind: CLAIMS.kind, namespace: id.namespace, name })),
       ),
     ])
-    const stakes = {
+    const impact = {
       ...ofDeletion,
       scaledAway: inUse(scaledAway),
       isUnused: ofDeletion.isUnused && finder.unreadable.size === 0,
       unreadable: [...finder.unreadable],
     }
-    return { ...change, stakes, usage: change.usage ?? (await readCrdUsage(session.kube, change, changes)) }
+    return { ...change, impact, usage: change.usage ?? (await readCrdUsage(session.kube, change, changes)) }
   }
   return pLimit(session.concurrency).map(changes, (change, index) =>
     withErrorSubject(`What depends on ${describeObject(change.id)}`, read(change, index)),

@@ -11,7 +11,7 @@ const KEY_NAME = 'sandbox'
 /**
  * Encrypts a sandbox's data on the disk, and cuts its API server off from the network. The key is only ever in memory.
  */
-export class SandboxSeal {
+export class SandboxIsolation {
   readonly #key = randomBytes(32)
 
   /** Encrypts a value as the API server would store it under this etcd key. */

@@ -32,7 +32,7 @@ export async function connectForHelmfile(config: SessionConfig): Promise<Session
 }
 
 /** Points a configuration at a sandbox. Argo CD is looked for there too, so that no live cluster is reached. */
-export function retargeted(
+export function withSandboxTarget(
   config: SessionConfig,
   kubeconfig: string,
   context: string | undefined,

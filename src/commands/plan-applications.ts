@@ -25,7 +25,7 @@ export async function planApplications(
   const source = applicationFilesSource(session, applications)
   report.plan = requirePlan(
     await plan(liveCluster(session), source, {
-      depth: 'whole',
+      depth: 'full',
       preview: previewMode(options),
       ofProject,
       waivers: accepted,

@@ -40,7 +40,7 @@ export async function prepareToDeploy(
 
 /** Makes a plan that was made under the lock the report's own. If there is none, it throws the blockers. */
 export function adoptPlan(report: ReportBuilder, result: Plan | NoPlan): Plan {
-  report.plan = result.depth === 'whole' ? result : undefined
+  report.plan = result.depth === 'full' ? result : undefined
   return requirePlan(result)
 }
 
@@ -95,18 +95,18 @@ export async function deploy(
 async function perform(execution: Execution, task: DeployTask): Promise<void> {
   const { run, plan, gatedHelm } = execution
   const { session, stepLimit, syncLimit } = run
-  const limited = (limit: TimeLimit, work: () => Promise<void>): Promise<void> =>
+  const withSyncLimit = (limit: TimeLimit, work: () => Promise<void>): Promise<void> =>
     withTimeLimit(session.signal(), limit, work)
   switch (task.kind) {
     case 'remedy':
       if (task.release) await gatedHelm.touch(task.release)
-      return limited(task.release ? syncLimit : stepLimit, () =>
+      return withSyncLimit(task.release ? syncLimit : stepLimit, () =>
         task.remedy.remedy.carryOut(task.remedy.subject, run),
       )
     case 'crds':
-      return limited(stepLimit, () => applyCrds(session, plan))
+      return withSyncLimit(stepLimit, () => applyCrds(session, plan))
     case 'helmfile':
-      await limited(syncLimit, () => runHelmfile(execution, task))
+      await withSyncLimit(syncLimit, () => runHelmfile(execution, task))
       return gatedHelm.settleSpared()
     case 'release':
       // `runHelmfile` carries this task out when helmfile calls Helm. Only the uninstall of an absent release gets no

@@ -17,7 +17,7 @@ import type { Session } from '../state/session.ts'
 /** Returns the health targets among the objects that a unit has now, and those that it will have. */
 export function healthTargetsOfUnit(unit: Unit): HealthTarget[] {
   const templates = unit.objects.filter(({ origin }) => origin === 'template').map(({ id }) => id)
-  return templateTargets(unit, [...unit.previous.map(idOf), ...templates])
+  return deployedObjectTargets(unit, [...unit.previous.map(idOf), ...templates])
 }
 
 /**
@@ -26,10 +26,10 @@ export function healthTargetsOfUnit(unit: Unit): HealthTarget[] {
  */
 export function childApplicationTargets(followed: Change[]): HealthTarget[] {
   return followed.flatMap((change) => {
-    const { id, action, desired, proviso } = change
+    const { id, action, desired, onlyIf } = change
     const release = applicationOf(change)?.release
-    return release && isApplication(id) && desired && action !== 'none' && !proviso
-      ? templateTargets(release, [id])
+    return release && isApplication(id) && desired && action !== 'none' && !onlyIf
+      ? deployedObjectTargets(release, [id])
       : []
   })
 }
@@ -45,7 +45,7 @@ export function healthTargetsOfChanges(changes: Change[], written: string[]): He
     const unit = unitOf(change)
     if (!unit) return []
     if (desired?.origin === 'template' && (after ?? before ?? names.has(id.name)))
-      return templateTargets(unit, [id])
+      return deployedObjectTargets(unit, [id])
     return mayBeHeldByFinalizer(change) ? [{ release: namespacedName(unit), id, role: 'leaving' }] : []
   })
 }
@@ -74,7 +74,7 @@ export async function readHealthTargets(
     const manifests = (await latest?.content())?.templates() ?? []
     secrets.addFrom(manifests)
     await addRecordedSecrets(session, secretSources[namespacedName(release)], [latest])
-    return templateTargets(
+    return deployedObjectTargets(
       release,
       manifests.map((manifest) => placedId(discovery, manifest, release.namespace)),
     )
@@ -82,6 +82,6 @@ export async function readHealthTargets(
   return targets.flat()
 }
 
-function templateTargets(release: NamespacedName, ids: ObjectId[]): HealthTarget[] {
+function deployedObjectTargets(release: NamespacedName, ids: ObjectId[]): HealthTarget[] {
   return ids.filter(hasHealth).map((id) => ({ release: namespacedName(release), id, role: 'template' }))
 }

@@ -72,7 +72,7 @@ export class RunHealth {
   /** Records the baseline of a plan's releases, and the deletions that a finalizer may hold up. */
   recordBaselineOfPlan(plan: Plan | EarlyPlan): Promise<void> {
     const { units: synced, skipped = [], changes } = plan
-    const followed = plan.depth === 'whole' ? plan.followed.changes : []
+    const followed = plan.depth === 'full' ? plan.followed.changes : []
     // Reading the skipped releases takes time, so it is done only if a verification follows.
     const units = this.isOwed ? [...synced, ...skipped] : synced
     const targets = [...units.flatMap(healthTargetsOfUnit), ...childApplicationTargets(followed)]

@@ -40,8 +40,8 @@ export function isOwnedByRelease(metadata: Metadata, { name, namespace }: Namesp
 }
 
 /**
- * Whether an upgrade keeps the object. It reads the live object's policy, while an uninstall reads the manifest's, in
- * any letter case.
+ * Whether an upgrade keeps the object, which takes exactly `keep` on the live object. An uninstall instead reads the manifest, and
+ * ignores letter case.
  */
 export function isKeptByUpgrade({ annotations }: Metadata): boolean {
   return annotations?.[RESOURCE_POLICY] === 'keep'
@@ -59,10 +59,10 @@ export function encodeHelmOwner(metadata: Metadata): string {
 }
 
 /** Returns a merge patch of metadata that restores the ownership which `encodeHelmOwner` recorded. */
-export function helmOwnerPatch(note: string): object {
-  const [namespace, name] = note.split('/')
+export function helmOwnerPatch(encodedOwner: string): object {
+  const [namespace, name] = encodedOwner.split('/')
   return {
-    labels: { [MANAGED_BY]: note ? 'Helm' : null },
+    labels: { [MANAGED_BY]: encodedOwner ? 'Helm' : null },
     annotations: { [RELEASE_NAME]: name || null, [RELEASE_NAMESPACE]: namespace || null },
   }
 }

@@ -44,9 +44,9 @@ import type { Deployer, LoadedSource, Source } from './sources/source.ts'
 import { tasksFor } from './tasks/schedule.ts'
 import type { DeployTask } from './tasks/task.ts'
 
-/** All that would happen to a cluster, as the rules have judged it. Running a plan and printing it only read it. */
+/** All that would happen to a cluster, as the rules have judged it. Neither running nor printing a plan changes it. */
 export interface Plan extends ChangeSet {
-  depth: 'whole'
+  depth: 'full'
   /** The findings, with secrets masked and waivers applied. */
   findings: Finding[]
   /** The blockers of the EARLY_RULES, which hardly any step could clear. */
@@ -90,7 +90,7 @@ export interface Approvals {
 
 export interface PlanRequest extends Pick<PredictionOptions, 'preview'> {
   /** An `early` plan sends no dry run, and applies only the rules that need none. */
-  depth: 'early' | 'whole'
+  depth: 'early' | 'full'
   /** The pre-flight check, for a plan that shipstep may carry out. */
   preflight?: Preflight
   waivers?: Waiver[]
@@ -101,7 +101,7 @@ export interface PlanRequest extends Pick<PredictionOptions, 'preview'> {
   choose?: RemedyChooser
   reviewed?: ReviewedPlan
   /** The plan that was made before the steps. Its dry runs are reused unless the steps have written to the cluster. */
-  earlier?: { plan: Plan | EarlyPlan; isDisturbed: boolean }
+  earlier?: { plan: Plan | EarlyPlan; mayBeStale: boolean }
   /** The version under which the ledger records the tasks of a sync. Without this, only the remedies are recorded. */
   recordedAs?: { version: string | null }
   /** Skips each release that has not changed. */
@@ -112,27 +112,27 @@ export interface PlanRequest extends Pick<PredictionOptions, 'preview'> {
 export function plan(
   cluster: Cluster,
   source: Source,
-  request: PlanRequest & { depth: 'whole' },
+  request: PlanRequest & { depth: 'full' },
 ): Promise<Plan | NoPlan>
 export function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<PlanResult>
 export async function plan(cluster: Cluster, source: Source, request: PlanRequest): Promise<PlanResult> {
   const { depth, preflight, earlier } = request
-  const explained = async (error: unknown): Promise<NoPlan> => {
+  const explainFailure = async (error: unknown): Promise<NoPlan> => {
     if (!preflight) throw error
     return { depth: 'none', findings: await preflight.explainForbidden(error, source) }
   }
   const [loading] = await Promise.allSettled([source.load(depth)])
-  if (loading.status === 'rejected') return explained(loading.reason)
+  if (loading.status === 'rejected') return explainFailure(loading.reason)
   const loaded = loading.value
   // Start the second render of units with new Secret values now, while the cluster is read, since they will most likely
   // need it.
-  const suspects = depth === 'whole' ? loaded.units.filter(hasNewSecretValue) : []
+  const unitsToRenderAgain = depth === 'full' ? loaded.units.filter(hasNewSecretValue) : []
   const known = earlier ? pairedObjects(earlier.plan) : []
   const planning = readScope(cluster, loaded, { ...request, earlier: known }).then(
     (scope) => planUnlessBlocked(cluster, source, scope, request),
-    explained,
+    explainFailure,
   )
-  return (await awaitAll([planning, renderAgain(loaded, suspects)]))[0]
+  return (await awaitAll([planning, renderAgain(loaded, unitsToRenderAgain)]))[0]
 }
 
 async function planUnlessBlocked(
@@ -173,12 +173,12 @@ export function requirePlan(result: Plan | NoPlan): Plan {
 
 /** Returns the blockers that stop a run even before its steps. */
 export function earlyBlockersOf(result: PlanResult): Finding[] {
-  return result.depth === 'whole' ? result.earlyBlockers : result.findings.filter(isBlocker)
+  return result.depth === 'full' ? result.earlyBlockers : result.findings.filter(isBlocker)
 }
 
 /** Returns every change of a plan that has the live state of its object. */
 function pairedObjects(earlier: Plan | EarlyPlan): Change[] {
-  return earlier.depth === 'whole' ? [...earlier.predicted, ...earlier.drift] : earlier.changes
+  return earlier.depth === 'full' ? [...earlier.predicted, ...earlier.drift] : earlier.changes
 }
 
 /** Applies the rules with a request's remedies and waivers. */
@@ -187,9 +187,9 @@ interface Judge {
   waivers: Waiver[]
   /** The part of those that comes from shipstep.yaml. */
   ofProject: ReturnType<typeof partitionRemedies>
-  apply(rules: ChangeRule[], changeSet: ChangeSet): Judgement
+  runRules(rules: ChangeRule[], changeSet: ChangeSet): Judgement
   /** Applies the waivers and masks the findings. Those of the rules also get their lines to paste. */
-  conclude(ofRun: Finding[], ofRules: Finding[]): Finding[]
+  finalizeFindings(ofRun: Finding[], ofRules: Finding[]): Finding[]
 }
 
 function judgeFor(cluster: Cluster, { loaded: { discovery }, releases }: Scope, request: PlanRequest): Judge {
@@ -205,9 +205,9 @@ function judgeFor(cluster: Cluster, { loaded: { discovery }, releases }: Scope, 
     declared,
     waivers,
     ofProject,
-    apply: (rules, changeSet) =>
+    runRules: (rules, changeSet) =>
       judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose: request.choose }),
-    conclude: (ofRun, ofRules) =>
+    finalizeFindings: (ofRun, ofRules) =>
       [
         ...withWaivers(ofRun, waivers, discovery),
         ...withWaivers(ofRules, waivers, discovery).map((it) =>
@@ -218,9 +218,9 @@ function judgeFor(cluster: Cluster, { loaded: { discovery }, releases }: Scope, 
 }
 
 function makeEarlyPlan(cluster: Cluster, scope: Scope, request: PlanRequest): EarlyPlan {
-  const { apply, conclude } = judgeFor(cluster, scope, request)
+  const { runRules, finalizeFindings } = judgeFor(cluster, scope, request)
   const changeSet = changeSetOf(scope.loaded, scope.paired)
-  const findings = conclude([], apply(EARLY_RULES, changeSet).findings)
+  const findings = finalizeFindings([], runRules(EARLY_RULES, changeSet).findings)
   return { ...changeSet, depth: 'early', findings, releases: scope.releases }
 }
 
@@ -229,16 +229,16 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
   const { preflight, reviewed, earlier } = request
   const { secrets } = cluster
   const { discovery } = loaded
-  const { declared, waivers, ofProject, apply: judged, conclude } = judgeFor(cluster, scope, request)
+  const { declared, waivers, ofProject, runRules, finalizeFindings } = judgeFor(cluster, scope, request)
   const earlyBlockers = earlyBlockersOf(makeEarlyPlan(cluster, scope, request))
-  const previous = earlier?.plan.depth === 'whole' ? earlier.plan : undefined
+  const previous = earlier?.plan.depth === 'full' ? earlier.plan : undefined
 
   loaded.adaptTo?.(paired)
   const suspected = suspectedDrift(untouched)
   const [predicted, drift] = await awaitAll([
     cluster.predict(loaded, paired, {
       ...request,
-      settled: earlier && !earlier.isDisturbed ? (previous?.predicted ?? earlier.plan.changes) : [],
+      settled: earlier && !earlier.mayBeStale ? (previous?.predicted ?? earlier.plan.changes) : [],
     }),
     (request.preview ?? 'dry-run') === 'dry-run'
       ? cluster.confirmDrift(suspected)
@@ -250,28 +250,28 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
   const whole = await cluster.follow(
     loaded,
     { ...predicted, changes: own.changes },
-    { ...request, settle: (changeSet) => judged(rules, changeSet).changeSet.changes },
+    { ...request, settle: (changeSet) => runRules(rules, changeSet).changeSet.changes },
   )
   await whole.queries.complete(
-    () => judged(rules, whole),
+    () => runRules(rules, whole),
     (pending) => cluster.answer(whole, pending),
   )
 
   // A field that differs between two renders is random. It is exempt from a reviewed plan, and in a Secret it is a
   // finding.
   const review = (secondRenders: Map<Unit, Unit>): Judgement & { deviations: Deviation[] } => {
-    const judgement = judged(rules, { ...whole, changes: withVolatile(whole.changes, secondRenders) })
+    const judgement = runRules(rules, { ...whole, changes: withVolatile(whole.changes, secondRenders) })
     const changes = judgement.changeSet.changes.filter(
       newSince(earlier && [...earlier.plan.changes, ...(previous?.followed.changes ?? [])]),
     )
     return { ...judgement, deviations: reviewed ? findDeviations(reviewed, changes, secrets) : [] }
   }
   const first = review(new Map())
-  const suspects = [
+  const maybeRandom = [
     ...first.changeSet.changes.filter(changesSecretValue),
     ...first.deviations.map(({ change }) => change),
   ]
-  const secondRenders = await renderAgain(loaded, releasesOfChanges(suspects))
+  const secondRenders = await renderAgain(loaded, releasesOfChanges(maybeRandom))
   const {
     changeSet: final,
     deviations,
@@ -285,11 +285,11 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
 
   // A hook that the reviewed plan lacks is rendered again later, since many have the time or the revision in their name.
   const plainHooks = loaded.units.flatMap(({ hooks }) => hooks.map(asCreation))
-  const unreviewed = (hooks: Change[]): Deviation[] =>
+  const findUnreviewed = (hooks: Change[]): Deviation[] =>
     reviewed ? unreviewedHooks(reviewed, hooks, secrets) : []
   const laterRenders = await renderAgain(
     loaded,
-    releasesOfChanges(unreviewed(plainHooks).map(({ change }) => change)),
+    releasesOfChanges(findUnreviewed(plainHooks).map(({ change }) => change)),
     { isLater: true },
   )
   const hooks = withVolatile(plainHooks, new Map([...secondRenders, ...laterRenders]))
@@ -301,15 +301,15 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
   const findings = [
     ...(reviewed ? unreviewedWork(reviewed, releases, remedies, secrets) : []),
     ...(reviewed ? noLongerFollowed(reviewed, final.unfollowed) : []),
-    ...[...unreviewed(hooks), ...deviations].map(({ finding }) => finding),
+    ...[...findUnreviewed(hooks), ...deviations].map(({ finding }) => finding),
     ...((await preflight?.checkOwnWrites(remedies, changeSet.changes)) ?? []),
     ...(loaded.findings ?? []),
   ]
   const { deployer } = loaded
   return {
     ...changeSet,
-    depth: 'whole',
-    findings: conclude(findings, judgement.findings),
+    depth: 'full',
+    findings: finalizeFindings(findings, judgement.findings),
     earlyBlockers,
     releases,
     drift,

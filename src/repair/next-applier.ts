@@ -33,7 +33,7 @@ export function createApplierLookup({ argocd, warnOnce }: Session, sources: Appl
   const { manifests = [], manager, warnsOnce } = sources
   const owners = lazy(async () => {
     const applications = await listApplications(argocd).catch((error: unknown) => {
-      // With the applier known, Applications only add detail to the report.
+      // Ignore a failed listing if `manager` was given, since the Applications then only add detail to the report.
       if (manager && error instanceof ShipstepError) return []
       throw error
     })
@@ -44,8 +44,8 @@ export function createApplierLookup({ argocd, warnOnce }: Session, sources: Appl
   return async (id, metadata) => {
     try {
       const helmfile = await rendered()
-      const claim = helmfile?.get(keyOf(id))
-      const next = findManifest(manifests, id) ?? claim?.next
+      const renderedByHelm = helmfile?.get(keyOf(id))
+      const next = findManifest(manifests, id) ?? renderedByHelm?.next
       const { applications, warnings, blindSpot } = (await owners())(id, metadata, next)
       if (blindSpot && warnsOnce) warnOnce(blindSpot)
       else if (blindSpot) warnings.push(blindSpot)
@@ -53,8 +53,8 @@ export function createApplierLookup({ argocd, warnOnce }: Session, sources: Appl
       const isHelms = manager ? manager === HELM_MANAGER : applications.length === 0
       return {
         applications,
-        release: claim?.release,
-        manifests: { next, previous: isHelms ? claim?.previous : undefined },
+        release: renderedByHelm?.release,
+        manifests: { next, previous: isHelms ? renderedByHelm?.previous : undefined },
         mayBeHelms: sources.rendered && !helmfile,
         warnings,
       }

@@ -22,14 +22,14 @@ export interface TimeLimit {
 }
 
 /**
- * Like `withSignal`, but the signal is also aborted at the time limit, and with the reason `afterwards` once `work`
- * has ended.
+ * Runs `work` with a signal that is also aborted at the time limit. Once `work` has ended, it is aborted with
+ * `endedReason`, which stops any leftover request.
  */
 export async function withTimeLimit<T>(
   outer: AbortSignal,
   { ms, flag }: TimeLimit,
   work: (signal: AbortSignal) => Promise<T>,
-  afterwards: Error = new ShipstepError('The work has ended'),
+  endedReason: Error = new ShipstepError('The work has ended'),
 ): Promise<T> {
   const own = new AbortController()
   const expire = (): void =>
@@ -42,6 +42,6 @@ export async function withTimeLimit<T>(
     return await withSignal(signal, () => work(signal))
   } finally {
     clearTimeout(timer)
-    own.abort(afterwards)
+    own.abort(endedReason)
   }
 }

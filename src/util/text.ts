@@ -16,7 +16,7 @@ export function shellCommand(words: string[]): string {
 }
 
 /** Formats a whole number as in 262,144. toLocaleString would load ICU, which takes a tenth of a second. */
-export function withCommas(amount: number): string {
+export function formatCount(amount: number): string {
   return String(amount).replace(/\B(?=(\d{3})+$)/g, ',')
 }
 
@@ -26,5 +26,5 @@ export function listOf(items: string[], shown = ITEMS_SHOWN): string {
 }
 
 export function formatBytes(amount: number): string {
-  return `${withCommas(amount)} ${amount === 1 ? 'byte' : 'bytes'}`
+  return `${formatCount(amount)} ${amount === 1 ? 'byte' : 'bytes'}`
 }

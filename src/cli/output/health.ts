@@ -2,7 +2,7 @@ import type { VerifyReport } from '../../commands/verify.ts'
 import { countByStatus, type HealthEntry } from '../../health/entry.ts'
 import { describeObject } from '../../objects/object.ts'
 import type { HealthStatus } from '../../objects/status.ts'
-import { listOf, withCommas } from '../../util/text.ts'
+import { formatCount, listOf } from '../../util/text.ts'
 import { indented, oneLine, sections } from './notes.ts'
 import type { Paint } from './text.ts'
 
@@ -18,8 +18,8 @@ export interface HealthView {
   hasFailed: boolean
 }
 
-const EXPLAINED = 8
-const LISTED = 5
+const MAX_DETAILED = 8
+const MAX_SUMMARIZED = 5
 const WIDTH = 100
 
 /** Describes what has failed and why, then what is still progressing, then what is unknown. */
@@ -28,25 +28,31 @@ export function healthLines(
   { isVerification, hasFailed }: HealthView,
   paint: Paint,
 ): string[] {
-  const having = (status: HealthStatus): HealthEntry[] =>
+  const withStatus = (status: HealthStatus): HealthEntry[] =>
     health.filter((it) => it.status === status && !it.isOldDamage)
   // List deletions first: a rollout is expected to take a while, and a deletion is not.
-  const progressing = having('progressing').sort(
+  const progressing = withStatus('progressing').sort(
     (one, other) => Number(other.isTerminating ?? false) - Number(one.isTerminating ?? false),
   )
-  const isExplained = (it: HealthEntry): boolean =>
-    hasFailed && (having('failed').length === 0 || it.isHook === true)
+  const isDetailed = (it: HealthEntry): boolean =>
+    hasFailed && (withStatus('failed').length === 0 || it.isHook === true)
   const oldDamage = health.filter(({ isOldDamage }) => isOldDamage)
   return [
-    ...explained(paint('red', 'Failed:'), having('failed')),
-    ...explained(paint('red', 'Not ready:'), progressing.filter(isExplained)),
-    ...listed(
+    ...detailedLines(paint('red', 'Failed:'), withStatus('failed')),
+    ...detailedLines(paint('red', 'Not ready:'), progressing.filter(isDetailed)),
+    ...summaryLines(
       'Still progressing:',
-      progressing.filter((it) => !isExplained(it)),
+      progressing.filter((it) => !isDetailed(it)),
     ),
-    ...listed(`${paint('yellow', 'Warning:')} unhealthy before this run, and not changed by it:`, oldDamage),
-    ...listed(`${paint('yellow', 'Not rolled out,')} so the change is not proven:`, having('not-rolled-out')),
-    ...(isVerification ? unknownLines(having('unknown')) : []),
+    ...summaryLines(
+      `${paint('yellow', 'Warning:')} unhealthy before this run, and not changed by it:`,
+      oldDamage,
+    ),
+    ...summaryLines(
+      `${paint('yellow', 'Not rolled out,')} so the change is not proven:`,
+      withStatus('not-rolled-out'),
+    ),
+    ...(isVerification ? unknownLines(withStatus('unknown')) : []),
     ...healthGaps.map((gap) => `${paint('yellow', 'Incomplete:')} ${oneLine(gap)}`),
     ...(isVerification
       ? [
@@ -66,31 +72,31 @@ export function verificationText(report: VerifyReport, paint: Paint): string {
 
 export function tallyOfHealth(counts: Partial<Record<HealthStatus, number>>): string {
   const parts = Object.entries(counts).map(
-    ([status, amount]) => `${withCommas(amount)} ${status.replaceAll('-', ' ')}`,
+    ([status, amount]) => `${formatCount(amount)} ${status.replaceAll('-', ' ')}`,
   )
   return parts.join(', ') || 'these releases have no object with a health of its own'
 }
 
-function explained(label: string, entries: HealthEntry[]): string[] {
+function detailedLines(label: string, entries: HealthEntry[]): string[] {
   return [
     ...entries
-      .slice(0, EXPLAINED)
+      .slice(0, MAX_DETAILED)
       .flatMap((it) => [
         `${label} ${oneLine(`${describeObject(it)}, of release ${it.release}`)}`,
         ...indented(it.message),
       ]),
-    ...listed(`${label} also these, for which -o json has the causes:`, entries.slice(EXPLAINED)),
+    ...summaryLines(`${label} also these, for which -o json has the causes:`, entries.slice(MAX_DETAILED)),
   ]
 }
 
-function listed(heading: string, entries: HealthEntry[]): string[] {
-  const lines = entries.slice(0, LISTED).flatMap((it) => {
+function summaryLines(heading: string, entries: HealthEntry[]): string[] {
+  const lines = entries.slice(0, MAX_SUMMARIZED).flatMap((it) => {
     const [name, summary] = [oneLine(describeObject(it)), firstLine(it)]
     return name.length + summary.length + 4 > WIDTH
       ? [`  ${name}:`, `    ${summary}`]
       : `  ${name}: ${summary}`
   })
-  const rest = entries.length > LISTED ? [`  and ${entries.length - LISTED} more`] : []
+  const rest = entries.length > MAX_SUMMARIZED ? [`  and ${entries.length - MAX_SUMMARIZED} more`] : []
   return entries.length > 0 ? [heading, ...lines, ...rest] : []
 }
 

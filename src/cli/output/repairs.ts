@@ -2,7 +2,7 @@ import type { FixResult } from '../../commands/repair/fix.ts'
 import { describeObject } from '../../objects/object.ts'
 import type { RestoreReport } from '../../repair/restore.ts'
 import type { Repairs } from '../../repair/results.ts'
-import { withCommas } from '../../util/text.ts'
+import { formatCount } from '../../util/text.ts'
 import { gapLines, indented, notesOn, oneLine, sections } from './notes.ts'
 import { ownerText } from './scan.ts'
 import { count, type Paint, printable, size, table } from './text.ts'
@@ -79,5 +79,5 @@ export function restoreText({ objects, gaps }: RestoreReport, dryRun: boolean, p
 function tally(objects: { outcome: string }[]): string {
   const counts = new Map<string, number>()
   for (const { outcome } of objects) counts.set(outcome, (counts.get(outcome) ?? 0) + 1)
-  return [...counts].map(([outcome, amount]) => `${withCommas(amount)} ${outcome}`).join(', ')
+  return [...counts].map(([outcome, amount]) => `${formatCount(amount)} ${outcome}`).join(', ')
 }

@@ -1,5 +1,5 @@
 import { ANNOTATION_LIMIT } from '../../objects/object.ts'
-import { withCommas } from '../../util/text.ts'
+import { formatCount } from '../../util/text.ts'
 
 /** Colours a text, or leaves it plain where colour is not wanted. */
 export type Paint = (style: 'bold' | 'dim' | 'red' | 'yellow' | 'green', text: string) => string
@@ -27,7 +27,7 @@ export function shareOfLimit(bytes: number): string {
 }
 
 export function count(amount: number, noun: string): string {
-  return `${withCommas(amount)} ${noun}${amount === 1 ? '' : 's'}`
+  return `${formatCount(amount)} ${noun}${amount === 1 ? '' : 's'}`
 }
 
 /**

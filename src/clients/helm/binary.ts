@@ -22,7 +22,7 @@ export function supports({ version }: Pick<Helm, 'version'>, since: string): boo
 }
 
 /** Whether this Helm deletes an object when only its API version changes (helm/helm#31768). */
-export function dropsOldApiVersions(helm: Helm): boolean {
+export function deletesOnApiVersionChange(helm: Helm): boolean {
   return supports(helm, '4.0.0') && !supports(helm, '4.1.1')
 }
 

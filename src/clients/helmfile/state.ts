@@ -197,19 +197,23 @@ function waitSetting({ wait, trackMode }: Record<string, unknown>): unknown {
   return trackMode === 'kubedog' || (wait && trackMode === 'helm-legacy' ? 'legacy' : wait)
 }
 
+/**
+ * Lists where a release's secret values may come from. The helmfile itself may hold references, and of a `set` name
+ * only the last segment is a key.
+ */
 function valueSourcesOf(state: State, environment: string, release: State['releases'][number]): ValueSources {
   const lists = [state.environments?.[environment], release]
   const [values = [], secrets = []] = (['values', 'secrets'] as const).map((key) =>
     lists.flatMap((it) => it?.[key] ?? []),
   )
-  const settings = [...(release.set ?? []), ...(release.setString ?? [])].map((it) => ({
+  const setEntries = [...(release.set ?? []), ...(release.setString ?? [])].map((it) => ({
     [textAt(it, ['name'])?.split('.').at(-1) ?? '']: [valueAt(it, ['value']), valueAt(it, ['values'])],
   }))
   const isFile = (entry: unknown): entry is string => typeof entry === 'string'
   return {
     plainFiles: [basename(state.filepath), ...values.filter(isFile)],
     secretFiles: secrets.filter(isFile),
-    inline: [...values.filter(isRecord), ...settings],
+    inline: [...values.filter(isRecord), ...setEntries],
     stateValues: state.renderedvalues,
   }
 }

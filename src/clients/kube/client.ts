@@ -12,7 +12,7 @@ import { retryDelay } from './retry.ts'
 import type { Route } from './route.ts'
 import type { Request, Transport } from './transport.ts'
 
-export interface WriteGuard {
+export interface RequestPolicy {
   /** Once this signal is aborted, no request starts. Those under way finish, so that their outcome is known. */
   signal?: () => AbortSignal
   /** Throws if this client may not write now. Dry runs are not writes. */
@@ -23,7 +23,7 @@ export interface WriteGuard {
   maxAttempts?: number
 }
 
-const READ_ONLY: WriteGuard = {
+const READ_ONLY: RequestPolicy = {
   assertMayWrite() {
     throw new ShipstepError(
       'A dry run cannot write',
@@ -43,9 +43,9 @@ export const PATCH_TYPES = {
 /** The API server's verbs, with retries. A client writes only while its guard allows it. */
 export class KubeClient {
   readonly #transport: Transport
-  readonly #guard: WriteGuard
+  readonly #guard: RequestPolicy
 
-  constructor(transport: Transport, guard: WriteGuard = READ_ONLY) {
+  constructor(transport: Transport, guard: RequestPolicy = READ_ONLY) {
     this.#transport = transport
     this.#guard = guard
   }
@@ -67,7 +67,7 @@ export class KubeClient {
   }
 
   /** A client on the same connections, with these parts of the guard replaced. */
-  withGuard(guard: Partial<WriteGuard>): KubeClient {
+  withGuard(guard: Partial<RequestPolicy>): KubeClient {
     return new KubeClient(this.#transport, { ...this.#guard, ...guard })
   }
 

@@ -27,7 +27,7 @@ export async function findingsBetween(
 ): Promise<Finding[]> {
   const source = manifestsSource(newer, { older })
   const { changes, findings } = requirePlan(
-    await plan(offlineCluster(older, secrets), source, { depth: 'whole', ofProject }),
+    await plan(offlineCluster(older, secrets), source, { depth: 'full', ofProject }),
   )
   const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
   return findings.map((finding) =>

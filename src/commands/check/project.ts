@@ -125,7 +125,7 @@ async function checkLive(
     // Bypass the render cache, since only a fresh render knows each object's file and line.
     helmfileSource(session, project, { ledger: { ...ledger, proofs: [] } }),
     {
-      depth: 'whole',
+      depth: 'full',
       preflight: new Preflight(session, stepsOf(pending)),
       ofProject,
       declared: remediesIn(pending),
@@ -133,6 +133,6 @@ async function checkLive(
     },
   )
   const rendered =
-    result.depth === 'whole' ? result.units : await renderOffline(project, session.secrets, session.signal())
+    result.depth === 'full' ? result.units : await renderOffline(project, session.secrets, session.signal())
   return { manifests: rendered.flatMap(({ objects }) => objects), findings: result.findings }
 }

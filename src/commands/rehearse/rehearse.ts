@@ -15,7 +15,7 @@ import { settingsFor } from '../../plan/sources/helm/helmfile/render.ts'
 import { REHEARSAL_WAIT_MS, type Rehearsal, type Session, type SessionConfig } from '../../state/session.ts'
 import { causeChain } from '../../util/errors.ts'
 import { listOf } from '../../util/text.ts'
-import { connect, retargeted } from '../connect.ts'
+import { connect, withSandboxTarget } from '../connect.ts'
 import { refuseConnectionVariables, refuseReleaseVariables } from '../helm-variables.ts'
 import { replaceProcessEnv } from '../pin-process.ts'
 import { type Sandbox, withSandbox } from '../sandbox/sandbox.ts'
@@ -97,7 +97,11 @@ async function warnOfHooks({ log, helmfile, env, signal }: SessionConfig): Promi
 
 function configInSandbox(live: SessionConfig, sandbox: Sandbox, source: Session | undefined): SessionConfig {
   const namesContext = live.context || live.env.HELMFILE_KUBE_CONTEXT
-  const config = retargeted(live, sandbox.kubeconfig, namesContext ? sandbox.kube.context.name : undefined)
+  const config = withSandboxTarget(
+    live,
+    sandbox.kubeconfig,
+    namesContext ? sandbox.kube.context.name : undefined,
+  )
   const { helmfile, argocd } = config
   const variables = Object.entries(live.env).filter(([name]) => !LIVE_CLUSTER_VARIABLES.test(name))
   return {

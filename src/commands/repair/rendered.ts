@@ -5,8 +5,8 @@ import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
 /**
- * Renders the helmfile to learn which objects its releases own. That needs -f, since rendering runs the helmfile's
- * hooks.
+ * Renders the helmfile to learn which objects its releases own. Rendering runs its hooks, so that happens only if the
+ * user has named it with --file.
  */
 export async function renderIfNamed(session: Session): Promise<ApplierSources['rendered']> {
   if (!session.helmfile.file) return undefined

@@ -110,14 +110,14 @@ async function prepareRollback(
     [...steps.values()].filter((step) => step !== undefined),
   )
   const request = {
-    depth: 'whole' as const,
+    depth: 'full' as const,
     preflight,
     waivers: accepted,
     ofProject,
     choose: rollbackRemedyChooser(point),
   }
   const first = await plan(cluster, source, request)
-  if (first.depth === 'whole' && first.deployer) report.plan = first
+  if (first.depth === 'full' && first.deployer) report.plan = first
   else report.addFindings(first.findings)
   if (first.depth === 'none' || first.preview === 'read-only') return undefined
 

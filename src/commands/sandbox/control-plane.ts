@@ -1,9 +1,9 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { KubeClient } from '../../clients/kube/client.ts'
 import { pinContext } from '../../clients/kube/pin.ts'
 import { Transport } from '../../clients/kube/transport.ts'
+import { connectToSandbox } from './client.ts'
 import { type Daemon, freePort, startDaemon } from './daemon.ts'
 import { ETCD_URL, Etcd, etcdArgs } from './etcd.ts'
 
@@ -168,10 +168,4 @@ async function writeCredentials(
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' })
   await write('service-accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }))
   return { kubeconfig: join(folder, 'kubeconfig'), systemKubeconfig: join(folder, 'system.kubeconfig') }
-}
-
-/** Opens a client that may write without the lock, for a throwaway cluster that shipstep has started. */
-export async function connectToSandbox(kubeconfig: string, signal?: AbortSignal): Promise<KubeClient> {
-  const transport = new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000)
-  return new KubeClient(transport, { assertMayWrite() {}, signal: signal && (() => signal) })
 }

@@ -12,7 +12,7 @@ import { readableVersion } from '../../plan/diff/crd-usage.ts'
 import { LEASE_NAME } from '../../state/lock/lease.ts'
 import type { Session } from '../../state/session.ts'
 import type { Log } from '../../util/log.ts'
-import { listOf, withCommas } from '../../util/text.ts'
+import { formatCount, listOf } from '../../util/text.ts'
 import type { Etcd } from './etcd.ts'
 import { parseExactly, stringifyExactly } from './exact-json.ts'
 import type { SandboxIsolation } from './isolation.ts'
@@ -76,7 +76,7 @@ export async function copyCluster(
               .flatMap((it) => listAt(it, ['spec', 'cidrs']).map(String)),
           )
         copy.objects += entries.length
-        log.progress(`Copying ${qualifiedName(resource)}: ${withCommas(copy.objects)} objects so far`)
+        log.progress(`Copying ${qualifiedName(resource)}: ${formatCount(copy.objects)} objects so far`)
       }
     } catch (error) {
       if (!(error instanceof ApiError)) throw error

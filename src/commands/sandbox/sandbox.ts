@@ -8,8 +8,9 @@ import { textAt } from '../../objects/value-at.ts'
 import type { Session, SessionRuntime } from '../../state/session.ts'
 import { packageFile } from '../../util/package.ts'
 import { makePrivateFolder } from '../../util/temporary.ts'
-import { withCommas } from '../../util/text.ts'
-import { type ControlPlane, connectToSandbox, startControlPlane } from './control-plane.ts'
+import { formatCount } from '../../util/text.ts'
+import { connectToSandbox } from './client.ts'
+import { type ControlPlane, startControlPlane } from './control-plane.ts'
 import { type ClusterCopy, copyCluster, verifyCopy } from './copy.ts'
 import type { Etcd } from './etcd.ts'
 import { SandboxIsolation } from './isolation.ts'
@@ -64,7 +65,7 @@ export async function withSandbox<T>(
     let copy: ClusterCopy | undefined
     const prepare = async (etcd: Etcd): Promise<string[]> => {
       copy = source && (await copyCluster(source, etcd, isolation))
-      if (copy) log.info(`Copied ${withCommas(copy.objects)} objects. Starting an API server on them.`)
+      if (copy) log.info(`Copied ${formatCount(copy.objects)} objects. Starting an API server on them.`)
       return [...(copy?.flags ?? []), ...(await isolation.prepare(folder, hasControllers, ending.signal))]
     }
     const started = await startControlPlane({

@@ -6,7 +6,7 @@ import { collectionPath, objectPath, subresourcePath } from '../../clients/kube/
 import { CLAIMS, NAMESPACES, PODS, type Resource, SERVICES } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
-import { connectToSandbox } from './control-plane.ts'
+import { connectToSandbox } from './client.ts'
 import { nextPodStatus, SimulatedFailures } from './pod-status.ts'
 
 // Stand-ins for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.

@@ -64,20 +64,20 @@ export function syncPlanner(
   return {
     planning,
     planFirst() {
-      const depth = work.sync && needsWholePlanFirst(options, work, asApply) ? 'whole' : 'early'
+      const depth = work.sync && needsFullPlanFirst(options, work, asApply) ? 'full' : 'early'
       return plan(cluster, source, { ...request, depth, waivers: [...waivers, ...clearedBy(pre)] })
     },
     async planAgainIfStale(first, report) {
       // Only a previewable step promises to do all its work through its context, where a write would be noticed.
-      const isDisturbed =
+      const mayBeStale =
         ledger.recreating.length > 0 ||
         asApply ||
         report.hasStepWritten ||
         pre.some(({ step }) => !step.previewable)
-      if (first.depth === 'whole' && (dryRun || (pre.length === 0 && !isDisturbed))) return first
+      if (first.depth === 'full' && (dryRun || (pre.length === 0 && !mayBeStale))) return first
       return adoptPlan(
         report,
-        await plan(cluster, source, { ...request, depth: 'whole', earlier: { plan: first, isDisturbed } }),
+        await plan(cluster, source, { ...request, depth: 'full', earlier: { plan: first, mayBeStale } }),
       )
     },
   }
@@ -91,7 +91,7 @@ function allStepsDeclareClears({ pre }: PendingWork): boolean {
   return pre.every(({ step }) => step.clears)
 }
 
-function needsWholePlanFirst(
+function needsFullPlanFirst(
   { dryRun, skipPreview, reviewed }: PlanningOptions,
   work: PendingWork,
   asApply: boolean,

@@ -57,7 +57,10 @@ export interface UpgradeRequest extends RunOptions, PlanningOptions {
 
 type UpgradeWork = PendingWork & Outline
 
-/** `up`, `run`, `sync` and `plan`: steps around one sync. */
+/**
+ * Carries out `up`, `apply`, `sync`, `run` or `plan`. It plans, and then runs the `pre` steps, the sync, the `post`
+ * steps and the verification under the lock.
+ */
 export function upgrade(session: Session, request: UpgradeRequest): Promise<RunResult> {
   return carryOut(session, request, {
     reconcile: (ledger) =>
@@ -66,7 +69,8 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
       const work = request.pendingWork(ledger)
       if (request.reviewed) assertUnblocked(checkReviewedRun(request.reviewed, work, session.kube.context))
       const verifies = endsWithVerification(work, ledger, {
-        asked: request.verify ?? (request.usesHelmfile && undefined),
+        // With neither flag, --no-sync means no verification, and otherwise the work decides.
+        asked: request.verify ?? (request.usesHelmfile ? undefined : false),
         isRehearsal: session.rehearsal !== undefined,
       })
       return { ...work, verifies, pending: pendingKeys(work, session.helmfile.selectors, verifies) }
@@ -94,18 +98,18 @@ async function prepareUpgrade(
   report.cluster = await readClusterIdentity(session.kube)
   const project = await openHelmfile(session, request, work)
   // Even without a sync, a helmfile that names another context shows that this is the wrong cluster.
-  const elsewhere = [
+  const wrongCluster = [
     ...(reviewed ? checkReviewedCluster(reviewed, report.cluster) : []),
     ...(project ? otherClusters(session, project) : []),
   ]
-  report.addFindings(elsewhere)
-  if (reviewed && elsewhere.length > 0) return undefined
+  report.addFindings(wrongCluster)
+  if (reviewed && wrongCluster.length > 0) return undefined
 
   const planner = syncPlanner(session, request, work, ledger, project)
   const first = await planner.planFirst()
-  if (first.depth === 'whole' && (dryRun || blocksBeforeSteps(first, work))) report.plan = first
+  if (first.depth === 'full' && (dryRun || blocksBeforeSteps(first, work))) report.plan = first
   else report.addFindings(earlyBlockersOf(first))
-  if (first.depth === 'none' || elsewhere.length > 0) return undefined
+  if (first.depth === 'none' || wrongCluster.length > 0) return undefined
 
   const unsynced = project
     ? await readUnsyncedReleases(session, project, work, ledger, request.recordVersion)
@@ -202,8 +206,8 @@ function warnOfSideEffects(
   { rollback: point }: Ledger,
   { changes }: ChangeSet,
 ): void {
-  const idle = !request.usesHelmfile || work.records === 'pre' ? remediesIn(work.upgrades) : []
-  for (const version of new Set(idle.map((remedy) => remedy.version)))
+  const skippedRemedies = !request.usesHelmfile || work.records === 'pre' ? remediesIn(work.upgrades) : []
+  for (const version of new Set(skippedRemedies.map((remedy) => remedy.version)))
     log.warn(`The remedies of module ${version} are not carried out, since shipstep does not run the sync.`)
   if (
     work.records === 'nothing' &&

@@ -7,7 +7,7 @@ import { idOf, type LiveObject, type Manifest, type ObjectId } from '../../objec
 import { textAt } from '../../objects/value-at.ts'
 import { changeSetOf } from '../../plan/diff/change-set.ts'
 import { readCrdUsage } from '../../plan/diff/crd-usage.ts'
-import { holdsValues } from '../../plan/diff/data-values.ts'
+import { isSecretOrConfigMap } from '../../plan/diff/data-values.ts'
 import { withDeletions } from '../../plan/diff/deletions.ts'
 import { readImpact } from '../../plan/diff/impact.ts'
 import { type Change, changeBetween, newChange } from '../../plan/model/change.ts'
@@ -55,7 +55,7 @@ export class RequestEvaluator {
   readonly call: GatedCall
   readonly #session: Session
   readonly #plan: Plan
-  readonly #slowLists = new Map()
+  readonly #listCache = new Map()
   #discovery: Discovery
   /** Helm's newest revision, cached so that its manifests are parsed only once. */
   #revision: { uid: string; content: RevisionContent } | undefined
@@ -76,12 +76,12 @@ export class RequestEvaluator {
     return { resource, id: { group, kind, namespace: place.namespace, name } }
   }
 
-  /** Returns undefined if the request can lose nothing. `gone` has the uids of the objects that Helm may be deleting right now. */
+  /** Returns undefined if the request can lose nothing. `uidsBeingDeleted` has the uids of the objects that Helm may be deleting right now. */
   async evaluate(
     request: RiskyRequest,
     object: RequestedObject,
     planned: Change[],
-    gone: Set<string | undefined>,
+    uidsBeingDeleted: Set<string | undefined>,
   ): Promise<Evaluation | undefined> {
     const asked = await (request.method === 'DELETE'
       ? this.#readDeletion(object, planned)
@@ -92,8 +92,8 @@ export class RequestEvaluator {
     const changes = await readImpact(this.#session, this.#discovery, [change], {
       since,
       orphans,
-      gone,
-      slowLists: this.#slowLists,
+      gone: uidsBeingDeleted,
+      listCache: this.#listCache,
     })
     const changeSet = changeSetOf({ discovery: this.#discovery, units: [] }, changes)
     return {
@@ -119,8 +119,8 @@ export class RequestEvaluator {
     planned: Change[],
   ): Promise<RequestedChange | undefined> {
     const { kube } = this.#session
-    // A large install is all creations, which must not cost a read each.
-    if (holdsValues(id) && planned.length > 0 && planned.every((it) => it.desired && !it.before))
+    // A Secret or ConfigMap that the plan creates has no data to lose. Skip its read, since an install may have thousands.
+    if (isSecretOrConfigMap(id) && planned.length > 0 && planned.every((it) => it.desired && !it.before))
       return undefined
     if (isCrd(id) && (await readIsHarmlessCrdUpdate(kube, request, planned))) return undefined
 
@@ -132,7 +132,7 @@ export class RequestEvaluator {
     const after = await readStateAfter(kube, id, live, request, predictedObject?.after)
     if (!after) return undefined
     // Helm's progress is not read for a Secret or ConfigMap, since it makes no difference, and a release may have thousands.
-    if (holdsValues(id)) return { change: this.#updateOf(id, live, after, planned) }
+    if (isSecretOrConfigMap(id)) return { change: this.#updateOf(id, live, after, planned) }
 
     const { reason, since } = await this.readDeleteReason(id)
     const change = this.#updateOf(id, live, after, planned)

@@ -12,7 +12,7 @@ import { applyMergePatch } from '../../objects/merge.ts'
 import { isRecord, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { deletesClaims } from '../../objects/storage.ts'
 import { valueAt } from '../../objects/value-at.ts'
-import { dataValuesOf, holdsValues } from '../../plan/diff/data-values.ts'
+import { dataValuesOf, isSecretOrConfigMap } from '../../plan/diff/data-values.ts'
 import type { Change } from '../../plan/model/change.ts'
 import { ShipstepError } from '../../util/errors.ts'
 
@@ -35,7 +35,7 @@ export async function readStateAfter(
 
   // A CRD needs no dry run, which is slow, since its list of versions is always replaced whole.
   if (isCrd(id)) return live && valueAt(body, ['spec', 'versions']) ? withNewSpec() : undefined
-  if (holdsValues(id)) return live && readValuesAfter(kube, live, request, body, predictedObject)
+  if (isSecretOrConfigMap(id)) return live && readValuesAfter(kube, live, request, body, predictedObject)
   if (!deletesClaims(live, 'whenScaled') && !JSON.stringify(body).includes('whenScaled')) return undefined
   const result = await dryRun(kube, request)
   // If the dry run fails, as with a webhook that takes none, judge by the request's own spec and do not stop the write.

@@ -22,7 +22,7 @@ export function helmfileTool(run: StepRun): Omit<StepContext['helmfile'], 'envir
       })
       const result = await plan(liveCluster(session), source, {
         ...planning,
-        depth: 'whole',
+        depth: 'full',
         preflight: new Preflight(session, []),
       })
       report.addFindings(result.findings)

@@ -65,8 +65,8 @@ export class StepWrites {
     const { live: before, isForbidden } = await this.#readIfAllowed(resource, address)
     const isSimulatedGone = this.#simulated.has(keyOf(id)) && !before
     const { after, prediction } = isSimulatedGone
-      ? simulated(manifest)
-      : await this.#send(send, before ? undefined : manifest)
+      ? simulate(manifest)
+      : await this.#sendOrEstimate(send, before ? undefined : manifest)
     const change = {
       ...newChange(id, resource.apiVersion, before),
       ...changeBetween(before, before ? after : (manifest ?? after)),
@@ -93,8 +93,9 @@ export class StepWrites {
     return (await unlessForbidden(reading)) ?? { isForbidden: true }
   }
 
-  /** Sends a write. In a preview, the server may refuse one that depends on an earlier write, which was never stored. A new object is then assumed to equal its manifest. */
-  async #send(
+  /** Sends a write. Once a dry run has simulated one, any refusal is put down to that write not being stored. A new object is then
+   * assumed to equal its manifest, and any other refusal ends the preview. */
+  async #sendOrEstimate(
     send: () => Promise<LiveObject | undefined>,
     newObject: Manifest | undefined,
   ): Promise<WriteResult> {
@@ -102,7 +103,7 @@ export class StepWrites {
     if (!(result instanceof ApiError)) return { after: result, prediction: EXACT }
     if (!this.hasSimulatedWrites) throw result
     if (!newObject) throw new PreviewEnded(`the API server answers: ${result.message}`)
-    return simulated(newObject)
+    return simulate(newObject)
   }
 
   patch(
@@ -164,7 +165,7 @@ export function describeTarget({
   return describeObject({ kind, namespace, name })
 }
 
-function simulated(manifest: Manifest | undefined): WriteResult {
+function simulate(manifest: Manifest | undefined): WriteResult {
   return {
     after: manifest as LiveObject | undefined,
     prediction: estimated('it depends on an earlier write of the same step'),

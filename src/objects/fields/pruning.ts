@@ -11,7 +11,7 @@ export interface PendingApply {
    * The managers whose Update entries will have been handed over to `manager`. For kubectl, its Apply entry is
    * included.
    */
-  takenOver: string[]
+  managersToTakeOver: string[]
   /** The fields of those managers that go to `shipstep-kept` instead, as `formatFieldSet` gives them. */
   kept: string[]
 }
@@ -25,25 +25,31 @@ export interface Pruning {
 
 export function predictPruning(
   entries: ManagedFieldsEntry[],
-  { manager, manifest, takenOver, kept }: PendingApply,
+  { manager, manifest, managersToTakeOver, kept }: PendingApply,
 ): Pruning {
   const unset = (some: ManagedFieldsEntry[]): FieldSet =>
     FieldSet.union(some.map(ownedFields)).filter((path) => !isMetadataMap(path) && !setsField(manifest, path))
-  const isAppliers = (entry: ManagedFieldsEntry): boolean =>
-    isApplyBy(entry, manager) || (isTakenOver(entry, takenOver) && !isTemporaryOwner(entry))
+  const belongsToApplier = (entry: ManagedFieldsEntry): boolean =>
+    isApplyBy(entry, manager) || (willBeTakenOver(entry, managersToTakeOver) && !isTemporaryOwner(entry))
   const isKept = (path: FieldPath): boolean =>
     [...ancestorsOf(path), path].some((part) => kept.includes(formatPath(part)))
 
-  const own = unset(entries.filter(isAppliers))
-  const others = entries.filter((entry) => !isAppliers(entry) && entry.subresource !== 'status')
+  const own = unset(entries.filter(belongsToApplier))
+  const others = entries.filter((entry) => !belongsToApplier(entry) && entry.subresource !== 'status')
   const staying = new Map([[KEPT_MANAGER, own.filter(isKept)]])
   for (const entry of others)
     staying.set(entry.manager, FieldSet.union([staying.get(entry.manager) ?? new FieldSet(), unset([entry])]))
   return { pruned: own.minus(FieldSet.union([...staying.values()])), retained: staying }
 }
 
-export function isTakenOver(entry: ManagedFieldsEntry, takenOver: string[]): boolean {
-  return takenOver.some((name) => isUpdateBy(entry, name) || (name === KUBECTL && isApplyBy(entry, name)))
+/**
+ * Whether the applier gets this entry's fields. That holds for these managers' Updates, and for the Apply of `kubectl
+ * apply --server-side`, which is how people install large CRDs by hand.
+ */
+export function willBeTakenOver(entry: ManagedFieldsEntry, managersToTakeOver: string[]): boolean {
+  return managersToTakeOver.some(
+    (name) => isUpdateBy(entry, name) || (name === KUBECTL && isApplyBy(entry, name)),
+  )
 }
 
 function isMetadataMap(path: FieldPath): boolean {
@@ -55,9 +61,11 @@ function isMetadataMap(path: FieldPath): boolean {
  * another.
  */
 export function prunedPointers(object: unknown, { pruned: leaving, retained: staying }: Pruning): string[] {
-  const inhabited = new FieldSet([...staying.values()].flatMap(({ paths }) => paths.flatMap(ancestorsOf)))
+  const retainedAncestors = new FieldSet(
+    [...staying.values()].flatMap(({ paths }) => paths.flatMap(ancestorsOf)),
+  )
   // The server prunes a list item as a whole, whoever owns the fields in it.
-  const pruned = leaving.paths.filter((path) => isListItem(path) || !inhabited.has(path))
+  const pruned = leaving.paths.filter((path) => isListItem(path) || !retainedAncestors.has(path))
   const pointers = new Set(pruned.flatMap((path) => locateField(object, path)?.pointer ?? []))
   return [...pointers].sort((one, other) => other.localeCompare(one, 'en', { numeric: true }))
 }

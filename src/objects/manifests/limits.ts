@@ -1,4 +1,4 @@
-import { withCommas } from '../../util/text.ts'
+import { formatCount } from '../../util/text.ts'
 
 /** The most bytes in one file or on standard input. */
 export const MAX_FILE_BYTES = 64 * 1024 ** 2
@@ -13,4 +13,4 @@ export const MAX_DEPTH = 200
 export const MAX_ALIAS_GROWTH = 8_000_000
 
 export const TOO_DEEP = `It is nested more than ${MAX_DEPTH} levels deep, or an alias refers to itself. Flatten it.`
-export const TOO_MANY_ALIASES = `Its aliases expand to more than ${withCommas(MAX_ALIAS_GROWTH)} characters. Use fewer, or split the file.`
+export const TOO_MANY_ALIASES = `Its aliases expand to more than ${formatCount(MAX_ALIAS_GROWTH)} characters. Use fewer, or split the file.`

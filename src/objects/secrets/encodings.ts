@@ -9,7 +9,7 @@ const CREDENTIAL =
   /(?:pass(?:word|wd|phrase)?|secret|token|auth|(?:api|access|private|secret)[_-]?key)["']?[ \t]{0,9}[:=][ \t]{0,9}["']?([^\s"',;/$][^\s"',;]*)|:\/\/[^\s:@/]{0,99}:([^\s@/]{1,199})@/gi
 // Matches a line of a config file. Such a line is not secret by itself, since other files have it too.
 const SETTING = /^(- )?["']?[\w./-]{1,99}["']? ?(:( |$)|=[^=])|[{};]$|^[#[<]/
-// YAML reads the text after these characters as an anchor or a tag, and a parser quotes that text in its error.
+// YAML reads a leading *, & or ! as an alias, an anchor or a tag. A parser's error repeats the rest, so mask that too.
 const YAML_INDICATORS = /^[*&!]+/
 const HTML: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&#34;', "'": '&#39;' }
 
@@ -45,7 +45,7 @@ export function linesOf(text: string): string[] {
   return text.split('\n').map((line) => line.trim())
 }
 
-/** Returns the parts of a file that are secret by themselves: its credentials, and the lines of a private key. */
+/** Returns the parts of a file that are secret by themselves: its credentials, and each line that is no setting, as in a private key. */
 function secretPartsOf(text: string): string[] {
   return [...credentialsIn(text), ...linesOf(text).filter((line) => !SETTING.test(line))]
 }

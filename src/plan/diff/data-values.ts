@@ -24,7 +24,7 @@ export const VALUE_MAPS = ['data', 'stringData', 'binaryData']
 // A word is a run between ASCII spaces and punctuation, so that binary data has words too.
 const WORD = /[^\s!-/:-@[-`{-~]+/g
 
-export function holdsValues(kind: Pick<ObjectId, 'group' | 'kind'>): boolean {
+export function isSecretOrConfigMap(kind: Pick<ObjectId, 'group' | 'kind'>): boolean {
   return isKind(kind, SECRETS, CONFIG_MAPS)
 }
 
@@ -33,11 +33,11 @@ export function valuesResourceOf(id: ObjectId): Resource {
 }
 
 export function isValuePath(id: ObjectId, [map]: FieldPath): boolean {
-  return holdsValues(id) && (map === 'f:data' || map === 'f:binaryData')
+  return isSecretOrConfigMap(id) && (map === 'f:data' || map === 'f:binaryData')
 }
 
 export function dataValuesOf(object: Manifest | undefined): DataValues {
-  if (!object || !holdsValues(idOf(object))) return new Map()
+  if (!object || !isSecretOrConfigMap(idOf(object))) return new Map()
   const { data, binaryData } = withStoredData(object)
   const entries = (map: unknown): [string, string][] =>
     Object.entries(map ?? {}).map(([key, value]) => [key, String(value ?? '')])
@@ -102,7 +102,7 @@ export interface EditedKeys {
 /** The keys of a Secret or ConfigMap that somebody other than its applier has set, and that no manifest would bring back. */
 export function editedKeys(change: Change): EditedKeys[] {
   const { id, before, previous, desired, hook } = change
-  if (!before || !holdsValues(id)) return []
+  if (!before || !isSecretOrConfigMap(id)) return []
   const manifests = [previous, desired?.manifest, hook?.manifest].filter(
     (it): it is Manifest => it !== undefined,
   )

@@ -54,7 +54,7 @@ export interface FinderOptions {
    * A cache of the lists of CRDs, Secrets and ConfigMaps, which several finders may share, since each may take the
    * server a second.
    */
-  slowLists?: SlowListCache
+  listCache?: SlowListCache
 }
 
 /** Follows deletions through owner references and Argo CD's finalizer. It reads each list and each owner once. */
@@ -65,16 +65,16 @@ export class DependentFinder {
   readonly #concurrency: number
   readonly #gone: Set<string | undefined>
   readonly #lists = new Map<string, Promise<LiveObject[]>>()
-  readonly #slowLists: SlowListCache
+  readonly #listCache: SlowListCache
   readonly #owners = new Map<string, Promise<LiveMetadata | undefined>>()
 
   constructor(
     { kube, concurrency }: Session,
     discovery: Discovery,
-    { gone = new Set(), slowLists = new Map() }: FinderOptions = {},
+    { gone = new Set(), listCache = new Map() }: FinderOptions = {},
   ) {
     this.#gone = gone
-    this.#slowLists = slowLists
+    this.#listCache = listCache
     this.#kube = kube
     this.#discovery = discovery
     this.#concurrency = concurrency
@@ -224,7 +224,7 @@ export class DependentFinder {
   }
 
   #listOwned(resource: Resource, namespace: string | undefined): Promise<LiveObject[]> {
-    const lists = [CRDS, ...VALUE_KINDS].includes(resource) ? this.#slowLists : this.#lists
+    const lists = [CRDS, ...VALUE_KINDS].includes(resource) ? this.#listCache : this.#lists
     return cached(lists, `${resource.kind}/${namespace}`, () =>
       this.#list(resource, namespace, ({ metadata }) => metadata.ownerReferences !== undefined),
     )

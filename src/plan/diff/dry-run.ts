@@ -3,7 +3,12 @@ import { parseCrd } from '../../objects/crd.ts'
 import { fieldPath, formatPath } from '../../objects/fields/field-path.ts'
 import { type FieldPath, FieldSet } from '../../objects/fields/field-set.ts'
 import { isApplyBy, KUBECTL, ownedFields } from '../../objects/fields/managers.ts'
-import { isTakenOver, type Pruning, predictPruning, prunedPointers } from '../../objects/fields/pruning.ts'
+import {
+  type Pruning,
+  predictPruning,
+  prunedPointers,
+  willBeTakenOver,
+} from '../../objects/fields/pruning.ts'
 import { withoutPointers } from '../../objects/merge.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import type { Change, Conflict } from '../model/change.ts'
@@ -32,21 +37,25 @@ export async function dryRunServerSide({
     (entry) =>
       entry.subresource === 'status' ||
       isApplyBy(entry, apply.manager) ||
-      isTakenOver(entry, apply.takenOver),
+      willBeTakenOver(entry, apply.managersToTakeOver),
   )
   const first = await attempt(desired.unit.applier.forcesConflicts || Boolean(isAllTakenOver))
   if (!hasStatus(first, 409)) return { result: first, conflicts: [] }
   return {
     result: await attempt(true),
-    conflicts: groupConflicts(first.causes, change.before, apply.takenOver),
+    conflicts: groupConflicts(first.causes, change.before, apply.managersToTakeOver),
   }
 }
 
 /**
- * Groups the conflicts of a refused apply by field manager. It leaves out the managers in `takenOver`, whose fields go
+ * Groups the conflicts of a refused apply by field manager. It leaves out the managers in `managersToTakeOver`, whose fields go
  * to the applier before the real apply.
  */
-function groupConflicts(causes: Cause[], live: LiveObject | undefined, takenOver: string[]): Conflict[] {
+function groupConflicts(
+  causes: Cause[],
+  live: LiveObject | undefined,
+  managersToTakeOver: string[],
+): Conflict[] {
   // The server prints each path with dots, which a key may contain too. So look its segments up in managedFields.
   const owned = FieldSet.union((live?.metadata.managedFields ?? []).map(ownedFields))
   const byText = new Map(owned.paths.map((path) => [formatPath(path), path]))
@@ -56,7 +65,7 @@ function groupConflicts(causes: Cause[], live: LiveObject | undefined, takenOver
     const [, manager = message, subresource, isUpdate] =
       /^conflict with "(.*?)"( with subresource "[^"]*")?( using)?/.exec(message) ?? []
     // Only Update entries are taken over, and the Apply entry of `kubectl apply --server-side`.
-    if ((isUpdate || manager === KUBECTL) && !subresource && takenOver.includes(manager)) continue
+    if ((isUpdate || manager === KUBECTL) && !subresource && managersToTakeOver.includes(manager)) continue
     paths.set(manager, [
       ...(paths.get(manager) ?? []),
       byText.get(field) ?? fieldPath(...field.slice(1).split('.')),

@@ -111,7 +111,7 @@ async function readHookPair(hook: Hook, read: LiveReader): Promise<Change[]> {
  */
 function droppedManifests({ objects, previous, renderFailure, applier }: Unit): Manifest[] {
   const identityOf = (manifest: Manifest): string =>
-    `${keyOf(idOf(manifest))} ${applier.dropsOldApiVersions ? manifest.apiVersion : ''}`
+    `${keyOf(idOf(manifest))} ${applier.deletesOnApiVersionChange ? manifest.apiVersion : ''}`
   const kept = new Set(
     objects.filter(({ origin }) => origin === 'template').map(({ manifest }) => identityOf(manifest)),
   )

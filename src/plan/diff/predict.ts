@@ -135,7 +135,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
 
   const { from = [], kept = [] } = handOvers.get(keyOf(id)) ?? {}
   const { applier } = desired.unit
-  const takenOver = [
+  const managersToTakeOver = [
     ...from,
     ...(from.length > 0 && !before?.metadata.managedFields ? [BEFORE_FIRST_APPLY] : []),
     ...applier.takenOverManagers(change),
@@ -143,7 +143,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
   const isIdle =
     before &&
     !definition &&
-    takenOver.length === 0 &&
+    managersToTakeOver.length === 0 &&
     isServerSide(desired) &&
     isAlreadyApplied(before, asSent(desired), applier.manager)
   if (isIdle && !(await predictor.admission())(resource)) return change
@@ -154,7 +154,7 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
     resource,
     change,
     desired,
-    apply: { manager: applier.manager, manifest: asSent(desired), takenOver, kept },
+    apply: { manager: applier.manager, manifest: asSent(desired), managersToTakeOver, kept },
   }
   const { result, conflicts } = isServerSide(desired)
     ? await dryRunServerSide(dryRun)
@@ -176,7 +176,7 @@ async function predictAccepted(dryRun: DryRun<Change>, result: LiveObject): Prom
   if (!before) return { ...change, ...changeBetween(undefined, apply.manifest) }
   const accepted = (after: Manifest): Change =>
     markAllocationsVolatile({ ...change, ...changeBetween(before, after) })
-  if (!isServerSide(desired) || apply.takenOver.length === 0) return accepted(result)
+  if (!isServerSide(desired) || apply.managersToTakeOver.length === 0) return accepted(result)
   const { object, isValidated, pruning } = withPruning(dryRun, result)
   if (isValidated) return accepted(object)
 

@@ -59,7 +59,7 @@ export async function diagnoseRefusal(
   if (!isServerSide(desired)) return { reason: 'leftover', message, atFault, holders: [] }
   const { object, pruning } = withPruning(dryRun, before)
   const holders = retainedFieldsBelow(pruning, atFault)
-  if (holders.length === 0 && apply.takenOver.length > 0) {
+  if (holders.length === 0 && apply.managersToTakeOver.length > 0) {
     const patch = replacingPatch(before, mergeManifests(object, undefined, apply.manifest))
     const result = await orApiError(kube.dryRunPatch(resource, id, patch))
     if (!(result instanceof ApiError)) return result

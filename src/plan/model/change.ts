@@ -12,7 +12,7 @@ export interface Change extends ObjectWrite {
   after?: Manifest
   prediction: Prediction
   /** The condition under which the change happens at all, worded to follow "only if". */
-  proviso?: string
+  onlyIf?: string
   /** A hook that has the object's name, and that this run starts. */
   hook?: DesiredObject
   /** The old object is still there when its hook runs. Without a `failure`, Helm takes the hook as done. */

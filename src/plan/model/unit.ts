@@ -151,10 +151,10 @@ export interface Applier {
   manager: string
   forcesConflicts: boolean
   /**
-   * The program treats an object whose apiVersion changes as a new one, and so deletes the object that it has just
-   * applied.
+   * When an object's apiVersion changes, the program applies the new version and then prunes the old one, which is the same live
+   * object.
    */
-  dropsOldApiVersions: boolean
+  deletesOnApiVersionChange: boolean
   /** After some refusals, the program deletes all of the unit's objects and creates them again. */
   mayReinstall: boolean
   reinstallsAfter(refusal: Refusal): boolean

@@ -26,11 +26,14 @@ export function maskingPath(id: ObjectId, path: FieldPath = []): string | undefi
 /** Computes a value's digests. `place` is the path of the field that has it. */
 export function digestsOf(value: unknown, secrets: Secrets, place: string | undefined): Digests {
   const json = canonicalJson(value)
-  const inContext = jsonMaskedByContext(value, secrets, place) ?? json
-  const masked = secrets.spansIn(inContext)
-  if (inContext === json && masked.length === 0) return { digest: hashOf(json) }
+  const withShortSecretsMasked = jsonMaskedByContext(value, secrets, place) ?? json
+  const masked = secrets.spansIn(withShortSecretsMasked)
+  if (withShortSecretsMasked === json && masked.length === 0) return { digest: hashOf(json) }
   // The masked ranges are left out if there is a short secret, since its length would give away too much of it.
-  return { visibleDigest: hashOf(maskSpans(inContext, masked)), ...(inContext === json && { masked }) }
+  return {
+    visibleDigest: hashOf(maskSpans(withShortSecretsMasked, masked)),
+    ...(withShortSecretsMasked === json && { masked }),
+  }
 }
 
 /** Whether a value matches the stored digests. If there are none, every value does. */
@@ -43,9 +46,9 @@ export function matchesDigests(
   const json = canonicalJson(value)
   if (digest) return digest === hashOf(json)
   if (!visibleDigest) return true
-  const inContext = jsonMaskedByContext(value, secrets, place) ?? json
+  const withShortSecretsMasked = jsonMaskedByContext(value, secrets, place) ?? json
   const visible = [
-    maskSpans(inContext, secrets.spansIn(inContext)),
+    maskSpans(withShortSecretsMasked, secrets.spansIn(withShortSecretsMasked)),
     maskSpans(json, secrets.spansIn(json)),
     maskSpans(json, masked),
   ]

@@ -80,7 +80,7 @@ export async function readPlanFile(file: string): Promise<ReviewedPlan> {
 }
 
 export function parsePlan(text: string, file: string): ReviewedPlan {
-  const damaged = (cause: string): ShipstepError =>
+  const damageError = (cause: string): ShipstepError =>
     new ShipstepError(
       `${file} is damaged, or is no plan: ${cause}`,
       'Make a new one with `shipstep plan -o json`, from stdout alone.',
@@ -89,7 +89,7 @@ export function parsePlan(text: string, file: string): ReviewedPlan {
   try {
     stored = JSON.parse(text)
   } catch {
-    throw damaged(text.trim() ? 'it is not JSON' : 'it is empty')
+    throw damageError(text.trim() ? 'it is not JSON' : 'it is empty')
   }
   if (isRecord(stored) && Number(stored.schemaVersion) > SCHEMA_VERSION) {
     throw new ShipstepError(
@@ -97,8 +97,9 @@ export function parsePlan(text: string, file: string): ReviewedPlan {
       'Use the newer shipstep that wrote it.',
     )
   }
-  if (isRecord(stored) && stored.error) throw damaged('the command that wrote it failed')
+  if (isRecord(stored) && stored.error) throw damageError('the command that wrote it failed')
   const { data, error } = planSchema.safeParse(stored)
-  if (error) throw damaged(`${error.issues[0]?.path.join('.') || 'top level'}: ${error.issues[0]?.message}`)
+  if (error)
+    throw damageError(`${error.issues[0]?.path.join('.') || 'top level'}: ${error.issues[0]?.message}`)
   return data
 }

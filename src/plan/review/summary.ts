@@ -121,7 +121,7 @@ function summarizeCascade(changes: Change[], secrets: Secrets): ChangeSummary[] 
           kind,
           namespace,
           name,
-          ...certaintyOf({ proviso: change.proviso, prediction: EXACT }, secrets),
+          ...certaintyOf({ onlyIf: change.onlyIf, prediction: EXACT }, secrets),
           causedBy,
           fields: [],
         },
@@ -180,14 +180,14 @@ export function ownerOf(change: Change): Pick<ChangeSummary, 'release' | 'applic
 }
 
 function certaintyOf(
-  { prediction, proviso }: Pick<Change, 'prediction' | 'proviso'>,
+  { prediction, onlyIf }: Pick<Change, 'prediction' | 'onlyIf'>,
   { mask }: Secrets,
 ): Pick<ChangeSummary, 'certain' | 'reason' | 'isReadOnly'> {
-  const reason = proviso ? `it happens only if ${proviso}` : doubtOf(prediction)
+  const reason = onlyIf ? `it happens only if ${onlyIf}` : doubtOf(prediction)
   return {
     certain: reason === undefined,
     reason: mask(reason),
-    ...(!proviso && prediction.basis === 'read-only' && { isReadOnly: true }),
+    ...(!onlyIf && prediction.basis === 'read-only' && { isReadOnly: true }),
   }
 }
 

@@ -2,7 +2,7 @@ import { keyOf, type ObjectId } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { didYouMean } from '../../util/text.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
-import { holdsValues } from '../diff/data-values.ts'
+import { isSecretOrConfigMap } from '../diff/data-values.ts'
 import { withDeletions } from '../diff/deletions.ts'
 import type { Finding } from '../model/finding.ts'
 import { isApplicationUnit } from '../sources/argocd/unit.ts'
@@ -89,7 +89,7 @@ export const EARLY_RULES: ChangeRule[] = [stuckRelease, atomicAdoption, crdUpdat
 
 /** The rules that the gate applies again, to each of Helm's requests about such an object. */
 export function gateRulesFor(id: ObjectId): ChangeRule[] {
-  return [deletesData, holdsValues(id) ? revertsHandEdit : crdDropsData]
+  return [deletesData, isSecretOrConfigMap(id) ? revertsHandEdit : crdDropsData]
 }
 
 export const CHANGE_RULES: ChangeRule[] = [
@@ -159,12 +159,12 @@ export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: R
       check(final, context).map((verdict) => ({ rule: id, ...verdict })),
     )
   }
-  const waiting = changeSet.changes.filter(({ proviso }) => proviso)
+  const waiting = changeSet.changes.filter(({ onlyIf }) => onlyIf)
   if (waiting.length === 0) return findingsOn(changeSet)
   const certain = findingsOn({
     ...changeSet,
-    units: changeSet.units.filter((unit) => !(isApplicationUnit(unit) && unit.proviso)),
-    changes: changeSet.changes.filter(({ proviso }) => !proviso),
+    units: changeSet.units.filter((unit) => !(isApplicationUnit(unit) && unit.onlyIf)),
+    changes: changeSet.changes.filter(({ onlyIf }) => !onlyIf),
   })
   const subjectOf = ({ rule, object }: Finding): string => JSON.stringify([rule, object && keyOf(object)])
   const known = new Set(certain.map(subjectOf))
@@ -172,11 +172,11 @@ export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: R
     .filter((finding) => !known.has(subjectOf(finding)))
     .map((finding): Finding => {
       const own = waiting.find(({ id }) => finding.object && keyOf(id) === keyOf(finding.object))
-      const proviso = own?.proviso ?? 'somebody has Argo CD do what it does not do by itself'
+      const onlyIf = own?.onlyIf ?? 'somebody has Argo CD do what it does not do by itself'
       return {
         ...finding,
         severity: 'warning',
-        message: `${finding.message}. That happens only if ${proviso}`,
+        message: `${finding.message}. That happens only if ${onlyIf}`,
       }
     })
   return [...certain, ...possible]

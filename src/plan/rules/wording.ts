@@ -3,7 +3,7 @@ import { formatPath } from '../../objects/fields/field-path.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isSecret } from '../../objects/kinds.ts'
 import { namespacedName, type ObjectId } from '../../objects/object.ts'
-import { listOf, shellCommand, withCommas } from '../../util/text.ts'
+import { formatCount, listOf, shellCommand } from '../../util/text.ts'
 import { maskDifference } from '../diff/masking.ts'
 import type { Change, Tally } from '../model/change.ts'
 import { kindArgument, type RemedyName } from '../model/finding.ts'
@@ -23,7 +23,7 @@ export function listOfPaths(paths: FieldPath[], shown?: number): string {
 /** Formats a tally as in `214 Certificates, such as web/tls, api/tls`. */
 export function formatTally({ count, examples }: Tally, kind: string): string {
   const plural = kind.replace(/(?<=[^aeiou])y$/, 'ie').replace(/(s|x|ch|sh)$/, '$1e')
-  const amount = count === 1 ? `1 ${kind}` : `${withCommas(count)} ${plural}s`
+  const amount = count === 1 ? `1 ${kind}` : `${formatCount(count)} ${plural}s`
   return count > examples.length
     ? `${amount}, such as ${examples.join(', ')}`
     : `${amount} (${examples.join(', ')})`

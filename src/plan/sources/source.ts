@@ -17,7 +17,7 @@ export interface Source {
   /** The releases whose records the source reads, and Helm writes. */
   records: NamespacedName[]
   /** Loads the units, which for an `early` plan may stay unrendered. A second call reuses what has not changed. */
-  load(depth: 'early' | 'whole'): Promise<LoadedSource>
+  load(depth: 'early' | 'full'): Promise<LoadedSource>
   /** Loads as much of the units as a user can know who may not read all that `load` needs. */
   guess?(): Promise<DesiredState>
 }

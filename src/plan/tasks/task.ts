@@ -47,8 +47,8 @@ export type DeployTask = Common &
     /** Gives adopted objects back to their old owners. */
     | { kind: 'hand-back'; point: RollbackPoint }
     /**
-     * Deletes the objects that earlier runs spared and whose deletion is now accepted. In a sync, the `helmfile` task
-     * does that.
+     * Deletes the objects whose deletion the gate has stopped in an earlier run, and the user has accepted since. Only a rollback has
+     * this task: in a sync, the `helmfile` task does the same.
      */
     | { kind: 'spared' }
   )

@@ -171,7 +171,7 @@ function recordedModules(completed: string[], runs: RunRecord[]): string[] {
 }
 
 export function parseLedger(text: string | undefined, place: string): Ledger {
-  const damaged = (cause: string): ShipstepError =>
+  const damageError = (cause: string): ShipstepError =>
     new ShipstepError(
       `The ledger in ${place} is damaged: ${cause}`,
       'It was left as it is. Fix it, or save a copy, delete it and run `up --from` the deployed version.',
@@ -180,7 +180,7 @@ export function parseLedger(text: string | undefined, place: string): Ledger {
   try {
     stored = JSON.parse(text ?? '')
   } catch {
-    throw damaged(text === undefined ? 'it has no key ledger.json' : 'it is not JSON')
+    throw damageError(text === undefined ? 'it has no key ledger.json' : 'it is not JSON')
   }
   if (isRecord(stored) && typeof stored.format === 'number' && stored.format > FORMAT) {
     throw new ShipstepError(
@@ -191,7 +191,8 @@ export function parseLedger(text: string | undefined, place: string): Ledger {
   const { data, error } = z
     .discriminatedUnion('format', [format1Schema, format2Schema, format3Schema, ledgerSchema])
     .safeParse(stored)
-  if (error) throw damaged(`${error.issues[0]?.path.join('.') || 'top level'}: ${error.issues[0]?.message}`)
+  if (error)
+    throw damageError(`${error.issues[0]?.path.join('.') || 'top level'}: ${error.issues[0]?.message}`)
   if (data.format === FORMAT) return data
   if (data.format === 3) return toFormat4(data)
   return toFormat4(toFormat3(data.format === 1 ? toFormat2(data) : data))

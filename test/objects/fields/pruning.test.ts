@@ -10,7 +10,7 @@ const entry = (manager, ...paths) => ({
   fieldsV1: new FieldSet(paths).toFieldsV1(),
 })
 const foresee = (entries, manifest, kept = []) =>
-  predictPruning(entries, { manager: 'helm', manifest, takenOver: ['helm', 'script'], kept })
+  predictPruning(entries, { manager: 'helm', manifest, managersToTakeOver: ['helm', 'script'], kept })
 
 test('a struct stays for as long as anybody keeps a field in it', () => {
   const field = (...names) => ['spec', ...names].map((name) => `f:${name}`)

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { couldBeMaskOf, Secrets } from '../../../src/objects/secrets/secrets.ts'
-import { secretKeys } from '../../../src/plan/sources/helm/secret-values.ts'
+import { secretValueKeys } from '../../../src/plan/sources/helm/secret-values.ts'
 import { configMap, secret } from '../../support/objects.ts'
 
 function knowing(...values) {
@@ -94,7 +94,7 @@ test.each([
   ],
   ['a sops file', [], ['db:\n  pass: ENC[AES256_GCM,data:x]\nsops:\n  version: 3.9.0'], {}, ['pass']],
 ])('the files tell the key of %s', (_, plain, encrypted, stateValues, keys) => {
-  expect([...secretKeys(plain, encrypted, { inline: [], stateValues })]).toEqual(keys)
+  expect([...secretValueKeys(plain, encrypted, { inline: [], stateValues })]).toEqual(keys)
 })
 
 test('a masked text may be the one that it was made from, and no other around its secrets', () => {

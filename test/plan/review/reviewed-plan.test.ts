@@ -33,7 +33,7 @@ async function planOf({ was, is, again = is, commands = [], known = [] }, review
   }
   const renderAgain = async (units) => new Map(units.map((unit) => [unit, second.units[0]]))
   const load = async () => ({ ...changeSet, deployer: { kind: 'helmfile', helm, project }, renderAgain })
-  return { secrets, made: await plan(cluster, { load }, { depth: 'whole', reviewed }) }
+  return { secrets, made: await plan(cluster, { load }, { depth: 'full', reviewed }) }
 }
 
 async function fileOf(scenario) {

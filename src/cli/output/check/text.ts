@@ -1,5 +1,5 @@
 import type { CheckedObject, CheckFinding, CheckResult, Problem } from '../../../commands/check/result.ts'
-import { withCommas } from '../../../util/text.ts'
+import { formatCount } from '../../../util/text.ts'
 import { describeSubject, fixLines, indented, oneLine, sections } from '../notes.ts'
 import { type Paint, shareOfLimit, table } from '../text.ts'
 import { checkSummary, describeFix, fileAndLine, levelOf, UNCHECKED } from './wording.ts'
@@ -22,9 +22,9 @@ function largestObjects(objects: CheckedObject[], paint: Paint): string[] {
     .map((object) => [
       oneLine(describeSubject(object)),
       object.mode,
-      withCommas(object.annotationBytes),
+      formatCount(object.annotationBytes),
       shareOfLimit(object.annotationBytes),
-      withCommas(object.headroom),
+      formatCount(object.headroom),
     ])
   return table(['LARGEST OBJECTS', 'APPLY', '>CLIENT-SIDE BYTES', '>OF LIMIT', '>HEADROOM'], rows, paint)
 }

@@ -6,7 +6,7 @@ import { describeObject, isRecord } from '../../../objects/object.ts'
 import { lostProperties } from '../../../objects/schema.ts'
 import { MASKED } from '../../../objects/secrets/secrets.ts'
 import type { ChangeSummary, FieldSummary } from '../../../plan/review/summary.ts'
-import { listOf, withCommas } from '../../../util/text.ts'
+import { formatCount, listOf } from '../../../util/text.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
 import { describeAuthor } from './wording.ts'
@@ -54,7 +54,7 @@ function hunkLines(path: string, old: string, next: string): string[] {
   })
   if (!patch)
     return [
-      `  ${path}: ${count(old.split('\n').length, 'line')} become ${withCommas(next.split('\n').length)}; -o json has both`,
+      `  ${path}: ${count(old.split('\n').length, 'line')} become ${formatCount(next.split('\n').length)}; -o json has both`,
     ]
   const hunks = patch.hunks.map(({ lines }) => lines.map((line) => `${line[0]}   ${line.slice(1)}`))
   return [`  ${path}:`, ...hunks.flatMap((lines, index) => (index > 0 ? ['    ...', ...lines] : lines))]
@@ -81,7 +81,7 @@ function versionLines(before: CrdVersion[], after: CrdVersion[]): string[] {
       paths.length > 0 ? [`${sign}     ${listOf(paths, 5)}`] : []
     const states = state(old) === state(next) ? state(next) : `was ${state(old)}; now ${state(next)}`
     return [
-      `    ${name} (${states}): ${count(gained.length, 'field')} added, ${withCommas(lost.length)} removed; other edits are folded`,
+      `    ${name} (${states}): ${count(gained.length, 'field')} added, ${formatCount(lost.length)} removed; other edits are folded`,
       ...properties('+', gained),
       ...properties('-', lost),
     ]

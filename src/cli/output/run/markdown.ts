@@ -39,19 +39,21 @@ export function runMarkdown(report: RunReport, inFull: boolean, verdict: string[
     `### shipstep ${title}\n\n${fenced(verdict.map(printable))}`,
     ...findings('Blocker', blockers),
     fenced(healthLines(report, healthViewOf(report), plain)),
-    report.rollback ? folded('The rollback', runText(report.rollback, false, plain).split('\n')) : '',
+    report.rollback ? detailsBlock('The rollback', runText(report.rollback, false, plain).split('\n')) : '',
     ...(removed.length > 0 ? [`#### ${heading.slice(0, -1)}\n\n${fenced(removed.map(oneLine))}`] : []),
     ...releaseBlocks(report),
-    images.length > IMAGES_SHOWN ? folded(count(images.length, 'image'), images) : fenced(images),
-    folded(DRIFT_HEADING, driftLines(report, 10).map(oneLine)),
+    images.length > IMAGES_SHOWN ? detailsBlock(count(images.length, 'image'), images) : fenced(images),
+    detailsBlock(DRIFT_HEADING, driftLines(report, 10).map(oneLine)),
     ...findings('Warning', warnings),
     fenced([...covered, ...planNotes(report, 10), ...relabelled, ...report.stays].map(oneLine)),
-    folded('Steps', [...stepTable(report.steps, plain), ...commandLines(report).map(oneLine)]),
-    folded('Hand-overs', repairSections(report.repairs, plain).flat()),
+    detailsBlock('Steps', [...stepTable(report.steps, plain), ...commandLines(report).map(oneLine)]),
+    detailsBlock('Hand-overs', repairSections(report.repairs, plain).flat()),
     ...(inFull
-      ? shown.map((change) => folded(`${change.action} ${describeObject(change)}`, diffLines(change), 'diff'))
+      ? shown.map((change) =>
+          detailsBlock(`${change.action} ${describeObject(change)}`, diffLines(change), 'diff'),
+        )
       : [
-          folded(
+          detailsBlock(
             count(others.length, 'changed object'),
             others.map((it) => oneLine(`${it.action} ${describeObject(it)}`)),
           ),
@@ -75,7 +77,7 @@ function releaseBlocks(report: RunReport): string[] {
   return [rows.length > 0 ? table.join('\n') : '', fenced(unchanged.map(oneLine))]
 }
 
-function folded(summary: string, lines: string[], language = ''): string {
+function detailsBlock(summary: string, lines: string[], language = ''): string {
   return lines.length > 0
     ? `<details><summary>${code(summary)}</summary>\n\n${fenced(lines, language)}\n\n</details>`
     : ''

@@ -1,7 +1,7 @@
 import type { RunReport } from '../../../deploy/report/report.ts'
 import type { ImageChange } from '../../../plan/diff/rollout.ts'
 import type { ChangeSummary, ReleaseSummary } from '../../../plan/review/summary.ts'
-import { listOf, withCommas } from '../../../util/text.ts'
+import { formatCount, listOf } from '../../../util/text.ts'
 import { oneLine } from '../notes.ts'
 import { count } from '../text.ts'
 
@@ -102,7 +102,7 @@ function countActions(changes: ChangeSummary[]): string {
   }))
   return (
     amounts
-      .flatMap(({ action, amount }) => (amount > 0 ? `${withCommas(amount)} ${action}` : []))
+      .flatMap(({ action, amount }) => (amount > 0 ? `${formatCount(amount)} ${action}` : []))
       .join(', ') || '-'
   )
 }

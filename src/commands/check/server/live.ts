@@ -73,5 +73,5 @@ export async function planManifests(
     bundles.set(key, bundle)
   }
   const source = manifestsSource([...bundles.values()], { discovery })
-  return (await plan(liveCluster(session), source, { depth: 'whole' })).findings
+  return (await plan(liveCluster(session), source, { depth: 'full' })).findings
 }

@@ -12,7 +12,7 @@ import type { AppliedManifest } from '../../../plan/rules/manifest/support/rule.
 import { DEFAULT_CONCURRENCY, type Session, type SessionConfig } from '../../../state/session.ts'
 import { ShipstepError } from '../../../util/errors.ts'
 import { poll } from '../../../util/time.ts'
-import { connect, retargeted } from '../../connect.ts'
+import { connect, withSandboxTarget } from '../../connect.ts'
 import { type Sandbox, withSandbox } from '../../sandbox/sandbox.ts'
 import { planManifests } from './live.ts'
 
@@ -28,7 +28,7 @@ export function checkInSandbox(
   return withSandbox(config, { minor, withControllers: false }, async (sandbox) => {
     if (sandbox.gaps.length > 0)
       throw new ShipstepError(sandbox.gaps.join('. '), 'Name other binaries, or leave out --kube-version.')
-    const session = await connect(retargeted(config, sandbox.kubeconfig, sandbox.kube.context.name))
+    const session = await connect(withSandboxTarget(config, sandbox.kubeconfig, sandbox.kube.context.name))
     return seedAndPlan(sandbox, session, subjects, older)
   })
 }

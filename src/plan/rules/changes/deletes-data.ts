@@ -3,7 +3,7 @@ import { describeObject, keyOf, namespacedName, type ObjectId } from '../../../o
 import { isDataKind } from '../../../objects/storage.ts'
 import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
-import { holdsValues } from '../../diff/data-values.ts'
+import { isSecretOrConfigMap } from '../../diff/data-values.ts'
 import { type Change, isDeleted, type Removal } from '../../model/change.ts'
 import { acceptFlag, type Finding, type RemedyOffer } from '../../model/finding.ts'
 import { hooksToRun } from '../../model/unit.ts'
@@ -162,7 +162,7 @@ function deletionFix(
 
 /** Promises a copy of a Secret's or ConfigMap's values. After an uninstall it promises no rollback, since the revisions are gone. */
 function copyPromise(id: ObjectId, { unit, cause }: Removal): string {
-  if (!holdsValues(id) || !isRelease(unit)) return ''
+  if (!isSecretOrConfigMap(id) || !isRelease(unit)) return ''
   return cause === 'uninstalled' ? 'shipstep keeps a copy of its values.' : KEEPS_A_COPY
 }
 

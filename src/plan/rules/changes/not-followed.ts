@@ -1,4 +1,4 @@
-import { withCommas } from '../../../util/text.ts'
+import { formatCount } from '../../../util/text.ts'
 import type { Unfollowed } from '../../diff/change-set.ts'
 import type { ChangeRule } from '../rule.ts'
 
@@ -18,6 +18,6 @@ function describeImpact({ prunes, claims }: NonNullable<Unfollowed['impact']>): 
   const held =
     claims === undefined
       ? 'may hold volume claims'
-      : `holds ${withCommas(claims)} volume claim${claims === 1 ? '' : 's'}`
+      : `holds ${formatCount(claims)} volume claim${claims === 1 ? '' : 's'}`
   return `It ${prunes ? 'prunes' : 'does not prune'} by itself, and ${held}`
 }

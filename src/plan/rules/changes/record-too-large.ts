@@ -1,5 +1,5 @@
 import { RECORD_LIMIT } from '../../../clients/helm/record-format.ts'
-import { listOf, withCommas } from '../../../util/text.ts'
+import { formatCount, listOf } from '../../../util/text.ts'
 import { type ChangeRule, eachRelease } from '../rule.ts'
 
 // Helm's encoder has come out up to 1.4% larger than this estimate.
@@ -10,10 +10,10 @@ export const recordTooLarge: ChangeRule = {
   check: eachRelease(({ recordSize }) => {
     if (!recordSize || recordSize.bytes * MARGIN <= RECORD_LIMIT) return undefined
     const { bytes, largest } = recordSize
-    const parts = largest.map(({ part, bytes }) => `${part} (${withCommas(bytes)} bytes)`)
+    const parts = largest.map(({ part, bytes }) => `${part} (${formatCount(bytes)} bytes)`)
     return {
       severity: bytes > RECORD_LIMIT ? 'error' : 'warning',
-      message: `Helm's next record of it takes about ${withCommas(bytes)} bytes, and the limit is 1 MiB (${withCommas(RECORD_LIMIT)}). Its largest parts are ${listOf(parts)}`,
+      message: `Helm's next record of it takes about ${formatCount(bytes)} bytes, and the limit is 1 MiB (${formatCount(RECORD_LIMIT)}). Its largest parts are ${listOf(parts)}`,
       fix: 'List the files that the chart does not need in its .helmignore, or move large CRDs to a release of their own.',
     }
   }),

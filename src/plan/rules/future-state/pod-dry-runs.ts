@@ -9,7 +9,7 @@ import { previousHook } from '../../model/unit.ts'
 import { type FinalChanges, type FutureState, futureStateOf } from './future-state.ts'
 import { referencesOf } from './references.ts'
 
-/** A dry run of one Pod of a new template. */
+/** The dry-run creation of one Pod from a new or changed Pod template, which shows whether admission will refuse the rollout. */
 export interface PodDryRun {
   change: Change
   admission: PodAdmission

@@ -188,7 +188,7 @@ function podReferences(workload: Manifest): Reference[] {
     const files = uses.flatMap(({ subPath }) =>
       whole.map((it) => ({
         ...it,
-        part: keyOfFile(volume, subPath),
+        part: dataKeyForSubPath(volume, subPath),
         need: 'optional' as const,
         isReadAtStart: true,
       })),
@@ -204,7 +204,7 @@ function podReferences(workload: Manifest): Reference[] {
   ]
 }
 
-function keyOfFile(volume: Node, file: unknown): string | undefined {
+function dataKeyForSubPath(volume: Node, file: unknown): string | undefined {
   const items = VOLUME_FIELDS.flatMap(({ at }) => nodesAt(volume, `${at}.items`))
   const key = items.find(({ path }) => path === file)?.key ?? file
   return typeof key === 'string' && key !== '' ? key : undefined

@@ -20,7 +20,7 @@ import type { Unit } from '../../model/unit.ts'
 import { applicationOf } from './unit.ts'
 
 /** An Application or an ApplicationSet that a plan creates, changes or deletes. */
-export interface ApplicationChange extends Pick<Change, 'id' | 'proviso' | 'file'> {
+export interface ApplicationChange extends Pick<Change, 'id' | 'onlyIf' | 'file'> {
   live: Application | undefined
   /** The next spec, or undefined if the Application is deleted together with its objects. */
   next: Application | undefined
@@ -50,7 +50,7 @@ export function applicationChanges(
       : { ...asCreation(hook), ...changeBetween(known?.before, hook.manifest) }
   })
   return [...changes.filter(({ id }) => isApplicationOrSet(id)), ...ofHooks].flatMap((change) => {
-    const { id, action, before, after, fields, desired, file, proviso, causedBy } = change
+    const { id, action, before, after, fields, desired, file, onlyIf, causedBy } = change
     const hasNewSpec = fields.some(({ path }) => isWithin(path, fieldPath('spec')))
     const isApplied =
       Boolean(desired ?? file) && action !== 'delete' && (hasNewSpec || !before || evenIfUnchanged)
@@ -60,7 +60,7 @@ export function applicationChanges(
       | undefined
     )[]
     const release = (applicationOf(change) ?? { release: unitOf(change) }).release
-    return { id, live, next, release, proviso, file, firstDeleted: causedBy ?? id }
+    return { id, live, next, release, onlyIf, file, firstDeleted: causedBy ?? id }
   })
 }
 

@@ -25,7 +25,7 @@ import { argoCdHooks } from './hooks.ts'
 export class ArgoApplier implements Applier {
   readonly manager = ARGO_CD_MANAGER
   readonly forcesConflicts = true
-  readonly dropsOldApiVersions = false
+  readonly deletesOnApiVersionChange = false
   readonly mayReinstall = false
   /** The Application with its next spec, or with its live one if it is being deleted. */
   readonly application: Application

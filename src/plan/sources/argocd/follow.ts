@@ -93,7 +93,7 @@ export function followPruning(
 
 async function followWithoutRender(
   context: FollowContext,
-  { live, release, proviso }: ApplicationChange,
+  { live, release, onlyIf }: ApplicationChange,
   application: Application,
   { action, going }: { action: Unit['action']; going: ObjectId[] },
 ): Promise<Followed> {
@@ -102,7 +102,7 @@ async function followWithoutRender(
   const unit = applicationUnit(application, controller, {
     action,
     release,
-    proviso,
+    onlyIf,
     previous,
     hasSelfHeal: hasSelfHeal(live),
   })
@@ -161,9 +161,8 @@ async function followSync(
       isFailing: live && isFailing(live),
       missingProject: controller.missingProject,
       hasSelfHeal: hasSelfHeal(live),
-      proviso:
-        change.proviso ??
-        (willAutoSync(change, targets, old?.revisions, revisions) ? undefined : MANUAL_SYNC),
+      onlyIf:
+        change.onlyIf ?? (willAutoSync(change, targets, old?.revisions, revisions) ? undefined : MANUAL_SYNC),
     })
   }
   return {

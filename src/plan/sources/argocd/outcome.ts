@@ -39,7 +39,7 @@ export function applyArgoCdRules(
   const isOutOfSync = differing.length > 0
   const appliesAll = syncOptionsOf(unit.applier.application).includes('ApplyOutOfSyncOnly=true')
     ? false
-    : isOutOfSync || unit.proviso !== undefined
+    : isOutOfSync || unit.onlyIf !== undefined
   const changes = tried.map((it) =>
     !appliesAll && differsOnlyInIgnored(unit, it)
       ? { ...it, ...changeBetween(it.before, it.before), refusal: undefined, prediction: EXACT }
@@ -47,7 +47,7 @@ export function applyArgoCdRules(
   )
   if (!isOutOfSync) unit.hooks = []
   const awaitsConfirmation = changes.some((it) => removalOf(unit, it) === 'confirm')
-  if (unit.action === 'uninstall' && awaitsConfirmation) unit.proviso ??= 'somebody confirms the deletion'
+  if (unit.action === 'uninstall' && awaitsConfirmation) unit.onlyIf ??= 'somebody confirms the deletion'
 
   return changes
     .filter((change) => isOutOfSync || !isOnlyHook(change))
@@ -56,7 +56,7 @@ export function applyArgoCdRules(
       return {
         ...change,
         ...(message && { refusal: { reason: 'project' as const, message } }),
-        proviso: provisoOf(unit, change) ?? unit.proviso,
+        onlyIf: provisoOf(unit, change) ?? unit.onlyIf,
         prediction: withDoubt(change.prediction, syncUncertainty(unit, change)),
       }
     })

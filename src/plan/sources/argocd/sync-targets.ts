@@ -94,7 +94,7 @@ export function stubManifest(discovery: Discovery, id: ObjectId): Manifest[] {
     .map(({ apiVersion }) => ({ apiVersion, kind, metadata: { name, namespace } }))
 }
 
-type UnitDetails = Pick<FollowedApplication, 'action' | 'release' | 'hasSelfHeal' | 'proviso'> &
+type UnitDetails = Pick<FollowedApplication, 'action' | 'release' | 'hasSelfHeal' | 'onlyIf'> &
   Partial<
     Pick<
       UnitDraft<FollowedApplication>,

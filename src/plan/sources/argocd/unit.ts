@@ -20,7 +20,7 @@ export interface FollowedApplication extends Unit {
   /** The name of its AppProject, if that neither exists nor arrives in this run. */
   missingProject?: string
   /** The condition under which Argo CD acts at all, worded to follow "only if". */
-  proviso?: string
+  onlyIf?: string
 }
 
 /**

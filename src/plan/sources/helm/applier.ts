@@ -28,14 +28,14 @@ import type { ReleaseSettings } from './settings.ts'
 export class HelmApplier implements Applier {
   readonly manager = HELM_MANAGER
   readonly forcesConflicts: boolean
-  readonly dropsOldApiVersions: boolean
+  readonly deletesOnApiVersionChange: boolean
   readonly mayReinstall: boolean
   readonly settings: ReleaseSettings
 
   constructor(settings: ReleaseSettings) {
     this.settings = settings
     this.forcesConflicts = settings.forcesConflicts
-    this.dropsOldApiVersions = settings.dropsOldApiVersions
+    this.deletesOnApiVersionChange = settings.deletesOnApiVersionChange
     this.mayReinstall = settings.reinstallsIfForbidden
   }
 
@@ -79,8 +79,8 @@ export class HelmApplier implements Applier {
     // For an object that it adopts, Helm takes the new manifest for the old one too.
     const old = previous ?? manifest
     if (!isBuiltIn(id.group)) {
-      const isTakenOver = !previous && desired.unit.action === 'install' && this.settings.takesOwnership
-      return kube.dryRunPatch(resource, id, twoWayPatch(isTakenOver ? {} : old, manifest), 'merge')
+      const willBeTakenOver = !previous && desired.unit.action === 'install' && this.settings.takesOwnership
+      return kube.dryRunPatch(resource, id, twoWayPatch(willBeTakenOver ? {} : old, manifest), 'merge')
     }
     const patch = threeWayPatch(old, manifest, before, await readPatchSchema(kube, resource))
     return Object.keys(patch).length > 0 ? kube.dryRunPatch(resource, id, patch, 'strategic') : before

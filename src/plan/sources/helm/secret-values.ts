@@ -35,7 +35,7 @@ export async function addSecretValues(
   const [plain = [], encrypted = []] = await Promise.all(
     [sources.plainFiles, sources.secretFiles].map((files) => readValuesFiles(cwd, files)),
   )
-  const keys = secretKeys(plain, encrypted, sources)
+  const keys = secretValueKeys(plain, encrypted, sources)
   if (keys.size === 0) return ''
   const given = await readGivenValues(args, cwd)
   // Remove references first, since `ref+echo://` spells out its secret, which would then seem to be public.
@@ -88,8 +88,11 @@ function isWrittenIn(file: string, [path, text]: Leaf): boolean {
   return unquoted.includes(`${path.at(-1)}: ${text} `)
 }
 
-/** The names of the keys that hold a reference, a state value that is one, or anything in an encrypted file. */
-export function secretKeys(
+/**
+ * Names the keys of Helm values that may be secret: those whose value is a `ref+` URL of vals, directly or through a
+ * helmfile value, and all those in an encrypted file.
+ */
+export function secretValueKeys(
   plain: string[],
   encrypted: string[],
   { inline, stateValues }: Pick<ValueSources, 'inline' | 'stateValues'>,

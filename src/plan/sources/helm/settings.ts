@@ -22,7 +22,7 @@ export interface ReleaseSettings {
   replaces: boolean
   reinstallsIfForbidden: boolean
   /** This Helm deletes an object when only its apiVersion changes. */
-  dropsOldApiVersions: boolean
+  deletesOnApiVersionChange: boolean
   /** The release has `installed: false`, as opposed to being uninstalled by a rollback. */
   isUninstallAskedFor: boolean
   /** True if the release has `needs` or helmfile hooks that run before it. Those may create objects that no chart shows. */
@@ -42,7 +42,7 @@ export const PLAIN_SETTINGS: ReleaseSettings = {
   timeout: undefined,
   replaces: false,
   reinstallsIfForbidden: false,
-  dropsOldApiVersions: false,
+  deletesOnApiVersionChange: false,
   isUninstallAskedFor: false,
   hasPrerequisites: false,
   helmfileHooks: [],

@@ -7,7 +7,7 @@ import type { Applier, DesiredObject, DroppedObject, DryRun, Hook } from '../../
 export class PlainApplier implements Applier {
   readonly manager = KUBECTL
   readonly forcesConflicts: boolean
-  readonly dropsOldApiVersions = false
+  readonly deletesOnApiVersionChange = false
   readonly mayReinstall = false
   readonly #isServerSide: boolean
 

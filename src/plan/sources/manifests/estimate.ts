@@ -35,14 +35,14 @@ export function estimateWithoutDryRun(change: Change, repairs: Repairs): Change 
 /** An apply conflicts where it changes what another manager owns, unless that is handed over first. */
 function estimateConflicts({ id, before, desired, fields }: Change, repairs: Repairs): Conflict[] {
   if (!before || !desired || !isServerSide(desired) || desired.unit.applier.forcesConflicts) return []
-  const takenOver = repairs.objects.find((it) => keyOf(it) === keyOf(id))?.from ?? []
+  const managersToTakeOver = repairs.objects.find((it) => keyOf(it) === keyOf(id))?.from ?? []
   const written = fields.filter(({ after }) => after !== undefined).map(({ path }) => path)
   return fieldsOfOtherManagers(before, desired)
     .map(({ manager, paths }) => ({
       manager,
       paths: written.filter((path) => paths.some((it) => isDeepStrictEqual(it, path))),
     }))
-    .filter(({ manager, paths }) => paths.length > 0 && !takenOver.includes(manager))
+    .filter(({ manager, paths }) => paths.length > 0 && !managersToTakeOver.includes(manager))
 }
 
 /**

@@ -227,7 +227,7 @@ describe.concurrent(`the plan is what ${controllerName} then does`, () => {
     ['does not prune by itself', { automated: {} }, '', 'with pruning'],
     ['has Prune=false for all', { syncOptions: ['Prune=false'] }, '', undefined],
     ['waits for a confirmation', {}, 'Prune=confirm', 'confirms'],
-  ])('where the Application %s', async ([, policy, options, proviso]) => {
+  ])('where the Application %s', async ([, policy, options, onlyIf]) => {
     const scene = await newScene()
     const files = {
       'a.yaml': configMap('c', { v: '1' }),
@@ -245,9 +245,7 @@ describe.concurrent(`the plan is what ${controllerName} then does`, () => {
       phase: options ? 'Running' : undefined,
     })
     expect(plan.findings).toMatchObject(
-      proviso
-        ? [{ rule: 'deletes-data', severity: 'warning', message: expect.stringContaining(proviso) }]
-        : [],
+      onlyIf ? [{ rule: 'deletes-data', severity: 'warning', message: expect.stringContaining(onlyIf) }] : [],
     )
     expect(await scene.alive('pvc')).toEqual(['data'])
   })

@@ -8,8 +8,7 @@ import { type EditedKeys, editedKeys } from '../../../diff/data-values.ts'
 import type { Change, Dependent } from '../../../model/change.ts'
 import { formatTally } from '../../wording.ts'
 
-// Describes the data that a deletion certainly loses, worded to follow "deletes". It is undefined if there is none.
-
+/** Describes the data that a deletion certainly loses, to complete "Helm deletes …". It is undefined if there is none. */
 export function certainLoss(change: Change, isOffline: boolean): string | undefined {
   return (
     (change.impact?.isUnused ? undefined : ownData(change, isOffline)) ??

@@ -77,7 +77,7 @@ export class ChartClient {
 
   async #download(url: string, chart: string | undefined, version: string): Promise<string> {
     const folder = await this.#folder()
-    const { names, env } = IS_WEB.test(url) ? await this.#repositories([url]) : NO_REPOSITORIES
+    const { names, env } = IS_WEB.test(url) ? await this.#fetchRepositoryIndexes([url]) : NO_REPOSITORIES
     const reference = [names[0] ?? registryOf(url), ...(chart ? [chart] : [])].join('/')
     const pull = (...flags: string[]): Promise<ChildResult> =>
       this.#helm(
@@ -107,7 +107,7 @@ export class ChartClient {
       if (url.startsWith('file:///')) throw new NotFollowed(`the dependency ${url} is outside its repository`)
       tree.resolve(url.slice('file://'.length), folder)
     }
-    const { env } = await this.#repositories(urls.filter((it) => IS_WEB.test(it)))
+    const { env } = await this.#fetchRepositoryIndexes(urls.filter((it) => IS_WEB.test(it)))
     const { exitCode, stderr } = await this.#helm(
       ['dependency', 'build', '--skip-refresh', '--', folder],
       env,
@@ -123,7 +123,7 @@ export class ChartClient {
    * Builds a private repository list with only these URLs, and fetches their indexes. `helm pull --repo` would not use
    * the user's login.
    */
-  #repositories(all: string[]): Promise<Repositories> {
+  #fetchRepositoryIndexes(all: string[]): Promise<Repositories> {
     const urls = [...new Set(all.map(withoutTrailingSlash))]
     return cached(this.#indexes, urls.join(' '), async () => {
       const [known, folder] = [await this.#known(), await this.#folder()]

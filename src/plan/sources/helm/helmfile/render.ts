@@ -1,6 +1,6 @@
 import pLimit from 'p-limit'
 import {
-  dropsOldApiVersions,
+  deletesOnApiVersionChange,
   SERVER_DRY_RUN_SINCE,
   supports,
   TAKES_OWNERSHIP_SINCE,
@@ -258,7 +258,7 @@ export function settingsFor(
     timeout: flagValue(flags, '--timeout')?.replace(/^\d+$/, '$&s'),
     replaces: isFlagOn(flags, '--force'),
     reinstallsIfForbidden: release.reinstallsIfForbidden,
-    dropsOldApiVersions: dropsOldApiVersions(helm),
+    deletesOnApiVersionChange: deletesOnApiVersionChange(helm),
     // The uninstall counts as asked for only if no other file installs the same release.
     isUninstallAskedFor: releases.every(
       (it) => namespacedName(it) !== namespacedName(release) || !it.installed,

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit'
-import { dropsOldApiVersions, type Helm } from '../../../../clients/helm/binary.ts'
+import { deletesOnApiVersionChange, type Helm } from '../../../../clients/helm/binary.ts'
 import {
   type ReleaseHistory,
   type Revision,
@@ -174,7 +174,7 @@ function settingsFor(
     waitStrategy,
     waitsForJobs,
     timeout,
-    dropsOldApiVersions: dropsOldApiVersions(helm),
+    deletesOnApiVersionChange: deletesOnApiVersionChange(helm),
   }
 }
 

@@ -1,7 +1,12 @@
+import { LOCAL_CLUSTER } from '../clients/argocd/application.ts'
 import { loadProject } from '../clients/helmfile/project.ts'
+import { KubeClient } from '../clients/kube/client.ts'
+import { pinContext } from '../clients/kube/pin.ts'
+import { Transport } from '../clients/kube/transport.ts'
 import { contextAdvice } from '../plan/sources/helm/helmfile/check-settings.ts'
-import { openSession, type Session, type SessionConfig } from '../state/session.ts'
+import { DEFAULT_CONCURRENCY, DRY_RUN, type Session, type SessionConfig } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
+import { scopedSignal } from '../util/signal-scope.ts'
 import { refuseConnectionVariables } from './helm-variables.ts'
 
 export function connect(config: SessionConfig): Promise<Session> {
@@ -45,4 +50,63 @@ export function withSandboxTarget(
     helmfile: { ...config.helmfile, kubeContext: context },
     argocd: { ...config.argocd, context: undefined },
   }
+}
+
+async function openSession(config: SessionConfig): Promise<Session> {
+  const { kubeconfig, context, requestTimeoutMs, argocd, ...settings } = config
+  const { log, env, secrets, rehearsal, helmfile, overrides } = config
+  const signal = (): AbortSignal => scopedSignal() ?? config.signal
+  const connect = async (name: string | undefined, role: string): Promise<KubeClient> => {
+    const pinned = await pinContext({ kubeconfig, context: name }, env)
+    log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
+    return new KubeClient(new Transport(pinned, env, requestTimeoutMs)).withGuard({ signal })
+  }
+  const kube = await connect(context, rehearsal ? 'Sandbox' : 'Context')
+  if (!context) assertNoConflictingContext(kube.context.name, env)
+  const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
+
+  secrets.exempt(kube.context.name, helmfile.environment ?? '')
+  const warned = new Set<string>()
+  const { server } = kube.context.cluster
+  const defaultDestinations =
+    argoKube.context.cluster.server === server ? [...LOCAL_CLUSTER, server] : [server]
+  return {
+    ...settings,
+    signal,
+    access: DRY_RUN,
+    nowServerSide: new Set(),
+    warnOnce(message) {
+      if (!warned.has(message)) log.warn(message)
+      warned.add(message)
+    },
+    kube,
+    argocd: {
+      kube: argoKube,
+      namespaces: argocd.namespaces,
+      destinations: argocd.destinations.length > 0 ? argocd.destinations : defaultDestinations,
+      ownApplication: argocd.ownApplication,
+    },
+    serverVersion: await kube.readServerVersion(),
+    kubectl: rehearsal?.liveKubectl ?? [
+      'kubectl',
+      ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
+      `--context=${kube.context.name}`,
+    ],
+    concurrency: overrides.concurrency ?? DEFAULT_CONCURRENCY,
+  }
+}
+
+/**
+ * Refuses a Helm variable that names another context than the current one, since the pipeline may have meant that
+ * cluster.
+ */
+function assertNoConflictingContext(current: string, env: NodeJS.ProcessEnv): void {
+  const variable = ['HELMFILE_KUBE_CONTEXT', 'HELM_KUBECONTEXT'].find(
+    (name) => env[name] && env[name] !== current,
+  )
+  if (!variable) return
+  throw new ShipstepError(
+    `${variable} names context "${env[variable]}", but the current one is "${current}"`,
+    'Say which is meant with --context.',
+  )
 }

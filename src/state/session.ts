@@ -1,14 +1,9 @@
-import { LOCAL_CLUSTER } from '../clients/argocd/application.ts'
 import type { ArgoCdInstallation } from '../clients/argocd/installation.ts'
 import type { HelmfileOptions } from '../clients/helmfile/options.ts'
-import { KubeClient } from '../clients/kube/client.ts'
-import { pinContext } from '../clients/kube/pin.ts'
-import { Transport } from '../clients/kube/transport.ts'
+import type { KubeClient } from '../clients/kube/client.ts'
 import type { AtRiskPolicy } from '../objects/fields/at-risk.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
-import { ShipstepError } from '../util/errors.ts'
 import type { Log } from '../util/log.ts'
-import { scopedSignal } from '../util/signal-scope.ts'
 import type { BackupWriter } from './backups.ts'
 import type { LockTiming } from './lock/lease.ts'
 
@@ -68,65 +63,6 @@ export interface Session
   /** Returns the abort signal of the calling task. */
   signal: () => AbortSignal
   access: Access
-}
-
-export async function openSession(config: SessionConfig): Promise<Session> {
-  const { kubeconfig, context, requestTimeoutMs, argocd, ...settings } = config
-  const { log, env, secrets, rehearsal, helmfile, overrides } = config
-  const signal = (): AbortSignal => scopedSignal() ?? config.signal
-  const connect = async (name: string | undefined, role: string): Promise<KubeClient> => {
-    const pinned = await pinContext({ kubeconfig, context: name }, env)
-    log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
-    return new KubeClient(new Transport(pinned, env, requestTimeoutMs)).withGuard({ signal })
-  }
-  const kube = await connect(context, rehearsal ? 'Sandbox' : 'Context')
-  if (!context) assertNoConflictingContext(kube.context.name, env)
-  const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
-
-  secrets.exempt(kube.context.name, helmfile.environment ?? '')
-  const warned = new Set<string>()
-  const { server } = kube.context.cluster
-  const defaultDestinations =
-    argoKube.context.cluster.server === server ? [...LOCAL_CLUSTER, server] : [server]
-  return {
-    ...settings,
-    signal,
-    access: DRY_RUN,
-    nowServerSide: new Set(),
-    warnOnce(message) {
-      if (!warned.has(message)) log.warn(message)
-      warned.add(message)
-    },
-    kube,
-    argocd: {
-      kube: argoKube,
-      namespaces: argocd.namespaces,
-      destinations: argocd.destinations.length > 0 ? argocd.destinations : defaultDestinations,
-      ownApplication: argocd.ownApplication,
-    },
-    serverVersion: await kube.readServerVersion(),
-    kubectl: rehearsal?.liveKubectl ?? [
-      'kubectl',
-      ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
-      `--context=${kube.context.name}`,
-    ],
-    concurrency: overrides.concurrency ?? DEFAULT_CONCURRENCY,
-  }
-}
-
-/**
- * Refuses a Helm variable that names another context than the current one, since the pipeline may have meant that
- * cluster.
- */
-function assertNoConflictingContext(current: string, env: NodeJS.ProcessEnv): void {
-  const variable = ['HELMFILE_KUBE_CONTEXT', 'HELM_KUBECONTEXT'].find(
-    (name) => env[name] && env[name] !== current,
-  )
-  if (!variable) return
-  throw new ShipstepError(
-    `${variable} names context "${env[variable]}", but the current one is "${current}"`,
-    'Say which is meant with --context.',
-  )
 }
 
 /** The longest wait in a rehearsal. A sandbox is quick and has no operators, so a longer wait would never end. */

@@ -86,7 +86,7 @@ export const throughArgoCd = (scenario, syncPolicy = {}) => ({
   syncPolicy: { automated: { prune: true }, ...syncPolicy },
 })
 
-/** Answers a survey from the scenario's `live` objects, and its `admit`, a stand-in for admission. `hidden` kinds are forbidden. */
+/** Answers the rules' queries from the scenario's `live` objects, and its `admit`, a stand-in for admission. `hidden` kinds are forbidden. */
 export const answerFrom =
   ({ live = [], admit = () => undefined, hidden = [] }) =>
   async ({ objects, searches, pods }) => {

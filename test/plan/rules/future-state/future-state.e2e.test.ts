@@ -21,7 +21,7 @@ import {
 import { eventually, paste, useSharedCluster } from '../../../support/scene.ts'
 import { findingsOf } from '../../../support/states.ts'
 
-const newScene = useSharedCluster('outlook')
+const newScene = useSharedCluster('future')
 const finding = ({ findings }, rule) => findings.find((it) => it.rule === rule)
 
 async function upgrading(was, is, { helm = 'helm', crds = [] } = {}) {

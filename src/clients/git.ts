@@ -1,22 +1,14 @@
-import { type ChildResult, notStarted } from '../util/child.ts'
+import { type ChildResult, runChild } from '../util/child.ts'
 
 export interface GitOptions {
   env: NodeJS.ProcessEnv
-  signal?: AbortSignal
+  signal: AbortSignal
 }
 
 /** Runs Git in a folder. A failure is returned and not thrown, since Git answers many questions by its exit code. */
-export async function runGit(
-  folder: string,
-  args: string[],
-  { env, signal }: GitOptions,
-): Promise<ChildResult> {
-  const { execa } = await import('execa')
-  const options = { env, extendEnv: false, stdin: 'ignore', cancelSignal: signal, reject: false } as const
-  const { exitCode, stdout, stderr, code } = await execa('git', ['-C', folder, ...args], options)
-  signal?.throwIfAborted()
-  if (code) throw notStarted('git', code)
-  return { exitCode, stdout, stderr }
+export function runGit(folder: string, args: string[], { env, signal }: GitOptions): Promise<ChildResult> {
+  // Interrupt the whole group, since a filter that Git has started would otherwise go on.
+  return runChild('git', ['-C', folder, ...args], { env, signal, interrupt: 'group', graceMs: 1000 })
 }
 
 /** Reads the commit that is checked out in a folder, and whether a tracked file has changed since. */

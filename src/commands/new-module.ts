@@ -8,6 +8,7 @@ import {
 } from '../plan/model/finding.ts'
 import { DEFAULT_FOLDER, loadModules, PACKAGED_FOLDER } from '../plan/modules/load.ts'
 import { assertNoSuchModule, safeOffer, scaffold } from '../plan/modules/scaffold.ts'
+import { parseVersion } from '../plan/modules/versions.ts'
 import type { Ledger } from '../state/ledger/format.ts'
 import type { SessionConfig } from '../state/session.ts'
 import type { Log } from '../util/log.ts'
@@ -58,7 +59,7 @@ async function planWithoutModule(
 ): Promise<Finding[]> {
   const { upgrades = [] } = folder ? await loadModules(folder, config.signal) : {}
   const pendingWork = (ledger: Ledger): PendingWork => {
-    const from = ledger.version ?? options.range.from
+    const from = ledger.version ?? (options.range.from && parseVersion(options.range.from))
     if (!from) return workOfPlainSync(ledger)
     if (pendingUpgrades([{ version }], from).length === 0)
       config.log.warn(`The cluster is at ${from}, so \`up\` will not run a module for ${version} on it.`)

@@ -72,7 +72,7 @@ export async function runChild(program: string, args: string[], options: ChildOp
 }
 
 /** Explains the system's error code for a program that could not be started. */
-export function notStarted(program: string, code: string): ShipstepError {
+function notStarted(program: string, code: string): ShipstepError {
   return code === 'ENOENT'
     ? new ShipstepError(`${program} is not installed`, 'Install it, or put it on PATH.')
     : new ShipstepError(`${program} could not be started (${code})`, 'Check that it is executable.')

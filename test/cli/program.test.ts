@@ -64,6 +64,16 @@ test('a variable stands in for a flag, means what it says, and loses to the comm
   expect(() => flagsFrom([], { SHIPSTEP_AT_RISK: 'drop' })).toThrow('SHIPSTEP_AT_RISK')
 })
 
+test.each([
+  [{ SHIPSTEP_NO_SYNC: 'true' }, '--or-sync cannot go with --no-sync'],
+  [{ SHIPSTEP_PHASE: 'pre' }, '--or-sync cannot go with --phase'],
+  [{ SHIPSTEP_TEST_LEASE_SECONDS: 'Infinity' }, 'SHIPSTEP_TEST_LEASE_SECONDS cannot be "Infinity"'],
+])('`up --or-sync` refuses %j before it connects', async (env, message) => {
+  const { exitCode, stderr } = await shipstep(['up', '--or-sync', '--kubeconfig', '/dev/null'], env)
+  expect(stderr).toContain(message)
+  expect(exitCode).toBe(1)
+})
+
 test('a short flag may have an equals sign, as in helmfile', () => {
   const { command } = parseCommandLine('node shipstep sync -l=name=web --sync-arg -f=more.yaml'.split(' '))
   expect(command.opts()).toMatchObject({

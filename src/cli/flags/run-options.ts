@@ -1,7 +1,6 @@
 import type { UpgradeOptions } from '../../commands/upgrade/start.ts'
 import type { RunCommandOptions } from '../../deploy/run.ts'
 import type { VerifyLimits } from '../../health/tracker.ts'
-import { parseVersion } from '../../plan/modules/versions.ts'
 import { parseAcceptance } from '../../plan/rules/waivers.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import type { Host } from '../host.ts'
@@ -47,7 +46,7 @@ export function upgradeOptionsOf(host: Host, flags: RunFlags): UpgradeOptions {
   const { from, to, phase } = flags
   return {
     ...runOptionsOf(host, flags),
-    range: { from: from && parseVersion(from), to: to && parseVersion(to), phase },
+    range: { from, to, phase },
     planFile: flags.plan,
     usesHelmfile: flags.sync ?? true,
     skipPreview: flags.skipPreview ?? false,

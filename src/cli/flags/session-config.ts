@@ -27,7 +27,7 @@ export function sessionConfigOf({ terminal, env, signal }: Host, flags: SessionF
     unpinnedCommand: context ? undefined : ['shipstep', ...process.argv.slice(2)],
     stateNamespace,
     requestTimeoutMs: flags.requestTimeout,
-    lockTiming: lockTiming(Number(env.SHIPSTEP_TEST_LEASE_SECONDS) || undefined),
+    lockTiming: lockTiming(leaseSecondsForTests(env)),
     helmfile: helmfileOptionsOf(flags),
     argocd: {
       context: flags.argocdContext,
@@ -86,4 +86,13 @@ function parseClone(text: string): Session['clones'][number] {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory())
     throw new ShipstepError(`--repo names ${written}, which is no folder`, 'Check the path.')
   return { url, folder }
+}
+
+function leaseSecondsForTests({ SHIPSTEP_TEST_LEASE_SECONDS: text }: NodeJS.ProcessEnv): number | undefined {
+  if (!text) return undefined
+  if (/^([5-9]|[1-9]\d)$/.test(text)) return Number(text)
+  throw new ShipstepError(
+    `SHIPSTEP_TEST_LEASE_SECONDS cannot be "${text}"`,
+    'Give a whole number from 5 to 99, or unset it.',
+  )
 }

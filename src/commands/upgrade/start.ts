@@ -3,6 +3,7 @@ import type { RunResult } from '../../deploy/report/report.ts'
 import type { RunCommandOptions } from '../../deploy/run.ts'
 import { loadModules, type Modules } from '../../plan/modules/load.ts'
 import { readProjectDeclarations } from '../../plan/modules/project-file.ts'
+import { parseVersion } from '../../plan/modules/versions.ts'
 import { readPlanFile } from '../../plan/review/plan-file.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import { LedgerStore } from '../../state/ledger/store.ts'
@@ -28,6 +29,7 @@ import { type UpgradeRequest, upgrade } from './upgrade.ts'
 export interface UpgradeOptions
   extends RunCommandOptions,
     Omit<UpgradeRequest, keyof UpgradeIntent | 'ofProject' | 'reviewed'> {
+  /** The versions as they were typed. They are parsed only by a command that uses them. */
   range: Omit<UpRequest, 'sync'>
   /** The path of a reviewed plan, to which the run is held. */
   planFile?: string
@@ -131,10 +133,15 @@ async function readUpOrSync(
 }
 
 /** Whether `up` would know both the version to start from and one to go to. */
-function canUpgrade({ from, to }: UpgradeOptions['range'], modules: Modules, ledger: Ledger): boolean {
+function canUpgrade(range: UpgradeOptions['range'], modules: Modules, ledger: Ledger): boolean {
+  const { from, to } = parseRange(range)
   return Boolean(
     (ledger.version ?? from) && (to || modulesFor(modules, ledger, { from }).upgrades.length > 0),
   )
+}
+
+function parseRange({ from, to, phase }: UpgradeOptions['range']): UpgradeOptions['range'] {
+  return { from: from && parseVersion(from), to: to && parseVersion(to), phase }
 }
 
 /** Whether the project has modules of its own, but the cluster has no version from which they could start. */
@@ -158,11 +165,8 @@ function pendingForSync(
   }
 }
 
-function pendingForUp(
-  log: Log,
-  { range, usesHelmfile }: UpgradeOptions,
-  modules: Modules,
-): UpgradeIntent['pendingWork'] {
+function pendingForUp(log: Log, options: UpgradeOptions, modules: Modules): UpgradeIntent['pendingWork'] {
+  const range = parseRange(options.range)
   // The ledger may be read several times, and each remark is made once.
   const ignoreFrom = lazy(() => log.info('Ignoring --from: the ledger has the deployed version.'))
   const explainTarget = lazy(() =>
@@ -179,7 +183,7 @@ function pendingForUp(
     if (range.from && ledger.version) ignoreFrom()
     const applicable = modulesFor(modules, ledger, range)
     if (applicable !== modules) explainAbsence()
-    const work = workOfUp(applicable, ledger, { ...range, sync: usesHelmfile })
+    const work = workOfUp(applicable, ledger, { ...range, sync: options.usesHelmfile })
     if (modules.arePackaged && !range.to && work.upgrades.length > 0) explainTarget()
     return work
   }

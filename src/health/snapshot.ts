@@ -159,16 +159,16 @@ function shouldAssess({ target: { role }, live, refusal }: ReadResult): boolean 
   return role === 'leaving' ? Boolean(live?.metadata.deletionTimestamp) : live !== undefined
 }
 
-function healthWithoutObject({ target: { id }, refusal, lastEventReason: ending = '' }: ReadResult): Health {
+function healthWithoutObject({ target: { id }, refusal, lastEventReason = '' }: ReadResult): Health {
   if (refusal?.status === 403)
     return { status: 'unknown', summary: 'this user may not read it', cause: 'forbidden' }
   if (refusal) return { status: 'progressing', summary: 'it cannot be read', details: [refusal.message] }
   // A finished Job may have been deleted by its ttlSecondsAfterFinished.
-  if (ending === 'Completed') return { status: 'healthy', summary: 'it is complete, and has gone' }
-  if (/^(BackoffLimitExceeded|DeadlineExceeded|PodFailurePolicy)$/.test(ending))
+  if (lastEventReason === 'Completed') return { status: 'healthy', summary: 'it is complete, and has gone' }
+  if (/^(BackoffLimitExceeded|DeadlineExceeded|PodFailurePolicy)$/.test(lastEventReason))
     return {
       status: 'failed',
-      summary: `${ending}, and it has gone`,
+      summary: `${lastEventReason}, and it has gone`,
       faults: [{ source: '', toleranceMs: 0 }],
     }
   const absent = { summary: 'it does not exist', cause: 'absent' } as const

@@ -51,10 +51,10 @@ export function decide({
 
   if (!reviewedDeletions) return { do: 'pass' }
   // An older plan file lists no cascading deletions, so those that the run's own plan foresaw are allowed too.
-  const predictedObject = new Set(planned.flatMap(({ cascade = [] }) => cascade).map((it) => keyOf(it.id)))
+  const plannedCascade = new Set(planned.flatMap(({ cascade = [] }) => cascade).map((it) => keyOf(it.id)))
   const unreviewed = [
     ...(removal && previousManifest(removal.unit, id) ? [id] : []),
-    ...(change.cascade ?? []).map((it) => it.id).filter((it) => !predictedObject.has(keyOf(it))),
+    ...(change.cascade ?? []).map((it) => it.id).filter((it) => !plannedCascade.has(keyOf(it))),
   ].filter((it) => !reviewedDeletions.has(keyOf(it)))
   if (unreviewed.length === 0) return { do: 'pass' }
   const message = `Helm went to delete ${listOf(unreviewed.map(describeObject))}, which the plan lacks`

@@ -126,10 +126,10 @@ export class RequestEvaluator {
 
     const live = await kube.get(resource, id)
     if (live?.metadata.deletionTimestamp) return undefined
-    const predictedObject = planned.find(
+    const plannedChange = planned.find(
       ({ before }) => before?.metadata.resourceVersion === live?.metadata.resourceVersion,
     )
-    const after = await readStateAfter(kube, id, live, request, predictedObject?.after)
+    const after = await readStateAfter(kube, id, live, request, plannedChange?.after)
     if (!after) return undefined
     // Helm's progress is not read for a Secret or ConfigMap, since it makes no difference, and a release may have thousands.
     if (isSecretOrConfigMap(id)) return { change: this.#updateOf(id, live, after, planned) }

@@ -88,7 +88,7 @@ function withGateLog(expected: Change[], passed: Change[]): Change[] {
       cascade: [...cascade, ...(change.cascade ?? [])],
     })
   }
-  const predictedObject = expected.flatMap((change): Change[] => {
+  const confirmed = expected.flatMap((change): Change[] => {
     const { id, before, desired, removal } = change
     if (!before && !desired) return []
     const gateLog = seen.get(keyOf(id))
@@ -103,7 +103,7 @@ function withGateLog(expected: Change[], passed: Change[]): Change[] {
       },
     ]
   })
-  return [...predictedObject, ...seen.values()]
+  return [...confirmed, ...seen.values()]
 }
 
 async function readUnplannedObjects(

@@ -127,24 +127,20 @@ export class ReportBuilder {
     const { command, from, to, records, neverRan } = outline
     const { dryRun, withValues } = options
     const { plan, runId, cluster, remaining, stays } = this
-    const predictedObject = dryRun || outcome === 'blocked' || outcome === 'planned' ? plan : undefined
+    const previewed = dryRun || outcome === 'blocked' || outcome === 'planned' ? plan : undefined
     const repairs = [
       ...this.#repairs,
-      ...(predictedObject ? [withoutRepeats(this.#repairs, predictedObject.repairs)] : []),
+      ...(previewed ? [withoutRepeats(this.#repairs, previewed.repairs)] : []),
     ]
-    const planned = new Set(predictedObject?.changes.map(({ id }) => keyOf(id)))
+    const planned = new Set(previewed?.changes.map(({ id }) => keyOf(id)))
     // In a dry run, drop a previewed step's changes to objects that the main sync also changes.
     const made = [...this.#changes.values()].filter(
       (change) => !(dryRun && unitOf(change) && planned.has(keyOf(change.id))),
     )
     const changes = [
       ...made,
-      ...(predictedObject
-        ? [
-            ...predictedObject.changes,
-            ...ownChangesOf(predictedObject.tasks),
-            ...predictedObject.followed.changes,
-          ]
+      ...(previewed
+        ? [...previewed.changes, ...ownChangesOf(previewed.tasks), ...previewed.followed.changes]
         : []),
     ]
     const [secrets, drift] = [this.#secrets, plan?.drift ?? []]
@@ -164,11 +160,11 @@ export class ReportBuilder {
       sync: plan?.deployer ? summarizeSync(plan, plan.deployer, changes, secrets, withValues) : null,
       releases: [
         ...(plan?.deployer ? plan.releases : []).map((it) =>
-          !isSkipped(it) && (predictedObject || this.begun.has(it))
+          !isSkipped(it) && (previewed || this.begun.has(it))
             ? summarizeRelease(it, changes, secrets.mask)
             : summarizeSkipped(it),
         ),
-        ...(predictedObject?.followed.units ?? []).map((it) => summarizeRelease(it, changes, secrets.mask)),
+        ...(previewed?.followed.units ?? []).map((it) => summarizeRelease(it, changes, secrets.mask)),
       ],
       changes: summarizeChanges(changes, secrets, withValues),
       unchanged: [...changes, ...drift].filter(({ action, desired }) => action === 'none' && desired).length,

@@ -36,10 +36,13 @@ export function predictPruning(
 
   const own = unset(entries.filter(belongsToApplier))
   const others = entries.filter((entry) => !belongsToApplier(entry) && entry.subresource !== 'status')
-  const staying = new Map([[KEPT_MANAGER, own.filter(isKept)]])
+  const retained = new Map([[KEPT_MANAGER, own.filter(isKept)]])
   for (const entry of others)
-    staying.set(entry.manager, FieldSet.union([staying.get(entry.manager) ?? new FieldSet(), unset([entry])]))
-  return { pruned: own.minus(FieldSet.union([...staying.values()])), retained: staying }
+    retained.set(
+      entry.manager,
+      FieldSet.union([retained.get(entry.manager) ?? new FieldSet(), unset([entry])]),
+    )
+  return { pruned: own.minus(FieldSet.union([...retained.values()])), retained }
 }
 
 /**
@@ -60,13 +63,13 @@ function isMetadataMap(path: FieldPath): boolean {
  * Returns the JSON pointers that the apply removes from `object`. The last comes first, so that no removal shifts
  * another.
  */
-export function prunedPointers(object: unknown, { pruned: leaving, retained: staying }: Pruning): string[] {
+export function prunedPointers(object: unknown, { pruned, retained }: Pruning): string[] {
   const retainedAncestors = new FieldSet(
-    [...staying.values()].flatMap(({ paths }) => paths.flatMap(ancestorsOf)),
+    [...retained.values()].flatMap(({ paths }) => paths.flatMap(ancestorsOf)),
   )
   // The server prunes a list item as a whole, whoever owns the fields in it.
-  const pruned = leaving.paths.filter((path) => isListItem(path) || !retainedAncestors.has(path))
-  const pointers = new Set(pruned.flatMap((path) => locateField(object, path)?.pointer ?? []))
+  const paths = pruned.paths.filter((path) => isListItem(path) || !retainedAncestors.has(path))
+  const pointers = new Set(paths.flatMap((path) => locateField(object, path)?.pointer ?? []))
   return [...pointers].sort((one, other) => other.localeCompare(one, 'en', { numeric: true }))
 }
 
@@ -80,11 +83,11 @@ export interface RetainedFields {
  * Finds the surviving fields below the given ones, which are spelt as in a validation error:
  * `spec.containers[0].probe`.
  */
-export function retainedFieldsBelow({ retained: staying }: Pruning, fields: string[]): RetainedFields[] {
+export function retainedFieldsBelow({ retained }: Pruning, fields: string[]): RetainedFields[] {
   const withoutItems = (path: string): string => `${path.replace(/\[.*?\]/g, '')}.`
   const isInvalidField = (path: FieldPath): boolean =>
     fields.some((field) => withoutItems(formatPath(path)).startsWith(withoutItems(`.${field}`)))
-  return [...staying]
+  return [...retained]
     .map(([manager, owned]) => ({ manager, paths: formatFieldSet(owned.filter(isInvalidField)) }))
     .filter(({ paths }) => paths.length > 0)
 }

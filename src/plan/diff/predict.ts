@@ -255,7 +255,7 @@ function predictUnserved({ state, redefined }: Predictor, change: Change, desire
     return underNewSchema(unjudged(change, 'its CRD arrives in this upgrade'), definition)
   const earlier = state.units.slice(0, state.units.indexOf(unit))
   const mayArrive =
-    unit.mayBeProvided.includes('kinds') || earlier.some(({ mayInstallCrds: mayBringKinds }) => mayBringKinds)
+    unit.mayBeProvided.includes('kinds') || earlier.some(({ mayInstallCrds }) => mayInstallCrds)
   // A hook or an earlier release can bring a CRD, but not a removed built-in API.
   if (mayArrive && !isBuiltIn(id.group))
     return unjudged(change, `${apiVersion} is not served yet; a hook or an earlier release may bring it`)

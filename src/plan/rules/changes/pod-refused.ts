@@ -87,7 +87,7 @@ function verdictOn(
 ): RuleVerdict | undefined {
   const { id, after } = change
   if (!refusal || !after) return undefined
-  const check = ADMISSION_CHECKS.find(({ pattern: says }) => says.test(refusal)) ?? POLICY
+  const check = ADMISSION_CHECKS.find(({ pattern }) => pattern.test(refusal)) ?? POLICY
   const { changes, units } = changeSet
   const relevant = changes.filter(
     (it) => it.action !== 'none' && !isRelabelling(it) && check.isAffectedBy(it, id.namespace),

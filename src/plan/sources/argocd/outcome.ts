@@ -56,13 +56,13 @@ export function applyArgoCdRules(
       return {
         ...change,
         ...(message && { refusal: { reason: 'project' as const, message } }),
-        onlyIf: provisoOf(unit, change) ?? unit.onlyIf,
+        onlyIf: conditionOf(unit, change) ?? unit.onlyIf,
         prediction: withDoubt(change.prediction, syncUncertainty(unit, change)),
       }
     })
 }
 
-function provisoOf(unit: FollowedApplication, change: Change): string | undefined {
+function conditionOf(unit: FollowedApplication, change: Change): string | undefined {
   if (change.removal?.cause === 'dropped' && isDeleted(change)) {
     const { application } = unit.applier
     if (!hasAutoPrune(application) && !application.operation?.sync?.prune)

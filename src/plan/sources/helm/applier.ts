@@ -79,8 +79,8 @@ export class HelmApplier implements Applier {
     // For an object that it adopts, Helm takes the new manifest for the old one too.
     const old = previous ?? manifest
     if (!isBuiltIn(id.group)) {
-      const willBeTakenOver = !previous && desired.unit.action === 'install' && this.settings.takesOwnership
-      return kube.dryRunPatch(resource, id, twoWayPatch(willBeTakenOver ? {} : old, manifest), 'merge')
+      const takesOwnership = !previous && desired.unit.action === 'install' && this.settings.takesOwnership
+      return kube.dryRunPatch(resource, id, twoWayPatch(takesOwnership ? {} : old, manifest), 'merge')
     }
     const patch = threeWayPatch(old, manifest, before, await readPatchSchema(kube, resource))
     return Object.keys(patch).length > 0 ? kube.dryRunPatch(resource, id, patch, 'strategic') : before

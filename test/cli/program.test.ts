@@ -74,6 +74,12 @@ test.each([
   expect(exitCode).toBe(1)
 })
 
+test('`plan --application` does not parse the versions of an upgrade', async () => {
+  const args = ['plan', '--application', '/dev/null', '--kubeconfig', '/dev/null']
+  const { stderr } = await shipstep(args, { SHIPSTEP_TO: 'latest' })
+  expect(stderr).toContain('There is no Argo CD Application in /dev/null')
+})
+
 test('a short flag may have an equals sign, as in helmfile', () => {
   const { command } = parseCommandLine('node shipstep sync -l=name=web --sync-arg -f=more.yaml'.split(' '))
   expect(command.opts()).toMatchObject({

@@ -72,10 +72,11 @@ describe('a broken document', () => {
     ['a list in a list', 'kind: List\nitems:\n- kind: List\n  items: []\n', 3, 'no list inside a list'],
     ['a document that kubectl drops', `${head()}...\n${head('b')}`, 6, 'kubectl would not see'],
     ['plain data', 'replicas: 2\n', 1, 'not a Kubernetes object'],
-  ])('with %s is reported at its line, and its neighbours are read', (_, broken, line, message) => {
+  ])('with %s is reported at its line, and its neighbours are read', (fault, broken, line, message) => {
     const { manifests, problems } = parse(`${head('before')}---\n${broken}---\n${head('after')}`)
-    expect(problems).toMatchObject([
-      { file: 'in.yaml', line: line + 5, message: expect.stringContaining(message) },
+    const isOtherData = fault === 'plain data' || undefined
+    expect(problems).toEqual([
+      { file: 'in.yaml', line: line + 5, message: expect.stringContaining(message), isOtherData },
     ])
     expect(manifests.map(({ manifest }) => manifest.metadata.name)).toEqual(['before', 'after'])
   })

@@ -56,14 +56,14 @@ async function openSession(config: SessionConfig): Promise<Session> {
   const { kubeconfig, context, requestTimeoutMs, argocd, ...settings } = config
   const { log, env, secrets, rehearsal, helmfile, overrides } = config
   const signal = (): AbortSignal => scopedSignal() ?? config.signal
-  const connect = async (name: string | undefined, role: string): Promise<KubeClient> => {
+  const openClient = async (name: string | undefined, role: string): Promise<KubeClient> => {
     const pinned = await pinContext({ kubeconfig, context: name }, env)
     log.info(`${role}: ${pinned.name} (${pinned.cluster.server})`)
     return new KubeClient(new Transport(pinned, env, requestTimeoutMs)).withGuard({ signal })
   }
-  const kube = await connect(context, rehearsal ? 'Sandbox' : 'Context')
+  const kube = await openClient(context, rehearsal ? 'Sandbox' : 'Context')
   if (!context) assertNoConflictingContext(kube.context.name, env)
-  const argoKube = argocd.context ? await connect(argocd.context, 'Argo CD context') : kube
+  const argoKube = argocd.context ? await openClient(argocd.context, 'Argo CD context') : kube
 
   secrets.exempt(kube.context.name, helmfile.environment ?? '')
   const warned = new Set<string>()

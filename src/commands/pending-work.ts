@@ -148,7 +148,7 @@ export function workOfUp(
     upgrades: pending,
     pre,
     sync: request.sync && !phase && from !== to && !(isPreDone && isDone(syncKey(to, 'helmfile'))),
-    post: phases.includes('post') ? post : [],
+    post: phase === 'pre' ? [] : post,
     records: phase === 'pre' && from !== to ? 'pre' : 'version',
     done: phases
       .flatMap((it) => keyedSteps(pending, it))

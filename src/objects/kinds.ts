@@ -47,6 +47,8 @@ export function isKind({ group, kind }: GroupKind, ...kinds: GroupKind[]): boole
 
 export const isCrd = (id: GroupKind): boolean => isKind(id, CRDS)
 export const isSecret = (id: GroupKind): boolean => isKind(id, SECRETS)
+
+export const isSecretOrConfigMap = (id: GroupKind): boolean => isKind(id, SECRETS, CONFIG_MAPS)
 export const isService = (id: GroupKind): boolean => isKind(id, SERVICES)
 export const isStatefulSet = (id: GroupKind): boolean => isKind(id, STATEFUL_SETS)
 

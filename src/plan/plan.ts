@@ -149,7 +149,9 @@ async function planUnlessBlocked(
     ...((wasChecked ? undefined : await preflight?.check(source, loaded, paired)) ?? []),
   ]
   if (obstacles.length === 0)
-    return depth === 'early' ? makeEarlyPlan(cluster, scope, request) : makeFullPlan(cluster, scope, request)
+    return depth === 'early'
+      ? makeEarlyPlan(scope, judgeFor(cluster, scope, request))
+      : makeFullPlan(cluster, scope, request)
 
   const findings = obstacles.map((finding) => maskFinding(finding, cluster.secrets.mask))
   if (depth === 'early' || loaded.obstacles?.length) return { depth: 'none', findings }
@@ -217,8 +219,7 @@ function judgeFor(cluster: Cluster, { loaded: { discovery }, releases }: Scope, 
   }
 }
 
-function makeEarlyPlan(cluster: Cluster, scope: Scope, request: PlanRequest): EarlyPlan {
-  const { runRules, finalizeFindings } = judgeFor(cluster, scope, request)
+function makeEarlyPlan(scope: Scope, { runRules, finalizeFindings }: Judge): EarlyPlan {
   const changeSet = changeSetOf(scope.loaded, scope.paired)
   const findings = finalizeFindings([], runRules(EARLY_RULES, changeSet).findings)
   return { ...changeSet, depth: 'early', findings, releases: scope.releases }
@@ -229,8 +230,9 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
   const { preflight, reviewed, earlier } = request
   const { secrets } = cluster
   const { discovery } = loaded
-  const { declared, waivers, ofProject, runRules, finalizeFindings } = judgeFor(cluster, scope, request)
-  const earlyBlockers = earlyBlockersOf(makeEarlyPlan(cluster, scope, request))
+  const planJudge = judgeFor(cluster, scope, request)
+  const { declared, waivers, ofProject, runRules, finalizeFindings } = planJudge
+  const earlyBlockers = earlyBlockersOf(makeEarlyPlan(scope, planJudge))
   const previous = earlier?.plan.depth === 'full' ? earlier.plan : undefined
 
   loaded.adaptTo?.(paired)

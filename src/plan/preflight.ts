@@ -6,7 +6,14 @@ import { readNamespacePhase } from '../clients/kube/namespaces.ts'
 import { type RequiredAccess, readMissingPermissions } from '../clients/kube/permissions.ts'
 import { qualifiedName } from '../clients/kube/resource.ts'
 import { CONFIG_MAPS, LEASES, NAMESPACES, type Resource, SECRETS } from '../objects/kinds.ts'
-import { idOf, keyOf, type LiveObject, type NamespacedName, type ObjectId } from '../objects/object.ts'
+import {
+  idOf,
+  keyOf,
+  type LiveObject,
+  type NamespacedName,
+  type ObjectId,
+  objectId,
+} from '../objects/object.ts'
 import { LEDGER_NAME } from '../state/ledger/store.ts'
 import { LEASE_NAME } from '../state/lock/lease.ts'
 import type { Session } from '../state/session.ts'
@@ -105,7 +112,7 @@ async function checkStateNamespace({ kube, stateNamespace }: Session): Promise<F
     {
       rule: 'state-namespace',
       severity: 'error',
-      object: { group: '', kind: 'Namespace', namespace: '', name: stateNamespace },
+      object: objectId(NAMESPACES, '', stateNamespace),
       message: 'The state namespace is being terminated, and the ledger and the backups go with it',
       fix: 'Wait until it is gone, and pass --from on the next `up`. Or use another --state-namespace.',
     },

@@ -1,13 +1,13 @@
+import type { ScanResult } from '../../commands/repair/scan.ts'
 import { ANNOTATION_LIMIT, describeObject } from '../../objects/object.ts'
-import type { Destination, ScanReport } from '../../repair/results.ts'
-import { describeStuck, type StuckApplication } from '../../repair/stuck-applications.ts'
+import type { Destination } from '../../repair/results.ts'
+import { describeStuck } from '../../repair/stuck-applications.ts'
 import { gapLines, notesOn, oneLine, sections } from './notes.ts'
 import { count, type Paint, shareOfLimit, size, table } from './text.ts'
 
 export function scanText(
-  { objects, scanned, threshold, gaps }: ScanReport,
+  { objects, scanned, threshold, gaps, stuckApplications }: ScanResult,
   paint: Paint,
-  stuck: StuckApplication[] = [],
 ): string {
   const rows = objects.map((object) => [
     describeObject(object),
@@ -23,7 +23,7 @@ export function scanText(
   return sections(
     table(['OBJECT', '>LAST-APPLIED', '>OF LIMIT', '>ROOM LEFT', 'OWNER', 'FIX WOULD'], rows, paint),
     notesOn(paint('yellow', 'Warning:'), objects, ({ warnings }) => warnings),
-    stuck.map((it) => `${paint('red', 'Stuck:')} ${oneLine(describeStuck(it))}`),
+    stuckApplications.map((it) => `${paint('red', 'Stuck:')} ${oneLine(describeStuck(it))}`),
     gapLines(gaps, paint),
     [
       `Scanned ${count(scanned, 'object')}${gaps.length > 0 ? ', which is not all' : ''}: ${found}${halfDone}.`,

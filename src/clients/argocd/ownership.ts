@@ -1,6 +1,7 @@
 import { ANNOTATIONS_PATH } from '../../objects/fields/field-path.ts'
 import { ARGO_CD_MANAGER, clientSideEntries, ownedFields } from '../../objects/fields/managers.ts'
-import { keyOf, type LiveMetadata, type Manifest, type ObjectId } from '../../objects/object.ts'
+import { NAMESPACES } from '../../objects/kinds.ts'
+import { keyOf, type LiveMetadata, type Manifest, type ObjectId, objectId } from '../../objects/object.ts'
 import {
   type Application,
   applicationName,
@@ -60,10 +61,7 @@ export function indexOwners(
       add(id, { application, requiresPruning })
     const { destination, syncPolicy } = application.spec
     if (syncPolicy?.managedNamespaceMetadata && destination.namespace) {
-      add(
-        { group: '', kind: 'Namespace', namespace: '', name: destination.namespace },
-        { application, isManagedNamespace: true },
-      )
+      add(objectId(NAMESPACES, '', destination.namespace), { application, isManagedNamespace: true })
     }
   }
   const unlisted = applications.filter(hasNotListed).map(applicationName)

@@ -44,15 +44,15 @@ export async function up(
   options: UpgradeOptions,
   { orSync }: { orSync: boolean },
 ): Promise<RunResult> {
-  const { phase } = options.range
   const modules = await loadModules(options.modulesFolder, config.signal)
+  const request = upRequestOf(options)
   const intent: UpgradeIntent = {
-    command: phase ? `up --phase ${phase}` : 'up',
+    command: request.phase ? `up --phase ${request.phase}` : 'up',
     upgrades: modules.upgrades,
-    pendingWork: pendingForUp(config.log, options, modules),
+    pendingWork: pendingForUp(config.log, request, modules),
   }
   return startUpgrade(config, options, (session) =>
-    orSync ? readUpOrSync(session, options, modules, intent) : intent,
+    orSync ? readUpOrSync(session, request, modules, intent) : intent,
   )
 }
 
@@ -90,13 +90,13 @@ export async function upOrSync(
   options: UpgradeOptions,
   command: 'plan' | 'rehearse',
 ): Promise<RunResult> {
-  const { range, usesHelmfile } = options
   const modules = await loadModules(options.modulesFolder, config.signal)
-  const upWork = pendingForUp(config.log, options, modules)
-  const syncWork = pendingForSync(config.log, modules, { from: range.from, isApply: command === 'plan' })
+  const request = upRequestOf(options)
+  const upWork = pendingForUp(config.log, request, modules)
+  const syncWork = pendingForSync(config.log, modules, { from: request.from, isApply: command === 'plan' })
   const pendingWork = (ledger: Ledger): PendingWork => {
-    if (range.phase || !usesHelmfile) return upWork(ledger)
-    const work = canUpgrade(range, modules, ledger) ? upWork(ledger) : undefined
+    if (request.phase || !request.sync) return upWork(ledger)
+    const work = canUpgrade(request, modules, ledger) ? upWork(ledger) : undefined
     return work && work.from !== work.to ? work : syncWork(ledger)
   }
   return startUpgrade(config, options, () => ({ command, upgrades: modules.upgrades, pendingWork }))
@@ -119,29 +119,28 @@ export async function startUpgrade(
 /** Reads the ledger to choose for `up --or-sync`. Under the lock, a sync still refuses if a module has become pending. */
 async function readUpOrSync(
   { kube, stateNamespace, log }: Session,
-  { range }: UpgradeOptions,
+  request: UpRequest,
   modules: Modules,
   upIntent: UpgradeIntent,
 ): Promise<UpgradeIntent> {
   const ledger = (await unlessForbidden(LedgerStore.read(kube, stateNamespace)))?.ledger
   // Leave it to `up` to name a missing permission, and to ask for the version from which the modules start.
-  if (!ledger || (!range.from && lacksStartVersion(modules, ledger))) return upIntent
-  const work = canUpgrade(range, modules, ledger) ? upIntent.pendingWork(ledger) : undefined
+  if (!ledger || (!request.from && lacksStartVersion(modules, ledger))) return upIntent
+  const work = canUpgrade(request, modules, ledger) ? upIntent.pendingWork(ledger) : undefined
   if (work && work.from !== work.to) return upIntent
   for (const version of work?.neverRan ?? []) log.warn(neverRanText(version))
-  return { command: 'sync', upgrades: [], pendingWork: pendingForSync(log, modules, range) }
+  return { command: 'sync', upgrades: [], pendingWork: pendingForSync(log, modules, request) }
 }
 
 /** Whether `up` would know both the version to start from and one to go to. */
-function canUpgrade(range: UpgradeOptions['range'], modules: Modules, ledger: Ledger): boolean {
-  const { from, to } = parseRange(range)
+function canUpgrade({ from, to }: UpRequest, modules: Modules, ledger: Ledger): boolean {
   return Boolean(
     (ledger.version ?? from) && (to || modulesFor(modules, ledger, { from }).upgrades.length > 0),
   )
 }
 
-function parseRange({ from, to, phase }: UpgradeOptions['range']): UpgradeOptions['range'] {
-  return { from: from && parseVersion(from), to: to && parseVersion(to), phase }
+function upRequestOf({ range: { from, to, phase }, usesHelmfile }: UpgradeOptions): UpRequest {
+  return { from: from && parseVersion(from), to: to && parseVersion(to), phase, sync: usesHelmfile }
 }
 
 /** Whether the project has modules of its own, but the cluster has no version from which they could start. */
@@ -165,8 +164,7 @@ function pendingForSync(
   }
 }
 
-function pendingForUp(log: Log, options: UpgradeOptions, modules: Modules): UpgradeIntent['pendingWork'] {
-  const range = parseRange(options.range)
+function pendingForUp(log: Log, request: UpRequest, modules: Modules): UpgradeIntent['pendingWork'] {
   // The ledger may be read several times, and each remark is made once.
   const ignoreFrom = lazy(() => log.info('Ignoring --from: the ledger has the deployed version.'))
   const explainTarget = lazy(() =>
@@ -180,11 +178,11 @@ function pendingForUp(log: Log, options: UpgradeOptions, modules: Modules): Upgr
     ),
   )
   return (ledger) => {
-    if (range.from && ledger.version) ignoreFrom()
-    const applicable = modulesFor(modules, ledger, range)
+    if (request.from && ledger.version) ignoreFrom()
+    const applicable = modulesFor(modules, ledger, request)
     if (applicable !== modules) explainAbsence()
-    const work = workOfUp(applicable, ledger, { ...range, sync: options.usesHelmfile })
-    if (modules.arePackaged && !range.to && work.upgrades.length > 0) explainTarget()
+    const work = workOfUp(applicable, ledger, request)
+    if (modules.arePackaged && !request.to && work.upgrades.length > 0) explainTarget()
     return work
   }
 }

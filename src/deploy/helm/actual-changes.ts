@@ -88,7 +88,7 @@ function withGateLog(expected: Change[], passed: Change[]): Change[] {
       cascade: [...cascade, ...(change.cascade ?? [])],
     })
   }
-  const confirmed = expected.flatMap((change): Change[] => {
+  const fromPlan = expected.flatMap((change): Change[] => {
     const { id, before, desired, removal } = change
     if (!before && !desired) return []
     const gateLog = seen.get(keyOf(id))
@@ -103,7 +103,7 @@ function withGateLog(expected: Change[], passed: Change[]): Change[] {
       },
     ]
   })
-  return [...confirmed, ...seen.values()]
+  return [...fromPlan, ...seen.values()]
 }
 
 async function readUnplannedObjects(

@@ -1,7 +1,7 @@
 import { withStoredData } from '../../objects/compare.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isHumanManager, ownedFields } from '../../objects/fields/managers.ts'
-import { CONFIG_MAPS, isKind, isSecret, type Resource, SECRETS } from '../../objects/kinds.ts'
+import { CONFIG_MAPS, isSecret, isSecretOrConfigMap, type Resource, SECRETS } from '../../objects/kinds.ts'
 import { idOf, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { type Change, isDeleted, unitOf } from '../model/change.ts'
@@ -23,10 +23,6 @@ export const VALUE_MAPS = ['data', 'stringData', 'binaryData']
 
 // A word is a run between ASCII spaces and punctuation, so that binary data has words too.
 const WORD = /[^\s!-/:-@[-`{-~]+/g
-
-export function isSecretOrConfigMap(kind: Pick<ObjectId, 'group' | 'kind'>): boolean {
-  return isKind(kind, SECRETS, CONFIG_MAPS)
-}
 
 export function valuesResourceOf(id: ObjectId): Resource {
   return isSecret(id) ? SECRETS : CONFIG_MAPS

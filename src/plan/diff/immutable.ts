@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { compare, type Difference, withStoredData } from '../../objects/compare.ts'
 import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
-import { CLAIMS, CONFIG_MAPS, isKind, SECRETS } from '../../objects/kinds.ts'
+import { CLAIMS, isKind, isSecretOrConfigMap } from '../../objects/kinds.ts'
 import { idOf, isRecord, kindKeyOf, type Manifest } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { parseQuantity } from '../../util/units.ts'
@@ -73,7 +73,7 @@ export function immutableChanges(
 ): { fields: Difference[]; isCertain: boolean } {
   const kind = kindKeyOf(idOf(old))
   const sealed: ImmutableField[] =
-    old.immutable === true && isKind(idOf(old), SECRETS, CONFIG_MAPS)
+    old.immutable === true && isSecretOrConfigMap(idOf(old))
       ? [{ path: 'data' }, { path: 'binaryData' }, { path: 'immutable' }]
       : []
   const at = (manifest: Manifest, path: string): unknown =>

@@ -1,6 +1,6 @@
 import { isKubectl } from '../../../objects/fields/managers.ts'
 import { helmOwner, RESOURCE_POLICY } from '../../../objects/helm-metadata.ts'
-import { CONFIG_MAPS, isBuiltIn, isKind, isService, SECRETS } from '../../../objects/kinds.ts'
+import { isBuiltIn, isSecretOrConfigMap, isService } from '../../../objects/kinds.ts'
 import {
   describeObject,
   keyOf,
@@ -165,7 +165,7 @@ function checkReference(
 
 /** Whether a target that the plan never sees is a Secret or ConfigMap, which an operator or a Job may create. */
 function mayBeGenerated(target: ObjectTimeline): boolean {
-  return neverExists(target) && isKind(target.id, SECRETS, CONFIG_MAPS)
+  return neverExists(target) && isSecretOrConfigMap(target.id)
 }
 
 /** Whether a target that the plan never sees most likely comes from elsewhere, so that a finding would be a false alarm. */

@@ -1,4 +1,4 @@
-import { CONFIG_MAPS, isKind, LONG_RUNNING_KINDS, SECRETS } from '../../../objects/kinds.ts'
+import { isSecretOrConfigMap, LONG_RUNNING_KINDS } from '../../../objects/kinds.ts'
 import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
 import { podTemplateOf, replicasOf } from '../../../objects/workload.ts'
@@ -19,7 +19,7 @@ export const configNotReloaded: ChangeRule = {
   id: 'config-not-reloaded',
   check: eachChange((change, changeSet, context) => {
     const { id, before, after, desired } = change
-    const keys = isKind(id, SECRETS, CONFIG_MAPS) && before && after ? changedKeys(change) : []
+    const keys = isSecretOrConfigMap(id) && before && after ? changedKeys(change) : []
     if (keys.length === 0) return []
     const future = futureStateOf(changeSet)
     const writtenAt = desired ? future.schedule.momentOf(desired) : 0

@@ -1,6 +1,6 @@
 import { fieldPath, overlaps } from '../../../objects/fields/field-path.ts'
 import { isHelmHook } from '../../../objects/helm-metadata.ts'
-import { CONFIG_MAPS, isBuiltIn, isKind, SECRETS, SHORT_NAMES } from '../../../objects/kinds.ts'
+import { CONFIG_MAPS, isBuiltIn, isSecretOrConfigMap, SHORT_NAMES } from '../../../objects/kinds.ts'
 import { groupOf, isRecord, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { listAt } from '../../../objects/value-at.ts'
 import { type FinalChanges, futureStateOf, type ObjectTimeline } from './future-state.ts'
@@ -40,7 +40,7 @@ export function creatorOf(
     .flatMap(({ id, object }) => (object && keyOf(id) !== keyOf(except) ? object : []))
   const commands = helmfileHookCommands(changeSet.units.filter((unit) => schedule.momentOf(unit) >= after))
   const scripts = [...running.filter((it) => !refersTo(it, id)).map(scriptOf), ...commands]
-  const isData = isKind(id, SECRETS, CONFIG_MAPS)
+  const isData = isSecretOrConfigMap(id)
   if (
     scripts.some((it) => mentionsObject(it, id)) ||
     (isData && touched.some((it) => instructsOperator(it, target)))

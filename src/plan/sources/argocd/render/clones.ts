@@ -94,7 +94,7 @@ export class Clones {
   }
 
   async #resolveRevision(clone: Clone, revision: string): Promise<string | undefined> {
-    const branch = revision.replace(/^refs\/heads\//, '')
+    const branch = branchNameOf(revision)
     const { env } = this.#session
     if (this.#isBeforePush && clone.isCurrent && TARGET_BRANCH_VARIABLES.some((it) => env[it] === branch))
       return this.#resolveRef(clone, ['HEAD'])
@@ -126,7 +126,7 @@ export class Clones {
   }
 
   async #isBranch(clone: Clone, revision: string): Promise<boolean> {
-    const branch = revision.replace(/^refs\/heads\//, '')
+    const branch = branchNameOf(revision)
     const places = ['refs/heads', ...clone.remotes.map((remote) => `refs/remotes/${remote}`)]
     return (
       revision === 'HEAD' ||
@@ -206,6 +206,11 @@ export class Clones {
 
 function linesOf({ stdout }: ChildResult): string[] {
   return stdout.split('\n').filter(Boolean)
+}
+
+/** Argo CD takes both `main` and `refs/heads/main` for a branch. */
+function branchNameOf(revision: string): string {
+  return revision.replace(/^refs\/heads\//, '')
 }
 
 /** Normalizes a Git URL, so that the HTTPS and SSH addresses of one repository are equal. */

@@ -3,7 +3,8 @@ import { type Project, readEnabledReleases } from '../../../../clients/helmfile/
 import { readsHelmfileCommand } from '../../../../clients/helmfile/state.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import { parseApiPath } from '../../../../clients/kube/resource.ts'
-import { keyOf, kindKeyOf, namespacedName, type ObjectId } from '../../../../objects/object.ts'
+import { NAMESPACES } from '../../../../objects/kinds.ts'
+import { keyOf, kindKeyOf, namespacedName, type ObjectId, objectId } from '../../../../objects/object.ts'
 import { predictFromManifests } from '../../../diff/predict.ts'
 import { type Change, unitOf } from '../../../model/change.ts'
 import {
@@ -67,7 +68,7 @@ function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState):
     ...paired.filter(isWritten).map((change) => ({ id: change.id, by: unitOf(change) })),
     ...units.flatMap((by) => by.hooks.map(({ id }) => ({ id, by }))),
     ...namespaces.map((name) => ({
-      id: { group: '', kind: 'Namespace', namespace: '', name },
+      id: objectId(NAMESPACES, '', name),
       by: undefined,
     })),
   ]

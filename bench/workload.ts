@@ -81,7 +81,7 @@ export function range(from: number, to: number): number[] {
 
 export async function clientFor({ kubeconfig }: TestCluster): Promise<KubeClient> {
   return new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000), {
-    assertMayWrite() {},
+    async untilMayWrite() {},
   })
 }
 

@@ -180,7 +180,7 @@ class Scene {
   /** For all that kubectl would be slow at. */
   async client(kubeconfig = this.cluster.kubeconfig) {
     const context = await pinContext({ kubeconfig }, {})
-    return new KubeClient(new Transport(context, {}, 60_000), { assertMayWrite() {} })
+    return new KubeClient(new Transport(context, {}, 60_000), { async untilMayWrite() {} })
   }
 
   /** ConfigMaps c0, c1 and so on, as `kubectl apply` would leave them. */

@@ -35,6 +35,8 @@ export interface ReleaseHistory {
 export interface Revision {
   number: number
   status: string
+  /** The id of shipstep's run that made the revision, if one did. */
+  runId?: string
   record: LiveMetadata
   storage: Resource
   /** Reads and parses the revision's record, the first time that it is called. */
@@ -66,6 +68,22 @@ export function recordStorage({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resou
   )
 }
 
+const RUN_MANAGER = 'shipstep/'
+
+/**
+ * The field manager under which a run creates Helm's records. The API server thus notes who made a revision in the
+ * very write that makes it, where no kill can lose that, and no later revision inherits it.
+ */
+export function recordManagerOf(runId: string): string {
+  return `${RUN_MANAGER}${runId}`
+}
+
+function runThatMade({ managedFields = [] }: LiveMetadata): string | undefined {
+  return managedFields
+    .find(({ manager }) => manager?.startsWith(RUN_MANAGER))
+    ?.manager?.slice(RUN_MANAGER.length)
+}
+
 /** Reads a release's revisions, or returns undefined if the release is not installed. */
 export async function readHistory(
   kube: KubeClient,
@@ -77,6 +95,7 @@ export async function readHistory(
     .map(({ metadata: record }) => ({
       number: Number(record.labels?.version),
       status: record.labels?.status ?? '',
+      runId: runThatMade(record),
       record,
       storage,
       content: lazy(async () => parseRevision(await readRecord(kube, storage, record))),

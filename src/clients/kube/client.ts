@@ -8,15 +8,17 @@ import type { Credential } from './credentials.ts'
 import { ACCEPT_DISCOVERY, Discovery, type DiscoveryList } from './discovery.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { type Address, collectionPath, objectPath } from './resource.ts'
-import { retryDelay } from './retry.ts'
+import { mayBeOutage, retryDelay } from './retry.ts'
 import type { Route } from './route.ts'
 import type { Request, Transport } from './transport.ts'
 
 export interface RequestPolicy {
   /** Once this signal is aborted, no request starts. Those under way finish, so that their outcome is known. */
   signal?: () => AbortSignal
-  /** Throws if this client may not write now. Dry runs are not writes. */
-  assertMayWrite: () => void
+  /** Waits while writes are paused, and throws if this client may not write. Dry runs are not writes. */
+  untilMayWrite: () => Promise<void>
+  /** Waits until the API server is back, and returns whether it has been away in the last `ms`. */
+  outlastOutage?: (ms: number) => Promise<boolean>
   /** Collects the server's warnings. */
   warnings?: string[]
   /** Limits retries, for a caller that wants a quick answer or polls anyway. */
@@ -24,7 +26,7 @@ export interface RequestPolicy {
 }
 
 const READ_ONLY: RequestPolicy = {
-  assertMayWrite() {
+  async untilMayWrite() {
     throw new ShipstepError(
       'A dry run cannot write',
       'Test `dryRun` in the step, or do not mark it previewable.',
@@ -76,17 +78,32 @@ export class KubeClient {
     return this.withGuard({ warnings })
   }
 
-  assertMayWrite(): void {
+  async untilMayWrite(): Promise<void> {
     this.signal?.throwIfAborted()
-    this.#guard.assertMayWrite()
+    await this.#guard.untilMayWrite()
+  }
+
+  async outlastOutage(ms: number): Promise<boolean> {
+    return (await this.#guard.outlastOutage?.(ms)) ?? false
   }
 
   async send<T>(request: Request, decode: (body: Body) => T): Promise<T> {
+    for (;;) {
+      const started = performance.now()
+      try {
+        return await this.#sendWithRetries(request, decode)
+      } catch (error) {
+        if (!mayBeOutage(error) || !(await this.outlastOutage(performance.now() - started))) throw error
+      }
+    }
+  }
+
+  async #sendWithRetries<T>(request: Request, decode: (body: Body) => T): Promise<T> {
     const isWrite = request.method !== 'GET' && !request.query?.dryRun && !REVIEW_PATH.test(request.path)
     const started = performance.now()
     for (let count = 1, unauthorized = 0; ; count++) {
       this.signal?.throwIfAborted()
-      if (isWrite) this.assertMayWrite()
+      if (isWrite) await this.untilMayWrite()
       try {
         return await this.#transport.send(request, (body) => {
           this.#guard.warnings?.push(...body.warnings.map((it) => withoutValues(it, isAboutSecret(request))))

@@ -40,3 +40,8 @@ function isTransient(error: unknown, { count, unauthorized, serverHasReplied }: 
   if (error.isWebhookDown) return count < 3
   return error.status === 429 || (error.status >= 500 && !error.isSchemaMismatch)
 }
+
+/** Whether a request may have failed because the API server, or whatever stands before it, is away. */
+export function mayBeOutage(error: unknown): boolean {
+  return error instanceof ConnectionError || (error instanceof ApiError && error.status >= 500)
+}

@@ -8,5 +8,5 @@ import { Transport } from '../../clients/kube/transport.ts'
  */
 export async function connectToSandbox(kubeconfig: string, signal?: AbortSignal): Promise<KubeClient> {
   const transport = new Transport(await pinContext({ kubeconfig }, {}), {}, 60_000)
-  return new KubeClient(transport, { assertMayWrite() {}, signal: signal && (() => signal) })
+  return new KubeClient(transport, { async untilMayWrite() {}, signal: signal && (() => signal) })
 }

@@ -78,7 +78,7 @@ export class Gate {
     copier: ValueCopier,
     request: RiskyRequest,
   ): Promise<Denial | null> {
-    this.#run.session.kube.assertMayWrite()
+    await this.#run.session.kube.untilMayWrite()
     const subject = await evaluator.readRequestedObject(request)
     const gone = new Set(this.passed.filter(isDeleted).map(({ before }) => before?.metadata.uid))
     const [evaluating] = await Promise.allSettled([

@@ -74,7 +74,7 @@ export class GatedHelm {
     report.begun.add(release)
     let hasSucceeded = false
     try {
-      const outcome = await work({ kube: session.kube, judge })
+      const outcome = await work({ kube: session.kube, runId: report.runId ?? '', judge })
       written.set(release, [...(written.get(release) ?? []), ...outcome.written])
       await readGeneratedSecrets(session, this.#plan, release)
       hasSucceeded = outcome.exitCode === 0 && !this.#gate.hasStopped(release)

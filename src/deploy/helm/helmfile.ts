@@ -50,7 +50,7 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   for (const release of releases)
     if (release.action === 'uninstall') log.warn(`This sync uninstalls ${namespacedName(release)}.`)
   await createNamespaces(session, plan, plan.namespaces ?? [])
-  kube.assertMayWrite()
+  await kube.untilMayWrite()
   log.debug(`$ ${command.display}`)
   const { invocation, args } = command
   const start = (env: NodeJS.ProcessEnv): Promise<string> =>
@@ -83,7 +83,7 @@ function helmCallHandler(execution: Execution, project: Project): (call: HelmCal
   const done: DeclaredRelease[] = []
 
   return async (call) => {
-    session.kube.assertMayWrite()
+    await session.kube.untilMayWrite()
     const parsed = parseHelmArgs(call.args)
     const declaration = releaseForCall(project, parsed, done)
     // A nested helmfile with its own selectors calls Helm even for a skipped release.
@@ -133,7 +133,7 @@ function syncRelease(
   const parsed = parseHelmArgs(call.args)
   const startHelm = async (gate: GateConnection): Promise<HelmOutcome> => {
     await applyCrds(session, plan, crdsDeletedBefore(plan, release))
-    session.kube.assertMayWrite()
+    await session.kube.untilMayWrite()
     return call.start(
       parsed.verb === 'upgrade' ? upgradeArgs(call.args, release, project, plan, store.ledger) : call.args,
       gate,

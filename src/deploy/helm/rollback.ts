@@ -93,7 +93,7 @@ async function runHelm(
   gate: GateConnection,
 ): Promise<HelmOutcome> {
   const { kube, log, env, signal } = session
-  kube.assertMayWrite()
+  await kube.untilMayWrite()
   log.info(`  $ ${shellCommand(['helm', ...args])}`)
   let outcome: HelmOutcome = { exitCode: 1, written: [] }
   const answer = async ({ start }: HelmCall): Promise<HelmReply> => {

@@ -52,8 +52,8 @@ export function createContext(
 function withWritesReported({ session, report }: StepRun): Session {
   const reporting = (kube: KubeClient): KubeClient =>
     kube.withGuard({
-      assertMayWrite() {
-        kube.assertMayWrite()
+      async untilMayWrite() {
+        await kube.untilMayWrite()
         report.hasStepWritten = true
       },
     })

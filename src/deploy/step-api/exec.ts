@@ -12,7 +12,7 @@ const GRACE_MS = 20_000
 export function execTool({ kube, env, signal, helmfile, rehearsal }: Session): StepContext['exec'] {
   return async (program, args = [], { input } = {}) => {
     // Nobody can tell what a program will do, so it counts as a write.
-    kube.assertMayWrite()
+    await kube.untilMayWrite()
     if (rehearsal && !rehearsal.allowsCommands) {
       rehearsal.withheld.push(`exec of ${program}`)
       return ''

@@ -9,6 +9,7 @@ export const LEASE_NAME = 'shipstep'
 
 const LOOK_EVERY_MS = 500
 
+const LONGEST_LOOK_MS = 2000
 const DEFAULT_LEASE_SECONDS = 25
 
 /** The times of the lock. They are all fractions of the Lease's duration, so that their order always holds. */
@@ -17,13 +18,21 @@ export interface LockTiming {
   renewEveryMs: number
   /** How long the holder may write after a renewal. It stops before another run can take over. */
   validForMs: number
-  /** How long Helm then has to record the interrupt. It is killed before the Lease expires. */
+  /** How long after a renewal the holder gives up. Until then it only pauses, so that it outlasts an outage. */
+  giveUpAfterMs: number
+  /** How long Helm has to record an interrupt once the lock is no longer valid. It is killed before the Lease expires. */
   killAfterMs: number
 }
 
 export function lockTiming(leaseSeconds = DEFAULT_LEASE_SECONDS): LockTiming {
   const ms = leaseSeconds * 1000
-  return { leaseSeconds, renewEveryMs: ms * 0.08, validForMs: ms * 0.8, killAfterMs: ms * 0.12 }
+  return {
+    leaseSeconds,
+    renewEveryMs: ms * 0.08,
+    validForMs: ms * 0.8,
+    giveUpAfterMs: ms * 6,
+    killAfterMs: ms * 0.12,
+  }
 }
 
 export interface Lease {
@@ -50,14 +59,17 @@ export async function waitForFreeLease(
   deadline: number,
 ): Promise<Lease | undefined> {
   let seen: Lease | undefined
-  let unchangedSince = 0
-  for (;;) {
+  let watchedMs = 0
+  for (let lookedAt = performance.now(); ; lookedAt = performance.now()) {
+    if (seen) await sleep(LOOK_EVERY_MS, kube.signal)
     const lease = await readLease(kube, stateNamespace)
     const holder = lease?.spec.holderIdentity
     if (!holder) return lease
     const { leaseDurationSeconds = DEFAULT_LEASE_SECONDS } = lease.spec
     if (!seen)
       log.info(`The lock is held by ${holder}. If it is dead, the lock expires in ${leaseDurationSeconds} s.`)
+    // The time of an outage hardly counts, since the holder could not renew either, and is about to.
+    watchedMs += Math.min(performance.now() - lookedAt, LONGEST_LOOK_MS)
     if (lease.metadata.resourceVersion !== seen?.metadata.resourceVersion) {
       if (seen && performance.now() >= deadline) {
         throw new LockedError(
@@ -65,12 +77,11 @@ export async function waitForFreeLease(
           'Let it finish, or wait for it with --lock-timeout.',
         )
       }
-      unchangedSince = performance.now()
-    } else if (performance.now() - unchangedSince >= leaseDurationSeconds * 1000) {
+      watchedMs = 0
+    } else if (watchedMs >= leaseDurationSeconds * 1000) {
       log.warn(`The lock of ${holder} has expired.`)
       return lease
     }
     seen = lease
-    await sleep(LOOK_EVERY_MS, kube.signal)
   }
 }

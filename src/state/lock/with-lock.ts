@@ -62,7 +62,7 @@ export async function withLock<Read, Result>(
     }
     session.signal().throwIfAborted()
     const runId = newRunId()
-    const lock = new Lock(kube, stateNamespace, `${runId} (${command}, by ${operator})`, session.lockTiming)
+    const lock = new Lock(session, `${runId} (${command}, by ${operator})`)
     if (reading.status === 'fulfilled' && (await lock.take(lease)))
       return runLocked(session, lock, runId, (locked) => write(locked, reading.value))
   }
@@ -70,7 +70,10 @@ export async function withLock<Read, Result>(
 
 async function runLocked<T>(session: Session, lock: Lock, runId: string, work: Work<T>): Promise<T> {
   const { stateNamespace, argocd, log } = session
-  const guard = { assertMayWrite: () => lock.assertHeld() }
+  const guard = {
+    untilMayWrite: () => lock.untilHeld(),
+    outlastOutage: (ms: number) => lock.outlastOutage(ms),
+  }
   const locked: LockedSession = {
     ...session,
     kube: session.kube.withGuard(guard),

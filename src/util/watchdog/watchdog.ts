@@ -7,11 +7,14 @@ import { packageFile } from '../package.ts'
 const PROGRAM = packageFile('dist/watchdog.js')
 const HEARTBEAT_MS = 500
 
+/** After this long without a heartbeat, shipstep counts as suspended, and its programs are ended instead of paused. */
+const SILENCE_MS = 2000
+
 const scope = new AsyncLocalStorage<Watchdog>()
 
 interface LockClock {
-  /** How much longer the lock is certainly held. */
-  remainingMs: () => number
+  /** How much longer the lock is certainly held, or undefined if it is lost. */
+  remainingMs: () => number | undefined
   /** How long a program may take to stop after that, before it is killed. */
   killAfterMs: number
 }
@@ -41,8 +44,8 @@ class Watchdog {
   readonly #clock: LockClock
   #running: { send: (order: WatchdogMessage) => void; stop: () => Promise<unknown> } | undefined
   #deadline = Infinity
+  #heartbeat = 0
   #lapses = 0
-
   constructor(clock: LockClock) {
     this.#clock = clock
   }
@@ -52,7 +55,7 @@ class Watchdog {
     this.#renew(group)
     const lapses = this.#lapses
     return {
-      isLockOver: () => this.#clock.remainingMs() <= 0,
+      isLockOver: () => !this.#clock.remainingMs(),
       stopReason: () => {
         this.#renew()
         return this.#lapses > lapses ? nearlyLostLock() : undefined
@@ -66,14 +69,16 @@ class Watchdog {
   }
 
   #renew(group?: number): void {
-    if (Date.now() >= this.#deadline) this.#lapses++
-    this.#deadline = Date.now() + this.#clock.remainingMs()
+    const [now, remainingMs] = [Date.now(), this.#clock.remainingMs()]
+    if (now >= this.#deadline && now - this.#heartbeat >= SILENCE_MS) this.#lapses++
+    this.#heartbeat = now
+    this.#deadline = remainingMs === undefined ? 0 : now + remainingMs
     this.#running?.send({ deadline: this.#deadline, group })
   }
 
   #start(): { send: (order: WatchdogMessage) => void; stop: () => Promise<unknown> } {
     // The watchdog gets its own process group, so that it survives a kill of shipstep's group.
-    const child = spawn(process.execPath, [PROGRAM, String(this.#clock.killAfterMs)], {
+    const child = spawn(process.execPath, [PROGRAM, String(this.#clock.killAfterMs), String(SILENCE_MS)], {
       detached: true,
       env: {},
       stdio: ['pipe', 'ignore', 'ignore'],
@@ -97,15 +102,15 @@ class Watchdog {
  */
 function nearlyLostLock(): ShipstepError {
   return new ShipstepError(
-    'A program was stopped because this run nearly lost its lock: the process was suspended, or the API server was slow to answer',
+    'A program was stopped because this run nearly lost its lock: the process was suspended',
     'Run this again.',
   )
 }
 
 /** What shipstep tells its watchdog, as one line of JSON a message. */
 export interface WatchdogMessage {
-  /** The time, by this machine's clock, until which the lock is certainly held. */
+  /** The time, by this machine's clock, until which the lock is certainly held. It is 0 once the lock is gone for good. */
   deadline: number
-  /** A process group to end at the deadline. */
+  /** A process group to pause or end at the deadline. */
   group?: number
 }

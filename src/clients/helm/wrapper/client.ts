@@ -54,6 +54,7 @@ function connectToShipstep(args: string[]): ShipstepLink {
   let last: WrapperAnswers['credential'] = SHIPSTEP_HAS_EXITED
   return {
     holdsLock: () => !isLockOver,
+    outlastOutage: async (ms) => (await ask({ about: 'outage', ms })) ?? false,
     async credential(wasRejected) {
       const isFresh = 'expiresAt' in last && !wasRejected && (last.expiresAt ?? Infinity) > Date.now()
       if (!isFresh) last = (await ask({ about: 'credential', wasRejected })) ?? last

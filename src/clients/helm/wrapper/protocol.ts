@@ -23,15 +23,22 @@ export interface Denial {
 }
 
 export type WrapperQuestion =
-  { about: 'credential'; wasRejected: boolean } | { about: 'request'; request: RiskyRequest }
+  | { about: 'credential'; wasRejected: boolean }
+  | { about: 'request'; request: RiskyRequest }
+  /** A request that was sent `ms` ago has failed. */
+  | { about: 'outage'; ms: number }
 
 export interface WrapperAnswers {
   credential: Credential | Denial
   /** The refusal, or null if the request may pass. */
   request: Denial | null
+  /** The API server was away and is back, so the request is worth repeating. */
+  outage: boolean
 }
 
-export interface Upstream extends Route, Pick<PinnedContext, 'name' | 'namespace'> {}
+export interface Upstream extends Route, Pick<PinnedContext, 'name' | 'namespace'> {
+  /** The field manager under which Helm's new revisions are stored. */ recordManager: string
+}
 
 export type FromWrapper =
   | { type: 'call'; token: string; args: string[]; cwd: string }

@@ -7,12 +7,13 @@ import type { Credential } from '../../kube/credentials.ts'
 import { sendFailure } from '../../kube/local-server.ts'
 import { keptAliveAgent } from '../../kube/proxy.ts'
 import { parseApiPath } from '../../kube/resource.ts'
-import { openRequest, type RawRequest, type Route } from '../../kube/route.ts'
-import type { Denial, RiskyRequest } from './protocol.ts'
+import { openRequest, type RawRequest } from '../../kube/route.ts'
+import type { Denial, RiskyRequest, Upstream } from './protocol.ts'
 
 /** The relay's link to the shipstep process. */
 export interface ShipstepLink {
   holdsLock: () => boolean
+  outlastOutage: (ms: number) => Promise<boolean>
   credential: (wasRejected: boolean) => Promise<Credential | Denial>
   judge: (request: RiskyRequest) => Promise<Denial | null>
 }
@@ -32,10 +33,12 @@ export class Relay {
   readonly #agent: Promise<Agent>
   readonly #watchAgent: Promise<Agent>
   readonly #shipstep: ShipstepLink
+  readonly #recordManager: string
   /** The objects to hide from Helm, as names by the path of their collection. */
   readonly #hidden = new Map<string, string[]>()
 
-  constructor({ server, proxy }: Route, shipstep: ShipstepLink) {
+  constructor({ server, proxy, recordManager }: Upstream, shipstep: ShipstepLink) {
+    this.#recordManager = recordManager
     this.#server = new URL(server)
     this.#agent = keptAliveAgent(this.#server, proxy, MAX_CONNECTIONS)
     // Each of Helm's watches holds a connection for as long as it waits, so none may queue behind another.
@@ -45,8 +48,7 @@ export class Relay {
 
   readonly handle = (url: URL, request: IncomingMessage, response: ServerResponse): void => {
     this.#relay(url, request, response).catch((error: unknown) => {
-      // Retry-After makes Helm repeat a read, as it would after a broken connection. A write is not repeated, since it
-      // may have landed.
+      // Retry-After makes Helm repeat a read, as it would after a broken connection. It repeats no write.
       if (request.method === 'GET' && /^(ECONNRESET|EPIPE)$/.test(errorCode(error) ?? ''))
         response.setHeader('retry-after', '1')
       sendFailure(response, 502, `Cannot reach ${this.#server.origin}: ${errorMessage(error)}`)
@@ -58,19 +60,18 @@ export class Relay {
     const left = new AbortController()
     response.on('close', () => response.writableFinished || left.abort())
     const body = method === 'GET' ? undefined : await buffer(request)
-    const denial = method === 'GET' ? this.#hide(url) : await this.#judge(url, request, body)
-    if (denial) return sendFailure(response, denial.status, denial.message)
-
-    const path = `${url.pathname}${url.search}`
+    if (method === 'POST' && createsHelmRecord(url.pathname, body))
+      url.searchParams.set('fieldManager', this.#recordManager)
     const isWatch = url.searchParams.has('watch')
     const agent = await (isWatch ? this.#watchAgent : this.#agent)
-    const reply = await this.#send(agent, {
-      method,
-      path,
-      headers: forwardedHeaders(request),
-      body,
-      signal: left.signal,
-    })
+    const reply = await this.#despiteOutage(async () => {
+      const denial = method === 'GET' ? this.#hide(url) : await this.#judge(url, request, body)
+      const path = `${url.pathname}${url.search}`
+      return (
+        denial ??
+        this.#send(agent, { method, path, headers: forwardedHeaders(request), body, signal: left.signal })
+      )
+    }, left.signal)
     if ('message' in reply) return sendFailure(response, reply.status, reply.message)
     const { statusCode = 502 } = reply
     if (method !== 'GET' && method !== 'DELETE' && statusCode < 300) this.#noteWrite(method, url, body)
@@ -79,6 +80,22 @@ export class Relay {
     if (isWatch) response.flushHeaders()
     // If either side disconnects, the pipeline closes the other, and Helm handles that itself.
     pipeline(reply, response, () => {})
+  }
+
+  /** Repeats a request that an outage has failed, since Helm would give up at once and leave its revision pending. */
+  async #despiteOutage(
+    attempt: () => Promise<IncomingMessage | Denial>,
+    left: AbortSignal,
+  ): Promise<IncomingMessage | Denial> {
+    for (;;) {
+      const started = performance.now()
+      const reply = attempt()
+      const message = await reply.catch(() => undefined)
+      const hasAnswer = message && ('message' in message || (message.statusCode ?? 0) < 500)
+      if (hasAnswer || left.aborted || !(await this.#shipstep.outlastOutage(performance.now() - started)))
+        return reply
+      message?.resume()
+    }
   }
 
   async #send(agent: Agent, request: RawRequest, wasRejected = false): Promise<IncomingMessage | Denial> {
@@ -149,6 +166,15 @@ function isRisky(method: string, path: string): boolean {
 
 function isHelmRecord(path: string): boolean {
   return /^\/api\/v1\/namespaces\/[^/]+\/(secrets|configmaps)\/sh\.helm\.release\.v1\.[^/]+$/.test(path)
+}
+
+/** A chart's objects are always sent as JSON. A record may be protobuf, which has its name near the start. */
+function createsHelmRecord(collection: string, body: Buffer | undefined): boolean {
+  const json = tryParseJson(body)
+  const name = json
+    ? textAt(json, ['metadata', 'name'])
+    : /sh\.helm\.release\.v1\.\w/.exec(body?.toString('latin1', 0, 100) ?? '')?.[0]
+  return isHelmRecord(`${collection}/${name}`)
 }
 
 function splitPath(path: string): [collection: string, name: string] {

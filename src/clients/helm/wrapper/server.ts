@@ -11,6 +11,7 @@ import { withPrivateFolder } from '../../../util/temporary.ts'
 import type { KubeClient } from '../../kube/client.ts'
 import type { Helm } from '../binary.ts'
 import { flagValue, parseArgv } from '../flags.ts'
+import { recordManagerOf } from '../records.ts'
 import type {
   Denial,
   FromWrapper,
@@ -33,6 +34,7 @@ export interface HelmCall {
 
 export interface GateConnection {
   kube: KubeClient
+  runId: string
   judge: (request: RiskyRequest) => Promise<Denial | null>
 }
 
@@ -120,7 +122,16 @@ async function serve(
   if (call?.type !== 'call' || call.token !== token) return void socket.destroy()
   const start: HelmCall['start'] = async (args, gate) => {
     const { route, context } = gate.kube
-    send({ type: 'run', args, destination: { ...route, name: context.name, namespace: context.namespace } })
+    send({
+      type: 'run',
+      args,
+      destination: {
+        ...route,
+        name: context.name,
+        namespace: context.namespace,
+        recordManager: recordManagerOf(gate.runId),
+      },
+    })
     const answering: Promise<void>[] = []
     let message = await receive()
     for (; message?.type === 'ask'; message = await receive()) {
@@ -148,6 +159,7 @@ async function answerWrapper(
   args: string[],
 ): Promise<WrapperAnswers[keyof WrapperAnswers]> {
   if (question.about === 'request') return judge(question.request)
+  if (question.about === 'outage') return kube.outlastOutage(question.ms).catch(() => false)
   // Helm sends no token over the relay's plain HTTP, so a `--kube-token` has to be added here.
   const token = flagValue(parseArgv(args), '--kube-token')
   return kube.credential(question.wasRejected).then(

@@ -110,8 +110,8 @@ export const COMMANDS: CommandDefinition[] = [
     flags: COMMAND_FLAGS.rollback,
     args: '[run]',
     heading: 'Changing a cluster',
-    description: 'undo the last upgrade or sync, whether or not it finished',
-    examples: ['rollback --dry-run', 'rollback --accept no-undo'],
+    description: 'undo the newest deploy, or that of a run, whether or not it finished',
+    examples: ['rollback --dry-run', 'rollback -e production', 'rollback --accept no-undo'],
     load: () => import('./commands/rollback.ts'),
   }),
   command({

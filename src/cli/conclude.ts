@@ -26,29 +26,32 @@ export function conclude({ terminal }: Host, flags: RunFlags, result: RunResult)
 }
 
 /** Returns the error of a failed run, with advice on how to resume or undo it. */
-function withNextSteps(terminal: Terminal, { report, error, canBeUndone }: RunResult): unknown {
+function withNextSteps(terminal: Terminal, { report, error, undoCommand }: RunResult): unknown {
   const { message, hint } = terminal.describe(error)
   // The report has the blockers, so they are not printed again.
   if (!report.runId)
     return error instanceof BlockedError ? new ShipstepError(message, hint ?? undefined) : error
   if (report.outcome === 'interrupted') return error
-  const advice = nextSteps(report, canBeUndone)
+  const advice = nextSteps(report, undoCommand)
   return new ShipstepError(message, [hint, advice].filter(Boolean).join('\n'), { cause: error })
 }
 
-function nextSteps({ command, outcome, rollback }: RunReport, canBeUndone = false): string | undefined {
+function nextSteps(
+  { command, outcome, rollback }: RunReport,
+  undoCommand: string | undefined,
+): string | undefined {
   if (command === 'rollback')
     return outcome === 'unhealthy'
       ? 'Run it again to verify it again, or with --no-verify to end it as it is.'
       : undefined
   if (rollback)
-    return outcome === 'rolled-back'
+    return outcome === 'rolled-back' || rollback.outcome === 'partial'
       ? undefined
-      : `To ${rollback.runId ? 'go on with the rollback' : 'roll back'}, run \`shipstep rollback\`.`
+      : `To ${rollback.runId ? 'go on with the rollback' : 'roll back'}, run \`${undoCommand}\`.`
   const again =
     outcome === 'unhealthy'
       ? 'You can fix the cause and run this again, which syncs again'
       : 'You can run this again, which resumes where it stopped'
   // Advise no rollback after a sync that has changed nothing, since it would undo the one before.
-  return canBeUndone ? `${again}, or undo it with \`shipstep rollback\`.` : `${again}.`
+  return undoCommand ? `${again}, or undo it with \`${undoCommand}\`.` : `${again}.`
 }

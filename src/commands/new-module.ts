@@ -12,7 +12,7 @@ import { parseVersion } from '../plan/modules/versions.ts'
 import type { Ledger } from '../state/ledger/format.ts'
 import type { SessionConfig } from '../state/session.ts'
 import type { Log } from '../util/log.ts'
-import { type PendingWork, pendingModules, pendingUpgrades, workOfPlainSync } from './pending-work.ts'
+import { type PendingWork, pendingModules, pendingUpgrades, plainWork } from './pending-work.ts'
 import { startUpgrade, type UpgradeOptions } from './upgrade/start.ts'
 
 export interface NewModuleRequest {
@@ -60,11 +60,11 @@ async function planWithoutModule(
   const { upgrades = [] } = folder ? await loadModules(folder, config.signal) : {}
   const pendingWork = (ledger: Ledger): PendingWork => {
     const from = ledger.version ?? (options.range.from && parseVersion(options.range.from))
-    if (!from) return workOfPlainSync(ledger)
+    if (!from) return plainWork(ledger)
     if (pendingUpgrades([{ version }], from).length === 0)
       config.log.warn(`The cluster is at ${from}, so \`up\` will not run a module for ${version} on it.`)
     return {
-      ...workOfPlainSync(ledger),
+      ...plainWork(ledger),
       ...pendingModules(upgrades, ledger, { from, to: version }),
       post: [],
     }

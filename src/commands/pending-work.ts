@@ -1,30 +1,21 @@
 import semver from 'semver'
-import type { Outline } from '../deploy/report/report.ts'
 import type { Step, Upgrade } from '../plan/modules/define.ts'
 import { assertNoProblems, type Modules } from '../plan/modules/load.ts'
 import type { DeclaredRemedy } from '../plan/remedies/remedy.ts'
 import type { Waiver } from '../plan/rules/waivers.ts'
+import type { KeyedStep, Work } from '../plan/tasks/run.ts'
 import type { Ledger } from '../state/ledger/format.ts'
-import { isSyncKeyOf, type Phase, preKey, stepKey, syncKey, VERIFY_KEY } from '../state/ledger/task-key.ts'
+import { type Phase, preKey, stepKey } from '../state/ledger/task-key.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
 
-export interface KeyedStep {
-  /** The step's key, `version/phase/id`. */
-  key: string
-  step: Step
-}
-
 /** What a command has left to do, given the modules and the ledger. */
-export interface PendingWork extends Omit<Outline, 'pending' | 'verifies'> {
+export interface PendingWork extends Work {
   command: 'up' | 'run' | 'sync'
   /** The modules that the command runs. */
   upgrades: Upgrade[]
-  pre: KeyedStep[]
-  sync: boolean
   /** The sync is that of `apply`, or its preview. */
   isApply?: boolean
-  post: KeyedStep[]
 }
 
 export interface UpRequest {
@@ -34,45 +25,18 @@ export interface UpRequest {
   sync: boolean
 }
 
-/** The keys of the steps that are left, in their order. */
-export function pendingKeys(
-  { to, pre, sync, post }: PendingWork,
-  selectors: string[],
-  verifies = false,
-): string[] {
-  const ofSync = (['prepare', 'crds', 'helmfile'] as const).map((part) => syncKey(to, part, selectors))
-  return [
-    ...pre.map(({ key }) => key),
-    ...(sync ? ofSync : []),
-    ...post.map(({ key }) => key),
-    ...(verifies ? [VERIFY_KEY] : []),
-  ]
-}
-
 /**
  * Whether the run ends with a verification. The flag decides, and the default is to verify whatever shipstep has
  * synced, in this run or the one that it resumes. A rehearsal verifies only if a module asks.
  */
 export function endsWithVerification(
   work: PendingWork,
-  { completed }: Ledger,
+  { partial }: Ledger,
   { asked, isRehearsal }: { asked: boolean | undefined; isRehearsal: boolean },
 ): boolean {
   if (work.isUpToDate || work.records === 'pre') return false
-  const hasSynced = work.records === 'version' && completed.includes(syncKey(work.to, 'helmfile'))
+  const hasSynced = work.records === 'version' && partial?.to === work.to && partial.remaining.length === 0
   return asked ?? ((work.sync || hasSynced) && (!isRehearsal || work.upgrades.some(({ verify }) => verify)))
-}
-
-/** Forgets an earlier run's sync, once new `pre` steps or a new sync begin. */
-export function withoutStaleSync(ledger: Ledger, { to, pre, sync }: PendingWork): Ledger {
-  if (pre.length === 0 && !sync) return ledger
-  const completed = ledger.completed.filter((key) => !isSyncKeyOf(to, key))
-  // The releases that an earlier run has synced still count, unless steps come before them.
-  return {
-    ...ledger,
-    completed,
-    partial: pre.length === 0 && ledger.partial?.to === to ? ledger.partial : null,
-  }
 }
 
 export function pendingUpgrades<T extends { version: string }>(
@@ -142,12 +106,14 @@ export function workOfUp(
       'Run `up --phase pre` first, then deploy.',
     )
   return {
+    ...plainWork(ledger),
     command: 'up',
     from,
     to,
     upgrades: pending,
+    modules: pending.map(({ version }) => version),
     pre,
-    sync: request.sync && !phase && from !== to && !(isPreDone && isDone(syncKey(to, 'helmfile'))),
+    sync: request.sync && !phase && from !== to,
     post: phase === 'pre' ? [] : post,
     records: phase === 'pre' && from !== to ? 'pre' : 'version',
     done: phases
@@ -188,7 +154,15 @@ function versionsOfUp(
 export function workOfRun(upgrade: Upgrade, ledger: Ledger, sync: boolean): PendingWork {
   const upgrades = [upgrade]
   const steps = { pre: keyedSteps(upgrades, 'pre'), post: keyedSteps(upgrades, 'post') }
-  return { ...workOfPlainSync(ledger), command: 'run', to: upgrade.version, upgrades, ...steps, sync }
+  return {
+    ...plainWork(ledger),
+    command: 'run',
+    to: upgrade.version,
+    upgrades,
+    modules: [upgrade.version],
+    ...steps,
+    sync,
+  }
 }
 
 /** Returns the work of `sync` or `apply`. It refuses a checkout that has a pending module, or lacks one that has run. */
@@ -208,10 +182,11 @@ export function workOfSync({ upgrades, strays }: Omit<Modules, 'arePackaged'>, l
       'Update the checkout, or check --upgrades. To go back on purpose, use `shipstep rollback`.',
     )
   }
-  return workOfPlainSync(ledger)
+  return plainWork(ledger)
 }
 
-export function workOfPlainSync({ version }: Ledger): PendingWork {
+/** The work of a sync with no steps, from which that of every other command is derived. */
+export function plainWork({ version }: Ledger): PendingWork {
   return {
     command: 'sync',
     from: version,
@@ -221,6 +196,10 @@ export function workOfPlainSync({ version }: Ledger): PendingWork {
     sync: true,
     post: [],
     records: 'nothing',
+    selectors: [],
+    verifies: false,
+    modules: [],
+    findings: [],
     done: [],
     isUpToDate: false,
     neverRan: [],

@@ -1,5 +1,5 @@
-import { ReportBuilder } from '../deploy/report/builder.ts'
 import { emptyOutline, type RunResult } from '../deploy/report/report.ts'
+import { reportOf } from '../deploy/report/run-report.ts'
 import { liveCluster, previewMode } from '../plan/cluster.ts'
 import { isBlocker } from '../plan/model/finding.ts'
 import { readProjectDeclarations } from '../plan/modules/project-file.ts'
@@ -20,17 +20,18 @@ export async function planApplications(
   const applications = await readApplicationFiles(paths, stdin)
   const ofProject = await readProjectDeclarations(config.helmfile, config.env)
   const session = await connect(config)
-  const report = new ReportBuilder(session.secrets)
-  report.cluster = await readClusterIdentity(session.kube)
-  const source = applicationFilesSource(session, applications)
-  report.plan = requirePlan(
-    await plan(liveCluster(session), source, {
-      depth: 'full',
-      preview: previewMode(options),
-      ofProject,
-      waivers: accepted,
-    }),
+  const cluster = await readClusterIdentity(session.kube)
+  const request = { depth: 'full' as const, preview: previewMode(options), ofProject, waivers: accepted }
+  const own = requirePlan(
+    await plan(liveCluster(session), applicationFilesSource(session, applications), request),
   )
-  const outcome = report.findings.some(isBlocker) ? 'blocked' : 'planned'
-  return report.result(emptyOutline('plan'), outcome, null, { dryRun: true, withValues })
+  const outline = emptyOutline('plan', own.findings.some(isBlocker) ? 'blocked' : 'planned')
+  return reportOf(
+    [
+      { type: 'surveyed', cluster },
+      { type: 'planned', plan: own },
+    ],
+    outline,
+    { ...session, dryRun: true, withValues },
+  )
 }

@@ -1,13 +1,15 @@
 import pLimit from 'p-limit'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
+import { readJournal } from '../deploy/recover.ts'
 import type { RunReport } from '../deploy/report/report.ts'
 import { namespacedName } from '../objects/object.ts'
 import { loadModules, type Modules } from '../plan/modules/load.ts'
 import { listBackups } from '../state/backups.ts'
-import { type CopySummary, listCopies } from '../state/copies.ts'
+import { type CopySummary, listCopies, summarizeCopy } from '../state/copies.ts'
+import { type Deploy, hasChanged, touchedReleases } from '../state/ledger/deploy.ts'
 import type { SparedObject } from '../state/ledger/format.ts'
-import type { RollbackPoint } from '../state/ledger/rollback-point.ts'
+import { areAllOfOneHelmfile } from '../state/ledger/history.ts'
 import { markInterrupted, type RunRecord } from '../state/ledger/run-record.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
 import { isHelmfileKey } from '../state/ledger/task-key.ts'
@@ -17,7 +19,6 @@ import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
 import { connect } from './connect.ts'
 import { modulesFor, pendingUpgrades } from './pending-work.ts'
-import { readReconciledLedger } from './reconcile-ledger.ts'
 
 export interface Status {
   version: string | null
@@ -42,8 +43,14 @@ export interface Status {
   remaining: string[]
   /** The version of that upgrade. */
   upgradingTo: string | null
-  /** What `rollback` would take back. */
-  rollback: Pick<RollbackPoint, 'from' | 'to' | 'state' | 'runs'> | null
+  /** What a bare `rollback` would take back. */
+  rollback: Pick<Deploy, 'from' | 'to' | 'state' | 'runs'> | null
+  /** The deploys that have changed something, newest first. */
+  deploys: (Pick<Deploy, 'from' | 'to' | 'state' | 'runs'> & {
+    file: string | null
+    environment: string | null
+    releases: string[]
+  })[]
 }
 
 export async function readProjectStatus(
@@ -60,12 +67,10 @@ export async function readProjectStatus(
 async function readStatus(session: Session, modules: Modules): Promise<Status> {
   const { kube, stateNamespace } = session
   const lease = await readLease(kube, stateNamespace)
-  const { ledger } = await LedgerStore.read(kube, stateNamespace)
-  const { version, runs, paused, rollback: point, spared } = ledger
-  // Skip this while a run holds the lock: its releases look unsynced.
-  const { partial } = lease?.spec?.holderIdentity
-    ? ledger
-    : await readReconciledLedger(session, ledger, { isSync: false })
+  const { ledger } = await readJournal(session)
+  const { version, runs, paused, partial, spared } = ledger
+  const deploys = ledger.deploys.filter(hasChanged)
+  const [newest] = areAllOfOneHelmfile(ledger, deploys) ? deploys : []
   const { upgrades } = modulesFor(modules, ledger)
   const backups = await unlessForbidden(listBackups(kube, stateNamespace))
   const copies = await pLimit(session.concurrency).map(ledger.copyNamespaces, (it) =>
@@ -86,15 +91,22 @@ async function readStatus(session: Session, modules: Modules): Promise<Status> {
       namespace,
       name,
     })),
-    copies: copies.flatMap((it) => it ?? []),
+    copies: copies.flatMap((it) => it ?? []).map(summarizeCopy),
     copyGaps: ledger.copyNamespaces.filter((_, index) => !copies[index]),
     remaining: partial?.remaining ?? [],
     upgradingTo: partial?.to ?? null,
-    rollback:
-      point && point.state !== 'rolled-back' && !point.obstacle
-        ? { from: point.from, to: point.to, state: point.state, runs: point.runs }
-        : null,
+    rollback: newest && newest.state !== 'rolled-back' && !newest.obstacle ? outlineOf(newest) : null,
+    deploys: deploys.map((it) => ({
+      ...outlineOf(it),
+      file: it.helmfile?.file ?? null,
+      environment: it.helmfile?.environment ?? null,
+      releases: touchedReleases(it),
+    })),
   }
+}
+
+function outlineOf({ from, to, state, runs }: Deploy): NonNullable<Status['rollback']> {
+  return { from, to, state, runs }
 }
 
 export async function readRun({ kube, stateNamespace }: Session, id: string): Promise<RunRecord> {

@@ -6,9 +6,10 @@ import { namespacedName } from '../objects/object.ts'
 import { isMeantFor } from '../plan/sources/helm/helmfile/check-settings.ts'
 import { readHistories } from '../plan/sources/helm/helmfile/render.ts'
 import type { Ledger } from '../state/ledger/format.ts'
+import { syncedFor } from '../state/ledger/next-ledger.ts'
 import type { Session } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
-import { type PendingWork, withoutStaleSync } from './pending-work.ts'
+import type { PendingWork } from './pending-work.ts'
 
 /** The releases that an upgrade has yet to sync before its version is recorded, whether or not they are selected. */
 export async function readUnsyncedReleases(
@@ -17,10 +18,10 @@ export async function readUnsyncedReleases(
   work: PendingWork,
   ledger: Ledger,
   onlySelected: boolean,
-): Promise<string[]> {
-  if (!work.sync || work.records === 'nothing') return []
-  const synced = withoutStaleSync(ledger, work).partial?.synced ?? []
-  return (await readReleasesToSync(session, project, onlySelected)).filter((it) => !synced.includes(it))
+): Promise<string[] | undefined> {
+  if (!work.sync || work.records === 'nothing') return undefined
+  const synced = syncedFor(ledger, { to: work.to, hasPreSteps: work.pre.length > 0 })
+  return (await readReleasesToSync(session, project, onlySelected)).filter((it) => !(it in synced))
 }
 
 /**

@@ -12,6 +12,8 @@ import { describeObject, namespacedName } from '../objects/object.ts'
 import { assertUnblocked } from '../plan/model/finding.ts'
 import { openProject } from '../plan/sources/helm/helmfile/render.ts'
 import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
+import { withBaselines } from '../state/ledger/baselines.ts'
+import { isOpen } from '../state/ledger/deploy.ts'
 import { EMPTY_LEDGER } from '../state/ledger/format.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
 import type { SessionConfig } from '../state/session.ts'
@@ -45,9 +47,10 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
   const releases = releasesHere(session, project)
   const { ledger = EMPTY_LEDGER } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace))) ?? {}
   // The baselines show which Services had endpoints, and which deletions a finalizer may still hold up.
-  const baselines = ledger.baselines.filter(({ release }) =>
-    releases.some((it) => namespacedName(it) === release),
-  )
+  const baselines = withBaselines(
+    [],
+    ledger.deploys.toReversed().flatMap((it) => it.baselines.filter(({ isOwed }) => isOwed || isOpen(it))),
+  ).filter(({ release }) => releases.some((it) => namespacedName(it) === release))
   const recorded = await readHealthTargets(session, releases, ledger)
   const targets = distinctTargets([...terminatingTargets(baselines), ...recorded])
 

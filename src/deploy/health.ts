@@ -2,7 +2,7 @@ import { type BaselineLookup, decodeBaselines, encodeBaseline } from '../health/
 import { toHealthEntry } from '../health/entry.ts'
 import { type Assessment, type HealthSnapshot, readHealth } from '../health/snapshot.ts'
 import { distinctTargets, type HealthTarget, terminatingTargets } from '../health/targets.ts'
-import { isOldDamage, type VerifyLimits } from '../health/tracker.ts'
+import { isOldDamage } from '../health/tracker.ts'
 import { readUndeployed } from '../health/undeployed.ts'
 import {
   forbiddenKindsWarning,
@@ -12,91 +12,86 @@ import {
   unhealthyError,
   verify,
 } from '../health/verify.ts'
-import { describeObject, keyOf, type NamespacedName, namespacedName } from '../objects/object.ts'
+import {
+  describeObject,
+  keyOf,
+  type NamespacedName,
+  namespacedName,
+  parseNamespacedName,
+} from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Change } from '../plan/model/change.ts'
 import { acceptFlag, type Finding } from '../plan/model/finding.ts'
 import type { EarlyPlan, Plan } from '../plan/plan.ts'
-import { type Waiver, withWaivers } from '../plan/rules/waivers.ts'
-import { type Baseline, withBaselines } from '../state/ledger/baselines.ts'
-import type { Ledger } from '../state/ledger/format.ts'
-import type { LedgerStore } from '../state/ledger/store.ts'
+import { withWaivers } from '../plan/rules/waivers.ts'
+import type { Baseline } from '../state/ledger/baselines.ts'
 import type { Session } from '../state/session.ts'
 import { messageWithHint, UnhealthyError } from '../util/errors.ts'
+import { union, without } from '../util/lists.ts'
 import { withTimestamp } from '../util/log.ts'
 import { listOf } from '../util/text.ts'
 import { formatDuration } from '../util/units.ts'
+import type { RunContext } from './context.ts'
+import { eventsOf } from './events.ts'
 import {
   childApplicationTargets,
   healthTargetsOfUnit,
   mayBeHeldByFinalizer,
   readHealthTargets,
 } from './health-targets.ts'
-import type { ReportBuilder } from './report/builder.ts'
-import type { TaskOutcome } from './report/recorder.ts'
+import type { Journal } from './journal.ts'
+import type { TaskOutcome } from './listed-step.ts'
+import { helmCallsIn, isIdleIn } from './report/facts.ts'
 
 /** The health of one run's releases: as it was before the first write, and as it is at the end. */
 export class RunHealth {
   readonly #session: Session
-  readonly #store: LedgerStore
-  readonly #report: ReportBuilder
+  readonly #journal: Journal
   /** A verification is to follow, in this run or in its next phase. */
   readonly isOwed: boolean
-  readonly #hasOlderBaseline: boolean
   readonly #releases = new Set<string>()
   readonly #targets: HealthTarget[] = []
-  readonly #expected: NamespacedName[] = []
   readonly #culprits: Assessment[] = []
+  #decoded: { baselines: Baseline[] | undefined; lookUp: BaselineLookup } | undefined
 
-  constructor(session: Session, store: LedgerStore, report: ReportBuilder, { isOwed }: { isOwed: boolean }) {
+  constructor(session: Session, journal: Journal, { isOwed }: { isOwed: boolean }) {
     this.#session = session
-    this.#store = store
-    this.#report = report
+    this.#journal = journal
     this.isOwed = isOwed
-    this.#hasOlderBaseline = store.ledger.baselines.length > 0
   }
 
-  /** The releases, as `namespace/name`. */
-  get releases(): string[] {
-    return [...this.#releases]
+  get wasRead(): boolean {
+    return eventsOf(this.#journal.events, 'health-read').length > 0
   }
 
   get before(): BaselineLookup {
-    return decodeBaselines(this.#baselines)
+    const { baselines } = this.#journal.deploy ?? {}
+    if (!this.#decoded || this.#decoded.baselines !== baselines)
+      this.#decoded = { baselines, lookUp: decodeBaselines(baselines ?? []) }
+    return this.#decoded.lookUp
   }
 
   get #baselines(): Baseline[] {
-    return this.#store.ledger.baselines.filter(({ release }) => this.#releases.has(release))
+    return this.#journal.deploy?.baselines.filter(({ release }) => this.#releases.has(release)) ?? []
   }
 
-  /** Records the baseline of a plan's releases, and the deletions that a finalizer may hold up. */
-  recordBaselineOfPlan(plan: Plan | EarlyPlan): Promise<void> {
+  /** Takes the baseline of a plan's releases, and of the deletions that a finalizer may hold up. */
+  readBaselineOfPlan(plan: Plan | EarlyPlan): Promise<void> {
     const { units: synced, skipped = [], changes } = plan
     const followed = plan.depth === 'full' ? plan.followed.changes : []
     // Reading the skipped releases takes time, so it is done only if a verification follows.
     const units = this.isOwed ? [...synced, ...skipped] : synced
     const targets = [...units.flatMap(healthTargetsOfUnit), ...childApplicationTargets(followed)]
-    return this.#recordBaseline(units, async () => targets, changes.filter(mayBeHeldByFinalizer))
+    return this.#readBaseline(units, async () => targets, changes.filter(mayBeHeldByFinalizer))
   }
 
-  /** Records the baseline of releases from their Helm records, for when something else deploys them. */
-  recordBaselineOfReleases(releases: NamespacedName[]): Promise<void> {
-    return this.#recordBaseline(releases, () => this.#readTargets(releases), [])
+  /** Takes the baseline of releases from their Helm records, for when no plan has them. */
+  readBaselineOfReleases(releases: NamespacedName[]): Promise<void> {
+    return this.#readBaseline(releases, () => this.#readTargets(releases), [])
   }
 
   follow(targets: HealthTarget[]): void {
     this.#targets.push(...targets.filter(({ release }) => this.#releases.has(release)))
-  }
-
-  async followRecords(releases: NamespacedName[]): Promise<void> {
-    if (this.#session.access.mode === 'dry-run') return
-    for (const release of releases) this.#releases.add(namespacedName(release))
-    this.follow(await this.#readTargets(releases))
-  }
-
-  /** Makes the verification require that these releases, which this run has not synced, are deployed. */
-  expectDeployed(releases: NamespacedName[]): void {
-    this.#expected.push(...releases)
   }
 
   /** Remembers what Helm was waiting for when it failed, since it may have deleted that or rolled it back by now. */
@@ -106,118 +101,144 @@ export class RunHealth {
 
   /** Reads the health once for the report. It does not wait, and never fails the run. */
   async readOnce(): Promise<void> {
-    const { rehearsal, access } = this.#session
-    if (access.mode === 'dry-run') return
+    const { rehearsal } = this.#session
     try {
       this.#addToReport(rehearsal ? { assessments: [], forbidden: [] } : await this.#readSnapshot(false))
     } catch (error) {
       if (!isWorthRetrying(error)) throw error
-      this.#addToReport({ assessments: [], forbidden: [] })
-      this.#report.healthGaps = [`The health could not be read. ${messageWithHint(error)}`]
+      this.#addToReport(
+        { assessments: [], forbidden: [] },
+        { gaps: [`The health could not be read. ${messageWithHint(error)}`] },
+      )
     }
   }
 
-  async verify(limits: VerifyLimits, waivers: Waiver[]): Promise<TaskOutcome> {
-    const session = this.#session
+  /** Ends a run with its verification, or else with one read. A rehearsal always checks its rollouts. */
+  async conclude(run: RunContext): Promise<TaskOutcome> {
+    const { session, work, unplanned, isPartial } = run
     if (session.access.mode === 'dry-run') return { status: 'not-previewed' }
+    // A version is recorded only once the releases that earlier runs have left unverified are healthy too.
+    const { synced = {} } =
+      (work.verifies && !isPartial && work.command === 'up' && this.#journal.ledger.partial) || {}
+    const unverified = this.#journal.deploy?.baselines.filter(
+      ({ release, isOwed }) => isOwed && release in synced && !this.#releases.has(release),
+    )
+    const others = [
+      ...(work.verifies || work.undoes ? unplanned : []),
+      ...(unverified ?? []).map(({ release }) => parseNamespacedName(release)),
+    ]
+    for (const release of others) this.#releases.add(namespacedName(release))
+    this.follow(await this.#readTargets(others))
     if (session.rehearsal) return this.#rehearse()
+    return void (await (work.verifies ? this.#verify(run) : this.readOnce()))
+  }
+
+  async #verify({ session, work, unplanned, verifyLimits, planning }: RunContext): Promise<void> {
+    const { events, deploy } = this.#journal
+    const releases = [...this.#releases]
     const start = performance.now()
     session.log.info(
       withTimestamp(
-        `Verifying the health of ${this.#releases.size === 1 ? this.releases : `${this.#releases.size} releases`}`,
+        `Verifying the health of ${releases.length === 1 ? releases : `${releases.length} releases`}`,
       ),
     )
     const discovery = await session.kube.discover()
+    const waivers = [...planning.waivers, ...planning.ofProject.waivers]
     const acceptancesOf = (it: Assessment): Finding[] =>
       withWaivers([findingOf(it)], waivers, discovery).filter(({ cover }) => cover)
     const counts = (it: Assessment): boolean => !isOldDamage(it) && acceptancesOf(it).length === 0
-    // Skip the quiet period if this run changed nothing, and no earlier run left a change unverified.
-    const isIdle = !this.#hasOlderBaseline && this.#report.isIdle && this.#report.begun.size === 0
+    // Skip the quiet period if this run changed nothing, and is no retry of one that did.
+    const isIdle = deploy?.runs.length === 1 && isIdleIn(events) && helmCallsIn(events).size === 0
     const verification = await verify(
       session,
-      async () => readUndeployed(session, this.#expected, await this.#readSnapshot(true)),
-      isIdle ? { ...limits, settleMs: 0 } : limits,
+      // What something else was to deploy has to be there.
+      async () => readUndeployed(session, work.undoes ? [] : unplanned, await this.#readSnapshot(true)),
+      isIdle ? { ...verifyLimits, settleMs: 0 } : verifyLimits,
       counts,
     )
-    this.#report.addFindings(
-      verification.assessments.filter(({ health }) => isUnhealthy(health.status)).flatMap(acceptancesOf),
-    )
-    this.#report.wasVerified = true
-    this.#addToReport(verification)
     const hasPassed = verification.verdict === 'passed'
+    const damaged = verification.assessments.filter(({ health }) => isUnhealthy(health.status))
+    const releasesOf = (some: Assessment[]): string[] => union(some.map(({ release }) => release))
+    this.#journal.note({ type: 'found', findings: damaged.flatMap(acceptancesOf) })
+    this.#journal.note({
+      type: 'verified',
+      hasPassed,
+      releases,
+      failing: releasesOf(verification.failing),
+      damaged: releasesOf(damaged),
+    })
+    this.#addToReport(verification, { wasVerified: true })
     session.log.info(
       withTimestamp(
         `The verification ${hasPassed ? 'passed' : 'failed'} after ${formatDuration(performance.now() - start)}`,
       ),
     )
-    if (hasPassed) return undefined
-    throw unhealthyError(verification, limits)
-  }
-
-  /** Drops the baselines of this run's releases. One that an earlier run meant to verify stays, unless `evenIfOwed`. */
-  withoutBaselines(ledger: Ledger, { evenIfOwed }: { evenIfOwed: boolean }): Ledger {
-    const stands = ({ release, isOwed }: Baseline): boolean =>
-      !this.#releases.has(release) || (isOwed && !evenIfOwed)
-    return { ...ledger, baselines: ledger.baselines.filter(stands) }
+    if (!hasPassed) throw unhealthyError(verification, verifyLimits)
   }
 
   async #rehearse(): Promise<TaskOutcome> {
     const { assessments, refused, unfinished } = await rehearseRollouts(this.#session, () =>
       this.#readSnapshot(false),
     )
-    this.#addToReport({ assessments, forbidden: [] })
-    if (unfinished.length > 0)
-      this.#report.healthGaps = [
-        `These did not finish rolling out in the copy, so admission has not seen all their Pods: ${listOf(
-          unfinished.map(({ id }) => describeObject(id)),
-          3,
-        )}.`,
-      ]
+    const names = listOf(
+      unfinished.map(({ id }) => describeObject(id)),
+      3,
+    )
+    const gaps =
+      unfinished.length > 0
+        ? [
+            `These did not finish rolling out in the copy, so admission has not seen all their Pods: ${names}.`,
+          ]
+        : []
+    this.#addToReport({ assessments, forbidden: [] }, { gaps })
     if (refused.length === 0) return { status: 'skipped', note: NOT_EXERCISED.summary }
     throw new UnhealthyError(
       `Admission refuses a new Pod of ${listOf(refused.map(({ id }) => describeObject(id)))}`,
     )
   }
 
-  async #recordBaseline(
+  async #readBaseline(
     releases: NamespacedName[],
     targets: () => Promise<HealthTarget[]>,
     leaving: Change[],
   ): Promise<void> {
-    const session = this.#session
-    if (session.access.mode === 'dry-run') return
     const labels = releases.map(namespacedName)
     for (const label of labels) this.#releases.add(label)
-    const lacking = labels.filter((label) => !this.#baselines.some(({ release }) => release === label))
+    const lacking = new Set(
+      without(
+        labels,
+        this.#baselines.map(({ release }) => release),
+      ),
+    )
     const read = async (): Promise<Assessment[]> => {
-      const wanted =
-        lacking.length > 0 ? (await targets()).filter(({ release }) => lacking.includes(release)) : []
-      return (await readHealth(session, distinctTargets(wanted))).assessments
+      const wanted = lacking.size > 0 ? (await targets()).filter(({ release }) => lacking.has(release)) : []
+      return (await readHealth(this.#session, distinctTargets(wanted))).assessments
     }
     // A missing baseline matters only if we verify.
-    const assessments = await read().catch((error: unknown) =>
+    const assessments = await read().catch((error: unknown): Promise<never> | Assessment[] =>
       this.isOwed || !isWorthRetrying(error) ? Promise.reject(error) : [],
     )
-    const baselines = labels.map((release) => ({
-      release,
-      isOwed: this.isOwed,
-      objects: encodeBaseline(
-        assessments.flatMap(({ id, health: { status, isServing }, fingerprint, ...rest }) =>
-          fingerprint && rest.release === release ? { id, status, fingerprint, isServing } : [],
+    const baselines = labels.map((release): Baseline => {
+      const objects = assessments.flatMap(({ id, health: { status, isServing }, fingerprint, ...rest }) =>
+        fingerprint && rest.release === release ? { id, status, fingerprint, isServing } : [],
+      )
+      return {
+        release,
+        isOwed: this.isOwed,
+        objects: encodeBaseline(objects),
+        leaving: leaving
+          .filter(({ removal }) => removal && namespacedName(removal.unit) === release)
+          .map(({ id }) => keyOf(id)),
+        worst: (['failed', 'progressing'] as const).find((worst) =>
+          objects.some(({ status }) => status === worst),
         ),
-      ),
-      leaving: leaving
-        .filter(({ removal }) => removal && namespacedName(removal.unit) === release)
-        .map(({ id }) => keyOf(id)),
-    }))
-    await this.#store.update(session.kube, (ledger) => ({
-      ...ledger,
-      baselines: withBaselines(ledger.baselines, baselines),
-    }))
+      }
+    })
+    this.#journal.note({ type: 'baseline-read', baselines })
   }
 
   #readTargets(releases: NamespacedName[]): Promise<HealthTarget[]> {
-    return readHealthTargets(this.#session, releases, this.#store.ledger)
+    return readHealthTargets(this.#session, releases, this.#journal.ledger)
   }
 
   #readSnapshot(countsRestarts: boolean): Promise<HealthSnapshot> {
@@ -225,14 +246,15 @@ export class RunHealth {
     return readHealth(this.#session, targets, { before: this.before, countsRestarts })
   }
 
-  #addToReport({ assessments, forbidden }: HealthSnapshot): void {
+  #addToReport(
+    { assessments, forbidden }: HealthSnapshot,
+    { gaps = forbiddenKindsWarning(forbidden), wasVerified = false } = {},
+  ): void {
     const byKey = new Map(assessments.map((it) => [keyOf(it.id), it]))
     for (const culprit of this.#culprits)
       if (!byKey.get(keyOf(culprit.id))?.health.details?.length) byKey.set(keyOf(culprit.id), culprit)
-    this.#report.health = [...byKey.values()].map((it) =>
-      toHealthEntry(it, this.#session.secrets, isOldDamage(it)),
-    )
-    this.#report.healthGaps = forbiddenKindsWarning(forbidden)
+    const health = [...byKey.values()].map((it) => toHealthEntry(it, this.#session.secrets, isOldDamage(it)))
+    this.#journal.note({ type: 'health-read', health, gaps, wasVerified })
   }
 }
 

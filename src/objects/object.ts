@@ -114,4 +114,9 @@ export function namespacedName({ namespace, name }: NamespacedName): string {
   return `${namespace}/${name}`
 }
 
+export function parseNamespacedName(text: string): NamespacedName {
+  const [namespace = '', name = ''] = text.split('/')
+  return { namespace, name }
+}
+
 export type GroupKind = Pick<ObjectId, 'group' | 'kind'>

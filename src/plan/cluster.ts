@@ -131,8 +131,7 @@ async function predict(
     ...changeSetOf(state, changes),
     repairs,
     preview,
-    isConcurrent:
-      state.deployer?.kind === 'helmfile' && syncConcurrencyOf(state.deployer.project.options) !== 1,
+    isConcurrent: state.deployer?.kind === 'helmfile' && syncConcurrencyOf(state.deployer.project) !== 1,
     leftBehind: state.leftBehind ?? [],
     webhooks: await readWebhookFacts(kube, changes),
     namespaces: await readNamespacesToCreate(session, state),

@@ -104,8 +104,8 @@ export interface PlanRequest extends Pick<PredictionOptions, 'preview'> {
   earlier?: { plan: Plan | EarlyPlan; mayBeStale: boolean }
   /** The version under which the ledger records the tasks of a sync. Without this, only the remedies are recorded. */
   recordedAs?: { version: string | null }
-  /** Skips each release that has not changed. */
-  changedOnly?: boolean
+  /** Whether a release, given as `namespace/name`, is skipped if it has not changed. */
+  maySkip?: (release: string) => boolean
 }
 
 /** Makes the plan of every command that judges changes. It writes nothing. */

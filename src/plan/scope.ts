@@ -3,6 +3,7 @@ import type { Cluster } from './cluster.ts'
 import { isAsRendered } from './diff/predict.ts'
 import { suspectedDrift } from './drift.ts'
 import { type Change, manifestsIn } from './model/change.ts'
+import type { Unit } from './model/unit.ts'
 import type { ReviewedPlan } from './review/plan-file.ts'
 import { isLiveCrdAhead } from './sources/helm/crd-age.ts'
 import { isSkipped, type Release, releasesIn } from './sources/helm/release.ts'
@@ -22,21 +23,28 @@ export async function readScope(
   cluster: Cluster,
   whole: LoadedSource,
   {
-    changedOnly = false,
+    maySkip,
     reviewed,
     earlier,
-  }: { changedOnly?: boolean; reviewed?: ReviewedPlan; earlier: Change[] },
+  }: { maySkip?: (release: string) => boolean; reviewed?: ReviewedPlan; earlier: Change[] },
 ): Promise<Scope> {
   const all = await cluster.pair(whole, earlier)
   cluster.secrets.addFrom(manifestsIn(all, whole))
   const releases = releasesIn(whole)
   const unchanged = whole.skipping?.unchanged(all) ?? []
   for (const release of unchanged) release.isUnchanged = true
-  const wanted = changedOnly ? unchanged : await readSkippedByReview(cluster, unchanged, all, reviewed)
+  const isSkippable = (unit: Unit): boolean => maySkip?.(namespacedName(unit)) ?? false
+  const byReview = await readSkippedByReview(
+    cluster,
+    unchanged.filter((it) => !isSkippable(it)),
+    all,
+    reviewed,
+  )
+  const wanted = unchanged.filter((it) => isSkippable(it) || byReview.includes(it))
   const skipped = (wanted.length > 0 && (await whole.skipping?.readExcludable(wanted))) || []
   const overtaken = all.flatMap(({ desired, before }) =>
-    changedOnly &&
     desired?.origin === 'crds' &&
+    isSkippable(desired.unit) &&
     !skipped.some((it) => it === desired.unit) &&
     isLiveCrdAhead(desired, before)
       ? desired

@@ -40,6 +40,9 @@ const originSchema = z.object({
 /** The Secret or ConfigMap whose values a copy holds, under their own keys. */
 export type CopyOrigin = z.infer<typeof originSchema>
 
+/** What a copy is of, if it holds one of Helm's records. */
+export const RECORD_ORIGIN = 'Release'
+
 /**
  * Saves data in a Secret beside the original, so that no new party can read it. An existing copy is left as it is.
  * Copies lack the backups' label, so pruning never deletes them.
@@ -88,14 +91,23 @@ export interface CopySummary extends NamespacedName {
   run: string
 }
 
-export function summarizeCopy({ namespace, name }: NamespacedName, origin: CopyOrigin): CopySummary {
+export function summarizeCopy({
+  copy: { namespace, name },
+  origin,
+}: {
+  copy: NamespacedName
+  origin: CopyOrigin
+}): CopySummary {
   return { namespace, name, of: { kind: origin.kind, name: origin.name }, run: origin.run }
 }
 
-export async function listCopies(kube: KubeClient, namespace: string): Promise<CopySummary[]> {
+export async function listCopies(
+  kube: KubeClient,
+  namespace: string,
+): Promise<{ copy: NamespacedName; origin: CopyOrigin }[]> {
   const secrets = await listAll(kube, SECRETS, { namespace, labelSelector: LABEL, metadataOnly: true })
   return secrets.flatMap(({ metadata }) => {
     const origin = parseCopyOrigin(metadata)
-    return origin ? summarizeCopy({ namespace, name: metadata.name }, origin) : []
+    return origin ? { copy: { namespace, name: metadata.name }, origin } : []
   })
 }

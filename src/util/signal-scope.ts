@@ -19,6 +19,8 @@ export interface TimeLimit {
   /** The limit in milliseconds, or 0 for none. */
   ms: number
   flag: string
+  /** When the time began to run, by `performance.now()`, if that was before the work. */
+  startedAt?: number
 }
 
 /**
@@ -27,7 +29,7 @@ export interface TimeLimit {
  */
 export async function withTimeLimit<T>(
   outer: AbortSignal,
-  { ms, flag }: TimeLimit,
+  { ms, flag, startedAt = performance.now() }: TimeLimit,
   work: (signal: AbortSignal) => Promise<T>,
   endedReason: Error = new ShipstepError('The work has ended'),
 ): Promise<T> {
@@ -36,7 +38,7 @@ export async function withTimeLimit<T>(
     own.abort(
       new ShipstepError(`It took longer than ${formatDuration(ms)}`, `Find out why, or raise ${flag}.`),
     )
-  const timer = ms > 0 ? setTimeout(expire, ms) : undefined
+  const timer = ms > 0 ? setTimeout(expire, Math.max(0, startedAt + ms - performance.now())) : undefined
   const signal = AbortSignal.any([outer, own.signal])
   try {
     return await withSignal(signal, () => work(signal))

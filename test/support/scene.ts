@@ -30,6 +30,8 @@ export const SHORT_LEASE = { SHIPSTEP_TEST_LEASE_SECONDS: '10' }
 // Most runs end before V8's optimizer and its helper threads have paid for themselves.
 const NODE_FLAGS = ['--no-opt', '--single-threaded-gc', '--min-semi-space-size=16']
 
+import { gunzipSync } from 'node:zlib'
+
 /** A real control plane for this test file alone. Each test takes a scene of its own in it. */
 export function useCluster(apiServerFlags: string[] = [], options = {}) {
   let cluster
@@ -159,7 +161,13 @@ class Scene {
 
   async ledger() {
     const stored = await this.get('configmap/shipstep-ledger', this.state)
-    return stored && JSON.parse(stored.data['ledger.json'])
+    const packed = stored?.binaryData?.['releases.json.gz']
+    return (
+      stored && {
+        ...JSON.parse(stored.data['ledger.json']),
+        ...(packed && JSON.parse(gunzipSync(Buffer.from(packed, 'base64')).toString())),
+      }
+    )
   }
 
   /** Equal before and after only if nothing was written here. */

@@ -82,7 +82,9 @@ export const COMMAND_FLAGS = {
     ...REPORT_FLAGS,
     ...SAFETY_FLAGS,
     ...UPGRADE_FLAGS,
-    ...group('helmfile', { syncConcurrency: syncConcurrencyFlag('--concurrency if that is given, else 0') }),
+    ...group('helmfile', {
+      syncConcurrency: syncConcurrencyFlag('--concurrency if that is given, else as many as memory allows'),
+    }),
   },
   up: {
     ...VERSION_FLAGS,
@@ -102,6 +104,8 @@ export const COMMAND_FLAGS = {
     ...VERIFY_FLAGS,
     accept,
     upgrades,
+    file: text('-f, --file <path>', 'undo the newest deploy of this helmfile'),
+    environment: text('-e, --environment <name>', 'undo the newest deploy of this helmfile environment'),
     wait: toggle('--no-wait', 'do not wait for the old workloads, even where the sync waited'),
     helmBinary,
     forceConflicts,

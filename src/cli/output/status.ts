@@ -47,6 +47,17 @@ export function statusText(status: Status, now: number, paint: Paint): string {
   ]
   return sections(
     factLines(facts, paint),
+    table(
+      ['DEPLOY', 'HELMFILE', 'ENVIRONMENT', 'STATE', 'RELEASES'],
+      status.deploys.map((it) => [
+        it.runs.at(-1) ?? '',
+        it.file ?? '-',
+        it.environment ?? '-',
+        it.state.replace('-', ' '),
+        listOf(it.releases, 3) || '-',
+      ]),
+      paint,
+    ),
     ...runs
       .slice(0, RUNS_SHOWN)
       .map((run) => [

@@ -7,8 +7,8 @@ import { ShipstepError } from '../../util/errors.ts'
 import { lazy } from '../../util/lazy.ts'
 import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
-import { listAll } from '../kube/pages.ts'
-import { type Address, objectPath } from '../kube/resource.ts'
+import { listAll, listFlatMap } from '../kube/pages.ts'
+import { type Address, collectionPath, objectPath } from '../kube/resource.ts'
 import { type ChartValues, chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
 import {
@@ -84,17 +84,23 @@ function runThatMade({ managedFields = [] }: LiveMetadata): string | undefined {
     ?.manager?.slice(RUN_MANAGER.length)
 }
 
-/** Reads a release's revisions, or returns undefined if the release is not installed. */
+/**
+ * Reads a release's revisions, or returns undefined if the release is not installed. The `abandoned` ones, by uid, are
+ * given as failed, which they will be before anything else happens.
+ */
 export async function readHistory(
   kube: KubeClient,
   storage: Resource,
   { name, namespace }: NamespacedName,
+  abandoned?: Set<string>,
 ): Promise<ReleaseHistory | undefined> {
   const labelSelector = `owner=helm,name=${name}`
   const revisions = (await listAll(kube, storage, { namespace, labelSelector, metadataOnly: true }))
     .map(({ metadata: record }) => ({
       number: Number(record.labels?.version),
-      status: record.labels?.status ?? '',
+      status: (record.labels?.status ?? '').replace(/^pending-.*/, (it) =>
+        abandoned?.has(record.uid) ? 'failed' : it,
+      ),
       runId: runThatMade(record),
       record,
       storage,
@@ -117,14 +123,96 @@ export async function rewriteRecord(
   const manifest = edit(record.manifest)
   if (manifest === record.manifest) return
   await beforeWrite?.(stored)
-  const data = { release: encodeHelmRecord({ ...record, manifest }, storage) }
+  await replaceRecord(kube, storage, stored, { ...record, manifest })
+}
+
+/** Marks a pending revision as failed, as its Helm would have done had it lived. */
+export async function markFailed(
+  kube: KubeClient,
+  { storage, record: address }: Revision,
+  description: string,
+): Promise<void> {
+  const { stored, record } = await readRecord(kube, storage, address)
+  const { metadata } = stored
+  if (metadata.uid !== address.uid || !metadata.labels?.status?.startsWith('pending-')) return
+  const labels = { ...metadata.labels, status: 'failed' }
+  const info = { ...record.info, status: 'failed', description }
+  await replaceRecord(kube, storage, { ...stored, metadata: { ...metadata, labels } }, { ...record, info })
+}
+
+async function replaceRecord(
+  kube: KubeClient,
+  storage: Resource,
+  stored: LiveObject,
+  record: HelmRecord,
+): Promise<void> {
+  const data = { release: encodeHelmRecord(record, storage) }
   // A PUT needs only the `update` permission, which Helm needs on its records anyway.
   await kube
-    .request({ method: 'PUT', path: objectPath(storage, address), body: { ...stored, data } })
+    .request({ method: 'PUT', path: objectPath(storage, stored.metadata), body: { ...stored, data } })
     .catch(async (error: unknown) => {
       // A conflict may come from our own write, if its reply was lost.
-      if (!hasStatus(error, 409) || (await readRecord(kube, storage, address)).record.manifest !== manifest)
+      if (
+        !hasStatus(error, 409) ||
+        textAt(await kube.get(storage, stored.metadata), ['data', 'release']) !== data.release
+      )
         throw error
+    })
+}
+
+/** Reads a revision as the data of a Secret, from which `revisionInCopy` and `restoreRecord` can take it. */
+export async function readStoredRecord(
+  kube: KubeClient,
+  { storage, record: address }: Revision,
+): Promise<Record<string, string>> {
+  const { stored, record } = await readRecord(kube, storage, address)
+  const labels = Buffer.from(JSON.stringify(stored.metadata.labels)).toString('base64')
+  return { release: encodeHelmRecord(record, SECRETS), labels }
+}
+
+export function revisionInCopy(stored: LiveObject): Revision {
+  const record = requireRecord(stored, SECRETS, stored.metadata)
+  const content = lazy(async () => parseRevision({ stored, record }))
+  return {
+    number: Number(record.version),
+    status: 'uninstalled',
+    record: stored.metadata,
+    storage: SECRETS,
+    content,
+  }
+}
+
+/** Gives Helm a copied revision back as that of an uninstalled release, which `helm rollback` can then install. */
+export async function restoreRecord(
+  kube: KubeClient,
+  storage: Resource,
+  copy: Revision,
+  runId: string,
+): Promise<void> {
+  const { stored, record } = await readRecord(kube, SECRETS, copy.record)
+  const labels = JSON.parse(
+    Buffer.from(textAt(stored, ['data', 'labels']) ?? '', 'base64').toString(),
+  ) as object
+  const { namespace } = copy.record
+  const { status } = copy
+  await kube
+    .request({
+      method: 'POST',
+      path: collectionPath(storage, namespace),
+      query: { fieldManager: recordManagerOf(runId) },
+      body: {
+        metadata: {
+          namespace,
+          name: `sh.helm.release.v1.${record.name}.v${copy.number}`,
+          labels: { ...labels, status },
+        },
+        ...(storage === SECRETS && { type: 'helm.sh/release.v1' }),
+        data: { release: encodeHelmRecord({ ...record, info: { ...record.info, status } }, storage) },
+      },
+    })
+    .catch((error: unknown) => {
+      // An attempt that was cut off may have put it there.
+      if (!hasStatus(error, 409)) throw error
     })
 }
 
@@ -161,8 +249,13 @@ async function readRecord(
   address: Address,
 ): Promise<{ stored: LiveObject; record: HelmRecord }> {
   const stored = await kube.get(storage, address)
+  const record = requireRecord(stored, storage, address)
+  return { stored: stored as LiveObject, record }
+}
+
+function requireRecord(stored: LiveObject | undefined, storage: Resource, address: Address): HelmRecord {
   const record = decodeHelmRecord(textAt(stored, ['data', 'release']) ?? '', storage)
-  if (stored && record) return { stored, record }
+  if (record) return record
   throw new ShipstepError(
     `Helm's record ${address.namespace}/${address.name} cannot be read`,
     'Check the release with `helm history`.',
@@ -187,4 +280,18 @@ function parseRevision({ stored, record }: { stored: LiveObject; record: HelmRec
     crds: parse(crdFilesOf(record).map(({ text }) => text)),
     hooks: parse((record.hooks ?? []).map(({ manifest }) => manifest)),
   }
+}
+
+/** Lists the newest revision number of each release in the cluster, by `namespace/name`. */
+export async function listInstalled(kube: KubeClient, storage: Resource): Promise<Record<string, number>> {
+  const labelSelector = 'owner=helm,status in (deployed,failed)'
+  const revisions = await listFlatMap(
+    kube,
+    storage,
+    { labelSelector, metadataOnly: true },
+    ({ metadata }: LiveObject): [string, number][] => [
+      [`${metadata.namespace}/${metadata.labels?.name}`, Number(metadata.labels?.version)],
+    ],
+  )
+  return Object.fromEntries(revisions.sort(([, one], [, other]) => one - other))
 }

@@ -60,7 +60,7 @@ export function syncCommand(
   // helmfile's own --skip-crds is never passed, since it makes a patched release drop CRDs from its manifest.
   const args = [
     isApply ? 'apply' : 'sync',
-    `--concurrency=${syncConcurrencyOf(options)}`,
+    `--concurrency=${syncConcurrencyOf(project)}`,
     ...invocation.needs,
     ...reuseArgs(project),
     ...(flags.length > 0 ? ['--sync-args', formatFlags(flags)] : []),

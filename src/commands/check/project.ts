@@ -3,33 +3,24 @@ import { HelmfileError } from '../../clients/helmfile/cli.ts'
 import type { HelmfileOptions } from '../../clients/helmfile/options.ts'
 import { loadProject, requireHelmfile } from '../../clients/helmfile/project.ts'
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
-import { liveCluster } from '../../plan/cluster.ts'
+import { readJournal } from '../../deploy/recover.ts'
 import type { Finding } from '../../plan/model/finding.ts'
 import type { Rendered } from '../../plan/model/unit.ts'
 import type { Upgrade } from '../../plan/modules/define.ts'
-import { inspectModules } from '../../plan/modules/load.ts'
+import { inspectModules, type Modules } from '../../plan/modules/load.ts'
 import { readProjectDeclarations } from '../../plan/modules/project-file.ts'
 import type { Stray } from '../../plan/modules/strays.ts'
-import { plan } from '../../plan/plan.ts'
-import { Preflight } from '../../plan/preflight.ts'
 import type { Declarations } from '../../plan/remedies/remedy.ts'
 import { settingFindings } from '../../plan/sources/helm/helmfile/check-settings.ts'
 import { openProject, settingsFor } from '../../plan/sources/helm/helmfile/render.ts'
-import { helmfileSource } from '../../plan/sources/helm/helmfile/source.ts'
 import { renderOffline } from '../../plan/sources/helm/render/offline.ts'
 import type { Bundle } from '../../plan/sources/manifests/source.ts'
 import { EMPTY_LEDGER, type Ledger } from '../../state/ledger/format.ts'
-import { LedgerStore } from '../../state/ledger/store.ts'
 import type { Session, SessionConfig, SessionRuntime } from '../../state/session.ts'
-import {
-  acceptancesIn,
-  clearedBy,
-  modulesFor,
-  pendingModules,
-  pendingUpgrades,
-  remediesIn,
-  stepsOf,
-} from '../pending-work.ts'
+import { modulesFor, pendingUpgrades } from '../pending-work.ts'
+import { pendingForPlan } from '../upgrade/start.ts'
+import { syncPlanner } from '../upgrade/sync-planner.ts'
+import { otherEnvironment } from '../upgrade/version-findings.ts'
 
 /** The manifests that a project renders, and the findings about its modules and its helmfile. */
 export interface ProjectCheck {
@@ -54,8 +45,7 @@ export async function checkProject(
   const ofProject = await readProjectDeclarations(helmfile, env)
   const inspected = await inspectModules(modulesFolder, signal)
   // A forbidden ledger is left to the pre-flight check, which lists every missing permission.
-  const store = session && (await unlessForbidden(LedgerStore.read(session.kube, session.stateNamespace)))
-  const ledger = store?.ledger ?? EMPTY_LEDGER
+  const ledger = (session && (await unlessForbidden(readJournal(session))))?.ledger ?? EMPTY_LEDGER
   const { upgrades, problems, strays } = modulesFor(inspected, ledger)
   const modules = [...problems, ...mayBePending(strays, upgrades, ledger.version)].map(
     ({ file, message }): Finding => ({
@@ -68,7 +58,7 @@ export async function checkProject(
   )
   try {
     const { findings, ...rendered } = await (session
-      ? checkLive(session, upgrades, ledger, ofProject)
+      ? checkLive(session, { ...inspected, strays: [] }, ledger, ofProject)
       : checkOffline(helmfile, config))
     return { ...rendered, ofProject, findings: [...modules, ...findings] }
   } catch (error) {
@@ -111,28 +101,32 @@ export async function checkOffline(
   return { manifests: renders.flatMap(({ objects }) => objects), findings, bundles }
 }
 
+/** Makes the very plan that `plan` would. */
 async function checkLive(
   session: Session,
-  upgrades: Upgrade[],
+  modules: Modules,
   ledger: Ledger,
   ofProject: Declarations,
 ): Promise<ProjectCheck> {
-  const { upgrades: pending, pre } = pendingModules(upgrades, ledger, { from: ledger.version ?? undefined })
-  const project = await openProject(session)
-
-  const result = await plan(
-    liveCluster(session),
-    // Bypass the render cache, since only a fresh render knows each object's file and line.
-    helmfileSource(session, project, { ledger: { ...ledger, proofs: [] } }),
-    {
-      depth: 'full',
-      preflight: new Preflight(session, stepsOf(pending)),
-      ofProject,
-      declared: remediesIn(pending),
-      waivers: [...acceptancesIn(pending), ...clearedBy(pre)],
-    },
-  )
+  const work = pendingForPlan(session.log, { sync: true }, modules, { isApply: true })(ledger)
+  const project = await openProject(session, { isApply: work.isApply })
+  const options = {
+    dryRun: true,
+    accepted: [],
+    ofProject,
+    skipPreview: false,
+    readOnly: false,
+    changedOnly: false,
+  }
+  // Bypass the render cache, since only a fresh render knows each object's file and line.
+  const result = await syncPlanner(session, options, work, { ...ledger, proofs: [] }, project).planFirst()
   const rendered =
-    result.depth === 'full' ? result.units : await renderOffline(project, session.secrets, session.signal())
-  return { manifests: rendered.flatMap(({ objects }) => objects), findings: result.findings }
+    result.depth === 'full'
+      ? result.releases
+      : await renderOffline(project, session.secrets, session.signal())
+  const environment = work.command === 'up' ? project.invocation.environment : null
+  return {
+    manifests: rendered.flatMap(({ objects }) => objects),
+    findings: [...otherEnvironment(ledger, environment), ...result.findings],
+  }
 }

@@ -5,8 +5,8 @@ import compareVersions from 'semver/functions/compare.js'
 import { isApplicationOrSet } from '../../clients/argocd/application.ts'
 import { findOlderHelmfile, loadProject } from '../../clients/helmfile/project.ts'
 import { withKubeconfig } from '../../clients/kube/child-env.ts'
-import { ReportBuilder } from '../../deploy/report/builder.ts'
 import { emptyOutline, type RunResult } from '../../deploy/report/report.ts'
+import { reportOf } from '../../deploy/report/run-report.ts'
 import { describeObject, groupOf } from '../../objects/object.ts'
 import { BlockedError } from '../../plan/model/finding.ts'
 import { DEFAULT_FOLDER } from '../../plan/modules/load.ts'
@@ -135,9 +135,14 @@ async function runInSandbox(
     return withSideEffects(result, deletedBetween(before, after), options.accepted, await kube.discover())
   } catch (error) {
     if (!(error instanceof BlockedError) && rehearsal.withheld.length === 0) throw error
-    const report = new ReportBuilder(config.secrets)
-    report.addFindings(error instanceof BlockedError ? error.findings : [])
-    return { ...report.result(emptyOutline('up'), 'blocked', null, options), error }
+    const findings = error instanceof BlockedError ? error.findings : []
+    return {
+      ...reportOf([{ type: 'found', findings }], emptyOutline('up', 'blocked'), {
+        ...options,
+        secrets: config.secrets,
+      }),
+      error,
+    }
   }
 }
 

@@ -1,4 +1,3 @@
-import type { ReportBuilder } from '../../deploy/report/builder.ts'
 import type { RunResult } from '../../deploy/report/report.ts'
 import { carryOutLocked, type RunOptions } from '../../deploy/run.ts'
 import type { Upgrade } from '../../plan/modules/define.ts'
@@ -16,10 +15,10 @@ export async function rollBackFailure(
   options: RunOptions & { upgrades: Upgrade[] },
   session: LockedSession,
   failed: RunResult,
-  { hasChanged, plan }: ReportBuilder,
+  helmBinary: string | undefined,
 ): Promise<RunResult> {
   const { log, secrets, access, helmfile } = session
-  if (!hasChanged) {
+  if (!failed.undoCommand) {
     log.info('This run has changed nothing, so nothing is rolled back.')
     return failed
   }
@@ -30,7 +29,7 @@ export async function rollBackFailure(
     helmfile: {
       ...helmfile,
       forceConflicts: false,
-      helmBinary: plan?.deployer?.helm.binary ?? helmfile.helmBinary,
+      helmBinary: helmBinary ?? helmfile.helmBinary,
     },
   }
   const request = {
@@ -39,9 +38,9 @@ export async function rollBackFailure(
     accepted: options.accepted.filter(({ rule }) => ROLLBACK_RULES.includes(rule)),
     ofProject: { ...options.ofProject, waivers: [] },
     verify: true,
-    runId: access.runId,
+    choice: { runId: access.runId },
     mayWait: true,
-    followsFailure: true,
+    failedRun: access.runId,
   }
   const [attempt] = await Promise.allSettled([carryOutLocked(own, request, rollbackCommand(own, request))])
   if (attempt.status === 'rejected') {

@@ -24,6 +24,7 @@ import {
 } from '../pending-work.ts'
 import { withProcessPinned } from '../pin-process.ts'
 import { type UpgradeRequest, upgrade } from './upgrade.ts'
+import { newerModule } from './version-findings.ts'
 
 /** The options of the commands that plan or run a sync of the helmfile. */
 export interface UpgradeOptions
@@ -36,7 +37,7 @@ export interface UpgradeOptions
 }
 
 /** The part of an upgrade in which the commands differ. */
-type UpgradeIntent = Pick<UpgradeRequest, 'command' | 'upgrades' | 'pendingWork'>
+type UpgradeIntent = Pick<UpgradeRequest, 'command' | 'upgrades' | 'pendingWork' | 'isInPlaceOfUp'>
 
 /** `up`: runs the pending modules around one sync. With `orSync`, it syncs even if there is no new version. */
 export async function up(
@@ -91,15 +92,26 @@ export async function upOrSync(
   command: 'plan' | 'rehearse',
 ): Promise<RunResult> {
   const modules = await loadModules(options.modulesFolder, config.signal)
-  const request = upRequestOf(options)
-  const upWork = pendingForUp(config.log, request, modules)
-  const syncWork = pendingForSync(config.log, modules, { from: request.from, isApply: command === 'plan' })
-  const pendingWork = (ledger: Ledger): PendingWork => {
+  const pendingWork = pendingForPlan(config.log, upRequestOf(options), modules, {
+    isApply: command === 'plan',
+  })
+  return startUpgrade(config, options, () => ({ command, upgrades: modules.upgrades, pendingWork }))
+}
+
+/** Decides which modules are pending for all that look ahead: `plan`, `rehearse` and `check --live`. */
+export function pendingForPlan(
+  log: Log,
+  request: UpRequest,
+  modules: Modules,
+  { isApply }: { isApply: boolean },
+): UpgradeIntent['pendingWork'] {
+  const upWork = pendingForUp(log, request, modules)
+  const syncWork = pendingForSync(log, modules, { from: request.from, isApply })
+  return (ledger) => {
     if (request.phase || !request.sync) return upWork(ledger)
     const work = canUpgrade(request, modules, ledger) ? upWork(ledger) : undefined
     return work && work.from !== work.to ? work : syncWork(ledger)
   }
-  return startUpgrade(config, options, () => ({ command, upgrades: modules.upgrades, pendingWork }))
 }
 
 /** Reads the reviewed plan and shipstep.yaml, connects, and runs the upgrade that `intentFor` chooses. */
@@ -129,7 +141,12 @@ async function readUpOrSync(
   const work = canUpgrade(request, modules, ledger) ? upIntent.pendingWork(ledger) : undefined
   if (work && work.from !== work.to) return upIntent
   for (const version of work?.neverRan ?? []) log.warn(neverRanText(version))
-  return { command: 'sync', upgrades: [], pendingWork: pendingForSync(log, modules, request) }
+  return {
+    command: 'sync',
+    upgrades: [],
+    pendingWork: pendingForSync(log, modules, request),
+    isInPlaceOfUp: true,
+  }
 }
 
 /** Whether `up` would know both the version to start from and one to go to. */
@@ -183,6 +200,6 @@ function pendingForUp(log: Log, request: UpRequest, modules: Modules): UpgradeIn
     if (applicable !== modules) explainAbsence()
     const work = workOfUp(applicable, ledger, request)
     if (modules.arePackaged && !request.to && work.upgrades.length > 0) explainTarget()
-    return work
+    return { ...work, findings: newerModule(modules, work) }
   }
 }

@@ -1,16 +1,17 @@
 import type { Project } from '../../clients/helmfile/project.ts'
 import { readsHelmfileCommand } from '../../clients/helmfile/state.ts'
-import { adoptPlan } from '../../deploy/deploy.ts'
-import type { ReportBuilder } from '../../deploy/report/builder.ts'
-import type { RunOptions, StepRun } from '../../deploy/run.ts'
+import type { Preparation } from '../../deploy/context.ts'
+import { eventsOf, type RunEvent } from '../../deploy/events.ts'
+import type { RunOptions } from '../../deploy/run.ts'
 import { liveCluster, previewMode } from '../../plan/cluster.ts'
-import { type EarlyPlan, type Plan, type PlanResult, plan } from '../../plan/plan.ts'
+import { type EarlyPlan, type NoPlan, type Plan, type PlanResult, plan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
 import type { ReviewedPlan } from '../../plan/review/plan-file.ts'
-import type { Waiver } from '../../plan/rules/waivers.ts'
 import { helmfileSource } from '../../plan/sources/helm/helmfile/source.ts'
 import { noSource } from '../../plan/sources/source.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
+import { syncedFor } from '../../state/ledger/next-ledger.ts'
+import { syncKey } from '../../state/ledger/task-key.ts'
 import type { Session } from '../../state/session.ts'
 import { acceptancesIn, clearedBy, type PendingWork, remediesIn } from '../pending-work.ts'
 
@@ -25,10 +26,10 @@ export interface PlanningOptions extends Pick<RunOptions, 'dryRun' | 'accepted' 
 
 /** Plans an upgrade's sync: once before the lock is taken, and again after the `pre` steps if they may have changed anything. */
 export interface SyncPlanner {
-  /** The options for the syncs that steps start. */
-  planning: StepRun['planning'] & { waivers: Waiver[] }
+  planning: Preparation['planning']
   planFirst(): Promise<PlanResult>
-  planAgainIfStale(first: Plan | EarlyPlan, report: ReportBuilder): Promise<Plan>
+  /** `events` are those of the run so far. */
+  planAgainIfStale(first: Plan | EarlyPlan, events: RunEvent[]): Promise<Plan | NoPlan>
 }
 
 export function syncPlanner(
@@ -59,7 +60,7 @@ export function syncPlanner(
     ),
     reviewed,
     recordedAs: { version: work.to },
-    changedOnly: options.changedOnly || isApply,
+    maySkip: options.changedOnly || isApply ? () => true : wasSyncedEarlier(work, ledger),
   }
   return {
     planning,
@@ -67,20 +68,26 @@ export function syncPlanner(
       const depth = work.sync && needsFullPlanFirst(options, work, asApply) ? 'full' : 'early'
       return plan(cluster, source, { ...request, depth, waivers: [...waivers, ...clearedBy(pre)] })
     },
-    async planAgainIfStale(first, report) {
+    async planAgainIfStale(first, events) {
       // Only a previewable step promises to do all its work through its context, where a write would be noticed.
       const mayBeStale =
         ledger.recreating.length > 0 ||
         asApply ||
-        report.hasStepWritten ||
+        eventsOf(events, 'wrote').some(({ by }) => by === 'step') ||
         pre.some(({ step }) => !step.previewable)
       if (first.depth === 'full' && (dryRun || (pre.length === 0 && !mayBeStale))) return first
-      return adoptPlan(
-        report,
-        await plan(cluster, source, { ...request, depth: 'full', earlier: { plan: first, mayBeStale } }),
-      )
+      return plan(cluster, source, { ...request, depth: 'full', earlier: { plan: first, mayBeStale } })
     },
   }
+}
+
+/** Tells the releases that an earlier attempt at this upgrade has synced. A retry syncs them only if they have changed since. */
+function wasSyncedEarlier({ command, to, pre }: PendingWork, ledger: Ledger): (release: string) => boolean {
+  if (command !== 'up' || pre.length > 0) return () => false
+  const synced = syncedFor(ledger, { to, hasPreSteps: false })
+  // Ledger format 1 knew only of a sync as a whole.
+  const isWhole = !ledger.partial && ledger.completed.includes(syncKey(to, 'helmfile'))
+  return (release) => isWhole || release in synced
 }
 
 /**

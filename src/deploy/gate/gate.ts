@@ -12,11 +12,10 @@ import { unjudgedDeletion, unreadableFinding } from '../../plan/rules/changes/de
 import { withWaivers } from '../../plan/rules/waivers.ts'
 import { ValueCopier } from '../../plan/sources/helm/copy-values.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
-import { withSpared } from '../../state/ledger/format.ts'
 import { errorMessage, messageWithHint, ShipstepError } from '../../util/errors.ts'
 import { withSignal } from '../../util/signal-scope.ts'
 import { listOf } from '../../util/text.ts'
-import type { RunContext } from '../run.ts'
+import type { RunContext } from '../context.ts'
 import { decide } from './decision.ts'
 import type { DeleteReason } from './delete-reason.ts'
 import { type Evaluation, type GatedCall, RequestEvaluator, type RequestedObject } from './evaluator.ts'
@@ -41,9 +40,9 @@ export class Gate {
    * interrupt, when an atomic release rolls back.
    */
   admit(call: GatedCall): (request: RiskyRequest) => Promise<Denial | null> {
-    const { session, store, cleanUpSignal } = this.#run
+    const { session, journal, cleanUpSignal } = this.#run
     const evaluator = new RequestEvaluator(session, this.#plan, call)
-    const copier = new ValueCopier(session, store, call.release)
+    const copier = new ValueCopier(session, journal, call.release)
     return (request) => {
       const judge = (): Promise<Denial | null> =>
         withSignal(cleanUpSignal, () => this.#judge(evaluator, copier, request))
@@ -60,11 +59,11 @@ export class Gate {
   }
 
   /**
-   * Throws if the gate has stopped a request, except in the release `butIn`. Helm's exit code does not show that,
-   * since it takes a spared object for deleted.
+   * Throws if the gate has stopped a request. Helm's exit code does not show that, since it takes a spared object for
+   * deleted.
    */
-  assertNothingStopped(butIn?: Release): void {
-    const first = this.#stopped.find(({ release }) => release !== butIn)
+  assertNothingStopped(): void {
+    const [first] = this.#stopped
     if (!first) return
     const stopped = listOf([...new Set(this.#stopped.map(({ what }) => what))], 3)
     throw new ShipstepError(
@@ -91,7 +90,7 @@ export class Gate {
   }
 
   async #decide(release: Release, copier: ValueCopier, evaluation: Evaluation): Promise<Denial | null> {
-    const { session, report } = this.#run
+    const { session } = this.#run
     const { declared, reviewedDeletions } = this.#plan.approvals
     const { change, reason } = evaluation
     const { id, before, cascade = [] } = change
@@ -100,20 +99,20 @@ export class Gate {
     const hasKeepRemedy = declared.some((it) => it.do === 'keep' && isAimedAt(it, id, this.#plan.discovery))
     const decision = decide({ change, findings, planned, hasKeepRemedy, reviewedDeletions })
     if (decision.do === 'spare') {
-      report.addFindings(decision.findings)
+      this.#report(decision.findings)
       return this.#spare(release, { ...id, uid: before?.metadata.uid }, reason)
     }
     if (decision.do === 'keep') {
       session.log.info(`Kept ${describeObject(id)}, which Helm went to delete`)
       return { status: 404, message: `${describeObject(id)} is kept`, hides: reason?.isAwaited }
     }
-    report.copies.push(...(await copier.copy(change, planned[0]?.before)))
+    await copier.copy(change, planned[0]?.before)
     // Leave out the findings that the plan has already reported.
     const wasForeseen = ({ rule, severity }: Finding): boolean =>
       reason
         ? severity !== 'error' && planned.some(isDeleted)
         : this.#plan.findings.some((it) => it.rule === rule && it.object && keyOf(it.object) === keyOf(id))
-    report.addFindings(findings.filter((it) => !it.object || !wasForeseen(it)))
+    this.#report(findings.filter((it) => !it.object || !wasForeseen(it)))
     if (reason || cascade.length > 0) this.passed.push(change)
     return null
   }
@@ -132,7 +131,7 @@ export class Gate {
     const findings = this.#withWaivers([
       mayPass ? unreadableFinding(qualifiedName(resource)) : unjudgedDeletion(id, errorMessage(error)),
     ])
-    this.#run.report.addFindings(findings)
+    this.#report(findings)
     if (!findings.some(isBlocker)) return null
     const reason = request.method === 'DELETE' ? (await evaluator.readDeleteReason(id)).reason : undefined
     return this.#spare(evaluator.call.release, id, reason)
@@ -147,16 +146,19 @@ export class Gate {
     object: ObjectId & { uid?: string },
     reason: DeleteReason | undefined,
   ): Promise<Denial> {
-    const { session, store, report } = this.#run
+    const { journal } = this.#run
     const spared = { ...object, release: { namespace: release.namespace, name: release.name } }
-    report.addSpared(spared)
+    journal.note({ type: 'stopped', object: spared })
     this.#stopped.push({ release, what: describeObject(object) })
     // Record the object before Helm gets the answer and forgets it.
-    if (reason) await store.update(session.kube, (ledger) => withSpared(ledger, spared))
+    if (reason) await journal.record({ type: 'spared', object: spared })
     const message = `shipstep has spared ${describeObject(object)}, as this would delete data`
     return { status: reason && reason.cause !== 'hook' ? 404 : 403, message, hides: reason?.isAwaited }
   }
 
+  #report(findings: Finding[]): void {
+    this.#run.journal.note({ type: 'found', findings })
+  }
   #planned(id: ObjectId): Change[] {
     return this.#plan.changes.filter((it) => it.id.name === id.name && keyOf(it.id) === keyOf(id))
   }

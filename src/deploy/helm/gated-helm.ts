@@ -1,26 +1,23 @@
-import { readHistory, recordStorage } from '../../clients/helm/records.ts'
+import { type ReleaseHistory, type Revision, readHistory, recordStorage } from '../../clients/helm/records.ts'
 import type { GateConnection, HelmOutcome } from '../../clients/helm/wrapper/server.ts'
 import { withErrorSubject } from '../../clients/kube/api-error.ts'
-import { objectPath, parseApiPath } from '../../clients/kube/resource.ts'
+import { objectPath } from '../../clients/kube/resource.ts'
 import { isSecret, SECRETS } from '../../objects/kinds.ts'
 import { describeObject } from '../../objects/object.ts'
-import { isDeleted } from '../../plan/model/change.ts'
+import { type Change, isDeleted } from '../../plan/model/change.ts'
 import type { Unit } from '../../plan/model/unit.ts'
 import type { Plan } from '../../plan/plan.ts'
 import { isRelease, type Release } from '../../plan/sources/helm/release.ts'
-import type { DeployTask } from '../../plan/tasks/task.ts'
-import { type Ledger, withRollbackPoint } from '../../state/ledger/format.ts'
-import { withRenderCacheEntries } from '../../state/ledger/render-cache.ts'
-import { type TouchedRelease, withRelease } from '../../state/ledger/rollback-point.ts'
+import { toRenderCacheEntry } from '../../plan/sources/helm/render/inputs.ts'
+import type { Task } from '../../plan/tasks/task.ts'
+import type { RenderCacheEntry } from '../../state/ledger/render-cache.ts'
 import type { Session } from '../../state/session.ts'
 import { withSignal } from '../../util/signal-scope.ts'
+import type { RunContext } from '../context.ts'
 import { Gate } from '../gate/gate.ts'
-import type { AfterTask, TaskLoop } from '../loop.ts'
-import type { RunContext } from '../run.ts'
+import { releaseSeen } from '../recover.ts'
 import type { GateLog } from './actual-changes.ts'
 import { ReleaseProgress } from './progress.ts'
-import { touchedRelease } from './rollback-facts.ts'
-import { readCacheEntries, withHooksOwed } from './skip-records.ts'
 import { HelmWatch } from './watch.ts'
 
 /** One plan, while it is carried out. */
@@ -28,30 +25,32 @@ export interface Execution {
   run: RunContext
   plan: Plan
   gatedHelm: GatedHelm
-  loop: TaskLoop<DeployTask>
-  afterTask: AfterTask
+  turns: TaskTurns
+  startedAt: number
 }
 
-/** Runs the Helm calls of one plan behind the gate, and records each release's revisions in the ledger. */
+export interface TaskTurns {
+  /** Runs `work` for a task once its dependencies are done. This is for a task whose turn another program decides. */
+  attempt<Result>(task: Task, work: () => Promise<Result>): Promise<Result>
+}
+
+/** Runs the Helm calls of one plan behind the gate, and reports what becomes of each release. */
 export class GatedHelm {
+  readonly gate: Gate
   readonly gateLog: GateLog
+  /** The releases for which Helm has been called, and whether its last call has failed. */
+  readonly calls = new Map<Release, boolean>()
+  readonly cacheEntries: RenderCacheEntry[] = []
   readonly #run: RunContext
   readonly #plan: Plan
-  readonly #gate: Gate
   readonly #progress: ReleaseProgress
 
   constructor(run: RunContext, plan: Plan) {
     this.#run = run
     this.#plan = plan
-    this.#gate = new Gate(run, plan)
+    this.gate = new Gate(run, plan)
     this.#progress = new ReleaseProgress(run.session.log, plan)
-    this.gateLog = { passed: this.#gate.passed, written: new Map() }
-  }
-
-  /** Adds a release to the rollback point. Call this before any other write for it. */
-  async touch(release: Release): Promise<void> {
-    this.#gate.assertNothingStopped(release)
-    await this.#recordRevisions(release, { isInFlight: false })
+    this.gateLog = { passed: this.gate.passed, written: new Map() }
   }
 
   /** Runs one Helm call, and returns its exit code. */
@@ -59,36 +58,40 @@ export class GatedHelm {
     release: Release,
     verb: string,
     work: (gate: GateConnection) => Promise<HelmOutcome>,
-    onSuccess?: (ledger: Ledger) => Ledger,
   ): Promise<number> {
-    const { session, report, cleanUpSignal } = this.#run
+    const { session, journal, cleanUpSignal } = this.#run
+    const { kube, env, access } = session
     const { written } = this.gateLog
-    // A reinstall must not be stopped after its uninstall, which would leave the release absent.
-    const isHalfway =
-      release.settings.reinstallsIfForbidden && release.action !== 'uninstall' && verb !== 'upgrade'
-    this.#gate.assertNothingStopped(release)
-    const revisionBefore = await this.#recordRevisions(release, { isInFlight: true })
-    const gate = this.#gate.admit({ release, verb, revisionBefore })
+    const readNow = (): Promise<ReleaseHistory | undefined> => readHistory(kube, recordStorage(env), release)
+    const gate = this.gate.admit({ release, verb, revisionBefore: (await readNow())?.latest.number ?? 0 })
     const watch = new HelmWatch(this.#run, this.#plan, release, this.#progress.begin(release, verb))
     const judge: GateConnection['judge'] = (request) => watch.before(request).then(() => gate(request))
-    report.begun.add(release)
+    journal.note({ type: 'release-started', release, by: 'helm' })
+    this.#noteCall(release, { hasFailed: false })
     let hasSucceeded = false
     try {
-      const outcome = await work({ kube: session.kube, runId: report.runId ?? '', judge })
+      const outcome = await work({ kube, runId: access.mode === 'write' ? access.runId : '', judge })
       written.set(release, [...(written.get(release) ?? []), ...outcome.written])
       await readGeneratedSecrets(session, this.#plan, release)
-      hasSucceeded = outcome.exitCode === 0 && !this.#gate.hasStopped(release)
-      if (hasSucceeded && release.chart?.version !== release.previousChart?.version)
-        report.hasUnlistedChange = true
+      hasSucceeded = outcome.exitCode === 0 && !this.gate.hasStopped(release)
       return outcome.exitCode
     } finally {
-      if (hasSucceeded) report.failed.delete(release)
-      else this.#recordFailure(release)
-      await watch.end(hasSucceeded, written.get(release) ?? [])
-      await withSignal(cleanUpSignal, () =>
-        this.#recordRevisions(release, { isInFlight: false }, hasSucceeded ? onSuccess : undefined),
+      this.#noteCall(release, { hasFailed: !hasSucceeded })
+      // Neither a chart's version nor a failed attempt is among the changes. An atomic rollback restores no Pod.
+      const isChanging = ({ action, desired }: Change): boolean =>
+        action !== 'none' && desired?.unit === release
+      if (
+        hasSucceeded
+          ? release.chart?.version !== release.previousChart?.version
+          : this.#plan.changes.some(isChanging)
       )
-      this.#gate.assertNothingStopped(isHalfway ? release : undefined)
+        journal.note({ type: 'wrote', by: 'other' })
+      await watch.end(hasSucceeded, written.get(release) ?? [])
+      const history = await withSignal(cleanUpSignal, readNow)
+      journal.note(releaseSeen(release, history))
+      // The render cache only saves time, so a failure to make its entry is ignored.
+      if (hasSucceeded)
+        this.cacheEntries.push(...(await readCacheEntries(release, history?.latest).catch(() => [])))
     }
   }
 
@@ -97,12 +100,12 @@ export class GatedHelm {
    * are rendered again, kept or gone.
    */
   async settleSpared(): Promise<void> {
-    const { session, store } = this.#run
+    const { session, journal } = this.#run
     for (const change of this.#plan.changes.filter(isDeleted)) {
       const { id, removal, before } = change
       if (removal?.cause !== 'spared' || !isRelease(removal.unit)) continue
       // The deletion goes through the gate, since the object may have come to hold data since the plan.
-      const judge = this.#gate.admit({ release: removal.unit, verb: 'upgrade', revisionBefore: Infinity })
+      const judge = this.gate.admit({ release: removal.unit, verb: 'upgrade', revisionBefore: Infinity })
       const path = objectPath(removal.resource, id)
       if (!(await judge({ method: 'DELETE', path, query: {}, contentType: undefined, body: undefined })))
         await withErrorSubject(
@@ -110,44 +113,26 @@ export class GatedHelm {
           session.kube.delete(removal.resource, id, { uid: before?.metadata.uid }),
         )
     }
-    this.#gate.assertNothingStopped()
-    await store.update(session.kube, (ledger) => ({ ...ledger, spared: [] }))
+    this.gate.assertNothingStopped()
+    journal.note({ type: 'spared-settled' })
   }
 
-  /**
-   * Records a failed release. It counts as changed if Helm wrote anything, since an atomic rollback restores the
-   * objects but not their Pods.
-   */
-  #recordFailure(release: Release): void {
-    const { report } = this.#run
-    const planned = this.#plan.changes.filter(
-      ({ action, desired }) => action !== 'none' && desired?.unit === release,
-    )
-    const written = new Set(this.gateLog.written.get(release)?.map((path) => parseApiPath(path)?.name))
-    report.failed.add(release)
-    if (planned.length > 0) report.hasFailedToChange = true
-    if (planned.some(({ id }) => written.has(id.name))) report.hasUnlistedChange = true
+  #noteCall(release: Release, { hasFailed }: { hasFailed: boolean }): void {
+    this.calls.set(release, hasFailed)
+    this.#run.journal.note({ type: 'helm-called', release, hasFailed })
   }
+}
 
-  /** Records the release's revisions in the ledger, and returns the number of the newest, or 0. */
-  async #recordRevisions(
-    release: Release,
-    state: Pick<TouchedRelease, 'isInFlight'>,
-    onSuccess?: (ledger: Ledger) => Ledger,
-  ): Promise<number> {
-    const { session, store } = this.#run
-    const history = await readHistory(session.kube, recordStorage(session.env), release)
-    // The render cache only saves time, so a failure to make its entry is ignored.
-    const entries = onSuccess ? await readCacheEntries(release, history?.latest).catch(() => []) : []
-    await store.update(session.kube, (ledger) => {
-      const noted = withRollbackPoint(ledger, (point) =>
-        withRelease(point, touchedRelease(release, history, state)),
-      )
-      if (state.isInFlight) return withHooksOwed(noted, release)
-      return onSuccess?.({ ...noted, proofs: withRenderCacheEntries(noted.proofs, entries) }) ?? noted
-    })
-    return history?.latest.number ?? 0
-  }
+/** Returns the render cache's entry for a deployed revision, if it has one. An install says nothing of how an upgrade renders. */
+export async function readCacheEntries(
+  release: Release,
+  revision: Revision | undefined,
+): Promise<RenderCacheEntry[]> {
+  const { render, action, history } = release
+  if (!render?.inputs || action !== 'upgrade' || revision?.status !== 'deployed') return []
+  const isItsOwn = revision.record.uid !== history?.latest.record.uid
+  const entry = toRenderCacheEntry(release, render, await revision.content(), { isItsOwn })
+  return entry ? [entry] : []
 }
 
 /**

@@ -1,7 +1,7 @@
 import { type HelmArgs, parseHelmArgs } from '../../clients/helm/args.ts'
 import { parseArgv } from '../../clients/helm/flags.ts'
 import type { GateConnection, HelmCall, HelmOutcome, HelmReply } from '../../clients/helm/wrapper/server.ts'
-import { runInterceptedHelmfile } from '../../clients/helmfile/cli.ts'
+import { HelmfileError, runInterceptedHelmfile } from '../../clients/helmfile/cli.ts'
 import { type Project, releaseForCall, unplannedReleaseError } from '../../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../../clients/helmfile/state.ts'
 import { namespacedName } from '../../objects/object.ts'
@@ -11,16 +11,11 @@ import { createNamespaces } from '../../plan/sources/helm/namespaces.ts'
 import { isSkipped, type Release, releasesIn } from '../../plan/sources/helm/release.ts'
 import { withDiffPlugin } from '../../plan/sources/helm/render/diff-plugin.ts'
 import type { TaskOf } from '../../plan/tasks/task.ts'
-import { type Ledger, withRollbackPoint } from '../../state/ledger/format.ts'
-import { withRenderCacheEntries } from '../../state/ledger/render-cache.ts'
-import { withRelease } from '../../state/ledger/rollback-point.ts'
 import type { Rehearsal } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { assertDeployed } from './assert-deployed.ts'
 import { applyCrds } from './crds.ts'
-import type { Execution } from './gated-helm.ts'
-import { touchedRelease } from './rollback-facts.ts'
-import { readCacheEntries, runAndSettleHooks } from './skip-records.ts'
+import { type Execution, type GatedHelm, readCacheEntries } from './gated-helm.ts'
 import { upgradeArgs } from './upgrade-args.ts'
 
 // The lines of helmfile's output that are shown without --debug: the logs of a hook with `showlogs`, and the one failure
@@ -29,13 +24,13 @@ const SHOWN_OUTPUT = /^hook\[.*\] logs \||^kubedog tracking failed/
 
 /** Runs `helmfile sync`. Its calls of Helm come back here through the wrapper, which holds each until its task is ready. */
 export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>): Promise<void> {
-  const { run, plan } = execution
-  const { session } = run
+  const { run, plan, gatedHelm } = execution
+  const { session, journal } = run
   const { kube, log } = session
   const { project, command, serialReason } = task
   const { helm } = project
   const releases = releasesIn(plan)
-  await recordSkippedReleases(execution)
+  await noteSkippedReleases(execution)
   if (!command) return
 
   assertHooksMayRun(
@@ -53,6 +48,7 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   await kube.untilMayWrite()
   log.debug(`$ ${command.display}`)
   const { invocation, args } = command
+  const errors: unknown[] = []
   const start = (env: NodeJS.ProcessEnv): Promise<string> =>
     runInterceptedHelmfile(
       { ...invocation, env },
@@ -60,30 +56,55 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
       {
         helm,
         verbs: ['upgrade', 'delete', 'uninstall', 'diff'],
-        answer: helmCallHandler(execution, project),
+        answer: helmCallHandler(execution, project, errors),
       },
       {
         signal: session.signal(),
         onLine: (line) => line.trim() && log[SHOWN_OUTPUT.test(line) ? 'info' : 'debug'](`  | ${line}`),
       },
     )
-  await runAndSettleHooks(run, () =>
+  const [ending] = await Promise.allSettled([
     args[0] === 'apply' ? withDiffPlugin(project, session.signal(), start) : start(invocation.env),
-  )
+  ])
+  const error: unknown = ending.status === 'rejected' ? ending.reason : undefined
+  const finished = [...gatedHelm.calls.keys()].filter((it) => hasRunItsHooks(it, error))
+  journal.note({ type: 'hooks-finished', releases: finished.map(namespacedName) })
+  // What shipstep itself has met comes first, since it caused whatever helmfile reported afterwards.
+  if (errors.length > 0) throw errors[0]
+  gatedHelm.gate.assertNothingStopped()
+  if (ending.status === 'rejected') throw error
   await assertDeployed(session, releases)
 }
 
-function helmCallHandler(execution: Execution, project: Project): (call: HelmCall) => Promise<HelmReply> {
-  const {
-    run: { session },
-    plan,
-    loop,
-  } = execution
+/** helmfile names each release that has failed, even if only its hook has. */
+function hasRunItsHooks({ name }: Release, error: unknown): boolean {
+  if (!(error instanceof HelmfileError)) return error === undefined
+  const named = new RegExp(`failed processing release ${name.replace(/\W/g, '.')}:`)
+  return error.outputMatches(/failed processing release /) && !error.outputMatches(named)
+}
+
+/** Counts the skipped releases as synced, and caches their renders, which the plan has just shown to equal their records. */
+async function noteSkippedReleases({ run, plan, gatedHelm }: Execution): Promise<void> {
+  const skipped = plan.releases.filter(isSkipped)
+  const revisions = Object.fromEntries(
+    skipped.map((it) => [namespacedName(it), it.history?.latest.record.uid ?? '']),
+  )
+  run.journal.note({ type: 'releases-skipped', revisions })
+  for (const release of skipped)
+    gatedHelm.cacheEntries.push(...(await readCacheEntries(release, release.history?.latest)))
+}
+
+/** Returns the function that answers helmfile's calls of Helm. It adds to `errors` what it would otherwise throw. */
+function helmCallHandler(
+  execution: Execution,
+  project: Project,
+  errors: unknown[],
+): (call: HelmCall) => Promise<HelmReply> {
+  const { run, plan, turns, gatedHelm } = execution
   const tasks = plan.tasks.filter((it) => it.kind === 'release')
   const done: DeclaredRelease[] = []
-
-  return async (call) => {
-    await session.kube.untilMayWrite()
+  const answer = async (call: HelmCall): Promise<HelmReply> => {
+    await run.session.kube.untilMayWrite()
     const parsed = parseHelmArgs(call.args)
     const declaration = releaseForCall(project, parsed, done)
     // A nested helmfile with its own selectors calls Helm even for a skipped release.
@@ -94,25 +115,39 @@ function helmCallHandler(execution: Execution, project: Project): (call: HelmCal
     const task = tasks.find(({ release }) => release.declaration === declaration)
     if (!declaration || !task || targetsOtherCluster(call.args, project.invocation.context?.name))
       throw unplannedReleaseError(parsed)
-    const obstacle = whyNotStarted(execution, task, done)
+    const { release } = task
+    const obstacle = isUnderWay(release, gatedHelm) ? undefined : whyNotStarted(execution, task, done, errors)
     if (obstacle) return { exitCode: 1, stderr: `shipstep has not started this release, as ${obstacle}.\n` }
-    const exitCode = await loop.attempt(task, () => syncRelease(execution, project, task, call))
-    if (exitCode === 0 && completesRelease(parsed, task.release)) done.push(declaration)
+    const exitCode = await turns.attempt(task, () => syncRelease(execution, project, task, call))
+    if (exitCode === 0 && completesRelease(parsed, release)) done.push(declaration)
     return { exitCode }
   }
+  return (call) =>
+    answer(call).catch((error: unknown) => {
+      errors.push(error)
+      return { exitCode: 1, stderr: 'shipstep did not let Helm go on.\n' }
+    })
+}
+
+/** Whether Helm or a hook has already worked on the release. A `presync` hook may have deleted what only the sync makes again. */
+function isUnderWay(release: Release, { calls }: GatedHelm): boolean {
+  return calls.has(release) || release.settings.helmfileHooks.some(({ event }) => event.startsWith('pre'))
 }
 
 /** Returns why a release must not start now, if so. `done` are the releases that have been synced. */
 function whyNotStarted(
-  { run: { report }, plan }: Execution,
+  { gatedHelm: { calls, gate }, plan }: Execution,
   task: TaskOf<'release'>,
   done: DeclaredRelease[],
+  errors: unknown[],
 ): string | undefined {
+  if (errors.length > 0) return 'the run has failed'
   // helmfile would go on with its batch after a failure. A release that it may still reinstall has not failed for good.
-  const failed = [...report.failed].find(
-    (it) => plan.units.includes(it) && !it.settings.reinstallsIfForbidden,
-  )
-  if (failed && !report.begun.has(task.release)) return `${namespacedName(failed)} has failed`
+  const [failed] =
+    [...calls].find(
+      ([it, hasFailed]) => hasFailed && (!it.settings.reinstallsIfForbidden || gate.hasStopped(it)),
+    ) ?? []
+  if (failed) return `${namespacedName(failed)} has failed`
   const missed = plan.tasks
     .filter((it) => it.kind === 'release')
     .find(
@@ -123,8 +158,8 @@ function whyNotStarted(
 }
 
 /** Runs Helm for one release, and returns its exit code. */
-function syncRelease(
-  { run: { session, store }, plan, gatedHelm, afterTask }: Execution,
+async function syncRelease(
+  { run: { session, journal }, plan, gatedHelm }: Execution,
   project: Project,
   task: TaskOf<'release'>,
   call: HelmCall,
@@ -135,13 +170,13 @@ function syncRelease(
     await applyCrds(session, plan, crdsDeletedBefore(plan, release))
     await session.kube.untilMayWrite()
     return call.start(
-      parsed.verb === 'upgrade' ? upgradeArgs(call.args, release, project, plan, store.ledger) : call.args,
+      parsed.verb === 'upgrade' ? upgradeArgs(call.args, release, project, plan, journal.deploy) : call.args,
       gate,
     )
   }
-  return gatedHelm.call(release, parsed.verb, startHelm, (ledger) =>
-    completesRelease(parsed, release) ? afterTask(ledger, task, false) : ledger,
-  )
+  const exitCode = await gatedHelm.call(release, parsed.verb, startHelm)
+  // Helm takes a spared object for deleted. A reinstall goes on after its uninstall, or the release would stay absent.
+  return exitCode || Number(completesRelease(parsed, release) && gatedHelm.gate.hasStopped(release))
 }
 
 /** Whether this Helm call finishes the release's task. The uninstall of a reinstall does not. */
@@ -178,29 +213,4 @@ function crdsDeletedBefore({ changes }: ChangeSet, release: Release): DesiredObj
   return changes.flatMap(({ action, desired }) =>
     action === 'recreate' && desired?.origin === 'crds' && desired.unit === release ? [desired] : [],
   )
-}
-
-// What the ledger has to know for a release to be skipped, now or in a later run.
-
-/**
- * Records the skipped releases as synced, and caches their renders, which the plan has just shown to equal their
- * records.
- */
-async function recordSkippedReleases({ run: { session, store }, plan, afterTask }: Execution): Promise<void> {
-  const skipped = plan.releases.filter(isSkipped)
-  const entries = await Promise.all(skipped.map((it) => readCacheEntries(it, it.history?.latest)))
-  const asSynced = (ledger: Ledger, release: Release): Ledger => {
-    const noted = afterTask(ledger, { kind: 'release', key: '', after: [], isRecorded: false, release }, true)
-    // Add the release to the rollback point too, so that an upgrade notices if somebody changes it before the version is
-    // recorded.
-    return noted.partial === ledger.partial
-      ? noted
-      : withRollbackPoint(noted, (point) =>
-          withRelease(point, touchedRelease(release, release.history, { isInFlight: false })),
-        )
-  }
-  await store.update(session.kube, (ledger) => ({
-    ...skipped.reduce(asSynced, ledger),
-    proofs: withRenderCacheEntries(ledger.proofs, entries.flat()),
-  }))
 }

@@ -7,45 +7,49 @@ import { FieldSet } from '../../objects/fields/field-set.ts'
 import { HELM_MANAGER, ownedFields, REMEDY_MANAGER } from '../../objects/fields/managers.ts'
 import { isHelmHook } from '../../objects/helm-metadata.ts'
 import type { Resource } from '../../objects/kinds.ts'
-import { describeObject, type ManagedFieldsEntry } from '../../objects/object.ts'
+import { describeObject, type ManagedFieldsEntry, namespacedName } from '../../objects/object.ts'
 import { valuesResourceOf } from '../../plan/diff/data-values.ts'
 import {
   type Restoration,
   readRestorations,
   restorationChange,
 } from '../../plan/sources/helm/rollback/restoration.ts'
+import type { TaskOf } from '../../plan/tasks/task.ts'
 import { editManagedFields } from '../../repair/patches.ts'
-import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
-import type { RunContext } from '../run.ts'
-
-/** Gives the copied values back to their Secrets and ConfigMaps. Helm's rollback then keeps them, as it does any edit. */
-export async function restoreCopies(run: RunContext, point: RollbackPoint): Promise<void> {
-  const { restorations, stays } = await readRestorations(run.session, point)
-  run.report.stays.push(...stays)
-  await restoreAll(run, restorations)
-}
+import type { Deploy } from '../../state/ledger/deploy.ts'
+import type { RunContext } from '../context.ts'
 
 /**
- * Finishes the restore after Helm's rollback, which may have recreated a hook, and has brought owners back under new
- * uids.
+ * Gives the copied values back to their Secrets and ConfigMaps. Helm's rollback then keeps them, as it does any edit.
+ * Afterwards it is the turn of what Helm has made anew, a hook or a release that was uninstalled, and of the owners,
+ * which have new uids.
  */
-export async function finishCopies(run: RunContext, point: RollbackPoint): Promise<void> {
-  const { kube, access } = run.session
-  if (access.mode !== 'write' || point.copies.length === 0) return
-  const { restorations } = await readRestorations(run.session, point)
-  await restoreAll(
-    run,
-    restorations.filter(({ live }) => live && isHelmHook(live)),
-  )
-  for (const restoration of restorations)
-    await withErrorSubject(describeObject(restoration.id), restoreOwnerReferences(kube, restoration))
+export async function restoreCopies(
+  run: RunContext,
+  { deploy, isAfterHelm }: TaskOf<'copies'>,
+): Promise<undefined> {
+  const { session, journal } = run
+  const reinstalled = deploy.releases.filter(({ savedRecord }) => savedRecord).map(namespacedName)
+  const part = (isReinstalled: boolean): Deploy => ({
+    ...deploy,
+    copies: deploy.copies.filter(({ release }) => reinstalled.includes(release) === isReinstalled),
+  })
+  if (isAfterHelm && session.access.mode !== 'write') return
+  const { restorations, stays } = await readRestorations(session, part(isAfterHelm))
+  journal.note({ type: 'not-undone', lost: stays })
+  await restoreAll(run, restorations)
+  if (!isAfterHelm) return
+  for (const restoration of (await readRestorations(session, deploy)).restorations) {
+    if (restoration.live && isHelmHook(restoration.live)) await restoreAll(run, [restoration])
+    await withErrorSubject(describeObject(restoration.id), restoreOwnerReferences(session.kube, restoration))
+  }
 }
 
-async function restoreAll({ session, report }: RunContext, restorations: Restoration[]): Promise<void> {
+async function restoreAll({ session, journal }: RunContext, restorations: Restoration[]): Promise<void> {
   for (const restoration of restorations.filter(({ patches }) => patches.size > 0)) {
     if (session.access.mode === 'write')
       await withErrorSubject(describeObject(restoration.id), restore(session.kube, restoration))
-    report.addChanges([restorationChange(restoration)])
+    journal.note({ type: 'changed', changes: [restorationChange(restoration)] })
   }
 }
 

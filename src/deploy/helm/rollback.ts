@@ -1,7 +1,7 @@
 import pLimit from 'p-limit'
 import type { Helm } from '../../clients/helm/binary.ts'
 import { amendManifest, withoutAmendments } from '../../clients/helm/record-edits.ts'
-import { readHistory, recordStorage, rewriteRecord } from '../../clients/helm/records.ts'
+import { readHistory, recordStorage, restoreRecord, rewriteRecord } from '../../clients/helm/records.ts'
 import {
   type GateConnection,
   type HelmCall,
@@ -25,7 +25,7 @@ import { placedId } from '../../plan/diff/placement.ts'
 import type { Plan } from '../../plan/plan.ts'
 import { readIsTemplateOf } from '../../plan/sources/helm/ownership.ts'
 import type { TaskOf } from '../../plan/tasks/task.ts'
-import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
+import { type Deploy, isTouched } from '../../state/ledger/deploy.ts'
 import type { Session } from '../../state/session.ts'
 import { runChild } from '../../util/child.ts'
 import { shellCommand } from '../../util/text.ts'
@@ -40,21 +40,26 @@ export async function rollBackRelease(
   { release, helm, args, sets }: TaskOf<'revision'>,
 ): Promise<void> {
   const call = gatedHelm.call(release, args[0] ?? '', (gate) => runHelm(run.session, helm, args, gate))
-  await awaitAll([call, replaceStuckPods(run, sets, call)])
+  await awaitAll([call, replaceStuckPods(run, sets, call)]).finally(() =>
+    gatedHelm.gate.assertNothingStopped(),
+  )
   await assertDeployed(run.session, [release])
 }
 
 /**
  * Edits Helm's records for the time of the rollback, since Helm only compares its newest record with the old one. The
- * newest gets every object that exists, and the old one the hand edits.
+ * newest gets every object that exists, and the old one the hand edits. An uninstalled release gets its record back.
  */
 export async function amendRecords(
-  { kube }: Session,
+  { kube, env, access }: Session,
   { discovery, changes }: Plan,
   { release, revision: old }: TaskOf<'records'>,
 ): Promise<void> {
   const { history, previous, objects, settings } = release
-  if (!history) return
+  if (!history)
+    return old && access.mode === 'write'
+      ? restoreRecord(kube, recordStorage(env), old, access.runId)
+      : undefined
   const keyIn = (manifest: Manifest): string => keyOf(placedId(discovery, manifest, release.namespace))
   if (old) {
     const wanted = new Map(
@@ -120,11 +125,11 @@ async function runHelm(
  * Gives adopted objects back to their old owners, and removes the rollback's edits of records and keep policies. It
  * uses only the ledger and the cluster, so it also finishes an earlier attempt.
  */
-export async function returnAdoptedObjects(session: Session, point: RollbackPoint): Promise<void> {
+export async function returnAdoptedObjects(session: Session, deploy: Deploy): Promise<void> {
   const { kube, env, concurrency } = session
   const discovery = await kube.discover()
   const limit = pLimit(concurrency)
-  const restored = await limit.map(point.releases, async (touched) => {
+  const restored = await limit.map(deploy.releases.filter(isTouched), async (touched) => {
     const history = await readHistory(kube, recordStorage(env), touched)
     for (const revision of history?.revisions.filter(
       ({ number }) => number >= (touched.before?.number ?? 0),
@@ -135,12 +140,12 @@ export async function returnAdoptedObjects(session: Session, point: RollbackPoin
       .filter(({ metadata }) => !isKeptByUpgrade(metadata))
       .map((it) => keyOf(placedId(discovery, it, touched.namespace)))
   })
-  await limit.map(new Set([...restored.flat(), ...Object.keys(point.adopted)]), async (key) => {
+  await limit.map(new Set([...restored.flat(), ...Object.keys(deploy.adopted)]), async (key) => {
     const id = idFromKey(key)
     const [resource] = discovery.versionsOf(id)
     const live = resource && (await kube.getMetadata(resource, id))
     if (!resource || !live) return
-    const owner = point.adopted[key]
+    const owner = deploy.adopted[key]
     const holder = helmOwner(live)
     const isHeld = async (): Promise<boolean> =>
       holder !== undefined && readIsTemplateOf(session, { discovery, units: [] }, holder, id)

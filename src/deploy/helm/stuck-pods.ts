@@ -13,7 +13,7 @@ import type { Session } from '../../state/session.ts'
 import { withTimestamp } from '../../util/log.ts'
 import { shellCommand } from '../../util/text.ts'
 import { awaitAll, sleep } from '../../util/time.ts'
-import type { RunContext } from '../run.ts'
+import type { RunContext } from '../context.ts'
 
 const PAUSE_MS = 500
 // How long after Helm the StatefulSet's controller may take to see the old template.
@@ -94,7 +94,7 @@ function stuckPods(live: Workload, pods: Pod[], { revisions }: StuckStatefulSet)
 
 /** Returns false if the Pod has gone by itself, or another has taken its name. */
 async function deleteStuckPod(
-  { session, report }: RunContext,
+  { session, journal }: RunContext,
   set: StuckStatefulSet,
   pod: Pod,
 ): Promise<boolean | ApiError> {
@@ -103,7 +103,7 @@ async function deleteStuckPod(
     withTimestamp(`Deleting Pod ${set.id.namespace}/${name}, which is stuck at the abandoned revision`),
   )
   const result = await orApiError(session.kube.delete(PODS, pod.metadata, { uid }))
-  if (result === true) report.addChanges([podReplacement(set, pod)])
+  if (result === true) journal.note({ type: 'changed', changes: [podReplacement(set, pod)] })
   return result instanceof ApiError && result.status === 409 ? false : result
 }
 

@@ -2,11 +2,10 @@ import { exactVersion, type HelmArgs, parseHelmArgs, withSyncFlags } from '../..
 import { flagValue, type HelmFlag } from '../../clients/helm/flags.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import { unsharedSyncFlags } from '../../clients/helmfile/sync-command.ts'
-import { namespacedName } from '../../objects/object.ts'
 import type { Change } from '../../plan/model/change.ts'
 import type { Plan } from '../../plan/plan.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
-import type { Ledger } from '../../state/ledger/format.ts'
+import { type Deploy, releaseOf } from '../../state/ledger/deploy.ts'
 
 // Helm's default for --history-max.
 const HISTORY_MAX = 10
@@ -17,7 +16,7 @@ export function upgradeArgs(
   release: Release,
   project: Project,
   plan: Plan,
-  ledger: Ledger,
+  deploy: Deploy | undefined,
 ): string[] {
   const parsed = parseHelmArgs(args)
   const added = [
@@ -25,7 +24,7 @@ export function upgradeArgs(
     ...redundantWorkFlags(project, plan, release),
     ...plannedVersion(release, parsed),
   ]
-  return [...withSyncFlags(args, added), ...historyMaxFlag(ledger, release, parsed)]
+  return [...withSyncFlags(args, added), ...historyMaxFlag(deploy, release, parsed)]
 }
 
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
@@ -51,8 +50,8 @@ function plannedVersion(release: Release, { chart, flags }: HelmArgs): HelmFlag[
 }
 
 /** Raises --history-max if Helm would otherwise prune the revision that a rollback needs, since each retry adds one. */
-function historyMaxFlag({ rollback }: Ledger, release: Release, { flags }: HelmArgs): string[] {
-  const before = rollback?.releases.find((it) => namespacedName(it) === namespacedName(release))?.before
+function historyMaxFlag(deploy: Deploy | undefined, release: Release, { flags }: HelmArgs): string[] {
+  const before = releaseOf(deploy, release)?.before
   const limit = Number(flagValue(flags, '--history-max') ?? HISTORY_MAX)
   const since = release.history?.revisions.filter(({ number }) => before && number >= before.number) ?? []
   const needed = since.length + (release.settings.isAtomic ? 2 : 1)

@@ -12,8 +12,8 @@ import type { Release } from '../../plan/sources/helm/release.ts'
 import { helmTimeoutOf } from '../../plan/sources/helm/settings.ts'
 import { messageWithHint } from '../../util/errors.ts'
 import { sleep } from '../../util/time.ts'
+import type { RunContext } from '../context.ts'
 import { healthTargetsOfUnit } from '../health-targets.ts'
-import type { RunContext } from '../run.ts'
 import type { CallProgress } from './progress.ts'
 
 const PAUSE_MS = 2000

@@ -1,14 +1,22 @@
+import { statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { readCommit } from '../../clients/git.ts'
+import { readIdentity } from '../../clients/kube/permissions.ts'
 import { countByStatus, type HealthEntry } from '../../health/entry.ts'
 import { namespacedName } from '../../objects/object.ts'
+import type { Secrets } from '../../objects/secrets/secrets.ts'
 import { summarizeFinding } from '../../plan/model/finding.ts'
-import { type RunRecord, shortError } from '../../state/ledger/run-record.ts'
-import type { ReportBuilder } from './builder.ts'
+import { summarizeChanges } from '../../plan/review/summary.ts'
+import { type RunRecord, type StepRecord, shortError } from '../../state/ledger/run-record.ts'
+import type { LockedSession } from '../../state/lock/with-lock.ts'
+import { eventsOf, type RunEvent } from '../events.ts'
+import { changesIn, findingsIn, helmCallsIn, isIdleIn, stepsIn } from './facts.ts'
 
-type RunSummary = Pick<RunRecord, 'accepted' | 'releases' | 'deleted' | 'health'>
+type RunSummary = Pick<RunRecord, 'steps' | 'accepted' | 'releases' | 'deleted' | 'health' | 'isIdle'>
 
 /** Returns what the ledger keeps of a report: names, versions and shipstep's own words, and no value of any object. */
-export function summarizeForLedger(report: ReportBuilder): RunSummary {
-  const accepted = report.findings
+export function summarizeForLedger(events: RunEvent[], secrets: Secrets): RunSummary {
+  const accepted = findingsIn(events)
     .filter(({ cover }) => cover?.remedy === 'accept')
     .map(summarizeFinding)
     .map(({ rule, kind, namespace, name, coveredBy }) => ({
@@ -18,15 +26,22 @@ export function summarizeForLedger(report: ReportBuilder): RunSummary {
       name,
       by: coveredBy ?? '',
     }))
-  const changes = report.outlines()
-  const releases = [...report.begun]
-    .map((it) => ({
+  const changes = summarizeChanges(
+    changesIn(events).map((change) => ({ ...change, fields: [] })),
+    secrets,
+    false,
+  )
+  const counts = new Map<string | null, number>()
+  for (const { release } of changes) counts.set(release, (counts.get(release) ?? 0) + 1)
+  const { health = [], wasVerified = false } = eventsOf(events, 'health-read').at(-1) ?? {}
+  const releases = [...helmCallsIn(events)]
+    .map(([it, hasFailed]) => ({
       release: namespacedName(it),
       action: it.action,
       fromChart: it.previousChart?.version ?? null,
       toChart: it.chart?.version ?? null,
-      changes: changes.filter(({ release }) => release === namespacedName(it)).length,
-      ...(report.failed.has(it) && { hasFailed: true }),
+      changes: counts.get(namespacedName(it)) ?? 0,
+      ...(hasFailed && { hasFailed }),
     }))
     .sort((one, other) => Math.sign(other.changes) - Math.sign(one.changes))
   const deleted = changes
@@ -38,10 +53,12 @@ export function summarizeForLedger(report: ReportBuilder): RunSummary {
       isRecreated: action === 'recreate',
     }))
   return {
+    steps: [...stepsIn(events).values()] as StepRecord[],
+    ...(isIdleIn(events) && { isIdle: true }),
     ...(accepted.length > 0 && { accepted }),
     ...(releases.length > 0 && { releases }),
     ...(deleted.length > 0 && { deleted }),
-    ...(report.health.length > 0 && { health: healthIn(report.health, report.wasVerified) }),
+    ...(health.length > 0 && { health: healthIn(health, wasVerified) }),
   }
 }
 
@@ -57,4 +74,32 @@ function healthIn(entries: HealthEntry[], wasVerified: boolean): RunRecord['heal
       message: shortError(message),
     }))
   return { wasVerified, counts: countByStatus(entries), objects }
+}
+
+const GIT_TIMEOUT_MS = 10_000
+
+/** Begins a run's record, with who runs it and from which commit, as far as the API server and Git will say. */
+export async function readNewRun(
+  { kube, env, access, operator, helmfile: { file = '.' } }: LockedSession,
+  command: string,
+  { from, to }: Pick<RunRecord, 'from' | 'to'>,
+): Promise<RunRecord> {
+  const startedAt = new Date().toISOString()
+  const folder = statSync(file, { throwIfNoEntry: false })?.isDirectory() ? file : dirname(file)
+  const [identity, commit] = await Promise.all([
+    readIdentity(kube),
+    readCommit(folder, { env, signal: AbortSignal.timeout(GIT_TIMEOUT_MS) }).catch(() => undefined),
+  ])
+  return {
+    id: access.runId,
+    operator,
+    command,
+    from,
+    to,
+    status: 'running',
+    startedAt,
+    steps: [],
+    user: identity?.username,
+    commit,
+  }
 }

@@ -3,6 +3,7 @@ import type { ObjectId } from '../../objects/object.ts'
 import type { Blocker, Finding, FindingSummary, RemedyName } from '../../plan/model/finding.ts'
 import type { UnusedRemedy } from '../../plan/project-remedies.ts'
 import type { ChangeSummary, DriftSummary, HookSummary, ReleaseSummary } from '../../plan/review/summary.ts'
+import type { Work } from '../../plan/tasks/run.ts'
 import type { Repairs } from '../../repair/results.ts'
 import type { CopySummary } from '../../state/copies.ts'
 import type { RunRecord, StepRecord } from '../../state/ledger/run-record.ts'
@@ -48,46 +49,38 @@ export interface SyncSummary {
   unmatchedRemedies: (UnusedRemedy & { namespace: string })[]
 }
 
-/** An upgrade, a sync or a rollback, as far as it is left to do. */
-export interface Outline {
+/** What a report says of the work as a whole. */
+export interface Outline
+  extends Pick<Work, 'from' | 'to' | 'records' | 'done' | 'neverRan'>,
+    Pick<RunReport, 'outcome' | 'version'> {
   /** The command is `plan` for Applications from files, which shipstep does not deploy. */
-  command: 'up' | 'run' | 'sync' | 'rollback' | 'plan'
-  from: string | null
-  to: string | null
-  /** How far the ledger says the upgrade has come, once all this has succeeded. */
-  records: 'version' | 'pre' | 'nothing'
-  /** The keys of the steps that an earlier run completed, and of those that are left. */
-  done: string[]
+  command: Work['command'] | 'plan'
+  /** The keys of the steps that were left to do. */
   pending: string[]
-  /** The ledger already says what this run would have it say. */
-  isUpToDate: boolean
-  /** The modules that were added below the deployed version, and so never became pending. */
-  neverRan: string[]
-  /** Whether the run ends with a verification. */
-  verifies: boolean
 }
 
 /** For a report that is about no step and no version. */
-export function emptyOutline(command: Outline['command']): Outline {
+export function emptyOutline(command: Outline['command'], outcome: Outline['outcome']): Outline {
   return {
     command,
+    outcome,
     from: null,
     to: null,
+    version: null,
     records: 'nothing',
     done: [],
     pending: [],
-    isUpToDate: false,
     neverRan: [],
-    verifies: false,
   }
 }
 
 /** All that a run did or would do. As JSON, the report of a plan is the plan file. */
-export interface RunReport extends Pick<Outline, 'command' | 'from' | 'to' | 'records'> {
+export interface RunReport extends Pick<Work, 'from' | 'to' | 'records'> {
+  command: Outline['command']
   /** The run's id, or null if it never took the lock. */
   runId: string | null
   dryRun: boolean
-  /** `partial` means that the selected releases are synced, and others remain. */
+  /** `partial` means that the selected releases are synced, and others remain, or that a rollback could not bring all back. */
   outcome: 'partial' | 'up-to-date' | 'planned' | 'blocked' | Exclude<RunRecord['status'], 'running'>
   cluster: ClusterIdentity | null
   /** The deployed version, as the ledger has it now. */
@@ -125,8 +118,8 @@ export interface RunResult {
   report: RunReport
   /** The report's findings, with the remedies that they offer. */
   findings: Finding[]
-  /** Whether `rollback` would now undo this run. */
-  canBeUndone?: boolean
+  /** The command that would now undo this run's deploy, if that has changed anything. */
+  undoCommand?: string
   /** The error that stopped the run. The blockers of a dry run are only in `findings`. */
   error?: unknown
 }

@@ -10,9 +10,9 @@ import {
 } from '../../clients/argocd/sync-policy.ts'
 import type { Manifest } from '../../objects/object.ts'
 import type { ArgoCd } from '../../plan/modules/step-context.ts'
+import type { RemedyRun } from '../../plan/remedies/remedy.ts'
 import { handOverToArgoCd } from '../../repair/hand-over.ts'
 import type { Repairs } from '../../repair/results.ts'
-import type { LedgerStore } from '../../state/ledger/store.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { assertRepaired } from '../repairs.ts'
@@ -72,30 +72,27 @@ export function argoCdTool(
 
 /** Pauses an Application's auto-sync. The policy goes into the ledger first, so that no kill can lose it. */
 export async function pauseAutoSync(
-  session: Session,
-  store: LedgerStore,
+  run: RemedyRun,
   reference: string,
   defer: (cleanUp: () => Promise<void>) => void,
 ): Promise<void> {
-  const { kube, argocd, log } = session
+  const { session, journal } = run
+  const { argocd, log } = session
   const paused = await readAutoSyncToPause(argocd, await requireApplication(session, reference))
   if (!paused) return
-  await store.update(kube, (ledger) => ({ ...ledger, paused: [...ledger.paused, paused] }))
-  defer(() => resumeAutoSync(session, store, paused))
+  await argocd.kube.untilMayWrite()
+  await journal.record({ type: 'auto-sync', paused, isPaused: true })
+  defer(() => resumeAutoSync(run, paused))
   await disableAutoSync(argocd.kube, paused)
   log.info(`Paused auto-sync of Application ${paused.namespace}/${paused.name}`)
 }
 
 export async function resumeAutoSync(
-  { kube, argocd, log }: Session,
-  store: LedgerStore,
+  { session: { argocd, log }, journal }: RemedyRun,
   paused: PausedAutoSync,
 ): Promise<void> {
   await restoreAutoSync(argocd.kube, paused)
-  await store.update(kube, (ledger) => ({
-    ...ledger,
-    paused: ledger.paused.filter((other) => other !== paused),
-  }))
+  await journal.record({ type: 'auto-sync', paused, isPaused: false })
   log.info(`Resumed auto-sync of Application ${paused.namespace}/${paused.name}`)
 }
 

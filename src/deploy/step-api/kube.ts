@@ -97,8 +97,8 @@ export function kubeTool(session: Session, writes: StepWrites): Kube {
         manifest,
       )
     },
-    restart: async (ref, options) => restart(session, await target(ref, options)),
-    scale: async (ref, replicas, options) => scale(session, await target(ref, options), replicas),
+    restart: async (ref, options) => restart(session, await target(ref, options), options),
+    scale: async (ref, replicas, options) => scale(session, await target(ref, options), replicas, options),
   }
 }
 

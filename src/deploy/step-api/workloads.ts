@@ -15,7 +15,11 @@ interface Pod {
   status?: { phase?: string }
 }
 
-export async function restart(session: Session, target: CallTarget): Promise<void> {
+export async function restart(
+  session: Session,
+  target: CallTarget,
+  { wait = true }: { wait?: boolean } = {},
+): Promise<void> {
   requireKind(target, ['Deployment', 'StatefulSet', 'DaemonSet'])
   const obstacle = whyNoRollout(await read(target))
   if (obstacle)
@@ -24,10 +28,15 @@ export async function restart(session: Session, target: CallTarget): Promise<voi
       'Delete its Pods instead.',
     )
   const annotations = { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() }
-  await rollOut(session, target, { template: { metadata: { annotations } } })
+  await rollOut(session, target, { template: { metadata: { annotations } } }, { wait })
 }
 
-export async function scale(session: Session, target: CallTarget, replicas: number): Promise<void> {
+export async function scale(
+  session: Session,
+  target: CallTarget,
+  replicas: number,
+  { wait = true }: { wait?: boolean } = {},
+): Promise<void> {
   requireKind(target, ['Deployment', 'StatefulSet'])
   if (!Number.isInteger(replicas) || replicas < 0)
     throw new ShipstepError(
@@ -35,8 +44,8 @@ export async function scale(session: Session, target: CallTarget, replicas: numb
       'Give a whole number.',
     )
   const deadline = performance.now() + target.timeoutMs
-  await rollOut(session, target, { replicas })
-  if (!target.writes.dryRun) await awaitSurplusPods(session, target, replicas, deadline)
+  await rollOut(session, target, { replicas }, { wait })
+  if (wait && !target.writes.dryRun) await awaitSurplusPods(session, target, replicas, deadline)
 }
 
 /**
@@ -72,12 +81,17 @@ async function awaitSurplusPods(
   )
 }
 
-async function rollOut(session: Session, target: CallTarget, spec: object): Promise<void> {
+async function rollOut(
+  session: Session,
+  target: CallTarget,
+  spec: object,
+  { wait }: { wait: boolean },
+): Promise<void> {
   const { log, signal } = session
   const { resource, address, timeoutMs, writes } = target
   await writes.patch(resource, address, { spec })
   let rollout = rolloutState(await read(target))
-  if (writes.dryRun) return
+  if (writes.dryRun || !wait) return
   log.info(`Waiting for ${describeTarget(target)} to roll out`)
   const hasEnded = async (): Promise<boolean> => {
     rollout = rolloutState(await read(target))

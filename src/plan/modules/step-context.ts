@@ -22,6 +22,16 @@ export interface StepContext {
     /** The helmfile environment's values, which the helmfile's templates see as `.Values`. They may hold secrets. */
     values<T = Record<string, unknown>>(): Promise<T>
   }
+  helm: {
+    /**
+     * Uninstalls a release, and gives whether it was installed. It is planned, gated and reported as a sync is, and a
+     * rollback installs it again. `wait` waits until its objects have gone.
+     */
+    uninstall(
+      release: { namespace: string; name: string },
+      options?: Wait & { wait?: boolean },
+    ): Promise<boolean>
+  }
   argocd: ArgoCd
   /** Runs a program, without a shell, and gives its output. Fails unless it exits 0. */
   exec(program: string, args?: string[], options?: { input?: string }): Promise<string>
@@ -92,10 +102,10 @@ export interface Kube {
   delete(ref: ObjectRef, options?: Wait & { orphan?: boolean; wait?: boolean }): Promise<boolean>
   /** Runs a Job to its end. If it fails, the error ends with its log. A finished Job of that name is replaced. */
   runJob(manifest: object, options?: Wait): Promise<void>
-  /** Restarts a Deployment, StatefulSet or DaemonSet, and waits for the rollout. */
-  restart(ref: ObjectRef, options?: Wait): Promise<void>
-  /** Scales a Deployment or StatefulSet, and waits for the rollout. */
-  scale(ref: ObjectRef, replicas: number, options?: Wait): Promise<void>
+  /** Restarts a Deployment, StatefulSet or DaemonSet, and waits for the rollout unless `wait` is false. */
+  restart(ref: ObjectRef, options?: Wait & { wait?: boolean }): Promise<void>
+  /** Scales a Deployment or StatefulSet, and waits for the rollout unless `wait` is false. */
+  scale(ref: ObjectRef, replicas: number, options?: Wait & { wait?: boolean }): Promise<void>
 }
 
 /** An Application is named as `name` or `namespace/name`. */

@@ -1,5 +1,5 @@
 import { keyOf, type ObjectId } from '../../objects/object.ts'
-import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
+import type { Deploy } from '../../state/ledger/deploy.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
 import type { Finding, RemedyName } from '../model/finding.ts'
 import { canBeProtected } from '../sources/argocd/protection.ts'
@@ -65,7 +65,7 @@ export function dueRemedy(name: RemedyName, version: string, id: ObjectId, chang
   return { key, do: name, remedy: REMEDIES[name], subject: { id, change, changeSet } }
 }
 
-export function rollbackRemedyChooser({ recreated }: RollbackPoint): RemedyChooser {
+export function rollbackRemedyChooser({ recreated }: Deploy): RemedyChooser {
   return ({ object, offers = [] }) => {
     const wasRecreated = object && recreated.includes(keyOf(object))
     const offer = offers.find((it) => ROLLBACK_REMEDIES.includes(it.do) && (!it.caution || wasRecreated))

@@ -129,7 +129,7 @@ export const recreate: RemedyAction = {
     }
     const copy = { namespace: id.namespace || stateNamespace, name: `shipstep-copy-${uid}` }
     // Write the ledger before the copy, so that the next run knows where to look if this one is killed.
-    await run.store.update(kube, (ledger) => ({ ...ledger, recreating: [...ledger.recreating, copy] }))
+    await run.journal.record({ type: 'recreation', copy, isUnderWay: true })
     await saveCopy(kube, copy, { recreation: gzipSync(JSON.stringify(recreation)).toString('base64') })
     await deleteAndWait(run.session, resource, live)
     await finishRecreation(run, copy)
@@ -138,30 +138,26 @@ export const recreate: RemedyAction = {
 
 /** Copies the values that the recreation loses. The gate cannot, since it sees only what Helm does to the replacement. */
 async function copyValues(
-  { session, store, report }: RemedyRun,
+  { session, journal }: RemedyRun,
   change: Change,
   before: LiveObject,
   after: Manifest | undefined,
 ): Promise<void> {
   const release = unitOf(change)
   if (!isRelease(release)) return
-  const copier = new ValueCopier(session, store, release)
-  report.copies.push(...(await copier.copy({ ...change, before, after }, change.before)))
+  await new ValueCopier(session, journal, release).copy({ ...change, before, after }, change.before)
 }
 
 /** Puts the replacement in place if the old object has gone, and then deletes the copy. */
 export async function finishRecreation(
-  { session: { kube }, store }: RemedyRun,
+  { session: { kube }, journal }: RemedyRun,
   copy: Required<Address>,
 ): Promise<void> {
   const saved = textAt(await readCopy(kube, copy), ['data', 'recreation'])
   const recreation = saved && (JSON.parse(gunzipSync(Buffer.from(saved, 'base64')).toString()) as Recreation)
   const isSafe = !recreation || (await createReplacement(kube, recreation))
   if (isSafe) await kube.delete(SECRETS, copy)
-  await store.update(kube, (ledger) => ({
-    ...ledger,
-    recreating: ledger.recreating.filter(({ name }) => name !== copy.name),
-  }))
+  await journal.record({ type: 'recreation', copy, isUnderWay: false })
   if (isSafe) return
   throw new ShipstepError(
     `Somebody else has created ${describeObject(idOf(recreation.replacement))} while it was being recreated, with other data`,

@@ -2,8 +2,7 @@ import type { Discovery } from '../../clients/kube/discovery.ts'
 import type { RequiredAccess } from '../../clients/kube/permissions.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import { describeObject, keyOf, type ObjectId } from '../../objects/object.ts'
-import type { CopySummary } from '../../state/copies.ts'
-import type { LedgerStore } from '../../state/ledger/store.ts'
+import type { LedgerRecorder } from '../../state/ledger/events.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
@@ -50,8 +49,7 @@ export interface RemedySubject {
 
 export interface RemedyRun {
   session: Session
-  store: LedgerStore
-  report: { copies: CopySummary[] }
+  journal: LedgerRecorder
 }
 
 export interface RemedyAction {

@@ -137,6 +137,8 @@ const RUN_RULES = [
   'helmfile-renders',
   'helm-settings',
   'other-cluster',
+  'other-environment',
+  'newer-module',
   'missing-permission',
   'state-namespace',
   'plan-changed',

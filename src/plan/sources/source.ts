@@ -2,8 +2,8 @@ import type { Helm } from '../../clients/helm/binary.ts'
 import type { Revision } from '../../clients/helm/records.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import type { NamespacedName, ObjectId } from '../../objects/object.ts'
+import type { Deploy } from '../../state/ledger/deploy.ts'
 import type { HelmfileInventory } from '../../state/ledger/inventories.ts'
-import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
 import type { Session } from '../../state/session.ts'
 import type { LeftBehind } from '../diff/change-set.ts'
 import type { Change } from '../model/change.ts'
@@ -48,16 +48,19 @@ export interface LoadedSource extends DesiredState {
 /** A second render shows what is random in some units. A later one also shows what comes from the time or the revision. */
 export type RenderAgain = (units: Unit[], options: { isLater: boolean }) => Promise<Map<Unit, Unit>>
 
-/** What calls Helm for the units: helmfile, or shipstep itself, to go back to these revisions. */
+/** What calls Helm for the units: helmfile, or shipstep itself, for a step's uninstall or to go back to these revisions. */
 export type Deployer = { helm: Helm } & (
   | { kind: 'helmfile'; project: Project; inventory: HelmfileInventory; gone: string[] }
+  | { kind: 'uninstall' }
   | {
       kind: 'rollback'
-      point: RollbackPoint
+      deploy: Deploy
       revisions: Map<string, Revision>
       sets: LiveStatefulSet[]
       /** The manual edits that it leaves as they are, in words. */
       keptEdits: string[]
+      /** The objects that are gone from releases which it leaves alone, and whose helmfile hooks may have deleted them. */
+      missing: { release: string; id: ObjectId }[]
     }
 )
 

@@ -4,7 +4,7 @@ import { syncConcurrencyOf } from '../../clients/helmfile/options.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import { syncCommand } from '../../clients/helmfile/sync-command.ts'
 import { describeObject, namespacedName } from '../../objects/object.ts'
-import { syncKey } from '../../state/ledger/task-key.ts'
+import { ROLLBACK_KEYS, syncKey } from '../../state/ledger/task-key.ts'
 import { shellCommand } from '../../util/text.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
 import type { Change } from '../model/change.ts'
@@ -25,9 +25,19 @@ export function tasksFor(
   recordedAs: { version: string | null } | undefined,
 ): DeployTask[] {
   const remedies = due.map((remedy) => remedyTask(changeSet, remedy))
-  return deployer.kind === 'helmfile'
-    ? syncTasks(deployer.project, changeSet, remedies, recordedAs)
-    : rollbackTasks(deployer, changeSet, remedies)
+  if (deployer.kind === 'helmfile') return syncTasks(deployer.project, changeSet, remedies, recordedAs)
+  if (deployer.kind === 'rollback') return rollbackTasks(deployer, changeSet, remedies)
+  const { helm } = deployer
+  return chainTasks(
+    releasesIn(changeSet).flatMap((release): DeployTask[] => {
+      const args = [...helmArgsFor(release, undefined, helm), ...(release.settings.waits ? ['--wait'] : [])]
+      return [
+        { kind: 'save-record', key: 'save-record', ...UNRECORDED, release },
+        ...remedies,
+        { kind: 'revision', key: 'uninstall', ...UNRECORDED, release, helm, args, sets: [] },
+      ]
+    }),
+  )
 }
 
 /** Returns the helmfile and Helm commands that the tasks run, for display. */
@@ -63,7 +73,7 @@ function syncTasks(
   const dependencies = dependenciesIn(changeSet)
   // helmfile guarantees only the order of `needs` and of its files. If the plan depends on any other, sync one release
   // at a time.
-  const unenforced = syncConcurrencyOf(configured.options) === 1 ? undefined : dependencies.find(isUnenforced)
+  const unenforced = syncConcurrencyOf(configured) === 1 ? undefined : dependencies.find(isUnenforced)
   const project = unenforced
     ? { ...configured, options: { ...configured.options, syncConcurrency: 1 } }
     : configured
@@ -114,13 +124,18 @@ function neededBy({ needs }: Unit): Unit[] {
 }
 
 function rollbackTasks(
-  { helm, point, revisions, sets }: Extract<Deployer, { kind: 'rollback' }>,
+  { helm, deploy, revisions, sets }: Extract<Deployer, { kind: 'rollback' }>,
   changeSet: ChangeSet,
   remedies: TaskOf<'remedy'>[],
 ): DeployTask[] {
   const stuckSets = stuckStatefulSets(sets, changeSet)
   const takeBack = (release: Release): DeployTask[] => {
-    const [label, revision] = [namespacedName(release), revisions.get(namespacedName(release))]
+    const target = revisions.get(namespacedName(release))
+    // A release that a step has replaced is first uninstalled, and then installed again from its saved record.
+    const isMakingWay = target && release.action === 'uninstall'
+    const [label, revision] = isMakingWay
+      ? [`${namespacedName(release)}/uninstall`, undefined]
+      : [namespacedName(release), target]
     const own = stuckSets.filter((it) => it.release === release)
     const args = helmArgsFor(release, revision, helm, {
       hasStuckPods: own.some(({ stuck }) => stuck.length > 0),
@@ -149,8 +164,8 @@ function rollbackTasks(
       ...UNRECORDED,
       sets: stuckSets.filter((it) => !changeSet.units.includes(it.release)),
     },
-    { kind: 'hand-back', key: 'rollback/hand-back', ...UNRECORDED, point },
-    { kind: 'spared', key: 'rollback/spared', ...UNRECORDED },
+    { kind: 'hand-back', key: 'rollback/hand-back', ...UNRECORDED, deploy },
+    { kind: 'spared', key: ROLLBACK_KEYS.releases, after: [], isRecorded: true },
   ])
 }
 
@@ -158,7 +173,7 @@ function helmArgsFor(
   { name, namespace, settings }: Release,
   revision: Revision | undefined,
   helm: Helm,
-  { hasStuckPods }: { hasStuckPods: boolean },
+  { hasStuckPods = false } = {},
 ): string[] {
   // Helm 4's own way to wait gives up on a StatefulSet as soon as it sees a Pod that crashes.
   const strategy = hasStuckPods ? 'legacy' : settings.waitStrategy

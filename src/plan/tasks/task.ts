@@ -2,14 +2,14 @@ import type { Helm } from '../../clients/helm/binary.ts'
 import type { Revision } from '../../clients/helm/records.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import type { SyncCommand } from '../../clients/helmfile/sync-command.ts'
-import type { RollbackPoint } from '../../state/ledger/rollback-point.ts'
+import type { Deploy } from '../../state/ledger/deploy.ts'
 import type { Step } from '../modules/define.ts'
 import type { DueRemedy } from '../remedies/catalogue.ts'
 import type { Release } from '../sources/helm/release.ts'
 import type { StuckStatefulSet } from '../sources/helm/rollback/stuck-pods.ts'
 
 /** One thing that a run does. */
-export type Task = StepTask | DeployTask
+export type Task = RunTask | DeployTask
 
 interface Common {
   /** The task's name in the ledger and in the report. */
@@ -20,8 +20,26 @@ interface Common {
   isRecorded: boolean
 }
 
-/** A module's step, or the undo of the step whose key is `undoes`. */
-export type StepTask = Common & { kind: 'step'; step: Step; undoes?: string }
+/** A part of a run that needs no plan. */
+type RunTask = Common &
+  /** Finishes what an earlier run that was cut off has left half done. */
+  (
+    | { kind: 'recover' }
+    /** Joins or opens the deploy, and takes the baseline, before a step can write. */
+    | { kind: 'begin' }
+    /** A module's step, or the undo of the step whose key is `undoes`. `completes` is what an upgrade then has behind it. */
+    | { kind: 'step'; step: Step; undoes?: string; completes: string[] }
+    /** Brings back the values that a deploy has copied. */
+    | { kind: 'copies'; deploy: Deploy; isAfterHelm: boolean }
+    /** Plans again if need be, notes the way back, and hands fields over to Helm. The plan's tasks follow it. */
+    | { kind: 'prepare'; leadsTo: string[] }
+    /** Reads what the plan's tasks have really changed. */
+    | { kind: 'changes' }
+    /** Verifies the releases or, if it is not recorded, looks at their health once. */
+    | { kind: 'verify' }
+    /** Records the version, or that the deploy is finished or rolled back. */
+    | { kind: 'finish'; records: 'version' | 'deploy' | 'nothing' }
+  )
 
 /** A part of a sync or a rollback. */
 export type DeployTask = Common &
@@ -39,13 +57,15 @@ export type DeployTask = Common &
         serialReason: string | undefined
       }
     | { kind: 'release'; release: Release }
+    /** Saves the record from which a rollback can install the release again. */
+    | { kind: 'save-record'; release: Release }
     /** Prepares Helm's records for the `revision` task, which runs `helm rollback` or `helm uninstall`. */
     | { kind: 'records'; release: Release; revision: Revision | undefined }
     | { kind: 'revision'; release: Release; helm: Helm; args: string[]; sets: StuckStatefulSet[] }
     /** Replaces the stuck Pods of releases that an earlier run has already rolled back. */
     | { kind: 'pods'; sets: StuckStatefulSet[] }
     /** Gives adopted objects back to their old owners. */
-    | { kind: 'hand-back'; point: RollbackPoint }
+    | { kind: 'hand-back'; deploy: Deploy }
     /**
      * Deletes the objects whose deletion the gate has stopped in an earlier run, and the user has accepted since. Only a rollback has
      * this task: in a sync, the `helmfile` task does the same.
@@ -61,8 +81,4 @@ export function chainTasks<T extends Task>(tasks: T[]): T[] {
     ...task,
     after: tasks.slice(Math.max(0, index - 1), index).map(({ key }) => key),
   }))
-}
-
-export function stepTasks(steps: Pick<StepTask, 'key' | 'step' | 'undoes'>[]): StepTask[] {
-  return chainTasks(steps.map((it): StepTask => ({ ...it, kind: 'step', after: [], isRecorded: true })))
 }

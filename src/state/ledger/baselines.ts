@@ -10,12 +10,14 @@ export const baselineSchema = z.object({
   objects: z.string(),
   /** The keys of the deleted objects that a finalizer may still hold. Helm has forgotten them. */
   leaving: z.array(z.string()),
+  /** The worst status among the objects, if any was unhealthy. */
+  worst: z.enum(['failed', 'progressing']).optional(),
 })
 
 export type Baseline = z.infer<typeof baselineSchema>
 
-// These two limits keep the baselines to about an eighth of what a ConfigMap holds.
-const OBJECTS_KEPT = 5000
+// These two limits keep the baselines to about a tenth of what a ConfigMap holds.
+const OBJECTS_KEPT = 10_000
 const LEAVING_KEPT = 300
 
 /**
@@ -25,13 +27,9 @@ const LEAVING_KEPT = 300
 export function withBaselines(known: Baseline[], more: Baseline[]): Baseline[] {
   const byRelease = new Map(known.map((it) => [it.release, it]))
   for (const baseline of more) {
-    const { isOwed, objects, leaving } = byRelease.get(baseline.release) ?? baseline
-    byRelease.set(baseline.release, {
-      release: baseline.release,
-      isOwed: isOwed || baseline.isOwed,
-      objects,
-      leaving: [...new Set([...leaving, ...baseline.leaving])],
-    })
+    const first = byRelease.get(baseline.release) ?? baseline
+    const leaving = [...new Set([...first.leaving, ...baseline.leaving])]
+    byRelease.set(baseline.release, { ...first, isOwed: first.isOwed || baseline.isOwed, leaving })
   }
   let [objectRoom, leavingRoom] = [OBJECTS_KEPT, LEAVING_KEPT]
   return [...byRelease.values()].map((baseline) => {

@@ -1,20 +1,25 @@
 import { z } from 'zod'
+import { without } from '../../util/lists.ts'
 
 // Several helmfiles may share a cluster and a ledger. Each has an inventory of the releases that shipstep has synced
 // from it.
 
 const INVENTORIES_KEPT = 50
 
-export const inventorySchema = z.object({
+export const helmfileIdSchema = z.object({
   /** The helmfile's path from the root of its repository, or else from the current folder. */
   file: z.string(),
   environment: z.string(),
   /** A digest of the path of that root or folder, or ''. */
   checkout: z.string(),
+})
+
+export const inventorySchema = helmfileIdSchema.extend({
   /** The releases, as `namespace/name`. */
   releases: z.array(z.string()),
 })
 
+export type HelmfileId = z.infer<typeof helmfileIdSchema>
 export type HelmfileInventory = z.infer<typeof inventorySchema>
 
 /**
@@ -30,19 +35,17 @@ export function isSameHelmfile(inventory: HelmfileInventory, declared: HelmfileI
   )
 }
 
-/** Moves a synced release into its helmfile's inventory, and drops the releases that are `gone`. */
-export function withInventoryRelease(
+/** Moves synced releases into their helmfile's inventory, and drops those that are `gone`. */
+export function withInventory(
   inventories: HelmfileInventory[],
   declared: HelmfileInventory,
-  release: string,
+  synced: string[],
   gone: string[],
 ): HelmfileInventory[] {
   const own = inventories.filter((it) => isSameHelmfile(it, declared))
-  const releases = new Set([...own.flatMap((it) => it.releases), release])
-  const others = inventories
-    .filter((it) => !own.includes(it))
-    .map((it) => ({ ...it, releases: it.releases.filter((other) => other !== release) }))
-  return [{ ...declared, releases: [...releases].filter((it) => !gone.includes(it)) }, ...others]
+  const releases = without([...new Set([...own.flatMap((it) => it.releases), ...synced])], gone)
+  const others = without(inventories, own).map((it) => ({ ...it, releases: without(it.releases, synced) }))
+  return [{ ...declared, releases }, ...others]
     .filter((it) => it.releases.length > 0)
     .slice(0, INVENTORIES_KEPT)
 }

@@ -23,22 +23,16 @@ export const renderCacheEntrySchema = z.object({
 export type RenderCacheEntry = z.infer<typeof renderCacheEntrySchema>
 
 const MAX_ENTRY_BYTES = 4096
-const MAX_TOTAL_BYTES = 80 * 1024
+const ENTRIES_KEPT = 2000
 
-/**
- * Adds cache entries, newest first, within the ledger's size limit. A release whose entry does not fit is simply
- * rendered.
- */
+/** Adds cache entries, newest first. A release whose entry does not fit is simply rendered. */
 export function withRenderCacheEntries(
   known: RenderCacheEntry[],
   more: RenderCacheEntry[],
 ): RenderCacheEntry[] {
-  const sizeOf = (entry: RenderCacheEntry): number => JSON.stringify(entry, null, 4).length
-  const others = known.filter(({ release }) => !more.some((it) => it.release === release))
-  let room = MAX_TOTAL_BYTES
-  return [...more, ...others].filter((entry) => {
-    if (sizeOf(entry) > MAX_ENTRY_BYTES) return false
-    room -= sizeOf(entry)
-    return room >= 0
-  })
+  const replaced = new Set(more.map(({ release }) => release))
+  return [
+    ...more.filter((entry) => JSON.stringify(entry).length <= MAX_ENTRY_BYTES),
+    ...known.filter(({ release }) => !replaced.has(release)),
+  ].slice(0, ENTRIES_KEPT)
 }

@@ -1,9 +1,9 @@
 import { z } from 'zod'
 import { HEALTH_STATUSES } from '../../objects/status.ts'
-import { versionSchema } from './rollback-point.ts'
+import { versionSchema } from './deploy.ts'
 
 const RUNS_KEPT = 20
-// A ConfigMap holds 1 MiB. This leaves room for the rollback point and the baselines.
+// A ConfigMap holds 1 MiB. This leaves room for the deploys.
 const HISTORY_BYTES = 320 * 1024
 const ENTRIES_KEPT = { steps: 200, accepted: 500, releases: 100, deleted: 100, health: 20 }
 const ERROR_LENGTH = 300

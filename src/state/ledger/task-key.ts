@@ -7,13 +7,18 @@ export type TaskKey =
   | { kind: 'step'; version: string; phase: Phase; id: string }
   /** A part of a sync: `6.2.0/sync/helmfile`, or `sync/helmfile` on a cluster with no version. */
   | { kind: 'sync'; version: string | null; part: SyncPart }
-  /** A part of a rollback: `rollback/copies`, `rollback/releases` or `rollback/release/namespace/name`. */
+  /** A part of a rollback: one of `ROLLBACK_KEYS`, or `rollback/release/namespace/name`. */
   | { kind: 'rollback'; part: string }
   | { kind: 'verify' }
   /** An undo, a remedy, or the mark of a finished `pre` phase. */
   | { kind: 'other' }
 
 export const VERIFY_KEY = 'verify'
+export const ROLLBACK_KEYS = {
+  copies: 'rollback/copies',
+  prepare: 'rollback/prepare',
+  releases: 'rollback/releases',
+}
 
 export function stepKey(version: string, phase: Phase, id: string): string {
   return `${version}/${phase}/${id}`
@@ -53,11 +58,6 @@ export function versionInKey(key: string): string {
 export function isStepKey(key: string, phase?: Phase): boolean {
   const task = parseTaskKey(key)
   return task.kind === 'step' && (!phase || task.phase === phase)
-}
-
-export function isSyncKeyOf(version: string | null, key: string): boolean {
-  const task = parseTaskKey(key)
-  return task.kind === 'sync' && task.version === version
 }
 
 export function isHelmfileKey(key: string): boolean {

@@ -20,13 +20,29 @@ test('a program runs to its end while the lock is held', async () => {
 test.each([
   ['heeds the signal', 'sleep 600'],
   ['ignores the signal', 'trap "" TERM; sleep 600'],
-])('one that %s is stopped at the deadline, and that is explained', async (_, script) => {
+])('one that %s is ended once the lock is lost', async (_, script) => {
   const remaining = [20_000]
-  const running = withWatchdog(
-    clock(() => remaining.shift() ?? 1),
+  const result = await withWatchdog(
+    clock(() => remaining.shift()),
     () => shell(script),
   )
-  await expect(running).rejects.toThrow('nearly lost its lock')
+  expect(result.exitCode).toBeUndefined()
+})
+
+test.each([
+  ['goes on once it is renewed', 20_000, 'done'],
+  ['never runs again if it is lost', undefined, ''],
+])('one is paused while the lock may have expired, and %s', async (_, afterwards, stdout) => {
+  let remaining: number | undefined = 0
+  const running = withWatchdog(
+    clock(() => remaining),
+    () => shell(`sleep 2.${afterwards ?? 1}; echo done`),
+  )
+  const state = async () =>
+    (await shell(`ps -eo stat=,args= | grep '^T.*sleep 2.${afterwards ?? 1}$'`)).stdout
+  await eventually(state).toMatch(/^T/)
+  remaining = afterwards
+  expect((await running).stdout).toBe(stdout)
 })
 
 test('what a program leaves in the background lives until the lock is given up, and no longer', async () => {

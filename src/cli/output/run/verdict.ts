@@ -6,6 +6,8 @@ import { healthViewOf } from './wording.ts'
 
 // The last line of a run's report, which says how it ended.
 
+const NOT_ALL_BACK = 'not everything has come back. See what is not undone, above.'
+
 export function verdictText(report: RunReport): string {
   const { outcome, health, rollback } = report
   if (rollback) {
@@ -19,6 +21,7 @@ export function verdictText(report: RunReport): string {
 }
 
 function failedRollbackText({ outcome, runId, error }: NonNullable<RunReport['rollback']>): string {
+  if (outcome === 'partial') return `The run failed, and has been rolled back, but ${NOT_ALL_BACK}`
   if (outcome === 'unhealthy')
     return `The run failed, and has been rolled back, but that is not healthy either: ${error}.`
   return runId
@@ -41,7 +44,7 @@ function outcomeText(report: RunReport): string {
 }
 
 function nothingToDoText({ command, version, to, neverRan }: RunReport): string {
-  if (command === 'rollback') return 'The last upgrade or sync has already been rolled back. Nothing to do.'
+  if (command === 'rollback') return 'That deploy has already been rolled back. Nothing to do.'
   const text =
     version === to
       ? `Already at ${to}. Nothing to do. To apply changed values, run \`shipstep sync\`.`
@@ -69,8 +72,9 @@ function plannedWork({ command, from, to }: RunReport): string {
 function rollbackText(report: RunReport): string {
   const { outcome, from, to } = report
   if (outcome === 'unhealthy') return `The rollback is done, but is not healthy: ${changeCount(report)}.`
-  if (outcome !== 'succeeded') return 'The rollback stopped early. Run it again to finish it.'
-  return `Rolled back${from === to ? '' : ` from ${from} to ${to}`}: ${changeCount(report)}.`
+  const done = `Rolled back${from === to ? '' : ` from ${from} to ${to}`}: ${changeCount(report)}`
+  if (outcome === 'partial') return `${done}, but ${NOT_ALL_BACK}`
+  return outcome === 'succeeded' ? `${done}.` : 'The rollback stopped early. Run it again to finish it.'
 }
 
 /** Describes an `up` or a `run` that has succeeded. */

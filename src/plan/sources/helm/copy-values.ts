@@ -17,9 +17,8 @@ import {
   type ObjectId,
 } from '../../../objects/object.ts'
 import { textAt } from '../../../objects/value-at.ts'
-import { type CopyOrigin, type CopySummary, saveCopy, summarizeCopy } from '../../../state/copies.ts'
-import { withCopy } from '../../../state/ledger/format.ts'
-import type { LedgerStore } from '../../../state/ledger/store.ts'
+import { type CopyOrigin, saveCopy } from '../../../state/copies.ts'
+import type { LedgerRecorder } from '../../../state/ledger/events.ts'
 import type { Session } from '../../../state/session.ts'
 import { cached, lazy } from '../../../util/lazy.ts'
 import {
@@ -41,13 +40,13 @@ const NAME_LENGTH = 200
 /** Saves the values that a release's changes would lose for good, just before each is made. */
 export class ValueCopier {
   readonly #session: Session
-  readonly #store: LedgerStore
+  readonly #journal: LedgerRecorder
   readonly #release: Release
   readonly #sourceWords = new Map<string, Promise<Set<string>>>()
 
-  constructor(session: Session, store: LedgerStore, release: Release) {
+  constructor(session: Session, journal: LedgerRecorder, release: Release) {
     this.#session = session
-    this.#store = store
+    this.#journal = journal
     this.#release = release
   }
 
@@ -60,24 +59,23 @@ export class ValueCopier {
    * Copies the values that the change would lose. `planned` is the object as the plan saw it, before a hand-over or a
    * remedy gave its fields to Helm.
    */
-  async copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary[]> {
-    const copies = [await this.#copy(change, planned)]
+  async copy(change: Change, planned: LiveObject | undefined): Promise<void> {
+    await this.#copy(change, planned)
     const owned = isDeleted(change) ? (change.impact?.ownedValues ?? []) : []
     for (const { id, apiVersion } of owned.filter(({ otherOwners }) => otherOwners.length === 0)) {
       const live = await this.#session.kube.get(valuesResourceOf(id), id)
       const deletion = { ...newChange(id, apiVersion, live), removal: change.removal }
-      copies.push(await this.#copy(deletion, undefined))
+      await this.#copy(deletion, undefined)
     }
-    return copies.filter((it) => it !== undefined)
   }
 
-  async #copy(change: Change, planned: LiveObject | undefined): Promise<CopySummary | undefined> {
+  async #copy(change: Change, planned: LiveObject | undefined): Promise<void> {
     const { id, before } = change
     const { kube, access, secrets } = this.#session
-    if (!before || access.mode !== 'write' || lostKeys(change).length === 0) return undefined
+    if (!before || access.mode !== 'write' || lostKeys(change).length === 0) return
     secrets.addFrom([before])
     const { edited, generated } = irreplaceableKeys(change, await this.#readValueHistory(change))
-    if (edited.length + generated.length === 0) return undefined
+    if (edited.length + generated.length === 0) return
 
     const {
       uid,
@@ -117,8 +115,10 @@ export class ValueCopier {
       `The copy of ${describeObject(id)}`,
       saveCopy(kube, address, Object.fromEntries(data), origin),
     )
-    await this.#store.update(kube, (ledger) => withCopy(ledger, address))
-    return summarizeCopy(address, origin)
+    // A copy in the release's own namespace needs no write, since the next run looks there if this one is killed.
+    const event = { type: 'copied', copy: address, origin } as const
+    if (address.namespace === this.#release.namespace) this.#journal.note(event)
+    else await this.#journal.record(event)
   }
 
   /** Uses the plan's history if it accounts for every lost value, since reading the records again is slow. */

@@ -1,15 +1,19 @@
 import { createHash } from 'node:crypto'
 import { existsSync } from 'node:fs'
-import { dirname, join, relative } from 'node:path'
+import { dirname, join, relative, resolve } from 'node:path'
 import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../../../../clients/helm/records.ts'
 import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
 import { type Project, readDeclaredReleases, withoutSelection } from '../../../../clients/helmfile/project.ts'
 import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
 import { listAll } from '../../../../clients/kube/pages.ts'
-import { type NamespacedName, namespacedName } from '../../../../objects/object.ts'
+import { type NamespacedName, namespacedName, parseNamespacedName } from '../../../../objects/object.ts'
 import { claimPrefixesOf } from '../../../../objects/storage.ts'
-import { type HelmfileInventory, isSameHelmfile } from '../../../../state/ledger/inventories.ts'
+import {
+  type HelmfileId,
+  type HelmfileInventory,
+  isSameHelmfile,
+} from '../../../../state/ledger/inventories.ts'
 import type { Session } from '../../../../state/session.ts'
 import { lazy } from '../../../../util/lazy.ts'
 import type { LeftBehind } from '../../../diff/change-set.ts'
@@ -22,15 +26,23 @@ interface RemovedReleases {
 }
 
 /** Identifies the helmfile, and lists its releases. */
-export function inventoryOf({
-  invocation: { file, environment, stateValues },
-  listed,
-}: Project): HelmfileInventory {
-  const root = repositoryOf(dirname(file)) ?? process.cwd()
+export function inventoryOf(project: Project): HelmfileInventory {
+  return { ...helmfileIdOf(project), releases: project.listed.map(namespacedName) }
+}
+
+export function helmfileIdOf({ invocation: { file, environment, stateValues } }: Project): HelmfileId {
+  const id = { ...identifyHelmfile(file), environment }
   // State values may select the releases, as for one tenant. The checkout then does not identify the inventory, and only
   // its releases do.
-  const checkout = stateValues.length > 0 ? '' : createHash('sha256').update(root).digest('hex').slice(0, 16)
-  return { file: relative(root, file), environment, checkout, releases: listed.map(namespacedName) }
+  return stateValues.length > 0 ? { ...id, checkout: '' } : id
+}
+
+export function identifyHelmfile(file: string): Pick<HelmfileInventory, 'file' | 'checkout'> {
+  const root = repositoryOf(dirname(resolve(file))) ?? process.cwd()
+  return {
+    file: relative(root, file),
+    checkout: createHash('sha256').update(root).digest('hex').slice(0, 16),
+  }
 }
 
 function repositoryOf(folder: string): string | undefined {
@@ -49,9 +61,7 @@ export async function readLeftBehind(
   const own = inventories.filter((it) => isSameHelmfile(it, declared))
   const suspects: LeftBehind[] =
     own.length > 0
-      ? own
-          .flatMap((it) => it.releases)
-          .map((label) => ({ namespace: dirname(label), name: label.slice(label.indexOf('/') + 1) }))
+      ? own.flatMap((it) => it.releases).map(parseNamespacedName)
       : await readPossibleOrigins(session, releases, inventories)
   const all = lazy(() => readAllReleaseNames(session, project))
   const absentees: RemovedReleases = { leftBehind: [], gone: [] }

@@ -12,8 +12,8 @@ import { loadProject, type Project } from '../../../../clients/helmfile/project.
 import { type DeclaredRelease, isNeededBy } from '../../../../clients/helmfile/state.ts'
 import { namespacedName } from '../../../../objects/object.ts'
 import { mergeSecretPaths } from '../../../../objects/secrets/secret-paths.ts'
-import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
-import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
+import { EMPTY_LEDGER, type Ledger } from '../../../../state/ledger/format.ts'
+import { abandonedRevisions } from '../../../../state/ledger/history.ts'
 import type { Session } from '../../../../state/session.ts'
 import { sleep } from '../../../../util/time.ts'
 import type { DesiredState, Rendered } from '../../../model/unit.ts'
@@ -48,10 +48,11 @@ export function openProject(session: Session, options: Partial<HelmfileOptions> 
 export async function readHistories(
   { kube, env, concurrency }: Session,
   releases: DeclaredRelease[],
+  abandoned?: Set<string>,
 ): Promise<Histories> {
   const read = async (release: DeclaredRelease): Promise<[DeclaredRelease, ReleaseHistory | undefined]> => [
     release,
-    await readHistory(kube, recordStorage(env), release),
+    await readHistory(kube, recordStorage(env), release, abandoned),
   ]
   return new Map(await pLimit(concurrency).map(releases, read))
 }
@@ -61,8 +62,7 @@ export interface RenderOptions {
   mayFail?: boolean
   /** An earlier result, from which unchanged renders are reused. */
   earlier?: HelmfileRender
-  secretSources?: SecretSourcesByRelease
-  cacheEntries?: RenderCacheEntry[]
+  ledger?: Ledger
   /** Records each render's inputs, for a run that will plan again or fill the render cache. */
   keepsInputs?: boolean
   asApply?: boolean
@@ -74,8 +74,7 @@ export async function renderHelmfile(
   {
     mayFail = false,
     earlier,
-    secretSources = {},
-    cacheEntries = [],
+    ledger = EMPTY_LEDGER,
     keepsInputs = false,
     asApply = false,
   }: RenderOptions = {},
@@ -86,7 +85,7 @@ export async function renderHelmfile(
       `Helm ${project.helm.version} renders without \`lookup\`, so the plan of a chart that uses it may be wrong. A right one takes Helm ${SERVER_DRY_RUN_SINCE} or later.`,
     )
   const histories = withKnownHistories(
-    await readHistories(session, project.releases),
+    await readHistories(session, project.releases, abandonedRevisions(ledger)),
     earlier?.sources.histories,
   )
   const discovery = await kube.discover()
@@ -98,13 +97,13 @@ export async function renderHelmfile(
     skips: (release) => isStuck(histories.get(release)),
     serverVersion: session.serverVersion,
     historyOf: (release) => histories.get(release),
-    cacheEntries,
+    cacheEntries: ledger.proofs,
     keepsInputs,
     asApply,
   }
   const renders = await renderLive(project, cluster, earlier?.sources.renders)
   await pLimit(session.concurrency).map(project.releases, (release) => {
-    const { places = '', lookups = [] } = secretSources[namespacedName(release)] ?? {}
+    const { places = '', lookups = [] } = ledger.secretSources[namespacedName(release)] ?? {}
     const render = renders.find((it) => it.release === release)
     const sources = {
       places: mergeSecretPaths([places, render?.secretPaths ?? '']),

@@ -5,6 +5,7 @@ import { type DeclaredRelease, readsHelmfileCommand } from '../../../../clients/
 import { unlessForbidden } from '../../../../clients/kube/api-error.ts'
 import { namespacedName } from '../../../../objects/object.ts'
 import { EMPTY_LEDGER } from '../../../../state/ledger/format.ts'
+import { abandonedRevisions } from '../../../../state/ledger/history.ts'
 import type { Session } from '../../../../state/session.ts'
 import { listOf } from '../../../../util/text.ts'
 import type { Finding } from '../../../model/finding.ts'
@@ -54,15 +55,19 @@ export function helmfileSource(
           .filter((it) => it.installed)
           .map((release) => ({ release, objects: [], failure }))
         return {
-          ...(await readDesiredState(session, project, renders, await readHistories(session, releases))),
+          ...(await readDesiredState(
+            session,
+            project,
+            renders,
+            await readHistories(session, releases, abandonedRevisions(ledger)),
+          )),
           deployer,
         }
       }
       rendering = await renderHelmfile(session, project, {
         mayFail: skipPreview,
         earlier: rendering,
-        secretSources: ledger.secretSources,
-        cacheEntries: ledger.proofs,
+        ledger,
         keepsInputs,
         asApply: isAsApply,
       })

@@ -21,6 +21,8 @@ export interface ClusterView {
   hidesOldManifests: boolean
   /** The only revision that Helm is shown. It would otherwise read and unpack all of them, twice, to find the newest. */
   newestRevision: number | undefined
+  /** Shows a pending revision as failed, since a dead run has left it, and this one will mark it so. */
+  failsPending: boolean
   /** What to add to the stored revision number, so that a render shows whether the chart depends on it. */
   revisionShift: number
   /** Registers the Secrets that the chart looks up. */
@@ -78,7 +80,7 @@ async function replyTo(
   const reply = { contentType: body.contentType }
   if (pathname === '/api') return { ...reply, body: discoveryFor(body.text(), { added: [], removed: [] }) }
   if (pathname === '/apis') return { ...reply, body: discoveryFor(body.text(), view.kinds) }
-  if (readsRecords && (view.hidesOldManifests || view.revisionShift !== 0))
+  if (readsRecords && (view.hidesOldManifests || view.failsPending || view.revisionShift !== 0))
     return {
       ...reply,
       body: withRecordsAs(view, body.text(), pathname.endsWith('/secrets') ? SECRETS : CONFIG_MAPS),
@@ -87,7 +89,7 @@ async function replyTo(
 }
 
 function withRecordsAs(
-  { hidesOldManifests, revisionShift }: ClusterView,
+  { hidesOldManifests, failsPending, revisionShift }: ClusterView,
   text: string,
   storage: Resource,
 ): string {
@@ -96,6 +98,8 @@ function withRecordsAs(
     const record = decodeHelmRecord(data.release, storage)
     if (!record) continue
     if (hidesOldManifests) record.manifest = ''
+    if (failsPending && String(record.info?.status).startsWith('pending-'))
+      record.info = { ...record.info, status: 'failed' }
     record.version = Number(record.version) + revisionShift
     data.release = encodeHelmRecord(record, storage)
   }

@@ -21,6 +21,8 @@ import {
 export interface RenderInputs extends Nondeterminism {
   /** A hash of Helm's version and arguments, the files that they name, the chart, and the cluster's version and kinds. */
   digest: string
+  /** A hash of the chart and the values alone, which is the same for each attempt at one commit. */
+  sources: string
   /** What the chart has looked up. */
   reads: Lookups
 }
@@ -45,23 +47,27 @@ export async function hashHelmCall(
   cwd: string,
   chart: ContentHash,
   surroundings: unknown,
-): Promise<ContentHash | undefined> {
+): Promise<Omit<RenderInputs, 'reads'> | undefined> {
   const hash = createHash('sha256').update(JSON.stringify([surroundings, chart.digest]))
+  const sources = createHash('sha256').update(chart.digest)
   const found: Nondeterminism[] = [chart, nondeterminismOf(formatFlags(flags))]
   for (const flag of flags) {
     if (!NAMES_FILES.test(flag.name)) hash.update(`${formatFlag(flag)}\0`)
+    if (/^--set(?!-file)/.test(flag.name)) sources.update(`${formatFlag(flag)}\0`)
     // Hash the content and not the path, since helmfile gives its values files other names each time.
     for (const { key, path } of filesNamedBy(flag, cwd)) {
       if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return undefined
       const file = await readFile(path)
       found.push(nondeterminismOf(file))
-      hash.update(`${flag.name} ${key}${sha256(file)}\0`)
+      const line = `${flag.name} ${key}${sha256(file)}\0`
+      hash.update(line)
+      sources.update(line)
     }
   }
   // With these flags the next revision starts from this one's values, so the render cannot be cached.
   if (isFlagOn(flags, '--reuse-values') || isFlagOn(flags, '--reset-then-reuse-values'))
     found.push({ onTimeOrChance: true, onRevision: true })
-  return { digest: hash.digest('hex'), ...mergeNondeterminism(found) }
+  return { digest: hash.digest('hex'), sources: sources.digest('hex'), ...mergeNondeterminism(found) }
 }
 
 /** Returns the files of a `--values` or `--set-file` flag. For the latter, `key` is the `name=` before each. */

@@ -156,14 +156,15 @@ async function renderPass(
     const guess = known.length === 0 && earlier.length > 0 ? earlier : [...renders.values()]
     const kinds = kindsFor(guess, release, isForPatches)
     if (release) seen.push({ release, kinds, isForPatches })
-    const newestRevision = release && historyOf(release)?.latest.number
+    const latest = release && historyOf(release)?.latest
     return {
       project,
       kube,
       secrets,
       cwd,
       kinds,
-      newestRevision,
+      newestRevision: latest?.number,
+      failsPending: latest?.status !== latest?.record.labels?.status,
       revisionShift: isLater ? 1 : 0,
       reads: new Map(),
     }

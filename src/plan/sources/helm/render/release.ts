@@ -21,10 +21,10 @@ import { namespacedName } from '../../../../objects/object.ts'
 import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
 import type { ChildResult } from '../../../../util/child.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
-import { type ContentHash, hashChart } from './chart-files.ts'
+import { hashChart } from './chart-files.ts'
 import { crdFilesIn, renderCrds, renderCrdsWithHelm } from './crds.ts'
 import { findIgnoredValues, type RenderWith } from './ignored-values.ts'
-import { hasHiddenInputs, hashHelmCall, inputsHmac, repeatLookups } from './inputs.ts'
+import { hasHiddenInputs, hashHelmCall, inputsHmac, type RenderInputs, repeatLookups } from './inputs.ts'
 import {
   asRendered,
   formatAsHelmOutput,
@@ -98,7 +98,7 @@ async function renderWithHelm(
   release: DeclaredRelease,
   upgrade: HelmArgs,
   caches: RenderCaches,
-  callHash: ContentHash | undefined,
+  callHash: Omit<RenderInputs, 'reads'> | undefined,
 ): Promise<Render> {
   const { project, cwd, reads } = renderer
   const { history, isPatched } = caches

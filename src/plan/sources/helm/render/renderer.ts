@@ -7,7 +7,10 @@ import { type ClusterView, withClusterView } from './cluster-view.ts'
 
 /** Runs Helm's calls for one release, against the cluster as it will be by then. */
 export interface Renderer
-  extends Pick<ClusterView, 'kinds' | 'newestRevision' | 'revisionShift' | 'secrets' | 'reads'> {
+  extends Pick<
+    ClusterView,
+    'kinds' | 'newestRevision' | 'failsPending' | 'revisionShift' | 'secrets' | 'reads'
+  > {
   project: Project
   kube: KubeClient
   cwd: string
@@ -21,18 +24,11 @@ const MAX_ATTEMPTS = 4
  * checks whether it will be served.
  */
 export async function runHelmInView(
-  { project, kube, cwd, kinds, newestRevision, revisionShift, secrets, reads }: Renderer,
+  { project, kube, cwd, ...shown }: Renderer,
   args: string[],
   subject?: string,
 ): Promise<ChildResult> {
-  const view = {
-    kinds: { ...kinds },
-    hidesOldManifests: false,
-    newestRevision,
-    revisionShift,
-    secrets,
-    reads,
-  }
+  const view = { ...shown, hidesOldManifests: false }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
       const ended = await runReadOnlyHelm(project.helm.binary, args, {

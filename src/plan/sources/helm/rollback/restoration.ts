@@ -20,7 +20,7 @@ import {
   type ObjectId,
 } from '../../../../objects/object.ts'
 import { type CopyOrigin, parseCopyOrigin, readCopy } from '../../../../state/copies.ts'
-import type { RollbackPoint, TouchedRelease } from '../../../../state/ledger/rollback-point.ts'
+import type { Deploy, DeployedRelease } from '../../../../state/ledger/deploy.ts'
 import type { Session } from '../../../../state/session.ts'
 import { type DataValues, dataValuesOf, isRecorded, valuesResourceOf } from '../../../diff/data-values.ts'
 import { type Change, changeBetween, newChange } from '../../../model/change.ts'
@@ -58,20 +58,20 @@ interface ObjectHistory {
 type DataPatch = Record<string, Record<string, string>>
 
 /**
- * Reads the copies of a rollback point, and works out what to restore from each. `stays` also names the copies that
+ * Reads the copies of a deploy, and works out what to restore from each. `stays` also names the copies that
  * somebody has removed.
  */
 export async function readRestorations(
   session: Session,
-  point: RollbackPoint,
+  deploy: Deploy,
 ): Promise<{ restorations: Restoration[]; stays: string[] }> {
   const { kube, concurrency } = session
   const limit = pLimit(concurrency)
   const stays: string[] = []
   const byObject = new Map<string, StoredCopy[]>()
-  for (const [index, secret] of (await limit.map(point.copies, (it) => readCopy(kube, it))).entries()) {
+  for (const [index, secret] of (await limit.map(deploy.copies, (it) => readCopy(kube, it))).entries()) {
     const origin = secret && parseCopyOrigin(secret.metadata)
-    const { namespace = '', name = '' } = point.copies[index] ?? {}
+    const { namespace = '', name = '' } = deploy.copies[index] ?? {}
     if (!origin) {
       stays.push(`The copy in Secret ${namespace}/${name} has been removed, so its values do not come back.`)
       continue
@@ -84,7 +84,7 @@ export async function readRestorations(
   }
   const all = await limit.map(byObject, async ([key, copies]) => {
     const id = idFromKey(key)
-    return planRestoration(id, copies, await readObjectHistory(session, point, id, copies))
+    return planRestoration(id, copies, await readObjectHistory(session, deploy, id, copies))
   })
   return {
     restorations: all,
@@ -94,14 +94,14 @@ export async function readRestorations(
 
 async function readObjectHistory(
   { kube, env }: Session,
-  point: RollbackPoint,
+  deploy: Deploy,
   id: ObjectId,
   copies: StoredCopy[],
 ): Promise<ObjectHistory> {
-  const releases = point.releases.filter((it) =>
+  const releases = deploy.releases.filter((it) =>
     copies.some(({ origin }) => origin.release === namespacedName(it)),
   )
-  const split = async (release: TouchedRelease): Promise<Record<'old' | 'since', Revision[]>> => {
+  const split = async (release: DeployedRelease): Promise<Record<'old' | 'since', Revision[]>> => {
     const { revisions = [] } = (await readHistory(kube, recordStorage(env), release)) ?? {}
     const at = revisions.findIndex(({ record }) => record.uid === release.before?.uid)
     return at < 0

@@ -16,8 +16,14 @@ import {
   type NamespacedName,
   namespacedName,
 } from '../../../../objects/object.ts'
-import type { RollbackPoint, TouchedRelease } from '../../../../state/ledger/rollback-point.ts'
+import {
+  type Deploy,
+  type DeployedRelease,
+  isOwnRevision,
+  isTouched,
+} from '../../../../state/ledger/deploy.ts'
 import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
+import { readSavedRecord } from '../../../../state/saved-records.ts'
 import type { Session } from '../../../../state/session.ts'
 import { ShipstepError } from '../../../../util/errors.ts'
 import { acceptFlag, type Finding } from '../../../model/finding.ts'
@@ -33,91 +39,164 @@ export interface RollbackTargets {
   revisions: Map<string, Revision>
   /** The StatefulSets of those revisions, even for a release that is already back. */
   sets: { release: NamespacedName; manifest: Manifest }[]
+  /** The objects that the releases which need nothing should have, if helmfile hooks may have deleted one. */
+  exposed: { release: NamespacedName; manifest: Manifest }[]
 }
+
+type RollbackTarget = Partial<Omit<RollbackTargets, 'revisions'>> & { revision?: [string, Revision] }
 
 /** Reads what Helm has to do to roll each release back, the last one first. */
 export async function readRollbackTargets(
   session: Session,
-  point: RollbackPoint,
+  deploy: Deploy,
   helm: Helm,
   secretSources: SecretSourcesByRelease,
 ): Promise<RollbackTargets> {
-  const { kube, env, concurrency } = session
-  const ways = await pLimit(concurrency).map(point.releases.toReversed(), async (touched) => {
-    const history = await readHistory(kube, recordStorage(env), touched)
-    const since = history?.revisions.filter(({ number }) => number >= (touched.before?.number ?? 0)) ?? []
-    await addRecordedSecrets(session, secretSources[namespacedName(touched)], since)
-    return readRollbackTarget(session, point, helm, touched, history)
-  })
+  const ways = await pLimit(session.concurrency).map(
+    deploy.releases.toReversed(),
+    async (entry): Promise<RollbackTarget> => {
+      const history = await readHistory(session.kube, recordStorage(session.env), entry)
+      if (!isTouched(entry)) return { exposed: await readExposed(entry, history?.current) }
+      const { namespace, savedRecord: name } = entry
+      const kept = history && revisionBefore(deploy, entry, history)
+      const target = kept ?? (name ? await readSavedRecord(session.kube, { namespace, name }) : undefined)
+      const since = history?.revisions.filter(({ number }) => number >= (kept?.number ?? 0)) ?? []
+      await addRecordedSecrets(session, secretSources[namespacedName(entry)], [target, ...since])
+      return (
+        (kept && (await readNothingToDo(deploy, entry, since))) ??
+        readWay(session, helm, { deploy, entry, history, target })
+      )
+    },
+  )
   return {
-    drafts: ways.flatMap(({ draft }) => draft ?? []),
-    findings: ways.flatMap(({ findings }) => findings),
+    drafts: ways.flatMap(({ drafts = [] }) => drafts),
+    findings: ways.flatMap(({ findings = [] }) => findings),
     sets: ways.flatMap(({ sets = [] }) => sets),
-    revisions: new Map(
-      ways.flatMap(({ draft, revision }) => (draft && revision ? [[namespacedName(draft), revision]] : [])),
-    ),
+    exposed: ways.flatMap(({ exposed = [] }) => exposed),
+    revisions: new Map(ways.flatMap(({ revision }) => (revision ? [revision] : []))),
   }
 }
 
-async function readRollbackTarget(
+/** One release on its way back. `target` is Helm's own revision or a saved one, and undefined for an uninstall. */
+interface Way {
+  deploy: Deploy
+  entry: DeployedRelease
+  history: ReleaseHistory | undefined
+  target: Revision | undefined
+}
+
+async function readWay(
   session: Session,
-  point: RollbackPoint,
   helm: Helm,
-  touched: TouchedRelease,
-  history: ReleaseHistory | undefined,
-): Promise<{
-  draft?: ReleaseDraft
-  revision?: Revision
-  findings: Finding[]
-  sets?: RollbackTargets['sets']
-}> {
-  const { name, namespace, before } = touched
-  const revision = history?.revisions.find(({ record }) => record.uid === before?.uid)
-  if (before && !revision) return { findings: [revisionMissing(touched, before.number)] }
-  if (!history) return { findings: [] }
-
-  const [latest, wanted] = [await history.latest.content(), await revision?.content()]
-  const isBack =
-    history.latest.status === 'deployed' && latest.description === `Rollback to ${before?.number}`
-  // A release needs nothing if Helm made no revision of it, unless a remedy has recreated one of its objects.
-  const isUntouched =
-    history.latest === revision &&
-    !point.recreated.some((key) => wanted?.templates().some((it) => key.endsWith(`/${it.metadata.name}`)))
-  const sets = (wanted?.templates() ?? [])
-    .filter((it) => isStatefulSet(idOf(it)))
-    .map((manifest) => ({ release: touched, manifest }))
-  if (isBack) return { findings: [], sets }
-  if (isUntouched) return { findings: [] }
-  if (latest.serverSide && helm.major < 4)
-    throw new ShipstepError(
-      `Release ${namespacedName(touched)} was applied server-side, which takes Helm 4`,
-      'Name it with --helm-binary.',
-    )
-
-  const draft: ReleaseDraft = {
-    name,
-    namespace,
-    action: wanted ? 'rollback' : 'uninstall',
-    history,
-    chart: wanted?.chart,
-    previousChart: latest.chart,
-    objects: [
-      ...asRendered(wanted?.templates() ?? [], 'template'),
-      ...asRendered((wanted ?? latest).hooks(), 'hook'),
-    ],
-    previous: await readManifestsSince(history, revision),
-    previousCrds: [],
-    previousHooks: latest.hooks(),
-    settings: settingsFor(touched, helm, latest.serverSide, session.helmfile.forceConflicts),
-  }
+  { deploy, entry, history, target }: Way,
+): Promise<RollbackTarget> {
+  if (entry.before && !target) return { findings: [revisionMissing(entry, entry.before.number)] }
   return {
-    draft,
-    revision,
-    sets,
-    findings: (await readIsOwnRevision(touched, history.latest))
-      ? []
-      : [releaseChanged(touched, history.latest)],
+    drafts: await readDrafts(session, helm, entry, history, target),
+    sets: await readStatefulSets(entry, target),
+    revision: target && [namespacedName(entry), target],
+    findings: [
+      ...(history && !(await readIsAsLeft(deploy, entry, history))
+        ? [releaseChanged(entry, history.latest)]
+        : []),
+      ...(entry.wasUnhealthy && target ? [leadsToUnhealthy(entry, target)] : []),
+    ],
   }
+}
+
+/** Answers for a release that is already back, or whose content the deploy has not changed. `since` ends with the old revision. */
+async function readNothingToDo(
+  deploy: Deploy,
+  entry: DeployedRelease,
+  since: Revision[],
+): Promise<RollbackTarget | undefined> {
+  const [latest, old] = [since[0], since.at(-1)]
+  const isBack =
+    latest !== old &&
+    latest?.status === 'deployed' &&
+    (await latest.content()).description === `Rollback to ${old?.number}`
+  if (isBack) return { sets: await readStatefulSets(entry, old) }
+  const own = since.filter(({ number }) => number <= (entry.after?.number ?? Infinity))
+  return (await readIsUnchanged(deploy, own)) ? { exposed: await readExposed(entry, old) } : undefined
+}
+
+async function readStatefulSets(
+  release: NamespacedName,
+  revision: Revision | undefined,
+): Promise<RollbackTargets['sets']> {
+  const templates = (await revision?.content())?.templates() ?? []
+  return templates.filter((it) => isStatefulSet(idOf(it))).map((manifest) => ({ release, manifest }))
+}
+
+async function readExposed(
+  release: DeployedRelease,
+  revision: Revision | undefined,
+): Promise<RollbackTargets['exposed']> {
+  return release.hasPreHooks
+    ? ((await revision?.content())?.templates() ?? []).map((manifest) => ({ release, manifest }))
+    : []
+}
+
+/** Finds the revision that a rollback leads to among Helm's, where an earlier attempt may have put it back. */
+function revisionBefore(
+  { rollbacks }: Deploy,
+  { before, savedRecord }: DeployedRelease,
+  { revisions }: ReleaseHistory,
+): Revision | undefined {
+  return revisions.find(
+    ({ record, number, runId = '' }) =>
+      record.uid === before?.uid || (savedRecord && number === before?.number && rollbacks.includes(runId)),
+  )
+}
+
+/** Whether all these revisions have one content. A remedy that has recreated one of their objects counts as a change. */
+async function readIsUnchanged({ recreated }: Deploy, revisions: Revision[]): Promise<boolean> {
+  const contents = await Promise.all(revisions.map(({ content }) => content()))
+  return (
+    new Set(contents.map(({ contentHash }) => contentHash)).size === 1 &&
+    !revisions.some(({ status }) => status.startsWith('uninstall')) &&
+    !recreated.some((key) => contents[0]?.templates().some((it) => key.endsWith(`/${it.metadata.name}`)))
+  )
+}
+
+/** Returns a rollback or an uninstall. For a target that Helm no longer has, it is any uninstall and then a rollback from nothing. */
+async function readDrafts(
+  { helmfile }: Session,
+  helm: Helm,
+  entry: DeployedRelease,
+  history: ReleaseHistory | undefined,
+  target: Revision | undefined,
+): Promise<ReleaseDraft[]> {
+  const draft = async (from: ReleaseHistory | undefined, to: Revision | undefined): Promise<ReleaseDraft> => {
+    const [latest, wanted] = [await from?.latest.content(), await to?.content()]
+    const serverSide = (latest ?? wanted)?.serverSide ?? false
+    if (serverSide && helm.major < 4)
+      throw new ShipstepError(
+        `Release ${namespacedName(entry)} was applied server-side, which takes Helm 4`,
+        'Name it with --helm-binary.',
+      )
+    return {
+      name: entry.name,
+      namespace: entry.namespace,
+      action: wanted ? 'rollback' : 'uninstall',
+      history: from,
+      chart: wanted?.chart,
+      previousChart: latest?.chart,
+      objects: [
+        ...asRendered(wanted?.templates() ?? [], 'template'),
+        ...asRendered((wanted ?? latest)?.hooks() ?? [], 'hook'),
+      ],
+      previous: from ? await readManifestsSince(from, to) : [],
+      previousCrds: [],
+      previousHooks: latest?.hooks() ?? [],
+      settings: settingsFor(entry, helm, serverSide, helmfile.forceConflicts),
+    }
+  }
+  if (target && history?.revisions.includes(target)) return [await draft(history, target)]
+  return [
+    ...(history ? [await draft(history, undefined)] : []),
+    ...(target ? [await draft(undefined, target)] : []),
+  ]
 }
 
 /**
@@ -142,22 +221,30 @@ async function readManifestsSince(
   ]
 }
 
-/** Whether shipstep has made the newest revision. */
-export async function readIsOwnRevision(
-  { last, isInFlight }: TouchedRelease,
-  latest: Revision,
+/**
+ * Whether a release is as the deploy has left it. It also is if shipstep has since made a revision with the same
+ * content, as a sync or the rollback of a later deploy does.
+ */
+export async function readIsAsLeft(
+  deploy: Deploy,
+  entry: DeployedRelease,
+  history: ReleaseHistory | undefined,
 ): Promise<boolean> {
-  const since = latest.number - (last?.number ?? 0)
-  // An unfinished revision may have been deleted, as the rule stuck-release advises.
-  if (latest.record.uid === last?.uid || since < 0) return true
-  return (
-    isInFlight &&
-    (since === 1 || (since === 2 && (await latest.content()).description.startsWith('Rollback ')))
+  if (!history) return entry.after === null
+  const { latest, revisions } = history
+  // The second holds if the deploy's unfinished revision has been deleted, as the rule stuck-release advises.
+  if (
+    isOwnRevision(deploy, entry, { ...latest, uid: latest.record.uid }) ||
+    latest.record.uid === entry.before?.uid
   )
+    return true
+  const left = revisions.find(({ record }) => record.uid === entry.after?.uid)
+  if (!latest.runId || latest.status !== 'deployed' || left?.status !== 'superseded') return false
+  return (await latest.content()).contentHash === (await left.content()).contentHash
 }
 
 function settingsFor(
-  { runsHooks, waits, waitStrategy, waitsForJobs, timeout }: TouchedRelease,
+  { runsHooks, waits, waitStrategy, waitsForJobs, timeout }: DeployedRelease,
   helm: Helm,
   serverSide: boolean,
   forcesConflicts: boolean,
@@ -190,14 +277,26 @@ function revisionMissing(release: NamespacedName, number: number): Finding {
   }
 }
 
-function releaseChanged(release: NamespacedName, { number, status }: Revision): Finding {
+function releaseChanged(release: NamespacedName, { number, status, runId }: Revision): Finding {
   const object = releaseId(release)
   return {
     rule: 'release-changed',
     severity: 'error',
     object,
-    message: `Somebody has changed it since: its revision ${number} (${status}) is not shipstep's`,
-    fix: `See \`helm history\`. To take that back too, pass ${acceptFlag('release-changed', object)}.`,
+    message: runId
+      ? `Run ${runId} has changed it since, with its revision ${number} (${status})`
+      : `Somebody has changed it since: its revision ${number} (${status}) is not shipstep's`,
+    fix: `${runId ? 'Roll that run back first' : 'See `helm history`'}. To take that back too, pass ${acceptFlag('release-changed', object)}.`,
     isAcceptable: true,
+  }
+}
+
+function leadsToUnhealthy(release: NamespacedName, { number }: Revision): Finding {
+  return {
+    rule: 'unhealthy',
+    severity: 'warning',
+    object: releaseId(release),
+    message: `It goes back to its revision ${number}, which was found unhealthy`,
+    fix: 'To go further back, roll back the run that made that revision too, or deploy an older commit.',
   }
 }

@@ -1,33 +1,37 @@
-import { findHelm, identifyHelm } from '../../../../clients/helm/binary.ts'
+import pLimit from 'p-limit'
+import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import { isPolicyHeldBy, REMEDY_MANAGER } from '../../../../objects/fields/managers.ts'
 import { helmOwner, isKeptByUpgrade, RESOURCE_POLICY } from '../../../../objects/helm-metadata.ts'
+import { isKind, JOBS, PODS } from '../../../../objects/kinds.ts'
 import { applyMergePatch } from '../../../../objects/merge.ts'
-import { keyOf, type Manifest, namespacedName } from '../../../../objects/object.ts'
-import type { RollbackPoint } from '../../../../state/ledger/rollback-point.ts'
+import { keyOf, type Manifest, namespacedName, type ObjectId } from '../../../../objects/object.ts'
+import { isDataKind } from '../../../../objects/storage.ts'
+import { type Deploy, isTouched } from '../../../../state/ledger/deploy.ts'
 import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../../state/session.ts'
+import { placedId } from '../../../diff/placement.ts'
 import { type Change, canBeKept, changeBetween } from '../../../model/change.ts'
 import type { Source } from '../../source.ts'
 import { describeEdits, findHandEdits, withHandEdits } from '../hand-edits.ts'
 import { releasesFrom } from '../release.ts'
-import { readRollbackTargets } from './revisions.ts'
+import { readOwnHelm } from '../uninstall.ts'
+import { type RollbackTargets, readRollbackTargets } from './revisions.ts'
 import { readLiveStatefulSets } from './stuck-pods.ts'
 
-/** The revisions that Helm's records have from before the runs of a rollback point. */
+/** The revisions that Helm's records have from before the runs of a deploy. */
 export function rollbackSource(
   session: Session,
-  point: RollbackPoint,
+  deploy: Deploy,
   secretSources: SecretSourcesByRelease,
 ): Source {
-  const { kube, env, helmfile, signal } = session
+  const { kube } = session
   return {
-    records: point.releases,
+    records: deploy.releases,
     async load() {
-      const binary = findHelm(helmfile.helmBinary ?? (env.HELMFILE_HELM_BINARY || 'helm'), '.', env)
-      const helm = await identifyHelm(binary, env, signal())
-      const { drafts, findings, revisions, sets } = await readRollbackTargets(
+      const helm = await readOwnHelm(session)
+      const { drafts, findings, revisions, sets, exposed } = await readRollbackTargets(
         session,
-        point,
+        deploy,
         helm,
         secretSources,
       )
@@ -39,9 +43,10 @@ export function rollbackSource(
         deployer: {
           kind: 'rollback',
           helm,
-          point,
+          deploy,
           revisions,
           keptEdits,
+          missing: await readMissing(session, discovery, exposed),
           sets: await readLiveStatefulSets(session, discovery, sets),
         },
         findings,
@@ -60,7 +65,7 @@ export function rollbackSource(
           }
         },
         amend(changes) {
-          const staying = changes.filter((change) => canBeKept(change) && mustStay(point, change))
+          const staying = changes.filter((change) => canBeKept(change) && mustStay(deploy, change))
           const withKept = (change: Change): Change =>
             change.removal && staying.includes(change)
               ? { ...change, removal: { ...change.removal, isKept: true } }
@@ -79,12 +84,15 @@ export function rollbackSource(
  * Whether a rollback must not delete the object: it existed before the deploy, another release has it or takes it
  * back, or it has the keep policy.
  */
-function mustStay({ adopted, releases }: RollbackPoint, { id, desired, before }: Change): boolean {
+function mustStay({ adopted, releases: planned }: Deploy, { id, desired, removal, before }: Change): boolean {
+  const releases = planned.filter(isTouched)
   const owner = before && helmOwner(before.metadata)
   return (
     (owner !== undefined && !releases.some((it) => namespacedName(it) === namespacedName(owner))) ||
     Object.hasOwn(adopted, keyOf(id)) ||
-    desired !== undefined ||
+    // An object of a replaced release is made anew, as it was in the deploy, unless it holds data.
+    (desired !== undefined &&
+      (isDataKind(id) || !removal || namespacedName(removal.unit) !== namespacedName(desired.unit))) ||
     (before !== undefined && isKeptByUpgrade(before.metadata))
   )
 }
@@ -104,4 +112,19 @@ function withoutOwnPolicy(change: Change): Change {
     metadata: { annotations: { [RESOURCE_POLICY]: null } },
   }) as Manifest
   return { ...change, ...changeBetween(before, cleared) }
+}
+
+/** Finds those of the objects that do not exist. A Job or a Pod may have ended and gone by itself. */
+async function readMissing(
+  { kube, concurrency }: Session,
+  discovery: Discovery,
+  objects: RollbackTargets['exposed'],
+): Promise<{ release: string; id: ObjectId }[]> {
+  const missing = await pLimit(concurrency).map(objects, async ({ release, manifest }) => {
+    const id = placedId(discovery, manifest, release.namespace)
+    const [resource] = discovery.versionsOf(id)
+    const isThere = !resource || isKind(id, JOBS, PODS) || (await kube.getMetadata(resource, id))
+    return isThere ? [] : [{ release: namespacedName(release), id }]
+  })
+  return missing.flat()
 }

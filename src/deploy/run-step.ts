@@ -3,15 +3,14 @@ import { types } from 'node:util'
 import { listApplications, readApplication } from '../clients/argocd/installation.ts'
 import type { Step } from '../plan/modules/define.ts'
 import type { StepContext } from '../plan/modules/step-context.ts'
-import type { StepTask } from '../plan/tasks/task.ts'
+import type { TaskOf } from '../plan/tasks/task.ts'
 import type { Session } from '../state/session.ts'
 import { messageWithHint, ShipstepError } from '../util/errors.ts'
 import { withTimeLimit } from '../util/signal-scope.ts'
 import { didYouMean } from '../util/text.ts'
 import { sleep } from '../util/time.ts'
-import { type AfterTask, TaskLoop } from './loop.ts'
-import type { TaskOutcome } from './report/recorder.ts'
-import type { StepRun } from './run.ts'
+import type { RunContext } from './context.ts'
+import type { TaskOutcome } from './listed-step.ts'
 import { Calls } from './step-api/calls.ts'
 import { createContext } from './step-api/context.ts'
 import { PreviewEnded } from './step-api/writes.ts'
@@ -20,11 +19,7 @@ import { PreviewEnded } from './step-api/writes.ts'
 // clients refuse further calls.
 const GRACE_MS = 2000
 
-export function runSteps(run: StepRun, tasks: StepTask[], afterTask: AfterTask): Promise<void> {
-  return new TaskLoop(run.recorder, tasks, (task) => runOrPreview(run, task), afterTask).run()
-}
-
-async function runOrPreview(run: StepRun, { key, step }: StepTask): Promise<TaskOutcome> {
+export async function runOrPreview(run: RunContext, { key, step }: TaskOf<'step'>): Promise<TaskOutcome> {
   const { access, log } = run.session
   if (access.mode === 'dry-run') {
     if (!step.previewable) return { status: 'not-previewed' }
@@ -32,7 +27,7 @@ async function runOrPreview(run: StepRun, { key, step }: StepTask): Promise<Task
   }
   try {
     const note = await runStep(run, key, step)
-    if (!note) run.report.hasUnlistedChange = true
+    if (!note) run.journal.note({ type: 'wrote', by: 'other' })
     return note ? { status: 'skipped', note } : undefined
   } catch (error) {
     if (error instanceof PreviewEnded)
@@ -42,7 +37,7 @@ async function runOrPreview(run: StepRun, { key, step }: StepTask): Promise<Task
 }
 
 /** Runs a step's code and then its clean-ups. Returns the reason if the step was skipped. */
-async function runStep(shared: StepRun, key: string, step: Step): Promise<string | undefined> {
+async function runStep(shared: RunContext, key: string, step: Step): Promise<string | undefined> {
   const { session, stepLimit, cleanUpSignal } = shared
   const cleanUps: (() => unknown)[] = []
   const calls = new Calls(key)

@@ -1,0 +1,48 @@
+import { createHmac, randomBytes } from 'node:crypto'
+import { ApiError } from '../clients/kube/api-error.ts'
+import { listAll } from '../clients/kube/pages.ts'
+import { SECRETS } from '../objects/kinds.ts'
+import { textAt } from '../objects/value-at.ts'
+import type { Session } from './session.ts'
+
+const KEY_NAME = 'shipstep-key'
+
+/**
+ * Digests what a run sets out to deploy, secret values included. The key is in a Secret, so that whoever may read only
+ * the ledger cannot test a guess. If the key is refused, as by a quota, there is no digest, and no run is a retry.
+ */
+export async function digestIntent(
+  { kube, stateNamespace: namespace, log }: Session,
+  intent: unknown,
+): Promise<string | undefined> {
+  // The documented role may list the Secrets here, but not get one.
+  const read = async (): Promise<string | undefined> =>
+    textAt((await listAll(kube, SECRETS, { namespace, fieldSelector: `metadata.name=${KEY_NAME}` }))[0], [
+      'data',
+      'key',
+    ])
+  const create = async (): Promise<string> => {
+    const key = randomBytes(32).toString('base64')
+    await kube.create(SECRETS, {
+      metadata: { namespace, name: KEY_NAME },
+      type: 'shipstep/key',
+      immutable: true,
+      data: { key },
+    })
+    return key
+  }
+  const key = await read()
+    .then(
+      async (found) =>
+        found ?? (await create().catch(async (error: unknown) => (await read()) ?? Promise.reject(error))),
+    )
+    .catch((error: unknown) => {
+      if (!(error instanceof ApiError)) throw error
+      log.warn(
+        `Secret ${namespace}/${KEY_NAME} cannot be made, so a retry of this run will count as a new deploy. ${error.message}`,
+      )
+    })
+  return key
+    ? createHmac('sha256', key).update(JSON.stringify(intent)).digest('base64url').slice(0, 22)
+    : undefined
+}

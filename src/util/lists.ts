@@ -1,0 +1,15 @@
+/** Returns the items that are not among the `unwanted` ones. */
+export function without<T>(items: T[], unwanted: Iterable<T>): T[] {
+  const excluded = new Set(unwanted)
+  return items.filter((it) => !excluded.has(it))
+}
+
+/** Joins lists, and keeps the first of each item. */
+export function union<T>(...lists: T[][]): T[] {
+  return [...new Set(lists.flat())]
+}
+
+/** Keeps one item for each key: the last, in the place of the first. */
+export function distinctBy<T>(items: T[], keyOf: (item: T) => string): T[] {
+  return [...new Map(items.map((it) => [keyOf(it), it])).values()]
+}

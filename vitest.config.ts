@@ -1,10 +1,13 @@
 import { defineConfig } from 'vitest/config'
 
+// This file mocks modules, so it needs a worker of its own.
+const HISTORIES = 'test/deploy/histories.test.ts'
+
 export default defineConfig({
   test: {
     maxWorkers: 3,
     maxConcurrency: 5,
-    // No test changes a module or the process, so a worker loads the source once.
+    // No other test changes a module or the process, so a worker loads the source once.
     isolate: false,
     // Fifteen tests share the CPUs, so one takes many times longer than it would alone.
     testTimeout: 400_000,
@@ -15,8 +18,17 @@ export default defineConfig({
         test: {
           name: 'unit',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/**/*.e2e.test.ts'],
+          exclude: ['test/**/*.e2e.test.ts', HISTORIES],
           setupFiles: ['test/support/seed.ts'],
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'histories',
+          include: [HISTORIES],
+          setupFiles: ['test/support/seed.ts'],
+          isolate: true,
         },
       },
       {

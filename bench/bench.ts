@@ -6,6 +6,7 @@ import { benchFix, benchMemory } from './fix.ts'
 import { type Cost, type Figure, measure, onNewCluster, race, ratio, shipstep } from './measure.ts'
 import { benchCrdRule, benchPlatform, benchTenfold } from './platform.ts'
 import { benchScale, benchScan } from './scan.ts'
+import { benchThousand } from './thousand.ts'
 
 async function benchStart(cluster: TestCluster): Promise<Figure[]> {
   // Twenty in a row, so that the cost of measuring does not flatter the ratio.
@@ -28,6 +29,7 @@ const PARTS = {
   waits: benchWaits,
   platform: benchPlatform,
   tenfold: benchTenfold,
+  thousand: benchThousand,
   'crd-rule': () => onNewCluster(benchCrdRule),
   scan: () => onNewCluster(benchScan),
   fix: () => onNewCluster(benchFix),

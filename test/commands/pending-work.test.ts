@@ -1,9 +1,12 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
+import { newerModule } from '../../src/commands/upgrade/version-findings.ts'
 import { fileNameOf, parseVersion, versionOfFile } from '../../src/plan/modules/versions.ts'
+import { buildRun } from '../../src/plan/tasks/run.ts'
 import { EMPTY_LEDGER, withCompleted, withVersion } from '../../src/state/ledger/format.ts'
-import { preKey, syncKey } from '../../src/state/ledger/task-key.ts'
+import { nextLedger } from '../../src/state/ledger/next-ledger.ts'
+import { preKey } from '../../src/state/ledger/task-key.ts'
 
 const VERSIONS = ['6.1.0', '6.2.0-rc.1', '6.2.0-rc.10', '6.2.0', '6.9.0', '6.10.0']
 const upgrades = VERSIONS.map((version) => ({
@@ -57,46 +60,46 @@ test('--from counts only without a ledger', () => {
   expect(from(at('6.9.0'))).toBe('6.9.0')
 })
 
-test('wherever its runs are cut off, an upgrade does each step and the sync once, in order', () => {
-  const keysOf = (plan) => [
-    ...plan.pre.map(({ key }) => key),
-    ...(plan.sync ? [syncKey(plan.to, 'helmfile')] : []),
-    ...plan.post.map(({ key }) => key),
-  ]
+test('wherever its runs are cut off, an upgrade does each step once, in order', () => {
+  const stepsOf = (ledger) =>
+    buildRun(workOfUp(modules, ledger, { sync: true })).filter(({ kind }) => kind === 'step')
   fc.assert(
     fc.property(fc.constantFrom(...VERSIONS), fc.array(fc.nat(6)), (from, cuts) => {
       let ledger = at(from)
       const done = []
       for (const cut of [...cuts, Infinity]) {
-        const plan = workOfUp(modules, ledger, { sync: true })
-        const keys = keysOf(plan).slice(0, cut)
-        done.push(...keys)
-        ledger = keys.reduce(withCompleted, ledger)
-        if (cut >= plan.pre.length) ledger = withCompleted(ledger, preKey(plan.to))
+        const tasks = stepsOf(ledger).slice(0, cut)
+        done.push(...tasks.map(({ key }) => key))
+        ledger = tasks.map((it) => ({ ...it, type: 'step-ended', outcome: 'ran' })).reduce(nextLedger, ledger)
       }
-      expect(done).toEqual(keysOf(workOfUp(modules, at(from), { sync: true })))
-      expect(withVersion(ledger, '6.10.0').completed).toEqual([])
+      expect(done).toEqual(stepsOf(at(from)).map(({ key }) => key))
     }),
   )
 })
 
-test('a step that is added to `pre` after the sync has the sync run again', () => {
-  const ledger = at('6.9.0', ['6.10.0/pre/a', preKey('6.10.0'), syncKey('6.10.0', 'helmfile')])
-  const plan = workOfUp(modules, ledger, { sync: true })
-  expect(plan).toMatchObject({ pre: [{ key: '6.10.0/pre/b' }], sync: true })
-  const afterFailedSync = withCompleted(withoutStaleSync(ledger, plan), '6.10.0/pre/b')
-  expect(workOfUp(modules, afterFailedSync, { sync: true })).toMatchObject({ pre: [], sync: true })
+test('a step that is added to `pre` after the sync has every release synced again', () => {
+  const ledger = {
+    ...at('6.9.0', ['6.10.0/pre/a', preKey('6.10.0')]),
+    partial: { to: '6.10.0', synced: { 'n/a': 'uid' }, remaining: [] },
+  }
+  const work = workOfUp(modules, ledger, { sync: true })
+  expect(work).toMatchObject({ pre: [{ key: '6.10.0/pre/b' }], sync: true })
+  const begun = nextLedger(ledger, {
+    type: 'deploy-began',
+    aim: { ...work, hasPreSteps: true, selected: [], unsynced: ['n/a'] },
+  })
+  expect(begun.partial).toEqual({ to: '6.10.0', synced: {}, remaining: ['n/a'] })
 })
 
-test('a sync of some releases does not pass for a sync of all', () => {
-  const selectors = ['name=a']
-  const ledger = at('6.9.0', [
-    '6.10.0/pre/a',
-    '6.10.0/pre/b',
-    preKey('6.10.0'),
-    syncKey('6.10.0', 'helmfile', selectors),
-  ])
-  expect(workOfUp(modules, ledger, { sync: true }).sync).toBe(true)
+test.each([
+  ['6.9.0', true, ['newer-module']],
+  ['6.9.0', false, []],
+  ['6.10.0-rc.1', true, []],
+  ['6.10.1', true, []],
+])('--to %s, with a sync: %s, is blocked by %j', (to, sync, rules) => {
+  const work = workOfUp(modules, at('6.2.0'), { to, sync })
+  expect(newerModule(modules, work).map(({ rule }) => rule)).toEqual(rules)
+  expect(newerModule({ ...modules, arePackaged: true }, work)).toEqual([])
 })
 
 test('a version is spelt in three ways, and has one file name', () => {

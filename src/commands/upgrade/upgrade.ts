@@ -1,5 +1,6 @@
 import { defaultHelmfile, environmentOf, type Project } from '../../clients/helmfile/project.ts'
 import type { Preparation } from '../../deploy/context.ts'
+import type { RunEvent } from '../../deploy/events.ts'
 import type { Journal } from '../../deploy/journal.ts'
 import type { ClusterIdentity, RunResult } from '../../deploy/report/report.ts'
 import { carryOut, type RunOptions } from '../../deploy/run.ts'
@@ -8,7 +9,7 @@ import { liveCluster } from '../../plan/cluster.ts'
 import { READ_ONLY_ESTIMATE } from '../../plan/model/change.ts'
 import { assertUnblocked, type Finding } from '../../plan/model/finding.ts'
 import type { Upgrade } from '../../plan/modules/define.ts'
-import { type EarlyPlan, earlyBlockersOf, type Plan, plan } from '../../plan/plan.ts'
+import { type EarlyPlan, earlyBlockersOf, type Plan, type PlanResult, plan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
 import { withWaivers } from '../../plan/rules/waivers.ts'
 import { helmOwnedObjects } from '../../plan/sources/helm/hand-over.ts'
@@ -105,8 +106,7 @@ async function prepareUpgrade(
 
   const planner = syncPlanner(session, request, work, ledger, project)
   const first = await planner.planFirst()
-  const isShown = first.depth === 'full' && (dryRun || blocksBeforeSteps(first, work))
-  note(isShown ? { type: 'planned', plan: first } : { type: 'found', findings: earlyBlockersOf(first) })
+  note(firstPlanEvent(first, work, dryRun))
   if (first.depth === 'none' || wrongCluster.length > 0) return undefined
 
   const unsynced =
@@ -134,6 +134,13 @@ async function prepareUpgrade(
     rendered: renderedObjects(session, request, project, work.sync && first),
     planning: planner.planning,
   }
+}
+
+/** Of a plan whose blockers a step may yet clear, a real run heeds only the early ones. */
+function firstPlanEvent(first: PlanResult, work: PendingWork, dryRun: boolean): RunEvent {
+  return first.depth === 'full' && (dryRun || blocksBeforeSteps(first, work))
+    ? { type: 'planned', plan: first }
+    : { type: 'found', findings: earlyBlockersOf(first) }
 }
 
 /** Even without a sync, a helmfile that names another context shows that this is the wrong cluster. */

@@ -127,14 +127,15 @@ function withDeploy(ledger: Ledger, aim: RunAim, runId: string): Ledger {
   const { command, from, helmfile, intent, installed } = aim
   const alike = deploysWithAim(ledger, aim)
   const retried =
-    retriedUpgrade(ledger, aim) ?? alike.find((it) => !aim.selected.some(isIn(touchedSince(ledger, it))))
+    retriedUpgrade(ledger, aim) ??
+    alike.find((it) => it.state === 'unfinished' && !aim.selected.some(isIn(touchedSince(ledger, it))))
   const earlier = retried ?? {
     ...EMPTY_DEPLOY,
     intent,
     from,
     to: from,
     newestModule: ledger.newestModule,
-    // A later deploy has come between, so this is a new one. Yet the same pipeline has to stay red.
+    // A later deploy or a rollback has come between, so this is a new one. Yet the same pipeline has to stay red.
     baselines: alike[0]?.baselines.filter(({ isOwed }) => isOwed) ?? [],
   }
   const isAnothers = isIn(retried ? touchedSince(ledger, retried) : new Set())

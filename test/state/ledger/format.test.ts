@@ -1,113 +1,183 @@
+import { randomBytes, randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
+import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { whatRollbackLeaves } from '../../../src/commands/rollback/what-stays.ts'
+import { whatIsLost } from '../../../src/commands/rollback/what-stays.ts'
 import { digestPaths } from '../../../src/objects/secrets/secret-paths.ts'
-import { withBaselines } from '../../../src/state/ledger/baselines.ts'
-import { EMPTY_LEDGER, parseLedger } from '../../../src/state/ledger/format.ts'
-import { withRenderCacheEntries } from '../../../src/state/ledger/render-cache.ts'
-import { newRollbackPoint, withAdopted, withRelease } from '../../../src/state/ledger/rollback-point.ts'
+import { EMPTY_DEPLOY } from '../../../src/state/ledger/deploy.ts'
+import { decodeLedger, encodeLedger } from '../../../src/state/ledger/encoding.ts'
+import { EMPTY_LEDGER } from '../../../src/state/ledger/format.ts'
+import { nextLedger } from '../../../src/state/ledger/next-ledger.ts'
 import { withRun } from '../../../src/state/ledger/run-record.ts'
 
-const stored = readFileSync(`${import.meta.dirname}/format-1.json`, 'utf8')
+const read = (name) => readFileSync(`${import.meta.dirname}/${name}`, 'utf8')
+const parse = (text) => decodeLedger({ data: { 'ledger.json': text } }, 'here')
+const stored = read('format-1.json')
+const format3 = JSON.parse(JSON.parse(read('../released/d889f4c.json')).state[0].data['ledger.json'])
+const expectToSurviveStoring = (ledger) =>
+  expect(decodeLedger(encodeLedger(ledger).content, 'here')).toEqual(ledger)
 
 test('a ledger in format 1 opens whole', () => {
-  const ledger = parseLedger(stored, 'here')
+  const ledger = parse(stored)
   expect(ledger).toMatchObject({ ...JSON.parse(stored), format: 4, newestModule: '6.2.0', spared: [] })
-  expect(ledger.rollback).toMatchObject({
-    from: '6.1.0',
-    to: '6.2.0',
-    steps: ['6.2.0/pre/strip-oversized-last-applied'],
-    obstacle: undefined,
-  })
-  expect(parseLedger(JSON.stringify(ledger), 'here')).toEqual(ledger)
-})
-
-test('a ledger in format 2 opens whole, and its history says which modules have run', () => {
-  const text = readFileSync(`${import.meta.dirname}/format-2.json`, 'utf8')
-  const ledger = parseLedger(text, 'here')
-  expect(ledger).toEqual({
-    ...JSON.parse(text),
-    format: 4,
-    rollback: { ...JSON.parse(text).rollback, copies: [] },
-    secretSources: {},
-    copyNamespaces: [],
-    baselines: [],
-    proofs: [],
-    owedHooks: [],
-    helmfiles: [],
-    spared: [],
-    modules: { since: '1.0.0', ran: ['1.2.0'] },
-  })
-  expect(parseLedger(JSON.stringify(ledger), 'here')).toEqual(ledger)
-  expect(() => parseLedger(JSON.stringify({ ...ledger, format: 5 }), 'here')).toThrow('is in format 5')
+  expect(ledger.deploys).toMatchObject([
+    {
+      state: 'unfinished',
+      from: '6.1.0',
+      to: '6.2.0',
+      steps: ['6.2.0/pre/strip-oversized-last-applied'],
+      obstacle: undefined,
+    },
+  ])
+  expectToSurviveStoring(ledger)
 })
 
 test('an upgrade whose sync began under format 1 cannot be rolled back, as it has no revisions', () => {
-  expect(parseLedger(stored.replace('sync/prepare', 'sync/helmfile'), 'here').rollback.obstacle).toContain(
-    'no revisions',
-  )
+  expect(parse(stored.replace('sync/prepare', 'sync/helmfile')).deploys[0].obstacle).toContain('no revisions')
 })
 
-test('with 500 releases, thousands of adoptions and a full history, it fits its ConfigMap', () => {
-  const [run] = JSON.parse(stored).runs
-  const revision = { number: 1000, uid: crypto.randomUUID() }
-  const names = Array.from({ length: 500 }, (_, index) => ({
-    namespace: 'n'.repeat(30),
-    name: `${'r'.repeat(40)}${index}`,
+test('a ledger in format 2 opens whole, and its history says which modules have run', () => {
+  const { rollback, ...old } = JSON.parse(read('format-2.json'))
+  const [{ last, isInFlight, ...release }] = rollback.releases
+  const ledger = parse(read('format-2.json'))
+  expect(ledger).toEqual({
+    ...EMPTY_LEDGER,
+    ...old,
+    format: 4,
+    modules: { since: '1.0.0', ran: ['1.2.0'] },
+    deploys: [
+      {
+        ...EMPTY_DEPLOY,
+        ...rollback,
+        changedBy: rollback.runs,
+        intent: 'synced',
+        releases: [{ ...release, after: last, seen: 1 }],
+      },
+    ],
+  })
+  expectToSurviveStoring(ledger)
+})
+
+test('a ledger in format 3 opens whole, with its way back, its environment and where its secrets are', () => {
+  const { rollback, baselines, ...old } = format3
+  const [{ secretPaths, before, last }] = rollback.releases
+  const ledger = parse(JSON.stringify(format3))
+  expect(ledger).toMatchObject({
+    ...old,
+    format: 4,
+    environment: 'default',
+    deploys: [
+      { runs: rollback.runs, helmfile: { file: 'helmfile.yaml' }, releases: [{ before, after: last }] },
+    ],
+    secretSources: { 'released-d889f4c/app': { places: digestPaths(secretPaths) } },
+  })
+  expectToSurviveStoring(ledger)
+})
+
+test.each([
+  ['an upgrade', '2.0.0', 'failed', { command: 'up', to: '2.0.0' }, true],
+  ['a sync', '1.0.0', 'failed', {}, true],
+  ['a sync of other releases', '1.0.0', 'failed', { selected: ['other/app'] }, false],
+  ['a verification, by the same commit', '1.0.0', 'succeeded', { isIdle: true }, true],
+  ['a verification, by another commit', '1.0.0', 'succeeded', {}, false],
+])('whether %s that format 3 left half done carries on as one deploy', (_, to, syncStatus, aim, isRetry) => {
+  const old = structuredClone(format3)
+  Object.assign(old.rollback, { state: 'unfinished', from: '1.0.0', to, steps: [] })
+  old.runs[0].steps.at(-1).status = syncStatus
+  const events = [
+    { type: 'run-recorded', run: { id: 'new', steps: [] } },
+    {
+      type: 'deploy-began',
+      aim: {
+        command: 'sync',
+        from: '1.0.0',
+        to: '1.0.0',
+        intent: 'x',
+        selected: ['released-d889f4c/app'],
+        ...aim,
+      },
+    },
+  ]
+  const [deploy] = events.reduce(nextLedger, parse(JSON.stringify(old))).deploys
+  expect(deploy.runs).toEqual([...(isRetry ? old.rollback.runs : []), 'new'])
+})
+
+/** Releases with long names, 100 secret values each at paths of their own, and ten objects each. */
+function largeLedger(count: number) {
+  const random = (bytes) => randomBytes(bytes).toString('base64url')
+  const names = Array.from({ length: count }, (_, index) => ({
+    namespace: `team-${random(6)}`,
+    name: `service-${random(6)}-${index}`,
   }))
-  const touched = names.map((name) => ({
-    ...name,
-    before: revision,
-    last: revision,
-    isInFlight: false,
-    runsHooks: true,
-    waits: true,
-    timeout: '600s',
-  }))
-  const adopted = Object.fromEntries(
-    Array.from({ length: 3500 }, (_, index) => [`apps/Deployment/${'n'.repeat(20)}/object-${index}`, 'a/b']),
-  )
-  const rollback = withAdopted(touched.reduce(withRelease, newRollbackPoint('1.0.0', '2.0.0', null)), adopted)
-  const partial = {
-    to: '2.0.0',
-    synced: names.map(({ namespace, name }) => `${namespace}/${name}`),
-    remaining: [],
-  }
-  const runs = Array.from({ length: 20 }, (_, id) => ({
-    ...run,
-    id: `${id}`,
-    steps: Array(500).fill(run.steps[0]),
-  }))
-  const baselines = withBaselines(
-    [],
-    partial.synced.map((release) => ({
-      release,
-      isOwed: true,
-      objects: '12345678:h:12345 '.repeat(50),
-      leaving: Object.keys(adopted).slice(0, 5),
+  const labels = names.map(({ namespace, name }) => `${namespace}/${name}`)
+  const revision = () => ({ number: 100, uid: randomUUID() })
+  const deploys = Array.from({ length: 8 }, (_, id) => ({
+    ...EMPTY_DEPLOY,
+    runs: [`${id}`],
+    changedBy: [`${id}`],
+    releases: names.map((name) => ({
+      ...name,
+      before: revision(),
+      after: revision(),
+      seen: 100,
+      runsHooks: true,
+      waits: true,
     })),
-  )
-  const proofs = withRenderCacheEntries(
-    [],
-    partial.synced.map((release) => ({ release, seal: 's'.repeat(43), reads: Array(5).fill(release) })),
-  )
-  expect(rollback.obstacle).toBeUndefined()
+  }))
+  const objects = () => Array.from({ length: 10 }, () => `${random(6)}:h:${random(4)}`).join(' ')
+  deploys[0].baselines = labels.map((release) => ({ release, isOwed: true, objects: objects(), leaving: [] }))
+  const [run] = JSON.parse(stored).runs
+  return {
+    ...EMPTY_LEDGER,
+    deploys,
+    runs: Array.from({ length: 20 }, (_, id) => ({
+      ...run,
+      id: `${19 - id}`,
+      steps: Array(500).fill(run.steps[0]),
+    })).reduce(withRun, []),
+    partial: {
+      to: '2.0.0',
+      synced: Object.fromEntries(labels.map((it) => [it, randomUUID()])),
+      remaining: [],
+    },
+    helmfiles: [{ file: 'helmfile.yaml', environment: 'default', checkout: '', releases: labels }],
+    proofs: labels.map((release) => ({ release, seal: random(32), reads: [] })),
+    secretSources: Object.fromEntries(labels.map((it) => [it, { places: random(375) }])),
+  }
+}
+
+test('1,000 releases with 100 secret values each fit, with their proofs and the way back of the last deploys', () => {
+  const whole = largeLedger(1000)
+  const { ledger, content } = encodeLedger(whole, { isBeforeSync: true })
   expect(
-    JSON.stringify(
-      { ...EMPTY_LEDGER, rollback, partial, baselines, proofs, runs: runs.reduce(withRun, []) },
-      null,
-      1,
-    ).length,
+    content.data['ledger.json'].length + Buffer.from(content.binaryData['releases.json.gz'], 'base64').length,
   ).toBeLessThan(1024 ** 2)
+  expect(ledger).toMatchObject({ secretSources: whole.secretSources, proofs: whole.proofs })
+  expect(ledger.deploys.slice(0, 2)).toEqual(whole.deploys.slice(0, 2))
 })
 
-test.each([undefined, '', 'null', '{}', stored.replace('"6.1.0"', '"six"')])(
-  'a damaged ledger is never taken for an empty one (%#)',
-  (text) => {
-    expect(() => parseLedger(text, 'here')).toThrow('The ledger in here is damaged')
-  },
-)
+test('a run for which there is no room is refused', () => {
+  expect(() => encodeLedger(largeLedger(2000), { isBeforeSync: true })).toThrow('The ledger has no room')
+})
+
+const { data } = encodeLedger(EMPTY_LEDGER).content
+const packed = (text) => ({ data, binaryData: { 'releases.json.gz': gzipSync(text).toString('base64') } })
+test.each([
+  ...[undefined, '', 'null', '{}', stored.replace('"6.1.0"', '"six"')].map((text) => ({
+    data: { 'ledger.json': text },
+  })),
+  { data },
+  { data, binaryData: { 'releases.json.gz': 'AAAA' } },
+  packed('{"deploys":'),
+  packed('{"deploys":[{}]}'),
+])('a damaged ledger is never taken for an empty one (%#)', (content) => {
+  expect(() => decodeLedger(content, 'here')).toThrow('The ledger in here is damaged')
+})
+
+test('a newer format is refused', () => {
+  expect(() => parse('{"format":5}')).toThrow('is in format 5')
+})
 
 test('the history is bounded, newest first, and only its newest run can be running', () => {
   const [template] = JSON.parse(stored).runs
@@ -129,29 +199,12 @@ test('the history is bounded, newest first, and only its newest run can be runni
 })
 
 test('where format 2 allowed overwriting, a rollback does not claim that an edit was lost', () => {
-  const point = {
-    crds: 0,
-    releases: [],
-    adopted: {},
+  const deploy = {
+    ...EMPTY_DEPLOY,
     overwritten: ['ConfigMap n/old', 'ConfigMap n/new, .data.a (by kubectl)'],
   }
-  expect(whatRollbackLeaves(point, [], { changes: [] }).slice(0, 2)).toEqual([
+  expect(whatIsLost(deploy, { changes: [], findings: [] })).toEqual([
     'If the upgrade has overwritten manual edits in ConfigMap n/old, they do not come back.',
     'A manual edit that the upgrade has overwritten does not come back: ConfigMap n/new, .data.a (by kubectl).',
   ])
-})
-
-test('a ledger in format 3 opens whole, and still says where its secrets are', () => {
-  const { state } = JSON.parse(readFileSync(`${import.meta.dirname}/../released/d889f4c.json`, 'utf8'))
-  const old = JSON.parse(state[0].data['ledger.json'])
-  const [{ secretPaths, ...release }] = old.rollback.releases
-  const ledger = parseLedger(state[0].data['ledger.json'], 'here')
-  expect(secretPaths).toEqual([['db', 'password']])
-  expect(ledger).toEqual({
-    ...old,
-    format: 4,
-    rollback: { ...old.rollback, releases: [release], copies: [] },
-    secretSources: { 'released-d889f4c/app': { places: digestPaths(secretPaths) } },
-    copyNamespaces: [],
-  })
 })

@@ -38,7 +38,7 @@ export async function prepareToDeploy(run: RunContext, plan: Plan): Promise<void
   if (!journal.deploy) await beginDeploy(run, plan, {})
   await health.readBaselineOfPlan(plan)
   if (deployer?.kind === 'helmfile') {
-    const releases = plan.releases.map(namespacedName)
+    const releases = plan.releases.filter(({ action }) => action !== 'uninstall').map(namespacedName)
     journal.note({ type: 'helmfile-read', inventory: deployer.inventory, releases, gone: deployer.gone })
   }
   // What an `undo` deploys is part of the rollback, and must not move the way back.

@@ -1,13 +1,14 @@
 import { assertUnblocked } from '../plan/model/finding.ts'
 import { type Plan, requirePlan } from '../plan/plan.ts'
 import { buildRun, buildSync } from '../plan/tasks/run.ts'
-import type { DeployTask, Task, TaskOf } from '../plan/tasks/task.ts'
+import type { DeployTask, Task, TaskOf, TaskOutcome } from '../plan/tasks/task.ts'
 import { withTimeLimit } from '../util/signal-scope.ts'
 import { beginBeforeSteps, prepareToDeploy } from './begin.ts'
 import type { RunContext } from './context.ts'
-import { type Execution, GatedHelm, type TaskTurns } from './helm/gated-helm.ts'
+import { type Execution, GatedHelm } from './helm/gated-helm.ts'
 import { restoreCopies } from './helm/restore-copies.ts'
-import { asListedStep, type TaskOutcome } from './listed-step.ts'
+import { asListedStep } from './listed-step.ts'
+import { TaskLoop } from './loop.ts'
 import { performPlanned, reportChanges, reportChangesOfFailure } from './planned-tasks.ts'
 import { recover } from './recover.ts'
 import { runOrPreview } from './run-step.ts'
@@ -31,13 +32,12 @@ export function executePlan(run: RunContext, plan: Plan): Promise<void> {
   return new Executor(run, buildSync, async () => plan).run()
 }
 
-/** Runs each task once, and after all that it comes after. The first failure ends the loop. */
-class Executor implements TaskTurns {
+/** Performs the tasks of one list, which `build` gives anew once its plan is made. */
+class Executor {
   readonly #run: RunContext
   readonly #build: (planned?: DeployTask[]) => Task[]
   readonly #plan: () => Promise<Plan>
-  readonly #attempts = new Map<string, Promise<unknown>>()
-  #tasks: Task[]
+  readonly #loop: TaskLoop
   /** The plan whose tasks are under way. */
   #execution: Execution | undefined
 
@@ -45,34 +45,16 @@ class Executor implements TaskTurns {
     this.#run = run
     this.#build = build
     this.#plan = plan
-    this.#tasks = build()
+    this.#loop = new TaskLoop(build(), (task) =>
+      task.isRecorded ? asListedStep(run, task, () => this.#perform(task)) : this.#perform(task),
+    )
   }
 
-  async run(): Promise<void> {
-    try {
-      // The list grows behind the `prepare` task, so it is read anew each time.
-      for (let index = 0; index < this.#tasks.length; index++) await this.#complete(this.#tasks[index])
-    } catch (error) {
+  run(): Promise<void> {
+    return this.#loop.run().catch(async (error: unknown) => {
       if (this.#execution) await reportChangesOfFailure(this.#execution)
       throw error
-    }
-  }
-
-  attempt<Result>(task: Task, work: () => Promise<Result>): Promise<Result> {
-    const attempt = (async () => {
-      for (const key of task.after)
-        await (this.#attempts.get(key) ?? this.#complete(this.#tasks.find((it) => it.key === key)))
-      return work()
-    })()
-    this.#attempts.set(task.key, attempt)
-    return attempt
-  }
-
-  async #complete(task: Task | undefined): Promise<void> {
-    if (!task) return
-    const perform = (): Promise<TaskOutcome> => this.#perform(task)
-    await (this.#attempts.get(task.key) ??
-      this.attempt(task, task.isRecorded ? () => asListedStep(this.#run, task, perform) : perform))
+    })
   }
 
   async #perform(task: Task): Promise<TaskOutcome> {
@@ -86,8 +68,11 @@ class Executor implements TaskTurns {
         return runOrPreview(run, task)
       case 'copies':
         return withTimeLimit(run.session.signal(), run.stepLimit, () => restoreCopies(run, task))
-      case 'prepare':
-        return withTimeLimit(run.session.signal(), run.stepLimit, () => this.#prepare(task))
+      case 'prepare': {
+        const planned = await withTimeLimit(run.session.signal(), run.stepLimit, () => this.#prepare(task))
+        if (task.leadsTo.length === 0) for (const { key } of planned) await this.#loop.complete(key)
+        return undefined
+      }
       case 'verify':
         return run.health.conclude(run)
       case 'finish':
@@ -102,21 +87,22 @@ class Executor implements TaskTurns {
     }
   }
 
-  async #prepare({ isRecorded }: TaskOf<'prepare'>): Promise<undefined> {
+  async #prepare({ isRecorded }: TaskOf<'prepare'>): Promise<DeployTask[]> {
     const run = this.#run
     const plan = await this.#plan()
     assertUnblocked(plan.findings)
-    if (run.session.access.mode === 'dry-run') return
+    if (run.session.access.mode === 'dry-run') return []
     if (isRecorded) run.announcePlan()
     await prepareToDeploy(run, plan)
     this.#execution = {
       run,
       plan,
       gatedHelm: new GatedHelm(run, plan),
-      turns: this,
+      loop: this.#loop,
       startedAt: performance.now(),
     }
-    this.#tasks = this.#build(plan.tasks)
+    this.#loop.tasks = this.#build(plan.tasks)
+    return plan.tasks
   }
 }
 

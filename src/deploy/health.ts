@@ -24,6 +24,8 @@ import type { Change } from '../plan/model/change.ts'
 import { acceptFlag, type Finding } from '../plan/model/finding.ts'
 import type { EarlyPlan, Plan } from '../plan/plan.ts'
 import { withWaivers } from '../plan/rules/waivers.ts'
+import type { Work } from '../plan/tasks/run.ts'
+import type { TaskOutcome } from '../plan/tasks/task.ts'
 import type { Baseline } from '../state/ledger/baselines.ts'
 import type { Session } from '../state/session.ts'
 import { messageWithHint, UnhealthyError } from '../util/errors.ts'
@@ -31,7 +33,6 @@ import { union, without } from '../util/lists.ts'
 import { withTimestamp } from '../util/log.ts'
 import { listOf } from '../util/text.ts'
 import { formatDuration } from '../util/units.ts'
-import type { RunContext } from './context.ts'
 import { eventsOf } from './events.ts'
 import {
   childApplicationTargets,
@@ -40,8 +41,10 @@ import {
   readHealthTargets,
 } from './health-targets.ts'
 import type { Journal } from './journal.ts'
-import type { TaskOutcome } from './listed-step.ts'
+import type { Preparation, RunLimits } from './preparation.ts'
 import { helmCallsIn, isIdleIn } from './report/facts.ts'
+
+type Verified = Preparation & RunLimits & { work: Work }
 
 /** The health of one run's releases: as it was before the first write, and as it is at the end. */
 export class RunHealth {
@@ -114,8 +117,9 @@ export class RunHealth {
   }
 
   /** Ends a run with its verification, or else with one read. A rehearsal always checks its rollouts. */
-  async conclude(run: RunContext): Promise<TaskOutcome> {
-    const { session, work, unplanned, isPartial } = run
+  async conclude(run: Verified): Promise<TaskOutcome> {
+    const session = this.#session
+    const { work, unplanned, isPartial } = run
     if (session.access.mode === 'dry-run') return { status: 'not-previewed' }
     // A version is recorded only once the releases that earlier runs have left unverified are healthy too.
     const { synced = {} } =
@@ -133,7 +137,8 @@ export class RunHealth {
     return void (await (work.verifies ? this.#verify(run) : this.readOnce()))
   }
 
-  async #verify({ session, work, unplanned, verifyLimits, planning }: RunContext): Promise<void> {
+  async #verify({ work, unplanned, verifyLimits, planning }: Verified): Promise<void> {
+    const session = this.#session
     const { events, deploy } = this.#journal
     const releases = [...this.#releases]
     const start = performance.now()

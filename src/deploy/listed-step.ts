@@ -1,14 +1,11 @@
 import { BlockedError } from '../plan/model/finding.ts'
-import type { Task, TaskOf } from '../plan/tasks/task.ts'
+import type { Task, TaskOf, TaskOutcome } from '../plan/tasks/task.ts'
 import { shortError } from '../state/ledger/run-record.ts'
 import { errorMessage, InterruptedError, ShipstepError, UnhealthyError } from '../util/errors.ts'
 import { withTimestamp } from '../util/log.ts'
 import type { RunContext } from './context.ts'
 import type { RunEvent } from './events.ts'
 import type { StepReport } from './report/report.ts'
-
-/** How a task ended, if it did not simply succeed. */
-export type TaskOutcome = { status: 'skipped' | 'not-previewed'; note?: string } | undefined
 
 /** Performs a task that the report and the ledger list as a step. A dry run goes on past blockers, to find them all. */
 export async function asListedStep(

@@ -1,5 +1,5 @@
 import { crdsOf } from '../plan/model/unit.ts'
-import type { DeployTask } from '../plan/tasks/task.ts'
+import type { DeployTask, TaskOutcome } from '../plan/tasks/task.ts'
 import { messageWithHint } from '../util/errors.ts'
 import { withTimeLimit } from '../util/signal-scope.ts'
 import { childApplicationTargets, healthTargetsOfChanges } from './health-targets.ts'
@@ -10,7 +10,6 @@ import { runHelmfile } from './helm/helmfile.ts'
 import { amendRecords, returnAdoptedObjects, rollBackRelease } from './helm/rollback.ts'
 import { replaceStuckPods } from './helm/stuck-pods.ts'
 import { saveWayBack } from './helm/way-back.ts'
-import type { TaskOutcome } from './listed-step.ts'
 
 /** Performs one of a plan's own tasks. */
 export async function performPlanned(execution: Execution, task: DeployTask): Promise<TaskOutcome> {

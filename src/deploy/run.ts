@@ -17,10 +17,11 @@ import {
   ShipstepError,
   UnhealthyError,
 } from '../util/errors.ts'
-import type { Preparation, RunContext, RunLimits } from './context.ts'
+import type { RunContext } from './context.ts'
 import { execute, executePlan } from './execute.ts'
 import { RunHealth } from './health.ts'
 import type { Journal } from './journal.ts'
+import type { Preparation, RunLimits } from './preparation.ts'
 import { hasLeftovers, readJournal } from './recover.ts'
 import { findingsIn, lossesIn, planIn } from './report/facts.ts'
 import { readNewRun } from './report/ledger-summary.ts'
@@ -76,6 +77,7 @@ export async function carryOut<Pending extends Work>(
   const read = async (): Promise<Attempt<Pending>> => {
     attempt = await readAttempt(session, options, command)
     if (!isIdle(attempt)) attempt.preparation = await command.prepare(attempt.work, attempt.journal)
+    if (attempt.preparation?.isSynced) attempt.work = { ...attempt.work, sync: false }
     if (!options.dryRun) assertUnblocked(findingsIn(attempt.journal.events))
     return attempt
   }

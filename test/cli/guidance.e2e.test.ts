@@ -28,7 +28,7 @@ test.concurrent('a blocked plan and a blocked rehearsal lead to fixes that work'
   expect((await scene.get('pvc/data')).metadata.deletionTimestamp).toBeUndefined()
 })
 
-test.concurrent('a first upgrade says where its version comes from, and what ends its way back', async () => {
+test.concurrent('a first upgrade says where its version comes from', async () => {
   const scene = await newScene()
   scene.chart('app', [configMap('c')])
   scene.helmfile([{ name: 'app' }])
@@ -40,7 +40,6 @@ test.concurrent('a first upgrade says where its version comes from, and what end
 
   await scene.run('new 1.1.0')
   await scene.run('up --from 1.0.0')
-  scene.chart('app', [configMap('c', { v: '2' })])
-  expect((await scene.run('plan')).stderr).toContain('from 1.0.0 to 1.1.0 can no longer be rolled back')
+
   expect((await scene.run('new 1.0.5 --from-plan')).stderr).toContain('will not run a module for 1.0.5')
 })

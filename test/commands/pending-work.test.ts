@@ -1,10 +1,10 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { withoutStaleSync, workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
+import { workOfSync, workOfUp } from '../../src/commands/pending-work.ts'
 import { newerModule } from '../../src/commands/upgrade/version-findings.ts'
 import { fileNameOf, parseVersion, versionOfFile } from '../../src/plan/modules/versions.ts'
 import { buildRun } from '../../src/plan/tasks/run.ts'
-import { EMPTY_LEDGER, withCompleted, withVersion } from '../../src/state/ledger/format.ts'
+import { EMPTY_LEDGER } from '../../src/state/ledger/format.ts'
 import { nextLedger } from '../../src/state/ledger/next-ledger.ts'
 import { preKey } from '../../src/state/ledger/task-key.ts'
 

@@ -49,14 +49,8 @@ describe.concurrent('after SIGKILL, a second `up` takes the expired lock and fin
       `-n=${scene.state}`,
     )
 
-    if (stage === 'during the sync') {
-      const { stderr } = await scene.run('up', 1)
-      expect(stderr).toMatch(/Release t\d+\/app has been pending-install for \d/)
-      const [program, ...args] = /kubectl --context.*/.exec(stderr)[0].split(' ')
-      await scene.program(program, args)
-      await scene.patch('lease/shipstep', { spec: { holderIdentity: null } }, `-n=${scene.state}`)
-    }
-    await scene.run('up')
+    const { stderr } = await scene.run('up')
+    expect(stderr.includes('Marked revision 1')).toBe(stage === 'during the sync')
 
     const { items } = await scene.get('configmaps')
     expect(items.filter(lastApplied)).toEqual([])

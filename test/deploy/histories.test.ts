@@ -38,7 +38,7 @@ const PROJECTS = [
 const [SHOP, STAGING] = PROJECTS
 const isGood = (content) => content.startsWith('v')
 
-const trouble = fc.option(fc.record({ how: fc.constantFrom('kill', 'cancel'), ticks: fc.nat(9) }), {
+const trouble = fc.option(fc.record({ how: fc.constantFrom('killed', 'cancelled'), ticks: fc.nat(9) }), {
   nil: undefined,
   freq: 2,
 })
@@ -223,11 +223,11 @@ describe('on a cluster with a, b and c at v0', () => {
     await apply({})
     return { paper, apply, contents: () => SHOP.names.map((name) => paper.contentOf(name)).join(' ') }
   }
-  const IN_VERIFICATION = { how: 'cancel', ticks: 1 }
+  const IN_VERIFICATION = { how: 'cancelled', ticks: 1 }
 
   test('a retry is part of its deploy, and another commit is not', async () => {
     const { paper, apply, contents } = await start()
-    await apply({ a: 'v1', b: 'v1' }, { trouble: { how: 'cancel', ticks: 1 } })
+    await apply({ a: 'v1', b: 'v1' }, { trouble: { how: 'cancelled', ticks: 1 } })
     await apply({ a: 'v1', b: 'v1' })
     await paper.rollBack({})
     expect(contents()).toBe('v0 v0 v0')
@@ -293,7 +293,7 @@ describe('on a cluster with a, b and c at v0', () => {
 
   test("somebody else's pending revision still blocks, even where a killed run was to go next", async () => {
     const { paper, apply } = await start()
-    await apply({ a: 'v1', b: 'v1' }, { trouble: { how: 'kill', ticks: 4 } })
+    await apply({ a: 'v1', b: 'v1' }, { trouble: { how: 'killed', ticks: 4 } })
     paper.add('b', 'v by hand')
     await expect(apply({ a: 'v1', b: 'v1' })).rejects.toThrow('b is stuck')
   })

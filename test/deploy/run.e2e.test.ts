@@ -84,7 +84,9 @@ describe.concurrent('the ledger', () => {
       exitCode: 1,
       stderr: expect.stringContaining('changed by something else'),
     })
-    expect(await scene.ledger()).toEqual({ mine: true })
+    expect((await scene.get('cm/shipstep-ledger', scene.state)).data).toEqual({
+      'ledger.json': '{"mine":true}',
+    })
   })
 })
 

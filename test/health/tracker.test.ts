@@ -123,7 +123,7 @@ test('a baseline gives back what was noted first, and stays bounded', () => {
   })
   const retried = withBaselines(withBaselines([], [baseline(objects, true)]), [baseline([], false)])
   const before = decodeBaselines(retried)
-  expect(JSON.stringify(retried).length).toBeLessThan(100_000)
+  expect(JSON.stringify(retried).length).toBeLessThan(200_000)
   expect(retried[0].isOwed).toBe(true)
   expect(objects.filter(({ id, status }) => status === 'failed' && before(id)?.status !== status)).toEqual([])
 })

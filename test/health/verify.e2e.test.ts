@@ -197,7 +197,7 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     expect(await scene.json('up --settle 1s')).toMatchObject({ outcome: 'succeeded', version: '1.0.0' })
     expect((await imagesOf(scene)).sort()).toEqual(['app:2', 'app:crash'])
     expect(scene.notes()).toEqual(['after'])
-    expect((await scene.ledger()).baselines).toEqual([])
+    expect((await scene.ledger()).deploys.flatMap(({ baselines }) => baselines)).toEqual([])
   })
 
   test.for(['sync', 'run 1.0.0', 'apply'])(
@@ -254,7 +254,7 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     await installed(scene, [note])
     scene.chart('app', [web('slow')])
     expect((await scene.run('sync')).stdout).toMatch(/Still progressing:\n {2}Deployment \S+\/web/)
-    expect((await scene.ledger()).baselines).toEqual([])
+    expect((await scene.ledger()).deploys.flatMap(({ baselines }) => baselines)).toEqual([])
   })
 })
 
@@ -367,9 +367,9 @@ describe.concurrent('the way back', () => {
     )
     expect(await imagesOf(scene)).toEqual(['app:1', 'app:1'])
     expect(scene.notes()).toEqual(['undone'])
-    const { runs, baselines } = await scene.ledger()
+    const { runs, deploys } = await scene.ledger()
     expect(runs.map(({ status }) => status)).toEqual(['succeeded', 'rolled-back'])
-    expect(baselines).toEqual([])
+    expect(deploys.flatMap(({ baselines }) => baselines)).toEqual([])
   })
 
   test('a blocker stops that rollback, whatever was accepted for the way there', async () => {

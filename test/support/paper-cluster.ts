@@ -51,7 +51,7 @@ export class PaperCluster {
     return (await readJournal(this.#session(''))).ledger
   }
 
-  /** `apply`, `sync`, or `up` to a version. `trouble` is `{ how: 'kill' | 'cancel', ticks }`. */
+  /** `apply`, `sync`, or `up` to a version. `trouble` is `{ how: 'killed' | 'cancelled', ticks }`. */
   async deploy({ command, file, environment, desired, only, to, verifies = true, trouble }) {
     const session = this.#session(`run${++this.#count}`, trouble)
     const journal = await readJournal(session)
@@ -181,7 +181,7 @@ export class PaperCluster {
     const description = target && `Rollback to ${target.number}`
     const end = this.add(name, content ?? (await target.content()).contentHash, { runId, description })
     // An interrupted Helm still ends its revision.
-    if (this.#trouble.how === 'kill') this.tick()
+    if (this.#trouble.how === 'killed') this.tick()
     return end()
   }
 
@@ -189,7 +189,7 @@ export class PaperCluster {
   tick() {
     if (this.#isDead) throw new Error('dead')
     if (this.#trouble.ticks-- !== 0) return
-    this.#isDead = this.#trouble.how === 'kill'
+    this.#isDead = this.#trouble.how === 'killed'
     throw this.#isDead ? new Error('dead') : new InterruptedError('SIGTERM', 143)
   }
 
@@ -234,7 +234,7 @@ export class PaperCluster {
     this.#trouble = { ...trouble }
     this.#isDead = false
     const write = async (content) => {
-      if (this.#trouble.how === 'kill') this.tick()
+      if (this.#trouble.how === 'killed') this.tick()
       this.#stored = { ...this.#stored, ...content }
       return this.#stored
     }

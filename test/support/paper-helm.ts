@@ -9,7 +9,9 @@ export function historyOf(paper, name: string, abandoned = new Set()) {
     content: async () => ({
       contentHash: stored.content,
       description: stored.description ?? '',
-      templates: () => [],
+      templates: () => [
+        { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data: { v: stored.content } },
+      ],
       hooks: () => [],
     }),
   }))

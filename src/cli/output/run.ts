@@ -51,7 +51,7 @@ function runSections(report: RunReport, inFull: boolean, paint: Paint): string[]
       : []),
     stepTable(
       report.dryRun && !inFull
-        ? report.steps.filter(({ key }) => !['sync', 'rollback', 'verify'].includes(parseTaskKey(key).kind))
+        ? report.steps.filter(({ key }) => !['sync', 'verify'].includes(parseTaskKey(key).kind))
         : report.steps,
       paint,
     ),

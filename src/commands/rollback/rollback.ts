@@ -1,6 +1,6 @@
 import { defaultHelmfile } from '../../clients/helmfile/project.ts'
-import type { Preparation } from '../../deploy/context.ts'
 import type { Journal } from '../../deploy/journal.ts'
+import type { Preparation } from '../../deploy/preparation.ts'
 import type { RunResult } from '../../deploy/report/report.ts'
 import { carryOut, type RunCommand, type RunCommandOptions, type RunOptions } from '../../deploy/run.ts'
 import { liveCluster } from '../../plan/cluster.ts'

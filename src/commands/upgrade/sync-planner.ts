@@ -1,7 +1,7 @@
 import type { Project } from '../../clients/helmfile/project.ts'
 import { readsHelmfileCommand } from '../../clients/helmfile/state.ts'
-import type { Preparation } from '../../deploy/context.ts'
 import { eventsOf, type RunEvent } from '../../deploy/events.ts'
+import type { Preparation } from '../../deploy/preparation.ts'
 import type { RunOptions } from '../../deploy/run.ts'
 import { liveCluster, previewMode } from '../../plan/cluster.ts'
 import { type EarlyPlan, type NoPlan, type Plan, type PlanResult, plan } from '../../plan/plan.ts'

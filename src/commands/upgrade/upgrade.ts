@@ -1,13 +1,13 @@
 import { defaultHelmfile, environmentOf, type Project } from '../../clients/helmfile/project.ts'
-import type { Preparation } from '../../deploy/context.ts'
 import type { RunEvent } from '../../deploy/events.ts'
 import type { Journal } from '../../deploy/journal.ts'
+import type { Preparation } from '../../deploy/preparation.ts'
 import type { ClusterIdentity, RunResult } from '../../deploy/report/report.ts'
 import { carryOut, type RunOptions } from '../../deploy/run.ts'
 import { namespacedName } from '../../objects/object.ts'
 import { liveCluster } from '../../plan/cluster.ts'
 import { READ_ONLY_ESTIMATE } from '../../plan/model/change.ts'
-import { assertUnblocked, type Finding } from '../../plan/model/finding.ts'
+import { assertUnblocked, type Finding, isBlocker } from '../../plan/model/finding.ts'
 import type { Upgrade } from '../../plan/modules/define.ts'
 import { type EarlyPlan, earlyBlockersOf, type Plan, type PlanResult, plan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
@@ -106,7 +106,8 @@ async function prepareUpgrade(
 
   const planner = syncPlanner(session, request, work, ledger, project)
   const first = await planner.planFirst()
-  note(firstPlanEvent(first, work, dryRun))
+  const isSynced = isSyncDone(first, work, ledger)
+  if (!isSynced) note(firstPlanEvent(first, work, dryRun))
   if (first.depth === 'none' || wrongCluster.length > 0) return undefined
 
   const unsynced =
@@ -114,18 +115,14 @@ async function prepareUpgrade(
   const remaining = without(unsynced ?? [], first.releases.map(namespacedName))
   note({ type: 'surveyed', remaining })
   warnOfSkippedRemedies(session, request, work)
-  if (readOnly || first.preview === 'read-only') {
-    // Steps cannot be previewed either, since their previews are dry runs.
-    for (const { key } of [...work.pre, ...work.post])
-      note({ type: 'task', step: { key, status: 'not-previewed', note: READ_ONLY_ESTIMATE.reason } })
-    return undefined
-  }
+  if (readOnly || first.preview === 'read-only') return noteStepsNotPreviewed(journal, work)
   return {
     first,
     planAgain: () => planner.planAgainIfStale(first, journal.events),
-    unplanned: work.sync ? [] : releasesHere(session, project),
+    isSynced,
+    unplanned: work.sync && !isSynced ? [] : releasesHere(session, project),
     aim: {
-      helmfile: (project && helmfileIdOf(project)) ?? null,
+      helmfile: project ? helmfileIdOf(project) : null,
       environment: knownEnvironment(session, request),
       unsynced,
     },
@@ -141,6 +138,21 @@ function firstPlanEvent(first: PlanResult, work: PendingWork, dryRun: boolean): 
   return first.depth === 'full' && (dryRun || blocksBeforeSteps(first, work))
     ? { type: 'planned', plan: first }
     : { type: 'found', findings: earlyBlockersOf(first) }
+}
+
+/** Whether this is the retry of an upgrade whose sync has finished, and whose releases have not changed since. */
+function isSyncDone(first: PlanResult, { command, sync }: PendingWork, { partial }: Ledger): boolean {
+  const isIdle =
+    first.depth === 'full' &&
+    first.units.length + first.changes.length === 0 &&
+    !first.findings.some(isBlocker)
+  return command === 'up' && sync && isIdle && partial?.remaining.length === 0
+}
+
+/** A read-only plan previews no step, since those previews are dry runs. */
+function noteStepsNotPreviewed({ note }: Journal, { pre, post }: PendingWork): undefined {
+  for (const { key } of [...pre, ...post])
+    note({ type: 'task', step: { key, status: 'not-previewed', note: READ_ONLY_ESTIMATE.reason } })
 }
 
 /** Even without a sync, a helmfile that names another context shows that this is the wrong cluster. */

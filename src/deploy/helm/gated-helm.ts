@@ -9,12 +9,12 @@ import type { Unit } from '../../plan/model/unit.ts'
 import type { Plan } from '../../plan/plan.ts'
 import { isRelease, type Release } from '../../plan/sources/helm/release.ts'
 import { toRenderCacheEntry } from '../../plan/sources/helm/render/inputs.ts'
-import type { Task } from '../../plan/tasks/task.ts'
 import type { RenderCacheEntry } from '../../state/ledger/render-cache.ts'
 import type { Session } from '../../state/session.ts'
 import { withSignal } from '../../util/signal-scope.ts'
 import type { RunContext } from '../context.ts'
 import { Gate } from '../gate/gate.ts'
+import type { TaskLoop } from '../loop.ts'
 import { releaseSeen } from '../recover.ts'
 import type { GateLog } from './actual-changes.ts'
 import { ReleaseProgress } from './progress.ts'
@@ -25,13 +25,8 @@ export interface Execution {
   run: RunContext
   plan: Plan
   gatedHelm: GatedHelm
-  turns: TaskTurns
+  loop: TaskLoop
   startedAt: number
-}
-
-export interface TaskTurns {
-  /** Runs `work` for a task once its dependencies are done. This is for a task whose turn another program decides. */
-  attempt<Result>(task: Task, work: () => Promise<Result>): Promise<Result>
 }
 
 /** Runs the Helm calls of one plan behind the gate, and reports what becomes of each release. */

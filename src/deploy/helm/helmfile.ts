@@ -13,6 +13,7 @@ import { withDiffPlugin } from '../../plan/sources/helm/render/diff-plugin.ts'
 import type { TaskOf } from '../../plan/tasks/task.ts'
 import type { Rehearsal } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
+import { without } from '../../util/lists.ts'
 import { assertDeployed } from './assert-deployed.ts'
 import { applyCrds } from './crds.ts'
 import { type Execution, type GatedHelm, readCacheEntries } from './gated-helm.ts'
@@ -74,6 +75,14 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   gatedHelm.gate.assertNothingStopped()
   if (ending.status === 'rejected') throw error
   await assertDeployed(session, releases)
+  if (plan.deployer?.kind !== 'helmfile') return
+  const installed = plan.releases.filter(({ action }) => action !== 'uninstall')
+  journal.note({
+    type: 'helmfile-read',
+    inventory: plan.deployer.inventory,
+    releases: [],
+    gone: without(releases.map(namespacedName), installed.map(namespacedName)),
+  })
 }
 
 /** helmfile names each release that has failed, even if only its hook has. */
@@ -100,7 +109,7 @@ function helmCallHandler(
   project: Project,
   errors: unknown[],
 ): (call: HelmCall) => Promise<HelmReply> {
-  const { run, plan, turns, gatedHelm } = execution
+  const { run, plan, loop, gatedHelm } = execution
   const tasks = plan.tasks.filter((it) => it.kind === 'release')
   const done: DeclaredRelease[] = []
   const answer = async (call: HelmCall): Promise<HelmReply> => {
@@ -118,7 +127,7 @@ function helmCallHandler(
     const { release } = task
     const obstacle = isUnderWay(release, gatedHelm) ? undefined : whyNotStarted(execution, task, done, errors)
     if (obstacle) return { exitCode: 1, stderr: `shipstep has not started this release, as ${obstacle}.\n` }
-    const exitCode = await turns.attempt(task, () => syncRelease(execution, project, task, call))
+    const exitCode = await loop.attempt(task, () => syncRelease(execution, project, task, call))
     if (exitCode === 0 && completesRelease(parsed, release)) done.push(declaration)
     return { exitCode }
   }

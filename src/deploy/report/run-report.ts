@@ -90,7 +90,7 @@ export function reportOf(events: RunEvent[], outline: Outline, view: ReportView)
     copies: distinctBy(eventsOf(events, 'copied').map(summarizeCopy), namespacedName),
     neverRan,
     remaining: surveys.findLast((it) => it.remaining)?.remaining ?? [],
-    stays: union(lost, ...eventsOf(events, 'not-undone').map(({ stays = [] }) => stays)),
+    stays: union(...eventsOf(events, 'not-undone').map(({ stays = [] }) => stays), lost),
     health,
     healthGaps: gaps,
   }

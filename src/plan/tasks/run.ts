@@ -93,7 +93,7 @@ export function listedKeys(work: Work): string[] {
 
 function syncKeys({ undoes, to, selectors }: Work): string[] {
   return undoes
-    ? [ROLLBACK_KEYS.prepare, ROLLBACK_KEYS.releases]
+    ? [ROLLBACK_KEYS.releases]
     : (['prepare', 'crds', 'helmfile'] as const).map((part) => syncKey(to, part, selectors))
 }
 

@@ -4,7 +4,7 @@ import { syncConcurrencyOf } from '../../clients/helmfile/options.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import { syncCommand } from '../../clients/helmfile/sync-command.ts'
 import { describeObject, namespacedName } from '../../objects/object.ts'
-import { ROLLBACK_KEYS, syncKey } from '../../state/ledger/task-key.ts'
+import { syncKey } from '../../state/ledger/task-key.ts'
 import { shellCommand } from '../../util/text.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
 import type { Change } from '../model/change.ts'
@@ -165,7 +165,7 @@ function rollbackTasks(
       sets: stuckSets.filter((it) => !changeSet.units.includes(it.release)),
     },
     { kind: 'hand-back', key: 'rollback/hand-back', ...UNRECORDED, deploy },
-    { kind: 'spared', key: ROLLBACK_KEYS.releases, after: [], isRecorded: true },
+    { kind: 'spared', key: 'rollback/spared', ...UNRECORDED },
   ])
 }
 

@@ -31,7 +31,10 @@ type RunTask = Common &
     | { kind: 'step'; step: Step; undoes?: string; completes: string[] }
     /** Brings back the values that a deploy has copied. */
     | { kind: 'copies'; deploy: Deploy; isAfterHelm: boolean }
-    /** Plans again if need be, notes the way back, and hands fields over to Helm. The plan's tasks follow it. */
+    /**
+     * Plans again if need be, notes the way back, and hands fields over to Helm. The plan's tasks follow it. Those in
+     * `leadsTo` are listed as steps from the start. If there are none, its own step lasts until they have all ended.
+     */
     | { kind: 'prepare'; leadsTo: string[] }
     /** Reads what the plan's tasks have really changed. */
     | { kind: 'changes' }
@@ -74,6 +77,9 @@ export type DeployTask = Common &
   )
 
 export type TaskOf<Kind extends Task['kind']> = Extract<Task, { kind: Kind }>
+
+/** How a task ended, if it did not simply succeed. */
+export type TaskOutcome = { status: 'skipped' | 'not-previewed'; note?: string } | undefined
 
 /** Chains the tasks, so that each comes after the one before it. */
 export function chainTasks<T extends Task>(tasks: T[]): T[] {

@@ -16,7 +16,7 @@ export type TaskKey =
 export const VERIFY_KEY = 'verify'
 export const ROLLBACK_KEYS = {
   copies: 'rollback/copies',
-  prepare: 'rollback/prepare',
+
   releases: 'rollback/releases',
 }
 

@@ -99,7 +99,7 @@ describe.concurrent('apply', () => {
     expect((await scene.get('cm/bad')).data.v).toBe('1')
   })
 
-  test('releases overlap, and a failure lets those under way end but starts no other', async () => {
+  test('releases overlap, and after a failure, one whose presync hook has run is still synced', async () => {
     const waitsFor = (what) => [
       noting('presync', `for i in $(seq 300); do ${what} && exit; sleep 0.3; done; exit 1`),
     ]
@@ -114,12 +114,12 @@ describe.concurrent('apply', () => {
     )
     for (const name of ['first', 'late']) scene.chart(name, [conf(name, '2')])
     scene.chart('fails', [conf('fails', '2'), failingHook()])
-    expect(synced(await scene.json('apply', 1))).toEqual(['fails', 'first'])
-    expect(await revisionsOf(scene)).toEqual({ fails: 1, first: 2, late: 1 })
+    expect(synced(await scene.json('apply', 1))).toEqual(['fails', 'first', 'late'])
+    expect(await revisionsOf(scene)).toEqual({ fails: 1, first: 2, late: 2 })
 
     scene.helmfile(['fails', 'first', 'late'].map((name) => ({ name })))
     scene.chart('fails', [conf('fails')])
-    expect(synced(await scene.json('apply'))).toEqual(['fails', 'late'])
+    expect(synced(await scene.json('apply'))).toEqual(['fails'])
   })
 
   test('does not skip a release that looks up what another one changes', async () => {

@@ -275,6 +275,7 @@ describe.concurrent('the gate', () => {
       exec helm "$@"`,
     )
     scene.helmfile([{ name: 'app' }])
+    scene.chart('app', [configMap('c', { v: '2' })])
     await scene.run('sync')
     const { stdout, all } = await scene.run(`rollback --helm-binary ${buggy} -o json`, 1)
     expect(names(JSON.parse(stdout).spared)).toEqual(['data'])

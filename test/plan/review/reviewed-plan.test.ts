@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest'
-import { ReportBuilder } from '../../../src/deploy/report/builder.ts'
 import { Secrets } from '../../../src/objects/secrets/secrets.ts'
 import { plan } from '../../../src/plan/plan.ts'
 import { parsePlan } from '../../../src/plan/review/plan-file.ts'
@@ -39,9 +38,15 @@ async function planOf({ was, is, again = is, commands = [], known = [] }, review
 async function fileOf(scenario) {
   const { secrets, made } = await planOf(scenario)
   const cluster = { context: 'c', server: 's', uid: null }
-  const builder = Object.assign(new ReportBuilder(secrets), { plan: made, cluster })
-  const outline = { command: 'sync', from: null, to: null, done: [], pending: [] }
-  const { report } = builder.result(outline, 'planned', null, { dryRun: true, withValues: true })
+  const events = [
+    { type: 'surveyed', cluster },
+    { type: 'planned', plan: made },
+  ]
+  const { report } = reportOf(events, emptyOutline('sync', 'planned'), {
+    secrets,
+    dryRun: true,
+    withValues: true,
+  })
   return JSON.stringify({ schemaVersion: 1, ...report })
 }
 

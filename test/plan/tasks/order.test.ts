@@ -35,7 +35,7 @@ test('the loop carries out each task once, after its own, and none that waits fo
         if (key === `${failing}`) throw 'failure'
         done.push(key)
       }
-      const outcome = await new TaskLoop(undefined, tasks, perform).run().catch((thrown) => thrown)
+      const outcome = await new TaskLoop(tasks, perform).run().catch((thrown) => thrown)
       expect(outcome).toBe(started.includes(`${failing}`) ? 'failure' : undefined)
       expect(done.length === tasks.length).toBe(!outcome)
     }),

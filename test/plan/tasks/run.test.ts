@@ -28,7 +28,7 @@ test.each([
     'rollback',
     { ...up, command: 'rollback', undoes: { copies: [{}] } },
     {},
-    'recover begin a rollback/copies rollback/prepare crds helm changes rollback/copies-again b verify finish:version',
+    'recover begin a rollback/copies rollback/releases crds helm changes rollback/copies-again b verify finish:version',
   ],
 ])('the tasks of %s', (_, work, more, expected) => {
   const tasks = buildRun(work, { planned, ...more })

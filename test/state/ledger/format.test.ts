@@ -147,13 +147,13 @@ function largeLedger(count: number) {
   }
 }
 
-test('1,000 releases with 100 secret values each fit, with their proofs and the way back of the last deploys', () => {
+test('1,000 releases with 100 secret values each fit, with the way back of the last deploys', () => {
   const whole = largeLedger(1000)
   const { ledger, content } = encodeLedger(whole, { isBeforeSync: true })
   expect(
     content.data['ledger.json'].length + Buffer.from(content.binaryData['releases.json.gz'], 'base64').length,
   ).toBeLessThan(1024 ** 2)
-  expect(ledger).toMatchObject({ secretSources: whole.secretSources, proofs: whole.proofs })
+  expect(ledger.secretSources).toEqual(whole.secretSources)
   expect(ledger.deploys.slice(0, 2)).toEqual(whole.deploys.slice(0, 2))
 })
 

@@ -45,6 +45,8 @@ export interface RollbackTargets {
 
 type RollbackTarget = Partial<Omit<RollbackTargets, 'revisions'>> & { revision?: [string, Revision] }
 
+import { isDeepStrictEqual } from 'node:util'
+
 /** Reads what Helm has to do to roll each release back, the last one first. */
 export async function readRollbackTargets(
   session: Session,
@@ -239,8 +241,13 @@ export async function readIsAsLeft(
   )
     return true
   const left = revisions.find(({ record }) => record.uid === entry.after?.uid)
-  if (!latest.runId || latest.status !== 'deployed' || left?.status !== 'superseded') return false
-  return (await latest.content()).contentHash === (await left.content()).contentHash
+
+  if (!left || !['deployed', 'superseded'].includes(left.status) || !latest.runId) return false
+  const [now, then] = [await latest.content(), await left.content()]
+  // A sync that failed in a hook, with the same objects, has changed nothing either.
+  return latest.status === 'deployed'
+    ? now.contentHash === then.contentHash
+    : latest.status === 'failed' && isDeepStrictEqual(now.templates(), then.templates())
 }
 
 function settingsFor(

@@ -31,6 +31,9 @@ test('the JSON and the exit codes of a released shipstep stay', async () => {
   await scene.patch('cm/c', { data: { a: 'drift' } })
   await golden('dry-run-blocked', 'run 1.0.0 --dry-run')
   await golden('blocked', 'run 1.0.0')
+  // Like `plan`, the check leaves the drift of an unchanged release alone.
+  await scene.run('check --live')
+  scene.chart('app', [configMap('c', { a: '4' })], [widgetCrd('golden.example.com')])
   await golden('check-live', 'check --live')
   scene.helmfile([{ name: 'app', kubeContext: 'elsewhere' }])
   await golden('refused', 'run 1.0.0')

@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest'
+import { emptyOutline } from '../../../src/deploy/report/report.ts'
+import { reportOf } from '../../../src/deploy/report/run-report.ts'
 import { Secrets } from '../../../src/objects/secrets/secrets.ts'
 import { plan } from '../../../src/plan/plan.ts'
 import { parsePlan } from '../../../src/plan/review/plan-file.ts'

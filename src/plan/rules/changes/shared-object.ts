@@ -23,7 +23,8 @@ export const sharedObject: ChangeRule = {
 /** Finds releases that are in several files. helmfile syncs one for each file, and each sync undoes the one before. */
 function sharedReleases(changeSet: ChangeSet): RuleVerdict[] {
   const { changes } = changeSet
-  return duplicatesBy(releasesIn(changeSet), namespacedName).map((entries) => {
+  const declared = releasesIn(changeSet).filter(({ declaration }) => declaration)
+  return duplicatesBy(declared, namespacedName).map((entries) => {
     const [first] = entries
     const files = entries.map(({ declaration }) => declaration?.file.path ?? '')
     const deletesAtEachSync = changes.some(

@@ -23,7 +23,8 @@ export const sharedObject: ChangeRule = {
 /** Finds releases that are in several files. helmfile syncs one for each file, and each sync undoes the one before. */
 function sharedReleases(changeSet: ChangeSet): RuleVerdict[] {
   const { changes } = changeSet
-  const declared = releasesIn(changeSet).filter(({ declaration }) => declaration)
+  // A rollback may uninstall a release in order to install its old revision.
+  const declared = releasesIn(changeSet).filter(({ action }) => action !== 'rollback')
   return duplicatesBy(declared, namespacedName).map((entries) => {
     const [first] = entries
     const files = entries.map(({ declaration }) => declaration?.file.path ?? '')

@@ -38,7 +38,7 @@ export async function readJournal(session: Session): Promise<Journal> {
   return journal
 }
 
-export async function readReleaseSeen(
+async function readReleaseSeen(
   { kube, env }: Session,
   release: NamespacedName,
 ): Promise<EventOf<'release-seen'>> {

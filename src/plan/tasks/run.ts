@@ -97,7 +97,7 @@ function syncKeys({ undoes, to, selectors }: Work): string[] {
     : (['prepare', 'crds', 'helmfile'] as const).map((part) => syncKey(to, part, selectors))
 }
 
-export function stepTasks({ command, pre, to }: Work, steps: KeyedStep[]): Task[] {
+function stepTasks({ command, pre, to }: Work, steps: KeyedStep[]): Task[] {
   return steps.map((it) => ({
     ...it,
     kind: 'step',

@@ -252,10 +252,7 @@ function withRunEnded(ledger: Ledger, idleRun: string | undefined): Ledger {
 }
 
 /** A copy belongs to the deploy of its run. One that a rollback makes belongs to none, and so is never restored. */
-export function withCopy(
-  ledger: Ledger,
-  { copy, origin: { kind, run, release } }: EventOf<'copied'>,
-): Ledger {
+function withCopy(ledger: Ledger, { copy, origin: { kind, run, release } }: EventOf<'copied'>): Ledger {
   return {
     ...ledger,
     copyNamespaces: union(ledger.copyNamespaces, [copy.namespace]),
@@ -267,7 +264,7 @@ export function withCopy(
   }
 }
 
-export function withSpared(ledger: Ledger, object: SparedObject): Ledger {
+function withSpared(ledger: Ledger, object: SparedObject): Ledger {
   const others = ledger.spared.filter((it) => keyOf(it) !== keyOf(object))
   if (others.length < SPARED_KEPT) return { ...ledger, spared: [...others, object] }
   throw new ShipstepError(`The ledger already holds ${SPARED_KEPT} spared objects, which is its limit`)

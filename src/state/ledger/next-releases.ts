@@ -226,7 +226,7 @@ export function withSynced(ledger: Ledger, revisions: Record<string, string>): L
   return { ...ledger, partial: { ...partial, synced: { ...partial.synced, ...revisions }, remaining } }
 }
 
-export function withoutSynced(ledger: Ledger, releases: string[]): Ledger {
+function withoutSynced(ledger: Ledger, releases: string[]): Ledger {
   const { partial } = ledger
   if (!partial) return ledger
   const synced = Object.fromEntries(Object.entries(partial.synced).filter(([it]) => !releases.includes(it)))

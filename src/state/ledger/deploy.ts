@@ -31,6 +31,8 @@ const releaseSchema = mannerSchema.extend({
   stage: z.enum(['planned', 'started']).optional(),
   /** What is wrong with `after`, if anything. */
   fault: z.enum(['pending', 'failed', 'unhealthy']).optional(),
+  /** An earlier revision of the same upgrade that was sound. A later deploy inherits this in place of `before`. */
+  lastGood: revisionSchema.optional(),
   /** `before` was found unhealthy. */
   wasUnhealthy: z.boolean().optional(),
   mayUninstall: z.boolean().optional(),

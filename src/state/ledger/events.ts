@@ -27,7 +27,10 @@ export interface RunAim extends Pick<Deploy, 'from' | 'to' | 'helmfile' | 'inten
 
 /** A release for which Helm is about to be called. `before` is the revision that is deployed now. */
 export interface PlannedRelease
-  extends Omit<DeployedRelease, 'after' | 'stage' | 'fault' | 'wasUnhealthy' | 'savedRecord' | 'isInFlight'> {
+  extends Omit<
+    DeployedRelease,
+    'after' | 'stage' | 'fault' | 'lastGood' | 'wasUnhealthy' | 'savedRecord' | 'isInFlight'
+  > {
   /** The release is as the last deploy that touched it has left it. */
   isAsLeft: boolean
   /** The sync is to make a revision that equals the deployed one. */

@@ -112,12 +112,16 @@ function toFormat4(old: Format3): Ledger {
   const { rollback: point, baselines, partial, ...rest } = old
   const releases = new Map(point?.releases.map((it) => [namespacedName(it), it]))
   const [environment, another] = new Set(old.helmfiles.map((it) => it.environment))
+  // An `up` that had no sync may have had no environment either.
+  const wasSyncedByUp = old.runs.some(
+    ({ command, steps }) => command === 'up' && steps.some(({ key }) => isHelmfileKey(key)),
+  )
   const uidOf = (release: string): [string, string] => [release, releases.get(release)?.last?.uid ?? '']
   return {
     ...EMPTY_LEDGER,
     ...rest,
     format: FORMAT,
-    environment: (old.version && !another && environment) || null,
+    environment: (wasSyncedByUp && !another && environment) || null,
     deploys:
       point || baselines.length > 0
         ? [{ ...EMPTY_DEPLOY, ...(point && toDeploy(point, old)), baselines }]

@@ -8,6 +8,7 @@ import {
   type DeployedRelease,
   isOwnRevision,
   isTouched,
+  isUpgrade,
   lastDeployOf,
   releaseOf,
   touchedReleases,
@@ -75,7 +76,7 @@ function wayBackOf(
   const entry: DeployedRelease = { ...planned, stage: 'planned' }
   const own = releaseOf(present, planned)
   if (own && isTouched(own) && isAsLeft)
-    return { entry: { ...entry, ...wayOf(own), after: own.after, fault: own.fault } }
+    return { entry: continued(own, entry, isUpgrade(present) && !isUnchanged) }
 
   const owed = isUnchanged ? undefined : earlier.map(baselineIn).find((it) => it?.isOwed)
   const installed = present.installed[label]
@@ -87,9 +88,15 @@ function wayBackOf(
   const left = releaseOf(from, planned)
   const { worst } = baselineIn(present) ?? {}
   if (left?.after && isLeftBroken(left, worst, baselineIn(from)))
-    return { entry: { ...entry, ...wayOf(left) }, from, owed }
+    return { entry: { ...entry, ...(left.lastGood ? { before: left.lastGood } : wayOf(left)) }, from, owed }
   const isFailing = worst === 'failed' && planned.before?.number === planned.seen
   return { entry: { ...entry, wasUnhealthy: isFailing || left?.fault === 'unhealthy' || undefined }, owed }
+}
+
+/** A retry keeps the way back. Only within an upgrade may it deploy other content than the attempt before. */
+function continued(own: DeployedRelease, planned: DeployedRelease, isNewContent: boolean): DeployedRelease {
+  const { after, fault, lastGood } = own
+  return { ...planned, ...wayOf(own), after, fault, lastGood: (isNewContent && !fault && after) || lastGood }
 }
 
 function wayOf({

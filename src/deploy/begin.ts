@@ -1,4 +1,4 @@
-import { listInstalled, recordStorage } from '../clients/helm/records.ts'
+import { listInstalled } from '../clients/helm/records.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { namespacedName } from '../objects/object.ts'
 import type { EarlyPlan, Plan } from '../plan/plan.ts'
@@ -17,13 +17,9 @@ export async function beginBeforeSteps(run: RunContext): Promise<undefined> {
   const { session, work, journal, health, first, unplanned } = run
   if (session.access.mode === 'dry-run') return
   const [deployRun] = work.undoes?.runs ?? []
+  const hasSteps = work.pre.length + work.post.length > 0
   if (deployRun) journal.note({ type: 'rollback-began', deployRun })
-  else
-    await beginDeploy(
-      run,
-      first,
-      work.pre.length + work.post.length > 0 ? await readInstalled(session, first) : {},
-    )
+  else await beginDeploy(run, first, hasSteps ? await readInstalled(session, first) : {})
 
   // If something else has deployed already, it is too late for a baseline.
   const isBeforeDeploy = work.pre.length > 0 || work.command === 'run' || work.records === 'pre'
@@ -79,6 +75,6 @@ async function readInstalled(
   const planned = releases.flatMap((it) =>
     it.history ? [[namespacedName(it), it.history.current.number]] : [],
   )
-  const all = env.HELM_DRIVER === 'sql' ? {} : await unlessForbidden(listInstalled(kube, recordStorage(env)))
+  const all = await unlessForbidden(listInstalled(kube, env))
   return { ...all, ...Object.fromEntries(planned) }
 }

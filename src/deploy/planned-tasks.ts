@@ -15,9 +15,9 @@ import { saveWayBack } from './helm/way-back.ts'
 export async function performPlanned(execution: Execution, task: DeployTask): Promise<TaskOutcome> {
   const { run, plan, gatedHelm, startedAt } = execution
   const { session, stepLimit } = run
-  const isOfOneRelease = task.kind === 'remedy' ? task.release !== undefined : task.kind !== 'crds'
+  const isOnReleases = task.kind === 'remedy' ? task.release !== undefined : task.kind !== 'crds'
   // All the work on releases shares one limit.
-  const limit = isOfOneRelease ? { ...run.syncLimit, startedAt } : stepLimit
+  const limit = isOnReleases ? { ...run.syncLimit, startedAt } : stepLimit
   await withTimeLimit(session.signal(), limit, () => perform(execution, task))
   if (task.kind === 'helmfile' || task.kind === 'spared') await gatedHelm.settleSpared()
   return task.kind === 'crds' && crdsOf(plan).length === 0

@@ -85,12 +85,8 @@ export async function carryOut<Pending extends Work>(
   const write = async (locked: LockedSession, fresh: Attempt): Promise<RunResult> => {
     if (isIdle(fresh)) return resultOf(fresh, 'up-to-date')
     const result = await realRun(locked, fresh)
-    return (
-      ('error' in result &&
-        !locked.signal().aborted &&
-        command.afterFailure?.(locked, result, planIn(fresh.journal.events))) ||
-      result
-    )
+    if (!command.afterFailure || !('error' in result) || locked.signal().aborted) return result
+    return command.afterFailure(locked, result, planIn(fresh.journal.events))
   }
   try {
     if (options.dryRun) return await dryRun(await read())

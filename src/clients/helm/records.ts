@@ -59,11 +59,16 @@ export interface RevisionContent {
   hooks: () => Manifest[]
 }
 
-export function recordStorage({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resource {
+function storageOf({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resource | undefined {
   if (!driver || /^secrets?$/.test(driver)) return SECRETS
-  if (/^configmaps?$/.test(driver)) return CONFIG_MAPS
+  return /^configmaps?$/.test(driver) ? CONFIG_MAPS : undefined
+}
+
+export function recordStorage(env: NodeJS.ProcessEnv): Resource {
+  const storage = storageOf(env)
+  if (storage) return storage
   throw new ShipstepError(
-    `Helm's releases cannot be read with HELM_DRIVER=${driver}`,
+    `Helm's releases cannot be read with HELM_DRIVER=${env.HELM_DRIVER}`,
     'Run helmfile yourself, between --phase pre and post.',
   )
 }
@@ -283,7 +288,12 @@ function parseRevision({ stored, record }: { stored: LiveObject; record: HelmRec
 }
 
 /** Lists the newest revision number of each release in the cluster, by `namespace/name`. */
-export async function listInstalled(kube: KubeClient, storage: Resource): Promise<Record<string, number>> {
+export async function listInstalled(
+  kube: KubeClient,
+  env: NodeJS.ProcessEnv,
+): Promise<Record<string, number>> {
+  const storage = storageOf(env)
+  if (!storage) return {}
   const labelSelector = 'owner=helm,status in (deployed,failed)'
   const revisions = await listFlatMap(
     kube,

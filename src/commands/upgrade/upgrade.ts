@@ -46,7 +46,9 @@ export interface UpgradeRequest extends RunOptions, PlanningOptions {
   /** Records the version even if releases remain unsynced. */
   recordVersion: boolean
 
-  rollsBackOnFailure: boolean /** This is the sync of an `up --or-sync`. */
+  rollsBackOnFailure: boolean
+
+  /** This is the sync of an `up --or-sync`. */
   isInPlaceOfUp?: boolean
 }
 

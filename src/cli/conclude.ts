@@ -47,7 +47,7 @@ function nextSteps(
   if (rollback)
     return outcome === 'rolled-back' || rollback.outcome === 'partial'
       ? undefined
-      : `To ${rollback.runId ? 'go on with the rollback' : 'roll back'}, run \`${undoCommand}\`.`
+      : `To ${rollback.runId ? 'go on with the rollback' : 'roll back'}, run \`${undoCommand}\`${rollback.blockers.length > 0 ? ' with what its blockers ask for' : ''}.`
   const again =
     outcome === 'unhealthy'
       ? 'You can fix the cause and run this again, which syncs again'

@@ -4,7 +4,9 @@ import { assertNoProblems, type Modules } from '../plan/modules/load.ts'
 import type { DeclaredRemedy } from '../plan/remedies/remedy.ts'
 import type { Waiver } from '../plan/rules/waivers.ts'
 import type { KeyedStep, Work } from '../plan/tasks/run.ts'
+import { isTouched } from '../state/ledger/deploy.ts'
 import type { Ledger } from '../state/ledger/format.ts'
+import { openUpgrade } from '../state/ledger/history.ts'
 import { type Phase, preKey, stepKey } from '../state/ledger/task-key.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
@@ -31,11 +33,12 @@ export interface UpRequest {
  */
 export function endsWithVerification(
   work: PendingWork,
-  { partial }: Ledger,
+  ledger: Ledger,
   { asked, isRehearsal }: { asked: boolean | undefined; isRehearsal: boolean },
 ): boolean {
   if (work.isUpToDate || work.records === 'pre') return false
-  const hasSynced = work.records === 'version' && partial?.to === work.to && partial.remaining.length === 0
+  const hasSynced =
+    work.records === 'version' && Boolean(ledger.partial && openUpgrade(ledger)?.releases.some(isTouched))
   return asked ?? ((work.sync || hasSynced) && (!isRehearsal || work.upgrades.some(({ verify }) => verify)))
 }
 

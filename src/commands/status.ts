@@ -99,7 +99,7 @@ async function readStatus(session: Session, modules: Modules): Promise<Status> {
     deploys: deploys.map((it) => ({
       ...outlineOf(it),
       file: it.helmfile?.file ?? null,
-      environment: it.helmfile?.environment ?? null,
+      environment: it.environment,
       releases: touchedReleases(it),
     })),
   }

@@ -51,14 +51,16 @@ async function beginDeploy(
 ): Promise<void> {
   const { command, from, to, pre } = work
   if (!aim || command === 'rollback') return
-  // The inputs stand for a release where they are known, since a chart may render otherwise each time.
-  const contents = releases
+  const sorted = releases
     .filter(({ action }) => action !== 'uninstall')
-    .map((it) => `${namespacedName(it)} ${it.render?.inputs?.sources ?? it.render?.contentHash}`)
-  const intent =
-    command === 'up'
-      ? undefined
-      : await digestIntent(session, [aim.helmfile?.file, aim.environment, work.modules, contents.sort()])
+    .sort((one, other) => namespacedName(one).localeCompare(namespacedName(other), 'en'))
+  // A release is the same if its inputs are, even if its chart is random, or if it renders the same from other inputs.
+  const contents = sorted.map(({ render }): [unknown, unknown] => [
+    render?.inputs?.sources ?? render?.renderHash ?? '',
+    render?.renderHash ?? '',
+  ])
+  const whole = [aim.helmfile?.file, aim.environment, work.modules, sorted.map(namespacedName)]
+  const intent = command === 'up' ? undefined : await digestIntent(session, whole, contents)
   const selected = releases.map(namespacedName)
   const isIdle = releases.every(({ isUnchanged }) => isUnchanged)
   journal.note({

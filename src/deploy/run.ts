@@ -127,7 +127,7 @@ async function readAttempt<Pending extends Work>(
 }
 
 function isIdle({ work, journal }: Attempt): boolean {
-  return work.isUpToDate && !work.findings.some(isBlocker) && !hasLeftovers(journal.ledger)
+  return work.isUpToDate && work.findings.length === 0 && !hasLeftovers(journal.ledger)
 }
 
 function contextOf(
@@ -169,6 +169,7 @@ async function realRun(session: LockedSession, attempt: Attempt): Promise<RunRes
   if (!preparation) throw new ShipstepError('No plan could be made')
   const run = contextOf(attempt, preparation, session, session.lockLost)
   journal.open(session, await readNewRun(session, options.command, work))
+  if (work.newEnvironment) journal.note({ type: 'environment-accepted', environment: work.newEnvironment })
   try {
     await execute(run)
     await journal.close('succeeded')

@@ -8,12 +8,14 @@ import type { Session } from './session.ts'
 const KEY_NAME = 'shipstep-key'
 
 /**
- * Digests what a run sets out to deploy, secret values included. The key is in a Secret, so that whoever may read only
+ * Digests what a run sets out to deploy, secret values included: the `whole`, and then two descriptions of each release,
+ * either of which is enough to know it again. The key is in a Secret, so that whoever may read only
  * the ledger cannot test a guess. If the key is refused, as by a quota, there is no digest, and no run is a retry.
  */
 export async function digestIntent(
   { kube, stateNamespace: namespace, log }: Session,
-  intent: unknown,
+  whole: unknown,
+  releases: [unknown, unknown][],
 ): Promise<string | undefined> {
   // The documented role may list the Secrets here, but not get one.
   const read = async (): Promise<string | undefined> =>
@@ -42,7 +44,8 @@ export async function digestIntent(
         `Secret ${namespace}/${KEY_NAME} cannot be made, so a retry of this run will count as a new deploy. ${error.message}`,
       )
     })
-  return key
-    ? createHmac('sha256', key).update(JSON.stringify(intent)).digest('base64url').slice(0, 22)
-    : undefined
+  if (!key) return undefined
+  const digest = (part: unknown, length: number): string =>
+    createHmac('sha256', key).update(JSON.stringify(part)).digest('base64url').slice(0, length)
+  return [digest(whole, 16), ...releases.map((both) => both.map((it) => digest(it, 5)).join('.'))].join(' ')
 }

@@ -92,12 +92,11 @@ test('a step that is added to `pre` after the sync has every release synced agai
 })
 
 test.each([
-  ['6.9.0', true, ['newer-module']],
-  ['6.9.0', false, []],
-  ['6.10.0-rc.1', true, []],
-  ['6.10.1', true, []],
-])('--to %s, with a sync: %s, is blocked by %j', (to, sync, rules) => {
-  const work = workOfUp(modules, at('6.2.0'), { to, sync })
+  ['6.9.0', ['newer-module']],
+  ['6.10.0-rc.1', []],
+  ['6.10.1', []],
+])('a sync to %s is blocked by %j', (to, rules) => {
+  const work = workOfUp(modules, at('6.2.0'), { to, sync: true })
   expect(newerModule(modules, work).map(({ rule }) => rule)).toEqual(rules)
   expect(newerModule({ ...modules, arePackaged: true }, work)).toEqual([])
 })

@@ -24,7 +24,9 @@ vi.mock('../../src/deploy/run-step.ts', () => ({
   },
 }))
 vi.mock('../../src/plan/sources/helm/hand-over.ts', () => ({ handOverToHelm: async () => ({ objects: [] }) }))
-vi.mock('../../src/state/intent.ts', () => ({ digestIntent: async (_, intent) => JSON.stringify(intent) }))
+vi.mock('../../src/state/intent.ts', () => ({
+  digestIntent: async (_, ...intent) => Buffer.from(JSON.stringify(intent)).toString('hex'),
+}))
 vi.mock('../../src/state/copies.ts', async (original) => ({
   ...(await original()),
   listCopies: async () => [],

@@ -82,7 +82,7 @@ export class PaperCluster {
           isUnchanged,
           skipped,
           settings,
-          render: { contentHash: content },
+          render: { renderHash: content },
         }
       })
     const inventory = {

@@ -21,10 +21,12 @@ export async function run(host: Host, flags: FlagsOf<'plan'>): Promise<number> {
   )
 }
 
-function hasChanges({ changes, drift, releases }: RunReport): boolean {
+function hasChanges({ command, changes, drift, releases }: RunReport): boolean {
+  // `apply` upgrades a release only for a reason, such as a last sync that did not finish. `up` upgrades them all.
+  const idle = command === 'sync' ? ['skip'] : ['upgrade', 'skip']
   return (
     changes.length > 0 ||
     drift.length > 0 ||
-    releases.some((it) => !['upgrade', 'skip'].includes(it.action) || it.fromChart !== it.toChart)
+    releases.some((it) => !idle.includes(it.action) || it.fromChart !== it.toChart)
   )
 }

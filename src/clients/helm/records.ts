@@ -89,6 +89,10 @@ function runThatMade({ managedFields = [] }: LiveMetadata): string | undefined {
     ?.manager?.slice(RUN_MANAGER.length)
 }
 
+function isUnfinished({ labels }: LiveMetadata): boolean {
+  return /^(pending-|uninstalling)/.test(labels?.status ?? '')
+}
+
 /**
  * Reads a release's revisions, or returns undefined if the release is not installed. The `abandoned` ones, by uid, are
  * given as failed, which they will be before anything else happens.
@@ -103,9 +107,7 @@ export async function readHistory(
   const revisions = (await listAll(kube, storage, { namespace, labelSelector, metadataOnly: true }))
     .map(({ metadata: record }) => ({
       number: Number(record.labels?.version),
-      status: (record.labels?.status ?? '').replace(/^pending-.*/, (it) =>
-        abandoned?.has(record.uid) ? 'failed' : it,
-      ),
+      status: abandoned?.has(record.uid) && isUnfinished(record) ? 'failed' : (record.labels?.status ?? ''),
       runId: runThatMade(record),
       record,
       storage,
@@ -131,7 +133,7 @@ export async function rewriteRecord(
   await replaceRecord(kube, storage, stored, { ...record, manifest })
 }
 
-/** Marks a pending revision as failed, as its Helm would have done had it lived. */
+/** Marks an unfinished revision as failed, as its Helm would have done had it lived. */
 export async function markFailed(
   kube: KubeClient,
   { storage, record: address }: Revision,
@@ -139,7 +141,7 @@ export async function markFailed(
 ): Promise<void> {
   const { stored, record } = await readRecord(kube, storage, address)
   const { metadata } = stored
-  if (metadata.uid !== address.uid || !metadata.labels?.status?.startsWith('pending-')) return
+  if (metadata.uid !== address.uid || !isUnfinished(metadata)) return
   const labels = { ...metadata.labels, status: 'failed' }
   const info = { ...record.info, status: 'failed', description }
   await replaceRecord(kube, storage, { ...stored, metadata: { ...metadata, labels } }, { ...record, info })

@@ -1,7 +1,7 @@
 import { type Deploy, hasChanged, isUpgrade, touchedReleases } from '../../state/ledger/deploy.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import { areAllOfOneHelmfile, areOfOneHelmfile } from '../../state/ledger/history.ts'
-import type { HelmfileId } from '../../state/ledger/inventories.ts'
+import { type HelmfileId, isSameCheckout, mayBeSameRepository } from '../../state/ledger/inventories.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { listOf } from '../../util/text.ts'
 
@@ -9,7 +9,7 @@ import { listOf } from '../../util/text.ts'
 export interface DeployChoice {
   runId?: string
   environment?: string
-  helmfile?: Pick<HelmfileId, 'file' | 'checkout'>
+  helmfile?: Omit<HelmfileId, 'environment'>
 }
 
 /** Chooses the deploy that a rollback undoes, and refuses where it would have to guess. */
@@ -28,13 +28,19 @@ export function chooseDeploy(ledger: Ledger, choice: DeployChoice): Deploy {
       `That deploy cannot be rolled back: ${deploy.obstacle}`,
       'Use `helm rollback` on each release, or finish the upgrade.',
     )
-  // Versions go back one at a time, or the ledger would skip the steps of the later upgrade.
+  // Versions go back one at a time, and a release never goes back beneath the version on record.
+  const own = touchedReleases(deploy)
   const later = changed
     .slice(0, changed.indexOf(deploy))
-    .find((it) => isUpgrade(it) && it.state !== 'rolled-back')
-  if (later && isUpgrade(deploy) && deploy.state !== 'rolled-back')
+    .find(
+      (it) =>
+        isUpgrade(it) &&
+        it.state !== 'rolled-back' &&
+        (isUpgrade(deploy) || touchedReleases(it).some((name) => own.includes(name))),
+    )
+  if (later && deploy.state !== 'rolled-back')
     throw new ShipstepError(
-      `The upgrade to ${deploy.to} cannot be rolled back, since the one to ${later.to} has come after it`,
+      `That deploy cannot be rolled back, since the upgrade to ${later.to} has come after it`,
       `Roll that back first, with \`shipstep rollback ${later.runs.at(-1)}\`.`,
     )
   return deploy
@@ -45,13 +51,14 @@ function deploysFitting(
   deploys: Deploy[],
   { environment, helmfile }: DeployChoice,
 ): Deploy[] {
-  const fitting = deploys.filter(
-    ({ helmfile: own }) =>
-      !own ||
-      ((environment ?? own.environment) === own.environment && (helmfile?.file ?? own.file) === own.file),
-  )
+  const fitting = deploys
+    .filter((it) => !environment || (it.environment ?? environment) === environment)
+    .filter(
+      ({ helmfile: own }) =>
+        !helmfile || !own || (own.file === helmfile.file && mayBeSameRepository(own, helmfile)),
+    )
   // Many projects have a helmfile.yaml, so what this very checkout has deployed tells which is meant.
-  const own = fitting.filter((it) => helmfile && it.helmfile?.checkout === helmfile.checkout)
+  const own = fitting.filter((it) => helmfile && it.helmfile && isSameCheckout(it.helmfile, helmfile))
   return fitting.filter((it) => own.length === 0 || own.some((one) => areOfOneHelmfile(ledger, one, it)))
 }
 
@@ -74,8 +81,8 @@ function nothingFits({ runs }: Ledger, changed: Deploy[], { runId }: DeployChoic
 
 function listDeploys(deploys: Deploy[]): string {
   const describe = (deploy: Deploy): string => {
-    const { runs, helmfile, state } = deploy
-    const origin = helmfile ? `${helmfile.file}, environment ${helmfile.environment}` : 'no helmfile'
+    const { runs, helmfile, environment, state } = deploy
+    const origin = `${helmfile?.file ?? 'no helmfile'}${environment ? `, environment ${environment}` : ''}`
     return `\n  ${runs.at(-1)}: ${origin}; ${listOf(touchedReleases(deploy), 3) || 'no release'}; ${state.replace('-', ' ')}`
   }
   return deploys.map(describe).join('')

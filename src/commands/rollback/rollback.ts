@@ -1,6 +1,9 @@
+import { join } from 'node:path'
 import { defaultHelmfile } from '../../clients/helmfile/project.ts'
+import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { Journal } from '../../deploy/journal.ts'
 import type { Preparation } from '../../deploy/preparation.ts'
+import { readJournal } from '../../deploy/recover.ts'
 import type { RunResult } from '../../deploy/report/report.ts'
 import { carryOut, type RunCommand, type RunCommandOptions, type RunOptions } from '../../deploy/run.ts'
 import { liveCluster } from '../../plan/cluster.ts'
@@ -12,7 +15,7 @@ import { plan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
 import { rollbackRemedyChooser } from '../../plan/remedies/catalogue.ts'
 import { withWaivers } from '../../plan/rules/waivers.ts'
-import { identifyHelmfile } from '../../plan/sources/helm/helmfile/left-behind.ts'
+import { checkoutRoot, identifyHelmfile } from '../../plan/sources/helm/helmfile/left-behind.ts'
 import { rollbackSource } from '../../plan/sources/helm/rollback/source.ts'
 import { noSource } from '../../plan/sources/source.ts'
 import type { KeyedStep, Work } from '../../plan/tasks/run.ts'
@@ -51,11 +54,26 @@ export async function startRollback(
   const file = helmfile.file ?? (env.HELMFILE_FILE_PATH || undefined)
   const environment = helmfile.environment ?? (env.HELMFILE_ENVIRONMENT || undefined)
   const choice = { runId, environment, helmfile: file ? identifyHelmfile(file) : undefined }
-  const ofProject = await readProjectFile(file ?? defaultHelmfile(env), environment)
   const { upgrades } = await loadModules(modulesFolder, signal)
-  const session = await connect(config)
+  const session = await withHelmfileOfDeploy(await connect(config), choice)
+  const ofProject = await readProjectFile(
+    session.helmfile.file ?? file ?? defaultHelmfile(env),
+    session.helmfile.environment ?? environment,
+  )
   const request = { ...options, command: 'rollback' as const, ofProject, upgrades, choice }
   return withProcessPinned(session, () => carryOut(session, request, rollbackCommand(session, request)))
+}
+
+/** Gives a session the helmfile and the environment of the deploy, since an `undo` must see what its step saw. */
+async function withHelmfileOfDeploy(session: Session, choice: DeployChoice): Promise<Session> {
+  const { helmfile, secrets } = session
+  // A missing permission is left to the run, which names them all.
+  const journal = await unlessForbidden(readJournal(session))
+  if (!journal) return session
+  const { helmfile: own, environment } = chooseDeploy(journal.ledger, choice)
+  secrets.exempt(environment ?? '')
+  const file = own && !choice.helmfile ? join(checkoutRoot(process.cwd()), own.file) : helmfile.file
+  return { ...session, helmfile: { ...helmfile, file, environment: environment ?? helmfile.environment } }
 }
 
 export function rollbackCommand(session: Session, request: RollbackRequest): RunCommand<RollbackWork> {

@@ -200,6 +200,6 @@ function pendingForUp(log: Log, request: UpRequest, modules: Modules): UpgradeIn
     if (applicable !== modules) explainAbsence()
     const work = workOfUp(applicable, ledger, request)
     if (modules.arePackaged && !request.to && work.upgrades.length > 0) explainTarget()
-    return { ...work, findings: newerModule(modules, work) }
+    return { ...work, [work.sync ? 'findings' : 'findingsOfSync']: newerModule(modules, work) }
   }
 }

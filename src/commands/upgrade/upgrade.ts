@@ -17,6 +17,7 @@ import { helmfileIdOf } from '../../plan/sources/helm/helmfile/left-behind.ts'
 import { openProject, renderHelmfile } from '../../plan/sources/helm/helmfile/render.ts'
 import { helmfileSource, otherClusters } from '../../plan/sources/helm/helmfile/source.ts'
 import { noSource } from '../../plan/sources/source.ts'
+import type { Work } from '../../plan/tasks/run.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
@@ -63,17 +64,11 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
         asked: request.verify ?? (request.usesHelmfile ? undefined : false),
         isRehearsal: session.rehearsal !== undefined,
       })
-      const isUp = work.command === 'up' || request.isInPlaceOfUp
-      const findings = [
-        ...work.findings,
-        ...(isUp ? otherEnvironment(ledger, knownEnvironment(session, request)) : []),
-      ]
-      const waivers = [...request.accepted, ...acceptancesIn(work.upgrades)]
       return {
         ...work,
+        ...judgeWork(session, request, work, ledger),
         verifies,
         selectors: session.helmfile.selectors,
-        findings: withWaivers(findings, waivers, undefined),
       }
     },
     prepare: (work, journal) => prepareUpgrade(session, request, work, journal),
@@ -88,6 +83,25 @@ export function upgrade(session: Session, request: UpgradeRequest): Promise<RunR
         rollBackFailure(request, locked, failed, plan?.deployer?.helm.binary),
     }),
   })
+}
+
+/** Adds the finding about the environment to those of the work, and applies what has been accepted. */
+function judgeWork(
+  session: Session,
+  request: UpgradeRequest,
+  work: PendingWork,
+  ledger: Ledger,
+): Pick<Work, 'findings' | 'findingsOfSync' | 'newEnvironment'> {
+  const environment =
+    work.command === 'up' || request.isInPlaceOfUp ? knownEnvironment(session, request) : null
+  const ofEnvironment = otherEnvironment(ledger, environment)
+  const judged = (findings: Finding[] = []): Finding[] =>
+    withWaivers(findings, [...request.accepted, ...acceptancesIn(work.upgrades)], undefined)
+  return {
+    findings: judged([...work.findings, ...ofEnvironment]),
+    findingsOfSync: judged(work.findingsOfSync),
+    newEnvironment: (ofEnvironment.length > 0 && work.from === work.to && environment) || undefined,
+  }
 }
 
 /** Plans an upgrade. It only reads, so a dry run takes the same path. */

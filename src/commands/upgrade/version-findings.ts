@@ -25,8 +25,8 @@ export function otherEnvironment(
 }
 
 /** A checkout's charts go with its newest module, whatever --to says. */
-export function newerModule({ upgrades, arePackaged }: Modules, { to, sync }: PendingWork): Finding[] {
-  if (arePackaged || !sync || !to) return []
+export function newerModule({ upgrades, arePackaged }: Modules, { to }: PendingWork): Finding[] {
+  if (arePackaged || !to) return []
   const isPrereleaseOf = (version: string): boolean =>
     semver.coerce(version)?.version === semver.coerce(to)?.version
   const newer = pendingUpgrades(upgrades, to)

@@ -1,6 +1,7 @@
 import { buildInvocation, buildStates } from '../../clients/helmfile/project.ts'
 import { parseValues } from '../../clients/helmfile/state.ts'
 import { liveCluster } from '../../plan/cluster.ts'
+import { assertUnblocked } from '../../plan/model/finding.ts'
 import type { StepContext } from '../../plan/modules/step-context.ts'
 import { type Plan, plan, requirePlan } from '../../plan/plan.ts'
 import { Preflight } from '../../plan/preflight.ts'
@@ -17,6 +18,9 @@ export function helmfileTool(run: RunContext): Omit<StepContext['helmfile'], 'en
     async sync(selector) {
       if (!selector)
         throw new ShipstepError('helmfile.sync needs a selector', 'Give one, such as name=ingress.')
+      const { findingsOfSync: findings = [] } = run.work
+      journal.note({ type: 'found', findings })
+      assertUnblocked(findings)
       const project = await openProject(session, { selectors: [selector] })
       await deployInStep(run, helmfileSource(session, project, { ledger: journal.ledger }))
     },

@@ -40,6 +40,10 @@ export interface Work {
   neverRan: string[]
   /** What is wrong with the work itself, whatever its plan. */
   findings: Finding[]
+  /** What else is wrong if a step syncs. */
+  findingsOfSync?: Finding[]
+  /** The environment that is to replace the one on record, although the run records no version. */
+  newEnvironment?: string
 }
 
 const UNLISTED = { after: [], isRecorded: false }

@@ -29,7 +29,7 @@ const releaseSchema = mannerSchema.extend({
   seen: z.number(),
   /** Helm may have been called since `after` was noted, so the release has to be read again. */
   stage: z.enum(['planned', 'started']).optional(),
-  /** What is wrong with `after`, if anything. */
+  /** What is wrong with `after`, if anything. A revision is also `pending` while its uninstall has not ended. */
   fault: z.enum(['pending', 'failed', 'unhealthy']).optional(),
   /** An earlier revision of the same upgrade that was sound. A later deploy inherits this in place of `before`. */
   lastGood: revisionSchema.optional(),
@@ -56,13 +56,16 @@ export const deploySchema = z.object({
   rollbacks: z.array(z.string()),
   /** The helmfile, or null if the deploy had only steps. */
   helmfile: helmfileIdSchema.nullable(),
+  /** The helmfile environment, if the deploy had or named one. */
+  environment: z.string().nullable(),
   /** A keyed digest of what it set out to deploy, by which a retry is recognised. */
   intent: z.string().optional(),
   /** The two versions differ for an upgrade, and for no other deploy. */
   from: versionSchema.nullable(),
   to: versionSchema.nullable(),
-  /** The ledger's `newestModule` as it was before. */
+  /** The ledger's `newestModule` and `environment` as they were before. */
   newestModule: versionSchema.nullable(),
+  formerEnvironment: z.string().nullable(),
   /** The keys of the steps that have run, in order. */
   steps: z.array(z.string()),
   /** The releases, in the order in which they were first synced. */
@@ -96,6 +99,8 @@ export const EMPTY_DEPLOY: Deploy = {
   changedBy: [],
   rollbacks: [],
   helmfile: null,
+  environment: null,
+  formerEnvironment: null,
   from: null,
   to: null,
   newestModule: null,

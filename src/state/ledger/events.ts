@@ -10,10 +10,9 @@ import type { RunRecord } from './run-record.ts'
 import type { SecretSources } from './secret-sources.ts'
 
 /** What a run sets out to do, as far as the ledger cares. */
-export interface RunAim extends Pick<Deploy, 'from' | 'to' | 'helmfile' | 'intent'> {
+export interface RunAim extends Pick<Deploy, 'from' | 'to' | 'helmfile' | 'environment' | 'intent'> {
   command: 'up' | 'run' | 'sync'
-  /** The helmfile environment, if the run has or names one. */
-  environment: string | null
+
   /** The run has `pre` steps to do, so that whatever was synced before them has to be synced again. */
   hasPreSteps: boolean
   /** The releases that it has selected, as `namespace/name`. */
@@ -47,6 +46,7 @@ export type LedgerEvent =
   /** The run's record begins, or has grown. */
   | { type: 'run-recorded'; run: RunRecord }
   | { type: 'deploy-began'; aim: RunAim }
+  | { type: 'environment-accepted'; environment: string }
   | { type: 'rollback-began'; deployRun: string }
   | { type: 'baseline-read'; baselines: Baseline[] }
   | { type: 'step-began' }

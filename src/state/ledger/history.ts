@@ -29,12 +29,22 @@ export function deploysWithAim(ledger: Ledger, { intent, selected, isIdle }: Run
     (deploy.intent === OLD_INTENTS.halfSynced || (deploy.intent === OLD_INTENTS.synced && isIdle)) &&
     touchedReleases(deploy).some((it) => selected.includes(it))
   return ledger.deploys.filter(
-    (it) =>
-      isOpen(it) && !isUpgrade(it) && ((intent !== undefined && it.intent === intent) || isOldMatch(it)),
+    (it) => isOpen(it) && !isUpgrade(it) && (isSameIntent(it.intent, intent) || isOldMatch(it)),
   )
 }
 
-/** Whether two deploys are of one helmfile and environment. One without a helmfile goes with any. */
+/** Compares two results of `digestIntent`. */
+function isSameIntent(one = '', other = ''): boolean {
+  const theirs = other.split(' ').map((it) => it.split('.'))
+  return (
+    one !== '' &&
+    one
+      .split(' ')
+      .every((part, index) => part.split('.').some((digest, way) => digest === theirs[index]?.[way]))
+  )
+}
+
+/** Whether two deploys are of one helmfile and environment. What is not known of one goes with anything. */
 export function areOfOneHelmfile({ helmfiles }: Ledger, one: Deploy, other: Deploy): boolean {
   const withInventory = ({ releases }: Deploy, id: HelmfileId): HelmfileId & { releases: string[] } => {
     const own = { ...id, releases: releases.map(namespacedName) }
@@ -43,6 +53,7 @@ export function areOfOneHelmfile({ helmfiles }: Ledger, one: Deploy, other: Depl
       releases: [own, ...helmfiles.filter((it) => isSameHelmfile(it, own))].flatMap((it) => it.releases),
     }
   }
+  if (one.environment && other.environment && one.environment !== other.environment) return false
   if (!one.helmfile || !other.helmfile) return true
   return isSameHelmfile(withInventory(one, one.helmfile), withInventory(other, other.helmfile))
 }
@@ -75,8 +86,8 @@ export function abandonedRevisions({ deploys }: Ledger): Set<string> {
 
 /** Whether all these deploys are of one helmfile and environment. */
 export function areAllOfOneHelmfile(ledger: Ledger, deploys: Deploy[]): boolean {
-  const [first, ...others] = deploys.filter(({ helmfile }) => helmfile)
-  return !first || others.every((it) => areOfOneHelmfile(ledger, first, it))
+  const first = deploys.find(({ helmfile }) => helmfile) ?? deploys.find(({ environment }) => environment)
+  return !first || deploys.every((it) => it === first || areOfOneHelmfile(ledger, first, it))
 }
 
 /** The releases that may differ from what the ledger says: those that Helm was to work on, and an upgrade's synced ones. */

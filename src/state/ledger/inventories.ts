@@ -12,6 +12,8 @@ export const helmfileIdSchema = z.object({
   environment: z.string(),
   /** A digest of the path of that root or folder, or ''. */
   checkout: z.string(),
+  /** A digest of the name of the repository's remote, if it has one. CI checks many repositories out at one path. */
+  repository: z.string().optional(),
 })
 
 export const inventorySchema = helmfileIdSchema.extend({
@@ -30,9 +32,18 @@ export function isSameHelmfile(inventory: HelmfileInventory, declared: HelmfileI
   return (
     inventory.file === declared.file &&
     inventory.environment === declared.environment &&
-    ((declared.checkout !== '' && inventory.checkout === declared.checkout) ||
-      inventory.releases.some((it) => declared.releases.includes(it)))
+    (isSameCheckout(inventory, declared) || inventory.releases.some((it) => declared.releases.includes(it)))
   )
+}
+
+type Checkout = Pick<HelmfileId, 'checkout' | 'repository'>
+
+export function isSameCheckout(one: Checkout, other: Checkout): boolean {
+  return one.checkout !== '' && one.checkout === other.checkout && mayBeSameRepository(one, other)
+}
+
+export function mayBeSameRepository({ repository: one }: Checkout, { repository: other }: Checkout): boolean {
+  return !one || !other || one === other
 }
 
 /** Moves synced releases into their helmfile's inventory, and drops those that are `gone`. */

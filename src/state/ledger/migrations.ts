@@ -17,6 +17,7 @@ import {
   versionSchema,
 } from './deploy.ts'
 import { EMPTY_LEDGER, FORMAT, type Ledger, packedPartSchema, plainPartSchema } from './format.ts'
+import type { HelmfileInventory } from './inventories.ts'
 import type { RunRecord } from './run-record.ts'
 import { withSecretSources } from './secret-sources.ts'
 import { isHelmfileKey, isStepKey, versionInKey } from './task-key.ts'
@@ -111,21 +112,17 @@ function toFormat3(old: z.infer<typeof format2Schema>): Format3 {
 function toFormat4(old: Format3): Ledger {
   const { rollback: point, baselines, partial, ...rest } = old
   const releases = new Map(point?.releases.map((it) => [namespacedName(it), it]))
-  const [environment, another] = new Set(old.helmfiles.map((it) => it.environment))
-  // An `up` that had no sync may have had no environment either.
-  const wasSyncedByUp = old.runs.some(
-    ({ command, steps }) => command === 'up' && steps.some(({ key }) => isHelmfileKey(key)),
-  )
+  const lastUp = old.runs.find(({ command, releases }) => command === 'up' && releases)
   const uidOf = (release: string): [string, string] => [release, releases.get(release)?.last?.uid ?? '']
   return {
     ...EMPTY_LEDGER,
     ...rest,
     format: FORMAT,
-    environment: (wasSyncedByUp && !another && environment) || null,
-    deploys:
-      point || baselines.length > 0
-        ? [{ ...EMPTY_DEPLOY, ...(point && toDeploy(point, old)), baselines }]
-        : [],
+    environment: inventoryOf(old, lastUp?.releases?.[0]?.release)?.environment ?? null,
+    deploys: (point ? toDeploys(point, old) : baselines.length > 0 ? [EMPTY_DEPLOY] : []).map((it) => ({
+      ...it,
+      baselines,
+    })),
     partial: partial && { ...partial, synced: Object.fromEntries(partial.synced.map(uidOf)) },
     secretSources: withSecretSources(
       {},
@@ -137,14 +134,40 @@ function toFormat4(old: Format3): Ledger {
   }
 }
 
-function toDeploy(point: z.infer<typeof pointSchema>, { helmfiles, runs }: Format3): Partial<Deploy> {
-  const [first] = point.releases.map(namespacedName)
-  const inventory = helmfiles.find(({ releases }) => first && releases.includes(first))
+type Point = z.infer<typeof pointSchema>
+
+function inventoryOf({ helmfiles }: Format3, release = ''): HelmfileInventory | undefined {
+  return helmfiles.find(({ releases }) => releases.includes(release))
+}
+
+/** One rollback point could take in the syncs of several helmfiles. Each gets a deploy, with the runs that synced its releases. */
+function toDeploys(point: Point, old: Format3): Deploy[] {
+  const inventoryAt = (release: Point['releases'][number]): HelmfileInventory | undefined =>
+    inventoryOf(old, namespacedName(release))
+  const inventories = [...new Set(point.releases.map(inventoryAt))].filter((it) => it !== undefined)
+  if (inventories.length < 2 || point.from !== point.to || point.steps.length > 0)
+    return [toDeploy(point, old, inventories[0])]
+  return inventories.reverse().map((inventory) => {
+    const releases = point.releases.filter((it) => (inventoryAt(it) ?? inventories[0]) === inventory)
+    const isOthers = (id: string): boolean =>
+      old.runs.some(
+        (run) =>
+          run.id === id &&
+          run.releases?.every(({ release }) => (inventoryOf(old, release) ?? inventory) !== inventory),
+      )
+    const runs = point.runs.filter((id) => !isOthers(id))
+    return toDeploy({ ...point, releases, runs: runs.length > 0 ? runs : point.runs }, old, inventory)
+  })
+}
+
+function toDeploy(point: Point, { runs }: Format3, inventory: HelmfileInventory | undefined): Deploy {
   const { steps = [] } = runs.find(({ id }) => id === point.runs.at(-1)) ?? {}
   const hasSynced = steps.some(({ key, status }) => isHelmfileKey(key) && status === 'succeeded')
   return {
+    ...EMPTY_DEPLOY,
     ...point,
     changedBy: point.runs,
+    environment: inventory?.environment ?? null,
     helmfile: inventory
       ? { file: inventory.file, environment: inventory.environment, checkout: inventory.checkout }
       : null,

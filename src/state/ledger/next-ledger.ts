@@ -35,7 +35,9 @@ export function nextLedger(ledger: Ledger, event: LedgerEvent): Ledger {
     case 'deploy-began':
       return presentDeploy(ledger)
         ? ledger
-        : withDeploy(withUpgradeBegun(ledger, event.aim), event.aim, runId)
+        : withDeploy(withUpgradeBegun(ledger, event.aim), event.aim, runId, ledger.environment)
+    case 'environment-accepted':
+      return { ...ledger, environment: event.environment }
     case 'rollback-began':
       return withRollbackBegun(ledger, event.deployRun, runId)
     case 'baseline-read':
@@ -123,7 +125,7 @@ function withUpgradeBegun(ledger: Ledger, aim: RunAim): Ledger {
 }
 
 /** Makes the run part of the deploy that it retries, or else of a new one. */
-function withDeploy(ledger: Ledger, aim: RunAim, runId: string): Ledger {
+function withDeploy(ledger: Ledger, aim: RunAim, runId: string, formerEnvironment: string | null): Ledger {
   const { command, from, helmfile, intent, installed } = aim
   const alike = deploysWithAim(ledger, aim)
   const retried =
@@ -135,6 +137,7 @@ function withDeploy(ledger: Ledger, aim: RunAim, runId: string): Ledger {
     from,
     to: from,
     newestModule: ledger.newestModule,
+    formerEnvironment,
     // A later deploy or a rollback has come between, so this is a new one. Yet the same pipeline has to stay red.
     baselines: alike[0]?.baselines.filter(({ isOwed }) => isOwed) ?? [],
   }
@@ -145,6 +148,7 @@ function withDeploy(ledger: Ledger, aim: RunAim, runId: string): Ledger {
     runs: [...earlier.runs, runId].slice(-RUNS_NAMED),
     changedBy: earlier.changedBy.slice(-RUNS_NAMED),
     helmfile: helmfile ?? earlier.helmfile,
+    environment: aim.environment ?? earlier.environment,
     intent,
     to: command === 'up' ? aim.to : earlier.to,
     releases: earlier.releases.filter((it) => !isAnothers(namespacedName(it))),
@@ -211,8 +215,9 @@ function withRollbackBegun(ledger: Ledger, deployRun: string, runId: string): Le
   const deploys = ledger.deploys.map((it) => (it === deploy ? begun : it))
   if (!isUpgrade(deploy)) return { ...ledger, deploys }
   // The version goes back first, since from the first write on the cluster no longer has all of the new one. The steps
-  // count as completed until they are undone, in case somebody goes forward again.
-  const completed = steps.filter((key) => from && gt(versionInKey(key), from))
+  // count as completed until they are undone, in case somebody goes forward again, unless Helm is about to undo one's uninstall.
+  const reinstalls = releases.some(({ savedRecord }) => savedRecord)
+  const completed = steps.filter((key) => !reinstalls && from && gt(versionInKey(key), from))
   return { ...ledger, deploys, version: from, completed, partial: null }
 }
 
@@ -229,6 +234,7 @@ function withRollbackDone(ledger: Ledger, failedRun: string | undefined): Ledger
     runs,
     completed: [],
     newestModule: deploy.newestModule,
+    environment: deploy.formerEnvironment ?? ledger.environment,
     modules: modules && { ...modules, ran: modules.ran.filter((it) => !version || lte(it, version)) },
   }
 }

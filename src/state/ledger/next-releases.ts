@@ -75,7 +75,7 @@ function wayBackOf(
     deploy?.baselines.find((it) => it.release === label)
   const entry: DeployedRelease = { ...planned, stage: 'planned' }
   const own = releaseOf(present, planned)
-  if (own && isTouched(own) && isAsLeft)
+  if (own && isContinued(own, planned.before, isAsLeft))
     return { entry: continued(own, entry, isUpgrade(present) && !isUnchanged) }
 
   const owed = isUnchanged ? undefined : earlier.map(baselineIn).find((it) => it?.isOwed)
@@ -87,10 +87,16 @@ function wayBackOf(
   const from = isAsLeft && !isUnchanged ? lastDeployOf(earlier, planned) : undefined
   const left = releaseOf(from, planned)
   const { worst } = baselineIn(present) ?? {}
-  if (left?.after && isLeftBroken(left, worst, baselineIn(from)))
+  // The way back is inherited only within one version, since a rollback of this deploy undoes no upgrade.
+  if (left?.after && from?.from === present.from && isLeftBroken(left, worst, baselineIn(from)))
     return { entry: { ...entry, ...(left.lastGood ? { before: left.lastGood } : wayOf(left)) }, from, owed }
   const isFailing = worst === 'failed' && planned.before?.number === planned.seen
   return { entry: { ...entry, wasUnhealthy: isFailing || left?.fault === 'unhealthy' || undefined }, owed }
+}
+
+/** A release starts anew if somebody has changed it since the last attempt. One that is gone keeps its saved record. */
+function isContinued(own: DeployedRelease, now: DeployedRelease['before'], isAsLeft: boolean): boolean {
+  return isTouched(own) && (isAsLeft || (own.savedRecord !== undefined && !now))
 }
 
 /** A retry keeps the way back. Only within an upgrade may it deploy other content than the attempt before. */
@@ -193,13 +199,10 @@ function entryAfter(deploy: Deploy, entry: DeployedRelease, revisions: SeenRevis
   const [latest] = revisions
   if (!latest)
     return isTouched(entry) || entry.mayUninstall ? { ...settled, after: null, fault: undefined } : settled
+  if (entry.mayUninstall && latest.status === 'uninstalling')
+    return { ...settled, after: idOf(latest), fault: 'pending' }
   const own = revisions.find((it) => isOwnRevision(deploy, entry, it))
-  if (!own) {
-    const isHalfGone = entry.mayUninstall && latest.status === 'uninstalling'
-    return isHalfGone
-      ? { ...settled, after: idOf(latest), fault: 'failed' }
-      : { ...settled, fault: undefined }
-  }
+  if (!own) return { ...settled, fault: undefined }
   // A revision that somebody has made between the plan and Helm's turn is the one to go back to.
   const foreign = revisions.find(
     (it) =>

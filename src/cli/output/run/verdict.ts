@@ -80,7 +80,8 @@ function rollbackText(report: RunReport): string {
 /** Describes an `up` or a `run` that has succeeded. */
 function upgradeText(report: RunReport): string {
   const { from, to, records, steps } = report
-  const hasSynced = steps.some(({ key }) => isHelmfileKey(key))
+  const hasSynced =
+    steps.some(({ key }) => isHelmfileKey(key)) || report.changes.some(({ release }) => release)
   if (records === 'nothing')
     return `Ran ${to}${hasSynced ? '' : ', and deployed nothing'}.${deployedVersionNote(report, ' ')}`
   if (records === 'pre') return `The pre phase of ${to} is done. Deploy, then run \`up --phase post\`.`

@@ -37,7 +37,8 @@ export interface WrapperAnswers {
 }
 
 export interface Upstream extends Route, Pick<PinnedContext, 'name' | 'namespace'> {
-  /** The field manager under which Helm's new revisions are stored. */ recordManager: string
+  /** The field manager under which Helm's new revisions are stored. */
+  recordManager: string
 }
 
 export type FromWrapper =

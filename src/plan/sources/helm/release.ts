@@ -28,8 +28,8 @@ export interface Release extends Unit {
   foreignCrds?: ForeignCrd[]
   settings: ReleaseSettings
   recordSize?: RecordSize
-  /** What the release's entry in the render cache is made from. */
-  render?: Pick<Render, 'inputs' | 'contentHash' | 'crdFiles' | 'lookups'>
+  /** What the release's entry in the render cache, and the intent of its deploy, are made from. */
+  render?: Pick<Render, 'inputs' | 'renderHash' | 'contentHash' | 'crdFiles' | 'lookups'>
   /** The newest revision is deployed, and a new one would have the same objects and hooks. */
   rendersAsDeployed?: boolean
   /** The release needs no sync, though `sync` and `up` sync it anyway. */

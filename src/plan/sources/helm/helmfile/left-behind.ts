@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
 import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../../../../clients/helm/records.ts'
@@ -37,12 +37,25 @@ export function helmfileIdOf({ invocation: { file, environment, stateValues } }:
   return stateValues.length > 0 ? { ...id, checkout: '' } : id
 }
 
-export function identifyHelmfile(file: string): Pick<HelmfileInventory, 'file' | 'checkout'> {
-  const root = repositoryOf(dirname(resolve(file))) ?? process.cwd()
-  return {
-    file: relative(root, file),
-    checkout: createHash('sha256').update(root).digest('hex').slice(0, 16),
-  }
+export function identifyHelmfile(file: string): Omit<HelmfileId, 'environment'> {
+  const root = checkoutRoot(dirname(resolve(file)))
+  const digest = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 16)
+  const remote = remoteNameOf(root)
+  return { file: relative(root, file), checkout: digest(root), repository: remote && digest(remote) }
+}
+
+/** The folder from which a helmfile's path is recorded. */
+export function checkoutRoot(folder: string): string {
+  return repositoryOf(folder) ?? process.cwd()
+}
+
+/** Returns `owner/name` of the remote `origin`, which is the same over SSH and HTTPS, and holds no token. */
+function remoteNameOf(root: string): string | undefined {
+  const file = join(root, '.git/config')
+  const config = existsSync(file) ? readFileSync(file, 'utf8') : ''
+  return /\[remote "origin"\][^[]*?\burl = \S*?([\w.-]+\/[\w.-]+?)(\.git)?\/?$/m
+    .exec(config)?.[1]
+    ?.toLowerCase()
 }
 
 function repositoryOf(folder: string): string | undefined {

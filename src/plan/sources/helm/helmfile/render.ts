@@ -228,7 +228,7 @@ async function readReleaseDraft(
     previousHooks: record?.hooks() ?? [],
     settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
-    render: { inputs, contentHash, crdFiles, lookups },
+    render: { inputs, renderHash, contentHash, crdFiles, lookups },
     rendersAsDeployed: history?.latest.status === 'deployed' && record?.renderHash === renderHash,
     renderFailure: failure?.message ?? stuck,
   }

@@ -23,6 +23,7 @@ export interface ContentHash extends Nondeterminism {
 const STRING = /(?<!\\)"(?:[^"\\\n]|\\.){0,2000}"|`[^`]*`/g
 // Matches a template comment or action, whose strings may hold braces.
 const ACTION = new RegExp(String.raw`\{\{-? ?/\*[^}]*?\*/|\{\{(?:${STRING.source}|[^}]|\}(?!\}))*`, 'g')
+const LOCK_FILE = /^(([^/]+\/)?(charts\/[^/]+\/)*)Chart\.lock$/
 const COMMENT = /^\{\{-? ?\/\*[^}]*\*\/$/
 // The date functions use the present time for any argument that is no date. `randInt` is listed since two renders may
 // well give the same number.
@@ -60,10 +61,12 @@ async function hashChartFiles(path: string): Promise<ContentHash | undefined> {
       : ['']
     for (const name of names.sort()) {
       const bytes = readFileSync(join(path, name))
-      hash.update(`${name}\0${bytes.length}\0`).update(bytes)
+      const archive = unzipped(bytes)
+      for (const file of filesThatCount(name, bytes, archive))
+        hash.update(`${file.name}\0${file.bytes.length}\0`).update(file.bytes)
       // A README, a changelog and NOTES.txt are never rendered into an object.
       if (!/(^|\/)(README[^/]*|CHANGELOG[^/]*|templates\/NOTES\.txt)$/.test(name))
-        found.push(nondeterminismOfFile(bytes))
+        found.push(archive ? nondeterminismOfArchive(archive) : nondeterminismOf(bytes))
     }
   } catch {
     // An unreadable chart is not cached. Helm reports the fault, unless it ignores that file.
@@ -72,9 +75,40 @@ async function hashChartFiles(path: string): Promise<ContentHash | undefined> {
   return { digest: hash.digest('hex'), ...mergeNondeterminism(found) }
 }
 
-function nondeterminismOfFile(bytes: Buffer): Nondeterminism {
-  if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return nondeterminismOf(bytes)
-  const archive = gunzipSync(bytes, { maxOutputLength: MAX_ARCHIVE_BYTES })
+function unzipped(bytes: Buffer): Buffer | undefined {
+  return bytes[0] === 0x1f && bytes[1] === 0x8b
+    ? gunzipSync(bytes, { maxOutputLength: MAX_ARCHIVE_BYTES })
+    : undefined
+}
+
+/** A packaged chart and a lock file have the time at which they were built, which no render sees. */
+function filesThatCount(
+  name: string,
+  bytes: Buffer,
+  archive: Buffer | undefined,
+): { name: string; bytes: Buffer }[] {
+  const isChart = archive && /^$|^((.*\/)?charts\/)?[^/]+\.tgz$/.test(name)
+  return (isChart ? filesInTar(archive) : [{ name, bytes }]).filter((it) => !LOCK_FILE.test(it.name))
+}
+
+/** Each file of a tar archive has a header of 512 bytes, with its name, its size in octal, and the rest of its path. */
+function filesInTar(archive: Buffer): { name: string; bytes: Buffer }[] {
+  const files = []
+  for (let at = 0; archive[at]; ) {
+    const field = (from: number, to: number): string =>
+      archive.toString('utf8', at + from, at + to).replace(/\0.*/s, '')
+    const size = Number.parseInt(field(124, 136), 8)
+    if (!(size >= 0)) throw new RangeError('Not a tar archive')
+    files.push({
+      name: join(field(345, 500), field(0, 100)),
+      bytes: archive.subarray(at + 512, at + 512 + size),
+    })
+    at += 512 * (1 + Math.ceil(size / 512))
+  }
+  return files
+}
+
+function nondeterminismOfArchive(archive: Buffer): Nondeterminism {
   return archive.includes('.tgz\0') ? { onTimeOrChance: true, onRevision: true } : nondeterminismOf(archive)
 }
 

@@ -98,7 +98,7 @@ function withRecordsAs(
     const record = decodeHelmRecord(data.release, storage)
     if (!record) continue
     if (hidesOldManifests) record.manifest = ''
-    if (failsPending && String(record.info?.status).startsWith('pending-'))
+    if (failsPending && /^(pending-|uninstalling)/.test(String(record.info?.status)))
       record.info = { ...record.info, status: 'failed' }
     record.version = Number(record.version) + revisionShift
     data.release = encodeHelmRecord(record, storage)

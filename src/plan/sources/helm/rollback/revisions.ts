@@ -119,7 +119,10 @@ async function readNothingToDo(
     (await latest.content()).description === `Rollback to ${old?.number}`
   if (isBack) return { sets: await readStatefulSets(entry, old) }
   const own = since.filter(({ number }) => number <= (entry.after?.number ?? Infinity))
-  return (await readIsUnchanged(deploy, own)) ? { exposed: await readExposed(entry, old) } : undefined
+  const isHalfUninstalled = entry.mayUninstall && entry.fault
+  return !isHalfUninstalled && (await readIsUnchanged(deploy, own))
+    ? { exposed: await readExposed(entry, old) }
+    : undefined
 }
 
 async function readStatefulSets(
@@ -156,7 +159,7 @@ async function readIsUnchanged({ recreated }: Deploy, revisions: Revision[]): Pr
   const contents = await Promise.all(revisions.map(({ content }) => content()))
   return (
     new Set(contents.map(({ contentHash }) => contentHash)).size === 1 &&
-    !revisions.some(({ status }) => status.startsWith('uninstall')) &&
+    revisions.every(({ status }) => status !== 'uninstalled') &&
     !recreated.some((key) => contents[0]?.templates().some((it) => key.endsWith(`/${it.metadata.name}`)))
   )
 }
@@ -293,7 +296,7 @@ function releaseChanged(release: NamespacedName, { number, status, runId }: Revi
     message: runId
       ? `Run ${runId} has changed it since, with its revision ${number} (${status})`
       : `Somebody has changed it since: its revision ${number} (${status}) is not shipstep's`,
-    fix: `${runId ? 'Roll that run back first' : 'See `helm history`'}. To take that back too, pass ${acceptFlag('release-changed', object)}.`,
+    fix: `See \`${runId ? 'shipstep status' : 'helm history'}\`. To take that back too, pass ${acceptFlag('release-changed', object)}.`,
     isAcceptable: true,
   }
 }
@@ -304,6 +307,6 @@ function leadsToUnhealthy(release: NamespacedName, { number }: Revision): Findin
     severity: 'warning',
     object: releaseId(release),
     message: `It goes back to its revision ${number}, which was found unhealthy`,
-    fix: 'To go further back, roll back the run that made that revision too, or deploy an older commit.',
+    fix: 'To go further back, deploy an older commit.',
   }
 }

@@ -282,6 +282,19 @@ describe('on a cluster with a, b and c at v0', () => {
     expect(contents()).toBe('v0 v3 v0')
   })
 
+  test('no rollback takes a release back beneath the version on record', async () => {
+    const { paper, apply } = await start()
+    const older = await apply({ b: 'v1' })
+    for (const verifies of [true, false])
+      await apply({ a: 'crashes1', b: 'v1' }, { command: 'up', to: '2.0.0', verifies })
+    await apply({ a: 'crashes2', b: 'v1' })
+    await paper.rollBack({})
+    expect(paper.contentOf('a')).toBe('crashes1')
+    await expect(paper.rollBack({ runId: older.id })).rejects.toThrow(
+      'the upgrade to 2.0.0 has come after it',
+    )
+  })
+
   test('a busy environment does not take the way back of a quiet one', async () => {
     const { paper, apply, contents } = await start()
     await apply({ a: 'v1' })

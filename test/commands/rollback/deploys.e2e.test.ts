@@ -39,14 +39,14 @@ async function project(more = []) {
 }
 
 describe.concurrent('a deploy', () => {
-  test('takes in its retry after a kill, even if its charts are random, and the next commit is another', async () => {
+  test('takes in its retry after a kill, even if its charts are random', async () => {
     const { scene, declare, values, revisions } = await project([randomKey])
     declare({ a: 1, b: 1, c: 1 })
     await scene.plainSync()
     declare({ a: 2, b: 2, c: 2 }, { each: { b: { needs: ['a'] }, c: { needs: ['b'] } } })
     await killBefore(scene, 'apply', ({ url }) => url.includes('/configmaps/b?'))
     expect(await revisions('b')).toEqual(['deployed', 'pending-upgrade'])
-    await scene.run('plan')
+    await scene.run('plan --detailed-exitcode', 4)
     await scene.run('apply')
     expect(await revisions('b')).toEqual(['superseded', 'failed', 'deployed'])
     await scene.run('rollback')
@@ -68,6 +68,50 @@ describe.concurrent('a deploy', () => {
     expect(await scene.json('rollback')).toMatchObject({ outcome: 'up-to-date' })
     await scene.run(`rollback ${first.runId}`)
     expect(await values()).toEqual({ a: '1', b: '1', c: '1' })
+  })
+
+  test('takes in a retry from a fresh checkout, whose packaged dependency is built anew', async () => {
+    const { scene, declare } = await project([randomKey])
+    scene.write('top/Chart.yaml', {
+      apiVersion: 'v2',
+      name: 'top',
+      version: '1.0.0',
+      dependencies: [{ name: 'chart', version: '1.0.0', repository: 'file://../chart' }],
+    })
+    declare(
+      { a: 1 },
+      { each: { a: { chart: scene.path('top'), skipDeps: false, values: [{ chart: { v: 'fails' } }] } } },
+    )
+    for (const _ of [1, 2]) {
+      await scene.program('sh', ['-c', 'rm -rf top/charts top/Chart.lock; sleep 1; touch chart/Chart.yaml'])
+      await scene.run('apply', 1)
+    }
+    expect((await scene.json('status')).deploys.map(({ runs }) => runs.length)).toEqual([2])
+  })
+
+  test('is undone in its own environment, also if it had only steps', async () => {
+    const { scene, declare } = await project()
+    declare({ a: 1 })
+    scene.module('1.0.0', "pre: [{ id: 'a', run() {}, undo: ({ helmfile }) => note(helmfile.environment) }]")
+    await scene.run('run 1.0.0 --no-sync -e staging')
+    await scene.run('rollback -e prod', 1)
+    await scene.run('rollback')
+    expect(scene.notes()).toEqual(['staging'])
+  })
+
+  test("of one repository is not another's, although CI checks both out at one path", async () => {
+    const { scene, declare, values } = await project()
+    const checkOut = (name) =>
+      scene.write('.git/config', `[remote "origin"]\n\turl = git@127.0.0.1:team/${name}.git\n`)
+    for (const name of ['shop', 'blog']) {
+      checkOut(name)
+      declare({ [name]: 1 })
+      expect((await scene.json('apply')).findings).toEqual([])
+    }
+    checkOut('shop')
+    await scene.run('rollback', 1)
+    await scene.run('rollback -f helmfile.yaml')
+    expect(await values()).toEqual({ blog: '1' })
   })
 
   test("does not clear somebody else's pending revision", async () => {

@@ -54,6 +54,28 @@ describe.concurrent('helm.uninstall', () => {
     },
   )
 
+  test('goes on after a kill, and runs again after a rollback that has stopped half-way', async () => {
+    const scene = await newScene()
+    scene.chart('db', [configMap('one'), configMap('two')])
+    await scene.helm('helm', 'install db ./db')
+    const undo = "undo() { throw new Error('not yet') }"
+    scene.module(
+      '1.0.0',
+      `pre: [{ id: 'drop', run: ({ helm }) => helm.uninstall({ namespace, name: 'db' }), ${undo} }]`,
+    )
+    await killBefore(
+      scene,
+      'up --from 0.1.0 --no-sync',
+      ({ method, url }) => method === 'DELETE' && url.includes('/configmaps/two'),
+    )
+    await scene.run('up --no-sync')
+    expect(await scene.alive('cm')).toEqual([])
+    await scene.run('rollback', 1)
+    expect(await scene.alive('cm')).toEqual(['one', 'two'])
+    await scene.run('up --no-sync')
+    expect(await scene.alive('cm')).toEqual([])
+  })
+
   test('deletes no data without consent, and a rollback says that it is gone', async () => {
     const scene = await newScene()
     scene.chart('db', [claim('data')])
@@ -96,3 +118,5 @@ test.concurrent('with `wait: false`, a restart and a scaling do not wait for a r
   expect(replicas).toBe(3)
   expect(template.metadata.annotations).toHaveProperty(['kubectl.kubernetes.io/restartedAt'])
 })
+
+import { killBefore } from '../../support/kill.ts'

@@ -103,6 +103,26 @@ test.each([
   expect(deploy.runs).toEqual([...(isRetry ? old.rollback.runs : []), 'new'])
 })
 
+test('a rollback point of format 3 that spans two environments becomes a deploy for each', () => {
+  const old = structuredClone(format3)
+  Object.assign(old.rollback, { from: '1.0.0', steps: [], runs: [...old.rollback.runs, 'second'] })
+  old.rollback.releases.push({ ...old.rollback.releases[0], namespace: 'prod' })
+  old.helmfiles.push({ ...old.helmfiles[0], environment: 'prod', releases: ['prod/app'] })
+  old.runs.unshift({
+    ...old.runs[0],
+    id: 'second',
+    command: 'sync',
+    releases: [{ ...old.runs[0].releases[0], release: 'prod/app' }],
+  })
+  expect(parse(JSON.stringify(old))).toMatchObject({
+    environment: 'default',
+    deploys: [
+      { environment: 'prod', runs: ['second'], releases: [{ namespace: 'prod' }] },
+      { environment: 'default', runs: format3.rollback.runs, releases: [{ namespace: 'released-d889f4c' }] },
+    ],
+  })
+})
+
 /** Releases with long names, 100 secret values each at paths of their own, and ten objects each. */
 function largeLedger(count: number) {
   const random = (bytes) => randomBytes(bytes).toString('base64url')

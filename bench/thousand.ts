@@ -9,6 +9,7 @@ import { range } from './workload.ts'
 
 const [FEW, MANY] = [100, 1000]
 const SECRET_VALUES = 100
+const IN_A_NAMESPACE = 10
 const COMMANDS = ['apply', 'apply', 'rollback']
 
 interface Round {
@@ -67,8 +68,7 @@ function deployTwiceAndRollBack(count: number): Promise<Round> {
     const values = await cluster.kubectl([
       'get',
       'configmaps',
-      '-n',
-      'default',
+      '--all-namespaces',
       '-o',
       'jsonpath={.items[*].data.v}',
     ])
@@ -95,7 +95,7 @@ async function writeProject(cwd: string, count: number, v: number): Promise<void
   })
   const releases = range(0, count).map((index) => ({
     name: `app${index}`,
-    namespace: 'default',
+    namespace: `team${Math.floor(index / IN_A_NAMESPACE)}`,
     chart: './chart',
     values: ['secrets.yaml', { v }],
   }))

@@ -1,4 +1,4 @@
-import { deepStrictEqual } from 'node:assert'
+import { deepStrictEqual, ok } from 'node:assert'
 import { mkdir, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { execa } from 'execa'
@@ -44,7 +44,7 @@ function deployTwiceAndRollBack(count: number): Promise<Round> {
   return onNewCluster(async (cluster) => {
     const cwd = join(dirname(cluster.kubeconfig), 'project')
     const path = '/api/v1/namespaces/shipstep/configmaps?watch=1&fieldSelector=metadata.name=shipstep-ledger'
-    const watch = execa('kubectl', ['get', '--raw', `${path}&timeoutSeconds=86400`], {
+    const watch = execa('kubectl', ['get', '--raw', `${path}&resourceVersion=0&timeoutSeconds=86400`], {
       env: cluster.env,
       buffer: false,
       reject: false,
@@ -73,6 +73,7 @@ function deployTwiceAndRollBack(count: number): Promise<Round> {
       'jsonpath={.items[*].data.v}',
     ])
     deepStrictEqual(values.trim().split(' '), Array(count).fill('1'))
+    ok(round.ledgerBytes > 10_000, 'The watch has not seen the ledger')
     return round
   })
 }

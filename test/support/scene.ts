@@ -8,6 +8,7 @@ import {
   writeFileSync,
 } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
+import { gunzipSync } from 'node:zlib'
 import { execa } from 'execa'
 import pLimit from 'p-limit'
 import { afterAll, beforeAll, expect, inject, vi } from 'vitest'
@@ -29,8 +30,6 @@ export const SHORT_LEASE = { SHIPSTEP_TEST_LEASE_SECONDS: '10' }
 
 // Most runs end before V8's optimizer and its helper threads have paid for themselves.
 const NODE_FLAGS = ['--no-opt', '--single-threaded-gc', '--min-semi-space-size=16']
-
-import { gunzipSync } from 'node:zlib'
 
 /** A real control plane for this test file alone. Each test takes a scene of its own in it. */
 export function useCluster(apiServerFlags: string[] = [], options = {}) {

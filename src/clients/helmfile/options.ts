@@ -1,3 +1,4 @@
+import { totalmem } from 'node:os'
 /** What the command line says about the helmfile and its sync. */
 export interface HelmfileOptions {
   file?: string
@@ -17,8 +18,6 @@ export interface HelmfileOptions {
   forceConflicts: boolean
   skipCrds: boolean
 }
-
-import { totalmem } from 'node:os'
 
 // What Helm and its wrapper take together for a large chart.
 const BYTES_OF_A_RELEASE = 256 * 1024 ** 2

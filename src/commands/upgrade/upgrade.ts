@@ -43,12 +43,9 @@ export interface UpgradeRequest extends RunOptions, PlanningOptions {
   upgrades: Upgrade[]
   /** False with --no-sync, where a helmfile counts only if -f names it. */
   usesHelmfile: boolean
-
   /** Records the version even if releases remain unsynced. */
   recordVersion: boolean
-
   rollsBackOnFailure: boolean
-
   /** This is the sync of an `up --or-sync`. */
   isInPlaceOfUp?: boolean
 }

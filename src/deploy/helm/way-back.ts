@@ -1,3 +1,4 @@
+import pLimit from 'p-limit'
 import { encodeHelmOwner, isOwnedByRelease } from '../../objects/helm-metadata.ts'
 import { isSecretOrConfigMap } from '../../objects/kinds.ts'
 import { keyOf, namespacedName } from '../../objects/object.ts'
@@ -21,8 +22,6 @@ import type { RunContext } from '../context.ts'
 
 // The ledger cuts each overwritten edit to this length.
 const EDIT_LENGTH = 500
-
-import pLimit from 'p-limit'
 
 /** Gathers all that the ledger must know of a plan before Helm starts. */
 export async function readWayBack(ledger: Ledger, plan: Plan): Promise<EventOf<'sync-planned'>> {

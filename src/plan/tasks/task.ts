@@ -20,13 +20,12 @@ interface Common {
   isRecorded: boolean
 }
 
-/** A part of a run that needs no plan. */
+/** A part of a run that needs no plan. `begin` joins or opens the deploy, and takes the baseline, before a step can write. */
 type RunTask = Common &
-  /** Finishes what an earlier run that was cut off has left half done. */
   (
-    | { kind: 'recover' }
-    /** Joins or opens the deploy, and takes the baseline, before a step can write. */
     | { kind: 'begin' }
+    /** Finishes what an earlier run that was cut off has left half done. */
+    | { kind: 'recover' }
     /** A module's step, or the undo of the step whose key is `undoes`. `completes` is what an upgrade then has behind it. */
     | { kind: 'step'; step: Step; undoes?: string; completes: string[] }
     /** Brings back the values that a deploy has copied. */

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest'
+import { killBefore } from '../../support/kill.ts'
 import { claim, configMap, deployment, kept, secret } from '../../support/objects.ts'
 import { useSharedCluster } from '../../support/scene.ts'
 
@@ -118,5 +119,3 @@ test.concurrent('with `wait: false`, a restart and a scaling do not wait for a r
   expect(replicas).toBe(3)
   expect(template.metadata.annotations).toHaveProperty(['kubectl.kubernetes.io/restartedAt'])
 })
-
-import { killBefore } from '../../support/kill.ts'

@@ -66,6 +66,7 @@ function deletionVerdict(
     isAcceptable: true,
   }
 }
+
 function keptWithin({ id }: Change, changes: Change[]): string[] {
   if (!isKind(id, NAMESPACES)) return []
   return changes

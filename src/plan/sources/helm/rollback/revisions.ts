@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { deletesOnApiVersionChange, type Helm } from '../../../../clients/helm/binary.ts'
 import {
@@ -44,8 +45,6 @@ export interface RollbackTargets {
 }
 
 type RollbackTarget = Partial<Omit<RollbackTargets, 'revisions'>> & { revision?: [string, Revision] }
-
-import { isDeepStrictEqual } from 'node:util'
 
 /** Reads what Helm has to do to roll each release back, the last one first. */
 export async function readRollbackTargets(
@@ -244,7 +243,6 @@ export async function readIsAsLeft(
   )
     return true
   const left = revisions.find(({ record }) => record.uid === entry.after?.uid)
-
   if (!left || !['deployed', 'superseded'].includes(left.status) || !latest.runId) return false
   const [now, then] = [await latest.content(), await left.content()]
   // A sync that failed in a hook, with the same objects, has changed nothing either.

@@ -1,4 +1,4 @@
-// Helm's record of a release that a step has uninstalled, which is all that it takes to install it again.
+// Helm's record of a release that a deploy has uninstalled, which is all that it takes to install it again.
 
 import { type Revision, readStoredRecord, revisionInCopy } from '../clients/helm/records.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
@@ -12,8 +12,11 @@ export async function saveRecord(
   revision: Revision,
   run: string,
 ): Promise<EventOf<'copied'>> {
-  const { name, uid, creationTimestamp } = revision.record
-  const address = { namespace: release.namespace, name: `shipstep-copy-${name}-${uid.slice(0, 8)}` }
+  const { creationTimestamp } = revision.record
+  const address = {
+    namespace: release.namespace,
+    name: `shipstep-copy-${release.name}-v${revision.number}-${run}`,
+  }
   const origin: CopyOrigin = {
     kind: RECORD_ORIGIN,
     name: release.name,

@@ -4,6 +4,7 @@ import type { GateConnection, HelmCall, HelmOutcome, HelmReply } from '../../cli
 import { HelmfileError, runInterceptedHelmfile } from '../../clients/helmfile/cli.ts'
 import { type Project, releaseForCall, unplannedReleaseError } from '../../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../../clients/helmfile/state.ts'
+import { hasStatus } from '../../clients/kube/api-error.ts'
 import { namespacedName } from '../../objects/object.ts'
 import type { ChangeSet } from '../../plan/diff/change-set.ts'
 import type { DesiredObject } from '../../plan/model/unit.ts'
@@ -12,12 +13,14 @@ import { isSkipped, type Release, releasesIn } from '../../plan/sources/helm/rel
 import { withDiffPlugin } from '../../plan/sources/helm/render/diff-plugin.ts'
 import type { TaskOf } from '../../plan/tasks/task.ts'
 import type { Rehearsal } from '../../state/session.ts'
-import { ShipstepError } from '../../util/errors.ts'
+import { errorMessage, ShipstepError } from '../../util/errors.ts'
 import { without } from '../../util/lists.ts'
+import type { RunContext } from '../context.ts'
 import { assertDeployed } from './assert-deployed.ts'
 import { applyCrds } from './crds.ts'
 import { type Execution, type GatedHelm, readCacheEntries } from './gated-helm.ts'
 import { upgradeArgs } from './upgrade-args.ts'
+import { saveWayBack } from './way-back.ts'
 
 // The lines of helmfile's output that are shown without --debug: the logs of a hook with `showlogs`, and the one failure
 // that helmfile only logs.
@@ -168,13 +171,15 @@ function whyNotStarted(
 
 /** Runs Helm for one release, and returns its exit code. */
 async function syncRelease(
-  { run: { session, journal }, plan, gatedHelm }: Execution,
+  { run, plan, gatedHelm }: Execution,
   project: Project,
   task: TaskOf<'release'>,
   call: HelmCall,
 ): Promise<number> {
+  const { session, journal } = run
   const { release } = task
   const parsed = parseHelmArgs(call.args)
+  if (parsed.verb !== 'upgrade') await saveWayBackIfAllowed(run, release)
   const startHelm = async (gate: GateConnection): Promise<HelmOutcome> => {
     await applyCrds(session, plan, crdsDeletedBefore(plan, release))
     await session.kube.untilMayWrite()
@@ -186,6 +191,16 @@ async function syncRelease(
   const exitCode = await gatedHelm.call(release, parsed.verb, startHelm)
   // Helm takes a spared object for deleted. A reinstall goes on after its uninstall, or the release would stay absent.
   return exitCode || Number(completesRelease(parsed, release) && gatedHelm.gate.hasStopped(release))
+}
+
+/** helmfile needs no permission to create a Secret for an uninstall, and a quota or a namespace's deletion may forbid one. */
+function saveWayBackIfAllowed(run: RunContext, release: Release): Promise<void> {
+  return saveWayBack(run, release).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error
+    run.session.log.warn(
+      `A rollback will not be able to install ${namespacedName(release)} again, since its record could not be saved: ${errorMessage(error)}`,
+    )
+  })
 }
 
 /** Whether this Helm call finishes the release's task. The uninstall of a reinstall does not. */

@@ -44,7 +44,10 @@ export async function readWayBack(ledger: Ledger, plan: Plan): Promise<EventOf<'
   }
 }
 
-/** Saves the revision that a rollback leads to, since the uninstall deletes all of Helm's records. */
+/**
+ * Saves the revision that a rollback leads to, since an uninstall deletes all of Helm's records. The copy names its run, so
+ * the next run finds it even if this one is killed before it writes the ledger.
+ */
 export async function saveWayBack(
   { session: { kube, access }, journal, work }: RunContext,
   release: Release,
@@ -52,9 +55,7 @@ export async function saveWayBack(
   const before = releaseOf(journal.deploy, release)?.before
   const revision = release.history?.revisions.find(({ record }) => record.uid === before?.uid)
   if (!revision || work.undoes || access.mode !== 'write') return
-  const copied = await saveRecord(kube, release, revision, access.runId)
-  journal.note(copied)
-  await journal.record({ type: 'release-started', release, by: 'helm', savedRecord: copied.copy.name })
+  journal.note(await saveRecord(kube, release, revision, access.runId))
 }
 
 function factsOf(plan: Plan, touched: string[]): EventOf<'sync-planned'>['facts'] {

@@ -39,7 +39,7 @@ const releaseSchema = mannerSchema.extend({
   /** The release has helmfile hooks that run before Helm, or after it. */
   hasPreHooks: z.boolean().optional(),
   hasPostHooks: z.boolean().optional(),
-  /** The Secret that holds Helm's record of `before`, since a step has uninstalled the release. */
+  /** The Secret that holds Helm's record of `before`, since the deploy has uninstalled the release. */
   savedRecord: z.string().optional(),
   /** Up to format 3, revisions did not name their run. This says that the one after `seen` is the deploy's. */
   isInFlight: z.boolean().optional(),

@@ -65,7 +65,7 @@ export type LedgerEvent =
   | { type: 'releases-skipped'; revisions: Record<string, string> }
   | { type: 'renders-cached'; entries: RenderCacheEntry[] }
   /** Helm is started for the release, or a remedy writes to one of its objects. */
-  | { type: 'release-started'; release: NamespacedName; by: 'helm' | 'remedy'; savedRecord?: string }
+  | { type: 'release-started'; release: NamespacedName; by: 'helm' | 'remedy' }
   /** Helm's records of a release, newest first, as they are after a call, or after a run that was cut off. */
   | { type: 'release-seen'; release: NamespacedName; revisions: SeenRevision[] }
   | { type: 'hooks-finished'; releases: string[] }

@@ -215,7 +215,7 @@ function withRollbackBegun(ledger: Ledger, deployRun: string, runId: string): Le
   const deploys = ledger.deploys.map((it) => (it === deploy ? begun : it))
   if (!isUpgrade(deploy)) return { ...ledger, deploys }
   // The version goes back first, since from the first write on the cluster no longer has all of the new one. The steps
-  // count as completed until they are undone, in case somebody goes forward again, unless Helm is about to undo one's uninstall.
+  // count as completed until they are undone, in case somebody goes forward again, unless Helm is about to undo an uninstall, which may be a step's.
   const reinstalls = releases.some(({ savedRecord }) => savedRecord)
   const completed = steps.filter((key) => !reinstalls && from && gt(versionInKey(key), from))
   return { ...ledger, deploys, version: from, completed, partial: null }
@@ -259,14 +259,18 @@ function withRunEnded(ledger: Ledger, idleRun: string | undefined): Ledger {
 
 /** A copy belongs to the deploy of its run. One that a rollback makes belongs to none, and so is never restored. */
 function withCopy(ledger: Ledger, { copy, origin: { kind, run, release } }: EventOf<'copied'>): Ledger {
+  const noted = ({ releases, copies }: Deploy): Partial<Deploy> =>
+    kind === RECORD_ORIGIN
+      ? {
+          releases: releases.map((it) =>
+            namespacedName(it) === release ? { ...it, savedRecord: copy.name } : it,
+          ),
+        }
+      : { copies: withMember(copies, { ...copy, release }, true) }
   return {
     ...ledger,
     copyNamespaces: union(ledger.copyNamespaces, [copy.namespace]),
-    deploys: ledger.deploys.map((it) =>
-      kind !== RECORD_ORIGIN && it.runs.includes(run)
-        ? { ...it, copies: withMember(it.copies, { ...copy, release }, true) }
-        : it,
-    ),
+    deploys: ledger.deploys.map((it) => (it.runs.includes(run) ? { ...it, ...noted(it) } : it)),
   }
 }
 

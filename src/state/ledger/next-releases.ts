@@ -142,16 +142,11 @@ function mergeFacts(all: EventOf<'sync-planned'>['facts'][]): Partial<Deploy> {
   }
 }
 
-export function withReleaseStarted(
-  ledger: Ledger,
-  { release, by, savedRecord }: EventOf<'release-started'>,
-): Ledger {
+export function withReleaseStarted(ledger: Ledger, { release, by }: EventOf<'release-started'>): Ledger {
   return withPresent(ledger, (deploy) => {
     const entry = releaseOf(deploy, release)
     const started = (it: DeployedRelease): DeployedRelease =>
-      by === 'helm'
-        ? { ...it, stage: 'started', savedRecord: savedRecord ?? it.savedRecord }
-        : { ...it, after: isTouched(it) ? it.after : it.before }
+      by === 'helm' ? { ...it, stage: 'started' } : { ...it, after: isTouched(it) ? it.after : it.before }
     return { releases: deploy.releases.map((it) => (it === entry ? started(it) : it)) }
   })
 }

@@ -152,7 +152,7 @@ test.concurrent('`installed: false` needs consent for a claim, and the generated
   await scene.run('apply')
   expect(await scene.alive('pvc')).toEqual([])
 
-  await scene.run('rollback --accept revision-missing')
+  await scene.run('rollback')
   expect(await valuesOf(scene, 'password')).toEqual(password)
 })
 

@@ -94,6 +94,9 @@ function describeCause({ desired, previous }: Change, { cause, unit }: Removal):
     desired?.origin === 'crds'
       ? 'crds/ ships it'
       : desired && `release ${namespacedName(desired.unit)} renders it`
+  // A rollback uninstalls a release that was replaced, and then installs the old one of that name.
+  const isReplaced =
+    cause === 'uninstalled' && desired && namespacedName(desired.unit) === namespacedName(unit)
   const although = heir ? `, although ${heir}` : ''
   const versions =
     previous && desired ? `, in ${desired.manifest.apiVersion} where it had ${previous.apiVersion}` : ''
@@ -105,7 +108,7 @@ function describeCause({ desired, previous }: Change, { cause, unit }: Removal):
     hook: `${subject} has a hook of this name, against which the keep policy does not protect, so Helm`,
     'still-rendered': `${subject} still renders it${versions}, and yet this Helm`,
     spared: `An earlier run spared it when Helm went to delete it from release ${namespacedName(unit)}, and no release has it now, so this run`,
-  }[cause]
+  }[isReplaced ? 'reinstalled' : cause]
 }
 
 function deletionFix(
@@ -160,10 +163,12 @@ function deletionFix(
   }
 }
 
-/** Promises a copy of a Secret's or ConfigMap's values. After an uninstall it promises no rollback, since the revisions are gone. */
+/** Promises a copy of a Secret's or ConfigMap's values. Nothing brings back what a rollback's own uninstall deletes. */
 function copyPromise(id: ObjectId, { unit, cause }: Removal): string {
   if (!isSecretOrConfigMap(id) || !isRelease(unit)) return ''
-  return cause === 'uninstalled' ? 'shipstep keeps a copy of its values.' : KEEPS_A_COPY
+  return cause === 'uninstalled' && !isUninstallAskedFor(unit)
+    ? 'shipstep keeps a copy of its values.'
+    : KEEPS_A_COPY
 }
 
 const scaleDowns = eachChange((change) => {

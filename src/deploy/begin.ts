@@ -1,4 +1,4 @@
-import { listInstalled } from '../clients/helm/records.ts'
+import { driverOf, listInstalled } from '../clients/helm/records.ts'
 import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { namespacedName } from '../objects/object.ts'
 import type { EarlyPlan, Plan } from '../plan/plan.ts'
@@ -38,7 +38,7 @@ export async function prepareToDeploy(run: RunContext, plan: Plan): Promise<void
     journal.note({ type: 'helmfile-read', inventory: deployer.inventory, releases, gone: deployer.gone })
   }
   // What an `undo` deploys is part of the rollback, and must not move the way back.
-  if (!run.work.undoes) await journal.record(await readWayBack(journal.ledger, plan))
+  if (!run.work.undoes) await journal.record(await readWayBack(session, journal.ledger, plan))
   const repairs = await handOverToHelm(session, plan, plan.changes)
   journal.note({ type: 'repaired', repairs })
   assertRepaired(repairs)
@@ -65,7 +65,18 @@ async function beginDeploy(
   const isIdle = releases.every(({ isUnchanged }) => isUnchanged)
   journal.note({
     type: 'deploy-began',
-    aim: { ...aim, command, from, to, intent, hasPreSteps: pre.length > 0, selected, isIdle, installed },
+    aim: {
+      ...aim,
+      helmDriver: driverOf(session.env),
+      command,
+      from,
+      to,
+      intent,
+      hasPreSteps: pre.length > 0,
+      selected,
+      isIdle,
+      installed,
+    },
   })
 }
 

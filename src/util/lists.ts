@@ -13,3 +13,16 @@ export function union<T>(...lists: T[][]): T[] {
 export function distinctBy<T>(items: T[], keyOf: (item: T) => string): T[] {
   return [...new Map(items.map((it) => [keyOf(it), it])).values()]
 }
+
+/** Keeps the items in their order, but moves each in front of the first that needs it. A cycle is cut where it is met. */
+export function withPrerequisitesFirst<T>(items: T[], needs: (item: T, other: T) => boolean): T[] {
+  const [visited, ordered] = [new Set<T>(), new Set<T>()]
+  const visit = (item: T): void => {
+    if (visited.has(item)) return
+    visited.add(item)
+    for (const other of items) if (needs(item, other)) visit(other)
+    ordered.add(item)
+  }
+  for (const item of items) visit(item)
+  return [...ordered]
+}

@@ -59,9 +59,13 @@ export interface RevisionContent {
   hooks: () => Manifest[]
 }
 
-function storageOf({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): Resource | undefined {
-  if (!driver || /^secrets?$/.test(driver)) return SECRETS
-  return /^configmaps?$/.test(driver) ? CONFIG_MAPS : undefined
+/** Helm's storage driver, in one of its spellings. */
+export function driverOf({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): string {
+  return driver?.replace(/s$/, '') || 'secret'
+}
+
+function storageOf(env: NodeJS.ProcessEnv): Resource | undefined {
+  return { secret: SECRETS, configmap: CONFIG_MAPS }[driverOf(env)]
 }
 
 export function recordStorage(env: NodeJS.ProcessEnv): Resource {
@@ -93,18 +97,28 @@ function isUnfinished({ labels }: LiveMetadata): boolean {
   return /^(pending-|uninstalling)/.test(labels?.status ?? '')
 }
 
-/**
- * Reads a release's revisions, or returns undefined if the release is not installed. The `abandoned` ones, by uid, are
- * given as failed, which they will be before anything else happens.
- */
+/** Reads a release's revisions, or returns undefined if the release is not installed. */
 export async function readHistory(
+  ...args: Parameters<typeof listRevisions>
+): Promise<ReleaseHistory | undefined> {
+  const revisions = await listRevisions(...args)
+  const [latest] = revisions
+  if (!latest || latest.status === 'uninstalled') return undefined
+  return { revisions, latest, current: revisions.find(({ status }) => status === 'deployed') ?? latest }
+}
+
+/**
+ * Lists a release's revisions, newest first, even if it was uninstalled with --keep-history. The `abandoned` ones, by uid,
+ * are given as failed, which they will be before anything else happens.
+ */
+export async function listRevisions(
   kube: KubeClient,
   storage: Resource,
   { name, namespace }: NamespacedName,
   abandoned?: Set<string>,
-): Promise<ReleaseHistory | undefined> {
+): Promise<Revision[]> {
   const labelSelector = `owner=helm,name=${name}`
-  const revisions = (await listAll(kube, storage, { namespace, labelSelector, metadataOnly: true }))
+  return (await listAll(kube, storage, { namespace, labelSelector, metadataOnly: true }))
     .map(({ metadata: record }) => ({
       number: Number(record.labels?.version),
       status: abandoned?.has(record.uid) && isUnfinished(record) ? 'failed' : (record.labels?.status ?? ''),
@@ -114,9 +128,6 @@ export async function readHistory(
       content: lazy(async () => parseRevision(await readRecord(kube, storage, record))),
     }))
     .sort((one, other) => other.number - one.number)
-  const [latest] = revisions
-  if (!latest || latest.status === 'uninstalled') return undefined
-  return { revisions, latest, current: revisions.find(({ status }) => status === 'deployed') ?? latest }
 }
 
 /** Changes the manifest of a stored revision. `beforeWrite` gets the record as it was, if there is a change. */
@@ -189,12 +200,12 @@ export function revisionInCopy(stored: LiveObject): Revision {
   }
 }
 
-/** Gives Helm a copied revision back as that of an uninstalled release, which `helm rollback` can then install. */
+/** Gives Helm a copied revision back under this number, as that of an uninstalled release, which `helm rollback` can then install. */
 export async function restoreRecord(
   kube: KubeClient,
   storage: Resource,
   copy: Revision,
-  runId: string,
+  { number, runId }: { number: number; runId: string },
 ): Promise<void> {
   const { stored, record } = await readRecord(kube, SECRETS, copy.record)
   const labels = JSON.parse(
@@ -210,11 +221,16 @@ export async function restoreRecord(
       body: {
         metadata: {
           namespace,
-          name: `sh.helm.release.v1.${record.name}.v${copy.number}`,
-          labels: { ...labels, status },
+          name: `sh.helm.release.v1.${record.name}.v${number}`,
+          labels: { ...labels, status, version: String(number) },
         },
         ...(storage === SECRETS && { type: 'helm.sh/release.v1' }),
-        data: { release: encodeHelmRecord({ ...record, info: { ...record.info, status } }, storage) },
+        data: {
+          release: encodeHelmRecord(
+            { ...record, version: number, info: { ...record.info, status } },
+            storage,
+          ),
+        },
       },
     })
     .catch((error: unknown) => {

@@ -101,10 +101,7 @@ export async function loadProject(
     ? await readSelectionInContext(selection, kubeContext, userFlags, signal)
     : selection
   const { file } = invocation
-  const folder = statSync(file).isDirectory() ? file : dirname(file)
-  const binaries = releases.map(({ file }) =>
-    findHelm(file.helmBinary, dirname(resolve(folder, file.path)), env),
-  )
+  const binaries = releases.map((it) => findHelm(it.file.helmBinary, folderOfRelease(invocation, it), env))
   const [helmBinary, other] = new Set(binaries)
   if (!helmBinary) {
     throw new ShipstepError(
@@ -247,4 +244,9 @@ function parseSyncArgs(args: string[]): HelmFlag[] {
     `helmfile would mangle the --sync-arg ${refused}: it splits at spaces, keeps quotes and drops stray words`,
     'Give each flag its own --sync-arg, as --flag=value without spaces.',
   )
+}
+
+/** The folder of the release's state file, from which its paths start. */
+export function folderOfRelease({ file }: Invocation, release: DeclaredRelease): string {
+  return dirname(resolve(statSync(file).isDirectory() ? file : dirname(file), release.file.path))
 }

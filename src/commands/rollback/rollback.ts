@@ -1,4 +1,5 @@
 import { join } from 'node:path'
+import { driverOf } from '../../clients/helm/records.ts'
 import { defaultHelmfile } from '../../clients/helmfile/project.ts'
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { Journal } from '../../deploy/journal.ts'
@@ -23,6 +24,8 @@ import { type Deploy, isTouched, isUpgrade } from '../../state/ledger/deploy.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
 import { isStepKey, type Phase, undoKey } from '../../state/ledger/task-key.ts'
 import type { Session, SessionConfig } from '../../state/session.ts'
+import { ShipstepError } from '../../util/errors.ts'
+import { shellCommand } from '../../util/text.ts'
 import { connect } from '../connect.ts'
 import { refuseReleaseVariables } from '../helm-variables.ts'
 import { keyedSteps, plainWork } from '../pending-work.ts'
@@ -70,7 +73,12 @@ async function withHelmfileOfDeploy(session: Session, choice: DeployChoice): Pro
   // A missing permission is left to the run, which names them all.
   const journal = await unlessForbidden(readJournal(session))
   if (!journal) return session
-  const { helmfile: own, environment } = chooseDeploy(journal.ledger, choice)
+  const { helmfile: own, environment, helmDriver, releases } = chooseDeploy(journal.ledger, choice)
+  if (helmDriver && helmDriver !== driverOf(session.env) && releases.length > 0)
+    throw new ShipstepError(
+      `That deploy ran with Helm's storage driver ${helmDriver}, so its releases cannot be seen from here`,
+      `Run this with ${shellCommand([`HELM_DRIVER=${helmDriver}`])}.`,
+    )
   secrets.exempt(environment ?? '')
   const file = own && !choice.helmfile ? join(checkoutRoot(process.cwd()), own.file) : helmfile.file
   return { ...session, helmfile: { ...helmfile, file, environment: environment ?? helmfile.environment } }

@@ -42,12 +42,15 @@ export function whatIsLost(
   return [
     ...findings.flatMap(({ rule, object }) =>
       rule === 'revision-missing' && object
-        ? `Release ${namespacedName(object)} does not go back, since Helm no longer has its old revision.`
+        ? `Release ${namespacedName(object)} does not go back, since Helm cannot deploy its old revision.`
         : [],
     ),
     ...(deployer?.kind === 'rollback' ? deployer.missing : []).map(
       ({ release, id }) =>
         `${describeObject(id)} of release ${release} is missing. A helmfile hook may have deleted it.`,
+    ),
+    ...(deployer?.kind === 'rollback' ? deployer.lostEdits : []).map(
+      (edit) => `A manual edit is lost, since its object is made anew: ${edit}.`,
     ),
     ...Object.entries(deletedData)
       .filter(([, uid]) => !uids.has(uid))

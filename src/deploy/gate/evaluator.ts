@@ -180,14 +180,15 @@ export class RequestEvaluator {
   #updateOf(id: ObjectId, live: LiveObject | undefined, after: Manifest, planned: Change[]): Change {
     const { release } = this.call
     const resource = this.#discovery.find(after)
-    const { desired, isOverwritten } = planned.find((it) => it.desired?.unit === release) ?? {}
+    const { desired, isOverwritten, removal } = planned.find((it) => it.desired?.unit === release) ?? {}
     const sent = { manifest: after, origin: desired?.origin ?? ('template' as const), file: '', line: 0 }
     return {
       ...newChange(id, after.apiVersion, live),
       ...changeBetween(live, after),
       desired: { ...sent, id, unit: release, resource },
       previous: previousManifest(release, id),
-      isOverwritten,
+      // helmfile tries an upgrade before it reinstalls, and the plan has judged the loss of the whole object.
+      isOverwritten: isOverwritten || (removal?.cause === 'reinstalled' && !removal.isKept),
     }
   }
 

@@ -1,7 +1,14 @@
 import pLimit from 'p-limit'
 import type { Helm } from '../../clients/helm/binary.ts'
 import { amendManifest, withoutAmendments } from '../../clients/helm/record-edits.ts'
-import { readHistory, recordStorage, restoreRecord, rewriteRecord } from '../../clients/helm/records.ts'
+import {
+  listRevisions,
+  type Revision,
+  readHistory,
+  recordStorage,
+  restoreRecord,
+  rewriteRecord,
+} from '../../clients/helm/records.ts'
 import {
   type GateConnection,
   type HelmCall,
@@ -24,6 +31,7 @@ import { idFromKey, keyOf, type Manifest } from '../../objects/object.ts'
 import { placedId } from '../../plan/diff/placement.ts'
 import type { Plan } from '../../plan/plan.ts'
 import { readIsTemplateOf } from '../../plan/sources/helm/ownership.ts'
+import type { Release } from '../../plan/sources/helm/release.ts'
 import type { TaskOf } from '../../plan/tasks/task.ts'
 import { type Deploy, isTouched } from '../../state/ledger/deploy.ts'
 import type { Session } from '../../state/session.ts'
@@ -51,15 +59,16 @@ export async function rollBackRelease(
  * newest gets every object that exists, and the old one the hand edits. An uninstalled release gets its record back.
  */
 export async function amendRecords(
-  { kube, env, access }: Session,
+  session: Session,
   { discovery, changes }: Plan,
-  { release, revision: old }: TaskOf<'records'>,
+  { release, revision }: TaskOf<'records'>,
 ): Promise<void> {
-  const { history, previous, objects, settings } = release
-  if (!history)
-    return old && access.mode === 'write'
-      ? restoreRecord(kube, recordStorage(env), old, access.runId)
-      : undefined
+  const { kube } = session
+  const { history, objects, settings } = release
+  const [latest, old] = history
+    ? [history.latest, revision]
+    : await restoreRecords(session, release, revision)
+  if (!latest) return
   const keyIn = (manifest: Manifest): string => keyOf(placedId(discovery, manifest, release.namespace))
   if (old) {
     const wanted = new Map(
@@ -71,9 +80,12 @@ export async function amendRecords(
     }
     await rewriteRecord(kube, old, (text) => amendManifest(text, withEdits, []))
   }
-  if (old === history.latest) return
+  if (old === latest) return
 
-  const listed = new Set((await history.latest.content()).templates().map(keyIn))
+  // An object that comes back from another release is as that one has applied it.
+  const taken = changes.flatMap(({ desired, previous }) => (desired?.unit === release && previous) || [])
+  const previous = [...new Map([...release.previous, ...taken].map((it) => [keyIn(it), it])).values()]
+  const listed = new Set((await latest.content()).templates().map(keyIn))
   const existing = new Set(changes.filter(({ before }) => before).map(({ id }) => keyOf(id)))
   const unlisted = previous.filter(
     (manifest) => !listed.has(keyIn(manifest)) && existing.has(keyIn(manifest)),
@@ -87,7 +99,21 @@ export async function amendRecords(
     const other = applied.get(keyIn(manifest))
     return other && compare(manifest, other).length > 0 ? other : manifest
   }
-  await rewriteRecord(kube, history.latest, (text) => amendManifest(text, asApplied, added))
+  await rewriteRecord(kube, latest, (text) => amendManifest(text, asApplied, added))
+}
+
+/** Restores a saved record twice, since Helm needs a newest revision to go back from, and an old one to go to. Returns those two. */
+async function restoreRecords(
+  { kube, env, access }: Session,
+  release: Release,
+  saved: Revision | undefined,
+): Promise<(Revision | undefined)[]> {
+  if (!saved || access.mode !== 'write') return []
+  const storage = recordStorage(env)
+  for (const number of [saved.number, saved.number + 1])
+    await restoreRecord(kube, storage, saved, { number, runId: access.runId })
+  const revisions = await listRevisions(kube, storage, release)
+  return [revisions[0], revisions.find(({ number }) => number === saved.number)]
 }
 
 /** Runs Helm through the wrapper, so that its requests pass the gate. */

@@ -1,4 +1,6 @@
 import pLimit from 'p-limit'
+import { listRevisions, recordStorage } from '../../clients/helm/records.ts'
+import { isNeededBy } from '../../clients/helmfile/state.ts'
 import { encodeHelmOwner, isOwnedByRelease } from '../../objects/helm-metadata.ts'
 import { isSecretOrConfigMap } from '../../objects/kinds.ts'
 import { keyOf, namespacedName } from '../../objects/object.ts'
@@ -17,24 +19,34 @@ import type { Ledger } from '../../state/ledger/format.ts'
 import { presentDeploy } from '../../state/ledger/history.ts'
 import type { SecretSources } from '../../state/ledger/secret-sources.ts'
 import { saveRecord } from '../../state/saved-records.ts'
-import { DEFAULT_CONCURRENCY } from '../../state/session.ts'
+import { DEFAULT_CONCURRENCY, type Session } from '../../state/session.ts'
+import { withPrerequisitesFirst } from '../../util/lists.ts'
 import type { RunContext } from '../context.ts'
 
 // The ledger cuts each overwritten edit to this length.
 const EDIT_LENGTH = 500
 
 /** Gathers all that the ledger must know of a plan before Helm starts. */
-export async function readWayBack(ledger: Ledger, plan: Plan): Promise<EventOf<'sync-planned'>> {
+export async function readWayBack(
+  { kube, env }: Session,
+  ledger: Ledger,
+  plan: Plan,
+): Promise<EventOf<'sync-planned'>> {
   const present = presentDeploy(ledger)
-  const releases = await pLimit(DEFAULT_CONCURRENCY).map(releasesIn(plan), async (release) => {
-    const deploy = lastDeployOf(ledger.deploys, release)
-    const entry = releaseOf(deploy, release)
-    const isAsLeft = deploy && entry ? await readIsAsLeft(deploy, entry, release.history) : false
-    return { ...plannedRelease(release), isAsLeft }
-  })
+  const releases = await pLimit(DEFAULT_CONCURRENCY).map(
+    inOrderOfUninstalls(releasesIn(plan)),
+    async (release) => {
+      const deploy = lastDeployOf(ledger.deploys, release)
+      const entry = releaseOf(deploy, release)
+      const isAsLeft = deploy && entry ? await readIsAsLeft(deploy, entry, release.history) : false
+      // The revisions that an uninstall has kept must not be taken for those that somebody makes during this run.
+      const latest = release.history?.latest ?? (await listRevisions(kube, recordStorage(env), release))[0]
+      return { ...plannedRelease(release), seen: latest?.number ?? 0, isAsLeft }
+    },
+  )
   const secretSources = plan.releases.map((release): [string, SecretSources] => [
     namespacedName(release),
-    { places: release.secretPaths ?? '', lookups: release.render?.lookups?.filter(isSecretLookup) },
+    { places: release.secretPaths ?? '', lookups: release.lookups?.filter(isSecretLookup) },
   ])
   return {
     type: 'sync-planned',
@@ -56,6 +68,15 @@ export async function saveWayBack(
   const revision = release.history?.revisions.find(({ record }) => record.uid === before?.uid)
   if (!revision || work.undoes || access.mode !== 'write') return
   journal.note(await saveRecord(kube, release, revision, access.runId))
+}
+
+/** Puts each uninstalled release after those that need it, so that a rollback, which goes backwards, installs it first. */
+function inOrderOfUninstalls(releases: Release[]): Release[] {
+  const leaving = releases.filter(({ action }) => action === 'uninstall')
+  const needs = ({ declaration: one }: Release, { declaration: other }: Release): boolean =>
+    one !== undefined && other !== undefined && isNeededBy(other, one)
+  const ordered = withPrerequisitesFirst(leaving, needs).reverse()
+  return releases.map((it) => ordered[leaving.indexOf(it)] ?? it)
 }
 
 function factsOf(plan: Plan, touched: string[]): EventOf<'sync-planned'>['facts'] {
@@ -106,14 +127,13 @@ function plannedRelease({
   history,
   action,
   isUnchanged = false,
-}: Release): Omit<PlannedRelease, 'isAsLeft'> {
+}: Release): Omit<PlannedRelease, 'seen' | 'isAsLeft'> {
   const { runsHooks, waits, waitStrategy, waitsForJobs, timeout, helmfileHooks: hooks } = settings
   return {
     name,
     namespace,
     ...{ runsHooks, waits, waitStrategy, waitsForJobs, timeout },
     before: history ? { number: history.current.number, uid: history.current.record.uid } : null,
-    seen: history?.latest.number ?? 0,
     isUnchanged,
     mayUninstall: action === 'uninstall' || settings.reinstallsIfForbidden || undefined,
     hasPreHooks: hooks.some((hook) => hook.event.startsWith('pre') && hookMayWrite(hook)) || undefined,

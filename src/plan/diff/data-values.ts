@@ -1,3 +1,4 @@
+import { collectionPath, objectPath } from '../../clients/kube/resource.ts'
 import { withStoredData } from '../../objects/compare.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isHumanManager, ownedFields } from '../../objects/fields/managers.ts'
@@ -51,6 +52,15 @@ export function lostKeys(change: Change): string[] {
   return [...dataValuesOf(before)].flatMap(([key, value]) => (value && value !== next.get(key) ? key : []))
 }
 
+/** Whether the object is deleted and then rendered by a chart that looks it up, which will no longer find the values of the plan's render. */
+export function losesItsLookup(change: Change): boolean {
+  const { id, desired } = change
+  if (!isDeleted(change) || !isSecretOrConfigMap(id)) return false
+  const resource = valuesResourceOf(id)
+  const paths = [objectPath(resource, id), collectionPath(resource, id.namespace)]
+  return desired?.unit.lookups?.some((url) => paths.includes(url.replace(/\?.*/, ''))) ?? false
+}
+
 export function isRecorded(recorded: Manifest[], key: string, value: string | undefined): boolean {
   return recorded.some((manifest) => dataValuesOf(manifest).get(key) === value)
 }
@@ -65,7 +75,9 @@ export function irreplaceableKeys(
 ): Record<'edited' | 'generated', string[]> {
   const { id, before, after, removal, impact } = change
   const [values, lost] = [dataValuesOf(before), lostKeys(change)]
-  const edited = lost.filter((key) => !isRecorded(recorded, key, values.get(key)))
+  // A failed upgrade that has looked an edit up has it on record too.
+  const lookedUp = losesItsLookup(change) ? editedKeys(change).flatMap(({ keys }) => keys) : []
+  const edited = lost.filter((key) => lookedUp.includes(key) || !isRecorded(recorded, key, values.get(key)))
   const remaining = new Set(
     [...dataValuesOf(isDeleted(change) ? undefined : after).values()].flatMap(wordsOfValue),
   )
@@ -99,7 +111,7 @@ export interface EditedKeys {
 export function editedKeys(change: Change): EditedKeys[] {
   const { id, before, previous, desired, hook } = change
   if (!before || !isSecretOrConfigMap(id)) return []
-  const manifests = [previous, desired?.manifest, hook?.manifest].filter(
+  const manifests = [previous, losesItsLookup(change) ? undefined : desired?.manifest, hook?.manifest].filter(
     (it): it is Manifest => it !== undefined,
   )
   const isInNoManifest = (path: string[]): boolean =>

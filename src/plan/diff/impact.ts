@@ -11,6 +11,7 @@ import { claimsScaledAway, deletesClaims, ordinalsOf, wasNeverBound } from '../.
 import type { Session } from '../../state/session.ts'
 import { type Change, type Dependent, type Impact, isDeleted, NO_IMPACT } from '../model/change.ts'
 import { readCrdUsage } from './crd-usage.ts'
+import { losesItsLookup } from './data-values.ts'
 import { withDeletions } from './deletions.ts'
 import { DependentFinder, type FinderOptions, isWrittenByHand } from './dependents.ts'
 
@@ -101,7 +102,7 @@ async function readUniqueKeys({ kube }: Session, secret: LiveObject, changes: Ch
     const values = new Set(others.flatMap(entriesOf).map(([, value]) => value))
     unique = unique.filter(([, value]) => !values.has(value))
   }
-  strikeOff(secrets.flatMap(({ after, hook }) => [after, hook?.manifest]))
+  strikeOff(secrets.flatMap((it) => [losesItsLookup(it) ? undefined : it.after, it.hook?.manifest]))
 
   // Search the namespace too, since users copy the values to a Secret of their own and point the chart at that.
   const touched = new Set([secret, ...secrets.map(({ before }) => before)].map((it) => it?.metadata.uid))

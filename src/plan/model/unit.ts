@@ -52,6 +52,8 @@ export interface Unit extends NamespacedName {
   mayInstallCrds?: boolean
   /** Why the unit could not be rendered, if so. */
   renderFailure?: string
+  /** The API paths that the unit's chart has read with `lookup`. */
+  lookups?: string[]
 }
 
 export interface Rendered extends LocatedManifest {

@@ -59,6 +59,8 @@ export type Deployer = { helm: Helm } & (
       sets: LiveStatefulSet[]
       /** The manual edits that it leaves as they are, in words. */
       keptEdits: string[]
+      /** Those that go with an object that it has to make anew. */
+      lostEdits: string[]
       /** The objects that are gone from releases which it leaves alone, and whose helmfile hooks may have deleted them. */
       missing: { release: string; id: ObjectId }[]
     }

@@ -58,6 +58,8 @@ export const deploySchema = z.object({
   helmfile: helmfileIdSchema.nullable(),
   /** The helmfile environment, if the deploy had or named one. */
   environment: z.string().nullable(),
+  /** `HELM_DRIVER`, which says where Helm's records are. Formats 1 to 3 did not note it. */
+  helmDriver: z.string().optional(),
   /** A keyed digest of what it set out to deploy, by which a retry is recognised. */
   intent: z.string().optional(),
   /** The two versions differ for an upgrade, and for no other deploy. */

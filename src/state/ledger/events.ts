@@ -10,7 +10,8 @@ import type { RunRecord } from './run-record.ts'
 import type { SecretSources } from './secret-sources.ts'
 
 /** What a run sets out to do, as far as the ledger cares. */
-export interface RunAim extends Pick<Deploy, 'from' | 'to' | 'helmfile' | 'environment' | 'intent'> {
+export interface RunAim
+  extends Pick<Deploy, 'from' | 'to' | 'helmfile' | 'environment' | 'helmDriver' | 'intent'> {
   command: 'up' | 'run' | 'sync'
 
   /** The run has `pre` steps to do, so that whatever was synced before them has to be synced again. */

@@ -149,6 +149,7 @@ function withDeploy(ledger: Ledger, aim: RunAim, runId: string, formerEnvironmen
     changedBy: earlier.changedBy.slice(-RUNS_NAMED),
     helmfile: helmfile ?? earlier.helmfile,
     environment: aim.environment ?? earlier.environment,
+    helmDriver: earlier.releases.length > 0 ? earlier.helmDriver : aim.helmDriver,
     intent,
     to: command === 'up' ? aim.to : earlier.to,
     releases: earlier.releases.filter((it) => !isAnothers(namespacedName(it))),

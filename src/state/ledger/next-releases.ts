@@ -88,10 +88,21 @@ function wayBackOf(
   const left = releaseOf(from, planned)
   const { worst } = baselineIn(present) ?? {}
   // The way back is inherited only within one version, since a rollback of this deploy undoes no upgrade.
-  if (left?.after && from?.from === present.from && isLeftBroken(left, worst, baselineIn(from)))
+  if (
+    left &&
+    from?.from === present.from &&
+    mayBeInherited(left, from) &&
+    isLeftBroken(left, worst, baselineIn(from))
+  )
     return { entry: { ...entry, ...(left.lastGood ? { before: left.lastGood } : wayOf(left)) }, from, owed }
   const isFailing = worst === 'failed' && planned.before?.number === planned.seen
   return { entry: { ...entry, wasUnhealthy: isFailing || left?.fault === 'unhealthy' || undefined }, owed }
+}
+
+/** A new release may be the successor of one that its deploy has uninstalled. Uninstalling it alone would then leave neither. */
+function mayBeInherited({ before, after, lastGood }: DeployedRelease, { releases }: Deploy): boolean {
+  const isSuccessor = !before && !lastGood && releases.some((it) => it.before && it.after === null)
+  return Boolean(after) && !isSuccessor
 }
 
 /** A release starts anew if somebody has changed it since the last attempt. One that is gone keeps its saved record. */

@@ -9,6 +9,7 @@ import {
 import { withErrorSubject } from '../../../clients/kube/api-error.ts'
 import { fieldPath } from '../../../objects/fields/field-path.ts'
 import { HELM_MANAGER, KEPT_MANAGER, ownedFields, STEP_MANAGER } from '../../../objects/fields/managers.ts'
+import { helmOwner } from '../../../objects/helm-metadata.ts'
 import {
   describeObject,
   LAST_APPLIED,
@@ -94,13 +95,16 @@ export class ValueCopier {
           annotations: ownAnnotations,
         }
       : undefined
+    // After a rollback that stopped half-way, a release may delete what Helm has written for another.
+    const owner = deleted && helmOwner(before.metadata)
+    const isAnothers = owner !== undefined && namespacedName(owner) !== namespacedName(this.#release)
     const origin: CopyOrigin = {
       kind: id.kind,
       name: id.name,
       run: access.runId,
       release: namespacedName(this.#release),
       createdAt: creationTimestamp,
-      editors: editorsOf(edited, [before, planned]),
+      editors: editorsOf(edited, [before, planned], isAnothers ? undefined : KEPT_MANAGER),
       binaryKeys: Object.keys(before.binaryData ?? {}),
       deleted,
       owners: deleted && ownerReferences,
@@ -153,17 +157,21 @@ export class ValueCopier {
 }
 
 /**
- * Returns the field manager of each edited key, or `shipstep-kept` if only Helm is on record. A step's keys are left
- * out, for its `undo` to restore.
+ * Returns the field manager of each edited key, or `fallback` if only Helm is on record. A step's keys are left out,
+ * for its `undo` to restore.
  */
-function editorsOf(keys: string[], states: (LiveObject | undefined)[]): Record<string, string> {
+function editorsOf(
+  keys: string[],
+  states: (LiveObject | undefined)[],
+  fallback: string | undefined,
+): Record<string, string> {
   const entries = states
     .flatMap((it) => it?.metadata.managedFields ?? [])
     .filter(({ manager }) => manager !== HELM_MANAGER)
-  const editorOf = (key: string): string =>
+  const editorOf = (key: string): string | undefined =>
     entries.find((entry) => VALUE_MAPS.some((map) => ownedFields(entry).has(fieldPath(map, key))))?.manager ??
-    KEPT_MANAGER
+    fallback
   return Object.fromEntries(
-    keys.map((key) => [key, editorOf(key)]).filter(([, editor]) => editor !== STEP_MANAGER),
+    keys.map((key) => [key, editorOf(key)]).filter(([, editor]) => editor && editor !== STEP_MANAGER),
   )
 }

@@ -24,20 +24,20 @@ const REFERENCE = String.raw`ref\+|fetchSecretValue|expandSecretRefs`
 const ANY_VALUE = String.raw`(?<=: |:"|- )\S`
 
 /**
- * Registers the secret values that this Helm call is given. Returns their paths, at which older revisions have the old
- * secrets.
+ * Registers the secret values that this Helm call is given, or among the `stored` values of a release that Helm is not
+ * called for. Returns their paths, at which older revisions have the old secrets.
  */
 export async function addSecretValues(
   secrets: Secrets,
   sources: ValueSources,
-  { args, cwd }: Pick<HelmCall, 'args' | 'cwd'>,
+  { args, cwd, stored }: Pick<HelmCall, 'args' | 'cwd'> & { stored?: unknown },
 ): Promise<SecretPaths> {
   const [plain = [], encrypted = []] = await Promise.all(
     [sources.plainFiles, sources.secretFiles].map((files) => readValuesFiles(cwd, files)),
   )
   const keys = secretValueKeys(plain, encrypted, sources)
   if (keys.size === 0) return ''
-  const given = await readGivenValues(args, cwd)
+  const given = [...(await readGivenValues(args, cwd)), ...leavesOf(stored)]
   // Remove references first, since `ref+echo://` spells out its secret, which would then seem to be public.
   const inClear = plain.map((text) => text.replace(/ref\+\S+/g, ''))
   const isSecret = (leaf: Leaf): boolean =>

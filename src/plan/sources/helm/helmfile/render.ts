@@ -8,7 +8,7 @@ import {
 import { flagValue, isFlagOn } from '../../../../clients/helm/flags.ts'
 import { type ReleaseHistory, readHistory, recordStorage } from '../../../../clients/helm/records.ts'
 import type { HelmfileOptions } from '../../../../clients/helmfile/options.ts'
-import { loadProject, type Project } from '../../../../clients/helmfile/project.ts'
+import { folderOfRelease, loadProject, type Project } from '../../../../clients/helmfile/project.ts'
 import { type DeclaredRelease, isNeededBy } from '../../../../clients/helmfile/state.ts'
 import { namespacedName } from '../../../../objects/object.ts'
 import { mergeSecretPaths } from '../../../../objects/secrets/secret-paths.ts'
@@ -21,7 +21,7 @@ import type { RenderAgain } from '../../source.ts'
 import { isStuck, type Release, type ReleaseDraft, releasesFrom, releasesIn } from '../release.ts'
 import { type LiveCluster, renderAgain, renderLive } from '../render/live.ts'
 import { asRendered, type Render } from '../render/output.ts'
-import { addRecordedSecrets } from '../secret-values.ts'
+import { addRecordedSecrets, addSecretValues } from '../secret-values.ts'
 import type { ReleaseSettings } from '../settings.ts'
 
 /** A helmfile, rendered for this cluster. */
@@ -158,15 +158,18 @@ function withKnownHistories(histories: Histories, known: Histories = new Map()):
 
 /** Turns renders into units, in helmfile's order: file by file, with each file's uninstalls first. */
 export async function readDesiredState(
-  { kube, concurrency }: Session,
+  { kube, concurrency, secrets }: Session,
   project: Project,
   renders: Render[],
   histories: Histories,
 ): Promise<DesiredState> {
   const files = [...new Set(project.releases.map(({ file }) => file))]
-  const uninstalls = project.releases
-    .filter((release) => !release.installed && histories.get(release))
-    .map((release): Render => ({ release, objects: [] }))
+  const leaving = project.releases.filter((release) => !release.installed && histories.get(release))
+  const uninstalls = await pLimit(concurrency).map(leaving, async (release): Promise<Render> => {
+    const { values: stored } = (await histories.get(release)?.current.content()) ?? {}
+    const given = { args: [], cwd: folderOfRelease(project.invocation, release), stored }
+    return { release, objects: [], secretPaths: await addSecretValues(secrets, release.valueSources, given) }
+  })
   const ordered = files.flatMap((file) =>
     [...uninstalls, ...renders].filter(({ release }) => release.file === file),
   )
@@ -228,7 +231,8 @@ async function readReleaseDraft(
     previousHooks: record?.hooks() ?? [],
     settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
-    render: { inputs, renderHash, contentHash, crdFiles, lookups },
+    render: { inputs, renderHash, contentHash, crdFiles },
+    lookups,
     rendersAsDeployed: history?.latest.status === 'deployed' && record?.renderHash === renderHash,
     renderFailure: failure?.message ?? stuck,
   }

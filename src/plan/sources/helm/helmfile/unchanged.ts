@@ -47,7 +47,7 @@ export function unchangedReleases(state: DesiredState, paired: Change[], owedHoo
   const isChanged = (unit: Unit | undefined): boolean =>
     unit !== undefined && changed.has(namespacedName(unit))
 
-  const withLookups = new Set(releases.filter(({ render }) => render?.lookups?.length))
+  const withLookups = new Set(releases.filter(({ lookups }) => lookups?.length))
   const writes = [...withLookups].every(isChanged) ? [] : writesOf(releases.filter(isChanged), paired, state)
   // A chart that looks up something which this run writes must be synced too, and its writes may affect further charts.
   for (;;) {
@@ -76,7 +76,7 @@ function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState):
 
 /** Whether the release's chart looks up an object that another release writes. It is rendered before its own writes. */
 function looksUpAnyWrite(release: Release, writes: PlannedWrite[], discovery: Discovery): boolean {
-  return (release.render?.lookups ?? []).some((url) => {
+  return (release.lookups ?? []).some((url) => {
     const place = parseApiPath(url.split('?')[0] ?? '')
     const resource = place && discovery.at(place)
     return writes.some(

@@ -8,11 +8,13 @@ import {
   readHistory,
   recordStorage,
 } from '../../../../clients/helm/records.ts'
+import { parseCrd } from '../../../../objects/crd.ts'
 import { releaseId } from '../../../../objects/helm-metadata.ts'
 import { isStatefulSet } from '../../../../objects/kinds.ts'
 import {
   idOf,
   keyOf,
+  kindKeyOf,
   type Manifest,
   type NamespacedName,
   namespacedName,
@@ -27,6 +29,7 @@ import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sou
 import { readSavedRecord } from '../../../../state/saved-records.ts'
 import type { Session } from '../../../../state/session.ts'
 import { ShipstepError } from '../../../../util/errors.ts'
+import { withPrerequisitesFirst } from '../../../../util/lists.ts'
 import { acceptFlag, type Finding } from '../../../model/finding.ts'
 import type { ReleaseDraft } from '../release.ts'
 import { asRendered } from '../render/output.ts'
@@ -70,12 +73,35 @@ export async function readRollbackTargets(
     },
   )
   return {
-    drafts: ways.flatMap(({ drafts = [] }) => drafts),
+    drafts: withCrdsInTime(ways.map(({ drafts = [] }) => drafts)).flat(),
     findings: ways.flatMap(({ findings = [] }) => findings),
     sets: ways.flatMap(({ sets = [] }) => sets),
     exposed: ways.flatMap(({ exposed = [] }) => exposed),
     revisions: new Map(ways.flatMap(({ revision }) => (revision ? [revision] : []))),
   }
+}
+
+/** Has a release that is installed again come before those whose objects need its CRDs. Each item is one release's drafts. */
+function withCrdsInTime(releases: ReleaseDraft[][]): ReleaseDraft[][] {
+  const manifestsOf = (drafts: ReleaseDraft[]): Manifest[] =>
+    drafts.flatMap(({ objects }) => objects.map(({ manifest }) => manifest))
+  const bringing = new Map(
+    releases.map((drafts) => [drafts, definedKinds(manifestsOf(drafts.filter(({ history }) => !history)))]),
+  )
+  return withPrerequisitesFirst(releases, (one, other) =>
+    (bringing.get(other) ?? []).some((kind) => manifestsOf(one).some((it) => kindKeyOf(idOf(it)) === kind)),
+  )
+}
+
+function definedKinds(manifests: Manifest[]): string[] {
+  return manifests.flatMap((it) => parseCrd(it) ?? []).map(kindKeyOf)
+}
+
+/** Finds an object whose CRD is gone and is a template of the same revision. Helm builds all objects before it applies any. */
+async function findUnbuildable({ kube }: Session, revision: Revision): Promise<Manifest | undefined> {
+  const templates = (await revision.content()).templates()
+  const [kinds, discovery] = [definedKinds(templates), await kube.discover()]
+  return templates.find((it) => kinds.includes(kindKeyOf(idOf(it))) && !discovery.find(it))
 }
 
 /** One release on its way back. `target` is Helm's own revision or a saved one, and undefined for an uninstall. */
@@ -91,7 +117,15 @@ async function readWay(
   helm: Helm,
   { deploy, entry, history, target }: Way,
 ): Promise<RollbackTarget> {
-  if (entry.before && !target) return { findings: [revisionMissing(entry, entry.before.number)] }
+  if (entry.before && !target) {
+    const cause = `Helm no longer has its revision ${entry.before.number}, to which it would go back. An uninstall deletes a release's history, and historyMax shortens it`
+    return { findings: [revisionMissing(entry, cause)] }
+  }
+  const unbuildable = target && !history ? await findUnbuildable(session, target) : undefined
+  if (unbuildable) {
+    const cause = `Helm cannot install its old revision again, since that has both a ${unbuildable.kind} and the CRD that it needs`
+    return { findings: [revisionMissing(entry, cause)] }
+  }
   return {
     drafts: await readDrafts(session, helm, entry, history, target),
     sets: await readStatefulSets(entry, target),
@@ -193,7 +227,13 @@ async function readDrafts(
       previous: from ? await readManifestsSince(from, to) : [],
       previousCrds: [],
       previousHooks: latest?.hooks() ?? [],
-      settings: settingsFor(entry, helm, serverSide, helmfile.forceConflicts),
+      // A rollback hook expects an installed release, such as the ServiceAccount of its Job.
+      settings: settingsFor(
+        { ...entry, runsHooks: entry.runsHooks && history !== undefined },
+        helm,
+        serverSide,
+        helmfile.forceConflicts,
+      ),
     }
   }
   if (target && history?.revisions.includes(target)) return [await draft(history, target)]
@@ -273,13 +313,13 @@ function settingsFor(
   }
 }
 
-function revisionMissing(release: NamespacedName, number: number): Finding {
+function revisionMissing(release: NamespacedName, message: string): Finding {
   const object = releaseId(release)
   return {
     rule: 'revision-missing',
     severity: 'error',
     object,
-    message: `Helm no longer has its revision ${number}, to which it would go back. An uninstall deletes a release's history, and historyMax shortens it`,
+    message,
     fix: `Pass ${acceptFlag('revision-missing', object)} to leave this release as it is, and afterwards sync it from the old checkout.`,
     isAcceptable: true,
   }

@@ -1,7 +1,12 @@
 import pLimit from 'p-limit'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import { isPolicyHeldBy, REMEDY_MANAGER } from '../../../../objects/fields/managers.ts'
-import { helmOwner, isKeptByUpgrade, RESOURCE_POLICY } from '../../../../objects/helm-metadata.ts'
+import {
+  helmOwner,
+  isKeptByUpgrade,
+  isOwnedByRelease,
+  RESOURCE_POLICY,
+} from '../../../../objects/helm-metadata.ts'
 import { isKind, JOBS, PODS } from '../../../../objects/kinds.ts'
 import { applyMergePatch } from '../../../../objects/merge.ts'
 import { keyOf, type Manifest, namespacedName, type ObjectId } from '../../../../objects/object.ts'
@@ -10,9 +15,10 @@ import { type Deploy, isTouched } from '../../../../state/ledger/deploy.ts'
 import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../../state/session.ts'
 import { placedId } from '../../../diff/placement.ts'
-import { type Change, canBeKept, changeBetween } from '../../../model/change.ts'
+import { type Change, canBeKept, changeBetween, isDeleted } from '../../../model/change.ts'
+import { previousManifest } from '../../../model/unit.ts'
 import type { Source } from '../../source.ts'
-import { describeEdits, findHandEdits, withHandEdits } from '../hand-edits.ts'
+import { describeEdits, findHandEdits, type HandEdit, withHandEdits } from '../hand-edits.ts'
 import { releasesFrom } from '../release.ts'
 import { readOwnHelm } from '../uninstall.ts'
 import { type RollbackTargets, readRollbackTargets } from './revisions.ts'
@@ -36,7 +42,9 @@ export function rollbackSource(
         secretSources,
       )
       const discovery = await kube.discover()
+      const edits = new Map<string, HandEdit[]>()
       const keptEdits: string[] = []
+      const lostEdits: string[] = []
       return {
         discovery,
         units: releasesFrom(discovery, drafts),
@@ -46,26 +54,42 @@ export function rollbackSource(
           deploy,
           revisions,
           keptEdits,
+          lostEdits,
           missing: await readMissing(session, discovery, exposed),
           sets: await readLiveStatefulSets(session, discovery, sets),
         },
         findings,
         adaptTo(paired) {
-          for (const { id, desired, before, previous } of paired) {
+          for (const change of paired) {
+            const { desired, before } = change
             if (!desired || !before) continue
-            const { forcesConflicts } = desired.unit.applier
-            const edits = findHandEdits(desired.manifest, before)
-            keptEdits.push(
-              ...describeEdits(
-                id,
-                edits.filter(({ isAddition }) => isAddition || !forcesConflicts),
-              ),
-            )
-            if (!forcesConflicts) desired.manifest = withHandEdits(desired.manifest, edits, previous)
+            change.previous = lastAppliedByOwner(change) ?? change.previous
+            edits.set(keyOf(change.id), findHandEdits(desired.manifest, before))
+            if (!desired.unit.applier.forcesConflicts)
+              desired.manifest = withHandEdits(
+                desired.manifest,
+                edits.get(keyOf(change.id)) ?? [],
+                change.previous,
+              )
           }
         },
         amend(changes) {
           const staying = changes.filter((change) => canBeKept(change) && mustStay(deploy, change))
+          for (const change of changes) {
+            const { id, desired } = change
+            const isMadeAnew = isDeleted(change) && !staying.includes(change)
+            const stays = ({ isAddition }: HandEdit): boolean =>
+              isAddition ? !isMadeAnew : !desired?.unit.applier.forcesConflicts
+            const own = edits.get(keyOf(id)) ?? []
+            keptEdits.push(...describeEdits(id, own.filter(stays)))
+            if (isMadeAnew)
+              lostEdits.push(
+                ...describeEdits(
+                  id,
+                  own.filter((it) => !stays(it)),
+                ),
+              )
+          }
           const withKept = (change: Change): Change =>
             change.removal && staying.includes(change)
               ? { ...change, removal: { ...change.removal, isKept: true } }
@@ -80,19 +104,32 @@ export function rollbackSource(
   }
 }
 
+/** Returns the manifest by which the release that gives an object up has applied it, if that one has it now. */
+function lastAppliedByOwner({ id, before, removal }: Change): Manifest | undefined {
+  return before && removal && isOwnedByRelease(before.metadata, removal.unit)
+    ? previousManifest(removal.unit, id)
+    : undefined
+}
+
 /**
  * Whether a rollback must not delete the object: it existed before the deploy, another release has it or takes it
  * back, or it has the keep policy.
  */
-function mustStay({ adopted, releases: planned }: Deploy, { id, desired, removal, before }: Change): boolean {
+function mustStay(
+  { adopted, releases: planned }: Deploy,
+  { id, desired, removal, before, refusal, prediction }: Change,
+): boolean {
   const releases = planned.filter(isTouched)
   const owner = before && helmOwner(before.metadata)
   return (
     (owner !== undefined && !releases.some((it) => namespacedName(it) === namespacedName(owner))) ||
     Object.hasOwn(adopted, keyOf(id)) ||
-    // An object of a replaced release is made anew, as it was in the deploy, unless it holds data.
+    // An object of a replaced release is made anew only if it holds no data, and may not take the update.
     (desired !== undefined &&
-      (isDataKind(id) || !removal || namespacedName(removal.unit) !== namespacedName(desired.unit))) ||
+      (isDataKind(id) ||
+        (!refusal && prediction.basis === 'exact') ||
+        !removal ||
+        namespacedName(removal.unit) !== namespacedName(desired.unit))) ||
     (before !== undefined && isKeptByUpgrade(before.metadata))
   )
 }

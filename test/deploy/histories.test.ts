@@ -8,6 +8,7 @@ vi.mock('../../src/clients/helm/records.ts', async (original) => {
   return {
     ...(await original()),
     readHistory: async ({ paper }, _, { name }) => historyOf(paper, name),
+    listRevisions: async () => [],
     markFailed: async (_, { stored }) => Object.assign(stored, { status: 'failed' }),
     listInstalled: async () => ({}),
   }

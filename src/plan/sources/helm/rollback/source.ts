@@ -14,6 +14,7 @@ import { isDataKind } from '../../../../objects/storage.ts'
 import { type Deploy, isTouched } from '../../../../state/ledger/deploy.ts'
 import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../../state/session.ts'
+import { without } from '../../../../util/lists.ts'
 import { placedId } from '../../../diff/placement.ts'
 import { type Change, canBeKept, changeBetween, isDeleted } from '../../../model/change.ts'
 import { previousManifest } from '../../../model/unit.ts'
@@ -76,19 +77,10 @@ export function rollbackSource(
         amend(changes) {
           const staying = changes.filter((change) => canBeKept(change) && mustStay(deploy, change))
           for (const change of changes) {
-            const { id, desired } = change
             const isMadeAnew = isDeleted(change) && !staying.includes(change)
-            const stays = ({ isAddition }: HandEdit): boolean =>
-              isAddition ? !isMadeAnew : !desired?.unit.applier.forcesConflicts
-            const own = edits.get(keyOf(id)) ?? []
-            keptEdits.push(...describeEdits(id, own.filter(stays)))
-            if (isMadeAnew)
-              lostEdits.push(
-                ...describeEdits(
-                  id,
-                  own.filter((it) => !stays(it)),
-                ),
-              )
+            const { kept, lost } = fateOfEdits(change, edits.get(keyOf(change.id)) ?? [], isMadeAnew)
+            keptEdits.push(...kept)
+            lostEdits.push(...lost)
           }
           const withKept = (change: Change): Change =>
             change.removal && staying.includes(change)
@@ -102,6 +94,18 @@ export function rollbackSource(
       }
     },
   }
+}
+
+/** Describes the hand edits that a rollback keeps, and those that go with an object that it makes anew. */
+function fateOfEdits(
+  { id, desired }: Change,
+  edits: HandEdit[],
+  isMadeAnew: boolean,
+): Record<'kept' | 'lost', string[]> {
+  const kept = edits.filter(({ isAddition }) =>
+    isAddition ? !isMadeAnew : !desired?.unit.applier.forcesConflicts,
+  )
+  return { kept: describeEdits(id, kept), lost: describeEdits(id, isMadeAnew ? without(edits, kept) : []) }
 }
 
 /** Returns the manifest by which the release that gives an object up has applied it, if that one has it now. */

@@ -1,3 +1,4 @@
+import { Discovery } from '../../src/clients/kube/discovery.ts'
 // A STAND-IN for a cluster, Helm and helmfile, on which whole runs take a millisecond. The task list, the executor, the
 // journal, the ledger and the choice of revisions are the real ones. `test/deploy/histories.test.ts` has the mocks that go with it.
 
@@ -107,6 +108,7 @@ export class PaperCluster {
       session,
       work.undoes,
       { major: 4, version: '4.2.0' },
+      new Discovery([]),
       {},
     )
     if (work.isUpToDate) return { outcome: 'up-to-date', deploy: work.undoes }

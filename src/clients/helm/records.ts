@@ -61,11 +61,11 @@ export interface RevisionContent {
 
 /** Helm's storage driver, in one of its spellings. */
 export function driverOf({ HELM_DRIVER: driver }: NodeJS.ProcessEnv): string {
-  return driver?.replace(/s$/, '') || 'secret'
+  return driver?.replace(/^(secret|configmap)s$/, '$1') || 'secret'
 }
 
 function storageOf(env: NodeJS.ProcessEnv): Resource | undefined {
-  return { secret: SECRETS, configmap: CONFIG_MAPS }[driverOf(env)]
+  return [SECRETS, CONFIG_MAPS].find(({ kind }) => kind.toLowerCase() === driverOf(env))
 }
 
 export function recordStorage(env: NodeJS.ProcessEnv): Resource {

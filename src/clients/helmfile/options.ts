@@ -1,4 +1,5 @@
 import { totalmem } from 'node:os'
+
 /** What the command line says about the helmfile and its sync. */
 export interface HelmfileOptions {
   file?: string

@@ -38,6 +38,7 @@ export function whatIsLost(
   { overwritten, deletedData }: Deploy,
   { deployer, changes, findings }: Plan,
 ): string[] {
+  const { missing = [], lostEdits = [] } = deployer?.kind === 'rollback' ? deployer : {}
   const uids = new Set(changes.map(({ before }) => before?.metadata.uid))
   return [
     ...findings.flatMap(({ rule, object }) =>
@@ -45,13 +46,11 @@ export function whatIsLost(
         ? `Release ${namespacedName(object)} does not go back, since Helm cannot deploy its old revision.`
         : [],
     ),
-    ...(deployer?.kind === 'rollback' ? deployer.missing : []).map(
+    ...missing.map(
       ({ release, id }) =>
         `${describeObject(id)} of release ${release} is missing. A helmfile hook may have deleted it.`,
     ),
-    ...(deployer?.kind === 'rollback' ? deployer.lostEdits : []).map(
-      (edit) => `A manual edit is lost, since its object is made anew: ${edit}.`,
-    ),
+    ...lostEdits.map((edit) => `A manual edit is lost, since its object is made anew: ${edit}.`),
     ...Object.entries(deletedData)
       .filter(([, uid]) => !uids.has(uid))
       .map(([key]) => `The data that was deleted with ${describeObject(idFromKey(key))} does not come back.`),

@@ -144,7 +144,7 @@ test.concurrent('the rollback of a second try at a rename does not leave neither
   await scene.run('apply')
   await scene.run('rollback')
   expect((await scene.get('cm/new')).data).toEqual({ v: '1' })
-  await scene.run(`rollback ${runId} --accept release-changed`)
+  await scene.run(`rollback ${runId}`)
   expect(await scene.alive('cm')).toEqual(['old'])
 })
 

@@ -8,6 +8,7 @@ import {
   readHistory,
   recordStorage,
 } from '../../../../clients/helm/records.ts'
+import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import { parseCrd } from '../../../../objects/crd.ts'
 import { releaseId } from '../../../../objects/helm-metadata.ts'
 import { isStatefulSet } from '../../../../objects/kinds.ts'
@@ -54,6 +55,7 @@ export async function readRollbackTargets(
   session: Session,
   deploy: Deploy,
   helm: Helm,
+  discovery: Discovery,
   secretSources: SecretSourcesByRelease,
 ): Promise<RollbackTargets> {
   const ways = await pLimit(session.concurrency).map(
@@ -68,7 +70,7 @@ export async function readRollbackTargets(
       await addRecordedSecrets(session, secretSources[namespacedName(entry)], [target, ...since])
       return (
         (kept && (await readNothingToDo(deploy, entry, since))) ??
-        readWay(session, helm, { deploy, entry, history, target })
+        readWay(session, helm, discovery, { deploy, entry, history, target })
       )
     },
   )
@@ -88,8 +90,12 @@ function withCrdsInTime(releases: ReleaseDraft[][]): ReleaseDraft[][] {
   const bringing = new Map(
     releases.map((drafts) => [drafts, definedKinds(manifestsOf(drafts.filter(({ history }) => !history)))]),
   )
-  return withPrerequisitesFirst(releases, (one, other) =>
-    (bringing.get(other) ?? []).some((kind) => manifestsOf(one).some((it) => kindKeyOf(idOf(it)) === kind)),
+  const using = new Map(
+    releases.map((drafts) => [drafts, new Set(manifestsOf(drafts).map((it) => kindKeyOf(idOf(it))))]),
+  )
+  return withPrerequisitesFirst(
+    releases,
+    (one, other) => bringing.get(other)?.some((kind) => using.get(one)?.has(kind)) ?? false,
   )
 }
 
@@ -98,9 +104,8 @@ function definedKinds(manifests: Manifest[]): string[] {
 }
 
 /** Finds an object whose CRD is gone and is a template of the same revision. Helm builds all objects before it applies any. */
-async function findUnbuildable({ kube }: Session, revision: Revision): Promise<Manifest | undefined> {
-  const templates = (await revision.content()).templates()
-  const [kinds, discovery] = [definedKinds(templates), await kube.discover()]
+function findUnbuildable(discovery: Discovery, templates: Manifest[]): Manifest | undefined {
+  const kinds = definedKinds(templates)
   return templates.find((it) => kinds.includes(kindKeyOf(idOf(it))) && !discovery.find(it))
 }
 
@@ -115,13 +120,15 @@ interface Way {
 async function readWay(
   session: Session,
   helm: Helm,
+  discovery: Discovery,
   { deploy, entry, history, target }: Way,
 ): Promise<RollbackTarget> {
   if (entry.before && !target) {
     const cause = `Helm no longer has its revision ${entry.before.number}, to which it would go back. An uninstall deletes a release's history, and historyMax shortens it`
     return { findings: [revisionMissing(entry, cause)] }
   }
-  const unbuildable = target && !history ? await findUnbuildable(session, target) : undefined
+  const unbuildable =
+    target && !history ? findUnbuildable(discovery, (await target.content()).templates()) : undefined
   if (unbuildable) {
     const cause = `Helm cannot install its old revision again, since that has both a ${unbuildable.kind} and the CRD that it needs`
     return { findings: [revisionMissing(entry, cause)] }

@@ -36,13 +36,14 @@ export function rollbackSource(
     records: deploy.releases,
     async load() {
       const helm = await readOwnHelm(session)
+      const discovery = await kube.discover()
       const { drafts, findings, revisions, sets, exposed } = await readRollbackTargets(
         session,
         deploy,
         helm,
+        discovery,
         secretSources,
       )
-      const discovery = await kube.discover()
       const edits = new Map<string, HandEdit[]>()
       const keptEdits: string[] = []
       const lostEdits: string[] = []
@@ -65,13 +66,10 @@ export function rollbackSource(
             const { desired, before } = change
             if (!desired || !before) continue
             change.previous = lastAppliedByOwner(change) ?? change.previous
-            edits.set(keyOf(change.id), findHandEdits(desired.manifest, before))
+            const own = findHandEdits(desired.manifest, before)
+            edits.set(keyOf(change.id), own)
             if (!desired.unit.applier.forcesConflicts)
-              desired.manifest = withHandEdits(
-                desired.manifest,
-                edits.get(keyOf(change.id)) ?? [],
-                change.previous,
-              )
+              desired.manifest = withHandEdits(desired.manifest, own, change.previous)
           }
         },
         amend(changes) {

@@ -77,3 +77,8 @@ export function parseApiPath(path: string): ApiPath | undefined {
   if (!version || !plural) return undefined
   return { apiVersion: group ? `${group}/${version}` : version, plural, namespace, name, subresource }
 }
+
+/** Whether a path of the object's kind names that object, or a list that has it. */
+export function coversAddress(place: ApiPath, { namespace, name }: Address): boolean {
+  return [namespace, ''].includes(place.namespace) && [name, ''].includes(place.name)
+}

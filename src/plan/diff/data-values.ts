@@ -1,4 +1,4 @@
-import { collectionPath, objectPath } from '../../clients/kube/resource.ts'
+import { coversAddress } from '../../clients/kube/resource.ts'
 import { withStoredData } from '../../objects/compare.ts'
 import type { FieldPath } from '../../objects/fields/field-set.ts'
 import { isHumanManager, ownedFields } from '../../objects/fields/managers.ts'
@@ -6,6 +6,7 @@ import { CONFIG_MAPS, isSecret, isSecretOrConfigMap, type Resource, SECRETS } fr
 import { idOf, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { valueAt } from '../../objects/value-at.ts'
 import { type Change, isDeleted, unitOf } from '../model/change.ts'
+import { lookedUpBy } from '../model/unit.ts'
 
 // The values of Secrets and ConfigMaps, and which of them a change would lose for good.
 
@@ -55,10 +56,11 @@ export function lostKeys(change: Change): string[] {
 /** Whether the object is deleted and then rendered by a chart that looks it up, which will no longer find the values of the plan's render. */
 export function losesItsLookup(change: Change): boolean {
   const { id, desired } = change
-  if (!isDeleted(change) || !isSecretOrConfigMap(id)) return false
-  const resource = valuesResourceOf(id)
-  const paths = [objectPath(resource, id), collectionPath(resource, id.namespace)]
-  return desired?.unit.lookups?.some((url) => paths.includes(url.replace(/\?.*/, ''))) ?? false
+  if (!desired || !isDeleted(change) || !isSecretOrConfigMap(id)) return false
+  const { apiVersion, plural } = valuesResourceOf(id)
+  return lookedUpBy(desired.unit).some(
+    (place) => place.apiVersion === apiVersion && place.plural === plural && coversAddress(place, id),
+  )
 }
 
 export function isRecorded(recorded: Manifest[], key: string, value: string | undefined): boolean {

@@ -1,5 +1,6 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
+import { type ApiPath, parseApiPath } from '../../clients/kube/resource.ts'
 import type { Difference } from '../../objects/compare.ts'
 import type { PendingApply, RetainedFields } from '../../objects/fields/pruning.ts'
 import type { Resource } from '../../objects/kinds.ts'
@@ -108,6 +109,11 @@ export function previousManifest({ previous }: Unit, id: ObjectId): Manifest | u
   return previous.find(
     (manifest) => manifest.metadata.name === id.name && keyOf(idOf(manifest)) === keyOf(id),
   )
+}
+
+/** Returns the objects and lists that the unit's chart has read with `lookup`. */
+export function lookedUpBy({ lookups = [] }: Unit): ApiPath[] {
+  return lookups.flatMap((url) => parseApiPath(url.split('?')[0] ?? '') ?? [])
 }
 
 export function previousHook({ previousHooks }: Unit, id: ObjectId): Manifest | undefined {

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { idOf } from '../../../src/objects/object.ts'
-import { irreplaceableKeys, wordsIn } from '../../../src/plan/diff/data-values.ts'
+import { irreplaceableKeys, losesItsLookup, wordsIn } from '../../../src/plan/diff/data-values.ts'
 import { changeBetween, newChange } from '../../../src/plan/model/change.ts'
 import { configMap, secret } from '../../support/objects.ts'
 
@@ -36,4 +36,17 @@ test('a value that no record has is copied whenever it goes, and never while it 
       })
     }),
   )
+})
+
+test.each([
+  ['/api/v1/namespaces/shop/secrets/key', true],
+  ['/api/v1/namespaces/shop/secrets?limit=500', true],
+  ['/api/v1/secrets', true],
+  ['/api/v1/namespaces/shop/secrets/other', false],
+  ['/api/v1/namespaces/blog/secrets/key', false],
+  ['/api/v1/namespaces/shop/configmaps/key', false],
+])('a deleted Secret shop/key is lost to a lookup of %s: %s', (url, isLost) => {
+  const id = { group: '', kind: 'Secret', namespace: 'shop', name: 'key' }
+  const change = { id, removal: { isKept: false }, desired: { unit: { lookups: [url] } } }
+  expect(losesItsLookup(change)).toBe(isLost)
 })

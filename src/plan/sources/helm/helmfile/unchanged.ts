@@ -2,7 +2,7 @@ import { selectOnly } from '../../../../clients/helmfile/cli.ts'
 import { type Project, readEnabledReleases } from '../../../../clients/helmfile/project.ts'
 import { readsHelmfileCommand } from '../../../../clients/helmfile/state.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
-import { parseApiPath } from '../../../../clients/kube/resource.ts'
+import { coversAddress } from '../../../../clients/kube/resource.ts'
 import { NAMESPACES } from '../../../../objects/kinds.ts'
 import { keyOf, kindKeyOf, namespacedName, type ObjectId, objectId } from '../../../../objects/object.ts'
 import { predictFromManifests } from '../../../diff/predict.ts'
@@ -11,6 +11,7 @@ import {
   createdNamespaces,
   type DesiredObject,
   type DesiredState,
+  lookedUpBy,
   objectsOf,
   type Unit,
 } from '../../../model/unit.ts'
@@ -76,16 +77,11 @@ function writesOf(units: Unit[], paired: Change[], { discovery }: DesiredState):
 
 /** Whether the release's chart looks up an object that another release writes. It is rendered before its own writes. */
 function looksUpAnyWrite(release: Release, writes: PlannedWrite[], discovery: Discovery): boolean {
-  return (release.lookups ?? []).some((url) => {
-    const place = parseApiPath(url.split('?')[0] ?? '')
-    const resource = place && discovery.at(place)
+  return lookedUpBy(release).some((place) => {
+    const resource = discovery.at(place)
     return writes.some(
       ({ id, by }) =>
-        resource &&
-        by !== release &&
-        kindKeyOf(id) === kindKeyOf(resource) &&
-        [id.namespace, ''].includes(place.namespace) &&
-        [id.name, ''].includes(place.name),
+        resource && by !== release && kindKeyOf(id) === kindKeyOf(resource) && coversAddress(place, id),
     )
   })
 }

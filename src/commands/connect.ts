@@ -4,7 +4,13 @@ import { KubeClient } from '../clients/kube/client.ts'
 import { pinContext } from '../clients/kube/pin.ts'
 import { Transport } from '../clients/kube/transport.ts'
 import { contextAdvice } from '../plan/sources/helm/helmfile/check-settings.ts'
-import { DEFAULT_CONCURRENCY, DRY_RUN, type Session, type SessionConfig } from '../state/session.ts'
+import {
+  DEFAULT_CONCURRENCY,
+  DEFAULT_READ_CONCURRENCY,
+  DRY_RUN,
+  type Session,
+  type SessionConfig,
+} from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { scopedSignal } from '../util/signal-scope.ts'
 import { refuseConnectionVariables } from './helm-variables.ts'
@@ -86,13 +92,14 @@ async function openSession(config: SessionConfig): Promise<Session> {
       destinations: argocd.destinations.length > 0 ? argocd.destinations : defaultDestinations,
       ownApplication: argocd.ownApplication,
     },
-    serverVersion: await kube.readServerVersion(),
+    serverVersion: (await kube.readVersion()).gitVersion,
     kubectl: rehearsal?.liveKubectl ?? [
       'kubectl',
       ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
       `--context=${kube.context.name}`,
     ],
     concurrency: overrides.concurrency ?? DEFAULT_CONCURRENCY,
+    readConcurrency: overrides.concurrency ?? DEFAULT_READ_CONCURRENCY,
   }
 }
 

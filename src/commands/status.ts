@@ -73,7 +73,7 @@ async function readStatus(session: Session, modules: Modules): Promise<Status> {
   const [newest] = areAllOfOneHelmfile(ledger, deploys) ? deploys : []
   const { upgrades } = modulesFor(modules, ledger)
   const backups = await unlessForbidden(listBackups(kube, stateNamespace))
-  const copies = await pLimit(session.concurrency).map(ledger.copyNamespaces, (it) =>
+  const copies = await pLimit(session.readConcurrency).map(ledger.copyNamespaces, (it) =>
     unlessForbidden(listCopies(kube, it)),
   )
   const { holderIdentity: holder, renewTime } = lease?.spec ?? {}

@@ -29,16 +29,19 @@ export async function beginBeforeSteps(run: RunContext): Promise<undefined> {
 
 /** Records all that a rollback must know, and then hands the objects' fields over to Helm. */
 export async function prepareToDeploy(run: RunContext, plan: Plan): Promise<void> {
-  const { session, journal, health } = run
+  const { session, journal, health, work } = run
   const { deployer } = plan
   if (!journal.deploy) await beginDeploy(run, plan, {})
-  await health.readBaselineOfPlan(plan)
+  const isIdle = [plan.units, plan.changes, plan.remedies, work.pre, work.post].flat().length === 0
+  await health.readBaselineOfPlan(plan, { isIdle })
   if (deployer?.kind === 'helmfile') {
     const releases = plan.releases.filter(({ action }) => action !== 'uninstall').map(namespacedName)
-    journal.note({ type: 'helmfile-read', inventory: deployer.inventory, releases, gone: deployer.gone })
+    journal.note({ type: 'helmfile-read', inventory: deployer.inventory, releases, gone: plan.gone })
   }
   // What an `undo` deploys is part of the rollback, and must not move the way back.
-  if (!run.work.undoes) await journal.record(await readWayBack(session, journal.ledger, plan))
+  const wayBack = work.undoes ? undefined : await readWayBack(session, journal.ledger, plan)
+  if (wayBack && isIdle) journal.note(wayBack)
+  else if (wayBack) await journal.record(wayBack)
   const repairs = await handOverToHelm(session, plan, plan.changes)
   journal.note({ type: 'repaired', repairs })
   assertRepaired(repairs)

@@ -66,10 +66,10 @@ export async function readHealthTargets(
   releases: NamespacedName[],
   { secretSources }: Pick<Ledger, 'secretSources'>,
 ): Promise<HealthTarget[]> {
-  const { kube, env, concurrency, secrets } = session
+  const { kube, env, readConcurrency, secrets } = session
   if (releases.length === 0) return []
   const discovery = await kube.discover()
-  const targets = await pLimit(concurrency).map(releases, async (release) => {
+  const targets = await pLimit(readConcurrency).map(releases, async (release) => {
     const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
     const manifests = (await latest?.content())?.templates() ?? []
     secrets.addFrom(manifests)

@@ -1,3 +1,4 @@
+import type { Discovery } from '../clients/kube/discovery.ts'
 import { type BaselineLookup, decodeBaselines, encodeBaseline } from '../health/baseline.ts'
 import { toHealthEntry } from '../health/entry.ts'
 import { type Assessment, type HealthSnapshot, readHealth } from '../health/snapshot.ts'
@@ -27,6 +28,7 @@ import { withWaivers } from '../plan/rules/waivers.ts'
 import type { Work } from '../plan/tasks/run.ts'
 import type { TaskOutcome } from '../plan/tasks/task.ts'
 import type { Baseline } from '../state/ledger/baselines.ts'
+import { lastDeployOf, releaseOf } from '../state/ledger/deploy.ts'
 import type { Session } from '../state/session.ts'
 import { messageWithHint, UnhealthyError } from '../util/errors.ts'
 import { union, without } from '../util/lists.ts'
@@ -55,6 +57,8 @@ export class RunHealth {
   readonly #releases = new Set<string>()
   readonly #targets: HealthTarget[] = []
   readonly #culprits: Assessment[] = []
+  /** What the last plan that was carried out has left, until a step runs after it. */
+  #deployed: { discovery: Discovery; busyUntil: number | undefined } | undefined
   #decoded: { baselines: Baseline[] | undefined; lookUp: BaselineLookup } | undefined
 
   constructor(session: Session, journal: Journal, { isOwed }: { isOwed: boolean }) {
@@ -78,19 +82,48 @@ export class RunHealth {
     return this.#journal.deploy?.baselines.filter(({ release }) => this.#releases.has(release)) ?? []
   }
 
-  /** Takes the baseline of a plan's releases, and of the deletions that a finalizer may hold up. */
-  readBaselineOfPlan(plan: Plan | EarlyPlan): Promise<void> {
+  /**
+   * Takes the baseline of a plan's releases, and of the deletions that a finalizer may hold up. A verification also
+   * follows the skipped releases, since a deploy may break those too, unless the run `isIdle`.
+   */
+  async readBaselineOfPlan(plan: Plan | EarlyPlan, { isIdle = false } = {}): Promise<void> {
     const { units: synced, skipped = [], changes } = plan
     const followed = plan.depth === 'full' ? plan.followed.changes : []
-    // Reading the skipped releases takes time, so it is done only if a verification follows.
-    const units = this.isOwed ? [...synced, ...skipped] : synced
-    const targets = [...units.flatMap(healthTargetsOfUnit), ...childApplicationTargets(followed)]
-    return this.#readBaseline(units, async () => targets, changes.filter(mayBeHeldByFinalizer))
+    const watched = skipped.filter((it) => this.isOwed && (!isIdle || this.#isInDoubt(it)))
+    const ofWatched = watched.flatMap(healthTargetsOfUnit)
+    const targets = [
+      ...synced.flatMap(healthTargetsOfUnit),
+      ...ofWatched,
+      ...childApplicationTargets(followed),
+    ]
+    const seen = await this.#readBaseline([...synced, ...watched], async () => targets, {
+      leaving: changes.filter(mayBeHeldByFinalizer),
+      alwaysRead: watched,
+      discovery: plan.discovery,
+    })
+    // An object that is already absent is drift, and is left out.
+    const present = new Set(seen.filter(isThere).map(({ id }) => keyOf(id)))
+    this.follow(ofWatched.filter(({ id }) => present.has(keyOf(id))))
+  }
+
+  /** Whether this is a retry, or the release's last deploy has not been found healthy. */
+  #isInDoubt(release: NamespacedName): boolean {
+    const { deploy, ledger } = this.#journal
+    const last = lastDeployOf(ledger.deploys, release)
+    return (
+      deploy?.runs.length !== 1 ||
+      last?.state === 'unfinished' ||
+      releaseOf(last, release)?.fault !== undefined
+    )
   }
 
   /** Takes the baseline of releases from their Helm records, for when no plan has them. */
-  readBaselineOfReleases(releases: NamespacedName[]): Promise<void> {
-    return this.#readBaseline(releases, () => this.#readTargets(releases), [])
+  async readBaselineOfReleases(releases: NamespacedName[]): Promise<void> {
+    await this.#readBaseline(releases, () => this.#readTargets(releases))
+  }
+
+  noteDeployed(discovery: Discovery, busyUntil: number | undefined): void {
+    this.#deployed = { discovery, busyUntil }
   }
 
   follow(targets: HealthTarget[]): void {
@@ -106,7 +139,11 @@ export class RunHealth {
   async readOnce(): Promise<void> {
     const { rehearsal } = this.#session
     try {
-      this.#addToReport(rehearsal ? { assessments: [], forbidden: [] } : await this.#readSnapshot(false))
+      this.#addToReport(
+        rehearsal
+          ? { assessments: [], forbidden: [] }
+          : await this.#readSnapshot(false, this.#deployed?.discovery),
+      )
     } catch (error) {
       if (!isWorthRetrying(error)) throw error
       this.#addToReport(
@@ -121,6 +158,7 @@ export class RunHealth {
     const session = this.#session
     const { work, unplanned, isPartial } = run
     if (session.access.mode === 'dry-run') return { status: 'not-previewed' }
+    if (!work.sync || work.post.length > 0 || work.undoes?.copies.length) this.#deployed = undefined
     // A version is recorded only once the releases that earlier runs have left unverified are healthy too.
     const { synced = {} } =
       (work.verifies && !isPartial && work.command === 'up' && this.#journal.ledger.partial) || {}
@@ -147,7 +185,8 @@ export class RunHealth {
         `Verifying the health of ${releases.length === 1 ? releases : `${releases.length} releases`}`,
       ),
     )
-    const discovery = await session.kube.discover()
+    const { discovery = await session.kube.discover(), busyUntil } = this.#deployed ?? {}
+    const idleForMs = busyUntil ? Date.now() - busyUntil : undefined
     const waivers = [...planning.waivers, ...planning.ofProject.waivers]
     const acceptancesOf = (it: Assessment): Finding[] =>
       withWaivers([findingOf(it)], waivers, discovery).filter(({ cover }) => cover)
@@ -158,7 +197,7 @@ export class RunHealth {
       session,
       // What something else was to deploy has to be there.
       async () => readUndeployed(session, work.undoes ? [] : unplanned, await this.#readSnapshot(true)),
-      isIdle ? { ...verifyLimits, settleMs: 0 } : verifyLimits,
+      isIdle ? { ...verifyLimits, settleMs: 0 } : { ...verifyLimits, idleForMs },
       counts,
     )
     const hasPassed = verification.verdict === 'passed'
@@ -205,19 +244,19 @@ export class RunHealth {
   async #readBaseline(
     releases: NamespacedName[],
     targets: () => Promise<HealthTarget[]>,
-    leaving: Change[],
-  ): Promise<void> {
+    {
+      leaving = [],
+      alwaysRead = [],
+      discovery,
+    }: { leaving?: Change[]; alwaysRead?: NamespacedName[]; discovery?: Discovery } = {},
+  ): Promise<Assessment[]> {
     const labels = releases.map(namespacedName)
     for (const label of labels) this.#releases.add(label)
-    const lacking = new Set(
-      without(
-        labels,
-        this.#baselines.map(({ release }) => release),
-      ),
-    )
+    const known = this.#baselines.map(({ release }) => release)
+    const lacking = new Set([...without(labels, known), ...alwaysRead.map(namespacedName)])
     const read = async (): Promise<Assessment[]> => {
       const wanted = lacking.size > 0 ? (await targets()).filter(({ release }) => lacking.has(release)) : []
-      return (await readHealth(this.#session, distinctTargets(wanted))).assessments
+      return (await readHealth(this.#session, distinctTargets(wanted), { discovery })).assessments
     }
     // A missing baseline matters only if we verify.
     const assessments = await read().catch((error: unknown): Promise<never> | Assessment[] =>
@@ -240,15 +279,16 @@ export class RunHealth {
       }
     })
     this.#journal.note({ type: 'baseline-read', baselines })
+    return assessments
   }
 
   #readTargets(releases: NamespacedName[]): Promise<HealthTarget[]> {
     return readHealthTargets(this.#session, releases, this.#journal.ledger)
   }
 
-  #readSnapshot(countsRestarts: boolean): Promise<HealthSnapshot> {
+  #readSnapshot(countsRestarts: boolean, discovery?: Discovery): Promise<HealthSnapshot> {
     const targets = distinctTargets([...terminatingTargets(this.#baselines), ...this.#targets])
-    return readHealth(this.#session, targets, { before: this.before, countsRestarts })
+    return readHealth(this.#session, targets, { before: this.before, countsRestarts, discovery })
   }
 
   #addToReport(
@@ -261,6 +301,10 @@ export class RunHealth {
     const health = [...byKey.values()].map((it) => toHealthEntry(it, this.#session.secrets, isOldDamage(it)))
     this.#journal.note({ type: 'health-read', health, gaps, wasVerified })
   }
+}
+
+function isThere({ uid, health: { cause } }: Assessment): boolean {
+  return cause === 'forbidden' || (uid !== undefined && cause !== 'terminating')
 }
 
 function findingOf({ id, health }: Assessment): Finding {

@@ -16,6 +16,8 @@ import type { RunEvent } from './events.ts'
 import { hasChangedIn } from './report/facts.ts'
 import { summarizeForLedger } from './report/ledger-summary.ts'
 
+const PROGRESS_DELAY_MS = 200
+
 /** Takes a run's events, and is the one place that writes the ledger. Until it is opened, it stores nothing. */
 export class Journal {
   readonly events: RunEvent[] = []
@@ -23,6 +25,7 @@ export class Journal {
   readonly #secrets: Secrets
   readonly #inTurn = pLimit(1)
   #ledger: Ledger
+  #progressTimer: NodeJS.Timeout | undefined
   #open: { session: LockedSession; run: RunRecord } | undefined
 
   constructor(store: LedgerStore, secrets: Secrets) {
@@ -68,8 +71,21 @@ export class Journal {
     // A sync that would overflow the ledger is refused here, before anything of it is stored or done.
     if (event.type === 'sync-planned') encodeLedger(nextLedger(this.#ledger, event), { isBeforeSync: true })
     this.note(event)
-    const { session, run } = this.#open
-    await this.#inTurn(() => {
+    await this.#write(this.#open)
+  }
+
+  /** Notes what only `status` needs. It is stored unless the run moves on at once, and nothing waits for that. */
+  noteProgress(event: RunEvent): void {
+    this.note(event)
+    const open = this.#open
+    // Whatever fails this write will fail the next one too, which is awaited.
+    if (open) this.#progressTimer ??= setTimeout(() => this.#write(open).catch(() => {}), PROGRESS_DELAY_MS)
+  }
+
+  #write({ session, run }: { session: LockedSession; run: RunRecord }): Promise<void> {
+    clearTimeout(this.#progressTimer)
+    this.#progressTimer = undefined
+    return this.#inTurn(() => {
       const summary = summarizeForLedger(this.events, this.#secrets)
       const encoded = encodeLedger(
         nextLedger(this.#ledger, { type: 'run-recorded', run: { ...run, ...summary } }),

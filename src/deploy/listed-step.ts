@@ -44,15 +44,17 @@ async function recordStart(
 ): Promise<void> {
   const { key, kind } = task
   if (session.access.mode === 'dry-run') return
-  // The other tasks are quick, or log their own progress.
-  if (['step', 'remedy', 'copies'].includes(kind)) session.log.info(withTimestamp(`Step ${key}`))
+  // The other tasks are quick, or log their own progress. What they will write is on record with their plan.
+  const isOwnWork = ['step', 'remedy', 'copies'].includes(kind)
+  if (isOwnWork) session.log.info(withTimestamp(`Step ${key}`))
   if (kind === 'step') journal.note({ type: 'step-began' })
   if (kind === 'remedy' && task.release)
     journal.note({ type: 'release-started', release: task.release, by: 'remedy' })
   const began: RunEvent = { type: 'task', step: { key, status: 'running', startedAt } }
   // Taking a release back writes nothing to the ledger, whose size grows with their number.
   if (kind === 'revision') journal.note(began)
-  else await journal.record(began)
+  else if (isOwnWork || (task.kind === 'prepare' && task.leadsTo.length === 0)) await journal.record(began)
+  else journal.noteProgress(began)
 }
 
 function stepEnded({ key, undoes, completes }: TaskOf<'step'>, outcome: TaskOutcome): RunEvent {

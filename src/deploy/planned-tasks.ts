@@ -1,4 +1,6 @@
+import { hasHooks } from '../clients/helmfile/project.ts'
 import { crdsOf } from '../plan/model/unit.ts'
+import type { Plan } from '../plan/plan.ts'
 import type { DeployTask, TaskOutcome } from '../plan/tasks/task.ts'
 import { messageWithHint } from '../util/errors.ts'
 import { withTimeLimit } from '../util/signal-scope.ts'
@@ -55,28 +57,36 @@ async function perform(execution: Execution, task: DeployTask): Promise<void> {
 }
 
 /** Reports what a plan's tasks have really changed, and has the verification follow that. */
-export async function reportChanges({
-  run,
-  plan,
-  gatedHelm: { gateLog, cacheEntries },
-}: Execution): Promise<undefined> {
+export async function reportChanges({ run, plan, gatedHelm }: Execution): Promise<undefined> {
   const { session, journal, health } = run
-  journal.note({ type: 'renders-cached', entries: cacheEntries })
-  const changes = await readActualChanges(session, plan, gateLog).catch((error: unknown) => {
+  const { gateLog } = gatedHelm
+  const discovering =
+    plan.changes.length + gatedHelm.calls.size > 0 ? session.kube.discover() : Promise.resolve(plan.discovery)
+  const reading = discovering.then(async (discovery) => ({
+    discovery,
+    changes: await readActualChanges(session, { ...plan, discovery }, gateLog),
+  }))
+  const [entries] = await Promise.all([gatedHelm.cacheEntries(), Promise.allSettled([reading])])
+  journal.note({ type: 'renders-cached', entries })
+  const { discovery, changes } = await reading.catch((error: unknown) => {
     journal.note({ type: 'wrote', by: 'other' })
     journal.note({ type: 'changed', changes: gateLog.passed })
     throw error
   })
   journal.note({ type: 'changed', changes })
+  health.noteDeployed(discovery, endsWithHelm(plan) ? gatedHelm.busyUntil : undefined)
   health.follow([
     ...healthTargetsOfChanges(changes, [...gateLog.written.values()].flat()),
-    // A deploy may break the skipped releases too. An object that was already absent is drift, and is left out.
-    ...healthTargetsOfChanges(
-      plan.drift.filter(({ before }) => before),
-      [],
-    ),
     ...childApplicationTargets(plan.followed.changes),
   ])
+}
+
+/** Whether nothing of the plan writes after its last call of Helm. */
+function endsWithHelm({ deployer, changes }: Plan): boolean {
+  return (
+    !(deployer?.kind === 'helmfile' && hasHooks(deployer.project)) &&
+    !changes.some(({ removal }) => removal?.cause === 'spared')
+  )
 }
 
 /** Does the same after a failure, which it must not hide. */

@@ -18,9 +18,9 @@ import { resumeAutoSync } from './step-api/argocd.ts'
 
 /** Reads the ledger, and corrects it for what a run that was cut off, or anybody else, has done since it was written. */
 export async function readJournal(session: Session): Promise<Journal> {
-  const { kube, stateNamespace, concurrency, secrets } = session
+  const { kube, stateNamespace, readConcurrency, secrets } = session
   const journal = new Journal(await LedgerStore.read(kube, stateNamespace), secrets)
-  const limit = pLimit(concurrency)
+  const limit = pLimit(readConcurrency)
   // What this user may not read stays as it is on record, for a later run to correct.
   const seen = await limit.map(releasesToRead(journal.ledger), (it) =>
     unlessForbidden(readReleaseSeen(session, it)),

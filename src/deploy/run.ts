@@ -17,6 +17,7 @@ import {
   ShipstepError,
   UnhealthyError,
 } from '../util/errors.ts'
+import { awaitAll } from '../util/time.ts'
 import type { RunContext } from './context.ts'
 import { execute, executePlan } from './execute.ts'
 import { RunHealth } from './health.ts'
@@ -24,7 +25,7 @@ import type { Journal } from './journal.ts'
 import type { Preparation, RunLimits } from './preparation.ts'
 import { hasLeftovers, readJournal } from './recover.ts'
 import { findingsIn, lossesIn, planIn } from './report/facts.ts'
-import { readNewRun } from './report/ledger-summary.ts'
+import { newRun, type RunOrigin, readOrigin } from './report/ledger-summary.ts'
 import type { RunReport, RunResult } from './report/report.ts'
 import { reportOf } from './report/run-report.ts'
 
@@ -65,6 +66,7 @@ interface Attempt<Pending extends Work = Work> {
   journal: Journal
   work: Pending
   preparation?: Preparation
+  origin?: RunOrigin
 }
 
 /** Runs a command under the lock, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
@@ -76,7 +78,9 @@ export async function carryOut<Pending extends Work>(
   let attempt: Attempt<Pending> | undefined
   const read = async (): Promise<Attempt<Pending>> => {
     attempt = await readAttempt(session, options, command)
-    if (!isIdle(attempt)) attempt.preparation = await command.prepare(attempt.work, attempt.journal)
+    const preparing = isIdle(attempt) ? undefined : command.prepare(attempt.work, attempt.journal)
+    const origin = options.dryRun ? undefined : readOrigin(session)
+    ;[attempt.preparation, attempt.origin] = await awaitAll([preparing, origin])
     if (attempt.preparation?.isSynced) attempt.work = { ...attempt.work, sync: false }
     if (!options.dryRun) assertUnblocked(findingsIn(attempt.journal.events))
     return attempt
@@ -91,8 +95,11 @@ export async function carryOut<Pending extends Work>(
   try {
     if (options.dryRun) return await dryRun(await read())
     // Check for work without the lock, so that a hook that fires on every sync costs one read.
-    const glance = await readAttempt(session, options, command)
-    return isIdle(glance) ? resultOf(glance, 'up-to-date') : await withLock(session, options, { read, write })
+    const glance = ['apply', 'sync'].includes(options.command)
+      ? undefined
+      : await readAttempt(session, options, command)
+    if (glance && isIdle(glance)) return resultOf(glance, 'up-to-date')
+    return await withLock(session, options, { read, write })
   } catch (error) {
     if (error instanceof BlockedError && attempt && planIn(attempt.journal.events))
       return { ...resultOf(attempt, 'blocked'), error }
@@ -168,7 +175,7 @@ async function realRun(session: LockedSession, attempt: Attempt): Promise<RunRes
   const { journal, options, work, preparation } = attempt
   if (!preparation) throw new ShipstepError('No plan could be made')
   const run = contextOf(attempt, preparation, session, session.lockLost)
-  journal.open(session, await readNewRun(session, options.command, work))
+  journal.open(session, newRun(session, options.command, work, attempt.origin ?? (await readOrigin(session))))
   if (work.newEnvironment) journal.note({ type: 'environment-accepted', environment: work.newEnvironment })
   try {
     await execute(run)

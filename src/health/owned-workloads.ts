@@ -38,15 +38,19 @@ export async function readOwnedWorkloads(
   const places = new Set(owners.map(({ target }) => target.id.namespace))
   const search = async (namespace: string): Promise<HealthTarget[] | undefined> => {
     const found: HealthTarget[] = []
-    for (const resource of LONG_RUNNING_KINDS.flatMap((kind) => discovery.versionsOf(kind).slice(0, 1))) {
-      const candidates = await reader.list(
+    const resources = LONG_RUNNING_KINDS.flatMap((kind) => discovery.versionsOf(kind).slice(0, 1))
+    const lists = resources.map(async (resource) => ({
+      resource,
+      candidates: await reader.list(
         resource,
         { namespace, metadataOnly: true },
         ({ metadata }: LiveObject) => {
           const { name, namespace = '', ownerReferences } = metadata
           return ownerReferences ? [{ name, namespace, ownerReferences }] : []
         },
-      )
+      ),
+    }))
+    for (const { resource, candidates } of await Promise.all(lists)) {
       if (!candidates && !namespace) return undefined
       for (const { name, namespace, ownerReferences } of candidates ?? []) {
         const release = await readOwningRelease({ namespace, ownerReferences }, 0)

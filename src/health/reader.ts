@@ -28,16 +28,16 @@ export class HealthReader {
     const { namespace, uid } = workload.metadata
     const labelSelector = formatSelector((valueAt(workload, ['spec', 'selector']) ?? {}) as LabelSelector)
     const query = { namespace, labelSelector }
-    const owners =
-      workload.kind === 'Deployment' ? await this.#readCurrentReplicaSets(workload, query) : [uid]
-    return (
-      owners &&
-      this.list(PODS, query, ({ metadata, status }: LiveObject & Pod): Pod[] => {
-        const { name, uid, labels, deletionTimestamp } = metadata
-        const pod = { metadata: { namespace, name, uid, labels, deletionTimestamp }, status }
-        return isOwnedBy(metadata, owners) ? [pod] : []
-      })
-    )
+    const [owners, pods] = await Promise.all([
+      workload.kind === 'Deployment' ? this.#readCurrentReplicaSets(workload, query) : [uid],
+      this.list(PODS, query, ({ metadata, status }: LiveObject & Pod) => {
+        const { name, uid, labels, deletionTimestamp, ownerReferences } = metadata
+        return [
+          { pod: { metadata: { namespace, name, uid, labels, deletionTimestamp }, status }, ownerReferences },
+        ]
+      }),
+    ])
+    return owners && pods?.flatMap((it) => (isOwnedBy(it, owners) ? it.pod : []))
   }
 
   readEndpoints(service: LiveObject): Promise<Observation['endpoints']> {
@@ -119,6 +119,6 @@ export class HealthReader {
   }
 }
 
-function isOwnedBy({ ownerReferences = [] }: LiveMetadata, uids: string[]): boolean {
+function isOwnedBy({ ownerReferences = [] }: Pick<LiveMetadata, 'ownerReferences'>, uids: string[]): boolean {
   return ownerReferences.some(({ uid }) => uids.includes(uid))
 }

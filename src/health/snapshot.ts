@@ -1,5 +1,7 @@
 import pLimit from 'p-limit'
 import { ApiError, orApiError } from '../clients/kube/api-error.ts'
+import { BatchReader } from '../clients/kube/batch-reader.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
 import { isAddressable } from '../clients/kube/resource.ts'
 import { CLAIMS, isBuiltIn, isKind, isService, JOBS } from '../objects/kinds.ts'
 import type { LiveObject } from '../objects/object.ts'
@@ -8,6 +10,7 @@ import type { Session } from '../state/session.ts'
 import { assessHealth, isLongRunning, makesPods } from './assess.ts'
 import { type BaselineHealth, type BaselineLookup, specHash } from './baseline.ts'
 import { FAULT_TOLERANCE_MS, type Health, type Observation } from './health.ts'
+import { healthySince } from './healthy-since.ts'
 import { containerRestarts, isUnready, type Restart } from './kinds/pods.ts'
 import { readOwnedWorkloads } from './owned-workloads.ts'
 import { HealthReader } from './reader.ts'
@@ -21,6 +24,8 @@ export interface Assessment extends HealthTarget {
   fingerprint?: string
   before?: BaselineHealth
   restarts: Restart[]
+  /** For how long the object is known to have been as it is. It is absent if the object is. */
+  steadyForMs?: number
 }
 
 export interface HealthSnapshot {
@@ -33,6 +38,8 @@ export interface ReadHealthOptions {
   before?: BaselineLookup
   /** Reads the Pods of healthy workloads too. */
   countsRestarts?: boolean
+  /** A discovery that has just been made. */
+  discovery?: Discovery
 }
 
 // Few attempts, so that a restarting conversion webhook does not hold up a snapshot.
@@ -47,11 +54,13 @@ export async function readHealth(
   if (targets.length === 0) return { assessments: [], forbidden: [] }
   const { before = () => undefined, countsRestarts = false } = options
   const kube = session.kube.withGuard({ maxAttempts: ATTEMPTS })
-  const reader = new HealthReader(kube, await kube.discover())
-  const limit = pLimit(session.concurrency)
+  const reader = new HealthReader(kube, options.discovery ?? (await kube.discover()))
+  const limit = pLimit(session.readConcurrency)
+  const objects = new BatchReader({ ...session, kube })
   const readAll = (some: HealthTarget[]): Promise<ReadResult[]> =>
-    limit.map(some, (target) => readTarget(reader, target))
+    Promise.all(some.map((target) => readTarget(reader, objects, target)))
 
+  const readAt = kube.serverTime()
   const own = await readAll(targets)
   const owners = own
     .filter(isPresent)
@@ -102,6 +111,7 @@ export async function readHealth(
       uid: observation.live.metadata.uid,
       fingerprint,
       restarts: isLongRunning(target.id) ? containerRestarts(observation) : [],
+      steadyForMs: Math.max(0, readAt - healthySince(observation)),
     })),
     ...found
       .filter((it) => !isPresent(it))
@@ -122,13 +132,17 @@ interface ReadResult {
   lastEventReason?: string
 }
 
-async function readTarget(reader: HealthReader, target: HealthTarget): Promise<ReadResult> {
-  const { kube, discovery } = reader
+async function readTarget(
+  reader: HealthReader,
+  objects: BatchReader,
+  target: HealthTarget,
+): Promise<ReadResult> {
+  const { discovery } = reader
   const [resource] = discovery.versionsOf(target.id)
   const isDown = discovery.unavailable.some((apiVersion) => apiVersion.startsWith(`${target.id.group}/`))
   if (!resource) return { target, refusal: isDown ? { status: 503, message: 'Its API is down.' } : undefined }
   const reply = isAddressable(resource, target.id)
-    ? await orApiError(kube.get(resource, target.id))
+    ? await orApiError(objects.get(resource, target.id))
     : undefined
   if (!reply && target.role === 'template' && resource.kind === 'Job')
     return { target, lastEventReason: await reader.readLastEventReason(target.id) }

@@ -9,6 +9,8 @@ export interface VerifyLimits {
   timeoutMs: number
   /** The quiet period: how long everything has to stay healthy. */
   settleMs: number
+  /** For how long the run has neither written nor waited for a workload, if that is known. The quiet period cannot have begun before. */
+  idleForMs?: number
 }
 
 export type VerificationVerdict = 'passed' | 'failed' | 'timed-out'
@@ -70,6 +72,7 @@ export class VerificationTracker {
         .map(({ id, health }) => `${keyOf(id)} ${health.status === 'unknown'}`)
         .sort()
         .join()
+    const isFirst = this.#histories.size === 0
     const earlier = statusesOf(this.assessments)
     this.assessments = snapshot.map((assessment) => ({
       ...assessment,
@@ -80,7 +83,7 @@ export class VerificationTracker {
     // everything.
     if (failing.length > 0 || earlier !== statusesOf(this.assessments)) this.#quietSince = undefined
     if (failing.length === 0) {
-      this.#quietSince ??= now
+      this.#quietSince ??= isFirst ? now - this.#quietBefore(now) : now
       // A quiet period may run past the timeout, but it may not keep restarting for ever.
       return this.quietMsLeft(now) <= 0 || this.#isOverdue(now - 2 * this.#limits.settleMs)
         ? 'passed'
@@ -102,6 +105,16 @@ export class VerificationTracker {
 
   quietMsLeft(now: number): number {
     return this.assessments.length === 0 ? 0 : (this.#quietSince ?? now) + this.#limits.settleMs - now
+  }
+
+  /** For how long all has been healthy and untouched at the first snapshot, as while Helm waited for something else. */
+  #quietBefore(now: number): number {
+    const { idleForMs } = this.#limits
+    if (idleForMs === undefined) return 0
+    const ages = this.assessments.map((it) =>
+      this.#counts(it) && it.health.cause !== 'absent' ? (it.steadyForMs ?? 0) : Infinity,
+    )
+    return Math.min(idleForMs + now, ...ages)
   }
 
   #isOverdue(now: number): boolean {

@@ -11,11 +11,11 @@ import type { Assessment, HealthSnapshot } from './snapshot.ts'
  * otherwise pass.
  */
 export async function readUndeployed(
-  { kube, env, concurrency }: Session,
+  { kube, env, readConcurrency }: Session,
   releases: NamespacedName[],
   seen: HealthSnapshot,
 ): Promise<HealthSnapshot> {
-  const undeployed = await pLimit(concurrency).map(releases, async (release) =>
+  const undeployed = await pLimit(readConcurrency).map(releases, async (release) =>
     assessRevision(release, (await readHistory(kube, recordStorage(env), release))?.latest),
   )
   return { ...seen, assessments: [...undeployed.flat(), ...seen.assessments] }

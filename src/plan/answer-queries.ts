@@ -19,7 +19,7 @@ import { isInconclusive, isRejection } from './diff/refusal.ts'
 export interface QueryContext {
   kube: KubeClient
   discovery: Discovery
-  concurrency: number
+  readConcurrency: number
   /** False where the plan may send no dry run. */
   triesPods: boolean
 }
@@ -38,8 +38,8 @@ export async function answerQueries(
   queries: ClusterQueries,
   { objects, searches, pods }: PendingQueries,
 ): Promise<void> {
-  const { kube, discovery, concurrency, triesPods } = context
-  const limit = pLimit(concurrency)
+  const { kube, discovery, readConcurrency, triesPods } = context
+  const limit = pLimit(readConcurrency)
   const lists = new Map<string, PendingQueries['searches']>()
   for (const query of searches) {
     const { kind, namespace, labelSelector } = query.subject

@@ -1,9 +1,11 @@
 import pLimit from 'p-limit'
 import { syncConcurrencyOf } from '../clients/helmfile/options.ts'
 import { withErrorSubject } from '../clients/kube/api-error.ts'
+import { BatchReader } from '../clients/kube/batch-reader.ts'
 import type { Resource } from '../objects/kinds.ts'
 import { describeObject, keyOf, type LiveObject, type ObjectId } from '../objects/object.ts'
 import { assertNoneFailed } from '../repair/repair.ts'
+import type { SparedObject } from '../state/ledger/format.ts'
 import { DRY_RUN, type Session } from '../state/session.ts'
 import { answerQueries } from './answer-queries.ts'
 import { readDeployerBindings } from './diff/admission.ts'
@@ -21,7 +23,7 @@ import { handOverToHelm } from './sources/helm/hand-over.ts'
 import { dryRunLeftoverHook } from './sources/helm/hooks.ts'
 import { readNamespacesToCreate } from './sources/helm/namespaces.ts'
 import { dropForeignCrds, readForeignOwner } from './sources/helm/ownership.ts'
-import { readSparedObjects } from './sources/helm/spared.ts'
+import { readSpared, readSparedObjects } from './sources/helm/spared.ts'
 import { estimateWithoutDryRun } from './sources/manifests/estimate.ts'
 import type { LoadedSource } from './sources/source.ts'
 
@@ -29,9 +31,9 @@ import type { LoadedSource } from './sources/source.ts'
 export interface Cluster extends Pick<Session, 'secrets' | 'kubectl'> {
   /**
    * Returns one change for each object, with its live state. An object that is unchanged since `earlier` is not
-   * fetched again. With `isCurrent`, that is assumed without asking.
+   * fetched again.
    */
-  pair(loaded: LoadedSource, earlier: Change[], options?: { isCurrent: boolean }): Promise<Change[]>
+  pair(loaded: LoadedSource, earlier: Change[], options?: PairingOptions): Promise<Change[]>
   /** Checks suspected drift with dry runs, and clears what only normalization or admission explains. */
   confirmDrift(suspects: Change[]): Promise<Change[]>
   /** Predicts what becomes of each object, and gathers the facts that the rules need. */
@@ -46,6 +48,12 @@ export interface Cluster extends Pick<Session, 'secrets' | 'kubectl'> {
   answer(changeSet: ChangeSet, pending: PendingQueries): Promise<void>
 }
 
+export interface PairingOptions {
+  /** The earlier objects are taken as unchanged, without asking. */
+  isCurrent?: boolean
+  isWanted?: (id: ObjectId) => boolean
+}
+
 export interface PredictionOptions {
   preview?: Exclude<PreviewMode, 'offline'>
   /** An earlier plan's changes, if nothing has been written since but repairs. Their dry runs still hold. */
@@ -56,15 +64,25 @@ export interface PredictionOptions {
 
 export function liveCluster(writer: Session): Cluster {
   const session = { ...writer, access: DRY_RUN }
+  let spared: SparedObject[] = []
+  const pair: Cluster['pair'] = async (loaded, earlier, options = {}) => {
+    const [paired, onRecord] = await Promise.all([
+      readPairs(session, loaded, earlier, options),
+      loaded.deployer && !options.isCurrent ? readSpared(session) : spared,
+    ])
+    spared = onRecord
+    if (!loaded.deployer) return paired
+    return readSparedObjects(session, loaded, await dropForeignCrds(session, loaded, paired), spared)
+  }
   return {
     secrets: session.secrets,
     kubectl: session.kubectl,
-    pair: (...args) => readPairs(session, ...args),
+    pair,
     confirmDrift: (suspects) => confirmDrift(session, suspects),
     predict: (loaded, paired, options) => predict(session, loaded, paired, options),
     follow: (loaded, changeSet, { settle, preview }) =>
       followApplications(session, loaded, changeSet, {
-        pair: (state) => readPairs(session, state, []),
+        pair: (state) => pair(state, []),
         predict: (state, paired, preceding) => predict(session, state, paired, { preview, preceding }),
         settle,
       }),
@@ -73,27 +91,26 @@ export function liveCluster(writer: Session): Cluster {
   }
 }
 
-async function readPairs(
+function readPairs(
   session: Session,
   loaded: LoadedSource,
   earlier: Change[],
-  { isCurrent = false } = {},
+  { isCurrent, isWanted }: PairingOptions,
 ): Promise<Change[]> {
-  const { kube, concurrency } = session
+  const reader = new BatchReader(session)
   const known = new Map(earlier.map(({ id, before }) => [keyOf(id), before]))
   const read = async (resource: Resource, id: ObjectId): Promise<LiveObject | undefined> => {
     const object = known.get(keyOf(id))
     if (isCurrent && known.has(keyOf(id))) return object
-    const now = object?.apiVersion === resource.apiVersion ? await kube.getMetadata(resource, id) : undefined
-    return now && now.resourceVersion === object?.metadata.resourceVersion ? object : kube.get(resource, id)
+    const now =
+      object?.apiVersion === resource.apiVersion ? await reader.getMetadata(resource, id) : undefined
+    return now && now.resourceVersion === object?.metadata.resourceVersion ? object : reader.get(resource, id)
   }
-  const paired = await readLivePairs(
+  return readLivePairs(
     loaded,
     (resource, id) => withErrorSubject(describeObject(id), read(resource, id)),
-    concurrency,
+    isWanted,
   )
-  if (!loaded.deployer) return paired
-  return readSparedObjects(session, loaded, await dropForeignCrds(session, loaded, paired))
 }
 
 async function predict(
@@ -102,9 +119,9 @@ async function predict(
   paired: Change[],
   { preview = 'dry-run', settled = [], preceding = [] }: PredictionOptions,
 ): Promise<ChangeSet> {
-  const { kube, log, concurrency } = session
+  const { kube, log, readConcurrency } = session
   if (paired.length > 0) log.progress(`Comparing ${paired.length} objects with the cluster`)
-  const informed = await pLimit(concurrency).map(paired, async (change) => ({
+  const informed = await pLimit(readConcurrency).map(paired, async (change) => ({
     ...change,
     usage: await withErrorSubject(
       `The objects of ${describeObject(change.id)}`,
@@ -132,7 +149,7 @@ async function predict(
     repairs,
     preview,
     isConcurrent: state.deployer?.kind === 'helmfile' && syncConcurrencyOf(state.deployer.project) !== 1,
-    leftBehind: state.leftBehind ?? [],
+    ...(await state.readRemoved?.()),
     webhooks: await readWebhookFacts(kube, changes),
     namespaces: await readNamespacesToCreate(session, state),
   }

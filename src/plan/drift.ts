@@ -40,9 +40,9 @@ export function suspectedDrift(paired: Change[]): Change[] {
  * Checks each altered object with a dry run, since admission and normalization also make an object differ from its
  * manifest.
  */
-export function confirmDrift({ kube, concurrency }: Session, suspects: Change[]): Promise<Change[]> {
+export function confirmDrift({ kube, readConcurrency }: Session, suspects: Change[]): Promise<Change[]> {
   const client = kube.withGuard({ maxAttempts: ATTEMPTS })
-  return pLimit(concurrency).map(suspects, async (change): Promise<Change> => {
+  return pLimit(readConcurrency).map(suspects, async (change): Promise<Change> => {
     const { id, action, before, after, desired } = change
     if (action !== 'update' || !before || !after || !desired?.resource) return change
     const result = await orApiError(client.dryRunPatch(desired.resource, id, replacingPatch(before, after)))

@@ -31,7 +31,6 @@ export function offlineCluster(older: Bundle[], secrets: Secrets): Cluster {
       return readLivePairs(
         loaded,
         async (_, id) => existing.get(keyOf(id))?.manifest as LiveObject | undefined,
-        1,
       )
     },
     async predict(loaded, paired) {

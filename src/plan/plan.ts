@@ -5,9 +5,9 @@ import { type ChangeSet, changeSetOf } from './diff/change-set.ts'
 import { changesSecretValue, hasNewSecretValue, withVolatile } from './diff/volatile.ts'
 import { suspectedDrift } from './drift.ts'
 import { type Judgement, judge } from './judge.ts'
-import { asCreation, type Change, manifestsIn } from './model/change.ts'
+import { asCreation, type Change, manifestsIn, newChange } from './model/change.ts'
 import { BlockedError, type Finding, isBlocker, maskFinding } from './model/finding.ts'
-import type { Unit } from './model/unit.ts'
+import type { DesiredObject, Unit } from './model/unit.ts'
 import type { Preflight } from './preflight.ts'
 import {
   partitionRemedies,
@@ -24,7 +24,6 @@ import {
   unmatchedRemedies,
 } from './remedies/catalogue.ts'
 import type { Declarations, DeclaredRemedy } from './remedies/remedy.ts'
-import type { ReviewedPlan } from './review/plan-file.ts'
 import {
   type Deviation,
   deletionsIn,
@@ -37,7 +36,7 @@ import {
 import { CHANGE_RULES, EARLY_RULES } from './rules/catalogue.ts'
 import { type ChangeRule, ruleContextOf } from './rules/rule.ts'
 import { type Waiver, withWaivers } from './rules/waivers.ts'
-import { readScope, type Scope } from './scope.ts'
+import { readScope, type Scope, type ScopeOptions } from './scope.ts'
 import { applicationOf, type FollowedApplication, isApplicationUnit } from './sources/argocd/unit.ts'
 import type { Release } from './sources/helm/release.ts'
 import type { Deployer, LoadedSource, Source } from './sources/source.ts'
@@ -53,7 +52,7 @@ export interface Plan extends ChangeSet {
   earlyBlockers: Finding[]
   /** All the releases in their order. `units` lacks the skipped ones. */
   releases: Release[]
-  /** Each object of the skipped releases, as the change that would take its drift back. */
+  /** Each object of the skipped releases, as the change that would take its drift back, if that was looked for. */
   drift: Change[]
   /** The hooks that will run, each as the creation of its object. */
   hooks: Change[]
@@ -88,7 +87,7 @@ export interface Approvals {
   reviewedDeletions?: Set<string>
 }
 
-export interface PlanRequest extends Pick<PredictionOptions, 'preview'> {
+export interface PlanRequest extends Pick<PredictionOptions, 'preview'>, ScopeOptions {
   /** An `early` plan sends no dry run, and applies only the rules that need none. */
   depth: 'early' | 'full'
   /** The pre-flight check, for a plan that shipstep may carry out. */
@@ -99,13 +98,10 @@ export interface PlanRequest extends Pick<PredictionOptions, 'preview'> {
   ofProject?: Declarations
   /** Chooses a remedy for a finding that no declared remedy covers. */
   choose?: RemedyChooser
-  reviewed?: ReviewedPlan
   /** The plan that was made before the steps. Its dry runs are reused unless the steps have written to the cluster. */
   earlier?: { plan: Plan | EarlyPlan; mayBeStale: boolean }
   /** The version under which the ledger records the tasks of a sync. Without this, only the remedies are recorded. */
   recordedAs?: { version: string | null }
-  /** Whether a release, given as `namespace/name`, is skipped if it has not changed. */
-  maySkip?: (release: string) => boolean
 }
 
 /** Makes the plan of every command that judges changes. It writes nothing. */
@@ -121,18 +117,19 @@ export async function plan(cluster: Cluster, source: Source, request: PlanReques
     if (!preflight) throw error
     return { depth: 'none', findings: await preflight.explainForbidden(error, source) }
   }
-  const [loading] = await Promise.allSettled([source.load(depth)])
+  const [loading] = await Promise.allSettled([source.load(depth), preflight?.readCluster()])
   if (loading.status === 'rejected') return explainFailure(loading.reason)
   const loaded = loading.value
   // Start the second render of units with new Secret values now, while the cluster is read, since they will most likely
   // need it.
   const unitsToRenderAgain = depth === 'full' ? loaded.units.filter(hasNewSecretValue) : []
   const known = earlier ? pairedObjects(earlier.plan) : []
-  const planning = readScope(cluster, loaded, { ...request, earlier: known }).then(
+  const planning = readScope(cluster, loaded, request, known).then(
     (scope) => planUnlessBlocked(cluster, source, scope, request),
     explainFailure,
   )
-  return (await awaitAll([planning, renderAgain(loaded, unitsToRenderAgain)]))[0]
+  const removed = depth === 'full' && loaded.readRemoved?.()
+  return (await awaitAll([planning, renderAgain(loaded, unitsToRenderAgain), removed]))[0]
 }
 
 async function planUnlessBlocked(
@@ -236,7 +233,7 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
   const previous = earlier?.plan.depth === 'full' ? earlier.plan : undefined
 
   loaded.adaptTo?.(paired)
-  const suspected = suspectedDrift(untouched)
+  const suspected = suspectedDrift(untouched.read)
   const [predicted, drift] = await awaitAll([
     cluster.predict(loaded, paired, {
       ...request,
@@ -314,7 +311,7 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
     findings: finalizeFindings(findings, judgement.findings),
     earlyBlockers,
     releases,
-    drift,
+    drift: [...drift, ...untouched.unread.map(asUnchanged)],
     hooks,
     followed: { units: final.units.filter(isApplicationUnit), changes: final.changes.filter(applicationOf) },
     remedies,
@@ -332,6 +329,10 @@ async function makeFullPlan(cluster: Cluster, scope: Scope, request: PlanRequest
     },
     predicted: predicted.changes,
   }
+}
+
+function asUnchanged(desired: DesiredObject): Change {
+  return { ...newChange(desired.id, desired.manifest.apiVersion, undefined), desired }
 }
 
 async function renderAgain(

@@ -1,9 +1,14 @@
 import { APPLICATIONS } from '../clients/argocd/application.ts'
 import { recordStorage } from '../clients/helm/records.ts'
 import { hasStatus } from '../clients/kube/api-error.ts'
+import { BatchReader } from '../clients/kube/batch-reader.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { readNamespacePhase } from '../clients/kube/namespaces.ts'
-import { type RequiredAccess, readMissingPermissions } from '../clients/kube/permissions.ts'
+import { type NamespacePhase, readNamespacePhase } from '../clients/kube/namespaces.ts'
+import {
+  type RequiredAccess,
+  readIsAdministrator,
+  readMissingPermissions,
+} from '../clients/kube/permissions.ts'
 import { qualifiedName } from '../clients/kube/resource.ts'
 import { CONFIG_MAPS, LEASES, NAMESPACES, type Resource, SECRETS } from '../objects/kinds.ts'
 import {
@@ -18,6 +23,7 @@ import { LEDGER_NAME } from '../state/ledger/store.ts'
 import { LEASE_NAME } from '../state/lock/lease.ts'
 import type { Session } from '../state/session.ts'
 import { ProgramError } from '../util/errors.ts'
+import { lazy } from '../util/lazy.ts'
 import { editedKeys, overwrittenKeys } from './diff/data-values.ts'
 import { readLivePairs } from './diff/pair.ts'
 import { type Change, isDeleted } from './model/change.ts'
@@ -33,6 +39,15 @@ export class Preflight {
   readonly #session: Session
   readonly #steps: Step[]
   readonly #isReadOnly: boolean
+  /** What does not depend on the source, and is read once for all the plans of a run. */
+  readonly readCluster = lazy(async () => {
+    const { kube, stateNamespace } = this.#session
+    const [namespacePhase, isAdministrator] = await Promise.all([
+      readNamespacePhase(kube, stateNamespace),
+      readIsAdministrator(kube),
+    ])
+    return { namespacePhase, isAdministrator }
+  })
 
   constructor(session: Session, steps: Step[], { readOnly = false } = {}) {
     this.#isReadOnly = readOnly
@@ -46,16 +61,17 @@ export class Preflight {
     paired: Change[],
   ): Promise<Finding[]> {
     const session = this.#session
+    const { namespacePhase } = await this.readCluster()
     const needs = [
       // A read-only plan needs no permissions for the state or the steps: it has read the ledger already, and runs no
       // step.
       ...(this.#isReadOnly
         ? []
-        : [...(await readStateAccess(session)), ...stepAccess(this.#steps, state.discovery)]),
+        : [...stateAccess(session, namespacePhase), ...stepAccess(this.#steps, state.discovery)]),
       ...releaseRecordAccess(session, records),
       ...(await readSyncAccess(session, state, paired)),
     ]
-    return [...(await checkStateNamespace(session)), ...(await this.#checkAccess(needs))]
+    return [...checkStateNamespace(session, namespacePhase), ...(await this.#checkAccess(needs))]
   }
 
   /** Turns a 403 during loading into a list of all missing permissions. Any other failure is thrown again. */
@@ -65,17 +81,18 @@ export class Preflight {
       !(failure instanceof ProgramError && failure.outputMatches(/\bforbidden\b/))
     )
       throw failure
-    const { kube, concurrency } = this.#session
+    const { kube } = this.#session
     const state = (await source.guess?.()) ?? { discovery: await kube.discover(), units: [] }
     // An object that may not be read is assumed to exist if its release has it on record.
     const recorded = new Map(
       state.units.flatMap(({ previous }) => previous).map((it) => [keyOf(idOf(it)), it as LiveObject]),
     )
+    const reader = new BatchReader(this.#session)
     const read = (resource: Resource, id: ObjectId): Promise<LiveObject | undefined> =>
-      kube
+      reader
         .get(resource, id)
         .catch((error: unknown) => (hasStatus(error, 403) ? recorded.get(keyOf(id)) : Promise.reject(error)))
-    const obstacles = await this.check(source, state, await readLivePairs(state, read, concurrency))
+    const obstacles = await this.check(source, state, await readLivePairs(state, read))
     if (obstacles.length === 0) throw failure
     return obstacles
   }
@@ -97,7 +114,9 @@ export class Preflight {
     ])
   }
 
-  #checkAccess(needs: RequiredAccess[]): Promise<Finding[]> {
+  async #checkAccess(all: RequiredAccess[]): Promise<Finding[]> {
+    // Applications may be in another cluster.
+    const needs = (await this.readCluster()).isAdministrator ? all.filter(isArgos) : all
     const reading = needs.map((need) => ({
       ...need,
       verbs: need.verbs.filter((it) => it === 'get' || it === 'list'),
@@ -106,8 +125,12 @@ export class Preflight {
   }
 }
 
-async function checkStateNamespace({ kube, stateNamespace }: Session): Promise<Finding[]> {
-  if ((await readNamespacePhase(kube, stateNamespace)) !== 'terminating') return []
+function isArgos({ resource }: RequiredAccess): boolean {
+  return resource === APPLICATIONS
+}
+
+function checkStateNamespace({ stateNamespace }: Session, phase: NamespacePhase): Finding[] {
+  if (phase !== 'terminating') return []
   return [
     {
       rule: 'state-namespace',
@@ -120,11 +143,9 @@ async function checkStateNamespace({ kube, stateNamespace }: Session): Promise<F
 }
 
 /** Lists the permissions needed for the lock, the ledger and the backups. */
-async function readStateAccess({ kube, stateNamespace: namespace }: Session): Promise<RequiredAccess[]> {
+function stateAccess({ stateNamespace: namespace }: Session, phase: NamespacePhase): RequiredAccess[] {
   return [
-    ...((await readNamespacePhase(kube, namespace)) === 'missing'
-      ? [{ verbs: ['create'], resource: NAMESPACES }]
-      : []),
+    ...(phase === 'missing' ? [{ verbs: ['create'], resource: NAMESPACES }] : []),
     { verbs: ['create'], resource: LEASES, namespace },
     { verbs: ['get', 'patch'], resource: LEASES, namespace, name: LEASE_NAME },
     { verbs: ['create'], resource: CONFIG_MAPS, namespace },
@@ -156,10 +177,9 @@ function releaseRecordAccess({ env }: Session, releases: NamespacedName[]): Requ
 }
 
 export async function checkPermissions(
-  { kube, argocd, concurrency }: Session,
+  { kube, argocd, readConcurrency }: Session,
   needs: RequiredAccess[],
 ): Promise<Finding[]> {
-  const isArgos = ({ resource }: RequiredAccess): boolean => resource === APPLICATIONS
   const hasArgo = needs.some(isArgos) && (await argocd.kube.discover()).find(APPLICATIONS) !== undefined
   const argoNeeds = (hasArgo ? needs.filter(isArgos) : []).flatMap((need) =>
     argocd.namespaces.length > 0 ? argocd.namespaces.map((namespace) => ({ ...need, namespace })) : [need],
@@ -168,9 +188,9 @@ export async function checkPermissions(
     ...(await readMissingPermissions(
       kube,
       needs.filter((need) => !isArgos(need)),
-      concurrency,
+      readConcurrency,
     )),
-    ...(await readMissingPermissions(argocd.kube, argoNeeds, concurrency)),
+    ...(await readMissingPermissions(argocd.kube, argoNeeds, readConcurrency)),
   ]
   if (missing.length === 0) return []
   return [

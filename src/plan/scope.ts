@@ -1,9 +1,10 @@
-import { keyOf, namespacedName } from '../objects/object.ts'
+import { isCrd } from '../objects/kinds.ts'
+import { keyOf, namespacedName, type ObjectId } from '../objects/object.ts'
 import type { Cluster } from './cluster.ts'
 import { isAsRendered } from './diff/predict.ts'
 import { suspectedDrift } from './drift.ts'
 import { type Change, manifestsIn } from './model/change.ts'
-import type { Unit } from './model/unit.ts'
+import { appliedObjectsOf, type DesiredObject, type Unit } from './model/unit.ts'
 import type { ReviewedPlan } from './review/plan-file.ts'
 import { isLiveCrdAhead } from './sources/helm/crd-age.ts'
 import { isSkipped, type Release, releasesIn } from './sources/helm/release.ts'
@@ -15,33 +16,49 @@ export interface Scope {
   paired: Change[]
   /** All the releases in their order, the skipped ones too. */
   releases: Release[]
-  /** The objects of the skipped releases. No rule, remedy or task sees them, so none can act on their drift. */
-  untouched: Change[]
+  /**
+   * The objects of the skipped releases. No rule, remedy or task sees them, so none can act on their drift. Only a plan
+   * that lists drift reads them, and not even that one reads the CRDs that nobody has written to.
+   */
+  untouched: { read: Change[]; unread: DesiredObject[] }
+}
+
+export interface ScopeOptions {
+  /** Whether a release, given as `namespace/name`, is skipped if it has not changed. */
+  maySkip?: (release: string) => boolean
+  reviewed?: ReviewedPlan
+  /** Compares the objects of the skipped releases with the cluster too. */
+  listsDrift?: boolean
 }
 
 export async function readScope(
   cluster: Cluster,
   whole: LoadedSource,
-  {
-    maySkip,
-    reviewed,
-    earlier,
-  }: { maySkip?: (release: string) => boolean; reviewed?: ReviewedPlan; earlier: Change[] },
+  { maySkip, reviewed, listsDrift = false }: ScopeOptions,
+  earlier: Change[],
 ): Promise<Scope> {
-  const all = await cluster.pair(whole, earlier)
-  cluster.secrets.addFrom(manifestsIn(all, whole))
   const releases = releasesIn(whole)
-  const unchanged = whole.skipping?.unchanged(all) ?? []
-  for (const release of unchanged) release.isUnchanged = true
   const isSkippable = (unit: Unit): boolean => maySkip?.(namespacedName(unit)) ?? false
+  const idle = releases.filter((it) => it.rendersAsDeployed && isSkippable(it))
+  const crdDigests = await whole.skipping?.digestCrds(idle)
+  const settled = idle.filter((it) => crdDigests?.get(it)?.isAsStored)
+  const pairUnlessIdle = (some: Release[], known: Change[], isCurrent: boolean): Promise<Change[]> =>
+    cluster.pair(whole, known, { isCurrent, isWanted: objectsToRead(whole, some, settled, listsDrift) })
+
+  const glance = await pairUnlessIdle(idle, earlier, false)
+  const unchanged = whole.skipping?.unchanged(glance) ?? []
+  for (const release of unchanged) release.isUnchanged = true
   const byReview = await readSkippedByReview(
     cluster,
     unchanged.filter((it) => !isSkippable(it)),
-    all,
+    glance,
     reviewed,
   )
   const wanted = unchanged.filter((it) => isSkippable(it) || byReview.includes(it))
   const skipped = (wanted.length > 0 && (await whole.skipping?.readExcludable(wanted))) || []
+  const stillIdle = idle.filter((it) => skipped.includes(it))
+  const all = stillIdle.length === idle.length ? glance : await pairUnlessIdle(stillIdle, glance, true)
+  cluster.secrets.addFrom(manifestsIn(all, whole))
   const overtaken = all.flatMap(({ desired, before }) =>
     desired?.origin === 'crds' &&
     isSkippable(desired.unit) &&
@@ -50,15 +67,39 @@ export async function readScope(
       ? desired
       : [],
   )
-  if (skipped.length + overtaken.length === 0) return { loaded: whole, paired: all, releases, untouched: [] }
+  if (skipped.length + overtaken.length === 0)
+    return { loaded: whole, paired: all, releases, untouched: { read: [], unread: [] } }
 
   markSkipped(releases, skipped)
   for (const { unit } of overtaken) unit.objects = unit.objects.filter((it) => !overtaken.includes(it))
   const loaded = { ...whole, units: whole.units.filter((it) => !isSkipped(it)), skipped }
   const paired = await cluster.pair(loaded, all, { isCurrent: true })
   const touched = new Set(paired.map(({ id }) => keyOf(id)))
-  const untouched = all.filter(({ id, desired }) => desired && !touched.has(keyOf(id)))
-  return { loaded, paired, releases, untouched: untouched.flatMap(asDeployed) }
+  const read = all.filter(({ id, desired }) => desired && !touched.has(keyOf(id))).flatMap(asDeployed)
+  const drifted = suspectedDrift(read.filter(({ id }) => isCrd(id))).filter(({ action }) => action !== 'none')
+  for (const release of stillIdle)
+    if (!drifted.some(({ desired }) => desired?.unit === release))
+      release.crdsDigest = crdDigests?.get(release)?.digest
+  const seen = new Set([...touched, ...(listsDrift ? all.map(({ id }) => keyOf(id)) : [])])
+  const unread = appliedObjectsOf({ units: skipped }).filter(({ id }) => !seen.has(keyOf(id)))
+  return { loaded, paired, releases, untouched: { read: listsDrift ? read : [], unread } }
+}
+
+/** Tells which objects have to be read if the `idle` releases are skipped. Their `crds/` still decide whether they may be. */
+function objectsToRead(
+  whole: LoadedSource,
+  idle: Unit[],
+  settled: Unit[],
+  listsDrift: boolean,
+): (id: ObjectId) => boolean {
+  const isNeeded = ({ id, origin, unit }: DesiredObject): boolean => {
+    if (!idle.includes(unit)) return true
+    if (origin === 'hook') return false
+    return isCrd(id) ? !settled.includes(unit) : listsDrift || origin === 'crds'
+  }
+  const objects = whole.units.flatMap((unit) => [...unit.objects, ...unit.hooks])
+  const keys = new Set(objects.filter(isNeeded).map(({ id }) => keyOf(id)))
+  return (id) => keys.has(keyOf(id))
 }
 
 /**

@@ -8,6 +8,8 @@ import type { BackupWriter } from './backups.ts'
 import type { LockTiming } from './lock/lease.ts'
 
 export const DEFAULT_CONCURRENCY = 8
+// Reads and dry runs wait for round trips, and not for the server.
+export const DEFAULT_READ_CONCURRENCY = 32
 
 /** Only a session that holds the lock may write. */
 export type Access = { mode: 'dry-run' } | { mode: 'write'; runId: string; backups: BackupWriter }
@@ -55,7 +57,9 @@ export interface Session
   serverVersion: string
   /** The start of a kubectl command that reaches this cluster, for people to paste. */
   kubectl: string[]
+  /** How many writes, and how many reads or dry runs, one stage of a command has under way. */
   concurrency: number
+  readConcurrency: number
   /** Logs a warning, unless the same one has been logged before. */
   warnOnce: (message: string) => void
   /** The Applications that this command has switched to server-side apply. */

@@ -16,6 +16,10 @@ export async function makePrivateFolder(purpose: string, parent = tmpdir()): Pro
   }
 }
 
+export function isInPrivateFolder(purpose: string, path: string): boolean {
+  return path.includes(`/shipstep-${purpose}-`)
+}
+
 export async function withPrivateFolder<T>(
   purpose: string,
   use: (folder: string) => Promise<T>,

@@ -28,3 +28,9 @@ export function listOf(items: string[], shown = ITEMS_SHOWN): string {
 export function formatBytes(amount: number): string {
   return `${formatCount(amount)} ${amount === 1 ? 'byte' : 'bytes'}`
 }
+
+export function countLineBreaks(text: string): number {
+  let count = 0
+  for (let at = text.indexOf('\n'); at !== -1; at = text.indexOf('\n', at + 1)) count++
+  return count
+}

@@ -30,7 +30,7 @@ export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | u
 }
 
 /** Like `Promise.all`, but a failure waits for the rest, so that no work is left running. */
-export async function awaitAll<T extends Promise<unknown>[]>(
+export async function awaitAll<T extends unknown[]>(
   work: [...T],
 ): Promise<{ [Index in keyof T]: Awaited<T[Index]> }> {
   await Promise.allSettled(work)

@@ -51,7 +51,7 @@ export async function changeSetFrom({ releases, live = [], facts = {}, set = {},
   ].map((object) => ({ ...object, metadata: { uid: object.metadata.name, ...object.metadata } }))
   const read = async (_, id) =>
     stored.findLast((it) => keyOf({ ...idOf(it), namespace: id.namespace }) === keyOf(id))
-  const changes = (await readLivePairs(state, read, 1)).map((change) => ({
+  const changes = (await readLivePairs(state, read)).map((change) => ({
     ...predictFromManifests(change, undefined),
     ...facts[change.id.name],
   }))

@@ -104,6 +104,11 @@ export function pullArgs({ chart, flags }: HelmArgs, folder: string): string[] {
   return ['pull', chart, `--destination=${folder}`, ...locating.map(formatFlag)]
 }
 
+/** Points the call at the chart that `helm pull` has fetched for it. */
+export function withLocalChart(call: HelmArgs, chart: string): HelmArgs {
+  return { ...call, chart, flags: call.flags.filter(({ name }) => name !== '--version' && name !== '--repo') }
+}
+
 /** Returns `--version` if it is exact. A range, or no version, may find a newer chart each time. */
 export function exactVersion(flags: HelmFlag[]): string | undefined {
   const version = flagValue(flags, '--version')

@@ -27,6 +27,14 @@ export function deletesOnApiVersionChange(helm: Helm): boolean {
 }
 
 /**
+ * Whether this Helm is known to ask for an API version's kinds just before each `lookup`, and at no other time in a
+ * render. That is how `pkg/engine/lookup_func.go` works up to 4.3.
+ */
+export function announcesLookups(helm: Helm): boolean {
+  return !supports(helm, '4.4.0')
+}
+
+/**
  * Resolves Helm to an absolute path, since helmfile ignores `-b helm`, and resolves a relative path from its own
  * folder.
  */

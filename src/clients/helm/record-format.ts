@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto'
-import { gunzipSync, gzipSync } from 'node:zlib'
+import { gzipSync } from 'node:zlib'
 import { z } from 'zod'
 import { type Resource, SECRETS } from '../../objects/kinds.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
+import { gunzipWhole } from '../../util/gzip.ts'
 import { splitStoredManifest, withoutAmendments } from './record-edits.ts'
 
 // The schema keeps unknown keys, so that a record can be edited and written back whole.
@@ -46,8 +47,8 @@ export const RECORD_LIMIT = 1024 ** 2
  */
 export function decodeHelmRecord(value: string, storage: Resource): HelmRecord | undefined {
   try {
-    const base64 = storage === SECRETS ? Buffer.from(value, 'base64').toString() : value
-    return recordSchema.parse(JSON.parse(gunzipSync(Buffer.from(base64, 'base64')).toString()))
+    const base64 = storage === SECRETS ? Buffer.from(value, 'base64').toString('latin1') : value
+    return recordSchema.parse(JSON.parse(gunzipWhole(Buffer.from(base64, 'base64')).toString()))
   } catch {
     return undefined
   }
@@ -105,6 +106,10 @@ export function hashRecord(record: HelmRecord): { renderHash: string; contentHas
   const rest = [config ?? {}, chart.values ?? {}, chartOf(record), textAt(chart, ['metadata', 'appVersion'])]
   const contentHash = createHash('sha256').update(renderHash).update(JSON.stringify(rest)).digest('hex')
   return { renderHash, contentHash }
+}
+
+export function outlineOf({ hooks, chart: { metadata, values }, ...record }: HelmRecord): HelmRecord {
+  return { ...record, manifest: '', info: { ...record.info, notes: '' }, chart: { metadata, values } }
 }
 
 export function chartOf({ chart }: HelmRecord): ChartId {

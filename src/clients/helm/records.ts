@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { CONFIG_MAPS, type Resource, SECRETS } from '../../objects/kinds.ts'
-import { parseManifests } from '../../objects/manifests/parse.ts'
+import { parseValidManifests } from '../../objects/manifests/parse.ts'
 import type { LiveMetadata, LiveObject, Manifest, NamespacedName, ObjectId } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
 import { ShipstepError } from '../../util/errors.ts'
@@ -9,7 +9,6 @@ import { hasStatus } from '../kube/api-error.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { listAll, listFlatMap } from '../kube/pages.ts'
 import { type Address, collectionPath, objectPath } from '../kube/resource.ts'
-import { type ChartValues, chartValuesOf } from './chart-values.ts'
 import { withoutAmendments } from './record-edits.ts'
 import {
   type ChartId,
@@ -19,6 +18,7 @@ import {
   encodeHelmRecord,
   type HelmRecord,
   hashRecord,
+  outlineOf,
   sourceTextsOf,
 } from './record-format.ts'
 
@@ -47,13 +47,14 @@ export interface RevisionContent {
   serverSide: boolean
   description: string
   chart: ChartId
-  chartValues: ChartValues
   renderHash: string
   contentHash: string
   /** A hash of the stored record. It serves as an HMAC key, since only somebody who may read the record can know it. */
   hmacKey: string
   /** The values that the user supplied. */
   values: unknown
+  /** The record without its manifests, notes and chart files. */
+  outline: HelmRecord
   templates: () => Manifest[]
   crds: () => Manifest[]
   hooks: () => Manifest[]
@@ -266,6 +267,10 @@ export async function readRecordedStates(
   return (await Promise.all(revisions.map(ofRevision))).flat()
 }
 
+export async function readWholeRecord(kube: KubeClient, { storage, record }: Revision): Promise<HelmRecord> {
+  return (await readRecord(kube, storage, record)).record
+}
+
 async function readRecord(
   kube: KubeClient,
   storage: Resource,
@@ -288,17 +293,19 @@ function requireRecord(stored: LiveObject | undefined, storage: Resource, addres
 function parseRevision({ stored, record }: { stored: LiveObject; record: HelmRecord }): RevisionContent {
   // A document that cannot be parsed counts as never applied by Helm, so its fields are kept and not pruned.
   const parse = (texts: string[]): (() => Manifest[]) =>
-    lazy(() => texts.flatMap((text) => parseManifests(text, '').manifests.map(({ manifest }) => manifest)))
+    lazy(() =>
+      texts.flatMap((text) => parseValidManifests(text, '').manifests.map(({ manifest }) => manifest)),
+    )
   return {
     serverSide: record.apply_method === 'ssa',
     description: record.info?.description ?? '',
     chart: chartOf(record),
-    chartValues: chartValuesOf(record),
     ...hashRecord(record),
     hmacKey: createHash('sha256')
       .update(textAt(stored, ['data', 'release']) ?? '')
       .digest('hex'),
     values: record.config,
+    outline: outlineOf(record),
     templates: parse([withoutAmendments(record.manifest)]),
     crds: parse(crdFilesOf(record).map(({ text }) => text)),
     hooks: parse((record.hooks ?? []).map(({ manifest }) => manifest)),

@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises'
 import { type ChildOptions, type ChildResult, describeExit, runChild } from '../../util/child.ts'
 import { ProgramError, ShipstepError } from '../../util/errors.ts'
-import { withPrivateFolder } from '../../util/temporary.ts'
+import { isInPrivateFolder, withPrivateFolder } from '../../util/temporary.ts'
 import { maskSecretFlags } from '../helm/flags.ts'
 import { type Interception, withHelmWrapper } from '../helm/wrapper/server.ts'
 import { withoutValues } from '../kube/api-error.ts'
@@ -75,6 +75,11 @@ export async function runHelmfile(
   const result = await withPrivateFolder('helmfile', run, HELMFILE_TEMPDIR || undefined)
   if (result.exitCode === 0) return result.stdout
   throw explainFailure(invocation, args[0] ?? '', result, onLine !== undefined)
+}
+
+/** Whether helmfile has made this file for one command, and will delete it. */
+export function isInHelmfilesTemporaryFolder(path: string): boolean {
+  return isInPrivateFolder('helmfile', path)
 }
 
 /** Runs a helmfile command whose calls of Helm go through shipstep. */

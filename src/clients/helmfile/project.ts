@@ -250,3 +250,7 @@ function parseSyncArgs(args: string[]): HelmFlag[] {
 export function folderOfRelease({ file }: Invocation, release: DeclaredRelease): string {
   return dirname(resolve(statSync(file).isDirectory() ? file : dirname(file), release.file.path))
 }
+
+export function hasHooks({ releases }: Project): boolean {
+  return releases.some(({ hooks }) => hooks.length > 0)
+}

@@ -23,6 +23,7 @@ export interface DeclaredRelease extends NamespacedName {
   /** The namespace as the helmfile has it, or '' if it leaves that to the context. */
   declaredNamespace: string
   file: StateFile
+  chart: string
   /** False if the release has `installed: false`, so that the sync uninstalls it. */
   installed: boolean
   /** False if the release's condition is off. helmfile then syncs it only as another release's need. */
@@ -147,6 +148,7 @@ export function parseReleases(
         namespace: declaredNamespace || defaultNamespace,
         declaredNamespace,
         file,
+        chart: release.chart,
         installed: release.installed ?? true,
         isEnabled: isConditionMet(release.condition, state.renderedvalues),
         context:

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http'
 import { constants, gunzipSync } from 'node:zlib'
+import { gunzippedSize, gunzipWhole } from '../../util/gzip.ts'
 
 const HEAD_BYTES = 2048
 const WARNING = /299 \S+ "((?:[^"\\]|\\.)*)"/g
@@ -36,10 +37,9 @@ export class Body {
     this.#isCompressed = headers['content-encoding'] === 'gzip'
   }
 
-  /** The uncompressed size, which gzip stores in its last four bytes. */
+  /** The uncompressed size. */
   get bytes(): number {
-    const { length } = this.#received
-    return this.#isCompressed ? this.#received.readUInt32LE(length - 4) : length
+    return this.#isCompressed ? gunzippedSize(this.#received) : this.#received.length
   }
 
   /** Returns the first few thousand characters, without inflating the rest. */
@@ -55,8 +55,6 @@ export class Body {
   }
 
   buffer(): Buffer {
-    // Inflating in one go, rather than as a stream, saves a third of a scan's CPU.
-    const chunkSize = Math.max(this.bytes + 1, constants.Z_MIN_CHUNK)
-    return this.#isCompressed ? gunzipSync(this.#received, { chunkSize }) : this.#received
+    return this.#isCompressed ? gunzipWhole(this.#received) : this.#received
   }
 }

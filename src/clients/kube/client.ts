@@ -10,7 +10,7 @@ import type { PinnedContext } from './kubeconfig.ts'
 import { type Address, collectionPath, objectPath } from './resource.ts'
 import { mayBeOutage, retryDelay } from './retry.ts'
 import type { Route } from './route.ts'
-import type { Request, Transport } from './transport.ts'
+import type { Request, ServerVersion, Transport } from './transport.ts'
 
 export interface RequestPolicy {
   /** Once this signal is aborted, no request starts. Those under way finish, so that their outcome is known. */
@@ -40,6 +40,10 @@ export const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
   json: 'application/json-patch+json',
   strategic: 'application/strategic-merge-patch+json',
+}
+
+function isWrite({ method, query, path }: Request): boolean {
+  return method !== 'GET' && !query?.dryRun && !REVIEW_PATH.test(path)
 }
 
 /** The API server's verbs, with retries. A client writes only while its guard allows it. */
@@ -88,10 +92,11 @@ export class KubeClient {
   }
 
   async send<T>(request: Request, decode: (body: Body) => T): Promise<T> {
+    const send = (): Promise<T> => this.#sendWithRetries(request, decode)
     for (;;) {
       const started = performance.now()
       try {
-        return await this.#sendWithRetries(request, decode)
+        return await (isWrite(request) ? send() : this.#transport.throttle.run(send))
       } catch (error) {
         if (!mayBeOutage(error) || !(await this.outlastOutage(performance.now() - started))) throw error
       }
@@ -99,11 +104,10 @@ export class KubeClient {
   }
 
   async #sendWithRetries<T>(request: Request, decode: (body: Body) => T): Promise<T> {
-    const isWrite = request.method !== 'GET' && !request.query?.dryRun && !REVIEW_PATH.test(request.path)
     const started = performance.now()
     for (let count = 1, unauthorized = 0; ; count++) {
       this.signal?.throwIfAborted()
-      if (isWrite) await this.untilMayWrite()
+      if (isWrite(request)) await this.untilMayWrite()
       try {
         return await this.#transport.send(request, (body) => {
           this.#guard.warnings?.push(...body.warnings.map((it) => withoutValues(it, isAboutSecret(request))))
@@ -124,15 +128,25 @@ export class KubeClient {
     return this.send(request, (body) => JSON.parse(body.text()) as T)
   }
 
-  async readServerVersion(): Promise<string> {
-    const request: Request = { method: 'GET', path: '/version', timeoutMs: 7000 }
-    return (await this.request<{ gitVersion: string }>(request)).gitVersion
+  /** The server's `/version`, which is read once. */
+  async readVersion(): Promise<ServerVersion> {
+    this.#transport.version ??= await this.request<ServerVersion>({
+      method: 'GET',
+      path: '/version',
+      timeoutMs: 7000,
+    })
+    return this.#transport.version
+  }
+
+  /** The time by the server's clock, which may be up to a second more. */
+  serverTime(): number {
+    return Date.now() + this.#transport.clockOffsetMs
   }
 
   async discover(): Promise<Discovery> {
     const list = (path: string): Promise<DiscoveryList> =>
       this.request({ method: 'GET', path, accept: ACCEPT_DISCOVERY })
-    return new Discovery([await list('/api'), await list('/apis')])
+    return new Discovery(await Promise.all([list('/api'), list('/apis')]))
   }
 
   get<T = LiveObject>(resource: Resource, address: Address): Promise<T | undefined> {

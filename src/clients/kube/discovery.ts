@@ -14,6 +14,7 @@ interface DiscoveredResource {
 
 export interface DiscoveryList {
   kind: string
+  apiVersion?: string
   items?: {
     metadata: { name?: string }
     versions?: { version: string; freshness?: string; resources?: DiscoveredResource[] }[]
@@ -30,18 +31,22 @@ interface Served extends Resource {
   verbs: string[]
 }
 
-export const ACCEPT_DISCOVERY = ['v2', 'v2beta1']
-  .map((version) => `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList,`)
-  .join('')
-  .concat('application/json')
+export const ACCEPT_DISCOVERY = [...['v2', 'v2beta1'].map(contentTypeOf), 'application/json'].join()
+
+function contentTypeOf(version: string | undefined): string {
+  return `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`
+}
 
 /** What the API server serves, in its order of preference. */
 export class Discovery {
   /** API versions whose backing service does not answer. */
   readonly unavailable: string[] = []
   readonly #served: Served[] = []
+  readonly #lists: DiscoveryList[]
 
+  /** `lists` are the documents at /api and at /apis. */
   constructor(lists: DiscoveryList[]) {
+    this.#lists = lists
     if (lists.some(({ kind }) => kind !== 'APIGroupDiscoveryList')) {
       throw new ShipstepError(
         'The API server has no aggregated discovery',
@@ -56,6 +61,13 @@ export class Discovery {
         else this.#served.push(...resources.map((resource) => toServedResource(group, apiVersion, resource)))
       }
     }
+  }
+
+  /** The server's answer at this path, if a client that accepts these types can read it. */
+  documentAt(path: '/api' | '/apis', accept = ''): { contentType: string; body: string } | undefined {
+    const list = this.#lists[path === '/api' ? 0 : 1]
+    const contentType = contentTypeOf(list?.apiVersion?.split('/')[1])
+    return accept.split(',').includes(contentType) ? { contentType, body: JSON.stringify(list) } : undefined
   }
 
   /** Finds a kind by any name that `kubectl get` takes: cm, ConfigMap, deployments.apps, deployments.v1.apps. */

@@ -27,7 +27,7 @@ interface Cursor {
   limit: number
 }
 
-const ACCEPT_METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1'
+export const ACCEPT_METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1'
 // Finds the continue token without parsing the page. Metadata lists and built-in kinds have it first; custom resources
 // have it last.
 const LEADING_TOKEN = /^\{"kind":"\w+","apiVersion":"[^"]+","metadata":\{[^{}]*"continue":"([\w-]+)"/

@@ -26,27 +26,7 @@ export async function readMissingPermissions(
   concurrency: number,
 ): Promise<string[]> {
   const limit = pLimit(concurrency)
-  const isAllowed = async (
-    verb: string,
-    { resource, subresource, namespace, name }: RequiredAccess,
-  ): Promise<boolean> => {
-    const resourceAttributes = {
-      verb,
-      group: resource.group,
-      resource: resource.plural,
-      subresource,
-      namespace,
-      name,
-    }
-    const review = await kube.request<{ status: { allowed: boolean } }>({
-      method: 'POST',
-      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-      body: { spec: { resourceAttributes } },
-    })
-    return review.status.allowed
-  }
-  // An administrator is recognised by one review, instead of hundreds.
-  if (needs.length > 0 && (await isAllowed('*', EVERYTHING))) return []
+  if (needs.length > 0 && (await readIsAdministrator(kube))) return []
   const distinct = new Map<string, RequiredAccess>()
   for (const need of needs) {
     const verbs = new Set([...(distinct.get(describeAccess(need))?.verbs ?? []), ...need.verbs])
@@ -54,12 +34,30 @@ export async function readMissingPermissions(
   }
   const missing = await Promise.all(
     [...distinct.values()].map(async (need) => {
-      const allowed = await limit.map(need.verbs, (verb) => isAllowed(verb, need))
+      const allowed = await limit.map(need.verbs, (verb) => readIsAllowed(kube, verb, need))
       const refused = need.verbs.filter((_, index) => !allowed[index])
       return refused.length > 0 ? [`${refused.join(', ')} ${describeAccess(need)}`] : []
     }),
   )
   return missing.flat()
+}
+
+/** An administrator is recognised by one review, instead of hundreds. */
+export function readIsAdministrator(kube: KubeClient): Promise<boolean> {
+  return readIsAllowed(kube, '*', EVERYTHING)
+}
+
+async function readIsAllowed(
+  kube: KubeClient,
+  verb: string,
+  { resource: { group, plural }, subresource, namespace, name }: RequiredAccess,
+): Promise<boolean> {
+  const review = await kube.request<{ status: { allowed: boolean } }>({
+    method: 'POST',
+    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+    body: { spec: { resourceAttributes: { verb, group, resource: plural, subresource, namespace, name } } },
+  })
+  return review.status.allowed
 }
 
 function describeAccess({ resource, subresource, namespace, name }: RequiredAccess): string {

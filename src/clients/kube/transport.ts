@@ -6,6 +6,7 @@ import { type Credential, Credentials } from './credentials.ts'
 import type { PinnedContext } from './kubeconfig.ts'
 import { keptAliveAgent, proxyFor } from './proxy.ts'
 import { openRequest, type Route } from './route.ts'
+import { Throttle } from './throttle.ts'
 
 export interface Request {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'
@@ -19,12 +20,20 @@ export interface Request {
   maxBytes?: number
 }
 
+export interface ServerVersion {
+  gitVersion: string
+}
+
 /** Sends single attempts, as raw JSON over one kept-alive agent. */
 export class Transport {
   readonly context: PinnedContext
   readonly route: Route
   /** Whether the server has ever replied. Until then, a refused connection is not worth retrying. */
   hasReplied = false
+  version: ServerVersion | undefined
+  /** How far the server's clock was ahead of this machine's in its last reply. */
+  clockOffsetMs = 0
+  readonly throttle = new Throttle()
   readonly #server: URL
   readonly #credentials: Credentials
   readonly #agent: Promise<Agent>
@@ -61,6 +70,9 @@ export class Transport {
       const response = await this.#open(request, credential, agent, deadline.signal)
       const body = await Body.read(response, request.maxBytes)
       this.hasReplied = true
+      this.clockOffsetMs = Date.parse(response.headers.date ?? '') - Date.now() || 0
+      if (response.statusCode === 429) this.throttle.slowDown()
+      else this.throttle.speedUp()
       if (response.statusCode === 401) credential.expiresAt = 0
       if ((response.statusCode ?? 0) >= 300) throw new ApiError(request, response, body.text())
       return decode(body)

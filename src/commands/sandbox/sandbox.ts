@@ -78,7 +78,7 @@ export async function withSandbox<T>(
     })
     plane = started
     const kube = await connectToSandbox(started.systemKubeconfig, signal)
-    const actual = minorOf(await kube.readServerVersion())
+    const actual = minorOf((await kube.readVersion()).gitVersion)
     const gaps = [
       ...(wanted && wanted !== actual
         ? [`The binaries are of Kubernetes ${actual}, and not of ${wanted}`]

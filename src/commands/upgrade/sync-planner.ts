@@ -44,9 +44,10 @@ export function syncPlanner(
   const cluster = liveCluster(session)
   // A `prepare` hook that is told `apply` may write, so the plan that counts is then made under the lock.
   const asApply = Boolean(isApply && !dryRun && project?.releases.some(readsHelmfileCommand))
+  const skips = Boolean(options.changedOnly || isApply)
   const source =
     project && work.sync
-      ? helmfileSource(session, project, { skipPreview, ledger, keepsInputs: !dryRun, asApply })
+      ? helmfileSource(session, project, { skipPreview, ledger, isStored: !dryRun, skips, asApply })
       : noSource(session)
 
   const waivers = [...options.accepted, ...acceptancesIn(work.upgrades)]
@@ -59,8 +60,9 @@ export function syncPlanner(
       options,
     ),
     reviewed,
+    listsDrift: dryRun,
     recordedAs: { version: work.to },
-    maySkip: options.changedOnly || isApply ? () => true : wasSyncedEarlier(work, ledger),
+    maySkip: skips ? () => true : wasSyncedEarlier(work, ledger),
   }
   return {
     planning,

@@ -23,6 +23,7 @@ import type { Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { lazy } from '../../util/lazy.ts'
 import { without } from '../../util/lists.ts'
+import { awaitAll } from '../../util/time.ts'
 import {
   acceptancesIn,
   endsWithVerification,
@@ -110,8 +111,10 @@ async function prepareUpgrade(
 ): Promise<Preparation | undefined> {
   const { dryRun, readOnly, reviewed } = request
   const { ledger, note } = journal
-  const cluster = await readClusterIdentity(session.kube)
-  const project = await openHelmfile(session, request, work)
+  const [cluster, project] = await awaitAll([
+    readClusterIdentity(session.kube),
+    openHelmfile(session, request, work),
+  ])
   const wrongCluster = checkCluster(session, request, cluster, project)
   note({ type: 'surveyed', cluster })
   note({ type: 'found', findings: wrongCluster })

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit'
 import { readHistory, recordStorage } from '../../clients/helm/records.ts'
 import { withErrorSubject } from '../../clients/kube/api-error.ts'
+import { BatchReader } from '../../clients/kube/batch-reader.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import { parseApiPath } from '../../clients/kube/resource.ts'
 import { fieldsSetBy } from '../../objects/compare.ts'
@@ -13,7 +14,8 @@ import { type Release, releasesFrom } from '../../plan/sources/helm/release.ts'
 import { asRendered } from '../../plan/sources/helm/render/output.ts'
 import type { Session } from '../../state/session.ts'
 
-const CRDS_AT_ONCE = 2
+// Few CRDs are held at once, since each is large.
+const CRDS_AT_ONCE = 6
 
 /** What the gate has seen of Helm's work. */
 export interface GateLog {
@@ -23,18 +25,19 @@ export interface GateLog {
   written: Map<Release, string[]>
 }
 
-/** Reads what has really become of the plan's objects, and of any others that Helm has touched. */
+/** Reads what has really become of the plan's objects, and of any others that Helm has touched. Its discovery must be new. */
 export async function readActualChanges(
   session: Session,
   changeSet: ChangeSet,
   { passed, written }: GateLog,
 ): Promise<Change[]> {
-  const { kube, concurrency } = session
-  const discovery = await kube.discover()
+  const { readConcurrency } = session
+  const { discovery } = changeSet
+  const reader = new BatchReader(session)
   const look = async (change: Change): Promise<Change> => {
     const { id, apiVersion, before, action } = change
     const resource = discovery.find({ apiVersion, kind: id.kind }) ?? discovery.versionsOf(id)[0]
-    const live = resource && (await withErrorSubject(describeObject(id), kube.get(resource, id)))
+    const live = resource && (await withErrorSubject(describeObject(id), reader.get(resource, id)))
     // An object that a finalizer still holds counts as deleted.
     const after = live?.metadata.deletionTimestamp && !before?.metadata.deletionTimestamp ? undefined : live
     const actual = changeBetween(before, after)
@@ -62,14 +65,16 @@ export async function readActualChanges(
   }
   const surprising = [...written].filter(([, paths]) => paths.some(isSurprise)).map(([release]) => release)
   const more = (
-    await pLimit(concurrency).map(surprising, (release) => readUnplannedObjects(session, discovery, release))
+    await pLimit(readConcurrency).map(surprising, (release) =>
+      readUnplannedObjects(session, discovery, release),
+    )
   )
     .flat()
     .filter(({ id }) => !knownKeys.has(keyOf(id)))
     .map((desired) => ({ ...newChange(desired.id, desired.manifest.apiVersion, undefined), desired }))
   const crdsInTurn = pLimit(CRDS_AT_ONCE)
-  return pLimit(concurrency).map([...known, ...more], (change) =>
-    isCrd(change.id) ? crdsInTurn(look, change) : look(change),
+  return Promise.all(
+    [...known, ...more].map((change) => (isCrd(change.id) ? crdsInTurn(look, change) : look(change))),
   )
 }
 

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit'
-import { type Revision, readHistory, recordStorage } from '../../clients/helm/records.ts'
+import { type ReleaseHistory, type Revision, readHistory, recordStorage } from '../../clients/helm/records.ts'
 import { namespacedName } from '../../objects/object.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
 import type { Session } from '../../state/session.ts'
@@ -10,13 +10,17 @@ import { ShipstepError } from '../../util/errors.ts'
  * deployed, or what.
  */
 export async function assertDeployed(
-  { kube, env, concurrency }: Session,
+  { kube, env, readConcurrency }: Session,
   releases: Release[],
+  known = new Map<Release, ReleaseHistory | undefined>(),
 ): Promise<void> {
   // If several files hold a release, only the last one's result is left to check.
   const last = new Map(releases.map((release) => [namespacedName(release), release]))
-  await pLimit(concurrency).map(last.values(), async (release) => {
-    const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
+  await pLimit(readConcurrency).map(last.values(), async (release) => {
+    const history = known.has(release)
+      ? known.get(release)
+      : await readHistory(kube, recordStorage(env), release)
+    const { latest } = history ?? {}
     const isNew = latest?.status === 'deployed' && latest.record.uid !== release.history?.latest.record.uid
     if (release.action === 'uninstall' ? !latest : isNew) return assertPlannedChartVersion(release, latest)
     const state = release.action === 'uninstall' ? 'is still installed' : 'has no newly deployed revision'

@@ -1,5 +1,6 @@
 import { type ReleaseHistory, type Revision, readHistory, recordStorage } from '../../clients/helm/records.ts'
-import type { GateConnection, HelmOutcome } from '../../clients/helm/wrapper/server.ts'
+import type { HelmOutcome } from '../../clients/helm/wrapper/protocol.ts'
+import type { GateConnection } from '../../clients/helm/wrapper/server.ts'
 import { withErrorSubject } from '../../clients/kube/api-error.ts'
 import { objectPath } from '../../clients/kube/resource.ts'
 import { isSecret, SECRETS } from '../../objects/kinds.ts'
@@ -8,7 +9,7 @@ import { type Change, isDeleted } from '../../plan/model/change.ts'
 import type { Unit } from '../../plan/model/unit.ts'
 import type { Plan } from '../../plan/plan.ts'
 import { isRelease, type Release } from '../../plan/sources/helm/release.ts'
-import { toRenderCacheEntry } from '../../plan/sources/helm/render/inputs.ts'
+import { toRenderCacheEntry } from '../../plan/sources/helm/render/cache.ts'
 import type { RenderCacheEntry } from '../../state/ledger/render-cache.ts'
 import type { Session } from '../../state/session.ts'
 import { withSignal } from '../../util/signal-scope.ts'
@@ -35,7 +36,11 @@ export class GatedHelm {
   readonly gateLog: GateLog
   /** The releases for which Helm has been called, and whether its last call has failed. */
   readonly calls = new Map<Release, boolean>()
-  readonly cacheEntries: RenderCacheEntry[] = []
+  /** Each called release's history, as its last call left it. */
+  readonly histories = new Map<Release, ReleaseHistory | undefined>()
+  /** When Helm last changed the cluster, or last waited for a workload, by this machine's clock. */
+  busyUntil = 0
+  readonly #cacheEntries: Promise<RenderCacheEntry[]>[] = []
   readonly #run: RunContext
   readonly #plan: Plan
   readonly #progress: ReleaseProgress
@@ -67,6 +72,7 @@ export class GatedHelm {
     try {
       const outcome = await work({ kube, runId: access.mode === 'write' ? access.runId : '', judge })
       written.set(release, [...(written.get(release) ?? []), ...outcome.written])
+      this.busyUntil = Math.max(this.busyUntil, outcome.lastWriteAt)
       await readGeneratedSecrets(session, this.#plan, release)
       hasSucceeded = outcome.exitCode === 0 && !this.gate.hasStopped(release)
       return outcome.exitCode
@@ -82,12 +88,21 @@ export class GatedHelm {
       )
         journal.note({ type: 'wrote', by: 'other' })
       await watch.end(hasSucceeded, written.get(release) ?? [])
+      this.busyUntil = Math.max(this.busyUntil, watch.startingUntil)
       const history = await withSignal(cleanUpSignal, readNow)
       journal.note(releaseSeen(release, history))
-      // The render cache only saves time, so a failure to make its entry is ignored.
-      if (hasSucceeded)
-        this.cacheEntries.push(...(await readCacheEntries(release, history?.latest).catch(() => [])))
+      this.histories.set(release, history)
+      if (hasSucceeded) this.cacheRender(release, history?.latest)
     }
+  }
+
+  /** Makes the render cache's entry for a deployed revision. The cache only saves time, so a failure is ignored. */
+  cacheRender(release: Release, revision: Revision | undefined): void {
+    this.#cacheEntries.push(readCacheEntries(release, revision).catch(() => []))
+  }
+
+  async cacheEntries(): Promise<RenderCacheEntry[]> {
+    return (await Promise.all(this.#cacheEntries)).flat()
   }
 
   /**
@@ -119,15 +134,15 @@ export class GatedHelm {
 }
 
 /** Returns the render cache's entry for a deployed revision, if it has one. An install says nothing of how an upgrade renders. */
-export async function readCacheEntries(
+async function readCacheEntries(
   release: Release,
   revision: Revision | undefined,
 ): Promise<RenderCacheEntry[]> {
-  const { render, action, history } = release
-  if (!render?.inputs || action !== 'upgrade' || revision?.status !== 'deployed') return []
+  const { render, action, history, crdsDigest } = release
+  if (!render || action !== 'upgrade' || revision?.status !== 'deployed') return []
   const isItsOwn = revision.record.uid !== history?.latest.record.uid
   const entry = toRenderCacheEntry(release, render, await revision.content(), { isItsOwn })
-  return entry ? [entry] : []
+  return [{ ...entry, crds: crdsDigest }]
 }
 
 /**

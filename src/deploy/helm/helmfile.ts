@@ -1,8 +1,14 @@
 import { type HelmArgs, parseHelmArgs } from '../../clients/helm/args.ts'
 import { parseArgv } from '../../clients/helm/flags.ts'
-import type { GateConnection, HelmCall, HelmOutcome, HelmReply } from '../../clients/helm/wrapper/server.ts'
+import type { HelmOutcome } from '../../clients/helm/wrapper/protocol.ts'
+import type { GateConnection, HelmCall, HelmReply } from '../../clients/helm/wrapper/server.ts'
 import { HelmfileError, runInterceptedHelmfile } from '../../clients/helmfile/cli.ts'
-import { type Project, releaseForCall, unplannedReleaseError } from '../../clients/helmfile/project.ts'
+import {
+  hasHooks,
+  type Project,
+  releaseForCall,
+  unplannedReleaseError,
+} from '../../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../../clients/helmfile/state.ts'
 import { hasStatus } from '../../clients/kube/api-error.ts'
 import { namespacedName } from '../../objects/object.ts'
@@ -18,7 +24,7 @@ import { without } from '../../util/lists.ts'
 import type { RunContext } from '../context.ts'
 import { assertDeployed } from './assert-deployed.ts'
 import { applyCrds } from './crds.ts'
-import { type Execution, type GatedHelm, readCacheEntries } from './gated-helm.ts'
+import type { Execution, GatedHelm } from './gated-helm.ts'
 import { upgradeArgs } from './upgrade-args.ts'
 import { saveWayBack } from './way-back.ts'
 
@@ -34,7 +40,7 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   const { project, command, serialReason } = task
   const { helm } = project
   const releases = releasesIn(plan)
-  await noteSkippedReleases(execution)
+  noteSkippedReleases(execution)
   if (!command) return
 
   assertHooksMayRun(
@@ -77,7 +83,8 @@ export async function runHelmfile(execution: Execution, task: TaskOf<'helmfile'>
   if (errors.length > 0) throw errors[0]
   gatedHelm.gate.assertNothingStopped()
   if (ending.status === 'rejected') throw error
-  await assertDeployed(session, releases)
+  // Only a hook can have changed a release since its Helm has ended.
+  await assertDeployed(session, releases, hasHooks(project) ? new Map() : gatedHelm.histories)
   if (plan.deployer?.kind !== 'helmfile') return
   const installed = plan.releases.filter(({ action }) => action !== 'uninstall')
   journal.note({
@@ -96,14 +103,13 @@ function hasRunItsHooks({ name }: Release, error: unknown): boolean {
 }
 
 /** Counts the skipped releases as synced, and caches their renders, which the plan has just shown to equal their records. */
-async function noteSkippedReleases({ run, plan, gatedHelm }: Execution): Promise<void> {
+function noteSkippedReleases({ run, plan, gatedHelm }: Execution): void {
   const skipped = plan.releases.filter(isSkipped)
   const revisions = Object.fromEntries(
     skipped.map((it) => [namespacedName(it), it.history?.latest.record.uid ?? '']),
   )
   run.journal.note({ type: 'releases-skipped', revisions })
-  for (const release of skipped)
-    gatedHelm.cacheEntries.push(...(await readCacheEntries(release, release.history?.latest)))
+  for (const release of skipped) gatedHelm.cacheRender(release, release.history?.latest)
 }
 
 /** Returns the function that answers helmfile's calls of Helm. It adds to `errors` what it would otherwise throw. */

@@ -9,10 +9,10 @@ import {
   restoreRecord,
   rewriteRecord,
 } from '../../clients/helm/records.ts'
+import type { HelmOutcome } from '../../clients/helm/wrapper/protocol.ts'
 import {
   type GateConnection,
   type HelmCall,
-  type HelmOutcome,
   type HelmReply,
   withHelmWrapper,
 } from '../../clients/helm/wrapper/server.ts'
@@ -126,7 +126,7 @@ async function runHelm(
   const { kube, log, env, signal } = session
   await kube.untilMayWrite()
   log.info(`  $ ${shellCommand(['helm', ...args])}`)
-  let outcome: HelmOutcome = { exitCode: 1, written: [] }
+  let outcome: HelmOutcome = { exitCode: 1, written: [], lastWriteAt: Date.now() }
   const answer = async ({ start }: HelmCall): Promise<HelmReply> => {
     outcome = await start(args, gate)
     return outcome

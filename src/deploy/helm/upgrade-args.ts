@@ -1,8 +1,8 @@
 import { exactVersion, type HelmArgs, parseHelmArgs, withSyncFlags } from '../../clients/helm/args.ts'
+import { SERVER_DRY_RUN_SINCE, supports } from '../../clients/helm/binary.ts'
 import { flagValue, type HelmFlag } from '../../clients/helm/flags.ts'
 import type { Project } from '../../clients/helmfile/project.ts'
 import { unsharedSyncFlags } from '../../clients/helmfile/sync-command.ts'
-import type { Change } from '../../plan/model/change.ts'
 import type { Plan } from '../../plan/plan.ts'
 import type { Release } from '../../plan/sources/helm/release.ts'
 import { type Deploy, releaseOf } from '../../state/ledger/deploy.ts'
@@ -21,20 +21,22 @@ export function upgradeArgs(
   const parsed = parseHelmArgs(args)
   const added = [
     ...unsharedSyncFlags(project, release.declaration, plan.namespaces !== undefined),
-    ...redundantWorkFlags(project, plan, release),
+    ...redundantWorkFlags(project, release),
     ...plannedVersion(release, parsed),
   ]
   return [...withSyncFlags(args, added), ...historyMaxFlag(deploy, release, parsed)]
 }
 
 /** The flags that keep Helm from repeating what shipstep or the API server has done for a release. */
-function redundantWorkFlags({ options }: Project, { changes, preview }: Plan, release: Release): HelmFlag[] {
+function redundantWorkFlags({ options, helm }: Project, release: Release): HelmFlag[] {
   // Without --skip-crds, Helm 4 would apply `crds/` over the live CRDs.
   const skipsCrds = options.skipCrds || !release.renderFailure
-  const isJudged = ({ desired, prediction }: Change): boolean =>
-    desired?.unit !== release || (preview === 'dry-run' && prediction.basis !== 'unjudged')
-  // Helm's own validation costs a quarter of its time, and a server-side apply refuses everything that it would.
-  const isValidated = release.settings.serverSide && !release.renderFailure && changes.every(isJudged)
+  // Helm's own validation fetches and parses OpenAPI, for a quarter of its time, only to learn that the server validates.
+  // A `List` is the one thing that it then checks itself.
+  const isValidated =
+    supports(helm, SERVER_DRY_RUN_SINCE) &&
+    !release.renderFailure &&
+    !release.objects.some((it) => it.isListItem)
   return [
     ...(skipsCrds ? [{ name: '--skip-crds' }] : []),
     ...(isValidated ? [{ name: '--disable-openapi-validation' }] : []),

@@ -1,5 +1,6 @@
 import type { RiskyRequest } from '../../clients/helm/wrapper/protocol.ts'
 import { parseApiPath } from '../../clients/kube/resource.ts'
+import { isLongRunning } from '../../health/assess.ts'
 import { type Assessment, readHealth } from '../../health/snapshot.ts'
 import { distinctTargets, type HealthTarget } from '../../health/targets.ts'
 import { withEarlierOutcome } from '../../health/tracker.ts'
@@ -20,6 +21,8 @@ const PAUSE_MS = 2000
 
 /** Shows what one call of Helm waits for, and remembers that in case it fails. */
 export class HelmWatch {
+  /** By when the workloads that were seen to be starting had become healthy, at the latest. */
+  startingUntil = 0
   readonly #run: RunContext
   readonly #plan: Plan
   readonly #release: Release
@@ -57,6 +60,7 @@ export class HelmWatch {
     const { session, health } = this.#run
     this.#ended.abort()
     await this.#watching
+    this.#noteStarting()
     if (hasSucceeded || session.signal().aborted) return this.#progress.ended(hasSucceeded)
     await this.#readHealth([...this.#targets, ...this.#hooksAt(written)])
     const open = this.#awaited()
@@ -98,6 +102,7 @@ export class HelmWatch {
     ])
     if (result.status === 'rejected')
       return session.log.debug(`What Helm waits for could not be read. ${messageWithHint(result.reason)}`)
+    this.#noteStarting()
     for (const now of result.value.assessments.filter((it) => it.uid && !this.#isLeftover(it))) {
       const earlier = this.#lastSeen.get(keyOf(now.id))
       const isTakenBack =
@@ -105,6 +110,12 @@ export class HelmWatch {
       if (!isTakenBack)
         this.#lastSeen.set(keyOf(now.id), { ...now, health: withEarlierOutcome(earlier?.health, now.health) })
     }
+  }
+
+  #noteStarting(): void {
+    const isStarting = ({ id, health }: Assessment): boolean =>
+      isLongRunning(id) && isUnhealthy(health.status)
+    if ([...this.#lastSeen.values()].some(isStarting)) this.startingUntil = Date.now()
   }
 
   /** Whether the object is a hook's previous run, which Helm has yet to replace. */

@@ -9,6 +9,7 @@ import { summarizeFinding } from '../../plan/model/finding.ts'
 import { summarizeChanges } from '../../plan/review/summary.ts'
 import { type RunRecord, type StepRecord, shortError } from '../../state/ledger/run-record.ts'
 import type { LockedSession } from '../../state/lock/with-lock.ts'
+import type { Session } from '../../state/session.ts'
 import { eventsOf, type RunEvent } from '../events.ts'
 import { changesIn, findingsIn, helmCallsIn, isIdleIn, stepsIn } from './facts.ts'
 
@@ -76,30 +77,27 @@ function healthIn(entries: HealthEntry[], wasVerified: boolean): RunRecord['heal
   return { wasVerified, counts: countByStatus(entries), objects }
 }
 
+/** Who runs a command, and from which commit. */
+export type RunOrigin = Pick<RunRecord, 'user' | 'commit'>
+
 const GIT_TIMEOUT_MS = 10_000
 
 /** Begins a run's record, with who runs it and from which commit, as far as the API server and Git will say. */
-export async function readNewRun(
-  { kube, env, access, operator, helmfile: { file = '.' } }: LockedSession,
-  command: string,
-  { from, to }: Pick<RunRecord, 'from' | 'to'>,
-): Promise<RunRecord> {
-  const startedAt = new Date().toISOString()
+export async function readOrigin({ kube, env, helmfile: { file = '.' } }: Session): Promise<RunOrigin> {
   const folder = statSync(file, { throwIfNoEntry: false })?.isDirectory() ? file : dirname(file)
   const [identity, commit] = await Promise.all([
     readIdentity(kube),
     readCommit(folder, { env, signal: AbortSignal.timeout(GIT_TIMEOUT_MS) }).catch(() => undefined),
   ])
-  return {
-    id: access.runId,
-    operator,
-    command,
-    from,
-    to,
-    status: 'running',
-    startedAt,
-    steps: [],
-    user: identity?.username,
-    commit,
-  }
+  return { user: identity?.username, commit }
+}
+
+export function newRun(
+  { access, operator }: LockedSession,
+  command: string,
+  { from, to }: Pick<RunRecord, 'from' | 'to'>,
+  origin: RunOrigin,
+): RunRecord {
+  const startedAt = new Date().toISOString()
+  return { id: access.runId, operator, command, from, to, status: 'running', startedAt, steps: [], ...origin }
 }

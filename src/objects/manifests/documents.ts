@@ -1,3 +1,5 @@
+import { countLineBreaks } from '../../util/text.ts'
+
 export interface DocumentText {
   text: string
   /** The line of the file on which the text starts. */
@@ -6,7 +8,7 @@ export interface DocumentText {
   isJson: boolean
 }
 
-const SEPARATOR = /(?<=^|\n)---[ \t]*(?:#[^\n]*)?\r?(?=\n|$)/
+const SEPARATOR = /---(?<=(?:^|\n)---)[ \t]*(?:#[^\n]*)?\r?(?=\n|$)/
 // The gap between two concatenated JSON objects. A match cannot be inside a string, since JSON strings have no raw line
 // breaks.
 const NEXT_JSON_OBJECT = /(?=\n\{)(?<=\}\s*)/
@@ -19,7 +21,7 @@ export function splitDocuments(file: string): DocumentText[] {
     .flatMap((text) => (/^\s*\{/.test(text) ? text.split(NEXT_JSON_OBJECT) : [text]))
     .map((text) => {
       const line = nextLine
-      for (let at = text.indexOf('\n'); at !== -1; at = text.indexOf('\n', at + 1)) nextLine++
+      nextLine += countLineBreaks(text)
       // Concatenated files keep their byte order marks, so any document may start with one.
       return { text: text.replace(/^(\n?)\uFEFF/, '$1'), line, isJson: /^\s*\{\s*"/.test(text) }
     })

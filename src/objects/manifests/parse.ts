@@ -1,6 +1,7 @@
 import type { Manifest } from '../object.ts'
-import { type DocumentPath, ManifestSyntaxError, splitDocuments } from './documents.ts'
+import { type DocumentPath, type DocumentText, ManifestSyntaxError, splitDocuments } from './documents.ts'
 import { toJsonData } from './json-data.ts'
+import { parseWithLazySchemas } from './lazy-schemas.ts'
 import { MAX_ALIAS_GROWTH } from './limits.ts'
 import { expandList, looksLikeManifest, toManifest } from './shape.ts'
 import { lineAt, parseYaml, type YamlNode } from './yaml.ts'
@@ -43,10 +44,33 @@ const NOT_A_MANIFEST =
 
 /** Reads YAML or JSON as kubectl does. What cannot be read becomes a problem, and the rest is still read. */
 export function parseManifests(text: string, file: string): ManifestSet {
-  const set: ManifestSet = { manifests: [], skipped: 0, problems: [] }
-  const allowance = { left: text.length + MAX_ALIAS_GROWTH }
+  return parseDocuments(splitDocuments(text), file)
+}
 
-  for (const document of splitDocuments(text)) {
+/** Like `parseManifests`, for text that has been read without a problem before. It puts off the schemas of CRDs. */
+export function parseValidManifests(text: string, file: string): ManifestSet {
+  return parseDocuments(splitDocuments(text), file, (document) =>
+    parseWithLazySchemas(document.text, (part) => {
+      const { manifests, problems } = parseDocuments([{ ...document, text: part }], file)
+      return manifests.length === 1 && problems.length === 0 ? manifests[0] : undefined
+    }),
+  )
+}
+
+function parseDocuments(
+  documents: DocumentText[],
+  file: string,
+  shortcut?: (document: DocumentText) => LocatedManifest | undefined,
+): ManifestSet {
+  const set: ManifestSet = { manifests: [], skipped: 0, problems: [] }
+  const allowance = { left: documents.reduce((sum, { text }) => sum + text.length, MAX_ALIAS_GROWTH) }
+
+  for (const document of documents) {
+    const found = shortcut?.(document)
+    if (found) {
+      set.manifests.push(found)
+      continue
+    }
     let root: YamlNode | undefined
     const lineOf = (at: number | DocumentPath): number =>
       document.line + (typeof at === 'number' ? at : root ? lineAt(root, at) : 0)

@@ -7,7 +7,7 @@ import { type UnservedKind, unservedKinds } from './unserved.ts'
 import { NO_WEBHOOK_FACTS, type WebhookFacts } from './webhooks.ts'
 
 /** All that a run will do to the cluster as it is now, with the facts that the rules need. */
-export interface ChangeSet extends DesiredState {
+export interface ChangeSet extends DesiredState, RemovedReleases {
   changes: Change[]
   /** The hand-overs of field ownership that come before the sync. */
   repairs: Repairs
@@ -20,7 +20,6 @@ export interface ChangeSet extends DesiredState {
   /** Units that do not need each other may be deployed at the same time. */
   isConcurrent: boolean
   queries: ClusterQueries
-  leftBehind: LeftBehind[]
   unfollowed: Unfollowed[]
 }
 
@@ -41,6 +40,13 @@ export interface Unfollowed {
   fix: string
   /** What the Application could delete. It is undefined if the Application is followed in part. */
   impact?: { prunes: boolean; claims: number | undefined }
+}
+
+/** The releases that have left a helmfile. */
+export interface RemovedReleases {
+  leftBehind: LeftBehind[]
+  /** Those of its inventory that are no longer deployed. */
+  gone: string[]
 }
 
 /** A deployed release that its helmfile no longer has. */
@@ -65,6 +71,7 @@ export function changeSetOf({ discovery, units, skipped }: DesiredState, changes
     preview: 'dry-run',
     isConcurrent: false,
     leftBehind: [],
+    gone: [],
     unfollowed: [],
     queries: new ClusterQueries(),
   }

@@ -69,7 +69,7 @@ export class DependentFinder {
   readonly #owners = new Map<string, Promise<LiveMetadata | undefined>>()
 
   constructor(
-    { kube, concurrency }: Session,
+    { kube, readConcurrency }: Session,
     discovery: Discovery,
     { gone = new Set(), listCache = new Map() }: FinderOptions = {},
   ) {
@@ -77,7 +77,7 @@ export class DependentFinder {
     this.#listCache = listCache
     this.#kube = kube
     this.#discovery = discovery
-    this.#concurrency = concurrency
+    this.#concurrency = readConcurrency
   }
 
   /**

@@ -78,7 +78,7 @@ export async function readImpact(
     }
     return { ...change, impact, usage: change.usage ?? (await readCrdUsage(session.kube, change, changes)) }
   }
-  return pLimit(session.concurrency).map(changes, (change, index) =>
+  return pLimit(session.readConcurrency).map(changes, (change, index) =>
     withErrorSubject(`What depends on ${describeObject(change.id)}`, read(change, index)),
   )
 }

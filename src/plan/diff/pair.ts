@@ -1,16 +1,15 @@
-import pLimit from 'p-limit'
 import { hasStatus } from '../../clients/kube/api-error.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import { idOf, keyOf, type LiveObject, type Manifest, type ObjectId } from '../../objects/object.ts'
 import { type Change, isDeleted, NO_IMPACT, newChange, type Removal } from '../model/change.ts'
 import {
-  crdsOf,
+  appliedObjectsOf,
+  type DesiredObject,
   type DesiredState,
   type DroppedObject,
   type Hook,
   hooksToRun,
-  objectsOf,
   previousHook,
   previousManifest,
   type Unit,
@@ -19,47 +18,58 @@ import { resourceFor } from './placement.ts'
 
 type LiveReader = (resource: Resource, id: ObjectId) => Promise<LiveObject | undefined>
 
-/** One change for each object that a unit applies, lets go of or meets with a hook, with its live state. Nothing is judged yet. */
+/**
+ * One change for each object that a unit applies, lets go of or meets with a hook, with its live state. Nothing is
+ * judged yet. All of a stage's objects are asked for at once, so `read` has to limit its requests.
+ */
 export async function readLivePairs(
   state: DesiredState,
   read: LiveReader,
-  concurrency: number,
+  isWanted = (_id: ObjectId): boolean => true,
 ): Promise<Change[]> {
-  const limit = pLimit(concurrency)
   const records = new Map(
     state.units.map((unit) => {
       const manifests = [...unit.previousCrds, ...unit.previous]
       return [unit, new Map(manifests.map((manifest) => [keyOf(idOf(manifest)), manifest]))]
     }),
   )
-  const applied = [...crdsOf(state), ...objectsOf(state).filter(({ origin }) => origin === 'template')]
-  const changes = await limit.map(applied, async (desired): Promise<Change> => {
+  const pair = async (desired: DesiredObject): Promise<Change> => {
     const { id, manifest, resource, unit } = desired
     const change = newChange(id, manifest.apiVersion, resource && (await read(resource, id)))
     return { ...change, desired, previous: records.get(unit)?.get(keyOf(id)) }
-  })
+  }
+  const changes = await Promise.all(
+    appliedObjectsOf(state)
+      .filter(({ id }) => isWanted(id))
+      .map(pair),
+  )
 
   const byKey = new Map(changes.map((change) => [keyOf(change.id), change]))
   const dropped = state.units.flatMap((unit) =>
     droppedManifests(unit).map((manifest) => ({ unit, manifest })),
   )
   const unread = dropped.filter(({ manifest }) => !byKey.has(keyOf(idOf(manifest))))
-  const leaving = await limit.map(unread, async ({ manifest }) => {
-    const resource = resourceFor(state.discovery, manifest)
-    const before = resource && (await read(resource, idOf(manifest)))
-    return before ? [{ ...newChange(idOf(manifest), before.apiVersion, before), previous: manifest }] : []
-  })
+  const leaving = await Promise.all(
+    unread.map(async ({ manifest }) => {
+      const resource = resourceFor(state.discovery, manifest)
+      const before = resource && (await read(resource, idOf(manifest)))
+      return before ? [{ ...newChange(idOf(manifest), before.apiVersion, before), previous: manifest }] : []
+    }),
+  )
   for (const change of leaving.flat()) if (!byKey.has(keyOf(change.id))) byKey.set(keyOf(change.id), change)
 
   for (const { unit, manifest } of dropped) {
     const change = byKey.get(keyOf(idOf(manifest)))
     if (change && !isDeleted(change)) change.removal = dropOf(state, change, unit, manifest)
   }
-  await limit.map(hooksToRun(state), async (hook) => {
-    const known = byKey.get(keyOf(hook.id))
-    if (known?.before) Object.assign(known, withHook(known, hook))
-    else if (!known) for (const change of await readHookPair(hook, read)) byKey.set(keyOf(hook.id), change)
-  })
+  const hooks = hooksToRun(state).filter(({ id }) => isWanted(id))
+  await Promise.all(
+    hooks.map(async (hook) => {
+      const known = byKey.get(keyOf(hook.id))
+      if (known?.before) Object.assign(known, withHook(known, hook))
+      else if (!known) for (const change of await readHookPair(hook, read)) byKey.set(keyOf(hook.id), change)
+    }),
+  )
   return [...changes, ...[...byKey.values()].filter(({ desired }) => !desired)]
 }
 

@@ -125,9 +125,14 @@ export function objectsOf({ units }: Pick<DesiredState, 'units'>): DesiredObject
 }
 
 /** Returns the objects of all `crds/` folders, each once. They are applied before any unit. */
-export function crdsOf(state: DesiredState): DesiredObject[] {
+export function crdsOf(state: Pick<DesiredState, 'units'>): DesiredObject[] {
   const crds = objectsOf(state).filter(({ origin }) => origin === 'crds')
   return [...new Map(crds.map((crd) => [keyOf(crd.id), crd])).values()]
+}
+
+/** Returns the objects that the units apply, in their order. Hooks are not among them. */
+export function appliedObjectsOf(state: Pick<DesiredState, 'units'>): DesiredObject[] {
+  return [...crdsOf(state), ...objectsOf(state).filter(({ origin }) => origin === 'template')]
 }
 
 /** The hooks that this run will start, each object once. */

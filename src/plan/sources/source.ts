@@ -5,7 +5,7 @@ import type { NamespacedName, ObjectId } from '../../objects/object.ts'
 import type { Deploy } from '../../state/ledger/deploy.ts'
 import type { HelmfileInventory } from '../../state/ledger/inventories.ts'
 import type { Session } from '../../state/session.ts'
-import type { LeftBehind } from '../diff/change-set.ts'
+import type { RemovedReleases } from '../diff/change-set.ts'
 import type { Change } from '../model/change.ts'
 import type { Finding } from '../model/finding.ts'
 import type { DesiredState, Unit } from '../model/unit.ts'
@@ -30,11 +30,14 @@ export interface LoadedSource extends DesiredState {
   /** Blockers because of which the units were not even rendered. */
   obstacles?: Finding[]
   findings?: Finding[]
-  leftBehind?: LeftBehind[]
+  /** Reads once. That may take another run of helmfile, which a plan lets overlap with its dry runs. */
+  readRemoved?: () => Promise<RemovedReleases>
   renderAgain?: RenderAgain
   /** How to skip unchanged releases, for a source that can. */
   skipping?: {
-    /** Returns the releases that have not changed. */
+    /** Digests the CRDs of those releases that have any. One that `isAsStored` was free of drift in an earlier run. */
+    digestCrds(releases: Release[]): Promise<Map<Release, { digest: string; isAsStored: boolean }>>
+    /** Returns the releases that have not changed. A CRD that is not among the pairs is as its release has it. */
     unchanged(paired: Change[]): Release[]
     /** Returns those of these releases that helmfile can leave out without running their hooks. */
     readExcludable(releases: Release[]): Promise<Release[]>
@@ -50,7 +53,7 @@ export type RenderAgain = (units: Unit[], options: { isLater: boolean }) => Prom
 
 /** What calls Helm for the units: helmfile, or shipstep itself, for a step's uninstall or to go back to these revisions. */
 export type Deployer = { helm: Helm } & (
-  | { kind: 'helmfile'; project: Project; inventory: HelmfileInventory; gone: string[] }
+  | { kind: 'helmfile'; project: Project; inventory: HelmfileInventory }
   | { kind: 'uninstall' }
   | {
       kind: 'rollback'

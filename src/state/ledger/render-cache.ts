@@ -9,15 +9,19 @@ export const renderCacheEntrySchema = z.object({
   release: z.string(),
   /**
    * An HMAC of the render's inputs. Its key comes from Helm's record, so nobody else can test a guess at a secret with
-   * it.
+   * it. It is empty if the release has to be rendered.
    */
   seal: z.string(),
   /** The last render differed from what Helm then deployed, so the next plan renders the chart twice from the start. */
   isRandom: z.boolean().optional(),
+  /** The chart uses the time or chance, so no further run tries to show that it does not. */
+  readsClock: z.boolean().optional(),
   /** The API paths that the chart read with `lookup`. */
   reads: z.array(z.string()),
   /** The chart's files that its `crds/` come from. It is absent if only Helm can tell. */
   crdFiles: z.array(z.string()).optional(),
+  /** A digest of the live CRDs' versions, from when they were just as the release has them. */
+  crds: z.string().optional(),
 })
 
 export type RenderCacheEntry = z.infer<typeof renderCacheEntrySchema>

@@ -93,7 +93,11 @@ export class Lock {
     const giveUp = setTimeout(() => this.#lose('the API server did not answer'), RELEASE_LIMIT_MS)
     try {
       await this.#renewal
-      while (await this.#isOurs()) await this.#claim(() => this.#patch({ holderIdentity: null }))
+      for (let isHeld = true; isHeld; )
+        isHeld = await this.#patch({ holderIdentity: null }).then(
+          () => false,
+          (error: unknown) => (hasStatus(error, 404, 409) ? this.#isOurs() : Promise.reject(error)),
+        )
       return undefined
     } catch (error) {
       return messageWithHint(error)

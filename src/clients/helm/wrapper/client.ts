@@ -84,7 +84,12 @@ async function run(args: string[], destination: Upstream): Promise<void> {
   }).catch((error: unknown) => void process.stderr.write(`${messageWithHint(error)}\n`))
   helm = undefined
   if (socket.destroyed) killGroup()
-  send({ type: 'ended', exitCode: exitCode ?? 1, written: [...relay.written] })
+  send({
+    type: 'ended',
+    exitCode: exitCode ?? 1,
+    written: [...relay.written],
+    lastWriteAt: relay.lastWriteAt,
+  })
 }
 
 function receive(message: ToWrapper): void {

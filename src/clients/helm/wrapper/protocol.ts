@@ -39,13 +39,22 @@ export interface WrapperAnswers {
 export interface Upstream extends Route, Pick<PinnedContext, 'name' | 'namespace'> {
   /** The field manager under which Helm's new revisions are stored. */
   recordManager: string
+  /** The server's `/version`. */
+  version: object
+}
+
+export interface HelmOutcome {
+  exitCode: number
+  /** The paths of the objects that Helm has created or changed. */
+  written: string[]
+  /** When Helm last changed the cluster, by this machine's clock. */
+  lastWriteAt: number
 }
 
 export type FromWrapper =
   | { type: 'call'; token: string; args: string[]; cwd: string }
   | { type: 'ask'; id: number; question: WrapperQuestion }
-  /** `written` has the paths of the objects that Helm has created or changed. */
-  | { type: 'ended'; exitCode: number; written: string[] }
+  | ({ type: 'ended' } & HelmOutcome)
 
 export type ToWrapper =
   | { type: 'run'; args: string[]; destination: Upstream }

@@ -9,6 +9,7 @@ import { keptAliveAgent } from '../../kube/proxy.ts'
 import { parseApiPath } from '../../kube/resource.ts'
 import { openRequest, type RawRequest } from '../../kube/route.ts'
 import type { Denial, RiskyRequest, Upstream } from './protocol.ts'
+import { ReadAhead } from './read-ahead.ts'
 
 /** The relay's link to the shipstep process. */
 export interface ShipstepLink {
@@ -22,6 +23,7 @@ const LOCK_IS_OVER: Denial = { status: 403, message: 'shipstep no longer holds i
 // Helm creates all the objects of a kind at once. With a connection for each, this one thread falls so far behind with
 // the TLS handshakes on a busy machine that the API server hangs up on them.
 const MAX_CONNECTIONS = 64
+const READ_AHEAD_LIMIT_MS = 10_000
 const LOSES_ON_UPDATE = ['v1/secrets', 'v1/configmaps', 'apiextensions.k8s.io/v1/customresourcedefinitions']
 const HOP_BY_HOP = /^(host|connection|keep-alive|transfer-encoding|upgrade|te|proxy-.*|authorization)$/
 
@@ -29,6 +31,9 @@ const HOP_BY_HOP = /^(host|connection|keep-alive|transfer-encoding|upgrade|te|pr
 export class Relay {
   /** The paths of the objects that have been created or changed. */
   readonly written = new Set<string>()
+  /** When Helm last changed the cluster, by this machine's clock. Its records and the clean-up of hooks do not count. */
+  lastWriteAt = Date.now()
+  readonly #readAhead: ReadAhead
   readonly #server: URL
   readonly #agent: Promise<Agent>
   readonly #watchAgent: Promise<Agent>
@@ -37,17 +42,28 @@ export class Relay {
   /** The objects to hide from Helm, as names by the path of their collection. */
   readonly #hidden = new Map<string, string[]>()
 
-  constructor({ server, proxy, recordManager }: Upstream, shipstep: ShipstepLink) {
+  constructor({ server, proxy, recordManager, version }: Upstream, shipstep: ShipstepLink) {
     this.#recordManager = recordManager
     this.#server = new URL(server)
     this.#agent = keptAliveAgent(this.#server, proxy, MAX_CONNECTIONS)
     // Each of Helm's watches holds a connection for as long as it waits, so none may queue behind another.
     this.#watchAgent = keptAliveAgent(this.#server, proxy, Infinity)
     this.#shipstep = shipstep
+    this.#readAhead = new ReadAhead(version, async (path, headers) => {
+      const request = {
+        method: 'GET',
+        path,
+        headers,
+        body: undefined,
+        signal: AbortSignal.timeout(READ_AHEAD_LIMIT_MS),
+      }
+      const reply = await this.#send(await this.#agent, request)
+      return 'message' in reply ? undefined : reply
+    })
   }
 
   readonly handle = (url: URL, request: IncomingMessage, response: ServerResponse): void => {
-    this.#relay(url, request, response).catch((error: unknown) => {
+    this.#answer(url, request, response).catch((error: unknown) => {
       // Retry-After makes Helm repeat a read, as it would after a broken connection. It repeats no write.
       if (request.method === 'GET' && /^(ECONNRESET|EPIPE)$/.test(errorCode(error) ?? ''))
         response.setHeader('retry-after', '1')
@@ -55,13 +71,19 @@ export class Relay {
     })
   }
 
+  async #answer(url: URL, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const known = request.method === 'GET' && (await this.#readAhead.replyTo(url, forwardedHeaders(request)))
+    if (!known) return this.#relay(url, request, response)
+    response.writeHead(200, known.headers).end(known.body)
+  }
+
   async #relay(url: URL, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { method = 'GET' } = request
     const left = new AbortController()
     response.on('close', () => response.writableFinished || left.abort())
     const body = method === 'GET' ? undefined : await buffer(request)
-    if (method === 'POST' && createsHelmRecord(url.pathname, body))
-      url.searchParams.set('fieldManager', this.#recordManager)
+    const createsRecord = method === 'POST' && createsHelmRecord(url.pathname, body)
+    if (createsRecord) url.searchParams.set('fieldManager', this.#recordManager)
     const isWatch = url.searchParams.has('watch')
     const agent = await (isWatch ? this.#watchAgent : this.#agent)
     const reply = await this.#despiteOutage(async () => {
@@ -74,7 +96,7 @@ export class Relay {
     }, left.signal)
     if ('message' in reply) return sendFailure(response, reply.status, reply.message)
     const { statusCode = 502 } = reply
-    if (method !== 'GET' && method !== 'DELETE' && statusCode < 300) this.#noteWrite(method, url, body)
+    if (method !== 'GET' && !createsRecord && statusCode < 300) this.#noteWrite(method, url, body)
     response.writeHead(statusCode, forwardedHeaders(reply))
     // Send the headers of a watch at once, since its first event may take a long time.
     if (isWatch) response.flushHeaders()
@@ -145,7 +167,9 @@ export class Relay {
   #noteWrite(method: string, { pathname }: URL, body: Buffer | undefined): void {
     const name = method === 'POST' ? textAt(tryParseJson(body), ['metadata', 'name']) : undefined
     const path = name ? `${pathname}/${encodeURIComponent(name)}` : pathname
-    if (!isHelmRecord(path)) this.written.add(path)
+    if (isHelmRecord(path) || (method === 'DELETE' && this.written.has(path))) return
+    this.lastWriteAt = Date.now()
+    if (method !== 'DELETE') this.written.add(path)
   }
 }
 

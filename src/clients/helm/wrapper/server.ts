@@ -15,6 +15,7 @@ import { recordManagerOf } from '../records.ts'
 import type {
   Denial,
   FromWrapper,
+  HelmOutcome,
   RiskyRequest,
   ToWrapper,
   WrapperAnswers,
@@ -36,12 +37,6 @@ export interface GateConnection {
   kube: KubeClient
   runId: string
   judge: (request: RiskyRequest) => Promise<Denial | null>
-}
-
-export interface HelmOutcome {
-  exitCode: number
-  /** The paths of the objects that Helm has created or changed. */
-  written: string[]
 }
 
 export interface HelmReply {
@@ -130,6 +125,7 @@ async function serve(
         name: context.name,
         namespace: context.namespace,
         recordManager: recordManagerOf(gate.runId),
+        version: await gate.kube.readVersion(),
       },
     })
     const answering: Promise<void>[] = []
@@ -141,7 +137,7 @@ async function serve(
       )
     }
     await Promise.all(answering)
-    return message?.type === 'ended' ? message : { exitCode: 1, written: [] }
+    return message?.type === 'ended' ? message : { exitCode: 1, written: [], lastWriteAt: Date.now() }
   }
   try {
     if (failures.length > 0) throw failures[0]

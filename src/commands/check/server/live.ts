@@ -22,7 +22,7 @@ export async function readLiveFindings(session: Session, subjects: AppliedManife
   } catch (error) {
     if (!hasStatus(error, 403)) throw error
     const discovery = await session.kube.discover()
-    const obstacles = await pLimit(session.concurrency).map(all, (it) =>
+    const obstacles = await pLimit(session.readConcurrency).map(all, (it) =>
       checkObjectPermissions(session, discovery, it),
     )
     if (obstacles.flat().length === 0) throw error

@@ -18,7 +18,7 @@ import type { Source } from '../source.ts'
  * dry run.
  */
 export function applicationFilesSource(session: Session, declared: LocatedManifest[]): Source {
-  const { kube, argocd, concurrency } = session
+  const { kube, argocd, readConcurrency } = session
   return {
     records: [],
     async load() {
@@ -28,7 +28,7 @@ export function applicationFilesSource(session: Session, declared: LocatedManife
           `The cluster of context ${argocd.kube.context.name} has no Argo CD`,
           'Check --context. If Argo CD runs in another cluster than it deploys to, name that with --argocd-context.',
         )
-      const changes = await pLimit(concurrency).map(
+      const changes = await pLimit(readConcurrency).map(
         declared,
         async ({ manifest: written, file }): Promise<Change> => {
           const { namespace = argocd.namespaces[0] ?? DEFAULT_NAMESPACE } = written.metadata

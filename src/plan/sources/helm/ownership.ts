@@ -26,7 +26,7 @@ export async function dropForeignCrds(
   target: DesiredState,
   changes: Change[],
 ): Promise<Change[]> {
-  const owned = await pLimit(session.concurrency).map(changes, (change) =>
+  const owned = await pLimit(session.readConcurrency).map(changes, (change) =>
     readOwningRelease(session, target, change),
   )
   const owners = new Map(

@@ -29,7 +29,9 @@ export interface Release extends Unit {
   settings: ReleaseSettings
   recordSize?: RecordSize
   /** What the release's entry in the render cache, and the intent of its deploy, are made from. */
-  render?: Pick<Render, 'inputs' | 'renderHash' | 'contentHash' | 'crdFiles'>
+  render?: Pick<Render, 'inputs' | 'readsClock' | 'renderHash' | 'contentHash' | 'crdsHash' | 'crdFiles'>
+  /** The digest of its live CRDs, if those are just as it has them. */
+  crdsDigest?: string
   /** The newest revision is deployed, and a new one would have the same objects and hooks. */
   rendersAsDeployed?: boolean
   /** The release needs no sync, though `sync` and `up` sync it anyway. */

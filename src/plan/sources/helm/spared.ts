@@ -10,6 +10,10 @@ import { type DesiredState, objectsOf } from '../../model/unit.ts'
 import { readIsTemplateOf } from './ownership.ts'
 import { untouchedRelease } from './release.ts'
 
+export async function readSpared({ kube, stateNamespace }: Session): Promise<SparedObject[]> {
+  return (await unlessForbidden(LedgerStore.read(kube, stateNamespace)))?.ledger.spared ?? []
+}
+
 /**
  * Adds the deletions that the gate stopped in earlier runs. Helm believes that it made them, so only the ledger knows.
  * One is settled once its object is rendered again, kept or gone.
@@ -18,9 +22,9 @@ export async function readSparedObjects(
   session: Session,
   target: DesiredState,
   paired: Change[],
+  spared: SparedObject[],
 ): Promise<Change[]> {
-  const { kube, stateNamespace, concurrency } = session
-  const { spared = [] } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace)))?.ledger ?? {}
+  const { kube, readConcurrency } = session
   const known = new Set([...paired, ...objectsOf(target)].map(({ id }) => keyOf(id)))
 
   const reopen = async ({ release: name, uid, ...id }: SparedObject): Promise<Change[]> => {
@@ -39,6 +43,6 @@ export async function readSparedObjects(
   const keys = new Set(spared.map(keyOf))
   return [
     ...paired.map((change) => (keys.has(keyOf(change.id)) ? { ...change, wasSpared: true } : change)),
-    ...(await pLimit(concurrency).map(open, reopen)).flat(),
+    ...(await pLimit(readConcurrency).map(open, reopen)).flat(),
   ]
 }

@@ -16,14 +16,8 @@ import {
 } from '../../../../state/ledger/inventories.ts'
 import type { Session } from '../../../../state/session.ts'
 import { lazy } from '../../../../util/lazy.ts'
-import type { LeftBehind } from '../../../diff/change-set.ts'
+import type { LeftBehind, RemovedReleases } from '../../../diff/change-set.ts'
 import type { Release } from '../release.ts'
-
-interface RemovedReleases {
-  leftBehind: LeftBehind[]
-  /** The releases of the inventory that are no longer deployed. */
-  gone: string[]
-}
 
 /** Identifies the helmfile, and lists its releases. */
 export function inventoryOf(project: Project): HelmfileInventory {
@@ -70,7 +64,7 @@ export async function readLeftBehind(
   releases: Release[],
   inventories: HelmfileInventory[],
 ): Promise<RemovedReleases> {
-  const { kube, env, concurrency, warnOnce } = session
+  const { kube, env, readConcurrency, warnOnce } = session
   const own = inventories.filter((it) => isSameHelmfile(it, declared))
   const suspects: LeftBehind[] =
     own.length > 0
@@ -78,7 +72,7 @@ export async function readLeftBehind(
       : await readPossibleOrigins(session, releases, inventories)
   const all = lazy(() => readAllReleaseNames(session, project))
   const absentees: RemovedReleases = { leftBehind: [], gone: [] }
-  await pLimit(concurrency).map(suspects, async (suspect) => {
+  await pLimit(readConcurrency).map(suspects, async (suspect) => {
     const label = namespacedName(suspect)
     if (declared.releases.includes(label) || ((await all())?.includes(label) ?? true)) return
     const history = await unlessForbidden(

@@ -15,12 +15,14 @@ import { mergeSecretPaths } from '../../../../objects/secrets/secret-paths.ts'
 import { EMPTY_LEDGER, type Ledger } from '../../../../state/ledger/format.ts'
 import { abandonedRevisions } from '../../../../state/ledger/history.ts'
 import type { Session } from '../../../../state/session.ts'
-import { sleep } from '../../../../util/time.ts'
-import type { DesiredState, Rendered } from '../../../model/unit.ts'
+import { awaitAll, sleep } from '../../../../util/time.ts'
+import type { DesiredState } from '../../../model/unit.ts'
 import type { RenderAgain } from '../../source.ts'
 import { isStuck, type Release, type ReleaseDraft, releasesFrom, releasesIn } from '../release.ts'
-import { type LiveCluster, renderAgain, renderLive } from '../render/live.ts'
+import { RenderCache } from '../render/cache.ts'
+import { type LiveRendering, renderAgain, renderLive } from '../render/live.ts'
 import { asRendered, type Render } from '../render/output.ts'
+import type { ClusterState, Histories } from '../render/pass.ts'
 import { addRecordedSecrets, addSecretValues } from '../secret-values.ts'
 import type { ReleaseSettings } from '../settings.ts'
 
@@ -28,25 +30,18 @@ import type { ReleaseSettings } from '../settings.ts'
 export interface HelmfileRender {
   state: DesiredState
   again: RenderAgain
-  /** What a later plan of the same run may reuse. */
-  sources: ReusableRenders
-}
-
-interface ReusableRenders {
+  /** What a later plan of the same run starts from. */
   renders: Render[]
   histories: Histories
-  /** The second renders, by the objects of the first. */
-  seconds: WeakMap<Rendered[], Render>
+  cache: RenderCache
 }
-
-export type Histories = Map<DeclaredRelease, ReleaseHistory | undefined>
 
 export function openProject(session: Session, options: Partial<HelmfileOptions> = {}): Promise<Project> {
   return loadProject({ ...session.helmfile, ...options }, session.kube.context, session.env, session.signal())
 }
 
 export async function readHistories(
-  { kube, env, concurrency }: Session,
+  { kube, env, readConcurrency }: Session,
   releases: DeclaredRelease[],
   abandoned?: Set<string>,
 ): Promise<Histories> {
@@ -54,7 +49,7 @@ export async function readHistories(
     release,
     await readHistory(kube, recordStorage(env), release, abandoned),
   ]
-  return new Map(await pLimit(concurrency).map(releases, read))
+  return new Map(await pLimit(readConcurrency).map(releases, read))
 }
 
 export interface RenderOptions {
@@ -63,46 +58,39 @@ export interface RenderOptions {
   /** An earlier result, from which unchanged renders are reused. */
   earlier?: HelmfileRender
   ledger?: Ledger
-  /** Records each render's inputs, for a run that will plan again or fill the render cache. */
-  keepsInputs?: boolean
+  /** The run will store the render cache. */
+  isStored?: boolean
   asApply?: boolean
 }
 
 export async function renderHelmfile(
   session: Session,
   project: Project,
-  {
-    mayFail = false,
-    earlier,
-    ledger = EMPTY_LEDGER,
-    keepsInputs = false,
-    asApply = false,
-  }: RenderOptions = {},
+  { mayFail = false, earlier, ledger = EMPTY_LEDGER, isStored, asApply = false }: RenderOptions = {},
 ): Promise<HelmfileRender> {
-  const { kube, log, secrets, warnOnce } = session
+  const { kube, warnOnce } = session
   if (!supports(project.helm, SERVER_DRY_RUN_SINCE))
     warnOnce(
       `Helm ${project.helm.version} renders without \`lookup\`, so the plan of a chart that uses it may be wrong. A right one takes Helm ${SERVER_DRY_RUN_SINCE} or later.`,
     )
-  const histories = withKnownHistories(
-    await readHistories(session, project.releases, abandonedRevisions(ledger)),
-    earlier?.sources.histories,
-  )
-  const discovery = await kube.discover()
-  const cluster: LiveCluster = {
-    kube,
+  const cluster = Promise.all([
+    kube.discover(),
+    readHistories(session, project.releases, abandonedRevisions(ledger)),
+  ]).then(([discovery, histories]) => ({
     discovery,
-    log,
-    secrets,
-    skips: (release) => isStuck(histories.get(release)),
-    serverVersion: session.serverVersion,
-    historyOf: (release) => histories.get(release),
-    cacheEntries: ledger.proofs,
-    keepsInputs,
-    asApply,
-  }
-  const renders = await renderLive(project, cluster, earlier?.sources.renders)
-  await pLimit(session.concurrency).map(project.releases, (release) => {
+    histories: withKnownHistories(histories, earlier?.histories),
+  }))
+  const rendering = { session, project, cluster, asApply }
+  const cache = earlier?.cache ?? new RenderCache(ledger.proofs)
+  const [{ discovery, histories }, renders] = await awaitAll([
+    cluster,
+    renderLive(rendering, { cache, isStored, earlier: earlier?.renders }),
+    // Each record is needed sooner or later, and helmfile takes a while to start.
+    cluster.then(({ histories }) =>
+      pLimit(session.concurrency).map(histories.values(), (it) => it?.current.content()),
+    ),
+  ])
+  await pLimit(session.readConcurrency).map(project.releases, (release) => {
     const { places = '', lookups = [] } = ledger.secretSources[namespacedName(release)] ?? {}
     const render = renders.find((it) => it.release === release)
     const sources = {
@@ -113,27 +101,28 @@ export async function renderHelmfile(
   })
   const failure = renders.find((render) => render.failure)?.failure
   if (failure && !mayFail) throw failure
+  const state = await readDesiredState(session, project, renders, { discovery, histories })
+  return { state, again: secondRenderer(rendering, renders), renders, histories, cache }
+}
 
+function secondRenderer(rendering: LiveRendering, renders: Render[]): RenderAgain {
+  const { session, project, cluster } = rendering
   const nextSecond = Math.ceil(Date.now() / 1000) * 1000
-  const kept = earlier?.sources.seconds ?? new WeakMap<Rendered[], Render>()
-  for (const { objects, second } of renders) if (second) kept.set(objects, second)
   const renderSeconds: RenderAgain = async (units, { isLater }) => {
-    const seconds = isLater ? new WeakMap<Rendered[], Render>() : kept
+    const { discovery, histories } = await cluster
     const wanted = releasesIn({ units })
     const firsts = renders.filter(({ release }) => wanted.some(({ declaration }) => declaration === release))
-    const missing = firsts.filter(({ objects }) => !seconds.has(objects))
-    const releases = missing.map(({ release }) => release)
+    const missing = firsts.filter(({ second }) => isLater || !second).map(({ release }) => release)
     // Wait for the next second, or a chart's `now` may give the same in both renders.
-    if (isLater) await sleep(Math.max(0, nextSecond - Date.now()), kube.signal)
-    for (const second of releases.length > 0
-      ? await renderAgain(project, cluster, renders, releases, isLater)
-      : []) {
+    if (isLater) await sleep(Math.max(0, nextSecond - Date.now()), session.kube.signal)
+    const made = missing.length > 0 ? await renderAgain(rendering, renders, missing, isLater) : []
+    const drafts = firsts.map((first) => {
+      const { release } = first
+      const second = made.find((it) => it.release === release) ?? first.second ?? first
       if (second.failure) throw second.failure
-      seconds.set(missing[releases.indexOf(second.release)]?.objects ?? [], second)
-    }
-    const drafts = firsts.map(({ release, objects }) =>
-      readReleaseDraft(project, { objects, ...seconds.get(objects), release }, histories.get(release)),
-    )
+      if (!isLater) first.second = second
+      return readReleaseDraft(project, { ...second, release }, histories.get(release))
+    })
     const others = releasesFrom(discovery, await Promise.all(drafts))
     return new Map(
       wanted.map((it) => [it, others.find(({ declaration }) => declaration === it.declaration) ?? it]),
@@ -141,9 +130,7 @@ export async function renderHelmfile(
   }
   // Calls take turns, so that a later one reuses what an earlier one is still rendering.
   const inTurn = pLimit(1)
-  const again: RenderAgain = (units, options) => inTurn(renderSeconds, units, options)
-  const state = await readDesiredState(session, project, renders, histories)
-  return { state, again, sources: { renders, histories, seconds: kept } }
+  return (units, options) => inTurn(renderSeconds, units, options)
 }
 
 /** Reuses the unchanged histories of an earlier plan, whose records are already read and parsed. */
@@ -158,14 +145,14 @@ function withKnownHistories(histories: Histories, known: Histories = new Map()):
 
 /** Turns renders into units, in helmfile's order: file by file, with each file's uninstalls first. */
 export async function readDesiredState(
-  { kube, concurrency, secrets }: Session,
+  { readConcurrency, secrets }: Session,
   project: Project,
   renders: Render[],
-  histories: Histories,
+  { discovery, histories }: ClusterState,
 ): Promise<DesiredState> {
   const files = [...new Set(project.releases.map(({ file }) => file))]
   const leaving = project.releases.filter((release) => !release.installed && histories.get(release))
-  const uninstalls = await pLimit(concurrency).map(leaving, async (release): Promise<Render> => {
+  const uninstalls = await pLimit(readConcurrency).map(leaving, async (release): Promise<Render> => {
     const { values: stored } = (await histories.get(release)?.current.content()) ?? {}
     const given = { args: [], cwd: folderOfRelease(project.invocation, release), stored }
     return { release, objects: [], secretPaths: await addSecretValues(secrets, release.valueSources, given) }
@@ -173,10 +160,9 @@ export async function readDesiredState(
   const ordered = files.flatMap((file) =>
     [...uninstalls, ...renders].filter(({ release }) => release.file === file),
   )
-  const drafts = await pLimit(concurrency).map(ordered, (render) =>
+  const drafts = await pLimit(readConcurrency).map(ordered, (render) =>
     readReleaseDraft(project, render, histories.get(render.release)),
   )
-  const discovery = await kube.discover()
   const units = releasesFrom(discovery, drafts)
   for (const [index, unit] of units.entries())
     unit.needs = units.slice(0, index).filter((it) => isDeployedBefore(it, unit))
@@ -201,11 +187,9 @@ async function readReleaseDraft(
     secretPaths,
     recordSize,
     failure,
-    inputs,
-    renderHash,
-    contentHash,
-    crdFiles,
     lookups,
+    second,
+    ...render
   }: Render,
   history: ReleaseHistory | undefined,
 ): Promise<ReleaseDraft> {
@@ -231,9 +215,9 @@ async function readReleaseDraft(
     previousHooks: record?.hooks() ?? [],
     settings: settingsFor(project, release, record?.serverSide ?? false),
     recordSize,
-    render: { inputs, renderHash, contentHash, crdFiles },
+    render,
     lookups,
-    rendersAsDeployed: history?.latest.status === 'deployed' && record?.renderHash === renderHash,
+    rendersAsDeployed: history?.latest.status === 'deployed' && record?.renderHash === render.renderHash,
     renderFailure: failure?.message ?? stuck,
   }
 }

@@ -34,6 +34,7 @@ export function unchangedReleases(state: DesiredState, paired: Change[], owedHoo
   const live = new Map(paired.map(({ id, before }) => [keyOf(id), before]))
   const chartCrds = objectsOf(state).filter(({ origin }) => origin === 'crds')
   const isBehind = (crd: DesiredObject): boolean =>
+    live.has(keyOf(crd.id)) &&
     isCrdBehind(
       crd,
       live.get(keyOf(crd.id)),

@@ -1,13 +1,8 @@
 import { createHash } from 'node:crypto'
 import { readFileSync, statSync } from 'node:fs'
-import { join, resolve } from 'node:path'
+import { dirname, join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
-import { type HelmArgs, pullArgs } from '../../../../clients/helm/args.ts'
-import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
-import type { Project } from '../../../../clients/helmfile/project.ts'
-import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { MAX_ARCHIVE_BYTES } from '../../../../objects/manifests/limits.ts'
-import { withPrivateFolder } from '../../../../util/temporary.ts'
 
 /** What the text of a chart or its values lets a render depend on, beside its inputs. */
 export interface Nondeterminism {
@@ -15,8 +10,18 @@ export interface Nondeterminism {
   onRevision: boolean
 }
 
-export interface ContentHash extends Nondeterminism {
+/** What a chart's own files tell of it. */
+export interface ChartFiles extends Nondeterminism {
   digest: string
+  /** Its files by their paths in the chart, with those of packed subcharts in their place. */
+  all: Map<string, Buffer>
+  /** It has a packed subchart inside another, or a name that is too long for an archive's header. */
+  isIncomplete: boolean
+}
+
+interface ChartFile {
+  name: string
+  bytes: Buffer
 }
 
 // Matches a Go template string. An escaped quote belongs to the YAML around the template, and starts none.
@@ -24,6 +29,8 @@ const STRING = /(?<!\\)"(?:[^"\\\n]|\\.){0,2000}"|`[^`]*`/g
 // Matches a template comment or action, whose strings may hold braces.
 const ACTION = new RegExp(String.raw`\{\{-? ?/\*[^}]*?\*/|\{\{(?:${STRING.source}|[^}]|\}(?!\}))*`, 'g')
 const LOCK_FILE = /^(([^/]+\/)?(charts\/[^/]+\/)*)Chart\.lock$/
+// These are never rendered into an object.
+const IS_PROSE = /(^|\/)(README[^/]*|CHANGELOG[^/]*|templates\/NOTES\.txt)$/
 const COMMENT = /^\{\{-? ?\/\*[^}]*\*\/$/
 // The date functions use the present time for any argument that is no date. `randInt` is listed since two renders may
 // well give the same number.
@@ -31,48 +38,30 @@ const TIME_OR_CHANCE =
   /(?<![\w.$])(now|ago|date|date_in_zone|dateInZone|htmlDate|htmlDateInZone|durationRound|randInt)\b/
 const REVISION = /\.Release(\.Revision|(?![\w.]))|"Release"|to\w+ \$(?![\w.])/
 
-/**
- * Hashes a chart's files. One from a repository is pulled first, since its files may have changed under the same
- * version.
- */
-export async function hashChart(
-  { helm, invocation }: Project,
-  call: HelmArgs,
-  cwd: string,
-  signal?: AbortSignal,
-): Promise<ContentHash | undefined> {
-  const path = resolve(cwd, call.chart)
-  if (statSync(path, { throwIfNoEntry: false })) return hashChartFiles(path)
-  return withPrivateFolder('chart', async (folder) => {
-    const { exitCode } = await withPinnedEnv(invocation.context, invocation.env, (env) =>
-      runReadOnlyHelm(helm.binary, pullArgs(call, folder), { env, cwd, signal }),
-    )
-    return exitCode === 0 ? hashChartFiles(folder) : undefined
-  })
-}
-
-async function hashChartFiles(path: string): Promise<ContentHash | undefined> {
+/** Reads a chart's folder or archive. It returns undefined for an unreadable one, whose fault Helm reports or ignores. */
+export async function readChartFiles(path: string): Promise<ChartFiles | undefined> {
   const { default: glob } = await import('fast-glob')
+  const all = new Map<string, Buffer>()
   const hash = createHash('sha256')
   const found: Nondeterminism[] = []
   try {
     const names = statSync(path).isDirectory()
       ? glob.sync('**', { cwd: path, dot: true, ignore: ['.git'] })
       : ['']
-    for (const name of names.sort()) {
-      const bytes = readFileSync(join(path, name))
-      const archive = unzipped(bytes)
-      for (const file of filesThatCount(name, bytes, archive))
-        hash.update(`${file.name}\0${file.bytes.length}\0`).update(file.bytes)
-      // A README, a changelog and NOTES.txt are never rendered into an object.
-      if (!/(^|\/)(README[^/]*|CHANGELOG[^/]*|templates\/NOTES\.txt)$/.test(name))
-        found.push(archive ? nondeterminismOfArchive(archive) : nondeterminismOf(bytes))
+    for (const { name, bytes } of names
+      .sort()
+      .flatMap((it) => filesThatCount(it, readFileSync(join(path, it))))) {
+      hash.update(`${name}\0${bytes.length}\0`).update(bytes)
+      all.set(name, bytes)
+      if (!IS_PROSE.test(name)) found.push(nondeterminismOf(unzipped(bytes) ?? bytes))
     }
   } catch {
-    // An unreadable chart is not cached. Helm reports the fault, unless it ignores that file.
     return undefined
   }
-  return { digest: hash.digest('hex'), ...mergeNondeterminism(found) }
+  const names = [...all.keys()]
+  if (names.some((it) => it.endsWith('.tgz'))) found.push({ onTimeOrChance: true, onRevision: true })
+  const isIncomplete = names.some((it) => /\.tgz$|PaxHeaders|@LongLink/.test(it))
+  return { digest: hash.digest('hex'), all, isIncomplete, ...mergeNondeterminism(found) }
 }
 
 function unzipped(bytes: Buffer): Buffer | undefined {
@@ -81,18 +70,20 @@ function unzipped(bytes: Buffer): Buffer | undefined {
     : undefined
 }
 
-/** A packaged chart and a lock file have the time at which they were built, which no render sees. */
-function filesThatCount(
-  name: string,
-  bytes: Buffer,
-  archive: Buffer | undefined,
-): { name: string; bytes: Buffer }[] {
-  const isChart = archive && /^$|^((.*\/)?charts\/)?[^/]+\.tgz$/.test(name)
-  return (isChart ? filesInTar(archive) : [{ name, bytes }]).filter((it) => !LOCK_FILE.test(it.name))
+/** Unpacks a packaged chart in its place. That and a lock file have the time at which they were built, which no render sees. */
+function filesThatCount(name: string, bytes: Buffer): ChartFile[] {
+  const archive = /^$|^((.*\/)?charts\/)?[^/]+\.tgz$/.test(name) ? unzipped(bytes) : undefined
+  const inPlace = (file: ChartFile): ChartFile => ({
+    ...file,
+    name: name ? join(dirname(name), file.name) : file.name.slice(file.name.indexOf('/') + 1),
+  })
+  return (archive ? filesInTar(archive).map(inPlace) : [{ name, bytes }]).filter(
+    (it) => !LOCK_FILE.test(it.name) && !it.name.endsWith('/'),
+  )
 }
 
 /** Each file of a tar archive has a header of 512 bytes, with its name, its size in octal, and the rest of its path. */
-function filesInTar(archive: Buffer): { name: string; bytes: Buffer }[] {
+function filesInTar(archive: Buffer): ChartFile[] {
   const files = []
   for (let at = 0; archive[at]; ) {
     const field = (from: number, to: number): string =>
@@ -106,10 +97,6 @@ function filesInTar(archive: Buffer): { name: string; bytes: Buffer }[] {
     at += 512 * (1 + Math.ceil(size / 512))
   }
   return files
-}
-
-function nondeterminismOfArchive(archive: Buffer): Nondeterminism {
-  return archive.includes('.tgz\0') ? { onTimeOrChance: true, onRevision: true } : nondeterminismOf(archive)
 }
 
 /**
@@ -127,6 +114,14 @@ export function nondeterminismOf(text: Buffer | string): Nondeterminism {
     onTimeOrChance: actions.some((it) => TIME_OR_CHANCE.test(codeOf(it))),
     onRevision: actions.some((it) => REVISION.test(it)) || showsWholeContext(actions),
   }
+}
+
+/** Replaces each function of the time or chance in a template's actions with `fail`. Strings stay as they are. */
+export function withFailingClock(template: Buffer): Buffer {
+  const stringOrFunction = new RegExp(`${STRING.source}|${TIME_OR_CHANCE.source}`, 'g')
+  const rewrite = (action: string): string =>
+    action.replace(stringOrFunction, (match, name: string | undefined) => (name ? 'fail' : match))
+  return Buffer.from(template.toString('latin1').replace(ACTION, rewrite), 'latin1')
 }
 
 /**

@@ -1,6 +1,5 @@
-import { existsSync, readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
-import { join, resolve } from 'node:path'
+import { join } from 'node:path'
 import { crdTemplateArgs, type HelmArgs, serverDryRunFlags } from '../../../../clients/helm/args.ts'
 import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
 import { isFlagOn } from '../../../../clients/helm/flags.ts'
@@ -9,6 +8,7 @@ import { toHelmfileError } from '../../../../clients/helmfile/cli.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import type { Rendered } from '../../../model/unit.ts'
+import type { ChartFiles } from './chart-files.ts'
 import { formatAsHelmOutput } from './output.ts'
 import { type Renderer, runHelmInView } from './renderer.ts'
 
@@ -20,9 +20,10 @@ export async function renderCrds(
   renderer: Renderer,
   upgrade: HelmArgs,
   record: HelmRecord,
+  files: ChartFiles | undefined,
   subject: string,
 ): Promise<string> {
-  if (!(await hasOnlyOwnCrds(resolve(renderer.cwd, upgrade.chart))))
+  if (!files || files.isIncomplete || [...files.all.keys()].some((it) => /^charts\/.*\/crds\//.test(it)))
     return renderCrdsWithHelm(renderer, upgrade, record, subject)
   const chart = record.chart.metadata?.name
   return formatAsHelmOutput(crdFilesOf(record).map(({ name, text }) => ({ name: `${chart}/${name}`, text })))
@@ -58,16 +59,16 @@ export function renderCrdsWithHelm(
   })
 }
 
-async function hasOnlyOwnCrds(chart: string): Promise<boolean> {
-  if (!existsSync(join(chart, 'Chart.yaml'))) return false
-  const { default: glob } = await import('fast-glob')
-  return (await glob(['charts/**/crds/**', 'charts/**/*.tgz'], { cwd: chart })).length === 0
-}
-
-/** Returns the files in the chart's folder that its CRDs come from. A packed or aliased subchart gives undefined. */
-export function crdFilesIn(folder: string, crds: Rendered[], output: string): string[] | undefined {
+/** Returns the chart's files that its CRDs come from. An aliased subchart gives undefined. */
+export function crdFilesIn(
+  chart: ChartFiles | undefined,
+  crds: Rendered[],
+  output: string,
+): string[] | undefined {
   const files = [...new Set(crds.map(({ file }) => file.slice(file.indexOf('/') + 1)))]
-  const isThere = (path: string): boolean =>
-    existsSync(path) && output.includes(readFileSync(path, 'utf8').trim())
-  return files.every((file) => isThere(join(folder, file))) ? files : undefined
+  const isThere = (file: string): boolean => {
+    const text = chart?.all.get(file)?.toString()
+    return text !== undefined && output.includes(text.trim())
+  }
+  return files.every(isThere) ? files : undefined
 }

@@ -1,21 +1,16 @@
-import { createHash, createHmac } from 'node:crypto'
+import { createHash } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
+import pLimit from 'p-limit'
 import { formatFlag, formatFlags, type HelmFlag, isFlagOn } from '../../../../clients/helm/flags.ts'
-import type { RevisionContent } from '../../../../clients/helm/records.ts'
 import { ApiError, orApiError } from '../../../../clients/kube/api-error.ts'
 import type { Body } from '../../../../clients/kube/body.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
-import { type Manifest, type NamespacedName, namespacedName } from '../../../../objects/object.ts'
+import type { Manifest } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
-import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
-import {
-  type ContentHash,
-  mergeNondeterminism,
-  type Nondeterminism,
-  nondeterminismOf,
-} from './chart-files.ts'
+import { DEFAULT_CONCURRENCY } from '../../../../state/session.ts'
+import { type ChartFiles, mergeNondeterminism, type Nondeterminism, nondeterminismOf } from './chart-files.ts'
 
 /** All that went into a render, beside the release's record. While none of it changes, Helm may render the same again. */
 export interface RenderInputs extends Nondeterminism {
@@ -45,7 +40,7 @@ export function hasHiddenInputs(flags: HelmFlag[]): boolean {
 export async function hashHelmCall(
   flags: HelmFlag[],
   cwd: string,
-  chart: ContentHash,
+  chart: ChartFiles,
   surroundings: unknown,
 ): Promise<Omit<RenderInputs, 'reads'> | undefined> {
   const hash = createHash('sha256').update(JSON.stringify([surroundings, chart.digest]))
@@ -77,6 +72,11 @@ function filesNamedBy({ name, value = '' }: HelmFlag, cwd: string): { key: strin
     const key = name === '--set-file' ? item.slice(0, item.indexOf('=') + 1) : ''
     return { key, path: resolve(cwd, item.slice(key.length)) }
   })
+}
+
+/** Adds the kinds that Helm is shown, since they depend on the releases that have been rendered by then. */
+export function withKinds(call: Omit<RenderInputs, 'reads'>, kinds: string[]): Omit<RenderInputs, 'reads'> {
+  return { ...call, digest: sha256(JSON.stringify([call.digest, kinds])) }
 }
 
 function digestOfReply(body: Body): string {
@@ -114,14 +114,8 @@ export async function repeatLookups(
   urls: Iterable<string>,
 ): Promise<Lookups> {
   const reads: Lookups = new Map()
-  for (const url of urls) await performLookup(kube, secrets, reads, url)
+  await pLimit(DEFAULT_CONCURRENCY).map(urls, (url) => performLookup(kube, secrets, reads, url))
   return reads
-}
-
-export function inputsHmac({ digest, reads }: Pick<RenderInputs, 'digest' | 'reads'>, key: string): string {
-  return createHmac('sha256', key)
-    .update(JSON.stringify([digest, [...reads].sort()]))
-    .digest('base64url')
 }
 
 function secretsIn(body: Body): Manifest[] {
@@ -129,27 +123,6 @@ function secretsIn(body: Body): Manifest[] {
   return (reply.items ?? [reply]).map((secret) => ({ ...secret, apiVersion: 'v1', kind: 'Secret' }))
 }
 
-function sha256(data: string | Buffer): string {
+export function sha256(data: string | Buffer): string {
   return createHash('sha256').update(data).digest('hex')
-}
-
-/**
- * Returns the cache entry for a render that equals a revision. A chart that depends on the time is not cached. Nor is
- * one that depends on the revision number, if this render `isItsOwn` revision.
- */
-export function toRenderCacheEntry(
-  release: NamespacedName,
-  { inputs, contentHash, crdFiles }: { inputs?: RenderInputs; contentHash?: string; crdFiles?: string[] },
-  record: RevisionContent,
-  { isItsOwn }: { isItsOwn: boolean },
-): RenderCacheEntry | undefined {
-  if (contentHash !== record.contentHash)
-    return isItsOwn ? { release: namespacedName(release), seal: '', isRandom: true, reads: [] } : undefined
-  if (!inputs || inputs.onTimeOrChance || (isItsOwn && inputs.onRevision)) return undefined
-  return {
-    release: namespacedName(release),
-    seal: inputsHmac(inputs, record.hmacKey),
-    reads: [...inputs.reads.keys()],
-    crdFiles,
-  }
 }

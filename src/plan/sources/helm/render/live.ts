@@ -1,39 +1,25 @@
-import { availableParallelism } from 'node:os'
-import { isDeepStrictEqual } from 'node:util'
-import pLimit from 'p-limit'
-import { DIFF_MARKER, type HelmArgs, parseHelmArgs } from '../../../../clients/helm/args.ts'
-import type { ReleaseHistory } from '../../../../clients/helm/records.ts'
+import { DIFF_MARKER, parseHelmArgs } from '../../../../clients/helm/args.ts'
 import type { HelmCall, HelmReply } from '../../../../clients/helm/wrapper/server.ts'
 import { runInterceptedHelmfile, selectOnly } from '../../../../clients/helmfile/cli.ts'
 import { type Project, releaseForCall, unplannedReleaseError } from '../../../../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
 import { reuseArgs } from '../../../../clients/helmfile/sync-command.ts'
-import type { KubeClient } from '../../../../clients/kube/client.ts'
-import type { Discovery, KindChanges } from '../../../../clients/kube/discovery.ts'
-import { type CrdSpec, parseCrd } from '../../../../objects/crd.ts'
-import { kindKeyOf, namespacedName } from '../../../../objects/object.ts'
-import type { Secrets } from '../../../../objects/secrets/secrets.ts'
-import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
-import type { Log } from '../../../../util/log.ts'
+import { namespacedName } from '../../../../objects/object.ts'
+import type { Session } from '../../../../state/session.ts'
+import { lazy } from '../../../../util/lazy.ts'
+import { withPrivateFolder } from '../../../../util/temporary.ts'
 import { awaitAll } from '../../../../util/time.ts'
 import { addSecretValues } from '../secret-values.ts'
+import { type RenderCall, takeOverCall } from './call.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
-import { type RenderCaches, renderRelease } from './release.ts'
-import { type Renderer, runHelmInView } from './renderer.ts'
+import { type ClusterState, type PassOptions, RenderPass } from './pass.ts'
 
-export interface LiveCluster {
-  kube: KubeClient
-  discovery: Discovery
-  log: Log
-  secrets: Secrets
-  /** Releases that Helm cannot render, such as stuck ones. */
-  skips: (release: DeclaredRelease) => boolean
-  serverVersion: string
-  historyOf: (release: DeclaredRelease) => ReleaseHistory | undefined
-  cacheEntries: RenderCacheEntry[]
-  /** Whether to record each render's inputs. A dry run has no use for them. */
-  keepsInputs: boolean
+export interface LiveRendering {
+  session: Session
+  project: Project
+  /** The cluster is read while helmfile starts. */
+  cluster: Promise<ClusterState>
   /**
    * Renders through `helmfile apply`, so that `prepare` hooks see that command. They may then write, so this needs the
    * lock.
@@ -41,183 +27,105 @@ export interface LiveCluster {
   asApply: boolean
 }
 
-// More renders at once do not pay, since each Helm takes over 100 MiB and more than a core.
-const MOST_AT_ONCE = 4
+// How many releases helmfile prepares at once. It mostly waits, for a secret store or a chart's repository.
+const CALLS_AT_ONCE = 8
 
 /**
  * Renders what the sync will apply, in its order. `helmfile diff` calls Helm with the sync's own charts and values,
  * and runs no sync hook. The wrapper turns each of those calls into a dry run of the upgrade.
  */
 export async function renderLive(
-  project: Project,
-  cluster: LiveCluster,
-  earlier: Render[] = [],
+  rendering: LiveRendering,
+  options: Pick<PassOptions, 'cache' | 'earlier' | 'isStored'>,
 ): Promise<Render[]> {
-  const { renders, outdated } = await renderPass(project, cluster, { known: [], earlier })
+  const { renders, outdated } = await runPass(rendering, options)
   // Render again the releases that saw too few kinds: all `crds/` are applied before the sync, even those of later
   // charts.
   if (outdated.length === 0) return renders
-  return (await renderPass(project, cluster, { known: renders, only: outdated, earlier })).renders
+  return (await runPass(rendering, { ...options, known: renders }, outdated)).renders
 }
 
 /** Renders some releases a second time, to see what differs. */
 export async function renderAgain(
-  project: Project,
-  cluster: LiveCluster,
+  rendering: LiveRendering,
   first: Render[],
   releases: DeclaredRelease[],
   isLater: boolean,
 ): Promise<Render[]> {
-  const { renders } = await renderPass(
-    project,
-    { ...cluster, cacheEntries: [], keepsInputs: false },
-    {
-      known: first,
-      only: releases,
-      earlier: [],
-      isLater,
-      isSecond: true,
-    },
-  )
+  const { renders } = await runPass(rendering, { known: first, isLater }, releases)
   return renders.filter(({ release }) => releases.includes(release))
 }
 
-interface Pass {
-  /** What an earlier pass of the same plan has rendered, in the sync's order. */
-  known: Render[]
-  only?: DeclaredRelease[]
-  /** The renders of an earlier plan, which are kept where they still hold. */
-  earlier: Render[]
-  isLater?: boolean
-  isSecond?: boolean
-}
-
 /** Runs helmfile once over the releases. `outdated` are those that saw other kinds than they will in the sync. */
-async function renderPass(
-  project: Project,
-  {
-    kube,
-    discovery,
-    log,
-    secrets,
-    skips,
-    serverVersion,
-    historyOf,
-    cacheEntries,
-    keepsInputs,
-    asApply,
-  }: LiveCluster,
-  { known, only, earlier, isLater = false, isSecond = false }: Pass,
+async function runPass(
+  rendering: LiveRendering,
+  options: PassOptions,
+  only?: DeclaredRelease[],
 ): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
-  const renders = new Map(known.map((render) => [render.release, render]))
-  const earlierOf = (release: DeclaredRelease): Render | undefined =>
-    earlier.find((it) => namespacedName(it.release) === namespacedName(release))
-  const seen: { release: DeclaredRelease; kinds: KindChanges; isForPatches: boolean }[] = []
-  const kindsFor = (
-    all: Render[],
-    release: DeclaredRelease | undefined,
-    isForPatches: boolean,
-  ): KindChanges => discovery.changesBy(definitionsBefore(project, all, release, isForPatches))
+  const { session, project, cluster } = rendering
+  const openPass = lazy(async () => new RenderPass(session, project, await cluster, options))
   const called: DeclaredRelease[] = []
-  // Post-renderers take turns, since many write to a file of a fixed name.
-  const postRendering = pLimit(1)
+  const detached: Promise<void>[] = []
+  const takesTurns = needsTurns(project)
 
-  const renderOne = async (renderer: Renderer, release: DeclaredRelease, call: HelmArgs): Promise<Render> => {
-    log.progress(`Rendering ${namespacedName(release)}`)
-    if (skips(release)) return { release, objects: [] }
-    const caches: RenderCaches = {
-      earlier: earlierOf(release),
-      cacheEntry: cacheEntries.find((it) => it.release === namespacedName(release)),
-      history: historyOf(release),
-      cluster: [serverVersion, ...discovery.kindsAfter(renderer.kinds)],
-      keepsInputs,
-      isSecond,
-      isPatched: seen.some((it) => it.release === release && it.isForPatches),
-    }
-    const render = (): Promise<Render> => renderRelease(renderer, release, call, caches)
-    if (call.flags.some(({ name }) => name === '--post-renderer')) return postRendering(render)
-    if (!caches.cacheEntry?.isRandom || caches.earlier) return render()
-
-    // The chart is known to be random, so start the second render that the plan will need at once.
-    const uncached: RenderCaches = { ...caches, cacheEntry: undefined, keepsInputs: false, isSecond: true }
-    const [first, second] = await awaitAll([
-      render(),
-      renderRelease({ ...renderer, reads: new Map() }, release, call, uncached),
-    ])
-    return { ...first, second: second.failure ? undefined : second }
+  const render = async (call: RenderCall, secretPaths: Render['secretPaths']): Promise<void> => {
+    const rendered = openPass().then((pass) => pass.render(call, secretPaths))
+    if (takesTurns || !call.isDetached) return rendered
+    detached.push(rendered)
+    // A failure is thrown once helmfile has ended.
+    rendered.catch(() => {})
   }
 
-  const rendererFor = (
-    release: DeclaredRelease | undefined,
-    isForPatches: boolean,
-    cwd: string,
-  ): Renderer => {
-    // Until this pass has its own renders, the earlier plan's are the best guess at the kinds.
-    const guess = known.length === 0 && earlier.length > 0 ? earlier : [...renders.values()]
-    const kinds = kindsFor(guess, release, isForPatches)
-    if (release) seen.push({ release, kinds, isForPatches })
-    const latest = release && historyOf(release)?.latest
-    return {
-      project,
-      kube,
-      secrets,
-      cwd,
-      kinds,
-      newestRevision: latest?.number,
-      failsPending: latest?.status !== latest?.record.labels?.status,
-      revisionShift: isLater ? 1 : 0,
-      reads: new Map(),
-    }
-  }
-
-  const answer = async ({ args, cwd }: HelmCall): Promise<HelmReply> => {
-    const call = parseHelmArgs(args)
-    const release = releaseForCall(project, call, called)
-    // helmfile calls `helm template` to render a chart that it will patch, before it syncs any release of that file.
-    const isForPatches = call.verb === 'template'
+  const answer = async ({ args, cwd }: HelmCall, scratch: string): Promise<HelmReply> => {
+    const diff = parseHelmArgs(args)
+    const release = releaseForCall(project, diff, called)
+    const isForPatches = diff.verb === 'template'
     if (release && !isForPatches) called.push(release)
-    const renderer = rendererFor(release, isForPatches, cwd)
-    const secretPaths = release && (await addSecretValues(secrets, release.valueSources, { args, cwd }))
+    const secretPaths =
+      release && (await addSecretValues(session.secrets, release.valueSources, { args, cwd }))
     if (isForPatches) {
-      const result = await runHelmInView(renderer, args)
+      const result = await (await openPass()).renderForPatches(release, args, cwd)
       return { ...result, exitCode: result.exitCode ?? 1 }
     }
-    if (!release) throw unplannedReleaseError(call)
+    if (!release) throw unplannedReleaseError(diff)
     if (only && !only.includes(release)) return { exitCode: 0 }
-    renders.set(release, { ...(await renderOne(renderer, release, call)), secretPaths })
+    const signal = session.kube.signal
+    await render(await takeOverCall(project, release, { diff, cwd }, { scratch, signal }), secretPaths)
     return { exitCode: 0, stdout: orderMarker(release) }
   }
 
+  const output = await withPrivateFolder('renders', (scratch) =>
+    runHelmfileDiff(rendering, only, (call) => answer(call, scratch)).finally(() => awaitAll(detached)),
+  )
+  const pass = await openPass()
+  const renders = [...pass.renders.values()]
+  const placeOf = ({ release }: Render): number => output.indexOf(orderMarker(release))
+  if (!takesTurns && !only) renders.sort((one, other) => placeOf(one) - placeOf(other))
+  return { renders, outdated: pass.outdated(renders) }
+}
+
+function runHelmfileDiff(
+  { session: { kube }, project, asApply }: LiveRendering,
+  only: DeclaredRelease[] | undefined,
+  answer: (call: HelmCall) => Promise<HelmReply>,
+): Promise<string> {
   // With needs included the selectors stay as they are, since others could select a namesake of a needed release.
   const invocation =
     only && project.invocation.needs.length === 0 ? selectOnly(project.invocation, only) : project.invocation
-  const concurrency = concurrencyFor(project)
   const args = [
     ...(asApply ? ['apply', '--interactive'] : ['diff']),
-    `--concurrency=${concurrency}`,
+    `--concurrency=${needsTurns(project) ? 1 : CALLS_AT_ONCE}`,
     ...invocation.needs,
     ...reuseArgs(project),
     `--diff-args=${DIFF_MARKER}`,
   ]
   const interception = { helm: project.helm, verbs: ['diff', 'template'], answer }
-  const output = await withDiffPlugin(project, kube.signal, (env) =>
+  return withDiffPlugin(project, kube.signal, (env) =>
     runInterceptedHelmfile({ ...invocation, env }, args, interception, {
       signal: kube.signal,
       input: asApply ? declineAllPrompts(project) : '',
     }),
   )
-  const inOrder = [...renders.values()]
-  if (concurrency > 1 && !only)
-    inOrder.sort(
-      (one, other) => output.indexOf(orderMarker(one.release)) - output.indexOf(orderMarker(other.release)),
-    )
-  const outdated = seen
-    .filter(
-      ({ release, kinds, isForPatches }) =>
-        !isDeepStrictEqual(kinds, kindsFor(inOrder, release, isForPatches)),
-    )
-    .map(({ release }) => release)
-  return { renders: inOrder, outdated: [...new Set(outdated)] }
 }
 
 /**
@@ -238,33 +146,9 @@ function orderMarker(release: DeclaredRelease): string {
 }
 
 /** Renders go one at a time if hooks run around them, or if `suppressDiff` would hide a release's marker. */
-function concurrencyFor({ releases }: Project): number {
-  const needsTurns = ({ hooks, suppressesDiff }: DeclaredRelease): boolean =>
-    suppressesDiff || hooks.some(({ event }) => event === 'prepare' || event === 'cleanup')
-  return releases.some(needsTurns) ? 1 : Math.min(availableParallelism(), MOST_AT_ONCE)
-}
-
-/** The CRDs that will be in place when Helm renders this release: every `crds/`, and earlier releases' templates. */
-function definitionsBefore(
-  { options }: Project,
-  all: Render[],
-  release: DeclaredRelease | undefined,
-  isForPatches: boolean,
-): CrdSpec[] {
-  const own = all.findIndex(
-    ({ release: other }) =>
-      release &&
-      (isForPatches
-        ? other.file.path === release.file.path
-        : namespacedName(other) === namespacedName(release)),
+function needsTurns({ releases }: Project): boolean {
+  return releases.some(
+    ({ hooks, suppressesDiff }) =>
+      suppressesDiff || hooks.some(({ event }) => event === 'prepare' || event === 'cleanup'),
   )
-  const definitions = all.flatMap(({ objects }, index) =>
-    objects
-      .filter(({ origin }) => (origin === 'crds' ? !options.skipCrds : own < 0 || index < own))
-      .flatMap(({ manifest }) => parseCrd(manifest) ?? []),
-  )
-  // Sort them, so that the order in which renders end makes no difference.
-  return [...new Map(definitions.map((definition) => [kindKeyOf(definition), definition]))]
-    .sort(([one], [other]) => one.localeCompare(other))
-    .map(([, definition]) => definition)
 }

@@ -6,6 +6,7 @@ import { isHelmHook } from '../../../../objects/helm-metadata.ts'
 import { parseManifests } from '../../../../objects/manifests/parse.ts'
 import { type Manifest, namespacedName } from '../../../../objects/object.ts'
 import type { SecretPaths } from '../../../../objects/secrets/secret-paths.ts'
+import { countLineBreaks } from '../../../../util/text.ts'
 import type { Rendered } from '../../../model/unit.ts'
 import type { RenderInputs } from './inputs.ts'
 
@@ -19,39 +20,45 @@ export interface Render {
   /** The paths of the release's secret values. */
   secretPaths?: SecretPaths
   recordSize?: RecordSize
-  /** A second render that was made at the same time, for a chart that is known to be random. */
+  /** A second render from the same inputs, once one has been made, which shows what is random. */
   second?: Render
   /** Why the release could not be rendered, if so. */
   failure?: HelmfileError
   /** The render's inputs, or undefined if they cannot all be known. */
   inputs?: RenderInputs
+  /** The chart has been seen to call a function of the time or chance, or could not be shown not to. */
+  readsClock?: boolean
   /** The URLs that the chart has looked up. */
   lookups?: string[]
   /** The hashes that a revision of this render would have. */
   renderHash?: string
   contentHash?: string
-  /** The files in the chart's folder that its `crds/` come from, if they are there. */
+  /** A hash of its `crds/`, which the other two leave out. */
+  crdsHash?: string
+  /** The chart's files that its `crds/` come from, if those can be told. */
   crdFiles?: string[]
-  /** The uid and the resourceVersion of the release's newest record at the time of the render. */
-  recordVersion?: string
 }
 
 const SOURCE = /^(?=---\n# Source: )/m
 const IN_CRDS = /^[^/]+(\/charts\/[^/]+)*\/crds\//
 
-/** Splits Helm's output by its `# Source:` comments. Lines count as in the files of `helm template --output-dir`. */
+/** Splits Helm's output by its `# Source:` comments. */
+export function chunksOf(output: string): { file: string | undefined; text: string }[] {
+  return output.split(SOURCE).map((text) => ({ file: /^# Source: (.*)/m.exec(text)?.[1], text }))
+}
+
+/** Parses Helm's output. Lines count as in the files of `helm template --output-dir`. */
 export function parseHelmOutput(
   text: string,
   release: DeclaredRelease,
-  isWanted = (_file: string): boolean => true,
+  { isWanted = (_file: string): boolean => true, parse = parseManifests } = {},
 ): Rendered[] {
   const linesSoFar = new Map<string, number>()
-  return text.split(SOURCE).flatMap((chunk) => {
-    const file = /^# Source: (.*)/m.exec(chunk)?.[1] ?? release.name
+  return chunksOf(text).flatMap(({ file = release.name, text: chunk }) => {
     if (!isWanted(file)) return []
     const offset = linesSoFar.get(file) ?? 0
-    linesSoFar.set(file, offset + chunk.split('\n').length - 1)
-    const { manifests, problems } = parseManifests(chunk, file)
+    linesSoFar.set(file, offset + countLineBreaks(chunk))
+    const { manifests, problems } = parse(chunk, file)
     const [problem] = problems
     if (problem) {
       throw new HelmfileError(

@@ -1,10 +1,9 @@
-import { readFileSync } from 'node:fs'
 import { writeFile } from 'node:fs/promises'
-import { join, resolve } from 'node:path'
+import { join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import { asUpgrade, dryRunArgs, type HelmArgs, withOnlyValues } from '../../../../clients/helm/args.ts'
+import { dryRunArgs, type HelmArgs, withOnlyValues } from '../../../../clients/helm/args.ts'
 import { type Helm, supports, TAKES_OWNERSHIP_SINCE } from '../../../../clients/helm/binary.ts'
-import { parseHelmfileArgs } from '../../../../clients/helm/flags.ts'
+import { chartValuesOf } from '../../../../clients/helm/chart-values.ts'
 import {
   chartOf,
   deployHooksOf,
@@ -13,20 +12,21 @@ import {
   measureRecord,
   recordSchema,
 } from '../../../../clients/helm/record-format.ts'
-import type { ReleaseHistory, RevisionContent } from '../../../../clients/helm/records.ts'
+import { type RevisionContent, readWholeRecord } from '../../../../clients/helm/records.ts'
 import { HelmfileError, toHelmfileError } from '../../../../clients/helmfile/cli.ts'
-import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
-import { syncFlagsFor } from '../../../../clients/helmfile/sync-command.ts'
+import { parseManifests, parseValidManifests } from '../../../../objects/manifests/parse.ts'
 import { namespacedName } from '../../../../objects/object.ts'
-import type { RenderCacheEntry } from '../../../../state/ledger/render-cache.ts'
 import type { ChildResult } from '../../../../util/child.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
-import { hashChart } from './chart-files.ts'
+import { awaitAll } from '../../../../util/time.ts'
+import type { RenderCall } from './call.ts'
+import type { ChartFiles } from './chart-files.ts'
 import { crdFilesIn, renderCrds, renderCrdsWithHelm } from './crds.ts'
 import { findIgnoredValues, type RenderWith } from './ignored-values.ts'
-import { hasHiddenInputs, hashHelmCall, inputsHmac, type RenderInputs, repeatLookups } from './inputs.ts'
+import { type RenderInputs, sha256 } from './inputs.ts'
 import {
   asRendered,
+  chunksOf,
   formatAsHelmOutput,
   hookEventsOf,
   isInCrds,
@@ -35,85 +35,40 @@ import {
 } from './output.ts'
 import { type Renderer, runHelmInView } from './renderer.ts'
 
-/** The caches that may spare a release its render, and the history that they are checked against. */
-export interface RenderCaches {
-  /** The release's render in an earlier plan of this run. */
-  earlier: Render | undefined
-  cacheEntry: RenderCacheEntry | undefined
-  history: ReleaseHistory | undefined
-  /** The cluster's version, and its kinds as Helm will see them. */
-  cluster: string[]
-  /** Whether a later plan could make use of the render's inputs. */
-  keepsInputs: boolean
+export interface RenderRequest extends RenderCall {
+  files: ChartFiles | undefined
+  /** Covers the chart, the values and the flags. It is undefined if they cannot all be known. */
+  hash: Omit<RenderInputs, 'reads'> | undefined
   /** The release is rendered a second time, only to find random values. */
   isSecond: boolean
   isPatched: boolean
+  /** An earlier run has read the deployed revision's manifests. */
+  isDeployedValid: boolean
 }
 
-/** Renders a release with a dry run of the very upgrade that the sync will run, unless the result is known. */
-export async function renderRelease(
-  renderer: Renderer,
-  release: DeclaredRelease,
-  diffCall: HelmArgs,
-  caches: RenderCaches,
-): Promise<Render> {
-  const { project, kube, secrets, cwd } = renderer
-  const { earlier, cacheEntry, history } = caches
-  const { syncArgs, templateArgs } = release.file
-  const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
-  const upgrade = asUpgrade(diffCall, syncFlags, parseHelmfileArgs(templateArgs).flags)
-  const isKnowable = (caches.keepsInputs || cacheEntry?.seal) && !hasHiddenInputs(upgrade.flags)
-  const chart = isKnowable ? await hashChart(project, upgrade, cwd, kube.signal) : undefined
-  const surroundings = [project.helm.printedVersion, namespacedName(release), caches.cluster]
-  const callHash = chart && (await hashHelmCall(upgrade.flags, cwd, chart, surroundings))
-  const recordVersion = history && `${history.latest.record.uid}@${history.latest.record.resourceVersion}`
-
-  if (callHash && callHash.digest === earlier?.inputs?.digest && recordVersion === earlier.recordVersion) {
-    const again = await repeatLookups(kube, secrets, earlier.inputs.reads.keys())
-    if (isDeepStrictEqual(again, earlier.inputs.reads)) return { ...earlier, release, second: undefined }
-  }
-  if (callHash && cacheEntry && history?.latest.status === 'deployed') {
-    const inputs = { ...callHash, reads: await repeatLookups(kube, secrets, cacheEntry.reads) }
-    const record = await history.latest.content()
-    if (inputsHmac(inputs, record.hmacKey) === cacheEntry.seal)
-      return {
-        ...(await renderFromRecord(renderer, release, upgrade, record, cacheEntry)),
-        release,
-        inputs,
-        lookups: cacheEntry.reads,
-        recordVersion,
-      }
-  }
-
-  const render = await renderWithHelm(renderer, release, upgrade, caches, callHash)
-  return render.failure ? render : { ...render, recordVersion }
-}
-
-/**
- * Renders a release by running Helm. `callHash` covers the chart, the values and the flags, and is undefined if the
- * render is not to be cached.
- */
-async function renderWithHelm(
-  renderer: Renderer,
-  release: DeclaredRelease,
-  upgrade: HelmArgs,
-  caches: RenderCaches,
-  callHash: Omit<RenderInputs, 'reads'> | undefined,
-): Promise<Render> {
-  const { project, cwd, reads } = renderer
-  const { history, isPatched } = caches
-  const oldChart = caches.isSecond ? undefined : (await history?.current.content())?.chartValues
+/** Renders a release with a dry run of the very upgrade that the sync will run. */
+export async function renderWithHelm(renderer: Renderer, request: RenderRequest): Promise<Render> {
+  const { project, kube, reads, history } = renderer
+  const { release, upgrade, files, hash, isPatched, isSecond } = request
   const subject = `Rendering release ${namespacedName(release)}`
-  const result = await runHelmInView(renderer, dryRunArgs(upgrade, project.helm), subject)
+  const [result, oldChart, deployed] = await awaitAll([
+    runHelmInView(renderer, dryRunArgs(upgrade, project.helm), subject),
+    history && !isSecond ? readWholeRecord(kube, history.current).then(chartValuesOf) : undefined,
+    history?.current.content(),
+  ])
   if (result.exitCode !== 0)
     return { release, objects: [], failure: renderFailure(project.helm, subject, result) }
 
   const json = extractJson(result)
   const record = parseRecord(json, subject)
+  const digests = hashRecord(record)
+  const isKnown = request.isDeployedValid && digests.renderHash === deployed?.renderHash
   const hooks = deployHooksOf(record).map(({ path, manifest }) => ({ name: path, text: manifest }))
-  const crdsText = await renderCrds(renderer, upgrade, record, subject)
-  const crds = parseHelmOutput(crdsText, release, isInCrds)
-  const objects = [...crds, ...parseHelmOutput(`${record.manifest}\n${formatAsHelmOutput(hooks)}`, release)]
+  const crdsText = await renderCrds(renderer, upgrade, record, files, subject)
+  const crds = parseHelmOutput(crdsText, release, { isWanted: isInCrds })
+  const templates = parseHelmOutput(`${record.manifest}\n${formatAsHelmOutput(hooks)}`, release, {
+    parse: isKnown ? parseValidManifests : parseManifests,
+  })
   const renderWith: RenderWith = (values) =>
     withPrivateFolder('values', async (scratch) => {
       const file = join(scratch, 'values.json')
@@ -122,27 +77,37 @@ async function renderWithHelm(
       const other = await runHelmInView(renderer, args, subject)
       return other.exitCode === 0 ? parseRecord(extractJson(other), subject) : undefined
     })
-  const digests = hashRecord(record)
-  const first = history?.latest.number === 1 && !caches.isSecond ? history.latest : undefined
+  const first = history?.latest.number === 1 && !isSecond ? history.latest : undefined
   const mayEqualFirstRevision =
     first &&
-    callHash?.onRevision !== false &&
+    hash?.onRevision !== false &&
     differsOnlyInRender(record, digests.renderHash, await first.content())
   return {
     release,
-    objects,
+    objects: [...crds, ...templates],
     chart: chartOf(record),
     // helmfile turns a patched release into a chart of finished manifests, so other values would change nothing.
     ignoredValues:
       oldChart && (await findIgnoredValues(record, oldChart, isPatched ? undefined : renderWith)),
     recordSize: measureRecord(json, record),
-    inputs: callHash && { ...callHash, reads },
+    inputs: hash && { ...hash, reads },
     lookups: [...reads.keys()],
-    renderHash: digests.renderHash,
-    contentHash: digests.contentHash,
-    ...(mayEqualFirstRevision && { renderHash: await hashAsFirstRevision(renderer, upgrade, subject) }),
-    crdFiles: crdFilesIn(resolve(cwd, upgrade.chart), crds, crdsText),
+    ...digests,
+    // helm-diff renders every release as revision 1. So to `helmfile apply`, a chart that prints its revision is
+    // unchanged after its install.
+    ...(mayEqualFirstRevision && {
+      renderHash: await hashOfRender({ ...renderer, revisionShift: -1 }, upgrade),
+    }),
+    crdsHash: hashCrds(crdsText),
+    crdFiles: crdFilesIn(files, crds, crdsText),
   }
+}
+
+/** Hashes the files of `crds/` in Helm's output, which may have templates too, and more blank lines. */
+function hashCrds(output: string): string {
+  return sha256(
+    JSON.stringify(chunksOf(output).flatMap(({ file, text }) => (file && isInCrds(file) ? text.trim() : []))),
+  )
 }
 
 function differsOnlyInRender(record: HelmRecord, renderHash: string, deployed: RevisionContent): boolean {
@@ -152,17 +117,10 @@ function differsOnlyInRender(record: HelmRecord, renderHash: string, deployed: R
   )
 }
 
-/**
- * Hashes the render as revision 1, which is how helm-diff renders every release. So to `helmfile apply`, a chart that
- * prints its revision is unchanged after its install.
- */
-async function hashAsFirstRevision(
-  renderer: Renderer,
-  upgrade: HelmArgs,
-  subject: string,
-): Promise<string | undefined> {
-  const args = dryRunArgs(upgrade, renderer.project.helm)
-  const result = await runHelmInView({ ...renderer, revisionShift: -1 }, args, subject)
+/** Renders only to compare the result. It returns undefined if Helm fails. */
+export async function hashOfRender(renderer: Renderer, upgrade: HelmArgs): Promise<string | undefined> {
+  const subject = `Rendering release ${upgrade.release}`
+  const result = await runHelmInView(renderer, dryRunArgs(upgrade, renderer.project.helm), subject)
   return result.exitCode === 0 ? hashRecord(parseRecord(extractJson(result), subject)).renderHash : undefined
 }
 
@@ -170,21 +128,16 @@ async function hashAsFirstRevision(
  * Rebuilds a cached render from the release's record. The `crds/` come from the chart, since a record lacks those of
  * subcharts.
  */
-async function renderFromRecord(
+export async function renderFromRecord(
   renderer: Renderer,
-  release: DeclaredRelease,
-  upgrade: HelmArgs,
+  { release, upgrade, files }: RenderRequest,
   record: RevisionContent,
-  { crdFiles }: RenderCacheEntry,
-): Promise<Omit<Render, 'release'>> {
+  crdFiles: string[] | undefined,
+): Promise<Render> {
   const { chart, renderHash, contentHash, values } = record
-  const folder = resolve(renderer.cwd, upgrade.chart)
   const text = crdFiles
     ? formatAsHelmOutput(
-        crdFiles.map((file) => ({
-          name: `${chart.name}/${file}`,
-          text: readFileSync(join(folder, file), 'utf8'),
-        })),
+        crdFiles.map((file) => ({ name: `${chart.name}/${file}`, text: String(files?.all.get(file)) })),
       )
     : await renderCrdsWithHelm(
         renderer,
@@ -194,11 +147,11 @@ async function renderFromRecord(
       )
   const hooks = record.hooks().filter((hook) => hookEventsOf(hook).some((event) => !event.startsWith('test')))
   const objects = [
-    ...parseHelmOutput(text, release, isInCrds),
+    ...parseHelmOutput(text, release, { isWanted: isInCrds, parse: parseValidManifests }),
     ...asRendered(record.templates(), 'template'),
     ...asRendered(hooks, 'hook'),
   ]
-  return { objects, chart, renderHash, contentHash, crdFiles }
+  return { release, objects, chart, renderHash, contentHash, crdsHash: hashCrds(text), crdFiles }
 }
 
 function renderFailure(helm: Helm, subject: string, result: ChildResult): HelmfileError {

@@ -1,16 +1,14 @@
-import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
+import { announcesLookups, runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
+import { isFlagOn, parseArgv } from '../../../../clients/helm/flags.ts'
 import type { Project } from '../../../../clients/helmfile/project.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
 import { groupOf } from '../../../../objects/object.ts'
 import type { ChildResult } from '../../../../util/child.ts'
 import { type ClusterView, withClusterView } from './cluster-view.ts'
+import { hasHiddenInputs } from './inputs.ts'
 
 /** Runs Helm's calls for one release, against the cluster as it will be by then. */
-export interface Renderer
-  extends Pick<
-    ClusterView,
-    'kinds' | 'newestRevision' | 'failsPending' | 'revisionShift' | 'secrets' | 'reads'
-  > {
+export interface Renderer extends ClusterView {
   project: Project
   kube: KubeClient
   cwd: string
@@ -28,7 +26,13 @@ export async function runHelmInView(
   args: string[],
   subject?: string,
 ): Promise<ChildResult> {
-  const view = { ...shown, hidesOldManifests: false }
+  const flags = parseArgv(args)
+  const isHelmAlone = !hasHiddenInputs(flags)
+  const view = {
+    ...shown,
+    isHelmAlone,
+    announcesLookups: isHelmAlone && isFlagOn(flags, '--take-ownership') && announcesLookups(project.helm),
+  }
   for (let attempt = 1; ; attempt++) {
     const result = await withClusterView(kube, view, project.invocation.env, async (env, proxyUrl) => {
       const ended = await runReadOnlyHelm(project.helm.binary, args, {
@@ -46,18 +50,13 @@ export async function runHelmInView(
       ]),
     )
     if (result.exitCode === 0 || missing.size === 0 || attempt === MAX_ATTEMPTS) return result
-    if (result.stderr.includes('current release manifest')) view.hidesOldManifests = true
-    else {
-      const guessed = [...missing.values()].map(({ kind, apiVersion }) => {
-        return {
-          group: groupOf(apiVersion),
-          apiVersion,
-          kind,
-          plural: `${kind.toLowerCase()}s`,
-          namespaced: true,
-        }
-      })
-      view.kinds = { added: [...view.kinds.added, ...guessed], removed: [] }
-    }
+    const guessed = [...missing.values()].map(({ kind, apiVersion }) => ({
+      group: groupOf(apiVersion),
+      apiVersion,
+      kind,
+      plural: `${kind.toLowerCase()}s`,
+      namespaced: true,
+    }))
+    view.kinds = { added: [...view.kinds.added, ...guessed], removed: [] }
   }
 }

@@ -65,8 +65,8 @@ export async function readRestorations(
   session: Session,
   deploy: Deploy,
 ): Promise<{ restorations: Restoration[]; stays: string[] }> {
-  const { kube, concurrency } = session
-  const limit = pLimit(concurrency)
+  const { kube, readConcurrency } = session
+  const limit = pLimit(readConcurrency)
   const stays: string[] = []
   const byObject = new Map<string, StoredCopy[]>()
   for (const [index, secret] of (await limit.map(deploy.copies, (it) => readCopy(kube, it))).entries()) {

@@ -58,7 +58,7 @@ export async function readRollbackTargets(
   discovery: Discovery,
   secretSources: SecretSourcesByRelease,
 ): Promise<RollbackTargets> {
-  const ways = await pLimit(session.concurrency).map(
+  const ways = await pLimit(session.readConcurrency).map(
     deploy.releases.toReversed(),
     async (entry): Promise<RollbackTarget> => {
       const history = await readHistory(session.kube, recordStorage(session.env), entry)

@@ -155,11 +155,11 @@ function withoutOwnPolicy(change: Change): Change {
 
 /** Finds those of the objects that do not exist. A Job or a Pod may have ended and gone by itself. */
 async function readMissing(
-  { kube, concurrency }: Session,
+  { kube, readConcurrency }: Session,
   discovery: Discovery,
   objects: RollbackTargets['exposed'],
 ): Promise<{ release: string; id: ObjectId }[]> {
-  const missing = await pLimit(concurrency).map(objects, async ({ release, manifest }) => {
+  const missing = await pLimit(readConcurrency).map(objects, async ({ release, manifest }) => {
     const id = placedId(discovery, manifest, release.namespace)
     const [resource] = discovery.versionsOf(id)
     const isThere = !resource || isKind(id, JOBS, PODS) || (await kube.getMetadata(resource, id))

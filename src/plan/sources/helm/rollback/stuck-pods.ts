@@ -43,12 +43,12 @@ export interface StuckStatefulSet {
 }
 
 export async function readLiveStatefulSets(
-  { kube, concurrency }: Session,
+  { kube, readConcurrency }: Session,
   discovery: Discovery,
   sets: RollbackTargets['sets'],
 ): Promise<LiveStatefulSet[]> {
   const reader = new HealthReader(kube, discovery)
-  const found = await pLimit(concurrency).map(sets, async ({ release, manifest }) => {
+  const found = await pLimit(readConcurrency).map(sets, async ({ release, manifest }) => {
     const reading = kube.get<LiveStatefulSet['live']>(
       STATEFUL_SETS,
       placedId(discovery, manifest, release.namespace),

@@ -7,10 +7,11 @@ import type { ParsedCommand } from './program.ts'
 import { reserveStdout } from './stdout.ts'
 import { Terminal } from './terminal.ts'
 
+const DEPLOYING = ['plan', 'apply', 'sync', 'up', 'run', 'rollback']
+
 /** Runs a command, and ends the process with an exit code that is 0 only if all went well. */
 export async function supervise(choice: ParsedCommand | Error): Promise<never> {
-  // On a large machine, V8 otherwise lets the heap grow to four times what is in use.
-  setFlagsFromString('--heap-growing-percent=20')
+  if (!(choice instanceof Error)) limitHeapGrowth(choice.command.name())
   const terminal = new Terminal()
   const signal = stopSignal(terminal)
   reserveStdout()
@@ -39,6 +40,13 @@ export async function supervise(choice: ParsedCommand | Error): Promise<never> {
   process.off('exit', onEarlyExit)
   // A step that ran out of time may have left timers or sockets behind.
   process.exit(exitCode)
+}
+
+function limitHeapGrowth(command: string): void {
+  // On a large machine, V8 otherwise lets the heap grow to four times what is in use.
+  setFlagsFromString('--heap-growing-percent=20')
+  // A deploy keeps most of what it parses, so a young generation of 48 MiB would not make it quicker.
+  if (DEPLOYING.includes(command)) setFlagsFromString('--semi-space-growth-factor=1')
 }
 
 async function run(

@@ -33,6 +33,8 @@ export interface RunOptions extends LockRequest, RunLimits {
   dryRun: boolean
   /** Whether the report has the fields' values. */
   withValues: boolean
+  /** Whether it has their digests, as it does by default. */
+  withDigests?: boolean
   accepted: Waiver[]
   /** What shipstep.yaml declares. */
   ofProject: Declarations
@@ -154,7 +156,8 @@ function contextOf(
     health: new RunHealth(session, journal, { isOwed: work.verifies || options.verify === true }),
     announcePlan: () =>
       options.announce?.(
-        resultOf({ ...attempt, options: { ...options, withValues: false } }, 'planned').report,
+        resultOf({ ...attempt, options: { ...options, withValues: false, withDigests: false } }, 'planned')
+          .report,
       ),
     deploy: executePlan,
   }

@@ -1,9 +1,10 @@
 /** Computes a value when it is first asked for, and only once. */
 export function lazy<T>(compute: () => T): () => T {
-  let computed: { value: T } | undefined
+  // The function is let go afterwards, and with it whatever the value was made from.
+  let state: { value: T } | (() => T) = compute
   return () => {
-    computed ??= { value: compute() }
-    return computed.value
+    if (typeof state === 'function') state = { value: state() }
+    return state.value
   }
 }
 

@@ -1,4 +1,5 @@
-import { mkdtemp, rm } from 'node:fs/promises'
+import { mkdtempSync } from 'node:fs'
+import { rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { resolve } from 'node:path'
 import { errorCode, ShipstepError } from './errors.ts'
@@ -7,7 +8,7 @@ import { lazy } from './lazy.ts'
 /** A temporary folder that only this user can read. */
 export async function makePrivateFolder(purpose: string, parent = tmpdir()): Promise<string> {
   try {
-    return await mkdtemp(resolve(parent, `shipstep-${purpose}-`))
+    return mkdtempSync(resolve(parent, `shipstep-${purpose}-`))
   } catch (error) {
     throw new ShipstepError(
       `The temporary folder ${parent} cannot be written (${errorCode(error)})`,

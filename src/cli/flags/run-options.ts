@@ -27,6 +27,7 @@ export function runOptionsOf({ terminal }: Host, flags: RunFlags): RunCommandOpt
     modulesFolder: flags.upgrades,
     dryRun: flags.dryRun ?? false,
     withValues: flags.diff ?? false,
+    withDigests: flags.output === 'json',
     accepted: flags.accept.flatMap(parseAcceptance),
     lockTimeoutMs: flags.lockTimeout,
     stepLimit: { ms: flags.stepTimeout, flag: '--step-timeout' },

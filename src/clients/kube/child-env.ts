@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises'
+import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { withPrivateFolder } from '../../util/temporary.ts'
 import type { PinnedContext } from './kubeconfig.ts'
@@ -21,9 +21,9 @@ export function withPinnedEnv<T>(
   env: NodeJS.ProcessEnv,
   use: (env: NodeJS.ProcessEnv) => Promise<T>,
 ): Promise<T> {
-  return withPrivateFolder('kubeconfig', async (folder) => {
+  return withPrivateFolder('kubeconfig', (folder) => {
     const file = join(folder, 'config')
-    await writeFile(file, serializeContext(context ?? NO_CLUSTER), { mode: 0o600 })
+    writeFileSync(file, serializeContext(context ?? NO_CLUSTER), { mode: 0o600 })
     return use(withKubeconfig(env, file))
   })
 }

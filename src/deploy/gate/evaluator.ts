@@ -118,12 +118,14 @@ export class RequestEvaluator {
     planned: Change[],
   ): Promise<RequestedChange | undefined> {
     const { kube } = this.#session
+    // A JSON patch of Helm's only moves the ownership of fields.
+    if (Array.isArray(request.body)) return undefined
     // A Secret or ConfigMap that the plan creates has no data to lose. Skip its read, since an install may have thousands.
     if (isSecretOrConfigMap(id) && planned.length > 0 && planned.every((it) => it.desired && !it.before))
       return undefined
     if (isCrd(id) && (await readIsHarmlessCrdUpdate(kube, request, planned))) return undefined
 
-    const live = await kube.get(resource, id)
+    const live = request.live ?? (await kube.get(resource, id))
     if (live?.metadata.deletionTimestamp) return undefined
     const plannedChange = planned.find(
       ({ before }) => before?.metadata.resourceVersion === live?.metadata.resourceVersion,

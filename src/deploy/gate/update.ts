@@ -28,8 +28,6 @@ export async function readStateAfter(
   predictedObject: Manifest | undefined,
 ): Promise<Manifest | undefined> {
   const { body } = request
-  // A JSON patch of Helm's only moves the ownership of fields.
-  if (Array.isArray(body)) return undefined
   if (!isRecord(body)) throw new ShipstepError('Its body is no JSON')
   const withNewSpec = (): Manifest => applyMergePatch(live ?? body, { spec: body.spec ?? {} }) as Manifest
 

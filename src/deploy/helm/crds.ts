@@ -1,3 +1,4 @@
+import pLimit from 'p-limit'
 import { withErrorSubject } from '../../clients/kube/api-error.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import { parseCrd } from '../../objects/crd.ts'
@@ -6,9 +7,9 @@ import { describeObject, keyOf, type LiveObject } from '../../objects/object.ts'
 import { findCondition, trueCondition } from '../../objects/status.ts'
 import type { ChangeSet } from '../../plan/diff/change-set.ts'
 import type { DesiredObject } from '../../plan/model/unit.ts'
-import type { Session } from '../../state/session.ts'
+import { DEFAULT_CONCURRENCY, type Session } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
-import { poll } from '../../util/time.ts'
+import { awaitAll, poll } from '../../util/time.ts'
 
 const ESTABLISH_LIMIT_MS = 60_000
 
@@ -20,7 +21,7 @@ export async function applyCrds(
 ): Promise<void> {
   const { discovery, changes } = changeSet
   const unchanged = new Set(changes.filter(({ action }) => action === 'none').map(({ id }) => keyOf(id)))
-  for (const { id, file, manifest, unit } of crds) {
+  const apply = async ({ id, file, manifest, unit }: DesiredObject): Promise<void> => {
     const resource = discovery.find(manifest) ?? (await session.kube.discover()).find(manifest)
     if (!resource) {
       throw new ShipstepError(
@@ -37,6 +38,9 @@ export async function applyCrds(
     )
     if (!unchanged.has(keyOf(id))) session.log.info(`Applied ${describeObject(id)}`)
   }
+  // Whatever else is in `crds/` may depend on what comes before it.
+  const limit = pLimit(crds.every(({ id }) => isCrd(id)) ? session.concurrency : 1)
+  await awaitAll(crds.map((crd) => limit(apply, crd)))
   await awaitEstablished(
     session,
     crds.flatMap(({ id }) => (isCrd(id) ? id.name : [])),
@@ -65,7 +69,9 @@ export async function awaitEstablished(
   const waiting = new Set(names)
   const areServed = async (): Promise<boolean> => {
     const discovery = await kube.discover()
-    for (const name of waiting) if (isServed(await kube.get(CRDS, { name }), discovery)) waiting.delete(name)
+    await pLimit(DEFAULT_CONCURRENCY).map([...waiting], async (name) => {
+      if (isServed(await kube.get(CRDS, { name }), discovery)) waiting.delete(name)
+    })
     return waiting.size === 0
   }
   if (names.length === 0 || (await poll(areServed, { timeoutMs: ESTABLISH_LIMIT_MS, signal: signal() })))

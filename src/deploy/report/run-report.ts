@@ -33,12 +33,13 @@ import type { Outline, RunReport, RunResult, StepReport, SyncSummary } from './r
 interface ReportView extends Pick<Session, 'secrets'>, Partial<Pick<Session, 'nowServerSide'>> {
   dryRun: boolean
   withValues: boolean
+  withDigests?: boolean
 }
 
 /** Makes the report of a run from its events, so that even a failure has one. */
 export function reportOf(events: RunEvent[], outline: Outline, view: ReportView): RunResult {
   const { command, from, to, records, neverRan, outcome, version } = outline
-  const { dryRun, withValues, secrets, nowServerSide = new Set() } = view
+  const { dryRun, withValues, withDigests, secrets, nowServerSide = new Set() } = view
   const plan = planIn(events)
   const previewed = dryRun || outcome === 'blocked' || outcome === 'planned' ? plan : undefined
   const changes = withPreview(changesIn(events), previewed, dryRun)
@@ -74,7 +75,7 @@ export function reportOf(events: RunEvent[], outline: Outline, view: ReportView)
       ),
       ...(previewed?.followed.units ?? []).map(summarize),
     ],
-    changes: summarizeChanges(changes, secrets, withValues),
+    changes: summarizeChanges(changes, secrets, withValues, { withDigests }),
     unchanged: [...changes, ...drift].filter(({ action, desired }) => action === 'none' && desired).length,
     drift: summarizeDrift(drift, secrets, withValues),
     findings: findings.map(summarizeFinding),

@@ -40,3 +40,8 @@ export class ManifestSyntaxError extends Error {
     this.at = at
   }
 }
+
+/** Returns the path in Helm's `# Source:` comment. It is copied, since a part of a string keeps the whole in memory. */
+export function sourceCommentOf(text: string): string | undefined {
+  return structuredClone(/^# Source: (.*\S)/m.exec(text)?.[1])
+}

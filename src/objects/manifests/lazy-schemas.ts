@@ -1,5 +1,5 @@
 import { lazy } from '../../util/lazy.ts'
-import { parseCrd, schemaOf } from '../crd.ts'
+import { type CrdSpec, type CrdVersion, parseCrd, schemaOf } from '../crd.ts'
 import type { Manifest } from '../object.ts'
 
 // CRDs' schemas are most of a platform's YAML, and only the plan of a release that has changed looks at them.
@@ -24,15 +24,18 @@ export function parseWithLazySchemas<Parsed extends { manifest: Manifest }>(
   // A key that was found anywhere else, as inside an annotation, was no schema.
   if (versions.length !== parts.length - 1) return undefined
   const whole = lazy(() => parseCrd(parse(text)?.manifest))
-  for (const { name, schema } of versions)
-    Object.defineProperty(schema, 'openAPIV3Schema', {
-      enumerable: true,
-      get() {
-        const definition = whole()
-        return definition && schemaOf(definition, name)
-      },
-    })
+  for (const version of versions) deferSchema(version, whole)
   return outline
+}
+
+function deferSchema({ name, schema }: CrdVersion, whole: () => CrdSpec | undefined): void {
+  Object.defineProperty(schema, 'openAPIV3Schema', {
+    enumerable: true,
+    get() {
+      const definition = whole()
+      return definition && schemaOf(definition, name)
+    },
+  })
 }
 
 /** Cuts out what is indented below each `openAPIV3Schema:`. */

@@ -1,5 +1,11 @@
 import type { Manifest } from '../object.ts'
-import { type DocumentPath, type DocumentText, ManifestSyntaxError, splitDocuments } from './documents.ts'
+import {
+  type DocumentPath,
+  type DocumentText,
+  ManifestSyntaxError,
+  sourceCommentOf,
+  splitDocuments,
+} from './documents.ts'
 import { toJsonData } from './json-data.ts'
 import { parseWithLazySchemas } from './lazy-schemas.ts'
 import { MAX_ALIAS_GROWTH } from './limits.ts'
@@ -100,7 +106,7 @@ function parseDocuments(
             file,
             line: lineOf(at),
             isListItem: at.length > 0,
-            template: /^# Source: (.*\S)/m.exec(document.text)?.[1],
+            template: sourceCommentOf(document.text),
             lineOf: (path) => lineOf([...at, ...path]),
             excessBytes,
           })

@@ -63,7 +63,7 @@ interface Predictor {
 
 /** Gives each applied object its state afterwards, as the API server answers a dry run. */
 export async function predictAll(
-  { kube, concurrency }: Session,
+  { kube, concurrency, readConcurrency }: Session,
   state: DesiredState,
   changes: Change[],
   repairs: Repairs,
@@ -85,7 +85,8 @@ export async function predictAll(
   const predicted = new Map<Change, Change>()
   // CRDs go first, so that custom resources are not judged by a schema that this run replaces.
   for (const isTheirTurn of [true, false]) {
-    await pLimit(concurrency).map(changes, async (change) => {
+    // The dry run of a CRD is bound by the server, and not by round trips.
+    await pLimit(isTheirTurn ? concurrency : readConcurrency).map(changes, async (change) => {
       if (!change.desired || isCrd(change.id) !== isTheirTurn) return
       const result = await withErrorSubject(
         `The dry run of ${describeObject(change.id)}`,

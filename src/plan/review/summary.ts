@@ -86,10 +86,16 @@ export function summarizeDrift(drift: Change[], secrets: Secrets, withValues: bo
 }
 
 /** Summarizes the changes, followed by the objects that are deleted as a consequence of them. */
-export function summarizeChanges(changes: Change[], secrets: Secrets, withValues: boolean): ChangeSummary[] {
+/** Digests are slow for large objects, and are of no use in a summary that is only printed as text. */
+export function summarizeChanges(
+  changes: Change[],
+  secrets: Secrets,
+  withValues: boolean,
+  { withDigests = true } = {},
+): ChangeSummary[] {
   const own = changes.flatMap((change): ChangeSummary[] => {
     if (change.action === 'none') return []
-    const { release, ...summary } = summarizeChange(change, secrets, withValues)
+    const { release, ...summary } = summarizeChange(change, secrets, withValues, { withDigests })
     const { action, causedBy: cause } = change
     const causedBy = cause && { kind: cause.kind, namespace: cause.namespace, name: cause.name }
     return [
@@ -134,6 +140,7 @@ export function summarizeChange(
   change: Change,
   secrets: Secrets,
   withValues: boolean,
+  { withDigests = true } = {},
 ): Omit<ChangeSummary, 'action'> {
   const { id, apiVersion, desired, hasVolatileName } = change
   const { mask } = secrets
@@ -145,7 +152,7 @@ export function summarizeChange(
       after = null,
       isAfterHiddenByPlace,
     } = withValues || !isCrd(id) ? maskDifference(change, field, secrets) : {}
-    const isBound = !summary.volatile && !isAfterHiddenByPlace
+    const isBound = withDigests && !summary.volatile && !isAfterHiddenByPlace
     return {
       ...summary,
       ...(isBound && digestsOf(field.after ?? null, secrets, maskingPath(id, field.path))),
@@ -153,7 +160,7 @@ export function summarizeChange(
     }
   })
   // A rollback gets no digest, since its manifests hold hand edits, and no run is held to its plan.
-  const isBound = desired && !isSecret(id) && desired.unit.action !== 'rollback'
+  const isBound = withDigests && desired && !isSecret(id) && desired.unit.action !== 'rollback'
   const { digest, visibleDigest } = isBound ? digestsOf(desired.manifest, secrets, maskingPath(id)) : {}
   return {
     ...ownerOf(change),

@@ -194,9 +194,9 @@ test("an intermediate CA, the system's CAs, SOCKS5 and an OIDC refresh work as t
       user,
       cluster: { server: origin, 'certificate-authority': 'root.crt', ...cluster },
     })
-    return new KubeClient(
-      new Transport(await pinContext({ kubeconfig }, {}), env, 10_000),
-    ).readServerVersion()
+    return new KubeClient(new Transport(await pinContext({ kubeconfig }, {}), env, 10_000))
+      .readVersion()
+      .then((it) => it.gitVersion)
   }
   expect(await tokenShown({ 'certificate-authority': 'middle.crt' })).toBe('Bearer t')
   expect(

@@ -1,3 +1,4 @@
+import type { LiveObject } from '../../../objects/object.ts'
 import type { Credential } from '../../kube/credentials.ts'
 import type { PinnedContext } from '../../kube/kubeconfig.ts'
 import type { Route } from '../../kube/route.ts'
@@ -12,6 +13,8 @@ export interface RiskyRequest {
   contentType: string | undefined
   /** The parsed body, or undefined if it is not JSON. */
   body: unknown
+  /** The object as Helm has just read it. If it is given, the server will refuse the request should that have changed. */
+  live?: LiveObject
 }
 
 /** What Helm is told in the place of the API server's answer. */

@@ -1,6 +1,7 @@
 import type { Agent, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import { pipeline } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
+import type { LiveObject } from '../../../objects/object.ts'
 import { textAt } from '../../../objects/value-at.ts'
 import { errorCode, errorMessage } from '../../../util/errors.ts'
 import type { Credential } from '../../kube/credentials.ts'
@@ -8,6 +9,7 @@ import { sendFailure } from '../../kube/local-server.ts'
 import { keptAliveAgent } from '../../kube/proxy.ts'
 import { parseApiPath } from '../../kube/resource.ts'
 import { openRequest, type RawRequest } from '../../kube/route.ts'
+import { LastRead, tryParseJson } from './last-read.ts'
 import type { Denial, RiskyRequest, Upstream } from './protocol.ts'
 import { ReadAhead } from './read-ahead.ts'
 
@@ -23,6 +25,8 @@ const LOCK_IS_OVER: Denial = { status: 403, message: 'shipstep no longer holds i
 // Helm creates all the objects of a kind at once. With a connection for each, this one thread falls so far behind with
 // the TLS handshakes on a busy machine that the API server hangs up on them.
 const MAX_CONNECTIONS = 64
+// How the server refuses a write whose object has changed, or has gone, since it was read.
+const MAY_MEAN_STALE = [404, 409, 500]
 const READ_AHEAD_LIMIT_MS = 10_000
 const LOSES_ON_UPDATE = ['v1/secrets', 'v1/configmaps', 'apiextensions.k8s.io/v1/customresourcedefinitions']
 const HOP_BY_HOP = /^(host|connection|keep-alive|transfer-encoding|upgrade|te|proxy-.*|authorization)$/
@@ -34,6 +38,7 @@ export class Relay {
   /** When Helm last changed the cluster, by this machine's clock. Its records and the clean-up of hooks do not count. */
   lastWriteAt = Date.now()
   readonly #readAhead: ReadAhead
+  readonly #lastRead = new LastRead()
   readonly #server: URL
   readonly #agent: Promise<Agent>
   readonly #watchAgent: Promise<Agent>
@@ -86,20 +91,55 @@ export class Relay {
     if (createsRecord) url.searchParams.set('fieldManager', this.#recordManager)
     const isWatch = url.searchParams.has('watch')
     const agent = await (isWatch ? this.#watchAgent : this.#agent)
-    const reply = await this.#despiteOutage(async () => {
-      const denial = method === 'GET' ? this.#hide(url) : await this.#judge(url, request, body)
+    const attempt = async (
+      sent: Buffer | undefined,
+      live?: LiveObject,
+    ): Promise<IncomingMessage | Denial> => {
+      const denial = method === 'GET' ? this.#hide(url) : await this.#judge(url, request, body, live)
       const path = `${url.pathname}${url.search}`
       return (
         denial ??
-        this.#send(agent, { method, path, headers: forwardedHeaders(request), body, signal: left.signal })
+        this.#send(agent, {
+          method,
+          path,
+          headers: forwardedHeaders(request),
+          body: sent,
+          signal: left.signal,
+        })
       )
+    }
+    const reply = await this.#despiteOutage(async () => {
+      const bound =
+        method === 'PATCH' &&
+        LastRead.isKept(url.pathname) &&
+        this.#lastRead.bind(url.pathname, tryParseJson(body))
+      if (!bound) return attempt(body)
+      const first = await attempt(bound.body, bound.live)
+      if ('message' in first || !MAY_MEAN_STALE.includes(first.statusCode ?? 0)) return first
+      first.resume()
+      return attempt(body)
     }, left.signal)
     if ('message' in reply) return sendFailure(response, reply.status, reply.message)
     const { statusCode = 502 } = reply
     if (method !== 'GET' && !createsRecord && statusCode < 300) this.#noteWrite(method, url, body)
+    await this.#passOn(url, reply, response)
+  }
+
+  async #passOn(
+    { pathname, searchParams }: URL,
+    reply: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
+    const { statusCode = 502 } = reply
+    const kept =
+      statusCode === 200 && LastRead.isKept(pathname) && !isHelmRecord(pathname) && (await buffer(reply))
     response.writeHead(statusCode, forwardedHeaders(reply))
+    if (kept) {
+      this.#lastRead.keep(pathname, kept, reply.headers['content-encoding'])
+      return void response.end(kept)
+    }
     // Send the headers of a watch at once, since its first event may take a long time.
-    if (isWatch) response.flushHeaders()
+    if (searchParams.has('watch')) response.flushHeaders()
     // If either side disconnects, the pipeline closes the other, and Helm handles that itself.
     pipeline(reply, response, () => {})
   }
@@ -133,6 +173,7 @@ export class Relay {
     url: URL,
     { method = '', headers }: IncomingMessage,
     body: Buffer | undefined,
+    live: LiveObject | undefined,
   ): Promise<Denial | null> {
     const { pathname: path, searchParams } = url
     // Without the lock, Helm may only update its own record, to mark the revision as failed.
@@ -145,6 +186,7 @@ export class Relay {
       query,
       contentType: headers['content-type'],
       body: tryParseJson(body),
+      live,
     })
     const [collection, name] = splitPath(path)
     if (denial?.hides) this.#hidden.set(collection, [...(this.#hidden.get(collection) ?? []), name])
@@ -212,13 +254,4 @@ function splitPath(path: string): [collection: string, name: string] {
  */
 function forwardedHeaders({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
   return Object.fromEntries(Object.entries(headersDistinct).filter(([name]) => !HOP_BY_HOP.test(name)))
-}
-
-/** Parses a request body, or returns undefined if it is not JSON. Helm sends its own records as protobuf. */
-function tryParseJson(body: Buffer | undefined): unknown {
-  try {
-    return JSON.parse(String(body))
-  } catch {
-    return undefined
-  }
 }

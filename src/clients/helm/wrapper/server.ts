@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
-import { symlink } from 'node:fs/promises'
+import { symlinkSync } from 'node:fs'
 import { type AddressInfo, createServer, type Socket } from 'node:net'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
@@ -61,7 +61,7 @@ export function withHelmWrapper<T>(
     // The script is linked, not copied, since the temporary folder may be mounted noexec. Its own path may have spaces,
     // at which helmfile splits.
     const wrapper = join(folder, 'helm')
-    await symlink(SCRIPT, wrapper)
+    symlinkSync(SCRIPT, wrapper)
     const token = randomUUID()
     const calls: Promise<void>[] = []
     const failures: unknown[] = []

@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises'
+import { existsSync, readFileSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { loadAll } from 'js-yaml'
 import { parseArgv } from '../../../clients/helm/flags.ts'
@@ -11,7 +11,6 @@ import { digestPaths, type SecretPaths, secretPathTest } from '../../../objects/
 import type { Secrets } from '../../../objects/secrets/secrets.ts'
 import type { SecretSources } from '../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../state/session.ts'
-import { errorCode } from '../../../util/errors.ts'
 import { repeatLookups } from './render/inputs.ts'
 
 /** One value with its path. `anonymous` is the same path with a star in place of each list item's name. */
@@ -171,11 +170,8 @@ function leavesOf(value: unknown, path: string[] = [], anonymous = path): Leaf[]
 
 /** Reads values files and globs. A missing file is read as empty, since helmfile may skip it, or fetch it as a URL. */
 async function readValuesFiles(folder: string, files: string[]): Promise<string[]> {
-  const read = (file: string): Promise<string> =>
-    readFile(resolve(folder, file), 'utf8').catch((error: unknown) =>
-      errorCode(error) === 'ENOENT' ? '' : Promise.reject(error),
-    )
+  const read = (path: string): string => (existsSync(path) ? readFileSync(path, 'utf8') : '')
   const named = async (file: string): Promise<string[]> =>
     /[*?[]/.test(file) ? (await import('fast-glob')).default(file, { cwd: folder, dot: true }) : [file]
-  return Promise.all((await Promise.all(files.map(named))).flat().map(read))
+  return (await Promise.all(files.map(named))).flat().map((file) => read(resolve(folder, file)))
 }

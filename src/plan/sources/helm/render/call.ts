@@ -1,5 +1,4 @@
-import { statSync } from 'node:fs'
-import { copyFile, mkdtemp, readdir } from 'node:fs/promises'
+import { copyFileSync, mkdtempSync, readdirSync, statSync } from 'node:fs'
 import { basename, join, resolve } from 'node:path'
 import { asUpgrade, type HelmArgs, pullArgs, withLocalChart } from '../../../../clients/helm/args.ts'
 import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
@@ -29,8 +28,8 @@ export async function takeOverCall(
   { diff, cwd }: { diff: HelmArgs; cwd: string },
   { scratch, signal }: { scratch: string; signal: AbortSignal | undefined },
 ): Promise<RenderCall> {
-  const folder = await mkdtemp(join(scratch, 'call-'))
-  const flags = await Promise.all(diff.flags.map((flag, index) => withCopiedValues(flag, cwd, folder, index)))
+  const folder = mkdtempSync(join(scratch, 'call-'))
+  const flags = diff.flags.map((flag, index) => withCopiedValues(flag, cwd, folder, index))
   const { syncArgs, templateArgs } = release.file
   const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
   const upgrade = asUpgrade({ ...diff, flags }, syncFlags, parseHelmfileArgs(templateArgs).flags)
@@ -49,16 +48,11 @@ export async function takeOverCall(
 }
 
 /** helmfile deletes the values files that it has written as soon as Helm has ended. */
-async function withCopiedValues(
-  flag: HelmFlag,
-  cwd: string,
-  folder: string,
-  index: number,
-): Promise<HelmFlag> {
+function withCopiedValues(flag: HelmFlag, cwd: string, folder: string, index: number): HelmFlag {
   const file = resolve(cwd, flag.value ?? '')
   if (flag.name !== '--values' || !isInHelmfilesTemporaryFolder(file)) return flag
   const value = join(folder, `${index}-${basename(file)}`)
-  await copyFile(file, value)
+  copyFileSync(file, value)
   return { ...flag, value }
 }
 
@@ -76,10 +70,10 @@ async function pullChart(
   upgrade: HelmArgs,
   { cwd, folder, signal }: { cwd: string; folder: string; signal: AbortSignal | undefined },
 ): Promise<string | undefined> {
-  const destination = await mkdtemp(join(folder, 'chart-'))
+  const destination = mkdtempSync(join(folder, 'chart-'))
   const { exitCode } = await withPinnedEnv(invocation.context, invocation.env, (env) =>
     runReadOnlyHelm(helm.binary, pullArgs(upgrade, destination), { env, cwd, signal }),
   )
-  const archive = (await readdir(destination)).find((name) => !name.endsWith('.prov'))
+  const archive = readdirSync(destination).find((name) => !name.endsWith('.prov'))
   return exitCode === 0 && archive ? join(destination, archive) : undefined
 }

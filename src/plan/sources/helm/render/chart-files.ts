@@ -111,7 +111,7 @@ export function nondeterminismOf(text: Buffer | string): Nondeterminism {
   const codeOf = (action: string): string =>
     action.replace(STRING, (string) => ` ${string.match(/\{\{.*?(\}\}|$)/gs) ?? ''} `)
   return {
-    onTimeOrChance: actions.some((it) => TIME_OR_CHANCE.test(codeOf(it))),
+    onTimeOrChance: actions.some((it) => TIME_OR_CHANCE.test(it) && TIME_OR_CHANCE.test(codeOf(it))),
     onRevision: actions.some((it) => REVISION.test(it)) || showsWholeContext(actions),
   }
 }

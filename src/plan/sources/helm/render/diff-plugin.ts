@@ -1,5 +1,5 @@
-import { mkdir, readdir, readFile, symlink, writeFile } from 'node:fs/promises'
-import { delimiter, dirname, join } from 'node:path'
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { delimiter, join, resolve } from 'node:path'
 import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
 import type { Project } from '../../../../clients/helmfile/project.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
@@ -16,26 +16,24 @@ export async function withDiffPlugin<T>(
 ): Promise<T> {
   const stdout =
     env.HELM_PLUGINS || (await runReadOnlyHelm(helm.binary, ['env', 'HELM_PLUGINS'], { env, signal })).stdout
-  const plugins = await pluginsBesideDiff(stdout.trim().split(delimiter).filter(Boolean))
-  return withPrivateFolder('plugins', async (folder) => {
-    await mkdir(join(folder, 'diff'))
-    await writeFile(join(folder, 'diff', 'plugin.yaml'), 'name: diff\nversion: 99.0.0\n')
+  const plugins = pluginsBesideDiff(stdout.trim().split(delimiter).filter(Boolean))
+  return withPrivateFolder('plugins', (folder) => {
+    mkdirSync(join(folder, 'diff'))
+    writeFileSync(join(folder, 'diff', 'plugin.yaml'), 'name: diff\nversion: 99.0.0\n')
     for (const [index, plugin] of plugins.entries()) {
       // helmfile overlooks a plugin whose folder is itself a link.
-      await mkdir(join(folder, `${index}`))
-      for (const name of await readdir(plugin))
-        await symlink(join(plugin, name), join(folder, `${index}`, name))
+      mkdirSync(join(folder, `${index}`))
+      for (const name of readdirSync(plugin)) symlinkSync(join(plugin, name), join(folder, `${index}`, name))
     }
     return use({ ...env, HELM_PLUGINS: folder })
   })
 }
 
-async function pluginsBesideDiff(folders: string[]): Promise<string[]> {
-  const { default: glob } = await import('fast-glob')
-  const plugins: string[] = []
-  for (const cwd of folders) {
-    for (const file of await glob('*/plugin.yaml', { cwd, absolute: true }))
-      if (!/^name: *["']?diff["']?\s*$/m.test(await readFile(file, 'utf8'))) plugins.push(dirname(file))
-  }
-  return plugins
+function pluginsBesideDiff(folders: string[]): string[] {
+  const isOtherPlugin = (file: string): boolean =>
+    existsSync(file) && !/^name: *["']?diff["']?\s*$/m.test(readFileSync(file, 'utf8'))
+  return folders
+    .filter(existsSync)
+    .flatMap((folder) => readdirSync(folder).map((name) => resolve(folder, name)))
+    .filter((plugin) => isOtherPlugin(join(plugin, 'plugin.yaml')))
 }

@@ -3,6 +3,7 @@ import type { ChartId, RecordSize } from '../../../../clients/helm/record-format
 import { HelmfileError } from '../../../../clients/helmfile/cli.ts'
 import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
 import { isHelmHook } from '../../../../objects/helm-metadata.ts'
+import { sourceCommentOf } from '../../../../objects/manifests/documents.ts'
 import { parseManifests } from '../../../../objects/manifests/parse.ts'
 import { type Manifest, namespacedName } from '../../../../objects/object.ts'
 import type { SecretPaths } from '../../../../objects/secrets/secret-paths.ts'
@@ -44,7 +45,7 @@ const IN_CRDS = /^[^/]+(\/charts\/[^/]+)*\/crds\//
 
 /** Splits Helm's output by its `# Source:` comments. */
 export function chunksOf(output: string): { file: string | undefined; text: string }[] {
-  return output.split(SOURCE).map((text) => ({ file: /^# Source: (.*)/m.exec(text)?.[1], text }))
+  return output.split(SOURCE).map((text) => ({ file: sourceCommentOf(text), text }))
 }
 
 /** Parses Helm's output. Lines count as in the files of `helm template --output-dir`. */

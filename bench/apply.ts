@@ -1,50 +1,89 @@
-import { deepStrictEqual } from 'node:assert'
+import { deepStrictEqual, ok } from 'node:assert'
 import { cp, mkdir, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join, resolve } from 'node:path'
 import { execa } from 'execa'
 import { stringify } from 'yaml'
 import { startCluster, type TestCluster } from '../src/commands/sandbox/cluster.ts'
+import { findTools } from '../src/commands/sandbox/tools.ts'
 import { sleep } from '../src/util/time.ts'
-import { generatePlatform } from './generated-platform.ts'
+import { EDITED_VALUES, generatePlatform, platformOf } from './generated-platform.ts'
 import { type Cost, type Figure, measure, onNewCluster, race, ratio, shipstep } from './measure.ts'
+import { NETWORKS, type Network, over } from './network.ts'
 import { clientFor, range } from './workload.ts'
 
 const POD_MS = 10_000
 
+const TARGETS = {
+  loopback: { apply: 0.5, plan: 0.4, idle: 0.35, tenfold: 0.15 },
+  '60 ms': { apply: 0.6, plan: 0.5, idle: 0.35, tenfold: 0.15 },
+}
+const MOST_MEBIBYTES = 150
+
 /** One release changes, by a label that its values give to all its objects. */
 export async function benchApply(): Promise<Figure[]> {
   if (!(await hasHelmDiff())) return []
-  const { plan, diff, apply, plain } = await everyday(1, 5, process.env.SHIPSTEP_BENCH_PLATFORM)
-  return [
-    ratio('one release changed: apply --no-verify / helmfile apply', 0.9, 'wall', apply, plain),
-    ratio('one release changed: plan / helmfile diff', 0.7, 'wall', plan, diff),
-  ]
+  return onInstalledPlatform(
+    1,
+    process.env.SHIPSTEP_BENCH_PLATFORM,
+    async (network, { ours, theirs, edit }) => {
+      const costs = await race(5, {
+        plan: () => edit().then(() => ours('plan')),
+        diff: () => theirs('diff'),
+        plain: () => theirs('apply'),
+        apply: () => edit().then(() => ours('apply --no-verify')),
+        idle: () => ours('apply --verify'),
+        plainIdle: () => theirs('apply'),
+      })
+      const { plan, diff, apply, plain, idle, plainIdle } = costs
+      deepStrictEqual([plan, apply, idle].map(hasEdit), [true, true, false])
+      const targets = TARGETS[network]
+      return [
+        ratio(
+          `${network}, one release changed: apply --no-verify / helmfile apply`,
+          targets.apply,
+          'wall',
+          apply,
+          plain,
+        ),
+        ratio(`${network}, the same: plan / helmfile diff`, targets.plan, 'wall', plan, diff),
+        ratio(`${network}, nothing changed: apply / helmfile apply`, targets.idle, 'wall', idle, plainIdle),
+        {
+          measure: `${network}: MiB for that first apply`,
+          value: apply.mebibytes,
+          target: MOST_MEBIBYTES,
+          detail: '',
+        },
+      ]
+    },
+  )
 }
 
 export async function benchApplyTenfold(): Promise<Figure[]> {
   if (!(await hasHelmDiff())) return []
-  const { apply, plain } = await everyday(10, 1)
-  return [
-    ratio(
-      'the same at ten times the releases: apply --no-verify / helmfile apply',
-      0.5,
-      'wall',
-      apply,
-      plain,
-    ),
-  ]
+  return onInstalledPlatform(10, undefined, async (network, { ours, theirs, edit }) => {
+    const { apply, plain } = await race(1, {
+      apply: () => edit().then(() => ours('apply --no-verify')),
+      plain: () => edit().then(() => theirs('apply')),
+    })
+    ok(hasEdit(apply))
+    const measure = `${network}, one of 110 releases changed: apply --no-verify / helmfile apply`
+    return [ratio(measure, TARGETS[network].tenfold, 'wall', apply, plain)]
+  })
 }
 
-async function hasHelmDiff(): Promise<boolean> {
-  const { HELM_PLUGINS } = process.env
+function hasEdit({ stdout }: Cost): boolean {
+  const { changes } = JSON.parse(stdout) as { changes: { fields: { path: string }[] }[] }
+  return changes.some(({ fields }) => fields.some(({ path }) => path.endsWith('.labels.edit')))
+}
+
+export function withHelmDiff(cluster: TestCluster): TestCluster {
+  return { ...cluster, env: { ...cluster.env, HELM_PLUGINS: process.env.HELM_PLUGINS ?? '' } }
+}
+
+export async function hasHelmDiff(): Promise<boolean> {
   const isThere =
-    Boolean(HELM_PLUGINS) &&
-    (await onNewCluster(
-      async ({ env }) =>
-        !(
-          await execa({ env: { ...env, HELM_PLUGINS }, reject: false })`helm diff version`
-        ).failed,
-    ))
+    Boolean(process.env.HELM_PLUGINS) &&
+    !(await execa(join(await findTools(), 'helm'), ['diff', 'version'], { reject: false })).failed
   if (!isThere)
     console.error(
       '  Left out: `helmfile apply` needs helm-diff, and HELM_PLUGINS names no folder that has it.',
@@ -52,43 +91,56 @@ async function hasHelmDiff(): Promise<boolean> {
   return isThere
 }
 
-function everyday(
+let edits = 0
+
+/** Returns a function that gives a values file new `commonLabels`. */
+export async function editorOf(file: string): Promise<() => Promise<void>> {
+  const original = (await readFile(file, 'utf8')).replace(/^(\{\}|commonLabels: \{ edit: .*)\s*$/m, '')
+  return () => writeFile(file, `${original}\ncommonLabels: { edit: n${++edits} }\n`)
+}
+
+interface Deployers {
+  ours: (args: string) => Promise<Cost>
+  theirs: (command: string) => Promise<Cost>
+  edit: () => Promise<void>
+}
+
+/** Installs the platform in `given`, or a generated one, and measures on it over each network. */
+function onInstalledPlatform(
   times: number,
-  rounds: number,
-  given?: string,
-): Promise<Record<'plan' | 'diff' | 'apply' | 'plain', Cost>> {
-  return onNewCluster(async (bare) => {
-    const cluster = { ...bare, env: { ...bare.env, HELM_PLUGINS: process.env.HELM_PLUGINS ?? '' } }
-    const cwd = join(dirname(cluster.kubeconfig), 'platform')
-    await (given ? cp(resolve(given), cwd, { recursive: true }) : generatePlatform(cwd, times))
-    const run = (command: string[]): Promise<Cost> => measure(cluster, command, cwd)
+  given: string | undefined,
+  use: (network: Network, deployers: Deployers) => Promise<Figure[]>,
+): Promise<Figure[]> {
+  const { SHIPSTEP_BENCH_VALUES: values = EDITED_VALUES, SHIPSTEP_BENCH_SELECTOR: selector } = given
+    ? process.env
+    : {}
+  return onNewCluster(async (near) => {
+    const cwd = join(dirname(near.kubeconfig), 'platform')
+    await (given ? cp(resolve(given), cwd, { recursive: true }) : generatePlatform(cwd, platformOf(times)))
     console.error('  installing')
     if (given) {
-      await run(['./old-state.sh'])
-      await run(shipstep('sync -e prod --force-conflicts --sync-concurrency 0'))
-    } else await run('helmfile -e prod sync --concurrency 2'.split(' '))
+      await measure(near, ['./old-state.sh'], cwd)
+      await measure(near, shipstep('sync -e prod --force-conflicts --sync-concurrency 0'), cwd)
+    } else await measure(near, 'helmfile -e prod sync --concurrency 2'.split(' '), cwd)
 
-    const values = join(cwd, (given && process.env.SHIPSTEP_BENCH_VALUES) || 'charts/prod/app5/values.yaml')
-    const original = (await readFile(values, 'utf8')).replace(/^\{\}\s*$/, '')
-    let edits = 0
-    const edit = (): Promise<void> => writeFile(values, `${original}\ncommonLabels: { edit: n${++edits} }\n`)
-    const apply = shipstep('apply -e prod --no-verify -o json')
-    await run(apply)
-    const costs = await race(rounds, {
-      plan: () => edit().then(() => run(shipstep('plan -e prod -o json'))),
-      diff: () => (times > 1 ? run(['true']) : run('helmfile -e prod diff'.split(' '))),
-      apply: () => run(apply),
-      plain: () => edit().then(() => run('helmfile -e prod apply'.split(' '))),
-    })
-    const { outcome, changes } = JSON.parse(costs.apply.stdout) as {
-      outcome: string
-      changes: { fields: { path: string }[] }[]
+    const edit = await editorOf(join(cwd, values))
+    const figures: Figure[] = []
+    for (const network of NETWORKS) {
+      const cluster = withHelmDiff(await over(network, near))
+      const run = (command: string[], selectorFlag: string): Promise<Cost> =>
+        measure(cluster, selector ? [...command, `${selectorFlag}=${selector}`] : command, cwd)
+      const ours = (args: string): Promise<Cost> =>
+        run(shipstep(`${args} -e prod -o json`), '--release-selector')
+      await ours('apply --no-verify')
+      figures.push(
+        ...(await use(network, {
+          ours,
+          theirs: (it) => run(['helmfile', '-e', 'prod', it], '--selector'),
+          edit,
+        })),
+      )
     }
-    deepStrictEqual(
-      [outcome, changes.some(({ fields }) => fields.some(({ path }) => path.endsWith('.labels.edit')))],
-      ['succeeded', true],
-    )
-    return costs
+    return figures
   })
 }
 

@@ -4,9 +4,10 @@ import { benchApply, benchApplyTenfold, benchWaits } from './apply.ts'
 import { benchCheck } from './check.ts'
 import { benchFix, benchMemory } from './fix.ts'
 import { type Cost, type Figure, measure, onNewCluster, race, ratio, shipstep } from './measure.ts'
-import { benchCrdRule, benchPlatform, benchTenfold } from './platform.ts'
+import { benchCrdRule, benchRehearsal, benchTenfold, benchUpgrade } from './platform.ts'
 import { benchScale, benchScan } from './scan.ts'
 import { benchThousand } from './thousand.ts'
+import { benchWide } from './wide.ts'
 
 async function benchStart(cluster: TestCluster): Promise<Figure[]> {
   // Twenty in a row, so that the cost of measuring does not flatter the ratio.
@@ -27,9 +28,11 @@ const PARTS = {
   apply: benchApply,
   'apply-tenfold': benchApplyTenfold,
   waits: benchWaits,
-  platform: benchPlatform,
+  upgrade: benchUpgrade,
+  rehearsal: benchRehearsal,
   tenfold: benchTenfold,
   thousand: benchThousand,
+  wide: benchWide,
   'crd-rule': () => onNewCluster(benchCrdRule),
   scan: () => onNewCluster(benchScan),
   fix: () => onNewCluster(benchFix),
@@ -54,8 +57,8 @@ for (const [name, run] of Object.entries(PARTS).filter(
 const rows = figures.map(({ measure, value, target, detail }) => [
   measure,
   String(Number(value.toPrecision(3))),
-  String(target),
-  value <= target ? 'met' : 'MISSED',
+  String(target ?? ''),
+  target === undefined ? '' : value <= target ? 'met' : 'MISSED',
   detail,
 ])
 console.log(table(['MEASURE', '>RESULT', '>AT MOST', '', 'MEDIANS'], rows, (_, text) => text).join('\n'))

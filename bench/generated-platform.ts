@@ -21,28 +21,31 @@ const RELEASES = DEFINITIONS.length
 const HELMFILES = 3
 const OBJECTS = 440
 const CRDS = DEFINITIONS.reduce((sum, [count]) => sum + count, 0)
+/** The one release that has a values file, in which a benchmark makes its change. It has no CRDs. */
+export const CHANGED_RELEASE = 'app5'
+export const EDITED_VALUES = 'values.yaml'
 const VERSIONS = { old: 1, prod: 2 }
 
 const yaml = (value: unknown): string => stringify(value, { aliasDuplicateObjects: false })
 
-/**
- * Writes a platform of 11 releases in 3 helmfiles, with about 440 objects, of which 79 are CRDs. `times` multiplies
- * the releases and the objects. The CRDs stay as many, since a cluster has each only once.
- */
-export async function generatePlatform(folder: string, times: number): Promise<void> {
-  const write = async (name: string, content: string): Promise<void> => {
-    await mkdir(dirname(join(folder, name)), { recursive: true })
-    await writeFile(join(folder, name), content, { mode: 0o755 })
-  }
-  const releases = range(0, RELEASES * times)
-  const components = Math.round((OBJECTS * times - CRDS) / releases.length / OBJECTS_IN_A_COMPONENT)
+/** The releases of a platform of this many times the usual size. The CRDs stay as many, since a cluster has each only once. */
+export const platformOf = (times: number): number[] => range(0, RELEASES * times)
+
+/** Writes these releases in 3 helmfiles. The first 11 have about 440 objects, of which 79 are CRDs. */
+export async function generatePlatform(folder: string, releases: number[]): Promise<void> {
+  const write = (name: string, content: string): Promise<void> => writeInto(folder, name, content)
+  const times = Math.ceil(releases.length / RELEASES)
+  const components = Math.round((OBJECTS * times - CRDS) / (RELEASES * times) / OBJECTS_IN_A_COMPONENT)
   for (const index of releases) {
     const [count = 0, branches = 0, isInCrds = false] = DEFINITIONS[index] ?? []
     const schemas = range(0, count).map(() => range(0, branches + 1).map(() => schemaOfDepth(3)))
     const settings = range(0, components).map(() => text(4000))
     for (const [environment, version] of Object.entries(VERSIONS)) {
       const chart = `charts/${environment}/app${index}`
-      await write(`${chart}/Chart.yaml`, yaml({ apiVersion: 'v2', name: 'app', version: `${version}.0.0` }))
+      await write(
+        `${chart}/Chart.yaml`,
+        yaml({ apiVersion: 'v2', name: `app${index}`, version: `${version}.0.0` }),
+      )
       await write(`${chart}/values.yaml`, yaml({ settings }))
       await write(`${chart}/templates/components.yaml`, COMPONENTS)
       const folder = isInCrds ? 'crds' : 'templates'
@@ -55,25 +58,37 @@ export async function generatePlatform(folder: string, times: number): Promise<v
         )
     }
   }
-  for (const file of range(0, HELMFILES)) {
-    const own = releases.filter((index) => Math.floor((index * HELMFILES) / releases.length) === file)
-    await write(`helmfile.d/${file}.yaml.gotmpl`, helmfileOf(own))
-  }
+  const chartOf = (app: string): object => ({ chart: `../charts/{{ .Environment.Name }}/${app}` })
+  await writeHelmfiles(folder, releases, chartOf, { helmDefaults: { skipDeps: true } })
+  await write(EDITED_VALUES, '{}\n')
   await write('old-state.sh', '#!/bin/sh\nexec helmfile -b helm3 -e old sync --concurrency 1\n')
 }
 
-function helmfileOf(releases: number[]): string {
-  const release = (index: number): object => ({
-    name: `app${index}`,
-    namespace: `app${index}`,
-    chart: `../charts/{{ .Environment.Name }}/app${index}`,
+export async function writeHelmfiles(
+  folder: string,
+  releases: number[],
+  chartOf: (app: string) => object,
+  settings: object,
+): Promise<void> {
+  const release = (name: string): object => ({
+    name,
+    namespace: name,
+    ...chartOf(name),
+    values: name === CHANGED_RELEASE ? [`../${EDITED_VALUES}`] : [],
   })
-  return [
-    { environments: { old: {}, prod: {} } },
-    { helmDefaults: { skipDeps: true }, releases: releases.map(release) },
-  ]
-    .map(yaml)
-    .join('---\n')
+  for (const file of range(0, HELMFILES)) {
+    const own = releases.filter((_, at) => Math.floor((at * HELMFILES) / releases.length) === file)
+    const documents = [
+      { environments: { old: {}, prod: {} } },
+      { ...settings, releases: own.map((index) => release(`app${index}`)) },
+    ]
+    await writeInto(folder, `helmfile.d/${file}.yaml.gotmpl`, documents.map(yaml).join('---\n'))
+  }
+}
+
+async function writeInto(folder: string, name: string, content: string): Promise<void> {
+  await mkdir(dirname(join(folder, name)), { recursive: true })
+  await writeFile(join(folder, name), content, { mode: 0o755 })
 }
 
 function schemaOfDepth(depth: number): object {

@@ -8,7 +8,8 @@ const OWN_MEMORY = join(import.meta.dirname, 'own-memory.cjs')
 export interface Figure {
   measure: string
   value: number
-  target: number
+  /** The most that the value should be, if it has a target. */
+  target: number | undefined
   detail: string
 }
 
@@ -97,7 +98,7 @@ export function race<Name extends string>(
 
 export function ratio(
   measure: string,
-  target: number,
+  target: number | undefined,
   of: Exclude<keyof Cost, 'stdout'>,
   ours: Cost,
   theirs: Cost,

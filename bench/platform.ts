@@ -7,12 +7,14 @@ import pLimit from 'p-limit'
 import { parseAllDocuments, stringify } from 'yaml'
 import type { TestCluster } from '../src/commands/sandbox/cluster.ts'
 import { findTools } from '../src/commands/sandbox/tools.ts'
-import { generatePlatform } from './generated-platform.ts'
+import { generatePlatform, platformOf } from './generated-platform.ts'
 import { type Cost, type Figure, measure, onNewCluster, race, ratio, repeat, shipstep } from './measure.ts'
+import { NETWORKS, type Network, over } from './network.ts'
 import { clientFor, range } from './workload.ts'
 
 const UPGRADE = '-e prod --from 6.1.0 --force-conflicts -o json'
-const MOST_MEBIBYTES = 300
+const MOST_TIME = { loopback: 1.8, '60 ms': 1.4 }
+const MOST_MEBIBYTES = { plan: 300, up: 250 }
 const MOST_WRAPPER_MEBIBYTES = 80
 
 interface Report {
@@ -26,49 +28,76 @@ const reportOf = ({ stdout }: Cost): Report => JSON.parse(stdout) as Report
 /** Puts the old version of the platform in `given`, or of a generated one, on the cluster. */
 async function installOld(cluster: TestCluster, times: number, given?: string): Promise<string> {
   const folder = given ? resolve(given) : join(dirname(cluster.kubeconfig), 'platform')
-  if (!given) await generatePlatform(folder, times)
+  if (!given) await generatePlatform(folder, platformOf(times))
   console.error('  installing the old version')
   await execa(join(folder, 'old-state.sh'), { cwd: folder, env: cluster.env, extendEnv: false })
   return folder
 }
 
 /** An upgrade can be made only once, so each contender of each round has a cluster of its own. */
-export async function benchPlatform(): Promise<Figure[]> {
-  const SHIPSTEP_TEST_BIN = await findTools()
-  const onOldPlatform = <T>(
-    use: (run: (command: string[]) => Promise<Cost>, cwd: string) => Promise<T>,
-  ): Promise<T> =>
-    onNewCluster(async (cluster) => {
-      const cwd = await installOld(cluster, 1, process.env.SHIPSTEP_BENCH_PLATFORM)
-      return use(
-        (command) => measure({ ...cluster, env: { ...cluster.env, SHIPSTEP_TEST_BIN } }, command, cwd),
-        cwd,
-      )
-    })
-  const { plan, rehearse, up, plain } = await repeat(3, async (timed) => ({
-    ...(await onOldPlatform(async (run) => ({
+function onOldPlatform<T>(
+  network: Network,
+  use: (run: (command: string[]) => Promise<Cost>, cwd: string) => Promise<T>,
+): Promise<T> {
+  return onNewCluster(async (near) => {
+    const cwd = await installOld(near, 1, process.env.SHIPSTEP_BENCH_PLATFORM)
+    const cluster = await over(network, near)
+    const env = { ...cluster.env, SHIPSTEP_TEST_BIN: await findTools() }
+    return use((command) => measure({ ...cluster, env }, command, cwd), cwd)
+  })
+}
+
+export async function benchUpgrade(): Promise<Figure[]> {
+  const figures: Figure[] = []
+  for (const network of NETWORKS) {
+    const { up, plain } = await repeat(3, async (timed) => ({
+      up: await onOldPlatform(network, (run) =>
+        timed('up', run(shipstep(`up ${UPGRADE} --sync-concurrency 0`))),
+      ),
+      plain: await onOldPlatform(network, async (run, cwd) =>
+        timed('kubectl and helmfile sync', run(await plainUpgrade(run, cwd))),
+      ),
+    }))
+    deepStrictEqual(reportOf(up).outcome, 'succeeded')
+    figures.push(
+      ratio(
+        `${network}: up --sync-concurrency 0 / kubectl for crds/ and helmfile sync`,
+        MOST_TIME[network],
+        'wall',
+        up,
+        plain,
+      ),
+      { measure: `${network}: MiB for up`, value: up.mebibytes, target: MOST_MEBIBYTES.up, detail: '' },
+      {
+        measure: `${network}: MiB for its largest wrapper`,
+        value: up.wrapperMebibytes,
+        target: MOST_WRAPPER_MEBIBYTES,
+        detail: '',
+      },
+    )
+  }
+  return figures
+}
+
+export async function benchRehearsal(): Promise<Figure[]> {
+  const { plan, rehearse, up } = await repeat(3, (timed) =>
+    onOldPlatform('loopback', async (run) => ({
       plan: await timed('plan', run(shipstep(`plan ${UPGRADE}`))),
       rehearse: await timed('rehearse', run(shipstep(`rehearse ${UPGRADE} --sync-concurrency 0`))),
       up: await timed('up', run(shipstep(`up ${UPGRADE} --sync-concurrency 0`))),
-    }))),
-    plain: await onOldPlatform(async (run, cwd) =>
-      timed('kubectl and helmfile sync', run(await plainUpgrade(run, cwd))),
-    ),
-  }))
+    })),
+  )
   deepStrictEqual(
     [plan, rehearse, up].map((cost) => reportOf(cost).outcome),
     ['planned', 'passed', 'succeeded'],
   )
   return [
-    ratio('up --sync-concurrency 0 / kubectl for crds/ and helmfile sync', 2, 'wall', up, plain),
     ratio('rehearse / up', 1.5, 'wall', rehearse, up),
-    { measure: 'MiB for plan', value: plan.mebibytes, target: MOST_MEBIBYTES, detail: '' },
-    { measure: 'MiB for up', value: up.mebibytes, target: MOST_MEBIBYTES, detail: '' },
     {
-      measure: 'MiB for the largest wrapper of up',
-      value: up.wrapperMebibytes,
-      target: MOST_WRAPPER_MEBIBYTES,
-      detail: '',
+      measure: 'MiB for its plan',
+      value: plan.mebibytes,
+      target: MOST_MEBIBYTES.plan,
+      detail: `${plan.wall.toFixed(1)} s`,
     },
   ]
 }

@@ -40,7 +40,7 @@ export async function prepareToDeploy(run: RunContext, plan: Plan): Promise<void
   }
   // What an `undo` deploys is part of the rollback, and must not move the way back.
   const wayBack = work.undoes ? undefined : await readWayBack(session, journal.ledger, plan)
-  if (wayBack && isIdle) journal.note(wayBack)
+  if (wayBack && isIdle && journal.deploy?.runs.length === 1) journal.note(wayBack)
   else if (wayBack) await journal.record(wayBack)
   const repairs = await handOverToHelm(session, plan, plan.changes)
   journal.note({ type: 'repaired', repairs })

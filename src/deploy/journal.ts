@@ -16,8 +16,6 @@ import type { RunEvent } from './events.ts'
 import { hasChangedIn } from './report/facts.ts'
 import { summarizeForLedger } from './report/ledger-summary.ts'
 
-const PROGRESS_DELAY_MS = 200
-
 /** Takes a run's events, and is the one place that writes the ledger. Until it is opened, it stores nothing. */
 export class Journal {
   readonly events: RunEvent[] = []
@@ -25,7 +23,7 @@ export class Journal {
   readonly #secrets: Secrets
   readonly #inTurn = pLimit(1)
   #ledger: Ledger
-  #progressTimer: NodeJS.Timeout | undefined
+  #isStored = false
   #open: { session: LockedSession; run: RunRecord } | undefined
 
   constructor(store: LedgerStore, secrets: Secrets) {
@@ -74,17 +72,15 @@ export class Journal {
     await this.#write(this.#open)
   }
 
-  /** Notes what only `status` needs. It is stored unless the run moves on at once, and nothing waits for that. */
+  /** Notes what only `status` needs. Nothing waits until that is stored, and it is no reason for a run's first write. */
   noteProgress(event: RunEvent): void {
     this.note(event)
-    const open = this.#open
     // Whatever fails this write will fail the next one too, which is awaited.
-    if (open) this.#progressTimer ??= setTimeout(() => this.#write(open).catch(() => {}), PROGRESS_DELAY_MS)
+    if (this.#open && this.#isStored) this.#write(this.#open).catch(() => {})
   }
 
   #write({ session, run }: { session: LockedSession; run: RunRecord }): Promise<void> {
-    clearTimeout(this.#progressTimer)
-    this.#progressTimer = undefined
+    this.#isStored = true
     return this.#inTurn(() => {
       const summary = summarizeForLedger(this.events, this.#secrets)
       const encoded = encodeLedger(

@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { decodeBaselines, encodeBaseline } from '../../src/health/baseline.ts'
+import { healthySince } from '../../src/health/healthy-since.ts'
 import { VerificationTracker } from '../../src/health/tracker.ts'
 import { HEALTH_STATUSES } from '../../src/objects/status.ts'
 import { withBaselines } from '../../src/state/ledger/baselines.ts'
@@ -18,8 +19,8 @@ const seen = (name, status, { restarts = 0, ...more } = {}) => ({
 })
 
 /** Takes a look each second, and gives the verdict and its second. */
-function follow(lookAt) {
-  const tracker = new VerificationTracker({ timeoutMs: 600_000, settleMs: 30_000 })
+function follow(lookAt, limits = {}) {
+  const tracker = new VerificationTracker({ timeoutMs: 600_000, settleMs: 30_000, ...limits })
   for (let second = 0; ; second++) {
     const verdict = tracker.addSnapshot(lookAt(second), second * 1000)
     if (verdict) return [verdict, second]
@@ -126,4 +127,39 @@ test('a baseline gives back what was noted first, and stays bounded', () => {
   expect(JSON.stringify(retried).length).toBeLessThan(200_000)
   expect(retried[0].isOwed).toBe(true)
   expect(objects.filter(({ id, status }) => status === 'failed' && before(id)?.status !== status)).toEqual([])
+})
+
+const steady = (name, seconds) => seen(name, 'healthy', { steadyForMs: seconds * 1000 })
+
+test.each([
+  ['the last workload became healthy', 100, () => [steady('a', 90), steady('b', 20)], 10],
+  ['the last write', 5, () => [steady('a', 90)], 25],
+  ['either, which is long enough ago', 40, () => [steady('a', 35)], 0],
+  ['the first look, if the last write is unknown', undefined, () => [steady('a', 90)], 30],
+  ['the first look, if one object does not say', 100, () => [steady('a', 90), seen('b', 'healthy')], 30],
+  ['the look that finds it healthy', 100, (t) => [t < 3 ? seen('a', 'progressing') : steady('a', 90)], 33],
+])('the quiet period begins with %s', (_, idleSeconds, lookAt, second) => {
+  expect(follow(lookAt, { idleForMs: idleSeconds && idleSeconds * 1000 })).toEqual(['passed', second])
+})
+
+const at = (second) => new Date(second * 1000).toISOString()
+const pod = (ready, started) => ({
+  status: {
+    conditions: [{ type: 'Ready', lastTransitionTime: ready && at(ready) }],
+    containerStatuses: [{ state: { running: { startedAt: at(started) } } }],
+  },
+})
+const live = (apiVersion, kind, status) => ({ apiVersion, kind, metadata: { name: 'a' }, status })
+const workload = live('apps/v1', 'Deployment', {})
+const custom = (status) => live('example.com/v1', 'Widget', status)
+
+test.each([
+  ['its newest ready Pod', { live: workload, pods: [pod(10, 5), pod(20, 5)] }, 21_000],
+  ['a container that has restarted since', { live: workload, pods: [pod(10, 30)] }, 31_000],
+  ['nothing, if a Pod does not say', { live: workload, pods: [pod(undefined, 5)] }, Infinity],
+  ['nothing, if its Pods cannot be read', { live: workload }, Infinity],
+  ["an operator's condition", { live: custom({ conditions: [{ lastTransitionTime: at(7) }] }) }, 8000],
+  ['nothing, if an operator gives no time', { live: custom({ phase: 'Ready' }) }, Infinity],
+])('since when an object is healthy follows from %s', (_, observation, since) => {
+  expect(healthySince(observation)).toBe(since)
 })

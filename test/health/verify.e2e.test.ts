@@ -323,7 +323,7 @@ describe.concurrent('verify', () => {
       verbs: ['get'],
     })
     expect((await scene.run(`verify --settle 0 ${counting}`)).stdout).toContain(
-      'Incomplete: This user may not read replicasets.apps',
+      'Incomplete: This user may not read pods, replicasets.apps',
     )
 
     await scene.kubectl('set image deployment/web app=app:slow')

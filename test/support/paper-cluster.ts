@@ -254,6 +254,7 @@ export class PaperCluster {
       env: {},
       helmfile: {},
       concurrency: 4,
+      readConcurrency: 4,
       log: { info() {} },
       signal: () => signal,
       lockLost: signal,

@@ -117,7 +117,9 @@ describe.concurrent('after random drift in unchanged releases', () => {
       scene.write('notes', '')
       const before = await versionsOfUnchanged(scene)
 
-      const report = await scene.json(`apply -b ${helm}`)
+      await scene.run(`apply -b ${helm}`)
+      // The run has noted which CRDs are free of drift, and the plan relies on that.
+      const report = await scene.json(`plan -b ${helm}`)
       expect(await versionsOfUnchanged(scene)).toEqual(before)
       expect((await scene.get('cm/changed')).data.v).toBe('new')
       expect(scene.notes()).toEqual(['changed'])

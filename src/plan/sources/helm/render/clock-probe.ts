@@ -3,7 +3,7 @@ import { dirname, join, sep } from 'node:path'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import { readChartFiles, withFailingClock } from './chart-files.ts'
 import { hashHelmCall } from './inputs.ts'
-import { hashOfRender, type RenderRequest } from './release.ts'
+import { hashOfRender, type ReleaseToRender } from './release.ts'
 import type { Renderer } from './renderer.ts'
 
 const TEMPLATE = /^(charts\/[^/]+\/)*templates\/(?!NOTES\.txt$)/
@@ -14,7 +14,7 @@ const TEMPLATE = /^(charts\/[^/]+\/)*templates\/(?!NOTES\.txt$)/
  */
 export function ignoresClock(
   renderer: Renderer,
-  { upgrade, cwd, files }: RenderRequest,
+  { upgrade, cwd, files }: ReleaseToRender,
   renderHash: string | undefined,
 ): Promise<boolean> {
   return withPrivateFolder('chart', async (folder) => {

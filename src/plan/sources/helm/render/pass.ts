@@ -17,7 +17,7 @@ import { readChartFiles } from './chart-files.ts'
 import { ignoresClock } from './clock-probe.ts'
 import { hasHiddenInputs, hashHelmCall, repeatLookups, withKinds } from './inputs.ts'
 import type { Render } from './output.ts'
-import { type RenderRequest, renderFromRecord, renderWithHelm } from './release.ts'
+import { type ReleaseToRender, renderFromRecord, renderWithHelm } from './release.ts'
 import { type Renderer, runHelmInView } from './renderer.ts'
 
 export type Histories = Map<DeclaredRelease, ReleaseHistory | undefined>
@@ -94,7 +94,7 @@ export class RenderPass {
     return [...new Set(wrong.map(({ release }) => release))]
   }
 
-  async #requestFor(call: RenderCall): Promise<RenderRequest> {
+  async #requestFor(call: RenderCall): Promise<ReleaseToRender> {
     const { release, upgrade, cwd, chartPath } = call
     const { cache } = this.#options
     const files = chartPath ? await readChartFiles(chartPath) : undefined
@@ -114,7 +114,7 @@ export class RenderPass {
     }
   }
 
-  async #fromCache(request: RenderRequest): Promise<Render | undefined> {
+  async #fromCache(request: ReleaseToRender): Promise<Render | undefined> {
     const { kube, secrets } = this.#session
     const { release, cwd } = request
     const renderer = this.#rendererFor(release, cwd, false)
@@ -129,7 +129,7 @@ export class RenderPass {
     return { ...render, inputs: { ...entry.inputs, onTimeOrChance: false }, lookups: entry.reads }
   }
 
-  async #fromHelm(request: RenderRequest): Promise<Render> {
+  async #fromHelm(request: ReleaseToRender): Promise<Render> {
     const { release, upgrade, cwd } = request
     const { cache, known, earlier } = this.#options
     // The kinds are chosen only once it is this release's turn, when the most is known of those before it.
@@ -154,7 +154,7 @@ export class RenderPass {
   }
 
   /** Finds out, once for a revision, whether an unchanged release could be cached although it mentions the time. */
-  async #withClockProbed(render: Render, renderer: Renderer, request: RenderRequest): Promise<Render> {
+  async #withClockProbed(render: Render, renderer: Renderer, request: ReleaseToRender): Promise<Render> {
     const { cache, isStored } = this.#options
     const { inputs, contentHash, renderHash } = render
     if (!isStored || !inputs?.onTimeOrChance) return render
@@ -164,7 +164,7 @@ export class RenderPass {
     return { ...render, readsClock, inputs: { ...inputs, onTimeOrChance: readsClock } }
   }
 
-  #hashFor({ hash }: RenderRequest, { discovery, kinds }: Renderer): RenderRequest['hash'] {
+  #hashFor({ hash }: ReleaseToRender, { discovery, kinds }: Renderer): ReleaseToRender['hash'] {
     return hash && withKinds(hash, discovery.kindsAfter(kinds))
   }
 

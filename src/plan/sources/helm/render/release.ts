@@ -35,7 +35,7 @@ import {
 } from './output.ts'
 import { type Renderer, runHelmInView } from './renderer.ts'
 
-export interface RenderRequest extends RenderCall {
+export interface ReleaseToRender extends RenderCall {
   files: ChartFiles | undefined
   /** Covers the chart, the values and the flags. It is undefined if they cannot all be known. */
   hash: Omit<RenderInputs, 'reads'> | undefined
@@ -47,7 +47,7 @@ export interface RenderRequest extends RenderCall {
 }
 
 /** Renders a release with a dry run of the very upgrade that the sync will run. */
-export async function renderWithHelm(renderer: Renderer, request: RenderRequest): Promise<Render> {
+export async function renderWithHelm(renderer: Renderer, request: ReleaseToRender): Promise<Render> {
   const { project, kube, reads, history } = renderer
   const { release, upgrade, files, hash, isPatched, isSecond } = request
   const subject = `Rendering release ${namespacedName(release)}`
@@ -130,7 +130,7 @@ export async function hashOfRender(renderer: Renderer, upgrade: HelmArgs): Promi
  */
 export async function renderFromRecord(
   renderer: Renderer,
-  { release, upgrade, files }: RenderRequest,
+  { release, upgrade, files }: ReleaseToRender,
   record: RevisionContent,
   crdFiles: string[] | undefined,
 ): Promise<Render> {

@@ -1,5 +1,8 @@
 import { expect, test } from 'vitest'
-import { nondeterminismOf } from '../../../../../src/plan/sources/helm/render/chart-files.ts'
+import {
+  nondeterminismOf,
+  withFailingClock,
+} from '../../../../../src/plan/sources/helm/render/chart-files.ts'
 
 test.each([
   ['{{ now | date "2006" }}', 'time'],
@@ -22,4 +25,12 @@ test.each([
     onTimeOrChance: expected === 'time',
     onRevision: expected === 'revision',
   })
+})
+
+test.each([
+  ['now: {{ now | date "2006" }}', 'now: {{ fail | fail "2006" }}'],
+  ['{{ default (randInt 1 9) .Values.date $now }} é', '{{ default (fail 1 9) .Values.date $now }} é'],
+  ['{{ print "now" `date` }}', '{{ print "now" `date` }}'],
+])('only the functions of time and chance in %s are made to fail', (template, expected) => {
+  expect(withFailingClock(Buffer.from(template)).toString()).toBe(expected)
 })

@@ -159,7 +159,7 @@ test.for([
           '--field-manager=kubectl-edit',
         )
     })
-    await scene.run(`apply --force-conflicts ${proxy.flag}`, fate === 'edited' ? 1 : 0).finally(proxy.stop)
+    await scene.run(`apply ${proxy.flag}`, fate === 'edited' ? 1 : 0).finally(proxy.stop)
     expect(atob((await scene.get('secret/app')).data.key)).toBe(
       fate === 'edited' ? 'typed-value' : 'second-value',
     )

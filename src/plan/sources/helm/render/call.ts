@@ -8,6 +8,7 @@ import type { Project } from '../../../../clients/helmfile/project.ts'
 import type { DeclaredRelease } from '../../../../clients/helmfile/state.ts'
 import { syncFlagsFor } from '../../../../clients/helmfile/sync-command.ts'
 import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
+import type { SecretPaths } from '../../../../objects/secrets/secret-paths.ts'
 import { hasHiddenInputs } from './inputs.ts'
 
 /** The `helm upgrade` that the sync will run for a release, with its own copies of what helmfile has made for it. */
@@ -19,6 +20,8 @@ export interface RenderCall {
   chartPath: string | undefined
   /** Nothing that helmfile does from now on can change the render, so helmfile need not wait for it. */
   isDetached: boolean
+  /** The paths of the release's secret values. */
+  secretPaths?: SecretPaths
 }
 
 /** Turns helmfile's call of the diff plugin into a render. It keeps the values and a fetched chart in `scratch`. */

@@ -34,15 +34,22 @@ const CALLS_AT_ONCE = 8
  * Renders what the sync will apply, in its order. `helmfile diff` calls Helm with the sync's own charts and values,
  * and runs no sync hook. The wrapper turns each of those calls into a dry run of the upgrade.
  */
-export async function renderLive(
+export function renderLive(
   rendering: LiveRendering,
   options: Pick<PassOptions, 'cache' | 'earlier' | 'isStored'>,
 ): Promise<Render[]> {
-  const { renders, outdated } = await runPass(rendering, options)
-  // Render again the releases that saw too few kinds: all `crds/` are applied before the sync, even those of later
-  // charts.
-  if (outdated.length === 0) return renders
-  return (await runPass(rendering, { ...options, known: renders }, outdated)).renders
+  const { session, project, cluster } = rendering
+  return withPrivateFolder('renders', async (scratch) => {
+    const { renders, outdated, detached } = await runPass(rendering, { ...options, scratch })
+    // Render again the releases that saw too few kinds: all `crds/` are applied before the sync, even those of later
+    // charts.
+    const again = { ...options, known: renders, scratch }
+    const calls = detached.filter(({ release }) => outdated.includes(release))
+    if (calls.length < outdated.length) return (await runPass(rendering, again, outdated)).renders
+    const pass = new RenderPass(session, project, await cluster, again)
+    await awaitAll(calls.map((call) => pass.render(call)))
+    return [...pass.renders.values()]
+  })
 }
 
 /** Renders some releases a second time, to see what differs. */
@@ -52,31 +59,41 @@ export async function renderAgain(
   releases: DeclaredRelease[],
   isLater: boolean,
 ): Promise<Render[]> {
-  const { renders } = await runPass(rendering, { known: first, isLater }, releases)
+  const { renders } = await withPrivateFolder('renders', (scratch) =>
+    runPass(rendering, { known: first, isLater, scratch }, releases),
+  )
   return renders.filter(({ release }) => releases.includes(release))
 }
 
-/** Runs helmfile once over the releases. `outdated` are those that saw other kinds than they will in the sync. */
+interface PassResult {
+  renders: Render[]
+  /** The releases that saw other kinds than they will in the sync. */
+  outdated: DeclaredRelease[]
+  /** The calls that can be repeated without helmfile, for as long as the scratch folder lasts. */
+  detached: RenderCall[]
+}
+
+/** Runs helmfile once over the releases. */
 async function runPass(
   rendering: LiveRendering,
-  options: PassOptions,
+  { scratch, ...options }: PassOptions & { scratch: string },
   only?: DeclaredRelease[],
-): Promise<{ renders: Render[]; outdated: DeclaredRelease[] }> {
+): Promise<PassResult> {
   const { session, project, cluster } = rendering
   const openPass = lazy(async () => new RenderPass(session, project, await cluster, options))
   const called: DeclaredRelease[] = []
-  const detached: Promise<void>[] = []
+  const detached = new Map<RenderCall, Promise<void>>()
   const takesTurns = needsTurns(project)
 
-  const render = async (call: RenderCall, secretPaths: Render['secretPaths']): Promise<void> => {
-    const rendered = openPass().then((pass) => pass.render(call, secretPaths))
+  const render = async (call: RenderCall): Promise<void> => {
+    const rendered = openPass().then((pass) => pass.render(call))
     if (takesTurns || !call.isDetached) return rendered
-    detached.push(rendered)
+    detached.set(call, rendered)
     // A failure is thrown once helmfile has ended.
     rendered.catch(() => {})
   }
 
-  const answer = async ({ args, cwd }: HelmCall, scratch: string): Promise<HelmReply> => {
+  const answer = async ({ args, cwd }: HelmCall): Promise<HelmReply> => {
     const diff = parseHelmArgs(args)
     const release = releaseForCall(project, diff, called)
     const isForPatches = diff.verb === 'template'
@@ -90,18 +107,21 @@ async function runPass(
     if (!release) throw unplannedReleaseError(diff)
     if (only && !only.includes(release)) return { exitCode: 0 }
     const signal = session.kube.signal
-    await render(await takeOverCall(project, release, { diff, cwd }, { scratch, signal }), secretPaths)
+    await render({
+      ...(await takeOverCall(project, release, { diff, cwd }, { scratch, signal })),
+      secretPaths,
+    })
     return { exitCode: 0, stdout: orderMarker(release) }
   }
 
-  const output = await withPrivateFolder('renders', (scratch) =>
-    runHelmfileDiff(rendering, only, (call) => answer(call, scratch)).finally(() => awaitAll(detached)),
+  const output = await runHelmfileDiff(rendering, only, answer).finally(() =>
+    awaitAll([...detached.values()]),
   )
   const pass = await openPass()
   const renders = [...pass.renders.values()]
   const placeOf = ({ release }: Render): number => output.indexOf(orderMarker(release))
   if (!takesTurns && !only) renders.sort((one, other) => placeOf(one) - placeOf(other))
-  return { renders, outdated: pass.outdated(renders) }
+  return { renders, outdated: pass.outdated(renders), detached: [...detached.keys()] }
 }
 
 function runHelmfileDiff(

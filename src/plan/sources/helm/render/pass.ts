@@ -74,8 +74,8 @@ export class RenderPass {
     })
   }
 
-  async render(call: RenderCall, secretPaths: Render['secretPaths']): Promise<void> {
-    const { release } = call
+  async render(call: RenderCall): Promise<void> {
+    const { release, secretPaths } = call
     this.#session.log.progress(`Rendering ${namespacedName(release)}`)
     const history = this.#cluster.histories.get(release)
     const request = isStuck(history) ? undefined : await this.#requestFor(call)

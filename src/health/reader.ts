@@ -1,36 +1,36 @@
 import type { CoreV1Event } from '@kubernetes/client-node'
+import { BatchReader, type Selection } from '../clients/kube/batch-reader.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { readEndpointCounts } from '../clients/kube/endpoints.ts'
 import { type ListOptions, listFlatMap } from '../clients/kube/pages.ts'
 import { ForbiddenKinds } from '../clients/kube/permissions.ts'
 import { ENDPOINT_SLICES, EVENTS, PODS, REPLICA_SETS, type Resource } from '../objects/kinds.ts'
-import { formatSelector, type LabelSelector } from '../objects/labels.ts'
+import type { LabelSelector } from '../objects/labels.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
+import type { Session } from '../state/session.ts'
 import type { Observation, Pod, WarningEvent } from './health.ts'
 
-/**
- * Reads the Pods, endpoints and Events of an object. It streams each list, and keeps only the items that belong to the
- * object.
- */
+/** Reads the Pods, endpoints and Events of an object, and keeps only the items that belong to it. */
 export class HealthReader {
   readonly forbidden = new ForbiddenKinds()
   readonly kube: KubeClient
+  readonly objects: BatchReader
   readonly discovery: Discovery
 
-  constructor(kube: KubeClient, discovery: Discovery) {
-    this.kube = kube
+  constructor(session: Pick<Session, 'kube' | 'readConcurrency'>, discovery: Discovery) {
+    this.kube = session.kube
+    this.objects = new BatchReader(session)
     this.discovery = discovery
   }
 
   async readPods(workload: LiveObject): Promise<Pod[] | undefined> {
     const { namespace, uid } = workload.metadata
-    const labelSelector = formatSelector((valueAt(workload, ['spec', 'selector']) ?? {}) as LabelSelector)
-    const query = { namespace, labelSelector }
+    const query = { namespace, selector: (valueAt(workload, ['spec', 'selector']) ?? {}) as LabelSelector }
     const [owners, pods] = await Promise.all([
       workload.kind === 'Deployment' ? this.#readCurrentReplicaSets(workload, query) : [uid],
-      this.list(PODS, query, ({ metadata, status }: LiveObject & Pod) => {
+      this.#select(PODS, query, ({ metadata, status }: LiveObject & Pod) => {
         const { name, uid, labels, deletionTimestamp, ownerReferences } = metadata
         return [
           { pod: { metadata: { namespace, name, uid, labels, deletionTimestamp }, status }, ownerReferences },
@@ -44,7 +44,7 @@ export class HealthReader {
     const hasPorts = listAt(service, ['spec', 'ports']).length > 0
     return this.forbidden.unlessForbidden(
       ENDPOINT_SLICES,
-      readEndpointCounts(this.kube, service.metadata, { hasPorts }),
+      readEndpointCounts(this.objects, service.metadata, { hasPorts }),
     )
   }
 
@@ -52,7 +52,7 @@ export class HealthReader {
     const name = textAt(claim, ['spec', 'storageClassName'])
     const [resource] = this.discovery.versionsOf({ group: 'storage.k8s.io', kind: 'StorageClass' })
     if (!name || !resource) return false
-    const reading = this.kube.get(resource, { name })
+    const reading = this.objects.get(resource, { name })
     return this.forbidden.unlessForbidden(
       resource,
       reading.then((it) => it?.volumeBindingMode === 'WaitForFirstConsumer'),
@@ -101,12 +101,20 @@ export class HealthReader {
     return this.forbidden.unlessForbidden(resource, listFlatMap(this.kube, resource, options, keep))
   }
 
+  #select<Item, Kept>(
+    resource: Resource,
+    selection: Selection,
+    keep: (item: Item) => Kept[],
+  ): Promise<Kept[] | undefined> {
+    return this.forbidden.unlessForbidden(resource, this.objects.select(resource, selection, keep))
+  }
+
   /**
    * Returns the uid of a Deployment's newest ReplicaSet, since old Pods are about to be replaced. For a paused
    * Deployment, it returns all.
    */
-  async #readCurrentReplicaSets(deployment: LiveObject, query: ListOptions): Promise<string[] | undefined> {
-    const sets = await this.list(
+  async #readCurrentReplicaSets(deployment: LiveObject, query: Selection): Promise<string[] | undefined> {
+    const sets = await this.#select(
       REPLICA_SETS,
       { ...query, metadataOnly: true },
       ({ metadata }: LiveObject) => {

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit'
 import { ApiError, orApiError } from '../clients/kube/api-error.ts'
-import { BatchReader } from '../clients/kube/batch-reader.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { isAddressable } from '../clients/kube/resource.ts'
 import { CLAIMS, isBuiltIn, isKind, isService, JOBS } from '../objects/kinds.ts'
@@ -54,11 +53,9 @@ export async function readHealth(
   if (targets.length === 0) return { assessments: [], forbidden: [] }
   const { before = () => undefined, countsRestarts = false } = options
   const kube = session.kube.withGuard({ maxAttempts: ATTEMPTS })
-  const reader = new HealthReader(kube, options.discovery ?? (await kube.discover()))
-  const limit = pLimit(session.readConcurrency)
-  const objects = new BatchReader({ ...session, kube })
+  const reader = new HealthReader({ ...session, kube }, options.discovery ?? (await kube.discover()))
   const readAll = (some: HealthTarget[]): Promise<ReadResult[]> =>
-    Promise.all(some.map((target) => readTarget(reader, objects, target)))
+    Promise.all(some.map((target) => readTarget(reader, target)))
 
   const readAt = kube.serverTime()
   const own = await readAll(targets)
@@ -75,19 +72,21 @@ export async function readHealth(
     .filter(({ target }) => makesPods(target.id))
     .map(({ live }) => live)
   const warnings: Observation['warnings'] = new Map()
-  const observed = await limit.map(found.filter(isPresent), async ({ target, live }) => {
-    const [earlier, fingerprint] = [before(target.id), specHash(live)]
-    const observation: Observation = {
-      live,
-      warnings,
-      workloads: workloads.filter(({ metadata }) => metadata.namespace === live.metadata.namespace),
-      wasHealthy: earlier?.status === 'healthy',
-      isChanged: earlier !== undefined && earlier.fingerprint !== fingerprint,
-      kubectl: session.kubectl,
-    }
-    await readRelatedObjects(reader, target, observation, countsRestarts)
-    return { target, observation, fingerprint }
-  })
+  const observed = await Promise.all(
+    found.filter(isPresent).map(async ({ target, live }) => {
+      const [earlier, fingerprint] = [before(target.id), specHash(live)]
+      const observation: Observation = {
+        live,
+        warnings,
+        workloads: workloads.filter(({ metadata }) => metadata.namespace === live.metadata.namespace),
+        wasHealthy: earlier?.status === 'healthy',
+        isChanged: earlier !== undefined && earlier.fingerprint !== fingerprint,
+        kubectl: session.kubectl,
+      }
+      await readRelatedObjects(reader, target, observation, countsRestarts)
+      return { target, observation, fingerprint }
+    }),
+  )
 
   const unhealthy = observed
     .map(({ observation }) => observation)
@@ -97,7 +96,7 @@ export async function readHealth(
       .flatMap(({ live, pods = [] }) => [live, ...pods.filter(isUnready)])
       .map(({ metadata }) => metadata.uid),
   )
-  await limit.map(
+  await pLimit(session.readConcurrency).map(
     new Set(unhealthy.flatMap(({ live }) => live.metadata.namespace ?? [])),
     async (namespace) => {
       for (const [uid, warning] of await reader.readWarnings(namespace, uids)) warnings.set(uid, warning)
@@ -132,12 +131,8 @@ interface ReadResult {
   lastEventReason?: string
 }
 
-async function readTarget(
-  reader: HealthReader,
-  objects: BatchReader,
-  target: HealthTarget,
-): Promise<ReadResult> {
-  const { discovery } = reader
+async function readTarget(reader: HealthReader, target: HealthTarget): Promise<ReadResult> {
+  const { discovery, objects } = reader
   const [resource] = discovery.versionsOf(target.id)
   const isDown = discovery.unavailable.some((apiVersion) => apiVersion.startsWith(`${target.id.group}/`))
   if (!resource) return { target, refusal: isDown ? { status: 503, message: 'Its API is down.' } : undefined }

@@ -150,7 +150,7 @@ async function predict(
     preview,
     isConcurrent: state.deployer?.kind === 'helmfile' && syncConcurrencyOf(state.deployer.project) !== 1,
     ...(await state.readRemoved?.()),
-    webhooks: await readWebhookFacts(kube, changes),
+    webhooks: await readWebhookFacts(session, changes),
     namespaces: await readNamespacesToCreate(session, state),
   }
 }

@@ -1,7 +1,6 @@
 import type { V1EndpointSlice } from '@kubernetes/client-node'
 import { ENDPOINT_SLICES } from '../../objects/kinds.ts'
-import type { KubeClient } from './client.ts'
-import { listFlatMap } from './pages.ts'
+import type { BatchReader } from './batch-reader.ts'
 import type { Address } from './resource.ts'
 
 /**
@@ -9,19 +8,13 @@ import type { Address } from './resource.ts'
  * not count.
  */
 export async function readEndpointCounts(
-  kube: KubeClient,
+  objects: BatchReader,
   { namespace, name }: Address,
   { hasPorts = true } = {},
 ): Promise<{ ready: number; all: number }> {
-  const query = { namespace, labelSelector: `kubernetes.io/service-name=${name}` }
-  const readiness = await listFlatMap(
-    kube,
-    ENDPOINT_SLICES,
-    query,
-    ({ endpoints, ports }: V1EndpointSlice) =>
-      hasPorts && !ports?.length
-        ? []
-        : (endpoints ?? []).map(({ conditions }) => conditions?.ready !== false),
+  const query = { namespace, selector: { matchLabels: { 'kubernetes.io/service-name': name } } }
+  const readiness = await objects.select(ENDPOINT_SLICES, query, ({ endpoints, ports }: V1EndpointSlice) =>
+    hasPorts && !ports?.length ? [] : (endpoints ?? []).map(({ conditions }) => conditions?.ready !== false),
   )
   return { ready: readiness.filter(Boolean).length, all: readiness.length }
 }

@@ -43,7 +43,7 @@ async function replaceStuckPodsOf(
   sinceHelm: () => number,
 ): Promise<void> {
   const { kube, log, signal } = run.session
-  const reader = new HealthReader(kube, await kube.discover())
+  const reader = new HealthReader(run.session, await kube.discover())
   let deleted: Pod | undefined
 
   const giveUp = (warning: string): 'stop' => {

@@ -19,7 +19,7 @@ import type { Ledger } from '../../state/ledger/format.ts'
 import { presentDeploy } from '../../state/ledger/history.ts'
 import type { SecretSources } from '../../state/ledger/secret-sources.ts'
 import { saveRecord } from '../../state/saved-records.ts'
-import { DEFAULT_CONCURRENCY, type Session } from '../../state/session.ts'
+import type { Session } from '../../state/session.ts'
 import { withPrerequisitesFirst } from '../../util/lists.ts'
 import type { RunContext } from '../context.ts'
 
@@ -28,12 +28,12 @@ const EDIT_LENGTH = 500
 
 /** Gathers all that the ledger must know of a plan before Helm starts. */
 export async function readWayBack(
-  { kube, env }: Session,
+  { kube, env, readConcurrency }: Session,
   ledger: Ledger,
   plan: Plan,
 ): Promise<EventOf<'sync-planned'>> {
   const present = presentDeploy(ledger)
-  const releases = await pLimit(DEFAULT_CONCURRENCY).map(
+  const releases = await pLimit(readConcurrency).map(
     inOrderOfUninstalls(releasesIn(plan)),
     async (release) => {
       const deploy = lastDeployOf(ledger.deploys, release)

@@ -1,10 +1,11 @@
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
-import type { KubeClient } from '../../clients/kube/client.ts'
+import { BatchReader } from '../../clients/kube/batch-reader.ts'
 import { readEndpointCounts } from '../../clients/kube/endpoints.ts'
 import { NAMESPACES } from '../../objects/kinds.ts'
 import type { LabelSelector } from '../../objects/labels.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { listAt } from '../../objects/value-at.ts'
+import type { Session } from '../../state/session.ts'
 import type { Change } from '../model/change.ts'
 
 export interface Webhook {
@@ -62,23 +63,23 @@ export function newFailClosedWebhooks({ before, after }: Change): Webhook[] {
  * Reads what is needed to tell whether the webhooks that this run adds will block it. A dry run already shows that for
  * existing ones.
  */
-export async function readWebhookFacts(kube: KubeClient, changes: Change[]): Promise<WebhookFacts> {
+export async function readWebhookFacts(session: Session, changes: Change[]): Promise<WebhookFacts> {
   const services = changes
     .flatMap(newFailClosedWebhooks)
     .flatMap(({ clientConfig }) => clientConfig?.service ?? [])
   if (services.length === 0) return NO_WEBHOOK_FACTS
-  const hasEndpoints: WebhookFacts['hasEndpoints'] = new Map()
-  for (const { namespace, name } of services) {
-    const endpoints = await unlessForbidden(
-      readEndpointCounts(kube, { namespace, name }, { hasPorts: false }),
+  const objects = new BatchReader(session)
+  const endpoints = services.map(async ({ namespace, name }) => {
+    const counts = await unlessForbidden(
+      readEndpointCounts(objects, { namespace, name }, { hasPorts: false }),
     )
-    hasEndpoints.set(`${namespace}/${name}`, endpoints && endpoints.ready > 0)
-  }
-  const namespaceLabels: WebhookFacts['namespaceLabels'] = new Map()
-  for (const name of new Set(changes.map(({ id }) => id.namespace).filter(Boolean))) {
+    return [`${namespace}/${name}`, counts && counts.ready > 0] as const
+  })
+  const labels = [...new Set(changes.map(({ id }) => id.namespace).filter(Boolean))].map(async (name) => {
     const rendered = changes.find(({ id }) => id.kind === 'Namespace' && id.name === name)?.after?.metadata
-    const { labels } = rendered ?? (await unlessForbidden(kube.getMetadata(NAMESPACES, { name }))) ?? {}
-    namespaceLabels.set(name, { ...labels, 'kubernetes.io/metadata.name': name })
-  }
-  return { hasEndpoints, namespaceLabels }
+    const metadata = rendered ?? (await unlessForbidden(objects.getMetadata(NAMESPACES, { name })))
+    return [name, { ...metadata?.labels, 'kubernetes.io/metadata.name': name }] as const
+  })
+  const [hasEndpoints, namespaceLabels] = await Promise.all([Promise.all(endpoints), Promise.all(labels)])
+  return { hasEndpoints: new Map(hasEndpoints), namespaceLabels: new Map(namespaceLabels) }
 }

@@ -101,7 +101,7 @@ export async function followApplications(
       ({ id, file }) => !file || !all.changes.some((it) => it.desired && keyOf(it.id) === keyOf(id)),
     ),
     webhooks:
-      all.units.length > own.units.length ? await readWebhookFacts(session.kube, all.changes) : own.webhooks,
+      all.units.length > own.units.length ? await readWebhookFacts(session, all.changes) : own.webhooks,
   }
 }
 

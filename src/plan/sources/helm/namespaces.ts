@@ -1,4 +1,5 @@
 import { hasStatus } from '../../../clients/kube/api-error.ts'
+import { BatchReader } from '../../../clients/kube/batch-reader.ts'
 import { ensureNamespace } from '../../../clients/kube/namespaces.ts'
 import { HELM_MANAGER } from '../../../objects/fields/managers.ts'
 import { NAMESPACES } from '../../../objects/kinds.ts'
@@ -11,26 +12,25 @@ import { releasesIn } from './release.ts'
  * empty Namespace as `helm`, which wipes the labels that another release has set.
  */
 export async function readNamespacesToCreate(
-  { kube }: Session,
+  session: Session,
   target: DesiredState,
 ): Promise<string[] | undefined> {
   if (!releasesIn(target).some(({ settings }) => settings.serverSide)) return undefined
-  const missing: string[] = []
-  let isEndangered = false
-  for (const name of createdNamespaces(target)) {
-    const live = await kube.getMetadata(NAMESPACES, { name }).catch((error: unknown) => {
-      // A namespace that may not be read is assumed to exist, with labels that Helm owns.
-      if (hasStatus(error, 403)) return { managedFields: [{ manager: HELM_MANAGER }] }
-      throw error
-    })
-    if (!live) missing.push(name)
-    if (
-      renderedNamespace(target, name) ||
-      live?.managedFields?.some(({ manager }) => manager === HELM_MANAGER)
-    )
-      isEndangered = true
-  }
-  return isEndangered ? missing : undefined
+  const objects = new BatchReader(session)
+  const names = [...createdNamespaces(target)]
+  const lives = await Promise.all(
+    names.map((name) =>
+      objects.getMetadata(NAMESPACES, { name }).catch((error: unknown) => {
+        // A namespace that may not be read is assumed to exist, with labels that Helm owns.
+        if (hasStatus(error, 403)) return { managedFields: [{ manager: HELM_MANAGER }] }
+        throw error
+      }),
+    ),
+  )
+  const isEndangered =
+    names.some((name) => renderedNamespace(target, name)) ||
+    lives.some((live) => live?.managedFields?.some(({ manager }) => manager === HELM_MANAGER))
+  return isEndangered ? names.filter((_, index) => !lives[index]) : undefined
 }
 
 /** Creates the namespaces. One that a chart renders gets that release's metadata, so that Helm accepts it. */

@@ -43,11 +43,12 @@ export interface StuckStatefulSet {
 }
 
 export async function readLiveStatefulSets(
-  { kube, readConcurrency }: Session,
+  session: Session,
   discovery: Discovery,
   sets: RollbackTargets['sets'],
 ): Promise<LiveStatefulSet[]> {
-  const reader = new HealthReader(kube, discovery)
+  const { kube, readConcurrency } = session
+  const reader = new HealthReader(session, discovery)
   const found = await pLimit(readConcurrency).map(sets, async ({ release, manifest }) => {
     const reading = kube.get<LiveStatefulSet['live']>(
       STATEFUL_SETS,

@@ -8,12 +8,12 @@ import { loadModules, type Modules } from '../plan/modules/load.ts'
 import { listBackups } from '../state/backups.ts'
 import { type CopySummary, listCopies, summarizeCopy } from '../state/copies.ts'
 import { type Deploy, hasChanged, touchedReleases } from '../state/ledger/deploy.ts'
-import type { SparedObject } from '../state/ledger/format.ts'
+import type { Ledger, SparedObject } from '../state/ledger/format.ts'
 import { areAllOfOneHelmfile } from '../state/ledger/history.ts'
 import { markInterrupted, type RunRecord } from '../state/ledger/run-record.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
 import { isHelmfileKey } from '../state/ledger/task-key.ts'
-import { readLease } from '../state/lock/lease.ts'
+import { type Lease, readLease } from '../state/lock/lease.ts'
 import { DEFAULT_CONCURRENCY, type Session, type SessionConfig } from '../state/session.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { listOf } from '../util/text.ts'
@@ -66,13 +66,14 @@ export async function readProjectStatus(
 
 async function readStatus(session: Session, modules: Modules): Promise<Status> {
   const { kube, stateNamespace } = session
-  const lease = await readLease(kube, stateNamespace)
-  const { ledger } = await readJournal(session)
+  const [{ lease, ledger }, backups] = await Promise.all([
+    readLockAndLedger(session),
+    unlessForbidden(listBackups(kube, stateNamespace)),
+  ])
   const { version, runs, paused, partial, spared } = ledger
   const deploys = ledger.deploys.filter(hasChanged)
   const [newest] = areAllOfOneHelmfile(ledger, deploys) ? deploys : []
   const { upgrades } = modulesFor(modules, ledger)
-  const backups = await unlessForbidden(listBackups(kube, stateNamespace))
   const copies = await pLimit(session.readConcurrency).map(ledger.copyNamespaces, (it) =>
     unlessForbidden(listCopies(kube, it)),
   )
@@ -103,6 +104,12 @@ async function readStatus(session: Session, modules: Modules): Promise<Status> {
       releases: touchedReleases(it),
     })),
   }
+}
+
+/** Reads the lock first, or a run that ends between the two reads would seem to have been cut off. */
+async function readLockAndLedger(session: Session): Promise<{ lease: Lease | undefined; ledger: Ledger }> {
+  const lease = await readLease(session.kube, session.stateNamespace)
+  return { lease, ledger: (await readJournal(session)).ledger }
 }
 
 function outlineOf({ from, to, state, runs }: Deploy): NonNullable<Status['rollback']> {

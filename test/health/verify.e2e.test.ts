@@ -1,7 +1,10 @@
 import { describe, expect, test } from 'vitest'
+import { sleep } from '../../src/util/time.ts'
+import { startFaultProxy } from '../support/fault-proxy.ts'
 import {
   claim,
   configMap,
+  coreObject,
   failingHook,
   hook,
   job,
@@ -167,6 +170,47 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     const { exitCode, stdout } = await run
     expect(exitCode).toBe(1)
     expect(statusesOf(JSON.parse(stdout))).toEqual({ 'Deployment/web': 'failed' })
+  })
+
+  test('counts the time in which Helm waited for a hook towards the quiet period', async () => {
+    const scene = await newScene()
+    await installed(scene, [web('1')])
+    const finishHook = await scene.cluster.failPods('app:migration', 'NotReady')
+    scene.chart('app', [web('2'), hook(running(job('migration'), 'migration'), 'post-upgrade')])
+    const run = scene.run('apply --verify --settle 3s')
+    await eventually(async () => (await imagesOf(scene)).sort()).toEqual(['app:2', 'app:migration'])
+    await sleep(8000)
+    await finishHook()
+    const { stdout, stderr } = await run
+    expect(stdout + stderr).toContain('Verifying the health')
+    expect(stdout + stderr).not.toContain('has to hold')
+
+    scene.chart('app', [web('3')])
+    const next = await scene.run('apply --verify --settle 10s')
+    expect(next.stdout + next.stderr).toContain('has to hold')
+  })
+
+  test('reads the Pods of many workloads in one list, or by selector where that list is refused or crowded', async () => {
+    const scene = await newScene()
+    await installed(scene, [web('1', {}, 'one'), web('1', {}, 'two'), web('slow', {}, 'three')])
+    await Promise.all(['one', 'two'].map((name) => available(scene, `deployment/${name}`)))
+    const listsOfVerify = async (choose = undefined) => {
+      const proxy = await startFaultProxy(scene, choose)
+      const report = await scene.json(`verify --verify-timeout 1s ${proxy.flag}`, 2).finally(proxy.stop)
+      expect(statusesOf(report)).toEqual({
+        'Deployment/one': 'healthy',
+        'Deployment/two': 'healthy',
+        'Deployment/three': 'progressing',
+      })
+      expect(messageOf(report, 'three')).toContain('Pod three-')
+      return new Set(proxy.seen.map(({ url }) => url).filter((url) => url.includes('/pods?'))).size
+    }
+    expect(await listsOfVerify()).toBe(1)
+    expect(await listsOfVerify(({ url }) => (/pods\?limit/.test(url) ? '403' : undefined))).toBe(4)
+    const stranger = (index) =>
+      coreObject('Pod', `a-${index}`, { containers: [{ name: 'app', image: 'app:1' }] })
+    await scene.apply(Array.from({ length: 140 }, (_, index) => stranger(index)))
+    expect(await listsOfVerify()).toBe(4)
   })
 
   test('records no version while it is unhealthy, however often it is retried, and then deploys the fix', async () => {

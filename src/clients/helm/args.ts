@@ -47,6 +47,10 @@ export function parseHelmArgs(args: string[]): HelmArgs {
   }
 }
 
+export function formatHelmArgs({ globals, verb, release, chart, flags }: HelmArgs): string[] {
+  return [...globals, verb, release, chart, ...flags.map(formatFlag)]
+}
+
 /** Inserts flags where helmfile puts `--sync-args`: before the release's own values, which therefore win. */
 export function withSyncFlags(args: string[], syncFlags: HelmFlag[]): string[] {
   const { at = args.length } =

@@ -17,6 +17,7 @@ import {
   withHelmWrapper,
 } from '../../clients/helm/wrapper/server.ts'
 import { HELM_GRACE_MS, toHelmfileError } from '../../clients/helmfile/cli.ts'
+import { BatchReader } from '../../clients/kube/batch-reader.ts'
 import { withPinnedEnv } from '../../clients/kube/child-env.ts'
 import { compare } from '../../objects/compare.ts'
 import { isPolicyHeldBy, REMEDY_MANAGER, STEP_MANAGER } from '../../objects/fields/managers.ts'
@@ -166,11 +167,16 @@ export async function returnAdoptedObjects(session: Session, deploy: Deploy): Pr
       .filter(({ metadata }) => !isKeptByUpgrade(metadata))
       .map((it) => keyOf(placedId(discovery, it, touched.namespace)))
   })
-  await limit.map(new Set([...restored.flat(), ...Object.keys(deploy.adopted)]), async (key) => {
-    const id = idFromKey(key)
-    const [resource] = discovery.versionsOf(id)
-    const live = resource && (await kube.getMetadata(resource, id))
-    if (!resource || !live) return
+  const reader = new BatchReader(session)
+  const found = await Promise.all(
+    [...new Set([...restored.flat(), ...Object.keys(deploy.adopted)])].map(async (key) => {
+      const id = idFromKey(key)
+      const [resource] = discovery.versionsOf(id)
+      const live = resource && (await reader.getMetadata(resource, id))
+      return resource && live ? [{ key, id, resource, live }] : []
+    }),
+  )
+  await limit.map(found.flat(), async ({ key, id, resource, live }) => {
     const owner = deploy.adopted[key]
     const holder = helmOwner(live)
     const isHeld = async (): Promise<boolean> =>

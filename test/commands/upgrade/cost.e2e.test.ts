@@ -102,10 +102,10 @@ test.for(['helm', 'helm3'])('a render by %s asks the server for its lookups alon
   const found = '(lookup "v1" "ConfigMap" .Release.Namespace "source").data.v'
   scene.chart('app', [...many('new', 20), showing('first', found), showing('second', found)])
   scene.helmfile([{ name: 'app' }])
-  const { report, all } = await requestsOf(scene, `plan --diff --helm-binary ${helm}`)
+  const { report, all, own } = await requestsOf(scene, `plan --diff --helm-binary ${helm}`)
   expect(JSON.stringify(report.changes.filter(({ name }) => name === 'second'))).toContain('found')
   expect(all.filter((it) => /^GET .*\/configmaps\/(new|source)/.test(it))).toHaveLength(1)
-  expect(all.filter((it) => /^GET \/(apis|version)(\?|$)/.test(it))).toHaveLength(2)
+  expect(own.filter((it) => /^GET \/(apis|version)(\?|$)/.test(it))).toHaveLength(2)
 })
 
 test('a chart in a repository is fetched once for a plan', async ({ onTestFinished }) => {

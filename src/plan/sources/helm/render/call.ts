@@ -1,4 +1,5 @@
 import { copyFileSync, mkdtempSync, readdirSync, statSync } from 'node:fs'
+import { availableParallelism } from 'node:os'
 import { basename, join, resolve } from 'node:path'
 import { asUpgrade, type HelmArgs, pullArgs, withLocalChart } from '../../../../clients/helm/args.ts'
 import { runReadOnlyHelm } from '../../../../clients/helm/binary.ts'
@@ -11,43 +12,61 @@ import { withPinnedEnv } from '../../../../clients/kube/child-env.ts'
 import type { SecretPaths } from '../../../../objects/secrets/secret-paths.ts'
 import { hasHiddenInputs } from './inputs.ts'
 
-/** The `helm upgrade` that the sync will run for a release, with its own copies of what helmfile has made for it. */
-export interface RenderCall {
-  release: DeclaredRelease
-  upgrade: HelmArgs
-  cwd: string
+/** A call of Helm with its own copies of what helmfile has made for it. */
+export interface OwnCall {
+  args: HelmArgs
   /** The chart's folder or archive, or undefined if it could not be fetched. */
   chartPath: string | undefined
   /** Nothing that helmfile does from now on can change the render, so helmfile need not wait for it. */
   isDetached: boolean
+}
+
+/** The `helm upgrade` that the sync will run for a release. */
+export interface RenderCall extends Omit<OwnCall, 'args'> {
+  release: DeclaredRelease
+  upgrade: HelmArgs
+  cwd: string
   /** The paths of the release's secret values. */
   secretPaths?: SecretPaths
 }
 
-/** Turns helmfile's call of the diff plugin into a render. It keeps the values and a fetched chart in `scratch`. */
+// More renders at once do not pay, since each Helm takes over 100 MiB and more than a core.
+export const RENDERS_AT_ONCE = Math.min(availableParallelism(), 4)
+
+/** Turns helmfile's call of the diff plugin into the sync's call of Helm. */
+export function upgradeFor(project: Project, release: DeclaredRelease, diff: HelmArgs): HelmArgs {
+  const { syncArgs, templateArgs } = release.file
+  const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
+  return asUpgrade(diff, syncFlags, parseHelmfileArgs(templateArgs).flags)
+}
+
+/** Keeps a call's values, and its chart if that has to be fetched, in `scratch`. */
 export async function takeOverCall(
   project: Project,
   release: DeclaredRelease,
-  { diff, cwd }: { diff: HelmArgs; cwd: string },
-  { scratch, signal }: { scratch: string; signal: AbortSignal | undefined },
-): Promise<RenderCall> {
+  call: HelmArgs,
+  { cwd, scratch, signal }: { cwd: string; scratch: string; signal: AbortSignal | undefined },
+): Promise<OwnCall> {
   const folder = mkdtempSync(join(scratch, 'call-'))
-  const flags = diff.flags.map((flag, index) => withCopiedValues(flag, cwd, folder, index))
-  const { syncArgs, templateArgs } = release.file
-  const syncFlags = [...release.signatureFlags, ...syncFlagsFor(project, syncArgs)]
-  const upgrade = asUpgrade({ ...diff, flags }, syncFlags, parseHelmfileArgs(templateArgs).flags)
-  const isSelfContained = !hasHiddenInputs(upgrade.flags)
+  const args = { ...call, flags: call.flags.map((flag, index) => withCopiedValues(flag, cwd, folder, index)) }
+  const mayOverlap = !hasHiddenInputs(args.flags) && !needsTurns(project)
 
-  const local = resolve(cwd, upgrade.chart)
-  if (statSync(local, { throwIfNoEntry: false })) {
-    const isDetached = isSelfContained && staysAsItIs(project, release, local)
-    return { release, upgrade, cwd, chartPath: local, isDetached }
-  }
-  const chartPath = await pullChart(project, upgrade, { cwd, folder, signal })
+  const local = resolve(cwd, args.chart)
+  if (statSync(local, { throwIfNoEntry: false }))
+    return { args, chartPath: local, isDetached: mayOverlap && staysAsItIs(project, release, local) }
+  const chartPath = await pullChart(project, args, { cwd, folder, signal })
   // Helm has to fetch a signed chart itself to verify it, and is left to explain why one cannot be fetched.
-  return chartPath && !isFlagOn(upgrade.flags, '--verify')
-    ? { release, upgrade: withLocalChart(upgrade, chartPath), cwd, chartPath, isDetached: isSelfContained }
-    : { release, upgrade, cwd, chartPath, isDetached: false }
+  return chartPath && !isFlagOn(args.flags, '--verify')
+    ? { args: withLocalChart(args, chartPath), chartPath, isDetached: mayOverlap }
+    : { args, chartPath, isDetached: false }
+}
+
+/** Renders go one at a time if hooks run around them, or if `suppressDiff` would hide the order of the releases. */
+export function needsTurns({ releases }: Project): boolean {
+  return releases.some(
+    ({ hooks, suppressesDiff }) =>
+      suppressesDiff || hooks.some(({ event }) => event === 'prepare' || event === 'cleanup'),
+  )
 }
 
 /** helmfile deletes the values files that it has written as soon as Helm has ended. */
@@ -70,12 +89,12 @@ function staysAsItIs({ releases }: Project, release: DeclaredRelease, path: stri
 /** Fetches a chart for each plan, since a repository's files may change under one version. */
 async function pullChart(
   { helm, invocation }: Project,
-  upgrade: HelmArgs,
+  args: HelmArgs,
   { cwd, folder, signal }: { cwd: string; folder: string; signal: AbortSignal | undefined },
 ): Promise<string | undefined> {
   const destination = mkdtempSync(join(folder, 'chart-'))
   const { exitCode } = await withPinnedEnv(invocation.context, invocation.env, (env) =>
-    runReadOnlyHelm(helm.binary, pullArgs(upgrade, destination), { env, cwd, signal }),
+    runReadOnlyHelm(helm.binary, pullArgs(args, destination), { env, cwd, signal }),
   )
   const archive = readdirSync(destination).find((name) => !name.endsWith('.prov'))
   return exitCode === 0 && archive ? join(destination, archive) : undefined

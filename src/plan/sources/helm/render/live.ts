@@ -10,7 +10,7 @@ import { lazy } from '../../../../util/lazy.ts'
 import { withPrivateFolder } from '../../../../util/temporary.ts'
 import { awaitAll } from '../../../../util/time.ts'
 import { addSecretValues } from '../secret-values.ts'
-import { type RenderCall, takeOverCall } from './call.ts'
+import { needsTurns, type RenderCall, takeOverCall, upgradeFor } from './call.ts'
 import { withDiffPlugin } from './diff-plugin.ts'
 import type { Render } from './output.ts'
 import { type ClusterState, type PassOptions, RenderPass } from './pass.ts'
@@ -83,11 +83,10 @@ async function runPass(
   const openPass = lazy(async () => new RenderPass(session, project, await cluster, options))
   const called: DeclaredRelease[] = []
   const detached = new Map<RenderCall, Promise<void>>()
-  const takesTurns = needsTurns(project)
 
   const render = async (call: RenderCall): Promise<void> => {
     const rendered = openPass().then((pass) => pass.render(call))
-    if (takesTurns || !call.isDetached) return rendered
+    if (!call.isDetached) return rendered
     detached.set(call, rendered)
     // A failure is thrown once helmfile has ended.
     rendered.catch(() => {})
@@ -106,11 +105,14 @@ async function runPass(
     }
     if (!release) throw unplannedReleaseError(diff)
     if (only && !only.includes(release)) return { exitCode: 0 }
-    const signal = session.kube.signal
-    await render({
-      ...(await takeOverCall(project, release, { diff, cwd }, { scratch, signal })),
-      secretPaths,
-    })
+    const place = { cwd, scratch, signal: session.kube.signal }
+    const { args: upgrade, ...own } = await takeOverCall(
+      project,
+      release,
+      upgradeFor(project, release, diff),
+      place,
+    )
+    await render({ ...own, release, upgrade, cwd, secretPaths })
     return { exitCode: 0, stdout: orderMarker(release) }
   }
 
@@ -120,7 +122,7 @@ async function runPass(
   const pass = await openPass()
   const renders = [...pass.renders.values()]
   const placeOf = ({ release }: Render): number => output.indexOf(orderMarker(release))
-  if (!takesTurns && !only) renders.sort((one, other) => placeOf(one) - placeOf(other))
+  if (!needsTurns(project) && !only) renders.sort((one, other) => placeOf(one) - placeOf(other))
   return { renders, outdated: pass.outdated(renders), detached: [...detached.keys()] }
 }
 
@@ -163,12 +165,4 @@ function declineAllPrompts({ releases }: Project): string {
  */
 function orderMarker(release: DeclaredRelease): string {
   return `shipstep rendered ${namespacedName(release)} of ${release.file.path};`
-}
-
-/** Renders go one at a time if hooks run around them, or if `suppressDiff` would hide a release's marker. */
-function needsTurns({ releases }: Project): boolean {
-  return releases.some(
-    ({ hooks, suppressesDiff }) =>
-      suppressesDiff || hooks.some(({ event }) => event === 'prepare' || event === 'cleanup'),
-  )
 }

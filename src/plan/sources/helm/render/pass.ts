@@ -1,4 +1,3 @@
-import { availableParallelism } from 'node:os'
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import type { ReleaseHistory } from '../../../../clients/helm/records.ts'
@@ -12,7 +11,7 @@ import type { ChildResult } from '../../../../util/child.ts'
 import { awaitAll } from '../../../../util/time.ts'
 import { isStuck } from '../release.ts'
 import type { RenderCache } from './cache.ts'
-import type { RenderCall } from './call.ts'
+import { RENDERS_AT_ONCE, type RenderCall } from './call.ts'
 import { readChartFiles } from './chart-files.ts'
 import { ignoresClock } from './clock-probe.ts'
 import { hasHiddenInputs, hashHelmCall, repeatLookups, withKinds } from './inputs.ts'
@@ -41,9 +40,6 @@ export interface PassOptions {
   isLater?: boolean
 }
 
-// More renders at once do not pay, since each Helm takes over 100 MiB and more than a core.
-const MOST_AT_ONCE = 4
-
 /** The renders of one run of helmfile. */
 export class RenderPass {
   readonly renders: Map<DeclaredRelease, Render>
@@ -53,7 +49,7 @@ export class RenderPass {
   readonly #options: PassOptions
   /** The kinds that each call of Helm was shown. */
   readonly #shown: { release: DeclaredRelease; kinds: KindChanges; isForPatches: boolean }[] = []
-  readonly #helms = pLimit(Math.min(availableParallelism(), MOST_AT_ONCE))
+  readonly #helms = pLimit(RENDERS_AT_ONCE)
   // Post-renderers take turns, since many write to a file of a fixed name.
   readonly #postRenderers = pLimit(1)
 

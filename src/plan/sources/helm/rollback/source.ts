@@ -1,4 +1,4 @@
-import pLimit from 'p-limit'
+import { BatchReader } from '../../../../clients/kube/batch-reader.ts'
 import type { Discovery } from '../../../../clients/kube/discovery.ts'
 import { isPolicyHeldBy, REMEDY_MANAGER } from '../../../../objects/fields/managers.ts'
 import {
@@ -15,6 +15,7 @@ import { type Deploy, isTouched } from '../../../../state/ledger/deploy.ts'
 import type { SecretSourcesByRelease } from '../../../../state/ledger/secret-sources.ts'
 import type { Session } from '../../../../state/session.ts'
 import { without } from '../../../../util/lists.ts'
+import { awaitAll } from '../../../../util/time.ts'
 import { placedId } from '../../../diff/placement.ts'
 import { type Change, canBeKept, changeBetween, isDeleted } from '../../../model/change.ts'
 import { previousManifest } from '../../../model/unit.ts'
@@ -35,8 +36,7 @@ export function rollbackSource(
   return {
     records: deploy.releases,
     async load() {
-      const helm = await readOwnHelm(session)
-      const discovery = await kube.discover()
+      const [helm, discovery] = await awaitAll([readOwnHelm(session), kube.discover()])
       const { drafts, findings, revisions, sets, exposed } = await readRollbackTargets(
         session,
         deploy,
@@ -155,15 +155,18 @@ function withoutOwnPolicy(change: Change): Change {
 
 /** Finds those of the objects that do not exist. A Job or a Pod may have ended and gone by itself. */
 async function readMissing(
-  { kube, readConcurrency }: Session,
+  session: Session,
   discovery: Discovery,
   objects: RollbackTargets['exposed'],
 ): Promise<{ release: string; id: ObjectId }[]> {
-  const missing = await pLimit(readConcurrency).map(objects, async ({ release, manifest }) => {
-    const id = placedId(discovery, manifest, release.namespace)
-    const [resource] = discovery.versionsOf(id)
-    const isThere = !resource || isKind(id, JOBS, PODS) || (await kube.getMetadata(resource, id))
-    return isThere ? [] : [{ release: namespacedName(release), id }]
-  })
+  const reader = new BatchReader(session)
+  const missing = await Promise.all(
+    objects.map(async ({ release, manifest }) => {
+      const id = placedId(discovery, manifest, release.namespace)
+      const [resource] = discovery.versionsOf(id)
+      const isThere = !resource || isKind(id, JOBS, PODS) || (await reader.getMetadata(resource, id))
+      return isThere ? [] : [{ release: namespacedName(release), id }]
+    }),
+  )
   return missing.flat()
 }

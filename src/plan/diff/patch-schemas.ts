@@ -1,6 +1,8 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
+import type { PinnedContext } from '../../clients/kube/kubeconfig.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import type { PatchSchema } from '../../objects/strategic-patch.ts'
+import { cached } from '../../util/lazy.ts'
 
 interface Node {
   $ref?: string
@@ -15,17 +17,29 @@ interface Node {
 
 type Schemas = Record<string, Node>
 
-const fetched = new WeakMap<KubeClient, Map<string, Promise<{ components: { schemas: Schemas } }>>>()
+// Keyed by the context, which all the clients of one connection share.
+const fetched = new WeakMap<PinnedContext, Map<string, Promise<Schemas>>>()
 
-/** Reads a kind's patch strategies from the server's OpenAPI. The document of each API version is fetched once. */
-export async function readPatchSchema(
-  kube: KubeClient,
-  { group, apiVersion, kind }: Resource,
-): Promise<PatchSchema> {
+/** Fetches the OpenAPI document of an API version once, since it may have megabytes. */
+function readSchemas(kube: KubeClient, { group, apiVersion }: Resource): Promise<Schemas> {
+  const documents = fetched.get(kube.context) ?? new Map<string, Promise<Schemas>>()
+  fetched.set(kube.context, documents)
   const path = `/openapi/v3/${group ? 'apis' : 'api'}/${apiVersion}`
-  const document = fetched.get(kube)?.get(path) ?? kube.request({ method: 'GET', path })
-  fetched.set(kube, (fetched.get(kube) ?? new Map()).set(path, document))
-  const { schemas } = (await document).components
+  return cached(documents, path, () =>
+    kube.request<{ components: { schemas: Schemas } }>({ method: 'GET', path }).then(
+      ({ components }) => components.schemas,
+      (error: unknown) => {
+        documents.delete(path)
+        throw error
+      },
+    ),
+  )
+}
+
+/** Reads a kind's patch strategies from the server's OpenAPI. */
+export async function readPatchSchema(kube: KubeClient, resource: Resource): Promise<PatchSchema> {
+  const { group, kind } = resource
+  const schemas = await readSchemas(kube, resource)
   const isRoot = (node: Node): boolean =>
     node['x-kubernetes-group-version-kind']?.some((it) => it.group === group && it.kind === kind) ?? false
   return schemaAt(schemas, Object.values(schemas).find(isRoot))

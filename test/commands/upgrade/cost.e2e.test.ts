@@ -130,6 +130,7 @@ test.for(['helm', 'helm3'])('the gate adds no request to the updates of %s', asy
   const { own } = await requestsOf(scene, 'apply')
   expect((await scene.get('cm/settings-9')).data).toEqual({ v: '2' })
   expect(own.filter((it) => /^GET .*\/settings-/.test(it))).toEqual([])
+  expect(own.filter((it) => it.includes('/openapi/'))).toHaveLength(helm === 'helm3' ? 1 : 0)
 })
 
 test.for([

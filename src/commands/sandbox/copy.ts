@@ -45,14 +45,14 @@ const KINDS_WITH_SERVER_STATUS = ['APIService', 'FlowSchema', 'PriorityLevelConf
 
 /** Streams every object of the live cluster into etcd, a page at a time. It only reads the cluster. */
 export async function copyCluster(
-  { kube, log, stateNamespace }: Session,
+  { kube, log, stateNamespace, concurrency }: Session,
   etcd: Etcd,
   isolation: SandboxIsolation,
 ): Promise<ClusterCopy> {
   const { resources, aggregated, gaps } = await readKindsToCopy(kube)
   const copy: ClusterCopy = { objects: 0, gaps, aggregated, flags: [], kinds: [] }
   const addresses: string[] = []
-  await pLimit(2).map(resources, async ({ resource, isCustom }) => {
+  await pLimit(concurrency).map(resources, async ({ resource, isCustom }) => {
     const kind = { resource, prefix: storagePrefix(resource, isCustom), digests: new Map<string, string>() }
     try {
       for await (const items of listPages<LiveObject>(kube, resource, { parse: parseExactly })) {

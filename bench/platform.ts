@@ -50,12 +50,15 @@ function onOldPlatform<T>(
 export async function benchUpgrade(): Promise<Figure[]> {
   const figures: Figure[] = []
   for (const network of NETWORKS) {
-    const { up, plain } = await repeat(3, async (timed) => ({
+    const { up, plain, inOrder } = await repeat(3, async (timed) => ({
       up: await onOldPlatform(network, (run) =>
         timed('up', run(shipstep(`up ${UPGRADE} --sync-concurrency 0`))),
       ),
       plain: await onOldPlatform(network, async (run, cwd) =>
         timed('kubectl and helmfile sync', run(await plainUpgrade(run, cwd))),
+      ),
+      inOrder: await onOldPlatform(network, async (run, cwd) =>
+        timed('the same in order', run(await plainUpgrade(run, cwd, '--sequential-helmfiles'))),
       ),
     }))
     deepStrictEqual(reportOf(up).outcome, 'succeeded')
@@ -67,6 +70,7 @@ export async function benchUpgrade(): Promise<Figure[]> {
         up,
         plain,
       ),
+      ratio(`${network}: up / the same with --sequential-helmfiles`, undefined, 'wall', up, inOrder),
       { measure: `${network}: MiB for up`, value: up.mebibytes, target: MOST_MEBIBYTES.up, detail: '' },
       {
         measure: `${network}: MiB for its largest wrapper`,
@@ -103,7 +107,11 @@ export async function benchRehearsal(): Promise<Figure[]> {
 }
 
 /** The same upgrade by plain means. */
-async function plainUpgrade(run: (command: string[]) => Promise<Cost>, cwd: string): Promise<string[]> {
+async function plainUpgrade(
+  run: (command: string[]) => Promise<Cost>,
+  cwd: string,
+  flag = '',
+): Promise<string[]> {
   const { stdout } = await run(['helmfile', '-e', 'prod', 'build'])
   const states = parseAllDocuments(stdout).map(
     (it) => it.toJS() as { releases?: { chart: string }[]; helmDefaults?: { syncArgs?: string[] } },
@@ -119,8 +127,7 @@ async function plainUpgrade(run: (command: string[]) => Promise<Cost>, cwd: stri
     '--server-side=true',
     '--force-conflicts',
   ].join(' ')
-  const script =
-    'kubectl apply --server-side --force-conflicts "$@" && helmfile -e prod sync --sync-args "$0"'
+  const script = `kubectl apply --server-side --force-conflicts "$@" && helmfile -e prod ${flag} sync --sync-args "$0"`
   return ['sh', '-c', script, syncArgs, ...files.map((file) => `--filename=${file}`)]
 }
 

@@ -125,6 +125,15 @@ async function edit(scene, [name, { template, value, file, source, byHand, delet
     )
 }
 
+/** Leaves out of a report how the cluster was reached, which its printed commands repeat. */
+const withoutConnection = (report) =>
+  JSON.parse(
+    JSON.stringify({ ...report, cluster: null, sync: { ...report.sync, commands: null } }).replaceAll(
+      / --kubeconfig=\S+/g,
+      '',
+    ),
+  )
+
 const SEED = Number(process.env.SEED ?? 1)
 const seeds = Array.from({ length: Number(process.env.SEEDS ?? 2) }, (_, index) => SEED + index)
 
@@ -159,11 +168,7 @@ describe.concurrent('after random edits to charts, values and the cluster', () =
           quick.json(`plan --changed-only --diff ${flags}${more}`),
         ),
       )
-      expect({ ...proven, cluster: null, sync: { ...proven.sync, commands: null } }).toEqual({
-        ...rendered,
-        cluster: null,
-        sync: { ...rendered.sync, commands: null },
-      })
+      expect(withoutConnection(proven)).toEqual(withoutConnection(rendered))
       await Promise.all([
         quick.run(`apply --no-verify ${flags}`),
         plain.run(`apply ${flags} --state-namespace ${plain.state}-${round}`),

@@ -28,9 +28,11 @@ interface ChartFile {
 const STRING = /(?<!\\)"(?:[^"\\\n]|\\.){0,2000}"|`[^`]*`/g
 // Matches a template comment or action, whose strings may hold braces.
 const ACTION = new RegExp(String.raw`\{\{-? ?/\*[^}]*?\*/|\{\{(?:${STRING.source}|[^}]|\}(?!\}))*`, 'g')
-const LOCK_FILE = /^(([^/]+\/)?(charts\/[^/]+\/)*)Chart\.lock$/
-// These are never rendered into an object.
-const IS_PROSE = /(^|\/)(README[^/]*|CHANGELOG[^/]*|templates\/NOTES\.txt)$/
+const LOCK_FILE = /^(charts\/[^/]+\/)*Chart\.lock$/
+const PACKED_SUBCHART = /^(charts\/[^/]+\/)*charts\/[^/]+\.tgz$/
+// Helm renders the notes into no object, and documents only for a template that reads them through `.Files`.
+const NOTES = /(^|\/)templates\/NOTES\.txt$/
+const DOCUMENT = /^(charts\/[^/]+\/)*(README|CHANGELOG)[^/]*$/
 const COMMENT = /^\{\{-? ?\/\*[^}]*\*\/$/
 // The date functions use the present time for any argument that is no date. `randInt` is listed since two renders may
 // well give the same number.
@@ -43,7 +45,6 @@ export async function readChartFiles(path: string): Promise<ChartFiles | undefin
   const { default: glob } = await import('fast-glob')
   const all = new Map<string, Buffer>()
   const hash = createHash('sha256')
-  const found: Nondeterminism[] = []
   try {
     const names = statSync(path).isDirectory()
       ? glob.sync('**', { cwd: path, dot: true, ignore: ['.git'] })
@@ -53,15 +54,27 @@ export async function readChartFiles(path: string): Promise<ChartFiles | undefin
       .flatMap((it) => filesThatCount(it, readFileSync(join(path, it))))) {
       hash.update(`${name}\0${bytes.length}\0`).update(bytes)
       all.set(name, bytes)
-      if (!IS_PROSE.test(name)) found.push(nondeterminismOf(unzipped(bytes) ?? bytes))
     }
+    const isIncomplete = [...all.keys()].some(
+      (it) => PACKED_SUBCHART.test(it) || /PaxHeaders|@LongLink/.test(it),
+    )
+    return { digest: hash.digest('hex'), all, isIncomplete, ...nondeterminismOfChart(all) }
   } catch {
     return undefined
   }
-  const names = [...all.keys()]
-  if (names.some((it) => it.endsWith('.tgz'))) found.push({ onTimeOrChance: true, onRevision: true })
-  const isIncomplete = names.some((it) => /\.tgz$|PaxHeaders|@LongLink/.test(it))
-  return { digest: hash.digest('hex'), all, isIncomplete, ...mergeNondeterminism(found) }
+}
+
+function nondeterminismOfChart(files: Map<string, Buffer>): Nondeterminism {
+  const readsFiles = [...files].some(([name, bytes]) => !DOCUMENT.test(name) && bytes.includes('.Files'))
+  return mergeNondeterminism(
+    [...files]
+      .filter(([name]) => !NOTES.test(name) && (readsFiles || !DOCUMENT.test(name)))
+      .map(([name, bytes]) =>
+        PACKED_SUBCHART.test(name)
+          ? { onTimeOrChance: true, onRevision: true }
+          : nondeterminismOf(unzipped(bytes) ?? bytes),
+      ),
+  )
 }
 
 function unzipped(bytes: Buffer): Buffer | undefined {
@@ -72,7 +85,7 @@ function unzipped(bytes: Buffer): Buffer | undefined {
 
 /** Unpacks a packaged chart in its place. That and a lock file have the time at which they were built, which no render sees. */
 function filesThatCount(name: string, bytes: Buffer): ChartFile[] {
-  const archive = /^$|^((.*\/)?charts\/)?[^/]+\.tgz$/.test(name) ? unzipped(bytes) : undefined
+  const archive = !name || PACKED_SUBCHART.test(name) ? unzipped(bytes) : undefined
   const inPlace = (file: ChartFile): ChartFile => ({
     ...file,
     name: name ? join(dirname(name), file.name) : file.name.slice(file.name.indexOf('/') + 1),

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { createHash, randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { resolve } from 'node:path'
@@ -97,11 +97,25 @@ export async function performLookup(
   const reply = await orApiError(
     kube.send({ method: 'GET', path, query: Object.fromEntries(searchParams) }, (body) => body),
   )
-  const digest = reply instanceof ApiError ? String(reply.status) : digestOfReply(reply)
-  // If the object changes during the render, record a value that no later read can match.
-  reads.set(url, (reads.get(url) ?? digest) === digest ? digest : 'changed')
-  if (!(reply instanceof ApiError) && isSecretLookup(url)) secrets.addFrom(secretsIn(reply))
+  const isFound = !(reply instanceof ApiError)
+  const digest = isFound ? digestOfReply(reply) : String(reply.status)
+  const found = isFound && isSecretLookup(url) ? secretsIn(reply) : []
+  if (found.length > 0) secrets.addFrom(found)
+  // No later read may match a reply that changed during the render, or one with a template for `tpl` that reads the clock.
+  const isRepeatable =
+    (reads.get(url) ?? digest) === digest && !(isFound && holdsUnsteadyTemplate(reply, found))
+  reads.set(url, isRepeatable ? digest : randomUUID())
   return reply
+}
+
+function holdsUnsteadyTemplate(reply: Body, secrets: Manifest[]): boolean {
+  const decoded = secrets.flatMap(({ data }) =>
+    Object.values(data ?? {}).map((it) => Buffer.from(String(it), 'base64')),
+  )
+  const { onTimeOrChance, onRevision } = mergeNondeterminism(
+    [reply.buffer(), ...decoded].map(nondeterminismOf),
+  )
+  return onTimeOrChance || onRevision
 }
 
 export function isSecretLookup(url: string): boolean {

@@ -26,6 +26,7 @@ async function rendersOf(scene, args, exitCode = 0, options = {}) {
 test('a plan renders only what it cannot prove unchanged, from any checkout', async () => {
   const scene = await newScene()
   await scene.apply(secret('source', { v: 'looked-up-secret' }))
+  await scene.apply(secret('template', { v: '{{ now | date "2006" }}' }))
   const charts = {
     calm: [deployment('calm'), secret('calm', { password: 'a-guessable-one' })],
     files: [showing('files', '.Files.Get "file"')],
@@ -33,6 +34,9 @@ test('a plan renders only what it cannot prove unchanged, from any checkout', as
     lookup: [showing('lookup', '(lookup "v1" "Secret" .Release.Namespace "source").data.v | sha1sum')],
     upgraded: [configMap('upgraded')],
     year: [showing('year', 'now | date "2006"')],
+    stored: [
+      showing('stored', 'tpl ((lookup "v1" "Secret" .Release.Namespace "template").data.v | b64dec) .'),
+    ],
     revision: [showing('revision', 'gt .Release.Revision 2')],
     random: [showing('random', 'randAlphaNum 12')],
   }
@@ -54,6 +58,7 @@ test('a plan renders only what it cannot prove unchanged, from any checkout', as
   expect(await rendersOf(scene, plan, 0, { cwd: `${scene.folder}-fresh` })).toEqual([
     'random',
     'revision',
+    'stored',
     'year',
   ])
   expect(await scene.snapshot()).toEqual(untouched)

@@ -172,12 +172,19 @@ export class RunHealth {
     for (const release of others) this.#releases.add(namespacedName(release))
     this.follow(await this.#readTargets(others))
     if (session.rehearsal) return this.#rehearse()
+    if (work.verifies && work.sync && this.#releases.size === 0 && this.#isIdle())
+      return { status: 'skipped', note: 'Nothing was deployed. `shipstep verify` judges what is there' }
     return void (await (work.verifies ? this.#verify(run) : this.readOnce()))
+  }
+
+  /** Whether this run has changed nothing, and is no retry of one that did. */
+  #isIdle(): boolean {
+    const { events, deploy } = this.#journal
+    return deploy?.runs.length === 1 && isIdleIn(events) && helmCallsIn(events).size === 0
   }
 
   async #verify({ work, unplanned, verifyLimits, planning }: Verified): Promise<void> {
     const session = this.#session
-    const { events, deploy } = this.#journal
     const releases = [...this.#releases]
     const start = performance.now()
     session.log.info(
@@ -191,13 +198,11 @@ export class RunHealth {
     const acceptancesOf = (it: Assessment): Finding[] =>
       withWaivers([findingOf(it)], waivers, discovery).filter(({ cover }) => cover)
     const counts = (it: Assessment): boolean => !isOldDamage(it) && acceptancesOf(it).length === 0
-    // Skip the quiet period if this run changed nothing, and is no retry of one that did.
-    const isIdle = deploy?.runs.length === 1 && isIdleIn(events) && helmCallsIn(events).size === 0
     const verification = await verify(
       session,
       // What something else was to deploy has to be there.
       async () => readUndeployed(session, work.undoes ? [] : unplanned, await this.#readSnapshot(true)),
-      isIdle ? { ...verifyLimits, settleMs: 0 } : { ...verifyLimits, idleForMs },
+      this.#isIdle() ? { ...verifyLimits, settleMs: 0 } : { ...verifyLimits, idleForMs },
       counts,
     )
     const hasPassed = verification.verdict === 'passed'

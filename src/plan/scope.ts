@@ -1,4 +1,4 @@
-import { isCrd } from '../objects/kinds.ts'
+import { isCrd, isSecret } from '../objects/kinds.ts'
 import { keyOf, namespacedName, type ObjectId } from '../objects/object.ts'
 import type { Cluster } from './cluster.ts'
 import { isAsRendered } from './diff/predict.ts'
@@ -85,7 +85,10 @@ export async function readScope(
   return { loaded, paired, releases, untouched: { read: listsDrift ? read : [], unread } }
 }
 
-/** Tells which objects have to be read if the `idle` releases are skipped. Their `crds/` still decide whether they may be. */
+/**
+ * Tells which objects have to be read if the `idle` releases are skipped. Their `crds/` still decide whether they may
+ * be, and their Secrets' values have to be masked in the changes of other releases.
+ */
 function objectsToRead(
   whole: LoadedSource,
   idle: Unit[],
@@ -95,6 +98,7 @@ function objectsToRead(
   const isNeeded = ({ id, origin, unit }: DesiredObject): boolean => {
     if (!idle.includes(unit)) return true
     if (origin === 'hook') return false
+    if (isSecret(id) && idle.length < whole.units.length) return true
     return isCrd(id) ? !settled.includes(unit) : listsDrift || origin === 'crds'
   }
   const objects = whole.units.flatMap((unit) => [...unit.objects, ...unit.hooks])

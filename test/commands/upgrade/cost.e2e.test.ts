@@ -33,6 +33,7 @@ test('apply reads no object of a release that it skips, and a plan reads them in
   const scene = await withIdleRelease([...many('idle', 30), deployment('idle-web')])
   const idle = await requestsOf(scene, 'apply --verify')
   expect(idle.report).toMatchObject({ outcome: 'succeeded', changes: [], unchanged: 32 })
+  expect(idle.report.steps.at(-1)).toMatchObject({ key: 'verify', status: 'skipped' })
   expect(idle.all.filter((it) => it.includes(`/${scene.namespace}/`) && !it.includes('/secrets'))).toEqual([])
 
   await scene.kubectl('delete configmap idle-7')
@@ -54,6 +55,41 @@ test('apply reads no object of a release that it skips, and a plan reads them in
   const apply = await requestsOf(scene, 'apply')
   expect(apply.report.changes).toMatchObject([{ name: 'busy', action: 'update' }])
   expect(apply.all.filter((it) => /idle-|\/openapi\//.test(it))).toEqual([])
+})
+
+test('apply masks the live value of a Secret in a release that it skips', async () => {
+  const scene = await withIdleRelease([secret('db', { user: 'somebody' })])
+  await scene.patch('secret/db', { stringData: { password: 'rotated-by-hand' } })
+  scene.chart('busy', [deployment('busy'), configMap('url', { url: 'db?p=rotated-by-hand' })])
+  await scene.run('apply')
+  scene.chart('busy', [deployment('busy'), configMap('url', { url: 'db2?p=rotated-by-hand' })])
+  const { stdout, stderr } = await scene.run('apply --diff')
+  expect(stdout).toContain('db2?p=(masked)')
+  expect(stdout + stderr).not.toContain('rotated-by-hand')
+})
+
+test('a cached release may have a byte order mark in its crds/', async () => {
+  const crd = `\uFEFF${JSON.stringify(widgetCrd('marked.cost.example.com'))}`
+  const scene = await withIdleRelease([configMap('idle')], [crd])
+  await scene.run('apply')
+  expect(await scene.json('plan')).toMatchObject({ changes: [], drift: [] })
+})
+
+test('a render reads the file that `set` names before the next helmfile rewrites it', async () => {
+  const scene = await newScene()
+  const tenants = ['one', 'two', 'three']
+  for (const name of tenants) scene.chart(name, [showing(name, '.Values.v | trim')])
+  scene.write(
+    'tenant.yaml.gotmpl',
+    `# {{ exec "sh" (list "-c" (printf "echo %s > own.txt" .Values.name)) }}
+releases:
+  - {name: {{ .Values.name }}, namespace: ${scene.namespace}, chart: ./{{ .Values.name }}, set: [{name: v, file: own.txt}]}`,
+  )
+  scene.write('helmfile.yaml', {
+    helmfiles: tenants.map((name) => ({ path: 'tenant.yaml.gotmpl', values: [{ name }] })),
+  })
+  await scene.plainSync()
+  expect(await scene.json('plan')).toMatchObject({ changes: [], unchanged: 3 })
 })
 
 test('an object that the first page of a crowded namespace lacks is read by itself', async () => {

@@ -49,7 +49,9 @@ export async function takeOverCall(
 ): Promise<OwnCall> {
   const folder = mkdtempSync(join(scratch, 'call-'))
   const args = { ...call, flags: call.flags.map((flag, index) => withCopiedValues(flag, cwd, folder, index)) }
-  const mayOverlap = !hasHiddenInputs(args.flags) && !needsTurns(project)
+  // The next helmfile's template may write such a file anew.
+  const setsFile = args.flags.some(({ name }) => name === '--set-file')
+  const mayOverlap = !setsFile && !hasHiddenInputs(args.flags) && !needsTurns(project)
 
   const local = resolve(cwd, args.chart)
   if (statSync(local, { throwIfNoEntry: false }))

@@ -137,7 +137,11 @@ export async function renderFromRecord(
   const { chart, renderHash, contentHash, values } = record
   const text = crdFiles
     ? formatAsHelmOutput(
-        crdFiles.map((file) => ({ name: `${chart.name}/${file}`, text: String(files?.all.get(file)) })),
+        // The decoder drops a byte order mark, as Helm does.
+        crdFiles.map((file) => ({
+          name: `${chart.name}/${file}`,
+          text: new TextDecoder().decode(files?.all.get(file)),
+        })),
       )
     : await renderCrdsWithHelm(
         renderer,

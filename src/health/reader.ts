@@ -1,5 +1,5 @@
 import type { CoreV1Event } from '@kubernetes/client-node'
-import { BatchReader, type Selection } from '../clients/kube/batch-reader.ts'
+import { BatchReader, type LabelQuery } from '../clients/kube/batch-reader.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { readEndpointCounts } from '../clients/kube/endpoints.ts'
@@ -103,7 +103,7 @@ export class HealthReader {
 
   #select<Item, Kept>(
     resource: Resource,
-    selection: Selection,
+    selection: LabelQuery,
     keep: (item: Item) => Kept[],
   ): Promise<Kept[] | undefined> {
     return this.forbidden.unlessForbidden(resource, this.objects.select(resource, selection, keep))
@@ -113,7 +113,7 @@ export class HealthReader {
    * Returns the uid of a Deployment's newest ReplicaSet, since old Pods are about to be replaced. For a paused
    * Deployment, it returns all.
    */
-  async #readCurrentReplicaSets(deployment: LiveObject, query: Selection): Promise<string[] | undefined> {
+  async #readCurrentReplicaSets(deployment: LiveObject, query: LabelQuery): Promise<string[] | undefined> {
     const sets = await this.#select(
       REPLICA_SETS,
       { ...query, metadataOnly: true },

@@ -22,7 +22,7 @@ interface Batch {
   listing: Promise<Listing>
 }
 
-export interface Selection {
+export interface LabelQuery {
   namespace?: string
   selector: LabelSelector
   metadataOnly?: boolean
@@ -66,7 +66,7 @@ export class BatchReader {
   /** Lists the objects that a label selector matches, and holds only what `keep` makes of each. */
   async select<Item, Kept>(
     resource: Resource,
-    { namespace, selector, metadataOnly = false }: Selection,
+    { namespace, selector, metadataOnly = false }: LabelQuery,
     keep: (item: Item) => Kept[],
   ): Promise<Kept[]> {
     const { objects, isComplete } = await this.#join(

@@ -48,7 +48,7 @@ export async function prepareToDeploy(run: RunContext, plan: Plan): Promise<void
 }
 
 async function beginDeploy(
-  { session, work, journal, aim }: RunContext,
+  { session, work, journal, aim, intentKey }: RunContext,
   { releases }: Plan | EarlyPlan,
   installed: RunAim['installed'],
 ): Promise<void> {
@@ -63,7 +63,7 @@ async function beginDeploy(
     render?.renderHash ?? '',
   ])
   const whole = [aim.helmfile?.file, aim.environment, work.modules, sorted.map(namespacedName)]
-  const intent = command === 'up' ? undefined : await digestIntent(session, whole, contents)
+  const intent = command === 'up' ? undefined : await digestIntent(session, whole, contents, intentKey)
   const selected = releases.map(namespacedName)
   const isIdle = releases.every(({ isUnchanged }) => isUnchanged)
   journal.note({

@@ -11,6 +11,8 @@ export interface RunContext extends RunLimits, Preparation {
   work: Work
   journal: Journal
   health: RunHealth
+  /** The key that digests a deploy's intent, if it has been read beside the plan. */
+  intentKey?: string
   /** The signal for the gate and for clean-ups, which go on after an interrupt and stop only when the lock is lost. */
   cleanUpSignal: AbortSignal
   /** Shows the main plan to whoever is watching. */

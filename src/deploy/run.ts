@@ -4,6 +4,7 @@ import type { Plan } from '../plan/plan.ts'
 import type { Declarations } from '../plan/remedies/remedy.ts'
 import type { Waiver } from '../plan/rules/waivers.ts'
 import { listedKeys, type Work } from '../plan/tasks/run.ts'
+import { readIntentKey } from '../state/intent.ts'
 import { hasChanged } from '../state/ledger/deploy.ts'
 import type { Ledger } from '../state/ledger/format.ts'
 import { areAllOfOneHelmfile } from '../state/ledger/history.ts'
@@ -69,6 +70,7 @@ interface Attempt<Pending extends Work = Work> {
   work: Pending
   preparation?: Preparation
   origin?: RunOrigin
+  intentKey?: string
 }
 
 /** Runs a command under the lock, or dry-runs it. It throws only while nothing has been done; after that, an error comes with the report. */
@@ -77,12 +79,15 @@ export async function carryOut<Pending extends Work>(
   options: RunOptions,
   command: RunCommand<Pending>,
 ): Promise<RunResult> {
+  const isSync = ['apply', 'sync'].includes(options.command)
   let attempt: Attempt<Pending> | undefined
   const read = async (): Promise<Attempt<Pending>> => {
     attempt = await readAttempt(session, options, command)
     const preparing = isIdle(attempt) ? undefined : command.prepare(attempt.work, attempt.journal)
     const origin = options.dryRun ? undefined : readOrigin(session)
-    ;[attempt.preparation, attempt.origin] = await awaitAll([preparing, origin])
+    // Reading the key now saves a round trip. If that fails, it is read again under the lock.
+    const key = options.dryRun || !isSync ? undefined : readIntentKey(session).catch(() => undefined)
+    ;[attempt.preparation, attempt.origin, attempt.intentKey] = await awaitAll([preparing, origin, key])
     if (attempt.preparation?.isSynced) attempt.work = { ...attempt.work, sync: false }
     if (!options.dryRun) assertUnblocked(findingsIn(attempt.journal.events))
     return attempt
@@ -97,9 +102,7 @@ export async function carryOut<Pending extends Work>(
   try {
     if (options.dryRun) return await dryRun(await read())
     // Check for work without the lock, so that a hook that fires on every sync costs one read.
-    const glance = ['apply', 'sync'].includes(options.command)
-      ? undefined
-      : await readAttempt(session, options, command)
+    const glance = isSync ? undefined : await readAttempt(session, options, command)
     if (glance && isIdle(glance)) return resultOf(glance, 'up-to-date')
     return await withLock(session, options, { read, write })
   } catch (error) {
@@ -145,13 +148,14 @@ function contextOf(
   session: Session,
   cleanUpSignal: AbortSignal,
 ): RunContext {
-  const { options, journal, work } = attempt
+  const { options, journal, work, intentKey } = attempt
   return {
     ...options,
     ...preparation,
     session,
     work,
     journal,
+    intentKey,
     cleanUpSignal,
     health: new RunHealth(session, journal, { isOwed: work.verifies || options.verify === true }),
     announcePlan: () =>

@@ -13,16 +13,30 @@ const KEY_NAME = 'shipstep-key'
  * the ledger cannot test a guess. If the key is refused, as by a quota, there is no digest, and no run is a retry.
  */
 export async function digestIntent(
-  { kube, stateNamespace: namespace, log }: Session,
+  session: Session,
   whole: unknown,
   releases: [unknown, unknown][],
+  knownKey: string | undefined,
 ): Promise<string | undefined> {
+  const key = knownKey ?? (await readOrCreateKey(session))
+  if (!key) return undefined
+  const digest = (part: unknown, length: number): string =>
+    createHmac('sha256', key).update(JSON.stringify(part)).digest('base64url').slice(0, length)
+  return [digest(whole, 16), ...releases.map((both) => both.map((it) => digest(it, 5)).join('.'))].join(' ')
+}
+
+export async function readIntentKey({
+  kube,
+  stateNamespace: namespace,
+}: Session): Promise<string | undefined> {
   // The documented role may list the Secrets here, but not get one.
-  const read = async (): Promise<string | undefined> =>
-    textAt((await listAll(kube, SECRETS, { namespace, fieldSelector: `metadata.name=${KEY_NAME}` }))[0], [
-      'data',
-      'key',
-    ])
+  const [secret] = await listAll(kube, SECRETS, { namespace, fieldSelector: `metadata.name=${KEY_NAME}` })
+  return textAt(secret, ['data', 'key'])
+}
+
+function readOrCreateKey(session: Session): Promise<string | undefined> {
+  const { kube, stateNamespace: namespace, log } = session
+  const read = (): Promise<string | undefined> => readIntentKey(session)
   const create = async (): Promise<string> => {
     const key = randomBytes(32).toString('base64')
     await kube.create(SECRETS, {
@@ -33,7 +47,7 @@ export async function digestIntent(
     })
     return key
   }
-  const key = await read()
+  return read()
     .then(
       async (found) =>
         found ?? (await create().catch(async (error: unknown) => (await read()) ?? Promise.reject(error))),
@@ -43,9 +57,6 @@ export async function digestIntent(
       log.warn(
         `Secret ${namespace}/${KEY_NAME} cannot be made, so a retry of this run will count as a new deploy. ${error.message}`,
       )
+      return undefined
     })
-  if (!key) return undefined
-  const digest = (part: unknown, length: number): string =>
-    createHmac('sha256', key).update(JSON.stringify(part)).digest('base64url').slice(0, length)
-  return [digest(whole, 16), ...releases.map((both) => both.map((it) => digest(it, 5)).join('.'))].join(' ')
 }

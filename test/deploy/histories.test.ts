@@ -26,7 +26,8 @@ vi.mock('../../src/deploy/run-step.ts', () => ({
 }))
 vi.mock('../../src/plan/sources/helm/hand-over.ts', () => ({ handOverToHelm: async () => ({ objects: [] }) }))
 vi.mock('../../src/state/intent.ts', () => ({
-  digestIntent: async (_, ...intent) => Buffer.from(JSON.stringify(intent)).toString('hex'),
+  readIntentKey: async () => undefined,
+  digestIntent: async (_, whole, releases) => Buffer.from(JSON.stringify([whole, releases])).toString('hex'),
 }))
 vi.mock('../../src/state/copies.ts', async (original) => ({
   ...(await original()),

@@ -2,6 +2,7 @@ import { existsSync, statSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
 import { type NamespacedName, namespacedName } from '../../objects/object.ts'
 import { ShipstepError } from '../../util/errors.ts'
+import { awaitAll } from '../../util/time.ts'
 import type { HelmArgs } from '../helm/args.ts'
 import { findHelm, type Helm, identifyHelm } from '../helm/binary.ts'
 import { type HelmFlag, parseHelmfileArgs } from '../helm/flags.ts'
@@ -96,7 +97,13 @@ export async function loadProject(
   const userFlags = parseSyncArgs(options.syncArgs)
   const plain = buildInvocation(options, context, env)
   const kubeContext = options.kubeContext ?? env.HELMFILE_KUBE_CONTEXT
-  const selection = await readSelection(plain, userFlags, signal)
+  // Which Helm it is shows only after the build, so the likely one is identified meanwhile.
+  const identifyLikely = async (): Promise<Helm> =>
+    identifyHelm(plain.helmBinary ?? findHelm('helm', '.', env), env, signal)
+  const [selection, likely] = await awaitAll([
+    readSelection(plain, userFlags, signal),
+    identifyLikely().catch(() => undefined),
+  ])
   const { invocation, releases, ...rest } = kubeContext
     ? await readSelectionInContext(selection, kubeContext, userFlags, signal)
     : selection
@@ -111,7 +118,7 @@ export async function loadProject(
   }
   if (other)
     throw new ShipstepError(`${file} uses both ${helmBinary} and ${other}`, 'Choose one with --helm-binary.')
-  const helm = await identifyHelm(helmBinary, env, signal)
+  const helm = likely?.binary === helmBinary ? likely : await identifyHelm(helmBinary, env, signal)
   return { ...rest, invocation: { ...invocation, helmBinary }, helm, releases, userFlags, options }
 }
 

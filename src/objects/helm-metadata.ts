@@ -5,6 +5,8 @@ import type { Manifest, Metadata, NamespacedName, ObjectId } from './object.ts'
 const RELEASE_NAME = 'meta.helm.sh/release-name'
 const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace'
 const MANAGED_BY = 'app.kubernetes.io/managed-by'
+/** The label selector for the objects of all releases. */
+export const MANAGED_BY_HELM = `${MANAGED_BY}=Helm`
 export const RESOURCE_POLICY = 'helm.sh/resource-policy'
 
 export function helmOwnerMetadata({

@@ -17,6 +17,7 @@ import { Preflight } from '../../plan/preflight.ts'
 import { rollbackRemedyChooser } from '../../plan/remedies/catalogue.ts'
 import { withWaivers } from '../../plan/rules/waivers.ts'
 import { checkoutRoot, identifyHelmfile } from '../../plan/sources/helm/helmfile/left-behind.ts'
+import { addSecretsOfOtherReleases } from '../../plan/sources/helm/other-secrets.ts'
 import { rollbackSource } from '../../plan/sources/helm/rollback/source.ts'
 import { noSource } from '../../plan/sources/source.ts'
 import type { KeyedStep, Work } from '../../plan/tasks/run.ts'
@@ -26,6 +27,7 @@ import { isStepKey, type Phase, undoKey } from '../../state/ledger/task-key.ts'
 import type { Session, SessionConfig } from '../../state/session.ts'
 import { ShipstepError } from '../../util/errors.ts'
 import { shellCommand } from '../../util/text.ts'
+import { awaitAll } from '../../util/time.ts'
 import { connect } from '../connect.ts'
 import { refuseReleaseVariables } from '../helm-variables.ts'
 import { keyedSteps, plainWork } from '../pending-work.ts'
@@ -136,7 +138,7 @@ export function workOfRollback(
 
 async function prepareRollback(
   session: Session,
-  { dryRun, accepted, ofProject, mayWait }: RollbackRequest,
+  { dryRun, accepted, ofProject, mayWait, withValues, withDigests }: RollbackRequest,
   { undoes: deploy, steps, sync, pre, isUpToDate }: RollbackWork,
   journal: Journal,
 ): Promise<Preparation | undefined> {
@@ -151,7 +153,10 @@ async function prepareRollback(
   )
   const planning = { waivers: accepted, ofProject }
   const request = { ...planning, depth: 'full' as const, preflight, choose: rollbackRemedyChooser(deploy) }
-  const first = await plan(cluster, source, request)
+  const [first] = await awaitAll([
+    plan(cluster, source, request),
+    (withValues || withDigests) && addSecretsOfOtherReleases(session, journal.ledger, releases),
+  ])
   journal.note(
     first.depth === 'full' && first.deployer
       ? { type: 'planned', plan: first }

@@ -16,6 +16,7 @@ import { helmOwnedObjects } from '../../plan/sources/helm/hand-over.ts'
 import { helmfileIdOf } from '../../plan/sources/helm/helmfile/left-behind.ts'
 import { openProject, renderHelmfile } from '../../plan/sources/helm/helmfile/render.ts'
 import { helmfileSource, otherClusters } from '../../plan/sources/helm/helmfile/source.ts'
+import { addSecretsOfOtherReleases } from '../../plan/sources/helm/other-secrets.ts'
 import { noSource } from '../../plan/sources/source.ts'
 import type { Work } from '../../plan/tasks/run.ts'
 import type { Ledger } from '../../state/ledger/format.ts'
@@ -120,6 +121,7 @@ async function prepareUpgrade(
   note({ type: 'found', findings: wrongCluster })
   if (reviewed && wrongCluster.length > 0) return undefined
 
+  await addUnselectedSecrets(session, request, ledger, project)
   const planner = syncPlanner(session, request, work, ledger, project)
   const first = await planner.planFirst()
   const isSynced = isSyncDone(first, work, ledger)
@@ -163,6 +165,20 @@ function isSyncDone(first: PlanResult, { command, sync }: PendingWork, { partial
     first.units.length + first.changes.length === 0 &&
     !first.findings.some(isBlocker)
   return command === 'up' && sync && isIdle && partial?.remaining.length === 0
+}
+
+/**
+ * Registers the Secrets that a selector leaves out, if the report could give their values away. A run that is held to a
+ * reviewed plan has to mask what that plan did, to arrive at the same digests.
+ */
+async function addUnselectedSecrets(
+  session: Session,
+  { withValues, withDigests, reviewed }: UpgradeRequest,
+  ledger: Ledger,
+  project: Project | undefined,
+): Promise<void> {
+  if (project && session.helmfile.selectors.length > 0 && (withValues || withDigests || reviewed))
+    await addSecretsOfOtherReleases(session, ledger, project.releases)
 }
 
 /** A read-only plan previews no step, since those previews are dry runs. */

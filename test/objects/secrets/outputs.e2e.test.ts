@@ -7,6 +7,29 @@ import { eventually, useSharedCluster } from '../../support/scene.ts'
 const newScene = useSharedCluster('outputs')
 
 describe.concurrent('no output has a value', () => {
+  test('of a Secret in a release that a selector or a rollback leaves out', async () => {
+    const [scene, other] = await Promise.all([newScene(), newScene()])
+    const deploy = (host) =>
+      scene.chart('app', [configMap('url', { url: `${host}?p=LEAK-by-hand`, pin: 'x7Q!' })])
+    scene.chart('db', [secret('db', { user: 'somebody', pin: 'x7Q!' })])
+    deploy('one')
+    scene.helmfile([{ name: 'db', namespace: other.namespace }, { name: 'app' }])
+    await scene.plainSync()
+    await other.patch('secret/db', { stringData: { password: 'LEAK-by-hand' } })
+    deploy('two')
+    await scene.run('apply')
+
+    deploy('three')
+    const reviewed = await scene.run('plan -l name=app --diff -o json')
+    scene.write('plan.json', reviewed.stdout)
+    await scene.run('apply -l name=app --plan plan.json')
+    for (const { stdout, stderr } of [reviewed, await scene.run('rollback --diff')]) {
+      expect(stdout).toContain('two?p=(masked)')
+      expect(stdout + stderr).not.toContain('LEAK')
+    }
+    expect((await scene.get('cm/url')).data.url).toBe('two?p=LEAK-by-hand')
+  })
+
   test('that a chart looks up, or that comes from `secrets:` or vals: old or new, in a plan or a rollback', async () => {
     const scene = await newScene()
     // A STAND-IN for helm-secrets, since conda-forge has no sops.

@@ -1,4 +1,4 @@
-import type { GroupKind } from './object.ts'
+import type { GroupKind, Manifest } from './object.ts'
 
 /** A kind in one API version, with what is needed to build its URL. */
 export interface Resource extends GroupKind {
@@ -43,6 +43,11 @@ export const WORKLOAD_KINDS = [...LONG_RUNNING_KINDS, CRON_JOBS]
 
 export function isKind({ group, kind }: GroupKind, ...kinds: GroupKind[]): boolean {
   return kinds.some((it) => it.kind === kind && it.group === group)
+}
+
+/** Gives an item its `apiVersion` and `kind`, which the lists of built-in kinds and of metadata leave out. */
+export function asKind<T extends Manifest>({ apiVersion, kind }: Resource, item: T): T {
+  return { ...item, apiVersion, kind }
 }
 
 export const isCrd = (id: GroupKind): boolean => isKind(id, CRDS)

@@ -4,7 +4,7 @@ import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { listPages } from '../clients/kube/pages.ts'
 import { isAddressable, qualifiedName } from '../clients/kube/resource.ts'
-import { CRDS, isCrd, isKind, isSecret, PODS, type Resource } from '../objects/kinds.ts'
+import { asKind, CRDS, isCrd, isKind, isSecret, PODS, type Resource } from '../objects/kinds.ts'
 import {
   describeObject,
   kindKeyOf,
@@ -88,7 +88,6 @@ async function listMatches(
   resource: Resource,
   pending: PendingQueries['searches'],
 ): Promise<LiveObject[][]> {
-  const { apiVersion, kind } = resource
   const { namespace, labelSelector } = pending[0]?.subject ?? {}
   const metadataOnly = isKind(resource, CRDS, PODS)
   const found = pending.map((): LiveObject[] => [])
@@ -99,7 +98,7 @@ async function listMatches(
   })) {
     const page = isCrd(resource)
       ? await readConvertingCrds(kube, items)
-      : items.map((it) => ({ ...it, apiVersion, kind }))
+      : items.map((it) => asKind(resource, it))
     const staying = page.filter(({ metadata }) => !metadata.deletionTimestamp)
     for (const [index, { subject }] of pending.entries())
       found[index] = [...(found[index] ?? []), ...staying.filter(subject.matches)].slice(0, MOST_FOUND)

@@ -1,7 +1,7 @@
 import coerce from 'semver/functions/coerce.js'
 import gte from 'semver/functions/gte.js'
 import { z } from 'zod'
-import { CONFIG_MAPS, STATEFUL_SETS } from '../../objects/kinds.ts'
+import { asKind, CONFIG_MAPS, STATEFUL_SETS } from '../../objects/kinds.ts'
 import { tryParseYaml } from '../../objects/manifests/yaml.ts'
 import type { LiveObject, Manifest, ObjectId } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
@@ -66,9 +66,7 @@ async function readVersion(kube: KubeClient, namespace: string): Promise<string 
   const labelSelector = 'app.kubernetes.io/name=argocd-application-controller'
   const [controller] =
     (await unlessForbidden(listAll<LiveObject>(kube, STATEFUL_SETS, { namespace, labelSelector }))) ?? []
-  const [container] = containersOf(
-    controller && { ...controller, apiVersion: 'apps/v1', kind: STATEFUL_SETS.kind },
-  )
+  const [container] = containersOf(controller && asKind(STATEFUL_SETS, controller))
   return coerce(/:v(\d+\.\d+[^/@]*)(@|$)/.exec(textAt(container, ['image']) ?? '')?.[1])?.version
 }
 

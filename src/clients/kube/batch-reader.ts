@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises'
 import pLimit, { type LimitFunction } from 'p-limit'
-import { isCrd, isSecret, type Resource } from '../../objects/kinds.ts'
+import { asKind, isCrd, isSecret, type Resource } from '../../objects/kinds.ts'
 import { formatSelector, type LabelSelector, selects } from '../../objects/labels.ts'
 import type { LiveMetadata, LiveObject } from '../../objects/object.ts'
 import { cached } from '../../util/lazy.ts'
@@ -52,8 +52,7 @@ export class BatchReader {
 
   async get(resource: Resource, address: Address): Promise<LiveObject | undefined> {
     const { listed, isComplete } = await this.#find(resource, address, false)
-    // The items of a built-in kind's list do not say what they are.
-    if (listed) return { ...listed, apiVersion: resource.apiVersion, kind: resource.kind }
+    if (listed) return asKind(resource, listed)
     return isComplete ? undefined : this.#limit(() => this.#kube.get(resource, address))
   }
 

@@ -5,7 +5,7 @@ import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll, listPages } from '../../clients/kube/pages.ts'
 import { qualifiedName } from '../../clients/kube/resource.ts'
 import { parseCrd } from '../../objects/crd.ts'
-import { CRDS, isKind, LEASES, type Resource } from '../../objects/kinds.ts'
+import { asKind, CRDS, isKind, LEASES, type Resource } from '../../objects/kinds.ts'
 import { kindKeyOf, type LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { readableVersion } from '../../plan/diff/crd-usage.ts'
@@ -62,10 +62,7 @@ export async function copyCluster(
           kind.digests.set(key, digestOf(resource, item))
           return {
             key,
-            value: isolation.encrypt(
-              key,
-              stringifyExactly({ ...item, apiVersion: resource.apiVersion, kind: resource.kind }),
-            ),
+            value: isolation.encrypt(key, stringifyExactly(asKind(resource, item))),
           }
         })
         await etcd.put(entries)
@@ -102,9 +99,7 @@ async function readKindsToCopy(
   const versions = new Map<string, string | undefined>()
   const readDefinitions = async (): Promise<void> => {
     for await (const items of listPages<LiveObject>(kube, CRDS)) {
-      for (const definition of items.flatMap(
-        (item) => parseCrd({ ...item, apiVersion: CRDS.apiVersion, kind: CRDS.kind }) ?? [],
-      ))
+      for (const definition of items.flatMap((item) => parseCrd(asKind(CRDS, item)) ?? []))
         versions.set(kindKeyOf(definition), readableVersion(definition))
     }
   }

@@ -3,7 +3,7 @@ import { orApiError } from '../../clients/kube/api-error.ts'
 import { type KubeClient, PATCH_TYPES } from '../../clients/kube/client.ts'
 import { listPages } from '../../clients/kube/pages.ts'
 import { collectionPath, objectPath, subresourcePath } from '../../clients/kube/resource.ts'
-import { CLAIMS, NAMESPACES, PODS, type Resource, SERVICES } from '../../objects/kinds.ts'
+import { asKind, CLAIMS, NAMESPACES, PODS, type Resource, SERVICES } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
 import { connectToSandbox } from './client.ts'
@@ -137,7 +137,7 @@ const namespaceFinisher: StandIn = (namespace, kube, resource) => {
     .filter((it) => textAt(it, ['status']) === 'True')
     .map((it) => textAt(it, ['type']))
   if (obstacles.join() !== 'NamespaceDeletionDiscoveryFailure') return undefined
-  const body = { ...namespace, apiVersion: 'v1', kind: 'Namespace', spec: { finalizers: [] } }
+  const body = { ...asKind(NAMESPACES, namespace), spec: { finalizers: [] } }
   return kube.request({
     method: 'PUT',
     path: subresourcePath(resource, namespace.metadata, 'finalize'),

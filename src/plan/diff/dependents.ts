@@ -16,6 +16,7 @@ import { resourceOf } from '../../clients/kube/resource.ts'
 import { parseCrd } from '../../objects/crd.ts'
 import { isHumanManager } from '../../objects/fields/managers.ts'
 import {
+  asKind,
   CLAIMS,
   CONFIG_MAPS,
   CRDS,
@@ -235,10 +236,9 @@ export class DependentFinder {
     namespace: string | undefined,
     isWanted: (it: LiveObject) => boolean,
   ): Promise<LiveObject[]> {
-    const { apiVersion, kind } = resource
     const options = { namespace, metadataOnly: [CRDS, PODS, ...VALUE_KINDS].includes(resource) }
     const listing = listFlatMap(this.#kube, resource, options, (item: LiveObject) =>
-      isWanted(item) ? [{ ...item, apiVersion, kind }] : [],
+      isWanted(item) ? [asKind(resource, item)] : [],
     )
     const wanted = (await this.unreadable.unlessForbidden(resource, listing)) ?? []
     return wanted.filter((it) => !it.metadata.deletionTimestamp && !isEphemeral(it))

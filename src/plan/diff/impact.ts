@@ -5,7 +5,7 @@ import type { Discovery } from '../../clients/kube/discovery.ts'
 import { listPages } from '../../clients/kube/pages.ts'
 import { withStoredData } from '../../objects/compare.ts'
 import { RELEASE_SECRET_TYPE } from '../../objects/helm-metadata.ts'
-import { CLAIMS, isKind, isSecret, isStatefulSet, NAMESPACES, SECRETS } from '../../objects/kinds.ts'
+import { asKind, CLAIMS, isKind, isSecret, isStatefulSet, NAMESPACES, SECRETS } from '../../objects/kinds.ts'
 import { describeObject, type LiveObject, type Manifest } from '../../objects/object.ts'
 import { claimsScaledAway, deletesClaims, ordinalsOf, wasNeverBound } from '../../objects/storage.ts'
 import type { Session } from '../../state/session.ts'
@@ -109,11 +109,7 @@ async function readUniqueKeys({ kube }: Session, secret: LiveObject, changes: Ch
   const query = { namespace: secret.metadata.namespace, fieldSelector: `type!=${RELEASE_SECRET_TYPE}` }
   const searchNamespace = async (): Promise<void> => {
     for await (const items of listPages<LiveObject>(kube, SECRETS, query))
-      strikeOff(
-        items
-          .filter(({ metadata }) => !touched.has(metadata.uid))
-          .map((it) => ({ ...it, apiVersion: 'v1', kind: 'Secret' })),
-      )
+      strikeOff(items.filter(({ metadata }) => !touched.has(metadata.uid)).map((it) => asKind(SECRETS, it)))
   }
   if (unique.length > 0) await unlessForbidden(searchNamespace())
   return unique.map(([key]) => key)

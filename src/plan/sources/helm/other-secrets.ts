@@ -1,8 +1,8 @@
 import pLimit from 'p-limit'
 import { unlessForbidden } from '../../../clients/kube/api-error.ts'
-import { listAll } from '../../../clients/kube/pages.ts'
+import { listFlatMap } from '../../../clients/kube/pages.ts'
 import { MANAGED_BY_HELM } from '../../../objects/helm-metadata.ts'
-import { SECRETS } from '../../../objects/kinds.ts'
+import { asKind, SECRETS } from '../../../objects/kinds.ts'
 import { type LiveObject, type NamespacedName, parseNamespacedName } from '../../../objects/object.ts'
 import type { Ledger } from '../../../state/ledger/format.ts'
 import type { Session } from '../../../state/session.ts'
@@ -19,9 +19,11 @@ export async function addSecretsOfOtherReleases(
   const known = helmfiles.flatMap(({ releases }) => releases.map(parseNamespacedName))
   const namespaces = new Set([...own, ...known].map(({ namespace }) => namespace))
   const lists = await pLimit(readConcurrency).map(namespaces, (namespace) =>
-    unlessForbidden(listAll<LiveObject>(kube, SECRETS, { namespace, labelSelector: MANAGED_BY_HELM })),
+    unlessForbidden(
+      listFlatMap(kube, SECRETS, { namespace, labelSelector: MANAGED_BY_HELM }, (it: LiveObject) => [
+        asKind(SECRETS, it),
+      ]),
+    ),
   )
-  secrets.addFrom(
-    lists.flatMap((items = []) => items.map((it) => ({ ...it, apiVersion: 'v1', kind: 'Secret' }))),
-  )
+  secrets.addFrom(lists.flat())
 }

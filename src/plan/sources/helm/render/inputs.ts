@@ -7,6 +7,7 @@ import { formatFlag, formatFlags, type HelmFlag, isFlagOn } from '../../../../cl
 import { ApiError, orApiError } from '../../../../clients/kube/api-error.ts'
 import type { Body } from '../../../../clients/kube/body.ts'
 import type { KubeClient } from '../../../../clients/kube/client.ts'
+import { asKind, SECRETS } from '../../../../objects/kinds.ts'
 import type { Manifest } from '../../../../objects/object.ts'
 import type { Secrets } from '../../../../objects/secrets/secrets.ts'
 import { DEFAULT_CONCURRENCY } from '../../../../state/session.ts'
@@ -134,7 +135,7 @@ export async function repeatLookups(
 
 function secretsIn(body: Body): Manifest[] {
   const reply = JSON.parse(body.text()) as Manifest & { items?: Manifest[] }
-  return (reply.items ?? [reply]).map((secret) => ({ ...secret, apiVersion: 'v1', kind: 'Secret' }))
+  return (reply.items ?? [reply]).map((secret) => asKind(SECRETS, secret))
 }
 
 export function sha256(data: string | Buffer): string {

@@ -14,14 +14,20 @@ import type { UpgradeOptions } from './upgrade/start.ts'
 export async function planApplications(
   config: SessionConfig,
   { paths, stdin }: { paths: string[]; stdin: NodeJS.ReadableStream | undefined },
-  options: Pick<UpgradeOptions, 'accepted' | 'withValues' | 'readOnly' | 'skipPreview'>,
+  options: Pick<UpgradeOptions, 'accepted' | 'failOn' | 'withValues' | 'readOnly' | 'skipPreview'>,
 ): Promise<RunResult> {
-  const { accepted, withValues } = options
+  const { accepted, failOn, withValues } = options
   const applications = await readApplicationFiles(paths, stdin)
   const ofProject = await readProjectDeclarations(config.helmfile, config.env)
   const session = await connect(config)
   const cluster = await readClusterIdentity(session.kube)
-  const request = { depth: 'full' as const, preview: previewMode(options), ofProject, waivers: accepted }
+  const request = {
+    depth: 'full' as const,
+    preview: previewMode(options),
+    ofProject,
+    waivers: accepted,
+    failOn,
+  }
   const own = requirePlan(
     await plan(liveCluster(session), applicationFilesSource(session, applications), request),
   )

@@ -32,5 +32,6 @@ export interface Preparation {
   versions: Pick<StepContext, 'from' | 'to'>
   rendered?: ApplierSources['rendered']
   /** The planning options for what a step deploys. Its waivers also hold for the verification. */
-  planning: Pick<PlanRequest, 'preview' | 'declared'> & Required<Pick<PlanRequest, 'waivers' | 'ofProject'>>
+  planning: Pick<PlanRequest, 'preview' | 'declared' | 'failOn'> &
+    Required<Pick<PlanRequest, 'waivers' | 'ofProject'>>
 }

@@ -1,5 +1,11 @@
 import { hasStatus } from '../clients/kube/api-error.ts'
-import { assertUnblocked, BlockedError, type Finding, isBlocker } from '../plan/model/finding.ts'
+import {
+  assertUnblocked,
+  BlockedError,
+  type Finding,
+  isBlocker,
+  type Severity,
+} from '../plan/model/finding.ts'
 import type { Plan } from '../plan/plan.ts'
 import type { Declarations } from '../plan/remedies/remedy.ts'
 import type { Waiver } from '../plan/rules/waivers.ts'
@@ -37,6 +43,8 @@ export interface RunOptions extends LockRequest, RunLimits {
   /** Whether it has their digests, as it does by default. */
   withDigests?: boolean
   accepted: Waiver[]
+  /** The lowest severity of a finding that stops the run. The default is `error`. */
+  failOn?: Severity
   /** What shipstep.yaml declares. */
   ofProject: Declarations
   /** Whether to verify. The default is to verify any run that calls Helm. */

@@ -6,7 +6,14 @@ import { changesSecretValue, hasNewSecretValue, withVolatile } from './diff/vola
 import { suspectedDrift } from './drift.ts'
 import { type Judgement, judge } from './judge.ts'
 import { asCreation, type Change, manifestsIn, newChange } from './model/change.ts'
-import { BlockedError, type Finding, isBlocker, maskFinding } from './model/finding.ts'
+import {
+  BlockedError,
+  type Finding,
+  failingOn,
+  isBlocker,
+  maskFinding,
+  type Severity,
+} from './model/finding.ts'
 import type { DesiredObject, Unit } from './model/unit.ts'
 import type { Preflight } from './preflight.ts'
 import {
@@ -93,6 +100,8 @@ export interface PlanRequest extends Pick<PredictionOptions, 'preview'>, ScopeOp
   /** The pre-flight check, for a plan that shipstep may carry out. */
   preflight?: Preflight
   waivers?: Waiver[]
+  /** The lowest severity that blocks. */
+  failOn?: Severity
   declared?: DeclaredRemedy[]
   /** What shipstep.yaml declares, for a command that reads it. */
   ofProject?: Declarations
@@ -200,6 +209,8 @@ function judgeFor(cluster: Cluster, { loaded: { discovery }, releases }: Scope, 
   )
   const declared = [...(request.declared ?? []), ...ofProject.declared]
   const waivers = [...(request.waivers ?? []), ...ofProject.waivers]
+  const weigh = (findings: Finding[]): Finding[] =>
+    withWaivers(findings, waivers, discovery).map((it) => failingOn(request.failOn, it))
   return {
     declared,
     waivers,
@@ -208,10 +219,8 @@ function judgeFor(cluster: Cluster, { loaded: { discovery }, releases }: Scope, 
       judge(changeSet, { rules, context: ruleContextOf(cluster), declared, choose: request.choose }),
     finalizeFindings: (ofRun, ofRules) =>
       [
-        ...withWaivers(ofRun, waivers, discovery),
-        ...withWaivers(ofRules, waivers, discovery).map((it) =>
-          request.ofProject ? withLinesToPaste(it, unchanged) : it,
-        ),
+        ...weigh(ofRun),
+        ...weigh(ofRules).map((it) => (request.ofProject ? withLinesToPaste(it, unchanged) : it)),
       ].map((finding) => maskFinding(finding, cluster.secrets.mask)),
   }
 }

@@ -1,7 +1,7 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { releaseId } from '../objects/helm-metadata.ts'
 import { idOf, keyOf, type ObjectId } from '../objects/object.ts'
-import type { Finding, RemedyName } from './model/finding.ts'
+import { type Finding, isBlocker, type RemedyName } from './model/finding.ts'
 import { type Declarations, type DeclaredRemedy, isAimedAt } from './remedies/remedy.ts'
 import type { Waiver } from './rules/waivers.ts'
 import { PROJECT_FILE, remedyEntry, remedySource } from './rules/wording.ts'
@@ -67,7 +67,9 @@ export function withLinesToPaste(finding: Finding, unchanged: ObjectId[]): Findi
   const entries = [
     ...(action ? [remedyEntry(action, object)] : []),
     // No `accept` is offered beside `overwrite`, which is itself the consent.
-    ...(isError && isAcceptable && action !== 'overwrite' ? [remedyEntry('accept', object, rule)] : []),
+    ...(isBlocker(finding) && isAcceptable && action !== 'overwrite'
+      ? [remedyEntry('accept', object, rule)]
+      : []),
   ]
   if (entries.length === 0) return finding
   const lines = unchanged.some((id) => id.name === object.name && keyOf(id) === keyOf(object))

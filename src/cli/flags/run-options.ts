@@ -29,6 +29,7 @@ export function runOptionsOf({ terminal }: Host, flags: RunFlags): RunCommandOpt
     withValues: flags.diff ?? false,
     withDigests: flags.output === 'json',
     accepted: flags.accept.flatMap(parseAcceptance),
+    failOn: flags.failOn,
     lockTimeoutMs: flags.lockTimeout,
     stepLimit: { ms: flags.stepTimeout, flag: '--step-timeout' },
     syncLimit: { ms: flags.syncTimeout, flag: '--sync-timeout' },

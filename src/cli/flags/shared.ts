@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from 'commander'
+import type { Severity } from '../../plan/model/finding.ts'
 import {
   choice,
   duration,
@@ -64,6 +65,9 @@ export const forceConflicts = toggle(
   'let charts overwrite fields that other clients have set',
 )
 export const accept = repeatable('--accept <rule[=object]>', 'let a finding pass, and record that')
+export const failOnFlag = (help: string): Flag<Severity> =>
+  withDefault(choice('--fail-on <severity>', help, ['error', 'warning']), 'error')
+export const failOn = failOnFlag('the lowest severity of a finding that blocks')
 export const plan = text('--plan <file>', 'refuse any change that this reviewed output of plan -o json lacks')
 export const changedOnly = toggle('--changed-only', 'skip each release that renders what is deployed')
 export const sync = toggle('--no-sync', 'do not run helmfile sync')
@@ -202,6 +206,7 @@ export const VERIFY_FLAGS = {
 
 /** The flags of the commands that deploy to a live cluster. */
 export const SAFETY_FLAGS = {
+  failOn,
   ...VERIFY_FLAGS,
   ...group('Verification', {
     rollbackOnFailure: toggle(

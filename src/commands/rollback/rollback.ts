@@ -138,7 +138,7 @@ export function workOfRollback(
 
 async function prepareRollback(
   session: Session,
-  { dryRun, accepted, ofProject, mayWait, withValues, withDigests }: RollbackRequest,
+  { dryRun, accepted, failOn, ofProject, mayWait, withValues, withDigests }: RollbackRequest,
   { undoes: deploy, steps, sync, pre, isUpToDate }: RollbackWork,
   journal: Journal,
 ): Promise<Preparation | undefined> {
@@ -151,7 +151,7 @@ async function prepareRollback(
     session,
     [...steps.values()].filter((step) => step !== undefined),
   )
-  const planning = { waivers: accepted, ofProject }
+  const planning = { waivers: accepted, ofProject, failOn }
   const request = { ...planning, depth: 'full' as const, preflight, choose: rollbackRemedyChooser(deploy) }
   const [first] = await awaitAll([
     plan(cluster, source, request),

@@ -37,6 +37,7 @@ export async function rollBackFailure(
     command: 'rollback' as const,
     accepted: options.accepted.filter(({ rule }) => ROLLBACK_RULES.includes(rule)),
     ofProject: { ...options.ofProject, waivers: [] },
+    failOn: 'error' as const,
     verify: true,
     choice: { runId: access.runId },
     mayWait: true,

@@ -16,7 +16,7 @@ import type { Session } from '../../state/session.ts'
 import { acceptancesIn, clearedBy, type PendingWork, remediesIn } from '../pending-work.ts'
 
 /** The options of an upgrade that shape its plans. */
-export interface PlanningOptions extends Pick<RunOptions, 'dryRun' | 'accepted' | 'ofProject'> {
+export interface PlanningOptions extends Pick<RunOptions, 'dryRun' | 'accepted' | 'failOn' | 'ofProject'> {
   skipPreview: boolean
   /** The plan is made by a user who may only read. */
   readOnly: boolean
@@ -39,7 +39,7 @@ export function syncPlanner(
   ledger: Ledger,
   project: Project | undefined,
 ): SyncPlanner {
-  const { dryRun, skipPreview, reviewed, ofProject } = options
+  const { dryRun, skipPreview, reviewed, ofProject, failOn } = options
   const { pre, post, isApply } = work
   const cluster = liveCluster(session)
   // A `prepare` hook that is told `apply` may write, so the plan that counts is then made under the lock.
@@ -51,7 +51,13 @@ export function syncPlanner(
       : noSource(session)
 
   const waivers = [...options.accepted, ...acceptancesIn(work.upgrades)]
-  const planning = { preview: previewMode(options), declared: remediesIn(work.upgrades), waivers, ofProject }
+  const planning = {
+    preview: previewMode(options),
+    declared: remediesIn(work.upgrades),
+    waivers,
+    ofProject,
+    failOn,
+  }
   const request = {
     ...planning,
     preflight: new Preflight(

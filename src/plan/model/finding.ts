@@ -39,6 +39,10 @@ export interface Finding {
   offers?: RemedyOffer[]
   /** The error is a risk that somebody may take, and no certain failure. Warnings can always be accepted. */
   isAcceptable?: boolean
+  /** When it is right to accept the finding, worded to follow "If". */
+  acceptIf?: string
+  /** The warning blocks like an error, since the run has --fail-on warning. */
+  isBlocking?: boolean
   /** What lets the finding pass: a remedy, an acceptance or a step, and where that was declared. */
   cover?: { remedy: RemedyName | 'accept' | 'step'; by: string }
 }
@@ -78,11 +82,25 @@ export function summarizeFinding({
   }
 }
 
-export function isBlocker({ severity, cover }: Finding): boolean {
-  return severity === 'error' && !cover
+export function isBlocker({ severity, cover, isBlocking = false }: Finding): boolean {
+  return (severity === 'error' || isBlocking) && !cover
 }
 
-/** The errors that nothing covers. */
+/** Makes an open warning block, if the run fails on warnings. */
+export function failingOn(lowest: Severity | undefined, finding: Finding): Finding {
+  const { rule, object, severity, cover, acceptIf = 'that is meant' } = finding
+  if (lowest !== 'warning' || severity !== 'warning' || cover) return finding
+  const advice = `It blocks because of --fail-on warning. If ${acceptIf}, pass ${acceptFlag(rule, object)}.`
+  return { ...withAdvice(finding, advice), isBlocking: true, isAcceptable: true }
+}
+
+/** Adds a sentence to the finding's fix, before any lines to paste. */
+export function withAdvice(finding: Finding, sentence: string): Finding {
+  const [advice, ...toPaste] = finding.fix.split('\n')
+  return { ...finding, fix: [`${advice} ${sentence}`, ...toPaste].join('\n') }
+}
+
+/** The findings that stop a run. */
 export function blockersOf(findings: Finding[]): Blocker[] {
   return findings.filter(isBlocker).map(({ rule, object, message, fix }) => ({ rule, object, message, fix }))
 }
@@ -134,8 +152,9 @@ export function kindArgument(object: ObjectId): string {
   return isBuiltIn(object.group) || object.group === 'helm.sh' ? kind : `${kind}.${object.group}`
 }
 
-/** Returns the `--accept` flag that names exactly this object. */
-export function acceptFlag(rule: string, object: ObjectId): string {
+/** Returns the `--accept` flag that names exactly this object, or the whole rule if there is none. */
+export function acceptFlag(rule: string, object: ObjectId | undefined): string {
+  if (!object) return `--accept ${rule}`
   const subject = [kindArgument(object), object.namespace, object.name].filter(Boolean).join('/')
   return shellCommand(['--accept', `${rule}=${subject}`])
 }

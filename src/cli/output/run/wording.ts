@@ -11,12 +11,14 @@ import { count } from '../text.ts'
 
 // The parts of a run's report that the text and the Markdown share. Each format escapes them in its own way.
 
-export function groupFindings({ findings, sync, spared, copies }: RunReport): {
+export function groupFindings({ findings, blockers, sync, spared, copies }: RunReport): {
   blockers: FindingSummary[]
   warnings: FindingSummary[]
   covered: string[]
 } {
   const open = findings.filter(({ coveredBy }) => !coveredBy)
+  const blocking = new Set(blockers.map(({ rule, message }) => `${rule} ${message}`))
+  const blocks = ({ rule, message }: FindingSummary): boolean => blocking.has(`${rule} ${message}`)
   // These warnings are left out, since the repairs and the remarks report them for many objects at once.
   const isReportedElsewhere = ({ rule, kind }: FindingSummary): boolean =>
     rule === 'fields-at-risk' || (rule === 'not-previewed' && kind !== 'Release' && kind !== null)
@@ -24,8 +26,8 @@ export function groupFindings({ findings, sync, spared, copies }: RunReport): {
     ({ coveredBy, remedy }) => coveredBy && (remedy === 'accept' || remedy === 'step'),
   )
   return {
-    blockers: open.filter(({ severity }) => severity === 'error'),
-    warnings: open.filter((finding) => finding.severity === 'warning' && !isReportedElsewhere(finding)),
+    blockers: open.filter(blocks),
+    warnings: open.filter((finding) => !blocks(finding) && !isReportedElsewhere(finding)),
     covered: [
       ...spared.map((it) => `Spared: ${describeObject(it)} (${it.release}) is still in the cluster`),
       ...copies.map(copyLine),

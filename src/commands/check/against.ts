@@ -3,7 +3,7 @@ import { isHook } from '../../objects/manifests/shape.ts'
 import { keyOf } from '../../objects/object.ts'
 import type { Secrets } from '../../objects/secrets/secrets.ts'
 import { type Change, doubtOf } from '../../plan/model/change.ts'
-import type { Finding } from '../../plan/model/finding.ts'
+import { type Finding, withAdvice } from '../../plan/model/finding.ts'
 import type { Rendered } from '../../plan/model/unit.ts'
 import { offlineCluster } from '../../plan/offline-cluster.ts'
 import { plan, requirePlan } from '../../plan/plan.ts'
@@ -38,10 +38,9 @@ export async function findingsBetween(
 /** Turns a plan's finding into a warning, unless the API server is certain to refuse the change. */
 function asOfflineFinding(finding: Finding, change: Change | undefined): Finding {
   const asWarning = (message: string): Finding => ({
-    ...finding,
+    ...withSkipAdvice(finding),
     severity: 'warning',
     message,
-    fix: fixInCheck(finding),
   })
   if (!change?.refusal || !REFUSAL_RULES.includes(finding.rule)) return asWarning(finding.message)
   const doubt = doubtOf(change.prediction)
@@ -51,12 +50,10 @@ function asOfflineFinding(finding: Finding, change: Change | undefined): Finding
     : finding
 }
 
-/** Adapts a finding's fix to `check`, which has --skip in place of --accept. */
-function fixInCheck({ fix, rule, isAcceptable }: Finding): string {
-  const [advice, ...toPaste] = fix.split('\n')
-  return isAcceptable
-    ? [`${advice} --accept is for \`up\` and \`sync\`. Here, pass --skip ${rule}.`, ...toPaste].join('\n')
-    : fix
+/** `check` has --skip in place of --accept. */
+function withSkipAdvice(finding: Finding): Finding {
+  const { rule, acceptIf } = finding
+  return acceptIf ? withAdvice(finding, `If ${acceptIf}, pass --skip ${rule}.`) : finding
 }
 
 function adviceOnRemedies({ rule }: Finding): string {

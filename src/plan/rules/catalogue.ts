@@ -4,7 +4,7 @@ import { ShipstepError } from '../../util/errors.ts'
 import { didYouMean } from '../../util/text.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
 import { withDeletions } from '../diff/deletions.ts'
-import type { Finding } from '../model/finding.ts'
+import { acceptFlag, type Finding, withAdvice } from '../model/finding.ts'
 import { isApplicationUnit } from '../sources/argocd/unit.ts'
 import { abandonsClaim } from './changes/abandons-claim.ts'
 import { applyConflict } from './changes/apply-conflict.ts'
@@ -150,11 +150,20 @@ const RUN_RULES = [
 
 export const RULE_IDS = [...new Set([...MANIFEST_RULES, ...CHANGE_RULES].map(({ id }) => id)), ...RUN_RULES]
 
-/**
- * Applies the rules. A finding that depends on somebody syncing or pruning an Application by hand is lowered to a
- * warning.
- */
+/** Applies the rules. Only an error says how to accept it, since a warning stops nothing. */
 export function applyRules(rules: ChangeRule[], changeSet: ChangeSet, context: RuleContext): Finding[] {
+  return findingsOf(rules, changeSet, context).map((finding) => {
+    const { rule, object, severity, acceptIf } = finding
+    if (!acceptIf) return finding
+    const acceptable = { ...finding, isAcceptable: true }
+    return severity === 'error' && changeSet.preview !== 'offline'
+      ? withAdvice(acceptable, `If ${acceptIf}, pass ${acceptFlag(rule, object)}.`)
+      : acceptable
+  })
+}
+
+/** A finding that depends on somebody syncing or pruning an Application by hand is lowered to a warning. */
+function findingsOf(rules: ChangeRule[], changeSet: ChangeSet, context: RuleContext): Finding[] {
   const findingsOn = (part: ChangeSet): Finding[] => {
     const final = { ...part, changes: withDeletions(part.changes) }
     return rules.flatMap(({ id, check }) =>

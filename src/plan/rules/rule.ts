@@ -6,7 +6,7 @@ import type { Finding } from '../model/finding.ts'
 import { type Release, releasesIn } from '../sources/helm/release.ts'
 
 /** What a rule says. The catalogue adds the rule's id. */
-export type RuleVerdict = Omit<Finding, 'rule' | 'cover'>
+export type RuleVerdict = Omit<Finding, 'rule' | 'cover' | 'isBlocking'>
 
 /** What a rule knows beside the changes. */
 export interface RuleContext {

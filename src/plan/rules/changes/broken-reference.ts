@@ -13,7 +13,6 @@ import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { hasNewTemplate } from '../../diff/rollout.ts'
 import type { Change } from '../../model/change.ts'
-import { acceptFlag } from '../../model/finding.ts'
 import { previousHook, type Unit, waitsFor } from '../../model/unit.ts'
 import { isApplicationUnit } from '../../sources/argocd/unit.ts'
 import { isRelease, settingsOf } from '../../sources/helm/release.ts'
@@ -31,8 +30,6 @@ import { type ChangeRule, locationOf, type RuleContext, type RuleVerdict } from 
 import { describeUnit, writerOf } from '../wording.ts'
 import { missingApplicationPrerequisites } from './support/application-prerequisites.ts'
 import { keepAdvice } from './support/offers.ts'
-
-const ID = 'broken-reference'
 
 interface Referrer {
   id: ObjectId
@@ -57,7 +54,7 @@ interface BrokenReference {
 }
 
 export const brokenReference: ChangeRule = {
-  id: ID,
+  id: 'broken-reference',
   check(changeSet, context) {
     const future = futureStateOf(changeSet)
     const referrers = [
@@ -76,7 +73,7 @@ export const brokenReference: ChangeRule = {
     const verdicts = [...groups.values()].map(
       (breaks): RuleVerdict => ({
         severity: breaks.some(({ isCertain }) => isCertain) ? 'error' : 'warning',
-        isAcceptable: true,
+        acceptIf: breaks[0].loss ? 'that is meant' : 'something else will provide it',
         ...(breaks[0].loss
           ? removedTargetVerdict(breaks, breaks[0].loss, context)
           : missingTargetVerdict(breaks)),
@@ -217,13 +214,12 @@ function removedTargetVerdict(
   const object = change?.id ?? target.id
   const referrers = [...new Set(breaks.map(({ referrer }) => describeObject(referrer.id)))].sort()
   const need = `which ${listOf(referrers, 3)} ${referrers.length > 1 ? 'need' : 'needs'}`
-  const accept = `If that is meant, pass ${acceptFlag(ID, object)}.`
   const place = change ? locationOf(change) : { object }
   if (loss.object)
     return {
       ...place,
       message: `The sync takes ${partsIn(breaks)} out of it, ${need}`,
-      fix: `Keep that in the chart or its values, or first change what needs it. ${accept}`,
+      fix: 'Keep that in the chart or its values, or first change what needs it.',
     }
   const deleted = keyOf(object) === keyOf(target.id) ? 'it' : `it, and with it ${describeObject(target.id)}`
   const { removal, hook } = change ?? {}
@@ -233,14 +229,14 @@ function removedTargetVerdict(
       message: `It is a hook of ${describeUnit(unit)}, and ${writerOf(unit)} deletes ${deleted}, ${need}`,
       fix:
         hook && !removal?.isRoutine && isRelease(unit)
-          ? `It was a template, and Helm deletes it as one. Make it a template again, or in the chart give the hook the annotation ${RESOURCE_POLICY}: keep, and no delete policy hook-succeeded. ${accept}`
-          : `Make it an ordinary template, or take hook-succeeded out of its delete policy. ${accept}`,
+          ? `It was a template, and Helm deletes it as one. Make it a template again, or in the chart give the hook the annotation ${RESOURCE_POLICY}: keep, and no delete policy hook-succeeded.`
+          : 'Make it an ordinary template, or take hook-succeeded out of its delete policy.',
     }
   const { means, command, hasRemedy } = keepAdvice(change, context)
   return {
     ...place,
     message: `${isApplicationUnit(unit) ? 'Argo CD' : 'The sync'} deletes ${deleted}, ${need}`,
-    fix: `First change what needs it${means && `, or keep it with ${means}`}. ${accept}${command}`,
+    fix: `First change what needs it${means && `, or keep it with ${means}`}.${command}`,
     offers: hasRemedy
       ? [{ do: 'keep', why: `${listOf(referrers, 3)} would lose ${describeObject(target.id)}.` }]
       : undefined,
@@ -256,7 +252,6 @@ function missingTargetVerdict(
   const exists = stateAt(target, neededAt) !== undefined
   const subject = `${isHook ? 'This hook' : 'It'} needs ${exists ? `${partsIn(breaks)} of ` : ''}${name}`
   const place = change ? locationOf(change) : { object: id }
-  const accept = `If something else will provide it, pass ${acceptFlag(ID, id)}.`
   const arrival = arrivalOf(target, reference, neededAt)
   if (arrival)
     return {
@@ -264,8 +259,8 @@ function missingTargetVerdict(
       message: `${subject}, and ${describeUnit(arrival.unit)} brings that only after ${writerOf(referrer.unit ?? arrival.unit)} has waited for it`,
       fix:
         arrival.unit === referrer.unit || isApplicationUnit(arrival.unit)
-          ? `Have the chart bring it first, as an early hook of a lower weight, or bring it in a sync of its own. ${accept}`
-          : `Put ${namespacedName(arrival.unit)} in the \`needs\` of its release. ${accept}`,
+          ? 'Have the chart bring it first, as an early hook of a lower weight, or bring it in a sync of its own.'
+          : `Put ${namespacedName(arrival.unit)} in the \`needs\` of its release.`,
     }
   if (id.kind === 'Ingress' && isTargetPort(stateAt(target, neededAt), reference))
     return {
@@ -277,7 +272,7 @@ function missingTargetVerdict(
     return {
       ...place,
       message: `${subject}, which does not have that`,
-      fix: `Add it to ${name}, or give the chart the right name. ${accept}`,
+      fix: `Add it to ${name}, or give the chart the right name.`,
     }
   const last = writeAt(target, neededAt)
   return {
@@ -285,8 +280,8 @@ function missingTargetVerdict(
     message: `${subject}, ${last ? `which ${describeUnit(last.unit)} will have deleted by then` : 'which neither exists nor comes with this sync'}`,
     fix:
       change?.desired?.origin === 'crds'
-        ? `Every read or write in another version would fail. Keep the old CRD, or pass --skip-crds, until the chart names the right Service. ${accept}`
-        : `${last ? 'Keep it in its chart, and not as a hook with the delete policy hook-succeeded' : 'Create it first'}, or give the chart the right name. ${accept}`,
+        ? 'Every read or write in another version would fail. Keep the old CRD, or pass --skip-crds, until the chart names the right Service.'
+        : `${last ? 'Keep it in its chart, and not as a hook with the delete policy hook-succeeded' : 'Create it first'}, or give the chart the right name.`,
   }
 }
 

@@ -1,7 +1,6 @@
 import { parseCrd } from '../../../objects/crd.ts'
 import { listOf } from '../../../util/text.ts'
 import type { Tally } from '../../model/change.ts'
-import { acceptFlag } from '../../model/finding.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { formatTally } from '../wording.ts'
 
@@ -12,10 +11,11 @@ export const crdDropsData: ChangeRule = {
     if (!usage || !kind || action !== 'update') return undefined
     const { pruned, prunedStatus, lostProperties } = usage
     const skip = desired?.origin === 'crds' ? ' --skip-crds leaves the CRD as it is.' : ''
-    const fix = `Move the values elsewhere first. In an upgrade, use a \`pre\` step that names this finding in its \`clears\`. If they may go, pass ${acceptFlag('crd-drops-data', id)}.${skip}`
+    const fix = `Move the values elsewhere first. In an upgrade, use a \`pre\` step that names this finding in its \`clears\`.${skip}`
     const drops = (tally: Tally): string =>
       `The new schema drops ${listOf(tally.details)}, which is set in ${formatTally(tally, kind)}`
-    if (pruned?.count) return { severity: 'error', message: drops(pruned), fix, isAcceptable: true }
+    if (pruned?.count)
+      return { severity: 'error', message: drops(pruned), fix, acceptIf: 'the values may go' }
     if (prunedStatus?.count)
       return {
         severity: 'warning',
@@ -32,8 +32,8 @@ export const crdDropsData: ChangeRule = {
     return {
       severity: 'error',
       message: `The new schema drops ${listOf(lostProperties)}, and this user may not list the objects to see whether any sets that`,
-      fix: `Ask for permission to list ${id.name} in all namespaces, or pass ${acceptFlag('crd-drops-data', id)}.`,
-      isAcceptable: true,
+      fix: `Ask for permission to list ${id.name} in all namespaces.`,
+      acceptIf: 'no object sets that',
     }
   }),
 }

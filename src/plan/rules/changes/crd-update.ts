@@ -4,7 +4,6 @@ import { isInApiVersions } from '../../../objects/fields/entries.ts'
 import { keyOf, kindKeyOf, namespacedName } from '../../../objects/object.ts'
 import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
-import { acceptFlag } from '../../model/finding.ts'
 import { crdsOf, type DesiredState, isServerSide, objectsOf } from '../../model/unit.ts'
 import { isRelease, releasesIn } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
@@ -66,7 +65,7 @@ function foreignCopies(state: DesiredState): RuleVerdict[] {
     }))
 }
 
-const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
+const olderCopies = eachChange(({ before, desired, isOverwritten }) => {
   const [live, copy] = [parseCrd(before), parseCrd(desired?.manifest)]
   const lacks =
     desired?.origin === 'crds' && live && copy && !isOverwritten ? evidenceOfOlderCrd(copy, live) : []
@@ -74,7 +73,8 @@ const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
   return {
     severity: 'error',
     message: `The copy in crds/ is older than the live CRD, as it lacks ${listOf(lacks)}`,
-    fix: `Use a newer chart, or leave the CRDs as they are with --skip-crds. To go back to that copy, pass ${acceptFlag('crd-update', id)}.`,
+    fix: 'Use a newer chart, or leave the CRDs as they are with --skip-crds.',
+    acceptIf: 'you want to go back to that copy',
     offers: [
       {
         do: 'overwrite',
@@ -82,7 +82,6 @@ const olderCopies = eachChange(({ id, before, desired, isOverwritten }) => {
         caution: `The CRD loses ${listOf(lacks)}.`,
       },
     ],
-    isAcceptable: true,
   }
 })
 

@@ -63,7 +63,7 @@ function deletionVerdict(
     severity: isError ? 'error' : 'warning',
     message: `${describeCause(change, removal)} deletes ${lostData ?? 'it'}${although}`,
     ...deletionFix(change, removal, lostData, isError, context),
-    isAcceptable: true,
+    acceptIf: 'the deletion is meant',
   }
 }
 
@@ -120,13 +120,12 @@ function deletionFix(
 ): Pick<RuleVerdict, 'fix' | 'offers'> {
   const { id, desired } = change
   const loss = lostData ?? 'it'
-  const copy = lostData ? copyPromise(id, removal) : ''
-  const accept = isError ? `If the deletion is meant, pass ${acceptFlag(ID, id)}.` : copy
+  const copy = lostData && !isError ? copyPromise(id, removal) : ''
   if (removal.cause === 'replaced')
-    return { fix: `Take Force=true off its manifest and the live object. ${accept}` }
+    return { fix: `Take Force=true off its manifest and the live object.${copy}` }
   if (removal.cause === 'hook')
     return {
-      fix: `Make it an ordinary template, or give the hook another name or the delete policy hook-failed. ${accept}`,
+      fix: `Make it an ordinary template, or give the hook another name or the delete policy hook-failed.${copy}`,
     }
   const caution = isAskedFor(removal) && !desired ? 'The helmfile asks for this uninstall.' : undefined
   const keep: RemedyOffer = {
@@ -136,7 +135,7 @@ function deletionFix(
   }
   if (removal.cause === 'reinstalled')
     return {
-      fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers. ${accept}`,
+      fix: `Recreate only the object that cannot be updated, with the remedy that release-reinstalled offers.${copy}`,
     }
   if (
     desired?.origin === 'template' &&
@@ -151,14 +150,17 @@ function deletionFix(
   }
   // No kubectl command is offered, since Helm's uninstall ignores the keep policy of the live object.
   if (isAskedFor(removal) && isRelease(removal.unit))
-    return { fix: `${accept} ${remedyFix('Otherwise, keep it.', 'keep')}`, offers: [keep] }
+    return {
+      fix: `${remedyFix('Keep it, unless it is to go with its release.', 'keep')}${copy}`,
+      offers: [keep],
+    }
   const newerHelm =
     removal.cause === 'still-rendered'
       ? 'Helm 4.0.0 to 4.1.0 do that when an apiVersion changes, so use 4.1.1 or later. '
       : ''
   const { means, command, hasRemedy } = keepAdvice(change, context)
   return {
-    fix: `${newerHelm}To keep it, use ${means}. ${accept}${command}`,
+    fix: `${newerHelm}To keep it, use ${means}.${copy}${command}`,
     offers: hasRemedy ? [keep] : undefined,
   }
 }
@@ -167,18 +169,18 @@ function deletionFix(
 function copyPromise(id: ObjectId, { unit, cause }: Removal): string {
   if (!isSecretOrConfigMap(id) || !isRelease(unit)) return ''
   return cause === 'uninstalled' && !isUninstallAskedFor(unit)
-    ? 'shipstep keeps a copy of its values.'
-    : KEEPS_A_COPY
+    ? ' shipstep keeps a copy of its values.'
+    : ` ${KEEPS_A_COPY}`
 }
 
 const scaleDowns = eachChange((change) => {
-  const { id, cascade = [] } = change
+  const { cascade = [] } = change
   if (isDeleted(change) || cascade.length === 0) return undefined
   return {
     severity: 'error',
     message: `It is scaled down, and its retention policy (whenScaled: Delete) then deletes ${describeCascade(cascade)}`,
-    fix: `Keep its replicas, or set whenScaled to Retain. If the deletion is meant, pass ${acceptFlag(ID, id)}.`,
-    isAcceptable: true,
+    fix: 'Keep its replicas, or set whenScaled to Retain.',
+    acceptIf: 'the deletion is meant',
   }
 })
 

@@ -1,5 +1,4 @@
 import { namespacedName } from '../../../objects/object.ts'
-import { acceptFlag } from '../../model/finding.ts'
 import { settingsOf } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { remedyFix } from '../wording.ts'
@@ -7,7 +6,7 @@ import { remedyFix } from '../wording.ts'
 /** Helm refuses an object that is new to a release, exists, and is not marked as that release's. */
 export const notAdoptable: ChangeRule = {
   id: 'not-adoptable',
-  check: eachChange(({ id, desired, foreignOwner }) => {
+  check: eachChange(({ desired, foreignOwner }) => {
     if (!desired || !foreignOwner) return undefined
     const { owner, isStillWanted } = foreignOwner
     const heir = namespacedName(desired.unit)
@@ -16,8 +15,8 @@ export const notAdoptable: ChangeRule = {
       return {
         severity: 'error',
         message: `It now belongs to release ${namespacedName(owner)}, and the rollback of ${heir} would overwrite it and take it`,
-        fix: `Take it out of ${namespacedName(owner)} first. To take it all the same, pass ${acceptFlag('not-adoptable', id)}.`,
-        isAcceptable: true,
+        fix: `Take it out of ${namespacedName(owner)} first.`,
+        acceptIf: 'the rollback is to take it all the same',
       }
     if (settingsOf(desired.unit).takesOwnership) return undefined
     const caution =

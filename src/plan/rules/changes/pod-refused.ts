@@ -7,13 +7,11 @@ import { needsSurgePod, replicasOf, templatePathOf } from '../../../objects/work
 import { parseQuantity } from '../../../util/units.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { type Change, isRelabelling } from '../../model/change.ts'
-import { acceptFlag } from '../../model/finding.ts'
 import { futureStateOf } from '../future-state/future-state.ts'
 import { chartHookScripts, helmfileHookCommands } from '../future-state/hook-scripts.ts'
 import { type PodDryRun, podDryRuns } from '../future-state/pod-dry-runs.ts'
 import { type ChangeRule, locationOf, type RuleVerdict } from '../rule.ts'
 
-const ID = 'pod-refused'
 const ENFORCED_LEVEL = 'pod-security.kubernetes.io/enforce'
 
 /** One admission controller, recognised by the wording of its refusal. */
@@ -76,7 +74,7 @@ const POLICY: AdmissionCheck = {
 }
 
 export const podRefused: ChangeRule = {
-  id: ID,
+  id: 'pod-refused',
   needsCluster: true,
   check: (changeSet) => podDryRuns(changeSet).flatMap((trial) => verdictOn(trial, changeSet) ?? []),
 }
@@ -113,8 +111,8 @@ function verdictOn(
     ...locationOf(change),
     severity: isCertain ? 'error' : 'warning',
     message: `The API server refuses a Pod of its new template${mayChange ? ', though this sync may change that' : ''}: ${refusal}`,
-    fix: `${check.fix}${isCertain ? ` If its controller is exempt, pass ${acceptFlag(ID, id)}.` : ''}`,
-    isAcceptable: true,
+    fix: check.fix,
+    acceptIf: 'its controller is exempt',
   }
 }
 

@@ -3,7 +3,6 @@ import { releaseId } from '../../../objects/helm-metadata.ts'
 import { keyOf, namespacedName } from '../../../objects/object.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { type Change, unitOf } from '../../model/change.ts'
-import { acceptFlag } from '../../model/finding.ts'
 import { type DesiredObject, isServerSide, objectsOf, previousManifest } from '../../model/unit.ts'
 import { isApplicationUnit } from '../../sources/argocd/unit.ts'
 import { isRelease, releasesIn, settingsOf } from '../../sources/helm/release.ts'
@@ -79,8 +78,8 @@ function sharedWithSkipped({ changes, skipped = [] }: ChangeSet): RuleVerdict[] 
         severity: isLoss ? 'error' : 'warning',
         object: id,
         message: `Release ${namespacedName(holder)} renders it and is skipped, while ${describeUnit(writer)} ${action}s it`,
-        fix: `Render it in one release only.${isLoss ? ` If that is meant, pass ${acceptFlag('shared-object', id)}.` : ''}`,
-        isAcceptable: true,
+        fix: 'Render it in one release only.',
+        acceptIf: 'that is meant',
       },
     ]
   })

@@ -260,10 +260,14 @@ export class DependentFinder {
   }
 }
 
-export function isWrittenByHand({ metadata }: LiveObject): boolean {
-  const entries = metadata.managedFields ?? []
-  return entries.some(
-    (entry) => isHumanManager(entry.manager) && VALUE_MAPS.some((map) => entry.fieldsV1?.[`f:${map}`]),
+/** A client that has named the object's controller is that controller, though it may be a script that runs kubectl. */
+export function isWrittenByHand({ metadata: { managedFields = [], ownerReferences } }: LiveObject): boolean {
+  const uid = ownerReferences?.find(({ controller }) => controller)?.uid
+  return managedFields.some(
+    ({ manager, fieldsV1 }) =>
+      isHumanManager(manager) &&
+      VALUE_MAPS.some((map) => fieldsV1?.[`f:${map}`]) &&
+      !fieldsV1?.['f:metadata']?.['f:ownerReferences']?.[`k:${JSON.stringify({ uid })}`],
   )
 }
 

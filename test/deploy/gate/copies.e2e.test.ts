@@ -165,13 +165,17 @@ describe.concurrent('a rollback brings back', () => {
       'operator',
     )
     await edit(scene, 'edited', { key: 'typed' })
+    // An operator that is a script runs kubectl, and names the owner as the object's controller.
+    const scripted = ownedBy(configMap('scripted', { page: 'x' }), owner)
+    scripted.metadata.ownerReferences[0].controller = true
+    await scene.kubectl('create -f -', JSON.stringify(scripted))
     // An object is told from those of the deploy by its age, which the server counts in seconds.
     await setTimeout(1100)
     scene.chart('app', [configMap('c')])
     expect((await scene.json('apply', 1)).blockers).toMatchObject([
-      { message: expect.stringContaining(`owns: Secret ${scene.namespace}/edited`) },
+      { message: expect.stringMatching(`owns: Secret ${scene.namespace}/edited$`) },
     ])
-    expect((await scene.json('apply --accept deletes-data=owner')).copies).toHaveLength(2)
+    expect((await scene.json('apply --accept deletes-data=owner')).copies).toHaveLength(3)
     // A STAND-IN for the garbage collector.
     await scene.kubectl('delete secret made edited --ignore-not-found')
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { distinctBy } from '../util/lists.ts'
 import { deletionsBetween } from './merge.ts'
 import { isRecord } from './object.ts'
 import { valueAt } from './value-at.ts'
@@ -79,23 +80,23 @@ function listPatch(
     }
   }
   const idOfItem = (item: unknown): unknown => valueAt(item, [mergeKey])
+  // Items may share a merge key, as a TCP and a UDP port do. kubectl's sort reverses those, and then pairs them in order.
   const namesakes = (list: unknown[], item: unknown): unknown[] =>
-    list.filter((it) => idOfItem(it) === idOfItem(item))
-  const changed = next.filter(isRecord).flatMap((item) => {
-    // Items may share a merge key, as a TCP and a UDP port do, so they are paired by their order.
-    const rank = namesakes(next, item).indexOf(item)
-    const has = namesakes(live, item)[rank]
+    list.filter((it) => idOfItem(it) === idOfItem(item)).reverse()
+  const isShrinking = (item: unknown): boolean => namesakes(next, item).length < namesakes(old, item).length
+  const patchOf = (item: Patch, rank: number): Patch[] => {
+    const [was, has] = [namesakes(old, item)[rank], namesakes(live, item)[rank]]
+    // The directive that deletes a repeat deletes every namesake. It swallows any patch that has no deletion of its own.
+    if (isShrinking(item) && Object.keys(threeWayPatch(was, item, item, schema.items())).length === 0)
+      return []
     if (!isRecord(has)) return [item]
-    const patch = withRetainKeys(
-      threeWayPatch(namesakes(old, item)[rank], item, has, schema.items()),
-      item,
-      schema,
-    )
+    const patch = withRetainKeys(threeWayPatch(was, item, has, schema.items()), item, schema)
     return Object.keys(patch).length > 0 ? [{ ...patch, [mergeKey]: idOfItem(item) }] : []
-  })
-  const gone = old
-    .filter((item) => namesakes(next, item).length === 0)
-    .map((item) => ({ $patch: 'delete', [mergeKey]: idOfItem(item) }))
+  }
+  const changed = distinctBy(next, (it) => String(idOfItem(it))).flatMap((item) =>
+    namesakes(next, item).filter(isRecord).flatMap(patchOf),
+  )
+  const gone = old.filter(isShrinking).map((item) => ({ $patch: 'delete', [mergeKey]: idOfItem(item) }))
   const items = [...changed, ...gone]
   if (items.length === 0 && isDeepStrictEqual(live.map(idOfItem), next.map(idOfItem))) return {}
   return {

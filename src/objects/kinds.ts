@@ -30,16 +30,28 @@ export const STATEFUL_SETS = builtIn('apps', 'StatefulSet', true)
 const DAEMON_SETS = builtIn('apps', 'DaemonSet', true)
 export const REPLICA_SETS = builtIn('apps', 'ReplicaSet', true)
 export const JOBS = builtIn('batch', 'Job', true)
-const CRON_JOBS = builtIn('batch', 'CronJob', true)
+export const CRON_JOBS = builtIn('batch', 'CronJob', true)
 export const ENDPOINT_SLICES = builtIn('discovery.k8s.io', 'EndpointSlice', true)
 export const LEASES = builtIn('coordination.k8s.io', 'Lease', true)
 export const CRDS = builtIn('apiextensions.k8s.io', 'CustomResourceDefinition', false)
 
+export function groupKind(kind: string, group = ''): GroupKind {
+  return { group, kind }
+}
+
+export const SERVICE_ACCOUNTS = groupKind('ServiceAccount')
+export const AUTOSCALERS = groupKind('HorizontalPodAutoscaler', 'autoscaling')
+export const INGRESSES = groupKind('Ingress', 'networking.k8s.io')
+export const INGRESS_CLASSES = groupKind('IngressClass', 'networking.k8s.io')
+export const GATEWAYS = groupKind('Gateway', 'gateway.networking.k8s.io')
+export const GATEWAY_ROUTE_KINDS = ['HTTP', 'GRPC', 'TLS', 'TCP', 'UDP'].map((protocol) =>
+  groupKind(`${protocol}Route`, GATEWAYS.group),
+)
+export const ROUTE_KINDS = [INGRESSES, ...GATEWAY_ROUTE_KINDS]
+export const ROLLOUTS = groupKind('Rollout', 'argoproj.io')
+
 /** The kinds that keep their Pods running, and replace them when the template changes. */
 export const LONG_RUNNING_KINDS = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
-
-/** The kinds that will go on starting Pods. */
-export const WORKLOAD_KINDS = [...LONG_RUNNING_KINDS, CRON_JOBS]
 
 export function isKind({ group, kind }: GroupKind, ...kinds: GroupKind[]): boolean {
   return kinds.some((it) => it.kind === kind && it.group === group)

@@ -1,15 +1,20 @@
+export type Labels = Record<string, string>
+
 export interface LabelSelector {
-  matchLabels?: Record<string, string>
+  matchLabels?: Labels
   matchExpressions?: { key: string; operator: string; values?: string[] }[]
 }
 
-function requirementsOf({ matchLabels = {}, matchExpressions = [] }: LabelSelector): typeof matchExpressions {
-  const equalities = Object.entries(matchLabels).map(([key, value]) => ({
+function requirementsOf({
+  matchLabels,
+  matchExpressions,
+}: LabelSelector): NonNullable<typeof matchExpressions> {
+  const equalities = Object.entries(matchLabels ?? {}).map(([key, value]) => ({
     key,
     operator: 'In',
     values: [value],
   }))
-  return [...equalities, ...matchExpressions]
+  return [...equalities, ...(matchExpressions ?? [])]
 }
 
 /** Formats a label selector as a list request takes it. */
@@ -22,9 +27,9 @@ export function formatSelector(selector: LabelSelector): string {
     .join(',')
 }
 
-export function selects(selector: LabelSelector = {}, labels: Record<string, string> = {}): boolean {
+export function selects(selector: LabelSelector = {}, labels?: Labels): boolean {
   return requirementsOf(selector).every(({ key, operator, values }) => {
-    const value = labels[key]
+    const value = labels?.[key]
     const isMet = value !== undefined && (!values?.length || values.includes(value))
     return isMet === (operator === 'In' || operator === 'Exists')
   })

@@ -1,5 +1,9 @@
+import { isBuiltIn, isKind, LONG_RUNNING_KINDS } from './kinds.ts'
+import type { Labels } from './labels.ts'
 import { type GroupKind, idOf, isRecord, kindKeyOf, type Manifest } from './object.ts'
-import { listAt, textAt, valueAt } from './value-at.ts'
+import { listAt, nodesAt, textAt, valueAt } from './value-at.ts'
+
+type Node = Record<string, unknown>
 
 const TEMPLATE = ['spec', 'template']
 const TEMPLATE_PATHS: Record<string, string[]> = {
@@ -18,30 +22,76 @@ export function templatePathOf(kind: GroupKind): string[] | undefined {
   return TEMPLATE_PATHS[kindKeyOf(kind)]
 }
 
-export function podTemplateOf(workload: Manifest | undefined): Record<string, unknown> | undefined {
-  const path = workload && templatePathOf(idOf(workload))
+export function podTemplateOf(workload: Manifest | undefined): Node | undefined {
+  const path = workload && (isCustomWorkload(workload) ? TEMPLATE : templatePathOf(idOf(workload)))
   const template = path && valueAt(workload, path)
   return isRecord(template) ? template : undefined
 }
 
-export function podLabelsOf(workload: Manifest | undefined): Record<string, string> | undefined {
-  const template = podTemplateOf(workload)
-  return template && ((valueAt(template, ['metadata', 'labels']) ?? {}) as Record<string, string>)
+/** Whether a custom resource has the shape of a Deployment, as a Rollout does. Its Pods are then just as it says. */
+export function isCustomWorkload(object: Manifest): boolean {
+  return (
+    !isBuiltIn(idOf(object).group) &&
+    isRecord(valueAt(object, ['spec', 'selector'])) &&
+    listAt(object, [...TEMPLATE, 'spec', 'containers']).length > 0
+  )
 }
 
-export function containersOf(workload: Manifest | undefined): Record<string, unknown>[] {
-  return ['initContainers', 'containers']
-    .flatMap((list) => listAt(podTemplateOf(workload), ['spec', list]))
-    .filter(isRecord)
+export function keepsPodsRunning(object: Manifest | undefined): boolean {
+  return object !== undefined && (isKind(idOf(object), ...LONG_RUNNING_KINDS) || isCustomWorkload(object))
+}
+
+/** Whether an object keeps at least one Pod running. */
+export function hasPods(object: Manifest | undefined): boolean {
+  return object !== undefined && keepsPodsRunning(object) && replicasOf(object) > 0
+}
+
+/**
+ * Returns a workload's Pod spec, or all those inside a custom resource. A policy has only patterns of Pods, and an
+ * object of no namespace does not say where its Pods run.
+ */
+export function podSpecsOf(object: Manifest): Node[] {
+  const { group, kind, namespace } = idOf(object)
+  if (isBuiltIn(group)) return nodesAt(podTemplateOf(object), 'spec')
+  return namespace && !kind.includes('Policy') ? findPodSpecs(object.spec) : []
+}
+
+function findPodSpecs(value: unknown): Node[] {
+  if (Array.isArray(value)) return value.flatMap(findPodSpecs)
+  // A whole manifest inside a custom resource may be meant for another namespace or cluster.
+  if (!isRecord(value) || (value.apiVersion && value.kind)) return []
+  return containersIn(value).length > 0 ? [value] : Object.values(value).flatMap(findPodSpecs)
+}
+
+export function podLabelsOf(workload: Manifest | undefined): Labels | undefined {
+  const template = podTemplateOf(workload)
+  return template && ((valueAt(template, ['metadata', 'labels']) ?? {}) as Labels)
+}
+
+export function containersOf(workload: Manifest | undefined): Node[] {
+  return containersIn(podTemplateOf(workload)?.spec)
+}
+
+export function containersIn(podSpec: unknown): Node[] {
+  return ['initContainers', 'containers'].flatMap((list) => listAt(podSpec, [list])).filter(isRecord)
+}
+
+/** Returns each use of a volume by a container, as a mount or as a device. */
+export function mountsIn(podSpec: unknown, volume: unknown): Node[] {
+  return containersIn(podSpec)
+    .flatMap((container) => [...nodesAt(container, 'volumeMounts'), ...nodesAt(container, 'volumeDevices')])
+    .filter(({ name }) => name === volume)
 }
 
 export function replicasOf(workload: Manifest): number {
   return Number(valueAt(workload, ['spec', 'replicas']) ?? 1)
 }
 
-/** Returns an image's name without registry or tag: `postgres` for `docker.io/library/postgres:15`. */
-export function imageBaseName(image: string): string {
-  return image.split('@')[0]?.split('/').at(-1)?.split(':')[0] ?? ''
+/** Returns the number of Pods in an amount such as 2 or '25%'. */
+export function podsIn(amount: unknown, total: number, round: (pods: number) => number): number {
+  return String(amount).endsWith('%')
+    ? round((Number.parseFloat(String(amount)) * total) / 100)
+    : Number(amount)
 }
 
 /** Whether the controller replaces the Pods by itself when the template changes. */
@@ -59,13 +109,9 @@ export function rollsOutAutomatically(workload: Manifest): boolean {
 export function needsSurgePod(workload: Manifest): boolean {
   const strategy = valueAt(workload, ['spec', 'strategy'])
   if (workload.kind !== 'Deployment' || textAt(strategy, ['type']) === 'Recreate') return false
-  const podsIn = (field: string, round: (amount: number) => number): number => {
-    const amount = String(valueAt(strategy, ['rollingUpdate', field]) ?? '25%')
-    return amount.endsWith('%')
-      ? round((Number.parseFloat(amount) * replicasOf(workload)) / 100)
-      : Number(amount)
-  }
-  return podsIn('maxUnavailable', Math.floor) === 0 && podsIn('maxSurge', Math.ceil) > 0
+  const limit = (field: string, round: (pods: number) => number): number =>
+    podsIn(valueAt(strategy, ['rollingUpdate', field]) ?? '25%', replicasOf(workload), round)
+  return limit('maxUnavailable', Math.floor) === 0 && limit('maxSurge', Math.ceil) > 0
 }
 
 export function nodePortsOf(service: Manifest | undefined): number[] {

@@ -209,3 +209,78 @@ export const coreObject = (kind: string, name: string, spec = undefined) => ({
   metadata: { name },
   spec,
 })
+
+export const resource = (
+  apiVersion: string,
+  kind: string,
+  name: string,
+  spec = undefined,
+  metadata = {},
+) => ({
+  apiVersion,
+  kind,
+  metadata: { name, ...metadata },
+  spec,
+})
+
+export const labelled = (object, labels) => ({ ...object, metadata: { ...object.metadata, labels } })
+
+/** The workload declares these ports, given by name. */
+export const listening = (workload, ports) =>
+  withPod(
+    workload,
+    {},
+    { ports: Object.entries(ports).map(([name, containerPort]) => ({ name, containerPort })) },
+  )
+
+/** Its port 80 leads to this port of its Pods. */
+export const serviceTo = (name: string, targetPort, spec = {}) =>
+  service(name, { ports: [{ name: 'http', port: 80, targetPort }], ...spec })
+
+export const networkPolicy = (name: string, ingress = undefined, spec = {}) =>
+  resource('networking.k8s.io/v1', 'NetworkPolicy', name, { podSelector: {}, ingress, ...spec })
+
+export const budget = (name: string, limit, app = 'web') =>
+  resource('policy/v1', 'PodDisruptionBudget', name, { ...limit, selector: { matchLabels: { app } } })
+
+export const autoscaler = (name: string, target, minReplicas = 1) =>
+  resource('autoscaling/v2', 'HorizontalPodAutoscaler', name, {
+    scaleTargetRef: { apiVersion: target.apiVersion, kind: target.kind, name: target.metadata.name },
+    minReplicas,
+    maxReplicas: 9,
+  })
+
+export const cronJob = (name: string, workload = job(name), spec = {}) =>
+  resource('batch/v1', 'CronJob', name, {
+    schedule: '0 0 1 1 *',
+    jobTemplate: { spec: workload.spec },
+    ...spec,
+  })
+
+/** It routes each `host/path` to port 80 of a Service. */
+export const ingress = (name: string, routes, spec = {}) =>
+  resource('networking.k8s.io/v1', 'Ingress', name, {
+    rules: Object.entries(routes).map(([route, to]) => {
+      const [, host, path] = /^([^/]*)(.*)$/.exec(route)
+      const backend = { service: { name: to, port: { number: 80 } } }
+      return { host: host || undefined, http: { paths: [{ path, pathType: 'Prefix', backend }] } }
+    }),
+    ...spec,
+  })
+
+export const ingressClass = (name: string, isDefault = false) =>
+  annotated(resource('networking.k8s.io/v1', 'IngressClass', name, { controller: 'example.com/edge' }), {
+    'ingressclass.kubernetes.io/is-default-class': String(isDefault),
+  })
+
+export const gateway = (name: string, listener = {}) =>
+  resource('gateway.networking.k8s.io/v1', 'Gateway', name, {
+    listeners: [{ name: 'http', port: 80, protocol: 'HTTP', ...listener }],
+  })
+
+export const httpRoute = (name: string, host: string, backend = {}, parent = {}) =>
+  resource('gateway.networking.k8s.io/v1', 'HTTPRoute', name, {
+    parentRefs: [{ name: 'edge', ...parent }],
+    hostnames: [host],
+    rules: [{ backendRefs: [{ name: 'web', port: 80, ...backend }] }],
+  })

@@ -1,14 +1,9 @@
 import { fieldPath, overlaps } from '../../objects/fields/field-path.ts'
+import { imageBaseName } from '../../objects/image.ts'
 import { isKind, LONG_RUNNING_KINDS } from '../../objects/kinds.ts'
 import type { Manifest } from '../../objects/object.ts'
 import { textAt } from '../../objects/value-at.ts'
-import {
-  containersOf,
-  imageBaseName,
-  replicasOf,
-  rollsOutAutomatically,
-  templatePathOf,
-} from '../../objects/workload.ts'
+import { containersOf, replicasOf, rollsOutAutomatically, templatePathOf } from '../../objects/workload.ts'
 import type { Change } from '../model/change.ts'
 
 /** An image that comes or goes has null on the other side. */

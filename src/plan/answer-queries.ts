@@ -13,7 +13,12 @@ import {
   type ObjectId,
 } from '../objects/object.ts'
 import { valueAt } from '../objects/value-at.ts'
-import type { ClusterQueries, PendingQueries, PodAdmission } from './diff/cluster-queries.ts'
+import {
+  type ClusterQueries,
+  MOST_FOUND,
+  type PendingQueries,
+  type PodAdmission,
+} from './diff/cluster-queries.ts'
 import { isInconclusive, isRejection } from './diff/refusal.ts'
 
 export interface QueryContext {
@@ -24,10 +29,8 @@ export interface QueryContext {
   triesPods: boolean
 }
 
-// The most objects that one search keeps. No rule needs more, and memory stays flat however many match.
-const MOST_FOUND = 200
 // Few lists run at once, since each holds two pages in memory.
-const LISTS_AT_ONCE = 2
+const LISTS_AT_ONCE = 8
 
 /**
  * Answers the rules' queries from the cluster. A query that the user may not make stays unanswered, and is recorded as

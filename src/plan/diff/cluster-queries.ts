@@ -7,6 +7,9 @@ import {
   type ObjectId,
 } from '../../objects/object.ts'
 
+/** The most objects that one search keeps. No rule needs more, and memory stays flat however many match. */
+export const MOST_FOUND = 200
+
 /** The live objects of one kind that meet a condition. */
 export interface Search {
   kind: GroupKind

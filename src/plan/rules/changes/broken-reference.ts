@@ -1,6 +1,13 @@
 import { isKubectl } from '../../../objects/fields/managers.ts'
 import { helmOwner, RESOURCE_POLICY } from '../../../objects/helm-metadata.ts'
-import { isBuiltIn, isSecretOrConfigMap, isService } from '../../../objects/kinds.ts'
+import {
+  GATEWAYS,
+  isBuiltIn,
+  isKind,
+  isSecretOrConfigMap,
+  isService,
+  ROUTE_KINDS,
+} from '../../../objects/kinds.ts'
 import {
   describeObject,
   keyOf,
@@ -8,7 +15,7 @@ import {
   namespacedName,
   type ObjectId,
 } from '../../../objects/object.ts'
-import { replicasOf } from '../../../objects/workload.ts'
+import { podSpecsOf, podTemplateOf, replicasOf } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { hasNewTemplate } from '../../diff/rollout.ts'
@@ -26,6 +33,7 @@ import {
 } from '../future-state/future-state.ts'
 import { isTargetPort, partsOf, provides, type Reference, referencesOf } from '../future-state/references.ts'
 import { END, type Moment, type Write } from '../future-state/schedule.ts'
+import { type Link, lossesOf, type Relation } from '../relations/relation.ts'
 import { type ChangeRule, locationOf, type RuleContext, type RuleVerdict } from '../rule.ts'
 import { describeUnit, writerOf } from '../wording.ts'
 import { missingApplicationPrerequisites } from './support/application-prerequisites.ts'
@@ -60,7 +68,7 @@ export const brokenReference: ChangeRule = {
     const referrers = [
       ...unitReferrers(future),
       ...hookReferrers(changeSet, future),
-      ...outsideReferrers(future),
+      ...outsideReferrers(changeSet),
     ]
     const groups = new Map<string, [BrokenReference, ...BrokenReference[]]>()
     for (const referrer of referrers)
@@ -95,7 +103,7 @@ function unitReferrers({ touched, schedule }: FutureState): Referrer[] {
     const neededAt = isAwaited ? schedule.momentOf(unit) : END
     return hasAlreadyStarted(change)
       ? []
-      : { id, manifest: last, earlier: now, neededAt, unit, change, mayCope: replicasOf(last) === 0 }
+      : { id, manifest: last, earlier: now, neededAt, unit, change, mayCope: mayCope(last) }
   })
 }
 
@@ -117,20 +125,33 @@ function hookReferrers({ units }: ChangeSet, { schedule }: FutureState): Referre
     })
 }
 
-/** Returns the objects outside the units that refer to something which the sync takes away. */
-function outsideReferrers(future: FutureState): Referrer[] {
-  const isWithdrawn = ({ now, last }: ObjectTimeline): boolean =>
-    now !== undefined && (!last || partsOf(now).some((part) => !partsOf(last).includes(part)))
-  const found = future.touched.filter(isWithdrawn).flatMap(({ id }) => future.referrersOf(id))
-  return [...new Map(found.map((it) => [keyOf(it.id), it])).values()].flatMap(({ id, now, last }) => {
-    if (!now || !last || future.known(id)) return []
+/** An object outside the units has what it refers to. Those inside need it at a moment of their own. */
+const hasTargets: Relation<Link> = {
+  subjectsOf({ id, now, last }, future) {
+    const isWithdrawn = now && (!last || partsOf(now).some((part) => !partsOf(last).includes(part)))
+    return isWithdrawn ? future.referrersOf(id).filter((it) => !future.known(it.id)) : []
+  },
+  linksOf: (referrer, cluster) =>
+    referencesOf(referrer)
+      .filter((it) => cluster.future.known(it.target) && provides(cluster.get(it.target) ?? undefined, it))
+      .map(({ target, part }) => ({ key: `${keyOf(target)} ${part}` })),
+}
+
+function outsideReferrers(changeSet: ChangeSet): Referrer[] {
+  return lossesOf(hasTargets, changeSet).flatMap(({ subject: { id, now } }) => {
+    if (!now) return []
     const { metadata } = now
     const isDeclared =
       helmOwner(metadata) || metadata.managedFields?.some(({ manager }) => isKubectl(manager))
     // An operator corrects its own workloads, and many programs register their own webhooks as they start.
     const isGenerated = Boolean(metadata.ownerReferences?.length) || (!id.namespace && !isDeclared)
-    return { id, manifest: last, earlier: now, neededAt: END, mayCope: isGenerated || replicasOf(last) === 0 }
+    return { id, manifest: now, earlier: now, neededAt: END, mayCope: isGenerated || mayCope(now) }
   })
+}
+
+/** A workload of no replicas needs nothing yet, and an operator may change a Pod spec before it uses it. */
+function mayCope(referrer: Manifest): boolean {
+  return replicasOf(referrer) === 0 || (!podTemplateOf(referrer) && podSpecsOf(referrer).length > 0)
 }
 
 function checkReference(
@@ -183,10 +204,10 @@ function mayWorkAnyway(
   { referrer, reference, target, loss }: Omit<BrokenReference, 'isCertain'>,
   isConcurrent: boolean,
 ): boolean {
-  const { id, neededAt, unit, mayCope } = referrer
-  if (mayCope) return true
-  // An Ingress often leads to a Service that an operator creates, and starts to work when that arrives.
-  if (id.kind === 'Ingress' && !loss && neverExists(target)) return true
+  const { id, neededAt, unit } = referrer
+  if (referrer.mayCope) return true
+  // A route often leads to a Service that an operator creates, and starts to work when that arrives.
+  if (isKind(id, ...ROUTE_KINDS) && !loss && neverExists(target)) return true
   if (id.kind === 'Ingress' && isTargetPort(stateAt(target, neededAt), reference)) return true
 
   // A later unit may still deliver in time if units are deployed side by side, as Argo CD always does.
@@ -287,5 +308,6 @@ function missingTargetVerdict(
 
 function partsIn(breaks: [BrokenReference, ...BrokenReference[]]): string {
   const parts = [...new Set(breaks.flatMap(({ reference }) => reference.part ?? []))].sort()
-  return `${isService(breaks[0].target.id) ? 'port' : 'key'}${parts.length > 1 ? 's' : ''} ${listOf(parts, 5)}`
+  const { id } = breaks[0].target
+  return `${isService(id) ? 'port' : isKind(id, GATEWAYS) ? 'listener' : 'key'}${parts.length > 1 ? 's' : ''} ${listOf(parts, 5)}`
 }

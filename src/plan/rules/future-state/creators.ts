@@ -1,6 +1,14 @@
 import { fieldPath, overlaps } from '../../../objects/fields/field-path.ts'
 import { isHelmHook } from '../../../objects/helm-metadata.ts'
-import { CONFIG_MAPS, isBuiltIn, isSecretOrConfigMap, SHORT_NAMES } from '../../../objects/kinds.ts'
+import {
+  CONFIG_MAPS,
+  GATEWAYS,
+  INGRESSES,
+  isBuiltIn,
+  isKind,
+  isSecretOrConfigMap,
+  SHORT_NAMES,
+} from '../../../objects/kinds.ts'
 import { groupOf, isRecord, keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { listAt } from '../../../objects/value-at.ts'
 import { type FinalChanges, futureStateOf, type ObjectTimeline } from './future-state.ts'
@@ -99,11 +107,13 @@ function allows(role: Manifest, verb: string, { kind }: ObjectId): boolean {
 function instructsOperator({ id, last, change }: ObjectTimeline, target: ObjectTimeline): boolean {
   const { kind, namespace, name } = target.id
   if (!last || ![namespace, ''].includes(id.namespace)) return false
-  if (isBuiltIn(id.group))
+  // A custom resource with a known reference to the target uses it, as a built-in object would.
+  const isUser = refersTo(last, target.id)
+  if (isBuiltIn(id.group) || isUser)
     return Object.entries(last.metadata.annotations ?? {}).some(
       ([key, value]) =>
         (key.endsWith('-secret-name') && value === name) ||
-        (/^cert-manager\.io\/|tls-acme$/.test(key) && id.kind === 'Ingress' && refersTo(last, target.id)),
+        (/^cert-manager\.io\/|tls-acme$/.test(key) && isKind(id, INGRESSES, GATEWAYS) && isUser),
     )
   // An operator takes over an object that a chart has rendered so far only if its resource's spec changes.
   const isToldAnew = change?.fields.some(({ path }) => overlaps(path, fieldPath('spec')))

@@ -1,18 +1,29 @@
-import { CLAIMS, isKind, LONG_RUNNING_KINDS } from '../../../objects/kinds.ts'
+import {
+  CLAIMS,
+  CRON_JOBS,
+  GATEWAYS,
+  isBuiltIn,
+  isKind,
+  LONG_RUNNING_KINDS,
+  ROLLOUTS,
+} from '../../../objects/kinds.ts'
 import {
   type GroupKind,
   idOf,
   keyOf,
+  kindKeyOf,
   type LiveObject,
   type Manifest,
   type ObjectId,
 } from '../../../objects/object.ts'
 import { claimPrefixesOf, ordinalsOf } from '../../../objects/storage.ts'
-import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
-import { imageBaseName, podTemplateOf } from '../../../objects/workload.ts'
-import type { ClusterQueries, Search } from '../../diff/cluster-queries.ts'
+import { listAt, valueAt } from '../../../objects/value-at.ts'
+import { isCustomWorkload, podSpecsOf } from '../../../objects/workload.ts'
+import { cached, lazy } from '../../../util/lazy.ts'
+import { distinctBy } from '../../../util/lists.ts'
+import { type ClusterQueries, MOST_FOUND, type Search } from '../../diff/cluster-queries.ts'
 import type { Change } from '../../model/change.ts'
-import type { Unit } from '../../model/unit.ts'
+import { type DesiredState, objectsOf } from '../../model/unit.ts'
 import { kindsReferringTo, refersTo } from './references.ts'
 import { type Moment, SyncSchedule, type Write } from './schedule.ts'
 
@@ -32,8 +43,7 @@ export interface SearchResult {
   isWhole: boolean
 }
 
-export interface FinalChanges {
-  units: Unit[]
+export interface FinalChanges extends DesiredState {
   /** The changes, with their final actions. */
   changes: Change[]
   queries: ClusterQueries
@@ -64,13 +74,26 @@ export class FutureState {
   readonly schedule: SyncSchedule
   /** The objects that the sync writes, deletes or leaves as they are. */
   readonly touched: ObjectTimeline[]
+  readonly created: ObjectTimeline[]
   readonly deleted: ObjectTimeline[]
+  /** The custom resources of all units, the skipped ones too, in each of their states. */
+  readonly customResources: () => Manifest[]
+  /** The custom kinds that are served, or that the units have objects of. */
+  readonly customKinds: () => GroupKind[]
+  /** The kinds that keep Pods running, with the custom ones that are known to. */
+  readonly workloadKinds = lazy(() => [...LONG_RUNNING_KINDS, ...this.#customKindsWith(isCustomWorkload)])
+  readonly #kindsWithPods = lazy(() => [
+    ...LONG_RUNNING_KINDS,
+    CRON_JOBS,
+    ...this.#customKindsWith((it) => podSpecsOf(it).length > 0),
+  ])
+  readonly #byKind = new Map<string, ObjectTimeline[]>()
   readonly #byKey = new Map<string, ObjectTimeline>()
   readonly #queries: ClusterQueries
   /** The deletions by the uid of their object, and for a Namespace by its name too. */
   readonly #deletions = new Map<string, Write>()
 
-  constructor({ units, changes, queries }: FinalChanges) {
+  constructor({ discovery, units, skipped = [], changes, queries }: FinalChanges) {
     this.#queries = queries
     this.schedule = new SyncSchedule(units, changes)
     for (const change of changes) {
@@ -88,7 +111,19 @@ export class FutureState {
     }
     for (const [key, timeline] of this.#byKey) this.#byKey.set(key, this.#withConsequences(timeline))
     this.touched = [...this.#byKey.values()]
+    this.created = this.touched.filter(({ now, last }) => !now && last)
     this.deleted = this.touched.filter(({ now, last }) => now && !last)
+    this.customResources = lazy(() => [
+      ...this.touched.flatMap(({ id, now, last }) =>
+        isBuiltIn(id.group) ? [] : [now ?? [], last ?? []].flat(),
+      ),
+      ...objectsOf({ units: skipped }).flatMap(({ id, manifest }) => (isBuiltIn(id.group) ? [] : manifest)),
+    ])
+    this.customKinds = lazy(() =>
+      distinctBy([...discovery.patchable(), ...this.customResources().map(idOf)], kindKeyOf).filter(
+        ({ group }) => !isBuiltIn(group),
+      ),
+    )
   }
 
   /** Returns the object's timeline if the sync touches it. */
@@ -105,52 +140,42 @@ export class FutureState {
     return live === undefined ? this.known(id) : this.#untouched(id, live ?? undefined)
   }
 
+  touchedOf(kinds: GroupKind[]): ObjectTimeline[] {
+    return kinds.flatMap((kind) =>
+      cached(this.#byKind, kindKeyOf(kind), () => this.touched.filter(({ id }) => isKind(id, kind))),
+    )
+  }
+
   /** The objects that meet a condition now, or will at some point. */
   search(kinds: GroupKind[], search: Omit<Search, 'kind'>): SearchResult {
     const answers = kinds.map((kind) => this.#queries.search({ ...search, kind }))
     const others = answers.flatMap((objects = []) => objects).filter((live) => !this.known(idOf(live)))
-    const own = this.touched.filter(
+    const own = this.touchedOf(kinds).filter(
       ({ id, now, writes }) =>
-        isKind(id, ...kinds) &&
         [id.namespace, ''].includes(search.namespace) &&
         [now, ...writes.map(({ object }) => object)].some((state) => state && search.matches(state)),
     )
     return {
       timelines: [...own, ...others.map((live) => this.#untouched(idOf(live), live))],
-      isWhole: !answers.includes(undefined),
+      isWhole: answers.every((objects) => objects && objects.length < MOST_FOUND),
     }
   }
 
   /** What refers to the object now, or will, among the given kinds or all that can. */
-  referrersOf(id: ObjectId, kinds = kindsReferringTo(id)): ObjectTimeline[] {
+  referrersOf(id: ObjectId, kinds = kindsReferringTo(id, this.#kindsWithPods())): ObjectTimeline[] {
     const matches = (referrer: Manifest): boolean => refersTo(referrer, id)
     return kinds.flatMap((kind) => {
-      const isNamespaced = !/WebhookConfiguration$|^APIService$|^CustomResourceDefinition$/.test(kind.kind)
-      return this.search([kind], { namespace: isNamespaced ? id.namespace : '', topic: keyOf(id), matches })
+      const isLocal =
+        !/WebhookConfiguration$|^APIService$|^CustomResourceDefinition$/.test(kind.kind) &&
+        !isKind(id, GATEWAYS)
+      return this.search([kind], { namespace: isLocal ? id.namespace : '', topic: keyOf(id), matches })
         .timelines
     })
   }
 
-  /**
-   * Returns the workload itself if it stays, or else the new workloads in its namespace that have its name or its main
-   * image.
-   */
-  successorsOf(workload: ObjectTimeline): ObjectTimeline[] {
-    const { id: old, now: was } = workload
-    const programsOf = (it: Manifest | undefined): string[] =>
-      listAt(podTemplateOf(it), ['spec', 'containers']).map((container) =>
-        imageBaseName(textAt(container, ['image']) ?? ''),
-      )
-    const runsMainOf = (one: Manifest | undefined, other: Manifest | undefined): boolean =>
-      programsOf(one).includes(programsOf(other)[0] ?? '')
-    if (workload.last) return [workload]
-    return this.touched.filter(
-      ({ id, now, last }) =>
-        isKind(id, ...LONG_RUNNING_KINDS) &&
-        !now &&
-        id.namespace === old.namespace &&
-        (id.name === old.name || (runsMainOf(was, last) && runsMainOf(last, was))),
-    )
+  /** A cluster cannot be asked which kinds have Pods, so this goes by the units' own objects. */
+  #customKindsWith(matches: (object: Manifest) => boolean): GroupKind[] {
+    return distinctBy([ROLLOUTS, ...this.customResources().filter(matches).map(idOf)], kindKeyOf)
   }
 
   #untouched(id: ObjectId, now: LiveObject | undefined): ObjectTimeline {

@@ -4,6 +4,7 @@ import type { DesiredObject, Unit } from '../../model/unit.ts'
 
 /** A position in the order of a sync that deploys one unit at a time. */
 export type Moment = number
+export const START: Moment = -1
 export const END: Moment = Number.MAX_SAFE_INTEGER
 
 /** One write or deletion of an object. */

@@ -1,5 +1,6 @@
 import {
   claim,
+  cronJob,
   database,
   deployment,
   hook,
@@ -70,4 +71,37 @@ export default [
     upgrade([onClaim(web, 'a'), kept(claim('a'))], [mounting(web, { emptyDir: {} })]),
     error('web', 'an emptyDir'),
   ],
+  [
+    'no volume at all does',
+    upgrade([onClaim(web, 'a')], [web], { live: [claim('a')] }),
+    error('web', 'its claim a, while it has no volume at /data'),
+  ],
+  [
+    'the volume stays, and loses its mount',
+    upgrade([onClaim(web, 'a')], [withPod(onClaim(web, 'a'), {}, { volumeMounts: [] })], {
+      live: [claim('a')],
+    }),
+    error('web'),
+  ],
+  [
+    'an ephemeral volume does',
+    upgrade([onClaim(web, 'a')], [mounting(web, { ephemeral: {} })], { live: [claim('a')] }),
+    error('web', 'ephemeral'),
+  ],
+  [
+    'a share does',
+    upgrade([onClaim(web, 'a')], [mounting(web, { nfs: { path: '/' } })], { live: [claim('a')] }),
+  ],
+  [
+    'another workload goes on mounting it',
+    upgrade([onClaim(web, 'a')], [web], { live: [claim('a'), onClaim(deployment('own'), 'a')] }),
+  ],
+  [
+    'only a CronJob does',
+    upgrade([onClaim(web, 'a')], [web, cronJob('backup', onClaim(job('backup'), 'a'))], {
+      live: [claim('a')],
+    }),
+    warning('web', 'Only a CronJob'),
+  ],
+  ['the workload goes', upgrade([onClaim(web, 'a')], [], { live: [claim('a')] })],
 ]

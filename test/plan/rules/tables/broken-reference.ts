@@ -1,18 +1,22 @@
 import {
   annotated,
+  autoscaler,
   claim,
   configMap,
   convertingCrd,
   coreObject,
   database,
   deployment,
+  gateway,
   hook,
+  httpRoute,
   job,
   kept,
   mounting,
   onClaim,
   ownedBy,
   reading,
+  resource,
   secret,
   service,
   webhookConfiguration,
@@ -31,7 +35,7 @@ const asAccount = withPod(web, { serviceAccountName: 'robot' })
 const address = { namespace: 'n', name: 'api', port: 80 }
 const webhook = webhookConfiguration('guard', { service: address })
 const issuer = widget('example.com/v1', 'issuer', { secretName: 'login' })
-const ingress = (port) => ({
+const toPort = (port) => ({
   apiVersion: 'networking.k8s.io/v1',
   kind: 'Ingress',
   metadata: { name: 'door' },
@@ -41,6 +45,19 @@ const waits = { waits: true }
 const afterWeb = (more = {}) => ({
   releases: { app: { was: [web], is: [signing], ...more }, base: { is: [signed] } },
 })
+
+const [edge, front] = [gateway('edge'), service('web')]
+const secured = gateway('edge', { tls: { certificateRefs: [{ name: 'login' }] } })
+const route = (backend = {}, parent = {}) => httpRoute('shop', 'shop.example.com', backend, parent)
+const role = (name) => resource('rbac.authorization.k8s.io/v1', 'Role', name)
+const binding = { ...role('robot'), kind: 'RoleBinding', roleRef: { kind: 'Role', name: 'reader' } }
+const clone = (spec = {}) => ({
+  ...claim('copy'),
+  spec: { dataSource: { kind: 'PersistentVolumeClaim', name: 'a' }, ...spec },
+})
+const onShare = mounting(web, { azureFile: { secretName: 'login' } })
+const rollout = { ...signing, apiVersion: 'argoproj.io/v1alpha1', kind: 'Rollout' }
+const nested = widget('example.com/v1', 'w', { pools: [{ podTemplate: signing.spec.template }] })
 
 export default [
   [
@@ -198,25 +215,25 @@ export default [
   [
     "an Ingress's port is renamed",
     upgrade([service('api')], [service('api', { ports: [{ name: 'web', port: 80 }] })], {
-      live: [ingress({ name: 'http' })],
+      live: [toPort({ name: 'http' })],
     }),
     error('api', 'takes port http out of it'),
   ],
   [
     'one that goes by its number',
     upgrade([service('api')], [service('api', { ports: [{ name: 'web', port: 80 }] })], {
-      live: [ingress({ number: 80 })],
+      live: [toPort({ number: 80 })],
     }),
   ],
   [
     'a new Ingress names the targetPort, which some controllers take',
-    upgrade([], [service('api', { ports: [{ port: 80, targetPort: 8080 }] }), ingress({ number: 8080 })]),
-    warning(ingress({}).metadata.name, 'only as a targetPort'),
+    upgrade([], [service('api', { ports: [{ port: 80, targetPort: 8080 }] }), toPort({ number: 8080 })]),
+    warning(toPort({}).metadata.name, 'only as a targetPort'),
   ],
   [
     'or a port that the Service does not have at all',
-    upgrade([], [service('api'), ingress({ number: 8080 })]),
-    error(ingress({}).metadata.name, 'does not have that'),
+    upgrade([], [service('api'), toPort({ number: 8080 })]),
+    error(toPort({}).metadata.name, 'does not have that'),
   ],
   [
     'a hook only calls a namesake',
@@ -252,5 +269,75 @@ export default [
     'the older field for an account',
     upgrade([web], [withPod(web, { serviceAccount: 'robot' })]),
     error('web', 'ServiceAccount n/robot'),
+  ],
+  [
+    "a route's Service is dropped",
+    upgrade([front], [], { live: [edge, route()] }),
+    error('web', 'HTTPRoute n/shop needs', 'keep'),
+  ],
+  [
+    'a route names a port that it lacks',
+    upgrade([front, edge], [front, edge, route({ port: 81 })]),
+    error('shop', 'port 81'),
+  ],
+  ['with a weight of 0', upgrade([front, edge], [front, edge, route({ port: 81, weight: 0 })])],
+  ['or a backend of another kind', upgrade([edge], [edge, route({ group: 'example.com', kind: 'Bucket' })])],
+  [
+    "a route's listener is renamed",
+    upgrade([edge], [gateway('edge', { name: 'main' })], {
+      live: [front, route({}, { sectionName: 'http' })],
+    }),
+    error('edge', 'listener http'),
+  ],
+  [
+    "a Gateway's certificate is dropped",
+    upgrade([secured, login], [secured]),
+    error('login', 'Gateway n/edge needs', 'keep'),
+  ],
+  [
+    'and cert-manager is to make it',
+    upgrade([secured, login], [annotated(secured, { 'cert-manager.io/issuer': 'ca' })]),
+  ],
+  [
+    "an autoscaler's target is renamed",
+    upgrade([web], [deployment('shop')], { live: [autoscaler('own', web)] }),
+    warning('web', 'HorizontalPodAutoscaler n/own needs', 'keep'),
+  ],
+  [
+    'it names the wrong kind',
+    upgrade([], [database('web'), autoscaler('web', web)]),
+    warning('web', 'needs Deployment n/web'),
+  ],
+  ['or the right one', upgrade([], [web, autoscaler('web', web)])],
+  [
+    "a binding's role is renamed",
+    upgrade([role('reader'), binding], [role('viewer'), binding]),
+    warning('reader', 'RoleBinding n/robot needs', 'keep'),
+  ],
+  ["a claim's source is missing", upgrade([], [clone()]), error('copy', 'PersistentVolumeClaim n/a')],
+  [
+    'or is dropped once the claim is bound',
+    upgrade([claim('a')], [], { live: [clone({ volumeName: 'v' })] }),
+  ],
+  [
+    'a resource claim has no template',
+    upgrade([web], [withPod(web, { resourceClaims: [{ name: 'gpu', resourceClaimTemplateName: 'one' }] })]),
+    error('web', 'ResourceClaimTemplate n/one'),
+  ],
+  ["an in-tree volume's Secret is dropped", upgrade([onShare, login], [onShare]), error('login', '', 'keep')],
+  [
+    'a Rollout of no release loses a key',
+    upgrade([signed], [login], { live: [rollout], facts: { login: { after: login } } }),
+    error('login', 'Rollout n/web needs'),
+  ],
+  [
+    'so does a Pod template deep in a custom resource',
+    upgrade([signed, nested], [login, nested], { facts: { login: { after: login } } }),
+    warning('login', 'Widget n/w needs'),
+  ],
+  [
+    'which is no sign that its operator makes the Secret',
+    upgrade([], [nested]),
+    warning('w', 'Secret n/login'),
   ],
 ]

@@ -30,7 +30,14 @@ export default [
   [
     'it is dropped, and another program comes',
     upgrade([web, front], [withImage(deployment('shop'), 'other:1'), front]),
+    warning('web', 'Service n/web stays and will select no Pods'),
   ],
+  ['or an operator may bring the Pods', upgrade([web, front], [widget('example.com/v1', 'w'), front])],
+  [
+    'or a Rollout does',
+    upgrade([web, front], [{ ...web, apiVersion: 'argoproj.io/v1alpha1', kind: 'Rollout' }, front]),
+  ],
+  ['a Service of no release is left', upgrade([web], [], { live: [front] })],
   ['it selected nothing before', upgrade([front], [narrowed])],
   [
     'the workload is scaled to nothing',

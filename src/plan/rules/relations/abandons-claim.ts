@@ -1,0 +1,83 @@
+import { CRON_JOBS, isKind } from '../../../objects/kinds.ts'
+import { describeObject, idOf, type Manifest } from '../../../objects/object.ts'
+import { valueAt } from '../../../objects/value-at.ts'
+import { keepsPodsRunning, podTemplateOf } from '../../../objects/workload.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
+import { futureStateOf } from '../future-state/future-state.ts'
+import { refersTo } from '../future-state/references.ts'
+import type { RuleVerdict } from '../rule.ts'
+import { alters } from './affected.ts'
+import { type Mount, mountsOf, takesPlaceOf } from './mounts.ts'
+import { type Loss, type Relation, relationRule } from './relation.ts'
+
+/** A workload mounts a claim. */
+const mountsClaim: Relation<Mount> = {
+  subjectsOf: (changed) =>
+    (keepsPodsRunning(changed.now) || isKind(changed.id, CRON_JOBS)) && alters(changed, mountsOf)
+      ? [changed]
+      : [],
+  linksOf: (workload) => mountsOf(workload).filter(({ claim }) => claim),
+}
+
+export const abandonsClaim = relationRule('abandons-claim', mountsClaim, (loss, changeSet) =>
+  loss.lost.flatMap(({ was }) => (isAbandoned(was, changeSet) && verdictOn(was, loss, changeSet)) || []),
+)
+
+function verdictOn(
+  old: Mount,
+  { subject, heirs }: Loss<Mount>,
+  changeSet: ChangeSet,
+): RuleVerdict | undefined {
+  const had = mountsOf(subject.now).map(({ key }) => key)
+  const candidates = heirs.flatMap((heir) =>
+    mountsOf(heir.last)
+      .filter((it) => (it.claim ? !had.includes(it.key) : takesPlaceOf(old, it)))
+      .map((fresh) => ({ heir, fresh })),
+  )
+  const { heir = heirs[0] ?? subject, fresh } =
+    candidates.find((it) => takesPlaceOf(old, it.fresh)) ?? candidates[0] ?? {}
+  if (fresh && !startsEmpty(fresh, changeSet)) return undefined
+
+  const isStillRead = futureStateOf(changeSet).touched.some(({ last }) => mounts(last, old))
+  const start = fresh?.claim ? `${fresh.claim.name}, which is new and empty` : fresh?.scratch
+  const outcome = start ? `starts on ${start}` : `has no volume at ${old.paths[0]}`
+  return {
+    severity: !isStillRead && (!fresh || takesPlaceOf(old, fresh)) ? 'error' : 'warning',
+    message: `${isStillRead ? 'Only a CronJob' : 'Nothing'} will mount its claim ${old.claim?.name}, while ${heir === subject ? 'it' : describeObject(heir.id)} ${outcome}`,
+    fix: fresh?.claim
+      ? `Have the chart keep the old name${heir === subject ? '' : ', as with fullnameOverride'}, or give it the old claim.`
+      : 'Mount the claim again. The chart may now take its persistence from other values.',
+    acceptIf: 'an empty start is meant, or you will move the data',
+  }
+}
+
+/**
+ * Whether the claim will remain with no workload mounting it. A claim that is deleted is for `deletes-data` to report.
+ */
+function isAbandoned(mount: Mount, changeSet: ChangeSet): boolean {
+  const future = futureStateOf(changeSet)
+  const { claim } = mount
+  const uses = (object: Manifest | undefined): boolean =>
+    object !== undefined && !isKind(idOf(object), CRON_JOBS) && mounts(object, mount)
+  // The writes include the hooks, one of which may move the data.
+  if (!claim || future.schedule.writes.some(({ object }) => uses(object))) return false
+  const timeline = future.find(claim)
+  if (timeline ? !timeline.now || !timeline.last : changeSet.preview !== 'offline') return false
+  return !future.referrersOf(claim, future.workloadKinds()).some(({ last }) => uses(last))
+}
+
+/** Whether an object mounts the same claim. For a custom resource, it is enough that a Pod spec in it names the claim. */
+function mounts(object: Manifest | undefined, { key, claim }: Mount): boolean {
+  if (!podTemplateOf(object)) return claim !== undefined && refersTo(object, claim)
+  return mountsOf(object).some((it) => it.key === key)
+}
+
+function startsEmpty({ claim, template, scratch }: Mount, changeSet: ChangeSet): boolean {
+  if (!claim) return scratch !== undefined
+  const timeline = futureStateOf(changeSet).find(claim)
+  const spec = timeline?.last?.spec ?? template
+  const hasSource = ['volumeName', 'dataSource', 'dataSourceRef', 'selector'].some((field) =>
+    valueAt(spec, [field]),
+  )
+  return (timeline ? !timeline.now : changeSet.preview === 'offline') && spec !== undefined && !hasSource
+}

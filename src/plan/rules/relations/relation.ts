@@ -1,0 +1,102 @@
+import { keyOf, type Manifest } from '../../../objects/object.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
+import { type FutureState, futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
+import { END, START } from '../future-state/schedule.ts'
+import { Snapshot } from '../future-state/snapshot.ts'
+import { successorsOf } from '../future-state/successors.ts'
+import { type ChangeRule, locationOf, type RuleContext, type RuleVerdict } from '../rule.ts'
+
+// Most upgrades that break while every Pod is ready have one shape: something held, the objects survive, and it no
+// longer holds. A relation says what holds in a state of the cluster, and `lossesOf` compares two states.
+
+/** One thing that holds for an object, or that should and does not. */
+export interface Link {
+  key: string
+  isBroken?: boolean
+}
+
+export interface Relation<L extends Link> {
+  /** The objects whose links this change may break. For most changes there are none, so nothing is read. */
+  subjectsOf(changed: ObjectTimeline, future: FutureState): ObjectTimeline[]
+  linksOf(subject: Manifest, cluster: Snapshot): L[]
+  /** The objects that can carry a subject's links on. By default, those are its successors. */
+  heirsOf?(subject: ObjectTimeline, future: FutureState): ObjectTimeline[]
+  /** Whether a link after the sync stands for one before it. By default, it must have the same key. */
+  continues?(old: L, next: L, future: FutureState): boolean
+}
+
+/** The links that one object has now, and that neither it nor an heir will have. */
+export interface Loss<L extends Link> {
+  subject: ObjectTimeline
+  heirs: ObjectTimeline[]
+  /** Each lost link, with its broken continuation if it has one. */
+  lost: { was: L; broken?: L }[]
+  /** The links after the sync. */
+  next: L[]
+  /** The changed objects that have led to the subject, itself first. */
+  causes: ObjectTimeline[]
+  /** All that decides the loss could be read, or there is no cluster to read. */
+  isWhole: boolean
+}
+
+export function lossesOf<L extends Link>(relation: Relation<L>, changeSet: ChangeSet): Loss<L>[] {
+  const future = futureStateOf(changeSet)
+  const { linksOf, heirsOf = successorsOf, continues = (old, next) => old.key === next.key } = relation
+  return affectedSubjects(relation, future).flatMap(({ subject, causes }) => {
+    const heirs = subject.now ? heirsOf(subject, future) : []
+    if (!subject.now || heirs.length === 0) return []
+    const [before, after] = [new Snapshot(future, START), new Snapshot(future, END)]
+    const held = linksOf(subject.now, before).filter(({ isBroken }) => !isBroken)
+    const next = heirs.flatMap(({ last }) => (last ? linksOf(last, after) : []))
+    const lost = held.flatMap((was) => {
+      const continued = next.filter((it) => continues(was, it, future))
+      return continued.every(({ isBroken }) => isBroken) ? { was, broken: continued[0] } : []
+    })
+    const isWhole = after.isWhole || changeSet.preview === 'offline'
+    return lost.length > 0 ? { subject, heirs, lost, next, causes, isWhole } : []
+  })
+}
+
+function affectedSubjects<L extends Link>(
+  { subjectsOf }: Relation<L>,
+  future: FutureState,
+): Pick<Loss<L>, 'subject' | 'causes'>[] {
+  const found = new Map<string, Pick<Loss<L>, 'subject' | 'causes'>>()
+  for (const changed of future.touched.filter(({ now, last }) => now !== last))
+    for (const subject of subjectsOf(changed, future)) {
+      const { causes = [] } = found.get(keyOf(subject.id)) ?? {}
+      const isItself = keyOf(changed.id) === keyOf(subject.id)
+      found.set(keyOf(subject.id), {
+        subject,
+        causes: isItself ? [changed, ...causes] : [...causes, changed],
+      })
+    }
+  return [...found.values()]
+}
+
+/** Makes the rule that reports what a relation loses. A finding is on the loss's first cause, unless it names an object. */
+export function relationRule<L extends Link>(
+  id: string,
+  relation: Relation<L>,
+  verdictOn: (
+    loss: Loss<L>,
+    changeSet: ChangeSet,
+    context: RuleContext,
+  ) => RuleVerdict | RuleVerdict[] | undefined,
+): ChangeRule {
+  return {
+    id,
+    check: (changeSet, context) =>
+      lossesOf(relation, changeSet).flatMap((loss) =>
+        [verdictOn(loss, changeSet, context) ?? []]
+          .flat()
+          .map((verdict) =>
+            verdict.object ? verdict : { ...placeOf(loss.causes[0] ?? loss.subject), ...verdict },
+          ),
+      ),
+  }
+}
+
+export function placeOf({ id, change }: ObjectTimeline): Pick<RuleVerdict, 'object' | 'file' | 'line'> {
+  return change ? locationOf(change) : { object: id }
+}

@@ -56,7 +56,9 @@ import { serverOwnedMetadata } from './manifest/server-owned-metadata.ts'
 import type { ManifestRule } from './manifest/support/rule.ts'
 import { unknownSyncOption } from './manifest/unknown-sync-option.ts'
 import { abandonsClaim } from './relations/abandons-claim.ts'
+import { networkPolicyClosesPort } from './relations/network-policy-closes-port.ts'
 import { serviceLosesPods } from './relations/service-loses-pods.ts'
+import { serviceLosesPort } from './relations/service-loses-port.ts'
 import type { ChangeRule, RuleContext } from './rule.ts'
 
 export const APPLICATION_RULES: ManifestRule[] = [
@@ -112,6 +114,8 @@ export const CHANGE_RULES: ChangeRule[] = [
   podRefused,
   portTaken,
   webhookNotReady,
+  serviceLosesPort,
+  networkPolicyClosesPort,
   valueIgnored,
   chartDowngrade,
   releaseLeftBehind,

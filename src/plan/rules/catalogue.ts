@@ -17,6 +17,7 @@ import { crdUpdate } from './changes/crd-update.ts'
 import { deletesData } from './changes/deletes-data.ts'
 import { fieldsAtRisk } from './changes/fields-at-risk.ts'
 import { hookExists } from './changes/hook-exists.ts'
+import { ingressWithoutClass } from './changes/ingress-without-class.ts'
 import { invalidObject } from './changes/invalid-object.ts'
 import { lastAppliedOfApplication } from './changes/last-applied-too-long.ts'
 import { losesAddress } from './changes/loses-address.ts'
@@ -56,6 +57,7 @@ import { serverOwnedMetadata } from './manifest/server-owned-metadata.ts'
 import type { ManifestRule } from './manifest/support/rule.ts'
 import { unknownSyncOption } from './manifest/unknown-sync-option.ts'
 import { abandonsClaim } from './relations/abandons-claim.ts'
+import { losesRoute } from './relations/loses-route.ts'
 import { networkPolicyClosesPort } from './relations/network-policy-closes-port.ts'
 import { serviceLosesPods } from './relations/service-loses-pods.ts'
 import { serviceLosesPort } from './relations/service-loses-port.ts'
@@ -116,6 +118,8 @@ export const CHANGE_RULES: ChangeRule[] = [
   webhookNotReady,
   serviceLosesPort,
   networkPolicyClosesPort,
+  losesRoute,
+  ingressWithoutClass,
   valueIgnored,
   chartDowngrade,
   releaseLeftBehind,

@@ -1,0 +1,79 @@
+import { GATEWAY_ROUTE_KINDS, GATEWAYS, isBuiltIn, isKind, ROUTE_KINDS } from '../../../objects/kinds.ts'
+import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
+import { distinctBy, union } from '../../../util/lists.ts'
+import { listOf } from '../../../util/text.ts'
+import { type FutureState, futureStateOf } from '../future-state/future-state.ts'
+import { referencesOf, refersTo } from '../future-state/references.ts'
+import { successorsOf } from '../future-state/successors.ts'
+import { alters, specOf } from './affected.ts'
+import { type Relation, relationRule } from './relation.ts'
+import { covers, REFERENCE_GRANTS, type Route, routesOf } from './routes.ts'
+
+// The kinds by which other controllers route, such as IngressRoute, VirtualService and HTTPProxy.
+const OTHER_ROUTES = /Route|VirtualService|VirtualServer|Proxy|Mapping/
+
+/** A host and a path are routed to a Service. */
+const isRouted: Relation<Route> = {
+  subjectsOf(changed, future) {
+    const { id, now } = changed
+    if (!now || !isKind(id, ...ROUTE_KINDS, GATEWAYS, REFERENCE_GRANTS) || !alters(changed, specOf)) return []
+    if (isKind(id, ...ROUTE_KINDS)) return [changed]
+    const matches = (route: Manifest): boolean =>
+      isKind(id, GATEWAYS)
+        ? refersTo(route, id)
+        : route.metadata.namespace !== id.namespace &&
+          referencesOf(route).some(({ target }) => target.namespace === id.namespace)
+    return future.search(GATEWAY_ROUTE_KINDS, { namespace: '', topic: keyOf(id), matches }).timelines
+  },
+  // Any route of the run or the namespace may take over, whatever its kind.
+  heirsOf(subject, future) {
+    const neighbours = future.search(ROUTE_KINDS, {
+      namespace: subject.id.namespace,
+      topic: 'all',
+      matches: () => true,
+    })
+    return distinctBy([subject, ...future.touchedOf(ROUTE_KINDS), ...neighbours.timelines], ({ id }) =>
+      keyOf(id),
+    )
+  },
+  linksOf: routesOf,
+  continues: (old, next, future) => covers(next, old, leadsOn(old, next, future)),
+}
+
+export const losesRoute = relationRule('loses-route', isRouted, ({ subject, lost }, changeSet) => {
+  const future = futureStateOf(changeSet)
+  const unrouted = lost.filter(
+    ({ was, broken }) =>
+      (!broken || broken.fault) && hasService(was, future) && !isRoutedOtherwise(was, future),
+  )
+  const [first] = unrouted
+  if (!first) return undefined
+  const routes = listOf(union(unrouted.map(({ was }) => was.key)), 5)
+  const outcome = first.broken ? `after the sync ${first.broken.fault}` : 'nothing will after the sync'
+  return {
+    severity: 'warning',
+    message: `${describeObject(subject.id)} routes ${routes} to ${describeObject(first.was.service)} now, and ${outcome}`,
+    fix: first.broken
+      ? "Keep the Gateway's listener and any ReferenceGrant, or give the route a parent that takes it."
+      : 'Keep that host and path, or move their clients first. The chart may now take them from other values.',
+  }
+})
+
+function leadsOn(old: Route, next: Route, future: FutureState): boolean {
+  const service = future.known(old.service)
+  const heirs = service ? successorsOf(service, future).map(({ id }) => id) : [old.service]
+  return heirs.some((id) => keyOf(id) === keyOf(next.service))
+}
+
+/** Whether the route's Service exists, and stays or has a successor. A route that goes with its app is no loss. */
+function hasService({ service }: Route, future: FutureState): boolean {
+  const timeline = future.find(service)
+  return !timeline || (timeline.now !== undefined && successorsOf(timeline, future).length > 0)
+}
+
+function isRoutedOtherwise({ host, service }: Route, { touched }: FutureState): boolean {
+  return touched.some(({ id, last }) => {
+    if (isBuiltIn(id.group) || isKind(id, ...ROUTE_KINDS) || !OTHER_ROUTES.test(id.kind)) return false
+    return JSON.stringify(last?.spec ?? '').includes(host === '*' ? service.name : host)
+  })
+}

@@ -57,6 +57,9 @@ import { serverOwnedMetadata } from './manifest/server-owned-metadata.ts'
 import type { ManifestRule } from './manifest/support/rule.ts'
 import { unknownSyncOption } from './manifest/unknown-sync-option.ts'
 import { abandonsClaim } from './relations/abandons-claim.ts'
+import { blocksEviction } from './relations/blocks-eviction.ts'
+import { databaseVersionChange } from './relations/database-version-change.ts'
+import { losesCloudIdentity } from './relations/loses-cloud-identity.ts'
 import { losesRoute } from './relations/loses-route.ts'
 import { networkPolicyClosesPort } from './relations/network-policy-closes-port.ts'
 import { serviceLosesPods } from './relations/service-loses-pods.ts'
@@ -120,6 +123,9 @@ export const CHANGE_RULES: ChangeRule[] = [
   networkPolicyClosesPort,
   losesRoute,
   ingressWithoutClass,
+  losesCloudIdentity,
+  blocksEviction,
+  databaseVersionChange,
   valueIgnored,
   chartDowngrade,
   releaseLeftBehind,

@@ -1,0 +1,97 @@
+import { AUTOSCALERS, groupKind, isKind } from '../../../objects/kinds.ts'
+import type { LabelSelector } from '../../../objects/labels.ts'
+import { describeObject, idOf, keyOf, type Manifest } from '../../../objects/object.ts'
+import { valueAt } from '../../../objects/value-at.ts'
+import { hasPods, podLabelsOf, podsIn, replicasOf } from '../../../objects/workload.ts'
+import { refersTo } from '../future-state/references.ts'
+import type { Snapshot } from '../future-state/snapshot.ts'
+import { alters, changesSelection, selectsPodsOf, specOf, workloadsSelectedBy } from './affected.ts'
+import { type Link, placeOf, type Relation, relationRule } from './relation.ts'
+
+const BUDGETS = groupKind('PodDisruptionBudget', 'policy')
+
+interface Eviction extends Link {
+  budgets: Manifest[]
+}
+
+/** A workload's Pods can be evicted, once all are healthy. */
+const canBeEvicted: Relation<Eviction> = {
+  subjectsOf(changed, future) {
+    const { id, now, last } = changed
+    if (isKind(id, BUDGETS))
+      return last && alters(changed, specOf) ? workloadsSelectedBy(changed, selectorOf, future) : []
+    if (!now || !hasPods(now)) return []
+    return !last ||
+      replicasOf(last) < replicasOf(now) ||
+      changesSelection(changed, BUDGETS, selectorOf, future)
+      ? [changed]
+      : []
+  },
+  linksOf(workload, cluster) {
+    // A drain leaves a DaemonSet's Pods alone.
+    if (!hasPods(workload) || workload.kind === 'DaemonSet') return []
+    const budgets = cluster.find([BUDGETS], {
+      namespace: idOf(workload).namespace,
+      topic: JSON.stringify(podLabelsOf(workload)),
+      matches: (it) => selectsPodsOf(selectorOf(it), workload),
+    })
+    // The API server refuses to evict a Pod that has more than one budget.
+    const isBroken = budgets.length > 1 || budgets.some((it) => allowedDisruptions(it, cluster) < 1)
+    return [{ key: 'eviction', isBroken, budgets }]
+  },
+}
+
+export const blocksEviction = relationRule(
+  'blocks-eviction',
+  canBeEvicted,
+  ({ subject, lost: [first], causes }) => {
+    const budgets = first?.broken?.budgets.map(idOf) ?? []
+    if (budgets.length === 0) return undefined
+    const cause = causes.find(({ id }) => budgets.some((it) => keyOf(it) === keyOf(id)))
+    const names = budgets.map(describeObject).join(' and ')
+    return {
+      ...(cause && placeOf(cause)),
+      severity: 'warning',
+      message: `${names} will ${budgets.length > 1 ? 'overlap, and so ' : ''}let no Pod of ${describeObject(subject.id)} be evicted, so a drain of its node will hang`,
+      fix:
+        budgets.length > 1
+          ? 'Keep only one budget for those Pods.'
+          : 'Give the budget maxUnavailable: 1 in place of its present limit, or run more replicas than its minAvailable.',
+    }
+  },
+)
+
+function selectorOf(budget: Manifest | undefined): LabelSelector | undefined {
+  return (valueAt(budget, ['spec', 'selector']) ?? undefined) as LabelSelector | undefined
+}
+
+/** Counts as the disruption controller does, which rounds percentages up, and allows nothing if no limit is set. */
+function allowedDisruptions(budget: Manifest, cluster: Snapshot): number {
+  const [minAvailable, maxUnavailable] = ['minAvailable', 'maxUnavailable'].map(
+    (it) => valueAt(budget, ['spec', it]) ?? undefined,
+  )
+  if (minAvailable === undefined) return podsIn(maxUnavailable ?? 0, 1, Math.ceil)
+  const selector = selectorOf(budget)
+  const total = cluster
+    .workloads({
+      namespace: idOf(budget).namespace,
+      topic: `behind ${JSON.stringify(selector)}`,
+      matches: (it) => selectsPodsOf(selector, it),
+    })
+    .reduce((sum, workload) => sum + expectedPods(workload, cluster), 0)
+  return total - podsIn(minAvailable, total, Math.ceil)
+}
+
+/** An autoscaler raises the replicas to its minimum. */
+function expectedPods(workload: Manifest, cluster: Snapshot): number {
+  const id = idOf(workload)
+  const autoscalers = cluster.find([AUTOSCALERS], {
+    namespace: id.namespace,
+    topic: keyOf(id),
+    matches: (it) => refersTo(it, id),
+  })
+  return Math.max(
+    replicasOf(workload),
+    ...autoscalers.map((it) => Number(valueAt(it, ['spec', 'minReplicas']) ?? 1)),
+  )
+}

@@ -62,6 +62,7 @@ import { databaseVersionChange } from './relations/database-version-change.ts'
 import { losesCloudIdentity } from './relations/loses-cloud-identity.ts'
 import { losesRoute } from './relations/loses-route.ts'
 import { networkPolicyClosesPort } from './relations/network-policy-closes-port.ts'
+import { selectorLosesMatch } from './relations/selector-loses-match.ts'
 import { serviceLosesPods } from './relations/service-loses-pods.ts'
 import { serviceLosesPort } from './relations/service-loses-port.ts'
 import type { ChangeRule, RuleContext } from './rule.ts'
@@ -124,6 +125,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   losesRoute,
   ingressWithoutClass,
   losesCloudIdentity,
+  selectorLosesMatch,
   blocksEviction,
   databaseVersionChange,
   valueIgnored,

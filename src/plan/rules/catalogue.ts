@@ -18,6 +18,7 @@ import { deletesData } from './changes/deletes-data.ts'
 import { fieldsAtRisk } from './changes/fields-at-risk.ts'
 import { hookExists } from './changes/hook-exists.ts'
 import { ingressWithoutClass } from './changes/ingress-without-class.ts'
+import { invalidImage } from './changes/invalid-image.ts'
 import { invalidObject } from './changes/invalid-object.ts'
 import { lastAppliedOfApplication } from './changes/last-applied-too-long.ts'
 import { losesAddress } from './changes/loses-address.ts'
@@ -25,6 +26,7 @@ import { noEffect } from './changes/no-effect.ts'
 import { notAdoptable } from './changes/not-adoptable.ts'
 import { notFollowed } from './changes/not-followed.ts'
 import { notPreviewed } from './changes/not-previewed.ts'
+import { patchDropsEntry } from './changes/patch-drops-entry.ts'
 import { podRefused } from './changes/pod-refused.ts'
 import { portTaken } from './changes/port-taken.ts'
 import { recordTooLarge } from './changes/record-too-large.ts'
@@ -105,6 +107,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   crdDropsData,
   invalidObject,
   lastAppliedOfApplication,
+  patchDropsEntry,
   applyConflict,
   revertsHandEdit,
   notAdoptable,
@@ -117,6 +120,7 @@ export const CHANGE_RULES: ChangeRule[] = [
   serviceLosesPods,
   losesAddress,
   abandonsClaim,
+  invalidImage,
   podRefused,
   portTaken,
   webhookNotReady,

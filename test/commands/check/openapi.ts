@@ -1,4 +1,4 @@
-import type { KeyedLists } from '../../../src/plan/rules/manifest/support/keyed-lists.ts'
+import type { KeyedLists } from '../../../src/objects/keyed-lists.ts'
 
 export interface Schema {
   $ref?: string

@@ -2,13 +2,13 @@ import { execa } from 'execa'
 import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { startCluster, type TestCluster } from '../../../src/commands/sandbox/cluster.ts'
+import { keyedListsOf } from '../../../src/objects/keyed-lists.ts'
 import {
   annotationBytes,
   LAST_APPLIED,
   ANNOTATION_LIMIT as LIMIT,
   type Manifest,
 } from '../../../src/objects/object.ts'
-import { keyedListsOf } from '../../../src/plan/rules/manifest/support/keyed-lists.ts'
 import { manifestFiles } from './arbitraries.ts'
 import { declaredLists, type Schemas, withRepeat } from './openapi.ts'
 import {

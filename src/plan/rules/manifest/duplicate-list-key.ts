@@ -1,8 +1,5 @@
-import type { DocumentPath } from '../../../objects/manifests/documents.ts'
-import { isRecord } from '../../../objects/object.ts'
-import { valueAt } from '../../../objects/value-at.ts'
+import { identityOf, KEY_DEFAULTS, type KeyedList, keyedListsIn } from '../../../objects/keyed-lists.ts'
 import { editFix, jqPath } from './support/fixes.ts'
-import { KEY_DEFAULTS, keyedListsOf } from './support/keyed-lists.ts'
 import {
   type AppliedManifest,
   type ManifestRule,
@@ -10,26 +7,12 @@ import {
   serverSideSeverity,
 } from './support/rule.ts'
 
-interface List {
-  path: DocumentPath
-  items: unknown[]
-}
-
 export const duplicateListKey: ManifestRule = {
   id: 'duplicate-list-key',
-  check: (subject) =>
-    Object.entries(keyedListsOf(subject.id)).flatMap(([pattern, keys]) =>
-      listsAt(subject.manifest, pattern.split('.'), []).flatMap((list) => repeatsIn(list, keys, subject)),
-    ),
+  check: (subject) => keyedListsIn(subject.manifest).flatMap((list) => repeatsIn(list, subject)),
 }
 
-function listsAt(value: unknown, [step, ...rest]: string[], path: DocumentPath): List[] {
-  if (step === undefined) return Array.isArray(value) ? [{ path, items: value }] : []
-  if (step !== '*') return isRecord(value) ? listsAt(value[step], rest, [...path, step]) : []
-  return Array.isArray(value) ? value.flatMap((item, index) => listsAt(item, rest, [...path, index])) : []
-}
-
-function repeatsIn({ path, items }: List, keys: string[], subject: AppliedManifest): ManifestVerdict[] {
+function repeatsIn({ path, items, keys }: KeyedList, subject: AppliedManifest): ManifestVerdict[] {
   const firstIndex = new Map<string, number>()
   return items.flatMap((item, index) => {
     const identity = identityOf(item, keys)
@@ -45,13 +28,6 @@ function repeatsIn({ path, items }: List, keys: string[], subject: AppliedManife
       at: [...path, index],
     }
   })
-}
-
-function identityOf(item: unknown, keys: string[]): string {
-  if (keys.length === 0) return JSON.stringify(item)
-  return keys
-    .map((key) => `${key}=${JSON.stringify(valueAt(item, [key]) ?? KEY_DEFAULTS[key] ?? '')}`)
-    .join(',')
 }
 
 function jqIdentity(keys: string[]): string {

@@ -77,6 +77,30 @@ export function possiblyIgnoredKeys(given: unknown, old: ChartValues, next: Char
   )
 }
 
+/**
+ * Returns the keys of the stored values that the new ones lack. One that equals the new chart's default is no loss, nor
+ * is one whose value has moved to a new key.
+ */
+export function droppedKeys(stored: unknown, { config, chart }: HelmRecord): string[] {
+  const added = leafPaths(config).filter((key) => !hasValue(stored, key))
+  // Many keys have a value such as `true` or 1, so those have moved only if the key's last word has too.
+  const hasMoved = (key: ValuePath, value: unknown): boolean =>
+    added.some(
+      (it) =>
+        isDeepStrictEqual(valueAt(config, it), value) &&
+        (it.at(-1) === key.at(-1) || JSON.stringify(value).length > 'false'.length),
+    )
+  const isReplaced = (key: ValuePath): boolean =>
+    hasValue(config, key) ||
+    ancestorsOf(key).some((it) => hasValue(config, it) && !isRecord(valueAt(config, it)))
+  return leafPaths(stored).flatMap((key) => {
+    const value = valueAt(stored, key)
+    const isIdle =
+      isDeepStrictEqual(value, {}) || isDeepStrictEqual(value, valueAt(chart.values, key) ?? null)
+    return isIdle || isReplaced(key) || hasMoved(key, value) ? [] : key.join('.')
+  })
+}
+
 function chartUsesKey({ defaults, named }: ChartValues, key: ValuePath): boolean {
   // Any key is accepted below an empty map, and below a path that the templates use but the defaults lack.
   const isOpen = (prefix: ValuePath): boolean => {

@@ -15,6 +15,7 @@ import { crdDropsData } from './changes/crd-drops-data.ts'
 import { crdInvalidatesObjects } from './changes/crd-invalidates-objects.ts'
 import { crdUpdate } from './changes/crd-update.ts'
 import { deletesData } from './changes/deletes-data.ts'
+import { dropsStoredValue } from './changes/drops-stored-value.ts'
 import { fieldsAtRisk } from './changes/fields-at-risk.ts'
 import { hookExists } from './changes/hook-exists.ts'
 import { ingressWithoutClass } from './changes/ingress-without-class.ts'
@@ -35,6 +36,7 @@ import { releaseLeftBehind } from './changes/release-left-behind.ts'
 import { releaseReinstalled } from './changes/release-reinstalled.ts'
 import { replicasReset } from './changes/replicas-reset.ts'
 import { revertsHandEdit } from './changes/reverts-hand-edit.ts'
+import { revertsRevision } from './changes/reverts-revision.ts'
 import { rolloutMayHang } from './changes/rollout-may-hang.ts'
 import { secretRegenerated } from './changes/secret-regenerated.ts'
 import { serverWarning } from './changes/server-warning.ts'
@@ -133,6 +135,8 @@ export const CHANGE_RULES: ChangeRule[] = [
   blocksEviction,
   databaseVersionChange,
   valueIgnored,
+  dropsStoredValue,
+  revertsRevision,
   chartDowngrade,
   releaseLeftBehind,
   replicasReset,

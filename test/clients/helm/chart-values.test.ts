@@ -1,6 +1,11 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { guessNewKey, possiblyIgnoredKeys, withoutKeys } from '../../../src/clients/helm/chart-values.ts'
+import {
+  droppedKeys,
+  guessNewKey,
+  possiblyIgnoredKeys,
+  withoutKeys,
+} from '../../../src/clients/helm/chart-values.ts'
 
 const chart = (defaults, ...named) => ({ defaults, named: new Set(named), switches: new Map(), manifest: '' })
 
@@ -87,4 +92,25 @@ test('a chart ignores nothing that it knew itself, and nothing once the suspects
       expect(rest.filter((key) => suspects.some((it) => it.join() === key.join()))).toEqual([])
     }),
   )
+})
+
+test.each([
+  [
+    'a key that the new values lack is dropped',
+    { db: { host: 'h', port: 1 } },
+    { db: { port: 2 } },
+    ['db.host'],
+  ],
+  ['one that equals the default is not', { level: 'info' }, {}, []],
+  [
+    'nor one that has moved',
+    { host: 'db.example.com', tls: true },
+    { db: { url: 'db.example.com', tls: true } },
+    [],
+  ],
+  ['but a common value does not show a move', { tls: true }, { debug: true }, ['tls']],
+  ['nor is one whose parent is set to something else', { db: { host: 'h' } }, { db: null }, []],
+  ['nor an empty map', { labels: {} }, undefined, []],
+])('%s', (_, stored, config, dropped) => {
+  expect(droppedKeys(stored, { config, chart: { values: { level: 'info' } } })).toEqual(dropped)
 })

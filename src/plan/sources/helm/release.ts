@@ -10,6 +10,7 @@ import { templatePathOf } from '../../../objects/workload.ts'
 import { type UnitDraft, unitsFromDrafts } from '../../diff/placement.ts'
 import type { DesiredObject, DesiredState, Rendered, Unit } from '../../model/unit.ts'
 import { HelmApplier } from './applier.ts'
+import type { OutsideRevision } from './outside-revisions.ts'
 import type { Render } from './render/output.ts'
 import { hookMayWrite, PLAIN_SETTINGS, type ReleaseSettings } from './settings.ts'
 
@@ -21,6 +22,10 @@ export interface Release extends Unit {
   chart?: ChartId
   previousChart?: ChartId
   ignoredValues?: IgnoredValue[]
+  /** The keys of the deployed revision's values that the next one lacks. */
+  droppedValues?: string[]
+  /** This is looked for only if the release renders something else than is deployed. */
+  outsideRevision?: OutsideRevision
   /** The paths of the release's secret values. */
   secretPaths?: SecretPaths
   history: ReleaseHistory | undefined

@@ -18,6 +18,7 @@ import type { Session } from '../../../../state/session.ts'
 import { awaitAll, sleep } from '../../../../util/time.ts'
 import type { DesiredState } from '../../../model/unit.ts'
 import type { RenderAgain } from '../../source.ts'
+import { readOutsideRevision } from '../outside-revisions.ts'
 import { isStuck, type Release, type ReleaseDraft, releasesFrom, releasesIn } from '../release.ts'
 import { RenderCache } from '../render/cache.ts'
 import { type LiveRendering, renderAgain, renderLive } from '../render/live.ts'
@@ -102,6 +103,11 @@ export async function renderHelmfile(
   const failure = renders.find((render) => render.failure)?.failure
   if (failure && !mayFail) throw failure
   const state = await readDesiredState(session, project, renders, { discovery, histories })
+  await pLimit(session.readConcurrency).map(releasesIn(state), async (release) => {
+    const { action, history, rendersAsDeployed, renderFailure } = release
+    if (action === 'upgrade' && history && !rendersAsDeployed && !renderFailure)
+      release.outsideRevision = await readOutsideRevision(history, ledger)
+  })
   return { state, again: secondRenderer(rendering, renders), renders, histories, cache }
 }
 
@@ -184,6 +190,7 @@ async function readReleaseDraft(
     objects,
     chart,
     ignoredValues,
+    droppedValues,
     secretPaths,
     recordSize,
     failure,
@@ -205,6 +212,7 @@ async function readReleaseDraft(
     chart,
     previousChart: record?.chart,
     ignoredValues,
+    droppedValues,
     secretPaths,
     history,
     objects: installed

@@ -18,6 +18,7 @@ export interface Render {
   objects: Rendered[]
   chart?: ChartId
   ignoredValues?: IgnoredValue[]
+  droppedValues?: string[]
   /** The paths of the release's secret values. */
   secretPaths?: SecretPaths
   recordSize?: RecordSize

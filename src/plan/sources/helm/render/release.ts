@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { dryRunArgs, type HelmArgs, withOnlyValues } from '../../../../clients/helm/args.ts'
 import { type Helm, supports, TAKES_OWNERSHIP_SINCE } from '../../../../clients/helm/binary.ts'
-import { chartValuesOf } from '../../../../clients/helm/chart-values.ts'
+import { chartValuesOf, droppedKeys } from '../../../../clients/helm/chart-values.ts'
 import {
   chartOf,
   deployHooksOf,
@@ -89,6 +89,7 @@ export async function renderWithHelm(renderer: Renderer, request: ReleaseToRende
     // helmfile turns a patched release into a chart of finished manifests, so other values would change nothing.
     ignoredValues:
       oldChart && (await findIgnoredValues(record, oldChart, isPatched ? undefined : renderWith)),
+    droppedValues: deployed && droppedKeys(deployed.values, record),
     recordSize: measureRecord(json, record),
     inputs: hash && { ...hash, reads },
     lookups: [...reads.keys()],

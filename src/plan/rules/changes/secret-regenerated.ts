@@ -1,20 +1,106 @@
+import { X509Certificate } from 'node:crypto'
 import { isSecret } from '../../../objects/kinds.ts'
+import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
+import { nodesAt, textAt } from '../../../objects/value-at.ts'
+import { hasPods } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
+import type { ChangeSet } from '../../diff/change-set.ts'
 import { isVolatile } from '../../diff/volatile.ts'
-import { type ChangeRule, eachChange } from '../rule.ts'
+import type { Change } from '../../model/change.ts'
+import { futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
+import { referencesOf } from '../future-state/references.ts'
+import { isRestartedAfter } from '../future-state/restarts.ts'
+import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
+
+const PEM = /^\s*-----BEGIN /
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g
 
 export const secretRegenerated: ChangeRule = {
   id: 'secret-regenerated',
-  check: eachChange((change) => {
+  check: eachChange((change, changeSet) => {
     if (!isSecret(change.id) || change.action !== 'update') return undefined
-    const keys = change.fields
-      .filter(({ path, before }) => path[0] === 'f:data' && before !== undefined && isVolatile(change, path))
-      .flatMap(({ path }) => path[1]?.slice(2) ?? [])
-    if (keys.length === 0) return undefined
-    return {
+    const changed = change.fields.filter(({ path, before }) => path[0] === 'f:data' && before !== undefined)
+    // The users are asked for before the second render has shown what is random.
+    const future = futureStateOf(changeSet)
+    const users = changed.some(({ after }) => certificatesIn(after).length > 0)
+      ? future.referrersOf(change.id, future.workloadKinds()).filter(({ last }) => hasPods(last))
+      : []
+    const random = changed.filter(({ path }) => isVolatile(change, path))
+    const keysOf = (fields: typeof random): string =>
+      listOf(fields.flatMap(({ path }) => path[1]?.slice(2) ?? []))
+
+    const stale = users.filter((it) => !isRestartedAfter(change, it, changeSet))
+    const certificates = random.flatMap(({ after }) => certificatesIn(after))
+    const isRenewal = certificates.length > 0 && users.length > 0
+    const callers = isRenewal && stale.length > 0 ? callersTrusting(certificates, changeSet) : []
+    const isExplained = isRenewal && (stale.length === 0 || callers.length > 0)
+    const others = isExplained ? random.filter(({ after }) => !PEM.test(decode(after))) : random
+    const verdicts: RuleVerdict[] = callers.length > 0 ? [webhookVerdict(change, callers, stale)] : []
+    if (others.length === 0) return verdicts
+    return verdicts.concat({
       severity: 'warning',
-      message: `The chart gives ${listOf(keys)} a new random value at every sync, so whatever relies on the old one may stop working`,
+      message: `The chart gives ${keysOf(others)} a new random value at every sync, so whatever relies on the old one may stop working`,
       fix: "Pass the live value to the chart, or use the chart's setting for an existing Secret.",
-    }
+    })
   }),
+}
+
+/** An object by which the API server calls a workload, and whose `caBundle` the sync replaces. */
+interface Caller {
+  change: Change
+  failsClosed: boolean
+}
+
+/** The kubelet updates a mounted file, and many servers read that again. So only one that reads it once is sure to fail. */
+function webhookVerdict(secret: Change, callers: Caller[], stale: ObjectTimeline[]): RuleVerdict {
+  const readsOnce = ({ last }: ObjectTimeline): boolean =>
+    referencesOf(last).some((it) => it.isReadAtStart && keyOf(it.target) === keyOf(secret.id))
+  const failsClosed = callers.some((it) => it.failsClosed)
+  const isCertain = stale.every(readsOnce)
+  const names = (objects: Pick<Change, 'id'>[]): string =>
+    listOf(
+      objects.map(({ id }) => describeObject(id)),
+      3,
+    )
+  return {
+    severity: isCertain && failsClosed ? 'error' : 'warning',
+    message: `The chart makes a new certificate at every sync. ${names(callers.map((it) => it.change))} will trust only that, and nothing restarts ${names(stale)}. ${isCertain ? 'It cannot' : 'Unless it can'} reload the certificate, ${isCertain ? 'so ' : ''}${failsClosed ? 'every request that the API server sends it will fail' : 'the API server will pass it over'}`,
+    fix: "Put a checksum of the certificate in the Pod template, or use the chart's setting for an existing Secret or for cert-manager.",
+    acceptIf: 'it reloads the certificate, or you will restart it',
+  }
+}
+
+/** Finds the webhooks, APIServices and conversions that get a new CA, which has signed one of these certificates. */
+function callersTrusting(certificates: X509Certificate[], { changes }: ChangeSet): Caller[] {
+  return changes.flatMap((change) => {
+    const old = clientsOf(change.before).map(({ caBundle }) => caBundle)
+    const trusting = clientsOf(change.after).filter(
+      ({ caBundle }) =>
+        !old.includes(caBundle) &&
+        certificatesIn(caBundle).some(({ publicKey }) => certificates.some((it) => it.verify(publicKey))),
+    )
+    return trusting.length > 0 ? { change, failsClosed: trusting.some((it) => it.policy !== 'Ignore') } : []
+  })
+}
+
+function clientsOf(object: Manifest | undefined): { caBundle: string | undefined; policy: unknown }[] {
+  const holders = ['webhooks', 'spec.conversion.webhook', 'spec'].flatMap((path) => nodesAt(object, path))
+  return holders.map((it) => ({
+    caBundle: textAt(it.clientConfig ?? it, ['caBundle']),
+    policy: it.failurePolicy,
+  }))
+}
+
+function certificatesIn(base64: unknown): X509Certificate[] {
+  return (decode(base64).match(CERTIFICATE) ?? []).flatMap((pem) => {
+    try {
+      return new X509Certificate(pem)
+    } catch {
+      return []
+    }
+  })
+}
+
+function decode(base64: unknown): string {
+  return typeof base64 === 'string' ? Buffer.from(base64, 'base64').toString() : ''
 }

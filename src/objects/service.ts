@@ -53,6 +53,10 @@ export function declaredTargetOf(
   )
 }
 
+export function describePort({ name, number }: ContainerPort): string {
+  return name ? `${number} (${name})` : `${number}`
+}
+
 export function protocolOf(port: unknown): string {
   return textAt(port, ['protocol']) ?? 'TCP'
 }

@@ -1,6 +1,7 @@
 import type { RunResult } from '../../deploy/report/report.ts'
 import { carryOutLocked, type RunOptions } from '../../deploy/run.ts'
 import type { Upgrade } from '../../plan/modules/define.ts'
+import type { Waiver } from '../../plan/rules/waivers.ts'
 import type { LockedSession } from '../../state/lock/with-lock.ts'
 import { errorMessage, messageWithHint, ShipstepError } from '../../util/errors.ts'
 import { withTimestamp } from '../../util/log.ts'
@@ -9,6 +10,11 @@ import { rollbackCommand } from '../rollback/rollback.ts'
 // The only acceptances that carry over to the automatic rollback. Any other was given for the deploy, and must not let
 // the rollback delete data.
 const ROLLBACK_RULES = ['no-undo', 'release-changed', 'revision-missing']
+
+// What these rules find in an automatic rollback is how things were before the run, and deletes nothing.
+const AS_BEFORE = ['abandons-claim', 'invalid-image'].map(
+  (rule): Waiver => ({ rule, remedy: 'accept', by: '--rollback-on-failure' }),
+)
 
 /** Rolls a failed run back under the same lock, and verifies that. The result reports both runs. */
 export async function rollBackFailure(
@@ -35,7 +41,7 @@ export async function rollBackFailure(
   const request = {
     ...options,
     command: 'rollback' as const,
-    accepted: options.accepted.filter(({ rule }) => ROLLBACK_RULES.includes(rule)),
+    accepted: [...options.accepted.filter(({ rule }) => ROLLBACK_RULES.includes(rule)), ...AS_BEFORE],
     ofProject: { ...options.ofProject, waivers: [] },
     failOn: 'error' as const,
     verify: true,

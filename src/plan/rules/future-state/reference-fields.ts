@@ -120,6 +120,12 @@ export const FIELDS_BY_KIND: [GroupKind[], ReferenceField[]][] = [
       { at: 'spec.defaultBackend.service', ...TO_BACKEND },
       { at: 'spec.tls', to: SECRETS, name: 'secretName', need: 'helpful' },
       { at: 'spec', to: INGRESS_CLASSES, name: 'ingressClassName', need: 'expected' },
+      {
+        at: 'metadata.annotations',
+        to: INGRESS_CLASSES,
+        name: 'kubernetes.io/ingress.class',
+        need: 'helpful',
+      },
     ],
   ],
   [

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util'
-import { SERVICES } from '../../../objects/kinds.ts'
 import { type LabelSelector, selects } from '../../../objects/labels.ts'
-import { type GroupKind, keyOf, type Manifest } from '../../../objects/object.ts'
+import { type GroupKind, idOf, keyOf, type Manifest } from '../../../objects/object.ts'
 import { podSelectorOf } from '../../../objects/service.ts'
 import { hasPods, podLabelsOf } from '../../../objects/workload.ts'
+import type { Search } from '../../diff/cluster-queries.ts'
 import type { FutureState, ObjectTimeline } from '../future-state/future-state.ts'
 import { successorsOf } from '../future-state/successors.ts'
 
@@ -21,13 +21,28 @@ export const specOf: Aspect = (object) => object?.spec
 /** Returns the selector of a policy or a budget, or undefined if it has none. */
 export type SelectorOf = (object: Manifest | undefined) => LabelSelector | undefined
 
-export function selectsPodsOf(selector: LabelSelector | undefined, workload: Manifest | undefined): boolean {
+function selectsPodsOf(selector: LabelSelector | undefined, workload: Manifest | undefined): boolean {
   return selector !== undefined && hasPods(workload) && selects(selector, podLabelsOf(workload))
 }
 
 export const serviceSelectorOf: SelectorOf = (service) => {
   const matchLabels = podSelectorOf(service)
   return matchLabels && { matchLabels }
+}
+
+/** The search for the Services, policies or budgets that select a workload's Pods. */
+export function selecting(workload: Manifest, selectorOf: SelectorOf): Omit<Search, 'kind'> {
+  const labels = podLabelsOf(workload)
+  const matches = (object: Manifest): boolean =>
+    selectorOf(object) !== undefined && selects(selectorOf(object), labels)
+  return { namespace: idOf(workload).namespace, topic: `selecting ${JSON.stringify(labels)}`, matches }
+}
+
+/** The search for the workloads whose Pods a Service, a policy or a budget selects. */
+export function selectedBy(object: Manifest, selectorOf: SelectorOf): Omit<Search, 'kind'> {
+  const selector = selectorOf(object)
+  const matches = (workload: Manifest): boolean => selectsPodsOf(selector, workload)
+  return { namespace: idOf(object).namespace, topic: `selected by ${JSON.stringify(selector)}`, matches }
 }
 
 /** Finds the workloads that an object selects, now or after the sync. */
@@ -60,11 +75,4 @@ export function changesSelection(
     future.search([kind], { namespace: id.namespace, topic: `changes ${keyOf(id)}`, matches }).timelines
       .length > 0
   )
-}
-
-/** Finds the Services that select a workload's Pods now. */
-export function servicesOf({ id, now }: ObjectTimeline, future: FutureState): ObjectTimeline[] {
-  const matches = (service: Manifest): boolean => selectsPodsOf(serviceSelectorOf(service), now)
-  return future.search([SERVICES], { namespace: id.namespace, topic: `serves ${keyOf(id)}`, matches })
-    .timelines
 }

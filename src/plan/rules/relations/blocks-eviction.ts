@@ -2,10 +2,10 @@ import { AUTOSCALERS, groupKind, isKind } from '../../../objects/kinds.ts'
 import type { LabelSelector } from '../../../objects/labels.ts'
 import { describeObject, idOf, keyOf, type Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import { hasPods, podLabelsOf, podsIn, replicasOf } from '../../../objects/workload.ts'
+import { hasPods, podsIn, replicasOf } from '../../../objects/workload.ts'
 import { refersTo } from '../future-state/references.ts'
 import type { Snapshot } from '../future-state/snapshot.ts'
-import { alters, changesSelection, selectsPodsOf, specOf, workloadsSelectedBy } from './affected.ts'
+import { alters, changesSelection, selectedBy, selecting, specOf, workloadsSelectedBy } from './affected.ts'
 import { type Link, placeOf, type Relation, relationRule } from './relation.ts'
 
 const BUDGETS = groupKind('PodDisruptionBudget', 'policy')
@@ -30,11 +30,7 @@ const canBeEvicted: Relation<Eviction> = {
   linksOf(workload, cluster) {
     // A drain leaves a DaemonSet's Pods alone.
     if (!hasPods(workload) || workload.kind === 'DaemonSet') return []
-    const budgets = cluster.find([BUDGETS], {
-      namespace: idOf(workload).namespace,
-      topic: JSON.stringify(podLabelsOf(workload)),
-      matches: (it) => selectsPodsOf(selectorOf(it), workload),
-    })
+    const budgets = cluster.find([BUDGETS], selecting(workload, selectorOf))
     // The API server refuses to evict a Pod that has more than one budget.
     const isBroken = budgets.length > 1 || budgets.some((it) => allowedDisruptions(it, cluster) < 1)
     return [{ key: 'eviction', isBroken, budgets }]
@@ -71,13 +67,8 @@ function allowedDisruptions(budget: Manifest, cluster: Snapshot): number {
     (it) => valueAt(budget, ['spec', it]) ?? undefined,
   )
   if (minAvailable === undefined) return podsIn(maxUnavailable ?? 0, 1, Math.ceil)
-  const selector = selectorOf(budget)
   const total = cluster
-    .workloads({
-      namespace: idOf(budget).namespace,
-      topic: `behind ${JSON.stringify(selector)}`,
-      matches: (it) => selectsPodsOf(selector, it),
-    })
+    .workloads(selectedBy(budget, selectorOf))
     .reduce((sum, workload) => sum + expectedPods(workload, cluster), 0)
   return total - podsIn(minAvailable, total, Math.ceil)
 }

@@ -7,13 +7,13 @@ import { referencesOf, refersTo } from '../future-state/references.ts'
 import { successorsOf } from '../future-state/successors.ts'
 import { alters, specOf } from './affected.ts'
 import { type Relation, relationRule } from './relation.ts'
-import { covers, REFERENCE_GRANTS, type Route, routesOf } from './routes.ts'
+import { covers, type HostRoute, REFERENCE_GRANTS, routesOf } from './routes.ts'
 
 // The kinds by which other controllers route, such as IngressRoute, VirtualService and HTTPProxy.
 const OTHER_ROUTES = /Route|VirtualService|VirtualServer|Proxy|Mapping/
 
 /** A host and a path are routed to a Service. */
-const isRouted: Relation<Route> = {
+const isRouted: Relation<HostRoute> = {
   subjectsOf(changed, future) {
     const { id, now } = changed
     if (!now || !isKind(id, ...ROUTE_KINDS, GATEWAYS, REFERENCE_GRANTS) || !alters(changed, specOf)) return []
@@ -59,19 +59,19 @@ export const losesRoute = relationRule('loses-route', isRouted, ({ subject, lost
   }
 })
 
-function leadsOn(old: Route, next: Route, future: FutureState): boolean {
+function leadsOn(old: HostRoute, next: HostRoute, future: FutureState): boolean {
   const service = future.known(old.service)
   const heirs = service ? successorsOf(service, future).map(({ id }) => id) : [old.service]
   return heirs.some((id) => keyOf(id) === keyOf(next.service))
 }
 
 /** Whether the route's Service exists, and stays or has a successor. A route that goes with its app is no loss. */
-function hasService({ service }: Route, future: FutureState): boolean {
+function hasService({ service }: HostRoute, future: FutureState): boolean {
   const timeline = future.find(service)
   return !timeline || (timeline.now !== undefined && successorsOf(timeline, future).length > 0)
 }
 
-function isRoutedOtherwise({ host, service }: Route, { touched }: FutureState): boolean {
+function isRoutedOtherwise({ host, service }: HostRoute, { touched }: FutureState): boolean {
   return touched.some(({ id, last }) => {
     if (isBuiltIn(id.group) || isKind(id, ...ROUTE_KINDS) || !OTHER_ROUTES.test(id.kind)) return false
     return JSON.stringify(last?.spec ?? '').includes(host === '*' ? service.name : host)

@@ -6,20 +6,19 @@ import {
   type ContainerPort,
   containerPortsOf,
   declaredTargetOf,
+  describePort,
   protocolOf,
   type ServicePort,
   servicePortsOf,
 } from '../../../objects/service.ts'
 import { listAt, nodesAt, textsAt, valueAt } from '../../../objects/value-at.ts'
-import { hasPods, podLabelsOf, podTemplateOf } from '../../../objects/workload.ts'
+import { hasPods, podTemplateOf } from '../../../objects/workload.ts'
 import { union } from '../../../util/lists.ts'
 import { listOf } from '../../../util/text.ts'
-import type { Search } from '../../diff/cluster-queries.ts'
 import {
   alters,
   changesSelection,
-  type SelectorOf,
-  selectsPodsOf,
+  selecting,
   serviceSelectorOf,
   specOf,
   workloadsSelectedBy,
@@ -54,15 +53,10 @@ const isOpen: Relation<ServedPort> = {
     return isAffected ? [changed] : []
   },
   linksOf(workload, cluster) {
-    const selecting = (selectorOf: SelectorOf): Omit<Search, 'kind'> => ({
-      namespace: idOf(workload).namespace,
-      topic: `selects ${JSON.stringify(podLabelsOf(workload))} ${hasPods(workload)}`,
-      matches: (it) => selectsPodsOf(selectorOf(it), workload),
-    })
     // Policies do not apply to Pods on the node's network.
-    if (valueAt(podTemplateOf(workload), ['spec', 'hostNetwork'])) return []
-    const policies = cluster.find([NETWORK_POLICIES], selecting(isolatedBy))
-    return cluster.find([SERVICES], selecting(serviceSelectorOf)).flatMap((service) =>
+    if (!hasPods(workload) || valueAt(podTemplateOf(workload), ['spec', 'hostNetwork'])) return []
+    const policies = cluster.find([NETWORK_POLICIES], selecting(workload, isolatedBy))
+    return cluster.find([SERVICES], selecting(workload, serviceSelectorOf)).flatMap((service) =>
       servicePortsOf(service).flatMap((port) => {
         const target = declaredTargetOf(port, workload) ?? {
           ...port,
@@ -86,9 +80,7 @@ export const networkPolicyClosesPort = relationRule(
     const closed = lost.flatMap(({ was }) => next.find((it) => isSamePort(was, it)) ?? [])
     const [first] = closed
     if (!first) return undefined
-    const ports = union(
-      closed.map(({ target: { name, number } }) => (name ? `${number} (${name})` : `${number}`)),
-    )
+    const ports = union(closed.map(({ target }) => describePort(target)))
     const policies = first.policies.map(idOf)
     const cause = causes.find(({ id }) => policies.some((it) => keyOf(it) === keyOf(id)))
     return {

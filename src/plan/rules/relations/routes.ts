@@ -12,7 +12,7 @@ type Node = Record<string, unknown>
 export const REFERENCE_GRANTS = groupKind('ReferenceGrant', GATEWAYS.group)
 const ANY_HOST = '*'
 
-export interface Route {
+export interface HostRoute {
   /** The host and the path, as a message gives them. */
   key: string
   host: string
@@ -25,12 +25,12 @@ export interface Route {
   fault?: string
 }
 
-export function routesOf(object: Manifest, cluster: Snapshot): Route[] {
+export function routesOf(object: Manifest, cluster: Snapshot): HostRoute[] {
   return isKind(idOf(object), INGRESSES) ? ingressRoutes(object, cluster) : gatewayRoutes(object, cluster)
 }
 
 /** Whether one route takes all the requests of another. One that takes more must lead to the same Service, by `isSame`. */
-export function covers(wide: Route, narrow: Route, isSameService: boolean): boolean {
+export function covers(wide: HostRoute, narrow: HostRoute, isSameService: boolean): boolean {
   const isSamePath = wide.path === narrow.path && (narrow.isExact || !wide.isExact)
   if (wide.host === narrow.host && isSamePath) return true
   const isBelow = !wide.isExact && narrow.path.startsWith(`${wide.path}/`)
@@ -41,16 +41,16 @@ function coversHost(pattern: string, host: string): boolean {
   return pattern === host || (pattern.startsWith('*') && host.endsWith(pattern.slice(1)))
 }
 
-function route(host: string, path: string, isExact: boolean, service: ObjectId): Omit<Route, 'isBroken'> {
+function route(host: string, path: string, isExact: boolean, service: ObjectId): Omit<HostRoute, 'isBroken'> {
   // Controllers spell "and all below" as /api/*, /api(/|$)(.*) or /api/?(.*).
   const literal = path.replace(/(\.?\*|\.\+|[(?$[]).*/s, '').replace(/^\^|\/+$/g, '')
   return { key: `${host}${path}`, host, path: literal, isExact, service }
 }
 
-function ingressRoutes(ingress: Manifest, cluster: Snapshot): Route[] {
+function ingressRoutes(ingress: Manifest, cluster: Snapshot): HostRoute[] {
   const className = textAt(ingress, ['spec', 'ingressClassName'])
   const isBroken = className !== undefined && cluster.get(objectId(INGRESS_CLASSES, '', className)) === null
-  const ofPath = (host: string, path: Node): Route[] =>
+  const ofPath = (host: string, path: Node): HostRoute[] =>
     nodesAt(path, 'backend.service').flatMap((backend) => {
       const service = targetOf({ to: SERVICES }, backend, ingress)
       return service
@@ -65,7 +65,7 @@ function ingressRoutes(ingress: Manifest, cluster: Snapshot): Route[] {
   ]
 }
 
-function gatewayRoutes(object: Manifest, cluster: Snapshot): Route[] {
+function gatewayRoutes(object: Manifest, cluster: Snapshot): HostRoute[] {
   const hosts = hostsOf(object, cluster)
   return nodesAt(object, 'spec.rules').flatMap((rule) => {
     const matches = nodesAt(rule, 'matches')
@@ -93,7 +93,7 @@ function gatewayRoutes(object: Manifest, cluster: Snapshot): Route[] {
 }
 
 /** Returns a Gateway API route's hosts, each with whether a listener takes it. */
-function hostsOf(object: Manifest, cluster: Snapshot): Pick<Route, 'host' | 'isBroken' | 'fault'>[] {
+function hostsOf(object: Manifest, cluster: Snapshot): Pick<HostRoute, 'host' | 'isBroken' | 'fault'>[] {
   const parents = nodesAt(object, 'spec.parentRefs').map((parent) => listenersOf(parent, object, cluster))
   const taking = parents.flat().filter(({ admits }) => admits)
   const named = textsAt(object, 'spec.hostnames')

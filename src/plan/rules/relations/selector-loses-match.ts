@@ -1,4 +1,4 @@
-import { isBuiltIn, isKind, isSecretOrConfigMap, isService, PODS } from '../../../objects/kinds.ts'
+import { isBuiltIn, isCrd, isSecretOrConfigMap, isService, PODS } from '../../../objects/kinds.ts'
 import { formatSelector } from '../../../objects/labels.ts'
 import {
   describeObject,
@@ -11,6 +11,7 @@ import {
 import { keepsPodsRunning } from '../../../objects/workload.ts'
 import { distinctBy, union } from '../../../util/lists.ts'
 import { listOf } from '../../../util/text.ts'
+import { unitOf } from '../../model/change.ts'
 import { type FutureState, futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
 import { selectsSamePods, successorsOf } from '../future-state/successors.ts'
 import { alters } from './affected.ts'
@@ -116,11 +117,17 @@ function selectorsThatMiss(changed: ObjectTimeline, future: FutureState): Object
 }
 
 /** Guesses the kinds of the resources outside the units that may select an object. */
-function likelySelectorKinds({ id, now }: ObjectTimeline, future: FutureState): GroupKind[] {
-  const kinds = future.customKinds()
-  if (isService(id) || keepsPodsRunning(now)) return kinds.filter(({ kind }) => SELECTS_PODS.test(kind))
+function likelySelectorKinds({ id, now, change }: ObjectTimeline, future: FutureState): GroupKind[] {
+  const isOfPods = isService(id) || keepsPodsRunning(now)
+  const crds = (change && unitOf(change)?.objects.filter((it) => isCrd(it.id))) ?? []
+  const isRelated = ({ group }: GroupKind): boolean =>
+    isOfPods ? crds.some((it) => it.id.name.endsWith(`.${group}`)) : group === id.group
   // An operator's reports can run to gigabytes, and select nothing.
-  return kinds.filter((it) => it.group === id.group && !isKind(it, id) && !it.kind.endsWith('Report'))
+  return future
+    .customKinds()
+    .filter(
+      (it) => (isOfPods && SELECTS_PODS.test(it.kind)) || (isRelated(it) && !it.kind.endsWith('Report')),
+    )
 }
 
 function heirsOfTarget({ target }: Match, future: FutureState): Manifest[] {

@@ -1,15 +1,21 @@
-import { isService } from '../../../objects/kinds.ts'
+import { isService, SERVICES } from '../../../objects/kinds.ts'
 import { describeObject, idOf, type Manifest } from '../../../objects/object.ts'
 import {
   containerPortsOf,
   declaredTargetOf,
+  describePort,
   podSelectorOf,
   type ServicePort,
   servicePortsOf,
 } from '../../../objects/service.ts'
 import { hasPods } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
-import { alters, selectsPodsOf, serviceSelectorOf, servicesOf } from './affected.ts'
+import { type FutureState, futureStateOf } from '../future-state/future-state.ts'
+import { END } from '../future-state/schedule.ts'
+import { Snapshot } from '../future-state/snapshot.ts'
+import { successorsOf } from '../future-state/successors.ts'
+import type { RuleVerdict } from '../rule.ts'
+import { alters, selectedBy, selecting, serviceSelectorOf } from './affected.ts'
 import { type Link, type Relation, relationRule } from './relation.ts'
 
 interface Target extends Link {
@@ -26,14 +32,11 @@ const reachesPort: Relation<Target> = {
       return alters(changed, (it) => [servicePortsOf(it), podSelectorOf(it)]) ? [changed] : []
     const kept = containerPortsOf(last).map((it) => JSON.stringify(it))
     const losesPort = hasPods(now) && containerPortsOf(now).some((it) => !kept.includes(JSON.stringify(it)))
-    return losesPort ? servicesOf(changed, future) : []
+    return now && losesPort ? future.search([SERVICES], selecting(now, serviceSelectorOf)).timelines : []
   },
   linksOf(service, cluster) {
     const selector = serviceSelectorOf(service)
-    const search = { namespace: idOf(service).namespace, topic: `behind ${JSON.stringify(selector)}` }
-    const workloads = selector
-      ? cluster.workloads({ ...search, matches: (it) => selectsPodsOf(selector, it) })
-      : []
+    const workloads = selector ? cluster.workloads(selectedBy(service, serviceSelectorOf)) : []
     return servicePortsOf(service).flatMap((port) => {
       const declaring = workloads.find((it) => declaredTargetOf(port, it))
       const workload = declaring ?? workloads[0]
@@ -44,22 +47,50 @@ const reachesPort: Relation<Target> = {
     old.key === next.key || (old.port.name !== undefined && old.port.name === next.port.name),
 }
 
-export const serviceLosesPort = relationRule('service-loses-port', reachesPort, ({ subject, lost }) =>
-  lost.flatMap(({ was, broken }) => {
-    if (!broken || !looksWrong(was, broken)) return []
-    const declared = containerPortsOf(broken.workload).map(({ name, number }) =>
-      name ? `${name} (${number})` : `${number}`,
-    )
-    return {
-      severity: 'warning',
-      message: `Port ${broken.port.port} of ${describeObject(subject.id)} will lead to port ${broken.port.target} of ${describeObject(idOf(broken.workload))}, whose Pods will declare ${declared.length > 0 ? `only ${listOf(declared, 5)}` : 'no port'}`,
-      fix: "Set the Service's targetPort to the port on which the Pods listen.",
-    }
-  }),
+export const serviceLosesPort = relationRule(
+  'service-loses-port',
+  reachesPort,
+  ({ subject, lost }, changeSet) =>
+    lost.flatMap(({ was, broken }) => {
+      const service = describeObject(subject.id)
+      return (
+        (broken
+          ? misledVerdict(service, was, broken)
+          : droppedVerdict(service, was, futureStateOf(changeSet))) ?? []
+      )
+    }),
 )
 
-/** A Pod may listen on a number that it does not declare. So it means nothing if it only stops declaring any. */
-function looksWrong(was: Target, { port, workload }: Target): boolean {
-  const isSameNumber = port.target === declaredTargetOf(was.port, was.workload)?.number
-  return !isSameNumber || containerPortsOf(workload).length > 0
+function misledVerdict(service: string, was: Target, { port, workload }: Target): RuleVerdict | undefined {
+  const declared = containerPortsOf(workload).map(describePort)
+  // A Pod may listen on a number that it does not declare, so it means nothing if it only stops declaring any.
+  if (declared.length === 0 && port.target === declaredTargetOf(was.port, was.workload)?.number)
+    return undefined
+  return {
+    severity: 'warning',
+    message: `Port ${port.port} of ${service} will lead to port ${port.target} of ${describeObject(idOf(workload))}, whose Pods will declare ${declared.length > 0 ? `only ${listOf(declared, 5)}` : 'no port'}`,
+    fix: "Set the Service's targetPort to the port on which the Pods listen.",
+  }
+}
+
+/** Reports a port that the Pods go on declaring, and that no Service will lead to. */
+function droppedVerdict(service: string, was: Target, future: FutureState): RuleVerdict | undefined {
+  const old = declaredTargetOf(was.port, was.workload)
+  const timeline = future.known(idOf(was.workload))
+  const [workload] = timeline ? successorsOf(timeline, future).map(({ last }) => last) : [was.workload]
+  const target = containerPortsOf(workload).find(
+    (it) => it.number === old?.number && it.protocol === old.protocol,
+  )
+  if (!workload || !target || !hasPods(workload)) return undefined
+  const services = new Snapshot(future, END).find([SERVICES], selecting(workload, serviceSelectorOf))
+  const isServed = services
+    .flatMap(servicePortsOf)
+    .some((it) => declaredTargetOf(it, workload)?.number === target.number)
+  // With no Service at all, `service-loses-pods` has the word.
+  if (isServed || services.length === 0) return undefined
+  return {
+    severity: 'warning',
+    message: `${service} drops its port ${was.port.port}, and no Service will lead to port ${describePort(target)} of ${describeObject(idOf(workload))}, whose Pods still declare it`,
+    fix: 'Keep that port in the Service. The chart may now take it from another value.',
+  }
 }

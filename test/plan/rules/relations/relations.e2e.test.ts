@@ -127,9 +127,9 @@ test.concurrent('the API server evicts no Pod that has two budgets, as the plan 
 test.concurrent('--fail-on warning stops a deploy until the warning is accepted, and never its automatic rollback', async () => {
   const scene = await newScene()
   const door = ingress('door', { 'shop.example.com/': 'web' })
-  scene.project([service('web'), door])
+  scene.project([service('web'), files, claim('files'), door])
   await scene.plainSync()
-  scene.chart('app', [service('web')])
+  scene.chart('app', [service('web'), files, claim('files')])
   const [plan, lenient] = await Promise.all([scene.json('plan --fail-on warning', 2), scene.json('plan')])
   expect(plan).toMatchObject({ findings: [{ severity: 'warning' }], blockers: [{ rule: 'loses-route' }] })
   expect(lenient.blockers).toEqual([])
@@ -140,9 +140,16 @@ test.concurrent('--fail-on warning stops a deploy until the warning is accepted,
   await scene.run(`apply --fail-on warning ${/--accept \S+(?=\.)/.exec(all)[0]}`)
   expect(await scene.alive('ingresses')).toEqual([])
 
-  // The way back drops the Ingress again, which is a warning.
-  scene.chart('app', [service('web'), door, configMap('c'), failingHook()])
+  // The way back drops the Ingress again, which is a warning, and leaves the claim unmounted as it was.
+  scene.chart('app', [
+    service('web'),
+    onClaim(files, 'files'),
+    claim('files'),
+    door,
+    configMap('c'),
+    failingHook(),
+  ])
   const failed = await scene.json('apply --fail-on warning --rollback-on-failure --settle 0s', 1)
-  expect(findingsOf(failed.rollback)).toEqual(['warning loses-route door'])
+  expect(findingsOf(failed.rollback)).toEqual(['error abandons-claim files', 'warning loses-route door'])
   expect(await scene.alive('ingresses,configmaps')).toEqual([])
 })

@@ -10,6 +10,8 @@ import {
   gateway,
   hook,
   httpRoute,
+  ingress,
+  ingressClass,
   job,
   kept,
   mounting,
@@ -60,6 +62,13 @@ const rollout = { ...signing, apiVersion: 'argoproj.io/v1alpha1', kind: 'Rollout
 const nested = widget('example.com/v1', 'w', { pools: [{ podTemplate: signing.spec.template }] })
 
 export default [
+  [
+    'a class goes that an annotation names',
+    upgrade([ingressClass('edge')], [], {
+      live: [annotated(ingress('door', {}), { 'kubernetes.io/ingress.class': 'edge' })],
+    }),
+    warning('edge', 'Ingress n/door', 'keep'),
+  ],
   [
     'a key is missing',
     upgrade([web], [signing], { live: [login] }),

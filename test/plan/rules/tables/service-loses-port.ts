@@ -5,8 +5,25 @@ const [web, front] = [listening(deployment('web'), { http: 8080 }), serviceTo('w
 const [renamed, moved] = [listening(web, { main: 8080 }), listening(web, { http: 9090 })]
 const byNumber = serviceTo('web', 8080)
 
+const both = listening(web, { http: 8080, stats: 9090 })
+const stats = { name: 'stats', port: 9090 }
+const wide = service('web', { ports: [...front.spec.ports, stats] })
+
 export default [
-  ['the Pods rename the port', upgrade([web, front], [renamed, front]), warning('web', 'only main (8080)')],
+  [
+    'a port is dropped that the Pods still declare',
+    upgrade([both, wide], [both, front]),
+    warning('web', 'no Service will lead to port 9090 (stats)'),
+  ],
+  [
+    'and another Service gets it',
+    upgrade([both, wide], [both, front, service('stats', { ...wide.spec, ports: [stats] })]),
+  ],
+  [
+    'a port gets another name and number',
+    upgrade([web, front], [web, service('web', { ports: [{ port: 8080 }] })]),
+  ],
+  ['the Pods rename the port', upgrade([web, front], [renamed, front]), warning('web', 'only 8080 (main)')],
   ['and the Service follows', upgrade([web, front], [renamed, serviceTo('web', 'main')])],
   [
     'a Service of no release does not',

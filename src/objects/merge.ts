@@ -12,16 +12,30 @@ import { isRecord, type LiveMetadata, type Manifest } from './object.ts'
 
 /**
  * What the live object becomes when its manifest goes from `previous` to `next`, worked out without a server: it
- * gets what `next` sets, and loses what only `previous` set. New defaults are missing.
+ * gets what `next` sets, and loses what only `previous` set. New defaults are missing. A server-side apply replaces an
+ * atomic map whole, such as a Service's selector.
  */
-export function mergeManifests(live: Manifest, previous: Manifest | undefined, next: Manifest): Manifest {
+export function mergeManifests(
+  live: Manifest,
+  previous: Manifest | undefined,
+  next: Manifest,
+  { isServerSide = false } = {},
+): Manifest {
   const [old, fresh] = [previous && withStoredData(previous), withStoredData(next)]
-  return merge(live, old, fresh, mergeKeyHints(live)) as Manifest
+  return merge(live, old, fresh, mergeKeyHints(live), isServerSide) as Manifest
 }
 
-function merge(live: unknown, previous: unknown, next: unknown, hints: MergeKeyHints): unknown {
+function merge(
+  live: unknown,
+  previous: unknown,
+  next: unknown,
+  hints: MergeKeyHints,
+  isServerSide: boolean,
+): unknown {
   const isUnset = next === undefined || next === null
   if (isUnset && (previous === undefined || previous === null)) return live
+  const isAtomic = hints.length > 0 && hints.every((fields) => Object.keys(fields).length === 0)
+  if (isServerSide && isAtomic) return next ?? undefined
   const [has, had, gets] = splitChildren([live, previous, next], hints) ?? []
   if (!has || !had || !gets) return next ?? undefined
 
@@ -33,7 +47,13 @@ function merge(live: unknown, previous: unknown, next: unknown, hints: MergeKeyH
       (element) =>
         [
           element.slice(2),
-          merge(has.get(element), had.get(element), gets.get(element), hintsBelow(hints, element)),
+          merge(
+            has.get(element),
+            had.get(element),
+            gets.get(element),
+            hintsBelow(hints, element),
+            isServerSide,
+          ),
         ] as const,
     )
     .filter(([, value]) => value !== undefined)

@@ -164,9 +164,9 @@ async function predict(predictor: Predictor, change: Change, desired: DesiredObj
     ? predictRefused(predictor, dryRun, result)
     : predictAccepted(dryRun, result))
   return {
+    warnings,
     ...(definition && !predicted.refusal ? underNewSchema(predicted, definition) : predicted),
     conflicts,
-    warnings,
   }
 }
 
@@ -182,9 +182,12 @@ async function predictAccepted(dryRun: DryRun<Change>, result: LiveObject): Prom
   if (isValidated) return accepted(object)
 
   // Send the pruned object through a second dry run: defaults come back, and what is left may be invalid, such as a
-  // probe without a handler.
-  const again = await orApiError(kube.dryRunPatch(resource, id, replacingPatch(before, object)))
-  if (!(again instanceof ApiError)) return accepted(again)
+  // probe without a handler. Only its warnings count, since the first has seen the old fields beside the new.
+  const warnings: string[] = []
+  const again = await orApiError(
+    kube.collectingWarnings(warnings).dryRunPatch(resource, id, replacingPatch(before, object)),
+  )
+  if (!(again instanceof ApiError)) return { ...accepted(again), warnings }
   if (!isRejection(again) && !isInconclusive(again)) throw again
   const { message } = again
   const atFault = invalidFields(again)

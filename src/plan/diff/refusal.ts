@@ -60,7 +60,10 @@ export async function diagnoseRefusal(
   const { object, pruning } = withPruning(dryRun, before)
   const holders = retainedFieldsBelow(pruning, atFault)
   if (holders.length === 0 && apply.managersToTakeOver.length > 0) {
-    const patch = replacingPatch(before, mergeManifests(object, undefined, apply.manifest))
+    const patch = replacingPatch(
+      before,
+      mergeManifests(object, undefined, apply.manifest, { isServerSide: true }),
+    )
     const result = await orApiError(kube.dryRunPatch(resource, id, patch))
     if (!(result instanceof ApiError)) return result
   }

@@ -40,6 +40,22 @@ test.concurrent("the plan shows the entries that Helm 3's patch loses, and the a
   expect(await entries()).toEqual(['MODE', 'STORE', 'TCP', 'UDP'])
 })
 
+test.concurrent('what Helm 3 has set and Helm 4 will prune raises no finding', async () => {
+  const scene = await newScene()
+  const app = (name, port) => [
+    withPod(deployment(name), {}, { name, ports: [{ containerPort: 8080 }] }),
+    withPod(deployment('worker'), {}, { name, ports: [{ containerPort: 8080 }] }),
+    service('web', { selector: { [name]: 'yes' }, ports: [{ name: 'http', port }] }),
+  ]
+  const [old, next] = [app('old', 80), app('new', 8080)]
+  old[0].spec.template.metadata.labels.old = next[0].spec.template.metadata.labels.new = 'yes'
+  scene.project(old)
+  await scene.plainSync('-b', 'helm3')
+  scene.chart('app', next)
+  expect((await scene.json('apply')).findings).toEqual([])
+  expect((await scene.get('service/web')).spec.selector).toEqual({ new: 'yes' })
+})
+
 describe.concurrent('a revision that shipstep did not make', () => {
   const settings = configMap('settings', { store: '{{ .Values.store }}', level: '{{ .Values.level }}' })
 

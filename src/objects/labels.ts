@@ -1,3 +1,6 @@
+import { isRecord } from './object.ts'
+import { listAt, nodesAt, valueAt } from './value-at.ts'
+
 export type Labels = Record<string, string>
 
 export interface LabelSelector {
@@ -5,16 +8,21 @@ export interface LabelSelector {
   matchExpressions?: { key: string; operator: string; values?: string[] }[]
 }
 
-function requirementsOf({
-  matchLabels,
-  matchExpressions,
-}: LabelSelector): NonNullable<typeof matchExpressions> {
-  const equalities = Object.entries(matchLabels ?? {}).map(([key, value]) => ({
-    key,
-    operator: 'In',
-    values: [value],
-  }))
-  return [...equalities, ...(matchExpressions ?? [])]
+/** Reads a selector that nothing may have validated, as in a custom resource. */
+function requirementsOf(selector: LabelSelector): NonNullable<LabelSelector['matchExpressions']> {
+  const matchLabels = valueAt(selector, ['matchLabels'])
+  return [
+    ...Object.entries(isRecord(matchLabels) ? matchLabels : {}).map(([key, value]) => ({
+      key,
+      operator: 'In',
+      values: [String(value)],
+    })),
+    ...nodesAt(selector, 'matchExpressions').map((it) => ({
+      key: String(it.key),
+      operator: String(it.operator),
+      values: listAt(it, ['values']).map(String),
+    })),
+  ]
 }
 
 /** Formats a label selector as a list request takes it. */
@@ -30,7 +38,7 @@ export function formatSelector(selector: LabelSelector): string {
 export function selects(selector: LabelSelector = {}, labels?: Labels): boolean {
   return requirementsOf(selector).every(({ key, operator, values }) => {
     const value = labels?.[key]
-    const isMet = value !== undefined && (!values?.length || values.includes(value))
+    const isMet = value !== undefined && (!values?.length || values.includes(String(value)))
     return isMet === (operator === 'In' || operator === 'Exists')
   })
 }

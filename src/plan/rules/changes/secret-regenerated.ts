@@ -13,6 +13,8 @@ import { isRestartedAfter } from '../future-state/restarts.ts'
 import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
 
 const PEM = /^\s*-----BEGIN /
+// A workload that reads only the CA is a client, and not the server.
+const CA_KEY = /^ca\b/i
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g
 
 export const secretRegenerated: ChangeRule = {
@@ -54,7 +56,10 @@ interface Caller {
 /** The kubelet updates a mounted file, and many servers read that again. So only one that reads it once is sure to fail. */
 function webhookVerdict(secret: Change, callers: Caller[], stale: ObjectTimeline[]): RuleVerdict {
   const readsOnce = ({ last }: ObjectTimeline): boolean =>
-    referencesOf(last).some((it) => it.isReadAtStart && keyOf(it.target) === keyOf(secret.id))
+    referencesOf(last).some(
+      ({ isReadAtStart, target, part = '' }) =>
+        isReadAtStart && keyOf(target) === keyOf(secret.id) && !CA_KEY.test(part),
+    )
   const failsClosed = callers.some((it) => it.failsClosed)
   const isCertain = stale.every(readsOnce)
   const names = (objects: Pick<Change, 'id'>[]): string =>
@@ -77,7 +82,9 @@ function callersTrusting(certificates: X509Certificate[], { changes }: ChangeSet
     const trusting = clientsOf(change.after).filter(
       ({ caBundle }) =>
         !old.includes(caBundle) &&
-        certificatesIn(caBundle).some(({ publicKey }) => certificates.some((it) => it.verify(publicKey))),
+        certificatesIn(caBundle).some((ca) =>
+          certificates.some((it) => it.issuer === ca.subject && it.verify(ca.publicKey)),
+        ),
     )
     return trusting.length > 0 ? { change, failsClosed: trusting.some((it) => it.policy !== 'Ignore') } : []
   })

@@ -140,6 +140,11 @@ export class FutureState {
     return live === undefined ? this.known(id) : this.#untouched(id, live ?? undefined)
   }
 
+  /** Whether RBAC has refused any read so far. */
+  wasDenied(): boolean {
+    return this.#queries.forbidden.size > 0
+  }
+
   touchedOf(kinds: GroupKind[]): ObjectTimeline[] {
     return kinds.flatMap((kind) =>
       cached(this.#byKind, kindKeyOf(kind), () => this.touched.filter(({ id }) => isKind(id, kind))),

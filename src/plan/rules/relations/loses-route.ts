@@ -1,6 +1,6 @@
 import { GATEWAY_ROUTE_KINDS, GATEWAYS, isBuiltIn, isKind, ROUTE_KINDS } from '../../../objects/kinds.ts'
 import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
-import { distinctBy, union } from '../../../util/lists.ts'
+import { union } from '../../../util/lists.ts'
 import { listOf } from '../../../util/text.ts'
 import { type FutureState, futureStateOf } from '../future-state/future-state.ts'
 import { referencesOf, refersTo } from '../future-state/references.ts'
@@ -25,17 +25,12 @@ const isRouted: Relation<HostRoute> = {
           referencesOf(route).some(({ target }) => target.namespace === id.namespace)
     return future.search(GATEWAY_ROUTE_KINDS, { namespace: '', topic: keyOf(id), matches }).timelines
   },
-  // Any route of the run or the namespace may take over, whatever its kind.
-  heirsOf(subject, future) {
-    const neighbours = future.search(ROUTE_KINDS, {
-      namespace: subject.id.namespace,
-      topic: 'all',
-      matches: () => true,
-    })
-    return distinctBy([subject, ...future.touchedOf(ROUTE_KINDS), ...neighbours.timelines], ({ id }) =>
-      keyOf(id),
-    )
-  },
+  // It is the Service that has to survive, so a route that is deleted counts too.
+  heirsOf: (route) => [route],
+  standInsFor: ({ id: { namespace } }, future) => [
+    ...future.search(ROUTE_KINDS, { namespace, topic: 'all', matches: () => true }).timelines,
+    ...future.touchedOf(ROUTE_KINDS).filter(({ id }) => id.namespace !== namespace),
+  ],
   linksOf: routesOf,
   continues: (old, next, future) => covers(next, old, leadsOn(old, next, future)),
 }

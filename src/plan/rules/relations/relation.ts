@@ -21,6 +21,8 @@ export interface Relation<L extends Link> {
   linksOf(subject: Manifest, cluster: Snapshot): L[]
   /** The objects that can carry a subject's links on. By default, those are its successors. */
   heirsOf?(subject: ObjectTimeline, future: FutureState): ObjectTimeline[]
+  /** Other objects that may take a link over. They are asked for only if the heirs lose one. */
+  standInsFor?(subject: ObjectTimeline, future: FutureState): ObjectTimeline[]
   /** Whether a link after the sync stands for one before it. By default, it must have the same key. */
   continues?(old: L, next: L, future: FutureState): boolean
 }
@@ -41,17 +43,27 @@ export interface Loss<L extends Link> {
 
 export function lossesOf<L extends Link>(relation: Relation<L>, changeSet: ChangeSet): Loss<L>[] {
   const future = futureStateOf(changeSet)
-  const { linksOf, heirsOf = successorsOf, continues = (old, next) => old.key === next.key } = relation
-  return affectedSubjects(relation, future).flatMap(({ subject, causes }) => {
-    const heirs = subject.now ? heirsOf(subject, future) : []
-    if (!subject.now || heirs.length === 0) return []
-    const [before, after] = [new Snapshot(future, START), new Snapshot(future, END)]
-    const held = linksOf(subject.now, before).filter(({ isBroken }) => !isBroken)
-    const next = heirs.flatMap(({ last }) => (last ? linksOf(last, after) : []))
-    const lost = held.flatMap((was) => {
+  const {
+    linksOf,
+    heirsOf = successorsOf,
+    standInsFor,
+    continues = (old, next) => old.key === next.key,
+  } = relation
+  const lostOf = (held: L[], next: L[]): Loss<L>['lost'] =>
+    held.flatMap((was) => {
       const continued = next.filter((it) => continues(was, it, future))
       return continued.every(({ isBroken }) => isBroken) ? { was, broken: continued[0] } : []
     })
+  return affectedSubjects(relation, future).flatMap(({ subject, causes }) => {
+    const heirs = heirsOf(subject, future)
+    if (!subject.now || heirs.length === 0) return []
+    const [before, after] = [new Snapshot(future, START), new Snapshot(future, END)]
+    const linksAfter = (objects: ObjectTimeline[]): L[] =>
+      objects.flatMap(({ last }) => (last ? linksOf(last, after) : []))
+    const held = linksOf(subject.now, before).filter(({ isBroken }) => !isBroken)
+    const next = linksAfter(heirs)
+    if (standInsFor && lostOf(held, next).length > 0) next.push(...linksAfter(standInsFor(subject, future)))
+    const lost = lostOf(held, next)
     const isWhole = after.isWhole || changeSet.preview === 'offline'
     return lost.length > 0 ? { subject, heirs, lost, next, causes, isWhole } : []
   })

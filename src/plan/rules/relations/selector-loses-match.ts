@@ -12,7 +12,12 @@ import { keepsPodsRunning } from '../../../objects/workload.ts'
 import { distinctBy, union } from '../../../util/lists.ts'
 import { listOf } from '../../../util/text.ts'
 import { unitOf } from '../../model/change.ts'
-import { type FutureState, futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
+import {
+  type FutureState,
+  futureStateOf,
+  type ObjectTimeline,
+  type SearchResult,
+} from '../future-state/future-state.ts'
 import { selectsSamePods, successorsOf } from '../future-state/successors.ts'
 import { alters } from './affected.ts'
 import {
@@ -43,13 +48,7 @@ const matchesLabels: Relation<Match> = {
     const isReselecting = now && !isBuiltIn(id.group) && alters(changed, customSelectorsOf)
     return [...(isReselecting ? [changed] : []), ...selectorsThatMiss(changed, future)]
   },
-  // Another resource of the kind may take the match over.
-  heirsOf(subject, future) {
-    const successors = successorsOf(subject, future)
-    return successors.length > 0
-      ? distinctBy([...successors, ...future.touchedOf([subject.id])], ({ id }) => keyOf(id))
-      : []
-  },
+  standInsFor: ({ id }, future) => future.touchedOf([id]),
   linksOf: (resource, cluster) =>
     customSelectorsOf(resource).flatMap((selector) => {
       const { future } = cluster
@@ -75,10 +74,10 @@ const matchesLabels: Relation<Match> = {
 export const selectorLosesMatch = relationRule(
   'selector-loses-match',
   matchesLabels,
-  ({ subject, lost }, changeSet) => {
+  ({ subject, heirs, lost }, changeSet) => {
     const future = futureStateOf(changeSet)
     const surviving = lost.map(({ was }) => was).filter((it) => heirsOfTarget(it, future).length > 0)
-    const selectors = successorsOf(subject, future).flatMap(({ last }) => customSelectorsOf(last))
+    const selectors = heirs.flatMap(({ last }) => customSelectorsOf(last))
     // A selector that is dropped often means "all", so it is no loss.
     return distinctBy(selectors, ({ field }) => field).flatMap(({ field, selector }) => {
       const targets = union(
@@ -100,6 +99,7 @@ function selectorsThatMiss(changed: ObjectTimeline, future: FutureState): Object
   if (!now || (isBuiltIn(id.group) && !isService(id) && !isSecretOrConfigMap(id) && !keepsPodsRunning(now)))
     return []
   const heirs = successorsOf(changed, future).map(({ last }) => last)
+  if (!heirs.some((last) => alters({ ...changed, last }, selectedLabelsOf))) return []
   const lostKeys = Object.entries(selectedLabelsOf(now) ?? {}).flatMap(([key, value]) =>
     heirs.some((it) => selectedLabelsOf(it)?.[key] !== value) ? key : [],
   )
@@ -107,13 +107,17 @@ function selectorsThatMiss(changed: ObjectTimeline, future: FutureState): Object
     customSelectorsOf(resource).some(
       (it) => matchesObject(it, now) && heirs.some((heir) => !matchesObject(it, heir)),
     )
-  if (!heirs.some((it) => alters({ ...changed, last: it }, selectedLabelsOf))) return []
   const kinds = [
     ...future.customResources().filter(matches).map(idOf),
     ...(lostKeys.every((key) => VERSION_LABEL.test(key)) ? [] : likelySelectorKinds(changed, future)),
   ]
-  return future.search(distinctBy(kinds, kindKeyOf), { namespace: '', topic: `misses ${keyOf(id)}`, matches })
-    .timelines
+  const searchIn = (namespace: string): SearchResult =>
+    future.search(distinctBy(kinds, kindKeyOf), { namespace, topic: `misses ${keyOf(id)}`, matches })
+  const everywhere = searchIn('')
+  // A user of one namespace may list only there.
+  return !everywhere.isWhole && future.wasDenied()
+    ? [...everywhere.timelines, ...searchIn(id.namespace).timelines]
+    : everywhere.timelines
 }
 
 /** Guesses the kinds of the resources outside the units that may select an object. */

@@ -79,6 +79,34 @@ test('a new image loses no relation and reads nothing, whatever was broken befor
     { numRuns: 30 },
   ))
 
+test('no spec of a custom resource makes a rule throw', () => {
+  const key = fc.constantFrom(
+    'selector',
+    'podSelector',
+    'matchLabels',
+    'matchExpressions',
+    'template',
+    'spec',
+    'containers',
+    'volumes',
+    'parentRefs',
+    'rules',
+    'name',
+    'values',
+  )
+  const specs = fc.anything({ key, maxDepth: 4, maxKeys: 3, values: [fc.constantFrom(null, 'web', 1, true)] })
+  const kinds = fc.constantFrom(
+    ['example.com/v1', 'PodMonitor'],
+    ['gateway.networking.k8s.io/v1', 'HTTPRoute'],
+  )
+  return fc.assert(
+    fc.asyncProperty(apps, apps, kinds, specs, specs, async (was, is, [apiVersion, kind], ...specs) => {
+      const [old, next] = specs.slice(0, 2).map((spec) => resource(apiVersion, kind, 'odd', spec))
+      await expect(judged(upgrade([...was, old], [...is, next]))).resolves.toHaveProperty('findings')
+    }),
+  )
+})
+
 test('the losses are the same in any order of the objects, and when the cluster shows nothing else', () =>
   fc.assert(
     fc.asyncProperty(apps, apps, async (was, is) => {

@@ -1,5 +1,5 @@
 import { isRecord } from './object.ts'
-import { listAt, nodesAt, valueAt } from './value-at.ts'
+import { listAt, valueAt } from './value-at.ts'
 
 export type Labels = Record<string, string>
 
@@ -17,11 +17,13 @@ function requirementsOf(selector: LabelSelector): NonNullable<LabelSelector['mat
       operator: 'In',
       values: [String(value)],
     })),
-    ...nodesAt(selector, 'matchExpressions').map((it) => ({
-      key: String(it.key),
-      operator: String(it.operator),
-      values: listAt(it, ['values']).map(String),
-    })),
+    ...listAt(selector, ['matchExpressions'])
+      .filter(isRecord)
+      .map((it) => ({
+        key: String(it.key),
+        operator: String(it.operator),
+        values: listAt(it, ['values']).map(String),
+      })),
   ]
 }
 

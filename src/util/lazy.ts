@@ -9,7 +9,11 @@ export function lazy<T>(compute: () => T): () => T {
 }
 
 /** Computes the value of each key once. */
-export function cached<T>(cache: Map<string, T>, key: string, compute: () => T): T {
+export function cached<Key, T>(
+  cache: { get(key: Key): T | undefined; set(key: Key, value: T): unknown },
+  key: Key,
+  compute: () => NoInfer<T>,
+): T {
   const value = cache.get(key) ?? compute()
   cache.set(key, value)
   return value

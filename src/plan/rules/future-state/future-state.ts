@@ -52,9 +52,7 @@ export interface FinalChanges extends DesiredState {
 const futureStates = new WeakMap<FinalChanges, FutureState>()
 
 export function futureStateOf(changeSet: FinalChanges): FutureState {
-  const future = futureStates.get(changeSet) ?? new FutureState(changeSet)
-  futureStates.set(changeSet, future)
-  return future
+  return cached(futureStates, changeSet, () => new FutureState(changeSet))
 }
 
 export function writeAt({ writes }: ObjectTimeline, moment: Moment): Write | undefined {

@@ -1,4 +1,5 @@
 import { keyOf, type Manifest } from '../../../objects/object.ts'
+import { cached } from '../../../util/lazy.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { type FutureState, futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
 import { END, START } from '../future-state/schedule.ts'
@@ -54,17 +55,27 @@ export function lossesOf<L extends Link>(relation: Relation<L>, changeSet: Chang
       const continued = next.filter((it) => continues(was, it, future))
       return continued.every(({ isBroken }) => isBroken) ? { was, broken: continued[0] } : []
     })
+  // Many subjects may share their heirs and stand-ins, so each object's links are worked out once.
+  const known = new Map<Manifest, { links: L[]; isWhole: boolean }>()
+  const afterSync = (objects: ObjectTimeline[]): { links: L[]; isWhole: boolean }[] =>
+    objects
+      .flatMap(({ last }) => last ?? [])
+      .map((last) =>
+        cached(known, last, () => {
+          const cluster = new Snapshot(future, END)
+          return { links: linksOf(last, cluster), isWhole: cluster.isWhole }
+        }),
+      )
   return affectedSubjects(relation, future).flatMap(({ subject, causes }) => {
     const heirs = heirsOf(subject, future)
     if (!subject.now || heirs.length === 0) return []
-    const [before, after] = [new Snapshot(future, START), new Snapshot(future, END)]
-    const linksAfter = (objects: ObjectTimeline[]): L[] =>
-      objects.flatMap(({ last }) => (last ? linksOf(last, after) : []))
-    const held = linksOf(subject.now, before).filter(({ isBroken }) => !isBroken)
-    const next = linksAfter(heirs)
-    if (standInsFor && lostOf(held, next).length > 0) next.push(...linksAfter(standInsFor(subject, future)))
+    const held = linksOf(subject.now, new Snapshot(future, START)).filter(({ isBroken }) => !isBroken)
+    const states = afterSync(heirs)
+    const next = states.flatMap(({ links }) => links)
+    if (standInsFor && lostOf(held, next).length > 0)
+      next.push(...afterSync(standInsFor(subject, future)).flatMap(({ links }) => links))
     const lost = lostOf(held, next)
-    const isWhole = after.isWhole || changeSet.preview === 'offline'
+    const isWhole = states.every((it) => it.isWhole) || changeSet.preview === 'offline'
     return lost.length > 0 ? { subject, heirs, lost, next, causes, isWhole } : []
   })
 }

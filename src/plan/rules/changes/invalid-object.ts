@@ -127,7 +127,7 @@ function leftoverVerdict(
   const orRecreate = offer ? ', or use the remedy `recreate`' : ''
   return {
     severity: 'error',
-    message: `The apply leaves ${listOf(atFault)}, which the chart never set, and the API server rejects the result: ${message}`,
+    message: `The apply leaves ${listOf(atFault)} otherwise than the chart has it, and the API server rejects the result: ${message}`,
     fix: byHand
       ? `Clear it with one patch${orRecreate}:\n${byHand}`
       : `Make the chart's change to that part by hand first${orRecreate}.`,

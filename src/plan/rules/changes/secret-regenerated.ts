@@ -1,4 +1,4 @@
-import { X509Certificate } from 'node:crypto'
+import { createPrivateKey, X509Certificate } from 'node:crypto'
 import { isSecret } from '../../../objects/kinds.ts'
 import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
 import { nodesAt, textAt } from '../../../objects/value-at.ts'
@@ -12,7 +12,6 @@ import { referencesOf } from '../future-state/references.ts'
 import { isRestartedAfter } from '../future-state/restarts.ts'
 import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
 
-const PEM = /^\s*-----BEGIN /
 // A workload that reads only the CA is a client, and not the server.
 const CA_KEY = /^ca\b/i
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g
@@ -36,7 +35,7 @@ export const secretRegenerated: ChangeRule = {
     const isRenewal = certificates.length > 0 && users.length > 0
     const callers = isRenewal && stale.length > 0 ? callersTrusting(certificates, changeSet) : []
     const isExplained = isRenewal && (stale.length === 0 || callers.length > 0)
-    const others = isExplained ? random.filter(({ after }) => !PEM.test(decode(after))) : random
+    const others = isExplained ? random.filter(({ after }) => !belongsTo(certificates, after)) : random
     const verdicts: RuleVerdict[] = callers.length > 0 ? [webhookVerdict(change, callers, stale)] : []
     if (others.length === 0) return verdicts
     return verdicts.concat({
@@ -96,6 +95,18 @@ function clientsOf(object: Manifest | undefined): { caBundle: string | undefined
     caBundle: textAt(it.clientConfig ?? it, ['caBundle']),
     policy: it.failurePolicy,
   }))
+}
+
+/** Whether a value is a certificate, or the key of one of these. Any other key may have signed or encrypted something. */
+function belongsTo(certificates: X509Certificate[], base64: unknown): boolean {
+  try {
+    return (
+      certificatesIn(base64).length > 0 ||
+      certificates.some((it) => it.checkPrivateKey(createPrivateKey(decode(base64))))
+    )
+  } catch {
+    return false
+  }
 }
 
 function certificatesIn(base64: unknown): X509Certificate[] {

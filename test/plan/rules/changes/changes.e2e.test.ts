@@ -7,37 +7,43 @@ import {
   webhookConfiguration,
   withPod,
 } from '../../../support/objects.ts'
-import { useSharedCluster } from '../../../support/scene.ts'
+import { paste, useSharedCluster } from '../../../support/scene.ts'
 import { findingsOf } from '../../../support/states.ts'
 
 const newScene = useSharedCluster('changes')
 
-test.concurrent("the plan shows the entries that Helm 3's patch loses, and the advice brings them back", async () => {
+test.concurrent("the plan shows the entries that Helm 3's patch loses, and its advice works", async () => {
   const scene = await newScene()
   const web = (...names) =>
     withPod(deployment('web'), {}, { env: names.map((name) => ({ name, value: 'x' })) })
-  const dns = (...protocols) =>
-    service('dns', {
-      ports: protocols.map((protocol) => ({ name: protocol.toLowerCase(), port: 53, protocol })),
-    })
-  const entries = async () => [
-    ...(await scene.get('deployment/web')).spec.template.spec.containers[0].env.map(({ name }) => name),
-    ...(await scene.get('service/dns')).spec.ports.map(({ protocol }) => protocol),
-  ]
-  scene.project([web('MODE', 'STORE', 'STORE'), dns('TCP')])
+  const services = (...protocols) =>
+    ['lost', 'mended'].map((name) =>
+      service(name, {
+        ports: protocols.map((protocol) => ({ name: protocol.toLowerCase(), port: 53, protocol })),
+      }),
+    )
+  const variables = async () =>
+    (await scene.get('deployment/web')).spec.template.spec.containers[0].env.map(({ name }) => name)
+  scene.project([web('MODE', 'STORE', 'STORE'), ...services('TCP')])
   await scene.plainSync('-b', 'helm3')
-  scene.chart('app', [web('MODE', 'STORE'), dns('TCP', 'UDP')])
+  scene.chart('app', [web('MODE', 'STORE'), ...services('UDP', 'TCP')])
   const plan = await scene.json('plan -b helm3 --diff', 2)
-  expect(findingsOf(plan)).toEqual(['error patch-drops-entry dns', 'error patch-drops-entry web'])
+  expect(findingsOf(plan)).toEqual(['lost', 'mended', 'web'].map((it) => `error patch-drops-entry ${it}`))
   expect(plan.changes.find(({ name }) => name === 'web').fields).toMatchObject([
     { after: [{ name: 'MODE' }] },
   ])
 
-  await scene.run('apply -b helm3 --accept patch-drops-entry')
-  expect(await entries()).toEqual(['MODE', 'TCP'])
-  await scene.patch('service/dns', { spec: dns('TCP', 'UDP').spec })
-  await scene.run('sync -b helm3')
-  expect(await entries()).toEqual(['MODE', 'STORE', 'TCP', 'UDP'])
+  await paste(
+    scene,
+    plan.findings.find(({ name }) => name === 'mended'),
+  )
+  await scene.run('apply -b helm3 --accept patch-drops-entry=lost --accept patch-drops-entry=web')
+  const protocols = (await scene.get('service')).items.map(({ spec }) =>
+    spec.ports.map(({ protocol }) => protocol),
+  )
+  expect([await variables(), ...protocols]).toEqual([['MODE'], ['UDP'], ['UDP', 'TCP']])
+  await scene.run('sync -b helm3 --accept patch-drops-entry=lost')
+  expect(await variables()).toEqual(['MODE', 'STORE'])
 })
 
 test.concurrent('what Helm 3 has set and Helm 4 will prune raises no finding', async () => {
@@ -126,6 +132,14 @@ test.concurrent('a new certificate names its webhook, unless the Pods that serve
   expect(await findingsAfter(template({ annotations: { checksum: '{{ sha256sum $leaf.Cert }}' } }))).toEqual(
     [],
   )
+
+  const withSigner = template({ annotations: { checksum: '{{ sha256sum $leaf.Cert }}' } })
+  withSigner[1].data['signer.pem'] = '{{ genPrivateKey `ecdsa` | b64enc }}'
+  scene.chart('app', withSigner)
+  await scene.plainSync()
+  expect(await findingsAfter(withSigner)).toMatchObject([
+    { message: expect.stringContaining('gives signer.pem a new') },
+  ])
 
   scene.chart('app', template({}, { subPath: 'tls.crt' }))
   await scene.plainSync()

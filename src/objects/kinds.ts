@@ -41,6 +41,7 @@ export function groupKind(kind: string, group = ''): GroupKind {
 
 export const SERVICE_ACCOUNTS = groupKind('ServiceAccount')
 export const AUTOSCALERS = groupKind('HorizontalPodAutoscaler', 'autoscaling')
+export const SCALED_OBJECTS = groupKind('ScaledObject', 'keda.sh')
 export const INGRESSES = groupKind('Ingress', 'networking.k8s.io')
 export const INGRESS_CLASSES = groupKind('IngressClass', 'networking.k8s.io')
 export const GATEWAYS = groupKind('Gateway', 'gateway.networking.k8s.io')

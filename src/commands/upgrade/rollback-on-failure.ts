@@ -12,7 +12,7 @@ import { rollbackCommand } from '../rollback/rollback.ts'
 const ROLLBACK_RULES = ['no-undo', 'release-changed', 'revision-missing']
 
 // What these rules find in an automatic rollback is how things were before the run, and deletes nothing.
-const AS_BEFORE = ['abandons-claim', 'invalid-image'].map(
+const AS_BEFORE = ['abandons-claim', 'broken-reference', 'invalid-image'].map(
   (rule): Waiver => ({ rule, remedy: 'accept', by: '--rollback-on-failure' }),
 )
 

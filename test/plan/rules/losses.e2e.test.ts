@@ -274,6 +274,7 @@ describe.concurrent('the plan sees what dies with a change', () => {
       'error shared-object pruned',
       'error shared-object refused',
       'error shared-object twice',
+      'warning drops-stored-value twice',
       'warning shared-object same',
     ])
   })

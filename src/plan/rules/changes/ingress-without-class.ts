@@ -4,9 +4,10 @@ import { textAt, textsAt } from '../../../objects/value-at.ts'
 import { podTemplateOf } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
 import type { Change } from '../../model/change.ts'
-import { futureStateOf } from '../future-state/future-state.ts'
+import { type FutureState, futureStateOf } from '../future-state/future-state.ts'
 import { END } from '../future-state/schedule.ts'
 import { Snapshot } from '../future-state/snapshot.ts'
+import { successorsOf } from '../future-state/successors.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 
 // Whether a controller serves an Ingress that has no class is nowhere in the API, so this rule guesses.
@@ -15,10 +16,10 @@ export const ingressWithoutClass: ChangeRule = {
   id: 'ingress-without-class',
   check: eachChange((change, changeSet) => {
     const { id, before, after } = change
-    const losesClass = isKind(id, INGRESSES) && before && after && classOf(before) && !classOf(after)
+    const future = futureStateOf(changeSet)
+    const losesClass = isKind(id, INGRESSES) && before && classOf(before) && becomesClassless(change, future)
     const reason = isKind(id, INGRESS_CLASSES) ? whyClassMatters(change) : undefined
     if (!losesClass && !reason) return undefined
-    const future = futureStateOf(changeSet)
     if (future.touched.some(({ last }) => servesAnyIngress(last))) return undefined
     const defaults = new Snapshot(future, END).find([INGRESS_CLASSES], {
       namespace: '',
@@ -46,6 +47,12 @@ export const ingressWithoutClass: ChangeRule = {
       fix: `Give each such Ingress an ingressClassName${after ? `, such as ${id.name}, or make this class the default` : ''}.`,
     }
   }),
+}
+
+function becomesClassless({ id }: Change, future: FutureState): boolean {
+  const timeline = future.known(id)
+  const heirs = timeline ? successorsOf(timeline, future) : []
+  return heirs.length > 0 && heirs.every(({ last }) => last && !classOf(last))
 }
 
 /** A controller that starts to ship a class commonly starts to insist on it too. */

@@ -11,6 +11,7 @@ import {
   INGRESS_CLASSES,
   INGRESSES,
   ROLLOUTS,
+  SCALED_OBJECTS,
   SECRETS,
   SERVICE_ACCOUNTS,
   SERVICES,
@@ -153,7 +154,7 @@ export const FIELDS_BY_KIND: [GroupKind[], ReferenceField[]][] = [
       },
     ],
   ],
-  [[AUTOSCALERS, groupKind('ScaledObject', 'keda.sh')], [{ at: 'spec.scaleTargetRef', ...TO_SCALED }]],
+  [[AUTOSCALERS, SCALED_OBJECTS], [{ at: 'spec.scaleTargetRef', ...TO_SCALED }]],
   [[groupKind('VerticalPodAutoscaler', 'autoscaling.k8s.io')], [{ at: 'spec.targetRef', ...TO_SCALED }]],
   [
     [groupKind('RoleBinding', RBAC)],

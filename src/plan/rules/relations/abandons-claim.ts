@@ -1,10 +1,11 @@
-import { CRON_JOBS, isKind } from '../../../objects/kinds.ts'
+import { CRON_JOBS, isBuiltIn, isKind } from '../../../objects/kinds.ts'
 import { describeObject, idOf, type Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
-import { keepsPodsRunning, podTemplateOf } from '../../../objects/workload.ts'
+import { hasPods, keepsPodsRunning, podTemplateOf } from '../../../objects/workload.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
+import { previousHook } from '../../model/unit.ts'
 import { futureStateOf } from '../future-state/future-state.ts'
-import { refersTo } from '../future-state/references.ts'
+import type { Write } from '../future-state/schedule.ts'
 import type { RuleVerdict } from '../rule.ts'
 import { alters } from './affected.ts'
 import { type Mount, mountsOf, takesPlaceOf } from './mounts.ts'
@@ -38,12 +39,18 @@ function verdictOn(
     candidates.find((it) => takesPlaceOf(old, it.fresh)) ?? candidates[0] ?? {}
   if (fresh && !startsEmpty(fresh, changeSet)) return undefined
 
-  const isStillRead = futureStateOf(changeSet).touched.some(({ last }) => mounts(last, old))
+  const isStillRead = futureStateOf(changeSet)
+    .touchedOf([CRON_JOBS])
+    .some(({ last }) => mounts(last, old))
   const start = fresh?.claim ? `${fresh.claim.name}, which is new and empty` : fresh?.scratch
   const outcome = start ? `starts on ${start}` : `has no volume at ${old.paths[0]}`
+  // Where no volume takes the claim's place, a successor may be another program, and a CronJob may have had its use.
+  const isCertain = fresh
+    ? takesPlaceOf(old, fresh)
+    : heir.id.name === subject.id.name && keepsPodsRunning(heir.last)
   return {
-    severity: !isStillRead && (!fresh || takesPlaceOf(old, fresh)) ? 'error' : 'warning',
-    message: `${isStillRead ? 'Only a CronJob' : 'Nothing'} will mount its claim ${old.claim?.name}, while ${heir === subject ? 'it' : describeObject(heir.id)} ${outcome}`,
+    severity: isCertain && !isStillRead ? 'error' : 'warning',
+    message: `${isStillRead ? 'Only a CronJob' : 'No workload'} will mount its claim ${old.claim?.name}, while ${heir === subject ? 'it' : describeObject(heir.id)} ${outcome}`,
     fix: fresh?.claim
       ? `Have the chart keep the old name${heir === subject ? '' : ', as with fullnameOverride'}, or give it the old claim.`
       : 'Mount the claim again. The chart may now take its persistence from other values.',
@@ -57,19 +64,28 @@ function verdictOn(
 function isAbandoned(mount: Mount, changeSet: ChangeSet): boolean {
   const future = futureStateOf(changeSet)
   const { claim } = mount
-  const uses = (object: Manifest | undefined): boolean =>
-    object !== undefined && !isKind(idOf(object), CRON_JOBS) && mounts(object, mount)
-  // The writes include the hooks, one of which may move the data.
-  if (!claim || future.schedule.writes.some(({ object }) => uses(object))) return false
+  // A new Job or hook may move the data. One that has mounted the claim all along, such as a backup, does not.
+  const takesOver = ({ id, object, unit, change }: Write): boolean =>
+    !isKind(id, CRON_JOBS) &&
+    mounts(object, mount) &&
+    !mounts(change ? change.before : previousHook(unit, id), mount)
+  if (!claim || future.schedule.writes.some(takesOver)) return false
   const timeline = future.find(claim)
   if (timeline ? !timeline.now || !timeline.last : changeSet.preview !== 'offline') return false
-  return !future.referrersOf(claim, future.workloadKinds()).some(({ last }) => uses(last))
+  return !future
+    .referrersOf(claim, future.workloadKinds())
+    .some(({ last }) => hasPods(last) && mounts(last, mount))
 }
 
-/** Whether an object mounts the same claim. For a custom resource, it is enough that a Pod spec in it names the claim. */
+/** Whether an object mounts the same claim. For a custom resource, it is enough that it names the claim as one. */
 function mounts(object: Manifest | undefined, { key, claim }: Mount): boolean {
-  if (!podTemplateOf(object)) return claim !== undefined && refersTo(object, claim)
-  return mountsOf(object).some((it) => it.key === key)
+  if (!object || podTemplateOf(object) || isBuiltIn(idOf(object).group))
+    return mountsOf(object).some((it) => it.key === key)
+  const spec = JSON.stringify(object.spec ?? {}).toLowerCase()
+  const isNamed = ['claim', 'claimname', 'pvc', 'pvcname'].some((field) =>
+    spec.includes(`${field}":"${claim?.name}"`),
+  )
+  return isNamed && object.metadata.namespace === claim?.namespace
 }
 
 function startsEmpty({ claim, template, scratch }: Mount, changeSet: ChangeSet): boolean {

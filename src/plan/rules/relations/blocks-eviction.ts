@@ -1,4 +1,4 @@
-import { AUTOSCALERS, groupKind, isKind } from '../../../objects/kinds.ts'
+import { AUTOSCALERS, groupKind, isKind, SCALED_OBJECTS } from '../../../objects/kinds.ts'
 import type { LabelSelector } from '../../../objects/labels.ts'
 import { describeObject, idOf, keyOf, type Manifest } from '../../../objects/object.ts'
 import { valueAt } from '../../../objects/value-at.ts'
@@ -76,13 +76,15 @@ function allowedDisruptions(budget: Manifest, cluster: Snapshot): number {
 /** An autoscaler raises the replicas to its minimum. */
 function expectedPods(workload: Manifest, cluster: Snapshot): number {
   const id = idOf(workload)
-  const autoscalers = cluster.find([AUTOSCALERS], {
+  const autoscalers = cluster.find([AUTOSCALERS, SCALED_OBJECTS], {
     namespace: id.namespace,
     topic: keyOf(id),
     matches: (it) => refersTo(it, id),
   })
   return Math.max(
     replicasOf(workload),
-    ...autoscalers.map((it) => Number(valueAt(it, ['spec', 'minReplicas']) ?? 1)),
+    ...autoscalers.map((it) =>
+      Number(valueAt(it, ['spec', 'minReplicas']) ?? valueAt(it, ['spec', 'minReplicaCount']) ?? 1),
+    ),
   )
 }

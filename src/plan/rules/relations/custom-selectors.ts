@@ -2,8 +2,9 @@ import { CONFIG_MAPS, isKind, isService, PODS, SECRETS, SERVICES } from '../../.
 import type { LabelSelector } from '../../../objects/labels.ts'
 import { selects } from '../../../objects/labels.ts'
 import { type GroupKind, idOf, isRecord, type Manifest } from '../../../objects/object.ts'
-import { textsAt } from '../../../objects/value-at.ts'
+import { textsAt, valueAt } from '../../../objects/value-at.ts'
 import { isCustomWorkload, keepsPodsRunning, podLabelsOf } from '../../../objects/workload.ts'
+import { cached } from '../../../util/lazy.ts'
 
 // No schema says what a custom resource's label selector selects, so this goes by the names of its field and its kind.
 
@@ -28,9 +29,7 @@ const known = new WeakMap<Manifest, CustomSelector[]>()
 
 export function customSelectorsOf(resource: Manifest | undefined): CustomSelector[] {
   if (!resource || isCustomWorkload(resource)) return []
-  const selectors = known.get(resource) ?? selectorsIn(resource.spec, [], resource)
-  known.set(resource, selectors)
-  return selectors
+  return cached(known, resource, () => selectorsIn(resource.spec, [], resource))
 }
 
 /** Whether a selector is meant for objects of this kind. `PODS` stands for the Pods of any workload. */
@@ -72,7 +71,9 @@ function selectorsIn(node: unknown, path: string[], resource: Manifest): CustomS
     const noun = GENERAL_NOUNS.includes(prefix)
       ? (/Pod|Service(?=Monitor|Scrape)/.exec(kind)?.[0] ?? '')
       : prefix
-    const namespaces = namespacesOf(node[`${prefix}NamespaceSelector`] ?? node.namespaceSelector, resource)
+    const namespaces = isRecord(node[`${prefix}NamespaceSelector`])
+      ? undefined
+      : namespacesOf(node.namespaceSelector, resource)
     return { field: [...path, key].join('.'), selector, namespaces, noun: noun.toLowerCase(), group }
   })
 }
@@ -92,6 +93,8 @@ function namespacesOf(namespaceSelector: unknown, resource: Manifest): string[] 
   const names = textsAt(namespaceSelector, 'matchNames')
   if (names.length > 0) return names
   const reachesAll =
-    !namespace || isRecord(namespaceSelector) || `${group}/${kind}` === 'networking.istio.io/Gateway'
+    !namespace ||
+    ['any', 'matchLabels', 'matchExpressions'].some((it) => valueAt(namespaceSelector, [it])) ||
+    `${group}/${kind}` === 'networking.istio.io/Gateway'
   return reachesAll ? undefined : [namespace]
 }

@@ -20,7 +20,7 @@ const isNoOlder: Database['opens'] = ([major, minor = 0], [nextMajor, nextMinor 
   (nextMajor - major || nextMinor - minor) >= 0
 
 const DATABASES: Database[] = [
-  { images: /^postgres(ql)?(-repmgr)?$/, opens: (old, next) => next[0] === old[0] },
+  { images: /^(postgres(ql)?(-repmgr)?|postgis|pgvector)$/, opens: (old, next) => next[0] === old[0] },
   {
     images: /^(mongo(db)?(-sharded)?|elasticsearch|opensearch)$/,
     opens: (old, next) => isNoOlder(old, next) && next[0] <= old[0] + 1,
@@ -67,7 +67,8 @@ function dataUsesOf(workload: Manifest | undefined): DataUse[] {
   return containersOf(workload).flatMap((container) => {
     const reference = textAt(container, ['image']) ?? ''
     const name = imageBaseName(reference)
-    const [tag, major, minor] = /^v?(\d+)(?:\.(\d+))?(?:[-._].*)?$/.exec(imageTagOf(reference) ?? '') ?? []
+    const [tag, major, minor] =
+      /^(?:v|pg)?(\d+)(?:\.(\d+))?(?:[-._].*)?$/.exec(imageTagOf(reference) ?? '') ?? []
     const database = DATABASES.find(({ images }) => images.test(name))
     if (!database || !tag) return []
     const volumes = textsAt(container, 'volumeMounts.name')

@@ -84,6 +84,8 @@ export const losesCloudIdentity = relationRule(
         `and its Pods will lack the label ${ANNOTATIONS[broken.key]}`,
         'Give the Pods that label again, with the value "true".',
       )
+    // A rollback returns to a name that the cloud has known.
+    if (next.length > 0 && heir.change?.desired?.unit.action === 'rollback') return undefined
     if (next.length > 0)
       return verdict(
         `and will run as ${account.name}, a name that the cloud may not know`,

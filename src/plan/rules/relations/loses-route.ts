@@ -32,7 +32,7 @@ const isRouted: Relation<HostRoute> = {
     ...future.touchedOf(ROUTE_KINDS).filter(({ id }) => id.namespace !== namespace),
   ],
   linksOf: routesOf,
-  continues: (old, next, future) => covers(next, old, leadsOn(old, next, future)),
+  continues: (old, next, future) => covers(next, old, () => leadsOn(old, next, future)),
 }
 
 export const losesRoute = relationRule('loses-route', isRouted, ({ subject, lost }, changeSet) => {
@@ -42,9 +42,9 @@ export const losesRoute = relationRule('loses-route', isRouted, ({ subject, lost
       (!broken || broken.fault) && hasService(was, future) && !isRoutedOtherwise(was, future),
   )
   const [first] = unrouted
-  if (!first) return undefined
+  if (!first?.was.service) return undefined
   const routes = listOf(union(unrouted.map(({ was }) => was.key)), 5)
-  const outcome = first.broken ? `after the sync ${first.broken.fault}` : 'nothing will after the sync'
+  const outcome = first.broken ? `after the sync ${first.broken.fault}` : 'no route will after the sync'
   return {
     severity: 'warning',
     message: `${describeObject(subject.id)} routes ${routes} to ${describeObject(first.was.service)} now, and ${outcome}`,
@@ -55,13 +55,16 @@ export const losesRoute = relationRule('loses-route', isRouted, ({ subject, lost
 })
 
 function leadsOn(old: HostRoute, next: HostRoute, future: FutureState): boolean {
+  if (!old.service || !next.service) return false
+  const target = keyOf(next.service)
   const service = future.known(old.service)
   const heirs = service ? successorsOf(service, future).map(({ id }) => id) : [old.service]
-  return heirs.some((id) => keyOf(id) === keyOf(next.service))
+  return heirs.some((id) => keyOf(id) === target)
 }
 
 /** Whether the route's Service exists, and stays or has a successor. A route that goes with its app is no loss. */
 function hasService({ service }: HostRoute, future: FutureState): boolean {
+  if (!service) return false
   const timeline = future.find(service)
   return !timeline || (timeline.now !== undefined && successorsOf(timeline, future).length > 0)
 }
@@ -69,6 +72,6 @@ function hasService({ service }: HostRoute, future: FutureState): boolean {
 function isRoutedOtherwise({ host, service }: HostRoute, { touched }: FutureState): boolean {
   return touched.some(({ id, last }) => {
     if (isBuiltIn(id.group) || isKind(id, ...ROUTE_KINDS) || !OTHER_ROUTES.test(id.kind)) return false
-    return JSON.stringify(last?.spec ?? '').includes(host === '*' ? service.name : host)
+    return JSON.stringify(last?.spec ?? '').includes(host === '*' && service ? service.name : host)
   })
 }

@@ -19,7 +19,8 @@ export interface HostRoute {
   /** The literal start of the path, with no slash at its end. */
   path: string
   isExact: boolean
-  service: ObjectId
+  /** A route that redirects has none. */
+  service: ObjectId | undefined
   isBroken: boolean
   /** Why no request will take the route, unless `broken-reference` says that. */
   fault?: string
@@ -29,19 +30,26 @@ export function routesOf(object: Manifest, cluster: Snapshot): HostRoute[] {
   return isKind(idOf(object), INGRESSES) ? ingressRoutes(object, cluster) : gatewayRoutes(object, cluster)
 }
 
-/** Whether one route takes all the requests of another. One that takes more must lead to the same Service, by `isSame`. */
-export function covers(wide: HostRoute, narrow: HostRoute, isSameService: boolean): boolean {
+/** Whether one route takes all the requests of another. One that is not just the same must lead to the same Service. */
+export function covers(wide: HostRoute, narrow: HostRoute, isSameService: () => boolean): boolean {
   const isSamePath = wide.path === narrow.path && (narrow.isExact || !wide.isExact)
   if (wide.host === narrow.host && isSamePath) return true
   const isBelow = !wide.isExact && narrow.path.startsWith(`${wide.path}/`)
-  return isSameService && coversHost(wide.host, narrow.host) && (isSamePath || isBelow)
+  // A pattern such as /(api|auth) may have been split into its alternatives.
+  const isAlternative = /\w\|/.test(narrow.key) && wide.path.startsWith(narrow.path)
+  return coversHost(wide.host, narrow.host) && (isSamePath || isBelow || isAlternative) && isSameService()
 }
 
 function coversHost(pattern: string, host: string): boolean {
   return pattern === host || (pattern.startsWith('*') && host.endsWith(pattern.slice(1)))
 }
 
-function route(host: string, path: string, isExact: boolean, service: ObjectId): Omit<HostRoute, 'isBroken'> {
+function route(
+  host: string,
+  path: string,
+  isExact: boolean,
+  service?: ObjectId,
+): Omit<HostRoute, 'isBroken'> {
   // Controllers spell "and all below" as /api/*, /api(/|$)(.*) or /api/?(.*).
   const literal = path.replace(/(\.?\*|\.\+|[(?$[]).*/s, '').replace(/^\^|\/+$/g, '')
   return { key: `${host}${path}`, host, path: literal, isExact, service }
@@ -72,10 +80,12 @@ function gatewayRoutes(object: Manifest, cluster: Snapshot): HostRoute[] {
     const services = nodesAt(rule, 'backendRefs').flatMap((it) =>
       it.weight === 0 ? [] : (targetOf({ to: [SERVICES] }, it, object) ?? []),
     )
-    return services.flatMap((service) => {
-      const ungranted = isGranted(object, service, cluster)
-        ? undefined
-        : `no ReferenceGrant lets it use Services in ${service.namespace}`
+    const redirects = textsAt(rule, 'filters.type').includes('RequestRedirect')
+    return (redirects ? [undefined] : services).flatMap((service) => {
+      const ungranted =
+        !service || isGranted(object, service, cluster)
+          ? undefined
+          : `no ReferenceGrant lets it use Services in ${service.namespace}`
       return (matches.length > 0 ? matches : [{}]).flatMap((match) =>
         hosts.map(({ host, isBroken, fault }) => ({
           ...route(
@@ -111,7 +121,8 @@ function listenersOf(parent: Node, object: Manifest, cluster: Snapshot): { host:
   const id = targetOf({ to: [GATEWAYS] }, parent, object)
   const gateway = id && cluster.get(id)
   if (!id || gateway === undefined) return [{ host: ANY_HOST, admits: true }]
-  const { namespace } = idOf(object)
+  const { kind, namespace } = idOf(object)
+  const takesKind = (kinds: string[]): boolean => kinds.length === 0 || kinds.includes(kind)
   const allows = (namespaces: unknown): boolean => {
     const from = textAt(namespaces, ['from']) ?? 'Same'
     if (from !== 'Selector') return from === 'All' || (from === 'Same' && id.namespace === namespace)
@@ -124,6 +135,7 @@ function listenersOf(parent: Node, object: Manifest, cluster: Snapshot): { host:
       host: textAt(listener, ['hostname']) ?? ANY_HOST,
       admits:
         listener.port === (parent.port ?? listener.port) &&
+        takesKind(textsAt(listener, 'allowedRoutes.kinds.kind')) &&
         allows(valueAt(listener, ['allowedRoutes', 'namespaces'])),
     }))
 }

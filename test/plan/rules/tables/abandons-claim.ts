@@ -8,6 +8,7 @@ import {
   kept,
   mounting,
   onClaim,
+  widget,
   withImage,
   withPod,
 } from '../../../support/objects.ts'
@@ -15,6 +16,7 @@ import { error, upgrade, warning } from '../../../support/plain.ts'
 
 const [old, live] = [database('db'), [claim('data-db-0')]]
 const web = deployment('web')
+const backup = hook(onClaim(job('backup'), 'a'))
 const withSidecar = (set) =>
   withPod(set, { containers: [...set.spec.template.spec.containers, { name: 'logs', image: 'logs:1' }] })
 
@@ -104,4 +106,32 @@ export default [
     warning('web', 'Only a CronJob'),
   ],
   ['the workload goes', upgrade([onClaim(web, 'a')], [], { live: [claim('a')] })],
+  [
+    'a hook has always mounted it',
+    upgrade([onClaim(web, 'a'), backup], [web, backup], { live: [claim('a')] }),
+    error('web'),
+  ],
+  [
+    'a workload of no replicas does',
+    upgrade([onClaim(web, 'a')], [web], {
+      live: [claim('a'), onClaim(deployment('own', { replicas: 0 }), 'a')],
+    }),
+    error('web'),
+  ],
+  [
+    'a custom resource takes it over',
+    upgrade([onClaim(web, 'a')], [web, widget('example.com/v1', 'w', { storage: { existingClaim: 'a' } })], {
+      live: [claim('a')],
+    }),
+  ],
+  [
+    'a workload of the same image comes, with no volume',
+    upgrade([onClaim(web, 'a')], [deployment('mailer')], { live: [claim('a')] }),
+    warning('web'),
+  ],
+  [
+    'among several, the nearest name is the successor',
+    upgrade([old], [deployment('mailer'), database('new-db')], { live }),
+    error('db', 'new-db'),
+  ],
 ]

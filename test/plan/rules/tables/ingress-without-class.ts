@@ -35,4 +35,9 @@ export default [
     warning('shop', 'loses its class edge'),
   ],
   ['which is the default anyway', upgrade([classed], [bare], { live: [preferred] })],
+  [
+    'it is renamed as it loses its class',
+    upgrade([classed], [{ ...bare, metadata: { name: 'door' } }]),
+    warning('shop'),
+  ],
 ]

@@ -20,7 +20,7 @@ export default [
   [
     'an Ingress is dropped',
     upgrade([web, door()], [web]),
-    warning('door', 'routes shop.example.com/ to Service n/web now, and nothing will'),
+    warning('door', 'routes shop.example.com/ to Service n/web now, and no route will'),
   ],
   ['with its app', upgrade([web, door()], [])],
   ['while its Service is renamed', upgrade([web, door()], [service('shop', web.spec)]), warning('door')],
@@ -86,5 +86,24 @@ export default [
     'a ReferenceGrant is dropped',
     upgrade([grant], [], { live: [edge, across, inOther(web)] }),
     warning('grant', 'no ReferenceGrant'),
+  ],
+  [
+    'a pattern is split into its alternatives',
+    upgrade([web, door({ 'shop.example.com/(api|auth)': 'web' })], [web, api]),
+  ],
+  [
+    'a route becomes a redirect',
+    upgrade(
+      [web, route],
+      [web, { ...route, spec: { ...route.spec, rules: [{ filters: [{ type: 'RequestRedirect' }] }] } }],
+      { live: [edge] },
+    ),
+  ],
+  [
+    'a listener stops taking its kind',
+    upgrade([edge], [gateway('edge', { allowedRoutes: { kinds: [{ kind: 'GRPCRoute' }] } })], {
+      live: [web, route],
+    }),
+    warning('edge'),
   ],
 ]

@@ -68,4 +68,8 @@ export default [
     'or only nodes',
     skipped([web(team.matchLabels)], [web()], custom('Cluster', 'db', { nodeSelector: team.matchLabels })),
   ],
+  [
+    'a selector stays in its own namespace',
+    skipped([front], [bare], elsewhere(watcher({ namespaceSelector: { any: false } }))),
+  ],
 ]

@@ -1,4 +1,5 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto'
+import type { Difference } from '../../../objects/compare.ts'
 import { isSecret } from '../../../objects/kinds.ts'
 import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
 import { nodesAt, textAt } from '../../../objects/value-at.ts'
@@ -14,6 +15,7 @@ import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
 
 // A workload that reads only the CA is a client, and not the server.
 const CA_KEY = /^ca\b/i
+const BCRYPT = /\$2[aby]\$\d\d\$[./\w]{53}/g
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g
 
 export const secretRegenerated: ChangeRule = {
@@ -26,7 +28,7 @@ export const secretRegenerated: ChangeRule = {
     const users = changed.some(({ after }) => certificatesIn(after).length > 0)
       ? future.referrersOf(change.id, future.workloadKinds()).filter(({ last }) => hasPods(last))
       : []
-    const random = changed.filter(({ path }) => isVolatile(change, path))
+    const random = changed.filter((it) => isVolatile(change, it.path) && !differsOnlyInSalt(it))
     const keysOf = (fields: typeof random): string =>
       listOf(fields.flatMap(({ path }) => path[1]?.slice(2) ?? []))
 
@@ -95,6 +97,11 @@ function clientsOf(object: Manifest | undefined): { caBundle: string | undefined
     caBundle: textAt(it.clientConfig ?? it, ['caBundle']),
     policy: it.failurePolicy,
   }))
+}
+
+/** `htpasswd` hashes the same password with a new salt at each render. A new password shows in a key of its own. */
+function differsOnlyInSalt({ before, after }: Difference): boolean {
+  return decode(before).replace(BCRYPT, '') === decode(after).replace(BCRYPT, '')
 }
 
 /** Whether a value is a certificate, or the key of one of these. Any other key may have signed or encrypted something. */

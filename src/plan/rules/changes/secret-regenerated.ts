@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto'
 import type { Difference } from '../../../objects/compare.ts'
-import { isSecret } from '../../../objects/kinds.ts'
+import { GATEWAYS, INGRESSES, isSecret } from '../../../objects/kinds.ts'
 import { describeObject, keyOf, type Manifest } from '../../../objects/object.ts'
 import { nodesAt, textAt } from '../../../objects/value-at.ts'
 import { hasPods } from '../../../objects/workload.ts'
@@ -9,7 +9,7 @@ import type { ChangeSet } from '../../diff/change-set.ts'
 import { isVolatile } from '../../diff/volatile.ts'
 import type { Change } from '../../model/change.ts'
 import { futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
-import { referencesOf } from '../future-state/references.ts'
+import { referencesOf, refersTo } from '../future-state/references.ts'
 import { isRestartedAfter } from '../future-state/restarts.ts'
 import { type ChangeRule, eachChange, type RuleVerdict } from '../rule.ts'
 
@@ -34,7 +34,9 @@ export const secretRegenerated: ChangeRule = {
 
     const stale = users.filter((it) => !isRestartedAfter(change, it, changeSet))
     const certificates = random.flatMap(({ after }) => certificatesIn(after))
-    const isRenewal = certificates.length > 0 && users.length > 0
+    // The clients of an Ingress or a Gateway are outside the cluster, and no restart gives them the new CA.
+    const isPublic = future.touchedOf([INGRESSES, GATEWAYS]).some(({ last }) => refersTo(last, change.id))
+    const isRenewal = certificates.length > 0 && users.length > 0 && !isPublic
     const callers = isRenewal && stale.length > 0 ? callersTrusting(certificates, changeSet) : []
     const isExplained = isRenewal && (stale.length === 0 || callers.length > 0)
     const others = isExplained ? random.filter(({ after }) => !belongsTo(certificates, after)) : random

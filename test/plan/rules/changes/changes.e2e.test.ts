@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest'
 import {
   configMap,
   deployment,
+  ingress,
   mounting,
   service,
   webhookConfiguration,
@@ -132,6 +133,12 @@ test.concurrent('a new certificate names its webhook, unless the Pods that serve
   expect(await findingsAfter(template({ annotations: { checksum: '{{ sha256sum $leaf.Cert }}' } }))).toEqual(
     [],
   )
+
+  const door = ingress('door', {}, { tls: [{ secretName: 'tls' }], rules: [{ host: 'shop.example.com' }] })
+  const served = [...template({ annotations: { checksum: '{{ sha256sum $leaf.Cert }}' } }), door]
+  expect(await findingsAfter(served)).toMatchObject([
+    { message: expect.stringContaining('gives tls.crt, tls.key') },
+  ])
 
   const withSigner = template({ annotations: { checksum: '{{ sha256sum $leaf.Cert }}' } })
   withSigner[1].data['signer.pem'] = '{{ genPrivateKey `ecdsa` | b64enc }}'

@@ -70,6 +70,7 @@ function isAbandoned(mount: Mount, changeSet: ChangeSet): boolean {
     mounts(object, mount) &&
     !mounts(change ? change.before : previousHook(unit, id), mount)
   if (!claim || future.schedule.writes.some(takesOver)) return false
+  if (future.touched.some(({ id, last }) => !isBuiltIn(id.group) && mounts(last, mount))) return false
   const timeline = future.find(claim)
   if (timeline ? !timeline.now || !timeline.last : changeSet.preview !== 'offline') return false
   return !future

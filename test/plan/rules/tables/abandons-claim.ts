@@ -16,11 +16,16 @@ import { error, upgrade, warning } from '../../../support/plain.ts'
 
 const [old, live] = [database('db'), [claim('data-db-0')]]
 const web = deployment('web')
+const user = widget('example.com/v1', 'w', { claimName: 'a' })
 const backup = hook(onClaim(job('backup'), 'a'))
 const withSidecar = (set) =>
   withPod(set, { containers: [...set.spec.template.spec.containers, { name: 'logs', image: 'logs:1' }] })
 
 export default [
+  [
+    'a custom resource goes on using the claim',
+    upgrade([onClaim(web, 'a'), user], [web, user], { live: [claim('a')] }),
+  ],
   [
     'a StatefulSet is renamed',
     upgrade([old], [database('store')], { live }),

@@ -34,8 +34,7 @@ function merge(
 ): unknown {
   const isUnset = next === undefined || next === null
   if (isUnset && (previous === undefined || previous === null)) return live
-  const isAtomic = hints.length > 0 && hints.every((fields) => Object.keys(fields).length === 0)
-  if (isServerSide && isAtomic) return next ?? undefined
+  if (isServerSide && isAtomic(hints)) return next ?? undefined
   const [has, had, gets] = splitChildren([live, previous, next], hints) ?? []
   if (!has || !had || !gets) return next ?? undefined
 
@@ -59,6 +58,11 @@ function merge(
     .filter(([, value]) => value !== undefined)
   if (isUnset && parts.length === 0) return undefined
   return isList ? parts.map(([, value]) => value) : Object.fromEntries(parts)
+}
+
+/** Whether managedFields know a value only as a whole. */
+function isAtomic(hints: MergeKeyHints): boolean {
+  return hints.length > 0 && hints.every((fields) => Object.keys(fields).length === 0)
 }
 
 /** A copy without the fields at these JSON pointers, which come last first. */

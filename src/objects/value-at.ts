@@ -1,5 +1,8 @@
 import { isRecord } from './object.ts'
 
+/** A map in unvalidated data. */
+export type Node = Record<string, unknown>
+
 /** Returns the value at a path in unvalidated data, or undefined if there is none. */
 export function valueAt(root: unknown, path: readonly string[]): unknown {
   return path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root)
@@ -24,7 +27,7 @@ function valuesAt(root: unknown, path: string): unknown[] {
 }
 
 /** Returns the maps at a path with dots. */
-export function nodesAt(root: unknown, path: string): Record<string, unknown>[] {
+export function nodesAt(root: unknown, path: string): Node[] {
   return valuesAt(root, path).filter(isRecord)
 }
 

@@ -1,9 +1,7 @@
 import { isBuiltIn, isKind, LONG_RUNNING_KINDS } from './kinds.ts'
 import type { Labels } from './labels.ts'
 import { type GroupKind, idOf, isRecord, kindKeyOf, type Manifest } from './object.ts'
-import { listAt, nodesAt, textAt, valueAt } from './value-at.ts'
-
-type Node = Record<string, unknown>
+import { listAt, type Node, nodesAt, textAt, valueAt } from './value-at.ts'
 
 const TEMPLATE = ['spec', 'template']
 const TEMPLATE_PATHS: Record<string, string[]> = {

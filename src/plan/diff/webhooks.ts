@@ -33,7 +33,7 @@ export function webhooksIn(object: Manifest | undefined): Webhook[] {
   return object?.kind.endsWith('WebhookConfiguration') ? (listAt(object, ['webhooks']) as Webhook[]) : []
 }
 
-export function failsClosed({ failurePolicy }: Webhook): boolean {
+export function failsClosed({ failurePolicy }: Pick<Webhook, 'failurePolicy'>): boolean {
   return failurePolicy !== 'Ignore'
 }
 

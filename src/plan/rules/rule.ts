@@ -1,4 +1,5 @@
 import { releaseId } from '../../objects/helm-metadata.ts'
+import type { ObjectId } from '../../objects/object.ts'
 import type { Secrets } from '../../objects/secrets/secrets.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
 import type { Change } from '../model/change.ts'
@@ -53,6 +54,17 @@ export function eachRelease(
       const verdict = check(release, changeSet, context)
       return verdict ? [{ object: releaseId(release), ...verdict }] : []
     })
+}
+
+/** Returns where a finding about an object goes, which has a file only if the sync changes it. */
+export function placeOf({
+  id,
+  change,
+}: {
+  id: ObjectId
+  change?: Change
+}): Pick<Finding, 'object' | 'file' | 'line'> {
+  return change ? locationOf(change) : { object: id }
 }
 
 export function locationOf({ id, desired }: Change): Pick<Finding, 'object' | 'file' | 'line'> {

@@ -34,7 +34,7 @@ import {
 import { isTargetPort, partsOf, provides, type Reference, referencesOf } from '../future-state/references.ts'
 import { END, type Moment, type Write } from '../future-state/schedule.ts'
 import { type Link, lossesOf, type Relation } from '../relations/relation.ts'
-import { type ChangeRule, locationOf, type RuleContext, type RuleVerdict } from '../rule.ts'
+import { type ChangeRule, placeOf, type RuleContext, type RuleVerdict } from '../rule.ts'
 import { describeUnit, writerOf } from '../wording.ts'
 import { missingApplicationPrerequisites } from './support/application-prerequisites.ts'
 import { keepAdvice } from './support/offers.ts'
@@ -235,7 +235,7 @@ function removedTargetVerdict(
   const object = change?.id ?? target.id
   const referrers = [...new Set(breaks.map(({ referrer }) => describeObject(referrer.id)))].sort()
   const need = `which ${listOf(referrers, 3)} ${referrers.length > 1 ? 'need' : 'needs'}`
-  const place = change ? locationOf(change) : { object }
+  const place = placeOf({ id: target.id, change })
   if (loss.object)
     return {
       ...place,
@@ -272,7 +272,7 @@ function missingTargetVerdict(
   const name = describeObject(target.id)
   const exists = stateAt(target, neededAt) !== undefined
   const subject = `${isHook ? 'This hook' : 'It'} needs ${exists ? `${partsIn(breaks)} of ` : ''}${name}`
-  const place = change ? locationOf(change) : { object: id }
+  const place = placeOf(referrer)
   const arrival = arrivalOf(target, reference, neededAt)
   if (arrival)
     return {

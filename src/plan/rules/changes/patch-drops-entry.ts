@@ -10,7 +10,7 @@ import { settingsOf } from '../../sources/helm/release.ts'
 import { type ChangeRule, eachChange } from '../rule.ts'
 import { kubectlCommand } from '../wording.ts'
 
-const listsOf = new WeakMap<Manifest, KeyedList[]>()
+const known = new WeakMap<Manifest, KeyedList[]>()
 
 interface Entry {
   list: KeyedList
@@ -25,7 +25,7 @@ export const patchDropsEntry: ChangeRule = {
     const isRepeatDropped = (entry: Entry): boolean =>
       namesakesIn(previous, entry).length > namesakesIn(desired.manifest, entry).length
     const wasTried = prediction.basis === 'exact' && preview === 'dry-run'
-    const lost = keyedListsIn(desired.manifest)
+    const lost = listsOf(desired.manifest)
       .flatMap((list) => list.items.map((item) => ({ list, item })))
       .filter((entry) => (wasTried ? !isIn(after, entry) : isRepeatDropped(entry)))
       .filter((entry) => [previous, desired.manifest].some((it) => namesakesIn(it, entry).length > 1))
@@ -49,8 +49,12 @@ export const patchDropsEntry: ChangeRule = {
   }),
 }
 
+function listsOf(object: Manifest): KeyedList[] {
+  return cached(known, object, () => keyedListsIn(object))
+}
+
 function listIn(object: Manifest, { place }: KeyedList): KeyedList | undefined {
-  return cached(listsOf, object, () => keyedListsIn(object)).find((it) => it.place === place)
+  return listsOf(object).find((it) => it.place === place)
 }
 
 function isIn(object: Manifest, { list, item }: Entry): boolean {

@@ -7,6 +7,7 @@ import { hasPods } from '../../../objects/workload.ts'
 import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { isVolatile } from '../../diff/volatile.ts'
+import { failsClosed } from '../../diff/webhooks.ts'
 import type { Change } from '../../model/change.ts'
 import { futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
 import { referencesOf, refersTo } from '../future-state/references.ts'
@@ -63,7 +64,7 @@ function webhookVerdict(secret: Change, callers: Caller[], stale: ObjectTimeline
       ({ isReadAtStart, target, part = '' }) =>
         isReadAtStart && keyOf(target) === keyOf(secret.id) && !CA_KEY.test(part),
     )
-  const failsClosed = callers.some((it) => it.failsClosed)
+  const isRequired = callers.some((it) => it.failsClosed)
   const isCertain = stale.every(readsOnce)
   const names = (objects: Pick<Change, 'id'>[]): string =>
     listOf(
@@ -71,8 +72,8 @@ function webhookVerdict(secret: Change, callers: Caller[], stale: ObjectTimeline
       3,
     )
   return {
-    severity: isCertain && failsClosed ? 'error' : 'warning',
-    message: `The chart makes a new certificate at every sync. ${names(callers.map((it) => it.change))} will trust only that, and nothing restarts ${names(stale)}. ${isCertain ? 'It cannot' : 'Unless it can'} reload the certificate, ${isCertain ? 'so ' : ''}${failsClosed ? 'every request that the API server sends it will fail' : 'the API server will pass it over'}`,
+    severity: isCertain && isRequired ? 'error' : 'warning',
+    message: `The chart makes a new certificate at every sync. ${names(callers.map((it) => it.change))} will trust only that, and nothing restarts ${names(stale)}. ${isCertain ? 'It cannot' : 'Unless it can'} reload the certificate, ${isCertain ? 'so ' : ''}${isRequired ? 'every request that the API server sends it will fail' : 'the API server will pass it over'}`,
     fix: "Put a checksum of the certificate in the Pod template, or use the chart's setting for an existing Secret or for cert-manager.",
     acceptIf: 'it reloads the certificate, or you will restart it',
   }
@@ -89,15 +90,15 @@ function callersTrusting(certificates: X509Certificate[], { changes }: ChangeSet
           certificates.some((it) => it.issuer === ca.subject && it.verify(ca.publicKey)),
         ),
     )
-    return trusting.length > 0 ? { change, failsClosed: trusting.some((it) => it.policy !== 'Ignore') } : []
+    return trusting.length > 0 ? { change, failsClosed: trusting.some(failsClosed) } : []
   })
 }
 
-function clientsOf(object: Manifest | undefined): { caBundle: string | undefined; policy: unknown }[] {
+function clientsOf(object: Manifest | undefined): { caBundle?: string; failurePolicy?: string }[] {
   const holders = ['webhooks', 'spec.conversion.webhook', 'spec'].flatMap((path) => nodesAt(object, path))
   return holders.map((it) => ({
     caBundle: textAt(it.clientConfig ?? it, ['caBundle']),
-    policy: it.failurePolicy,
+    failurePolicy: textAt(it, ['failurePolicy']),
   }))
 }
 

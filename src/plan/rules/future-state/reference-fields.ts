@@ -19,7 +19,7 @@ import {
   VOLUMES,
 } from '../../../objects/kinds.ts'
 import type { GroupKind, Manifest } from '../../../objects/object.ts'
-import { listAt, textAt, valueAt } from '../../../objects/value-at.ts'
+import { listAt, type Node, textAt, valueAt } from '../../../objects/value-at.ts'
 import { failsClosed, webhooksIn } from '../../diff/webhooks.ts'
 
 // The fields in which one object names another.
@@ -30,8 +30,6 @@ import { failsClosed, webhooksIn } from '../../diff/webhooks.ts'
  * An `optional` one never matters.
  */
 export type Necessity = 'required' | 'expected' | 'helpful' | 'optional'
-
-type Node = Record<string, unknown>
 
 export interface ReferenceField {
   /** The path to the map that names the target. Lists on the way are gone through. */

@@ -8,8 +8,9 @@ import {
   type ObjectId,
   objectId,
 } from '../../../objects/object.ts'
-import { nodesAt, textAt, textsAt } from '../../../objects/value-at.ts'
+import { type Node, nodesAt, textAt, textsAt } from '../../../objects/value-at.ts'
 import { containersIn, mountsIn, podSpecsOf } from '../../../objects/workload.ts'
+import { cached } from '../../../util/lazy.ts'
 import {
   CONTAINER_FIELDS,
   FIELDS_BY_KIND,
@@ -28,8 +29,6 @@ export interface Reference {
   isReadAtStart: boolean
 }
 
-type Node = Record<string, unknown>
-
 // The objects that Kubernetes creates in every namespace.
 const ALWAYS_THERE =
   /^\/(ServiceAccount\/[^/]*\/default|ConfigMap\/[^/]*\/(kube-root|openshift-service)-ca\.crt)$/
@@ -37,15 +36,13 @@ const known = new WeakMap<Manifest, Reference[]>()
 
 export function referencesOf(referrer: Manifest | undefined): Reference[] {
   if (!referrer) return []
-  const cached = known.get(referrer)
-  if (cached) return cached
-  const rows = FIELDS_BY_KIND.flatMap(([kinds, rows]) => (isKind(idOf(referrer), ...kinds) ? rows : []))
-  const references = [
-    ...findReferences(rows, referrer, referrer),
-    ...podSpecsOf(referrer).flatMap((spec) => podReferences(spec, referrer)),
-  ].filter(({ target }) => !ALWAYS_THERE.test(keyOf(target)))
-  known.set(referrer, references)
-  return references
+  return cached(known, referrer, () => {
+    const rows = FIELDS_BY_KIND.flatMap(([kinds, rows]) => (isKind(idOf(referrer), ...kinds) ? rows : []))
+    return [
+      ...findReferences(rows, referrer, referrer),
+      ...podSpecsOf(referrer).flatMap((spec) => podReferences(spec, referrer)),
+    ].filter(({ target }) => !ALWAYS_THERE.test(keyOf(target)))
+  })
 }
 
 /**
@@ -72,7 +69,7 @@ export function partsOf(object: Manifest): string[] {
   return [...keys, ...filledIn, ...entries]
 }
 
-export function provides(object: Manifest | undefined, { part }: Pick<Reference, 'part'>): boolean {
+export function provides(object: Manifest | undefined, { part }: Reference): boolean {
   if (!object || part === undefined) return object !== undefined
   return textAt(object, ['spec', 'type']) === 'ExternalName' || partsOf(object).includes(part)
 }

@@ -3,7 +3,7 @@ import { distance } from 'fastest-levenshtein'
 import { imageBaseName } from '../../../objects/image.ts'
 import { isKind, isService } from '../../../objects/kinds.ts'
 import { selects } from '../../../objects/labels.ts'
-import type { Manifest } from '../../../objects/object.ts'
+import { idOf, type Manifest } from '../../../objects/object.ts'
 import { podSelectorOf } from '../../../objects/service.ts'
 import { textsAt } from '../../../objects/value-at.ts'
 import { keepsPodsRunning, podLabelsOf, podTemplateOf } from '../../../objects/workload.ts'
@@ -28,6 +28,12 @@ export function successorsOf(object: ObjectTimeline, future: FutureState): Objec
     const least = Math.min(...gaps)
     return candidates.filter((_, index) => gaps[index] === least)
   })
+}
+
+/** Returns what an object will be after the sync: itself if the sync leaves it alone, or else its successors. */
+export function nextStatesOf(object: Manifest, future: FutureState): Manifest[] {
+  const timeline = future.known(idOf(object))
+  return timeline ? successorsOf(timeline, future).flatMap(({ last }) => last ?? []) : [object]
 }
 
 function succeeds(

@@ -6,7 +6,7 @@ import { hasPods, podsIn, replicasOf } from '../../../objects/workload.ts'
 import { refersTo } from '../future-state/references.ts'
 import type { Snapshot } from '../future-state/snapshot.ts'
 import { alters, changesSelection, selectedBy, selecting, specOf, workloadsSelectedBy } from './affected.ts'
-import { type Link, placeOf, type Relation, relationRule } from './relation.ts'
+import { type Link, placeAmong, type Relation, relationRule } from './relation.ts'
 
 const BUDGETS = groupKind('PodDisruptionBudget', 'policy')
 
@@ -43,10 +43,9 @@ export const blocksEviction = relationRule(
   ({ subject, lost: [first], causes }) => {
     const budgets = first?.broken?.budgets.map(idOf) ?? []
     if (budgets.length === 0) return undefined
-    const cause = causes.find(({ id }) => budgets.some((it) => keyOf(it) === keyOf(id)))
     const names = budgets.map(describeObject).join(' and ')
     return {
-      ...(cause && placeOf(cause)),
+      ...placeAmong(causes, budgets),
       severity: 'warning',
       message: `${names} will ${budgets.length > 1 ? 'overlap, and so ' : ''}let no Pod of ${describeObject(subject.id)} be evicted, so a drain of its node will hang`,
       fix:

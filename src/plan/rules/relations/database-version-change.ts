@@ -63,7 +63,6 @@ export const databaseVersionChange = relationRule(
 )
 
 function dataUsesOf(workload: Manifest | undefined): DataUse[] {
-  const mounts = mountsOf(workload)
   return containersOf(workload).flatMap((container) => {
     const reference = textAt(container, ['image']) ?? ''
     const name = imageBaseName(reference)
@@ -73,7 +72,7 @@ function dataUsesOf(workload: Manifest | undefined): DataUse[] {
     if (!database || !tag) return []
     const volumes = textsAt(container, 'volumeMounts.name')
     const version: Version = [Number(major), minor ? Number(minor) : undefined]
-    return mounts.flatMap(({ key, volume, claim }) =>
+    return mountsOf(workload).flatMap(({ key, volume, claim }) =>
       claim && volumes.includes(volume)
         ? { key: `${key} ${database.images}`, image: `${name}:${tag}`, claim: claim.name, version, database }
         : [],

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { groupKind, isKind, isService, SERVICES } from '../../../objects/kinds.ts'
 import type { LabelSelector } from '../../../objects/labels.ts'
-import { describeObject, idOf, keyOf, type Manifest } from '../../../objects/object.ts'
+import { describeObject, idOf, type Manifest } from '../../../objects/object.ts'
 import {
   type ContainerPort,
   containerPortsOf,
@@ -11,7 +11,7 @@ import {
   type ServicePort,
   servicePortsOf,
 } from '../../../objects/service.ts'
-import { listAt, nodesAt, textsAt, valueAt } from '../../../objects/value-at.ts'
+import { listAt, type Node, nodesAt, textsAt, valueAt } from '../../../objects/value-at.ts'
 import { hasPods, podTemplateOf } from '../../../objects/workload.ts'
 import { union } from '../../../util/lists.ts'
 import { listOf } from '../../../util/text.ts'
@@ -23,9 +23,7 @@ import {
   specOf,
   workloadsSelectedBy,
 } from './affected.ts'
-import { type Link, placeOf, type Relation, relationRule } from './relation.ts'
-
-type Node = Record<string, unknown>
+import { type Link, placeAmong, type Relation, relationRule } from './relation.ts'
 
 const NETWORK_POLICIES = groupKind('NetworkPolicy', 'networking.k8s.io')
 
@@ -82,9 +80,8 @@ export const networkPolicyClosesPort = relationRule(
     if (!first) return undefined
     const ports = union(closed.map(({ target }) => describePort(target)))
     const policies = first.policies.map(idOf)
-    const cause = causes.find(({ id }) => policies.some((it) => keyOf(it) === keyOf(id)))
     return {
-      ...(cause && placeOf(cause)),
+      ...placeAmong(causes, policies),
       severity: 'warning',
       message: `${describeObject(idOf(first.service))} serves port${ports.length > 1 ? 's' : ''} ${listOf(ports, 5)} of ${describeObject(subject.id)}, to which ${listOf(policies.map(describeObject), 3)} will admit ${first.isBroken ? 'nobody' : 'fewer clients, since a rule still has the old port'}`,
       fix: "Allow that in an ingress rule of a policy that selects those Pods, as through the chart's values for extra rules.",

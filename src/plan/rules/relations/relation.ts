@@ -1,11 +1,11 @@
-import { keyOf, type Manifest } from '../../../objects/object.ts'
+import { keyOf, type Manifest, type ObjectId } from '../../../objects/object.ts'
 import { cached } from '../../../util/lazy.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
 import { type FutureState, futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
 import { END, START } from '../future-state/schedule.ts'
 import { Snapshot } from '../future-state/snapshot.ts'
 import { successorsOf } from '../future-state/successors.ts'
-import { type ChangeRule, locationOf, type RuleContext, type RuleVerdict } from '../rule.ts'
+import { type ChangeRule, placeOf, type RuleVerdict } from '../rule.ts'
 
 // Most upgrades that break while every Pod is ready have one shape: something held, the objects survive, and it no
 // longer holds. A relation says what holds in a state of the cluster, and `lossesOf` compares two states.
@@ -72,9 +72,11 @@ export function lossesOf<L extends Link>(relation: Relation<L>, changeSet: Chang
     const held = linksOf(subject.now, new Snapshot(future, START)).filter(({ isBroken }) => !isBroken)
     const states = afterSync(heirs)
     const next = states.flatMap(({ links }) => links)
-    if (standInsFor && lostOf(held, next).length > 0)
+    let lost = lostOf(held, next)
+    if (standInsFor && lost.length > 0) {
       next.push(...afterSync(standInsFor(subject, future)).flatMap(({ links }) => links))
-    const lost = lostOf(held, next)
+      lost = lostOf(held, next)
+    }
     const isWhole = states.every((it) => it.isWhole) || changeSet.preview === 'offline'
     return lost.length > 0 ? { subject, heirs, lost, next, causes, isWhole } : []
   })
@@ -101,17 +103,13 @@ function affectedSubjects<L extends Link>(
 export function relationRule<L extends Link>(
   id: string,
   relation: Relation<L>,
-  verdictOn: (
-    loss: Loss<L>,
-    changeSet: ChangeSet,
-    context: RuleContext,
-  ) => RuleVerdict | RuleVerdict[] | undefined,
+  verdictOn: (loss: Loss<L>, changeSet: ChangeSet) => RuleVerdict | RuleVerdict[] | undefined,
 ): ChangeRule {
   return {
     id,
-    check: (changeSet, context) =>
+    check: (changeSet) =>
       lossesOf(relation, changeSet).flatMap((loss) =>
-        [verdictOn(loss, changeSet, context) ?? []]
+        [verdictOn(loss, changeSet) ?? []]
           .flat()
           .map((verdict) =>
             verdict.object ? verdict : { ...placeOf(loss.causes[0] ?? loss.subject), ...verdict },
@@ -120,6 +118,11 @@ export function relationRule<L extends Link>(
   }
 }
 
-export function placeOf({ id, change }: ObjectTimeline): Pick<RuleVerdict, 'object' | 'file' | 'line'> {
-  return change ? locationOf(change) : { object: id }
+/** Returns the place of the first cause that is one of these objects, if any is. */
+export function placeAmong(
+  causes: ObjectTimeline[],
+  ids: ObjectId[],
+): Pick<RuleVerdict, 'object'> | undefined {
+  const cause = causes.find(({ id }) => ids.some((it) => keyOf(it) === keyOf(id)))
+  return cause && placeOf(cause)
 }

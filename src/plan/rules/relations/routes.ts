@@ -1,13 +1,19 @@
-import { GATEWAYS, groupKind, INGRESS_CLASSES, INGRESSES, isKind, SERVICES } from '../../../objects/kinds.ts'
+import {
+  GATEWAYS,
+  groupKind,
+  INGRESS_CLASSES,
+  INGRESSES,
+  isKind,
+  NAMESPACES,
+  SERVICES,
+} from '../../../objects/kinds.ts'
 import { type LabelSelector, selects } from '../../../objects/labels.ts'
 import { idOf, type Manifest, type ObjectId, objectId } from '../../../objects/object.ts'
-import { nodesAt, textAt, textsAt, valueAt } from '../../../objects/value-at.ts'
+import { type Node, nodesAt, textAt, textsAt, valueAt } from '../../../objects/value-at.ts'
 import { targetOf } from '../future-state/references.ts'
 import type { Snapshot } from '../future-state/snapshot.ts'
 
 // What an Ingress or a Gateway API route sends where, in one form.
-
-type Node = Record<string, unknown>
 
 export const REFERENCE_GRANTS = groupKind('ReferenceGrant', GATEWAYS.group)
 const ANY_HOST = '*'
@@ -126,7 +132,7 @@ function listenersOf(parent: Node, object: Manifest, cluster: Snapshot): { host:
   const allows = (namespaces: unknown): boolean => {
     const from = textAt(namespaces, ['from']) ?? 'Same'
     if (from !== 'Selector') return from === 'All' || (from === 'Same' && id.namespace === namespace)
-    const labels = cluster.get(objectId(groupKind('Namespace'), '', namespace))?.metadata.labels
+    const labels = cluster.get(objectId(NAMESPACES, '', namespace))?.metadata.labels
     return !labels || selects(valueAt(namespaces, ['selector']) as LabelSelector, labels)
   }
   return nodesAt(gateway, 'spec.listeners')

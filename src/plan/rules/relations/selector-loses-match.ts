@@ -18,7 +18,7 @@ import {
   type ObjectTimeline,
   type SearchResult,
 } from '../future-state/future-state.ts'
-import { selectsSamePods, successorsOf } from '../future-state/successors.ts'
+import { nextStatesOf, selectsSamePods, successorsOf } from '../future-state/successors.ts'
 import { alters } from './affected.ts'
 import {
   builtInTargetsOf,
@@ -65,7 +65,7 @@ const matchesLabels: Relation<Match> = {
     }),
   continues: (old, next, future) =>
     old.key === next.key &&
-    (heirsOfTarget(old, future).some((it) => keyOf(idOf(it)) === keyOf(idOf(next.target))) ||
+    (nextStatesOf(old.target, future).some((it) => keyOf(idOf(it)) === keyOf(idOf(next.target))) ||
       (isService(idOf(old.target)) &&
         isService(idOf(next.target)) &&
         selectsSamePods(old.target, next.target, future))),
@@ -76,7 +76,7 @@ export const selectorLosesMatch = relationRule(
   matchesLabels,
   ({ subject, heirs, lost }, changeSet) => {
     const future = futureStateOf(changeSet)
-    const surviving = lost.map(({ was }) => was).filter((it) => heirsOfTarget(it, future).length > 0)
+    const surviving = lost.map(({ was }) => was).filter((it) => nextStatesOf(it.target, future).length > 0)
     const selectors = heirs.flatMap(({ last }) => customSelectorsOf(last))
     // A selector that is dropped often means "all", so it is no loss.
     return distinctBy(selectors, ({ field }) => field).flatMap(({ field, selector }) => {
@@ -132,11 +132,6 @@ function likelySelectorKinds({ id, now, change }: ObjectTimeline, future: Future
     .filter(
       (it) => (isOfPods && SELECTS_PODS.test(it.kind)) || (isRelated(it) && !it.kind.endsWith('Report')),
     )
-}
-
-function heirsOfTarget({ target }: Match, future: FutureState): Manifest[] {
-  const timeline = future.known(idOf(target))
-  return timeline ? successorsOf(timeline, future).flatMap(({ last }) => last ?? []) : [target]
 }
 
 function describeTarget(target: Manifest): string {

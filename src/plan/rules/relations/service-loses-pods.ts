@@ -8,7 +8,7 @@ import { unitOf } from '../../model/change.ts'
 import { type FutureState, futureStateOf, type ObjectTimeline } from '../future-state/future-state.ts'
 import { START } from '../future-state/schedule.ts'
 import { Snapshot } from '../future-state/snapshot.ts'
-import { successorsOf } from '../future-state/successors.ts'
+import { nextStatesOf, successorsOf } from '../future-state/successors.ts'
 import type { RuleVerdict } from '../rule.ts'
 import { alters } from './affected.ts'
 import { type Link, type Loss, type Relation, relationRule } from './relation.ts'
@@ -58,29 +58,21 @@ const selectsPods: Relation<Selected> = {
 
 export const serviceLosesPods = relationRule('service-loses-pods', selectsPods, (loss, changeSet) => {
   const future = futureStateOf(changeSet)
-  const fates = loss.lost.map(({ was }) => {
-    const timeline = future.known(idOf(was.of))
-    return {
-      was,
-      timeline,
-      heirs: timeline ? successorsOf(timeline, future).map(({ last }) => last) : [was.of],
-    }
-  })
+  const fates = loss.lost.map(({ was }) => ({ was, heirs: nextStatesOf(was.of, future) }))
   const staying = fates.find(({ was, heirs }) => heirs.some((it) => hasPods(it) || it === was.of))
   if (staying) return unmatchedVerdict(loss, staying.was, staying.heirs, future)
-  const [unit, gone] = [
-    loss.subject.change?.desired?.unit,
-    fates.find(({ heirs }) => heirs.length === 0)?.timeline,
-  ]
-  return unit && gone?.change && unitOf(gone.change) === unit
-    ? orphanedVerdict(loss.subject, gone, future)
+  const gone = fates.find(({ heirs }) => heirs.length === 0)
+  const deletion = gone && future.known(idOf(gone.was.of))
+  const unit = loss.subject.change?.desired?.unit
+  return unit && deletion?.change && unitOf(deletion.change) === unit
+    ? orphanedVerdict(loss.subject, deletion, future)
     : undefined
 })
 
 function unmatchedVerdict(
   { subject, isWhole }: Loss<Selected>,
   { of, acquired }: Selected,
-  heirs: (Manifest | undefined)[],
+  heirs: Manifest[],
   future: FutureState,
 ): RuleVerdict {
   const unmet = Object.entries(podSelectorOf(subject.last) ?? {}).filter(

@@ -13,7 +13,7 @@ import { listOf } from '../../../util/text.ts'
 import { type FutureState, futureStateOf } from '../future-state/future-state.ts'
 import { END } from '../future-state/schedule.ts'
 import { Snapshot } from '../future-state/snapshot.ts'
-import { successorsOf } from '../future-state/successors.ts'
+import { nextStatesOf } from '../future-state/successors.ts'
 import type { RuleVerdict } from '../rule.ts'
 import { alters, selectedBy, selecting, serviceSelectorOf } from './affected.ts'
 import { type Link, type Relation, relationRule } from './relation.ts'
@@ -76,8 +76,7 @@ function misledVerdict(service: string, was: Target, { port, workload }: Target)
 /** Reports a port that the Pods go on declaring, and that no Service will lead to. */
 function droppedVerdict(service: string, was: Target, future: FutureState): RuleVerdict | undefined {
   const old = declaredTargetOf(was.port, was.workload)
-  const timeline = future.known(idOf(was.workload))
-  const [workload] = timeline ? successorsOf(timeline, future).map(({ last }) => last) : [was.workload]
+  const [workload] = nextStatesOf(was.workload, future)
   const target = containerPortsOf(workload).find(
     (it) => it.number === old?.number && it.protocol === old.protocol,
   )

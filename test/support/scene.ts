@@ -49,7 +49,7 @@ export function useSharedCluster(prefix: string) {
   return scenesIn(() => ({ kubeconfig, env, kubectl }), prefix)
 }
 
-function scenesIn(cluster, prefix: string) {
+export function scenesIn(cluster, prefix: string) {
   let count = 0
   return async (namespace = `${prefix}${++count}`) => {
     const scene = new Scene(cluster(), namespace)

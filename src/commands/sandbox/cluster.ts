@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs'
 import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
-import { delimiter, join } from 'node:path'
+import { delimiter, dirname, join } from 'node:path'
 import { execa } from 'execa'
 import { ShipstepError } from '../../util/errors.ts'
 import { packageFile } from '../../util/package.ts'
@@ -63,21 +63,10 @@ export async function startTunedCluster(
     ? runStandIns(controlPlane.systemKubeconfig, stopping.signal, simulated)
     : undefined
 
-  const inherited = Object.entries(process.env).flatMap(([name, value]) =>
-    value === undefined || /^(KUBE|HELM|SHIPSTEP_)/.test(name) ? [] : [[name, value] as const],
-  )
   const env = {
-    ...Object.fromEntries(inherited),
-    PATH: `${tools}${delimiter}${process.env.PATH}`,
-    KUBECONFIG: controlPlane.kubeconfig,
-    KUBECACHEDIR: join(folder, 'kube-cache'),
-    KUBERC: 'off',
+    ...isolatedEnv(tools, controlPlane.kubeconfig),
     // Without controllers no workload ever becomes healthy.
     ...(!controllers && { SHIPSTEP_VERIFY: 'false' }),
-    HELM_CACHE_HOME: join(folder, 'helm', 'cache'),
-    HELM_CONFIG_HOME: join(folder, 'helm', 'config'),
-    HELM_DATA_HOME: join(folder, 'helm', 'data'),
-    HELMFILE_CACHE_HOME: join(folder, 'helm', 'helmfile'),
   }
   const run = execa({ env, extendEnv: false })
   return {
@@ -107,5 +96,24 @@ export async function startTunedCluster(
       process.off('exit', removeFolder)
       removeFolder()
     },
+  }
+}
+
+/** Returns an environment in which the tools reach this cluster alone, and keep their files beside its kubeconfig. */
+export function isolatedEnv(tools: string, kubeconfig: string): Record<string, string> {
+  const folder = dirname(kubeconfig)
+  const inherited = Object.entries(process.env).flatMap(([name, value]) =>
+    value === undefined || /^(KUBE|HELM|SHIPSTEP_)/.test(name) ? [] : [[name, value] as const],
+  )
+  return {
+    ...Object.fromEntries(inherited),
+    PATH: `${tools}${delimiter}${process.env.PATH}`,
+    KUBECONFIG: kubeconfig,
+    KUBECACHEDIR: join(folder, 'kube-cache'),
+    KUBERC: 'off',
+    HELM_CACHE_HOME: join(folder, 'helm', 'cache'),
+    HELM_CONFIG_HOME: join(folder, 'helm', 'config'),
+    HELM_DATA_HOME: join(folder, 'helm', 'data'),
+    HELMFILE_CACHE_HOME: join(folder, 'helm', 'helmfile'),
   }
 }

@@ -57,7 +57,7 @@ export async function installFromConda(
   }
 }
 
-async function createEnvironment(
+export async function createEnvironment(
   installer: string,
   prefix: string,
   { packages, needsRosetta }: CondaEnvironment,
@@ -93,7 +93,7 @@ async function assertRuns(folder: string, name: string, { alternative }: Install
     )
 }
 
-async function findInstaller(alternative: string): Promise<string> {
+export async function findInstaller(alternative: string): Promise<string> {
   for (const installer of ['micromamba', 'mamba', 'conda']) {
     const { failed } = await execa(installer, ['--version'], { reject: false })
     if (!failed) return installer

@@ -34,6 +34,9 @@ export const CRON_JOBS = builtIn('batch', 'CronJob', true)
 export const ENDPOINT_SLICES = builtIn('discovery.k8s.io', 'EndpointSlice', true)
 export const LEASES = builtIn('coordination.k8s.io', 'Lease', true)
 export const CRDS = builtIn('apiextensions.k8s.io', 'CustomResourceDefinition', false)
+export const WEBHOOK_CONFIGURATIONS = ['Mutating', 'Validating'].map((type) =>
+  builtIn('admissionregistration.k8s.io', `${type}WebhookConfiguration`, false),
+)
 
 export function groupKind(kind: string, group = ''): GroupKind {
   return { group, kind }

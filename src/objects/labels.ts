@@ -44,3 +44,9 @@ export function selects(selector: LabelSelector = {}, labels?: Labels): boolean 
     return isMet === (operator === 'In' || operator === 'Exists')
   })
 }
+
+/** Returns the fewest labels that a selector matches. */
+export function labelsMatching(selector: LabelSelector): Labels {
+  const wanted = requirementsOf(selector).filter(({ operator }) => operator === 'In' || operator === 'Exists')
+  return Object.fromEntries(wanted.map(({ key, values }) => [key, values?.[0] ?? 'true']))
+}

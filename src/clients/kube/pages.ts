@@ -79,6 +79,17 @@ export async function listFlatMap<Item, Kept>(
   return kept
 }
 
+/** Reads at most `limit` items, and says whether those are all. */
+export async function readFirstPage<T = { metadata: LiveMetadata }>(
+  kube: KubeClient,
+  resource: Resource,
+  options: ListOptions,
+  limit: number,
+): Promise<{ items: T[]; isComplete: boolean }> {
+  const { items, next } = await fetchPage<T>(kube, resource, options, { token: undefined, limit })
+  return { items: items(), isComplete: !next }
+}
+
 async function fetchPage<T>(
   kube: KubeClient,
   resource: Resource,

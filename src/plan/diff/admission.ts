@@ -6,8 +6,8 @@ import { type Identity, readIdentity } from '../../clients/kube/permissions.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import type { LiveObject, Manifest } from '../../objects/object.ts'
 import { listAt, textAt } from '../../objects/value-at.ts'
+import { hasRuleFor, type Webhook, webhooksIn } from '../../objects/webhook.ts'
 import type { Change } from '../model/change.ts'
-import { hasRuleFor, type Webhook, webhooksIn } from './webhooks.ts'
 
 const CONFIGURATIONS = ['MutatingWebhookConfiguration', 'ValidatingWebhookConfiguration']
 const POLICIES = ['MutatingAdmissionPolicy', 'ValidatingAdmissionPolicy']

@@ -2,21 +2,9 @@ import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import { BatchReader } from '../../clients/kube/batch-reader.ts'
 import { readEndpointCounts } from '../../clients/kube/endpoints.ts'
 import { NAMESPACES } from '../../objects/kinds.ts'
-import type { LabelSelector } from '../../objects/labels.ts'
-import type { Manifest } from '../../objects/object.ts'
-import { listAt } from '../../objects/value-at.ts'
+import { failsClosed, type Webhook, webhooksIn } from '../../objects/webhook.ts'
 import type { Session } from '../../state/session.ts'
 import type { Change } from '../model/change.ts'
-
-export interface Webhook {
-  name: string
-  failurePolicy?: string
-  clientConfig?: { service?: { namespace: string; name: string } }
-  rules?: { apiGroups?: string[]; operations?: string[]; resources?: string[] }[]
-  namespaceSelector?: LabelSelector
-  objectSelector?: LabelSelector
-  matchConditions?: unknown[]
-}
 
 export interface WebhookFacts {
   /**
@@ -28,28 +16,6 @@ export interface WebhookFacts {
 }
 
 export const NO_WEBHOOK_FACTS: WebhookFacts = { hasEndpoints: new Map(), namespaceLabels: new Map() }
-
-export function webhooksIn(object: Manifest | undefined): Webhook[] {
-  return object?.kind.endsWith('WebhookConfiguration') ? (listAt(object, ['webhooks']) as Webhook[]) : []
-}
-
-export function failsClosed({ failurePolicy }: Pick<Webhook, 'failurePolicy'>): boolean {
-  return failurePolicy !== 'Ignore'
-}
-
-export function hasRuleFor(
-  { rules = [] }: Webhook,
-  write: { group: string; resource: string; operation: string },
-): boolean {
-  const allows = (list: string[] | undefined, value: string): boolean =>
-    list?.some((it) => [value, '*', '*/*'].includes(it)) ?? false
-  return rules.some(
-    (rule) =>
-      allows(rule.apiGroups, write.group) &&
-      allows(rule.resources, write.resource) &&
-      allows(rule.operations, write.operation),
-  )
-}
 
 /** The webhooks that start to fail closed with this change. */
 export function newFailClosedWebhooks({ before, after }: Change): Webhook[] {

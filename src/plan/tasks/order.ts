@@ -1,9 +1,9 @@
 import { parseCrd } from '../../objects/crd.ts'
 import { isKind, NAMESPACES } from '../../objects/kinds.ts'
 import { keyOf, kindKeyOf, type ObjectId } from '../../objects/object.ts'
+import { webhooksIn } from '../../objects/webhook.ts'
 import { nodePortsOf } from '../../objects/workload.ts'
 import type { ChangeSet } from '../diff/change-set.ts'
-import { webhooksIn } from '../diff/webhooks.ts'
 import { type Change, unitOf } from '../model/change.ts'
 import { type Unit, waitsFor } from '../model/unit.ts'
 

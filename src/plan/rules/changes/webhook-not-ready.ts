@@ -1,15 +1,9 @@
 import { selects } from '../../../objects/labels.ts'
 import { describeObject, type Manifest } from '../../../objects/object.ts'
+import { failsClosed, hasRuleFor, type Webhook, webhooksIn } from '../../../objects/webhook.ts'
 import { listOf } from '../../../util/text.ts'
 import type { ChangeSet } from '../../diff/change-set.ts'
-import {
-  failsClosed,
-  hasRuleFor,
-  newFailClosedWebhooks,
-  type Webhook,
-  type WebhookFacts,
-  webhooksIn,
-} from '../../diff/webhooks.ts'
+import { newFailClosedWebhooks, type WebhookFacts } from '../../diff/webhooks.ts'
 import { type Change, unitOf } from '../../model/change.ts'
 import { isServerSide, type Unit } from '../../model/unit.ts'
 import { isApplicationUnit } from '../../sources/argocd/unit.ts'

@@ -20,7 +20,7 @@ import {
 } from '../../../objects/kinds.ts'
 import type { GroupKind, Manifest } from '../../../objects/object.ts'
 import { listAt, type Node, textAt, valueAt } from '../../../objects/value-at.ts'
-import { failsClosed, webhooksIn } from '../../diff/webhooks.ts'
+import { failsClosed, webhooksIn } from '../../../objects/webhook.ts'
 
 // The fields in which one object names another.
 

@@ -10,6 +10,7 @@ export interface Condition {
   reason?: string
   message?: string
   observedGeneration?: unknown
+  lastTransitionTime?: string
 }
 
 /** Whether the status fails a verification. `not-rolled-out` and `unknown` are only reported. */
@@ -27,5 +28,9 @@ export function findCondition(object: unknown, type: string): Condition | undefi
 /** The condition, if it is true. */
 export function trueCondition(object: unknown, type: string): Condition | undefined {
   const condition = findCondition(object, type)
-  return /^true$/i.test(String(condition?.status)) ? condition : undefined
+  return condition && isTrue(condition) ? condition : undefined
+}
+
+export function isTrue({ status }: Condition): boolean {
+  return /^true$/i.test(String(status))
 }

@@ -1,8 +1,8 @@
 import { APPLICATIONS } from '../clients/argocd/application.ts'
-import { isBuiltIn } from '../objects/kinds.ts'
+import { isBuiltIn, isKind, PODS } from '../objects/kinds.ts'
 import { type GroupKind, idOf, kindKeyOf, type LiveObject } from '../objects/object.ts'
 import { trueCondition } from '../objects/status.ts'
-import { listAt } from '../objects/value-at.ts'
+import { listAt, textAt } from '../objects/value-at.ts'
 import { listOf } from '../util/text.ts'
 import type { Health, Observation } from './health.ts'
 import { applicationHealth } from './kinds/application.ts'
@@ -10,6 +10,7 @@ import { claimHealth } from './kinds/claim.ts'
 import { conditionsHealth } from './kinds/conditions.ts'
 import { jobHealth } from './kinds/job.ts'
 import { podHealth } from './kinds/pods.ts'
+import { withCycles } from './kinds/restarts.ts'
 import { serviceHealth } from './kinds/service.ts'
 import { workloadHealth } from './kinds/workload.ts'
 
@@ -39,10 +40,17 @@ export function isLongRunning(kind: GroupKind): boolean {
   return HEALTH_CHECKS[kindKeyOf(kind)] === workloadHealth
 }
 
+/** Whether a restart of the object's containers is a bad sign. That goes for a bare Pod too, unless it is a task. */
+export function keepsRunning(live: LiveObject): boolean {
+  const id = idOf(live)
+  return isLongRunning(id) || (isKind(id, PODS) && textAt(live, ['spec', 'restartPolicy']) === 'Always')
+}
+
 export function assessHealth(observation: Observation): Health {
   const { live } = observation
   if (live.metadata.deletionTimestamp) return deletionHealth(live)
-  return (HEALTH_CHECKS[kindKeyOf(idOf(live))] ?? conditionsHealth)(observation)
+  const health = (HEALTH_CHECKS[kindKeyOf(idOf(live))] ?? conditionsHealth)(observation)
+  return keepsRunning(live) ? withCycles(observation, health) : health
 }
 
 function deletionHealth(live: LiveObject): Health {

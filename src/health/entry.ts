@@ -2,10 +2,12 @@ import { withoutValues } from '../clients/kube/api-error.ts'
 import type { ObjectId } from '../objects/object.ts'
 import type { Secrets } from '../objects/secrets/secrets.ts'
 import { HEALTH_STATUSES, type HealthStatus } from '../objects/status.ts'
+import { without } from '../util/lists.ts'
 import type { Assessment } from './snapshot.ts'
 
 /** An object's health, as a report has it. */
 export interface HealthEntry extends Omit<ObjectId, 'group'> {
+  /** The release, or '' for a check. */
   release: string
   status: HealthStatus
   /** The status before the run, which is `unknown` for a new object. */
@@ -14,6 +16,10 @@ export interface HealthEntry extends Omit<ObjectId, 'group'> {
   message: string
   /** The object was unhealthy before the run and has not been changed, so it does not fail the verification. */
   isOldDamage?: true
+  /** The commands in `message` that print a Pod's log. */
+  logs?: string[]
+  /** The object is new and has no status, although others of its kind have one. */
+  isUnseen?: true
   /** The object is a Helm hook. */
   isHook?: true
   /** The object is being deleted. */
@@ -27,7 +33,8 @@ export function toHealthEntry(
 ): HealthEntry {
   const { kind, namespace, name } = id
   const summary = role === 'hook' ? `this hook has not succeeded: ${health.summary}` : health.summary
-  const lines = [summary, ...(health.details ?? [])].map((line) => withoutTokens(secrets.maskOutput(line)))
+  const masked = (lines: string[] = []): string[] => lines.map((it) => withoutTokens(secrets.maskOutput(it)))
+  const logs = masked(health.logs)
   return {
     release,
     kind,
@@ -35,22 +42,23 @@ export function toHealthEntry(
     name,
     status: health.status,
     before: before?.status ?? 'unknown',
-    message: lines.join('\n'),
+    message: [...masked([summary, ...(health.details ?? [])]), ...logs].join('\n'),
+    ...(logs.length > 0 && { logs }),
+    ...(health.cause === 'unseen' && { isUnseen: true }),
     ...(isOldDamage && { isOldDamage }),
     ...(role === 'hook' && { isHook: true }),
     ...(health.cause === 'terminating' && { isTerminating: true }),
   }
 }
 
-/**
- * Removes what may be secret from a Kubernetes message: a registry's answer may quote a signed URL, and a failed probe
- * the container's output.
- */
+/** Takes the commands out of an entry whose Pods have been replaced since. */
+export function withoutLogs({ logs = [], ...entry }: HealthEntry): HealthEntry {
+  return { ...entry, message: without(entry.message.split('\n'), logs).join('\n') }
+}
+
+/** Removes what may be secret from a Kubernetes message, since a registry's answer may quote a signed URL. */
 function withoutTokens(line: string): string {
-  const bare = line
-    .replace(/:\/\/\S*@(?!sha256:)/g, '://')
-    .replace(/(https?:\/\/[^\s?"]*)\?[^\s"]*/g, '$1')
-    .replace(/( probe (?:failed|errored|warning)): (?!Get "|HTTP probe|dial |command timed out).*/s, '$1')
+  const bare = line.replace(/:\/\/\S*@(?!sha256:)/g, '://').replace(/(https?:\/\/[^\s?"]*)\?[^\s"]*/g, '$1')
   return withoutValues(bare.replace(/\s+/g, ' ').trim(), false)
 }
 

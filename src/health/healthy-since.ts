@@ -1,7 +1,7 @@
 import { isBuiltIn } from '../objects/kinds.ts'
 import { idOf } from '../objects/object.ts'
 import { listAt, textAt } from '../objects/value-at.ts'
-import { isLongRunning } from './assess.ts'
+import { keepsRunning } from './assess.ts'
 import type { Observation } from './health.ts'
 
 // Kubernetes cuts its timestamps to whole seconds.
@@ -13,7 +13,7 @@ const PRECISION_MS = 1000
  */
 export function healthySince({ live, pods }: Observation): number {
   const id = idOf(live)
-  if (isLongRunning(id))
+  if (keepsRunning(live))
     return pods ? Math.max(0, ...pods.map(({ status }) => lastChangeOf(status))) : Infinity
   return isBuiltIn(id.group) || !live.status ? 0 : lastChangeOf(live.status)
 }

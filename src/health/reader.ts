@@ -10,7 +10,8 @@ import type { LabelSelector } from '../objects/labels.ts'
 import type { LiveMetadata, LiveObject, ObjectId } from '../objects/object.ts'
 import { listAt, textAt, valueAt } from '../objects/value-at.ts'
 import type { Session } from '../state/session.ts'
-import type { Observation, Pod, WarningEvent } from './health.ts'
+import { toObjectEvent } from './events.ts'
+import type { ObjectEvent, Observation, Pod, PodContainer } from './health.ts'
 
 /** Reads the Pods, endpoints and Events of an object, and keeps only the items that belong to it. */
 export class HealthReader {
@@ -30,12 +31,9 @@ export class HealthReader {
     const query = { namespace, selector: (valueAt(workload, ['spec', 'selector']) ?? {}) as LabelSelector }
     const [owners, pods] = await Promise.all([
       workload.kind === 'Deployment' ? this.#readCurrentReplicaSets(workload, query) : [uid],
-      this.#select(PODS, query, ({ metadata, status }: LiveObject & Pod) => {
-        const { name, uid, labels, deletionTimestamp, ownerReferences } = metadata
-        return [
-          { pod: { metadata: { namespace, name, uid, labels, deletionTimestamp }, status }, ownerReferences },
-        ]
-      }),
+      this.#select(PODS, query, (pod: LiveObject & Pod) => [
+        { pod: essentialsOf(pod), ownerReferences: pod.metadata.ownerReferences },
+      ]),
     ])
     return owners && pods?.flatMap((it) => (isOwnedBy(it, owners) ? it.pod : []))
   }
@@ -59,27 +57,20 @@ export class HealthReader {
     )
   }
 
-  /** The newest warning Event of each of these objects. */
-  async readWarnings(namespace: string, uids: Set<string>): Promise<[uid: string, WarningEvent][]> {
-    const events = await this.list(
-      EVENTS,
-      { namespace, fieldSelector: 'type=Warning' },
-      (event: CoreV1Event) => {
-        const {
-          involvedObject: { uid = '' },
-          reason = '',
-          message = '',
-        } = event
-        const time = String(
-          event.series?.lastObservedTime ??
-            event.lastTimestamp ??
-            event.eventTime ??
-            event.metadata.creationTimestamp,
-        )
-        return uids.has(uid) ? [{ uid, time, reason, message }] : []
-      },
+  /** Reads the wanted ones among a namespace's warnings and, `withKills`, among the kubelet's stops for a failed probe. */
+  async readEvents(
+    namespace: string,
+    isWanted: (event: ObjectEvent) => boolean,
+    { withKills }: { withKills: boolean },
+  ): Promise<ObjectEvent[] | undefined> {
+    const lists = ['type=Warning', ...(withKills ? ['type=Normal,reason=Killing'] : [])].map(
+      (fieldSelector) =>
+        this.list(EVENTS, { namespace, fieldSelector }, (event: CoreV1Event) =>
+          [toObjectEvent(event)].filter((it) => isWanted(it) && (it.reason !== 'Killing' || it.probe)),
+        ),
     )
-    return (events ?? []).sort((one, other) => one.time.localeCompare(other.time)).map((it) => [it.uid, it])
+    const [warnings, kills = []] = await Promise.all(lists)
+    return warnings && [...warnings, ...kills].sort((one, other) => one.time - other.time)
   }
 
   /** The reason of the newest Event of a Job that has gone. */
@@ -129,4 +120,25 @@ export class HealthReader {
 
 function isOwnedBy({ ownerReferences = [] }: Pick<LiveMetadata, 'ownerReferences'>, uids: string[]): boolean {
   return ownerReferences.some(({ uid }) => uids.includes(uid))
+}
+
+/** Keeps only what bears on a Pod's health, since a snapshot holds many. */
+function essentialsOf({ metadata, spec = {}, status }: Pod): Pod {
+  const { namespace, name, uid, labels, creationTimestamp, deletionTimestamp } = metadata
+  const trim = ({ name, ports, restartPolicy, livenessProbe, startupProbe }: PodContainer): PodContainer => ({
+    name,
+    ports,
+    restartPolicy,
+    livenessProbe,
+    startupProbe,
+  })
+  return {
+    metadata: { namespace, name, uid, labels, creationTimestamp, deletionTimestamp },
+    spec: {
+      restartPolicy: spec.restartPolicy,
+      initContainers: spec.initContainers?.map(trim),
+      containers: spec.containers?.map(trim),
+    },
+    status,
+  }
 }

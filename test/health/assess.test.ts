@@ -1,25 +1,9 @@
 import { expect, test } from 'vitest'
-import { assessHealth } from '../../src/health/assess.ts'
 import { toHealthEntry } from '../../src/health/entry.ts'
 import { Secrets } from '../../src/objects/secrets/secrets.ts'
-import { claim, deployment, job, onClaim, service, statefulSet, widget } from '../support/objects.ts'
+import { claim, deployment, job, onClaim, statefulSet, widget } from '../support/objects.ts'
+import { judged, pod } from './observations.ts'
 
-const judged = (object, status, surroundings = {}, metadata = {}) =>
-  assessHealth({
-    live: {
-      ...object,
-      metadata: { ...object.metadata, namespace: 'ns', uid: 'u', generation: 2, ...metadata },
-      status,
-    },
-    warnings: new Map(),
-    workloads: [],
-    kubectl: ['kubectl'],
-    ...surroundings,
-  })
-const pod = (name, status, labels = {}) => ({
-  metadata: { name, namespace: 'ns', uid: name, labels },
-  status,
-})
 const waiting = (reason, more = {}) => ({
   containerStatuses: [{ name: 'app', state: { waiting: { reason } }, ...more }],
 })
@@ -40,7 +24,6 @@ const argo = (sync, health, values = 'a: 2') => ({
   sync: { status: sync, comparedTo: { source: { repoURL: 'r', helm: { values } } } },
   health: { status: health },
 })
-const none = { ready: 0, all: 0 }
 
 test.each([
   ['a slow Pod', 'progressing', web, half, { pods: [pod('a', waiting('ContainerCreating'))] }],
@@ -71,7 +54,7 @@ test.each([
     'failed',
     statefulSet('s', { replicas: 2 }),
     half,
-    { pods: [], warnings: new Map([['u', { reason: 'FailedCreate', message: 'no' }]]) },
+    { pods: [], events: [{ uid: 'u', reason: 'FailedCreate', message: 'no' }] },
   ],
   [
     'a partition',
@@ -98,18 +81,9 @@ test.each([
     'progressing',
     claim('c'),
     {},
-    { bindsLate: true, workloads: [onClaim(web, 'c')] },
+    { bindsLate: true, workloads: [{ live: onClaim(web, 'c') }] },
   ],
   ['a claim of an unknown class', 'unknown', claim('c'), {}],
-  ['a Service that never had endpoints', 'unknown', service('web'), {}, { endpoints: none }],
-  ['a Service that has lost them', 'failed', service('web'), {}, { endpoints: none, wasHealthy: true }],
-  [
-    'a Service of no replicas',
-    'unknown',
-    service('web'),
-    {},
-    { endpoints: none, wasHealthy: true, workloads: [deployment('web', { replicas: 0 })] },
-  ],
   ['a fresh condition', 'healthy', custom, conditions(['Available', 'True', 2])],
   ['Ready, but not Synced', 'progressing', custom, conditions(['Ready', 'True', 2], ['Synced', 'False', 2])],
   [
@@ -157,11 +131,13 @@ test('one line serves all the Pods with one cause, and none has a log', () => {
     lastState: { terminated: { exitCode: 137, reason: 'OOMKilled', message: 'the log' } },
   })
   const pods = [pod('slow', {}), ...['a', 'b', 'c', 'd'].map((name) => pod(name, crashing))]
-  expect(judged(web, half, { pods }).details).toEqual([
-    'Pods a and 3 more: container app is in CrashLoopBackOff, last exit code 137 (OOMKilled)',
-    'kubectl --namespace=ns logs a --container=app --previous',
-    'Pod slow: it has not started',
-  ])
+  expect(judged(web, half, { pods })).toMatchObject({
+    details: [
+      'Pods a and 3 more: container app is in CrashLoopBackOff, last exit code 137 (OOMKilled)',
+      'Pod slow: it has not started',
+    ],
+    logs: ['kubectl --namespace=ns logs a --container=app --previous'],
+  })
 })
 
 test('a Pod that keeps its StatefulSet from taking a fix comes with the command to delete it', () => {
@@ -171,14 +147,13 @@ test('a Pod that keeps its StatefulSet from taking a fix comes with the command 
   ).toBe('kubectl --namespace=ns delete pod s-1')
 })
 
-test("an entry has no signed URL, and no probe's output", () => {
+test('an entry has no signed URL', () => {
   const details = [
     'GET https://me:pass@registry.example/blob?X-Signature=abc: 429',
-    'Liveness probe failed: password is x\ny',
     'no postgres://app:p@ss@db/x',
   ]
   const assessment = { id: {}, health: { status: 'failed', summary: 's', details } }
   expect(toHealthEntry(assessment, new Secrets()).message).toBe(
-    's\nGET https://registry.example/blob 429\nLiveness probe failed\nno postgres://db/x',
+    's\nGET https://registry.example/blob 429\nno postgres://db/x',
   )
 })

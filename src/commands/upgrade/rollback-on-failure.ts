@@ -1,5 +1,6 @@
 import type { RunResult } from '../../deploy/report/report.ts'
 import { carryOutLocked, type RunOptions } from '../../deploy/run.ts'
+import { withoutLogs } from '../../health/entry.ts'
 import type { Upgrade } from '../../plan/modules/define.ts'
 import type { Waiver } from '../../plan/rules/waivers.ts'
 import type { LockedSession } from '../../state/lock/with-lock.ts'
@@ -57,5 +58,9 @@ export async function rollBackFailure(
   const { report: back, error } = attempt.value
   const rollback = { ...back, error: error === undefined ? null : secrets.maskOutput(errorMessage(error)) }
   const outcome = back.outcome === 'succeeded' ? 'rolled-back' : failed.report.outcome
-  return { ...failed, report: { ...failed.report, outcome, version: back.version, rollback } }
+  // The rollback replaces the failed Pods, but leaves those of hooks.
+  const health = failed.report.health.map((it) =>
+    it.isHook || back.outcome === 'blocked' ? it : withoutLogs(it),
+  )
+  return { ...failed, report: { ...failed.report, outcome, health, version: back.version, rollback } }
 }

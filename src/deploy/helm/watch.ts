@@ -62,6 +62,8 @@ export class HelmWatch {
     await this.#watching
     this.#noteStarting()
     if (hasSucceeded || session.signal().aborted) return this.#progress.ended(hasSucceeded)
+    // Helm may have deleted or rolled back what was seen earlier, so only the last look can offer logs.
+    for (const seen of this.#lastSeen.values()) seen.health = { ...seen.health, logs: undefined }
     await this.#readHealth([...this.#targets, ...this.#hooksAt(written)])
     const open = this.#awaited()
     health.addFailureCauses(

@@ -1,10 +1,12 @@
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { listAll } from '../../clients/kube/pages.ts'
 import { type Address, subresourcePath } from '../../clients/kube/resource.ts'
+import type { Pod } from '../../health/health.ts'
+import { brokenContainerOf } from '../../health/kinds/containers.ts'
 import { STEP_MANAGER } from '../../objects/fields/managers.ts'
 import { isKind, JOBS, PODS } from '../../objects/kinds.ts'
 import type { LiveObject, Manifest } from '../../objects/object.ts'
-import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
+import { listAt } from '../../objects/value-at.ts'
 import type { Session } from '../../state/session.ts'
 import { errorMessage, ShipstepError, TimedOutError } from '../../util/errors.ts'
 import { poll } from '../../util/time.ts'
@@ -65,16 +67,12 @@ function finalCondition(job: LiveObject | undefined): Ending | undefined {
 
 /** Reads the end of the log of the Job's newest Pod, from the container that failed. */
 async function readJobLog(kube: KubeClient, { namespace, name }: Address): Promise<string[]> {
-  const pods = await listAll<LiveObject>(kube, PODS, { namespace, labelSelector: `job-name=${name}` })
+  const pods = await listAll<LiveObject & Pod>(kube, PODS, { namespace, labelSelector: `job-name=${name}` })
   const pod = pods
     .sort((one, other) => one.metadata.creationTimestamp.localeCompare(other.metadata.creationTimestamp))
     .at(-1)
   if (!pod) return ['It has no Pod.']
-  const statuses = ['initContainerStatuses', 'containerStatuses'].flatMap((key) =>
-    listAt(pod, ['status', key]),
-  )
-  const failed = statuses.find((status) => valueAt(status, ['state', 'terminated', 'exitCode']))
-  const container = textAt(failed ?? listAt(pod, ['spec', 'containers'])[0], ['name'])
+  const container = brokenContainerOf(pod)?.name ?? pod.spec?.containers?.[0]?.name
   const query = { container, tailLines: String(LOG_LINES), limitBytes: '65536' }
   const text = await kube.send(
     { method: 'GET', path: subresourcePath(PODS, pod.metadata, 'log'), query, accept: '*/*' },

@@ -1,6 +1,7 @@
 import { listAt, textAt } from '../../objects/value-at.ts'
 import { podTemplateOf, replicasOf } from '../../objects/workload.ts'
-import { failedHealth, type Health, type Observation, warningLines } from '../health.ts'
+import { warningLines } from '../events.ts'
+import { failedHealth, type Health, type Observation } from '../health.ts'
 
 export function claimHealth(observation: Observation): Health {
   const { live: claim, bindsLate } = observation
@@ -17,8 +18,8 @@ export function claimHealth(observation: Observation): Health {
 
 function isUsedByPod({ live: { metadata }, workloads }: Observation): boolean {
   const volumes = workloads
-    .filter((workload) => replicasOf(workload) > 0)
-    .flatMap((workload) => listAt(podTemplateOf(workload), ['spec', 'volumes']))
+    .filter(({ live }) => replicasOf(live) > 0)
+    .flatMap(({ live }) => listAt(podTemplateOf(live), ['spec', 'volumes']))
   return (
     metadata.annotations?.['volume.kubernetes.io/selected-node'] !== undefined ||
     volumes.some((volume) => textAt(volume, ['persistentVolumeClaim', 'claimName']) === metadata.name)

@@ -1,6 +1,9 @@
 import type { LiveObject } from '../../objects/object.ts'
-import { trueCondition } from '../../objects/status.ts'
-import { FAULT_TOLERANCE_MS, failedHealth, type Health, type Observation, warningLines } from '../health.ts'
+import { isUnhealthy, trueCondition } from '../../objects/status.ts'
+import { eventsAbout, warningLines } from '../events.ts'
+import { FAULT_TOLERANCE_MS, failedHealth, type Health, type Observation } from '../health.ts'
+import { hasEnded } from './containers.ts'
+import { evictionLines, refusedPodOf } from './evictions.ts'
 import { explainPods, isUnready } from './pods.ts'
 import {
   GENERATION_NOT_OBSERVED,
@@ -14,9 +17,13 @@ import { isOutdated, stuckPodAdvice } from './stateful-set.ts'
 
 /** Assesses a Deployment, a StatefulSet, a DaemonSet or a ReplicaSet. */
 export function workloadHealth(observation: Observation): Health {
+  const health = rolloutHealth(observation)
   return {
-    ...rolloutHealth(observation),
-    isServing: podCountsOf(observation.live as LiveObject & Workload).available > 0,
+    ...health,
+    ...(isUnhealthy(health.status) && {
+      details: [...evictionLines(observation), ...(health.details ?? [])],
+    }),
+    serving: podCountsOf(observation.live as LiveObject & Workload).available,
   }
 }
 
@@ -31,28 +38,40 @@ function rolloutHealth(observation: Observation): Health {
     const partition = `its partition is ${workload.spec.updateStrategy?.rollingUpdate?.partition}`
     return { status: 'not-rolled-out', summary: `${whyNoRollout(workload) ?? partition}: ${counts}` }
   }
+  return unfinishedHealth(observation, counts, state === 'failed')
+}
 
-  // Failed Pods are ignored, since an evicted Pod lingers long after it has been replaced.
-  const unready = (observation.pods ?? []).filter((pod) => isUnready(pod) && pod.status?.phase !== 'Failed')
-  const { reason, details, faults } = explainPods(observation, unready)
+function unfinishedHealth(observation: Observation, counts: string, isOverdue: boolean): Health {
+  const workload = observation.live as LiveObject & Workload
+  const unready = (observation.pods ?? []).filter((pod) => isUnready(pod) && !hasEnded(pod))
+  const { reason, faults, details, logs } = explainPods(observation, unready)
+  const summary = reason ? `${reason}: ${counts}` : counts
   if (faults.length > 0) {
     const stuck = unready.filter((pod) => isOutdated(workload, pod))
     return {
       status: 'failed',
-      summary: `${reason}: ${counts}`,
+      summary,
       details: [...details, ...stuckPodAdvice(observation, stuck)],
+      logs,
       faults,
     }
   }
   const refusal = podCreationError(observation, unready.length === 0)
   if (refusal) return refusedPodHealth(workload, refusal, counts)
-  const summary = reason ? `${reason}: ${counts}` : counts
-  if (state === 'failed')
-    return failedHealth(workload, `its progress deadline has passed: ${counts}`, details)
+  const refused = refusedPodOf(observation)
+  if (refused)
+    return failedHealth(
+      workload,
+      `a node refuses its Pods: ${counts}`,
+      explainPods(observation, [refused]).details,
+    )
+  if (isOverdue)
+    return { ...failedHealth(workload, `its progress deadline has passed: ${counts}`, details), logs }
   return {
     status: 'progressing',
     summary,
     details: reason ? details : warningLines(observation, workload.metadata.uid),
+    logs,
   }
 }
 
@@ -66,11 +85,9 @@ function formatCounts(workload: Workload): string {
  * Returns why the controller cannot create a Pod. Only a Deployment has that in its status. An Event may be stale, so
  * it counts only if `isUnexplained`.
  */
-export function podCreationError(
-  { live, warnings }: Observation,
-  isUnexplained: boolean,
-): string | undefined {
-  const event = isUnexplained ? warnings.get(live.metadata.uid) : undefined
+export function podCreationError(observation: Observation, isUnexplained: boolean): string | undefined {
+  const { live } = observation
+  const event = isUnexplained ? eventsAbout(observation, live.metadata.uid).at(-1) : undefined
   const refusal = trueCondition(live, 'ReplicaFailure') ?? event
   return refusal?.reason === 'FailedCreate' ? refusal.message : undefined
 }

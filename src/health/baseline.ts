@@ -7,18 +7,19 @@ import type { Baseline } from '../state/ledger/baselines.ts'
 export interface BaselineHealth {
   status: HealthStatus
   fingerprint: string
-  isServing?: boolean
+  serving?: number
 }
 
 export type BaselineLookup = (id: ObjectId) => BaselineHealth | undefined
 
 export function decodeBaselines(baselines: Baseline[]): BaselineLookup {
   const known = new Map<string | undefined, BaselineHealth>()
-  // If an object has moved between releases, its older baseline wins.
+  // Several releases may know of one check, or of an object that has moved. If any found it healthy, that stands.
   for (const word of baselines.toReversed().flatMap(({ objects }) => objects.split(' '))) {
     const [identity, initial, fingerprint = '', serving] = word.split(':')
     const status = HEALTH_STATUSES.find((it) => it[0] === initial)
-    if (status) known.set(identity, { status, fingerprint, isServing: serving !== undefined })
+    if (status && known.get(identity)?.status !== 'healthy')
+      known.set(identity, { status, fingerprint, serving: serving ? Number(serving.slice(1) || 1) : 0 })
   }
   return (id) => known.get(idHash(id))
 }
@@ -28,22 +29,25 @@ export function encodeBaseline(objects: (BaselineHealth & { id: ObjectId })[]): 
   return objects
     .toSorted((one, other) => Number(isUnhealthy(other.status)) - Number(isUnhealthy(one.status)))
     .map(
-      ({ id, status, fingerprint, isServing }) =>
-        `${idHash(id)}:${status[0]}:${fingerprint}${isServing ? ':s' : ''}`,
+      ({ id, status, fingerprint, serving }) =>
+        `${idHash(id)}:${status[0]}:${fingerprint}${serving ? `:s${serving > 1 ? serving : ''}` : ''}`,
     )
     .join(' ')
 }
 
 /**
- * Hashes an object's uid and spec. The replicas that an autoscaler sets are left out, since they are not the run's
- * change.
+ * Hashes an object's uid and spec. The replicas that an autoscaler or a Rollout sets are left out, since they are not the
+ * run's change.
  */
-export function specHash({ metadata, spec }: LiveObject): string {
-  const isScaled = metadata.managedFields?.some(({ subresource }) => subresource === 'scale')
-  return digest(
-    JSON.stringify([metadata.uid, isScaled && isRecord(spec) ? { ...spec, replicas: 0 } : spec]),
-    5,
-  )
+export function specHash({ kind, metadata, spec }: LiveObject): string {
+  const isScaled =
+    metadata.managedFields?.some(({ subresource }) => subresource === 'scale') ||
+    (kind === 'ReplicaSet' && metadata.ownerReferences !== undefined)
+  return fingerprintOf([metadata.uid, isScaled && isRecord(spec) ? { ...spec, replicas: 0 } : spec])
+}
+
+export function fingerprintOf(value: unknown): string {
+  return digest(JSON.stringify(value), 5)
 }
 
 function idHash(id: ObjectId): string {

@@ -1,69 +1,91 @@
-import { isBuiltIn, LONG_RUNNING_KINDS } from '../objects/kinds.ts'
-import { groupOf, type LiveMetadata, type LiveObject } from '../objects/object.ts'
+import { isBuiltIn, LONG_RUNNING_KINDS, PODS, REPLICA_SETS } from '../objects/kinds.ts'
+import {
+  type GroupKind,
+  groupOf,
+  keyOf,
+  type LiveMetadata,
+  type LiveObject,
+  objectId,
+} from '../objects/object.ts'
+import { cached } from '../util/lazy.ts'
+import { union } from '../util/lists.ts'
+import type { PresentResult } from './read-target.ts'
 import type { HealthReader } from './reader.ts'
 import type { HealthTarget } from './targets.ts'
 
+type Owned = Pick<LiveMetadata, 'ownerReferences' | 'namespace'>
+
 const OWNERS_FOLLOWED = 4
 
-/** Finds the workloads that these custom resources own, directly or through other custom resources. */
+/**
+ * Finds the workloads and Pods that these custom resources own, directly or through other custom resources. For a
+ * cluster-scoped owner it looks for workloads everywhere, but for the far more numerous ReplicaSets and Pods only in
+ * `namespaces`.
+ */
 export async function readOwnedWorkloads(
   reader: HealthReader,
-  owners: { target: HealthTarget; live: LiveObject }[],
+  owners: PresentResult[],
+  namespaces: string[],
 ): Promise<HealthTarget[]> {
-  const { kube, discovery } = reader
-  const releases = new Map<string, string | undefined>(
-    owners.map(({ target, live }) => [live.metadata.uid, target.release]),
-  )
-  const readOwningRelease = async (
-    { ownerReferences = [], namespace }: Pick<LiveMetadata, 'ownerReferences' | 'namespace'>,
-    depth: number,
-  ): Promise<string | undefined> => {
-    for (const { apiVersion, kind, name, uid } of ownerReferences) {
+  const readOwner = ownerFinder(reader, owners)
+  const search = async (kind: GroupKind, namespace: string): Promise<HealthTarget[] | undefined> => {
+    const [resource] = reader.discovery.versionsOf(kind)
+    if (!resource) return []
+    // A Pod that runs one task, such as a backup, says nothing of the deploy.
+    const fieldSelector = kind === PODS ? 'spec.restartPolicy=Always' : undefined
+    const candidates = await reader.list(
+      resource,
+      { namespace, fieldSelector, metadataOnly: true },
+      ({ metadata: { name, namespace = '', ownerReferences = [] } }: LiveObject) =>
+        ownerReferences.some(isCustom) ? [{ name, namespace, ownerReferences }] : [],
+    )
+    const found = candidates?.map(async (it): Promise<HealthTarget[]> => {
+      const owner = await readOwner(it)
+      const id = objectId(resource, it.namespace, it.name)
+      return owner ? [{ release: owner.release, role: 'owned', id, ownerKey: keyOf(owner.id) }] : []
+    })
+    return found && (await Promise.all(found)).flat()
+  }
+  const searchAll = async (kind: GroupKind, places: string[]): Promise<HealthTarget[]> =>
+    (await Promise.all(places.filter(Boolean).map((it) => search(kind, it)))).flatMap((found) => found ?? [])
+
+  const homes = union(owners.map(({ target }) => target.id.namespace))
+  const isAnywhere = homes.includes('')
+  const found = await Promise.all([
+    ...LONG_RUNNING_KINDS.map(
+      async (kind) => (isAnywhere && (await search(kind, ''))) || searchAll(kind, homes),
+    ),
+    ...[REPLICA_SETS, PODS].map((kind) => searchAll(kind, isAnywhere ? union(namespaces) : homes)),
+  ])
+  return found.flat()
+}
+
+export function isCustom({ apiVersion }: { apiVersion: string }): boolean {
+  return !isBuiltIn(groupOf(apiVersion))
+}
+
+/** Returns a function that follows an object's owners up to one of these, and reads each link once. */
+function ownerFinder(
+  { objects, discovery, forbidden }: HealthReader,
+  owners: PresentResult[],
+): (owned: Owned) => Promise<HealthTarget | undefined> {
+  const targets = new Map(owners.map(({ target, live }) => [live.metadata.uid, target]))
+  const links = new Map<string, Promise<LiveMetadata | undefined>>()
+  const follow = async (
+    { ownerReferences = [], namespace }: Owned,
+    depth = 0,
+  ): Promise<HealthTarget | undefined> => {
+    for (const { apiVersion, kind, name, uid } of ownerReferences.filter(isCustom)) {
+      if (targets.has(uid)) return targets.get(uid)
       const [resource] = discovery.versionsOf({ group: groupOf(apiVersion), kind })
-      if (!resource || isBuiltIn(resource.group) || (resource.namespaced && !namespace)) continue
-      if (!releases.has(uid) && depth < OWNERS_FOLLOWED) {
-        const owner = await reader.forbidden.unlessForbidden(
-          resource,
-          kube.getMetadata(resource, { namespace, name }),
-        )
-        releases.set(uid, owner && (await readOwningRelease(owner, depth + 1)))
-      }
-      const release = releases.get(uid)
-      if (release) return release
+      if (!resource || depth === OWNERS_FOLLOWED || (resource.namespaced && !namespace)) continue
+      const link = await cached(links, uid, () =>
+        forbidden.unlessForbidden(resource, objects.getMetadata(resource, { namespace, name })),
+      )
+      const target = link && (await follow(link, depth + 1))
+      if (target) return target
     }
     return undefined
   }
-
-  // A cluster-scoped owner, whose namespace is '', may own workloads in any namespace.
-  const places = new Set(owners.map(({ target }) => target.id.namespace))
-  const search = async (namespace: string): Promise<HealthTarget[] | undefined> => {
-    const found: HealthTarget[] = []
-    const resources = LONG_RUNNING_KINDS.flatMap((kind) => discovery.versionsOf(kind).slice(0, 1))
-    const lists = resources.map(async (resource) => ({
-      resource,
-      candidates: await reader.list(
-        resource,
-        { namespace, metadataOnly: true },
-        ({ metadata }: LiveObject) => {
-          const { name, namespace = '', ownerReferences } = metadata
-          return ownerReferences ? [{ name, namespace, ownerReferences }] : []
-        },
-      ),
-    }))
-    for (const { resource, candidates } of await Promise.all(lists)) {
-      if (!candidates && !namespace) return undefined
-      for (const { name, namespace, ownerReferences } of candidates ?? []) {
-        const release = await readOwningRelease({ namespace, ownerReferences }, 0)
-        if (release)
-          found.push({
-            release,
-            role: 'owned',
-            id: { group: resource.group, kind: resource.kind, namespace, name },
-          })
-      }
-    }
-    return found
-  }
-  const everywhere = places.delete('') ? await search('') : undefined
-  return everywhere ?? (await Promise.all([...places].map(search))).flatMap((found) => found ?? [])
+  return follow
 }

@@ -1,17 +1,24 @@
-import pLimit from 'p-limit'
-import { ApiError, orApiError } from '../clients/kube/api-error.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { isAddressable } from '../clients/kube/resource.ts'
-import { CLAIMS, isBuiltIn, isKind, isService, JOBS } from '../objects/kinds.ts'
-import type { LiveObject } from '../objects/object.ts'
+import { isBuiltIn } from '../objects/kinds.ts'
+import { idOf, keyOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Session } from '../state/session.ts'
-import { assessHealth, isLongRunning, makesPods } from './assess.ts'
-import { type BaselineHealth, type BaselineLookup, specHash } from './baseline.ts'
-import { FAULT_TOLERANCE_MS, type Health, type Observation } from './health.ts'
+import { assessHealth, isLongRunning, keepsRunning } from './assess.ts'
+import { type BaselineHealth, type BaselineLookup, fingerprintOf, specHash } from './baseline.ts'
+import type { Health, Observation } from './health.ts'
 import { healthySince } from './healthy-since.ts'
-import { containerRestarts, isUnready, type Restart } from './kinds/pods.ts'
+import { evictionCounters } from './kinds/evictions.ts'
+import { probationMsOf, type RestartCounter, restartCounters } from './kinds/restarts.ts'
+import { completeObservations } from './observe.ts'
 import { readOwnedWorkloads } from './owned-workloads.ts'
+import {
+  healthWithoutObject,
+  isPresent,
+  type PresentResult,
+  type ReadResult,
+  readTarget,
+  shouldAssess,
+} from './read-target.ts'
 import { HealthReader } from './reader.ts'
 import { distinctTargets, type HealthTarget } from './targets.ts'
 
@@ -22,9 +29,13 @@ export interface Assessment extends HealthTarget {
   uid?: string
   fingerprint?: string
   before?: BaselineHealth
-  restarts: Restart[]
+  /** The run has created or changed the object. */
+  isDeployed?: boolean
+  restarts: RestartCounter[]
   /** For how long the object is known to have been as it is. It is absent if the object is. */
   steadyForMs?: number
+  /** How much longer its containers need to show that they stay up. */
+  probationMs?: number
 }
 
 export interface HealthSnapshot {
@@ -34,6 +45,7 @@ export interface HealthSnapshot {
 }
 
 export interface ReadHealthOptions {
+  /** The baseline, unless it is being read. */
   before?: BaselineLookup
   /** Reads the Pods of healthy workloads too. */
   countsRestarts?: boolean
@@ -44,143 +56,101 @@ export interface ReadHealthOptions {
 // Few attempts, so that a restarting conversion webhook does not hold up a snapshot.
 const ATTEMPTS = 3
 
+const EDITED: Health = {
+  status: 'unknown',
+  summary: 'something else has changed it during this run',
+}
+
 /** Reads the current health of the targets, and of the workloads that custom resources among them own. */
 export async function readHealth(
-  session: Session,
+  session: Pick<Session, 'kube' | 'kubectl' | 'readConcurrency'>,
   targets: HealthTarget[],
-  options: ReadHealthOptions = {},
+  { before, countsRestarts = false, discovery }: ReadHealthOptions = {},
 ): Promise<HealthSnapshot> {
   if (targets.length === 0) return { assessments: [], forbidden: [] }
-  const { before = () => undefined, countsRestarts = false } = options
+  const { kubectl, readConcurrency } = session
   const kube = session.kube.withGuard({ maxAttempts: ATTEMPTS })
-  const reader = new HealthReader({ ...session, kube }, options.discovery ?? (await kube.discover()))
-  const readAll = (some: HealthTarget[]): Promise<ReadResult[]> =>
-    Promise.all(some.map((target) => readTarget(reader, target)))
+  const reader = new HealthReader({ kube, readConcurrency }, discovery ?? (await kube.discover()))
+  const readAll = async (some: HealthTarget[]): Promise<ReadResult[]> =>
+    (await Promise.all(some.map((target) => readTarget(reader, target)))).filter(shouldAssess)
+  const isEdited = (it: PresentResult): boolean =>
+    it.target.role === 'bystander' && before !== undefined && before(it.target.id)?.fingerprint !== hashOf(it)
 
-  const readAt = kube.serverTime()
+  const now = kube.serverTime()
   const own = await readAll(targets)
   const owners = own
     .filter(isPresent)
-    .filter(({ target: { id } }) => !isBuiltIn(id.group) && id.kind !== 'APIService')
-  const owned = distinctTargets([...targets, ...(await readOwnedWorkloads(reader, owners))]).slice(
-    targets.length,
-  )
-  const found = [...own, ...(await readAll(owned))].filter(shouldAssess)
+    .filter((it) => !isBuiltIn(it.target.id.group) && it.live.kind !== 'APIService' && !isEdited(it))
+  const namespaces = targets.map(({ id }) => id.namespace)
+  const owned = distinctTargets([...targets, ...(await readOwnedWorkloads(reader, owners, namespaces))])
+  const found = [...own, ...(await readAll(owned.slice(targets.length)))]
 
-  const workloads = found
-    .filter(isPresent)
-    .filter(({ target }) => makesPods(target.id))
-    .map(({ live }) => live)
-  const warnings: Observation['warnings'] = new Map()
-  const observed = await Promise.all(
-    found.filter(isPresent).map(async ({ target, live }) => {
-      const [earlier, fingerprint] = [before(target.id), specHash(live)]
-      const observation: Observation = {
-        live,
-        warnings,
-        workloads: workloads.filter(({ metadata }) => metadata.namespace === live.metadata.namespace),
-        wasHealthy: earlier?.status === 'healthy',
-        isChanged: earlier !== undefined && earlier.fingerprint !== fingerprint,
-        kubectl: session.kubectl,
-      }
-      await readRelatedObjects(reader, target, observation, countsRestarts)
-      return { target, observation, fingerprint }
-    }),
-  )
-
-  const unhealthy = observed
-    .map(({ observation }) => observation)
-    .filter((it) => isUnhealthy(assessHealth(it).status))
-  const uids = new Set(
-    unhealthy
-      .flatMap(({ live, pods = [] }) => [live, ...pods.filter(isUnready)])
-      .map(({ metadata }) => metadata.uid),
-  )
-  await pLimit(session.readConcurrency).map(
-    new Set(unhealthy.flatMap(({ live }) => live.metadata.namespace ?? [])),
-    async (namespace) => {
-      for (const [uid, warning] of await reader.readWarnings(namespace, uids)) warnings.set(uid, warning)
-    },
+  const roots = new Map(owners.map((it) => [keyOf(it.target.id), it]))
+  const observed = found.filter(isPresent).map((it) => {
+    const fingerprint = hashOf(it)
+    const earlier = before && baselineOf(it, roots.get(it.target.ownerKey ?? ''), before)
+    const isChanged = earlier !== undefined && earlier.fingerprint !== fingerprint
+    const isDeployed = before !== undefined && earlier?.fingerprint !== fingerprint
+    const observation = { live: it.live, now, workloads: [], before: earlier, isChanged, isDeployed, kubectl }
+    return { ...it, fingerprint, observation }
+  })
+  await completeObservations(
+    reader,
+    observed.map(({ observation }) => observation),
+    { readsAllPods: countsRestarts, readConcurrency },
   )
 
   const assessments = [
-    ...observed.map(({ target, observation, fingerprint }) => ({
-      ...target,
-      health: assessHealth(observation),
-      uid: observation.live.metadata.uid,
-      fingerprint,
-      restarts: isLongRunning(target.id) ? containerRestarts(observation) : [],
-      steadyForMs: Math.max(0, readAt - healthySince(observation)),
+    ...observed.map((it) => ({
+      ...it.target,
+      ...assessmentOf(it.observation),
+      ...(isEdited(it) && { health: EDITED }),
+      fingerprint: it.fingerprint,
     })),
     ...found
       .filter((it) => !isPresent(it))
-      .map((it) => ({ ...it.target, health: healthWithoutObject(it), restarts: [] })),
+      .map((it) => ({
+        ...it.target,
+        health: healthWithoutObject(it),
+        before: before?.(it.target.id),
+        restarts: [],
+      })),
   ]
+  return { assessments, forbidden: [...reader.forbidden].sort() }
+}
+
+function assessmentOf(observation: Observation): Omit<Assessment, keyof HealthTarget> {
+  const { live, now, before, isDeployed } = observation
+  const evictions = isLongRunning(idOf(live)) ? evictionCounters(observation) : []
   return {
-    assessments: assessments.map((it) => ({ ...it, before: before(it.id) })),
-    forbidden: [...reader.forbidden].sort(),
+    health: assessHealth(observation),
+    uid: live.metadata.uid,
+    before,
+    isDeployed,
+    restarts: keepsRunning(live) ? [...restartCounters(observation), ...evictions] : [],
+    steadyForMs: Math.max(0, now - healthySince(observation)),
+    probationMs: keepsRunning(live) ? probationMsOf(observation) : 0,
   }
 }
 
-interface ReadResult {
-  target: HealthTarget
-  live?: LiveObject
-  /** Why the object could not be read. */
-  refusal?: { status: number; message: string }
-  /** For a Job that no longer exists, the reason of its last Event. */
-  lastEventReason?: string
+/** A bystander goes by its generation, since the new CRD may show the same spec in another form. */
+function hashOf({ target, live }: PresentResult): string {
+  return target.role === 'bystander'
+    ? fingerprintOf([live.metadata.uid, live.metadata.generation])
+    : specHash(live)
 }
 
-async function readTarget(reader: HealthReader, target: HealthTarget): Promise<ReadResult> {
-  const { discovery, objects } = reader
-  const [resource] = discovery.versionsOf(target.id)
-  const isDown = discovery.unavailable.some((apiVersion) => apiVersion.startsWith(`${target.id.group}/`))
-  if (!resource) return { target, refusal: isDown ? { status: 503, message: 'Its API is down.' } : undefined }
-  const reply = isAddressable(resource, target.id)
-    ? await orApiError(objects.get(resource, target.id))
-    : undefined
-  if (!reply && target.role === 'template' && resource.kind === 'Job')
-    return { target, lastEventReason: await reader.readLastEventReason(target.id) }
-  return reply instanceof ApiError ? { target, refusal: reply } : { target, live: reply }
-}
-
-async function readRelatedObjects(
-  reader: HealthReader,
-  { id }: HealthTarget,
-  observation: Observation,
-  countsRestarts: boolean,
-): Promise<void> {
-  const { live } = observation
-  if (live.metadata.deletionTimestamp) return
-  if (isService(id)) observation.endpoints = await reader.readEndpoints(live)
-  const isHealthy = assessHealth(observation).status === 'healthy'
-  if (makesPods(id) && (!isHealthy || (countsRestarts && isLongRunning(id))))
-    observation.pods = await reader.readPods(live)
-  if (isKind(id, CLAIMS) && !isHealthy) observation.bindsLate = await reader.readBindsLate(live)
-}
-
-function isPresent(found: ReadResult): found is ReadResult & { live: LiveObject } {
-  return found.live !== undefined
-}
-
-function shouldAssess({ target: { role }, live, refusal }: ReadResult): boolean {
-  if (role === 'template' || refusal) return true
-  return role === 'leaving' ? Boolean(live?.metadata.deletionTimestamp) : live !== undefined
-}
-
-function healthWithoutObject({ target: { id }, refusal, lastEventReason = '' }: ReadResult): Health {
-  if (refusal?.status === 403)
-    return { status: 'unknown', summary: 'this user may not read it', cause: 'forbidden' }
-  if (refusal) return { status: 'progressing', summary: 'it cannot be read', details: [refusal.message] }
-  // A finished Job may have been deleted by its ttlSecondsAfterFinished.
-  if (lastEventReason === 'Completed') return { status: 'healthy', summary: 'it is complete, and has gone' }
-  if (/^(BackoffLimitExceeded|DeadlineExceeded|PodFailurePolicy)$/.test(lastEventReason))
-    return {
-      status: 'failed',
-      summary: `${lastEventReason}, and it has gone`,
-      faults: [{ source: '', toleranceMs: 0 }],
-    }
-  const absent = { summary: 'it does not exist', cause: 'absent' } as const
-  if (isKind(id, JOBS)) return { status: 'unknown', ...absent }
-  return { status: 'failed', ...absent, faults: [{ source: '', toleranceMs: FAULT_TOLERANCE_MS }] }
+/**
+ * Returns an object's baseline. An operator keeps replacing the parts of what is broken, so a part that was unhealthy,
+ * or is new to an unhealthy owner, counts as unchanged for as long as its owner is.
+ */
+function baselineOf(
+  part: PresentResult,
+  owner: PresentResult | undefined,
+  before: BaselineLookup,
+): BaselineHealth | undefined {
+  const [own, ofOwner] = [before(part.target.id), owner && before(owner.target.id)]
+  if (!owner || ofOwner?.fingerprint !== hashOf(owner)) return own
+  const earlier = own ?? ofOwner
+  return isUnhealthy(earlier.status) ? { ...earlier, fingerprint: hashOf(part) } : own
 }

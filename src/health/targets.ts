@@ -8,9 +8,12 @@ export interface HealthTarget {
   id: ObjectId
   /**
    * Why the object is checked. Only a `template` has to exist, and one that is `leaving` counts only while it is being
-   * deleted.
+   * deleted. A `bystander` is somebody else's object of a CRD that the release ships. A `probe` is a webhook
+   * configuration or a check, whose health is found by trying it.
    */
-  role: 'template' | 'hook' | 'owned' | 'leaving'
+  role: 'template' | 'hook' | 'owned' | 'leaving' | 'bystander' | 'probe'
+  /** The key of the custom resource that an `owned` object belongs to. */
+  ownerKey?: string
 }
 
 export function terminatingTargets(baselines: Baseline[]): HealthTarget[] {

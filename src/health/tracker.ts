@@ -1,5 +1,7 @@
+import { isBuiltIn } from '../objects/kinds.ts'
 import { keyOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
+import { cached } from '../util/lazy.ts'
 import { makesPods } from './assess.ts'
 import type { Health } from './health.ts'
 import type { Assessment } from './snapshot.ts'
@@ -20,16 +22,17 @@ interface TargetHistory {
   health: Health
   /** When each fault was first seen. */
   faults: Map<string, number>
-  /** The last restart count of each container. */
-  restarts: Map<string, number>
-  /** How often each container has restarted since other workloads finished starting. */
+  /** The last value of each restart counter. */
+  counts: Map<string, number>
+  /** By how much each counter has risen since nothing else was starting. */
   rises: Map<string, number>
+  /** By how much each has risen during the whole verification. */
+  restarts: Map<string, number>
+  /** When something else was last seen to be starting. */
+  excusedUntil: number
 }
 
 const RESTARTS_TOLERATED = 2
-// A fault's timer is paused for up to this long while other workloads start, since a Pod often crashes until its
-// database is up.
-const LONGEST_START_MS = 180_000
 
 /** Whether the object was already unhealthy before the run, was not changed by it, and has not stopped serving since. */
 export function isOldDamage({ health, before, fingerprint }: Assessment): boolean {
@@ -38,7 +41,7 @@ export function isOldDamage({ health, before, fingerprint }: Assessment): boolea
     before !== undefined &&
     isUnhealthy(before.status) &&
     before.fingerprint === fingerprint &&
-    !(before.isServing && health.isServing === false)
+    !(before.serving && health.serving === 0)
   )
 }
 
@@ -50,7 +53,6 @@ export class VerificationTracker {
   readonly #counts: (assessment: Assessment) => boolean
   readonly #histories = new Map<string, TargetHistory>()
   #quietSince: number | undefined
-  #lastStarting = 0
 
   constructor(limits: VerifyLimits, counts = (assessment: Assessment): boolean => !isOldDamage(assessment)) {
     this.#limits = limits
@@ -59,7 +61,17 @@ export class VerificationTracker {
 
   /** The unhealthy objects that keep the verification from passing. */
   get failing(): Assessment[] {
-    return this.assessments.filter((it) => isUnhealthy(it.health.status) && this.#counts(it))
+    return this.assessments.filter(
+      (it) => isUnhealthy(it.health.status) && it.health.cause !== 'awaits-workload' && this.#counts(it),
+    )
+  }
+
+  /** The objects whose containers have yet to show that they stay up. */
+  get onProbation(): Assessment[] {
+    if (this.#limits.settleMs === 0) return []
+    return this.assessments.filter(
+      (it) => it.probationMs && this.#counts(it) && (it.isDeployed || this.#restartsOf(it) > 0),
+    )
   }
 
   /**
@@ -89,10 +101,7 @@ export class VerificationTracker {
         ? 'passed'
         : undefined
     }
-    if (failing.some((it) => this.#isStarting(it))) {
-      this.#lastStarting = now
-      for (const { rises } of this.#histories.values()) rises.clear()
-    }
+    this.#excuseWhileStarting(failing, now)
     if (failing.some((it) => this.#hasFailedTooLong(it, now))) return 'failed'
     return this.#isOverdue(now) ? 'timed-out' : undefined
   }
@@ -104,7 +113,13 @@ export class VerificationTracker {
   }
 
   quietMsLeft(now: number): number {
-    return this.assessments.length === 0 ? 0 : (this.#quietSince ?? now) + this.#limits.settleMs - now
+    if (this.assessments.length === 0) return 0
+    const { settleMs, timeoutMs } = this.#limits
+    // The timeout cuts a probation short, but not that of a container that has already restarted.
+    const probations = this.onProbation.map((it) =>
+      Math.min(it.probationMs ?? 0, timeoutMs > 0 && this.#restartsOf(it) === 0 ? timeoutMs - now : Infinity),
+    )
+    return Math.max((this.#quietSince ?? now) + settleMs - now, ...probations)
   }
 
   /** For how long all has been healthy and untouched at the first snapshot, as while Helm waited for something else. */
@@ -121,44 +136,62 @@ export class VerificationTracker {
     return this.#limits.timeoutMs > 0 && now >= this.#limits.timeoutMs
   }
 
-  #isStarting({ id, health }: Assessment): boolean {
-    const history = this.#histories.get(keyOf(id))
-    return (
-      makesPods(id) &&
-      health.status === 'progressing' &&
-      history?.faults.size === 0 &&
-      history.restarts.size === 0
-    )
+  #restartsOf({ id }: Assessment): number {
+    return Math.max(0, ...(this.#histories.get(keyOf(id))?.restarts.values() ?? []))
   }
 
-  #hasFailedTooLong({ id, health: { faults = [] } }: Assessment, now: number): boolean {
+  /**
+   * Holds no fault against an object while another is starting, since a Pod often crashes until its database is up. The
+   * other may be waiting for it in turn, so that ends at half the timeout.
+   */
+  #excuseWhileStarting(failing: Assessment[], now: number): void {
+    if (this.#isOverdue(2 * now)) return
+    const starting = failing.filter(
+      (it) =>
+        it.health.status === 'progressing' &&
+        (makesPods(it.id) || it.id.kind === 'Pod' || !isBuiltIn(it.id.group)) &&
+        this.#restartsOf(it) < RESTARTS_TOLERATED,
+    )
+    for (const [key, history] of this.#histories) {
+      if (starting.every(({ id }) => keyOf(id) === key)) continue
+      history.excusedUntil = now
+      history.rises.clear()
+    }
+  }
+
+  #hasFailedTooLong({ id, health }: Assessment, now: number): boolean {
     const history = this.#histories.get(keyOf(id))
-    const hasLasted = faults.some(({ source, toleranceMs }) => {
-      const since = history?.faults.get(source) ?? now
-      return now - Math.max(since, Math.min(this.#lastStarting, since + LONGEST_START_MS)) >= toleranceMs
+    if (!history) return false
+    const hasLasted = health.faults?.some(({ source, toleranceMs, triedAgoMs = 0 }) => {
+      const since = Math.max(history.faults.get(source) ?? now, history.excusedUntil)
+      return now - triedAgoMs - since >= toleranceMs
     })
-    return hasLasted || [...(history?.rises.values() ?? [])].some((rises) => rises > RESTARTS_TOLERATED)
+    return hasLasted || [...history.rises.values()].some((rises) => rises > RESTARTS_TOLERATED)
   }
 
   #updateHistory({ id, health: current, restarts }: Assessment, now: number): Health {
-    const history = this.#histories.get(keyOf(id))
-    const { faults = new Map<string, number>(), rises = new Map<string, number>() } = history ?? {}
-    const risen = restarts.filter(
-      ({ source, count }) => history && count > (history.restarts.get(source) ?? 0),
-    )
-    for (const { source } of risen) rises.set(source, (rises.get(source) ?? 0) + 1)
-    const health =
+    const history = cached(this.#histories, keyOf(id), () => ({
+      health: current,
+      faults: new Map(),
+      counts: new Map(),
+      rises: new Map(),
+      restarts: new Map(),
+      excusedUntil: 0,
+    }))
+    const { faults, counts } = history
+    // A counter's first value is from before the verification, so only what it adds to that is held against the run.
+    const risen = restarts.filter(({ source, count }) => count > (counts.get(source) ?? count))
+    for (const { source, count } of risen)
+      for (const sums of [history.rises, history.restarts])
+        sums.set(source, (sums.get(source) ?? 0) + count - (counts.get(source) ?? 0))
+    for (const { source, count } of restarts) counts.set(source, count)
+    history.health =
       risen[0] && current.status !== 'failed'
-        ? { status: 'failed' as const, summary: 'a container has restarted', details: risen[0].details }
-        : withEarlierOutcome(history?.health, current)
-    if (!isUnhealthy(health.status)) faults.clear()
-    for (const { source } of health.faults ?? []) faults.set(source, faults.get(source) ?? now)
-    const counts = new Map([
-      ...(history?.restarts ?? []),
-      ...restarts.map(({ source, count }) => [source, count] as const),
-    ])
-    this.#histories.set(keyOf(id), { health, faults, rises, restarts: counts })
-    return health
+        ? { ...risen[0].describe(), status: 'failed' }
+        : withEarlierOutcome(history.health, current)
+    if (!isUnhealthy(history.health.status)) faults.clear()
+    for (const { source } of history.health.faults ?? []) faults.set(source, faults.get(source) ?? now)
+    return history.health
   }
 }
 
@@ -168,7 +201,7 @@ export class VerificationTracker {
  */
 export function withEarlierOutcome(earlier: Health | undefined, now: Health): Health {
   const hasEnded = earlier?.status === 'healthy' || earlier?.status === 'failed'
-  if (hasEnded && now.status === 'unknown' && now.cause === 'absent') return earlier
+  if (hasEnded && now.status === 'unknown' && now.cause === 'absent') return { ...earlier, logs: undefined }
   const isFinal = now.faults?.some(({ toleranceMs }) => toleranceMs === 0)
   return isFinal && !now.details?.length ? { ...now, details: earlier?.details } : now
 }

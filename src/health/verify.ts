@@ -15,6 +15,8 @@ export interface Verification extends HealthSnapshot {
   verdict: VerificationVerdict
   /** The unhealthy objects that kept the verification from passing. */
   failing: Assessment[]
+  /** The objects whose containers had yet to show that they stay up. */
+  onProbation: Assessment[]
 }
 
 const PAUSE_MS = 1000
@@ -37,8 +39,8 @@ export async function verify(
     try {
       const { assessments, forbidden } = await readSnapshot()
       const verdict = tracker.addSnapshot(assessments, elapsed())
-      const { failing } = tracker
-      if (verdict) return { verdict, failing, assessments: tracker.assessments, forbidden }
+      const { failing, onProbation } = tracker
+      if (verdict) return { verdict, failing, onProbation, assessments: tracker.assessments, forbidden }
       log.progress(
         withTimestamp(
           failing.length > 0

@@ -7,14 +7,14 @@ import { HEALTH_STATUSES } from '../../src/objects/status.ts'
 import { withBaselines } from '../../src/state/ledger/baselines.ts'
 
 const idOf = (name) => ({ group: 'apps', kind: 'Deployment', namespace: 'ns', name })
-const seen = (name, status, { restarts = 0, ...more } = {}) => ({
+const seen = (name, status, { restarts = 0, triedAgoMs, ...more } = {}) => ({
   id: idOf(name),
   health: {
     status,
     summary: '',
-    faults: status === 'failed' ? [{ source: 'pod', toleranceMs: 60_000 }] : [],
+    faults: status === 'failed' ? [{ source: 'pod', toleranceMs: 60_000, triedAgoMs }] : [],
   },
-  restarts: restarts > 0 ? [{ source: 'pod/app', count: restarts, details: [] }] : [],
+  restarts: [{ source: 'pod/app', count: restarts, describe: () => ({}) }],
   ...more,
 })
 
@@ -27,6 +27,8 @@ function follow(lookAt, limits = {}) {
   }
 }
 
+const onProbation = (seconds, more) =>
+  seen('a', 'healthy', { probationMs: Math.max(0, seconds) * 1000, ...more })
 const wasFailing = { before: { status: 'failed', fingerprint: 'a' } }
 
 test.each([
@@ -61,17 +63,46 @@ test.each([
     ['passed', 200],
   ],
   [
+    'a crash whose next try comes long after the database is up',
+    (t) => [
+      seen('a', t < 310 ? 'failed' : 'healthy', { triedAgoMs: Math.max(0, t - 150) * 1000 }),
+      seen('db', t < 160 ? 'progressing' : 'healthy'),
+    ],
+    ['passed', 340],
+  ],
+  [
+    'a crash beside a database that has restarted, once in this run and often before',
+    (t) => [
+      seen('a', t < 170 ? 'failed' : 'healthy'),
+      seen('db', t < 150 ? 'progressing' : 'healthy', { restarts: t < 5 ? 7 : 8 }),
+    ],
+    ['passed', 200],
+  ],
+  [
+    'three restarts of what is starting itself',
+    (t) => [seen('a', 'progressing', { restarts: Math.floor(t / 10) })],
+    ['failed', 30],
+  ],
+  ['a new Pod with a slow probe', (t) => [onProbation(100 - t, { isDeployed: true })], ['passed', 100]],
+  [
+    'a probe that is slower than the timeout',
+    (t) => [onProbation(900 - t, { isDeployed: true })],
+    ['passed', 600],
+  ],
+  ['a young Pod that the run has not deployed', (t) => [onProbation(100 - t)], ['passed', 30]],
+  ['such a Pod that restarts', (t) => [onProbation(100 - t, { restarts: Number(t > 9) })], ['passed', 100]],
+  [
     'a crash beside what never starts',
     () => [seen('a', 'failed'), seen('db', 'progressing')],
-    ['failed', 240],
+    ['failed', 359],
   ],
   [
     'old damage that has lost its last Pod',
     () => [
       seen('a', 'failed', {
-        before: { ...wasFailing.before, isServing: true },
+        before: { ...wasFailing.before, serving: 2 },
         fingerprint: 'a',
-        health: { ...seen('a', 'failed').health, isServing: false },
+        health: { ...seen('a', 'failed').health, serving: 0 },
       }),
     ],
     ['failed', 60],
@@ -127,6 +158,17 @@ test('a baseline gives back what was noted first, and stays bounded', () => {
   expect(JSON.stringify(retried).length).toBeLessThan(200_000)
   expect(retried[0].isOwed).toBe(true)
   expect(objects.filter(({ id, status }) => status === 'failed' && before(id)?.status !== status)).toEqual([])
+})
+
+test('a baseline keeps the counts, and a check stays healthy if any release has found it so', () => {
+  const objects = (status, serving) => encodeBaseline([{ id: idOf('a'), status, fingerprint: 'f', serving }])
+  const [healthy, failed] = [{ objects: objects('healthy', 12) }, { objects: objects('failed', 1) }]
+  expect(decodeBaselines([failed])(idOf('a'))).toEqual({ status: 'failed', fingerprint: 'f', serving: 1 })
+  for (const baselines of [
+    [healthy, failed],
+    [failed, healthy],
+  ])
+    expect(decodeBaselines(baselines)(idOf('a'))).toMatchObject({ status: 'healthy', serving: 12 })
 })
 
 const steady = (name, seconds) => seen(name, 'healthy', { steadyForMs: seconds * 1000 })

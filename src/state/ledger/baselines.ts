@@ -6,7 +6,7 @@ export const baselineSchema = z.object({
   release: z.string(),
   /** A run intended to verify the change, so a run with --no-verify must not drop this baseline. */
   isOwed: z.boolean(),
-  /** One `identity:status:spec[:s]` entry for each object, separated by spaces. `health/baseline.ts` encodes it. */
+  /** One `identity:status:spec[:s[count]]` entry for each object, separated by spaces. `health/baseline.ts` encodes it. */
   objects: z.string(),
   /** The keys of the deleted objects that a finalizer may still hold. Helm has forgotten them. */
   leaving: z.array(z.string()),

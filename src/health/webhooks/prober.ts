@@ -1,0 +1,127 @@
+import pLimit from 'p-limit'
+import { ApiError, orApiError, unlessForbidden } from '../../clients/kube/api-error.ts'
+import type { Discovery } from '../../clients/kube/discovery.ts'
+import { listAll } from '../../clients/kube/pages.ts'
+import type { Request } from '../../clients/kube/transport.ts'
+import { helmOwner } from '../../objects/helm-metadata.ts'
+import { asKind, WEBHOOK_CONFIGURATIONS } from '../../objects/kinds.ts'
+import { idOf, type LiveObject, namespacedName, parseNamespacedName } from '../../objects/object.ts'
+import { failsClosed, type Webhook, webhooksIn } from '../../objects/webhook.ts'
+import type { Session } from '../../state/session.ts'
+import { cached } from '../../util/lazy.ts'
+import { listOf } from '../../util/text.ts'
+import { type BaselineLookup, fingerprintOf } from '../baseline.ts'
+import { FAULT_TOLERANCE_MS, failedHealth, type Health } from '../health.ts'
+import type { Assessment } from '../snapshot.ts'
+import type { HealthTarget } from '../targets.ts'
+import { readTrialWrites } from './trial-write.ts'
+
+/** What a dry run has shown of one webhook. `error` is the API server's, if it could not call it. */
+interface Trial {
+  name: string
+  isConclusive: boolean
+  error?: string
+}
+
+// A mounted certificate reaches a running Pod only after a minute or two.
+const CERTIFICATE_MS = 3 * FAULT_TOLERANCE_MS
+
+/** Finds out, by dry runs, whether the API server can call the webhooks that some releases may have broken. */
+export class WebhookProber {
+  readonly #session: Session
+  readonly #discovery: Discovery
+  readonly #releases: string[]
+  /** The namespaces in which the releases have anything, each with one of those releases. */
+  readonly #places: Map<string, string>
+  readonly #writes = new Map<string, Promise<Request[]>>()
+
+  constructor(session: Session, discovery: Discovery, releases: string[], targets: HealthTarget[]) {
+    this.#session = { ...session, kube: session.kube.withGuard({ maxAttempts: 1 }) }
+    this.#discovery = discovery
+    this.#releases = releases
+    this.#places = new Map([
+      ...targets.flatMap(({ release, id, role }) =>
+        role === 'template' && releases.includes(release) ? [[id.namespace, release] as const] : [],
+      ),
+      ...releases.map((release) => [parseNamespacedName(release).namespace, release] as const),
+    ])
+  }
+
+  /** Lists the configurations anew each time, since an operator may register its own once it runs. */
+  async read(before?: BaselineLookup): Promise<Assessment[]> {
+    const { kube, readConcurrency } = this.#session
+    if (this.#releases.length === 0) return []
+    const lists = WEBHOOK_CONFIGURATIONS.map(async (resource) => {
+      const items = await unlessForbidden(
+        listAll<LiveObject>(kube.withGuard({ maxAttempts: 3 }), resource, {}),
+      )
+      return (items ?? []).map((it) => asKind(resource, it))
+    })
+    const limit = pLimit(readConcurrency)
+    const assessments = (await Promise.all(lists)).flat().map(async (live): Promise<Assessment[]> => {
+      const webhooks = webhooksIn(live).filter((it) => failsClosed(it) && it.rules?.length)
+      const release = this.#releaseBehind(live, webhooks)
+      if (!release || webhooks.length === 0) return []
+      const trials = await limit.map(webhooks, (webhook) => this.#try(live, webhook, release))
+      const id = idOf(live)
+      // A configuration is old damage if the same webhooks were down before, whatever else has changed in it.
+      const fingerprint = fingerprintOf(trials.flatMap(({ name, error }) => (error ? name : [])).sort())
+      const health = configurationHealth(live, trials)
+      return [{ release, id, role: 'probe', health, fingerprint, before: before?.(id), restarts: [] }]
+    })
+    return (await Promise.all(assessments)).flat()
+  }
+
+  /** Returns the release that ships the configuration, or else one in the namespace of its workload and certificate. */
+  #releaseBehind({ metadata }: LiveObject, webhooks: Webhook[]): string | undefined {
+    const owner = helmOwner(metadata)
+    if (owner && this.#releases.includes(namespacedName(owner))) return namespacedName(owner)
+    return webhooks
+      .map(({ clientConfig }) => clientConfig?.service?.namespace ?? owner?.namespace)
+      .map((namespace) => namespace && this.#places.get(namespace))
+      .find(Boolean)
+  }
+
+  async #try({ kind, metadata }: LiveObject, webhook: Webhook, release: string): Promise<Trial> {
+    const { kube, env } = this.#session
+    const { name, clientConfig, matchConditions = [] } = webhook
+    // No container runs in a cluster of `shipstep/testing`, so nothing answers behind a Service.
+    if (env.SHIPSTEP_TEST_NO_NODES && clientConfig?.service) return { name, isConclusive: false }
+    const key = `${metadata.uid} ${metadata.generation} ${name}`
+    const home = parseNamespacedName(release).namespace
+    const writes = await cached(this.#writes, key, () =>
+      readTrialWrites(kube, this.#discovery, webhook, home),
+    )
+    for (const write of writes) {
+      const reply = await orApiError(kube.send(write, () => undefined))
+      const isNamed = reply instanceof ApiError && reply.message.includes(`webhook "${name}"`)
+      if (isNamed) return { name, isConclusive: true, error: reply.isWebhookDown ? reply.message : undefined }
+      // The server finds a name taken only after admission, and validates between the two kinds of webhook.
+      const hasPassed =
+        !reply || reply.status === 409 || (reply.status === 422 && kind.startsWith('Mutating'))
+      if (hasPassed && matchConditions.length === 0) return { name, isConclusive: true }
+    }
+    this.#writes.delete(key)
+    return { name, isConclusive: false }
+  }
+}
+
+function configurationHealth(live: LiveObject, trials: Trial[]): Health {
+  const namesOf = (some: Trial[]): string =>
+    listOf(
+      some.map(({ name }) => name),
+      2,
+    )
+  const [down, untried] = [trials.filter(({ error }) => error), trials.filter((it) => !it.isConclusive)]
+  const error = down[0]?.error
+  if (error)
+    return failedHealth(
+      live,
+      `the API server cannot call its webhook ${namesOf(down)}, and so refuses every write that it matches`,
+      [error, 'Check that its Pods run, and restart them if its certificate has changed.'],
+      error.includes('x509') ? CERTIFICATE_MS : FAULT_TOLERANCE_MS,
+    )
+  return untried.length > 0
+    ? { status: 'unknown', summary: `no dry run is known to have reached its webhook ${namesOf(untried)}` }
+    : { status: 'healthy', summary: 'its webhooks answer a dry run' }
+}

@@ -9,7 +9,7 @@ export const PATIENTLY = '--verify --verify-timeout 5m --settle 1s'
 
 /**
  * The real controllers, with one Node. A STAND-IN plays its kubelet: `app:crash` crashes, `app:absent` cannot be pulled,
- * `app:slow` never gets ready, and any other image works.
+ * `app:large` is never created, `app:slow` never gets ready, and any other image works.
  */
 export function useClusterWithPods() {
   const newScene = useCluster([], { controllers: true })
@@ -18,6 +18,7 @@ export function useClusterWithPods() {
     await scene.cluster.failPods('app:crash')
     await scene.cluster.failPods('app:absent', 'ImagePullBackOff')
     await scene.cluster.failPods('app:slow', 'NotReady')
+    await scene.cluster.failPods('app:large', 'ContainerCreating')
     const crd = widgetCrd(GROUP)
     crd.spec.versions[0].subresources = { status: {} }
     const late = {

@@ -62,6 +62,12 @@ const UPGRADES = [
     says: /Pod web-0: container app is in CrashLoopBackOff/,
   },
   {
+    what: 'a crashing init container',
+    next: withPod(web('1'), { initContainers: [{ name: 'init', image: 'app:crash' }] }),
+    status: 'failed',
+    says: /container init is in CrashLoopBackOff/,
+  },
+  {
     what: 'one replica with maxUnavailable 1',
     old: web('1', oneAtMost),
     next: web('crash', oneAtMost),
@@ -144,7 +150,7 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
         Number(fails),
       )
       expect(report.outcome).toBe(fails ? 'unhealthy' : 'succeeded')
-      expect(report.health).toEqual([
+      expect(report.health.map(({ logs, ...entry }) => entry)).toEqual([
         {
           release: `${scene.namespace}/app`,
           kind: next.kind,
@@ -291,6 +297,19 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     expect(statusesOf(report)).toEqual(expected)
     expect(messageOf(report, 'held')).toContain(`finalizer ${GROUP}/clean-up`)
     expect(statusesOf(await scene.json('up --verify --verify-timeout 1s', 1))).toEqual(expected)
+  })
+
+  test('does not blame a Service while its old Pod lingers and the new one has no address', async () => {
+    const scene = await newScene()
+    const lingering = withPod(set('1'), {}, { lifecycle: { preStop: { sleep: { seconds: 3 } } } })
+    await installed(scene, [lingering, service('web')])
+    await eventually(
+      async () => (await scene.get('endpointslices')).items[0]?.endpoints?.[0]?.conditions.ready,
+    ).toBe(true)
+    scene.chart('app', [set('large'), service('web')])
+    const report = await scene.json(`sync ${BRIEFLY}`, 1)
+    expect(statusesOf(report)).toEqual({ 'StatefulSet/web': 'progressing', 'Service/web': 'progressing' })
+    expect(report.health.at(-1).message).toBe(`it waits for StatefulSet ${scene.namespace}/web`)
   })
 
   test('without --verify it exits 0, and says what is amiss', async () => {

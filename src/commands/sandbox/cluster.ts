@@ -65,6 +65,7 @@ export async function startTunedCluster(
 
   const env = {
     ...isolatedEnv(tools, controlPlane.kubeconfig),
+    SHIPSTEP_TEST_NO_NODES: 'true',
     // Without controllers no workload ever becomes healthy.
     ...(!controllers && { SHIPSTEP_VERIFY: 'false' }),
   }

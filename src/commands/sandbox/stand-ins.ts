@@ -6,10 +6,16 @@ import { collectionPath, objectPath, subresourcePath } from '../../clients/kube/
 import { asKind, CLAIMS, NAMESPACES, PODS, type Resource, SERVICES } from '../../objects/kinds.ts'
 import type { LiveObject } from '../../objects/object.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
+import { distinctBy } from '../../util/lists.ts'
 import { connectToSandbox } from './client.ts'
-import { nextPodStatus, SimulatedFailures } from './pod-status.ts'
+import { isLingering, isTimed, nextPodStatus, SimulatedFailures } from './pod-status.ts'
 
 // Stand-ins for what a control plane alone lacks: kubelets, a storage provisioner and a cloud's load balancers.
+
+interface WatchEvent {
+  type: string
+  object: LiveObject
+}
 
 type StandIn = (object: LiveObject, kube: KubeClient, resource: Resource) => Promise<unknown> | undefined
 
@@ -39,29 +45,31 @@ export async function runStandIns(
   }
 }
 
-/** Gives each object to the stand-in, now and whenever it changes. Each watch lasts a second. */
+/** Gives each object to the stand-in: now, whenever it changes, and each second if it is a Pod that waits for its time. */
 async function watchForever(kube: KubeClient, resource: Resource, standIn: StandIn): Promise<never> {
   const path = collectionPath(resource)
   for (;;) {
     let { resourceVersion } = (await kube.request({ method: 'GET', path, query: { limit: '1' } })).metadata
     for await (const items of listPages<LiveObject>(kube, resource))
       await visit(kube, resource, standIn, items)
+    let timed: WatchEvent[] = []
     for (let hasExpired = false; !hasExpired; ) {
       const query = { watch: 'true', timeoutSeconds: '1', resourceVersion }
       const lines = await kube.send({ method: 'GET', path, query }, (body) =>
         body.text().split('\n').filter(Boolean),
       )
-      const events = lines.map((line) => JSON.parse(line) as { type: string; object: LiveObject })
+      const events = lines.map((line) => JSON.parse(line) as WatchEvent)
       hasExpired = events.some(({ type }) => type === 'ERROR')
       resourceVersion = events.at(-1)?.object.metadata.resourceVersion ?? resourceVersion
-      const latest = new Map(events.map((event) => [event.object.metadata.uid, event]))
+      const latest = distinctBy([...timed, ...events], ({ object }) => object.metadata.uid).filter(
+        ({ type }) => type === 'ADDED' || type === 'MODIFIED',
+      )
+      timed = latest.filter(({ object }) => resource === PODS && isTimed(object))
       await visit(
         kube,
         resource,
         standIn,
-        [...latest.values()]
-          .filter(({ type }) => type === 'ADDED' || type === 'MODIFIED')
-          .map(({ object }) => object),
+        latest.map(({ object }) => object),
       )
     }
   }
@@ -108,11 +116,11 @@ function kubelet({ failures }: SimulatedFailures): StandIn {
       const isHeld =
         textAt(pod, ['spec', 'nodeName']) && valueAt(metadata, ['deletionGracePeriodSeconds']) !== 0
       const body = { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } }
-      return isHeld
+      return isHeld && !isLingering(pod, Date.now())
         ? kube.request({ method: 'DELETE', path: objectPath(resource, metadata), body })
         : undefined
     }
-    const status = nextPodStatus(pod, failures)
+    const status = nextPodStatus(pod, failures, Date.now())
     return status && setStatus(kube, resource, pod, status)
   }
 }

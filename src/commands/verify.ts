@@ -2,14 +2,15 @@ import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { readHealthTargets } from '../deploy/health-targets.ts'
 import type { ClusterIdentity } from '../deploy/report/report.ts'
 import { decodeBaselines } from '../health/baseline.ts'
+import { requireCheckPrograms } from '../health/checks.ts'
 import { type HealthEntry, toHealthEntry } from '../health/entry.ts'
-import { type HealthSnapshot, readHealth } from '../health/snapshot.ts'
+import { judge } from '../health/judge.ts'
 import { distinctTargets, terminatingTargets } from '../health/targets.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
-import { readUndeployed } from '../health/undeployed.ts'
-import { forbiddenKindsWarning, unhealthyError, verify } from '../health/verify.ts'
+import { unhealthyError } from '../health/verify.ts'
 import { describeObject, namespacedName } from '../objects/object.ts'
 import { assertUnblocked } from '../plan/model/finding.ts'
+import { readProjectDeclarations } from '../plan/modules/project-file.ts'
 import { openProject } from '../plan/sources/helm/helmfile/render.ts'
 import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
 import { withBaselines } from '../state/ledger/baselines.ts'
@@ -18,6 +19,7 @@ import { EMPTY_LEDGER } from '../state/ledger/format.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
 import type { SessionConfig } from '../state/session.ts'
 import { listOf } from '../util/text.ts'
+import { withWatchdog } from '../util/watchdog/watchdog.ts'
 import { connectForHelmfile } from './connect.ts'
 import { refuseReleaseVariables } from './helm-variables.ts'
 import { readClusterIdentity } from './reviewed-run.ts'
@@ -40,6 +42,8 @@ export interface VerifyReport {
  */
 export async function verifyReleases(config: SessionConfig, limits: VerifyLimits): Promise<VerifyReport> {
   refuseReleaseVariables(config.env)
+  const { checks = [] } = await readProjectDeclarations(config.helmfile, config.env)
+  requireCheckPrograms(checks, config.env)
   const session = await connectForHelmfile(config)
   const { kube, secrets, stateNamespace } = session
   const project = await openProject(session)
@@ -54,15 +58,19 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
   const recorded = await readHealthTargets(session, releases, ledger)
   const targets = distinctTargets([...terminatingTargets(baselines), ...recorded])
 
-  const readSnapshot = async (): Promise<HealthSnapshot> => {
-    const seen = await readHealth(session, targets, {
-      before: decodeBaselines(baselines),
-      countsRestarts: true,
-    })
-    return readUndeployed(session, releases, seen)
+  const subject = {
+    targets,
+    before: decodeBaselines(baselines),
+    discovery: await kube.discover(),
+    expected: releases,
+    suspects: releases.map(namespacedName),
+    checks,
   }
-  const verification = await verify(session, readSnapshot, limits, () => true)
-  const { verdict, assessments, forbidden } = verification
+  // There is no lock to lose, so the watchdog only sees to it that no check outlives this process.
+  const verification = await withWatchdog({ remainingMs: () => 10_000, killAfterMs: 2000 }, () =>
+    judge(session, subject, limits, () => true),
+  )
+  const { verdict, assessments, gaps } = verification
   const unread = assessments
     .filter(({ health }) => health.cause === 'forbidden')
     .map(({ id }) => describeObject(id))
@@ -77,7 +85,7 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
     outcome,
     cluster: await readClusterIdentity(kube),
     health: assessments.map((it) => toHealthEntry(it, secrets)),
-    healthGaps: forbiddenKindsWarning(forbidden),
+    healthGaps: gaps,
     reason,
   }
 }

@@ -4,6 +4,7 @@ import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import { parseApiPath } from '../clients/kube/resource.ts'
 import { hasHealth } from '../health/assess.ts'
 import type { HealthTarget } from '../health/targets.ts'
+import { type CrdSpec, parseCrd } from '../objects/crd.ts'
 import { isCrd } from '../objects/kinds.ts'
 import { idOf, type NamespacedName, namespacedName, type ObjectId } from '../objects/object.ts'
 import { placedId } from '../plan/diff/placement.ts'
@@ -18,6 +19,12 @@ import type { Session } from '../state/session.ts'
 export function healthTargetsOfUnit(unit: Unit): HealthTarget[] {
   const templates = unit.objects.filter(({ origin }) => origin === 'template').map(({ id }) => id)
   return deployedObjectTargets(unit, [...unit.previous.map(idOf), ...templates])
+}
+
+/** Returns the CRDs that a unit has, in its templates or in `crds/`. */
+export function crdsOfUnit(unit: Unit): { release: string; crd: CrdSpec }[] {
+  const crds = unit.objects.flatMap(({ manifest }) => parseCrd(manifest) ?? [])
+  return crds.map((crd) => ({ release: namespacedName(unit), crd }))
 }
 
 /**

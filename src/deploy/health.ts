@@ -1,47 +1,33 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { type BaselineLookup, decodeBaselines, encodeBaseline } from '../health/baseline.ts'
+import type { BaselineLookup } from '../health/baseline.ts'
 import { toHealthEntry } from '../health/entry.ts'
+import { judge } from '../health/judge.ts'
 import { type Assessment, type HealthSnapshot, readHealth } from '../health/snapshot.ts'
 import { distinctTargets, type HealthTarget, terminatingTargets } from '../health/targets.ts'
 import { isOldDamage } from '../health/tracker.ts'
-import { readUndeployed } from '../health/undeployed.ts'
 import {
   forbiddenKindsWarning,
   isWorthRetrying,
   NOT_EXERCISED,
   rehearseRollouts,
   unhealthyError,
-  verify,
 } from '../health/verify.ts'
-import {
-  describeObject,
-  keyOf,
-  type NamespacedName,
-  namespacedName,
-  parseNamespacedName,
-} from '../objects/object.ts'
+import { describeObject, keyOf, type NamespacedName, parseNamespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
-import type { Change } from '../plan/model/change.ts'
 import { acceptFlag, type Finding } from '../plan/model/finding.ts'
 import type { EarlyPlan, Plan } from '../plan/plan.ts'
 import { withWaivers } from '../plan/rules/waivers.ts'
 import type { Work } from '../plan/tasks/run.ts'
 import type { TaskOutcome } from '../plan/tasks/task.ts'
-import type { Baseline } from '../state/ledger/baselines.ts'
-import { lastDeployOf, releaseOf } from '../state/ledger/deploy.ts'
 import type { Session } from '../state/session.ts'
 import { messageWithHint, UnhealthyError } from '../util/errors.ts'
-import { union, without } from '../util/lists.ts'
+import { union } from '../util/lists.ts'
 import { withTimestamp } from '../util/log.ts'
 import { listOf } from '../util/text.ts'
 import { formatDuration } from '../util/units.ts'
 import { eventsOf } from './events.ts'
-import {
-  childApplicationTargets,
-  healthTargetsOfUnit,
-  mayBeHeldByFinalizer,
-  readHealthTargets,
-} from './health-targets.ts'
+import { type BaselineOptions, RunBaseline } from './health-baseline.ts'
+import { readHealthTargets } from './health-targets.ts'
 import type { Journal } from './journal.ts'
 import type { Preparation, RunLimits } from './preparation.ts'
 import { helmCallsIn, isIdleIn } from './report/facts.ts'
@@ -52,19 +38,18 @@ type Verified = Preparation & RunLimits & { work: Work }
 export class RunHealth {
   readonly #session: Session
   readonly #journal: Journal
-  /** A verification is to follow, in this run or in its next phase. */
+  readonly #baseline: RunBaseline
   readonly isOwed: boolean
-  readonly #releases = new Set<string>()
   readonly #targets: HealthTarget[] = []
   readonly #culprits: Assessment[] = []
   /** What the last plan that was carried out has left, until a step runs after it. */
   #deployed: { discovery: Discovery; busyUntil: number | undefined } | undefined
-  #decoded: { baselines: Baseline[] | undefined; lookUp: BaselineLookup } | undefined
 
-  constructor(session: Session, journal: Journal, { isOwed }: { isOwed: boolean }) {
+  constructor(session: Session, journal: Journal, options: BaselineOptions) {
     this.#session = session
     this.#journal = journal
-    this.isOwed = isOwed
+    this.#baseline = new RunBaseline(session, journal, options)
+    this.isOwed = options.isOwed
   }
 
   get wasRead(): boolean {
@@ -72,54 +57,15 @@ export class RunHealth {
   }
 
   get before(): BaselineLookup {
-    const { baselines } = this.#journal.deploy ?? {}
-    if (!this.#decoded || this.#decoded.baselines !== baselines)
-      this.#decoded = { baselines, lookUp: decodeBaselines(baselines ?? []) }
-    return this.#decoded.lookUp
+    return this.#baseline.lookUp
   }
 
-  get #baselines(): Baseline[] {
-    return this.#journal.deploy?.baselines.filter(({ release }) => this.#releases.has(release)) ?? []
-  }
-
-  /**
-   * Takes the baseline of a plan's releases, and of the deletions that a finalizer may hold up. A verification also
-   * follows the skipped releases, since a deploy may break those too, unless the run `isIdle`.
-   */
   async readBaselineOfPlan(plan: Plan | EarlyPlan, { isIdle = false } = {}): Promise<void> {
-    const { units: synced, skipped = [], changes } = plan
-    const followed = plan.depth === 'full' ? plan.followed.changes : []
-    const watched = skipped.filter((it) => this.isOwed && (!isIdle || this.#isInDoubt(it)))
-    const ofWatched = watched.flatMap(healthTargetsOfUnit)
-    const targets = [
-      ...synced.flatMap(healthTargetsOfUnit),
-      ...ofWatched,
-      ...childApplicationTargets(followed),
-    ]
-    const seen = await this.#readBaseline([...synced, ...watched], async () => targets, {
-      leaving: changes.filter(mayBeHeldByFinalizer),
-      alwaysRead: watched,
-      discovery: plan.discovery,
-    })
-    // An object that is already absent is drift, and is left out.
-    const present = new Set(seen.filter(isThere).map(({ id }) => keyOf(id)))
-    this.follow(ofWatched.filter(({ id }) => present.has(keyOf(id))))
+    this.follow(await this.#baseline.readOfPlan(plan, isIdle))
   }
 
-  /** Whether this is a retry, or the release's last deploy has not been found healthy. */
-  #isInDoubt(release: NamespacedName): boolean {
-    const { deploy, ledger } = this.#journal
-    const last = lastDeployOf(ledger.deploys, release)
-    return (
-      deploy?.runs.length !== 1 ||
-      last?.state === 'unfinished' ||
-      releaseOf(last, release)?.fault !== undefined
-    )
-  }
-
-  /** Takes the baseline of releases from their Helm records, for when no plan has them. */
-  async readBaselineOfReleases(releases: NamespacedName[]): Promise<void> {
-    await this.#readBaseline(releases, () => this.#readTargets(releases))
+  readBaselineOfReleases(releases: NamespacedName[]): Promise<void> {
+    return this.#baseline.readOfReleases(releases)
   }
 
   noteDeployed(discovery: Discovery, busyUntil: number | undefined): void {
@@ -127,7 +73,7 @@ export class RunHealth {
   }
 
   follow(targets: HealthTarget[]): void {
-    this.#targets.push(...targets.filter(({ release }) => this.#releases.has(release)))
+    this.#targets.push(...targets.filter(({ release }) => this.#baseline.releases.has(release)))
   }
 
   /** Remembers what Helm was waiting for when it failed, since it may have deleted that or rolled it back by now. */
@@ -140,9 +86,7 @@ export class RunHealth {
     const { rehearsal } = this.#session
     try {
       this.#addToReport(
-        rehearsal
-          ? { assessments: [], forbidden: [] }
-          : await this.#readSnapshot(false, this.#deployed?.discovery),
+        rehearsal ? { assessments: [], forbidden: [] } : await this.#readSnapshot(this.#deployed?.discovery),
       )
     } catch (error) {
       if (!isWorthRetrying(error)) throw error
@@ -163,16 +107,16 @@ export class RunHealth {
     const { synced = {} } =
       (work.verifies && !isPartial && work.command === 'up' && this.#journal.ledger.partial) || {}
     const unverified = this.#journal.deploy?.baselines.filter(
-      ({ release, isOwed }) => isOwed && release in synced && !this.#releases.has(release),
+      ({ release, isOwed }) => isOwed && release in synced && !this.#baseline.releases.has(release),
     )
     const others = [
       ...(work.verifies || work.undoes ? unplanned : []),
       ...(unverified ?? []).map(({ release }) => parseNamespacedName(release)),
     ]
-    for (const release of others) this.#releases.add(namespacedName(release))
-    this.follow(await this.#readTargets(others))
+    this.#baseline.suspect(others)
+    this.follow(await readHealthTargets(session, others, this.#journal.ledger))
     if (session.rehearsal) return this.#rehearse()
-    if (work.verifies && work.sync && this.#releases.size === 0 && this.#isIdle())
+    if (work.verifies && work.sync && this.#baseline.releases.size === 0 && this.#isIdle())
       return { status: 'skipped', note: 'Nothing was deployed. `shipstep verify` judges what is there' }
     return void (await (work.verifies ? this.#verify(run) : this.readOnce()))
   }
@@ -185,7 +129,7 @@ export class RunHealth {
 
   async #verify({ work, unplanned, verifyLimits, planning }: Verified): Promise<void> {
     const session = this.#session
-    const releases = [...this.#releases]
+    const releases = [...this.#baseline.releases]
     const start = performance.now()
     session.log.info(
       withTimestamp(
@@ -198,16 +142,21 @@ export class RunHealth {
     const acceptancesOf = (it: Assessment): Finding[] =>
       withWaivers([findingOf(it)], waivers, discovery).filter(({ cover }) => cover)
     const counts = (it: Assessment): boolean => !isOldDamage(it) && acceptancesOf(it).length === 0
-    const verification = await verify(
-      session,
-      // What something else was to deploy has to be there.
-      async () => readUndeployed(session, work.undoes ? [] : unplanned, await this.#readSnapshot(true)),
-      this.#isIdle() ? { ...verifyLimits, settleMs: 0 } : { ...verifyLimits, idleForMs },
-      counts,
-    )
+    const { suspects, bystanders, checks } = this.#baseline
+    const subject = {
+      targets: distinctTargets([...bystanders.targets, ...this.#allTargets()]),
+      before: this.before,
+      discovery,
+      expected: work.undoes ? [] : unplanned,
+      suspects,
+      checks,
+    }
+    const limits = this.#isIdle() ? { ...verifyLimits, settleMs: 0 } : { ...verifyLimits, idleForMs }
+    const verification = await judge(session, subject, limits, counts)
     const hasPassed = verification.verdict === 'passed'
     const damaged = verification.assessments.filter(({ health }) => isUnhealthy(health.status))
-    const releasesOf = (some: Assessment[]): string[] => union(some.map(({ release }) => release))
+    const releasesOf = (some: Assessment[]): string[] =>
+      union(some.flatMap(({ release }) => release || suspects))
     this.#journal.note({ type: 'found', findings: damaged.flatMap(acceptancesOf) })
     this.#journal.note({
       type: 'verified',
@@ -216,7 +165,8 @@ export class RunHealth {
       failing: releasesOf(verification.failing),
       damaged: releasesOf(damaged),
     })
-    this.#addToReport(verification, { wasVerified: true })
+    const gaps = [...verification.gaps, ...bystanders.gaps]
+    this.#addToReport(verification, { gaps, wasVerified: true })
     session.log.info(
       withTimestamp(
         `The verification ${hasPassed ? 'passed' : 'failed'} after ${formatDuration(performance.now() - start)}`,
@@ -227,7 +177,7 @@ export class RunHealth {
 
   async #rehearse(): Promise<TaskOutcome> {
     const { assessments, refused, unfinished } = await rehearseRollouts(this.#session, () =>
-      this.#readSnapshot(false),
+      this.#readSnapshot(),
     )
     const names = listOf(
       unfinished.map(({ id }) => describeObject(id)),
@@ -246,61 +196,19 @@ export class RunHealth {
     )
   }
 
-  async #readBaseline(
-    releases: NamespacedName[],
-    targets: () => Promise<HealthTarget[]>,
-    {
-      leaving = [],
-      alwaysRead = [],
-      discovery,
-    }: { leaving?: Change[]; alwaysRead?: NamespacedName[]; discovery?: Discovery } = {},
-  ): Promise<Assessment[]> {
-    const labels = releases.map(namespacedName)
-    for (const label of labels) this.#releases.add(label)
-    const known = this.#baselines.map(({ release }) => release)
-    const lacking = new Set([...without(labels, known), ...alwaysRead.map(namespacedName)])
-    const read = async (): Promise<Assessment[]> => {
-      const wanted = lacking.size > 0 ? (await targets()).filter(({ release }) => lacking.has(release)) : []
-      return (await readHealth(this.#session, distinctTargets(wanted), { discovery })).assessments
-    }
-    // A missing baseline matters only if we verify.
-    const assessments = await read().catch((error: unknown): Promise<never> | Assessment[] =>
-      this.isOwed || !isWorthRetrying(error) ? Promise.reject(error) : [],
-    )
-    const baselines = labels.map((release): Baseline => {
-      const objects = assessments.flatMap(({ id, health: { status, isServing }, fingerprint, ...rest }) =>
-        fingerprint && rest.release === release ? { id, status, fingerprint, isServing } : [],
-      )
-      return {
-        release,
-        isOwed: this.isOwed,
-        objects: encodeBaseline(objects),
-        leaving: leaving
-          .filter(({ removal }) => removal && namespacedName(removal.unit) === release)
-          .map(({ id }) => keyOf(id)),
-        worst: (['failed', 'progressing'] as const).find((worst) =>
-          objects.some(({ status }) => status === worst),
-        ),
-      }
-    })
-    this.#journal.note({ type: 'baseline-read', baselines })
-    return assessments
+  #allTargets(): HealthTarget[] {
+    return distinctTargets([...terminatingTargets(this.#baseline.stored), ...this.#targets])
   }
 
-  #readTargets(releases: NamespacedName[]): Promise<HealthTarget[]> {
-    return readHealthTargets(this.#session, releases, this.#journal.ledger)
-  }
-
-  #readSnapshot(countsRestarts: boolean, discovery?: Discovery): Promise<HealthSnapshot> {
-    const targets = distinctTargets([...terminatingTargets(this.#baselines), ...this.#targets])
-    return readHealth(this.#session, targets, { before: this.before, countsRestarts, discovery })
+  #readSnapshot(discovery?: Discovery): Promise<HealthSnapshot> {
+    return readHealth(this.#session, this.#allTargets(), { before: this.before, discovery })
   }
 
   #addToReport(
     { assessments, forbidden }: HealthSnapshot,
     { gaps = forbiddenKindsWarning(forbidden), wasVerified = false } = {},
   ): void {
-    const byKey = new Map(assessments.map((it) => [keyOf(it.id), it]))
+    const byKey = new Map(assessments.filter(isWorthReporting).map((it) => [keyOf(it.id), it]))
     for (const culprit of this.#culprits)
       if (!byKey.get(keyOf(culprit.id))?.health.details?.length) byKey.set(keyOf(culprit.id), culprit)
     const health = [...byKey.values()].map((it) => toHealthEntry(it, this.#session.secrets, isOldDamage(it)))
@@ -308,8 +216,9 @@ export class RunHealth {
   }
 }
 
-function isThere({ uid, health: { cause } }: Assessment): boolean {
-  return cause === 'forbidden' || (uid !== undefined && cause !== 'terminating')
+/** Leaves out the bystanders that report no health, since the run has neither deployed nor judged them. */
+function isWorthReporting({ role, health: { cause } }: Assessment): boolean {
+  return role !== 'bystander' || (cause !== 'no-status' && cause !== 'no-convention')
 }
 
 function findingOf({ id, health }: Assessment): Finding {

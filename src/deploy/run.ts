@@ -165,7 +165,11 @@ function contextOf(
     journal,
     intentKey,
     cleanUpSignal,
-    health: new RunHealth(session, journal, { isOwed: work.verifies || options.verify === true }),
+    health: new RunHealth(session, journal, {
+      isOwed: work.verifies || options.verify === true,
+      checks: options.ofProject.checks ?? [],
+      timeoutMs: options.verifyLimits.timeoutMs,
+    }),
     announcePlan: () =>
       options.announce?.(
         resultOf({ ...attempt, options: { ...options, withValues: false, withDigests: false } }, 'planned')

@@ -1,3 +1,4 @@
+import type { ChildProcess } from 'node:child_process'
 import { createInterface } from 'node:readline'
 import { ShipstepError } from './errors.ts'
 import { signalProcess, stopAfterLockLoss } from './signal-process.ts'
@@ -5,6 +6,7 @@ import { poll } from './time.ts'
 import { watchGroup } from './watchdog/watchdog.ts'
 
 const MAX_OUTPUT_BYTES = 100e6
+const PIPES_MS = 1000
 
 export interface ChildOptions {
   /** The name by which error messages refer to this run of the program. The default is the program's own name. */
@@ -20,6 +22,11 @@ export interface ChildOptions {
   interrupt: 'leader' | 'group'
   /** How long the process group may take to exit after the SIGINT, before it is killed. */
   graceMs: number
+  /**
+   * Confines a program that nobody vouches for. It is killed after `ms`, whatever it has started ends with it, and only
+   * the last `characters` of each stream are kept.
+   */
+  confinedTo?: { ms: number; characters: number }
 }
 
 export interface ChildResult {
@@ -27,6 +34,7 @@ export interface ChildResult {
   exitCode: number | undefined
   stdout: string
   stderr: string
+  hasTimedOut?: boolean
 }
 
 /**
@@ -34,7 +42,7 @@ export interface ChildResult {
  * aborted, this keeps reading until the whole group has ended, and only then throws the signal's reason.
  */
 export async function runChild(program: string, args: string[], options: ChildOptions): Promise<ChildResult> {
-  const { env, cwd, signal, input = '', onLine, interrupt, graceMs } = options
+  const { env, cwd, signal, input = '', onLine, interrupt, graceMs, confinedTo } = options
   const { execa } = await import('execa')
   signal?.throwIfAborted()
   const child = execa(program, args, {
@@ -45,8 +53,10 @@ export async function runChild(program: string, args: string[], options: ChildOp
     detached: true,
     reject: false,
     maxBuffer: MAX_OUTPUT_BYTES,
+    buffer: !confinedTo,
   })
   const watch = child.pid ? watchGroup(child.pid) : undefined
+  const confined = confinedTo && confine(child, confinedTo)
   if (onLine) for (const stream of [child.stdout, child.stderr]) createInterface(stream).on('line', onLine)
 
   let stopped: Promise<void> | undefined
@@ -54,7 +64,7 @@ export async function runChild(program: string, args: string[], options: ChildOp
     if (child.pid) stopped = stopGroup(child.pid, watch?.isLockOver() ? 'cut-off' : interrupt, graceMs)
   }
   signal?.addEventListener('abort', stop, { once: true })
-  const { exitCode, stdout, stderr, code, isMaxBuffer } = await child
+  const { exitCode, stdout = '', stderr = '', code, isMaxBuffer } = await child
   signal?.removeEventListener('abort', stop)
   await stopped
   signal?.throwIfAborted()
@@ -68,7 +78,31 @@ export async function runChild(program: string, args: string[], options: ChildOp
     )
   }
   if (code) throw notStarted(program, code)
-  return { exitCode, stdout, stderr }
+  return { exitCode, stdout, stderr, ...confined }
+}
+
+/** Returns the part of the result that it fills in while the program runs. */
+function confine(
+  child: ChildProcess,
+  { ms, characters }: { ms: number; characters: number },
+): Partial<ChildResult> {
+  const result = { stdout: '', stderr: '', hasTimedOut: false }
+  for (const name of ['stdout', 'stderr'] as const)
+    child[name]?.setEncoding('utf8').on('data', (text: string) => {
+      result[name] = `${result[name]}${text}`.slice(-characters)
+    })
+  const killGroup = (): unknown => child.pid && signalProcess(-child.pid, 'SIGKILL')
+  const timer = setTimeout(() => {
+    result.hasTimedOut = true
+    killGroup()
+  }, ms).unref()
+  child.once('exit', () => {
+    clearTimeout(timer)
+    killGroup()
+    // A process that has left the group may hold the pipes open for ever.
+    setTimeout(() => [child.stdout?.destroy(), child.stderr?.destroy()], PIPES_MS).unref()
+  })
+  return result
 }
 
 /** Explains the system's error code for a program that could not be started. */

@@ -52,7 +52,11 @@ export function healthLines(
       `${paint('yellow', 'Not rolled out,')} so the change is not proven:`,
       withStatus('not-rolled-out'),
     ),
-    ...(isVerification ? unknownLines(withStatus('unknown')) : []),
+    ...summaryLines(
+      `${paint('yellow', 'Warning:')} no controller seems to have seen these:`,
+      health.filter(({ isUnseen }) => isUnseen),
+    ),
+    ...(isVerification ? unknownLines(withStatus('unknown').filter(({ isUnseen }) => !isUnseen)) : []),
     ...healthGaps.map((gap) => `${paint('yellow', 'Incomplete:')} ${oneLine(gap)}`),
     ...(isVerification
       ? [
@@ -82,7 +86,7 @@ function detailedLines(label: string, entries: HealthEntry[]): string[] {
     ...entries
       .slice(0, MAX_DETAILED)
       .flatMap((it) => [
-        `${label} ${oneLine(`${describeObject(it)}, of release ${it.release}`)}`,
+        `${label} ${oneLine(`${describeObject(it)}${it.release && `, of release ${it.release}`}`)}`,
         ...indented(it.message),
       ]),
     ...summaryLines(`${label} also these, for which -o json has the causes:`, entries.slice(MAX_DETAILED)),

@@ -7,6 +7,7 @@ import type { Preparation } from '../../deploy/preparation.ts'
 import { readJournal } from '../../deploy/recover.ts'
 import type { RunResult } from '../../deploy/report/report.ts'
 import { carryOut, type RunCommand, type RunCommandOptions, type RunOptions } from '../../deploy/run.ts'
+import { requireCheckPrograms } from '../../health/checks.ts'
 import { liveCluster } from '../../plan/cluster.ts'
 import { acceptFlag, type Finding } from '../../plan/model/finding.ts'
 import type { Step, Upgrade } from '../../plan/modules/define.ts'
@@ -65,6 +66,8 @@ export async function startRollback(
     session.helmfile.file ?? file ?? defaultHelmfile(env),
     session.helmfile.environment ?? environment,
   )
+  if (!options.dryRun && !config.rehearsal && options.verify !== false)
+    requireCheckPrograms(ofProject.checks, env)
   const request = { ...options, command: 'rollback' as const, ofProject, upgrades, choice }
   return withProcessPinned(session, () => carryOut(session, request, rollbackCommand(session, request)))
 }

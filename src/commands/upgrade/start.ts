@@ -1,6 +1,7 @@
 import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { RunResult } from '../../deploy/report/report.ts'
 import type { RunCommandOptions } from '../../deploy/run.ts'
+import { requireCheckPrograms } from '../../health/checks.ts'
 import { loadModules, type Modules } from '../../plan/modules/load.ts'
 import { readProjectDeclarations } from '../../plan/modules/project-file.ts'
 import { parseVersion } from '../../plan/modules/versions.ts'
@@ -123,6 +124,8 @@ export async function startUpgrade(
   if (options.usesHelmfile && !range.phase) refuseReleaseVariables(config.env)
   const reviewed = planFile ? await readPlanFile(planFile) : undefined
   const ofProject = await readProjectDeclarations(config.helmfile, config.env)
+  if (!options.dryRun && !config.rehearsal && (options.verify ?? options.usesHelmfile))
+    requireCheckPrograms(ofProject.checks, config.env)
   const session = await (options.usesHelmfile ? connectForHelmfile(config) : connect(config))
   const request = { ...options, reviewed, ofProject, ...(await intentFor(session)) }
   return withProcessPinned(session, () => upgrade(session, request))

@@ -106,6 +106,8 @@ export interface RunReport extends Pick<Work, 'from' | 'to' | 'records'> {
   remaining: string[]
   /** What a rollback does not take back. */
   stays: string[]
+  /** The checks of shipstep.yaml that a verification runs. */
+  checks: { name: string; command: string }[]
   /** The health at the end of the verification, or else from one read at the end of the run. */
   health: HealthEntry[]
   /** What the health check could not see. */

@@ -5,6 +5,7 @@ import { asCreation, type Change, doubtOf, isDeleted, unitOf } from '../../plan/
 import { blockersOf, maskFinding, summarizeFinding } from '../../plan/model/finding.ts'
 import { crdsOf } from '../../plan/model/unit.ts'
 import type { Plan } from '../../plan/plan.ts'
+import type { Declarations } from '../../plan/remedies/remedy.ts'
 import {
   type HookSummary,
   type ReleaseSummary,
@@ -24,6 +25,7 @@ import { summarizeCopy } from '../../state/copies.ts'
 import { VERIFY_KEY } from '../../state/ledger/task-key.ts'
 import type { Session } from '../../state/session.ts'
 import { distinctBy, union } from '../../util/lists.ts'
+import { shellCommand } from '../../util/text.ts'
 import { eventsOf, type RunEvent } from '../events.ts'
 import { withoutRepeats } from '../repairs.ts'
 import { changesIn, findingsIn, helmCallsIn, lossesIn, planIn, stepsIn } from './facts.ts'
@@ -34,6 +36,8 @@ interface ReportView extends Pick<Session, 'secrets'>, Partial<Pick<Session, 'no
   dryRun: boolean
   withValues: boolean
   withDigests?: boolean
+  ofProject?: Declarations
+  verify?: boolean
 }
 
 /** Makes the report of a run from its events, so that even a failure has one. */
@@ -54,6 +58,7 @@ export function reportOf(events: RunEvent[], outline: Outline, view: ReportView)
   const surveys = eventsOf(events, 'surveyed')
   const { health = [], gaps = [] } = eventsOf(events, 'health-read').at(-1) ?? {}
   const lost = lossesIn(events)
+  const { checks = [] } = (view.verify !== false && view.ofProject) || {}
 
   const report: RunReport = {
     command,
@@ -92,6 +97,10 @@ export function reportOf(events: RunEvent[], outline: Outline, view: ReportView)
     neverRan,
     remaining: surveys.findLast((it) => it.remaining)?.remaining ?? [],
     stays: union(...eventsOf(events, 'not-undone').map(({ stays = [] }) => stays), lost),
+    checks: checks.map(({ name, run }) => ({
+      name,
+      command: shellCommand(run.map((it) => secrets.maskOutput(it))),
+    })),
     health,
     healthGaps: gaps,
   }

@@ -25,24 +25,61 @@ const remedySchema = z.discriminatedUnion('do', [
   }),
 ])
 
+const MAX_CHECKS = 50
+const checkSchema = z.strictObject({
+  name: z.string().regex(/^\w[\w .-]{0,62}$/, 'a name has up to 63 letters, digits, spaces, dots and dashes'),
+  run: z
+    .array(z.string().regex(/^[^\0]*$/, 'an argument cannot hold a zero byte'))
+    .min(1)
+    .describe('The program and its arguments. No shell reads them.'),
+  timeout: z
+    .string()
+    .regex(/^([1-9]\d{0,3}[sm]|[1-9]h)+$/, '`timeout` has to be a duration with its unit, such as 30s or 5m')
+    .max(8, '`timeout` is too long')
+    .optional()
+    .describe('The time limit of one attempt. The default is 2m.'),
+  environments,
+})
+
 /** The schema of shipstep.yaml, from which shipstep.schema.json is generated. */
 export const projectFileSchema = z
   .strictObject({
     remedies: z.array(remedySchema).nullish().describe('Built-in fixes for findings, each for one object.'),
+    checks: z
+      .array(checkSchema)
+      .max(MAX_CHECKS, `there are more than ${MAX_CHECKS} checks`)
+      .superRefine(refuseNamesakes)
+      .nullish()
+      .describe('Commands that have to succeed once the workloads are healthy.'),
   })
   .meta({ title: PROJECT_FILE })
 
-export type ProjectRemedy = z.infer<typeof remedySchema>
+export interface ProjectFile {
+  remedies: z.infer<typeof remedySchema>[]
+  checks: z.infer<typeof checkSchema>[]
+}
 
-const KEYS = { file: ['remedies'], remedy: ['do', 'kind', 'namespace', 'name', 'environments'] }
-const SHAPE =
-  'It has a list `remedies`, with entries such as `- {do: keep, kind: pvc, namespace: shop, name: data}`.'
+const SECTIONS: Record<string, { entry: string; keys: string[]; shape: string }> = {
+  remedies: {
+    entry: 'remedy',
+    keys: ['do', 'kind', 'namespace', 'name', 'environments', 'rule'],
+    shape:
+      'It has a list `remedies`, with entries such as `- {do: keep, kind: pvc, namespace: shop, name: data}`.',
+  },
+  checks: {
+    entry: 'check',
+    keys: Object.keys(checkSchema.shape),
+    shape:
+      'It has a list `checks`, with entries such as `- {name: shop, run: [helm, test, shop]}`. No shell reads `run`, so each word is an item.',
+  },
+}
+const FILE_SHAPE = 'It has the lists `remedies` and `checks`.'
 
 const TYPE_NAMES: Record<string, string> = { array: 'a list', object: 'a map' }
 
-export function parseProjectFile(text: string, file: string): ProjectRemedy[] {
+export function parseProjectFile(text: string, file: string): ProjectFile {
   const lineCounter = new LineCounter()
-  const fault = (offset: number, cause: string, hint = SHAPE): ShipstepError =>
+  const fault = (offset: number, cause: string, hint: string): ShipstepError =>
     new ShipstepError(`${file}, line ${lineCounter.linePos(offset).line}: ${cause}`, hint)
   // Parse every scalar as a string, since a name may look like a number or like `no`.
   const options = {
@@ -58,9 +95,8 @@ export function parseProjectFile(text: string, file: string): ProjectRemedy[] {
   const [document, second] = documents.filter(
     ({ contents }) => !isScalar(contents) || contents.value !== null,
   )
-  if (second)
-    throw fault(second.range[0], 'a second YAML document begins', 'Put all the remedies in one list.')
-  if (!document) return []
+  if (second) throw fault(second.range[0], 'a second YAML document begins', 'Put everything in one document.')
+  if (!document) return { remedies: [], checks: [] }
 
   let content: unknown
   try {
@@ -69,14 +105,25 @@ export function parseProjectFile(text: string, file: string): ProjectRemedy[] {
     throw fault(Math.max(0, text.search(/(?<=[\s[{,])\*/)), errorMessage(error), 'Fix its aliases.')
   }
   const { data, error } = projectFileSchema.safeParse(content)
-  if (!error) return data.remedies ?? []
+  if (!error) return { remedies: data.remedies ?? [], checks: data.checks ?? [] }
   // Report an unknown key first, since a misspelt key also leaves the right one missing.
   const issue = error.issues.find(({ code }) => code === 'unrecognized_keys') ?? error.issues[0]
   const path = [
     ...(issue?.path ?? []),
     ...(issue?.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : []),
   ]
-  throw fault(offsetOf(document, path), issue ? describeIssue(issue, content) : error.message)
+  const { shape = FILE_SHAPE } = SECTIONS[String(path[0])] ?? {}
+  throw fault(offsetOf(document, path), issue ? describeIssue(issue, content) : error.message, shape)
+}
+
+/** A check is known by its name, so two may share one only in different environments. */
+function refuseNamesakes(checks: z.infer<typeof checkSchema>[], context: z.RefinementCtx): void {
+  for (const [index, { name, environments }] of checks.entries()) {
+    const overlaps = (other: string[] | undefined): boolean =>
+      !other || !environments || other.some((it) => environments.includes(it))
+    if (checks.slice(0, index).some((it) => it.name === name && overlaps(it.environments)))
+      context.addIssue({ code: 'custom', path: [index, 'name'], message: `two checks have the name ${name}` })
+  }
 }
 
 function describeIssue(issue: z.core.$ZodIssue, content: unknown): string {
@@ -86,9 +133,9 @@ function describeIssue(issue: z.core.$ZodIssue, content: unknown): string {
     content,
   )
   if (issue.code === 'unrecognized_keys') return describeUnknownKey(issue)
-  if (issue.code === 'custom') return issue.message
+  if (['custom', 'invalid_format', 'too_big'].includes(issue.code)) return issue.message
   const subject = subjectOf(issue.path)
-  if (given === undefined) return `this remedy lacks ${subject}`
+  if (given === undefined) return `this ${SECTIONS[String(issue.path[0])]?.entry} lacks ${subject}`
   if (given === null || given === '' || issue.code === 'too_small') return `${subject} is empty`
   const choices = { do: [...REMEDY_NAMES, 'accept'], rule: RULE_IDS }[key]
   if (choices && typeof given === 'string')
@@ -98,8 +145,8 @@ function describeIssue(issue: z.core.$ZodIssue, content: unknown): string {
 }
 
 function describeUnknownKey({ keys: [unknown = ''], path }: z.core.$ZodIssueUnrecognizedKeys): string {
-  if (unknown === 'rule') return 'only `do: accept` takes a rule'
-  const known = path.length === 0 ? KEYS.file : [...KEYS.remedy, 'rule']
+  if (unknown === 'rule' && path[0] === 'remedies') return 'only `do: accept` takes a rule'
+  const known = SECTIONS[String(path[0])]?.keys ?? Object.keys(SECTIONS)
   return `there is no key "${unknown}".${didYouMean(unknown, known)}`
 }
 

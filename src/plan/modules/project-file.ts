@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs'
 import { readFile, stat } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js'
 import type { HelmfileOptions } from '../../clients/helmfile/options.ts'
 import { defaultHelmfile, environmentOf } from '../../clients/helmfile/project.ts'
 import { errorCode, ShipstepError } from '../../util/errors.ts'
+import { parseDuration } from '../../util/units.ts'
 import type { Declarations } from '../remedies/remedy.ts'
 import type { Waiver } from '../rules/waivers.ts'
 import { PROJECT_FILE } from '../rules/wording.ts'
@@ -21,7 +22,7 @@ export function readProjectDeclarations(
 
 /**
  * What shipstep.yaml declares for this environment. It is the one beside the helmfile, or else that of the current
- * folder. Where the environment is unknown, a remedy that names any is left out.
+ * folder. Where the environment is unknown, an entry that names any is left out.
  */
 export async function readProjectFile(
   helmfile: string | undefined,
@@ -30,8 +31,10 @@ export async function readProjectFile(
   const file = findProjectFile(helmfile)
   const all = file
     ? (await import('./project-file-format.ts')).parseProjectFile(await readText(file), file)
-    : []
-  const remedies = all.filter(({ environments }) => environments?.includes(environment ?? '') ?? true)
+    : { remedies: [], checks: [] }
+  const applies = ({ environments }: { environments?: string[] }): boolean =>
+    environments?.includes(environment ?? '') ?? true
+  const remedies = all.remedies.filter(applies)
   return {
     declared: remedies.flatMap(({ environments, ...it }) =>
       it.do === 'accept' ? [] : { ...it, version: PROJECT_FILE },
@@ -41,6 +44,12 @@ export async function readProjectFile(
       const { rule, kind, namespace = '', name } = it
       return [{ rule, kind, namespace, name, remedy: 'accept', by: PROJECT_FILE, isExact: true }]
     }),
+    checks: all.checks.filter(applies).map(({ name, run: [program = '', ...args], timeout }) => ({
+      name,
+      run: [program, ...args],
+      timeoutMs: timeout ? parseDuration(timeout) : undefined,
+      folder: resolve(dirname(file ?? '.')),
+    })),
   }
 }
 

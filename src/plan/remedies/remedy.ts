@@ -1,5 +1,6 @@
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import type { RequiredAccess } from '../../clients/kube/permissions.ts'
+import type { Check } from '../../health/checks.ts'
 import type { Resource } from '../../objects/kinds.ts'
 import { describeObject, keyOf, type ObjectId } from '../../objects/object.ts'
 import type { LedgerRecorder } from '../../state/ledger/events.ts'
@@ -25,6 +26,7 @@ export interface DeclaredRemedy {
 export interface Declarations {
   declared: DeclaredRemedy[]
   waivers: Waiver[]
+  checks?: Check[]
 }
 
 /**

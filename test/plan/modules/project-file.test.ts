@@ -10,7 +10,7 @@ import { remedyEntry } from '../../../src/plan/rules/wording.ts'
 
 const KEEP = '- {do: keep, kind: pvc, namespace: shop, name: data}'
 const keep = { do: 'keep', kind: 'pvc', namespace: 'shop', name: 'data' }
-const parse = (text) => parseProjectFile(text, 'shipstep.yaml')
+const parse = (text) => parseProjectFile(text, 'shipstep.yaml').remedies
 
 function helmfileBeside(content, name = 'shipstep.yaml') {
   const folder = mkdtempSync(join(tmpdir(), 'shipstep-project-'))
@@ -51,6 +51,15 @@ test.each([
   [
     'remedies:\n- {do: recreate, kind: pvc, name: x}',
     'line 2: a CRD, PVC, PV or Namespace is never recreated',
+  ],
+  ['checks:\n- {name: a, run: helm test shop}', 'line 2: `run` has to be a list'],
+  ['checks:\n- {name: a, run: []}', 'line 2: `run` is empty'],
+  ['checks:\n- {run: [a]}', 'line 2: this check lacks `name`'],
+  ['checks:\n- {name: a, run: [a], timout: 5s}', 'line 2: there is no key "timout". Did you mean timeout?'],
+  ['checks:\n- {name: a, run: [a], timeout: 30}', 'line 2: `timeout` has to be a duration with its unit'],
+  [
+    'checks:\n- {name: a, run: [a]}\n- {name: a, run: [b], environments: [x]}',
+    'line 3: two checks have the name a',
   ],
   ['remedies: {do: keep}', 'line 1: `remedies` has to be a list'],
   ['remedies: [keep]', 'line 1: this entry has to be a map'],
@@ -97,6 +106,16 @@ test.for([
 ])('a file with %s reads as a clean one', async ([, text]) => {
   const { declared } = await readProjectFile(helmfileBeside(text), 'default')
   expect(declared).toMatchObject([{ do: 'keep', name: 'data' }])
+})
+
+test('a check runs beside its file, with its words as they were typed, in its own environments', async () => {
+  const inEach = ['dev', 'prod'].map(
+    (it) => `- {name: a, run: [${it}, 010, no, ''], timeout: 1m30s, environments: [${it}]}`,
+  )
+  const helmfile = helmfileBeside(`checks:\n${inEach.join('\n')}`)
+  expect((await readProjectFile(helmfile, 'prod')).checks).toEqual([
+    { name: 'a', run: ['prod', '010', 'no', ''], timeoutMs: 90_000, folder: join(helmfile, '..') },
+  ])
 })
 
 test('a file that would be overlooked, or is too large, is refused', async () => {

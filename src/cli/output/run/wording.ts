@@ -115,6 +115,7 @@ export function planNotes(report: RunReport, shown: number): string[] {
     [...(sync?.hooks ?? []), ...ofArgoCd],
     sync?.skippedHooks ?? [],
   ].map((list) => list.map(({ release, event, kind, name }) => `${kind} ${name} (${release}, ${event})`))
+  const checks = report.checks.map(({ name, command }) => `${name} (${command})`)
   const doubts = new Map<string, Set<string>>()
   const rejected = report.findings
     .filter(({ rule, coveredBy }) => rule === 'invalid-object' && !coveredBy)
@@ -135,6 +136,7 @@ export function planNotes(report: RunReport, shown: number): string[] {
       : []),
     ...(hooks.length > 0 ? [`Hooks that will run: ${listOf(hooks, shown)}`] : []),
     ...(skippedHooks.length > 0 ? [`Hooks that will not run: ${listOf(skippedHooks, shown)}`] : []),
+    ...(checks.length > 0 ? [`Checks that will run: ${listOf(checks, shown)}`] : []),
     ...[...doubts].map(([reason, names]) => `Not certain, as ${reason}: ${listOf([...names], shown)}`),
     ...argoCdNotes(report, applications, shown),
   ]

@@ -1,0 +1,68 @@
+import type { Discovery } from '../clients/kube/discovery.ts'
+import { describeObject, type NamespacedName } from '../objects/object.ts'
+import { isUnhealthy } from '../objects/status.ts'
+import type { Session } from '../state/session.ts'
+import { listOf } from '../util/text.ts'
+import { awaitAll } from '../util/time.ts'
+import type { BaselineLookup } from './baseline.ts'
+import { type Check, runChecks } from './checks.ts'
+import { type Assessment, type HealthSnapshot, readHealth } from './snapshot.ts'
+import type { HealthTarget } from './targets.ts'
+import type { VerifyLimits } from './tracker.ts'
+import { readUndeployed } from './undeployed.ts'
+import { withUnseen } from './unseen.ts'
+import { forbiddenKindsWarning, type Verification, verify } from './verify.ts'
+import { WebhookProber } from './webhooks/prober.ts'
+
+/** All that one verification looks at. */
+export interface VerificationSubject {
+  targets: HealthTarget[]
+  before: BaselineLookup
+  discovery: Discovery
+  /** The releases that something else was to deploy, and that Helm must have as deployed. */
+  expected: NamespacedName[]
+  /** The releases that may have broken a webhook, as `namespace/name`. */
+  suspects: string[]
+  checks: Check[]
+}
+
+/** Verifies the objects and the webhooks, and then runs the checks. `gaps` says what could not be seen. */
+export async function judge(
+  session: Session,
+  { targets, before, discovery, expected, suspects, checks }: VerificationSubject,
+  limits: VerifyLimits,
+  counts: (assessment: Assessment) => boolean,
+): Promise<Verification & { gaps: string[] }> {
+  const start = performance.now()
+  const prober = new WebhookProber(session, discovery, suspects, targets)
+  const readSnapshot = async (): Promise<HealthSnapshot> => {
+    const [seen, webhooks] = await awaitAll([
+      readHealth(session, targets, { before, countsRestarts: true }),
+      prober.read(before),
+    ])
+    return readUndeployed(session, expected, { ...seen, assessments: [...seen.assessments, ...webhooks] })
+  }
+  const verification = await verify(session, readSnapshot, limits, counts)
+  const objects = await withUnseen(session.kube, discovery, verification.assessments)
+  const gaps = [...forbiddenKindsWarning(verification.forbidden), ...probationWarning(verification)]
+  if (verification.verdict !== 'passed') return { ...verification, assessments: objects, gaps }
+
+  const { timeoutMs } = limits
+  const leftMs = (timeoutMs || Infinity) - (performance.now() - start)
+  const ofChecks = await runChecks(session, checks, { timeoutMs, leftMs, before, counts })
+  const failing = ofChecks.filter((it) => isUnhealthy(it.health.status) && counts(it))
+  const verdict = failing.length > 0 ? 'failed' : 'passed'
+  return { ...verification, verdict, failing, assessments: [...objects, ...ofChecks], gaps }
+}
+
+function probationWarning({ verdict, onProbation }: Verification): string[] {
+  const names = listOf(
+    onProbation.map(({ id }) => describeObject(id)),
+    3,
+  )
+  return verdict === 'passed' && names
+    ? [
+        `The time was up before the containers of ${names} had shown that they stay up, since a liveness probe may yet fail. Raise --verify-timeout.`,
+      ]
+    : []
+}

@@ -23,8 +23,8 @@ const KERNEL_ARGUMENTS = [
   'apparmor=0 audit=0 psi=0 ipv6.disable=1',
 ].join(' ')
 
-/** Boots the cluster for one test file. `buildImages` may put more images in the folder that it is given. */
-export function useRealNode(buildImages = async (_folder: string): Promise<string[]> => []) {
+/** Boots the cluster for one test file. `buildImages` may build more images, in a folder that it is given. */
+export function useRealNode(buildImages = async (_folder: string, _tools: string): Promise<string[]> => []) {
   const cleanUps = []
   let cluster
   afterAll(async () => {
@@ -36,7 +36,7 @@ export function useRealNode(buildImages = async (_folder: string): Promise<strin
     cleanUps.push(() => rmSync(folder, { recursive: true, force: true }))
     const images = [
       ...readdirSync(join(guest, 'images')).map((name) => join(guest, 'images', name)),
-      ...(await buildImages(folder)),
+      ...(await buildImages(folder, tools)),
     ]
     const plane = await startFullControlPlane(tools, folder)
     cleanUps.push(plane.stop)

@@ -1,43 +1,53 @@
 // A recording is what the API server showed of one namespace during a deploy, as gzipped JSON. `steps` has each new
 // state of an object, with the server's time. `deployedAt` and `verifiedAt` say when the run began, and its verification.
-import { existsSync, readFileSync, writeFileSync } from 'node:fs'
+
+import { once } from 'node:events'
+import { readFileSync, writeFileSync } from 'node:fs'
+import { get } from 'node:https'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { gunzipSync, gzipSync } from 'node:zlib'
 
-const COLLECTIONS = {
-  '/api/v1': ['pods', 'services', 'events'],
-  '/apis/apps/v1': ['deployments', 'statefulsets', 'daemonsets', 'replicasets'],
-  '/apis/batch/v1': ['jobs'],
-  '/apis/discovery.k8s.io/v1': ['endpointslices'],
+/** The recorded kinds, by their group. */
+export const KINDS = {
+  '': ['Pod', 'Service', 'Event'],
+  apps: ['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet'],
+  batch: ['Job'],
+  'discovery.k8s.io': ['EndpointSlice'],
 }
 
 const fileOf = (name: string) => join(import.meta.dirname, 'recordings', `${name}.json.gz`)
 
 /** Watches the scene's namespace until `stop`. */
-export function startRecording(scene) {
+export async function startRecording(scene) {
+  const { clusters, users } = JSON.parse(readFileSync(scene.cluster.kubeconfig, 'utf8'))
+  const { server, 'certificate-authority': authority } = clusters[0].cluster
+  const options = { ca: readFileSync(authority), headers: { authorization: `Bearer ${users[0].user.token}` } }
+  const paths = Object.entries(KINDS).flatMap(([group, kinds]) =>
+    kinds.map(
+      (kind) =>
+        `${group ? `/apis/${group}` : '/api'}/v1/namespaces/${scene.namespace}/${kind.toLowerCase()}s`,
+    ),
+  )
   const steps = []
-  const watches = Object.entries(COLLECTIONS).flatMap(([api, plurals]) =>
-    plurals.map((plural) => {
-      const path = `${api}/namespaces/${scene.namespace}/${plural}`
-      const watch = scene.program('kubectl', ['get', `--raw=${path}?watch&timeoutSeconds=1800`], {
-        reject: false,
-      })
-      createInterface(watch.stdout).on('line', (line) => {
+  const watches = await Promise.all(
+    paths.map(async (path) => {
+      const [watch] = await once(
+        get(`${server}${path}?watch&resourceVersion=0&timeoutSeconds=1800`, options),
+        'response',
+      )
+      const lines = createInterface(watch).on('line', (line) => {
         const { type, object } = JSON.parse(line)
         object.metadata.managedFields = undefined
         steps.push({ at: Date.now(), path, isDeleted: type === 'DELETED', object })
       })
-      return watch
+      return () => {
+        lines.close()
+        watch.destroy()
+      }
     }),
   )
-  return {
-    steps,
-    async stop() {
-      for (const watch of watches) watch.kill()
-      await Promise.all(watches)
-    },
-  }
+  return { steps, stop: () => void watches.map((end) => end()) }
 }
 
 export function saveRecording(name: string, recording) {
@@ -45,5 +55,5 @@ export function saveRecording(name: string, recording) {
 }
 
 export function loadRecording(name: string) {
-  return existsSync(fileOf(name)) ? JSON.parse(gunzipSync(readFileSync(fileOf(name))).toString()) : undefined
+  return JSON.parse(gunzipSync(readFileSync(fileOf(name))).toString())
 }

@@ -14,7 +14,7 @@ test.concurrent.for(CASES)('$name', async (it, { expect, onTestFinished }) => {
   const scene = await newScene(name)
   scene.env.SHIPSTEP_VERIFY = undefined
   onTestFinished(() => scene.kubectl(`delete namespace ${name} --wait=false`))
-  const recording = process.env.RECORD ? startRecording(scene) : undefined
+  const recording = process.env.RECORD ? await startRecording(scene) : undefined
   onTestFinished(() => recording?.stop())
   scene.chart('app', before)
   scene.helmfile([{ name: 'app', ...release }])

@@ -191,7 +191,7 @@ export const VERIFY_LIMIT_FLAGS = group('Verification', {
     'how long the releases may take to become healthy',
     '10m',
   ),
-  settle: duration('--settle <duration>', 'how long they must then stay healthy', '30s'),
+  settle: duration('--settle <duration>', 'how long they must then stay healthy, at least', '30s'),
 })
 
 export const VERIFY_FLAGS = {

@@ -31,7 +31,15 @@ export function toObjectEvent(event: CoreV1Event): ObjectEvent {
 
 /** Returns the kubelet's message for this reason, unless it may quote what a container or one of its hooks wrote. */
 export function ownWords(reason: string, message: string | undefined): string | undefined {
-  return OWN_WORDS.test(reason) ? message?.replace(/\b(stdout|stderr|output): .*/is, '').trim() : undefined
+  return message && OWN_WORDS.test(reason) ? withoutOutput(message) : undefined
+}
+
+/** Cuts a message off where it goes on to quote a program. */
+export function withoutOutput(message: string): string {
+  return message.replace(
+    /\b(stdout|stderr|output|logs?|termination message|container failed with): .*/is,
+    '$1: (withheld)',
+  )
 }
 
 export function eventsAbout({ events = [] }: Pick<Observation, 'events'>, uid: string): ObjectEvent[] {

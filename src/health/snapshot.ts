@@ -133,11 +133,15 @@ function assessmentOf(observation: Observation): Omit<Assessment, keyof HealthTa
   }
 }
 
-/** A bystander goes by its generation, since the new CRD may show the same spec in another form. */
+/**
+ * A bystander goes by its generation, since the new CRD may show the same spec in another form. Without a status
+ * subresource, though, each new status is a new generation.
+ */
 function hashOf({ target, live }: PresentResult): string {
-  return target.role === 'bystander'
-    ? fingerprintOf([live.metadata.uid, live.metadata.generation])
-    : specHash(live)
+  const { uid, generation, managedFields = [] } = live.metadata
+  const goesByGeneration =
+    target.role === 'bystander' && managedFields.some((it) => it.subresource === 'status')
+  return goesByGeneration ? fingerprintOf([uid, generation]) : specHash(live)
 }
 
 /**

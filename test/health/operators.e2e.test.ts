@@ -230,6 +230,11 @@ describe.concurrent('webhooks', () => {
       outcome: 'unhealthy',
       health: [{ kind: 'ValidatingWebhookConfiguration', status: 'failed', before: 'healthy' }],
     })
+    // With no baseline, a neighbour's webhook is not held against the release.
+    expect(
+      (await scene.json('verify --settle 0 --release-selector name=certificate --state-namespace none'))
+        .health,
+    ).toEqual([])
   })
 
   test('one that was down before warns, and one that fails open is not judged', async ({

@@ -1,6 +1,7 @@
 import { isRecord, type LiveObject } from '../../objects/object.ts'
 import { type Condition, isTrue } from '../../objects/status.ts'
 import { listAt, textAt, valueAt } from '../../objects/value-at.ts'
+import { withoutOutput } from '../events.ts'
 import { FAULT_TOLERANCE_MS, failedHealth, type Health, type Observation, timeOf } from '../health.ts'
 import { GENERATION_NOT_OBSERVED } from './rollout.ts'
 
@@ -156,7 +157,7 @@ function isWord(value: unknown): value is string {
 }
 
 function messageOf(source: unknown): string[] {
-  return [textAt(source, ['message']) ?? []].flat()
+  return [textAt(source, ['message']) ?? []].flat().map(withoutOutput)
 }
 
 function isStatusOlder({ metadata: { generation = 1, managedFields = [] } }: LiveObject): boolean {

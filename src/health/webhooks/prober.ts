@@ -4,7 +4,7 @@ import type { Discovery } from '../../clients/kube/discovery.ts'
 import { listAll } from '../../clients/kube/pages.ts'
 import type { Request } from '../../clients/kube/transport.ts'
 import { helmOwner } from '../../objects/helm-metadata.ts'
-import { asKind, WEBHOOK_CONFIGURATIONS } from '../../objects/kinds.ts'
+import { asKind, isService, WEBHOOK_CONFIGURATIONS } from '../../objects/kinds.ts'
 import { idOf, type LiveObject, namespacedName, parseNamespacedName } from '../../objects/object.ts'
 import { failsClosed, type Webhook, webhooksIn } from '../../objects/webhook.ts'
 import type { Session } from '../../state/session.ts'
@@ -25,6 +25,9 @@ interface Trial {
 
 // A mounted certificate reaches a running Pod only after a minute or two.
 const CERTIFICATE_MS = 3 * FAULT_TOLERANCE_MS
+// The API server's error may quote the webhook's reply, so only these phrases of it are kept.
+const CAUSES =
+  /x509: [\w ,.*:-]+|no endpoints available for service "[\w-]+"|service "[\w-]+" not found|no service port \d+ found|connection (refused|reset)|no route to host|no such host|context deadline exceeded|i\/o timeout|HTTP response to HTTPS client|could not find the requested resource/
 
 /** Finds out, by dry runs, whether the API server can call the webhooks that some releases may have broken. */
 export class WebhookProber {
@@ -33,16 +36,20 @@ export class WebhookProber {
   readonly #releases: string[]
   /** The namespaces in which the releases have anything, each with one of those releases. */
   readonly #places: Map<string, string>
+  /** The releases' Services, as `namespace/name`, each with its release. */
+  readonly #services: Map<string, string>
   readonly #writes = new Map<string, Promise<Request[]>>()
 
   constructor(session: Session, discovery: Discovery, releases: string[], targets: HealthTarget[]) {
     this.#session = { ...session, kube: session.kube.withGuard({ maxAttempts: 1 }) }
     this.#discovery = discovery
     this.#releases = releases
+    const own = targets.filter(({ release, role }) => role === 'template' && releases.includes(release))
+    this.#services = new Map(
+      own.flatMap(({ id, release }) => (isService(id) ? [[namespacedName(id), release]] : [])),
+    )
     this.#places = new Map([
-      ...targets.flatMap(({ release, id, role }) =>
-        role === 'template' && releases.includes(release) ? [[id.namespace, release] as const] : [],
-      ),
+      ...own.map(({ id, release }) => [id.namespace, release] as const),
       ...releases.map((release) => [parseNamespacedName(release).namespace, release] as const),
     ])
   }
@@ -60,10 +67,12 @@ export class WebhookProber {
     const limit = pLimit(readConcurrency)
     const assessments = (await Promise.all(lists)).flat().map(async (live): Promise<Assessment[]> => {
       const webhooks = webhooksIn(live).filter((it) => failsClosed(it) && it.rules?.length)
-      const release = this.#releaseBehind(live, webhooks)
+      const id = idOf(live)
+      // A neighbour's webhook may have nothing to do with the releases, so it is only ever held against its baseline.
+      const mayBeNeighbour = !before || before(id)
+      const release = this.#releaseOf(live, webhooks) ?? (mayBeNeighbour && this.#neighbourOf(live, webhooks))
       if (!release || webhooks.length === 0) return []
       const trials = await limit.map(webhooks, (webhook) => this.#try(live, webhook, release))
-      const id = idOf(live)
       // A configuration is old damage if the same webhooks were down before, whatever else has changed in it.
       const fingerprint = fingerprintOf(trials.flatMap(({ name, error }) => (error ? name : [])).sort())
       const health = configurationHealth(live, trials)
@@ -72,12 +81,18 @@ export class WebhookProber {
     return (await Promise.all(assessments)).flat()
   }
 
-  /** Returns the release that ships the configuration, or else one in the namespace of its workload and certificate. */
-  #releaseBehind({ metadata }: LiveObject, webhooks: Webhook[]): string | undefined {
+  /** Returns the release that ships the configuration, or the Service that it names. */
+  #releaseOf({ metadata }: LiveObject, webhooks: Webhook[]): string | undefined {
     const owner = helmOwner(metadata)
     if (owner && this.#releases.includes(namespacedName(owner))) return namespacedName(owner)
+    const services = webhooks.flatMap(({ clientConfig }) => clientConfig?.service ?? [])
+    return services.map((it) => this.#services.get(namespacedName(it))).find(Boolean)
+  }
+
+  /** Returns a release in the namespace of the webhooks' workload and certificate. */
+  #neighbourOf({ metadata }: LiveObject, webhooks: Webhook[]): string | undefined {
     return webhooks
-      .map(({ clientConfig }) => clientConfig?.service?.namespace ?? owner?.namespace)
+      .map(({ clientConfig }) => clientConfig?.service?.namespace ?? helmOwner(metadata)?.namespace)
       .map((namespace) => namespace && this.#places.get(namespace))
       .find(Boolean)
   }
@@ -118,7 +133,10 @@ function configurationHealth(live: LiveObject, trials: Trial[]): Health {
     return failedHealth(
       live,
       `the API server cannot call its webhook ${namesOf(down)}, and so refuses every write that it matches`,
-      [error, 'Check that its Pods run, and restart them if its certificate has changed.'],
+      [
+        `The cause: ${CAUSES.exec(error)?.[0].trim() ?? 'it gives no valid answer'}`,
+        'Check that its Pods run, and restart them if its certificate has changed.',
+      ],
       error.includes('x509') ? CERTIFICATE_MS : FAULT_TOLERANCE_MS,
     )
   return untried.length > 0

@@ -27,7 +27,7 @@ const remedySchema = z.discriminatedUnion('do', [
 
 const MAX_CHECKS = 50
 const checkSchema = z.strictObject({
-  name: z.string().regex(/^\w[\w .-]{0,62}$/, 'a name has up to 63 letters, digits, spaces, dots and dashes'),
+  name: z.string().regex(/^.{1,63}$/, '`name` has to be one line of 1 to 63 characters'),
   run: z
     .array(z.string().regex(/^[^\0]*$/, 'an argument cannot hold a zero byte'))
     .min(1)

@@ -72,6 +72,11 @@ test.each([
   expect(judged(widget('example.com/v1', 'w', spec), status).status).toBe(expected)
 })
 
+test("a message is cut off where it quotes a container's output", () => {
+  const status = { conditions: [{ type: 'Ready', status: 'False', message: 'Container failed with: a\nb' }] }
+  expect(judged(widget('example.com/v1', 'w'), status).details).toEqual(['Container failed with: (withheld)'])
+})
+
 test('any status at all gives a verdict, and a summary that quotes no sentence of it', () => {
   const key = fc.constantFrom(
     'conditions',

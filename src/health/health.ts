@@ -27,6 +27,7 @@ export interface Health {
     | 'no-status'
     | 'no-convention'
     | 'unseen'
+    | 'locked'
 }
 
 export interface HealthFault {
@@ -43,7 +44,7 @@ export const FAULT_TOLERANCE_MS = 60_000
 
 export type PodContainer = Pick<
   V1Container,
-  'name' | 'ports' | 'restartPolicy' | 'livenessProbe' | 'startupProbe'
+  'name' | 'ports' | 'restartPolicy' | 'readinessProbe' | 'livenessProbe' | 'startupProbe'
 >
 
 export interface Pod {

@@ -125,13 +125,10 @@ function isOwnedBy({ ownerReferences = [] }: Pick<LiveMetadata, 'ownerReferences
 /** Keeps only what bears on a Pod's health, since a snapshot holds many. */
 function essentialsOf({ metadata, spec = {}, status }: Pod): Pod {
   const { namespace, name, uid, labels, creationTimestamp, deletionTimestamp } = metadata
-  const trim = ({ name, ports, restartPolicy, livenessProbe, startupProbe }: PodContainer): PodContainer => ({
-    name,
-    ports,
-    restartPolicy,
-    livenessProbe,
-    startupProbe,
-  })
+  const trim = (container: PodContainer): PodContainer => {
+    const { name, ports, restartPolicy, readinessProbe, livenessProbe, startupProbe } = container
+    return { name, ports, restartPolicy, readinessProbe, livenessProbe, startupProbe }
+  }
   return {
     metadata: { namespace, name, uid, labels, creationTimestamp, deletionTimestamp },
     spec: {

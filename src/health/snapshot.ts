@@ -1,6 +1,6 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { isBuiltIn } from '../objects/kinds.ts'
-import { idOf, keyOf } from '../objects/object.ts'
+import { idOf, keyOf, type ObjectId } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Session } from '../state/session.ts'
 import { assessHealth, isLongRunning, keepsRunning } from './assess.ts'
@@ -8,6 +8,7 @@ import { type BaselineHealth, type BaselineLookup, fingerprintOf, specHash } fro
 import type { Health, Observation } from './health.ts'
 import { healthySince } from './healthy-since.ts'
 import { evictionCounters } from './kinds/evictions.ts'
+import { reloadsAny } from './kinds/mounted-files.ts'
 import { probationMsOf, type RestartCounter, restartCounters } from './kinds/restarts.ts'
 import { completeObservations } from './observe.ts'
 import { readOwnedWorkloads } from './owned-workloads.ts'
@@ -36,6 +37,8 @@ export interface Assessment extends HealthTarget {
   steadyForMs?: number
   /** How much longer its containers need to show that they stay up. */
   probationMs?: number
+  /** The run has left its Pods running, and has rewritten a ConfigMap or Secret that they mount. */
+  awaitsFiles?: boolean
 }
 
 export interface HealthSnapshot {
@@ -49,6 +52,8 @@ export interface ReadHealthOptions {
   before?: BaselineLookup
   /** Reads the Pods of healthy workloads too. */
   countsRestarts?: boolean
+  /** The ConfigMaps and Secrets whose content the run has replaced. */
+  rewritten?: ObjectId[]
   /** A discovery that has just been made. */
   discovery?: Discovery
 }
@@ -64,9 +69,10 @@ const EDITED: Health = {
 /** Reads the current health of the targets, and of the workloads that custom resources among them own. */
 export async function readHealth(
   session: Pick<Session, 'kube' | 'kubectl' | 'readConcurrency'>,
-  targets: HealthTarget[],
-  { before, countsRestarts = false, discovery }: ReadHealthOptions = {},
+  allTargets: HealthTarget[],
+  { before, countsRestarts = false, rewritten = [], discovery }: ReadHealthOptions = {},
 ): Promise<HealthSnapshot> {
+  const targets = allTargets.filter(({ role }) => role !== 'probe')
   if (targets.length === 0) return { assessments: [], forbidden: [] }
   const { kubectl, readConcurrency } = session
   const kube = session.kube.withGuard({ maxAttempts: ATTEMPTS })
@@ -104,6 +110,7 @@ export async function readHealth(
     ...observed.map((it) => ({
       ...it.target,
       ...assessmentOf(it.observation),
+      awaitsFiles: !it.observation.isDeployed && reloadsAny(it.live, rewritten),
       ...(isEdited(it) && { health: EDITED }),
       fingerprint: it.fingerprint,
     })),

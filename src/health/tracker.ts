@@ -33,6 +33,8 @@ interface TargetHistory {
 }
 
 const RESTARTS_TOLERATED = 2
+// The kubelet brings a new file to a running Pod within this time. Whoever sets a short quiet period waits less.
+const DELIVERY = { ms: 90_000, quietPeriods: 3 }
 
 /** Whether the object was already unhealthy before the run, was not changed by it, and has not stopped serving since. */
 export function isOldDamage({ health, before, fingerprint }: Assessment): boolean {
@@ -53,6 +55,7 @@ export class VerificationTracker {
   readonly #counts: (assessment: Assessment) => boolean
   readonly #histories = new Map<string, TargetHistory>()
   #quietSince: number | undefined
+  #lastLook = 0
 
   constructor(limits: VerifyLimits, counts = (assessment: Assessment): boolean => !isOldDamage(assessment)) {
     this.#limits = limits
@@ -68,10 +71,7 @@ export class VerificationTracker {
 
   /** The objects whose containers have yet to show that they stay up. */
   get onProbation(): Assessment[] {
-    if (this.#limits.settleMs === 0) return []
-    return this.assessments.filter(
-      (it) => it.probationMs && this.#counts(it) && (it.isDeployed || this.#restartsOf(it) > 0),
-    )
+    return this.assessments.filter((it) => this.#probationMsOf(it) > 0)
   }
 
   /**
@@ -84,6 +84,7 @@ export class VerificationTracker {
         .map(({ id, health }) => `${keyOf(id)} ${health.status === 'unknown'}`)
         .sort()
         .join()
+    this.#lastLook = now
     const isFirst = this.#histories.size === 0
     const earlier = statusesOf(this.assessments)
     this.assessments = snapshot.map((assessment) => ({
@@ -117,9 +118,23 @@ export class VerificationTracker {
     const { settleMs, timeoutMs } = this.#limits
     // The timeout cuts a probation short, but not that of a container that has already restarted.
     const probations = this.onProbation.map((it) =>
-      Math.min(it.probationMs ?? 0, timeoutMs > 0 && this.#restartsOf(it) === 0 ? timeoutMs - now : Infinity),
+      Math.min(
+        this.#probationMsOf(it),
+        timeoutMs > 0 && this.#restartsOf(it) === 0 ? timeoutMs - now : Infinity,
+      ),
     )
     return Math.max((this.#quietSince ?? now) + settleMs - now, ...probations)
+  }
+
+  #probationMsOf(assessment: Assessment): number {
+    const { settleMs, idleForMs = 0 } = this.#limits
+    const { probationMs = 0, isDeployed, awaitsFiles } = assessment
+    if (settleMs === 0 || !this.#counts(assessment)) return 0
+    const deliveryMs = Math.min(DELIVERY.ms, DELIVERY.quietPeriods * settleMs)
+    return Math.max(
+      isDeployed || this.#restartsOf(assessment) > 0 ? probationMs : 0,
+      awaitsFiles ? deliveryMs + settleMs - idleForMs - this.#lastLook : 0,
+    )
   }
 
   /** For how long all has been healthy and untouched at the first snapshot, as while Helm waited for something else. */

@@ -90,7 +90,16 @@ test.each([
     ['passed', 600],
   ],
   ['a young Pod that the run has not deployed', (t) => [onProbation(100 - t)], ['passed', 30]],
-  ['such a Pod that restarts', (t) => [onProbation(100 - t, { restarts: Number(t > 9) })], ['passed', 100]],
+  [
+    'a Pod that is still getting a new file',
+    () => [seen('a', 'healthy', { awaitsFiles: true })],
+    ['passed', 120],
+  ],
+  [
+    'a Pod that the run has not deployed, and that restarts',
+    (t) => [onProbation(100 - t, { restarts: Number(t > 9) })],
+    ['passed', 100],
+  ],
   [
     'a crash beside what never starts',
     () => [seen('a', 'failed'), seen('db', 'progressing')],

@@ -8,7 +8,7 @@
 //   next           A command that runs after the deploy, and has to succeed.
 //
 // After a rollback, all Pods have to be ready and run the old image.
-import { configMap, hook } from '../support/objects.ts'
+import { claim, configMap, cronJob, hook, service } from '../support/objects.ts'
 import {
   afterFailures,
   agent,
@@ -26,6 +26,7 @@ import {
   serviceOf,
   web,
   withSidecar,
+  workload,
 } from './workloads.ts'
 
 /** What containers, probes and hooks print. No manifest has it as one word, and no report may. */
@@ -49,6 +50,31 @@ const pausing = (lifecycleHook: string, seconds: number) => ({
 })
 const retriedMigration = migration(afterFailures(2, 'true', '/shared'), { spec: { backoffLimit: 4 } })
 const flapping = web('sleep 15; exit 1')
+const onClaim = (fields) => ({
+  ...fields,
+  volumeMounts: [{ name: 'data', mountPath: '/data' }],
+  pod: {
+    terminationGracePeriodSeconds: 40,
+    volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }],
+  },
+  spec: { strategy: { type: 'Recreate' } },
+})
+const ON_HOST_PORT = { ports: [{ containerPort: PORT, hostPort: 18080 }] }
+const [blue, green] = [workload('Deployment', 'blue'), workload('Deployment', 'green')]
+const leadingTo = (app: string) => service('web', { ...WEB.spec, selector: { app } })
+const failingReport = migration('exit 1', { spec: { backoffLimit: 6 }, pod: { restartPolicy: 'OnFailure' } })
+failingReport.spec.template.metadata.labels.app = 'web'
+const REPORTS = cronJob('report', failingReport, { schedule: '* * * * *', concurrencyPolicy: 'Forbid' })
+const readingItsMode = web(SERVE, {
+  readinessProbe: {
+    exec: { command: ['grep', '-q', 'good', '/settings/mode'] },
+    periodSeconds: 3,
+    timeoutSeconds: 10,
+    failureThreshold: 1,
+  },
+  volumeMounts: [{ name: 'settings', mountPath: '/settings' }],
+  pod: { volumes: [{ name: 'settings', configMap: { name: 'settings' } }] },
+})
 const onlyPod = async (scene) => (await scene.get('pods')).items[0].metadata.name
 
 /** The verification has to pass these. */
@@ -126,6 +152,49 @@ const GOOD = {
     before: [web(SERVE, { ...OLD, spec: { replicas: 1 } }), WEB],
     after: [web(SERVE, { ...OLD, spec: { replicas: 0 } }), WEB],
   },
+  'metrics-port-from-config': {
+    before: [web(SERVE, DECLARED), WEB],
+    after: [
+      configMap('settings', { METRICS_PORT: '9102' }),
+      web(`httpd -h /etc -p $METRICS_PORT; ${SERVE}`, {
+        ...DECLARED,
+        envFrom: [{ configMapRef: { name: 'settings' } }],
+      }),
+      service('web', {
+        ports: [
+          { name: 'http', port: 80, targetPort: PORT },
+          { name: 'metrics', port: 9102 },
+        ],
+      }),
+    ],
+  },
+  'recreate-on-claim': {
+    before: [claim('data'), web(SERVE_STUBBORNLY, onClaim(OLD)), WEB],
+    after: [claim('data'), web(`sleep 40; ${SERVE}`, onClaim(PROBED)), WEB],
+  },
+  'blue-green': {
+    before: [blue(SERVE, OLD), leadingTo('blue')],
+    after: [
+      blue(SERVE, { ...OLD, spec: { replicas: 0 } }),
+      green(`sleep 75; ${SERVE}`, PROBED),
+      leadingTo('green'),
+    ],
+  },
+  'cron-shares-labels': {
+    before: [web(SERVE, DECLARED), WEB, REPORTS],
+    after: [web(SERVE, { ...DECLARED, image: 'localhost/app:2' }), WEB, REPORTS],
+    prepare: (scene) => scene.kubectl('create job by-hand --from=cronjob/report'),
+  },
+  // With a cold cache, the first start is too slow for the probe.
+  'liveness-kills-once': {
+    after: [
+      web(`test -e /scratch/warm || { touch /scratch/warm; trap exit TERM; sleep 365d & wait; }; ${SERVE}`, {
+        ...PROBED,
+        livenessProbe: httpProbe('/hostname', { initialDelaySeconds: 30 }),
+      }),
+      WEB,
+    ],
+  },
   'deleted-in-settle': {
     before: [web(SERVE, OLD), WEB],
     after: [web(SERVE, PROBED), WEB],
@@ -153,6 +222,39 @@ const BAD = {
     after: [web(SERVE, { resources: { requests: { cpu: '64' } } })],
     flags: ['--verify-timeout=3m'],
     says: [/Insufficient cpu/],
+  },
+  'ready-then-unready': {
+    after: [
+      web(`httpd -f -h /etc -p ${PORT} & sleep 12; kill $!; trap exit TERM; sleep 365d & wait`, {
+        readinessProbe: httpProbe('/hostname'),
+      }),
+      WEB,
+    ],
+    flags: ['--verify-timeout=2m'],
+    says: [/readiness probe/],
+  },
+  'config-hot-reload': {
+    before: [configMap('settings', { mode: 'good' }), readingItsMode],
+    after: [configMap('settings', { mode: 'broken' }), readingItsMode],
+    flags: ['--verify-timeout=3m'],
+    says: [/readiness probe/],
+  },
+  'host-port-deadlock': {
+    before: [web(SERVE, { ...OLD, ...ON_HOST_PORT })],
+    after: [web(SERVE, { ...PROBED, ...ON_HOST_PORT })],
+    flags: ['--verify-timeout=1m'],
+    says: [/free ports/],
+  },
+  'app-moves-port': {
+    before: [web(SERVE, DECLARED), WEB],
+    after: [
+      web(SERVE.replace(`${PORT}`, '3000'), {
+        ports: [{ name: 'http', containerPort: 3000 }],
+        readinessProbe: { httpGet: { port: 'http', path: '/hostname' }, timeoutSeconds: 10 },
+      }),
+      WEB,
+    ],
+    says: [/Service \S+web/, /8080/],
   },
   'readiness-exec': {
     after: [
@@ -318,6 +420,10 @@ const BAD = {
     after: [migration(MIGRATION_FAILS, { spec: { backoffLimit: 0 }, pod: withSidecar() })],
     says: [/container main .*exit code 2/],
     omits: [/proxy/],
+  },
+  'job-fails-ttl-zero': {
+    after: [migration(MIGRATION_FAILS, { spec: { backoffLimit: 0, ttlSecondsAfterFinished: 0 } })],
+    says: [/BackoffLimitExceeded/],
   },
   'job-deadline': {
     after: [migration('sleep 999', { spec: { activeDeadlineSeconds: 30 } })],

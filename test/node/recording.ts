@@ -10,7 +10,7 @@ import { gunzipSync, gzipSync } from 'node:zlib'
 
 /** The recorded kinds, by their group. */
 export const KINDS = {
-  '': ['Pod', 'Service', 'Event'],
+  '': ['Pod', 'Service', 'PersistentVolumeClaim', 'Event'],
   apps: ['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet'],
   batch: ['Job'],
   'discovery.k8s.io': ['EndpointSlice'],

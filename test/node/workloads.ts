@@ -50,7 +50,7 @@ function template(name: string, script: string, { pod = {}, spec: _, ...fields }
   }
 }
 
-const workload =
+export const workload =
   (kind: string, name: string) =>
   (script = SERVE, options = {}) => ({
     ...deployment(name, { template: template(name, script, options), ...options.spec }),

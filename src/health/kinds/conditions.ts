@@ -78,10 +78,12 @@ function currentConditionsOf(live: LiveObject): { conditions: Condition[]; seen?
     /history|last|previous/i.test(key) ? [] : value,
   )
   const all = [status, ...parts].flatMap((part) => listAt(part, ['conditions'])).filter(isCondition)
+  // Without a status subresource, the write of a status is itself a new generation.
+  const countsStatus = metadata.managedFields?.some((it) => !it.subresource && it.fieldsV1?.['f:status'])
   // Some operators write observedGeneration as a string, and some write a hash there, which is ignored.
   const ageOf = (part: unknown): 'present' | 'older' | undefined => {
     const generation = String(valueAt(part, ['observedGeneration']))
-    if (!/^[1-9]\d{0,8}$/.test(generation)) return undefined
+    if (countsStatus || !/^[1-9]\d{0,8}$/.test(generation)) return undefined
     return Number(generation) < (metadata.generation ?? 0) ? 'older' : 'present'
   }
   const own = listAt(status, ['conditions']).filter(isCondition)

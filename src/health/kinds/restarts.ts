@@ -73,12 +73,16 @@ export function withCycles(observation: Observation, health: Health): Health {
 
 /**
  * Returns how long it takes until every container has shown that it stays up: each liveness probe has had its chance to
- * fail, and one that has crashed has outlasted its last run.
+ * fail, no probe is in the midst of failing, and one that has crashed has outlasted its last run.
  */
 export function probationMsOf(observation: Observation): number {
   const ends = runningContainersOf(observation).flatMap((it) => {
     const { lastedMs = 0 } = lastRunOf(it.container) ?? {}
-    return [livenessVerdictAt(it), lastedMs < STABLE_MS ? it.startedAt + 1.5 * lastedMs : 0]
+    return [
+      livenessVerdictAt(it),
+      nextProbeAt(observation, it),
+      lastedMs < STABLE_MS ? it.startedAt + 1.5 * lastedMs : 0,
+    ]
   })
   return ends.reduce((longest, end) => Math.max(longest, end - observation.now), 0)
 }
@@ -94,10 +98,27 @@ function livenessVerdictAt({ pod, container, startedAt }: RunningContainer): num
     failureThreshold = 3,
   } = livenessProbe
   // A startup probe holds the other probes back. It has passed by the time that the Pod is ready.
-  const releasedAt = startupProbe ? timeOf(trueCondition(pod, 'Ready')?.lastTransitionTime) : 0
+  const releasedAt = startupProbe ? readySince(pod) : 0
   const seconds =
     periodSeconds + (failureThreshold - 1) * Math.max(periodSeconds, timeoutSeconds) + timeoutSeconds
   return Math.max(startedAt + initialDelaySeconds * 1000, releasedAt) + seconds * 1000 + REPORT_MS
+}
+
+/** Returns the time by which a probe that has failed since the Pod became ready would have failed once more. */
+function nextProbeAt(observation: Observation, { pod, container }: RunningContainer): number {
+  const { readinessProbe, livenessProbe } = specOf(pod, container) ?? {}
+  const times = eventsAbout(observation, pod.metadata.uid)
+    .filter((it) => it.probe && it.container === container.name && it.time > readySince(pod))
+    .map(({ probe, time }) => {
+      const { periodSeconds = 10, timeoutSeconds = 1 } =
+        (probe === 'readiness' ? readinessProbe : livenessProbe) ?? {}
+      return time + (periodSeconds + timeoutSeconds) * 1000 + REPORT_MS
+    })
+  return Math.max(0, ...times)
+}
+
+function readySince(pod: Pod): number {
+  return timeOf(trueCondition(pod, 'Ready')?.lastTransitionTime)
 }
 
 /** Whether a probe has failed for good. The container stays ready for as long as it ignores the signal. */

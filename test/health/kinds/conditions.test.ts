@@ -77,6 +77,13 @@ test("a message is cut off where it quotes a container's output", () => {
   expect(judged(widget('example.com/v1', 'w'), status).details).toEqual(['Container failed with: (withheld)'])
 })
 
+test('without a status subresource, an older generation means nothing', () => {
+  const metadata = { name: 'w', managedFields: [{ fieldsV1: { 'f:status': {} } }] }
+  expect(judged({ ...widget('example.com/v1', 'w'), metadata }, conditions('Ready=True@1')).status).toBe(
+    'healthy',
+  )
+})
+
 test('any status at all gives a verdict, and a summary that quotes no sentence of it', () => {
   const key = fc.constantFrom(
     'conditions',

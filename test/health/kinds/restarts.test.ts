@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest'
 import { brokenContainerOf } from '../../../src/health/kinds/containers.ts'
+import { reloadsAny } from '../../../src/health/kinds/mounted-files.ts'
 import { probationMsOf } from '../../../src/health/kinds/restarts.ts'
-import { deployment } from '../../support/objects.ts'
+import { deployment, withPod } from '../../support/objects.ts'
 import { ago, judged, observed, pod } from '../observations.ts'
 
 const web = deployment('web', { replicas: 1 })
@@ -50,6 +51,36 @@ test.each([
     serving: Number(status === 'healthy'),
   })
 })
+
+test('a readiness probe that has begun to fail keeps its container on probation', () => {
+  const failure = (seconds) => ({
+    uid: 'a',
+    container: 'app',
+    probe: 'readiness',
+    time: Date.parse(ago(seconds)),
+  })
+  const probationAfter = (event) =>
+    probationMsOf(observed(web, DONE, { pods: [running({ up: 9 })], events: [event] }))
+  expect([probationAfter(failure(1)), probationAfter(failure(3))]).toEqual([15_000, 0])
+})
+
+test.each([
+  [true, { configMap: { name: 'c' } }, {}],
+  [true, { projected: { sources: [{ configMap: { name: 'c' } }] } }, {}],
+  [false, { configMap: { name: 'c' } }, { subPath: 'file' }],
+  [false, { secret: { secretName: 'c' } }, {}],
+])(
+  'it is %s that a running Pod gets a new ConfigMap through %j, mounted with %j',
+  (expected, volume, mount) => {
+    const workload = withPod(
+      web,
+      { volumes: [{ name: 'v', ...volume }] },
+      { volumeMounts: [{ name: 'v', ...mount }] },
+    )
+    const rewritten = [{ kind: 'ConfigMap', namespace: 'ns', name: 'c' }]
+    expect(reloadsAny(observed(workload).live, rewritten)).toBe(expected)
+  },
+)
 
 const ended = (name, exitCode) => ({ name, state: { terminated: { exitCode } } })
 

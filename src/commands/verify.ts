@@ -2,23 +2,28 @@ import { unlessForbidden } from '../clients/kube/api-error.ts'
 import { readHealthTargets } from '../deploy/health-targets.ts'
 import type { ClusterIdentity } from '../deploy/report/report.ts'
 import { decodeBaselines } from '../health/baseline.ts'
+import { readBystanders } from '../health/bystanders.ts'
 import { requireCheckPrograms } from '../health/checks.ts'
 import { type HealthEntry, toHealthEntry } from '../health/entry.ts'
 import { judge } from '../health/judge.ts'
+import type { Assessment } from '../health/snapshot.ts'
 import { distinctTargets, terminatingTargets } from '../health/targets.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
 import { unhealthyError } from '../health/verify.ts'
 import { describeObject, namespacedName } from '../objects/object.ts'
+import { isUnhealthy } from '../objects/status.ts'
 import { assertUnblocked } from '../plan/model/finding.ts'
 import { readProjectDeclarations } from '../plan/modules/project-file.ts'
 import { openProject } from '../plan/sources/helm/helmfile/render.ts'
 import { otherClusters } from '../plan/sources/helm/helmfile/source.ts'
+import { addSecretsOfOtherReleases } from '../plan/sources/helm/other-secrets.ts'
 import { withBaselines } from '../state/ledger/baselines.ts'
 import { isOpen } from '../state/ledger/deploy.ts'
 import { EMPTY_LEDGER } from '../state/ledger/format.ts'
 import { LedgerStore } from '../state/ledger/store.ts'
 import type { SessionConfig } from '../state/session.ts'
 import { listOf } from '../util/text.ts'
+import { awaitAll } from '../util/time.ts'
 import { withWatchdog } from '../util/watchdog/watchdog.ts'
 import { connectForHelmfile } from './connect.ts'
 import { refuseReleaseVariables } from './helm-variables.ts'
@@ -27,7 +32,7 @@ import { releasesHere } from './unsynced.ts'
 
 export interface VerifyReport {
   command: 'verify'
-  /** The outcome is `incomplete` if nothing is unhealthy, but this user may not read some of the objects. */
+  /** The outcome is `incomplete` if nothing is unhealthy, but this user may not read some of the objects, or the checks could not run. */
   outcome: 'succeeded' | 'unhealthy' | 'incomplete'
   cluster: ClusterIdentity
   health: HealthEntry[]
@@ -55,13 +60,22 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
     [],
     ledger.deploys.toReversed().flatMap((it) => it.baselines.filter(({ isOwed }) => isOwed || isOpen(it))),
   ).filter(({ release }) => releases.some((it) => namespacedName(it) === release))
-  const recorded = await readHealthTargets(session, releases, ledger)
-  const targets = distinctTargets([...terminatingTargets(baselines), ...recorded])
+  const [discovery, recorded] = await awaitAll([
+    kube.discover(),
+    readHealthTargets(session, releases, ledger),
+  ])
+  const before = decodeBaselines(baselines)
+  // Only a deploy that has not been found healthy leaves a baseline against which to hold its bystanders.
+  const crds = recorded.crds.filter(({ release }) => baselines.some((it) => it.release === release))
+  const bystanders = await readBystanders(session, discovery, crds, recorded.targets)
+  const watched = bystanders.targets.filter(({ id }) => !isUnhealthy(before(id)?.status ?? 'failed'))
+  const targets = distinctTargets([...watched, ...terminatingTargets(baselines), ...recorded.targets])
+  if (checks.length > 0) await addSecretsOfOtherReleases(session, ledger, project.releases)
 
   const subject = {
     targets,
-    before: decodeBaselines(baselines),
-    discovery: await kube.discover(),
+    before,
+    discovery,
     expected: releases,
     suspects: releases.map(namespacedName),
     checks,
@@ -71,21 +85,26 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
     judge(session, subject, limits, () => true),
   )
   const { verdict, assessments, gaps } = verification
-  const unread = assessments
-    .filter(({ health }) => health.cause === 'forbidden')
-    .map(({ id }) => describeObject(id))
-  const [outcome, reason] =
-    verdict !== 'passed'
-      ? (['unhealthy', unhealthyError(verification, limits).message] as const)
-      : unread.length > 0
-        ? (['incomplete', `This user may not read ${listOf(unread, 3)}`] as const)
-        : (['succeeded', null] as const)
+  const shortfall = verdict === 'passed' ? shortfallOf(assessments) : undefined
+  const reason = verdict === 'passed' ? (shortfall ?? null) : unhealthyError(verification, limits).message
+  const outcome = verdict === 'passed' ? 'succeeded' : 'unhealthy'
   return {
     command: 'verify',
-    outcome,
+    outcome: shortfall ? 'incomplete' : outcome,
     cluster: await readClusterIdentity(kube),
     health: assessments.map((it) => toHealthEntry(it, secrets)),
-    healthGaps: gaps,
+    healthGaps: [...gaps, ...bystanders.gaps],
     reason,
   }
+}
+
+/** Says why a verification that has found nothing unhealthy is not complete. */
+function shortfallOf(assessments: Assessment[]): string | undefined {
+  const unread = assessments.flatMap(({ id, health }) =>
+    health.cause === 'forbidden' ? describeObject(id) : [],
+  )
+  if (unread.length > 0) return `This user may not read ${listOf(unread, 3)}`
+  return assessments.some(({ health }) => health.cause === 'locked')
+    ? 'Not every check has run, since a deploy is under way. Verify again once it has ended'
+    : undefined
 }

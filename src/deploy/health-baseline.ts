@@ -1,6 +1,6 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { type BaselineLookup, decodeBaselines, encodeBaseline } from '../health/baseline.ts'
-import { type Bystanders, readBystanders } from '../health/bystanders.ts'
+import { type Bystanders, readBystanders, type ShippedCrd } from '../health/bystanders.ts'
 import { type Check, checkId, runChecks } from '../health/checks.ts'
 import { type Assessment, readHealth } from '../health/snapshot.ts'
 import { distinctTargets, type HealthTarget } from '../health/targets.ts'
@@ -17,10 +17,10 @@ import { union, without } from '../util/lists.ts'
 import { awaitAll } from '../util/time.ts'
 import {
   childApplicationTargets,
-  crdsOfUnit,
   healthTargetsOfUnit,
   mayBeHeldByFinalizer,
   readHealthTargets,
+  shippedCrdsOf,
 } from './health-targets.ts'
 import type { Journal } from './journal.ts'
 
@@ -30,7 +30,11 @@ export interface BaselineOptions {
   checks: Check[]
   /** The verification's time limit. */
   timeoutMs: number
+  isRollback: boolean
 }
+
+// During an outage a check may well hang, and its baseline must not hold the rollback up.
+const ROLLBACK_CHECK_MS = 10_000
 
 /** Reads how a run's releases stand before its first write. What an earlier attempt has stored is not read again. */
 export class RunBaseline {
@@ -80,13 +84,6 @@ export class RunBaseline {
     return this.#looksAround ? this.#options.checks : []
   }
 
-  suspect(releases: NamespacedName[]): void {
-    for (const label of releases.map(namespacedName)) {
-      this.releases.add(label)
-      this.#suspects.add(label)
-    }
-  }
-
   /**
    * Reads a plan's releases, and the deletions that a finalizer may hold up. A verification also follows the skipped
    * releases, since a deploy may break those too, unless the run `isIdle`. This returns their targets.
@@ -102,14 +99,14 @@ export class RunBaseline {
     const own = [...synced.flatMap(healthTargetsOfUnit), ...ofWatched, ...childApplicationTargets(followed)]
 
     const suspects = [...synced, ...watched.filter((it) => this.#isUnsettled(it))]
-    const crds = suspects
-      .filter((it) => this.#looksAround && !this.#suspects.has(namespacedName(it)))
-      .flatMap(crdsOfUnit)
-    const bystanders = await readBystanders(this.#session, discovery, crds, own)
-    this.#bystanders.push(bystanders)
-    this.suspect(suspects)
-
-    const seen = await this.#read([...synced, ...watched], async () => [...bystanders.targets, ...own], {
+    const crds = suspects.flatMap((it) =>
+      shippedCrdsOf(
+        it,
+        it.objects.map(({ manifest }) => manifest),
+      ),
+    )
+    const bystanders = await this.#suspect(suspects, crds, own, discovery)
+    const seen = await this.#read([...synced, ...watched], [...bystanders, ...own], {
       leaving: changes.filter(mayBeHeldByFinalizer),
       alwaysRead: watched,
       discovery,
@@ -121,8 +118,39 @@ export class RunBaseline {
 
   /** Reads releases by their Helm records, for when no plan has them. */
   async readOfReleases(releases: NamespacedName[]): Promise<void> {
-    this.suspect(releases)
-    await this.#read(releases, () => readHealthTargets(this.#session, releases, this.#journal.ledger))
+    const reading = this.addRecorded(releases).then(({ own, bystanders }) => [...bystanders, ...own])
+    await this.#read(releases, await this.#ifNeeded(reading))
+  }
+
+  /** Follows releases by their Helm records, and returns their targets. It reads no baseline. */
+  async addRecorded(
+    releases: NamespacedName[],
+  ): Promise<{ own: HealthTarget[]; bystanders: HealthTarget[] }> {
+    const { targets, crds } = await readHealthTargets(this.#session, releases, this.#journal.ledger)
+    return { own: targets, bystanders: await this.#suspect(releases, crds, targets) }
+  }
+
+  /** Adds suspects, and returns the bystanders of those that are new. */
+  async #suspect(
+    releases: NamespacedName[],
+    shipped: ShippedCrd[],
+    own: HealthTarget[],
+    discovery?: Discovery,
+  ): Promise<HealthTarget[]> {
+    const crds = shipped.filter(({ release }) => this.#looksAround && !this.#suspects.has(release))
+    for (const label of releases.map(namespacedName)) {
+      this.releases.add(label)
+      this.#suspects.add(label)
+    }
+    if (crds.length === 0) return []
+    const found = await readBystanders(
+      this.#session,
+      discovery ?? (await this.#session.kube.discover()),
+      crds,
+      own,
+    )
+    this.#bystanders.push(found)
+    return found.targets
   }
 
   /** Whether the release's last deploy has not been found healthy. */
@@ -133,14 +161,14 @@ export class RunBaseline {
 
   async #read(
     releases: NamespacedName[],
-    readTargets: () => Promise<HealthTarget[]>,
+    targets: HealthTarget[],
     {
       leaving = [],
       alwaysRead = [],
       discovery,
     }: { leaving?: Change[]; alwaysRead?: NamespacedName[]; discovery?: Discovery } = {},
   ): Promise<Assessment[]> {
-    const { isOwed, timeoutMs } = this.#options
+    const { isOwed, timeoutMs, isRollback } = this.#options
     const labels = releases.map(namespacedName)
     for (const label of labels) this.releases.add(label)
     const fresh = without(
@@ -149,20 +177,14 @@ export class RunBaseline {
     )
     const wanted = new Set([...fresh, ...alwaysRead.map(namespacedName)])
     const suspects = fresh.filter((it) => this.#suspects.has(it))
-    const read = async (): Promise<Assessment[]> => {
-      const targets = (await readTargets()).filter(({ release }) => wanted.has(release))
-      return this.#readObjects(distinctTargets(targets), suspects, discovery)
-    }
-    // A missing baseline matters only if we verify.
-    const assessments = await (wanted.size > 0 ? read() : Promise.resolve([])).catch(
-      (error: unknown): Promise<never> | Assessment[] =>
-        isOwed || !isWorthRetrying(error) ? Promise.reject(error) : [],
-    )
+    const due = distinctTargets(targets.filter(({ release }) => wanted.has(release)))
+    const assessments = await this.#ifNeeded(this.#readObjects(due, suspects, discovery))
 
     // Each suspect keeps the checks' baseline, so that it goes with whichever of them a later deploy changes.
     const keepers = suspects.length > 0 ? suspects : fresh.slice(0, 1)
     const unread = this.checks.filter((it) => keepers.length > 0 && !this.lookUp(checkId(it)))
-    const ofChecks = await runChecks(this.#session, unread, { timeoutMs })
+    const hurried = unread.map((it) => (isRollback ? { ...it, timeoutMs: ROLLBACK_CHECK_MS } : it))
+    const ofChecks = await runChecks(this.#session, hurried, { timeoutMs })
     const baselines = labels.map((release) => {
       const own = assessments.filter((it) => it.release === release)
       return {
@@ -174,12 +196,20 @@ export class RunBaseline {
     return assessments
   }
 
+  /** A missing baseline matters only if we verify. */
+  #ifNeeded<T>(reading: Promise<T[]>): Promise<T[]> {
+    return reading.catch((error: unknown) =>
+      this.#options.isOwed || !isWorthRetrying(error) ? Promise.reject(error) : [],
+    )
+  }
+
   async #readObjects(
     targets: HealthTarget[],
     suspects: string[],
     known: Discovery | undefined,
   ): Promise<Assessment[]> {
     const session = this.#session
+    if (targets.length + suspects.length === 0) return []
     const discovery = known ?? (await session.kube.discover())
     const [{ assessments }, webhooks] = await awaitAll([
       readHealth(session, targets, { discovery, countsRestarts: this.#options.isOwed }),

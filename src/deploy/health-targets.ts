@@ -1,12 +1,14 @@
+import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { isApplication } from '../clients/argocd/application.ts'
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
 import { parseApiPath } from '../clients/kube/resource.ts'
 import { hasHealth } from '../health/assess.ts'
+import type { ShippedCrd } from '../health/bystanders.ts'
 import type { HealthTarget } from '../health/targets.ts'
-import { type CrdSpec, parseCrd } from '../objects/crd.ts'
-import { isCrd } from '../objects/kinds.ts'
-import { idOf, type NamespacedName, namespacedName, type ObjectId } from '../objects/object.ts'
+import { parseCrd } from '../objects/crd.ts'
+import { isCrd, isKind, isSecretOrConfigMap, WEBHOOK_CONFIGURATIONS } from '../objects/kinds.ts'
+import { idOf, type Manifest, type NamespacedName, namespacedName, type ObjectId } from '../objects/object.ts'
 import { placedId } from '../plan/diff/placement.ts'
 import { type Change, isDeleted, unitOf } from '../plan/model/change.ts'
 import type { Unit } from '../plan/model/unit.ts'
@@ -21,10 +23,11 @@ export function healthTargetsOfUnit(unit: Unit): HealthTarget[] {
   return deployedObjectTargets(unit, [...unit.previous.map(idOf), ...templates])
 }
 
-/** Returns the CRDs that a unit has, in its templates or in `crds/`. */
-export function crdsOfUnit(unit: Unit): { release: string; crd: CrdSpec }[] {
-  const crds = unit.objects.flatMap(({ manifest }) => parseCrd(manifest) ?? [])
-  return crds.map((crd) => ({ release: namespacedName(unit), crd }))
+/** Returns the CRDs among a release's manifests. */
+export function shippedCrdsOf(release: NamespacedName, manifests: Manifest[]): ShippedCrd[] {
+  return manifests
+    .flatMap((it) => parseCrd(it) ?? [])
+    .map((crd) => ({ release: namespacedName(release), crd }))
 }
 
 /**
@@ -65,30 +68,43 @@ export function mayBeHeldByFinalizer(change: Change): boolean {
 }
 
 /**
- * Reads the health targets from each release's newest revision. It also registers that revision's secrets, since
+ * Reads the health targets and the CRDs from each release's newest revision. It also registers that revision's secrets, since
  * Events may quote them.
  */
 export async function readHealthTargets(
   session: Session,
   releases: NamespacedName[],
   { secretSources }: Pick<Ledger, 'secretSources'>,
-): Promise<HealthTarget[]> {
+): Promise<{ targets: HealthTarget[]; crds: ShippedCrd[] }> {
   const { kube, env, readConcurrency, secrets } = session
-  if (releases.length === 0) return []
+  if (releases.length === 0) return { targets: [], crds: [] }
   const discovery = await kube.discover()
-  const targets = await pLimit(readConcurrency).map(releases, async (release) => {
+  const recorded = await pLimit(readConcurrency).map(releases, async (release) => {
     const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
-    const manifests = (await latest?.content())?.templates() ?? []
+    const content = await latest?.content()
+    const manifests = content?.templates() ?? []
     secrets.addFrom(manifests)
     await addRecordedSecrets(session, secretSources[namespacedName(release)], [latest])
-    return deployedObjectTargets(
-      release,
-      manifests.map((manifest) => placedId(discovery, manifest, release.namespace)),
-    )
+    const ids = manifests.map((manifest) => placedId(discovery, manifest, release.namespace))
+    return {
+      targets: deployedObjectTargets(release, ids),
+      crds: shippedCrdsOf(release, [...manifests, ...(content?.crds() ?? [])]),
+    }
   })
-  return targets.flat()
+  return { targets: recorded.flatMap(({ targets }) => targets), crds: recorded.flatMap(({ crds }) => crds) }
+}
+
+/** Returns the ConfigMaps and Secrets whose content these changes have replaced. */
+export function rewrittenFilesOf(changes: Change[]): ObjectId[] {
+  return changes.flatMap(({ id, before, after }) => {
+    const isRewritten = ['data', 'binaryData'].some((key) => !isDeepStrictEqual(before?.[key], after?.[key]))
+    return isSecretOrConfigMap(id) && before && after && isRewritten ? id : []
+  })
 }
 
 function deployedObjectTargets(release: NamespacedName, ids: ObjectId[]): HealthTarget[] {
-  return ids.filter(hasHealth).map((id) => ({ release: namespacedName(release), id, role: 'template' }))
+  return ids.flatMap((id): HealthTarget[] => {
+    const role = isKind(id, ...WEBHOOK_CONFIGURATIONS) ? 'probe' : 'template'
+    return role === 'probe' || hasHealth(id) ? [{ release: namespacedName(release), id, role }] : []
+  })
 }

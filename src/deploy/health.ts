@@ -27,10 +27,10 @@ import { listOf } from '../util/text.ts'
 import { formatDuration } from '../util/units.ts'
 import { eventsOf } from './events.ts'
 import { type BaselineOptions, RunBaseline } from './health-baseline.ts'
-import { readHealthTargets } from './health-targets.ts'
+import { rewrittenFilesOf } from './health-targets.ts'
 import type { Journal } from './journal.ts'
 import type { Preparation, RunLimits } from './preparation.ts'
-import { helmCallsIn, isIdleIn } from './report/facts.ts'
+import { changesIn, helmCallsIn, isIdleIn } from './report/facts.ts'
 
 type Verified = Preparation & RunLimits & { work: Work }
 
@@ -113,8 +113,7 @@ export class RunHealth {
       ...(work.verifies || work.undoes ? unplanned : []),
       ...(unverified ?? []).map(({ release }) => parseNamespacedName(release)),
     ]
-    this.#baseline.suspect(others)
-    this.follow(await readHealthTargets(session, others, this.#journal.ledger))
+    this.follow((await this.#baseline.addRecorded(others)).own)
     if (session.rehearsal) return this.#rehearse()
     if (work.verifies && work.sync && this.#baseline.releases.size === 0 && this.#isIdle())
       return { status: 'skipped', note: 'Nothing was deployed. `shipstep verify` judges what is there' }
@@ -146,6 +145,7 @@ export class RunHealth {
     const subject = {
       targets: distinctTargets([...bystanders.targets, ...this.#allTargets()]),
       before: this.before,
+      rewritten: rewrittenFilesOf(changesIn(this.#journal.events)),
       discovery,
       expected: work.undoes ? [] : unplanned,
       suspects,

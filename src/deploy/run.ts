@@ -169,6 +169,7 @@ function contextOf(
       isOwed: work.verifies || options.verify === true,
       checks: options.ofProject.checks ?? [],
       timeoutMs: options.verifyLimits.timeoutMs,
+      isRollback: work.undoes !== undefined,
     }),
     announcePlan: () =>
       options.announce?.(

@@ -19,18 +19,25 @@ export interface Bystanders {
   gaps: string[]
 }
 
+export interface ShippedCrd {
+  release: string
+  crd: CrdSpec
+}
+
 const MAX_BYSTANDERS = 200
+// An object that stands for one piece of work may fail for reasons of its own.
+const TASK_KIND = /(Backup|Restore|Snapshot|Job|Run|Task|Workflow|Migration|Request|Experiment)$/
 
 /** Lists the objects of these CRDs that are not among the `known` targets. Where they are too many, each kind gets its share. */
 export async function readBystanders(
   { kube, readConcurrency }: Session,
   discovery: Discovery,
-  crds: { release: string; crd: CrdSpec }[],
+  crds: ShippedCrd[],
   known: HealthTarget[],
 ): Promise<Bystanders> {
   const own = new Set(known.map(({ id }) => keyOf(id)))
   const served = crds.flatMap(({ release, crd }) =>
-    mayHaveStatus(crd)
+    mayHaveStatus(crd) && !TASK_KIND.test(crd.kind)
       ? discovery
           .versionsOf(crd)
           .slice(0, 1)

@@ -1,8 +1,10 @@
 import { accessSync, constants, statSync } from 'node:fs'
 import { delimiter, resolve } from 'node:path'
+import { stripVTControlCharacters } from 'node:util'
 import { helmfileVariables } from '../clients/helmfile/project.ts'
 import { withPinnedEnv } from '../clients/kube/child-env.ts'
 import type { ObjectId } from '../objects/object.ts'
+import { readIsLocked } from '../state/lock/lease.ts'
 import type { Session } from '../state/session.ts'
 import { type ChildResult, describeExit, runChild } from '../util/child.ts'
 import { ShipstepError } from '../util/errors.ts'
@@ -26,6 +28,7 @@ export interface Check {
 const DEFAULT_TIMEOUT_MS = 120_000
 const GRACE_MS = 5000
 const OUTPUT = { lines: 10, characters: 2000, masked: 64 * 1024 }
+const LOCKED: Health = { status: 'unknown', summary: 'it was not run beside a deploy', cause: 'locked' }
 
 export function checkId({ name }: Check): ObjectId {
   return { group: '', kind: 'Check', namespace: '', name }
@@ -94,7 +97,7 @@ export async function runChecks(
         health: await attempt(session, check, limitMs),
       }
       assessments[index] = assessment
-      if (assessment.health.status === 'healthy' || !counts?.(assessment)) return true
+      if (assessment.health.status !== 'failed' || !counts?.(assessment)) return true
       session.log.progress(withTimestamp(`Verifying: the check ${check.name}: ${assessment.health.summary}`))
       return false
     }
@@ -105,8 +108,9 @@ export async function runChecks(
 
 async function attempt(session: Session, { run, folder }: Check, limitMs: number): Promise<Health> {
   const { kube, env, helmfile, secrets, access } = session
-  // A check may write, as `helm test` does.
+  // A check may write, as `helm test` does. `shipstep verify` takes no lock, but keeps out of the way of one.
   if (access.mode === 'write') await kube.untilMayWrite()
+  else if (await readIsLocked(kube, session.stateNamespace)) return LOCKED
   const [program, ...args] = run
   const result = await withPinnedEnv(kube.context, { ...env, ...helmfileVariables(helmfile) }, (pinned) =>
     runChild(program, args, {
@@ -127,7 +131,7 @@ async function attempt(session: Session, { run, folder }: Check, limitMs: number
 
 /** Masks the output before it is cut, since half a secret would not be recognised. */
 function endOfOutput({ stdout, stderr }: ChildResult, mask: (text: string) => string): string[] {
-  const text = [stdout, stderr].map((it) => mask(it).trim()).join('\n')
+  const text = [stdout, stderr].map((it) => mask(stripVTControlCharacters(it)).trim()).join('\n')
   return text
     .slice(-OUTPUT.characters)
     .split(/[\r\n]/)

@@ -1,5 +1,5 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
-import { describeObject, type NamespacedName } from '../objects/object.ts'
+import { describeObject, type NamespacedName, type ObjectId } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Session } from '../state/session.ts'
 import { listOf } from '../util/text.ts'
@@ -18,6 +18,8 @@ import { WebhookProber } from './webhooks/prober.ts'
 export interface VerificationSubject {
   targets: HealthTarget[]
   before: BaselineLookup
+  /** The ConfigMaps and Secrets whose content the run has replaced. */
+  rewritten?: ObjectId[]
   discovery: Discovery
   /** The releases that something else was to deploy, and that Helm must have as deployed. */
   expected: NamespacedName[]
@@ -29,7 +31,7 @@ export interface VerificationSubject {
 /** Verifies the objects and the webhooks, and then runs the checks. `gaps` says what could not be seen. */
 export async function judge(
   session: Session,
-  { targets, before, discovery, expected, suspects, checks }: VerificationSubject,
+  { targets, before, rewritten, discovery, expected, suspects, checks }: VerificationSubject,
   limits: VerifyLimits,
   counts: (assessment: Assessment) => boolean,
 ): Promise<Verification & { gaps: string[] }> {
@@ -37,22 +39,29 @@ export async function judge(
   const prober = new WebhookProber(session, discovery, suspects, targets)
   const readSnapshot = async (): Promise<HealthSnapshot> => {
     const [seen, webhooks] = await awaitAll([
-      readHealth(session, targets, { before, countsRestarts: true }),
+      readHealth(session, targets, { before, rewritten, countsRestarts: true }),
       prober.read(before),
     ])
     return readUndeployed(session, expected, { ...seen, assessments: [...seen.assessments, ...webhooks] })
   }
-  const verification = await verify(session, readSnapshot, limits, counts)
-  const objects = await withUnseen(session.kube, discovery, verification.assessments)
-  const gaps = [...forbiddenKindsWarning(verification.forbidden), ...probationWarning(verification)]
-  if (verification.verdict !== 'passed') return { ...verification, assessments: objects, gaps }
-
-  const { timeoutMs } = limits
-  const leftMs = (timeoutMs || Infinity) - (performance.now() - start)
-  const ofChecks = await runChecks(session, checks, { timeoutMs, leftMs, before, counts })
-  const failing = ofChecks.filter((it) => isUnhealthy(it.health.status) && counts(it))
-  const verdict = failing.length > 0 ? 'failed' : 'passed'
-  return { ...verification, verdict, failing, assessments: [...objects, ...ofChecks], gaps }
+  const ofChecks: Assessment[] = []
+  const onceQuiet = async (): Promise<void> => {
+    const { timeoutMs } = limits
+    const leftMs = (timeoutMs || Infinity) - (performance.now() - start)
+    ofChecks.push(...(await runChecks(session, checks, { timeoutMs, leftMs, before, counts })))
+  }
+  const ofObjects = await verify(session, readSnapshot, limits, {
+    counts,
+    ...(checks.length > 0 && { onceQuiet }),
+  })
+  const failedChecks = ofChecks.filter((it) => isUnhealthy(it.health.status) && counts(it))
+  return {
+    ...ofObjects,
+    verdict: failedChecks.length > 0 ? 'failed' : ofObjects.verdict,
+    failing: [...ofObjects.failing, ...failedChecks],
+    assessments: [...(await withUnseen(session.kube, discovery, ofObjects.assessments)), ...ofChecks],
+    gaps: [...forbiddenKindsWarning(ofObjects.forbidden), ...probationWarning(ofObjects)],
+  }
 }
 
 function probationWarning({ verdict, onProbation }: Verification): string[] {
@@ -62,7 +71,7 @@ function probationWarning({ verdict, onProbation }: Verification): string[] {
   )
   return verdict === 'passed' && names
     ? [
-        `The time was up before the containers of ${names} had shown that they stay up, since a liveness probe may yet fail. Raise --verify-timeout.`,
+        `The time was up while a probe or a new file could still have broken ${names}. Raise --verify-timeout.`,
       ]
     : []
 }

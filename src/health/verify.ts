@@ -23,42 +23,57 @@ const PAUSE_MS = 1000
 
 /**
  * Polls the health until everything has been healthy for the quiet period, a fault has lasted too long, or the time is
- * up.
+ * up. `onceQuiet` runs after the quiet period, and the polling then goes on, in case something has broken meanwhile.
  */
 export async function verify(
   { log, signal }: Session,
   readSnapshot: () => Promise<HealthSnapshot>,
   limits: VerifyLimits,
-  counts?: (assessment: Assessment) => boolean,
+  { counts, onceQuiet }: { counts?: (assessment: Assessment) => boolean; onceQuiet?: () => Promise<void> },
 ): Promise<Verification> {
   const tracker = new VerificationTracker(limits, counts)
   const start = performance.now()
   const elapsed = (): number => performance.now() - start
-  for (;;) {
-    const began = elapsed()
-    try {
-      const { assessments, forbidden } = await readSnapshot()
-      const verdict = tracker.addSnapshot(assessments, elapsed())
-      const { failing, onProbation } = tracker
-      if (verdict) return { verdict, failing, onProbation, assessments: tracker.assessments, forbidden }
-      log.progress(
-        withTimestamp(
-          failing.length > 0
-            ? `Verifying: ${formatWaiting(failing, limits.timeoutMs && limits.timeoutMs - elapsed())}`
-            : `Verifying: nothing is failing, and that has to hold for ${inSeconds(tracker.quietMsLeft(elapsed()))} more`,
-        ),
-      )
-    } catch (error) {
-      if (!isWorthRetrying(error)) throw error
-      if (!tracker.addFailedRead(elapsed()))
-        throw new ShipstepError(`The health could not be read: ${errorMessage(error)}`, error.hint, {
-          cause: error,
-        })
-      log.progress(withTimestamp(`Verifying: ${errorMessage(error)}`))
-    }
-    // Wait twice as long as the snapshot took, so that a large platform is polled less often.
-    await sleep(Math.max(PAUSE_MS, 2 * (elapsed() - began)), signal())
+  const look = async (): Promise<Verification | undefined> => {
+    const { assessments, forbidden } = await readSnapshot()
+    const verdict = tracker.addSnapshot(assessments, elapsed())
+    const { failing, onProbation } = tracker
+    if (verdict) return { verdict, failing, onProbation, assessments: tracker.assessments, forbidden }
+    const progress =
+      failing.length > 0
+        ? formatWaiting(failing, limits.timeoutMs && limits.timeoutMs - elapsed())
+        : formatQuiet(onProbation, tracker.quietMsLeft(elapsed()))
+    log.progress(withTimestamp(`Verifying: ${progress}`))
+    return undefined
   }
+  const outlast = (error: unknown): undefined => {
+    if (!isWorthRetrying(error)) throw error
+    if (!tracker.addFailedRead(elapsed()))
+      throw new ShipstepError(`The health could not be read: ${errorMessage(error)}`, error.hint, {
+        cause: error,
+      })
+    log.progress(withTimestamp(`Verifying: ${errorMessage(error)}`))
+  }
+  const untilVerdict = async (): Promise<Verification> => {
+    for (;;) {
+      const began = elapsed()
+      const verification = await look().catch(outlast)
+      if (verification) return verification
+      // Wait twice as long as the snapshot took, so that a large platform is polled less often.
+      await sleep(Math.max(PAUSE_MS, 2 * (elapsed() - began)), signal())
+    }
+  }
+
+  const first = await untilVerdict()
+  if (first.verdict !== 'passed' || !onceQuiet) return first
+  await onceQuiet()
+  return untilVerdict()
+}
+
+function formatQuiet(onProbation: Assessment[], leftMs: number): string {
+  const [first] = onProbation
+  const reason = first?.awaitsFiles ? 'is still getting a new file' : 'has yet to show that it stays up'
+  return `nothing is failing, and that has to hold for ${inSeconds(leftMs)} more${first ? ` (${describeObject(first.id)} ${reason})` : ''}`
 }
 
 /** Whether a verification should poll again after this error, since the API server may be restarting. */
@@ -128,7 +143,7 @@ export async function rehearseRollouts(
     session,
     readSnapshot,
     { timeoutMs: REHEARSAL_WAIT_MS, settleMs: 0 },
-    counts,
+    { counts },
   )
   const refused = failing.filter(({ health }) => health.cause === 'pod-refused')
   const unexercised = { health: NOT_EXERCISED, before: undefined }

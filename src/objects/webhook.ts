@@ -6,7 +6,13 @@ export interface Webhook {
   name: string
   failurePolicy?: string
   clientConfig?: { service?: { namespace: string; name: string } }
-  rules?: { apiGroups?: string[]; operations?: string[]; resources?: string[] }[]
+  rules?: {
+    apiGroups?: string[]
+    apiVersions?: string[]
+    operations?: string[]
+    resources?: string[]
+    scope?: string
+  }[]
   namespaceSelector?: LabelSelector
   objectSelector?: LabelSelector
   matchConditions?: unknown[]
@@ -22,7 +28,13 @@ export function failsClosed({ failurePolicy }: Pick<Webhook, 'failurePolicy'>): 
 
 export function hasRuleFor(
   { rules = [] }: Webhook,
-  write: { group: string; resource: string; operation: string },
+  write: {
+    group: string
+    resource: string
+    operation: string
+    version?: string
+    scope?: 'Cluster' | 'Namespaced'
+  },
 ): boolean {
   const allows = (list: string[] | undefined, value: string): boolean =>
     list?.some((it) => [value, '*', '*/*'].includes(it)) ?? false
@@ -30,6 +42,8 @@ export function hasRuleFor(
     (rule) =>
       allows(rule.apiGroups, write.group) &&
       allows(rule.resources, write.resource) &&
-      allows(rule.operations, write.operation),
+      allows(rule.operations, write.operation) &&
+      (!write.version || allows(rule.apiVersions, write.version)) &&
+      (!write.scope || allows([rule.scope ?? '*'], write.scope)),
   )
 }

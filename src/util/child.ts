@@ -1,4 +1,6 @@
 import type { ChildProcess } from 'node:child_process'
+import { existsSync } from 'node:fs'
+import { resolve } from 'node:path'
 import { createInterface } from 'node:readline'
 import { ShipstepError } from './errors.ts'
 import { signalProcess, stopAfterLockLoss } from './signal-process.ts'
@@ -77,7 +79,7 @@ export async function runChild(program: string, args: string[], options: ChildOp
       'Split the chart, or have the program write to a file.',
     )
   }
-  if (code) throw notStarted(program, code)
+  if (code) throw notStarted(program, code, cwd)
   return { exitCode, stdout, stderr, ...confined }
 }
 
@@ -106,7 +108,12 @@ function confine(
 }
 
 /** Explains the system's error code for a program that could not be started. */
-function notStarted(program: string, code: string): ShipstepError {
+function notStarted(program: string, code: string, cwd = '.'): ShipstepError {
+  if (code === 'ENOENT' && program.includes('/') && existsSync(resolve(cwd, program)))
+    return new ShipstepError(
+      `${program} could not be started, since the interpreter in its first line is missing`,
+      'Check that line, and that the file has no Windows line ends.',
+    )
   return code === 'ENOENT'
     ? new ShipstepError(`${program} is not installed`, 'Install it, or put it on PATH.')
     : new ShipstepError(`${program} could not be started (${code})`, 'Check that it is executable.')

@@ -92,6 +92,34 @@ describe.concurrent('the checks of shipstep.yaml', () => {
     expect(await stateOf(scene)).toBe('up')
   })
 
+  test("`verify` masks another release's secret in coloured output, and runs no check beside a deploy", async () => {
+    const scene = await newScene()
+    await installed(scene, site('up'))
+    scene.chart('other', [configMap('other')])
+    await scene.helm('helm', 'install other ./other')
+    scene.helmfile([{ name: 'app' }, { name: 'other' }])
+    const coloured = `printf '${TOKEN.replace('well', '\\033[1mwell')}'; exit 1`
+    scene.write('shipstep.yaml', { checks: [{ name: 'front', run: ['sh', '-c', coloured] }] })
+    const verify = `verify -l name=other --settle 0 --verify-timeout 2s --state-namespace ${scene.namespace}`
+    expect(checkOf(await scene.json(verify, 2)).message).toBe('it failed with exit code 1\n(masked)')
+
+    const spec = {
+      holderIdentity: 'another',
+      leaseDurationSeconds: 999,
+      renewTime: new Date().toISOString().replace('Z', '000Z'),
+    }
+    await scene.apply({
+      apiVersion: 'coordination.k8s.io/v1',
+      kind: 'Lease',
+      metadata: { name: 'shipstep' },
+      spec,
+    })
+    expect(await scene.json(verify, 1)).toMatchObject({
+      outcome: 'incomplete',
+      health: [{ status: 'unknown' }],
+    })
+  })
+
   test('a missing program stops the run before any write', async () => {
     const scene = await sceneWithCheck('up')
     scene.chart('app', site('up again'))

@@ -52,7 +52,7 @@ async function sceneWithOperator() {
 }
 
 describe.concurrent('custom resources', () => {
-  test("a new operator that breaks somebody else's object fails the deploy, and its retry", async () => {
+  test("a new operator that breaks somebody else's object fails the deploy, and whatever follows while that is broken", async () => {
     const { scene, create, upgrade } = await sceneWithOperator()
     const [main, db] = [await create('main', 'True'), (tag) => running(statefulSet('db'), tag)]
     await scene.apply(ownedBy(db('1'), main))
@@ -60,7 +60,12 @@ describe.concurrent('custom resources', () => {
     const report = await upgrade(BRIEFLY, () => scene.apply(ownedBy(db('crash'), main)))
     const expected = { 'Widget/main': 'healthy', 'StatefulSet/db': 'failed' }
     expect([report.outcome, statusesOf(report)]).toEqual(['unhealthy', expected])
-    expect(statusesOf(await scene.json('apply --verify --verify-timeout 1s', 1))).toEqual(expected)
+    for (const [command, exitCode] of [
+      ['apply --verify', 1],
+      ['verify', 2],
+      ['rollback --verify', 1],
+    ])
+      expect(statusesOf(await scene.json(`${command} --verify-timeout 1s`, exitCode))).toEqual(expected)
   })
 
   test('what was broken before, or is made or edited by others meanwhile, fails nothing', async () => {
@@ -173,6 +178,23 @@ async function sceneWithWebhook(onTestFinished) {
 
 const QUICKLY = 'apply --verify --settle 2s --verify-timeout 4s'
 
+test.concurrent('a Pod that crashes while a check runs fails the verification', async () => {
+  const scene = await newScene()
+  await installed(scene, [web('during-check')])
+  scene.write('shipstep.yaml', {
+    checks: [
+      { name: 'slow', run: ['sh', '-c', 'echo began >> notes; until [ -e over ]; do sleep 0.2; done'] },
+    ],
+  })
+  await available(scene, 'deployment/web')
+  const run = scene.cli('verify --settle 0 --verify-timeout 10s -o json')
+  await eventually(() => scene.notes()).toEqual(['began'])
+  await scene.cluster.failPods('app:during-check')
+  await eventually(async () => (await scene.get('deployment/web')).status.unavailableReplicas).toBe(1)
+  scene.write('over', '')
+  expect(statusesOf(JSON.parse((await run).stdout))).toMatchObject({ 'Deployment/web': 'failed' })
+})
+
 describe.concurrent('webhooks', () => {
   test('a dry run reaches each sort of webhook, and stores nothing', async ({ onTestFinished }) => {
     const { scene, configuration, requests } = await sceneWithWebhook(onTestFinished)
@@ -237,13 +259,30 @@ describe.concurrent('webhooks', () => {
     ).toEqual([])
   })
 
+  test('a rule for all cluster-scoped kinds is tried with one, and a user who may not list is told', async ({
+    onTestFinished,
+  }) => {
+    const { scene, configuration } = await sceneWithWebhook(onTestFinished)
+    const rules = [
+      { apiGroups: ['*'], apiVersions: ['*'], operations: ['CREATE'], resources: ['*'], scope: 'Cluster' },
+    ]
+    const objectSelector = { matchLabels: { hooked: scene.namespace } }
+    const wide = { name: 'wide.example.com', path: 'down', rules, objectSelector, namespaceSelector: {} }
+    await installed(scene, [configuration('Validating', wide)])
+    await eventually(async () => (await scene.cli('verify --settle 0 --verify-timeout 1s')).exitCode).toBe(2)
+    const here = [{ apiGroups: [''], resources: ['secrets'], verbs: ['get', 'list'] }]
+    const kubeconfig = scene.kubeconfig('blind', { user: { token: await scene.userWith('blind', { here }) } })
+    expect((await scene.json(`verify --settle 0 --kubeconfig ${kubeconfig}`, 1)).outcome).toBe('incomplete')
+  })
+
   test('one that was down before warns, and one that fails open is not judged', async ({
     onTestFinished,
   }) => {
     const { scene, configuration } = await sceneWithWebhook(onTestFinished)
-    await installed(scene, [configuration('Validating', { path: 'down' })])
+    const twin = { path: 'down', name: 'twin.example.com' }
+    await installed(scene, [configuration('Validating', { path: 'down' }, twin)])
     scene.chart('app', [
-      configuration('Validating', { path: 'down', timeoutSeconds: 20 }),
+      configuration('Validating', { path: 'down', timeoutSeconds: 20 }, twin),
       configuration('Mutating', { path: 'down', failurePolicy: 'Ignore' }),
     ])
     expect((await scene.json(QUICKLY)).health).toMatchObject([{ status: 'failed', isOldDamage: true }])

@@ -158,7 +158,8 @@ async function prepareRollback(
   const request = { ...planning, depth: 'full' as const, preflight, choose: rollbackRemedyChooser(deploy) }
   const [first] = await awaitAll([
     plan(cluster, source, request),
-    (withValues || withDigests) && addSecretsOfOtherReleases(session, journal.ledger, releases),
+    (withValues || withDigests || ofProject.checks?.length) &&
+      addSecretsOfOtherReleases(session, journal.ledger, releases),
   ])
   journal.note(
     first.depth === 'full' && first.deployer

@@ -168,16 +168,20 @@ function isSyncDone(first: PlanResult, { command, sync }: PendingWork, { partial
 }
 
 /**
- * Registers the Secrets that a selector leaves out, if the report could give their values away. A run that is held to a
+ * Registers the Secrets that a selector leaves out, if the report or a check could give their values away. A run that is held to a
  * reviewed plan has to mask what that plan did, to arrive at the same digests.
  */
 async function addUnselectedSecrets(
   session: Session,
-  { withValues, withDigests, reviewed }: UpgradeRequest,
+  { withValues, withDigests, reviewed, ofProject }: UpgradeRequest,
   ledger: Ledger,
   project: Project | undefined,
 ): Promise<void> {
-  if (project && session.helmfile.selectors.length > 0 && (withValues || withDigests || reviewed))
+  if (
+    project &&
+    session.helmfile.selectors.length > 0 &&
+    (withValues || withDigests || reviewed || ofProject.checks?.length)
+  )
     await addSecretsOfOtherReleases(session, ledger, project.releases)
 }
 

@@ -1,10 +1,10 @@
-import pLimit from 'p-limit'
-import { ApiError, orApiError, unlessForbidden } from '../../clients/kube/api-error.ts'
+import pLimit, { type LimitFunction } from 'p-limit'
+import { orApiError, unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { Discovery } from '../../clients/kube/discovery.ts'
 import { listAll } from '../../clients/kube/pages.ts'
 import type { Request } from '../../clients/kube/transport.ts'
 import { helmOwner } from '../../objects/helm-metadata.ts'
-import { asKind, isService, WEBHOOK_CONFIGURATIONS } from '../../objects/kinds.ts'
+import { asKind, isKind, isService, WEBHOOK_CONFIGURATIONS } from '../../objects/kinds.ts'
 import { idOf, type LiveObject, namespacedName, parseNamespacedName } from '../../objects/object.ts'
 import { failsClosed, type Webhook, webhooksIn } from '../../objects/webhook.ts'
 import type { Session } from '../../state/session.ts'
@@ -16,7 +16,7 @@ import type { Assessment } from '../snapshot.ts'
 import type { HealthTarget } from '../targets.ts'
 import { readTrialWrites } from './trial-write.ts'
 
-/** What a dry run has shown of one webhook. `error` is the API server's, if it could not call it. */
+/** What a dry run has shown of one webhook. `error` is the API server's, if it could not call a webhook for that write. */
 interface Trial {
   name: string
   isConclusive: boolean
@@ -38,12 +38,14 @@ export class WebhookProber {
   readonly #places: Map<string, string>
   /** The releases' Services, as `namespace/name`, each with its release. */
   readonly #services: Map<string, string>
+  readonly #shipped: HealthTarget[]
   readonly #writes = new Map<string, Promise<Request[]>>()
 
   constructor(session: Session, discovery: Discovery, releases: string[], targets: HealthTarget[]) {
     this.#session = { ...session, kube: session.kube.withGuard({ maxAttempts: 1 }) }
     this.#discovery = discovery
     this.#releases = releases
+    this.#shipped = targets.filter(({ release, role }) => role === 'probe' && releases.includes(release))
     const own = targets.filter(({ release, role }) => role === 'template' && releases.includes(release))
     this.#services = new Map(
       own.flatMap(({ id, release }) => (isService(id) ? [[namespacedName(id), release]] : [])),
@@ -58,27 +60,45 @@ export class WebhookProber {
   async read(before?: BaselineLookup): Promise<Assessment[]> {
     const { kube, readConcurrency } = this.#session
     if (this.#releases.length === 0) return []
-    const lists = WEBHOOK_CONFIGURATIONS.map(async (resource) => {
+    const limit = pLimit(readConcurrency)
+    const ofKinds = WEBHOOK_CONFIGURATIONS.map(async (resource) => {
       const items = await unlessForbidden(
         listAll<LiveObject>(kube.withGuard({ maxAttempts: 3 }), resource, {}),
       )
-      return (items ?? []).map((it) => asKind(resource, it))
+      if (items)
+        return (
+          await Promise.all(items.map((it) => this.#assess(asKind(resource, it), before, limit)))
+        ).flat()
+      const health: Health = {
+        status: 'unknown',
+        summary: 'this user may not list its kind',
+        cause: 'forbidden',
+      }
+      return this.#shipped.flatMap((it) => (isKind(it.id, resource) ? { ...it, health, restarts: [] } : []))
     })
-    const limit = pLimit(readConcurrency)
-    const assessments = (await Promise.all(lists)).flat().map(async (live): Promise<Assessment[]> => {
-      const webhooks = webhooksIn(live).filter((it) => failsClosed(it) && it.rules?.length)
-      const id = idOf(live)
-      // A neighbour's webhook may have nothing to do with the releases, so it is only ever held against its baseline.
-      const mayBeNeighbour = !before || before(id)
-      const release = this.#releaseOf(live, webhooks) ?? (mayBeNeighbour && this.#neighbourOf(live, webhooks))
-      if (!release || webhooks.length === 0) return []
-      const trials = await limit.map(webhooks, (webhook) => this.#try(live, webhook, release))
-      // A configuration is old damage if the same webhooks were down before, whatever else has changed in it.
-      const fingerprint = fingerprintOf(trials.flatMap(({ name, error }) => (error ? name : [])).sort())
-      const health = configurationHealth(live, trials)
-      return [{ release, id, role: 'probe', health, fingerprint, before: before?.(id), restarts: [] }]
-    })
-    return (await Promise.all(assessments)).flat()
+    return (await Promise.all(ofKinds)).flat()
+  }
+
+  async #assess(
+    live: LiveObject,
+    before: BaselineLookup | undefined,
+    limit: LimitFunction,
+  ): Promise<Assessment[]> {
+    const id = idOf(live)
+    const webhooks = webhooksIn(live).filter((it) => failsClosed(it) && it.rules?.length)
+    // A neighbour's webhook may have nothing to do with the releases, so it is only ever held against its baseline.
+    const mayBeNeighbour = !before || before(id)
+    const release = this.#releaseOf(live, webhooks) ?? (mayBeNeighbour && this.#neighbourOf(live, webhooks))
+    if (!release || webhooks.length === 0) return []
+    const tried = await limit.map(webhooks, (webhook) => this.#try(live, webhook, release))
+    // Of several webhooks that are down, the server names any one. So what another configuration's hides counts as down
+    // for the baseline, and as untried afterwards.
+    const isOwn = ({ error }: Trial): boolean => !error || webhooks.some(({ name }) => isAbout(error, name))
+    const trials = tried.map((it) => (!before || isOwn(it) ? it : { name: it.name, isConclusive: false }))
+    // A configuration is old damage if the same writes were refused before, whatever else has changed in it.
+    const fingerprint = fingerprintOf(tried.flatMap(({ name, error }) => (error ? name : [])).sort())
+    const health = configurationHealth(live, trials)
+    return [{ release, id, role: 'probe', health, fingerprint, before: before?.(id), restarts: [] }]
   }
 
   /** Returns the release that ships the configuration, or the Service that it names. */
@@ -109,8 +129,8 @@ export class WebhookProber {
     )
     for (const write of writes) {
       const reply = await orApiError(kube.send(write, () => undefined))
-      const isNamed = reply instanceof ApiError && reply.message.includes(`webhook "${name}"`)
-      if (isNamed) return { name, isConclusive: true, error: reply.isWebhookDown ? reply.message : undefined }
+      if (reply?.isWebhookDown) return { name, isConclusive: true, error: reply.message }
+      if (reply && isAbout(reply.message, name)) return { name, isConclusive: true }
       // The server finds a name taken only after admission, and validates between the two kinds of webhook.
       const hasPassed =
         !reply || reply.status === 409 || (reply.status === 422 && kind.startsWith('Mutating'))
@@ -129,10 +149,11 @@ function configurationHealth(live: LiveObject, trials: Trial[]): Health {
     )
   const [down, untried] = [trials.filter(({ error }) => error), trials.filter((it) => !it.isConclusive)]
   const error = down[0]?.error
+  const named = trials.filter(({ name }) => down.some((it) => isAbout(it.error ?? '', name)))
   if (error)
     return failedHealth(
       live,
-      `the API server cannot call its webhook ${namesOf(down)}, and so refuses every write that it matches`,
+      `the API server cannot call its webhook ${namesOf(named)}, and so refuses every write that it matches`,
       [
         `The cause: ${CAUSES.exec(error)?.[0].trim() ?? 'it gives no valid answer'}`,
         'Check that its Pods run, and restart them if its certificate has changed.',
@@ -142,4 +163,8 @@ function configurationHealth(live: LiveObject, trials: Trial[]): Health {
   return untried.length > 0
     ? { status: 'unknown', summary: `no dry run is known to have reached its webhook ${namesOf(untried)}` }
     : { status: 'healthy', summary: 'its webhooks answer a dry run' }
+}
+
+function isAbout(message: string, webhook: string): boolean {
+  return message.includes(`webhook "${webhook}"`)
 }

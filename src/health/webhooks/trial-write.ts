@@ -24,12 +24,19 @@ export async function readTrialWrites(
   webhook: Webhook,
   home: string,
 ): Promise<Request[]> {
-  const matches = ({ group, plural: resource }: Resource, operation: string): boolean =>
-    hasRuleFor(webhook, { group, resource, operation })
+  const matches = (
+    { group, apiVersion, plural: resource, namespaced }: Resource,
+    operation: string,
+  ): boolean => {
+    const [version, scope] = [apiVersion.split('/').at(-1), namespaced ? 'Namespaced' : 'Cluster'] as const
+    return hasRuleFor(webhook, { group, version, resource, scope, operation })
+  }
   const rank = ({ kind }: Resource): number => Object.keys(SMALLEST_OBJECTS).reverse().indexOf(kind)
   const resources = discovery
     .patchable()
-    .filter((it) => matches(it, 'CREATE') || matches(it, 'UPDATE'))
+    .flatMap(
+      (kind) => discovery.versionsOf(kind).find((it) => matches(it, 'CREATE') || matches(it, 'UPDATE')) ?? [],
+    )
     .sort((one, other) => rank(other) - rank(one))
     .slice(0, KINDS_TRIED)
   if (resources.length === 0) return []

@@ -1,3 +1,4 @@
+import { unlessForbidden } from '../../clients/kube/api-error.ts'
 import type { KubeClient } from '../../clients/kube/client.ts'
 import { LEASES } from '../../objects/kinds.ts'
 import type { LiveMetadata } from '../../objects/object.ts'
@@ -46,6 +47,13 @@ class LockedError extends ShipstepError {
 
 export function readLease(kube: KubeClient, namespace: string): Promise<Lease | undefined> {
   return kube.get<Lease>(LEASES, { namespace, name: LEASE_NAME })
+}
+
+/** Whether a run seems to hold the lock. It goes by the holder's clock, so it only serves to keep out of that run's way. */
+export async function readIsLocked(kube: KubeClient, namespace: string): Promise<boolean> {
+  const { spec = {} } = (await unlessForbidden(readLease(kube, namespace))) ?? {}
+  const { holderIdentity, renewTime = '', leaseDurationSeconds = DEFAULT_LEASE_SECONDS } = spec
+  return Boolean(holderIdentity) && Date.parse(renewTime) + leaseDurationSeconds * 1000 > kube.serverTime()
 }
 
 /**

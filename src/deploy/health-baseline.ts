@@ -168,7 +168,7 @@ export class RunBaseline {
       discovery,
     }: { leaving?: Change[]; alwaysRead?: NamespacedName[]; discovery?: Discovery } = {},
   ): Promise<Assessment[]> {
-    const { isOwed, timeoutMs, isRollback } = this.#options
+    const { isOwed } = this.#options
     const labels = releases.map(namespacedName)
     for (const label of labels) this.releases.add(label)
     const fresh = without(
@@ -183,8 +183,7 @@ export class RunBaseline {
     // Each suspect keeps the checks' baseline, so that it goes with whichever of them a later deploy changes.
     const keepers = suspects.length > 0 ? suspects : fresh.slice(0, 1)
     const unread = this.checks.filter((it) => keepers.length > 0 && !this.lookUp(checkId(it)))
-    const hurried = unread.map((it) => (isRollback ? { ...it, timeoutMs: ROLLBACK_CHECK_MS } : it))
-    const ofChecks = await runChecks(this.#session, hurried, { timeoutMs })
+    const ofChecks = await this.#readChecks(unread)
     const baselines = labels.map((release) => {
       const own = assessments.filter((it) => it.release === release)
       return {
@@ -194,6 +193,16 @@ export class RunBaseline {
     })
     this.#journal.note({ type: 'baseline-read', baselines })
     return assessments
+  }
+
+  /** A check that a rollback has cut short gets no baseline, and so has to pass afterwards. */
+  async #readChecks(checks: Check[]): Promise<Assessment[]> {
+    const { timeoutMs, isRollback } = this.#options
+    if (!isRollback) return runChecks(this.#session, checks, { timeoutMs })
+    const hurried = checks.map((it) => ({ ...it, timeoutMs: ROLLBACK_CHECK_MS }))
+    return (await runChecks(this.#session, hurried, { timeoutMs })).filter(
+      (it) => it.health.cause !== 'timed-out',
+    )
   }
 
   /** A missing baseline matters only if we verify. */

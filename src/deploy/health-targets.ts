@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { isApplication } from '../clients/argocd/application.ts'
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
@@ -6,7 +5,9 @@ import { parseApiPath } from '../clients/kube/resource.ts'
 import { hasHealth } from '../health/assess.ts'
 import type { ShippedCrd } from '../health/bystanders.ts'
 import type { HealthTarget } from '../health/targets.ts'
+import type { Difference } from '../objects/compare.ts'
 import { parseCrd } from '../objects/crd.ts'
+import { fieldPath, isWithin } from '../objects/fields/field-path.ts'
 import { isCrd, isKind, isSecretOrConfigMap, WEBHOOK_CONFIGURATIONS } from '../objects/kinds.ts'
 import { idOf, type Manifest, type NamespacedName, namespacedName, type ObjectId } from '../objects/object.ts'
 import { placedId } from '../plan/diff/placement.ts'
@@ -96,10 +97,11 @@ export async function readHealthTargets(
 
 /** Returns the ConfigMaps and Secrets whose content these changes have replaced. */
 export function rewrittenFilesOf(changes: Change[]): ObjectId[] {
-  return changes.flatMap(({ id, before, after }) => {
-    const isRewritten = ['data', 'binaryData'].some((key) => !isDeepStrictEqual(before?.[key], after?.[key]))
-    return isSecretOrConfigMap(id) && before && after && isRewritten ? id : []
-  })
+  const isContent = ({ path }: Difference): boolean =>
+    ['data', 'binaryData'].some((key) => isWithin(path, fieldPath(key)))
+  return changes.flatMap(({ id, action, fields }) =>
+    isSecretOrConfigMap(id) && action !== 'create' && fields.some(isContent) ? id : [],
+  )
 }
 
 function deployedObjectTargets(release: NamespacedName, ids: ObjectId[]): HealthTarget[] {

@@ -6,7 +6,7 @@ import { withPinnedEnv } from '../clients/kube/child-env.ts'
 import type { ObjectId } from '../objects/object.ts'
 import { readIsLocked } from '../state/lock/lease.ts'
 import type { Session } from '../state/session.ts'
-import { type ChildResult, describeExit, runChild } from '../util/child.ts'
+import { describeExit, runChild } from '../util/child.ts'
 import { ShipstepError } from '../util/errors.ts'
 import { withTimestamp } from '../util/log.ts'
 import { poll } from '../util/time.ts'
@@ -126,12 +126,12 @@ async function attempt(session: Session, { run, folder }: Check, limitMs: number
   const summary = result.hasTimedOut
     ? `it took longer than its timeout of ${formatDuration(limitMs)}`
     : `it ${describeExit(result)}`
-  return { status: 'failed', summary, details: endOfOutput(result, (text) => secrets.maskOutput(text)) }
+  // The output is masked before it is cut, since half a secret would not be recognised.
+  const details = lastLinesOf(secrets.maskOutput(stripVTControlCharacters(result.stdout)))
+  return { status: 'failed', summary, details, cause: result.hasTimedOut ? 'timed-out' : undefined }
 }
 
-/** Masks the output before it is cut, since half a secret would not be recognised. */
-function endOfOutput({ stdout, stderr }: ChildResult, mask: (text: string) => string): string[] {
-  const text = [stdout, stderr].map((it) => mask(stripVTControlCharacters(it)).trim()).join('\n')
+function lastLinesOf(text: string): string[] {
   return text
     .slice(-OUTPUT.characters)
     .split(/[\r\n]/)

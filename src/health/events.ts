@@ -37,7 +37,7 @@ export function ownWords(reason: string, message: string | undefined): string | 
 /** Cuts a message off where it goes on to quote a program. */
 export function withoutOutput(message: string): string {
   return message.replace(
-    /\b(stdout|stderr|output|logs?|termination message|container failed with): .*/is,
+    /\b(stdout|stderr|output|logs?|termination message|container failed with|probe failed|exit code \d+\)?): .*/is,
     '$1: (withheld)',
   )
 }

@@ -28,6 +28,9 @@ export interface Health {
     | 'no-convention'
     | 'unseen'
     | 'locked'
+    | 'not-ready'
+    | 'routine'
+    | 'timed-out'
 }
 
 export interface HealthFault {

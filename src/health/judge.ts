@@ -1,4 +1,5 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
+import { isSecret } from '../objects/kinds.ts'
 import { describeObject, type NamespacedName, type ObjectId } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Session } from '../state/session.ts'
@@ -28,6 +29,9 @@ export interface VerificationSubject {
   checks: Check[]
 }
 
+const UNLISTED_WEBHOOKS =
+  'This user may not list webhook configurations, so no webhook was tried. A Secret that has changed may be the certificate of one.'
+
 /** Verifies the objects and the webhooks, and then runs the checks. `gaps` says what could not be seen. */
 export async function judge(
   session: Session,
@@ -50,17 +54,25 @@ export async function judge(
     const leftMs = (timeoutMs || Infinity) - (performance.now() - start)
     ofChecks.push(...(await runChecks(session, checks, { timeoutMs, leftMs, before, counts })))
   }
-  const ofObjects = await verify(session, readSnapshot, limits, {
-    counts,
-    ...(checks.length > 0 && { onceQuiet }),
-  })
+  const hasChecks = checks.length > 0
+  const ofObjects = await verify(
+    session,
+    readSnapshot,
+    { ...limits, hasChecks },
+    { counts, ...(hasChecks && { onceQuiet }) },
+  )
+  const isBlind = prober.isForbidden && rewritten?.some(isSecret)
   const failedChecks = ofChecks.filter((it) => isUnhealthy(it.health.status) && counts(it))
   return {
     ...ofObjects,
     verdict: failedChecks.length > 0 ? 'failed' : ofObjects.verdict,
     failing: [...ofObjects.failing, ...failedChecks],
     assessments: [...(await withUnseen(session.kube, discovery, ofObjects.assessments)), ...ofChecks],
-    gaps: [...forbiddenKindsWarning(ofObjects.forbidden), ...probationWarning(ofObjects)],
+    gaps: [
+      ...forbiddenKindsWarning(ofObjects.forbidden),
+      ...(isBlind ? [UNLISTED_WEBHOOKS] : []),
+      ...probationWarning(ofObjects),
+    ],
   }
 }
 

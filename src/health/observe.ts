@@ -1,6 +1,6 @@
 import pLimit from 'p-limit'
 import { CLAIMS, isKind, isService } from '../objects/kinds.ts'
-import { idOf } from '../objects/object.ts'
+import { idOf, type ObjectId } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import { union } from '../util/lists.ts'
 import { assessHealth, keepsRunning, makesPods } from './assess.ts'
@@ -13,7 +13,11 @@ import type { HealthReader } from './reader.ts'
 export async function completeObservations(
   reader: HealthReader,
   observations: Observation[],
-  { readsAllPods, readConcurrency }: { readsAllPods: boolean; readConcurrency: number },
+  {
+    readsAllPods,
+    rewritten,
+    readConcurrency,
+  }: { readsAllPods: boolean; rewritten: ObjectId[]; readConcurrency: number },
 ): Promise<void> {
   const inNamespace = (some: Observation[], namespace: string | undefined): Observation[] =>
     some.filter(({ live }) => live.metadata.namespace === namespace)
@@ -25,9 +29,15 @@ export async function completeObservations(
     }),
   )
 
-  // Only Events tell that a ready Pod is failing its liveness probe, or that its predecessor was evicted.
+  // Only Events tell that a ready Pod is failing its liveness probe, or that its predecessor was evicted. They cost a
+  // list for each namespace, so those of healthy Pods are read only where the run has changed something.
+  const changed = [
+    ...observations.flatMap(({ live, isDeployed }) => (isDeployed ? idOf(live) : [])),
+    ...rewritten,
+  ]
+  const disturbed = new Set(readsAllPods ? changed.map(({ namespace }) => namespace) : [])
   const suspects = observations.filter(
-    (it) => (readsAllPods && it.isDeployed && it.pods) || isUnhealthy(assessHealth(it).status),
+    (it) => (it.pods && disturbed.has(idOf(it.live).namespace)) || isUnhealthy(assessHealth(it).status),
   )
   await pLimit(readConcurrency).map(
     union(suspects.flatMap(({ live }) => live.metadata.namespace ?? [])),

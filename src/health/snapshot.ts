@@ -5,11 +5,11 @@ import { isUnhealthy } from '../objects/status.ts'
 import type { Session } from '../state/session.ts'
 import { assessHealth, isLongRunning, keepsRunning } from './assess.ts'
 import { type BaselineHealth, type BaselineLookup, fingerprintOf, specHash } from './baseline.ts'
-import type { Health, Observation } from './health.ts'
+import { type Health, type Observation, timeOf } from './health.ts'
 import { healthySince } from './healthy-since.ts'
 import { evictionCounters } from './kinds/evictions.ts'
 import { reloadsAny } from './kinds/mounted-files.ts'
-import { probationMsOf, type RestartCounter, restartCounters } from './kinds/restarts.ts'
+import { type Probation, probationOf, type RestartCounter, restartCounters } from './kinds/restarts.ts'
 import { completeObservations } from './observe.ts'
 import { readOwnedWorkloads } from './owned-workloads.ts'
 import {
@@ -36,7 +36,7 @@ export interface Assessment extends HealthTarget {
   /** For how long the object is known to have been as it is. It is absent if the object is. */
   steadyForMs?: number
   /** How much longer its containers need to show that they stay up. */
-  probationMs?: number
+  probation?: Probation
   /** The run has left its Pods running, and has rewritten a ConfigMap or Secret that they mount. */
   awaitsFiles?: boolean
 }
@@ -79,8 +79,7 @@ export async function readHealth(
   const reader = new HealthReader({ kube, readConcurrency }, discovery ?? (await kube.discover()))
   const readAll = async (some: HealthTarget[]): Promise<ReadResult[]> =>
     (await Promise.all(some.map((target) => readTarget(reader, target)))).filter(shouldAssess)
-  const isEdited = (it: PresentResult): boolean =>
-    it.target.role === 'bystander' && before !== undefined && before(it.target.id)?.fingerprint !== hashOf(it)
+  const isEdited = (it: PresentResult): boolean => before !== undefined && isEditedByOthers(it, before)
 
   const now = kube.serverTime()
   const own = await readAll(targets)
@@ -103,7 +102,7 @@ export async function readHealth(
   await completeObservations(
     reader,
     observed.map(({ observation }) => observation),
-    { readsAllPods: countsRestarts, readConcurrency },
+    { readsAllPods: countsRestarts, rewritten, readConcurrency },
   )
 
   const assessments = [
@@ -136,7 +135,7 @@ function assessmentOf(observation: Observation): Omit<Assessment, keyof HealthTa
     isDeployed,
     restarts: keepsRunning(live) ? [...restartCounters(observation), ...evictions] : [],
     steadyForMs: Math.max(0, now - healthySince(observation)),
-    probationMs: keepsRunning(live) ? probationMsOf(observation) : 0,
+    probation: keepsRunning(live) ? probationOf(observation) : undefined,
   }
 }
 
@@ -149,6 +148,22 @@ function hashOf({ target, live }: PresentResult): string {
   const goesByGeneration =
     target.role === 'bystander' && managedFields.some((it) => it.subresource === 'status')
   return goesByGeneration ? fingerprintOf([uid, generation]) : specHash(live)
+}
+
+/** Whether a bystander's spec has changed, other than by its operator filling in a default. */
+function isEditedByOthers(found: PresentResult, before: BaselineLookup): boolean {
+  const { target, live } = found
+  const earlier = target.role === 'bystander' ? before(target.id) : undefined
+  if (!earlier || earlier.fingerprint === hashOf(found)) return false
+  const writes = (live.metadata.managedFields ?? []).toSorted(
+    (one, other) => timeOf(one.time) - timeOf(other.time),
+  )
+  const { manager } = writes.findLast(({ fieldsV1 }) => fieldsV1?.['f:spec']) ?? {}
+  // A person's kubectl may write a status too.
+  const isOperator =
+    !manager?.startsWith('kubectl') &&
+    writes.some((it) => it.manager === manager && it.fieldsV1?.['f:status'])
+  return !isOperator || isUnhealthy(earlier.status)
 }
 
 /**

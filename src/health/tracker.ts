@@ -3,7 +3,7 @@ import { keyOf } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import { cached } from '../util/lazy.ts'
 import { makesPods } from './assess.ts'
-import type { Health } from './health.ts'
+import { TargetHistory } from './history.ts'
 import type { Assessment } from './snapshot.ts'
 
 export interface VerifyLimits {
@@ -13,26 +13,12 @@ export interface VerifyLimits {
   settleMs: number
   /** For how long the run has neither written nor waited for a workload, if that is known. The quiet period cannot have begun before. */
   idleForMs?: number
+  /** Checks follow, so there is a quiet period even if no object has a health. */
+  hasChecks?: boolean
 }
 
 export type VerificationVerdict = 'passed' | 'failed' | 'timed-out'
 
-/** What the earlier snapshots have shown of one target. */
-interface TargetHistory {
-  health: Health
-  /** When each fault was first seen. */
-  faults: Map<string, number>
-  /** The last value of each restart counter. */
-  counts: Map<string, number>
-  /** By how much each counter has risen since nothing else was starting. */
-  rises: Map<string, number>
-  /** By how much each has risen during the whole verification. */
-  restarts: Map<string, number>
-  /** When something else was last seen to be starting. */
-  excusedUntil: number
-}
-
-const RESTARTS_TOLERATED = 2
 // The kubelet brings a new file to a running Pod within this time. Whoever sets a short quiet period waits less.
 const DELIVERY = { ms: 90_000, quietPeriods: 3 }
 
@@ -81,7 +67,7 @@ export class VerificationTracker {
   addSnapshot(snapshot: Assessment[], now: number): VerificationVerdict | undefined {
     const statusesOf = (some: Assessment[]): string =>
       some
-        .map(({ id, health }) => `${keyOf(id)} ${health.status === 'unknown'}`)
+        .map(({ id, health }) => `${keyOf(id)} ${health.status === 'unknown' && health.cause !== 'routine'}`)
         .sort()
         .join()
     this.#lastLook = now
@@ -89,7 +75,7 @@ export class VerificationTracker {
     const earlier = statusesOf(this.assessments)
     this.assessments = snapshot.map((assessment) => ({
       ...assessment,
-      health: this.#updateHistory(assessment, now),
+      health: this.#historyOf(assessment).add(assessment, now),
     }))
     const { failing } = this
     // Restart the quiet period if an object became readable or unreadable, since a restarted API server briefly forbids
@@ -103,7 +89,7 @@ export class VerificationTracker {
         : undefined
     }
     this.#excuseWhileStarting(failing, now)
-    if (failing.some((it) => this.#hasFailedTooLong(it, now))) return 'failed'
+    if (failing.some((it) => this.#historyOf(it).hasFailedTooLong(now))) return 'failed'
     return this.#isOverdue(now) ? 'timed-out' : undefined
   }
 
@@ -114,13 +100,13 @@ export class VerificationTracker {
   }
 
   quietMsLeft(now: number): number {
-    if (this.assessments.length === 0) return 0
+    if (this.assessments.length === 0 && !this.#limits.hasChecks) return 0
     const { settleMs, timeoutMs } = this.#limits
-    // The timeout cuts a probation short, but not that of a container that has already restarted.
+    // The timeout cuts a probation short, but not that of what has already failed once.
     const probations = this.onProbation.map((it) =>
       Math.min(
         this.#probationMsOf(it),
-        timeoutMs > 0 && this.#restartsOf(it) === 0 ? timeoutMs - now : Infinity,
+        timeoutMs > 0 && !this.#historyOf(it).hasRelapsed ? timeoutMs - now : Infinity,
       ),
     )
     return Math.max((this.#quietSince ?? now) + settleMs - now, ...probations)
@@ -128,11 +114,13 @@ export class VerificationTracker {
 
   #probationMsOf(assessment: Assessment): number {
     const { settleMs, idleForMs = 0 } = this.#limits
-    const { probationMs = 0, isDeployed, awaitsFiles } = assessment
-    if (settleMs === 0 || !this.#counts(assessment)) return 0
+    const { probation, isDeployed, awaitsFiles } = assessment
+    if (settleMs === 0 || !probation || !this.#counts(assessment)) return 0
+    const { hasRelapsed, outlastsAt } = this.#historyOf(assessment)
     const deliveryMs = Math.min(DELIVERY.ms, DELIVERY.quietPeriods * settleMs)
     return Math.max(
-      isDeployed || this.#restartsOf(assessment) > 0 ? probationMs : 0,
+      isDeployed || hasRelapsed ? probation.ms : probation.msIfUndisturbed,
+      outlastsAt - this.#lastLook,
       awaitsFiles ? deliveryMs + settleMs - idleForMs - this.#lastLook : 0,
     )
   }
@@ -151,8 +139,8 @@ export class VerificationTracker {
     return this.#limits.timeoutMs > 0 && now >= this.#limits.timeoutMs
   }
 
-  #restartsOf({ id }: Assessment): number {
-    return Math.max(0, ...(this.#histories.get(keyOf(id))?.restarts.values() ?? []))
+  #historyOf({ id }: Assessment): TargetHistory {
+    return cached(this.#histories, keyOf(id), () => new TargetHistory())
   }
 
   /**
@@ -165,58 +153,9 @@ export class VerificationTracker {
       (it) =>
         it.health.status === 'progressing' &&
         (makesPods(it.id) || it.id.kind === 'Pod' || !isBuiltIn(it.id.group)) &&
-        this.#restartsOf(it) < RESTARTS_TOLERATED,
+        !this.#historyOf(it).isCrashing,
     )
-    for (const [key, history] of this.#histories) {
-      if (starting.every(({ id }) => keyOf(id) === key)) continue
-      history.excusedUntil = now
-      history.rises.clear()
-    }
+    for (const [key, history] of this.#histories)
+      if (starting.some(({ id }) => keyOf(id) !== key)) history.excuse(now)
   }
-
-  #hasFailedTooLong({ id, health }: Assessment, now: number): boolean {
-    const history = this.#histories.get(keyOf(id))
-    if (!history) return false
-    const hasLasted = health.faults?.some(({ source, toleranceMs, triedAgoMs = 0 }) => {
-      const since = Math.max(history.faults.get(source) ?? now, history.excusedUntil)
-      return now - triedAgoMs - since >= toleranceMs
-    })
-    return hasLasted || [...history.rises.values()].some((rises) => rises > RESTARTS_TOLERATED)
-  }
-
-  #updateHistory({ id, health: current, restarts }: Assessment, now: number): Health {
-    const history = cached(this.#histories, keyOf(id), () => ({
-      health: current,
-      faults: new Map(),
-      counts: new Map(),
-      rises: new Map(),
-      restarts: new Map(),
-      excusedUntil: 0,
-    }))
-    const { faults, counts } = history
-    // A counter's first value is from before the verification, so only what it adds to that is held against the run.
-    const risen = restarts.filter(({ source, count }) => count > (counts.get(source) ?? count))
-    for (const { source, count } of risen)
-      for (const sums of [history.rises, history.restarts])
-        sums.set(source, (sums.get(source) ?? 0) + count - (counts.get(source) ?? 0))
-    for (const { source, count } of restarts) counts.set(source, count)
-    history.health =
-      risen[0] && current.status !== 'failed'
-        ? { ...risen[0].describe(), status: 'failed' }
-        : withEarlierOutcome(history.health, current)
-    if (!isUnhealthy(history.health.status)) faults.clear()
-    for (const { source } of history.health.faults ?? []) faults.set(source, faults.get(source) ?? now)
-    return history.health
-  }
-}
-
-/**
- * Keeps what an earlier snapshot knew about a Job, since a finished Job may be deleted at once, and a failed one may
- * delete its Pods.
- */
-export function withEarlierOutcome(earlier: Health | undefined, now: Health): Health {
-  const hasEnded = earlier?.status === 'healthy' || earlier?.status === 'failed'
-  if (hasEnded && now.status === 'unknown' && now.cause === 'absent') return { ...earlier, logs: undefined }
-  const isFinal = now.faults?.some(({ toleranceMs }) => toleranceMs === 0)
-  return isFinal && !now.details?.length ? { ...now, details: earlier?.details } : now
 }

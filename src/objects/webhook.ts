@@ -5,7 +5,7 @@ import { listAt } from './value-at.ts'
 export interface Webhook {
   name: string
   failurePolicy?: string
-  clientConfig?: { service?: { namespace: string; name: string } }
+  clientConfig?: { url?: string; service?: { namespace: string; name: string } }
   rules?: {
     apiGroups?: string[]
     apiVersions?: string[]

@@ -26,7 +26,7 @@ export interface ChildOptions {
   graceMs: number
   /**
    * Confines a program that nobody vouches for. It is killed after `ms`, whatever it has started ends with it, and only
-   * the last `characters` of each stream are kept.
+   * its last `characters` are kept, of both streams together, as `stdout`.
    */
   confinedTo?: { ms: number; characters: number }
 }
@@ -88,10 +88,10 @@ function confine(
   child: ChildProcess,
   { ms, characters }: { ms: number; characters: number },
 ): Partial<ChildResult> {
-  const result = { stdout: '', stderr: '', hasTimedOut: false }
-  for (const name of ['stdout', 'stderr'] as const)
-    child[name]?.setEncoding('utf8').on('data', (text: string) => {
-      result[name] = `${result[name]}${text}`.slice(-characters)
+  const result = { stdout: '', hasTimedOut: false }
+  for (const stream of [child.stdout, child.stderr])
+    stream?.setEncoding('utf8').on('data', (text: string) => {
+      result.stdout = `${result.stdout}${text}`.slice(-characters)
     })
   const killGroup = (): unknown => child.pid && signalProcess(-child.pid, 'SIGKILL')
   const timer = setTimeout(() => {

@@ -53,12 +53,18 @@ async function sceneWithOperator() {
 
 describe.concurrent('custom resources', () => {
   test("a new operator that breaks somebody else's object fails the deploy, and whatever follows while that is broken", async () => {
-    const { scene, create, upgrade } = await sceneWithOperator()
+    const { scene, group, create, upgrade } = await sceneWithOperator()
     const [main, db] = [await create('main', 'True'), (tag) => running(statefulSet('db'), tag)]
     await scene.apply(ownedBy(db('1'), main))
     await available(scene, 'statefulset/db')
-    const report = await upgrade(BRIEFLY, () => scene.apply(ownedBy(db('crash'), main)))
-    const expected = { 'Widget/main': 'healthy', 'StatefulSet/db': 'failed' }
+    const report = await upgrade(BRIEFLY, async () => {
+      const asOperator = (patch, ...flags) =>
+        scene.patch(`widgets.${group}/main`, patch, '--field-manager=operator', ...flags)
+      await asOperator({ status: { version: 2 } }, '--subresource=status')
+      await asOperator({ spec: { newDefault: true } })
+      await scene.apply(ownedBy(db('crash'), main))
+    })
+    const expected = { 'Widget/main': expect.stringMatching(/healthy|unknown/), 'StatefulSet/db': 'failed' }
     expect([report.outcome, statusesOf(report)]).toEqual(['unhealthy', expected])
     for (const [command, exitCode] of [
       ['apply --verify', 1],

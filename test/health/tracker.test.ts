@@ -28,7 +28,7 @@ function follow(lookAt, limits = {}) {
 }
 
 const onProbation = (seconds, more) =>
-  seen('a', 'healthy', { probationMs: Math.max(0, seconds) * 1000, ...more })
+  seen('a', 'healthy', { probation: { ms: Math.max(0, seconds) * 1000, msIfUndisturbed: 0 }, ...more })
 const wasFailing = { before: { status: 'failed', fingerprint: 'a' } }
 
 test.each([
@@ -90,11 +90,7 @@ test.each([
     ['passed', 600],
   ],
   ['a young Pod that the run has not deployed', (t) => [onProbation(100 - t)], ['passed', 30]],
-  [
-    'a Pod that is still getting a new file',
-    () => [seen('a', 'healthy', { awaitsFiles: true })],
-    ['passed', 120],
-  ],
+  ['a Pod that is still getting a new file', () => [onProbation(0, { awaitsFiles: true })], ['passed', 120]],
   [
     'a Pod that the run has not deployed, and that restarts',
     (t) => [onProbation(100 - t, { restarts: Number(t > 9) })],
@@ -129,6 +125,18 @@ test.each([
   ],
 ])('%s', (_, lookAt, expected) => {
   expect(follow(lookAt)).toEqual(expected)
+})
+
+test('a Pod that keeps losing its readiness never passes, though each spell outlasts the quiet period', () => {
+  const unready = { health: { status: 'progressing', cause: 'not-ready' } }
+  const isReady = (t) => t < 25 || (t > 30 && t % 40 > 5)
+  expect(follow((t) => [onProbation(0, { isDeployed: true, ...(!isReady(t) && unready) })])[0]).toBe(
+    'timed-out',
+  )
+})
+
+test('checks get a quiet period even if no object has a health', () => {
+  expect(follow(() => [], { hasChecks: true })).toEqual(['passed', 30])
 })
 
 test('it always ends, and passes only after a whole quiet period', () => {

@@ -312,6 +312,17 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     expect(report.health.at(-1).message).toBe(`it waits for StatefulSet ${scene.namespace}/web`)
   })
 
+  test('waits longer while a changed ConfigMap is on its way to running Pods', async () => {
+    const scene = await newScene()
+    const volumes = [{ name: 'v', configMap: { name: 'note' } }]
+    const mounting = withPod(web('1'), { volumes }, { volumeMounts: [{ name: 'v', mountPath: '/v' }] })
+    await installed(scene, [note, mounting])
+    await available(scene, 'deployment/web')
+    scene.chart('app', [configMap('note', { a: 'b' }), mounting])
+    const { healthGaps } = await scene.json('apply --verify --settle 5s --verify-timeout 1s')
+    expect(healthGaps).toEqual([expect.stringContaining('a new file could still have broken Deployment')])
+  })
+
   test('without --verify it exits 0, and says what is amiss', async () => {
     const scene = await newScene()
     await installed(scene, [note])

@@ -14,17 +14,18 @@ const READY =
 const NOT_READY = /^(Reconciling|NotReady|Degraded|Unhealthy)$/
 /** One of these is true if the operator cannot do what the spec asks. */
 const FAILED =
-  /^(Stalled|(ACK\.)?Terminal|Failure|ErrorOccurred|Invalid(Spec)?|Failed(Create|Scale|Update)\w*|(Spec|Config\w*|Reconcil\w+|Resolution|Install\w*|Sync)?(Error|Failed))$/
+  /^(Stalled|(ACK\.)?Terminal|Failure|ErrorOccurred|Invalid(Spec)?|Failed(Create|Scale|Update)\w*|(Spec|Config\w*|Reconcil\w+|Resolution|Install\w*|Release|Sync)?(Error|Failed))$/
 const FAILED_PHASE =
   /^(failure|errored|degraded|invalid|unhealthy|aborted|red|[a-z]*(?<!no|not)(failed|error))$/i
-const PAUSED = /^(reconcil[a-z]+)?(paused|suspended|hibernat(ed|ion)|stopped)$/i
+const PAUSED = /^(reconcil[a-z]+|.+\/)?(paused|suspended|hibernat(ed|ion)|stopped)$/i
 const FAILURE_REASON = /^(?!No)\w*(Failed|Failure|Error)$/
 const NEGATIVE_TYPE = /fail|error|degraded|invalid|problem|^(not|un)|^last|backup/i
 // Many operators report a failure while they wait for something else, and try again.
 const RETRIES_MS = 3 * FAULT_TOLERANCE_MS
 
 /** Assesses a custom resource or an APIService by its status. */
-export function conditionsHealth({ live, isChanged }: Pick<Observation, 'live' | 'isChanged'>): Health {
+export function conditionsHealth(observation: Observation): Health {
+  const { live, isChanged } = observation
   const switchedOn = ['paused', 'pause', 'suspend', 'suspended'].find(
     (it) => valueAt(live.spec, [it]) === true,
   )
@@ -44,13 +45,27 @@ export function conditionsHealth({ live, isChanged }: Pick<Observation, 'live' |
   }
   if (phase && hasFailedPhase)
     return failedHealth(live, phase.summary, messageOf(open ?? live.status), RETRIES_MS)
-  if (open) return { status: 'progressing', summary: summarizeCondition(open), details: messageOf(open) }
+  if (open) return openHealth(observation, open, conditions)
 
   const ready = conditions.find(({ type }) => READY.test(type))
   if (!ready) return unjudgedHealth(live)
   return !seen && isChanged && isStatusOlder(live)
     ? { status: 'unknown', summary: `${ready.type} is True, but may date from before the change` }
     : { status: 'healthy', summary: `${ready.type} is True` }
+}
+
+/** Some operators reconcile at intervals, and say so each time. That is no news of an object that the run has not changed. */
+function openHealth({ isDeployed, now }: Observation, open: Condition, all: Condition[]): Health {
+  const isRoutine = all
+    .filter((it) => isOpen(it, all))
+    .every(
+      ({ type, status, lastTransitionTime }) =>
+        (type === 'Reconciling' || status === 'Unknown') &&
+        now - timeOf(lastTransitionTime) < FAULT_TOLERANCE_MS,
+    )
+  return isRoutine && !isDeployed
+    ? { status: 'unknown', summary: 'it is being reconciled', cause: 'routine' }
+    : { status: 'progressing', summary: summarizeCondition(open), details: messageOf(open) }
 }
 
 export function hasStatus({ status }: LiveObject): boolean {

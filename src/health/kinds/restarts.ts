@@ -16,6 +16,14 @@ export interface RestartCounter {
   describe(): Explanation & Pick<Health, 'summary'>
 }
 
+export interface Probation {
+  ms: number
+  /** For Pods that the run has neither changed nor seen to fail, only a failing liveness probe counts. */
+  msIfUndisturbed: number
+}
+
+/** What has failed after a while has to last this many times as long, before it is trusted. */
+export const OUTLASTS = 1.5
 // The kubelet forgets a container's crashes once it has run for this long.
 const STABLE_MS = 600_000
 // How long the kubelet may take to report that it is stopping a container.
@@ -75,16 +83,21 @@ export function withCycles(observation: Observation, health: Health): Health {
  * Returns how long it takes until every container has shown that it stays up: each liveness probe has had its chance to
  * fail, no probe is in the midst of failing, and one that has crashed has outlasted its last run.
  */
-export function probationMsOf(observation: Observation): number {
-  const ends = runningContainersOf(observation).flatMap((it) => {
-    const { lastedMs = 0 } = lastRunOf(it.container) ?? {}
-    return [
-      livenessVerdictAt(it),
-      nextProbeAt(observation, it),
-      lastedMs < STABLE_MS ? it.startedAt + 1.5 * lastedMs : 0,
-    ]
-  })
-  return ends.reduce((longest, end) => Math.max(longest, end - observation.now), 0)
+export function probationOf(observation: Observation): Probation {
+  const running = runningContainersOf(observation)
+  const longest = (endsOf: (it: RunningContainer) => number[]): number =>
+    running.flatMap(endsOf).reduce((ms, end) => Math.max(ms, end - observation.now), 0)
+  return {
+    ms: longest((it) => {
+      const { lastedMs = 0 } = lastRunOf(it.container) ?? {}
+      const outlastsAt = lastedMs < STABLE_MS ? it.startedAt + OUTLASTS * lastedMs : 0
+      const probes = (['liveness', 'readiness'] as const).map((probe) =>
+        nextFailureAt(observation, it, probe),
+      )
+      return [livenessVerdictAt(it), outlastsAt, ...probes]
+    }),
+    msIfUndisturbed: longest((it) => [nextFailureAt(observation, it, 'liveness')]),
+  }
 }
 
 /** Returns the time by which a liveness probe that never passes would have stopped the container. */
@@ -105,16 +118,16 @@ function livenessVerdictAt({ pod, container, startedAt }: RunningContainer): num
 }
 
 /** Returns the time by which a probe that has failed since the Pod became ready would have failed once more. */
-function nextProbeAt(observation: Observation, { pod, container }: RunningContainer): number {
-  const { readinessProbe, livenessProbe } = specOf(pod, container) ?? {}
-  const times = eventsAbout(observation, pod.metadata.uid)
-    .filter((it) => it.probe && it.container === container.name && it.time > readySince(pod))
-    .map(({ probe, time }) => {
-      const { periodSeconds = 10, timeoutSeconds = 1 } =
-        (probe === 'readiness' ? readinessProbe : livenessProbe) ?? {}
-      return time + (periodSeconds + timeoutSeconds) * 1000 + REPORT_MS
-    })
-  return Math.max(0, ...times)
+function nextFailureAt(
+  observation: Observation,
+  { pod, container }: RunningContainer,
+  probe: 'liveness' | 'readiness',
+): number {
+  const { periodSeconds = 10, timeoutSeconds = 1 } = specOf(pod, container)?.[`${probe}Probe`] ?? {}
+  const failure = eventsAbout(observation, pod.metadata.uid).findLast(
+    (it) => it.probe === probe && it.container === container.name && it.time > readySince(pod),
+  )
+  return failure ? failure.time + (periodSeconds + timeoutSeconds) * 1000 + REPORT_MS : 0
 }
 
 function readySince(pod: Pod): number {

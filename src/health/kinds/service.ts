@@ -62,16 +62,23 @@ function healthWithoutEndpoints(
 function portsHealth({ live: service, before, isChanged }: Observation, backends: Backend[]): Health {
   const ports = servicePortsOf(service)
   const declared = union(backends.flatMap(declaredPortsOf))
-  const astray = ports.filter((port) => !declared.includes(port.target) && !isMentioned(port, backends))
+  const lacking = (port: ServicePort): Backend[] =>
+    backends.filter((it) => !declaredPortsOf(it).includes(port.target) && !isMentioned(port, it))
+  const astray = ports.filter((port) => backends.length === 0 || lacking(port).length > 0)
   const reached = ports.length - astray.length
   // Pods that merely stop declaring one port of several may well go on listening on it.
   const hasLostPort = reached < Math.min(before?.serving ?? 0, ports.length) && (isChanged || reached === 0)
   if (!hasLostPort || declared.length === 0)
     return { status: 'healthy', summary: 'it has a ready endpoint', serving: astray.length > 0 ? 0 : reached }
   const targets = listOf(astray.map(({ target }) => String(target)))
-  return failedHealth(service, `it leads to port ${targets}, which none of its Pods declares`, [
-    `They declare ${listOf(declared.map(String))}. Correct its targetPort, or declare the port if they do listen on it.`,
-  ])
+  const culprits = union(astray.flatMap(lacking)).map(({ live }) => describeObject(idOf(live)))
+  return failedHealth(
+    service,
+    `it leads to port ${targets} of ${listOf(culprits, 2)}, whose Pods do not declare it`,
+    [
+      `The Pods that it selects declare ${listOf(declared.map(String))}. Correct its targetPort or its selector, or declare the port if they do listen on it.`,
+    ],
+  )
 }
 
 /** Takes in the Pods themselves, since admission may have added a sidecar to the template. */
@@ -81,10 +88,9 @@ function declaredPortsOf({ live, pods = [] }: Backend): ServicePort['target'][] 
 }
 
 /** Whether the number is in an argument, a variable or a probe. A name is the endpoint controller's to resolve. */
-function isMentioned({ target }: ServicePort, backends: Backend[]): boolean {
+function isMentioned({ target }: ServicePort, { live }: Backend): boolean {
   if (typeof target === 'string') return true
-  const number = new RegExp(`(?<!\\w)${target}(?!\\w)`)
-  return backends.some(({ live }) => number.test(JSON.stringify(podTemplateOf(live))))
+  return new RegExp(`(?<!\\w)${target}(?!\\w)`).test(JSON.stringify(podTemplateOf(live)))
 }
 
 function isScaledUp({ live }: Backend): boolean {

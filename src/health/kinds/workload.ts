@@ -33,6 +33,10 @@ function rolloutHealth(observation: Observation): Health {
   const { wanted, present, updated, available } = podCountsOf(workload)
   const { state } = rolloutState(workload)
   const counts = formatCounts(workload)
+  if (workload.kind === 'DaemonSet' && wanted === 0 && observation.isChanged && observation.before?.serving)
+    return failedHealth(workload, 'it had Pods, and now matches no node', [
+      `Check its nodeSelector, affinity and tolerations. If it is meant to run nowhere, pass --accept unhealthy=${workload.metadata.name}.`,
+    ])
   if (state === 'done' && updated >= wanted) return { status: 'healthy', summary: counts }
   if (state === 'done' || (workload.spec.paused && (available >= wanted || present === 0))) {
     const partition = `its partition is ${workload.spec.updateStrategy?.rollingUpdate?.partition}`
@@ -71,6 +75,7 @@ function unfinishedHealth(observation: Observation, counts: string, isOverdue: b
     status: 'progressing',
     summary,
     details: reason ? details : warningLines(observation, workload.metadata.uid),
+    cause: reason === 'NotReady' ? 'not-ready' : undefined,
     logs,
   }
 }

@@ -31,6 +31,8 @@ const CAUSES =
 
 /** Finds out, by dry runs, whether the API server can call the webhooks that some releases may have broken. */
 export class WebhookProber {
+  /** The user could not list the configurations at the last read. */
+  isForbidden = false
   readonly #session: Session
   readonly #discovery: Discovery
   readonly #releases: string[]
@@ -65,6 +67,7 @@ export class WebhookProber {
       const items = await unlessForbidden(
         listAll<LiveObject>(kube.withGuard({ maxAttempts: 3 }), resource, {}),
       )
+      this.isForbidden = !items
       if (items)
         return (
           await Promise.all(items.map((it) => this.#assess(asKind(resource, it), before, limit)))
@@ -95,8 +98,16 @@ export class WebhookProber {
     // for the baseline, and as untried afterwards.
     const isOwn = ({ error }: Trial): boolean => !error || webhooks.some(({ name }) => isAbout(error, name))
     const trials = tried.map((it) => (!before || isOwn(it) ? it : { name: it.name, isConclusive: false }))
-    // A configuration is old damage if the same writes were refused before, whatever else has changed in it.
-    const fingerprint = fingerprintOf(tried.flatMap(({ name, error }) => (error ? name : [])).sort())
+    // A configuration is old damage if the same calls failed before, whatever else has changed in it.
+    const calls = webhooks
+      .filter((_, index) => tried[index]?.error)
+      .map(({ clientConfig: to, rules, namespaceSelector, objectSelector }) => [
+        to?.url ?? to?.service,
+        rules,
+        namespaceSelector,
+        objectSelector,
+      ])
+    const fingerprint = fingerprintOf(calls)
     const health = configurationHealth(live, trials)
     return [{ release, id, role: 'probe', health, fingerprint, before: before?.(id), restarts: [] }]
   }

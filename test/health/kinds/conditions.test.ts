@@ -56,6 +56,7 @@ test.each([
   ['a phase that is only a guess', 'unknown', { phase: 'Waiting', lastRunStatus: 'Failed' }],
   ['a paused phase', 'not-rolled-out', { phase: 'Paused', ...conditions('Healthy=False') }],
   ['a paused reconciliation', 'not-rolled-out', conditions('Ready=True', 'Synced=False/ReconcilePaused')],
+  ['a hibernation', 'not-rolled-out', conditions('Ready=False', 'example.com/hibernation=True')],
   ['a pause that is over', 'progressing', conditions('Paused=False', 'Ready=False/NotPaused')],
   [
     'a suspended spec',
@@ -82,6 +83,16 @@ test('without a status subresource, an older generation means nothing', () => {
   expect(judged({ ...widget('example.com/v1', 'w'), metadata }, conditions('Ready=True@1')).status).toBe(
     'healthy',
   )
+})
+
+test.each([
+  ['routine', 'unknown', false, 5],
+  ['long', 'progressing', false, 90],
+  ['first', 'progressing', true, 5],
+])('a %s reconciliation is %s', (_, expected, isDeployed, seconds) => {
+  const since = (it) => ({ ...it, lastTransitionTime: ago(seconds) })
+  const status = { conditions: conditions('Ready=Unknown', 'Reconciling=True').conditions.map(since) }
+  expect(judged(widget('example.com/v1', 'w'), status, { isDeployed }).status).toBe(expected)
 })
 
 test('any status at all gives a verdict, and a summary that quotes no sentence of it', () => {

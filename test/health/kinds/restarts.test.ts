@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest'
 import { brokenContainerOf } from '../../../src/health/kinds/containers.ts'
 import { reloadsAny } from '../../../src/health/kinds/mounted-files.ts'
-import { probationMsOf } from '../../../src/health/kinds/restarts.ts'
+import { probationOf } from '../../../src/health/kinds/restarts.ts'
 import { deployment, withPod } from '../../support/objects.ts'
 import { ago, judged, observed, pod } from '../observations.ts'
 
+const probationMsOf = (observation) => probationOf(observation).ms
 const web = deployment('web', { replicas: 1 })
 const DONE = { observedGeneration: 2, replicas: 1, updatedReplicas: 1, availableReplicas: 1 }
 

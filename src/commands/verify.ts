@@ -62,7 +62,8 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
   ).filter(({ release }) => releases.some((it) => namespacedName(it) === release))
   const [discovery, recorded] = await awaitAll([
     kube.discover(),
-    readHealthTargets(session, releases, ledger),
+    // A check may print a password that has just been replaced.
+    readHealthTargets(session, releases, ledger, { earlier: checks.length > 0 ? 1 : 0 }),
   ])
   const before = decodeBaselines(baselines)
   // Only a deploy that has not been found healthy leaves a baseline against which to hold its bystanders.

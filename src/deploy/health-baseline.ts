@@ -6,7 +6,7 @@ import { type Assessment, readHealth } from '../health/snapshot.ts'
 import { distinctTargets, type HealthTarget } from '../health/targets.ts'
 import { isWorthRetrying } from '../health/verify.ts'
 import { WebhookProber } from '../health/webhooks/prober.ts'
-import { keyOf, type NamespacedName, namespacedName } from '../objects/object.ts'
+import { keyOf, type NamespacedName, namespacedName, parseNamespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import type { Change } from '../plan/model/change.ts'
 import type { EarlyPlan, Plan } from '../plan/plan.ts'
@@ -128,6 +128,17 @@ export class RunBaseline {
   ): Promise<{ own: HealthTarget[]; bystanders: HealthTarget[] }> {
     const { targets, crds } = await readHealthTargets(this.#session, releases, this.#journal.ledger)
     return { own: targets, bystanders: await this.#suspect(releases, crds, targets) }
+  }
+
+  /** Follows the other releases that the deploy has a baseline of, since it may have broken those. It returns their targets. */
+  async addWatched(): Promise<HealthTarget[]> {
+    const { deploy, ledger } = this.#journal
+    const labels = (deploy?.baselines ?? []).flatMap(({ release, isOwed }) =>
+      isOwed && !this.releases.has(release) ? release : [],
+    )
+    for (const label of labels) this.releases.add(label)
+    const { targets } = await readHealthTargets(this.#session, labels.map(parseNamespacedName), ledger)
+    return targets.filter(({ id }) => this.lookUp(id))
   }
 
   /** Adds suspects, and returns the bystanders of those that are new. */

@@ -70,22 +70,24 @@ export function mayBeHeldByFinalizer(change: Change): boolean {
 
 /**
  * Reads the health targets and the CRDs from each release's newest revision. It also registers that revision's secrets, since
- * Events may quote them.
+ * Events may quote them, and those of the `earlier` revisions before it.
  */
 export async function readHealthTargets(
   session: Session,
   releases: NamespacedName[],
   { secretSources }: Pick<Ledger, 'secretSources'>,
+  { earlier = 0 } = {},
 ): Promise<{ targets: HealthTarget[]; crds: ShippedCrd[] }> {
   const { kube, env, readConcurrency, secrets } = session
   if (releases.length === 0) return { targets: [], crds: [] }
   const discovery = await kube.discover()
   const recorded = await pLimit(readConcurrency).map(releases, async (release) => {
-    const { latest } = (await readHistory(kube, recordStorage(env), release)) ?? {}
+    const { latest, revisions = [] } = (await readHistory(kube, recordStorage(env), release)) ?? {}
     const content = await latest?.content()
     const manifests = content?.templates() ?? []
-    secrets.addFrom(manifests)
-    await addRecordedSecrets(session, secretSources[namespacedName(release)], [latest])
+    const quotable = revisions.slice(0, 1 + earlier)
+    for (const revision of quotable) secrets.addFrom((await revision.content()).templates())
+    await addRecordedSecrets(session, secretSources[namespacedName(release)], quotable)
     const ids = manifests.map((manifest) => placedId(discovery, manifest, release.namespace))
     return {
       targets: deployedObjectTargets(release, ids),

@@ -114,6 +114,7 @@ export class RunHealth {
       ...(unverified ?? []).map(({ release }) => parseNamespacedName(release)),
     ]
     this.follow((await this.#baseline.addRecorded(others)).own)
+    if (work.undoes && work.verifies) this.follow(await this.#baseline.addWatched())
     if (session.rehearsal) return this.#rehearse()
     if (work.verifies && work.sync && this.#baseline.releases.size === 0 && this.#isIdle())
       return { status: 'skipped', note: 'Nothing was deployed. `shipstep verify` judges what is there' }

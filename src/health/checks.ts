@@ -111,6 +111,9 @@ async function attempt(session: Session, { run, folder }: Check, limitMs: number
   // A check may write, as `helm test` does. `shipstep verify` takes no lock, but keeps out of the way of one.
   if (access.mode === 'write') await kube.untilMayWrite()
   else if (await readIsLocked(kube, session.stateNamespace)) return LOCKED
+  // The check is given these, and may print them.
+  const { token, password, 'client-key-data': key } = kube.context.user
+  for (const credential of [token, password, key]) if (credential) secrets.add(credential)
   const [program, ...args] = run
   const result = await withPinnedEnv(kube.context, { ...env, ...helmfileVariables(helmfile) }, (pinned) =>
     runChild(program, args, {

@@ -1,11 +1,11 @@
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { isBuiltIn } from '../objects/kinds.ts'
 import { idOf, keyOf, type ObjectId } from '../objects/object.ts'
-import { isUnhealthy } from '../objects/status.ts'
 import type { Session } from '../state/session.ts'
 import { assessHealth, isLongRunning, keepsRunning } from './assess.ts'
-import { type BaselineHealth, type BaselineLookup, fingerprintOf, specHash } from './baseline.ts'
-import { type Health, type Observation, timeOf } from './health.ts'
+import type { BaselineHealth, BaselineLookup } from './baseline.ts'
+import { attributedHealth, baselineOf, hashOf, isEditedByOthers } from './comparison.ts'
+import type { Health, Observation } from './health.ts'
 import { healthySince } from './healthy-since.ts'
 import { evictionCounters } from './kinds/evictions.ts'
 import { reloadsAny } from './kinds/mounted-files.ts'
@@ -61,11 +61,6 @@ export interface ReadHealthOptions {
 // Few attempts, so that a restarting conversion webhook does not hold up a snapshot.
 const ATTEMPTS = 3
 
-const EDITED: Health = {
-  status: 'unknown',
-  summary: 'something else has changed it during this run',
-}
-
 /** Reads the current health of the targets, and of the workloads that custom resources among them own. */
 export async function readHealth(
   session: Pick<Session, 'kube' | 'kubectl' | 'readConcurrency'>,
@@ -109,8 +104,8 @@ export async function readHealth(
     ...observed.map((it) => ({
       ...it.target,
       ...assessmentOf(it.observation),
+      health: attributedHealth(it, assessHealth(it.observation), before),
       awaitsFiles: !it.observation.isDeployed && reloadsAny(it.live, rewritten),
-      ...(isEdited(it) && { health: EDITED }),
       fingerprint: it.fingerprint,
     })),
     ...found
@@ -125,11 +120,10 @@ export async function readHealth(
   return { assessments, forbidden: [...reader.forbidden].sort() }
 }
 
-function assessmentOf(observation: Observation): Omit<Assessment, keyof HealthTarget> {
+function assessmentOf(observation: Observation): Omit<Assessment, keyof HealthTarget | 'health'> {
   const { live, now, before, isDeployed } = observation
   const evictions = isLongRunning(idOf(live)) ? evictionCounters(observation) : []
   return {
-    health: assessHealth(observation),
     uid: live.metadata.uid,
     before,
     isDeployed,
@@ -137,46 +131,4 @@ function assessmentOf(observation: Observation): Omit<Assessment, keyof HealthTa
     steadyForMs: Math.max(0, now - healthySince(observation)),
     probation: keepsRunning(live) ? probationOf(observation) : undefined,
   }
-}
-
-/**
- * A bystander goes by its generation, since the new CRD may show the same spec in another form. Without a status
- * subresource, though, each new status is a new generation.
- */
-function hashOf({ target, live }: PresentResult): string {
-  const { uid, generation, managedFields = [] } = live.metadata
-  const goesByGeneration =
-    target.role === 'bystander' && managedFields.some((it) => it.subresource === 'status')
-  return goesByGeneration ? fingerprintOf([uid, generation]) : specHash(live)
-}
-
-/** Whether a bystander's spec has changed, other than by its operator filling in a default. */
-function isEditedByOthers(found: PresentResult, before: BaselineLookup): boolean {
-  const { target, live } = found
-  const earlier = target.role === 'bystander' ? before(target.id) : undefined
-  if (!earlier || earlier.fingerprint === hashOf(found)) return false
-  const writes = (live.metadata.managedFields ?? []).toSorted(
-    (one, other) => timeOf(one.time) - timeOf(other.time),
-  )
-  const { manager } = writes.findLast(({ fieldsV1 }) => fieldsV1?.['f:spec']) ?? {}
-  // A person's kubectl may write a status too.
-  const isOperator =
-    !manager?.startsWith('kubectl') &&
-    writes.some((it) => it.manager === manager && it.fieldsV1?.['f:status'])
-  return !isOperator || isUnhealthy(earlier.status)
-}
-
-/**
- * Returns an object's baseline. An operator keeps replacing the parts of what is broken, so a part that was unhealthy,
- * or is new to an unhealthy owner, counts as unchanged for as long as its owner is.
- */
-function baselineOf(
-  part: PresentResult,
-  owner: PresentResult | undefined,
-  before: BaselineLookup,
-): BaselineHealth | undefined {
-  const [own, ofOwner] = [before(part.target.id), owner && before(owner.target.id)]
-  if (!owner || ofOwner?.fingerprint !== hashOf(owner)) return own
-  const earlier = own ?? ofOwner
-  return isUnhealthy(earlier.status) ? { ...earlier, fingerprint: hashOf(part) } : own
 }

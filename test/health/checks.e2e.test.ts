@@ -99,7 +99,7 @@ describe.concurrent('the checks of shipstep.yaml', () => {
     await scene.helm('helm', 'install other ./other')
     scene.helmfile([{ name: 'app' }, { name: 'other' }])
     const coloured = `printf '${TOKEN.replace('well', '\\033[1mwell')}'; exit 1`
-    scene.write('shipstep.yaml', { checks: [{ name: 'front', run: ['sh', '-c', coloured] }] })
+    scene.write('shipstep.yaml', { checks: [{ name: 'front', run: ['sh', '-c', coloured], timeout: '1m' }] })
     const verify = `verify -l name=other --settle 0 --verify-timeout 2s --state-namespace ${scene.namespace}`
     expect(checkOf(await scene.json(verify, 2)).message).toBe('it failed with exit code 1\n(masked)')
 
@@ -118,6 +118,17 @@ describe.concurrent('the checks of shipstep.yaml', () => {
       outcome: 'incomplete',
       health: [{ status: 'unknown' }],
     })
+  })
+
+  test("`verify` masks the last revision's secret and its own token", async () => {
+    const scene = await newScene()
+    await installed(scene, site('up'))
+    scene.chart('app', [configMap('site')])
+    await scene.helm('helm', 'upgrade app ./app')
+    const telling = `echo ${TOKEN}; kubectl config view --raw -o 'jsonpath={..token}'; exit 1`
+    scene.write('shipstep.yaml', { checks: [{ name: 'front', run: ['sh', '-c', telling], timeout: '1m' }] })
+    const report = await scene.json('verify --settle 0 --verify-timeout 1s', 2)
+    expect(checkOf(report).message).toBe('it failed with exit code 1\n(masked)\n(masked)')
   })
 
   test('a missing program stops the run before any write', async () => {

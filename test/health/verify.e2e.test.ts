@@ -423,6 +423,22 @@ describe.concurrent('verify', () => {
 })
 
 describe.concurrent('the way back', () => {
+  test('is not healthy while a skipped release that the deploy has broken still is, and nor is a rerun', async () => {
+    const scene = await newScene()
+    await installed(scene, [web('1')])
+    await available(scene, 'deployment/web')
+    scene.chart('other', [note])
+    const args = ['-n', scene.namespace, 'set', 'image', 'deployment/web', 'app=app:crash']
+    scene.helmfile([
+      { name: 'app' },
+      { name: 'other', hooks: [{ events: ['postsync'], command: 'kubectl', args }] },
+    ])
+    const apply = 'apply --verify --verify-timeout 4s --settle 1s'
+    const { outcome, rollback } = await scene.json(`${apply} --rollback-on-failure`, 1)
+    expect([outcome, rollback.outcome, rollback.health[0].name]).toEqual(['unhealthy', 'unhealthy', 'web'])
+    await scene.run(apply, 1)
+  })
+
   test('--rollback-on-failure replaces a stuck Pod while Helm waits, verifies that, and reports both', async () => {
     const scene = await newScene()
     await installed(scene, [set('1', { replicas: 2 })], { wait: true, timeout: 10 })

@@ -76,9 +76,97 @@ const readingItsMode = web(SERVE, {
   pod: { volumes: [{ name: 'settings', configMap: { name: 'settings' } }] },
 })
 const onlyPod = async (scene) => (await scene.get('pods')).items[0].metadata.name
+const worker = workload('Deployment', 'worker')
+const ONE_POD = {
+  apiVersion: 'v1',
+  kind: 'ResourceQuota',
+  metadata: { name: 'pods' },
+  spec: { hard: { pods: '1' } },
+}
+const WITHOUT_SURGE = { strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } } }
+const restartingOnNewMode = web(
+  `httpd -h /etc -p ${PORT}; trap exit TERM; mode=$(cat /settings/mode); while grep -q $mode /settings/mode; do sleep 3; done`,
+  {
+    ...PROBED,
+    volumeMounts: [{ name: 'settings', mountPath: '/settings' }],
+    pod: { volumes: [{ name: 'settings', configMap: { name: 'settings' } }] },
+    spec: { replicas: 3 },
+  },
+)
+const livingOnDb = web(SERVE, {
+  ...OLD,
+  livenessProbe: {
+    exec: { command: ['sh', '-c', 'wget -q -T 3 -O /dev/null http://$DB_SERVICE_HOST/hostname'] },
+    initialDelaySeconds: 15,
+    periodSeconds: 20,
+    timeoutSeconds: 10,
+  },
+})
+const member = (replicas: number) =>
+  dbWithData(`case $(hostname) in *-0) ${SERVE};; *) ${crashesAfter(15)};; esac`, {
+    ...OLD,
+    spec: { replicas },
+  })
+const ofShop = (object) => {
+  object.spec.template.metadata.labels['part-of'] = 'shop'
+  return object
+}
+const SHOP = [
+  ofShop(web(SERVE, DECLARED)),
+  ofShop(worker('trap exit TERM; sleep 365d & wait', { pod: { hostNetwork: false } })),
+]
 
 /** The verification has to pass these. */
 const GOOD = {
+  // The application exits until a plain Job has migrated its schema.
+  'waits-for-migration': {
+    before: [web(SERVE, OLD), WEB],
+    after: [
+      migration('sleep 90; touch /shared/migrated'),
+      web(`test -e /shared/migrated || exit 1; ${SERVE}`, PROBED),
+      WEB,
+    ],
+  },
+  // A Job of the release generates the Secret. The test writes it in the Job's stead.
+  'secret-from-job': {
+    after: [
+      migration('sleep 90'),
+      web(SERVE, { ...PROBED, envFrom: [{ secretRef: { name: 'generated' } }] }),
+    ],
+    flags: ['--accept=broken-reference'],
+    prepare(scene) {
+      scene
+        .kubectl('wait job/migrate --for=create --timeout=3m')
+        .then(() => scene.kubectl('wait job/migrate --for=condition=Complete --timeout=4m'))
+        .then(() => scene.kubectl('create secret generic generated --from-literal=KEY=generated-key'))
+    },
+  },
+  // Each of three replicas exits once, with 0, to load its new file.
+  'restarts-on-config': {
+    before: [configMap('settings', { mode: 'red' }), restartingOnNewMode, WEB],
+    after: [configMap('settings', { mode: 'blue' }), restartingOnNewMode, WEB],
+  },
+  // The old Pod counts against the quota while it drains.
+  'quota-while-draining': {
+    before: [ONE_POD, web(SERVE, { ...OLD, ...pausing('preStop', 100), spec: WITHOUT_SURGE }), WEB],
+    after: [ONE_POD, web(SERVE, { ...PROBED, spec: WITHOUT_SURGE }), WEB],
+  },
+  // The Job succeeds by its policy, although one index fails for good.
+  'job-success-policy': {
+    after: [
+      migration('case $JOB_COMPLETION_INDEX in 0) sleep 120;; 1) exit 1;; *) sleep 999;; esac', {
+        pod: { terminationGracePeriodSeconds: 3 },
+        spec: {
+          completionMode: 'Indexed',
+          completions: 3,
+          parallelism: 3,
+          backoffLimit: 10,
+          backoffLimitPerIndex: 2,
+          successPolicy: { rules: [{ succeededIndexes: '0' }] },
+        },
+      }),
+    ],
+  },
   // A long postStart hook keeps a Pod from having an address, as a large image does.
   'slow-to-create': {
     before: [dbWithData(SERVE, OLD), DB],
@@ -214,6 +302,46 @@ const GOOD = {
 
 /** These have to fail, for the reason given. */
 const BAD = {
+  // A mistyped label takes the agent off every node, and 0 of 0 Pods are ready.
+  'daemon-matches-no-node': {
+    before: [agent(SERVE, OLD)],
+    after: [agent(SERVE, { ...PROBED, pod: { nodeSelector: { 'kubernetes.io/os': 'Linux' } } })],
+    flags: ['--verify-timeout=2m'],
+    says: [/DaemonSet \S+agent/],
+  },
+  // The Service moves to another port, and the liveness probe of its unchanged client begins to fail.
+  'dependency-moves': {
+    before: [DB, db(SERVE, OLD), livingOnDb],
+    after: [service('db', { ports: [{ port: 81, targetPort: PORT }] }), db(SERVE, OLD), livingOnDb],
+    flags: ['--verify-timeout=3m'],
+    says: [/liveness probe/i],
+  },
+  // It is ready for 25 s of every 45, and never restarts.
+  'readiness-flaps': {
+    after: [
+      web(
+        `trap exit TERM; while :; do httpd -f -h /etc -p ${PORT} & sleep 25; kill $!; sleep 20; done`,
+        PROBED,
+      ),
+      WEB,
+    ],
+    flags: ['--verify-timeout=2m'],
+    says: [/readiness probe/i],
+  },
+  // A wider selector sends half of the requests to a worker that listens on nothing.
+  'selector-takes-in-worker': {
+    before: [...SHOP, WEB],
+    after: [...SHOP, service('web', { ...WEB.spec, selector: { 'part-of': 'shop' } })],
+    flags: ['--verify-timeout=2m'],
+    says: [/Service \S+web/],
+  },
+  // Only the count changes, and the new member cannot join.
+  'second-member-crashes': {
+    before: [member(1), DB],
+    after: [member(2), DB],
+    flags: ['--verify-timeout=3m'],
+    says: [/db-1.*exit code 1/],
+  },
   readiness: {
     after: [web(SERVE, { readinessProbe: httpProbe('/missing') })],
     says: [/readiness probe.*404/i],

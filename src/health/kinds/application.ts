@@ -7,6 +7,7 @@ import {
   isSyncedAndHealthy,
 } from '../../clients/argocd/status.ts'
 import type { LiveObject } from '../../objects/object.ts'
+import { withoutOutput } from '../events.ts'
 import { failedHealth, type Health, type Observation } from '../health.ts'
 import { GENERATION_NOT_OBSERVED } from './rollout.ts'
 
@@ -14,7 +15,9 @@ export function applicationHealth({ live }: Observation): Health {
   const application = live as LiveObject & Application
   const { sync, health, operationState } = application.status ?? {}
   const summary = `${sync?.status ?? 'Unknown'}, ${health?.status ?? 'Unknown'}`
-  const details = describeStatus(application).filter((line) => line !== summary)
+  const details = describeStatus(application)
+    .filter((line) => line !== summary)
+    .map(withoutOutput)
   if (isSyncedAndHealthy(application)) return { status: 'healthy', summary }
   if (!isStatusCurrent(application)) return { status: 'progressing', summary: GENERATION_NOT_OBSERVED }
   if (hasRunningOperation(application))

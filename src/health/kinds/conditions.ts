@@ -18,8 +18,6 @@ const FAILED =
 const FAILED_PHASE =
   /^(failure|errored|degraded|invalid|unhealthy|aborted|red|[a-z]*(?<!no|not)(failed|error))$/i
 const PAUSED = /^(reconcil[a-z]+|.+\/)?(paused|suspended|hibernat(ed|ion)|stopped)$/i
-const FAILURE_REASON = /^(?!No)\w*(Failed|Failure|Error)$/
-const NEGATIVE_TYPE = /fail|error|degraded|invalid|problem|^(not|un)|^last|backup/i
 // Many operators report a failure while they wait for something else, and try again.
 const RETRIES_MS = 3 * FAULT_TOLERANCE_MS
 
@@ -145,16 +143,9 @@ function isFailure(condition: Condition): boolean {
 }
 
 function isOpen(condition: Condition, all: Condition[]): boolean {
-  const { type, status, reason = '' } = condition
-  if (isTrue(condition)) return NOT_READY.test(type) && !isSuperseded(condition, all)
-  if (READY.test(type)) return true
-  // Without a condition for the whole, one of the operator's own counts if its reason says that it has failed.
-  return (
-    status === 'False' &&
-    FAILURE_REASON.test(reason) &&
-    !NEGATIVE_TYPE.test(type) &&
-    !all.some((it) => READY.test(it.type))
-  )
+  return isTrue(condition)
+    ? NOT_READY.test(condition.type) && !isSuperseded(condition, all)
+    : READY.test(condition.type)
 }
 
 /** Whether the object has become ready since. Some operators keep their conditions as a history. */

@@ -28,7 +28,7 @@ test.each([
   ['a failure of the generation before', 'healthy', conditions('Ready=True@2', 'Failed=True@1')],
   ['a failure that a later success follows', 'healthy', history('Error', 'Ready')],
   ['a failure that follows a success', 'failed', history('Ready', 'Error')],
-  ['a condition of its own that has failed', 'progressing', conditions('Published=False/ApplyFailed')],
+  ['a condition of its own that has failed', 'unknown', conditions('Published=False/ApplyFailed')],
   ['the same beside Ready', 'healthy', conditions('Ready=True', 'Published=False/ApplyFailed')],
   ['a feature that is off', 'unknown', conditions('MetricsReady=False/Disabled', 'HasErrors=False/NoError')],
   ['a failed backup', 'unknown', conditions('BackupFailed=True', 'LastBackupDone=False/UploadFailed')],

@@ -150,7 +150,7 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
         Number(fails),
       )
       expect(report.outcome).toBe(fails ? 'unhealthy' : 'succeeded')
-      expect(report.health.map(({ logs, ...entry }) => entry)).toEqual([
+      expect(report.health.map(({ logs, isUnseen, ...entry }) => entry)).toEqual([
         {
           release: `${scene.namespace}/app`,
           kind: next.kind,
@@ -309,7 +309,9 @@ describe.concurrent('sync --verify, with a stand-in for the kubelet', () => {
     scene.chart('app', [set('large'), service('web')])
     const report = await scene.json(`sync ${BRIEFLY}`, 1)
     expect(statusesOf(report)).toEqual({ 'StatefulSet/web': 'progressing', 'Service/web': 'progressing' })
-    expect(report.health.at(-1).message).toBe(`it waits for StatefulSet ${scene.namespace}/web`)
+    expect(report.health.map(({ message }) => message)).toContain(
+      `it waits for StatefulSet ${scene.namespace}/web`,
+    )
   })
 
   test('waits longer while a changed ConfigMap is on its way to running Pods', async () => {

@@ -107,9 +107,7 @@ export class HelmWatch {
     this.#noteStarting()
     for (const now of result.value.assessments.filter((it) => it.uid && !this.#isLeftover(it))) {
       const earlier = this.#lastSeen.get(keyOf(now.id))
-      const isTakenBack =
-        earlier && earlier.fingerprint !== now.fingerprint && now.fingerprint === now.before?.fingerprint
-      if (!isTakenBack)
+      if (!earlier || !isTakenBack(earlier, now))
         this.#lastSeen.set(keyOf(now.id), { ...now, health: withEarlierOutcome(earlier?.health, now.health) })
     }
   }
@@ -141,6 +139,13 @@ export class HelmWatch {
   #asHook(id: ObjectId): HealthTarget[] {
     return isKind(id, JOBS, PODS) ? [{ release: namespacedName(this.#release), id, role: 'hook' }] : []
   }
+}
+
+/** Whether Helm has rolled the object back. A look in the midst of that has the new spec, but no longer the failed Pods. */
+function isTakenBack(earlier: Assessment, { fingerprint, before, health }: Assessment): boolean {
+  return earlier.fingerprint === fingerprint
+    ? earlier.health.status === 'failed' && health.status === 'progressing' && !health.details?.length
+    : fingerprint === before?.fingerprint
 }
 
 function asSeenByHelm(culprit: Assessment): Assessment {

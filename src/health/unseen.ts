@@ -1,4 +1,3 @@
-import { ApiError, orApiError } from '../clients/kube/api-error.ts'
 import type { KubeClient } from '../clients/kube/client.ts'
 import type { Discovery } from '../clients/kube/discovery.ts'
 import { readFirstPage } from '../clients/kube/pages.ts'
@@ -31,13 +30,14 @@ export function withUnseen(
   return Promise.all(marked)
 }
 
-/** Looks in the object's own namespace first, since the user may not be allowed any other. */
+/** Looks in the object's own namespace first, since the user may not be allowed any other. A failed read only costs the warning. */
 async function readHasAnyStatus(kube: KubeClient, discovery: Discovery, id: ObjectId): Promise<boolean> {
   const [resource] = discovery.versionsOf(id)
   for (const namespace of new Set([id.namespace, ''])) {
-    const page =
-      resource && (await orApiError(readFirstPage<LiveObject>(kube, resource, { namespace }, SAMPLES)))
-    if (page && !(page instanceof ApiError) && page.items.some(hasStatus)) return true
+    const [page] = await Promise.allSettled([
+      resource && readFirstPage<LiveObject>(kube, resource, { namespace }, SAMPLES),
+    ])
+    if (page.status === 'fulfilled' && page.value?.items.some(hasStatus)) return true
   }
   return false
 }

@@ -8,7 +8,6 @@ import { asKind, isKind, isService, WEBHOOK_CONFIGURATIONS } from '../../objects
 import { idOf, type LiveObject, namespacedName, parseNamespacedName } from '../../objects/object.ts'
 import { failsClosed, type Webhook, webhooksIn } from '../../objects/webhook.ts'
 import type { Session } from '../../state/session.ts'
-import { cached } from '../../util/lazy.ts'
 import { listOf } from '../../util/text.ts'
 import { type BaselineLookup, fingerprintOf } from '../baseline.ts'
 import { FAULT_TOLERANCE_MS, failedHealth, type Health } from '../health.ts'
@@ -28,6 +27,7 @@ const CERTIFICATE_MS = 3 * FAULT_TOLERANCE_MS
 // The API server's error may quote the webhook's reply, so only these phrases of it are kept.
 const CAUSES =
   /x509: [\w ,.*:-]+|no endpoints available for service "[\w-]+"|service "[\w-]+" not found|no service port \d+ found|connection (refused|reset)|no route to host|no such host|context deadline exceeded|i\/o timeout|HTTP response to HTTPS client|could not find the requested resource/
+const UNLISTED: Health = { status: 'unknown', summary: 'this user may not list its kind', cause: 'forbidden' }
 
 /** Finds out, by dry runs, whether the API server can call the webhooks that some releases may have broken. */
 export class WebhookProber {
@@ -41,7 +41,8 @@ export class WebhookProber {
   /** The releases' Services, as `namespace/name`, each with its release. */
   readonly #services: Map<string, string>
   readonly #shipped: HealthTarget[]
-  readonly #writes = new Map<string, Promise<Request[]>>()
+  /** The dry run that has last reached each webhook. */
+  readonly #writes = new Map<string, Request>()
 
   constructor(session: Session, discovery: Discovery, releases: string[], targets: HealthTarget[]) {
     this.#session = { ...session, kube: session.kube.withGuard({ maxAttempts: 1 }) }
@@ -68,16 +69,11 @@ export class WebhookProber {
         listAll<LiveObject>(kube.withGuard({ maxAttempts: 3 }), resource, {}),
       )
       this.isForbidden = !items
-      if (items)
-        return (
-          await Promise.all(items.map((it) => this.#assess(asKind(resource, it), before, limit)))
-        ).flat()
-      const health: Health = {
-        status: 'unknown',
-        summary: 'this user may not list its kind',
-        cause: 'forbidden',
-      }
-      return this.#shipped.flatMap((it) => (isKind(it.id, resource) ? { ...it, health, restarts: [] } : []))
+      const assessing = items?.map((it) => this.#assess(asKind(resource, it), before, limit))
+      if (assessing) return (await Promise.all(assessing)).flat()
+      return this.#shipped.flatMap((it) =>
+        isKind(it.id, resource) ? { ...it, health: UNLISTED, restarts: [] } : [],
+      )
     })
     return (await Promise.all(ofKinds)).flat()
   }
@@ -135,10 +131,10 @@ export class WebhookProber {
     if (env.SHIPSTEP_TEST_NO_NODES && clientConfig?.service) return { name, isConclusive: false }
     const key = `${metadata.uid} ${metadata.generation} ${name}`
     const home = parseNamespacedName(release).namespace
-    const writes = await cached(this.#writes, key, () =>
-      readTrialWrites(kube, this.#discovery, webhook, home),
-    )
+    const known = this.#writes.get(key)
+    const writes = known ? [known] : await readTrialWrites(kube, this.#discovery, webhook, home)
     for (const write of writes) {
+      this.#writes.set(key, write)
       const reply = await orApiError(kube.send(write, () => undefined))
       if (reply?.isWebhookDown) return { name, isConclusive: true, error: reply.message }
       if (reply && isAbout(reply.message, name)) return { name, isConclusive: true }

@@ -34,9 +34,10 @@ export class TargetHistory {
     return this.#longestSpellMs !== undefined || [...this.#counts.values()].some(({ risen }) => risen > 0)
   }
 
-  /** When the object will have stayed healthy for longer than it has before. */
-  get outlastsAt(): number {
-    return (this.#healthySince ?? 0) + OUTLASTS * (this.#longestSpellMs ?? 0)
+  /** Returns when an object that has relapsed will have stayed healthy for `leastMs`, and for longer than it has before. */
+  recoversAt(leastMs: number): number {
+    const spellMs = Math.max(leastMs, OUTLASTS * (this.#longestSpellMs ?? 0))
+    return this.hasRelapsed ? (this.#healthySince ?? 0) + spellMs : 0
   }
 
   /** Takes the next assessment, and returns its health in the light of the earlier ones. */

@@ -116,11 +116,11 @@ export class VerificationTracker {
     const { settleMs, idleForMs = 0 } = this.#limits
     const { probation, isDeployed, awaitsFiles } = assessment
     if (settleMs === 0 || !probation || !this.#counts(assessment)) return 0
-    const { hasRelapsed, outlastsAt } = this.#historyOf(assessment)
+    const history = this.#historyOf(assessment)
     const deliveryMs = Math.min(DELIVERY.ms, DELIVERY.quietPeriods * settleMs)
     return Math.max(
-      isDeployed || hasRelapsed ? probation.ms : probation.msIfUndisturbed,
-      outlastsAt - this.#lastLook,
+      isDeployed || history.hasRelapsed ? probation.ms : probation.msIfUndisturbed,
+      history.recoversAt(2 * settleMs) - this.#lastLook,
       awaitsFiles ? deliveryMs + settleMs - idleForMs - this.#lastLook : 0,
     )
   }

@@ -48,6 +48,13 @@ test.each([
     half,
     { pods: [pod('a', { initContainerStatuses: waiting('CrashLoopBackOff').containerStatuses })] },
   ],
+  [
+    'a crash that the counts do not show yet',
+    'failed',
+    web,
+    { ...half, updatedReplicas: 2, availableReplicas: 2 },
+    { pods: [pod('a', waiting('CrashLoopBackOff'))] },
+  ],
   ['a missing Secret', 'failed', web, half, { pods: [pod('a', waiting('CreateContainerConfigError'))] }],
   [
     'a refusal in an Event',

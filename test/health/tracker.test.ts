@@ -135,6 +135,10 @@ test('a Pod that keeps losing its readiness never passes, though each spell outl
   )
 })
 
+test('what has restarted has to stay healthy for two quiet periods', () => {
+  expect(follow((t) => [onProbation(0, { restarts: Number(t >= 10) })])).toEqual(['passed', 71])
+})
+
 test('checks get a quiet period even if no object has a health', () => {
   expect(follow(() => [], { hasChecks: true })).toEqual(['passed', 30])
 })

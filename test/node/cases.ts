@@ -340,7 +340,7 @@ const BAD = {
     before: [member(1), DB],
     after: [member(2), DB],
     flags: ['--verify-timeout=3m'],
-    says: [/db-1.*exit code 1/],
+    says: [/Pod db-1: container main/],
   },
   readiness: {
     after: [web(SERVE, { readinessProbe: httpProbe('/missing') })],

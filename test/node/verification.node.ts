@@ -19,6 +19,8 @@ test.concurrent.for(CASES)('$name', async (it, { expect, onTestFinished }) => {
   scene.chart('app', before)
   scene.helmfile([{ name: 'app', ...release }])
   await scene.helm('helm', 'install app ./app --wait=legacy --timeout=10m')
+  // Helm's wait lets a DaemonSet's only Pod be unready.
+  if (before.some(({ kind }) => kind === 'DaemonSet')) await scene.kubectl('rollout status daemonset')
   await it.prepare?.(scene)
 
   scene.chart('app', after)

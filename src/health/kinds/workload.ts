@@ -2,7 +2,7 @@ import type { LiveObject } from '../../objects/object.ts'
 import { isUnhealthy, trueCondition } from '../../objects/status.ts'
 import { eventsAbout, warningLines } from '../events.ts'
 import { FAULT_TOLERANCE_MS, failedHealth, type Health, type Observation } from '../health.ts'
-import { hasEnded } from './containers.ts'
+import { brokenContainerOf, hasEnded } from './containers.ts'
 import { evictionLines, refusedPodOf } from './evictions.ts'
 import { explainPods, isUnready } from './pods.ts'
 import {
@@ -37,6 +37,11 @@ function rolloutHealth(observation: Observation): Health {
     return failedHealth(workload, 'it had Pods, and now matches no node', [
       `Check its nodeSelector, affinity and tolerations. If it is meant to run nowhere, pass --accept unhealthy=${workload.metadata.name}.`,
     ])
+  // A workload's counts lag behind its Pods.
+  const hasCrashed = observation.pods?.some(
+    (pod) => isUnready(pod) && !hasEnded(pod) && brokenContainerOf(pod),
+  )
+  if (state === 'done' && hasCrashed) return unfinishedHealth(observation, counts, false)
   if (state === 'done' && updated >= wanted) return { status: 'healthy', summary: counts }
   if (state === 'done' || (workload.spec.paused && (available >= wanted || present === 0))) {
     const partition = `its partition is ${workload.spec.updateStrategy?.rollingUpdate?.partition}`

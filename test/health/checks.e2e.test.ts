@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { signalProcess } from '../../src/util/signal-process.ts'
+import { signalChild, signalProcess } from '../../src/util/signal-process.ts'
 import { configMap, secret } from '../support/objects.ts'
 import { eventually, useSharedCluster } from '../support/scene.ts'
 import { installed } from './support.ts'
@@ -159,7 +159,7 @@ describe.concurrent('the checks of shipstep.yaml', () => {
     scene.write('shipstep.yaml', { checks: [leaving('waits', 'wait', '5m')] })
     const run = scene.cli('verify --settle 0')
     await eventually(areAlive).toBe(true)
-    run.kill('SIGKILL')
+    signalChild(run, 'SIGKILL')
     await eventually(areAlive).toBe(false)
   })
 })

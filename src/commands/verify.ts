@@ -9,7 +9,7 @@ import { judge } from '../health/judge.ts'
 import type { Assessment } from '../health/snapshot.ts'
 import { distinctTargets, terminatingTargets } from '../health/targets.ts'
 import type { VerifyLimits } from '../health/tracker.ts'
-import { unhealthyError } from '../health/verify.ts'
+import { unhealthyError, type Verification } from '../health/verify.ts'
 import { describeObject, namespacedName } from '../objects/object.ts'
 import { isUnhealthy } from '../objects/status.ts'
 import { assertUnblocked } from '../plan/model/finding.ts'
@@ -85,18 +85,26 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
   const verification = await withWatchdog({ remainingMs: () => 10_000, killAfterMs: 2000 }, () =>
     judge(session, subject, limits, () => true),
   )
-  const { verdict, assessments, gaps } = verification
-  const shortfall = verdict === 'passed' ? shortfallOf(assessments) : undefined
-  const reason = verdict === 'passed' ? (shortfall ?? null) : unhealthyError(verification, limits).message
-  const outcome = verdict === 'passed' ? 'succeeded' : 'unhealthy'
+  const { assessments, gaps } = verification
+  const { outcome, reason } = outcomeOf(verification, limits)
   return {
     command: 'verify',
-    outcome: shortfall ? 'incomplete' : outcome,
+    outcome,
     cluster: await readClusterIdentity(kube),
     health: assessments.map((it) => toHealthEntry(it, secrets)),
     healthGaps: [...gaps, ...bystanders.gaps],
     reason,
   }
+}
+
+function outcomeOf(
+  verification: Verification,
+  limits: VerifyLimits,
+): Pick<VerifyReport, 'outcome' | 'reason'> {
+  if (verification.verdict !== 'passed')
+    return { outcome: 'unhealthy', reason: unhealthyError(verification, limits).message }
+  const reason = shortfallOf(verification.assessments)
+  return reason ? { outcome: 'incomplete', reason } : { outcome: 'succeeded', reason: null }
 }
 
 /** Says why a verification that has found nothing unhealthy is not complete. */

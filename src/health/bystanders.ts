@@ -9,6 +9,7 @@ import type { Session } from '../state/session.ts'
 import { union } from '../util/lists.ts'
 import { listOf } from '../util/text.ts'
 import { isCustom } from './owned-workloads.ts'
+import { FEW_ATTEMPTS } from './reader.ts'
 import type { HealthTarget } from './targets.ts'
 
 // Bystanders are the objects of a release's CRDs that no release of the run has. A new operator may break them.
@@ -46,7 +47,7 @@ export async function readBystanders(
   )
   const kinds = await pLimit(readConcurrency).map(served, async ({ release, resource }) => {
     const reading = readFirstPage(
-      kube.withGuard({ maxAttempts: 3 }),
+      kube.withGuard(FEW_ATTEMPTS),
       resource,
       { metadataOnly: true },
       2 * MAX_BYSTANDERS,

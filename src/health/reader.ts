@@ -13,6 +13,9 @@ import type { Session } from '../state/session.ts'
 import { toObjectEvent } from './events.ts'
 import type { ObjectEvent, Observation, Pod, PodContainer } from './health.ts'
 
+/** So that a restarting conversion webhook does not hold up a snapshot. */
+export const FEW_ATTEMPTS = { maxAttempts: 3 }
+
 /** Reads the Pods, endpoints and Events of an object, and keeps only the items that belong to it. */
 export class HealthReader {
   readonly forbidden = new ForbiddenKinds()

@@ -20,7 +20,7 @@ import {
   readTarget,
   shouldAssess,
 } from './read-target.ts'
-import { HealthReader } from './reader.ts'
+import { FEW_ATTEMPTS, HealthReader } from './reader.ts'
 import { distinctTargets, type HealthTarget } from './targets.ts'
 
 /** The health of one target in one snapshot. */
@@ -58,9 +58,6 @@ export interface ReadHealthOptions {
   discovery?: Discovery
 }
 
-// Few attempts, so that a restarting conversion webhook does not hold up a snapshot.
-const ATTEMPTS = 3
-
 /** Reads the current health of the targets, and of the workloads that custom resources among them own. */
 export async function readHealth(
   session: Pick<Session, 'kube' | 'kubectl' | 'readConcurrency'>,
@@ -70,7 +67,7 @@ export async function readHealth(
   const targets = allTargets.filter(({ role }) => role !== 'probe')
   if (targets.length === 0) return { assessments: [], forbidden: [] }
   const { kubectl, readConcurrency } = session
-  const kube = session.kube.withGuard({ maxAttempts: ATTEMPTS })
+  const kube = session.kube.withGuard(FEW_ATTEMPTS)
   const reader = new HealthReader({ kube, readConcurrency }, discovery ?? (await kube.discover()))
   const readAll = async (some: HealthTarget[]): Promise<ReadResult[]> =>
     (await Promise.all(some.map((target) => readTarget(reader, target)))).filter(shouldAssess)

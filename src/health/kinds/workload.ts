@@ -1,7 +1,7 @@
 import type { LiveObject } from '../../objects/object.ts'
 import { isUnhealthy, trueCondition } from '../../objects/status.ts'
 import { eventsAbout, warningLines } from '../events.ts'
-import { FAULT_TOLERANCE_MS, failedHealth, type Health, type Observation } from '../health.ts'
+import { FAULT_TOLERANCE_MS, failedHealth, type Health, type Observation, type Pod } from '../health.ts'
 import { brokenContainerOf, hasEnded } from './containers.ts'
 import { evictionLines, refusedPodOf } from './evictions.ts'
 import { explainPods, isUnready } from './pods.ts'
@@ -38,9 +38,7 @@ function rolloutHealth(observation: Observation): Health {
       `Check its nodeSelector, affinity and tolerations. If it is meant to run nowhere, pass --accept unhealthy=${workload.metadata.name}.`,
     ])
   // A workload's counts lag behind its Pods.
-  const hasCrashed = observation.pods?.some(
-    (pod) => isUnready(pod) && !hasEnded(pod) && brokenContainerOf(pod),
-  )
+  const hasCrashed = unreadyPodsOf(observation).some(brokenContainerOf)
   if (state === 'done' && hasCrashed) return unfinishedHealth(observation, counts, false)
   if (state === 'done' && updated >= wanted) return { status: 'healthy', summary: counts }
   if (state === 'done' || (workload.spec.paused && (available >= wanted || present === 0))) {
@@ -52,7 +50,7 @@ function rolloutHealth(observation: Observation): Health {
 
 function unfinishedHealth(observation: Observation, counts: string, isOverdue: boolean): Health {
   const workload = observation.live as LiveObject & Workload
-  const unready = (observation.pods ?? []).filter((pod) => isUnready(pod) && !hasEnded(pod))
+  const unready = unreadyPodsOf(observation)
   const { reason, faults, details, logs } = explainPods(observation, unready)
   const summary = reason ? `${reason}: ${counts}` : counts
   if (faults.length > 0) {
@@ -83,6 +81,10 @@ function unfinishedHealth(observation: Observation, counts: string, isOverdue: b
     cause: reason === 'NotReady' ? 'not-ready' : undefined,
     logs,
   }
+}
+
+function unreadyPodsOf({ pods = [] }: Observation): Pod[] {
+  return pods.filter((pod) => isUnready(pod) && !hasEnded(pod))
 }
 
 function formatCounts(workload: Workload): string {

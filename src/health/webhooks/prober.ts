@@ -11,6 +11,7 @@ import type { Session } from '../../state/session.ts'
 import { listOf } from '../../util/text.ts'
 import { type BaselineLookup, fingerprintOf } from '../baseline.ts'
 import { FAULT_TOLERANCE_MS, failedHealth, type Health } from '../health.ts'
+import { FEW_ATTEMPTS } from '../reader.ts'
 import type { Assessment } from '../snapshot.ts'
 import type { HealthTarget } from '../targets.ts'
 import { readTrialWrites } from './trial-write.ts'
@@ -65,9 +66,7 @@ export class WebhookProber {
     if (this.#releases.length === 0) return []
     const limit = pLimit(readConcurrency)
     const ofKinds = WEBHOOK_CONFIGURATIONS.map(async (resource) => {
-      const items = await unlessForbidden(
-        listAll<LiveObject>(kube.withGuard({ maxAttempts: 3 }), resource, {}),
-      )
+      const items = await unlessForbidden(listAll<LiveObject>(kube.withGuard(FEW_ATTEMPTS), resource, {}))
       this.isForbidden = !items
       const assessing = items?.map((it) => this.#assess(asKind(resource, it), before, limit))
       if (assessing) return (await Promise.all(assessing)).flat()

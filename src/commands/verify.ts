@@ -54,17 +54,19 @@ export async function verifyReleases(config: SessionConfig, limits: VerifyLimits
   const project = await openProject(session)
   assertUnblocked(otherClusters(session, project))
   const releases = releasesHere(session, project)
-  const { ledger = EMPTY_LEDGER } = (await unlessForbidden(LedgerStore.read(kube, stateNamespace))) ?? {}
+  const [discovery, stored] = await awaitAll([
+    kube.discover(),
+    unlessForbidden(LedgerStore.read(kube, stateNamespace)),
+  ])
+  const { ledger = EMPTY_LEDGER } = stored ?? {}
   // The baselines show which Services had endpoints, and which deletions a finalizer may still hold up.
   const baselines = withBaselines(
     [],
     ledger.deploys.toReversed().flatMap((it) => it.baselines.filter(({ isOwed }) => isOwed || isOpen(it))),
   ).filter(({ release }) => releases.some((it) => namespacedName(it) === release))
-  const [discovery, recorded] = await awaitAll([
-    kube.discover(),
-    // A check may print a password that has just been replaced.
-    readHealthTargets(session, releases, ledger, { earlier: checks.length > 0 ? 1 : 0 }),
-  ])
+  // A check may print a password that has just been replaced.
+  const earlier = checks.length > 0 ? 1 : 0
+  const recorded = await readHealthTargets(session, discovery, releases, ledger, { earlier })
   const before = decodeBaselines(baselines)
   // Only a deploy that has not been found healthy leaves a baseline against which to hold its bystanders.
   const crds = recorded.crds.filter(({ release }) => baselines.some((it) => it.release === release))

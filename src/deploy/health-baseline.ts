@@ -126,8 +126,15 @@ export class RunBaseline {
   async addRecorded(
     releases: NamespacedName[],
   ): Promise<{ own: HealthTarget[]; bystanders: HealthTarget[] }> {
-    const { targets, crds } = await readHealthTargets(this.#session, releases, this.#journal.ledger)
-    return { own: targets, bystanders: await this.#suspect(releases, crds, targets) }
+    if (releases.length === 0) return { own: [], bystanders: [] }
+    const discovery = await this.#session.kube.discover()
+    const { targets, crds } = await readHealthTargets(
+      this.#session,
+      discovery,
+      releases,
+      this.#journal.ledger,
+    )
+    return { own: targets, bystanders: await this.#suspect(releases, crds, targets, discovery) }
   }
 
   /** Follows the other releases that the deploy has a baseline of, since it may have broken those. It returns their targets. */
@@ -136,8 +143,15 @@ export class RunBaseline {
     const labels = (deploy?.baselines ?? []).flatMap(({ release, isOwed }) =>
       isOwed && !this.releases.has(release) ? release : [],
     )
+    if (labels.length === 0) return []
     for (const label of labels) this.releases.add(label)
-    const { targets } = await readHealthTargets(this.#session, labels.map(parseNamespacedName), ledger)
+    const discovery = await this.#session.kube.discover()
+    const { targets } = await readHealthTargets(
+      this.#session,
+      discovery,
+      labels.map(parseNamespacedName),
+      ledger,
+    )
     return targets.filter(({ id }) => this.lookUp(id))
   }
 
@@ -146,7 +160,7 @@ export class RunBaseline {
     releases: NamespacedName[],
     shipped: ShippedCrd[],
     own: HealthTarget[],
-    discovery?: Discovery,
+    discovery: Discovery,
   ): Promise<HealthTarget[]> {
     const crds = shipped.filter(({ release }) => this.#looksAround && !this.#suspects.has(release))
     for (const label of releases.map(namespacedName)) {
@@ -154,12 +168,7 @@ export class RunBaseline {
       this.#suspects.add(label)
     }
     if (crds.length === 0) return []
-    const found = await readBystanders(
-      this.#session,
-      discovery ?? (await this.#session.kube.discover()),
-      crds,
-      own,
-    )
+    const found = await readBystanders(this.#session, discovery, crds, own)
     this.#bystanders.push(found)
     return found.targets
   }

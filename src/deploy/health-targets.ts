@@ -1,6 +1,7 @@
 import pLimit from 'p-limit'
 import { isApplication } from '../clients/argocd/application.ts'
 import { readHistory, recordStorage } from '../clients/helm/records.ts'
+import type { Discovery } from '../clients/kube/discovery.ts'
 import { parseApiPath } from '../clients/kube/resource.ts'
 import { hasHealth } from '../health/assess.ts'
 import type { ShippedCrd } from '../health/bystanders.ts'
@@ -74,13 +75,12 @@ export function mayBeHeldByFinalizer(change: Change): boolean {
  */
 export async function readHealthTargets(
   session: Session,
+  discovery: Discovery,
   releases: NamespacedName[],
   { secretSources }: Pick<Ledger, 'secretSources'>,
   { earlier = 0 } = {},
 ): Promise<{ targets: HealthTarget[]; crds: ShippedCrd[] }> {
   const { kube, env, readConcurrency, secrets } = session
-  if (releases.length === 0) return { targets: [], crds: [] }
-  const discovery = await kube.discover()
   const recorded = await pLimit(readConcurrency).map(releases, async (release) => {
     const { latest, revisions = [] } = (await readHistory(kube, recordStorage(env), release)) ?? {}
     const content = await latest?.content()

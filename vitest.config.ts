@@ -37,8 +37,9 @@ export default defineConfig({
           name: 'e2e',
           include: ['test/**/*.e2e.test.ts', 'docs/examples/*.test.ts'],
           setupFiles: ['test/support/seed.ts'],
-          // The API servers, Helm and kubectl otherwise spend a fifth of the suite's CPU on collecting garbage.
-          env: { GOGC: '300' },
+          // The API servers, Helm and kubectl otherwise spend a fifth of the suite's CPU on collecting garbage,
+          // and a tenth on threads that look for work while every CPU is taken.
+          env: { GOGC: '300', GOMAXPROCS: '1' },
           globalSetup: ['test/support/install-tools.ts', 'test/support/shared-cluster.ts'],
         },
       },

@@ -127,32 +127,27 @@ export class RunBaseline {
     releases: NamespacedName[],
   ): Promise<{ own: HealthTarget[]; bystanders: HealthTarget[] }> {
     if (releases.length === 0) return { own: [], bystanders: [] }
-    const discovery = await this.#session.kube.discover()
-    const { targets, crds } = await readHealthTargets(
-      this.#session,
-      discovery,
-      releases,
-      this.#journal.ledger,
-    )
+    const { targets, crds, discovery } = await this.#readRecords(releases)
     return { own: targets, bystanders: await this.#suspect(releases, crds, targets, discovery) }
   }
 
   /** Follows the other releases that the deploy has a baseline of, since it may have broken those. It returns their targets. */
   async addWatched(): Promise<HealthTarget[]> {
-    const { deploy, ledger } = this.#journal
-    const labels = (deploy?.baselines ?? []).flatMap(({ release, isOwed }) =>
+    const labels = (this.#journal.deploy?.baselines ?? []).flatMap(({ release, isOwed }) =>
       isOwed && !this.releases.has(release) ? release : [],
     )
     if (labels.length === 0) return []
     for (const label of labels) this.releases.add(label)
-    const discovery = await this.#session.kube.discover()
-    const { targets } = await readHealthTargets(
-      this.#session,
-      discovery,
-      labels.map(parseNamespacedName),
-      ledger,
-    )
+    const { targets } = await this.#readRecords(labels.map(parseNamespacedName))
     return targets.filter(({ id }) => this.lookUp(id))
+  }
+
+  async #readRecords(
+    releases: NamespacedName[],
+  ): Promise<{ targets: HealthTarget[]; crds: ShippedCrd[]; discovery: Discovery }> {
+    const { ledger } = this.#journal
+    const discovery = await this.#session.kube.discover()
+    return { ...(await readHealthTargets(this.#session, discovery, releases, ledger)), discovery }
   }
 
   /** Adds suspects, and returns the bystanders of those that are new. */
